@@ -1,0 +1,176 @@
+package allowlist_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+)
+
+const hold = 30 * time.Second
+
+// A waiter is a call of Await. Its fields are set once it has returned.
+type waiter struct {
+	done   chan struct{}
+	action allowlist.Action
+	err    error
+}
+
+func await(ctx context.Context, t *testing.T, s *allowlist.Session, authority string) *waiter {
+	w, q := &waiter{done: make(chan struct{})}, allowlist.Query{Target: target(t, authority)}
+	go func() {
+		defer close(w.done)
+		var verdict allowlist.Verdict
+		verdict, w.err = s.Await(ctx, q)
+		w.action = verdict.Action
+	}()
+	synctest.Wait()
+	return w
+}
+
+func (w *waiter) returned() bool {
+	synctest.Wait()
+	select {
+	case <-w.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (w *waiter) want(t *testing.T, action allowlist.Action, err error) {
+	t.Helper()
+	if !w.returned() {
+		t.Fatal("the request is still held")
+	}
+	if w.action != action || !errors.Is(w.err, err) {
+		t.Errorf("got %q, %v, want %q, %v", w.action, w.err, action, err)
+	}
+}
+
+func (w *waiter) wantHeld(t *testing.T) {
+	t.Helper()
+	if w.returned() {
+		t.Errorf("got %q, %v, want the request held", w.action, w.err)
+	}
+}
+
+func TestHoldCountsFromTheEntryAndTheEntryStays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := new(allowlist.List).Open(allowlist.SessionOptions{Hold: hold})
+		first := await(t.Context(), t, s, "example.com")
+		time.Sleep(hold - time.Second)
+		second := await(t.Context(), t, s, "example.com:80")
+		first.wantHeld(t)
+		second.wantHeld(t)
+
+		time.Sleep(time.Second)
+		first.want(t, undecided, allowlist.ErrUndecided)
+		second.want(t, undecided, allowlist.ErrUndecided)
+		await(t.Context(), t, s, "example.com").want(t, undecided, allowlist.ErrUndecided)
+		if got := s.Pending(); len(got) != 1 || got[0].Count != 3 || got[0].Rule.String() != "example.com" || got[0].LastSeen.Sub(got[0].FirstSeen) != hold {
+			t.Errorf("pending: %+v, want one entry that counts three requests", got)
+		}
+	})
+}
+
+func TestARuleSettlesTheEntriesItCoversWhereItApplies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var list allowlist.List
+		one, two := list.Open(allowlist.SessionOptions{Hold: hold}), list.Open(allowlist.SessionOptions{Hold: hold})
+		a1, b1, ssh1 := await(t.Context(), t, one, "a.example.com"), await(t.Context(), t, one, "b.example.com"), await(t.Context(), t, one, "a.example.com:22")
+		a2 := await(t.Context(), t, two, "a.example.com")
+
+		one.Add(allowlist.Allow, rule(t, "*.example.com"))
+		a1.want(t, allowlist.Allow, nil)
+		b1.want(t, allowlist.Allow, nil)
+		ssh1.wantHeld(t)
+		a2.wantHeld(t)
+
+		list.Add(allowlist.Deny, rule(t, "a.example.com"))
+		ssh1.want(t, allowlist.Deny, nil)
+		a2.want(t, allowlist.Deny, nil)
+		if left := append(one.Pending(), two.Pending()...); len(left) != 0 {
+			t.Errorf("still pending: %+v", left)
+		}
+	})
+}
+
+func TestARuleForOnePortLeavesTheOtherHeld(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var states []allowlist.PendingState
+		list := allowlist.List{OnPending: func(p allowlist.Pending) { states = append(states, p.State) }}
+		s := list.Open(allowlist.SessionOptions{Hold: hold})
+		secure, plain := await(t.Context(), t, s, "example.com:443"), await(t.Context(), t, s, "example.com:80")
+
+		s.Add(allowlist.Allow, rule(t, "example.com:443"))
+		secure.want(t, allowlist.Allow, nil)
+		plain.wantHeld(t)
+		s.Add(allowlist.Deny, rule(t, "example.com:80"))
+		plain.want(t, allowlist.Deny, nil)
+		if want := []allowlist.PendingState{allowlist.Waiting, allowlist.Waiting, allowlist.Settled}; !slices.Equal(states, want) {
+			t.Errorf("told %q, want %q", states, want)
+		}
+	})
+}
+
+func TestHeldRequestsEndWithoutADecision(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := new(allowlist.List).Open(allowlist.SessionOptions{Hold: hold, MaxPending: 2})
+		ctx, leave := context.WithCancel(t.Context())
+		dismissed := await(t.Context(), t, s, "a.test")
+		time.Sleep(time.Second)
+		left, ended := await(ctx, t, s, "b.test"), await(t.Context(), t, s, "b.test")
+		await(t.Context(), t, s, "c.test").want(t, undecided, allowlist.ErrTooManyPending)
+
+		if id := s.Pending()[0].ID; !s.Dismiss(id) || s.Dismiss(id) {
+			t.Error("an entry must be dismissed exactly once")
+		}
+		dismissed.want(t, undecided, allowlist.ErrDismissed)
+		leave()
+		left.want(t, undecided, context.Canceled)
+		ended.wantHeld(t)
+
+		s.End()
+		ended.want(t, undecided, allowlist.ErrSessionEnded)
+		await(t.Context(), t, s, "d.test").want(t, undecided, allowlist.ErrSessionEnded)
+		if len(s.Pending()) != 0 {
+			t.Errorf("an ended session has pending entries: %+v", s.Pending())
+		}
+	})
+}
+
+func TestWhileAllowed(t *testing.T) {
+	q, exact, wide := allowlist.Query{Target: target(t, "a.example.com")}, rule(t, "a.example.com"), rule(t, "*.example.com")
+	for name, c := range map[string]struct {
+		change func(*allowlist.List, *allowlist.Session)
+		want   error
+	}{
+		"one of two allows removed": {func(l *allowlist.List, _ *allowlist.Session) { l.Remove(allowlist.Allow, wide) }, nil},
+		"both removed": {func(l *allowlist.List, s *allowlist.Session) {
+			s.Remove(allowlist.Allow, exact)
+			l.Remove(allowlist.Allow, wide)
+		}, allowlist.ErrRevoked},
+		"denied":        {func(l *allowlist.List, _ *allowlist.Session) { l.Add(allowlist.Deny, exact) }, allowlist.ErrRevoked},
+		"session ended": {func(_ *allowlist.List, s *allowlist.Session) { s.End() }, allowlist.ErrSessionEnded},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var list allowlist.List
+			s := list.Open(allowlist.SessionOptions{})
+			list.Add(allowlist.Allow, wide)
+			s.Add(allowlist.Allow, exact)
+			before, release := s.WhileAllowed(t.Context(), q)
+			defer release()
+			c.change(&list, s)
+			after, release := s.WhileAllowed(t.Context(), q)
+			defer release()
+			if !errors.Is(context.Cause(before), c.want) || !errors.Is(context.Cause(after), c.want) {
+				t.Errorf("begun before the change: %v; after it: %v; want %v", context.Cause(before), context.Cause(after), c.want)
+			}
+		})
+	}
+}

@@ -1,0 +1,82 @@
+package allowlist
+
+import (
+	"net/netip"
+	"strings"
+)
+
+type reservedRange struct {
+	prefix  netip.Prefix
+	purpose string
+}
+
+// reservedRanges holds IANA's special-purpose address registries (RFC 6890),
+// multicast, and ranges that are withdrawn but may still be routed. The first
+// match names the range.
+var reservedRanges = []reservedRange{
+	{netip.MustParsePrefix("0.0.0.0/8"), "this network"},                 // RFC 791
+	{netip.MustParsePrefix("10.0.0.0/8"), "private"},                     // RFC 1918
+	{netip.MustParsePrefix("100.64.0.0/10"), "carrier-grade NAT"},        // RFC 6598
+	{netip.MustParsePrefix("127.0.0.0/8"), "loopback"},                   // RFC 1122
+	{netip.MustParsePrefix("168.63.129.16/32"), "Azure platform"},        // in no special range
+	{netip.MustParsePrefix("169.254.0.0/16"), "link-local and metadata"}, // RFC 3927
+	{netip.MustParsePrefix("172.16.0.0/12"), "private"},                  // RFC 1918
+	{netip.MustParsePrefix("192.0.0.0/24"), "protocol assignments"},      // RFC 6890
+	{netip.MustParsePrefix("192.0.2.0/24"), "documentation"},             // RFC 5737
+	{netip.MustParsePrefix("192.31.196.0/24"), "AS112"},                  // RFC 7535
+	{netip.MustParsePrefix("192.52.193.0/24"), "multicast tunnelling"},   // RFC 7450
+	{netip.MustParsePrefix("192.88.99.0/24"), "6to4 relay"},              // RFC 7526
+	{netip.MustParsePrefix("192.168.0.0/16"), "private"},                 // RFC 1918
+	{netip.MustParsePrefix("192.175.48.0/24"), "AS112"},                  // RFC 7534
+	{netip.MustParsePrefix("198.18.0.0/15"), "benchmarking"},             // RFC 2544
+	{netip.MustParsePrefix("198.51.100.0/24"), "documentation"},          // RFC 5737
+	{netip.MustParsePrefix("203.0.113.0/24"), "documentation"},           // RFC 5737
+	{netip.MustParsePrefix("224.0.0.0/4"), "multicast"},                  // RFC 5771
+	{netip.MustParsePrefix("240.0.0.0/4"), "future use and broadcast"},   // RFC 1112
+
+	{netip.MustParsePrefix("::1/128"), "loopback"},               // RFC 4291
+	{netip.MustParsePrefix("::/128"), "unspecified"},             // RFC 4291
+	{netip.MustParsePrefix("::/96"), "IPv4-compatible"},          // RFC 4291
+	{netip.MustParsePrefix("::ffff:0:0/96"), "IPv4-mapped"},      // RFC 4291
+	{netip.MustParsePrefix("64:ff9b:1::/48"), "local NAT64"},     // RFC 8215
+	{netip.MustParsePrefix("2001::/32"), "Teredo"},               // RFC 4380
+	{netip.MustParsePrefix("2001::/23"), "protocol assignments"}, // RFC 2928
+	{netip.MustParsePrefix("2001:db8::/32"), "documentation"},    // RFC 3849
+	{netip.MustParsePrefix("2002::/16"), "6to4"},                 // RFC 3056
+	{netip.MustParsePrefix("2620:4f:8000::/48"), "AS112"},        // RFC 7534
+	{netip.MustParsePrefix("3ffe::/16"), "6bone"},                // RFC 3701
+	{netip.MustParsePrefix("3fff::/20"), "documentation"},        // RFC 9637
+	{netip.MustParsePrefix("fc00::/7"), "unique local"},          // RFC 4193
+	{netip.MustParsePrefix("fe80::/10"), "link-local"},           // RFC 4291
+	{netip.MustParsePrefix("fec0::/10"), "site-local"},           // RFC 3879
+	{netip.MustParsePrefix("ff00::/8"), "multicast"},             // RFC 4291
+
+	// Public IPv6 addresses come from 2000::/3 alone. Refusing all the rest
+	// covers the registry's other entries, and those yet to be added there.
+	{netip.MustParsePrefix("::/3"), "not global unicast"},
+	{netip.MustParsePrefix("4000::/2"), "not global unicast"},
+	{netip.MustParsePrefix("8000::/1"), "not global unicast"},
+}
+
+// nat64 carries an IPv4 address in its last four bytes (RFC 6052). It is the
+// only way from an IPv6-only network to an IPv4 host.
+var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+
+// isReservedName reports whether name is known to mean this machine, its local
+// network or a cloud's metadata service.
+func isReservedName(name string) bool {
+	switch name {
+	case "metadata", "metadata.goog", "instance-data", "metadata.tencentyun.com":
+		return true
+	}
+	return isReservedDomain(name)
+}
+
+// isReservedDomain reports whether name and every name below it is reserved.
+func isReservedDomain(name string) bool {
+	switch name[strings.LastIndexByte(name, '.')+1:] {
+	case "localhost", "local", "internal":
+		return true
+	}
+	return false
+}

@@ -1,0 +1,102 @@
+package testnet
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"testing"
+
+	"github.com/miekg/dns"
+)
+
+// ServeDNS serves handler on one loopback port, over UDP and TCP.
+func ServeDNS(t testing.TB, handler dns.HandlerFunc) netip.AddrPort {
+	t.Helper()
+	for range 20 { // the UDP port with the TCP port's number may be taken
+		listener := Listen(t)
+		packets, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", listener.Addr().String())
+		if err != nil {
+			continue
+		}
+		StartDNS(t, &dns.Server{Listener: listener, Handler: handler})
+		StartDNS(t, &dns.Server{PacketConn: packets, Handler: handler})
+		return netip.MustParseAddrPort(listener.Addr().String())
+	}
+	t.Fatal("found no port that is free for both UDP and TCP")
+	return netip.AddrPort{}
+}
+
+// StartDNS runs a server that has its socket, until the test ends.
+func StartDNS(t testing.TB, server *dns.Server) {
+	started := make(chan struct{})
+	server.NotifyStartedFunc = func() { close(started) }
+	go func() { _ = server.ActivateAndServe() }()
+	Receive(t, "the DNS server", started)
+	t.Cleanup(func() { _ = server.Shutdown() })
+}
+
+// DNSServer serves the network's names.
+func (n *Net) DNSServer() netip.AddrPort { return ServeDNS(n.t, n.ServeDNS) }
+
+// ServeDNS answers a query about the network's names, with a TTL of zero.
+func (n *Net) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
+	question, reply := query.Question[0], new(dns.Msg).SetReply(query)
+	reply.RecursionAvailable = true
+	addrs, err := n.Lookup(n.t.Context(), question.Name)
+	if dnsErr, ok := errors.AsType[*net.DNSError](err); ok && dnsErr.IsNotFound {
+		reply.Rcode = dns.RcodeNameError
+	} else if err != nil {
+		reply.Rcode = dns.RcodeServerFailure
+	}
+	header := dns.RR_Header{Name: question.Name, Rrtype: question.Qtype, Class: dns.ClassINET}
+	for _, addr := range addrs {
+		switch {
+		case addr.Is4() && question.Qtype == dns.TypeA:
+			reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: addr.AsSlice()})
+		case addr.Is6() && question.Qtype == dns.TypeAAAA:
+			reply.Answer = append(reply.Answer, &dns.AAAA{Hdr: header, AAAA: addr.AsSlice()})
+		}
+	}
+	_ = w.WriteMsg(reply)
+}
+
+// UpstreamProxy serves CONNECT to the network's addresses, and returns its
+// host:port. It answers 407 unless Proxy-Authorization is as given.
+func (n *Net) UpstreamProxy(authorization string) string {
+	return Serve(n.t, func(conn *net.TCPConn) {
+		reader := bufio.NewReader(conn)
+		req, err := http.ReadRequest(reader)
+		if err != nil {
+			return
+		}
+		address, err := netip.ParseAddrPort(req.RequestURI)
+		if req.Method != http.MethodConnect || err != nil {
+			n.t.Errorf("the upstream proxy got %s %s, want CONNECT and an address", req.Method, req.RequestURI)
+			return
+		}
+		if req.Header.Get("Proxy-Authorization") != authorization {
+			_, _ = io.WriteString(conn, "HTTP/1.1 407 Who Are You\r\n\r\n")
+			return
+		}
+		origin, err := n.dial(n.t.Context(), address)
+		if err != nil {
+			_, _ = io.WriteString(conn, "HTTP/1.1 502 Bad Gateway\r\n\r\n")
+			return
+		}
+		defer origin.Close()
+		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
+
+		sent := make(chan struct{})
+		go func() {
+			defer close(sent)
+			_, _ = io.Copy(origin, reader)
+			_ = origin.(*net.TCPConn).CloseWrite()
+		}()
+		_, _ = io.Copy(conn, origin)
+		_ = conn.CloseWrite()
+		<-sent
+	}).String()
+}

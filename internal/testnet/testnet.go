@@ -1,0 +1,143 @@
+// Package testnet is an internet for tests.
+//
+// Its hosts have public-looking addresses, so the guard treats them like real
+// ones, but those addresses exist only in a table: a dial goes to a listener on
+// loopback, and a dial to any address that the test did not set up fails the
+// test. So a test of the guard is harmless even when the guard is broken.
+//
+// A filter in the test's process uses [Net.Lookup] and [Net.Dial]. The binary
+// uses [Net.DNSServer] and [Net.UpstreamProxy].
+package testnet
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/sandstile/sandstile/allowlist"
+)
+
+// A Net is the hosts of one test.
+type Net struct {
+	// CA signs the certificates of the HTTPS hosts.
+	CA *CA
+
+	t       testing.TB
+	mu      sync.Mutex
+	last    netip.Addr
+	names   map[string]func() ([]netip.Addr, error)
+	ports   map[netip.AddrPort]func(context.Context) (net.Conn, error)
+	lookups []string
+	dials   []netip.AddrPort
+}
+
+// New returns a network with no hosts, which lasts as long as the test.
+func New(t testing.TB) *Net {
+	return &Net{
+		CA:    NewCA(t),
+		t:     t,
+		last:  netip.MustParseAddr("93.184.216.0"),
+		names: map[string]func() ([]netip.Addr, error){},
+		ports: map[netip.AddrPort]func(context.Context) (net.Conn, error){},
+	}
+}
+
+// Answer makes name resolve to these addresses.
+func (n *Net) Answer(name string, addrs ...string) {
+	parsed := make([]netip.Addr, len(addrs))
+	for i, addr := range addrs {
+		parsed[i] = netip.MustParseAddr(addr)
+	}
+	n.AnswerWith(name, func() ([]netip.Addr, error) { return parsed, nil })
+}
+
+// AnswerWith makes name resolve to whatever answer returns each time.
+func (n *Net) AnswerWith(name string, answer func() ([]netip.Addr, error)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.names[name] = answer
+}
+
+// Addr returns the address of a host, which gets one if it is a new name.
+func (n *Net) Addr(host string) netip.Addr {
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return addr
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.names[host] == nil {
+		n.last = n.last.Next()
+		addrs := []netip.Addr{n.last}
+		n.names[host] = func() ([]netip.Addr, error) { return addrs, nil }
+	}
+	addrs, _ := n.names[host]()
+	return addrs[0]
+}
+
+// Route says what a dial to a port of host does.
+func (n *Net) Route(host string, port uint16, dial func(context.Context) (net.Conn, error)) {
+	address := netip.AddrPortFrom(n.Addr(host), port)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.ports[address] = dial
+}
+
+// Lookup resolves an absolute name.
+func (n *Net) Lookup(_ context.Context, name string) ([]netip.Addr, error) {
+	relative, absolute := strings.CutSuffix(name, ".")
+	if !absolute {
+		n.t.Errorf("looked up %q, which a search domain could extend", name)
+	}
+	n.mu.Lock()
+	n.lookups = append(n.lookups, relative)
+	answer := n.names[relative]
+	n.mu.Unlock()
+	if answer == nil {
+		return nil, &net.DNSError{Name: name, Err: "no such host", IsNotFound: true}
+	}
+	return answer()
+}
+
+// Dial connects to a port that the test has set up, and fails the test for any other.
+func (n *Net) Dial(ctx context.Context, address allowlist.Address) (net.Conn, error) {
+	return n.dial(ctx, address.AddrPort())
+}
+
+func (n *Net) dial(ctx context.Context, address netip.AddrPort) (net.Conn, error) {
+	n.mu.Lock()
+	n.dials = append(n.dials, address)
+	dial := n.ports[address]
+	n.mu.Unlock()
+	if dial == nil {
+		n.t.Errorf("dialled %s, which is no host of this test", address)
+		return nil, errors.New("no such test host")
+	}
+	return dial(ctx)
+}
+
+// Lookups returns every name that has been looked up.
+func (n *Net) Lookups() []string {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.lookups)
+}
+
+// Dials returns every address that has been dialled.
+func (n *Net) Dials() []netip.AddrPort {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.Clone(n.dials)
+}
+
+// WantSilence fails the test if anything has been looked up or dialled.
+func (n *Net) WantSilence() {
+	n.t.Helper()
+	if lookups, dials := n.Lookups(), n.Dials(); len(lookups)+len(dials) > 0 {
+		n.t.Errorf("looked up %q and dialled %v, want nothing to leave", lookups, dials)
+	}
+}
