@@ -1,0 +1,46 @@
+package inject
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+const redacted = "[redacted]"
+
+// A secret is a real credential. It prints as [redacted], and since it sits
+// behind a function, printing by reflection shows only an address.
+type secret struct {
+	reveal func() string
+}
+
+// newSecret trims the space around raw. Its errors never repeat the input.
+func newSecret(raw string) (secret, error) {
+	value := strings.TrimSpace(raw)
+	switch {
+	case value == "":
+		return secret{}, errors.New("is empty")
+	case strings.HasPrefix(value, standInPrefix):
+		return secret{}, errors.New("holds a stand-in, not a real credential; was this shell set up by `sandstile env`?")
+	case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
+		return secret{}, errors.New("must hold the credential alone: one line of printable ASCII")
+	}
+	return secret{reveal: func() string { return value }}, nil
+}
+
+func (secret) String() string               { return redacted }
+func (secret) Format(f fmt.State, _ rune)   { _, _ = io.WriteString(f, redacted) }
+func (secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
+
+const standInPrefix = "sandstile_"
+
+// A StandIn is what a sandbox holds in place of a credential. It is worth
+// nothing outside the [Keyring] of its session.
+type StandIn string
+
+// NewStandIn returns "sandstile_" and 130 random bits as text.
+func NewStandIn() StandIn {
+	return StandIn(standInPrefix + strings.ToLower(rand.Text()))
+}

@@ -1,0 +1,129 @@
+package inject
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/allowlist"
+)
+
+// A Swap is the permission for one request to a credential's host. It edits the
+// request on its way out, and all that comes back.
+type Swap struct {
+	target     allowlist.Target
+	keys       Keyring     // the session's keys for target
+	credential *Credential // nil on a route that passes without one
+}
+
+// Credential returns the name of the credential that the request gets, or "".
+func (s *Swap) Credential() string {
+	if s.credential == nil {
+		return ""
+	}
+	return s.credential.Name()
+}
+
+// Apply replaces the stand-in in out by the real value, and drops whatever else
+// could authenticate it. It is the only place where a real value is put on a
+// request, and it points that request at the credential's own host, over TLS.
+// The caller's transport must verify the host's certificate.
+func (s *Swap) Apply(out *http.Request) {
+	out.URL.Scheme, out.URL.Host = "https", s.target.String()
+	out.Host = strings.TrimSuffix(out.URL.Host, ":443")
+	out.Trailer = nil
+	s.keepNamedCookies(out.Header)
+	for name := range out.Header {
+		if _, ok := s.keys.authHeader(name); ok {
+			delete(out.Header, name)
+		}
+	}
+	if c := s.credential; c != nil {
+		out.Header.Set(c.profile.Header, strings.Replace(c.profile.Format, placeholder, c.value.reveal(), 1))
+		out.Header.Set("Accept-Encoding", "identity")
+	}
+}
+
+// MaskReply masks the real value in the headers of res, and arranges the same
+// for its body, and for its trailers once the body is closed. It fails if the
+// body is in a form that it cannot read; the reply must then be dropped.
+func (s *Swap) MaskReply(res *http.Response) error {
+	if res.StatusCode == http.StatusSwitchingProtocols {
+		return errors.New("the reply switches protocols")
+	}
+	body := &maskedBody{Reader: res.Body, swap: s, res: res, closers: []io.Closer{res.Body}}
+	if s.credential != nil {
+		decoder, err := newDecoder(res)
+		if err != nil {
+			return err
+		}
+		body.Reader = s.credential.mask.reader(decoder)
+		body.closers = append(body.closers, decoder)
+	}
+	res.Body = body
+	s.MaskHeader(res.Header)
+	s.MaskHeader(res.Trailer)
+	return nil
+}
+
+// MaskHeader masks the real value in header and drops the cookies that the
+// profile does not name. An informational (1xx) reply needs this call.
+func (s *Swap) MaskHeader(header http.Header) {
+	if kept := slices.DeleteFunc(header["Set-Cookie"], s.unnamedCookie); len(kept) > 0 {
+		header["Set-Cookie"] = kept
+	} else {
+		delete(header, "Set-Cookie")
+	}
+	if s.credential != nil {
+		s.credential.mask.header(header)
+	}
+}
+
+// MaskText masks the real value in text, such as an error that quotes the origin.
+func (s *Swap) MaskText(text string) string {
+	if s.credential == nil {
+		return text
+	}
+	return s.credential.mask.text(text)
+}
+
+func (s *Swap) keepNamedCookies(header http.Header) {
+	var kept []string
+	for _, line := range header["Cookie"] {
+		for cookie := range strings.SplitSeq(line, ";") {
+			// Some servers also split at a comma or a space, and would find a
+			// second cookie there.
+			if cookie = strings.TrimSpace(cookie); !s.unnamedCookie(cookie) && !strings.ContainsAny(cookie, ", \t") {
+				kept = append(kept, cookie)
+			}
+		}
+	}
+	header.Del("Cookie")
+	if len(kept) > 0 {
+		header.Set("Cookie", strings.Join(kept, "; "))
+	}
+}
+
+func (s *Swap) unnamedCookie(cookie string) bool {
+	name, _, _ := strings.Cut(cookie, "=")
+	return !slices.ContainsFunc(s.keys, func(key Key) bool {
+		return slices.Contains(key.Credential.profile.Cookies, name)
+	})
+}
+
+type maskedBody struct {
+	io.Reader
+	swap    *Swap
+	res     *http.Response
+	closers []io.Closer
+}
+
+func (b *maskedBody) Close() (err error) {
+	for _, closer := range b.closers {
+		err = errors.Join(err, closer.Close())
+	}
+	b.swap.MaskHeader(b.res.Trailer)
+	return err
+}
