@@ -1,0 +1,117 @@
+package filter
+
+import (
+	"context"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/sandstile/sandstile/filter/internal/relay"
+)
+
+// farewellTime is how long a connection that is no longer allowed stays open, so
+// that its last requests can be told why. They are refused from the first moment.
+const farewellTime = 500 * time.Millisecond
+
+// A client is one connection from a sandbox, from its start to its close,
+// through every layer that comes to be served on it.
+type client struct {
+	net.Conn
+	filter *Filter
+	// inside is set when a CONNECT hands the connection back to the server.
+	inside *inside
+
+	mu       sync.Mutex
+	closed   bool
+	session  *activeSession // whose limit it counts against
+	unwatch  func() bool    // stops watching that session's end
+	cleanups []func()
+}
+
+type clientListener struct {
+	net.Listener
+	filter *Filter
+}
+
+func (l clientListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	c := &client{Conn: conn, filter: l.filter}
+	l.filter.tasks.add()
+	stop := context.AfterFunc(l.filter.running, func() { relay.Abort(c) })
+	c.onClose(func() { stop() })
+	return newH1Conn(c), nil
+}
+
+// clientOf returns the client beneath a connection of the server.
+func clientOf(conn net.Conn) *client {
+	c, _ := relay.Find[*client](conn)
+	return c
+}
+
+func (c *client) NetConn() net.Conn { return c.Conn }
+
+func (c *client) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return net.ErrClosed
+	}
+	c.closed = true
+	defer c.filter.tasks.done()
+	c.leaveSession()
+	for _, cleanup := range c.cleanups {
+		cleanup()
+	}
+	return c.Conn.Close()
+}
+
+// onClose runs cleanup when c is closed, or now if it has been.
+func (c *client) onClose(cleanup func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		cleanup()
+		return
+	}
+	c.cleanups = append(c.cleanups, cleanup)
+}
+
+// retire closes c after farewellTime.
+func (c *client) retire() {
+	timer := time.AfterFunc(farewellTime, func() { relay.Abort(c) })
+	c.onClose(func() { timer.Stop() })
+}
+
+// join counts c as one of the session's connections, which end when it does.
+func (c *client) join(session *activeSession) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.session == session || c.closed {
+		return nil
+	}
+	c.leaveSession()
+	if limit := c.filter.config.Limits.Connections; session.connections.Add(1) > int64(limit) {
+		session.connections.Add(-1)
+		return tooManyConnections(limit)
+	}
+	c.session, c.unwatch = session, context.AfterFunc(session.ctx, c.retire)
+	return nil
+}
+
+// joined returns the session that c counts against, or nil.
+func (c *client) joined() *activeSession {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.session
+}
+
+func (c *client) leaveSession() {
+	if c.session != nil {
+		c.unwatch()
+		c.session.connections.Add(-1)
+		c.session = nil
+	}
+}

@@ -1,0 +1,85 @@
+package filter
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"net"
+	"net/netip"
+	"net/url"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/certs"
+	"github.com/sandstile/sandstile/inject"
+)
+
+// The defaults of [Limits].
+const (
+	DefaultMaxConnections = 8192
+	DefaultIdle           = time.Hour
+)
+
+// The limits of a request's head and of a TLS hello.
+const (
+	maxHeadSize = 64 << 10
+	headTimeout = 10 * time.Second
+)
+
+const (
+	httpPort  = 80
+	httpsPort = 443
+)
+
+// Config describes a [Filter]. Sessions, Recorder and CA are required.
+type Config struct {
+	Sessions Sessions
+	Recorder Recorder
+	// CA signs the certificates of intercepted hosts. See [NewCA].
+	CA tls.Certificate
+	// Credentials are all that any session may hold. Like an AI host, the host
+	// of one is allowed by no wildcard.
+	Credentials []*inject.Credential
+
+	// Guard may add reserved ranges. The filter itself adds this machine's
+	// addresses and networks, as they are from moment to moment.
+	Guard allowlist.Guard
+
+	// DNSServers are asked in order. Empty means the system's resolver.
+	DNSServers []netip.AddrPort
+	// UpstreamProxy, if set, is an http:// proxy that all traffic leaves
+	// through. It is given vetted addresses, never names.
+	UpstreamProxy *url.URL
+	// RootCAs verify intercepted origins. Nil means the system's roots.
+	RootCAs *x509.CertPool
+
+	// Lookup, if set, resolves absolute names in place of DNS. The guard vets
+	// its answers like any others.
+	Lookup func(ctx context.Context, name string) ([]netip.Addr, error)
+	// Dial, if set, opens the connection to an address that the guard let
+	// through, in place of TCP or the upstream proxy.
+	Dial func(ctx context.Context, address allowlist.Address) (net.Conn, error)
+
+	Limits Limits
+	// Logger is told why requests were not carried. Nil means no log.
+	Logger *zap.Logger
+}
+
+// Limits bound what one session can use. A zero field means its default.
+type Limits struct {
+	// Connections is how many a session may have open.
+	Connections int
+	// Idle is how long a connection may carry no byte in either direction.
+	Idle time.Duration
+}
+
+func (l Limits) withDefaults() Limits {
+	return Limits{Connections: cmp.Or(l.Connections, DefaultMaxConnections), Idle: cmp.Or(l.Idle, DefaultIdle)}
+}
+
+// NewCA makes a P-256 certificate authority, good for ten years, that can sign
+// only leaves. Sandboxes must trust it; nothing else should.
+func NewCA() (tls.Certificate, error) { return certs.NewCA() }

@@ -1,0 +1,255 @@
+package filter
+
+import (
+	"context"
+	"errors"
+	"net"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/inject"
+)
+
+var (
+	errClientLeft = errors.New("the client hung up")
+	errUnfinished = errors.New("the proxy failed while carrying it")
+)
+
+// An exchange is one request on its way, from its greeting to its last record.
+// One goroutine has it at a time.
+type exchange struct {
+	filter   *Filter
+	client   *client
+	session  *activeSession
+	greeting greeting
+	record   Record
+
+	// Set by admit, step by step.
+	target  allowlist.Target
+	query   allowlist.Query
+	swap    *inject.Swap    // nil unless the host is a credential's
+	ctx     context.Context // ends when the request must be cut
+	meter   *relay.Meter
+	release func()
+
+	origin   net.Conn // of a tunnel
+	detached bool     // it has left the server's goroutine
+}
+
+func newExchange(c *client, session *activeSession, g greeting) *exchange {
+	return &exchange{filter: c.filter, client: c, session: session, greeting: g, record: Record{
+		Session: session.Rules.ID(),
+		Time:    time.Now(),
+		Kind:    g.kind,
+		Method:  recordWord(g.method),
+		Path:    recordText(g.path),
+		Open:    true,
+	}}
+}
+
+// admit is the way of every request, up to the moment that it may leave. The
+// dialer and the carrier follow, and only if admit returns nil. A hold lasts no
+// longer than ctx.
+func (x *exchange) admit(ctx context.Context) error {
+	if err := x.parse(); err != nil {
+		return err
+	}
+	if err := x.refuseReserved(); err != nil {
+		return err
+	}
+	if err := x.checkConnection(); err != nil {
+		return err
+	}
+	if err := x.decide(ctx); err != nil {
+		return err
+	}
+	if err := x.checkCredential(); err != nil {
+		return err
+	}
+	return x.begin(ctx)
+}
+
+func (x *exchange) parse() (err error) {
+	if x.target, err = allowlist.ParseTarget(x.greeting.authority, x.greeting.defaultPort); err != nil {
+		x.record.Host = recordWord(withoutUserinfo(x.greeting.authority))
+		if x.greeting.problem != nil {
+			return x.greeting.problem
+		}
+		return malformed(err)
+	}
+	x.record.Host, x.record.Port = recordWord(x.target.Host.String()), x.target.Port
+	return nil
+}
+
+func (x *exchange) refuseReserved() error {
+	if err := x.filter.guard.checkHost(x.target.Host); err != nil {
+		return reserved(x.target.Host, err)
+	}
+	return nil
+}
+
+// checkConnection refuses a request that does not fit the connection it came on.
+func (x *exchange) checkConnection() error {
+	switch in := x.client.inside; {
+	case x.greeting.problem != nil:
+		return x.greeting.problem
+	case in != nil && (x.target != in.target || x.greeting.kind != in.kind):
+		return nameMismatch(in.target, "the request inside it is for another host, port or scheme")
+	case x.greeting.kind == KindHTTP && x.target.Port == httpsPort:
+		return nameMismatch(x.target, "the request is not over TLS")
+	}
+	return x.client.join(x.session)
+}
+
+func (x *exchange) decide(ctx context.Context) error {
+	x.query = allowlist.Query{Target: x.target, Need: x.need()}
+	verdict := x.session.Rules.Decide(x.query)
+	if !verdict.Decided() {
+		var err error
+		if verdict, err = x.hold(ctx); err != nil {
+			return err
+		}
+	}
+	x.record.Rule = verdict.Rule.String()
+	if verdict.Action != allowlist.Allow {
+		return denied(x.target, verdict.Rule)
+	}
+	return nil
+}
+
+func (x *exchange) need() allowlist.Need {
+	switch host := x.target.Host; {
+	case x.session.Keys.HasHost(host):
+		return allowlist.NoRule
+	case inject.IsAIHost(host), x.filter.credentialHosts[host]:
+		return allowlist.ExactRule
+	}
+	return allowlist.AnyRule
+}
+
+func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
+	x.record.Outcome = Pending
+	if err := x.save(); err != nil {
+		return allowlist.Verdict{}, notRecorded(err)
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(x.filter.holding, func() { cancel(errStopping) })()
+
+	verdict, err := x.session.Rules.Await(ctx, x.query)
+	if err != nil {
+		return verdict, undecided(x.session.Name, x.target, err)
+	}
+	return verdict, nil
+}
+
+// checkCredential lets nothing through to the host of a session's credential
+// but requests that its keyring accepts.
+func (x *exchange) checkCredential() (err error) {
+	g := x.greeting
+	switch {
+	case x.query.Need != allowlist.NoRule:
+		return nil
+	case g.kind == KindHTTP || !x.session.Keys.HasTarget(x.target):
+		return notOverTLS(x.target)
+	case x.intercepts():
+		return nil // each request inside comes this way itself
+	}
+	x.swap, err = x.session.Keys.Check(inject.Request{Target: x.target, Method: g.method, Path: g.path, Header: g.header})
+	if err != nil {
+		return keyRefused(x.target, err)
+	}
+	return nil
+}
+
+// intercepts reports whether x is a CONNECT whose TLS the filter must end.
+func (x *exchange) intercepts() bool {
+	return x.greeting.kind == KindTunnel && x.query.Need == allowlist.NoRule
+}
+
+// begin records the request as allowed, and arranges for it to be cut when that
+// no longer holds.
+func (x *exchange) begin(ctx context.Context) error {
+	x.record.Outcome = Allowed
+	if !x.intercepts() { // which sends nothing out, and has a record for each request
+		if err := x.save(); err != nil {
+			return notRecorded(err)
+		}
+	}
+	if x.greeting.kind == KindTunnel {
+		ctx = x.filter.running // a tunnel outlives its CONNECT
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	x.meter = relay.NewMeter(x.filter.config.Limits.Idle, func() { cancel(relay.ErrSilent) })
+	ctx, ungrant := x.session.Rules.WhileAllowed(ctx, x.query)
+	x.ctx, x.release = ctx, func() {
+		ungrant()
+		cancel(nil)
+	}
+	return context.Cause(x.ctx)
+}
+
+func (x *exchange) save() error {
+	return x.filter.config.Recorder.Record(x.filter.running, &x.record)
+}
+
+// refuse finishes x with err, and returns the answer that the sandbox is to get.
+func (x *exchange) refuse(err error) *refusal {
+	r := x.explain(err)
+	x.record.Status = r.status
+	x.finish(r)
+	return r
+}
+
+// explain turns any error of the exchange into a refusal.
+func (x *exchange) explain(err error) *refusal {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r
+	}
+	if x.ctx != nil && x.ctx.Err() != nil {
+		if err = context.Cause(x.ctx); errors.Is(err, context.Canceled) {
+			err = errClientLeft
+		}
+	}
+	return cut(x.target, err)
+}
+
+// finish completes the record and lets go of all that x holds. Only its first
+// call counts.
+func (x *exchange) finish(err error) {
+	if !x.record.Open {
+		return
+	}
+	x.record.Open, x.record.Duration = false, time.Since(x.record.Time)
+	if err != nil {
+		x.report(x.explain(err))
+	}
+	if x.release != nil {
+		x.record.BytesSent, x.record.BytesReceived = x.meter.Stop()
+		x.release()
+	}
+	if x.origin != nil {
+		_ = x.origin.Close()
+	}
+	if err != nil || !x.intercepts() {
+		_ = x.save() // it is too late to refuse, and a failing recorder reports itself
+	}
+}
+
+func (x *exchange) report(r *refusal) {
+	detail := r.Error()
+	if x.swap != nil {
+		detail = x.swap.MaskText(detail) // the cause may quote the origin
+	}
+	x.record.Outcome, x.record.Reason, x.record.Detail = r.reason.outcome(), r.reason, recordText(detail)
+
+	level := zap.InfoLevel
+	if x.record.Outcome == Failed && r.reason != Cut {
+		level = zap.WarnLevel
+	}
+	x.filter.log.Log(level, "request "+string(x.record.Outcome), zap.String("session", x.session.Name),
+		zap.String("host", x.record.Host), zap.String("reason", string(r.reason)), zap.String("detail", x.record.Detail))
+}

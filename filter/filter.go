@@ -1,0 +1,154 @@
+package filter
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"net/http"
+	"sync"
+
+	"github.com/elazarl/goproxy"
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/certs"
+)
+
+var errStopping = errors.New("the proxy is stopping")
+
+// A Filter is the proxy. Make one with [New].
+type Filter struct {
+	config          Config
+	log             *zap.Logger
+	credentialHosts map[allowlist.Host]bool
+	guard           *machineGuard
+	dialer          *dialer
+
+	server     *http.Server // reads HTTP from the listeners and from inner
+	inner      *innerListener
+	dispatcher *goproxy.ProxyHttpServer
+	intercepts *tls.Config
+
+	sessions sync.Map // *allowlist.Session to *activeSession
+	tasks    tasks    // connections, requests and goroutines
+
+	holding     context.Context // ends when Shutdown starts
+	stopHolding context.CancelCauseFunc
+	running     context.Context // ends when Shutdown's patience does
+	cutAll      context.CancelCauseFunc
+}
+
+// New returns a filter, which must be ended with [Filter.Shutdown].
+func New(config Config) (*Filter, error) {
+	if config.Sessions == nil || config.Recorder == nil {
+		return nil, errors.New("filter: Config needs Sessions and a Recorder")
+	}
+	issuer, err := certs.NewIssuer(config.CA)
+	if err != nil {
+		return nil, err
+	}
+	config.Limits = config.Limits.withDefaults()
+
+	f := &Filter{
+		config:          config,
+		log:             cmp.Or(config.Logger, zap.NewNop()),
+		credentialHosts: map[allowlist.Host]bool{},
+		guard:           &machineGuard{base: config.Guard, networks: machineNetworks},
+		inner:           newInnerListener(),
+		intercepts:      newInterceptConfig(issuer),
+	}
+	for _, credential := range config.Credentials {
+		for _, target := range credential.Targets() {
+			f.credentialHosts[target.Host] = true
+		}
+	}
+	if f.dialer, err = newDialer(config, f.guard); err != nil {
+		return nil, err
+	}
+	f.holding, f.stopHolding = context.WithCancelCause(context.Background())
+	f.running, f.cutAll = context.WithCancelCause(context.Background())
+	f.server, f.dispatcher = f.newServer(), f.newDispatcher()
+	f.spawn(func() { _ = f.server.Serve(f.inner) }) // which fails only by being shut down
+	return f, nil
+}
+
+// Serve accepts sandboxes' connections until [Filter.Shutdown], and then
+// returns nil. It closes the listener. Several calls may run at once.
+func (f *Filter) Serve(listener net.Listener) error {
+	if err := f.server.Serve(clientListener{listener, f}); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+// Shutdown stops accepting, closes idle connections, refuses held requests and
+// lets the others finish. When ctx ends it cuts what is left, and returns ctx's
+// error. Either way, every record is complete when it returns.
+func (f *Filter) Shutdown(ctx context.Context) error {
+	f.stopHolding(errStopping)
+	err := f.server.Shutdown(ctx)
+	if err == nil {
+		err = f.tasks.wait(ctx)
+	}
+	f.cutAll(errStopping)
+	_ = f.tasks.wait(context.WithoutCancel(ctx)) // all of them end with f.running
+	f.dialer.close()
+	return err
+}
+
+// spawn runs work in a goroutine that Shutdown waits for. A panic ends that
+// goroutine alone, as it would a handler.
+func (f *Filter) spawn(work func()) {
+	f.tasks.add()
+	go func() {
+		defer f.tasks.done()
+		defer func() {
+			if cause := recover(); cause != nil {
+				f.log.Error("panic while carrying a connection", zap.Any("cause", cause), zap.Stack("stack"))
+			}
+		}()
+		work()
+	}()
+}
+
+// tasks is a wait group that may be added to while it is waited for.
+type tasks struct {
+	mu      sync.Mutex
+	count   int
+	drained chan struct{} // non-nil while someone waits
+}
+
+func (t *tasks) add() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.count++
+}
+
+func (t *tasks) done() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.count--; t.count == 0 && t.drained != nil {
+		close(t.drained)
+		t.drained = nil
+	}
+}
+
+func (t *tasks) wait(ctx context.Context) error {
+	t.mu.Lock()
+	if t.count > 0 && t.drained == nil {
+		t.drained = make(chan struct{})
+	}
+	drained := t.drained
+	t.mu.Unlock()
+	if drained == nil {
+		return nil
+	}
+	select {
+	case <-drained:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

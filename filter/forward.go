@@ -1,0 +1,161 @@
+package filter
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptrace"
+	"net/http/httputil"
+	"net/netip"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/sandstile/sandstile/filter/internal/relay"
+)
+
+var errReplyEndedEarly = errors.New("the body ended early")
+
+// silentLog is for ReverseProxy, whose messages may quote a reply unmasked.
+var silentLog = log.New(io.Discard, "", 0)
+
+// forwardingHeaders are dropped by ReverseProxy, but are the client's to send.
+var forwardingHeaders = []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"}
+
+// A forwarding is an exchange that is carried as parsed HTTP, in cleartext or
+// intercepted.
+type forwarding struct {
+	*exchange
+	reply     *reply
+	connected bool           // the transport has a connection for it, verified if over TLS
+	switched  *http.Response // the origin's 101, with its connection as the body
+	err       error
+}
+
+// serveRequest admits a request and forwards it.
+func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
+	if err := x.admit(r.Context()); err != nil {
+		refusal := x.refuse(err)
+		if refusal.reason == Limit {
+			w.Header().Set("Connection", "close")
+		}
+		refusal.answer(w, r, x.target.Host)
+		return
+	}
+
+	f := &forwarding{exchange: x, reply: newReply(x, w, r)}
+	if err := f.forward(r); err != nil {
+		x.refuse(err).answer(w, r, x.target.Host)
+	} else if f.switched != nil {
+		x.finish(f.relayUpgrade(w, r))
+	}
+	x.finish(nil)
+}
+
+// forward sends r and copies the reply. It returns an error only while the
+// client can still be answered. After that it aborts the handler, so that the
+// client does not take half a reply for the whole.
+func (f *forwarding) forward(r *http.Request) error {
+	defer f.reply.close()
+	defer context.AfterFunc(f.ctx, f.reply.interrupt)()
+	aborted := true
+	defer func() {
+		if aborted {
+			f.finish(f.reply.failure())
+			if !r.ProtoAtLeast(1, 1) { // whose bodies end with the connection
+				relay.Abort(f.client)
+			}
+		}
+	}()
+
+	ctx := httptrace.WithClientTrace(f.ctx, &httptrace.ClientTrace{
+		GetConn: func(string) { f.connected = false },
+		GotConn: f.gotConn,
+	})
+	r = r.WithContext(ctx)
+	r.Body = f.reply.body
+	proxy := httputil.ReverseProxy{
+		Transport:      f.session.transport,
+		Rewrite:        f.rewrite,
+		ModifyResponse: f.inspect,
+		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { f.fail(err) },
+		FlushInterval:  -1,
+		BufferPool:     replyBuffers,
+		ErrorLog:       silentLog,
+	}
+	proxy.ServeHTTP(f.reply, r)
+	aborted = false
+	return f.err
+}
+
+// rewrite points the request at the checked target, and otherwise undoes what
+// ReverseProxy changes in it.
+func (f *forwarding) rewrite(pr *httputil.ProxyRequest) {
+	in, out := pr.In, pr.Out
+	out.URL.RawQuery, out.Trailer = in.URL.RawQuery, in.Trailer
+	if f.swap != nil {
+		f.swap.Apply(out)
+		return
+	}
+
+	out.URL.Scheme, out.URL.Host = "http", f.target.String()
+	defaultPort := httpPort
+	if f.greeting.kind == KindIntercepted {
+		out.URL.Scheme, defaultPort = "https", httpsPort
+	}
+	out.Host = out.URL.Host
+	if !strings.EqualFold(f.greeting.authority, out.Host) { // a stated port may be signed
+		out.Host = strings.TrimSuffix(out.Host, ":"+strconv.Itoa(defaultPort))
+	}
+	for _, name := range forwardingHeaders {
+		if values, ok := in.Header[name]; ok && !httpguts.HeaderValuesContainsToken(in.Header["Connection"], name) {
+			out.Header[name] = values
+		}
+	}
+	if carriesHTTP(out.Header.Get("Upgrade")) {
+		out.Header.Del("Upgrade") // an origin is always free to ignore it
+		out.Header.Del("Connection")
+	}
+}
+
+func (f *forwarding) gotConn(info httptrace.GotConnInfo) {
+	f.connected = true
+	f.record.Address = netip.AddrPort{}
+	if origin, ok := relay.Find[*originConn](info.Conn); ok {
+		f.record.Address = origin.address.AddrPort()
+	}
+	if f.swap != nil {
+		f.record.Credential = f.swap.Credential()
+	}
+}
+
+// inspect sees each final reply before the client does.
+func (f *forwarding) inspect(res *http.Response) error {
+	if f.swap != nil {
+		if err := f.swap.MaskReply(res); err != nil {
+			return unmaskable(f.target, err)
+		}
+	}
+	if res.StatusCode == http.StatusSwitchingProtocols {
+		return f.takeUpgrade(res)
+	}
+	f.record.Status = res.StatusCode
+	_ = f.save() // shows the status while the body streams; begin's record vouches for it
+	return nil
+}
+
+func (f *forwarding) fail(err error) {
+	_, explained := errors.AsType[*refusal](err)
+	switch {
+	case f.switched != nil:
+		// takeUpgrade stopped ReverseProxy on purpose.
+	case !explained && !f.connected && f.ctx.Err() == nil && f.greeting.kind == KindIntercepted:
+		// The dialer explains its own failures, which leaves the handshake.
+		f.err = originNotVerified(f.target, err)
+	default:
+		f.err = err
+	}
+}

@@ -1,0 +1,136 @@
+package filter
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+
+	"github.com/elazarl/goproxy"
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/relay"
+)
+
+type (
+	connKey     struct{} // to the net.Conn that the server reads
+	exchangeKey struct{} // to the request's *exchange
+)
+
+func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
+
+func (f *Filter) newServer() *http.Server {
+	return &http.Server{
+		Handler:                      http.HandlerFunc(f.serveHTTP),
+		DisableGeneralOptionsHandler: true,
+		MaxHeaderBytes:               maxHeadSize,
+		ReadHeaderTimeout:            headTimeout,
+		IdleTimeout:                  f.config.Limits.Idle,
+		ErrorLog:                     zap.NewStdLog(f.log),
+		BaseContext:                  func(net.Listener) context.Context { return f.running },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
+		ConnState: func(conn net.Conn, state http.ConnState) {
+			if h1, ok := conn.(*h1Conn); ok && state == http.StateIdle {
+				h1.setHandled(false)
+			}
+		},
+	}
+}
+
+// newDispatcher sets goproxy up to tell CONNECT from the rest and to do nothing
+// else. Its constructor is not used, since that takes a proxy from the
+// environment, and its own ways to dial are closed.
+func (f *Filter) newDispatcher() *goproxy.ProxyHttpServer {
+	errOwnDial := errors.New("only the filter's dialer may dial")
+	dispatcher := &goproxy.ProxyHttpServer{
+		Logger:      zap.NewStdLog(f.log),
+		ConnectDial: func(string, string) (net.Conn, error) { return nil, errOwnDial },
+		Tr: &http.Transport{
+			DialContext: func(context.Context, string, string) (net.Conn, error) { return nil, errOwnDial },
+		},
+		NonproxyHandler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			exchangeOf(r.Context()).serveRequest(w, r)
+		}),
+	}
+	dispatcher.OnRequest().HandleConnectFunc(func(host string, proxy *goproxy.ProxyCtx) (*goproxy.ConnectAction, string) {
+		x := exchangeOf(proxy.Req.Context())
+		carry := x.serveConnect(proxy.Req.Context())
+		hijack := func(_ *http.Request, conn net.Conn, _ *goproxy.ProxyCtx) { x.detach(conn, carry) }
+		return &goproxy.ConnectAction{Action: goproxy.ConnectHijack, Hijack: hijack}, host
+	})
+	return dispatcher
+}
+
+// serveHTTP is where every request that net/http can parse starts its way,
+// whether it came straight from a sandbox or from inside a CONNECT.
+func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
+	f.tasks.add()
+	defer f.tasks.done()
+	conn := r.Context().Value(connKey{}).(net.Conn)
+	if h1, ok := conn.(*h1Conn); ok {
+		h1.setHandled(true)
+	}
+
+	c := clientOf(conn)
+	if c.inside != nil && c.inside.refusal != nil {
+		w.Header().Set("Connection", "close") // the next request is decided anew
+		c.inside.refusal.answer(w, r, c.inside.target.Host)
+		return
+	}
+	session := c.identify(r.Header.Get("Proxy-Authorization"))
+	if session == nil {
+		unidentified().answer(w, r, allowlist.Host{})
+		return
+	}
+
+	x := newExchange(c, session, readGreeting(r, c.inside))
+	defer func() {
+		if !x.detached {
+			x.finish(errUnfinished) // does nothing unless a panic came between
+		}
+	}()
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
+	r.URL = x.greeting.url() // with no scheme, or goproxy would forward it itself
+	if r.Method == http.MethodConnect {
+		if c.inside != nil {
+			x.serveRequest(w, r) // to be refused; an h2 stream cannot be taken over
+			return
+		}
+		w = hijacker{w}
+	}
+	f.dispatcher.ServeHTTP(w, r)
+}
+
+// identify returns the session of a request on c, or nil. Inside a CONNECT it
+// is the one that opened it.
+func (c *client) identify(authorization string) *activeSession {
+	if c.inside != nil {
+		return c.inside.session
+	}
+	return c.filter.identify(authorization)
+}
+
+// A hijacker hands over a connection that still has the bytes which arrived
+// along with the request.
+type hijacker struct {
+	http.ResponseWriter
+}
+
+func (h hijacker) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	conn, buffered, err := http.NewResponseController(h.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	if h1, ok := conn.(*h1Conn); ok {
+		conn = h1.Conn
+	}
+	early, _ := buffered.Peek(buffered.Reader.Buffered())
+	conn = relay.Prefixed(conn, bytes.Clone(early))
+	buffered.Reader.Reset(conn)
+	return conn, buffered, nil
+}

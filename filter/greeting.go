@@ -1,0 +1,105 @@
+package filter
+
+import (
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+)
+
+// A greeting is what a request asks for, as the sandbox spelled it. Nothing in
+// it has been checked.
+type greeting struct {
+	kind        Kind
+	method      string
+	authority   string
+	defaultPort uint16
+	path        string // the bytes received, which are the bytes forwarded
+	query       string // with its "?"
+	header      http.Header
+	problem     *refusal // found while reading it; reported unless the host is reserved
+}
+
+func readGreeting(r *http.Request, in *inside) greeting {
+	g := splitRequestLine(r.Method, r.RequestURI, r.Host, in)
+	g.header = r.Header
+	if headSize(r) > maxHeadSize { // net/http's own limit is a little higher
+		g.problem = headTooLarge()
+	}
+	return g
+}
+
+// splitRequestLine reads the forms of RFC 9112, section 3.2. It works on the
+// raw target, since net/url decodes and drops parts of it.
+func splitRequestLine(method, target, hostHeader string, in *inside) greeting {
+	g := greeting{kind: KindHTTP, method: method, authority: hostHeader, defaultPort: httpPort}
+	if in != nil {
+		g.kind, g.defaultPort = in.kind, in.target.Port
+		if g.authority == "" { // HTTP/1.0
+			g.authority = in.target.String()
+		}
+	}
+	flaw := func(problem string) { g.problem = malformed(errors.New(problem)) }
+
+	scheme, rest, absolute := strings.Cut(target, "://")
+	switch {
+	case method == http.MethodConnect && in == nil:
+		return greeting{kind: KindTunnel, method: method, authority: target}
+	case method == http.MethodConnect:
+		flaw("a CONNECT cannot hold another")
+		return g
+	case strings.HasPrefix(target, "/") || target == "*" || !absolute:
+		if in == nil {
+			flaw("a request to a proxy needs a whole URL")
+		}
+	default:
+		end := strings.IndexAny(rest+"/", "/?")
+		g.authority, target = rest[:end], "/"+strings.TrimPrefix(rest[end:], "/")
+		switch strings.ToLower(scheme) {
+		case "http":
+			g.kind, g.defaultPort = KindHTTP, httpPort
+		case "https":
+			g.kind, g.defaultPort = KindIntercepted, httpsPort
+		default:
+			flaw("the URL's scheme is neither http nor https")
+		}
+	}
+
+	// An h2 path can hold a space, which would split an HTTP/1 request line.
+	if !strings.HasPrefix(target, "/") && target != "*" || strings.Contains(target, " ") {
+		flaw("the path must start with a slash and hold no space")
+		return g
+	}
+	g.path, _, _ = strings.Cut(target, "?")
+	g.query = target[len(g.path):]
+	return g
+}
+
+// url returns a URL, with no scheme or host yet, that net/http sends as the
+// path and query that were received.
+func (g greeting) url() *url.URL {
+	query, hasQuery := strings.CutPrefix(g.query, "?")
+	u := &url.URL{Opaque: g.path, RawQuery: query, ForceQuery: hasQuery}
+	if strings.HasPrefix(g.path, "//") {
+		// As Opaque, it would be sent as a host. This way only bytes that no URL
+		// may hold are escaped.
+		u.Path, _ = url.PathUnescape(g.path) // net/http has checked the escapes
+		u.Opaque, u.RawPath = "", g.path
+	}
+	return u
+}
+
+func headSize(r *http.Request) int {
+	size := len(r.Method) + len(r.RequestURI) + len(r.Host)
+	for name, values := range r.Header {
+		for _, value := range values {
+			size += len(name) + len(": \r\n") + len(value)
+		}
+	}
+	return size
+}
+
+// withoutUserinfo keeps a password in a URL out of the record.
+func withoutUserinfo(authority string) string {
+	return authority[strings.LastIndexByte(authority, '@')+1:]
+}

@@ -1,0 +1,77 @@
+package filter
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"net"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/relay"
+)
+
+var (
+	errUnused       = errors.New("the client sent nothing")
+	errHelloRead    = errors.New("the hello has been read")
+	errHelloTooLong = errors.New("the hello is too long")
+)
+
+// checkHello reads the first bytes of conn, which must be a TLS ClientHello for
+// target's name. For an address literal it must name no other host. The result
+// reads as if nothing had been taken from it.
+func checkHello(ctx context.Context, conn net.Conn, target allowlist.Target) (net.Conn, error) {
+	_ = conn.SetReadDeadline(time.Now().Add(headTimeout))
+	stop := context.AfterFunc(ctx, func() { relay.Abort(conn) })
+	spy := &helloSpy{Conn: conn}
+	err := tls.Server(spy, helloReader).Handshake()
+	if !stop() {
+		return nil, context.Cause(ctx)
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+
+	switch {
+	case isTimeout(err), errors.Is(err, errHelloTooLong):
+		return nil, helloOverLimit()
+	case len(spy.read) == 0:
+		return nil, errUnused
+	case !errors.Is(err, errHelloRead):
+		return nil, nameMismatch(target, "it does not start with a TLS hello")
+	}
+
+	if _, literal := target.Host.Addr(); spy.serverName == "" {
+		if !literal {
+			return nil, nameMismatch(target, "its TLS hello names no host")
+		}
+	} else if named, err := allowlist.ParseHost(spy.serverName); err != nil || named != target.Host {
+		return nil, nameMismatch(target, "its TLS hello names "+recordWord(spy.serverName))
+	}
+	return relay.Prefixed(conn, spy.read), nil
+}
+
+// helloReader makes crypto/tls parse a hello and go no further.
+var helloReader = &tls.Config{
+	GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		hello.Conn.(*helloSpy).serverName = hello.ServerName
+		return nil, errHelloRead
+	},
+}
+
+// A helloSpy keeps what is read through it, and lets nothing be written.
+type helloSpy struct {
+	net.Conn
+	read       []byte
+	serverName string
+}
+
+func (s *helloSpy) Read(p []byte) (int, error) {
+	room := maxHeadSize - len(s.read)
+	if room == 0 {
+		return 0, errHelloTooLong
+	}
+	n, err := s.Conn.Read(p[:min(len(p), room)])
+	s.read = append(s.read, p[:n]...)
+	return n, err
+}
+
+func (s *helloSpy) Write(p []byte) (int, error) { return len(p), nil }

@@ -1,0 +1,70 @@
+package relay
+
+import (
+	"errors"
+	"io"
+	"net"
+)
+
+// A wrapper is a connection around another, like [crypto/tls.Conn]. Wrappers
+// offer the inner one so that half-closing and resetting still reach it.
+type wrapper interface {
+	NetConn() net.Conn
+}
+
+// Find returns the outermost layer of conn that is a T.
+func Find[T any](conn io.Closer) (layer T, ok bool) {
+	for {
+		if layer, ok = conn.(T); ok {
+			return layer, true
+		}
+		w, wraps := conn.(wrapper)
+		if !wraps {
+			return layer, false
+		}
+		conn = w.NetConn()
+	}
+}
+
+// CloseWrite tells conn's peer that nothing more will be sent.
+func CloseWrite(conn io.Closer) error {
+	if half, ok := Find[interface{ CloseWrite() error }](conn); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
+// Abort closes conn so that its peer sees an error, not a clean end.
+func Abort(conn io.Closer) {
+	if tcp, ok := Find[*net.TCPConn](conn); ok {
+		_ = tcp.SetLinger(0)
+		_ = tcp.Close() // first, or a TLS layer would say goodbye
+	}
+	_ = conn.Close()
+}
+
+// Prefixed returns conn with ahead put back in front of what it reads.
+func Prefixed(conn net.Conn, ahead []byte) net.Conn {
+	if len(ahead) == 0 {
+		return conn
+	}
+	return &prefixed{Conn: conn, ahead: ahead}
+}
+
+type prefixed struct {
+	net.Conn
+	ahead []byte
+}
+
+func (c *prefixed) NetConn() net.Conn { return c.Conn }
+
+func (c *prefixed) Read(p []byte) (int, error) {
+	if c.ahead == nil {
+		return c.Conn.Read(p)
+	}
+	n := copy(p, c.ahead)
+	if c.ahead = c.ahead[n:]; len(c.ahead) == 0 {
+		c.ahead = nil // lets go of the memory
+	}
+	return n, nil
+}

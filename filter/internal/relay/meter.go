@@ -1,0 +1,78 @@
+package relay
+
+import (
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// ErrSilent is the cause with which a meter's silence ends a request.
+var ErrSilent = errors.New("it was silent for too long")
+
+// A Meter counts the bytes of one request and notices when they stop.
+type Meter struct {
+	sent, received atomic.Int64
+	start          time.Time
+	lastByte       atomic.Int64 // as a time.Duration since start
+	onSilence      func()
+
+	mu    sync.Mutex
+	limit time.Duration
+	timer *time.Timer // nil once stopped
+}
+
+// NewMeter returns a meter that calls onSilence when no byte has moved for limit.
+func NewMeter(limit time.Duration, onSilence func()) *Meter {
+	m := &Meter{start: time.Now(), limit: limit, onSilence: onSilence}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.timer = time.AfterFunc(limit, m.check)
+	return m
+}
+
+// Sent counts bytes from the sandbox to the origin.
+func (m *Meter) Sent(n int) { m.count(&m.sent, n) }
+
+// Received counts bytes from the origin to the sandbox.
+func (m *Meter) Received(n int) { m.count(&m.received, n) }
+
+// Stop ends the watch and returns the totals.
+func (m *Meter) Stop() (sent, received int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.timer != nil {
+		m.timer.Stop()
+		m.timer = nil
+	}
+	return m.sent.Load(), m.received.Load()
+}
+
+func (m *Meter) count(total *atomic.Int64, n int) {
+	total.Add(int64(n))
+	m.lastByte.Store(int64(time.Since(m.start)))
+}
+
+// shorten lowers the limit, counting from now.
+func (m *Meter) shorten(limit time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.timer != nil && limit < m.limit {
+		m.limit = limit
+		m.timer.Reset(limit)
+	}
+}
+
+func (m *Meter) check() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.timer == nil {
+		return
+	}
+	silence := time.Since(m.start) - time.Duration(m.lastByte.Load())
+	if silence < m.limit {
+		m.timer.Reset(m.limit - silence)
+		return
+	}
+	m.onSilence()
+}

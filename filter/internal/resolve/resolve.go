@@ -1,0 +1,127 @@
+// Package resolve looks names up at configured DNS servers.
+package resolve
+
+import (
+	"cmp"
+	"context"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"github.com/miekg/dns"
+)
+
+const (
+	cachedAnswers = 8192
+	maxTTL        = time.Hour
+
+	// ipv6Patience is how long IPv4 addresses wait for the IPv6 ones. Some
+	// networks drop AAAA queries.
+	ipv6Patience = 300 * time.Millisecond
+)
+
+// A Resolver asks its servers in order, and caches answers for their TTL.
+type Resolver struct {
+	servers []netip.AddrPort
+	ctx     context.Context
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu      sync.Mutex
+	lookups *simplelru.LRU[question, *lookup]
+}
+
+type question struct {
+	name  string
+	qtype uint16
+}
+
+// A lookup is one question, under way or answered. Requests share it.
+type lookup struct {
+	done    chan struct{} // closed once the fields below are set
+	addrs   []netip.Addr
+	err     error
+	expires time.Time
+}
+
+// New returns a resolver that uses servers. Close it after use.
+func New(servers []netip.AddrPort) *Resolver {
+	r := &Resolver{servers: slices.Clone(servers)}
+	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.lookups, _ = simplelru.NewLRU[question, *lookup](cachedAnswers, nil) // fails only for a size below 1
+	return r
+}
+
+// Close interrupts the lookups under way and waits for them.
+func (r *Resolver) Close() {
+	r.mu.Lock()
+	r.stop()
+	r.mu.Unlock()
+	r.running.Wait()
+}
+
+// Lookup returns the IPv6 and IPv4 addresses of an absolute name. Like
+// [net.Resolver], it fails with a [*net.DNSError].
+func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
+	v4, v6 := r.start(question{name, dns.TypeA}), r.start(question{name, dns.TypeAAAA})
+
+	addrs4, err4 := v4.wait(ctx)
+	if len(addrs4) > 0 && !v6.answered() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, ipv6Patience)
+		defer cancel()
+	}
+	addrs6, err6 := v6.wait(ctx)
+	if addrs := slices.Concat(addrs6, addrs4); len(addrs) > 0 {
+		return addrs, nil
+	}
+
+	err := cmp.Or(err4, err6)
+	if err == nil {
+		return nil, &net.DNSError{Name: name, Err: "no such host", IsNotFound: true}
+	}
+	return nil, &net.DNSError{Name: name, Err: err.Error(), UnwrapErr: err, IsTimeout: isTimeout(err)}
+}
+
+// start returns the lookup for q that is cached or under way, or a new one.
+func (r *Resolver) start(q question) *lookup {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if l, ok := r.lookups.Get(q); ok && (!l.answered() || time.Now().Before(l.expires)) {
+		return l
+	}
+	l := &lookup{done: make(chan struct{})}
+	if l.err = r.ctx.Err(); l.err != nil {
+		close(l.done)
+		return l
+	}
+	r.lookups.Add(q, l)
+	r.running.Go(func() {
+		defer close(l.done)
+		var ttl time.Duration
+		l.addrs, ttl, l.err = ask(r.ctx, r.servers, q)
+		l.expires = time.Now().Round(0).Add(min(ttl, maxTTL)) // by the wall clock, so that sleep counts
+	})
+	return l
+}
+
+func (l *lookup) answered() bool {
+	select {
+	case <-l.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (l *lookup) wait(ctx context.Context) ([]netip.Addr, error) {
+	select {
+	case <-l.done:
+		return l.addrs, l.err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}

@@ -1,0 +1,195 @@
+package filter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/inject"
+)
+
+// A refusal is why a request was not carried, or not to its end. This file has
+// every one of them, and so all that the filter ever says to a sandbox.
+type refusal struct {
+	reason Reason
+	status int
+	kind   string // a proxy error type of RFC 9209, section 2.3
+	text   string // for the sandbox: what, why, and whether its user can help
+	cause  error  // for the record and the log only
+}
+
+func (r *refusal) Error() string {
+	if r.cause == nil {
+		return r.text
+	}
+	return r.text + " (" + r.cause.Error() + ")"
+}
+
+func (r *refusal) because(cause error) *refusal {
+	r.cause = cause
+	return r
+}
+
+func forbidden(reason Reason, format string, args ...any) *refusal {
+	return &refusal{reason: reason, status: http.StatusForbidden, kind: "http_request_denied", text: fmt.Sprintf(format, args...)}
+}
+
+func badGateway(reason Reason, kind, format string, args ...any) *refusal {
+	return &refusal{reason: reason, status: http.StatusBadGateway, kind: kind, text: fmt.Sprintf(format, args...)}
+}
+
+func overLimit(kind, format string, args ...any) *refusal {
+	return &refusal{reason: Limit, status: http.StatusServiceUnavailable, kind: kind, text: fmt.Sprintf(format, args...)}
+}
+
+// timedOut turns a 502 into a 504 if its cause is a time-out.
+func (r *refusal) timedOut(kind string) *refusal {
+	if isTimeout(r.cause) {
+		r.status, r.kind = http.StatusGatewayTimeout, kind
+	}
+	return r
+}
+
+func isTimeout(err error) bool {
+	var timeout interface{ Timeout() bool }
+	return errors.As(err, &timeout) && timeout.Timeout()
+}
+
+func unidentified() *refusal {
+	return &refusal{
+		status: http.StatusProxyAuthRequired, kind: "http_request_denied",
+		text: "This proxy needs the password of an open session. Use the proxy URL that `sandstile env` prints.",
+	}
+}
+
+// malformed takes a problem whose text repeats nothing from the request.
+func malformed(problem error) *refusal {
+	return &refusal{
+		reason: Malformed, status: http.StatusBadRequest, kind: "http_request_error",
+		text: fmt.Sprintf("The request is malformed: %v. Correct it; your user cannot allow it.", problem),
+	}
+}
+
+func headTooLarge() *refusal {
+	return &refusal{
+		reason: Limit, status: http.StatusRequestHeaderFieldsTooLarge, kind: "http_request_error",
+		text: fmt.Sprintf("The request's head is over %d KiB. Send fewer or shorter headers; your user cannot allow more.", maxHeadSize>>10),
+	}
+}
+
+func helloOverLimit() *refusal {
+	return overLimit("http_request_error", "No TLS hello arrived within %s and %d KiB.", headTimeout, maxHeadSize>>10)
+}
+
+func tooManyConnections(limit int) *refusal {
+	return overLimit("connection_limit_reached",
+		"This session has reached its limit of %d open connections. Close some, or ask your user to raise limits.connections.", limit)
+}
+
+func notRecorded(err error) *refusal {
+	return overLimit("proxy_internal_error", "The request was not sent because it cannot be recorded: %v. Tell your user.", err)
+}
+
+// reserved is for an error of the guard, about host itself or its addresses.
+func reserved(host allowlist.Host, err error) *refusal {
+	e, ok := errors.AsType[*allowlist.ReservedError](err)
+	if !ok {
+		return badGateway(ConnectError, "proxy_internal_error",
+			"The proxy cannot tell which addresses are its own, so nothing may leave. Tell your user.").because(err)
+	}
+	r := forbidden(ReservedAddress, "%v. That is always refused, and your user cannot allow it.", e)
+	if e.Host != host.String() {
+		r = forbidden(ReservedAddress, "%s resolves into the reserved range %s (%s), which your user cannot allow. "+
+			"If it is a public host and a VPN or a local resolver answers for it, they can set dns.servers.", host, e.Range, e.Purpose).because(e)
+	}
+	r.kind = "destination_ip_prohibited"
+	return r
+}
+
+func denied(target allowlist.Target, rule allowlist.Rule) *refusal {
+	return forbidden(Denied, "%s is denied by the rule %s. Your user chose that, and only removing the rule would change it.", target, rule)
+}
+
+// undecided is for an error of [allowlist.Session.Await].
+func undecided(session string, target allowlist.Target, err error) *refusal {
+	rule := allowlist.RuleFor(target).String()
+	if strings.HasPrefix(rule, "[") {
+		rule = "'" + rule + "'" // a shell would read a pattern
+	}
+	ask := fmt.Sprintf("run `sandstile allow %s --session %s`", rule, session)
+
+	switch {
+	case errors.Is(err, allowlist.ErrTooManyPending):
+		return overLimit("http_request_denied",
+			"%s is not allowed, and this session has too many hosts waiting for a decision. Ask your user to %s.", target, ask)
+	case errors.Is(err, allowlist.ErrDismissed):
+		return forbidden(NotAllowed, "%s is not allowed, and your user dismissed the question. If you need it, explain why and ask them to %s.", target, ask)
+	case errors.Is(err, allowlist.ErrSessionEnded), errors.Is(err, errStopping):
+		return forbidden(NotAllowed, "%s is not allowed, and %v.", target, err)
+	case errors.Is(err, context.Canceled):
+		return forbidden(NotAllowed, "%s is not allowed yet, and the client stopped waiting. Ask your user to %s, then try again.", target, ask)
+	}
+	return forbidden(NotAllowed, "%s is not allowed yet. Ask your user to %s, then try again.", target, ask)
+}
+
+func nameMismatch(target allowlist.Target, problem string) *refusal {
+	return forbidden(NameMismatch, "The connection is for %s, but %s. Open one connection for each host; your user cannot allow this.", target, problem)
+}
+
+func notOverTLS(target allowlist.Target) *refusal {
+	return forbidden(RouteNotListed,
+		"This session has a credential for %s, so it is reached only over HTTPS on the credential's port. No allow rule changes that.", target.Host)
+}
+
+// keyRefused is for an error of [inject.Keyring.Check].
+func keyRefused(target allowlist.Target, err error) *refusal {
+	switch {
+	case errors.Is(err, inject.ErrAmbiguousPath):
+		return malformed(err)
+	case errors.Is(err, inject.ErrRouteNotListed):
+		return forbidden(RouteNotListed, "%s was refused: %v. No allow rule opens it; your user could add it to the credential's routes.", target, err)
+	case errors.Is(err, inject.ErrMissingCredential):
+		return badGateway(CredentialError, "proxy_configuration_error",
+			"%s cannot be reached: %v. Ask your user to restart `sandstile serve` with it.", target, err)
+	}
+	return forbidden(ForeignCredential, "%s was refused: %v. Use the stand-in from your environment; your user cannot allow another key.", target, err)
+}
+
+func unmaskable(target allowlist.Target, err error) *refusal {
+	return badGateway(CredentialError, "http_response_content_coding",
+		"The reply from %s was dropped because the credential could not be masked in it: %v. Tell your user.", target, err)
+}
+
+func notResolved(host allowlist.Host, err error) *refusal {
+	return badGateway(DNSError, "dns_error", "%s is allowed, but its name did not resolve. Check the spelling, or try again later.", host).
+		because(err).timedOut("dns_timeout")
+}
+
+func notConnected(target allowlist.Target, err error) *refusal {
+	return badGateway(ConnectError, "destination_unavailable", "%s is allowed, but no connection to it could be made. Try again later.", target).
+		because(err).timedOut("connection_timeout")
+}
+
+func originNotVerified(target allowlist.Target, err error) *refusal {
+	return badGateway(TLSError, "tls_protocol_error", "No verified TLS connection to %s could be made, so nothing was sent. "+
+		"If this network inspects TLS, your user can set upstream.ca_file.", target).because(err).timedOut("connection_timeout")
+}
+
+func clientDistrusts(target allowlist.Target, err error) *refusal {
+	return badGateway(TLSError, "tls_protocol_error", "The client gave up the TLS handshake for %s. "+
+		"It probably does not trust Sandstile's CA: give it the CA variables from `sandstile env`.", target).because(err)
+}
+
+// cut is for any other error of a request that was allowed.
+func cut(target allowlist.Target, err error) *refusal {
+	for _, own := range []error{allowlist.ErrRevoked, allowlist.ErrSessionEnded, errStopping, relay.ErrSilent, errClientLeft} {
+		if errors.Is(err, own) {
+			return badGateway(Cut, "connection_terminated", "The connection to %s was cut: %v.", target, own)
+		}
+	}
+	return badGateway(Cut, "connection_terminated", "%s broke the connection off before its reply was complete. Try again later.", target).because(err)
+}

@@ -1,0 +1,95 @@
+package filter
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"net"
+	"strings"
+	"sync"
+
+	"github.com/sandstile/sandstile/filter/internal/relay"
+)
+
+// An h1Conn is a connection that the server reads HTTP/1 from.
+//
+// When net/http cannot parse a request, it answers by itself and calls no
+// handler, so that request would be on no Network list. An h1Conn keeps each
+// head until a handler has it. A write before that is such an answer, and is
+// replaced by a recorded refusal.
+type h1Conn struct {
+	net.Conn
+
+	mu      sync.Mutex
+	handled bool
+	head    []byte
+}
+
+func newH1Conn(conn net.Conn) *h1Conn { return &h1Conn{Conn: conn} }
+
+func (c *h1Conn) NetConn() net.Conn { return c.Conn }
+
+func (c *h1Conn) CloseWrite() error { return relay.CloseWrite(c.Conn) }
+
+func (c *h1Conn) setHandled(handled bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.handled, c.head = handled, nil
+}
+
+func (c *h1Conn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.handled && len(c.head) < maxHeadSize {
+		c.head = append(c.head, p[:n]...)
+	}
+	return n, err
+}
+
+func (c *h1Conn) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	handled, head := c.handled, c.head
+	c.mu.Unlock()
+	if handled {
+		return c.Conn.Write(p)
+	}
+
+	problem := malformed(errors.New("its request line or headers are not valid HTTP/1.1"))
+	if bytes.HasPrefix(p, []byte("HTTP/1.1 431 ")) {
+		problem = headTooLarge()
+	}
+	c.refuse(string(head), problem)
+	return 0, net.ErrClosed
+}
+
+// refuse reads what it can from a head that is no valid request. What it finds
+// serves only to record the refusal.
+func (c *h1Conn) refuse(head string, problem *refusal) {
+	client := clientOf(c)
+	client.filter.tasks.add()
+	defer client.filter.tasks.done()
+	defer c.Close()
+
+	line, _, _ := strings.Cut(head, "\n")
+	method, target, _ := strings.Cut(strings.TrimSuffix(line, "\r"), " ")
+	target, _, _ = strings.Cut(target, " ")
+	g := splitRequestLine(method, target, "", client.inside)
+	g.problem = problem
+
+	x := &exchange{}
+	if session := cmp.Or(client.identify(proxyAuthorization(head)), client.joined()); session != nil {
+		x = newExchange(client, session, g)
+		problem = x.refuse(x.admit(client.filter.running)) // which a greeting with a problem never passes
+	}
+	problem.answerLast(c.Conn, x.target.Host)
+}
+
+func proxyAuthorization(head string) string {
+	for line := range strings.Lines(head) {
+		if name, value, _ := strings.Cut(line, ":"); strings.EqualFold(name, "Proxy-Authorization") {
+			return strings.TrimSpace(value)
+		}
+	}
+	return ""
+}
