@@ -1,0 +1,62 @@
+// Package duration reads and writes durations as people do: like package time,
+// and with days.
+package duration
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"time"
+)
+
+// Day is the unit "d".
+const Day = 24 * time.Hour
+
+// A Duration is never negative. As text it looks like "30s", "1h30m" or "7d".
+type Duration time.Duration
+
+// Parse reads a duration. Days, if any, come first.
+func Parse(s string) (Duration, error) {
+	invalid := fmt.Errorf("%+.40q is no duration: write a number and a unit, like 30s, 15m, 12h or 7d", s)
+	days, rest, hasDays := strings.Cut(strings.TrimSpace(s), "d")
+	if !hasDays {
+		days, rest = "0", days
+	} else if rest == "" {
+		rest = "0"
+	}
+	if days == "" || strings.Trim(days, "0123456789.") != "" || strings.HasPrefix(rest, "-") {
+		return 0, invalid
+	}
+	daysAsHours, err := time.ParseDuration(days + "h")
+	if err != nil {
+		return 0, invalid
+	}
+	d, err := time.ParseDuration(rest)
+	if err != nil || daysAsHours > (math.MaxInt64-d)/24 {
+		return 0, invalid
+	}
+	return Duration(24*daysAsHours + d), nil
+}
+
+func (d Duration) String() string {
+	if days := time.Duration(d) / Day; days > 0 && time.Duration(d)%Day == 0 {
+		return fmt.Sprintf("%dd", int64(days))
+	}
+	s := time.Duration(d).String()
+	if strings.HasSuffix(s, "m0s") {
+		s = strings.TrimSuffix(s, "0s")
+	}
+	if strings.HasSuffix(s, "h0m") {
+		s = strings.TrimSuffix(s, "0m")
+	}
+	return s
+}
+
+// MarshalText implements [encoding.TextMarshaler].
+func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (d *Duration) UnmarshalText(text []byte) (err error) {
+	*d, err = Parse(string(text))
+	return err
+}

@@ -1,0 +1,180 @@
+// Package netlist keeps each session's Network list.
+//
+// A request only queues its record in memory. One goroutine writes the queue in
+// batches, so a record that starts and ends within a batch is written once.
+package netlist
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+// batchSize bounds the queue: with this many records waiting, new requests wait too.
+const batchSize = 4096
+
+// errUnhealthy goes to sandboxes, so it leaves the cause to the log.
+var errUnhealthy = errors.New("the store cannot be written")
+
+// Options describe a [List].
+type Options struct {
+	// Retention is how long records are kept.
+	Retention time.Duration
+	// DailyRecords is how many records a session may make in 24 hours.
+	DailyRecords int
+	// OnWritten, if set, gets each batch once it is on disk. It must not block
+	// or change the records, and may keep them.
+	OnWritten func([]filter.Record)
+	Logger    *zap.Logger
+}
+
+// A List is the [filter.Recorder] that writes to a store.
+type List struct {
+	store   *store.Store
+	options Options
+
+	wake    chan struct{} // the queue is no longer empty
+	hurry   chan struct{} // the queue is full, or a reader waits
+	stop    context.CancelFunc
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	lastID  int64
+	queue   *batch
+	writing *batch // the last one that the writer took
+	quota   quota
+	failure error // of the last write
+}
+
+// A batch is the records of one transaction.
+type batch struct {
+	records []filter.Record
+	index   map[int64]int // by id
+	tallies store.Tallies
+	taken   chan struct{} // closed when there is a new queue, or no use in waiting for one
+	written chan struct{}
+}
+
+func newBatch(expected int) *batch {
+	return &batch{
+		records: make([]filter.Record, 0, expected),
+		index:   make(map[int64]int, expected),
+		tallies: store.Tallies{},
+		taken:   make(chan struct{}),
+		written: make(chan struct{}),
+	}
+}
+
+// Open completes the records that an earlier process left open, and starts
+// writing and expiring. End it with [List.Close].
+func Open(ctx context.Context, s *store.Store, options Options) (*List, error) {
+	options.Logger = cmp.Or(options.Logger, zap.NewNop())
+	l := &List{store: s, options: options, wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), queue: newBatch(0)}
+
+	err := s.CutOpenRecords(ctx, "Sandstile stopped before this request was over.")
+	if err != nil {
+		return nil, err
+	}
+	if l.lastID, err = s.LastRecordID(ctx); err != nil {
+		return nil, err
+	}
+	if l.quota, err = loadQuota(ctx, s, options.DailyRecords); err != nil {
+		return nil, err
+	}
+
+	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
+	l.workers.Go(func() { l.writeBatches(ctx) })
+	l.workers.Go(func() { l.expireRegularly(ctx) })
+	return l, nil
+}
+
+// Close writes what is queued and stops. It reports whether that was written.
+func (l *List) Close() error {
+	l.stop()
+	l.workers.Wait()
+	return l.Err()
+}
+
+// Err returns why records cannot be written now, or nil.
+func (l *List) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failure
+}
+
+// Record implements [filter.Recorder]. While the store fails, so does Record,
+// though it still queues what it has room for.
+func (l *List) Record(ctx context.Context, record *filter.Record) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+
+	// A later state of a record never waits, so that requests can always end.
+	// There is at most one of those in the queue for each open request.
+	if record.ID == 0 {
+		if err := l.waitForRoom(ctx); err != nil {
+			return err
+		}
+		at := store.SessionHour{Session: record.Session, Hour: store.HourOf(time.Now())}
+		if err := l.quota.take(at); err != nil {
+			return err
+		}
+		l.queue.tallies[at]++
+		l.lastID++
+		record.ID = l.lastID
+	}
+
+	if i, queued := l.queue.index[record.ID]; queued {
+		l.queue.records[i] = *record
+	} else {
+		l.queue.index[record.ID] = len(l.queue.records)
+		if l.queue.records = append(l.queue.records, *record); len(l.queue.records) == 1 {
+			signal(l.wake)
+		}
+	}
+	if l.failure != nil {
+		return errUnhealthy
+	}
+	return nil
+}
+
+// waitForRoom needs l.mu, and lets go of it while it waits.
+func (l *List) waitForRoom(ctx context.Context) error {
+	for len(l.queue.records) >= batchSize {
+		if l.failure != nil {
+			return errUnhealthy
+		}
+		if err := context.Cause(ctx); err != nil {
+			return err
+		}
+		signal(l.hurry)
+		taken := l.queue.taken
+		l.mu.Unlock()
+		select {
+		case <-taken:
+		case <-ctx.Done():
+		}
+		l.mu.Lock()
+	}
+	return nil
+}
+
+// Records returns a page of a Network list. Unless the store is failing, it has
+// all that was recorded before the call.
+func (l *List) Records(ctx context.Context, q store.RecordQuery) ([]filter.Record, error) {
+	l.flush(ctx)
+	return l.store.Records(ctx, q)
+}
+
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

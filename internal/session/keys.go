@@ -1,0 +1,96 @@
+package session
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+// giveKeys returns the keys for the named credentials, keeping the stand-ins of
+// those that the session has. With nil names it keeps all that it has, and adds
+// every credential with a profile.
+func (r *Registry) giveKeys(has []store.Key, names []string) ([]store.Key, error) {
+	keys := slices.Clone(has)
+	if names != nil {
+		keys = slices.DeleteFunc(keys, func(key store.Key) bool { return !slices.Contains(names, key.Credential) })
+	} else {
+		for _, credential := range r.options.Credentials {
+			if credential.Profile() != "" {
+				names = append(names, credential.Name())
+			}
+		}
+	}
+	for _, name := range names {
+		if r.credential(name) == nil {
+			return nil, errorf(ErrInvalid, "there is no credential %+.80q: %s", name, r.knownCredentials())
+		}
+		if !slices.ContainsFunc(keys, func(key store.Key) bool { return key.Credential == name }) {
+			keys = append(keys, store.Key{Credential: name, StandIn: inject.NewStandIn()})
+		}
+	}
+	return r.withCurrentTargets(keys), nil
+}
+
+// withCurrentTargets adds to each key the targets that its credential has now.
+func (r *Registry) withCurrentTargets(keys []store.Key) []store.Key {
+	keys = slices.Clone(keys)
+	for i := range keys {
+		key := &keys[i]
+		if credential := r.credential(key.Credential); credential != nil {
+			for _, target := range credential.Targets() {
+				if !slices.Contains(key.Targets, target.String()) {
+					key.Targets = append(slices.Clip(key.Targets), target.String())
+				}
+			}
+		}
+	}
+	return keys
+}
+
+// keyring pairs stored keys with the credentials. A target whose credential has
+// gone gets a missing one, so that it is never tunnelled instead.
+func (r *Registry) keyring(keys []store.Key) (inject.Keyring, error) {
+	var ring inject.Keyring
+	for _, key := range keys {
+		var served, orphaned []allowlist.Target
+		if credential := r.credential(key.Credential); credential != nil {
+			ring, served = append(ring, inject.Key{Credential: credential, StandIn: key.StandIn}), credential.Targets()
+		}
+		for _, text := range key.Targets {
+			target, err := allowlist.ParseTarget(text, 0)
+			if err != nil {
+				return nil, err
+			}
+			if !slices.Contains(served, target) {
+				orphaned = append(orphaned, target)
+			}
+		}
+		if len(orphaned) > 0 {
+			ring = append(ring, inject.Key{Credential: inject.Missing(key.Credential, orphaned), StandIn: key.StandIn})
+		}
+	}
+	return ring, nil
+}
+
+func (r *Registry) credential(name string) *inject.Credential {
+	for _, credential := range r.options.Credentials {
+		if credential.Name() == name {
+			return credential
+		}
+	}
+	return nil
+}
+
+func (r *Registry) knownCredentials() string {
+	var names []string
+	for _, credential := range r.options.Credentials {
+		names = append(names, credential.Name())
+	}
+	if len(names) == 0 {
+		return "serve was started with none"
+	}
+	return "serve has " + strings.Join(names, ", ")
+}

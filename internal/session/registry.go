@@ -1,0 +1,162 @@
+// Package session keeps the sessions and their rules. Every change goes to the
+// store first and to the allowlist second, and the data path reads only memory.
+//
+// Where a function takes a session as text, that is its id or its name.
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+// The kinds of error that are the caller's to mend. The text of an error of
+// these kinds is written for a person.
+var (
+	ErrInvalid  = errors.New("invalid")
+	ErrNotFound = errors.New("not found")
+	ErrConflict = errors.New("conflict")
+)
+
+type callerError struct {
+	kind error
+	text string
+}
+
+func (e callerError) Error() string { return e.text }
+func (e callerError) Unwrap() error { return e.kind }
+
+func errorf(kind error, format string, args ...any) error {
+	return callerError{kind, fmt.Sprintf(format, args...)}
+}
+
+// Options are what the configuration says about sessions and rules.
+type Options struct {
+	Credentials []*inject.Credential
+	Guard       allowlist.Guard
+	Allow, Deny []allowlist.Rule
+	Hold        time.Duration
+	MaxPending  int
+	// Default describes the session "default". Its Name is ignored.
+	Default Spec
+
+	// Proxy is the proxy's host:port for a sandbox on this machine.
+	Proxy string
+	Trust Trust
+
+	Observer Observer
+}
+
+// An Observer is told of each change. Its methods must not block or call the
+// registry.
+type Observer interface {
+	SessionChanged(Session)
+	RuleChanged(rule Rule, removed bool)
+	PendingChanged(Pending)
+}
+
+// A Registry is the [filter.Sessions] that a store is behind.
+type Registry struct {
+	store   *store.Store
+	options Options
+	list    allowlist.List
+
+	// changing is held through a whole change, disk write included.
+	changing sync.Mutex
+	rules    ruleBook
+
+	// mu is held only to look at or edit the maps, so no request waits for the disk.
+	mu         sync.RWMutex
+	open       map[string]*openSession // by id and by name, which cannot look like an id
+	byPassword map[[sha256.Size]byte]*openSession
+}
+
+// Restore returns a registry with the stored sessions and rules and the
+// configured ones. The session "default" is open in it.
+func Restore(ctx context.Context, s *store.Store, options Options) (*Registry, error) {
+	r := &Registry{
+		store:      s,
+		options:    options,
+		rules:      newRuleBook(),
+		open:       map[string]*openSession{},
+		byPassword: map[[sha256.Size]byte]*openSession{},
+	}
+	r.list.OnPending = func(p allowlist.Pending) { options.Observer.PendingChanged(r.describePending(p)) }
+	r.addConfigured("", allowlist.Allow, options.Allow)
+	r.addConfigured("", allowlist.Deny, options.Deny)
+
+	if err := r.restoreSessions(ctx); err != nil {
+		return nil, err
+	}
+	rules, err := s.RulesInForce(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, rule := range rules {
+		r.enforce(rule)
+	}
+	return r, nil
+}
+
+// Identify implements [filter.Sessions]. It looks up a hash, so that its time
+// tells nothing about any password.
+func (r *Registry) Identify(password string) (filter.Session, bool) {
+	hash := sha256.Sum256([]byte(password))
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	s, ok := r.byPassword[hash]
+	if !ok {
+		return filter.Session{}, false
+	}
+	return s.live, true
+}
+
+// lookUp returns an open session, or nil.
+func (r *Registry) lookUp(session string) *openSession {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return r.open[session]
+}
+
+// findOpen is lookUp with an error that tells an ended session from an unknown one.
+func (r *Registry) findOpen(ctx context.Context, session string) (*openSession, error) {
+	if s := r.lookUp(session); s != nil {
+		return s, nil
+	}
+	ended, err := r.Find(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+	return nil, errorf(ErrNotFound, "session %q has ended: open a new one with `sandstile session new %s`", session, ended.Name)
+}
+
+func (r *Registry) openSessions() []*openSession {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Collect(maps.Values(r.byPassword))
+}
+
+// nameOf returns the name of an open session.
+func (r *Registry) nameOf(id string) string {
+	if s := r.lookUp(id); s != nil {
+		return s.stored.Name
+	}
+	return ""
+}
+
+func newID(prefix string) string { return prefix + strings.ToLower(rand.Text()[:12]) }
+
+// now has the precision that the store keeps.
+func now() time.Time { return time.Now().Truncate(time.Microsecond) }

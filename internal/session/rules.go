@@ -1,0 +1,235 @@
+package session
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base32"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+// MaxRules is how many rules may be in force, over all scopes.
+const MaxRules = 200_000
+
+// A Scope says which sessions a rule is for.
+type Scope string
+
+// The scopes.
+const (
+	ForSession Scope = "session"
+	Always     Scope = "always"
+)
+
+// A Source says how a rule came to be.
+type Source string
+
+// The sources.
+const (
+	FromConfig   Source = "config"
+	FromAPI      Source = "api" // which the commands use too
+	FromDecision Source = "decision"
+)
+
+// A Decision is what to do about a pending entry.
+type Decision struct {
+	Action allowlist.Action `json:"action" enum:"allow,deny"`
+	Scope  Scope            `json:"scope" enum:"session,always"`
+}
+
+// A RuleSpec describes a rule to be made.
+type RuleSpec struct {
+	Rule string `json:"rule" example:"*.example.com"`
+	Decision
+	Session string `json:"session,omitempty" doc:"The session's id or name, with the scope session"`
+}
+
+// A Rule is one that is in force.
+type Rule struct {
+	ID   string `json:"id"`
+	Rule string `json:"rule" doc:"In canonical spelling"`
+	Decision
+	Session     string    `json:"session,omitempty" doc:"The session's id, with the scope session"`
+	SessionName string    `json:"session_name,omitempty"`
+	Source      Source    `json:"source" enum:"config,api,decision"`
+	Created     time.Time `json:"created"`
+}
+
+// A MadeRule is the answer to a wish for a rule.
+type MadeRule struct {
+	Rule
+	Existed bool   `json:"existed,omitempty" doc:"The rule was in force already, and nothing changed"`
+	Warning string `json:"warning,omitempty"`
+}
+
+// scope is the list for rules that apply always, or one of its sessions.
+type scope interface {
+	Add(allowlist.Action, allowlist.Rule)
+	Remove(allowlist.Action, allowlist.Rule)
+	Shadowing(allow allowlist.Rule) (deny allowlist.Rule, ok bool)
+}
+
+// scope returns the scope for the id of an open session, or for "".
+func (r *Registry) scope(session string) scope {
+	if session == "" {
+		return &r.list
+	}
+	return r.lookUp(session).live.Rules
+}
+
+// AddRule makes a rule, unless it is in force already.
+func (r *Registry) AddRule(ctx context.Context, spec RuleSpec) (MadeRule, error) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	return r.addRule(ctx, spec, FromAPI)
+}
+
+func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (MadeRule, error) {
+	var session string
+	switch {
+	case spec.Scope == ForSession && spec.Session != "":
+		s, err := r.findOpen(ctx, spec.Session)
+		if err != nil {
+			return MadeRule{}, err
+		}
+		session = s.stored.ID
+	case spec.Scope != Always || spec.Session != "":
+		return MadeRule{}, errorf(ErrInvalid, "name a session with the scope %q, and none with the scope %q", ForSession, Always)
+	}
+
+	rule, warning, err := r.checkRule(r.scope(session), spec.Action, spec.Rule)
+	if err != nil {
+		return MadeRule{}, err
+	}
+	stored := store.Rule{ID: newID("r_"), Session: session, Action: spec.Action, Rule: rule, Source: string(source), Created: now()}
+	if existing, ok := r.rules.equal(stored); ok {
+		return MadeRule{Rule: r.describeRule(existing), Existed: true, Warning: warning}, nil
+	}
+	if err := r.checkRoomFor(1); err != nil {
+		return MadeRule{}, err
+	}
+	if err := r.store.AddRule(ctx, stored); err != nil {
+		return MadeRule{}, err
+	}
+	r.options.Observer.RuleChanged(r.describeRule(stored), false)
+	r.enforce(stored)
+	return MadeRule{Rule: r.describeRule(stored), Warning: warning}, nil
+}
+
+// firstRules returns the allow rules that a new session asks for.
+func (r *Registry) firstRules(session string, texts []string) (rules []store.Rule, warnings []string, err error) {
+	seen := map[allowlist.Rule]bool{}
+	for _, text := range texts {
+		rule, warning, err := r.checkRule(&r.list, allowlist.Allow, text)
+		if err != nil {
+			return nil, nil, err
+		}
+		if seen[rule] {
+			continue
+		}
+		seen[rule] = true
+		rules = append(rules, store.Rule{
+			ID: newID("r_"), Session: session, Action: allowlist.Allow, Rule: rule, Source: string(FromAPI), Created: now(),
+		})
+		if warning != "" {
+			warnings = append(warnings, warning)
+		}
+	}
+	return rules, warnings, r.checkRoomFor(len(rules))
+}
+
+func (r *Registry) checkRule(in scope, action allowlist.Action, text string) (rule allowlist.Rule, warning string, err error) {
+	if rule, err = allowlist.ParseRule(text); err == nil {
+		warning, err = r.options.Guard.CheckRule(action, rule)
+	}
+	if err != nil {
+		return rule, "", errorf(ErrInvalid, "%v", err)
+	}
+	if deny, shadowed := in.Shadowing(rule); shadowed && action == allowlist.Allow {
+		return rule, "", errorf(ErrConflict,
+			"allowing %s would change nothing, because the deny rule %s covers it: remove that first (`sandstile rules` shows its id)", rule, deny)
+	}
+	return rule, warning, nil
+}
+
+func (r *Registry) checkRoomFor(more int) error {
+	if more > 0 && r.rules.len()+more > MaxRules {
+		return errorf(ErrConflict, "the limit of %d rules is reached: remove some, or end sessions", MaxRules)
+	}
+	return nil
+}
+
+// addConfigured enforces rules that live in the configuration and not in the
+// store. Their ids come from their content, and so stay the same from run to run.
+func (r *Registry) addConfigured(session string, action allowlist.Action, rules []allowlist.Rule) {
+	created := now()
+	for _, rule := range rules {
+		hash := sha256.Sum256([]byte(session + " " + string(action) + " " + rule.String()))
+		id := "r_" + strings.ToLower(base32.StdEncoding.EncodeToString(hash[:10])[:12])
+		if _, repeated := r.rules.get(id); !repeated {
+			r.enforce(store.Rule{ID: id, Session: session, Action: action, Rule: rule, Source: string(FromConfig), Created: created})
+		}
+	}
+}
+
+func (r *Registry) enforce(rule store.Rule) {
+	r.rules.add(rule)
+	r.scope(rule.Session).Add(rule.Action, rule.Rule)
+}
+
+// RemoveRule removes a rule, and closes the connections that only it allowed.
+func (r *Registry) RemoveRule(ctx context.Context, id string) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	rule, ok := r.rules.get(id)
+	switch {
+	case !ok:
+		return errorf(ErrNotFound, "there is no rule with the id %+.80q: `sandstile rules` shows the ids", id)
+	case Source(rule.Source) == FromConfig:
+		return errorf(ErrConflict, "the rule %s comes from the configuration: remove it there and restart serve", rule.Rule)
+	}
+	if err := r.store.DeleteRule(ctx, id); err != nil {
+		return err
+	}
+	r.rules.forget(rule)
+	r.scope(rule.Session).Remove(rule.Action, rule.Rule)
+	r.options.Observer.RuleChanged(r.describeRule(rule), true)
+	return nil
+}
+
+// Rules returns the rules in force: the configured ones, then the others from
+// oldest to newest. With a session, it leaves out those of other sessions.
+func (r *Registry) Rules(ctx context.Context, session string) ([]Rule, error) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	stored := r.rules.all()
+	if session != "" {
+		s, err := r.Find(ctx, session)
+		if err != nil {
+			return nil, err
+		}
+		stored = slices.DeleteFunc(stored, func(rule store.Rule) bool { return rule.Session != "" && rule.Session != s.ID })
+	}
+	rules := make([]Rule, len(stored))
+	for i, rule := range stored {
+		rules[i] = r.describeRule(rule)
+	}
+	return rules, nil
+}
+
+func (r *Registry) describeRule(stored store.Rule) Rule {
+	rule := Rule{
+		ID:       stored.ID,
+		Rule:     stored.Rule.String(),
+		Decision: Decision{Action: stored.Action, Scope: Always},
+		Source:   Source(stored.Source),
+		Created:  stored.Created.UTC(),
+	}
+	if stored.Session != "" {
+		rule.Scope, rule.Session, rule.SessionName = ForSession, stored.Session, r.nameOf(stored.Session)
+	}
+	return rule
+}

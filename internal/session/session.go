@@ -1,0 +1,196 @@
+package session
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
+
+// A Kind says what ends a session.
+type Kind string
+
+// Proxy is the kind of session that lasts until someone ends it.
+const Proxy Kind = "proxy"
+
+// A State says whether a session still carries traffic.
+type State string
+
+// The states of a session.
+const (
+	Open  State = "open"
+	Ended State = "ended"
+)
+
+// A Spec describes a session to be opened.
+type Spec struct {
+	Name        string             `json:"name" doc:"Lower-case letters, digits and hyphens; unique among open sessions"`
+	Allow       []string           `json:"allow,omitempty" doc:"Rules for this session alone"`
+	Hold        *duration.Duration `json:"hold,omitempty" doc:"How long a request waits for a decision; default: the configuration's" example:"30s"`
+	Credentials []string           `json:"credentials,omitzero" doc:"Names of credentials; default: all that have a profile"`
+}
+
+// A Session is what anyone with admin access may see of one: never its password
+// or stand-ins.
+type Session struct {
+	ID          string            `json:"id"`
+	Name        string            `json:"name"`
+	Kind        Kind              `json:"kind" enum:"proxy"`
+	State       State             `json:"state" enum:"open,ended"`
+	Hold        duration.Duration `json:"hold"`
+	Credentials []string          `json:"credentials" nullable:"false"`
+	Created     time.Time         `json:"created"`
+	Ended       *time.Time        `json:"ended,omitempty"`
+}
+
+// An openSession does not change while it is in the registry.
+type openSession struct {
+	stored store.Session
+	live   filter.Session
+}
+
+// Open opens a new session. It also returns warnings about its rules.
+func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []string, err error) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+
+	if !validName.MatchString(spec.Name) {
+		return Session{}, nil, errorf(ErrInvalid,
+			"%+.80q cannot name a session: use 1 to 63 lower-case letters, digits and hyphens, and start with no hyphen", spec.Name)
+	}
+	if r.lookUp(spec.Name) != nil {
+		return Session{}, nil, errorf(ErrConflict, "a session named %q is open already: choose another name, or end it first", spec.Name)
+	}
+	stored := newStored(spec.Name)
+	stored.Hold = (*time.Duration)(spec.Hold)
+	if stored.Keys, err = r.giveKeys(nil, spec.Credentials); err != nil {
+		return Session{}, nil, err
+	}
+	rules, warnings, err := r.firstRules(stored.ID, spec.Allow)
+	if err != nil {
+		return Session{}, nil, err
+	}
+	if err := r.store.PutSession(ctx, stored, rules...); err != nil {
+		return Session{}, nil, err
+	}
+
+	if err := r.activate(stored); err != nil {
+		return Session{}, nil, err
+	}
+	r.options.Observer.SessionChanged(r.describe(stored))
+	for _, rule := range rules {
+		r.enforce(rule)
+		r.options.Observer.RuleChanged(r.describeRule(rule), false)
+	}
+	return r.describe(stored), warnings, nil
+}
+
+func newStored(name string) store.Session {
+	return store.Session{ID: newID("s_"), Name: name, Kind: string(Proxy), Password: strings.ToLower(rand.Text()), Created: now()}
+}
+
+// activate lets a stored session carry traffic.
+func (r *Registry) activate(stored store.Session) error {
+	keys, err := r.keyring(stored.Keys)
+	if err != nil {
+		return err
+	}
+	rules := r.list.Open(allowlist.SessionOptions{ID: stored.ID, Hold: r.hold(stored), MaxPending: r.options.MaxPending})
+	s := &openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys}}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open[stored.ID], r.open[stored.Name] = s, s
+	r.byPassword[sha256.Sum256([]byte(stored.Password))] = s
+	return nil
+}
+
+// End ends an open session and closes its connections. Its Network list stays.
+func (r *Registry) End(ctx context.Context, session string) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	s, err := r.findOpen(ctx, session)
+	if err != nil {
+		return err
+	}
+
+	stored := s.stored
+	stored.Ended, stored.Password, stored.Keys = now(), "", slices.Clone(stored.Keys)
+	for i := range stored.Keys {
+		stored.Keys[i].StandIn = ""
+	}
+	if err := r.store.PutSession(ctx, stored); err != nil {
+		return err
+	}
+
+	s.live.Rules.End()
+	r.rules.forgetSession(stored.ID)
+	r.mu.Lock()
+	delete(r.open, stored.ID)
+	delete(r.open, stored.Name)
+	delete(r.byPassword, sha256.Sum256([]byte(s.stored.Password)))
+	r.mu.Unlock()
+	r.options.Observer.SessionChanged(r.describe(stored))
+	return nil
+}
+
+// Find returns the session with that id, or the newest with that name.
+func (r *Registry) Find(ctx context.Context, session string) (Session, error) {
+	if s := r.lookUp(session); s != nil {
+		return r.describe(s.stored), nil
+	}
+	stored, found, err := r.store.FindSession(ctx, session)
+	if err != nil {
+		return Session{}, err
+	}
+	if !found {
+		return Session{}, errorf(ErrNotFound, "there is no session %+.80q: `sandstile session list` shows them", session)
+	}
+	return r.describe(stored), nil
+}
+
+// Sessions returns all sessions, open or ended, oldest first.
+func (r *Registry) Sessions(ctx context.Context) ([]Session, error) {
+	stored, err := r.store.Sessions(ctx)
+	sessions := make([]Session, len(stored))
+	for i, s := range stored {
+		sessions[i] = r.describe(s)
+	}
+	return sessions, err
+}
+
+func (r *Registry) describe(stored store.Session) Session {
+	s := Session{
+		ID:          stored.ID,
+		Name:        stored.Name,
+		Kind:        Kind(stored.Kind),
+		State:       Open,
+		Hold:        duration.Duration(r.hold(stored)),
+		Credentials: make([]string, len(stored.Keys)),
+		Created:     stored.Created.UTC(),
+	}
+	for i, key := range stored.Keys {
+		s.Credentials[i] = key.Credential
+	}
+	if !stored.Ended.IsZero() {
+		s.State, s.Ended = Ended, new(stored.Ended.UTC())
+	}
+	return s
+}
+
+func (r *Registry) hold(stored store.Session) time.Duration {
+	if stored.Hold != nil {
+		return *stored.Hold
+	}
+	return r.options.Hold
+}

@@ -1,0 +1,58 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// expireChunk is how many records one transaction deletes. New records are
+// written between two of them.
+const expireChunk = 2000
+
+// Expire deletes the complete records that began before cutoff, the sessions
+// that ended before it and have no records left, and the tallies before
+// firstTally. It gives the space back to the file system.
+func (s *Store) Expire(ctx context.Context, cutoff time.Time, firstTally Hour) error {
+	for more := true; more; {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if err := s.write(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
+			more, err = expireRecords(ctx, tx, cutoff)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	if err := s.exec(ctx, `
+		DELETE FROM sessions WHERE ended < ? AND NOT EXISTS (SELECT 1 FROM records WHERE session = sessions.id)`,
+		cutoff.UnixMicro()); err != nil {
+		return err
+	}
+	return s.exec(ctx, "DELETE FROM tallies WHERE hour < ?", firstTally)
+}
+
+// expireRecords looks only at the lowest ids. They rise with time, which spares
+// every request an index on it.
+func expireRecords(ctx context.Context, tx *sql.Tx, cutoff time.Time) (more bool, err error) {
+	result, err := tx.ExecContext(ctx, `
+		DELETE FROM records WHERE time < ? AND id IN (SELECT id FROM records WHERE NOT open ORDER BY id LIMIT ?)`,
+		cutoff.UnixMicro(), expireChunk)
+	if err != nil {
+		return false, err
+	}
+	deleted, err := result.RowsAffected()
+	if err != nil || deleted == 0 {
+		return false, err
+	}
+	// The pragma frees one page for each row that is read from it.
+	pages, err := tx.QueryContext(ctx, "PRAGMA incremental_vacuum")
+	if err != nil {
+		return false, err
+	}
+	defer pages.Close()
+	for pages.Next() {
+	}
+	return true, pages.Err()
+}

@@ -1,0 +1,63 @@
+-- Times are Unix microseconds, durations are microseconds.
+
+CREATE TABLE sessions (
+    id         TEXT PRIMARY KEY,
+    name       TEXT NOT NULL,
+    kind       TEXT NOT NULL,
+    configured INTEGER NOT NULL, -- it follows default_session in the configuration
+    hold       INTEGER,          -- NULL: the configuration's
+    password   TEXT NOT NULL,    -- empty once it has ended
+    keys       TEXT NOT NULL,    -- JSON: each credential's name, hosts and stand-in
+    created    INTEGER NOT NULL,
+    ended      INTEGER
+) STRICT;
+CREATE INDEX sessions_by_name ON sessions (name);
+CREATE UNIQUE INDEX open_sessions_by_name ON sessions (name) WHERE ended IS NULL;
+
+-- Rules from the configuration are not stored.
+CREATE TABLE rules (
+    id      TEXT PRIMARY KEY,
+    session TEXT REFERENCES sessions ON DELETE CASCADE, -- NULL: always
+    action  TEXT NOT NULL,
+    rule    TEXT NOT NULL,
+    source  TEXT NOT NULL,
+    created INTEGER NOT NULL
+) STRICT;
+CREATE INDEX rules_by_session ON rules (session);
+
+-- Every request pays for each index here, so two of them leave out the usual
+-- record, which is allowed and complete. An index ends in the id by itself.
+CREATE TABLE records (
+    id             INTEGER PRIMARY KEY AUTOINCREMENT,
+    session        TEXT NOT NULL,
+    time           INTEGER NOT NULL,
+    kind           TEXT NOT NULL,
+    method         TEXT NOT NULL,
+    host           TEXT NOT NULL,
+    port           INTEGER NOT NULL,
+    path           TEXT NOT NULL,
+    address        TEXT NOT NULL,
+    outcome        TEXT NOT NULL,
+    reason         TEXT NOT NULL,
+    detail         TEXT NOT NULL,
+    rule           TEXT NOT NULL,
+    credential     TEXT NOT NULL,
+    status         INTEGER NOT NULL,
+    open           INTEGER NOT NULL,
+    bytes_sent     INTEGER NOT NULL,
+    bytes_received INTEGER NOT NULL,
+    duration       INTEGER NOT NULL
+) STRICT;
+CREATE INDEX records_by_session ON records (session);
+CREATE INDEX records_by_host ON records (session, host);
+CREATE INDEX records_by_outcome ON records (session, outcome) WHERE outcome <> 'allowed';
+CREATE INDEX open_records ON records (open) WHERE open;
+
+-- How many records a session made in each hour, so that its daily limit
+-- survives a restart without a count over the records.
+CREATE TABLE tallies (
+    session TEXT NOT NULL,
+    hour    INTEGER NOT NULL, -- since the Unix epoch
+    records INTEGER NOT NULL,
+    PRIMARY KEY (session, hour)
+) STRICT, WITHOUT ROWID;

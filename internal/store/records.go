@@ -1,0 +1,142 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"net/netip"
+	"time"
+
+	"github.com/sandstile/sandstile/filter"
+)
+
+const recordColumns = `id, session, time, kind, method, host, port, path, address, outcome, reason, detail,
+	rule, credential, status, open, bytes_sent, bytes_received, duration`
+
+// An Hour counts hours since the Unix epoch.
+type Hour int64
+
+// HourOf returns the hour that t is in.
+func HourOf(t time.Time) Hour { return Hour(t.Unix() / 3600) }
+
+// A SessionHour is one hour of one session.
+type SessionHour struct {
+	Session string
+	Hour    Hour
+}
+
+// Tallies count new records.
+type Tallies map[SessionHour]int
+
+// PutRecords stores records, replacing earlier states of them, and adds to the
+// tallies, all in one transaction.
+func (s *Store) PutRecords(ctx context.Context, records []filter.Record, tallies Tallies) error {
+	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		put, err := tx.PrepareContext(ctx, "INSERT OR REPLACE INTO records ("+recordColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")
+		if err != nil {
+			return err
+		}
+		defer put.Close()
+		for i := range records {
+			if _, err := put.ExecContext(ctx, recordValues(&records[i])...); err != nil {
+				return err
+			}
+		}
+		for at, count := range tallies {
+			if _, err := tx.ExecContext(ctx, `
+				INSERT INTO tallies (session, hour, records) VALUES (?, ?, ?)
+				ON CONFLICT DO UPDATE SET records = records + excluded.records`, at.Session, at.Hour, count); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// recordValues gives the driver's own types, which spares it reflection.
+func recordValues(r *filter.Record) []any {
+	address := ""
+	if r.Address.IsValid() {
+		address = r.Address.String()
+	}
+	return []any{
+		r.ID, r.Session, r.Time.UnixMicro(), string(r.Kind), r.Method, r.Host, int64(r.Port), r.Path, address,
+		string(r.Outcome), string(r.Reason), r.Detail, r.Rule, r.Credential, int64(r.Status), r.Open,
+		r.BytesSent, r.BytesReceived, r.Duration.Microseconds(),
+	}
+}
+
+func scanRecord(rows *sql.Rows) (filter.Record, error) {
+	var (
+		r            filter.Record
+		at, duration int64
+		address      string
+	)
+	err := rows.Scan(&r.ID, &r.Session, &at, &r.Kind, &r.Method, &r.Host, &r.Port, &r.Path, &address,
+		&r.Outcome, &r.Reason, &r.Detail, &r.Rule, &r.Credential, &r.Status, &r.Open,
+		&r.BytesSent, &r.BytesReceived, &duration)
+	if err == nil && address != "" {
+		r.Address, err = netip.ParseAddrPort(address)
+	}
+	r.Time, r.Duration = time.UnixMicro(at), time.Duration(duration)*time.Microsecond
+	return r, err
+}
+
+// A RecordQuery selects a page of one session's records.
+type RecordQuery struct {
+	Session     string
+	Host        string         // optional
+	Outcome     filter.Outcome // optional
+	OldestFirst bool
+	Past        int64 // optional: the id of the previous page's last record
+	Limit       int
+}
+
+// Records returns the page that q selects.
+func (s *Store) Records(ctx context.Context, q RecordQuery) ([]filter.Record, error) {
+	statement, args := q.statement()
+	return query(ctx, s, scanRecord, statement, args...)
+}
+
+func (q RecordQuery) statement() (string, []any) {
+	statement, args := "SELECT "+recordColumns+" FROM records WHERE session = ?", []any{q.Session}
+	if q.Host != "" {
+		statement, args = statement+" AND host = ?", append(args, q.Host)
+	}
+	if q.Outcome != "" {
+		statement, args = statement+" AND outcome = ?", append(args, string(q.Outcome))
+		if q.Outcome != filter.Allowed {
+			statement += " AND outcome <> 'allowed'" // shows SQLite that the partial index serves
+		}
+	}
+	past, order := " AND id < ?", " ORDER BY id DESC"
+	if q.OldestFirst {
+		past, order = " AND id > ?", " ORDER BY id"
+	}
+	if q.Past != 0 {
+		statement, args = statement+past, append(args, q.Past)
+	}
+	return statement + order + " LIMIT ?", append(args, q.Limit)
+}
+
+// LastRecordID returns the highest id that a record has ever had.
+func (s *Store) LastRecordID(ctx context.Context) (id int64, err error) {
+	err = s.readers.QueryRowContext(ctx, "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'records'").Scan(&id)
+	return id, err
+}
+
+// CutOpenRecords completes the records that an earlier process left open.
+func (s *Store) CutOpenRecords(ctx context.Context, detail string) error {
+	return s.exec(ctx, "UPDATE records SET open = 0, outcome = ?, reason = ?, detail = ? WHERE open", filter.Failed, filter.Cut, detail)
+}
+
+// Tallies returns the tallies from first on.
+func (s *Store) Tallies(ctx context.Context, first Hour) (Tallies, error) {
+	tallies := Tallies{}
+	_, err := query(ctx, s, func(rows *sql.Rows) (at SessionHour, err error) {
+		var count int
+		err = rows.Scan(&at.Session, &at.Hour, &count)
+		tallies[at] = count
+		return at, err
+	}, "SELECT session, hour, records FROM tallies WHERE hour >= ?", first)
+	return tallies, err
+}

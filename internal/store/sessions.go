@@ -1,0 +1,103 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"time"
+
+	"github.com/sandstile/sandstile/inject"
+)
+
+// A Session is a stored session.
+type Session struct {
+	ID         string
+	Name       string
+	Kind       string
+	Configured bool           // it follows the configuration's default session
+	Hold       *time.Duration // nil: the configuration's
+	Password   string         // empty once it has ended
+	Keys       []Key
+	Created    time.Time
+	Ended      time.Time // zero while it is open
+}
+
+// A Key is a credential that a session was given. The real value is never stored.
+type Key struct {
+	Credential string         `json:"credential"`
+	Targets    []string       `json:"targets"` // every host:port that it has been for
+	StandIn    inject.StandIn `json:"stand_in"`
+}
+
+const selectSessions = "SELECT id, name, kind, configured, hold, password, keys, created, ended FROM sessions "
+
+// PutSession stores a new session together with its first rules, or the changes
+// to an existing one.
+func (s *Store) PutSession(ctx context.Context, session Session, rules ...Rule) error {
+	keys, err := json.Marshal(session.Keys)
+	if err != nil {
+		return err
+	}
+	var hold, ended sql.Null[int64]
+	if session.Hold != nil {
+		hold = sql.Null[int64]{V: session.Hold.Microseconds(), Valid: true}
+	}
+	if !session.Ended.IsZero() {
+		ended = sql.Null[int64]{V: session.Ended.UnixMicro(), Valid: true}
+	}
+	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if _, err := tx.ExecContext(ctx, `
+			INSERT INTO sessions (id, name, kind, configured, hold, password, keys, created, ended)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+			ON CONFLICT (id) DO UPDATE SET hold = excluded.hold, password = excluded.password, keys = excluded.keys, ended = excluded.ended`,
+			session.ID, session.Name, session.Kind, session.Configured, hold, session.Password, string(keys), session.Created.UnixMicro(), ended,
+		); err != nil {
+			return err
+		}
+		for _, rule := range rules {
+			if _, err := tx.ExecContext(ctx, insertRule, rule.values()...); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Sessions returns every session, oldest first.
+func (s *Store) Sessions(ctx context.Context) ([]Session, error) {
+	return query(ctx, s, scanSession, selectSessions+"ORDER BY rowid")
+}
+
+// OpenSessions returns the sessions that have not ended, oldest first.
+func (s *Store) OpenSessions(ctx context.Context) ([]Session, error) {
+	return query(ctx, s, scanSession, selectSessions+"WHERE ended IS NULL ORDER BY rowid")
+}
+
+// FindSession returns the session with that id, or the newest with that name.
+func (s *Store) FindSession(ctx context.Context, idOrName string) (session Session, found bool, err error) {
+	sessions, err := query(ctx, s, scanSession, selectSessions+"WHERE id = ?1 OR name = ?1 ORDER BY rowid DESC LIMIT 1", idOrName)
+	if len(sessions) == 0 {
+		return Session{}, false, err
+	}
+	return sessions[0], true, err
+}
+
+func scanSession(rows *sql.Rows) (Session, error) {
+	var (
+		s           Session
+		hold, ended sql.Null[int64]
+		keys        []byte
+		created     int64
+	)
+	if err := rows.Scan(&s.ID, &s.Name, &s.Kind, &s.Configured, &hold, &s.Password, &keys, &created, &ended); err != nil {
+		return Session{}, err
+	}
+	s.Created = time.UnixMicro(created)
+	if hold.Valid {
+		s.Hold = new(time.Duration(hold.V) * time.Microsecond)
+	}
+	if ended.Valid {
+		s.Ended = time.UnixMicro(ended.V)
+	}
+	return s, json.Unmarshal(keys, &s.Keys)
+}
