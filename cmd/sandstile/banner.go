@@ -1,0 +1,66 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"text/tabwriter"
+
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/internal/config"
+	"github.com/sandstile/sandstile/internal/daemon"
+	"github.com/sandstile/sandstile/internal/state"
+)
+
+// greet says where serve listens, which credentials it found and what to type
+// next. A JSON log gets the facts as a line of its own.
+func greet(d *daemon.Daemon, options daemon.Options) {
+	c := options.Config
+	var credentials []string
+	for _, definition := range c.Credentials {
+		credentials = append(credentials, fmt.Sprintf("%s (%s)", definition.Name, definition.Source))
+	}
+	if !stderrIsTerminal() {
+		options.Logger.Info("serving", zap.String("version", options.Version), zap.String("proxy", d.Proxy), zap.String("admin", d.Admin),
+			zap.String("metrics", d.Metrics), zap.String("state", string(options.State)), zap.Strings("credentials", credentials))
+	}
+
+	banner := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
+	line := func(left, right string) {
+		if right != "" {
+			fmt.Fprintf(banner, "  %s\t%s\n", printable(left), printable(right))
+		}
+	}
+	fmt.Fprintf(banner, "Sandstile %s is serving.\n\n", options.Version)
+	line("proxy", d.Proxy)
+	line("admin API", d.Admin)
+	line("metrics", d.Metrics)
+	line("credentials", cmp.Or(strings.Join(credentials, ", "), noCredentials()))
+	line("configuration", c.File)
+	line("state", string(options.State))
+
+	fmt.Fprint(banner, "\nIn another terminal:\n\n")
+	if _, err := exec.LookPath("sandstile"); err != nil {
+		line("go install ./cmd/sandstile", "# from the clone; sandstile is not on this PATH")
+	}
+	if usual, _ := state.Locate(""); options.State != usual {
+		line("export "+stateVariable+"="+shellWord(string(options.State)), "# lets the commands find this serve")
+	}
+	line(`eval "$(sandstile env)"`, "# send that shell's traffic through the proxy")
+	line("sandstile pending", "# see which hosts wait for you")
+	line("sandstile allow HOST --session default", "# let one through")
+	line("sandstile log --follow", "# watch the Network list")
+	fmt.Fprintln(banner)
+	_ = banner.Flush()
+}
+
+func noCredentials() string {
+	var variables []string
+	for _, definition := range config.Detectable() {
+		variables = append(variables, definition.Source.Env)
+	}
+	return "none: set " + strings.Join(variables, " or ") + ", or list some in the configuration"
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/state"
+)
+
+const (
+	stateFlag     = "state"
+	stateVariable = "SANDSTILE_STATE"
+)
+
+func stateFolder(cmd *cobra.Command) (state.Folder, error) {
+	return state.Locate(cmp.Or(cmd.Flag(stateFlag).Value.String(), os.Getenv(stateVariable)))
+}
+
+// withServe is action for a command that talks to a running serve.
+func withServe(work func(ctx context.Context, serve *admin.Client, args []string) error) func(*cobra.Command, []string) error {
+	return action(func(cmd *cobra.Command, args []string) error {
+		serve, err := findServe(cmd)
+		if err != nil {
+			return err
+		}
+		defer serve.Close()
+		return work(cmd.Context(), serve, args)
+	})
+}
+
+// findServe goes by --state, then by the admin variables, then by the state
+// folder that is in effect.
+func findServe(cmd *cobra.Command) (*admin.Client, error) {
+	url, token := os.Getenv(session.AdminURLVariable), os.Getenv(session.AdminTokenVariable)
+	if url != "" && !cmd.Flag(stateFlag).Changed {
+		if token == "" { // the folder's token is not for another server
+			return nil, fmt.Errorf("%s is set, so set %s too", session.AdminURLVariable, session.AdminTokenVariable)
+		}
+		return admin.NewClient(url, token)
+	}
+
+	folder, err := stateFolder(cmd)
+	if err != nil {
+		return nil, err
+	}
+	serving, err := folder.Serving()
+	if errors.Is(err, state.ErrNotServing) {
+		return nil, fmt.Errorf("%w: start `sandstile serve`, or name its folder with --state", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if token, err = state.ReadToken(serving.TokenFile); err != nil {
+		return nil, err
+	}
+	return admin.NewClient(serving.AdminURL, token)
+}

@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+func newLogCommand() *cobra.Command {
+	var following, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "log [SESSION]",
+		Short: "Print a session's Network list",
+		Long: `Print the Network list of a session ("default" unless named), oldest first.
+
+With --follow, a request that takes a while is printed again as it moves from
+pending to open to over.`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: completeArgument(sessionsIn(session.Open, session.Ended)),
+		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+			s, err := serve.Session(ctx, sessionArgument(args))
+			if err != nil {
+				return err
+			}
+			printer := &logPrinter{asJSON: asJSON, unfinished: map[int64]stage{}}
+			catchUp := func() error { return printer.printAll(ctx, serve, s) }
+			if following {
+				return follow(ctx, serve, s.ID, admin.RequestEvent, catchUp, printer.print)
+			}
+			return catchUp()
+		}),
+	}
+	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep running, and print requests as they happen")
+	addJSONFlag(cmd, &asJSON)
+	return cmd
+}
+
+// A stage is how far a request has come.
+type stage int
+
+const (
+	held stage = iota
+	open
+	over
+)
+
+func stageOf(r admin.Record) stage {
+	switch {
+	case !r.Open:
+		return over
+	case r.Outcome == filter.Pending:
+		return held
+	}
+	return open
+}
+
+// A logPrinter prints each stage of each record once, though it may be given one
+// twice or late. It relies on records first appearing in the order of their ids.
+type logPrinter struct {
+	asJSON     bool
+	newest     int64
+	unfinished map[int64]stage
+}
+
+func (p *logPrinter) printAll(ctx context.Context, serve *admin.Client, s session.Session) error {
+	for record, err := range serve.Records(ctx, s.ID) {
+		if err == nil {
+			err = p.print(record)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if p.newest == 0 && !p.asJSON {
+		say("The Network list of session %s is empty.", s.Name)
+	}
+	return nil
+}
+
+// logRow has fixed widths, since the list is printed as it arrives.
+const logRow = "%-19s  %-7s  %-18s  %6s  %7s  %8s  %8s  %s\n"
+
+func (p *logPrinter) print(r admin.Record) error {
+	if shown, ok := p.unfinished[r.ID]; r.ID <= p.newest && (!ok || stageOf(r) <= shown) {
+		return nil
+	}
+	if p.newest == 0 && !p.asJSON {
+		fmt.Printf(logRow, "TIME", "OUTCOME", "REASON", "STATUS", "SENT", "RECEIVED", "TOOK", "REQUEST")
+	}
+	p.newest = max(p.newest, r.ID)
+	if p.unfinished[r.ID] = stageOf(r); !r.Open {
+		delete(p.unfinished, r.ID)
+	}
+	if p.asJSON {
+		return printJSON(r)
+	}
+
+	status, sent, received, took := "-", "-", "-", "open"
+	if r.Status != 0 {
+		status = strconv.Itoa(r.Status)
+	}
+	if !r.Open {
+		sent, received, took = size(r.BytesSent), size(r.BytesReceived), elapsed(r.DurationMS)
+	}
+	_, err := fmt.Printf(logRow, localTime(r.Time), cell(string(r.Outcome)), cell(string(r.Reason)), status, sent, received, took, describeRequest(r))
+	return err
+}
+
+func describeRequest(r admin.Record) string {
+	target := r.Host
+	if usual := r.Kind == filter.KindHTTP && r.Port == 80 || r.Kind == filter.KindIntercepted && r.Port == 443; !usual && r.Port != 0 {
+		target = net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port)))
+	}
+	text := r.Method + " " + target + r.Path
+	if r.Credential != "" {
+		text += "  [credential " + r.Credential + "]"
+	}
+	return printable(text)
+}
+
+func size(bytes int64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
+
+func elapsed(milliseconds int64) string {
+	d := time.Duration(milliseconds) * time.Millisecond
+	switch {
+	case d < time.Second:
+		return fmt.Sprintf("%dms", milliseconds)
+	case d < time.Minute:
+		return fmt.Sprintf("%.1fs", d.Seconds())
+	}
+	return d.Round(time.Second).String()
+}

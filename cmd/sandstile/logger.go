@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bytes"
+	"io"
+	"log"
+	"os"
+	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"golang.org/x/term"
+)
+
+// Each second, a message is logged this many times, and then once in so many.
+// A sandbox can cause any number; the Network list has them all.
+const (
+	logBurst = 20
+	logOneIn = 1000
+)
+
+// logBacklog is how many lines may wait for stderr.
+const logBacklog = 1024
+
+func stderrIsTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
+
+// newLogger logs to stderr: readably on a terminal, and as JSON otherwise.
+func newLogger() (logger *zap.Logger, flush func()) {
+	// net/http quotes an origin's stray bytes to the standard logger, and those
+	// could echo a credential.
+	log.SetOutput(io.Discard)
+
+	format := zap.NewProductionEncoderConfig()
+	format.TimeKey, format.EncodeTime, format.EncodeDuration = "time", zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
+	encoder := zapcore.NewJSONEncoder(format)
+	if stderrIsTerminal() {
+		format.EncodeTime, format.EncodeLevel = zapcore.TimeEncoderOfLayout(time.TimeOnly), zapcore.CapitalColorLevelEncoder
+		if os.Getenv("NO_COLOR") != "" {
+			format.EncodeLevel = zapcore.CapitalLevelEncoder
+		}
+		format.ConsoleSeparator = "  "
+		encoder = zapcore.NewConsoleEncoder(format)
+	}
+
+	out := newLogWriter(os.Stderr)
+	core := zapcore.NewCore(encoder, zapcore.AddSync(out), zap.InfoLevel)
+	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, logBurst, logOneIn)), out.close
+}
+
+// A logWriter drops lines rather than wait. A terminal that is paused, or a pipe
+// that nobody reads, must not stop traffic or decisions.
+type logWriter struct {
+	lines   chan []byte
+	stop    chan struct{}
+	stopped chan struct{}
+}
+
+func newLogWriter(out io.Writer) *logWriter {
+	w := &logWriter{lines: make(chan []byte, logBacklog), stop: make(chan struct{}), stopped: make(chan struct{})}
+	go func() {
+		defer close(w.stopped)
+		for stopping := false; !stopping || len(w.lines) > 0; {
+			select {
+			case line := <-w.lines:
+				_, _ = out.Write(line)
+			case <-w.stop:
+				stopping = true
+			}
+		}
+	}()
+	return w
+}
+
+func (w *logWriter) Write(line []byte) (int, error) {
+	select {
+	case w.lines <- bytes.Clone(line):
+	default:
+	}
+	return len(line), nil
+}
+
+// close writes the backlog, if that takes no more than a second.
+func (w *logWriter) close() {
+	close(w.stop)
+	select {
+	case <-w.stopped:
+	case <-time.After(time.Second):
+	}
+}

@@ -1,0 +1,129 @@
+// Sandstile is the only way out of an AI agent's sandbox.
+//
+// Run "sandstile help" for its commands.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// version is set by the linker for a release.
+var version string
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+
+	cmd, err := newRootCommand().ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "sandstile:", printable(err.Error()))
+	if _, ran := errors.AsType[failure](err); ran {
+		return exitFailure
+	}
+	fmt.Fprintf(os.Stderr, "Run `%s --help` for its usage.\n", cmd.CommandPath())
+	return exitUsage
+}
+
+func newRootCommand() *cobra.Command {
+	root := group("sandstile", "The only way out of an AI agent's sandbox")
+	root.Long = `Sandstile is a proxy for an AI agent's sandbox. It refuses reserved addresses,
+holds unknown hosts until you decide, swaps stand-in tokens for your real
+credentials, and records every request.
+
+Start with "sandstile serve", then "sandstile env" in a second terminal.`
+	root.Version = buildVersion()
+	root.SetVersionTemplate("sandstile {{.Version}}\n")
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.PersistentFlags().String(stateFlag, "", "the state `folder` (default: $"+stateVariable+", or the platform's)")
+	_ = root.MarkPersistentFlagDirname(stateFlag)
+
+	cobra.EnableCommandSorting = false
+	root.AddCommand(
+		newServeCommand(),
+		newEnvCommand(),
+		newSessionCommand(),
+		newPendingCommand(),
+		newAllowCommand(),
+		newDenyCommand(),
+		newRulesCommand(),
+		newLogCommand(),
+	)
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args, completion.RunE = root.Args, root.RunE
+	return root
+}
+
+// group returns a command that only has others beneath it.
+func group(name, short string) *cobra.Command {
+	return &cobra.Command{
+		Use:                        name,
+		Short:                      short,
+		SuggestionsMinimumDistance: 2,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q: did you mean %q?", args[0], near[0])
+			}
+			return fmt.Errorf("unknown command %q", args[0])
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cmd.SetOut(os.Stderr)
+			_ = cmd.Help()
+			return errors.New("name a command")
+		},
+	}
+}
+
+// A failure is an error of a command that was used correctly. Any other error
+// comes from checking its arguments, and is wrong usage.
+type failure struct{ error }
+
+// action marks the errors of a command's work as failures.
+func action(work func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if err := work(cmd, args); err != nil {
+			return failure{err}
+		}
+		return nil
+	}
+}
+
+// needs accepts exactly one argument, and names it when it is missing.
+func needs(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("give one %s, not %d", what, len(args))
+		}
+		return nil
+	}
+}
+
+func buildVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}

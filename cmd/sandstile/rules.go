@@ -1,0 +1,47 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+var ruleListing = listing[session.Rule]{
+	header: []string{"ID", "ACTION", "RULE", "SCOPE", "SESSION", "SOURCE"},
+	row: func(r session.Rule) []string {
+		return []string{r.ID, string(r.Action), r.Rule, string(r.Scope), r.SessionName, string(r.Source)}
+	},
+	empty: "There are no rules, so every host is asked about.",
+}
+
+func newRulesCommand() *cobra.Command {
+	var asJSON bool
+	cmd := group("rules", "List the rules in force, or remove one")
+	cmd.RunE = withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
+		rules, err := serve.Rules(ctx)
+		if err != nil {
+			return err
+		}
+		return ruleListing.print(rules, asJSON)
+	})
+	addJSONFlag(cmd, &asJSON)
+
+	cmd.AddCommand(&cobra.Command{
+		Use:               "remove ID",
+		Short:             "Remove a rule, and close the connections that only it allowed",
+		Args:              needs("ID"),
+		ValidArgsFunction: completeArgument(removableRules),
+		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+			if err := serve.RemoveRule(ctx, args[0]); err != nil {
+				return err
+			}
+			_, err := fmt.Printf("Removed rule %s.\n", cell(args[0]))
+			return err
+		}),
+	})
+	return cmd
+}

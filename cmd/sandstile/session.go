@@ -1,0 +1,119 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+func newSessionCommand() *cobra.Command {
+	cmd := group("session", "Open, list and end sessions")
+	cmd.AddCommand(newSessionNewCommand(), newSessionListCommand(), newSessionEndCommand())
+	return cmd
+}
+
+func newSessionNewCommand() *cobra.Command {
+	var (
+		spec   session.Spec
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:               "new NAME",
+		Short:             "Open a session, with its own password, rules and stand-ins",
+		Example:           `  sandstile session new build --allow proxy.golang.org --allow '*.example.com' --hold 0s`,
+		Args:              needs("NAME"),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+			spec.Name = args[0]
+			spec.Credentials = slices.DeleteFunc(spec.Credentials, func(name string) bool { return name == "" })
+			opened, err := serve.OpenSession(ctx, spec)
+			if err != nil {
+				return err
+			}
+			for _, warning := range opened.Warnings {
+				say("Warning: %s.", warning)
+			}
+			if asJSON {
+				return printJSON(opened)
+			}
+			fmt.Printf("Opened session %s (%s).\n", cell(opened.Name), cell(opened.ID))
+			say(`Use it with: eval "$(sandstile env %s)"`, opened.Name)
+			return nil
+		}),
+	}
+	cmd.Flags().StringArrayVar(&spec.Allow, "allow", nil, "a `rule` for this session (repeatable)")
+	cmd.Flags().StringArrayVar(&spec.Credentials, "credential", nil, "a credential's `name` (repeatable; '' for none; default: all with a profile)")
+	cmd.Flags().Func("hold", "the `duration` that a request waits for a decision (default: the configuration's)", func(s string) error {
+		spec.Hold = new(duration.Duration)
+		return spec.Hold.UnmarshalText([]byte(s))
+	})
+	addJSONFlag(cmd, &asJSON)
+	return cmd
+}
+
+var sessionListing = listing[session.Session]{
+	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "CREATED"},
+	row: func(s session.Session) []string {
+		return []string{s.Name, s.ID, string(s.State), s.Hold.String(), strings.Join(s.Credentials, ","), localTime(s.Created)}
+	},
+	empty: "There are no sessions.",
+}
+
+func newSessionListCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:               "list",
+		Short:             "List the sessions, open and ended",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
+			sessions, err := serve.Sessions(ctx)
+			if err != nil {
+				return err
+			}
+			return sessionListing.print(sessions, asJSON)
+		}),
+	}
+	addJSONFlag(cmd, &asJSON)
+	return cmd
+}
+
+func newSessionEndCommand() *cobra.Command {
+	var all bool
+	cmd := &cobra.Command{
+		Use:   "end (NAME | --all)",
+		Short: "End a session and close its connections; its Network list stays",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 1 || all == (len(args) == 1) {
+				return errors.New("give one NAME, or --all")
+			}
+			return nil
+		},
+		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
+		RunE: withServe(func(ctx context.Context, serve *admin.Client, names []string) (err error) {
+			if all {
+				if names, err = sessionsIn(session.Open)(ctx, serve); err == nil && len(names) == 0 {
+					say("No session is open.")
+				}
+			}
+			for _, name := range names { // one failure must not leave the others open
+				if failed := serve.EndSession(ctx, name); failed != nil {
+					err = errors.Join(err, failed)
+				} else {
+					fmt.Printf("Ended session %s.\n", cell(name))
+				}
+			}
+			return err
+		}),
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "end every open session")
+	return cmd
+}

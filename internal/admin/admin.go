@@ -1,0 +1,111 @@
+// Package admin is the admin API, and the client that the commands use for it.
+package admin
+
+import (
+	"context"
+	"errors"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/netlist"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+// Options are the parts that the API is a front for.
+type Options struct {
+	Token string
+	// Hosts may be in a request's Host, besides localhost and address literals.
+	Hosts []allowlist.Host
+
+	Sessions *session.Registry
+	Records  *netlist.List
+	Feed     *Feed
+	Metrics  http.Handler
+	CA       string // in PEM form
+	// Ready returns why new requests would not be carried, or nil.
+	Ready   func() error
+	Version string
+}
+
+type server struct {
+	Options
+	api huma.API
+}
+
+// New returns the handler of the admin listener.
+func New(options Options) http.Handler {
+	const bearer = "adminToken"
+	config := huma.DefaultConfig("Sandstile admin API", options.Version)
+	config.DocsPath = "" // that page loads scripts from another site
+	config.SchemasPath, config.CreateHooks = "", nil
+	config.RejectUnknownQueryParameters = true
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{bearer: {Type: "http", Scheme: "bearer"}}
+	config.Security = []map[string][]string{{bearer: {}}}
+
+	mux := http.NewServeMux()
+	s := &server{Options: options, api: humago.New(mux, config)}
+	s.addSessionRoutes()
+	s.addPendingRoutes()
+	s.addRuleRoutes()
+	s.addRecordRoutes()
+	s.addEventRoutes()
+	s.addOperationRoutes()
+	return s.guard(unknownAsProblem(mux))
+}
+
+// A Page is one page of a list.
+type Page[T any] struct {
+	Items []T    `json:"items" nullable:"false"`
+	Next  string `json:"next" doc:"The cursor of the next page; empty on the last"`
+}
+
+type body[T any] struct {
+	Body T
+}
+
+// whole answers with a list that is never long enough for a second page.
+func whole[T any](items []T, err error) (*body[Page[T]], error) {
+	return &body[Page[T]]{Page[T]{Items: items}}, err
+}
+
+type sessionPath struct {
+	Session string `path:"session" doc:"A session's id or name"`
+}
+
+type sessionQuery struct {
+	Session string `query:"session" doc:"Only this session, by id or name"`
+}
+
+type idPath struct {
+	ID string `path:"id"`
+}
+
+// route registers a call, and gives the registry's errors their statuses.
+func route[In, Out any](s *server, op huma.Operation, handle func(context.Context, *In) (*Out, error)) {
+	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
+		out, err := handle(ctx, in)
+		switch _, hasStatus := errors.AsType[huma.StatusError](err); {
+		case err == nil, hasStatus:
+			return out, err
+		case errors.Is(err, session.ErrInvalid):
+			return nil, huma.Error422UnprocessableEntity(err.Error())
+		case errors.Is(err, session.ErrNotFound):
+			return nil, huma.Error404NotFound(err.Error())
+		case errors.Is(err, session.ErrConflict):
+			return nil, huma.Error409Conflict(err.Error())
+		}
+		return nil, huma.Error500InternalServerError("the store failed, and nothing was changed: " + err.Error())
+	})
+}
+
+func operation(id, method, path, summary string) huma.Operation {
+	return huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary}
+}
+
+func created(op huma.Operation) huma.Operation {
+	op.DefaultStatus = http.StatusCreated
+	return op
+}

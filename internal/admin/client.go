@@ -1,0 +1,185 @@
+package admin
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+const answerTimeout = 30 * time.Second
+
+// A Client calls the admin API.
+type Client struct {
+	base      string
+	token     string
+	transport *http.Transport // used bare, so that no redirect is followed
+}
+
+// NewClient returns a client for the API at base. It ignores the proxy variables,
+// which in a shell set up by `sandstile env` point at the filter.
+func NewClient(base, token string) (*Client, error) {
+	u, err := url.Parse(base)
+	if err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
+		return nil, errors.New("the admin URL must look like http://127.0.0.1:3129")
+	}
+	return &Client{base: strings.TrimSuffix(base, "/"), token: token, transport: &http.Transport{
+		DialContext:           (&net.Dialer{Timeout: answerTimeout}).DialContext,
+		TLSHandshakeTimeout:   answerTimeout,
+		ResponseHeaderTimeout: answerTimeout,
+	}}, nil
+}
+
+// Close closes the client's idle connections.
+func (c *Client) Close() { c.transport.CloseIdleConnections() }
+
+// OpenSession opens a session.
+func (c *Client) OpenSession(ctx context.Context, spec session.Spec) (OpenedSession, error) {
+	return post[OpenedSession](ctx, c, "/v1/sessions", spec)
+}
+
+// Sessions lists all sessions.
+func (c *Client) Sessions(ctx context.Context) ([]session.Session, error) {
+	page, err := get[Page[session.Session]](ctx, c, "/v1/sessions")
+	return page.Items, err
+}
+
+// Session returns the session with that id, or the newest with that name.
+func (c *Client) Session(ctx context.Context, name string) (session.Session, error) {
+	return get[session.Session](ctx, c, "/v1/sessions/"+segment(name))
+}
+
+// EndSession ends a session.
+func (c *Client) EndSession(ctx context.Context, name string) error {
+	return c.delete(ctx, "/v1/sessions/"+segment(name))
+}
+
+// Environment returns a session's environment for a sandbox on serve's machine.
+func (c *Client) Environment(ctx context.Context, name string) (session.Environment, error) {
+	return get[session.Environment](ctx, c, "/v1/sessions/"+segment(name)+"/environment")
+}
+
+// Pending lists the pending entries of all sessions.
+func (c *Client) Pending(ctx context.Context) ([]session.Pending, error) {
+	page, err := get[Page[session.Pending]](ctx, c, "/v1/pending")
+	return page.Items, err
+}
+
+// Rules lists the rules in force.
+func (c *Client) Rules(ctx context.Context) ([]session.Rule, error) {
+	page, err := get[Page[session.Rule]](ctx, c, "/v1/rules")
+	return page.Items, err
+}
+
+// AddRule makes a rule.
+func (c *Client) AddRule(ctx context.Context, spec session.RuleSpec) (session.MadeRule, error) {
+	return post[session.MadeRule](ctx, c, "/v1/rules", spec)
+}
+
+// RemoveRule removes a rule.
+func (c *Client) RemoveRule(ctx context.Context, id string) error {
+	return c.delete(ctx, "/v1/rules/"+segment(id))
+}
+
+// Records yields a session's whole Network list, oldest first. An error ends it.
+func (c *Client) Records(ctx context.Context, name string) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		query := url.Values{"order": {"oldest"}, "limit": {"1000"}}
+		for {
+			page, err := get[Page[Record]](ctx, c, "/v1/sessions/"+segment(name)+"/requests?"+query.Encode())
+			if err != nil {
+				yield(Record{}, err)
+				return
+			}
+			for _, record := range page.Items {
+				if !yield(record, nil) {
+					return
+				}
+			}
+			if query.Set("cursor", page.Next); page.Next == "" {
+				return
+			}
+		}
+	}
+}
+
+// segment makes text one segment of a path, even if it is empty or all dots.
+func segment(text string) string {
+	if text == "" {
+		text = " "
+	}
+	return strings.ReplaceAll(url.PathEscape(text), ".", "%2E")
+}
+
+func get[Out any](ctx context.Context, c *Client, path string) (Out, error) {
+	return call[Out](ctx, c, http.MethodGet, path, nil)
+}
+
+func post[Out, In any](ctx context.Context, c *Client, path string, in In) (out Out, err error) {
+	content, err := json.Marshal(in)
+	if err != nil {
+		return out, err
+	}
+	return call[Out](ctx, c, http.MethodPost, path, content)
+}
+
+func call[Out any](ctx context.Context, c *Client, method, path string, content []byte) (out Out, err error) {
+	answer, err := c.send(ctx, method, path, content)
+	if err != nil {
+		return out, err
+	}
+	defer answer.Close()
+	if err := json.NewDecoder(answer).Decode(&out); err != nil {
+		return out, fmt.Errorf("the answer from %s is not the admin API's: %w", c.base, err)
+	}
+	return out, nil
+}
+
+func (c *Client) delete(ctx context.Context, path string) error {
+	answer, err := c.send(ctx, http.MethodDelete, path, nil)
+	if err != nil {
+		return err
+	}
+	return answer.Close()
+}
+
+// send returns the body of a successful answer, or the problem as an error.
+func (c *Client) send(ctx context.Context, method, path string, content []byte) (io.ReadCloser, error) {
+	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(content))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Authorization", "Bearer "+c.token)
+	if content != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	res, err := c.transport.RoundTrip(req)
+	if err != nil {
+		return nil, fmt.Errorf("no serve answers at %s: %w", c.base, err)
+	}
+	if res.StatusCode/100 == 2 {
+		return res.Body, nil
+	}
+
+	defer res.Body.Close()
+	var problem huma.ErrorModel
+	if json.NewDecoder(res.Body).Decode(&problem) != nil || problem.Detail == "" {
+		return nil, fmt.Errorf("%s answered %d and is not the admin API", c.base, res.StatusCode)
+	}
+	for _, detail := range problem.Errors {
+		problem.Detail += "; " + detail.Location + ": " + detail.Message
+	}
+	return nil, errors.New(problem.Detail)
+}

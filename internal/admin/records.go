@@ -1,0 +1,95 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+// A Record is one line of a Network list. Every field is always present.
+type Record struct {
+	ID            int64          `json:"id"`
+	Session       string         `json:"session" doc:"The session's id"`
+	Time          time.Time      `json:"time"`
+	Kind          filter.Kind    `json:"kind" enum:"http,tunnel,intercepted"`
+	Method        string         `json:"method"`
+	Host          string         `json:"host"`
+	Port          uint16         `json:"port"`
+	Path          string         `json:"path" doc:"Without the query"`
+	Address       string         `json:"address" doc:"The address and port that were dialled"`
+	Outcome       filter.Outcome `json:"outcome" enum:"pending,allowed,blocked,refused,failed"`
+	Reason        filter.Reason  `json:"reason"`
+	Detail        string         `json:"detail" doc:"The reason in plain words"`
+	Rule          string         `json:"rule" doc:"The rule that decided"`
+	Credential    string         `json:"credential" doc:"The name of the credential that was put on"`
+	Status        int            `json:"status"`
+	Open          bool           `json:"open" doc:"The request is not over, so its bytes and duration are still zero"`
+	BytesSent     int64          `json:"bytes_sent"`
+	BytesReceived int64          `json:"bytes_received"`
+	DurationMS    int64          `json:"duration_ms"`
+}
+
+func describeRecord(r filter.Record) Record {
+	record := Record{
+		ID: r.ID, Session: r.Session, Time: r.Time.UTC().Truncate(time.Microsecond), Kind: r.Kind,
+		Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
+		Outcome: r.Outcome, Reason: r.Reason, Detail: r.Detail, Rule: r.Rule, Credential: r.Credential, Status: r.Status,
+		Open: r.Open, BytesSent: r.BytesSent, BytesReceived: r.BytesReceived, DurationMS: r.Duration.Milliseconds(),
+	}
+	if r.Address.IsValid() {
+		record.Address = r.Address.String()
+	}
+	return record
+}
+
+type recordsInput struct {
+	Session string         `path:"session" doc:"A session's id or name"`
+	Limit   int            `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+	Cursor  string         `query:"cursor" doc:"The previous page's next"`
+	Host    string         `query:"host"`
+	Outcome filter.Outcome `query:"outcome" enum:"pending,allowed,blocked,refused,failed"`
+	Order   string         `query:"order" enum:"newest,oldest" default:"newest" doc:"Which come first"`
+}
+
+func (s *server) addRecordRoutes() {
+	route(s, operation("list-requests", http.MethodGet, "/v1/sessions/{session}/requests", "Read a session's Network list"), s.listRecords)
+}
+
+func (s *server) listRecords(ctx context.Context, in *recordsInput) (*body[Page[Record]], error) {
+	found, err := s.Sessions.Find(ctx, in.Session)
+	if err != nil {
+		return nil, err
+	}
+	// One more than asked for tells whether there is a next page.
+	q := store.RecordQuery{Session: found.ID, Host: in.Host, Outcome: in.Outcome, OldestFirst: in.Order == "oldest", Limit: in.Limit + 1}
+	if host, err := allowlist.ParseHost(in.Host); err == nil {
+		q.Host = host.String()
+	}
+	if in.Cursor != "" {
+		if q.Past, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil || q.Past < 1 {
+			return nil, huma.Error422UnprocessableEntity("the cursor must be the next of an earlier page")
+		}
+	}
+	records, err := s.Records.Records(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+
+	var page Page[Record]
+	if len(records) > in.Limit {
+		records = records[:in.Limit]
+		page.Next = strconv.FormatInt(records[in.Limit-1].ID, 10)
+	}
+	page.Items = make([]Record, len(records))
+	for i, record := range records {
+		page.Items[i] = describeRecord(record)
+	}
+	return &body[Page[Record]]{page}, nil
+}

@@ -1,0 +1,55 @@
+package admin
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+// An OpenedSession is a new session with all that its sandbox needs.
+type OpenedSession struct {
+	session.Session
+	session.Environment
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+type environmentInput struct {
+	Session string `path:"session" doc:"A session's id or name"`
+	session.Viewpoint
+}
+
+func (s *server) addSessionRoutes() {
+	route(s, created(operation("open-session", http.MethodPost, "/v1/sessions", "Open a session")), s.openSession)
+
+	route(s, operation("list-sessions", http.MethodGet, "/v1/sessions", "List the sessions, open and ended"),
+		func(ctx context.Context, _ *struct{}) (*body[Page[session.Session]], error) {
+			return whole(s.Sessions.Sessions(ctx))
+		})
+
+	route(s, operation("get-session", http.MethodGet, "/v1/sessions/{session}", "Show a session"),
+		func(ctx context.Context, in *sessionPath) (*body[session.Session], error) {
+			found, err := s.Sessions.Find(ctx, in.Session)
+			return &body[session.Session]{found}, err
+		})
+
+	route(s, operation("end-session", http.MethodDelete, "/v1/sessions/{session}", "End a session; its Network list stays"),
+		func(ctx context.Context, in *sessionPath) (*struct{}, error) {
+			return nil, s.Sessions.End(ctx, in.Session)
+		})
+
+	route(s, operation("get-environment", http.MethodGet, "/v1/sessions/{session}/environment", "Show what a session's sandbox needs"),
+		func(ctx context.Context, in *environmentInput) (*body[session.Environment], error) {
+			environment, err := s.Sessions.Environment(ctx, in.Session, in.Viewpoint)
+			return &body[session.Environment]{environment}, err
+		})
+}
+
+func (s *server) openSession(ctx context.Context, in *body[session.Spec]) (*body[OpenedSession], error) {
+	opened, warnings, err := s.Sessions.Open(ctx, in.Body)
+	if err != nil {
+		return nil, err
+	}
+	environment, err := s.Sessions.Environment(ctx, opened.ID, session.Viewpoint{})
+	return &body[OpenedSession]{OpenedSession{opened, environment, warnings}}, err
+}

@@ -1,0 +1,135 @@
+// Package config reads the configuration file. Every error in it is reported
+// with its file and line.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+const maxFileSize = 16 << 20
+
+// A Config is a checked configuration with its defaults filled in.
+type Config struct {
+	File     string // empty if there is none
+	Warnings []string
+
+	Listen         string
+	Admin          string
+	AdminHosts     []allowlist.Host
+	AdminTokenFile string
+	Metrics        string
+
+	Hold           time.Duration
+	Retention      time.Duration
+	DefaultSession session.Spec
+	Allow, Deny    []allowlist.Rule
+	Guard          allowlist.Guard
+
+	DNSServers     []netip.AddrPort
+	UpstreamProxy  *url.URL
+	UpstreamCAFile string
+
+	Credentials []inject.Definition
+	Limits      Limits
+}
+
+// Limits are for each session.
+type Limits struct {
+	Connections int
+	Pending     int
+	Records     int
+	Idle        time.Duration
+}
+
+// Detectable are the credentials that are taken from the environment when the
+// configuration has no credentials key.
+func Detectable() []inject.Definition {
+	return []inject.Definition{
+		{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Env: "ANTHROPIC_API_KEY"}},
+		{Name: "codex", Profile: "codex-api-key", Source: inject.Source{Env: "OPENAI_API_KEY"}},
+	}
+}
+
+func defaults() Config {
+	c := Config{
+		Listen:    "127.0.0.1:3128",
+		Admin:     "127.0.0.1:3129",
+		Hold:      30 * time.Second,
+		Retention: 30 * duration.Day,
+		Limits: Limits{
+			Connections: filter.DefaultMaxConnections,
+			Pending:     allowlist.DefaultMaxPending,
+			Records:     5_000_000,
+			Idle:        filter.DefaultIdle,
+		},
+	}
+	for _, definition := range Detectable() {
+		if strings.TrimSpace(os.Getenv(definition.Source.Env)) != "" {
+			c.Credentials = append(c.Credentials, definition)
+		}
+	}
+	return c
+}
+
+// Load reads the file at path. With "" it reads sandstile/config.yaml in the
+// platform's configuration folder, which need not exist.
+func Load(path string) (Config, error) {
+	optional := path == ""
+	if optional {
+		folder, err := os.UserConfigDir()
+		if err != nil {
+			return defaults(), nil //nolint:nilerr // with no home there is no such file
+		}
+		path = filepath.Join(folder, "sandstile", "config.yaml")
+	}
+	text, err := readFile(path)
+	if optional && errors.Is(err, fs.ErrNotExist) {
+		return defaults(), nil
+	}
+	if err != nil {
+		return Config{}, fmt.Errorf("configuration: %w", err)
+	}
+	return parse(path, text)
+}
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(text) > maxFileSize {
+		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxFileSize>>20)
+	}
+	return text, err
+}
+
+// CheckAddress checks an address to listen on.
+func CheckAddress(address string) error {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return fmt.Errorf("%+.80q is no address to listen on: write host:port, like 127.0.0.1:3128", address)
+	}
+	return nil
+}

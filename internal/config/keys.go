@@ -1,0 +1,253 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+const dnsPort = 53
+
+// A loader fills a Config from one file.
+type loader struct {
+	Config
+	rules int // so far
+}
+
+func parse(path string, text []byte) (Config, error) {
+	l := &loader{Config: defaults()}
+	l.File = path
+	root, err := parseYAML(path, text)
+	if err == nil {
+		err = l.keys()(root)
+	}
+	if err != nil {
+		return Config{}, err
+	}
+	l.warnOfShadowedRules()
+	return l.Config, nil
+}
+
+// keys is the whole file. Its keys are read in this order, whatever theirs is.
+func (l *loader) keys() reader {
+	return mapping(
+		key{"listen", one(&l.Listen, parseAddress)},
+		key{"admin", one(&l.Admin, parseAddress)},
+		key{"admin_hosts", many(&l.AdminHosts, parseAdminHost)},
+		key{"admin_token_file", one(&l.AdminTokenFile, l.parsePath)},
+		key{"metrics", one(&l.Metrics, parseAddress)},
+		key{"hold", one(&l.Hold, parseDuration)},
+		key{"retention", one(&l.Retention, parsePositiveDuration)},
+		key{"reserved", l.reserved},
+		key{"allow", list(l.rule(allowlist.Allow, func(r allowlist.Rule) { l.Allow = append(l.Allow, r) }))},
+		key{"deny", list(l.rule(allowlist.Deny, func(r allowlist.Rule) { l.Deny = append(l.Deny, r) }))},
+		key{"dns", mapping(
+			key{"servers", many(&l.DNSServers, parseDNSServer)},
+		)},
+		key{"upstream", mapping(
+			key{"proxy", one(&l.UpstreamProxy, parseProxyURL)},
+			key{"ca_file", one(&l.UpstreamCAFile, l.parsePath)},
+		)},
+		key{"credentials", l.credentials},
+		key{"default_session", mapping(
+			key{"allow", list(l.rule(allowlist.Allow, func(r allowlist.Rule) {
+				l.DefaultSession.Allow = append(l.DefaultSession.Allow, r.String())
+			}))},
+			key{"hold", one(&l.DefaultSession.Hold, func(s string) (*duration.Duration, error) {
+				d, err := duration.Parse(s)
+				return &d, err
+			})},
+			key{"credentials", many(&l.DefaultSession.Credentials, l.parseCredentialName)},
+		)},
+		key{"limits", mapping(
+			key{"connections", one(&l.Limits.Connections, parseCount)},
+			key{"pending", one(&l.Limits.Pending, parseCount)},
+			key{"records", one(&l.Limits.Records, parseCount)},
+			key{"idle", one(&l.Limits.Idle, parsePositiveDuration)},
+		)},
+	)
+}
+
+func (l *loader) reserved(v value) error {
+	var prefixes []netip.Prefix
+	err := many(&prefixes, parseRange)(v)
+	l.Guard = l.Guard.With("reserved in the configuration", prefixes...)
+	return err
+}
+
+func (l *loader) rule(action allowlist.Action, add func(allowlist.Rule)) reader {
+	return func(v value) error {
+		var rule allowlist.Rule
+		if err := one(&rule, allowlist.ParseRule)(v); err != nil {
+			return err
+		}
+		if l.rules++; l.rules > session.MaxRules {
+			return v.errorf("the file is over the limit of %d rules", session.MaxRules)
+		}
+		warning, err := l.Guard.CheckRule(action, rule)
+		if err != nil {
+			return v.errorf("%v", err)
+		}
+		if warning != "" {
+			l.Warnings = append(l.Warnings, v.errorf("%s", warning).Error())
+		}
+		add(rule)
+		return nil
+	}
+}
+
+func (l *loader) warnOfShadowedRules() {
+	var denies allowlist.List
+	for _, rule := range l.Deny {
+		denies.Add(allowlist.Deny, rule)
+	}
+	for _, rule := range l.Allow {
+		if deny, ok := denies.Shadowing(rule); ok {
+			l.Warnings = append(l.Warnings, fmt.Sprintf("%s: allowing %s changes nothing, because the deny rule %s covers it", l.File, rule, deny))
+		}
+	}
+}
+
+// credentials replaces those found in the environment, even if it lists none.
+func (l *loader) credentials(v value) error {
+	l.Credentials = nil
+	return list(func(v value) error {
+		var d inject.Definition
+		if err := mapping(
+			key{"name", one(&d.Name, verbatim)},
+			key{"profile", one(&d.Profile, verbatim)},
+			key{"host", one(&d.Host, verbatim)},
+			key{"header", one(&d.Header, verbatim)},
+			key{"format", one(&d.Format, verbatim)},
+			key{"routes", many(&d.Routes, verbatim)},
+			key{"stand_in_env", one(&d.StandInEnv, verbatim)},
+			key{"env", one(&d.Source.Env, verbatim)},
+			key{"file", one(&d.Source.File, l.parsePath)},
+			key{"command", many(&d.Source.Command, verbatim)},
+		)(v); err != nil {
+			return err
+		}
+		if err := d.Validate(); err != nil {
+			return v.errorf("%v", err)
+		}
+		if l.hasCredential(d.Name) {
+			return v.errorf("there is a credential named %q already", d.Name)
+		}
+		if command := d.Source.Command; len(command) > 0 && strings.Contains(filepath.ToSlash(command[0]), "/") {
+			var err error
+			if command[0], err = l.parsePath(command[0]); err != nil {
+				return v.errorf("%v", err)
+			}
+		}
+		l.Credentials = append(l.Credentials, d)
+		return nil
+	})(v)
+}
+
+func (l *loader) hasCredential(name string) bool {
+	return slices.ContainsFunc(l.Credentials, func(d inject.Definition) bool { return d.Name == name })
+}
+
+func (l *loader) parseCredentialName(name string) (string, error) {
+	if l.hasCredential(name) {
+		return name, nil
+	}
+	for _, d := range Detectable() {
+		if d.Name == name {
+			return "", fmt.Errorf("there is no credential %q: define it under credentials, or leave that key out and set %s", name, d.Source.Env)
+		}
+	}
+	return "", fmt.Errorf("there is no credential %+.80q: define it under credentials", name)
+}
+
+// parsePath starts a relative path at the configuration file, and ~ at the home.
+func (l *loader) parsePath(path string) (string, error) {
+	if path == "" {
+		return "", errors.New("the path is empty")
+	}
+	if rest, ok := strings.CutPrefix(filepath.ToSlash(path), "~/"); ok {
+		home, err := os.UserHomeDir()
+		return filepath.Join(home, rest), err
+	}
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(filepath.Dir(l.File), path)
+	}
+	return filepath.Abs(path)
+}
+
+func verbatim(s string) (string, error) { return s, nil }
+
+func parseAddress(s string) (string, error) { return s, CheckAddress(s) }
+
+// parseAdminHost ignores a port, since a Host header is judged by its name.
+func parseAdminHost(s string) (allowlist.Host, error) {
+	target, err := allowlist.ParseTarget(s, 1)
+	return target.Host, err
+}
+
+func parseDuration(s string) (time.Duration, error) {
+	d, err := duration.Parse(s)
+	return time.Duration(d), err
+}
+
+func parsePositiveDuration(s string) (time.Duration, error) {
+	d, err := parseDuration(s)
+	if err == nil && d == 0 {
+		err = errors.New("it must be longer than 0s")
+	}
+	return d, err
+}
+
+func parseCount(s string) (int, error) {
+	n, err := strconv.Atoi(strings.ReplaceAll(s, "_", ""))
+	if err != nil || n < 1 {
+		return 0, fmt.Errorf("%+.40q is no whole number above zero", s)
+	}
+	return n, nil
+}
+
+func parseRange(s string) (netip.Prefix, error) {
+	if addr, err := netip.ParseAddr(s); err == nil {
+		return addr.Prefix(addr.BitLen())
+	}
+	prefix, err := netip.ParsePrefix(s)
+	if err != nil {
+		return prefix, fmt.Errorf("%+.80q is no address or range, like 203.0.114.0/24", s)
+	}
+	return prefix, nil
+}
+
+func parseDNSServer(s string) (netip.AddrPort, error) {
+	if addr, err := netip.ParseAddr(s); err == nil {
+		return netip.AddrPortFrom(addr, dnsPort), nil
+	}
+	server, err := netip.ParseAddrPort(s)
+	if err != nil || server.Port() == 0 {
+		return server, fmt.Errorf("%+.80q is no server's address: write one like 192.0.2.53 or 192.0.2.53:53, not a name", s)
+	}
+	return server, nil
+}
+
+// parseProxyURL never repeats the URL, which may hold a password.
+func parseProxyURL(s string) (*url.URL, error) {
+	u, err := url.Parse(s)
+	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
+		return nil, errors.New("write it like http://user:password@proxy.example:8080, with special characters in the password percent-encoded")
+	}
+	if u.Scheme != "http" {
+		return nil, errors.New("only an http:// proxy is supported")
+	}
+	return u, nil
+}

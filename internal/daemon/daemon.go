@@ -1,0 +1,208 @@
+// Package daemon puts the parts of serve together, and takes them apart again.
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/config"
+	"github.com/sandstile/sandstile/internal/netlist"
+	"github.com/sandstile/sandstile/internal/roots"
+	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/state"
+	"github.com/sandstile/sandstile/internal/store"
+	"github.com/sandstile/sandstile/metrics"
+)
+
+// Options describe a daemon.
+type Options struct {
+	Config  config.Config
+	State   state.Folder
+	Logger  *zap.Logger
+	Version string
+}
+
+// A Daemon is a running serve.
+type Daemon struct {
+	// Proxy, Admin and Metrics are the addresses that it listens on. Metrics is
+	// empty if that listener is off.
+	Proxy, Admin, Metrics string
+
+	options  Options
+	inputs   inputs
+	sockets  sockets
+	lease    *state.Lease
+	trust    session.Trust
+	feed     *admin.Feed
+	sessions *session.Registry
+	records  *netlist.List
+	recorder *metrics.Recorder
+	filter   *filter.Filter
+
+	closers  []func() error // run last to first
+	serving  sync.WaitGroup
+	failed   chan error
+	stopping atomic.Bool
+}
+
+// Start starts a daemon. It touches the state folder only after it has read all
+// that it needs and got its ports, so that a mistake changes nothing.
+func Start(ctx context.Context, options Options) (*Daemon, error) {
+	d := &Daemon{options: options, feed: admin.NewFeed(), failed: make(chan error, 1)}
+	for _, step := range []func(context.Context) error{d.readInputs, d.listen, d.openState, d.serveAdmin, d.serveProxy, d.announce} {
+		if err := step(ctx); err != nil {
+			return nil, errors.Join(err, d.Shutdown(ctx))
+		}
+	}
+	return d, nil
+}
+
+// Failed delivers the error of a listener that has stopped by itself.
+func (d *Daemon) Failed() <-chan error { return d.failed }
+
+// Shutdown lets open requests finish until ctx ends, cuts the rest, and writes
+// their records. The admin API answers until that is done.
+func (d *Daemon) Shutdown(ctx context.Context) (err error) {
+	d.stopping.Store(true)
+	if d.filter != nil && d.filter.Shutdown(ctx) != nil {
+		d.options.Logger.Info("cut the connections that were still open")
+	}
+	if d.records != nil {
+		if err = d.records.Close(); err != nil {
+			err = fmt.Errorf("the last records were not written: %w", err)
+		}
+	}
+	d.feed.Close()
+	for _, closer := range slices.Backward(d.closers) {
+		err = errors.Join(err, closer())
+	}
+	d.serving.Wait()
+	return err
+}
+
+// openState opens the folder and all that is kept in it.
+func (d *Daemon) openState(ctx context.Context) (err error) {
+	c := d.options.Config
+	if d.lease, err = d.options.State.Lease(ctx); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.lease.Close)
+
+	db, err := store.Open(ctx, d.lease.DatabasePath())
+	if err != nil {
+		return err
+	}
+	d.closers = append(d.closers, db.Close)
+
+	if err := d.inputs.completeFrom(d.lease); err != nil {
+		return err
+	}
+	if d.trust, err = d.lease.PublishTrust(d.inputs.ca.Leaf, slices.Concat(roots.System(), d.inputs.upstreamRoots)); err != nil {
+		return err
+	}
+	if d.sessions, err = session.Restore(ctx, db, session.Options{
+		Credentials: d.inputs.credentials,
+		Guard:       c.Guard,
+		Allow:       c.Allow,
+		Deny:        c.Deny,
+		Hold:        c.Hold,
+		MaxPending:  c.Limits.Pending,
+		Default:     c.DefaultSession,
+		Proxy:       reachable(d.Proxy),
+		Trust:       d.trust,
+		Observer:    observer{d.feed, d.options.Logger},
+	}); err != nil {
+		return err
+	}
+	d.records, err = netlist.Open(ctx, db, netlist.Options{
+		Retention:    c.Retention,
+		DailyRecords: c.Limits.Records,
+		OnWritten:    d.feed.RecordsWritten,
+		Logger:       d.options.Logger,
+	})
+	d.recorder = metrics.NewRecorder(d.records)
+	return err
+}
+
+func (d *Daemon) serveProxy(context.Context) (err error) {
+	c := d.options.Config
+	if d.filter, err = filter.New(filter.Config{
+		Sessions:      d.sessions,
+		Recorder:      d.recorder,
+		CA:            d.inputs.ca,
+		Credentials:   d.inputs.credentials,
+		Guard:         c.Guard,
+		DNSServers:    c.DNSServers,
+		UpstreamProxy: c.UpstreamProxy,
+		RootCAs:       d.inputs.originRoots,
+		Limits:        filter.Limits{Connections: c.Limits.Connections, Idle: c.Limits.Idle},
+		Logger:        d.options.Logger,
+	}); err != nil {
+		return err
+	}
+	d.run(func() error { return d.filter.Serve(d.sockets.proxy) })
+	return nil
+}
+
+func (d *Daemon) serveAdmin(context.Context) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(d.recorder, metrics.NewPendingCollector(d.sessions.PendingCount))
+	prometheus.WrapRegistererWithPrefix("sandstile_", registry).
+		MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
+
+	d.serveHTTP(d.sockets.admin, admin.New(admin.Options{
+		Token:    d.inputs.token,
+		Hosts:    d.options.Config.AdminHosts,
+		Sessions: d.sessions,
+		Records:  d.records,
+		Feed:     d.feed,
+		Metrics:  scrape,
+		CA:       d.trust.CA.Content,
+		Ready:    d.ready,
+		Version:  d.options.Version,
+	}))
+	if d.sockets.metrics != nil {
+		d.serveHTTP(d.sockets.metrics, admin.NewMetricsHandler(scrape))
+	}
+	return nil
+}
+
+func (d *Daemon) announce(context.Context) error {
+	return d.lease.Announce(state.Serving{PID: os.Getpid(), AdminURL: "http://" + reachable(d.Admin), TokenFile: d.inputs.tokenFile})
+}
+
+// ready is asked without a token, so it leaves causes to the log.
+func (d *Daemon) ready() error {
+	switch {
+	case d.stopping.Load():
+		return errors.New("serve is stopping")
+	case d.records.Err() != nil:
+		return errors.New("records cannot be written")
+	}
+	return nil
+}
+
+func (d *Daemon) run(serve func() error) {
+	d.serving.Go(func() {
+		if err := serve(); err != nil && !errors.Is(err, http.ErrServerClosed) {
+			select {
+			case d.failed <- err:
+			default:
+			}
+		}
+	})
+}

@@ -1,0 +1,43 @@
+package daemon
+
+import (
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+// An observer logs what a person would want to know, and passes all on to the feed.
+type observer struct {
+	feed *admin.Feed
+	log  *zap.Logger
+}
+
+func (o observer) SessionChanged(s session.Session) {
+	o.feed.SessionChanged(s)
+	message := "session opened"
+	if s.State == session.Ended {
+		message = "session ended"
+	}
+	o.log.Info(message, zap.String("session", s.Name), zap.String("id", s.ID))
+}
+
+func (o observer) RuleChanged(rule session.Rule, removed bool) {
+	o.feed.RuleChanged(rule, removed)
+	message, scope := "rule made", zap.String("session", rule.SessionName)
+	if removed {
+		message = "rule removed"
+	}
+	if rule.Scope == session.Always {
+		scope = zap.Bool("always", true)
+	}
+	o.log.Info(message, zap.String(string(rule.Action), rule.Rule), scope, zap.String("id", rule.ID))
+}
+
+func (o observer) PendingChanged(p session.Pending) {
+	o.feed.PendingChanged(p)
+	if p.State == allowlist.Waiting && p.Count == 1 {
+		o.log.Info("waiting for a decision", zap.String("session", p.SessionName), zap.String("rule", p.Rule))
+	}
+}

@@ -1,0 +1,96 @@
+// Package roots finds the root certificates that origins are verified with.
+package roots
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"os"
+
+	"golang.org/x/crypto/x509roots/fallback/bundle"
+)
+
+const blockType = "CERTIFICATE"
+
+// systemFiles are where systems keep their roots as one file.
+var systemFiles = []string{
+	"/etc/ssl/certs/ca-certificates.crt",                // Debian, Arch, Alpine
+	"/etc/pki/tls/certs/ca-bundle.crt",                  // Fedora
+	"/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", // RHEL
+	"/etc/ssl/ca-bundle.pem",                            // openSUSE
+	"/etc/ssl/cert.pem",                                 // macOS, the BSDs
+}
+
+// A List holds certificates in DER form.
+type List [][]byte
+
+// System returns the roots in $SSL_CERT_FILE or in the system's file. Where there
+// is neither, as on Windows, it returns Mozilla's.
+func System() List {
+	for _, path := range append([]string{os.Getenv("SSL_CERT_FILE")}, systemFiles...) {
+		if list, err := Read(path); err == nil {
+			return list
+		}
+	}
+	var list List
+	for root := range bundle.Roots() {
+		if root.Constraint == nil { // a PEM file could not express it
+			list = append(list, root.Certificate)
+		}
+	}
+	return list
+}
+
+// Read returns the certificates in a PEM file. It passes over all else, so a key
+// in that file is never copied along.
+func Read(path string) (List, error) {
+	rest, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	var list List
+	for {
+		var block *pem.Block
+		if block, rest = pem.Decode(rest); block == nil {
+			break
+		}
+		if block.Type == blockType {
+			list = append(list, block.Bytes)
+		}
+	}
+	if len(list) == 0 {
+		return nil, fmt.Errorf("%s holds no certificate in PEM form", path)
+	}
+	return list, nil
+}
+
+// PEM returns the list as a file's content, with no certificate twice.
+func (l List) PEM() []byte {
+	var content bytes.Buffer
+	seen := map[[sha256.Size]byte]bool{}
+	for _, der := range l {
+		if hash := sha256.Sum256(der); !seen[hash] {
+			seen[hash] = true
+			_ = pem.Encode(&content, &pem.Block{Type: blockType, Bytes: der}) // a buffer takes anything
+		}
+	}
+	return content.Bytes()
+}
+
+// WithSystem returns a pool that trusts the list besides the system's roots.
+func (l List) WithSystem() (*x509.CertPool, error) {
+	pool, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, err
+	}
+	for _, der := range l {
+		certificate, err := x509.ParseCertificate(der)
+		if err != nil {
+			return nil, err
+		}
+		pool.AddCert(certificate)
+	}
+	return pool, nil
+}

@@ -1,0 +1,156 @@
+// Package state owns the state folder: its lock, the admin token, the CA, and the
+// note through which the commands find a running serve.
+package state
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// The files of a state folder.
+const (
+	lockFile     = "lock"
+	databaseFile = "sandstile.db"
+	tokenFile    = "admin-token"
+	caKeyFile    = "ca-key.pem"
+	caFile       = "ca.pem"
+	bundleFile   = "bundle.pem"
+	servingFile  = "serving.json"
+)
+
+// lockPatience covers another command that is only looking at the lock.
+const lockPatience = 300 * time.Millisecond
+
+// A Folder is the absolute path of a state folder, which need not exist yet.
+type Folder string
+
+// Locate returns the folder at path, or with "" the platform's own.
+func Locate(path string) (Folder, error) {
+	if path == "" {
+		base, err := platformFolder()
+		if err != nil {
+			return "", fmt.Errorf("there is no default state folder (%w): give one with --state", err)
+		}
+		path = filepath.Join(base, "sandstile")
+	}
+	path, err := filepath.Abs(path)
+	return Folder(path), err
+}
+
+func platformFolder() (string, error) {
+	switch runtime.GOOS {
+	case "windows":
+		return os.UserCacheDir() // %LocalAppData%, which does not roam
+	case "darwin":
+		return os.UserConfigDir() // ~/Library/Application Support
+	}
+	if folder := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(folder) {
+		return folder, nil
+	}
+	home, err := os.UserHomeDir()
+	return filepath.Join(home, ".local", "state"), err
+}
+
+func (f Folder) path(name string) string { return filepath.Join(string(f), name) }
+
+// CheckFree fails if a serve is using the folder. It changes nothing.
+func (f Folder) CheckFree() error {
+	locked, err := f.locked()
+	if locked {
+		return f.inUse()
+	}
+	return err
+}
+
+func (f Folder) locked() (bool, error) {
+	probe := flock.New(f.path(lockFile), flock.SetFlag(os.O_RDONLY))
+	defer probe.Close()
+	free, err := probe.TryRLock()
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("state folder: %w", err)
+	}
+	return !free, nil
+}
+
+func (f Folder) inUse() error {
+	other := "another serve"
+	if serving, err := f.readServing(); err == nil {
+		other += fmt.Sprintf(" (process %d)", serving.PID)
+	}
+	return fmt.Errorf("%s is running on the state folder %s: stop it, or give this one its own with --state", other, f)
+}
+
+// A Lease is one process's sole use of a folder. It ends with the process at
+// the latest.
+type Lease struct {
+	folder Folder
+	lock   *flock.Flock
+}
+
+// Lease makes the folder if needed, makes it private, and locks it.
+func (f Folder) Lease(ctx context.Context) (*Lease, error) {
+	if err := f.makePrivate(); err != nil {
+		return nil, fmt.Errorf("state folder: %w", err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	lock := flock.New(f.path(lockFile), flock.SetPermissions(0o600))
+	if _, err := lock.TryLockContext(ctx, lockPatience/10); errors.Is(err, context.DeadlineExceeded) {
+		return nil, f.inUse()
+	} else if err != nil {
+		return nil, fmt.Errorf("state folder: %w", err)
+	}
+	lease := &Lease{folder: f, lock: lock}
+	if err := lease.withdraw(); err != nil { // a note that a crash left
+		return nil, errors.Join(err, lock.Close())
+	}
+	return lease, nil
+}
+
+func (f Folder) makePrivate() error {
+	if err := os.MkdirAll(string(f), 0o700); err != nil {
+		return err
+	}
+	info, err := os.Stat(string(f))
+	switch {
+	case err != nil || runtime.GOOS == "windows":
+		return err
+	case info.Mode()&fs.ModeSticky != 0:
+		return fmt.Errorf("%s is shared between users: name a folder inside it", f)
+	case info.Mode().Perm()&0o077 != 0:
+		return os.Chmod(string(f), 0o700) //nolint:gosec // a folder needs its x bit
+	}
+	return nil
+}
+
+// DatabasePath returns where the database is.
+func (l *Lease) DatabasePath() string { return l.folder.path(databaseFile) }
+
+// Close frees the folder.
+func (l *Lease) Close() error { return errors.Join(l.withdraw(), l.lock.Close()) }
+
+// write replaces a private file, so that a reader or a crash finds the old or the
+// new content and nothing between.
+func (l *Lease) write(name string, content []byte) error {
+	path := l.folder.path(name)
+	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
