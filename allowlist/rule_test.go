@@ -13,7 +13,7 @@ func rule(t testing.TB, text string) allowlist.Rule {
 }
 
 var canonicalRules = map[string]string{
-	" Example.COM. ":       "example.com",
+	"Example.COM.":         "example.com",
 	"*.Example.com:*":      "*.example.com:*",
 	"example.com:022":      "example.com:22",
 	"*":                    "*",

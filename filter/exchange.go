@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -209,10 +210,12 @@ func (x *exchange) explain(err error) *refusal {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r
 	}
-	if x.ctx != nil && x.ctx.Err() != nil {
-		if err = context.Cause(x.ctx); errors.Is(err, context.Canceled) {
-			err = errClientLeft
-		}
+	// An error of I/O is only the symptom when the request was cut on purpose.
+	if x.ctx != nil {
+		err = cmp.Or(context.Cause(x.filter.running), context.Cause(x.ctx), err)
+	}
+	if errors.Is(err, context.Canceled) {
+		err = errClientLeft
 	}
 	return cut(x.target, err)
 }

@@ -24,7 +24,7 @@ func checkHello(ctx context.Context, conn net.Conn, target allowlist.Target) (ne
 	_ = conn.SetReadDeadline(time.Now().Add(headTimeout))
 	stop := context.AfterFunc(ctx, func() { relay.Abort(conn) })
 	spy := &helloSpy{Conn: conn}
-	err := tls.Server(spy, helloReader).Handshake()
+	err := tls.Server(spy, helloReader).HandshakeContext(context.WithoutCancel(ctx)) // which would only close it
 	if !stop() {
 		return nil, context.Cause(ctx)
 	}

@@ -125,7 +125,7 @@ func TestPrintingShowsNoRealValue(t *testing.T) {
 		out.Write(testnet.Must(json.Marshal(holder))(t))
 		log.Info("", zap.Any("holder", holder))
 	}
-	if text := out.String(); strings.Contains(text, "Real+Key") || strings.Contains(text, strings.Trim(fmt.Sprint([]byte(realKey)), "[]")) {
+	if text := out.String(); strings.Contains(text, "Real+Key") || strings.Contains(text, strings.Trim(fmt.Sprintf("%d", []byte(realKey)), "[]")) {
 		t.Errorf("the key was printed: %s", text)
 	}
 }

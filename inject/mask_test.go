@@ -30,7 +30,7 @@ func replyOf(body io.Reader, headers ...string) *http.Response {
 }
 
 func maskedBody(t testing.TB, swap *inject.Swap, body io.Reader, headers ...string) io.Reader {
-	res := replyOf(body, headers...) //nolint:bodyclose // closed with the test
+	res := replyOf(body, headers...)
 	testnet.Check(t, swap.MaskReply(res))
 	t.Cleanup(func() { _ = res.Body.Close() })
 	return res.Body

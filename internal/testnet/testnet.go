@@ -53,7 +53,11 @@ func (n *Net) Answer(name string, addrs ...string) {
 	for i, addr := range addrs {
 		parsed[i] = netip.MustParseAddr(addr)
 	}
-	n.AnswerWith(name, func() ([]netip.Addr, error) { return parsed, nil })
+	n.AnswerWith(name, always(parsed...))
+}
+
+func always(addrs ...netip.Addr) func() ([]netip.Addr, error) {
+	return func() ([]netip.Addr, error) { return addrs, nil }
 }
 
 // AnswerWith makes name resolve to whatever answer returns each time.
@@ -72,8 +76,7 @@ func (n *Net) Addr(host string) netip.Addr {
 	defer n.mu.Unlock()
 	if n.names[host] == nil {
 		n.last = n.last.Next()
-		addrs := []netip.Addr{n.last}
-		n.names[host] = func() ([]netip.Addr, error) { return addrs, nil }
+		n.names[host] = always(n.last)
 	}
 	addrs, _ := n.names[host]()
 	return addrs[0]

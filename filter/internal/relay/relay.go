@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"sync"
 	"syscall"
 	"time"
@@ -95,6 +96,8 @@ func (r *relay) carry(from, to *side, count func(int)) {
 		if errors.Is(CloseWrite(to.conn), errors.ErrUnsupported) {
 			r.abort(nil, false)
 		}
+	case errors.Is(readErr, net.ErrClosed): // by this process
+		r.abort(readErr, true)
 	case from == &r.origin:
 		r.abort(readErr, false)
 	default:
