@@ -31,7 +31,7 @@ func follow[T any](ctx context.Context, serve *admin.Client, session string, wan
 		}
 	}
 	if ctx.Err() != nil {
-		return nil //nolint:nilerr // an interrupt is how following ends
+		return nil // an interrupt is how following ends
 	}
 	return err
 }

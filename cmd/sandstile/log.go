@@ -86,22 +86,29 @@ func (p *logPrinter) printAll(ctx context.Context, serve *admin.Client, s sessio
 	return nil
 }
 
-// logRow has fixed widths, since the list is printed as it arrives.
-const logRow = "%-19s  %-7s  %-18s  %6s  %7s  %8s  %8s  %s\n"
-
-func (p *logPrinter) print(r admin.Record) error {
-	if shown, ok := p.unfinished[r.ID]; r.ID <= p.newest && (!ok || stageOf(r) <= shown) {
-		return nil
-	}
-	if p.newest == 0 && !p.asJSON {
-		fmt.Printf(logRow, "TIME", "OUTCOME", "REASON", "STATUS", "SENT", "RECEIVED", "TOOK", "REQUEST")
+// isNews reports whether r has come further than it was last seen to, and notes that.
+func (p *logPrinter) isNews(r admin.Record) bool {
+	if seen, ok := p.unfinished[r.ID]; r.ID <= p.newest && (!ok || stageOf(r) <= seen) {
+		return false
 	}
 	p.newest = max(p.newest, r.ID)
 	if p.unfinished[r.ID] = stageOf(r); !r.Open {
 		delete(p.unfinished, r.ID)
 	}
-	if p.asJSON {
+	return true
+}
+
+// logRow has fixed widths, since the list is printed as it arrives.
+const logRow = "%-19s  %-7s  %-18s  %6s  %7s  %8s  %8s  %s\n"
+
+func (p *logPrinter) print(r admin.Record) error {
+	switch first := p.newest == 0; {
+	case !p.isNews(r):
+		return nil
+	case p.asJSON:
 		return printJSON(r)
+	case first:
+		fmt.Printf(logRow, "TIME", "OUTCOME", "REASON", "STATUS", "SENT", "RECEIVED", "TOOK", "REQUEST")
 	}
 
 	status, sent, received, took := "-", "-", "-", "open"

@@ -12,7 +12,9 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 )
 
 const quoteHint = `a rule that starts with * needs quotes, like "*.example.com"`
@@ -43,7 +45,7 @@ func parseYAML(path string, text []byte) (value, error) {
 	}
 	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
 
-	file, err := parser.ParseBytes(text, 0)
+	file, err := parser.Parse(rejoinAtColons(lexer.Tokenize(string(text))), 0)
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		root.line = syntax.GetToken().Position.Line
 		if i := unquotedWildcard.FindIndex(text); i != nil {
@@ -71,6 +73,24 @@ func parseYAML(path string, text []byte) (value, error) {
 		}
 	}
 	return root.at(body, "")
+}
+
+// rejoinAtColons mends a fault of the lexer: between braces it splits a plain
+// scalar at a colon, as in {servers: [192.0.2.53:53]}. In YAML that takes a space.
+func rejoinAtColons(tokens token.Tokens) (joined token.Tokens) {
+	plain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator && t.Type != token.InvalidType }
+	for i := 0; i < len(tokens); i++ {
+		t := tokens[i]
+		for ; i+2 < len(tokens) && plain(t) && tokens[i+1].Type == token.MappingValueType && plain(tokens[i+2]); i += 2 {
+			after := tokens[i+2]
+			if after.Position.Line != t.Position.Line || !strings.HasPrefix(after.Origin, after.Value) {
+				break
+			}
+			t = token.String(t.Value+":"+after.Value, t.Origin+":"+after.Origin, t.Position)
+		}
+		joined.Add(t)
+	}
+	return joined
 }
 
 // unquotedWildcard finds a list item that YAML takes for an alias.

@@ -44,7 +44,8 @@ func open(ctx context.Context, path string) (*Store, error) {
 	}
 
 	s := &Store{}
-	if s.writer, err = connect(path, 1, "synchronous(FULL)", "foreign_keys(ON)"); err != nil {
+	// With temp_store in memory, no statement's journal goes to a file of its own.
+	if s.writer, err = connect(path, 1, "synchronous(FULL)", "foreign_keys(ON)", "temp_store(MEMORY)"); err != nil {
 		return nil, err
 	}
 	if s.readers, err = connect(path, maxReaders, "query_only(ON)"); err != nil {

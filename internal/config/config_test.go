@@ -1,0 +1,198 @@
+package config_test
+
+import (
+	"fmt"
+	"net/netip"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/config"
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+// newHome gives the test a home of its own, and no credentials.
+func newHome(t *testing.T) string {
+	home := t.TempDir()
+	for _, name := range []string{"HOME", "USERPROFILE", "AppData", "XDG_CONFIG_HOME"} {
+		t.Setenv(name, home)
+	}
+	for _, d := range config.Detectable() {
+		t.Setenv(d.Source.Env, "")
+	}
+	return home
+}
+
+func load(t *testing.T, text string) (config.Config, error) {
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	testnet.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	return config.Load(path)
+}
+
+const everyKey = `---
+listen: 0.0.0.0:8080
+admin: "[::1]:8081"
+admin_hosts: [Proxy.corp.example:3129]
+admin_token_file: ~/token
+metrics: :9464   # a comment
+hold: 0s
+retention: 7d
+default_session: {credentials: [search], hold: 1m, allow: &shared [example.com:22, "*.example.org"]}
+allow: *shared
+deny:
+  - ads.example.org:*
+reserved: [203.0.114.0/24, 203.0.115.1]
+dns: {servers: [192.0.2.53:5353, "192.0.2.54"]}
+upstream: {proxy: http://user:pass@proxy.corp.example:8080, ca_file: corp-roots.pem}
+credentials:
+  - name: claude
+    profile: claude-api-key
+    command: [./bin/key, 007, true]
+  - name: search
+    host: api.example.com
+    header: Authorization
+    format: "Bearer {}"
+    routes:
+      - GET api.example.com/v1/*
+    stand_in_env: SEARCH_TOKEN
+    file: search.key
+limits: {connections: 1, pending: 2, records: 3_000, idle: 4s}
+`
+
+func TestEveryKey(t *testing.T) {
+	home := newHome(t)
+	for name, text := range map[string]string{"as typed": everyKey, "from Windows": "\uFEFF" + strings.ReplaceAll(everyKey, "\n", " \r\n")} {
+		got := testnet.Must(load(t, text))(t)
+		folder := filepath.Dir(got.File)
+		rule := func(text string) allowlist.Rule { return testnet.Must(allowlist.ParseRule(text))(t) }
+		want := config.Config{
+			File: got.File, Listen: "0.0.0.0:8080", Admin: "[::1]:8081", Metrics: ":9464",
+			AdminHosts: []allowlist.Host{testnet.Must(allowlist.ParseHost("proxy.corp.example"))(t)}, AdminTokenFile: filepath.Join(home, "token"),
+			Retention:      7 * duration.Day,
+			DefaultSession: session.Spec{Credentials: []string{"search"}, Hold: new(duration.Duration(time.Minute)), Allow: []string{"example.com:22", "*.example.org"}},
+			Allow:          []allowlist.Rule{rule("example.com:22"), rule("*.example.org")},
+			Deny:           []allowlist.Rule{rule("ads.example.org:*")},
+			DNSServers:     []netip.AddrPort{netip.MustParseAddrPort("192.0.2.53:5353"), netip.MustParseAddrPort("192.0.2.54:53")},
+			UpstreamProxy:  &url.URL{Scheme: "http", Host: "proxy.corp.example:8080", User: url.UserPassword("user", "pass")},
+			UpstreamCAFile: filepath.Join(folder, "corp-roots.pem"),
+			Credentials: []inject.Definition{
+				{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Command: []string{filepath.Join(folder, "bin", "key"), "007", "true"}}},
+				{
+					Name: "search", Host: "api.example.com", Header: "Authorization", Format: "Bearer {}", Routes: []string{"GET api.example.com/v1/*"},
+					StandInEnv: "SEARCH_TOKEN", Source: inject.Source{File: filepath.Join(folder, "search.key")},
+				},
+			},
+			Limits: config.Limits{Connections: 1, Pending: 2, Records: 3000, Idle: 4 * time.Second},
+		}
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(allowlist.Guard{}),
+			cmpopts.EquateComparable(allowlist.Rule{}, allowlist.Host{}, netip.AddrPort{}, url.Userinfo{})); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", name, diff)
+		}
+		for _, addr := range []string{"203.0.114.9", "203.0.115.1"} {
+			_, err := got.Guard.Vet(netip.MustParseAddr(addr), 443)
+			testnet.WantError(t, err, "reserved in the configuration")
+		}
+	}
+}
+
+func TestAnEmptyAbsentOrNullAllowlistHasNoRules(t *testing.T) {
+	newHome(t)
+	for _, text := range []string{"", "# nothing\n", "---\n", "allow: []", "allow:", "allow: null", "allow: ~\ndns:\nhold:\n"} {
+		if c := testnet.Must(load(t, text))(t); len(c.Allow) > 0 || c.Hold != 30*time.Second || c.Listen != "127.0.0.1:3128" {
+			t.Errorf("%q gives %+v, want the defaults", text, c)
+		}
+	}
+}
+
+func TestOnlyTheDefaultFileIsOptional(t *testing.T) {
+	home := newHome(t)
+	if c := testnet.Must(config.Load(""))(t); c.File != "" {
+		t.Errorf("read %s", c.File)
+	}
+	_, err := config.Load(filepath.Join(home, "missing.yaml"))
+	testnet.WantError(t, err, "missing.yaml")
+
+	folder := filepath.Join(testnet.Must(os.UserConfigDir())(t), "sandstile")
+	testnet.Check(t, os.MkdirAll(folder, 0o700))
+	testnet.Check(t, os.WriteFile(filepath.Join(folder, "config.yaml"), []byte("hold: 1s"), 0o600))
+	if c := testnet.Must(config.Load(""))(t); c.Hold != time.Second {
+		t.Errorf("the hold is %s, want the default file's", c.Hold)
+	}
+}
+
+func TestCredentialsAreDetectedOnlyWithoutTheKey(t *testing.T) {
+	newHome(t)
+	t.Setenv("OPENAI_API_KEY", "made-up")
+	for text, want := range map[string]int{"hold: 1s": 1, "credentials: []": 0, "credentials:": 0} {
+		if got := testnet.Must(load(t, text))(t).Credentials; len(got) != want || want == 1 && got[0].Name != "codex" {
+			t.Errorf("%q gives %+v", text, got)
+		}
+	}
+}
+
+func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
+	newHome(t)
+	for text, want := range map[string]string{
+		"hold: 1s\nalow: [a.test]":             `:2: unknown key "alow"; the nearest known key is "allow"`,
+		"allowlist: []":                        `nearest known key is "allow"`,
+		"dns:\n\n  Server: []":                 `:3: dns: unknown key "Server"; the nearest known key is "servers"`,
+		"credentials:\n- name: a\n  profil: x": `:3: credentials: unknown key "profil"; the nearest known key is "profile"`,
+		"hold: 1s\nhold: 2s":                   `:2: this is not valid YAML`,
+		"hold: 1s\n---\ndeny: [a.test]":        ":3: a second YAML document",
+		"\xff\xfeh\x00":                        ":1: the file is not UTF-8",
+		"- a.test":                             ":1: write keys with values",
+		"hold: 30":                             `:1: hold: "30" is no duration`,
+		"retention: 0d":                        "longer than 0s",
+		"listen: 3128":                         "write host:port",
+		"allow: a.test":                        ":1: allow: write a list",
+		"allow:\n- a.test\n-\n":                "is empty",
+		"allow:\n- a.test\n- *.example.com":    ":3: allow: YAML reads this as an alias",
+		"allow: [a.test, *]":                   "needs quotes",
+		"allow:\n- a.test\n- localhost:3002":   `:3: allow: rule "localhost:3002" can never work`,
+		"allow: [203.0.114.1]\nreserved: [203.0.114.0/24]":                   ":1: allow: rule \"203.0.114.1\" can never work",
+		"default_session: {allow: ['*.com']}":                                "default_session.allow: rule",
+		"default_session: {credentials: [claude]}":                           "set ANTHROPIC_API_KEY",
+		"reserved: [office]":                                                 "no address or range",
+		"dns: {servers: [dns.google]}":                                       "not a name",
+		"upstream: {proxy: 'socks5://u:hunter2@p.test'}":                     "only an http:// proxy",
+		"upstream: {proxy: 'http://u:hunter2#@p.test'}":                      "percent-encoded",
+		"upstream:\n  proxy: \"http://u:hunter2@p.test":                      "not valid YAML",
+		"limits: {pending: 0}":                                               "above zero",
+		"credentials:\n\n- {name: a, profile: x, env: A}":                    `:3: credentials: credential "a": unknown profile`,
+		"credentials: [{name: a, profile: codex-api-key}]":                   "exactly one of env, file and command",
+		"credentials: [{name: a, command: pass show key}]":                   "credentials.command: write a list",
+		"credentials: [{name: a, host: a.test, format: {}}]":                 "needs quotes",
+		"credentials:\n- &a {name: a, profile: codex-api-key, env: A}\n- *a": `:3: credentials: there is a credential named "a" already`,
+	} {
+		_, err := load(t, text)
+		if testnet.WantError(t, err, "config.yaml:", want); err != nil && strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("a password is shown: %v", err)
+		}
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	newHome(t)
+	c := testnet.Must(load(t, "allow:\n- '*.github.io'\n- a.test\ndeny: [a.test]"))(t)
+	testnet.WantText(t, fmt.Sprint(c.Warnings), "config.yaml:2: allow: anyone can host", "allowing a.test changes nothing")
+}
+
+func TestLimitsOfTheFile(t *testing.T) {
+	newHome(t)
+	_, err := load(t, "#"+strings.Repeat(" ", 16<<20))
+	testnet.WantError(t, err, "limit of 16 MiB")
+
+	half := strings.Repeat("a,", session.MaxRules/2)
+	_, err = load(t, "allow: &half ["+half+"a]\ndeny: *half")
+	testnet.WantError(t, err, "limit of 200000 rules")
+}

@@ -1,0 +1,35 @@
+package duration_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+func TestParseAndPrint(t *testing.T) {
+	for _, c := range []struct {
+		text    string
+		want    time.Duration
+		printed string
+	}{
+		{"0s", 0, "0s"},
+		{"0", 0, "0s"},
+		{"250ms", 250 * time.Millisecond, "250ms"},
+		{"90s", 90 * time.Second, "1m30s"},
+		{"600s", 10 * time.Minute, "10m"},
+		{"60m", time.Hour, "1h"},
+		{"30d", 720 * time.Hour, "30d"},
+		{"1d12h", 36 * time.Hour, "36h"},
+		{"0.5d", 12 * time.Hour, "12h"},
+	} {
+		if got := testnet.Must(duration.Parse(c.text))(t); time.Duration(got) != c.want || got.String() != c.printed {
+			t.Errorf("Parse(%q) = %s, want %s", c.text, got, c.printed)
+		}
+	}
+	for _, text := range []string{"", "30", "d", "-1s", "-1d", "1d-1h", "1h1d", "1dd", "30 days", "1w", "999999d"} {
+		_, err := duration.Parse(text)
+		testnet.WantError(t, err, "is no duration")
+	}
+}
