@@ -1,0 +1,134 @@
+//go:build e2e
+
+// Package e2e tests the built program with real tools, the system's resolver and
+// real dials. Run it with e2e/run, which puts it in a namespace of its own.
+package e2e
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/miekg/dns"
+
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+const realKey = "made-up-real-key-0123456789"
+
+func TestMain(m *testing.M) {
+	if err := setUpNamespace(); err != nil {
+		fmt.Fprintln(os.Stderr, "e2e:", err)
+		os.Exit(1)
+	}
+	os.Exit(m.Run())
+}
+
+// setUpNamespace makes every IPv4 address lead to this namespace's listeners,
+// without giving the machine those addresses.
+func setUpNamespace() error {
+	interfaces, err := net.Interfaces()
+	if err != nil {
+		return err
+	}
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp != 0 {
+			return errors.New("this is no new network namespace: run the tests with e2e/run")
+		}
+	}
+	out, err := exec.CommandContext(context.Background(), "sh", "-ec", `
+		ip link set lo up
+		ip route add local 0.0.0.0/0 dev lo
+		conf=$(mktemp)
+		printf 'nameserver 127.0.0.1\nsearch corp.test\noptions ndots:5\n' >"$conf"
+		mount --bind "$conf" /etc/resolv.conf
+		rm "$conf"`).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
+}
+
+// A machine is a new home in which serve runs with no configuration.
+type machine struct {
+	*testnet.Net
+	t    *testing.T
+	home string
+	stop func()
+}
+
+func newMachine(t *testing.T) *machine {
+	m := &machine{Net: testnet.New(t), t: t, home: t.TempDir()}
+	packets := testnet.Must(new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:53"))(t)
+	testnet.StartDNS(t, &dns.Server{PacketConn: packets, Handler: dns.HandlerFunc(m.ServeDNS)})
+	testnet.Check(t, os.WriteFile(filepath.Join(m.home, "system-roots.pem"), m.CA.PEM(), 0o600))
+	m.start()
+	t.Cleanup(func() { m.stop() })
+	return m
+}
+
+func (m *machine) start() {
+	serve := m.command("ANTHROPIC_API_KEY=" + realKey + " SSL_CERT_FILE=system-roots.pem exec sandstile serve >>serve.log 2>&1")
+	serve.Cancel = nil // it is stopped in good order instead
+	testnet.Check(m.t, serve.Start())
+	m.stop = func() {
+		testnet.Check(m.t, serve.Process.Signal(syscall.SIGTERM))
+		testnet.Check(m.t, serve.Wait())
+	}
+	m.eventually("sandstile session list", "default")
+}
+
+// command is a shell in the home, with nothing else in its environment.
+func (m *machine) command(script string) *exec.Cmd {
+	cmd := exec.CommandContext(m.t.Context(), "sh", "-c", script)
+	cmd.Dir, cmd.Env = m.home, []string{"HOME=" + m.home, "PATH=" + os.Getenv("PATH")}
+	return cmd
+}
+
+// run runs a script that must succeed and print each of the phrases.
+func (m *machine) run(script string, phrases ...string) {
+	m.t.Helper()
+	out, err := m.command(script).CombinedOutput()
+	if err != nil || strings.Contains(string(out), realKey) {
+		m.t.Fatalf("%s: %v\n%s", script, err, out)
+	}
+	testnet.WantText(m.t, string(out), phrases...)
+}
+
+func (m *machine) eventually(script, phrase string) {
+	m.t.Helper()
+	testnet.Eventually(m.t, script+" to show "+phrase, func() bool {
+		out, _ := m.command(script).Output()
+		return strings.Contains(string(out), phrase)
+	})
+}
+
+// in returns a script that runs in a session.
+func in(session, script string) string {
+	return `vars=$(sandstile env ` + session + ` 2>/dev/null) && eval "$vars" && ` + script
+}
+
+// host serves a name at its own address, on port 443.
+func (m *machine) host(name string, handler http.HandlerFunc) {
+	server := &httptest.Server{
+		Listener:    testnet.Must(new(net.ListenConfig).Listen(m.t.Context(), "tcp", m.Addr(name).String()+":443"))(m.t),
+		Config:      &http.Server{Handler: handler},
+		TLS:         &tls.Config{Certificates: []tls.Certificate{m.CA.Issue(name)}},
+		EnableHTTP2: true,
+	}
+	server.StartTLS()
+	m.t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+}
