@@ -107,6 +107,9 @@ func parseTypedHost(s string) (Host, error) {
 		return Host{}, errors.New("a * may stand only for the start of a name, as in *.example.com")
 	}
 	if strings.ContainsFunc(s, func(r rune) bool { return r > unicode.MaxASCII }) {
+		if strings.ContainsFunc(s, isTypography) {
+			return Host{}, errors.New("it holds typographic punctuation: use straight quotes and plain hyphens")
+		}
 		ascii, err := typedNames.ToASCII(s)
 		if err != nil {
 			return Host{}, errors.New("the host is no valid international name")
@@ -118,6 +121,12 @@ func parseTypedHost(s string) (Host, error) {
 		return Host{}, fmt.Errorf("write the address as four decimal numbers; this spelling means %s", host)
 	}
 	return host, err
+}
+
+// isTypography reports whether r is a quote or a dash that an editor puts in. IDNA
+// would encode it, and the rule would silently be for another host.
+func isTypography(r rune) bool {
+	return r > unicode.MaxASCII && (unicode.In(r, unicode.Quotation_Mark, unicode.Dash) || unicode.IsSymbol(r) || r == '…')
 }
 
 // RuleFor returns the rule that a pending entry for target offers.

@@ -43,6 +43,8 @@ func TestBadRulesNameTheirFault(t *testing.T) {
 		"https://example.com/":    "no scheme",
 		"GET example.com/pub/*":   "method",
 		"93.184.216.0/24":         "address range",
+		"“bad.test”":              "straight quotes",
+		"bad–host.test":           "plain hyphens",
 		"example.com:0":           "port",
 		"010.1.1.1":               "means 8.1.1.1",
 		"exa\x1b[31mmple.com":     `exa\x1b[31m`,

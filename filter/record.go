@@ -64,7 +64,7 @@ const (
 	Allowed Outcome = "allowed"
 	Blocked Outcome = "blocked" // a person could allow it
 	Refused Outcome = "refused" // no rule opens it
-	Failed  Outcome = "failed"  // allowed, but not carried to its end
+	Failed  Outcome = "failed"  // not carried to its end
 )
 
 // A Reason explains an outcome other than [Pending] and [Allowed].

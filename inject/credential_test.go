@@ -79,7 +79,8 @@ func TestABadSourceIsNamedAndItsContentIsNot(t *testing.T) {
 		"one line":                       {File: fileWith(t, realKey+"\nX-Evil: 1")},
 		"larger than 64 KiB":             {File: fileWith(t, strings.Repeat(realKey, 5000))},
 		"exit status 3":                  {Command: []string{os.Args[0], "fail", realKey}},
-		"command no-such-program failed": {Command: []string{"no-such-program"}},
+		"command echo cannot be run":     {Command: []string{"echo " + realKey}},
+		"variable ghp_... is not set":    {Env: "ghp_madeUpToken"},
 		"exactly one of":                 {Env: "A", File: "b"},
 	} {
 		d := claude

@@ -1,12 +1,14 @@
 package inject
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"time"
 )
 
@@ -25,16 +27,19 @@ type Source struct {
 	Command []string // a program that prints it, and its arguments; no shell reads them
 }
 
-// String describes the source. It leaves a command's arguments out, as they may
-// be secret themselves.
+// String describes the source. It leaves out a command's arguments, which may be
+// secret themselves, and a variable's name that could be a token pasted by mistake.
 func (s Source) String() string {
 	switch {
+	case s.Env != strings.ToUpper(s.Env):
+		return "variable " + s.Env[:min(len(s.Env), 4)] + "..."
 	case s.Env != "":
 		return "variable " + s.Env
 	case s.File != "":
 		return "file " + s.File
 	case len(s.Command) > 0:
-		return "command " + s.Command[0]
+		program, _, _ := strings.Cut(s.Command[0], " ")
+		return "command " + program
 	}
 	return "no source"
 }
@@ -116,6 +121,8 @@ func readCommand(ctx context.Context, args []string) (string, error) {
 		return string(output.bytes), nil
 	case ctx.Err() != nil:
 		return "", context.Cause(ctx)
+	case cmd.Process == nil:
+		return "", fmt.Errorf("cannot be run (%w); the program and each argument are items of their own", cmp.Or(errors.Unwrap(err), err))
 	}
 	return "", fmt.Errorf("failed: %w; run it yourself to see its output", err)
 }

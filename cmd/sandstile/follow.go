@@ -3,35 +3,71 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
 
 	"github.com/sandstile/sandstile/internal/admin"
 )
 
-// follow calls catchUp, and then show for each event of one type, until the user
-// interrupts. Whenever events were missed it calls catchUp again. Both may see
+const reconnectDelay = 200 * time.Millisecond
+
+// A follower shows a list and then its changes. Both of its functions may meet
 // something that has been shown already.
-func follow[T any](ctx context.Context, serve *admin.Client, session string, want admin.EventType, catchUp func() error, show func(T) error) error {
-	stream, err := serve.Follow(ctx, session) // first, so that nothing falls between
-	if err != nil {
+type follower[T any] struct {
+	session string // its id, or "" for all
+	events  admin.EventType
+	catchUp func() error // reads the list: at first, and whenever events were missed
+	show    func(T) error
+}
+
+// run follows until the user interrupts or serve stops. It reconnects when it is
+// dropped, which happens if its own output is not read for a while.
+func (f follower[T]) run(ctx context.Context, serve *admin.Client) error {
+	for again := false; ; again = true {
+		stream, err := serve.Follow(ctx, f.session) // before the list, so that nothing falls between
+		if err == nil {
+			err = f.read(stream)
+		} else if again {
+			err = fmt.Errorf("serve has stopped: %w", err)
+		}
+		if ctx.Err() != nil {
+			return nil // an interrupt is how following ends
+		}
+		if !errors.Is(err, admin.ErrStreamEnded) {
+			return err
+		}
+		time.Sleep(reconnectDelay)
+	}
+}
+
+func (f follower[T]) read(stream *admin.Stream) error {
+	defer stream.Close()
+	if err := f.catchUp(); err != nil {
 		return err
 	}
-	defer stream.Close()
-
-	for err = catchUp(); err == nil; {
-		var event admin.Event
-		switch event, err = stream.Next(); event.Type {
-		case admin.ResetEvent:
-			err = catchUp()
-		case want:
-			var item T
-			if err = json.Unmarshal(event.Data, &item); err == nil {
-				err = show(item)
-			}
-		default:
+	for {
+		event, err := stream.Next()
+		if err == nil {
+			err = f.handle(event)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	if ctx.Err() != nil {
-		return nil // an interrupt is how following ends
+}
+
+func (f follower[T]) handle(event admin.Event) error {
+	switch event.Type {
+	case admin.ResetEvent:
+		return f.catchUp()
+	case f.events:
+		var item T
+		if err := json.Unmarshal(event.Data, &item); err != nil {
+			return err
+		}
+		return f.show(item)
+	default:
+		return nil
 	}
-	return err
 }

@@ -32,11 +32,17 @@ pending to open to over.`,
 				return err
 			}
 			printer := &logPrinter{asJSON: asJSON, unfinished: map[int64]stage{}}
-			catchUp := func() error { return printer.printAll(ctx, serve, s) }
-			if following {
-				return follow(ctx, serve, s.ID, admin.RequestEvent, catchUp, printer.print)
+			catchUp := func() error { return printer.catchUp(ctx, serve, s.ID) }
+			if err := catchUp(); err != nil {
+				return err
 			}
-			return catchUp()
+			if printer.newest == 0 && !asJSON {
+				say("The Network list of session %s is empty.", s.Name)
+			}
+			if !following {
+				return nil
+			}
+			return follower[admin.Record]{session: s.ID, events: admin.RequestEvent, catchUp: catchUp, show: printer.print}.run(ctx, serve)
 		}),
 	}
 	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep running, and print requests as they happen")
@@ -71,17 +77,19 @@ type logPrinter struct {
 	unfinished map[int64]stage
 }
 
-func (p *logPrinter) printAll(ctx context.Context, serve *admin.Client, s session.Session) error {
-	for record, err := range serve.Records(ctx, s.ID) {
+// catchUp prints what has changed in the list since the printer last saw it.
+func (p *logPrinter) catchUp(ctx context.Context, serve *admin.Client, session string) error {
+	settled := p.newest
+	for id := range p.unfinished {
+		settled = min(settled, id-1)
+	}
+	for record, err := range serve.Records(ctx, session, settled) {
 		if err == nil {
 			err = p.print(record)
 		}
 		if err != nil {
 			return err
 		}
-	}
-	if p.newest == 0 && !p.asJSON {
-		say("The Network list of session %s is empty.", s.Name)
 	}
 	return nil
 }
@@ -92,7 +100,9 @@ func (p *logPrinter) isNews(r admin.Record) bool {
 		return false
 	}
 	p.newest = max(p.newest, r.ID)
-	if p.unfinished[r.ID] = stageOf(r); !r.Open {
+	if r.Open {
+		p.unfinished[r.ID] = stageOf(r)
+	} else {
 		delete(p.unfinished, r.ID)
 	}
 	return true

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -55,34 +56,54 @@ func allowCommand(p session.Pending) string {
 	return "sandstile allow " + shellWord(p.Rule) + " --session " + p.SessionName
 }
 
-// watchPending prints each entry when it appears and when it goes.
+// A pendingWatch prints each entry when it appears and when it goes.
+type pendingWatch struct {
+	asJSON  bool
+	waiting map[string]session.Pending // by id
+}
+
 func watchPending(ctx context.Context, serve *admin.Client, asJSON bool) error {
-	waiting := map[string]bool{}
-	show := func(p session.Pending) error {
-		isWaiting := p.State == allowlist.Waiting
-		if waiting[p.ID] == isWaiting {
-			return nil
-		}
-		at, next := p.FirstSeen, "  ->  "+allowCommand(p)
-		if waiting[p.ID] = true; !isWaiting {
-			delete(waiting, p.ID)
-			at, next = time.Now(), ""
-		}
-		if asJSON {
-			return printJSON(p)
-		}
-		_, err := fmt.Println(printable(fmt.Sprintf("%s  %-9s  %s  %s%s", localTime(at), p.State, p.SessionName, p.Rule, next)))
+	w := pendingWatch{asJSON: asJSON, waiting: map[string]session.Pending{}}
+	catchUp := func() error { return w.catchUp(ctx, serve) }
+	return follower[session.Pending]{events: admin.PendingEvent, catchUp: catchUp, show: w.show}.run(ctx, serve)
+}
+
+func (w pendingWatch) catchUp(ctx context.Context, serve *admin.Client) error {
+	entries, err := serve.Pending(ctx)
+	if err != nil {
 		return err
 	}
-	catchUp := func() error {
-		entries, err := serve.Pending(ctx)
-		if err == nil && len(entries) == 0 && !asJSON {
-			say("Nothing is pending yet.")
-		}
-		for i := 0; i < len(entries) && err == nil; i++ {
-			err = show(entries[i])
-		}
-		return err
+	if len(entries) == 0 && !w.asJSON {
+		say("Nothing is pending yet.")
 	}
-	return follow(ctx, serve, "", admin.PendingEvent, catchUp, show)
+	for id, gone := range w.waiting {
+		if !slices.ContainsFunc(entries, func(p session.Pending) bool { return p.ID == id }) {
+			gone.State = allowlist.Settled // or dismissed: the event that said which was missed
+			entries = append(entries, gone)
+		}
+	}
+	for _, entry := range entries {
+		if err := w.show(entry); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w pendingWatch) show(p session.Pending) error {
+	at, next := time.Now(), ""
+	switch _, shown := w.waiting[p.ID]; {
+	case shown == (p.State == allowlist.Waiting):
+		return nil
+	case shown:
+		delete(w.waiting, p.ID)
+	default:
+		w.waiting[p.ID] = p
+		at, next = p.FirstSeen, "  ->  "+allowCommand(p)
+	}
+	if w.asJSON {
+		return printJSON(p)
+	}
+	_, err := fmt.Println(printable(fmt.Sprintf("%s  %-9s  %s  %s%s", localTime(at), p.State, p.SessionName, p.Rule, next)))
+	return err
 }

@@ -56,6 +56,8 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 		return err
 	}
 
+	// Or a reader of the log that goes away would end the proxy on the spot.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	log, flushLog := newLogger()
 	defer flushLog()
 	options := daemon.Options{Config: c, State: folder, Logger: log, Version: buildVersion()}

@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -93,10 +94,14 @@ func (c *Client) RemoveRule(ctx context.Context, id string) error {
 	return c.delete(ctx, "/v1/rules/"+segment(id))
 }
 
-// Records yields a session's whole Network list, oldest first. An error ends it.
-func (c *Client) Records(ctx context.Context, name string) iter.Seq2[Record, error] {
+// Records yields a session's records with an id above past, oldest first. An error
+// ends it.
+func (c *Client) Records(ctx context.Context, name string, past int64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
 		query := url.Values{"order": {"oldest"}, "limit": {"1000"}}
+		if past > 0 {
+			query.Set("cursor", strconv.FormatInt(past, 10))
+		}
 		for {
 			page, err := get[Page[Record]](ctx, c, "/v1/sessions/"+segment(name)+"/requests?"+query.Encode())
 			if err != nil {
@@ -108,9 +113,10 @@ func (c *Client) Records(ctx context.Context, name string) iter.Seq2[Record, err
 					return
 				}
 			}
-			if query.Set("cursor", page.Next); page.Next == "" {
+			if page.Next == "" {
 				return
 			}
+			query.Set("cursor", page.Next)
 		}
 	}
 }

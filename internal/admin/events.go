@@ -84,7 +84,11 @@ func (s *eventStream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	for {
 		reading := s.feed.since(s.lastID)
-		if s.write(out, reading) != nil || controller.Flush() != nil || reading.more == nil {
+		if s.write(out, reading) != nil || controller.Flush() != nil {
+			return
+		}
+		_ = controller.SetWriteDeadline(time.Time{})
+		if reading.more == nil {
 			return
 		}
 		select {
@@ -98,14 +102,16 @@ func (s *eventStream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *eventStream) write(w io.Writer, r reading) error {
-	if s.lastID = r.after; r.missed {
+	s.lastID = r.after
+	if r.missed {
 		if err := writeEvent(w, s.lastID, ResetEvent, struct{}{}); err != nil {
 			return err
 		}
 	}
 	for _, e := range r.events {
 		var err error
-		switch s.lastID++; {
+		s.lastID++
+		switch {
 		case e.record != nil && s.wants(e.record.Session):
 			err = writeEvent(w, s.lastID, RequestEvent, describeRecord(*e.record))
 		case e.pending != nil && s.wants(e.pending.Session):

@@ -39,7 +39,7 @@ type event struct {
 }
 
 // A Feed keeps the latest events for readers to follow at their own pace. No
-// reader can slow a writer. It is a [session.Observer].
+// reader can slow a writer.
 type Feed struct {
 	mu          sync.Mutex
 	ring        []event
@@ -64,13 +64,13 @@ func (f *Feed) RecordsWritten(records []filter.Record) {
 	f.publish(events...)
 }
 
-// SessionChanged implements [session.Observer].
+// SessionChanged publishes a session's new state.
 func (f *Feed) SessionChanged(s session.Session) { f.publish(event{session: &s}) }
 
-// PendingChanged implements [session.Observer].
+// PendingChanged publishes a pending entry's new state.
 func (f *Feed) PendingChanged(p session.Pending) { f.publish(event{pending: &p}) }
 
-// RuleChanged implements [session.Observer].
+// RuleChanged publishes a rule that was made or removed.
 func (f *Feed) RuleChanged(rule session.Rule, removed bool) {
 	f.publish(event{rule: &RuleChange{rule, removed}})
 }

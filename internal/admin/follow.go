@@ -12,7 +12,7 @@ import (
 )
 
 // ErrStreamEnded means that serve has stopped, or has dropped the reader.
-var ErrStreamEnded = errors.New("serve has stopped sending events")
+var ErrStreamEnded = errors.New("the stream of events has ended")
 
 // An Event is one that a client has read.
 type Event struct {

@@ -38,7 +38,7 @@ type Config struct {
 
 	Hold           time.Duration
 	Retention      time.Duration
-	DefaultSession session.Spec
+	DefaultSession session.Defaults
 	Allow, Deny    []allowlist.Rule
 	Guard          allowlist.Guard
 

@@ -79,7 +79,7 @@ func TestEveryKey(t *testing.T) {
 			File: got.File, Listen: "0.0.0.0:8080", Admin: "[::1]:8081", Metrics: ":9464",
 			AdminHosts: []allowlist.Host{testnet.Must(allowlist.ParseHost("proxy.corp.example"))(t)}, AdminTokenFile: filepath.Join(home, "token"),
 			Retention:      7 * duration.Day,
-			DefaultSession: session.Spec{Credentials: []string{"search"}, Hold: new(duration.Duration(time.Minute)), Allow: []string{"example.com:22", "*.example.org"}},
+			DefaultSession: session.Defaults{Credentials: []string{"search"}, Hold: new(time.Minute), Allow: []allowlist.Rule{rule("example.com:22"), rule("*.example.org")}},
 			Allow:          []allowlist.Rule{rule("example.com:22"), rule("*.example.org")},
 			Deny:           []allowlist.Rule{rule("ads.example.org:*")},
 			DNSServers:     []netip.AddrPort{netip.MustParseAddrPort("192.0.2.53:5353"), netip.MustParseAddrPort("192.0.2.54:53")},
@@ -114,6 +114,15 @@ func TestAnEmptyAbsentOrNullAllowlistHasNoRules(t *testing.T) {
 	}
 }
 
+func TestEmptyDocumentsHideNothing(t *testing.T) {
+	newHome(t)
+	for _, text := range []string{"---\n# a header\n---\ndeny: [a.test]", "%YAML 1.2\n---\ndeny: # why\n  - a.test\n...\n---\n"} {
+		if c := testnet.Must(load(t, text))(t); len(c.Deny) != 1 {
+			t.Errorf("%q denies %v", text, c.Deny)
+		}
+	}
+}
+
 func TestOnlyTheDefaultFileIsOptional(t *testing.T) {
 	home := newHome(t)
 	if c := testnet.Must(config.Load(""))(t); c.File != "" {
@@ -143,22 +152,28 @@ func TestCredentialsAreDetectedOnlyWithoutTheKey(t *testing.T) {
 func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 	newHome(t)
 	for text, want := range map[string]string{
-		"hold: 1s\nalow: [a.test]":             `:2: unknown key "alow"; the nearest known key is "allow"`,
-		"allowlist: []":                        `nearest known key is "allow"`,
-		"dns:\n\n  Server: []":                 `:3: dns: unknown key "Server"; the nearest known key is "servers"`,
-		"credentials:\n- name: a\n  profil: x": `:3: credentials: unknown key "profil"; the nearest known key is "profile"`,
-		"hold: 1s\nhold: 2s":                   `:2: this is not valid YAML`,
-		"hold: 1s\n---\ndeny: [a.test]":        ":3: a second YAML document",
-		"\xff\xfeh\x00":                        ":1: the file is not UTF-8",
-		"- a.test":                             ":1: write keys with values",
-		"hold: 30":                             `:1: hold: "30" is no duration`,
-		"retention: 0d":                        "longer than 0s",
-		"listen: 3128":                         "write host:port",
-		"allow: a.test":                        ":1: allow: write a list",
-		"allow:\n- a.test\n-\n":                "is empty",
-		"allow:\n- a.test\n- *.example.com":    ":3: allow: YAML reads this as an alias",
-		"allow: [a.test, *]":                   "needs quotes",
-		"allow:\n- a.test\n- localhost:3002":   `:3: allow: rule "localhost:3002" can never work`,
+		"hold: 1s\nalow: [a.test]":                           `:2: unknown key "alow"; the nearest known key is "allow"`,
+		"allowlist: []":                                      `nearest known key is "allow"`,
+		"dns:\n\n  Server: []":                               `:3: dns: unknown key "Server"; the nearest known key is "servers"`,
+		"credentials:\n- name: a\n  profil: x":               `:3: credentials: unknown key "profil"; the nearest known key is "profile"`,
+		"hold: 1s\nhold: 2s":                                 `:2: this is not valid YAML`,
+		"hold: 1s\n---\ndeny: [a.test]":                      ":3: a second YAML document",
+		"\xff\xfeh\x00":                                      ":1: the file is not UTF-8",
+		"hold: 1s\n---\n# denies\n---\ndeny: [a.test]":       ":5: a second YAML document",
+		"allow: [&x a.test]\ndeny: [*x, &x b.test]":          `:2: the anchor "x" is defined twice`,
+		"deny: [“bad.test”]":                                 "straight quotes",
+		"upstream: {proxy:http://u:hunter2@p.test}":          `put a space after "proxy:"`,
+		"upstream: {proxy: http://u:x,hunter2@p.test}":       "put the URL in quotes",
+		"upstream: {proxy: 'http://u:hunter2@p.test:99999'}": "port",
+		"- a.test":                           ":1: write keys with values",
+		"hold: 30":                           `:1: hold: "30" is no duration`,
+		"retention: 0d":                      "longer than 0s",
+		"listen: 3128":                       "write host:port",
+		"allow: a.test":                      ":1: allow: write a list",
+		"allow:\n- a.test\n-\n":              "is empty",
+		"allow:\n- a.test\n- *.example.com":  ":3: allow: YAML reads this as an alias",
+		"allow: [a.test, *]":                 "needs quotes",
+		"allow:\n- a.test\n- localhost:3002": `:3: allow: rule "localhost:3002" can never work`,
 		"allow: [203.0.114.1]\nreserved: [203.0.114.0/24]":                   ":1: allow: rule \"203.0.114.1\" can never work",
 		"default_session: {allow: ['*.com']}":                                "default_session.allow: rule",
 		"default_session: {credentials: [claude]}":                           "set ANTHROPIC_API_KEY",

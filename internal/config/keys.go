@@ -63,10 +63,10 @@ func (l *loader) keys() reader {
 		key{"credentials", l.credentials},
 		key{"default_session", mapping(
 			key{"allow", list(l.rule(allowlist.Allow, func(r allowlist.Rule) {
-				l.DefaultSession.Allow = append(l.DefaultSession.Allow, r.String())
+				l.DefaultSession.Allow = append(l.DefaultSession.Allow, r)
 			}))},
-			key{"hold", one(&l.DefaultSession.Hold, func(s string) (*duration.Duration, error) {
-				d, err := duration.Parse(s)
+			key{"hold", one(&l.DefaultSession.Hold, func(s string) (*time.Duration, error) {
+				d, err := parseDuration(s)
 				return &d, err
 			})},
 			key{"credentials", many(&l.DefaultSession.Credentials, l.parseCredentialName)},
@@ -245,6 +245,9 @@ func parseProxyURL(s string) (*url.URL, error) {
 	u, err := url.Parse(s)
 	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
 		return nil, errors.New("write it like http://user:password@proxy.example:8080, with special characters in the password percent-encoded")
+	}
+	if _, err := allowlist.ParseTarget(u.Host, 1); err != nil {
+		return nil, err
 	}
 	if u.Scheme != "http" {
 		return nil, errors.New("only an http:// proxy is supported")

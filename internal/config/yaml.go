@@ -1,20 +1,14 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/agnivade/levenshtein"
-	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
 )
 
 const quoteHint = `a rule that starts with * needs quotes, like "*.example.com"`
@@ -35,66 +29,6 @@ func (v value) errorf(format string, args ...any) error {
 	}
 	return errors.New(place + fmt.Sprintf(format, args...))
 }
-
-// parseYAML returns the file's only document. Its errors do not quote the file,
-// which may hold a password.
-func parseYAML(path string, text []byte) (value, error) {
-	root := value{file: path, line: 1, anchors: map[string]ast.Node{}}
-	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return root, root.errorf("the file is not UTF-8 text: save it as that")
-	}
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
-
-	file, err := parser.Parse(rejoinAtColons(lexer.Tokenize(string(text))), 0)
-	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		root.line = syntax.GetToken().Position.Line
-		if i := unquotedWildcard.FindIndex(text); i != nil {
-			root.line = 1 + bytes.Count(text[:i[1]-1], []byte("\n"))
-			return root, root.errorf(quoteHint)
-		}
-		return root, root.errorf("this is not valid YAML: %s", syntax.GetMessage())
-	} else if err != nil {
-		return root, root.errorf("this is not valid YAML")
-	}
-
-	var body ast.Node
-	for _, document := range file.Docs {
-		if _, directive := document.Body.(*ast.DirectiveNode); document.Body == nil || directive {
-			continue
-		}
-		if body != nil {
-			root.line = document.Body.GetToken().Position.Line
-			return root, root.errorf("a second YAML document starts here; put all keys in one")
-		}
-		body = document.Body
-		for _, node := range ast.Filter(ast.AnchorType, body) {
-			anchor := node.(*ast.AnchorNode)
-			root.anchors[anchor.Name.GetToken().Value] = anchor.Value
-		}
-	}
-	return root.at(body, "")
-}
-
-// rejoinAtColons mends a fault of the lexer: between braces it splits a plain
-// scalar at a colon, as in {servers: [192.0.2.53:53]}. In YAML that takes a space.
-func rejoinAtColons(tokens token.Tokens) (joined token.Tokens) {
-	plain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator && t.Type != token.InvalidType }
-	for i := 0; i < len(tokens); i++ {
-		t := tokens[i]
-		for ; i+2 < len(tokens) && plain(t) && tokens[i+1].Type == token.MappingValueType && plain(tokens[i+2]); i += 2 {
-			after := tokens[i+2]
-			if after.Position.Line != t.Position.Line || !strings.HasPrefix(after.Origin, after.Value) {
-				break
-			}
-			t = token.String(t.Value+":"+after.Value, t.Origin+":"+after.Origin, t.Position)
-		}
-		joined.Add(t)
-	}
-	return joined
-}
-
-// unquotedWildcard finds a list item that YAML takes for an alias.
-var unquotedWildcard = regexp.MustCompile(`(?m)^[^#"'\n]*[-\[,] *\*([.:,\] ]|$)`)
 
 // at returns the value at node, looking through anchors and aliases.
 func (v value) at(node ast.Node, name string) (value, error) {
@@ -142,7 +76,7 @@ func mapping(keys ...key) reader {
 			name := pair.Key.GetToken().Value
 			if !slices.ContainsFunc(keys, func(k key) bool { return k.name == name }) {
 				v.line = pair.Key.GetToken().Position.Line
-				return v.errorf("unknown key %+.40q; the nearest known key is %q", name, nearest(keys, name))
+				return v.unknownKey(name, keys)
 			}
 			present[name] = pair.Value
 		}
@@ -157,6 +91,23 @@ func mapping(keys ...key) reader {
 	}
 }
 
+// keyName is the part of an unknown key that is safe to show. The rest may be a
+// value, such as a URL with a password, that a missing space joined to it.
+var keyName = regexp.MustCompile(`^[\w.-]{0,40}`)
+
+func (v value) unknownKey(text string, keys []key) error {
+	switch name := keyName.FindString(text); {
+	case text == "<<":
+		return v.errorf("merge keys are not supported: write the keys out")
+	case strings.HasPrefix(text, name+":") && slices.ContainsFunc(keys, func(k key) bool { return k.name == name }):
+		return v.errorf("put a space after %q", name+":")
+	case strings.Contains(text, "@"):
+		return v.errorf("part of a URL is read as a key here: put the URL in quotes")
+	default:
+		return v.errorf("unknown key %q; the nearest known key is %q", name, nearest(keys, name))
+	}
+}
+
 func (v value) read(node ast.Node, name string, read reader) error {
 	inner, err := v.at(node, name)
 	if err != nil {
@@ -168,7 +119,7 @@ func (v value) read(node ast.Node, name string, read reader) error {
 // nearest prefers a key that name starts with or is the start of, as "allowlist"
 // does with "allow", and then the fewest edits.
 func nearest(keys []key, name string) string {
-	name = strings.ToLower(name[:min(len(name), 40)])
+	name = strings.ToLower(name)
 	distance := func(k key) int {
 		edits := levenshtein.ComputeDistance(k.name, name)
 		if edits > 2 && (strings.HasPrefix(name, k.name) || strings.HasPrefix(k.name, name)) {
@@ -228,12 +179,11 @@ func one[T any](into *T, parse func(string) (T, error)) reader {
 	}
 }
 
-// many reads a list of scalars. An empty list gives an empty slice, not nil.
+// many reads a list of scalars. A key that is present gives a slice that is not
+// nil, even if its last item has been commented out.
 func many[T any](into *[]T, parse func(string) (T, error)) reader {
 	return func(v value) error {
-		if v.node != nil {
-			*into = []T{}
-		}
+		*into = []T{}
 		return list(func(v value) error {
 			*into = append(*into, *new(T))
 			return one(&(*into)[len(*into)-1], parse)(v)

@@ -65,6 +65,7 @@ func TestBadCallsNameTheCauseAndChangeNothing(t *testing.T) {
 		{"POST /v1/sessions", `{"name":"` + strings.Repeat("a", 1<<20) + `"}`, http.StatusRequestEntityTooLarge, ""},
 		{"POST /v1/rules", `{"rule":"*.com","action":"allow","scope":"always"}`, invalid, "every domain"},
 		{"POST /v1/rules", `{"rule":"a.test","action":"permit","scope":"always"}`, invalid, "action"},
+		{"POST /v1/rules", `{"rule":"a.test","action":"deny","Action":"block","scope":"always"}`, invalid, "action"},
 		{"POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"session"}`, invalid, "name a session"},
 		{"POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"always","session":"default"}`, invalid, "name a session"},
 		{"POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"session","session":"nobody"}`, http.StatusNotFound, "no session"},

@@ -20,7 +20,6 @@ import (
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/netlist"
-	"github.com/sandstile/sandstile/internal/roots"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/state"
 	"github.com/sandstile/sandstile/internal/store"
@@ -100,6 +99,9 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 		return err
 	}
 	d.closers = append(d.closers, d.lease.Close)
+	if d.lease.MadePrivate {
+		d.options.Logger.Info("made the state folder private (mode 0700)", zap.String("state", string(d.options.State)))
+	}
 
 	db, err := store.Open(ctx, d.lease.DatabasePath())
 	if err != nil {
@@ -110,7 +112,7 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 	if err := d.inputs.completeFrom(d.lease); err != nil {
 		return err
 	}
-	if d.trust, err = d.lease.PublishTrust(d.inputs.ca.Leaf, slices.Concat(roots.System(), d.inputs.upstreamRoots)); err != nil {
+	if d.trust, err = d.lease.PublishTrust(d.inputs.ca.Leaf, d.inputs.upstreamRoots); err != nil {
 		return err
 	}
 	if d.sessions, err = session.Restore(ctx, db, session.Options{

@@ -91,7 +91,9 @@ func TestTheDefaultSessionFollowsTheConfiguration(t *testing.T) {
 		{"", "[] 0s []"},
 		{"hold: 5s\n" + withClaude + codex + search, "[claude codex] 5s []"},
 		{"default_session: {credentials: [search, claude], hold: 1m, allow: [a.test]}\n" + withClaude + codex + search, "[claude search] 1m [a.test default config]"},
-		{"default_session: {credentials: []}\n" + withClaude, "[] 0s []"},
+		{withClaude + search, "[claude] 0s []"},
+		{"default_session:\n  credentials:\n  # - claude\n" + withClaude, "[] 0s []"},
+		{"default_session: {credentials: [], allow: [b.test]}\n" + withClaude, "[] 0s [b.test default config]"},
 	} {
 		got, s := describe(c[0])
 		if sandboxes = append(sandboxes, s); got != c[1] {
@@ -104,7 +106,10 @@ func TestTheDefaultSessionFollowsTheConfiguration(t *testing.T) {
 	sandboxes[0].do("GET http://a.test/").want(http.StatusForbidden) // the first password still holds
 
 	r.call("DELETE /v1/sessions/default", "").want(http.StatusNoContent)
-	if r.start(""); len(list[session.Session](r, "/v1/sessions")) != 2 {
+	r.call("POST /v1/sessions", `{"name":"default"}`).want(http.StatusCreated, `"credentials":[]`)
+	r.call("GET /v1/rules", "").want(http.StatusOK, "b.test")
+	r.call("DELETE /v1/sessions/default", "").want(http.StatusNoContent)
+	if r.start(""); len(list[session.Session](r, "/v1/sessions")) != 3 {
 		t.Error("a start did not open a new default session")
 	}
 	sandboxes[0].do("GET http://a.test/").want(http.StatusProxyAuthRequired)
@@ -126,6 +131,16 @@ func TestTheBundleServesInterceptedAndTunnelledHosts(t *testing.T) {
 	s.do("GET https://public.test/").want(http.StatusOK)
 	if bundle := testnet.Must(os.ReadFile(s.Env["SSL_CERT_FILE"]))(t); strings.Contains(string(bundle), "KEY") {
 		t.Errorf("the bundle holds a key:\n%s", bundle)
+	}
+}
+
+func TestAReplacedCALeavesTheBundle(t *testing.T) {
+	r := newRig(t).start("")
+	old := r.call("GET /v1/ca.pem", "").body
+	t.Setenv("SSL_CERT_FILE", r.path("state", "bundle.pem"))
+	testnet.Check(t, os.Remove(r.path("state", "ca-key.pem")))
+	if r.start(""); strings.Contains(string(testnet.Must(os.ReadFile(r.path("state", "bundle.pem")))(t)), old) {
+		t.Error("the old CA is still trusted")
 	}
 }
 

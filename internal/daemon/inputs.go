@@ -51,8 +51,11 @@ func (d *Daemon) readInputs(ctx context.Context) (err error) {
 
 // completeFrom reads the rest from the state folder, which makes it on first use.
 func (in *inputs) completeFrom(lease *state.Lease) (err error) {
-	if in.ca, err = lease.CA(); err != nil || in.token != "" {
+	if in.ca, err = lease.CA(); err != nil {
 		return err
+	}
+	if in.token != "" {
+		return nil
 	}
 	if in.tokenFile, err = lease.TokenFile(); err != nil {
 		return err

@@ -30,10 +30,12 @@ func (d *Daemon) listen(ctx context.Context) (err error) {
 	if d.sockets.proxy, d.Proxy, err = d.bind(ctx, "listen", c.Listen); err != nil {
 		return err
 	}
-	if d.sockets.admin, d.Admin, err = d.bind(ctx, "admin", c.Admin); err != nil || c.Metrics == "" {
+	if d.sockets.admin, d.Admin, err = d.bind(ctx, "admin", c.Admin); err != nil {
 		return err
 	}
-	d.sockets.metrics, d.Metrics, err = d.bind(ctx, "metrics", c.Metrics)
+	if c.Metrics != "" {
+		d.sockets.metrics, d.Metrics, err = d.bind(ctx, "metrics", c.Metrics)
+	}
 	return err
 }
 

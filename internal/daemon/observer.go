@@ -41,3 +41,8 @@ func (o observer) PendingChanged(p session.Pending) {
 		o.log.Info("waiting for a decision", zap.String("session", p.SessionName), zap.String("rule", p.Rule))
 	}
 }
+
+func (o observer) CredentialMissing(name, credential string) {
+	o.log.Warn("a session's credential is no longer configured for its hosts, so they fail: bring it back, or end the session and open a new one",
+		zap.String("session", name), zap.String("credential", credential))
+}

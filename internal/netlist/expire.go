@@ -21,7 +21,7 @@ func (l *List) expireRegularly(ctx context.Context) {
 	defer ticker.Stop()
 	for {
 		now := time.Now()
-		err := l.store.Expire(ctx, now.Add(-l.options.Retention), firstQuotaHour(store.HourOf(now)))
+		err := l.store.Expire(ctx, now.Add(-l.options.Retention), now, firstQuotaHour(store.HourOf(now)))
 		if err != nil && ctx.Err() == nil {
 			l.options.Logger.Warn("old records cannot be deleted", zap.Error(err))
 		}

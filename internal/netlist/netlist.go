@@ -48,7 +48,8 @@ type List struct {
 	mu      sync.Mutex
 	lastID  int64
 	queue   *batch
-	writing *batch // the last one that the writer took
+	writing *batch        // the last one that the writer took
+	retry   chan struct{} // closed and replaced when those who wait for room should look again
 	quota   quota
 	failure error // of the last write
 }
@@ -58,7 +59,6 @@ type batch struct {
 	records []filter.Record
 	index   map[int64]int // by id
 	tallies store.Tallies
-	taken   chan struct{} // closed when there is a new queue, or no use in waiting for one
 	written chan struct{}
 }
 
@@ -67,7 +67,6 @@ func newBatch(expected int) *batch {
 		records: make([]filter.Record, 0, expected),
 		index:   make(map[int64]int, expected),
 		tallies: store.Tallies{},
-		taken:   make(chan struct{}),
 		written: make(chan struct{}),
 	}
 }
@@ -76,7 +75,10 @@ func newBatch(expected int) *batch {
 // writing and expiring. End it with [List.Close].
 func Open(ctx context.Context, s *store.Store, options Options) (*List, error) {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
-	l := &List{store: s, options: options, wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), queue: newBatch(0)}
+	l := &List{
+		store: s, options: options, queue: newBatch(0),
+		wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), retry: make(chan struct{}),
+	}
 
 	err := s.CutOpenRecords(ctx, "Sandstile stopped before this request was over.")
 	if err != nil {
@@ -134,7 +136,8 @@ func (l *List) Record(ctx context.Context, record *filter.Record) error {
 		l.queue.records[i] = *record
 	} else {
 		l.queue.index[record.ID] = len(l.queue.records)
-		if l.queue.records = append(l.queue.records, *record); len(l.queue.records) == 1 {
+		l.queue.records = append(l.queue.records, *record)
+		if len(l.queue.records) == 1 {
 			signal(l.wake)
 		}
 	}
@@ -154,15 +157,21 @@ func (l *List) waitForRoom(ctx context.Context) error {
 			return err
 		}
 		signal(l.hurry)
-		taken := l.queue.taken
+		retry := l.retry
 		l.mu.Unlock()
 		select {
-		case <-taken:
+		case <-retry:
 		case <-ctx.Done():
 		}
 		l.mu.Lock()
 	}
 	return nil
+}
+
+// wakeWaiters needs l.mu.
+func (l *List) wakeWaiters() {
+	close(l.retry)
+	l.retry = make(chan struct{})
 }
 
 // Records returns a page of a Network list. Unless the store is failing, it has

@@ -41,7 +41,7 @@ func (l *List) take() *batch {
 		return nil
 	}
 	l.writing, l.queue = l.queue, newBatch(len(l.queue.records))
-	close(l.writing.taken)
+	l.wakeWaiters()
 	return l.writing
 }
 
@@ -76,8 +76,7 @@ func (l *List) setFailure(err error) {
 	switch {
 	case err != nil && l.failure == nil:
 		l.options.Logger.Error("records cannot be written, so new requests are refused", zap.Error(err))
-		close(l.queue.taken) // those who wait for room are refused too
-		l.queue.taken = make(chan struct{})
+		l.wakeWaiters() // to be refused too
 	case err == nil && l.failure != nil:
 		l.options.Logger.Info("records are written again")
 	}

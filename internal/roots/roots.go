@@ -27,10 +27,11 @@ var systemFiles = []string{
 type List [][]byte
 
 // System returns the roots in $SSL_CERT_FILE or in the system's file. Where there
-// is neither, as on Windows, it returns Mozilla's.
-func System() List {
+// is neither, as on Windows, it returns Mozilla's. It passes over the file at
+// except: in a shell set up by `sandstile env`, the variable names our own bundle.
+func System(except string) List {
 	for _, path := range append([]string{os.Getenv("SSL_CERT_FILE")}, systemFiles...) {
-		if list, err := Read(path); err == nil {
+		if list, err := Read(path); err == nil && path != except {
 			return list
 		}
 	}

@@ -10,19 +10,17 @@ import (
 )
 
 // giveKeys returns the keys for the named credentials, keeping the stand-ins of
-// those that the session has. With nil names it keeps all that it has, and adds
-// every credential with a profile.
+// those that the session has. Nil names mean every credential with a profile, and
+// then a key whose credential is missing stays too, so that its hosts stay closed.
 func (r *Registry) giveKeys(has []store.Key, names []string) ([]store.Key, error) {
-	keys := slices.Clone(has)
-	if names != nil {
-		keys = slices.DeleteFunc(keys, func(key store.Key) bool { return !slices.Contains(names, key.Credential) })
-	} else {
-		for _, credential := range r.options.Credentials {
-			if credential.Profile() != "" {
-				names = append(names, credential.Name())
-			}
-		}
+	keepMissing := names == nil
+	if names == nil {
+		names = r.profileCredentials()
 	}
+	keys := slices.DeleteFunc(slices.Clone(has), func(key store.Key) bool {
+		stays := slices.Contains(names, key.Credential) || keepMissing && r.credential(key.Credential) == nil
+		return !stays
+	})
 	for _, name := range names {
 		if r.credential(name) == nil {
 			return nil, errorf(ErrInvalid, "there is no credential %+.80q: %s", name, r.knownCredentials())
@@ -52,7 +50,7 @@ func (r *Registry) withCurrentTargets(keys []store.Key) []store.Key {
 
 // keyring pairs stored keys with the credentials. A target whose credential has
 // gone gets a missing one, so that it is never tunnelled instead.
-func (r *Registry) keyring(keys []store.Key) (inject.Keyring, error) {
+func (r *Registry) keyring(session string, keys []store.Key) (inject.Keyring, error) {
 	var ring inject.Keyring
 	for _, key := range keys {
 		var served, orphaned []allowlist.Target
@@ -69,6 +67,7 @@ func (r *Registry) keyring(keys []store.Key) (inject.Keyring, error) {
 			}
 		}
 		if len(orphaned) > 0 {
+			r.options.Observer.CredentialMissing(session, key.Credential)
 			ring = append(ring, inject.Key{Credential: inject.Missing(key.Credential, orphaned), StandIn: key.StandIn})
 		}
 	}
@@ -82,6 +81,15 @@ func (r *Registry) credential(name string) *inject.Credential {
 		}
 	}
 	return nil
+}
+
+func (r *Registry) profileCredentials() (names []string) {
+	for _, credential := range r.options.Credentials {
+		if credential.Profile() != "" {
+			names = append(names, credential.Name())
+		}
+	}
+	return names
 }
 
 func (r *Registry) knownCredentials() string {

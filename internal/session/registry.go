@@ -49,8 +49,7 @@ type Options struct {
 	Allow, Deny []allowlist.Rule
 	Hold        time.Duration
 	MaxPending  int
-	// Default describes the session "default". Its Name is ignored.
-	Default Spec
+	Default     Defaults
 
 	// Proxy is the proxy's host:port for a sandbox on this machine.
 	Proxy string
@@ -65,6 +64,9 @@ type Observer interface {
 	SessionChanged(Session)
 	RuleChanged(rule Rule, removed bool)
 	PendingChanged(Pending)
+	// CredentialMissing names a session and a credential of its own that is
+	// gone, or is no longer for all the hosts that it was.
+	CredentialMissing(session, credential string)
 }
 
 // A Registry is the [filter.Sessions] that a store is behind.
@@ -94,18 +96,8 @@ func Restore(ctx context.Context, s *store.Store, options Options) (*Registry, e
 		byPassword: map[[sha256.Size]byte]*openSession{},
 	}
 	r.list.OnPending = func(p allowlist.Pending) { options.Observer.PendingChanged(r.describePending(p)) }
-	r.addConfigured("", allowlist.Allow, options.Allow)
-	r.addConfigured("", allowlist.Deny, options.Deny)
-
-	if err := r.restoreSessions(ctx); err != nil {
+	if err := r.restore(ctx); err != nil {
 		return nil, err
-	}
-	rules, err := s.RulesInForce(ctx)
-	if err != nil {
-		return nil, err
-	}
-	for _, rule := range rules {
-		r.enforce(rule)
 	}
 	return r, nil
 }

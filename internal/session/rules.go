@@ -90,6 +90,8 @@ func (r *Registry) AddRule(ctx context.Context, spec RuleSpec) (MadeRule, error)
 func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (MadeRule, error) {
 	var session string
 	switch {
+	case spec.Action != allowlist.Allow && spec.Action != allowlist.Deny:
+		return MadeRule{}, errorf(ErrInvalid, "the action must be %q or %q", allowlist.Allow, allowlist.Deny)
 	case spec.Scope == ForSession && spec.Session != "":
 		s, err := r.findOpen(ctx, spec.Session)
 		if err != nil {

@@ -71,9 +71,14 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	if r.lookUp(spec.Name) != nil {
 		return Session{}, nil, errorf(ErrConflict, "a session named %q is open already: choose another name, or end it first", spec.Name)
 	}
-	stored := newStored(spec.Name)
-	stored.Hold = (*time.Duration)(spec.Hold)
-	if stored.Keys, err = r.giveKeys(nil, spec.Credentials); err != nil {
+	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(Proxy), Password: strings.ToLower(rand.Text()), Created: now()}
+	if spec.isPlainDefault() {
+		err = r.applyDefaults(&stored)
+	} else {
+		stored.Hold = (*time.Duration)(spec.Hold)
+		stored.Keys, err = r.giveKeys(nil, spec.Credentials)
+	}
+	if err != nil {
 		return Session{}, nil, err
 	}
 	rules, warnings, err := r.firstRules(stored.ID, spec.Allow)
@@ -95,13 +100,9 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	return r.describe(stored), warnings, nil
 }
 
-func newStored(name string) store.Session {
-	return store.Session{ID: newID("s_"), Name: name, Kind: string(Proxy), Password: strings.ToLower(rand.Text()), Created: now()}
-}
-
 // activate lets a stored session carry traffic.
 func (r *Registry) activate(stored store.Session) error {
-	keys, err := r.keyring(stored.Keys)
+	keys, err := r.keyring(stored.Name, stored.Keys)
 	if err != nil {
 		return err
 	}
@@ -109,9 +110,13 @@ func (r *Registry) activate(stored store.Session) error {
 	s := &openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys}}
 
 	r.mu.Lock()
-	defer r.mu.Unlock()
 	r.open[stored.ID], r.open[stored.Name] = s, s
 	r.byPassword[sha256.Sum256([]byte(stored.Password))] = s
+	r.mu.Unlock()
+
+	if stored.Configured {
+		r.addConfigured(stored.ID, allowlist.Allow, r.options.Default.Allow)
+	}
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
@@ -52,11 +53,11 @@ func (l *Lease) makeCA() (tls.Certificate, error) {
 }
 
 // PublishTrust writes the files that a sandbox's programs are pointed at: the
-// CA's certificate alone, and a bundle of it and others.
+// CA's certificate alone, and a bundle of it, the system's roots and others.
 func (l *Lease) PublishTrust(ca *x509.Certificate, others roots.List) (trust session.Trust, err error) {
 	own := roots.List{ca.Raw}
 	if trust.CA, err = l.publish(caFile, own); err == nil {
-		trust.Bundle, err = l.publish(bundleFile, append(own, others...))
+		trust.Bundle, err = l.publish(bundleFile, slices.Concat(own, roots.System(l.folder.path(bundleFile)), others))
 	}
 	return trust, err
 }

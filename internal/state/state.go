@@ -94,13 +94,17 @@ func (f Folder) inUse() error {
 // A Lease is one process's sole use of a folder. It ends with the process at
 // the latest.
 type Lease struct {
+	// MadePrivate is true if the folder was open to other users until now.
+	MadePrivate bool
+
 	folder Folder
 	lock   *flock.Flock
 }
 
 // Lease makes the folder if needed, makes it private, and locks it.
 func (f Folder) Lease(ctx context.Context) (*Lease, error) {
-	if err := f.makePrivate(); err != nil {
+	madePrivate, err := f.makePrivate()
+	if err != nil {
 		return nil, fmt.Errorf("state folder: %w", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, lockPatience)
@@ -111,27 +115,27 @@ func (f Folder) Lease(ctx context.Context) (*Lease, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("state folder: %w", err)
 	}
-	lease := &Lease{folder: f, lock: lock}
+	lease := &Lease{MadePrivate: madePrivate, folder: f, lock: lock}
 	if err := lease.withdraw(); err != nil { // a note that a crash left
 		return nil, errors.Join(err, lock.Close())
 	}
 	return lease, nil
 }
 
-func (f Folder) makePrivate() error {
+func (f Folder) makePrivate() (changed bool, err error) {
 	if err := os.MkdirAll(string(f), 0o700); err != nil {
-		return err
+		return false, err
 	}
 	info, err := os.Stat(string(f))
 	switch {
-	case err != nil || runtime.GOOS == "windows":
-		return err
+	case err != nil:
+		return false, err
+	case runtime.GOOS == "windows", info.Mode().Perm()&0o077 == 0:
+		return false, nil
 	case info.Mode()&fs.ModeSticky != 0:
-		return fmt.Errorf("%s is shared between users: name a folder inside it", f)
-	case info.Mode().Perm()&0o077 != 0:
-		return os.Chmod(string(f), 0o700) //nolint:gosec // a folder needs its x bit
+		return false, fmt.Errorf("%s is shared between users: name a folder inside it", f)
 	}
-	return nil
+	return true, os.Chmod(string(f), 0o700)
 }
 
 // DatabasePath returns where the database is.

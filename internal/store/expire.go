@@ -13,13 +13,13 @@ const expireChunk = 2000
 // Expire deletes the complete records that began before cutoff, the sessions
 // that ended before it and have no records left, and the tallies before
 // firstTally. It gives the space back to the file system.
-func (s *Store) Expire(ctx context.Context, cutoff time.Time, firstTally Hour) error {
+func (s *Store) Expire(ctx context.Context, cutoff, now time.Time, firstTally Hour) error {
 	for more := true; more; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		if err := s.write(ctx, func(ctx context.Context, tx *sql.Tx) (err error) {
-			more, err = expireRecords(ctx, tx, cutoff)
+			more, err = expireRecords(ctx, tx, cutoff, now)
 			return err
 		}); err != nil {
 			return err
@@ -34,11 +34,11 @@ func (s *Store) Expire(ctx context.Context, cutoff time.Time, firstTally Hour) e
 }
 
 // expireRecords looks only at the lowest ids. They rise with time, which spares
-// every request an index on it.
-func expireRecords(ctx context.Context, tx *sql.Tx, cutoff time.Time) (more bool, err error) {
+// every request an index on it. It steps past records that a wrong clock dated ahead.
+func expireRecords(ctx context.Context, tx *sql.Tx, cutoff, now time.Time) (more bool, err error) {
 	result, err := tx.ExecContext(ctx, `
-		DELETE FROM records WHERE time < ? AND id IN (SELECT id FROM records WHERE NOT open ORDER BY id LIMIT ?)`,
-		cutoff.UnixMicro(), expireChunk)
+		DELETE FROM records WHERE time < ? AND id IN (SELECT id FROM records WHERE NOT open AND time <= ? ORDER BY id LIMIT ?)`,
+		cutoff.UnixMicro(), now.UnixMicro(), expireChunk)
 	if err != nil {
 		return false, err
 	}

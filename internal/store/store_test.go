@@ -129,12 +129,24 @@ func TestExpire(t *testing.T) {
 		return testnet.Must(query(t.Context(), s, lastColumn(1), statement))(t)
 	}
 
-	testnet.Check(t, s.Expire(t.Context(), noon, 2))
+	testnet.Check(t, s.Expire(t.Context(), noon, noon, 2))
 	wantEqual(t, column("SELECT id FROM records ORDER BY id"), []string{"1", "9000"})
 	wantEqual(t, column("SELECT id FROM sessions UNION ALL SELECT session FROM rules ORDER BY 1"), []string{"s_open", "s_open", "s_recent", "s_recent"})
 	wantEqual(t, column("SELECT hour FROM tallies"), []string{"2"})
 	wantEqual(t, column("SELECT page_count < 30 FROM pragma_page_count"), []string{"1"})
 
-	testnet.Check(t, s.Expire(t.Context(), noon.Add(time.Hour), 2))
+	testnet.Check(t, s.Expire(t.Context(), noon.Add(time.Hour), noon.Add(time.Hour), 2))
 	wantEqual(t, testnet.Must(s.LastRecordID(t.Context()))(t), 9000) // an id is never used again
+}
+
+func TestRecordsFromTheFutureDoNotStopExpiry(t *testing.T) {
+	s := openAt(t, filepath.Join(t.TempDir(), "db"))
+	records := make([]filter.Record, expireChunk+1)
+	for i := range records {
+		records[i] = filter.Record{ID: int64(i + 1), Time: noon.AddDate(10, 0, 0)}
+	}
+	records[expireChunk].Time = noon.Add(-time.Hour)
+	testnet.Check(t, s.PutRecords(t.Context(), records, nil))
+	testnet.Check(t, s.Expire(t.Context(), noon, noon, 0))
+	wantEqual(t, testnet.Must(s.Records(t.Context(), RecordQuery{Limit: 1}))(t)[0].ID, expireChunk)
 }

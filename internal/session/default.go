@@ -1,0 +1,31 @@
+package session
+
+import (
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+// DefaultName names the session that is opened at start.
+const DefaultName = "default"
+
+// Defaults are what the configuration says about the default session. They are
+// applied anew at each start.
+type Defaults struct {
+	Allow       []allowlist.Rule
+	Hold        *time.Duration // nil: Options.Hold
+	Credentials []string       // nil: all that have a profile
+}
+
+// isPlainDefault reports whether spec asks for the default session as it is configured.
+func (spec Spec) isPlainDefault() bool {
+	return spec.Name == DefaultName && spec.Allow == nil && spec.Hold == nil && spec.Credentials == nil
+}
+
+// applyDefaults keeps the password, and the stand-ins of the credentials that stay.
+func (r *Registry) applyDefaults(stored *store.Session) (err error) {
+	stored.Configured, stored.Hold = true, r.options.Default.Hold
+	stored.Keys, err = r.giveKeys(stored.Keys, r.options.Default.Credentials)
+	return err
+}
