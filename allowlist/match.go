@@ -87,12 +87,13 @@ func (s scopes) covering(action Action, asked Rule, wildcards bool) (Rule, bool)
 		if candidate.wildcard && !wildcards {
 			break
 		}
-		for _, candidate.ports = range [...]ports{asked.ports, unstatedPorts, everyPort} {
-			if candidate.ports == unstatedPorts && !unstatedCovers {
+		for _, ports := range [...]ports{asked.ports, unstatedPorts, everyPort} {
+			if ports == unstatedPorts && !unstatedCovers {
 				continue
 			}
-			if key := (Verdict{action, candidate}); s[0][key] > 0 || s[1][key] > 0 {
-				return candidate, true
+			rule := Rule{host: candidate.host, wildcard: candidate.wildcard, ports: ports}
+			if key := (Verdict{action, rule}); s[0][key] > 0 || s[1][key] > 0 {
+				return rule, true
 			}
 		}
 	}

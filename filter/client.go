@@ -19,7 +19,8 @@ type client struct {
 	net.Conn
 	filter *Filter
 	// inside is set when a CONNECT hands the connection back to the server.
-	inside *inside
+	inside     *inside
+	challenged sync.Once
 
 	mu       sync.Mutex
 	closed   bool
@@ -79,10 +80,25 @@ func (c *client) onClose(cleanup func()) {
 	c.cleanups = append(c.cleanups, cleanup)
 }
 
-// retire closes c after farewellTime.
-func (c *client) retire() {
-	timer := time.AfterFunc(farewellTime, func() { relay.Abort(c) })
+// after runs action after a delay, unless c is closed first.
+func (c *client) after(delay time.Duration, action func()) {
+	timer := time.AfterFunc(delay, action)
 	c.onClose(func() { timer.Stop() })
+}
+
+// retire closes c after farewellTime.
+func (c *client) retire() { c.after(farewellTime, func() { relay.Abort(c) }) }
+
+// expectPassword closes c unless it soon joins a session. Until then it counts
+// against no limit.
+func (c *client) expectPassword() {
+	c.challenged.Do(func() {
+		c.after(headTimeout, func() {
+			if c.joined() == nil {
+				_ = c.Close()
+			}
+		})
+	})
 }
 
 // join counts c as one of the session's connections, which end when it does.

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -54,7 +55,8 @@ func (x *exchange) refuseConnect(err error) carrier {
 	r := x.refuse(err)
 	// The agents' programs hide why a CONNECT was refused, and retry for minutes.
 	// They do show an answer that comes inside TLS.
-	if x.query.Need != allowlist.AnyRule && x.target.Port == httpsPort {
+	toAPIHost := x.toCredentialHost() || x.query.Need == allowlist.ExactRule
+	if toAPIHost && x.target.Port == httpsPort {
 		return func(conn net.Conn) (bool, error) { return x.refuseInsideTLS(conn, r) }
 	}
 	return func(conn net.Conn) (bool, error) {
@@ -65,7 +67,7 @@ func (x *exchange) refuseConnect(err error) carrier {
 
 // establish tells the client that its CONNECT is accepted.
 func (x *exchange) establish(conn net.Conn) error {
-	x.record.Status = http.StatusOK
+	x.record.Status = cmp.Or(x.record.Status, http.StatusOK) // a refusal inside TLS keeps its own
 	if _, err := io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
 		return errClientLeft
 	}

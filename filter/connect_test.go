@@ -146,3 +146,21 @@ func TestCleartextToPort443IsRefused(t *testing.T) {
 	r.sandbox("example.com").ask("GET http://example.com:443/").wantRefusal(t, http.StatusForbidden, filter.NameMismatch)
 	r.WantSilence()
 }
+
+func TestAResetDuringAnUploadIsNoCleanEnd(t *testing.T) {
+	const rounds = 300 // which direction meets the reset is a race
+	r := newRig(t)
+	r.TCP("example.com", 1, func(conn *net.TCPConn) {
+		_, _ = io.CopyN(io.Discard, conn, 100_000)
+		_ = conn.SetLinger(0)
+	})
+	s := r.sandbox("example.com:1")
+	for range rounds {
+		w := s.connect("example.com:1")
+		for err := error(nil); err == nil; {
+			_, err = w.Write(make([]byte, 32<<10))
+		}
+		testnet.Check(t, w.Close())
+	}
+	r.wantRecords(repeat(filter.Cut, rounds)...)
+}

@@ -146,7 +146,9 @@ func (d *dialer) race(ctx context.Context, addresses []allowlist.Address) (*orig
 		var headStart <-chan time.Time
 		if len(addresses) > 0 && ctx.Err() == nil {
 			go func(address allowlist.Address) { results <- d.try(ctx, address) }(addresses[0])
-			addresses, running, headStart = addresses[1:], running+1, time.After(attemptDelay)
+			addresses = addresses[1:]
+			running++
+			headStart = time.After(attemptDelay)
 		}
 		if running == 0 {
 			break

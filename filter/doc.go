@@ -13,5 +13,6 @@
 //     stand-in can be swapped for the real credential.
 //
 // The package keeps no state on disk. The example shows all that a program
-// needs to embed it.
+// needs to embed it. A program with credentials should also discard the output
+// of the standard logger, to which net/http quotes an origin's stray bytes.
 package filter

@@ -55,7 +55,8 @@ func newExchange(c *client, session *activeSession, g greeting) *exchange {
 // dialer and the carrier follow, and only if admit returns nil. A hold lasts no
 // longer than ctx.
 func (x *exchange) admit(ctx context.Context) error {
-	if err := x.parse(); err != nil {
+	// Both always run: a refused connection counts too, and its record has a host.
+	if err := cmp.Or(x.client.join(x.session), x.parse()); err != nil {
 		return err
 	}
 	if err := x.refuseReserved(); err != nil {
@@ -102,7 +103,7 @@ func (x *exchange) checkConnection() error {
 	case x.greeting.kind == KindHTTP && x.target.Port == httpsPort:
 		return nameMismatch(x.target, "the request is not over TLS")
 	}
-	return x.client.join(x.session)
+	return nil
 }
 
 func (x *exchange) decide(ctx context.Context) error {
@@ -152,7 +153,7 @@ func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
 func (x *exchange) checkCredential() (err error) {
 	g := x.greeting
 	switch {
-	case x.query.Need != allowlist.NoRule:
+	case !x.toCredentialHost():
 		return nil
 	case g.kind == KindHTTP || !x.session.Keys.HasTarget(x.target):
 		return notOverTLS(x.target)
@@ -166,16 +167,18 @@ func (x *exchange) checkCredential() (err error) {
 	return nil
 }
 
-// intercepts reports whether x is a CONNECT whose TLS the filter must end.
-func (x *exchange) intercepts() bool {
-	return x.greeting.kind == KindTunnel && x.query.Need == allowlist.NoRule
-}
+// toCredentialHost reports whether the session has a credential for x's host.
+func (x *exchange) toCredentialHost() bool { return x.query.Need == allowlist.NoRule }
+
+// intercepts reports whether x is a CONNECT whose TLS the filter must end. That
+// sends nothing out, so it is recorded only if it fails. The requests inside are.
+func (x *exchange) intercepts() bool { return x.greeting.kind == KindTunnel && x.toCredentialHost() }
 
 // begin records the request as allowed, and arranges for it to be cut when that
 // no longer holds.
 func (x *exchange) begin(ctx context.Context) error {
 	x.record.Outcome = Allowed
-	if !x.intercepts() { // which sends nothing out, and has a record for each request
+	if !x.intercepts() {
 		if err := x.save(); err != nil {
 			return notRecorded(err)
 		}

@@ -238,6 +238,11 @@ func TestLimits(t *testing.T) {
 		s.ask("CONNECT example.com:7").wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "limit of 2 open connections")
 		r.sandbox("example.com:7").connect("example.com:7")
 
+		refused := r.sandbox()
+		for _, status := range []int{http.StatusForbidden, http.StatusForbidden, http.StatusServiceUnavailable} {
+			refused.ask("GET http://localhost/").want(t, status) // on a connection that stays open
+		}
+
 		testnet.Check(t, first.Close())
 		testnet.Eventually(t, "room", func() bool { return s.ask("CONNECT example.com:7").StatusCode == http.StatusOK })
 	})
@@ -261,7 +266,7 @@ func TestLimits(t *testing.T) {
 		}
 		padded(63).want(t, http.StatusOK)
 		padded(65).wantRefusal(t, http.StatusRequestHeaderFieldsTooLarge, filter.Limit)
-		padded(100).wantRefusal(t, http.StatusRequestHeaderFieldsTooLarge, filter.Limit)
+		padded(200).wantRefusal(t, http.StatusRequestHeaderFieldsTooLarge, filter.Limit)
 		r.wantRecords("", filter.Limit, filter.Limit)
 	})
 	t.Run("idle", func(t *testing.T) {
@@ -274,6 +279,27 @@ func TestLimits(t *testing.T) {
 		testnet.WantError(t, tunnel.wantClosed())
 		r.wantRecords(filter.Cut, filter.Cut)
 	})
+}
+
+func TestAStalledConnectionThatNoLimitCoversIsClosed(t *testing.T) {
+	t.Parallel() // it waits out the time limit of a head
+	r := newRig(t)
+	r.TCP("example.com", 80, func(conn *net.TCPConn) {
+		_, _ = conn.Read(make([]byte, 4096))
+		_, _ = conn.Write([]byte("HTTP/1.1 413 No\r\nContent-Length: 0\r\n\r\n"))
+	})
+	r.TCP("example.com", 7, echo)
+	s := r.sandbox("example.com:*")
+	late := s.dial().send("CONNECT example.com:7 HTTP/1.1\r\n\r\n")
+	late.answer().want(t, http.StatusProxyAuthRequired)
+	late.send(s.head("CONNECT example.com:7")).answerTo(http.MethodConnect).want(t, http.StatusOK)
+	anonymous := s.dial().send("CONNECT example.com:7 HTTP/1.1\r\n\r\n")
+	anonymous.answer().want(t, http.StatusProxyAuthRequired)
+	answeredEarly := s.dial().send(s.head("POST http://example.com/", "Content-Length: 100") + "half")
+	answeredEarly.answer().want(t, http.StatusRequestEntityTooLarge)
+
+	_, _ = anonymous.wantClosed(), answeredEarly.wantClosed()
+	late.send("ping").wantText("ping")
 }
 
 func TestWhatIsNoLongerAllowedIsCut(t *testing.T) {

@@ -98,6 +98,17 @@ func (f *Filter) Shutdown(ctx context.Context) error {
 	return err
 }
 
+// enter starts a task on one of the server's goroutines, unless Shutdown may
+// already have stopped waiting for those.
+func (f *Filter) enter() bool {
+	f.tasks.add()
+	if f.running.Err() != nil {
+		f.tasks.done()
+		return false
+	}
+	return true
+}
+
 // spawn runs work in a goroutine that Shutdown waits for. A panic ends that
 // goroutine alone, as it would a handler.
 func (f *Filter) spawn(work func()) {

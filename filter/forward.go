@@ -26,14 +26,23 @@ var silentLog = log.New(io.Discard, "", 0)
 var forwardingHeaders = []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"}
 
 // A forwarding is an exchange that is carried as parsed HTTP, in cleartext or
-// intercepted.
+// intercepted. ReverseProxy reports to it through callbacks.
 type forwarding struct {
 	*exchange
-	reply     *reply
-	connected bool           // the transport has a connection for it, verified if over TLS
-	switched  *http.Response // the origin's 101, with its connection as the body
-	err       error
+	reply    *reply
+	progress progress
+	switched *http.Response // the origin's 101, with its connection as the body
+	err      error
 }
+
+// progress is how far the transport has come with a request.
+type progress int
+
+const (
+	unsent     progress = iota
+	connecting          // which includes verifying the origin's certificate
+	connected
+)
 
 // serveRequest admits a request and forwards it.
 func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
@@ -56,23 +65,21 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 }
 
 // forward sends r and copies the reply. It returns an error only while the
-// client can still be answered. After that it aborts the handler, so that the
-// client does not take half a reply for the whole.
+// client can still be answered. After that, ReverseProxy aborts the handler with
+// a panic, so that the client does not take half a reply for the whole.
 func (f *forwarding) forward(r *http.Request) error {
-	defer f.reply.close()
-	defer context.AfterFunc(f.ctx, f.reply.interrupt)()
-	aborted := true
+	stop := context.AfterFunc(f.ctx, f.reply.interrupt)
+	returned := false
 	defer func() {
-		if aborted {
-			f.finish(f.reply.failure())
-			if !r.ProtoAtLeast(1, 1) { // whose bodies end with the connection
-				relay.Abort(f.client)
-			}
+		stop()
+		f.reply.close()
+		if !returned {
+			f.aborted(r)
 		}
 	}()
 
 	ctx := httptrace.WithClientTrace(f.ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { f.connected = false },
+		GetConn: func(string) { f.progress = connecting },
 		GotConn: f.gotConn,
 	})
 	r = r.WithContext(ctx)
@@ -87,8 +94,15 @@ func (f *forwarding) forward(r *http.Request) error {
 		ErrorLog:       silentLog,
 	}
 	proxy.ServeHTTP(f.reply, r)
-	aborted = false
+	returned = true
 	return f.err
+}
+
+func (f *forwarding) aborted(r *http.Request) {
+	f.finish(f.reply.failure())
+	if !r.ProtoAtLeast(1, 1) { // whose bodies end with the connection
+		relay.Abort(f.client)
+	}
 }
 
 // rewrite points the request at the checked target, and otherwise undoes what
@@ -115,14 +129,16 @@ func (f *forwarding) rewrite(pr *httputil.ProxyRequest) {
 			out.Header[name] = values
 		}
 	}
-	if carriesHTTP(out.Header.Get("Upgrade")) {
+	// With a body, the transport could still be reading it when the connection is
+	// taken over.
+	if in.ContentLength != 0 || carriesHTTP(out.Header.Get("Upgrade")) {
 		out.Header.Del("Upgrade") // an origin is always free to ignore it
 		out.Header.Del("Connection")
 	}
 }
 
 func (f *forwarding) gotConn(info httptrace.GotConnInfo) {
-	f.connected = true
+	f.progress = connected
 	f.record.Address = netip.AddrPort{}
 	if origin, ok := relay.Find[*originConn](info.Conn); ok {
 		f.record.Address = origin.address.AddrPort()
@@ -142,7 +158,10 @@ func (f *forwarding) inspect(res *http.Response) error {
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		return f.takeUpgrade(res)
 	}
-	f.record.Status = res.StatusCode
+	if res.StatusCode < http.StatusOK {
+		return errors.New("its status is invalid")
+	}
+	f.record.Status, f.reply.length = res.StatusCode, res.ContentLength
 	_ = f.save() // shows the status while the body streams; begin's record vouches for it
 	return nil
 }
@@ -152,7 +171,13 @@ func (f *forwarding) fail(err error) {
 	switch {
 	case f.switched != nil:
 		// takeUpgrade stopped ReverseProxy on purpose.
-	case !explained && !f.connected && f.ctx.Err() == nil && f.greeting.kind == KindIntercepted:
+	case explained || f.ctx.Err() != nil:
+		f.err = err
+	case f.progress == unsent:
+		f.err = malformed(errors.New("its method or one of its headers cannot be sent on"))
+	case f.reply.body.broken.Load():
+		f.err = malformed(errors.New("its body is not framed as its headers say"))
+	case f.progress == connecting && f.greeting.kind == KindIntercepted:
 		// The dialer explains its own failures, which leaves the handshake.
 		f.err = originNotVerified(f.target, err)
 	default:

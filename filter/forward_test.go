@@ -259,3 +259,56 @@ func TestTheOriginLearnsThatTheClientLeft(t *testing.T) {
 		p.rig.complete(1)
 	})
 }
+
+func TestARequestWithABodyIsNotUpgraded(t *testing.T) {
+	r := newRig(t)
+	r.TCP("example.com", 80, func(conn *net.TCPConn) {
+		if req, err := http.ReadRequest(bufio.NewReader(conn)); err == nil && req.Header.Get("Upgrade") != "" {
+			t.Error("the origin was asked to upgrade")
+		}
+		_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+	})
+	s := r.sandbox("example.com")
+	head := s.head("POST http://example.com/", "Connection: Upgrade", "Upgrade: websocket", "Transfer-Encoding: chunked")
+	s.dial().send(head+"1\r\nx\r\n").answer().wantRefusal(t, http.StatusBadGateway, filter.Cut)
+}
+
+func TestAFaultIsBlamedOnTheSideThatMadeIt(t *testing.T) {
+	r := newRig(t)
+	r.HTTP("example.com", func(_ http.ResponseWriter, req *http.Request) { _, _ = io.ReadAll(req.Body) })
+	r.TCP("example.com", 81, func(conn *net.TCPConn) {
+		_, _ = conn.Read(make([]byte, 4096))
+		_, _ = io.WriteString(conn, "HTTP/1.1 099 Low\r\nContent-Length: 0\r\n\r\n")
+	})
+	s := r.sandbox("example.com:*")
+	s.ask("GET https://example.com/", "Connection: Upgrade", "Upgrade: é").wantRefusal(t, http.StatusBadRequest, filter.Malformed)
+	s.dial().send(s.head("POST http://example.com/", "Transfer-Encoding: chunked")+"zz\r\n").answer().wantRefusal(t, http.StatusBadRequest, filter.Malformed)
+	s.ask("GET http://example.com:81/").wantRefusal(t, http.StatusBadGateway, filter.Cut)
+}
+
+func TestAClientThatHasEveryByteWasNotCut(t *testing.T) {
+	r := newRig(t)
+	r.HTTPS("example.com", func(w http.ResponseWriter, req *http.Request) { // over h2, whose end of stream comes apart
+		w.Header().Set("Content-Length", "5")
+		flush(w, "whole")
+		<-req.Context().Done()
+	})
+	s := r.sandbox("example.com")
+	w := s.dial().send(s.head("GET https://example.com/"))
+	w.answer().want(t, http.StatusOK, "whole")
+	testnet.Check(t, w.Close())
+	r.wantRecords("")
+}
+
+func TestAClientThatExpects100GetsOneAndNothingBeside(t *testing.T) {
+	r := newRig(t)
+	r.HTTP("example.com", func(w http.ResponseWriter, req *http.Request) {
+		w.WriteHeader(http.StatusContinue)
+		w.WriteHeader(http.StatusEarlyHints)
+		_, _ = io.ReadAll(req.Body)
+	})
+	s := r.sandbox("example.com")
+	w := s.dial().send(s.head("POST http://example.com/", "Expect: 100-continue", "Content-Length: 4"))
+	w.answer().want(t, http.StatusContinue)
+	w.send("body").answer().want(t, http.StatusOK)
+}

@@ -26,7 +26,7 @@ func (f *Filter) newServer() *http.Server {
 	return &http.Server{
 		Handler:                      http.HandlerFunc(f.serveHTTP),
 		DisableGeneralOptionsHandler: true,
-		MaxHeaderBytes:               maxHeadSize,
+		MaxHeaderBytes:               2 * maxHeadSize, // up to here the refusal is ours, and recorded
 		ReadHeaderTimeout:            headTimeout,
 		IdleTimeout:                  f.config.Limits.Idle,
 		ErrorLog:                     zap.NewStdLog(f.log),
@@ -69,7 +69,9 @@ func (f *Filter) newDispatcher() *goproxy.ProxyHttpServer {
 // serveHTTP is where every request that net/http can parse starts its way,
 // whether it came straight from a sandbox or from inside a CONNECT.
 func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
-	f.tasks.add()
+	if !f.enter() {
+		panic(http.ErrAbortHandler)
+	}
 	defer f.tasks.done()
 	conn := r.Context().Value(connKey{}).(net.Conn)
 	if h1, ok := conn.(*h1Conn); ok {
@@ -84,6 +86,7 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	session := c.identify(r.Header.Get("Proxy-Authorization"))
 	if session == nil {
+		c.expectPassword()
 		unidentified().answer(w, r, allowlist.Host{})
 		return
 	}

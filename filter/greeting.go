@@ -23,7 +23,7 @@ type greeting struct {
 func readGreeting(r *http.Request, in *inside) greeting {
 	g := splitRequestLine(r.Method, r.RequestURI, r.Host, in)
 	g.header = r.Header
-	if headSize(r) > maxHeadSize { // net/http's own limit is a little higher
+	if headSize(r) > maxHeadSize {
 		g.problem = headTooLarge()
 	}
 	return g

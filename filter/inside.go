@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
 )
@@ -25,8 +24,7 @@ func (x *exchange) handOver(conn net.Conn, in inside) bool {
 	c.inside = &in
 
 	if in.refusal != nil {
-		timer := time.AfterFunc(headTimeout, c.retire)
-		c.onClose(func() { timer.Stop() })
+		c.after(headTimeout, c.retire)
 	} else {
 		allowed, release := x.session.Rules.WhileAllowed(context.Background(), x.query)
 		stop := context.AfterFunc(allowed, c.retire)

@@ -255,7 +255,7 @@ func TestTheCredentialNeedsAVerifiedOrigin(t *testing.T) {
 			r := newRig(t)
 			r.TLS(anthropic, &tls.Config{Certificates: []tls.Certificate{issue(r)}}, unreached(t))
 			s := r.sandboxWith(r.claude)
-			s.do(http.MethodPost, messages, "X-Api-Key: "+s.standIn()).wantRefusal(t, http.StatusBadGateway, filter.TLSError, "upstream.ca_file")
+			s.do(http.MethodPost, messages, "X-Api-Key: "+s.standIn()).wantRefusal(t, http.StatusBadGateway, filter.TLSError, "nothing was sent")
 			record := r.wantRecords(filter.TLSError)[0]
 			if testnet.WantText(t, record.Detail, name); record.Credential != "" {
 				t.Errorf("recorded %+v, as if the credential had been sent", record)
@@ -270,6 +270,29 @@ func TestAClientThatDoesNotTrustTheCAGetsAHintInTheLog(t *testing.T) {
 	testnet.WantError(t, err, "certificate")
 	r.wantRecords(filter.TLSError)
 	testnet.WantText(t, fmt.Sprint(r.logs.All()[0].ContextMap()), "does not trust Sandstile's CA", "sandstile env")
+}
+
+func TestAnOversizedHeadOverH2IsRecorded(t *testing.T) {
+	r := newRig(t)
+	s := r.sandboxWith(r.claude)
+	s.do(http.MethodPost, messages, "X-Pad: "+strings.Repeat("x", 70<<10)).wantRefusal(t, http.StatusRequestHeaderFieldsTooLarge, filter.Limit)
+	r.wantRecords(filter.Limit)
+}
+
+func TestAnEmptyReplyStaysOneFrame(t *testing.T) {
+	r := newRig(t)
+	r.HTTPS(anthropic, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["Content-Length"] = nil
+		w.Header().Set("Grpc-Status", "5")
+	})
+	s := r.sandboxWith(r.claude)
+	client := s.client(false)
+	client.Transport.(*http.Transport).DisableKeepAlives = false
+	for range 200 {
+		if a := read(client.Do(s.request(http.MethodPost, messages, nil, "X-Api-Key: "+s.standIn()))); a.ContentLength != 0 || a.err != nil {
+			t.Fatalf("the headers came without the end of the stream: %+v", a)
+		}
+	}
 }
 
 func TestSessionsShareNoConnectionToAnOrigin(t *testing.T) {

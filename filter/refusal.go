@@ -2,6 +2,7 @@ package filter
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
@@ -170,18 +171,22 @@ func notResolved(host allowlist.Host, err error) *refusal {
 }
 
 func notConnected(target allowlist.Target, err error) *refusal {
-	return badGateway(ConnectError, "destination_unavailable", "%s is allowed, but no connection to it could be made. Try again later.", target).
+	return badGateway(ConnectError, "destination_unavailable", "%s is allowed, but no connection to it could be made. Try again, or tell your user, whose log has the cause.", target).
 		because(err).timedOut("connection_timeout")
 }
 
 func originNotVerified(target allowlist.Target, err error) *refusal {
-	return badGateway(TLSError, "tls_protocol_error", "No verified TLS connection to %s could be made, so nothing was sent. "+
-		"If this network inspects TLS, your user can set upstream.ca_file.", target).because(err).timedOut("connection_timeout")
+	advice := "Tell your user, whose log has the cause."
+	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
+		advice = "If this network inspects TLS, your user can set upstream.ca_file."
+	}
+	return badGateway(TLSError, "tls_protocol_error", "No verified TLS connection to %s could be made, so nothing was sent. %s", target, advice).
+		because(err).timedOut("connection_timeout")
 }
 
 func clientDistrusts(target allowlist.Target, err error) *refusal {
 	return badGateway(TLSError, "tls_protocol_error", "The client gave up the TLS handshake for %s. "+
-		"It probably does not trust Sandstile's CA: give it the CA variables from `sandstile env`.", target).because(err)
+		"It probably does not trust Sandstile's CA: use the variables from `sandstile env`, or its own option for a CA file.", target).because(err)
 }
 
 // cut is for any other error of a request that was allowed.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter/internal/relay"
-	"github.com/sandstile/sandstile/inject"
 )
 
 // A reply is the client's side of a forwarded request. It keeps net/http from
@@ -17,11 +16,14 @@ import (
 type reply struct {
 	http.ResponseWriter
 	controller *http.ResponseController
+	exchange   *exchange
 	body       *requestBody
-	meter      *relay.Meter
-	swap       *inject.Swap
 	http1      bool
-	clientLeft atomic.Bool
+	expects100 bool
+
+	length     int64 // of the origin's body; -1 if it did not say
+	written    int64
+	clientLeft bool
 
 	mu     sync.Mutex
 	closed bool // the handler is about to return, so the writer may not be touched
@@ -32,8 +34,9 @@ func newReply(x *exchange, w http.ResponseWriter, r *http.Request) *reply {
 		ResponseWriter: w,
 		controller:     http.NewResponseController(w),
 		body:           &requestBody{ReadCloser: r.Body, meter: x.meter},
-		meter:          x.meter,
-		swap:           x.swap,
+		exchange:       x,
+		expects100:     r.Header["Expect"] != nil,
+		length:         -1,
 		http1:          r.ProtoMajor == 1,
 	}
 	rp.body.finished.Store(r.ContentLength == 0)
@@ -44,11 +47,13 @@ func newReply(x *exchange, w http.ResponseWriter, r *http.Request) *reply {
 func (r *reply) WriteHeader(status int) {
 	header := r.Header()
 	switch {
-	case status == http.StatusContinue:
-		return // the server sends its own when the transport starts on the body
+	case status == http.StatusContinue, status < http.StatusOK && r.expects100:
+		// The server sends its own 100 when the transport starts on the body. That
+		// is on another goroutine, so nothing else may be written meanwhile.
+		return
 	case status < http.StatusOK:
-		if r.swap != nil {
-			r.swap.MaskHeader(header)
+		if swap := r.exchange.swap; swap != nil {
+			swap.MaskHeader(header)
 		}
 	default:
 		for _, name := range [...]string{"Content-Type", "Date"} {
@@ -65,18 +70,28 @@ func (r *reply) WriteHeader(status int) {
 
 func (r *reply) Write(p []byte) (int, error) {
 	n, err := r.ResponseWriter.Write(p)
-	r.meter.Received(n)
-	if err != nil {
-		r.clientLeft.Store(true)
-	}
+	r.exchange.meter.Received(n)
+	r.written += int64(n)
+	r.clientLeft = err != nil
 	return n, err
 }
 
-func (r *reply) FlushError() error { return r.controller.Flush() }
+// FlushError lets the head of an empty reply wait for its end, so that over h2 they
+// leave as one frame. That is how gRPC reports an error.
+func (r *reply) FlushError() error {
+	if r.length == 0 {
+		return nil
+	}
+	return r.controller.Flush()
+}
 
-// failure says why the body could not be copied to its end.
+// failure says why the body could not be copied to its end. It is nil if the client
+// has every byte, and only left before the origin had said that there are no more.
 func (r *reply) failure() error {
-	if r.clientLeft.Load() {
+	switch {
+	case r.written == r.length:
+		return nil
+	case r.clientLeft:
 		return errClientLeft
 	}
 	return errReplyEndedEarly
@@ -102,6 +117,8 @@ func (r *reply) close() {
 	r.closed = true
 	if r.http1 && !r.body.finished.Load() {
 		r.Header().Set("Connection", "close") // for a refusal that may follow
+		client := r.exchange.client
+		client.after(headTimeout, func() { _ = client.Close() }) // the server would wait for the body for ever
 	}
 }
 
@@ -110,6 +127,7 @@ type requestBody struct {
 	io.ReadCloser
 	meter    *relay.Meter
 	finished atomic.Bool
+	broken   atomic.Bool
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
@@ -119,6 +137,7 @@ func (b *requestBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	b.meter.Sent(n)
 	b.finished.Store(errors.Is(err, io.EOF))
+	b.broken.Store(err != nil && !errors.Is(err, io.EOF))
 	return n, err
 }
 

@@ -40,8 +40,6 @@ func (f *Filter) newTransport(session context.Context) *http.Transport {
 		MaxIdleConnsPerHost:    maxIdleOriginConns,
 		IdleConnTimeout:        min(originIdleTimeout, f.config.Limits.Idle),
 		MaxResponseHeaderBytes: maxReplyHeadSize,
-		// A dead h2 connection would otherwise take every later request with it.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
@@ -67,22 +68,27 @@ func (c *h1Conn) Write(p []byte) (int, error) {
 // serves only to record the refusal.
 func (c *h1Conn) refuse(head string, problem *refusal) {
 	client := clientOf(c)
-	client.filter.tasks.add()
-	defer client.filter.tasks.done()
 	defer c.Close()
+	if !client.filter.enter() {
+		return
+	}
+	defer client.filter.tasks.done()
 
+	session := cmp.Or(client.identify(proxyAuthorization(head)), client.joined())
+	if session == nil {
+		problem.answerLast(c.Conn, allowlist.Host{})
+		return
+	}
 	line, _, _ := strings.Cut(head, "\n")
 	method, target, _ := strings.Cut(strings.TrimSuffix(line, "\r"), " ")
 	target, _, _ = strings.Cut(target, " ")
 	g := splitRequestLine(method, target, "", client.inside)
 	g.problem = problem
 
-	x := &exchange{}
-	if session := cmp.Or(client.identify(proxyAuthorization(head)), client.joined()); session != nil {
-		x = newExchange(client, session, g)
-		problem = x.refuse(x.admit(client.filter.running)) // which a greeting with a problem never passes
-	}
-	problem.answerLast(c.Conn, x.target.Host)
+	// With a problem it is never admitted. It takes the way all the same, so that
+	// a reserved address is called that in whatever spelling.
+	x := newExchange(client, session, g)
+	x.refuse(x.admit(client.filter.running)).answerLast(c.Conn, x.target.Host)
 }
 
 func proxyAuthorization(head string) string {

@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"net/http"
@@ -14,26 +15,16 @@ import (
 const maxZstdWindow = 8 << 20
 
 // newDecoder returns the body of res as plain bytes, and makes the headers say
-// so. Closing the result does not close the body.
-func newDecoder(res *http.Response) (io.ReadCloser, error) {
-	body := res.Body
-	coding := strings.ToLower(strings.Join(res.Header["Content-Encoding"], ","))
-	if coding == "" || coding == "identity" || !hasBody(res) {
-		return io.NopCloser(body), nil
-	}
-
-	decoder := &lazyDecoder{}
-	switch coding {
-	case "gzip", "x-gzip":
-		decoder.open = func() (io.ReadCloser, error) { return gzip.NewReader(body) }
-	case "zstd":
-		decoder.open = func() (io.ReadCloser, error) {
-			// With one thread it reads no further ahead than the block it returns.
-			d, err := zstd.NewReader(body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-			if err != nil {
-				return nil, err
-			}
-			return d.IOReadCloser(), nil
+// so. It reads nothing yet, and closing the result does not close the body.
+func newDecoder(res *http.Response) (decoder io.ReadCloser, err error) {
+	switch coding := strings.ToLower(strings.Join(res.Header["Content-Encoding"], ",")); {
+	case coding == "", coding == "identity", !hasBody(res):
+		return io.NopCloser(res.Body), nil
+	case coding == "gzip", coding == "x-gzip":
+		decoder = io.NopCloser(&gzipDecoder{src: bufio.NewReader(res.Body)})
+	case coding == "zstd":
+		if decoder, err = newZstdDecoder(res.Body); err != nil {
+			return nil, err
 		}
 	default:
 		return nil, errors.New("the reply has a content coding other than gzip or zstd")
@@ -51,27 +42,48 @@ func hasBody(res *http.Response) bool {
 	return res.ContentLength != 0 && res.StatusCode != http.StatusNoContent && res.StatusCode != http.StatusNotModified
 }
 
-// A lazyDecoder opens at the first read, so that a reply's headers do not wait
-// for the start of its body.
-type lazyDecoder struct {
-	open    func() (io.ReadCloser, error)
-	decoder io.ReadCloser
+// A gzipDecoder reads one member at a time. Left to itself, the library holds the
+// end of a member back until the next one starts.
+type gzipDecoder struct {
+	src      *bufio.Reader
+	member   gzip.Reader
+	inMember bool
 }
 
-func (d *lazyDecoder) Read(p []byte) (int, error) {
-	if d.decoder == nil {
-		decoder, err := d.open()
-		if err != nil {
+func (d *gzipDecoder) Read(p []byte) (int, error) {
+	if !d.inMember {
+		if err := d.member.Reset(d.src); err != nil {
 			return 0, err
 		}
-		d.decoder = decoder
+		d.member.Multistream(false)
+		d.inMember = true
 	}
-	return d.decoder.Read(p)
+	n, err := d.member.Read(p)
+	if errors.Is(err, io.EOF) {
+		d.inMember, err = false, nil
+	}
+	return n, err
 }
 
-func (d *lazyDecoder) Close() error {
-	if d.decoder == nil {
-		return nil
+func newZstdDecoder(body io.Reader) (io.ReadCloser, error) {
+	// With one thread it reads no further ahead than the block that it returns.
+	d, err := zstd.NewReader(cutReporter{body}, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	if err != nil {
+		return nil, err
 	}
-	return d.decoder.Close()
+	return d.IOReadCloser(), nil
+}
+
+// A cutReporter renames the error of a body that was cut, which between two
+// frames the zstd library takes for a clean end.
+type cutReporter struct {
+	body io.Reader
+}
+
+func (r cutReporter) Read(p []byte) (int, error) {
+	n, err := r.body.Read(p)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("the body was cut")
+	}
+	return n, err
 }

@@ -5,9 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 )
 
@@ -20,9 +18,7 @@ const fillers = "*#!$^|"
 
 // A mask replaces a real value by text of equal length.
 type mask struct {
-	// spellings returns the value as it is, and as URLs, JSON and Go's errors
-	// escape it. It is a function for the same reason as secret.reveal.
-	spellings func() [][]byte
+	spellings func() [][]byte // a function for the same reason as secret.reveal
 	shortest  int
 	longest   int
 	filler    byte
@@ -31,14 +27,9 @@ type mask struct {
 
 func newMask(value secret) *mask {
 	plain := value.reveal()
-	quoted := strconv.Quote(plain)
-	quoted = quoted[1 : len(quoted)-1]
-	texts := []string{plain, url.QueryEscape(plain), quoted, strings.ReplaceAll(quoted, "/", `\/`)}
-	slices.Sort(texts)
-
 	var spellings [][]byte
 	m := &mask{spellings: func() [][]byte { return spellings }, shortest: len(plain), filler: fillers[0]}
-	for _, text := range slices.Compact(texts) {
+	for _, text := range spellingsOf(plain) {
 		spellings = append(spellings, []byte(text))
 		m.longest = max(m.longest, len(text))
 		for _, b := range []byte(tokenBytes + text) {

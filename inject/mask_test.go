@@ -2,6 +2,7 @@ package inject_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
@@ -83,8 +84,12 @@ func TestOnlyATrailingRunOfTokenBytesIsHeldBack(t *testing.T) {
 }
 
 func TestEscapedSpellingsAreMaskedToo(t *testing.T) {
-	for _, spelling := range []string{url.QueryEscape(realKey), strings.ReplaceAll(realKey, "/", `\/`)} {
-		if got, want := swapFor(t, realKey).MaskText("<"+spelling+">"), "<"+strings.Repeat("*", len(spelling))+">"; got != want {
+	const key = `made/up+key&"=`
+	for _, spelling := range []string{
+		url.QueryEscape(key), strings.ToLower(url.QueryEscape(key)), `made/up%2Bkey%26%22%3D`,
+		strings.Trim(string(testnet.Must(json.Marshal(key))(t)), `"`), `made\/up+key&\"=`, `made/up+key\u0026\"\u003d`, `made/up\u002Bkey\u0026\"=`,
+	} {
+		if got, want := swapFor(t, key).MaskText("<"+spelling+">"), "<"+strings.Repeat("*", len(spelling))+">"; got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
@@ -116,11 +121,36 @@ type compressor interface {
 	Flush() error
 }
 
-func TestCompressedRepliesAreDecodedAsTheyCome(t *testing.T) {
-	for coding, newWriter := range map[string]func(io.Writer) compressor{
+func compressors(t *testing.T) map[string]func(io.Writer) compressor {
+	return map[string]func(io.Writer) compressor{
 		"GZIP": func(w io.Writer) compressor { return gzip.NewWriter(w) },
 		"zstd": func(w io.Writer) compressor { return testnet.Must(zstd.NewWriter(w))(t) },
-	} {
+	}
+}
+
+func TestAStreamOfWholeFramesEndsAsItsBodyDoes(t *testing.T) {
+	for coding, newWriter := range compressors(t) {
+		for _, end := range []error{io.EOF, io.ErrUnexpectedEOF} {
+			wire, origin := io.Pipe()
+			body := maskedBody(t, swapFor(t, realKey), wire, "Content-Encoding: "+coding)
+			for range 2 {
+				var frame bytes.Buffer
+				w := newWriter(&frame)
+				testnet.Must(io.WriteString(w, "event\n"))(t)
+				testnet.Check(t, w.Close())
+				go func() { _, _ = frame.WriteTo(origin) }()
+				testnet.Must(io.ReadFull(body, make([]byte, len("event\n"))))(t) // before the next frame starts
+			}
+			origin.CloseWithError(end)
+			if _, err := io.ReadAll(body); (err == nil) != errors.Is(end, io.EOF) {
+				t.Errorf("%s: a body that ends with %v gives %v", coding, end, err)
+			}
+		}
+	}
+}
+
+func TestCompressedRepliesAreDecodedAsTheyCome(t *testing.T) {
+	for coding, newWriter := range compressors(t) {
 		t.Run(coding, func(t *testing.T) {
 			var wire bytes.Buffer
 			w := newWriter(&wire)

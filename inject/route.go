@@ -36,7 +36,7 @@ func (r *route) UnmarshalText(text []byte) (err error) {
 
 func parseRoute(s string) (r route, err error) {
 	fields := strings.Fields(s)
-	if len(fields) == 0 || strings.Contains(s, "://") {
+	if len(fields) == 0 || strings.Contains(s, "://") || fields[len(fields)-1][0] == '/' {
 		return route{}, errors.New(`write it like "GET api.example.com/v1/*"`)
 	}
 	last := len(fields) - 1

@@ -44,12 +44,12 @@ func greet(d *daemon.Daemon, options daemon.Options) {
 
 	fmt.Fprint(banner, "\nIn another terminal:\n\n")
 	if _, err := exec.LookPath("sandstile"); err != nil {
-		line("go install ./cmd/sandstile", "# from the clone; sandstile is not on this PATH")
+		line("go install ./cmd/sandstile", "# first, from the clone")
 	}
 	if usual, _ := state.Locate(""); options.State != usual {
-		line("export "+stateVariable+"="+shellWord(string(options.State)), "# lets the commands find this serve")
+		fmt.Fprintf(banner, "  export %s=%s\n", stateVariable, printable(shellWord(string(options.State))))
 	}
-	line(`eval "$(sandstile env)"`, "# send that shell's traffic through the proxy")
+	line(`eval "$(sandstile env)"`, "# send that shell through the proxy")
 	line("sandstile pending", "# see which hosts wait for you")
 	line("sandstile allow HOST --session default", "# let one through")
 	line("sandstile log --follow", "# watch the Network list")
@@ -62,5 +62,5 @@ func noCredentials() string {
 	for _, definition := range config.Detectable() {
 		variables = append(variables, definition.Source.Env)
 	}
-	return "none: set " + strings.Join(variables, " or ") + ", or list some in the configuration"
+	return "none: set " + strings.Join(variables, " or ")
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -133,11 +135,20 @@ func (p *logPrinter) print(r admin.Record) error {
 }
 
 func describeRequest(r admin.Record) string {
-	target := r.Host
-	if usual := r.Kind == filter.KindHTTP && r.Port == 80 || r.Kind == filter.KindIntercepted && r.Port == 443; !usual && r.Port != 0 {
-		target = net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port)))
+	var scheme string
+	var usualPort uint16
+	switch {
+	case r.Method == http.MethodConnect:
+	case r.Kind == filter.KindHTTP:
+		scheme, usualPort = "http://", 80
+	default:
+		scheme, usualPort = "https://", 443
 	}
-	text := r.Method + " " + target + r.Path
+	target := r.Host
+	if r.Port != 0 {
+		target = strings.TrimSuffix(net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port))), fmt.Sprint(":", usualPort))
+	}
+	text := r.Method + " " + scheme + target + r.Path
 	if r.Credential != "" {
 		text += "  [credential " + r.Credential + "]"
 	}

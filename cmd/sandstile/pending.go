@@ -41,13 +41,13 @@ func newPendingCommand() *cobra.Command {
 }
 
 var pendingListing = listing[session.Pending]{
-	header: []string{"HOST", "SESSION", "REQUESTS", "HELD", "FIRST SEEN", "ID"},
+	header: []string{"HOST", "SESSION", "REQUESTS", "HELD", "FIRST SEEN"},
 	row: func(p session.Pending) []string {
 		held := "no longer"
 		if left := time.Until(p.HeldUntil).Round(time.Second); left > 0 {
 			held = left.String() + " more"
 		}
-		return []string{p.Rule, p.SessionName, strconv.Itoa(p.Count), held, localTime(p.FirstSeen), p.ID}
+		return []string{p.Rule, p.SessionName, strconv.Itoa(p.Count), held, localTime(p.FirstSeen)}
 	},
 	empty: "Nothing is pending.",
 }

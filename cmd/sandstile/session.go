@@ -55,6 +55,9 @@ func newSessionNewCommand() *cobra.Command {
 		spec.Hold = new(duration.Duration)
 		return spec.Hold.UnmarshalText([]byte(s))
 	})
+	for _, flag := range []string{"allow", "credential", "hold"} {
+		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
+	}
 	addJSONFlag(cmd, &asJSON)
 	return cmd
 }

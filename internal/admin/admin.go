@@ -41,6 +41,7 @@ func New(options Options) http.Handler {
 	config := huma.DefaultConfig("Sandstile admin API", options.Version)
 	config.DocsPath = "" // that page loads scripts from another site
 	config.SchemasPath, config.CreateHooks = "", nil
+	config.Transformers = []huma.Transformer{detailCauses}
 	config.RejectUnknownQueryParameters = true
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{bearer: {Type: "http", Scheme: "bearer"}}
 	config.Security = []map[string][]string{{bearer: {}}}
@@ -54,6 +55,17 @@ func New(options Options) http.Handler {
 	s.addEventRoutes()
 	s.addOperationRoutes()
 	return s.guard(unknownAsProblem(mux))
+}
+
+// detailCauses puts what validation found into the problem's detail, where every
+// other error has its cause.
+func detailCauses(_ huma.Context, _ string, answer any) (any, error) {
+	if problem, ok := answer.(*huma.ErrorModel); ok {
+		for _, cause := range problem.Errors {
+			problem.Detail += "; " + cause.Location + ": " + cause.Message
+		}
+	}
+	return answer, nil
 }
 
 // A Page is one page of a list.

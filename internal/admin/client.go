@@ -184,8 +184,8 @@ func (c *Client) send(ctx context.Context, method, path string, content []byte) 
 	if json.NewDecoder(res.Body).Decode(&problem) != nil || problem.Detail == "" {
 		return nil, fmt.Errorf("%s answered %d and is not the admin API", c.base, res.StatusCode)
 	}
-	for _, detail := range problem.Errors {
-		problem.Detail += "; " + detail.Location + ": " + detail.Message
+	if res.StatusCode == http.StatusUnauthorized {
+		return nil, fmt.Errorf("serve at %s does not accept this admin token", c.base)
 	}
 	return nil, errors.New(problem.Detail)
 }

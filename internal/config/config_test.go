@@ -165,6 +165,7 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"upstream: {proxy:http://u:hunter2@p.test}":          `put a space after "proxy:"`,
 		"upstream: {proxy: http://u:x,hunter2@p.test}":       "put the URL in quotes",
 		"upstream: {proxy: 'http://u:hunter2@p.test:99999'}": "port",
+		"credentials: [{stand_in_env: https_proxy}]":         "choose another name",
 		"- a.test":                           ":1: write keys with values",
 		"hold: 30":                           `:1: hold: "30" is no duration`,
 		"retention: 0d":                      "longer than 0s",

@@ -132,7 +132,7 @@ func (l *loader) credentials(v value) error {
 			key{"header", one(&d.Header, verbatim)},
 			key{"format", one(&d.Format, verbatim)},
 			key{"routes", many(&d.Routes, verbatim)},
-			key{"stand_in_env", one(&d.StandInEnv, verbatim)},
+			key{"stand_in_env", one(&d.StandInEnv, parseStandInVariable)},
 			key{"env", one(&d.Source.Env, verbatim)},
 			key{"file", one(&d.Source.File, l.parsePath)},
 			key{"command", many(&d.Source.Command, verbatim)},
@@ -188,6 +188,13 @@ func (l *loader) parsePath(path string) (string, error) {
 }
 
 func verbatim(s string) (string, error) { return s, nil }
+
+func parseStandInVariable(name string) (string, error) {
+	if session.IsTakenVariable(name) {
+		return "", fmt.Errorf("the sandbox needs %s for something else: choose another name", name)
+	}
+	return name, nil
+}
 
 func parseAddress(s string) (string, error) { return s, CheckAddress(s) }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"slices"
 	"sync"
@@ -166,6 +167,9 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 
+	if address, err := netip.ParseAddrPort(d.Admin); err == nil && !address.Addr().IsLoopback() {
+		d.options.Logger.Warn("the admin API has no TLS: keep its network private, and sandboxes off it", zap.String("admin", d.Admin))
+	}
 	d.serveHTTP(d.sockets.admin, admin.New(admin.Options{
 		Token:    d.inputs.token,
 		Hosts:    d.options.Config.AdminHosts,

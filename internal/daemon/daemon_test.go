@@ -70,6 +70,7 @@ func TestACredentialThatIsGoneAfterARestartFailsClosed(t *testing.T) {
 		testnet.WantText(t, a.want(http.StatusBadGateway, "no longer configured").header.Get("Proxy-Status"), "credential_error")
 	}
 	r.WantSilence()
+	testnet.WantText(t, fmt.Sprint(r.sandbox("default").Unset), "ANTHROPIC_API_KEY", "SEARCH_TOKEN")
 
 	r.start(withClaude)
 	work.askClaude().want(http.StatusOK)

@@ -44,9 +44,11 @@ func (d *Daemon) readInputs(ctx context.Context) (err error) {
 		}
 	}
 	if in.tokenFile = c.AdminTokenFile; in.tokenFile != "" {
-		in.token, err = state.ReadToken(in.tokenFile)
+		if in.token, err = state.ReadToken(in.tokenFile); err != nil {
+			return fmt.Errorf("admin_token_file: %w", err)
+		}
 	}
-	return err
+	return nil
 }
 
 // completeFrom reads the rest from the state folder, which makes it on first use.

@@ -148,7 +148,9 @@ func (a answer) want(status int, phrases ...string) answer {
 
 func (a answer) wantProblem(status int, phrases ...string) {
 	a.t.Helper()
-	a.want(status, append(phrases, fmt.Sprintf(`"status":%d`, status))...)
+	var problem struct{ Detail string }
+	testnet.Check(a.t, json.Unmarshal([]byte(a.want(status, fmt.Sprintf(`"status":%d`, status)).body), &problem))
+	testnet.WantText(a.t, problem.Detail, phrases...)
 	testnet.WantText(a.t, a.header.Get("Content-Type"), "application/problem+json")
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/store"
 )
 
 // The variables through which the commands find a serve on another machine.
@@ -88,7 +89,7 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 		return Environment{}, err
 	}
 	maps.Copy(e.Env, s.live.Keys.Env())
-	e.Unset = slices.DeleteFunc(r.secretVariables(), func(name string) bool { return e.Env[name] != "" })
+	e.Unset = slices.DeleteFunc(r.secretVariables(s.stored.Keys), func(name string) bool { return e.Env[name] != "" })
 	return e, nil
 }
 
@@ -118,14 +119,22 @@ func (e *Environment) setTrust(trust Trust, home string) error {
 	return nil
 }
 
-// secretVariables are those of every credential, not only the session's own.
-func (r *Registry) secretVariables() []string {
+// secretVariables are those of every credential, not only the session's own, and
+// those of its own that have gone missing.
+func (r *Registry) secretVariables(keys []store.Key) []string {
 	names := []string{AdminURLVariable, AdminTokenVariable}
 	for _, credential := range r.options.Credentials {
-		if name := credential.Source().Env; name != "" {
-			names = append(names, name)
-		}
+		names = union(names, variablesOf(credential)...)
 	}
-	slices.Sort(names)
-	return slices.Compact(names)
+	for _, key := range keys {
+		names = union(names, key.Variables...)
+	}
+	return names
+}
+
+// IsTakenVariable reports whether an environment, or any shell, needs a variable
+// for something other than a stand-in.
+func IsTakenVariable(name string) bool {
+	others := []string{"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable}
+	return slices.Contains(slices.Concat(proxyVariables, caVariables, bundleVariables, others), strings.ToUpper(name))
 }

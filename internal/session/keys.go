@@ -1,6 +1,7 @@
 package session
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -29,23 +30,37 @@ func (r *Registry) giveKeys(has []store.Key, names []string) ([]store.Key, error
 			keys = append(keys, store.Key{Credential: name, StandIn: inject.NewStandIn()})
 		}
 	}
-	return r.withCurrentTargets(keys), nil
+	return r.withCurrentDefinitions(keys), nil
 }
 
-// withCurrentTargets adds to each key the targets that its credential has now.
-func (r *Registry) withCurrentTargets(keys []store.Key) []store.Key {
+// withCurrentDefinitions adds to each key the targets and variables that its
+// credential has now, so that they are still known if it goes missing.
+func (r *Registry) withCurrentDefinitions(keys []store.Key) []store.Key {
 	keys = slices.Clone(keys)
 	for i := range keys {
 		key := &keys[i]
 		if credential := r.credential(key.Credential); credential != nil {
+			key.Variables = union(key.Variables, variablesOf(credential)...)
 			for _, target := range credential.Targets() {
-				if !slices.Contains(key.Targets, target.String()) {
-					key.Targets = append(slices.Clip(key.Targets), target.String())
-				}
+				key.Targets = union(key.Targets, target.String())
 			}
 		}
 	}
 	return keys
+}
+
+// variablesOf returns the variables that hold a credential or a stand-in for it.
+func variablesOf(credential *inject.Credential) []string {
+	names := slices.Collect(maps.Keys(inject.Keyring{{Credential: credential}}.Env()))
+	if source := credential.Source().Env; source != "" {
+		names = append(names, source)
+	}
+	return names
+}
+
+// union returns a new sorted slice with no repeats.
+func union(set []string, more ...string) []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(set, more))))
 }
 
 // keyring pairs stored keys with the credentials. A target whose credential has

@@ -131,7 +131,7 @@ func (r *Registry) findOpen(ctx context.Context, session string) (*openSession, 
 	if err != nil {
 		return nil, err
 	}
-	return nil, errorf(ErrNotFound, "session %q has ended: open a new one with `sandstile session new %s`", session, ended.Name)
+	return nil, errorf(ErrNotFound, "session %q has ended; `sandstile session new %s` opens a new one", session, ended.Name)
 }
 
 func (r *Registry) openSessions() []*openSession {

@@ -41,7 +41,7 @@ func (r *Registry) restore(ctx context.Context) error {
 // changed since it was stored, and activates it.
 func (r *Registry) restoreSession(ctx context.Context, stored store.Session) error {
 	current := stored
-	current.Keys = r.withCurrentTargets(stored.Keys)
+	current.Keys = r.withCurrentDefinitions(stored.Keys)
 	if stored.Configured {
 		if err := r.applyDefaults(&current); err != nil {
 			return err

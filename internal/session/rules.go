@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base32"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -105,6 +106,11 @@ func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (M
 	rule, warning, err := r.checkRule(r.scope(session), spec.Action, spec.Rule)
 	if err != nil {
 		return MadeRule{}, err
+	}
+	if s := r.lookUp(session); s != nil && spec.Action == allowlist.Allow {
+		if host, err := allowlist.ParseTarget(rule.String(), 1); err == nil && s.live.Keys.HasHost(host.Host) {
+			warning = fmt.Sprintf("the session has a credential for %s, so only that credential's routes pass there, whatever the rules allow", host.Host)
+		}
 	}
 	stored := store.Rule{ID: newID("r_"), Session: session, Action: spec.Action, Rule: rule, Source: string(source), Created: now()}
 	if existing, ok := r.rules.equal(stored); ok {

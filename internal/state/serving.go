@@ -74,11 +74,11 @@ func (l *Lease) TokenFile() (string, error) {
 func ReadToken(path string) (string, error) {
 	content, err := os.ReadFile(path)
 	if err != nil {
-		return "", fmt.Errorf("admin token: %w", err)
+		return "", err
 	}
 	token := strings.TrimSpace(string(content))
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return "", fmt.Errorf("admin token: %s must hold one word of printable ASCII", path)
+		return "", fmt.Errorf("%s must hold one word of printable ASCII: the admin token", path)
 	}
 	return token, nil
 }

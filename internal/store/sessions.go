@@ -25,7 +25,8 @@ type Session struct {
 // A Key is a credential that a session was given. The real value is never stored.
 type Key struct {
 	Credential string         `json:"credential"`
-	Targets    []string       `json:"targets"` // every host:port that it has been for
+	Targets    []string       `json:"targets"`   // every host:port that it has been for
+	Variables  []string       `json:"variables"` // that have held it or a stand-in for it
 	StandIn    inject.StandIn `json:"stand_in"`
 }
 

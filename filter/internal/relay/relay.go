@@ -8,22 +8,12 @@ import (
 	"io"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 )
 
 // halfCloseSilence is how long one side may stay silent after the other has
 // finished sending.
 const halfCloseSilence = 30 * time.Second
-
-// Each direction reads into a small buffer of its own, and borrows a large one
-// for as long as reads bring more than the small one holds.
-const (
-	waitBufferSize  = 2 << 10
-	burstBufferSize = 64 << 10
-)
-
-var burstBuffers = sync.Pool{New: func() any { return new([burstBufferSize]byte) }}
 
 // Run relays until both sides have finished, one has failed, or ctx ends, and
 // then closes both. The meter's silence must end ctx with [ErrSilent].
@@ -32,95 +22,73 @@ var burstBuffers = sync.Pool{New: func() any { return new([burstBufferSize]byte)
 // ended, before the origin had finished. A sandbox that hangs up, however
 // rudely, is no error.
 func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter) error {
-	r := &relay{meter: meter, sandbox: side{conn: sandbox}, origin: side{conn: origin}}
-	stop := context.AfterFunc(ctx, func() {
-		cause := context.Cause(ctx)
-		r.abort(cause, !errors.Is(cause, ErrSilent))
-	})
-	defer stop()
+	r := &relay{meter: meter, sandbox: newSide(sandbox), origin: newSide(origin)}
+	defer context.AfterFunc(ctx, func() { _ = r.end(nil, context.Cause(ctx)) })()
 
 	var up sync.WaitGroup
-	up.Go(func() { r.carry(&r.sandbox, &r.origin, meter.Sent) })
-	r.carry(&r.origin, &r.sandbox, meter.Received)
+	up.Go(func() { r.carry(r.sandbox, r.origin, meter.Sent) })
+	r.carry(r.origin, r.sandbox, meter.Received)
 	up.Wait()
-
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.closed = true
-	_ = sandbox.Close()
-	_ = origin.Close()
-	if !r.sandbox.finished && r.cut == nil { // a reset that the reading direction missed
-		return r.origin.reset
-	}
-	return r.cut
+	return r.end(nil, nil)
 }
 
 type relay struct {
-	meter *Meter
+	meter           *Meter
+	sandbox, origin *side
 
-	mu              sync.Mutex
-	sandbox, origin side
-	closed          bool
-	cut             error
-}
-
-type side struct {
-	conn     io.ReadWriteCloser
-	finished bool  // it has sent all that it meant to
-	reset    error // a write found it reset, after which reads report a clean end
+	mu    sync.Mutex // guards the sides' finished too
+	ended bool
+	cut   error
 }
 
 // carry copies one direction, then passes its end on.
 func (r *relay) carry(from, to *side, count func(int)) {
-	readErr, writeErr := copyBursts(to.conn, from.conn, count)
+	readErr, writeErr := copyBursts(to, from, count)
 	r.meter.shorten(halfCloseSilence)
-
-	r.mu.Lock()
-	if writeErr != nil {
-		// What the other side said before it left may still be unread, so the
-		// opposite direction goes on until it meets the end itself.
-		if errors.Is(writeErr, syscall.ECONNRESET) {
-			to.reset = writeErr
-		}
-		r.mu.Unlock()
-		return
-	}
-	if errors.Is(readErr, io.EOF) {
-		readErr = from.reset
-	}
-	from.finished = readErr == nil
-	r.mu.Unlock()
-
 	switch {
-	case readErr == nil:
-		if errors.Is(CloseWrite(to.conn), errors.ErrUnsupported) {
-			r.abort(nil, false)
-		}
-	case errors.Is(readErr, net.ErrClosed): // by this process
-		r.abort(readErr, true)
-	case from == &r.origin:
-		r.abort(readErr, false)
+	case writeErr != nil:
+		// What that side said before it left may still be unread, so the opposite
+		// direction goes on until it meets the end itself.
+	case !errors.Is(readErr, io.EOF):
+		_ = r.end(from, readErr)
 	default:
-		r.abort(nil, false)
+		r.mu.Lock()
+		from.finished = true
+		r.mu.Unlock()
+		if errors.Is(CloseWrite(to.conn), errors.ErrUnsupported) {
+			_ = r.end(nil, nil)
+		}
 	}
 }
 
-// abort ends the relay at once. A side gets a clean end only if it has been
-// sent all that the other meant to send.
-func (r *relay) abort(cause error, deliberate bool) {
+// end closes both sides, once, and returns the cause if that was a cut. A side
+// gets a clean end only if it has been sent all that the other meant to send.
+// failed is the side whose read gave the cause, or nil.
+func (r *relay) end(failed *side, cause error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.closed {
-		return
+	if !r.ended {
+		r.ended = true
+		if r.isCut(failed, cause) {
+			r.cut = cause
+		}
+		hangUp(r.sandbox.conn, r.origin.finished)
+		hangUp(r.origin.conn, r.sandbox.finished)
 	}
-	r.closed = true
-	// Once the sandbox has finished it has mostly gone, and then it is normal
-	// for the origin to fall silent or to reset.
-	if !r.origin.finished && (deliberate || !r.sandbox.finished) {
-		r.cut = cause
+	return r.cut
+}
+
+func (r *relay) isCut(failed *side, cause error) bool {
+	byThisProcess := failed == nil && !errors.Is(cause, ErrSilent) || errors.Is(cause, net.ErrClosed)
+	switch {
+	case r.origin.finished:
+		return false
+	case byThisProcess:
+		return true
 	}
-	hangUp(r.sandbox.conn, r.origin.finished)
-	hangUp(r.origin.conn, r.sandbox.finished)
+	// A sandbox that has finished has mostly gone, and then it is normal for the
+	// origin to fall silent or to reset.
+	return failed != r.sandbox && !r.sandbox.finished
 }
 
 func hangUp(conn io.Closer, cleanly bool) {
@@ -129,27 +97,4 @@ func hangUp(conn io.Closer, cleanly bool) {
 	} else {
 		Abort(conn)
 	}
-}
-
-// copyBursts copies until it meets an error, which may be io.EOF.
-func copyBursts(dst io.Writer, src io.Reader, count func(int)) (readErr, writeErr error) {
-	wait := make([]byte, waitBufferSize)
-	step := func(buf []byte) (more bool) {
-		var n int
-		if n, readErr = src.Read(buf); n > 0 {
-			n, writeErr = dst.Write(buf[:n])
-			count(n)
-		}
-		return n >= waitBufferSize && readErr == nil && writeErr == nil
-	}
-	for readErr == nil && writeErr == nil {
-		if more := step(wait); more {
-			burst := burstBuffers.Get().(*[burstBufferSize]byte)
-			for more {
-				more = step(burst[:])
-			}
-			burstBuffers.Put(burst)
-		}
-	}
-	return readErr, writeErr
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -76,6 +77,31 @@ func TestAfterAHalfCloseSilenceIsShorter(t *testing.T) {
 		last := time.Now()
 		if err := <-result; err != nil || time.Since(last) != 30*time.Second {
 			t.Errorf("ended with %v after %s of silence, want no error after 30s", err, time.Since(last))
+		}
+	})
+}
+
+// A resetOrigin behaves like a socket whose reset is reported to a write: reads
+// find a clean end, and find it first.
+type resetOrigin struct {
+	end
+}
+
+func (o resetOrigin) Write([]byte) (int, error) {
+	_ = o.out.Close()
+	time.Sleep(time.Millisecond)
+	return 0, syscall.ECONNRESET
+}
+
+func TestAResetThatAWriteMeetsIsStillACut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		sandbox, near := pipe()
+		in, out := net.Pipe()
+		meter := relay.NewMeter(time.Hour, func() {})
+		defer meter.Stop()
+		go func() { _, _ = sandbox.Write([]byte("x")) }()
+		if err := relay.Run(t.Context(), near, resetOrigin{end{in, out}}, meter); !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("got %v, want the reset", err)
 		}
 	})
 }

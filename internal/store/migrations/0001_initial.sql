@@ -7,7 +7,7 @@ CREATE TABLE sessions (
     configured INTEGER NOT NULL, -- it follows default_session in the configuration
     hold       INTEGER,          -- NULL: the configuration's
     password   TEXT NOT NULL,    -- empty once it has ended
-    keys       TEXT NOT NULL,    -- JSON: each credential's name, hosts and stand-in
+    keys       TEXT NOT NULL,    -- JSON: each credential's name, hosts, variables and stand-in
     created    INTEGER NOT NULL,
     ended      INTEGER
 ) STRICT;
