@@ -32,7 +32,7 @@ func (f follower[T]) run(ctx context.Context, serve *admin.Client) error {
 			err = fmt.Errorf("serve has stopped: %w", err)
 		}
 		if ctx.Err() != nil {
-			return nil // an interrupt is how following ends
+			return nil //nolint:nilerr // an interrupt is how following ends
 		}
 		if !errors.Is(err, admin.ErrStreamEnded) {
 			return err

@@ -5,6 +5,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"sync"
 	"time"
 
 	"go.uber.org/zap"
@@ -24,8 +25,8 @@ const logBacklog = 1024
 
 func stderrIsTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
 
-// newLogger logs to stderr: readably on a terminal, and as JSON otherwise.
-func newLogger() (logger *zap.Logger, flush func()) {
+// newLogger logs to out: readably if stderr is a terminal, and as JSON otherwise.
+func newLogger(out *logWriter) *zap.Logger {
 	// net/http quotes an origin's stray bytes to the standard logger, and those
 	// could echo a credential.
 	log.SetOutput(io.Discard)
@@ -42,33 +43,36 @@ func newLogger() (logger *zap.Logger, flush func()) {
 		encoder = zapcore.NewConsoleEncoder(format)
 	}
 
-	out := newLogWriter(os.Stderr)
 	core := zapcore.NewCore(encoder, zapcore.AddSync(out), zap.InfoLevel)
-	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, logBurst, logOneIn)), out.close
+	return zap.New(zapcore.NewSamplerWithOptions(core, time.Second, logBurst, logOneIn))
 }
 
 // A logWriter drops lines rather than wait. A terminal that is paused, or a pipe
 // that nobody reads, must not stop traffic or decisions.
 type logWriter struct {
-	lines   chan []byte
-	stop    chan struct{}
-	stopped chan struct{}
+	out           io.Writer
+	lines         chan []byte
+	started       sync.Once
+	stop, stopped chan struct{}
 }
 
 func newLogWriter(out io.Writer) *logWriter {
-	w := &logWriter{lines: make(chan []byte, logBacklog), stop: make(chan struct{}), stopped: make(chan struct{})}
-	go func() {
-		defer close(w.stopped)
-		for stopping := false; !stopping || len(w.lines) > 0; {
-			select {
-			case line := <-w.lines:
-				_, _ = out.Write(line)
-			case <-w.stop:
-				stopping = true
-			}
+	return &logWriter{out: out, lines: make(chan []byte, logBacklog), stop: make(chan struct{}), stopped: make(chan struct{})}
+}
+
+// start begins to write. Lines wait until then, so that none lands in the banner.
+func (w *logWriter) start() { w.started.Do(func() { go w.run() }) }
+
+func (w *logWriter) run() {
+	defer close(w.stopped)
+	for stopping := false; !stopping || len(w.lines) > 0; {
+		select {
+		case line := <-w.lines:
+			_, _ = w.out.Write(line)
+		case <-w.stop:
+			stopping = true
 		}
-	}()
-	return w
+	}
 }
 
 func (w *logWriter) Write(line []byte) (int, error) {
@@ -81,6 +85,7 @@ func (w *logWriter) Write(line []byte) (int, error) {
 
 // close writes the backlog, if that takes no more than a second.
 func (w *logWriter) close() {
+	w.start()
 	close(w.stop)
 	select {
 	case <-w.stopped:

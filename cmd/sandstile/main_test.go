@@ -72,14 +72,13 @@ func setUp(t *testing.T, env *testscript.Env) error {
 	if runtime.GOOS == "darwin" {
 		folder = filepath.Join(home, "Library", "Application Support", "sandstile")
 	}
-	env.Setenv("CONFIG", filepath.Join(folder, "config.yaml"))
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(folder, "roots.pem"), network.CA.PEM(), 0o600); err != nil {
 		return err
 	}
-	return os.WriteFile(env.Getenv("CONFIG"), fmt.Appendf(nil,
+	return os.WriteFile(filepath.Join(folder, "config.yaml"), fmt.Appendf(nil,
 		"listen: 127.0.0.1:0\nadmin: 127.0.0.1:0\ndns: {servers: [%s]}\nupstream: {proxy: http://%s, ca_file: roots.pem}\n",
 		network.DNSServer(), network.UpstreamProxy("")), 0o600)
 }

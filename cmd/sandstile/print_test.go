@@ -41,6 +41,7 @@ func TestEachStageOfARecordIsPrintedOnce(t *testing.T) {
 func TestALogThatNobodyReadsHoldsNothingUp(t *testing.T) {
 	unread, stderr := io.Pipe()
 	w := newLogWriter(stderr)
+	w.start()
 	for range 2 * logBacklog {
 		testnet.Must(w.Write([]byte("line\n")))(t)
 	}

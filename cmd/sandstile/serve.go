@@ -58,14 +58,16 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 
 	// Or a reader of the log that goes away would end the proxy on the spot.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	log, flushLog := newLogger()
-	defer flushLog()
+	stderr := newLogWriter(os.Stderr)
+	defer stderr.close()
+	log := newLogger(stderr)
 	options := daemon.Options{Config: c, State: folder, Logger: log, Version: buildVersion()}
 	d, err := daemon.Start(cmd.Context(), options)
 	if err != nil {
 		return err
 	}
 	greet(d, options)
+	stderr.start()
 	for _, warning := range c.Warnings {
 		log.Warn(warning)
 	}
