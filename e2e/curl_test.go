@@ -34,7 +34,7 @@ func TestAHeldCurlFinishesAfterTheDecisionAndARestartKeepsIt(t *testing.T) {
 	}
 
 	m.run("sandstile session new other --hold 0s")
-	m.run(in("other", "! curl -sS https://new.example.com/"), "403")
+	m.run(in("other", "! curl -sSv https://new.example.com/"), "403", "sandstile allow new.example.com --session other")
 	m.run(in("other", "curl -sS http://new.example.com/"), "sandstile allow new.example.com --session other")
 	m.run("sandstile allow new.example.com --always && sandstile env other >before")
 

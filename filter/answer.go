@@ -54,6 +54,8 @@ func (r *refusal) answer(w http.ResponseWriter, req *http.Request, host allowlis
 // and leaves it ready to be closed.
 func (r *refusal) answerLast(conn net.Conn, host allowlist.Host) {
 	res := http.Response{StatusCode: r.status, ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}, Close: true}
+	// Clients drop the body of a refused CONNECT, but many show its status line.
+	res.Status = fmt.Sprintf("%s (Sandstile: %s)", http.StatusText(r.status), recordText(r.text))
 	body := r.render(res.Header, host)
 	res.Body, res.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	var whole bytes.Buffer

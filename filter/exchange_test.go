@@ -38,6 +38,11 @@ func TestAnEmptyAllowlistAllowsNothingAndLooksNothingUp(t *testing.T) {
 	}
 }
 
+func TestAClientThatHidesARefusedConnectsBodyStillShowsWhy(t *testing.T) {
+	err := newRig(t).sandbox().get("https://new.test/").err
+	testnet.WantError(t, err, "Forbidden", "sandstile allow new.test --session box1")
+}
+
 func TestNoSpellingGetsPastADeny(t *testing.T) {
 	r := newRig(t)
 	s := r.sandbox("*.example.com", "!bad.example.com")
