@@ -2,7 +2,9 @@ package main
 
 import (
 	"io"
+	"log"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
@@ -35,6 +37,19 @@ func TestEachStageOfARecordIsPrintedOnce(t *testing.T) {
 	}
 	if want := []int{0, 1, 6, 8, 9}; !slices.Equal(printed, want) {
 		t.Errorf("printed the steps %v, want %v", printed, want)
+	}
+}
+
+func TestWhatNetHTTPQuotesFromAnOriginIsNotLogged(t *testing.T) {
+	defer log.SetOutput(log.Writer())
+	var stderr strings.Builder
+	log.SetOutput(&stderr)
+	w := newLogWriter(&stderr)
+	newLogger(w).Info("ours")
+	log.Print("Unsolicited response starting with " + realKey)
+	w.close()
+	if got := stderr.String(); !strings.Contains(got, "ours") || strings.Contains(got, realKey) {
+		t.Errorf("logged %q", got)
 	}
 }
 
