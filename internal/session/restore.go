@@ -41,11 +41,10 @@ func (r *Registry) restore(ctx context.Context) error {
 // changed since it was stored, and activates it.
 func (r *Registry) restoreSession(ctx context.Context, stored store.Session) error {
 	current := stored
-	current.Keys = r.withCurrentDefinitions(stored.Keys)
-	if stored.Configured {
-		if err := r.applyDefaults(&current); err != nil {
-			return err
-		}
+	if !stored.Configured {
+		current.Keys = r.withCurrentDefinitions(stored.Keys)
+	} else if err := r.applyDefaults(&current); err != nil {
+		return err
 	}
 	if !reflect.DeepEqual(current, stored) {
 		if err := r.store.PutSession(ctx, current); err != nil {
