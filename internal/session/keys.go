@@ -63,6 +63,23 @@ func union(set []string, more ...string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(set, more))))
 }
 
+// keyedHost returns the one host that rule names, if one of keys is for it.
+func keyedHost(keys []store.Key, rule allowlist.Rule) (allowlist.Host, bool) {
+	const anyPort = 1 // only hosts are compared
+	named, err := allowlist.ParseTarget(rule.String(), anyPort)
+	if err != nil {
+		return allowlist.Host{}, false // a wildcard
+	}
+	for _, key := range keys {
+		for _, text := range key.Targets {
+			if target, err := allowlist.ParseTarget(text, 0); err == nil && target.Host == named.Host {
+				return named.Host, true
+			}
+		}
+	}
+	return allowlist.Host{}, false
+}
+
 // keyring pairs stored keys with the credentials. A target whose credential has
 // gone gets a missing one, so that it is never tunnelled instead.
 func (r *Registry) keyring(session string, keys []store.Key) (inject.Keyring, error) {

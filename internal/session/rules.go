@@ -89,7 +89,10 @@ func (r *Registry) AddRule(ctx context.Context, spec RuleSpec) (MadeRule, error)
 }
 
 func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (MadeRule, error) {
-	var session string
+	var (
+		session string
+		keys    []store.Key
+	)
 	switch {
 	case spec.Action != allowlist.Allow && spec.Action != allowlist.Deny:
 		return MadeRule{}, errorf(ErrInvalid, "the action must be %q or %q", allowlist.Allow, allowlist.Deny)
@@ -98,19 +101,14 @@ func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (M
 		if err != nil {
 			return MadeRule{}, err
 		}
-		session = s.stored.ID
+		session, keys = s.stored.ID, s.stored.Keys
 	case spec.Scope != Always || spec.Session != "":
 		return MadeRule{}, errorf(ErrInvalid, "name a session with the scope %q, and none with the scope %q", ForSession, Always)
 	}
 
-	rule, warning, err := r.checkRule(r.scope(session), spec.Action, spec.Rule)
+	rule, warning, err := r.checkRule(r.scope(session), keys, spec.Action, spec.Rule)
 	if err != nil {
 		return MadeRule{}, err
-	}
-	if s := r.lookUp(session); s != nil && spec.Action == allowlist.Allow {
-		if host, err := allowlist.ParseTarget(rule.String(), 1); err == nil && s.live.Keys.HasHost(host.Host) {
-			warning = fmt.Sprintf("the session has a credential for %s, so only that credential's routes pass there, whatever the rules allow", host.Host)
-		}
 	}
 	stored := store.Rule{ID: newID("r_"), Session: session, Action: spec.Action, Rule: rule, Source: string(source), Created: now()}
 	if existing, ok := r.rules.equal(stored); ok {
@@ -128,10 +126,10 @@ func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (M
 }
 
 // firstRules returns the allow rules that a new session asks for.
-func (r *Registry) firstRules(session string, texts []string) (rules []store.Rule, warnings []string, err error) {
+func (r *Registry) firstRules(session store.Session, texts []string) (rules []store.Rule, warnings []string, err error) {
 	seen := map[allowlist.Rule]bool{}
 	for _, text := range texts {
-		rule, warning, err := r.checkRule(&r.list, allowlist.Allow, text)
+		rule, warning, err := r.checkRule(&r.list, session.Keys, allowlist.Allow, text)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -140,7 +138,7 @@ func (r *Registry) firstRules(session string, texts []string) (rules []store.Rul
 		}
 		seen[rule] = true
 		rules = append(rules, store.Rule{
-			ID: newID("r_"), Session: session, Action: allowlist.Allow, Rule: rule, Source: string(FromAPI), Created: now(),
+			ID: newID("r_"), Session: session.ID, Action: allowlist.Allow, Rule: rule, Source: string(FromAPI), Created: now(),
 		})
 		if warning != "" {
 			warnings = append(warnings, warning)
@@ -149,16 +147,23 @@ func (r *Registry) firstRules(session string, texts []string) (rules []store.Rul
 	return rules, warnings, r.checkRoomFor(len(rules))
 }
 
-func (r *Registry) checkRule(in scope, action allowlist.Action, text string) (rule allowlist.Rule, warning string, err error) {
+// checkRule parses and judges a rule for a scope. A session's scope comes with its keys.
+func (r *Registry) checkRule(in scope, keys []store.Key, action allowlist.Action, text string) (rule allowlist.Rule, warning string, err error) {
 	if rule, err = allowlist.ParseRule(text); err == nil {
 		warning, err = r.options.Guard.CheckRule(action, rule)
 	}
 	if err != nil {
 		return rule, "", errorf(ErrInvalid, "%v", err)
 	}
-	if deny, shadowed := in.Shadowing(rule); shadowed && action == allowlist.Allow {
+	if action != allowlist.Allow {
+		return rule, warning, nil
+	}
+	if deny, shadowed := in.Shadowing(rule); shadowed {
 		return rule, "", errorf(ErrConflict,
 			"allowing %s would change nothing, because the deny rule %s covers it: remove that first (`sandstile rules` shows its id)", rule, deny)
+	}
+	if host, ok := keyedHost(keys, rule); ok {
+		warning = fmt.Sprintf("the session has a credential for %s, so only that credential's routes pass there, whatever the rules allow", host)
 	}
 	return rule, warning, nil
 }

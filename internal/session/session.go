@@ -81,7 +81,7 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	if err != nil {
 		return Session{}, nil, err
 	}
-	rules, warnings, err := r.firstRules(stored.ID, spec.Allow)
+	rules, warnings, err := r.firstRules(stored, spec.Allow)
 	if err != nil {
 		return Session{}, nil, err
 	}
