@@ -18,35 +18,42 @@ import (
 // close over them would reset it, and could destroy the answer.
 const lingerTime = 500 * time.Millisecond
 
-// render sets the refusal's headers and returns its body, in the form that
-// host's clients show.
-func (r *refusal) render(header http.Header, host allowlist.Host) []byte {
-	body := inject.ErrorBody(host, header, r.status, "Sandstile: "+r.text)
-	status := "sandstile; error=" + r.kind
+// render sets the refusal's headers and returns its status and body, in the form
+// that the client which sent asked will show.
+func (r *refusal) render(asked inject.Request, header http.Header) (status int, body []byte) {
+	status, body = inject.Refusal{Status: r.status, Message: "Sandstile: " + r.text, Final: r.isFinal()}.Render(asked, header)
+	proxyStatus := "sandstile; error=" + r.kind
 	if r.reason != "" {
-		status += fmt.Sprintf("; details=%q", r.reason)
+		proxyStatus += fmt.Sprintf("; details=%q", r.reason)
 	}
-	header.Set("Proxy-Status", status)
+	header.Set("Proxy-Status", proxyStatus)
 	header.Set("Content-Length", strconv.Itoa(len(body)))
 	header.Set("Cache-Control", "no-store")
 	header.Set("X-Content-Type-Options", "nosniff")
 	if r.status == http.StatusProxyAuthRequired {
 		header.Set("Proxy-Authenticate", `Basic realm="Sandstile"`)
 	}
-	if r.reason == CredentialError || r.reason == TLSError {
-		header.Set("X-Should-Retry", "false") // or the providers' clients hide it for minutes
-	}
-	return body
+	return status, body
 }
 
-// answer writes the refusal as the reply to req.
-func (r *refusal) answer(w http.ResponseWriter, req *http.Request, host allowlist.Host) {
-	if req.ContentLength != 0 {
+// isFinal reports whether the same request would fare no better a moment later.
+func (r *refusal) isFinal() bool {
+	switch r.reason {
+	case DNSError, ConnectError, Cut, Limit:
+		return false
+	default:
+		return r.status != http.StatusGatewayTimeout
+	}
+}
+
+// answer writes the refusal as the reply to asked.
+func (r *refusal) answer(w http.ResponseWriter, asked inject.Request) {
+	if asked.HasBody {
 		// The server reads some of the body before it replies.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(headTimeout))
 	}
-	body := r.render(w.Header(), host)
-	w.WriteHeader(r.status)
+	status, body := r.render(asked, w.Header())
+	w.WriteHeader(status)
 	_, _ = w.Write(body)
 }
 
@@ -56,7 +63,7 @@ func (r *refusal) answerLast(conn net.Conn, host allowlist.Host) {
 	res := http.Response{StatusCode: r.status, ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}, Close: true}
 	// Clients drop the body of a refused CONNECT, but many show its status line.
 	res.Status = fmt.Sprintf("%s (Sandstile: %s)", http.StatusText(r.status), recordText(r.text))
-	body := r.render(res.Header, host)
+	_, body := r.render(inject.Request{Target: allowlist.Target{Host: host}}, res.Header)
 	res.Body, res.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	var whole bytes.Buffer
 	_ = res.Write(&whole)

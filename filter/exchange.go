@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/http"
 	"time"
 
 	"go.uber.org/zap"
@@ -68,7 +69,7 @@ func (x *exchange) admit(ctx context.Context) error {
 	if err := x.decide(ctx); err != nil {
 		return err
 	}
-	if err := x.checkCredential(); err != nil {
+	if err := x.checkCredential(ctx); err != nil {
 		return err
 	}
 	return x.begin(ctx)
@@ -133,6 +134,9 @@ func (x *exchange) need() allowlist.Need {
 }
 
 func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
+	if x.session.Keys.IsSideRequest(x.target.Host, x.greeting.header) {
+		return allowlist.Verdict{}, notAsked(x.session.Name, x.target)
+	}
 	x.record.Outcome = Pending
 	if err := x.save(); err != nil {
 		return allowlist.Verdict{}, notRecorded(err)
@@ -150,7 +154,7 @@ func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
 
 // checkCredential lets nothing through to the host of a session's credential
 // but requests that its keyring accepts.
-func (x *exchange) checkCredential() (err error) {
+func (x *exchange) checkCredential(ctx context.Context) (err error) {
 	g := x.greeting
 	switch {
 	case !x.toCredentialHost():
@@ -160,7 +164,7 @@ func (x *exchange) checkCredential() (err error) {
 	case x.intercepts():
 		return nil // each request inside comes this way itself
 	}
-	x.swap, err = x.session.Keys.Check(inject.Request{Target: x.target, Method: g.method, Path: g.path, Header: g.header})
+	x.swap, err = x.session.Keys.Check(ctx, g.to(x.target))
 	if err != nil {
 		return keyRefused(x.target, err)
 	}
@@ -203,7 +207,7 @@ func (x *exchange) save() error {
 // refuse finishes x with err, and returns the answer that the sandbox is to get.
 func (x *exchange) refuse(err error) *refusal {
 	r := x.explain(err)
-	x.record.Status = r.status
+	x.record.Status, _ = r.render(x.greeting.to(x.target), http.Header{})
 	x.finish(r)
 	return r
 }

@@ -51,15 +51,15 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 		if refusal.reason == Limit {
 			w.Header().Set("Connection", "close")
 		}
-		refusal.answer(w, r, x.target.Host)
+		refusal.answer(w, x.greeting.to(x.target))
 		return
 	}
 
 	f := &forwarding{exchange: x, reply: newReply(x, w, r)}
 	if err := f.forward(r); err != nil {
-		x.refuse(err).answer(w, r, x.target.Host)
+		x.refuse(err).answer(w, x.greeting.to(x.target))
 	} else if f.switched != nil {
-		x.finish(f.relayUpgrade(w, r))
+		x.finish(f.relayUpgrade(w))
 	}
 	x.finish(nil)
 }

@@ -79,19 +79,20 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	c := clientOf(conn)
+	g := readGreeting(r, c.inside)
 	if c.inside != nil && c.inside.refusal != nil {
 		w.Header().Set("Connection", "close") // the next request is decided anew
-		c.inside.refusal.answer(w, r, c.inside.target.Host)
+		c.inside.refusal.answer(w, g.to(c.inside.target))
 		return
 	}
 	session := c.identify(r.Header.Get("Proxy-Authorization"))
 	if session == nil {
 		c.expectPassword()
-		unidentified().answer(w, r, allowlist.Host{})
+		unidentified().answer(w, g.to(allowlist.Target{}))
 		return
 	}
 
-	x := newExchange(c, session, readGreeting(r, c.inside))
+	x := newExchange(c, session, g)
 	defer func() {
 		if !x.detached {
 			x.finish(errUnfinished) // does nothing unless a panic came between

@@ -5,6 +5,9 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject"
 )
 
 // A greeting is what a request asks for, as the sandbox spelled it. Nothing in
@@ -17,12 +20,13 @@ type greeting struct {
 	path        string // the bytes received, which are the bytes forwarded
 	query       string // with its "?"
 	header      http.Header
+	hasBody     bool
 	problem     *refusal // found while reading it; reported unless the host is reserved
 }
 
 func readGreeting(r *http.Request, in *inside) greeting {
 	g := splitRequestLine(r.Method, r.RequestURI, r.Host, in)
-	g.header = r.Header
+	g.header, g.hasBody = r.Header, r.ContentLength != 0
 	if headSize(r) > maxHeadSize {
 		g.problem = headTooLarge()
 	}
@@ -73,6 +77,11 @@ func splitRequestLine(method, target, hostHeader string, in *inside) greeting {
 	g.path, _, _ = strings.Cut(target, "?")
 	g.query = target[len(g.path):]
 	return g
+}
+
+// to returns g as a request to the target that its authority was parsed into.
+func (g greeting) to(target allowlist.Target) inject.Request {
+	return inject.Request{Target: target, Method: g.method, Path: g.path, Header: g.header, HasBody: g.hasBody}
 }
 
 // url returns a URL, with no scheme or host yet, that net/http sends as the

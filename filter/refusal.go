@@ -115,14 +115,23 @@ func denied(target allowlist.Target, rule allowlist.Rule) *refusal {
 	return forbidden(Denied, "%s is denied by the rule %s. Your user chose that, and only removing the rule would change it.", target, rule)
 }
 
-// undecided is for an error of [allowlist.Session.Await].
-func undecided(session string, target allowlist.Target, err error) *refusal {
+// howToAllow completes "Ask your user to".
+func howToAllow(session string, target allowlist.Target) string {
 	rule := allowlist.RuleFor(target).String()
 	if strings.HasPrefix(rule, "[") {
 		rule = "'" + rule + "'" // a shell would read a pattern
 	}
-	ask := fmt.Sprintf("run `sandstile allow %s --session %s`", rule, session)
+	return fmt.Sprintf("run `sandstile allow %s --session %s`", rule, session)
+}
 
+func notAsked(session string, target allowlist.Target) *refusal {
+	return forbidden(NotAllowed, "%s is not allowed, and nobody is asked about it, since the request looks like an agent's side traffic. If you need it, ask your user to %s.",
+		target, howToAllow(session, target))
+}
+
+// undecided is for an error of [allowlist.Session.Await].
+func undecided(session string, target allowlist.Target, err error) *refusal {
+	ask := howToAllow(session, target)
 	switch {
 	case errors.Is(err, allowlist.ErrTooManyPending):
 		return overLimit("http_request_denied",
@@ -148,7 +157,20 @@ func notOverTLS(target allowlist.Target) *refusal {
 
 // keyRefused is for an error of [inject.Keyring.Check].
 func keyRefused(target allowlist.Target, err error) *refusal {
+	if unhealthy, ok := errors.AsType[*inject.UnhealthyError](err); ok {
+		r := badGateway(CredentialError, "proxy_configuration_error", "Nothing was sent to %s, because %v. Tell your user.", target, err)
+		if unhealthy.Health == inject.Failed {
+			r.cause = errors.New(unhealthy.Detail)
+		}
+		return r
+	}
+	if unlisted, ok := errors.AsType[*inject.UnlistedRouteError](err); ok && unlisted.Route != "" {
+		return forbidden(RouteNotListed, "%s was refused: %v. No allow rule opens it; if your user trusts the route, "+
+			"they can add this to the credential %s in the configuration, and restart: routes: [%q]", target, err, unlisted.Credential, unlisted.Route)
+	}
 	switch {
+	case errors.Is(err, inject.ErrClosedRoute):
+		return forbidden(RouteNotListed, "%s was refused: %v. Your user cannot allow it.", target, err)
 	case errors.Is(err, inject.ErrAmbiguousPath):
 		return malformed(err)
 	case errors.Is(err, inject.ErrRouteNotListed):

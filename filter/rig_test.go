@@ -33,6 +33,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 const (
 	realKey   = "made-up-real-key-0123456789"
 	anthropic = "api.anthropic.com"
+	openAI    = "api.openai.com"
+	responses = "https://api.openai.com/v1/responses"
 	messages  = "https://api.anthropic.com/v1/messages"
 )
 
@@ -46,8 +48,8 @@ type rig struct {
 	ca      tls.Certificate
 	address string
 	logs    *observer.ObservedLogs
-	// Credentials for api.anthropic.com and for api.example.com/v1/*.
-	claude, search *inject.Credential
+	// Credentials for api.anthropic.com, api.openai.com and api.example.com/v1/*.
+	claude, codex, search *inject.Credential
 
 	mu        sync.Mutex
 	sessions  map[string]filter.Session
@@ -60,6 +62,7 @@ func newRig(t *testing.T, edits ...func(*rig, *filter.Config)) *rig {
 	source := inject.Source{File: filepath.Join(t.TempDir(), "key")}
 	testnet.Check(t, os.WriteFile(source.File, []byte(realKey), 0o600))
 	r.claude = testnet.Must(inject.Load(t.Context(), inject.Definition{Name: "claude", Profile: "claude-api-key", Source: source}))(t)
+	r.codex = testnet.Must(inject.Load(t.Context(), inject.Definition{Name: "codex", Profile: "codex-api-key", Source: source}))(t)
 	r.search = testnet.Must(inject.Load(t.Context(), inject.Definition{
 		Name: "search", Host: "api.example.com", Header: "Authorization", Format: "Bearer {}", Routes: []string{"api.example.com/v1/*"}, Source: source,
 	}))(t)

@@ -37,12 +37,12 @@ func (f *forwarding) takeUpgrade(res *http.Response) error {
 }
 
 // relayUpgrade passes the 101 on, and then relays both ways like a tunnel.
-func (f *forwarding) relayUpgrade(w http.ResponseWriter, r *http.Request) error {
+func (f *forwarding) relayUpgrade(w http.ResponseWriter) error {
 	origin := f.switched.Body.(io.ReadWriteCloser)
 	defer origin.Close()
 	conn, _, err := hijacker{w}.Hijack()
 	if err != nil {
-		f.refuse(err).answer(w, r, f.target.Host)
+		f.refuse(err).answer(w, f.greeting.to(f.target))
 		return err
 	}
 	defer conn.Close()

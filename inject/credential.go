@@ -34,7 +34,7 @@ type Definition struct {
 	Name   string
 	Source Source
 
-	// Profile is "claude-api-key" or "codex-api-key".
+	// Profile is "claude-api-key", "claude-oauth", "codex-api-key" or "codex-chatgpt".
 	Profile string
 
 	// Host is the API's host, with a port unless that is 443.
@@ -45,7 +45,8 @@ type Definition struct {
 	Format string
 
 	// Routes are the requests that get the credential, each written like
-	// "GET,HEAD api.example.com/v1/*". They add to a profile's own.
+	// "GET,HEAD api.example.com/v1/*". The method WEBSOCKET stands for a
+	// WebSocket's handshake. They add to a profile's own.
 	Routes []string
 	// StandInEnv, if set, is a variable that gives the sandbox its stand-in.
 	StandInEnv string
@@ -62,21 +63,27 @@ type Credential struct {
 	definition Definition
 	profile    profile
 	targets    []allowlist.Target
-	value      secret
-	mask       *mask // nil if the credential is missing
+	supply     *supply // nil if the credential is missing
 }
 
-// Load validates d and reads its source.
+// Load validates d and reads its source, which must hold a token, if only an
+// expired one. End the credential with [Credential.Close].
 func Load(ctx context.Context, d Definition) (*Credential, error) {
 	c, err := d.compile()
 	if err != nil {
 		return nil, err
 	}
-	if c.value, err = d.Source.read(ctx); err != nil {
+	if c.supply, err = newSupply(ctx, d.Source, c.profile); err != nil {
 		return nil, fmt.Errorf("credential %q: %w", d.Name, err)
 	}
-	c.mask = newMask(c.value)
 	return c, nil
+}
+
+// Close stops the source's command if it is running. It is not run again.
+func (c *Credential) Close() {
+	if !c.missing() {
+		c.supply.close()
+	}
 }
 
 // Missing stands for a credential that a session was given and that is no
@@ -92,13 +99,13 @@ func (c *Credential) Name() string { return c.definition.Name }
 // Profile returns the name of its built-in profile, or "".
 func (c *Credential) Profile() string { return c.definition.Profile }
 
-// Source returns where it was read from.
+// Source returns where it is read from.
 func (c *Credential) Source() Source { return c.definition.Source }
 
 // Targets returns the hosts and ports that it is for.
 func (c *Credential) Targets() []allowlist.Target { return slices.Clone(c.targets) }
 
-func (c *Credential) missing() bool { return c.mask == nil }
+func (c *Credential) missing() bool { return c.supply == nil }
 
 func (d Definition) compile() (*Credential, error) {
 	if !credentialName.MatchString(d.Name) {
@@ -118,15 +125,15 @@ func (d Definition) compile() (*Credential, error) {
 }
 
 func (c *Credential) describeByProfile() error {
-	d, profiles := c.definition, builtInProfiles()
+	d, profiles := c.definition, builtIn().Profiles
 	p, ok := profiles[d.Profile]
 	if !ok {
-		return fmt.Errorf("unknown profile %+q: choose %s", d.Profile, strings.Join(slices.Sorted(maps.Keys(profiles)), " or "))
+		return fmt.Errorf("unknown profile %+q: choose one of %s", d.Profile, strings.Join(slices.Sorted(maps.Keys(profiles)), ", "))
 	}
 	if d.Host != "" || d.Header != "" || d.Format != "" {
 		return errors.New("a profile sets host, header and format itself: leave those out, or the profile")
 	}
-	p.Routes, p.Env = slices.Clone(p.Routes), maps.Clone(p.Env)
+	p.Routes = slices.Clone(p.Routes)
 	c.profile = p
 	for _, r := range p.Routes {
 		if !slices.Contains(c.targets, r.target) {
@@ -156,7 +163,7 @@ func (c *Credential) describeByHand() error {
 	if strings.Count(format, placeholder) != 1 || !httpguts.ValidHeaderFieldValue(format) {
 		return errors.New(`format must be one line with {} in it once, like "Bearer {}"`)
 	}
-	c.profile = profile{Header: header, Format: format, Env: map[string]string{}}
+	c.profile = profile{Header: header, Format: format}
 	c.targets = []allowlist.Target{target}
 	return nil
 }
@@ -183,6 +190,8 @@ func (c *Credential) addStandInEnv() error {
 	if !variableName.MatchString(name) {
 		return fmt.Errorf("stand_in_env %+q is no variable name", name)
 	}
-	c.profile.Env[name] = placeholder
+	env := map[string]template{name: "{{.StandIn}}"}
+	maps.Copy(env, c.profile.Env)
+	c.profile.Env = env
 	return nil
 }

@@ -7,8 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
@@ -29,6 +29,9 @@ func TestMain(m *testing.M) {
 		fmt.Fprintln(os.Stderr, os.Args[2])
 		os.Exit(3)
 	}
+	if len(os.Args) == 3 && os.Args[1] == "keychain" {
+		playKeychain(os.Args[2])
+	}
 	os.Exit(m.Run())
 }
 
@@ -40,13 +43,21 @@ func fileWith(t testing.TB, content string) string {
 
 func load(t testing.TB, d inject.Definition, value string) inject.Key {
 	d.Source = inject.Source{File: fileWith(t, value)}
-	return inject.Key{Credential: testnet.Must(inject.Load(t.Context(), d))(t), StandIn: inject.NewStandIn()}
+	return keyFor(t, d)
+}
+
+func keyFor(t testing.TB, d inject.Definition) inject.Key {
+	credential := testnet.Must(inject.Load(t.Context(), d))(t)
+	t.Cleanup(credential.Close)
+	return inject.Key{Credential: credential, StandIn: inject.NewStandIn()}
 }
 
 var (
-	claude = inject.Definition{Name: "claude", Profile: "claude-api-key"}
-	codex  = inject.Definition{Name: "codex", Profile: "codex-api-key"}
-	search = inject.Definition{
+	claude  = inject.Definition{Name: "claude", Profile: "claude-api-key"}
+	codex   = inject.Definition{Name: "codex", Profile: "codex-api-key"}
+	oauth   = inject.Definition{Name: "claude", Profile: "claude-oauth"}
+	chatGPT = inject.Definition{Name: "codex", Profile: "codex-chatgpt"}
+	search  = inject.Definition{
 		Name: "search", Host: "api.example.com", Header: "x-token", Format: "key={};", StandInEnv: "SEARCH_TOKEN",
 		Routes: []string{"GET,head api.example.com/v1/*", "api.example.com/any"},
 	}
@@ -61,8 +72,7 @@ func TestEachSourceGivesTheValue(t *testing.T) {
 	} {
 		d := claude
 		d.Source = source
-		key := inject.Key{Credential: testnet.Must(inject.Load(t.Context(), d))(t), StandIn: inject.NewStandIn()}
-		if got := sent(t, key, "POST api.anthropic.com/v1/messages", "X-Api-Key: {}").Header.Get("X-Api-Key"); got != realKey {
+		if got := sent(t, keyFor(t, d), "POST api.anthropic.com/v1/messages", "X-Api-Key: {}").Header.Get("X-Api-Key"); got != realKey {
 			t.Errorf("%s gave %q, want the key", source, got)
 		}
 	}
@@ -77,10 +87,11 @@ func TestABadSourceIsNamedAndItsContentIsNot(t *testing.T) {
 		"missing cannot be read":         {File: filepath.Join(t.TempDir(), "missing")},
 		"is empty":                       {File: fileWith(t, "\n")},
 		"one line":                       {File: fileWith(t, realKey+"\nX-Evil: 1")},
-		"larger than 64 KiB":             {File: fileWith(t, strings.Repeat(realKey, 5000))},
+		"larger than 1 MiB":              {File: fileWith(t, strings.Repeat(realKey, 50000))},
 		"exit status 3":                  {Command: []string{os.Args[0], "fail", realKey}},
 		"command echo cannot be run":     {Command: []string{"echo " + realKey}},
 		"variable ghp_... is not set":    {Env: "ghp_madeUpToken"},
+		"only for a command":             {File: "b", Refresh: time.Minute},
 		"exactly one of":                 {Env: "A", File: "b"},
 	} {
 		d := claude
@@ -95,7 +106,7 @@ func TestABadSourceIsNamedAndItsContentIsNot(t *testing.T) {
 func TestBadDefinitions(t *testing.T) {
 	for want, edit := range map[string]func(*inject.Definition){
 		"a name has":                func(d *inject.Definition) { d.Name = "" },
-		"choose claude-api-key":     func(d *inject.Definition) { d.Profile = "claude" },
+		"one of claude-api-key":     func(d *inject.Definition) { d.Profile = "claude" },
 		"a profile sets host":       func(d *inject.Definition) { d.Profile = "claude-api-key" },
 		"host, header and routes":   func(d *inject.Definition) { d.Routes = nil },
 		"loopback":                  func(d *inject.Definition) { d.Host = "127.0.0.1" },
@@ -128,20 +139,5 @@ func TestPrintingShowsNoRealValue(t *testing.T) {
 	}
 	if text := out.String(); strings.Contains(text, "Real+Key") || strings.Contains(text, strings.Trim(fmt.Sprintf("%d", []byte(realKey)), "[]")) {
 		t.Errorf("the key was printed: %s", text)
-	}
-}
-
-func TestASandboxGetsOnlyStandIns(t *testing.T) {
-	ring := inject.Keyring{load(t, claude, realKey), load(t, codex, realKey), load(t, search, realKey), load(t, claude, realKey)}
-	standIn := func(i int) string { return string(ring[i].StandIn) }
-	want := map[string]string{"ANTHROPIC_API_KEY": standIn(0), "OPENAI_API_KEY": standIn(1), "CODEX_API_KEY": standIn(1), "SEARCH_TOKEN": standIn(2)}
-	if diff := cmp.Diff(want, ring.Env()); diff != "" {
-		t.Errorf("Env (-want +got):\n%s", diff)
-	}
-	if diff := cmp.Diff(map[string]string{".codex/auth.json": `{"OPENAI_API_KEY":"` + standIn(1) + `"}`}, ring.Files()); diff != "" {
-		t.Errorf("Files (-want +got):\n%s", diff)
-	}
-	if !strings.HasPrefix(standIn(0), "sandstile_") || standIn(0) == standIn(3) {
-		t.Errorf("stand-ins %q and %q must be recognisable and differ", standIn(0), standIn(3))
 	}
 }

@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"context"
 	"crypto/subtle"
 	"errors"
 	"fmt"
@@ -8,17 +9,31 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// The errors of [Keyring.Check] wrap one of these. Their text is fit for the
-// sandbox, and repeats nothing that the request held.
+// The errors of [Keyring.Check] wrap one of these, or are an [UnhealthyError].
+// Their text is fit for the sandbox, and repeats nothing that the request held.
 var (
 	ErrForeignCredential = errors.New("only this session's stand-in is accepted here")
 	ErrRouteNotListed    = errors.New("the route is not listed for this host's credential")
+	ErrClosedRoute       = errors.New("the route hands out a real credential")
 	ErrAmbiguousPath     = errors.New("the path has a dot segment, a backslash, a NUL or a fragment")
 	ErrMissingCredential = errors.New("the session's credential is no longer configured")
 )
+
+// An UnlistedRouteError is an [ErrRouteNotListed] that one more route would mend.
+type UnlistedRouteError struct {
+	Credential string
+	// Route is the request as [Definition.Routes] takes it. The sandbox chose it,
+	// so it is empty unless it is short and plain, and covers nothing more.
+	Route string
+}
+
+func (e *UnlistedRouteError) Error() string { return ErrRouteNotListed.Error() }
+func (e *UnlistedRouteError) Unwrap() error { return ErrRouteNotListed }
 
 // authHeaders are checked on every credential's host, besides its own header.
 var authHeaders = []string{"Authorization", "X-Api-Key", "Api-Key"}
@@ -44,6 +59,16 @@ type Request struct {
 	Method string
 	Path   string // as it will be sent, without the query
 	Header http.Header
+	// HasBody is true unless the request is known to have none.
+	HasBody bool
+}
+
+// isWebSocket reports whether r is a WebSocket's handshake and can be taken for
+// nothing else.
+func (r Request) isWebSocket() bool {
+	upgrade := r.Header["Upgrade"]
+	return len(upgrade) == 1 && strings.EqualFold(upgrade[0], "websocket") && r.Method == http.MethodGet && !r.HasBody &&
+		httpguts.HeaderValuesContainsToken(r.Header["Connection"], "Upgrade")
 }
 
 // HasHost reports whether a key is for host, on whichever port.
@@ -62,30 +87,10 @@ func (key Key) isFor(target allowlist.Target) bool {
 	return slices.Contains(key.Credential.targets, target)
 }
 
-// Env returns the variables that give a sandbox its stand-ins. Where keys share
-// a variable, the first has it.
-func (k Keyring) Env() map[string]string {
-	return k.fill(func(p profile) map[string]string { return p.Env })
-}
-
-// Files is like Env, for files by their path under the sandbox's home.
-func (k Keyring) Files() map[string]string {
-	return k.fill(func(p profile) map[string]string { return p.Files })
-}
-
-func (k Keyring) fill(templates func(profile) map[string]string) map[string]string {
-	filled := map[string]string{}
-	for _, key := range slices.Backward(k) {
-		for name, template := range templates(key.Credential.profile) {
-			filled[name] = strings.ReplaceAll(template, placeholder, string(key.StandIn))
-		}
-	}
-	return filled
-}
-
 // Check decides whether req may go to a credential's host, and with which
-// credential. It changes nothing in req.
-func (k Keyring) Check(req Request) (*Swap, error) {
+// credential. It changes nothing in req. If the credential's command is due, it
+// waits for that no longer than ctx lasts.
+func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 	keys := slices.DeleteFunc(slices.Clone(k), func(key Key) bool { return !key.isFor(req.Target) })
 	if len(keys) > 0 && !slices.ContainsFunc(keys, func(key Key) bool { return !key.Credential.missing() }) {
 		return nil, missingError(keys[0])
@@ -97,21 +102,32 @@ func (k Keyring) Check(req Request) (*Swap, error) {
 	if err := checkUnambiguous(req); err != nil {
 		return nil, err
 	}
+	if isClosed(req) {
+		return nil, ErrClosedRoute
+	}
 
+	swap := &Swap{target: req.Target, keys: keys, webSocket: req.isWebSocket()}
 	if chosen != nil && anyCovers(chosen.profile.Routes, req) {
-		return &Swap{target: req.Target, keys: keys, credential: chosen}, nil
+		swap.credential = chosen
+		if swap.value, err = chosen.usable(ctx); err != nil {
+			return nil, err
+		}
+		return swap, nil
 	}
 	for _, key := range keys {
 		if anyCovers(key.Credential.profile.OpenRoutes, req) {
-			return &Swap{target: req.Target, keys: keys}, nil
+			return swap, nil
 		}
 	}
+	if chosen != nil {
+		return nil, &UnlistedRouteError{Credential: chosen.Name(), Route: routeFor(req)}
+	}
 	for _, key := range keys {
-		if p := key.Credential.profile; chosen == nil && anyCovers(p.Routes, req) {
+		if p := key.Credential.profile; anyCovers(p.Routes, req) {
 			return nil, fmt.Errorf("%w, and the request has none in %s", ErrForeignCredential, p.Header)
 		}
 	}
-	return nil, ErrRouteNotListed
+	return nil, fmt.Errorf("%w, and the request has no stand-in", ErrRouteNotListed)
 }
 
 // choose returns the credential whose stand-in the request presents, or nil if
@@ -183,6 +199,9 @@ func checkUnambiguous(req Request) error {
 		return ErrAmbiguousPath
 	}
 	for name := range req.Header {
+		if name == "Upgrade" && req.isWebSocket() {
+			continue
+		}
 		for _, rerouting := range reroutingHeaders {
 			if sameHeader(name, rerouting) {
 				return fmt.Errorf("%w: no route takes the %s header", ErrRouteNotListed, rerouting)

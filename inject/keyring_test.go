@@ -30,7 +30,7 @@ func check(t testing.TB, ring inject.Keyring, request string, headers ...string)
 	method, rest, _ := strings.Cut(request, " ")
 	authority, path, _ := strings.Cut(rest, "/")
 	target := testnet.Must(allowlist.ParseTarget(authority, 443))(t)
-	return ring.Check(inject.Request{Target: target, Method: method, Path: "/" + path, Header: headerOf(ring[0].StandIn, headers...)})
+	return ring.Check(t.Context(), inject.Request{Target: target, Method: method, Path: "/" + path, Header: headerOf(ring[0].StandIn, headers...)})
 }
 
 // sent returns a request that was aimed at another host, as the swap leaves it.
@@ -71,7 +71,7 @@ func TestCheck(t *testing.T) {
 		{"claude", "post api.anthropic.com/v1/messages", []string{own}, inject.ErrRouteNotListed},
 		{"claude", "POST api.anthropic.com/v1/messages/batches", []string{own}, inject.ErrRouteNotListed},
 		{"claude", "POST api.anthropic.com:8443/v1/messages", nil, inject.ErrRouteNotListed},
-		{"claude", "POST api.anthropic.com/api/oauth/claude_cli/create_api_key", []string{own}, inject.ErrRouteNotListed},
+		{"claude", "POST api.anthropic.com/api/oauth/claude_cli/create_api_key", []string{own}, inject.ErrClosedRoute},
 		{"claude", "GET api.anthropic.com/", nil, inject.ErrRouteNotListed},
 		{"claude", messages, []string{own, "X-HTTP-Method-Override: DELETE"}, inject.ErrRouteNotListed},
 		{"codex", "GET api.openai.com/v1/models", []string{"Authorization: Bearer {}", "Upgrade: websocket"}, inject.ErrRouteNotListed},
@@ -90,6 +90,45 @@ func TestAPathCannotClimbOutOfItsRoute(t *testing.T) {
 	for path := range strings.FieldsSeq(`../admin ./x %2e%2e/admin .%2E%2fadmin %252e%252e/admin %25252525252e ..;/admin ..%20/admin ..\admin %5c x%00 .. x#y`) {
 		if _, err := check(t, ring, "GET api.example.com/v1/"+path, "X-Token: key={};"); !errors.Is(err, inject.ErrAmbiguousPath) {
 			t.Errorf("/v1/%s: got %v, want it ambiguous", path, err)
+		}
+	}
+}
+
+func TestTheRouteThatARefusalNamesOpensJustThatRequest(t *testing.T) {
+	for _, c := range []struct {
+		request, want string
+		headers       []string
+	}{
+		{"PUT api.openai.com/v2/a%2Fb:c", "PUT api.openai.com/v2/a%2Fb:c", []string{bearer}},
+		{"GET api.openai.com/v1/realtime", "WEBSOCKET api.openai.com/v1/realtime", handshake},
+		{"GET api.openai.com/v1/*", "", []string{bearer}},
+		{`GET api.openai.com/x","api.openai.com`, "", []string{bearer}},
+		{"GET,POST api.openai.com/v1/files", "", []string{bearer}},
+		{"TRACE api.openai.com/v1/files", "", []string{bearer}},
+		{"GET api.openai.com/" + strings.Repeat("x", 300), "", []string{bearer}},
+	} {
+		_, err := check(t, inject.Keyring{load(t, codex, realKey)}, c.request, c.headers...)
+		unlisted, ok := errors.AsType[*inject.UnlistedRouteError](err)
+		if !ok || unlisted.Route != c.want || unlisted.Credential != "codex" {
+			t.Fatalf("%s: got %#v, want the route %q", c.request, err, c.want)
+		}
+		if c.want != "" {
+			wider := codex
+			wider.Routes = []string{c.want}
+			testnet.Must(check(t, inject.Keyring{load(t, wider, realKey)}, c.request, c.headers...))(t)
+			testnet.Must(check(t, inject.Keyring{load(t, wider, realKey)}, "GET api.openai.com/v1/models", bearer))(t)
+		}
+	}
+}
+
+func TestNoRouteOpensOneThatHandsOutACredential(t *testing.T) {
+	wide := chatGPT
+	wide.Routes = []string{"chatgpt.com/*"}
+	ring := inject.Keyring{load(t, wide, realKey)}
+	testnet.Must(check(t, ring, "POST chatgpt.com/backend-api/accounts/other", bearer))(t)
+	for path := range strings.FieldsSeq("accounts/switch-workspace-token /accounts//Switch-Workspace-Token/ accounts%2Fswitch%252Dworkspace-token accounts;v=1/switch-workspace-token") {
+		if _, err := check(t, ring, "POST chatgpt.com/backend-api/"+path, bearer); !errors.Is(err, inject.ErrClosedRoute) {
+			t.Errorf("%s: got %v", path, err)
 		}
 	}
 }

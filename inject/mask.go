@@ -16,7 +16,7 @@ const tokenBytes = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz01234567
 // not in its value, where it could complete another copy.
 const fillers = "*#!$^|"
 
-// A mask replaces a real value by text of equal length.
+// A mask replaces real values by text of equal length.
 type mask struct {
 	spellings func() [][]byte // a function for the same reason as secret.reveal
 	shortest  int
@@ -25,16 +25,24 @@ type mask struct {
 	inToken   [256]bool
 }
 
-func newMask(value secret) *mask {
-	plain := value.reveal()
+func newMask(values ...secret) *mask {
 	var spellings [][]byte
-	m := &mask{spellings: func() [][]byte { return spellings }, shortest: len(plain), filler: fillers[0]}
-	for _, text := range spellingsOf(plain) {
-		spellings = append(spellings, []byte(text))
-		m.longest = max(m.longest, len(text))
-		for _, b := range []byte(tokenBytes + text) {
-			m.inToken[b] = true
+	for _, value := range slices.DeleteFunc(values, func(s secret) bool { return !s.isSet() }) {
+		for _, text := range spellingsOf(value.reveal()) {
+			spellings = append(spellings, []byte(text))
 		}
+	}
+	// The longest first, since one value may be a part of another.
+	slices.SortStableFunc(spellings, func(a, b []byte) int { return len(b) - len(a) })
+
+	m := &mask{
+		spellings: func() [][]byte { return spellings },
+		longest:   len(spellings[0]),
+		shortest:  len(spellings[len(spellings)-1]),
+		filler:    fillers[0],
+	}
+	for _, b := range append(slices.Concat(spellings...), tokenBytes...) {
+		m.inToken[b] = true
 	}
 	if i := strings.IndexFunc(fillers, func(r rune) bool { return !m.inToken[r] }); i >= 0 {
 		m.filler = fillers[i]
@@ -43,9 +51,19 @@ func newMask(value secret) *mask {
 }
 
 // bytes masks data in place.
-func (m *mask) bytes(data []byte) {
+func (m *mask) bytes(data []byte) { m.startingBefore(len(data), data) }
+
+// soFar masks data that more will follow, and returns how many of its bytes may
+// go on. The others must come again, in front of what follows.
+func (m *mask) soFar(data []byte) (decided int) {
+	decided = len(data) - m.undecided(data)
+	m.startingBefore(decided, data) // a later match could turn out part of a longer value
+	return decided
+}
+
+func (m *mask) startingBefore(limit int, data []byte) {
 	for _, spelling := range m.spellings() {
-		for rest := data; ; rest = rest[len(spelling):] {
+		for rest := data[:min(len(data), limit+len(spelling)-1)]; ; rest = rest[len(spelling):] {
 			i := bytes.Index(rest, spelling)
 			if i < 0 {
 				break
@@ -129,11 +147,11 @@ func (r *maskReader) fill(buf []byte) int {
 	start := copy(buf, r.held)
 	n, err := r.src.Read(buf[start:])
 	data := buf[:start+n]
-	r.mask.bytes(data)
 	if r.err = err; errors.Is(err, io.EOF) {
+		r.mask.bytes(data)
 		return len(data)
 	}
-	decided := len(data) - r.mask.undecided(data)
+	decided := r.mask.soFar(data)
 	r.held = append(r.held[:0], data[decided:]...)
 	return decided
 }

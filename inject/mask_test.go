@@ -42,20 +42,24 @@ func TestMaskingHoldsHoweverTheStreamIsSplit(t *testing.T) {
 	pieces := rapid.SliceOf(rapid.SampledFrom([]string{realKey, realKey[:9], realKey[9:], "made", "x", " ", "\n"}))
 	rapid.Check(t, func(r *rapid.T) {
 		text := strings.Join(pieces.Draw(r, "pieces"), "")
-		var chunks []io.Reader
-		for rest := text; rest != ""; {
-			n := rapid.IntRange(1, len(rest)).Draw(r, "chunk")
-			chunks, rest = append(chunks, strings.NewReader(rest[:n])), rest[n:]
-		}
 		var got bytes.Buffer
 		buf := make([]byte, rapid.IntRange(1, 80).Draw(r, "buffer"))
-		if _, err := io.CopyBuffer(struct{ io.Writer }{&got}, maskedBody(t, swap, io.MultiReader(chunks...)), buf); err != nil {
+		if _, err := io.CopyBuffer(struct{ io.Writer }{&got}, maskedBody(t, swap, splitAnywhere(r, text)), buf); err != nil {
 			r.Fatal(err)
 		}
 		if want := strings.ReplaceAll(text, realKey, stars); got.String() != want {
 			r.Fatalf("got %q, want %q", got.String(), want)
 		}
 	})
+}
+
+func TestAValueThatStartsWithThePreviousOneIsMaskedWhole(t *testing.T) {
+	key := load(t, oauth, realKey[:10])
+	rewrite(t, key, realKey)
+	body := maskedBody(t, testnet.Must(use(t, key))(t), iotest.OneByteReader(strings.NewReader(realKey+" "+realKey[:10])))
+	if got := string(testnet.Must(io.ReadAll(body))(t)); got != stars+" "+stars[:10] {
+		t.Errorf("got %q", got)
+	}
 }
 
 // readOnce returns what one write of the origin lets through before it is cut.

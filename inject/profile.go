@@ -2,9 +2,9 @@ package inject
 
 import (
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/goccy/go-yaml"
@@ -12,40 +12,48 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// placeholder stands for a credential or a stand-in in a profile's templates.
+// placeholder stands for the credential in a header's format.
 const placeholder = "{}"
 
 // A profile says how one API takes its credential and what its clients need.
 type profile struct {
-	Header     string            `yaml:"header"`
-	Format     string            `yaml:"format"`
-	Routes     []route           `yaml:"routes"`      // get the credential
-	OpenRoutes []route           `yaml:"open_routes"` // pass without it
-	Cookies    []string          `yaml:"cookies"`     // pass in both directions
-	Errors     errorShape        `yaml:"errors"`
-	Env        map[string]string `yaml:"env"`
-	Files      map[string]string `yaml:"files"`
+	Header      string              `yaml:"header"`
+	Format      string              `yaml:"format"`
+	Headers     map[string]template `yaml:"headers"`     // go along with the credential
+	Routes      []route             `yaml:"routes"`      // get the credential
+	OpenRoutes  []route             `yaml:"open_routes"` // pass without it
+	Cookies     []string            `yaml:"cookies"`     // pass in both directions
+	SideHosts   []string            `yaml:"anonymous_side_hosts"`
+	Errors      errorShape          `yaml:"errors"`
+	SignIn      signInFormat        `yaml:"sign_in"`
+	Env         map[string]template `yaml:"env"`
+	Unset       []string            `yaml:"unset"`        // may hold another key for the same provider
+	OutrankedBy []string            `yaml:"outranked_by"` // the same, and the agent would prefer that
+	Files       map[string]template `yaml:"files"`
 }
 
-// An errorShape is the kind of body whose message an API's clients show. The
-// zero value is plain text.
-type errorShape string
-
-const anthropicErrors errorShape = "anthropic"
+// A catalogue is profiles.yaml, whose comments explain it.
+type catalogue struct {
+	Profiles     map[string]profile `yaml:"profiles"`
+	ClosedRoutes []route            `yaml:"closed_routes"`
+	SideHosts    []string           `yaml:"side_hosts"`
+	SignInFiles  map[string][]field `yaml:"sign_in_files"`
+}
 
 //go:embed profiles.yaml
 var profilesYAML []byte
 
-var builtInProfiles = sync.OnceValue(func() (profiles map[string]profile) {
-	if err := yaml.UnmarshalWithOptions(profilesYAML, &profiles, yaml.Strict()); err != nil {
+var builtIn = sync.OnceValue(func() *catalogue {
+	c := new(catalogue)
+	if err := yaml.UnmarshalWithOptions(profilesYAML, c, yaml.Strict()); err != nil {
 		panic(fmt.Sprintf("inject: profiles.yaml: %v", err))
 	}
-	return profiles
+	return c
 })
 
 var aiHosts = sync.OnceValue(func() map[allowlist.Host]errorShape {
 	hosts := map[allowlist.Host]errorShape{}
-	for _, p := range builtInProfiles() {
+	for _, p := range builtIn().Profiles {
 		for _, r := range p.Routes {
 			hosts[r.target.Host] = p.Errors
 		}
@@ -59,22 +67,9 @@ func IsAIHost(host allowlist.Host) bool {
 	return ok
 }
 
-// ErrorBody returns message as the body of an error reply in the form that
-// host's usual clients show to their user, and sets the headers for it.
-func ErrorBody(host allowlist.Host, header http.Header, status int, message string) []byte {
-	if aiHosts()[host] != anthropicErrors {
-		header.Set("Content-Type", "text/plain; charset=utf-8")
-		return []byte(message + "\n")
-	}
-
-	kind := "api_error"
-	switch status {
-	case http.StatusForbidden:
-		kind = "permission_error"
-	case http.StatusBadRequest:
-		kind = "invalid_request_error"
-	}
-	quoted, _ := json.Marshal(message) // a string always marshals
-	header.Set("Content-Type", "application/json")
-	return fmt.Appendf(nil, `{"type":"error","error":{"type":%q,"message":%s}}`+"\n", kind, quoted)
+// IsSideRequest reports whether a request looks like one that an agent's program
+// makes on its own, and works without. To hold it would only stall the agent.
+func (k Keyring) IsSideRequest(host allowlist.Host, header http.Header) bool {
+	return slices.Contains(builtIn().SideHosts, host.String()) || header.Get("User-Agent") == "" &&
+		slices.ContainsFunc(k, func(key Key) bool { return slices.Contains(key.Credential.profile.SideHosts, host.String()) })
 }

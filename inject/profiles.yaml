@@ -1,38 +1,164 @@
-# The built-in profiles. Their hosts are the AI hosts.
+# What Sandstile knows about the agents and their providers.
 #
-# Routes are exact. A prefix would also open routes that hand out new
-# credentials, or that store data where a stranger can read it.
+# env, files and headers are text/template templates. They see .StandIn, and the
+# .Facts that sign_in finds. The functions are in template.go.
 #
-# In env and files, {} stands for the session's stand-in.
+# A field, like "tokens > access_token > exp", is a way into a JSON document. A
+# step into a JWT goes on in its claims.
 
-claude-api-key:
-  header: X-Api-Key
-  format: "{}"
-  routes:
-    - POST api.anthropic.com/v1/messages
-    - POST api.anthropic.com/v1/messages/count_tokens
-    - GET api.anthropic.com/v1/models
-    - GET api.anthropic.com/api/claude_code/settings
-    - GET api.anthropic.com/api/claude_code/policy_limits
-  # Claude Code asks this before each WebFetch, with no credential.
-  open_routes:
-    - GET api.anthropic.com/api/web/domain_info
-  errors: anthropic
-  env:
-    ANTHROPIC_API_KEY: "{}"
+# The hosts of these profiles are the AI hosts. Routes are exact: a prefix would
+# also open routes that store data where a stranger can read it.
+profiles:
+  claude-api-key:
+    header: X-Api-Key
+    format: "{}"
+    routes: &claude-routes
+      - POST api.anthropic.com/v1/messages
+      - POST api.anthropic.com/v1/messages/count_tokens
+      - GET api.anthropic.com/v1/models
+      - GET api.anthropic.com/api/claude_code/settings
+      - GET api.anthropic.com/api/claude_code/policy_limits
+    # Claude Code asks this before each WebFetch, with no credential.
+    open_routes: &claude-open-routes
+      - GET api.anthropic.com/api/web/domain_info
+    errors: anthropic
+    env:
+      ANTHROPIC_API_KEY: "{{.StandIn}}"
+      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+      CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
+    unset: [ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
+    files:
+      # Trust in / does not reach into a git repository, which is still asked about.
+      .claude.json: |
+        {
+          "hasCompletedOnboarding": true,
+          "projects": {"/": {"hasTrustDialogAccepted": true}},
+          "customApiKeyResponses": {"approved": [{{tail 20 .StandIn | json}}]}
+        }
 
-codex-api-key:
-  header: Authorization
-  format: "Bearer {}"
-  routes:
-    - POST api.openai.com/v1/responses
-    - POST api.openai.com/v1/responses/compact
-    - GET api.openai.com/v1/models
-    - GET chatgpt.com/backend-api/codex/models
-  # Cloudflare's own, which identify no account.
-  cookies: [__cf_bm, __cflb, _cfuvid, cf_clearance]
-  env:
-    OPENAI_API_KEY: "{}" # the SDKs
-    CODEX_API_KEY: "{}" # codex exec
-  files:
-    .codex/auth.json: '{"OPENAI_API_KEY":"{}"}'
+  claude-oauth:
+    header: Authorization
+    format: "Bearer {}"
+    routes: *claude-routes
+    open_routes: *claude-open-routes
+    errors: anthropic
+    sign_in:
+      token: claudeAiOauth > accessToken
+      expires: [claudeAiOauth > expiresAt]
+      again: start `claude` outside the sandbox, which renews it or asks for /login
+    env:
+      CLAUDE_CODE_OAUTH_TOKEN: "{{.StandIn}}"
+      CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+      CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
+    unset: [ANTHROPIC_AUTH_TOKEN]
+    outranked_by: [ANTHROPIC_API_KEY]
+    files:
+      .claude.json: |
+        {
+          "hasCompletedOnboarding": true,
+          "projects": {"/": {"hasTrustDialogAccepted": true}}
+        }
+
+  codex-api-key:
+    header: Authorization
+    format: "Bearer {}"
+    routes:
+      - POST,WEBSOCKET api.openai.com/v1/responses
+      - POST api.openai.com/v1/responses/compact
+      - GET api.openai.com/v1/models
+      - GET chatgpt.com/backend-api/codex/models
+    # Cloudflare's own, which identify no account.
+    cookies: &codex-cookies [__cf_bm, __cflb, _cfuvid, cf_clearance]
+    # Codex fetches a tip from here at each start, and no setting stops it.
+    anonymous_side_hosts: &codex-side-hosts [raw.githubusercontent.com]
+    errors: openai
+    sign_in:
+      token: OPENAI_API_KEY
+    env:
+      OPENAI_API_KEY: "{{.StandIn}}" # the SDKs
+      CODEX_API_KEY: "{{.StandIn}}" # codex exec
+    files:
+      .codex/auth.json: |
+        {"OPENAI_API_KEY": {{json .StandIn}}}
+      # The daemon would update itself, and outlive the session whose password it has.
+      .codex/config.toml: &codex-settings |
+        check_for_update_on_startup = false
+
+        [analytics]
+        enabled = false
+
+        [features]
+        apps = false
+        daemon_auto_start = false
+        plugins = false
+
+  codex-chatgpt:
+    header: Authorization
+    format: "Bearer {}"
+    # Set here whatever the sandbox sent, so that it cannot choose another workspace.
+    headers:
+      ChatGPT-Account-ID: "{{.Facts.account}}"
+    routes:
+      - POST,WEBSOCKET chatgpt.com/backend-api/codex/responses
+      - POST chatgpt.com/backend-api/codex/responses/compact
+      - GET chatgpt.com/backend-api/codex/models
+      - GET chatgpt.com/backend-api/wham/accounts/check
+      - GET chatgpt.com/backend-api/wham/config/bundle
+      - GET chatgpt.com/backend-api/wham/usage
+    cookies: *codex-cookies
+    anonymous_side_hosts: *codex-side-hosts
+    errors: openai
+    sign_in:
+      token: tokens > access_token
+      expires: [tokens > access_token > exp]
+      again: start `codex` outside the sandbox, which renews it, or run `codex login` there
+      facts:
+        account:
+          - tokens > account_id
+          - tokens > access_token > https://api.openai.com/auth > chatgpt_account_id
+        plan:
+          - tokens > id_token > https://api.openai.com/auth > chatgpt_plan_type
+          - tokens > access_token > https://api.openai.com/auth > chatgpt_plan_type
+    unset: [OPENAI_API_KEY]
+    outranked_by: [CODEX_API_KEY]
+    files:
+      # In this mode Codex never refreshes. The real id_token can be exchanged for
+      # an API key, so this one is made up. It has the true plan, by which Codex
+      # knows to fetch a workspace's policy.
+      .codex/auth.json: |
+        {
+          "auth_mode": "chatgptAuthTokens",
+          "tokens": {
+            "id_token": {{json .Facts.plan | printf `{"https://api.openai.com/auth":{"chatgpt_plan_type":%s}}` | jwt | json}},
+            "access_token": {{json .StandIn}},
+            "refresh_token": "",
+            "account_id": {{json .Facts.account}}
+          },
+          "last_refresh": "2099-01-01T00:00:00Z"
+        }
+      .codex/config.toml: *codex-settings
+
+# These answer with a new credential, so no configured route opens them.
+closed_routes:
+  - api.anthropic.com/api/oauth/claude_cli/create_api_key*
+  - chatgpt.com/backend-api/accounts/switch-workspace-token*
+
+# The agents ask these on their own and work without them, but wait for the answer.
+# A profile's anonymous_side_hosts are of use to other programs too. There it is only
+# a request with no User-Agent that is taken for the agent's.
+side_hosts:
+  - ab.chatgpt.com
+  - downloads.claude.ai
+
+# Where a home folder shows that an agent is really signed in.
+sign_in_files:
+  .claude/.credentials.json:
+    - claudeAiOauth > accessToken
+    - claudeAiOauth > refreshToken
+  .claude.json:
+    - primaryApiKey
+    - oauthAccount > accountUuid # the tokens may be in the macOS Keychain
+  .codex/auth.json:
+    - OPENAI_API_KEY
+    - tokens > access_token
+    - tokens > refresh_token

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,6 +14,10 @@ import (
 )
 
 const httpsPort = 443
+
+// webSocketMethod is how a route names a WebSocket's handshake. That is a GET on
+// the wire, but a route for reading must not open a channel to write to.
+const webSocketMethod = "WEBSOCKET"
 
 // A route is a set of requests, written as "GET,HEAD api.example.com/v1/*".
 type route struct {
@@ -67,9 +72,9 @@ func parseRoute(s string) (r route, err error) {
 
 func (r route) covers(req Request) bool {
 	switch {
-	case req.Target != r.target, slices.Contains(neverRouted, strings.ToUpper(req.Method)):
+	case req.Target != r.target, req.routeMethod() == "":
 		return false
-	case len(r.methods) > 0 && !slices.Contains(r.methods, req.Method):
+	case len(r.methods) > 0 && !slices.Contains(r.methods, req.routeMethod()):
 		return false
 	case r.prefix:
 		return strings.HasPrefix(req.Path, r.path)
@@ -77,14 +82,55 @@ func (r route) covers(req Request) bool {
 	return req.Path == r.path
 }
 
+// routeMethod returns what a route calls r's method, or "" if no route has it.
+func (r Request) routeMethod() string {
+	switch method := strings.ToUpper(r.Method); {
+	case r.isWebSocket():
+		return webSocketMethod
+	case method == webSocketMethod, slices.Contains(neverRouted, method):
+		return ""
+	}
+	return r.Method
+}
+
+// plainRoute needs no escape inside quotes in YAML, and has no wildcard.
+var plainRoute = regexp.MustCompile(`^[A-Z]{1,16} [a-z0-9.:\[\]-]+/[A-Za-z0-9/._~:@%+=,-]{0,200}$`)
+
+// routeFor returns the route that covers just req, or "".
+func routeFor(req Request) string {
+	text := req.routeMethod() + " " + authorityOf(req.Target) + req.Path
+	if !plainRoute.MatchString(text) {
+		return ""
+	}
+	return text
+}
+
+func authorityOf(target allowlist.Target) string { return strings.TrimSuffix(target.String(), ":443") }
+
+var pathParameters = regexp.MustCompile(`;[^/]*`)
+
+// isClosed reports whether an origin could take req for one of the closed routes.
+func isClosed(req Request) bool {
+	if !IsAIHost(req.Target.Host) {
+		return false
+	}
+	for range maxDecodings {
+		req.Path = decodeOnce(req.Path)
+	}
+	req.Path = strings.ToLower(path.Clean(pathParameters.ReplaceAllString(req.Path, "")))
+	return anyCovers(builtIn().ClosedRoutes, req)
+}
+
 func anyCovers(routes []route, req Request) bool {
 	return slices.ContainsFunc(routes, func(r route) bool { return r.covers(req) })
 }
 
+// maxDecodings is how often an origin is thought able to decode a path.
+const maxDecodings = 3
+
 // isAmbiguous reports whether an origin could take path for one that does not
-// start the way it is spelled. Origins differ in how often they decode it.
+// start the way it is spelled.
 func isAmbiguous(path string) bool {
-	const maxDecodings = 3
 	if strings.Contains(path, "#") {
 		return true
 	}
@@ -95,15 +141,22 @@ func isAmbiguous(path string) bool {
 		if !percentEscape.MatchString(path) {
 			return false
 		}
-		path = percentEscape.ReplaceAllStringFunc(path, func(escape string) string {
-			decoded, _ := url.PathUnescape(escape) // the pattern admits only valid ones
-			return decoded
-		})
+		path = decodeOnce(path)
 	}
 	return true
 }
 
 var percentEscape = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
+
+func decodeOnce(path string) string {
+	if !strings.Contains(path, "%") {
+		return path
+	}
+	return percentEscape.ReplaceAllStringFunc(path, func(escape string) string {
+		decoded, _ := url.PathUnescape(escape) // the pattern admits only valid ones
+		return decoded
+	})
+}
 
 func hasDotSegment(path string) bool {
 	for segment := range strings.SplitSeq(path, "/") {

@@ -22,7 +22,7 @@ func newSecret(raw string) (secret, error) {
 	switch {
 	case value == "":
 		return secret{}, errors.New("is empty")
-	case strings.HasPrefix(value, standInPrefix):
+	case strings.HasPrefix(value, StandInPrefix):
 		return secret{}, errors.New("holds a stand-in, not a real credential; was this shell set up by `sandstile env`?")
 	case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
 		return secret{}, errors.New("must hold the credential alone: one line of printable ASCII")
@@ -30,17 +30,27 @@ func newSecret(raw string) (secret, error) {
 	return secret{reveal: func() string { return value }}, nil
 }
 
+func (s secret) isSet() bool { return s.reveal != nil }
+
+func (s secret) equal(other secret) bool { return s.reveal() == other.reveal() }
+
+// startOf reports whether s is other with its end missing.
+func (s secret) startOf(other secret) bool {
+	return !s.equal(other) && strings.HasPrefix(other.reveal(), s.reveal())
+}
+
 func (secret) String() string               { return redacted }
 func (secret) Format(f fmt.State, _ rune)   { _, _ = io.WriteString(f, redacted) }
 func (secret) MarshalText() ([]byte, error) { return []byte(redacted), nil }
 
-const standInPrefix = "sandstile_"
+// StandInPrefix starts every stand-in, so that one is easy to recognise.
+const StandInPrefix = "sandstile_"
 
 // A StandIn is what a sandbox holds in place of a credential. It is worth
 // nothing outside the [Keyring] of its session.
 type StandIn string
 
-// NewStandIn returns "sandstile_" and 130 random bits as text.
+// NewStandIn returns [StandInPrefix] and 130 random bits as text.
 func NewStandIn() StandIn {
-	return StandIn(standInPrefix + strings.ToLower(rand.Text()))
+	return StandIn(StandInPrefix + strings.ToLower(rand.Text()))
 }

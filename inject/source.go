@@ -12,19 +12,27 @@ import (
 	"time"
 )
 
-const (
-	commandTimeout = 30 * time.Second
-	maxSourceSize  = 64 << 10
-)
+// maxSourceSize leaves room for the MCP servers' tokens in Claude Code's sign-in.
+const maxSourceSize = 1 << 20
 
-var errSourceTooLarge = fmt.Errorf("is larger than %d KiB", maxSourceSize>>10)
+// commandTimeout leaves a person time to unlock a keychain. Tests shorten it.
+var commandTimeout = 30 * time.Second
 
-// A Source says where a real credential is read from. Exactly one field is set.
-// Space around the value, such as a final line break, is dropped.
+var errSourceTooLarge = fmt.Errorf("is larger than %d MiB", maxSourceSize>>20)
+
+// A Source says where a real credential is read from: one of Env, File and
+// Command. It holds the value alone, or the JSON in which the profile's agent
+// keeps its sign-in. Space around that, such as a final line break, is dropped.
+//
+// A file is read again when it has changed, and a command is run again when its
+// token has expired. So is either after the credential's host has answered 401.
 type Source struct {
 	Env     string   // an environment variable's name
 	File    string   // a file's path
 	Command []string // a program that prints it, and its arguments; no shell reads them
+
+	// Refresh is how long a command's result is used. Zero means DefaultRefresh.
+	Refresh time.Duration
 }
 
 // String describes the source. It leaves out a command's arguments, which may be
@@ -54,58 +62,49 @@ func (s Source) validate() error {
 	if given != 1 {
 		return errors.New("give exactly one of env, file and command")
 	}
+	if s.Refresh < 0 || s.Refresh > 0 && len(s.Command) == 0 {
+		return errors.New("refresh is a time above zero, and only for a command: a file is read again when it changes")
+	}
 	if s.Env != "" && !variableName.MatchString(s.Env) {
 		return errors.New("env takes the name of a variable, not its value")
 	}
 	return nil
 }
 
-func (s Source) read(ctx context.Context) (value secret, err error) {
-	var raw string
-	switch {
-	case s.Env != "":
-		raw, err = readEnv(s.Env)
-	case s.File != "":
-		raw, err = readFile(s.File)
-	default:
-		raw, err = readCommand(ctx, s.Command)
-	}
-	if err == nil {
-		value, err = newSecret(raw)
-	}
-	if err != nil {
-		return secret{}, fmt.Errorf("%s %w", s, err)
-	}
-	return value, nil
-}
-
-func readEnv(name string) (string, error) {
+func readEnv(name string) ([]byte, error) {
 	value, ok := os.LookupEnv(name)
 	if !ok {
-		return "", errors.New("is not set")
+		return nil, errors.New("is not set")
 	}
-	return value, nil
+	return []byte(value), nil
 }
 
-func readFile(path string) (string, error) {
+func readFile(path string) ([]byte, error) {
 	var content boundedBuffer
 	file, err := os.Open(path)
 	if err == nil {
 		defer file.Close()
 		_, err = io.Copy(&content, file)
 	}
-	if content.overflowed {
-		return "", errSourceTooLarge
+	switch {
+	case content.overflowed:
+		return nil, errSourceTooLarge
+	case err != nil:
+		return nil, unreadable(err)
 	}
+	return content.bytes, nil
+}
+
+func unreadable(err error) error {
 	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
-		return "", fmt.Errorf("cannot be read: %w", pathErr.Err)
+		err = pathErr.Err // the source's name has the path
 	}
-	return string(content.bytes), err
+	return fmt.Errorf("cannot be read: %w", err)
 }
 
 // readCommand drops the command's stderr, where a failing one may print the
 // credential.
-func readCommand(ctx context.Context, args []string) (string, error) {
+func readCommand(ctx context.Context, args []string) ([]byte, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, fmt.Errorf("did not finish within %s", commandTimeout))
 	defer cancel()
 
@@ -113,18 +112,21 @@ func readCommand(ctx context.Context, args []string) (string, error) {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Stdout = &output
 	cmd.WaitDelay = time.Second // an agent that it started may keep the pipe open
+	cancelChildrenToo(cmd)
 	err := cmd.Run()
 	switch {
 	case output.overflowed:
-		return "", fmt.Errorf("printed text that %w", errSourceTooLarge)
+		return nil, fmt.Errorf("printed text that %w", errSourceTooLarge)
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
-		return string(output.bytes), nil
+		return output.bytes, nil
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, errors.New("was stopped")
 	case ctx.Err() != nil:
-		return "", context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	case cmd.Process == nil:
-		return "", fmt.Errorf("cannot be run (%w); the program and each argument are items of their own", cmp.Or(errors.Unwrap(err), err))
+		return nil, fmt.Errorf("cannot be run (%w); the program and each argument are items of their own", cmp.Or(errors.Unwrap(err), err))
 	}
-	return "", fmt.Errorf("failed: %w; run it yourself to see its output", err)
+	return nil, fmt.Errorf("failed: %w; run it yourself to see its output", err)
 }
 
 type boundedBuffer struct {

@@ -3,6 +3,7 @@ package inject
 import (
 	"errors"
 	"io"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ type Swap struct {
 	target     allowlist.Target
 	keys       Keyring     // the session's keys for target
 	credential *Credential // nil on a route that passes without one
+	value      *value      // the credential's, when the request was checked
+	webSocket  bool
 }
 
 // Credential returns the name of the credential that the request gets, or "".
@@ -32,7 +35,7 @@ func (s *Swap) Credential() string {
 // The caller's transport must verify the host's certificate.
 func (s *Swap) Apply(out *http.Request) {
 	out.URL.Scheme, out.URL.Host = "https", s.target.String()
-	out.Host = strings.TrimSuffix(out.URL.Host, ":443")
+	out.Host = authorityOf(s.target)
 	out.Trailer = nil
 	s.keepNamedCookies(out.Header)
 	for name := range out.Header {
@@ -41,17 +44,36 @@ func (s *Swap) Apply(out *http.Request) {
 		}
 	}
 	if c := s.credential; c != nil {
-		out.Header.Set(c.profile.Header, strings.Replace(c.profile.Format, placeholder, c.value.reveal(), 1))
+		s.setProfileHeaders(out.Header)
+		out.Header.Set(c.profile.Header, strings.Replace(c.profile.Format, placeholder, s.value.token.reveal(), 1))
+		// Masking must be able to read what comes back.
 		out.Header.Set("Accept-Encoding", "identity")
+		out.Header.Del(webSocketExtensions)
+	}
+}
+
+// setProfileHeaders leaves the sandbox no say in them, even where they are empty.
+func (s *Swap) setProfileHeaders(header http.Header) {
+	for own := range s.value.header {
+		maps.DeleteFunc(header, func(name string, _ []string) bool { return sameHeader(name, own) })
+		if text := s.value.header.Get(own); text != "" {
+			header.Set(own, text)
+		}
 	}
 }
 
 // MaskReply masks the real value in the headers of res, and arranges the same
 // for its body, and for its trailers once the body is closed. It fails if the
 // body is in a form that it cannot read; the reply must then be dropped.
+//
+// The body of a WebSocket's 101 stays its connection, with the frames from the
+// origin masked. After a 401, the next request reads the source again.
 func (s *Swap) MaskReply(res *http.Response) error {
+	if s.credential != nil {
+		s.credential.supply.answered(s.value, res.StatusCode)
+	}
 	if res.StatusCode == http.StatusSwitchingProtocols {
-		return errors.New("the reply switches protocols")
+		return s.maskWebSocket(res)
 	}
 	body := &maskedBody{Reader: res.Body, swap: s, res: res, closers: []io.Closer{res.Body}}
 	if s.credential != nil {
@@ -59,12 +81,25 @@ func (s *Swap) MaskReply(res *http.Response) error {
 		if err != nil {
 			return err
 		}
-		body.Reader = s.credential.mask.reader(decoder)
+		body.Reader = s.value.mask.reader(decoder)
 		body.closers = append(body.closers, decoder)
 	}
 	res.Body = body
 	s.MaskHeader(res.Header)
 	s.MaskHeader(res.Trailer)
+	return nil
+}
+
+func (s *Swap) maskWebSocket(res *http.Response) error {
+	conn, ok := res.Body.(io.ReadWriteCloser)
+	switch {
+	case !ok || !s.webSocket || s.credential == nil || !strings.EqualFold(strings.Join(res.Header["Upgrade"], ","), "websocket"):
+		return errors.New("the reply switches to a protocol that was not asked for")
+	case strings.Join(res.Header.Values(webSocketExtensions), "") != "":
+		return errors.New("the WebSocket has an extension that was not offered")
+	}
+	res.Body = newMaskedSocket(conn, s.value.mask)
+	s.MaskHeader(res.Header)
 	return nil
 }
 
@@ -77,7 +112,7 @@ func (s *Swap) MaskHeader(header http.Header) {
 		delete(header, "Set-Cookie")
 	}
 	if s.credential != nil {
-		s.credential.mask.header(header)
+		s.value.mask.header(header)
 	}
 }
 
@@ -86,7 +121,7 @@ func (s *Swap) MaskText(text string) string {
 	if s.credential == nil {
 		return text
 	}
-	return s.credential.mask.text(text)
+	return s.value.mask.text(text)
 }
 
 func (s *Swap) keepNamedCookies(header http.Header) {

@@ -38,7 +38,7 @@ func greet(d *daemon.Daemon, options daemon.Options) {
 	line("proxy", d.Proxy)
 	line("admin API", d.Admin)
 	line("metrics", d.Metrics)
-	line("credentials", cmp.Or(strings.Join(credentials, ", "), noCredentials()))
+	line("credentials", cmp.Or(strings.Join(credentials, ", "), "none: set "+detectableVariables()))
 	line("configuration", c.File)
 	line("state", string(options.State))
 
@@ -57,10 +57,11 @@ func greet(d *daemon.Daemon, options daemon.Options) {
 	_ = banner.Flush()
 }
 
-func noCredentials() string {
+func detectableVariables() string {
 	var variables []string
 	for _, definition := range config.Detectable() {
 		variables = append(variables, definition.Source.Env)
 	}
-	return "none: set " + strings.Join(variables, " or ")
+	last := len(variables) - 1
+	return strings.Join(variables[:last], ", ") + " or " + variables[last]
 }

@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -11,24 +14,35 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/home"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
 func newEnvCommand() *cobra.Command {
 	var asJSON bool
+	var homeFolder folderFlag
 	cmd := &cobra.Command{
 		Use:   "env [SESSION]",
 		Short: "Print the variables that send a shell through a session",
 		Long: `Print shell commands that set the proxy, the CA and the stand-ins of a session
 ("default" unless named), and unset the variables that hold real credentials.
 
+With --home, also write the files that Claude Code and Codex need into the folder
+that will be their HOME. Settings that are there already stay, and a folder with
+a real sign-in is refused.
+
 Variables are only advice. They isolate nothing: only a sandbox's network does.`,
-		Example:           `  eval "$(sandstile env)"`,
+		Example: `  eval "$(sandstile env)"
+  eval "$(sandstile env --home ~/agent-home)" && HOME=~/agent-home claude`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
+		PreRun:            func(cmd *cobra.Command, _ []string) { warnOfStateIn(string(homeFolder), cmd) },
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
-			environment, err := serve.Environment(ctx, sessionArgument(args))
+			environment, err := serve.Environment(ctx, sessionArgument(args), session.Viewpoint{Home: string(homeFolder)})
 			if err != nil {
+				return err
+			}
+			if err := setUpHome(string(homeFolder), environment.Files); err != nil {
 				return err
 			}
 			say("Note: this isolates nothing. A program that ignores these variables, or reads your files, is stopped only by a sandbox.")
@@ -39,7 +53,53 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 		}),
 	}
 	addJSONFlag(cmd, &asJSON)
+	cmd.Flags().Var(&homeFolder, "home", "write the session's files into this folder, the sandbox's home")
+	_ = cmd.MarkFlagDirname("home")
 	return cmd
+}
+
+func setUpHome(folder string, files map[string]string) error {
+	if folder == "" {
+		if len(files) > 0 {
+			say("Claude Code and Codex also need files in their home folder: add --home DIR.")
+		}
+		return nil
+	}
+	if err := home.Write(folder, files); err != nil {
+		return err
+	}
+	say("The session's files are in %s. Start the agent with HOME=%s.", folder, shellWord(folder))
+	return nil
+}
+
+func warnOfStateIn(folder string, cmd *cobra.Command) {
+	state, _ := stateFolder(cmd)
+	if path, err := filepath.Rel(folder, string(state)); folder != "" && err == nil && filepath.IsLocal(path) {
+		say("Warning: the state folder is inside %s. A sandbox that can read it can decide for itself.", folder)
+	}
+}
+
+// A folderFlag is an absolute path, or empty if it was not given.
+type folderFlag string
+
+func (f *folderFlag) String() string { return string(*f) }
+func (f *folderFlag) Type() string   { return "folder" }
+
+func (f *folderFlag) Set(path string) error {
+	if path == "" {
+		return errors.New("the path is empty")
+	}
+	// A shell leaves the ~ in --home=~/x alone.
+	if rest, ok := strings.CutPrefix(filepath.ToSlash(path)+"/", "~/"); ok {
+		own, err := os.UserHomeDir()
+		if err != nil {
+			return err
+		}
+		path = filepath.Join(own, rest)
+	}
+	path, err := filepath.Abs(path)
+	*f = folderFlag(path)
+	return err
 }
 
 func sessionArgument(args []string) string {

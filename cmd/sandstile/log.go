@@ -33,7 +33,7 @@ pending to open to over.`,
 			if err != nil {
 				return err
 			}
-			printer := &logPrinter{asJSON: asJSON, unfinished: map[int64]stage{}}
+			printer := &logPrinter{asJSON: asJSON, unfinished: map[int64]stage{}, explained: map[string]bool{}}
 			catchUp := func() error { return printer.catchUp(ctx, serve, s.ID) }
 			if err := catchUp(); err != nil {
 				return err
@@ -77,6 +77,7 @@ type logPrinter struct {
 	asJSON     bool
 	newest     int64
 	unfinished map[int64]stage
+	explained  map[string]bool // details that have been printed
 }
 
 // catchUp prints what has changed in the list since the printer last saw it.
@@ -131,7 +132,22 @@ func (p *logPrinter) print(r admin.Record) error {
 		sent, received, took = size(r.BytesSent), size(r.BytesReceived), elapsed(r.DurationMS)
 	}
 	_, err := fmt.Printf(logRow, localTime(r.Time), cell(string(r.Outcome)), cell(string(r.Reason)), status, sent, received, took, describeRequest(r))
+	p.explain(r)
 	return err
+}
+
+// explain prints, once, a detail that says what to change in the configuration or a
+// sign-in. For every other reason the row says enough.
+func (p *logPrinter) explain(r admin.Record) {
+	const remembered = 1000 // a sandbox can make any number
+	if r.Reason != filter.RouteNotListed && r.Reason != filter.CredentialError || p.explained[r.Detail] {
+		return
+	}
+	if len(p.explained) == remembered {
+		clear(p.explained)
+	}
+	p.explained[r.Detail] = true
+	fmt.Printf("  ^ %s\n", printable(r.Detail))
 }
 
 func describeRequest(r admin.Record) string {

@@ -59,6 +59,7 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newServeCommand(),
 		newEnvCommand(),
 		newSessionCommand(),
+		newCredentialsCommand(),
 		newPendingCommand(),
 		newAllowCommand(),
 		newDenyCommand(),

@@ -85,7 +85,7 @@ func setUp(t *testing.T, env *testscript.Env) error {
 
 // provider accepts only the real key, and echoes it.
 func provider(w http.ResponseWriter, r *http.Request) {
-	if key := r.Header.Get("X-Api-Key"); key != realKey {
+	if r.Header.Get("X-Api-Key") != realKey && r.Header.Get("Authorization") != "Bearer "+realKey {
 		http.Error(w, "wrong key", http.StatusUnauthorized)
 		return
 	}

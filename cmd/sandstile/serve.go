@@ -31,7 +31,7 @@ func newServeCommand() *cobra.Command {
 		Long: `Run the proxy and its admin API until interrupted.
 
 With no configuration it allows nothing, asks about every host, and takes
-credentials from ANTHROPIC_API_KEY and OPENAI_API_KEY.`,
+credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN) and OPENAI_API_KEY.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              action(func(cmd *cobra.Command, _ []string) error { return serve(cmd, flags) }),

@@ -49,6 +49,7 @@ func New(options Options) http.Handler {
 	mux := http.NewServeMux()
 	s := &server{Options: options, api: humago.New(mux, config)}
 	s.addSessionRoutes()
+	s.addCredentialRoutes()
 	s.addPendingRoutes()
 	s.addRuleRoutes()
 	s.addRecordRoutes()

@@ -67,9 +67,16 @@ func (c *Client) EndSession(ctx context.Context, name string) error {
 	return c.delete(ctx, "/v1/sessions/"+segment(name))
 }
 
-// Environment returns a session's environment for a sandbox on serve's machine.
-func (c *Client) Environment(ctx context.Context, name string) (session.Environment, error) {
-	return get[session.Environment](ctx, c, "/v1/sessions/"+segment(name)+"/environment")
+// Environment returns a session's environment.
+func (c *Client) Environment(ctx context.Context, name string, from session.Viewpoint) (session.Environment, error) {
+	query := url.Values{"proxy": {from.Proxy}, "home": {from.Home}}
+	return get[session.Environment](ctx, c, "/v1/sessions/"+segment(name)+"/environment?"+query.Encode())
+}
+
+// Credentials lists the credentials.
+func (c *Client) Credentials(ctx context.Context) ([]session.Credential, error) {
+	page, err := get[Page[session.Credential]](ctx, c, "/v1/credentials")
+	return page.Items, err
 }
 
 // Pending lists the pending entries of all sessions.

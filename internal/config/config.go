@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -59,10 +60,11 @@ type Limits struct {
 }
 
 // Detectable are the credentials that are taken from the environment when the
-// configuration has no credentials key.
+// configuration has no credentials key. Of those with one name, the first counts.
 func Detectable() []inject.Definition {
 	return []inject.Definition{
 		{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Env: "ANTHROPIC_API_KEY"}},
+		{Name: "claude", Profile: "claude-oauth", Source: inject.Source{Env: "CLAUDE_CODE_OAUTH_TOKEN"}},
 		{Name: "codex", Profile: "codex-api-key", Source: inject.Source{Env: "OPENAI_API_KEY"}},
 	}
 }
@@ -81,11 +83,15 @@ func defaults() Config {
 		},
 	}
 	for _, definition := range Detectable() {
-		if strings.TrimSpace(os.Getenv(definition.Source.Env)) != "" {
+		if strings.TrimSpace(os.Getenv(definition.Source.Env)) != "" && !c.hasCredential(definition.Name) {
 			c.Credentials = append(c.Credentials, definition)
 		}
 	}
 	return c
+}
+
+func (c *Config) hasCredential(name string) bool {
+	return slices.ContainsFunc(c.Credentials, func(d inject.Definition) bool { return d.Name == name })
 }
 
 // Load reads the file at path. With "" it reads sandstile/config.yaml in the

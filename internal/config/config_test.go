@@ -58,6 +58,7 @@ credentials:
   - name: claude
     profile: claude-api-key
     command: [./bin/key, 007, true]
+    refresh: 1h
   - name: search
     host: api.example.com
     header: Authorization
@@ -86,7 +87,7 @@ func TestEveryKey(t *testing.T) {
 			UpstreamProxy:  &url.URL{Scheme: "http", Host: "proxy.corp.example:8080", User: url.UserPassword("user", "pass")},
 			UpstreamCAFile: filepath.Join(folder, "corp-roots.pem"),
 			Credentials: []inject.Definition{
-				{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Command: []string{filepath.Join(folder, "bin", "key"), "007", "true"}}},
+				{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Command: []string{filepath.Join(folder, "bin", "key"), "007", "true"}, Refresh: time.Hour}},
 				{
 					Name: "search", Host: "api.example.com", Header: "Authorization", Format: "Bearer {}", Routes: []string{"GET api.example.com/v1/*"},
 					StandInEnv: "SEARCH_TOKEN", Source: inject.Source{File: filepath.Join(folder, "search.key")},
@@ -145,6 +146,16 @@ func TestCredentialsAreDetectedOnlyWithoutTheKey(t *testing.T) {
 	for text, want := range map[string]int{"hold: 1s": 1, "credentials: []": 0, "credentials:": 0} {
 		if got := testnet.Must(load(t, text))(t).Credentials; len(got) != want || want == 1 && got[0].Name != "codex" {
 			t.Errorf("%q gives %+v", text, got)
+		}
+	}
+}
+
+func TestAnAPIKeyIsPreferredToASubscriptionsToken(t *testing.T) {
+	newHome(t)
+	for _, c := range [][2]string{{"CLAUDE_CODE_OAUTH_TOKEN", "claude-oauth"}, {"ANTHROPIC_API_KEY", "claude-api-key"}} {
+		t.Setenv(c[0], "made-up")
+		if got := testnet.Must(config.Load(""))(t).Credentials; len(got) != 1 || got[0].Name != "claude" || got[0].Profile != c[1] {
+			t.Errorf("with %s too, got %+v", c[0], got)
 		}
 	}
 }

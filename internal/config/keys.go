@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -136,6 +135,7 @@ func (l *loader) credentials(v value) error {
 			key{"env", one(&d.Source.Env, verbatim)},
 			key{"file", one(&d.Source.File, l.parsePath)},
 			key{"command", many(&d.Source.Command, verbatim)},
+			key{"refresh", one(&d.Source.Refresh, parsePositiveDuration)},
 		)(v); err != nil {
 			return err
 		}
@@ -154,10 +154,6 @@ func (l *loader) credentials(v value) error {
 		l.Credentials = append(l.Credentials, d)
 		return nil
 	})(v)
-}
-
-func (l *loader) hasCredential(name string) bool {
-	return slices.ContainsFunc(l.Credentials, func(d inject.Definition) bool { return d.Name == name })
 }
 
 func (l *loader) parseCredentialName(name string) (string, error) {

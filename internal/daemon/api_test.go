@@ -104,7 +104,8 @@ func TestAnEnvironmentForASandboxElsewhere(t *testing.T) {
 	ca := r.call("GET /v1/ca.pem", "").want(http.StatusOK, "BEGIN CERTIFICATE").body
 	testnet.WantText(t, e.Files[".sandstile/bundle.pem"], ca, string(r.CA.PEM()))
 	testnet.WantText(t, e.Files[".codex/auth.json"], string(e.StandIns["codex"]))
-	if want := []string{"SANDSTILE_ADMIN_TOKEN", "SANDSTILE_ADMIN_URL", "TEST_CLAUDE_KEY"}; !slices.Equal(e.Unset, want) || e.Files[".sandstile/ca.pem"] != ca {
+	want := strings.Fields("ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CONFIG_DIR CODEX_HOME SANDSTILE_ADMIN_TOKEN SANDSTILE_ADMIN_URL TEST_CLAUDE_KEY")
+	if !slices.Equal(e.Unset, want) || e.Files[".sandstile/ca.pem"] != ca {
 		t.Errorf("got %q to unset, want %q; the CA file is %q", e.Unset, want, e.Files[".sandstile/ca.pem"])
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"crypto/x509"
 	"fmt"
 
+	"go.uber.org/zap"
+
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/roots"
 	"github.com/sandstile/sandstile/internal/state"
@@ -34,6 +36,13 @@ func (d *Daemon) readInputs(ctx context.Context) (err error) {
 			return err
 		}
 		in.credentials = append(in.credentials, credential)
+		d.closers = append(d.closers, func() error {
+			credential.Close()
+			return nil
+		})
+		if status := credential.Status(ctx); status.Health != inject.Healthy {
+			d.options.Logger.Warn("a credential does not work yet", zap.String("credential", credential.Name()), zap.String("detail", status.Detail))
+		}
 	}
 	if c.UpstreamCAFile != "" {
 		if in.upstreamRoots, err = roots.Read(c.UpstreamCAFile); err == nil {

@@ -175,7 +175,7 @@ type sandbox struct {
 
 func (r *rig) sandbox(name string) sandbox {
 	r.t.Helper()
-	return sandbox{testnet.Must(r.client.Environment(r.t.Context(), name))(r.t), r}
+	return sandbox{testnet.Must(r.client.Environment(r.t.Context(), name, session.Viewpoint{}))(r.t), r}
 }
 
 func (s sandbox) do(request string, headers ...string) answer {

@@ -36,6 +36,8 @@ var (
 	caVariables = []string{"NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"}
 	// These replace them, so they get the bundle.
 	bundleVariables = []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"}
+	// These would lead an agent past the files in its home.
+	otherHomeVariables = []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME"}
 )
 
 // Trust is what makes a sandbox trust intercepted hosts.
@@ -61,7 +63,7 @@ type Environment struct {
 	ProxyURL string                    `json:"proxy_url" doc:"With the session's password"`
 	StandIns map[string]inject.StandIn `json:"stand_ins" doc:"By the credential's name"`
 	Env      map[string]string         `json:"env" doc:"Variables to set"`
-	Unset    []string                  `json:"unset" nullable:"false" doc:"Variables that may hold a secret of this machine, and must not reach the sandbox"`
+	Unset    []string                  `json:"unset" nullable:"false" doc:"Variables that must not reach the sandbox: they may hold a secret of this machine, or lead an agent past its stand-in"`
 	Files    map[string]string         `json:"files" doc:"By their path under the sandbox's home"`
 }
 
@@ -75,11 +77,13 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 	if _, err := allowlist.ParseTarget(proxy, 0); err != nil {
 		return Environment{}, errorf(ErrInvalid, "proxy must be host:port: %v", err)
 	}
+	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
+	defer cancel()
 	e := Environment{
 		ProxyURL: (&url.URL{Scheme: "http", User: url.UserPassword(s.stored.Name, s.stored.Password), Host: proxy}).String(),
 		StandIns: map[string]inject.StandIn{},
 		Env:      map[string]string{},
-		Files:    s.live.Keys.Files(),
+		Files:    s.live.Keys.Files(ctx),
 	}
 	for _, key := range s.stored.Keys {
 		e.StandIns[key.Credential] = key.StandIn
@@ -89,7 +93,11 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 		return Environment{}, err
 	}
 	maps.Copy(e.Env, s.live.Keys.Env())
-	e.Unset = slices.DeleteFunc(r.secretVariables(s.stored.Keys), func(name string) bool { return e.Env[name] != "" })
+	e.Unset = r.secretVariables(s.stored.Keys)
+	if from.Home != "" {
+		e.Unset = union(e.Unset, otherHomeVariables...)
+	}
+	e.Unset = slices.DeleteFunc(e.Unset, func(name string) bool { return e.Env[name] != "" })
 	return e, nil
 }
 
@@ -124,7 +132,7 @@ func (e *Environment) setTrust(trust Trust, home string) error {
 func (r *Registry) secretVariables(keys []store.Key) []string {
 	names := []string{AdminURLVariable, AdminTokenVariable}
 	for _, credential := range r.options.Credentials {
-		names = union(names, variablesOf(credential)...)
+		names = union(names, credential.Variables()...)
 	}
 	for _, key := range keys {
 		names = union(names, key.Variables...)

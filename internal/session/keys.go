@@ -1,7 +1,6 @@
 package session
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -40,22 +39,13 @@ func (r *Registry) withCurrentDefinitions(keys []store.Key) []store.Key {
 	for i := range keys {
 		key := &keys[i]
 		if credential := r.credential(key.Credential); credential != nil {
-			key.Variables = union(key.Variables, variablesOf(credential)...)
+			key.Variables = union(key.Variables, credential.Variables()...)
 			for _, target := range credential.Targets() {
 				key.Targets = union(key.Targets, target.String())
 			}
 		}
 	}
 	return keys
-}
-
-// variablesOf returns the variables that hold a credential or a stand-in for it.
-func variablesOf(credential *inject.Credential) []string {
-	names := slices.Collect(maps.Keys(inject.Keyring{{Credential: credential}}.Env()))
-	if source := credential.Source().Env; source != "" {
-		names = append(names, source)
-	}
-	return names
 }
 
 // union returns a new sorted slice with no repeats.

@@ -1,0 +1,76 @@
+package inject_test
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+func TestASandboxGetsOnlyStandIns(t *testing.T) {
+	ring := inject.Keyring{load(t, claude, realKey), load(t, codex, realKey), load(t, search, realKey), load(t, claude, realKey), load(t, oauth, realKey)}
+	standIn := func(i int) string { return string(ring[i].StandIn) }
+	env := ring.Env()
+	maps.DeleteFunc(env, func(name, value string) bool { return strings.Contains(name, "_DISABLE_") && value == "1" })
+	want := map[string]string{
+		"ANTHROPIC_API_KEY": standIn(0), "OPENAI_API_KEY": standIn(1), "CODEX_API_KEY": standIn(1), "SEARCH_TOKEN": standIn(2), "CLAUDE_CODE_OAUTH_TOKEN": standIn(4),
+	}
+	if diff := cmp.Diff(want, env); diff != "" {
+		t.Errorf("Env (-want +got):\n%s", diff)
+	}
+	files := ring.Files(t.Context())
+	testnet.WantText(t, files[".codex/auth.json"], `"OPENAI_API_KEY": "`+standIn(1)+`"`)
+	testnet.WantText(t, files[".claude.json"], `["`+standIn(0)[len(standIn(0))-20:]+`"]`)
+	if !strings.HasPrefix(standIn(0), "sandstile_") || standIn(0) == standIn(3) {
+		t.Errorf("stand-ins %q and %q must be recognisable and differ", standIn(0), standIn(3))
+	}
+}
+
+func TestEveryProfilesFilesAreWellFormed(t *testing.T) {
+	for _, definition := range []inject.Definition{claude, oauth, codex, chatGPT} {
+		files := inject.Keyring{load(t, definition, realKey)}.Files(t.Context())
+		for name, content := range files {
+			if strings.HasSuffix(name, ".json") && !json.Valid([]byte(content)) || strings.Contains(content, realKey) {
+				t.Errorf("%s has %s: %s", definition.Profile, name, content)
+			}
+		}
+		if len(files) == 0 {
+			t.Errorf("%s has no files", definition.Profile)
+		}
+	}
+}
+
+func TestCodexLearnsTheAccountAndThePlanButNoToken(t *testing.T) {
+	key := load(t, chatGPT, codexSignIn(realKey, "first"))
+	rewrite(t, key, codexSignIn(realKey, "second"))
+	content := inject.Keyring{key}.Files(t.Context())[".codex/auth.json"]
+
+	var auth struct{ Tokens map[string]string }
+	testnet.Check(t, json.Unmarshal([]byte(content), &auth))
+	claims := base64.RawURLEncoding.EncodeToString([]byte(`{"https://api.openai.com/auth":{"chatgpt_plan_type":"business"}}`))
+	want := map[string]string{"access_token": string(key.StandIn), "refresh_token": "", "account_id": "second", "id_token": "e30." + claims + ".x"}
+	if diff := cmp.Diff(want, auth.Tokens); diff != "" {
+		t.Errorf("tokens (-want +got):\n%s", diff)
+	}
+}
+
+func TestVariablesAreThoseThatCouldHoldOrReplaceTheCredential(t *testing.T) {
+	t.Setenv("MY_TOKEN", realKey)
+	d := oauth
+	d.Source.Env, d.StandInEnv = "MY_TOKEN", "OTHER"
+	got := keyFor(t, d).Credential.Variables()
+	if want := []string{"ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN", "MY_TOKEN", "OTHER"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if env := fmt.Sprint(inject.Keyring{load(t, oauth, realKey)}.Env()); strings.Contains(env, "OTHER") {
+		t.Errorf("one credential's stand_in_env changed the profile: %s", env)
+	}
+}

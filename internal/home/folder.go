@@ -1,0 +1,98 @@
+package home
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"syscall"
+)
+
+const maxFileSize = 64 << 20
+
+// A folder is an [fs.FS] of the regular files that do not lie outside it.
+type folder struct {
+	root  *os.Root
+	owner owner
+}
+
+func openFolder(dir string) (folder, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return folder{}, err
+	}
+	info, err := os.Stat(dir)
+	if err != nil {
+		return folder{}, err
+	}
+	root, err := os.OpenRoot(dir)
+	return folder{root, ownerOf(info)}, err
+}
+
+func (f folder) Open(name string) (fs.File, error) {
+	file, err := f.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe would wait for a writer
+	if err != nil {
+		return nil, fileError(name, "read", err)
+	}
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		_ = file.Close()
+		return nil, fmt.Errorf("%s is no regular file", name)
+	}
+	return file, nil
+}
+
+// ReadFile implements [fs.ReadFileFS].
+func (f folder) ReadFile(name string) ([]byte, error) {
+	file, err := f.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
+	if len(content) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than %d MiB", name, maxFileSize>>20)
+	}
+	return content, err
+}
+
+// replace puts a new file in name's place, so that a reader never sees half of
+// it, and nothing is written through a link.
+func (f folder) replace(name string, content []byte) error {
+	if err := f.makeParents(name); err != nil {
+		return fileError(name, "written", err)
+	}
+	temporary := name + "." + rand.Text()
+	file, err := f.root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return fileError(name, "written", err)
+	}
+	_, err = file.Write(content)
+	if err = errors.Join(err, f.owner.take(file), file.Sync(), file.Close()); err == nil {
+		err = f.root.Rename(temporary, name)
+	}
+	if err != nil {
+		_ = f.root.Remove(temporary)
+		return fileError(name, "written", err)
+	}
+	return nil
+}
+
+func (f folder) makeParents(name string) error {
+	parent := path.Dir(name)
+	if _, err := f.root.Stat(parent); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := errors.Join(f.makeParents(parent), f.root.Mkdir(parent, 0o700)); err != nil {
+		return err
+	}
+	return f.owner.takeFolder(f.root, parent)
+}
+
+func fileError(name, verb string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return fmt.Errorf("%s cannot be %s: %w", name, verb, err)
+}

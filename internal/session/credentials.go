@@ -1,0 +1,49 @@
+package session
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sandstile/sandstile/inject"
+)
+
+// sourcePatience is how long a call waits for a credential's command.
+const sourcePatience = 5 * time.Second
+
+// A Credential is all that may be shown of one.
+type Credential struct {
+	Name    string        `json:"name"`
+	Profile string        `json:"profile" doc:"Empty for a user-defined credential"`
+	Hosts   []string      `json:"hosts" nullable:"false" doc:"Each with its port, unless that is 443"`
+	Source  string        `json:"source" doc:"Where it is read from; a command without its arguments"`
+	Health  inject.Health `json:"health" enum:"ok,stale,rejected,expired,failed"`
+	Detail  string        `json:"detail" doc:"What is wrong, and what to do"`
+	Expires time.Time     `json:"expires,omitzero" required:"false" doc:"If the source says"`
+}
+
+// Credentials describes the credentials, in the configuration's order.
+func (r *Registry) Credentials(ctx context.Context) []Credential {
+	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
+	defer cancel()
+	described := make([]Credential, len(r.options.Credentials))
+	var reading sync.WaitGroup
+	for i, credential := range r.options.Credentials {
+		reading.Go(func() { described[i] = describeCredential(ctx, credential) })
+	}
+	reading.Wait()
+	return described
+}
+
+func describeCredential(ctx context.Context, c *inject.Credential) Credential {
+	status := c.Status(ctx)
+	described := Credential{
+		Name: c.Name(), Profile: c.Profile(), Source: c.Source().String(),
+		Health: status.Health, Detail: status.Detail, Expires: status.Expires.UTC(),
+	}
+	for _, target := range c.Targets() {
+		described.Hosts = append(described.Hosts, strings.TrimSuffix(target.String(), ":443"))
+	}
+	return described
+}
