@@ -38,8 +38,7 @@ func TestAHeldCurlFinishesAfterTheDecisionAndARestartKeepsIt(t *testing.T) {
 	m.run(in("other", "curl -sS http://new.example.com/"), "sandstile allow new.example.com --session other")
 	m.run("sandstile allow new.example.com --always && sandstile env other >before")
 
-	m.stop()
-	m.start()
+	m.restart()
 	m.run(". ./before && curl -sS https://new.example.com/", "hello")
 	m.run("sandstile log other", "blocked  not_allowed", "allowed")
 }

@@ -59,22 +59,34 @@ func setUpNamespace() error {
 	return nil
 }
 
-// A machine is a new home in which serve runs with no configuration.
+// A machine is a new home in which serve runs, with no configuration unless one is
+// written.
 type machine struct {
 	*testnet.Net
-	t    *testing.T
+	t    testing.TB
 	home string
 	stop func()
 }
 
-func newMachine(t *testing.T) *machine {
-	m := &machine{Net: testnet.New(t), t: t, home: t.TempDir()}
+func newMachine(t testing.TB) *machine {
+	m := newStoppedMachine(t)
+	m.start()
+	return m
+}
+
+func newStoppedMachine(t testing.TB) *machine {
+	m := &machine{Net: testnet.New(t), t: t, home: t.TempDir(), stop: func() {}}
 	packets := testnet.Must(new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:53"))(t)
 	testnet.StartDNS(t, &dns.Server{PacketConn: packets, Handler: dns.HandlerFunc(m.ServeDNS)})
-	testnet.Check(t, os.WriteFile(filepath.Join(m.home, "system-roots.pem"), m.CA.PEM(), 0o600))
-	m.start()
+	m.write("system-roots.pem", string(m.CA.PEM()))
 	t.Cleanup(func() { m.stop() })
 	return m
+}
+
+func (m *machine) write(name, content string) {
+	path := filepath.Join(m.home, name)
+	testnet.Check(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testnet.Check(m.t, os.WriteFile(path, []byte(content), 0o600))
 }
 
 func (m *machine) start() {
@@ -88,6 +100,11 @@ func (m *machine) start() {
 	m.eventually("sandstile session list", "default")
 }
 
+func (m *machine) restart() {
+	m.stop()
+	m.start()
+}
+
 // command is a shell in the home, with nothing else in its environment.
 func (m *machine) command(script string) *exec.Cmd {
 	cmd := exec.CommandContext(m.t.Context(), "sh", "-c", script)
@@ -95,14 +112,16 @@ func (m *machine) command(script string) *exec.Cmd {
 	return cmd
 }
 
-// run runs a script that must succeed and print each of the phrases.
-func (m *machine) run(script string, phrases ...string) {
+// run runs a script that must succeed and print each of the phrases, and returns
+// what it printed.
+func (m *machine) run(script string, phrases ...string) string {
 	m.t.Helper()
 	out, err := m.command(script).CombinedOutput()
 	if err != nil || strings.Contains(string(out), realKey) {
 		m.t.Fatalf("%s: %v\n%s", script, err, out)
 	}
 	testnet.WantText(m.t, string(out), phrases...)
+	return string(out)
 }
 
 func (m *machine) eventually(script, phrase string) {
