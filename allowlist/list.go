@@ -19,12 +19,12 @@ type List struct {
 // Add makes a rule for every session. It settles the pending entries that the
 // rule covers, and revokes what is no longer allowed.
 func (l *List) Add(action Action, rule Rule) {
-	l.change(func() { l.always.add(action, rule) })
+	l.change(func() { l.always.count(action, rule, +1) })
 }
 
 // Remove undoes one call of Add, and revokes what is no longer allowed.
 func (l *List) Remove(action Action, rule Rule) {
-	l.change(func() { l.always.remove(action, rule) })
+	l.change(func() { l.always.count(action, rule, -1) })
 }
 
 // Shadowing returns a deny of the list if such denies leave nothing of allow.

@@ -1,12 +1,24 @@
 package allowlist
 
-import "strings"
+import (
+	"iter"
+	"strings"
+)
 
-// A Query is a request to be decided.
+// A Query is a connection or a request to be decided. With only a Target, it is a
+// tunnel, which no method or path rule allows.
 type Query struct {
 	Target Target
 	Need   Need
+
+	// Parsed marks a connection in which each request will be decided too.
+	Parsed bool
+	// Method and Path are a request's, as it will be sent, without the query.
+	// Leave Method empty if the origin might act on another.
+	Method, Path string
 }
+
+func (q Query) isRequest() bool { return q.Path != "" }
 
 // A Need says what it takes to allow a target that no rule denies.
 type Need int
@@ -20,10 +32,15 @@ const (
 	NoRule
 )
 
-// A Verdict is the answer to a [Query]. The zero Verdict is undecided.
+// A Verdict is the answer to a [Query]. With no Action it is undecided.
 type Verdict struct {
 	Action Action
-	Rule   Rule // zero if the query needed none
+	// Rule is the one that decided, or if none did, the one that a pending entry
+	// offers. It is zero if the query needed none or can have none, and for a
+	// connection that is allowed ByPath.
+	Rule Rule
+	// ByPath says that the target has only method and path rules.
+	ByPath bool
 }
 
 // Decided reports whether the query was allowed or denied.
@@ -31,20 +48,30 @@ func (v Verdict) Decided() bool { return v.Action != "" }
 
 // A ruleSet counts how often each rule was added. It is never walked: a search
 // builds the few rules that could cover a target and looks each of them up.
-type ruleSet map[Verdict]int
-
-func (s *ruleSet) add(action Action, rule Rule) {
-	if *s == nil {
-		*s = ruleSet{}
-	}
-	(*s)[Verdict{action, rule}]++
+type ruleSet struct {
+	hostWide map[actionRule]int
+	paths    map[Rule]*pathSet // by their host-wide form
 }
 
-func (s *ruleSet) remove(action Action, rule Rule) {
-	if key := (Verdict{action, rule}); (*s)[key] > 1 {
-		(*s)[key]--
-	} else {
-		delete(*s, key)
+type actionRule struct {
+	action Action
+	rule   Rule
+}
+
+func (s *ruleSet) count(action Action, rule Rule, by int) {
+	if s.hostWide == nil {
+		s.hostWide, s.paths = map[actionRule]int{}, map[Rule]*pathSet{}
+	}
+	wide := rule.HostWide()
+	if action == Deny || !rule.HasPath() { // CheckRule refuses a deny with a path; this fails closed
+		addTo(s.hostWide, actionRule{action, wide}, by)
+		return
+	}
+	if s.paths[wide] == nil {
+		s.paths[wide] = &pathSet{map[requestSet]map[string]int{}, map[int]int{}}
+	}
+	if s.paths[wide].count(rule.requests, by); len(s.paths[wide].methods) == 0 {
+		delete(s.paths, wide)
 	}
 }
 
@@ -55,16 +82,41 @@ type scopes [2]ruleSet
 func (s scopes) decide(q Query) Verdict {
 	asked := Rule{host: q.Target.Host, ports: ports(q.Target.Port)}
 	if rule, ok := s.covering(Deny, asked, true); ok {
-		return Verdict{Deny, rule}
+		return Verdict{Action: Deny, Rule: rule}
 	}
 	if q.Need == NoRule {
 		return Verdict{Action: Allow}
 	}
 	wildcards := q.Need == AnyRule && !asked.host.addr.IsValid()
 	if rule, ok := s.covering(Allow, asked, wildcards); ok {
-		return Verdict{Allow, rule}
+		return Verdict{Action: Allow, Rule: rule}
 	}
-	return Verdict{}
+	if q.Parsed || q.isRequest() {
+		return s.decideByPath(q, candidates(Allow, asked, wildcards))
+	}
+	return Verdict{Rule: RuleFor(q.Target)}
+}
+
+func (s scopes) decideByPath(q Query, patterns iter.Seq[Rule]) Verdict {
+	verdict := Verdict{Rule: RuleFor(q.Target)}
+	for rule := range patterns {
+		for _, paths := range [...]*pathSet{s[0].paths[rule], s[1].paths[rule]} {
+			switch {
+			case paths == nil:
+				continue
+			case !q.isRequest():
+				return Verdict{Action: Allow, ByPath: true}
+			case q.isAmbiguous():
+				return Verdict{ByPath: true}
+			}
+			if set, ok := paths.covering(q.Method, q.Path); ok {
+				rule.requests = set
+				return Verdict{Action: Allow, Rule: rule, ByPath: true}
+			}
+			verdict.Rule.requests, verdict.ByPath = requestSetFor(q.Method, q.Path), true
+		}
+	}
+	return verdict
 }
 
 // shadowing returns a deny if the denies leave nothing of allow.
@@ -79,25 +131,29 @@ func (s scopes) shadowing(allow Rule) (Rule, bool) {
 	return s.covering(Deny, allow, true)
 }
 
-// covering returns the most specific rule that covers all of asked, whose
-// ports must be stated.
+// covering returns the most specific host-wide rule that covers all of asked.
 func (s scopes) covering(action Action, asked Rule, wildcards bool) (Rule, bool) {
-	unstatedCovers := action == Deny || asked.ports == httpPort || asked.ports == httpsPort
-	for candidate, more := asked, true; more; candidate, more = candidate.widen() {
-		if candidate.wildcard && !wildcards {
-			break
-		}
-		for _, ports := range [...]ports{asked.ports, unstatedPorts, everyPort} {
-			if ports == unstatedPorts && !unstatedCovers {
-				continue
-			}
-			rule := Rule{host: candidate.host, wildcard: candidate.wildcard, ports: ports}
-			if key := (Verdict{action, rule}); s[0][key] > 0 || s[1][key] > 0 {
-				return rule, true
-			}
+	for rule := range candidates(action, asked, wildcards) {
+		if key := (actionRule{action, rule}); s[0].hostWide[key] > 0 || s[1].hostWide[key] > 0 {
+			return rule, true
 		}
 	}
 	return Rule{}, false
+}
+
+// candidates yields the host-wide rules that would cover all of asked, whose ports
+// must be stated, from the most specific on.
+func candidates(action Action, asked Rule, wildcards bool) iter.Seq[Rule] {
+	unstatedCovers := action == Deny || asked.ports == httpPort || asked.ports == httpsPort
+	return func(yield func(Rule) bool) {
+		for hosts, more := asked, true; more && (wildcards || !hosts.wildcard); hosts, more = hosts.widen() {
+			for _, ports := range [...]ports{asked.ports, unstatedPorts, everyPort} {
+				if (ports != unstatedPorts || unstatedCovers) && !yield(Rule{host: hosts.host, wildcard: hosts.wildcard, ports: ports}) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // widen returns the narrowest wildcard above r's hosts. There is none above "*".

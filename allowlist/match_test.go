@@ -56,7 +56,7 @@ func TestDecide(t *testing.T) {
 		{"!*.example.com", "api.example.com", allowlist.NoRule, allowlist.Deny, "*.example.com"},
 	} {
 		got := sessionWith(t, c.rules).Decide(allowlist.Query{Target: target(t, c.target), Need: c.need})
-		if got.Action != c.want || got.Rule.String() != c.by {
+		if got.Action != c.want || got.Decided() && got.Rule.String() != c.by {
 			t.Errorf("with %q, %s is %q by %q, want %q by %q", c.rules, c.target, got.Action, got.Rule, c.want, c.by)
 		}
 	}

@@ -10,12 +10,16 @@ import (
 	"time"
 )
 
-// Errors of [Session.Await], besides [ErrSessionEnded].
+// Errors of [Session.Await], besides [ErrSessionEnded] and [ErrAmbiguous].
 var (
 	ErrUndecided      = errors.New("nobody has decided yet")
 	ErrDismissed      = errors.New("the pending entry was dismissed")
 	ErrTooManyPending = errors.New("the session has too many pending entries")
 )
+
+// errMoved releases a request that must go on another entry: its host has been
+// given path rules, none of them for it.
+var errMoved = errors.New("the request needs another rule now")
 
 // A PendingState says whether an entry still wants a decision.
 type PendingState string
@@ -50,7 +54,7 @@ type entry struct {
 
 type heldRequest struct {
 	query    Query
-	released chan struct{} // closed once the two fields below are set
+	released chan struct{} // closed once the two fields below are final
 	verdict  Verdict
 	err      error
 }
@@ -58,9 +62,18 @@ type heldRequest struct {
 // Await counts q on its pending entry, which it makes if there is none, and
 // waits for a rule that decides q. When the entry's hold has passed it returns
 // [ErrUndecided], and the entry stays. If ctx ends first, it returns the cause.
+// With an error, the verdict has the rule that was offered, if one was.
 func (s *Session) Await(ctx context.Context, q Query) (Verdict, error) {
+	for {
+		if verdict, err := s.await(ctx, q); !errors.Is(err, errMoved) {
+			return verdict, err
+		}
+	}
+}
+
+func (s *Session) await(ctx context.Context, q Query) (Verdict, error) {
 	h := &heldRequest{query: q, released: make(chan struct{})}
-	if e := s.hold(h); e != nil {
+	if e := s.enter(h); e != nil {
 		timer := time.NewTimer(time.Until(e.HeldUntil))
 		defer timer.Stop()
 		select {
@@ -70,13 +83,13 @@ func (s *Session) Await(ctx context.Context, q Query) (Verdict, error) {
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		e.release(h, Verdict{}, cmp.Or(context.Cause(ctx), ErrUndecided))
+		e.release(h, h.verdict, cmp.Or(context.Cause(ctx), ErrUndecided))
 	}
 	return h.verdict, h.err
 }
 
-// hold puts h on its entry, or answers it at once and returns nil.
-func (s *Session) hold(h *heldRequest) *entry {
+// enter puts h on its entry, or answers it at once and returns nil.
+func (s *Session) enter(h *heldRequest) *entry {
 	s.list.mu.RLock()
 	defer s.list.mu.RUnlock()
 	s.mu.Lock()
@@ -85,32 +98,47 @@ func (s *Session) hold(h *heldRequest) *entry {
 	if h.verdict, h.err = s.decide(h.query), context.Cause(s.ctx); h.verdict.Decided() || h.err != nil {
 		return nil
 	}
-	now, rule := time.Now(), RuleFor(h.query.Target)
+	now, rule := time.Now(), h.verdict.Rule
+	if rule == (Rule{}) {
+		h.err = ErrAmbiguous
+		return nil
+	}
 	e := s.pending[rule]
 	if e == nil {
-		if len(s.pending) >= s.options.MaxPending {
+		if len(s.pending) >= s.maxPending {
 			h.err = ErrTooManyPending
 			return nil
 		}
 		e = &entry{held: map[*heldRequest]struct{}{}, Pending: Pending{
 			ID:        "p_" + strings.ToLower(rand.Text()[:12]),
-			Session:   s.options.ID,
+			Session:   s.id,
 			State:     Waiting,
 			Rule:      rule,
 			Target:    h.query.Target,
 			FirstSeen: now,
-			HeldUntil: now.Add(s.options.Hold),
+			HeldUntil: now.Add(s.hold),
 		}}
 		s.pending[rule] = e
 	}
 	e.Count++
 	e.LastSeen = now
 	e.held[h] = struct{}{}
-	if !slices.Contains(e.asked, h.query) {
-		e.asked = append(e.asked, h.query)
+	if q := e.standingFor(h.query); !slices.Contains(e.asked, q) {
+		e.asked = append(e.asked, q)
 	}
 	s.notify(e)
 	return e
+}
+
+// standingFor leaves out of q what e's rule does not tell apart, so that a sandbox
+// cannot make e grow.
+func (e *entry) standingFor(q Query) Query {
+	if e.Rule.HasPath() {
+		q.Path = e.Rule.requests.sample()
+	} else if q.isRequest() {
+		q.Parsed, q.Method, q.Path = true, "", ""
+	}
+	return q
 }
 
 // Pending returns the session's pending entries, oldest first.
@@ -151,14 +179,14 @@ func (s *Session) reviewEntry(e *entry) {
 	}
 	e.asked = slices.DeleteFunc(e.asked, func(q Query) bool { return s.decide(q).Decided() })
 	if len(e.asked) == 0 {
-		s.drop(e, Settled, ErrUndecided)
+		s.drop(e, Settled, errMoved)
 	}
 }
 
 // drop removes e, and releases what it still holds with err.
 func (s *Session) drop(e *entry, state PendingState, err error) {
 	for h := range e.held {
-		e.release(h, Verdict{}, err)
+		e.release(h, h.verdict, err)
 	}
 	delete(s.pending, e.Rule)
 	e.State = state

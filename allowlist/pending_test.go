@@ -21,7 +21,11 @@ type waiter struct {
 }
 
 func await(ctx context.Context, t *testing.T, s *allowlist.Session, authority string) *waiter {
-	w, q := &waiter{done: make(chan struct{})}, allowlist.Query{Target: target(t, authority)}
+	return awaitQuery(ctx, s, allowlist.Query{Target: target(t, authority)})
+}
+
+func awaitQuery(ctx context.Context, s *allowlist.Session, q allowlist.Query) *waiter {
+	w := &waiter{done: make(chan struct{})}
 	go func() {
 		defer close(w.done)
 		var verdict allowlist.Verdict

@@ -1,9 +1,11 @@
 package allowlist
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
@@ -30,11 +32,17 @@ const (
 //	93.184.216.34    that address, when asked for as a literal
 //	*                every name; as a deny, every literal too
 //
+// An allow may also have methods, a path, or both. It then covers only such
+// requests, and so a connection only if each request in it is decided:
+//
+//	GET,HEAD example.com/docs/*
+//
 // Equal rules compare equal, however they were spelled.
 type Rule struct {
 	host     Host // zero with wildcard for "*"
 	wildcard bool // covers the names below host
 	ports    ports
+	requests requestSet
 }
 
 // ports is a port number or one of the two sets below.
@@ -49,20 +57,58 @@ const (
 // ParseHost judges the result, so the profile's own ASCII check is off.
 var typedNames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false))
 
-// ParseRule parses a rule as a person types it. A Unicode name becomes
-// punycode. [Guard.CheckRule] tells whether the rule should be made.
+// ParseRule parses a rule as a person types it, or pastes it as a URL. A Unicode
+// name becomes punycode. [Guard.CheckRule] tells whether the rule should be made.
 func ParseRule(s string) (Rule, error) {
 	rule, err := parseRule(strings.TrimSpace(s))
 	if err != nil {
-		return Rule{}, fmt.Errorf("rule %+.300q: %w", s, err)
+		return Rule{}, fmt.Errorf("rule %+.300q: %w", secretsInURL.ReplaceAllString(s, "$1..."), err)
 	}
 	return rule, nil
 }
 
-func parseRule(s string) (rule Rule, err error) {
-	if strings.ContainsAny(s, "/ ") {
-		return Rule{}, errors.New("write only a host, with a port if needed: no scheme, method, path or address range")
+// secretsInURL finds a user with a password, and a query.
+var secretsInURL = regexp.MustCompile(`(^|//| )[^/ ]*@|\?.*`)
+
+func parseRule(s string) (Rule, error) {
+	space := strings.LastIndexAny(s, " \t")
+	methods, err := parseMethods(s[:space+1])
+	if err != nil {
+		return Rule{}, err
 	}
+	authority, path, err := splitURL(s[space+1:])
+	if err != nil {
+		return Rule{}, err
+	}
+	if _, err := netip.ParsePrefix(authority + path); err == nil && methods == "" {
+		return Rule{}, errors.New("a rule is for one address, not an address range")
+	}
+	rule, err := parseAuthority(authority)
+	if err != nil {
+		return Rule{}, err
+	}
+	rule.requests, err = parseRequestSet(methods, path)
+	return rule, err
+}
+
+// splitURL drops the scheme of the web, which a rule covers in both forms.
+func splitURL(s string) (authority, path string, err error) {
+	if scheme, rest, ok := strings.Cut(s, "://"); ok && !strings.Contains(scheme, "/") {
+		if s = rest; !strings.EqualFold(scheme, "http") && !strings.EqualFold(scheme, "https") {
+			return "", "", errors.New("for another scheme than http and https, write the host and its port, like example.com:22")
+		}
+	}
+	end := strings.IndexAny(s+"/", "/?#")
+	if authority, path = s[:end], s[end:]; strings.Contains(authority, "@") {
+		return "", "", errors.New("leave the user and password out")
+	}
+	if path != "" && path[0] != '/' {
+		path = "/" + path
+	}
+	return authority, path, nil
+}
+
+func parseAuthority(s string) (rule Rule, err error) {
 	if _, err := netip.ParseAddr(s); err == nil { // an IPv6 address may go without brackets
 		rule.host, err = ParseHost(s)
 		return rule, err
@@ -129,7 +175,7 @@ func isTypography(r rune) bool {
 	return r > unicode.MaxASCII && (unicode.In(r, unicode.Quotation_Mark, unicode.Dash) || unicode.IsSymbol(r) || r == '…')
 }
 
-// RuleFor returns the rule that a pending entry for target offers.
+// RuleFor returns the rule that a pending entry for all of target offers.
 func RuleFor(target Target) Rule {
 	if target.Port == httpPort || target.Port == httpsPort {
 		return Rule{host: target.Host}
@@ -137,9 +183,49 @@ func RuleFor(target Target) Rule {
 	return Rule{host: target.Host, ports: ports(target.Port)}
 }
 
+// HasPath reports whether r is a method or path rule.
+func (r Rule) HasPath() bool { return r.requests != requestSet{} }
+
+// HostWide returns r without its methods and path.
+func (r Rule) HostWide() Rule {
+	r.requests = requestSet{}
+	return r
+}
+
+// Target returns the one host and port that r names, taking defaultPort if it
+// states none. It fails for a wildcard in either.
+func (r Rule) Target(defaultPort uint16) (target Target, ok bool) {
+	if r.wildcard || r.ports == everyPort {
+		return Target{}, false
+	}
+	return Target{Host: r.host, Port: cmp.Or(uint16(r.ports), defaultPort)}, true
+}
+
+// Methods returns those that r is limited to, or nil.
+func (r Rule) Methods() []string {
+	if r.requests.methods == "" {
+		return nil
+	}
+	return strings.Split(r.requests.methods, ",")
+}
+
+// CoversRequest reports whether r's methods and path have a request to one of its
+// targets. The path is as it is sent, without the query.
+func (r Rule) CoversRequest(method, path string) bool {
+	return !r.HasPath() || r.requests.covers(method, path) && !(Query{Method: method, Path: path}).isAmbiguous()
+}
+
 // String returns the rule's canonical spelling, which [ParseRule] accepts. The
-// zero Rule gives "".
+// zero Rule gives "". It has no quote, and no byte but printable ASCII.
 func (r Rule) String() string {
+	text := r.authority() + r.requests.sample()
+	if r.requests.methods != "" {
+		return r.requests.methods + " " + text
+	}
+	return text
+}
+
+func (r Rule) authority() string {
 	host := r.host.bracketed()
 	if r.wildcard {
 		host = strings.TrimSuffix("*."+host, ".")
@@ -156,6 +242,9 @@ func (r Rule) String() string {
 // CheckRule refuses a rule that can never work or that allows a whole public
 // suffix. It warns of one that allows a suffix where anyone can host.
 func (g Guard) CheckRule(action Action, rule Rule) (warning string, err error) {
+	if action == Deny && rule.HasPath() {
+		return "", fmt.Errorf("rule %q: a deny has no method or path. Deny %s, or allow only the paths that you want", rule, rule.HostWide())
+	}
 	if !rule.wildcard || isReservedDomain(rule.host.text) {
 		if err := g.CheckHost(rule.host); err != nil {
 			return "", reservedRuleError(action, rule, err)

@@ -1,6 +1,8 @@
 package allowlist_test
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -13,16 +15,27 @@ func rule(t testing.TB, text string) allowlist.Rule {
 }
 
 var canonicalRules = map[string]string{
-	"Example.COM.":         "example.com",
-	"*.Example.com:*":      "*.example.com:*",
-	"example.com:022":      "example.com:22",
-	"*":                    "*",
-	"*:22":                 "*:22",
-	"bücher.example":       "xn--bcher-kva.example",
-	"*.BÜCHER.example:443": "*.xn--bcher-kva.example:443",
-	"93.184.216.34":        "93.184.216.34",
-	"2606:4700::1111":      "[2606:4700::1111]",
-	"[2606:4700::1111]:22": "[2606:4700::1111]:22",
+	"Example.COM.":                         "example.com",
+	"*.Example.com:*":                      "*.example.com:*",
+	"example.com:022":                      "example.com:22",
+	"*":                                    "*",
+	"https://Example.com/":                 "example.com",
+	"HTTP://example.com:8080":              "example.com:8080",
+	"example.com:443/":                     "example.com:443",
+	"https://*.example.com/*":              "*.example.com/*",
+	"head, get,GET\tExample.com./Simple/*": "GET,HEAD example.com/Simple/*",
+	"GET example.com":                      "GET example.com/*",
+	"GET https://example.com/":             "GET example.com/",
+	"example.com/bücher/.*":                "example.com/b%C3%BCcher/.*",
+	"example.com/@scope%2fname/http://x":   "example.com/@scope%2fname/http://x",
+	"GET 93.184.216.34/24":                 "GET 93.184.216.34/24",
+	"GET [2606:4700::1111]:8443/a":         "GET [2606:4700::1111]:8443/a",
+	"*:22":                                 "*:22",
+	"bücher.example":                       "xn--bcher-kva.example",
+	"*.BÜCHER.example:443":                 "*.xn--bcher-kva.example:443",
+	"93.184.216.34":                        "93.184.216.34",
+	"2606:4700::1111":                      "[2606:4700::1111]",
+	"[2606:4700::1111]:22":                 "[2606:4700::1111]:22",
 }
 
 func TestRulesAreShownInCanonicalSpelling(t *testing.T) {
@@ -35,13 +48,19 @@ func TestRulesAreShownInCanonicalSpelling(t *testing.T) {
 
 func TestBadRulesNameTheirFault(t *testing.T) {
 	for typed, want := range map[string]string{
-		"":                        "empty",
-		".example.com":            "write *.example.com",
-		"*example.com":            "write *.example.com",
-		"a.*.example.com":         "only for the start",
-		"*.93.184.216.34":         "not an address",
-		"https://example.com/":    "no scheme",
-		"GET example.com/pub/*":   "method",
+		"":                               "empty",
+		".example.com":                   "write *.example.com",
+		"*example.com":                   "write *.example.com",
+		"a.*.example.com":                "only for the start",
+		"*.93.184.216.34":                "not an address",
+		"ssh://example.com":              "like example.com:22",
+		"https://u:hunter2@example.com/": "leave the user and password out",
+		"example.com/a?key=hunter2":      "no query",
+		"example.com/*/a":                "only end the path",
+		"example.com/a/../b":             "dot segment",
+		"example.com/it's":               "as %27",
+		"example.com/" + strings.Repeat("x", 512): "longer than 512",
+		"a.test b.test":           "write one host",
 		"93.184.216.0/24":         "address range",
 		"“bad.test”":              "straight quotes",
 		"bad–host.test":           "plain hyphens",
@@ -51,7 +70,9 @@ func TestBadRulesNameTheirFault(t *testing.T) {
 		"\u202eexample.com\u05d0": "international",
 	} {
 		_, err := allowlist.ParseRule(typed)
-		testnet.WantError(t, err, want)
+		if testnet.WantError(t, err, want); strings.Contains(fmt.Sprint(err), "hunter2") {
+			t.Errorf("the error shows a secret: %v", err)
+		}
 	}
 }
 
@@ -74,6 +95,8 @@ func TestCheckRule(t *testing.T) {
 		{allowlist.Allow, "*.test", "", ""},
 		{allowlist.Allow, "*", "", ""},
 		{allowlist.Deny, "*.com", "", ""},
+		{allowlist.Deny, "POST example.com", "", "a deny has no method or path"},
+		{allowlist.Allow, "GET *.com/*", "", "every domain"},
 	} {
 		t.Run(string(c.action)+" "+c.rule, func(t *testing.T) {
 			warning, err := allowlist.Guard{}.CheckRule(c.action, rule(t, c.rule))

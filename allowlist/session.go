@@ -31,15 +31,17 @@ type SessionOptions struct {
 
 // A Session is one sandbox's own rules and pending entries.
 type Session struct {
-	list    *List
-	options SessionOptions
-	ctx     context.Context
-	end     context.CancelCauseFunc
-	rules   ruleSet // guarded by list.mu
+	list  *List
+	id    string
+	ctx   context.Context
+	end   context.CancelCauseFunc
+	rules ruleSet // guarded by list.mu
 
-	mu      sync.Mutex
-	pending map[Rule]*entry
-	grants  map[*grant]struct{}
+	mu         sync.Mutex
+	hold       time.Duration
+	maxPending int
+	pending    map[Rule]*entry
+	grants     map[*grant]struct{}
 }
 
 // A grant is an allowed request that is still under way.
@@ -50,8 +52,8 @@ type grant struct {
 
 // Open starts a session, which lasts until [Session.End].
 func (l *List) Open(options SessionOptions) *Session {
-	options.MaxPending = cmp.Or(options.MaxPending, DefaultMaxPending)
-	s := &Session{list: l, options: options, pending: map[Rule]*entry{}, grants: map[*grant]struct{}{}}
+	s := &Session{list: l, id: options.ID, pending: map[Rule]*entry{}, grants: map[*grant]struct{}{}}
+	s.SetLimits(options.Hold, options.MaxPending)
 	s.ctx, s.end = context.WithCancelCause(context.Background())
 
 	l.mu.Lock()
@@ -64,19 +66,26 @@ func (l *List) Open(options SessionOptions) *Session {
 }
 
 // ID returns the session's [SessionOptions.ID].
-func (s *Session) ID() string { return s.options.ID }
+func (s *Session) ID() string { return s.id }
+
+// SetLimits changes the two [SessionOptions] for the pending entries to come.
+func (s *Session) SetLimits(hold time.Duration, maxPending int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.hold, s.maxPending = hold, cmp.Or(maxPending, DefaultMaxPending)
+}
 
 // Context returns a context that ends when the session does.
 func (s *Session) Context() context.Context { return s.ctx }
 
 // Add is [List.Add] for this session alone.
 func (s *Session) Add(action Action, rule Rule) {
-	s.change(func() { s.rules.add(action, rule) })
+	s.change(func() { s.rules.count(action, rule, +1) })
 }
 
 // Remove is [List.Remove] for this session alone.
 func (s *Session) Remove(action Action, rule Rule) {
-	s.change(func() { s.rules.remove(action, rule) })
+	s.change(func() { s.rules.count(action, rule, -1) })
 }
 
 // End revokes all that the session was allowed and drops its pending entries.

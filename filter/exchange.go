@@ -32,6 +32,7 @@ type exchange struct {
 	// Set by admit, step by step.
 	target  allowlist.Target
 	query   allowlist.Query
+	verdict allowlist.Verdict
 	swap    *inject.Swap    // nil unless the host is a credential's
 	ctx     context.Context // ends when the request must be cut
 	meter   *relay.Meter
@@ -107,19 +108,24 @@ func (x *exchange) checkConnection() error {
 	return nil
 }
 
-func (x *exchange) decide(ctx context.Context) error {
-	x.query = allowlist.Query{Target: x.target, Need: x.need()}
-	verdict := x.session.Rules.Decide(x.query)
-	if !verdict.Decided() {
-		var err error
-		if verdict, err = x.hold(ctx); err != nil {
+func (x *exchange) decide(ctx context.Context) (err error) {
+	x.query = x.greeting.queryFor(x.target, x.need())
+	if x.verdict = x.session.Rules.Decide(x.query); !x.verdict.Decided() {
+		if x.verdict, err = x.hold(ctx); err != nil {
 			return err
 		}
 	}
-	x.record.Rule = verdict.Rule.String()
-	if verdict.Action != allowlist.Allow {
-		return denied(x.target, verdict.Rule)
+	return x.accept()
+}
+
+// accept acts on a verdict that is decided.
+func (x *exchange) accept() error {
+	x.record.Rule = x.verdict.Rule.String()
+	if x.verdict.Action != allowlist.Allow {
+		return denied(x.target, x.verdict.Rule)
 	}
+	// From here on, a tunnel must stay allowed as one: path rules cannot see into it.
+	x.query.Parsed = x.query.Parsed && (x.intercepts() || x.target.Port == httpPort)
 	return nil
 }
 
@@ -134,10 +140,10 @@ func (x *exchange) need() allowlist.Need {
 }
 
 func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
-	if x.session.Keys.IsSideRequest(x.target.Host, x.greeting.header) {
-		return allowlist.Verdict{}, notAsked(x.session.Name, x.target)
+	if err := x.checkWorthAsking(); err != nil {
+		return allowlist.Verdict{}, err
 	}
-	x.record.Outcome = Pending
+	x.record.Outcome, x.record.NeededRule = Pending, x.verdict.Rule.String()
 	if err := x.save(); err != nil {
 		return allowlist.Verdict{}, notRecorded(err)
 	}
@@ -147,9 +153,20 @@ func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
 
 	verdict, err := x.session.Rules.Await(ctx, x.query)
 	if err != nil {
-		return verdict, undecided(x.session.Name, x.target, err)
+		x.record.NeededRule = verdict.Rule.String() // which may have changed meanwhile
+		return verdict, undecided(x.session.Name, x.target, verdict.Rule, err)
 	}
 	return verdict, nil
+}
+
+func (x *exchange) checkWorthAsking() error {
+	switch {
+	case x.verdict.Rule == allowlist.Rule{}:
+		return undecided(x.session.Name, x.target, x.verdict.Rule, cmp.Or(context.Cause(x.session.Rules.Context()), allowlist.ErrAmbiguous))
+	case !x.verdict.ByPath && x.session.Keys.IsSideRequest(x.target.Host, x.greeting.header):
+		return notAsked(x.session.Name, x.target, x.verdict.Rule)
+	}
+	return nil
 }
 
 // checkCredential lets nothing through to the host of a session's credential
@@ -175,8 +192,12 @@ func (x *exchange) checkCredential(ctx context.Context) (err error) {
 func (x *exchange) toCredentialHost() bool { return x.query.Need == allowlist.NoRule }
 
 // intercepts reports whether x is a CONNECT whose TLS the filter must end. That
-// sends nothing out, so it is recorded only if it fails. The requests inside are.
-func (x *exchange) intercepts() bool { return x.greeting.kind == KindTunnel && x.toCredentialHost() }
+// sends nothing out, so it is recorded only if it was held or fails. The requests
+// inside are.
+func (x *exchange) intercepts() bool {
+	inspected := x.session.Inspect && x.target.Port == httpsPort
+	return x.greeting.kind == KindTunnel && x.target.Port != httpPort && (x.toCredentialHost() || x.verdict.ByPath || inspected)
+}
 
 // begin records the request as allowed, and arranges for it to be cut when that
 // no longer holds.
@@ -244,7 +265,7 @@ func (x *exchange) finish(err error) {
 	if x.origin != nil {
 		_ = x.origin.Close()
 	}
-	if err != nil || !x.intercepts() {
+	if err != nil || !x.intercepts() || x.record.NeededRule != "" {
 		_ = x.save() // it is too late to refuse, and a failing recorder reports itself
 	}
 }

@@ -256,7 +256,7 @@ func TestLimits(t *testing.T) {
 		for i := range allowlist.DefaultMaxPending {
 			s.get("http://"+strings.Repeat("a.", i)+"test/").want(t, http.StatusForbidden)
 		}
-		s.get("http://one-more.test/").wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "too many hosts")
+		s.get("http://one-more.test/").wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "too many requests")
 		if got := len(s.Rules.Pending()); got != allowlist.DefaultMaxPending {
 			t.Errorf("%d entries are pending", got)
 		}

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
@@ -130,8 +131,9 @@ func (f *forwarding) rewrite(pr *httputil.ProxyRequest) {
 		}
 	}
 	// With a body, the transport could still be reading it when the connection is
-	// taken over.
-	if in.ContentLength != 0 || carriesHTTP(out.Header.Get("Upgrade")) {
+	// taken over. And a path rule allows no protocol but the one that it names.
+	unruled := f.verdict.ByPath && f.query.Method != allowlist.WebSocket
+	if in.ContentLength != 0 || carriesHTTP(out.Header.Get("Upgrade")) || unruled {
 		out.Header.Del("Upgrade") // an origin is always free to ignore it
 		out.Header.Del("Connection")
 	}

@@ -84,6 +84,14 @@ func (g greeting) to(target allowlist.Target) inject.Request {
 	return inject.Request{Target: target, Method: g.method, Path: g.path, Header: g.header, HasBody: g.hasBody}
 }
 
+// queryFor returns what the rules are asked about g. Any CONNECT could be parsed.
+func (g greeting) queryFor(target allowlist.Target, need allowlist.Need) allowlist.Query {
+	if g.kind == KindTunnel {
+		return allowlist.Query{Target: target, Need: need, Parsed: true}
+	}
+	return allowlist.Query{Target: target, Need: need, Method: g.to(target).RuleMethod(), Path: g.path}
+}
+
 // url returns a URL, with no scheme or host yet, that net/http sends as the
 // path and query that were received.
 func (g greeting) url() *url.URL {

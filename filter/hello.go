@@ -49,6 +49,17 @@ func checkHello(ctx context.Context, conn net.Conn, target allowlist.Target) (ne
 	return relay.Prefixed(conn, spy.read), nil
 }
 
+// startsTLS looks at the first byte of conn. The result reads as if it had not.
+func startsTLS(ctx context.Context, conn net.Conn) (net.Conn, bool) {
+	const handshakeRecord = 22 // RFC 8446, section 5.1
+	_ = conn.SetReadDeadline(time.Now().Add(headTimeout))
+	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
+	defer context.AfterFunc(ctx, func() { relay.Abort(conn) })()
+	first := make([]byte, 1)
+	n, _ := conn.Read(first) // whoever reads next meets the error too
+	return relay.Prefixed(conn, first[:n]), first[0] == handshakeRecord
+}
+
 // helloReader makes crypto/tls parse a hello and go no further.
 var helloReader = &tls.Config{
 	GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {

@@ -23,6 +23,15 @@ func newInterceptConfig(issuer *certs.Issuer) *tls.Config {
 // intercept ends the client's TLS, and has the server read the requests inside.
 func (x *exchange) intercept(conn net.Conn) (handedOver bool, err error) {
 	x.record.Kind = KindIntercepted
+	if err := x.establish(conn); err != nil {
+		return false, err
+	}
+	if x.verdict.ByPath && x.target.Port != httpsPort { // where either may come
+		var secure bool
+		if conn, secure = startsTLS(x.ctx, conn); !secure {
+			return x.handOver(newH1Conn(conn), inside{kind: KindHTTP}), nil
+		}
+	}
 	if conn, err = x.endTLS(x.ctx, conn); err != nil {
 		return false, ignoreUnused(err)
 	}
@@ -32,18 +41,18 @@ func (x *exchange) intercept(conn net.Conn) (handedOver bool, err error) {
 // refuseInsideTLS gives the answer to a refused CONNECT to the first request
 // inside it. The CONNECT's record, which is complete, stands for both.
 func (x *exchange) refuseInsideTLS(conn net.Conn, r *refusal) (handedOver bool, err error) {
+	if err := x.establish(conn); err != nil {
+		return false, err
+	}
 	if conn, err = x.endTLS(x.session.ctx, conn); err != nil {
 		return false, err
 	}
 	return x.handOver(conn, inside{kind: KindIntercepted, refusal: r}), nil
 }
 
-// endTLS accepts the CONNECT, and returns its cleartext in the form that the
+// endTLS returns the cleartext of an established CONNECT, in the form that the
 // server needs for the protocol agreed.
 func (x *exchange) endTLS(ctx context.Context, conn net.Conn) (net.Conn, error) {
-	if err := x.establish(conn); err != nil {
-		return nil, err
-	}
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, exchangeKey{}, x), 2*headTimeout)
 	defer cancel()
 	conn, err := checkHello(ctx, conn, x.target)

@@ -35,6 +35,7 @@ type Record struct {
 	Reason     Reason
 	Detail     string // the reason in plain words
 	Rule       string // the rule that decided
+	NeededRule string // the rule that a person was offered for it
 	Credential string // the name of the one that was put on
 	Status     int    // what the sandbox was answered; zero if nothing
 

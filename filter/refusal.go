@@ -116,34 +116,39 @@ func denied(target allowlist.Target, rule allowlist.Rule) *refusal {
 }
 
 // howToAllow completes "Ask your user to".
-func howToAllow(session string, target allowlist.Target) string {
-	rule := allowlist.RuleFor(target).String()
-	if strings.HasPrefix(rule, "[") {
-		rule = "'" + rule + "'" // a shell would read a pattern
+func howToAllow(session string, rule allowlist.Rule) string {
+	word := rule.String()
+	if rule.HasPath() || strings.HasPrefix(word, "[") {
+		word = "'" + word + "'" // or a shell would act on it
 	}
-	return fmt.Sprintf("run `sandstile allow %s --session %s`", rule, session)
+	return fmt.Sprintf("run `sandstile allow %s --session %s`", word, session)
 }
 
-func notAsked(session string, target allowlist.Target) *refusal {
-	return forbidden(NotAllowed, "%s is not allowed, and nobody is asked about it, since the request looks like an agent's side traffic. If you need it, ask your user to %s.",
-		target, howToAllow(session, target))
+func notAsked(session string, target allowlist.Target, rule allowlist.Rule) *refusal {
+	return forbidden(NotAllowed, "%s is not allowed, and nobody is asked about it, since the request looks like an agent's side traffic. "+
+		"If you need it, ask your user to %s.", target, howToAllow(session, rule))
 }
 
-// undecided is for an error of [allowlist.Session.Await].
-func undecided(session string, target allowlist.Target, err error) *refusal {
-	ask := howToAllow(session, target)
+// undecided is for an error of [allowlist.Session.Await], and the rule that it offered.
+func undecided(session string, target allowlist.Target, rule allowlist.Rule, err error) *refusal {
+	what, ask := target.String(), howToAllow(session, rule)
+	if rule.HasPath() {
+		what = "This method and path on " + what
+	}
 	switch {
+	case errors.Is(err, allowlist.ErrAmbiguous):
+		return malformed(fmt.Errorf("only some paths are allowed on this host, and %w", err))
 	case errors.Is(err, allowlist.ErrTooManyPending):
 		return overLimit("http_request_denied",
-			"%s is not allowed, and this session has too many hosts waiting for a decision. Ask your user to %s.", target, ask)
+			"%s is not allowed, and this session has too many requests waiting for a decision. Ask your user to %s.", what, ask)
 	case errors.Is(err, allowlist.ErrDismissed):
-		return forbidden(NotAllowed, "%s is not allowed, and your user dismissed the question. If you need it, explain why and ask them to %s.", target, ask)
+		return forbidden(NotAllowed, "%s is not allowed, and your user dismissed the question. If you need it, explain why and ask them to %s.", what, ask)
 	case errors.Is(err, allowlist.ErrSessionEnded), errors.Is(err, errStopping):
-		return forbidden(NotAllowed, "%s is not allowed, and %v.", target, err)
+		return forbidden(NotAllowed, "%s is not allowed, and %v.", what, err)
 	case errors.Is(err, context.Canceled):
-		return forbidden(NotAllowed, "%s is not allowed yet, and the client stopped waiting. Ask your user to %s, then try again.", target, ask)
+		return forbidden(NotAllowed, "%s is not allowed yet, and the client stopped waiting. Ask your user to %s, then try again.", what, ask)
 	}
-	return forbidden(NotAllowed, "%s is not allowed yet. Ask your user to %s, then try again.", target, ask)
+	return forbidden(NotAllowed, "%s is not allowed yet. Ask your user to %s, then try again.", what, ask)
 }
 
 func nameMismatch(target allowlist.Target, problem string) *refusal {

@@ -18,6 +18,9 @@ type Session struct {
 	Name  string
 	Rules *allowlist.Session
 	Keys  inject.Keyring
+	// Inspect has all of its HTTPS on port 443 intercepted, so that each request is
+	// checked and recorded.
+	Inspect bool
 }
 
 // Sessions tells the filter whose request it is.

@@ -115,7 +115,7 @@ func TestBadDefinitions(t *testing.T) {
 		"is for other.example.com":  func(d *inject.Definition) { d.Routes = []string{"GET other.example.com/"} },
 		`"TRACE" is not a method`:   func(d *inject.Definition) { d.Routes = []string{"TRACE api.example.com/"} },
 		"may only end the path":     func(d *inject.Definition) { d.Routes = []string{"GET api.example.com/*/x"} },
-		`write it like "GET`:        func(d *inject.Definition) { d.Routes = []string{"GET https://api.example.com/"} },
+		"one host and port":         func(d *inject.Definition) { d.Routes = []string{"GET *.example.com/"} },
 		`"A;B" is no variable name`: func(d *inject.Definition) { d.StandInEnv = "A;B" },
 	} {
 		d := search

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/sandstile/sandstile/allowlist"
 )
 
@@ -38,12 +36,6 @@ func (e *UnlistedRouteError) Unwrap() error { return ErrRouteNotListed }
 // authHeaders are checked on every credential's host, besides its own header.
 var authHeaders = []string{"Authorization", "X-Api-Key", "Api-Key"}
 
-// reroutingHeaders make some servers act on another method or path than the one
-// that was checked, or leave HTTP for a protocol that masking cannot read.
-var reroutingHeaders = []string{
-	"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url", "Upgrade",
-}
-
 // A Key pairs a credential with one session's stand-in for it.
 type Key struct {
 	Credential *Credential
@@ -52,24 +44,6 @@ type Key struct {
 
 // A Keyring is all the keys of one session.
 type Keyring []Key
-
-// A Request is what [Keyring.Check] judges.
-type Request struct {
-	Target allowlist.Target
-	Method string
-	Path   string // as it will be sent, without the query
-	Header http.Header
-	// HasBody is true unless the request is known to have none.
-	HasBody bool
-}
-
-// isWebSocket reports whether r is a WebSocket's handshake and can be taken for
-// nothing else.
-func (r Request) isWebSocket() bool {
-	upgrade := r.Header["Upgrade"]
-	return len(upgrade) == 1 && strings.EqualFold(upgrade[0], "websocket") && r.Method == http.MethodGet && !r.HasBody &&
-		httpguts.HeaderValuesContainsToken(r.Header["Connection"], "Upgrade")
-}
 
 // HasHost reports whether a key is for host, on whichever port.
 func (k Keyring) HasHost(host allowlist.Host) bool {
@@ -169,12 +143,6 @@ func (k Keyring) authHeader(name string) (string, bool) {
 	return "", false
 }
 
-// sameHeader compares names like a server that passes headers on as CGI
-// variables, to which a hyphen and an underscore are one.
-func sameHeader(a, b string) bool {
-	return len(a) == len(b) && strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
-}
-
 // presentedBy reports whether value is the key's stand-in and no more: bare, as
 // a bearer token, or in the credential's format.
 func (key Key) presentedBy(value string) bool {
@@ -193,20 +161,17 @@ func (key Key) presentedBy(value string) bool {
 }
 
 // checkUnambiguous refuses a request that the origin could route otherwise than
-// its method and path say.
+// its method and path say, or that leaves HTTP for what masking cannot read.
 func checkUnambiguous(req Request) error {
-	if isAmbiguous(req.Path) {
+	if allowlist.IsAmbiguousPath(req.Path) {
 		return ErrAmbiguousPath
 	}
-	for name := range req.Header {
-		if name == "Upgrade" && req.isWebSocket() {
-			continue
-		}
-		for _, rerouting := range reroutingHeaders {
-			if sameHeader(name, rerouting) {
-				return fmt.Errorf("%w: no route takes the %s header", ErrRouteNotListed, rerouting)
-			}
-		}
+	header := req.headerAmong(reroutingHeaders...)
+	if header == "" && !req.isWebSocket() {
+		header = req.headerAmong("Upgrade")
+	}
+	if header != "" {
+		return fmt.Errorf("%w: no route takes the %s header", ErrRouteNotListed, header)
 	}
 	return nil
 }

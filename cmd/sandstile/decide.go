@@ -20,6 +20,9 @@ const ruleForms = `A rule is one of:
   93.184.216.34      that public address, when asked for as a literal
   '*'                every public name
 
+An allow may have methods and a path, like 'GET,HEAD example.com/docs/*'. A host
+with only such rules is intercepted. A pasted URL is understood too.
+
 A deny beats any allow.`
 
 func newAllowCommand() *cobra.Command {

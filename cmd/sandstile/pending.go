@@ -18,7 +18,7 @@ func newPendingCommand() *cobra.Command {
 	var watch, asJSON bool
 	cmd := &cobra.Command{
 		Use:               "pending",
-		Short:             "List the hosts that wait for a decision",
+		Short:             "List the hosts and paths that wait for a decision",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
@@ -41,7 +41,7 @@ func newPendingCommand() *cobra.Command {
 }
 
 var pendingListing = listing[session.Pending]{
-	header: []string{"HOST", "SESSION", "REQUESTS", "HELD", "FIRST SEEN"},
+	header: []string{"RULE", "SESSION", "REQUESTS", "HELD", "FIRST SEEN"},
 	row: func(p session.Pending) []string {
 		held := "no longer"
 		if left := time.Until(p.HeldUntil).Round(time.Second); left > 0 {

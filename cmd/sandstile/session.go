@@ -55,6 +55,7 @@ func newSessionNewCommand() *cobra.Command {
 		spec.Hold = new(duration.Duration)
 		return spec.Hold.UnmarshalText([]byte(s))
 	})
+	cmd.Flags().BoolVar(&spec.Inspect, "inspect", false, "intercept HTTPS, and record each request's method, path and status")
 	for _, flag := range []string{"allow", "credential", "hold"} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
 	}
@@ -63,9 +64,9 @@ func newSessionNewCommand() *cobra.Command {
 }
 
 var sessionListing = listing[session.Session]{
-	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "CREATED"},
+	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "CREATED"},
 	row: func(s session.Session) []string {
-		return []string{s.Name, s.ID, string(s.State), s.Hold.String(), strings.Join(s.Credentials, ","), localTime(s.Created)}
+		return []string{s.Name, s.ID, string(s.State), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on"}[s.Inspect], localTime(s.Created)}
 	},
 	empty: "There are no sessions.",
 }

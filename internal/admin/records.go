@@ -28,6 +28,7 @@ type Record struct {
 	Reason        filter.Reason  `json:"reason"`
 	Detail        string         `json:"detail" doc:"The reason in plain words"`
 	Rule          string         `json:"rule" doc:"The rule that decided"`
+	NeededRule    string         `json:"needed_rule" doc:"The rule that a person was offered for it"`
 	Credential    string         `json:"credential" doc:"The name of the credential that was put on"`
 	Status        int            `json:"status"`
 	Open          bool           `json:"open" doc:"The request is not over, so its bytes and duration are still zero"`
@@ -40,7 +41,8 @@ func describeRecord(r filter.Record) Record {
 	record := Record{
 		ID: r.ID, Session: r.Session, Time: r.Time.UTC().Truncate(time.Microsecond), Kind: r.Kind,
 		Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
-		Outcome: r.Outcome, Reason: r.Reason, Detail: r.Detail, Rule: r.Rule, Credential: r.Credential, Status: r.Status,
+		Outcome: r.Outcome, Reason: r.Reason, Detail: r.Detail, Rule: r.Rule, NeededRule: r.NeededRule,
+		Credential: r.Credential, Status: r.Status,
 		Open: r.Open, BytesSent: r.BytesSent, BytesReceived: r.BytesReceived, DurationMS: r.Duration.Milliseconds(),
 	}
 	if r.Address.IsValid() {

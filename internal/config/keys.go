@@ -69,6 +69,7 @@ func (l *loader) keys() reader {
 				return &d, err
 			})},
 			key{"credentials", many(&l.DefaultSession.Credentials, l.parseCredentialName)},
+			key{"inspect", one(&l.DefaultSession.Inspect, parseSwitch)},
 		)},
 		key{"limits", mapping(
 			key{"connections", one(&l.Limits.Connections, parseCount)},
@@ -211,6 +212,16 @@ func parsePositiveDuration(s string) (time.Duration, error) {
 		err = errors.New("it must be longer than 0s")
 	}
 	return d, err
+}
+
+func parseSwitch(s string) (bool, error) {
+	switch strings.ToLower(s) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%+.40q is neither true nor false", s)
 }
 
 func parseCount(s string) (int, error) {

@@ -201,7 +201,7 @@ func TestTheConfiguredLimitsApply(t *testing.T) {
 	r := newRig(t).start("limits: {pending: 1, records: 3}")
 	s := r.sandbox("default")
 	s.do("GET http://a.test/").want(http.StatusForbidden)
-	s.do("GET http://b.test/").want(http.StatusServiceUnavailable, "too many hosts")
+	s.do("GET http://b.test/").want(http.StatusServiceUnavailable, "too many requests")
 	s.do("GET http://a.test/").want(http.StatusForbidden)
 	r.call("POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
 	s.do("GET http://a.test/").want(http.StatusServiceUnavailable, "limit of 3 records")

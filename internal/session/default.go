@@ -16,16 +16,17 @@ type Defaults struct {
 	Allow       []allowlist.Rule
 	Hold        *time.Duration // nil: Options.Hold
 	Credentials []string       // nil: all that have a profile
+	Inspect     bool
 }
 
 // isPlainDefault reports whether spec asks for the default session as it is configured.
 func (spec Spec) isPlainDefault() bool {
-	return spec.Name == DefaultName && spec.Allow == nil && spec.Hold == nil && spec.Credentials == nil
+	return spec.Name == DefaultName && spec.Allow == nil && spec.Hold == nil && spec.Credentials == nil && !spec.Inspect
 }
 
 // applyDefaults keeps the password, and the stand-ins of the credentials that stay.
 func (r *Registry) applyDefaults(stored *store.Session) (err error) {
-	stored.Configured, stored.Hold = true, r.options.Default.Hold
+	stored.Configured, stored.Hold, stored.Inspect = true, r.options.Default.Hold, r.options.Default.Inspect
 	stored.Keys, err = r.giveKeys(stored.Keys, r.options.Default.Credentials)
 	return err
 }

@@ -55,10 +55,9 @@ func union(set []string, more ...string) []string {
 
 // keyedHost returns the one host that rule names, if one of keys is for it.
 func keyedHost(keys []store.Key, rule allowlist.Rule) (allowlist.Host, bool) {
-	const anyPort = 1 // only hosts are compared
-	named, err := allowlist.ParseTarget(rule.String(), anyPort)
-	if err != nil {
-		return allowlist.Host{}, false // a wildcard
+	named, ok := rule.Target(0)
+	if !ok {
+		return allowlist.Host{}, false
 	}
 	for _, key := range keys {
 		for _, text := range key.Targets {

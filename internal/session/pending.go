@@ -11,8 +11,11 @@ import (
 // A PendingKind says what a pending entry asks for.
 type PendingKind string
 
-// HostEntry asks for a host and port.
-const HostEntry PendingKind = "host"
+// The kinds of entry.
+const (
+	HostEntry PendingKind = "host" // a host and port
+	PathEntry PendingKind = "path" // a method and path, on a host that has only such rules
+)
 
 // Pending is a pending entry: the requests of one session that the same rule
 // would allow.
@@ -20,7 +23,7 @@ type Pending struct {
 	ID          string                 `json:"id"`
 	Session     string                 `json:"session" doc:"The session's id"`
 	SessionName string                 `json:"session_name"`
-	Kind        PendingKind            `json:"kind" enum:"host"`
+	Kind        PendingKind            `json:"kind" enum:"host,path"`
 	State       allowlist.PendingState `json:"state" enum:"waiting,settled,dismissed" doc:"Only an event shows a state other than waiting"`
 	Rule        string                 `json:"rule" doc:"The rule that a decision makes"`
 	Host        string                 `json:"host"`
@@ -61,6 +64,9 @@ func (r *Registry) Decide(ctx context.Context, id string, decision Decision) (Ma
 	if i < 0 {
 		return MadeRule{}, noSuchEntry(id)
 	}
+	if rule := entries[i].Rule; rule.HasPath() && decision.Action == allowlist.Deny {
+		return MadeRule{}, errorf(ErrInvalid, "a deny has no method or path: dismiss the entry, or deny all of %s", rule.HostWide())
+	}
 	spec := RuleSpec{Rule: entries[i].Rule.String(), Decision: decision}
 	if decision.Scope == ForSession {
 		spec.Session = entries[i].Session
@@ -90,11 +96,15 @@ func (r *Registry) allPending() (entries []allowlist.Pending) {
 }
 
 func (r *Registry) describePending(p allowlist.Pending) Pending {
+	kind := HostEntry
+	if p.Rule.HasPath() {
+		kind = PathEntry
+	}
 	return Pending{
 		ID:          p.ID,
 		Session:     p.Session,
 		SessionName: r.nameOf(p.Session),
-		Kind:        HostEntry,
+		Kind:        kind,
 		State:       p.State,
 		Rule:        p.Rule.String(),
 		Host:        p.Target.Host.String(),

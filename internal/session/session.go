@@ -38,6 +38,7 @@ type Spec struct {
 	Allow       []string           `json:"allow,omitempty" doc:"Rules for this session alone"`
 	Hold        *duration.Duration `json:"hold,omitempty" doc:"How long a request waits for a decision; default: the configuration's" example:"30s"`
 	Credentials []string           `json:"credentials,omitzero" doc:"Names of credentials; default: all that have a profile"`
+	Inspect     bool               `json:"inspect,omitempty" doc:"Intercept all HTTPS on port 443, and record each request's method, path and status"`
 }
 
 // A Session is what anyone with admin access may see of one: never its password
@@ -48,6 +49,7 @@ type Session struct {
 	Kind        Kind              `json:"kind" enum:"proxy"`
 	State       State             `json:"state" enum:"open,ended"`
 	Hold        duration.Duration `json:"hold"`
+	Inspect     bool              `json:"inspect"`
 	Credentials []string          `json:"credentials" nullable:"false"`
 	Created     time.Time         `json:"created"`
 	Ended       *time.Time        `json:"ended,omitempty"`
@@ -75,7 +77,7 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	if spec.isPlainDefault() {
 		err = r.applyDefaults(&stored)
 	} else {
-		stored.Hold = (*time.Duration)(spec.Hold)
+		stored.Hold, stored.Inspect = (*time.Duration)(spec.Hold), spec.Inspect
 		stored.Keys, err = r.giveKeys(nil, spec.Credentials)
 	}
 	if err != nil {
@@ -107,7 +109,7 @@ func (r *Registry) activate(stored store.Session) error {
 		return err
 	}
 	rules := r.list.Open(allowlist.SessionOptions{ID: stored.ID, Hold: r.hold(stored), MaxPending: r.options.MaxPending})
-	s := &openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys}}
+	s := &openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect}}
 
 	r.mu.Lock()
 	r.open[stored.ID], r.open[stored.Name] = s, s
@@ -181,6 +183,7 @@ func (r *Registry) describe(stored store.Session) Session {
 		Kind:        Kind(stored.Kind),
 		State:       Open,
 		Hold:        duration.Duration(r.hold(stored)),
+		Inspect:     stored.Inspect,
 		Credentials: make([]string, len(stored.Keys)),
 		Created:     stored.Created.UTC(),
 	}

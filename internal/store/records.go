@@ -10,7 +10,7 @@ import (
 )
 
 const recordColumns = `id, session, time, kind, method, host, port, path, address, outcome, reason, detail,
-	rule, credential, status, open, bytes_sent, bytes_received, duration`
+	rule, needed_rule, credential, status, open, bytes_sent, bytes_received, duration`
 
 // An Hour counts hours since the Unix epoch.
 type Hour int64
@@ -31,7 +31,7 @@ type Tallies map[SessionHour]int
 // tallies, all in one transaction.
 func (s *Store) PutRecords(ctx context.Context, records []filter.Record, tallies Tallies) error {
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		put, err := tx.PrepareContext(ctx, "INSERT OR REPLACE INTO records ("+recordColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")
+		put, err := tx.PrepareContext(ctx, "INSERT OR REPLACE INTO records ("+recordColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")
 		if err != nil {
 			return err
 		}
@@ -60,7 +60,7 @@ func recordValues(r *filter.Record) []any {
 	}
 	return []any{
 		r.ID, r.Session, r.Time.UnixMicro(), string(r.Kind), r.Method, r.Host, int64(r.Port), r.Path, address,
-		string(r.Outcome), string(r.Reason), r.Detail, r.Rule, r.Credential, int64(r.Status), r.Open,
+		string(r.Outcome), string(r.Reason), r.Detail, r.Rule, r.NeededRule, r.Credential, int64(r.Status), r.Open,
 		r.BytesSent, r.BytesReceived, r.Duration.Microseconds(),
 	}
 }
@@ -72,7 +72,7 @@ func scanRecord(rows *sql.Rows) (filter.Record, error) {
 		address      string
 	)
 	err := rows.Scan(&r.ID, &r.Session, &at, &r.Kind, &r.Method, &r.Host, &r.Port, &r.Path, &address,
-		&r.Outcome, &r.Reason, &r.Detail, &r.Rule, &r.Credential, &r.Status, &r.Open,
+		&r.Outcome, &r.Reason, &r.Detail, &r.Rule, &r.NeededRule, &r.Credential, &r.Status, &r.Open,
 		&r.BytesSent, &r.BytesReceived, &duration)
 	if err == nil && address != "" {
 		r.Address, err = netip.ParseAddrPort(address)

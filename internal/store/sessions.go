@@ -16,7 +16,8 @@ type Session struct {
 	Kind       string
 	Configured bool           // it follows the configuration's default session
 	Hold       *time.Duration // nil: the configuration's
-	Password   string         // empty once it has ended
+	Inspect    bool
+	Password   string // empty once it has ended
 	Keys       []Key
 	Created    time.Time
 	Ended      time.Time // zero while it is open
@@ -30,7 +31,7 @@ type Key struct {
 	StandIn    inject.StandIn `json:"stand_in"`
 }
 
-const selectSessions = "SELECT id, name, kind, configured, hold, password, keys, created, ended FROM sessions "
+const selectSessions = "SELECT id, name, kind, configured, hold, inspect, password, keys, created, ended FROM sessions "
 
 // PutSession stores a new session together with its first rules, or the changes
 // to an existing one.
@@ -48,10 +49,11 @@ func (s *Store) PutSession(ctx context.Context, session Session, rules ...Rule) 
 	}
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `
-			INSERT INTO sessions (id, name, kind, configured, hold, password, keys, created, ended)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
-			ON CONFLICT (id) DO UPDATE SET hold = excluded.hold, password = excluded.password, keys = excluded.keys, ended = excluded.ended`,
-			session.ID, session.Name, session.Kind, session.Configured, hold, session.Password, string(keys), session.Created.UnixMicro(), ended,
+			INSERT INTO sessions (id, name, kind, configured, hold, inspect, password, keys, created, ended)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+			ON CONFLICT (id) DO UPDATE SET hold = excluded.hold, inspect = excluded.inspect,
+				password = excluded.password, keys = excluded.keys, ended = excluded.ended`,
+			session.ID, session.Name, session.Kind, session.Configured, hold, session.Inspect, session.Password, string(keys), session.Created.UnixMicro(), ended,
 		); err != nil {
 			return err
 		}
@@ -90,7 +92,7 @@ func scanSession(rows *sql.Rows) (Session, error) {
 		keys        []byte
 		created     int64
 	)
-	if err := rows.Scan(&s.ID, &s.Name, &s.Kind, &s.Configured, &hold, &s.Password, &keys, &created, &ended); err != nil {
+	if err := rows.Scan(&s.ID, &s.Name, &s.Kind, &s.Configured, &hold, &s.Inspect, &s.Password, &keys, &created, &ended); err != nil {
 		return Session{}, err
 	}
 	s.Created = time.UnixMicro(created)

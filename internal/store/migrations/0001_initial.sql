@@ -6,6 +6,7 @@ CREATE TABLE sessions (
     kind       TEXT NOT NULL,
     configured INTEGER NOT NULL, -- it follows default_session in the configuration
     hold       INTEGER,          -- NULL: the configuration's
+    inspect    INTEGER NOT NULL,
     password   TEXT NOT NULL,    -- empty once it has ended
     keys       TEXT NOT NULL,    -- JSON: each credential's name, hosts, variables and stand-in
     created    INTEGER NOT NULL,
@@ -41,6 +42,7 @@ CREATE TABLE records (
     reason         TEXT NOT NULL,
     detail         TEXT NOT NULL,
     rule           TEXT NOT NULL,
+    needed_rule    TEXT NOT NULL,
     credential     TEXT NOT NULL,
     status         INTEGER NOT NULL,
     open           INTEGER NOT NULL,
