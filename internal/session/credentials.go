@@ -27,9 +27,9 @@ type Credential struct {
 func (r *Registry) Credentials(ctx context.Context) []Credential {
 	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
 	defer cancel()
-	described := make([]Credential, len(r.options.Credentials))
+	described := make([]Credential, len(r.options().Credentials))
 	var reading sync.WaitGroup
-	for i, credential := range r.options.Credentials {
+	for i, credential := range r.options().Credentials {
 		reading.Go(func() { described[i] = describeCredential(ctx, credential) })
 	}
 	reading.Wait()

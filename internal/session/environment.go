@@ -73,7 +73,7 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 	if err != nil {
 		return Environment{}, err
 	}
-	proxy := cmp.Or(strings.TrimSuffix(strings.TrimPrefix(from.Proxy, "http://"), "/"), r.options.Proxy)
+	proxy := cmp.Or(strings.TrimSuffix(strings.TrimPrefix(from.Proxy, "http://"), "/"), r.options().Proxy)
 	if _, err := allowlist.ParseTarget(proxy, 0); err != nil {
 		return Environment{}, errorf(ErrInvalid, "proxy must be host:port: %v", err)
 	}
@@ -89,7 +89,7 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 		e.StandIns[key.Credential] = key.StandIn
 	}
 	e.setProxy()
-	if err := e.setTrust(r.options.Trust, from.Home); err != nil {
+	if err := e.setTrust(r.options().Trust, from.Home); err != nil {
 		return Environment{}, err
 	}
 	maps.Copy(e.Env, s.live.Keys.Env())
@@ -131,7 +131,7 @@ func (e *Environment) setTrust(trust Trust, home string) error {
 // those of its own that have gone missing.
 func (r *Registry) secretVariables(keys []store.Key) []string {
 	names := []string{AdminURLVariable, AdminTokenVariable}
-	for _, credential := range r.options.Credentials {
+	for _, credential := range r.options().Credentials {
 		names = union(names, credential.Variables()...)
 	}
 	for _, key := range keys {

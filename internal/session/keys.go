@@ -88,7 +88,7 @@ func (r *Registry) keyring(session string, keys []store.Key) (inject.Keyring, er
 			}
 		}
 		if len(orphaned) > 0 {
-			r.options.Observer.CredentialMissing(session, key.Credential)
+			r.options().Observer.CredentialMissing(session, key.Credential)
 			ring = append(ring, inject.Key{Credential: inject.Missing(key.Credential, orphaned), StandIn: key.StandIn})
 		}
 	}
@@ -96,7 +96,7 @@ func (r *Registry) keyring(session string, keys []store.Key) (inject.Keyring, er
 }
 
 func (r *Registry) credential(name string) *inject.Credential {
-	for _, credential := range r.options.Credentials {
+	for _, credential := range r.options().Credentials {
 		if credential.Name() == name {
 			return credential
 		}
@@ -105,7 +105,7 @@ func (r *Registry) credential(name string) *inject.Credential {
 }
 
 func (r *Registry) profileCredentials() (names []string) {
-	for _, credential := range r.options.Credentials {
+	for _, credential := range r.options().Credentials {
 		if credential.Profile() != "" {
 			names = append(names, credential.Name())
 		}
@@ -115,7 +115,7 @@ func (r *Registry) profileCredentials() (names []string) {
 
 func (r *Registry) knownCredentials() string {
 	var names []string
-	for _, credential := range r.options.Credentials {
+	for _, credential := range r.options().Credentials {
 		names = append(names, credential.Name())
 	}
 	if len(names) == 0 {

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -71,9 +72,9 @@ type Observer interface {
 
 // A Registry is the [filter.Sessions] that a store is behind.
 type Registry struct {
-	store   *store.Store
-	options Options
-	list    allowlist.List
+	store      *store.Store
+	configured atomic.Pointer[Options]
+	list       allowlist.List
 
 	// changing is held through a whole change, disk write included.
 	changing sync.Mutex
@@ -90,17 +91,19 @@ type Registry struct {
 func Restore(ctx context.Context, s *store.Store, options Options) (*Registry, error) {
 	r := &Registry{
 		store:      s,
-		options:    options,
 		rules:      newRuleBook(),
 		open:       map[string]*openSession{},
 		byPassword: map[[sha256.Size]byte]*openSession{},
 	}
+	r.configured.Store(&options)
 	r.list.OnPending = func(p allowlist.Pending) { options.Observer.PendingChanged(r.describePending(p)) }
 	if err := r.restore(ctx); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
+
+func (r *Registry) options() *Options { return r.configured.Load() }
 
 // Identify implements [filter.Sessions]. It looks up a hash, so that its time
 // tells nothing about any password.

@@ -11,8 +11,8 @@ import (
 // restore brings back the configured rules, then the open sessions, then the
 // stored rules. A stored rule that equals a configured one so comes second.
 func (r *Registry) restore(ctx context.Context) error {
-	r.addConfigured("", allowlist.Allow, r.options.Allow)
-	r.addConfigured("", allowlist.Deny, r.options.Deny)
+	r.addConfigured("", allowlist.Allow, r.options().Allow)
+	r.addConfigured("", allowlist.Deny, r.options().Deny)
 
 	sessions, err := r.store.OpenSessions(ctx)
 	if err != nil {

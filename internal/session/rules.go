@@ -120,7 +120,7 @@ func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (M
 	if err := r.store.AddRule(ctx, stored); err != nil {
 		return MadeRule{}, err
 	}
-	r.options.Observer.RuleChanged(r.describeRule(stored), false)
+	r.options().Observer.RuleChanged(r.describeRule(stored), false)
 	r.enforce(stored)
 	return MadeRule{Rule: r.describeRule(stored), Warning: warning}, nil
 }
@@ -150,7 +150,7 @@ func (r *Registry) firstRules(session store.Session, texts []string) (rules []st
 // checkRule parses and judges a rule for a scope. A session's scope comes with its keys.
 func (r *Registry) checkRule(in scope, keys []store.Key, action allowlist.Action, text string) (rule allowlist.Rule, warning string, err error) {
 	if rule, err = allowlist.ParseRule(text); err == nil {
-		warning, err = r.options.Guard.CheckRule(action, rule)
+		warning, err = r.options().Guard.CheckRule(action, rule)
 	}
 	if err != nil {
 		return rule, "", errorf(ErrInvalid, "%v", err)
@@ -209,7 +209,7 @@ func (r *Registry) RemoveRule(ctx context.Context, id string) error {
 	}
 	r.rules.forget(rule)
 	r.scope(rule.Session).Remove(rule.Action, rule.Rule)
-	r.options.Observer.RuleChanged(r.describeRule(rule), true)
+	r.options().Observer.RuleChanged(r.describeRule(rule), true)
 	return nil
 }
 

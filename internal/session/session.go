@@ -94,10 +94,10 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	if err := r.activate(stored); err != nil {
 		return Session{}, nil, err
 	}
-	r.options.Observer.SessionChanged(r.describe(stored))
+	r.options().Observer.SessionChanged(r.describe(stored))
 	for _, rule := range rules {
 		r.enforce(rule)
-		r.options.Observer.RuleChanged(r.describeRule(rule), false)
+		r.options().Observer.RuleChanged(r.describeRule(rule), false)
 	}
 	return r.describe(stored), warnings, nil
 }
@@ -108,7 +108,7 @@ func (r *Registry) activate(stored store.Session) error {
 	if err != nil {
 		return err
 	}
-	rules := r.list.Open(allowlist.SessionOptions{ID: stored.ID, Hold: r.hold(stored), MaxPending: r.options.MaxPending})
+	rules := r.list.Open(allowlist.SessionOptions{ID: stored.ID, Hold: r.hold(stored), MaxPending: r.options().MaxPending})
 	s := &openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect}}
 
 	r.mu.Lock()
@@ -117,7 +117,7 @@ func (r *Registry) activate(stored store.Session) error {
 	r.mu.Unlock()
 
 	if stored.Configured {
-		r.addConfigured(stored.ID, allowlist.Allow, r.options.Default.Allow)
+		r.addConfigured(stored.ID, allowlist.Allow, r.options().Default.Allow)
 	}
 	return nil
 }
@@ -147,7 +147,7 @@ func (r *Registry) End(ctx context.Context, session string) error {
 	delete(r.open, stored.Name)
 	delete(r.byPassword, sha256.Sum256([]byte(s.stored.Password)))
 	r.mu.Unlock()
-	r.options.Observer.SessionChanged(r.describe(stored))
+	r.options().Observer.SessionChanged(r.describe(stored))
 	return nil
 }
 
@@ -200,5 +200,5 @@ func (r *Registry) hold(stored store.Session) time.Duration {
 	if stored.Hold != nil {
 		return *stored.Hold
 	}
-	return r.options.Hold
+	return r.options().Hold
 }
