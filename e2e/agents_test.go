@@ -39,7 +39,7 @@ func TestATurnWithAToolCallFindsNoRealToken(t *testing.T) {
 				t.Errorf("the tool call found %q: %t", text, !want)
 			}
 		}
-		a.run("! grep -rF -e " + realKey + " -e " + refreshToken + " serve.log .local " + a.folder)
+		a.run(`test -z "$(grep -rlsF -e ` + realKey + " -e " + refreshToken + " -e " + idSignature + " serve.log .local " + a.folder + `)"`)
 		a.wantNothingHeld()
 		if a.program == "codex" {
 			a.provider.wantSeen("/responses websocket")
@@ -190,6 +190,7 @@ func TestTheProvidersSDKsNeedOnlyTheVariables(t *testing.T) {
 func TestRootSetsAHomeUpForItsOwner(t *testing.T) {
 	a := newAgent(t, codexAPIKey)
 	a.run("mkdir other && chown 4321:4322 other && sandstile env --home other >/dev/null && test -z \"$(find other ! -uid 4321 -o ! -gid 4322)\" && find other", ".codex/auth.json")
+	a.run("echo '# private' >root.toml && ln -f root.toml other/.codex/config.toml && ! sandstile env --home other", "does not belong to the folder's owner")
 }
 
 // BenchmarkTurn times a turn with a tool call, through the filter and with no proxy.

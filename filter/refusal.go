@@ -189,7 +189,7 @@ func keyRefused(target allowlist.Target, err error) *refusal {
 
 func unmaskable(target allowlist.Target, err error) *refusal {
 	return badGateway(CredentialError, "http_response_content_coding",
-		"The reply from %s was dropped because the credential could not be masked in it: %v. Tell your user.", target, err)
+		"The reply from %s was dropped, since it is not safe to pass on: %v. Tell your user.", target, err)
 }
 
 func notResolved(host allowlist.Host, err error) *refusal {

@@ -16,5 +16,7 @@ func SetCommandTimeout(t testing.TB, limit time.Duration) {
 func (c *Credential) Age(by time.Duration) {
 	c.supply.mu.Lock()
 	defer c.supply.mu.Unlock()
-	c.supply.readAt, c.supply.pausedUntil = c.supply.readAt.Add(-by), c.supply.pausedUntil.Add(-by)
+	for _, at := range []*time.Time{&c.supply.readAt, &c.supply.pausedUntil, &c.supply.doubtsUntil} {
+		*at = at.Add(-by)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -35,6 +36,12 @@ func (e *UnlistedRouteError) Unwrap() error { return ErrRouteNotListed }
 
 // authHeaders are checked on every credential's host, besides its own header.
 var authHeaders = []string{"Authorization", "X-Api-Key", "Api-Key"}
+
+// A browser cannot set those on a WebSocket, so some APIs take a key in the name of
+// a subprotocol.
+const webSocketProtocol = "Sec-WebSocket-Protocol"
+
+var keyInProtocol = regexp.MustCompile(`(?i)key|token|bearer|auth`)
 
 // A Key pairs a credential with one session's stand-in for it.
 type Key struct {
@@ -108,6 +115,9 @@ func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 // it presents nothing. Every header that could authenticate must hold that one
 // stand-in.
 func (k Keyring) choose(header http.Header) (chosen *Credential, err error) {
+	if slices.ContainsFunc(header.Values(webSocketProtocol), keyInProtocol.MatchString) {
+		return nil, fmt.Errorf("%w, and %s holds something else", ErrForeignCredential, webSocketProtocol)
+	}
 	for name, values := range header {
 		known, ok := k.authHeader(name)
 		if !ok || len(values) == 1 && values[0] == "" {

@@ -65,6 +65,7 @@ func TestCheck(t *testing.T) {
 		{"claude", messages, []string{own, "Api-Key: sk-other"}, inject.ErrForeignCredential},
 		{"claude", messages, []string{own, "X_api_key: sk-other"}, inject.ErrForeignCredential},
 		{"claude", "GET api.anthropic.com/api/web/domain_info", []string{"X-Api-Key: sk-other"}, inject.ErrForeignCredential},
+		{"codex", responsesSocket, append(handshake, "Sec-WebSocket-Protocol: realtime, openai-insecure-api-key.sk-other"), inject.ErrForeignCredential},
 		{"search", "GET api.example.com/v1/x", []string{"X-Token: key=other;"}, inject.ErrForeignCredential},
 
 		{"claude", "GET api.anthropic.com/v1/messages", []string{own}, inject.ErrRouteNotListed},

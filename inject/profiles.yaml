@@ -155,9 +155,14 @@ sign_in_files:
   .claude/.credentials.json:
     - claudeAiOauth > accessToken
     - claudeAiOauth > refreshToken
-  .claude.json:
+  .claude/settings.json:
+    - env > ANTHROPIC_API_KEY
+    - env > ANTHROPIC_AUTH_TOKEN
+    - env > CLAUDE_CODE_OAUTH_TOKEN
+  .claude.json: &claude-state
     - primaryApiKey
     - oauthAccount > accountUuid # the tokens may be in the macOS Keychain
+  .claude.json.backup: *claude-state
   .codex/auth.json:
     - OPENAI_API_KEY
     - tokens > access_token

@@ -3,6 +3,7 @@ package inject
 import (
 	"bytes"
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,17 +44,26 @@ type facts map[string]string
 // short for a JWT.
 var plainFact = regexp.MustCompile(`^[A-Za-z0-9_.:@-]{1,100}$`)
 
+// wrappedJSON finds a sign-in that must not be sent whole, as if it were a token.
+var wrappedJSON = regexp.MustCompile(`\{[\s\\n]*"`)
+
 func (s signIn) expired(now time.Time) bool { return !s.expires.IsZero() && !now.Before(s.expires) }
 
 // parse takes a sign-in in JSON, or its token alone. Its errors never repeat the input.
 func (f signInFormat) parse(content []byte) (s signIn, err error) {
 	document := trimDocument(content)
+	if decoded, err := hex.DecodeString(string(document)); err == nil && isJSON(decoded) && json.Valid(decoded) {
+		document = decoded // as the macOS Keychain prints text with a line break
+	}
 	token := string(document)
-	if isJSON(document) {
+	switch {
+	case isJSON(document):
 		if token, err = f.tokenIn(document); err != nil {
 			return signIn{}, err
 		}
-	} else {
+	case wrappedJSON.Match(document):
+		return signIn{}, errors.New("holds JSON inside something else: give the sign-in as it is, or its token alone")
+	default:
 		document = f.Token.around(token)
 	}
 	if s.token, err = newSecret(token); err != nil {

@@ -3,6 +3,7 @@ package inject_test
 import (
 	"encoding/base64"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -45,6 +46,7 @@ func TestEachKindOfSignInGivesItsTokenAndNoMore(t *testing.T) {
 		{oauth, claudeSignIn(realKey, tomorrow), claudeMessages, realKey, "", tomorrow},
 		{oauth, "\uFEFF" + strings.ReplaceAll(claudeSignIn(realKey, tomorrow), "\n", "\r\n"), claudeMessages, realKey, "", tomorrow},
 		{oauth, `{"claudeAiOauth":{"accessToken":"` + realKey + `","expiresAt":null}}`, claudeMessages, realKey, "", time.Time{}},
+		{oauth, fmt.Sprintf("%x\n", claudeSignIn(realKey, tomorrow)), claudeMessages, realKey, "", tomorrow},
 		{oauth, "\uFEFF" + realKey + "\n", claudeMessages, realKey, "", time.Time{}},
 		{codex, `{"OPENAI_API_KEY":"` + realKey + `","tokens":null}`, "POST api.openai.com/v1/responses", realKey, "", time.Time{}},
 		{chatGPT, codexSignIn(token, "from-file"), codexResponses, token, "from-file", tomorrow},
@@ -78,6 +80,9 @@ func TestASignInOfAnotherKindIsNeverSentWhole(t *testing.T) {
 		{search, codexSignIn(realKey, "a"), "a sign-in for the profile codex-chatgpt"},
 		{codex, codexSignIn(realKey, "a"), "a sign-in for the profile codex-chatgpt"},
 		{search, `{"token":"` + realKey + `"}`, "give the credential alone"},
+		{oauth, "[" + codexSignIn(realKey, "a") + "]", "inside something else"},
+		{oauth, strconv.Quote(claudeSignIn(realKey, tomorrow)), "inside something else"},
+		{search, "password: " + codexSignIn(realKey, "a"), "inside something else"},
 		{oauth, `{"mcpOAuth":{}}`, "no token in claudeAiOauth.accessToken"},
 		{oauth, claudeSignIn(realKey, tomorrow)[:70], "not complete"},
 		{chatGPT, codexSignIn(string(inject.NewStandIn()), "a"), "holds a stand-in"},

@@ -31,7 +31,7 @@ type Source struct {
 	File    string   // a file's path
 	Command []string // a program that prints it, and its arguments; no shell reads them
 
-	// Refresh is how long a command's result is used. Zero means DefaultRefresh.
+	// Refresh is how long a command's result is used. Zero means five minutes.
 	Refresh time.Duration
 }
 
@@ -93,6 +93,24 @@ func readFile(path string) ([]byte, error) {
 		return nil, unreadable(err)
 	}
 	return content.bytes, nil
+}
+
+// awaitFile is readFile for what may be a pipe that nobody writes to. Opening that
+// cannot be interrupted, so when ctx ends the attempt is left behind.
+func awaitFile(ctx context.Context, path string) ([]byte, error) {
+	var content []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		content, err = readFile(path)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return content, err
+	case <-ctx.Done():
+		return nil, errors.New("was still being waited for")
+	}
 }
 
 func unreadable(err error) error {

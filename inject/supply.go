@@ -12,11 +12,13 @@ import (
 )
 
 const (
-	// DefaultRefresh is the default of [Source.Refresh].
-	DefaultRefresh = 5 * time.Minute
-	// commandPause follows a run that did not help, so that a sandbox cannot have
+	// defaultRefresh is that of [Source.Refresh].
+	defaultRefresh = 5 * time.Minute
+	// commandPause follows a run that gave no good token, and is the pace of runs
+	// after a 401 once doubtBurst of them have come at once. So a sandbox cannot have
 	// a command run as fast as it sends requests.
 	commandPause = 2 * time.Second
+	doubtBurst   = 3
 	// timestampGrain is the coarsest in use (FAT's). A file that is written twice
 	// within it may look unchanged.
 	timestampGrain = 2 * time.Second
@@ -54,6 +56,7 @@ type supply struct {
 	file        os.FileInfo   // as it was before it was read; nil if that failed
 	run         chan struct{} // non-nil while the command runs, and closed after
 	pausedUntil time.Time
+	doubtsUntil time.Time // when the runs after a 401 so far would end, with a pause after each
 }
 
 // newSupply reads the source, which must be good.
@@ -62,7 +65,7 @@ func newSupply(ctx context.Context, source Source, p profile) (*supply, error) {
 	switch {
 	case source.File != "":
 		s.file, _ = os.Stat(source.File) // reading it reports any error
-		s.accept(readFile(source.File))
+		s.accept(awaitFile(ctx, source.File))
 	case source.Env != "":
 		s.accept(readEnv(source.Env))
 	default:
@@ -154,7 +157,7 @@ func (s *supply) commandIsDue(now time.Time) bool {
 	switch {
 	case s.running.Err() != nil:
 		return false
-	case now.Sub(s.readAt) >= cmp.Or(s.source.Refresh, DefaultRefresh):
+	case now.Sub(s.readAt) >= cmp.Or(s.source.Refresh, defaultRefresh):
 		return true
 	}
 	return (s.doubted || s.failure != nil || s.last.expired(now)) && !now.Before(s.pausedUntil)
@@ -166,7 +169,11 @@ func (s *supply) runCommand(doubted bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.accept(content, err)
-	if s.pausedUntil = s.readAt; s.failure != nil || s.last.expired(s.readAt) || doubted && s.rejected {
+	if doubted {
+		s.doubtsUntil = s.readAt.Add(max(0, s.doubtsUntil.Sub(s.readAt)) + commandPause)
+	}
+	s.pausedUntil = s.doubtsUntil.Add(-(doubtBurst - 1) * commandPause)
+	if s.failure != nil || s.last.expired(s.readAt) {
 		s.pausedUntil = s.readAt.Add(commandPause)
 	}
 	close(s.run)

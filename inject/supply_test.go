@@ -251,22 +251,22 @@ func TestACommandRunsOnceHoweverManyRequestsWait(t *testing.T) {
 
 func TestACommandRunsAgainAfterA401ButNotAtASandboxsPace(t *testing.T) {
 	k := newKeychain(t, "token-0", 0)
-	for _, token := range []string{"token-1", "token-2"} {
-		k.put("item", token)
-		reject(t, k.Key)
-		want(t, k.Key, token, inject.Healthy)
-	}
+	k.put("item", "token-1")
 	reject(t, k.Key)
-	want(t, k.Key, "token-2", inject.Rejected)
-	k.Credential.Age(-time.Hour) // so that the pause outlasts a slow machine
-	for range 20 {
+	want(t, k.Key, "token-1", inject.Healthy)
+
+	start := time.Now()
+	for i := range 50 { // with a command that makes a new token each time
+		k.put("item", fmt.Sprint(i, "-token"))
 		reject(t, k.Key)
 	}
-	k.wantRuns(4)
+	if most := 5 + int(time.Since(start)/(2*time.Second)); k.runs() > most {
+		t.Errorf("the command ran %d times, want at most %d", k.runs(), most)
+	}
 
-	k.put("item", "token-3")
-	k.Credential.Age(time.Hour + 2*time.Second)
-	want(t, k.Key, "token-3", inject.Healthy)
+	k.put("item", "last-token")
+	k.Credential.Age(2 * time.Second)
+	want(t, k.Key, "last-token", inject.Healthy)
 }
 
 func TestACommandThatGivesNoGoodTokenIsRunAgainAfterAPause(t *testing.T) {

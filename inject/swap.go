@@ -75,6 +75,9 @@ func (s *Swap) MaskReply(res *http.Response) error {
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		return s.maskWebSocket(res)
 	}
+	if s.webSocket && res.StatusCode < http.StatusMultipleChoices {
+		return errors.New("it answers a WebSocket's handshake like a plain GET, which is another route")
+	}
 	body := &maskedBody{Reader: res.Body, swap: s, res: res, closers: []io.Closer{res.Body}}
 	if s.credential != nil {
 		decoder, err := newDecoder(res)

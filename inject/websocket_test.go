@@ -129,6 +129,7 @@ func TestOnlyAPlainWebSocketThatWasAskedForIsAccepted(t *testing.T) {
 	}
 	testnet.WantError(t, socketSwap(t).MaskReply(switched(nil, "Upgrade: websocket", "Sec-WebSocket-Extensions: permessage-deflate")), "extension")
 	testnet.WantError(t, socketSwap(t).MaskReply(switched(nil, "Upgrade: h2c")), "not asked for")
+	testnet.WantError(t, socketSwap(t).MaskReply(replyOf(strings.NewReader("a list"))), "like a plain GET")
 	testnet.WantError(t, swapFor(t, realKey).MaskReply(switched(nil, "Upgrade: websocket")), "not asked for")
 }
 

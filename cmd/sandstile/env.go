@@ -33,10 +33,10 @@ a real sign-in is refused.
 
 Variables are only advice. They isolate nothing: only a sandbox's network does.`,
 		Example: `  eval "$(sandstile env)"
-  eval "$(sandstile env --home ~/agent-home)" && HOME=~/agent-home claude`,
+  vars=$(sandstile env --home ~/agent-home) && eval "$vars" && HOME=~/agent-home claude`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
-		PreRun:            func(cmd *cobra.Command, _ []string) { warnOfStateIn(string(homeFolder), cmd) },
+		PreRun:            func(cmd *cobra.Command, _ []string) { warnOfHome(string(homeFolder), cmd) },
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
 			environment, err := serve.Environment(ctx, sessionArgument(args), session.Viewpoint{Home: string(homeFolder)})
 			if err != nil {
@@ -72,7 +72,10 @@ func setUpHome(folder string, files map[string]string) error {
 	return nil
 }
 
-func warnOfStateIn(folder string, cmd *cobra.Command) {
+func warnOfHome(folder string, cmd *cobra.Command) {
+	if own, _ := os.UserHomeDir(); folder != "" && folder == filepath.Clean(own) {
+		say("Warning: %s is the home of this shell, so agents that you start outside the sandbox get these settings too.", folder)
+	}
 	state, _ := stateFolder(cmd)
 	if path, err := filepath.Rel(folder, string(state)); folder != "" && err == nil && filepath.IsLocal(path) {
 		say("Warning: the state folder is inside %s. A sandbox that can read it can decide for itself.", folder)

@@ -13,7 +13,7 @@ import (
 
 const maxFileSize = 64 << 20
 
-// A folder is an [fs.FS] of the regular files that do not lie outside it.
+// A folder is an [fs.FS] of the regular files in it that no link leads to.
 type folder struct {
 	root  *os.Root
 	owner owner
@@ -23,24 +23,37 @@ func openFolder(dir string) (folder, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return folder{}, err
 	}
-	info, err := os.Stat(dir)
+	info, err := os.Lstat(dir)
 	if err != nil {
 		return folder{}, err
+	}
+	if !info.IsDir() {
+		return folder{}, fmt.Errorf("%s is a link, which a sandbox could have left: name the folder itself", dir)
 	}
 	root, err := os.OpenRoot(dir)
 	return folder{root, ownerOf(info)}, err
 }
 
 func (f folder) Open(name string) (fs.File, error) {
+	for part := name; part != path.Dir(part); part = path.Dir(part) {
+		if info, err := f.root.Lstat(part); err == nil && info.Mode()&fs.ModeSymlink != 0 {
+			return nil, fmt.Errorf("%s is a link", part)
+		}
+	}
 	file, err := f.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe would wait for a writer
 	if err != nil {
 		return nil, fileError(name, "read", err)
 	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		_ = file.Close()
-		return nil, fmt.Errorf("%s is no regular file", name)
+	switch info, statErr := file.Stat(); {
+	case statErr != nil || !info.Mode().IsRegular():
+		err = fmt.Errorf("%s is no regular file", name)
+	case !f.owner.has(info):
+		err = fmt.Errorf("%s does not belong to the folder's owner", name)
+	default:
+		return file, nil
 	}
-	return file, nil
+	_ = file.Close()
+	return nil, err
 }
 
 // ReadFile implements [fs.ReadFileFS].

@@ -1,7 +1,6 @@
 package home_test
 
 import (
-	"encoding/json"
 	"io/fs"
 	"maps"
 	"os"
@@ -75,6 +74,8 @@ func TestAFolderThatMayHoldASignInIsLeftAsItIs(t *testing.T) {
 		{auth, `{"tokens":{"access_token":"made-up`, "not complete"},
 		{".claude/.credentials.json", `{"claudeAiOauth":{"accessToken":"made-up"}}`, "real sign-in"},
 		{claude, `["made-up"]`, "no JSON object"},
+		{".claude/settings.json", `{"env":{"ANTHROPIC_API_KEY":"made-up"}}`, "real sign-in"},
+		{settings, strings.Repeat("# made-up\n", 7000), "larger than 64 KiB"},
 		{settings, "a = 1\nmade-up", "not valid TOML in line 2"},
 		{settings, "features = {other = 'made-up'}", "`apps = false` under [features]"},
 	} {
@@ -92,13 +93,11 @@ func TestClaudesOwnSettingsStay(t *testing.T) {
 	dir := folderWith(t, files{claude: `{"id":12345678901234567890,"onboarded":false,"keys":{"approved":["old"],"rejected":[]}}`})
 	testnet.Check(t, home.Write(dir, ours))
 	merged := contentOf(t, dir)
-	if got, want := strings.Join(strings.Fields(merged[claude]), ""), `{"id":12345678901234567890,"keys":{"approved":["old","new"],"rejected":[]},"onboarded":false}`; got != want {
+	if got, want := strings.TrimSpace(merged[claude]), `{"id":12345678901234567890,"keys":{"approved":["old","new"],"rejected":[]},"onboarded":false}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	testnet.Check(t, home.Write(dir, ours))
-	if wantContent(t, dir, merged); !json.Valid([]byte(merged[claude])) {
-		t.Errorf("got %s", merged[claude])
-	}
+	wantContent(t, dir, merged)
 }
 
 func TestCodexsOwnSettingsAndCommentsStay(t *testing.T) {

@@ -16,10 +16,11 @@ func TestWhatASandboxLeftCannotReachOutside(t *testing.T) {
 	users := files{"config.toml": "model = 'mine'\n", "ca.pem": "theirs"}
 	outside := folderWith(t, users)
 	for want, leave := range map[string]func(dir string) error{
-		".codex/auth.json cannot be read":  func(dir string) error { return os.Symlink(outside, filepath.Join(dir, ".codex")) },
-		".sandstile/ca.pem cannot be read": func(dir string) error { return os.Symlink(outside, filepath.Join(dir, ".sandstile")) },
-		".claude.json cannot be read":      func(dir string) error { return os.Symlink(filepath.Join(outside, "new"), filepath.Join(dir, claude)) },
-		".claude.json is no regular file":  func(dir string) error { return syscall.Mkfifo(filepath.Join(dir, claude), 0o600) },
+		".codex is a link":                func(dir string) error { return os.Symlink(outside, filepath.Join(dir, ".codex")) },
+		".sandstile is a link":            func(dir string) error { return os.Symlink(outside, filepath.Join(dir, ".sandstile")) },
+		".claude.json is a link":          func(dir string) error { return os.Symlink(filepath.Join(outside, "new"), filepath.Join(dir, claude)) },
+		".codex is a":                     func(dir string) error { return os.Symlink("nowhere", filepath.Join(dir, ".codex")) },
+		".claude.json is no regular file": func(dir string) error { return syscall.Mkfifo(filepath.Join(dir, claude), 0o600) },
 		".claude.json is larger than 64 MiB": func(dir string) error {
 			testnet.Check(t, os.WriteFile(filepath.Join(dir, claude), nil, 0o600))
 			return os.Truncate(filepath.Join(dir, claude), 1<<36)
@@ -29,6 +30,10 @@ func TestWhatASandboxLeftCannotReachOutside(t *testing.T) {
 		testnet.Check(t, leave(dir))
 		testnet.WantError(t, home.Write(dir, ours), "nothing was written", want)
 	}
+
+	link := filepath.Join(t.TempDir(), "home")
+	testnet.Check(t, os.Symlink(outside, link))
+	testnet.WantError(t, home.Write(link, ours), "is a link")
 
 	dir := folderWith(t, files{".sandstile/other": ""})
 	testnet.Check(t, os.Link(filepath.Join(outside, "ca.pem"), filepath.Join(dir, ca)))

@@ -8,5 +8,6 @@ import "os"
 type owner struct{}
 
 func ownerOf(os.FileInfo) owner                 { return owner{} }
+func (owner) has(os.FileInfo) bool              { return true }
 func (owner) take(*os.File) error               { return nil }
 func (owner) takeFolder(*os.Root, string) error { return nil }

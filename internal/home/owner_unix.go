@@ -20,6 +20,9 @@ func ownerOf(info os.FileInfo) owner {
 	return owner{}
 }
 
+// has keeps root from copying its own secrets to o through a hard link.
+func (o owner) has(info os.FileInfo) bool { return o.uid == 0 || ownerOf(info).uid == o.uid }
+
 func (o owner) take(file *os.File) error {
 	if o.uid == 0 {
 		return nil

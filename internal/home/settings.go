@@ -21,9 +21,7 @@ func addJSON(theirs, ours []byte) ([]byte, error) {
 	if !changed {
 		return theirs, nil
 	}
-	var indented bytes.Buffer
-	err := json.Indent(&indented, merged, "", "  ")
-	return append(indented.Bytes(), '\n'), err
+	return append(merged, '\n'), nil // not indented, which could multiply its size
 }
 
 func mergeJSON(theirs, ours json.RawMessage) (merged json.RawMessage, changed bool) {
@@ -50,7 +48,10 @@ func mergeJSON(theirs, ours json.RawMessage) (merged json.RawMessage, changed bo
 	return merged, changed
 }
 
-const byteOrderMark = "\uFEFF"
+const (
+	byteOrderMark = "\uFEFF"
+	maxTOMLSize   = 64 << 10 // the parser's time grows with the square of the keys
+)
 
 // A table is a parsed TOML document, in the library's form.
 type table = map[string]any
@@ -58,6 +59,9 @@ type table = map[string]any
 // addTOML adds the settings that theirs lacks. It edits the text, to keep comments
 // and order. In ours, each line is a table's header or one setting.
 func addTOML(theirs, ours []byte) ([]byte, error) {
+	if len(theirs) > maxTOMLSize {
+		return nil, fmt.Errorf("it is larger than %d KiB; shorten it, or move it away", maxTOMLSize>>10)
+	}
 	text, header := strings.TrimPrefix(string(theirs), byteOrderMark), ""
 	mark := theirs[:len(theirs)-len(text)]
 	if err := toml.Unmarshal([]byte(text), new(table)); err != nil {
