@@ -67,9 +67,13 @@ func (r *refusal) answerLast(conn net.Conn, host allowlist.Host) {
 	res.Body, res.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	var whole bytes.Buffer
 	_ = res.Write(&whole)
+	sayLast(conn, whole.Bytes())
+}
 
+// sayLast writes answer, and leaves conn ready to be closed.
+func sayLast(conn net.Conn, answer []byte) {
 	_ = conn.SetDeadline(time.Now().Add(lingerTime))
-	_, _ = conn.Write(whole.Bytes())
+	_, _ = conn.Write(answer)
 	_ = relay.CloseWrite(conn)
 	_, _ = io.Copy(io.Discard, conn)
 }

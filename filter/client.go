@@ -43,7 +43,7 @@ func (l clientListener) Accept() (net.Conn, error) {
 	l.filter.tasks.add()
 	stop := context.AfterFunc(l.filter.running, func() { relay.Abort(c) })
 	c.onClose(func() { stop() })
-	return newH1Conn(c), nil
+	return newH1Conn(&sniffer{Conn: c}), nil
 }
 
 // clientOf returns the client beneath a connection of the server.
@@ -105,11 +105,11 @@ func (c *client) expectPassword() {
 func (c *client) join(session *activeSession) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.session == session || c.closed {
+	if c.closed || c.session != nil && c.session.sessionState == session.sessionState {
 		return nil
 	}
 	c.leaveSession()
-	if limit := c.filter.config.Limits.Connections; session.connections.Add(1) > int64(limit) {
+	if limit := c.filter.settings.Load().limits.Connections; session.connections.Add(1) > int64(limit) {
 		session.connections.Add(-1)
 		return tooManyConnections(limit)
 	}

@@ -50,17 +50,20 @@ type Config struct {
 
 	// DNSServers are asked in order. Empty means the system's resolver.
 	DNSServers []netip.AddrPort
-	// UpstreamProxy, if set, is an http:// proxy that all traffic leaves
-	// through. It is given vetted addresses, never names.
+	// UpstreamProxy, if set, is an http://, https:// or socks5:// proxy that
+	// traffic leaves through. It is given vetted addresses, never names.
 	UpstreamProxy *url.URL
-	// RootCAs verify intercepted origins. Nil means the system's roots.
+	// NoProxy is what does not go through it, written like the items of NO_PROXY.
+	// A range also matches the addresses that a name resolves to.
+	NoProxy []string
+	// RootCAs verify intercepted origins and the upstream proxy. Nil means the system's roots.
 	RootCAs *x509.CertPool
 
 	// Lookup, if set, resolves absolute names in place of DNS. The guard vets
 	// its answers like any others.
 	Lookup func(ctx context.Context, name string) ([]netip.Addr, error)
 	// Dial, if set, opens the connection to an address that the guard let
-	// through, in place of TCP or the upstream proxy.
+	// through, in place of TCP. It is not used for the upstream proxy.
 	Dial func(ctx context.Context, address allowlist.Address) (net.Conn, error)
 
 	Limits Limits

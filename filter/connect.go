@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"net/http"
 
@@ -27,7 +26,7 @@ func (x *exchange) serveConnect(ctx context.Context) carrier {
 	case x.target.Port == httpPort:
 		return x.serveCleartext
 	}
-	origin, err := x.filter.dialer.dial(x.ctx, x.target)
+	origin, err := x.filter.dial(x.ctx, x.target)
 	if err != nil {
 		return x.refuseConnect(err)
 	}
@@ -60,7 +59,11 @@ func (x *exchange) refuseConnect(err error) carrier {
 		return func(conn net.Conn) (bool, error) { return x.refuseInsideTLS(conn, r) }
 	}
 	return func(conn net.Conn) (bool, error) {
-		r.answerLast(conn, x.target.Host)
+		if x.greeting.socks {
+			sayLast(conn, r.socksReply().bytes())
+		} else {
+			r.answerLast(conn, x.target.Host)
+		}
 		return false, nil
 	}
 }
@@ -68,7 +71,11 @@ func (x *exchange) refuseConnect(err error) carrier {
 // establish tells the client that its CONNECT is accepted.
 func (x *exchange) establish(conn net.Conn) error {
 	x.record.Status = cmp.Or(x.record.Status, http.StatusOK) // a refusal inside TLS keeps its own
-	if _, err := io.WriteString(conn, "HTTP/1.1 200 Connection established\r\n\r\n"); err != nil {
+	answer := []byte("HTTP/1.1 200 Connection established\r\n\r\n")
+	if x.greeting.socks {
+		answer = socksSucceeded.bytes()
+	}
+	if _, err := conn.Write(answer); err != nil {
 		return errClientLeft
 	}
 	return nil

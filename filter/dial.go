@@ -24,31 +24,22 @@ const (
 
 // The dialer makes every connection to an origin. Nothing else dials one.
 type dialer struct {
-	guard   *machineGuard
-	lookup  func(ctx context.Context, name string) ([]netip.Addr, error)
-	connect func(ctx context.Context, address allowlist.Address) (net.Conn, error)
-	close   func()
+	guard    *machineGuard
+	lookup   func(ctx context.Context, name string) ([]netip.Addr, error)
+	direct   func(ctx context.Context, address allowlist.Address) (net.Conn, error)
+	upstream *upstreamProxy // nil if there is none
+	close    func()
 }
 
-// An originConn is a connection to a vetted address.
-type originConn struct {
-	net.Conn
-	address allowlist.Address
-}
-
-func (c *originConn) NetConn() net.Conn { return c.Conn }
-
-func newDialer(config Config, guard *machineGuard) (*dialer, error) {
-	d := &dialer{guard: guard, lookup: lookupBySystem, connect: connectDirectly, close: func() {}}
-	switch {
-	case config.Dial != nil:
-		d.connect = config.Dial
-	case config.UpstreamProxy != nil:
-		upstream, err := newUpstreamProxy(config.UpstreamProxy)
-		if err != nil {
+func newDialer(config Config, guard *machineGuard) (d *dialer, err error) {
+	d = &dialer{guard: guard, lookup: lookupBySystem, direct: connectDirectly, close: func() {}}
+	if config.Dial != nil {
+		d.direct = config.Dial
+	}
+	if config.UpstreamProxy != nil {
+		if d.upstream, err = newUpstreamProxy(config); err != nil {
 			return nil, err
 		}
-		d.connect = upstream.connect
 	}
 	switch {
 	case config.Lookup != nil:
@@ -80,7 +71,7 @@ func (d *dialer) dial(ctx context.Context, target allowlist.Target) (*originConn
 	if err != nil {
 		return nil, reserved(target.Host, err)
 	}
-	conn, err := d.race(ctx, alternateFamilies(vetted))
+	conn, err := d.race(ctx, target, alternateFamilies(vetted))
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), error(notConnected(target, err)))
 	}
@@ -131,11 +122,11 @@ type attempt struct {
 
 // race returns the first connection that succeeds. Each attempt starts when the
 // one before has failed or has had its head start.
-func (d *dialer) race(ctx context.Context, addresses []allowlist.Address) (*originConn, error) {
+func (d *dialer) race(ctx context.Context, target allowlist.Target, addresses []allowlist.Address) (*originConn, error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
 	if len(addresses) == 1 {
-		only := d.try(ctx, addresses[0])
+		only := d.try(ctx, target, addresses[0])
 		return only.conn, only.err
 	}
 
@@ -145,7 +136,7 @@ func (d *dialer) race(ctx context.Context, addresses []allowlist.Address) (*orig
 	for {
 		var headStart <-chan time.Time
 		if len(addresses) > 0 && ctx.Err() == nil {
-			go func(address allowlist.Address) { results <- d.try(ctx, address) }(addresses[0])
+			go func(address allowlist.Address) { results <- d.try(ctx, target, address) }(addresses[0])
 			addresses = addresses[1:]
 			running++
 			headStart = time.After(attemptDelay)
@@ -174,10 +165,14 @@ func (d *dialer) race(ctx context.Context, addresses []allowlist.Address) (*orig
 	return winner, nil
 }
 
-func (d *dialer) try(ctx context.Context, address allowlist.Address) attempt {
-	conn, err := d.connect(ctx, address)
+func (d *dialer) try(ctx context.Context, target allowlist.Target, address allowlist.Address) attempt {
+	connect := d.direct
+	if d.upstream != nil && !d.upstream.bypassedFor(target, address) {
+		connect = d.upstream.connect
+	}
+	conn, err := connect(ctx, address)
 	if err != nil {
 		return attempt{err: err}
 	}
-	return attempt{conn: &originConn{conn, address}}
+	return attempt{conn: &originConn{Conn: conn, address: address}}
 }

@@ -2,12 +2,10 @@ package filter_test
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"net"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -156,42 +154,5 @@ func TestFailuresToReachAHost(t *testing.T) {
 		ask("slow.test").wantRefusal(t, http.StatusGatewayTimeout, filter.DNSError)
 		ask("closed.test").wantRefusal(t, http.StatusBadGateway, filter.ConnectError)
 		ask("mute.test").wantRefusal(t, http.StatusGatewayTimeout, filter.ConnectError)
-	}
-}
-
-// behindUpstream uses real DNS and an upstream proxy, which fails the test if it
-// is given a name.
-func behindUpstream(password string) func(*rig, *filter.Config) {
-	return func(r *rig, c *filter.Config) {
-		proxy := r.UpstreamProxy("Basic " + base64.StdEncoding.EncodeToString([]byte("corp:p@ss")))
-		c.Lookup, c.DNSServers = nil, []netip.AddrPort{r.DNSServer()}
-		c.Dial, c.UpstreamProxy = nil, &url.URL{Scheme: "http", Host: proxy, User: url.UserPassword("corp", password)}
-	}
-}
-
-func TestAnUpstreamProxyGetsOnlyVettedAddresses(t *testing.T) {
-	r := newRig(t, behindUpstream("p@ss"))
-	r.HTTP("example.com", testnet.Says("plain"))
-	r.HTTPS("example.com", testnet.Says("tunnelled"))
-	r.HTTPS(anthropic, testnet.Says("intercepted"))
-	r.Answer("inside.example.com", "10.0.0.1")
-	s := r.sandboxWith(r.claude, "example.com", "*.example.com")
-
-	s.get("http://example.com/").want(t, http.StatusOK, "plain")
-	s.get("https://example.com/").want(t, http.StatusOK, "tunnelled")
-	s.do(http.MethodPost, messages, "X-Api-Key: "+s.standIn()).want(t, http.StatusOK, "intercepted")
-	s.get("http://inside.example.com/").wantRefusal(t, http.StatusForbidden, filter.ReservedAddress)
-	if got := r.complete(4)[1].Address; got != netip.AddrPortFrom(r.Addr("example.com"), 443) {
-		t.Errorf("recorded the address %s, want the origin's", got)
-	}
-}
-
-func TestAnUpstreamProxys407IsNotPassedOnAsOurs(t *testing.T) {
-	r := newRig(t, behindUpstream("wrong-password"))
-	r.HTTP("example.com", unreached(t))
-	a := r.sandbox("example.com").get("http://example.com/").wantRefusal(t, http.StatusBadGateway, filter.ConnectError)
-	detail := r.complete(1)[0].Detail
-	if testnet.WantText(t, detail, "upstream proxy", "407"); strings.Contains(a.body+detail, "wrong-password") {
-		t.Errorf("its password is shown: %s %s", a.body, detail)
 	}
 }

@@ -24,6 +24,7 @@ var (
 // One goroutine has it at a time.
 type exchange struct {
 	filter   *Filter
+	settings *settings
 	client   *client
 	session  *activeSession
 	greeting greeting
@@ -43,7 +44,7 @@ type exchange struct {
 }
 
 func newExchange(c *client, session *activeSession, g greeting) *exchange {
-	return &exchange{filter: c.filter, client: c, session: session, greeting: g, record: Record{
+	return &exchange{filter: c.filter, settings: c.filter.settings.Load(), client: c, session: session, greeting: g, record: Record{
 		Session: session.Rules.ID(),
 		Time:    time.Now(),
 		Kind:    g.kind,
@@ -61,19 +62,27 @@ func (x *exchange) admit(ctx context.Context) error {
 	if err := cmp.Or(x.client.join(x.session), x.parse()); err != nil {
 		return err
 	}
+	if err := x.judge(ctx, x.hold); err != nil {
+		return err
+	}
+	return x.begin(ctx)
+}
+
+// A holder gets the verdict on a request that no rule decides.
+type holder func(context.Context) (allowlist.Verdict, error)
+
+// judge has every check between a parsed request and its record.
+func (x *exchange) judge(ctx context.Context, hold holder) error {
 	if err := x.refuseReserved(); err != nil {
 		return err
 	}
 	if err := x.checkConnection(); err != nil {
 		return err
 	}
-	if err := x.decide(ctx); err != nil {
+	if err := x.decide(ctx, hold); err != nil {
 		return err
 	}
-	if err := x.checkCredential(ctx); err != nil {
-		return err
-	}
-	return x.begin(ctx)
+	return x.checkCredential(ctx)
 }
 
 func (x *exchange) parse() (err error) {
@@ -89,7 +98,7 @@ func (x *exchange) parse() (err error) {
 }
 
 func (x *exchange) refuseReserved() error {
-	if err := x.filter.guard.checkHost(x.target.Host); err != nil {
+	if err := x.settings.guard.checkHost(x.target.Host); err != nil {
 		return reserved(x.target.Host, err)
 	}
 	return nil
@@ -108,10 +117,13 @@ func (x *exchange) checkConnection() error {
 	return nil
 }
 
-func (x *exchange) decide(ctx context.Context) (err error) {
+func (x *exchange) decide(ctx context.Context, hold holder) (err error) {
 	x.query = x.greeting.queryFor(x.target, x.need())
 	if x.verdict = x.session.Rules.Decide(x.query); !x.verdict.Decided() {
-		if x.verdict, err = x.hold(ctx); err != nil {
+		if err := x.checkWorthAsking(); err != nil {
+			return err
+		}
+		if x.verdict, err = hold(ctx); err != nil {
 			return err
 		}
 	}
@@ -133,16 +145,13 @@ func (x *exchange) need() allowlist.Need {
 	switch host := x.target.Host; {
 	case x.session.Keys.HasHost(host):
 		return allowlist.NoRule
-	case inject.IsAIHost(host), x.filter.credentialHosts[host]:
+	case inject.IsAIHost(host), x.settings.credentialHosts[host]:
 		return allowlist.ExactRule
 	}
 	return allowlist.AnyRule
 }
 
 func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
-	if err := x.checkWorthAsking(); err != nil {
-		return allowlist.Verdict{}, err
-	}
 	x.record.Outcome, x.record.NeededRule = Pending, x.verdict.Rule.String()
 	if err := x.save(); err != nil {
 		return allowlist.Verdict{}, notRecorded(err)
@@ -212,7 +221,7 @@ func (x *exchange) begin(ctx context.Context) error {
 		ctx = x.filter.running // a tunnel outlives its CONNECT
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	x.meter = relay.NewMeter(x.filter.config.Limits.Idle, func() { cancel(relay.ErrSilent) })
+	x.meter = relay.NewMeter(x.settings.limits.Idle, func() { cancel(relay.ErrSilent) })
 	ctx, ungrant := x.session.Rules.WhileAllowed(ctx, x.query)
 	x.ctx, x.release = ctx, func() {
 		ungrant()

@@ -8,11 +8,11 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	"github.com/elazarl/goproxy"
 	"go.uber.org/zap"
 
-	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/certs"
 )
 
@@ -20,18 +20,17 @@ var errStopping = errors.New("the proxy is stopping")
 
 // A Filter is the proxy. Make one with [New].
 type Filter struct {
-	config          Config
-	log             *zap.Logger
-	credentialHosts map[allowlist.Host]bool
-	guard           *machineGuard
-	dialer          *dialer
+	config   Config // for what is not in settings
+	log      *zap.Logger
+	settings atomic.Pointer[settings]
+	origins  originSet
 
 	server     *http.Server // reads HTTP from the listeners and from inner
 	inner      *innerListener
 	dispatcher *goproxy.ProxyHttpServer
 	intercepts *tls.Config
 
-	sessions sync.Map // *allowlist.Session to *activeSession
+	sessions sync.Map // *allowlist.Session to *sessionState
 	tasks    tasks    // connections, requests and goroutines
 
 	holding     context.Context // ends when Shutdown starts
@@ -49,24 +48,19 @@ func New(config Config) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Limits = config.Limits.withDefaults()
-
-	f := &Filter{
-		config:          config,
-		log:             cmp.Or(config.Logger, zap.NewNop()),
-		credentialHosts: map[allowlist.Host]bool{},
-		guard:           &machineGuard{base: config.Guard, networks: machineNetworks},
-		inner:           newInnerListener(),
-		intercepts:      newInterceptConfig(issuer),
-	}
-	for _, credential := range config.Credentials {
-		for _, target := range credential.Targets() {
-			f.credentialHosts[target.Host] = true
-		}
-	}
-	if f.dialer, err = newDialer(config, f.guard); err != nil {
+	settings, err := newSettings(config)
+	if err != nil {
 		return nil, err
 	}
+	config.Limits = settings.limits
+
+	f := &Filter{
+		config:     config,
+		log:        cmp.Or(config.Logger, zap.NewNop()),
+		inner:      newInnerListener(),
+		intercepts: newInterceptConfig(issuer),
+	}
+	f.settings.Store(settings)
 	f.holding, f.stopHolding = context.WithCancelCause(context.Background())
 	f.running, f.cutAll = context.WithCancelCause(context.Background())
 	f.server, f.dispatcher = f.newServer(), f.newDispatcher()
@@ -94,7 +88,7 @@ func (f *Filter) Shutdown(ctx context.Context) error {
 	}
 	f.cutAll(errStopping)
 	_ = f.tasks.wait(context.WithoutCancel(ctx)) // all of them end with f.running
-	f.dialer.close()
+	f.settings.Load().dialer.close()
 	return err
 }
 

@@ -114,7 +114,7 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 // is the one that opened it.
 func (c *client) identify(authorization string) *activeSession {
 	if c.inside != nil {
-		return c.inside.session
+		return c.filter.latest(c.inside.session)
 	}
 	return c.filter.identify(authorization)
 }

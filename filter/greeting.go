@@ -20,6 +20,7 @@ type greeting struct {
 	path        string // the bytes received, which are the bytes forwarded
 	query       string // with its "?"
 	header      http.Header
+	socks       bool // it came by SOCKS5, and has no header
 	hasBody     bool
 	problem     *refusal // found while reading it; reported unless the host is reserved
 }

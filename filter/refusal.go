@@ -18,9 +18,10 @@ import (
 type refusal struct {
 	reason Reason
 	status int
-	kind   string // a proxy error type of RFC 9209, section 2.3
-	text   string // for the sandbox: what, why, and whether its user can help
-	cause  error  // for the record and the log only
+	kind   string     // a proxy error type of RFC 9209, section 2.3
+	text   string     // for the sandbox: what, why, and whether its user can help
+	cause  error      // for the record and the log only
+	socks  socksReply // if not the one that follows from the status
 }
 
 func (r *refusal) Error() string {
@@ -171,7 +172,7 @@ func keyRefused(target allowlist.Target, err error) *refusal {
 	}
 	if unlisted, ok := errors.AsType[*inject.UnlistedRouteError](err); ok && unlisted.Route != "" {
 		return forbidden(RouteNotListed, "%s was refused: %v. No allow rule opens it; if your user trusts the route, "+
-			"they can add this to the credential %s in the configuration, and restart: routes: [%q]", target, err, unlisted.Credential, unlisted.Route)
+			"they can add this to the credential %s in the configuration, and run `sandstile reload`: routes: [%q]", target, err, unlisted.Credential, unlisted.Route)
 	}
 	switch {
 	case errors.Is(err, inject.ErrClosedRoute):
@@ -182,7 +183,7 @@ func keyRefused(target allowlist.Target, err error) *refusal {
 		return forbidden(RouteNotListed, "%s was refused: %v. No allow rule opens it; your user could add it to the credential's routes.", target, err)
 	case errors.Is(err, inject.ErrMissingCredential):
 		return badGateway(CredentialError, "proxy_configuration_error",
-			"%s cannot be reached: %v. Ask your user to restart `sandstile serve` with it.", target, err)
+			"%s cannot be reached: %v. Ask your user to configure it again.", target, err)
 	}
 	return forbidden(ForeignCredential, "%s was refused: %v. Use the stand-in from your environment; your user cannot allow another key.", target, err)
 }
@@ -198,8 +199,15 @@ func notResolved(host allowlist.Host, err error) *refusal {
 }
 
 func notConnected(target allowlist.Target, err error) *refusal {
-	return badGateway(ConnectError, "destination_unavailable", "%s is allowed, but no connection to it could be made. Try again, or tell your user, whose log has the cause.", target).
-		because(err).timedOut("connection_timeout")
+	kind, problem := "destination_unavailable", "no connection to it could be made. Try again, or tell your user, whose log has the cause."
+	switch {
+	case errors.Is(err, errUpstreamPassword):
+		kind, problem = "proxy_configuration_error", "the upstream proxy behind this one asked for another password (its 407). "+
+			"Yours is right; ask your user to check upstream.proxy."
+	case errors.Is(err, errUpstream):
+		problem = "the upstream proxy behind this one made no connection to it. Try again, or tell your user, whose log has the cause."
+	}
+	return badGateway(ConnectError, kind, "%s is allowed, but %s", target, problem).because(err).timedOut("connection_timeout")
 }
 
 func originNotVerified(target allowlist.Target, err error) *refusal {

@@ -45,6 +45,7 @@ type rig struct {
 	t       *testing.T
 	list    allowlist.List
 	filter  *filter.Filter
+	config  filter.Config
 	ca      tls.Certificate
 	address string
 	logs    *observer.ObservedLogs
@@ -76,6 +77,7 @@ func newRig(t *testing.T, edits ...func(*rig, *filter.Config)) *rig {
 		edit(r, &config)
 	}
 	listener := testnet.Listen(t)
+	r.config = config
 	r.filter, r.address, r.logs = testnet.Must(filter.New(config))(t), listener.Addr().String(), logs
 
 	served := make(chan error, 1)

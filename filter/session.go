@@ -3,7 +3,6 @@ package filter
 import (
 	"context"
 	"encoding/base64"
-	"net/http"
 	"strings"
 	"sync/atomic"
 
@@ -11,8 +10,8 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-// A Session is one sandbox's stay. It ends when its Rules do, and none of its
-// fields may change before that.
+// A Session is one sandbox's stay. It is known by its Rules, and ends when they do.
+// Its other fields may differ from one request to the next.
 type Session struct {
 	// Name is what refusals call it when they say what to type.
 	Name  string
@@ -25,49 +24,71 @@ type Session struct {
 
 // Sessions tells the filter whose request it is.
 type Sessions interface {
-	// Identify returns the open session that has this proxy password.
+	// Identify returns the open session that has this proxy password. It is called
+	// for every request.
 	Identify(password string) (Session, bool)
 }
 
-// An activeSession is a session with what the filter keeps for it.
+// An activeSession is a session as it was for one request, with what the filter
+// keeps for it.
 type activeSession struct {
 	Session
+	*sessionState
+	password string
+}
+
+type sessionState struct {
 	ctx         context.Context // ends with the session or the filter
 	connections atomic.Int64
 	// Sessions share no connection to an origin, so that one can neither stall
 	// another's streams nor inherit what it has authenticated.
-	transport *http.Transport
+	transport *pool
 }
 
 // identify returns the session that a Proxy-Authorization value names, or nil.
 func (f *Filter) identify(authorization string) *activeSession {
 	scheme, encoded, _ := strings.Cut(authorization, " ")
 	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
+	if err != nil || !strings.EqualFold(scheme, "Basic") {
+		return nil
+	}
 	_, password, _ := strings.Cut(string(decoded), ":")
-	if err != nil || password == "" || !strings.EqualFold(scheme, "Basic") {
+	return f.identifyByPassword(password)
+}
+
+func (f *Filter) identifyByPassword(password string) *activeSession {
+	if password == "" {
 		return nil
 	}
 	session, ok := f.config.Sessions.Identify(password)
 	if !ok {
 		return nil
 	}
-	if active, ok := f.sessions.Load(session.Rules); ok {
-		return active.(*activeSession)
-	}
-	return f.activate(session)
+	return &activeSession{session, f.stateOf(session.Rules), password}
 }
 
-func (f *Filter) activate(session Session) *activeSession {
-	ctx, end := context.WithCancel(f.running)
-	active := &activeSession{Session: session, ctx: ctx, transport: f.newTransport(ctx)}
-	if other, raced := f.sessions.LoadOrStore(session.Rules, active); raced {
-		end()
-		return other.(*activeSession)
+// latest returns s as it is now. If it has ended, its rules allow nothing.
+func (f *Filter) latest(s *activeSession) *activeSession {
+	if now := f.identifyByPassword(s.password); now != nil && now.Rules == s.Rules {
+		return now
 	}
-	stop := context.AfterFunc(session.Rules.Context(), end)
+	return s
+}
+
+func (f *Filter) stateOf(rules *allowlist.Session) *sessionState {
+	if state, ok := f.sessions.Load(rules); ok {
+		return state.(*sessionState)
+	}
+	ctx, end := context.WithCancel(f.running)
+	state := &sessionState{ctx: ctx, transport: &pool{filter: f, session: ctx}}
+	if other, raced := f.sessions.LoadOrStore(rules, state); raced {
+		end()
+		return other.(*sessionState)
+	}
+	stop := context.AfterFunc(rules.Context(), end)
 	context.AfterFunc(ctx, func() {
 		stop()
-		f.sessions.Delete(session.Rules)
+		f.sessions.Delete(rules)
 	})
-	return active
+	return state
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/sandstile/sandstile/filter/internal/relay"
@@ -16,29 +17,56 @@ const (
 	maxReplyHeadSize   = 1 << 20
 )
 
-// newTransport returns one session's pool of connections to origins, which are
-// all closed when session ends. It sets no limit on how long a reply may take.
-func (f *Filter) newTransport(session context.Context) *http.Transport {
+// A pool is one session's connections to origins, which are all closed when it ends.
+// New settings start a new transport, since they may name other roots or another
+// way out.
+type pool struct {
+	filter  *Filter
+	session context.Context
+
+	mu        sync.Mutex
+	settings  *settings
+	transport *http.Transport
+}
+
+func (p *pool) RoundTrip(req *http.Request) (*http.Response, error) {
+	return p.current().RoundTrip(req)
+}
+
+func (p *pool) current() *http.Transport {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.filter.settings.Load(); s != p.settings {
+		if p.transport != nil {
+			p.transport.CloseIdleConnections()
+		}
+		p.settings, p.transport = s, p.filter.newTransport(p.session, s)
+	}
+	return p.transport
+}
+
+// newTransport sets no limit on how long a reply may take.
+func (f *Filter) newTransport(session context.Context, s *settings) *http.Transport {
 	return &http.Transport{
 		Proxy: nil, // the dialer knows the upstream proxy; the environment has no say
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			// The target is the exchange's own, not one parsed again from text. So
 			// is the context, since the transport's outlives a revoked request.
 			x := exchangeOf(ctx)
-			origin, err := f.dialer.dial(x.ctx, x.target)
+			origin, err := f.dial(x.ctx, x.target)
 			if err != nil {
 				return nil, err
 			}
 			return &pooledConn{origin, context.AfterFunc(session, func() { _ = origin.Close() })}, nil
 		},
-		TLSClientConfig:        &tls.Config{RootCAs: f.config.RootCAs, MinVersion: tls.VersionTLS12},
+		TLSClientConfig:        &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    headTimeout,
 		ForceAttemptHTTP2:      true,
 		DisableCompression:     true,
 		ExpectContinueTimeout:  time.Second,
 		MaxIdleConns:           maxIdleOriginConns,
 		MaxIdleConnsPerHost:    maxIdleOriginConns,
-		IdleConnTimeout:        min(originIdleTimeout, f.config.Limits.Idle),
+		IdleConnTimeout:        min(originIdleTimeout, s.limits.Idle),
 		MaxResponseHeaderBytes: maxReplyHeadSize,
 	}
 }

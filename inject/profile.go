@@ -68,8 +68,9 @@ func IsAIHost(host allowlist.Host) bool {
 }
 
 // IsSideRequest reports whether a request looks like one that an agent's program
-// makes on its own, and works without. To hold it would only stall the agent.
+// makes on its own, and works without. To hold it would only stall the agent. The
+// header is nil if the request did not come as HTTP.
 func (k Keyring) IsSideRequest(host allowlist.Host, header http.Header) bool {
-	return slices.Contains(builtIn().SideHosts, host.String()) || header.Get("User-Agent") == "" &&
+	return slices.Contains(builtIn().SideHosts, host.String()) || header != nil && header.Get("User-Agent") == "" &&
 		slices.ContainsFunc(k, func(key Key) bool { return slices.Contains(key.Credential.profile.SideHosts, host.String()) })
 }

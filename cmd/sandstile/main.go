@@ -65,6 +65,7 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newDenyCommand(),
 		newRulesCommand(),
 		newLogCommand(),
+		newConnectCommand(),
 	)
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})

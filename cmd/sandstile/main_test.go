@@ -80,7 +80,7 @@ func setUp(t *testing.T, env *testscript.Env) error {
 	}
 	return os.WriteFile(filepath.Join(folder, "config.yaml"), fmt.Appendf(nil,
 		"listen: 127.0.0.1:0\nadmin: 127.0.0.1:0\ndns: {servers: [%s]}\nupstream: {proxy: http://%s, ca_file: roots.pem}\n",
-		network.DNSServer(), network.UpstreamProxy("")), 0o600)
+		network.DNSServer(), network.UpstreamProxy("http", nil).Host), 0o600)
 }
 
 // provider accepts only the real key, and echoes it.

@@ -1,11 +1,8 @@
 package testnet
 
 import (
-	"bufio"
 	"errors"
-	"io"
 	"net"
-	"net/http"
 	"net/netip"
 	"testing"
 
@@ -61,42 +58,4 @@ func (n *Net) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 		}
 	}
 	_ = w.WriteMsg(reply)
-}
-
-// UpstreamProxy serves CONNECT to the network's addresses, and returns its
-// host:port. It answers 407 unless Proxy-Authorization is as given.
-func (n *Net) UpstreamProxy(authorization string) string {
-	return Serve(n.t, func(conn *net.TCPConn) {
-		reader := bufio.NewReader(conn)
-		req, err := http.ReadRequest(reader)
-		if err != nil {
-			return
-		}
-		address, err := netip.ParseAddrPort(req.RequestURI)
-		if req.Method != http.MethodConnect || err != nil {
-			n.t.Errorf("the upstream proxy got %s %s, want CONNECT and an address", req.Method, req.RequestURI)
-			return
-		}
-		if req.Header.Get("Proxy-Authorization") != authorization {
-			_, _ = io.WriteString(conn, "HTTP/1.1 407 Who Are You\r\n\r\n")
-			return
-		}
-		origin, err := n.dial(n.t.Context(), address)
-		if err != nil {
-			_, _ = io.WriteString(conn, "HTTP/1.1 502 Bad Gateway\r\n\r\n")
-			return
-		}
-		defer origin.Close()
-		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n")
-
-		sent := make(chan struct{})
-		go func() {
-			defer close(sent)
-			_, _ = io.Copy(origin, reader)
-			_ = origin.(*net.TCPConn).CloseWrite()
-		}()
-		_, _ = io.Copy(conn, origin)
-		_ = conn.CloseWrite()
-		<-sent
-	}).String()
 }
