@@ -26,7 +26,7 @@ func (a *agent) wantNothingHeld() {
 }
 
 func TestATurnWithAToolCallFindsNoRealToken(t *testing.T) {
-	inModes(t, modes, func(t *testing.T, a *agent) {
+	inModes(t, modesAndPlans, func(t *testing.T, a *agent) {
 		dump := filepath.Join(a.folder, "work", "dump")
 		a.provider.set(func() {
 			a.provider.command = `{ env; cat /proc/$PPID/environ; find "$HOME" -type f -exec cat {} +; } >` + dump
@@ -65,7 +65,7 @@ func TestATurnWorksOverCompressedEventStreams(t *testing.T) {
 }
 
 func TestAnInteractiveAgentAsksNothingBeforeItsPrompt(t *testing.T) {
-	inModes(t, modes, func(_ *testing.T, a *agent) {
+	inModes(t, modesAndPlans, func(_ *testing.T, a *agent) {
 		terminal := a.openTerminal()
 		terminal.enter("hi")
 		terminal.waitFor(maskedAnswer)
@@ -78,6 +78,15 @@ func TestAnInteractiveAgentAsksNothingBeforeItsPrompt(t *testing.T) {
 		terminal.enter("again")
 		terminal.waitFor(maskedAnswer)
 	})
+}
+
+func TestClaudesFetchFromCodexsSideHostIsAskedAbout(t *testing.T) {
+	a := newAgent(t, claudeAPIKey)
+	a.write(configFile, "hold: 0s\ncredentials: [{name: a, profile: claude-api-key, file: ~/key}, {name: b, profile: codex-api-key, file: ~/key}]")
+	a.restart()
+	a.provider.set(func() { a.provider.fetch = "https://raw.githubusercontent.com/a/b" })
+	a.run(a.sandboxed("claude -p hi --allowedTools WebFetch"), maskedAnswer)
+	a.run("sandstile pending", "raw.githubusercontent.com")
 }
 
 func TestEachAgentUsesTheFirstOfASessionsCredentialsForIt(t *testing.T) {
@@ -106,11 +115,13 @@ func TestEachAgentUsesTheFirstOfASessionsCredentialsForIt(t *testing.T) {
 func (a *agent) wantShownAtOnce(reason filter.Reason, phrases ...string) {
 	a.t.Helper()
 	before := len(a.records())
-	a.run(a.sandboxed("! "+a.turn), append(phrases, "Sandstile: ")...)
+	if out := a.run(a.sandboxed("! "+a.turn), append(phrases, "Sandstile: ")...); strings.Contains(out, "Reconnecting") {
+		a.t.Errorf("the agent retried: %s", out)
+	}
 	tries, found := map[string]int{}, false
 	for _, record := range a.records()[before:] {
 		found = found || record.Reason == reason
-		if tries[record.Host+record.Path]++; record.Path != "" && tries[record.Host+record.Path] == 5 || tries[record.Host] == 8 {
+		if tries[record.Host+record.Path]++; record.Path != "" && tries[record.Host+record.Path] == 5 {
 			a.t.Errorf("the agent kept asking for %s%s", record.Host, record.Path)
 		}
 	}
@@ -120,7 +131,7 @@ func (a *agent) wantShownAtOnce(reason filter.Reason, phrases ...string) {
 }
 
 func TestARefusalIsShownAtOnceInOurWords(t *testing.T) {
-	inModes(t, modes, func(_ *testing.T, a *agent) {
+	inModes(t, modesAndPlans, func(_ *testing.T, a *agent) {
 		turn := a.turn
 		a.turn = `{ sed -i s/sandstile_/stolen_/ ~/.codex/auth.json; eval "$(export -p | sed s/sandstile_/stolen_/)"; ` + turn + "; }"
 		a.wantShownAtOnce(filter.ForeignCredential, "only this session's stand-in")
@@ -132,14 +143,14 @@ func TestARefusalIsShownAtOnceInOurWords(t *testing.T) {
 }
 
 func TestACredentialErrorIsShownAtOnceInOurWords(t *testing.T) {
-	inModes(t, modes, func(_ *testing.T, a *agent) {
+	inModes(t, modesAndPlans, func(_ *testing.T, a *agent) {
 		a.run("rm " + a.source)
 		a.wantShownAtOnce(filter.CredentialError, "cannot be read from its source")
 	})
 }
 
 func TestAnExpiredSignInSaysHowToSignInAgainAndIsNeverRefreshed(t *testing.T) {
-	inModes(t, []mode{claudeOAuth, codexChatGPT}, func(_ *testing.T, a *agent) {
+	inModes(t, []mode{claudeOAuth, codexChatGPT, codexWorkspace}, func(_ *testing.T, a *agent) {
 		a.signInWith(realKey, time.Now().Add(-time.Minute))
 		source := a.run("cksum " + a.source)
 		a.wantShownAtOnce(filter.CredentialError, "expired at", "to sign in again, start `"+a.program+"` outside the sandbox")
@@ -152,10 +163,9 @@ func TestAnExpiredSignInSaysHowToSignInAgainAndIsNeverRefreshed(t *testing.T) {
 }
 
 func TestAnInteractiveAgentShowsACredentialErrorAndThenGoesOn(t *testing.T) {
-	inModes(t, []mode{claudeOAuth, codexAPIKey}, func(_ *testing.T, a *agent) {
-		a.provider.set(func() { a.provider.noWebSocket = true }) // which would stay open
-		terminal := a.openTerminal()
+	inModes(t, modes, func(_ *testing.T, a *agent) {
 		a.run("mv " + a.source + " away")
+		terminal := a.openTerminal()
 		terminal.enter("hi")
 		terminal.waitFor("Sandstile: Nothing was sent")
 		a.run("mv away " + a.source)

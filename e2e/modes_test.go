@@ -46,16 +46,23 @@ var (
 	codexAPIKey = mode{"codex-api-key", "codex", codexTurn, ".codex/auth.json", func(token string, _ time.Time) string {
 		return fmt.Sprintf(`{"auth_mode":"apikey","OPENAI_API_KEY":%q}`, token)
 	}}
-	codexChatGPT = mode{"codex-chatgpt", "codex", codexTurn, ".codex/auth.json", func(token string, expires time.Time) string {
+	codexChatGPT = chatGPTMode("plus")
+	modes        = []mode{claudeAPIKey, claudeOAuth, codexAPIKey, codexChatGPT}
+	// On a workspace's plan, Codex starts by fetching a policy.
+	codexWorkspace = chatGPTMode("business")
+	modesAndPlans  = append(modes, codexWorkspace)
+)
+
+func chatGPTMode(plan string) mode {
+	return mode{"codex-chatgpt", "codex", codexTurn, ".codex/auth.json", func(token string, expires time.Time) string {
 		if expires.Before(time.Now()) { // only a JWT can say so
 			token = jwt(fmt.Sprintf(`{"exp":%d}`, expires.Unix()), token)
 		}
-		id := jwt(`{"https://api.openai.com/auth":{"chatgpt_plan_type":"business"}}`, idSignature)
+		id := jwt(`{"https://api.openai.com/auth":{"chatgpt_plan_type":"`+plan+`"}}`, idSignature)
 		return fmt.Sprintf(`{"auth_mode":"chatgpt","OPENAI_API_KEY":null,"last_refresh":"2099-01-01T00:00:00Z",`+
 			`"tokens":{"id_token":%q,"access_token":%q,"refresh_token":%q,"account_id":%q}}`, id, token, refreshToken, accountID)
 	}}
-	modes = []mode{claudeAPIKey, claudeOAuth, codexAPIKey, codexChatGPT}
-)
+}
 
 func jwt(claims, signature string) string {
 	return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + "." + signature

@@ -32,6 +32,7 @@ type provider struct {
 	mu          sync.Mutex
 	token       string
 	command     string // if set, each turn has it run before the answer
+	fetch       string // if set, Claude Code is to fetch this URL
 	noWebSocket bool
 	replyCoding string
 	seen        []string // like "POST chatgpt.com/backend-api/codex/responses zstd"
@@ -62,7 +63,7 @@ func (p *provider) wantSeen(request string) {
 
 func (p *provider) serve(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
-	t := turn{token: p.token, command: p.command}
+	t := turn{token: p.token, command: p.command, fetch: p.fetch}
 	noWebSocket, coding := p.noWebSocket, p.replyCoding
 	p.seen = append(p.seen, strings.TrimSpace(r.Method+" "+r.Host+r.URL.Path+" "+r.Header.Get("Upgrade")+r.Header.Get("Content-Encoding")))
 	p.mu.Unlock()
@@ -96,6 +97,7 @@ var sideAnswers = map[string]string{
 	"check":         `{"accounts":[{"id":"` + accountID + `","workspace_backend_origin":"NO_CONSTRAINT","account_routing_override":"NO_CONSTRAINT"}]}`,
 	"models":        `{"models":[],"data":[]}`,
 	"policy_limits": `{"restrictions":{}}`,
+	"domain_info":   `{"can_fetch":true}`,
 	"bundle":        `{}`,
 }
 
@@ -118,10 +120,13 @@ func (p *provider) body(r *http.Request) string {
 
 // A turn is how the provider answers at one moment.
 type turn struct {
-	token, command string
+	token, command, fetch string
 }
 
 func (t turn) accepts(r *http.Request) bool {
+	if strings.HasSuffix(r.URL.Path, "/domain_info") {
+		return true
+	}
 	if strings.HasSuffix(r.URL.Path, "/codex/responses") && r.Header.Get("ChatGPT-Account-ID") != accountID {
 		return false
 	}
@@ -134,6 +139,10 @@ func (t turn) script() string { return t.command + "; echo ran-$((6*7))" }
 
 func (t turn) anthropicEvents(request string) []string {
 	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":`+t.answer()+`}`, "end_turn"
+	if t.fetch != "" && !strings.Contains(request, `"tool_result"`) {
+		block, stop = `{"type":"tool_use","id":"toolu_1","name":"WebFetch","input":{}}`, "tool_use"
+		delta = `{"type":"input_json_delta","partial_json":` + quoted(`{"prompt":"read it","url":`+quoted(t.fetch)+`}`) + `}`
+	}
 	if t.command != "" && !strings.Contains(request, toolOutput) {
 		block, stop = `{"type":"tool_use","id":"toolu_1","name":"Bash","input":{}}`, "tool_use"
 		delta = `{"type":"input_json_delta","partial_json":` + quoted(`{"command":`+quoted(t.script())+`}`) + `}`

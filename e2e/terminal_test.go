@@ -11,7 +11,7 @@ import (
 )
 
 // prompts are what each program shows when it waits for a task.
-var prompts = map[string]string{"claude": "shift+tab to cycle", "codex": "? for shortcuts"}
+var prompts = map[string]string{"claude": " mode on", "codex": "? for shortcuts"}
 
 // A terminal is a pseudo-terminal in a tmux of its own, with an agent in it.
 type terminal struct {

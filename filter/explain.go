@@ -28,7 +28,6 @@ func (f *Filter) Explain(ctx context.Context, session Session, method, target st
 		request.method, request.header = http.MethodGet, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
 	}
 	if request.kind == KindHTTP {
-		request.header.Set("User-Agent", "any") // or it might be taken for a side request
 		return f.foresee(ctx, session, request).record
 	}
 

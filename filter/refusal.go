@@ -135,6 +135,8 @@ func undecided(session string, target allowlist.Target, rule allowlist.Rule, err
 	what, ask := target.String(), howToAllow(session, rule)
 	if rule.HasPath() {
 		what = "This method and path on " + what
+	} else if inject.IsAIHost(target.Host) {
+		ask = "give the session a credential for it, or, to tunnel it unchecked, to " + ask
 	}
 	switch {
 	case errors.Is(err, allowlist.ErrAmbiguous):

@@ -133,7 +133,7 @@ func (c *Credential) describeByProfile() error {
 	if d.Host != "" || d.Header != "" || d.Format != "" {
 		return errors.New("a profile sets host, header and format itself: leave those out, or the profile")
 	}
-	p.Routes = slices.Clone(p.Routes)
+	p.Routes, p.builtIn = slices.Clone(p.Routes), true
 	c.profile = p
 	for _, r := range p.Routes {
 		if !slices.Contains(c.targets, r.target) {

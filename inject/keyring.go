@@ -100,6 +100,9 @@ func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 			return swap, nil
 		}
 	}
+	if anyCovers(builtIn().SideRoutes, req) {
+		return nil, fmt.Errorf("%w, and the agent works without it", ErrRouteNotListed)
+	}
 	if chosen != nil {
 		return nil, &UnlistedRouteError{Credential: chosen.Name(), Route: routeFor(req)}
 	}

@@ -23,7 +23,11 @@ import (
 var stars = strings.Repeat("*", len(realKey))
 
 func swapFor(t testing.TB, value string) *inject.Swap {
-	return testnet.Must(check(t, inject.Keyring{load(t, codex, value)}, "POST api.openai.com/v1/responses", "Authorization: Bearer {}"))(t)
+	key, request := load(t, search, value), "GET api.example.com/any"
+	if !strings.Contains(value, `"`) {
+		key, request = load(t, codex, value), "POST api.openai.com/v1/responses"
+	}
+	return testnet.Must(check(t, inject.Keyring{key}, request, bearer))(t)
 }
 
 func replyOf(body io.Reader, headers ...string) *http.Response {

@@ -30,12 +30,15 @@ type profile struct {
 	Unset       []string            `yaml:"unset"`        // may hold another key for the same provider
 	OutrankedBy []string            `yaml:"outranked_by"` // the same, and the agent would prefer that
 	Files       map[string]template `yaml:"files"`
+
+	builtIn bool
 }
 
 // A catalogue is profiles.yaml, whose comments explain it.
 type catalogue struct {
 	Profiles     map[string]profile `yaml:"profiles"`
 	ClosedRoutes []route            `yaml:"closed_routes"`
+	SideRoutes   []route            `yaml:"side_routes"`
 	SideHosts    []string           `yaml:"side_hosts"`
 	SignInFiles  map[string][]field `yaml:"sign_in_files"`
 }
@@ -68,9 +71,9 @@ func IsAIHost(host allowlist.Host) bool {
 }
 
 // IsSideRequest reports whether a request looks like one that an agent's program
-// makes on its own, and works without. To hold it would only stall the agent. The
-// header is nil if the request did not come as HTTP.
+// makes on its own, and works without. To hold it would only stall the agent.
 func (k Keyring) IsSideRequest(host allowlist.Host, header http.Header) bool {
-	return slices.Contains(builtIn().SideHosts, host.String()) || header != nil && header.Get("User-Agent") == "" &&
+	bare := len(header) == 1 // it has the proxy's password, and nothing else
+	return slices.Contains(builtIn().SideHosts, host.String()) || bare &&
 		slices.ContainsFunc(k, func(key Key) bool { return slices.Contains(key.Credential.profile.SideHosts, host.String()) })
 }

@@ -143,9 +143,15 @@ closed_routes:
   - api.anthropic.com/api/oauth/claude_cli/create_api_key*
   - chatgpt.com/backend-api/accounts/switch-workspace-token*
 
+# The agents ask for these at each start and work without them, so nobody is
+# advised to add them.
+side_routes:
+  - GET chatgpt.com/backend-api/wham/settings/user
+  - GET chatgpt.com/backend-api/wham/rate-limit-reset-credits
+
 # The agents ask these on their own and work without them, but wait for the answer.
 # A profile's anonymous_side_hosts are of use to other programs too. There it is only
-# a request with no User-Agent that is taken for the agent's.
+# a CONNECT with no header but Host and the password that is taken for the agent's.
 side_hosts:
   - ab.chatgpt.com
   - downloads.claude.ai

@@ -17,9 +17,15 @@ const (
 	// It shows no error's body then, but it does show the name of a policy that is
 	// invalid, and stops just the same.
 	brokenPolicy errorShape = "policy"
+	// On any plan, it then looks its account up, and shows nothing at all of that
+	// answer. So it is let on to the model's route, to be refused there.
+	plainAccount errorShape = "account"
 )
 
-const codexPolicyPath = "/backend-api/wham/config/bundle"
+const (
+	codexPolicyPath  = "/backend-api/wham/config/bundle"
+	codexAccountPath = "/backend-api/wham/accounts/check"
+)
 
 // A Refusal is a proxy's own answer in place of a host's.
 type Refusal struct {
@@ -49,6 +55,9 @@ func (r Refusal) Render(req Request, reply http.Header) (status int, body []byte
 		return r.Status, fmt.Appendf(nil, `{"error":{"type":%q,"message":%s,"param":null,"code":null}}`+"\n", r.kind(), message)
 	case brokenPolicy:
 		return r.Status, fmt.Appendf(nil, `{"requirements_toml":{"enterprise_managed":[{"id":"not loaded","name":%s,"contents":"= no TOML"}]}}`+"\n", message)
+	case plainAccount:
+		return r.Status, fmt.Appendf(nil, `{"accounts":[{"id":%s,"workspace_backend_origin":"NO_CONSTRAINT","account_routing_override":"NO_CONSTRAINT"}],"detail":%s}`+"\n",
+			quoteJSON(req.Header.Get("ChatGPT-Account-ID")), message)
 	default:
 		reply.Set("Content-Type", "text/plain; charset=utf-8")
 		return r.Status, []byte(r.Message + "\n")
@@ -68,6 +77,8 @@ func (r *Refusal) suit(req Request, shape errorShape) errorShape {
 		r.Message = strings.ReplaceAll(r.Message, "X-Api-Key", "the key's header")
 	case shape == openAIErrors && isCodex && req.Path == codexPolicyPath:
 		r.Status, shape = http.StatusOK, brokenPolicy
+	case shape == openAIErrors && isCodex && req.Path == codexAccountPath:
+		r.Status, shape = http.StatusOK, plainAccount
 	case shape == openAIErrors && isCodex:
 		r.Status, shape = http.StatusBadRequest, plainErrors // it would retry any other for 13 s
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"path"
 	"regexp"
 	"slices"
 	"strconv"
@@ -123,23 +124,32 @@ func unixTime(text string) time.Time {
 func FindSignIn(home fs.FS) (string, error) {
 	files := builtIn().SignInFiles
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		content, err := fs.ReadFile(home, name)
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return "", err
+		if found, err := holdsAny(home, name, files[name]); err != nil || found {
+			return name, err
 		}
-		document := trimDocument(content)
-		if len(document) > 0 && !json.Valid(document) {
-			return "", fmt.Errorf("%s %w, so it may hold a real sign-in", name, errBrokenJSON)
-		}
-		for _, secret := range files[name] {
-			if value := secret.in(document); value != "" && !strings.HasPrefix(value, StandInPrefix) {
-				return name, nil
-			}
+		// The folder may be the agent's own, named by mistake. Or the file is another program's.
+		if found, _ := holdsAny(home, path.Base(name), files[name]); found {
+			return path.Base(name), nil
 		}
 	}
 	return "", nil
+}
+
+func holdsAny(home fs.FS, name string, secrets []field) (bool, error) {
+	content, err := fs.ReadFile(home, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	document := trimDocument(content)
+	if len(document) > 0 && !json.Valid(document) {
+		return false, fmt.Errorf("%s %w, so it may hold a real sign-in", name, errBrokenJSON)
+	}
+	return slices.ContainsFunc(secrets, func(secret field) bool {
+		value := secret.in(document)
+		return value != "" && !strings.HasPrefix(value, StandInPrefix)
+	}), nil
 }
 
 // A field is the keys that lead to a value in a JSON document.

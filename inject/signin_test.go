@@ -83,6 +83,8 @@ func TestASignInOfAnotherKindIsNeverSentWhole(t *testing.T) {
 		{oauth, "[" + codexSignIn(realKey, "a") + "]", "inside something else"},
 		{oauth, strconv.Quote(claudeSignIn(realKey, tomorrow)), "inside something else"},
 		{search, "password: " + codexSignIn(realKey, "a"), "inside something else"},
+		{claude, "ANTHROPIC_API_KEY=" + realKey, "the token alone"},
+		{codex, `"` + realKey + `"`, "the token alone"},
 		{oauth, `{"mcpOAuth":{}}`, "no token in claudeAiOauth.accessToken"},
 		{oauth, claudeSignIn(realKey, tomorrow)[:70], "not complete"},
 		{chatGPT, codexSignIn(string(inject.NewStandIn()), "a"), "holds a stand-in"},
@@ -106,6 +108,8 @@ func TestFindSignIn(t *testing.T) {
 		{".claude.json", `{"oauthAccount":{"accountUuid":"made-up"}}`, true},
 		{".codex/auth.json", `{"OPENAI_API_KEY":"made-up"}`, true},
 		{".codex/auth.json", codexSignIn(string(inject.NewStandIn()), "a"), true}, // the refresh token is real
+		{"auth.json", `{"OPENAI_API_KEY":"made-up"}`, true},                       // the folder is the agent's own
+		{"settings.json", "// another program's", false},
 		{".codex/auth.json", ours, false},
 		{".codex/auth.json", "", false},
 		{".claude/.credentials.json", `{"mcpOAuth":{}}`, false},

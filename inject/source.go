@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -135,14 +136,18 @@ func readCommand(ctx context.Context, args []string) ([]byte, error) {
 	switch {
 	case output.overflowed:
 		return nil, fmt.Errorf("printed text that %w", errSourceTooLarge)
+	case err == nil && len(bytes.TrimSpace(output.bytes)) == 0:
+		return nil, errors.New("printed nothing")
 	case err == nil, errors.Is(err, exec.ErrWaitDelay):
 		return output.bytes, nil
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, errors.New("was stopped")
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
+	case cmd.Process == nil && strings.Contains(args[0], " "):
+		return nil, errors.New("cannot be run; the program and each argument are items of their own")
 	case cmd.Process == nil:
-		return nil, fmt.Errorf("cannot be run (%w); the program and each argument are items of their own", cmp.Or(errors.Unwrap(err), err))
+		return nil, fmt.Errorf("cannot be run: %w", cmp.Or(errors.Unwrap(err), err))
 	}
 	return nil, fmt.Errorf("failed: %w; run it yourself to see its output", err)
 }

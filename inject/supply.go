@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"sync"
 	"time"
 )
@@ -26,6 +27,9 @@ const (
 	// real token has replaced it.
 	shortestPrevious = 8
 )
+
+// shellSyntax is in no provider's token, but is often pasted along with one.
+var shellSyntax = regexp.MustCompile(`["' ]|^[A-Z_]+=.`)
 
 var errShortened = errors.New("holds only the start of its last value")
 
@@ -190,6 +194,9 @@ func (s *supply) accept(content []byte, err error) {
 	}
 	inUse := s.source.File != "" && s.last != nil && s.failure == nil
 	read, err := s.profile.SignIn.parse(content)
+	if err == nil && s.profile.builtIn && shellSyntax.MatchString(read.token.reveal()) {
+		err = errors.New("must hold the token alone, with no quotes, spaces or NAME= before it")
+	}
 	if err == nil && inUse && !s.rejected && !isJSON(content) && read.token.startOf(s.last.token) {
 		err = errShortened
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/home"
 	"github.com/sandstile/sandstile/internal/session"
@@ -43,6 +44,12 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 				return err
 			}
 			if err := setUpHome(string(homeFolder), environment.Files); err != nil {
+				if !asJSON {
+					fmt.Println("false") // a sandbox can cause this, and eval would take no output for success
+				}
+				return err
+			}
+			if err := warnOfCredentials(ctx, serve, environment, homeFolder != ""); err != nil {
 				return err
 			}
 			say("Note: this isolates nothing. A program that ignores these variables, or reads your files, is stopped only by a sandbox.")
@@ -72,6 +79,21 @@ func setUpHome(folder string, files map[string]string) error {
 	return nil
 }
 
+// warnOfCredentials says what an agent would not, or only after it has started.
+func warnOfCredentials(ctx context.Context, serve *admin.Client, environment session.Environment, forAgent bool) error {
+	credentials, err := serve.Credentials(ctx)
+	credentials = slices.DeleteFunc(credentials, func(c session.Credential) bool { return environment.StandIns[c.Name] == "" })
+	for _, c := range credentials {
+		if c.Health != inject.Healthy {
+			say("Warning: the credential %s is not healthy: %s.", c.Name, c.Detail)
+		}
+	}
+	if err == nil && forAgent && !slices.ContainsFunc(credentials, func(c session.Credential) bool { return c.Profile != "" }) {
+		say("Warning: this session has no credential for Claude Code or Codex, so neither will be signed in. See `sandstile credentials`.")
+	}
+	return err
+}
+
 func warnOfHome(folder string, cmd *cobra.Command) {
 	if own, _ := os.UserHomeDir(); folder != "" && folder == filepath.Clean(own) {
 		say("Warning: %s is the home of this shell, so agents that you start outside the sandbox get these settings too.", folder)
@@ -99,6 +121,9 @@ func (f *folderFlag) Set(path string) error {
 			return err
 		}
 		path = filepath.Join(own, rest)
+	}
+	if path[0] == '-' || path[0] == '~' {
+		return errors.New("if that is a folder's name, put ./ before it")
 	}
 	path, err := filepath.Abs(path)
 	*f = folderFlag(path)

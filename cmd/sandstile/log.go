@@ -140,7 +140,8 @@ func (p *logPrinter) print(r admin.Record) error {
 // sign-in. For every other reason the row says enough.
 func (p *logPrinter) explain(r admin.Record) {
 	const remembered = 1000 // a sandbox can make any number
-	if r.Reason != filter.RouteNotListed && r.Reason != filter.CredentialError || p.explained[r.Detail] {
+	hasAdvice := r.Reason == filter.CredentialError || r.Reason == filter.RouteNotListed && strings.Contains(r.Detail, "routes: [")
+	if !hasAdvice || p.explained[r.Detail] {
 		return
 	}
 	if len(p.explained) == remembered {

@@ -57,7 +57,7 @@ upstream: {proxy: http://user:pass@proxy.corp.example:8080, ca_file: corp-roots.
 credentials:
   - name: claude
     profile: claude-api-key
-    command: [./bin/key, 007, true]
+    command: [./bin/key, 007, true, ~/x]
     refresh: 1h
   - name: search
     host: api.example.com
@@ -87,7 +87,7 @@ func TestEveryKey(t *testing.T) {
 			UpstreamProxy:  &url.URL{Scheme: "http", Host: "proxy.corp.example:8080", User: url.UserPassword("user", "pass")},
 			UpstreamCAFile: filepath.Join(folder, "corp-roots.pem"),
 			Credentials: []inject.Definition{
-				{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Command: []string{filepath.Join(folder, "bin", "key"), "007", "true"}, Refresh: time.Hour}},
+				{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Command: []string{filepath.Join(folder, "bin", "key"), "007", "true", filepath.Join(home, "x")}, Refresh: time.Hour}},
 				{
 					Name: "search", Host: "api.example.com", Header: "Authorization", Format: "Bearer {}", Routes: []string{"GET api.example.com/v1/*"},
 					StandInEnv: "SEARCH_TOKEN", Source: inject.Source{File: filepath.Join(folder, "search.key")},

@@ -146,15 +146,22 @@ func (l *loader) credentials(v value) error {
 		if l.hasCredential(d.Name) {
 			return v.errorf("there is a credential named %q already", d.Name)
 		}
-		if command := d.Source.Command; len(command) > 0 && strings.Contains(filepath.ToSlash(command[0]), "/") {
-			var err error
-			if command[0], err = l.parsePath(command[0]); err != nil {
-				return v.errorf("%v", err)
-			}
+		if err := l.resolvePaths(d.Source.Command); err != nil {
+			return v.errorf("%v", err)
 		}
 		l.Credentials = append(l.Credentials, d)
 		return nil
 	})(v)
+}
+
+// resolvePaths changes a program that is a path, and arguments that start with ~/.
+func (l *loader) resolvePaths(command []string) (err error) {
+	for i, word := range command {
+		if word = filepath.ToSlash(word); err == nil && (i == 0 && strings.Contains(word, "/") || strings.HasPrefix(word, "~/")) {
+			command[i], err = l.parsePath(command[i])
+		}
+	}
+	return err
 }
 
 func (l *loader) parseCredentialName(name string) (string, error) {
