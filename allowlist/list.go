@@ -31,7 +31,14 @@ func (l *List) Remove(action Action, rule Rule) {
 func (l *List) Shadowing(allow Rule) (deny Rule, ok bool) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return scopes{l.always}.shadowing(allow)
+	return scopes{l.always}.coveringAll(Deny, allow)
+}
+
+// Covering returns a host-wide allow of the list if such allows cover all of allow.
+func (l *List) Covering(allow Rule) (wide Rule, ok bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return scopes{l.always}.coveringAll(Allow, allow)
 }
 
 func (l *List) change(edit func()) {

@@ -119,16 +119,17 @@ func (s scopes) decideByPath(q Query, patterns iter.Seq[Rule]) Verdict {
 	return verdict
 }
 
-// shadowing returns a deny if the denies leave nothing of allow.
-func (s scopes) shadowing(allow Rule) (Rule, bool) {
+// coveringAll returns a host-wide rule if those with that action cover all of allow.
+func (s scopes) coveringAll(action Action, allow Rule) (Rule, bool) {
+	wildcards := action == Deny || !allow.host.addr.IsValid()
 	if allow.ports == unstatedPorts {
 		allow.ports = httpPort
-		if _, ok := s.covering(Deny, allow, true); !ok {
+		if _, ok := s.covering(action, allow, wildcards); !ok {
 			return Rule{}, false
 		}
 		allow.ports = httpsPort
 	}
-	return s.covering(Deny, allow, true)
+	return s.covering(action, allow, wildcards)
 }
 
 // covering returns the most specific host-wide rule that covers all of asked.

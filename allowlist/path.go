@@ -36,10 +36,17 @@ type requestSet struct {
 	prefix  bool // path was followed by *
 }
 
+// usualMethods may be typed in any letter case. Another word is more likely a mistake.
+var usualMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", WebSocket}
+
+func isMethod(word string) bool {
+	return methodName.MatchString(word) && word != "ALLOW" && word != "DENY"
+}
+
 func parseMethods(text string) (string, error) {
-	methods := strings.FieldsFunc(strings.ToUpper(text), func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
-	for _, method := range methods {
-		if !methodName.MatchString(method) {
+	methods := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
+	for i, method := range methods {
+		if methods[i] = strings.ToUpper(method); !isMethod(method) && !slices.Contains(usualMethods, methods[i]) {
 			return "", errors.New(`write one host, with methods before it if needed, like "GET,HEAD example.com/docs/*"`)
 		}
 	}
@@ -115,7 +122,7 @@ func hasMethod(methods, method string) bool {
 
 // isAmbiguous reports whether no method or path rule can cover q.
 func (q Query) isAmbiguous() bool {
-	return !methodName.MatchString(q.Method) || !strings.HasPrefix(q.Path, "/") || IsAmbiguousPath(q.Path)
+	return !isMethod(q.Method) || !strings.HasPrefix(q.Path, "/") || IsAmbiguousPath(q.Path)
 }
 
 // IsAmbiguousPath reports whether an origin could take path for one that does not

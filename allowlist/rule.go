@@ -201,6 +201,16 @@ func (r Rule) Target(defaultPort uint16) (target Target, ok bool) {
 	return Target{Host: r.host, Port: cmp.Or(uint16(r.ports), defaultPort)}, true
 }
 
+// At returns r's methods and path on the hosts and ports of [RuleFor].
+func (r Rule) At(target Target) Rule {
+	rule := RuleFor(target)
+	rule.requests = r.requests
+	return rule
+}
+
+// Path returns r's path as it is written, or "".
+func (r Rule) Path() string { return r.requests.sample() }
+
 // Methods returns those that r is limited to, or nil.
 func (r Rule) Methods() []string {
 	if r.requests.methods == "" {

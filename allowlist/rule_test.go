@@ -60,6 +60,8 @@ func TestBadRulesNameTheirFault(t *testing.T) {
 		"example.com/a/../b":             "dot segment",
 		"example.com/it's":               "as %27",
 		"example.com/" + strings.Repeat("x", 512): "longer than 512",
+		"DENY a.test":             "write one host",
+		"block a.test":            "write one host",
 		"a.test b.test":           "write one host",
 		"93.184.216.0/24":         "address range",
 		"“bad.test”":              "straight quotes",

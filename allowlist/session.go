@@ -102,7 +102,14 @@ func (s *Session) End() {
 func (s *Session) Shadowing(allow Rule) (deny Rule, ok bool) {
 	s.list.mu.RLock()
 	defer s.list.mu.RUnlock()
-	return scopes{s.rules, s.list.always}.shadowing(allow)
+	return scopes{s.rules, s.list.always}.coveringAll(Deny, allow)
+}
+
+// Covering is [List.Covering] with the session's own rules too.
+func (s *Session) Covering(allow Rule) (wide Rule, ok bool) {
+	s.list.mu.RLock()
+	defer s.list.mu.RUnlock()
+	return scopes{s.rules, s.list.always}.coveringAll(Allow, allow)
 }
 
 // Decide applies the deny rules, then the query's need, then the allow rules.

@@ -15,6 +15,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 var (
@@ -101,9 +104,11 @@ func (f signInFormat) tokenIn(document []byte) (string, error) {
 
 func isJSON(content []byte) bool { return bytes.HasPrefix(trimDocument(content), []byte("{")) }
 
-// trimDocument drops the space around content, and the byte order mark of Windows.
+// trimDocument drops the space around content, and reads it as its byte order mark
+// says. PowerShell writes UTF-16.
 func trimDocument(content []byte) []byte {
-	return bytes.TrimSpace(bytes.TrimPrefix(content, []byte("\uFEFF")))
+	content, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), content) // it replaces what it cannot decode
+	return bytes.TrimSpace(content)
 }
 
 // unixTime reads seconds or milliseconds, which are easy to tell apart.

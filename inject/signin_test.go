@@ -47,6 +47,7 @@ func TestEachKindOfSignInGivesItsTokenAndNoMore(t *testing.T) {
 		{oauth, "\uFEFF" + strings.ReplaceAll(claudeSignIn(realKey, tomorrow), "\n", "\r\n"), claudeMessages, realKey, "", tomorrow},
 		{oauth, `{"claudeAiOauth":{"accessToken":"` + realKey + `","expiresAt":null}}`, claudeMessages, realKey, "", time.Time{}},
 		{oauth, fmt.Sprintf("%x\n", claudeSignIn(realKey, tomorrow)), claudeMessages, realKey, "", tomorrow},
+		{oauth, "\xff\xfea\x00b\x00\r\x00\n\x00", claudeMessages, "ab", "", time.Time{}},
 		{oauth, "\uFEFF" + realKey + "\n", claudeMessages, realKey, "", time.Time{}},
 		{codex, `{"OPENAI_API_KEY":"` + realKey + `","tokens":null}`, "POST api.openai.com/v1/responses", realKey, "", time.Time{}},
 		{chatGPT, codexSignIn(token, "from-file"), codexResponses, token, "from-file", tomorrow},

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -21,7 +20,7 @@ import (
 
 func newEnvCommand() *cobra.Command {
 	var asJSON bool
-	var homeFolder folderFlag
+	var homeFolder pathFlag
 	cmd := &cobra.Command{
 		Use:   "env [SESSION]",
 		Short: "Print the variables that send a shell through a session",
@@ -60,7 +59,7 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 		}),
 	}
 	addJSONFlag(cmd, &asJSON)
-	cmd.Flags().Var(&homeFolder, "home", "write the session's files into this folder, the sandbox's home")
+	cmd.Flags().Var(&homeFolder, "home", "write the session's files into this `folder`, the sandbox's home")
 	_ = cmd.MarkFlagDirname("home")
 	return cmd
 }
@@ -102,32 +101,6 @@ func warnOfHome(folder string, cmd *cobra.Command) {
 	if path, err := filepath.Rel(folder, string(state)); folder != "" && err == nil && filepath.IsLocal(path) {
 		say("Warning: the state folder is inside %s. A sandbox that can read it can decide for itself.", folder)
 	}
-}
-
-// A folderFlag is an absolute path, or empty if it was not given.
-type folderFlag string
-
-func (f *folderFlag) String() string { return string(*f) }
-func (f *folderFlag) Type() string   { return "folder" }
-
-func (f *folderFlag) Set(path string) error {
-	if path == "" {
-		return errors.New("the path is empty")
-	}
-	// A shell leaves the ~ in --home=~/x alone.
-	if rest, ok := strings.CutPrefix(filepath.ToSlash(path)+"/", "~/"); ok {
-		own, err := os.UserHomeDir()
-		if err != nil {
-			return err
-		}
-		path = filepath.Join(own, rest)
-	}
-	if path[0] == '-' || path[0] == '~' {
-		return errors.New("if that is a folder's name, put ./ before it")
-	}
-	path, err := filepath.Abs(path)
-	*f = folderFlag(path)
-	return err
 }
 
 func sessionArgument(args []string) string {

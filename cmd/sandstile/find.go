@@ -20,7 +20,11 @@ const (
 )
 
 func stateFolder(cmd *cobra.Command) (state.Folder, error) {
-	return state.Locate(cmp.Or(cmd.Flag(stateFlag).Value.String(), os.Getenv(stateVariable)))
+	path, err := expandHome(cmp.Or(cmd.Flag(stateFlag).Value.String(), os.Getenv(stateVariable)))
+	if err != nil {
+		return "", err
+	}
+	return state.Locate(path)
 }
 
 // withServe is action for a command that talks to a running serve.

@@ -2,23 +2,35 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"net"
-	"net/http"
+	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/duration"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
+var outcomes = []string{string(filter.Pending), string(filter.Allowed), string(filter.Blocked), string(filter.Refused), string(filter.Failed)}
+
+// A format is a table unless one of its fields is set.
+type format struct {
+	json, csv bool
+}
+
+type logFlags struct {
+	selection       admin.Selection
+	format          format
+	follow, summary bool
+}
+
 func newLogCommand() *cobra.Command {
-	var following, asJSON bool
+	var flags logFlags
 	cmd := &cobra.Command{
 		Use:   "log [SESSION]",
 		Short: "Print a session's Network list",
@@ -26,6 +38,8 @@ func newLogCommand() *cobra.Command {
 
 With --follow, a request that takes a while is printed again as it moves from
 pending to open to over.`,
+		Example: `  sandstile log --outcome blocked --since 2h
+  sandstile log build --summary --csv >hosts.csv`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeArgument(sessionsIn(session.Open, session.Ended)),
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
@@ -33,154 +47,96 @@ pending to open to over.`,
 			if err != nil {
 				return err
 			}
-			printer := &logPrinter{asJSON: asJSON, unfinished: map[int64]stage{}, explained: map[string]bool{}}
-			catchUp := func() error { return printer.catchUp(ctx, serve, s.ID) }
-			if err := catchUp(); err != nil {
-				return err
+			if flags.summary {
+				return printSummary(ctx, serve, s, flags)
 			}
-			if printer.newest == 0 && !asJSON {
-				say("The Network list of session %s is empty.", s.Name)
-			}
-			if !following {
-				return nil
-			}
-			return follower[admin.Record]{session: s.ID, events: admin.RequestEvent, catchUp: catchUp, show: printer.print}.run(ctx, serve)
+			return printLog(ctx, serve, s, flags)
 		}),
 	}
-	cmd.Flags().BoolVarP(&following, "follow", "f", false, "keep running, and print requests as they happen")
-	addJSONFlag(cmd, &asJSON)
+	set := cmd.Flags()
+	set.StringVar(&flags.selection.Host, "host", "", "only requests to this `host`")
+	set.Func("outcome", "only those with this `outcome`: "+strings.Join(outcomes, ", "), func(s string) error {
+		if s = strings.ToLower(s); !slices.Contains(outcomes, s) {
+			return errors.New("choose one of " + strings.Join(outcomes, ", "))
+		}
+		flags.selection.Outcome = filter.Outcome(s)
+		return nil
+	})
+	set.Func("since", "only those from this `time` on, like 2h, 7d, 2026-12-25 or '2026-12-25 09:30'", func(s string) (err error) {
+		flags.selection.Since, err = parseSince(s, time.Now())
+		return err
+	})
+	set.BoolVarP(&flags.follow, "follow", "f", false, "keep running, and print requests as they happen")
+	set.BoolVar(&flags.summary, "summary", false, "print one line for each host")
+	set.BoolVar(&flags.format.csv, "csv", false, "print CSV, in which no cell is a formula")
+	addJSONFlag(cmd, &flags.format.json)
+	cmd.MarkFlagsMutuallyExclusive("csv", "json")
+	cmd.MarkFlagsMutuallyExclusive("follow", "summary")
+	_ = cmd.RegisterFlagCompletionFunc("outcome", cobra.FixedCompletions(outcomes, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
-// A stage is how far a request has come.
-type stage int
-
-const (
-	held stage = iota
-	open
-	over
-)
-
-func stageOf(r admin.Record) stage {
-	switch {
-	case !r.Open:
-		return over
-	case r.Outcome == filter.Pending:
-		return held
+// parseSince reads a time with no zone as a local one, which is how the table shows it.
+func parseSince(text string, now time.Time) (time.Time, error) {
+	if ago, err := duration.Parse(text); err == nil {
+		return now.Add(-time.Duration(ago)), nil
 	}
-	return open
-}
-
-// A logPrinter prints each stage of each record once, though it may be given one
-// twice or late. It relies on records first appearing in the order of their ids.
-type logPrinter struct {
-	asJSON     bool
-	newest     int64
-	unfinished map[int64]stage
-	explained  map[string]bool // details that have been printed
-}
-
-// catchUp prints what has changed in the list since the printer last saw it.
-func (p *logPrinter) catchUp(ctx context.Context, serve *admin.Client, session string) error {
-	settled := p.newest
-	for id := range p.unfinished {
-		settled = min(settled, id-1)
-	}
-	for record, err := range serve.Records(ctx, session, settled) {
-		if err == nil {
-			err = p.print(record)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
+			return at, nil
 		}
-		if err != nil {
+	}
+	return time.Time{}, errors.New("write how long ago, like 90m or 7d, or a time, like 2026-12-25 or '2026-12-25 09:30'")
+}
+
+func printLog(ctx context.Context, serve *admin.Client, s session.Session, flags logFlags) error {
+	if flags.format.csv {
+		if err := printCSV(recordColumns); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-// isNews reports whether r has come further than it was last seen to, and notes that.
-func (p *logPrinter) isNews(r admin.Record) bool {
-	if seen, ok := p.unfinished[r.ID]; r.ID <= p.newest && (!ok || stageOf(r) <= seen) {
-		return false
+	printer := &logPrinter{format: flags.format, selection: flags.selection, unfinished: map[int64]stage{}, explained: map[string]bool{}}
+	catchUp := func() error { return printer.catchUp(ctx, serve, s.ID, flags.follow) }
+	if err := catchUp(); err != nil {
+		return err
 	}
-	p.newest = max(p.newest, r.ID)
-	if r.Open {
-		p.unfinished[r.ID] = stageOf(r)
-	} else {
-		delete(p.unfinished, r.ID)
+	if !printer.printed && flags.format == (format{}) {
+		say("%s", flags.nothingIn(s))
 	}
-	return true
-}
-
-// logRow has fixed widths, since the list is printed as it arrives.
-const logRow = "%-19s  %-7s  %-18s  %6s  %7s  %8s  %8s  %s\n"
-
-func (p *logPrinter) print(r admin.Record) error {
-	switch first := p.newest == 0; {
-	case !p.isNews(r):
+	if !flags.follow {
 		return nil
-	case p.asJSON:
-		return printJSON(r)
-	case first:
-		fmt.Printf(logRow, "TIME", "OUTCOME", "REASON", "STATUS", "SENT", "RECEIVED", "TOOK", "REQUEST")
 	}
-
-	status, sent, received, took := "-", "-", "-", "open"
-	if r.Status != 0 {
-		status = strconv.Itoa(r.Status)
-	}
-	if !r.Open {
-		sent, received, took = size(r.BytesSent), size(r.BytesReceived), elapsed(r.DurationMS)
-	}
-	_, err := fmt.Printf(logRow, localTime(r.Time), cell(string(r.Outcome)), cell(string(r.Reason)), status, sent, received, took, describeRequest(r))
-	p.explain(r)
-	return err
+	return follower[admin.Record]{session: s.ID, events: admin.RequestEvent, catchUp: catchUp, show: printer.print}.run(ctx, serve)
 }
 
-// explain prints, once, a detail that says what to change in the configuration or a
-// sign-in. For every other reason the row says enough.
-func (p *logPrinter) explain(r admin.Record) {
-	const remembered = 1000 // a sandbox can make any number
-	hasAdvice := r.Reason == filter.CredentialError || r.Reason == filter.RouteNotListed && strings.Contains(r.Detail, "routes: [")
-	if !hasAdvice || p.explained[r.Detail] {
-		return
+func (f logFlags) nothingIn(s session.Session) string {
+	if f.selection != (admin.Selection{}) {
+		return "No request of session " + s.Name + " matches."
 	}
-	if len(p.explained) == remembered {
-		clear(p.explained)
-	}
-	p.explained[r.Detail] = true
-	fmt.Printf("  ^ %s\n", printable(r.Detail))
+	return "The Network list of session " + s.Name + " is empty."
 }
 
-func describeRequest(r admin.Record) string {
-	var scheme string
-	var usualPort uint16
-	switch {
-	case r.Method == http.MethodConnect:
-	case r.Kind == filter.KindHTTP:
-		scheme, usualPort = "http://", 80
-	default:
-		scheme, usualPort = "https://", 443
+func printSummary(ctx context.Context, serve *admin.Client, s session.Session, flags logFlags) error {
+	hosts, err := serve.Hosts(ctx, s.ID, flags.selection)
+	if err != nil {
+		return err
 	}
-	target := r.Host
-	if r.Port != 0 {
-		target = strings.TrimSuffix(net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port))), fmt.Sprint(":", usualPort))
+	if flags.format.csv {
+		return printSummaryCSV(hosts)
 	}
-	text := r.Method + " " + scheme + target + r.Path
-	if r.Credential != "" {
-		text += "  [credential " + r.Credential + "]"
-	}
-	return printable(text)
+	return listing[admin.HostSummary]{
+		header: []string{"HOST", "REQUESTS", "PENDING", "ALLOWED", "BLOCKED", "REFUSED", "FAILED", "SENT", "RECEIVED", "LAST SEEN"},
+		row: func(h admin.HostSummary) []string {
+			return append(hostCounts(h), size(h.BytesSent), size(h.BytesReceived), localTime(h.LastSeen))
+		},
+		empty: flags.nothingIn(s),
+	}.print(hosts, flags.format.json)
 }
 
-func size(bytes int64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
-
-func elapsed(milliseconds int64) string {
-	d := time.Duration(milliseconds) * time.Millisecond
-	switch {
-	case d < time.Second:
-		return fmt.Sprintf("%dms", milliseconds)
-	case d < time.Minute:
-		return fmt.Sprintf("%.1fs", d.Seconds())
+func hostCounts(h admin.HostSummary) []string {
+	cells := []string{h.Host}
+	for _, count := range []int{h.Requests, h.Pending, h.Allowed, h.Blocked, h.Refused, h.Failed} {
+		cells = append(cells, strconv.Itoa(count))
 	}
-	return d.Round(time.Second).String()
+	return cells
 }

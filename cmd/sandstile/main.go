@@ -57,6 +57,8 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		newServeCommand(),
+		newCheckCommand(),
+		newReloadCommand(),
 		newEnvCommand(),
 		newSessionCommand(),
 		newCredentialsCommand(),
@@ -64,6 +66,8 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newAllowCommand(),
 		newDenyCommand(),
 		newRulesCommand(),
+		newExplainCommand(),
+		newSuggestCommand(),
 		newLogCommand(),
 		newConnectCommand(),
 	)

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -60,6 +61,12 @@ func setUp(t *testing.T, env *testscript.Env) error {
 			time.Sleep(10 * time.Millisecond)
 		}
 	})
+	network.HTTP("files.example.com", testnet.Says("a file\n"))
+	network.TCP("ssh.example.com", 22, func(conn *net.TCPConn) {
+		fmt.Fprintln(conn, "banner")
+		all, _ := io.ReadAll(conn)
+		fmt.Fprintf(conn, "you sent %s", all)
+	})
 	network.Answer("inside.example.com", "169.254.169.254")
 
 	home := filepath.Join(env.WorkDir, "home")
@@ -116,11 +123,11 @@ func start(ts *testscript.TestScript, _ bool, args []string) {
 	})
 }
 
-// signal NAME (TERM | KILL | none) [exit CODE] signals what start ran, and then
+// signal NAME (TERM | KILL | HUP | none) [exit CODE] signals what start ran, and then
 // perhaps waits for it.
 func sendSignal(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := ts.Value(processesKey{}).(map[string]*exec.Cmd)[args[0]]
-	if signal, ok := map[string]os.Signal{"TERM": syscall.SIGTERM, "KILL": os.Kill}[args[1]]; ok {
+	if signal, ok := map[string]os.Signal{"TERM": syscall.SIGTERM, "KILL": os.Kill, "HUP": syscall.SIGHUP}[args[1]]; ok {
 		ts.Check(cmd.Process.Signal(signal))
 	}
 	if len(args) > 2 {

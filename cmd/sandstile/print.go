@@ -23,6 +23,12 @@ func say(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, printable(fmt.Sprintf(format, args...)))
 }
 
+func warn(warnings []string) {
+	for _, warning := range warnings {
+		say("Warning: %s.", warning)
+	}
+}
+
 func printJSON[T any](item T) error { return json.NewEncoder(os.Stdout).Encode(item) }
 
 // A listing prints items as a table or as JSON.

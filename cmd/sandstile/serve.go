@@ -19,7 +19,7 @@ import (
 const drainTime = 8 * time.Second
 
 type serveFlags struct {
-	config                 string
+	config                 pathFlag
 	listen, admin, metrics addressFlag
 }
 
@@ -28,7 +28,7 @@ func newServeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the proxy",
-		Long: `Run the proxy and its admin API until interrupted.
+		Long: `Run the proxy and its admin API until interrupted. SIGHUP reloads the configuration.
 
 With no configuration it allows nothing, asks about every host, and takes
 credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN) and OPENAI_API_KEY.`,
@@ -36,7 +36,7 @@ credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN) and OPENAI_API_K
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              action(func(cmd *cobra.Command, _ []string) error { return serve(cmd, flags) }),
 	}
-	cmd.Flags().StringVar(&flags.config, "config", "", "the configuration `file` (default: sandstile/config.yaml in the platform's folder)")
+	addConfigFlag(cmd, &flags.config)
 	cmd.Flags().Var(&flags.listen, "listen", "the proxy's address (default 127.0.0.1:3128)")
 	cmd.Flags().Var(&flags.admin, "admin", "the admin API's address (default 127.0.0.1:3129)")
 	cmd.Flags().Var(&flags.metrics, "metrics", "an address for /metrics without a token (default: none)")
@@ -44,13 +44,12 @@ credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN) and OPENAI_API_K
 }
 
 func serve(cmd *cobra.Command, flags serveFlags) error {
-	c, err := config.Load(flags.config)
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	c, err := flags.over(config.Load(string(flags.config)))
 	if err != nil {
 		return err
 	}
-	flags.listen.override(&c.Listen)
-	flags.admin.override(&c.Admin)
-	flags.metrics.override(&c.Metrics)
 	folder, err := stateFolder(cmd)
 	if err != nil {
 		return err
@@ -61,7 +60,8 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 	stderr := newLogWriter(os.Stderr)
 	defer stderr.close()
 	log := newLogger(stderr)
-	options := daemon.Options{Config: c, State: folder, Logger: log, Version: buildVersion()}
+	reread := func(c config.Config) (config.Config, error) { return flags.over(c.Reread()) }
+	options := daemon.Options{Config: c, Reread: reread, State: folder, Logger: log, Version: buildVersion()}
 	d, err := daemon.Start(cmd.Context(), options)
 	if err != nil {
 		return err
@@ -72,16 +72,34 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 		log.Warn(warning)
 	}
 
-	select {
-	case <-cmd.Context().Done():
-	case err = <-d.Failed():
-	}
+	err = reloadUntilStopped(cmd.Context(), d, hangUps)
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, drainTime)
 	defer cancel()
 	log.Info("stopping; open requests may finish, unless you interrupt again", zap.Duration("within", drainTime))
 	return errors.Join(err, d.Shutdown(ctx))
+}
+
+func reloadUntilStopped(ctx context.Context, d *daemon.Daemon, hangUps <-chan os.Signal) error {
+	for {
+		select {
+		case <-hangUps:
+			_, _ = d.Reload(ctx) // it logs the result
+		case <-ctx.Done():
+			return nil
+		case err := <-d.Failed():
+			return err
+		}
+	}
+}
+
+// over lets the flags beat a configuration that has just been read.
+func (f serveFlags) over(c config.Config, err error) (config.Config, error) {
+	f.listen.override(&c.Listen)
+	f.admin.override(&c.Admin)
+	f.metrics.override(&c.Metrics)
+	return c, err
 }
 
 // An addressFlag is an address to listen on, or empty if it was not given.

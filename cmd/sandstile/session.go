@@ -9,7 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/duration"
 	"github.com/sandstile/sandstile/internal/session"
 )
@@ -23,6 +25,7 @@ func newSessionCommand() *cobra.Command {
 func newSessionNewCommand() *cobra.Command {
 	var (
 		spec   session.Spec
+		files  []string
 		asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -34,13 +37,16 @@ func newSessionNewCommand() *cobra.Command {
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
 			spec.Name = args[0]
 			spec.Credentials = slices.DeleteFunc(spec.Credentials, func(name string) bool { return name == "" })
+			listed, err := readAllowFiles(files)
+			if err != nil {
+				return err
+			}
+			spec.Allow = append(spec.Allow, listed...)
 			opened, err := serve.OpenSession(ctx, spec)
 			if err != nil {
 				return err
 			}
-			for _, warning := range opened.Warnings {
-				say("Warning: %s.", warning)
-			}
+			warn(opened.Warnings)
 			if asJSON {
 				return printJSON(opened)
 			}
@@ -50,6 +56,7 @@ func newSessionNewCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringArrayVar(&spec.Allow, "allow", nil, "a `rule` for this session (repeatable)")
+	cmd.Flags().StringArrayVar(&files, "allow-file", nil, "a `file` with one rule a line (repeatable)")
 	cmd.Flags().StringArrayVar(&spec.Credentials, "credential", nil, "a credential's `name` (repeatable; '' for none; default: all with a profile)")
 	cmd.Flags().Func("hold", "the `duration` that a request waits for a decision (default: the configuration's)", func(s string) error {
 		spec.Hold = new(duration.Duration)
@@ -61,6 +68,28 @@ func newSessionNewCommand() *cobra.Command {
 	}
 	addJSONFlag(cmd, &asJSON)
 	return cmd
+}
+
+func readAllowFiles(paths []string) (rules []string, err error) {
+	for _, path := range paths {
+		if path, err = expandHome(path); err != nil {
+			return nil, err
+		}
+		listed, err := config.ReadRules(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, line := range listed {
+			if line.Action != allowlist.Allow {
+				return nil, fmt.Errorf("%s: --allow-file takes no deny: include the file in the configuration, or use `sandstile deny`", line.Place)
+			}
+			if _, err := (allowlist.Guard{}).CheckRule(line.Action, line.Rule); err != nil { // as serve will, but with the line
+				return nil, fmt.Errorf("%s: %w", line.Place, err)
+			}
+			rules = append(rules, line.Rule.String())
+		}
+	}
+	return rules, nil
 }
 
 var sessionListing = listing[session.Session]{

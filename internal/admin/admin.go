@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/netlist"
 	"github.com/sandstile/sandstile/internal/session"
 )
@@ -22,11 +23,14 @@ type Options struct {
 
 	Sessions *session.Registry
 	Records  *netlist.List
+	Filter   *filter.Filter
 	Feed     *Feed
 	Metrics  http.Handler
 	CA       string // in PEM form
 	// Ready returns why new requests would not be carried, or nil.
-	Ready   func() error
+	Ready func() error
+	// Reload fails with an error for the user.
+	Reload  func(context.Context) (Reloaded, error)
 	Version string
 }
 
@@ -53,6 +57,7 @@ func New(options Options) http.Handler {
 	s.addPendingRoutes()
 	s.addRuleRoutes()
 	s.addRecordRoutes()
+	s.addAdviceRoutes()
 	s.addEventRoutes()
 	s.addOperationRoutes()
 	return s.guard(unknownAsProblem(mux))

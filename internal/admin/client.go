@@ -103,9 +103,11 @@ func (c *Client) RemoveRule(ctx context.Context, id string) error {
 
 // Records yields a session's records with an id above past, oldest first. An error
 // ends it.
-func (c *Client) Records(ctx context.Context, name string, past int64) iter.Seq2[Record, error] {
+func (c *Client) Records(ctx context.Context, name string, selection Selection, past int64) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
-		query := url.Values{"order": {"oldest"}, "limit": {"1000"}}
+		query := selection.query()
+		query.Set("order", "oldest")
+		query.Set("limit", "1000")
 		if past > 0 {
 			query.Set("cursor", strconv.FormatInt(past, 10))
 		}
@@ -126,6 +128,35 @@ func (c *Client) Records(ctx context.Context, name string, past int64) iter.Seq2
 			query.Set("cursor", page.Next)
 		}
 	}
+}
+
+// Hosts adds a session's records up by host.
+func (c *Client) Hosts(ctx context.Context, name string, selection Selection) ([]HostSummary, error) {
+	page, err := get[Page[HostSummary]](ctx, c, "/v1/sessions/"+segment(name)+"/hosts?"+selection.query().Encode())
+	return page.Items, err
+}
+
+func (s Selection) query() url.Values {
+	query := url.Values{"host": {s.Host}, "outcome": {string(s.Outcome)}}
+	if !s.Since.IsZero() {
+		query.Set("since", s.Since.Format(time.RFC3339Nano))
+	}
+	return query
+}
+
+// Explain says what would become of a request.
+func (c *Client) Explain(ctx context.Context, name, method, target string) (Explanation, error) {
+	return get[Explanation](ctx, c, "/v1/sessions/"+segment(name)+"/explanation?"+url.Values{"method": {method}, "url": {target}}.Encode())
+}
+
+// Suggest returns the rules for what a session used or asked for.
+func (c *Client) Suggest(ctx context.Context, name string) (Suggestion, error) {
+	return get[Suggestion](ctx, c, "/v1/sessions/"+segment(name)+"/suggestion")
+}
+
+// Reload has serve read its configuration again.
+func (c *Client) Reload(ctx context.Context) (Reloaded, error) {
+	return call[Reloaded](ctx, c, http.MethodPost, "/v1/reload", nil)
 }
 
 // segment makes text one segment of a path, even if it is empty or all dots.

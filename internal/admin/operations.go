@@ -10,7 +10,21 @@ import (
 
 const pemType = "application/x-pem-file"
 
+// Reloaded says that a configuration has been applied.
+type Reloaded struct {
+	File     string   `json:"file" doc:"Empty if there is none"`
+	Warnings []string `json:"warnings,omitempty"`
+}
+
 func (s *server) addOperationRoutes() {
+	route(s, operation("reload", http.MethodPost, "/v1/reload", "Read the configuration again, and apply it"),
+		func(ctx context.Context, _ *struct{}) (*body[Reloaded], error) {
+			reloaded, err := s.Reload(context.WithoutCancel(ctx)) // half of it must not depend on the caller staying
+			if err != nil {
+				return nil, huma.Error422UnprocessableEntity(err.Error())
+			}
+			return &body[Reloaded]{reloaded}, nil
+		})
 	s.addText(operation("get-ca", http.MethodGet, "/v1/ca.pem", "Get the CA's certificate"), pemType, fixedText(pemType, s.CA))
 	s.addText(operation("get-metrics", http.MethodGet, "/metrics", "Get the metrics in Prometheus's text format"), "text/plain", s.Metrics)
 	s.addText(public(operation("check-health", http.MethodGet, "/healthz", "Check that the process answers")), "text/plain", healthy)

@@ -51,17 +51,76 @@ func describeRecord(r filter.Record) Record {
 	return record
 }
 
-type recordsInput struct {
-	Session string         `path:"session" doc:"A session's id or name"`
-	Limit   int            `query:"limit" minimum:"1" maximum:"1000" default:"100"`
-	Cursor  string         `query:"cursor" doc:"The previous page's next"`
+// A Selection narrows a Network list. Its zero value is all of it.
+type Selection struct {
 	Host    string         `query:"host"`
 	Outcome filter.Outcome `query:"outcome" enum:"pending,allowed,blocked,refused,failed"`
-	Order   string         `query:"order" enum:"newest,oldest" default:"newest" doc:"Which come first"`
+	Since   time.Time      `query:"since" doc:"The earliest time, as in RFC 3339"`
+}
+
+// Has reports whether r is selected.
+func (s Selection) Has(r Record) bool {
+	return (s.Host == "" || r.Host == s.host()) && (s.Outcome == "" || r.Outcome == s.Outcome) && !r.Time.Before(s.Since)
+}
+
+// host is as records have it, however it was typed.
+func (s Selection) host() string {
+	if rule, err := allowlist.ParseRule(s.Host); err == nil {
+		if target, ok := rule.Target(0); ok {
+			return target.Host.String()
+		}
+	}
+	return s.Host
+}
+
+func (s Selection) of(session string) store.RecordFilter {
+	return store.RecordFilter{Session: session, Host: s.host(), Outcome: s.Outcome, Since: s.Since}
+}
+
+type hostsInput struct {
+	Session string `path:"session" doc:"A session's id or name"`
+	Selection
+}
+
+type recordsInput struct {
+	Session string `path:"session" doc:"A session's id or name"`
+	Selection
+	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
+	Cursor string `query:"cursor" doc:"The previous page's next"`
+	Order  string `query:"order" enum:"newest,oldest" default:"newest" doc:"Which come first"`
+}
+
+// A HostSummary adds up a host's records.
+type HostSummary struct {
+	Host          string    `json:"host"`
+	Requests      int       `json:"requests"`
+	Pending       int       `json:"pending"`
+	Allowed       int       `json:"allowed"`
+	Blocked       int       `json:"blocked"`
+	Refused       int       `json:"refused"`
+	Failed        int       `json:"failed"`
+	BytesSent     int64     `json:"bytes_sent"`
+	BytesReceived int64     `json:"bytes_received"`
+	LastSeen      time.Time `json:"last_seen"`
 }
 
 func (s *server) addRecordRoutes() {
 	route(s, operation("list-requests", http.MethodGet, "/v1/sessions/{session}/requests", "Read a session's Network list"), s.listRecords)
+	route(s, operation("list-hosts", http.MethodGet, "/v1/sessions/{session}/hosts", "Add a session's Network list up by host"), s.listHosts)
+}
+
+func (s *server) listHosts(ctx context.Context, in *hostsInput) (*body[Page[HostSummary]], error) {
+	found, err := s.Sessions.Find(ctx, in.Session)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.Records.Hosts(ctx, in.of(found.ID))
+	hosts := make([]HostSummary, len(stored))
+	for i, host := range stored {
+		hosts[i] = HostSummary(host)
+		hosts[i].LastSeen = host.LastSeen.UTC()
+	}
+	return whole(hosts, err)
 }
 
 func (s *server) listRecords(ctx context.Context, in *recordsInput) (*body[Page[Record]], error) {
@@ -70,10 +129,7 @@ func (s *server) listRecords(ctx context.Context, in *recordsInput) (*body[Page[
 		return nil, err
 	}
 	// One more than asked for tells whether there is a next page.
-	q := store.RecordQuery{Session: found.ID, Host: in.Host, Outcome: in.Outcome, OldestFirst: in.Order == "oldest", Limit: in.Limit + 1}
-	if host, err := allowlist.ParseHost(in.Host); err == nil {
-		q.Host = host.String()
-	}
+	q := store.RecordQuery{RecordFilter: in.of(found.ID), OldestFirst: in.Order == "oldest", Limit: in.Limit + 1}
 	if in.Cursor != "" {
 		if q.Past, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil || q.Past < 1 {
 			return nil, huma.Error422UnprocessableEntity("the cursor must be the next of an earlier page")

@@ -5,7 +5,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"net"
 	"net/netip"
@@ -22,9 +21,8 @@ import (
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/duration"
 	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/textfile"
 )
-
-const maxFileSize = 16 << 20
 
 // A Config is a checked configuration with its defaults filled in.
 type Config struct {
@@ -45,6 +43,7 @@ type Config struct {
 
 	DNSServers     []netip.AddrPort
 	UpstreamProxy  *url.URL
+	NoProxy        []string
 	UpstreamCAFile string
 
 	Credentials []inject.Definition
@@ -105,7 +104,7 @@ func Load(path string) (Config, error) {
 		}
 		path = filepath.Join(folder, "sandstile", "config.yaml")
 	}
-	text, err := readFile(path)
+	text, err := textfile.Read(path)
 	if optional && errors.Is(err, fs.ErrNotExist) {
 		return defaults(), nil
 	}
@@ -115,17 +114,12 @@ func Load(path string) (Config, error) {
 	return parse(path, text)
 }
 
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
+// Reread reads c's file again. If there was none, it looks for the default one.
+func (c Config) Reread() (Config, error) {
+	if info, err := os.Stat(c.File); err == nil && !info.Mode().IsRegular() {
+		return Config{}, fmt.Errorf("configuration: %s is no regular file, so it cannot be read twice", c.File)
 	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(text) > maxFileSize {
-		return nil, fmt.Errorf("%s is over the limit of %d MiB", path, maxFileSize>>20)
-	}
-	return text, err
+	return Load(c.File)
 }
 
 // CheckAddress checks an address to listen on.

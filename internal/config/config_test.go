@@ -47,13 +47,13 @@ admin_token_file: ~/token
 metrics: :9464   # a comment
 hold: 0s
 retention: 7d
-default_session: {credentials: [search], hold: 1m, allow: &shared [example.com:22, "*.example.org"]}
+default_session: {credentials: [search], inspect: true, hold: 1m, allow: &shared [example.com:22, "*.example.org"]}
 allow: *shared
 deny:
   - ads.example.org:*
 reserved: [203.0.114.0/24, 203.0.115.1]
 dns: {servers: [192.0.2.53:5353, "192.0.2.54"]}
-upstream: {proxy: http://user:pass@proxy.corp.example:8080, ca_file: corp-roots.pem}
+upstream: {proxy: http://user:pass@proxy.corp.example:8080, ca_file: corp-roots.pem, no_proxy: ["Corp.example, .b.test", 203.0.114.0/24, "2606:4700::1"]}
 credentials:
   - name: claude
     profile: claude-api-key
@@ -72,7 +72,7 @@ limits: {connections: 1, pending: 2, records: 3_000, idle: 4s}
 
 func TestEveryKey(t *testing.T) {
 	home := newHome(t)
-	for name, text := range map[string]string{"as typed": everyKey, "from Windows": "\uFEFF" + strings.ReplaceAll(everyKey, "\n", " \r\n")} {
+	for name, text := range asSaved(everyKey) {
 		got := testnet.Must(load(t, text))(t)
 		folder := filepath.Dir(got.File)
 		rule := func(text string) allowlist.Rule { return testnet.Must(allowlist.ParseRule(text))(t) }
@@ -80,11 +80,12 @@ func TestEveryKey(t *testing.T) {
 			File: got.File, Listen: "0.0.0.0:8080", Admin: "[::1]:8081", Metrics: ":9464",
 			AdminHosts: []allowlist.Host{testnet.Must(allowlist.ParseHost("proxy.corp.example"))(t)}, AdminTokenFile: filepath.Join(home, "token"),
 			Retention:      7 * duration.Day,
-			DefaultSession: session.Defaults{Credentials: []string{"search"}, Hold: new(time.Minute), Allow: []allowlist.Rule{rule("example.com:22"), rule("*.example.org")}},
+			DefaultSession: session.Defaults{Credentials: []string{"search"}, Inspect: true, Hold: new(time.Minute), Allow: []allowlist.Rule{rule("example.com:22"), rule("*.example.org")}},
 			Allow:          []allowlist.Rule{rule("example.com:22"), rule("*.example.org")},
 			Deny:           []allowlist.Rule{rule("ads.example.org:*")},
 			DNSServers:     []netip.AddrPort{netip.MustParseAddrPort("192.0.2.53:5353"), netip.MustParseAddrPort("192.0.2.54:53")},
 			UpstreamProxy:  &url.URL{Scheme: "http", Host: "proxy.corp.example:8080", User: url.UserPassword("user", "pass")},
+			NoProxy:        []string{"corp.example", "*.b.test", "203.0.114.0/24", "2606:4700::1"},
 			UpstreamCAFile: filepath.Join(folder, "corp-roots.pem"),
 			Credentials: []inject.Definition{
 				{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Command: []string{filepath.Join(folder, "bin", "key"), "007", "true", filepath.Join(home, "x")}, Refresh: time.Hour}},
@@ -169,7 +170,7 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"credentials:\n- name: a\n  profil: x":               `:3: credentials: unknown key "profil"; the nearest known key is "profile"`,
 		"hold: 1s\nhold: 2s":                                 `:2: this is not valid YAML`,
 		"hold: 1s\n---\ndeny: [a.test]":                      ":3: a second YAML document",
-		"\xff\xfeh\x00":                                      ":1: the file is not UTF-8",
+		"\n# caf\xe9":                                        ":2: the file is not UTF-8",
 		"hold: 1s\n---\n# denies\n---\ndeny: [a.test]":       ":5: a second YAML document",
 		"allow: [&x a.test]\ndeny: [*x, &x b.test]":          `:2: the anchor "x" is defined twice`,
 		"deny: [“bad.test”]":                                 "straight quotes",
@@ -191,7 +192,8 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"default_session: {credentials: [claude]}":                           "set ANTHROPIC_API_KEY",
 		"reserved: [office]":                                                 "no address or range",
 		"dns: {servers: [dns.google]}":                                       "not a name",
-		"upstream: {proxy: 'socks5://u:hunter2@p.test'}":                     "only an http:// proxy",
+		"upstream: {proxy: 'ftp://u:hunter2@p.test'}":                        "http://, https:// or socks5://",
+		"upstream: {no_proxy: ['http://u:hunter2@p.test']}":                  "no name, address or range",
 		"upstream: {proxy: 'http://u:hunter2#@p.test'}":                      "percent-encoded",
 		"upstream:\n  proxy: \"http://u:hunter2@p.test":                      "not valid YAML",
 		"limits: {pending: 0}":                                               "above zero",

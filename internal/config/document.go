@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"regexp"
 	"strings"
@@ -14,16 +13,20 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
+const notUnicode = "the file is not UTF-8 or UTF-16 text: save it as UTF-8"
+
 // parseYAML returns the file's only document. Its errors do not quote the file,
 // which may hold a password.
-func parseYAML(path string, text []byte) (value, error) {
+func parseYAML(path string, text string) (value, error) {
 	root := value{file: path, line: 1, anchors: map[string]ast.Node{}}
-	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return root, root.errorf("the file is not UTF-8 text: save it as that")
+	for i, line := range strings.Split(text, "\n") {
+		if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+			root.line = i + 1
+			return root, root.errorf(notUnicode)
+		}
 	}
-	text = bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\uFEFF")), []byte("\r\n"), []byte("\n"))
 
-	tokens, secondDocument := onlyDocument(rejoinAtColons(lexer.Tokenize(string(text))))
+	tokens, secondDocument := onlyDocument(rejoinAtColons(lexer.Tokenize(text)))
 	if secondDocument != nil {
 		root.line = secondDocument.Position.Line
 		return root, root.errorf("a second YAML document starts here; put all keys in one")
@@ -49,9 +52,9 @@ func parseYAML(path string, text []byte) (value, error) {
 	return root.at(body, "")
 }
 
-func (v value) syntaxError(err error, text []byte) error {
-	if i := unquotedWildcard.FindIndex(text); i != nil {
-		v.line = 1 + bytes.Count(text[:i[1]-1], []byte("\n"))
+func (v value) syntaxError(err error, text string) error {
+	if i := unquotedWildcard.FindStringIndex(text); i != nil {
+		v.line = 1 + strings.Count(text[:i[1]-1], "\n")
 		return v.errorf(quoteHint)
 	}
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,7 +26,7 @@ type loader struct {
 	rules int // so far
 }
 
-func parse(path string, text []byte) (Config, error) {
+func parse(path string, text string) (Config, error) {
 	l := &loader{Config: defaults()}
 	l.File = path
 	root, err := parseYAML(path, text)
@@ -50,20 +51,20 @@ func (l *loader) keys() reader {
 		key{"hold", one(&l.Hold, parseDuration)},
 		key{"retention", one(&l.Retention, parsePositiveDuration)},
 		key{"reserved", l.reserved},
-		key{"allow", list(l.rule(allowlist.Allow, func(r allowlist.Rule) { l.Allow = append(l.Allow, r) }))},
-		key{"deny", list(l.rule(allowlist.Deny, func(r allowlist.Rule) { l.Deny = append(l.Deny, r) }))},
+		key{"allow", list(l.rule(allowlist.Allow, &l.Allow))},
+		key{"deny", list(l.rule(allowlist.Deny, &l.Deny))},
+		key{"include", oneOrList(l.include)},
 		key{"dns", mapping(
 			key{"servers", many(&l.DNSServers, parseDNSServer)},
 		)},
 		key{"upstream", mapping(
 			key{"proxy", one(&l.UpstreamProxy, parseProxyURL)},
+			key{"no_proxy", oneOrList(l.noProxy)},
 			key{"ca_file", one(&l.UpstreamCAFile, l.parsePath)},
 		)},
 		key{"credentials", l.credentials},
 		key{"default_session", mapping(
-			key{"allow", list(l.rule(allowlist.Allow, func(r allowlist.Rule) {
-				l.DefaultSession.Allow = append(l.DefaultSession.Allow, r)
-			}))},
+			key{"allow", list(l.rule(allowlist.Allow, &l.DefaultSession.Allow))},
 			key{"hold", one(&l.DefaultSession.Hold, func(s string) (*time.Duration, error) {
 				d, err := parseDuration(s)
 				return &d, err
@@ -87,37 +88,28 @@ func (l *loader) reserved(v value) error {
 	return err
 }
 
-func (l *loader) rule(action allowlist.Action, add func(allowlist.Rule)) reader {
-	return func(v value) error {
-		var rule allowlist.Rule
-		if err := one(&rule, allowlist.ParseRule)(v); err != nil {
-			return err
-		}
-		if l.rules++; l.rules > session.MaxRules {
-			return v.errorf("the file is over the limit of %d rules", session.MaxRules)
-		}
-		warning, err := l.Guard.CheckRule(action, rule)
-		if err != nil {
-			return v.errorf("%v", err)
-		}
-		if warning != "" {
-			l.Warnings = append(l.Warnings, v.errorf("%s", warning).Error())
-		}
-		add(rule)
-		return nil
+// noProxy also takes a whole value of NO_PROXY.
+func (l *loader) noProxy(v value) error {
+	var text string
+	if err := one(&text, verbatim)(v); err != nil {
+		return err
 	}
-}
-
-func (l *loader) warnOfShadowedRules() {
-	var denies allowlist.List
-	for _, rule := range l.Deny {
-		denies.Add(allowlist.Deny, rule)
-	}
-	for _, rule := range l.Allow {
-		if deny, ok := denies.Shadowing(rule); ok {
-			l.Warnings = append(l.Warnings, fmt.Sprintf("%s: allowing %s changes nothing, because the deny rule %s covers it", l.File, rule, deny))
+	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }) {
+		if _, err := netip.ParsePrefix(item); err != nil {
+			if strings.HasPrefix(item, ".") {
+				item = "*" + item
+			}
+			rule, err := allowlist.ParseRule(item)
+			if err != nil || rule.HasPath() || strings.HasSuffix(item, ":*") {
+				return v.errorf("an item is no name, address or range, like corp.example or 203.0.114.0/24")
+			}
+			if item = rule.String(); strings.HasSuffix(item, "]") {
+				item = strings.Trim(item, "[]")
+			}
 		}
+		l.NoProxy = append(l.NoProxy, item)
 	}
+	return nil
 }
 
 // credentials replaces those found in the environment, even if it lists none.
@@ -181,7 +173,7 @@ func (l *loader) parsePath(path string) (string, error) {
 	if path == "" {
 		return "", errors.New("the path is empty")
 	}
-	if rest, ok := strings.CutPrefix(filepath.ToSlash(path), "~/"); ok {
+	if rest, ok := strings.CutPrefix(filepath.ToSlash(path)+"/", "~/"); ok {
 		home, err := os.UserHomeDir()
 		return filepath.Join(home, rest), err
 	}
@@ -270,8 +262,8 @@ func parseProxyURL(s string) (*url.URL, error) {
 	if _, err := allowlist.ParseTarget(u.Host, 1); err != nil {
 		return nil, err
 	}
-	if u.Scheme != "http" {
-		return nil, errors.New("only an http:// proxy is supported")
+	if !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, u.Scheme) {
+		return nil, errors.New("it must start with http://, https:// or socks5://")
 	}
 	return u, nil
 }

@@ -22,12 +22,12 @@ type value struct {
 	anchors map[string]ast.Node
 }
 
+func (v value) place() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s:%d: %s", v.file, v.line, v.name), ": ")
+}
+
 func (v value) errorf(format string, args ...any) error {
-	place := fmt.Sprintf("%s:%d: ", v.file, v.line)
-	if v.name != "" {
-		place += v.name + ": "
-	}
-	return errors.New(place + fmt.Sprintf(format, args...))
+	return errors.New(v.place() + ": " + fmt.Sprintf(format, args...))
 }
 
 // at returns the value at node, looking through anchors and aliases.
@@ -151,6 +151,16 @@ func list(item reader) reader {
 			}
 		}
 		return nil
+	}
+}
+
+// oneOrList is list, for a key that often has a single item.
+func oneOrList(item reader) reader {
+	return func(v value) error {
+		if _, single := v.node.(ast.ScalarNode); single {
+			return item(v)
+		}
+		return list(item)(v)
 	}
 }
 

@@ -33,8 +33,8 @@ func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
 			}
 		}
 	}
-	if calls != 18 {
-		t.Errorf("%d calls are described, want 18", calls)
+	if calls != 22 {
+		t.Errorf("%d calls are described, want 22", calls)
 	}
 }
 

@@ -29,7 +29,9 @@ import (
 
 // Options describe a daemon.
 type Options struct {
-	Config  config.Config
+	Config config.Config
+	// Reread returns what is now in the place that a configuration came from.
+	Reread  func(config.Config) (config.Config, error)
 	State   state.Folder
 	Logger  *zap.Logger
 	Version string
@@ -42,7 +44,7 @@ type Daemon struct {
 	Proxy, Admin, Metrics string
 
 	options  Options
-	inputs   inputs
+	identity identity
 	sockets  sockets
 	lease    *state.Lease
 	trust    session.Trust
@@ -51,6 +53,9 @@ type Daemon struct {
 	records  *netlist.List
 	recorder *metrics.Recorder
 	filter   *filter.Filter
+
+	changing sync.Mutex // held through the start and each reload
+	inputs   inputs
 
 	closers  []func() error // run last to first
 	serving  sync.WaitGroup
@@ -62,12 +67,36 @@ type Daemon struct {
 // that it needs and got its ports, so that a mistake changes nothing.
 func Start(ctx context.Context, options Options) (*Daemon, error) {
 	d := &Daemon{options: options, feed: admin.NewFeed(), failed: make(chan error, 1)}
-	for _, step := range []func(context.Context) error{d.readInputs, d.listen, d.openState, d.serveAdmin, d.serveProxy, d.announce} {
-		if err := step(ctx); err != nil {
-			return nil, errors.Join(err, d.Shutdown(ctx))
-		}
+	if err := d.start(ctx); err != nil {
+		return nil, errors.Join(err, d.Shutdown(ctx))
 	}
 	return d, nil
+}
+
+func (d *Daemon) start(ctx context.Context) error {
+	d.changing.Lock()
+	defer d.changing.Unlock()
+	for _, step := range []func(context.Context) error{d.readInputs, d.listen, d.openState, d.serveProxy, d.serveAdmin, d.announce} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *Daemon) readInputs(ctx context.Context) (err error) {
+	// First, or a second serve would report that its port is in use.
+	if err := d.options.State.CheckFree(); err != nil {
+		return err
+	}
+	if d.identity, err = readTokenFile(d.options.Config); err != nil {
+		return err
+	}
+	if d.inputs, err = readInputs(ctx, d.options.Config, nil); err != nil {
+		return err
+	}
+	d.warnOfCredentials(ctx)
+	return nil
 }
 
 // Failed delivers the error of a listener that has stopped by itself.
@@ -77,6 +106,9 @@ func (d *Daemon) Failed() <-chan error { return d.failed }
 // their records. The admin API answers until that is done.
 func (d *Daemon) Shutdown(ctx context.Context) (err error) {
 	d.stopping.Store(true)
+	d.changing.Lock() // which waits for a reload; no other will start
+	defer d.inputs.closeCredentialsNotIn(inputs{})
+	d.changing.Unlock()
 	if d.filter != nil && d.filter.Shutdown(ctx) != nil {
 		d.options.Logger.Info("cut the connections that were still open")
 	}
@@ -110,24 +142,13 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 	}
 	d.closers = append(d.closers, db.Close)
 
-	if err := d.inputs.completeFrom(d.lease); err != nil {
+	if err := d.identity.completeFrom(d.lease); err != nil {
 		return err
 	}
-	if d.trust, err = d.lease.PublishTrust(d.inputs.ca.Leaf, d.inputs.upstreamRoots); err != nil {
+	if d.trust, err = d.lease.PublishTrust(d.identity.ca.Leaf, d.inputs.upstreamRoots); err != nil {
 		return err
 	}
-	if d.sessions, err = session.Restore(ctx, db, session.Options{
-		Credentials: d.inputs.credentials,
-		Guard:       c.Guard,
-		Allow:       c.Allow,
-		Deny:        c.Deny,
-		Hold:        c.Hold,
-		MaxPending:  c.Limits.Pending,
-		Default:     c.DefaultSession,
-		Proxy:       reachable(d.Proxy),
-		Trust:       d.trust,
-		Observer:    observer{d.feed, d.options.Logger},
-	}); err != nil {
+	if d.sessions, err = session.Restore(ctx, db, d.sessionOptions(d.inputs, d.trust)); err != nil {
 		return err
 	}
 	d.records, err = netlist.Open(ctx, db, netlist.Options{
@@ -140,20 +161,41 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 	return err
 }
 
-func (d *Daemon) serveProxy(context.Context) (err error) {
-	c := d.options.Config
-	if d.filter, err = filter.New(filter.Config{
+func (d *Daemon) sessionOptions(in inputs, trust session.Trust) session.Options {
+	c := in.config
+	return session.Options{
+		Credentials: in.allCredentials(),
+		Guard:       c.Guard,
+		Allow:       c.Allow,
+		Deny:        c.Deny,
+		Hold:        c.Hold,
+		MaxPending:  c.Limits.Pending,
+		Default:     c.DefaultSession,
+		Proxy:       reachable(d.Proxy),
+		Trust:       trust,
+		Observer:    observer{d.feed, d.options.Logger},
+	}
+}
+
+func (d *Daemon) filterConfig(in inputs) filter.Config {
+	c := in.config
+	return filter.Config{
 		Sessions:      d.sessions,
 		Recorder:      d.recorder,
-		CA:            d.inputs.ca,
-		Credentials:   d.inputs.credentials,
+		CA:            d.identity.ca,
+		Credentials:   in.allCredentials(),
 		Guard:         c.Guard,
 		DNSServers:    c.DNSServers,
 		UpstreamProxy: c.UpstreamProxy,
-		RootCAs:       d.inputs.originRoots,
+		NoProxy:       c.NoProxy,
+		RootCAs:       in.originRoots,
 		Limits:        filter.Limits{Connections: c.Limits.Connections, Idle: c.Limits.Idle},
 		Logger:        d.options.Logger,
-	}); err != nil {
+	}
+}
+
+func (d *Daemon) serveProxy(context.Context) (err error) {
+	if d.filter, err = filter.New(d.filterConfig(d.inputs)); err != nil {
 		return err
 	}
 	d.run(func() error { return d.filter.Serve(d.sockets.proxy) })
@@ -171,11 +213,13 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		d.options.Logger.Warn("the admin API has no TLS: keep its network private, and sandboxes off it", zap.String("admin", d.Admin))
 	}
 	d.serveHTTP(d.sockets.admin, admin.New(admin.Options{
-		Token:    d.inputs.token,
+		Token:    d.identity.token,
 		Hosts:    d.options.Config.AdminHosts,
 		Sessions: d.sessions,
 		Records:  d.records,
+		Filter:   d.filter,
 		Feed:     d.feed,
+		Reload:   d.Reload,
 		Metrics:  scrape,
 		CA:       d.trust.CA.Content,
 		Ready:    d.ready,
@@ -188,7 +232,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 }
 
 func (d *Daemon) announce(context.Context) error {
-	return d.lease.Announce(state.Serving{PID: os.Getpid(), AdminURL: "http://" + reachable(d.Admin), TokenFile: d.inputs.tokenFile})
+	return d.lease.Announce(state.Serving{PID: os.Getpid(), AdminURL: "http://" + reachable(d.Admin), TokenFile: d.identity.tokenFile})
 }
 
 // ready is asked without a token, so it leaves causes to the log.

@@ -16,7 +16,7 @@ type observer struct {
 
 func (o observer) SessionChanged(s session.Session) {
 	o.feed.SessionChanged(s)
-	message := "session opened"
+	message := "session open"
 	if s.State == session.Ended {
 		message = "session ended"
 	}

@@ -63,17 +63,21 @@ func (r *rig) write(name, content string) {
 	testnet.Check(r.t, os.WriteFile(r.path(name), []byte(content), 0o600))
 }
 
-// options reads settings, in which the hold is 0s and there are no credentials
+// configure writes settings, in which the hold is 0s and there are no credentials
 // unless they say otherwise.
-func (r *rig) options(settings string) daemon.Options {
+func (r *rig) configure(settings string) {
 	for _, line := range []string{"hold: 0s", "credentials: []", "listen: 127.0.0.1:0", "admin: 127.0.0.1:0"} {
 		if key, _, _ := strings.Cut(line, " "); !strings.Contains("\n"+settings, "\n"+key) {
 			settings += "\n" + line
 		}
 	}
 	r.write("config.yaml", r.network+settings)
+}
+
+func (r *rig) options(settings string) daemon.Options {
+	r.configure(settings)
 	c := testnet.Must(config.Load(r.path("config.yaml")))(r.t)
-	return daemon.Options{Config: c, State: state.Folder(r.path("state")), Logger: zap.NewNop(), Version: "test"}
+	return daemon.Options{Config: c, Reread: config.Config.Reread, State: state.Folder(r.path("state")), Logger: zap.NewNop(), Version: "test"}
 }
 
 // start starts serve, or restarts it.

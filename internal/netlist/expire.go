@@ -17,16 +17,18 @@ const (
 )
 
 func (l *List) expireRegularly(ctx context.Context) {
-	ticker := time.NewTicker(min(max(l.options.Retention, minExpireInterval), maxExpireInterval))
-	defer ticker.Stop()
 	for {
+		l.mu.Lock()
+		retention := l.retention
+		l.mu.Unlock()
 		now := time.Now()
-		err := l.store.Expire(ctx, now.Add(-l.options.Retention), now, firstQuotaHour(store.HourOf(now)))
+		err := l.store.Expire(ctx, now.Add(-retention), now, firstQuotaHour(store.HourOf(now)))
 		if err != nil && ctx.Err() == nil {
 			l.options.Logger.Warn("old records cannot be deleted", zap.Error(err))
 		}
 		select {
-		case <-ticker.C:
+		case <-time.After(min(max(retention, minExpireInterval), maxExpireInterval)):
+		case <-l.limited:
 		case <-ctx.Done():
 			return
 		}

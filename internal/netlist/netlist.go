@@ -42,16 +42,18 @@ type List struct {
 
 	wake    chan struct{} // the queue is no longer empty
 	hurry   chan struct{} // the queue is full, or a reader waits
+	limited chan struct{} // the retention may have changed
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	mu      sync.Mutex
-	lastID  int64
-	queue   *batch
-	writing *batch        // the last one that the writer took
-	retry   chan struct{} // closed and replaced when those who wait for room should look again
-	quota   quota
-	failure error // of the last write
+	mu        sync.Mutex
+	retention time.Duration
+	lastID    int64
+	queue     *batch
+	writing   *batch        // the last one that the writer took
+	retry     chan struct{} // closed and replaced when those who wait for room should look again
+	quota     quota
+	failure   error // of the last write
 }
 
 // A batch is the records of one transaction.
@@ -76,7 +78,7 @@ func newBatch(expected int) *batch {
 func Open(ctx context.Context, s *store.Store, options Options) (*List, error) {
 	options.Logger = cmp.Or(options.Logger, zap.NewNop())
 	l := &List{
-		store: s, options: options, queue: newBatch(0),
+		store: s, options: options, queue: newBatch(0), retention: options.Retention, limited: make(chan struct{}, 1),
 		wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), retry: make(chan struct{}),
 	}
 
@@ -179,6 +181,26 @@ func (l *List) wakeWaiters() {
 func (l *List) Records(ctx context.Context, q store.RecordQuery) ([]filter.Record, error) {
 	l.flush(ctx)
 	return l.store.Records(ctx, q)
+}
+
+// Hosts adds records up by host, and is as fresh as Records.
+func (l *List) Hosts(ctx context.Context, f store.RecordFilter) ([]store.HostSummary, error) {
+	l.flush(ctx)
+	return l.store.Hosts(ctx, f)
+}
+
+// Uses returns what a session needed rules for, and is as fresh as Records.
+func (l *List) Uses(ctx context.Context, session string) ([]store.Use, error) {
+	l.flush(ctx)
+	return l.store.Uses(ctx, session)
+}
+
+// SetLimits changes the two [Options].
+func (l *List) SetLimits(retention time.Duration, dailyRecords int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.retention, l.quota.limit = retention, dailyRecords
+	signal(l.limited)
 }
 
 func signal(c chan<- struct{}) {

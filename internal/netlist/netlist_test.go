@@ -41,7 +41,7 @@ func newRecord(session string, open bool) *filter.Record {
 }
 
 func all(t *testing.T, l *netlist.List) []filter.Record {
-	return testnet.Must(l.Records(t.Context(), store.RecordQuery{Session: "s_1", OldestFirst: true, Limit: 1 << 30}))(t)
+	return testnet.Must(l.Records(t.Context(), store.RecordQuery{RecordFilter: store.RecordFilter{Session: "s_1"}, OldestFirst: true, Limit: 1 << 30}))(t)
 }
 
 func TestARecordWithinOneBatchIsOneWrite(t *testing.T) {

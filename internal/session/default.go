@@ -25,8 +25,8 @@ func (spec Spec) isPlainDefault() bool {
 }
 
 // applyDefaults keeps the password, and the stand-ins of the credentials that stay.
-func (r *Registry) applyDefaults(stored *store.Session) (err error) {
-	stored.Configured, stored.Hold, stored.Inspect = true, r.options().Default.Hold, r.options().Default.Inspect
-	stored.Keys, err = r.giveKeys(stored.Keys, r.options().Default.Credentials)
+func (o *Options) applyDefaults(stored *store.Session) (err error) {
+	stored.Configured, stored.Hold, stored.Inspect = true, o.Default.Hold, o.Default.Inspect
+	stored.Keys, err = o.giveKeys(stored.Keys, o.Default.Credentials)
 	return err
 }

@@ -12,33 +12,33 @@ import (
 // giveKeys returns the keys for the named credentials, keeping the stand-ins of
 // those that the session has. Nil names mean every credential with a profile, and
 // then a key whose credential is missing stays too, so that its hosts stay closed.
-func (r *Registry) giveKeys(has []store.Key, names []string) ([]store.Key, error) {
+func (o *Options) giveKeys(has []store.Key, names []string) ([]store.Key, error) {
 	keepMissing := names == nil
 	if names == nil {
-		names = r.profileCredentials()
+		names = o.profileCredentials()
 	}
 	keys := slices.DeleteFunc(slices.Clone(has), func(key store.Key) bool {
-		stays := slices.Contains(names, key.Credential) || keepMissing && r.credential(key.Credential) == nil
+		stays := slices.Contains(names, key.Credential) || keepMissing && o.credential(key.Credential) == nil
 		return !stays
 	})
 	for _, name := range names {
-		if r.credential(name) == nil {
-			return nil, errorf(ErrInvalid, "there is no credential %+.80q: %s", name, r.knownCredentials())
+		if o.credential(name) == nil {
+			return nil, errorf(ErrInvalid, "there is no credential %+.80q: %s", name, o.knownCredentials())
 		}
 		if !slices.ContainsFunc(keys, func(key store.Key) bool { return key.Credential == name }) {
 			keys = append(keys, store.Key{Credential: name, StandIn: inject.NewStandIn()})
 		}
 	}
-	return r.withCurrentDefinitions(keys), nil
+	return o.withCurrentDefinitions(keys), nil
 }
 
 // withCurrentDefinitions adds to each key the targets and variables that its
 // credential has now, so that they are still known if it goes missing.
-func (r *Registry) withCurrentDefinitions(keys []store.Key) []store.Key {
+func (o *Options) withCurrentDefinitions(keys []store.Key) []store.Key {
 	keys = slices.Clone(keys)
 	for i := range keys {
 		key := &keys[i]
-		if credential := r.credential(key.Credential); credential != nil {
+		if credential := o.credential(key.Credential); credential != nil {
 			key.Variables = union(key.Variables, credential.Variables()...)
 			for _, target := range credential.Targets() {
 				key.Targets = union(key.Targets, target.String())
@@ -71,11 +71,11 @@ func keyedHost(keys []store.Key, rule allowlist.Rule) (allowlist.Host, bool) {
 
 // keyring pairs stored keys with the credentials. A target whose credential has
 // gone gets a missing one, so that it is never tunnelled instead.
-func (r *Registry) keyring(session string, keys []store.Key) (inject.Keyring, error) {
+func (o *Options) keyring(session string, keys []store.Key) (inject.Keyring, error) {
 	var ring inject.Keyring
 	for _, key := range keys {
 		var served, orphaned []allowlist.Target
-		if credential := r.credential(key.Credential); credential != nil {
+		if credential := o.credential(key.Credential); credential != nil {
 			ring, served = append(ring, inject.Key{Credential: credential, StandIn: key.StandIn}), credential.Targets()
 		}
 		for _, text := range key.Targets {
@@ -88,15 +88,15 @@ func (r *Registry) keyring(session string, keys []store.Key) (inject.Keyring, er
 			}
 		}
 		if len(orphaned) > 0 {
-			r.options().Observer.CredentialMissing(session, key.Credential)
+			o.Observer.CredentialMissing(session, key.Credential)
 			ring = append(ring, inject.Key{Credential: inject.Missing(key.Credential, orphaned), StandIn: key.StandIn})
 		}
 	}
 	return ring, nil
 }
 
-func (r *Registry) credential(name string) *inject.Credential {
-	for _, credential := range r.options().Credentials {
+func (o *Options) credential(name string) *inject.Credential {
+	for _, credential := range o.Credentials {
 		if credential.Name() == name {
 			return credential
 		}
@@ -104,8 +104,8 @@ func (r *Registry) credential(name string) *inject.Credential {
 	return nil
 }
 
-func (r *Registry) profileCredentials() (names []string) {
-	for _, credential := range r.options().Credentials {
+func (o *Options) profileCredentials() (names []string) {
+	for _, credential := range o.Credentials {
 		if credential.Profile() != "" {
 			names = append(names, credential.Name())
 		}
@@ -113,9 +113,9 @@ func (r *Registry) profileCredentials() (names []string) {
 	return names
 }
 
-func (r *Registry) knownCredentials() string {
+func (o *Options) knownCredentials() string {
 	var names []string
-	for _, credential := range r.options().Credentials {
+	for _, credential := range o.Credentials {
 		names = append(names, credential.Name())
 	}
 	if len(names) == 0 {

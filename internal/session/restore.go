@@ -2,17 +2,18 @@ package session
 
 import (
 	"context"
-	"reflect"
+	"slices"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/store"
 )
 
 // restore brings back the configured rules, then the open sessions, then the
-// stored rules. A stored rule that equals a configured one so comes second.
+// stored rules.
 func (r *Registry) restore(ctx context.Context) error {
-	r.addConfigured("", allowlist.Allow, r.options().Allow)
-	r.addConfigured("", allowlist.Deny, r.options().Deny)
+	for _, rule := range slices.Concat(configuredRules("", allowlist.Allow, r.options().Allow), configuredRules("", allowlist.Deny, r.options().Deny)) {
+		r.enforce(rule)
+	}
 
 	sessions, err := r.store.OpenSessions(ctx)
 	if err != nil {
@@ -40,16 +41,12 @@ func (r *Registry) restore(ctx context.Context) error {
 // restoreSession brings a session in line with the configuration, which may have
 // changed since it was stored, and activates it.
 func (r *Registry) restoreSession(ctx context.Context, stored store.Session) error {
-	current := stored
-	if !stored.Configured {
-		current.Keys = r.withCurrentDefinitions(stored.Keys)
-	} else if err := r.applyDefaults(&current); err != nil {
+	current, err := r.options().update(stored)
+	if err != nil {
 		return err
 	}
-	if !reflect.DeepEqual(current, stored) {
-		if err := r.store.PutSession(ctx, current); err != nil {
-			return err
-		}
+	if err := r.storeIfChanged(ctx, stored, current); err != nil {
+		return err
 	}
 	return r.activate(current)
 }

@@ -12,7 +12,7 @@ import (
 // A ruleBook finds the rules in force by id and by content.
 type ruleBook struct {
 	byID      map[string]numberedRule
-	byContent map[ruleContent]string // to the id of the first such rule
+	byContent map[ruleContent][]string // to ids: a stored rule may equal a configured one
 	added     int
 }
 
@@ -30,7 +30,7 @@ type ruleContent struct {
 func contentOf(rule store.Rule) ruleContent { return ruleContent{rule.Session, rule.Action, rule.Rule} }
 
 func newRuleBook() ruleBook {
-	return ruleBook{byID: map[string]numberedRule{}, byContent: map[ruleContent]string{}}
+	return ruleBook{byID: map[string]numberedRule{}, byContent: map[ruleContent][]string{}}
 }
 
 func (b *ruleBook) len() int { return len(b.byID) }
@@ -41,23 +41,23 @@ func (b *ruleBook) get(id string) (store.Rule, bool) {
 }
 
 func (b *ruleBook) equal(rule store.Rule) (store.Rule, bool) {
-	return b.get(b.byContent[contentOf(rule)])
+	if ids := b.byContent[contentOf(rule)]; len(ids) > 0 {
+		return b.get(ids[0])
+	}
+	return store.Rule{}, false
 }
 
-// add may be given a stored rule that equals a configured one, which was added
-// before it and outlasts it.
 func (b *ruleBook) add(rule store.Rule) {
 	b.added++
 	b.byID[rule.ID] = numberedRule{rule, b.added}
-	if _, taken := b.byContent[contentOf(rule)]; !taken {
-		b.byContent[contentOf(rule)] = rule.ID
-	}
+	b.byContent[contentOf(rule)] = append(b.byContent[contentOf(rule)], rule.ID)
 }
 
 func (b *ruleBook) forget(rule store.Rule) {
 	delete(b.byID, rule.ID)
-	if b.byContent[contentOf(rule)] == rule.ID {
-		delete(b.byContent, contentOf(rule))
+	content := contentOf(rule)
+	if b.byContent[content] = slices.DeleteFunc(b.byContent[content], func(id string) bool { return id == rule.ID }); len(b.byContent[content]) == 0 {
+		delete(b.byContent, content)
 	}
 }
 
@@ -69,8 +69,32 @@ func (b *ruleBook) forgetSession(id string) {
 	}
 }
 
+// differenceToConfigured says what must change for configured to be all of that source.
+func (b *ruleBook) differenceToConfigured(configured []store.Rule) (added, removed []store.Rule) {
+	wanted := make(map[string]bool, len(configured))
+	for _, rule := range configured {
+		wanted[rule.ID] = true
+		if _, has := b.byID[rule.ID]; !has {
+			added = append(added, rule)
+		}
+	}
+	for id, rule := range b.byID {
+		if Source(rule.Source) == FromConfig && !wanted[id] {
+			removed = append(removed, rule.Rule)
+		}
+	}
+	return added, removed
+}
+
+// all puts the configured rules first.
 func (b *ruleBook) all() []store.Rule {
-	numbered := slices.SortedFunc(maps.Values(b.byID), func(a, b numberedRule) int { return cmp.Compare(a.number, b.number) })
+	rank := func(rule numberedRule) int {
+		if Source(rule.Source) == FromConfig {
+			return rule.number - b.added
+		}
+		return rule.number
+	}
+	numbered := slices.SortedFunc(maps.Values(b.byID), func(a, b numberedRule) int { return cmp.Compare(rank(a), rank(b)) })
 	rules := make([]store.Rule, len(numbered))
 	for i, rule := range numbered {
 		rules[i] = rule.Rule

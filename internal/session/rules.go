@@ -2,11 +2,8 @@ package session
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/base32"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -71,6 +68,7 @@ type scope interface {
 	Add(allowlist.Action, allowlist.Rule)
 	Remove(allowlist.Action, allowlist.Rule)
 	Shadowing(allow allowlist.Rule) (deny allowlist.Rule, ok bool)
+	Covering(allow allowlist.Rule) (wide allowlist.Rule, ok bool)
 }
 
 // scope returns the scope for the id of an open session, or for "".
@@ -162,6 +160,9 @@ func (r *Registry) checkRule(in scope, keys []store.Key, action allowlist.Action
 		return rule, "", errorf(ErrConflict,
 			"allowing %s would change nothing, because the deny rule %s covers it: remove that first (`sandstile rules` shows its id)", rule, deny)
 	}
+	if wide, ok := in.Covering(rule); ok && rule.HasPath() {
+		warning = fmt.Sprintf("the rule %s allows the whole host, so this one narrows nothing until that is removed", wide)
+	}
 	if host, ok := keyedHost(keys, rule); ok {
 		warning = fmt.Sprintf("the session has a credential for %s, so only that credential's routes pass there, whatever the rules allow", host)
 	}
@@ -173,19 +174,6 @@ func (r *Registry) checkRoomFor(more int) error {
 		return errorf(ErrConflict, "the limit of %d rules is reached: remove some, or end sessions", MaxRules)
 	}
 	return nil
-}
-
-// addConfigured enforces rules that live in the configuration and not in the
-// store. Their ids come from their content, and so stay the same from run to run.
-func (r *Registry) addConfigured(session string, action allowlist.Action, rules []allowlist.Rule) {
-	created := now()
-	for _, rule := range rules {
-		hash := sha256.Sum256([]byte(session + " " + string(action) + " " + rule.String()))
-		id := "r_" + strings.ToLower(base32.StdEncoding.EncodeToString(hash[:10])[:12])
-		if _, repeated := r.rules.get(id); !repeated {
-			r.enforce(store.Rule{ID: id, Session: session, Action: action, Rule: rule, Source: string(FromConfig), Created: created})
-		}
-	}
 }
 
 func (r *Registry) enforce(rule store.Rule) {
@@ -202,14 +190,32 @@ func (r *Registry) RemoveRule(ctx context.Context, id string) error {
 	case !ok:
 		return errorf(ErrNotFound, "there is no rule with the id %+.80q: `sandstile rules` shows the ids", id)
 	case Source(rule.Source) == FromConfig:
-		return errorf(ErrConflict, "the rule %s comes from the configuration: remove it there and restart serve", rule.Rule)
+		return errorf(ErrConflict, "the rule %s comes from the configuration: remove it there and run `sandstile reload`", rule.Rule)
 	}
 	if err := r.store.DeleteRule(ctx, id); err != nil {
 		return err
 	}
+	r.lift(rule)
+	return nil
+}
+
+func (r *Registry) lift(rule store.Rule) {
 	r.rules.forget(rule)
 	r.scope(rule.Session).Remove(rule.Action, rule.Rule)
 	r.options().Observer.RuleChanged(r.describeRule(rule), true)
+}
+
+// RuleInForce returns a session's own rule with that text, or else the one for all
+// sessions, or nil.
+func (r *Registry) RuleInForce(session string, action allowlist.Action, text string) *Rule {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	rule, _ := allowlist.ParseRule(text) // the zero rule is never in force
+	for _, scope := range []string{session, ""} {
+		if stored, ok := r.rules.equal(store.Rule{Session: scope, Action: action, Rule: rule}); ok {
+			return new(r.describeRule(stored))
+		}
+	}
 	return nil
 }
 

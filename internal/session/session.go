@@ -55,7 +55,7 @@ type Session struct {
 	Ended       *time.Time        `json:"ended,omitempty"`
 }
 
-// An openSession does not change while it is in the registry.
+// An openSession never changes. A new one takes its place.
 type openSession struct {
 	stored store.Session
 	live   filter.Session
@@ -75,10 +75,10 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	}
 	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(Proxy), Password: strings.ToLower(rand.Text()), Created: now()}
 	if spec.isPlainDefault() {
-		err = r.applyDefaults(&stored)
+		err = r.options().applyDefaults(&stored)
 	} else {
 		stored.Hold, stored.Inspect = (*time.Duration)(spec.Hold), spec.Inspect
-		stored.Keys, err = r.giveKeys(nil, spec.Credentials)
+		stored.Keys, err = r.options().giveKeys(nil, spec.Credentials)
 	}
 	if err != nil {
 		return Session{}, nil, err
@@ -94,32 +94,43 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	if err := r.activate(stored); err != nil {
 		return Session{}, nil, err
 	}
-	r.options().Observer.SessionChanged(r.describe(stored))
+	r.options().Observer.SessionChanged(r.options().describe(stored))
 	for _, rule := range rules {
 		r.enforce(rule)
 		r.options().Observer.RuleChanged(r.describeRule(rule), false)
 	}
-	return r.describe(stored), warnings, nil
+	return r.options().describe(stored), warnings, nil
 }
 
 // activate lets a stored session carry traffic.
 func (r *Registry) activate(stored store.Session) error {
-	keys, err := r.keyring(stored.Name, stored.Keys)
+	keys, err := r.options().keyring(stored.Name, stored.Keys)
 	if err != nil {
 		return err
 	}
-	rules := r.list.Open(allowlist.SessionOptions{ID: stored.ID, Hold: r.hold(stored), MaxPending: r.options().MaxPending})
-	s := &openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect}}
-
-	r.mu.Lock()
-	r.open[stored.ID], r.open[stored.Name] = s, s
-	r.byPassword[sha256.Sum256([]byte(stored.Password))] = s
-	r.mu.Unlock()
-
-	if stored.Configured {
-		r.addConfigured(stored.ID, allowlist.Allow, r.options().Default.Allow)
+	rules := r.list.Open(allowlist.SessionOptions{ID: stored.ID, Hold: r.options().hold(stored), MaxPending: r.options().MaxPending})
+	r.register(&openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect}})
+	for _, rule := range r.options().rulesOf(stored) {
+		r.enforce(rule)
 	}
 	return nil
+}
+
+// register puts s in the place of any earlier state of it.
+func (r *Registry) register(s *openSession) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.open[s.stored.ID], r.open[s.stored.Name] = s, s
+	r.byPassword[sha256.Sum256([]byte(s.stored.Password))] = s
+}
+
+// Live returns an open session as the filter has it.
+func (r *Registry) Live(ctx context.Context, session string) (filter.Session, error) {
+	s, err := r.findOpen(ctx, session)
+	if err != nil {
+		return filter.Session{}, err
+	}
+	return s.live, nil
 }
 
 // End ends an open session and closes its connections. Its Network list stays.
@@ -147,14 +158,14 @@ func (r *Registry) End(ctx context.Context, session string) error {
 	delete(r.open, stored.Name)
 	delete(r.byPassword, sha256.Sum256([]byte(s.stored.Password)))
 	r.mu.Unlock()
-	r.options().Observer.SessionChanged(r.describe(stored))
+	r.options().Observer.SessionChanged(r.options().describe(stored))
 	return nil
 }
 
 // Find returns the session with that id, or the newest with that name.
 func (r *Registry) Find(ctx context.Context, session string) (Session, error) {
 	if s := r.lookUp(session); s != nil {
-		return r.describe(s.stored), nil
+		return r.options().describe(s.stored), nil
 	}
 	stored, found, err := r.store.FindSession(ctx, session)
 	if err != nil {
@@ -163,7 +174,7 @@ func (r *Registry) Find(ctx context.Context, session string) (Session, error) {
 	if !found {
 		return Session{}, errorf(ErrNotFound, "there is no session %+.80q: `sandstile session list` shows them", session)
 	}
-	return r.describe(stored), nil
+	return r.options().describe(stored), nil
 }
 
 // Sessions returns all sessions, open or ended, oldest first.
@@ -171,18 +182,18 @@ func (r *Registry) Sessions(ctx context.Context) ([]Session, error) {
 	stored, err := r.store.Sessions(ctx)
 	sessions := make([]Session, len(stored))
 	for i, s := range stored {
-		sessions[i] = r.describe(s)
+		sessions[i] = r.options().describe(s)
 	}
 	return sessions, err
 }
 
-func (r *Registry) describe(stored store.Session) Session {
+func (o *Options) describe(stored store.Session) Session {
 	s := Session{
 		ID:          stored.ID,
 		Name:        stored.Name,
 		Kind:        Kind(stored.Kind),
 		State:       Open,
-		Hold:        duration.Duration(r.hold(stored)),
+		Hold:        duration.Duration(o.hold(stored)),
 		Inspect:     stored.Inspect,
 		Credentials: make([]string, len(stored.Keys)),
 		Created:     stored.Created.UTC(),
@@ -196,9 +207,9 @@ func (r *Registry) describe(stored store.Session) Session {
 	return s
 }
 
-func (r *Registry) hold(stored store.Session) time.Duration {
+func (o *Options) hold(stored store.Session) time.Duration {
 	if stored.Hold != nil {
 		return *stored.Hold
 	}
-	return r.options().Hold
+	return o.Hold
 }

@@ -8,6 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"strings"
+
+	"github.com/sandstile/sandstile/internal/textfile"
 )
 
 // ErrNotServing means that no serve is ready on a folder.
@@ -72,11 +74,11 @@ func (l *Lease) TokenFile() (string, error) {
 
 // ReadToken reads an admin token from a file.
 func ReadToken(path string) (string, error) {
-	content, err := os.ReadFile(path)
+	content, err := textfile.Read(path)
 	if err != nil {
 		return "", err
 	}
-	token := strings.TrimSpace(string(content))
+	token := strings.TrimSpace(content)
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return "", fmt.Errorf("%s must hold one word of printable ASCII: the admin token", path)
 	}

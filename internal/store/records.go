@@ -81,11 +81,34 @@ func scanRecord(rows *sql.Rows) (filter.Record, error) {
 	return r, err
 }
 
-// A RecordQuery selects a page of one session's records.
+// A RecordFilter selects some of one session's records.
+type RecordFilter struct {
+	Session string
+	Host    string         // optional
+	Outcome filter.Outcome // optional
+	Since   time.Time      // optional
+}
+
+func (f RecordFilter) where() (string, []any) {
+	where, args := " WHERE session = ?", []any{f.Session}
+	if f.Host != "" {
+		where, args = where+" AND host = ?", append(args, f.Host)
+	}
+	if f.Outcome != "" {
+		where, args = where+" AND outcome = ?", append(args, string(f.Outcome))
+		if f.Outcome != filter.Allowed {
+			where += " AND outcome <> 'allowed'" // shows SQLite that the partial index serves
+		}
+	}
+	if !f.Since.IsZero() {
+		where, args = where+" AND time >= ?", append(args, f.Since.UnixMicro())
+	}
+	return where, args
+}
+
+// A RecordQuery selects a page of records.
 type RecordQuery struct {
-	Session     string
-	Host        string         // optional
-	Outcome     filter.Outcome // optional
+	RecordFilter
 	OldestFirst bool
 	Past        int64 // optional: the id of the previous page's last record
 	Limit       int
@@ -98,16 +121,8 @@ func (s *Store) Records(ctx context.Context, q RecordQuery) ([]filter.Record, er
 }
 
 func (q RecordQuery) statement() (string, []any) {
-	statement, args := "SELECT "+recordColumns+" FROM records WHERE session = ?", []any{q.Session}
-	if q.Host != "" {
-		statement, args = statement+" AND host = ?", append(args, q.Host)
-	}
-	if q.Outcome != "" {
-		statement, args = statement+" AND outcome = ?", append(args, string(q.Outcome))
-		if q.Outcome != filter.Allowed {
-			statement += " AND outcome <> 'allowed'" // shows SQLite that the partial index serves
-		}
-	}
+	where, args := q.where()
+	statement := "SELECT " + recordColumns + " FROM records" + where
 	past, order := " AND id < ?", " ORDER BY id DESC"
 	if q.OldestFirst {
 		past, order = " AND id > ?", " ORDER BY id"

@@ -61,7 +61,7 @@ func TestEveryFieldSurvivesAReopening(t *testing.T) {
 	wantEqual(t, testnet.Must(s.Sessions(t.Context()))(t), []Session{ended, session})
 	wantEqual(t, testnet.Must(s.OpenSessions(t.Context()))(t), []Session{session})
 	wantEqual(t, testnet.Must(s.RulesInForce(t.Context()))(t), []Rule{rule("r_1", "s_1"), rule("r_2", "")})
-	wantEqual(t, testnet.Must(s.Records(t.Context(), RecordQuery{Session: "s_1", Limit: 9}))(t), []filter.Record{record})
+	wantEqual(t, testnet.Must(s.Records(t.Context(), RecordQuery{RecordFilter: RecordFilter{Session: "s_1"}, Limit: 9}))(t), []filter.Record{record})
 	wantEqual(t, testnet.Must(s.Tallies(t.Context(), HourOf(noon)))(t), tallies)
 	wantEqual(t, testnet.Must(query(t.Context(), s, lastColumn(1), "PRAGMA journal_mode"))(t), []string{"wal"})
 }
@@ -102,8 +102,8 @@ func TestEveryPageIsReadFromAnIndexInOrder(t *testing.T) {
 	s := openAt(t, filepath.Join(t.TempDir(), "db"))
 	for index, q := range map[string]RecordQuery{
 		"records_by_session": {Past: 5},
-		"records_by_host":    {Host: "a.test", OldestFirst: true},
-		"records_by_outcome": {Outcome: filter.Blocked},
+		"records_by_host":    {RecordFilter: RecordFilter{Host: "a.test"}, OldestFirst: true},
+		"records_by_outcome": {RecordFilter: RecordFilter{Outcome: filter.Blocked}},
 	} {
 		statement, args := q.statement()
 		plan := fmt.Sprint(testnet.Must(query(t.Context(), s, lastColumn(4), "EXPLAIN QUERY PLAN "+statement, args...))(t))

@@ -1,0 +1,45 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// expandHome is for the ~ that a shell leaves alone, as in --home=~/x.
+func expandHome(path string) (string, error) {
+	rest, ok := strings.CutPrefix(filepath.ToSlash(path)+"/", "~/")
+	if !ok {
+		return path, nil
+	}
+	own, err := os.UserHomeDir()
+	return filepath.Join(own, rest), err
+}
+
+// A pathFlag is an absolute path, or empty if it was not given.
+type pathFlag string
+
+func (f *pathFlag) String() string { return string(*f) }
+func (f *pathFlag) Type() string   { return "path" }
+
+func (f *pathFlag) Set(path string) error {
+	path, err := expandHome(path)
+	switch {
+	case err != nil:
+		return err
+	case path == "":
+		return errors.New("the path is empty")
+	case path[0] == '-' || path[0] == '~':
+		return errors.New("if that is really its name, put ./ before it")
+	}
+	path, err = filepath.Abs(path)
+	*f = pathFlag(path)
+	return err
+}
+
+func addConfigFlag(cmd *cobra.Command, path *pathFlag) {
+	cmd.Flags().Var(path, "config", "the configuration `file` (default: sandstile/config.yaml in the platform's folder)")
+}

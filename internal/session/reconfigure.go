@@ -1,0 +1,117 @@
+package session
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base32"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+// Reconfigure brings the open sessions and the configured rules in line with new
+// options. It closes only the connections that those no longer allow.
+func (r *Registry) Reconfigure(ctx context.Context, options Options) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+
+	var sessions []*openSession
+	rules := slices.Concat(configuredRules("", allowlist.Deny, options.Deny), configuredRules("", allowlist.Allow, options.Allow))
+	for _, s := range r.openSessions() {
+		next := *s
+		var err error
+		if next.stored, err = options.update(s.stored); err != nil {
+			return err
+		}
+		if next.live.Keys, err = options.keyring(s.stored.Name, next.stored.Keys); err != nil {
+			return err
+		}
+		next.live.Inspect = next.stored.Inspect
+		sessions, rules = append(sessions, &next), append(rules, options.rulesOf(next.stored)...)
+	}
+	added, removed := r.rules.differenceToConfigured(rules)
+	if err := r.checkRoomFor(len(added) - len(removed)); err != nil {
+		return err
+	}
+	for _, s := range sessions {
+		if err := r.storeIfChanged(ctx, r.lookUp(s.stored.ID).stored, s.stored); err != nil {
+			return err
+		}
+	}
+
+	before := r.options()
+	r.configured.Store(&options)
+	for _, s := range sessions {
+		was := before.describe(r.lookUp(s.stored.ID).stored)
+		s.live.Rules.SetLimits(options.hold(s.stored), options.MaxPending)
+		r.register(s)
+		if now := options.describe(s.stored); !reflect.DeepEqual(now, was) {
+			options.Observer.SessionChanged(now)
+		}
+	}
+	r.exchangeRules(added, removed)
+	return nil
+}
+
+// exchangeRules never allows, on the way, what neither the old nor the new rules do,
+// and never cuts what both allow.
+func (r *Registry) exchangeRules(added, removed []store.Rule) {
+	for _, action := range []allowlist.Action{allowlist.Deny, allowlist.Allow} {
+		for _, rule := range added {
+			if rule.Action == action {
+				r.enforce(rule)
+				r.options().Observer.RuleChanged(r.describeRule(rule), false)
+			}
+		}
+	}
+	for _, action := range []allowlist.Action{allowlist.Allow, allowlist.Deny} {
+		for _, rule := range removed {
+			if rule.Action == action {
+				r.lift(rule)
+			}
+		}
+	}
+}
+
+// update returns a stored session as the options make it.
+func (o *Options) update(stored store.Session) (_ store.Session, err error) {
+	if stored.Configured {
+		err = o.applyDefaults(&stored)
+	} else {
+		stored.Keys = o.withCurrentDefinitions(stored.Keys)
+	}
+	return stored, err
+}
+
+func (r *Registry) storeIfChanged(ctx context.Context, was, now store.Session) error {
+	if reflect.DeepEqual(was, now) {
+		return nil
+	}
+	return r.store.PutSession(ctx, now)
+}
+
+func (o *Options) rulesOf(stored store.Session) []store.Rule {
+	if !stored.Configured {
+		return nil
+	}
+	return configuredRules(stored.ID, allowlist.Allow, o.Default.Allow)
+}
+
+// configuredRules live in the configuration and not in the store. Their ids come
+// from their content, and so stay the same from run to run.
+func configuredRules(session string, action allowlist.Action, rules []allowlist.Rule) (configured []store.Rule) {
+	created, seen := now(), make(map[allowlist.Rule]bool, len(rules))
+	for _, rule := range rules {
+		if seen[rule] {
+			continue
+		}
+		seen[rule] = true
+		hash := sha256.Sum256([]byte(session + " " + string(action) + " " + rule.String()))
+		id := "r_" + strings.ToLower(base32.StdEncoding.EncodeToString(hash[:10])[:12])
+		configured = append(configured, store.Rule{ID: id, Session: session, Action: action, Rule: rule, Source: string(FromConfig), Created: created})
+	}
+	return configured
+}

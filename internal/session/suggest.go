@@ -1,0 +1,99 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+// Suggest returns the allow rules that cover a session's uses and no other host or
+// port. What is denied, or was, is left out.
+func (r *Registry) Suggest(ctx context.Context, session string, uses []store.Use) ([]string, error) {
+	found, err := r.Find(ctx, session)
+	if err != nil {
+		return nil, err
+	}
+	var denies scope = &r.list
+	if s := r.lookUp(found.ID); s != nil {
+		denies = s.live.Rules
+	}
+
+	wanted := map[allowlist.Rule]bool{}
+	for _, use := range uses {
+		if rule, ok := ruleForUse(use); ok {
+			_, shadowed := denies.Shadowing(rule)
+			wanted[rule] = !shadowed
+		}
+	}
+	maps.DeleteFunc(wanted, func(_ allowlist.Rule, kept bool) bool { return !kept })
+	return mergeMethods(withoutCovered(slices.Collect(maps.Keys(wanted)))), nil
+}
+
+// ruleForUse narrows the rule that allowed a use, or was offered for it, to its host.
+func ruleForUse(use store.Use) (allowlist.Rule, bool) {
+	host, err := allowlist.ParseHost(use.Host)
+	if err != nil {
+		return allowlist.Rule{}, false
+	}
+	rule, err := allowlist.ParseRule(use.Rule)
+	return rule.At(allowlist.Target{Host: host, Port: use.Port}), err == nil
+}
+
+// withoutCovered drops each path rule that another rule covers.
+func withoutCovered(rules []allowlist.Rule) (kept []allowlist.Rule) {
+	// Wider ones first: a rule that covers another has a shorter path or more methods.
+	slices.SortFunc(rules, func(a, b allowlist.Rule) int {
+		return cmp.Or(cmp.Compare(pathRank(a), pathRank(b)), cmp.Compare(methodRank(b), methodRank(a)))
+	})
+	covered := new(allowlist.List).Open(allowlist.SessionOptions{})
+	for _, rule := range rules {
+		if !coversAllOf(covered, rule) {
+			covered.Add(allowlist.Allow, rule)
+			kept = append(kept, rule)
+		}
+	}
+	return kept
+}
+
+func pathRank(rule allowlist.Rule) int {
+	prefix, open := strings.CutSuffix(rule.Path(), "*")
+	if open {
+		return 2*len(prefix) - 1
+	}
+	return 2 * len(prefix)
+}
+
+func methodRank(rule allowlist.Rule) int { return cmp.Or(len(rule.Methods()), 1<<16) }
+
+// coversAllOf asks with a path that ends in a *, and a method that nobody lists, where
+// rule stands for all of them.
+func coversAllOf(rules *allowlist.Session, rule allowlist.Rule) bool {
+	const httpsPort = 443
+	target, _ := rule.Target(httpsPort)
+	methods := rule.Methods()
+	if methods == nil {
+		methods = []string{"ANY-OTHER"}
+	}
+	return !slices.ContainsFunc(methods, func(method string) bool {
+		return !rules.Decide(allowlist.Query{Target: target, Method: method, Path: rule.Path()}).Decided()
+	})
+}
+
+// mergeMethods writes the rules for one path as one, in the order of their hosts.
+func mergeMethods(rules []allowlist.Rule) []string {
+	methods := map[string][]string{}
+	for _, rule := range rules {
+		place := rule.HostWide().String() + rule.Path()
+		methods[place] = union(methods[place], rule.Methods()...)
+	}
+	merged := slices.Sorted(maps.Keys(methods))
+	for i, place := range merged {
+		merged[i] = strings.TrimSpace(strings.Join(methods[place], ",") + " " + place)
+	}
+	return merged
+}

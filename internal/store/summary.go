@@ -1,0 +1,50 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"time"
+)
+
+// A HostSummary adds up the records for one host.
+type HostSummary struct {
+	Host                                                 string
+	Requests, Pending, Allowed, Blocked, Refused, Failed int
+	BytesSent, BytesReceived                             int64
+	LastSeen                                             time.Time
+}
+
+// Hosts adds up the records that f selects, the most asked for host first.
+func (s *Store) Hosts(ctx context.Context, f RecordFilter) ([]HostSummary, error) {
+	where, args := f.where()
+	return query(ctx, s, func(rows *sql.Rows) (h HostSummary, err error) {
+		var last int64
+		err = rows.Scan(&h.Host, &h.Requests, &h.Pending, &h.Allowed, &h.Blocked, &h.Refused, &h.Failed, &h.BytesSent, &h.BytesReceived, &last)
+		h.LastSeen = time.UnixMicro(last)
+		return h, err
+	}, `SELECT host, count(*), sum(outcome = 'pending'), sum(outcome = 'allowed'), sum(outcome = 'blocked'), sum(outcome = 'refused'),
+			sum(outcome = 'failed'), sum(bytes_sent), sum(bytes_received), max(time)
+		FROM records`+where+" GROUP BY host ORDER BY count(*) DESC, host", args...)
+}
+
+// A Use is a target with a rule that allowed requests to it, or was offered for them.
+type Use struct {
+	Host string
+	Port uint16
+	Rule string
+}
+
+// Uses returns a session's, but for those that no rule can help, and those whose
+// target was denied later on.
+func (s *Store) Uses(ctx context.Context, session string) ([]Use, error) {
+	return query(ctx, s, func(rows *sql.Rows) (u Use, err error) {
+		return u, rows.Scan(&u.Host, &u.Port, &u.Rule)
+	}, `WITH uses AS (
+			SELECT host, port, iif(rule <> '' OR outcome = 'allowed', rule, needed_rule) AS used, max(id) AS last FROM records
+			WHERE session = ?1 AND reason NOT IN ('denied', 'reserved_address', 'malformed') GROUP BY 1, 2, 3
+		), denials AS (
+			SELECT host, port, max(id) AS last FROM records WHERE session = ?1 AND reason = 'denied' GROUP BY 1, 2
+		)
+		SELECT host, port, used FROM uses LEFT JOIN denials USING (host, port)
+		WHERE used <> '' AND uses.last > coalesce(denials.last, 0)`, session)
+}
