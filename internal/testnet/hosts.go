@@ -74,9 +74,12 @@ func (n *Net) TLS(host string, config *tls.Config, handler http.HandlerFunc) {
 }
 
 func (n *Net) newServer(handler http.Handler) *httptest.Server {
-	server := httptest.NewUnstartedServer(handler)
+	server := &httptest.Server{Listener: n.Listen(), Config: &http.Server{Handler: handler}}
 	server.Config.ErrorLog = log.New(io.Discard, "", 0) // many tests break a handshake on purpose
 	server.Config.BaseContext = func(net.Listener) context.Context { return n.t.Context() }
+	server.Config.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
+		return context.WithValue(ctx, connKey{}, conn)
+	}
 	n.t.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()
@@ -84,9 +87,20 @@ func (n *Net) newServer(handler http.Handler) *httptest.Server {
 	return server
 }
 
+type connKey struct{}
+
+// SocketOf returns the socket that a request to a test host came on.
+func SocketOf(r *http.Request) *net.TCPConn {
+	conn := r.Context().Value(connKey{})
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	return conn.(*net.TCPConn)
+}
+
 func (n *Net) routeTo(host string, port uint16, listener net.Addr) {
 	n.Route(host, port, func(ctx context.Context) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "tcp", listener.String())
+		return n.DialListener(ctx, "tcp", listener.String())
 	})
 }
 

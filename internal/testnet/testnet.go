@@ -32,6 +32,7 @@ type Net struct {
 	last    netip.Addr
 	names   map[string]func() ([]netip.Addr, error)
 	ports   map[netip.AddrPort]func(context.Context) (net.Conn, error)
+	memory  map[string]*memoryListener // by address; nil with sockets
 	lookups []string
 	dials   []netip.AddrPort
 }
