@@ -159,6 +159,7 @@ func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(x.filter.holding, func() { cancel(errStopping) })()
+	defer x.readAhead(ctx)()
 
 	verdict, err := x.session.Rules.Await(ctx, x.query)
 	if err != nil {

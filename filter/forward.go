@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -47,6 +48,8 @@ const (
 
 // serveRequest admits a request and forwards it.
 func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
+	r, stopWatching, release := x.filter.watchClient(r)
+	defer release()
 	if err := x.admit(r.Context()); err != nil {
 		refusal := x.refuse(err)
 		if refusal.reason == Limit {
@@ -60,6 +63,7 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 	if err := f.forward(r); err != nil {
 		x.refuse(err).answer(w, x.greeting.to(x.target))
 	} else if f.switched != nil {
+		stopWatching() // the relay sees for itself how the client ends
 		x.finish(f.relayUpgrade(w))
 	}
 	x.finish(nil)
@@ -79,7 +83,11 @@ func (f *forwarding) forward(r *http.Request) error {
 		}
 	}()
 
-	ctx := httptrace.WithClientTrace(f.ctx, &httptrace.ClientTrace{
+	if p := f.reply.presence; p != nil {
+		defer context.AfterFunc(p.finished, f.meter.HalfClosed)()
+	}
+
+	ctx := httptrace.WithClientTrace(f.reply.body.ctx, &httptrace.ClientTrace{
 		GetConn: func(string) { f.progress = connecting },
 		GotConn: f.gotConn,
 	})
@@ -111,6 +119,9 @@ func (f *forwarding) aborted(r *http.Request) {
 func (f *forwarding) rewrite(pr *httputil.ProxyRequest) {
 	in, out := pr.In, pr.Out
 	out.URL.RawQuery, out.Trailer = in.URL.RawQuery, in.Trailer
+	if f.reply.body.expectation != nil && out.Header["Expect"] == nil {
+		out.Header.Set("Expect", "100-continue")
+	}
 	if f.swap != nil {
 		f.swap.Apply(out)
 		return
@@ -141,6 +152,9 @@ func (f *forwarding) rewrite(pr *httputil.ProxyRequest) {
 
 func (f *forwarding) gotConn(info httptrace.GotConnInfo) {
 	f.progress = connected
+	if e := f.reply.body.expectation; e != nil {
+		time.AfterFunc(continueTimeout, e.meet) // many origins ignore Expect
+	}
 	f.record.Address = netip.AddrPort{}
 	if origin, ok := relay.Find[*originConn](info.Conn); ok {
 		f.record.Address = origin.address.AddrPort()
@@ -163,6 +177,10 @@ func (f *forwarding) inspect(res *http.Response) error {
 	if res.StatusCode < http.StatusOK {
 		return errors.New("its status is invalid")
 	}
+	if body := f.reply.body; !body.finished.Load() {
+		body.answered(res.StatusCode)
+		res.Body = earlyReplyBody{res.Body, body.abandon}
+	}
 	f.record.Status, f.reply.length = res.StatusCode, res.ContentLength
 	_ = f.save() // shows the status while the body streams; begin's record vouches for it
 	return nil
@@ -177,6 +195,8 @@ func (f *forwarding) fail(err error) {
 		f.err = err
 	case f.progress == unsent:
 		f.err = malformed(errors.New("its method or one of its headers cannot be sent on"))
+	case f.reply.body.truncated.Load(), f.reply.clientGone():
+		f.err = errClientLeft
 	case f.reply.body.broken.Load():
 		f.err = malformed(errors.New("its body is not framed as its headers say"))
 	case f.progress == connecting && f.greeting.kind == KindIntercepted:

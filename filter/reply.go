@@ -1,14 +1,10 @@
 package filter
 
 import (
-	"errors"
-	"io"
 	"net/http"
+	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
 // A reply is the client's side of a forwarded request. It keeps net/http from
@@ -18,8 +14,7 @@ type reply struct {
 	controller *http.ResponseController
 	exchange   *exchange
 	body       *requestBody
-	http1      bool
-	expects100 bool
+	presence   *presence // nil over h2
 
 	length     int64 // of the origin's body; -1 if it did not say
 	written    int64
@@ -33,13 +28,11 @@ func newReply(x *exchange, w http.ResponseWriter, r *http.Request) *reply {
 	rp := &reply{
 		ResponseWriter: w,
 		controller:     http.NewResponseController(w),
-		body:           &requestBody{ReadCloser: r.Body, meter: x.meter},
+		body:           newRequestBody(x, r),
 		exchange:       x,
-		expects100:     r.Header["Expect"] != nil,
 		length:         -1,
-		http1:          r.ProtoMajor == 1,
+		presence:       presenceOf(r.Context()),
 	}
-	rp.body.finished.Store(r.ContentLength == 0)
 	_ = rp.controller.EnableFullDuplex() // an origin may answer while the body is still coming
 	return rp
 }
@@ -47,9 +40,10 @@ func newReply(x *exchange, w http.ResponseWriter, r *http.Request) *reply {
 func (r *reply) WriteHeader(status int) {
 	header := r.Header()
 	switch {
-	case status == http.StatusContinue, status < http.StatusOK && r.expects100:
+	case status == http.StatusContinue, status < http.StatusOK && r.body.expectation != nil:
 		// The server sends its own 100 when the transport starts on the body. That
 		// is on another goroutine, so nothing else may be written meanwhile.
+		r.body.answered(status)
 		return
 	case status < http.StatusOK:
 		if swap := r.exchange.swap; swap != nil {
@@ -61,7 +55,12 @@ func (r *reply) WriteHeader(status int) {
 				header[name] = nil // or the server makes one up
 			}
 		}
-		if r.http1 && !r.body.finished.Load() {
+		if r.presence != nil && status == http.StatusNotModified {
+			for _, name := range [...]string{"Content-Length", "Content-Type"} {
+				header[strings.ToLower(name)] = header[name] // the server drops only the canonical spelling
+			}
+		}
+		if r.presence != nil && !r.body.finished.Load() {
 			header.Set("Connection", "close") // the next request's start may never be found
 		}
 	}
@@ -91,11 +90,15 @@ func (r *reply) failure() error {
 	switch {
 	case r.written == r.length:
 		return nil
-	case r.clientLeft:
+	case r.clientLeft, r.body.truncated.Load():
 		return errClientLeft
 	}
 	return errReplyEndedEarly
 }
+
+// clientGone reports whether the connection to an HTTP/1 client has failed. The
+// request's context learns of that a moment later.
+func (r *reply) clientGone() bool { return r.presence != nil && r.presence.gone.Err() != nil }
 
 // interrupt frees a handler that waits for a client who neither reads nor sends.
 func (r *reply) interrupt() {
@@ -115,30 +118,11 @@ func (r *reply) close() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.closed = true
-	if r.http1 && !r.body.finished.Load() {
+	if r.presence != nil && !r.body.finished.Load() {
 		r.Header().Set("Connection", "close") // for a refusal that may follow
 		client := r.exchange.client
 		client.after(headTimeout, func() { _ = client.Close() }) // the server would wait for the body for ever
 	}
-}
-
-// A requestBody counts what the transport reads, and knows when it has read all.
-type requestBody struct {
-	io.ReadCloser
-	meter    *relay.Meter
-	finished atomic.Bool
-	broken   atomic.Bool
-}
-
-func (b *requestBody) Read(p []byte) (int, error) {
-	if b.finished.Load() {
-		return 0, io.EOF
-	}
-	n, err := b.ReadCloser.Read(p)
-	b.meter.Sent(n)
-	b.finished.Store(errors.Is(err, io.EOF))
-	b.broken.Store(err != nil && !errors.Is(err, io.EOF))
-	return n, err
 }
 
 const replyBufferSize = 32 << 10

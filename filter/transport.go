@@ -63,7 +63,7 @@ func (f *Filter) newTransport(session context.Context, s *settings) *http.Transp
 		TLSHandshakeTimeout:    headTimeout,
 		ForceAttemptHTTP2:      true,
 		DisableCompression:     true,
-		ExpectContinueTimeout:  time.Second,
+		ExpectContinueTimeout:  continueTimeout,
 		MaxIdleConns:           maxIdleOriginConns,
 		MaxIdleConnsPerHost:    maxIdleOriginConns,
 		IdleConnTimeout:        min(originIdleTimeout, s.limits.Idle),

@@ -20,13 +20,17 @@ import (
 // replaced by a recorded refusal.
 type h1Conn struct {
 	net.Conn
+	presence *presence // which is Conn
 
 	mu      sync.Mutex
 	handled bool
 	head    []byte
 }
 
-func newH1Conn(conn net.Conn) *h1Conn { return &h1Conn{Conn: conn} }
+func newH1Conn(conn net.Conn) *h1Conn {
+	p := newPresence(conn)
+	return &h1Conn{Conn: p, presence: p}
+}
 
 func (c *h1Conn) NetConn() net.Conn { return c.Conn }
 

@@ -7,6 +7,10 @@ import (
 	"time"
 )
 
+// halfCloseSilence is how long one side may stay silent after the other has
+// finished sending.
+const halfCloseSilence = 30 * time.Second
+
 // ErrSilent is the cause with which a meter's silence ends a request.
 var ErrSilent = errors.New("it was silent for too long")
 
@@ -53,13 +57,13 @@ func (m *Meter) count(total *atomic.Int64, n int) {
 	m.lastByte.Store(int64(time.Since(m.start)))
 }
 
-// shorten lowers the limit, counting from now.
-func (m *Meter) shorten(limit time.Duration) {
+// HalfClosed lowers the limit, counting from now, since one side has finished.
+func (m *Meter) HalfClosed() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.timer != nil && limit < m.limit {
-		m.limit = limit
-		m.timer.Reset(limit)
+	if m.timer != nil && halfCloseSilence < m.limit {
+		m.limit = halfCloseSilence
+		m.timer.Reset(m.limit)
 	}
 }
 

@@ -8,12 +8,7 @@ import (
 	"io"
 	"net"
 	"sync"
-	"time"
 )
-
-// halfCloseSilence is how long one side may stay silent after the other has
-// finished sending.
-const halfCloseSilence = 30 * time.Second
 
 // Run relays until both sides have finished, one has failed, or ctx ends, and
 // then closes both. The meter's silence must end ctx with [ErrSilent].
@@ -44,7 +39,7 @@ type relay struct {
 // carry copies one direction, then passes its end on.
 func (r *relay) carry(from, to *side, count func(int)) {
 	readErr, writeErr := copyBursts(to, from, count)
-	r.meter.shorten(halfCloseSilence)
+	r.meter.HalfClosed()
 	switch {
 	case writeErr != nil:
 		// What that side said before it left may still be unread, so the opposite

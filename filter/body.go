@@ -1,0 +1,72 @@
+package filter
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+
+	"github.com/sandstile/sandstile/filter/internal/relay"
+)
+
+// A requestBody counts what the transport reads, and knows when it has read all.
+type requestBody struct {
+	io.ReadCloser
+	meter       *relay.Meter
+	expectation *expectation    // nil unless the client waits for a 100
+	ctx         context.Context // of the request to the origin
+	abandon     context.CancelFunc
+	finished    atomic.Bool
+	broken      atomic.Bool // it is not framed as its headers say
+	truncated   atomic.Bool // the client stopped within it
+}
+
+func newRequestBody(x *exchange, r *http.Request) *requestBody {
+	b := &requestBody{ReadCloser: r.Body, meter: x.meter, expectation: expectationOf(r)}
+	b.ctx, b.abandon = context.WithCancel(x.ctx)
+	b.finished.Store(r.ContentLength == 0)
+	return b
+}
+
+func (b *requestBody) Read(p []byte) (int, error) {
+	if b.finished.Load() {
+		return 0, io.EOF
+	}
+	if b.expectation != nil {
+		if err := b.expectation.wait(b.ctx); err != nil {
+			return 0, err
+		}
+	}
+	n, err := b.ReadCloser.Read(p)
+	b.meter.Sent(n)
+	switch {
+	case errors.Is(err, io.EOF):
+		b.finished.Store(true)
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		b.truncated.Store(true)
+	case err != nil:
+		b.broken.Store(true)
+	}
+	return n, err
+}
+
+// answered is told each status from the origin.
+func (b *requestBody) answered(status int) {
+	if b.expectation != nil {
+		b.expectation.answered(status)
+	}
+}
+
+// An earlyReplyBody belongs to a reply that began before the request had ended.
+// Over h2 its Close would wait for the client to send more, and with it the end
+// of the reply, which that client may be waiting for.
+type earlyReplyBody struct {
+	io.ReadCloser
+	abandonRequest func()
+}
+
+func (b earlyReplyBody) Close() error {
+	b.abandonRequest()
+	return b.ReadCloser.Close()
+}

@@ -1,0 +1,199 @@
+package filter
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	// replyStart is how every reply of HTTP/1 starts, so it can be sent before the
+	// reply is known.
+	replyStart   = "HTTP/1."
+	continueHead = "HTTP/1.1 100 Continue\r\n\r\n" // as net/http writes it
+	// The pause after the first probe, and how much longer each next one is.
+	firstProbePause = 10 * time.Millisecond
+	probeBackoff    = 4
+	// midReplySilence is how long a reply may pause for a client that closed its
+	// side only after the reply had begun. Nearly every such client has left.
+	midReplySilence = 2 * time.Second
+	// maxReadAhead is how much of a held request's body is kept to see what follows it.
+	maxReadAhead = 64 << 10
+)
+
+// A presence is an HTTP/1 connection that finds out whether its client is still
+// there.
+//
+// To net/http the end of a client's bytes means that it has left, but it may have
+// half-closed and be waiting for its answer. The two look the same until something
+// is sent: a client that has left answers with a reset, which fails the next write.
+type presence struct {
+	net.Conn
+	finished context.Context // ends when the client has sent all that it will
+	finish   context.CancelFunc
+	gone     context.Context // ends when no answer can reach it
+	leave    context.CancelFunc
+	ahead    bytes.Buffer // read from Conn, but not yet by the server
+
+	writing   sync.Mutex
+	probed    int       // how much of replyStart the client has already
+	lastWrite time.Time // of the current reply; zero until that begins
+}
+
+func newPresence(conn net.Conn) *presence {
+	p := &presence{Conn: conn}
+	p.finished, p.finish = context.WithCancel(context.Background())
+	p.gone, p.leave = context.WithCancel(context.Background())
+	return p
+}
+
+// presenceOf returns the presence of a request's client, or nil unless it speaks HTTP/1.
+func presenceOf(ctx context.Context) *presence {
+	if h1, ok := ctx.Value(connKey{}).(*h1Conn); ok {
+		return h1.presence
+	}
+	return nil
+}
+
+func (p *presence) NetConn() net.Conn { return p.Conn }
+
+func (p *presence) Read(buf []byte) (int, error) {
+	if p.ahead.Len() == 0 {
+		n, err := p.Conn.Read(buf)
+		p.noteRead(err)
+		return n, err
+	}
+	n, err := p.ahead.Read(buf)
+	if p.ahead.Len() == 0 {
+		p.ahead = bytes.Buffer{} // lets go of the memory
+	}
+	return n, err
+}
+
+func (p *presence) noteRead(err error) {
+	switch {
+	case err == nil, errors.Is(err, os.ErrDeadlineExceeded):
+	case errors.Is(err, io.EOF):
+		p.finish()
+	default:
+		p.leave()
+	}
+}
+
+func (p *presence) Write(buf []byte) (int, error) {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	skipped := min(p.probed, len(buf))
+	p.probed -= skipped
+	n, err := p.Conn.Write(buf[skipped:])
+	if err != nil {
+		p.leave()
+	}
+	if string(buf) != continueHead { // after which the reply is still to begin
+		p.lastWrite = time.Now()
+	}
+	return skipped + n, err
+}
+
+// watchClient gives r a context that ends when its client has left or the filter
+// cuts it, but not at a half-close. After stop the client no longer ends it, and
+// release must be called when r is over.
+func (f *Filter) watchClient(r *http.Request) (_ *http.Request, stop, release func()) {
+	p := presenceOf(r.Context())
+	if p == nil {
+		return r, func() {}, func() {} // an h2 client says when it gives a request up
+	}
+	p.writing.Lock()
+	p.lastWrite = time.Time{}
+	p.writing.Unlock()
+
+	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
+	watching, stopWatching := context.WithCancel(ctx)
+	stopCut, stopGone := context.AfterFunc(f.running, cancel), context.AfterFunc(p.gone, cancel)
+	stopFinished := context.AfterFunc(p.finished, func() { p.awaitLeaving(watching) })
+	if p.gone.Err() != nil {
+		cancel() // now, so that nothing is sent for a request that was pipelined
+	}
+	stop = func() {
+		stopGone()
+		stopFinished()
+		stopWatching()
+	}
+	return r.WithContext(ctx), stop, func() {
+		stop()
+		stopCut()
+		cancel()
+	}
+}
+
+// awaitLeaving looks, until ctx ends, for a sign that a client which has finished
+// sending has also left.
+func (p *presence) awaitLeaving(ctx context.Context) {
+	if !p.probe(ctx) {
+		for sleep(ctx, midReplySilence-p.silence()) {
+			if p.silence() >= midReplySilence {
+				p.leave()
+				return
+			}
+		}
+		return
+	}
+	for pause := firstProbePause; sleep(ctx, pause) && p.probe(ctx); {
+		pause *= probeBackoff
+	}
+}
+
+// probe sends the next byte of the reply early. It reports false if that byte is
+// not known: when the reply has begun, or all of replyStart is spent.
+func (p *presence) probe(ctx context.Context) bool {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if ctx.Err() != nil || !p.lastWrite.IsZero() || p.probed == len(replyStart) {
+		return false
+	}
+	n, err := p.Conn.Write([]byte{replyStart[p.probed]})
+	if p.probed += n; err != nil {
+		p.leave()
+	}
+	return true
+}
+
+func (p *presence) silence() time.Duration {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	return time.Since(p.lastWrite)
+}
+
+// sleep reports whether ctx has lasted for all of the while.
+func sleep(ctx context.Context, while time.Duration) bool {
+	select {
+	case <-time.After(while):
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// readAhead watches the client of a held request until stop is called. The server
+// does so only once the body has been read.
+func (x *exchange) readAhead(ctx context.Context) (stop func()) {
+	p := presenceOf(ctx)
+	if p == nil || !x.greeting.hasBody {
+		return func() {}
+	}
+	var reading sync.WaitGroup
+	reading.Go(func() {
+		_, err := io.CopyN(&p.ahead, p.Conn, int64(maxReadAhead-p.ahead.Len()))
+		p.noteRead(err)
+	})
+	return func() {
+		_ = p.SetReadDeadline(time.Now())
+		reading.Wait()
+		_ = p.SetReadDeadline(time.Time{})
+	}
+}
