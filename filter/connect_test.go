@@ -125,20 +125,24 @@ func TestATunnelPassesAResetOn(t *testing.T) {
 }
 
 func TestEveryRequestInsideAConnectToPort80IsChecked(t *testing.T) {
-	r := newRig(t)
-	r.HTTP("example.com", testnet.Says("hello"))
-	r.HTTP("other.test", unreached(t))
-	w := r.sandbox("example.com", "other.test").connect("example.com:80")
+	for name, open := range map[string]func(*rig, ...string) *sandbox{"ordinary": (*rig).sandbox, "inspected": (*rig).inspected} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.HTTP("example.com", testnet.Says("hello"))
+			r.HTTP("other.test", unreached(t))
+			w := open(r, "example.com", "other.test").connect("example.com:80")
 
-	w.send("GET /a HTTP/1.1\r\nHost: example.com\r\n\r\n").answer().want(t, http.StatusOK, "hello")
-	for _, head := range []string{
-		"GET / HTTP/1.1\r\nHost: other.test", "GET http://other.test/ HTTP/1.1\r\nHost: example.com", "GET https://example.com:80/ HTTP/1.1\r\nHost: example.com",
-	} {
-		w.send(head+"\r\n\r\n").answer().wantRefusal(t, http.StatusForbidden, filter.NameMismatch)
+			w.send("GET /a HTTP/1.1\r\nHost: example.com\r\n\r\n").answer().want(t, http.StatusOK, "hello")
+			for _, head := range []string{
+				"GET / HTTP/1.1\r\nHost: other.test", "GET http://other.test/ HTTP/1.1\r\nHost: example.com", "GET https://example.com:80/ HTTP/1.1\r\nHost: example.com",
+			} {
+				w.send(head+"\r\n\r\n").answer().wantRefusal(t, http.StatusForbidden, filter.NameMismatch)
+			}
+			w.send("CONNECT example.com:80 HTTP/1.1\r\n\r\n").answer().wantRefusal(t, http.StatusBadRequest, filter.Malformed)
+			w.send("SSH-2.0-client\r\n\r\n").answer().wantRefusal(t, http.StatusBadRequest, filter.Malformed)
+			r.wantRecords("", "", filter.NameMismatch, filter.NameMismatch, filter.NameMismatch, filter.Malformed, filter.Malformed)
+		})
 	}
-	w.send("CONNECT example.com:80 HTTP/1.1\r\n\r\n").answer().wantRefusal(t, http.StatusBadRequest, filter.Malformed)
-	w.send("SSH-2.0-client\r\n\r\n").answer().wantRefusal(t, http.StatusBadRequest, filter.Malformed)
-	r.wantRecords("", "", filter.NameMismatch, filter.NameMismatch, filter.NameMismatch, filter.Malformed, filter.Malformed)
 }
 
 func TestCleartextToPort443IsRefused(t *testing.T) {
@@ -163,4 +167,32 @@ func TestAResetDuringAnUploadIsNoCleanEnd(t *testing.T) {
 		testnet.Check(t, w.Close())
 	}
 	r.wantRecords(repeat(filter.Cut, rounds)...)
+}
+
+func TestAServerThatSpeaksFirstIsHeardWhateverTheSession(t *testing.T) {
+	r := newRig(t)
+	r.TCP("example.com", 22, func(conn *net.TCPConn) {
+		_, _ = io.WriteString(conn, "SSH-2.0\r\n")
+		echo(conn)
+	})
+	for _, s := range []*sandbox{r.sandbox("example.com:22"), r.sandboxWith(r.search, "example.com:22"), r.inspected("example.com:22")} {
+		s.connect("example.com:22").wantText("SSH-2.0\r\n")
+	}
+}
+
+func TestAfterA407TheSameSocketCarriesTheRequest(t *testing.T) {
+	onPaths(t, allH1, func(t *testing.T, serve serveFunc) {
+		p := serve(testnet.Says("hello\n"))
+		line := "CONNECT " + p.host + ":443"
+		if p.carriage == plain {
+			line = "GET " + p.base
+		}
+		w := p.dial().send(line + " HTTP/1.1\r\nHost: " + p.host + "\r\n\r\n")
+		w.answer().want(t, http.StatusProxyAuthRequired)
+		if p.carriage != plain {
+			w.send(p.sandbox.head(line)).answerTo(http.MethodConnect).want(t, http.StatusOK)
+			w = testnet.Must(w.secure(p.tlsConfig(p.host)))(t)
+		}
+		w.send(p.head(http.MethodGet, "/")).answer().want(t, http.StatusOK, "hello")
+	})
 }

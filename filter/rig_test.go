@@ -76,7 +76,7 @@ func newRig(t *testing.T, edits ...func(*rig, *filter.Config)) *rig {
 	for _, edit := range edits {
 		edit(r, &config)
 	}
-	listener := testnet.Listen(t)
+	listener := r.Listen()
 	r.config = config
 	r.filter, r.address, r.logs = testnet.Must(filter.New(config))(t), listener.Addr().String(), logs
 
@@ -208,6 +208,7 @@ func (s *sandbox) tlsConfig(serverName string) *tls.Config {
 func (s *sandbox) client(http1Only bool) *http.Client {
 	transport := &http.Transport{
 		Proxy:                 http.ProxyURL(&url.URL{Scheme: "http", Host: s.rig.address, User: url.UserPassword("any", s.password)}),
+		DialContext:           s.rig.DialListener,
 		TLSClientConfig:       s.tlsConfig(""),
 		ForceAttemptHTTP2:     !http1Only,
 		DisableCompression:    true,
@@ -280,7 +281,7 @@ func (w *wire) Read(p []byte) (int, error) { return w.reader.Read(p) }
 
 func (s *sandbox) dial() *wire {
 	t := s.rig.t
-	conn := testnet.Must(new(net.Dialer).DialContext(t.Context(), "tcp", s.rig.address))(t)
+	conn := testnet.Must(s.rig.DialListener(t.Context(), "tcp", s.rig.address))(t)
 	t.Cleanup(func() { _ = conn.Close() })
 	testnet.Check(t, conn.SetDeadline(time.Now().Add(testnet.Patience)))
 	return &wire{conn, bufio.NewReader(conn), t}
