@@ -94,7 +94,7 @@ func TestAMintedChainPassesStrictVerification(t *testing.T) {
 		password=${HTTPS_PROXY##*default:} &&
 		openssl s_client -proxy 127.0.0.1:3128 -proxy_user default -proxy_pass "pass:${password%@*}" \
 			-connect api.anthropic.com:443 -servername api.anthropic.com </dev/null >leaf.pem &&
-		openssl verify -x509_strict -check_ss_sig -purpose sslserver -verify_hostname api.anthropic.com -CAfile "$NODE_EXTRA_CA_CERTS" leaf.pem`),
+		openssl verify -x509_strict -check_ss_sig -purpose sslserver -verify_hostname api.anthropic.com -CAfile "$CODEX_CA_CERTIFICATE" leaf.pem`),
 		"leaf.pem: OK")
 }
 

@@ -42,7 +42,7 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 			if err != nil {
 				return err
 			}
-			if err := setUpHome(string(homeFolder), environment.Files); err != nil {
+			if err := setUpHome(string(homeFolder), environment.AllFiles()); err != nil {
 				if !asJSON {
 					fmt.Println("false") // a sandbox can cause this, and eval would take no output for success
 				}
@@ -54,6 +54,9 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 			say("Note: this isolates nothing. A program that ignores these variables, or reads your files, is stopped only by a sandbox.")
 			if asJSON {
 				return printJSON(environment)
+			}
+			for _, loss := range environment.Inherit(os.Getenv) {
+				say("Note: %s", loss)
 			}
 			return printShell(environment)
 		}),

@@ -1,7 +1,9 @@
 package daemon_test
 
 import (
+	"bytes"
 	"encoding/json"
+	"encoding/pem"
 	"fmt"
 	"net/http"
 	"slices"
@@ -97,12 +99,21 @@ func TestAnEnvironmentForASandboxElsewhere(t *testing.T) {
 	e := decode[session.Environment](r.call("GET /v1/sessions/default/environment?proxy=sidecar:3128&home=/home/agent", ""))
 	for name, want := range map[string]string{
 		"https_proxy": "@sidecar:3128", "HTTP_PROXY": "http://default:", "no_proxy": "localhost,127.0.0.1,::1", "ANTHROPIC_API_KEY": "sandstile_",
-		"SSL_CERT_FILE": "/home/agent/.sandstile/bundle.pem", "NODE_EXTRA_CA_CERTS": "/home/agent/.sandstile/ca.pem",
+		"SSL_CERT_FILE": "/home/agent/.sandstile/bundle.pem", "CODEX_CA_CERTIFICATE": "/home/agent/.sandstile/ca.pem",
+		"JAVA_TOOL_OPTIONS": " -Dhttps.proxyHost=sidecar -Dhttps.proxyPort=3128 ",
 	} {
 		testnet.WantText(t, e.Env[name], want)
 	}
 	ca := r.call("GET /v1/ca.pem", "").want(http.StatusOK, "BEGIN CERTIFICATE").body
 	testnet.WantText(t, e.Files[".sandstile/bundle.pem"], ca, string(r.CA.PEM()))
+	testnet.WantText(t, e.Files[".sandstile/sandstile-wgetrc"], "= /home/agent/.sandstile/bundle.pem\n")
+	root, _ := pem.Decode([]byte(ca))
+	if !bytes.Contains(e.BinaryFiles[".sandstile/bundle.p12"], root.Bytes) {
+		t.Error("Java's trust store did not arrive with the CA in it")
+	}
+	if settings, ok := e.Env["APT_CONFIG"]; ok {
+		t.Errorf("apt gets %s, and so downloads as root, in a session without inspect", settings)
+	}
 	testnet.WantText(t, e.Files[".codex/auth.json"], string(e.StandIns["codex"]))
 	want := strings.Fields("ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CONFIG_DIR CODEX_HOME SANDSTILE_ADMIN_TOKEN SANDSTILE_ADMIN_URL TEST_CLAUDE_KEY")
 	if !slices.Equal(e.Unset, want) || e.Files[".sandstile/ca.pem"] != ca {

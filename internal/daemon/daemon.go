@@ -221,7 +221,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		Feed:     d.feed,
 		Reload:   d.Reload,
 		Metrics:  scrape,
-		CA:       d.trust.CA.Content,
+		CA:       d.trust.CA,
 		Ready:    d.ready,
 		Version:  d.options.Version,
 	}))

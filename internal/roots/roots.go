@@ -3,7 +3,6 @@ package roots
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -70,14 +69,21 @@ func Read(path string) (List, error) {
 // PEM returns the list as a file's content, with no certificate twice.
 func (l List) PEM() []byte {
 	var content bytes.Buffer
-	seen := map[[sha256.Size]byte]bool{}
-	for _, der := range l {
-		if hash := sha256.Sum256(der); !seen[hash] {
-			seen[hash] = true
-			_ = pem.Encode(&content, &pem.Block{Type: blockType, Bytes: der}) // a buffer takes anything
-		}
+	for _, der := range l.distinct() {
+		_ = pem.Encode(&content, &pem.Block{Type: blockType, Bytes: der}) // a buffer takes anything
 	}
 	return content.Bytes()
+}
+
+func (l List) distinct() (list List) {
+	seen := map[string]bool{}
+	for _, der := range l {
+		if !seen[string(der)] {
+			seen[string(der)] = true
+			list = append(list, der)
+		}
+	}
+	return list
 }
 
 // WithSystem returns a pool that trusts the list besides the system's roots.

@@ -5,8 +5,6 @@ import (
 	"context"
 	"maps"
 	"net/url"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -21,36 +19,17 @@ const (
 	AdminTokenVariable = "SANDSTILE_ADMIN_TOKEN"
 )
 
-// Where the certificates go under a sandbox's home.
-const (
-	homeCA     = ".sandstile/ca.pem"
-	homeBundle = ".sandstile/bundle.pem"
-)
-
 // ownLoopback is the sandbox's own, which the proxy would refuse as reserved.
 const ownLoopback = "localhost,127.0.0.1,::1"
 
+// nodeProxyVariable makes Node's fetch and http read the proxy variables.
+const nodeProxyVariable = "NODE_USE_ENV_PROXY"
+
 var (
 	proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
-	// These add to a program's roots, so they get the CA alone.
-	caVariables = []string{"NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE"}
-	// These replace them, so they get the bundle.
-	bundleVariables = []string{"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO"}
 	// These would lead an agent past the files in its home.
 	otherHomeVariables = []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME"}
 )
-
-// Trust is what makes a sandbox trust intercepted hosts.
-type Trust struct {
-	CA     PEMFile // our CA alone
-	Bundle PEMFile // our CA and the roots for tunnelled hosts
-}
-
-// A PEMFile is a file of certificates on this machine.
-type PEMFile struct {
-	Path    string
-	Content string
-}
 
 // A Viewpoint says how things look from a sandbox that is not on this machine.
 type Viewpoint struct {
@@ -65,6 +44,18 @@ type Environment struct {
 	Env      map[string]string         `json:"env" doc:"Variables to set"`
 	Unset    []string                  `json:"unset" nullable:"false" doc:"Variables that must not reach the sandbox: they may hold a secret of this machine, or lead an agent past its stand-in"`
 	Files    map[string]string         `json:"files" doc:"By their path under the sandbox's home"`
+
+	BinaryFiles map[string][]byte `json:"binary_files" doc:"Like files, for those that are not text: in base64"`
+}
+
+// AllFiles returns both kinds of file, by their path under the sandbox's home.
+func (e *Environment) AllFiles() map[string]string {
+	files := map[string]string{}
+	maps.Copy(files, e.Files)
+	for name, content := range e.BinaryFiles {
+		files[name] = string(content)
+	}
+	return files
 }
 
 // Environment returns the environment of an open session.
@@ -74,7 +65,8 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 		return Environment{}, err
 	}
 	proxy := cmp.Or(strings.TrimSuffix(strings.TrimPrefix(from.Proxy, "http://"), "/"), r.options().Proxy)
-	if _, err := allowlist.ParseTarget(proxy, 0); err != nil {
+	target, err := allowlist.ParseTarget(proxy, 0)
+	if err != nil {
 		return Environment{}, errorf(ErrInvalid, "proxy must be host:port: %v", err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
@@ -84,14 +76,19 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 		StandIns: map[string]inject.StandIn{},
 		Env:      map[string]string{},
 		Files:    s.live.Keys.Files(ctx),
+
+		BinaryFiles: map[string][]byte{},
 	}
 	for _, key := range s.stored.Keys {
 		e.StandIns[key.Credential] = key.StandIn
 	}
-	e.setProxy()
-	if err := e.setTrust(r.options().Trust, from.Home); err != nil {
+	at, err := e.placeTrust(r.options().Trust, from.Home)
+	if err != nil {
 		return Environment{}, err
 	}
+	e.setProxy()
+	e.setTrust(at, s.stored.Inspect)
+	e.Env[javaVariable] = javaOptions(target, at(javaStoreFile))
 	maps.Copy(e.Env, s.live.Keys.Env())
 	e.Unset = r.secretVariables(s.stored.Keys)
 	if from.Home != "" {
@@ -107,24 +104,7 @@ func (e *Environment) setProxy() {
 		e.Env[name], e.Env[strings.ToLower(name)] = e.ProxyURL, e.ProxyURL
 	}
 	e.Env["NO_PROXY"], e.Env["no_proxy"] = ownLoopback, ownLoopback
-}
-
-func (e *Environment) setTrust(trust Trust, home string) error {
-	ca, bundle := trust.CA.Path, trust.Bundle.Path
-	if home != "" {
-		if !path.IsAbs(home) && !filepath.IsAbs(home) || strings.ContainsFunc(home, func(r rune) bool { return r < ' ' }) {
-			return errorf(ErrInvalid, "home must be an absolute path")
-		}
-		ca, bundle = path.Join(home, homeCA), path.Join(home, homeBundle)
-		e.Files[homeCA], e.Files[homeBundle] = trust.CA.Content, trust.Bundle.Content
-	}
-	for _, name := range caVariables {
-		e.Env[name] = ca
-	}
-	for _, name := range bundleVariables {
-		e.Env[name] = bundle
-	}
-	return nil
+	e.Env[nodeProxyVariable] = "1"
 }
 
 // secretVariables are those of every credential, not only the session's own, and
@@ -143,6 +123,6 @@ func (r *Registry) secretVariables(keys []store.Key) []string {
 // IsTakenVariable reports whether an environment, or any shell, needs a variable
 // for something other than a stand-in.
 func IsTakenVariable(name string) bool {
-	others := []string{"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable}
-	return slices.Contains(slices.Concat(proxyVariables, caVariables, bundleVariables, others), strings.ToUpper(name))
+	others := []string{"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable, nodeProxyVariable, codexVariable, javaVariable, wgetVariable, aptVariable}
+	return slices.Contains(slices.Concat(proxyVariables, bundleVariables, others), strings.ToUpper(name))
 }

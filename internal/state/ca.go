@@ -53,20 +53,23 @@ func (l *Lease) makeCA() (tls.Certificate, error) {
 }
 
 // PublishTrust writes the files that a sandbox's programs are pointed at: the
-// CA's certificate alone, and a bundle of it, the system's roots and others.
-func (l *Lease) PublishTrust(ca *x509.Certificate, others roots.List) (trust session.Trust, err error) {
+// CA's certificate alone, a bundle of it, the system's roots and others, and
+// settings that name the bundle. It leaves alone those that are up to date.
+func (l *Lease) PublishTrust(ca *x509.Certificate, others roots.List) (session.Trust, error) {
 	own := roots.List{ca.Raw}
-	if trust.CA, err = l.publish(caFile, own); err == nil {
-		trust.Bundle, err = l.publish(bundleFile, slices.Concat(own, roots.System(l.folder.path(bundleFile)), others))
+	bundle := slices.Concat(own, roots.System(l.folder.path(session.BundleFile)), others)
+	javaStore, err := bundle.PKCS12()
+	if err != nil {
+		return session.Trust{}, err
 	}
-	return trust, err
-}
-
-func (l *Lease) publish(name string, certificates roots.List) (session.PEMFile, error) {
-	content := certificates.PEM()
-	file := session.PEMFile{Path: l.folder.path(name), Content: string(content)}
-	if old, err := os.ReadFile(file.Path); err == nil && bytes.Equal(old, content) {
-		return file, nil
+	trust := session.Trust{Folder: string(l.folder), CA: string(own.PEM()), Bundle: string(bundle.PEM()), JavaStore: javaStore}
+	for name, content := range trust.Files() {
+		if old, err := os.ReadFile(l.folder.path(name)); err == nil && bytes.Equal(old, content) {
+			continue
+		}
+		if err := l.write(name, content); err != nil {
+			return session.Trust{}, err
+		}
 	}
-	return file, l.write(name, content)
+	return trust, nil
 }

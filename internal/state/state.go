@@ -21,8 +21,6 @@ const (
 	databaseFile = "sandstile.db"
 	tokenFile    = "admin-token"
 	caKeyFile    = "ca-key.pem"
-	caFile       = "ca.pem"
-	bundleFile   = "bundle.pem"
 	servingFile  = "serving.json"
 )
 

@@ -1,0 +1,25 @@
+package session
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+)
+
+// Inherit fits e to a shell that has settings of its own. It keeps those that can
+// stand beside ours, and returns a sentence about each that is lost. The proxy and
+// CA variables get none: to replace them is what an environment is for.
+func (e *Environment) Inherit(getenv func(name string) string) (losses []string) {
+	for _, name := range []string{aptVariable, wgetVariable} {
+		theirs, ours := getenv(name), e.Env[name]
+		if theirs != "" && ours != "" && filepath.Base(theirs) != filepath.Base(ours) {
+			losses = append(losses, fmt.Sprintf("%s no longer names %s. To keep using that file, add the lines of %s to it, and set the variable again.", name, theirs, ours))
+		}
+	}
+	theirs := getenv(javaVariable)
+	if strings.Contains(theirs, "-Djavax.net.ssl.trustStore=") && !strings.Contains(theirs, javaStoreFile) {
+		losses = append(losses, javaVariable+" no longer names your trust store. Add its certificates to upstream.ca_file, and they are in Sandstile's.")
+	}
+	e.Env[javaVariable] = addJavaOptions(theirs, e.Env[javaVariable])
+	return losses
+}

@@ -1,0 +1,33 @@
+package session
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+func TestAShellsOwnSettingsAreKeptOrReported(t *testing.T) {
+	ours := javaOptions(testnet.Must(allowlist.ParseTarget("proxy:3128", 0))(t), "/new/"+javaStoreFile)
+	earlier := javaOptions(testnet.Must(allowlist.ParseTarget("[::1]:1", 0))(t), `/it's "an old"/`+javaStoreFile)
+	for _, c := range []struct{ variable, theirs, keptOptions, loss string }{
+		{javaVariable, "", "", ""},
+		{javaVariable, ` -Xmx1g  -Dname="a  b" `, `-Xmx1g -Dname="a  b" `, ""},
+		{javaVariable, "-Xmx1g " + earlier + " -ea", "-Xmx1g -ea ", ""},
+		{javaVariable, "-Djavax.net.ssl.trustStore=/mine.jks -ea", "-ea ", "your trust store"},
+		{wgetVariable, "/old/" + wgetFile, "", ""},
+		{wgetVariable, "/mine", "", "SYSTEM_WGETRC no longer names /mine"},
+		{aptVariable, "/mine", "", "APT_CONFIG no longer names /mine"},
+	} {
+		e := Environment{Env: map[string]string{javaVariable: ours, wgetVariable: "/new/" + wgetFile, aptVariable: "/new/" + aptFile}}
+		shell := map[string]string{c.variable: c.theirs}
+		losses := strings.Join(e.Inherit(func(name string) string { return shell[name] }), "\n")
+		if !strings.Contains(losses, c.loss) || c.loss == "" && losses != "" {
+			t.Errorf("%s=%s: got losses %q, want %q", c.variable, c.theirs, losses, c.loss)
+		}
+		if got, want := e.Env[javaVariable], c.keptOptions+ours; got != want {
+			t.Errorf("%s=%s: got options %q, want %q", c.variable, c.theirs, got, want)
+		}
+	}
+}
