@@ -139,13 +139,22 @@ func in(session, script string) string {
 
 // host serves a name at its own address, on port 443.
 func (m *machine) host(name string, handler http.HandlerFunc) {
+	m.serve(name, "https", &http.Server{Handler: handler})
+}
+
+// serve serves a name at its own address, on the port of http or https.
+func (m *machine) serve(name, scheme string, config *http.Server) {
+	port := map[string]string{"http": ":80", "https": ":443"}[scheme]
 	server := &httptest.Server{
-		Listener:    testnet.Must(new(net.ListenConfig).Listen(m.t.Context(), "tcp", m.Addr(name).String()+":443"))(m.t),
-		Config:      &http.Server{Handler: handler},
-		TLS:         &tls.Config{Certificates: []tls.Certificate{m.CA.Issue(name)}},
-		EnableHTTP2: true,
+		Listener: testnet.Must(new(net.ListenConfig).Listen(m.t.Context(), "tcp", m.Addr(name).String()+port))(m.t),
+		Config:   config,
 	}
-	server.StartTLS()
+	if scheme == "https" {
+		server.TLS = &tls.Config{Certificates: []tls.Certificate{m.CA.Issue(name)}, NextProtos: []string{"h2", "http/1.1"}}
+		server.StartTLS()
+	} else {
+		server.Start()
+	}
 	m.t.Cleanup(func() {
 		server.CloseClientConnections()
 		server.Close()

@@ -1,0 +1,84 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/cgi"
+	"os/exec"
+	"slices"
+	"testing"
+
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+// makeRepository makes the bare repository project.git, and upstream to push to it from.
+func (m *machine) makeRepository() {
+	m.write(".gitconfig", "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[core]\ncompression = 0\n")
+	m.run(`git init -q upstream && echo first >upstream/file && git -C upstream add . && git -C upstream commit -qm first &&
+		git clone -q --bare upstream project.git && git -C project.git config http.receivepack true`)
+}
+
+// cloneFetchAndPush works on the repository at url. The push is far larger than the
+// 1 MiB that git sends in one piece.
+func (w *workshop) cloneFetchAndPush(setUp, url string) {
+	w.t.Helper()
+	w.use(setUp+"git clone "+url+" clone && cat clone/file", "first")
+	w.run("cd upstream && echo second >file && git commit -qam second && git push -q ../project.git main")
+	w.use(setUp+"cd clone && git fetch && git merge -q && cat file", "second")
+	w.use(setUp + "cd clone && head -c 20M /dev/urandom >large && git add large && git commit -qm large && git push")
+	w.run("git -C project.git show main:large | cmp - clone/large")
+}
+
+func TestGit(t *testing.T) {
+	inWays(t, everyWay, func(t *testing.T, w *workshop) {
+		w.makeRepository()
+		backend := &cgi.Handler{
+			Path: testnet.Must(exec.LookPath("git"))(t), Args: []string{"http-backend"},
+			Env: []string{"GIT_PROJECT_ROOT=" + w.home, "GIT_HTTP_EXPORT_ALL=1"},
+		}
+		w.mux.HandleFunc("/project.git/", func(w http.ResponseWriter, r *http.Request) {
+			r.TransferEncoding = nil // package cgi refuses chunks, though git reads to the end
+			backend.ServeHTTP(w, r)
+		})
+		w.cloneFetchAndPush("", "$ORIGIN/project.git")
+		w.wantListed("GET /project.git/info/refs 200", "POST /project.git/git-upload-pack 200", "POST /project.git/git-receive-pack 200")
+	})
+}
+
+// A session's inspect is for port 443, so ssh is tunnelled in both.
+func TestGitOverSSH(t *testing.T) {
+	inWays(t, overTLS, func(t *testing.T, w *workshop) {
+		w.makeRepository()
+		w.startSSH()
+		// ssh takes its home from the password file, not from HOME.
+		setUp := recipe(t, "git over ssh") + `GIT_SSH_COMMAND="$GIT_SSH_COMMAND -F $HOME/.ssh/config"` + "\n"
+		const url = "root@" + originHost + ":project.git"
+		w.use(setUp+"! git ls-remote "+url, "sandstile allow "+originHost+":22")
+		w.run("sandstile allow " + originHost + ":22 --always")
+		w.cloneFetchAndPush(setUp, url)
+
+		var got []string
+		for _, r := range w.finishedRecords() {
+			got = append(got, fmt.Sprint(r.Kind, " ", r.Port, " ", r.Outcome))
+		}
+		const allowed = "tunnel 22 allowed"
+		if want := []string{"tunnel 22 blocked", allowed, allowed, allowed}; !slices.Equal(got, want) {
+			t.Errorf("got records %q, want %q", got, want)
+		}
+	})
+}
+
+// startSSH serves ssh on the origin, for a root whose home is the machine's.
+func (w *workshop) startSSH() {
+	w.write("passwd", "root:x:0:0::"+w.home+":/bin/sh\n")
+	w.write(".ssh/config", fmt.Sprintf("BatchMode yes\nIdentityFile %s/.ssh/key\nUserKnownHostsFile %[1]s/.ssh/known\n", w.home))
+	w.run(`ssh-keygen -q -t ed25519 -N '' -f .ssh/key && cp .ssh/key.pub .ssh/authorized_keys &&
+		dropbearkey -t ed25519 -f host-key | sed -n 's/^ssh-ed25519/` + originHost + ` &/p' >.ssh/known`)
+	server := w.command(fmt.Sprintf(`exec unshare --mount sh -c '
+		mount --bind passwd /etc/passwd && exec dropbear -F -E -s -r "$PWD/host-key" -P "$PWD/ssh.pid" -p %s:22'`, w.Addr(originHost)))
+	testnet.Check(w.t, server.Start())
+	w.t.Cleanup(func() { _ = server.Wait() }) // the test's end kills it
+	w.eventually("ss -Hltn", ":22 ")
+}
