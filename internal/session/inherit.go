@@ -16,6 +16,9 @@ func (e *Environment) Inherit(getenv func(name string) string) (losses []string)
 			losses = append(losses, fmt.Sprintf("%s no longer names %s. To keep using that file, add the lines of %s to it, and set the variable again.", name, theirs, ours))
 		}
 	}
+	if e.Env[aptVariable] == "" && filepath.Base(getenv(aptVariable)) == aptFile {
+		e.Unset = union(e.Unset, aptVariable) // an earlier session's
+	}
 	theirs := getenv(javaVariable)
 	if strings.Contains(theirs, "-Djavax.net.ssl.trustStore=") && !strings.Contains(theirs, javaStoreFile) {
 		losses = append(losses, javaVariable+" no longer names your trust store. Add its certificates to upstream.ca_file, and they are in Sandstile's.")

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -28,6 +29,16 @@ func TestAShellsOwnSettingsAreKeptOrReported(t *testing.T) {
 		}
 		if got, want := e.Env[javaVariable], c.keptOptions+ours; got != want {
 			t.Errorf("%s=%s: got options %q, want %q", c.variable, c.theirs, got, want)
+		}
+	}
+}
+
+func TestASessionWithoutInspectUnsetsOnlyOurOwnSettingsForApt(t *testing.T) {
+	for theirs, want := range map[string]bool{"/old/" + aptFile: true, "/mine": false} {
+		e := Environment{Env: map[string]string{}}
+		e.Inherit(func(name string) string { return map[string]string{aptVariable: theirs}[name] })
+		if got := slices.Contains(e.Unset, aptVariable); got != want {
+			t.Errorf("%s: got unset %t, want %t", theirs, got, want)
 		}
 	}
 }
