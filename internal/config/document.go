@@ -20,11 +20,14 @@ const notUnicode = "the file is not UTF-8 or UTF-16 text: save it as UTF-8"
 func parseYAML(path string, text string) (value, error) {
 	root := value{file: path, line: 1, anchors: map[string]ast.Node{}}
 	for i, line := range strings.Split(text, "\n") {
-		if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
-			root.line = i + 1
+		switch root.line = i + 1; {
+		case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
 			return root, root.errorf(notUnicode)
+		case noBreakSpace.MatchString(line):
+			return root, root.errorf("a no-break space stands here, as in text copied from a web page: type a plain one")
 		}
 	}
+	root.line = 1
 
 	tokens, secondDocument := onlyDocument(rejoinAtColons(lexer.Tokenize(text)))
 	if secondDocument != nil {
@@ -53,9 +56,11 @@ func parseYAML(path string, text string) (value, error) {
 }
 
 func (v value) syntaxError(err error, text string) error {
-	if i := unquotedWildcard.FindStringIndex(text); i != nil {
-		v.line = 1 + strings.Count(text[:i[1]-1], "\n")
-		return v.errorf(quoteHint)
+	for _, slip := range slips {
+		if i := slip.pattern.FindStringIndex(text); i != nil {
+			v.line = 1 + strings.Count(text[:i[1]-1], "\n")
+			return v.errorf("%s", slip.advice)
+		}
 	}
 	if syntax, ok := errors.AsType[yaml.Error](err); ok {
 		v.line = syntax.GetToken().Position.Line
@@ -103,5 +108,15 @@ func rejoinAtColons(tokens token.Tokens) (joined token.Tokens) {
 	return joined
 }
 
-// unquotedWildcard finds a list item that YAML takes for an alias.
-var unquotedWildcard = regexp.MustCompile(`(?m)^[^#"'\n]*[-\[,] *\*([.:,\] ]|$)`)
+// slips are the usual causes of a syntax error, which the parser does not name.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile(`(?m)^[^#"'\n]*[-\[,] *\*([.:,\] ]|$)`), quoteHint}, // an item that YAML takes for an alias
+	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "YAML is indented with spaces, and this line has a tab"},
+	{regexp.MustCompile("(?m)^```"), "remove the ``` lines that were copied along with the text"},
+}
+
+// noBreakSpace finds one where YAML needs a space. It would read it as a letter.
+var noBreakSpace = regexp.MustCompile(`^[ -]*(\w+: *)?\x{A0}`)
