@@ -98,7 +98,7 @@ func (s scopes) decide(q Query) Verdict {
 }
 
 func (s scopes) decideByPath(q Query, patterns iter.Seq[Rule]) Verdict {
-	verdict := Verdict{Rule: RuleFor(q.Target)}
+	verdict, path := Verdict{Rule: RuleFor(q.Target)}, asWritten(q.Path)
 	for rule := range patterns {
 		for _, paths := range [...]*pathSet{s[0].paths[rule], s[1].paths[rule]} {
 			switch {
@@ -109,11 +109,11 @@ func (s scopes) decideByPath(q Query, patterns iter.Seq[Rule]) Verdict {
 			case q.isAmbiguous():
 				return Verdict{ByPath: true}
 			}
-			if set, ok := paths.covering(q.Method, q.Path); ok {
+			if set, ok := paths.covering(q.Method, path); ok {
 				rule.requests = set
 				return Verdict{Action: Allow, Rule: rule, ByPath: true}
 			}
-			verdict.Rule.requests, verdict.ByPath = requestSetFor(q.Method, q.Path), true
+			verdict.Rule.requests, verdict.ByPath = requestSetFor(q.Method, path), true
 		}
 	}
 	return verdict

@@ -39,14 +39,19 @@ type requestSet struct {
 // usualMethods may be typed in any letter case. Another word is more likely a mistake.
 var usualMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", WebSocket}
 
+// notMethods are words that people put before a host, and mean something else by.
+var notMethods = []string{"ALLOW", "DENY", "BLOCK", "ALL", "ANY"}
+
 func isMethod(word string) bool {
-	return methodName.MatchString(word) && word != "ALLOW" && word != "DENY"
+	return methodName.MatchString(word) && !slices.Contains(notMethods, word)
 }
+
+func isUnusualMethod(method string) bool { return !slices.Contains(usualMethods, method) }
 
 func parseMethods(text string) (string, error) {
 	methods := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
 	for i, method := range methods {
-		if methods[i] = strings.ToUpper(method); !isMethod(method) && !slices.Contains(usualMethods, methods[i]) {
+		if methods[i] = strings.ToUpper(method); !isMethod(method) && isUnusualMethod(methods[i]) {
 			return "", errors.New(`write one host, with methods before it if needed, like "GET,HEAD example.com/docs/*"`)
 		}
 	}
@@ -90,16 +95,27 @@ func parseRequestSet(methods, path string) (set requestSet, err error) {
 // isPathByte leaves out what has a meaning in a rule, or inside a shell's quotes.
 func isPathByte(b byte) bool { return ' ' < b && b <= '~' && strings.IndexByte("*?#\\'\"`<>", b) < 0 }
 
-// requestSetFor returns the narrowest set that can be written and has the request.
-func requestSetFor(method, path string) requestSet {
-	n := 0
-	for n < min(len(path), maxPathLength) && isPathByte(path[n]) {
-		n++
+// asWritten escapes the bytes of a request's path that no rule may hold. It stops
+// once the path is longer than any rule's.
+func asWritten(path string) string {
+	var written strings.Builder
+	for i := 0; i < len(path) && written.Len() <= maxPathLength; i++ {
+		if isPathByte(path[i]) {
+			written.WriteByte(path[i])
+		} else {
+			fmt.Fprintf(&written, "%%%02X", path[i])
+		}
 	}
+	return written.String()
+}
+
+// requestSetFor returns the narrowest set that has a request, whose path is asWritten.
+func requestSetFor(method, path string) requestSet {
+	n := min(len(path), maxPathLength)
 	return requestSet{methods: method, path: path[:n], prefix: n < len(path)}
 }
 
-// sample returns a path in the set that is in no set of another exact path.
+// sample returns the path as a rule has it, which is also a path in the set.
 func (s requestSet) sample() string {
 	if s.prefix {
 		return s.path + "*"
@@ -108,6 +124,7 @@ func (s requestSet) sample() string {
 }
 
 func (s requestSet) covers(method, path string) bool {
+	path = asWritten(path)
 	return hasMethod(s.methods, method) && (path == s.path || s.prefix && strings.HasPrefix(path, s.path))
 }
 

@@ -43,7 +43,8 @@ func TestDecideByPath(t *testing.T) {
 		"POST a.test/pub/x":       " POST a.test/pub/x",
 		"WEBSOCKET a.test/pub/x":  " WEBSOCKET a.test/pub/x",
 		"GET a.test/":             " GET a.test/",
-		"GET a.test/it's":         " GET a.test/it*",
+		"GET a.test/it's":         " GET a.test/it%27s",
+		"GET a.test/*":            " GET a.test/%2A",
 		"PUT a.test:8443/x":       " PUT a.test:8443/x",
 		"GET x.b.test/in":         " GET x.b.test/in",
 		"GET a.test:8080/pub/x":   " a.test:8080",
@@ -97,7 +98,7 @@ func TestPathRulesAgreeWithANaiveMatcherAndOfferARuleThatWorks(t *testing.T) {
 		})
 		q := request(t, method+" a.test"+path)
 		got := s.Decide(q)
-		if got.Decided() != want || !got.Rule.CoversRequest(method, path) || !allowing(t, got.Rule.String()).Decide(q).Decided() {
+		if got.Decided() != want || !want && strings.HasSuffix(got.Rule.String(), "*") || !got.Rule.CoversRequest(method, path) || !allowing(t, got.Rule.String()).Decide(q).Decided() {
 			r.Fatalf("got %+v, want it allowed: %t", got, want)
 		}
 	})

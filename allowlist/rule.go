@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -71,6 +72,9 @@ func ParseRule(s string) (Rule, error) {
 var secretsInURL = regexp.MustCompile(`(^|//| )[^/ ]*@|\?.*`)
 
 func parseRule(s string) (Rule, error) {
+	if !isUnusualMethod(strings.ToUpper(s)) {
+		return Rule{}, errors.New(`a method needs a host after it; between YAML's brackets, quote a rule with a comma, like "GET,HEAD example.com/*"`)
+	}
 	space := strings.LastIndexAny(s, " \t")
 	methods, err := parseMethods(s[:space+1])
 	if err != nil {
@@ -100,6 +104,9 @@ func splitURL(s string) (authority, path string, err error) {
 	}
 	end := strings.IndexAny(s+"/", "/?#")
 	if authority, path = s[:end], s[end:]; strings.Contains(authority, "@") {
+		if strings.Contains(authority[strings.LastIndex(authority, "@"):], ":") && strings.HasPrefix(authority, "git@") {
+			return "", "", errors.New("for git over ssh, write the host and its port, like example.com:22")
+		}
 		return "", "", errors.New("leave the user and password out")
 	}
 	if path != "" && path[0] != '/' {
@@ -250,7 +257,7 @@ func (r Rule) authority() string {
 }
 
 // CheckRule refuses a rule that can never work or that allows a whole public
-// suffix. It warns of one that allows a suffix where anyone can host.
+// suffix. It warns of one that allows a suffix where anyone can host, or an odd method.
 func (g Guard) CheckRule(action Action, rule Rule) (warning string, err error) {
 	if action == Deny && rule.HasPath() {
 		return "", fmt.Errorf("rule %q: a deny has no method or path. Deny %s, or allow only the paths that you want", rule, rule.HostWide())
@@ -260,10 +267,16 @@ func (g Guard) CheckRule(action Action, rule Rule) (warning string, err error) {
 			return "", reservedRuleError(action, rule, err)
 		}
 	}
-	if action != Allow || !rule.wildcard || rule.host == (Host{}) {
-		return "", nil
+	if action == Allow && rule.wildcard && rule.host != (Host{}) {
+		warning, err = checkSuffix(rule)
 	}
+	if i := slices.IndexFunc(rule.Methods(), isUnusualMethod); i >= 0 && warning == "" && err == nil {
+		warning = fmt.Sprintf("%s is no usual method, so check its spelling in %s; a rule with no methods allows them all", rule.Methods()[i], rule)
+	}
+	return warning, err
+}
 
+func checkSuffix(rule Rule) (warning string, err error) {
 	// Asking about a name below the host also finds suffixes like *.ck.
 	name := rule.host.text
 	suffix, icann := publicsuffix.PublicSuffix("x." + name)

@@ -204,8 +204,10 @@ func notConnected(target allowlist.Target, err error) *refusal {
 	kind, problem := "destination_unavailable", "no connection to it could be made. Try again, or tell your user, whose log has the cause."
 	switch {
 	case errors.Is(err, errUpstreamPassword):
-		kind, problem = "proxy_configuration_error", "the upstream proxy behind this one asked for another password (its 407). "+
+		kind, problem = "proxy_configuration_error", "the upstream proxy behind this one asked for another password (over HTTP, its 407). "+
 			"Yours is right; ask your user to check upstream.proxy."
+	case errors.Is(err, errUpstreamPolicy):
+		problem = "the upstream proxy behind this one refused it (its 403). Trying again will not help; tell your user."
 	case errors.Is(err, errUpstream):
 		problem = "the upstream proxy behind this one made no connection to it. Try again, or tell your user, whose log has the cause."
 	}

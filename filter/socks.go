@@ -18,7 +18,9 @@ import (
 
 // The numbers of SOCKS5 (RFC 1928) and of its passwords (RFC 1929).
 const (
-	socksVersion = 5
+	socksVersion  = 5
+	socks4Version = 4 // which has no password
+	socks4Refusal = "\x00\x5B\x00\x00\x00\x00\x00\x00"
 
 	socksByPassword = 2
 	socksNoMethod   = 0xFF
@@ -65,8 +67,12 @@ func (s *sniffer) Read(p []byte) (int, error) {
 	if s.sniffed || n == 0 {
 		return n, err
 	}
-	if s.sniffed = true; p[0] != socksVersion {
+	if s.sniffed = true; p[0] != socksVersion && p[0] != socks4Version {
 		return n, err
+	}
+	if p[0] == socks4Version {
+		sayLast(s.Conn, []byte(socks4Refusal))
+		return 0, io.EOF
 	}
 	s.taken.Store(true)
 	c, conn := clientOf(s), relay.Prefixed(s.Conn, bytes.Clone(p[:n]))

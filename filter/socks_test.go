@@ -95,6 +95,7 @@ func TestSOCKSNeedsThePassword(t *testing.T) {
 	s := r.sandbox("*")
 	for greeting, answer := range map[string]string{
 		"\x05\x01\x00": "\x05\xff",
+		"\x04\x01":     "\x00\x5b\x00\x00\x00\x00\x00\x00",
 		"\x05\x01\x02\x01" + counted(s.password) + counted("wrong"): "\x05\x02\x01\x01",
 		"\x05\x01\x02\x01" + counted("any") + counted(""):           "\x05\x02\x01\x01",
 	} {

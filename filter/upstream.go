@@ -25,6 +25,7 @@ import (
 
 var (
 	errUpstream         = errors.New("upstream proxy")
+	errUpstreamPolicy   = errors.New("its policy refuses that")
 	errUpstreamPassword = errors.New("check the user and password in its URL")
 )
 
@@ -108,6 +109,8 @@ func (p *upstreamProxy) askHTTP(conn net.Conn, address allowlist.Address) (net.C
 		return nil, errors.New("it gave no HTTP answer")
 	case res.StatusCode == http.StatusProxyAuthRequired:
 		return nil, fmt.Errorf("it answered 407: %w", errUpstreamPassword)
+	case res.StatusCode == http.StatusForbidden:
+		return nil, fmt.Errorf("it answered 403 to CONNECT %s: %w", address.AddrPort(), errUpstreamPolicy)
 	case res.StatusCode/100 != 2:
 		return nil, fmt.Errorf("it answered %d to CONNECT %s", res.StatusCode, address.AddrPort())
 	}

@@ -1,6 +1,7 @@
 package filter_test
 
 import (
+	"bufio"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -87,6 +88,16 @@ func TestAnUpstreamProxys407IsNotPassedOnAsOurs(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnUpstreamProxysRefusalIsNotWorthARetry(t *testing.T) {
+	address := testnet.Serve(t, func(conn *net.TCPConn) {
+		_, _ = http.ReadRequest(bufio.NewReader(conn))
+		_, _ = io.WriteString(conn, "HTTP/1.1 403 Forbidden\r\n\r\n")
+	})
+	r := newRig(t, func(_ *rig, c *filter.Config) { c.UpstreamProxy = &url.URL{Scheme: "http", Host: address.String()} })
+	r.HTTP("example.com", unreached(t))
+	r.sandbox("example.com").get("http://example.com/").wantRefusal(t, http.StatusBadGateway, filter.ConnectError, "refused it (its 403)")
 }
 
 func TestAnUpstreamProxyWithAnUnknownCertificateGetsNoPassword(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -43,7 +44,7 @@ It runs inside the sandbox, and needs neither the state folder nor the admin tok
 
 func connect(ctx context.Context, target allowlist.Target) error {
 	proxy, err := url.Parse(cmp.Or(os.Getenv("HTTPS_PROXY"), os.Getenv("https_proxy")))
-	if err != nil || proxy.Scheme != "http" || proxy.Port() == "" {
+	if err != nil || !slices.Contains([]string{"http", "socks5", "socks5h"}, proxy.Scheme) || proxy.Port() == "" { // one port speaks all
 		return errors.New(`HTTPS_PROXY does not name the proxy: set it with eval "$(sandstile env)"`)
 	}
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", proxy.Host)

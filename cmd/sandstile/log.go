@@ -40,7 +40,7 @@ With --follow, a request that takes a while is printed again as it moves from
 pending to open to over.`,
 		Example: `  sandstile log --outcome blocked --since 2h
   sandstile log build --summary --csv >hosts.csv`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), notBoth("csv", "json"), notBoth("follow", "summary")),
 		ValidArgsFunction: completeArgument(sessionsIn(session.Open, session.Ended)),
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
 			s, err := serve.Session(ctx, sessionArgument(args))
@@ -54,9 +54,15 @@ pending to open to over.`,
 		}),
 	}
 	set := cmd.Flags()
-	set.StringVar(&flags.selection.Host, "host", "", "only requests to this `host`")
+	set.Func("host", "only requests to this `host`", func(s string) error {
+		if flags.selection.Host != "" || strings.Contains(s, "*") {
+			return errors.New("give one host, with no wildcard; --summary lists them")
+		}
+		flags.selection.Host = s
+		return nil
+	})
 	set.Func("outcome", "only those with this `outcome`: "+strings.Join(outcomes, ", "), func(s string) error {
-		if s = strings.ToLower(s); !slices.Contains(outcomes, s) {
+		if s = strings.ToLower(s); !slices.Contains(outcomes, s) || flags.selection.Outcome != "" {
 			return errors.New("choose one of " + strings.Join(outcomes, ", "))
 		}
 		flags.selection.Outcome = filter.Outcome(s)
@@ -70,8 +76,6 @@ pending to open to over.`,
 	set.BoolVar(&flags.summary, "summary", false, "print one line for each host")
 	set.BoolVar(&flags.format.csv, "csv", false, "print CSV, in which no cell is a formula")
 	addJSONFlag(cmd, &flags.format.json)
-	cmd.MarkFlagsMutuallyExclusive("csv", "json")
-	cmd.MarkFlagsMutuallyExclusive("follow", "summary")
 	_ = cmd.RegisterFlagCompletionFunc("outcome", cobra.FixedCompletions(outcomes, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }

@@ -27,7 +27,7 @@ func TestParseSince(t *testing.T) {
 
 func TestNoCellIsAFormula(t *testing.T) {
 	for text, want := range map[string]string{
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", " =1": "' =1", "\t=1": `\t=1`, "\r=1": `\r=1`,
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", "  =1": "'  =1", "\t=1": `\t=1`, "\r=1": `\r=1`,
 		`/a;=1;"@x`: `/a;'=1;'"@x`, "/a=b;c-d": "/a=b;c-d",
 	} {
 		if got := textCell(text); got != want {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -119,6 +120,18 @@ func needs(what string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		if len(args) != 1 {
 			return fmt.Errorf("give one %s, not %d", what, len(args))
+		}
+		if strings.TrimSpace(args[0]) == "" {
+			return fmt.Errorf("the %s is empty", what)
+		}
+		return nil
+	}
+}
+
+func notBoth(flag, other string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, _ []string) error {
+		if cmd.Flag(flag).Changed && cmd.Flag(other).Changed {
+			return fmt.Errorf("give --%s or --%s, not both", flag, other)
 		}
 		return nil
 	}

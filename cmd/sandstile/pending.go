@@ -37,6 +37,7 @@ func newPendingCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&watch, "watch", false, "keep running, and print entries as they come and go")
 	addJSONFlag(cmd, &asJSON)
+	cmd.AddCommand(newDismissCommand())
 	return cmd
 }
 

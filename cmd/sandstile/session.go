@@ -51,6 +51,7 @@ func newSessionNewCommand() *cobra.Command {
 				return printJSON(opened)
 			}
 			fmt.Printf("Opened session %s (%s).\n", cell(opened.Name), cell(opened.ID))
+			printFirstRules(spec.Allow)
 			say(`Use it with: eval "$(sandstile env %s)"`, opened.Name)
 			return nil
 		}),
@@ -68,6 +69,18 @@ func newSessionNewCommand() *cobra.Command {
 	}
 	addJSONFlag(cmd, &asJSON)
 	return cmd
+}
+
+// printFirstRules shows how the rules that serve has accepted were understood.
+func printFirstRules(texts []string) {
+	const most = 20
+	for _, text := range texts[:min(len(texts), most)] {
+		rule, _ := allowlist.ParseRule(text)
+		fmt.Printf("  allow %s\n", rule)
+	}
+	if len(texts) > most {
+		fmt.Printf("  and %d more, which `sandstile rules` lists\n", len(texts)-most)
+	}
 }
 
 func readAllowFiles(paths []string) (rules []string, err error) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"regexp"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -68,9 +69,13 @@ func (s *server) explain(ctx context.Context, in *explanationInput) (*body[Expla
 	if method == http.MethodConnect || strings.ContainsFunc(method, func(r rune) bool { return (r < 'A' || r > 'Z') && r != '-' }) {
 		return nil, huma.Error422UnprocessableEntity("the method must be one like GET; for a CONNECT, give host:port as the URL")
 	}
-	r := s.Filter.Explain(ctx, live, method, asSent(in.URL))
+	url := strings.TrimSpace(in.URL)
+	if scheme, rest, _ := strings.Cut(url, "://"); strings.EqualFold(scheme, "ws") || strings.EqualFold(scheme, "wss") {
+		method, url = allowlist.WebSocket, "http"+scheme[len("ws"):]+"://"+rest
+	}
+	r := s.Filter.Explain(ctx, live, method, asSent(url))
 	if r.Port == 0 {
-		return nil, huma.Error422UnprocessableEntity("that is no URL or host:port: " + r.Detail)
+		return nil, huma.Error422UnprocessableEntity("that is no URL or host:port: write one like https://example.com/docs/ or example.com:22, with no wildcard")
 	}
 	action := allowlist.Allow
 	if r.Reason == filter.Denied {
@@ -83,10 +88,12 @@ func (s *server) explain(ctx context.Context, in *explanationInput) (*body[Expla
 	}}, nil
 }
 
+var gitOverSSH = regexp.MustCompile(`^git@([^:/]+):.*`)
+
 // asSent does to a typed URL what a client would: it drops the user and the fragment,
 // and writes the host in ASCII.
 func asSent(typed string) string {
-	typed, _, _ = strings.Cut(strings.TrimSpace(typed), "#")
+	typed, _, _ = strings.Cut(gitOverSSH.ReplaceAllString(typed, "ssh://$1"), "#")
 	scheme, rest, hasScheme := strings.Cut(typed, "://")
 	if !hasScheme || strings.ContainsAny(scheme, "/?") {
 		scheme, rest = "", typed

@@ -85,6 +85,16 @@ func (c *Client) Pending(ctx context.Context) ([]session.Pending, error) {
 	return page.Items, err
 }
 
+// Decide makes the rule of a pending entry.
+func (c *Client) Decide(ctx context.Context, id string, decision session.Decision) (session.MadeRule, error) {
+	return post[session.MadeRule](ctx, c, "/v1/pending/"+segment(id)+"/decision", decision)
+}
+
+// Dismiss drops a pending entry.
+func (c *Client) Dismiss(ctx context.Context, id string) error {
+	return c.delete(ctx, "/v1/pending/"+segment(id))
+}
+
 // Rules lists the rules in force.
 func (c *Client) Rules(ctx context.Context) ([]session.Rule, error) {
 	page, err := get[Page[session.Rule]](ctx, c, "/v1/rules")

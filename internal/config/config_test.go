@@ -178,19 +178,22 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"upstream: {proxy: http://u:x,hunter2@p.test}":       "put the URL in quotes",
 		"upstream: {proxy: 'http://u:hunter2@p.test:99999'}": "port",
 		"credentials: [{stand_in_env: https_proxy}]":         "choose another name",
-		"- a.test":                           ":1: write keys with values",
-		"hold: 30":                           `:1: hold: "30" is no duration`,
-		"retention: 0d":                      "longer than 0s",
-		"listen: 3128":                       "write host:port",
-		"allow: a.test":                      ":1: allow: write a list",
-		"allow:\n- a.test\n-\n":              "is empty",
-		"allow:\n- a.test\n- *.example.com":  ":3: allow: YAML reads this as an alias",
-		"hold: 1s\nretention:\u00a07d":       ":2: a no-break space",
-		"allow:\n\u00a0 - a.test":            ":2: a no-break space",
-		"dns:\n\tservers: []":                ":2: YAML is indented with spaces",
-		"```yaml\nhold: 1s\n```":             ":1: remove the ``` lines",
-		"allow: [a.test, *]":                 "needs quotes",
-		"allow:\n- a.test\n- localhost:3002": `:3: allow: rule "localhost:3002" can never work`,
+		"- a.test":                                                           ":1: write keys with values",
+		"hold: 30":                                                           `:1: hold: "30" is no duration`,
+		"retention: 0d":                                                      "longer than 0s",
+		"listen: 3128":                                                       "write host:port",
+		"allow: {a.test: yes}":                                               ":1: allow: write a list",
+		"allow: [GET,HEAD a.test/*]":                                         "quote a rule with a comma",
+		"allow: BLOCK a.test":                                                "write one host",
+		"allow: git@a.test:b/c.git":                                          "like example.com:22",
+		"allow:\n- a.test\n-\n":                                              "is empty",
+		"allow:\n- a.test\n- *.example.com":                                  ":3: allow: YAML reads this as an alias",
+		"hold: 1s\nretention:\u00a07d":                                       ":2: a no-break space",
+		"allow:\n\u00a0 - a.test":                                            ":2: a no-break space",
+		"dns:\n\tservers: []":                                                ":2: YAML is indented with spaces",
+		"```yaml\nhold: 1s\n```":                                             ":1: remove the ``` lines",
+		"allow: [a.test, *]":                                                 "needs quotes",
+		"allow:\n- a.test\n- localhost:3002":                                 `:3: allow: rule "localhost:3002" can never work`,
 		"allow: [203.0.114.1]\nreserved: [203.0.114.0/24]":                   ":1: allow: rule \"203.0.114.1\" can never work",
 		"default_session: {allow: ['*.com']}":                                "default_session.allow: rule",
 		"default_session: {credentials: [claude]}":                           "set ANTHROPIC_API_KEY",
@@ -216,8 +219,8 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 
 func TestWarnings(t *testing.T) {
 	newHome(t)
-	c := testnet.Must(load(t, "allow:\n- '*.github.io'\n- a.test\ndeny: [a.test]"))(t)
-	testnet.WantText(t, fmt.Sprint(c.Warnings), "config.yaml:2: allow: anyone can host", "allowing a.test changes nothing")
+	c := testnet.Must(load(t, "allow:\n- '*.github.io'\n- a.test\n- GTE b.test\ndeny: a.test"))(t)
+	testnet.WantText(t, fmt.Sprint(c.Warnings), "config.yaml:2: allow: anyone can host", "allowing a.test changes nothing", "GTE is no usual method")
 }
 
 func TestLimitsOfTheFile(t *testing.T) {

@@ -51,8 +51,8 @@ func (l *loader) keys() reader {
 		key{"hold", one(&l.Hold, parseDuration)},
 		key{"retention", one(&l.Retention, parsePositiveDuration)},
 		key{"reserved", l.reserved},
-		key{"allow", list(l.rule(allowlist.Allow, &l.Allow))},
-		key{"deny", list(l.rule(allowlist.Deny, &l.Deny))},
+		key{"allow", oneOrList(l.rule(allowlist.Allow, &l.Allow))},
+		key{"deny", oneOrList(l.rule(allowlist.Deny, &l.Deny))},
 		key{"include", oneOrList(l.include)},
 		key{"dns", mapping(
 			key{"servers", many(&l.DNSServers, parseDNSServer)},
@@ -64,7 +64,7 @@ func (l *loader) keys() reader {
 		)},
 		key{"credentials", l.credentials},
 		key{"default_session", mapping(
-			key{"allow", list(l.rule(allowlist.Allow, &l.DefaultSession.Allow))},
+			key{"allow", oneOrList(l.rule(allowlist.Allow, &l.DefaultSession.Allow))},
 			key{"hold", one(&l.DefaultSession.Hold, func(s string) (*time.Duration, error) {
 				d, err := parseDuration(s)
 				return &d, err

@@ -31,7 +31,7 @@ func ReadRules(path string) (rules []ListedRule, err error) {
 		return nil, err
 	}
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(comment.ReplaceAllString(line, "")); line == "" {
+		if line = strings.TrimSpace(comment.ReplaceAllString(line, "")); line == "" || line == "allow:" { // as suggest prints it
 			continue
 		}
 		listed := ListedRule{Action: allowlist.Allow, Place: fmt.Sprintf("%s:%d", path, i+1)}

@@ -41,6 +41,8 @@ func TestExplainReadsAURLAsItIsTyped(t *testing.T) {
 		"a.test:80":                              "pending GET a.test:80/",
 		"a.test:22":                              "pending CONNECT a.test:22",
 		"ssh://git@a.test/repo":                  "pending CONNECT a.test:22",
+		"git@a.test:b/c.git":                     "pending CONNECT a.test:22",
+		"wss://a.test/pub/live":                  "pending GET a.test:443/pub/live",
 		"HTTP://BAD.test.":                       "blocked GET bad.test:80/ by bad.test",
 		"http://0x7f000001/":                     "refused GET 127.0.0.1:80/",
 	} {
