@@ -27,6 +27,30 @@ func (l *List) Remove(action Action, rule Rule) {
 	l.change(func() { l.always.count(action, rule, -1) })
 }
 
+// A Change is one call of Add or Remove.
+type Change struct {
+	Session *Session // of the list; nil for a rule that applies always
+	Action  Action
+	Rule    Rule
+	Remove  bool
+}
+
+// Apply makes changes in one step, so that nothing is decided by half of them.
+func (l *List) Apply(changes []Change) {
+	l.change(func() {
+		for _, c := range changes {
+			rules, by := &l.always, +1
+			if c.Session != nil {
+				rules = &c.Session.rules
+			}
+			if c.Remove {
+				by = -1
+			}
+			rules.count(c.Action, c.Rule, by)
+		}
+	})
+}
+
 // Shadowing returns a deny of the list if such denies leave nothing of allow.
 func (l *List) Shadowing(allow Rule) (deny Rule, ok bool) {
 	l.mu.RLock()

@@ -40,7 +40,7 @@ type requestSet struct {
 var usualMethods = []string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", WebSocket}
 
 // notMethods are words that people put before a host, and mean something else by.
-var notMethods = []string{"ALLOW", "DENY", "BLOCK", "ALL", "ANY"}
+var notMethods = []string{"ALLOW", "DENY", "BLOCK", "REJECT", "DROP", "ALL", "ANY"}
 
 func isMethod(word string) bool {
 	return methodName.MatchString(word) && !slices.Contains(notMethods, word)
@@ -149,7 +149,7 @@ func IsAmbiguousPath(path string) bool {
 		return true
 	}
 	for range maxDecodings {
-		if strings.ContainsAny(path, "\\\x00") || hasDotSegment(path) {
+		if strings.ContainsAny(path, "\\\x00") || hasDotSegment(path) || hasOddEncoding(path) {
 			return true
 		}
 		decoded := decodeOnce(path)
@@ -171,10 +171,17 @@ func decodeOnce(path string) string {
 	})
 }
 
+// oddEncodings start a dot, a slash or a backslash in overlong UTF-8, or as IIS reads it.
+var oddEncodings = []string{"\xC0\xAE", "\xC0\xAF", "\xC1\x9C", "\xE0\x80", "\xE0\x81", "\xF0\x80", "%u00", "%U00"}
+
+func hasOddEncoding(path string) bool {
+	return slices.ContainsFunc(oddEncodings, func(odd string) bool { return strings.Contains(path, odd) })
+}
+
 func hasDotSegment(path string) bool {
 	for segment := range strings.SplitSeq(path, "/") {
 		// Some servers drop what follows one of these before they resolve dots.
-		if end := strings.IndexAny(segment, ";?# \t"); end >= 0 {
+		if end := strings.IndexAny(segment, ";?# \t\n\v\f\r"); end >= 0 {
 			segment = segment[:end]
 		}
 		if segment == "." || segment == ".." {

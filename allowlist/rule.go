@@ -75,6 +75,9 @@ func parseRule(s string) (Rule, error) {
 	if !isUnusualMethod(strings.ToUpper(s)) {
 		return Rule{}, errors.New(`a method needs a host after it; between YAML's brackets, quote a rule with a comma, like "GET,HEAD example.com/*"`)
 	}
+	if slices.Contains(notMethods, strings.ToUpper(s)) {
+		return Rule{}, errors.New("that is no host; in a file of rules, write deny before each rule that it is for")
+	}
 	space := strings.LastIndexAny(s, " \t")
 	methods, err := parseMethods(s[:space+1])
 	if err != nil {

@@ -124,3 +124,12 @@ func TestNoReservedAddressIsDialled(t *testing.T) {
 	}
 	m.run("sandstile pending", "Nothing is pending")
 }
+
+func TestNoProxyGoesPastAnUpstreamProxyThatIsDown(t *testing.T) {
+	m := newStoppedMachine(t)
+	m.write(".config/sandstile/config.yaml", "allow: ['*.example.com']\nupstream: {proxy: 'http://127.0.0.1:1', no_proxy: near.example.com}")
+	m.start()
+	m.host("near.example.com", testnet.Says("near"))
+	m.host("far.example.com", testnet.Says("far"))
+	m.run(in("default", "curl -sS https://near.example.com/ && ! curl -sS https://far.example.com/"), "near", "502")
+}

@@ -109,7 +109,7 @@ func (c *client) join(session *activeSession) error {
 		return nil
 	}
 	c.leaveSession()
-	if limit := c.filter.settings.Load().limits.Connections; session.connections.Add(1) > int64(limit) {
+	if limit := session.era.limits.Connections; session.connections.Add(1) > int64(limit) {
 		session.connections.Add(-1)
 		return tooManyConnections(limit)
 	}

@@ -24,7 +24,6 @@ var (
 // One goroutine has it at a time.
 type exchange struct {
 	filter   *Filter
-	settings *settings
 	client   *client
 	session  *activeSession
 	greeting greeting
@@ -44,7 +43,7 @@ type exchange struct {
 }
 
 func newExchange(c *client, session *activeSession, g greeting) *exchange {
-	return &exchange{filter: c.filter, settings: c.filter.settings.Load(), client: c, session: session, greeting: g, record: Record{
+	return &exchange{filter: c.filter, client: c, session: session, greeting: g, record: Record{
 		Session: session.Rules.ID(),
 		Time:    time.Now(),
 		Kind:    g.kind,
@@ -62,7 +61,7 @@ func (x *exchange) admit(ctx context.Context) error {
 	if err := cmp.Or(x.client.join(x.session), x.parse()); err != nil {
 		return err
 	}
-	if err := x.judge(ctx, x.hold); err != nil {
+	if err := x.judgeInOneEra(ctx); err != nil {
 		return err
 	}
 	return x.begin(ctx)
@@ -98,7 +97,7 @@ func (x *exchange) parse() (err error) {
 }
 
 func (x *exchange) refuseReserved() error {
-	if err := x.settings.guard.checkHost(x.target.Host); err != nil {
+	if err := x.session.era.guard.checkHost(x.target.Host); err != nil {
 		return reserved(x.target.Host, err)
 	}
 	return nil
@@ -118,7 +117,7 @@ func (x *exchange) checkConnection() error {
 }
 
 func (x *exchange) decide(ctx context.Context, hold holder) (err error) {
-	x.query = x.greeting.queryFor(x.target, x.need())
+	x.query = x.greeting.queryFor(x.target, x.session.need(x.target.Host))
 	if x.verdict = x.session.Rules.Decide(x.query); !x.verdict.Decided() {
 		if err := x.checkWorthAsking(); err != nil {
 			return err
@@ -139,16 +138,6 @@ func (x *exchange) accept() error {
 	// From here on, a tunnel must stay allowed as one: path rules cannot see into it.
 	x.query.Parsed = x.query.Parsed && (x.intercepts() || x.target.Port == httpPort)
 	return nil
-}
-
-func (x *exchange) need() allowlist.Need {
-	switch host := x.target.Host; {
-	case x.session.Keys.HasHost(host):
-		return allowlist.NoRule
-	case inject.IsAIHost(host), x.settings.credentialHosts[host]:
-		return allowlist.ExactRule
-	}
-	return allowlist.AnyRule
 }
 
 func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
@@ -222,9 +211,11 @@ func (x *exchange) begin(ctx context.Context) error {
 		ctx = x.filter.running // a tunnel outlives its CONNECT
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	x.meter = relay.NewMeter(x.settings.limits.Idle, func() { cancel(relay.ErrSilent) })
+	x.meter = relay.NewMeter(x.session.era.limits.Idle, func() { cancel(relay.ErrSilent) })
 	ctx, ungrant := x.session.Rules.WhileAllowed(ctx, x.query)
+	unwatch := x.watchCredentials(ctx, cancel)
 	x.ctx, x.release = ctx, func() {
+		unwatch()
 		ungrant()
 		cancel(nil)
 	}
@@ -254,6 +245,9 @@ func (x *exchange) explain(err error) *refusal {
 	}
 	if errors.Is(err, context.Canceled) {
 		err = errClientLeft
+	}
+	if x.wasCutAsReserved() {
+		err = errNowReserved
 	}
 	return cut(x.target, err)
 }

@@ -52,7 +52,7 @@ func (f *Filter) Explain(ctx context.Context, session Session, method, target st
 
 // foresee takes the steps of admit that have no effect.
 func (f *Filter) foresee(ctx context.Context, session Session, g greeting) *exchange {
-	x := newExchange(&client{filter: f}, &activeSession{Session: session}, g)
+	x := newExchange(&client{filter: f}, &activeSession{Session: session, era: f.currentEra()}, g)
 	err := x.parse()
 	if err == nil {
 		err = x.judge(ctx, func(context.Context) (allowlist.Verdict, error) { return x.verdict, errWouldWait })

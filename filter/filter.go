@@ -22,7 +22,8 @@ var errStopping = errors.New("the proxy is stopping")
 type Filter struct {
 	config   Config // for what is not in settings
 	log      *zap.Logger
-	settings atomic.Pointer[settings]
+	era      atomic.Pointer[era]
+	changing sync.Mutex // held through Reconfigure
 	origins  originSet
 
 	server     *http.Server // reads HTTP from the listeners and from inner
@@ -60,7 +61,7 @@ func New(config Config) (*Filter, error) {
 		inner:      newInnerListener(),
 		intercepts: newInterceptConfig(issuer),
 	}
-	f.settings.Store(settings)
+	f.era.Store(newEra(settings))
 	f.holding, f.stopHolding = context.WithCancelCause(context.Background())
 	f.running, f.cutAll = context.WithCancelCause(context.Background())
 	f.server, f.dispatcher = f.newServer(), f.newDispatcher()
@@ -88,7 +89,7 @@ func (f *Filter) Shutdown(ctx context.Context) error {
 	}
 	f.cutAll(errStopping)
 	_ = f.tasks.wait(context.WithoutCancel(ctx)) // all of them end with f.running
-	f.settings.Load().dialer.close()
+	f.era.Load().dialer.close()
 	return err
 }
 

@@ -177,6 +177,13 @@ func (f *forwarding) inspect(res *http.Response) error {
 	if res.StatusCode < http.StatusOK {
 		return errors.New("its status is invalid")
 	}
+	if get := f.query; f.verdict.ByPath && get.Method == allowlist.WebSocket && res.StatusCode < http.StatusMultipleChoices {
+		get.Method = http.MethodGet
+		if verdict := f.session.Rules.Decide(get); verdict.Action != allowlist.Allow {
+			f.record.NeededRule = verdict.Rule.String()
+			return notAWebSocket(f.session.Name, f.target, verdict.Rule)
+		}
+	}
 	if body := f.reply.body; !body.finished.Load() {
 		body.answered(res.StatusCode)
 		res.Body = earlyReplyBody{res.Body, body.abandon}

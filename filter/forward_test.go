@@ -58,3 +58,9 @@ func TestAFaultIsBlamedOnTheSideThatMadeIt(t *testing.T) {
 	s.dial().send(s.head("POST http://example.com/", "Transfer-Encoding: chunked")+"zz\r\n").answer().wantRefusal(t, http.StatusBadRequest, filter.Malformed)
 	s.ask("GET http://example.com:81/").wantRefusal(t, http.StatusBadGateway, filter.Cut)
 }
+
+func TestAPathThatStartsWithTwoSlashesKeepsItsEscapes(t *testing.T) {
+	r := newRig(t)
+	r.HTTP("example.com", saysRequest)
+	r.sandbox("example.com").ask("GET http://example.com//a%2fb%41/{x}").want(t, http.StatusOK, "//a%2fb%41/%7Bx%7D")
+}

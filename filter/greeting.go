@@ -2,6 +2,7 @@ package filter
 
 import (
 	"errors"
+	"math"
 	"net/http"
 	"net/url"
 	"strings"
@@ -102,9 +103,13 @@ func (g greeting) url() *url.URL {
 		// As Opaque, it would be sent as a host. This way only bytes that no URL
 		// may hold are escaped.
 		u.Path, _ = url.PathUnescape(g.path) // net/http has checked the escapes
-		u.Opaque, u.RawPath = "", g.path
+		u.Opaque, u.RawPath = "", escape(g.path, math.MaxInt, isURLPathByte)
 	}
 	return u
+}
+
+func isURLPathByte(b byte) bool {
+	return ' ' < b && b <= '~' && strings.IndexByte("\"#<>?\\^`{|}", b) < 0
 }
 
 func headSize(r *http.Request) int {

@@ -15,8 +15,7 @@ import (
 const (
 	// replyStart is how every reply of HTTP/1 starts, so it can be sent before the
 	// reply is known.
-	replyStart   = "HTTP/1."
-	continueHead = "HTTP/1.1 100 Continue\r\n\r\n" // as net/http writes it
+	replyStart = "HTTP/1."
 	// The pause after the first probe, and how much longer each next one is.
 	firstProbePause = 10 * time.Millisecond
 	probeBackoff    = 4
@@ -95,10 +94,15 @@ func (p *presence) Write(buf []byte) (int, error) {
 	if err != nil {
 		p.leave()
 	}
-	if string(buf) != continueHead { // after which the reply is still to begin
+	if !p.lastWrite.IsZero() || !isInterimHead(buf) {
 		p.lastWrite = time.Now()
 	}
 	return skipped + n, err
+}
+
+// isInterimHead reports whether the reply is still to begin after head.
+func isInterimHead(head []byte) bool {
+	return bytes.HasPrefix(head, []byte("HTTP/1.1 1")) && !bytes.HasPrefix(head, []byte("HTTP/1.1 101")) && bytes.HasSuffix(head, []byte("\r\n\r\n"))
 }
 
 // watchClient gives r a context that ends when its client has left or the filter

@@ -195,3 +195,17 @@ func TestAHeldBodyArrivesWholeForAClientThatWaits(t *testing.T) {
 		}
 	}
 }
+
+func TestEarlyHintsDoNotBeginTheReply(t *testing.T) {
+	onFakeClock(t, allH1, func(t *testing.T, serve serveFunc) {
+		p := serve(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusEarlyHints)
+			time.Sleep(5 * time.Second)
+			flush(w, "late\n")
+		})
+		w := p.wire().send(p.head(http.MethodGet, "/"))
+		w.answer().want(t, http.StatusEarlyHints)
+		w.halfClose()
+		w.answer().want(t, http.StatusOK, "late")
+	})
+}

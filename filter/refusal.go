@@ -154,6 +154,11 @@ func undecided(session string, target allowlist.Target, rule allowlist.Rule, err
 	return forbidden(NotAllowed, "%s is not allowed yet. Ask your user to %s, then try again.", what, ask)
 }
 
+func notAWebSocket(session string, target allowlist.Target, get allowlist.Rule) *refusal {
+	return forbidden(NotAllowed, "%s answered the WebSocket's handshake like a plain GET, which is not allowed there, so the reply was dropped. "+
+		"If you need it, ask your user to %s.", target, howToAllow(session, get))
+}
+
 func nameMismatch(target allowlist.Target, problem string) *refusal {
 	return forbidden(NameMismatch, "The connection is for %s, but %s. Open one connection for each host; your user cannot allow this.", target, problem)
 }
@@ -230,7 +235,7 @@ func clientDistrusts(target allowlist.Target, err error) *refusal {
 
 // cut is for any other error of a request that was allowed.
 func cut(target allowlist.Target, err error) *refusal {
-	for _, own := range []error{allowlist.ErrRevoked, allowlist.ErrSessionEnded, errStopping, relay.ErrSilent, errClientLeft} {
+	for _, own := range []error{allowlist.ErrRevoked, allowlist.ErrSessionEnded, errCredentialChanged, errNowReserved, errStopping, relay.ErrSilent, errClientLeft} {
 		if errors.Is(err, own) {
 			return badGateway(Cut, "connection_terminated", "The connection to %s was cut: %v.", target, own)
 		}

@@ -88,7 +88,7 @@ func (r *reply) FlushError() error {
 // has every byte, and only left before the origin had said that there are no more.
 func (r *reply) failure() error {
 	switch {
-	case r.written == r.length:
+	case r.written == r.length && r.length > 0 && r.exchange.ctx.Err() != nil:
 		return nil
 	case r.clientLeft, r.body.truncated.Load():
 		return errClientLeft

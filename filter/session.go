@@ -35,6 +35,17 @@ type activeSession struct {
 	Session
 	*sessionState
 	password string
+	era      *era // in which it was identified
+}
+
+func (s *activeSession) need(host allowlist.Host) allowlist.Need {
+	switch {
+	case s.Keys.HasHost(host):
+		return allowlist.NoRule
+	case inject.IsAIHost(host), s.era.credentialHosts[host]:
+		return allowlist.ExactRule
+	}
+	return allowlist.AnyRule
 }
 
 type sessionState struct {
@@ -60,11 +71,12 @@ func (f *Filter) identifyByPassword(password string) *activeSession {
 	if password == "" {
 		return nil
 	}
+	era := f.currentEra() // first, so that a session is never older than its era
 	session, ok := f.config.Sessions.Identify(password)
 	if !ok {
 		return nil
 	}
-	return &activeSession{session, f.stateOf(session.Rules), password}
+	return &activeSession{session, f.stateOf(session.Rules), password, era}
 }
 
 // latest returns s as it is now. If it has ended, its rules allow nothing.
@@ -72,7 +84,7 @@ func (f *Filter) latest(s *activeSession) *activeSession {
 	if now := f.identifyByPassword(s.password); now != nil && now.Rules == s.Rules {
 		return now
 	}
-	return s
+	return &activeSession{s.Session, s.sessionState, s.password, f.currentEra()}
 }
 
 func (f *Filter) stateOf(rules *allowlist.Session) *sessionState {

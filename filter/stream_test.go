@@ -180,3 +180,16 @@ func (c closeSpy) Close() error {
 	c.closed()
 	return c.Conn.Close()
 }
+
+func TestAResetInPlaceOfAnEmptyBodyIsACut(t *testing.T) {
+	onFakeClock(t, func(w way) bool { return w.parsed() && w.h2Origin }, func(t *testing.T, serve serveFunc) {
+		p := serve(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Length", "0")
+			flush(w, "")
+			time.Sleep(time.Second)
+			panic(http.ErrAbortHandler)
+		})
+		testnet.WantError(t, read(p.client.Do(p.request(http.MethodPost, "/", nil))).err)
+		p.rig.wantRecords(filter.Cut)
+	})
+}

@@ -36,7 +36,7 @@ func (p *pool) RoundTrip(req *http.Request) (*http.Response, error) {
 func (p *pool) current() *http.Transport {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s := p.filter.settings.Load(); s != p.settings {
+	if s := p.filter.era.Load().settings; s != p.settings {
 		if p.transport != nil {
 			p.transport.CloseIdleConnections()
 		}

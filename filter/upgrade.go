@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
@@ -55,6 +56,11 @@ func (f *forwarding) relayUpgrade(w http.ResponseWriter) error {
 		return errClientLeft
 	}
 	f.record.Status = http.StatusSwitchingProtocols
-	_ = f.save() // shows the status while it is open; begin's record vouches for it
+	_ = f.save()                               // shows the status while it is open; begin's record vouches for it
+	if f.query.Method != allowlist.WebSocket { // no path rule names another protocol
+		ctx, release := f.session.Rules.WhileAllowed(f.ctx, allowlist.Query{Target: f.target, Need: f.query.Need})
+		defer release()
+		return relay.Run(ctx, conn, origin, f.meter)
+	}
 	return relay.Run(f.ctx, conn, origin, f.meter)
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -108,4 +109,30 @@ func TestARequestWithABodyIsNotUpgraded(t *testing.T) {
 	s := r.sandbox("example.com")
 	head := s.head("POST http://example.com/", "Connection: Upgrade", "Upgrade: websocket", "Transfer-Encoding: chunked")
 	s.dial().send(head+"1\r\nx\r\n").answer().wantRefusal(t, http.StatusBadGateway, filter.Cut)
+}
+
+func TestAWebSocketRuleGivesNoPlainReply(t *testing.T) {
+	r := newRig(t)
+	r.HTTPS("example.com", testnet.Says("a page"))
+	s := r.sandbox("WEBSOCKET example.com/*", "GET example.com/open")
+	handshake := func(path string) answer {
+		return s.ask("GET https://example.com"+path, "Connection: Upgrade", "Upgrade: websocket")
+	}
+	handshake("/open").want(t, http.StatusOK, "a page")
+	handshake("/closed").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "'GET example.com/closed'")
+}
+
+func TestAnotherProtocolLastsOnlyWhileItsWholeHostIsAllowed(t *testing.T) {
+	r := newRig(t)
+	r.HTTP("example.com", answerRaw(func(_ *http.Request, conn net.Conn, in *bufio.Reader) {
+		_, _ = io.WriteString(conn, strings.Replace(switching, "websocket", "tcp", 1)+"\r\n")
+		_, _ = io.Copy(conn, in)
+	}))
+	s := r.sandbox("example.com", "GET example.com/*")
+	w := s.dial().send(s.head("GET http://example.com/x", "Connection: Upgrade", "Upgrade: tcp"))
+	w.answer().want(t, http.StatusSwitchingProtocols)
+	w.send("opaque").wantText("opaque")
+	s.Rules.Remove(allowlist.Allow, testnet.Must(allowlist.ParseRule("example.com"))(t))
+	_ = w.wantClosed()
+	testnet.WantText(t, r.wantRecords(filter.Cut)[0].Detail, "no longer allow")
 }

@@ -100,7 +100,7 @@ func TestAnUpstreamProxysRefusalIsNotWorthARetry(t *testing.T) {
 	r.sandbox("example.com").get("http://example.com/").wantRefusal(t, http.StatusBadGateway, filter.ConnectError, "refused it (its 403)")
 }
 
-func TestAnUpstreamProxyWithAnUnknownCertificateGetsNoPassword(t *testing.T) {
+func TestAnUpstreamProxyWithAnUnknownCertificateIsNotUsed(t *testing.T) {
 	r := newRig(t, behindUpstream("https", upstreamPassword), func(r *rig, c *filter.Config) { c.RootCAs = testnet.NewCA(r.t).Pool() })
 	r.HTTP("example.com", unreached(t))
 	r.sandbox("example.com").get("http://example.com/").wantRefusal(t, http.StatusBadGateway, filter.ConnectError)

@@ -184,6 +184,7 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"listen: 3128":                                                       "write host:port",
 		"allow: {a.test: yes}":                                               ":1: allow: write a list",
 		"allow: [GET,HEAD a.test/*]":                                         "quote a rule with a comma",
+		"allow: [deny, a.test]":                                              "that is no host",
 		"allow: BLOCK a.test":                                                "write one host",
 		"allow: git@a.test:b/c.git":                                          "like example.com:22",
 		"allow:\n- a.test\n-\n":                                              "is empty",

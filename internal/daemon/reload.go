@@ -47,7 +47,8 @@ func (d *Daemon) reload(ctx context.Context) (config.Config, error) {
 	}
 	if err := d.apply(ctx, next); err != nil {
 		next.closeCredentialsNotIn(old)
-		return c, errors.Join(err, d.apply(ctx, old))
+		_, undone := d.lease.PublishTrust(d.identity.ca.Leaf, old.upstreamRoots)
+		return c, errors.Join(err, undone)
 	}
 	old.closeCredentialsNotIn(next)
 	d.inputs = next
@@ -55,16 +56,14 @@ func (d *Daemon) reload(ctx context.Context) (config.Config, error) {
 	return c, nil
 }
 
-// apply changes the filter first, since a new guard must hold before a new rule does.
+// apply changes nothing but the trust files if it fails.
 func (d *Daemon) apply(ctx context.Context, in inputs) error {
 	trust, err := d.lease.PublishTrust(d.identity.ca.Leaf, in.upstreamRoots)
 	if err != nil {
 		return err
 	}
-	if err := d.filter.Reconfigure(d.filterConfig(in)); err != nil {
-		return err
-	}
-	if err := d.sessions.Reconfigure(ctx, d.sessionOptions(in, trust)); err != nil {
+	changeSessions := func() error { return d.sessions.Reconfigure(ctx, d.sessionOptions(in, trust)) }
+	if err := d.filter.Reconfigure(d.filterConfig(in), changeSessions); err != nil {
 		return err
 	}
 	d.records.SetLimits(in.config.Retention, in.config.Limits.Records)

@@ -1,6 +1,8 @@
 package daemon_test
 
 import (
+	"context"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -128,4 +130,74 @@ func TestReloadsDisturbNoAllowedRequest(t *testing.T) {
 		r.reload([]string{"allow: ['*.b.test']\n", "allow: [a.b.test]\n"}[i%2] + withClaude).want(http.StatusOK)
 	}
 	requests.Wait()
+}
+
+func TestAHeldRequestIsJudgedByTheNewConfigurationAlone(t *testing.T) {
+	for name, c := range map[string]struct {
+		host, settings string
+		status         int
+	}{
+		"inspect":                     {"a.test", "allow: [a.test]\ndefault_session: {inspect: true}", http.StatusOK},
+		"a credential and a wildcard": {"api.example.com", "allow: ['*.example.com']\ndefault_session: {credentials: [search]}\ncredentials:" + search, http.StatusForbidden},
+		"a credential":                {"api.anthropic.com", withClaude, http.StatusForbidden},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t).start("hold: 1h")
+			r.HTTPS(c.host, testnet.Says("hello"))
+			_, answered := r.sandbox("default").held("GET https://" + c.host + "/x")
+			r.reload(c.settings).want(http.StatusOK)
+			testnet.Receive(t, "the answer", answered).want(c.status)
+			r.call("GET /v1/sessions/default/requests", "").want(http.StatusOK, `"kind":"intercepted","method":"GET"`)
+			r.call("GET /v1/pending", "").want(http.StatusOK, `"items":[]`)
+		})
+	}
+}
+
+func TestAnEntryThatIsDismissedAfterAReloadStaysSo(t *testing.T) {
+	r := newRig(t).start("hold: 1h")
+	entry, answered := r.sandbox("default").held("GET http://a.test/")
+	r.reload("hold: 1h").want(http.StatusOK)
+	r.call("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
+	testnet.Receive(t, "the answer", answered).want(http.StatusForbidden, "dismissed")
+}
+
+func manyRules(count int) string {
+	var rules strings.Builder
+	for i := range count {
+		fmt.Fprintf(&rules, "h%d.other.test\n", i)
+	}
+	return rules.String()
+}
+
+func TestAReloadNeverAllowsWhatNeitherConfigurationDoes(t *testing.T) {
+	configurations := []string{"allow: ['*.example.com']\ncredentials:" + search, "include: list.txt"}
+	r := newRig(t).start(configurations[0])
+	r.HTTP("api.example.com", testnet.Says("hello"))
+	r.write("list.txt", manyRules(5000))
+	s := r.sandbox("default")
+	reloading, done := context.WithCancel(t.Context())
+	var requests sync.WaitGroup
+	defer requests.Wait()
+	defer done()
+	requests.Go(func() {
+		for reloading.Err() == nil {
+			if a := s.do("GET http://api.example.com/"); a.status != http.StatusForbidden {
+				t.Errorf("got %d %s", a.status, a.body)
+			}
+		}
+	})
+	for i := range 4 {
+		r.reload(configurations[(i+1)%2]).want(http.StatusOK)
+	}
+}
+
+func TestAReloadOverTheLimitOfRulesChangesNothing(t *testing.T) {
+	r := newRig(t).start("")
+	r.HTTP("a.test", testnet.Says("hello"))
+	r.call("POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
+	r.write("list.txt", manyRules(session.MaxRules))
+	r.configure(fmt.Sprintf("include: list.txt\nreserved: [%s]", r.Addr("a.test")))
+	_, err := r.daemon.Reload(t.Context())
+	testnet.WantError(t, err, "limit of 200000 rules", "the old configuration stays")
+	r.sandbox("default").do("GET http://a.test/").want(http.StatusOK)
 }

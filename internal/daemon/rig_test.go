@@ -51,7 +51,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	r := &rig{Net: testnet.New(t), t: t, folder: t.TempDir()}
 	r.network = fmt.Sprintf("dns: {servers: ['%s']}\nupstream: {proxy: 'http://%s', ca_file: roots.pem}\n", r.DNSServer(), r.UpstreamProxy("http", nil).Host)
-	r.write("roots.pem", string(r.CA.PEM()))
+	r.write("roots.pem", "\uFEFF"+string(r.CA.PEM())) // as Notepad saves it
 	r.write("key", realKey)
 	t.Cleanup(r.stop)
 	return r

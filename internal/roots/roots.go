@@ -9,6 +9,8 @@ import (
 	"os"
 
 	"golang.org/x/crypto/x509roots/fallback/bundle"
+
+	"github.com/sandstile/sandstile/internal/textfile"
 )
 
 const blockType = "CERTIFICATE"
@@ -46,12 +48,12 @@ func System(except string) List {
 // Read returns the certificates in a PEM file. It passes over all else, so a key
 // in that file is never copied along.
 func Read(path string) (List, error) {
-	rest, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
 	var list List
-	for {
+	for rest := []byte(text); ; {
 		var block *pem.Block
 		if block, rest = pem.Decode(rest); block == nil {
 			break

@@ -23,6 +23,9 @@ func (e *Environment) Inherit(getenv func(name string) string) (losses []string)
 	if strings.Contains(theirs, "-Djavax.net.ssl.trustStore=") && !strings.Contains(theirs, javaStoreFile) {
 		losses = append(losses, javaVariable+" no longer names your trust store. Add its certificates to upstream.ca_file, and they are in Sandstile's.")
 	}
+	if javaProxyOption.MatchString(theirs) {
+		losses = append(losses, javaVariable+" no longer has your proxy's login or exceptions. They belong under upstream in the configuration.")
+	}
 	e.Env[javaVariable] = addJavaOptions(theirs, e.Env[javaVariable])
 	return losses
 }

@@ -17,6 +17,7 @@ func TestAShellsOwnSettingsAreKeptOrReported(t *testing.T) {
 		{javaVariable, ` -Xmx1g  -Dname="a  b" `, `-Xmx1g -Dname="a  b" `, ""},
 		{javaVariable, "-Xmx1g " + earlier + " -ea", "-Xmx1g -ea ", ""},
 		{javaVariable, "-Djavax.net.ssl.trustStore=/mine.jks -ea", "-ea ", "your trust store"},
+		{javaVariable, "-Dhttps.proxyPassword=made-up -DsocksProxyHost=corp -ea", "-ea ", "your proxy's login"},
 		{wgetVariable, "/old/" + wgetFile, "", ""},
 		{wgetVariable, "/mine", "", "SYSTEM_WGETRC no longer names /mine"},
 		{aptVariable, "/mine", "", "APT_CONFIG no longer names /mine"},

@@ -35,11 +35,14 @@ func javaQuoted(value string) string {
 
 var javaOption = regexp.MustCompile(`(?:"[^"]*"|'[^']*'|\S)+`)
 
-// addJavaOptions returns theirs without the properties that ours sets, then ours.
+// javaProxyOption finds those that are about another proxy, and may hold its password.
+var javaProxyOption = regexp.MustCompile(`(?i)-D[\w.]*(proxy(User|Pass)|socks|nonProxyHosts)`)
+
+// addJavaOptions returns theirs without the properties that ours replace, then ours.
 func addJavaOptions(theirs, ours string) string {
 	added := javaOption.FindAllString(ours, -1)
 	kept := slices.DeleteFunc(javaOption.FindAllString(theirs, -1), func(option string) bool {
-		return slices.ContainsFunc(added, func(our string) bool { return javaOptionName(our) == javaOptionName(option) })
+		return javaProxyOption.MatchString(option) || slices.ContainsFunc(added, func(our string) bool { return javaOptionName(our) == javaOptionName(option) })
 	})
 	return strings.Join(append(kept, added...), " ")
 }

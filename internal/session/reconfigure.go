@@ -48,6 +48,7 @@ func (r *Registry) Reconfigure(ctx context.Context, options Options) error {
 		was := before.describe(r.lookUp(s.stored.ID).stored)
 		s.live.Rules.SetLimits(options.hold(s.stored), options.MaxPending)
 		r.register(s)
+		s.dismissCredentialHosts()
 		if now := options.describe(s.stored); !reflect.DeepEqual(now, was) {
 			options.Observer.SessionChanged(now)
 		}
@@ -56,22 +57,30 @@ func (r *Registry) Reconfigure(ctx context.Context, options Options) error {
 	return nil
 }
 
-// exchangeRules never allows, on the way, what neither the old nor the new rules do,
-// and never cuts what both allow.
+// exchangeRules takes one step, which cuts nothing that both the old and the new rules allow.
 func (r *Registry) exchangeRules(added, removed []store.Rule) {
-	for _, action := range []allowlist.Action{allowlist.Deny, allowlist.Allow} {
-		for _, rule := range added {
-			if rule.Action == action {
-				r.enforce(rule)
-				r.options().Observer.RuleChanged(r.describeRule(rule), false)
-			}
+	var changes []allowlist.Change
+	for i, rule := range slices.Concat(added, removed) {
+		change := allowlist.Change{Action: rule.Action, Rule: rule.Rule, Remove: i >= len(added)}
+		if rule.Session != "" {
+			change.Session = r.lookUp(rule.Session).live.Rules
 		}
+		if change.Remove {
+			r.rules.forget(rule)
+		} else {
+			r.rules.add(rule)
+		}
+		changes = append(changes, change)
+		r.options().Observer.RuleChanged(r.describeRule(rule), change.Remove)
 	}
-	for _, action := range []allowlist.Action{allowlist.Allow, allowlist.Deny} {
-		for _, rule := range removed {
-			if rule.Action == action {
-				r.lift(rule)
-			}
+	r.list.Apply(changes)
+}
+
+// dismissCredentialHosts drops the entries for hosts that no rule matters to any more.
+func (s *openSession) dismissCredentialHosts() {
+	for _, entry := range s.live.Rules.Pending() {
+		if s.live.Keys.HasHost(entry.Target.Host) {
+			s.live.Rules.Dismiss(entry.ID)
 		}
 	}
 }

@@ -195,14 +195,10 @@ func (r *Registry) RemoveRule(ctx context.Context, id string) error {
 	if err := r.store.DeleteRule(ctx, id); err != nil {
 		return err
 	}
-	r.lift(rule)
-	return nil
-}
-
-func (r *Registry) lift(rule store.Rule) {
 	r.rules.forget(rule)
 	r.scope(rule.Session).Remove(rule.Action, rule.Rule)
 	r.options().Observer.RuleChanged(r.describeRule(rule), true)
+	return nil
 }
 
 // RuleInForce returns a session's own rule with that text, or else the one for all
