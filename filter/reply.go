@@ -87,8 +87,9 @@ func (r *reply) FlushError() error {
 // failure says why the body could not be copied to its end. It is nil if the client
 // has every byte, and only left before the origin had said that there are no more.
 func (r *reply) failure() error {
+	interrupted := r.exchange.ctx.Err() != nil
 	switch {
-	case r.written == r.length && r.length > 0 && r.exchange.ctx.Err() != nil:
+	case interrupted && r.length > 0 && r.written == r.length:
 		return nil
 	case r.clientLeft, r.body.truncated.Load():
 		return errClientLeft
