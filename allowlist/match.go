@@ -46,7 +46,7 @@ type Verdict struct {
 // Decided reports whether the query was allowed or denied.
 func (v Verdict) Decided() bool { return v.Action != "" }
 
-// A ruleSet counts how often each rule was added. It is never walked: a search
+// A ruleSet counts how often each rule was added. A search never walks it, but
 // builds the few rules that could cover a target and looks each of them up.
 type ruleSet struct {
 	hostWide map[actionRule]int
@@ -72,6 +72,23 @@ func (s *ruleSet) count(action Action, rule Rule, by int) {
 	}
 	if s.paths[wide].count(rule.requests, by); len(s.paths[wide].methods) == 0 {
 		delete(s.paths, wide)
+	}
+}
+
+func (s ruleSet) allows(yield func(Rule) bool) {
+	for key := range s.hostWide {
+		if key.action == Allow && !yield(key.rule) {
+			return
+		}
+	}
+	for rule, paths := range s.paths {
+		for set, methods := range paths.methods {
+			for set.methods = range methods {
+				if rule.requests = set; !yield(rule) {
+					return
+				}
+			}
+		}
 	}
 }
 

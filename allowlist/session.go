@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 )
@@ -110,6 +111,34 @@ func (s *Session) Covering(allow Rule) (wide Rule, ok bool) {
 	s.list.mu.RLock()
 	defer s.list.mu.RUnlock()
 	return scopes{s.rules, s.list.always}.coveringAll(Allow, allow)
+}
+
+// Allows returns the allow rules of the session and then of its list, each group
+// sorted, without those that denies leave nothing of. It looks at no more than limit
+// rules, and reports whether there are more.
+func (s *Session) Allows(limit int) (rules []Rule, more bool) {
+	s.list.mu.RLock()
+	defer s.list.mu.RUnlock()
+	in, seen := scopes{s.rules, s.list.always}, map[Rule]bool{}
+	for _, set := range in {
+		start := len(rules)
+		for rule := range set.allows {
+			if more = len(seen) == limit; more {
+				break
+			}
+			if _, shadowed := in.coveringAll(Deny, rule); !shadowed && !seen[rule] {
+				rules = append(rules, rule)
+			}
+			seen[rule] = true
+		}
+		slices.SortFunc(rules[start:], func(a, b Rule) int {
+			return cmp.Or(cmp.Compare(a.host.text, b.host.text), cmp.Compare(a.String(), b.String()))
+		})
+		if more {
+			break
+		}
+	}
+	return rules, more
 }
 
 // Decide applies the deny rules, then the query's need, then the allow rules.

@@ -78,6 +78,9 @@ func (x *exchange) judge(ctx context.Context, hold holder) error {
 	if err := x.checkConnection(); err != nil {
 		return err
 	}
+	if x.target.Host == ownHost {
+		return x.checkOwnRequest()
+	}
 	if err := x.decide(ctx, hold); err != nil {
 		return err
 	}
@@ -194,7 +197,7 @@ func (x *exchange) toCredentialHost() bool { return x.query.Need == allowlist.No
 // sends nothing out, so it is recorded only if it was held or fails. The requests
 // inside are.
 func (x *exchange) intercepts() bool {
-	inspected := x.session.Inspect && x.target.Port == httpsPort
+	inspected := (x.session.Inspect || x.target.Host == ownHost) && x.target.Port == httpsPort
 	return x.greeting.kind == KindTunnel && x.target.Port != httpPort && (x.toCredentialHost() || x.verdict.ByPath || inspected)
 }
 
@@ -212,7 +215,7 @@ func (x *exchange) begin(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	x.meter = relay.NewMeter(x.session.era.limits.Idle, func() { cancel(relay.ErrSilent) })
-	ctx, ungrant := x.session.Rules.WhileAllowed(ctx, x.query)
+	ctx, ungrant := x.whileAllowed(ctx)
 	unwatch := x.watchCredentials(ctx, cancel)
 	x.ctx, x.release = ctx, func() {
 		unwatch()
@@ -220,6 +223,14 @@ func (x *exchange) begin(ctx context.Context) error {
 		cancel(nil)
 	}
 	return context.Cause(x.ctx)
+}
+
+// whileAllowed returns a context that ends when x is no longer allowed.
+func (x *exchange) whileAllowed(ctx context.Context) (context.Context, context.CancelFunc) {
+	if x.target.Host == ownHost {
+		return x.session.whileOpen(ctx)
+	}
+	return x.session.Rules.WhileAllowed(ctx, x.query)
 }
 
 func (x *exchange) save() error {
@@ -280,6 +291,8 @@ func (x *exchange) report(r *refusal) {
 		detail = x.swap.MaskText(detail) // the cause may quote the origin
 	}
 	x.record.Outcome, x.record.Reason, x.record.Detail = r.reason.outcome(), r.reason, recordText(detail)
+
+	x.session.refusals.add(x.record, r)
 
 	level := zap.InfoLevel
 	if x.record.Outcome == Failed && r.reason != Cut {

@@ -59,6 +59,11 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	if x.target.Host == ownHost {
+		x.finish(x.answerStatus(w, r))
+		return
+	}
+
 	f := &forwarding{exchange: x, reply: newReply(x, w, r)}
 	if err := f.forward(r); err != nil {
 		x.refuse(err).answer(w, x.greeting.to(x.target))

@@ -26,7 +26,7 @@ func (x *exchange) handOver(conn net.Conn, in inside) bool {
 	if in.refusal != nil {
 		c.after(headTimeout, c.retire)
 	} else {
-		allowed, release := x.session.Rules.WhileAllowed(context.Background(), x.query)
+		allowed, release := x.whileAllowed(context.Background())
 		stop := context.AfterFunc(allowed, c.retire)
 		c.onClose(func() {
 			stop()

@@ -14,7 +14,7 @@ import (
 )
 
 // A refusal is why a request was not carried, or not to its end. This file has
-// every one of them, and so all that the filter ever says to a sandbox.
+// every one of them, and so with status.go all that the filter says to a sandbox.
 type refusal struct {
 	reason Reason
 	status int
@@ -90,6 +90,10 @@ func helloOverLimit() *refusal {
 func tooManyConnections(limit int) *refusal {
 	return overLimit("connection_limit_reached",
 		"This session has reached its limit of %d open connections. Close some, or ask your user to raise limits.connections.", limit)
+}
+
+func notForStatus() *refusal {
+	return malformed(fmt.Errorf("%s answers only GET and HEAD, on ports 80 and 443", ownHost))
 }
 
 func notRecorded(err error) *refusal {

@@ -48,9 +48,20 @@ func (s *activeSession) need(host allowlist.Host) allowlist.Need {
 	return allowlist.AnyRule
 }
 
+// whileOpen returns a context that also ends with the session.
+func (s *activeSession) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(s.Rules.Context(), func() { cancel(allowlist.ErrSessionEnded) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}
+
 type sessionState struct {
 	ctx         context.Context // ends with the session or the filter
 	connections atomic.Int64
+	refusals    latestRefusals
 	// Sessions share no connection to an origin, so that one can neither stall
 	// another's streams nor inherit what it has authenticated.
 	transport *pool
