@@ -23,7 +23,7 @@ func greet(d *daemon.Daemon, options daemon.Options) {
 	for _, definition := range c.Credentials {
 		credentials = append(credentials, fmt.Sprintf("%s (%s)", definition.Name, definition.Source))
 	}
-	if !stderrIsTerminal() {
+	if !isTerminal(os.Stderr) {
 		options.Logger.Info("serving", zap.String("version", options.Version), zap.String("proxy", d.Proxy), zap.String("admin", d.Admin),
 			zap.String("metrics", d.Metrics), zap.String("state", string(options.State)), zap.Strings("credentials", credentials))
 	}
@@ -37,6 +37,9 @@ func greet(d *daemon.Daemon, options daemon.Options) {
 	fmt.Fprintf(banner, "Sandstile %s is serving.\n\n", options.Version)
 	line("proxy", d.Proxy)
 	line("admin API", d.Admin)
+	if isTerminal(os.Stdout) { // a log may be read by others
+		line("page", d.PageLink())
+	}
 	line("metrics", d.Metrics)
 	line("credentials", cmp.Or(strings.Join(credentials, ", "), "none: set "+detectableVariables()))
 	line("configuration", c.File)
@@ -50,8 +53,8 @@ func greet(d *daemon.Daemon, options daemon.Options) {
 		fmt.Fprintf(banner, "  export %s=%s\n", stateVariable, printable(shellWord(string(options.State))))
 	}
 	line(`eval "$(sandstile env)"`, "# send that shell through the proxy")
-	line("sandstile pending", "# see which hosts wait for you")
-	line("sandstile allow HOST --session default", "# let one through")
+	line("sandstile ui", "# decide and watch in your browser")
+	line("sandstile pending --watch", "# or decide here, with one key")
 	line("sandstile log --follow", "# watch the Network list")
 	fmt.Fprintln(banner)
 	_ = banner.Flush()

@@ -66,6 +66,9 @@ func reasoning(e admin.Explanation, sessionName string) (sentences []string) {
 	}
 	switch {
 	case e.Outcome == filter.Pending:
+		for _, caution := range e.Cautions {
+			sentences = append(sentences, "Take care: "+caution.Text+".")
+		}
 		return append(sentences, "No rule covers it, so it waits for a decision, and is blocked if none comes.",
 			"To allow it: "+allowCommand(session.Pending{Rule: e.NeededRule, SessionName: sessionName}))
 	case e.Reason == filter.Denied:

@@ -99,7 +99,7 @@ func printLog(ctx context.Context, serve *admin.Client, s session.Session, flags
 			return err
 		}
 	}
-	printer := &logPrinter{format: flags.format, selection: flags.selection, unfinished: map[int64]stage{}, explained: map[string]bool{}}
+	printer := &logPrinter{format: flags.format, table: newLogTable(), selection: flags.selection, unfinished: map[int64]stage{}, explained: map[string]bool{}}
 	catchUp := func() error { return printer.catchUp(ctx, serve, s.ID, flags.follow) }
 	if err := catchUp(); err != nil {
 		return err

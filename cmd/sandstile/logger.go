@@ -10,7 +10,6 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
-	"golang.org/x/term"
 )
 
 // Each second, a message is logged this many times, and then once in so many.
@@ -23,8 +22,6 @@ const (
 // logBacklog is how many lines may wait for stderr.
 const logBacklog = 1024
 
-func stderrIsTerminal() bool { return term.IsTerminal(int(os.Stderr.Fd())) }
-
 // newLogger logs to out: readably if stderr is a terminal, and as JSON otherwise.
 func newLogger(out *logWriter) *zap.Logger {
 	// net/http quotes an origin's stray bytes to the standard logger, and those
@@ -34,9 +31,9 @@ func newLogger(out *logWriter) *zap.Logger {
 	format := zap.NewProductionEncoderConfig()
 	format.TimeKey, format.EncodeTime, format.EncodeDuration = "time", zapcore.RFC3339NanoTimeEncoder, zapcore.StringDurationEncoder
 	encoder := zapcore.NewJSONEncoder(format)
-	if stderrIsTerminal() {
+	if isTerminal(os.Stderr) {
 		format.EncodeTime, format.EncodeLevel = zapcore.TimeEncoderOfLayout(time.TimeOnly), zapcore.CapitalColorLevelEncoder
-		if os.Getenv("NO_COLOR") != "" {
+		if !takesColour(os.Stderr) {
 			format.EncodeLevel = zapcore.CapitalLevelEncoder
 		}
 		format.ConsoleSeparator = "  "

@@ -38,6 +38,7 @@ func stageOf(r admin.Record) stage {
 // twice or late. It relies on records first appearing in the order of their ids.
 type logPrinter struct {
 	format     format
+	table      *logTable
 	selection  admin.Selection
 	printed    bool
 	newest     int64
@@ -80,9 +81,6 @@ func (p *logPrinter) isNews(r admin.Record) bool {
 	return true
 }
 
-// logRow has fixed widths, since the list is printed as it arrives.
-const logRow = "%-19s  %-7s  %-18s  %6s  %7s  %8s  %8s  %s\n"
-
 func (p *logPrinter) print(r admin.Record) error {
 	if !p.isNews(r) || !p.selection.Has(r) {
 		return nil
@@ -94,17 +92,9 @@ func (p *logPrinter) print(r admin.Record) error {
 	case p.format.csv:
 		return printCSV(recordCells(r))
 	case first:
-		fmt.Printf(logRow, "TIME", "OUTCOME", "REASON", "STATUS", "SENT", "RECEIVED", "TOOK", "REQUEST")
+		fmt.Println(p.table.header())
 	}
-
-	status, sent, received, took := "-", "-", "-", "open"
-	if r.Status != 0 {
-		status = strconv.Itoa(r.Status)
-	}
-	if !r.Open {
-		sent, received, took = size(r.BytesSent), size(r.BytesReceived), elapsed(r.DurationMS)
-	}
-	_, err := fmt.Printf(logRow, localTime(r.Time), cell(string(r.Outcome)), cell(string(r.Reason)), status, sent, received, took, describeRequest(r))
+	_, err := fmt.Println(p.table.row(r))
 	p.explain(r)
 	return err
 }
@@ -154,6 +144,8 @@ func elapsed(milliseconds int64) string {
 		return fmt.Sprintf("%dms", milliseconds)
 	case d < time.Minute:
 		return fmt.Sprintf("%.1fs", d.Seconds())
+	case d < time.Hour:
+		return d.Round(time.Second).String()
 	}
-	return d.Round(time.Second).String()
+	return strings.TrimSuffix(d.Round(time.Minute).String(), "0s")
 }

@@ -63,6 +63,7 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newEnvCommand(),
 		newSessionCommand(),
 		newCredentialsCommand(),
+		newUICommand(),
 		newPendingCommand(),
 		newAllowCommand(),
 		newDenyCommand(),

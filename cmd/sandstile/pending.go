@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,6 +24,9 @@ func newPendingCommand() *cobra.Command {
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
+			if watch && !asJSON && isTerminal(os.Stdin) && takesSequences(os.Stdout) {
+				return runDesk(ctx, serve)
+			}
 			if watch {
 				return watchPending(ctx, serve, asJSON)
 			}
@@ -35,22 +40,30 @@ func newPendingCommand() *cobra.Command {
 			return err
 		}),
 	}
-	cmd.Flags().BoolVar(&watch, "watch", false, "keep running, and print entries as they come and go")
+	cmd.Flags().BoolVar(&watch, "watch", false, "keep showing entries as they come and go; on a terminal, decide each with one key")
 	addJSONFlag(cmd, &asJSON)
 	cmd.AddCommand(newDismissCommand())
 	return cmd
 }
 
 var pendingListing = listing[session.Pending]{
-	header: []string{"RULE", "SESSION", "REQUESTS", "HELD", "FIRST SEEN"},
+	header: []string{"RULE", "SESSION", "REQUESTS", "HELD", "FIRST SEEN", "CAUTION"},
 	row: func(p session.Pending) []string {
 		held := "no longer"
 		if left := time.Until(p.HeldUntil).Round(time.Second); left > 0 {
 			held = left.String() + " more"
 		}
-		return []string{p.Rule, p.SessionName, strconv.Itoa(p.Count), held, localTime(p.FirstSeen)}
+		return []string{p.Rule, p.SessionName, strconv.Itoa(p.Count), held, localTime(p.FirstSeen), cautionsOf(p)}
 	},
 	empty: "Nothing is pending.",
+}
+
+func cautionsOf(p session.Pending) string {
+	var texts []string
+	for _, caution := range p.Cautions {
+		texts = append(texts, caution.Text)
+	}
+	return strings.Join(texts, "; ")
 }
 
 func allowCommand(p session.Pending) string {
@@ -101,6 +114,9 @@ func (w pendingWatch) show(p session.Pending) error {
 	default:
 		w.waiting[p.ID] = p
 		at, next = p.FirstSeen, "  ->  "+allowCommand(p)
+		if len(p.Cautions) > 0 {
+			next = "  (" + cautionsOf(p) + ")" + next
+		}
 	}
 	if w.asJSON {
 		return printJSON(p)

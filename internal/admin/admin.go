@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -25,6 +26,7 @@ type Options struct {
 	Records  *netlist.List
 	Filter   *filter.Filter
 	Feed     *Feed
+	Codes    *PageCodes
 	Metrics  http.Handler
 	CA       string // in PEM form
 	// Ready returns why new requests would not be carried, or nil.
@@ -36,7 +38,9 @@ type Options struct {
 
 type server struct {
 	Options
-	api huma.API
+	api     huma.API
+	mux     *http.ServeMux
+	forPage map[string]bool // the patterns of pageCalls
 }
 
 // New returns the handler of the admin listener.
@@ -51,7 +55,7 @@ func New(options Options) http.Handler {
 	config.Security = []map[string][]string{{bearer: {}}}
 
 	mux := http.NewServeMux()
-	s := &server{Options: options, api: humago.New(mux, config)}
+	s := &server{Options: options, api: humago.New(mux, config), mux: mux, forPage: map[string]bool{}}
 	s.addSessionRoutes()
 	s.addCredentialRoutes()
 	s.addPendingRoutes()
@@ -59,6 +63,7 @@ func New(options Options) http.Handler {
 	s.addRecordRoutes()
 	s.addAdviceRoutes()
 	s.addEventRoutes()
+	s.addPageRoutes()
 	s.addOperationRoutes()
 	return s.guard(unknownAsProblem(mux))
 }
@@ -103,6 +108,7 @@ type idPath struct {
 
 // route registers a call, and gives the registry's errors their statuses.
 func route[In, Out any](s *server, op huma.Operation, handle func(context.Context, *In) (*Out, error)) {
+	s.forPage[op.Method+" "+op.Path] = slices.Contains(pageCalls, op.OperationID)
 	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
 		out, err := handle(ctx, in)
 		switch _, hasStatus := errors.AsType[huma.StatusError](err); {

@@ -16,19 +16,20 @@ import (
 
 // An Explanation says what would become of a request.
 type Explanation struct {
-	Session    string         `json:"session" doc:"The session's id"`
-	Kind       filter.Kind    `json:"kind" enum:"http,tunnel,intercepted"`
-	Method     string         `json:"method" doc:"CONNECT if the filter would not see the request"`
-	Host       string         `json:"host"`
-	Port       uint16         `json:"port"`
-	Path       string         `json:"path"`
-	Outcome    filter.Outcome `json:"outcome" enum:"pending,allowed,blocked,refused,failed"`
-	Reason     filter.Reason  `json:"reason"`
-	Detail     string         `json:"detail"`
-	Rule       string         `json:"rule" doc:"The rule that would decide"`
-	DecidedBy  *session.Rule  `json:"decided_by,omitempty" doc:"That rule, with its id, scope and source"`
-	NeededRule string         `json:"needed_rule" doc:"The rule that a person would be offered"`
-	Credential string         `json:"credential" doc:"The name of the credential that would be put on"`
+	Session    string            `json:"session" doc:"The session's id"`
+	Kind       filter.Kind       `json:"kind" enum:"http,tunnel,intercepted"`
+	Method     string            `json:"method" doc:"CONNECT if the filter would not see the request"`
+	Host       string            `json:"host"`
+	Port       uint16            `json:"port"`
+	Path       string            `json:"path"`
+	Outcome    filter.Outcome    `json:"outcome" enum:"pending,allowed,blocked,refused,failed"`
+	Reason     filter.Reason     `json:"reason"`
+	Detail     string            `json:"detail"`
+	Rule       string            `json:"rule" doc:"The rule that would decide"`
+	DecidedBy  *session.Rule     `json:"decided_by,omitempty" doc:"That rule, with its id, scope and source"`
+	NeededRule string            `json:"needed_rule" doc:"The rule that a person would be offered"`
+	Credential string            `json:"credential" doc:"The name of the credential that would be put on"`
+	Cautions   []session.Caution `json:"cautions" nullable:"false" doc:"Why the host deserves a second look"`
 }
 
 type explanationInput struct {
@@ -84,7 +85,7 @@ func (s *server) explain(ctx context.Context, in *explanationInput) (*body[Expla
 	return &body[Explanation]{Explanation{
 		Session: r.Session, Kind: r.Kind, Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
 		Outcome: r.Outcome, Reason: r.Reason, Detail: r.Detail, NeededRule: r.NeededRule, Credential: r.Credential,
-		Rule: r.Rule, DecidedBy: s.Sessions.RuleInForce(r.Session, action, r.Rule),
+		Rule: r.Rule, DecidedBy: s.Sessions.RuleInForce(r.Session, action, r.Rule), Cautions: s.Sessions.Cautions(r.Session, r.Host),
 	}}, nil
 }
 

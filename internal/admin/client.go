@@ -169,6 +169,12 @@ func (c *Client) Reload(ctx context.Context) (Reloaded, error) {
 	return call[Reloaded](ctx, c, http.MethodPost, "/v1/reload", nil)
 }
 
+// PageLink returns a link that lets one browser tab in.
+func (c *Client) PageLink(ctx context.Context) (string, error) {
+	code, err := call[PageCode](ctx, c, http.MethodPost, "/v1/page/codes", nil)
+	return code.Link(c.base), err
+}
+
 // segment makes text one segment of a path, even if it is empty or all dots.
 func segment(text string) string {
 	if text == "" {

@@ -40,7 +40,7 @@ func (s *server) addEventRoutes() {
 	op.Responses = answers("text/event-stream", &huma.Schema{OneOf: data})
 
 	route(s, op, func(ctx context.Context, in *eventsInput) (*huma.StreamResponse, error) {
-		stream := eventStream{feed: s.Feed, lastID: in.LastEventID}
+		stream := eventStream{feed: s.Feed, sessions: s.Sessions, lastID: in.LastEventID}
 		if in.LastEventID == 0 {
 			stream.lastID = s.Feed.latest()
 		}
@@ -70,9 +70,10 @@ func answers(mediaType string, schema *huma.Schema) map[string]*huma.Response {
 
 // An eventStream is one reader's place in the feed.
 type eventStream struct {
-	feed    *Feed
-	session string // its id, or "" for all
-	lastID  int64
+	feed     *Feed
+	sessions *session.Registry
+	session  string // its id, or "" for all
+	lastID   int64
 }
 
 func (s *eventStream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -115,7 +116,7 @@ func (s *eventStream) write(w io.Writer, r reading) error {
 		case e.record != nil && s.wants(e.record.Session):
 			err = writeEvent(w, s.lastID, RequestEvent, describeRecord(*e.record))
 		case e.pending != nil && s.wants(e.pending.Session):
-			err = writeEvent(w, s.lastID, PendingEvent, e.pending)
+			err = writeEvent(w, s.lastID, PendingEvent, s.sessions.WithCautions(*e.pending))
 		case e.rule != nil && (e.rule.Scope == session.Always || s.wants(e.rule.Session)):
 			err = writeEvent(w, s.lastID, RuleEvent, e.rule)
 		case e.session != nil && s.wants(e.session.ID):

@@ -13,12 +13,13 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/web"
 )
 
 // publicPaths need no token. They show nothing about any session.
-var publicPaths = []string{"/healthz", "/readyz", "/openapi.json"}
+var publicPaths = []string{"/healthz", "/readyz", "/openapi.json", tokensPath}
 
-// guard keeps out all but the holder of the token, and also a web page that the
+// guard keeps out all but the holder of a token, and also any other site that the
 // holder's browser has open.
 func (s *server) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -26,14 +27,20 @@ func (s *server) guard(next http.Handler) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 
+		file, isFile := web.File(r)
+		token, public := bearerToken(r), slices.Contains(publicPaths, r.URL.Path)
 		switch {
 		case !s.ownHost(r.Host):
 			writeProblem(w, http.StatusForbidden, "the Host is not this server's: use localhost or an address, or list the name under admin_hosts")
+		case isFile: // a link to it may be on any site
+			file.ServeHTTP(w, r)
 		case !sameOrigin(r):
 			writeProblem(w, http.StatusForbidden, "requests from other sites are refused")
-		case !slices.Contains(publicPaths, r.URL.Path) && !s.hasToken(r):
+		case !public && !s.isAdminToken(token) && !s.isPageToken(token):
 			w.Header().Set("WWW-Authenticate", `Bearer realm="Sandstile"`)
 			writeProblem(w, http.StatusUnauthorized, "the admin token is missing or wrong: send it as Authorization: Bearer <token>")
+		case !public && !s.isAdminToken(token) && !s.isPageCall(r):
+			writeProblem(w, http.StatusForbidden, "a page's token is not enough for this call: it needs the admin token")
 		case !bodyIsJSON(r):
 			writeProblem(w, http.StatusUnsupportedMediaType, "send the body as JSON, with Content-Type: application/json")
 		default:
@@ -60,10 +67,21 @@ func sameOrigin(r *http.Request) bool {
 	})
 }
 
-func (s *server) hasToken(r *http.Request) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+func bearerToken(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
+	}
+	return ""
+}
+
+func (s *server) isAdminToken(token string) bool {
 	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.Token))
-	return strings.EqualFold(scheme, "Bearer") && token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	return token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
+}
+
+func (s *server) isPageCall(r *http.Request) bool {
+	_, pattern := s.mux.Handler(r)
+	return s.forPage[pattern]
 }
 
 // bodyIsJSON refuses every type that a form can send.

@@ -46,8 +46,9 @@ type Config struct {
 	NoProxy        []string
 	UpstreamCAFile string
 
-	Credentials []inject.Definition
-	Limits      Limits
+	Credentials   []inject.Definition
+	NotifyCommand []string
+	Limits        Limits
 }
 
 // Limits are for each session.

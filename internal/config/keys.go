@@ -72,6 +72,9 @@ func (l *loader) keys() reader {
 			key{"credentials", many(&l.DefaultSession.Credentials, l.parseCredentialName)},
 			key{"inspect", one(&l.DefaultSession.Inspect, parseSwitch)},
 		)},
+		key{"notify", mapping(
+			key{"command", l.notifyCommand},
+		)},
 		key{"limits", mapping(
 			key{"connections", one(&l.Limits.Connections, parseCount)},
 			key{"pending", one(&l.Limits.Pending, parseCount)},
@@ -144,6 +147,16 @@ func (l *loader) credentials(v value) error {
 		l.Credentials = append(l.Credentials, d)
 		return nil
 	})(v)
+}
+
+func (l *loader) notifyCommand(v value) error {
+	if err := many(&l.NotifyCommand, verbatim)(v); err != nil {
+		return err
+	}
+	if err := l.resolvePaths(l.NotifyCommand); err != nil {
+		return v.errorf("%v", err)
+	}
+	return nil
 }
 
 // resolvePaths changes a program that is a path, and arguments that start with ~/.

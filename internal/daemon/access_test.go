@@ -25,16 +25,19 @@ func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
 			calls++
 			request := strings.ToUpper(method) + " " + strings.NewReplacer("{session}", "default", "{id}", "x").Replace(path)
 			for _, authorization := range []string{"", "Bearer", "Bearer " + password, "Bearer " + r.token + "x", "Basic " + r.token} {
-				if a := r.call(request, "", "Authorization: "+authorization); path == "/healthz" || path == "/readyz" {
-					a.want(http.StatusOK)
-				} else {
-					a.wantProblem(http.StatusUnauthorized)
+				switch header := "Authorization: " + authorization; path {
+				case "/healthz", "/readyz":
+					r.call(request, "", header).want(http.StatusOK)
+				case "/v1/page/tokens":
+					r.call(request, `{"code":""}`, header).wantProblem(http.StatusUnauthorized)
+				default:
+					r.call(request, "", header).wantProblem(http.StatusUnauthorized)
 				}
 			}
 		}
 	}
-	if calls != 22 {
-		t.Errorf("%d calls are described, want 22", calls)
+	if calls != 24 {
+		t.Errorf("%d calls are described, want 24", calls)
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/netlist"
+	"github.com/sandstile/sandstile/internal/notify"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/state"
 	"github.com/sandstile/sandstile/internal/store"
@@ -49,6 +50,8 @@ type Daemon struct {
 	lease    *state.Lease
 	trust    session.Trust
 	feed     *admin.Feed
+	codes    admin.PageCodes
+	notifier *notify.Notifier
 	sessions *session.Registry
 	records  *netlist.List
 	recorder *metrics.Recorder
@@ -66,7 +69,7 @@ type Daemon struct {
 // Start starts a daemon. It touches the state folder only after it has read all
 // that it needs and got its ports, so that a mistake changes nothing.
 func Start(ctx context.Context, options Options) (*Daemon, error) {
-	d := &Daemon{options: options, feed: admin.NewFeed(), failed: make(chan error, 1)}
+	d := &Daemon{options: options, feed: admin.NewFeed(), notifier: notify.New(options.Logger), failed: make(chan error, 1)}
 	if err := d.start(ctx); err != nil {
 		return nil, errors.Join(err, d.Shutdown(ctx))
 	}
@@ -76,7 +79,7 @@ func Start(ctx context.Context, options Options) (*Daemon, error) {
 func (d *Daemon) start(ctx context.Context) error {
 	d.changing.Lock()
 	defer d.changing.Unlock()
-	for _, step := range []func(context.Context) error{d.readInputs, d.listen, d.openState, d.serveProxy, d.serveAdmin, d.announce} {
+	for _, step := range []func(context.Context) error{d.readInputs, d.listen, d.openState, d.startNotifier, d.serveProxy, d.serveAdmin, d.announce} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -98,6 +101,9 @@ func (d *Daemon) readInputs(ctx context.Context) (err error) {
 	d.warnOfCredentials(ctx)
 	return nil
 }
+
+// PageLink returns a link that lets one browser tab in.
+func (d *Daemon) PageLink() string { return d.codes.New().Link("http://" + reachable(d.Admin)) }
 
 // Failed delivers the error of a listener that has stopped by itself.
 func (d *Daemon) Failed() <-chan error { return d.failed }
@@ -173,7 +179,7 @@ func (d *Daemon) sessionOptions(in inputs, trust session.Trust) session.Options 
 		Default:     c.DefaultSession,
 		Proxy:       reachable(d.Proxy),
 		Trust:       trust,
-		Observer:    observer{d.feed, d.options.Logger},
+		Observer:    observer{d.feed, d.notifier, d.options.Logger},
 	}
 }
 
@@ -192,6 +198,22 @@ func (d *Daemon) filterConfig(in inputs) filter.Config {
 		Limits:        filter.Limits{Connections: c.Limits.Connections, Idle: c.Limits.Idle},
 		Logger:        d.options.Logger,
 	}
+}
+
+func (d *Daemon) startNotifier(ctx context.Context) error {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	d.closers = append(d.closers, func() error {
+		stop()
+		return nil
+	})
+	d.notifier.SetCommand(d.inputs.notifyCommand())
+	d.serving.Go(func() {
+		d.notifier.Run(ctx, func() []session.Pending {
+			entries, _ := d.sessions.Pending(ctx, "") // which fails only for an unknown session
+			return entries
+		})
+	})
+	return nil
 }
 
 func (d *Daemon) serveProxy(context.Context) (err error) {
@@ -219,6 +241,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		Records:  d.records,
 		Filter:   d.filter,
 		Feed:     d.feed,
+		Codes:    &d.codes,
 		Reload:   d.Reload,
 		Metrics:  scrape,
 		CA:       d.trust.CA,

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/config"
+	"github.com/sandstile/sandstile/internal/notify"
 	"github.com/sandstile/sandstile/internal/roots"
 	"github.com/sandstile/sandstile/internal/state"
 )
@@ -63,6 +64,15 @@ func (in inputs) allCredentials() (all []*inject.Credential) {
 	return all
 }
 
+// notifyCommand gets no credential, since it has no use for one.
+func (in inputs) notifyCommand() notify.Command {
+	command := notify.Command{Args: in.config.NotifyCommand}
+	for _, credential := range in.credentials {
+		command.Unset = append(command.Unset, credential.Variables()...)
+	}
+	return command
+}
+
 func (in inputs) closeCredentialsNotIn(other inputs) {
 	for _, credential := range in.allCredentials() {
 		if !slices.Contains(other.allCredentials(), credential) {
@@ -93,6 +103,11 @@ func Check(ctx context.Context, c config.Config) (warnings []string, err error) 
 			fromFiles = append(fromFiles, definition)
 		} else if err := checkSource(ctx, definition); err != nil {
 			warnings = append(warnings, fmt.Sprintf("in this shell, %v", err))
+		}
+	}
+	if command := c.NotifyCommand; len(command) > 0 {
+		if _, err := exec.LookPath(command[0]); err != nil {
+			warnings = append(warnings, fmt.Sprintf("in this shell, the program %+q of notify.command is not found", command[0]))
 		}
 	}
 	c.Credentials = fromFiles

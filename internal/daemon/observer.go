@@ -5,13 +5,15 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/notify"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
 // An observer logs what a person would want to know, and passes all on to the feed.
 type observer struct {
-	feed *admin.Feed
-	log  *zap.Logger
+	feed     *admin.Feed
+	notifier *notify.Notifier
+	log      *zap.Logger
 }
 
 func (o observer) SessionChanged(s session.Session) {
@@ -38,6 +40,7 @@ func (o observer) RuleChanged(rule session.Rule, removed bool) {
 func (o observer) PendingChanged(p session.Pending) {
 	o.feed.PendingChanged(p)
 	if p.State == allowlist.Waiting && p.Count == 1 {
+		o.notifier.Wake()
 		o.log.Info("waiting for a decision", zap.String("session", p.SessionName), zap.String("rule", p.Rule))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -97,6 +98,11 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 	e.Unset = slices.DeleteFunc(e.Unset, func(name string) bool { return e.Env[name] != "" })
 	return e, nil
 }
+
+var proxyURL = regexp.MustCompile(`^http://[a-z0-9-]+:[a-z2-7]{26}@`)
+
+// IsProxyURL reports whether text looks like the ProxyURL of an [Environment].
+func IsProxyURL(text string) bool { return proxyURL.MatchString(text) }
 
 // setProxy sets both letter cases, since programs disagree on which they read.
 func (e *Environment) setProxy() {

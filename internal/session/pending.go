@@ -32,6 +32,7 @@ type Pending struct {
 	FirstSeen   time.Time              `json:"first_seen"`
 	LastSeen    time.Time              `json:"last_seen"`
 	HeldUntil   time.Time              `json:"held_until" doc:"After this its requests are refused at once"`
+	Cautions    []Caution              `json:"cautions" nullable:"false" doc:"Why the host deserves a second look"`
 }
 
 // Pending returns the pending entries of one session, or with "" of all, oldest first.
@@ -47,9 +48,15 @@ func (r *Registry) Pending(ctx context.Context, session string) ([]Pending, erro
 	slices.SortFunc(entries, func(a, b allowlist.Pending) int { return a.FirstSeen.Compare(b.FirstSeen) })
 	described := make([]Pending, len(entries))
 	for i, entry := range entries {
-		described[i] = r.describePending(entry)
+		described[i] = r.WithCautions(r.describePending(entry))
 	}
 	return described, nil
+}
+
+// WithCautions completes an entry that an [Observer] was given.
+func (r *Registry) WithCautions(p Pending) Pending {
+	p.Cautions = r.Cautions(p.Session, p.Host)
+	return p
 }
 
 // PendingCount returns the number of pending entries in all sessions.

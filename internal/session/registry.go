@@ -64,7 +64,7 @@ type Options struct {
 type Observer interface {
 	SessionChanged(Session)
 	RuleChanged(rule Rule, removed bool)
-	PendingChanged(Pending)
+	PendingChanged(Pending) // without its cautions
 	// CredentialMissing names a session and a credential of its own that is
 	// gone, or is no longer for all the hosts that it was.
 	CredentialMissing(session, credential string)

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+// settleTime is how long keys decide nothing after the entry under the cursor has
+// changed. A key that comes sooner was meant for what was there before.
+const settleTime = 500 * time.Millisecond
+
+// A decider is the part of the admin API that a desk needs.
+type decider interface {
+	Decide(ctx context.Context, id string, decision session.Decision) (session.MadeRule, error)
+	Dismiss(ctx context.Context, id string) error
+	AddRule(ctx context.Context, spec session.RuleSpec) (session.MadeRule, error)
+	RemoveRule(ctx context.Context, id string) error
+}
+
+// A desk is the state of pending --watch on a terminal.
+type desk struct {
+	serve   decider
+	entries []session.Pending
+	cursor  int
+	settled time.Time      // from when keys decide
+	made    []session.Rule // by this desk, to be undone from the last
+	message string
+}
+
+var decisionKeys = map[string]session.Decision{
+	"s": {Action: allowlist.Allow, Scope: session.ForSession},
+	"a": {Action: allowlist.Allow, Scope: session.Always},
+	"d": {Action: allowlist.Deny, Scope: session.ForSession},
+}
+
+func (d *desk) current() (_ session.Pending, ok bool) {
+	if d.cursor >= len(d.entries) {
+		return session.Pending{}, false
+	}
+	return d.entries[d.cursor], true
+}
+
+// show takes a new list. The cursor stays on its entry if that is still there.
+func (d *desk) show(entries []session.Pending) {
+	before, _ := d.current()
+	cursor := slices.IndexFunc(entries, func(p session.Pending) bool { return p.ID == before.ID })
+	if cursor < 0 {
+		cursor = d.cursor
+	}
+	d.entries = entries
+	d.moveTo(cursor, before)
+}
+
+func (d *desk) moveTo(cursor int, before session.Pending) {
+	d.cursor = max(0, min(cursor, len(d.entries)-1))
+	if now, _ := d.current(); now.ID != before.ID || !slices.Equal(now.Cautions, before.Cautions) {
+		d.settled = time.Now().Add(settleTime)
+	}
+}
+
+// press acts on what one read of the terminal gave. So pasted text is no key.
+func (d *desk) press(ctx context.Context, key string) (quit bool) {
+	const ctrlC, ctrlD = "\x03", "\x04"
+	entry, ok := d.current()
+	_, decides := decisionKeys[key]
+	switch key {
+	case "q", ctrlC, ctrlD:
+		return true
+	case "k", "\x1b[A", "\x1bOA":
+		d.moveTo(d.cursor-1, entry)
+	case "j", "\x1b[B", "\x1bOB":
+		d.moveTo(d.cursor+1, entry)
+	case "u":
+		d.report(d.undo(ctx))
+	default:
+		switch {
+		case !decides && key != "x", !ok:
+		case time.Now().Before(d.settled):
+			d.settled = time.Now().Add(settleTime) // so a key that is held down never counts
+			d.message = "That key was ignored, since the entry had just changed."
+		default:
+			d.report(d.decide(ctx, entry, key))
+		}
+	}
+	return false
+}
+
+func (d *desk) report(message string, err error) {
+	if d.message = message; err != nil {
+		d.message = "Nothing changed: " + err.Error() + "."
+	}
+}
+
+func (d *desk) decide(ctx context.Context, entry session.Pending, key string) (message string, err error) {
+	var made session.MadeRule
+	switch decision, decides := decisionKeys[key]; {
+	case !decides:
+		return "Dismissed " + entry.Rule + ".", d.serve.Dismiss(ctx, entry.ID)
+	case decision.Action == allowlist.Deny && entry.Kind == session.PathEntry:
+		made, err = d.serve.AddRule(ctx, session.RuleSpec{Rule: wholeHost(entry), Decision: decision, Session: entry.Session})
+	default:
+		made, err = d.serve.Decide(ctx, entry.ID, decision)
+	}
+	if err == nil && !made.Existed {
+		d.made = append(d.made, made.Rule)
+	}
+	return "Made the rule: " + describeRule(made.Rule) + ".", err
+}
+
+// wholeHost returns the rule that denies an entry, since a deny has no method or path.
+func wholeHost(entry session.Pending) string {
+	rule, _ := allowlist.ParseRule(entry.Rule)
+	return rule.HostWide().String()
+}
+
+func (d *desk) undo(ctx context.Context) (message string, err error) {
+	if len(d.made) == 0 {
+		return "There is no rule to undo.", nil
+	}
+	last := d.made[len(d.made)-1]
+	d.made = d.made[:len(d.made)-1]
+	return "Removed the rule: " + describeRule(last) + ". The next request asks again.", d.serve.RemoveRule(ctx, last.ID)
+}
