@@ -2,7 +2,6 @@ package session
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/idna"
@@ -30,7 +29,7 @@ type Caution struct {
 }
 
 // Cautions returns those about a host that a session, given by its id, asks for.
-// It may read every rule, so it is not for the data path.
+// It waits for a change of the rules, so it is not for the data path.
 func (r *Registry) Cautions(session, host string) []Caution {
 	cautions := []Caution{}
 	parsed, err := allowlist.ParseHost(host)
@@ -40,8 +39,12 @@ func (r *Registry) Cautions(session, host string) []Caution {
 	add := func(kind CautionKind, format string, args ...any) {
 		cautions = append(cautions, Caution{kind, fmt.Sprintf(format, args...)})
 	}
+	var keys inject.Keyring
+	if s := r.lookUp(session); s != nil {
+		keys = s.live.Keys
+	}
 
-	if allowed := r.imitated(session, host); allowed != "" {
+	if allowed := r.imitated(session, host, keys); allowed != "" {
 		add(LookAlike, "Looks like %s, which is allowed", allowed)
 	}
 	if strings.Contains("."+host, ".xn--") {
@@ -54,52 +57,21 @@ func (r *Registry) Cautions(session, host string) []Caution {
 	if suffix, icann := publicsuffix.PublicSuffix(host); !icann && strings.Contains(suffix, ".") {
 		add(SharedSuffix, "Anyone can host under %s", suffix)
 	}
-	if inject.IsAIHost(parsed) {
+	if inject.IsAIHost(parsed) && !keys.HasHost(parsed) {
 		add(AIHost, "An AI host: an allow lets any key reach it")
 	}
 	return cautions
 }
 
-// imitated returns an allowed name that host is one edit from, or "".
-func (r *Registry) imitated(session, host string) string {
+// imitated returns an allowed name that host looks like, or "".
+func (r *Registry) imitated(session, host string, keys inject.Keyring) string {
 	r.changing.Lock()
-	defer r.changing.Unlock()
-	if s := r.lookUp(session); s != nil {
-		for _, key := range s.live.Keys {
-			for _, target := range key.Credential.Targets() {
-				if name := target.Host.String(); imitates(host, name) {
-					return name
-				}
-			}
+	found := r.rules.names.resemblance(session, host)
+	r.changing.Unlock()
+	for _, key := range keys {
+		for _, target := range key.Credential.Targets() {
+			found.compare(host, target.Host.String())
 		}
 	}
-	return r.rules.imitated(session, host)
-}
-
-// allowedName returns the name in an allow rule, without a wildcard or a port.
-func allowedName(rule allowlist.Rule) string {
-	name, _, _ := strings.Cut(strings.TrimPrefix(rule.HostWide().String(), "*."), ":")
-	return name
-}
-
-// imitates reports whether host, or a domain that it is in, is one edit from name.
-func imitates(host, name string) bool {
-	if below, ok := strings.CutSuffix(host, name); ok && (below == "" || name == "" || strings.HasSuffix(below, ".")) {
-		return false
-	}
-	return slices.ContainsFunc([]int{len(name) - 1, len(name), len(name) + 1}, func(length int) bool {
-		start := len(host) - length
-		return length > 0 && (start == 0 || start > 0 && host[start-1] == '.') && strings.Contains(host[start:], ".") && oneEditApart(host[start:], name)
-	})
-}
-
-// oneEditApart takes a swap of two neighbours for one edit too.
-func oneEditApart(a, b string) bool {
-	for a != "" && b != "" && a[0] == b[0] {
-		a, b = a[1:], b[1:]
-	}
-	for a != "" && b != "" && a[len(a)-1] == b[len(b)-1] {
-		a, b = a[:len(a)-1], b[:len(b)-1]
-	}
-	return max(len(a), len(b)) == 1 || len(a) == 2 && len(b) == 2 && a[0] == b[1] && a[1] == b[0]
+	return found.imitated()
 }

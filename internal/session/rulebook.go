@@ -11,20 +11,15 @@ import (
 
 // A ruleBook finds the rules in force by id and by content.
 type ruleBook struct {
-	byID       map[string]numberedRule
-	byContent  map[ruleContent][]string // to ids: a stored rule may equal a configured one
-	added      int
-	imitations map[sessionHost]string // answers of imitated, since the last change
-}
-
-type sessionHost struct {
-	session, host string
+	byID      map[string]numberedRule
+	byContent map[ruleContent][]string // to ids: a stored rule may equal a configured one
+	added     int
+	names     allowedNames
 }
 
 type numberedRule struct {
 	store.Rule
-	number int    // in the order of adding
-	name   string // that it allows, or ""
+	number int // in the order of adding
 }
 
 type ruleContent struct {
@@ -36,7 +31,7 @@ type ruleContent struct {
 func contentOf(rule store.Rule) ruleContent { return ruleContent{rule.Session, rule.Action, rule.Rule} }
 
 func newRuleBook() ruleBook {
-	return ruleBook{byID: map[string]numberedRule{}, byContent: map[ruleContent][]string{}, imitations: map[sessionHost]string{}}
+	return ruleBook{byID: map[string]numberedRule{}, byContent: map[ruleContent][]string{}, names: newAllowedNames()}
 }
 
 func (b *ruleBook) len() int { return len(b.byID) }
@@ -55,18 +50,14 @@ func (b *ruleBook) equal(rule store.Rule) (store.Rule, bool) {
 
 func (b *ruleBook) add(rule store.Rule) {
 	b.added++
-	numbered := numberedRule{Rule: rule, number: b.added}
-	if rule.Action == allowlist.Allow {
-		numbered.name = allowedName(rule.Rule)
-	}
-	b.byID[rule.ID] = numbered
-	clear(b.imitations)
+	b.byID[rule.ID] = numberedRule{rule, b.added}
+	b.names.count(rule, 1)
 	b.byContent[contentOf(rule)] = append(b.byContent[contentOf(rule)], rule.ID)
 }
 
 func (b *ruleBook) forget(rule store.Rule) {
 	delete(b.byID, rule.ID)
-	clear(b.imitations)
+	b.names.count(rule, -1)
 	content := contentOf(rule)
 	if b.byContent[content] = slices.DeleteFunc(b.byContent[content], func(id string) bool { return id == rule.ID }); len(b.byContent[content]) == 0 {
 		delete(b.byContent, content)
@@ -79,25 +70,6 @@ func (b *ruleBook) forgetSession(id string) {
 			b.forget(rule.Rule)
 		}
 	}
-}
-
-// imitated returns the first of a session's allowed names that host imitates, or "".
-func (b *ruleBook) imitated(session, host string) string {
-	const remembered = 10_000
-	first, known := b.imitations[sessionHost{session, host}]
-	if known {
-		return first
-	}
-	for _, rule := range b.byID {
-		if (rule.Session == "" || rule.Session == session) && (first == "" || rule.name < first) && imitates(host, rule.name) {
-			first = rule.name
-		}
-	}
-	if len(b.imitations) == remembered {
-		clear(b.imitations)
-	}
-	b.imitations[sessionHost{session, host}] = first
-	return first
 }
 
 // differenceToConfigured says what must change for configured to be all of that source.
