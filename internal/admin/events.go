@@ -83,7 +83,7 @@ func (s *eventStream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	keepAlive := time.NewTicker(keepAliveInterval)
 	defer keepAlive.Stop()
 
-	for {
+	for !pastDeadline(r.Context()) {
 		reading := s.feed.since(s.lastID)
 		if s.write(out, reading) != nil || controller.Flush() != nil {
 			return
@@ -100,6 +100,12 @@ func (s *eventStream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+}
+
+// pastDeadline reads the wall clock, since ctx's timer stops while a laptop sleeps.
+func pastDeadline(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ok && !time.Now().Before(deadline)
 }
 
 func (s *eventStream) write(w io.Writer, r reading) error {

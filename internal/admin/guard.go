@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/json"
@@ -28,7 +29,9 @@ func (s *server) guard(next http.Handler) http.Handler {
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 
 		file, isFile := web.File(r)
-		token, public := bearerToken(r), slices.Contains(publicPaths, r.URL.Path)
+		token := bearerToken(r)
+		admitted := s.isAdminToken(token) || slices.Contains(publicPaths, r.URL.Path)
+		expires, isPage := s.checkPageToken(token)
 		switch {
 		case !s.ownHost(r.Host):
 			writeProblem(w, http.StatusForbidden, "the Host is not this server's: use localhost or an address, or list the name under admin_hosts")
@@ -36,15 +39,19 @@ func (s *server) guard(next http.Handler) http.Handler {
 			file.ServeHTTP(w, r)
 		case !sameOrigin(r):
 			writeProblem(w, http.StatusForbidden, "requests from other sites are refused")
-		case !public && !s.isAdminToken(token) && !s.isPageToken(token):
+		case !admitted && !isPage:
 			w.Header().Set("WWW-Authenticate", `Bearer realm="Sandstile"`)
 			writeProblem(w, http.StatusUnauthorized, "the admin token is missing or wrong: send it as Authorization: Bearer <token>")
-		case !public && !s.isAdminToken(token) && !s.isPageCall(r):
+		case !admitted && !s.isPageCall(r):
 			writeProblem(w, http.StatusForbidden, "a page's token is not enough for this call: it needs the admin token")
 		case !bodyIsJSON(r):
 			writeProblem(w, http.StatusUnsupportedMediaType, "send the body as JSON, with Content-Type: application/json")
-		default:
+		case admitted:
 			next.ServeHTTP(w, r)
+		default:
+			ctx, cancel := context.WithDeadline(r.Context(), expires) // which ends a stream of events
+			defer cancel()
+			next.ServeHTTP(w, r.WithContext(ctx))
 		}
 	})
 }

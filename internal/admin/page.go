@@ -90,10 +90,12 @@ func (s *server) pageToken(expires int64, nonce string) string {
 	return claim + hex.EncodeToString(signature.Sum(nil))
 }
 
-func (s *server) isPageToken(token string) bool {
+// checkPageToken reports whether token is good now, and until when.
+func (s *server) checkPageToken(token string) (expires time.Time, ok bool) {
 	parts := strings.Split(strings.TrimPrefix(token, pageTokenPrefix), "_")
-	expires, err := strconv.ParseInt(parts[0], 10, 64)
-	return err == nil && len(parts) == 3 && hmac.Equal([]byte(token), []byte(s.pageToken(expires, parts[1]))) && time.Now().Unix() < expires
+	seconds, err := strconv.ParseInt(parts[0], 10, 64)
+	expires = time.Unix(seconds, 0)
+	return expires, err == nil && len(parts) == 3 && hmac.Equal([]byte(token), []byte(s.pageToken(seconds, parts[1]))) && time.Now().Before(expires)
 }
 
 type codeInput struct {
