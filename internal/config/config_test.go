@@ -67,6 +67,7 @@ credentials:
       - GET api.example.com/v1/*
     stand_in_env: SEARCH_TOKEN
     file: search.key
+notify: {command: [bin/tell, a/b]}
 limits: {connections: 1, pending: 2, records: 3_000, idle: 4s}
 `
 
@@ -94,7 +95,8 @@ func TestEveryKey(t *testing.T) {
 					StandInEnv: "SEARCH_TOKEN", Source: inject.Source{File: filepath.Join(folder, "search.key")},
 				},
 			},
-			Limits: config.Limits{Connections: 1, Pending: 2, Records: 3000, Idle: 4 * time.Second},
+			NotifyCommand: []string{filepath.Join(folder, "bin", "tell"), "a/b"},
+			Limits:        config.Limits{Connections: 1, Pending: 2, Records: 3000, Idle: 4 * time.Second},
 		}
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(allowlist.Guard{}),
 			cmpopts.EquateComparable(allowlist.Rule{}, allowlist.Host{}, netip.AddrPort{}, url.Userinfo{})); diff != "" {
@@ -184,6 +186,7 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"listen: 3128":                                                       "write host:port",
 		"allow: {a.test: yes}":                                               ":1: allow: write a list",
 		"allow: [GET,HEAD a.test/*]":                                         "quote a rule with a comma",
+		"notify: {command: tell me}":                                         ":1: notify.command: write a list",
 		"allow: [deny, a.test]":                                              "that is no host",
 		"allow: BLOCK a.test":                                                "write one host",
 		"allow: git@a.test:b/c.git":                                          "like example.com:22",

@@ -49,8 +49,10 @@ func New(log *zap.Logger) *Notifier {
 	return n
 }
 
-// SetCommand changes the command for the entries that have not been told of.
+// SetCommand changes the command for the entries that have not been told of. What
+// was unset stays so, since a key is still in its variable when nothing reads it.
 func (n *Notifier) SetCommand(command Command) {
+	command.Unset = slices.Compact(slices.Sorted(slices.Values(slices.Concat(command.Unset, n.command.Load().Unset))))
 	n.command.Store(&command)
 	n.Wake()
 }
@@ -66,6 +68,10 @@ func (n *Notifier) Wake() {
 // Run tells of the entries that pending lists, oldest first, until ctx ends. It then
 // stops the commands that are still running.
 func (n *Notifier) Run(ctx context.Context, pending func() []session.Pending) {
+	n.schedule(ctx, pending, n.tell)
+}
+
+func (n *Notifier) schedule(ctx context.Context, pending func() []session.Pending, tell func(context.Context, *Command, session.Pending)) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	limiter, told := rate.NewLimiter(rate.Every(interval), burst), map[string]bool{}
@@ -77,7 +83,7 @@ func (n *Notifier) Run(ctx context.Context, pending func() []session.Pending) {
 		} else if command := n.command.Load(); len(command.Args) > 0 {
 			if entry, ok := next(pending(), told); ok {
 				limiter.Allow()
-				running.Go(func() { n.tell(ctx, command, entry) })
+				running.Go(func() { tell(ctx, command, entry) })
 				continue
 			}
 		}
@@ -121,8 +127,9 @@ func (n *Notifier) tell(stopping context.Context, command *Command, entry sessio
 	cmd := exec.CommandContext(ctx, command.Args[0], command.Args[1:]...)
 	cmd.Stdin, cmd.WaitDelay = bytes.NewReader(append(line, '\n')), time.Second
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(command.Unset, name)
+		name, value, _ := strings.Cut(variable, "=")
+		isName := func(unset string) bool { return strings.EqualFold(unset, name) }    // as on Windows
+		return slices.ContainsFunc(command.Unset, isName) || session.IsProxyURL(value) // or its own request would wait for a decision
 	})
 	killAsGroup(cmd)
 	switch err := cmd.Run(); {
