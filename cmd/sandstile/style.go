@@ -13,6 +13,7 @@ const (
 	plain   style = ""
 	bold    style = "1"
 	faint   style = "2"
+	reverse style = "7"
 	red     style = "31"
 	green   style = "32"
 	yellow  style = "33"
@@ -24,7 +25,7 @@ const (
 type palette bool
 
 func (colour palette) paint(s style, text string) string {
-	if !bool(colour) || s == plain {
+	if !bool(colour) || s == plain || text == "" {
 		return text
 	}
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
