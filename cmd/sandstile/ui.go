@@ -39,6 +39,8 @@ A link lets one tab in, within 10 minutes.`,
 			}
 			if err := openInBrowser(ctx, link); err != nil {
 				say("No browser was opened: %v. Open the link yourself, within 10 minutes.", err)
+			} else {
+				say("Opening the page in your browser. This link lets one more tab in, within 10 minutes.")
 			}
 			return nil
 		}),
