@@ -108,7 +108,10 @@ func (d *desk) decide(ctx context.Context, entry session.Pending, key string) (m
 	if err == nil && !made.Existed {
 		d.made = append(d.made, made.Rule)
 	}
-	return "Made the rule: " + describeRule(made.Rule) + ".", err
+	if message = "Made the rule: " + describeRule(made.Rule) + "."; made.Warning != "" {
+		message += " Warning: " + made.Warning + "."
+	}
+	return message, err
 }
 
 // wholeHost returns the rule that denies an entry, since a deny has no method or path.

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sandstile/sandstile/internal/session"
@@ -17,48 +18,46 @@ type frame struct {
 
 // add wraps text, so that no part of a rule is hidden.
 func (f *frame) add(s style, text string) {
-	if text == "" {
-		f.lines = append(f.lines, "")
+	rest := []rune(printable(text))
+	for len(rest) > f.width {
+		end := f.width
+		for end > f.width/2 && rest[end-1] != ' ' {
+			end--
+		}
+		if end <= f.width/2 {
+			end = f.width
+		}
+		f.lines, rest = append(f.lines, f.colour.paint(s, string(rest[:end]))), rest[end:]
 	}
-	for line := range slices.Chunk([]rune(printable(text)), f.width) {
-		f.lines = append(f.lines, f.colour.paint(s, string(line)))
-	}
+	f.lines = append(f.lines, f.colour.paint(s, string(rest)))
 }
 
-// view has the list, and below it all about the entry under the cursor.
+// view has the list, and below it all about the entry under the cursor. In a low
+// terminal the list gives way.
 func (d *desk) view(colour palette, width, height int) []string {
 	top, bottom := frame{colour: colour, width: width}, frame{colour: colour, width: width}
-	entry, ok := d.current()
-	if !ok {
-		top.add(bold, "Nothing is pending.")
-		top.add(plain, "A request to a host that no rule covers will appear here.")
-	} else {
-		top.add(bold, fmt.Sprintf("Pending: %d of %d", d.cursor+1, len(d.entries)))
-		bottom.add(plain, "")
-		d.describe(&bottom, entry)
-	}
 	bottom.add(plain, "")
-	bottom.add(faint, "up, down: move   x: dismiss   u: undo   q: quit")
+	if entry, ok := d.current(); ok {
+		d.describe(&bottom, entry)
+		bottom.add(faint, "x Dismiss   u Undo the last rule   up/down Move   q Quit")
+	} else {
+		top.add(bold, "Nothing is pending.")
+		top.add(plain, "A request that no rule covers will appear here.")
+		bottom.add(faint, "u Undo the last rule   q Quit")
+	}
 	bottom.add(cyan, d.message)
 
-	room := max(0, height-len(top.lines)-len(bottom.lines))
-	first := max(0, d.cursor-room+1)
-	for i := first; i < min(len(d.entries), first+room); i++ {
-		mark, s := "  ", plain
-		if i == d.cursor {
-			mark, s = "> ", bold
-		}
-		top.add(s, mark+listLine(d.entries[i], width-len(mark)))
-	}
-	lines := append(top.lines, bottom.lines...)
+	d.list(&top, height-len(bottom.lines))
+	lines := slices.Concat(top.lines, bottom.lines)
 	return lines[:min(len(lines), height)]
 }
 
+// describe has the cautions first, or a long path could push them off the screen.
 func (d *desk) describe(f *frame, entry session.Pending) {
-	f.add(bold, entry.Rule)
 	for _, caution := range entry.Cautions {
 		f.add(yellow, "! "+caution.Text)
 	}
+	f.add(bold, fmt.Sprintf("Rule: %s   Session: %s", entry.Rule, entry.SessionName))
 	keys, deny := plain, "Deny for this session"
 	if time.Now().Before(d.settled) {
 		keys = faint
@@ -66,22 +65,41 @@ func (d *desk) describe(f *frame, entry session.Pending) {
 	if entry.Kind == session.PathEntry {
 		deny = "Deny all of " + wholeHost(entry) + " for this session"
 	}
-	f.add(keys, "  s  Allow for this session ("+entry.SessionName+")")
-	f.add(keys, "  a  Always allow")
-	f.add(keys, "  d  "+deny)
+	f.add(keys, "s Allow for this session   a Always allow   d "+deny)
 }
 
-func listLine(p session.Pending, width int) string {
-	mark, held := " ", "not held"
-	if len(p.Cautions) > 0 {
-		mark = "!"
+// list adds a header and the entries around the cursor, in at most height lines.
+func (d *desk) list(f *frame, height int) {
+	rows := min(len(d.entries), height-1)
+	if rows < 1 {
+		return
 	}
-	if left := time.Until(p.HeldUntil).Round(time.Second); left > 0 {
-		held = left.String() + " left"
+	const widestRule, widestName = 80, 20
+	ruleWidth, nameWidth := 40, len("SESSION")
+	for _, p := range d.entries {
+		ruleWidth, nameWidth = max(ruleWidth, min(len(p.Rule), widestRule)), max(nameWidth, min(len(p.SessionName), widestName))
 	}
-	facts := fmt.Sprintf("  %-12s %5dx %11s", shortened(p.SessionName, 12), p.Count, held)
-	ruleWidth := min(60, width-len(facts)-len("! "))
-	return shortened(fmt.Sprintf("%s %-*s%s", mark, max(ruleWidth, 0), shortened(p.Rule, ruleWidth), facts), width)
+	line := func(s style, marks, rule, name, count, held string) {
+		facts := fmt.Sprintf("  %-*s  %8s  %11s", nameWidth, shortened(name, nameWidth), count, held)
+		room := min(ruleWidth, f.width-len(marks)-len(facts))
+		if room < 20 {
+			room, facts = max(0, f.width-len(marks)), ""
+		}
+		f.add(s, fmt.Sprintf("%s%-*s%s", marks, room, shortened(rule, room), facts))
+	}
+
+	line(faint, "    ", fmt.Sprintf("PENDING (%d of %d)", d.cursor+1, len(d.entries)), "SESSION", "REQUESTS", "HELD")
+	first := max(0, d.cursor-rows+1)
+	for i, p := range d.entries[first : first+rows] {
+		s, cursor, caution := plain, "  ", "  "
+		if len(p.Cautions) > 0 {
+			s, caution = yellow, "! "
+		}
+		if first+i == d.cursor {
+			s, cursor = reverse, "> "
+		}
+		line(s, cursor+caution, p.Rule, p.SessionName, strconv.Itoa(p.Count), heldFor(p))
+	}
 }
 
 // shortened cuts ASCII text in the middle, since a host's end says whose it is.

@@ -49,13 +49,16 @@ func newPendingCommand() *cobra.Command {
 var pendingListing = listing[session.Pending]{
 	header: []string{"RULE", "SESSION", "REQUESTS", "HELD", "FIRST SEEN", "CAUTION"},
 	row: func(p session.Pending) []string {
-		held := "no longer"
-		if left := time.Until(p.HeldUntil).Round(time.Second); left > 0 {
-			held = left.String() + " more"
-		}
-		return []string{p.Rule, p.SessionName, strconv.Itoa(p.Count), held, localTime(p.FirstSeen), cautionsOf(p)}
+		return []string{p.Rule, p.SessionName, strconv.Itoa(p.Count), heldFor(p), localTime(p.FirstSeen), cautionsOf(p)}
 	},
 	empty: "Nothing is pending.",
+}
+
+func heldFor(p session.Pending) string {
+	if left := time.Until(p.HeldUntil).Round(time.Second); left > 0 {
+		return left.String() + " more"
+	}
+	return "no longer"
 }
 
 func cautionsOf(p session.Pending) string {

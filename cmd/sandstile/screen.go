@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -42,16 +43,17 @@ func runDesk(ctx context.Context, serve *admin.Client) error {
 	}()
 
 	ctx, stop := context.WithCancel(ctx)
+	var following sync.WaitGroup
+	defer following.Wait()
 	defer stop()
 	var changed atomic.Bool
-	note := func() error {
-		changed.Store(true)
-		return nil
+	changes := follower[session.Pending]{
+		events:  admin.PendingEvent,
+		catchUp: func() error { changed.Store(true); return nil },
+		show:    func(session.Pending) error { changed.Store(true); return nil },
 	}
 	ended := make(chan error, 1)
-	go func() {
-		ended <- follower[session.Pending]{events: admin.PendingEvent, catchUp: note, show: func(session.Pending) error { return note() }}.run(ctx, serve)
-	}()
+	following.Go(func() { ended <- changes.run(ctx, serve) })
 
 	keys, frames := readKeys(), time.Tick(frameTime)
 	var shown string

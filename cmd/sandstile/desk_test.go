@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+// A ledger notes a desk's calls. A rule's id is that of its entry.
+type ledger struct {
+	calls []string
+	err   error
+}
+
+func (l *ledger) note(format string, args ...any) error {
+	l.calls = append(l.calls, fmt.Sprintf(format, args...))
+	return l.err
+}
+
+func (l *ledger) Decide(_ context.Context, id string, d session.Decision) (session.MadeRule, error) {
+	return session.MadeRule{Rule: session.Rule{ID: id}, Warning: "mind " + id}, l.note("%s %s %s", d.Action, d.Scope, id)
+}
+
+func (l *ledger) AddRule(_ context.Context, spec session.RuleSpec) (session.MadeRule, error) {
+	return session.MadeRule{Existed: true}, l.note("%s %s %s in %s", spec.Action, spec.Scope, spec.Rule, spec.Session)
+}
+
+func (l *ledger) Dismiss(_ context.Context, id string) error { return l.note("dismiss %s", id) }
+
+func (l *ledger) RemoveRule(_ context.Context, id string) error { return l.note("remove %s", id) }
+
+// entriesOf makes an entry of each rule, which is also its id. A final ! gives it a caution.
+func entriesOf(rules ...string) (entries []session.Pending) {
+	for _, rule := range rules {
+		rule, marked := strings.CutSuffix(rule, "!")
+		p := session.Pending{ID: rule, Rule: rule, Session: "s_1", SessionName: "build", Kind: session.HostEntry, Count: 1}
+		if strings.Contains(rule, "/") {
+			p.Kind = session.PathEntry
+		}
+		if marked {
+			p.Cautions = []session.Caution{{Text: "Odd \x1b[2J"}}
+		}
+		entries = append(entries, p)
+	}
+	return entries
+}
+
+func TestKeysAtTheDesk(t *testing.T) {
+	// A step is a key, a pause, or after = a new list.
+	for steps, want := range map[string]string{
+		"=a,b 500ms s":                      "allow session a",
+		"=a,b 500ms a":                      "allow always a",
+		"=a,b 500ms d":                      "deny session a",
+		"=a,b 500ms x":                      "dismiss a",
+		"=a.test:8443/x 500ms d u":          "deny session a.test:8443 in s_1", // and it was not the desk's to undo
+		"=a,b j j 500ms s":                  "allow session b",
+		"=a,b \x1b[B \x1b[A k 500ms s":      "allow session a",
+		"=a 500ms s =b 500ms a = u u u":     "allow session a; allow always b; remove b; remove a",
+		"= 500ms s x j":                     "",
+		"=a 500ms S ss \x1b[200~s\x1b[201~": "",
+
+		"=a 499ms s":                           "",
+		"=a 499ms x":                           "",
+		"=a,b 1s j 499ms s":                    "",
+		"=a,b 1s =b 499ms s":                   "",
+		"=a 1s =a! 499ms s":                    "",
+		"=a 400ms s 400ms s 400ms s":           "",
+		"=a 400ms s 500ms s":                   "allow session a",
+		"=a 1s =a,b s":                         "allow session a",
+		"=a,b,c j 1s =b,c s":                   "allow session b",
+		"=a,b,c j 1s s =a,c s 500ms d =a 1s a": "allow session b; deny session c; allow always a",
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			serve := &ledger{}
+			d := desk{serve: serve}
+			for step := range strings.SplitSeq(steps, " ") {
+				if pause, err := time.ParseDuration(step); err == nil {
+					time.Sleep(pause)
+				} else if list, ok := strings.CutPrefix(step, "="); ok {
+					d.show(entriesOf(strings.Fields(strings.ReplaceAll(list, ",", " "))...))
+				} else if d.press(t.Context(), step) {
+					t.Errorf("%q: quit at %q", steps, step)
+				}
+			}
+			if got := strings.Join(serve.calls, "; "); got != want {
+				t.Errorf("%q: got %q, want %q", steps, got, want)
+			}
+		})
+	}
+}
+
+func TestTheDeskSaysWhatCameOfAKey(t *testing.T) {
+	serve := &ledger{err: errors.New("it is gone")}
+	d := desk{serve: serve, entries: entriesOf("a")}
+	says := func(key, phrase string) {
+		t.Helper()
+		d.press(t.Context(), key)
+		testnet.WantText(t, strings.Join(d.view(false, 80, 24), "\n"), phrase)
+	}
+	says("s", "Nothing changed: it is gone.")
+	says("u", "There is no rule to undo.")
+	serve.err = nil
+	says("s", "Warning: mind a.")
+}
+
+func TestTheDeskFitsItsTerminal(t *testing.T) {
+	long := "GET a.test/" + strings.Repeat("x", 500) + "*"
+	rules := []string{"a-long-name.with.many.labels.in.it.below.the.real.owner.test"}
+	for i := range 50 {
+		rules = append(rules, fmt.Sprintf("host%d.test", i))
+	}
+	d := desk{entries: entriesOf(append(rules, long+"!")...)}
+	for _, d.cursor = range []int{0, 30, 51} {
+		for _, width := range []int{1, 3, 20, 55, 80, 160} {
+			for _, height := range []int{1, 7, 24} {
+				lines := d.view(false, width, height)
+				if len(lines) > height || slices.ContainsFunc(lines, func(line string) bool { return len(line) > width }) {
+					t.Errorf("at %dx%d got %q", width, height, lines)
+				}
+			}
+		}
+	}
+
+	d.cursor = 0
+	testnet.WantText(t, strings.Join(d.view(false, 80, 24), "\n"), "(1 of 52)", ">   a-long-name.w...", "real.owner.test  build", "Rule: "+rules[0])
+	d.cursor = 51
+	testnet.WantText(t, strings.Join(d.view(false, 80, 24), ""), "> ! GET a.test/", long, "Deny all of a.test")
+	testnet.WantText(t, strings.Join(d.view(false, 80, 5), ""), `! Odd \x1b[2J`, "Rule: GET a.test/")
+}
