@@ -1,0 +1,76 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+func TestALinkLetsOneTabInOnce(t *testing.T) {
+	m := newMachine(t)
+	link, b := m.link(), m.openBrowser()
+	b.signIn(link)
+	b.do(chromedp.Reload())
+	b.waitFor("#connection", "Live")
+	if kept := evaluate[string](b, "location.hash + document.cookie + Object.keys(localStorage)"); kept != "" {
+		t.Errorf("kept outside the tab's storage: %s", kept)
+	}
+	if outside := evaluate[[]string](b, `performance.getEntriesByType('resource').map(r => r.name).filter(url => !url.startsWith(origin + '/'))`); len(outside) > 0 {
+		t.Errorf("loaded %q", outside)
+	}
+
+	old := m.run(`curl -sSf -X POST -H "Authorization: Bearer $(cat .local/state/sandstile/admin-token)" '127.0.0.1:3129/v1/page/codes?seconds=1' | cut -d'"' -f4`)
+	time.Sleep(time.Second)
+	for _, link := range []string{link, "http://127.0.0.1:3129/#code=" + strings.TrimSpace(old)} {
+		second := b.newTab()
+		second.do(chromedp.Navigate(link))
+		second.waitFor("#gate", "used already, or is more than 10 minutes old")
+		second.waitForExactly("#app")
+	}
+
+	m.run("echo made-up-other-admin-token >.local/state/sandstile/admin-token")
+	b.toFront()
+	m.restart()
+	b.waitFor("#gate", "the admin token has changed")
+	evaluate[string](b, "location.href = '"+m.link()+"'") // as when it is pasted into that tab
+	time.Sleep(settling)
+	b.waitFor("#connection", "Live")
+}
+
+func TestAnotherSiteCannotFrameThePage(t *testing.T) {
+	m := newMachine(t)
+	link := m.link()
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = io.WriteString(w, `<!doctype html><iframe src="`+link+`"></iframe>`)
+	}))
+	defer site.Close()
+	b := m.openBrowser()
+	b.do(chromedp.Navigate(site.URL), chromedp.Sleep(time.Second))
+	b.signIn(link) // which a frame that ran would have used up
+}
+
+func TestForgottenTabsLeaveConnectionsForADecision(t *testing.T) {
+	m := newMachine(t)
+	m.host("new.example.com", testnet.Says("hello"))
+	first := m.openPage()
+	last := first
+	for range 7 {
+		last = first.newTab()
+		last.toFront()
+		last.signIn(m.link())
+	}
+	curl := m.hold("default", "https://new.example.com/")
+	last.waitForTitle("(1) Sandstile")
+	first.toFront()
+	first.clickAt(first.aim(lastCard, "Always allow"))
+	curl.want("hello")
+}

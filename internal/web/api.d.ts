@@ -1,0 +1,98 @@
+// The admin API's types, for checking the page's scripts.
+
+type Outcome = 'pending' | 'allowed' | 'blocked' | 'refused' | 'failed';
+
+type Reason =
+  | 'not_allowed' | 'denied'
+  | 'reserved_address' | 'name_mismatch' | 'foreign_credential' | 'route_not_listed' | 'malformed' | 'limit'
+  | 'dns_error' | 'connect_error' | 'tls_error' | 'credential_error' | 'cut';
+
+interface Page<Item> {
+  items: Item[];
+  next: string;
+}
+
+interface Session {
+  id: string;
+  name: string;
+  state: 'open' | 'ended';
+  created: string;
+  ended?: string;
+}
+
+interface Caution {
+  kind: 'look_alike' | 'punycode' | 'shared_suffix' | 'ai_host';
+  text: string;
+}
+
+interface Pending {
+  id: string;
+  session: string;
+  session_name: string;
+  kind: 'host' | 'path';
+  state: 'waiting' | 'settled' | 'dismissed';
+  rule: string;
+  host: string;
+  port: number;
+  count: number;
+  first_seen: string;
+  held_until: string;
+  cautions: Caution[];
+}
+
+interface Decision {
+  action: 'allow' | 'deny';
+  scope: 'session' | 'always';
+}
+
+interface RuleSpec extends Decision {
+  rule: string;
+  session?: string;
+  session_name?: string;
+}
+
+interface Rule extends RuleSpec {
+  id: string;
+  source: 'config' | 'api' | 'decision';
+  created: string;
+}
+
+interface MadeRule extends Rule {
+  existed?: boolean;
+  warning?: string;
+}
+
+interface RequestRecord {
+  id: number;
+  session: string;
+  time: string;
+  kind: 'http' | 'tunnel' | 'intercepted';
+  method: string;
+  host: string;
+  port: number;
+  path: string;
+  address: string;
+  outcome: Outcome;
+  reason: Reason | '';
+  detail: string;
+  rule: string;
+  needed_rule: string;
+  credential: string;
+  status: number;
+  open: boolean;
+  bytes_sent: number;
+  bytes_received: number;
+  duration_ms: number;
+}
+
+interface Explanation {
+  reason: Reason | '';
+  decided_by?: Rule;
+  cautions: Caution[];
+}
+
+type Change =
+  | { type: 'request'; data: RequestRecord }
+  | { type: 'pending'; data: Pending }
+  | { type: 'rule'; data: Rule & { removed: boolean } }
+  | { type: 'session'; data: Session };

@@ -1,0 +1,73 @@
+// Choosing a session, and ending them.
+
+import * as api from './api.js';
+import { byId, element } from './dom.js';
+import { ask, attempt, say } from './messages.js';
+import * as words from './words.js';
+
+const chosenKey = 'sandstile-session';
+const picker = byId('session', HTMLSelectElement);
+const consequence = 'Open connections are cut, and the password and stand-ins stop working for good. The Network list stays.';
+
+/** @type {Map<string, Session>} */
+let sessions = new Map();
+/** @type {(() => void)[]} */
+const listeners = [];
+let chosenId = sessionStorage.getItem(chosenKey) ?? '';
+
+export const chosen = () => sessions.get(chosenId);
+
+/** @param {() => void} listener */
+export const onChange = (listener) => listeners.push(listener);
+
+/** @param {Session[]} all */
+export function showOnly(all) {
+  sessions = new Map(all.map((session) => [session.id, session]));
+  draw();
+}
+
+/** @param {Session} session */
+export function show(session) {
+  if (session.state === 'open' && !sessions.has(session.id) && ![...sessions.values()].some(isOpen)) chosenId = session.id;
+  sessions.set(session.id, session);
+  draw();
+}
+
+/** @param {Session} session */
+const isOpen = (session) => session.state === 'open';
+
+function draw() {
+  const newestFirst = [...sessions.values()].sort((a, b) => Date.parse(b.created) - Date.parse(a.created));
+  const [open, ended] = [newestFirst.filter(isOpen), newestFirst.filter((session) => !isOpen(session))];
+  if (!chosen()) chosenId = (open[0] ?? ended[0])?.id ?? '';
+  sessionStorage.setItem(chosenKey, chosenId);
+
+  /** @param {Session} session */
+  const option = ({ id, name, ended }) => element('option', { value: id }, ended ? `${name} (ended ${words.recent(ended)})` : name);
+  picker.replaceChildren(...open.map(option), ...(ended.length > 0 ? [element('optgroup', { label: 'Ended' }, ...ended.map(option))] : []));
+  picker.value = chosenId;
+  byId('end-session', HTMLButtonElement).disabled = chosen()?.state !== 'open';
+  byId('stop-all', HTMLButtonElement).disabled = open.length === 0;
+  for (const listener of listeners) listener();
+}
+
+/** Ends what is open now, which may be more than when the question was asked. One failure spares no other. */
+async function stopAll() {
+  const open = (await api.sessions()).filter(isOpen);
+  const failures = (await Promise.allSettled(open.map(({ id }) => api.endSession(id)))).filter((result) => result.status === 'rejected');
+  const left = failures.length > 0 ? (await api.sessions()).filter(isOpen) : [];
+  if (left.length > 0) throw new Error(`still open: ${left.map(({ name }) => name).join(', ')} (${failures[0].reason.message})`);
+  say(`Ended ${words.counted(open.length, 'session')}.`);
+}
+
+picker.onchange = () => {
+  chosenId = picker.value;
+  draw();
+};
+byId('end-session').onclick = () => attempt(async () => {
+  const session = chosen();
+  if (!session || !(await ask(`End the session ${session.name}?`, [consequence], 'End it'))) return;
+  await api.endSession(session.id);
+  say(`Ended the session ${session.name}.`);
+});
+byId('stop-all').onclick = () => attempt(async () => (await ask('End every open session?', [consequence], 'End them all')) && stopAll());
