@@ -17,6 +17,7 @@ import (
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -57,7 +58,7 @@ func (m *machine) openBrowser() *tab {
 
 // newTab fails the test on an uncaught error, and on all that the page's policy forbids.
 func (b *tab) newTab() *tab {
-	ctx, stop := chromedp.NewContext(b.ctx)
+	ctx, stop := chromedp.NewContext(b.ctx, chromedp.WithNewWindow(false))
 	next := &tab{b.machine, ctx}
 	messages, done := chromedp.Console(ctx), make(chan struct{})
 	go func() {
@@ -176,9 +177,16 @@ func (b *tab) click(selector string, phrases ...string) {
 	b.clickAt(p)
 }
 
+// press sends each character with its key, as a keyboard does, so that the page can prevent it.
 func (b *tab) press(keys string) {
 	b.t.Helper()
-	b.do(chromedp.KeyEvent(keys))
+	for _, key := range keys {
+		events := kb.Encode(key)
+		down, up := events[0], events[len(events)-1]
+		down.Text = events[len(events)-2].Text
+		testnet.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, *down))(b.t)
+		testnet.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, *up))(b.t)
+	}
 }
 
 func (b *tab) waitForTitle(title string) {

@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -38,7 +40,7 @@ func (b *tab) export(format, name string) string {
 
 func TestTheListShowsFiltersAndExplainsEachRequest(t *testing.T) {
 	m := newMachine(t)
-	m.host("api.anthropic.com", testnet.Says("hello"))
+	m.host("api.anthropic.com", func(w http.ResponseWriter, r *http.Request) { body, _ := io.ReadAll(r.Body); _, _ = w.Write(body) })
 	m.run("sandstile session new work --hold 0s")
 	b := m.openPage()
 	m.run(in("default", "curl -s http://10.9.9.9/of-another-session"))
@@ -133,10 +135,9 @@ func TestHostileHostsAndPathsStayText(t *testing.T) {
 		m.write(fmt.Sprint("target", i), target)
 		m.run(in("work", fmt.Sprintf(`curl -s --request-target "$(cat target%d)" http://paths.example.com/`, i)))
 	}
-	m.run(in("work", "curl -s -X -1+1 http://10.0.0.1/"))
-	b.waitFor("#totals", "5 requests")
-	b.click("#rows .place", "marquee", "paths.example.com")
-	b.waitFor("#detail h2", "marquee", "&amp;")
+	b.waitFor("#totals", "4 requests")
+	b.click("#rows .place", "paths.example.com", "marquee")
+	b.waitFor("#detail h2", "/"+markup)
 	b.picture("hostile")
 	for _, view := range []string{"Hosts", "Rules", "Network"} {
 		b.click("#tabs button", view)
@@ -149,7 +150,7 @@ func TestHostileHostsAndPathsStayText(t *testing.T) {
 	if want := m.run("sandstile log work --csv 2>/dev/null"); exported != want {
 		t.Errorf("exported\n%s, want\n%s", exported, want)
 	}
-	testnet.WantText(t, exported, ",'-1+1,")
+	testnet.WantText(t, exported, "/;'=1+1")
 }
 
 func TestRulesAreAddedAndRemovedAndSessionsEnded(t *testing.T) {

@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -34,7 +33,7 @@ type requester struct {
 func (m *machine) newRequester() *requester {
 	m.run("sandstile deny '*.example.net' --always")
 	proxy := testnet.Must(url.Parse(m.run(in("default", `printf %s "$HTTP_PROXY"`))))(m.t)
-	return &requester{t: m.t, client: &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), DialContext: new(net.Dialer).DialContext}}} //nolint:forbidigo // a client
+	return &requester{t: m.t, client: &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy)}}}
 }
 
 func (r *requester) send(count int) {
@@ -131,7 +130,7 @@ func BenchmarkPage(b *testing.B) {
 	}{
 		{"watching", func(int) {}},
 		{"scrolling", func(int) {
-			page.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseWheel, 800, 400, func(p *input.DispatchMouseEventParams) { p.DeltaY = 400 }))
+			page.do(chromedp.MouseEvent(input.DispatchMouseEventTypeMouseWheel, 800, 400, func(p *input.DispatchMouseEventParams) { p.DeltaX, p.DeltaY = 1, 400 }))
 		}},
 		{"filtering", func(i int) {
 			if i%10 == 0 {
@@ -141,7 +140,7 @@ func BenchmarkPage(b *testing.B) {
 	} {
 		b.Run(use.name, func(b *testing.B) {
 			for b.Loop() {
-				evaluate[bool](page, `window.frames_ = []; (function tick(times) { requestAnimationFrame(t => times === frames_ && times.push(t) && tick(times)) })(frames_), true`)
+				evaluate[bool](page, `window.drawn = []; (function tick(times) { requestAnimationFrame(t => times === drawn && times.push(t) && tick(times)) })(drawn), true`)
 				var sending sync.WaitGroup
 				start, before := time.Now(), requests.sent.Load()
 				sending.Go(func() {
@@ -156,7 +155,7 @@ func BenchmarkPage(b *testing.B) {
 				}
 				sending.Wait()
 				b.ReportMetric(float64(requests.sent.Load()-before)/time.Since(start).Seconds(), "records/s")
-				gaps := evaluate[[]float64](page, `frames_.slice(1).map((t, i) => t - frames_[i])`)
+				gaps := evaluate[[]float64](page, `drawn.slice(1).map((t, i) => t - drawn[i])`)
 				slices.Sort(gaps)
 				b.ReportMetric(float64(len(gaps))/time.Since(start).Seconds(), "frames/s")
 				b.ReportMetric(gaps[len(gaps)*99/100], "p99-ms")

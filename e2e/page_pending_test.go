@@ -77,10 +77,14 @@ func TestEachButtonMakesTheRuleThatItShowsAndCanBeUndone(t *testing.T) {
 	} {
 		b.clickAt(b.aim(lastCard, choice[0]))
 		m.eventually("sandstile rules --json", choice[1])
-		b.click(".card button", "Undo")
+		b.moveTo(point{900, 20})
+		b.click(".card.small button", "Undo")
 		m.eventually("sandstile rules --json | wc -l", "1")
 	}
 
+	m.run(in("work", "curl -s -d x http://api.example.com/upload"))
+	b.waitForExactly(".card[data-state=ready] h3", "api.example.com")
+	m.run("sandstile pending dismiss 'POST api.example.com/upload' --session work")
 	m.run(in("work", "! curl -s https://git.example.com:8443/"))
 	b.waitFor(".card", "Rule git.example.com:8443")
 	b.clickAt(b.aim(lastCard, "Dismiss"))

@@ -65,18 +65,19 @@ export class Card {
     this.reshape();
   }
 
-  /**
-   * Takes the state of an entry for the same session and rule.
-   * @param {Pending} entry
-   */
+  /** @param {Pending} entry its new state */
   show(entry) {
-    if (entry.id !== this.entry.id) {
-      if (entry.state !== 'waiting') return;
-      this.#result = undefined;
-    }
-    if (entry.id !== this.entry.id || JSON.stringify(entry.cautions) !== JSON.stringify(this.entry.cautions)) this.unsettle();
+    if (JSON.stringify(entry.cautions) !== JSON.stringify(this.entry.cautions)) this.unsettle();
     this.entry = entry;
     this.waiting = entry.state === 'waiting';
+  }
+
+  /**
+   * Lets a new entry take over the question of an undone one.
+   * @param {Pending} entry
+   */
+  giveWayTo({ session, rule }) {
+    if (this.#result?.undone && session === this.entry.session && rule === this.entry.rule) this.#result = { text: 'Asked again', until: 0 };
   }
 
   /** Has the buttons do nothing for a moment. */
@@ -177,6 +178,7 @@ export class Card {
     await api.removeRule(made.id);
     this.#result = { text: '', undone: true, until: performance.now() + undoTime };
     this.unsettle();
+    this.reshape(); // it grows away from the button
     say(`Removed the rule: ${words.rule(made)}. The next request asks again.`);
   }
 }

@@ -57,7 +57,7 @@ export function draw(seconds, end) {
   });
   paths.forEach((path, i) => path.setAttribute('d', outlines[i]));
 
-  const scale = `${words.duration(step * 1000)} a bar, up to ${words.counted(peak, 'request')}`;
+  const scale = peak > 0 ? `One bar is ${words.duration(step * 1000)}; the tallest has ${words.number(peak)}` : 'No requests in this time';
   setText(byId('chart-start'), words.recent(start * 1000));
   setText(byId('chart-scale'), scale);
   svg.ariaLabel = `Requests over time by outcome: ${scale}`;

@@ -55,7 +55,7 @@ export function show(record, session) {
     Duration: over ? words.duration(record.duration_ms) : 'Still open',
     Record: record.id,
   }).filter(([, value]) => value).map(([name, value]) =>
-    element('div', { className: name === 'In full' ? 'long' : '' }, element('dt', {}, name), element('dd', {}, String(value)))));
+    element('div', { className: String(value).length > 60 ? 'long' : '' }, element('dt', {}, name), element('dd', {}, String(value)))));
 }
 
 byId('detail-close').onclick = close;

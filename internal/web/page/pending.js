@@ -6,7 +6,7 @@ import { Card } from './card.js';
 import { byId, nextFrame, setText, shortcut } from './dom.js';
 import { Pointer } from './pointer.js';
 
-/** @type {Map<string, Card>} by session and rule, in the order of the column */
+/** @type {Map<string, Card>} by id, in the order of the column */
 const cards = new Map();
 /** @type {WeakMap<Card, number>} where each card's buttons were last drawn */
 const places = new WeakMap();
@@ -17,22 +17,19 @@ const below = byId('pending-below');
 const redraw = nextFrame(draw);
 const pointer = new Pointer(byId('pending'), redraw);
 
-/** @param {Pending} entry */
-const keyOf = (entry) => `${entry.session} ${entry.rule}`;
-
 export const waiting = () => [...cards.values()].filter((card) => card.waiting);
 
 /** @param {Pending} entry */
 export function show(entry) {
-  let card = cards.get(keyOf(entry));
-  const isNew = entry.state === 'waiting' && card?.entry.id !== entry.id;
-  if (isNew && !card) {
-    card = new Card(entry, redraw);
-    cards.set(keyOf(entry), card);
+  const isNew = entry.state === 'waiting' && !cards.has(entry.id);
+  if (isNew) {
+    for (const card of cards.values()) card.giveWayTo(entry);
+    const card = new Card(entry, redraw);
+    cards.set(entry.id, card);
     list.append(card.element);
+    alerts.announce(entry);
   }
-  card?.show(entry);
-  if (isNew) alerts.announce(entry);
+  cards.get(entry.id)?.show(entry);
   if (entry.state !== 'waiting') alerts.withdraw(entry);
   if (isNew || entry.state !== 'waiting') counted();
   redraw();
@@ -56,7 +53,7 @@ export function rereadCautions() {
   rereading = rereading.then(async () => {
     rereadIsDue = false;
     for (const entry of await api.pending().catch(() => [])) {
-      const card = cards.get(keyOf(entry));
+      const card = cards.get(entry.id);
       if (card?.waiting) card.show({ ...card.entry, cautions: entry.cautions });
     }
     redraw();
@@ -83,7 +80,7 @@ function outOfReach() {
 function tidy(free) {
   for (const card of free) {
     if (card.spent) {
-      cards.delete(keyOf(card.entry));
+      cards.delete(card.entry.id);
       card.element.remove();
     } else {
       card.reshape();

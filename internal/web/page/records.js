@@ -14,6 +14,16 @@ const slack = 5000;
 /** @returns {Counts} */
 export const noCounts = () => ({ pending: 0, allowed: 0, blocked: 0, refused: 0, failed: 0 });
 
+/** @type {(host: string) => HostSum} */
+const noRequests = (host) => ({ ...noCounts(), host, requests: 0, sent: 0, received: 0, last: 0 });
+
+/** @type {<Key, Value>(map: Map<Key, Value>, key: Key, make: (key: Key) => Value) => Value} */
+function kept(map, key, make) {
+  let value = map.get(key);
+  if (value === undefined) map.set(key, (value = make(key)));
+  return value;
+}
+
 /** A Filter wants each word in some field, no -word in any, and the whole of a host:NAME. */
 export class Filter {
   #terms;
@@ -96,21 +106,20 @@ class Selection {
 
     const time = Date.parse(record.time);
     const second = Math.floor(time / 1000);
-    const counts = this.seconds.get(second) ?? noCounts();
+    const counts = kept(this.seconds, second, noCounts);
     counts[record.outcome] += sign;
     if (sign < 0 && !Object.values(counts).some(Boolean)) this.seconds.delete(second);
-    else this.seconds.set(second, counts);
 
-    const host = this.hosts.get(record.host) ?? { ...noCounts(), host: record.host, requests: 0, sent: 0, received: 0, last: 0 };
+    const host = kept(this.hosts, record.host, noRequests);
     host[record.outcome] += sign;
     host.requests += sign;
+    host.sent += sign * record.bytes_sent;
+    host.received += sign * record.bytes_received;
     host.last = Math.max(host.last, time);
-    for (const sum of [host, this]) {
-      sum.sent += sign * record.bytes_sent;
-      sum.received += sign * record.bytes_received;
-    }
     if (host.requests === 0) this.hosts.delete(record.host);
-    else this.hosts.set(record.host, host);
+
+    this.sent += sign * record.bytes_sent;
+    this.received += sign * record.bytes_received;
     return true;
   }
 }
