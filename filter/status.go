@@ -142,8 +142,8 @@ func (x *exchange) answerStatus(w http.ResponseWriter, r *http.Request) error {
 	st := x.session.status()
 	mediaType, body := "text/plain; charset=utf-8", st.text()
 	if strings.Contains(r.Header.Get("Accept"), "application/json") || r.URL.Query().Get("format") == "json" {
-		encoded, _ := json.Marshal(st) // its types cannot fail
-		mediaType, body = "application/json", append(encoded, '\n')
+		body, _ = json.Marshal(st) // its types cannot fail
+		mediaType, body = "application/json", append(body, '\n')
 	}
 	header := w.Header()
 	header.Set("Content-Type", mediaType)
