@@ -17,6 +17,7 @@ const farewellTime = 500 * time.Millisecond
 // through every layer that comes to be served on it.
 type client struct {
 	net.Conn
+	entrance
 	filter *Filter
 	// inside is set when a CONNECT hands the connection back to the server.
 	inside     *inside
@@ -24,14 +25,15 @@ type client struct {
 
 	mu       sync.Mutex
 	closed   bool
-	session  *activeSession // whose limit it counts against
+	counted  *activeSession // whose limit it counts against
 	unwatch  func() bool    // stops watching that session's end
 	cleanups []func()
 }
 
 type clientListener struct {
 	net.Listener
-	filter *Filter
+	filter   *Filter
+	entrance entrance
 }
 
 func (l clientListener) Accept() (net.Conn, error) {
@@ -39,7 +41,7 @@ func (l clientListener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &client{Conn: conn, filter: l.filter}
+	c := &client{Conn: conn, entrance: l.entrance, filter: l.filter}
 	l.filter.tasks.add()
 	stop := context.AfterFunc(l.filter.running, func() { relay.Abort(c) })
 	c.onClose(func() { stop() })
@@ -105,7 +107,7 @@ func (c *client) expectPassword() {
 func (c *client) join(session *activeSession) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed || c.session != nil && c.session.sessionState == session.sessionState {
+	if c.closed || c.counted != nil && c.counted.sessionState == session.sessionState {
 		return nil
 	}
 	c.leaveSession()
@@ -113,7 +115,7 @@ func (c *client) join(session *activeSession) error {
 		session.connections.Add(-1)
 		return tooManyConnections(limit)
 	}
-	c.session, c.unwatch = session, context.AfterFunc(session.ctx, c.retire)
+	c.counted, c.unwatch = session, context.AfterFunc(session.ctx, c.retire)
 	return nil
 }
 
@@ -121,13 +123,13 @@ func (c *client) join(session *activeSession) error {
 func (c *client) joined() *activeSession {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.session
+	return c.counted
 }
 
 func (c *client) leaveSession() {
-	if c.session != nil {
+	if c.counted != nil {
 		c.unwatch()
-		c.session.connections.Add(-1)
-		c.session = nil
+		c.counted.connections.Add(-1)
+		c.counted = nil
 	}
 }

@@ -59,10 +59,13 @@ func (x *exchange) refuseConnect(err error) carrier {
 		return func(conn net.Conn) (bool, error) { return x.refuseInsideTLS(conn, r) }
 	}
 	return func(conn net.Conn) (bool, error) {
-		if x.greeting.socks {
-			sayLast(conn, r.socksReply().bytes())
-		} else {
+		switch x.greeting.form {
+		case httpForm:
 			r.answerLast(conn, x.target.Host)
+		case socksForm:
+			sayLast(conn, r.socksReply().bytes())
+		case helloForm:
+			sayLast(conn, r.tlsAlert().bytes())
 		}
 		return false, nil
 	}
@@ -71,9 +74,14 @@ func (x *exchange) refuseConnect(err error) carrier {
 // establish tells the client that its CONNECT is accepted.
 func (x *exchange) establish(conn net.Conn) error {
 	x.record.Status = cmp.Or(x.record.Status, http.StatusOK) // a refusal inside TLS keeps its own
-	answer := []byte("HTTP/1.1 200 Connection established\r\n\r\n")
-	if x.greeting.socks {
+	var answer []byte
+	switch x.greeting.form {
+	case httpForm:
+		answer = []byte("HTTP/1.1 200 Connection established\r\n\r\n")
+	case socksForm:
 		answer = socksSucceeded.bytes()
+	case helloForm:
+		return nil // the origin's own hello says so
 	}
 	if _, err := conn.Write(answer); err != nil {
 		return errClientLeft

@@ -1,8 +1,9 @@
 // Package filter is the proxy that a sandbox's traffic goes through.
 //
-// A [Filter] accepts CONNECT and plain HTTP. Every request takes the same way:
+// A [Filter] accepts CONNECT, plain HTTP, SOCKS5 and direct TLS. Every request takes
+// the same way:
 //
-//  1. Identify its session by the proxy password ([Sessions]).
+//  1. Identify its session by the proxy password ([Sessions]), or by its listener.
 //  2. Parse the target once into canonical form.
 //  3. Refuse a reserved address or name.
 //  4. Decide by the session's rules, holding an unknown host for a decision.

@@ -165,7 +165,7 @@ func (x *exchange) checkWorthAsking() error {
 	switch {
 	case x.verdict.Rule == allowlist.Rule{}:
 		return undecided(x.session.Name, x.target, x.verdict.Rule, cmp.Or(context.Cause(x.session.Rules.Context()), allowlist.ErrAmbiguous))
-	case !x.verdict.ByPath && x.session.Keys.IsSideRequest(x.target.Host, x.greeting.header):
+	case !x.verdict.ByPath && x.session.Keys.IsSideRequest(x.target.Host, x.greeting.connectHeader()):
 		return notAsked(x.session.Name, x.target, x.verdict.Rule)
 	}
 	return nil

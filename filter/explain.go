@@ -21,7 +21,7 @@ var errWouldWait = errors.New("the request would be held")
 func (f *Filter) Explain(ctx context.Context, session Session, method, target string) Record {
 	request := greeting{kind: KindTunnel, method: http.MethodConnect, authority: target}
 	if strings.Contains(target, "://") {
-		request = splitRequestLine(method, target, "", nil)
+		request = new(client).splitRequestLine(method, target, "")
 	}
 	request.header = http.Header{}
 	if request.method == allowlist.WebSocket {

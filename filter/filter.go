@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -67,15 +66,6 @@ func New(config Config) (*Filter, error) {
 	f.server, f.dispatcher = f.newServer(), f.newDispatcher()
 	f.spawn(func() { _ = f.server.Serve(f.inner) }) // which fails only by being shut down
 	return f, nil
-}
-
-// Serve accepts sandboxes' connections until [Filter.Shutdown], and then
-// returns nil. It closes the listener. Several calls may run at once.
-func (f *Filter) Serve(listener net.Listener) error {
-	if err := f.server.Serve(clientListener{listener, f}); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }
 
 // Shutdown stops accepting, closes idle connections, refuses held requests and

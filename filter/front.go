@@ -79,16 +79,16 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	c := clientOf(conn)
-	g := readGreeting(r, c.inside)
+	g := c.readGreeting(r)
 	if c.inside != nil && c.inside.refusal != nil {
 		w.Header().Set("Connection", "close") // the next request is decided anew
 		c.inside.refusal.answer(w, g.to(c.inside.target))
 		return
 	}
-	session := c.identify(r.Header.Get("Proxy-Authorization"))
+	session := c.identify(passwordIn(r.Header.Get("Proxy-Authorization")))
 	if session == nil {
 		c.expectPassword()
-		unidentified().answer(w, g.to(allowlist.Target{}))
+		c.noSession().answer(w, g.to(allowlist.Target{}))
 		return
 	}
 
@@ -108,15 +108,6 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		w = hijacker{w}
 	}
 	f.dispatcher.ServeHTTP(w, r)
-}
-
-// identify returns the session of a request on c, or nil. Inside a CONNECT it
-// is the one that opened it.
-func (c *client) identify(authorization string) *activeSession {
-	if c.inside != nil {
-		return c.filter.latest(c.inside.session)
-	}
-	return c.filter.identify(authorization)
 }
 
 // A hijacker hands over a connection that still has the bytes which arrived

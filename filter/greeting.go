@@ -20,14 +20,23 @@ type greeting struct {
 	defaultPort uint16
 	path        string // the bytes received, which are the bytes forwarded
 	query       string // with its "?"
-	header      http.Header
-	socks       bool // it came by SOCKS5, and has no header
+	form        form
+	header      http.Header // nil unless its form is HTTP
 	hasBody     bool
 	problem     *refusal // found while reading it; reported unless the host is reserved
 }
 
-func readGreeting(r *http.Request, in *inside) greeting {
-	g := splitRequestLine(r.Method, r.RequestURI, r.Host, in)
+// A form is how a greeting came, and so how it is answered.
+type form int
+
+const (
+	httpForm form = iota
+	socksForm
+	helloForm
+)
+
+func (c *client) readGreeting(r *http.Request) greeting {
+	g := c.splitRequestLine(r.Method, r.RequestURI, r.Host)
 	g.header, g.hasBody = r.Header, r.ContentLength != 0
 	if headSize(r) > maxHeadSize {
 		g.problem = headTooLarge()
@@ -37,7 +46,8 @@ func readGreeting(r *http.Request, in *inside) greeting {
 
 // splitRequestLine reads the forms of RFC 9112, section 3.2. It works on the
 // raw target, since net/url decodes and drops parts of it.
-func splitRequestLine(method, target, hostHeader string, in *inside) greeting {
+func (c *client) splitRequestLine(method, target, hostHeader string) greeting {
+	in := c.inside
 	g := greeting{kind: KindHTTP, method: method, authority: hostHeader, defaultPort: httpPort}
 	if in != nil {
 		g.kind, g.defaultPort = in.kind, in.target.Port
@@ -55,7 +65,7 @@ func splitRequestLine(method, target, hostHeader string, in *inside) greeting {
 		flaw("a CONNECT cannot hold another")
 		return g
 	case strings.HasPrefix(target, "/") || target == "*" || !absolute:
-		if in == nil {
+		if in == nil && c.protocol == Proxy {
 			flaw("a request to a proxy needs a whole URL")
 		}
 	default:
@@ -84,6 +94,14 @@ func splitRequestLine(method, target, hostHeader string, in *inside) greeting {
 // to returns g as a request to the target that its authority was parsed into.
 func (g greeting) to(target allowlist.Target) inject.Request {
 	return inject.Request{Target: target, Method: g.method, Path: g.path, Header: g.header, HasBody: g.hasBody}
+}
+
+// connectHeader returns the header of a CONNECT, or nil for any other greeting.
+func (g greeting) connectHeader() http.Header {
+	if g.kind != KindTunnel {
+		return nil
+	}
+	return g.header
 }
 
 // queryFor returns what the rules are asked about g. Any CONNECT could be parsed.

@@ -13,6 +13,7 @@ import (
 
 var (
 	errUnused       = errors.New("the client sent nothing")
+	errNoHello      = errors.New("the client sent something else")
 	errHelloRead    = errors.New("the hello has been read")
 	errHelloTooLong = errors.New("the hello is too long")
 )
@@ -21,32 +22,43 @@ var (
 // target's name. For an address literal it must name no other host. The result
 // reads as if nothing had been taken from it.
 func checkHello(ctx context.Context, conn net.Conn, target allowlist.Target) (net.Conn, error) {
+	hello, name, err := readHello(ctx, conn)
+	if errors.Is(err, errNoHello) {
+		return nil, nameMismatch(target, "it does not start with a TLS hello")
+	} else if err != nil {
+		return nil, err
+	}
+
+	if _, literal := target.Host.Addr(); name == "" {
+		if !literal {
+			return nil, nameMismatch(target, "its TLS hello names no host")
+		}
+	} else if named, err := allowlist.ParseHost(name); err != nil || named != target.Host {
+		return nil, nameMismatch(target, "its TLS hello names "+recordWord(name))
+	}
+	return relay.Prefixed(conn, hello), nil
+}
+
+// readHello returns all that it has read, and the name in the hello.
+func readHello(ctx context.Context, conn net.Conn) (read []byte, serverName string, err error) {
 	_ = conn.SetReadDeadline(time.Now().Add(headTimeout))
 	stop := context.AfterFunc(ctx, func() { relay.Abort(conn) })
 	spy := &helloSpy{Conn: conn}
-	err := tls.Server(spy, helloReader).HandshakeContext(context.WithoutCancel(ctx)) // which would only close it
+	err = tls.Server(spy, helloReader).HandshakeContext(context.WithoutCancel(ctx)) // which would only close it
 	if !stop() {
-		return nil, context.Cause(ctx)
+		return nil, "", context.Cause(ctx)
 	}
 	_ = conn.SetReadDeadline(time.Time{})
 
 	switch {
 	case isTimeout(err), errors.Is(err, errHelloTooLong):
-		return nil, helloOverLimit()
+		return nil, "", helloOverLimit()
 	case len(spy.read) == 0:
-		return nil, errUnused
+		return nil, "", errUnused
 	case !errors.Is(err, errHelloRead):
-		return nil, nameMismatch(target, "it does not start with a TLS hello")
+		return nil, "", errNoHello
 	}
-
-	if _, literal := target.Host.Addr(); spy.serverName == "" {
-		if !literal {
-			return nil, nameMismatch(target, "its TLS hello names no host")
-		}
-	} else if named, err := allowlist.ParseHost(spy.serverName); err != nil || named != target.Host {
-		return nil, nameMismatch(target, "its TLS hello names "+recordWord(spy.serverName))
-	}
-	return relay.Prefixed(conn, spy.read), nil
+	return spy.read, spy.serverName, nil
 }
 
 // startsTLS looks at the first byte of conn. The result reads as if it had not.

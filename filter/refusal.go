@@ -68,6 +68,11 @@ func unidentified() *refusal {
 	}
 }
 
+// sessionEnded is for a listener whose one session is not open.
+func sessionEnded() *refusal {
+	return forbidden("", "This sandbox's session has ended, so nothing may leave. Only your user can open a new one.")
+}
+
 // malformed takes a problem whose text repeats nothing from the request.
 func malformed(problem error) *refusal {
 	return &refusal{

@@ -34,8 +34,8 @@ type Sessions interface {
 type activeSession struct {
 	Session
 	*sessionState
-	password string
-	era      *era // in which it was identified
+	find finder
+	era  *era // in which it was identified
 }
 
 func (s *activeSession) need(host allowlist.Host) allowlist.Need {
@@ -67,35 +67,33 @@ type sessionState struct {
 	transport *pool
 }
 
-// identify returns the session that a Proxy-Authorization value names, or nil.
-func (f *Filter) identify(authorization string) *activeSession {
+// passwordIn returns that of a Proxy-Authorization value, or "".
+func passwordIn(authorization string) string {
 	scheme, encoded, _ := strings.Cut(authorization, " ")
 	decoded, err := base64.StdEncoding.DecodeString(strings.TrimSpace(encoded))
 	if err != nil || !strings.EqualFold(scheme, "Basic") {
-		return nil
+		return ""
 	}
 	_, password, _ := strings.Cut(string(decoded), ":")
-	return f.identifyByPassword(password)
+	return password
 }
 
-func (f *Filter) identifyByPassword(password string) *activeSession {
-	if password == "" {
-		return nil
-	}
+// activate returns the session that find has, or nil.
+func (f *Filter) activate(find finder) *activeSession {
 	era := f.currentEra() // first, so that a session is never older than its era
-	session, ok := f.config.Sessions.Identify(password)
+	session, ok := find()
 	if !ok {
 		return nil
 	}
-	return &activeSession{session, f.stateOf(session.Rules), password, era}
+	return &activeSession{session, f.stateOf(session.Rules), find, era}
 }
 
 // latest returns s as it is now. If it has ended, its rules allow nothing.
 func (f *Filter) latest(s *activeSession) *activeSession {
-	if now := f.identifyByPassword(s.password); now != nil && now.Rules == s.Rules {
+	if now := f.activate(s.find); now != nil && now.Rules == s.Rules {
 		return now
 	}
-	return &activeSession{s.Session, s.sessionState, s.password, f.currentEra()}
+	return &activeSession{s.Session, s.sessionState, s.find, f.currentEra()}
 }
 
 func (f *Filter) stateOf(rules *allowlist.Session) *sessionState {

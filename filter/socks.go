@@ -1,19 +1,15 @@
 package filter
 
 import (
-	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strconv"
-	"sync/atomic"
 	"time"
-
-	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
 // The numbers of SOCKS5 (RFC 1928) and of its passwords (RFC 1929).
@@ -22,6 +18,7 @@ const (
 	socks4Version = 4 // which has no password
 	socks4Refusal = "\x00\x5B\x00\x00\x00\x00\x00\x00"
 
+	socksNoPassword = 0
 	socksByPassword = 2
 	socksNoMethod   = 0xFF
 
@@ -49,73 +46,24 @@ const (
 	socksBadAddress  socksReply = 8
 )
 
-// A sniffer lets the HTTP server read a new connection, unless its first byte is
-// that of SOCKS5. The server then finds it empty, and cannot close it.
-type sniffer struct {
-	net.Conn
-	sniffed bool
-	taken   atomic.Bool
-}
-
-func (s *sniffer) NetConn() net.Conn { return s.Conn }
-
-func (s *sniffer) Read(p []byte) (int, error) {
-	if s.taken.Load() {
-		return 0, io.EOF
-	}
-	n, err := s.Conn.Read(p)
-	if s.sniffed || n == 0 {
-		return n, err
-	}
-	if s.sniffed = true; p[0] != socksVersion && p[0] != socks4Version {
-		return n, err
-	}
-	if p[0] == socks4Version {
-		sayLast(s.Conn, []byte(socks4Refusal))
-		return 0, io.EOF
-	}
-	s.taken.Store(true)
-	c, conn := clientOf(s), relay.Prefixed(s.Conn, bytes.Clone(p[:n]))
-	c.filter.spawn(func() { c.serveSOCKS(conn) })
-	return 0, io.EOF
-}
-
-func (s *sniffer) Close() error {
-	if s.taken.Load() {
-		return nil
-	}
-	return s.Conn.Close()
-}
-
-// serveSOCKS reads the greeting, and from there goes the way of any CONNECT.
-func (c *client) serveSOCKS(conn net.Conn) {
-	var x *exchange
-	defer func() {
-		if x == nil || !x.detached {
-			_ = conn.Close()
-		}
-		if x != nil && !x.detached {
-			x.finish(errUnfinished) // does nothing unless a panic came between
-		}
-	}()
-
+func (c *client) greetBySOCKS(conn net.Conn) (_ *exchange, forOrigin []byte) {
 	_ = conn.SetDeadline(time.Now().Add(headTimeout))
 	peer := &socksPeer{conn: conn}
-	session := peer.identify(c.filter)
+	if peer.readByte() != socksVersion {
+		sayLast(conn, []byte(socks4Refusal))
+		return nil, nil
+	}
+	session := peer.identify(c)
 	if session == nil {
 		sayLast(conn, nil)
-		return
+		return nil, nil
 	}
 	g := peer.readGreeting()
 	if peer.err != nil {
-		return
+		return nil, nil
 	}
 	_ = conn.SetDeadline(time.Time{})
-
-	x = newExchange(c, session, g)
-	ctx, stopWatching := watchForLeaving(c.filter.running, conn)
-	carry := x.serveConnect(ctx)
-	x.detach(stopWatching(), carry)
+	return newExchange(c, session, g), nil
 }
 
 // A socksPeer reads no byte ahead, and nothing more after its first error.
@@ -142,17 +90,21 @@ func (p *socksPeer) write(data ...byte) {
 	}
 }
 
-// identify returns the session whose password the client gives, or nil.
-func (p *socksPeer) identify(f *Filter) *activeSession {
-	p.readByte()
-	if !bytes.Contains(p.readCounted(), []byte{socksByPassword}) {
+// identify returns the session of the listener, or of the password that the client gives, or nil.
+func (p *socksPeer) identify(c *client) *activeSession {
+	methods := p.readCounted()
+	if session := c.identify(""); session != nil && slices.Contains(methods, socksNoPassword) {
+		p.write(socksVersion, socksNoPassword)
+		return session
+	}
+	if !slices.Contains(methods, socksByPassword) {
 		p.write(socksVersion, socksNoMethod)
 		return nil
 	}
 	p.write(socksVersion, socksByPassword)
 
 	version, _, password := p.readByte(), p.readCounted(), p.readCounted()
-	session := f.identifyByPassword(string(password))
+	session := c.identify(string(password))
 	if p.err != nil || version != socksPasswordVersion || session == nil {
 		p.write(socksPasswordVersion, socksPasswordBad)
 		return nil
@@ -162,7 +114,7 @@ func (p *socksPeer) identify(f *Filter) *activeSession {
 }
 
 func (p *socksPeer) readGreeting() greeting {
-	g := greeting{kind: KindTunnel, method: http.MethodConnect, socks: true}
+	g := greeting{kind: KindTunnel, method: http.MethodConnect, form: socksForm}
 	flaw := func(reply socksReply, problem string) {
 		g.problem = malformed(errors.New(problem))
 		g.problem.socks = reply
@@ -205,25 +157,4 @@ func (r *refusal) socksReply() socksReply {
 		return socksRefused
 	}
 	return socksFailure
-}
-
-// watchForLeaving returns a context that ends if conn's peer hangs up, as the HTTP
-// server's would. stop returns conn as if nothing had been read from it.
-func watchForLeaving(parent context.Context, conn net.Conn) (ctx context.Context, stop func() net.Conn) {
-	ctx, cancel := context.WithCancel(parent)
-	early := make(chan []byte, 1)
-	go func() {
-		first := make([]byte, 1)
-		n, err := conn.Read(first)
-		if err != nil && !isTimeout(err) {
-			cancel()
-		}
-		early <- first[:n]
-	}()
-	return ctx, func() net.Conn {
-		defer cancel()
-		_ = conn.SetReadDeadline(time.Now())
-		defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
-		return relay.Prefixed(conn, <-early)
-	}
 }

@@ -78,7 +78,7 @@ func (c *h1Conn) refuse(head string, problem *refusal) {
 	}
 	defer client.filter.tasks.done()
 
-	session := cmp.Or(client.identify(proxyAuthorization(head)), client.joined())
+	session := cmp.Or(client.identify(passwordIn(proxyAuthorization(head))), client.joined())
 	if session == nil {
 		problem.answerLast(c.Conn, allowlist.Host{})
 		return
@@ -86,7 +86,7 @@ func (c *h1Conn) refuse(head string, problem *refusal) {
 	line, _, _ := strings.Cut(head, "\n")
 	method, target, _ := strings.Cut(strings.TrimSuffix(line, "\r"), " ")
 	target, _, _ = strings.Cut(target, " ")
-	g := splitRequestLine(method, target, "", client.inside)
+	g := client.splitRequestLine(method, target, "")
 	g.problem = problem
 
 	// With a problem it is never admitted. It takes the way all the same, so that
