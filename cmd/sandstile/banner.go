@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"strings"
@@ -36,6 +37,10 @@ func greet(d *daemon.Daemon, options daemon.Options) {
 	}
 	fmt.Fprintf(banner, "Sandstile %s is serving.\n\n", options.Version)
 	line("proxy", d.Proxy)
+	line("DNS", d.DNS)
+	line("direct ports", strings.TrimSpace(d.DirectHTTP+" "+d.DirectHTTPS))
+	line("sandbox network", strings.Trim(fmt.Sprint(c.SandboxNetwork), "[]"))
+	line("export", string(options.Export))
 	line("admin API", d.Admin)
 	if isTerminal(os.Stdout) { // a log may be read by others
 		line("page", d.PageLink())
@@ -45,19 +50,25 @@ func greet(d *daemon.Daemon, options daemon.Options) {
 	line("configuration", c.File)
 	line("state", string(options.State))
 
+	if !c.Sidecar { // whose user is in another container
+		suggestFirstSteps(banner, line, options.State)
+	}
+	fmt.Fprintln(banner)
+	_ = banner.Flush()
+}
+
+func suggestFirstSteps(banner io.Writer, line func(left, right string), folder state.Folder) {
 	fmt.Fprint(banner, "\nIn another terminal:\n\n")
 	if _, err := exec.LookPath("sandstile"); err != nil {
 		line("go install ./cmd/sandstile", "# first, from the clone")
 	}
-	if usual, _ := state.Locate(""); options.State != usual {
-		fmt.Fprintf(banner, "  export %s=%s\n", stateVariable, printable(shellWord(string(options.State))))
+	if usual, _ := state.Locate(""); folder != usual {
+		fmt.Fprintf(banner, "  export %s=%s\n", stateVariable, printable(shellWord(string(folder))))
 	}
 	line(`eval "$(sandstile env)"`, "# send that shell through the proxy")
 	line("sandstile ui", "# decide and watch in your browser")
 	line("sandstile pending --watch", "# or decide here, with one key")
 	line("sandstile log --follow", "# watch the Network list")
-	fmt.Fprintln(banner)
-	_ = banner.Flush()
 }
 
 func detectableVariables() string {

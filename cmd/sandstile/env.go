@@ -3,12 +3,9 @@ package main
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -16,10 +13,12 @@ import (
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/home"
 	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/sidecar"
 )
 
 func newEnvCommand() *cobra.Command {
-	var asJSON bool
+	var asJSON, forExec bool
+	var proxy string
 	var homeFolder pathFlag
 	cmd := &cobra.Command{
 		Use:   "env [SESSION]",
@@ -34,11 +33,14 @@ a real sign-in is refused.
 Variables are only advice. They isolate nothing: only a sandbox's network does.`,
 		Example: `  eval "$(sandstile env)"
   vars=$(sandstile env --home ~/agent-home) && eval "$vars" && HOME=~/agent-home claude`,
-		Args:              cobra.MaximumNArgs(1),
+		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), notBoth("home", "for-exec")),
 		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
 		PreRun:            func(cmd *cobra.Command, _ []string) { warnOfHome(string(homeFolder), cmd) },
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
-			environment, err := serve.Environment(ctx, sessionArgument(args), session.Viewpoint{Home: string(homeFolder)})
+			if forExec {
+				return printForExec(ctx, serve, sessionArgument(args), proxy)
+			}
+			environment, err := serve.Environment(ctx, sessionArgument(args), session.Viewpoint{Proxy: proxy, Home: string(homeFolder)})
 			if err != nil {
 				return err
 			}
@@ -58,13 +60,28 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 			for _, loss := range environment.Inherit(os.Getenv) {
 				say("Note: %s", loss)
 			}
-			return printShell(environment)
+			script, err := environment.Shell()
+			fmt.Print(script)
+			return err
 		}),
 	}
 	addJSONFlag(cmd, &asJSON)
 	cmd.Flags().Var(&homeFolder, "home", "write the session's files into this `folder`, the sandbox's home")
+	cmd.Flags().StringVar(&proxy, "proxy", "", "the proxy's `host:port` as the sandbox sees it")
+	cmd.Flags().BoolVar(&forExec, "for-exec", false, "print the "+sidecar.EnvironmentFile+" from which exec sets a sandbox up elsewhere")
 	_ = cmd.MarkFlagDirname("home")
 	return cmd
+}
+
+func printForExec(ctx context.Context, serve *admin.Client, name, proxy string) error {
+	environment, err := serve.Environment(ctx, name, session.Viewpoint{Proxy: proxy, Home: session.AnyHome})
+	if err != nil {
+		return err
+	}
+	if err := warnOfCredentials(ctx, serve, environment, false); err != nil {
+		return err
+	}
+	return printJSON(environment)
 }
 
 func setUpHome(folder string, files map[string]string) error {
@@ -111,25 +128,4 @@ func sessionArgument(args []string) string {
 		return session.DefaultName
 	}
 	return args[0]
-}
-
-var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
-
-// printShell checks the names itself, since its output will be run.
-func printShell(environment session.Environment) error {
-	names := slices.Sorted(maps.Keys(environment.Env))
-	for _, name := range slices.Concat(names, environment.Unset) {
-		if !variableName.MatchString(name) {
-			return fmt.Errorf("serve sent %q as a variable's name", name)
-		}
-	}
-	var script strings.Builder
-	for _, name := range environment.Unset {
-		fmt.Fprintf(&script, "unset %s\n", name)
-	}
-	for _, name := range names {
-		fmt.Fprintf(&script, "export %s=%s\n", name, shellQuoted(environment.Env[name]))
-	}
-	_, err := fmt.Print(script.String())
-	return err
 }

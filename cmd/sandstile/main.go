@@ -60,6 +60,7 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newServeCommand(),
 		newCheckCommand(),
 		newReloadCommand(),
+		newHealthCommand(),
 		newEnvCommand(),
 		newSessionCommand(),
 		newCredentialsCommand(),
@@ -71,6 +72,8 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newExplainCommand(),
 		newSuggestCommand(),
 		newLogCommand(),
+		newExecCommand(),
+		newInstallCommand(),
 		newConnectCommand(),
 	)
 	root.InitDefaultCompletionCmd()

@@ -11,6 +11,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/sandstile/sandstile/internal/session"
+
 	"github.com/spf13/cobra"
 )
 
@@ -91,9 +93,7 @@ func shellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
-	return shellQuoted(text)
+	return session.ShellQuoted(text)
 }
-
-func shellQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }

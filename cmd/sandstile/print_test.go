@@ -20,7 +20,8 @@ func TestPrintableSpellsOutWhatATerminalWouldActOn(t *testing.T) {
 }
 
 func TestEnvPrintsNoNameThatAShellWouldRun(t *testing.T) {
-	testnet.WantError(t, printShell(session.Environment{Unset: []string{"A;id"}}), "variable's name")
+	_, err := (&session.Environment{Unset: []string{"A;id"}}).Shell()
+	testnet.WantError(t, err, "variable's name")
 }
 
 func TestEachStageOfARecordIsPrintedOnce(t *testing.T) {

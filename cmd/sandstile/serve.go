@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -13,14 +15,17 @@ import (
 
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/daemon"
+	"github.com/sandstile/sandstile/internal/sidecar"
 )
 
 // drainTime ends before the 10 seconds after which a container engine kills.
 const drainTime = 8 * time.Second
 
 type serveFlags struct {
-	config                 pathFlag
+	config, export         pathFlag
 	listen, admin, metrics addressFlag
+	sidecar                bool
+	sandboxNetwork         networkFlag
 }
 
 func newServeCommand() *cobra.Command {
@@ -31,8 +36,15 @@ func newServeCommand() *cobra.Command {
 		Long: `Run the proxy and its admin API until interrupted. SIGHUP reloads the configuration.
 
 With no configuration it allows nothing, asks about every host, and takes
-credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN) and OPENAI_API_KEY.`,
-		Args:              cobra.NoArgs,
+credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN) and OPENAI_API_KEY.
+
+With --sidecar it serves one sandbox, which it knows by its network.`,
+		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
+			if flags.export != "" && !flags.sidecar {
+				return errors.New("--export needs --sidecar, or it would hold the session's password")
+			}
+			return nil
+		}),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              action(func(cmd *cobra.Command, _ []string) error { return serve(cmd, flags) }),
 	}
@@ -40,6 +52,10 @@ credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN) and OPENAI_API_K
 	cmd.Flags().Var(&flags.listen, "listen", "the proxy's address (default 127.0.0.1:3128)")
 	cmd.Flags().Var(&flags.admin, "admin", "the admin API's address (default 127.0.0.1:3129)")
 	cmd.Flags().Var(&flags.metrics, "metrics", "an address for /metrics without a token (default: none)")
+	cmd.Flags().BoolVar(&flags.sidecar, "sidecar", false, "serve only the session \"default\", with no proxy password")
+	cmd.Flags().Var(&flags.sandboxNetwork, "sandbox-network", "the addresses of sandboxes, which alone reach the proxy and never the admin API; may be repeated")
+	cmd.Flags().Var(&flags.export, "export", "write what a sidecar's sandbox needs into this `folder`")
+	_ = cmd.MarkFlagDirname("export")
 	return cmd
 }
 
@@ -61,7 +77,7 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 	defer stderr.close()
 	log := newLogger(stderr)
 	reread := func(c config.Config) (config.Config, error) { return flags.over(c.Reread()) }
-	options := daemon.Options{Config: c, Reread: reread, State: folder, Logger: log, Version: buildVersion()}
+	options := daemon.Options{Config: c, Reread: reread, State: folder, Export: sidecar.Export(flags.export), Logger: log, Version: buildVersion()}
 	d, err := daemon.Start(cmd.Context(), options)
 	if err != nil {
 		return err
@@ -96,10 +112,33 @@ func reloadUntilStopped(ctx context.Context, d *daemon.Daemon, hangUps <-chan os
 
 // over lets the flags beat a configuration that has just been read.
 func (f serveFlags) over(c config.Config, err error) (config.Config, error) {
+	if err != nil {
+		return c, err
+	}
 	f.listen.override(&c.Listen)
 	f.admin.override(&c.Admin)
 	f.metrics.override(&c.Metrics)
+	if c.Sidecar = f.sidecar; len(f.sandboxNetwork) > 0 {
+		c.SandboxNetwork = sidecar.Network(f.sandboxNetwork)
+	}
+	err = c.Finish()
 	return c, err
+}
+
+type networkFlag sidecar.Network
+
+func (n *networkFlag) String() string { return strings.Trim(fmt.Sprint(*n), "[]") }
+func (n *networkFlag) Type() string   { return "cidr" }
+
+func (n *networkFlag) Set(s string) error {
+	for item := range strings.SplitSeq(s, ",") {
+		prefix, err := config.ParseSandboxRange(strings.TrimSpace(item))
+		if err != nil {
+			return err
+		}
+		*n = append(*n, prefix)
+	}
+	return nil
 }
 
 // An addressFlag is an address to listen on, or empty if it was not given.

@@ -29,6 +29,8 @@ type Options struct {
 	Codes    *PageCodes
 	Metrics  http.Handler
 	CA       string // in PEM form
+	// Export is called after a session has been opened or ended, before that is answered.
+	Export func(context.Context) error
 	// Ready returns why new requests would not be carried, or nil.
 	Ready func() error
 	// Reload fails with an error for the user.

@@ -169,6 +169,15 @@ func (c *Client) Reload(ctx context.Context) (Reloaded, error) {
 	return call[Reloaded](ctx, c, http.MethodPost, "/v1/reload", nil)
 }
 
+// Ready returns why new requests would not be carried, or nil.
+func (c *Client) Ready(ctx context.Context) error {
+	answer, err := c.send(ctx, http.MethodGet, "/readyz", nil)
+	if err != nil {
+		return err
+	}
+	return answer.Close()
+}
+
 // PageLink returns a link that lets one browser tab in.
 func (c *Client) PageLink(ctx context.Context) (string, error) {
 	code, err := call[PageCode](ctx, c, http.MethodPost, "/v1/page/codes", nil)

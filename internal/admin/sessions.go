@@ -35,7 +35,11 @@ func (s *server) addSessionRoutes() {
 
 	route(s, operation("end-session", http.MethodDelete, "/v1/sessions/{session}", "End a session; its Network list stays"),
 		func(ctx context.Context, in *sessionPath) (*struct{}, error) {
-			return nil, s.Sessions.End(ctx, in.Session)
+			err := s.Sessions.End(ctx, in.Session)
+			if err == nil {
+				_ = s.Export(ctx) // what is left there opens nothing
+			}
+			return nil, err
 		})
 
 	route(s, operation("get-environment", http.MethodGet, "/v1/sessions/{session}/environment", "Show what a session's sandbox needs"),
@@ -49,6 +53,9 @@ func (s *server) openSession(ctx context.Context, in *body[session.Spec]) (*body
 	opened, warnings, err := s.Sessions.Open(ctx, in.Body)
 	if err != nil {
 		return nil, err
+	}
+	if err := s.Export(ctx); err != nil {
+		warnings = append(warnings, "the export is out of date: "+err.Error())
 	}
 	environment, err := s.Sessions.Environment(ctx, opened.ID, session.Viewpoint{})
 	return &body[OpenedSession]{OpenedSession{opened, environment, warnings}}, err

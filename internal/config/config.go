@@ -21,6 +21,7 @@ import (
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/duration"
 	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/textfile"
 )
 
@@ -34,6 +35,12 @@ type Config struct {
 	AdminHosts     []allowlist.Host
 	AdminTokenFile string
 	Metrics        string
+
+	// Sidecar is set by the flag. Listen is empty until [Config.Finish], unless it was given.
+	Sidecar                 bool
+	SandboxNetwork          sidecar.Network
+	DNSListen               string
+	DirectHTTP, DirectHTTPS string
 
 	Hold           time.Duration
 	Retention      time.Duration
@@ -71,7 +78,6 @@ func Detectable() []inject.Definition {
 
 func defaults() Config {
 	c := Config{
-		Listen:    "127.0.0.1:3128",
 		Admin:     "127.0.0.1:3129",
 		Hold:      30 * time.Second,
 		Retention: 30 * duration.Day,

@@ -112,7 +112,7 @@ func TestEveryKey(t *testing.T) {
 func TestAnEmptyAbsentOrNullAllowlistHasNoRules(t *testing.T) {
 	newHome(t)
 	for _, text := range []string{"", "# nothing\n", "---\n", "allow: []", "allow:", "allow: null", "allow: ~\ndns:\nhold:\n"} {
-		if c := testnet.Must(load(t, text))(t); len(c.Allow) > 0 || c.Hold != 30*time.Second || c.Listen != "127.0.0.1:3128" {
+		if c := testnet.Must(load(t, text))(t); len(c.Allow) > 0 || c.Hold != 30*time.Second || c.Finish() != nil || c.Listen != "127.0.0.1:3128" {
 			t.Errorf("%q gives %+v, want the defaults", text, c)
 		}
 	}

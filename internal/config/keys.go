@@ -48,6 +48,11 @@ func (l *loader) keys() reader {
 		key{"admin_hosts", many(&l.AdminHosts, parseAdminHost)},
 		key{"admin_token_file", one(&l.AdminTokenFile, l.parsePath)},
 		key{"metrics", one(&l.Metrics, parseAddress)},
+		key{"sandbox_network", oneOrList(l.sandboxRange)},
+		key{"direct", mapping(
+			key{"http", one(&l.DirectHTTP, parseAddress)},
+			key{"https", one(&l.DirectHTTPS, parseAddress)},
+		)},
 		key{"hold", one(&l.Hold, parseDuration)},
 		key{"retention", one(&l.Retention, parsePositiveDuration)},
 		key{"reserved", l.reserved},
@@ -56,6 +61,7 @@ func (l *loader) keys() reader {
 		key{"include", oneOrList(l.include)},
 		key{"dns", mapping(
 			key{"servers", many(&l.DNSServers, parseDNSServer)},
+			key{"listen", one(&l.DNSListen, parseAddress)},
 		)},
 		key{"upstream", mapping(
 			key{"proxy", one(&l.UpstreamProxy, parseProxyURL)},

@@ -17,12 +17,14 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 
+	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/netlist"
 	"github.com/sandstile/sandstile/internal/notify"
 	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/state"
 	"github.com/sandstile/sandstile/internal/store"
 	"github.com/sandstile/sandstile/metrics"
@@ -34,15 +36,15 @@ type Options struct {
 	// Reread returns what is now in the place that a configuration came from.
 	Reread  func(config.Config) (config.Config, error)
 	State   state.Folder
+	Export  sidecar.Export // of a sidecar, or empty
 	Logger  *zap.Logger
 	Version string
 }
 
 // A Daemon is a running serve.
 type Daemon struct {
-	// Proxy, Admin and Metrics are the addresses that it listens on. Metrics is
-	// empty if that listener is off.
-	Proxy, Admin, Metrics string
+	// The addresses that it listens on. One is empty if that listener is off.
+	Proxy, Admin, Metrics, DNS, DirectHTTP, DirectHTTPS string
 
 	options  Options
 	identity identity
@@ -56,6 +58,11 @@ type Daemon struct {
 	records  *netlist.List
 	recorder *metrics.Recorder
 	filter   *filter.Filter
+
+	proxyForSandbox string
+	links           []sidecar.Link // to a sidecar's sandbox
+	exporting       sync.Mutex
+	exportIsStale   atomic.Bool
 
 	changing sync.Mutex // held through the start and each reload
 	inputs   inputs
@@ -79,7 +86,9 @@ func Start(ctx context.Context, options Options) (*Daemon, error) {
 func (d *Daemon) start(ctx context.Context) error {
 	d.changing.Lock()
 	defer d.changing.Unlock()
-	for _, step := range []func(context.Context) error{d.readInputs, d.listen, d.openState, d.startNotifier, d.serveProxy, d.serveAdmin, d.announce} {
+	for _, step := range []func(context.Context) error{
+		d.readInputs, d.checkSidecar, d.listen, d.listenAsSidecar, d.openState, d.openExport, d.startNotifier, d.serveProxy, d.serveAdmin, d.announce,
+	} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -167,17 +176,23 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 	return err
 }
 
+// guard reserves the sandbox's network too, which need not be on one of this machine's links.
+func (d *Daemon) guard(c config.Config) allowlist.Guard {
+	return c.Guard.With("the sandbox's network", d.options.Config.SandboxNetwork...)
+}
+
 func (d *Daemon) sessionOptions(in inputs, trust session.Trust) session.Options {
 	c := in.config
 	return session.Options{
 		Credentials: in.allCredentials(),
-		Guard:       c.Guard,
+		Guard:       d.guard(c),
 		Allow:       c.Allow,
 		Deny:        c.Deny,
 		Hold:        c.Hold,
 		MaxPending:  c.Limits.Pending,
 		Default:     c.DefaultSession,
-		Proxy:       reachable(d.Proxy),
+		Sidecar:     c.Sidecar,
+		Proxy:       d.proxyForSandbox,
 		Trust:       trust,
 		Observer:    observer{d.feed, d.notifier, d.options.Logger},
 	}
@@ -190,7 +205,7 @@ func (d *Daemon) filterConfig(in inputs) filter.Config {
 		Recorder:      d.recorder,
 		CA:            d.identity.ca,
 		Credentials:   in.allCredentials(),
-		Guard:         c.Guard,
+		Guard:         d.guard(c),
 		DNSServers:    c.DNSServers,
 		UpstreamProxy: c.UpstreamProxy,
 		NoProxy:       c.NoProxy,
@@ -220,7 +235,11 @@ func (d *Daemon) serveProxy(context.Context) (err error) {
 	if d.filter, err = filter.New(d.filterConfig(d.inputs)); err != nil {
 		return err
 	}
-	d.run(func() error { return d.filter.Serve(d.sockets.proxy) })
+	if d.options.Config.Sidecar {
+		d.serveSidecar()
+	} else {
+		d.run(func() error { return d.filter.Serve(d.sockets.proxy) })
+	}
 	return nil
 }
 
@@ -231,7 +250,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 
-	if address, err := netip.ParseAddrPort(d.Admin); err == nil && !address.Addr().IsLoopback() {
+	if address, err := netip.ParseAddrPort(d.Admin); err == nil && !address.Addr().IsLoopback() && len(d.options.Config.SandboxNetwork) == 0 {
 		d.options.Logger.Warn("the admin API has no TLS: keep its network private, and sandboxes off it", zap.String("admin", d.Admin))
 	}
 	d.serveHTTP(d.sockets.admin, admin.New(admin.Options{
@@ -243,6 +262,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		Feed:     d.feed,
 		Codes:    &d.codes,
 		Reload:   d.Reload,
+		Export:   d.updateExport,
 		Metrics:  scrape,
 		CA:       d.trust.CA,
 		Ready:    d.ready,
@@ -265,6 +285,8 @@ func (d *Daemon) ready() error {
 		return errors.New("serve is stopping")
 	case d.records.Err() != nil:
 		return errors.New("records cannot be written")
+	case d.exportIsStale.Load():
+		return errors.New("the export cannot be written")
 	}
 	return nil
 }
@@ -272,10 +294,14 @@ func (d *Daemon) ready() error {
 func (d *Daemon) run(serve func() error) {
 	d.serving.Go(func() {
 		if err := serve(); err != nil && !errors.Is(err, http.ErrServerClosed) {
-			select {
-			case d.failed <- err:
-			default:
-			}
+			d.fail(err)
 		}
 	})
+}
+
+func (d *Daemon) fail(err error) {
+	select {
+	case d.failed <- err:
+	default:
+	}
 }

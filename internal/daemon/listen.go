@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"os"
 	"time"
 
 	"go.uber.org/zap"
@@ -21,37 +22,67 @@ const (
 )
 
 type sockets struct {
-	proxy, admin net.Listener
-	metrics      net.Listener // nil if off
+	proxy, admin                   net.Listener
+	metrics, directHTTP, directTLS net.Listener // nil if off
 }
 
 func (d *Daemon) listen(ctx context.Context) (err error) {
 	c := d.options.Config
-	if d.sockets.proxy, d.Proxy, err = d.bind(ctx, "listen", c.Listen); err != nil {
+	if d.sockets.proxy, d.Proxy, err = d.bind(ctx, "--listen", c.Listen, d.forSandbox); err != nil {
 		return err
 	}
-	if d.sockets.admin, d.Admin, err = d.bind(ctx, "admin", c.Admin); err != nil {
+	d.proxyForSandbox = reachable(d.Proxy)
+	if d.sockets.admin, d.Admin, err = d.bind(ctx, "--admin", c.Admin, d.notForSandbox); err != nil {
 		return err
+	}
+	if own := netip.MustParseAddrPort(reachable(d.Admin)).Addr(); c.SandboxNetwork.Has(own) {
+		return fmt.Errorf("the admin API is reached at %s, which is in sandbox_network: keep the two apart", own)
 	}
 	if c.Metrics != "" {
-		d.sockets.metrics, d.Metrics, err = d.bind(ctx, "metrics", c.Metrics)
+		d.sockets.metrics, d.Metrics, err = d.bind(ctx, "--metrics", c.Metrics, d.notForSandbox)
 	}
 	return err
 }
 
-// bind listens on the address that the flag and the key named setting give.
-func (d *Daemon) bind(ctx context.Context, setting, address string) (listener net.Listener, bound string, err error) {
-	listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if opErr, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, "", fmt.Errorf("cannot listen on %s (%w): choose another address with --%s", address, opErr.Err, setting)
-	} else if err != nil {
-		return nil, "", err
+// bind listens on the address that a flag or key gives. With a sandbox_network, gate chooses the peers.
+func (d *Daemon) bind(ctx context.Context, setting, address string, gate func(net.Listener) net.Listener) (_ net.Listener, bound string, _ error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, "", cannotListen(setting, address, err)
 	}
 	d.closers = append(d.closers, func() error {
 		_ = listener.Close() // its server has, if it got one
 		return nil
 	})
-	return listener, listener.Addr().String(), nil
+	if len(d.options.Config.SandboxNetwork) == 0 {
+		return listener, listener.Addr().String(), nil
+	}
+	return gate(listener), listener.Addr().String(), nil
+}
+
+func cannotListen(setting, address string, err error) error {
+	if opErr, ok := errors.AsType[*net.OpError](err); ok {
+		err = opErr.Err
+	}
+	if errors.Is(err, os.ErrPermission) {
+		return fmt.Errorf("cannot listen on %s (%w): in a container, set the sysctl net.ipv4.ip_unprivileged_port_start to 0, or choose another address with %s",
+			address, err, setting)
+	}
+	return fmt.Errorf("cannot listen on %s (%w): choose another address with %s", address, err, setting)
+}
+
+func (d *Daemon) forSandbox(listener net.Listener) net.Listener {
+	return d.options.Config.SandboxNetwork.Inside(listener, d.logDropped("dropped a connection from outside sandbox_network", listener))
+}
+
+func (d *Daemon) notForSandbox(listener net.Listener) net.Listener {
+	return d.options.Config.SandboxNetwork.Outside(listener, d.logDropped("dropped a sandbox's connection to a port that is not for it", listener))
+}
+
+func (d *Daemon) logDropped(message string, listener net.Listener) func(netip.Addr) {
+	return func(peer netip.Addr) {
+		d.options.Logger.Warn(message, zap.Stringer("from", peer), zap.Stringer("to", listener.Addr()))
+	}
 }
 
 func (d *Daemon) serveHTTP(listener net.Listener, handler http.Handler) {

@@ -25,6 +25,9 @@ func (d *Daemon) Reload(ctx context.Context) (admin.Reloaded, error) {
 		return admin.Reloaded{}, fmt.Errorf("%w; the old configuration stays", err)
 	}
 	warnings := slices.Concat(c.Warnings, needingRestart(d.options.Config, c))
+	if err := d.updateExport(ctx); err != nil {
+		warnings = append(warnings, "the export is out of date: "+err.Error())
+	}
 	log.Info("reloaded the configuration", zap.String("file", c.File))
 	for _, warning := range warnings {
 		log.Warn(warning)
@@ -82,6 +85,9 @@ func needingRestart(started, now config.Config) (warnings []string) {
 		{"admin_hosts", slices.Equal(started.AdminHosts, now.AdminHosts)},
 		{"admin_token_file", started.AdminTokenFile == now.AdminTokenFile},
 		{"metrics", started.Metrics == now.Metrics},
+		{"sandbox_network", slices.Equal(started.SandboxNetwork, now.SandboxNetwork)},
+		{"dns.listen", started.DNSListen == now.DNSListen},
+		{"direct", started.DirectHTTP == now.DirectHTTP && started.DirectHTTPS == now.DirectHTTPS},
 	} {
 		if !key.same {
 			warnings = append(warnings, "the change to "+key.name+" takes effect only when serve is restarted")

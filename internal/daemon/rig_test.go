@@ -21,6 +21,7 @@ import (
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/daemon"
 	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/state"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -42,6 +43,8 @@ type rig struct {
 	t       *testing.T
 	folder  string // of the configuration; the state folder is in it
 	network string // the keys that put serve on the test network
+
+	sidecar bool // with an export in the folder
 
 	daemon *daemon.Daemon // nil while it is stopped
 	token  string
@@ -76,8 +79,19 @@ func (r *rig) configure(settings string) {
 
 func (r *rig) options(settings string) daemon.Options {
 	r.configure(settings)
-	c := testnet.Must(config.Load(r.path("config.yaml")))(r.t)
-	return daemon.Options{Config: c, Reread: config.Config.Reread, State: state.Folder(r.path("state")), Logger: zap.NewNop(), Version: "test"}
+	reread := func(c config.Config) (config.Config, error) {
+		c, err := c.Reread()
+		if c.Sidecar = r.sidecar; err == nil {
+			err = c.Finish()
+		}
+		return c, err
+	}
+	c := testnet.Must(reread(config.Config{File: r.path("config.yaml")}))(r.t)
+	options := daemon.Options{Config: c, Reread: reread, State: state.Folder(r.path("state")), Logger: zap.NewNop(), Version: "test"}
+	if r.sidecar {
+		options.Export = sidecar.Export(r.path("export"))
+	}
+	return options
 }
 
 // start starts serve, or restarts it.

@@ -54,7 +54,7 @@ func plan(home folder, files map[string]string) (map[string][]byte, error) {
 	case err != nil:
 		return nil, err
 	case name != "":
-		return nil, fmt.Errorf("%s shows a real sign-in, which a sandbox must not have; give --home a new folder", name)
+		return nil, fmt.Errorf("%s shows a real sign-in, which a sandbox must not have; use a new folder as the home", name)
 	}
 
 	changes := map[string][]byte{}
@@ -84,5 +84,5 @@ func combine(name string, old, ours []byte) ([]byte, error) {
 	case strings.HasPrefix(name, ownFolder), bytes.Contains(old, []byte(inject.StandInPrefix)):
 		return ours, nil
 	}
-	return nil, errors.New("Sandstile did not write it, and it may be a real sign-in; move it away, or give --home a new folder") //nolint:staticcheck // a name
+	return nil, errors.New("Sandstile did not write it, and it may be a real sign-in; move it away, or use a new folder as the home") //nolint:staticcheck // a name
 }

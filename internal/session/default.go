@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/store"
 )
 
@@ -17,6 +18,22 @@ type Defaults struct {
 	Hold        *time.Duration // nil: Options.Hold
 	Credentials []string       // nil: all that have a profile
 	Inspect     bool
+}
+
+// Default returns the default session, if it is open.
+func (r *Registry) Default() (filter.Session, bool) {
+	if s := r.lookUp(DefaultName); s != nil {
+		return s.live, true
+	}
+	return filter.Session{}, false
+}
+
+// checkServed refuses a session that no request could reach.
+func (o *Options) checkServed(name string) error {
+	if o.Sidecar && name != DefaultName {
+		return errorf(ErrConflict, "a sidecar serves only the session %q: end that and open it anew, or start another sidecar", DefaultName)
+	}
+	return nil
 }
 
 // isPlainDefault reports whether spec asks for the default session as it is configured.

@@ -2,7 +2,9 @@ package session
 
 import (
 	"fmt"
+	"maps"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -28,4 +30,30 @@ func (e *Environment) Inherit(getenv func(name string) string) (losses []string)
 	}
 	e.Env[javaVariable] = addJavaOptions(theirs, e.Env[javaVariable])
 	return losses
+}
+
+// KeepNoProxy adds e's exceptions to those of a sandbox, which name its neighbours. A
+// machine's would name hosts that must not go past the filter, so Inherit drops them.
+func (e *Environment) KeepNoProxy(getenv func(name string) string) {
+	var items []string
+	for item := range strings.FieldsSeq(strings.ReplaceAll(getenv("NO_PROXY")+","+getenv("no_proxy")+","+e.Env["NO_PROXY"], ",", " ")) {
+		if !slices.Contains(items, item) {
+			items = append(items, item)
+		}
+	}
+	e.Env["NO_PROXY"] = strings.Join(items, ",")
+	e.Env["no_proxy"] = e.Env["NO_PROXY"]
+}
+
+// Over returns a process's variables, like those of [os.Environ], with e applied.
+func (e *Environment) Over(variables []string) []string {
+	variables = slices.DeleteFunc(slices.Clone(variables), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		_, set := e.Env[name]
+		return set || slices.Contains(e.Unset, name)
+	})
+	for _, name := range slices.Sorted(maps.Keys(e.Env)) {
+		variables = append(variables, name+"="+e.Env[name])
+	}
+	return variables
 }

@@ -52,7 +52,9 @@ type Options struct {
 	MaxPending  int
 	Default     Defaults
 
-	// Proxy is the proxy's host:port for a sandbox on this machine.
+	// Sidecar leaves only the default session, whose sandbox needs no password.
+	Sidecar bool
+	// Proxy is the proxy's host:port for a sandbox on this machine, or for the sidecar's.
 	Proxy string
 	Trust Trust
 

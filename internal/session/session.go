@@ -70,6 +70,9 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 		return Session{}, nil, errorf(ErrInvalid,
 			"%+.80q cannot name a session: use 1 to 63 lower-case letters, digits and hyphens, and start with no hyphen", spec.Name)
 	}
+	if err := r.options().checkServed(spec.Name); err != nil {
+		return Session{}, nil, err
+	}
 	if r.lookUp(spec.Name) != nil {
 		return Session{}, nil, errorf(ErrConflict, "a session named %q is open already: choose another name, or end it first", spec.Name)
 	}

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/home"
+	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/sidecar"
+)
+
+const (
+	exportPause = 200 * time.Millisecond
+	// exportSilence is how long exec waits before it says so, and for one answer of the filter.
+	exportSilence = 2 * time.Second
+)
+
+func newExecCommand() *cobra.Command {
+	var from pathFlag
+	var wait time.Duration
+	cmd := &cobra.Command{
+		Use:   "exec [--from FOLDER] -- COMMAND...",
+		Short: "Inside a sandbox: take a session's variables and files, and run a command",
+		Long: `Wait for a sidecar's export and for its filter, write the session's files into HOME,
+set its variables, and become the command. As an entrypoint, it sets up an image
+that knows nothing of Sandstile. The image's own NO_PROXY is kept.`,
+		Example: `  /sandstile/sandstile exec -- claude`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("give a COMMAND after --")
+			}
+			return nil
+		},
+		RunE: action(func(cmd *cobra.Command, args []string) error {
+			return execIn(cmd.Context(), sidecar.Export(from), wait, args)
+		}),
+	}
+	cmd.Flags().SetInterspersed(false)
+	cmd.Flags().Var(&from, "from", "the `folder` with "+sidecar.EnvironmentFile+" (default: the one that this program is in)")
+	cmd.Flags().DurationVar(&wait, "wait", 2*time.Minute, "how long to wait for them")
+	_ = cmd.MarkFlagDirname("from")
+	return cmd
+}
+
+func execIn(ctx context.Context, export sidecar.Export, wait time.Duration, command []string) error {
+	program, err := exec.LookPath(command[0])
+	if err != nil {
+		return err
+	}
+	folder, err := os.UserHomeDir()
+	if err != nil {
+		return fmt.Errorf("the session's files need a home: %w", err)
+	}
+	if export == "" {
+		own, err := os.Executable()
+		if err != nil {
+			return err
+		}
+		export = sidecar.Export(filepath.Dir(own))
+	}
+
+	environment, err := awaitSession(ctx, export, wait)
+	if err != nil {
+		return err
+	}
+	if err := environment.MoveTo(folder); err != nil {
+		return err
+	}
+	if err := home.Write(folder, environment.AllFiles()); err != nil {
+		return fmt.Errorf("the session's files go into HOME: %w", err)
+	}
+	for _, loss := range environment.Inherit(os.Getenv) {
+		say("Note: %s", loss)
+	}
+	environment.KeepNoProxy(os.Getenv)
+	return become(program, command, environment.Over(os.Environ()))
+}
+
+func awaitSession(ctx context.Context, export sidecar.Export, wait time.Duration) (session.Environment, error) {
+	for start, told := time.Now(), false; ; {
+		environment, err := liveSession(ctx, export)
+		switch waited := time.Since(start); {
+		case err == nil:
+			return environment, nil
+		case waited >= wait:
+			return environment, fmt.Errorf("gave up waiting for a session after %s: %w", wait, err)
+		case waited >= exportSilence && !told:
+			say("Waiting for a session: %v.", err)
+			told = true
+		}
+		select {
+		case <-time.After(exportPause):
+		case <-ctx.Done():
+			return environment, errors.New("interrupted while waiting for a session")
+		}
+	}
+}
+
+// liveSession reads the export again once the filter answers. Before that, it may be
+// what an earlier serve left.
+func liveSession(ctx context.Context, export sidecar.Export) (environment session.Environment, err error) {
+	if environment, err = export.Read(); err != nil {
+		return environment, err
+	}
+	proxy, err := url.Parse(environment.ProxyURL)
+	if err != nil {
+		return environment, errors.New("the export's proxy_url is no URL")
+	}
+	ctx, cancel := context.WithTimeout(ctx, exportSilence)
+	defer cancel()
+	req, _ := http.NewRequestWithContext(ctx, http.MethodHead, "http://sandstile.invalid/", nil)
+	res, err := (&http.Transport{Proxy: http.ProxyURL(proxy), DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return environment, fmt.Errorf("the filter at %s does not answer this sandbox (%w)", proxy.Host, err)
+	}
+	defer res.Body.Close()
+	if res.StatusCode != http.StatusOK {
+		return environment, fmt.Errorf("the filter at %s answers %d, as it does once a session has ended", proxy.Host, res.StatusCode)
+	}
+	return export.Read()
+}

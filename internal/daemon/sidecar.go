@@ -1,0 +1,153 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"path/filepath"
+
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/sidecar"
+)
+
+// checkSidecar finds the links to the sandbox, and any mistake in where the export goes.
+func (d *Daemon) checkSidecar(context.Context) error {
+	c, export := d.options.Config, d.options.Export
+	if !c.Sidecar {
+		return nil
+	}
+	links, err := sidecar.Links()
+	if err != nil {
+		return fmt.Errorf("listing this machine's addresses: %w", err)
+	}
+	if d.links, err = c.SandboxNetwork.Among(links); err != nil || export == "" {
+		return err
+	}
+	if overlap(string(export), string(d.options.State)) {
+		return errors.New("the sandbox must not see the state folder: give --export a folder apart from it")
+	}
+	return export.Check()
+}
+
+func overlap(a, b string) bool {
+	a, b = resolved(a), resolved(b)
+	there, errThere := filepath.Rel(a, b)
+	back, errBack := filepath.Rel(b, a)
+	return errThere == nil && filepath.IsLocal(there) || errBack == nil && filepath.IsLocal(back)
+}
+
+// resolved follows the links in as much of a path as exists.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil || filepath.Dir(path) == path {
+		return cmp.Or(target, path)
+	}
+	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
+}
+
+// linksOf returns where the sandbox reaches a listener. There is at least one.
+func (d *Daemon) linksOf(listener net.Listener) ([]sidecar.Link, error) {
+	links := sidecar.At(addressOf(listener).Addr(), d.links)
+	if len(links) == 0 {
+		return nil, fmt.Errorf("this machine has no address in sandbox_network %v: join that network, or listen on the address that the sandbox reaches",
+			d.options.Config.SandboxNetwork)
+	}
+	return links, nil
+}
+
+func addressOf(listener net.Listener) netip.AddrPort {
+	return netip.MustParseAddrPort(listener.Addr().String())
+}
+
+// listenAsSidecar also settles the addresses that the sandbox is told.
+func (d *Daemon) listenAsSidecar(ctx context.Context) (err error) {
+	c := d.options.Config
+	if !c.Sidecar {
+		return nil
+	}
+	links, err := d.linksOf(d.sockets.proxy)
+	if err != nil {
+		return err
+	}
+	d.proxyForSandbox = netip.AddrPortFrom(links[0][0].Addr(), addressOf(d.sockets.proxy).Port()).String()
+
+	if c.DirectHTTP != "" {
+		if d.sockets.directHTTP, d.DirectHTTP, err = d.bind(ctx, "direct.http", c.DirectHTTP, d.forSandbox); err != nil {
+			return err
+		}
+	}
+	if c.DirectHTTPS != "" {
+		if d.sockets.directTLS, d.DirectHTTPS, err = d.bind(ctx, "direct.https", c.DirectHTTPS, d.forSandbox); err != nil {
+			return err
+		}
+	}
+	if c.DNSListen != "" {
+		return d.startDNS(ctx)
+	}
+	return nil
+}
+
+func (d *Daemon) startDNS(ctx context.Context) (err error) {
+	server := sidecar.DNS{Network: d.options.Config.SandboxNetwork}
+	if server.Own, err = d.linksOf(d.sockets.directTLS); err != nil {
+		return err
+	}
+	streams, bound, err := d.bind(ctx, "dns.listen", d.options.Config.DNSListen, d.forSandbox)
+	if err != nil {
+		return err
+	}
+	packets, err := new(net.ListenConfig).ListenPacket(ctx, "udp", bound)
+	if err != nil {
+		return cannotListen("dns.listen", bound, err)
+	}
+	stop := server.Start(packets, streams, d.fail)
+	d.DNS, d.closers = bound, append(d.closers, func() error {
+		stop()
+		return nil
+	})
+	return nil
+}
+
+func (d *Daemon) serveSidecar() {
+	for protocol, listener := range map[filter.Protocol]net.Listener{
+		filter.Proxy: d.sockets.proxy, filter.DirectHTTP: d.sockets.directHTTP, filter.DirectTLS: d.sockets.directTLS,
+	} {
+		if listener != nil {
+			d.run(func() error { return d.filter.ServeSession(listener, protocol, d.sessions.Default) })
+		}
+	}
+}
+
+func (d *Daemon) openExport(ctx context.Context) error {
+	if d.options.Export == "" {
+		return nil
+	}
+	if err := d.options.Export.Open(); err != nil {
+		return err
+	}
+	return d.updateExport(ctx)
+}
+
+// updateExport follows the default session as it is now. Until it has succeeded, serve is not ready.
+func (d *Daemon) updateExport(ctx context.Context) error {
+	if d.options.Export == "" {
+		return nil
+	}
+	d.exporting.Lock()
+	defer d.exporting.Unlock()
+	environment, err := d.sessions.Environment(context.WithoutCancel(ctx), session.DefaultName, session.Viewpoint{Home: session.AnyHome})
+	if errors.Is(err, session.ErrNotFound) {
+		err = d.options.Export.Withdraw()
+	} else if err == nil {
+		err = d.options.Export.Write(environment)
+	}
+	if d.exportIsStale.Store(err != nil); err != nil {
+		d.options.Logger.Error("the export is out of date; a reload tries again", zap.Error(err))
+	}
+	return err
+}

@@ -1,0 +1,33 @@
+package session
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// Shell returns e as commands for a POSIX shell. It checks the names itself, since
+// those will be run.
+func (e *Environment) Shell() (string, error) {
+	names := slices.Sorted(maps.Keys(e.Env))
+	for _, name := range slices.Concat(names, e.Unset) {
+		if !variableName.MatchString(name) {
+			return "", fmt.Errorf("serve sent %q as a variable's name", name)
+		}
+	}
+	var script strings.Builder
+	for _, name := range e.Unset {
+		fmt.Fprintf(&script, "unset %s\n", name)
+	}
+	for _, name := range names {
+		fmt.Fprintf(&script, "export %s=%s\n", name, ShellQuoted(e.Env[name]))
+	}
+	return script.String(), nil
+}
+
+// ShellQuoted returns text as one word of a POSIX shell.
+func ShellQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
