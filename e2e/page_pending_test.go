@@ -22,15 +22,20 @@ type heldCurl struct {
 
 func (m *machine) hold(session, address string) heldCurl {
 	m.t.Helper()
+	held := m.background(in(session, "exec curl -sS "+address))
+	m.eventually("sandstile pending", testnet.Must(url.Parse(address))(m.t).Hostname())
+	return held
+}
+
+func (m *machine) background(script string) heldCurl {
 	held, done := heldCurl{m.t, make(chan string, 1)}, make(chan struct{})
-	curl := m.command(in(session, "exec curl -sS "+address))
+	curl := m.command(script)
 	go func() {
 		defer close(done)
 		out, _ := curl.CombinedOutput()
 		held.output <- string(out)
 	}()
 	m.t.Cleanup(func() { <-done })
-	m.eventually("sandstile pending", testnet.Must(url.Parse(address))(m.t).Hostname())
 	return held
 }
 

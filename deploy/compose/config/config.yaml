@@ -1,0 +1,15 @@
+# The sidecar's configuration. After a change: docker compose exec sandstile sandstile reload
+
+admin: ":3129"
+admin_hosts: [sandstile]
+admin_token_file: /run/secrets/admin_token
+metrics: ":9464"
+dns:
+  listen: ":53"
+
+credentials:
+  - name: claude
+    profile: claude-api-key # or claude-oauth, for a token of `claude setup-token`
+    file: /run/secrets/claude_key
+
+allow: []

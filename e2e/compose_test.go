@@ -1,0 +1,129 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+const (
+	compose   = "cd deploy/compose && SANDBOX_IMAGE=plain PROMETHEUS_IMAGE=prometheus docker-compose --progress quiet "
+	inSandbox = compose + "exec -T sandbox "
+	// withExec starts a command as the sandbox's own is started.
+	withExec = inSandbox + "/sandstile/sandstile exec -- "
+	// onHost is the host's own program, with the published port.
+	onHost = "SANDSTILE_ADMIN_URL=http://127.0.0.1:3129 SANDSTILE_ADMIN_TOKEN=$(cat deploy/compose/secrets/admin_token) sandstile "
+)
+
+// newComposeMachine has the image built and the shipped files in deploy. Only the test
+// network's roots are added to them.
+func newComposeMachine(t *testing.T) *machine {
+	m := newStoppedMachine(t)
+	m.startEngine()
+	m.importBuilder("builder")
+	m.importImage("plain", []string{"curl"}, `echo node:x:1000:1000::/home/node:/bin/sh >etc/passwd; mkdir -p home/node; chown 1000 home/node`)
+	m.run("cd " + m.repository() + " && cp -r deploy ~ && DOCKER_BUILDKIT=0 docker build -q -f deploy/Dockerfile --build-arg BUILDER=builder -t sandstile .")
+	m.run(`cd deploy/compose && rm -rf secrets .env && cp ~/system-roots.pem config/ && echo 'upstream: {ca_file: system-roots.pem}' >>config/config.yaml &&
+		chmod -R a+rX .. && ANTHROPIC_API_KEY=` + realKey + ` ./make-secrets`)
+	return m
+}
+
+// holdIn starts a script that must come to wait for a decision about host.
+func (m *machine) holdIn(script, host string) heldCurl {
+	m.t.Helper()
+	held := m.background(script)
+	m.eventually(onHost+"pending", host)
+	return held
+}
+
+func TestTheShippedComposeFile(t *testing.T) {
+	m := newComposeMachine(t)
+	for _, name := range []string{"new.example.com", "direct.example.com", "by-app.example.com"} {
+		m.host(name, testnet.Says("hello from "+name))
+	}
+	m.serve("direct.example.com", "http", &http.Server{Handler: testnet.Says("hello in cleartext")})
+	m.host("api.anthropic.com", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Api-Key") == realKey {
+			_, _ = io.WriteString(w, "the real key came")
+		}
+	})
+	const askClaude = `sh -c 'curl -sS -d {} -H "x-api-key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/messages'`
+	m.run(compose + "up -d --wait")
+	step := func(name string, test func(m *machine)) {
+		t.Run(name, func(t *testing.T) { test(&machine{Net: m.Net, t: t, home: m.home}) })
+	}
+
+	step("confines the sidecar", func(m *machine) {
+		m.t.Log("the image has", m.run("docker images sandstile --format {{.Size}}"))
+		m.run(`cat /proc/$(docker inspect -f {{.State.Pid}} sandstile-sandstile-1)/status`, "Uid:\t65532", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1")
+		m.run("docker inspect -f '{{.HostConfig.ReadonlyRootfs}} {{.State.Health.Status}}' sandstile-sandstile-1", "true healthy")
+		if ports := m.run("docker port sandstile-sandstile-1"); ports != "3129/tcp -> 127.0.0.1:3129\n" {
+			m.t.Errorf("published %s", ports)
+		}
+	})
+
+	step("does the main job", func(m *machine) {
+		held := m.holdIn(withExec+"curl -sS https://new.example.com/", "new.example.com")
+		if looked := strings.Join(m.Lookups(), " "); strings.Contains(looked, "new.example.com") {
+			m.t.Errorf("looked up %s", looked)
+		}
+		m.run(onHost + "allow new.example.com --session default")
+		held.want("hello from new.example.com")
+		m.run(withExec+askClaude, "the real key came")
+		m.eventually(onHost+"log --json --host api.anthropic.com", `"credential":"claude"`)
+		m.run(inSandbox+`sh -c 'cat ~/.claude.json /proc/$(pidof sleep)/environ; ! grep -r `+realKey[:16]+` /sandstile /home && ! touch /sandstile/x'`,
+			"hasCompletedOnboarding", "HTTPS_PROXY=http://10.213.0.2:3128\x00")
+	})
+
+	step("carries a client with no proxy variables", func(m *machine) {
+		const curl = inSandbox + "curl -sS --cacert /sandstile/bundle.pem "
+		held := m.holdIn(curl+"https://direct.example.com/", "direct.example.com")
+		m.run(onHost + "allow direct.example.com --always")
+		held.want("hello from direct.example.com")
+		m.run(curl+"http://direct.example.com/", "hello in cleartext")
+
+		held = m.holdIn(curl+"https://c2VjcmV0.example.net/", "c2vjcmv0.example.net")
+		m.run(onHost + "deny c2vjcmv0.example.net --always")
+		held.want("alert access denied")
+		m.run(inSandbox + "nslookup -type=txt c2VjcmV0.example.net; true")
+		if looked := strings.Join(m.Lookups(), " "); strings.Contains(strings.ToLower(looked), "c2vjcmv0") {
+			m.t.Errorf("looked up %s", looked)
+		}
+	})
+
+	step("lets an app on the control network follow and decide", func(m *machine) {
+		m.write("app.sh", `call() { path=$1; shift; curl -sSN -H "Authorization: Bearer $(cat /run/secrets/admin_token)" "$@" http://sandstile:3129/v1/$path; }
+			call events -D /tmp/following | while read -r line; do
+				case $line in *'"state":"waiting"'*) call pending/$(echo "$line" | cut -d'"' -f4)/decision --json '{"action":"allow","scope":"session"}';; esac
+			done`)
+		m.write("app.yaml", `services: {app: {image: plain, user: node, networks: [control], secrets: [admin_token], stop_grace_period: 0s}}`)
+		m.run(`app=$(cat app.sh) && ` + compose + `-f compose.yaml -f ~/app.yaml run -d --name app app sh -c "$app"`)
+		m.eventually("docker exec app cat /tmp/following", "200")
+		m.run(withExec+"curl -sS https://by-app.example.com/", "hello from by-app.example.com")
+		m.run("! docker exec app curl -sS -x sandstile:3128 http://sandstile.invalid/ && docker rm -f app", "reset")
+	})
+
+	step("leaves the sandbox no other way", func(m *machine) {
+		for _, address := range []string{"sandstile:3129/healthz", "sandstile:9464/healthz", "10.213.0.1:3129/healthz", m.Addr("direct.example.com").String()} {
+			m.run(inSandbox + "sh -c '! curl -sS -m 2 http://" + address + "'")
+		}
+	})
+
+	step("refuses all once the session has ended, until there is a new one", func(m *machine) {
+		m.run(onHost + "session end default")
+		m.run(inSandbox+"curl -sS http://direct.example.com/", "session has ended")
+		waiting := m.background(withExec + askClaude)
+		m.run(onHost + "session new default")
+		waiting.want("the real key came")
+
+		m.run(onHost + "session end default")
+		m.run(compose + "restart sandstile")
+		m.run(withExec+askClaude, "the real key came")
+		m.run(withExec+"curl -sS https://direct.example.com/", "hello from direct.example.com")
+	})
+}

@@ -1,0 +1,67 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"flag"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+var moduleCache = flag.String("modules", "", "the path of Go's module cache")
+
+// startEngine runs a dockerd of the test's own, which forgets all when the test ends.
+func (m *machine) startEngine() {
+	// The route that makes every address a test host would also take the containers'.
+	m.run(`ip route del local 0.0.0.0/0 dev lo && ip route add local 93.184.216.0/24 dev lo &&
+		mount -t tmpfs tmpfs /run && mkdir /run/engine && echo '{}' >/run/engine/daemon.json`)
+	engine := m.command("exec dockerd --config-file /run/engine/daemon.json --data-root /run/engine/data --shutdown-timeout 1 >engine.log 2>&1")
+	engine.Cancel = nil // it is stopped in good order instead
+	testnet.Check(m.t, engine.Start())
+	m.t.Cleanup(func() {
+		testnet.Check(m.t, engine.Process.Signal(syscall.SIGTERM))
+		testnet.Check(m.t, engine.Wait())
+		const restore = `for bridge in $(ip -o link show type bridge | cut -d: -f2); do ip link del $bridge; done
+			umount -l /run && ip route del local 93.184.216.0/24 dev lo && ip route add local 0.0.0.0/0 dev lo`
+		testnet.Check(m.t, exec.Command("sh", "-c", restore).Run()) //nolint:noctx // the test's context has ended
+	})
+	m.eventually("docker version --format 'up {{.Server.Version}}' || cat engine.log", "up ")
+}
+
+// importImage makes an image of busybox, some programs of this machine with their
+// libraries, and what a script adds to the current folder. No image can be pulled here.
+func (m *machine) importImage(name string, programs []string, script string, changes ...string) {
+	m.t.Helper()
+	var flags string
+	for _, change := range append(changes, "ENV PATH=/usr/local/go/bin:/usr/local/bin:/bin") {
+		flags += " -c '" + change + "'"
+	}
+	m.run(`set -e; root=$(mktemp -d /run/image.XXXXXX); chmod 755 $root; cd $root; mkdir -p bin etc usr/local/bin; mkdir -m 1777 tmp
+		cp "$(command -v busybox)" bin/; for applet in $(busybox --list); do [ -e bin/$applet ] || ln -s busybox bin/$applet; done
+		for program in ` + strings.Join(programs, " ") + `; do
+			cp "$(command -v $program)" usr/local/bin/
+			for library in $(ldd "$(command -v $program)" 2>/dev/null | grep -o '/[^ ]*'); do cp -L --parents $library .; done
+		done
+		` + script + `
+		tar -c . | docker import` + flags + ` - ` + name + `; rm -rf $root`)
+}
+
+// importBuilder stands in for the golang image: this machine's toolchain and roots. It gets
+// the modules that this machine has already, from a test host.
+func (m *machine) importBuilder(name string) {
+	m.t.Helper()
+	m.serve("modules.example.com", "http", &http.Server{Handler: http.FileServer(http.Dir(filepath.Join(*moduleCache, "cache", "download")))})
+	m.importImage(name, nil, `mkdir -p usr/local/go etc/ssl/certs; cp /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/
+		tar -chC "$(go env GOROOT)" --exclude='*_test.go' --exclude=testdata VERSION go.env bin lib pkg src | tar -xC usr/local/go`,
+		"ENV GOPROXY=http://"+net.JoinHostPort(m.Addr("modules.example.com").String(), "80"))
+}
+
+// repository is the folder that the tests were started in.
+func (m *machine) repository() string { return testnet.Must(os.Getwd())(m.t) }
