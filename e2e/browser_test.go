@@ -49,6 +49,7 @@ func (m *machine) link() string { return strings.TrimSpace(m.run("sandstile ui -
 func (m *machine) openBrowser() *tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath("chromium"), chromedp.NoSandbox, // it runs as root
 		chromedp.NoInheritEnv, chromedp.Env("HOME="+m.t.TempDir(), "PATH="+os.Getenv("PATH")),
+		chromedp.Flag("hide-scrollbars", false), // which take room on a desktop
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("blink-settings", "primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4")) // a mouse
 	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(m.t.Context()), options...)

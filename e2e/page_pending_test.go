@@ -117,6 +117,19 @@ func TestNothingMovesUnderThePointer(t *testing.T) {
 	b.waitForExactly(".card h3", "exampel.org", "a-new-one.example.com")
 }
 
+func TestAColumnThatFillsUpMovesNoButton(t *testing.T) {
+	m := newMachine(t)
+	m.run("sandstile session new work --hold 0s")
+	m.run(in("work", "curl -s http://aimed.example.com/"))
+	b := m.openPage()
+	aimed := b.find(".choices button", "Deny")
+	m.run(in("work", "curl -s 'http://host[1-9].example.com/'"))
+	b.waitFor("#pending-below", "more below")
+	if now, first := b.find(".choices button", "Deny"), b.find(".choices button"); now != aimed || now.Y != first.Y {
+		t.Errorf("Deny went from %v to %v, and the first button is at %v", aimed, now, first)
+	}
+}
+
 func TestAClickOnAButtonThatHasJustComeDecidesNothing(t *testing.T) {
 	m := newMachine(t)
 	b := m.openPage()
