@@ -123,6 +123,27 @@ func TestTheListHoldsStillUnderThePointer(t *testing.T) {
 	b.waitForExactly("#rows .host", "sudden.example.com", "aimed.example.com")
 }
 
+func TestAClickInAListThatHasJustChangedDoesNothing(t *testing.T) {
+	m := newMachine(t)
+	m.run("sandstile session new work --hold 1h")
+	m.hold("work", "http://held.example.com/")
+	b := m.openPage()
+	ignoredAfter := func(script, button string) {
+		t.Helper()
+		time.Sleep(settling)
+		evaluate[bool](b, `new MutationObserver((_, self) => { const [button] = `+visible(button)+`; if (button) self.disconnect(), button.click() })
+			.observe(app, {subtree: true, childList: true}), true`)
+		m.run(script)
+		b.waitFor("#toast", "that click was ignored")
+		b.click("#toast button", "Close")
+	}
+	b.waitFor("#rows .row", "Waits for you")
+	ignoredAfter("sandstile pending dismiss held.example.com --session work", "#rows button")
+	b.click("#tabs button", "Rules")
+	ignoredAfter("sandstile deny new.example.com --always", "#rule-rows button")
+	b.waitForExactly("#rule-rows th", "new.example.com")
+}
+
 func TestHostileHostsAndPathsStayText(t *testing.T) {
 	m := newMachine(t)
 	m.run("sandstile session new work --hold 0s --allow 'GET paths.example.com/ok'")
@@ -172,7 +193,7 @@ func TestRulesAreAddedAndRemovedAndSessionsEnded(t *testing.T) {
 	b.waitFor("#toast", "allow *.github.io in the session two", "nyone")
 	m.run("sandstile deny typed.example.com --always")
 	b.waitForExactly("#rule-rows th", "typed.example.com", "*.github.io", "configured.example.com")
-	b.click("#rule-rows button", "Remove")
+	b.clickAt(b.aim("#rule-rows button", "Remove"))
 	b.waitForExactly("#rule-rows th", "*.github.io", "configured.example.com")
 	m.run("! sandstile rules | grep typed")
 

@@ -109,7 +109,9 @@ func TestAllOfItWorksFromTheKeyboard(t *testing.T) {
 	b.choose("quick")
 
 	b.waitForExactly(".card[data-state=ready] h3", "first.example.com", "second.example.com")
-	b.press("p" + kb.ArrowDown + "s")
+	b.press("p" + kb.ArrowDown)
+	time.Sleep(settling)
+	b.press("s")
 	second.want("hello")
 	b.waitFor(".card", "Allowed for this session", "Undo")
 	b.press("u")
@@ -124,10 +126,34 @@ func TestAllOfItWorksFromTheKeyboard(t *testing.T) {
 	b.waitFor("#detail", "10.0.0.1", "always refused")
 	b.press(kb.ArrowDown)
 	b.waitFor("#detail", "blocked.example.com", "No rule allowed it")
+	time.Sleep(settling)
 	b.press("a")
 	b.waitFor("#toast", "allow blocked.example.com in every session")
 	b.press(kb.Escape)
 	b.waitForExactly("#detail")
 	b.press("/-blocked")
 	b.waitForExactly("#rows .host", "10.0.0.1")
+}
+
+func TestAKeyDecidesNothingInAWordOrOutOfView(t *testing.T) {
+	m := newMachine(t)
+	m.run("sandstile session new work --hold 0s")
+	m.run(in("work", "curl -s 'http://host[1-40].example.com/'"))
+	b := m.openPage()
+	b.waitFor("#totals", "40 requests")
+	ignored := func(keys, why string) {
+		t.Helper()
+		time.Sleep(settling)
+		b.press(keys)
+		b.waitFor("#toast", why)
+		b.click("#toast button", "Close")
+	}
+	ignored("pastebin", "right after another")
+	ignored("ninja", "right after another")
+	for key, view := range map[string]string{"p": "pending-scroller", "n": "grid"} {
+		b.press(key)
+		evaluate[float64](b, "document.getElementById('"+view+"').scrollTop = 200")
+		ignored("a", "out of view")
+	}
+	m.run("sandstile rules 2>&1", "There are no rules")
 }

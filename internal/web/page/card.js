@@ -1,5 +1,6 @@
 import * as api from './api.js';
-import { element, setText, shortcut } from './dom.js';
+import { byId, element, inView, setText, shortcut } from './dom.js';
+import { keyCounts } from './intent.js';
 import { attempt, say } from './messages.js';
 import { settleTime } from './pointer.js';
 import * as words from './words.js';
@@ -139,9 +140,11 @@ export class Card {
     const key = shortcut(event);
     const choice = choices.find((choice) => choice.key === key);
     if (event.repeat) return;
-    if (choice && this.#open) this.#press(event, () => this.#decide(choice));
-    else if (key === 'x' && this.#open) this.#press(event, this.#dismiss);
-    else if (key === 'u' && this.#canUndo) this.#press(event, this.#undo);
+    if (key === 'u' && this.#canUndo) {
+      this.#press(event, this.#undo);
+    } else if ((choice || key === 'x') && this.#open && keyCounts(inView(this.element, byId('pending-scroller')))) {
+      this.#press(event, choice ? () => this.#decide(choice) : this.#dismiss);
+    }
   }
 
   /**

@@ -44,6 +44,17 @@ export function arrange(parent, children) {
 }
 
 /**
+ * Reports whether some of target is within the height of a scrolling view.
+ * @param {Element} target
+ * @param {Element} view
+ * @param {number} covered how much of the view's top is hidden
+ */
+export function inView(target, view, covered = 0) {
+  const [inner, outer] = [target.getBoundingClientRect(), view.getBoundingClientRect()];
+  return inner.bottom > outer.top + covered && inner.top < outer.bottom;
+}
+
+/**
  * Returns a function that has draw called in the next frame, once however often it is asked.
  * @param {() => void} draw
  */

@@ -2,9 +2,9 @@
 
 import { allow, allows } from './allow.js';
 import * as detail from './detail.js';
-import { byId, nextFrame, setText, shortcut } from './dom.js';
-import { say } from './messages.js';
-import { Pointer, settleTime } from './pointer.js';
+import { byId, inView, nextFrame, setText, shortcut } from './dom.js';
+import { keyCounts } from './intent.js';
+import { Pointer } from './pointer.js';
 import { position } from './records.js';
 import { Row } from './row.js';
 import * as words from './words.js';
@@ -15,6 +15,7 @@ import * as words from './words.js';
 const margin = 10;
 
 const grid = byId('grid');
+const head = byId('grid-head');
 const body = byId('rows');
 const resume = byId('resume');
 export const redraw = nextFrame(draw);
@@ -27,7 +28,6 @@ let still;
 /** @type {Row[]} */
 const rows = [];
 let drawnAt = 0;
-let shiftedAt = -Infinity;
 /** @type {RequestRecord | undefined} the keyboard's, and the detail view's if that is open */
 let current;
 
@@ -89,8 +89,7 @@ function draw() {
   current &&= list.find(current.id) ?? current;
   rows.forEach((row, i) => {
     const record = records[records.length - 1 - first - i];
-    if (top === drawnAt && row.record !== record) shiftedAt = performance.now();
-    row.draw(record, session);
+    row.draw(record, session, top !== drawnAt);
     row.element.ariaRowIndex = String(first + i + 2);
     row.element.ariaSelected = String(record === current);
   });
@@ -116,18 +115,12 @@ function select(record) {
 function reveal(record) {
   const height = rowHeight();
   const top = (shown().length - 1 - position(shown(), record.id)) * height;
-  grid.scrollTop = Math.min(top, Math.max(grid.scrollTop, top + height + byId('grid-head').offsetHeight - grid.clientHeight));
+  grid.scrollTop = Math.min(top, Math.max(grid.scrollTop, top + height + head.offsetHeight - grid.clientHeight));
   redraw();
 }
 
-/**
- * @param {RequestRecord} record
- * @param {Decision} decision
- */
-function decide(record, decision) {
-  if (performance.now() - shiftedAt < settleTime) say('The list had just moved, so that click was ignored.');
-  else if (source) allow(record, source.session, decision);
-}
+/** @type {(record: RequestRecord, decision: Decision) => void} */
+const decide = (record, decision) => source && allow(record, source.session, decision);
 
 grid.addEventListener('keydown', (event) => {
   const key = shortcut(event);
@@ -143,8 +136,8 @@ grid.addEventListener('keydown', (event) => {
     select(current);
   } else if (key === 'Escape' && !detail.isOpen()) {
     rewind();
-  } else if (choice && source && current?.outcome === 'blocked' && !event.repeat) {
-    allow(current, source.session, choice);
+  } else if (choice && current?.outcome === 'blocked' && !event.repeat) {
+    if (keyCounts(detail.isOpen() || rows.some((row) => row.record === current && inView(row.element, grid, head.offsetHeight)))) decide(current, choice);
   } else {
     return;
   }

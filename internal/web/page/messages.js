@@ -21,7 +21,7 @@ export function say(text, undo) {
   timer = setTimeout(fade, toastTime);
   toast.className = '';
   toast.replaceChildren(element('span', {}, text));
-  if (undo) toast.append(element('button', { id: 'undo', onclick: () => attempt(() => undo().then(() => say('That is undone.'))) }, 'Undo'));
+  if (undo) toast.append(element('button', { id: 'undo', onclick: (event) => event.detail < 2 && attempt(() => undo().then(() => say('That is undone.'))) }, 'Undo'));
   toast.append(element('button', { onclick: () => toast.replaceChildren() }, 'Close'));
 }
 

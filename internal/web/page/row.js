@@ -1,5 +1,6 @@
 import { allows, describe } from './allow.js';
 import { element, setText } from './dom.js';
+import { clickCounts } from './intent.js';
 import * as words from './words.js';
 
 /** @type {(className: string, ...children: Node[]) => HTMLElement} */
@@ -9,6 +10,7 @@ const cell = (className, ...children) => element('span', { className, role: 'gri
 export class Row {
   /** @type {RequestRecord | undefined} */
   record;
+  #changedAt = -Infinity;
 
   #time = cell('time');
   #outcome = cell('outcome');
@@ -28,7 +30,7 @@ export class Row {
    */
   constructor(select, decide) {
     this.#buttons = allows.map((choice) =>
-      element('button', { tabIndex: -1, onclick: (event) => this.record && event.detail < 2 && decide(this.record, choice) }, choice.label));
+      element('button', { tabIndex: -1, onclick: (event) => this.record && event.detail < 2 && clickCounts(this.#changedAt) && decide(this.record, choice) }, choice.label));
     this.element = element('div', { className: 'row', role: 'row', onclick: (event) => event.target instanceof HTMLButtonElement || (this.record && select(this.record)) },
       this.#time, this.#outcome, this.#method,
       cell('place', element('span', { className: 'host' }, this.#host), this.#path, this.#key),
@@ -39,8 +41,10 @@ export class Row {
   /**
    * @param {RequestRecord} record
    * @param {Session} session
+   * @param {boolean} scrolled by the user, who then expects another record here
    */
-  draw(record, session) {
+  draw(record, session, scrolled) {
+    if (record === this.record ? this.element.dataset.outcome !== record.outcome : !scrolled) this.#changedAt = performance.now();
     if (record !== this.record) {
       this.element.id = `record-${record.id}`;
       this.#time.title = words.moment(record.time);

@@ -2,6 +2,7 @@
 
 import * as api from './api.js';
 import { arrange, byId, element, setText } from './dom.js';
+import { clickCounts } from './intent.js';
 import { attempt, say } from './messages.js';
 import * as sessions from './sessions.js';
 import * as views from './views.js';
@@ -18,6 +19,7 @@ const problem = byId('rule-problem');
 let rules = [];
 /** @type {Map<string, HTMLElement>} by id */
 let rows = new Map();
+let movedAt = -Infinity;
 let [stale, reading] = [true, false];
 
 export function changed() {
@@ -41,7 +43,9 @@ async function read() {
 function draw() {
   const wanted = search.value.toLowerCase().split(/\s+/);
   const found = rules.filter((rule) => wanted.every((word) => `${rule.action} ${rule.rule} ${rule.session_name ?? 'always'}`.toLowerCase().includes(word)));
+  const before = [...rows.keys()];
   rows = new Map(found.slice(0, mostRules).map((rule) => [rule.id, rows.get(rule.id) ?? newRow(rule)]));
+  if ([...rows.keys()].some((id, i) => id !== before[i])) movedAt = performance.now();
   arrange(byId('rule-rows'), [...rows.values()]);
   byId('rules-empty').hidden = rules.length > 0;
   setText(byId('rule-totals'), `${rows.size < rules.length ? `${words.number(rows.size)} of ` : ''}${words.counted(rules.length, 'rule')}. A deny beats any allow.`);
@@ -51,7 +55,7 @@ function draw() {
 function newRow(rule) {
   const configured = rule.source === 'config';
   /** @param {MouseEvent} event */
-  const remove = (event) => event.detail < 2 && attempt(async () => {
+  const remove = (event) => event.detail < 2 && clickCounts(movedAt) && attempt(async () => {
     await api.removeRule(rule.id);
     say(`Removed the rule: ${words.rule(rule)}.`, () => api.addRule(rule));
     byId('rule-rows').closest('div')?.focus();
