@@ -108,6 +108,18 @@ func TestABlockedRowAllowsButAsksAboutADenyOrALookAlike(t *testing.T) {
 	m.run("sandstile rules --json | cut -d'\"' -f8,12 | xargs -d'\n' echo", `example.com"allow plain.example.org:8080"allow *.example.net"deny`+"\n")
 }
 
+func TestARowOfAnEndedSessionCanBeAllowedAlways(t *testing.T) {
+	m := newMachine(t)
+	m.run("sandstile session new work --hold 0s")
+	b := m.openPage()
+	m.run(in("work", "curl -s http://missed.example.com/ && sandstile session end work"))
+	b.waitForExactly("#rows button:enabled", "Always allow")
+	b.clickAt(b.aim("#rows button:enabled"))
+	b.waitFor("dialog", "not checked for cautions", "allow missed.example.com in every session")
+	b.click("dialog button", "Allow it")
+	m.eventually("sandstile rules --json", `"rule":"missed.example.com","action":"allow","scope":"always"`)
+}
+
 func TestTheListHoldsStillUnderThePointer(t *testing.T) {
 	m := newMachine(t)
 	m.run("sandstile session new work --hold 0s")

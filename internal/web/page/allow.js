@@ -22,6 +22,13 @@ export function describe(button, ...wish) {
   button.title = button.disabled ? 'The session has ended' : `Makes the rule: ${words.rule(specFor(...wish))}`;
 }
 
+/** @type {(record: RequestRecord, session: Session) => Promise<{doubts: string[], deny?: Rule}>} */
+async function check(record, session) {
+  if (session.state === 'ended') return { doubts: ['The session has ended, so the host was not checked for cautions, such as a look-alike name.'] };
+  const { cautions, reason, decided_by } = await api.explain(session.id, `${record.port === 80 ? 'http' : 'https'}://${words.hostAndPort(record)}/`);
+  return { doubts: cautions.map(({ text }) => `${text}.`), deny: reason === 'denied' ? decided_by : undefined };
+}
+
 /**
  * A row has no room for cautions, so this asks first if there are any, or if a deny has to go.
  * @param {Parameters<typeof specFor>} wish
@@ -29,11 +36,9 @@ export function describe(button, ...wish) {
 export const allow = (...wish) => attempt(async () => {
   const [record, session] = wish;
   const spec = specFor(...wish);
-  const { cautions, reason, decided_by } = await api.explain(session.id, `${record.port === 80 ? 'http' : 'https'}://${words.hostAndPort(record)}/`);
-  const deny = reason === 'denied' ? decided_by : undefined;
+  const { doubts, deny } = await check(record, session);
   if (deny?.source === 'config') throw new Error(`the configuration denies ${deny.rule}: remove it there, and run \`sandstile reload\``);
 
-  const doubts = cautions.map(({ text }) => `${text}.`);
   if (deny) doubts.push(`This removes the rule: ${words.rule(deny)}.`);
   if (doubts.length > 0 && !(await ask(`Allow ${spec.rule}?`, [...doubts, `It makes the rule: ${words.rule(spec)}.`], 'Allow it'))) return;
 
@@ -44,7 +49,7 @@ export const allow = (...wish) => attempt(async () => {
     throw error;
   });
   if (made.existed && !deny) return say(`This rule is in force already: ${words.rule(made)}.`);
-  say(`Made the rule: ${words.rule(made)}. The next try goes through.`, async () => {
+  say(`Made the rule: ${words.rule(made)}. ${made.warning ? words.problem(made.warning) : 'The next try goes through.'}`, async () => {
     await restore();
     if (!made.existed) await api.removeRule(made.id);
   });
