@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -95,6 +96,21 @@ func TestEveryViewPassesAxeInBothThemesAndOnAPhone(t *testing.T) {
 	}
 	if len(backgrounds) != 2 {
 		t.Errorf("the backgrounds are %v, want one for each theme", backgrounds)
+	}
+}
+
+func TestNoControlIsSqueezedOutAtAnyWidth(t *testing.T) {
+	m := newMachine(t)
+	b := m.openPage()
+	m.run(in("default", "curl -s http://10.0.0.1/"))
+	b.waitFor("#rows .row")
+	for width, rowHeight := range map[int64]int{375: 72, 800: 72, 1024: 48, 1280: 28} {
+		b.do(chromedp.EmulateViewport(width, 760))
+		evaluate[bool](b, `document.querySelector('#tabs [data-view=network]').click(), true`)
+		got := evaluate[string](b, `[session.offsetWidth > 150, outcomes.scrollWidth <= outcomes.clientWidth, rows.firstChild.offsetHeight].join()`)
+		if want := fmt.Sprint("true,true,", rowHeight); got != want {
+			t.Errorf("at %d, whether the session and the outcomes fit, and a row's height, are %s, want %s", width, got, want)
+		}
 	}
 }
 

@@ -87,6 +87,7 @@ const reasons = {
 export function whyInBrief(record) {
   if (record.reason) return reasons[record.reason]?.[0] ?? record.reason;
   if (record.outcome === 'pending') return 'Waits for you';
+  if (record.host === 'sandstile.invalid') return 'Answered by Sandstile';
   return record.credential ? `Credential ${record.credential}` : record.rule && `Rule ${record.rule}`;
 }
 
