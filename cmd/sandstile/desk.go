@@ -27,6 +27,7 @@ type desk struct {
 	entries []session.Pending
 	cursor  int
 	settled time.Time      // from when keys decide
+	typing  time.Time      // until when keys are taken for the rest of a word
 	made    []session.Rule // by this desk, to be undone from the last
 	message string
 }
@@ -74,11 +75,16 @@ func (d *desk) press(ctx context.Context, key string) (quit bool) {
 		d.moveTo(d.cursor-1, entry)
 	case "j", "\x1b[B", "\x1bOB":
 		d.moveTo(d.cursor+1, entry)
-	case "u":
-		d.report(d.undo(ctx))
 	default:
 		switch {
-		case !decides && key != "x", !ok:
+		case !decides && key != "x" && key != "u":
+			d.typing = time.Now().Add(settleTime)
+		case time.Now().Before(d.typing): // like the s of an ls that was meant for a shell
+			d.typing = time.Now().Add(settleTime)
+			d.message = "That key was ignored, since it came right after another."
+		case key == "u":
+			d.report(d.undo(ctx))
+		case !ok:
 		case time.Now().Before(d.settled):
 			d.settled = time.Now().Add(settleTime) // so a key that is held down never counts
 			d.message = "That key was ignored, since the entry had just changed."

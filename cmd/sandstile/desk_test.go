@@ -67,6 +67,11 @@ func TestKeysAtTheDesk(t *testing.T) {
 		"= 500ms s x j":                     "",
 		"=a 500ms S ss \x1b[200~s\x1b[201~": "",
 
+		"=a 1s l 100ms s":         "",
+		"=a 1s c 400ms a 400ms s": "",
+		"=a 1s d 1s p 100ms u":    "deny session a",
+		"=a 1s l 100ms s 500ms s": "allow session a",
+
 		"=a 499ms s":                           "",
 		"=a 499ms x":                           "",
 		"=a,b 1s j 499ms s":                    "",
