@@ -31,7 +31,8 @@ export function show(entry) {
   }
   cards.get(entry.id)?.show(entry);
   if (entry.state !== 'waiting') alerts.withdraw(entry);
-  if (isNew || entry.state !== 'waiting') counted();
+  else if (!isNew) return; // a count can wait for the clock, so a flood does not redraw every card in every frame
+  counted();
   redraw();
 }
 
