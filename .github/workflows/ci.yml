@@ -19,4 +19,7 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version: 1.26.x
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - run: bash .ci/run
