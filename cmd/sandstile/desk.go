@@ -13,6 +13,9 @@ import (
 // changed. A key that comes sooner was meant for what was there before.
 const settleTime = 500 * time.Millisecond
 
+// repeatDelay is longer than keyboards wait, by default, before a held key repeats.
+const repeatDelay = 750 * time.Millisecond
+
 // A decider is the part of the admin API that a desk needs.
 type decider interface {
 	Decide(ctx context.Context, id string, decision session.Decision) (session.MadeRule, error)
@@ -28,6 +31,8 @@ type desk struct {
 	cursor  int
 	settled time.Time      // from when keys decide
 	typing  time.Time      // until when keys are taken for the rest of a word
+	acted   string         // the last key that did something
+	repeats time.Time      // until when that key is taken to be held down
 	made    []session.Rule // by this desk, to be undone from the last
 	message string
 }
@@ -82,13 +87,18 @@ func (d *desk) press(ctx context.Context, key string) (quit bool) {
 		case time.Now().Before(d.typing): // like the s of an ls that was meant for a shell
 			d.typing = time.Now().Add(settleTime)
 			d.message = "That key was ignored, since it came right after another."
+		case key == d.acted && time.Now().Before(d.repeats):
+			d.repeats = time.Now().Add(settleTime)
+			d.message = "That key was ignored, since it may have been held down."
 		case key == "u":
+			d.acted, d.repeats = key, time.Now().Add(repeatDelay)
 			d.report(d.undo(ctx))
 		case !ok:
 		case time.Now().Before(d.settled):
 			d.settled = time.Now().Add(settleTime) // so a key that is held down never counts
 			d.message = "That key was ignored, since the entry had just changed."
 		default:
+			d.acted, d.repeats = key, time.Now().Add(repeatDelay)
 			d.report(d.decide(ctx, entry, key))
 		}
 	}

@@ -56,21 +56,24 @@ func entriesOf(rules ...string) (entries []session.Pending) {
 func TestKeysAtTheDesk(t *testing.T) {
 	// A step is a key, a pause, or after = a new list.
 	for steps, want := range map[string]string{
-		"=a,b 500ms s":                      "allow session a",
-		"=a,b 500ms a":                      "allow always a",
-		"=a,b 500ms d":                      "deny session a",
-		"=a,b 500ms x":                      "dismiss a",
-		"=a.test:8443/x 500ms d u":          "deny session a.test:8443 in s_1", // and it was not the desk's to undo
-		"=a,b j j 500ms s":                  "allow session b",
-		"=a,b \x1b[B \x1b[A k 500ms s":      "allow session a",
-		"=a 500ms s =b 500ms a = u u u":     "allow session a; allow always b; remove b; remove a",
-		"= 500ms s x j":                     "",
-		"=a 500ms S ss \x1b[200~s\x1b[201~": "",
+		"=a,b 500ms s":                        "allow session a",
+		"=a,b 500ms a":                        "allow always a",
+		"=a,b 500ms d":                        "deny session a",
+		"=a,b 500ms x":                        "dismiss a",
+		"=a.test:8443/x 500ms d u":            "deny session a.test:8443 in s_1", // and it was not the desk's to undo
+		"=a,b j j 500ms s":                    "allow session b",
+		"=a,b \x1b[B \x1b[A k 500ms s":        "allow session a",
+		"=a 500ms s =b 500ms a = u 1s u 1s u": "allow session a; allow always b; remove b; remove a",
+		"= 500ms s x j":                       "",
+		"=a 500ms S ss \x1b[200~s\x1b[201~":   "",
 
 		"=a 1s l 100ms s":         "",
 		"=a 1s c 400ms a 400ms s": "",
 		"=a 1s d 1s p 100ms u":    "deny session a",
 		"=a 1s l 100ms s 500ms s": "allow session a",
+
+		"=a,b 1s s =b 660ms s 30ms s":      "allow session a",
+		"=a 1s s =b 1s a u 660ms u 30ms u": "allow session a; allow always b; remove b",
 
 		"=a 499ms s":                           "",
 		"=a 499ms x":                           "",

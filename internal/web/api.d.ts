@@ -87,6 +87,7 @@ interface RequestRecord {
 
 interface Explanation {
   reason: Reason | '';
+  needed_rule: string;
   decided_by?: Rule;
   cautions: Caution[];
 }
