@@ -12,6 +12,17 @@ import (
 	"github.com/sandstile/sandstile/filter"
 )
 
+// endings are the ways in which a request can be over. Each has a series from the
+// start, because Prometheus sees no increase in one that first appears at 1.
+var endings = map[filter.Outcome][]filter.Reason{
+	filter.Allowed: {""},
+	filter.Blocked: {filter.NotAllowed, filter.Denied},
+	filter.Refused: {
+		filter.ReservedAddress, filter.NameMismatch, filter.ForeignCredential, filter.RouteNotListed, filter.Malformed, filter.Limit,
+	},
+	filter.Failed: {filter.DNSError, filter.ConnectError, filter.TLSError, filter.CredentialError, filter.Cut},
+}
+
 // A Recorder counts records on their way to another [filter.Recorder]. It is a
 // [prometheus.Collector].
 type Recorder struct {
@@ -45,7 +56,11 @@ func NewRecorder(next filter.Recorder) *Recorder {
 		}),
 	}
 	for _, kind := range []filter.Kind{filter.KindHTTP, filter.KindTunnel, filter.KindIntercepted} {
-		r.requests.WithLabelValues(string(kind), string(filter.Allowed), "") // so that an idle filter shows zero
+		for outcome, reasons := range endings {
+			for _, reason := range reasons {
+				r.requests.WithLabelValues(string(kind), string(outcome), string(reason))
+			}
+		}
 	}
 	return r
 }
@@ -79,13 +94,4 @@ func (r *Recorder) Collect(metrics chan<- prometheus.Metric) {
 
 func (r *Recorder) collectors() []prometheus.Collector {
 	return []prometheus.Collector{r.requests, r.duration, r.sent, r.received}
-}
-
-// NewPendingCollector reports the number of pending entries, which it gets from
-// count at each scrape.
-func NewPendingCollector(count func() int) prometheus.Collector {
-	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "sandstile_pending_decisions",
-		Help: "Pending entries that wait for a decision.",
-	}, func() float64 { return float64(count()) })
 }

@@ -3,13 +3,18 @@ package metrics_test
 import (
 	"context"
 	"errors"
-	"strings"
+	"net/http"
+	"net/http/httptest"
+	"regexp"
+	"slices"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/testnet"
 	"github.com/sandstile/sandstile/metrics"
 )
@@ -18,9 +23,21 @@ type failing struct{}
 
 func (failing) Record(context.Context, *filter.Record) error { return errors.New("full") }
 
+// scrape returns a collector's metrics as text, after linting them.
+func scrape(t *testing.T, collector prometheus.Collector) string {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(collector)
+	if problems := testnet.Must(testutil.GatherAndLint(registry))(t); len(problems) > 0 {
+		t.Errorf("lint: %v", problems)
+	}
+	reply := httptest.NewRecorder()
+	promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP(reply, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/", nil))
+	return reply.Body.String()
+}
+
 func TestEachRequestCountsOnceWhenItIsOver(t *testing.T) {
-	recorder, registry := metrics.NewRecorder(failing{}), prometheus.NewPedanticRegistry()
-	registry.MustRegister(recorder, metrics.NewPendingCollector(func() int { return 3 }))
+	recorder := metrics.NewRecorder(failing{})
 	for _, record := range []filter.Record{
 		{Kind: filter.KindTunnel, Outcome: filter.Pending, Open: true},
 		{Kind: filter.KindTunnel, Outcome: filter.Allowed, Open: true},
@@ -30,21 +47,38 @@ func TestEachRequestCountsOnceWhenItIsOver(t *testing.T) {
 		testnet.WantError(t, recorder.Record(t.Context(), &record), "full")
 	}
 
-	testnet.Check(t, testutil.GatherAndCompare(registry, strings.NewReader(`
-# HELP sandstile_pending_decisions Pending entries that wait for a decision.
-# TYPE sandstile_pending_decisions gauge
-sandstile_pending_decisions 3
-# HELP sandstile_received_bytes_total Bytes from origins to sandboxes, in requests that are over.
-# TYPE sandstile_received_bytes_total counter
-sandstile_received_bytes_total 7
-# HELP sandstile_requests_total Requests that are over, by what became of them.
-# TYPE sandstile_requests_total counter
-sandstile_requests_total{kind="http",outcome="allowed",reason=""} 0
-sandstile_requests_total{kind="http",outcome="refused",reason="limit"} 1
-sandstile_requests_total{kind="intercepted",outcome="allowed",reason=""} 0
-sandstile_requests_total{kind="tunnel",outcome="allowed",reason=""} 1
-`), "sandstile_pending_decisions", "sandstile_received_bytes_total", "sandstile_requests_total"))
-	if problems := testnet.Must(testutil.GatherAndLint(registry))(t); len(problems) > 0 {
-		t.Errorf("lint: %v", problems)
+	got := regexp.MustCompile(`(?m)^sandstile_\w+_total\S* [1-9].*`).FindAllString(scrape(t, recorder), -1)
+	want := []string{
+		`sandstile_received_bytes_total 7`,
+		`sandstile_requests_total{kind="http",outcome="refused",reason="limit"} 1`,
+		`sandstile_requests_total{kind="tunnel",outcome="allowed",reason=""} 1`,
+		`sandstile_sent_bytes_total 5`,
 	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestCountersStartAtZero(t *testing.T) {
+	testnet.WantText(t, scrape(t, metrics.NewRecorder(failing{})),
+		`{kind="http",outcome="allowed",reason=""} 0`,
+		`{kind="http",outcome="blocked",reason="denied"} 0`,
+		`{kind="tunnel",outcome="refused",reason="reserved_address"} 0`,
+		`{kind="intercepted",outcome="failed",reason="credential_error"} 0`)
+}
+
+func TestGaugesAskAtEachScrape(t *testing.T) {
+	var (
+		count   int
+		trouble error
+		healths []inject.Health
+	)
+	pending := metrics.NewPendingCollector(func() int { return count })
+	ready := metrics.NewReadyCollector(func() error { return trouble })
+	credentials := metrics.NewCredentialCollector(func() []inject.Health { return healths })
+	all := func() string { return scrape(t, pending) + scrape(t, ready) + scrape(t, credentials) }
+
+	testnet.WantText(t, all(), "\nsandstile_pending_decisions 0", "\nsandstile_ready 1", `{health="ok"} 0`, `{health="expired"} 0`)
+	count, trouble, healths = 3, errors.New("full"), []inject.Health{inject.Healthy, inject.Expired, inject.Healthy}
+	testnet.WantText(t, all(), "\nsandstile_pending_decisions 3", "\nsandstile_ready 0", `{health="ok"} 2`, `{health="expired"} 1`, `{health="failed"} 0`)
 }

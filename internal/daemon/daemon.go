@@ -12,9 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -244,12 +241,7 @@ func (d *Daemon) serveProxy(context.Context) (err error) {
 }
 
 func (d *Daemon) serveAdmin(context.Context) error {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(d.recorder, metrics.NewPendingCollector(d.sessions.PendingCount))
-	prometheus.WrapRegistererWithPrefix("sandstile_", registry).
-		MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	scrape := promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
-
+	scrape := d.metricsHandler()
 	if address, err := netip.ParseAddrPort(d.Admin); err == nil && !address.Addr().IsLoopback() && len(d.options.Config.SandboxNetwork) == 0 {
 		d.options.Logger.Warn("the admin API has no TLS: keep its network private, and sandboxes off it", zap.String("admin", d.Admin))
 	}
