@@ -12,18 +12,18 @@ import (
 )
 
 // repository returns the absolute path of a file of the repository.
-func repository(t *testing.T, path string) string {
+func repository(t testing.TB, path string) string {
 	return testnet.Must(filepath.Abs(path))(t)
 }
 
 // shipped returns a file of the repository.
-func shipped(t *testing.T, path string) string {
+func shipped(t testing.TB, path string) string {
 	t.Helper()
 	return string(testnet.Must(os.ReadFile(path))(t))
 }
 
 // recipeIn returns the first block of code under a heading of the manual.
-func recipeIn(t *testing.T, page, heading string) string {
+func recipeIn(t testing.TB, page, heading string) string {
 	t.Helper()
 	_, section, _ := strings.Cut(shipped(t, "docs/"+page), "# "+heading+"\n")
 	section, _, _ = strings.Cut(section, "\n## ")

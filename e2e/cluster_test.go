@@ -1,0 +1,170 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+const kubeconfig = `
+apiVersion: v1
+kind: Config
+current-context: test
+contexts: [{name: test, context: {cluster: test, user: test, namespace: sandstile}}]
+clusters: [{name: test, cluster: {server: "https://127.0.0.1:6443", certificate-authority: apiserver.crt}}]
+users: [{name: test, user: {token: made-up-token}}]
+`
+
+// A cluster is a real kube-apiserver with no nodes. The test does the work of
+// the controllers and of a kubelet.
+type cluster struct{ *machine }
+
+func newCluster(t *testing.T) cluster {
+	c := cluster{newStoppedMachine(t)}
+	c.write(".kube/config", kubeconfig)
+	c.write("tokens.csv", "made-up-token,test,1,system:masters\n")
+	c.run("openssl ecparam -name prime256v1 -genkey -noout -out accounts.key && ln -s '" + repository(t, "deploy") + "' deploy")
+	c.keepRunning("etcd", "etcd --data-dir=etcd")
+	c.keepRunning("apiserver", "kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=.kube --token-auth-file=tokens.csv"+
+		" --bind-address=127.0.0.1 --advertise-address=192.0.2.1 --service-cluster-ip-range=10.96.0.0/16"+
+		" --service-account-issuer=test --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key"+
+		" --allow-privileged") // so that only Pod Security refuses it
+	c.await("test -s .kube/apiserver.crt && kubectl get --raw /readyz")
+	return c
+}
+
+// kubeGet returns a part of an object, like "service/a" and ".spec".
+func kubeGet[T any](c cluster, object, path string) (part T) {
+	c.t.Helper()
+	text := testnet.Must(c.command("kubectl get " + object + " -o 'jsonpath={" + path + "}'").Output())(c.t)
+	testnet.Check(c.t, json.Unmarshal(text, &part))
+	return part
+}
+
+// createPod returns the script that makes a pod from a workload's template. The
+// changes are merged into its spec.
+func (c cluster) createPod(name, workload, changes string) string {
+	template := kubeGet[struct {
+		Metadata struct{ Labels json.RawMessage }
+		Spec     json.RawMessage
+	}](c, workload, ".spec.template")
+	c.write("pod.json", fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": %q, "labels": %s}, "spec": %s}`,
+		name, template.Metadata.Labels, template.Spec))
+	return `kubectl patch --local -f pod.json -o json -p '{"spec": {` + changes + `}}' | kubectl create -f -`
+}
+
+type podSpec struct {
+	InitContainers, Containers []podContainer
+	SecurityContext            struct{ RunAsUser, RunAsGroup, FSGroup int }
+	Volumes                    []podVolume
+}
+
+type podVolume struct {
+	Name      string
+	ConfigMap *struct{ Name string }
+	Secret    *struct {
+		SecretName  string
+		DefaultMode os.FileMode
+	}
+	PersistentVolumeClaim *struct{ ClaimName string }
+}
+
+type podContainer struct {
+	Image, WorkingDir string
+	Command, Args     []string
+	Env               []struct{ Name, Value string }
+	Ports             []struct {
+		Name          string
+		ContainerPort int
+	}
+	VolumeMounts []struct {
+		Name, MountPath string
+		ReadOnly        bool
+	}
+	StartupProbe, LivenessProbe, ReadinessProbe struct {
+		Exec    struct{ Command []string }
+		HTTPGet struct{ Path, Port string }
+	}
+}
+
+func (c podContainer) port(name string) int {
+	for _, port := range c.Ports {
+		if port.Name == name {
+			return port.ContainerPort
+		}
+	}
+	return 0
+}
+
+// commandLine returns what the container starts with, as words for a shell.
+func (c podContainer) commandLine() string {
+	if len(c.Command) == 0 {
+		return "sandstile " + shellWords(c.Args...)
+	}
+	return shellWords(c.Command...) + " " + shellWords(c.Args...)
+}
+
+func shellWords(words ...string) string {
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	}
+	return strings.Join(quoted, " ")
+}
+
+// provideVolumes makes a pod's volumes, with the owner and modes of an fsGroup.
+func (c cluster) provideVolumes(pod string, spec podSpec) {
+	for _, volume := range spec.Volumes {
+		folder := filepath.Join(c.home, pod, volume.Name)
+		testnet.Check(c.t, os.MkdirAll(folder, 0o700))
+		switch {
+		case volume.ConfigMap != nil:
+			for name, text := range kubeGet[map[string]string](c, "configmap/"+volume.ConfigMap.Name, ".data") {
+				testnet.Check(c.t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o644))
+			}
+		case volume.Secret != nil:
+			for name, content := range kubeGet[map[string][]byte](c, "secret/"+volume.Secret.SecretName, ".data") {
+				testnet.Check(c.t, os.WriteFile(filepath.Join(folder, name), content, volume.Secret.DefaultMode))
+			}
+		case volume.PersistentVolumeClaim != nil:
+			c.run("kubectl get pvc/" + volume.PersistentVolumeClaim.ClaimName)
+		}
+		c.run(fmt.Sprintf("chgrp -R %d %s && chmod 2770 %[2]s", spec.SecurityContext.FSGroup, shellWords(folder)))
+	}
+}
+
+// enter returns a command that runs its arguments in a container: as its user,
+// with its variables and volumes, in a root that this user cannot write.
+func (c cluster) enter(pod string, spec podSpec, container podContainer) string {
+	script := []string{
+		`set -e; cd ` + shellWords(c.home) + `; root=$PWD/root; mkdir -p "$root"; mount -t tmpfs -o mode=755 root "$root"`,
+		`folder() { mkdir -p "$root$2"; mount --bind -o "$3" "$1" "$root$2"; }`,
+		`file() { install -D -m "$3" "$1" "$root$2"; }`,
+		`folder /dev /dev ro; folder /proc /proc ro; file /etc/resolv.conf /etc/resolv.conf 644`,
+	}
+	variables := []string{"PATH=/usr/local/bin:/usr/bin:/bin"}
+	if strings.HasPrefix(container.Image, "sandstile:") {
+		script = append(script, `file "$(command -v sandstile)" /usr/local/bin/sandstile 755`,
+			`file system-roots.pem /etc/ssl/certs/ca-certificates.crt 644`)
+		variables = append(variables, "XDG_CONFIG_HOME=/etc")
+	} else {
+		script = append(script, `for f in /usr /bin /lib*; do folder "$f" "$f" ro; done`)
+	}
+	for _, mount := range container.VolumeMounts {
+		access := map[bool]string{false: "rw", true: "ro"}[mount.ReadOnly]
+		script = append(script, "folder "+shellWords(filepath.Join(pod, mount.Name), mount.MountPath, access))
+	}
+	for _, variable := range container.Env {
+		variables = append(variables, variable.Name+"="+variable.Value)
+	}
+	script = append(script, fmt.Sprintf(`exec env -i %s unshare --root="$root" --wd=%s --setuid=%d --setgid=%d "$@"`,
+		shellWords(variables...), shellWords("/"+container.WorkingDir), spec.SecurityContext.RunAsUser, spec.SecurityContext.RunAsGroup))
+	return "unshare --mount sh -c " + shellWords(strings.Join(script, "\n")) + " sh "
+}
