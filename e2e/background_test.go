@@ -11,7 +11,7 @@ import (
 )
 
 // slowStart is how long another project's server may take on a busy machine.
-const slowStart = 2 * time.Minute
+const slowStart = time.Minute
 
 // keepRunning runs a command until the test ends, and shows the end of its output
 // if that has failed.
