@@ -75,6 +75,7 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newExecCommand(),
 		newInstallCommand(),
 		newConnectCommand(),
+		newVerifyCommand(),
 	)
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
