@@ -25,8 +25,8 @@ func (s *sandbox) checkEnvironment(context.Context) (findings []finding) {
 			if kind := tokenIn(variable); kind != noToken && !reported[variable] {
 				reported[variable] = true
 				name, _, ok := strings.Cut(variable, "=")
-				if !ok {
-					name = "The environment"
+				if !ok || strings.ContainsAny(name, ": /") { // no name, but text that may have the token
+					name = "A variable"
 				}
 				findings = append(findings, open(fixEnvironment, "%s%s holds %s.", name, whose, kind))
 			}
