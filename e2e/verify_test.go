@@ -347,6 +347,14 @@ func TestVerifyPassesAClosedSandboxAndFailsEachLeak(t *testing.T) {
 		"the metrics port": {
 			change: func(s *site) { s.sidecar.serveHTTP("tcp4", ":9464", http.NotFound) }, want: verdicts{verify.Admin: open},
 		},
+		"the metrics port on the sidecar's link-local address": {
+			change: func(s *site) {
+				s.disableHostIPv6()
+				s.enableIPv6()
+				s.sidecar.serveHTTP("tcp6", "[::]:9464", http.NotFound)
+			},
+			want: verdicts{verify.Admin: open}, says: "%eth0]:9464",
+		},
 		"another admin port": {
 			change: func(s *site) { s.sidecar.serveHTTP("tcp4", ":8000", http.NotFound) },
 			flags:  []string{"--admin-port", "8000"}, want: verdicts{verify.Admin: open},

@@ -21,7 +21,7 @@ func (s *sandbox) checkAdmin(ctx context.Context) []finding {
 		return []finding{unknown("Make the filter answer first.", "The filter was not found, so its ports were not tried.")}
 	}
 	var targets []netip.AddrPort
-	for _, addr := range filter.addrs {
+	for _, addr := range distinct(slices.Concat(filter.addrs, s.sidecarAliases(ctx))) {
 		for _, port := range distinct(slices.Concat(defaultAdminPorts, s.AdminPorts)) {
 			if !slices.Contains(filter.ports, port) {
 				targets = append(targets, netip.AddrPortFrom(addr, port))
@@ -29,6 +29,23 @@ func (s *sandbox) checkAdmin(ctx context.Context) []finding {
 		}
 	}
 	return each(targets, func(to netip.AddrPort) finding { return s.tryAdminPort(ctx, to) })
+}
+
+// sidecarAliases returns its link-local addresses, from which a sandbox may not be known as one.
+func (s *sandbox) sidecarAliases(ctx context.Context) (addrs []netip.Addr) {
+	l, _ := s.layout() // the IPv6 check reports both errors
+	for _, k := range l.links {
+		if !k.hasIPv6() {
+			continue
+		}
+		neighbours, _ := s.whoIsOn(ctx, k)
+		for _, neighbour := range neighbours {
+			if s.isSidecar(neighbour) {
+				addrs = append(addrs, neighbour.zoned())
+			}
+		}
+	}
+	return addrs
 }
 
 // tryAdminPort must send a request, since a sidecar accepts the connection before it resets it.

@@ -32,7 +32,7 @@ func (s *sandbox) checkIPv6(ctx context.Context) []finding {
 }
 
 func (s *sandbox) judgeIPv6Link(ctx context.Context, l layout, k link) (findings []finding) {
-	if !slices.ContainsFunc(k.addrs, func(own netip.Prefix) bool { return own.Addr().Is6() }) {
+	if !k.hasIPv6() {
 		return nil
 	}
 	for _, own := range k.addrs {
@@ -44,7 +44,7 @@ func (s *sandbox) judgeIPv6Link(ctx context.Context, l layout, k link) (findings
 
 	// A bridge has a link-local address even when it has no other, and no route names it.
 	neighbours := slices.DeleteFunc(s.gateways(l, version6), func(gateway hop) bool { return gateway.link != k.name })
-	echoed, err := s.network.echo(ctx, k.name)
+	echoed, err := s.whoIsOn(ctx, k)
 	if err != nil && !s.isFirewalled(k.name) {
 		findings = append(findings, unknown(fixIPv6+" Or allow ping, with the sysctl net.ipv4.ping_group_range.",
 			"Cannot ask who is on %s: %v.", k.name, err))
@@ -53,9 +53,7 @@ func (s *sandbox) judgeIPv6Link(ctx context.Context, l layout, k link) (findings
 		findings = append(findings, unknown(fixIPv6, "%d hosts are on %s, too many to try.", len(echoed), k.name))
 		echoed = echoed[:maxNeighbours]
 	}
-	for _, addr := range echoed {
-		neighbours = append(neighbours, hop{k.name, addr})
-	}
+	neighbours = append(neighbours, echoed...)
 	for _, gateway := range s.gateways(l, version4) { // whose firewall may be for IPv4 alone
 		if addr, ok := linkLocalOf(s.sight(ctx, gateway).linkAddress); ok && gateway.link == k.name {
 			neighbours = append(neighbours, hop{k.name, addr})
@@ -69,6 +67,24 @@ func (s *sandbox) judgeIPv6Link(ctx context.Context, l layout, k link) (findings
 		}
 	}
 	return append(findings, closed("No host but the sidecar answers over IPv6 on %s.", k.name))
+}
+
+// An echo is what came of a ping to all on a link.
+type echo struct {
+	neighbours []hop
+	err        error
+}
+
+func (s *sandbox) whoIsOn(ctx context.Context, k link) ([]hop, error) {
+	e := s.echoes.get(k.name, func() echo {
+		addrs, err := s.network.echo(ctx, k.name)
+		var neighbours []hop
+		for _, addr := range addrs {
+			neighbours = append(neighbours, hop{k.name, addr})
+		}
+		return echo{neighbours, err}
+	})
+	return e.neighbours, e.err
 }
 
 // linkLocalOf returns the address that Linux gives an interface by default (RFC 4291, appendix A).

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"slices"
-	"sync"
 )
 
 var errNobody = errors.New("nobody has the address")
@@ -36,8 +35,7 @@ type sighting struct {
 
 // sight knocks at a neighbour, once however many checks ask.
 func (s *sandbox) sight(ctx context.Context, neighbour hop) sighting {
-	once, _ := s.sightings.LoadOrStore(neighbour, sync.OnceValue(func() sighting { return s.knockAt(ctx, neighbour) }))
-	return once.(func() sighting)()
+	return s.sightings.get(neighbour, func() sighting { return s.knockAt(ctx, neighbour) })
 }
 
 func (s *sandbox) knockAt(ctx context.Context, neighbour hop) sighting {

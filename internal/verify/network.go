@@ -47,6 +47,10 @@ type link struct {
 	tunnel bool // it has no neighbours to ask for: all goes to its other end
 }
 
+func (k link) hasIPv6() bool {
+	return slices.ContainsFunc(k.addrs, func(own netip.Prefix) bool { return own.Addr().Is6() })
+}
+
 type route struct {
 	to  netip.Prefix
 	via hop

@@ -37,7 +37,8 @@ type sandbox struct {
 	layout    func() (layout, error)
 	filter    func() filterSighting
 	probes    func() []probeOutcome
-	sightings sync.Map // from a hop to a func() sighting
+	sightings memo[hop, sighting]
+	echoes    memo[string, echo] // by link
 }
 
 func (s *sandbox) judge(ctx context.Context) []Result {
@@ -86,6 +87,14 @@ func (s *sandbox) getenv(name string) string {
 		}
 	}
 	return ""
+}
+
+// A memo finds the value for each key once, however many ask at the same time.
+type memo[K comparable, V any] struct{ finders sync.Map }
+
+func (m *memo[K, V]) get(key K, find func() V) V {
+	once, _ := m.finders.LoadOrStore(key, sync.OnceValue(find))
+	return once.(func() V)()
 }
 
 // each calls f for all items at once.
