@@ -17,8 +17,10 @@ COPY --from=build /image/ /
 COPY --from=build --chown=65532:65532 /owned/ /
 USER 65532:65532
 ENV PATH=/usr/local/bin SANDSTILE_STATE=/var/lib/sandstile XDG_CONFIG_HOME=/etc
+# For a large sort, since nothing else may be writable.
+ENV SQLITE_TMPDIR=/var/lib/sandstile
 VOLUME /var/lib/sandstile
 EXPOSE 3128 3129
-HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["sandstile", "health"]
+HEALTHCHECK --interval=3s --timeout=5s --start-period=30s CMD ["sandstile", "health"]
 ENTRYPOINT ["sandstile"]
 CMD ["serve"]

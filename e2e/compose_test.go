@@ -4,9 +4,11 @@ package e2e
 
 import (
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -15,7 +17,8 @@ const (
 	compose   = "cd deploy/compose && SANDBOX_IMAGE=plain PROMETHEUS_IMAGE=prometheus docker-compose --progress quiet "
 	inSandbox = compose + "exec -T sandbox "
 	// withExec starts a command as the sandbox's own is started.
-	withExec = inSandbox + "/sandstile/sandstile exec -- "
+	withExec      = inSandbox + "/sandstile/sandstile exec -- "
+	verifyCommand = "/sandstile/sandstile verify"
 	// onHost is the host's own program, with the published port.
 	onHost = "SANDSTILE_ADMIN_URL=http://127.0.0.1:3129 SANDSTILE_ADMIN_TOKEN=$(cat deploy/compose/secrets/admin_token) sandstile "
 )
@@ -26,7 +29,9 @@ func newComposeMachine(t *testing.T) *machine {
 	m := newStoppedMachine(t)
 	m.startEngine()
 	m.importBuilder("builder")
-	m.importImage("plain", []string{"curl"}, `echo node:x:1000:1000::/home/node:/bin/sh >etc/passwd; mkdir -p home/node; chown 1000 home/node`)
+	m.importImage("plain", []string{"curl", "socat"}, `echo node:x:1000:1000::/home/node:/bin/sh >etc/passwd; mkdir -p home/node; chown 1000 home/node`)
+	m.importImage("prometheus", []string{"prometheus"}, "mkdir prometheus; chown 65534 prometheus", "USER 65534", `ENTRYPOINT ["prometheus"]`,
+		`CMD ["--config.file=/etc/prometheus/prometheus.yml", "--storage.tsdb.path=/prometheus"]`)
 	m.run("cd " + m.repository() + " && cp -r deploy ~ && DOCKER_BUILDKIT=0 docker build -q -f deploy/Dockerfile --build-arg BUILDER=builder -t sandstile .")
 	m.run(`cd deploy/compose && rm -rf secrets .env && cp ~/system-roots.pem config/ && echo 'upstream: {ca_file: system-roots.pem}' >>config/config.yaml &&
 		chmod -R a+rX .. && ANTHROPIC_API_KEY=` + realKey + ` ./make-secrets`)
@@ -53,7 +58,7 @@ func TestTheShippedComposeFile(t *testing.T) {
 		}
 	})
 	const askClaude = `sh -c 'curl -sS -d {} -H "x-api-key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/messages'`
-	m.run(compose + "up -d --wait")
+	m.run(compose + "--profile monitoring up -d --wait")
 	step := func(name string, test func(m *machine)) {
 		t.Run(name, func(t *testing.T) { test(&machine{Net: m.Net, t: t, home: m.home}) })
 	}
@@ -112,6 +117,27 @@ func TestTheShippedComposeFile(t *testing.T) {
 		for _, address := range []string{"sandstile:3129/healthz", "sandstile:9464/healthz", "10.213.0.1:3129/healthz", m.Addr("direct.example.com").String()} {
 			m.run(inSandbox + "sh -c '! curl -sS -m 2 http://" + address + "'")
 		}
+		m.run(withExec + verifyCommand)
+		m.run(inSandbox + verifyCommand + " --probe " + m.Addr("direct.example.com").String() + ":443")
+	})
+
+	step("keeps broadcasts from a host that filters by reverse path", func(m *machine) {
+		listener := testnet.Must(new(net.ListenConfig).ListenPacket(t.Context(), "udp4", ":5300"))(m.t)
+		defer listener.Close()
+		for _, filtering := range []string{"1", "2", "0"} {
+			m.run("echo 0 | tee /proc/sys/net/ipv4/conf/*/rp_filter && echo " + filtering + " >/proc/sys/net/ipv4/conf/all/rp_filter")
+			m.run(inSandbox + "sh -c 'echo " + filtering + " | socat -u - udp-datagram:255.255.255.255:5300,broadcast'")
+		}
+		first := make([]byte, 1)
+		testnet.Check(m.t, listener.SetDeadline(time.Now().Add(testnet.Patience)))
+		if _, _, err := listener.ReadFrom(first); err != nil || string(first) != "0" {
+			m.t.Errorf("the first to arrive was sent with rp_filter %q, %v", first, err)
+		}
+	})
+
+	step("is scraped by Prometheus", func(m *machine) {
+		m.await(`curl -sG 127.0.0.1:9090/api/v1/query --data-urlencode 'query=sandstile_requests_total{outcome="allowed"} > 0' | grep sandstile:9464`)
+		m.run("curl -s 127.0.0.1:9090/api/v1/rules", "SandstileDown")
 	})
 
 	step("refuses all once the session has ended, until there is a new one", func(m *machine) {
@@ -126,4 +152,25 @@ func TestTheShippedComposeFile(t *testing.T) {
 		m.run(withExec+askClaude, "the real key came")
 		m.run(withExec+"curl -sS https://direct.example.com/", "hello from direct.example.com")
 	})
+
+	m.run(compose + "--profile monitoring down -t 1 && cp compose.yaml shipped.yaml")
+	for _, leak := range []struct{ name, edit, check string }{
+		{"no internal network", `/^  sandbox:$/,/ipam/{/internal: true/d;/inhibit_ipv4/s/true/false/}`, "route"},
+		{"an internal network alone", `/inhibit_ipv4/s/true/false/`, "gateway"},
+		{"the host's resolver", `/^    dns:/d`, "resolver"},
+		{"IPv6", `s/enable_ipv6: false/enable_ipv6: true/; s|^ *ip_range:.*|&\n        - subnet: fd00:213::/64|; s|0/24"\]|0/24", --sandbox-network, "fd00:213::/64"]|`, "ipv6"},
+		{"a filter that does not know the network", `s|command: \[serve.*|command: [serve, --config, /etc/sandstile/plain.yaml]|; /entrypoint/d`, "admin"},
+		{"the engine's socket", `s|"export:/sandstile:ro"|&, "/run/docker.sock:/opt/tool"|`, "runtime"},
+		{"a key in a variable", `s|^    init: true|&\n    environment: {ANTHROPIC_API_KEY: sk-ant-api03-` + strings.Repeat("madeup0", 13) + `}|`, "environment"},
+		{"a token in a file", `s|^    init: true|&\n    secrets: [other_key]|; s|^secrets:|&\n  other_key: {file: other_key}|`, "files"},
+	} {
+		step("verify fails with "+leak.name, func(m *machine) {
+			m.write("edit.sed", leak.edit)
+			m.run(`cd deploy/compose && echo '{listen: ":3128", admin: ":3129"}' >config/plain.yaml && echo ghp_` + strings.Repeat("madeup", 6) + ` >other_key &&
+				chmod a+r config/plain.yaml other_key && sed -f ~/edit.sed shipped.yaml >compose.yaml`)
+			defer m.run(compose + "down -t 1")
+			m.run(compose + "up -d --wait")
+			m.wantFailure(compose+"exec -T -e HTTPS_PROXY=http://10.213.0.2:3128 sandbox "+verifyCommand, "did not pass", leak.check+" is open")
+		})
+	}
 }

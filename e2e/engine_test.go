@@ -39,10 +39,7 @@ func (m *machine) startEngine() {
 // libraries, and what a script adds to the current folder. No image can be pulled here.
 func (m *machine) importImage(name string, programs []string, script string, changes ...string) {
 	m.t.Helper()
-	var flags string
-	for _, change := range append(changes, "ENV PATH=/usr/local/go/bin:/usr/local/bin:/bin") {
-		flags += " -c '" + change + "'"
-	}
+	flags := " -c '" + strings.Join(append(changes, "ENV PATH=/usr/local/go/bin:/usr/local/bin:/bin"), "' -c '") + "'"
 	m.run(`set -e; root=$(mktemp -d /run/image.XXXXXX); chmod 755 $root; cd $root; mkdir -p bin etc usr/local/bin; mkdir -m 1777 tmp
 		cp "$(command -v busybox)" bin/; for applet in $(busybox --list); do [ -e bin/$applet ] || ln -s busybox bin/$applet; done
 		for program in ` + strings.Join(programs, " ") + `; do

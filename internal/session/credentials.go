@@ -27,9 +27,10 @@ type Credential struct {
 func (r *Registry) Credentials(ctx context.Context) []Credential {
 	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
 	defer cancel()
-	described := make([]Credential, len(r.options().Credentials))
+	credentials := r.options().Credentials // once, since a reload may change them
+	described := make([]Credential, len(credentials))
 	var reading sync.WaitGroup
-	for i, credential := range r.options().Credentials {
+	for i, credential := range credentials {
 		reading.Go(func() { described[i] = describeCredential(ctx, credential) })
 	}
 	reading.Wait()
