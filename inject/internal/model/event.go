@@ -129,7 +129,7 @@ var eventSpot = func() *spot {
 }()
 
 func (e *event) noteID(l *lexer) {
-	if !l.cut() {
+	if e.id == "" && !l.cut() {
 		e.id = string(l.text)
 	}
 }

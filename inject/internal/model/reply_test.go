@@ -117,6 +117,7 @@ var replyTests = map[string]struct {
 		OpenAI, `{"id":"r1","model":"m","usage":{"input_tokens":2.0,"output_tokens":1e999,"input_tokens_details":{"cached_tokens":5,"cache_write_tokens":-3}}}`,
 		complete(Usage{Output: maxCount, CacheRead: 5}),
 	},
+	"two ids":   {OpenAI, `{"id":"r1","model":"m","id":"",` + responseUsage + `}`, complete(usual)},
 	"a long id": {OpenAI, `{"id":"` + strings.Repeat("a", maxID+1) + `"}`, outcome{Done: true}},
 
 	"chunks":       {OpenAI, sse(chunk, `{"choices":[],`+chatUsage+`}`, "[DONE]"), complete(usual)},
