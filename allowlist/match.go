@@ -16,6 +16,8 @@ type Query struct {
 	// Method and Path are a request's, as it will be sent, without the query.
 	// Leave Method empty if the origin might act on another.
 	Method, Path string
+	// Tool, if set, is all that is decided: a tool that the provider at Target is to run.
+	Tool string
 }
 
 func (q Query) isRequest() bool { return q.Path != "" }
@@ -97,6 +99,9 @@ type scopes [2]ruleSet
 
 // decide is the whole order of precedence.
 func (s scopes) decide(q Query) Verdict {
+	if q.Tool != "" {
+		return s.decideTool(Rule{tool: q.Tool})
+	}
 	asked := Rule{host: q.Target.Host, ports: ports(q.Target.Port)}
 	if rule, ok := s.covering(Deny, asked, true); ok {
 		return Verdict{Action: Deny, Rule: rule}
@@ -138,6 +143,9 @@ func (s scopes) decideByPath(q Query, patterns iter.Seq[Rule]) Verdict {
 
 // coveringAll returns a host-wide rule if those with that action cover all of allow.
 func (s scopes) coveringAll(action Action, allow Rule) (Rule, bool) {
+	if allow.tool != "" {
+		return allow, s.has(action, allow)
+	}
 	wildcards := action == Deny || !allow.host.addr.IsValid()
 	if allow.ports == unstatedPorts {
 		allow.ports = httpPort
@@ -152,11 +160,16 @@ func (s scopes) coveringAll(action Action, allow Rule) (Rule, bool) {
 // covering returns the most specific host-wide rule that covers all of asked.
 func (s scopes) covering(action Action, asked Rule, wildcards bool) (Rule, bool) {
 	for rule := range candidates(action, asked, wildcards) {
-		if key := (actionRule{action, rule}); s[0].hostWide[key] > 0 || s[1].hostWide[key] > 0 {
+		if s.has(action, rule) {
 			return rule, true
 		}
 	}
 	return Rule{}, false
+}
+
+func (s scopes) has(action Action, rule Rule) bool {
+	key := actionRule{action, rule}
+	return s[0].hostWide[key] > 0 || s[1].hostWide[key] > 0
 }
 
 // candidates yields the host-wide rules that would cover all of asked, whose ports

@@ -38,12 +38,17 @@ const (
 //
 //	GET,HEAD example.com/docs/*
 //
+// Or it is for a tool that a model's provider runs, which no other rule covers:
+//
+//	tool:web_search
+//
 // Equal rules compare equal, however they were spelled.
 type Rule struct {
 	host     Host // zero with wildcard for "*"
 	wildcard bool // covers the names below host
 	ports    ports
 	requests requestSet
+	tool     string // if set, all else is zero
 }
 
 // ports is a port number or one of the two sets below.
@@ -72,6 +77,9 @@ func ParseRule(s string) (Rule, error) {
 var secretsInURL = regexp.MustCompile(`(^|//| )[^/ ]*@|\?.*`)
 
 func parseRule(s string) (Rule, error) {
+	if name, ok := cutTool(s); ok {
+		return parseTool(name)
+	}
 	if !isUnusualMethod(strings.ToUpper(s)) {
 		return Rule{}, errors.New(`a method needs a host after it; between YAML's brackets, quote a rule with a comma, like "GET,HEAD example.com/*"`)
 	}
@@ -203,16 +211,20 @@ func (r Rule) HostWide() Rule {
 }
 
 // Target returns the one host and port that r names, taking defaultPort if it
-// states none. It fails for a wildcard in either.
+// states none. It fails for a wildcard in either, and for a tool.
 func (r Rule) Target(defaultPort uint16) (target Target, ok bool) {
-	if r.wildcard || r.ports == everyPort {
+	if r.wildcard || r.ports == everyPort || r.tool != "" {
 		return Target{}, false
 	}
 	return Target{Host: r.host, Port: cmp.Or(uint16(r.ports), defaultPort)}, true
 }
 
-// At returns r's methods and path on the hosts and ports of [RuleFor].
+// At returns r's methods and path on the hosts and ports of [RuleFor]. A tool's
+// rule is the same anywhere.
 func (r Rule) At(target Target) Rule {
+	if r.tool != "" {
+		return r
+	}
 	rule := RuleFor(target)
 	rule.requests = r.requests
 	return rule
@@ -238,6 +250,9 @@ func (r Rule) CoversRequest(method, path string) bool {
 // String returns the rule's canonical spelling, which [ParseRule] accepts. The
 // zero Rule gives "". It has no quote, and no byte but printable ASCII.
 func (r Rule) String() string {
+	if r.tool != "" {
+		return toolPrefix + r.tool
+	}
 	text := r.authority() + r.requests.sample()
 	if r.requests.methods != "" {
 		return r.requests.methods + " " + text
@@ -262,6 +277,9 @@ func (r Rule) authority() string {
 // CheckRule refuses a rule that can never work or that allows a whole public
 // suffix. It warns of one that allows a suffix where anyone can host, or an odd method.
 func (g Guard) CheckRule(action Action, rule Rule) (warning string, err error) {
+	if rule.tool != "" {
+		return checkTool(rule), nil
+	}
 	if action == Deny && rule.HasPath() {
 		return "", fmt.Errorf("rule %q: a deny has no method or path. Deny %s, or allow only the paths that you want", rule, rule.HostWide())
 	}
