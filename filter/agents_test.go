@@ -1,9 +1,7 @@
 package filter_test
 
 import (
-	"bytes"
 	"encoding/json"
-	"io"
 	"net/http"
 	"os"
 	"strings"
@@ -87,20 +85,5 @@ func TestASideRequestIsNeitherHeldNorAskedAbout(t *testing.T) {
 		if asker.ask("CONNECT "+tips+":443", headers...); len(asker.Rules.Pending()) != 1 {
 			t.Errorf("with %q in %s, nobody is asked about %s", headers, asker.Name, tips)
 		}
-	}
-}
-
-func TestACompressedRequestBodyArrivesAsItWasSent(t *testing.T) {
-	r := newRig(t)
-	body := []byte("\x28\xb5\x2f\xfd\x00\xff not even valid")
-	r.HTTPS(openAI, func(w http.ResponseWriter, req *http.Request) {
-		if got, _ := io.ReadAll(req.Body); bytes.Equal(got, body) {
-			_, _ = io.WriteString(w, req.Header.Get("Content-Encoding"))
-		}
-	})
-	s := r.sandboxWith(r.codex)
-	for _, coding := range []string{"zstd", "gzip"} {
-		req := s.request(http.MethodPost, responses, bytes.NewReader(body), "Authorization: Bearer "+s.standIn(), "Content-Encoding: "+coding)
-		read(s.client(false).Do(req)).want(t, http.StatusOK, coding)
 	}
 }

@@ -21,7 +21,7 @@ const lingerTime = 500 * time.Millisecond
 // render sets the refusal's headers and returns its status and body, in the form
 // that the client which sent asked will show.
 func (r *refusal) render(asked inject.Request, header http.Header) (status int, body []byte) {
-	status, body = inject.Refusal{Status: r.status, Message: "Sandstile: " + r.text, Final: r.isFinal()}.Render(asked, header)
+	status, body = r.forAgent().Render(asked, header)
 	proxyStatus := "sandstile; error=" + r.kind
 	if r.reason != "" {
 		proxyStatus += fmt.Sprintf("; details=%q", r.reason)
@@ -36,11 +36,18 @@ func (r *refusal) render(asked inject.Request, header http.Header) (status int, 
 	return status, body
 }
 
+// event is the refusal of a message on a WebSocket.
+func (r *refusal) event() (status int, message []byte) { return r.forAgent().Event() }
+
+func (r *refusal) forAgent() inject.Refusal {
+	return inject.Refusal{Status: r.status, Message: "Sandstile: " + r.text, Final: r.isFinal()}
+}
+
 // isFinal reports whether the same request would fare no better a moment later.
 func (r *refusal) isFinal() bool {
 	switch r.reason {
 	case DNSError, ConnectError, Cut, Limit:
-		return false
+		return r.lasting
 	default:
 		return r.status != http.StatusGatewayTimeout
 	}

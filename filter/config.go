@@ -66,6 +66,10 @@ type Config struct {
 	// through, in place of TCP. It is not used for the upstream proxy.
 	Dial func(ctx context.Context, address allowlist.Address) (net.Conn, error)
 
+	// SpoolFolder is where a large model request waits, encrypted, while it is read.
+	// Empty means the system's temporary folder.
+	SpoolFolder string
+
 	Limits Limits
 	// Logger is told why requests were not carried. Nil means no log.
 	Logger *zap.Logger

@@ -63,6 +63,18 @@ func connectDirectly(ctx context.Context, address allowlist.Address) (net.Conn, 
 // very answer that the guard lets through. It fails with a refusal, or with the
 // cause of ctx.
 func (d *dialer) dial(ctx context.Context, target allowlist.Target) (*originConn, error) {
+	vetted, err := d.vettedAddresses(ctx, target)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := d.race(ctx, target, alternateFamilies(vetted))
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), error(notConnected(target, err)))
+	}
+	return conn, nil
+}
+
+func (d *dialer) vettedAddresses(ctx context.Context, target allowlist.Target) ([]allowlist.Address, error) {
 	addrs, err := d.resolve(ctx, target.Host)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), error(notResolved(target.Host, err)))
@@ -71,11 +83,7 @@ func (d *dialer) dial(ctx context.Context, target allowlist.Target) (*originConn
 	if err != nil {
 		return nil, reserved(target.Host, err)
 	}
-	conn, err := d.race(ctx, target, alternateFamilies(vetted))
-	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), error(notConnected(target, err)))
-	}
-	return conn, nil
+	return vetted, nil
 }
 
 func (d *dialer) resolve(ctx context.Context, host allowlist.Host) ([]netip.Addr, error) {

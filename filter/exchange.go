@@ -38,6 +38,11 @@ type exchange struct {
 	meter   *relay.Meter
 	release func()
 
+	// For a request to a model.
+	source modelSource // nil if it has no body
+	model  *modelCall
+	needs  []*need
+
 	origin   net.Conn // of a tunnel
 	detached bool     // it has left the server's goroutine
 }
@@ -62,6 +67,9 @@ func (x *exchange) admit(ctx context.Context) error {
 		return err
 	}
 	if err := x.judgeInOneEra(ctx); err != nil {
+		return err
+	}
+	if err := x.judgeModelRequest(ctx); err != nil {
 		return err
 	}
 	return x.begin(ctx)
@@ -136,7 +144,7 @@ func (x *exchange) decide(ctx context.Context, hold holder) (err error) {
 func (x *exchange) accept() error {
 	x.record.Rule = x.verdict.Rule.String()
 	if x.verdict.Action != allowlist.Allow {
-		return denied(x.target, x.verdict.Rule)
+		return denied(x.query, x.verdict.Rule)
 	}
 	// From here on, a tunnel must stay allowed as one: path rules cannot see into it.
 	x.query.Parsed = x.query.Parsed && (x.intercepts() || x.target.Port == httpPort)
@@ -148,15 +156,21 @@ func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
 	if err := x.save(); err != nil {
 		return allowlist.Verdict{}, notRecorded(err)
 	}
+	defer x.readAhead(ctx)()
+	verdict, err := x.await(ctx, x.query)
+	if err != nil {
+		x.record.NeededRule = verdict.Rule.String() // which may have changed meanwhile
+	}
+	return verdict, err
+}
+
+func (x *exchange) await(ctx context.Context, q allowlist.Query) (allowlist.Verdict, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(x.filter.holding, func() { cancel(errStopping) })()
-	defer x.readAhead(ctx)()
-
-	verdict, err := x.session.Rules.Await(ctx, x.query)
+	verdict, err := x.session.Rules.Await(ctx, q)
 	if err != nil {
-		x.record.NeededRule = verdict.Rule.String() // which may have changed meanwhile
-		return verdict, undecided(x.session.Name, x.target, verdict.Rule, err)
+		return verdict, undecided(x.session.Name, q, verdict.Rule, err)
 	}
 	return verdict, nil
 }
@@ -164,7 +178,7 @@ func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
 func (x *exchange) checkWorthAsking() error {
 	switch {
 	case x.verdict.Rule == allowlist.Rule{}:
-		return undecided(x.session.Name, x.target, x.verdict.Rule, cmp.Or(context.Cause(x.session.Rules.Context()), allowlist.ErrAmbiguous))
+		return undecided(x.session.Name, x.query, x.verdict.Rule, x.session.whyNoRule())
 	case !x.verdict.ByPath && x.session.Keys.IsSideRequest(x.target.Host, x.greeting.connectHeader()):
 		return notAsked(x.session.Name, x.target, x.verdict.Rule)
 	}
@@ -230,7 +244,17 @@ func (x *exchange) whileAllowed(ctx context.Context) (context.Context, context.C
 	if x.target.Host == ownHost {
 		return x.session.whileOpen(ctx)
 	}
-	return x.session.Rules.WhileAllowed(ctx, x.query)
+	ctx, release := x.session.Rules.WhileAllowed(ctx, x.query)
+	releases := []context.CancelFunc{release}
+	for _, n := range x.needs {
+		ctx, release = x.session.Rules.WhileAllowed(ctx, n.query)
+		releases = append(releases, release)
+	}
+	return ctx, func() {
+		for _, release := range releases {
+			release()
+		}
+	}
 }
 
 func (x *exchange) save() error {
@@ -273,6 +297,7 @@ func (x *exchange) finish(err error) {
 	if err != nil {
 		x.report(x.explain(err))
 	}
+	x.endModelCall()
 	if x.release != nil {
 		x.record.BytesSent, x.record.BytesReceived = x.meter.Stop()
 		x.release()

@@ -42,7 +42,7 @@ func (f *Filter) Explain(ctx context.Context, session Session, method, target st
 
 	best := f.foresee(ctx, session, request).record
 	for _, key := range session.Keys {
-		if (inject.Keyring{key}).HasTarget(x.target) && best.Outcome != Allowed && best.Reason != CredentialError {
+		if (inject.Keyring{key}).HasTarget(x.target) && best.Outcome != Allowed && best.Outcome != Pending && best.Reason != CredentialError {
 			request.header.Set("Authorization", "Bearer "+string(key.StandIn))
 			best = f.foresee(ctx, session, request).record
 		}
@@ -57,6 +57,27 @@ func (f *Filter) foresee(ctx context.Context, session Session, g greeting) *exch
 	if err == nil {
 		err = x.judge(ctx, func(context.Context) (allowlist.Verdict, error) { return x.verdict, errWouldWait })
 	}
+	if err == nil && x.swap != nil && x.swap.Tool() != "" {
+		err = x.foreseeTool(x.swap.Tool())
+	}
+	return x.foreseen(err)
+}
+
+// ExplainTool is like [Filter.Explain], for a tool that the provider would run.
+func (f *Filter) ExplainTool(session Session, tool string) Record {
+	x := newExchange(&client{filter: f}, &activeSession{Session: session, era: f.currentEra()}, greeting{kind: KindIntercepted})
+	return x.foreseen(x.foreseeTool(tool)).record
+}
+
+func (x *exchange) foreseeTool(name string) error {
+	x.query = allowlist.Query{Target: x.target, Tool: name}
+	if x.verdict = x.session.Rules.Decide(x.query); !x.verdict.Decided() {
+		return errWouldWait
+	}
+	return x.accept()
+}
+
+func (x *exchange) foreseen(err error) *exchange {
 	switch {
 	case errors.Is(err, errWouldWait):
 		x.record.Outcome, x.record.NeededRule = Pending, x.verdict.Rule.String()

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter/internal/certs"
+	"github.com/sandstile/sandstile/filter/internal/spool"
 )
 
 var errStopping = errors.New("the proxy is stopping")
@@ -24,6 +25,7 @@ type Filter struct {
 	era      atomic.Pointer[era]
 	changing sync.Mutex // held through Reconfigure
 	origins  originSet
+	spools   *spool.Store
 
 	server     *http.Server // reads HTTP from the listeners and from inner
 	inner      *innerListener
@@ -57,6 +59,7 @@ func New(config Config) (*Filter, error) {
 	f := &Filter{
 		config:     config,
 		log:        cmp.Or(config.Logger, zap.NewNop()),
+		spools:     spool.NewStore(config.SpoolFolder),
 		inner:      newInnerListener(),
 		intercepts: newInterceptConfig(issuer),
 	}

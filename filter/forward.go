@@ -19,7 +19,10 @@ import (
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
-var errReplyEndedEarly = errors.New("the body ended early")
+var (
+	errReplyEndedEarly = errors.New("the body ended early")
+	errBodyFraming     = errors.New("its body is not framed as its headers say")
+)
 
 // silentLog is for ReverseProxy, whose messages may quote a reply unmasked.
 var silentLog = log.New(io.Discard, "", 0)
@@ -50,6 +53,9 @@ const (
 func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 	r, stopWatching, release := x.filter.watchClient(r)
 	defer release()
+	if x.greeting.hasBody {
+		x.source = x.bodyOf(w, r)
+	}
 	if err := x.admit(r.Context()); err != nil {
 		refusal := x.refuse(err)
 		if refusal.reason == Limit {
@@ -64,6 +70,9 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
+	if x.model != nil {
+		r = x.model.withSpooledBody(r)
+	}
 	f := &forwarding{exchange: x, reply: newReply(x, w, r)}
 	if err := f.forward(r); err != nil {
 		x.refuse(err).answer(w, x.greeting.to(x.target))
@@ -166,6 +175,7 @@ func (f *forwarding) gotConn(info httptrace.GotConnInfo) {
 	}
 	if f.swap != nil {
 		f.record.Credential = f.swap.Credential()
+		f.expectReply()
 	}
 }
 
@@ -193,6 +203,7 @@ func (f *forwarding) inspect(res *http.Response) error {
 		body.answered(res.StatusCode)
 		res.Body = earlyReplyBody{res.Body, body.abandon}
 	}
+	f.watchReply(res)
 	f.record.Status, f.reply.length = res.StatusCode, res.ContentLength
 	_ = f.save() // shows the status while the body streams; begin's record vouches for it
 	return nil
@@ -210,7 +221,7 @@ func (f *forwarding) fail(err error) {
 	case f.reply.body.truncated.Load(), f.reply.clientGone():
 		f.err = errClientLeft
 	case f.reply.body.broken.Load():
-		f.err = malformed(errors.New("its body is not framed as its headers say"))
+		f.err = malformed(errBodyFraming)
 	case f.progress == connecting && f.greeting.kind == KindIntercepted:
 		// The dialer explains its own failures, which leaves the handshake.
 		f.err = originNotVerified(f.target, err)

@@ -30,7 +30,7 @@ func TestTheStandInIsSwappedWhateverTheBody(t *testing.T) {
 	s := r.sandboxWith(r.claude)
 	for _, http1Only := range []bool{true, false} {
 		for _, size := range []int{1<<20 - 1, 1<<20 + 1} {
-			body := strings.Repeat("x", size)
+			body := "{}" + strings.Repeat(" ", size-2)
 			for _, reader := range []io.Reader{strings.NewReader(body), io.MultiReader(strings.NewReader(body))} { // the second is chunked
 				a := read(s.client(http1Only).Do(s.request(http.MethodPost, messages, reader, "X-Api-Key: "+s.standIn())))
 				if a.want(t, http.StatusOK, fmt.Sprintln(true, size, nil)); (a.ProtoMajor == 1) != http1Only {
@@ -60,7 +60,7 @@ func TestTheStandInIsNotReplacedInABodyOrQuery(t *testing.T) {
 			t.Errorf("the origin got %q", got)
 		}
 	})
-	req := s.request(http.MethodPost, messages+"?key="+s.standIn(), strings.NewReader(s.standIn()), "X-Api-Key: "+s.standIn(), "X-Note: "+s.standIn())
+	req := s.request(http.MethodPost, messages+"?key="+s.standIn(), strings.NewReader(`{"key":"`+s.standIn()+`"}`), "X-Api-Key: "+s.standIn(), "X-Note: "+s.standIn())
 	read(s.client(false).Do(req)).want(t, http.StatusOK)
 }
 

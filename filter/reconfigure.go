@@ -35,8 +35,8 @@ func (f *Filter) currentEra() *era {
 	}
 }
 
-// Reconfigure gives new requests all of config but its Sessions, Recorder, CA and
-// Logger, which stay. If changeSessions is not nil, requests wait while it runs, and
+// Reconfigure gives new requests all of config but its Sessions, Recorder, CA, SpoolFolder
+// and Logger, which stay. If changeSessions is not nil, requests wait while it runs, and
 // each is judged with both changes or with neither. If either fails, the old Config stays.
 //
 // Of the open connections it cuts those to an address that is now reserved, and those

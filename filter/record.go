@@ -5,6 +5,8 @@ import (
 	"net/netip"
 	"strings"
 	"time"
+
+	"github.com/sandstile/sandstile/inject"
 )
 
 // A Recorder keeps the sessions' Network lists.
@@ -38,6 +40,13 @@ type Record struct {
 	NeededRule string // the rule that a person was offered for it
 	Credential string // the name of the one that was put on
 	Status     int    // what the sandbox was answered; zero if nothing
+
+	// FetchedBy is the provider's host, if this is no request of the sandbox's own but a
+	// URL in a model request, which the provider was to fetch.
+	FetchedBy string
+	Model     string
+	// Usage is a model request's. It is an estimate while the record is open.
+	Usage inject.Usage
 
 	// Open is true until the request is over. Only then are the fields below set.
 	Open          bool

@@ -16,12 +16,13 @@ import (
 // A refusal is why a request was not carried, or not to its end. This file has
 // every one of them, and so with status.go all that the filter says to a sandbox.
 type refusal struct {
-	reason Reason
-	status int
-	kind   string     // a proxy error type of RFC 9209, section 2.3
-	text   string     // for the sandbox: what, why, and whether its user can help
-	cause  error      // for the record and the log only
-	socks  socksReply // if not the one that follows from the status
+	reason  Reason
+	status  int
+	kind    string     // a proxy error type of RFC 9209, section 2.3
+	text    string     // for the sandbox: what, why, and whether its user can help
+	cause   error      // for the record and the log only
+	lasting bool       // though its reason mostly passes
+	socks   socksReply // if not the one that follows from the status
 }
 
 func (r *refusal) Error() string {
@@ -121,8 +122,21 @@ func reserved(host allowlist.Host, err error) *refusal {
 	return r
 }
 
-func denied(target allowlist.Target, rule allowlist.Rule) *refusal {
-	return forbidden(Denied, "%s is denied by the rule %s. Your user chose that, and only removing the rule would change it.", target, rule)
+// subject is what a sentence about q starts with.
+func subject(q allowlist.Query) string {
+	switch q.Tool {
+	case "":
+		return q.Target.String()
+	case storedTool:
+		return "Using what the provider has stored"
+	case "background":
+		return "A run in the provider's background"
+	}
+	return "The provider's tool " + q.Tool
+}
+
+func denied(q allowlist.Query, rule allowlist.Rule) *refusal {
+	return forbidden(Denied, "%s is denied by the rule %s. Your user chose that, and only removing the rule would change it.", subject(q), rule)
 }
 
 // howToAllow completes "Ask your user to".
@@ -140,11 +154,11 @@ func notAsked(session string, target allowlist.Target, rule allowlist.Rule) *ref
 }
 
 // undecided is for an error of [allowlist.Session.Await], and the rule that it offered.
-func undecided(session string, target allowlist.Target, rule allowlist.Rule, err error) *refusal {
-	what, ask := target.String(), howToAllow(session, rule)
+func undecided(session string, q allowlist.Query, rule allowlist.Rule, err error) *refusal {
+	what, ask := subject(q), howToAllow(session, rule)
 	if rule.HasPath() {
 		what = "This method and path on " + what
-	} else if inject.IsAIHost(target.Host) {
+	} else if q.Tool == "" && inject.IsAIHost(q.Target.Host) {
 		ask = "give the session a credential for it, or, to tunnel it unchecked, to " + ask
 	}
 	switch {
@@ -175,6 +189,34 @@ func nameMismatch(target allowlist.Target, problem string) *refusal {
 func notOverTLS(target allowlist.Target) *refusal {
 	return forbidden(RouteNotListed,
 		"This session has a credential for %s, so it is reached only over HTTPS on the credential's port. No allow rule changes that.", target.Host)
+}
+
+func notForProvider(target allowlist.Target) *refusal {
+	return forbidden(RouteNotListed, "This session has a credential for %s, so only that credential's routes reach it. Your user cannot allow more.", target.Host)
+}
+
+var errModelRequestSize = fmt.Errorf("%w: it is over %d MiB", inject.ErrRequestTooLarge, inject.MaxModelRequest>>20)
+
+func modelRequestTooLarge(problem error) *refusal {
+	return &refusal{
+		reason: Limit, status: http.StatusRequestEntityTooLarge, kind: "http_request_error", lasting: true,
+		text: fmt.Sprintf("The model request was not sent: %v. Send less; your user cannot allow more.", problem),
+	}
+}
+
+func notSpooled(err error) *refusal {
+	return overLimit("proxy_internal_error", "The model request was not sent, since there is no room to keep it while it is read. Try again, or tell your user.").because(err)
+}
+
+func tooManyTurns() *refusal {
+	return overLimit("http_request_denied", "Too many requests on this WebSocket are waiting for their answers. Read those first.")
+}
+
+func budgetSpent(session string, spent, budget int64) *refusal {
+	r := overLimit("http_request_denied", "This session has spent its token budget (%d of %d), so the model gets no more requests. "+
+		"Your user can raise it with `sandstile session set %s --token-budget TOKENS`.", spent, budget, session)
+	r.lasting = true
+	return r
 }
 
 // keyRefused is for an error of [inject.Keyring.Check].
@@ -244,7 +286,7 @@ func clientDistrusts(target allowlist.Target, err error) *refusal {
 
 // cut is for any other error of a request that was allowed.
 func cut(target allowlist.Target, err error) *refusal {
-	for _, own := range []error{allowlist.ErrRevoked, allowlist.ErrSessionEnded, errCredentialChanged, errNowReserved, errStopping, relay.ErrSilent, errClientLeft} {
+	for _, own := range []error{allowlist.ErrRevoked, allowlist.ErrSessionEnded, errCredentialChanged, errNowReserved, errStopping, relay.ErrSilent, errClientLeft, errNotSent, errSocketClosed} {
 		if errors.Is(err, own) {
 			return badGateway(Cut, "connection_terminated", "The connection to %s was cut: %v.", target, own)
 		}

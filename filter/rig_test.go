@@ -71,7 +71,7 @@ func newRig(t *testing.T, edits ...func(*rig, *filter.Config)) *rig {
 	core, logs := observer.New(zap.DebugLevel)
 	config := filter.Config{
 		Sessions: r, Recorder: r, CA: r.ca, Credentials: []*inject.Credential{r.claude, r.search},
-		RootCAs: r.CA.Pool(), Lookup: r.Lookup, Dial: r.Dial, Logger: zap.New(core),
+		RootCAs: r.CA.Pool(), Lookup: r.Lookup, Dial: r.Dial, Logger: zap.New(core), SpoolFolder: t.TempDir(),
 	}
 	for _, edit := range edits {
 		edit(r, &config)
@@ -174,7 +174,7 @@ func (r *rig) open(hold time.Duration, keys inject.Keyring, rules ...string) *sa
 	defer r.mu.Unlock()
 	name := fmt.Sprint("box", len(r.sessions)+1)
 	s := &sandbox{rig: r, password: "password-of-" + name}
-	s.Session = filter.Session{Name: name, Keys: keys, Rules: r.list.Open(allowlist.SessionOptions{ID: "s_" + name, Hold: hold})}
+	s.Session = filter.Session{Name: name, Keys: keys, Account: new(filter.Account), Rules: r.list.Open(allowlist.SessionOptions{ID: "s_" + name, Hold: hold})}
 	r.sessions[s.password] = s.Session
 	s.add(rules...)
 	return s

@@ -1,12 +1,16 @@
 package filter
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"strings"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/spool"
 	"github.com/sandstile/sandstile/inject"
 )
 
@@ -20,6 +24,8 @@ type Session struct {
 	// Inspect has all of its HTTPS on port 443 intercepted, so that each request is
 	// checked and recorded.
 	Inspect bool
+	// Account, if set, is charged for its model requests.
+	Account *Account
 }
 
 // Sessions tells the filter whose request it is.
@@ -48,6 +54,11 @@ func (s *activeSession) need(host allowlist.Host) allowlist.Need {
 	return allowlist.AnyRule
 }
 
+// whyNoRule says why a verdict that is not decided offers no rule.
+func (s *activeSession) whyNoRule() error {
+	return cmp.Or(context.Cause(s.Rules.Context()), allowlist.ErrAmbiguous)
+}
+
 // whileOpen returns a context that also ends with the session.
 func (s *activeSession) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -62,6 +73,8 @@ type sessionState struct {
 	ctx         context.Context // ends with the session or the filter
 	connections atomic.Int64
 	refusals    latestRefusals
+	spooled     spool.Quota
+	responses   *lru.Cache[string, struct{}] // the ids that it was given
 	// Sessions share no connection to an origin, so that one can neither stall
 	// another's streams nor inherit what it has authenticated.
 	transport *pool
@@ -101,7 +114,8 @@ func (f *Filter) stateOf(rules *allowlist.Session) *sessionState {
 		return state.(*sessionState)
 	}
 	ctx, end := context.WithCancel(f.running)
-	state := &sessionState{ctx: ctx, transport: &pool{filter: f, session: ctx}}
+	state := &sessionState{ctx: ctx, transport: &pool{filter: f, session: ctx}, spooled: spool.Quota{Limit: maxSpooled}}
+	state.responses, _ = lru.New[string, struct{}](maxResponses) // which fails only for no size
 	if other, raced := f.sessions.LoadOrStore(rules, state); raced {
 		end()
 		return other.(*sessionState)

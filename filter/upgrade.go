@@ -2,6 +2,7 @@ package filter
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -62,5 +63,16 @@ func (f *forwarding) relayUpgrade(w http.ResponseWriter) error {
 		defer release()
 		return relay.Run(ctx, conn, origin, f.meter)
 	}
-	return relay.Run(f.ctx, conn, origin, f.meter)
+	if !f.isSocket() {
+		return relay.Run(f.ctx, conn, origin, f.meter)
+	}
+	turns := newTurns(f.exchange)
+	defer turns.close()
+	socket := newModelSocket(conn, turns)
+	defer socket.release()
+	err = relay.Run(turns.ctx, socket, origin, f.meter)
+	if r, refused := errors.AsType[*refusal](context.Cause(turns.ctx)); refused {
+		return r
+	}
+	return err
 }

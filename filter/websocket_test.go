@@ -6,11 +6,13 @@ import (
 	"crypto/rand"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/coder/websocket"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -18,6 +20,7 @@ import (
 // that accepts only the real key.
 func socketTo(t *testing.T, provider func(context.Context, *websocket.Conn)) (*sandbox, *websocket.Conn) {
 	r := newRig(t)
+	s := r.open(testnet.Patience, inject.Keyring{{Credential: r.codex, StandIn: inject.NewStandIn()}})
 	r.HTTPS(openAI, func(w http.ResponseWriter, req *http.Request) {
 		if req.Header.Get("Authorization") != "Bearer "+realKey {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -34,7 +37,6 @@ func socketTo(t *testing.T, provider func(context.Context, *websocket.Conn)) (*s
 		provider(t.Context(), conn)
 	})
 
-	s := r.sandboxWith(r.codex)
 	client := s.client(false)
 	client.Timeout = 0
 	conn, res, err := websocket.Dial(t.Context(), responses, &websocket.DialOptions{
@@ -60,8 +62,7 @@ func wantMessage(t *testing.T, conn *websocket.Conn, kind websocket.MessageType,
 }
 
 func TestAWebSocketGetsTheCredentialAndItsFramesAreMasked(t *testing.T) {
-	large := make([]byte, 20<<20)
-	_, _ = rand.Read(large)
+	large := []byte(`{"type":"response.cancel","x":"` + strings.Repeat(rand.Text(), 1<<19) + `"}`)
 	s, conn := socketTo(t, func(ctx context.Context, conn *websocket.Conn) {
 		for range 2 {
 			kind, message, _ := conn.Read(ctx)
@@ -78,7 +79,7 @@ func TestAWebSocketGetsTheCredentialAndItsFramesAreMasked(t *testing.T) {
 		_ = conn.Close(4001, realKey)
 	})
 
-	for kind, message := range map[websocket.MessageType][]byte{websocket.MessageText: []byte(s.standIn() + " "), websocket.MessageBinary: large} {
+	for kind, message := range map[websocket.MessageType][]byte{websocket.MessageText: []byte(`{"type":"response.cancel","x":"` + s.standIn() + `"}`), websocket.MessageBinary: large} {
 		testnet.Check(t, conn.Write(t.Context(), kind, message))
 		wantMessage(t, conn, kind, append(message, stars...))
 	}
@@ -88,8 +89,8 @@ func TestAWebSocketGetsTheCredentialAndItsFramesAreMasked(t *testing.T) {
 	} else {
 		testnet.WantError(t, err, stars)
 	}
-	record := s.rig.wantRecords("")[0]
-	if record.Status != http.StatusSwitchingProtocols || record.Credential != "codex" || min(record.BytesSent, record.BytesReceived) < int64(len(large)) {
+	record := s.rig.wantRecords("", "", "")[0]
+	if record.Status != http.StatusSwitchingProtocols || record.Credential != "codex" || record.BytesSent > 1000 || record.BytesReceived < int64(len(large)) {
 		t.Errorf("recorded %+v", record)
 	}
 }
@@ -109,11 +110,11 @@ func TestAProviderThatDiesWithinAMessageIsACut(t *testing.T) {
 		fragments, _ := conn.Writer(ctx, websocket.MessageText)
 		_, _ = fragments.Write(make([]byte, 1<<20))
 	})
-	testnet.Check(t, conn.Write(t.Context(), websocket.MessageText, nil))
+	testnet.Check(t, conn.Write(t.Context(), websocket.MessageText, []byte("{}")))
 	if _, _, err := conn.Read(t.Context()); err == nil {
 		t.Error("half a message looked complete")
 	}
-	s.rig.wantRecords(filter.Cut)
+	s.rig.wantRecords(filter.Cut, filter.Cut)
 }
 
 func TestAHandshakeThatIsDeclinedLeavesAnOrdinaryConnection(t *testing.T) {

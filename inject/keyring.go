@@ -83,11 +83,11 @@ func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 	if err := checkUnambiguous(req); err != nil {
 		return nil, err
 	}
-	if isClosed(req) {
+	if req.namesAny(builtIn().ClosedRoutes) {
 		return nil, ErrClosedRoute
 	}
 
-	swap := &Swap{target: req.Target, keys: keys, webSocket: req.isWebSocket()}
+	swap := &Swap{target: req.Target, keys: keys, webSocket: req.isWebSocket(), route: modelRouteOf(req)}
 	if chosen != nil && anyCovers(chosen.profile.Routes, req) {
 		swap.credential = chosen
 		if swap.value, err = chosen.usable(ctx); err != nil {

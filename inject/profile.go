@@ -38,6 +38,9 @@ type profile struct {
 type catalogue struct {
 	Profiles     map[string]profile `yaml:"profiles"`
 	ClosedRoutes []route            `yaml:"closed_routes"`
+	ModelRoutes  []route            `yaml:"model_routes"`
+	FreeRoutes   []route            `yaml:"free_routes"`
+	ToolRoutes   map[string][]route `yaml:"tool_routes"`
 	SideRoutes   []route            `yaml:"side_routes"`
 	SideHosts    []string           `yaml:"side_hosts"`
 	SignInFiles  map[string][]field `yaml:"sign_in_files"`

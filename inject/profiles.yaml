@@ -65,6 +65,7 @@ profiles:
     routes:
       - POST,WEBSOCKET api.openai.com/v1/responses
       - POST api.openai.com/v1/responses/compact
+      - POST api.openai.com/v1/alpha/search
       - GET api.openai.com/v1/models
       - GET chatgpt.com/backend-api/codex/models
     # Cloudflare's own, which identify no account.
@@ -80,9 +81,11 @@ profiles:
     files:
       .codex/auth.json: |
         {"OPENAI_API_KEY": {{json .StandIn}}}
+      # Web search would be offered with each request, and need its rule each time.
       # The daemon would update itself, and outlive the session whose password it has.
       .codex/config.toml: &codex-settings |
         check_for_update_on_startup = false
+        web_search = "disabled"
 
         [analytics]
         enabled = false
@@ -101,6 +104,7 @@ profiles:
     routes:
       - POST,WEBSOCKET chatgpt.com/backend-api/codex/responses
       - POST chatgpt.com/backend-api/codex/responses/compact
+      - POST chatgpt.com/backend-api/codex/alpha/search
       - GET chatgpt.com/backend-api/codex/models
       - GET chatgpt.com/backend-api/wham/accounts/check
       - GET chatgpt.com/backend-api/wham/config/bundle
@@ -142,6 +146,25 @@ profiles:
 closed_routes:
   - api.anthropic.com/api/oauth/claude_cli/create_api_key*
   - chatgpt.com/backend-api/accounts/switch-workspace-token*
+
+# The bodies and WebSocket messages on these are read before they are sent, also where
+# only a configured route opens them.
+model_routes:
+  - api.anthropic.com/v1/messages*
+  - api.openai.com/v1/responses*
+  - api.openai.com/v1/chat/completions*
+  - chatgpt.com/backend-api/codex/responses*
+
+# Of those, these spend no tokens.
+free_routes:
+  - api.anthropic.com/v1/messages/count_tokens
+  - api.openai.com/v1/responses/input_tokens
+
+# These need the rule for a tool, whatever their body says.
+tool_routes:
+  web_search:
+    - api.openai.com/v1/alpha/search*
+    - chatgpt.com/backend-api/codex/alpha/search*
 
 # The agents ask for these at each start and work without them, so nobody is
 # advised to add them.

@@ -64,6 +64,14 @@ func (r Refusal) Render(req Request, reply http.Header) (status int, body []byte
 	}
 }
 
+// Event returns r as a message on a model's WebSocket, with the status that is in it.
+func (r Refusal) Event() (status int, message []byte) {
+	if r.Final {
+		r.Status = http.StatusBadRequest // Codex would retry any other
+	}
+	return r.Status, fmt.Appendf(nil, `{"type":"error","status":%d,"error":{"type":%q,"message":%s,"param":null,"code":null}}`, r.Status, r.kind(), quoteJSON(r.Message))
+}
+
 // suit works around what the agents' programs do with a final refusal.
 func (r *Refusal) suit(req Request, shape errorShape) errorShape {
 	program := strings.ToLower(req.Header.Get("User-Agent"))

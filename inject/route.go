@@ -70,13 +70,13 @@ func authorityOf(target allowlist.Target) string { return strings.TrimSuffix(tar
 
 var pathParameters = regexp.MustCompile(`;[^/]*`)
 
-// isClosed reports whether an origin could take req for one of the closed routes.
+// namesAny reports whether an origin could take r for one of routes, with any method.
 // Its path must not be ambiguous, which also bounds how often it can be decoded.
-func isClosed(req Request) bool {
-	if !IsAIHost(req.Target.Host) {
+func (r Request) namesAny(routes []route) bool {
+	if !IsAIHost(r.Target.Host) {
 		return false
 	}
-	loose := req.Path
+	loose := r.Path
 	for strings.Contains(loose, "%") {
 		decoded, err := url.PathUnescape(loose)
 		if err != nil {
@@ -85,5 +85,5 @@ func isClosed(req Request) bool {
 		loose = decoded
 	}
 	loose = strings.ToLower(path.Clean(pathParameters.ReplaceAllString(loose, "")))
-	return anyCovers(builtIn().ClosedRoutes, Request{Target: req.Target, Method: http.MethodPost, Path: loose})
+	return anyCovers(routes, Request{Target: r.Target, Method: http.MethodPost, Path: loose})
 }

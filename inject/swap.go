@@ -19,6 +19,7 @@ type Swap struct {
 	credential *Credential // nil on a route that passes without one
 	value      *value      // the credential's, when the request was checked
 	webSocket  bool
+	route      modelRoute
 }
 
 // Credential returns the name of the credential that the request gets, or "".

@@ -35,7 +35,7 @@ func NewMeter(limit time.Duration, onSilence func()) *Meter {
 	return m
 }
 
-// Sent counts bytes from the sandbox to the origin.
+// Sent counts bytes from the sandbox to the origin. A negative count moves them to another meter.
 func (m *Meter) Sent(n int) { m.count(&m.sent, n) }
 
 // Received counts bytes from the origin to the sandbox.
@@ -49,7 +49,7 @@ func (m *Meter) Stop() (sent, received int64) {
 		m.timer.Stop()
 		m.timer = nil
 	}
-	return m.sent.Load(), m.received.Load()
+	return max(m.sent.Load(), 0), max(m.received.Load(), 0)
 }
 
 func (m *Meter) count(total *atomic.Int64, n int) {

@@ -1,0 +1,168 @@
+// Package spool keeps a request between its arrival and its sending, in bounded memory.
+//
+// What does not fit goes to a file that has no name, encrypted with a key that is
+// only in memory. So no prompt can be read from the disk, not even after a crash.
+package spool
+
+import (
+	"bytes"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+)
+
+// How much memory one spool may take, and all together. Nobody waits for it, so a
+// sandbox that holds on to it only sends the others to the disk.
+const (
+	memoryEach = 4 << 20
+	memoryAll  = 32 << 20
+	// chunkCost is what a chunk takes besides its bytes.
+	chunkCost = 64
+)
+
+// ErrQuota means that a [Quota] is used up.
+var ErrQuota = errors.New("too much is waiting to be sent")
+
+// A Quota is a number of bytes that spools share.
+type Quota struct {
+	Limit int64
+	used  atomic.Int64
+}
+
+func (q *Quota) take(n int64) bool {
+	if q.used.Add(n) > q.Limit {
+		q.used.Add(-n)
+		return false
+	}
+	return true
+}
+
+// A Store makes spools that share their memory.
+type Store struct {
+	folder string
+	memory Quota
+}
+
+// NewStore returns a store whose files are in folder, or with "" in the system's temporary one.
+func NewStore(folder string) *Store { return &Store{folder: folder, memory: Quota{Limit: memoryAll}} }
+
+// A Spool is written first and read after. It may be closed at any time.
+type Spool struct {
+	store *Store
+	quota *Quota
+
+	mu       sync.Mutex
+	closed   bool
+	size     int64
+	chunks   [][]byte // its start
+	memory   int64
+	file     *os.File // the rest
+	key      cipher.Block
+	encrypts io.Writer
+}
+
+// New returns a spool whose bytes count against quota until it is closed.
+func (s *Store) New(quota *Quota) *Spool { return &Spool{store: s, quota: quota} }
+
+func (s *Spool) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.closed:
+		return 0, os.ErrClosed
+	case !s.quota.take(int64(len(p))):
+		return 0, ErrQuota
+	}
+	s.size += int64(len(p))
+	if cost := int64(len(p) + chunkCost); s.file == nil && s.memory+cost <= memoryEach && s.store.memory.take(cost) {
+		s.memory, s.chunks = s.memory+cost, append(s.chunks, bytes.Clone(p))
+		return len(p), nil
+	}
+	if s.file == nil {
+		if err := s.openFile(); err != nil {
+			return 0, err
+		}
+	}
+	return s.encrypts.Write(p)
+}
+
+func (s *Spool) openFile() (err error) {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // which never fails
+	if s.key, err = aes.NewCipher(key); err != nil {
+		return err
+	}
+	if s.file, err = os.CreateTemp(s.store.folder, "spool-"); err != nil {
+		return err
+	}
+	_ = os.Remove(s.file.Name()) // on Windows, that is left to Close
+	s.encrypts = cipher.StreamWriter{S: s.keyStream(), W: s.file}
+	return nil
+}
+
+// keyStream needs no nonce, since a key is for one file.
+func (s *Spool) keyStream() cipher.Stream { return cipher.NewCTR(s.key, make([]byte, aes.BlockSize)) }
+
+// Size returns how much has been written.
+func (s *Spool) Size() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.size
+}
+
+// Reader returns a reader from the start, whose Close closes the spool.
+func (s *Spool) Reader() io.ReadCloser {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	r := &reader{Spool: s, rest: bytes.NewReader(nil)}
+	if s.file != nil {
+		r.rest = cipher.StreamReader{S: s.keyStream(), R: io.NewSectionReader(s.file, 0, s.size)}
+	}
+	return r
+}
+
+type reader struct {
+	*Spool
+	chunk, offset int
+	rest          io.Reader
+}
+
+func (r *reader) Read(p []byte) (n int, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closed {
+		return 0, os.ErrClosed
+	}
+	for n < len(p) && r.chunk < len(r.chunks) {
+		copied := copy(p[n:], r.chunks[r.chunk][r.offset:])
+		if n, r.offset = n+copied, r.offset+copied; r.offset == len(r.chunks[r.chunk]) {
+			r.chunk, r.offset = r.chunk+1, 0
+		}
+	}
+	if n > 0 || len(p) == 0 {
+		return n, nil
+	}
+	return r.rest.Read(p)
+}
+
+// Close gives back all that the spool holds.
+func (s *Spool) Close() (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed, s.chunks = true, nil
+	s.store.memory.used.Add(-s.memory)
+	s.quota.used.Add(-s.size)
+	if s.file != nil {
+		err = s.file.Close()
+		_ = os.Remove(s.file.Name())
+	}
+	return err
+}

@@ -1,0 +1,46 @@
+package spool
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"os"
+	"slices"
+	"testing"
+	"testing/iotest"
+
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+func TestWhatIsPastTheMemoryIsOnDiskEncrypted(t *testing.T) {
+	store, quota := NewStore(t.TempDir()), &Quota{Limit: 1 << 20}
+	store.memory.Limit = 1000
+	content, s := bytes.Repeat([]byte("a prompt. "), 1000), store.New(quota)
+	for chunk := range slices.Chunk(content, 333) {
+		testnet.Must(s.Write(chunk))(t)
+	}
+	for range 2 {
+		testnet.Check(t, iotest.TestReader(s.Reader(), content))
+	}
+	onDisk := testnet.Must(io.ReadAll(io.NewSectionReader(s.file, 0, 1<<20)))(t)
+	if len(onDisk) != len(content)-2*333 || bytes.Contains(onDisk, []byte("prompt")) {
+		t.Errorf("the file has %d bytes: %.40q", len(onDisk), onDisk)
+	}
+
+	r := s.Reader()
+	testnet.Check(t, errors.Join(s.Close(), r.Close()))
+	if _, err := r.Read(make([]byte, 1)); !errors.Is(err, os.ErrClosed) || store.memory.used.Load() != 0 || quota.used.Load() != 0 {
+		t.Errorf("after Close a read gives %v, with %d and %d bytes taken", err, store.memory.used.Load(), quota.used.Load())
+	}
+}
+
+func TestSpoolsShareAQuota(t *testing.T) {
+	store, quota := NewStore(t.TempDir()), &Quota{Limit: 10}
+	first, second := store.New(quota), store.New(quota)
+	testnet.Must(first.Write(make([]byte, 6)))(t)
+	if _, err := second.Write(make([]byte, 6)); !errors.Is(err, ErrQuota) {
+		t.Errorf("got %v", err)
+	}
+	testnet.Check(t, first.Close())
+	testnet.Must(second.Write(make([]byte, 10)))(t)
+}

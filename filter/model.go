@@ -1,0 +1,232 @@
+package filter
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/spool"
+	"github.com/sandstile/sandstile/inject"
+)
+
+const (
+	// maxSpooled is how much of its model requests one session may have waiting.
+	maxSpooled = 4 << 30
+	// maxResponses is how many ids of responses are remembered for a session.
+	maxResponses = 4096
+	// storedTool is the rule's name for what the provider keeps, and a request only refers to.
+	storedTool = "stored"
+)
+
+// A modelCall is the part of an exchange that the provider's model answers.
+type modelCall struct {
+	inject.ModelRequest
+	body    *spool.Spool
+	reply   *inject.ModelReply // nil unless the provider may be at work on it
+	charged inject.Usage
+}
+
+// A modelSource gets a request's body into a spool, and reads it.
+type modelSource func(context.Context, *spool.Spool) (inject.ModelRequest, error)
+
+// judgeModelRequest has the checks that stand between a credential and the provider's
+// own ways out.
+func (x *exchange) judgeModelRequest(ctx context.Context) error {
+	if x.swap == nil {
+		return nil
+	}
+	if tool := x.swap.Tool(); tool != "" {
+		x.needTool(tool)
+	}
+	if x.swap.CarriesModelRequests() && x.source != nil {
+		if err := x.readModelRequest(ctx); err != nil {
+			return err
+		}
+	}
+	if x.model == nil && len(x.needs) == 0 {
+		return nil
+	}
+	if err := x.refuseAtOnce(); err != nil {
+		return err
+	}
+	if err := x.awaitNeeds(ctx); err != nil {
+		return err
+	}
+	// That may have taken long, and meanwhile anything may have changed.
+	if err := x.judgeInOneEra(ctx); err != nil {
+		return err
+	}
+	if x.swap == nil {
+		return errCredentialChanged
+	}
+	if err := x.refuseAtOnce(); err != nil {
+		return err
+	}
+	return x.recordNeeds()
+}
+
+// refuseAtOnce comes before a hold, so that nobody is asked about a request that could
+// not be sent anyway.
+func (x *exchange) refuseAtOnce() error {
+	if x.model != nil && x.model.Spends {
+		if err := x.session.checkBudget(); err != nil {
+			return err
+		}
+	}
+	for _, n := range x.needs {
+		if err := n.judge(x.session); err != nil {
+			return x.failFor(n, err)
+		}
+	}
+	return nil
+}
+
+func (x *exchange) readModelRequest(ctx context.Context) (err error) {
+	x.model = &modelCall{body: x.filter.spools.New(&x.session.spooled)}
+	x.model.ModelRequest, err = x.source(ctx, x.model.body)
+	switch _, refused := errors.AsType[*refusal](err); {
+	case err == nil:
+	case refused, ctx.Err() != nil, errors.Is(err, errClientLeft), errors.Is(err, relay.ErrSilent):
+		return cmp.Or(context.Cause(x.filter.running), err)
+	case errors.Is(err, inject.ErrRequestTooLarge):
+		return modelRequestTooLarge(err)
+	case errors.Is(err, inject.ErrRequestUnreadable):
+		return notSpooled(err)
+	default:
+		return malformed(err)
+	}
+
+	x.record.Model = recordWord(x.model.Model)
+	for _, tool := range x.model.Tools {
+		x.needTool(tool)
+	}
+	if id := x.model.Previous; id != "" && !x.session.responses.Contains(id) && !slices.Contains(x.model.Tools, storedTool) {
+		x.needTool(storedTool)
+	}
+	for _, fetch := range x.model.Fetches {
+		x.needFetch(fetch)
+	}
+	return nil
+}
+
+// bodyOf is the source for an HTTP request.
+func (x *exchange) bodyOf(w http.ResponseWriter, r *http.Request) modelSource {
+	return func(ctx context.Context, into *spool.Spool) (inject.ModelRequest, error) {
+		if r.ContentLength > inject.MaxModelRequest {
+			return inject.ModelRequest{}, errModelRequestSize
+		}
+		controller, buf := http.NewResponseController(w), replyBuffers.Get()
+		defer replyBuffers.Put(buf)
+		for done := false; !done; {
+			_ = controller.SetReadDeadline(time.Now().Add(x.session.era.limits.Idle))
+			n, err := r.Body.Read(buf)
+			switch done = errors.Is(err, io.EOF); {
+			case isTimeout(err):
+				return inject.ModelRequest{}, relay.ErrSilent
+			case errors.Is(err, io.ErrUnexpectedEOF):
+				return inject.ModelRequest{}, errClientLeft
+			case err != nil && !done:
+				return inject.ModelRequest{}, cmp.Or(ctx.Err(), errBodyFraming)
+			}
+			if err := keep(into, buf[:n]); err != nil {
+				return inject.ModelRequest{}, err
+			}
+		}
+		_ = controller.SetReadDeadline(time.Time{})
+		return x.swap.ReadModelRequest(ctx, into.Reader(), strings.Join(r.Header["Content-Encoding"], ","))
+	}
+}
+
+func keep(into *spool.Spool, p []byte) error {
+	const framing = 1 << 20 // what a WebSocket's frames or a compressor may add
+	if into.Size()+int64(len(p)) > inject.MaxModelRequest+framing {
+		return errModelRequestSize
+	}
+	if _, err := into.Write(p); err != nil {
+		return notSpooled(err)
+	}
+	return nil
+}
+
+// withSpooledBody returns r with the body that was read.
+func (m *modelCall) withSpooledBody(r *http.Request) *http.Request {
+	r = r.Clone(r.Context())
+	r.Body = m.body.Reader()
+	r.Header.Del("Expect") // it has been met
+	return r
+}
+
+// expectReply starts the count: from now on the request costs something, even if it is cut.
+func (x *exchange) expectReply() {
+	if m := x.model; m != nil && m.Answered {
+		m.reply = x.swap.NewModelReply(m.ModelRequest)
+		x.record.Usage = m.reply.Usage() // which stands if the process dies
+	}
+}
+
+// watchReply reads a reply's body as the client does. An error of the provider's costs nothing.
+func (x *exchange) watchReply(res *http.Response) {
+	switch m := x.model; {
+	case m == nil || m.reply == nil:
+	case res.StatusCode >= http.StatusMultipleChoices:
+		m.reply, x.record.Usage = nil, inject.Usage{}
+	default:
+		res.Body = watchedBody{res.Body, x}
+	}
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	x *exchange
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	b.x.readReply(p[:n])
+	return n, err
+}
+
+// readReply must see bytes before the client does, whose next request is judged by them.
+func (x *exchange) readReply(p []byte) {
+	reply := x.model.reply
+	known := reply.ID() != ""
+	_, _ = reply.Write(p)
+	if !known && reply.ID() != "" {
+		x.session.responses.Add(reply.ID(), struct{}{})
+	}
+	if reply.Done() {
+		x.charge()
+	}
+}
+
+func (x *exchange) charge() {
+	m := x.model
+	x.record.Model, x.record.Usage = cmp.Or(recordWord(m.reply.Model()), x.record.Model), m.reply.Usage()
+	if a := x.session.Account; a != nil {
+		a.replace(m.charged, x.record.Usage)
+	}
+	m.charged = x.record.Usage
+}
+
+// endModelCall is the model's part of finish.
+func (x *exchange) endModelCall() {
+	x.dropNeeds()
+	if m := x.model; m != nil {
+		_ = m.body.Close()
+		if m.reply != nil {
+			x.charge()
+		}
+	}
+}
+
+// isSocket reports whether x is a WebSocket whose messages are model requests.
+func (x *exchange) isSocket() bool {
+	return x.swap != nil && x.swap.CarriesModelRequests() && x.query.Method == allowlist.WebSocket
+}

@@ -1,0 +1,159 @@
+package filter_test
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/coder/websocket"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+const (
+	plainTurn  = `{"type":"response.create","model":"m"}`
+	searchTurn = `{"type":"response.create","input":[{"type":"additional_tools","tools":[{"type":"web_search"}]}]}`
+	created    = `{"type":"response.created","response":{"id":"resp_1"}}`
+)
+
+var turnUsage = inject.Usage{Input: 6, Output: 7, CacheRead: 5}
+
+func say(t *testing.T, conn *websocket.Conn, parts ...string) {
+	t.Helper()
+	w := testnet.Must(conn.Writer(t.Context(), websocket.MessageText))(t)
+	for _, part := range parts {
+		testnet.Must(io.WriteString(w, part))(t)
+	}
+	testnet.Check(t, w.Close())
+}
+
+func wantEvent(t *testing.T, conn *websocket.Conn, phrases ...string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), testnet.Patience)
+	defer cancel()
+	_, got, err := conn.Read(ctx)
+	testnet.Check(t, err)
+	testnet.WantText(t, string(got), phrases...)
+}
+
+func TestEachTurnOnAWebSocketIsJudgedAndRecorded(t *testing.T) {
+	got := make(chan string, 10)
+	s, conn := socketTo(t, func(ctx context.Context, conn *websocket.Conn) {
+		for _, message, err := conn.Read(ctx); err == nil; _, message, err = conn.Read(ctx) {
+			got <- string(message)
+			_ = conn.Write(ctx, websocket.MessageText, []byte(completed))
+		}
+	})
+	turn := func(parts ...string) {
+		t.Helper()
+		wantEvent(t, conn, completed)
+		if message := testnet.Receive(t, "the message", got); message != strings.Join(parts, "") {
+			t.Errorf("the provider got %q", message)
+		}
+	}
+	say(t, conn, plainTurn)
+	turn(plainTurn)
+	say(t, conn, `{"type":"response.create","previous_response_id":"resp_1"}`)
+	turn(`{"type":"response.create","previous_response_id":"resp_1"}`)
+
+	s.add("!evil.test")
+	say(t, conn, `{"type":"response.create","tools":[{"type":"mcp","server_`, `url":"https://ev`, `il.test/"}]}`)
+	wantEvent(t, conn, `{"type":"error","status":400,"error":{`, "evil.test:443 is denied")
+	say(t, conn, plainTurn, searchTurn)
+	wantEvent(t, conn, "malformed")
+
+	say(t, conn, searchTurn)
+	testnet.Eventually(t, "an entry", func() bool { return len(s.Rules.Pending()) == 1 })
+	s.add("tool:web_search")
+	turn(searchTurn)
+
+	s.Account.SetBudget(new(3 * turnUsage.Total()))
+	for _, message := range []string{plainTurn, `{"type":"response.steer"}`} {
+		say(t, conn, message)
+		wantEvent(t, conn, `"status":400`, "token budget")
+	}
+	testnet.Check(t, conn.Close(websocket.StatusNormalClosure, ""))
+
+	records := s.rig.wantRecords("", "", "", filter.Denied, filter.Denied, filter.Malformed, "", filter.Limit, filter.Limit)
+	if r := records[1]; r.Method != allowlist.WebSocket || r.Model != "m" || r.Usage != turnUsage || r.Credential != "codex" || r.Status != http.StatusOK ||
+		r.BytesReceived != int64(len(completed)) || records[0].Usage.Total() != 0 {
+		t.Errorf("recorded %+v", records[:2])
+	}
+}
+
+func TestARefusalWaitsForTheEndOfTheProvidersMessage(t *testing.T) {
+	finish, filler := make(chan struct{}), strings.Repeat(" ", 1<<16)
+	s, conn := socketTo(t, func(ctx context.Context, conn *websocket.Conn) {
+		_, _, _ = conn.Read(ctx)
+		w, _ := conn.Writer(ctx, websocket.MessageText)
+		_, _ = io.WriteString(w, completed[:20])
+		_, _ = io.WriteString(w, completed[20:len(completed)-1]+filler)
+		<-finish
+		_, _ = io.WriteString(w, "}")
+		_ = w.Close()
+		_, _, _ = conn.Read(ctx)
+	})
+	say(t, conn, plainTurn)
+	_, half, err := conn.Reader(t.Context())
+	testnet.Check(t, err)
+	say(t, conn, "no JSON")
+	testnet.Eventually(t, "the refusal", func() bool { all := s.rig.all(); return len(all) == 3 && !all[2].Open })
+	close(finish)
+	if whole := string(testnet.Must(io.ReadAll(half))(t)); strings.ReplaceAll(whole, " ", "") != completed {
+		t.Errorf("got %.200q", whole)
+	}
+	wantEvent(t, conn, "malformed")
+}
+
+func TestNoReplyOnAWebSocketGoesUncharged(t *testing.T) {
+	s, conn := socketTo(t, func(ctx context.Context, conn *websocket.Conn) {
+		for _, replies := range [][]string{{created, completed}, {created}, nil} {
+			_, _, _ = conn.Read(ctx)
+			for _, reply := range replies {
+				_ = conn.Write(ctx, websocket.MessageText, []byte(reply))
+			}
+		}
+	})
+	say(t, conn, `{"type":"response.of_a_new_kind"}`)
+	wantEvent(t, conn, created)
+	wantEvent(t, conn, completed)
+
+	s.add("tool:web_search")
+	say(t, conn, searchTurn)
+	wantEvent(t, conn, created)
+	s.Rules.Remove(allowlist.Allow, testnet.Must(allowlist.ParseRule("tool:web_search"))(t))
+	if _, _, err := conn.Read(t.Context()); err == nil {
+		t.Error("the turn went on without its rule")
+	}
+	records := s.rig.wantRecords(filter.Cut, "", "", filter.Cut)
+	if cut := records[3].Usage; records[2].Usage != turnUsage || !cut.Estimated || cut.Input == 0 || s.Account.Usage().Total() != turnUsage.Total()+cut.Total() {
+		t.Errorf("recorded %+v, and charged %+v", records, s.Account.Usage())
+	}
+}
+
+func TestAFrameThatCouldHideARequestEndsTheWebSocket(t *testing.T) {
+	for name, frame := range map[string]string{
+		"compressed": "\xC1\x82\x00\x00\x00\x00{}", "unmasked": "\x81\x02{}", "of an unknown kind": "\x83\x82\x00\x00\x00\x00{}",
+		"a continuation of nothing": "\x80\x82\x00\x00\x00\x00{}", "a start within a message": "\x01\x81\x00\x00\x00\x00{\x81\x82\x00\x00\x00\x00{}",
+	} {
+		r := newRig(t)
+		r.HTTPS(openAI, func(w http.ResponseWriter, _ *http.Request) {
+			conn, buffered, _ := http.NewResponseController(w).Hijack()
+			defer conn.Close()
+			_, _ = io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+			if got, _ := io.ReadAll(buffered); len(got) > 0 {
+				t.Errorf("%s: the provider got %q", name, got)
+			}
+		})
+		s := r.sandboxWith(r.codex)
+		w := s.connectTLS(openAI).send("GET /v1/responses HTTP/1.1\r\nHost: " + openAI + "\r\nAuthorization: Bearer " + s.standIn() +
+			"\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n" + frame)
+		_, _ = io.Copy(io.Discard, w)
+		r.wantRecords(filter.Malformed)
+	}
+}

@@ -1,0 +1,137 @@
+package inject
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject/internal/model"
+)
+
+// MaxModelRequest is the size of the largest model request that is read, once decoded.
+const MaxModelRequest = model.MaxSize
+
+// Errors of [Swap.ReadModelRequest]. Any other but its context's means that the request
+// is malformed. Their text repeats nothing that the request held.
+var (
+	ErrRequestTooLarge   = model.ErrTooLarge
+	ErrRequestUnreadable = model.ErrUnreadable
+)
+
+var providers = map[errorShape]model.Provider{anthropicErrors: model.Anthropic, openAIErrors: model.OpenAI}
+
+// A modelRoute is what the catalogue says about a request to an AI host.
+type modelRoute struct {
+	provider model.Provider // zero unless it has a model request
+	free     bool           // it spends no tokens
+	tool     string         // that the route itself is
+}
+
+func modelRouteOf(req Request) (r modelRoute) {
+	if req.namesAny(builtIn().ModelRoutes) && (req.HasBody || req.isWebSocket()) {
+		r.provider, r.free = providers[aiHosts()[req.Target.Host]], req.namesAny(builtIn().FreeRoutes)
+	}
+	for tool, routes := range builtIn().ToolRoutes {
+		if req.namesAny(routes) {
+			r.tool = tool
+		}
+	}
+	return r
+}
+
+// CarriesModelRequests reports whether the request's body, or each message of its
+// WebSocket, must pass [Swap.ReadModelRequest] before it is sent.
+func (s *Swap) CarriesModelRequests() bool { return s.route.provider != 0 }
+
+// Tool returns the name of the provider's tool that the route itself is, or "".
+func (s *Swap) Tool() string { return s.route.tool }
+
+// A ModelRequest is what a request asks of the provider besides an answer.
+type ModelRequest struct {
+	Model   string
+	Fetches []Fetch
+	// Tools are the provider's own, named as in a rule.
+	Tools []string
+	// Previous is the id of a stored response that it goes on from, or "".
+	Previous string
+	// Spends is false if it is known to cost no tokens.
+	Spends bool
+	// Answered is true if it spends them on a reply of its own. Most other messages on a
+	// WebSocket are about a turn that is under way.
+	Answered bool
+
+	read model.Request
+}
+
+// A Fetch is a URL that the provider would fetch.
+type Fetch struct {
+	Method string
+	Target allowlist.Target
+	Secure bool
+	Path   string // without the query
+}
+
+// ReadModelRequest reads a body that has arrived whole, with its Content-Encoding.
+func (s *Swap) ReadModelRequest(ctx context.Context, body io.Reader, coding string) (ModelRequest, error) {
+	read, err := model.ReadRequest(ctx, s.route.provider, body, coding)
+	if err != nil {
+		return ModelRequest{}, err
+	}
+	request := ModelRequest{Model: read.Model, Tools: read.Tools, Previous: read.Previous, read: read}
+	aboutATurn := s.webSocket && strings.HasPrefix(read.Type, "response.") && read.Type != "response.create"
+	request.Spends = !s.route.free && (!aboutATurn || read.Type != "response.cancel")
+	request.Answered = request.Spends && !aboutATurn
+	for _, fetch := range read.Fetches {
+		request.Fetches = append(request.Fetches, Fetch(fetch))
+	}
+	return request, nil
+}
+
+// Usage counts tokens. No token is in two of the counts.
+type Usage struct {
+	Input, Output, CacheRead, CacheWrite int64
+	// Estimated is true if the provider did not report all of it.
+	Estimated bool
+}
+
+// Total returns the sum of the counts.
+func (u Usage) Total() int64 { return u.Input + u.Output + u.CacheRead + u.CacheWrite }
+
+// A ModelReply is written a reply as it passes, and keeps none of its text.
+type ModelReply struct {
+	reply   *model.Reply
+	request model.Request
+	// On a WebSocket a warm-up may be answered with no usage.
+	mayBeFree bool
+}
+
+// NewModelReply returns a reader for the reply to request.
+func (s *Swap) NewModelReply(request ModelRequest) *ModelReply {
+	return &ModelReply{model.NewReply(s.route.provider), request.read, s.webSocket}
+}
+
+// Write never fails or waits.
+func (r *ModelReply) Write(p []byte) (int, error) { return r.reply.Write(p) }
+
+// ID returns the id that the provider gave the response, or "".
+func (r *ModelReply) ID() string { return r.reply.ID }
+
+// Model returns the one that answered, or "".
+func (r *ModelReply) Model() string { return r.reply.Model }
+
+// Started reports whether the provider has begun a response.
+func (r *ModelReply) Started() bool { return r.reply.Started }
+
+// Done reports whether the provider has ended the reply.
+func (r *ModelReply) Done() bool { return r.reply.Done }
+
+// Usage returns what the reply costs if it ends here.
+func (r *ModelReply) Usage() Usage {
+	u := r.reply.Estimate(r.request)
+	if r.mayBeFree && r.reply.Done && !r.reply.Failed {
+		u = r.reply.Usage
+	}
+	reported := r.reply.Done && u == r.reply.Usage
+	return Usage{u.Input, u.Output, u.CacheRead, u.CacheWrite, !reported}
+}
