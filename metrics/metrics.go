@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
 )
 
 // endings are the ways in which a request can be over. Each has a series from the
@@ -31,6 +32,7 @@ type Recorder struct {
 	duration *prometheus.HistogramVec
 	sent     prometheus.Counter
 	received prometheus.Counter
+	tokens   *prometheus.CounterVec
 }
 
 // NewRecorder returns a recorder that passes every call on to next.
@@ -54,6 +56,10 @@ func NewRecorder(next filter.Recorder) *Recorder {
 			Name: "sandstile_received_bytes_total",
 			Help: "Bytes from origins to sandboxes, in requests that are over.",
 		}),
+		tokens: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "sandstile_tokens_total",
+			Help: "Tokens of model requests that are over, with the estimates for those that were cut.",
+		}, []string{"credential", "type"}),
 	}
 	for _, kind := range []filter.Kind{filter.KindHTTP, filter.KindTunnel, filter.KindIntercepted} {
 		for outcome, reasons := range endings {
@@ -71,11 +77,23 @@ func (r *Recorder) Record(ctx context.Context, record *filter.Record) error {
 		r.requests.WithLabelValues(string(record.Kind), string(record.Outcome), string(record.Reason)).Inc()
 		r.sent.Add(float64(record.BytesSent))
 		r.received.Add(float64(record.BytesReceived))
-		if record.Outcome == filter.Allowed {
+		if record.Usage.Total() > 0 {
+			r.countTokens(record.Credential, record.Usage)
+		}
+		if record.Outcome == filter.Allowed && record.FetchedBy == "" {
 			r.duration.WithLabelValues(string(record.Kind)).Observe(record.Duration.Seconds())
 		}
 	}
 	return r.next.Record(ctx, record)
+}
+
+// Expect starts a credential's series of tokens at zero.
+func (r *Recorder) Expect(credential string) { r.countTokens(credential, inject.Usage{}) }
+
+func (r *Recorder) countTokens(credential string, u inject.Usage) {
+	for kind, count := range map[string]int64{"input": u.Input, "output": u.Output, "cache_read": u.CacheRead, "cache_write": u.CacheWrite} {
+		r.tokens.WithLabelValues(credential, kind).Add(float64(count))
+	}
 }
 
 // Describe implements [prometheus.Collector].
@@ -93,5 +111,5 @@ func (r *Recorder) Collect(metrics chan<- prometheus.Metric) {
 }
 
 func (r *Recorder) collectors() []prometheus.Collector {
-	return []prometheus.Collector{r.requests, r.duration, r.sent, r.received}
+	return []prometheus.Collector{r.requests, r.duration, r.sent, r.received, r.tokens}
 }

@@ -29,16 +29,21 @@ func printCSV(cells []string) error {
 // The columns have the names and the order of the fields in JSON.
 var (
 	recordColumns = strings.Fields(`id session time kind method host port path address outcome reason detail rule needed_rule
-		credential status open bytes_sent bytes_received duration_ms`)
+		credential status open bytes_sent bytes_received duration_ms fetched_by model
+		input_tokens output_tokens cache_read_tokens cache_write_tokens estimated`)
 	summaryColumns = strings.Fields("host requests pending allowed blocked refused failed bytes_sent bytes_received last_seen")
 )
 
 func recordCells(r admin.Record) []string {
-	return []string{
+	usage := make([]string, 5)
+	if u := r.Usage; u != nil {
+		usage = []string{number(u.Input), number(u.Output), number(u.CacheRead), number(u.CacheWrite), strconv.FormatBool(u.Estimated)}
+	}
+	return append([]string{
 		number(r.ID), r.Session, r.Time.Format(time.RFC3339Nano), string(r.Kind), r.Method, r.Host, number(r.Port), r.Path, r.Address,
 		string(r.Outcome), string(r.Reason), r.Detail, r.Rule, r.NeededRule, r.Credential, number(r.Status), strconv.FormatBool(r.Open),
-		number(r.BytesSent), number(r.BytesReceived), number(r.DurationMS),
-	}
+		number(r.BytesSent), number(r.BytesReceived), number(r.DurationMS), r.FetchedBy, r.Model,
+	}, usage...)
 }
 
 func printSummaryCSV(hosts []admin.HostSummary) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -24,7 +25,8 @@ func newExplainCommand() *cobra.Command {
 recorded. The name is not looked up either, so an allowed one can still be refused
 for resolving to a reserved address.`,
 		Example: `  sandstile explain https://example.com/docs/ --method POST
-  sandstile explain example.com:22 --session build`,
+  sandstile explain example.com:22 --session build
+  sandstile explain tool:web_search`,
 		Args:              needs("URL"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
@@ -40,6 +42,9 @@ for resolving to a reserved address.`,
 				outcome += " (" + string(e.Reason) + ")"
 			}
 			request := describeRequest(admin.Record{Kind: e.Kind, Method: e.Method, Host: e.Host, Port: e.Port, Path: e.Path})
+			if e.Host == "" { // a tool
+				request = cmp.Or(e.Rule, e.NeededRule)
+			}
 			fmt.Printf("%s: %s\n", printable(outcome), request)
 			for _, sentence := range reasoning(e, name) {
 				fmt.Printf("  %s\n", printable(sentence))
@@ -71,7 +76,7 @@ func reasoning(e admin.Explanation, sessionName string) (sentences []string) {
 		}
 		return append(sentences, "No rule covers it, so it waits for a decision, and is blocked if none comes.",
 			"To allow it: "+allowCommand(session.Pending{Rule: e.NeededRule, SessionName: sessionName}))
-	case e.Reason == filter.Denied:
+	case e.Reason == filter.Denied, e.Host == "":
 		return sentences
 	case e.Outcome != filter.Allowed:
 		return append(sentences, "The sandbox is told: "+e.Detail)

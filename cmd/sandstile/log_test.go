@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -38,12 +39,12 @@ func TestNoCellIsAFormula(t *testing.T) {
 
 func TestCSVHasEveryFieldOfJSON(t *testing.T) {
 	keys := func(encoded []byte) (names []string) {
-		for _, match := range regexp.MustCompile(`"(\w+)":`).FindAllSubmatch(encoded, -1) {
+		for _, match := range regexp.MustCompile(`"(\w+)":[^{]`).FindAllSubmatch(encoded, -1) {
 			names = append(names, string(match[1]))
 		}
 		return names
 	}
-	record, summary := keys(testnet.Must(json.Marshal(admin.Record{}))(t)), keys(testnet.Must(json.Marshal(admin.HostSummary{}))(t))
+	record, summary := keys(testnet.Must(json.Marshal(admin.Record{Usage: &session.Usage{}}))(t)), keys(testnet.Must(json.Marshal(admin.HostSummary{}))(t))
 	if !slices.Equal(record, recordColumns) || len(recordCells(admin.Record{})) != len(record) || !slices.Equal(summary, summaryColumns) {
 		t.Errorf("the columns are %q and %q, want %q and %q", recordColumns, summaryColumns, record, summary)
 	}

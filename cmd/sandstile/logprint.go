@@ -132,6 +132,15 @@ func describeRequest(r admin.Record) string {
 	if r.Credential != "" {
 		text += "  [credential " + r.Credential + "]"
 	}
+	if r.FetchedBy != "" {
+		text += "  [for " + r.FetchedBy + " to fetch]"
+	}
+	if r.Usage != nil && !r.Open {
+		text += "  [" + strings.TrimSpace(r.Model+" "+tokens(*r.Usage)) + " tokens]"
+	}
+	if strings.HasPrefix(r.NeededRule, "tool:") {
+		text += "  [needs " + r.NeededRule + "]"
+	}
 	return printable(text)
 }
 

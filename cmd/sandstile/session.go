@@ -17,8 +17,8 @@ import (
 )
 
 func newSessionCommand() *cobra.Command {
-	cmd := group("session", "Open, list and end sessions")
-	cmd.AddCommand(newSessionNewCommand(), newSessionListCommand(), newSessionEndCommand())
+	cmd := group("session", "Open, list, change and end sessions")
+	cmd.AddCommand(newSessionNewCommand(), newSessionListCommand(), newSessionSetCommand(), newSessionEndCommand())
 	return cmd
 }
 
@@ -64,6 +64,7 @@ func newSessionNewCommand() *cobra.Command {
 		return spec.Hold.UnmarshalText([]byte(s))
 	})
 	cmd.Flags().BoolVar(&spec.Inspect, "inspect", false, "intercept HTTPS, and record each request's method, path and status")
+	addBudgetFlag(cmd, &spec.TokenBudget)
 	for _, flag := range []string{"allow", "credential", "hold"} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
 	}
@@ -106,9 +107,9 @@ func readAllowFiles(paths []string) (rules []string, err error) {
 }
 
 var sessionListing = listing[session.Session]{
-	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "CREATED"},
+	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "TOKENS", "CREATED"},
 	row: func(s session.Session) []string {
-		return []string{s.Name, s.ID, string(s.State), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on"}[s.Inspect], localTime(s.Created)}
+		return []string{s.Name, s.ID, string(s.State), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on"}[s.Inspect], spent(s), localTime(s.Created)}
 	},
 	empty: "There are no sessions.",
 }

@@ -34,7 +34,7 @@ type Explanation struct {
 
 type explanationInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	URL     string `query:"url" required:"true" doc:"An http or https URL, or host:port for a tunnel. With no scheme it is https"`
+	URL     string `query:"url" required:"true" doc:"An http or https URL, host:port for a tunnel, or tool:NAME. With no scheme it is https"`
 	Method  string `query:"method" default:"GET"`
 }
 
@@ -74,8 +74,10 @@ func (s *server) explain(ctx context.Context, in *explanationInput) (*body[Expla
 	if scheme, rest, _ := strings.Cut(url, "://"); strings.EqualFold(scheme, "ws") || strings.EqualFold(scheme, "wss") {
 		method, url = allowlist.WebSocket, "http"+scheme[len("ws"):]+"://"+rest
 	}
-	r := s.Filter.Explain(ctx, live, method, asSent(url))
-	if r.Port == 0 {
+	var r filter.Record
+	if rule, _ := allowlist.ParseRule(url); rule.Tool() != "" {
+		r = s.Filter.ExplainTool(live, rule.Tool())
+	} else if r = s.Filter.Explain(ctx, live, method, asSent(url)); r.Port == 0 {
 		return nil, huma.Error422UnprocessableEntity("that is no URL or host:port: write one like https://example.com/docs/ or example.com:22, with no wildcard")
 	}
 	action := allowlist.Allow
@@ -85,7 +87,7 @@ func (s *server) explain(ctx context.Context, in *explanationInput) (*body[Expla
 	return &body[Explanation]{Explanation{
 		Session: r.Session, Kind: r.Kind, Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
 		Outcome: r.Outcome, Reason: r.Reason, Detail: r.Detail, NeededRule: r.NeededRule, Credential: r.Credential,
-		Rule: r.Rule, DecidedBy: s.Sessions.RuleInForce(r.Session, action, r.Rule), Cautions: s.Sessions.Cautions(r.Session, r.Host),
+		Rule: r.Rule, DecidedBy: s.Sessions.RuleInForce(r.Session, action, r.Rule), Cautions: s.Sessions.Cautions(r.Session, r.Host, cmp.Or(r.Rule, r.NeededRule)),
 	}}, nil
 }
 

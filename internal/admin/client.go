@@ -51,6 +51,12 @@ func (c *Client) OpenSession(ctx context.Context, spec session.Spec) (OpenedSess
 	return post[OpenedSession](ctx, c, "/v1/sessions", spec)
 }
 
+// ChangeSession changes an open session.
+func (c *Client) ChangeSession(ctx context.Context, name string, change session.Change) (session.Session, error) {
+	content, _ := json.Marshal(change) // its types cannot fail
+	return call[session.Session](ctx, c, http.MethodPatch, "/v1/sessions/"+segment(name), content)
+}
+
 // Sessions lists all sessions.
 func (c *Client) Sessions(ctx context.Context) ([]session.Session, error) {
 	page, err := get[Page[session.Session]](ctx, c, "/v1/sessions")

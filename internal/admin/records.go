@@ -10,10 +10,11 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/store"
 )
 
-// A Record is one line of a Network list. Every field is always present.
+// A Record is one line of a Network list. Every field but usage is always present.
 type Record struct {
 	ID            int64          `json:"id"`
 	Session       string         `json:"session" doc:"The session's id"`
@@ -35,6 +36,9 @@ type Record struct {
 	BytesSent     int64          `json:"bytes_sent"`
 	BytesReceived int64          `json:"bytes_received"`
 	DurationMS    int64          `json:"duration_ms"`
+	FetchedBy     string         `json:"fetched_by" doc:"The provider's host, if this is a URL in a model request that the provider was to fetch"`
+	Model         string         `json:"model"`
+	Usage         *session.Usage `json:"usage,omitempty" doc:"Of a model request that was sent"`
 }
 
 func describeRecord(r filter.Record) Record {
@@ -44,6 +48,10 @@ func describeRecord(r filter.Record) Record {
 		Outcome: r.Outcome, Reason: r.Reason, Detail: r.Detail, Rule: r.Rule, NeededRule: r.NeededRule,
 		Credential: r.Credential, Status: r.Status,
 		Open: r.Open, BytesSent: r.BytesSent, BytesReceived: r.BytesReceived, DurationMS: r.Duration.Milliseconds(),
+		FetchedBy: r.FetchedBy, Model: r.Model,
+	}
+	if usage := session.Usage(r.Usage); usage != (session.Usage{}) {
+		record.Usage = &usage
 	}
 	if r.Address.IsValid() {
 		record.Address = r.Address.String()

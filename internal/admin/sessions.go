@@ -19,18 +19,31 @@ type environmentInput struct {
 	session.Viewpoint
 }
 
+type changeInput struct {
+	Session string `path:"session" doc:"A session's id or name"`
+	Body    session.Change
+}
+
 func (s *server) addSessionRoutes() {
 	route(s, created(operation("open-session", http.MethodPost, "/v1/sessions", "Open a session")), s.openSession)
 
 	route(s, operation("list-sessions", http.MethodGet, "/v1/sessions", "List the sessions, open and ended"),
 		func(ctx context.Context, _ *struct{}) (*body[Page[session.Session]], error) {
+			s.Records.Flush(ctx) // for the usage of one that has just ended
 			return whole(s.Sessions.Sessions(ctx))
 		})
 
 	route(s, operation("get-session", http.MethodGet, "/v1/sessions/{session}", "Show a session"),
 		func(ctx context.Context, in *sessionPath) (*body[session.Session], error) {
+			s.Records.Flush(ctx)
 			found, err := s.Sessions.Find(ctx, in.Session)
 			return &body[session.Session]{found}, err
+		})
+
+	route(s, operation("change-session", http.MethodPatch, "/v1/sessions/{session}", "Change an open session's token budget"),
+		func(ctx context.Context, in *changeInput) (*body[session.Session], error) {
+			changed, err := s.Sessions.Change(ctx, in.Session, in.Body)
+			return &body[session.Session]{changed}, err
 		})
 
 	route(s, operation("end-session", http.MethodDelete, "/v1/sessions/{session}", "End a session; its Network list stays"),

@@ -44,6 +44,7 @@ type Config struct {
 
 	Hold           time.Duration
 	Retention      time.Duration
+	TokenBudget    *int64
 	DefaultSession session.Defaults
 	Allow, Deny    []allowlist.Rule
 	Guard          allowlist.Guard

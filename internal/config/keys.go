@@ -55,6 +55,7 @@ func (l *loader) keys() reader {
 		)},
 		key{"hold", one(&l.Hold, parseDuration)},
 		key{"retention", one(&l.Retention, parsePositiveDuration)},
+		key{"token_budget", one(&l.TokenBudget, session.ParseBudget)},
 		key{"reserved", l.reserved},
 		key{"allow", oneOrList(l.rule(allowlist.Allow, &l.Allow))},
 		key{"deny", oneOrList(l.rule(allowlist.Deny, &l.Deny))},
@@ -77,6 +78,7 @@ func (l *loader) keys() reader {
 			})},
 			key{"credentials", many(&l.DefaultSession.Credentials, l.parseCredentialName)},
 			key{"inspect", one(&l.DefaultSession.Inspect, parseSwitch)},
+			key{"token_budget", one(&l.DefaultSession.TokenBudget, session.ParseBudget)},
 		)},
 		key{"notify", mapping(
 			key{"command", l.notifyCommand},
@@ -109,7 +111,7 @@ func (l *loader) noProxy(v value) error {
 				item = "*" + item
 			}
 			rule, err := allowlist.ParseRule(item)
-			if err != nil || rule.HasPath() || strings.HasSuffix(item, ":*") {
+			if err != nil || rule.HasPath() || rule.Tool() != "" || strings.HasSuffix(item, ":*") {
 				return v.errorf("an item is no name, address or range, like corp.example or 203.0.114.0/24")
 			}
 			if item = rule.String(); strings.HasSuffix(item, "]") {

@@ -160,16 +160,19 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 	if d.trust, err = d.lease.PublishTrust(d.identity.ca.Leaf, d.inputs.upstreamRoots); err != nil {
 		return err
 	}
-	if d.sessions, err = session.Restore(ctx, db, d.sessionOptions(d.inputs, d.trust)); err != nil {
-		return err
-	}
 	d.records, err = netlist.Open(ctx, db, netlist.Options{
 		Retention:    c.Retention,
 		DailyRecords: c.Limits.Records,
 		OnWritten:    d.feed.RecordsWritten,
 		Logger:       d.options.Logger,
 	})
+	if err != nil {
+		return err
+	}
 	d.recorder = metrics.NewRecorder(d.records)
+	d.expectTokens(d.inputs)
+	// After the records, whose opening charges for those that a crash has cut.
+	d.sessions, err = session.Restore(ctx, db, d.sessionOptions(d.inputs, d.trust))
 	return err
 }
 
@@ -187,6 +190,7 @@ func (d *Daemon) sessionOptions(in inputs, trust session.Trust) session.Options 
 		Deny:        c.Deny,
 		Hold:        c.Hold,
 		MaxPending:  c.Limits.Pending,
+		TokenBudget: c.TokenBudget,
 		Default:     c.DefaultSession,
 		Sidecar:     c.Sidecar,
 		Proxy:       d.proxyForSandbox,
@@ -207,6 +211,7 @@ func (d *Daemon) filterConfig(in inputs) filter.Config {
 		UpstreamProxy: c.UpstreamProxy,
 		NoProxy:       c.NoProxy,
 		RootCAs:       in.originRoots,
+		SpoolFolder:   string(d.options.State),
 		Limits:        filter.Limits{Connections: c.Limits.Connections, Idle: c.Limits.Idle},
 		Logger:        d.options.Logger,
 	}

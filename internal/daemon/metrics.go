@@ -31,3 +31,12 @@ func (d *Daemon) credentialHealths() (healths []inject.Health) {
 	}
 	return healths
 }
+
+// expectTokens lets Prometheus see the increase of a credential's first request.
+func (d *Daemon) expectTokens(in inputs) {
+	for _, credential := range in.allCredentials() {
+		if credential.Profile() != "" {
+			d.recorder.Expect(credential.Name())
+		}
+	}
+}

@@ -69,6 +69,7 @@ func (d *Daemon) apply(ctx context.Context, in inputs) error {
 	if err := d.filter.Reconfigure(d.filterConfig(in), changeSessions); err != nil {
 		return err
 	}
+	d.expectTokens(in)
 	d.notifier.SetCommand(in.notifyCommand())
 	d.records.SetLimits(in.config.Retention, in.config.Limits.Records)
 	return nil

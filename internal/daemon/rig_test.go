@@ -199,10 +199,14 @@ func (r *rig) sandbox(name string) sandbox {
 func (s sandbox) do(request string, headers ...string) answer {
 	proxy, _ := url.Parse(s.Env["HTTPS_PROXY"])
 	proxy.Host = s.rig.daemon.Proxy // which a restart changes
+	return send(s.rig.t, &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: s.roots()}}, request, "", headers...)
+}
+
+func (s sandbox) roots() *x509.CertPool {
 	bundle, _ := os.ReadFile(s.Env["SSL_CERT_FILE"])
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(bundle)
-	return send(s.rig.t, &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: roots}}, request, "", headers...)
+	return roots
 }
 
 func (s sandbox) askClaude() answer {

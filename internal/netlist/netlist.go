@@ -179,19 +179,19 @@ func (l *List) wakeWaiters() {
 // Records returns a page of a Network list. Unless the store is failing, it has
 // all that was recorded before the call.
 func (l *List) Records(ctx context.Context, q store.RecordQuery) ([]filter.Record, error) {
-	l.flush(ctx)
+	l.Flush(ctx)
 	return l.store.Records(ctx, q)
 }
 
 // Hosts adds records up by host, and is as fresh as Records.
 func (l *List) Hosts(ctx context.Context, f store.RecordFilter) ([]store.HostSummary, error) {
-	l.flush(ctx)
+	l.Flush(ctx)
 	return l.store.Hosts(ctx, f)
 }
 
 // Uses returns what a session needed rules for, and is as fresh as Records.
 func (l *List) Uses(ctx context.Context, session string) ([]store.Use, error) {
-	l.flush(ctx)
+	l.Flush(ctx)
 	return l.store.Uses(ctx, session)
 }
 

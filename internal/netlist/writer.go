@@ -83,8 +83,8 @@ func (l *List) setFailure(err error) {
 	l.failure = err
 }
 
-// flush waits for what has been queued so far to be written.
-func (l *List) flush(ctx context.Context) {
+// Flush waits for what has been queued so far to be written.
+func (l *List) Flush(ctx context.Context) {
 	l.mu.Lock()
 	last, failing := l.writing, l.failure != nil
 	if len(l.queue.records) > 0 {

@@ -20,17 +20,22 @@ const (
 	Punycode     CautionKind = "punycode"      // an international name
 	SharedSuffix CautionKind = "shared_suffix" // anyone can host there
 	AIHost       CautionKind = "ai_host"       // an allow tunnels it
+	ProviderTool CautionKind = "provider_tool" // its targets cannot be seen
 )
 
 // A Caution is something that a person should know before allowing a host.
 type Caution struct {
-	Kind CautionKind `json:"kind" enum:"look_alike,punycode,shared_suffix,ai_host"`
+	Kind CautionKind `json:"kind" enum:"look_alike,punycode,shared_suffix,ai_host,provider_tool"`
 	Text string      `json:"text"`
 }
 
-// Cautions returns those about a host that a session, given by its id, asks for.
+// Cautions returns those about a host that a session, given by its id, asks for,
+// or about the rule that it is offered if that is a tool's.
 // It waits for a change of the rules, so it is not for the data path.
-func (r *Registry) Cautions(session, host string) []Caution {
+func (r *Registry) Cautions(session, host, offered string) []Caution {
+	if rule, _ := allowlist.ParseRule(offered); rule.Tool() != "" {
+		return []Caution{{ProviderTool, "Sandstile cannot see what the provider then reaches, which may be any host"}}
+	}
 	cautions := []Caution{}
 	parsed, err := allowlist.ParseHost(host)
 	if _, literal := parsed.Addr(); err != nil || literal {

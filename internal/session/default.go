@@ -18,6 +18,7 @@ type Defaults struct {
 	Hold        *time.Duration // nil: Options.Hold
 	Credentials []string       // nil: all that have a profile
 	Inspect     bool
+	TokenBudget *int64 // nil: Options.TokenBudget
 }
 
 // Default returns the default session, if it is open.

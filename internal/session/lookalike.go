@@ -26,7 +26,7 @@ func newAllowedNames() allowedNames {
 
 // count takes 1 for a rule that comes, and -1 for one that goes.
 func (n *allowedNames) count(rule store.Rule, change int) {
-	if rule.Action != allowlist.Allow {
+	if rule.Action != allowlist.Allow || rule.Rule.Tool() != "" {
 		return
 	}
 	name, _, _ := strings.Cut(rule.Rule.HostWide().String(), ":")

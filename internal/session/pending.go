@@ -15,6 +15,7 @@ type PendingKind string
 const (
 	HostEntry PendingKind = "host" // a host and port
 	PathEntry PendingKind = "path" // a method and path, on a host that has only such rules
+	ToolEntry PendingKind = "tool" // a tool that the provider would run
 )
 
 // Pending is a pending entry: the requests of one session that the same rule
@@ -23,7 +24,7 @@ type Pending struct {
 	ID          string                 `json:"id"`
 	Session     string                 `json:"session" doc:"The session's id"`
 	SessionName string                 `json:"session_name"`
-	Kind        PendingKind            `json:"kind" enum:"host,path"`
+	Kind        PendingKind            `json:"kind" enum:"host,path,tool"`
 	State       allowlist.PendingState `json:"state" enum:"waiting,settled,dismissed" doc:"Only an event shows a state other than waiting"`
 	Rule        string                 `json:"rule" doc:"The rule that a decision makes"`
 	Host        string                 `json:"host"`
@@ -55,7 +56,7 @@ func (r *Registry) Pending(ctx context.Context, session string) ([]Pending, erro
 
 // WithCautions completes an entry that an [Observer] was given.
 func (r *Registry) WithCautions(p Pending) Pending {
-	p.Cautions = r.Cautions(p.Session, p.Host)
+	p.Cautions = r.Cautions(p.Session, p.Host, p.Rule)
 	return p
 }
 
@@ -106,6 +107,8 @@ func (r *Registry) describePending(p allowlist.Pending) Pending {
 	kind := HostEntry
 	if p.Rule.HasPath() {
 		kind = PathEntry
+	} else if p.Rule.Tool() != "" {
+		kind = ToolEntry
 	}
 	return Pending{
 		ID:          p.ID,

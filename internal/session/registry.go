@@ -50,6 +50,7 @@ type Options struct {
 	Allow, Deny []allowlist.Rule
 	Hold        time.Duration
 	MaxPending  int
+	TokenBudget *int64 // nil: none
 	Default     Defaults
 
 	// Sidecar leaves only the default session, whose sandbox needs no password.

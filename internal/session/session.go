@@ -39,6 +39,7 @@ type Spec struct {
 	Hold        *duration.Duration `json:"hold,omitempty" doc:"How long a request waits for a decision; default: the configuration's" example:"30s"`
 	Credentials []string           `json:"credentials,omitzero" doc:"Names of credentials; default: all that have a profile"`
 	Inspect     bool               `json:"inspect,omitempty" doc:"Intercept all HTTPS on port 443, and record each request's method, path and status"`
+	TokenBudget *int64             `json:"token_budget,omitempty" minimum:"0" maximum:"9007199254740991" doc:"How many tokens it may spend; default: the configuration's"`
 }
 
 // A Session is what anyone with admin access may see of one: never its password
@@ -51,6 +52,8 @@ type Session struct {
 	Hold        duration.Duration `json:"hold"`
 	Inspect     bool              `json:"inspect"`
 	Credentials []string          `json:"credentials" nullable:"false"`
+	Usage       Usage             `json:"usage"`
+	TokenBudget *int64            `json:"token_budget" nullable:"true" doc:"Null if it has none"`
 	Created     time.Time         `json:"created"`
 	Ended       *time.Time        `json:"ended,omitempty"`
 }
@@ -76,7 +79,7 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	if r.lookUp(spec.Name) != nil {
 		return Session{}, nil, errorf(ErrConflict, "a session named %q is open already: choose another name, or end it first", spec.Name)
 	}
-	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(Proxy), Password: strings.ToLower(rand.Text()), Created: now()}
+	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(Proxy), Password: strings.ToLower(rand.Text()), Created: now(), TokenBudget: spec.TokenBudget}
 	if spec.isPlainDefault() {
 		err = r.options().applyDefaults(&stored)
 	} else {
@@ -97,12 +100,12 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	if err := r.activate(stored); err != nil {
 		return Session{}, nil, err
 	}
-	r.options().Observer.SessionChanged(r.options().describe(stored))
+	r.options().Observer.SessionChanged(r.describe(stored))
 	for _, rule := range rules {
 		r.enforce(rule)
 		r.options().Observer.RuleChanged(r.describeRule(rule), false)
 	}
-	return r.options().describe(stored), warnings, nil
+	return r.describe(stored), warnings, nil
 }
 
 // activate lets a stored session carry traffic.
@@ -112,7 +115,9 @@ func (r *Registry) activate(stored store.Session) error {
 		return err
 	}
 	rules := r.list.Open(allowlist.SessionOptions{ID: stored.ID, Hold: r.options().hold(stored), MaxPending: r.options().MaxPending})
-	r.register(&openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect}})
+	account := new(filter.Account)
+	account.Add(stored.Usage)
+	r.register(&openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect, Account: account}})
 	for _, rule := range r.options().rulesOf(stored) {
 		r.enforce(rule)
 	}
@@ -121,6 +126,7 @@ func (r *Registry) activate(stored store.Session) error {
 
 // register puts s in the place of any earlier state of it.
 func (r *Registry) register(s *openSession) {
+	s.live.Account.SetBudget(r.options().budget(s.stored))
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.open[s.stored.ID], r.open[s.stored.Name] = s, s
@@ -147,6 +153,7 @@ func (r *Registry) End(ctx context.Context, session string) error {
 
 	stored := s.stored
 	stored.Ended, stored.Password, stored.Keys = now(), "", slices.Clone(stored.Keys)
+	stored.TokenBudget, stored.Usage = r.options().budget(stored), s.live.Account.Usage()
 	for i := range stored.Keys {
 		stored.Keys[i].StandIn = ""
 	}
@@ -161,14 +168,14 @@ func (r *Registry) End(ctx context.Context, session string) error {
 	delete(r.open, stored.Name)
 	delete(r.byPassword, sha256.Sum256([]byte(s.stored.Password)))
 	r.mu.Unlock()
-	r.options().Observer.SessionChanged(r.options().describe(stored))
+	r.options().Observer.SessionChanged(r.describe(stored))
 	return nil
 }
 
 // Find returns the session with that id, or the newest with that name.
 func (r *Registry) Find(ctx context.Context, session string) (Session, error) {
 	if s := r.lookUp(session); s != nil {
-		return r.options().describe(s.stored), nil
+		return r.describe(s.stored), nil
 	}
 	stored, found, err := r.store.FindSession(ctx, session)
 	if err != nil {
@@ -177,7 +184,7 @@ func (r *Registry) Find(ctx context.Context, session string) (Session, error) {
 	if !found {
 		return Session{}, errorf(ErrNotFound, "there is no session %+.80q: `sandstile session list` shows them", session)
 	}
-	return r.options().describe(stored), nil
+	return r.describe(stored), nil
 }
 
 // Sessions returns all sessions, open or ended, oldest first.
@@ -185,7 +192,7 @@ func (r *Registry) Sessions(ctx context.Context) ([]Session, error) {
 	stored, err := r.store.Sessions(ctx)
 	sessions := make([]Session, len(stored))
 	for i, s := range stored {
-		sessions[i] = r.options().describe(s)
+		sessions[i] = r.describe(s)
 	}
 	return sessions, err
 }
@@ -199,13 +206,15 @@ func (o *Options) describe(stored store.Session) Session {
 		Hold:        duration.Duration(o.hold(stored)),
 		Inspect:     stored.Inspect,
 		Credentials: make([]string, len(stored.Keys)),
+		Usage:       Usage(stored.Usage),
+		TokenBudget: o.budget(stored),
 		Created:     stored.Created.UTC(),
 	}
 	for i, key := range stored.Keys {
 		s.Credentials[i] = key.Credential
 	}
 	if !stored.Ended.IsZero() {
-		s.State, s.Ended = Ended, new(stored.Ended.UTC())
+		s.State, s.Ended, s.TokenBudget = Ended, new(stored.Ended.UTC()), stored.TokenBudget
 	}
 	return s
 }

@@ -41,6 +41,9 @@ func ruleForUse(use store.Use) (allowlist.Rule, bool) {
 		return allowlist.Rule{}, false
 	}
 	rule, err := allowlist.ParseRule(use.Rule)
+	if named, ok := rule.Target(0); ok && named.Host != host {
+		return allowlist.Rule{}, false // a URL in a model request, which has a record of its own
+	}
 	return rule.At(allowlist.Target{Host: host, Port: use.Port}), err == nil
 }
 

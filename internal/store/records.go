@@ -4,13 +4,20 @@ import (
 	"context"
 	"database/sql"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
 )
 
 const recordColumns = `id, session, time, kind, method, host, port, path, address, outcome, reason, detail,
-	rule, needed_rule, credential, status, open, bytes_sent, bytes_received, duration`
+	rule, needed_rule, credential, status, open, bytes_sent, bytes_received, duration, fetched_by, model, ` + usageColumns
+
+const usageColumns = "input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated"
+
+const addUsage = `UPDATE sessions SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?,
+	cache_read_tokens = cache_read_tokens + ?, cache_write_tokens = cache_write_tokens + ?, estimated = estimated OR ? WHERE id = ?`
 
 // An Hour counts hours since the Unix epoch.
 type Hour int64
@@ -28,16 +35,19 @@ type SessionHour struct {
 type Tallies map[SessionHour]int
 
 // PutRecords stores records, replacing earlier states of them, and adds to the
-// tallies, all in one transaction.
+// tallies and the sessions' usage, all in one transaction.
 func (s *Store) PutRecords(ctx context.Context, records []filter.Record, tallies Tallies) error {
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		put, err := tx.PrepareContext(ctx, "INSERT OR REPLACE INTO records ("+recordColumns+") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)")
+		put, err := tx.PrepareContext(ctx, "INSERT OR REPLACE INTO records ("+recordColumns+") VALUES (?"+strings.Repeat(",?", strings.Count(recordColumns, ","))+")")
 		if err != nil {
 			return err
 		}
 		defer put.Close()
 		for i := range records {
 			if _, err := put.ExecContext(ctx, recordValues(&records[i])...); err != nil {
+				return err
+			}
+			if err := charge(ctx, tx, &records[i]); err != nil {
 				return err
 			}
 		}
@@ -52,6 +62,16 @@ func (s *Store) PutRecords(ctx context.Context, records []filter.Record, tallies
 	})
 }
 
+// charge adds a record's usage to its session's, the one time that it is put as complete.
+func charge(ctx context.Context, tx *sql.Tx, r *filter.Record) error {
+	u := r.Usage
+	if r.Open || u == (inject.Usage{}) {
+		return nil
+	}
+	_, err := tx.ExecContext(ctx, addUsage, u.Input, u.Output, u.CacheRead, u.CacheWrite, u.Estimated, r.Session)
+	return err
+}
+
 // recordValues gives the driver's own types, which spares it reflection.
 func recordValues(r *filter.Record) []any {
 	address := ""
@@ -61,7 +81,8 @@ func recordValues(r *filter.Record) []any {
 	return []any{
 		r.ID, r.Session, r.Time.UnixMicro(), string(r.Kind), r.Method, r.Host, int64(r.Port), r.Path, address,
 		string(r.Outcome), string(r.Reason), r.Detail, r.Rule, r.NeededRule, r.Credential, int64(r.Status), r.Open,
-		r.BytesSent, r.BytesReceived, r.Duration.Microseconds(),
+		r.BytesSent, r.BytesReceived, r.Duration.Microseconds(), r.FetchedBy, r.Model,
+		r.Usage.Input, r.Usage.Output, r.Usage.CacheRead, r.Usage.CacheWrite, r.Usage.Estimated,
 	}
 }
 
@@ -73,7 +94,8 @@ func scanRecord(rows *sql.Rows) (filter.Record, error) {
 	)
 	err := rows.Scan(&r.ID, &r.Session, &at, &r.Kind, &r.Method, &r.Host, &r.Port, &r.Path, &address,
 		&r.Outcome, &r.Reason, &r.Detail, &r.Rule, &r.NeededRule, &r.Credential, &r.Status, &r.Open,
-		&r.BytesSent, &r.BytesReceived, &duration)
+		&r.BytesSent, &r.BytesReceived, &duration, &r.FetchedBy, &r.Model,
+		&r.Usage.Input, &r.Usage.Output, &r.Usage.CacheRead, &r.Usage.CacheWrite, &r.Usage.Estimated)
 	if err == nil && address != "" {
 		r.Address, err = netip.ParseAddrPort(address)
 	}
@@ -139,9 +161,17 @@ func (s *Store) LastRecordID(ctx context.Context) (id int64, err error) {
 	return id, err
 }
 
-// CutOpenRecords completes the records that an earlier process left open.
+// CutOpenRecords completes the records that an earlier process left open, and charges
+// their estimates.
 func (s *Store) CutOpenRecords(ctx context.Context, detail string) error {
-	return s.exec(ctx, "UPDATE records SET open = 0, outcome = ?, reason = ?, detail = ? WHERE open", filter.Failed, filter.Cut, detail)
+	open, err := query(ctx, s, scanRecord, "SELECT "+recordColumns+" FROM records WHERE open")
+	if err != nil {
+		return err
+	}
+	for i := range open {
+		open[i].Open, open[i].Outcome, open[i].Reason, open[i].Detail = false, filter.Failed, filter.Cut, detail
+	}
+	return s.PutRecords(ctx, open, nil)
 }
 
 // Tallies returns the tallies from first on.

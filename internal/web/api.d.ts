@@ -18,10 +18,20 @@ interface Session {
   state: 'open' | 'ended';
   created: string;
   ended?: string;
+  usage: Usage;
+  token_budget: number | null;
+}
+
+interface Usage {
+  input_tokens: number;
+  output_tokens: number;
+  cache_read_tokens: number;
+  cache_write_tokens: number;
+  estimated: boolean;
 }
 
 interface Caution {
-  kind: 'look_alike' | 'punycode' | 'shared_suffix' | 'ai_host';
+  kind: 'look_alike' | 'punycode' | 'shared_suffix' | 'ai_host' | 'provider_tool';
   text: string;
 }
 
@@ -29,7 +39,7 @@ interface Pending {
   id: string;
   session: string;
   session_name: string;
-  kind: 'host' | 'path';
+  kind: 'host' | 'path' | 'tool';
   state: 'waiting' | 'settled' | 'dismissed';
   rule: string;
   host: string;
@@ -83,6 +93,9 @@ interface RequestRecord {
   bytes_sent: number;
   bytes_received: number;
   duration_ms: number;
+  fetched_by: string;
+  model: string;
+  usage?: Usage;
 }
 
 interface Explanation {

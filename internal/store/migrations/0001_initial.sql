@@ -10,7 +10,15 @@ CREATE TABLE sessions (
     password   TEXT NOT NULL,    -- empty once it has ended
     keys       TEXT NOT NULL,    -- JSON: each credential's name, hosts, variables and stand-in
     created    INTEGER NOT NULL,
-    ended      INTEGER
+    ended      INTEGER,
+
+    token_budget       INTEGER, -- NULL: the configuration's
+    -- The sums over its complete records, which outlast those.
+    input_tokens       INTEGER NOT NULL DEFAULT 0,
+    output_tokens      INTEGER NOT NULL DEFAULT 0,
+    cache_read_tokens  INTEGER NOT NULL DEFAULT 0,
+    cache_write_tokens INTEGER NOT NULL DEFAULT 0,
+    estimated          INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 CREATE INDEX sessions_by_name ON sessions (name);
 CREATE UNIQUE INDEX open_sessions_by_name ON sessions (name) WHERE ended IS NULL;
@@ -48,7 +56,15 @@ CREATE TABLE records (
     open           INTEGER NOT NULL,
     bytes_sent     INTEGER NOT NULL,
     bytes_received INTEGER NOT NULL,
-    duration       INTEGER NOT NULL
+    duration       INTEGER NOT NULL,
+    fetched_by     TEXT NOT NULL,
+    model          TEXT NOT NULL,
+
+    input_tokens       INTEGER NOT NULL,
+    output_tokens      INTEGER NOT NULL,
+    cache_read_tokens  INTEGER NOT NULL,
+    cache_write_tokens INTEGER NOT NULL,
+    estimated          INTEGER NOT NULL
 ) STRICT;
 CREATE INDEX records_by_session ON records (session);
 CREATE INDEX records_by_host ON records (session, host);

@@ -22,10 +22,19 @@ export function describe(button, ...wish) {
   button.title = button.disabled ? 'The session has ended' : `Makes the rule: ${words.rule(specFor(...wish))}`;
 }
 
+/**
+ * A model request may need the rule for a tool, or for another host than its own.
+ * @param {RequestRecord} record
+ */
+function subjectOf(record) {
+  const needed = record.needed_rule.replace(/^\S+ |\/.*/g, '') || words.hostAndPort(record);
+  return /^tool:\D/.test(needed) ? needed : `${record.port === 80 ? 'http' : 'https'}://${needed}/`;
+}
+
 /** @type {(record: RequestRecord, session: Session) => Promise<{doubts: string[], deny?: Rule}>} */
 async function check(record, session) {
   if (session.state === 'ended') return { doubts: ['The session has ended, so the host was not checked for cautions, such as a look-alike name.'] };
-  const { cautions, reason, decided_by, needed_rule } = await api.explain(session.id, `${record.port === 80 ? 'http' : 'https'}://${words.hostAndPort(record)}/`);
+  const { cautions, reason, decided_by, needed_rule } = await api.explain(session.id, subjectOf(record));
   const doubts = cautions.map(({ text }) => `${text}.`);
   if (needed_rule.includes('/') && !record.needed_rule.includes('/')) doubts.push('So far only some paths of this host are allowed.');
   return { doubts, deny: reason === 'denied' ? decided_by : undefined };

@@ -66,6 +66,9 @@ export async function signIn(code) {
 /** @type {() => Promise<Session[]>} */
 export const sessions = () => list('sessions');
 
+/** @type {(id: string) => Promise<Session>} */
+export const session = (id) => read('GET', `sessions/${id}`);
+
 /** @type {(id: string) => Promise<Response>} */
 export const endSession = (id) => send('DELETE', `sessions/${id}`);
 

@@ -13,7 +13,7 @@ export const choices = [
 ];
 
 /** @type {Record<Caution['kind'], string>} */
-const marks = { look_alike: 'Look-alike', punycode: 'Punycode', shared_suffix: 'Shared suffix', ai_host: 'AI host' };
+const marks = { look_alike: 'Look-alike', punycode: 'Punycode', shared_suffix: 'Shared suffix', ai_host: 'AI host', provider_tool: 'Provider’s tool' };
 
 /** How long a card stays for its decision to be undone. After that, the rule can be removed. */
 const undoTime = 30_000;
@@ -55,7 +55,7 @@ export class Card {
     const makes = (label, rule) => element('p', { className: 'makes' }, element('span', {}, label), element('code', {}, rule));
 
     this.element = element('li', { className: 'card', tabIndex: -1, onkeydown: (event) => this.#key(event) },
-      element('h3', {}, words.hostAndPort(entry)),
+      element('h3', {}, entry.kind === 'tool' ? entry.rule : words.hostAndPort(entry)),
       this.#corner,
       element('p', { className: 'facts' }, element('b', { title: `Session ${entry.session_name}` }, entry.session_name), this.#count, this.#mark, this.#hold),
       element('div', { className: 'bar' }, this.#bar),

@@ -49,6 +49,8 @@ export function show(record, session) {
     Rule: record.rule,
     'Rule offered': record.needed_rule,
     Credential: record.credential,
+    Model: record.model,
+    Tokens: record.usage && words.tokensInFull(record.usage),
     Status: record.status,
     Sent: over && words.size(record.bytes_sent),
     Received: over && words.size(record.bytes_received),

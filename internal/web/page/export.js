@@ -7,9 +7,10 @@ import { counted } from './words.js';
 
 /** @import { Filter } from './records.js' */
 
-/** @type {(keyof RequestRecord)[]} */
+/** @type {(Exclude<keyof RequestRecord, 'usage'> | keyof Usage)[]} */
 const columns = ['id', 'session', 'time', 'kind', 'method', 'host', 'port', 'path', 'address', 'outcome', 'reason', 'detail', 'rule',
-  'needed_rule', 'credential', 'status', 'open', 'bytes_sent', 'bytes_received', 'duration_ms'];
+  'needed_rule', 'credential', 'status', 'open', 'bytes_sent', 'bytes_received', 'duration_ms', 'fetched_by', 'model',
+  'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens', 'estimated'];
 
 /**
  * A spreadsheet starts a formula at the start of a cell, and after a semicolon, at which it splits cells in many countries.
@@ -20,9 +21,12 @@ function cell(value) {
   return /^\s|[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
+/** @param {RequestRecord & Partial<Usage>} fields */
+const row = (fields) => `${columns.map((name) => cell(fields[name] ?? ''))}\n`;
+
 /** @type {Record<'csv' | 'json', {type: string, ending: string, head: string, line: (record: RequestRecord) => string}>} */
 const formats = {
-  csv: { type: 'text/csv', ending: 'csv', head: `${columns}\n`, line: (record) => `${columns.map((name) => cell(record[name]))}\n` },
+  csv: { type: 'text/csv', ending: 'csv', head: `${columns}\n`, line: (record) => row({ ...record, ...record.usage }) },
   json: { type: 'application/jsonl', ending: 'jsonl', head: '', line: (record) => `${JSON.stringify(record)}\n` },
 };
 

@@ -48,6 +48,7 @@ async function catchUp() {
 function apply({ type, data }) {
   switch (type) {
     case 'request':
+      if (data.usage && !data.open) sessions.spent(data.session);
       return network.put(data);
     case 'pending':
       return pending.show(data);

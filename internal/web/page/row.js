@@ -18,6 +18,7 @@ export class Row {
   #host = element('bdi');
   #path = element('span', { className: 'path' });
   #key = element('span', { className: 'key', role: 'img', ariaLabel: 'with a credential', title: 'A credential was put on' });
+  #note = element('span', { className: 'note' });
   #status = cell('status');
   #size = cell('size');
   #took = cell('took');
@@ -33,7 +34,7 @@ export class Row {
       element('button', { tabIndex: -1, onclick: (event) => this.record && event.detail < 2 && clickCounts(this.#changedAt) && decide(this.record, choice) }, choice.label));
     this.element = element('div', { className: 'row', role: 'row', onclick: (event) => event.target instanceof HTMLButtonElement || (this.record && select(this.record)) },
       this.#time, this.#outcome, this.#method,
-      cell('place', element('span', { className: 'host' }, this.#host), this.#path, this.#key),
+      cell('place', element('span', { className: 'host' }, this.#host), this.#path, this.#key, this.#note),
       this.#status, this.#size, this.#took,
       cell('why', this.#why, ...this.#buttons));
   }
@@ -56,6 +57,7 @@ export class Row {
     setText(this.#method, record.method);
     setText(this.#host, words.hostAndPort(record));
     setText(this.#path, record.path);
+    setText(this.#note, record.fetched_by ? 'by the provider' : record.model && record.needed_rule && `needs ${record.needed_rule}`);
     this.#key.hidden = !record.credential;
     setText(this.#status, record.status ? String(record.status) : '');
     setText(this.#size, record.open ? '' : words.size(record.bytes_sent + record.bytes_received));

@@ -48,7 +48,35 @@ function draw() {
   picker.value = chosenId;
   byId('end-session', HTMLButtonElement).disabled = chosen()?.state !== 'open';
   byId('stop-all', HTMLButtonElement).disabled = open.length === 0;
+  drawSpending();
   for (const listener of listeners) listener();
+}
+
+function drawSpending() {
+  const session = chosen();
+  const [label, budget] = [byId('spent'), session?.token_budget ?? null];
+  const total = session ? words.totalTokens(session.usage) : 0;
+  label.textContent = session && (total > 0 || budget !== null) ? `${words.tokens(session.usage)}${budget === null ? '' : ` of ${words.number(budget)}`} tokens` : '';
+  label.title = session ? words.tokensInFull(session.usage) : '';
+  label.classList.toggle('all', budget !== null && total >= budget);
+}
+
+/** @type {Set<string>} */
+const spenders = new Set();
+
+/**
+ * Reads a session's totals again soon. To add its records up would miss those that have expired.
+ * @param {string} id
+ */
+export function spent(id) {
+  if (spenders.has(id)) return;
+  spenders.add(id);
+  setTimeout(async () => {
+    spenders.delete(id);
+    const [fresh, known] = [await api.session(id).catch(() => undefined), sessions.get(id)];
+    if (fresh && known) known.usage = fresh.usage;
+    drawSpending();
+  }, 500);
 }
 
 /** Ends what is open now, which may be more than when the question was asked. One failure spares no other. */

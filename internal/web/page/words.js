@@ -62,6 +62,17 @@ export function hostAndPort({ host, port }) {
   return port === 80 || port === 443 || port === 0 ? name : `${name}:${port}`;
 }
 
+/** @param {Usage} usage */
+export const totalTokens = (usage) => usage.input_tokens + usage.output_tokens + usage.cache_read_tokens + usage.cache_write_tokens;
+
+/** @param {Usage} usage */
+export const tokens = (usage) => `${usage.estimated ? '~' : ''}${number(totalTokens(usage))}`;
+
+/** @param {Usage} usage */
+export const tokensInFull = (usage) =>
+  `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out, ${number(usage.cache_read_tokens)} read from the cache, ` +
+  `${number(usage.cache_write_tokens)} written to it${usage.estimated ? ' (partly estimated)' : ''}`;
+
 /** @param {RuleSpec} spec */
 export const rule = ({ action, rule, scope, session_name }) =>
   `${action} ${rule} ${scope === 'always' ? 'in every session' : `in the session ${session_name}`}`;
@@ -88,11 +99,18 @@ export function whyInBrief(record) {
   if (record.reason) return reasons[record.reason]?.[0] ?? record.reason;
   if (record.outcome === 'pending') return 'Waits for you';
   if (record.host === 'sandstile.invalid') return 'Answered by Sandstile';
+  if (record.usage && !record.open) return `${tokens(record.usage)} tokens${record.model && `, ${record.model}`}`;
   return record.credential ? `Credential ${record.credential}` : record.rule && `Rule ${record.rule}`;
 }
 
 /** @param {RequestRecord} record */
 export function whyInFull(record) {
+  if (record.fetched_by) return `This URL was in a model request, for ${record.fetched_by} to fetch. ${fate(record)}`;
+  return record.model && record.needed_rule ? `This model request needed the rule ${record.needed_rule}. ${fate(record)}` : fate(record);
+}
+
+/** @param {RequestRecord} record */
+function fate(record) {
   if (record.reason) return reasons[record.reason]?.[1] ?? record.detail;
   if (record.outcome === 'pending') return 'No rule covers it, so it is held until you decide or its time runs out. Nothing has left yet.';
   if (record.credential) return `It was allowed as a route of the credential ${record.credential}, which was put on in place of the stand-in.`;

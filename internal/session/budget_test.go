@@ -1,0 +1,16 @@
+package session
+
+import "testing"
+
+func TestABudgetIsReadAsPeopleWriteIt(t *testing.T) {
+	for text, want := range map[string]int64{"0": 0, "500000": 500_000, "1_000": 1000, "500k": 500_000, " 2M ": 2_000_000, "1.5 m": 1_500_000, "1B": 1e9} {
+		if got, err := ParseBudget(text); err != nil || *got != want {
+			t.Errorf("%q: got %v, %v, want %d", text, got, err, want)
+		}
+	}
+	for _, text := range []string{"", "-1", "2.000", "1,5M", "1.0001k", "1e6", "2MB", "none", "9999999999B"} {
+		if got, err := ParseBudget(text); err == nil {
+			t.Errorf("%q: got %d", text, *got)
+		}
+	}
+}
