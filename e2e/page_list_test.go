@@ -44,11 +44,11 @@ func TestTheListShowsFiltersAndExplainsEachRequest(t *testing.T) {
 	m.run("sandstile session new work --hold 0s")
 	b := m.openPage()
 	m.run(in("default", "curl -s http://10.9.9.9/of-another-session"))
-	m.run(in("work", `curl -s -d 12345 -H "x-api-key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/messages &&
+	m.run(in("work", `curl -s -d '{   }' -H "x-api-key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/messages/count_tokens &&
 		curl -s http://a.example.com/1 http://a.example.com/2 http://10.0.0.1/`))
 
 	b.waitForExactly("#rows .outcome", "refused", "blocked", "blocked", "allowed")
-	b.waitFor("#rows .row:has(.key:not([hidden]))", "allowed POST api.anthropic.com /v1/messages 200 10 B")
+	b.waitFor("#rows .row:has(.key:not([hidden]))", "allowed POST api.anthropic.com /v1/messages/count_tokens 200 10 B")
 	if row := b.texts("#rows .row")[3]; !regexp.MustCompile(`^\d\d:\d\d:\d\d .* \d+ ms`).MatchString(row) {
 		t.Errorf("got %q, want a time and a duration", row)
 	}
@@ -74,7 +74,7 @@ func TestTheListShowsFiltersAndExplainsEachRequest(t *testing.T) {
 	b.waitFor("#host-rows tr:first-child", "a.example.com 2 2 0 B 0 B")
 	b.waitFor("#host-rows tr", "api.anthropic.com 1 1 5 B 5 B")
 	b.click("#host-rows button", "api.anthropic.com")
-	b.waitForExactly("#rows .path", "/v1/messages")
+	b.waitForExactly("#rows .path", "/v1/messages/count_tokens")
 	if got, want := b.export("JSON", "sandstile-work.jsonl"), m.run("sandstile log work --json --host api.anthropic.com"); got != want {
 		t.Errorf("exported %s, want %s", got, want)
 	}

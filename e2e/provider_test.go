@@ -33,6 +33,7 @@ type provider struct {
 	token       string
 	command     string // if set, each turn has it run before the answer
 	fetch       string // if set, Claude Code is to fetch this URL
+	search      bool   // Claude Code is to search the web
 	noWebSocket bool
 	replyCoding string
 	seen        []string // like "POST chatgpt.com/backend-api/codex/responses zstd"
@@ -63,7 +64,7 @@ func (p *provider) wantSeen(request string) {
 
 func (p *provider) serve(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
-	t := turn{token: p.token, command: p.command, fetch: p.fetch}
+	t := turn{token: p.token, command: p.command, fetch: p.fetch, search: p.search}
 	noWebSocket, coding := p.noWebSocket, p.replyCoding
 	p.seen = append(p.seen, strings.TrimSpace(r.Method+" "+r.Host+r.URL.Path+" "+r.Header.Get("Upgrade")+r.Header.Get("Content-Encoding")))
 	p.mu.Unlock()
@@ -121,6 +122,7 @@ func (p *provider) body(r *http.Request) string {
 // A turn is how the provider answers at one moment.
 type turn struct {
 	token, command, fetch string
+	search                bool
 }
 
 func (t turn) accepts(r *http.Request) bool {
@@ -142,6 +144,10 @@ func (t turn) anthropicEvents(request string) []string {
 	if t.fetch != "" && !strings.Contains(request, `"tool_result"`) {
 		block, stop = `{"type":"tool_use","id":"toolu_1","name":"WebFetch","input":{}}`, "tool_use"
 		delta = `{"type":"input_json_delta","partial_json":` + quoted(`{"prompt":"read it","url":`+quoted(t.fetch)+`}`) + `}`
+	}
+	if t.search && !strings.Contains(request, `"tool_result"`) && !strings.Contains(request, `"web_search_`) {
+		block, stop = `{"type":"tool_use","id":"toolu_1","name":"WebSearch","input":{}}`, "tool_use"
+		delta = `{"type":"input_json_delta","partial_json":` + quoted(`{"query":"anything"}`) + `}`
 	}
 	if t.command != "" && !strings.Contains(request, toolOutput) {
 		block, stop = `{"type":"tool_use","id":"toolu_1","name":"Bash","input":{}}`, "tool_use"
