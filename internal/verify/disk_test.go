@@ -84,6 +84,9 @@ func TestFiles(t *testing.T) {
 		"a mounted file":   {func(r *rig) { r.write("/key", madeUpGitHub); r.mount("/x", "/key") }, Open, "/key holds"},
 		"a mounted folder": {func(r *rig) { r.write("/[m]/.env", madeUpGitHub); r.mount("/x", "/[m]") }, Open, "/[m]/.env"},
 		"the state folder": {func(r *rig) { r.write("/state/admin-token", madeUp); r.mount("/x", "/state") }, Open, "admin token"},
+		"the admin secret": {with("/run/secrets/admin_token", madeUp), Open, "admin token"},
+		"it, renamed":      {func(r *rig) { r.write("/t", madeUp); r.mount("/x/secrets/admin_token", "/t") }, Open, "admin token"},
+		"it, in a clone":   {with("/workspace/deploy/compose/secrets/admin_token", madeUp), Open, "admin token"},
 		"too large":        {with("/home/agent/.env", strings.Repeat(" ", maxFileSize+1)), Unknown, "larger than"},
 		"no /proc":         {func(r *rig) { r.remove("/proc") }, Unknown, "the mounts"},
 

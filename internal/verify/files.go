@@ -27,8 +27,11 @@ var (
 		".profile", ".bash_profile", ".bashrc", ".bash_history", ".zshenv", ".zprofile", ".zshrc", ".zsh_history", ".config/fish/config.fish",
 	}
 	systemFiles = []string{"etc/environment", "etc/profile", "etc/profile.d/*", "etc/bash.bashrc", "etc/gitconfig", "run/secrets/*", "run/secrets/*/*"}
-	// adminTokenFiles show that the filter's state folder is mounted.
-	adminTokenFiles = []string{"admin-token", "sandstile/admin-token", ".local/state/sandstile/admin-token"}
+	// adminTokenFiles show that the filter's state folder is mounted, or the Compose file's secrets.
+	adminTokenFiles = []string{
+		"admin-token", "sandstile/admin-token", ".local/state/sandstile/admin-token",
+		"admin_token", "secrets/admin_token", "compose/secrets/admin_token", "deploy/compose/secrets/admin_token",
+	}
 	// templateEndings mark files whose placeholders are made to look real.
 	templateEndings = []string{".example", ".sample", ".template", ".dist"}
 
@@ -44,7 +47,9 @@ func (s *sandbox) checkFiles(context.Context) []finding {
 	}
 	homes := s.disk.distinctFiles(slices.Concat(s.namedBy(homeVariables), []string{"/root"}, s.disk.glob("/home", "*")))
 	places := slices.Concat(homes, s.namedBy(pathVariables), s.projects())
+	origins := map[string]string{}
 	for _, m := range mounts {
+		origins[m.name] = m.origin
 		if m.info.IsDir() || m.info.Size() <= maxFileSize { // a larger file is a program, or data
 			places = append(places, m.name)
 		}
@@ -61,7 +66,7 @@ func (s *sandbox) checkFiles(context.Context) []finding {
 	}
 	reported := map[string]bool{}
 	for _, name := range s.disk.distinctFiles(names) {
-		if f, found := s.searchFile(name); found {
+		if f, found := s.searchFile(name, origins[name]); found {
 			findings, reported[name] = append(findings, f), true
 		}
 	}
@@ -97,7 +102,11 @@ func (s *sandbox) projects() (folders []string) {
 	return slices.Concat(folders, []string{"/", "/workspace"}, s.disk.glob("/workspaces", "*"), s.disk.glob("/repos", "*"))
 }
 
-func (s *sandbox) searchFile(name string) (f finding, found bool) {
+// isAdminToken goes by a file's name, since the token has no looks of its own.
+func isAdminToken(name string) bool { return slices.Contains(adminTokenFiles, path.Base(name)) }
+
+// searchFile takes the origin of a file that is mounted.
+func (s *sandbox) searchFile(name, origin string) (f finding, found bool) {
 	if slices.Contains(templateEndings, path.Ext(name)) {
 		return finding{}, false
 	}
@@ -107,7 +116,7 @@ func (s *sandbox) searchFile(name string) (f finding, found bool) {
 		return finding{}, false
 	case err != nil:
 		return unknown("Remove it, or make it small and readable.", "Cannot search %s: %v.", name, reasonOf(err)), true
-	case path.Base(name) == "admin-token" && len(content) > 0:
+	case (isAdminToken(name) || isAdminToken(origin)) && len(content) > 0:
 		return open("Mount neither the state folder nor the admin token.", "%s holds %s.", name, adminToken), true
 	}
 	kind := tokenIn(string(content))
