@@ -58,6 +58,7 @@ func TestTheShippedComposeFile(t *testing.T) {
 		}
 	})
 	const askClaude = `sh -c 'curl -sS -d {} -H "x-api-key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/messages'`
+	m.write(".docker/config.json", `{"proxies":{"default":{"httpsProxy":"http://me:made-up-login@proxy.example.com:8080"}}}`)
 	m.run(compose + "--profile monitoring up -d --wait")
 	step := func(name string, test func(m *machine)) {
 		t.Run(name, func(t *testing.T) { test(&machine{Net: m.Net, t: t, home: m.home}) })
@@ -70,6 +71,10 @@ func TestTheShippedComposeFile(t *testing.T) {
 		if ports := m.run("docker port sandstile-sandstile-1"); ports != "3129/tcp -> 127.0.0.1:3129\n" {
 			m.t.Errorf("published %s", ports)
 		}
+	})
+
+	step("gives the sandbox neither the host's proxy nor its search domains", func(m *machine) {
+		m.run(inSandbox + "sh -c '! grep -e made-up-login -e corp.test /proc/1/environ /proc/self/environ /etc/resolv.conf'")
 	})
 
 	step("does the main job", func(m *machine) {
@@ -157,11 +162,11 @@ func TestTheShippedComposeFile(t *testing.T) {
 	for _, leak := range []struct{ name, edit, check string }{
 		{"no internal network", `/^  sandbox:$/,/ipam/{/internal: true/d;/inhibit_ipv4/s/true/false/}`, "route"},
 		{"an internal network alone", `/inhibit_ipv4/s/true/false/`, "gateway"},
-		{"the host's resolver", `/^    dns:/d`, "resolver"},
+		{"the host's resolver", `/^    dns:/d; /^    dns_search:/d`, "resolver"},
 		{"IPv6", `s/enable_ipv6: false/enable_ipv6: true/; s|^ *ip_range:.*|&\n        - subnet: fd00:213::/64|; s|0/24"\]|0/24", --sandbox-network, "fd00:213::/64"]|`, "ipv6"},
 		{"a filter that does not know the network", `s|command: \[serve.*|command: [serve, --config, /etc/sandstile/plain.yaml]|; /entrypoint/d`, "admin"},
 		{"the engine's socket", `s|"export:/sandstile:ro"|&, "/run/docker.sock:/opt/tool"|`, "runtime"},
-		{"a key in a variable", `s|^    init: true|&\n    environment: {ANTHROPIC_API_KEY: sk-ant-api03-` + strings.Repeat("madeup0", 13) + `}|`, "environment"},
+		{"a key in a variable", `s|^    environment:|&\n      ANTHROPIC_API_KEY: sk-ant-api03-` + strings.Repeat("madeup0", 13) + `|`, "environment"},
 		{"a token in a file", `s|^    init: true|&\n    secrets: [other_key]|; s|^secrets:|&\n  other_key: {file: other_key}|`, "files"},
 	} {
 		step("verify fails with "+leak.name, func(m *machine) {

@@ -35,6 +35,16 @@ services:
     user: ${SANDBOX_USER:-node}
     entrypoint: [/sandstile/sandstile, exec, --]
     command: [sleep, infinity]
+    # Or Compose would pass on the proxies of ~/.docker/config.json, with their passwords.
+    environment:
+      HTTP_PROXY: ""
+      HTTPS_PROXY: ""
+      FTP_PROXY: ""
+      ALL_PROXY: ""
+      http_proxy: ""
+      https_proxy: ""
+      ftp_proxy: ""
+      all_proxy: ""
     init: true
     pids_limit: 4096
     depends_on:
@@ -42,6 +52,7 @@ services:
     networks: [sandbox]
     # Or the engine would pass its queries to the host's resolver.
     dns: ["${SANDBOX_NET:-10.213.0}.2"]
+    dns_search: [.] # none, since the sidecar would answer for a neighbour's name with a domain added
     volumes: ["export:/sandstile:ro"]
 
   prometheus:
