@@ -28,7 +28,7 @@ type sockets struct {
 
 func (d *Daemon) listen(ctx context.Context) (err error) {
 	c := d.options.Config
-	if d.sockets.proxy, d.Proxy, err = d.bind(ctx, "--listen", c.Listen, d.forSandbox); err != nil {
+	if d.sockets.proxy, d.Proxy, err = d.bindForSandbox(ctx, "--listen", c.Listen); err != nil {
 		return err
 	}
 	d.proxyForSandbox = reachable(d.Proxy)
@@ -58,6 +58,17 @@ func (d *Daemon) bind(ctx context.Context, setting, address string, gate func(ne
 		return listener, listener.Addr().String(), nil
 	}
 	return gate(listener), listener.Addr().String(), nil
+}
+
+// bindForSandbox refuses an address at which every peer would be dropped.
+func (d *Daemon) bindForSandbox(ctx context.Context, setting, address string) (_ net.Listener, bound string, _ error) {
+	network := d.options.Config.SandboxNetwork
+	listener, bound, err := d.bind(ctx, setting, address, d.forSandbox)
+	if err == nil && len(network) > 0 && addressOf(listener).Addr().IsLoopback() && !network.HasLoopback() {
+		return nil, "", fmt.Errorf("%s is this machine's loopback, which sandbox_network %v cannot reach: choose another address with %s, like :%d",
+			bound, network, setting, addressOf(listener).Port())
+	}
+	return listener, bound, err
 }
 
 func cannotListen(setting, address string, err error) error {

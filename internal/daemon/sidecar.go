@@ -77,12 +77,12 @@ func (d *Daemon) listenAsSidecar(ctx context.Context) (err error) {
 	d.proxyForSandbox = netip.AddrPortFrom(links[0][0].Addr(), addressOf(d.sockets.proxy).Port()).String()
 
 	if c.DirectHTTP != "" {
-		if d.sockets.directHTTP, d.DirectHTTP, err = d.bind(ctx, "direct.http", c.DirectHTTP, d.forSandbox); err != nil {
+		if d.sockets.directHTTP, d.DirectHTTP, err = d.bindForSandbox(ctx, "direct.http", c.DirectHTTP); err != nil {
 			return err
 		}
 	}
 	if c.DirectHTTPS != "" {
-		if d.sockets.directTLS, d.DirectHTTPS, err = d.bind(ctx, "direct.https", c.DirectHTTPS, d.forSandbox); err != nil {
+		if d.sockets.directTLS, d.DirectHTTPS, err = d.bindForSandbox(ctx, "direct.https", c.DirectHTTPS); err != nil {
 			return err
 		}
 	}
@@ -97,7 +97,7 @@ func (d *Daemon) startDNS(ctx context.Context) (err error) {
 	if server.Own, err = d.linksOf(d.sockets.directTLS); err != nil {
 		return err
 	}
-	streams, bound, err := d.bind(ctx, "dns.listen", d.options.Config.DNSListen, d.forSandbox)
+	streams, bound, err := d.bindForSandbox(ctx, "dns.listen", d.options.Config.DNSListen)
 	if err != nil {
 		return err
 	}

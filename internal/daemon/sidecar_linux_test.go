@@ -196,6 +196,13 @@ func TestASidecarDoesNotStartWhereItWouldShowTooMuch(t *testing.T) {
 	testnet.WantError(t, err, "admin API is reached at 127.0.0.1")
 }
 
+func TestServeDoesNotStartWhereNoSandboxCouldReachIt(t *testing.T) {
+	for _, r := range []*rig{newSidecar(t), newRig(t)} {
+		_, err := daemon.Start(t.Context(), r.options("sandbox_network: 93.184.216.0/24"))
+		testnet.WantError(t, err, "loopback, which sandbox_network [93.184.216.0/24] cannot reach")
+	}
+}
+
 func TestWithoutSidecarASandboxNetworkKeepsPasswords(t *testing.T) {
 	r := newRig(t).start("sandbox_network: [" + sandboxAddress + ", 93.184.216.0/24]")
 	transport := &http.Transport{Proxy: http.ProxyURL(&url.URL{Scheme: "http", Host: r.daemon.Proxy}), DialContext: dialerAt(sandboxAddress, "tcp").DialContext}

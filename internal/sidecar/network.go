@@ -18,6 +18,11 @@ func (n Network) Has(addr netip.Addr) bool {
 	return slices.ContainsFunc(n, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
 }
 
+// HasLoopback reports whether a sandbox may be on this machine's loopback.
+func (n Network) HasLoopback() bool {
+	return slices.ContainsFunc(n, func(prefix netip.Prefix) bool { return prefix.Addr().IsLoopback() })
+}
+
 // Inside returns a listener that drops all but sandboxes, and tells dropped of each.
 func (n Network) Inside(listener net.Listener, dropped func(netip.Addr)) net.Listener {
 	return gate{listener, n.Has, dropped}
