@@ -146,7 +146,7 @@ func TestASessionsOwnListenerNeedsNoPasswordAndHeedsNone(t *testing.T) {
 	s.Rules.End()
 	through("http").want(t, http.StatusForbidden, "session has ended")
 	other.get("http://other.test/").want(t, http.StatusForbidden, "session has ended")
-	testnet.WantError(t, through("socks5h").err, "socks")
+	testnet.WantError(t, through("socks5h").err, "not allowed")
 	read(direct.Do(s.request(http.MethodGet, "http://example.com/", nil))).want(t, http.StatusForbidden, "session has ended")
 	testnet.WantError(t, read(direct.Do(s.request(http.MethodGet, "https://example.com/", nil))).err, "access denied")
 }

@@ -53,13 +53,17 @@ func (c *client) greetBySOCKS(conn net.Conn) (_ *exchange, forOrigin []byte) {
 		sayLast(conn, []byte(socks4Refusal))
 		return nil, nil
 	}
-	session := peer.identify(c)
-	if session == nil {
+	session, admitted := peer.identify(c)
+	if !admitted {
 		sayLast(conn, nil)
 		return nil, nil
 	}
 	g := peer.readGreeting()
 	if peer.err != nil {
+		return nil, nil
+	}
+	if session == nil {
+		sayLast(conn, sessionEnded().socksReply().bytes())
 		return nil, nil
 	}
 	_ = conn.SetDeadline(time.Time{})
@@ -91,26 +95,27 @@ func (p *socksPeer) write(data ...byte) {
 }
 
 // identify returns the session of the listener, or of the password that the client gives, or nil.
-func (p *socksPeer) identify(c *client) *activeSession {
+// A session's own listener admits anyone even then, since no password would help.
+func (p *socksPeer) identify(c *client) (_ *activeSession, admitted bool) {
 	methods := p.readCounted()
-	if session := c.identify(""); session != nil && slices.Contains(methods, socksNoPassword) {
+	if c.session != nil && slices.Contains(methods, socksNoPassword) {
 		p.write(socksVersion, socksNoPassword)
-		return session
+		return c.identify(""), true
 	}
 	if !slices.Contains(methods, socksByPassword) {
 		p.write(socksVersion, socksNoMethod)
-		return nil
+		return nil, false
 	}
 	p.write(socksVersion, socksByPassword)
 
 	version, _, password := p.readByte(), p.readCounted(), p.readCounted()
 	session := c.identify(string(password))
-	if p.err != nil || version != socksPasswordVersion || session == nil {
+	if p.err != nil || version != socksPasswordVersion || session == nil && c.session == nil {
 		p.write(socksPasswordVersion, socksPasswordBad)
-		return nil
+		return nil, false
 	}
 	p.write(socksPasswordVersion, socksPasswordGood)
-	return session
+	return session, true
 }
 
 func (p *socksPeer) readGreeting() greeting {
