@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -57,6 +58,9 @@ func execIn(ctx context.Context, export sidecar.Export, wait time.Duration, comm
 		return err
 	}
 	folder, err := os.UserHomeDir()
+	if err == nil {
+		folder, err = filepath.Abs(folder) // or the variables would hold only in this working folder
+	}
 	if err != nil {
 		return fmt.Errorf("the session's files need a home: %w", err)
 	}
@@ -75,7 +79,10 @@ func execIn(ctx context.Context, export sidecar.Export, wait time.Duration, comm
 	if err := environment.MoveTo(folder); err != nil {
 		return err
 	}
-	if err := home.Write(folder, environment.AllFiles()); err != nil {
+	switch err := home.Write(folder, environment.AllFiles()); {
+	case errors.Is(err, os.ErrPermission), errors.Is(err, syscall.EROFS):
+		return fmt.Errorf("the session's files go into HOME: %w; set HOME to a folder that this user can write to, such as a volume or a tmpfs", err)
+	case err != nil:
 		return fmt.Errorf("the session's files go into HOME: %w", err)
 	}
 	for _, loss := range environment.Inherit(os.Getenv) {
