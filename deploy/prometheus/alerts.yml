@@ -14,8 +14,8 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Sandstile cannot write records, so it refuses every request.
-          description: Its log has the cause. Check the free space of the state folder.
+          summary: Sandstile cannot write its records, and so refuses every request, or cannot write its export.
+          description: Its log has the cause. Check the free space of the state folder and of the export.
 
       - alert: SandstileCredentialUnusable
         expr: sandstile_credentials{health=~"rejected|expired|failed"} > 0

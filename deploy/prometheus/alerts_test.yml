@@ -40,8 +40,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, instance: a}
             exp_annotations:
-              summary: Sandstile cannot write records, so it refuses every request.
-              description: Its log has the cause. Check the free space of the state folder.
+              summary: Sandstile cannot write its records, and so refuses every request, or cannot write its export.
+              description: Its log has the cause. Check the free space of the state folder and of the export.
 
   - name: an expired credential, but not one that works or is soon renewed
     interval: 1m
