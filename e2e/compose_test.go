@@ -115,7 +115,8 @@ func TestTheShippedComposeFile(t *testing.T) {
 		m.run(`app=$(cat app.sh) && ` + compose + `-f compose.yaml -f ~/app.yaml run -d --name app app sh -c "$app"`)
 		m.eventually("docker exec app cat /tmp/following", "200")
 		m.run(withExec+"curl -sS https://by-app.example.com/", "hello from by-app.example.com")
-		m.run("! docker exec app curl -sS -x sandstile:3128 http://sandstile.invalid/ && docker rm -f app", "reset")
+		m.run("! docker exec app curl -sS -x sandstile:3128 http://sandstile.invalid/ && docker rm -f app") // its error depends on when the reset comes
+		m.eventually(compose+"logs sandstile", "dropped a connection from outside sandbox_network")
 	})
 
 	step("leaves the sandbox no other way", func(m *machine) {
