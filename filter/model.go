@@ -7,7 +7,6 @@ import (
 	"io"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -140,7 +139,7 @@ func (x *exchange) bodyOf(w http.ResponseWriter, r *http.Request) modelSource {
 			}
 		}
 		_ = controller.SetReadDeadline(time.Time{})
-		return x.swap.ReadModelRequest(ctx, into.Reader(), strings.Join(r.Header["Content-Encoding"], ","))
+		return x.swap.ReadModelRequest(ctx, into.Reader(), r.Header)
 	}
 }
 
@@ -167,7 +166,8 @@ func (m *modelCall) withSpooledBody(r *http.Request) *http.Request {
 func (x *exchange) expectReply() {
 	if m := x.model; m != nil && m.Answered {
 		m.reply = x.swap.NewModelReply(m.ModelRequest)
-		x.record.Usage = m.reply.Usage() // which stands if the process dies
+		x.record.Usage = m.reply.Usage()
+		_ = x.save() // so that it stands if the process dies; begin's record vouches for the request
 	}
 }
 
@@ -196,9 +196,9 @@ func (b watchedBody) Read(p []byte) (int, error) {
 // readReply must see bytes before the client does, whose next request is judged by them.
 func (x *exchange) readReply(p []byte) {
 	reply := x.model.reply
-	known := reply.ID() != ""
+	known := reply.ID()
 	_, _ = reply.Write(p)
-	if !known && reply.ID() != "" {
+	if reply.ID() != known {
 		x.session.responses.Add(reply.ID(), struct{}{})
 	}
 	if reply.Done() {

@@ -301,3 +301,36 @@ func TestACutReplyIsChargedAnEstimateAndAnErrorNothing(t *testing.T) {
 		t.Errorf("recorded %+v, and charged %+v", records, s.Account.Usage())
 	}
 }
+
+func TestAModelRequestInAnotherCharsetOrFormatIsNotSent(t *testing.T) {
+	s := newModelBox(t, 0)
+	const body = `{"system":"+ACI-,+ACI-container+ACI-:+ACI-a"}` // two keys in UTF-7
+	for _, contentType := range []string{"application/json; charset=utf-7", "application/json; charset=utf-7; charset*=utf-8''utf-8", "multipart/form-data; boundary=a"} {
+		s.post(messages, body, "Content-Type: "+contentType).wantRefusal(t, http.StatusBadRequest, filter.Malformed, "Content-Type")
+	}
+	for _, contentType := range []string{"application/json", `Application/JSON;charset="UTF-8"`, "application/x-www-form-urlencoded"} { // the last is curl's
+		s.post(messages, body, "Content-Type: "+contentType).want(t, http.StatusOK)
+	}
+	s.wantReceived(3)
+}
+
+func TestTheEstimateIsOnRecordBeforeTheReplyBegins(t *testing.T) {
+	r := newRig(t)
+	r.HTTPS(anthropic, func(http.ResponseWriter, *http.Request) {
+		if got := r.all()[0]; got.Usage != (inject.Usage{Input: 3, Estimated: true}) {
+			t.Errorf("a crash would leave %+v", got)
+		}
+	})
+	(&modelBox{sandbox: r.sandboxWith(r.claude)}).post(messages, `{"model":"m"}`).want(t, http.StatusOK)
+}
+
+func TestOnlyTheExactRouteForCountingIsFree(t *testing.T) {
+	r := newRig(t)
+	t.Setenv("WIDE_KEY", realKey)
+	wide := testnet.Must(inject.Load(t.Context(), inject.Definition{
+		Name: "wide", Profile: "claude-api-key", Source: inject.Source{Env: "WIDE_KEY"}, Routes: []string{"POST " + anthropic + "/v1/*"},
+	}))(t)
+	s := &modelBox{sandbox: r.sandboxWith(wide)}
+	s.Account.SetBudget(new(int64(0)))
+	s.post(messages+";/count_tokens", "{}").wantRefusal(t, http.StatusServiceUnavailable, filter.Limit)
+}

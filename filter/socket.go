@@ -138,7 +138,7 @@ func (s *modelSocket) judgeMessage() error {
 		if _, err := payload.NextFrame(); err != nil {
 			return inject.ModelRequest{}, notSpooled(err)
 		}
-		return swap.ReadModelRequest(ctx, &payload, "")
+		return swap.ReadModelRequest(ctx, &payload, nil)
 	})
 	if refused == nil {
 		s.leaving = message.Reader()

@@ -74,7 +74,6 @@ func (t *turns) admit(message *spool.Spool, read func(context.Context, *inject.S
 		return nil
 	}
 	x.expectReply()
-	_ = x.save() // shows what it may cost; begin's record vouches for it
 	ctx := x.ctx
 	context.AfterFunc(ctx, func() {
 		if cause := context.Cause(ctx); !errors.Is(cause, context.Canceled) { // as when a tool's rule is removed
@@ -115,7 +114,8 @@ func (t *turns) endOfMessage() {
 	defer t.mu.Unlock()
 	switch {
 	case t.stray != nil:
-		if reply := t.stray.model.reply; reply.Done() || !reply.Started() {
+		// A notice, like response.steer.pending, begins no response and must not take the next turn's.
+		if reply := t.stray.model.reply; reply.Done() || reply.ID() == "" && reply.Usage().Total() == 0 {
 			t.endStray(nil)
 		}
 	case len(t.open) > 0 && t.open[0].model.reply.Done():
@@ -125,7 +125,7 @@ func (t *turns) endOfMessage() {
 }
 
 func (t *turns) endStray(err error) {
-	if reply := t.stray.model.reply; reply.Started() && reply.Usage().Total() > 0 {
+	if t.stray.model.reply.Usage().Total() > 0 {
 		t.stray.finish(err)
 	}
 	t.stray = nil

@@ -157,3 +157,64 @@ func TestAFrameThatCouldHideARequestEndsTheWebSocket(t *testing.T) {
 		r.wantRecords(filter.Malformed)
 	}
 }
+
+// scriptedSocket answers each message with the next list of events.
+func scriptedSocket(t *testing.T, script ...[]string) (_ *sandbox, ask func(message string)) {
+	s, conn := socketTo(t, func(ctx context.Context, conn *websocket.Conn) {
+		for _, events := range append(script, nil) {
+			_, _, _ = conn.Read(ctx)
+			for _, event := range events {
+				_ = conn.Write(ctx, websocket.MessageText, []byte(event))
+			}
+		}
+	})
+	asked := 0
+	return s, func(message string) {
+		t.Helper()
+		say(t, conn, message)
+		for _, event := range script[asked] {
+			wantEvent(t, conn, event)
+		}
+		asked++
+	}
+}
+
+func TestANoticeBetweenTurnsIsNoReply(t *testing.T) {
+	s, ask := scriptedSocket(t, []string{created, completed, `{"type":"response.steer.pending","steer":{"id":"steer_1"}}`}, []string{created, completed})
+	ask(plainTurn)
+	ask(plainTurn)
+	if r := s.rig.all(); len(r) != 3 || r[2].Open || r[2].Usage != turnUsage {
+		t.Errorf("recorded %+v", r)
+	}
+}
+
+func TestOnlyAWarmUpIsFreeWithoutUsage(t *testing.T) {
+	const delta, end = `{"type":"response.output_text.delta","delta":"12345678"}`, `{"type":"response.completed"}`
+	s, ask := scriptedSocket(t, []string{created, end}, []string{created, delta, end}, []string{created, `{"type":"response.incomplete"}`})
+	for i, want := range []inject.Usage{{}, {Input: 9, Output: 2, Estimated: true}, {Input: 9, Estimated: true}} {
+		ask(plainTurn)
+		if got := s.rig.all()[i+1].Usage; got != want {
+			t.Errorf("turn %d cost %+v, want %+v", i, got, want)
+		}
+	}
+}
+
+func TestATurnCanBeStoppedOnceTheBudgetIsSpent(t *testing.T) {
+	s, ask := scriptedSocket(t, []string{created}, []string{`{"type":"response.interrupt.accepted"}`}, []string{completed})
+	ask(plainTurn)
+	s.Account.SetBudget(new(int64(0)))
+	ask(`{"type":"response.interrupt","response_id":"resp_1"}`)
+	ask(`{"type":"response.cancel"}`)
+}
+
+func TestEachOfTwoRepliesSideBySideCanBeContinued(t *testing.T) {
+	second := func(event string) string { return strings.Replace(event, "resp_1", "resp_2", 1) }
+	s, ask := scriptedSocket(t, []string{created}, []string{second(created), second(completed), completed}, []string{created})
+	ask(`{"type":"response.create","stream_id":"a"}`)
+	ask(`{"type":"response.create","stream_id":"b"}`)
+	s.add("!tool:stored")
+	ask(`{"type":"response.create","previous_response_id":"resp_2"}`)
+	if got := s.Account.Usage().Total(); got != 2*turnUsage.Total() {
+		t.Errorf("charged %d", got)
+	}
+}

@@ -2,7 +2,11 @@ package inject
 
 import (
 	"context"
+	"errors"
 	"io"
+	"net/http"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -24,13 +28,13 @@ var providers = map[errorShape]model.Provider{anthropicErrors: model.Anthropic, 
 // A modelRoute is what the catalogue says about a request to an AI host.
 type modelRoute struct {
 	provider model.Provider // zero unless it has a model request
-	free     bool           // it spends no tokens
+	free     bool           // it spends no tokens, which only its exact spelling proves
 	tool     string         // that the route itself is
 }
 
 func modelRouteOf(req Request) (r modelRoute) {
 	if req.namesAny(builtIn().ModelRoutes) && (req.HasBody || req.isWebSocket()) {
-		r.provider, r.free = providers[aiHosts()[req.Target.Host]], req.namesAny(builtIn().FreeRoutes)
+		r.provider, r.free = providers[aiHosts()[req.Target.Host]], anyCovers(builtIn().FreeRoutes, req)
 	}
 	for tool, routes := range builtIn().ToolRoutes {
 		if req.namesAny(routes) {
@@ -72,15 +76,23 @@ type Fetch struct {
 	Path   string // without the query
 }
 
-// ReadModelRequest reads a body that has arrived whole, with its Content-Encoding.
-func (s *Swap) ReadModelRequest(ctx context.Context, body io.Reader, coding string) (ModelRequest, error) {
-	read, err := model.ReadRequest(ctx, s.route.provider, body, coding)
+// plainType has no parameter, like a charset or a boundary, by which the provider could
+// find other keys in the same bytes.
+var plainType = regexp.MustCompile(`(?i)^([\w.+-]+/[\w.+-]+(\s*;\s*charset=(utf-?8|"utf-?8"))?)?$`)
+
+// ReadModelRequest reads a body that has arrived whole. A WebSocket's message has no header.
+func (s *Swap) ReadModelRequest(ctx context.Context, body io.Reader, header http.Header) (ModelRequest, error) {
+	if slices.ContainsFunc(header["Content-Type"], func(t string) bool { return !plainType.MatchString(t) }) {
+		return ModelRequest{}, errors.New("its Content-Type has more than a type and charset=utf-8")
+	}
+	read, err := model.ReadRequest(ctx, s.route.provider, body, strings.Join(header["Content-Encoding"], ","))
 	if err != nil {
 		return ModelRequest{}, err
 	}
 	request := ModelRequest{Model: read.Model, Tools: read.Tools, Previous: read.Previous, read: read}
 	aboutATurn := s.webSocket && strings.HasPrefix(read.Type, "response.") && read.Type != "response.create"
-	request.Spends = !s.route.free && (!aboutATurn || read.Type != "response.cancel")
+	stopsATurn := aboutATurn && (read.Type == "response.cancel" || read.Type == "response.interrupt")
+	request.Spends = !s.route.free && !stopsATurn
 	request.Answered = request.Spends && !aboutATurn
 	for _, fetch := range read.Fetches {
 		request.Fetches = append(request.Fetches, Fetch(fetch))
@@ -102,7 +114,7 @@ func (u Usage) Total() int64 { return u.Input + u.Output + u.CacheRead + u.Cache
 type ModelReply struct {
 	reply   *model.Reply
 	request model.Request
-	// On a WebSocket a warm-up may be answered with no usage.
+	// On a WebSocket a warm-up may be completed with no output and no usage.
 	mayBeFree bool
 }
 
@@ -114,14 +126,11 @@ func (s *Swap) NewModelReply(request ModelRequest) *ModelReply {
 // Write never fails or waits.
 func (r *ModelReply) Write(p []byte) (int, error) { return r.reply.Write(p) }
 
-// ID returns the id that the provider gave the response, or "".
+// ID returns the id of the response that the provider named last, or "".
 func (r *ModelReply) ID() string { return r.reply.ID }
 
 // Model returns the one that answered, or "".
 func (r *ModelReply) Model() string { return r.reply.Model }
-
-// Started reports whether the provider has begun a response.
-func (r *ModelReply) Started() bool { return r.reply.Started }
 
 // Done reports whether the provider has ended the reply.
 func (r *ModelReply) Done() bool { return r.reply.Done }
@@ -129,7 +138,7 @@ func (r *ModelReply) Done() bool { return r.reply.Done }
 // Usage returns what the reply costs if it ends here.
 func (r *ModelReply) Usage() Usage {
 	u := r.reply.Estimate(r.request)
-	if r.mayBeFree && r.reply.Done && !r.reply.Failed {
+	if r.mayBeFree && r.reply.Done && !r.reply.Failed && u.Output == 0 {
 		u = r.reply.Usage
 	}
 	reported := r.reply.Done && u == r.reply.Usage

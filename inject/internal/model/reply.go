@@ -21,14 +21,14 @@ func (u Usage) plus(v Usage) Usage {
 // Its fields are current after each Write. It ignores what follows the response's
 // end, so each turn on a WebSocket needs its own.
 type Reply struct {
-	// ID and Model are empty until they are seen.
+	// ID and Model are the last that were seen. On a WebSocket, responses can overlap.
 	ID, Model string
 	// Usage is what the provider has reported so far.
 	Usage Usage
 	// Done says that the final usage has been seen, or that the reply has ended as
 	// the provider meant it to: with a terminal event, an error or a whole JSON body.
 	Done bool
-	// Failed says that it ended with an error or response.failed.
+	// Failed says that it ended with an error, response.failed or response.incomplete.
 	Failed bool
 	// Started says that some of a response has been seen. An error, a ping or a
 	// notice of rate limits is none.
@@ -144,7 +144,7 @@ func (r *Reply) takeOpenAI(e *event) {
 		r.note(e)
 		switch e.typ {
 		case "response.completed", "response.incomplete", "response.failed":
-			r.Failed = e.typ == "response.failed"
+			r.Failed = e.typ != "response.completed"
 			r.end(e.hasUsage())
 		}
 	}
@@ -157,7 +157,7 @@ func (r *Reply) end(final bool) {
 
 // note keeps what an event says about the response.
 func (r *Reply) note(e *event) {
-	if r.ID == "" {
+	if e.id != "" {
 		r.ID = e.id
 	}
 	if e.model != "" {

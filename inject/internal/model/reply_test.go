@@ -102,8 +102,11 @@ var replyTests = map[string]struct {
 	"responses":     {OpenAI, sse(created, outputDelta, completed), complete(usual)},
 	"a WebSocket":   {OpenAI, `{"type":"codex.rate_limits"}` + created + `{"type":"response.steer.failed","error":{}}` + outputDelta + completed, complete(usual)},
 	"after the end": {OpenAI, created + completed + `{"type":"error"}`, complete(usual)},
-	"incomplete":    {OpenAI, created + `{"type":"response.incomplete","response":{` + responseUsage + `}}`, complete(usual)},
 	"a response":    {OpenAI, `{"id":"r1","model":"m","error":null,"output":[` + forgery + `],` + responseUsage + `}`, complete(usual)},
+	"incomplete": {
+		OpenAI, created + `{"type":"response.incomplete","response":{` + responseUsage + `}}`,
+		outcome{ID: "r1", Model: "m", Usage: usual, Done: true, Failed: true, Started: true, Estimate: usual},
+	},
 	"failed": {
 		OpenAI, created + `{"type":"response.failed","response":{` + responseUsage + `}}`,
 		outcome{ID: "r1", Model: "m", Usage: usual, Done: true, Failed: true, Started: true, Estimate: usual},
