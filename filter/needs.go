@@ -167,7 +167,7 @@ func (x *exchange) recordNeeds() error {
 		}
 		record := &n.fetch.record
 		record.Outcome, record.Rule, record.Open = Allowed, n.verdict.Rule.String(), false
-		record.Detail = "The provider was given this URL to fetch. Sandstile cannot see whether it did."
+		record.Detail = "The provider may be asked to fetch this URL. Sandstile cannot see whether it does."
 		if err := n.fetch.save(); err != nil {
 			return notRecorded(err)
 		}

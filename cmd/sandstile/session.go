@@ -52,7 +52,11 @@ func newSessionNewCommand() *cobra.Command {
 			}
 			fmt.Printf("Opened session %s (%s).\n", cell(opened.Name), cell(opened.ID))
 			printFirstRules(spec.Allow)
-			say(`Use it with: eval "$(sandstile env %s)"`, opened.Name)
+			if session.IsProxyURL(opened.ProxyURL) {
+				say(`Use it with: eval "$(sandstile env %s)"`, opened.Name)
+			} else { // a sidecar's, which has no password
+				say("It has new stand-ins, so start the sandbox's agent again.")
+			}
 			return nil
 		}),
 	}

@@ -34,7 +34,7 @@ type Caution struct {
 // It waits for a change of the rules, so it is not for the data path.
 func (r *Registry) Cautions(session, host, offered string) []Caution {
 	if rule, _ := allowlist.ParseRule(offered); rule.Tool() != "" {
-		return []Caution{{ProviderTool, "Sandstile cannot see what the provider then reaches, which may be any host"}}
+		return []Caution{{ProviderTool, "Sandstile cannot see what the provider then reads or reaches, which may be any host"}}
 	}
 	cautions := []Caution{}
 	parsed, err := allowlist.ParseHost(host)
