@@ -63,9 +63,10 @@ func setUpNamespace() error {
 // written.
 type machine struct {
 	*testnet.Net
-	t    testing.TB
-	home string
-	stop func()
+	t      testing.TB
+	home   string
+	server *exec.Cmd // the serve that was started last
+	stop   func()
 }
 
 func newMachine(t testing.TB) *machine {
@@ -93,6 +94,7 @@ func (m *machine) start() {
 	serve := m.command("ANTHROPIC_API_KEY=" + realKey + " SSL_CERT_FILE=system-roots.pem exec sandstile serve >>serve.log 2>&1")
 	serve.Cancel = nil // it is stopped in good order instead
 	testnet.Check(m.t, serve.Start())
+	m.server = serve
 	m.stop = func() {
 		testnet.Check(m.t, serve.Process.Signal(syscall.SIGTERM))
 		testnet.Check(m.t, serve.Wait())
