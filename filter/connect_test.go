@@ -13,7 +13,7 @@ import (
 )
 
 // helloFor returns the first bytes that a TLS client sends.
-func helloFor(t *testing.T, serverName string) string {
+func helloFor(t testing.TB, serverName string) string {
 	client, server := net.Pipe()
 	defer server.Close()
 	go func() {

@@ -90,6 +90,17 @@ func TestACutLooksLikeACut(t *testing.T) {
 	}
 }
 
+// Here no TLS and no framing would give a clean end away.
+func TestACutOfAnOpaqueTunnelIsAReset(t *testing.T) {
+	r := newRig(t)
+	r.TCP("example.com", 22, func(conn *net.TCPConn) {
+		_, _ = conn.Read(make([]byte, 1))
+		_ = conn.SetLinger(0)
+	})
+	testnet.WantError(t, r.sandbox("example.com:22").connect("example.com:22").send("x").wantClosed())
+	r.wantRecords(filter.Cut)
+}
+
 func TestACutLooksLikeACutToHTTP10(t *testing.T) {
 	r := newRig(t)
 	r.HTTP("example.com", func(w http.ResponseWriter, _ *http.Request) {

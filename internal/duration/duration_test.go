@@ -33,3 +33,15 @@ func TestParseAndPrint(t *testing.T) {
 		testnet.WantError(t, err, "is no duration")
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	for _, seed := range []string{"30s", "1.5d", "7d1h30m0.001s", "106752d", "-1s", "1d-1h", "0"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		d, err := duration.Parse(text)
+		if again, errAgain := duration.Parse(d.String()); err == nil && (d < 0 || errAgain != nil || again != d) {
+			t.Errorf("%q gives %v, which gives %v, %v", text, d, again, errAgain)
+		}
+	})
+}

@@ -1,6 +1,9 @@
 package session
 
-import "testing"
+import (
+	"strconv"
+	"testing"
+)
 
 func TestABudgetIsReadAsPeopleWriteIt(t *testing.T) {
 	for text, want := range map[string]int64{"0": 0, "500000": 500_000, "1_000": 1000, "500k": 500_000, " 2M ": 2_000_000, "1.5 m": 1_500_000, "1B": 1e9} {
@@ -13,4 +16,17 @@ func TestABudgetIsReadAsPeopleWriteIt(t *testing.T) {
 			t.Errorf("%q: got %d", text, *got)
 		}
 	}
+}
+
+func FuzzParseBudget(f *testing.F) {
+	for _, seed := range []string{"2M", "0.001k", "9007199254740991", "1_0 b"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if n, err := ParseBudget(text); err == nil {
+			if again, err := ParseBudget(strconv.FormatInt(*n, 10)); err != nil || *again != *n || *n < 0 || *n > MaxBudget {
+				t.Errorf("%q gives %d, and that %v", text, *n, err)
+			}
+		}
+	})
 }
