@@ -265,6 +265,9 @@ func (r Rule) authority() string {
 	if r.wildcard {
 		host = strings.TrimSuffix("*."+host, ".")
 	}
+	if r.readsAsAWord() {
+		host += "."
+	}
 	switch r.ports {
 	case unstatedPorts:
 		return host
@@ -272,6 +275,14 @@ func (r Rule) authority() string {
 		return host + ":*"
 	}
 	return host + ":" + strconv.Itoa(int(r.ports))
+}
+
+// readsAsAWord reports whether r would be taken for something other than a host, unless
+// its name has the final dot. A sandbox may ask for a host that is called get.
+func (r Rule) readsAsAWord() bool {
+	word := strings.ToUpper(r.host.text)
+	alone := r.ports == unstatedPorts && (!isUnusualMethod(word) || slices.Contains(notMethods, word))
+	return !r.wildcard && (alone || r.ports == everyPort && word == "TOOL")
 }
 
 // CheckRule refuses a rule that can never work or that allows a whole public

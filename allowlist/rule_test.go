@@ -114,6 +114,9 @@ func TestCheckRule(t *testing.T) {
 
 // A rule is stored as its text, so that text must mean the same rule.
 func FuzzParseRule(f *testing.F) {
+	for _, seed := range []string{"get.", "http://deny", "tool.:*", "tool:22", "Tool: X_1"} {
+		f.Add(seed)
+	}
 	for typed := range canonicalRules {
 		f.Add(typed)
 	}
