@@ -31,7 +31,7 @@ func newSessionNewCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "new NAME",
 		Short:             "Open a session, with its own password, rules and stand-ins",
-		Example:           `  sandstile session new build --allow proxy.golang.org --allow '*.example.com' --hold 0s`,
+		Example:           `  sandstile session new build --allow modules.example.org --allow '*.example.com' --hold 0s`,
 		Args:              needs("NAME"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
