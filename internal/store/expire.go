@@ -8,7 +8,7 @@ import (
 
 // expireChunk is how many records one transaction deletes. New records are
 // written between two of them.
-const expireChunk = 2000
+const expireChunk = 1000
 
 // Expire deletes the complete records that began before cutoff, the sessions
 // that ended before it and have no records left, and the tallies before
@@ -30,7 +30,16 @@ func (s *Store) Expire(ctx context.Context, cutoff, now time.Time, firstTally Ho
 		cutoff.UnixMicro()); err != nil {
 		return err
 	}
-	return s.exec(ctx, "DELETE FROM tallies WHERE hour < ?", firstTally)
+	if err := s.exec(ctx, `
+		DELETE FROM spans WHERE latest < ? AND NOT EXISTS (SELECT 1 FROM records WHERE id >= first AND id < first + ?)`,
+		cutoff.UnixMicro(), spanSize); err != nil {
+		return err
+	}
+	if err := s.exec(ctx, "DELETE FROM tallies WHERE hour < ?", firstTally); err != nil {
+		return err
+	}
+	// The file shrinks only now. A passive checkpoint waits for no reader.
+	return s.exec(ctx, "PRAGMA wal_checkpoint(PASSIVE)")
 }
 
 // expireRecords looks only at the lowest ids. They rise with time, which spares

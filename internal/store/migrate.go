@@ -8,39 +8,37 @@ import (
 	"io/fs"
 )
 
-// migrations run in the order of their names. The database's user_version is
-// how many it has had. A released migration never changes.
-//
 //go:embed migrations/*.sql
-var migrations embed.FS
+var migrationFiles embed.FS
 
-func (s *Store) migrate(ctx context.Context) error {
-	names, err := fs.Glob(migrations, "migrations/*.sql")
-	if err != nil {
-		return err
+// migrations returns the scripts in the order of their names. A database's format is
+// how many it has had, and is kept as its user_version. A released one never changes.
+func migrations() []string {
+	names, _ := fs.Glob(migrationFiles, "migrations/*.sql") // embedded files cannot fail
+	scripts := make([]string, len(names))
+	for i, name := range names {
+		script, _ := migrationFiles.ReadFile(name)
+		scripts[i] = string(script)
 	}
-	var version int
-	if err := s.writer.QueryRowContext(ctx, "PRAGMA user_version").Scan(&version); err != nil {
-		return err
-	}
-	if version < 0 || version > len(names) {
-		return fmt.Errorf("it has format %d and this Sandstile knows only formats up to %d: use a newer Sandstile", version, len(names))
-	}
-	// Only now, since both write to the file. The first must precede any table.
-	if err := s.exec(ctx, "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL"); err != nil {
-		return err
-	}
+	return scripts
+}
 
-	for ; version < len(names); version++ {
-		script, err := migrations.ReadFile(names[version])
-		if err != nil {
+// migrate gives each script a transaction, so a crash leaves one format or the next.
+func (s *Store) migrate(ctx context.Context, format int, scripts []string) error {
+	if format == 0 { // it must precede any table
+		if err := s.exec(ctx, "PRAGMA auto_vacuum = INCREMENTAL"); err != nil {
 			return err
 		}
+	}
+	if err := s.exec(ctx, "PRAGMA journal_mode = WAL"); err != nil {
+		return err
+	}
+	for ; format < len(scripts); format++ {
 		if err := s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-			_, err := tx.ExecContext(ctx, fmt.Sprintf("%s\nPRAGMA user_version = %d;", script, version+1))
+			_, err := tx.ExecContext(ctx, fmt.Sprintf("%s\nPRAGMA user_version = %d;", scripts[format], format+1))
 			return err
 		}); err != nil {
-			return fmt.Errorf("%s: %w", names[version], err)
+			return fmt.Errorf("migrating to format %d: %w", format+1, err)
 		}
 	}
 	return nil

@@ -51,6 +51,9 @@ func (s *Store) PutRecords(ctx context.Context, records []filter.Record, tallies
 				return err
 			}
 		}
+		if err := extendSpans(ctx, tx, records); err != nil {
+			return err
+		}
 		for at, count := range tallies {
 			if _, err := tx.ExecContext(ctx, `
 				INSERT INTO tallies (session, hour, records) VALUES (?, ?, ?)
@@ -60,6 +63,25 @@ func (s *Store) PutRecords(ctx context.Context, records []filter.Record, tallies
 		}
 		return nil
 	})
+}
+
+// spanSize is how many ids share a row of the table spans. It is part of the format.
+const spanSize = 2048
+
+func extendSpans(ctx context.Context, tx *sql.Tx, records []filter.Record) error {
+	latest := map[int64]int64{}
+	for i := range records {
+		first := records[i].ID / spanSize * spanSize
+		latest[first] = max(latest[first], records[i].Time.UnixMicro())
+	}
+	for first, at := range latest {
+		if _, err := tx.ExecContext(ctx, `
+			INSERT INTO spans (first, latest) VALUES (?, ?)
+			ON CONFLICT DO UPDATE SET latest = max(latest, excluded.latest)`, first, at); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // charge adds a record's usage to its session's, the one time that it is put as complete.
@@ -103,62 +125,10 @@ func scanRecord(rows *sql.Rows) (filter.Record, error) {
 	return r, err
 }
 
-// A RecordFilter selects some of one session's records.
-type RecordFilter struct {
-	Session string
-	Host    string         // optional
-	Outcome filter.Outcome // optional
-	Since   time.Time      // optional
-}
-
-func (f RecordFilter) where() (string, []any) {
-	where, args := " WHERE session = ?", []any{f.Session}
-	if f.Host != "" {
-		where, args = where+" AND host = ?", append(args, f.Host)
-	}
-	if f.Outcome != "" {
-		where, args = where+" AND outcome = ?", append(args, string(f.Outcome))
-		if f.Outcome != filter.Allowed {
-			where += " AND outcome <> 'allowed'" // shows SQLite that the partial index serves
-		}
-	}
-	if !f.Since.IsZero() {
-		where, args = where+" AND time >= ?", append(args, f.Since.UnixMicro())
-	}
-	return where, args
-}
-
-// A RecordQuery selects a page of records.
-type RecordQuery struct {
-	RecordFilter
-	OldestFirst bool
-	Past        int64 // optional: the id of the previous page's last record
-	Limit       int
-}
-
-// Records returns the page that q selects.
-func (s *Store) Records(ctx context.Context, q RecordQuery) ([]filter.Record, error) {
-	statement, args := q.statement()
-	return query(ctx, s, scanRecord, statement, args...)
-}
-
-func (q RecordQuery) statement() (string, []any) {
-	where, args := q.where()
-	statement := "SELECT " + recordColumns + " FROM records" + where
-	past, order := " AND id < ?", " ORDER BY id DESC"
-	if q.OldestFirst {
-		past, order = " AND id > ?", " ORDER BY id"
-	}
-	if q.Past != 0 {
-		statement, args = statement+past, append(args, q.Past)
-	}
-	return statement + order + " LIMIT ?", append(args, q.Limit)
-}
-
 // LastRecordID returns the highest id that a record has ever had.
 func (s *Store) LastRecordID(ctx context.Context) (id int64, err error) {
 	err = s.readers.QueryRowContext(ctx, "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'records'").Scan(&id)
-	return id, err
+	return id, s.noteDamage(err)
 }
 
 // CutOpenRecords completes the records that an earlier process left open, and charges

@@ -39,7 +39,7 @@ func (s *Store) DeleteRule(ctx context.Context, id string) error {
 func (s *Store) RulesInForce(ctx context.Context) ([]Rule, error) {
 	return query(ctx, s, scanRule, `
 		SELECT id, coalesce(session, ''), action, rule, source, created FROM rules
-		WHERE session IS NULL OR session IN (SELECT id FROM sessions WHERE ended IS NULL)
+		WHERE +session IS NULL OR +session IN (SELECT id FROM sessions WHERE ended IS NULL) -- with no index, nothing is sorted
 		ORDER BY rowid`)
 }
 

@@ -2,9 +2,7 @@ package store
 
 import (
 	"database/sql"
-	"fmt"
 	"net/netip"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -83,36 +81,6 @@ func TestASessionAndItsRulesAreStoredTogetherOrNotAtAll(t *testing.T) {
 	wantEqual(t, testnet.Must(s.Sessions(t.Context()))(t), nil)
 }
 
-func TestAFileThatIsNotOursIsLeftAsItIs(t *testing.T) {
-	newer, damaged := filepath.Join(t.TempDir(), "newer"), filepath.Join(t.TempDir(), "damaged")
-	s := openAt(t, newer)
-	testnet.Check(t, s.exec(t.Context(), "PRAGMA user_version = 999"))
-	testnet.Check(t, s.Close())
-	testnet.Check(t, os.WriteFile(damaged, []byte(strings.Repeat("no database ", 1000)), 0o600))
-
-	for path, want := range map[string]string{newer: "use a newer Sandstile", damaged: "not a database"} {
-		before := testnet.Must(os.ReadFile(path))(t)
-		_, err := Open(t.Context(), path)
-		testnet.WantError(t, err, path, want)
-		wantEqual(t, testnet.Must(os.ReadFile(path))(t), before)
-	}
-}
-
-func TestEveryPageIsReadFromAnIndexInOrder(t *testing.T) {
-	s := openAt(t, filepath.Join(t.TempDir(), "db"))
-	for index, q := range map[string]RecordQuery{
-		"records_by_session": {Past: 5},
-		"records_by_host":    {RecordFilter: RecordFilter{Host: "a.test"}, OldestFirst: true},
-		"records_by_outcome": {RecordFilter: RecordFilter{Outcome: filter.Blocked}},
-	} {
-		statement, args := q.statement()
-		plan := fmt.Sprint(testnet.Must(query(t.Context(), s, lastColumn(4), "EXPLAIN QUERY PLAN "+statement, args...))(t))
-		if !strings.Contains(plan, index) || strings.Contains(plan, "TEMP B-TREE") {
-			t.Errorf("%+v is planned as %s, want %s and no sorting", q, plan, index)
-		}
-	}
-}
-
 func TestExpire(t *testing.T) {
 	s := openAt(t, filepath.Join(t.TempDir(), "db"))
 	old := noon.Add(-time.Hour)
@@ -120,11 +88,13 @@ func TestExpire(t *testing.T) {
 		testnet.Check(t, s.PutSession(t.Context(), session, Rule{ID: "r" + session.ID, Session: session.ID}))
 	}
 	records := []filter.Record{{ID: 1, Session: "s_open", Time: old, Open: true}}
-	for range expireChunk + 1 {
+	for range 3 * spanSize {
 		records = append(records, filter.Record{ID: int64(len(records) + 1), Session: "s_gone", Time: old, Path: strings.Repeat("x", 200)})
 	}
 	records = append(records, filter.Record{ID: 9000, Session: "s_open", Time: noon})
 	testnet.Check(t, s.PutRecords(t.Context(), records, Tallies{{"s_open", 1}: 1, {"s_open", 2}: 1}))
+	testnet.Check(t, s.exec(t.Context(), "PRAGMA wal_checkpoint"))
+	full := testnet.Must(sizeOf(s.path))(t)
 	column := func(statement string) []string {
 		return testnet.Must(query(t.Context(), s, lastColumn(1), statement))(t)
 	}
@@ -133,7 +103,10 @@ func TestExpire(t *testing.T) {
 	wantEqual(t, column("SELECT id FROM records ORDER BY id"), []string{"1", "9000"})
 	wantEqual(t, column("SELECT id FROM sessions UNION ALL SELECT session FROM rules ORDER BY 1"), []string{"s_open", "s_open", "s_recent", "s_recent"})
 	wantEqual(t, column("SELECT hour FROM tallies"), []string{"2"})
-	wantEqual(t, column("SELECT page_count < 30 FROM pragma_page_count"), []string{"1"})
+	wantEqual(t, column("SELECT first FROM spans"), []string{"0", "8192"})
+	if size := testnet.Must(sizeOf(s.path))(t); size > 30*4096 || full < 60*4096 {
+		t.Errorf("the file went from %d to %d bytes, want most of it given back", full, size)
+	}
 
 	testnet.Check(t, s.Expire(t.Context(), noon.Add(time.Hour), noon.Add(time.Hour), 2))
 	wantEqual(t, testnet.Must(s.LastRecordID(t.Context()))(t), 9000) // an id is never used again

@@ -16,15 +16,19 @@ type HostSummary struct {
 
 // Hosts adds up the records that f selects, the most asked for host first.
 func (s *Store) Hosts(ctx context.Context, f RecordFilter) ([]HostSummary, error) {
-	where, args := f.where()
-	return query(ctx, s, func(rows *sql.Rows) (h HostSummary, err error) {
+	from, args := f.from(0)
+	from += " AND outcome IN outcomes"
+	if f == (RecordFilter{Session: f.Session}) { // in the order of hosts, so that the records need no sorting
+		from = " FROM records INDEXED BY records_by_host WHERE session = :session"
+	}
+	return longQuery(ctx, s, func(rows *sql.Rows) (h HostSummary, err error) {
 		var last int64
 		err = rows.Scan(&h.Host, &h.Requests, &h.Pending, &h.Allowed, &h.Blocked, &h.Refused, &h.Failed, &h.BytesSent, &h.BytesReceived, &last)
 		h.LastSeen = time.UnixMicro(last)
 		return h, err
-	}, `SELECT host, count(*), sum(outcome = 'pending'), sum(outcome = 'allowed'), sum(outcome = 'blocked'), sum(outcome = 'refused'),
-			sum(outcome = 'failed'), sum(bytes_sent), sum(bytes_received), max(time)
-		FROM records`+where+" GROUP BY host ORDER BY count(*) DESC, host", args...)
+	}, f.outcomes()+`SELECT host, count(*), sum(outcome = 'pending'), sum(outcome = 'allowed'), sum(outcome = 'blocked'), sum(outcome = 'refused'),
+			sum(outcome = 'failed'), sum(bytes_sent), sum(bytes_received), max(time)`+
+		from+" GROUP BY host ORDER BY count(*) DESC, host", args...)
 }
 
 // A Use is a target with a rule that allowed requests to it, or was offered for them.
@@ -37,7 +41,7 @@ type Use struct {
 // Uses returns a session's, but for those that no rule can help, and those whose
 // target was denied later on.
 func (s *Store) Uses(ctx context.Context, session string) ([]Use, error) {
-	return query(ctx, s, func(rows *sql.Rows) (u Use, err error) {
+	return longQuery(ctx, s, func(rows *sql.Rows) (u Use, err error) {
 		return u, rows.Scan(&u.Host, &u.Port, &u.Rule)
 	}, `WITH uses AS (
 			SELECT host, port, iif(rule <> '' OR outcome = 'allowed', rule, needed_rule) AS used, max(id) AS last FROM records

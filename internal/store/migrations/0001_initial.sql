@@ -1,5 +1,7 @@
 -- Times are Unix microseconds, durations are microseconds.
 
+PRAGMA application_id = 0x53414e44; -- SAND
+
 CREATE TABLE sessions (
     id         TEXT PRIMARY KEY,
     name       TEXT NOT NULL,
@@ -34,8 +36,8 @@ CREATE TABLE rules (
 ) STRICT;
 CREATE INDEX rules_by_session ON rules (session);
 
--- Every request pays for each index here, so two of them leave out the usual
--- record, which is allowed and complete. An index ends in the id by itself.
+-- Every request pays for each index here, so two serve all filters: a page of any
+-- outcome is merged from a page of each. An index ends in the id by itself.
 CREATE TABLE records (
     id             INTEGER PRIMARY KEY AUTOINCREMENT,
     session        TEXT NOT NULL,
@@ -66,10 +68,16 @@ CREATE TABLE records (
     cache_write_tokens INTEGER NOT NULL,
     estimated          INTEGER NOT NULL
 ) STRICT;
-CREATE INDEX records_by_session ON records (session);
-CREATE INDEX records_by_host ON records (session, host);
-CREATE INDEX records_by_outcome ON records (session, outcome) WHERE outcome <> 'allowed';
+CREATE INDEX records_by_outcome ON records (session, outcome);
+CREATE INDEX records_by_host ON records (session, host, outcome);
 CREATE INDEX open_records ON records (open) WHERE open;
+
+-- The latest time in each span of 2,048 ids. It turns a time into an id at which to
+-- start looking, even though times need not rise with ids.
+CREATE TABLE spans (
+    first  INTEGER PRIMARY KEY, -- the lowest id that is in it
+    latest INTEGER NOT NULL
+) STRICT;
 
 -- How many records a session made in each hour, so that its daily limit
 -- survives a restart without a count over the records.
