@@ -17,15 +17,16 @@ const (
 )
 
 func (l *List) expireRegularly(ctx context.Context) {
-	for {
+	for failing := false; ; {
 		l.mu.Lock()
 		retention := l.retention
 		l.mu.Unlock()
 		now := time.Now()
 		err := l.store.Expire(ctx, now.Add(-retention), now, firstQuotaHour(store.HourOf(now)))
-		if err != nil && ctx.Err() == nil {
+		if err != nil && ctx.Err() == nil && !failing && l.writeFailure() == nil { // or the log says why already
 			l.options.Logger.Warn("old records cannot be deleted", zap.Error(err))
 		}
+		failing = err != nil
 		select {
 		case <-time.After(min(max(retention, minExpireInterval), maxExpireInterval)):
 		case <-l.limited:

@@ -20,6 +20,10 @@ import (
 // batchSize bounds the queue: with this many records waiting, new requests wait too.
 const batchSize = 4096
 
+// maxLag bounds what a crash can lose: once a record has waited this long for the disk,
+// new requests wait too.
+const maxLag = time.Second
+
 // errUnhealthy goes to sandboxes, so it leaves the cause to the log.
 var errUnhealthy = errors.New("the store cannot be written")
 
@@ -61,7 +65,10 @@ type batch struct {
 	records []filter.Record
 	index   map[int64]int // by id
 	tallies store.Tallies
-	written chan struct{}
+	begun   time.Time // when it got its first record
+	failed  bool      // at least once
+	stored  bool
+	written chan struct{} // closed once OnWritten has had it too
 }
 
 func newBatch(expected int) *batch {
@@ -103,11 +110,13 @@ func Open(ctx context.Context, s *store.Store, options Options) (*List, error) {
 func (l *List) Close() error {
 	l.stop()
 	l.workers.Wait()
-	return l.Err()
+	return l.writeFailure()
 }
 
 // Err returns why records cannot be written now, or nil.
-func (l *List) Err() error {
+func (l *List) Err() error { return cmp.Or(l.writeFailure(), l.store.Damage()) }
+
+func (l *List) writeFailure() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.failure
@@ -140,10 +149,11 @@ func (l *List) Record(ctx context.Context, record *filter.Record) error {
 		l.queue.index[record.ID] = len(l.queue.records)
 		l.queue.records = append(l.queue.records, *record)
 		if len(l.queue.records) == 1 {
+			l.queue.begun = time.Now()
 			signal(l.wake)
 		}
 	}
-	if l.failure != nil {
+	if l.failure != nil || l.store.Damage() != nil {
 		return errUnhealthy
 	}
 	return nil
@@ -151,7 +161,7 @@ func (l *List) Record(ctx context.Context, record *filter.Record) error {
 
 // waitForRoom needs l.mu, and lets go of it while it waits.
 func (l *List) waitForRoom(ctx context.Context) error {
-	for len(l.queue.records) >= batchSize {
+	for len(l.queue.records) >= batchSize || l.failure == nil && l.lagging() {
 		if l.failure != nil {
 			return errUnhealthy
 		}
@@ -168,6 +178,15 @@ func (l *List) waitForRoom(ctx context.Context) error {
 		l.mu.Lock()
 	}
 	return nil
+}
+
+// lagging needs l.mu.
+func (l *List) lagging() bool {
+	oldest := l.queue
+	if l.writing != nil && !l.writing.stored {
+		oldest = l.writing
+	}
+	return len(oldest.records) > 0 && time.Since(oldest.begun) >= maxLag
 }
 
 // wakeWaiters needs l.mu.

@@ -1,7 +1,9 @@
 package netlist_test
 
 import (
+	"context"
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"net/netip"
 	"path/filepath"
@@ -12,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
+	"modernc.org/sqlite"
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/duration"
@@ -128,6 +131,84 @@ func TestAFailingStoreRefusesRequestsAndLosesNothing(t *testing.T) {
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
 		if got := all(t, l); len(got) != 3 || logs.Len() != 2 {
 			t.Errorf("got %d records and the log %v, want all three, and one line each for failing and recovering", len(got), logs.All())
+		}
+	})
+}
+
+// hang is called by the SQL function of that name.
+var hang func()
+
+func init() {
+	sqlite.MustRegisterScalarFunction("hang", 0, func(*sqlite.FunctionContext, []driver.Value) (driver.Value, error) {
+		hang()
+		return nil, nil
+	})
+}
+
+func alter(t *testing.T, path, statement string) {
+	synctest.Wait()
+	db := testnet.Must(sql.Open("sqlite", path))(t)
+	defer db.Close()
+	testnet.Must(db.ExecContext(t.Context(), statement))(t)
+}
+
+func TestADiskThatHangsHoldsRequestsAndThenRefusesThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, path := openStore(t)
+		core, logs := observer.New(zap.InfoLevel)
+		l := openList(t, s, netlist.Options{Logger: zap.New(core)})
+		disk, release := context.WithCancel(t.Context())
+		hang = func() { <-disk.Done() }
+		alter(t, path, "CREATE TRIGGER slow BEFORE INSERT ON records BEGIN SELECT hang(); END")
+
+		start, admitted := time.Now(), 0
+		for ; admitted < 99 && l.Record(t.Context(), newRecord("s_1", false)) == nil; time.Sleep(300 * time.Millisecond) {
+			admitted++
+		}
+		if waited := time.Since(start); admitted != 4 || waited != 10100*time.Millisecond {
+			t.Errorf("%d requests were let out before a refusal at %s, want those of one second, and a refusal when the write is 10 s old", admitted, waited)
+		}
+		testnet.WantError(t, l.Err(), "has not finished a write")
+
+		release()
+		time.Sleep(time.Second)
+		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
+		if got := all(t, l); len(got) != admitted+2 || logs.Len() != 2 {
+			t.Errorf("got %d records and the log %v, want %d, and one line each for failing and recovering", len(got), logs.All(), admitted+2)
+		}
+	})
+}
+
+func TestRoomForOneBatchIsNoRecovery(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, path := openStore(t)
+		core, logs := observer.New(zap.InfoLevel)
+		l := openList(t, s, netlist.Options{Logger: zap.New(core)})
+		const roomFor = "DROP TRIGGER IF EXISTS full; CREATE TRIGGER full BEFORE INSERT ON records WHEN new.id > %d BEGIN SELECT RAISE(FAIL, 'no space'); END"
+		alter(t, path, fmt.Sprintf(roomFor, 0))
+		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
+		time.Sleep(time.Minute)
+		testnet.WantError(t, l.Record(t.Context(), newRecord("s_1", false)), "cannot be written")
+
+		alter(t, path, fmt.Sprintf(roomFor, 1))
+		time.Sleep(time.Minute)
+		if got := all(t, l); len(got) != 1 || logs.Len() != 1 {
+			t.Errorf("got %d records and the log %v, want the first, and only the failure", len(got), logs.All())
+		}
+		alter(t, path, "DROP TRIGGER full")
+	})
+}
+
+func TestExpiryThatKeepsFailingIsLoggedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, path := openStore(t)
+		core, logs := observer.New(zap.InfoLevel)
+		l := openList(t, s, netlist.Options{Logger: zap.New(core)})
+		alter(t, path, "CREATE TRIGGER full BEFORE DELETE ON records BEGIN SELECT RAISE(FAIL, 'no space'); END")
+		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
+		l.SetLimits(time.Minute, 9)
+		if time.Sleep(10 * time.Minute); logs.Len() != 1 {
+			t.Errorf("got the log %v, want one line", logs.All())
 		}
 	})
 }

@@ -2,6 +2,7 @@ package netlist
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"go.uber.org/zap"
@@ -10,6 +11,8 @@ import (
 const (
 	batchDelay = 100 * time.Millisecond
 	retryDelay = time.Second
+	// writePatience is how long a write may take before the disk counts as failing.
+	writePatience = 10 * time.Second
 	// flushPatience is how long a reader waits for the queue before it reads without.
 	flushPatience = 2 * time.Second
 )
@@ -49,11 +52,11 @@ func (l *List) take() *batch {
 func (l *List) write(ctx context.Context, b *batch) (written bool) {
 	for {
 		last := ctx.Err() != nil
-		err := l.store.PutRecords(ctx, b.records, b.tallies)
-		l.setFailure(err)
+		err := l.put(ctx, b)
 		if err == nil {
 			break
 		}
+		l.fail(err)
 		if last {
 			return false
 		}
@@ -62,6 +65,7 @@ func (l *List) write(ctx context.Context, b *batch) (written bool) {
 		case <-ctx.Done():
 		}
 	}
+	l.succeed(b)
 	if l.options.OnWritten != nil {
 		l.options.OnWritten(b.records)
 	}
@@ -69,18 +73,42 @@ func (l *List) write(ctx context.Context, b *batch) (written bool) {
 	return true
 }
 
-// setFailure logs each change between working and failing, once.
-func (l *List) setFailure(err error) {
+// put cannot interrupt a disk that hangs, but keeps requests from hanging with it.
+func (l *List) put(ctx context.Context, b *batch) error {
+	noted := make(chan struct{})
+	overdue := time.AfterFunc(writePatience, func() {
+		defer close(noted)
+		l.fail(fmt.Errorf("the disk has not finished a write in %s", writePatience))
+	})
+	err := l.store.PutRecords(ctx, b.records, b.tallies)
+	if !overdue.Stop() {
+		<-noted
+	}
+	return err
+}
+
+// fail logs only the first of a run of failures.
+func (l *List) fail(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	switch {
-	case err != nil && l.failure == nil:
+	if l.failure == nil {
 		l.options.Logger.Error("records cannot be written, so new requests are refused", zap.Error(err))
 		l.wakeWaiters() // to be refused too
-	case err == nil && l.failure != nil:
-		l.options.Logger.Info("records are written again")
 	}
-	l.failure = err
+	l.failure, l.writing.failed = err, true
+}
+
+// succeed ends a run of failures, but not before what has queued up meanwhile is written
+// too: room for one small batch is no reason to let requests out.
+func (l *List) succeed(b *batch) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.failure != nil && (!b.failed || len(l.queue.records) == 0) {
+		l.options.Logger.Info("records are written again")
+		l.failure = nil
+	}
+	b.stored = true
+	l.wakeWaiters()
 }
 
 // Flush waits for what has been queued so far to be written.
