@@ -94,7 +94,6 @@ type Registry struct {
 func Restore(ctx context.Context, s *store.Store, options Options) (*Registry, error) {
 	r := &Registry{
 		store:      s,
-		rules:      newRuleBook(),
 		open:       map[string]*openSession{},
 		byPassword: map[[sha256.Size]byte]*openSession{},
 	}

@@ -11,9 +11,13 @@ import (
 // restore brings back the configured rules, then the open sessions, then the
 // stored rules.
 func (r *Registry) restore(ctx context.Context) error {
-	for _, rule := range slices.Concat(configuredRules("", allowlist.Allow, r.options().Allow), configuredRules("", allowlist.Deny, r.options().Deny)) {
-		r.enforce(rule)
+	configured := slices.Concat(configuredRules("", allowlist.Allow, r.options().Allow), configuredRules("", allowlist.Deny, r.options().Deny))
+	rules, err := r.store.RulesInForce(ctx)
+	if err != nil {
+		return err
 	}
+	r.rules = newRuleBook(len(configured) + len(rules))
+	r.enforceAll(configured)
 
 	sessions, err := r.store.OpenSessions(ctx)
 	if err != nil {
@@ -24,18 +28,25 @@ func (r *Registry) restore(ctx context.Context) error {
 			return err
 		}
 	}
-	rules, err := r.store.RulesInForce(ctx)
-	if err != nil {
-		return err
-	}
-	for _, rule := range rules {
-		r.enforce(rule)
-	}
+	r.enforceAll(rules)
 
 	if r.lookUp(DefaultName) == nil {
 		_, _, err = r.Open(ctx, Spec{Name: DefaultName})
 	}
 	return err
+}
+
+// enforceAll makes one change of it, since each change looks at every session.
+func (r *Registry) enforceAll(rules []store.Rule) {
+	changes := make([]allowlist.Change, len(rules))
+	for i, rule := range rules {
+		r.rules.add(rule)
+		changes[i] = allowlist.Change{Action: rule.Action, Rule: rule.Rule}
+		if rule.Session != "" {
+			changes[i].Session = r.lookUp(rule.Session).live.Rules
+		}
+	}
+	r.list.Apply(changes)
 }
 
 // restoreSession brings a session in line with the configuration, which may have

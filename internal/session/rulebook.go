@@ -30,8 +30,8 @@ type ruleContent struct {
 
 func contentOf(rule store.Rule) ruleContent { return ruleContent{rule.Session, rule.Action, rule.Rule} }
 
-func newRuleBook() ruleBook {
-	return ruleBook{byID: map[string]numberedRule{}, byContent: map[ruleContent][]string{}, names: newAllowedNames()}
+func newRuleBook(expected int) ruleBook {
+	return ruleBook{byID: make(map[string]numberedRule, expected), byContent: make(map[ruleContent][]string, expected), names: newAllowedNames()}
 }
 
 func (b *ruleBook) len() int { return len(b.byID) }
