@@ -3,6 +3,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -151,8 +152,20 @@ func (l *Lease) write(name string, content []byte) error {
 		return err
 	}
 	_, err = file.Write(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+	if err := errors.Join(cmp.Or(err, file.Sync()), file.Close()); err != nil {
+		return errors.Join(err, os.Remove(file.Name()))
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	l.folder.sync()
+	return nil
+}
+
+// sync makes a new name outlast a loss of power, on the systems that can.
+func (f Folder) sync() {
+	if folder, err := os.Open(string(f)); err == nil {
+		defer folder.Close()
+		_ = folder.Sync()
+	}
 }
