@@ -61,6 +61,7 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newCheckCommand(),
 		newReloadCommand(),
 		newHealthCommand(),
+		newBackupCommand(),
 		newEnvCommand(),
 		newSessionCommand(),
 		newCredentialsCommand(),

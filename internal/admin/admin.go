@@ -14,6 +14,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/netlist"
 	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/store"
 )
 
 // Options are the parts that the API is a front for.
@@ -24,6 +25,7 @@ type Options struct {
 
 	Sessions *session.Registry
 	Records  *netlist.List
+	Store    *store.Store
 	Filter   *filter.Filter
 	Feed     *Feed
 	Codes    *PageCodes
@@ -67,6 +69,7 @@ func New(options Options) http.Handler {
 	s.addEventRoutes()
 	s.addPageRoutes()
 	s.addOperationRoutes()
+	s.addBackupRoute()
 	return s.guard(unknownAsProblem(mux))
 }
 

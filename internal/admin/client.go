@@ -175,6 +175,19 @@ func (c *Client) Reload(ctx context.Context) (Reloaded, error) {
 	return call[Reloaded](ctx, c, http.MethodPost, "/v1/reload", nil)
 }
 
+// Backup writes a copy of the database to w.
+func (c *Client) Backup(ctx context.Context, w io.Writer) (size int64, err error) {
+	answer, err := c.send(ctx, http.MethodGet, "/v1/backup", nil)
+	if err != nil {
+		return 0, err
+	}
+	defer answer.Close()
+	if size, err = io.Copy(w, answer); err != nil {
+		return size, fmt.Errorf("the copy is incomplete: %w", err)
+	}
+	return size, nil
+}
+
 // Ready returns why new requests would not be carried, or nil.
 func (c *Client) Ready(ctx context.Context) error {
 	answer, err := c.send(ctx, http.MethodGet, "/readyz", nil)

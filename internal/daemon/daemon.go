@@ -47,6 +47,7 @@ type Daemon struct {
 	identity identity
 	sockets  sockets
 	lease    *state.Lease
+	store    *store.Store
 	trust    session.Trust
 	feed     *admin.Feed
 	codes    admin.PageCodes
@@ -148,11 +149,10 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 		d.options.Logger.Info("made the state folder private (mode 0700)", zap.String("state", string(d.options.State)))
 	}
 
-	db, err := store.Open(ctx, d.lease.DatabasePath())
-	if err != nil {
+	if d.store, err = store.Open(ctx, d.lease.DatabasePath()); err != nil {
 		return err
 	}
-	d.closers = append(d.closers, db.Close)
+	d.closers = append(d.closers, d.store.Close)
 
 	if err := d.identity.completeFrom(d.lease); err != nil {
 		return err
@@ -160,7 +160,7 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 	if d.trust, err = d.lease.PublishTrust(d.identity.ca.Leaf, d.inputs.upstreamRoots); err != nil {
 		return err
 	}
-	d.records, err = netlist.Open(ctx, db, netlist.Options{
+	d.records, err = netlist.Open(ctx, d.store, netlist.Options{
 		Retention:    c.Retention,
 		DailyRecords: c.Limits.Records,
 		OnWritten:    d.feed.RecordsWritten,
@@ -172,7 +172,7 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 	d.recorder = metrics.NewRecorder(d.records)
 	d.expectTokens(d.inputs)
 	// After the records, whose opening charges for those that a crash has cut.
-	d.sessions, err = session.Restore(ctx, db, d.sessionOptions(d.inputs, d.trust))
+	d.sessions, err = session.Restore(ctx, d.store, d.sessionOptions(d.inputs, d.trust))
 	return err
 }
 
@@ -255,6 +255,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		Hosts:    d.options.Config.AdminHosts,
 		Sessions: d.sessions,
 		Records:  d.records,
+		Store:    d.store,
 		Filter:   d.filter,
 		Feed:     d.feed,
 		Codes:    &d.codes,
