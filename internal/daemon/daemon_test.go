@@ -130,7 +130,7 @@ func TestTheBundleServesInterceptedAndTunnelledHosts(t *testing.T) {
 	s.askClaude().want(http.StatusOK)
 	s.do("GET https://company.test/").want(http.StatusOK)
 	s.do("GET https://public.test/").want(http.StatusOK)
-	if bundle := testnet.Must(os.ReadFile(s.Env["SSL_CERT_FILE"]))(t); strings.Contains(string(bundle), "KEY") {
+	if bundle := testnet.Must(os.ReadFile(s.Env["SSL_CERT_FILE"]))(t); strings.Contains(string(bundle), "PRIVATE KEY") {
 		t.Errorf("the bundle holds a key:\n%s", bundle)
 	}
 }

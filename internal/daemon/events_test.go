@@ -12,7 +12,7 @@ import (
 
 // An eventReader reads /v1/events as any client of server-sent events would.
 type eventReader struct {
-	t      *testing.T
+	t      testing.TB
 	lines  *bufio.Scanner
 	lastID string
 }

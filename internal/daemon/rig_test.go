@@ -40,7 +40,7 @@ const (
 // A rig is serve in the test's own process, on a test network.
 type rig struct {
 	*testnet.Net
-	t       *testing.T
+	t       testing.TB
 	folder  string // of the configuration; the state folder is in it
 	network string // the keys that put serve on the test network
 
@@ -51,7 +51,7 @@ type rig struct {
 	client *admin.Client
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t testing.TB) *rig {
 	r := &rig{Net: testnet.New(t), t: t, folder: t.TempDir()}
 	r.network = fmt.Sprintf("dns: {servers: ['%s']}\nupstream: {proxy: 'http://%s', ca_file: roots.pem}\n", r.DNSServer(), r.UpstreamProxy("http", nil).Host)
 	r.write("roots.pem", "\uFEFF"+string(r.CA.PEM())) // as Notepad saves it
@@ -116,7 +116,7 @@ func (r *rig) stop() {
 
 // An answer is a reply that has been read.
 type answer struct {
-	t      *testing.T
+	t      testing.TB
 	status int
 	header http.Header
 	body   string
@@ -124,7 +124,7 @@ type answer struct {
 
 // send makes a request like "GET http://host/path", with headers like "Name:
 // value". A later header replaces an earlier one, and an empty one removes it.
-func send(t *testing.T, transport *http.Transport, request, body string, headers ...string) answer {
+func send(t testing.TB, transport *http.Transport, request, body string, headers ...string) answer {
 	method, url, _ := strings.Cut(request, " ")
 	req, err := http.NewRequestWithContext(t.Context(), method, url, strings.NewReader(body))
 	if err != nil {
@@ -197,9 +197,13 @@ func (r *rig) sandbox(name string) sandbox {
 }
 
 func (s sandbox) do(request string, headers ...string) answer {
+	return s.doWithBody(request, "", headers...)
+}
+
+func (s sandbox) doWithBody(request, body string, headers ...string) answer {
 	proxy, _ := url.Parse(s.Env["HTTPS_PROXY"])
 	proxy.Host = s.rig.daemon.Proxy // which a restart changes
-	return send(s.rig.t, &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: s.roots()}}, request, "", headers...)
+	return send(s.rig.t, &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: s.roots()}}, request, body, headers...)
 }
 
 func (s sandbox) roots() *x509.CertPool {
