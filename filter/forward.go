@@ -117,8 +117,17 @@ func (f *forwarding) forward(r *http.Request) error {
 		ErrorLog:       silentLog,
 	}
 	proxy.ServeHTTP(f.reply, r)
+	if f.err == nil && f.reply.length < 0 && f.wasCut() {
+		panic(http.ErrAbortHandler) // an origin may answer our hanging up with a clean end
+	}
 	returned = true
 	return f.err
+}
+
+// wasCut reports whether the filter has ended the request, and not its client.
+func (f *forwarding) wasCut() bool {
+	cause := context.Cause(f.ctx)
+	return f.switched == nil && cause != nil && (!errors.Is(cause, context.Canceled) || f.filter.running.Err() != nil)
 }
 
 func (f *forwarding) aborted(r *http.Request) {

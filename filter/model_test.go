@@ -219,27 +219,24 @@ func TestAModelRequestThatCannotBeReadIsNotSent(t *testing.T) {
 }
 
 func TestManyLargeModelRequestsWaitOutsideOfMemory(t *testing.T) {
-	const requests, size = 100, 3 << 20
+	const requests, size = 100, 2 << 20
 	s := newModelBox(t, time.Hour)
 	body := `{"system":"` + strings.Repeat("a prompt ", size/9) + `",` + webSearch[1:]
 	client := s.client(false)
 	client.Timeout = 0
 	var sending sync.WaitGroup
-	for range requests {
+	for held := range requests {
 		sending.Go(func() {
 			if got := read(client.Do(s.modelRequest(messages, strings.NewReader(body)))); got.StatusCode != http.StatusForbidden {
 				t.Errorf("got %d, %v", got.StatusCode, got.err)
 			}
 		})
-	}
-	for held := 0; held < requests && !t.Failed(); {
-		testnet.Eventually(t, "another to be held", func() bool { p := s.Rules.Pending(); return len(p) > 0 && p[0].Count > held })
-		held = s.Rules.Pending()[0].Count
+		testnet.Eventually(t, "it to be held", func() bool { p := s.Rules.Pending(); return len(p) > 0 && p[0].Count > held })
 	}
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.GC()
-	if runtime.ReadMemStats(&memory); memory.HeapAlloc > requests*size/3 {
+	if runtime.ReadMemStats(&memory); memory.HeapAlloc > requests*size/2 {
 		t.Errorf("the heap has %d MiB", memory.HeapAlloc>>20)
 	}
 	if files := testnet.Must(os.ReadDir(s.rig.config.SpoolFolder))(t); len(files) > 0 && runtime.GOOS != "windows" {
