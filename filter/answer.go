@@ -59,6 +59,7 @@ func (r *refusal) answer(w http.ResponseWriter, asked inject.Request) {
 		// The server reads some of the body before it replies.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(headTimeout))
 	}
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(2 * headTimeout)) // for a client that never reads
 	status, body := r.render(asked, w.Header())
 	w.WriteHeader(status)
 	_, _ = w.Write(body)

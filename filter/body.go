@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
@@ -29,7 +30,8 @@ func newRequestBody(x *exchange, r *http.Request) *requestBody {
 	return b
 }
 
-func (b *requestBody) Read(p []byte) (int, error) {
+func (b *requestBody) Read(p []byte) (_ int, err error) {
+	defer panics.Catch(&err) // this is the transport's goroutine
 	if b.finished.Load() {
 		return 0, io.EOF
 	}

@@ -4,8 +4,12 @@ import (
 	"context"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/filter/internal/crowd"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
@@ -22,6 +26,10 @@ type client struct {
 	// inside is set when a CONNECT hands the connection back to the server.
 	inside     *inside
 	challenged sync.Once
+	streams    atomic.Int32 // open h2 requests
+
+	asStranger, asArriving crowd.Member[sender]
+	crowdedOut             atomic.Bool
 
 	mu       sync.Mutex
 	closed   bool
@@ -37,12 +45,15 @@ type clientListener struct {
 }
 
 func (l clientListener) Accept() (net.Conn, error) {
+	l.filter.capacity.awaitRoom()
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
 	c := &client{Conn: conn, entrance: l.entrance, filter: l.filter}
 	l.filter.tasks.add()
+	c.asStranger.Evict, c.asArriving.Evict = c.crowdOut, c.crowdOut
+	l.filter.capacity.strangers.Put(&c.asStranger, c.sender(), 1)
 	stop := context.AfterFunc(l.filter.running, func() { relay.Abort(c) })
 	c.onClose(func() { stop() })
 	return newH1Conn(&sniffer{Conn: c}), nil
@@ -65,10 +76,18 @@ func (c *client) Close() error {
 	c.closed = true
 	defer c.filter.tasks.done()
 	c.leaveSession()
+	c.filter.capacity.strangers.Remove(&c.asStranger)
+	c.filter.capacity.arriving.Remove(&c.asArriving)
 	for _, cleanup := range c.cleanups {
 		cleanup()
 	}
 	return c.Conn.Close()
+}
+
+func (c *client) crowdOut() {
+	c.crowdedOut.Store(true)
+	c.filter.log.Warn("closed a connection that was slow to say what it wants, since too many are", zap.Stringer("from", c.RemoteAddr()))
+	relay.Abort(c)
 }
 
 // onClose runs cleanup when c is closed, or now if it has been.
@@ -91,8 +110,7 @@ func (c *client) after(delay time.Duration, action func()) {
 // retire closes c after farewellTime.
 func (c *client) retire() { c.after(farewellTime, func() { relay.Abort(c) }) }
 
-// expectPassword closes c unless it soon joins a session. Until then it counts
-// against no limit.
+// expectPassword closes c unless it soon joins a session.
 func (c *client) expectPassword() {
 	c.challenged.Do(func() {
 		c.after(headTimeout, func() {
@@ -111,10 +129,13 @@ func (c *client) join(session *activeSession) error {
 		return nil
 	}
 	c.leaveSession()
-	if limit := session.era.limits.Connections; session.connections.Add(1) > int64(limit) {
-		session.connections.Add(-1)
-		return tooManyConnections(limit)
+	shared := c.filter.capacity
+	if r := shared.count(session); r != nil {
+		shared.uncount(session)
+		shared.strangers.Put(&c.asStranger, c.sender(), 1)
+		return r
 	}
+	shared.strangers.Remove(&c.asStranger)
 	c.counted, c.unwatch = session, context.AfterFunc(session.ctx, c.retire)
 	return nil
 }
@@ -129,7 +150,7 @@ func (c *client) joined() *activeSession {
 func (c *client) leaveSession() {
 	if c.counted != nil {
 		c.unwatch()
-		c.counted.connections.Add(-1)
+		c.filter.capacity.uncount(c.counted)
 		c.counted = nil
 	}
 }

@@ -100,7 +100,7 @@ func (x *exchange) tunnel(conn net.Conn) (handedOver bool, err error) {
 			return false, ignoreUnused(err)
 		}
 	}
-	return false, relay.Run(x.ctx, conn, x.origin, x.meter)
+	return false, relay.Run(x.ctx, conn, x.origin, x.meter, &x.session.bursts)
 }
 
 // serveCleartext has the server parse each request inside a CONNECT to port 80.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/resolve"
 )
 
@@ -86,7 +87,8 @@ func (d *dialer) vettedAddresses(ctx context.Context, target allowlist.Target) (
 	return vetted, nil
 }
 
-func (d *dialer) resolve(ctx context.Context, host allowlist.Host) ([]netip.Addr, error) {
+func (d *dialer) resolve(ctx context.Context, host allowlist.Host) (_ []netip.Addr, err error) {
+	defer panics.Catch(&err) // the transport dials on a goroutine of its own
 	if addr, ok := host.Addr(); ok {
 		return []netip.Addr{addr}, nil
 	}
@@ -173,7 +175,8 @@ func (d *dialer) race(ctx context.Context, target allowlist.Target, addresses []
 	return winner, nil
 }
 
-func (d *dialer) try(ctx context.Context, target allowlist.Target, address allowlist.Address) attempt {
+func (d *dialer) try(ctx context.Context, target allowlist.Target, address allowlist.Address) (result attempt) {
+	defer panics.Catch(&result.err)
 	connect := d.direct
 	if d.upstream != nil && !d.upstream.bypassedFor(target, address) {
 		connect = d.upstream.connect

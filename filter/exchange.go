@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 	"github.com/sandstile/sandstile/inject"
 )
@@ -319,6 +320,13 @@ func (x *exchange) report(r *refusal) {
 
 	x.session.refusals.add(x.record, r)
 
+	if p, ok := errors.AsType[*panics.Error](r.cause); ok {
+		cause := p.Cause
+		if x.swap != nil {
+			cause = x.swap.MaskText(cause)
+		}
+		x.filter.log.Error("panic while carrying a connection", zap.String("cause", cause), zap.ByteString("stack", p.Stack))
+	}
 	level := zap.InfoLevel
 	if x.record.Outcome == Failed && r.reason != Cut {
 		level = zap.WarnLevel

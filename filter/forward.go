@@ -107,8 +107,10 @@ func (f *forwarding) forward(r *http.Request) error {
 	})
 	r = r.WithContext(ctx)
 	r.Body = f.reply.body
+	transport, release := f.session.transport.take()
+	defer release()
 	proxy := httputil.ReverseProxy{
-		Transport:      f.session.transport,
+		Transport:      transport,
 		Rewrite:        f.rewrite,
 		ModifyResponse: f.inspect,
 		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { f.fail(err) },

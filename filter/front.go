@@ -22,13 +22,15 @@ type (
 
 func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
 
-func (f *Filter) newServer() *http.Server {
+// newServer takes how much an h2 client may send ahead of what has been forwarded.
+func (f *Filter) newServer(window int) *http.Server {
 	return &http.Server{
 		Handler:                      http.HandlerFunc(f.serveHTTP),
 		DisableGeneralOptionsHandler: true,
 		MaxHeaderBytes:               2 * maxHeadSize, // up to here the refusal is ours, and recorded
 		ReadHeaderTimeout:            headTimeout,
 		IdleTimeout:                  f.config.Limits.Idle,
+		HTTP2:                        &http.HTTP2Config{MaxReadFrameSize: maxFrameSize, MaxReceiveBufferPerConnection: window, MaxReceiveBufferPerStream: window},
 		ErrorLog:                     zap.NewStdLog(f.log),
 		BaseContext:                  func(net.Listener) context.Context { return f.running },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
@@ -98,6 +100,10 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			x.finish(errUnfinished) // does nothing unless a panic came between
 		}
 	}()
+	defer x.keepHead(headWeight(measureHead(r)))()
+	if r.ProtoMajor == 2 {
+		defer x.countStream()()
+	}
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	r.URL = x.greeting.url() // with no scheme, or goproxy would forward it itself
 	if r.Method == http.MethodConnect {

@@ -38,7 +38,7 @@ const (
 func (c *client) readGreeting(r *http.Request) greeting {
 	g := c.splitRequestLine(r.Method, r.RequestURI, r.Host)
 	g.header, g.hasBody = r.Header, r.ContentLength != 0
-	if headSize(r) > maxHeadSize {
+	if size, _ := measureHead(r); size > maxHeadSize {
 		g.problem = headTooLarge()
 	}
 	return g
@@ -130,14 +130,15 @@ func isURLPathByte(b byte) bool {
 	return ' ' < b && b <= '~' && strings.IndexByte("\"#<>?\\^`{|}", b) < 0
 }
 
-func headSize(r *http.Request) int {
-	size := len(r.Method) + len(r.RequestURI) + len(r.Host)
+func measureHead(r *http.Request) (size, lines int) {
+	size = len(r.Method) + len(r.RequestURI) + len(r.Host)
 	for name, values := range r.Header {
+		lines += len(values)
 		for _, value := range values {
 			size += len(name) + len(": \r\n") + len(value)
 		}
 	}
-	return size
+	return size, lines
 }
 
 // withoutUserinfo keeps a password in a URL out of the record.

@@ -43,15 +43,16 @@ func checkHello(ctx context.Context, conn net.Conn, target allowlist.Target) (ne
 func readHello(ctx context.Context, conn net.Conn) (read []byte, serverName string, err error) {
 	_ = conn.SetReadDeadline(time.Now().Add(headTimeout))
 	stop := context.AfterFunc(ctx, func() { relay.Abort(conn) })
-	spy := &helloSpy{Conn: conn}
+	spy := &helloSpy{Conn: conn, client: clientOf(conn)}
 	err = tls.Server(spy, helloReader).HandshakeContext(context.WithoutCancel(ctx)) // which would only close it
+	spy.client.headEnded(headWeight(len(spy.read), 0))
 	if !stop() {
 		return nil, "", context.Cause(ctx)
 	}
 	_ = conn.SetReadDeadline(time.Time{})
 
 	switch {
-	case isTimeout(err), errors.Is(err, errHelloTooLong):
+	case isTimeout(err), errors.Is(err, errHelloTooLong), spy.client.crowdedOut.Load():
 		return nil, "", helloOverLimit()
 	case len(spy.read) == 0:
 		return nil, "", errUnused
@@ -83,6 +84,7 @@ var helloReader = &tls.Config{
 // A helloSpy keeps what is read through it, and lets nothing be written.
 type helloSpy struct {
 	net.Conn
+	client     *client
 	read       []byte
 	serverName string
 }
@@ -94,6 +96,7 @@ func (s *helloSpy) Read(p []byte) (int, error) {
 	}
 	n, err := s.Conn.Read(p[:min(len(p), room)])
 	s.read = append(s.read, p[:n]...)
+	s.client.headGrew(headWeight(len(s.read), 0))
 	return n, err
 }
 

@@ -33,7 +33,7 @@ func (x *exchange) handOver(conn net.Conn, in inside) bool {
 			release()
 		})
 	}
-	return x.filter.inner.deliver(conn)
+	return x.listenerFor(conn).deliver(conn)
 }
 
 // An innerListener lets the server accept connections that are open already.

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/inject"
 )
 
@@ -140,7 +141,7 @@ func (x *exchange) forEach(ctx context.Context, needs []*need, atOnce int, work 
 	group.SetLimit(atOnce)
 	for _, n := range needs {
 		group.Go(func() error {
-			if err := work(ctx, n); err != nil {
+			if err := panics.Call(func() error { return work(ctx, n) }); err != nil {
 				return failure{err, n}
 			}
 			return nil

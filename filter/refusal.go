@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 	"github.com/sandstile/sandstile/inject"
 )
@@ -96,6 +97,15 @@ func helloOverLimit() *refusal {
 func tooManyConnections(limit int) *refusal {
 	return overLimit("connection_limit_reached",
 		"This session has reached its limit of %d open connections. Close some, or ask your user to raise limits.connections.", limit)
+}
+
+func outOfDescriptors() *refusal {
+	return overLimit("connection_limit_reached",
+		"The proxy is short of file descriptors, and this session has its share of them. Close some connections, or ask your user to raise its limit of open files.")
+}
+
+func tooManyLargeHeads() *refusal {
+	return overLimit("http_request_denied", "This session has too many open requests with large heads. Let some finish, or send fewer or shorter headers.")
 }
 
 func notForStatus() *refusal {
@@ -284,8 +294,16 @@ func clientDistrusts(target allowlist.Target, err error) *refusal {
 		"It probably does not trust Sandstile's CA: use the variables from `sandstile env`, or its own option for a CA file.", target).because(err)
 }
 
+// panicked is for a fault of the filter's own.
+func panicked(target allowlist.Target, err error) *refusal {
+	return badGateway(Cut, "proxy_internal_error", "The connection to %s was cut: %v. Tell your user, whose log has the cause.", target, errUnfinished).because(err)
+}
+
 // cut is for any other error of a request that was allowed.
 func cut(target allowlist.Target, err error) *refusal {
+	if _, ok := errors.AsType[*panics.Error](err); ok || errors.Is(err, errUnfinished) {
+		return panicked(target, err)
+	}
 	for _, own := range []error{allowlist.ErrRevoked, allowlist.ErrSessionEnded, errCredentialChanged, errNowReserved, errStopping, relay.ErrSilent, errClientLeft, errNotSent, errSocketClosed} {
 		if errors.Is(err, own) {
 			return badGateway(Cut, "connection_terminated", "The connection to %s was cut: %v.", target, own)

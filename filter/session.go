@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/relay"
 	"github.com/sandstile/sandstile/filter/internal/spool"
 	"github.com/sandstile/sandstile/inject"
 )
@@ -72,6 +73,9 @@ func (s *activeSession) whileOpen(ctx context.Context) (context.Context, context
 type sessionState struct {
 	ctx         context.Context // ends with the session or the filter
 	connections atomic.Int64
+	keptHeads   atomic.Int64 // their weight
+	wideClients atomic.Int64 // h2 connections with a wide window
+	bursts      relay.Bursts
 	refusals    latestRefusals
 	spooled     spool.Quota
 	responses   *lru.Cache[string, struct{}] // the ids that it was given

@@ -73,6 +73,7 @@ func (c *client) serveGreeted(conn net.Conn, greet greeter) {
 	if x == nil {
 		return
 	}
+	defer x.keepHead(headWeight(len(forOrigin), 0))()
 	ctx, stopWatching := watchForLeaving(c.filter.running, conn)
 	carry := x.serveConnect(ctx)
 	x.detach(relay.Prefixed(stopWatching(), forOrigin), carry)

@@ -24,29 +24,44 @@ type pool struct {
 	filter  *Filter
 	session context.Context
 
-	mu        sync.Mutex
-	settings  *settings
-	transport *http.Transport
+	mu       sync.Mutex
+	settings *settings
+	lanes    [len(replyWindows)]struct {
+		transport *http.Transport // nil until it is needed
+		requests  int
+	}
 }
 
-func (p *pool) RoundTrip(req *http.Request) (*http.Response, error) {
-	return p.current().RoundTrip(req)
-}
-
-func (p *pool) current() *http.Transport {
+// take returns the transport for one request, with the widest window that is free.
+func (p *pool) take() (_ *http.Transport, release func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if s := p.filter.era.Load().settings; s != p.settings {
-		if p.transport != nil {
-			p.transport.CloseIdleConnections()
+		p.settings = s
+		for i, lane := range p.lanes {
+			if lane.transport != nil {
+				lane.transport.CloseIdleConnections()
+			}
+			p.lanes[i].transport = nil
 		}
-		p.settings, p.transport = s, p.filter.newTransport(p.session, s)
 	}
-	return p.transport
+	i := 0
+	for p.lanes[i].requests == replyWindows[i].requests {
+		i++
+	}
+	lane := &p.lanes[i]
+	if lane.requests++; lane.transport == nil {
+		lane.transport = p.filter.newTransport(p.session, p.settings, replyWindows[i].size)
+	}
+	return lane.transport, func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		lane.requests--
+	}
 }
 
 // newTransport sets no limit on how long a reply may take.
-func (f *Filter) newTransport(session context.Context, s *settings) *http.Transport {
+func (f *Filter) newTransport(session context.Context, s *settings, window int) *http.Transport {
 	return &http.Transport{
 		Proxy: nil, // the dialer knows the upstream proxy; the environment has no say
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -62,6 +77,7 @@ func (f *Filter) newTransport(session context.Context, s *settings) *http.Transp
 		TLSClientConfig:        &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    headTimeout,
 		ForceAttemptHTTP2:      true,
+		HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: maxFrameSize, MaxReceiveBufferPerStream: window},
 		DisableCompression:     true,
 		ExpectContinueTimeout:  continueTimeout,
 		MaxIdleConns:           maxIdleOriginConns,

@@ -21,15 +21,17 @@ import (
 type h1Conn struct {
 	net.Conn
 	presence *presence // which is Conn
+	client   *client
 
 	mu      sync.Mutex
 	handled bool
 	head    []byte
+	weight  int // of all that has come of the head
 }
 
 func newH1Conn(conn net.Conn) *h1Conn {
 	p := newPresence(conn)
-	return &h1Conn{Conn: p, presence: p}
+	return &h1Conn{Conn: p, presence: p, client: clientOf(conn)}
 }
 
 func (c *h1Conn) NetConn() net.Conn { return c.Conn }
@@ -39,16 +41,22 @@ func (c *h1Conn) CloseWrite() error { return relay.CloseWrite(c.Conn) }
 func (c *h1Conn) setHandled(handled bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.handled, c.head = handled, nil
+	c.client.headEnded(c.weight)
+	c.handled, c.head, c.weight = handled, nil, 0
 }
 
 func (c *h1Conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.handled && len(c.head) < maxHeadSize {
+	if c.handled {
+		return n, err
+	}
+	if len(c.head) < maxHeadSize {
 		c.head = append(c.head, p[:n]...)
 	}
+	c.weight += headWeight(n, bytes.Count(p[:n], []byte("\n")))
+	c.client.headGrew(c.weight)
 	return n, err
 }
 
@@ -71,7 +79,7 @@ func (c *h1Conn) Write(p []byte) (int, error) {
 // refuse reads what it can from a head that is no valid request. What it finds
 // serves only to record the refusal.
 func (c *h1Conn) refuse(head string, problem *refusal) {
-	client := clientOf(c)
+	client := c.client
 	defer c.Close()
 	if !client.filter.enter() {
 		return

@@ -104,6 +104,7 @@ func (d *Daemon) serveHTTP(listener net.Listener, handler http.Handler) {
 		MaxHeaderBytes:    maxHeadSize,
 		ErrorLog:          zap.NewStdLog(d.options.Logger),
 	}
+	limitWaiting(server)
 	d.closers = append(d.closers, func() error {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()

@@ -8,6 +8,8 @@ import (
 	"io"
 	"net"
 	"sync"
+
+	"github.com/sandstile/sandstile/filter/internal/panics"
 )
 
 // Run relays until both sides have finished, one has failed, or ctx ends, and
@@ -16,8 +18,8 @@ import (
 // It returns an error if the exchange was cut: if the origin failed, or ctx
 // ended, before the origin had finished. A sandbox that hangs up, however
 // rudely, is no error.
-func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter) error {
-	r := &relay{meter: meter, sandbox: newSide(sandbox), origin: newSide(origin)}
+func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, bursts *Bursts) error {
+	r := &relay{meter: meter, bursts: bursts, sandbox: newSide(sandbox), origin: newSide(origin)}
 	defer context.AfterFunc(ctx, func() { _ = r.end(nil, context.Cause(ctx)) })()
 
 	var up sync.WaitGroup
@@ -29,6 +31,7 @@ func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter) 
 
 type relay struct {
 	meter           *Meter
+	bursts          *Bursts
 	sandbox, origin *side
 
 	mu    sync.Mutex // guards the sides' finished too
@@ -38,7 +41,14 @@ type relay struct {
 
 // carry copies one direction, then passes its end on.
 func (r *relay) carry(from, to *side, count func(int)) {
-	readErr, writeErr := copyBursts(to, from, count)
+	var readErr, writeErr error
+	if err := panics.Call(func() error {
+		readErr, writeErr = r.bursts.copy(to, from, count)
+		return nil
+	}); err != nil {
+		_ = r.end(nil, err)
+		return
+	}
 	r.meter.HalfClosed()
 	switch {
 	case writeErr != nil:

@@ -3,7 +3,6 @@ package relay
 import (
 	"errors"
 	"io"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -52,36 +51,4 @@ func (s *side) Read(p []byte) (int, error) {
 	case <-time.After(writePatience):
 	}
 	return n, err
-}
-
-// Each direction reads into a small buffer of its own, and borrows a large one
-// for as long as reads bring more than the small one holds.
-const (
-	waitBufferSize  = 2 << 10
-	burstBufferSize = 64 << 10
-)
-
-var burstBuffers = sync.Pool{New: func() any { return new([burstBufferSize]byte) }}
-
-// copyBursts copies until it meets an error, which may be io.EOF.
-func copyBursts(dst io.Writer, src io.Reader, count func(int)) (readErr, writeErr error) {
-	wait := make([]byte, waitBufferSize)
-	step := func(buf []byte) (more bool) {
-		var n int
-		if n, readErr = src.Read(buf); n > 0 {
-			n, writeErr = dst.Write(buf[:n])
-			count(n)
-		}
-		return n >= waitBufferSize && readErr == nil && writeErr == nil
-	}
-	for readErr == nil && writeErr == nil {
-		if more := step(wait); more {
-			burst := burstBuffers.Get().(*[burstBufferSize]byte)
-			for more {
-				more = step(burst[:])
-			}
-			burstBuffers.Put(burst)
-		}
-	}
-	return readErr, writeErr
 }

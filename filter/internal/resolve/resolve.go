@@ -12,6 +12,8 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/miekg/dns"
+
+	"github.com/sandstile/sandstile/filter/internal/panics"
 )
 
 const (
@@ -101,6 +103,7 @@ func (r *Resolver) start(q question) *lookup {
 	r.lookups.Add(q, l)
 	r.running.Go(func() {
 		defer close(l.done)
+		defer panics.Catch(&l.err)
 		var ttl time.Duration
 		l.addrs, ttl, l.err = ask(r.ctx, r.servers, q)
 		l.expires = time.Now().Round(0).Add(min(ttl, maxTTL)) // by the wall clock, so that sleep counts

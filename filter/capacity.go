@@ -1,0 +1,145 @@
+package filter
+
+import (
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/sandstile/sandstile/filter/internal/crowd"
+)
+
+const (
+	manyDescriptors = 1 << 24
+	// ownDescriptors, and a sixteenth of all, are left to the rest of the program.
+	ownDescriptors = 64
+	// A session may have this many times the connections that are still free. So it
+	// can take most of them, but never the last.
+	shareOfFree = 16
+
+	// A stranger is a connection that counts against no session.
+	maxStrangers = 2048
+	// strangerGrace is how long one has to identify itself, however many others come.
+	strangerGrace = 250 * time.Millisecond
+
+	// The weight of a head is about the memory that it takes: its bytes are kept
+	// more than once, and each line becomes an entry in a map.
+	weightOfByte = 3
+	weightOfLine = 96
+	// usualHead is the weight up to which a head counts against neither limit below.
+	usualHead = 8 << 10
+	// maxArriving is for all heads and hellos that are not yet complete.
+	maxArriving = 32 << 20
+	// maxKeptHeads is for those of one session's open requests.
+	maxKeptHeads = 32 << 20
+)
+
+// A capacity is what all sessions share, so that none can take it from the others.
+type capacity struct {
+	connections int64 // that there are descriptors for, with one to an origin each
+	open        atomic.Int64
+	strangers   crowd.Room[sender]
+	arriving    crowd.Room[sender]
+}
+
+// A sender is a session or, before that is known, an address.
+type sender struct {
+	session *sessionState
+	address netip.Addr
+}
+
+func newCapacity(descriptors int) *capacity {
+	return &capacity{
+		connections: int64(max(1, (descriptors-descriptors/8-ownDescriptors)/2)),
+		strangers:   crowd.Room[sender]{Limit: max(1, min(maxStrangers, descriptors/16))},
+		arriving:    crowd.Room[sender]{Limit: maxArriving},
+	}
+}
+
+// count adds a connection to a session's, and returns a refusal if it is one too
+// many. Either way, uncount must follow.
+func (c *capacity) count(session *activeSession) *refusal {
+	own, free := session.connections.Add(1), c.connections-c.open.Add(1)
+	switch limit := session.era.limits.Connections; {
+	case own > int64(limit):
+		return tooManyConnections(limit)
+	case own-1 > free*shareOfFree:
+		return outOfDescriptors()
+	}
+	return nil
+}
+
+func (c *capacity) uncount(session *activeSession) {
+	session.connections.Add(-1)
+	c.open.Add(-1)
+}
+
+// awaitRoom returns when there are no more strangers than may be. New connections
+// wait in the system's queue meanwhile.
+func (c *capacity) awaitRoom() {
+	for wait := c.strangers.Trim(strangerGrace); wait > 0; wait = c.strangers.Trim(strangerGrace) {
+		time.Sleep(min(wait, time.Millisecond)) // most make room by identifying themselves
+	}
+}
+
+// sender needs c.mu.
+func (c *client) sender() sender {
+	if c.counted != nil {
+		return sender{session: c.counted.sessionState}
+	}
+	peer, _ := c.RemoteAddr().(*net.TCPAddr)
+	return sender{address: peer.AddrPort().Addr().Unmap()}
+}
+
+func headWeight(size, lines int) int { return size*weightOfByte + lines*weightOfLine }
+
+// headGrew is told the weight of the head or hello that is arriving on c. It may
+// close c, or another connection.
+func (c *client) headGrew(weight int) {
+	if weight <= usualHead {
+		return
+	}
+	room := &c.filter.capacity.arriving
+	c.mu.Lock()
+	if !c.closed {
+		room.Put(&c.asArriving, c.sender(), weight)
+	}
+	c.mu.Unlock()
+	room.Trim(0)
+}
+
+// headEnded is told the last weight that headGrew was.
+func (c *client) headEnded(weight int) {
+	if weight > usualHead {
+		c.filter.capacity.arriving.Remove(&c.asArriving)
+	}
+}
+
+// keepHead counts a large head against x's session until release is called. Past the
+// limit, x will be refused.
+func (x *exchange) keepHead(weight int) (release func()) {
+	if weight <= usualHead {
+		return func() {}
+	}
+	kept := &x.session.keptHeads
+	if kept.Add(int64(weight)) > maxKeptHeads && x.greeting.problem == nil {
+		x.greeting.problem = tooManyLargeHeads()
+	}
+	return func() { kept.Add(-int64(weight)) }
+}
+
+// countStream counts an h2 request as a connection, unless it is the only one on its
+// own, until release is called. Past the limit, x will be refused.
+func (x *exchange) countStream() (release func()) {
+	c, session := x.client, x.session
+	if c.streams.Add(1) > 1 {
+		if r := c.filter.capacity.count(session); r != nil && x.greeting.problem == nil {
+			x.greeting.problem = r
+		}
+	}
+	return func() {
+		if c.streams.Add(-1) > 0 {
+			c.filter.capacity.uncount(session)
+		}
+	}
+}

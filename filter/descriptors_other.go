@@ -1,0 +1,5 @@
+//go:build !unix
+
+package filter
+
+func descriptorLimit() int { return manyDescriptors }
