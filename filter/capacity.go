@@ -1,8 +1,10 @@
 package filter
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -40,6 +42,9 @@ type capacity struct {
 	open        atomic.Int64
 	strangers   crowd.Room[sender]
 	arriving    crowd.Room[sender]
+	// parsing has a place for each large head that is being parsed. Thousands at once
+	// would keep every other request waiting for a processor.
+	parsing chan struct{}
 }
 
 // A sender is a session or, before that is known, an address.
@@ -53,6 +58,7 @@ func newCapacity(descriptors int) *capacity {
 		connections: int64(max(1, (descriptors-descriptors/8-ownDescriptors)/2)),
 		strangers:   crowd.Room[sender]{Limit: max(1, min(maxStrangers, descriptors/16))},
 		arriving:    crowd.Room[sender]{Limit: maxArriving},
+		parsing:     make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
 	}
 }
 
@@ -132,14 +138,18 @@ func (x *exchange) keepHead(weight int) (release func()) {
 // own, until release is called. Past the limit, x will be refused.
 func (x *exchange) countStream() (release func()) {
 	c, session := x.client, x.session
-	if c.streams.Add(1) > 1 {
-		if r := c.filter.capacity.count(session); r != nil && x.greeting.problem == nil {
-			x.greeting.problem = r
-		}
-	}
-	return func() {
+	release = func() {
 		if c.streams.Add(-1) > 0 {
 			c.filter.capacity.uncount(session)
 		}
 	}
+	if c.streams.Add(1) == 1 {
+		return release
+	}
+	if r := c.filter.capacity.count(session); r != nil {
+		release() // now, or refusals would use up what other sessions need
+		x.greeting.problem = cmp.Or(x.greeting.problem, r)
+		return func() {}
+	}
+	return release
 }

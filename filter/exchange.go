@@ -44,8 +44,9 @@ type exchange struct {
 	model  *modelCall
 	needs  []*need
 
-	origin   net.Conn // of a tunnel
-	detached bool     // it has left the server's goroutine
+	handshakes *handshakes // of a forwarded request
+	origin     net.Conn    // of a tunnel
+	detached   bool        // it has left the server's goroutine
 }
 
 func newExchange(c *client, session *activeSession, g greeting) *exchange {

@@ -101,9 +101,12 @@ func (f *forwarding) forward(r *http.Request) error {
 		defer context.AfterFunc(p.finished, f.meter.HalfClosed)()
 	}
 
+	f.handshakes = new(handshakes)
+	defer f.handshakes.orphan()
 	ctx := httptrace.WithClientTrace(f.reply.body.ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { f.progress = connecting },
-		GotConn: f.gotConn,
+		GetConn:          func(string) { f.progress = connecting },
+		GotConn:          f.gotConn,
+		TLSHandshakeDone: f.handshakes.done,
 	})
 	r = r.WithContext(ctx)
 	r.Body = f.reply.body

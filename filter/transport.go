@@ -72,6 +72,9 @@ func (f *Filter) newTransport(session context.Context, s *settings, window int) 
 			if err != nil {
 				return nil, err
 			}
+			if x.greeting.kind == KindIntercepted {
+				x.handshakes.started(origin)
+			}
 			return &pooledConn{origin, context.AfterFunc(session, func() { _ = origin.Close() })}, nil
 		},
 		TLSClientConfig:        &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12},

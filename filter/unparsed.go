@@ -7,6 +7,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/relay"
@@ -22,6 +23,7 @@ type h1Conn struct {
 	net.Conn
 	presence *presence // which is Conn
 	client   *client
+	parsing  atomic.Bool // it has a place in the capacity's parsing
 
 	mu      sync.Mutex
 	handled bool
@@ -41,11 +43,13 @@ func (c *h1Conn) CloseWrite() error { return relay.CloseWrite(c.Conn) }
 func (c *h1Conn) setHandled(handled bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.pauseParsing()
 	c.client.headEnded(c.weight)
 	c.handled, c.head, c.weight = handled, nil, 0
 }
 
 func (c *h1Conn) Read(p []byte) (int, error) {
+	c.pauseParsing()
 	n, err := c.Conn.Read(p)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -57,7 +61,23 @@ func (c *h1Conn) Read(p []byte) (int, error) {
 	}
 	c.weight += headWeight(n, bytes.Count(p[:n], []byte("\n")))
 	c.client.headGrew(c.weight)
+	if c.weight > usualHead && err == nil {
+		c.client.filter.capacity.parsing <- struct{}{}
+		c.parsing.Store(true)
+	}
 	return n, err
+}
+
+// pauseParsing is called by whatever the server may do next with what it has read.
+func (c *h1Conn) pauseParsing() {
+	if c.parsing.Swap(false) {
+		<-c.client.filter.capacity.parsing
+	}
+}
+
+func (c *h1Conn) Close() error {
+	c.pauseParsing()
+	return c.Conn.Close()
 }
 
 func (c *h1Conn) Write(p []byte) (int, error) {
@@ -68,6 +88,7 @@ func (c *h1Conn) Write(p []byte) (int, error) {
 		return c.Conn.Write(p)
 	}
 
+	c.pauseParsing()
 	problem := malformed(errors.New("its request line or headers are not valid HTTP/1.1"))
 	if bytes.HasPrefix(p, []byte("HTTP/1.1 431 ")) {
 		problem = headTooLarge()

@@ -292,6 +292,15 @@ func TestACommandHasATimeLimit(t *testing.T) {
 	wantUnusable(t, k.Key, inject.Failed, "did not finish within 50ms")
 }
 
+func TestACommandThatPrintsNonsenseGivesNoToken(t *testing.T) {
+	for output, phrase := range map[string]string{"": "printed nothing", strings.Repeat("x", 2<<20): "larger than 1 MiB"} {
+		k := newKeychain(t, "token", 0)
+		k.put("item", output)
+		k.Credential.Age(time.Hour)
+		wantUnusable(t, k.Key, inject.Failed, phrase)
+	}
+}
+
 func TestCloseStopsACommandForGood(t *testing.T) {
 	k := newKeychain(t, "token", 0)
 	k.put("locked", "")

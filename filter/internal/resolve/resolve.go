@@ -43,6 +43,10 @@ type question struct {
 
 // A lookup is one question, under way or answered. Requests share it.
 type lookup struct {
+	question
+	stop    context.CancelFunc
+	waiters int // guarded by the resolver's lock
+
 	done    chan struct{} // closed once the fields below are set
 	addrs   []netip.Addr
 	err     error
@@ -69,6 +73,7 @@ func (r *Resolver) Close() {
 // [net.Resolver], it fails with a [*net.DNSError].
 func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
 	v4, v6 := r.start(question{name, dns.TypeA}), r.start(question{name, dns.TypeAAAA})
+	defer r.leave(ctx, v4, v6)
 
 	addrs4, err4 := v4.wait(ctx)
 	if len(addrs4) > 0 && !v6.answered() {
@@ -93,22 +98,42 @@ func (r *Resolver) start(q question) *lookup {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if l, ok := r.lookups.Get(q); ok && (!l.answered() || time.Now().Before(l.expires)) {
+		l.waiters++
 		return l
 	}
-	l := &lookup{done: make(chan struct{})}
+	l := &lookup{question: q, waiters: 1, done: make(chan struct{})}
 	if l.err = r.ctx.Err(); l.err != nil {
 		close(l.done)
 		return l
 	}
 	r.lookups.Add(q, l)
+	var ctx context.Context
+	ctx, l.stop = context.WithCancel(r.ctx)
 	r.running.Go(func() {
+		defer l.stop()
 		defer close(l.done)
 		defer panics.Catch(&l.err)
 		var ttl time.Duration
-		l.addrs, ttl, l.err = ask(r.ctx, r.servers, q)
+		l.addrs, ttl, l.err = ask(ctx, r.servers, q)
 		l.expires = time.Now().Round(0).Add(min(ttl, maxTTL)) // by the wall clock, so that sleep counts
 	})
 	return l
+}
+
+// leave stops those lookups that their last request has given up, or a sandbox could
+// have any number of sockets open to a server that hangs.
+func (r *Resolver) leave(ctx context.Context, lookups ...*lookup) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, l := range lookups {
+		if l.waiters--; l.waiters > 0 || l.answered() || ctx.Err() == nil {
+			continue
+		}
+		l.stop()
+		if cached, _ := r.lookups.Peek(l.question); cached == l {
+			r.lookups.Remove(l.question)
+		}
+	}
 }
 
 func (l *lookup) answered() bool {
