@@ -31,7 +31,7 @@ func TestH2StreamsCountAsConnections(t *testing.T) {
 			t.Fatalf("got %s over %s", res.Status, res.Proto)
 		}
 	}
-	read(client.Get("https://example.com/")).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "limit of 3 open connections")
+	read(client.Do(s.request(http.MethodGet, "https://example.com/", nil))).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "limit of 3 open connections")
 	r.wantStillOpen(limit)
 
 	hangUp()

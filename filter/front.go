@@ -103,6 +103,7 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	defer x.keepHead(headWeight(measureHead(r)))()
 	if r.ProtoMajor == 2 {
 		defer x.countStream()()
+		defer session.abandoned.watch(r.Context())()
 	}
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	r.URL = x.greeting.url() // with no scheme, or goproxy would forward it itself

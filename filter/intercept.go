@@ -60,7 +60,7 @@ func (x *exchange) endTLS(ctx context.Context, conn net.Conn) (net.Conn, error) 
 		return nil, err
 	}
 
-	secure := tls.Server(conn, x.filter.intercepts)
+	secure := tls.Server(pacedConn{conn, &x.session.abandoned}, x.filter.intercepts)
 	switch err := secure.HandshakeContext(ctx); {
 	case ctx.Err() != nil && !isTimeout(ctx.Err()):
 		return nil, context.Cause(ctx)

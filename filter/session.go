@@ -75,6 +75,7 @@ type sessionState struct {
 	connections atomic.Int64
 	keptHeads   atomic.Int64 // their weight
 	wideClients atomic.Int64 // h2 connections with a wide window
+	abandoned   abandoned
 	bursts      relay.Bursts
 	refusals    latestRefusals
 	spooled     spool.Quota

@@ -15,7 +15,7 @@ type Error struct {
 
 func (*Error) Error() string { return "the proxy failed while carrying it" }
 
-// Catch, when deferred, sets *err if the function panics.
+// Catch sets *err if the function that has deferred it panics.
 func Catch(err *error) {
 	if cause := recover(); cause != nil {
 		*err = &Error{fmt.Sprint(cause), debug.Stack()}
