@@ -67,6 +67,7 @@ type machine struct {
 	home   string
 	server *exec.Cmd // the serve that was started last
 	stop   func()
+	ulimit string // arguments of ulimit, for the next serve
 }
 
 func newMachine(t testing.TB) *machine {
@@ -91,7 +92,11 @@ func (m *machine) write(name, content string) {
 }
 
 func (m *machine) start() {
-	serve := m.command("ANTHROPIC_API_KEY=" + realKey + " SSL_CERT_FILE=system-roots.pem exec sandstile serve >>serve.log 2>&1")
+	var limit string
+	if m.ulimit != "" {
+		limit = "ulimit " + m.ulimit + " && "
+	}
+	serve := m.command(limit + "ANTHROPIC_API_KEY=" + realKey + " SSL_CERT_FILE=system-roots.pem exec sandstile serve >>serve.log 2>&1")
 	serve.Cancel = nil // it is stopped in good order instead
 	testnet.Check(m.t, serve.Start())
 	m.server = serve

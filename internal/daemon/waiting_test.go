@@ -16,8 +16,9 @@ func TestSilentConnectionsMakeRoomOnTheAdminListener(t *testing.T) {
 	live := r.events("", "")
 	conns := make([]net.Conn, 300)
 	for i := range conns {
-		conns[i] = testnet.Must(r.DialListener(t.Context(), "tcp", r.daemon.Admin))(t)
-		defer conns[i].Close()
+		conn := testnet.Must(r.DialListener(t.Context(), "tcp", r.daemon.Admin))(t)
+		defer conn.Close()
+		conns[i] = conn
 	}
 	r.call("POST /v1/sessions", `{"name":"work"}`).want(http.StatusCreated) // which is accepted after them all
 	live.want("session", `"name":"work"`)
