@@ -77,7 +77,7 @@ func TestAFloodOfSlowHeads(t *testing.T) {
 		"silent":      {sized(2500, 16_384), func(s *siege) *line { return s.dial("3128") }, ""},
 		"anonymous":   {sized(500, 8192), func(s *siege) *line { return s.dial("3128") }, start + manyHeaders},
 		"in sessions": {sized(500, 8192), func(s *siege) *line { return s.connect("origin.test:80") }, start + manyHeaders},
-		"hellos":      {sized(1000, 8192), func(s *siege) *line { return s.connect("origin.test:443") }, hello},
+		"hellos":      {sized(1500, 8192), func(s *siege) *line { return s.connect("origin.test:443") }, hello},
 		"held":        {sized(500, 8192), func(s *siege) *line { return s.dial("3128") }, "GET http://held.test/ HTTP/1.1\r\nHost: held.test\r\nPASSWORD" + manyHeaders + "\r\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
