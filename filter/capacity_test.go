@@ -136,3 +136,27 @@ func TestAHeadOrHelloHasTenSecondsHoweverItTrickles(t *testing.T) {
 		})
 	}
 }
+
+// Each window has connections of its own, so the same connection means the same window.
+func TestOpenRepliesOverHTTP1LeaveTheWideWindowsFree(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, inMemory)
+		r.HTTPS("example.com", testnet.Says("hello"))
+		r.HTTP("plain.example.com", func(w http.ResponseWriter, req *http.Request) {
+			flush(w, event)
+			<-req.Context().Done()
+		})
+		s := r.sandbox("GET example.com/*", "plain.example.com")
+		s.get("https://example.com/").want(t, http.StatusOK)
+		for range 64 {
+			s.dial().send(s.head("GET http://plain.example.com/"))
+			synctest.Wait()
+		}
+		r.wantStillOpen(64)
+		dials := len(r.Dials())
+		s.get("https://example.com/").want(t, http.StatusOK)
+		if len(r.Dials()) != dials {
+			t.Error("the download was given a narrower window")
+		}
+	})
+}

@@ -38,6 +38,8 @@ type forwarding struct {
 	progress progress
 	switched *http.Response // the origin's 101, with its connection as the body
 	err      error
+
+	freeWindow func()
 }
 
 // progress is how far the transport has come with a request.
@@ -110,8 +112,9 @@ func (f *forwarding) forward(r *http.Request) error {
 	})
 	r = r.WithContext(ctx)
 	r.Body = f.reply.body
-	transport, release := f.session.transport.take()
-	defer release()
+	var transport *http.Transport
+	transport, f.freeWindow = f.session.transport.take()
+	defer f.freeWindow()
 	proxy := httputil.ReverseProxy{
 		Transport:      transport,
 		Rewrite:        f.rewrite,
@@ -195,6 +198,9 @@ func (f *forwarding) gotConn(info httptrace.GotConnInfo) {
 
 // inspect sees each final reply before the client does.
 func (f *forwarding) inspect(res *http.Response) error {
+	if res.ProtoMajor != 2 { // no other has a window
+		f.freeWindow()
+	}
 	if f.swap != nil {
 		if err := f.swap.MaskReply(res); err != nil {
 			return unmaskable(f.target, err)

@@ -53,11 +53,11 @@ func (p *pool) take() (_ *http.Transport, release func()) {
 	if lane.requests++; lane.transport == nil {
 		lane.transport = p.filter.newTransport(p.session, p.settings, replyWindows[i].size)
 	}
-	return lane.transport, func() {
+	return lane.transport, sync.OnceFunc(func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		lane.requests--
-	}
+	})
 }
 
 // newTransport sets no limit on how long a reply may take.
