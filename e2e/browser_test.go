@@ -110,15 +110,24 @@ func visible(selector string) string {
 // texts returns what each element shows, with its parts set off by single spaces.
 func (b *tab) texts(selector string) []string {
 	b.t.Helper()
-	return evaluate[[]string](b, visible(selector)+`.map(e => e.innerText.replace(/\s+/g, ' ').trim())`)
+	return testnet.Must(b.readTexts(selector))(b.t)
 }
 
+func (b *tab) readTexts(selector string) ([]string, error) {
+	return chromedp.Run(b.ctx, chromedp.Evaluate[[]string](visible(selector)+`.map(e => e.innerText.replace(/\s+/g, ' ').trim())`))
+}
+
+// waitUntil also waits out a page that reloads while it is being read.
 func (b *tab) waitUntil(selector string, wanted string, good func(texts []string) bool) {
 	b.t.Helper()
-	for deadline := time.Now().Add(testnet.Patience); !good(b.texts(selector)); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testnet.Patience); ; time.Sleep(20 * time.Millisecond) {
+		texts, err := b.readTexts(selector)
+		if err == nil && good(texts) {
+			return
+		}
 		if time.Now().After(deadline) {
 			b.picture("failure")
-			b.t.Fatalf("%s shows %q, want %s", selector, b.texts(selector), wanted)
+			b.t.Fatalf("%s shows %q, %v, want %s", selector, texts, err, wanted)
 		}
 	}
 }

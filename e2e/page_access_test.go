@@ -42,7 +42,6 @@ func TestALinkLetsOneTabInOnce(t *testing.T) {
 	m.restart()
 	b.waitFor("#gate", "the admin token has changed")
 	evaluate[string](b, "location.href = '"+m.link()+"'") // as when it is pasted into that tab
-	time.Sleep(settling)
 	b.waitFor("#connection", "Live")
 }
 
