@@ -7,8 +7,10 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -48,7 +50,7 @@ func TestAFloodOfTunnels(t *testing.T) {
 	limit := sized(1000, filter.DefaultMaxConnections)
 	s := newSiege(t, "", fmt.Sprintf("allow: ['origin.test:7']\nlimits: {connections: %d}", limit))
 	s.tcp("7", echoBytes)
-	burst := strings.Repeat("x", 32<<10) // after which a tunnel keeps a large buffer, if it gets one
+	burst := strings.Repeat("x", 32<<10)
 	s.withstand(func() {
 		s.times(limit, func(int) error { return s.connect("origin.test:7").say(burst).hear(burst).err })
 		s.times(limit/8, func(int) error {
@@ -116,7 +118,7 @@ type h2Line struct {
 }
 
 func (s *siege) h2(host string) (*h2Line, error) {
-	l := s.connectH2(host).say(http2.ClientPreface)
+	l := s.connectTLS(host, "h2").say(http2.ClientPreface)
 	if l.err != nil {
 		return nil, l.err
 	}
@@ -203,19 +205,10 @@ func TestAFloodOfUploadsThatAreHeld(t *testing.T) {
 	s := newSiege(t, "", "hold: 1h\nallow: ['GET origin.test/allowed']")
 	var sent atomic.Int64
 	s.withstand(func() {
-		s.times(sized(400, 1000), func(int) error {
-			l := s.connectH2("origin.test")
-			if l.err != nil {
-				return l.err
-			}
-			conn, err := new(http2.Transport).NewClientConn(l.Conn) //nolint:staticcheck // its successor dials for itself
-			if err != nil {
-				return err
-			}
-			req, err := http.NewRequestWithContext(t.Context(), http.MethodPut, "https://origin.test/held", endlessBody{&sent})
-			go func() { _, _ = conn.RoundTrip(req) }()
-			return err
-		})
+		for range sized(400, 2000) { // of which many are refused
+			go func() { _ = s.upload("origin.test", endlessBody{&sent}) }()
+			time.Sleep(2 * time.Millisecond)
+		}
 		s.awaitStandstill(&sent)
 	})
 }
@@ -229,18 +222,79 @@ func (b endlessBody) Read(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func TestAFloodOfOpenRequests(t *testing.T) {
-	limit := sized(300, 2000)
-	s := newSiege(t, "", fmt.Sprintf("allow: [origin.test]\nlimits: {connections: %d}", limit))
-	s.tcp("80", func(conn net.Conn) {
-		_, _ = conn.Read(make([]byte, 1024))
-		_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n\r\n"+strings.Repeat("x", 32<<10))
-		_, _ = io.Copy(io.Discard, conn)
+// fill opens things until the session is refused for its memory, and logs how many fitted.
+func (s *siege) fill(open func() error) {
+	var opened atomic.Int64
+	var refusal atomic.Pointer[error]
+	s.times(filter.DefaultMaxConnections, func(int) error {
+		if refusal.Load() != nil {
+			return nil
+		}
+		if err := open(); err != nil {
+			refusal.Store(&err)
+		} else {
+			opened.Add(1)
+		}
+		return nil
 	})
-	s.withstand(func() {
-		s.times(limit, func(int) error { return s.ask("GET http://origin.test/").hear("HTTP/1.1 200").err })
-		testnet.Check(t, s.ask("GET http://origin.test/").want(http.StatusServiceUnavailable, "limits.connections").err)
-	})
+	if err := refusal.Load(); err == nil || !strings.Contains((*err).Error(), "503") {
+		s.t.Errorf("%d were opened, and then came no 503", opened.Load())
+	}
+	s.eventually("sandstile log default --outcome refused --json", "limits.memory")
+	s.t.Logf("%d were opened", opened.Load())
+}
+
+// scarce is the default of limits.memory in a full run.
+func scarce() string {
+	return fmt.Sprintf("\nlimits: {memory: %d}", sized(24<<20, filter.DefaultMaxMemory))
+}
+
+func TestAFloodOfWhatIsParsed(t *testing.T) {
+	const get = "GET / HTTP/1.1\r\nHost: origin.test\r\n\r\n"
+	ways := map[string]func(*siege) error{
+		"idle connections": func(s *siege) error { return s.ask("GET http://brief.test/").hear("HTTP/1.1 200").err },
+		"open replies":     func(s *siege) error { return s.ask("GET http://origin.test/").hear("HTTP/1.1 200").err },
+		"intercepted":      func(s *siege) error { return s.connectTLS("origin.test", "http/1.1").say(get).hear("HTTP/1.1 200").err },
+		"idle over h2":     func(s *siege) error { return s.upload("brief.test", strings.NewReader(strings.Repeat("x", 64<<10))) },
+	}
+	each, turn := slices.Collect(maps.Values(ways)), new(atomic.Int64)
+	ways["all at once"] = func(s *siege) error { return each[int(turn.Add(1))%len(each)](s) }
+	for name, open := range ways {
+		t.Run(name, func(t *testing.T) {
+			s := newSiege(t, "", inspecting+"allow: [brief.test]"+scarce())
+			brief := func(w http.ResponseWriter, r *http.Request) {
+				_, _ = io.Copy(io.Discard, r.Body)
+				_, _ = io.WriteString(w, strings.Repeat("x", 32<<10))
+			}
+			unending := func(w http.ResponseWriter, r *http.Request) {
+				brief(w, r)
+				_ = http.NewResponseController(w).Flush()
+				<-r.Context().Done()
+			}
+			for host, handler := range map[string]http.HandlerFunc{"brief.test": brief, "origin.test": unending} {
+				s.host(host, handler)
+				s.serve(host, "http", &http.Server{Handler: handler})
+			}
+			s.withstand(func() { s.fill(func() error { return open(s) }) })
+		})
+	}
+}
+
+// upload makes one request on a new h2 connection, which stays open.
+func (s *siege) upload(host string, body io.Reader) error {
+	l := s.connectTLS(host, "h2")
+	if l.err != nil {
+		return l.err
+	}
+	conn, err := new(http2.Transport).NewClientConn(l.Conn) //nolint:staticcheck // its successor dials for itself
+	if err != nil {
+		return err
+	}
+	req, err := http.NewRequestWithContext(s.t.Context(), http.MethodPut, "https://"+host+"/", body)
+	if err != nil {
+		return err
+	}
+	return wantAnswer(conn.RoundTrip(req))(http.StatusOK, "")
 }
 
 func TestAFloodOfCompressionBombs(t *testing.T) {

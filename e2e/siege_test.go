@@ -207,11 +207,11 @@ func (l *line) want(status int, phrase string) *line {
 	return l
 }
 
-// connectH2 returns an intercepted connection on which h2 has been agreed.
-func (s *siege) connectH2(host string) *line {
+// connectTLS returns an intercepted connection on which a protocol has been agreed.
+func (s *siege) connectTLS(host, protocol string) *line {
 	l := s.connect(host + ":443")
 	if l.err == nil {
-		secure := tls.Client(l.Conn, &tls.Config{ServerName: host, RootCAs: s.hostile.TLSClientConfig.RootCAs, NextProtos: []string{"h2"}})
+		secure := tls.Client(l.Conn, &tls.Config{ServerName: host, RootCAs: s.hostile.TLSClientConfig.RootCAs, NextProtos: []string{protocol}})
 		l.Conn, l.err = secure, secure.HandshakeContext(s.t.Context())
 	}
 	return l

@@ -24,16 +24,10 @@ const (
 	// strangerGrace is how long one has to identify itself, however many others come.
 	strangerGrace = 250 * time.Millisecond
 
-	// The weight of a head is about the memory that it takes: its bytes are kept
-	// more than once, and each line becomes an entry in a map.
-	weightOfByte = 3
-	weightOfLine = 96
-	// usualHead is the weight up to which a head counts against neither limit below.
+	// usualHead is the weight up to which a head does not count as arriving.
 	usualHead = 8 << 10
 	// maxArriving is for all heads and hellos that are not yet complete.
 	maxArriving = 32 << 20
-	// maxKeptHeads is for those of one session's open requests.
-	maxKeptHeads = 32 << 20
 )
 
 // A capacity is what all sessions share, so that none can take it from the others.
@@ -97,8 +91,6 @@ func (c *client) sender() sender {
 	return sender{address: peer.AddrPort().Addr().Unmap()}
 }
 
-func headWeight(size, lines int) int { return size*weightOfByte + lines*weightOfLine }
-
 // headGrew is told the weight of the head or hello that is arriving on c. It may
 // close c, or another connection.
 func (c *client) headGrew(weight int) {
@@ -119,19 +111,6 @@ func (c *client) headEnded(weight int) {
 	if weight > usualHead {
 		c.filter.capacity.arriving.Remove(&c.asArriving)
 	}
-}
-
-// keepHead counts a large head against x's session until release is called. Past the
-// limit, x will be refused.
-func (x *exchange) keepHead(weight int) (release func()) {
-	if weight <= usualHead {
-		return func() {}
-	}
-	kept := &x.session.keptHeads
-	if kept.Add(int64(weight)) > maxKeptHeads && x.greeting.problem == nil {
-		x.greeting.problem = tooManyLargeHeads()
-	}
-	return func() { kept.Add(-int64(weight)) }
 }
 
 // countStream counts an h2 request as a connection, unless it is the only one on its

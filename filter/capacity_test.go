@@ -96,21 +96,6 @@ func TestUnfinishedHeadsCostTheSessionThatHasTheMost(t *testing.T) {
 	})
 }
 
-func TestASessionsOpenRequestsKeepOnlySoManyLargeHeads(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, inMemory)
-		s, pad := r.open(time.Minute, nil), "X-Pad: "+strings.Repeat("x", 60<<10)
-		for range 200 {
-			s.dial().send(s.head("GET http://example.com/", pad))
-			synctest.Wait()
-		}
-		s.ask("GET http://example.com/", pad).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "large heads")
-		r.sandbox().ask("GET http://example.com/", pad).want(t, http.StatusForbidden)
-		time.Sleep(2 * time.Minute)
-		s.ask("GET http://example.com/", pad).want(t, http.StatusForbidden)
-	})
-}
-
 func TestAHeadOrHelloHasTenSecondsHoweverItTrickles(t *testing.T) {
 	for name, begin := range map[string]func(*sandbox) *wire{
 		"a head":           func(s *sandbox) *wire { return s.dial().send("GET http://mute.test/ HTTP/1.1\r\nX-Slow: ") },
@@ -135,28 +120,4 @@ func TestAHeadOrHelloHasTenSecondsHoweverItTrickles(t *testing.T) {
 			})
 		})
 	}
-}
-
-// Each window has connections of its own, so the same connection means the same window.
-func TestOpenRepliesOverHTTP1LeaveTheWideWindowsFree(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, inMemory)
-		r.HTTPS("example.com", testnet.Says("hello"))
-		r.HTTP("plain.example.com", func(w http.ResponseWriter, req *http.Request) {
-			flush(w, event)
-			<-req.Context().Done()
-		})
-		s := r.sandbox("GET example.com/*", "plain.example.com")
-		s.get("https://example.com/").want(t, http.StatusOK)
-		for range 64 {
-			s.dial().send(s.head("GET http://plain.example.com/"))
-			synctest.Wait()
-		}
-		r.wantStillOpen(64)
-		dials := len(r.Dials())
-		s.get("https://example.com/").want(t, http.StatusOK)
-		if len(r.Dials()) != dials {
-			t.Error("the download was given a narrower window")
-		}
-	})
 }

@@ -34,6 +34,7 @@ type client struct {
 	mu       sync.Mutex
 	closed   bool
 	counted  *activeSession // whose limit it counts against
+	weight   int64          // with which it does
 	unwatch  func() bool    // stops watching that session's end
 	cleanups []func()
 }
@@ -66,6 +67,8 @@ func clientOf(conn net.Conn) *client {
 }
 
 func (c *client) NetConn() net.Conn { return c.Conn }
+
+func (c *client) TakeAhead() []byte { return nil }
 
 func (c *client) Close() error {
 	c.mu.Lock()
@@ -130,13 +133,17 @@ func (c *client) join(session *activeSession) error {
 	}
 	c.leaveSession()
 	shared := c.filter.capacity
-	if r := shared.count(session); r != nil {
+	r := shared.count(session)
+	if r == nil && !session.take(weightOfConnection) {
+		r = outOfMemory(session.memory.Limit())
+	}
+	if r != nil {
 		shared.uncount(session)
 		shared.strangers.Put(&c.asStranger, c.sender(), 1)
 		return r
 	}
 	shared.strangers.Remove(&c.asStranger)
-	c.counted, c.unwatch = session, context.AfterFunc(session.ctx, c.retire)
+	c.counted, c.weight, c.unwatch = session, weightOfConnection, context.AfterFunc(session.ctx, c.retire)
 	return nil
 }
 
@@ -151,6 +158,7 @@ func (c *client) leaveSession() {
 	if c.counted != nil {
 		c.unwatch()
 		c.filter.capacity.uncount(c.counted)
+		c.counted.memory.Give(c.weight)
 		c.counted = nil
 	}
 }

@@ -20,6 +20,7 @@ import (
 // The defaults of [Limits].
 const (
 	DefaultMaxConnections = 8192
+	DefaultMaxMemory      = 160 << 20
 	DefaultIdle           = time.Hour
 )
 
@@ -79,12 +80,15 @@ type Config struct {
 type Limits struct {
 	// Connections is how many a session may have open.
 	Connections int
+	// Memory is how many bytes its open connections and requests may take, by an
+	// estimate for each kind. Those that are parsed take the most.
+	Memory int64
 	// Idle is how long a connection may carry no byte in either direction.
 	Idle time.Duration
 }
 
 func (l Limits) withDefaults() Limits {
-	return Limits{Connections: cmp.Or(l.Connections, DefaultMaxConnections), Idle: cmp.Or(l.Idle, DefaultIdle)}
+	return Limits{Connections: cmp.Or(l.Connections, DefaultMaxConnections), Memory: cmp.Or(l.Memory, DefaultMaxMemory), Idle: cmp.Or(l.Idle, DefaultIdle)}
 }
 
 // NewCA makes a P-256 certificate authority, good for ten years, that can sign

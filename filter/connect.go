@@ -21,6 +21,8 @@ func (x *exchange) serveConnect(ctx context.Context) carrier {
 		return x.refuseConnect(err)
 	}
 	switch {
+	case x.intercepts() && !x.client.reweigh(weightOfIntercepted):
+		return x.refuseConnect(outOfMemory(x.session.memory.Limit()))
 	case x.intercepts():
 		return x.intercept
 	case x.target.Port == httpPort:
@@ -55,7 +57,7 @@ func (x *exchange) refuseConnect(err error) carrier {
 	// The agents' programs hide why a CONNECT was refused, and retry for minutes.
 	// They do show an answer that comes inside TLS.
 	toAPIHost := x.toCredentialHost() || x.query.Need == allowlist.ExactRule
-	if toAPIHost && x.target.Port == httpsPort {
+	if toAPIHost && x.target.Port == httpsPort && x.client.reweigh(weightOfIntercepted) {
 		return func(conn net.Conn) (bool, error) { return x.refuseInsideTLS(conn, r) }
 	}
 	return func(conn net.Conn) (bool, error) {
@@ -100,7 +102,8 @@ func (x *exchange) tunnel(conn net.Conn) (handedOver bool, err error) {
 			return false, ignoreUnused(err)
 		}
 	}
-	return false, relay.Run(x.ctx, conn, x.origin, x.meter, &x.session.bursts)
+	x.client.reweigh(weightOfTunnel)
+	return false, relay.Run(x.ctx, conn, x.origin, x.meter, &x.session.memory)
 }
 
 // serveCleartext has the server parse each request inside a CONNECT to port 80.

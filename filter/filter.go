@@ -11,7 +11,6 @@ import (
 
 	"github.com/elazarl/goproxy"
 	"go.uber.org/zap"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/sandstile/sandstile/filter/internal/certs"
 	"github.com/sandstile/sandstile/filter/internal/spool"
@@ -29,12 +28,10 @@ type Filter struct {
 	spools   *spool.Store
 	capacity *capacity
 
-	server       *http.Server // reads HTTP from the listeners and from inner
-	inner        *innerListener
-	narrowServer *http.Server // reads h2 from narrow, with small buffers
-	narrow       *innerListener
-	dispatcher   *goproxy.ProxyHttpServer
-	intercepts   *tls.Config
+	server     *http.Server // reads HTTP from the listeners and from inner
+	inner      *innerListener
+	dispatcher *goproxy.ProxyHttpServer
+	intercepts *tls.Config
 
 	sessions sync.Map // *allowlist.Session to *sessionState
 	tasks    tasks    // connections, requests and goroutines
@@ -66,15 +63,13 @@ func New(config Config) (*Filter, error) {
 		spools:     spool.NewStore(config.SpoolFolder),
 		capacity:   newCapacity(descriptorLimit()),
 		inner:      newInnerListener(),
-		narrow:     newInnerListener(),
 		intercepts: newInterceptConfig(issuer),
 	}
 	f.era.Store(newEra(settings))
 	f.holding, f.stopHolding = context.WithCancelCause(context.Background())
 	f.running, f.cutAll = context.WithCancelCause(context.Background())
-	f.server, f.narrowServer, f.dispatcher = f.newServer(wideUpload), f.newServer(narrowWindow), f.newDispatcher()
+	f.server, f.dispatcher = f.newServer(), f.newDispatcher()
 	f.spawn(func() { _ = f.server.Serve(f.inner) }) // which fails only by being shut down
-	f.spawn(func() { _ = f.narrowServer.Serve(f.narrow) })
 	return f, nil
 }
 
@@ -83,10 +78,7 @@ func New(config Config) (*Filter, error) {
 // error. Either way, every record is complete when it returns.
 func (f *Filter) Shutdown(ctx context.Context) error {
 	f.stopHolding(errStopping)
-	var servers errgroup.Group
-	servers.Go(func() error { return f.server.Shutdown(ctx) })
-	servers.Go(func() error { return f.narrowServer.Shutdown(ctx) })
-	err := servers.Wait()
+	err := f.server.Shutdown(ctx)
 	if err == nil {
 		err = f.tasks.wait(ctx)
 	}

@@ -38,8 +38,7 @@ type forwarding struct {
 	progress progress
 	switched *http.Response // the origin's 101, with its connection as the body
 	err      error
-
-	freeWindow func()
+	window   int64 // what is kept of the session's memory for a reply over h2
 }
 
 // progress is how far the transport has come with a request.
@@ -112,11 +111,9 @@ func (f *forwarding) forward(r *http.Request) error {
 	})
 	r = r.WithContext(ctx)
 	r.Body = f.reply.body
-	var transport *http.Transport
-	transport, f.freeWindow = f.session.transport.take()
 	defer f.freeWindow()
 	proxy := httputil.ReverseProxy{
-		Transport:      transport,
+		Transport:      f,
 		Rewrite:        f.rewrite,
 		ModifyResponse: f.inspect,
 		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { f.fail(err) },
@@ -198,9 +195,6 @@ func (f *forwarding) gotConn(info httptrace.GotConnInfo) {
 
 // inspect sees each final reply before the client does.
 func (f *forwarding) inspect(res *http.Response) error {
-	if res.ProtoMajor != 2 { // no other has a window
-		f.freeWindow()
-	}
 	if f.swap != nil {
 		if err := f.swap.MaskReply(res); err != nil {
 			return unmaskable(f.target, err)
@@ -242,10 +236,15 @@ func (f *forwarding) fail(err error) {
 		f.err = errClientLeft
 	case f.reply.body.broken.Load():
 		f.err = malformed(errBodyFraming)
-	case f.progress == connecting && f.greeting.kind == KindIntercepted:
-		// The dialer explains its own failures, which leaves the handshake.
+	case f.failedInHandshake(err):
 		f.err = originNotVerified(f.target, err)
 	default:
 		f.err = err
 	}
+}
+
+// failedInHandshake relies on the dialer, which explains its own failures.
+func (f *forwarding) failedInHandshake(err error) bool {
+	_, explained := errors.AsType[*refusal](err)
+	return !explained && f.ctx.Err() == nil && f.progress == connecting && f.greeting.kind == KindIntercepted
 }

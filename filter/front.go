@@ -22,17 +22,21 @@ type (
 
 func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
 
-// newServer takes how much an h2 client may send ahead of what has been forwarded.
-func (f *Filter) newServer(window int) *http.Server {
+func (f *Filter) newServer() *http.Server {
 	return &http.Server{
 		Handler:                      http.HandlerFunc(f.serveHTTP),
 		DisableGeneralOptionsHandler: true,
 		MaxHeaderBytes:               2 * maxHeadSize, // up to here the refusal is ours, and recorded
 		ReadHeaderTimeout:            headTimeout,
 		IdleTimeout:                  f.config.Limits.Idle,
-		HTTP2:                        &http.HTTP2Config{MaxReadFrameSize: maxFrameSize, MaxReceiveBufferPerConnection: window, MaxReceiveBufferPerStream: window},
-		ErrorLog:                     zap.NewStdLog(f.log),
-		BaseContext:                  func(net.Listener) context.Context { return f.running },
+		HTTP2: &http.HTTP2Config{
+			MaxReadFrameSize:              maxFrameSize,
+			MaxConcurrentStreams:          maxStreams,
+			MaxReceiveBufferPerStream:     narrowWindow,
+			MaxReceiveBufferPerConnection: maxStreams * narrowWindow,
+		},
+		ErrorLog:    zap.NewStdLog(f.log),
+		BaseContext: func(net.Listener) context.Context { return f.running },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)
 		},
@@ -100,7 +104,7 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 			x.finish(errUnfinished) // does nothing unless a panic came between
 		}
 	}()
-	defer x.keepHead(headWeight(measureHead(r)))()
+	defer x.weigh(requestWeight(r))()
 	if r.ProtoMajor == 2 {
 		defer x.countStream()()
 		defer session.abandoned.watch(r.Context())()

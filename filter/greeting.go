@@ -23,6 +23,7 @@ type greeting struct {
 	form        form
 	header      http.Header // nil unless its form is HTTP
 	hasBody     bool
+	http1       bool
 	problem     *refusal // found while reading it; reported unless the host is reserved
 }
 
@@ -37,7 +38,7 @@ const (
 
 func (c *client) readGreeting(r *http.Request) greeting {
 	g := c.splitRequestLine(r.Method, r.RequestURI, r.Host)
-	g.header, g.hasBody = r.Header, r.ContentLength != 0
+	g.header, g.hasBody, g.http1 = r.Header, r.ContentLength != 0, r.ProtoMajor == 1
 	if size, _ := measureHead(r); size > maxHeadSize {
 		g.problem = headTooLarge()
 	}

@@ -33,7 +33,7 @@ func (x *exchange) handOver(conn net.Conn, in inside) bool {
 			release()
 		})
 	}
-	return x.listenerFor(conn).deliver(conn)
+	return x.filter.inner.deliver(conn)
 }
 
 // An innerListener lets the server accept connections that are open already.

@@ -46,8 +46,8 @@ func TestTheStandInIsSwappedWhateverTheBody(t *testing.T) {
 			t.Errorf("recorded %+v", record)
 		}
 	}
-	if len(r.Dials()) != 1 {
-		t.Errorf("dialled %v, want one connection that is used again", r.Dials())
+	if len(r.Dials()) != 2 {
+		t.Errorf("dialled %v, want one connection for each protocol that is used again", r.Dials())
 	}
 }
 

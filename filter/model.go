@@ -88,7 +88,7 @@ func (x *exchange) refuseAtOnce() error {
 }
 
 func (x *exchange) readModelRequest(ctx context.Context) (err error) {
-	x.model = &modelCall{body: x.filter.spools.New(&x.session.spooled)}
+	x.model = &modelCall{body: x.filter.spools.New(x.session.spooled)}
 	x.model.ModelRequest, err = x.source(ctx, x.model.body)
 	switch _, refused := errors.AsType[*refusal](err); {
 	case err == nil:

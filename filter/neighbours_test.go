@@ -94,8 +94,8 @@ func TestAnOriginWhoseH2IsNonsenseLeavesNothing(t *testing.T) {
 		_, _ = io.WriteString(secure, "this is no frame of h2")
 		_, _ = io.Copy(io.Discard, secure)
 	})
-	s := r.sandbox("example.com")
-	leavesNothing(t, func() { s.askOnce("GET https://example.com/").wantRefusal(t, http.StatusBadGateway, filter.Cut) })
+	s := r.inspected("example.com")
+	leavesNothing(t, func() { s.get("https://example.com/").wantRefusal(t, http.StatusBadGateway, filter.Cut) })
 }
 
 func TestAFaultyUpstreamProxyGivesItsReasonAndLeavesNothing(t *testing.T) {

@@ -36,6 +36,8 @@ type originConn struct {
 
 func (c *originConn) NetConn() net.Conn { return c.Conn }
 
+func (c *originConn) TakeAhead() []byte { return nil }
+
 func (c *originConn) Close() error {
 	if c.among != nil {
 		c.among.open.Delete(c)

@@ -62,6 +62,11 @@ func presenceOf(ctx context.Context) *presence {
 
 func (p *presence) NetConn() net.Conn { return p.Conn }
 
+func (p *presence) TakeAhead() (ahead []byte) {
+	ahead, p.ahead = p.ahead.Bytes(), bytes.Buffer{}
+	return ahead
+}
+
 func (p *presence) Read(buf []byte) (int, error) {
 	if p.ahead.Len() == 0 {
 		n, err := p.Conn.Read(buf)

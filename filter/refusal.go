@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/relay"
@@ -104,8 +106,10 @@ func outOfDescriptors() *refusal {
 		"The proxy is short of file descriptors, and this session has its share of them. Close some connections, or ask your user to raise its limit of open files.")
 }
 
-func tooManyLargeHeads() *refusal {
-	return overLimit("http_request_denied", "This session has too many open requests with large heads. Let some finish, or send fewer or shorter headers.")
+func outOfMemory(limit int64) *refusal {
+	return overLimit("connection_limit_reached",
+		"This session's open connections and requests take all of its %s of the proxy's memory. Let some finish, or ask your user to raise limits.memory.",
+		humanize.IBytes(uint64(limit)))
 }
 
 func notForStatus() *refusal {

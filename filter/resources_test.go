@@ -63,7 +63,7 @@ func TestLargeBodiesPassUnchangedInFlatMemory(t *testing.T) {
 	}
 	wantUp, wantDown := digest(data(upSize)), digest(data(downSize))
 
-	// Each carriage with each protocol on either side, though not with every pair.
+	// Each carriage and each pair of protocols, though not in every combination.
 	applies := func(w way) bool { return (w.h2Client != w.h2Origin) == (w.carriage == inspected) }
 	onPaths(t, applies, func(t *testing.T, serve serveFunc) {
 		var gauge heapGauge // at the senders, which run ahead of whatever hoards

@@ -39,7 +39,8 @@ const (
 )
 
 // A rig is a filter on a test network. When its test ends, it checks that every
-// record is complete and that the real key is in no record or log line.
+// record is complete, that all memory was given back, and that the real key is in no
+// record or log line.
 type rig struct {
 	*testnet.Net
 	t       *testing.T
@@ -56,6 +57,7 @@ type rig struct {
 	sessions  map[string]filter.Session
 	records   []filter.Record
 	recordErr error
+	memories  []func() int64
 }
 
 func newRig(t *testing.T, edits ...func(*rig, *filter.Config)) *rig {
@@ -91,6 +93,9 @@ func newRig(t *testing.T, edits ...func(*rig, *filter.Config)) *rig {
 }
 
 func (r *rig) checkAftermath() {
+	for _, used := range r.memories {
+		testnet.Eventually(r.t, "a session's memory to be given back", func() bool { return used() == 0 })
+	}
 	for _, record := range r.all() {
 		if record.Open {
 			r.t.Errorf("a record was left open: %+v", record)
@@ -176,6 +181,7 @@ func (r *rig) open(hold time.Duration, keys inject.Keyring, rules ...string) *sa
 	s := &sandbox{rig: r, password: "password-of-" + name}
 	s.Session = filter.Session{Name: name, Keys: keys, Account: new(filter.Account), Rules: r.list.Open(allowlist.SessionOptions{ID: "s_" + name, Hold: hold})}
 	r.sessions[s.password] = s.Session
+	r.memories = append(r.memories, r.filter.MemoryOf(s.Rules))
 	s.add(rules...)
 	return s
 }

@@ -10,8 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/filter/internal/relay"
-	"github.com/sandstile/sandstile/filter/internal/spool"
+	"github.com/sandstile/sandstile/filter/internal/quota"
 	"github.com/sandstile/sandstile/inject"
 )
 
@@ -73,16 +72,14 @@ func (s *activeSession) whileOpen(ctx context.Context) (context.Context, context
 type sessionState struct {
 	ctx         context.Context // ends with the session or the filter
 	connections atomic.Int64
-	keptHeads   atomic.Int64 // their weight
-	wideClients atomic.Int64 // h2 connections with a wide window
+	memory      quota.Quota
 	abandoned   abandoned
-	bursts      relay.Bursts
 	refusals    latestRefusals
-	spooled     spool.Quota
+	spooled     *quota.Quota
 	responses   *lru.Cache[string, struct{}] // the ids that it was given
 	// Sessions share no connection to an origin, so that one can neither stall
 	// another's streams nor inherit what it has authenticated.
-	transport *pool
+	pool *pool
 }
 
 // passwordIn returns that of a Proxy-Authorization value, or "".
@@ -103,7 +100,9 @@ func (f *Filter) activate(find finder) *activeSession {
 	if !ok {
 		return nil
 	}
-	return &activeSession{session, f.stateOf(session.Rules), find, era}
+	state := f.stateOf(session.Rules)
+	state.memory.SetLimit(era.limits.Memory)
+	return &activeSession{session, state, find, era}
 }
 
 // latest returns s as it is now. If it has ended, its rules allow nothing.
@@ -119,7 +118,8 @@ func (f *Filter) stateOf(rules *allowlist.Session) *sessionState {
 		return state.(*sessionState)
 	}
 	ctx, end := context.WithCancel(f.running)
-	state := &sessionState{ctx: ctx, transport: &pool{filter: f, session: ctx}, spooled: spool.Quota{Limit: maxSpooled}}
+	state := &sessionState{ctx: ctx, spooled: quota.New(maxSpooled)}
+	state.pool = &pool{filter: f, session: state}
 	state.responses, _ = lru.New[string, struct{}](maxResponses) // which fails only for no size
 	if other, raced := f.sessions.LoadOrStore(rules, state); raced {
 		end()

@@ -25,6 +25,8 @@ type sniffer struct {
 
 func (s *sniffer) NetConn() net.Conn { return s.Conn }
 
+func (s *sniffer) TakeAhead() []byte { return nil }
+
 func (s *sniffer) Read(p []byte) (int, error) {
 	if s.taken.Load() {
 		return 0, io.EOF
@@ -73,7 +75,7 @@ func (c *client) serveGreeted(conn net.Conn, greet greeter) {
 	if x == nil {
 		return
 	}
-	defer x.keepHead(headWeight(len(forOrigin), 0))()
+	defer x.weigh(weightOfRequest + headWeight(len(forOrigin), 0))()
 	ctx, stopWatching := watchForLeaving(c.filter.running, conn)
 	carry := x.serveConnect(ctx)
 	x.detach(relay.Prefixed(stopWatching(), forOrigin), carry)

@@ -18,69 +18,53 @@ const (
 )
 
 // A pool is one session's connections to origins, which are all closed when it ends.
-// New settings start a new transport, since they may name other roots or another
+// New settings start new transports, since they may name other roots or another
 // way out.
 type pool struct {
 	filter  *Filter
-	session context.Context
+	session *sessionState
 
-	mu       sync.Mutex
-	settings *settings
-	lanes    [len(replyWindows)]struct {
-		transport *http.Transport // nil until it is needed
-		requests  int
-	}
+	mu         sync.Mutex
+	settings   *settings
+	transports [laneCount]*http.Transport // nil until they are needed
 }
 
-// take returns the transport for one request, with the widest window that is free.
-func (p *pool) take() (_ *http.Transport, release func()) {
+func (p *pool) transport(lane lane) *http.Transport {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if s := p.filter.era.Load().settings; s != p.settings {
-		p.settings = s
-		for i, lane := range p.lanes {
-			if lane.transport != nil {
-				lane.transport.CloseIdleConnections()
-			}
-			p.lanes[i].transport = nil
+		closeIdle(p.transports)
+		p.settings, p.transports = s, [laneCount]*http.Transport{}
+	}
+	if p.transports[lane] == nil {
+		p.transports[lane] = p.newTransport(lane)
+	}
+	return p.transports[lane]
+}
+
+func (p *pool) closeIdle() {
+	p.mu.Lock()
+	transports := p.transports
+	p.mu.Unlock()
+	closeIdle(transports)
+}
+
+func closeIdle(transports [laneCount]*http.Transport) {
+	for _, t := range transports {
+		if t != nil {
+			t.CloseIdleConnections()
 		}
 	}
-	i := 0
-	for p.lanes[i].requests == replyWindows[i].requests {
-		i++
-	}
-	lane := &p.lanes[i]
-	if lane.requests++; lane.transport == nil {
-		lane.transport = p.filter.newTransport(p.session, p.settings, replyWindows[i].size)
-	}
-	return lane.transport, sync.OnceFunc(func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		lane.requests--
-	})
 }
 
 // newTransport sets no limit on how long a reply may take.
-func (f *Filter) newTransport(session context.Context, s *settings, window int) *http.Transport {
-	return &http.Transport{
-		Proxy: nil, // the dialer knows the upstream proxy; the environment has no say
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			// The target is the exchange's own, not one parsed again from text. So
-			// is the context, since the transport's outlives a revoked request.
-			x := exchangeOf(ctx)
-			origin, err := f.dial(x.ctx, x.target)
-			if err != nil {
-				return nil, err
-			}
-			if x.greeting.kind == KindIntercepted {
-				x.handshakes.started(origin)
-			}
-			return &pooledConn{origin, context.AfterFunc(session, func() { _ = origin.Close() })}, nil
-		},
+func (p *pool) newTransport(lane lane) *http.Transport {
+	s := p.settings
+	t := &http.Transport{
+		Proxy:                  nil, // the dialer knows the upstream proxy; the environment has no say
+		DialContext:            p.dial,
 		TLSClientConfig:        &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12},
 		TLSHandshakeTimeout:    headTimeout,
-		ForceAttemptHTTP2:      true,
-		HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: maxFrameSize, MaxReceiveBufferPerStream: window},
 		DisableCompression:     true,
 		ExpectContinueTimeout:  continueTimeout,
 		MaxIdleConns:           maxIdleOriginConns,
@@ -88,11 +72,44 @@ func (f *Filter) newTransport(session context.Context, s *settings, window int) 
 		IdleConnTimeout:        min(originIdleTimeout, s.limits.Idle),
 		MaxResponseHeaderBytes: maxReplyHeadSize,
 	}
+	if lane == http1Lane {
+		t.TLSClientConfig.NextProtos = []string{"http/1.1"}
+	} else {
+		t.ForceAttemptHTTP2 = true
+		t.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: maxFrameSize, MaxReceiveBufferPerStream: int(windows[lane].size)}
+	}
+	return t
+}
+
+// dial takes the target from the exchange, and parses no text again. So it does the
+// context, since the transport's outlives a revoked request.
+func (p *pool) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	x, memory := exchangeOf(ctx), &p.session.memory
+	secure, weight := x.greeting.kind == KindIntercepted, int64(weightOfOrigin)
+	if secure {
+		weight = weightOfTLSOrigin
+	}
+	if !p.session.take(weight) {
+		return nil, outOfMemory(memory.Limit())
+	}
+	origin, err := p.filter.dial(x.ctx, x.target)
+	if err != nil {
+		memory.Give(weight)
+		return nil, err
+	}
+	if secure {
+		x.handshakes.started(origin)
+	}
+	unwatch := context.AfterFunc(p.session.ctx, func() { _ = origin.Close() })
+	return &pooledConn{origin, sync.OnceFunc(func() {
+		unwatch()
+		memory.Give(weight)
+	})}, nil
 }
 
 type pooledConn struct {
 	net.Conn
-	unwatch func() bool
+	release func()
 }
 
 func (c *pooledConn) NetConn() net.Conn { return c.Conn }
@@ -100,6 +117,6 @@ func (c *pooledConn) NetConn() net.Conn { return c.Conn }
 func (c *pooledConn) CloseWrite() error { return relay.CloseWrite(c.Conn) }
 
 func (c *pooledConn) Close() error {
-	c.unwatch()
+	c.release()
 	return c.Conn.Close()
 }

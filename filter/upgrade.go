@@ -61,16 +61,16 @@ func (f *forwarding) relayUpgrade(w http.ResponseWriter) error {
 	if f.query.Method != allowlist.WebSocket { // no path rule names another protocol
 		ctx, release := f.session.Rules.WhileAllowed(f.ctx, allowlist.Query{Target: f.target, Need: f.query.Need})
 		defer release()
-		return relay.Run(ctx, conn, origin, f.meter, &f.session.bursts)
+		return relay.Run(ctx, conn, origin, f.meter, &f.session.memory)
 	}
 	if !f.isSocket() {
-		return relay.Run(f.ctx, conn, origin, f.meter, &f.session.bursts)
+		return relay.Run(f.ctx, conn, origin, f.meter, &f.session.memory)
 	}
 	turns := newTurns(f.exchange)
 	defer turns.close()
 	socket := newModelSocket(conn, turns)
 	defer socket.release()
-	err = relay.Run(turns.ctx, socket, origin, f.meter, &f.session.bursts)
+	err = relay.Run(turns.ctx, socket, origin, f.meter, &f.session.memory)
 	if r, refused := errors.AsType[*refusal](context.Cause(turns.ctx)); refused {
 		return r
 	}

@@ -62,6 +62,7 @@ type Config struct {
 // Limits are for each session.
 type Limits struct {
 	Connections int
+	Memory      int64
 	Pending     int
 	Records     int
 	Idle        time.Duration
@@ -84,6 +85,7 @@ func defaults() Config {
 		Retention: 30 * duration.Day,
 		Limits: Limits{
 			Connections: filter.DefaultMaxConnections,
+			Memory:      filter.DefaultMaxMemory,
 			Pending:     allowlist.DefaultMaxPending,
 			Records:     5_000_000,
 			Idle:        filter.DefaultIdle,

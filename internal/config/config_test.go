@@ -68,7 +68,7 @@ credentials:
     stand_in_env: SEARCH_TOKEN
     file: search.key
 notify: {command: [bin/tell, a/b]}
-limits: {connections: 1, pending: 2, records: 3_000, idle: 4s}
+limits: {connections: 1, memory: 1GiB, pending: 2, records: 3_000, idle: 4s}
 `
 
 func TestEveryKey(t *testing.T) {
@@ -96,7 +96,7 @@ func TestEveryKey(t *testing.T) {
 				},
 			},
 			NotifyCommand: []string{filepath.Join(folder, "bin", "tell"), "a/b"},
-			Limits:        config.Limits{Connections: 1, Pending: 2, Records: 3000, Idle: 4 * time.Second},
+			Limits:        config.Limits{Connections: 1, Memory: 1 << 30, Pending: 2, Records: 3000, Idle: 4 * time.Second},
 		}
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(allowlist.Guard{}),
 			cmpopts.EquateComparable(allowlist.Rule{}, allowlist.Host{}, netip.AddrPort{}, url.Userinfo{})); diff != "" {
@@ -207,6 +207,7 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"upstream: {no_proxy: ['http://u:hunter2@p.test']}":                  "no name, address or range",
 		"upstream: {proxy: 'http://u:hunter2#@p.test'}":                      "percent-encoded",
 		"upstream:\n  proxy: \"http://u:hunter2@p.test":                      "not valid YAML",
+		"limits: {memory: 512}":                                              "like 512MiB",
 		"limits: {pending: 0}":                                               "above zero",
 		"credentials:\n\n- {name: a, profile: x, env: A}":                    `:3: credentials: credential "a": unknown profile`,
 		"credentials: [{name: a, profile: codex-api-key}]":                   "exactly one of env, file and command",

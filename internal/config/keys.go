@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net/netip"
 	"net/url"
 	"os"
@@ -11,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
@@ -85,6 +88,7 @@ func (l *loader) keys() reader {
 		)},
 		key{"limits", mapping(
 			key{"connections", one(&l.Limits.Connections, parseCount)},
+			key{"memory", one(&l.Limits.Memory, parseMemory)},
 			key{"pending", one(&l.Limits.Pending, parseCount)},
 			key{"records", one(&l.Limits.Records, parseCount)},
 			key{"idle", one(&l.Limits.Idle, parsePositiveDuration)},
@@ -250,6 +254,15 @@ func parseCount(s string) (int, error) {
 		return 0, fmt.Errorf("%+.40q is no whole number above zero", s)
 	}
 	return n, nil
+}
+
+func parseMemory(s string) (int64, error) {
+	const least = 1 << 20
+	size, err := humanize.ParseBytes(s)
+	if err != nil || size < least || size > math.MaxInt64 {
+		return 0, fmt.Errorf("%+.40q is no size of 1MiB or more, like 512MiB", s)
+	}
+	return int64(size), nil
 }
 
 func parseRange(s string) (netip.Prefix, error) {

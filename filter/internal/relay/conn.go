@@ -4,12 +4,37 @@ import (
 	"errors"
 	"io"
 	"net"
+	"syscall"
 )
 
 // A wrapper is a connection around another, like [crypto/tls.Conn]. Wrappers
 // offer the inner one so that half-closing and resetting still reach it.
 type wrapper interface {
 	NetConn() net.Conn
+}
+
+// A transparent wrapper changes no byte, and can do without seeing them. A relay goes
+// past it to the socket.
+type transparent interface {
+	wrapper
+	// TakeAhead gives up what it has read from the inner connection and not passed on yet.
+	TakeAhead() []byte
+}
+
+// socketOf returns the socket that conn is, or nil if a layer in between is not
+// transparent. Either way, ahead comes before all that is read from now on.
+func socketOf(conn io.Closer) (socket syscall.RawConn, ahead []byte) {
+	for {
+		switch layer := conn.(type) {
+		case transparent:
+			conn, ahead = layer.NetConn(), append(ahead, layer.TakeAhead()...)
+		case *net.TCPConn:
+			socket, _ = layer.SyscallConn() // which fails only for a zero value
+			return socket, ahead
+		default:
+			return nil, ahead
+		}
+	}
 }
 
 // Find returns the outermost layer of conn that is a T.
@@ -57,6 +82,11 @@ type prefixed struct {
 }
 
 func (c *prefixed) NetConn() net.Conn { return c.Conn }
+
+func (c *prefixed) TakeAhead() (ahead []byte) {
+	ahead, c.ahead = c.ahead, nil
+	return ahead
+}
 
 func (c *prefixed) Read(p []byte) (int, error) {
 	if c.ahead == nil {

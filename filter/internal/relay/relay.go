@@ -10,16 +10,18 @@ import (
 	"sync"
 
 	"github.com/sandstile/sandstile/filter/internal/panics"
+	"github.com/sandstile/sandstile/filter/internal/quota"
 )
 
 // Run relays until both sides have finished, one has failed, or ctx ends, and
-// then closes both. The meter's silence must end ctx with [ErrSilent].
+// then closes both. The meter's silence must end ctx with [ErrSilent]. Large
+// buffers count against memory.
 //
 // It returns an error if the exchange was cut: if the origin failed, or ctx
 // ended, before the origin had finished. A sandbox that hangs up, however
 // rudely, is no error.
-func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, bursts *Bursts) error {
-	r := &relay{meter: meter, bursts: bursts, sandbox: newSide(sandbox), origin: newSide(origin)}
+func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, memory *quota.Quota) error {
+	r := &relay{meter: meter, memory: memory, sandbox: newSide(sandbox), origin: newSide(origin)}
 	defer context.AfterFunc(ctx, func() { _ = r.end(nil, context.Cause(ctx)) })()
 
 	var up sync.WaitGroup
@@ -31,7 +33,7 @@ func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, 
 
 type relay struct {
 	meter           *Meter
-	bursts          *Bursts
+	memory          *quota.Quota
 	sandbox, origin *side
 
 	mu    sync.Mutex // guards the sides' finished too
@@ -41,17 +43,19 @@ type relay struct {
 
 // carry copies one direction, then passes its end on.
 func (r *relay) carry(from, to *side, count func(int)) {
-	var readErr, writeErr error
+	f := &flow{from: from, to: to, count: count, memory: r.memory}
 	if err := panics.Call(func() error {
-		readErr, writeErr = r.bursts.copy(to, from, count)
+		f.send(from.ahead)
+		from.ahead = nil
+		f.copy()
 		return nil
 	}); err != nil {
 		_ = r.end(nil, err)
 		return
 	}
 	r.meter.HalfClosed()
-	switch {
-	case writeErr != nil:
+	switch readErr := from.endOf(f.readErr); {
+	case f.writeErr != nil:
 		// What that side said before it left may still be unread, so the opposite
 		// direction goes on until it meets the end itself.
 	case !errors.Is(readErr, io.EOF):

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sandstile/sandstile/filter/internal/quota"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -40,7 +41,7 @@ func start(t *testing.T) (sandbox, origin end, result <-chan error) {
 	go func() {
 		meter := relay.NewMeter(time.Hour, func() { cancel(relay.ErrSilent) })
 		defer meter.Stop()
-		done <- relay.Run(ctx, near, far, meter, new(relay.Bursts))
+		done <- relay.Run(ctx, near, far, meter, quota.New(1<<20))
 	}()
 	return sandbox, origin, done
 }
@@ -100,7 +101,7 @@ func TestAResetThatAWriteMeetsIsStillACut(t *testing.T) {
 		meter := relay.NewMeter(time.Hour, func() {})
 		defer meter.Stop()
 		go func() { _, _ = sandbox.Write([]byte("x")) }()
-		if err := relay.Run(t.Context(), near, resetOrigin{end{in, out}}, meter, new(relay.Bursts)); !errors.Is(err, syscall.ECONNRESET) {
+		if err := relay.Run(t.Context(), near, resetOrigin{end{in, out}}, meter, quota.New(1<<20)); !errors.Is(err, syscall.ECONNRESET) {
 			t.Errorf("got %v, want the reset", err)
 		}
 	})

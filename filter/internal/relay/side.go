@@ -12,43 +12,45 @@ import (
 const writePatience = 250 * time.Millisecond
 
 // A side is one of a relay's connections.
-//
-// The system reports a reset only once. If a write gets the report, reads find a
-// clean end instead. A side gives the reset to its reader all the same.
 type side struct {
 	conn     io.ReadWriteCloser
-	finished bool // it has sent all that it meant to
+	socket   syscall.RawConn // nil unless conn's bytes are those of a socket
+	ahead    []byte          // what had been read from it before the relay began
+	finished bool            // it has sent all that it meant to
 
 	writing chan struct{} // full during a write; guards reset
 	reset   error
 }
 
 func newSide(conn io.ReadWriteCloser) *side {
-	return &side{conn: conn, writing: make(chan struct{}, 1)}
+	s := &side{conn: conn, writing: make(chan struct{}, 1)}
+	s.socket, s.ahead = socketOf(conn)
+	return s
 }
 
-func (s *side) Write(p []byte) (int, error) {
+func (s *side) write(write func() (int, error)) (int, error) {
 	s.writing <- struct{}{}
 	defer func() { <-s.writing }()
-	n, err := s.conn.Write(p)
+	n, err := write()
 	if errors.Is(err, syscall.ECONNRESET) {
 		s.reset = err
 	}
 	return n, err
 }
 
-func (s *side) Read(p []byte) (int, error) {
-	n, err := s.conn.Read(p)
-	if !errors.Is(err, io.EOF) {
-		return n, err
+// endOf returns how a side really ended, given the error of its last read. The system
+// reports a reset only once, and if a write gets the report, reads find a clean end.
+func (s *side) endOf(readErr error) error {
+	if !errors.Is(readErr, io.EOF) {
+		return readErr
 	}
 	select {
 	case s.writing <- struct{}{}:
+		defer func() { <-s.writing }()
 		if s.reset != nil {
-			err = s.reset
+			return s.reset
 		}
-		<-s.writing
 	case <-time.After(writePatience):
 	}
-	return n, err
+	return readErr
 }

@@ -13,7 +13,8 @@ import (
 	"io"
 	"os"
 	"sync"
-	"sync/atomic"
+
+	"github.com/sandstile/sandstile/filter/internal/quota"
 )
 
 // How much memory one spool may take, and all together. Nobody waits for it, so a
@@ -25,36 +26,22 @@ const (
 	chunkCost = 64
 )
 
-// ErrQuota means that a [Quota] is used up.
+// ErrQuota means that a spool's quota is used up.
 var ErrQuota = errors.New("too much is waiting to be sent")
-
-// A Quota is a number of bytes that spools share.
-type Quota struct {
-	Limit int64
-	used  atomic.Int64
-}
-
-func (q *Quota) take(n int64) bool {
-	if q.used.Add(n) > q.Limit {
-		q.used.Add(-n)
-		return false
-	}
-	return true
-}
 
 // A Store makes spools that share their memory.
 type Store struct {
 	folder string
-	memory Quota
+	memory *quota.Quota
 }
 
 // NewStore returns a store whose files are in folder, or with "" in the system's temporary one.
-func NewStore(folder string) *Store { return &Store{folder: folder, memory: Quota{Limit: memoryAll}} }
+func NewStore(folder string) *Store { return &Store{folder: folder, memory: quota.New(memoryAll)} }
 
 // A Spool is written first and read after. It may be closed at any time.
 type Spool struct {
 	store *Store
-	quota *Quota
+	quota *quota.Quota
 
 	mu       sync.Mutex
 	closed   bool
@@ -66,8 +53,8 @@ type Spool struct {
 	encrypts io.Writer
 }
 
-// New returns a spool whose bytes count against quota until it is closed.
-func (s *Store) New(quota *Quota) *Spool { return &Spool{store: s, quota: quota} }
+// New returns a spool whose bytes count against q until it is closed.
+func (s *Store) New(q *quota.Quota) *Spool { return &Spool{store: s, quota: q} }
 
 func (s *Spool) Write(p []byte) (int, error) {
 	s.mu.Lock()
@@ -75,11 +62,11 @@ func (s *Spool) Write(p []byte) (int, error) {
 	switch {
 	case s.closed:
 		return 0, os.ErrClosed
-	case !s.quota.take(int64(len(p))):
+	case !s.quota.Take(int64(len(p))):
 		return 0, ErrQuota
 	}
 	s.size += int64(len(p))
-	if cost := int64(len(p) + chunkCost); s.file == nil && s.memory+cost <= memoryEach && s.store.memory.take(cost) {
+	if cost := int64(len(p) + chunkCost); s.file == nil && s.memory+cost <= memoryEach && s.store.memory.Take(cost) {
 		s.memory, s.chunks = s.memory+cost, append(s.chunks, bytes.Clone(p))
 		return len(p), nil
 	}
@@ -158,8 +145,8 @@ func (s *Spool) Close() (err error) {
 		return nil
 	}
 	s.closed, s.chunks = true, nil
-	s.store.memory.used.Add(-s.memory)
-	s.quota.used.Add(-s.size)
+	s.store.memory.Give(s.memory)
+	s.quota.Give(s.size)
 	if s.file != nil {
 		err = s.file.Close()
 		_ = os.Remove(s.file.Name())

@@ -9,13 +9,14 @@ import (
 	"testing"
 	"testing/iotest"
 
+	"github.com/sandstile/sandstile/filter/internal/quota"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
 func TestWhatIsPastTheMemoryIsOnDiskEncrypted(t *testing.T) {
-	store, quota := NewStore(t.TempDir()), &Quota{Limit: 1 << 20}
-	store.memory.Limit = 1000
-	content, s := bytes.Repeat([]byte("a prompt. "), 1000), store.New(quota)
+	store, shared := NewStore(t.TempDir()), quota.New(1<<20)
+	store.memory.SetLimit(1000)
+	content, s := bytes.Repeat([]byte("a prompt. "), 1000), store.New(shared)
 	for chunk := range slices.Chunk(content, 333) {
 		testnet.Must(s.Write(chunk))(t)
 	}
@@ -29,14 +30,14 @@ func TestWhatIsPastTheMemoryIsOnDiskEncrypted(t *testing.T) {
 
 	r := s.Reader()
 	testnet.Check(t, errors.Join(s.Close(), r.Close()))
-	if _, err := r.Read(make([]byte, 1)); !errors.Is(err, os.ErrClosed) || store.memory.used.Load() != 0 || quota.used.Load() != 0 {
-		t.Errorf("after Close a read gives %v, with %d and %d bytes taken", err, store.memory.used.Load(), quota.used.Load())
+	if _, err := r.Read(make([]byte, 1)); !errors.Is(err, os.ErrClosed) || store.memory.Used() != 0 || shared.Used() != 0 {
+		t.Errorf("after Close a read gives %v, with %d and %d bytes taken", err, store.memory.Used(), shared.Used())
 	}
 }
 
 func TestSpoolsShareAQuota(t *testing.T) {
-	store, quota := NewStore(t.TempDir()), &Quota{Limit: 10}
-	first, second := store.New(quota), store.New(quota)
+	store, shared := NewStore(t.TempDir()), quota.New(10)
+	first, second := store.New(shared), store.New(shared)
 	testnet.Must(first.Write(make([]byte, 6)))(t)
 	if _, err := second.Write(make([]byte, 6)); !errors.Is(err, ErrQuota) {
 		t.Errorf("got %v", err)

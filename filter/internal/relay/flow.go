@@ -1,0 +1,45 @@
+package relay
+
+import "github.com/sandstile/sandstile/filter/internal/quota"
+
+// A flow is one direction of a relay.
+type flow struct {
+	from, to *side
+	count    func(int)
+	memory   *quota.Quota
+
+	// One of these ends it. readErr may be io.EOF.
+	readErr, writeErr error
+}
+
+func (f *flow) going() bool { return f.readErr == nil && f.writeErr == nil }
+
+// copyPortably works on any connection. It has to wait in a read, so it does that with a
+// small buffer, and takes a large one only after a read that has filled its own.
+func (f *flow) copyPortably() {
+	for full := false; f.going(); {
+		var buf []byte
+		if full {
+			buf = borrow(f.memory)
+		} else {
+			buf = borrowSmall()
+		}
+		var n int
+		n, f.readErr = f.from.conn.Read(buf)
+		f.send(buf[:n])
+		full = n == len(buf)
+		giveBack(buf, f.memory)
+	}
+}
+
+func (f *flow) send(p []byte) {
+	if len(p) > 0 {
+		f.write(func() (int, error) { return f.to.conn.Write(p) })
+	}
+}
+
+func (f *flow) write(write func() (int, error)) {
+	var n int
+	n, f.writeErr = f.to.write(write)
+	f.count(n)
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package relay
+
+func (f *flow) copy() { f.copyPortably() }

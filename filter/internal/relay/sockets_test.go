@@ -1,0 +1,136 @@
+package relay_test
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sandstile/sandstile/filter/internal/quota"
+	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+// An opaque connection keeps a relay from its socket, so that it is copied as on other systems.
+type opaque struct{ net.Conn }
+
+func (o opaque) NetConn() net.Conn { return o.Conn }
+
+type tunnel struct {
+	sandbox, origin *net.TCPConn
+	meter           *relay.Meter
+	result          <-chan error
+}
+
+// An opener starts a relay between sockets. The sandbox has already sent early.
+type opener func(early string, memory *quota.Quota) tunnel
+
+func onBothRelays(t *testing.T, test func(*testing.T, opener)) {
+	for name, wrap := range map[string]func(net.Conn) net.Conn{
+		"this system's": func(c net.Conn) net.Conn { return c },
+		"portable":      func(c net.Conn) net.Conn { return opaque{c} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			network := testnet.New(t)
+			listener := network.Listen()
+			pair := func() (*net.TCPConn, net.Conn) {
+				outer := testnet.Must(network.DialListener(t.Context(), "tcp", listener.Addr().String()))(t)
+				t.Cleanup(func() { _ = outer.Close() })
+				testnet.Check(t, outer.SetDeadline(time.Now().Add(3*testnet.Patience)))
+				return outer.(*net.TCPConn), wrap(testnet.Must(listener.Accept())(t))
+			}
+			test(t, func(early string, memory *quota.Quota) tunnel {
+				sandbox, near := pair()
+				origin, far := pair()
+				meter, result := relay.NewMeter(time.Hour, func() {}), make(chan error, 1)
+				go func() { result <- relay.Run(t.Context(), relay.Prefixed(near, []byte(early)), far, meter, memory) }()
+				return tunnel{sandbox, origin, meter, result}
+			})
+		})
+	}
+}
+
+func random(size int) []byte {
+	data := make([]byte, size)
+	_, _ = rand.Read(data)
+	return data
+}
+
+// wantPassed sends data and its end, which must arrive behind early.
+func wantPassed(t *testing.T, from, to *net.TCPConn, early string, data []byte) {
+	go func() {
+		_, _ = from.Write(data)
+		_ = from.CloseWrite()
+	}()
+	if got, err := io.ReadAll(to); err != nil || !bytes.Equal(got, append([]byte(early), data...)) {
+		t.Errorf("got %d bytes and %v, want the %d that were sent", len(got), err, len(early)+len(data))
+	}
+}
+
+func TestBytesPassUnchangedWithOrWithoutMemory(t *testing.T) {
+	onBothRelays(t, func(t *testing.T, open opener) {
+		var tunnels sync.WaitGroup
+		defer tunnels.Wait()
+		for i := range 12 { // more than there are pipes
+			memory := quota.New(int64(i%3) << 20)
+			tunnel, up, down := open("early", memory), random(1<<20+i), random(3<<20+i)
+			tunnels.Go(func() {
+				wantPassed(t, tunnel.sandbox, tunnel.origin, "early", up)
+				wantPassed(t, tunnel.origin, tunnel.sandbox, "", down)
+				err := <-tunnel.result
+				if sent, received := tunnel.meter.Stop(); err != nil || sent != int64(len(up)+5) || received != int64(len(down)) || memory.Used() != 0 {
+					t.Errorf("ended with %v, %d sent, %d received and %d of memory kept", err, sent, received, memory.Used())
+				}
+			})
+		}
+	})
+}
+
+func TestAnIdleTunnelKeepsNoLargeBuffer(t *testing.T) {
+	onBothRelays(t, func(t *testing.T, open opener) {
+		memory := quota.New(1 << 20)
+		tunnel := open("", memory)
+		defer tunnel.meter.Stop()
+		testnet.Must(tunnel.origin.Write(random(10_000)))(t)
+		testnet.Must(io.ReadFull(tunnel.sandbox, make([]byte, 10_000)))(t)
+		testnet.Eventually(t, "the buffer to be given back", func() bool { return memory.Used() == 0 })
+	})
+}
+
+func TestWhatACutLeavesOnItsWayReachesNoOtherTunnel(t *testing.T) {
+	onBothRelays(t, func(t *testing.T, open opener) {
+		memory := quota.New(1 << 20)
+		cut := open("", memory)
+		defer cut.meter.Stop()
+		for block, err := random(1<<20), error(nil); err == nil; { // until the sandbox's not reading has stalled it
+			testnet.Check(t, cut.origin.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
+			_, err = cut.origin.Write(block)
+		}
+		relay.Abort(cut.sandbox)
+		testnet.Check(t, testnet.Receive(t, "the relay's end", cut.result))
+
+		next := open("", memory)
+		defer next.meter.Stop()
+		wantPassed(t, next.origin, next.sandbox, "", random(4<<20))
+	})
+}
+
+func TestAResetInTheMidstOfBulkIsPassedOn(t *testing.T) {
+	onBothRelays(t, func(t *testing.T, open opener) {
+		tunnel := open("", quota.New(1<<20))
+		defer tunnel.meter.Stop()
+		go func() {
+			_, _ = tunnel.origin.Write(random(4 << 20))
+			relay.Abort(tunnel.origin)
+		}()
+		_, err := io.Copy(io.Discard, tunnel.sandbox)
+		if cut := testnet.Receive(t, "the relay's end", tunnel.result); err == nil || !errors.Is(cut, syscall.ECONNRESET) {
+			t.Errorf("the sandbox met %v and the relay %v, want a reset for both", err, cut)
+		}
+	})
+}

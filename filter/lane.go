@@ -1,0 +1,81 @@
+package filter
+
+import (
+	"net/http"
+)
+
+// Over h2, whatever a peer may send ahead waits in this process while the other side does
+// not read, and a window cannot be taken back. HTTP/1 leaves all that to the system.
+const (
+	// narrowWindow is enough for a stream of events, and for a sandbox, which is near.
+	narrowWindow = 64 << 10
+	// maxStreams is for one connection of a sandbox. Its own window is as wide as all of
+	// theirs together, so that an upload that is held stalls no other.
+	maxStreams = 250
+	// maxFrameSize is the least that h2 allows. Each connection keeps a buffer of it.
+	maxFrameSize = 16 << 10
+)
+
+// A lane is a way to speak to origins. Each has connections of its own.
+type lane int
+
+const (
+	widestLane lane = iota
+	wideLane
+	narrowLane
+	http1Lane
+	laneCount
+)
+
+// windows has the window of each lane that offers h2, and the percentage of a session's
+// memory up to which that is granted.
+var windows = [...]struct{ size, share int64 }{
+	widestLane: {4 << 20, 40},
+	wideLane:   {1 << 20, 60},
+	narrowLane: {narrowWindow, 100},
+}
+
+// RoundTrip sends a request in the fastest lane that its session has room for.
+func (f *forwarding) RoundTrip(r *http.Request) (*http.Response, error) {
+	if f.greeting.kind == KindHTTP || f.greeting.http1 {
+		return f.sendIn(http1Lane, r) // as it would have gone with no proxy
+	}
+	for _, lane := range [...]lane{widestLane, wideLane} {
+		if f.takeWindow(lane) {
+			return f.sendIn(lane, r)
+		}
+	}
+	// A download would crawl through a narrow window. What has a body may need h2, as gRPC does.
+	if r.Body == nil {
+		res, err := f.sendIn(http1Lane, r)
+		if err == nil || !f.failedInHandshake(err) { // as with an origin that speaks only h2
+			return res, err
+		}
+	}
+	if !f.takeWindow(narrowLane) {
+		return nil, outOfMemory(f.session.memory.Limit())
+	}
+	return f.sendIn(narrowLane, r)
+}
+
+func (f *forwarding) sendIn(lane lane, r *http.Request) (*http.Response, error) {
+	res, err := f.session.pool.transport(lane).RoundTrip(r)
+	if err == nil && res.ProtoMajor != 2 {
+		f.freeWindow()
+	}
+	return res, err
+}
+
+func (f *forwarding) takeWindow(lane lane) bool {
+	window := windows[lane]
+	if !f.session.memory.TakeWithin(window.size, window.share) {
+		return false
+	}
+	f.window = window.size
+	return true
+}
+
+func (f *forwarding) freeWindow() {
+	f.session.memory.Give(f.window)
+	f.window = 0
+}
