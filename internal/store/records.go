@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"net/netip"
-	"strings"
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
@@ -38,15 +37,10 @@ type Tallies map[SessionHour]int
 // tallies and the sessions' usage, all in one transaction.
 func (s *Store) PutRecords(ctx context.Context, records []filter.Record, tallies Tallies) error {
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		put, err := tx.PrepareContext(ctx, "INSERT OR REPLACE INTO records ("+recordColumns+") VALUES (?"+strings.Repeat(",?", strings.Count(recordColumns, ","))+")")
-		if err != nil {
+		if err := insertRecords(ctx, tx, records); err != nil {
 			return err
 		}
-		defer put.Close()
 		for i := range records {
-			if _, err := put.ExecContext(ctx, recordValues(&records[i])...); err != nil {
-				return err
-			}
 			if err := charge(ctx, tx, &records[i]); err != nil {
 				return err
 			}
@@ -92,20 +86,6 @@ func charge(ctx context.Context, tx *sql.Tx, r *filter.Record) error {
 	}
 	_, err := tx.ExecContext(ctx, addUsage, u.Input, u.Output, u.CacheRead, u.CacheWrite, u.Estimated, r.Session)
 	return err
-}
-
-// recordValues gives the driver's own types, which spares it reflection.
-func recordValues(r *filter.Record) []any {
-	address := ""
-	if r.Address.IsValid() {
-		address = r.Address.String()
-	}
-	return []any{
-		r.ID, r.Session, r.Time.UnixMicro(), string(r.Kind), r.Method, r.Host, int64(r.Port), r.Path, address,
-		string(r.Outcome), string(r.Reason), r.Detail, r.Rule, r.NeededRule, r.Credential, int64(r.Status), r.Open,
-		r.BytesSent, r.BytesReceived, r.Duration.Microseconds(), r.FetchedBy, r.Model,
-		r.Usage.Input, r.Usage.Output, r.Usage.CacheRead, r.Usage.CacheWrite, r.Usage.Estimated,
-	}
 }
 
 func scanRecord(rows *sql.Rows) (filter.Record, error) {
