@@ -33,7 +33,7 @@ type dialer struct {
 }
 
 func newDialer(config Config, guard *machineGuard) (d *dialer, err error) {
-	d = &dialer{guard: guard, lookup: lookupBySystem, direct: connectDirectly, close: func() {}}
+	d = &dialer{guard: guard, direct: connectDirectly, close: func() {}}
 	if config.Dial != nil {
 		d.direct = config.Dial
 	}
@@ -42,22 +42,26 @@ func newDialer(config Config, guard *machineGuard) (d *dialer, err error) {
 			return nil, err
 		}
 	}
+	var resolver *resolve.Resolver
 	switch {
 	case config.Lookup != nil:
 		d.lookup = config.Lookup
+		return d, nil
 	case len(config.DNSServers) > 0:
-		resolver := resolve.New(config.DNSServers)
-		d.lookup, d.close = resolver.Lookup, resolver.Close
+		resolver = resolve.New(config.DNSServers)
+	default:
+		resolver = resolve.System(net.DefaultResolver)
 	}
+	d.lookup, d.close = resolver.Lookup, resolver.Close
 	return d, nil
 }
 
-func lookupBySystem(ctx context.Context, name string) ([]netip.Addr, error) {
-	return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
-}
-
 func connectDirectly(ctx context.Context, address allowlist.Address) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "tcp", address.AddrPort().String())
+	conn, err := new(net.Dialer).DialTCP(ctx, "tcp", netip.AddrPort{}, address.AddrPort())
+	if err != nil {
+		return nil, err
+	}
+	return conn, nil
 }
 
 // dial resolves an allowed target once, and connects to an address from that

@@ -1,4 +1,4 @@
-// Package resolve looks names up at configured DNS servers.
+// Package resolve looks names up, at configured DNS servers or by the system, and caches them.
 package resolve
 
 import (
@@ -19,15 +19,19 @@ import (
 const (
 	cachedAnswers = 8192
 	maxTTL        = time.Hour
+	// systemTTL stands in for the one that the system does not tell. It is short enough for
+	// any record, and spares a burst of connections all look-ups but one.
+	systemTTL = time.Second
 
 	// ipv6Patience is how long IPv4 addresses wait for the IPv6 ones. Some
 	// networks drop AAAA queries.
 	ipv6Patience = 300 * time.Millisecond
 )
 
-// A Resolver asks its servers in order, and caches answers for their TTL.
+// A Resolver caches answers for their TTL.
 type Resolver struct {
 	servers []netip.AddrPort
+	system  *net.Resolver // asked in their place, if it is set
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -53,11 +57,18 @@ type lookup struct {
 	expires time.Time
 }
 
-// New returns a resolver that uses servers. Close it after use.
+// New returns a resolver that asks servers in order. Close it after use.
 func New(servers []netip.AddrPort) *Resolver {
 	r := &Resolver{servers: slices.Clone(servers)}
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	r.lookups, _ = simplelru.NewLRU[question, *lookup](cachedAnswers, nil) // fails only for a size below 1
+	return r
+}
+
+// System returns a resolver that asks the system's. Close it after use.
+func System(system *net.Resolver) *Resolver {
+	r := New(nil)
+	r.system = system
 	return r
 }
 
@@ -72,6 +83,12 @@ func (r *Resolver) Close() {
 // Lookup returns the IPv6 and IPv4 addresses of an absolute name. Like
 // [net.Resolver], it fails with a [*net.DNSError].
 func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
+	if r.system != nil {
+		both := r.start(question{name, dns.TypeNone})
+		defer r.leave(ctx, both)
+		addrs, err := both.wait(ctx)
+		return slices.Clone(addrs), err
+	}
 	v4, v6 := r.start(question{name, dns.TypeA}), r.start(question{name, dns.TypeAAAA})
 	defer r.leave(ctx, v4, v6)
 
@@ -114,10 +131,21 @@ func (r *Resolver) start(q question) *lookup {
 		defer close(l.done)
 		defer panics.Catch(&l.err)
 		var ttl time.Duration
-		l.addrs, ttl, l.err = ask(ctx, r.servers, q)
+		l.addrs, ttl, l.err = r.ask(ctx, q)
 		l.expires = time.Now().Round(0).Add(min(ttl, maxTTL)) // by the wall clock, so that sleep counts
 	})
 	return l
+}
+
+func (r *Resolver) ask(ctx context.Context, q question) ([]netip.Addr, time.Duration, error) {
+	if r.system == nil {
+		return ask(ctx, r.servers, q)
+	}
+	addrs, err := r.system.LookupNetIP(ctx, "ip", q.name)
+	if err != nil {
+		return nil, 0, err
+	}
+	return addrs, systemTTL, nil
 }
 
 // leave stops those lookups that their last request has given up, or a sandbox could
@@ -146,6 +174,9 @@ func (l *lookup) answered() bool {
 }
 
 func (l *lookup) wait(ctx context.Context) ([]netip.Addr, error) {
+	if l.answered() {
+		return l.addrs, l.err
+	}
 	select {
 	case <-l.done:
 		return l.addrs, l.err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -145,4 +146,36 @@ func TestCancellingInterruptsALookup(t *testing.T) {
 	if _, err := resolver(t, silent).Lookup(ctx, "a.test."); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, want it cancelled", err)
 	}
+}
+
+func TestTheSystemsAnswersAreKeptForAMomentAndItsFailuresNot(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("its resolver cannot be pointed at a test server")
+	}
+	var failing atomic.Bool
+	z := &zone{records: []string{"a.test. 60 A 93.184.216.1"}, edit: func(_ dns.ResponseWriter, reply *dns.Msg) {
+		if failing.Load() {
+			reply.Answer, reply.Rcode = nil, dns.RcodeNameError
+		}
+	}}
+	server := z.serve(t)
+	r := resolve.System(&net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, server.String())
+	}})
+	defer r.Close()
+
+	const lookups = 100
+	for range lookups {
+		wantAddrs(t, r, "[93.184.216.1]")
+	}
+	if asked := z.asked.Load(); asked == lookups {
+		t.Errorf("the server was asked %d times", asked)
+	}
+	failing.Store(true)
+	testnet.Eventually(t, "the answer to expire", func() bool {
+		_, err := r.Lookup(t.Context(), "a.test.")
+		return err != nil
+	})
+	failing.Store(false)
+	wantAddrs(t, r, "[93.184.216.1]")
 }
