@@ -96,6 +96,10 @@ func TestEachLimitRefusesUnderAMemoryCap(t *testing.T) {
 			return nil
 		}},
 		{"the configuration file", func() error { return reload("#"+strings.Repeat(" ", 16<<20), "limit of 16 MiB") }},
+		{"the marks in its YAML", func() error { return reload(strings.Repeat("[", 16<<20), "limit of 1050000 values") }},
+		{"rules in its YAML", func() error {
+			return reload("allow:\n"+strings.Repeat("  - host.example.org\n", 200_001), "limit of 200000 rules")
+		}},
 		{"a credential's source", func() error {
 			return reload("credentials: [{name: mine, profile: claude-api-key, command: ['yes']}]", "larger than 1 MiB")
 		}},

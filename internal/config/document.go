@@ -19,13 +19,17 @@ const notUnicode = "the file is not UTF-8 or UTF-16 text: save it as UTF-8"
 // which may hold a password.
 func parseYAML(path string, text string) (value, error) {
 	root := value{file: path, line: 1, anchors: map[string]ast.Node{}}
-	for i, line := range strings.Split(text, "\n") {
-		switch root.line = i + 1; {
+	if err := root.checkMarks(text); err != nil {
+		return root, err
+	}
+	for line := range strings.Lines(text) {
+		switch {
 		case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
 			return root, root.errorf(notUnicode)
 		case noBreakSpace.MatchString(line):
 			return root, root.errorf("a no-break space stands here, as in text copied from a web page: type a plain one")
 		}
+		root.line++
 	}
 	root.line = 1
 
@@ -33,6 +37,9 @@ func parseYAML(path string, text string) (value, error) {
 	if secondDocument != nil {
 		root.line = secondDocument.Position.Line
 		return root, root.errorf("a second YAML document starts here; put all keys in one")
+	}
+	if err := root.checkTokens(tokens); err != nil {
+		return root, err
 	}
 	file, err := parser.Parse(tokens, 0)
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"github.com/sandstile/sandstile/internal/session"
 )
 
+var errTooManyRules = fmt.Errorf("the configuration is over the limit of %d rules", session.MaxRules)
+
 // rule reads one into a list.
 func (l *loader) rule(action allowlist.Action, into *[]allowlist.Rule) reader {
 	return func(v value) error {
@@ -41,7 +43,7 @@ func (l *loader) include(v value) error {
 
 func (l *loader) add(listed ListedRule, into *[]allowlist.Rule) error {
 	if l.rules++; l.rules > session.MaxRules {
-		return fmt.Errorf("%s: the configuration is over the limit of %d rules", listed.Place, session.MaxRules)
+		return fmt.Errorf("%s: %w", listed.Place, errTooManyRules)
 	}
 	warning, err := l.Guard.CheckRule(listed.Action, listed.Rule)
 	if err != nil {
