@@ -43,6 +43,9 @@ func backUp(ctx context.Context, serve *admin.Client, path string) error {
 		return fmt.Errorf("%s exists already: name a new file", path)
 	}
 	partial, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".partial-*")
+	if pathErr, ok := errors.AsType[*os.PathError](err); ok {
+		pathErr.Op, pathErr.Path = "cannot write", path // the user never named the partial file
+	}
 	if err != nil {
 		return err
 	}
