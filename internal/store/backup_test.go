@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/testnet"
@@ -39,6 +40,20 @@ func TestABackupIsOfOneMomentAndHoldsUpNoWrite(t *testing.T) {
 	restored := openAt(t, path)
 	wantEqual(t, testnet.Must(restored.LastRecordID(t.Context()))(t), 1)
 	wantEqual(t, testnet.Must(restored.Tallies(t.Context(), 0))(t), Tallies{{"s_1", 1}: 1}) // which was only in the log
+}
+
+func TestABackupHoldsNoRemainsOfAnExpiredRecord(t *testing.T) {
+	s, now := used(t), time.Now()
+	testnet.Check(t, s.PutRecords(t.Context(), []filter.Record{
+		{ID: 2, Session: "s_1", Time: now.Add(-time.Hour), Host: "expired.test", Path: "/expired"},
+		{ID: 3, Session: "s_1", Time: now, Host: "kept.test"},
+	}, nil))
+	testnet.Check(t, s.Expire(t.Context(), now.Add(-time.Minute), now, 0))
+
+	var copied bytes.Buffer
+	testnet.Check(t, s.Backup(t.Context(), func(int64) io.Writer { return &copied }))
+	wantEqual(t, bytes.Contains(copied.Bytes(), []byte("kept.test")), true)
+	wantEqual(t, bytes.Count(copied.Bytes(), []byte("expired")), 0)
 }
 
 func TestAPageWaitsForNoLongRead(t *testing.T) {

@@ -62,8 +62,9 @@ func open(ctx context.Context, path string, scripts []string) (*Store, error) {
 		path: path,
 		// With temp_store in memory, no statement's journal goes to a file of its own.
 		// The size limit shrinks a log that has grown behind a long read.
+		// A backup copies whole pages, so what is deleted is zeroed where that takes no further write.
 		writer: connect(path, 1, url.Values{"_txlock": {"immediate"}, "_pragma": {
-			"synchronous(FULL)", "foreign_keys(ON)", "temp_store(MEMORY)", "journal_size_limit(8388608)",
+			"synchronous(FULL)", "foreign_keys(ON)", "temp_store(MEMORY)", "journal_size_limit(8388608)", "secure_delete(FAST)",
 		}}),
 		readers:  connect(path, maxReaders, url.Values{"mode": {"ro"}}),
 		scanners: connect(path, maxScanners, url.Values{"mode": {"ro"}}),
