@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -45,4 +46,26 @@ func TestAPipeIsReadOnce(t *testing.T) {
 	key := keyFor(t, d)
 	reject(t, key)
 	want(t, key, "token", inject.Rejected)
+}
+
+func TestAPanicWhileReadingFailsOnlyTheCredential(t *testing.T) {
+	const token = "madeUpToken"
+	for place, sabotage := range map[string]func(*inject.Credential) (mend func()){
+		"source.go":   (*inject.Credential).BreakRunning,
+		"template.go": func(c *inject.Credential) func() { return c.BreakAccepting(token) },
+	} {
+		d := oauth
+		d.Source.Command = []string{"echo", token}
+		key := keyFor(t, d)
+		mend := sabotage(key.Credential)
+		key.Credential.Age(time.Hour)
+		told := wantUnusable(t, key, inject.Failed, "a panic at "+place)
+		if shown := told + key.Credential.Status(t.Context()).Detail; strings.Contains(shown, token) {
+			t.Errorf("the token is in %q", shown)
+		}
+
+		mend()
+		key.Credential.Age(time.Hour)
+		want(t, key, token, inject.Healthy)
+	}
 }

@@ -20,3 +20,18 @@ func (c *Credential) Age(by time.Duration) {
 		*at = at.Add(-by)
 	}
 }
+
+// BreakRunning makes running c's command panic, until mend is called.
+func (c *Credential) BreakRunning() (mend func()) {
+	command := c.supply.source.Command
+	c.supply.source.Command = nil
+	return func() { c.supply.source.Command = command }
+}
+
+// BreakAccepting makes taking c's next value panic with a text that has word in it,
+// until mend is called.
+func (c *Credential) BreakAccepting(word string) (mend func()) {
+	headers := c.supply.profile.Headers
+	c.supply.profile.Headers = map[string]template{"X-Broken": template("{{" + word + "}}")}
+	return func() { c.supply.profile.Headers = headers }
+}

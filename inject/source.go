@@ -9,6 +9,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path"
+	"runtime"
 	"strings"
 	"time"
 )
@@ -72,6 +74,25 @@ func (s Source) validate() error {
 	return nil
 }
 
+// onPanic, deferred, keeps a panic to one credential: a source is also read on
+// goroutines that no request owns. The fault says where it was, but leaves out the
+// panic's value, which may quote the source.
+func onPanic(report func(fault error)) {
+	if recover() == nil {
+		return
+	}
+	var callers [32]uintptr
+	frames := runtime.CallersFrames(callers[:runtime.Callers(1, callers[:])])
+	self, more := frames.Next()
+	at := self
+	for more {
+		if at, more = frames.Next(); path.Dir(at.File) == path.Dir(self.File) {
+			break
+		}
+	}
+	report(fmt.Errorf("was not read, because of a bug in Sandstile: a panic at %s:%d", path.Base(at.File), at.Line))
+}
+
 func readEnv(name string) ([]byte, error) {
 	value, ok := os.LookupEnv(name)
 	if !ok {
@@ -80,7 +101,8 @@ func readEnv(name string) ([]byte, error) {
 	return []byte(value), nil
 }
 
-func readFile(path string) ([]byte, error) {
+func readFile(path string) (_ []byte, err error) {
+	defer onPanic(func(fault error) { err = fault })
 	var content boundedBuffer
 	file, err := os.Open(path)
 	if err == nil {
@@ -123,7 +145,8 @@ func unreadable(err error) error {
 
 // readCommand drops the command's stderr, where a failing one may print the
 // credential.
-func readCommand(ctx context.Context, args []string) ([]byte, error) {
+func readCommand(ctx context.Context, args []string) (_ []byte, err error) {
+	defer onPanic(func(fault error) { err = fault })
 	ctx, cancel := context.WithTimeoutCause(ctx, commandTimeout, fmt.Errorf("did not finish within %s", commandTimeout))
 	defer cancel()
 
@@ -132,7 +155,7 @@ func readCommand(ctx context.Context, args []string) ([]byte, error) {
 	cmd.Stdout = &output
 	cmd.WaitDelay = time.Second // an agent that it started may keep the pipe open
 	cancelChildrenToo(cmd)
-	err := cmd.Run()
+	err = cmd.Run()
 	switch {
 	case output.overflowed:
 		return nil, fmt.Errorf("printed text that %w", errSourceTooLarge)

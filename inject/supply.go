@@ -187,6 +187,7 @@ func (s *supply) runCommand(doubted bool) {
 // accept takes what was read. A file that cannot be read, or that plainly has no
 // token, is how a user signs out. Any other bad content may be half written.
 func (s *supply) accept(content []byte, err error) {
+	defer onPanic(func(fault error) { s.failure = fmt.Errorf("%s %w", s.source, fault) })
 	s.readAt, s.flaw = time.Now(), nil
 	if err != nil {
 		s.failure = fmt.Errorf("%s %w", s.source, err)
