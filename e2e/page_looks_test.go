@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,7 +19,15 @@ import (
 
 // workADay gives the session fix-login every outcome, and leaves three entries pending.
 func (m *machine) workADay() {
-	for name, size := range map[string]int{"api.anthropic.com": 9_400, "registry.example.org": 310_000, "docs.example.com": 48_000} {
+	var turns atomic.Int64
+	m.host("api.anthropic.com", func(w http.ResponseWriter, _ *http.Request) {
+		turn := turns.Add(1)
+		time.Sleep(time.Duration(60+turn%4*10) * time.Millisecond)
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"type":"message","content":[{"type":"text","text":"%s"}],"usage":{"input_tokens":%d,"output_tokens":%d}}`,
+			strings.Repeat("word ", int(900+turn%5*170)), 2_400+turn*130, 900+turn%5*170)
+	})
+	for name, size := range map[string]int{"registry.example.org": 310_000, "docs.example.com": 48_000} {
 		m.host(name, func(w http.ResponseWriter, r *http.Request) {
 			time.Sleep(time.Duration(size%70+len(r.URL.Path)) * 2 * time.Millisecond)
 			_, _ = w.Write(make([]byte, size/16*len(r.URL.Path)))
