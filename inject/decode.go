@@ -9,10 +9,9 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-)
 
-// maxZstdWindow is the most that HTTP's zstd coding may use (RFC 9659).
-const maxZstdWindow = 8 << 20
+	"github.com/sandstile/sandstile/inject/internal/model"
+)
 
 // newDecoder returns the body of res as plain bytes, and makes the headers say
 // so. It reads nothing yet, and closing the result does not close the body.
@@ -67,7 +66,7 @@ func (d *gzipDecoder) Read(p []byte) (int, error) {
 
 func newZstdDecoder(body io.Reader) (io.ReadCloser, error) {
 	// With one thread it reads no further ahead than the block that it returns.
-	d, err := zstd.NewReader(cutReporter{body}, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	d, err := zstd.NewReader(cutReporter{body}, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(model.MaxZstdWindow))
 	if err != nil {
 		return nil, err
 	}

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// maxZstdWindow is the most that HTTP's zstd coding may use (RFC 9659).
-	maxZstdWindow = 8 << 20
+	// MaxZstdWindow is the most that HTTP's zstd coding may use (RFC 9659).
+	MaxZstdWindow = 8 << 20
 	// smallZstd is the size as sent below which a zstd request may be a small one.
 	smallZstd = 256 << 10
 )
@@ -88,7 +88,7 @@ func borrowZstd(src io.Reader) (*zstd.Decoder, error) {
 		return d, d.Reset(src)
 	}
 	// With a concurrency of one it starts no goroutine, and needs no closing.
-	return zstd.NewReader(src, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	return zstd.NewReader(src, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(MaxZstdWindow))
 }
 
 func returnZstd(d *zstd.Decoder) {
@@ -117,7 +117,7 @@ func blame(sent *meter, err error) error {
 	case sent.err != nil:
 		return sent.err
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return tooLarge(maxZstdWindow>>20, "MiB in its zstd window")
+		return tooLarge(MaxZstdWindow>>20, "MiB in its zstd window")
 	}
 	return errCoding
 }

@@ -90,7 +90,7 @@ func TestUnknownCodings(t *testing.T) {
 }
 
 func TestZstdWindow(t *testing.T) {
-	body := searchAfter(strings.Repeat("a", maxZstdWindow))
+	body := searchAfter(strings.Repeat("a", MaxZstdWindow))
 	oneSegment, err := zstd.NewWriter(nil, zstd.WithSingleSegment(true))
 	if err != nil {
 		t.Fatal(err)
@@ -99,8 +99,8 @@ func TestZstdWindow(t *testing.T) {
 		sent string
 		want error
 	}{
-		"8 MiB":       {encode(t, "zstd", strings.NewReader(body), zstd.WithWindowSize(maxZstdWindow)), nil},
-		"16 MiB":      {encode(t, "zstd", strings.NewReader(body), zstd.WithWindowSize(2*maxZstdWindow)), ErrTooLarge},
+		"8 MiB":       {encode(t, "zstd", strings.NewReader(body), zstd.WithWindowSize(MaxZstdWindow)), nil},
+		"16 MiB":      {encode(t, "zstd", strings.NewReader(body), zstd.WithWindowSize(2*MaxZstdWindow)), ErrTooLarge},
 		"one segment": {string(oneSegment.EncodeAll([]byte(body), nil)), ErrTooLarge},
 	} {
 		if _, err := ReadRequest(t.Context(), OpenAI, strings.NewReader(test.sent), "zstd"); !errors.Is(err, test.want) {

@@ -69,7 +69,7 @@ func TestHostileRequestsAtOnce(t *testing.T) {
 	hoard := `{"input":[` + numbered(maxFetches, `{"url":"https://a/%0129d"}`) + `],` +
 		numbered(maxKeys-maxDepth-1, `"%d":0`) + `,"a":` + strings.Repeat(`{"a":`, maxDepth-1) + `"`
 	letters, keys := strings.Repeat("a", 64<<10), `{`+numbered(maxKeys-1, `"%030d":0`)+`},`
-	window := zstd.WithWindowSize(maxZstdWindow)
+	window := zstd.WithWindowSize(MaxZstdWindow)
 	packed := func(coding string, src io.Reader) func() (io.Reader, string) {
 		sent := encode(t, coding, src, window)
 		return func() (io.Reader, string) { return strings.NewReader(sent), coding }
