@@ -36,7 +36,7 @@ func newCluster(t *testing.T) cluster {
 		" --bind-address=127.0.0.1 --advertise-address=192.0.2.1 --service-cluster-ip-range=10.96.0.0/16"+
 		" --service-account-issuer=test --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key"+
 		" --allow-privileged") // so that only Pod Security refuses it
-	c.await("test -s .kube/apiserver.crt && kubectl get --raw /readyz")
+	c.eventually("test -s .kube/apiserver.crt && kubectl get --raw /readyz")
 	return c
 }
 

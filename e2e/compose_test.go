@@ -32,7 +32,7 @@ func newComposeMachine(t *testing.T) *machine {
 	m.importImage("plain", []string{"curl", "socat"}, `echo node:x:1000:1000::/home/node:/bin/sh >etc/passwd; mkdir -p home/node; chown 1000 home/node`)
 	m.importImage("prometheus", []string{"prometheus"}, "mkdir prometheus; chown 65534 prometheus", "USER 65534", `ENTRYPOINT ["prometheus"]`,
 		`CMD ["--config.file=/etc/prometheus/prometheus.yml", "--storage.tsdb.path=/prometheus"]`)
-	m.run("cd " + m.repository() + " && cp -r deploy ~ && DOCKER_BUILDKIT=0 docker build -q -f deploy/Dockerfile --build-arg BUILDER=builder -t sandstile .")
+	m.run("cd " + shellWords(repository(t, ".")) + " && cp -r deploy ~ && DOCKER_BUILDKIT=0 docker build -q -f deploy/Dockerfile --build-arg BUILDER=builder -t sandstile .")
 	m.run(`cd deploy/compose && rm -rf secrets .env && cp ~/system-roots.pem config/ && echo 'upstream: {ca_file: system-roots.pem}' >>config/config.yaml &&
 		chmod -R a+rX .. && ANTHROPIC_API_KEY=` + realKey + ` ./make-secrets`)
 	return m
@@ -142,7 +142,7 @@ func TestTheShippedComposeFile(t *testing.T) {
 	})
 
 	step("is scraped by Prometheus", func(m *machine) {
-		m.await(`curl -sG 127.0.0.1:9090/api/v1/query --data-urlencode 'query=sandstile_requests_total{outcome="allowed"} > 0' | grep sandstile:9464`)
+		m.eventually(`curl -sG 127.0.0.1:9090/api/v1/query --data-urlencode 'query=sandstile_requests_total{outcome="allowed"} > 0' | grep sandstile:9464`)
 		m.run("curl -s 127.0.0.1:9090/api/v1/rules", "SandstileDown")
 	})
 

@@ -6,7 +6,6 @@ import (
 	"flag"
 	"net"
 	"net/http"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -59,6 +58,3 @@ func (m *machine) importBuilder(name string) {
 		tar -chC "$(go env GOROOT)" --exclude='*_test.go' --exclude=testdata VERSION go.env bin lib pkg src | tar -xC usr/local/go`,
 		"ENV GOPROXY=http://"+net.JoinHostPort(m.Addr("modules.example.com").String(), "80"))
 }
-
-// repository is the folder that the tests were started in.
-func (m *machine) repository() string { return testnet.Must(os.Getwd())(m.t) }

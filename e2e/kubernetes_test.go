@@ -71,7 +71,7 @@ func (c cluster) startFilter() string {
 	c.wantFailure(ready, "no serve is running")
 
 	c.keepRunning("filter", inside+container.commandLine())
-	c.await(ready)
+	c.eventually(ready)
 	const address = "10.244.0.2"
 	c.run(`kubectl patch pod/filter --subresource=status -p '{"status": {"podIP": "` + address + `"}}'`)
 	for _, probe := range []struct{ Path, Port string }{container.StartupProbe.HTTPGet, container.LivenessProbe.HTTPGet} {
@@ -226,7 +226,7 @@ func testDiscovery(t *testing.T, c cluster) {
 	c.write("prometheus.yml", "global: {scrape_interval: 250ms}\n"+
 		strings.Replace(recipeIn(t, "monitoring.md", "In Kubernetes"), "role: pod", "role: pod, kubeconfig_file: "+c.home+"/.kube/config", 1))
 	c.keepRunning("prometheus", "prometheus --config.file=prometheus.yml --web.listen-address=127.0.0.1:9090")
-	c.await(`promtool query instant http://127.0.0.1:9090 'sandstile_ready{job="sandstile", instance="sandstile"}' | grep '=> 1'`)
+	c.eventually(`promtool query instant http://127.0.0.1:9090 'sandstile_ready{job="sandstile", instance="sandstile"}' | grep '=> 1'`)
 	c.run(`promtool query instant http://127.0.0.1:9090 'count(up)'`, "=> 1 ")
 }
 

@@ -95,7 +95,7 @@ func TestPrometheusAnswersTheDashboardAndRaisesAnAlert(t *testing.T) {
 	query := func(expression string) string {
 		return "promtool query instant http://127.0.0.1:9090 '" + expression + "'"
 	}
-	awaitSeries := func(expression string) { m.await(query(expression) + " | grep '=>'") }
+	awaitSeries := func(expression string) { m.eventually(query(expression) + " | grep '=>'") }
 
 	awaitSeries(`sandstile_ready == 1 and on (instance) sandstile_credentials{health="ok"} == 1`)
 	m.run(in("default", "curl -fsS https://a.test/ && curl -sS http://10.0.0.1/"), "reserved")

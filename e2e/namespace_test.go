@@ -15,9 +15,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -131,12 +133,25 @@ func (m *machine) run(script string, phrases ...string) string {
 	return string(out)
 }
 
-func (m *machine) eventually(script, phrase string) {
+// slowStart is how long another project's server may take on a busy machine.
+const slowStart = time.Minute
+
+// eventually runs a script until it succeeds with each of the phrases on stdout. It
+// slows down as it waits, to leave the processor to what it waits for.
+func (m *machine) eventually(script string, phrases ...string) {
 	m.t.Helper()
-	testnet.Eventually(m.t, script+" to show "+phrase, func() bool {
-		out, _ := m.command(script).Output()
-		return strings.Contains(string(out), phrase)
-	})
+	for start := time.Now(); ; time.Sleep(min(time.Since(start)/20, 200*time.Millisecond)) {
+		var stdout, stderr strings.Builder
+		cmd := m.command(script)
+		cmd.Stdout, cmd.Stderr = &stdout, &stderr
+		err := cmd.Run()
+		if err == nil && !slices.ContainsFunc(phrases, func(phrase string) bool { return !strings.Contains(stdout.String(), phrase) }) {
+			return
+		}
+		if time.Since(start) > slowStart {
+			m.t.Fatalf("gave up waiting for %s to succeed and show %q: %v\n%s%s", script, phrases, err, &stdout, &stderr)
+		}
+	}
 }
 
 // in returns a script that runs in a session.

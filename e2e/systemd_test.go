@@ -80,7 +80,7 @@ func (m *machine) startSystemd() (inside func(script string) string) {
 		return `nsenter --target "$(head -n 1 "$(cat cgroup)/init.scope/cgroup.procs")" --mount --pid env -i PATH=/usr/local/bin:/usr/bin ` +
 			`sh -ec ` + shellWords("cd /archive\n"+script)
 	}
-	m.await(inside("systemctl is-active systemd-journald"))
+	m.eventually(inside("systemctl is-active systemd-journald"))
 	m.keepRunning("journal", inside("journalctl --follow --no-tail"))
 	return inside
 }
@@ -94,7 +94,7 @@ func TestTheUnitRunsUnderSystemd(t *testing.T) {
 	const sandstile = "sandstile --state /var/lib/sandstile "
 
 	m.run(inside(recipeIn(t, "installing.md", "As a systemd service")))
-	m.await(inside(sandstile + "health"))
+	m.eventually(inside(sandstile + "health"))
 	m.run(inside(`grep -E '^(Uid|CapBnd|Seccomp):' "/proc/$(systemctl show -P MainPID sandstile)/status"`),
 		"Uid:\t6", "CapBnd:\t0000000000000000", "Seccomp:\t2") // dynamic users start at 61184
 	if complaints := m.run(inside("SYSTEMD_UNIT_PATH=/etc/systemd/system systemd-analyze verify --man=no sandstile.service")); complaints != "" {
@@ -105,21 +105,21 @@ func TestTheUnitRunsUnderSystemd(t *testing.T) {
 	configure := func(text string) string { return "echo " + shellWords(text) + " >>/etc/sandstile/config.yaml\n" }
 	m.run(inside("umask 77; echo " + realKey + " >/etc/sandstile/keys/claude\n" +
 		configure(recipeIn(t, "installing.md", "Keys")) + "systemctl restart sandstile"))
-	m.await(inside(sandstile + "health"))
+	m.eventually(inside(sandstile + "health"))
 	m.run(inside(sandstile + "session new agent"))
 	const request = `vars=$(` + sandstile + `env agent --home /home/agent); eval "$vars"
 		curl -fsS https://api.anthropic.com/v1/models -H "x-api-key: $ANTHROPIC_API_KEY"`
 	m.run(inside(request), "has the real key: true")
 
 	m.run(inside("systemctl kill --signal=KILL sandstile"))
-	m.await(inside(`test "$(systemctl show -P NRestarts sandstile)" = 1; ` + sandstile + "health"))
+	m.eventually(inside(`test "$(systemctl show -P NRestarts sandstile)" = 1; ` + sandstile + "health"))
 	m.run(inside(request), "has the real key: true")
 
 	m.run(inside(`systemctl stop sandstile
 		echo sandstile:x:900:900::/:/bin/false >>/etc/passwd; echo sandstile:x:900: >>/etc/group
 		chgrp sandstile /etc/sandstile/config.yaml; chmod 640 /etc/sandstile/config.yaml
 		systemctl start sandstile`))
-	m.await(inside(sandstile + "health"))
+	m.eventually(inside(sandstile + "health"))
 
 	m.run(inside(configure("deny: [denied.test]")+"systemctl reload sandstile; "+sandstile+"rules"), "denied.test")
 	m.wantFailure(inside(configure("mistake: true")+"systemctl reload sandstile"), "Job for sandstile.service failed")
