@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"math"
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
@@ -20,7 +22,7 @@ type RecordFilter struct {
 // in f they are all that the session has, found with one step in the index each.
 func (f RecordFilter) outcomes() string {
 	if f.Outcome != "" {
-		return "WITH outcomes (wanted) AS (SELECT :outcome) "
+		return "WITH RECURSIVE outcomes (wanted) AS (SELECT :outcome) "
 	}
 	return `WITH RECURSIVE outcomes (wanted) AS (
 		SELECT min(outcome) FROM records WHERE session = :session
@@ -30,19 +32,20 @@ func (f RecordFilter) outcomes() string {
 }
 
 // from selects what f does from the id first on, but leaves the outcome to the caller.
-func (f RecordFilter) from(first int64) (string, []any) {
+// first is SQL.
+func (f RecordFilter) from(first string) (string, []any) {
 	from := " FROM records INDEXED BY records_by_outcome WHERE session = :session"
 	if f.Host != "" {
 		from = " FROM records INDEXED BY records_by_host WHERE session = :session AND host = :host"
 	}
 	if f.Since.IsZero() {
-		from += " AND id >= :first"
+		from += " AND id >= " + first
 	} else {
-		from += " AND time >= :since AND id >= max(:first, (SELECT first FROM spans WHERE latest >= :since ORDER BY first LIMIT 1))"
+		from += " AND time >= :since AND id >= max(" + first + ", (SELECT first FROM spans WHERE latest >= :since ORDER BY first LIMIT 1))"
 	}
 	return from, []any{
 		sql.Named("session", f.Session), sql.Named("host", f.Host), sql.Named("outcome", string(f.Outcome)),
-		sql.Named("since", f.Since.UnixMicro()), sql.Named("first", first),
+		sql.Named("since", f.Since.UnixMicro()),
 	}
 }
 
@@ -61,19 +64,24 @@ func (s *Store) Records(ctx context.Context, q RecordQuery) ([]filter.Record, er
 	return query(ctx, s, scanRecord, statement, args...)
 }
 
+// statement merges the outcomes, each of which an index has in the order of ids. The
+// queue of the recursion holds the next id of each, so no more than a page is read.
 func (q RecordQuery) statement() (string, []any) {
-	from, args := q.from(0)
-	order := " ORDER BY id DESC"
-	switch {
-	case q.OldestFirst:
-		from, args = q.from(q.Past)
-		from, order = from+" AND id <> :past", " ORDER BY id"
-	case q.Past != 0:
-		from += " AND id < :past"
+	past, order := cmp.Or(q.Past, math.MaxInt64), " DESC"
+	if q.OldestFirst {
+		past, order = q.Past, ""
 	}
-	page := order + " LIMIT :limit"
-	ofOneOutcome := "SELECT id" + from + " AND outcome = wanted" + page
-	ofAll := "SELECT id FROM outcomes CROSS JOIN records WHERE id IN (" + ofOneOutcome + ")" + page
-	return q.outcomes() + "SELECT " + recordColumns + " FROM records WHERE id IN (" + ofAll + ")" + order,
-		append(args, sql.Named("past", q.Past), sql.Named("limit", q.Limit))
+	from, args := q.from("0")
+	next := func(past string) string {
+		beyond := from + " AND id < " + past
+		if q.OldestFirst {
+			beyond, _ = q.from(past + " + 1")
+		}
+		return "SELECT (SELECT id" + beyond + " AND outcome = wanted ORDER BY id" + order + " LIMIT 1), wanted"
+	}
+	return q.outcomes() + ", page (reached, wanted) AS (" +
+			next(":past") + " FROM outcomes UNION ALL " +
+			next("reached") + " FROM page WHERE reached IS NOT NULL ORDER BY 1" + order + " NULLS LAST LIMIT :limit" +
+			") SELECT " + recordColumns + " FROM records WHERE id IN (SELECT reached FROM page) ORDER BY id" + order,
+		append(args, sql.Named("past", past), sql.Named("limit", q.Limit))
 }

@@ -82,8 +82,8 @@ func TestEveryFilterOfAPageIsAnIndexsKey(t *testing.T) {
 		for _, q := range []RecordQuery{{RecordFilter: f}, {RecordFilter: f, Past: 5}, {RecordFilter: f, Past: 5, OldestFirst: true}} {
 			statement, args := q.statement()
 			plan := fmt.Sprint(testnet.Must(query(t.Context(), s, lastColumn(4), "EXPLAIN QUERY PLAN "+statement, args...))(t))
-			// The one sorting is of the outcomes' pages.
-			if !strings.Contains(plan, want) || strings.Contains(plan, "SCAN records") || strings.Count(plan, "TEMP B-TREE") > 1 ||
+			// One search finds an outcome's first record, and one each next.
+			if strings.Count(plan, want) != 2 || strings.Contains(plan, "SCAN records") || strings.Contains(plan, "TEMP B-TREE") ||
 				strings.Contains(plan, "spans") == f.Since.IsZero() {
 				t.Errorf("%+v is planned as %s, want %s", q, plan, want)
 			}

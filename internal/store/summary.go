@@ -16,7 +16,7 @@ type HostSummary struct {
 
 // Hosts adds up the records that f selects, the most asked for host first.
 func (s *Store) Hosts(ctx context.Context, f RecordFilter) ([]HostSummary, error) {
-	from, args := f.from(0)
+	from, args := f.from("0")
 	from += " AND outcome IN outcomes"
 	if f == (RecordFilter{Session: f.Session}) { // in the order of hosts, so that the records need no sorting
 		from = " FROM records INDEXED BY records_by_host WHERE session = :session"
