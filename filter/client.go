@@ -39,25 +39,14 @@ type client struct {
 	cleanups []func()
 }
 
-type clientListener struct {
-	net.Listener
-	filter   *Filter
-	entrance entrance
-}
-
-func (l clientListener) Accept() (net.Conn, error) {
-	l.filter.capacity.awaitRoom()
-	conn, err := l.Listener.Accept()
-	if err != nil {
-		return nil, err
-	}
-	c := &client{Conn: conn, entrance: l.entrance, filter: l.filter}
-	l.filter.tasks.add()
+func (f *Filter) newClient(conn net.Conn, e entrance) *client {
+	c := &client{Conn: conn, entrance: e, filter: f}
+	f.tasks.add()
 	c.asStranger.Evict, c.asArriving.Evict = c.crowdOut, c.crowdOut
-	l.filter.capacity.strangers.Put(&c.asStranger, c.sender(), 1)
-	stop := context.AfterFunc(l.filter.running, func() { relay.Abort(c) })
+	f.capacity.strangers.Put(&c.asStranger, c.sender(), 1)
+	stop := context.AfterFunc(f.running, func() { relay.Abort(c) })
 	c.onClose(func() { stop() })
-	return newH1Conn(&sniffer{Conn: c}), nil
+	return c
 }
 
 // clientOf returns the client beneath a connection of the server.

@@ -11,9 +11,17 @@ import (
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
-// A carrier answers a CONNECT on its connection, and carries what follows. It
-// reports whether the server has taken the connection back.
-type carrier func(conn net.Conn) (handedOver bool, err error)
+// A carrier answers a CONNECT on its connection, and carries what follows.
+type carrier func(conn net.Conn) (fate, error)
+
+// A fate is what a carrier has done with its connection.
+type fate int
+
+const (
+	spent   fate = iota // it is to be closed
+	served              // the server has it, and the CONNECT is over
+	relayed             // another goroutine has both
+)
 
 // serveConnect admits a CONNECT and chooses how it is carried.
 func (x *exchange) serveConnect(ctx context.Context) carrier {
@@ -36,20 +44,23 @@ func (x *exchange) serveConnect(ctx context.Context) carrier {
 	return x.tunnel
 }
 
-// detach carries the connection in a goroutine of its own, so that an open
-// tunnel does not keep the server's stack and buffers.
-func (x *exchange) detach(conn net.Conn, carry carrier) {
-	x.detached, x.greeting.header = true, nil
-	x.filter.spawn(func() {
-		handedOver, err := false, errUnfinished
-		defer func() {
+func (x *exchange) carry(conn net.Conn, carrier carrier) {
+	x.carried, x.greeting.header, x.unserved = true, nil, nil
+	x.conclude(conn, carrier)
+}
+
+// conclude runs a carrier, and then ends what that has not passed on.
+func (x *exchange) conclude(conn net.Conn, carrier carrier) {
+	fate, err := spent, errUnfinished
+	defer func() {
+		if fate != relayed {
 			x.finish(err)
-			if !handedOver {
-				_ = conn.Close()
-			}
-		}()
-		handedOver, err = carry(conn)
-	})
+		}
+		if fate == spent {
+			_ = conn.Close()
+		}
+	}()
+	fate, err = carrier(conn)
 }
 
 func (x *exchange) refuseConnect(err error) carrier {
@@ -58,9 +69,9 @@ func (x *exchange) refuseConnect(err error) carrier {
 	// They do show an answer that comes inside TLS.
 	toAPIHost := x.toCredentialHost() || x.query.Need == allowlist.ExactRule
 	if toAPIHost && x.target.Port == httpsPort && x.client.reweigh(weightOfIntercepted) {
-		return func(conn net.Conn) (bool, error) { return x.refuseInsideTLS(conn, r) }
+		return func(conn net.Conn) (fate, error) { return x.refuseInsideTLS(conn, r) }
 	}
-	return func(conn net.Conn) (bool, error) {
+	return func(conn net.Conn) (fate, error) {
 		switch x.greeting.form {
 		case httpForm:
 			r.answerLast(conn, x.target.Host)
@@ -69,7 +80,7 @@ func (x *exchange) refuseConnect(err error) carrier {
 		case helloForm:
 			sayLast(conn, r.tlsAlert().bytes())
 		}
-		return false, nil
+		return spent, nil
 	}
 }
 
@@ -92,24 +103,29 @@ func (x *exchange) establish(conn net.Conn) error {
 }
 
 // tunnel relays bytes unread, on port 443 once they start with the right hello.
-func (x *exchange) tunnel(conn net.Conn) (handedOver bool, err error) {
+func (x *exchange) tunnel(conn net.Conn) (_ fate, err error) {
 	if err := x.establish(conn); err != nil {
-		return false, err
+		return spent, err
 	}
 	_ = x.save() // shows the address while the tunnel is open; begin's record vouches for it
 	if x.target.Port == httpsPort {
 		if conn, err = checkHello(x.ctx, conn, x.target); err != nil {
-			return false, ignoreUnused(err)
+			return spent, ignoreUnused(err)
 		}
 	}
 	x.client.reweigh(weightOfTunnel)
-	return false, relay.Run(x.ctx, conn, x.origin, x.meter, &x.session.memory)
+	x.filter.spawn(func() { x.conclude(conn, x.relay) }) // with a new stack, since this one has grown
+	return relayed, nil
+}
+
+func (x *exchange) relay(conn net.Conn) (fate, error) {
+	return spent, relay.Run(x.ctx, conn, x.origin, x.meter, &x.session.memory)
 }
 
 // serveCleartext has the server parse each request inside a CONNECT to port 80.
-func (x *exchange) serveCleartext(conn net.Conn) (handedOver bool, err error) {
+func (x *exchange) serveCleartext(conn net.Conn) (_ fate, err error) {
 	if err := x.establish(conn); err != nil {
-		return false, err
+		return spent, err
 	}
 	x.finish(nil) // each request inside has its own record
 	return x.handOver(newH1Conn(conn), inside{kind: KindHTTP}), nil

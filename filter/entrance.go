@@ -3,7 +3,6 @@ package filter
 import (
 	"errors"
 	"net"
-	"net/http"
 )
 
 // A Protocol is what sandboxes speak to a listener.
@@ -38,13 +37,6 @@ func (f *Filter) ServeSession(listener net.Listener, protocol Protocol, session 
 		return errors.Join(errors.New("filter: ServeSession needs a protocol and a session"), listener.Close())
 	}
 	return f.serve(listener, entrance{protocol, session})
-}
-
-func (f *Filter) serve(listener net.Listener, e entrance) error {
-	if err := f.server.Serve(clientListener{listener, f, e}); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }
 
 // identify returns the session of a request on c, or nil. Inside a CONNECT it

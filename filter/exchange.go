@@ -46,7 +46,8 @@ type exchange struct {
 
 	handshakes *handshakes // of a forwarded request
 	origin     net.Conn    // of a tunnel
-	detached   bool        // it has left the server's goroutine
+	unserved   *unserved   // nil if the server has read the greeting
+	carried    bool        // a CONNECT's carrier has it, and will finish it
 }
 
 func newExchange(c *client, session *activeSession, g greeting) *exchange {
@@ -158,6 +159,8 @@ func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
 	if err := x.save(); err != nil {
 		return allowlist.Verdict{}, notRecorded(err)
 	}
+	ctx, stop := x.unserved.watch(ctx)
+	defer stop()
 	defer x.readAhead(ctx)()
 	verdict, err := x.await(ctx, x.query)
 	if err != nil {
@@ -287,6 +290,13 @@ func (x *exchange) explain(err error) *refusal {
 		err = errNowReserved
 	}
 	return cut(x.target, err)
+}
+
+// finishUnlessCarried does nothing unless a panic came between x's start and its end.
+func (x *exchange) finishUnlessCarried() {
+	if !x.carried {
+		x.finish(errUnfinished)
+	}
 }
 
 // finish completes the record and lets go of all that x holds. Only its first

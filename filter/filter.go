@@ -28,7 +28,7 @@ type Filter struct {
 	spools   *spool.Store
 	capacity *capacity
 
-	server     *http.Server // reads HTTP from the listeners and from inner
+	server     *http.Server // reads HTTP from inner
 	inner      *innerListener
 	dispatcher *goproxy.ProxyHttpServer
 	intercepts *tls.Config
@@ -88,7 +88,7 @@ func (f *Filter) Shutdown(ctx context.Context) error {
 	return err
 }
 
-// enter starts a task on one of the server's goroutines, unless Shutdown may
+// enter starts a task on a goroutine of the server or of the caller, unless Shutdown may
 // already have stopped waiting for those.
 func (f *Filter) enter() bool {
 	f.tasks.add()

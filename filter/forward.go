@@ -24,6 +24,10 @@ var (
 	errBodyFraming     = errors.New("its body is not framed as its headers say")
 )
 
+// headPatience is how long the head of a reply waits for its body, so that mostly the two
+// leave in one write. That of a stream does not wait, and no byte of a body ever does.
+const headPatience = time.Millisecond
+
 // silentLog is for ReverseProxy, whose messages may quote a reply unmasked.
 var silentLog = log.New(io.Discard, "", 0)
 
@@ -117,7 +121,7 @@ func (f *forwarding) forward(r *http.Request) error {
 		Rewrite:        f.rewrite,
 		ModifyResponse: f.inspect,
 		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { f.fail(err) },
-		FlushInterval:  -1,
+		FlushInterval:  headPatience,
 		BufferPool:     replyBuffers,
 		ErrorLog:       silentLog,
 	}

@@ -65,8 +65,8 @@ func (f *Filter) newDispatcher() *goproxy.ProxyHttpServer {
 	}
 	dispatcher.OnRequest().HandleConnectFunc(func(host string, proxy *goproxy.ProxyCtx) (*goproxy.ConnectAction, string) {
 		x := exchangeOf(proxy.Req.Context())
-		carry := x.serveConnect(proxy.Req.Context())
-		hijack := func(_ *http.Request, conn net.Conn, _ *goproxy.ProxyCtx) { x.detach(conn, carry) }
+		carrier := x.serveConnect(proxy.Req.Context())
+		hijack := func(_ *http.Request, conn net.Conn, _ *goproxy.ProxyCtx) { x.carry(conn, carrier) }
 		return &goproxy.ConnectAction{Action: goproxy.ConnectHijack, Hijack: hijack}, host
 	})
 	return dispatcher
@@ -99,11 +99,7 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 
 	x := newExchange(c, session, g)
-	defer func() {
-		if !x.detached {
-			x.finish(errUnfinished) // does nothing unless a panic came between
-		}
-	}()
+	defer x.finishUnlessCarried()
 	defer x.weigh(requestWeight(r))()
 	if r.ProtoMajor == 2 {
 		defer x.countStream()()

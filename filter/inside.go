@@ -18,7 +18,7 @@ type inside struct {
 
 // handOver gives conn back to the server, which reads the requests inside. It
 // stays open only while x's target is allowed.
-func (x *exchange) handOver(conn net.Conn, in inside) bool {
+func (x *exchange) handOver(conn net.Conn, in inside) fate {
 	c := x.client
 	in.session, in.target = x.session, x.target
 	c.inside = &in
@@ -33,7 +33,10 @@ func (x *exchange) handOver(conn net.Conn, in inside) bool {
 			release()
 		})
 	}
-	return x.filter.inner.deliver(conn)
+	if !x.filter.inner.deliver(conn) {
+		return spent
+	}
+	return served
 }
 
 // An innerListener lets the server accept connections that are open already.

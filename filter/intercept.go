@@ -21,10 +21,10 @@ func newInterceptConfig(issuer *certs.Issuer) *tls.Config {
 }
 
 // intercept ends the client's TLS, and has the server read the requests inside.
-func (x *exchange) intercept(conn net.Conn) (handedOver bool, err error) {
+func (x *exchange) intercept(conn net.Conn) (_ fate, err error) {
 	x.record.Kind = KindIntercepted
 	if err := x.establish(conn); err != nil {
-		return false, err
+		return spent, err
 	}
 	if x.verdict.ByPath && x.target.Port != httpsPort { // where either may come
 		var secure bool
@@ -33,19 +33,19 @@ func (x *exchange) intercept(conn net.Conn) (handedOver bool, err error) {
 		}
 	}
 	if conn, err = x.endTLS(x.ctx, conn); err != nil {
-		return false, ignoreUnused(err)
+		return spent, ignoreUnused(err)
 	}
 	return x.handOver(conn, inside{kind: KindIntercepted}), nil
 }
 
 // refuseInsideTLS gives the answer to a refused CONNECT to the first request
 // inside it. The CONNECT's record, which is complete, stands for both.
-func (x *exchange) refuseInsideTLS(conn net.Conn, r *refusal) (handedOver bool, err error) {
+func (x *exchange) refuseInsideTLS(conn net.Conn, r *refusal) (_ fate, err error) {
 	if err := x.establish(conn); err != nil {
-		return false, err
+		return spent, err
 	}
 	if conn, err = x.endTLS(x.session.ctx, conn); err != nil {
-		return false, err
+		return spent, err
 	}
 	return x.handOver(conn, inside{kind: KindIntercepted, refusal: r}), nil
 }

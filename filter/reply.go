@@ -69,6 +69,9 @@ func (r *reply) WriteHeader(status int) {
 
 func (r *reply) Write(p []byte) (int, error) {
 	n, err := r.ResponseWriter.Write(p)
+	if err == nil && r.length >= 0 { // ReverseProxy flushes a stream itself
+		err = r.FlushError()
+	}
 	r.exchange.meter.Received(n)
 	r.written += int64(n)
 	r.clientLeft = err != nil

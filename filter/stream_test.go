@@ -32,16 +32,18 @@ func TestHeadersAndEachWriteArriveAtOnce(t *testing.T) {
 				}
 			}
 		})
-		start := time.Now()
-		for _, rest := range []string{"/sized", "/chunked"} {
+		for rest, headWaits := range map[string]time.Duration{"/sized": time.Millisecond, "/chunked": 0} {
+			start := time.Now()
 			res := p.start(rest)
+			wantElapsed(t, "the head", start, headWaits)
+			start = time.Now()
 			for range 3 {
 				proof <- struct{}{}
 				wantNext(t, res.Body, event)
 			}
 			read(res, nil).want(t, http.StatusOK)
+			wantElapsed(t, "streaming", start, 0)
 		}
-		wantElapsed(t, "streaming", start, 0)
 	})
 }
 

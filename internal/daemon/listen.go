@@ -46,7 +46,9 @@ func (d *Daemon) listen(ctx context.Context) (err error) {
 
 // bind listens on the address that a flag or key gives. With a sandbox_network, gate chooses the peers.
 func (d *Daemon) bind(ctx context.Context, setting, address string, gate func(net.Listener) net.Listener) (_ net.Listener, bound string, _ error) {
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	var plainTCP net.ListenConfig
+	plainTCP.SetMultipathTCP(false) // no sandbox has two paths, and the offer costs each connection
+	listener, err := plainTCP.Listen(ctx, "tcp", address)
 	if err != nil {
 		return nil, "", cannotListen(setting, address, err)
 	}
