@@ -1,0 +1,51 @@
+//go:build e2e && linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"runtime"
+	"strings"
+)
+
+var processorName = regexp.MustCompile(`model name\s*: (.+)`)
+
+// describeRun prints what is needed to repeat a run.
+func describeRun(ctx context.Context, out io.Writer, o options) error {
+	var versions []string
+	for _, program := range []struct {
+		prefix  string
+		command []string
+	}{
+		{"", []string{"uname", "-sr"}},
+		{"", []string{o.binary, "--version"}},
+		{"", []string{"squid", "-v"}},
+		{"", []string{"tinyproxy", "-v"}},
+		{"npm ", []string{"npm", "--version"}},
+	} {
+		said, err := output(exec.CommandContext(ctx, program.command[0], program.command[1:]...))
+		if err != nil {
+			return err
+		}
+		version, _, _ := strings.Cut(said, "\n")
+		versions = append(versions, program.prefix+strings.Replace(version, " Cache: Version", "", 1))
+	}
+	processors, err := os.ReadFile("/proc/cpuinfo")
+	if err != nil {
+		return err
+	}
+	processor := runtime.GOARCH
+	if name := processorName.FindSubmatch(processors); name != nil {
+		processor = string(name[1])
+	}
+
+	fmt.Fprintf(out, "Medians, with the least and the most. Rounds: %d of %s, and %d for idle tunnels, rest and npm.\n", o.rounds, o.time, min(o.rounds, slowRounds))
+	fmt.Fprintf(out, "The proxy, %d workers and the origins share %d cores (%s).\n", workers, runtime.NumCPU(), processor)
+	fmt.Fprintf(out, "%s; %s.\n", strings.Join(versions, "; "), runtime.Version())
+	return nil
+}
