@@ -153,17 +153,17 @@ func measureStream(ctx context.Context, t *trial) (figures, error) {
 
 // readEvent returns how long the next event took to arrive in whole.
 func readEvent(events *bufio.Reader) (time.Duration, error) {
-	var event string
-	for range 2 { // its data, and an empty line
-		line, err := events.ReadString('\n')
-		if err != nil {
-			return 0, err
-		}
-		event += line
+	data, err := events.ReadString('\n')
+	if err != nil {
+		return 0, err
+	}
+	blank, err := events.ReadString('\n')
+	if err != nil {
+		return 0, err
 	}
 	arrived := time.Since(epoch)
 	var sent time.Duration
-	_, err := fmt.Sscanf(event, eventFormat, &sent)
+	_, err = fmt.Sscanf(data+blank, eventFormat, &sent)
 	return arrived - sent, err
 }
 

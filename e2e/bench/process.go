@@ -138,12 +138,21 @@ func readProcess(name string) (p process, running bool) {
 	return p, fields[0] != "Z"
 }
 
-// killFamily ends a process and its descendants at once.
+// killFamily ends a process and its descendants, and waits for them.
 func killFamily(cmd *exec.Cmd) error {
 	members, err := family(cmd.Process.Pid)
 	for _, member := range members {
 		_ = syscall.Kill(member.pid, syscall.SIGKILL) // a helper may have followed its parent already
 	}
 	_ = cmd.Wait() // it reports the signal
+	// A worker holds the proxy's port until it has ended.
+	for _, member := range members {
+		err = errors.Join(err, eventually(time.Millisecond, func() (bool, error) {
+			if _, running := readProcess(strconv.Itoa(member.pid)); running {
+				return false, fmt.Errorf("process %d does not end", member.pid)
+			}
+			return true, nil
+		}))
+	}
 	return err
 }
