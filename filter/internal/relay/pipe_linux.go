@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"errors"
 	"sync"
 	"time"
 
@@ -38,8 +39,13 @@ func (p *pipe) fill(socket int) (n int, err error) {
 }
 
 func (p *pipe) drain(socket int) error {
-	for p.holds > 0 {
+	for again := false; p.holds > 0; again = true {
 		n, err := splice(p.out, socket, p.holds)
+		if again && errors.Is(err, unix.EPIPE) {
+			// A splice that meets a reset part way returns its count, and the one report of
+			// that reset is lost. A cut must not pass for a clean end.
+			return unix.ECONNRESET
+		}
 		if err != nil {
 			return err
 		}
