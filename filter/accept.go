@@ -47,8 +47,10 @@ func (f *Filter) serve(listener net.Listener, e entrance) error {
 	return nil
 }
 
-// A firstBuffer is for one read of a greeting or a hello, which mostly brings all of it.
-type firstBuffer [2 << 10]byte
+// usualFirstRead is room for all of most greetings and hellos.
+const usualFirstRead = 2 << 10
+
+type firstBuffer [usualFirstRead]byte
 
 var firstBuffers = sync.Pool{New: func() any { return new(firstBuffer) }}
 

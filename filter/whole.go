@@ -10,7 +10,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 )
 
-var headReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, len(firstBuffer{})) }}
+var headReaders = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, usualFirstRead) }}
 
 // serveWholeConnect serves what nearly every tunnel starts with: a valid CONNECT of a
 // session, all in the first read. The server would set much up for it, only to give the
