@@ -51,22 +51,24 @@ func (v Verdict) Decided() bool { return v.Action != "" }
 // A ruleSet counts how often each rule was added. A search never walks it, but
 // builds the few rules that could cover a target and looks each of them up.
 type ruleSet struct {
-	hostWide map[actionRule]int
-	paths    map[Rule]*pathSet // by their host-wide form
+	allowed, denied map[Rule]int      // host-wide. Most sets have no deny, which spares all those look-ups.
+	paths           map[Rule]*pathSet // by their host-wide form
 }
 
-type actionRule struct {
-	action Action
-	rule   Rule
+func (s *ruleSet) hostWide(action Action) map[Rule]int {
+	if action == Allow {
+		return s.allowed
+	}
+	return s.denied
 }
 
 func (s *ruleSet) count(action Action, rule Rule, by int) {
-	if s.hostWide == nil {
-		s.hostWide, s.paths = map[actionRule]int{}, map[Rule]*pathSet{}
+	if s.paths == nil {
+		s.allowed, s.denied, s.paths = map[Rule]int{}, map[Rule]int{}, map[Rule]*pathSet{}
 	}
 	wide := rule.HostWide()
 	if action == Deny || !rule.HasPath() { // CheckRule refuses a deny with a path; this fails closed
-		addTo(s.hostWide, actionRule{action, wide}, by)
+		addTo(s.hostWide(action), wide, by)
 		return
 	}
 	if s.paths[wide] == nil {
@@ -78,8 +80,8 @@ func (s *ruleSet) count(action Action, rule Rule, by int) {
 }
 
 func (s ruleSet) allows(yield func(Rule) bool) {
-	for key := range s.hostWide {
-		if key.action == Allow && !yield(key.rule) {
+	for rule := range s.allowed {
+		if !yield(rule) {
 			return
 		}
 	}
@@ -168,8 +170,7 @@ func (s scopes) covering(action Action, asked Rule, wildcards bool) (Rule, bool)
 }
 
 func (s scopes) has(action Action, rule Rule) bool {
-	key := actionRule{action, rule}
-	return s[0].hostWide[key] > 0 || s[1].hostWide[key] > 0
+	return s[0].hostWide(action)[rule] > 0 || s[1].hostWide(action)[rule] > 0
 }
 
 // candidates yields the host-wide rules that would cover all of asked, whose ports

@@ -15,9 +15,9 @@ import (
 type requestBody struct {
 	io.ReadCloser
 	meter       *relay.Meter
-	expectation *expectation    // nil unless the client waits for a 100
-	ctx         context.Context // of the request to the origin
-	abandon     context.CancelFunc
+	expectation *expectation       // nil unless the client waits for a 100
+	ctx         context.Context    // of the request to the origin
+	abandon     context.CancelFunc // nil if there is no body
 	finished    atomic.Bool
 	broken      atomic.Bool // it is not framed as its headers say
 	truncated   atomic.Bool // the client stopped within it
@@ -25,8 +25,11 @@ type requestBody struct {
 
 func newRequestBody(x *exchange, r *http.Request) *requestBody {
 	b := &requestBody{ReadCloser: r.Body, meter: x.meter, expectation: expectationOf(r)}
-	b.ctx, b.abandon = context.WithCancel(x.ctx)
-	b.finished.Store(r.ContentLength == 0)
+	if b.ctx = x.ctx; r.ContentLength == 0 {
+		b.finished.Store(true)
+	} else {
+		b.ctx, b.abandon = context.WithCancel(x.ctx)
+	}
 	return b
 }
 

@@ -56,12 +56,12 @@ const (
 
 // serveRequest admits a request and forwards it.
 func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
-	r, stopWatching, release := x.filter.watchClient(r)
-	defer release()
+	ctx, stopWatching := x.watchClient(r)
+	defer stopWatching()
 	if x.greeting.hasBody {
 		x.source = x.bodyOf(w, r)
 	}
-	if err := x.admit(r.Context()); err != nil {
+	if err := x.admit(ctx); err != nil {
 		refusal := x.refuse(err)
 		if refusal.reason == Limit {
 			w.Header().Set("Connection", "close")
@@ -82,7 +82,8 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 	if err := f.forward(r); err != nil {
 		x.refuse(err).answer(w, x.greeting.to(x.target))
 	} else if f.switched != nil {
-		stopWatching() // the relay sees for itself how the client ends
+		stopWatching()
+		defer f.reply.presence.upgrade()()
 		x.finish(f.relayUpgrade(w))
 	}
 	x.finish(nil)

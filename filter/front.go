@@ -38,7 +38,11 @@ func (f *Filter) newServer() *http.Server {
 		ErrorLog:    zap.NewStdLog(f.log),
 		BaseContext: func(net.Listener) context.Context { return f.running },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, connKey{}, conn)
+			ctx = context.WithValue(ctx, connKey{}, conn)
+			if h1, ok := conn.(*h1Conn); ok {
+				h1.presence.bind(ctx)
+			}
+			return ctx
 		},
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			if h1, ok := conn.(*h1Conn); ok && state == http.StateIdle {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -36,8 +37,11 @@ type presence struct {
 	net.Conn
 	finished context.Context // ends when the client has sent all that it will
 	finish   context.CancelFunc
-	gone     context.Context // ends when no answer can reach it
-	leave    context.CancelFunc
+	// gone ends when no answer can reach it, or the filter cuts all. It is the context of its
+	// requests, in place of the server's, which a half-close would end.
+	gone     context.Context
+	cancel   context.CancelFunc
+	upgraded atomic.Bool
 	ahead    bytes.Buffer // read from Conn, but not yet by the server
 
 	writing   sync.Mutex
@@ -45,11 +49,26 @@ type presence struct {
 	lastWrite time.Time // of the current reply; zero until that begins
 }
 
-func newPresence(conn net.Conn) *presence {
-	p := &presence{Conn: conn}
+// bind starts p with the context of its connection.
+func (p *presence) bind(ctx context.Context) {
 	p.finished, p.finish = context.WithCancel(context.Background())
-	p.gone, p.leave = context.WithCancel(context.Background())
-	return p
+	p.gone, p.cancel = context.WithCancel(ctx)
+	clientOf(p).onClose(p.leave)
+}
+
+func (p *presence) leave() {
+	if !p.upgraded.Load() {
+		p.cancel()
+	}
+}
+
+// upgrade leaves it to a relay to see how the client ends, until done is called. p may be nil.
+func (p *presence) upgrade() (done func()) {
+	if p == nil {
+		return func() {}
+	}
+	p.upgraded.Store(true)
+	return p.cancel
 }
 
 // presenceOf returns the presence of a request's client, or nil unless it speaks HTTP/1.
@@ -110,34 +129,22 @@ func isInterimHead(head []byte) bool {
 	return bytes.HasPrefix(head, []byte("HTTP/1.1 1")) && !bytes.HasPrefix(head, []byte("HTTP/1.1 101")) && bytes.HasSuffix(head, []byte("\r\n\r\n"))
 }
 
-// watchClient gives r a context that ends when its client has left or the filter
-// cuts it, but not at a half-close. After stop the client no longer ends it, and
-// release must be called when r is over.
-func (f *Filter) watchClient(r *http.Request) (_ *http.Request, stop, release func()) {
+// watchClient returns a context that ends when r's client has left or the filter cuts
+// it, but not at a half-close. stop must be called when r's reply is over.
+func (x *exchange) watchClient(r *http.Request) (_ context.Context, stop func()) {
 	p := presenceOf(r.Context())
 	if p == nil {
-		return r, func() {}, func() {} // an h2 client says when it gives a request up
+		return r.Context(), func() {} // an h2 client says when it gives a request up
 	}
 	p.writing.Lock()
 	p.lastWrite = time.Time{}
 	p.writing.Unlock()
 
-	ctx, cancel := context.WithCancel(context.WithoutCancel(r.Context()))
-	watching, stopWatching := context.WithCancel(ctx)
-	stopCut, stopGone := context.AfterFunc(f.running, cancel), context.AfterFunc(p.gone, cancel)
+	watching, stopWatching := context.WithCancel(context.Background())
 	stopFinished := context.AfterFunc(p.finished, func() { p.awaitLeaving(watching) })
-	if p.gone.Err() != nil {
-		cancel() // now, so that nothing is sent for a request that was pipelined
-	}
-	stop = func() {
-		stopGone()
+	return context.WithValue(p.gone, exchangeKey{}, x), func() {
 		stopFinished()
 		stopWatching()
-	}
-	return r.WithContext(ctx), stop, func() {
-		stop()
-		stopCut()
-		cancel()
 	}
 }
 

@@ -32,7 +32,7 @@ type h1Conn struct {
 }
 
 func newH1Conn(conn net.Conn) *h1Conn {
-	p := newPresence(conn)
+	p := &presence{Conn: conn}
 	return &h1Conn{Conn: p, presence: p, client: clientOf(conn)}
 }
 

@@ -27,7 +27,11 @@ func socketOf(conn io.Closer) (socket syscall.RawConn, ahead []byte) {
 	for {
 		switch layer := conn.(type) {
 		case transparent:
-			conn, ahead = layer.NetConn(), append(ahead, layer.TakeAhead()...)
+			if conn = layer.NetConn(); ahead == nil {
+				ahead = layer.TakeAhead()
+			} else {
+				ahead = append(ahead, layer.TakeAhead()...)
+			}
 		case *net.TCPConn:
 			socket, _ = layer.SyscallConn() // which fails only for a zero value
 			return socket, ahead

@@ -45,12 +45,17 @@ func (s *side) endOf(readErr error) error {
 		return readErr
 	}
 	select {
-	case s.writing <- struct{}{}:
-		defer func() { <-s.writing }()
-		if s.reset != nil {
-			return s.reset
+	case s.writing <- struct{}{}: // as nearly always, and with no timer
+	default:
+		select {
+		case s.writing <- struct{}{}:
+		case <-time.After(writePatience):
+			return readErr
 		}
-	case <-time.After(writePatience):
+	}
+	defer func() { <-s.writing }()
+	if s.reset != nil {
+		return s.reset
 	}
 	return readErr
 }
