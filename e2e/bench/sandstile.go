@@ -17,6 +17,7 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 const (
@@ -33,6 +34,8 @@ func (s sandstile) configure(_ context.Context, t *trial) error {
 		t.render("sandstile.yaml", nil),
 		t.home.write("rules.txt", []byte(strings.Join(allowlist(s.rules, false), "\n"))),
 		t.home.write("key", []byte(realKey)),
+		// A file that was written within the last two seconds is read for every request.
+		os.Chtimes(t.home.path("key"), time.Time{}, time.Now().Add(-time.Hour)),
 		t.home.write("admin-token", []byte(adminToken)),
 	)
 }
