@@ -16,7 +16,7 @@ import (
 var processorName = regexp.MustCompile(`model name\s*: (.+)`)
 
 // describeRun prints what is needed to repeat a run.
-func describeRun(ctx context.Context, out io.Writer, o options) error {
+func describeRun(ctx context.Context, out io.Writer, o options, works []*work) error {
 	var versions []string
 	for _, program := range []struct {
 		prefix  string
@@ -44,7 +44,14 @@ func describeRun(ctx context.Context, out io.Writer, o options) error {
 		processor = string(name[1])
 	}
 
-	fmt.Fprintf(out, "Medians, with the least and the most. Rounds: %d of %s, and %d for idle tunnels, rest and npm.\n", o.rounds, o.time, min(o.rounds, slowRounds))
+	rounds := fmt.Sprint(o.rounds)
+	for _, w := range works {
+		if w.slow && o.slowRounds != o.rounds {
+			rounds += fmt.Sprintf(", %d for %s", o.slowRounds, w.name)
+		}
+	}
+
+	fmt.Fprintf(out, "Medians, with the least and the most. A measurement lasts %s. Rounds: %s.\n", o.time, rounds)
 	fmt.Fprintf(out, "The proxy, %d workers and the origins share %d cores (%s).\n", workers, runtime.NumCPU(), processor)
 	fmt.Fprintf(out, "%s; %s.\n", strings.Join(versions, "; "), runtime.Version())
 	return nil

@@ -16,15 +16,14 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 )
 
-// slowRounds bounds the rounds of the works that take long and vary little.
-const slowRounds = 3
-
 type options struct {
 	rounds       int
+	slowRounds   int // for the works that take long to set up
 	time         time.Duration
 	work         *regexp.Regexp
 	proxies      []kind
@@ -53,12 +52,16 @@ func main() {
 }
 
 func parseFlags() options {
-	o := options{work: regexp.MustCompile(""), proxies: kinds, sizes: fullSizes}
+	o := options{rounds: 5, slowRounds: 3, work: regexp.MustCompile(""), proxies: kinds, sizes: fullSizes}
 	var names []string
 	for _, w := range works(o) {
 		names = append(names, w.name)
 	}
-	flag.IntVar(&o.rounds, "rounds", 5, fmt.Sprintf("how many rounds; idle, rest and npm take at most %d", slowRounds))
+	flag.Func("rounds", fmt.Sprintf("the `number` of rounds (default %d, and %d for slow works)", o.rounds, o.slowRounds), func(s string) (err error) {
+		o.rounds, err = strconv.Atoi(s)
+		o.slowRounds = o.rounds
+		return err
+	})
 	flag.DurationVar(&o.time, "time", 1500*time.Millisecond, "how long one measurement lasts")
 	flag.Func("work", "a `regexp` for the start of the works' names: "+strings.Join(names, ", "), func(s string) (err error) {
 		o.work, err = regexp.Compile("^(?:" + s + ")")
@@ -78,7 +81,7 @@ func parseFlags() options {
 		os.Exit(2)
 	}
 	if *brief {
-		o.rounds, o.time, o.sizes = 1, 100*time.Millisecond, briefSizes
+		o.rounds, o.slowRounds, o.time, o.sizes = 1, 1, 100*time.Millisecond, briefSizes
 	}
 	return o
 }
@@ -107,7 +110,7 @@ func run(ctx context.Context, o options) error {
 	all := results{}
 	for round := range o.rounds {
 		for _, w := range chosen {
-			if w.slow && round >= slowRounds {
+			if w.slow && round >= o.slowRounds {
 				continue
 			}
 			for turn := range w.contestants {
@@ -119,10 +122,10 @@ func run(ctx context.Context, o options) error {
 					return fmt.Errorf("%s: %w", t, errors.Join(err, hosts.complaint()))
 				}
 				all.add(w, c, got)
-				fmt.Fprintf(os.Stderr, "%-45s %4.1fs  %s\n", t, time.Since(began).Seconds(), w.summary(got))
+				fmt.Fprintf(os.Stderr, "%-48s %4.1fs  %s\n", t, time.Since(began).Seconds(), w.summary(got))
 			}
 		}
 	}
 	all.print(os.Stdout, chosen)
-	return describeRun(ctx, os.Stdout, o)
+	return describeRun(ctx, os.Stdout, o, chosen)
 }

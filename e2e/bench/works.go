@@ -18,7 +18,7 @@ type work struct {
 	rows        []*row
 	contestants []*contestant
 	intercepts  bool // Squid needs ssl_bump
-	slow        bool // see slowRounds
+	slow        bool // it gets fewer rounds
 	scales      bool // it compares sizes of Sandstile with its first contestant
 }
 
@@ -98,7 +98,7 @@ func works(o options) []*work {
 		rows: []*row{idleMemory, idleDescriptors}, contestants: proxies, slow: true,
 	}, {
 		name: "rest", title: "At rest", measure: measureRest,
-		rows: []*row{restMemory, restart, firstStart}, contestants: proxies, slow: true,
+		rows: []*row{restMemory, restart, firstStart}, contestants: proxies,
 	}, {
 		name: "npm", title: "`npm install` of " + number(o.packages) + " packages", measure: measureInstall,
 		rows: []*row{installTime}, contestants: all, slow: true,
@@ -108,7 +108,7 @@ func works(o options) []*work {
 	}, {
 		// Each session needs a connection, so the other sizes get as many.
 		name: "scale-intercepted", title: "Intercepted requests, on " + number(o.manySessions) + " connections", measure: measureIntercepted(o.manySessions),
-		rows: []*row{interceptedRate}, contestants: sizes, scales: true,
+		rows: []*row{interceptedRate}, contestants: sizes, scales: true, slow: true,
 	}}
 }
 
