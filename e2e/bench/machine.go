@@ -44,14 +44,14 @@ func describeRun(ctx context.Context, out io.Writer, o options, works []*work) e
 		processor = string(name[1])
 	}
 
-	rounds := fmt.Sprint(o.rounds)
+	rounds := []string{fmt.Sprint(o.rounds)}
 	for _, w := range works {
 		if w.slow && o.slowRounds != o.rounds {
-			rounds += fmt.Sprintf(", %d for %s", o.slowRounds, w.name)
+			rounds = append(rounds, fmt.Sprintf("%d for %s", o.slowRounds, w.name))
 		}
 	}
 
-	fmt.Fprintf(out, "Medians, with the least and the most. A measurement lasts %s. Rounds: %s.\n", o.time, rounds)
+	fmt.Fprintf(out, "Medians, with the least and the most. A measurement lasts %s. Rounds: %s.\n", o.time, strings.Join(rounds, ", "))
 	fmt.Fprintf(out, "The proxy, %d workers and the origins share %d cores (%s).\n", workers, runtime.NumCPU(), processor)
 	fmt.Fprintf(out, "%s; %s.\n", strings.Join(versions, "; "), runtime.Version())
 	return nil
