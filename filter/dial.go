@@ -50,7 +50,7 @@ func newDialer(config Config, guard *machineGuard) (d *dialer, err error) {
 	case len(config.DNSServers) > 0:
 		resolver = resolve.New(config.DNSServers)
 	default:
-		resolver = resolve.System(net.DefaultResolver)
+		resolver = resolve.System(net.DefaultResolver.LookupNetIP)
 	}
 	d.lookup, d.close = resolver.Lookup, resolver.Close
 	return d, nil

@@ -31,7 +31,7 @@ const (
 // A Resolver caches answers for their TTL.
 type Resolver struct {
 	servers []netip.AddrPort
-	system  *net.Resolver // asked in their place, if it is set
+	system  SystemLookup // asked in their place, if it is set
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -65,8 +65,11 @@ func New(servers []netip.AddrPort) *Resolver {
 	return r
 }
 
+// A SystemLookup is like [net.Resolver.LookupNetIP].
+type SystemLookup func(ctx context.Context, network, name string) ([]netip.Addr, error)
+
 // System returns a resolver that asks the system's. Close it after use.
-func System(system *net.Resolver) *Resolver {
+func System(system SystemLookup) *Resolver {
 	r := New(nil)
 	r.system = system
 	return r
@@ -141,7 +144,7 @@ func (r *Resolver) ask(ctx context.Context, q question) ([]netip.Addr, time.Dura
 	if r.system == nil {
 		return ask(ctx, r.servers, q)
 	}
-	addrs, err := r.system.LookupNetIP(ctx, "ip", q.name)
+	addrs, err := r.system(ctx, "ip", q.name)
 	if err != nil {
 		return nil, 0, err
 	}

@@ -159,9 +159,10 @@ func TestTheSystemsAnswersAreKeptForAMomentAndItsFailuresNot(t *testing.T) {
 		}
 	}}
 	server := z.serve(t)
-	r := resolve.System(&net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+	system := &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, server.String())
-	}})
+	}}
+	r := resolve.System(system.LookupNetIP)
 	defer r.Close()
 
 	const lookups = 100
