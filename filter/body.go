@@ -44,6 +44,9 @@ func (b *requestBody) Read(p []byte) (_ int, err error) {
 		}
 	}
 	n, err := b.ReadCloser.Read(p)
+	if n > 0 && b.ctx.Err() != nil {
+		return 0, context.Cause(b.ctx) // the transport learns of it a moment later
+	}
 	b.meter.Sent(n)
 	switch {
 	case errors.Is(err, io.EOF):

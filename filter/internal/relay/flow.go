@@ -1,9 +1,14 @@
 package relay
 
-import "github.com/sandstile/sandstile/filter/internal/quota"
+import (
+	"context"
+
+	"github.com/sandstile/sandstile/filter/internal/quota"
+)
 
 // A flow is one direction of a relay.
 type flow struct {
+	ctx      context.Context
 	from, to *side
 	count    func(int)
 	memory   *quota.Quota
@@ -33,13 +38,19 @@ func (f *flow) copyPortably() {
 }
 
 func (f *flow) send(p []byte) {
-	if len(p) > 0 {
-		f.write(func() (int, error) { return f.to.conn.Write(p) })
+	if len(p) == 0 {
+		return
 	}
+	f.write(func() error {
+		n, err := f.to.conn.Write(p)
+		f.count(n)
+		return err
+	})
 }
 
-func (f *flow) write(write func() (int, error)) {
-	var n int
-	n, f.writeErr = f.to.write(write)
-	f.count(n)
+// write passes nothing on that was read after ctx ended. The connections are closed a moment later.
+func (f *flow) write(write func() error) {
+	if f.writeErr = context.Cause(f.ctx); f.writeErr == nil {
+		f.writeErr = f.to.write(write)
+	}
 }

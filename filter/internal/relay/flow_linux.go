@@ -45,8 +45,12 @@ func (l *load) fill(socket uintptr) bool {
 	}
 	var err error
 	if l.pipe != nil {
-		l.size, err = l.pipe.fill(int(socket))
-	} else {
+		// A splice stops at an urgent byte as if there were no more, so only a read can tell.
+		if l.size, err = l.pipe.fill(int(socket)); l.size == 0 && (err == nil || errors.Is(err, syscall.EAGAIN)) {
+			l.release()
+		}
+	}
+	if l.pipe == nil {
 		l.buf = borrow(l.memory)
 		l.size, err = uninterrupted(func() (int, error) { return syscall.Read(int(socket), l.buf) })
 	}
@@ -69,13 +73,15 @@ func (l *load) deliver() {
 		l.send(l.buf[:l.size])
 		return
 	}
-	l.write(func() (int, error) {
-		var err error
+	l.write(func() (err error) {
 		waitErr := l.to.socket.Write(func(socket uintptr) bool {
-			err = l.pipe.drain(int(socket))
+			held := l.pipe.holds
+			if err = l.pipe.drain(int(socket)); l.pipe.holds < held {
+				l.count(held - l.pipe.holds) // each part, or a slow reader would seem silent
+			}
 			return !errors.Is(err, syscall.EAGAIN)
 		})
-		return l.size - l.pipe.holds, cmp.Or(waitErr, os.NewSyscallError("write", err))
+		return cmp.Or(waitErr, os.NewSyscallError("write", err))
 	})
 }
 

@@ -25,10 +25,10 @@ func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, 
 	defer context.AfterFunc(ctx, func() { _ = r.end(nil, context.Cause(ctx)) })()
 
 	var up sync.WaitGroup
-	up.Go(func() { r.carry(r.sandbox, r.origin, meter.Sent) })
-	r.carry(r.origin, r.sandbox, meter.Received)
+	up.Go(func() { r.carry(ctx, r.sandbox, r.origin, meter.Sent) })
+	r.carry(ctx, r.origin, r.sandbox, meter.Received)
 	up.Wait()
-	return r.end(nil, nil)
+	return r.end(nil, context.Cause(ctx))
 }
 
 type relay struct {
@@ -42,8 +42,8 @@ type relay struct {
 }
 
 // carry copies one direction, then passes its end on.
-func (r *relay) carry(from, to *side, count func(int)) {
-	f := &flow{from: from, to: to, count: count, memory: r.memory}
+func (r *relay) carry(ctx context.Context, from, to *side, count func(int)) {
+	f := &flow{ctx: ctx, from: from, to: to, count: count, memory: r.memory}
 	if err := panics.Call(func() error {
 		f.send(from.ahead)
 		from.ahead = nil

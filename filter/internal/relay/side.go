@@ -28,14 +28,14 @@ func newSide(conn io.ReadWriteCloser) *side {
 	return s
 }
 
-func (s *side) write(write func() (int, error)) (int, error) {
+func (s *side) write(write func() error) error {
 	s.writing <- struct{}{}
 	defer func() { <-s.writing }()
-	n, err := write()
+	err := write()
 	if errors.Is(err, syscall.ECONNRESET) {
 		s.reset = err
 	}
-	return n, err
+	return err
 }
 
 // endOf returns how a side really ended, given the error of its last read. The system

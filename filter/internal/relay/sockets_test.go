@@ -2,6 +2,7 @@ package relay_test
 
 import (
 	"bytes"
+	"context"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -23,8 +24,19 @@ func (o opaque) NetConn() net.Conn { return o.Conn }
 
 type tunnel struct {
 	sandbox, origin *net.TCPConn
+	near            *net.TCPConn // the relay's end of sandbox
 	meter           *relay.Meter
 	result          <-chan error
+	cancel          func()
+}
+
+// A tardy context runs a function late after its end, as happens on busy processors.
+type tardy struct{ context.Context }
+
+func (tardy) Value(any) any { return nil } // or the context beneath would be asked
+
+func (c tardy) AfterFunc(f func()) (stop func() bool) {
+	return context.AfterFunc(c.Context, func() { time.AfterFunc(100*time.Millisecond, f) })
 }
 
 // An opener starts a relay between sockets. The sandbox has already sent early.
@@ -48,8 +60,10 @@ func onBothRelays(t *testing.T, test func(*testing.T, opener)) {
 				sandbox, near := pair()
 				origin, far := pair()
 				meter, result := relay.NewMeter(time.Hour, func() {}), make(chan error, 1)
-				go func() { result <- relay.Run(t.Context(), relay.Prefixed(near, []byte(early)), far, meter, memory) }()
-				return tunnel{sandbox, origin, meter, result}
+				ctx, cancel := context.WithCancel(t.Context())
+				go func() { result <- relay.Run(tardy{ctx}, relay.Prefixed(near, []byte(early)), far, meter, memory) }()
+				socket, _ := relay.Find[*net.TCPConn](near)
+				return tunnel{sandbox, origin, socket, meter, result, cancel}
 			})
 		})
 	}
@@ -131,6 +145,39 @@ func TestAResetInTheMidstOfBulkIsPassedOn(t *testing.T) {
 		_, err := io.Copy(io.Discard, tunnel.sandbox)
 		if cut := testnet.Receive(t, "the relay's end", tunnel.result); err == nil || !errors.Is(cut, syscall.ECONNRESET) {
 			t.Errorf("the sandbox met %v and the relay %v, want a reset for both", err, cut)
+		}
+	})
+}
+
+func TestNothingPassesOnceItsContextHasEnded(t *testing.T) {
+	onBothRelays(t, func(t *testing.T, open opener) {
+		tunnel := open("early", quota.New(1<<20))
+		defer tunnel.meter.Stop()
+		testnet.Must(io.ReadFull(tunnel.origin, make([]byte, len("early"))))(t)
+		tunnel.cancel()
+		_, _ = io.WriteString(tunnel.sandbox, "late") // which may meet the reset
+		if got, err := io.ReadAll(tunnel.origin); len(got) > 0 || err == nil {
+			t.Errorf("the origin got %q and %v, want only a reset", got, err)
+		}
+		if cut := testnet.Receive(t, "the relay's end", tunnel.result); !errors.Is(cut, context.Canceled) {
+			t.Errorf("ended with %v, want the context's cause", cut)
+		}
+	})
+}
+
+// The system's buffers hide a slow reader, so here they are small.
+func TestWhatASlowReaderHasTakenIsCounted(t *testing.T) {
+	onBothRelays(t, func(t *testing.T, open opener) {
+		tunnel := open("", quota.New(1<<20))
+		testnet.Check(t, errors.Join(tunnel.near.SetWriteBuffer(32<<10), tunnel.sandbox.SetReadBuffer(64<<10)))
+		go func() { _, _ = tunnel.origin.Write(random(8 << 20)) }()
+		const lag = 64 << 10 // a buffer, which counts once all of it is written
+		for taken := int64(0); taken < 4<<20; {
+			taken += testnet.Must(io.CopyN(io.Discard, tunnel.sandbox, 32<<10))(t)
+			testnet.Eventually(t, "the meter to catch up", func() bool {
+				_, received := tunnel.meter.Stop()
+				return received >= taken-lag
+			})
 		}
 	})
 }
