@@ -18,7 +18,9 @@ import (
 
 const (
 	cachedAnswers = 8192
-	maxTTL        = time.Hour
+	// keptOfFamily is more addresses than are ever tried. An answer can have thousands.
+	keptOfFamily = 16
+	maxTTL       = time.Hour
 	// systemTTL stands in for the one that the system does not tell. It is short enough for
 	// any record, and spares a burst of connections all look-ups but one.
 	systemTTL = time.Second
@@ -133,8 +135,8 @@ func (r *Resolver) start(q question) *lookup {
 		defer l.stop()
 		defer close(l.done)
 		defer panics.Catch(&l.err)
-		var ttl time.Duration
-		l.addrs, ttl, l.err = r.ask(ctx, q)
+		addrs, ttl, err := r.ask(ctx, q)
+		l.addrs, l.err = firstOfEachFamily(addrs), err
 		l.expires = time.Now().Round(0).Add(min(ttl, maxTTL)) // by the wall clock, so that sleep counts
 	})
 	return l
@@ -149,6 +151,17 @@ func (r *Resolver) ask(ctx context.Context, q question) ([]netip.Addr, time.Dura
 		return nil, 0, err
 	}
 	return addrs, systemTTL, nil
+}
+
+func firstOfEachFamily(addrs []netip.Addr) (kept []netip.Addr) {
+	counts := map[bool]int{}
+	for _, addr := range addrs {
+		is4 := addr.Unmap().Is4()
+		if counts[is4]++; counts[is4] <= keptOfFamily {
+			kept = append(kept, addr)
+		}
+	}
+	return kept
 }
 
 // leave stops those lookups that their last request has given up, or a sandbox could

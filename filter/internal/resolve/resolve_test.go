@@ -180,3 +180,14 @@ func TestTheSystemsAnswersAreKeptForAMomentAndItsFailuresNot(t *testing.T) {
 	failing.Store(false)
 	wantAddrs(t, r, "[93.184.216.1]")
 }
+
+func TestOnlyTheFirstAddressesOfEachFamilyAreKept(t *testing.T) {
+	var many []netip.Addr
+	for i := range byte(200) {
+		many = append(many, netip.AddrFrom4([4]byte{93, 184, 216, i}))
+	}
+	many = append(many, netip.MustParseAddr("2606:2800::1"))
+	r := resolve.System(func(context.Context, string, string) ([]netip.Addr, error) { return many, nil })
+	defer r.Close()
+	wantAddrs(t, r, fmt.Sprint(append(many[:16:16], many[200])))
+}
