@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"bufio"
 	"bytes"
 	"compress/gzip"
 	"fmt"
@@ -117,7 +118,7 @@ type h2Line struct {
 	caughtUp chan struct{} // closed when a ping is answered, or the connection ends
 }
 
-func (s *siege) h2(host string) (*h2Line, error) {
+func (s *siege) h2(host string, settings ...http2.Setting) (*h2Line, error) {
 	l := s.connectTLS(host, "h2").say(http2.ClientPreface)
 	if l.err != nil {
 		return nil, l.err
@@ -131,17 +132,23 @@ func (s *siege) h2(host string) (*h2Line, error) {
 			}
 		}
 	}()
-	return h, h.WriteSettings()
+	return h, h.WriteSettings(settings...)
 }
 
-func (h *h2Line) get(host string) (stream uint32, _ error) {
+func (h *h2Line) get(host string) (stream uint32, _ error) { return h.head(host, 0, true) }
+
+// head sends a GET with so many more lines, which take a byte each on the wire.
+func (h *h2Line) head(host string, lines int, whole bool) (stream uint32, _ error) {
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
 	for name, value := range map[string]string{":method": "GET", ":scheme": "https", ":authority": host, ":path": "/"} {
 		_ = encoder.WriteField(hpack.HeaderField{Name: name, Value: value, Sensitive: true})
 	}
+	for range lines {
+		_ = encoder.WriteField(hpack.HeaderField{Name: "a", Value: "b"})
+	}
 	stream, h.next = h.next, h.next+2
-	return stream, h.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: block.Bytes(), EndHeaders: true, EndStream: true})
+	return stream, h.WriteHeaders(http2.HeadersFrameParam{StreamID: stream, BlockFragment: block.Bytes(), EndHeaders: whole, EndStream: true})
 }
 
 func TestAFloodOfH2Resets(t *testing.T) {
@@ -172,6 +179,59 @@ func TestAFloodOfH2Resets(t *testing.T) {
 		s.eventually("sandstile log default", "origin.test")
 		s.eventually(`sandstile log default --json | grep -q '"open":true' || echo complete`, "complete")
 	})
+}
+
+// untilRefused opens h2 connections to the proxy's own host, and has each used.
+func (s *siege) untilRefused(most int, use func(*h2Line), settings ...http2.Setting) {
+	for range most {
+		h, err := s.h2("sandstile.invalid", settings...)
+		if err != nil {
+			break
+		}
+		use(h)
+	}
+	s.awaitRest()
+}
+
+func TestAFloodOfWhatIsLeftHalfDone(t *testing.T) {
+	post := func(s *siege, host, length, rest string) {
+		s.dial("3128").say("POST http://" + host + "/ HTTP/1.1\r\nHost: a\r\nContent-Length: " + length + "\r\n" + s.authorization + rest)
+	}
+	for name, flood := range map[string]func(*siege){
+		"h2 refusals": func(s *siege) {
+			s.untilRefused(sized(10, 2000), func(h *h2Line) {
+				for range 250 {
+					_, _ = h.get("refused.test") // serve may have hung up
+				}
+			}, http2.Setting{ID: http2.SettingInitialWindowSize})
+		},
+		"h2 heads": func(s *siege) {
+			s.untilRefused(sized(150, 2000), func(h *h2Line) { _, _ = h.head("refused.test", 3800, false) })
+		},
+		"refusals with a body": func(s *siege) {
+			s.times(sized(100, 2000), func(int) error { post(s, "localhost", "9", manyHeaders+"\r\n"); return nil })
+		},
+		"held uploads": func(s *siege) {
+			s.times(sized(200, 4000), func(int) error { post(s, "held.test", "999999", "\r\n"+strings.Repeat("x", 80<<10)); return nil })
+		},
+		"heads of replies": func(s *siege) {
+			s.tcp("80", func(conn net.Conn) {
+				if req, err := http.ReadRequest(bufio.NewReader(conn)); err == nil {
+					_, _ = io.WriteString(conn, "HTTP/1.1 200 OK\r\n"+manyHeaders+map[string]string{"/0": "\r\n"}[req.URL.Path])
+					_, _ = io.Copy(io.Discard, conn)
+				}
+			})
+			s.times(sized(100, 2000), func(i int) error { return s.ask(fmt.Sprintf("GET http://origin.test/%d", i%2)).err })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSiege(t, "", inspecting+"hold: 1h"+scarce())
+			s.withstand(func() {
+				flood(s)
+				s.awaitRest()
+			})
+		})
+	}
 }
 
 func TestAFloodOfClientsThatNeverRead(t *testing.T) {

@@ -78,7 +78,7 @@ func (c *client) greet() {
 	case c.protocol == Proxy && (first[0] == socksVersion || first[0] == socks4Version):
 		taken = c.serveGreeted(all(), (*client).greetBySOCKS)
 	default:
-		taken = c.serveWholeConnect(first) || c.filter.inner.deliver(newH1Conn(all()))
+		taken = c.serveWholeConnect(first) || c.filter.servers.deliver(newH1Conn(all()))
 	}
 }
 
@@ -102,7 +102,8 @@ func (c *client) serveGreeted(conn net.Conn, greet greeter) bool {
 		return false
 	}
 	defer x.finishUnlessCarried()
-	defer x.weigh(weightOfRequest + headWeight(len(forOrigin), 0))()
+	x.keep(x.session.openTab(weightOfRequest + headWeight(len(forOrigin), 0)))
+	defer x.tab.settle()
 	x.unserved = &unserved{conn: conn, early: forOrigin}
 	carrier := x.serveConnect(c.filter.running)
 	x.carry(x.unserved.whole(), carrier)

@@ -100,15 +100,15 @@ func (c *client) headGrew(weight int) {
 	room := &c.filter.capacity.arriving
 	c.mu.Lock()
 	if !c.closed {
+		c.arriving.Store(true)
 		room.Put(&c.asArriving, c.sender(), weight)
 	}
 	c.mu.Unlock()
 	room.Trim(0)
 }
 
-// headEnded is told the last weight that headGrew was.
-func (c *client) headEnded(weight int) {
-	if weight > usualHead {
+func (c *client) headEnded() {
+	if c.arriving.Swap(false) {
 		c.filter.capacity.arriving.Remove(&c.asArriving)
 	}
 }

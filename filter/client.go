@@ -29,7 +29,7 @@ type client struct {
 	streams    atomic.Int32 // open h2 requests
 
 	asStranger, asArriving crowd.Member[sender]
-	crowdedOut             atomic.Bool
+	arriving, crowdedOut   atomic.Bool
 
 	mu       sync.Mutex
 	closed   bool

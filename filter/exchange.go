@@ -29,6 +29,7 @@ type exchange struct {
 	session  *activeSession
 	greeting greeting
 	record   Record
+	tab      *tab // nil if the session had no room for it
 
 	// Set by admit, step by step.
 	target  allowlist.Target

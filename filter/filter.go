@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"net/http"
 	"sync"
 	"sync/atomic"
 
@@ -28,8 +27,7 @@ type Filter struct {
 	spools   *spool.Store
 	capacity *capacity
 
-	server     *http.Server // reads HTTP from inner
-	inner      *innerListener
+	servers    servers
 	dispatcher *goproxy.ProxyHttpServer
 	intercepts *tls.Config
 
@@ -62,14 +60,13 @@ func New(config Config) (*Filter, error) {
 		log:        cmp.Or(config.Logger, zap.NewNop()),
 		spools:     spool.NewStore(config.SpoolFolder),
 		capacity:   newCapacity(descriptorLimit()),
-		inner:      newInnerListener(),
 		intercepts: newInterceptConfig(issuer),
 	}
 	f.era.Store(newEra(settings))
 	f.holding, f.stopHolding = context.WithCancelCause(context.Background())
 	f.running, f.cutAll = context.WithCancelCause(context.Background())
-	f.server, f.dispatcher = f.newServer(), f.newDispatcher()
-	f.spawn(func() { _ = f.server.Serve(f.inner) }) // which fails only by being shut down
+	f.dispatcher = f.newDispatcher()
+	f.startServers()
 	return f, nil
 }
 
@@ -78,7 +75,7 @@ func New(config Config) (*Filter, error) {
 // error. Either way, every record is complete when it returns.
 func (f *Filter) Shutdown(ctx context.Context) error {
 	f.stopHolding(errStopping)
-	err := f.server.Shutdown(ctx)
+	err := f.servers.shutDown(ctx)
 	if err == nil {
 		err = f.tasks.wait(ctx)
 	}

@@ -2,9 +2,11 @@ package filter
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/http/httputil"
@@ -42,6 +44,7 @@ type forwarding struct {
 	progress progress
 	switched *http.Response // the origin's 101, with its connection as the body
 	err      error
+	head     *tab  // for the reply's, while that arrives
 	window   int64 // what is kept of the session's memory for a reply over h2
 }
 
@@ -192,14 +195,25 @@ func (f *forwarding) gotConn(info httptrace.GotConnInfo) {
 	if origin, ok := relay.Find[*originConn](info.Conn); ok {
 		f.record.Address = origin.address.AddrPort()
 	}
+	if pooled, ok := relay.Find[*pooledConn](info.Conn); ok && !speaksH2(info.Conn) {
+		pooled.head.Store(f.head)
+	}
 	if f.swap != nil {
 		f.record.Credential = f.swap.Credential()
 		f.expectReply()
 	}
 }
 
+func speaksH2(conn net.Conn) bool {
+	secure, ok := conn.(*tls.Conn)
+	return ok && secure.ConnectionState().NegotiatedProtocol == "h2"
+}
+
 // inspect sees each final reply before the client does.
 func (f *forwarding) inspect(res *http.Response) error {
+	if err := f.tab.add(replyWeight(res, f.record.Credential != "")); err != nil {
+		return err
+	}
 	if f.swap != nil {
 		if err := f.swap.MaskReply(res); err != nil {
 			return unmaskable(f.target, err)

@@ -15,42 +15,9 @@ import (
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
-type (
-	connKey     struct{} // to the net.Conn that the server reads
-	exchangeKey struct{} // to the request's *exchange
-)
+type exchangeKey struct{} // to the request's *exchange
 
 func exchangeOf(ctx context.Context) *exchange { return ctx.Value(exchangeKey{}).(*exchange) }
-
-func (f *Filter) newServer() *http.Server {
-	return &http.Server{
-		Handler:                      http.HandlerFunc(f.serveHTTP),
-		DisableGeneralOptionsHandler: true,
-		MaxHeaderBytes:               2 * maxHeadSize, // up to here the refusal is ours, and recorded
-		ReadHeaderTimeout:            headTimeout,
-		IdleTimeout:                  f.config.Limits.Idle,
-		HTTP2: &http.HTTP2Config{
-			MaxReadFrameSize:              maxFrameSize,
-			MaxConcurrentStreams:          maxStreams,
-			MaxReceiveBufferPerStream:     narrowWindow,
-			MaxReceiveBufferPerConnection: maxStreams * narrowWindow,
-		},
-		ErrorLog:    zap.NewStdLog(f.log),
-		BaseContext: func(net.Listener) context.Context { return f.running },
-		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			ctx = context.WithValue(ctx, connKey{}, conn)
-			if h1, ok := conn.(*h1Conn); ok {
-				h1.presence.bind(ctx)
-			}
-			return ctx
-		},
-		ConnState: func(conn net.Conn, state http.ConnState) {
-			if h1, ok := conn.(*h1Conn); ok && state == http.StateIdle {
-				h1.setHandled(false)
-			}
-		},
-	}
-}
 
 // newDispatcher sets goproxy up to tell CONNECT from the rest and to do nothing
 // else. Its constructor is not used, since that takes a proxy from the
@@ -83,31 +50,29 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	defer f.tasks.done()
-	conn := r.Context().Value(connKey{}).(net.Conn)
-	if h1, ok := conn.(*h1Conn); ok {
-		h1.setHandled(true)
-	}
-
+	conn := r.Context().Value(connKey{}).(servedConn)
 	c := clientOf(conn)
 	g := c.readGreeting(r)
-	if c.inside != nil && c.inside.refusal != nil {
-		w.Header().Set("Connection", "close") // the next request is decided anew
-		c.inside.refusal.answer(w, g.to(c.inside.target))
-		return
-	}
 	session := c.identify(passwordIn(r.Header.Get("Proxy-Authorization")))
-	if session == nil {
+	tab := session.openTab(requestWeight(r))
+	defer conn.handle(w, r, tab)()
+
+	switch {
+	case session == nil:
 		c.expectPassword()
 		c.noSession().answer(w, g.to(allowlist.Target{}))
+		return
+	case c.inside != nil && c.inside.refusal != nil:
+		w.Header().Set("Connection", "close") // the next request is decided anew
+		c.inside.refusal.answer(w, g.to(c.inside.target))
 		return
 	}
 
 	x := newExchange(c, session, g)
 	defer x.finishUnlessCarried()
-	defer x.weigh(requestWeight(r))()
+	x.keep(tab)
 	if r.ProtoMajor == 2 {
 		defer x.countStream()()
-		defer session.abandoned.watch(r.Context())()
 	}
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	r.URL = x.greeting.url() // with no scheme, or goproxy would forward it itself

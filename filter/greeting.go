@@ -132,8 +132,12 @@ func isURLPathByte(b byte) bool {
 }
 
 func measureHead(r *http.Request) (size, lines int) {
-	size = len(r.Method) + len(r.RequestURI) + len(r.Host)
-	for name, values := range r.Header {
+	size, lines = measureHeader(r.Header)
+	return size + len(r.Method) + len(r.RequestURI) + len(r.Host), lines
+}
+
+func measureHeader(header http.Header) (size, lines int) {
+	for name, values := range header {
 		lines += len(values)
 		for _, value := range values {
 			size += len(name) + len(": \r\n") + len(value)

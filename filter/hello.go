@@ -51,7 +51,7 @@ func readHello(ctx context.Context, conn net.Conn) (read []byte, serverName stri
 }
 
 func (c *client) awaitHello(conn net.Conn) (read []byte, serverName string, _ error) {
-	defer func() { c.headEnded(headWeight(len(read), 0)) }()
+	defer c.headEnded()
 	var parser hello.Parser
 	for {
 		read = slices.Grow(read, usualFirstRead)

@@ -2,8 +2,6 @@ package filter
 
 import (
 	"context"
-	"net"
-	"sync"
 
 	"github.com/sandstile/sandstile/allowlist"
 )
@@ -18,7 +16,7 @@ type inside struct {
 
 // handOver gives conn back to the server, which reads the requests inside. It
 // stays open only while x's target is allowed.
-func (x *exchange) handOver(conn net.Conn, in inside) fate {
+func (x *exchange) handOver(conn servedConn, in inside) fate {
 	c := x.client
 	in.session, in.target = x.session, x.target
 	c.inside = &in
@@ -33,45 +31,8 @@ func (x *exchange) handOver(conn net.Conn, in inside) fate {
 			release()
 		})
 	}
-	if !x.filter.inner.deliver(conn) {
+	if !x.filter.servers.deliver(conn) {
 		return spent
 	}
 	return served
 }
-
-// An innerListener lets the server accept connections that are open already.
-type innerListener struct {
-	conns     chan net.Conn
-	closed    chan struct{}
-	closeOnce sync.Once
-}
-
-func newInnerListener() *innerListener {
-	return &innerListener{conns: make(chan net.Conn), closed: make(chan struct{})}
-}
-
-// deliver reports whether the server took conn.
-func (l *innerListener) deliver(conn net.Conn) bool {
-	select {
-	case l.conns <- conn:
-		return true
-	case <-l.closed:
-		return false
-	}
-}
-
-func (l *innerListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
-	}
-}
-
-func (l *innerListener) Close() error {
-	l.closeOnce.Do(func() { close(l.closed) })
-	return nil
-}
-
-func (l *innerListener) Addr() net.Addr { return &net.TCPAddr{} }

@@ -21,7 +21,7 @@ func newInterceptConfig(issuer *certs.Issuer) *tls.Config {
 }
 
 // intercept ends the client's TLS, and has the server read the requests inside.
-func (x *exchange) intercept(conn net.Conn) (_ fate, err error) {
+func (x *exchange) intercept(conn net.Conn) (fate, error) {
 	x.record.Kind = KindIntercepted
 	if err := x.establish(conn); err != nil {
 		return spent, err
@@ -32,27 +32,28 @@ func (x *exchange) intercept(conn net.Conn) (_ fate, err error) {
 			return x.handOver(newH1Conn(conn), inside{kind: KindHTTP}), nil
 		}
 	}
-	if conn, err = x.endTLS(x.ctx, conn); err != nil {
+	cleartext, err := x.endTLS(x.ctx, conn)
+	if err != nil {
 		return spent, ignoreUnused(err)
 	}
-	return x.handOver(conn, inside{kind: KindIntercepted}), nil
+	return x.handOver(cleartext, inside{kind: KindIntercepted}), nil
 }
 
 // refuseInsideTLS gives the answer to a refused CONNECT to the first request
 // inside it. The CONNECT's record, which is complete, stands for both.
-func (x *exchange) refuseInsideTLS(conn net.Conn, r *refusal) (_ fate, err error) {
+func (x *exchange) refuseInsideTLS(conn net.Conn, r *refusal) (fate, error) {
 	if err := x.establish(conn); err != nil {
 		return spent, err
 	}
-	if conn, err = x.endTLS(x.session.ctx, conn); err != nil {
+	cleartext, err := x.endTLS(x.session.ctx, conn)
+	if err != nil {
 		return spent, err
 	}
-	return x.handOver(conn, inside{kind: KindIntercepted, refusal: r}), nil
+	return x.handOver(cleartext, inside{kind: KindIntercepted, refusal: r}), nil
 }
 
-// endTLS returns the cleartext of an established CONNECT, in the form that the
-// server needs for the protocol agreed.
-func (x *exchange) endTLS(ctx context.Context, conn net.Conn) (net.Conn, error) {
+// endTLS returns the cleartext of an established CONNECT, for the server of the protocol agreed.
+func (x *exchange) endTLS(ctx context.Context, conn net.Conn) (servedConn, error) {
 	ctx, cancel := context.WithTimeout(context.WithValue(ctx, exchangeKey{}, x), 2*headTimeout)
 	defer cancel()
 	conn, err := checkHello(ctx, conn, x.target)
@@ -60,14 +61,14 @@ func (x *exchange) endTLS(ctx context.Context, conn net.Conn) (net.Conn, error) 
 		return nil, err
 	}
 
-	secure := tls.Server(pacedConn{conn, &x.session.abandoned}, x.filter.intercepts)
+	secure := tls.Server(conn, x.filter.intercepts)
 	switch err := secure.HandshakeContext(ctx); {
 	case ctx.Err() != nil && !isTimeout(ctx.Err()):
 		return nil, context.Cause(ctx)
 	case err != nil:
 		return nil, clientDistrusts(x.target, err)
-	case secure.ConnectionState().NegotiatedProtocol == "h2":
-		return secure, nil
+	case speaksH2(secure):
+		return newH2Conn(secure, x.session.sessionState), nil
 	}
 	return newH1Conn(secure), nil
 }

@@ -59,11 +59,13 @@ func (f *forwarding) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (f *forwarding) sendIn(lane lane, r *http.Request) (*http.Response, error) {
+	f.head = &tab{session: f.session.sessionState}
+	defer f.head.settle()
 	res, err := f.session.pool.transport(lane).RoundTrip(r)
 	if err == nil && res.ProtoMajor != 2 {
 		f.freeWindow()
 	}
-	return res, err
+	return res, f.head.explain(err)
 }
 
 func (f *forwarding) takeWindow(lane lane) bool {

@@ -3,6 +3,8 @@ package filter
 import (
 	"cmp"
 	"net/http"
+	"strings"
+	"sync"
 )
 
 // A weight is about the memory that something keeps while it lasts, with the stacks of its
@@ -23,17 +25,39 @@ const (
 	// A head's bytes are kept more than once, and each line becomes an entry in a map.
 	weightOfByte = 3
 	weightOfLine = 96
+	// weightOfUnparsedByte is for a head whose lines cannot be seen, and may all be short.
+	weightOfUnparsedByte = 20
+	copiesOfReplyHead    = 3
+
+	// The decoders of a reply that is masked.
+	weightOfGzip = 64 << 10
+	weightOfZstd = 9 << 20
 )
 
 func headWeight(size, lines int) int { return size*weightOfByte + lines*weightOfLine }
 
 func requestWeight(r *http.Request) int {
-	weight := weightOfRequest + headWeight(measureHead(r))
+	head := headWeight(measureHead(r))
+	weight := weightOfRequest + head
 	if r.Method != http.MethodConnect {
-		weight += weightOfReply
+		weight += weightOfReply + head // which is copied to be forwarded
 	}
 	if r.ProtoMajor == 2 && r.ContentLength != 0 {
 		weight += narrowWindow
+	}
+	return weight
+}
+
+// replyWeight is what res takes beyond weightOfReply.
+func replyWeight(res *http.Response, masked bool) (weight int) {
+	if head := headWeight(measureHeader(res.Header)); head > usualHead {
+		weight = copiesOfReplyHead * head
+	}
+	if coding := res.Header["Content-Encoding"]; masked && coding != nil {
+		weight += weightOfGzip
+		if strings.EqualFold(coding[0], "zstd") {
+			weight += weightOfZstd
+		}
 	}
 	return weight
 }
@@ -47,21 +71,83 @@ func (s *sessionState) take(weight int64) bool {
 	return s.memory.Take(weight)
 }
 
-// weigh counts a request against its session's memory until release is called. Past the
-// limit, x will be refused.
-func (x *exchange) weigh(weight int) (release func()) {
-	session := x.session
-	if !session.take(int64(weight)) {
-		x.greeting.problem = cmp.Or(x.greeting.problem, outOfMemory(session.memory.Limit()))
-		return func() {}
+// A tab is memory that a session has taken for one purpose, and gives back all at once.
+type tab struct {
+	session *sessionState
+
+	mu      sync.Mutex
+	weight  int64
+	settled bool
+	refusal *refusal // of the last weight that did not fit
+}
+
+// openTab returns nil if there is no session, or it has no room for weight.
+func (s *activeSession) openTab(weight int) *tab {
+	if s == nil || !s.take(int64(weight)) {
+		return nil
 	}
-	return func() { session.memory.Give(int64(weight)) }
+	return &tab{session: s.sessionState, weight: int64(weight)}
+}
+
+// add returns a refusal if there is no room. Once t is settled it does nothing.
+func (t *tab) add(weight int) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case t.settled, weight == 0:
+	case t.session.take(int64(weight)):
+		t.weight += int64(weight)
+	default:
+		t.refusal = outOfMemory(t.session.memory.Limit())
+		return t.refusal
+	}
+	return nil
+}
+
+// explain returns the refusal in place of err, if there was one. A parser may have hidden it.
+func (t *tab) explain(err error) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err != nil && t.refusal != nil {
+		return t.refusal
+	}
+	return err
+}
+
+// settle may be called on nil, and more than once.
+func (t *tab) settle() {
+	if t == nil {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.session.memory.Give(t.weight)
+	t.weight, t.settled = 0, true
+}
+
+// keep gives x its tab. With none, x will be refused.
+func (x *exchange) keep(t *tab) {
+	if x.tab = t; t == nil {
+		x.greeting.problem = cmp.Or(x.greeting.problem, outOfMemory(x.session.memory.Limit()))
+	}
 }
 
 // reweigh reports whether c counts against a session that has room for its new weight.
 func (c *client) reweigh(weight int64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	return c.setWeight(weight)
+}
+
+// weighMore is reweigh for something that c keeps besides.
+func (c *client) weighMore(weight int64) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.setWeight(c.weight + weight)
+}
+
+// setWeight needs c.mu.
+func (c *client) setWeight(weight int64) bool {
 	switch {
 	case c.counted == nil:
 		return false

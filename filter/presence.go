@@ -42,7 +42,9 @@ type presence struct {
 	gone     context.Context
 	cancel   context.CancelFunc
 	upgraded atomic.Bool
-	ahead    bytes.Buffer // read from Conn, but not yet by the server
+
+	ahead        bytes.Buffer // read from Conn, but not yet by the server
+	mayReadAhead bool         // that is in the client's weight
 
 	writing   sync.Mutex
 	probed    int       // how much of replyStart the client has already
@@ -202,6 +204,10 @@ func (x *exchange) readAhead(ctx context.Context) (stop func()) {
 	if p == nil || !x.greeting.hasBody {
 		return func() {}
 	}
+	if p.mayReadAhead = p.mayReadAhead || x.client.weighMore(maxReadAhead); !p.mayReadAhead {
+		return func() {}
+	}
+	p.ahead.Grow(maxReadAhead + bytes.MinRead - p.ahead.Len()) // or it would double past that
 	var reading sync.WaitGroup
 	reading.Go(func() {
 		_, err := io.CopyN(&p.ahead, p.Conn, int64(maxReadAhead-p.ahead.Len()))

@@ -73,7 +73,7 @@ type sessionState struct {
 	ctx         context.Context // ends with the session or the filter
 	connections atomic.Int64
 	memory      quota.Quota
-	abandoned   abandoned
+	unweighed   atomic.Int64 // h2 requests that were reset or got no memory, and are not over yet
 	refusals    latestRefusals
 	spooled     *quota.Quota
 	responses   *lru.Cache[string, struct{}] // the ids that it was given

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandstile/sandstile/filter/internal/relay"
@@ -14,7 +15,6 @@ import (
 const (
 	maxIdleOriginConns = 256
 	originIdleTimeout  = 90 * time.Second
-	maxReplyHeadSize   = 1 << 20
 )
 
 // A pool is one session's connections to origins, which are all closed when it ends.
@@ -70,7 +70,7 @@ func (p *pool) newTransport(lane lane) *http.Transport {
 		MaxIdleConns:           maxIdleOriginConns,
 		MaxIdleConnsPerHost:    maxIdleOriginConns,
 		IdleConnTimeout:        min(originIdleTimeout, s.limits.Idle),
-		MaxResponseHeaderBytes: maxReplyHeadSize,
+		MaxResponseHeaderBytes: maxHeadSize,
 	}
 	if lane == http1Lane {
 		t.TLSClientConfig.NextProtos = []string{"http/1.1"}
@@ -101,7 +101,7 @@ func (p *pool) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 		x.handshakes.started(origin)
 	}
 	unwatch := context.AfterFunc(p.session.ctx, func() { _ = origin.Close() })
-	return &pooledConn{origin, sync.OnceFunc(func() {
+	return &pooledConn{Conn: origin, release: sync.OnceFunc(func() {
 		unwatch()
 		memory.Give(weight)
 	})}, nil
@@ -110,6 +110,24 @@ func (p *pool) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 type pooledConn struct {
 	net.Conn
 	release func()
+	// head is for the head of the HTTP/1 reply that is awaited, or was last.
+	head atomic.Pointer[tab]
+
+	lastFor  *tab
+	lastSize int
+}
+
+// Read weighs what has come of a head once the transport asks for more of it. So the
+// body that comes along with a whole one does not count.
+func (c *pooledConn) Read(p []byte) (n int, err error) {
+	if c.lastFor != nil {
+		if err := c.lastFor.add(c.lastSize * weightOfUnparsedByte); err != nil {
+			return 0, err
+		}
+	}
+	n, err = c.Conn.Read(p)
+	c.lastFor, c.lastSize = c.head.Load(), n
+	return n, err
 }
 
 func (c *pooledConn) NetConn() net.Conn { return c.Conn }

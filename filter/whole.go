@@ -26,14 +26,15 @@ func (c *client) serveWholeConnect(first []byte) bool {
 	}
 	x := newExchange(c, session, c.readGreeting(r))
 	defer x.finishUnlessCarried()
-	defer x.weigh(requestWeight(r))()
+	x.keep(session.openTab(requestWeight(r)))
+	defer x.tab.settle()
 	x.unserved = &unserved{conn: c, early: early}
 	c.filter.dispatcher.ServeHTTP(x.unserved, r.WithContext(context.WithValue(c.filter.running, exchangeKey{}, x)))
 	return true
 }
 
 // parseConnect returns a CONNECT that the server would take too, and a copy of what
-// follows it. Otherwise it returns nil.
+// follows it. Otherwise it returns nil. It does not look at Host, which nothing uses.
 func parseConnect(data []byte) (r *http.Request, early []byte) {
 	if !bytes.HasPrefix(data, []byte(http.MethodConnect+" ")) {
 		return nil, nil

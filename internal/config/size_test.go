@@ -33,7 +33,7 @@ func TestAnOverlargeFileIsRefusedBeforeItCostsMuch(t *testing.T) {
 			_, err := load(t, c.text)
 			runtime.ReadMemStats(&after)
 			testnet.WantError(t, err, c.want)
-			if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 250 {
+			if allocated := (after.TotalAlloc - before.TotalAlloc) >> 20; allocated > 250 && !testnet.RaceDetector {
 				t.Errorf("it allocated %d MiB, want at most 250", allocated)
 			}
 		})

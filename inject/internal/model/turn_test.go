@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/sandstile/sandstile/internal/testnet"
 )
 
 // repeated returns head, and then unit until there is more than MaxSize.
@@ -62,7 +64,7 @@ func TestEndlessNothing(t *testing.T) {
 }
 
 func TestHostileRequestsAtOnce(t *testing.T) {
-	if testing.Short() || raceDetector {
+	if testing.Short() || testnet.RaceDetector {
 		t.Skip("it reads several GiB")
 	}
 	// Each holds as much as it can, before its one huge string.

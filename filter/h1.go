@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"net"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -28,7 +29,9 @@ type h1Conn struct {
 	mu      sync.Mutex
 	handled bool
 	head    []byte
-	weight  int // of all that has come of the head
+	weight  int  // of all that has come of the head
+	tab     *tab // of a request that its handler is done with
+	left    bool // the server has closed it, or given it away
 }
 
 func newH1Conn(conn net.Conn) *h1Conn {
@@ -40,12 +43,36 @@ func (c *h1Conn) NetConn() net.Conn { return c.Conn }
 
 func (c *h1Conn) CloseWrite() error { return relay.CloseWrite(c.Conn) }
 
-func (c *h1Conn) setHandled(handled bool) {
+// handle leaves a head that has no tab among those that are arriving, which are bounded too.
+func (c *h1Conn) handle(_ http.ResponseWriter, _ *http.Request, t *tab) (done func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.pauseParsing()
-	c.client.headEnded(c.weight)
-	c.handled, c.head, c.weight = handled, nil, 0
+	if t != nil {
+		c.client.headEnded()
+	}
+	c.handled, c.head, c.weight = true, nil, 0
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if c.tab = t; c.left {
+			t.settle()
+		}
+	}
+}
+
+// enter is told each state that the server puts c in.
+func (c *h1Conn) enter(state http.ConnState) {
+	if state == http.StateNew || state == http.StateActive {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tab.settle()
+	if c.left = state != http.StateIdle; !c.left {
+		c.client.headEnded()
+		c.handled, c.head, c.weight, c.tab = false, nil, 0, nil
+	}
 }
 
 func (c *h1Conn) Read(p []byte) (int, error) {

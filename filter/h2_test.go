@@ -1,0 +1,140 @@
+package filter_test
+
+import (
+	"bytes"
+	"net/http"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+// An h2Wire is an intercepted connection that a test writes frames to by hand.
+type h2Wire struct {
+	*wire
+	frames *http2.Framer
+	host   string
+	next   uint32
+}
+
+func (s *sandbox) connectH2(host string, settings ...http2.Setting) *h2Wire {
+	t, config := s.rig.t, s.tlsConfig(host)
+	config.NextProtos = []string{"h2"}
+	w := testnet.Must(s.connect(host + ":443").secure(config))(t).send(http2.ClientPreface)
+	testnet.Check(t, w.SetDeadline(time.Time{}))
+	h := &h2Wire{w, http2.NewFramer(w, w), host, 1}
+	testnet.Check(t, h.frames.WriteSettings(settings...))
+	return h
+}
+
+func (h *h2Wire) get(path string, whole bool) {
+	var block bytes.Buffer
+	encoder := hpack.NewEncoder(&block)
+	for name, value := range map[string]string{":method": http.MethodGet, ":scheme": "https", ":authority": h.host, ":path": path} {
+		testnet.Check(h.t, encoder.WriteField(hpack.HeaderField{Name: name, Value: value, Sensitive: true}))
+	}
+	testnet.Check(h.t, h.frames.WriteHeaders(http2.HeadersFrameParam{StreamID: h.next, BlockFragment: block.Bytes(), EndHeaders: whole, EndStream: true}))
+	h.next += 2
+}
+
+// closed reads what has come, and reports whether the connection ends behind that.
+func (h *h2Wire) closed() bool {
+	for !h.closedNow() {
+		if h.reader.Buffered() == 0 {
+			return false
+		}
+		_, _ = h.reader.Discard(h.reader.Buffered())
+	}
+	return true
+}
+
+var noWindow = http2.Setting{ID: http2.SettingInitialWindowSize}
+
+func TestAnH2HeadHasTenSeconds(t *testing.T) {
+	for name, begin := range map[string]func(*h2Wire){
+		"in several frames": func(h *h2Wire) { h.get("/", false) },
+		"in one":            func(h *h2Wire) { h.send("\x00\x01\x00\x01\x05\x00\x00\x00\x03") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				h := newRig(t, inMemory).sandbox().connectH2("sandstile.invalid")
+				h.get("/", true)
+				time.Sleep(time.Minute)
+				begin(h)
+				if time.Sleep(9 * time.Second); h.closed() {
+					t.Fatal("it was closed early")
+				}
+				if time.Sleep(2 * time.Second); !h.closed() {
+					t.Error("it is still open")
+				}
+			})
+		})
+	}
+}
+
+func TestUnfinishedH2HeadsCostTheSessionThatHasTheMost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, inMemory)
+		begin := func(s *sandbox) *h2Wire {
+			defer synctest.Wait()
+			h := s.connectH2("sandstile.invalid")
+			h.get("/", false)
+			return h
+		}
+		calm, hostile := begin(r.sandbox()), r.sandbox()
+		first := begin(hostile)
+		for range 105 {
+			begin(hostile)
+		}
+		if !first.closed() || calm.closed() {
+			t.Error("want the flood's oldest connection closed, and the other session's open")
+		}
+	})
+}
+
+func TestAnH2AnswerCountsUntilItIsTaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, inMemory)
+		s := r.sandbox("example.com/allowed")
+		h, used := s.connectH2("example.com", noWindow), r.filter.MemoryOf(s.Rules)
+		synctest.Wait()
+		idle := used()
+		for range 10 {
+			h.get("/blocked", true)
+		}
+		if synctest.Wait(); used()-idle < 10*64<<10 {
+			t.Errorf("ten answers that wait count as %d bytes", used()-idle)
+		}
+		testnet.Check(t, h.frames.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 16}))
+		if synctest.Wait(); used() != idle {
+			t.Errorf("ten answers that were sent count as %d bytes", used()-idle)
+		}
+	})
+}
+
+func TestH2AnswersThatThereIsNoMemoryForHoldUpTheNext(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const connections = 80
+		r := newRig(t, inMemory, withMemory(connections*96<<10+32<<10))
+		s := r.sandbox("example.com/allowed")
+		var wires []*h2Wire
+		for range connections {
+			wires = append(wires, s.connectH2("example.com", noWindow))
+			synctest.Wait()
+		}
+		for _, h := range wires {
+			h.get("/allowed", true)
+			synctest.Wait()
+		}
+		if got := len(r.all()); got != 65 {
+			t.Errorf("%d requests were taken up while none of their answers was, want 65", got)
+		}
+		time.Sleep(2 * time.Second)
+		r.wantRecords(repeat(filter.Limit, connections)...)
+	})
+}
