@@ -19,8 +19,6 @@ const (
 	// maxFramesAhead is how many are read while one write waits. The server may queue an
 	// answer to each.
 	maxFramesAhead = 256
-	// weightOfOpenHead is for a head in several frames. A byte of those can stand for a whole line.
-	weightOfOpenHead = 320 << 10
 )
 
 // An h2Conn is the cleartext of a connection that the server reads h2 from. It keeps a
@@ -30,10 +28,11 @@ type h2Conn struct {
 	client  *client
 	session *sessionState
 
-	frames  frames.Follower
-	overdue *time.Timer   // nil unless a head is unfinished
-	writing chan struct{} // full during a write
-	ahead   atomic.Int64  // frames that were read since the last write
+	frames       frames.Follower
+	hadLargeHead bool
+	overdue      *time.Timer   // nil unless a head is unfinished
+	writing      chan struct{} // full during a write
+	ahead        atomic.Int64  // frames that were read since the last write
 }
 
 func newH2Conn(conn net.Conn, session *sessionState) *h2Conn {
@@ -43,7 +42,9 @@ func newH2Conn(conn net.Conn, session *sessionState) *h2Conn {
 func (c *h2Conn) NetConn() net.Conn { return c.Conn }
 
 func (c *h2Conn) Read(p []byte) (int, error) {
-	c.watchHead()
+	if err := c.watchHead(); err != nil {
+		return 0, err
+	}
 	n, err := c.Conn.Read(p)
 	if c.ahead.Add(int64(c.frames.Follow(p[:n]))) > maxFramesAhead {
 		c.writing <- struct{}{} // waits for the write that is under way, if one is
@@ -56,11 +57,13 @@ func (c *h2Conn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// watchHead gives a head the time and room that one of HTTP/1 has.
-func (c *h2Conn) watchHead() {
+// watchHead gives an unfinished head the time that one of HTTP/1 has.
+func (c *h2Conn) watchHead() error {
 	head, client := c.frames.Head(), c.client
-	if head == frames.Continued {
-		client.headGrew(weightOfOpenHead)
+	if head == frames.Continued && !c.hadLargeHead {
+		if c.hadLargeHead = client.weighMore(weightOfLargeH2Head); !c.hadLargeHead {
+			return outOfMemory(c.session.memory.Limit())
+		}
 	}
 	switch {
 	case head != frames.NoHead && c.overdue == nil:
@@ -68,8 +71,8 @@ func (c *h2Conn) watchHead() {
 	case head == frames.NoHead && c.overdue != nil:
 		c.overdue.Stop()
 		c.overdue = nil
-		client.headEnded()
 	}
+	return nil
 }
 
 func (c *h2Conn) Write(p []byte) (int, error) {

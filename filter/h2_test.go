@@ -77,22 +77,14 @@ func TestAnH2HeadHasTenSeconds(t *testing.T) {
 	}
 }
 
-func TestUnfinishedH2HeadsCostTheSessionThatHasTheMost(t *testing.T) {
+func TestAnH2HeadInSeveralFramesNeedsMemory(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, inMemory)
-		begin := func(s *sandbox) *h2Wire {
-			defer synctest.Wait()
-			h := s.connectH2("sandstile.invalid")
-			h.get("/", false)
-			return h
-		}
-		calm, hostile := begin(r.sandbox()), r.sandbox()
-		first := begin(hostile)
-		for range 105 {
-			begin(hostile)
-		}
-		if !first.closed() || calm.closed() {
-			t.Error("want the flood's oldest connection closed, and the other session's open")
+		s := newRig(t, inMemory, withMemory(600<<10)).sandbox()
+		first, second := s.connectH2("sandstile.invalid"), s.connectH2("sandstile.invalid")
+		first.get("/", false)
+		synctest.Wait()
+		if second.get("/", false); first.closed() || !second.closed() {
+			t.Error("want the first connection open, and the second closed")
 		}
 	})
 }

@@ -15,6 +15,10 @@ const (
 	weightOfConnection  = 24 << 10 // that the server reads
 	weightOfIntercepted = 96 << 10
 
+	// An h2 connection adds this from its first head in several frames. A byte of those can
+	// stand for a whole line, and the decoder keeps its buffer.
+	weightOfLargeH2Head = 320 << 10
+
 	// A request adds its head and these.
 	weightOfRequest = 16 << 10
 	weightOfReply   = 48 << 10
