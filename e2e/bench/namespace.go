@@ -20,7 +20,9 @@ const openFiles = 65536
 // every look-up to its DNS server.
 const namespaceScript = `
 	ip link set lo up
-	ip route add local 0.0.0.0/0 dev lo
+	# Cubic is Linux's default. BBR, where a machine has that instead, paces even loopback.
+	ip route add local 0.0.0.0/0 dev lo congctl cubic
+	ip route replace local 127.0.0.1 dev lo table local congctl cubic
 
 	# With TIME_WAIT, the search for a free port would soon be all that is measured.
 	echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets
