@@ -8,7 +8,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/http/httputil"
 	"net/netip"
 	"strconv"
@@ -110,14 +109,7 @@ func (f *forwarding) forward(r *http.Request) error {
 		defer context.AfterFunc(p.finished, f.meter.HalfClosed)()
 	}
 
-	f.handshakes = new(handshakes)
-	defer f.handshakes.orphan()
-	ctx := httptrace.WithClientTrace(f.reply.body.ctx, &httptrace.ClientTrace{
-		GetConn:          func(string) { f.progress = connecting },
-		GotConn:          f.gotConn,
-		TLSHandshakeDone: f.handshakes.done,
-	})
-	r = r.WithContext(ctx)
+	r = r.WithContext(f.reply.body.ctx)
 	r.Body = f.reply.body
 	defer f.freeWindow()
 	proxy := httputil.ReverseProxy{
@@ -186,16 +178,16 @@ func (f *forwarding) rewrite(pr *httputil.ProxyRequest) {
 	}
 }
 
-func (f *forwarding) gotConn(info httptrace.GotConnInfo) {
+func (f *forwarding) connected(conn net.Conn, h2 bool) {
 	f.progress = connected
 	if e := f.reply.body.expectation; e != nil {
 		time.AfterFunc(continueTimeout, e.meet) // many origins ignore Expect
 	}
 	f.record.Address = netip.AddrPort{}
-	if origin, ok := relay.Find[*originConn](info.Conn); ok {
+	if origin, ok := relay.Find[*originConn](conn); ok {
 		f.record.Address = origin.address.AddrPort()
 	}
-	if pooled, ok := relay.Find[*pooledConn](info.Conn); ok && !speaksH2(info.Conn) {
+	if pooled, ok := relay.Find[*pooledConn](conn); ok && !h2 {
 		pooled.head.Store(f.head)
 	}
 	if f.swap != nil {

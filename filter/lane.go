@@ -1,7 +1,9 @@
 package filter
 
 import (
+	"net"
 	"net/http"
+	"net/http/httptrace"
 )
 
 // Over h2, whatever a peer may send ahead waits in this process while the other side does
@@ -16,18 +18,17 @@ const (
 	maxFrameSize = 16 << 10
 )
 
-// A lane is a way to speak to origins. Each has connections of its own.
+// A lane is a way to offer origins h2. Each has connections of its own.
 type lane int
 
 const (
 	widestLane lane = iota
 	wideLane
 	narrowLane
-	http1Lane
 	laneCount
 )
 
-// windows has the window of each lane that offers h2, and the percentage of a session's
+// windows has the window of each lane, and the percentage of a session's
 // memory up to which that is granted.
 var windows = [...]struct{ size, share int64 }{
 	widestLane: {4 << 20, 40},
@@ -38,7 +39,7 @@ var windows = [...]struct{ size, share int64 }{
 // RoundTrip sends a request in the fastest lane that its session has room for.
 func (f *forwarding) RoundTrip(r *http.Request) (*http.Response, error) {
 	if f.greeting.kind == KindHTTP || f.greeting.http1 {
-		return f.sendIn(http1Lane, r) // as it would have gone with no proxy
+		return f.sendOverHTTP1(r) // as it would have gone with no proxy
 	}
 	for _, lane := range [...]lane{widestLane, wideLane} {
 		if f.takeWindow(lane) {
@@ -47,7 +48,7 @@ func (f *forwarding) RoundTrip(r *http.Request) (*http.Response, error) {
 	}
 	// A download would crawl through a narrow window. What has a body may need h2, as gRPC does.
 	if r.Body == nil {
-		res, err := f.sendIn(http1Lane, r)
+		res, err := f.sendOverHTTP1(r)
 		if err == nil || !f.failedInHandshake(err) { // as with an origin that speaks only h2
 			return res, err
 		}
@@ -58,15 +59,33 @@ func (f *forwarding) RoundTrip(r *http.Request) (*http.Response, error) {
 	return f.sendIn(narrowLane, r)
 }
 
-func (f *forwarding) sendIn(lane lane, r *http.Request) (*http.Response, error) {
+func (f *forwarding) sendOverHTTP1(r *http.Request) (*http.Response, error) {
 	f.head = &tab{session: f.session.sessionState}
 	defer f.head.settle()
-	res, err := f.session.pool.transport(lane).RoundTrip(r)
+	res, err := f.session.pool.forHTTP1().Send(r, f)
+	return res, f.head.explain(err)
+}
+
+func (f *forwarding) sendIn(lane lane, r *http.Request) (*http.Response, error) {
+	f.head, f.handshakes = &tab{session: f.session.sessionState}, new(handshakes)
+	defer f.head.settle()
+	defer f.handshakes.orphan()
+	ctx := httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
+		GetConn:          func(string) { f.Connecting() },
+		TLSHandshakeDone: f.handshakes.done,
+		GotConn:          func(info httptrace.GotConnInfo) { f.connected(info.Conn, speaksH2(info.Conn)) },
+	})
+	res, err := f.session.pool.forLane(lane).RoundTrip(r.WithContext(ctx))
 	if err == nil && res.ProtoMajor != 2 {
 		f.freeWindow()
 	}
 	return res, f.head.explain(err)
 }
+
+// Connecting and Connected make f an [http1.Observer].
+func (f *forwarding) Connecting() { f.progress = connecting }
+
+func (f *forwarding) Connected(conn net.Conn) { f.connected(conn, false) }
 
 func (f *forwarding) takeWindow(lane lane) bool {
 	window := windows[lane]

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sandstile/sandstile/filter/internal/http1"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
@@ -24,69 +25,95 @@ type pool struct {
 	filter  *Filter
 	session *sessionState
 
-	mu         sync.Mutex
-	settings   *settings
-	transports [laneCount]*http.Transport // nil until they are needed
+	mu       sync.Mutex
+	settings *settings
+	transports
 }
 
-func (p *pool) transport(lane lane) *http.Transport {
+// transports are nil until they are needed. None limits how long a reply may take.
+type transports struct {
+	http1 *http1.Pool
+	lanes [laneCount]*http.Transport // which offer h2
+}
+
+func (p *pool) forHTTP1() *http1.Pool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if s := p.follow(); p.http1 == nil {
+		p.http1 = &http1.Pool{
+			Dial:             p.dial,
+			TLS:              s.originTLS("http/1.1"),
+			HandshakeTimeout: headTimeout,
+			MaxHeadSize:      maxHeadSize,
+			MaxIdle:          maxIdleOriginConns,
+			IdleTimeout:      min(originIdleTimeout, s.limits.Idle),
+		}
+	}
+	return p.http1
+}
+
+func (p *pool) forLane(lane lane) *http.Transport {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if s := p.follow(); p.lanes[lane] == nil {
+		p.lanes[lane] = &http.Transport{
+			Proxy:                  nil, // the dialer knows the upstream proxy; the environment has no say
+			DialContext:            p.dialForLane,
+			TLSClientConfig:        s.originTLS(),
+			TLSHandshakeTimeout:    headTimeout,
+			DisableCompression:     true,
+			ExpectContinueTimeout:  continueTimeout,
+			MaxIdleConns:           maxIdleOriginConns,
+			MaxIdleConnsPerHost:    maxIdleOriginConns,
+			IdleConnTimeout:        min(originIdleTimeout, s.limits.Idle),
+			MaxResponseHeaderBytes: maxHeadSize,
+			ForceAttemptHTTP2:      true,
+			HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: maxFrameSize, MaxReceiveBufferPerStream: int(windows[lane].size)},
+		}
+	}
+	return p.lanes[lane]
+}
+
+func (s *settings) originTLS(protocols ...string) *tls.Config {
+	return &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12, NextProtos: protocols}
+}
+
+// follow returns the filter's settings, and drops the transports of earlier ones. It needs p.mu.
+func (p *pool) follow() *settings {
 	if s := p.filter.era.Load().settings; s != p.settings {
-		closeIdle(p.transports)
-		p.settings, p.transports = s, [laneCount]*http.Transport{}
+		if p.http1 != nil {
+			p.http1.Retire()
+		}
+		p.transports.closeIdle()
+		p.settings, p.transports = s, transports{}
 	}
-	if p.transports[lane] == nil {
-		p.transports[lane] = p.newTransport(lane)
-	}
-	return p.transports[lane]
+	return p.settings
 }
 
 func (p *pool) closeIdle() {
 	p.mu.Lock()
 	transports := p.transports
 	p.mu.Unlock()
-	closeIdle(transports)
+	transports.closeIdle()
 }
 
-func closeIdle(transports [laneCount]*http.Transport) {
-	for _, t := range transports {
-		if t != nil {
-			t.CloseIdleConnections()
+func (t transports) closeIdle() {
+	if t.http1 != nil {
+		t.http1.CloseIdleConnections()
+	}
+	for _, lane := range t.lanes {
+		if lane != nil {
+			lane.CloseIdleConnections()
 		}
 	}
 }
 
-// newTransport sets no limit on how long a reply may take.
-func (p *pool) newTransport(lane lane) *http.Transport {
-	s := p.settings
-	t := &http.Transport{
-		Proxy:                  nil, // the dialer knows the upstream proxy; the environment has no say
-		DialContext:            p.dial,
-		TLSClientConfig:        &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12},
-		TLSHandshakeTimeout:    headTimeout,
-		DisableCompression:     true,
-		ExpectContinueTimeout:  continueTimeout,
-		MaxIdleConns:           maxIdleOriginConns,
-		MaxIdleConnsPerHost:    maxIdleOriginConns,
-		IdleConnTimeout:        min(originIdleTimeout, s.limits.Idle),
-		MaxResponseHeaderBytes: maxHeadSize,
-	}
-	if lane == http1Lane {
-		t.TLSClientConfig.NextProtos = []string{"http/1.1"}
-	} else {
-		t.ForceAttemptHTTP2 = true
-		t.HTTP2 = &http.HTTP2Config{MaxReadFrameSize: maxFrameSize, MaxReceiveBufferPerStream: int(windows[lane].size)}
-	}
-	return t
-}
-
 // dial takes the target from the exchange, and parses no text again. So it does the
-// context, since the transport's outlives a revoked request.
-func (p *pool) dial(ctx context.Context, _, _ string) (net.Conn, error) {
+// context, since a lane's outlives a revoked request.
+func (p *pool) dial(ctx context.Context) (net.Conn, error) {
 	x, memory := exchangeOf(ctx), &p.session.memory
-	secure, weight := x.greeting.kind == KindIntercepted, int64(weightOfOrigin)
-	if secure {
+	weight := int64(weightOfOrigin)
+	if x.greeting.kind == KindIntercepted {
 		weight = weightOfTLSOrigin
 	}
 	if !p.session.take(weight) {
@@ -97,14 +124,23 @@ func (p *pool) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 		memory.Give(weight)
 		return nil, err
 	}
-	if secure {
-		x.handshakes.started(origin)
-	}
-	unwatch := context.AfterFunc(p.session.ctx, func() { _ = origin.Close() })
-	return &pooledConn{Conn: origin, release: sync.OnceFunc(func() {
+	giveBack := sync.OnceFunc(func() { memory.Give(weight) })
+	unwatch := context.AfterFunc(p.session.ctx, func() {
+		giveBack()
+		_ = origin.Close()
+	})
+	return &pooledConn{Conn: origin, release: func() {
 		unwatch()
-		memory.Give(weight)
-	})}, nil
+		giveBack()
+	}}, nil
+}
+
+func (p *pool) dialForLane(ctx context.Context, _, _ string) (net.Conn, error) {
+	conn, err := p.dial(ctx)
+	if err == nil {
+		exchangeOf(ctx).handshakes.started(conn)
+	}
+	return conn, err
 }
 
 type pooledConn struct {

@@ -1,0 +1,116 @@
+package http1
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"net/url"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/sandstile/sandstile/filter/internal/relay"
+)
+
+// Where a socket cannot be asked, only a read that waits tells whether the origin has
+// hung up. That is left out while the connection is fresh, if the request can be repeated.
+const (
+	glance = time.Millisecond
+	fresh  = time.Second
+)
+
+var errHeadTooLarge = errors.New("the reply's head is too large")
+
+// A conn is a connection to an origin.
+type conn struct {
+	net.Conn // the cleartext
+	wire     *wire
+	origin   origin
+
+	in        *bufio.Reader
+	headRoom  int // how much more may be read
+	out       *bufio.Writer
+	broken    bool // a write has failed
+	idleSince time.Time
+}
+
+func (p *Pool) connect(ctx context.Context, u *url.URL) (*conn, error) {
+	dialled, err := p.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	c := &conn{wire: &wire{Conn: dialled}, origin: origin{u.Scheme, u.Host}}
+	if tcp, ok := relay.Find[*net.TCPConn](dialled); ok {
+		c.wire.socket, _ = tcp.SyscallConn() // which fails only for a zero value
+	}
+	if c.Conn = c.wire; u.Scheme != "http" {
+		config := p.TLS.Clone()
+		config.ServerName = u.Hostname()
+		secure := tls.Client(c.wire, config)
+		ctx, cancel := context.WithTimeout(ctx, p.HandshakeTimeout)
+		defer cancel()
+		if err := secure.HandshakeContext(ctx); err != nil {
+			c.close()
+			return nil, err
+		}
+		c.Conn = secure
+	}
+	c.in, c.out = bufio.NewReader(c), bufio.NewWriter(c)
+	return c, nil
+}
+
+// close says no goodbye in TLS, which could wait for an origin that does not read.
+func (c *conn) close() { _ = c.wire.Close() }
+
+func (c *conn) Read(p []byte) (int, error) {
+	if c.headRoom <= 0 {
+		return 0, errHeadTooLarge
+	}
+	n, err := c.Conn.Read(p[:min(len(p), c.headRoom)])
+	if c.headRoom < math.MaxInt {
+		c.headRoom -= n
+	}
+	return n, err
+}
+
+func (c *conn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	c.broken = c.broken || err != nil
+	return n, err
+}
+
+// ReadFrom keeps a body from waiting in the buffer.
+func (c *conn) ReadFrom(body io.Reader) (int64, error) { return io.Copy(struct{ io.Writer }{c}, body) }
+
+// isQuiet reports whether the origin has neither hung up nor said anything since its last reply.
+func (c *conn) isQuiet(repeatable bool) bool {
+	c.wire.hasty, c.wire.trusted = true, repeatable && time.Since(c.idleSince) < fresh
+	_, err := c.in.Peek(1)
+	c.wire.hasty = false
+	return errors.Is(err, os.ErrDeadlineExceeded)
+}
+
+// A wire is what lies beneath a connection's TLS, if it has any.
+type wire struct {
+	net.Conn
+	socket  syscall.RawConn // nil if there is none
+	hasty   bool            // a read times out rather than wait
+	trusted bool            // it then counts as empty if the socket cannot be asked
+}
+
+func (w *wire) NetConn() net.Conn { return w.Conn }
+
+func (w *wire) Read(p []byte) (int, error) {
+	if w.hasty {
+		if empty, known := isEmpty(w.socket); empty || !known && w.trusted {
+			return 0, os.ErrDeadlineExceeded
+		}
+		_ = w.SetReadDeadline(time.Now().Add(glance))
+		defer func() { _ = w.SetReadDeadline(time.Time{}) }()
+	}
+	return w.Conn.Read(p)
+}

@@ -1,0 +1,215 @@
+package http1
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"net"
+	"net/http"
+	"net/http/httptrace"
+	"net/textproto"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/sandstile/sandstile/filter/internal/relay"
+)
+
+var errInvalid = errors.New("the request's method or one of its headers is not valid")
+
+// An Observer hears how far a request has come.
+type Observer interface {
+	// Connecting is told that the request is valid, and needs a connection.
+	Connecting()
+	// Connected is told each connection that the request is about to be sent on.
+	Connected(net.Conn)
+}
+
+// Send sends r and returns the head of its final reply, whose body must be closed. The
+// end of r's context interrupts it. Of an [httptrace.ClientTrace] there, it calls only
+// Got1xxResponse. The body of a 101 is the connection, which the context leaves alone.
+func (p *Pool) Send(r *http.Request, observer Observer) (*http.Response, error) {
+	if !isValid(r) {
+		return nil, errInvalid
+	}
+	for r.Context().Err() == nil {
+		observer.Connecting()
+		c, reused := p.borrow(origin{r.URL.Scheme, r.URL.Host}, isRepeatable(r)), true
+		if c == nil {
+			var err error
+			if c, err = p.connect(r.Context(), r.URL); err != nil {
+				return nil, err
+			}
+			reused = false
+		}
+		observer.Connected(c.Conn)
+
+		t := &trip{pool: p, conn: c, request: r}
+		res, err := t.run()
+		if err == nil {
+			return res, nil
+		}
+		t.abandon()
+		// The origin may have closed an idle connection just as the request was on its way.
+		if !reused || t.answered || !isRepeatable(r) {
+			return nil, cmp.Or(context.Cause(r.Context()), err)
+		}
+	}
+	return nil, context.Cause(r.Context())
+}
+
+// isValid has the checks that the writer leaves to its caller.
+func isValid(r *http.Request) bool {
+	for _, header := range [...]http.Header{r.Header, r.Trailer} {
+		for name, values := range header {
+			if !httpguts.ValidHeaderFieldName(name) || slices.ContainsFunc(values, isInvalidValue) {
+				return false
+			}
+		}
+	}
+	return httpguts.ValidHeaderFieldName(r.Method) // both are tokens
+}
+
+func isInvalidValue(value string) bool { return !httpguts.ValidHeaderFieldValue(value) }
+
+func isRepeatable(r *http.Request) bool {
+	switch r.Method {
+	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
+		return r.Body == nil
+	}
+	return false
+}
+
+// A trip is one request on one connection. It is the body of the reply too.
+type trip struct {
+	pool    *Pool
+	conn    *conn
+	request *http.Request
+
+	unwatch  func() bool  // stops the context from closing the connection
+	halves   atomic.Int32 // of the request and the reply, how many have passed whole
+	answered bool         // a byte has come
+	reply    *http.Response
+	body     io.Reader
+	ended    error // of body
+}
+
+func (t *trip) run() (*http.Response, error) {
+	t.unwatch = context.AfterFunc(t.request.Context(), t.conn.close)
+	if t.request.Body == nil {
+		t.send()
+	} else {
+		go t.send() // an origin may answer while the body is still coming
+	}
+	res, err := t.readHead()
+	if err != nil {
+		return nil, err
+	}
+	if t.reply, t.body = res, res.Body; res.StatusCode == http.StatusSwitchingProtocols {
+		res.Body = t.takeOver()
+	} else if res.Body == http.NoBody {
+		t.end(io.EOF)
+	} else {
+		res.Body = t
+	}
+	return res, nil
+}
+
+func (t *trip) send() {
+	err := t.request.Write(t.conn.out)
+	if err == nil {
+		err = t.conn.out.Flush()
+	}
+	switch {
+	case err == nil:
+		t.halfDone()
+	case !t.conn.broken: // if it is, the origin may have said why, and that is still to be read
+		t.conn.close()
+	}
+}
+
+func (t *trip) readHead() (*http.Response, error) {
+	c := t.conn
+	defer func() { c.headRoom = math.MaxInt }()
+	for {
+		c.headRoom = t.pool.MaxHeadSize
+		if _, err := c.in.Peek(1); err != nil {
+			return nil, err
+		}
+		t.answered = true
+		res, err := http.ReadResponse(c.in, t.request)
+		switch {
+		case err != nil && c.headRoom <= 0:
+			return nil, errHeadTooLarge
+		case err != nil || res.StatusCode/100 != 1 || res.StatusCode == http.StatusSwitchingProtocols:
+			return res, err
+		}
+		if trace := httptrace.ContextClientTrace(t.request.Context()); trace != nil && trace.Got1xxResponse != nil {
+			if err := trace.Got1xxResponse(res.StatusCode, textproto.MIMEHeader(res.Header)); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// takeOver returns the connection of a 101, or no body if it has not really switched.
+func (t *trip) takeOver() io.ReadCloser {
+	if t.request.Body != nil || !httpguts.HeaderValuesContainsToken(t.reply.Header["Connection"], "upgrade") || !t.unwatch() {
+		t.abandon()
+		return http.NoBody
+	}
+	early, _ := t.conn.in.Peek(t.conn.in.Buffered())
+	return switched{relay.Prefixed(t.conn.Conn, bytes.Clone(early))}
+}
+
+type switched struct{ net.Conn }
+
+func (s switched) NetConn() net.Conn { return s.Conn }
+
+func (s switched) CloseWrite() error { return relay.CloseWrite(s.Conn) }
+
+func (t *trip) Read(p []byte) (int, error) {
+	if t.ended != nil {
+		return 0, t.ended
+	}
+	n, err := t.body.Read(p)
+	if err != nil {
+		t.end(err)
+	}
+	return n, t.ended
+}
+
+// Close must not be called during a Read, which the context can interrupt.
+func (t *trip) Close() error {
+	if t.ended == nil {
+		t.end(http.ErrBodyReadAfterClose)
+	}
+	return nil
+}
+
+func (t *trip) end(err error) {
+	if t.ended = err; !errors.Is(err, io.EOF) {
+		t.ended = cmp.Or(context.Cause(t.request.Context()), err)
+	}
+	if errors.Is(err, io.EOF) && !t.reply.Close && t.reply.StatusCode >= http.StatusOK {
+		t.halfDone()
+	} else {
+		t.abandon()
+	}
+}
+
+// halfDone keeps the connection after the second call. Without that, the context closes it.
+func (t *trip) halfDone() {
+	if t.halves.Add(1) == 2 && t.unwatch() {
+		t.pool.giveBack(t.conn)
+	}
+}
+
+func (t *trip) abandon() {
+	t.unwatch()
+	t.conn.close()
+}
