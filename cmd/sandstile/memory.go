@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"time"
 )
 
 const (
@@ -16,24 +17,54 @@ const (
 	leastGrowth = 16 << 20
 	// runtimesLeastHeap is the heap at which the runtime first collects, for GOGC=100.
 	runtimesLeastHeap = 4 << 20
+
+	// The process is quiet when it allocates less than so much in such a time.
+	quietAllocation = 256 << 10
+	quietTime       = 400 * time.Millisecond
+
+	allocated      = "/gc/heap/allocs:bytes"
+	ownCollections = "/gc/cycles/automatic:gc-cycles"
 )
 
 // tuneMemory tunes the collector after each collection, unless the user has done so.
 func tuneMemory() {
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
-		followMemory(struct{}{})
+		collected := make(chan struct{}, 1)
+		followMemory(collected)
+		go trimMemory(collected)
 	}
 }
 
 // followMemory moves the soft limit to a fifth above what is in use, if that is more:
 // under a fixed one, a large installation would do little but collect.
-func followMemory(struct{}) {
+func followMemory(collected chan<- struct{}) {
 	live := sumOf("/gc/heap/live:bytes")
 	inUse := live + sumOf("/memory/classes/heap/stacks:bytes", "/memory/classes/metadata/other:bytes",
 		"/memory/classes/metadata/mspan/inuse:bytes", "/memory/classes/other:bytes")
 	debug.SetMemoryLimit(max(softMemory, inUse+inUse/5))
 	debug.SetGCPercent(int(max(100, 100*leastGrowth/max(live, runtimesLeastHeap))))
-	runtime.AddCleanup(new(*byte), followMemory, struct{}{}) // runs after the next collection
+	select {
+	case collected <- struct{}{}:
+	default:
+	}
+	runtime.AddCleanup(new(*byte), followMemory, collected) // runs after the next collection
+}
+
+// trimMemory gives the system back what the start or a burst has left over, once that has
+// passed. It does so once at most for each collection of the runtime's own, and lasts as
+// long as the process.
+func trimMemory(collected <-chan struct{}) {
+	trimmedAt := int64(-1)
+	for range collected {
+		if sumOf(ownCollections) == trimmedAt {
+			continue
+		}
+		for before := int64(-quietAllocation); sumOf(allocated)-before >= quietAllocation; time.Sleep(quietTime) {
+			before = sumOf(allocated)
+		}
+		trimmedAt = sumOf(ownCollections)
+		debug.FreeOSMemory()
+	}
 }
 
 func sumOf(names ...string) (sum int64) {
