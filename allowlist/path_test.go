@@ -73,9 +73,9 @@ func TestDecideByPath(t *testing.T) {
 func TestAPathRuleAllowsOnlyAConnectionThatIsParsed(t *testing.T) {
 	s := allowing(t, "GET a.test/pub/*", "a.test")
 	tunnel, release := s.WhileAllowed(t.Context(), allowlist.Query{Target: target(t, "a.test")})
-	defer release()
+	defer release(nil)
 	parsed, release := s.WhileAllowed(t.Context(), allowlist.Query{Target: target(t, "a.test"), Parsed: true})
-	defer release()
+	defer release(nil)
 
 	if s.Remove(allowlist.Allow, rule(t, "a.test")); tunnel.Err() == nil || parsed.Err() != nil {
 		t.Errorf("with only the path rule left, the tunnel has %v and the parsed connection %v", tunnel.Err(), parsed.Err())

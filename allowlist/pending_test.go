@@ -168,10 +168,10 @@ func TestWhileAllowed(t *testing.T) {
 			list.Add(allowlist.Allow, wide)
 			s.Add(allowlist.Allow, exact)
 			before, release := s.WhileAllowed(t.Context(), q)
-			defer release()
+			defer release(nil)
 			c.change(&list, s)
 			after, release := s.WhileAllowed(t.Context(), q)
-			defer release()
+			defer release(nil)
 			if !errors.Is(context.Cause(before), c.want) || !errors.Is(context.Cause(after), c.want) {
 				t.Errorf("begun before the change: %v; after it: %v; want %v", context.Cause(before), context.Cause(after), c.want)
 			}

@@ -150,8 +150,8 @@ func (s *Session) Decide(q Query) Verdict {
 }
 
 // WhileAllowed returns a context that ends as soon as q is not allowed, which
-// may be at once. Call release when the request is over.
-func (s *Session) WhileAllowed(parent context.Context, q Query) (ctx context.Context, release context.CancelFunc) {
+// may be at once. Call release when the request is over, or to end it with a cause.
+func (s *Session) WhileAllowed(parent context.Context, q Query) (ctx context.Context, release context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(parent)
 	g := &grant{query: q, revoke: cancel}
 
@@ -162,11 +162,11 @@ func (s *Session) WhileAllowed(parent context.Context, q Query) (ctx context.Con
 	s.grants[g] = struct{}{}
 	s.reviewGrant(g)
 
-	return ctx, func() {
+	return ctx, func(cause error) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.grants, g)
-		cancel(nil)
+		cancel(cause)
 	}
 }
 

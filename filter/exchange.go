@@ -37,8 +37,9 @@ type exchange struct {
 	verdict allowlist.Verdict
 	swap    *inject.Swap    // nil unless the host is a credential's
 	ctx     context.Context // ends when the request must be cut
+	cut     context.CancelCauseFunc
 	meter   *relay.Meter
-	release func()
+	unwatch func() bool // stops watchCredentials
 
 	// For a request to a model.
 	source modelSource // nil if it has no body
@@ -233,32 +234,29 @@ func (x *exchange) begin(ctx context.Context) error {
 	if x.greeting.kind == KindTunnel {
 		ctx = x.filter.running // a tunnel outlives its CONNECT
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	x.meter = relay.NewMeter(x.session.era.limits.Idle, func() { cancel(relay.ErrSilent) })
-	ctx, ungrant := x.whileAllowed(ctx)
-	unwatch := x.watchCredentials(ctx, cancel)
-	x.ctx, x.release = ctx, func() {
-		unwatch()
-		ungrant()
-		cancel(nil)
-	}
+	x.ctx, x.cut = x.whileAllowed(ctx)
+	x.meter = relay.NewMeter(x.session.era.limits.Idle, func() { x.cut(relay.ErrSilent) })
+	x.unwatch = x.watchCredentials()
 	return context.Cause(x.ctx)
 }
 
 // whileAllowed returns a context that ends when x is no longer allowed.
-func (x *exchange) whileAllowed(ctx context.Context) (context.Context, context.CancelFunc) {
+func (x *exchange) whileAllowed(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	if x.target.Host == ownHost {
 		return x.session.whileOpen(ctx)
 	}
 	ctx, release := x.session.Rules.WhileAllowed(ctx, x.query)
-	releases := []context.CancelFunc{release}
+	if len(x.needs) == 0 {
+		return ctx, release
+	}
+	releases := []context.CancelCauseFunc{release}
 	for _, n := range x.needs {
 		ctx, release = x.session.Rules.WhileAllowed(ctx, n.query)
 		releases = append(releases, release)
 	}
-	return ctx, func() {
+	return ctx, func(cause error) {
 		for _, release := range releases {
-			release()
+			release(cause)
 		}
 	}
 }
@@ -311,9 +309,10 @@ func (x *exchange) finish(err error) {
 		x.report(x.explain(err))
 	}
 	x.endModelCall()
-	if x.release != nil {
+	if x.ctx != nil {
 		x.record.BytesSent, x.record.BytesReceived = x.meter.Stop()
-		x.release()
+		x.unwatch()
+		x.cut(nil)
 	}
 	if x.origin != nil {
 		_ = x.origin.Close()

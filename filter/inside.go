@@ -28,7 +28,7 @@ func (x *exchange) handOver(conn servedConn, in inside) fate {
 		stop := context.AfterFunc(allowed, c.retire)
 		c.onClose(func() {
 			stop()
-			release()
+			release(nil)
 		})
 	}
 	if !x.filter.servers.deliver(conn) {

@@ -88,17 +88,17 @@ func (x *exchange) judgeInOneEra(ctx context.Context) error {
 
 // watchCredentials cuts an allowed request that a later era's credentials would not
 // let through in the same way. Its grant watches the rules.
-func (x *exchange) watchCredentials(ctx context.Context, cut context.CancelCauseFunc) (stop func() bool) {
-	session, need, request := x.session, x.query.Need, x.greeting.to(x.target)
-	swapped := x.swap != nil
-	if !swapped {
-		request.Header = nil // which a tunnel should not keep
+func (x *exchange) watchCredentials() (stop func() bool) {
+	ctx, session, need := x.ctx, x.session, x.query.Need
+	var swapped *inject.Request
+	if x.swap != nil {
+		swapped = new(x.greeting.to(x.target))
 	}
 	return context.AfterFunc(session.era.ctx, func() {
 		for now := session; ctx.Err() == nil; {
 			now = x.filter.latest(now)
-			if now.need(request.Target.Host) != need || swapped && !slices.Equal(now.Keys, session.Keys) && isRefused(ctx, now.Keys, request) {
-				cut(errCredentialChanged)
+			if now.need(x.target.Host) != need || swapped != nil && !slices.Equal(now.Keys, session.Keys) && isRefused(ctx, now.Keys, *swapped) {
+				x.cut(errCredentialChanged)
 			}
 			select {
 			case <-now.era.ctx.Done():

@@ -60,12 +60,12 @@ func (s *activeSession) whyNoRule() error {
 }
 
 // whileOpen returns a context that also ends with the session.
-func (s *activeSession) whileOpen(ctx context.Context) (context.Context, context.CancelFunc) {
+func (s *activeSession) whileOpen(ctx context.Context) (context.Context, context.CancelCauseFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(s.Rules.Context(), func() { cancel(allowlist.ErrSessionEnded) })
-	return ctx, func() {
+	return ctx, func(cause error) {
 		stop()
-		cancel(nil)
+		cancel(cause)
 	}
 }
 

@@ -60,7 +60,7 @@ func (f *forwarding) relayUpgrade(w http.ResponseWriter) error {
 	_ = f.save()                               // shows the status while it is open; begin's record vouches for it
 	if f.query.Method != allowlist.WebSocket { // no path rule names another protocol
 		ctx, release := f.session.Rules.WhileAllowed(f.ctx, allowlist.Query{Target: f.target, Need: f.query.Need})
-		defer release()
+		defer release(nil)
 		return relay.Run(ctx, conn, origin, f.meter, &f.session.memory)
 	}
 	if !f.isSocket() {

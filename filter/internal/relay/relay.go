@@ -63,8 +63,9 @@ func (r *relay) carry(ctx context.Context, from, to *side, count func(int)) {
 	default:
 		r.mu.Lock()
 		from.finished = true
+		both := to.finished
 		r.mu.Unlock()
-		if errors.Is(CloseWrite(to.conn), errors.ErrUnsupported) {
+		if both || errors.Is(CloseWrite(to.conn), errors.ErrUnsupported) {
 			_ = r.end(nil, nil)
 		}
 	}
