@@ -52,7 +52,7 @@ func main() {
 }
 
 func parseFlags() options {
-	o := options{rounds: 5, slowRounds: 3, work: regexp.MustCompile(""), proxies: kinds, sizes: fullSizes}
+	o := options{rounds: 9, slowRounds: 3, work: regexp.MustCompile(""), proxies: kinds, sizes: fullSizes}
 	var names []string
 	for _, w := range works(o) {
 		names = append(names, w.name)
