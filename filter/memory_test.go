@@ -150,7 +150,7 @@ func TestWhatARequestBringsAlongCountsToo(t *testing.T) {
 		"a reply's unfinished head": {get, chunked + shortLines, 1 << 20},
 		"a decoder":                 {get, chunked + "Content-Encoding: zstd\r\n\r\n", 8 << 20},
 		"a refusal that waits for its body": {
-			"POST /blocked HTTP/1.1\r\nHost: api.example.com\r\nContent-Length: 9\r\n" + shortLines[:strings.Index(shortLines, "1800:")] + "\r\n", "", 1 << 20,
+			"POST /blocked HTTP/1.1\r\nHost: api.example.com\r\nContent-Length: 9\r\n" + shortLines + "\r\n", "", 1 << 20,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -22,7 +22,7 @@ const (
 	Continued      // it has several, and the server keeps all that they unpack to
 )
 
-// A Follower's zero value is at the start of a connection.
+// A Follower follows one connection. Its zero value is at the start.
 type Follower struct {
 	preface int // how much of it has passed
 	header  [headerSize]byte
