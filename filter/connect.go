@@ -20,7 +20,7 @@ type fate int
 const (
 	spent   fate = iota // it is to be closed
 	served              // the server has it, and the CONNECT is over
-	relayed             // another goroutine has both
+	relayed             // a relay has both
 )
 
 // serveConnect admits a CONNECT and chooses how it is carried.
@@ -44,13 +44,9 @@ func (x *exchange) serveConnect(ctx context.Context) carrier {
 	return x.tunnel
 }
 
+// carry runs a carrier, and then ends what that has not passed on.
 func (x *exchange) carry(conn net.Conn, carrier carrier) {
 	x.carried, x.greeting.header, x.unserved = true, nil, nil
-	x.conclude(conn, carrier)
-}
-
-// conclude runs a carrier, and then ends what that has not passed on.
-func (x *exchange) conclude(conn net.Conn, carrier carrier) {
 	fate, err := spent, errUnfinished
 	defer func() {
 		if fate != relayed {
@@ -114,12 +110,13 @@ func (x *exchange) tunnel(conn net.Conn) (_ fate, err error) {
 		}
 	}
 	x.client.reweigh(weightOfTunnel)
-	x.filter.spawn(func() { x.conclude(conn, x.relay) }) // with a new stack, since this one has grown
+	var cut error
+	finish := x.filter.task(func() { x.finish(cut) })
+	relay.Start(x.ctx, conn, x.origin, x.meter, &x.session.memory, func(err error) {
+		cut = err
+		finish()
+	})
 	return relayed, nil
-}
-
-func (x *exchange) relay(conn net.Conn) (fate, error) {
-	return spent, relay.Run(x.ctx, conn, x.origin, x.meter, &x.session.memory)
 }
 
 // serveCleartext has the server parse each request inside a CONNECT to port 80.

@@ -96,11 +96,14 @@ func (f *Filter) enter() bool {
 	return true
 }
 
-// spawn runs work in a goroutine that Shutdown waits for. A panic ends that
-// goroutine alone, as it would a handler.
-func (f *Filter) spawn(work func()) {
+// spawn runs a task in a new goroutine.
+func (f *Filter) spawn(work func()) { go f.task(work)() }
+
+// task returns work as a function that must be called once, and that Shutdown waits for.
+// A panic ends that call alone, as it would a handler.
+func (f *Filter) task(work func()) func() {
 	f.tasks.add()
-	go func() {
+	return func() {
 		defer f.tasks.done()
 		defer func() {
 			if cause := recover(); cause != nil {
@@ -108,7 +111,7 @@ func (f *Filter) spawn(work func()) {
 			}
 		}()
 		work()
-	}()
+	}
 }
 
 // tasks is a wait group that may be added to while it is waited for.

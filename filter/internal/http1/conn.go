@@ -23,12 +23,16 @@ const (
 	fresh  = time.Second
 )
 
-var errHeadTooLarge = errors.New("the reply's head is too large")
+var (
+	errHeadTooLarge = errors.New("the reply's head is too large")
+	longAgo         = time.Unix(1, 0)
+)
 
 // A conn is a connection to an origin.
 type conn struct {
-	net.Conn // the cleartext
-	wire     *wire
+	net.Conn                 // the cleartext
+	wire     net.Conn        // beneath its TLS, if it has any
+	socket   syscall.RawConn // nil if there is none
 	origin   origin
 
 	in        *bufio.Reader
@@ -43,9 +47,9 @@ func (p *Pool) connect(ctx context.Context, u *url.URL) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{wire: &wire{Conn: dialled}, origin: origin{u.Scheme, u.Host}}
+	c := &conn{wire: dialled, origin: origin{u.Scheme, u.Host}}
 	if tcp, ok := relay.Find[*net.TCPConn](dialled); ok {
-		c.wire.socket, _ = tcp.SyscallConn() // which fails only for a zero value
+		c.socket, _ = tcp.SyscallConn() // which fails only for a zero value
 	}
 	if c.Conn = c.wire; u.Scheme != "http" {
 		config := p.TLS.Clone()
@@ -54,7 +58,7 @@ func (p *Pool) connect(ctx context.Context, u *url.URL) (*conn, error) {
 		ctx, cancel := context.WithTimeout(ctx, p.HandshakeTimeout)
 		defer cancel()
 		if err := secure.HandshakeContext(ctx); err != nil {
-			c.close()
+			c.cut()
 			return nil, err
 		}
 		c.Conn = secure
@@ -63,8 +67,8 @@ func (p *Pool) connect(ctx context.Context, u *url.URL) (*conn, error) {
 	return c, nil
 }
 
-// close says no goodbye in TLS, which could wait for an origin that does not read.
-func (c *conn) close() { _ = c.wire.Close() }
+// cut says no goodbye in TLS, as Close does, which could wait for an origin that does not read.
+func (c *conn) cut() { _ = c.wire.Close() }
 
 func (c *conn) Read(p []byte) (int, error) {
 	if c.headRoom <= 0 {
@@ -88,29 +92,18 @@ func (c *conn) ReadFrom(body io.Reader) (int64, error) { return io.Copy(struct{ 
 
 // isQuiet reports whether the origin has neither hung up nor said anything since its last reply.
 func (c *conn) isQuiet(repeatable bool) bool {
-	c.wire.hasty, c.wire.trusted = true, repeatable && time.Since(c.idleSince) < fresh
-	_, err := c.in.Peek(1)
-	c.wire.hasty = false
-	return errors.Is(err, os.ErrDeadlineExceeded)
-}
-
-// A wire is what lies beneath a connection's TLS, if it has any.
-type wire struct {
-	net.Conn
-	socket  syscall.RawConn // nil if there is none
-	hasty   bool            // a read times out rather than wait
-	trusted bool            // it then counts as empty if the socket cannot be asked
-}
-
-func (w *wire) NetConn() net.Conn { return w.Conn }
-
-func (w *wire) Read(p []byte) (int, error) {
-	if w.hasty {
-		if empty, known := isEmpty(w.socket); empty || !known && w.trusted {
-			return 0, os.ErrDeadlineExceeded
-		}
-		_ = w.SetReadDeadline(time.Now().Add(glance))
-		defer func() { _ = w.SetReadDeadline(time.Time{}) }()
+	if !c.staysSilent(longAgo) { // which finds what the layers above the socket have buffered
+		return false
 	}
-	return w.Conn.Read(p)
+	if empty, known := isEmpty(c.socket); known {
+		return empty
+	}
+	return repeatable && time.Since(c.idleSince) < fresh || c.staysSilent(time.Now().Add(glance))
+}
+
+func (c *conn) staysSilent(until time.Time) bool {
+	_ = c.SetReadDeadline(until)
+	_, err := c.in.Peek(1)
+	_ = c.SetReadDeadline(time.Time{})
+	return errors.Is(err, os.ErrDeadlineExceeded)
 }

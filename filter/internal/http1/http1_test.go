@@ -267,3 +267,30 @@ func TestWhatWouldSplitARequestIsNotSent(t *testing.T) {
 		testnet.WantError(t, err, "not valid")
 	}
 }
+
+func TestAnIdleConnectionIsLetGoOnceItsOriginHasHungUp(t *testing.T) {
+	r := newRig(t, testnet.New(t), "https", false)
+	testnet.Check(t, r.used().Close())
+	testnet.Eventually(t, "the connection to be closed", func() bool { return r.open.Load() == 0 })
+}
+
+// A hoarder has read more than it has passed on, as the TLS to an upstream proxy may have.
+type hoarder struct {
+	exposed
+	in *bufio.Reader
+}
+
+func (h hoarder) Read(p []byte) (int, error) { return h.in.Read(p[:min(len(p), len(says("first")))]) }
+
+func TestWhatWaitsAboveTheSocketIsOutOfTurnToo(t *testing.T) {
+	r := newRig(t, testnet.New(t), "http", false)
+	dial := r.Dial
+	r.Dial = func(ctx context.Context) (net.Conn, error) {
+		conn, err := dial(ctx)
+		return hoarder{conn.(exposed), bufio.NewReader(conn)}, err
+	}
+	result := r.send(http.MethodGet, nil)
+	r.accept().answer(t, says("first")+says("stray"))
+	testnet.WantText(t, result(), "first")
+	r.used() // which needs a new one
+}

@@ -14,6 +14,9 @@ import (
 	"time"
 )
 
+// sweepPause is how long an idle connection may stay after its origin has hung up.
+const sweepPause = 2 * time.Second
+
 // A Pool sets no limit on how long a reply may take. All of its fields must be set, and
 // none may change once it is in use.
 type Pool struct {
@@ -44,7 +47,7 @@ func (p *Pool) borrow(o origin, repeatable bool) *conn {
 		if c == nil || c.isQuiet(repeatable) {
 			return c
 		}
-		c.close()
+		c.cut()
 	}
 }
 
@@ -94,17 +97,21 @@ func (p *Pool) Retire() {
 func (p *Pool) sweepLater() {
 	if !p.sweeping && len(p.idle) > 0 {
 		p.sweeping = true
-		time.AfterFunc(p.IdleTimeout-time.Since(p.idle[0].idleSince), p.sweep)
+		time.AfterFunc(min(sweepPause, p.IdleTimeout-time.Since(p.idle[0].idleSince)), p.sweep)
 	}
 }
 
 func (p *Pool) sweep() {
 	p.mu.Lock()
-	count := 0
-	for count < len(p.idle) && time.Since(p.idle[count].idleSince) >= p.IdleTimeout {
-		count++
-	}
-	stale := p.takeOldest(count)
+	var stale []*conn
+	p.idle = slices.DeleteFunc(p.idle, func(c *conn) bool {
+		empty, known := isEmpty(c.socket)
+		if known && !empty || time.Since(c.idleSince) >= p.IdleTimeout {
+			stale = append(stale, c)
+			return true
+		}
+		return false
+	})
 	p.sweeping = false
 	p.sweepLater()
 	p.mu.Unlock()
@@ -122,6 +129,6 @@ func (p *Pool) takeOldest(count int) (oldest []*conn) {
 
 func closeAll(conns []*conn) {
 	for _, c := range conns {
-		c.close()
+		_ = c.Close()
 	}
 }

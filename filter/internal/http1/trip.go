@@ -13,11 +13,16 @@ import (
 	"net/textproto"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
+
+// sendPatience is how long the end of a reply waits for that of its request, which has
+// mostly been sent and only not said so yet. After that the connection is not kept.
+const sendPatience = 50 * time.Millisecond
 
 var errInvalid = errors.New("the request's method or one of its headers is not valid")
 
@@ -90,20 +95,25 @@ type trip struct {
 	conn    *conn
 	request *http.Request
 
-	unwatch  func() bool  // stops the context from closing the connection
-	halves   atomic.Int32 // of the request and the reply, how many have passed whole
-	answered bool         // a byte has come
+	unwatch  func() bool   // stops the context from closing the connection
+	halves   atomic.Int32  // of the request and the reply, how many have passed whole
+	sent     chan struct{} // closed when send has returned; nil with no body
+	answered bool          // a byte has come
 	reply    *http.Response
 	body     io.Reader
 	ended    error // of body
 }
 
 func (t *trip) run() (*http.Response, error) {
-	t.unwatch = context.AfterFunc(t.request.Context(), t.conn.close)
+	t.unwatch = context.AfterFunc(t.request.Context(), t.conn.cut)
 	if t.request.Body == nil {
 		t.send()
 	} else {
-		go t.send() // an origin may answer while the body is still coming
+		t.sent = make(chan struct{})
+		go func() { // an origin may answer while the body is still coming
+			defer close(t.sent)
+			t.send()
+		}()
 	}
 	res, err := t.readHead()
 	if err != nil {
@@ -113,6 +123,7 @@ func (t *trip) run() (*http.Response, error) {
 		res.Body = t.takeOver()
 	} else if res.Body == http.NoBody {
 		t.end(io.EOF)
+		_ = t.Close()
 	} else {
 		res.Body = t
 	}
@@ -128,7 +139,7 @@ func (t *trip) send() {
 	case err == nil:
 		t.halfDone()
 	case !t.conn.broken: // if it is, the origin may have said why, and that is still to be read
-		t.conn.close()
+		t.conn.cut()
 	}
 }
 
@@ -188,6 +199,13 @@ func (t *trip) Close() error {
 	if t.ended == nil {
 		t.end(http.ErrBodyReadAfterClose)
 	}
+	if t.sent != nil && errors.Is(t.ended, io.EOF) {
+		select {
+		case <-t.sent:
+		case <-t.request.Context().Done():
+		case <-time.After(sendPatience):
+		}
+	}
 	return nil
 }
 
@@ -211,5 +229,5 @@ func (t *trip) halfDone() {
 
 func (t *trip) abandon() {
 	t.unwatch()
-	t.conn.close()
+	t.conn.cut()
 }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"syscall"
 )
 
 // A wrapper is a connection around another, like [crypto/tls.Conn]. Wrappers
@@ -23,7 +22,7 @@ type transparent interface {
 
 // socketOf returns the socket that conn is, or nil if a layer in between is not
 // transparent. Either way, ahead comes before all that is read from now on.
-func socketOf(conn io.Closer) (socket syscall.RawConn, ahead []byte) {
+func socketOf(conn io.Closer) (socket *net.TCPConn, ahead []byte) {
 	for {
 		switch layer := conn.(type) {
 		case transparent:
@@ -33,8 +32,7 @@ func socketOf(conn io.Closer) (socket syscall.RawConn, ahead []byte) {
 				ahead = append(ahead, layer.TakeAhead()...)
 			}
 		case *net.TCPConn:
-			socket, _ = layer.SyscallConn() // which fails only for a zero value
-			return socket, ahead
+			return layer, ahead
 		default:
 			return nil, ahead
 		}

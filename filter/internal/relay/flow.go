@@ -1,17 +1,12 @@
 package relay
 
-import (
-	"context"
-
-	"github.com/sandstile/sandstile/filter/internal/quota"
-)
+import "context"
 
 // A flow is one direction of a relay.
 type flow struct {
-	ctx      context.Context
+	*relay
 	from, to *side
 	count    func(int)
-	memory   *quota.Quota
 
 	// One of these ends it. readErr may be io.EOF.
 	readErr, writeErr error

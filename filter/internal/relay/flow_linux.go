@@ -6,27 +6,46 @@ import (
 	"io"
 	"os"
 	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // spliceFrom is the size of a read after which the next is spliced. Less is
 // cheaper to copy.
 const spliceFrom = 32 << 10
 
-// copy holds no buffer and no pipe while it waits, if it can get at the socket.
+// shift is how long copy goes on before it lets another goroutine wait.
+const shift = 500 * time.Millisecond
+
+// copy holds no buffer and no pipe while it waits, if it can get at the socket. It may
+// then return with the flow still going, to be called again after await.
 func (f *flow) copy() {
 	socket := f.from.socket
 	if socket == nil {
 		f.copyPortably()
 		return
 	}
+	_ = f.from.tcp.SetReadDeadline(time.Now().Add(shift))
 	l := load{flow: f}
 	for fill := l.fill; f.going(); {
 		if err := socket.Read(fill); err != nil {
-			f.readErr = err
+			if !errors.Is(err, os.ErrDeadlineExceeded) {
+				f.readErr = err
+			}
+			_ = f.from.tcp.SetReadDeadline(time.Time{})
 			return
 		}
 		l.deliver()
 	}
+}
+
+// await returns when a read would not wait. It reads nothing, not even an error.
+func (f *flow) await() { _ = f.from.socket.Read(isReadable) }
+
+func isReadable(socket uintptr) bool {
+	ready, err := unix.Poll([]unix.PollFd{{Fd: int32(socket), Events: unix.POLLIN}}, 0)
+	return ready > 0 || err != nil
 }
 
 // A load is what one read from a socket has brought, in a pipe or else in a buffer.

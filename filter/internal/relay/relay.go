@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/quota"
@@ -21,20 +22,27 @@ import (
 // ended, before the origin had finished. A sandbox that hangs up, however
 // rudely, is no error.
 func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, memory *quota.Quota) error {
-	r := &relay{meter: meter, memory: memory, sandbox: newSide(sandbox), origin: newSide(origin)}
-	defer context.AfterFunc(ctx, func() { _ = r.end(nil, context.Cause(ctx)) })()
+	result := make(chan error, 1)
+	Start(ctx, sandbox, origin, meter, memory, func(cut error) { result <- cut })
+	return <-result
+}
 
-	var up sync.WaitGroup
-	up.Go(func() { r.carry(ctx, r.sandbox, r.origin, meter.Sent) })
-	r.carry(ctx, r.origin, r.sandbox, meter.Received)
-	up.Wait()
-	return r.end(nil, context.Cause(ctx))
+// Start is Run with no goroutine to wait for it. The last thing that it does is call done.
+func Start(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, memory *quota.Quota, done func(cut error)) {
+	r := &relay{ctx: ctx, meter: meter, memory: memory, done: done, sandbox: newSide(sandbox), origin: newSide(origin)}
+	r.unwatch = context.AfterFunc(ctx, func() { _ = r.end(nil, context.Cause(ctx)) })
+	go r.carry(&flow{relay: r, from: r.sandbox, to: r.origin, count: meter.Sent})
+	go r.carry(&flow{relay: r, from: r.origin, to: r.sandbox, count: meter.Received})
 }
 
 type relay struct {
+	ctx             context.Context
 	meter           *Meter
 	memory          *quota.Quota
 	sandbox, origin *side
+	unwatch         func() bool
+	done            func(cut error)
+	flowsOver       atomic.Int32
 
 	mu    sync.Mutex // guards the sides' finished too
 	ended bool
@@ -42,30 +50,45 @@ type relay struct {
 }
 
 // carry copies one direction, then passes its end on.
-func (r *relay) carry(ctx context.Context, from, to *side, count func(int)) {
-	f := &flow{ctx: ctx, from: from, to: to, count: count, memory: r.memory}
+func (r *relay) carry(f *flow) {
+	resting := false
 	if err := panics.Call(func() error {
-		f.send(from.ahead)
-		from.ahead = nil
+		f.send(f.from.ahead)
+		f.from.ahead = nil
 		f.copy()
+		if resting = f.going(); !resting {
+			r.passEnd(f)
+		}
 		return nil
 	}); err != nil {
 		_ = r.end(nil, err)
-		return
 	}
+	if resting {
+		// Copying has doubled this goroutine's stack, which is a quarter of an idle tunnel's memory.
+		go func() {
+			f.await()
+			r.carry(f)
+		}()
+	} else if r.flowsOver.Add(1) == 2 {
+		r.unwatch()
+		r.done(r.end(nil, context.Cause(r.ctx)))
+	}
+}
+
+func (r *relay) passEnd(f *flow) {
 	r.meter.HalfClosed()
-	switch readErr := from.endOf(f.readErr); {
+	switch readErr := f.from.endOf(f.readErr); {
 	case f.writeErr != nil:
 		// What that side said before it left may still be unread, so the opposite
 		// direction goes on until it meets the end itself.
 	case !errors.Is(readErr, io.EOF):
-		_ = r.end(from, readErr)
+		_ = r.end(f.from, readErr)
 	default:
 		r.mu.Lock()
-		from.finished = true
-		both := to.finished
+		f.from.finished = true
+		both := f.to.finished
 		r.mu.Unlock()
-		if both || errors.Is(CloseWrite(to.conn), errors.ErrUnsupported) {
+		if both || errors.Is(CloseWrite(f.to.conn), errors.ErrUnsupported) {
 			_ = r.end(nil, nil)
 		}
 	}

@@ -3,6 +3,7 @@ package relay
 import (
 	"errors"
 	"io"
+	"net"
 	"syscall"
 	"time"
 )
@@ -14,7 +15,8 @@ const writePatience = 250 * time.Millisecond
 // A side is one of a relay's connections.
 type side struct {
 	conn     io.ReadWriteCloser
-	socket   syscall.RawConn // nil unless conn's bytes are those of a socket
+	tcp      *net.TCPConn    // nil unless conn's bytes are those of a socket
+	socket   syscall.RawConn // of tcp
 	ahead    []byte          // what had been read from it before the relay began
 	finished bool            // it has sent all that it meant to
 
@@ -24,7 +26,9 @@ type side struct {
 
 func newSide(conn io.ReadWriteCloser) *side {
 	s := &side{conn: conn, writing: make(chan struct{}, 1)}
-	s.socket, s.ahead = socketOf(conn)
+	if s.tcp, s.ahead = socketOf(conn); s.tcp != nil {
+		s.socket, _ = s.tcp.SyscallConn() // which fails only for a zero value
+	}
 	return s
 }
 

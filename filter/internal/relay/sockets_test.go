@@ -181,3 +181,20 @@ func TestWhatASlowReaderHasTakenIsCounted(t *testing.T) {
 		}
 	})
 }
+
+func TestATunnelThatHasRestedEndsAsAnyOther(t *testing.T) {
+	onBothRelays(t, func(t *testing.T, open opener) {
+		whole, cut := open("", quota.New(1<<20)), open("", quota.New(1<<20))
+		defer whole.meter.Stop()
+		defer cut.meter.Stop()
+		time.Sleep(700 * time.Millisecond) // after which other goroutines wait
+		wantPassed(t, whole.sandbox, whole.origin, "", random(1<<20))
+		wantPassed(t, whole.origin, whole.sandbox, "", nil)
+		testnet.Check(t, testnet.Receive(t, "the relay's end", whole.result))
+
+		relay.Abort(cut.origin)
+		if _, err := io.ReadAll(cut.sandbox); err == nil || !errors.Is(testnet.Receive(t, "the relay's end", cut.result), syscall.ECONNRESET) {
+			t.Errorf("the sandbox met %v, want a reset", err)
+		}
+	})
+}
