@@ -22,14 +22,14 @@ import (
 )
 
 type options struct {
-	rounds       int
-	slowRounds   int // for the works that take long to set up
-	time         time.Duration
-	work         *regexp.Regexp
-	proxies      []kind
-	squidWorkers int
-	binary       string
-	profiles     string // a folder, or empty to keep none
+	rounds     int
+	slowRounds int // for the works that take long to set up
+	time       time.Duration
+	work       *regexp.Regexp
+	proxies    []kind
+	binary     string
+	profiles   string // a folder, or empty to keep none
+	brief      bool
 	sizes
 }
 
@@ -71,16 +71,16 @@ func parseFlags() options {
 		o.proxies, err = parseKinds(s)
 		return err
 	})
-	flag.IntVar(&o.squidWorkers, "squid-workers", 1, "above 1, adds a Squid with so many workers; each row is then judged against the better Squid")
 	flag.StringVar(&o.binary, "binary", "", "the `path` of another build of Sandstile")
 	flag.StringVar(&o.profiles, "profile", "", "build Sandstile with the tag \"profile\", and keep each measurement's profiles in this `folder`")
-	brief := flag.Bool("brief", false, "one short round at small sizes, which only shows that the benchmark works")
+	flag.BoolVar(&o.brief, "brief", false, "one short round at small sizes, whatever -rounds and -time say; it only shows that the benchmark works")
+	os.Args[0] = "e2e/bench/run" // for the usage
 	flag.Parse()
 	if flag.NArg() > 0 || o.rounds < 1 || o.time <= 0 {
 		flag.Usage()
 		os.Exit(2)
 	}
-	if *brief {
+	if o.brief {
 		o.rounds, o.slowRounds, o.time, o.sizes = 1, 1, 100*time.Millisecond, briefSizes
 	}
 	return o
@@ -125,6 +125,9 @@ func run(ctx context.Context, o options) error {
 				fmt.Fprintf(os.Stderr, "%-48s %4.1fs  %s\n", t, time.Since(began).Seconds(), w.summary(got))
 			}
 		}
+	}
+	if o.brief {
+		fmt.Print("The figures of a brief run mean nothing, nor do its verdicts.\n\n")
 	}
 	all.print(os.Stdout, chosen)
 	return describeRun(ctx, os.Stdout, o, chosen)

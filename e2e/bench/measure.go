@@ -190,7 +190,7 @@ func measurePlain(ctx context.Context, t *trial) (figures, error) {
 }
 
 func measureIdle(ctx context.Context, t *trial) (figures, error) {
-	time.Sleep(t.settle / 4)
+	time.Sleep(t.settle)
 	before, err := t.usage()
 	if err != nil {
 		return nil, err
@@ -227,7 +227,7 @@ func measureRest(ctx context.Context, t *trial) (figures, error) {
 	if err := t.start(ctx); err != nil {
 		return nil, err
 	}
-	time.Sleep(t.settle / 2)
+	time.Sleep(t.settle)
 	u, err := t.usage()
 	return figures{
 		restMemory: float64(u.resident) / (1 << 20), restart: 1e3 * t.startUp.Seconds(), firstStart: 1e3 * first.Seconds(),

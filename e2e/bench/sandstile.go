@@ -13,8 +13,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -22,7 +20,6 @@ import (
 
 const (
 	adminURL   = "http://127.0.0.1:3129"
-	metricsURL = "http://127.0.0.1:9464/metrics"
 	adminToken = "made-up-admin-token-0123456789abcdef"
 	credential = "api"
 )
@@ -78,19 +75,20 @@ func (s sandstile) clients(ctx context.Context, t *trial) (clients []*client, er
 	return clients, nil
 }
 
-var allowedRequests = regexp.MustCompile(`(?m)^sandstile_requests_total\{.*outcome="allowed".*\} (.+)$`)
-
-func (sandstile) recorded(ctx context.Context, _ *trial) (total int, err error) {
-	metrics, err := call(ctx, http.MethodGet, metricsURL, "")
-	if err != nil {
-		return 0, err
-	}
-	for _, match := range allowedRequests.FindAllSubmatch(metrics, -1) {
-		count, err := strconv.ParseFloat(string(match[1]), 64)
+// recorded adds up what is in the database.
+func (s sandstile) recorded(ctx context.Context, _ *trial) (total int, err error) {
+	for i := range s.sessions {
+		answer, err := call(ctx, http.MethodGet, fmt.Sprintf("%s/v1/sessions/bench-%d/hosts", adminURL, i), "")
 		if err != nil {
 			return 0, err
 		}
-		total += int(count)
+		var hosts struct{ Items []struct{ Requests int } }
+		if err := json.Unmarshal(answer, &hosts); err != nil {
+			return 0, err
+		}
+		for _, host := range hosts.Items {
+			total += host.Requests
+		}
 	}
 	return total, nil
 }

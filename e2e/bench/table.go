@@ -54,14 +54,14 @@ func (r results) line(w *work, row *row) line {
 	return l
 }
 
-// best returns the best median among the contestants of a kind.
-func (l line) best(k kind) (best float64, found bool) {
+// medianOf returns that of the contestant of a kind.
+func (l line) medianOf(k kind) (_ float64, found bool) {
 	for c, figures := range l.figures {
-		if m := median(figures); c.kind == k && (!found || l.reaches(m, best)) {
-			best, found = m, true
+		if c.kind == k {
+			return median(figures), true
 		}
 	}
-	return best, found
+	return 0, false
 }
 
 func (r *row) reaches(figure, bound float64) bool {
@@ -82,18 +82,18 @@ func (l line) spread(c *contestant) string {
 
 // ratio is Sandstile's median over another's.
 func (l line) ratio(k kind) string {
-	ours, measured := l.best(sandstileKind)
-	if theirs, _ := l.best(k); measured && theirs > 0 {
+	ours, measured := l.medianOf(sandstileKind)
+	if theirs, _ := l.medianOf(k); measured && theirs > 0 {
 		return fmt.Sprintf("%.2f", ours/theirs)
 	}
 	return ""
 }
 
 func (l line) verdict() string {
-	ours, measured := l.best(sandstileKind)
+	ours, measured := l.medianOf(sandstileKind)
 	switch {
 	case l.must.timesSquid != 0:
-		squid, compared := l.best(squidKind)
+		squid, compared := l.medianOf(squidKind)
 		return judge(fmt.Sprintf("%s %g × Squid", l.sign(), l.must.timesSquid), measured && compared, l.reaches(ours, l.must.timesSquid*squid))
 	case l.must.figure != 0:
 		return judge(fmt.Sprintf("%s %g", l.sign(), l.must.figure), measured, l.reaches(l.round(ours), l.must.figure))
@@ -168,7 +168,7 @@ func (r results) printPeers(out io.Writer, works []*work) {
 	for _, c := range columns {
 		header = append(header, c.name)
 	}
-	table := [][]string{append(header, "× Squid", "× tinyproxy", "× no proxy", "Must")}
+	table := [][]string{append(header, "× Squid", "× Squid with workers", "× tinyproxy", "× no proxy", "Must")}
 	for _, w := range works {
 		for _, row := range w.rows {
 			l, cells := r.line(w, row), []string{w.title + ": " + row.unit}
@@ -176,7 +176,7 @@ func (r results) printPeers(out io.Writer, works []*work) {
 				cells = append(cells, l.spread(c))
 			}
 			if len(l.figures) > 0 {
-				table = append(table, append(cells, l.ratio(squidKind), l.ratio(tinyproxyKind), l.ratio(noProxy), l.verdict()))
+				table = append(table, append(cells, l.ratio(squidKind), l.ratio(squidsKind), l.ratio(tinyproxyKind), l.ratio(noProxy), l.verdict()))
 			}
 		}
 	}

@@ -30,11 +30,12 @@ type kind string
 const (
 	noProxy       kind = "none"
 	sandstileKind kind = "sandstile"
-	squidKind     kind = "squid"
+	squidKind     kind = "squid"         // with one worker, as it comes
+	squidsKind    kind = "squid-workers" // with one for each core
 	tinyproxyKind kind = "tinyproxy"
 )
 
-var kinds = []kind{noProxy, sandstileKind, squidKind, tinyproxyKind}
+var kinds = []kind{noProxy, sandstileKind, squidKind, squidsKind, tinyproxyKind}
 
 func parseKinds(list string) (chosen []kind, err error) {
 	for name := range strings.SplitSeq(list, ",") {

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/dustin/go-humanize"
@@ -67,8 +68,8 @@ func works(o options) []*work {
 		{"Sandstile", sandstileKind, sandstile{rules: fewRules, sessions: 1}},
 		{"Squid", squidKind, squid{workers: 1}},
 	}
-	if o.squidWorkers > 1 {
-		interceptors = append(interceptors, &contestant{fmt.Sprintf("Squid, %d workers", o.squidWorkers), squidKind, squid{o.squidWorkers}})
+	if cores := runtime.NumCPU(); cores > 1 {
+		interceptors = append(interceptors, &contestant{fmt.Sprintf("Squid, %d workers", cores), squidsKind, squid{cores}})
 	}
 	proxies := slices.Concat(interceptors, []*contestant{{"tinyproxy", tinyproxyKind, tinyproxy{}}})
 	all, secure := slices.Concat(none, proxies), slices.Concat(none, interceptors)
@@ -85,7 +86,7 @@ func works(o options) []*work {
 		name: "bulk", title: "Bulk through one tunnel", measure: measureBulk,
 		rows: []*row{bulkRate, bulkCPU}, contestants: all,
 	}, {
-		name: "intercepted", title: "Intercepted requests", measure: measureIntercepted(workers),
+		name: "intercepted", title: "Intercepted GETs over HTTP/1.1", measure: measureIntercepted(workers),
 		rows: []*row{interceptedRate, p99, cpuEach}, contestants: secure, intercepts: true,
 	}, {
 		name: "stream", title: "A streamed event", measure: measureStream,
@@ -107,7 +108,7 @@ func works(o options) []*work {
 		rows: []*row{tunnelRate}, contestants: sizes, scales: true,
 	}, {
 		// Each session needs a connection, so the other sizes get as many.
-		name: "scale-intercepted", title: "Intercepted requests, on " + number(o.manySessions) + " connections", measure: measureIntercepted(o.manySessions),
+		name: "scale-intercepted", title: "Intercepted GETs, on " + number(o.manySessions) + " connections", measure: measureIntercepted(o.manySessions),
 		rows: []*row{interceptedRate}, contestants: sizes, scales: true, slow: true,
 	}}
 }
