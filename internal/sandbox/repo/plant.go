@@ -1,0 +1,281 @@
+package repo
+
+import (
+	"archive/tar"
+	"bufio"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// Plant builds the repositories that [Send] wrote. Neither folder may have them yet.
+func Plant(ctx context.Context, r io.Reader, at Layout) error {
+	archive := archiveReader{tar.NewReader(bufio.NewReaderSize(r, 64<<10))}
+	if err := errors.Join(os.MkdirAll(at.Repos, 0o755), os.MkdirAll(at.Start, 0o755)); err != nil {
+		return err
+	}
+	var starts []start
+	for {
+		header, err := archive.next()
+		if err != nil {
+			return err
+		}
+		if header.Name == endEntry {
+			break
+		}
+		var m manifest
+		if err := gob.NewDecoder(archive).Decode(&m); err != nil {
+			return fmt.Errorf("reading the copy: %w", err)
+		}
+		start, err := plantOne(ctx, archive, m, at)
+		if err != nil {
+			return fmt.Errorf("building %q: %w", m.Name, err)
+		}
+		starts = append(starts, start)
+	}
+	// The sender may be waiting to write the tar's last blocks.
+	if _, err := archive.Next(); !errors.Is(err, io.EOF) {
+		return errors.New("the copy does not end at its end mark")
+	}
+	return at.writeStarts(starts)
+}
+
+// A planting is one work tree, with two git folders.
+type planting struct {
+	manifest
+	work              folder
+	agent, start      git
+	agentDir, keptDir string
+}
+
+func plantOne(ctx context.Context, r archiveReader, m manifest, at Layout) (start, error) {
+	p, err := newPlanting(ctx, m, at)
+	if err != nil {
+		return start{}, err
+	}
+	defer p.work.Close()
+	if err := p.plantHistory(ctx, r); err != nil {
+		return start{}, err
+	}
+	plantWork := p.plantWork
+	if m.Resume {
+		plantWork = p.resumeWork
+	}
+	tree, extra, err := plantWork(ctx, r)
+	if err != nil {
+		return start{}, err
+	}
+	if err := p.finishIndex(ctx); err != nil {
+		return start{}, err
+	}
+	return p.keepStart(ctx, tree, extra)
+}
+
+func newPlanting(ctx context.Context, m manifest, at Layout) (p *planting, err error) {
+	if !namePattern.MatchString(m.Name) {
+		return nil, errors.New("that is no name for a repository")
+	}
+	dir := filepath.Join(at.Repos, m.Name)
+	p = &planting{manifest: m, agentDir: filepath.Join(dir, ".git"), keptDir: filepath.Join(at.Start, m.Name)}
+	if err := os.Mkdir(dir, 0o755); err != nil {
+		return nil, err
+	}
+	if p.agent, err = initGit(ctx, p.agentDir, dir, m.Format); err != nil {
+		return nil, err
+	}
+	if p.start, err = initGit(ctx, p.keptDir, dir, m.Format); err != nil {
+		return nil, err
+	}
+	p.work, err = openFolder(dir)
+	return p, err
+}
+
+func (p *planting) plantHistory(ctx context.Context, r archiveReader) error {
+	pack := &packReader{from: r}
+	err := p.agent.do(ctx, pack, "index-pack", "--stdin")
+	if _, cut := io.Copy(io.Discard, pack); cut != nil || err != nil {
+		return errors.Join(cut, err)
+	}
+
+	var packed []string
+	var commands [][]string
+	for _, ref := range p.Refs {
+		if ref.Target == "" {
+			packed = append(packed, ref.ID+" "+ref.Name)
+		} else {
+			commands = append(commands, []string{"symbolic-ref", ref.Name, ref.Target})
+		}
+	}
+	if p.Branch == "" {
+		commands = append(commands, []string{"update-ref", "--no-deref", "HEAD", p.Base})
+	} else {
+		commands = append(commands, []string{"symbolic-ref", "HEAD", p.Branch})
+		if p.Base != "" {
+			commands = append(commands, []string{"update-ref", "HEAD", p.Base})
+		}
+	}
+	if p.UserName != "" {
+		commands = append(commands, []string{"config", "--", "user.name", p.UserName})
+	}
+	if p.UserEmail != "" {
+		commands = append(commands, []string{"config", "--", "user.email", p.UserEmail})
+	}
+
+	if err := errors.Join(
+		os.Mkdir(filepath.Join(p.agentDir, "hooks"), 0o755), // tools that install one expect it
+		writeLines(p.agentDir, "packed-refs", packed...),
+		writeLines(p.agentDir, "MERGE_HEAD", p.Merging...),
+		writeLines(p.agentDir, "shallow", p.Shallow...),
+		writeLines(p.keptDir, "shallow", p.Shallow...),
+		writeLines(p.keptDir, borrowed, filepath.Join(p.agentDir, "objects")),
+	); err != nil {
+		return err
+	}
+	for _, command := range commands {
+		if err := p.agent.do(ctx, nil, command...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// plantWork copies the user's work tree and index, and returns the start tree and the Extra files.
+func (p *planting) plantWork(ctx context.Context, r archiveReader) (tree string, extra []string, err error) {
+	files, extra, err := p.unpack(r, nil)
+	if err != nil {
+		return "", nil, err
+	}
+	if err := p.agent.addEntries(ctx, p.Index, func(e entry) bool { return !e.Intended }); err != nil {
+		return "", nil, err
+	}
+	// What a sparse checkout leaves out would otherwise look deleted.
+	sparse := pathsOf(p.Index, func(e entry) bool { return e.Skipped && e.Absent })
+	if err := p.agent.feed(ctx, sparse, "checkout-index", "-z", "--stdin"); err != nil {
+		return "", nil, err
+	}
+
+	// Whether git converts a file's line ends depends on what the index had for it.
+	seed := func(e entry) bool { return e.Mode != submoduleMode && !e.Intended && e.Stage == "0" }
+	if err := p.start.addEntries(ctx, p.Index, seed); err != nil {
+		return "", nil, err
+	}
+	tracked, err := p.start.removeAbsent(ctx, p.work)
+	if err != nil {
+		return "", nil, err
+	}
+	tree, err = p.start.writeTree(ctx, append(tracked, files...))
+	return tree, extra, err
+}
+
+// resumeWork is plantWork from the kept patches. It leaves all of their work unstaged.
+func (p *planting) resumeWork(ctx context.Context, r archiveReader) (tree string, extra []string, err error) {
+	if p.Base != "" {
+		if err := errors.Join(p.agent.do(ctx, nil, "read-tree", p.Base), p.start.do(ctx, nil, "read-tree", p.Base)); err != nil {
+			return "", nil, err
+		}
+	}
+	if p.Index, err = p.agent.entries(ctx); err != nil {
+		return "", nil, err
+	}
+	if err := p.apply(ctx, r, startEntry); err != nil {
+		return "", nil, err
+	}
+	if tree, err = p.start.writeTree(ctx, nil); err != nil {
+		return "", nil, err
+	}
+	started, err := p.start.list(ctx, "ls-files", "-z")
+	if err != nil {
+		return "", nil, err
+	}
+	if err := p.apply(ctx, r, changesEntry); err != nil {
+		return "", nil, err
+	}
+	// The index stays as it is now, so ignored files that the agent had added stay in the changes.
+	if err := p.start.do(ctx, nil, "checkout-index", "--all", "--index"); err != nil {
+		return "", nil, err
+	}
+	_, extra, err = p.unpack(r, setOf(started))
+	return tree, extra, err
+}
+
+// apply changes only the index, where no attribute can change a byte.
+func (p *planting) apply(ctx context.Context, r archiveReader, name string) error {
+	if size, err := r.expect(name); size == 0 {
+		return err
+	}
+	return p.start.do(ctx, r, "apply", "--cached", "--whitespace=nowarn")
+}
+
+// unpack writes the rest of a repository's entries, but for those to skip, and returns their paths.
+func (p *planting) unpack(r archiveReader, skip map[string]bool) (files, extra []string, err error) {
+	for {
+		header, err := r.next()
+		if err != nil {
+			return nil, nil, err
+		}
+		if header.Name == doneEntry {
+			return files, extra, nil
+		}
+		kind, name, _ := strings.Cut(header.Name, "/")
+		if kind != fileEntry && kind != extraEntry || !inWorkTree(name) {
+			return nil, nil, fmt.Errorf("the copy has %q in place of a file", header.Name)
+		}
+		if skip[name] {
+			continue
+		}
+		switch err := p.work.create(name, header, r); {
+		case p.Resume && errors.Is(err, os.ErrExist): // the agent's work comes before an Extra file
+		case err != nil:
+			return nil, nil, err
+		case kind == extraEntry:
+			extra = append(extra, name)
+		default:
+			files = append(files, name)
+		}
+	}
+}
+
+// create fails with os.ErrExist if something is in the way.
+func (f folder) create(name string, header *tar.Header, content io.Reader) error {
+	switch ok, err := f.makeFolder(path.Dir(name)); {
+	case err != nil:
+		return err
+	case !ok:
+		return &os.PathError{Op: "mkdir", Path: path.Dir(name), Err: os.ErrExist}
+	case header.Typeflag == tar.TypeSymlink:
+		return f.Symlink(header.Linkname, name)
+	}
+	file, err := f.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, header.FileInfo().Mode().Perm())
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(file, content)
+	return errors.Join(err, file.Close(), f.Chtimes(name, header.ModTime, header.ModTime))
+}
+
+// finishIndex makes the agent's git status read like the user's.
+func (p *planting) finishIndex(ctx context.Context) error {
+	for _, name := range pathsOf(p.Index, func(e entry) bool { return e.Mode == submoduleMode && !e.Absent }) {
+		if _, err := p.work.makeFolder(name); err != nil {
+			return err
+		}
+	}
+	intended, _, err := p.work.files(pathsOf(p.Index, func(e entry) bool { return e.Intended }))
+	if err != nil {
+		return err
+	}
+	skipped := pathsOf(p.Index, func(e entry) bool { return e.Skipped && !e.Absent })
+	assumed := pathsOf(p.Index, func(e entry) bool { return e.Assumed && !e.Intended })
+	return errors.Join(
+		p.agent.feed(ctx, intended, "add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"),
+		p.agent.do(ctx, nil, "update-index", "-q", "--unmerged", "--refresh"),
+		p.agent.feed(ctx, skipped, "update-index", "-z", "--skip-worktree", "--stdin"),
+		p.agent.feed(ctx, assumed, "update-index", "-z", "--assume-unchanged", "--stdin"),
+	)
+}

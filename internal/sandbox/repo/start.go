@@ -1,0 +1,96 @@
+package repo
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	excludeFile = "info/exclude"
+	// maxPatterns keeps git quick: it tries each pattern on each file.
+	maxPatterns = 1000
+)
+
+// keepStart makes the git folder in Start independent of the agent's.
+func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (s start, err error) {
+	s = start{Name: p.Name, Format: p.Format, Branch: p.Branch, Base: p.Base, Tree: tree, Shallow: p.Shallow, Extra: extra}
+	if s.Exclude, err = p.ignoreExtra(ctx); err != nil {
+		return s, err
+	}
+	if s.Tips, err = p.start.commits(ctx, p.tips()); err != nil {
+		return s, err
+	}
+	from := p.Base
+	if from == "" {
+		if from, err = p.start.emptyID(ctx, "tree"); err != nil {
+			return s, err
+		}
+	}
+	if err := writePatch(ctx, p.start, p.keptDir, startPatch, from, tree); err != nil {
+		return s, err
+	}
+
+	indexed, err := p.start.writeTree(ctx, nil) // differs from tree after a resume
+	if err != nil {
+		return s, err
+	}
+	var objects strings.Builder
+	if err := errors.Join(
+		p.start.run(ctx, lines(s.Tips), &objects, "rev-list", "--stdin"),
+		p.start.run(ctx, nil, &objects, "rev-list", "--objects", "--no-object-names", tree, indexed),
+	); err != nil {
+		return s, err
+	}
+	pack := filepath.Join(p.keptDir, "objects", "pack", "pack")
+	if err := p.start.do(ctx, strings.NewReader(objects.String()), "pack-objects", "--quiet", "--window=0", pack); err != nil {
+		return s, err
+	}
+	if err := os.Remove(filepath.Join(p.keptDir, borrowed)); err != nil {
+		return s, err
+	}
+	return s, p.start.do(ctx, nil, "prune-packed", "--quiet")
+}
+
+// ignoreExtra gives the agent the user's info/exclude, with patterns for the Extra files
+// that nothing in the sandbox ignores yet, and returns it.
+func (p *planting) ignoreExtra(ctx context.Context) ([]byte, error) {
+	if err := os.WriteFile(filepath.Join(p.keptDir, excludeFile), p.Exclude, 0o644); err != nil {
+		return nil, err
+	}
+	names, err := p.start.untracked(ctx) // its index has every other file
+	if len(names) > maxPatterns {
+		names, err = p.start.untracked(ctx, "--directory", "--no-empty-directory")
+	}
+	if err != nil {
+		return nil, err
+	}
+	exclude := append([]byte(nil), p.Exclude...)
+	if len(names) > 0 {
+		exclude = append(exclude, "\n# Copied in with --copy\n"...)
+	}
+	for _, name := range names {
+		exclude = append(exclude, "/"+patternEscaper.Replace(name)+"\n"...)
+	}
+	return exclude, os.WriteFile(filepath.Join(p.agentDir, excludeFile), exclude, 0o644)
+}
+
+// A pattern has no way to spell a line break.
+var patternEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, ` `, `\ `, "\n", "?", "\r", "?")
+
+// writePatch writes the patch between two trees to a file in g's own git folder.
+func writePatch(ctx context.Context, g git, gitDir, name, from, to string) error {
+	// Only a file's content decides whether it is binary.
+	if err := writeLines(gitDir, "info/attributes", "* !diff"); err != nil {
+		return err
+	}
+	file, err := os.Create(filepath.Join(gitDir, name))
+	if err != nil {
+		return err
+	}
+	err = g.run(ctx, nil, file, "diff-tree", "-r", "--binary", "--full-index", "--no-renames",
+		"--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/", from, to, "--")
+	return errors.Join(err, file.Close())
+}
