@@ -17,11 +17,11 @@ const agentTimeout = 30 * time.Second
 // askAgent returns the paths that the agent's git tracks, and the commits from the start
 // that its own lead to. Its .git may be gone, broken or hostile, so what cannot be read
 // there is no error, and git sees it only through a scratch folder without its configuration.
-func (s start) askAgent(ctx context.Context, scratch, workTree, keptDir string) (tracked, merged []string) {
+func (s start) askAgent(ctx context.Context, scratch, workTree, startDir string) (tracked, merged []string) {
 	ctx, cancel := context.WithTimeout(ctx, agentTimeout)
 	defer cancel()
 	agentDir := filepath.Join(workTree, ".git")
-	g, err := s.borrow(ctx, scratch, workTree, keptDir, agentDir)
+	g, err := s.borrow(ctx, scratch, workTree, startDir, agentDir)
 	if err != nil {
 		return nil, nil
 	}

@@ -79,8 +79,7 @@ func (w archiveWriter) addManifest(m manifest) error {
 
 func (w archiveWriter) addPack(write func(io.Writer) error) error {
 	pieces := bufio.NewWriterSize(packWriter{w}, 1<<20)
-	// A failed write makes git fail too, and says more.
-	if err := errors.Join(write(struct{ io.Writer }{pieces}), pieces.Flush()); err != nil {
+	if err := errors.Join(write(pieces), pieces.Flush()); err != nil {
 		return err
 	}
 	return w.mark(packEntry)

@@ -41,7 +41,7 @@ func collectOne(ctx context.Context, w io.Writer, s start, at Layout) (err error
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 
-	dir, keptDir, gitDir := filepath.Join(at.Repos, s.Name), filepath.Join(at.Start, s.Name), filepath.Join(scratch, "git")
+	dir, startDir, gitDir := filepath.Join(at.Repos, s.Name), filepath.Join(at.Start, s.Name), filepath.Join(scratch, "git")
 	switch info, err := os.Lstat(dir); {
 	case errors.Is(err, os.ErrNotExist):
 		dir = filepath.Join(scratch, "empty")
@@ -53,15 +53,15 @@ func collectOne(ctx context.Context, w io.Writer, s start, at Layout) (err error
 	case !info.IsDir():
 		return fmt.Errorf("%s is no longer a folder; move the repository back there", dir)
 	}
-	g, err := s.borrow(ctx, gitDir, dir, keptDir)
+	g, err := s.borrow(ctx, gitDir, dir, startDir)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(copyIndex(gitDir, keptDir), os.WriteFile(filepath.Join(gitDir, excludeFile), s.Exclude, 0o644)); err != nil {
+	if err := errors.Join(copyIndex(gitDir, startDir), os.WriteFile(filepath.Join(gitDir, excludeFile), s.Exclude, 0o644)); err != nil {
 		return err
 	}
 
-	added, merged := s.askAgent(ctx, filepath.Join(scratch, "agent"), dir, keptDir)
+	added, merged := s.askAgent(ctx, filepath.Join(scratch, "agent"), dir, startDir)
 	tree, err := s.currentTree(ctx, g, added)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func collectOne(ctx context.Context, w io.Writer, s start, at Layout) (err error
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	return writeRecord(w, h, filepath.Join(keptDir, startPatch), filepath.Join(gitDir, changesPatch))
+	return writeRecord(w, h, filepath.Join(startDir, startPatch), filepath.Join(gitDir, changesPatch))
 }
 
 // borrow makes a scratch git folder that has the objects of the lenders, and nothing else of theirs.

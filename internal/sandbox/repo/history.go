@@ -3,7 +3,6 @@ package repo
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -53,28 +52,6 @@ func (m *manifest) takeHead(ctx context.Context, g git) (err error) {
 	m.Merging = idsIn(merging)
 	return err
 }
-
-// restoreHead starts where an earlier sandbox did, wherever its branch is by now.
-func (m *manifest) restoreHead(ctx context.Context, g git, kept header) (err error) {
-	m.Resume, m.Branch, m.Base = true, kept.Branch, kept.Base
-	m.Refs = slices.DeleteFunc(m.Refs, func(r ref) bool {
-		return m.Branch != "" && (within(r.Name, m.Branch) || within(m.Branch, r.Name))
-	})
-	if m.Base != "" {
-		switch found, err := g.commits(ctx, []string{m.Base}); {
-		case err != nil && ctx.Err() != nil:
-			return err
-		case !slices.Contains(found, m.Base):
-			return fmt.Errorf("it no longer has commit %s, which the session started from; fetch that commit, or take the changes from sandstile diff", m.Base)
-		}
-	}
-	// A parent that is gone is no reason to give up the work.
-	m.Merging, err = g.commits(ctx, kept.Parents)
-	return err
-}
-
-// within reports whether a slash path is top, or below it.
-func within(name, top string) bool { return name == top || strings.HasPrefix(name, top+"/") }
 
 // readGitFile asks git for the path, which differs in a linked worktree. A missing file is empty.
 func readGitFile(ctx context.Context, g git, name string) ([]byte, error) {

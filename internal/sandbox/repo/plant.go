@@ -9,9 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
-	"strings"
 )
 
 // Plant builds the repositories that [Send] wrote. Neither folder may have them yet.
@@ -49,9 +47,9 @@ func Plant(ctx context.Context, r io.Reader, at Layout) error {
 // A planting is one work tree, with two git folders.
 type planting struct {
 	manifest
-	work              folder
-	agent, start      git
-	agentDir, keptDir string
+	work               folder
+	agent, start       git
+	agentDir, startDir string
 }
 
 func plantOne(ctx context.Context, r archiveReader, m manifest, at Layout) (start, error) {
@@ -82,14 +80,14 @@ func newPlanting(ctx context.Context, m manifest, at Layout) (p *planting, err e
 		return nil, errors.New("that is no name for a repository")
 	}
 	dir := filepath.Join(at.Repos, m.Name)
-	p = &planting{manifest: m, agentDir: filepath.Join(dir, ".git"), keptDir: filepath.Join(at.Start, m.Name)}
+	p = &planting{manifest: m, agentDir: filepath.Join(dir, ".git"), startDir: filepath.Join(at.Start, m.Name)}
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return nil, err
 	}
 	if p.agent, err = initGit(ctx, p.agentDir, dir, m.Format); err != nil {
 		return nil, err
 	}
-	if p.start, err = initGit(ctx, p.keptDir, dir, m.Format); err != nil {
+	if p.start, err = initGit(ctx, p.startDir, dir, m.Format); err != nil {
 		return nil, err
 	}
 	p.work, err = openFolder(dir)
@@ -132,8 +130,8 @@ func (p *planting) plantHistory(ctx context.Context, r archiveReader) error {
 		writeLines(p.agentDir, "packed-refs", packed...),
 		writeLines(p.agentDir, "MERGE_HEAD", p.Merging...),
 		writeLines(p.agentDir, "shallow", p.Shallow...),
-		writeLines(p.keptDir, "shallow", p.Shallow...),
-		writeLines(p.keptDir, borrowed, filepath.Join(p.agentDir, "objects")),
+		writeLines(p.startDir, "shallow", p.Shallow...),
+		writeLines(p.startDir, borrowed, filepath.Join(p.agentDir, "objects")),
 	); err != nil {
 		return err
 	}
@@ -171,92 +169,6 @@ func (p *planting) plantWork(ctx context.Context, r archiveReader) (tree string,
 	}
 	tree, err = p.start.writeTree(ctx, append(tracked, files...))
 	return tree, extra, err
-}
-
-// resumeWork is plantWork from the kept patches. It leaves all of their work unstaged.
-func (p *planting) resumeWork(ctx context.Context, r archiveReader) (tree string, extra []string, err error) {
-	if p.Base != "" {
-		if err := errors.Join(p.agent.do(ctx, nil, "read-tree", p.Base), p.start.do(ctx, nil, "read-tree", p.Base)); err != nil {
-			return "", nil, err
-		}
-	}
-	if p.Index, err = p.agent.entries(ctx); err != nil {
-		return "", nil, err
-	}
-	if err := p.apply(ctx, r, startEntry); err != nil {
-		return "", nil, err
-	}
-	if tree, err = p.start.writeTree(ctx, nil); err != nil {
-		return "", nil, err
-	}
-	started, err := p.start.list(ctx, "ls-files", "-z")
-	if err != nil {
-		return "", nil, err
-	}
-	if err := p.apply(ctx, r, changesEntry); err != nil {
-		return "", nil, err
-	}
-	// The index stays as it is now, so ignored files that the agent had added stay in the changes.
-	if err := p.start.do(ctx, nil, "checkout-index", "--all", "--index"); err != nil {
-		return "", nil, err
-	}
-	_, extra, err = p.unpack(r, setOf(started))
-	return tree, extra, err
-}
-
-// apply changes only the index, where no attribute can change a byte.
-func (p *planting) apply(ctx context.Context, r archiveReader, name string) error {
-	if size, err := r.expect(name); size == 0 {
-		return err
-	}
-	return p.start.do(ctx, r, "apply", "--cached", "--whitespace=nowarn")
-}
-
-// unpack writes the rest of a repository's entries, but for those to skip, and returns their paths.
-func (p *planting) unpack(r archiveReader, skip map[string]bool) (files, extra []string, err error) {
-	for {
-		header, err := r.next()
-		if err != nil {
-			return nil, nil, err
-		}
-		if header.Name == doneEntry {
-			return files, extra, nil
-		}
-		kind, name, _ := strings.Cut(header.Name, "/")
-		if kind != fileEntry && kind != extraEntry || !inWorkTree(name) {
-			return nil, nil, fmt.Errorf("the copy has %q in place of a file", header.Name)
-		}
-		if skip[name] {
-			continue
-		}
-		switch err := p.work.create(name, header, r); {
-		case p.Resume && errors.Is(err, os.ErrExist): // the agent's work comes before an Extra file
-		case err != nil:
-			return nil, nil, err
-		case kind == extraEntry:
-			extra = append(extra, name)
-		default:
-			files = append(files, name)
-		}
-	}
-}
-
-// create fails with os.ErrExist if something is in the way.
-func (f folder) create(name string, header *tar.Header, content io.Reader) error {
-	switch ok, err := f.makeFolder(path.Dir(name)); {
-	case err != nil:
-		return err
-	case !ok:
-		return &os.PathError{Op: "mkdir", Path: path.Dir(name), Err: os.ErrExist}
-	case header.Typeflag == tar.TypeSymlink:
-		return f.Symlink(header.Linkname, name)
-	}
-	file, err := f.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, header.FileInfo().Mode().Perm())
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, content)
-	return errors.Join(err, file.Close(), f.Chtimes(name, header.ModTime, header.ModTime))
 }
 
 // finishIndex makes the agent's git status read like the user's.

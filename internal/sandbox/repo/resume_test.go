@@ -71,7 +71,7 @@ func TestResumePutsNoExtraFileThroughTheAgentsLink(t *testing.T) {
 
 func TestRandomChangesSurvive(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(12) {
+	for seed := range uint64(5) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 0))

@@ -29,7 +29,7 @@ func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (
 			return s, err
 		}
 	}
-	if err := writePatch(ctx, p.start, p.keptDir, startPatch, from, tree); err != nil {
+	if err := writePatch(ctx, p.start, p.startDir, startPatch, from, tree); err != nil {
 		return s, err
 	}
 
@@ -44,11 +44,11 @@ func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (
 	); err != nil {
 		return s, err
 	}
-	pack := filepath.Join(p.keptDir, "objects", "pack", "pack")
+	pack := filepath.Join(p.startDir, "objects", "pack", "pack")
 	if err := p.start.do(ctx, strings.NewReader(objects.String()), "pack-objects", "--quiet", "--window=0", pack); err != nil {
 		return s, err
 	}
-	if err := os.Remove(filepath.Join(p.keptDir, borrowed)); err != nil {
+	if err := os.Remove(filepath.Join(p.startDir, borrowed)); err != nil {
 		return s, err
 	}
 	return s, p.start.do(ctx, nil, "prune-packed", "--quiet")
@@ -57,7 +57,7 @@ func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (
 // ignoreExtra gives the agent the user's info/exclude, with patterns for the Extra files
 // that nothing in the sandbox ignores yet, and returns it.
 func (p *planting) ignoreExtra(ctx context.Context) ([]byte, error) {
-	if err := os.WriteFile(filepath.Join(p.keptDir, excludeFile), p.Exclude, 0o644); err != nil {
+	if err := os.WriteFile(filepath.Join(p.startDir, excludeFile), p.Exclude, 0o644); err != nil {
 		return nil, err
 	}
 	names, err := p.start.untracked(ctx) // its index has every other file

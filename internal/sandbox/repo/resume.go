@@ -1,0 +1,70 @@
+package repo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// restoreHead starts where an earlier sandbox did, wherever its branch is by now.
+func (m *manifest) restoreHead(ctx context.Context, g git, kept header) (err error) {
+	m.Resume, m.Branch, m.Base = true, kept.Branch, kept.Base
+	m.Refs = slices.DeleteFunc(m.Refs, func(r ref) bool {
+		return m.Branch != "" && (within(r.Name, m.Branch) || within(m.Branch, r.Name))
+	})
+	if m.Base != "" {
+		switch found, err := g.commits(ctx, []string{m.Base}); {
+		case err != nil && ctx.Err() != nil:
+			return err
+		case !slices.Contains(found, m.Base):
+			return fmt.Errorf("it no longer has commit %s, which the session started from; fetch that commit, or take the changes from sandstile diff", m.Base)
+		}
+	}
+	// A parent that is gone is no reason to give up the work.
+	m.Merging, err = g.commits(ctx, kept.Parents)
+	return err
+}
+
+// within reports whether a slash path is top, or below it.
+func within(name, top string) bool { return name == top || strings.HasPrefix(name, top+"/") }
+
+// resumeWork is plantWork from the kept patches. It leaves all of their work unstaged.
+func (p *planting) resumeWork(ctx context.Context, r archiveReader) (tree string, extra []string, err error) {
+	if p.Base != "" {
+		if err := errors.Join(p.agent.do(ctx, nil, "read-tree", p.Base), p.start.do(ctx, nil, "read-tree", p.Base)); err != nil {
+			return "", nil, err
+		}
+	}
+	if p.Index, err = p.agent.entries(ctx); err != nil {
+		return "", nil, err
+	}
+	if err := p.apply(ctx, r, startEntry); err != nil {
+		return "", nil, err
+	}
+	if tree, err = p.start.writeTree(ctx, nil); err != nil {
+		return "", nil, err
+	}
+	started, err := p.start.list(ctx, "ls-files", "-z")
+	if err != nil {
+		return "", nil, err
+	}
+	if err := p.apply(ctx, r, changesEntry); err != nil {
+		return "", nil, err
+	}
+	// The index stays as it is now, so ignored files that the agent had added stay in the changes.
+	if err := p.start.do(ctx, nil, "checkout-index", "--all", "--index"); err != nil {
+		return "", nil, err
+	}
+	_, extra, err = p.unpack(r, setOf(started))
+	return tree, extra, err
+}
+
+// apply changes only the index, where no attribute can change a byte.
+func (p *planting) apply(ctx context.Context, r archiveReader, name string) error {
+	if size, err := r.expect(name); size == 0 {
+		return err
+	}
+	return p.start.do(ctx, r, "apply", "--cached", "--whitespace=nowarn")
+}
