@@ -1,13 +1,20 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/daemon"
+	"github.com/sandstile/sandstile/internal/sandbox/compose"
 )
 
 // checked is a configuration as it was understood, with nothing secret in it.
@@ -21,17 +28,29 @@ type checked struct {
 
 func newCheckCommand() *cobra.Command {
 	var (
-		path   pathFlag
-		asJSON bool
+		path, composeFile pathFlag
+		services          []string
+		asJSON            bool
 	)
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Check the configuration without starting",
 		Long: `Check the configuration and the files that it names. It opens no port, runs no
-credential's command, and leaves the state folder alone.`,
-		Args:              cobra.NoArgs,
+credential's command, and leaves the state folder alone.
+
+With --compose, check a project's Compose file instead, and list the services that
+a sandbox would get. It needs no container runtime.`,
+		Args: cobra.MatchAll(cobra.NoArgs, notBoth("config", "compose"), func(*cobra.Command, []string) error {
+			if len(services) > 0 && composeFile == "" {
+				return errors.New("--service needs --compose")
+			}
+			return nil
+		}),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			if composeFile != "" {
+				return checkCompose(cmd.Context(), string(composeFile), services, asJSON)
+			}
 			c, err := config.Load(string(path))
 			if err != nil {
 				return err
@@ -51,6 +70,9 @@ credential's command, and leaves the state folder alone.`,
 		}),
 	}
 	addConfigFlag(cmd, &path)
+	cmd.Flags().Var(&composeFile, "compose", "check this Compose `file` instead")
+	cmd.Flags().StringArrayVar(&services, "service", nil, "check only the service with this `name`, and those it depends on (repeatable)")
+	_ = cmd.RegisterFlagCompletionFunc("service", cobra.NoFileCompletions)
 	addJSONFlag(cmd, &asJSON)
 	return cmd
 }
@@ -71,4 +93,60 @@ func (c checked) print() error {
 	}
 	_, err := fmt.Printf("%s Allow rules: %d. Deny rules: %d. Credentials: %d.\n", verdict, len(c.Allow), len(c.Deny), len(c.Credentials))
 	return err
+}
+
+// checkedService leaves out a service's variables and commands, which may hold passwords.
+type checkedService struct {
+	Name  string         `json:"name"`
+	Image string         `json:"image"`
+	Ports []compose.Port `json:"ports"`
+}
+
+var serviceListing = listing[checkedService]{
+	header: []string{"SERVICE", "IMAGE", "PORTS"},
+	row: func(s checkedService) []string {
+		var ports []string
+		for _, port := range s.Ports {
+			ports = append(ports, fmt.Sprintf("%d:%d", port.Published, port.Target))
+		}
+		return []string{s.Name, s.Image, strings.Join(ports, ",")}
+	},
+	empty: "No service would start. Choose one with --service if it has a profile.",
+}
+
+func checkCompose(ctx context.Context, file string, chosen []string, asJSON bool) error {
+	repository, err := repositoryAround(ctx, file)
+	if err != nil {
+		return err
+	}
+	model, err := compose.Load(ctx, file, repository, chosen)
+	if err != nil {
+		for refusal := range strings.SplitSeq(err.Error(), "\n") {
+			say("%s", refusal)
+		}
+		return fmt.Errorf("%s cannot be used for a sandbox", file)
+	}
+	for _, notice := range model.Notices {
+		say("Notice: %s.", notice)
+	}
+	var services []checkedService
+	for _, s := range model.Services {
+		services = append(services, checkedService{s.Name, s.Image, append([]compose.Port{}, s.Ports...)})
+	}
+	return serviceListing.print(services, asJSON)
+}
+
+func repositoryAround(ctx context.Context, file string) (string, error) {
+	if _, err := os.Lstat(file); err != nil {
+		return "", err
+	}
+	top, err := exec.CommandContext(ctx, "git", "-C", filepath.Dir(file), "rev-parse", "--show-toplevel").Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		cause, _, _ := strings.Cut(string(exit.Stderr), "\n")
+		return "", fmt.Errorf("%s must be in a git repository, and git says: %s", file, cause)
+	}
+	if err != nil {
+		return "", fmt.Errorf("git is needed to find the repository: %w", err)
+	}
+	return strings.TrimSuffix(string(top), "\n"), nil
 }
