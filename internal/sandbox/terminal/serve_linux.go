@@ -1,0 +1,89 @@
+package terminal
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// maxQueued frames wait for a program that does not read, so that a resize or
+// the end of the input is still noticed behind them.
+const maxQueued = 1024
+
+// Serve runs cmd on a new pty, which gets its keys and size from the frames of
+// [Terminal.Run]. The end of in hangs it up. The exit code is 128+n after signal n.
+//
+// It returns once cmd has exited, even if a child keeps the pty. A read of in may
+// still be waiting then, since nothing can interrupt it.
+func Serve(in io.Reader, out io.Writer, cmd *exec.Cmd) (exitCode int, err error) {
+	first, err := readFrame(in)
+	if err == nil && first.kind != sizeFrame {
+		err = errNoFrame
+	}
+	if err != nil {
+		return 0, fmt.Errorf("no size came for the terminal: %w", err)
+	}
+	p, err := openPTY(first.size())
+	if err != nil {
+		return 0, fmt.Errorf("the sandbox cannot make a terminal: %w", err)
+	}
+	defer p.slave.Close() // held so that reads do not fail while the program has it closed
+	var copying sync.WaitGroup
+	defer copying.Wait()
+	defer p.hangUp()
+
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = p.slave, p.slave, p.slave
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = true, true
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+
+	keys, shown := make(chan []byte, maxQueued), make(chan struct{})
+	go receive(in, p, keys, shown)
+	copying.Go(func() { p.typeIn(keys, shown) })
+	copying.Go(func() {
+		defer close(shown)
+		defer p.hangUp()
+		if _, err := io.Copy(out, p.master); errors.Is(err, os.ErrDeadlineExceeded) {
+			p.drain(out)
+		}
+	})
+	err = cmd.Wait()
+	_ = p.master.SetReadDeadline(time.Now())
+	<-shown
+
+	if cmd.ProcessState == nil {
+		return 0, err
+	}
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return 128 + int(status.Signal()), nil
+	}
+	return cmd.ProcessState.ExitCode(), nil
+}
+
+func receive(in io.Reader, p pty, keys chan<- []byte, done <-chan struct{}) {
+	defer p.hangUp()
+	for {
+		f, err := readFrame(in)
+		switch {
+		case err != nil:
+			return
+		case f.kind == sizeFrame:
+			_ = p.resize(f.size()) // it fails only once hung up
+		default:
+			select {
+			case keys <- f.payload:
+			case <-done:
+				return
+			}
+		}
+	}
+}
