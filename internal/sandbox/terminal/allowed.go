@@ -36,8 +36,8 @@ var allowedParameters = map[string]*regexp.Regexp{
 	"h":  regexp.MustCompile(`^4$`),          // inserting
 	"l":  regexp.MustCompile(`^4$`),
 	"n":  regexp.MustCompile(`^[56]$`),
-	"?n": regexp.MustCompile(`^(6|996)$`),    // the cursor's place; light or dark
-	">m": regexp.MustCompile(`^4(;[0-3])?$`), // modifyOtherKeys
+	"?n": regexp.MustCompile(`^(6|996)$`),        // the cursor's place; light or dark
+	">m": regexp.MustCompile(`^(4(;[0-3]?)?)?$`), // modifyOtherKeys
 }
 
 // allowedModes are the DEC private modes, each with whether a shell expects it on.

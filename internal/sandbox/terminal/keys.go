@@ -38,8 +38,8 @@ func (k *keyFinder) find(input []byte) (found bool) {
 // pause is for when no input has come for a tick. It reports whether the input
 // ended in a key that only looked like the start of a sequence, as Esc and Alt-] do.
 func (k *keyFinder) pause() bool {
-	if k.pieces.open == text || len(k.pieces.held) > 0 {
-		return false
+	if k.pieces.open == text || k.pieces.open == csi && len(k.pieces.held) > 0 {
+		return false // the rest of a report may be slow, and any letter ends it
 	}
 	k.pieces.begin(text)
 	return true

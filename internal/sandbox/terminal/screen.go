@@ -152,7 +152,7 @@ func (s *screen) show(notice string, ring bool) {
 func (s *screen) say(line string) {
 	_ = s.write(func() {
 		s.startLine()
-		s.next.WriteString(asText(line) + "\r\n")
+		s.next.WriteString("\x1b[K" + asText(line) + "\r\n")
 	})
 }
 
@@ -165,7 +165,6 @@ func (s *screen) startLine() {
 	if s.midLine {
 		s.next.WriteByte('\n')
 	}
-	s.next.WriteString("\x1b[K")
 	s.midLine, s.inLink = false, false
 }
 

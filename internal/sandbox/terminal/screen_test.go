@@ -22,7 +22,7 @@ var drawing = []string{
 	"plain, é, 世界, 👩‍💻\r\n\t\b\a",
 	"\x1b[1;38;2;1;2;3m\x1b[4:3mcolour\x1b[m",
 	"\x1b[?1049h\x1b[2J\x1b[3;4H\x1b[?25l\x1b[2 q\x1b[1;20r\x1b7\x1bM\x1b8\x1b(0q\x1b(B",
-	"\x1b[c\x1b[6n\x1b[?u\x1b[>1u\x1b[>4;2m\x1b[?2026$p\x1b[18t\x1b]11;?\x1b\\",
+	"\x1b[c\x1b[6n\x1b[?u\x1b[>1u\x1b[>4;2m\x1b[>4;m\x1b[?2026$p\x1b[18t\x1b]11;?\x1b\\",
 	"\x1b]0;a title\a",
 	"\x1b]8;id=1;https://example.com/a?b\x1b\\link\x1b]8;;\x1b\\",
 }
@@ -151,7 +151,7 @@ func TestOnlyWhatWasLeftOnIsUndone(t *testing.T) {
 
 func TestKeysAreToldFromWhatATerminalSendsByItself(t *testing.T) {
 	for want, inputs := range map[bool][]string{
-		true: {"a", "é", "\r", "\x03", "\x7f", "\x1b", "\x1bb", "\x1b]", "\x1b[A", "\x1bOA", "\x1b[1;5C", "\x1b[3~", "\x1b[97;5u", "\x1b[200~", "\x1b[Ix"},
+		true: {"a", "é", "\r", "\x03", "\x7f", "\x1b", "\x1bb", "\x1b]", "\x1b]typed fast", "\x1b[A", "\x1bOA", "\x1b[1;5C", "\x1b[3~", "\x1b[97;5u", "\x1b[200~", "\x1b[Ix"},
 		false: {
 			"\x1b[I", "\x1b[O", "\x1b[<35;1;2M", "\x1b[<0;1;2m", "\x1b[M !\xff", "\x1b[32;1;2M", "\x1b[?62;4c", "\x1b[>0;1;0c", "\x1b[12;40R",
 			"\x1b[0n", "\x1b[?1u", "\x1b[?2026;2$y", "\x1b[8;24;80t", "\x1b]11;rgb:00/00/00\a", "\x1b]10;rgb:00/00/00\x1b\\", "\x1bP>|xterm\x1b\\",
