@@ -1,9 +1,9 @@
-//go:build linux
-
 package verify
 
 import (
+	"bytes"
 	"encoding/base64"
+	"io"
 	"regexp"
 	"strings"
 
@@ -26,10 +26,14 @@ type tokenPattern struct {
 	pattern *regexp.Regexp
 }
 
+// openAIKey is tried before its shape, since a pattern that starts with plain text
+// is many times as fast.
+var openAIKey = regexp.MustCompile(`sk-(?:(?:proj|svcacct|admin|None)-[\w-]{20,}|[A-Za-z0-9]{40,})`)
+
 // tokenShapes are known by their looks, wherever they are.
 var tokenShapes = []tokenPattern{
 	{anthropicToken, regexp.MustCompile(`sk-ant-[\w-]{20,}`)},
-	{openAIToken, regexp.MustCompile(`\bsk-(?:(?:proj|svcacct|admin|None)-[\w-]{20,}|[A-Za-z0-9]{40,})`)},
+	{openAIToken, regexp.MustCompile(`\b` + openAIKey.String())},
 	{gitHubToken, regexp.MustCompile(`gh[pousr]_[A-Za-z0-9][\w.-]{29,}`)},
 	{gitHubToken, regexp.MustCompile(`github_pat_\w{22,}`)},
 }
@@ -50,16 +54,21 @@ var tokenPlaces = []tokenPattern{
 	{adminToken, regexp.MustCompile(`SANDSTILE_ADMIN_TOKEN=()\S`)},
 }
 
+const encoded = `([A-Za-z0-9+/]{24,})`
+
 var (
 	// encodedLogins are in git's http.extraheader and in Docker's config.json.
-	encodedLogins = regexp.MustCompile(`(?:[Bb]asic |BASIC |"auth":\s*")([A-Za-z0-9+/]{24,})`)
-	signedClaims  = regexp.MustCompile(`eyJ[\w-]+\.(eyJ[\w-]+)\.[\w-]{20,}`)
+	encodedLogins = []*regexp.Regexp{
+		regexp.MustCompile(`Basic ` + encoded), regexp.MustCompile(`basic ` + encoded), regexp.MustCompile(`BASIC ` + encoded),
+		regexp.MustCompile(`"auth":\s*"` + encoded),
+	}
+	signedClaims = regexp.MustCompile(`eyJ[\w-]+\.(eyJ[\w-]+)\.[\w-]{20,}`)
 )
 
 // tokenIn returns the kind of a real-looking token in text, and never the token.
 func tokenIn(text string) tokenKind {
 	for _, shape := range tokenShapes {
-		if shape.pattern.MatchString(text) {
+		if (shape.kind != openAIToken || openAIKey.MatchString(text)) && shape.pattern.MatchString(text) {
 			return shape.kind
 		}
 	}
@@ -76,13 +85,40 @@ func tokenIn(text string) tokenKind {
 			return openAIToken
 		}
 	}
-	for _, match := range encodedLogins.FindAllStringSubmatch(text, -1) {
-		login, _ := base64.RawStdEncoding.DecodeString(match[1]) // what came before an error counts too
-		if kind := tokenIn(string(login)); kind != noToken {
-			return kind
+	for _, pattern := range encodedLogins {
+		for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+			login, _ := base64.RawStdEncoding.DecodeString(match[1]) // what came before an error counts too
+			if kind := tokenIn(string(login)); kind != noToken {
+				return kind
+			}
 		}
 	}
 	return noToken
+}
+
+const (
+	searchWindow = 256 << 10
+	// searchOverlap is longer than any token with what marks it.
+	searchOverlap = 16 << 10
+)
+
+// FindToken returns the kind of a real-looking token in r, in words that complete
+// "holds", or "" if there is none. Its memory does not grow with r.
+func FindToken(r io.Reader) (kind string, err error) {
+	var window bytes.Buffer
+	for {
+		n, err := window.ReadFrom(io.LimitReader(r, searchWindow))
+		if err != nil {
+			return "", err
+		}
+		if kind := tokenIn(window.String()); kind != noToken || n < searchWindow {
+			return string(kind), nil
+		}
+		window.Next(window.Len() - searchOverlap)
+		if bytes.HasPrefix(window.Bytes(), []byte("sk-")) { // or the end of "task-" would start a word
+			window.Next(1)
+		}
+	}
 }
 
 // redact is for text that names a file or a variable, since a name can be a token too.
