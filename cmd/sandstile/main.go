@@ -65,6 +65,7 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newEnvCommand(),
 		newSessionCommand(),
 		newCredentialsCommand(),
+		newNotesCommand(),
 		newUICommand(),
 		newPendingCommand(),
 		newAllowCommand(),
