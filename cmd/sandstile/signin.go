@@ -1,0 +1,234 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/term"
+
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/config"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+// A signInWay is a source that the user can choose, or a secret to paste.
+type signInWay struct {
+	label   string
+	profile string
+	source  inject.Source
+	paste   string // what to ask for, if there is no source
+	terms   string // for a subscription
+}
+
+const (
+	anthropicTerms = "Anthropic's terms limit what other software may do with a subscription's tokens. Check them first. An API key is the documented way."
+	openAITerms    = "Check OpenAI's terms before you use a subscription through other software."
+)
+
+// signInWays reads no sign-in. Serve does, once the configuration names it.
+func signInWays(agent, goos string) (ways []signInWay) {
+	switch agent {
+	case "claude":
+		ways = []signInWay{
+			{label: "Paste an API key", profile: "claude-api-key", paste: "key"},
+			{label: "Paste a one-year token from `claude setup-token`", profile: "claude-oauth", paste: "token", terms: anthropicTerms},
+		}
+		const own = "Use your own sign-in, which only your own Claude Code renews, from "
+		if file := findSignIn("CLAUDE_CONFIG_DIR", ".claude", ".credentials.json"); file != "" {
+			ways = append(ways, signInWay{label: own + file, profile: "claude-oauth", source: inject.Source{File: file}, terms: anthropicTerms})
+		}
+		if goos == "darwin" {
+			keychain := inject.Source{Command: []string{"security", "find-generic-password", "-w", "-s", "Claude Code-credentials"}}
+			ways = append(ways, signInWay{label: own + "the Keychain", profile: "claude-oauth", source: keychain, terms: anthropicTerms})
+		}
+	case "codex":
+		ways = []signInWay{{label: "Paste an API key", profile: "codex-api-key", paste: "key"}}
+		if file := findSignIn("CODEX_HOME", ".codex", "auth.json"); file != "" {
+			ways = append(ways,
+				signInWay{label: "Use " + file + ", if you signed in with ChatGPT", profile: "codex-chatgpt", source: inject.Source{File: file}, terms: openAITerms},
+				signInWay{label: "Use " + file + ", if you signed in with an API key", profile: "codex-api-key", source: inject.Source{File: file}})
+		}
+	}
+	return ways
+}
+
+func findSignIn(variable, inHome, name string) string {
+	folder, err := expandHome(cmp.Or(os.Getenv(variable), "~/"+inHome))
+	if err != nil {
+		return ""
+	}
+	file, _ := filepath.Abs(filepath.Join(folder, name))
+	if info, err := os.Stat(file); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	return file
+}
+
+// setUpCredential offers to give an agent a credential, and fails unless serve then has a healthy one.
+func setUpCredential(ctx context.Context, serve *admin.Client, agent string) error {
+	file, err := config.DefaultPath()
+	if err != nil {
+		return err
+	}
+	current, err := serve.Credentials(ctx)
+	if err != nil {
+		return err
+	}
+	if old := credentialNamed(current, agent); old.Detail != "" {
+		say("The credential %s cannot be used: %s.", agent, old.Detail)
+		say("Or replace it in %s. The sandbox gets only a stand-in.", file)
+	} else {
+		say("There is no healthy credential for %s. One can be saved in %s; the sandbox gets only a stand-in.", agent, file)
+	}
+	way, err := chooseSignIn(agent)
+	if err != nil {
+		return err
+	}
+
+	d := inject.Definition{Name: agent, Profile: way.profile, Source: way.source}
+	undoSecret := func() error { return nil }
+	if way.paste != "" {
+		secret, err := askSecret("Paste the " + way.paste + ", which is not shown, and press Enter:")
+		if err != nil {
+			return err
+		}
+		d.Source.File = filepath.Join(filepath.Dir(file), way.profile+".secret")
+		if undoSecret, err = config.SaveSecret(d.Source.File, secret); err != nil {
+			return err
+		}
+	}
+	detected := fromEnvironment(current, agent)
+	undo, err := config.SaveCredential(file, d, detected)
+	if err != nil {
+		return errors.Join(err, undoSecret())
+	}
+	reloaded, err := serve.Reload(ctx)
+	if err != nil { // a source that gives no token would keep serve from starting
+		if failed := errors.Join(undo(), undoSecret()); failed != nil {
+			return fmt.Errorf("%w; take the credential %s out of %s, since that failed too (%w)", err, agent, file, failed)
+		}
+		return fmt.Errorf("nothing was saved: %w", err)
+	}
+	warn(reloaded.Warnings)
+	if !isSameFile(reloaded.File, file) {
+		return fmt.Errorf("the credential is saved in %s, but the running serve uses %s: add %s under credentials there and run `sandstile reload`, or stop that serve",
+			file, cmp.Or(reloaded.File, "another configuration folder"), config.FormatCredential(d))
+	}
+
+	say("Saved the credential %s, from the %s.", agent, d.Source)
+	for _, other := range detected {
+		say("The configuration also lists %s, so serve needs %s set when it starts.", other.Name, other.Source.Env)
+	}
+	if current, err = serve.Credentials(ctx); err != nil {
+		return err
+	}
+	if saved := credentialNamed(current, agent); saved.Health != inject.Healthy {
+		return fmt.Errorf("the credential %s cannot be used yet: %s", agent, saved.Detail)
+	}
+	return nil
+}
+
+func chooseSignIn(agent string) (signInWay, error) {
+	ways := signInWays(agent, runtime.GOOS)
+	var terms []string
+	for i, way := range ways {
+		say("  %d  %s", i+1, way.label)
+		if way.terms != "" {
+			terms = append(terms, way.terms)
+		}
+	}
+	for _, word := range slices.Compact(terms) {
+		say("%s", word)
+	}
+	for {
+		answer, err := ask("Type a number, or nothing to stop:")
+		if err != nil {
+			return signInWay{}, err
+		}
+		if answer == "" {
+			return signInWay{}, fmt.Errorf("%s needs a credential: run this again to set one up, or name one in the configuration", agent)
+		}
+		if n, _ := strconv.Atoi(answer); 1 <= n && n <= len(ways) {
+			return ways[n-1], nil
+		}
+	}
+}
+
+func credentialNamed(credentials []session.Credential, name string) session.Credential {
+	if i := slices.IndexFunc(credentials, func(c session.Credential) bool { return c.Name == name }); i >= 0 {
+		return credentials[i]
+	}
+	return session.Credential{}
+}
+
+// fromEnvironment goes by serve's answer, since its variables may not be ours.
+func fromEnvironment(credentials []session.Credential, except string) []inject.Definition {
+	return slices.DeleteFunc(config.Detectable(), func(d inject.Definition) bool {
+		c := credentialNamed(credentials, d.Name)
+		return d.Name == except || c.Profile != d.Profile || c.Source != d.Source.String()
+	})
+}
+
+func isSameFile(a, b string) bool {
+	first, _ := os.Stat(a)
+	second, _ := os.Stat(b)
+	return os.SameFile(first, second)
+}
+
+// askSecret turns the echo off before it asks.
+func askSecret(question string) (string, error) {
+	stdin := int(os.Stdin.Fd())
+	before, err := term.MakeRaw(stdin)
+	if err != nil {
+		return "", err
+	}
+	secret, err := prompt(question, readSecret)
+	err = errors.Join(err, term.Restore(stdin, before))
+	say("")
+	if err == nil && (secret == "" || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' })) {
+		err = errors.New("that is no key or token, which is one word of printable ASCII: nothing was saved")
+	}
+	return secret, err
+}
+
+// readSecret joins the lines of one paste, as a token that was copied from a
+// narrow window has them. Left unread, its second line would go to the sandbox.
+func readSecret(in io.Reader) (string, error) {
+	const ctrlC, ctrlD, ctrlU, backspace = 0x03, 0x04, 0x15, 0x7f
+	var typed []byte
+	for buf := make([]byte, 4096); ; {
+		n, err := in.Read(buf)
+		if err != nil {
+			return "", err
+		}
+		for _, key := range buf[:n] {
+			switch key {
+			case ctrlC, ctrlD:
+				return "", errInterrupted
+			case ctrlU:
+				typed = nil
+			case backspace, '\b':
+				typed = typed[:max(len(typed)-1, 0)]
+			default:
+				typed = append(typed, key)
+			}
+		}
+		if n > 0 && (buf[n-1] == '\r' || buf[n-1] == '\n') {
+			var secret strings.Builder
+			for line := range strings.FieldsFuncSeq(string(typed), func(r rune) bool { return r == '\r' || r == '\n' }) {
+				secret.WriteString(strings.TrimSpace(line))
+			}
+			return secret.String(), nil
+		}
+	}
+}
