@@ -23,7 +23,7 @@ func TestPatchAppliesOnTheHost(t *testing.T) {
 	box.sameAs(host)
 	box.remove("gone")
 	box.commit(files{"binary": "\x00\x02\xff", "link": "-> /etc", "crlf": "a\r\nc\r\n"})
-	box.write(files{"größe": "2", "line\nbreak": "2", "auto/a.txt": "a\r\nc\r\n", "empty": ""})
+	box.write(files{"größe": "2", "line\nbreak": "2", "auto/a.txt": "a\r\nc\r\n", "empty": "", "space /binary": "\x00", "space /text": "1\n"})
 	must(t, os.Chmod(box.at("mode").dir, 0o644))
 
 	volumes := box.at("../..").read()

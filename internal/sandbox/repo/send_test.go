@@ -89,13 +89,13 @@ func TestShallowDetachedCheckoutLeavesItsTokensBehind(t *testing.T) {
 		}
 		equal(t, "history", box.git("rev-list", "HEAD"), host.head())
 		equal(t, "branch", box.git("branch", "--show-current"), "")
-		var settings string
+		var settings strings.Builder
 		for line := range strings.Lines(box.git("config", "--local", "--list")) {
 			if !strings.HasPrefix(line, "core.") || strings.HasPrefix(line, "core.worktree") {
-				settings += line
+				settings.WriteString(line)
 			}
 		}
-		equal(t, "configuration", settings, "user.name=-Ada \"L\"\nuser.email=ada@example.com")
+		equal(t, "configuration", settings.String(), "user.name=-Ada \"L\"\nuser.email=ada@example.com")
 	}
 }
 
@@ -201,7 +201,7 @@ func TestIgnoredFilesComeOnlyAsExtra(t *testing.T) {
 	t.Parallel()
 	host := newRepo(t, files{".gitignore": ".env\n*.key\n", "conf/tracked": "1\n"})
 	host.write(files{"../ignore": "odd*\n", ".git/info/exclude": "*.tmp\n"}).git("config", "core.excludesFile", host.at("../ignore").dir)
-	extra := files{".env": "secret 1", "conf/a.key": "secret 2", "conf/odd [*]\n ": "secret 3", "plain": "secret 4"}
+	extra := files{".env": "secret 1", "conf/a.key": "secret 2", "conf/odd [*]\n!": "secret 3", "plain": "secret 4"}
 	host.write(extra).write(files{"other.key": "left", "a.tmp": "left", "conf/draft": "1\n", "conf/x.key/.git/config": "left"})
 	source := host.source(".env", "conf", "plain")
 

@@ -79,18 +79,3 @@ func (p *planting) ignoreExtra(ctx context.Context) ([]byte, error) {
 
 // A pattern has no way to spell a line break.
 var patternEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, ` `, `\ `, "\n", "?", "\r", "?")
-
-// writePatch writes the patch between two trees to a file in g's own git folder.
-func writePatch(ctx context.Context, g git, gitDir, name, from, to string) error {
-	// Only a file's content decides whether it is binary.
-	if err := writeLines(gitDir, "info/attributes", "* !diff"); err != nil {
-		return err
-	}
-	file, err := os.Create(filepath.Join(gitDir, name))
-	if err != nil {
-		return err
-	}
-	err = g.run(ctx, nil, file, "diff-tree", "-r", "--binary", "--full-index", "--no-renames",
-		"--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/", from, to, "--")
-	return errors.Join(err, file.Close())
-}
