@@ -22,12 +22,14 @@ type keyboard struct {
 	set    bool // below all that was pushed
 }
 
+const cursorShape = " q"
+
 // undoing has the sequence that undoes a command, by its name.
 var undoing = map[string]string{
-	"h":  "\x1b[4l",
-	">m": "\x1b[>4m",
-	" q": "\x1b[0 q",
-	"r":  "\x1b7\x1b[r\x1b8", // resetting the margins moves the cursor
+	"h":         "\x1b[4l",
+	">m":        "\x1b[>4m",
+	cursorShape: "\x1b[0 q",
+	"r":         "\x1b7\x1b[r\x1b8", // resetting the margins moves the cursor
 }
 
 func (m *modes) set(mode int, on bool) {

@@ -32,7 +32,8 @@ func Serve(in io.Reader, out io.Writer, cmd *exec.Cmd) (exitCode int, err error)
 	if err != nil {
 		return 0, fmt.Errorf("the sandbox cannot make a terminal: %w", err)
 	}
-	defer p.slave.Close() // held so that reads do not fail while the program has it closed
+	// Held to the end, so that reads do not fail while the program has it closed.
+	defer p.slave.Close()
 	var copying sync.WaitGroup
 	defer copying.Wait()
 	defer p.hangUp()

@@ -83,8 +83,8 @@ func (t *Terminal) Run(cmd *exec.Cmd) error {
 	_ = writeFrame(frames, first.frame()) // Wait says why a command is gone
 	sending.Go(func() { t.sendSizes(ctx, frames, first) })
 	sending.Go(func() {
-		defer frames.Close() // a terminal that is gone hangs the program up
 		t.sendKeys(ctx, frames)
+		_ = frames.Close() // a terminal that is gone hangs the program up
 	})
 	return cmd.Wait()
 }
