@@ -52,7 +52,7 @@ func newCapacity(descriptors int) *capacity {
 		connections: int64(max(1, (descriptors-descriptors/8-ownDescriptors)/2)),
 		strangers:   crowd.Room[sender]{Limit: max(1, min(maxStrangers, descriptors/16))},
 		arriving:    crowd.Room[sender]{Limit: maxArriving},
-		parsing:     make(chan struct{}, max(1, runtime.GOMAXPROCS(0)/2)),
+		parsing:     make(chan struct{}, max(1, min(runtime.GOMAXPROCS(0), runtime.NumCPU())/2)),
 	}
 }
 

@@ -72,6 +72,7 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 	}
 
 	tuneMemory()
+	tuneThreads()
 	// Or a reader of the log that goes away would end the proxy on the spot.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	stderr := newLogWriter(os.Stderr)

@@ -23,7 +23,7 @@ type operation func(worker, n int) error
 
 // load warms the proxy up, and then measures it.
 func (t *trial) load(workers int, do operation) (load, error) {
-	if _, err := repeat(workers, t.time/8, do); err != nil {
+	if _, err := repeat(workers, t.time/3, do); err != nil {
 		return load{}, err
 	}
 	before, err := t.usage()
