@@ -31,7 +31,8 @@ func (f *Filter) Serve(listener net.Listener) error { return f.serve(listener, e
 
 // ServeSession is like [Filter.Serve], for a listener that only one sandbox can reach.
 // It asks for no password: each request belongs to what session returns at that moment,
-// and is refused if that is none.
+// and is refused if that is none. Connections that are not TCP pass a half-close and a
+// cut on if they have CloseWrite and SetLinger.
 func (f *Filter) ServeSession(listener net.Listener, protocol Protocol, session func() (Session, bool)) error {
 	if session == nil || protocol < Proxy || protocol > DirectTLS {
 		return errors.Join(errors.New("filter: ServeSession needs a protocol and a session"), listener.Close())

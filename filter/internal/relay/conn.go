@@ -61,11 +61,17 @@ func CloseWrite(conn io.Closer) error {
 	return errors.ErrUnsupported
 }
 
+// A resetter is a [net.TCPConn], or ends like one.
+type resetter interface {
+	io.Closer
+	SetLinger(seconds int) error
+}
+
 // Abort closes conn so that its peer sees an error, not a clean end.
 func Abort(conn io.Closer) {
-	if tcp, ok := Find[*net.TCPConn](conn); ok {
-		_ = tcp.SetLinger(0)
-		_ = tcp.Close() // first, or a TLS layer would say goodbye
+	if socket, ok := Find[resetter](conn); ok {
+		_ = socket.SetLinger(0)
+		_ = socket.Close() // first, or a TLS layer would say goodbye
 	}
 	_ = conn.Close()
 }

@@ -1,0 +1,170 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/netip"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/sidecar"
+)
+
+// ProxyPort is the relay's for programs that know of a proxy.
+const ProxyPort = 3128
+
+const dnsPort = ":53"
+
+var usualPorts = map[filter.Protocol]int{filter.Proxy: ProxyPort, filter.DirectHTTP: 80, filter.DirectTLS: 443}
+
+// Relay is all that the relay's container does. It answers DNS with its own address, and
+// carries what comes to its ports over pipes, until those end.
+func Relay(ctx context.Context, pipes io.ReadWriteCloser) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	links, err := sidecar.Links()
+	if err != nil {
+		return err
+	}
+	server := sidecar.DNS{}
+	for _, link := range links {
+		if len(link) > 0 {
+			server.Own, server.Network = append(server.Own, link), append(server.Network, link...)
+		}
+	}
+	if len(server.Own) == 0 {
+		return errors.New("the relay is on no network")
+	}
+	var sockets net.ListenConfig
+	packets, errUDP := sockets.ListenPacket(ctx, "udp", dnsPort)
+	streams, errTCP := sockets.Listen(ctx, "tcp", dnsPort)
+	if err := errors.Join(errUDP, errTCP); err != nil {
+		return err
+	}
+	defer server.Start(packets, streams, fail)()
+
+	listeners := map[filter.Protocol]net.Listener{}
+	for protocol, port := range usualPorts {
+		if listeners[protocol], err = sockets.Listen(ctx, "tcp", fmt.Sprint(":", port)); err != nil {
+			return err
+		}
+	}
+	return Carry(ctx, pipes, listeners)
+}
+
+// Carry passes on the connections of listeners until pipes or ctx end. It closes them all.
+func Carry(ctx context.Context, pipes io.ReadWriteCloser, listeners map[filter.Protocol]net.Listener) error {
+	session, err := yamux.Client(pipes, config())
+	if err != nil {
+		return err
+	}
+	var carrying sync.WaitGroup
+	defer carrying.Wait()
+	defer session.Close()
+	hello, err := open(session, ready)
+	if err != nil {
+		return err
+	}
+	_ = hello.Close()
+	for protocol, listener := range listeners {
+		defer listener.Close()
+		carrying.Go(func() {
+			forward(listener, func() (halfCloser, error) { return open(session, byte(protocol)) })
+		})
+	}
+	select {
+	case <-session.CloseChan():
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func open(session *yamux.Session, kind byte) (*conn, error) {
+	stream, err := session.OpenStream()
+	if err == nil {
+		_, err = stream.Write([]byte{kind})
+	}
+	return newConn(stream, func() {}, func() {}), err
+}
+
+// Publish makes a service's port appear on this container's loopback, for as long as the
+// process lasts. IPv6 is left out where there is none.
+func Publish(ctx context.Context, port uint16, dial func() (*net.TCPConn, error)) error {
+	for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
+		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(addr, port).String())
+		if err == nil {
+			go forward(listener, func() (halfCloser, error) { return dial() })
+		} else if addr.Is4() {
+			return err
+		}
+	}
+	return nil
+}
+
+// A halfCloser is a connection that ends as TCP does.
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
+	SetLinger(seconds int) error
+}
+
+// forward joins each connection to a new one, until listener is closed.
+func forward(listener net.Listener, connect func() (halfCloser, error)) {
+	for {
+		accepted, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		} else if err != nil { // such as a lack of descriptors
+			time.Sleep(50 * time.Millisecond)
+			continue
+		}
+		near := accepted.(halfCloser)
+		if far, err := connect(); err == nil { // while this waits, the system queues the rest
+			go join(near, far)
+		} else {
+			abort(near)
+		}
+	}
+}
+
+func join(a, b halfCloser) {
+	defer a.Close()
+	defer b.Close()
+	var back sync.WaitGroup
+	defer back.Wait()
+	back.Go(func() { pass(b, a) })
+	pass(a, b)
+}
+
+// pass copies one direction, and passes on how it ended.
+func pass(from, to halfCloser) {
+	for buf := make([]byte, maxPiece); ; {
+		n, err := from.Read(buf)
+		if n > 0 {
+			if _, err := to.Write(buf[:n]); err != nil {
+				return // what that side said before it left may still be unread
+			}
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			_ = to.CloseWrite()
+			return
+		case err != nil:
+			abort(from)
+			abort(to)
+			return
+		}
+	}
+}
+
+func abort(c halfCloser) {
+	_ = c.SetLinger(0)
+	_ = c.Close()
+}
