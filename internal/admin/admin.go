@@ -13,6 +13,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/netlist"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/store"
 )
@@ -23,14 +24,15 @@ type Options struct {
 	// Hosts may be in a request's Host, besides localhost and address literals.
 	Hosts []allowlist.Host
 
-	Sessions *session.Registry
-	Records  *netlist.List
-	Store    *store.Store
-	Filter   *filter.Filter
-	Feed     *Feed
-	Codes    *PageCodes
-	Metrics  http.Handler
-	CA       string // in PEM form
+	Sessions  *session.Registry
+	Sandboxes *sandbox.Keeper
+	Records   *netlist.List
+	Store     *store.Store
+	Filter    *filter.Filter
+	Feed      *Feed
+	Codes     *PageCodes
+	Metrics   http.Handler
+	CA        string // in PEM form
 	// Export is called after a session has been opened or ended, before that is answered.
 	Export func(context.Context) error
 	// Ready returns why new requests would not be carried, or nil.
@@ -61,6 +63,7 @@ func New(options Options) http.Handler {
 	mux := http.NewServeMux()
 	s := &server{Options: options, api: humago.New(mux, config), mux: mux, forPage: map[string]bool{}}
 	s.addSessionRoutes()
+	s.addSandboxRoutes()
 	s.addCredentialRoutes()
 	s.addPendingRoutes()
 	s.addRuleRoutes()

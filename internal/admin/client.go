@@ -22,6 +22,9 @@ import (
 
 const answerTimeout = 30 * time.Second
 
+// ErrNoAnswer is the error of a call that did not reach serve, or got nothing back.
+var ErrNoAnswer = errors.New("no serve answers")
+
 // A Client calls the admin API.
 type Client struct {
 	base      string
@@ -245,6 +248,14 @@ func (c *Client) delete(ctx context.Context, path string) error {
 
 // send returns the body of a successful answer, or the problem as an error.
 func (c *Client) send(ctx context.Context, method, path string, content []byte) (io.ReadCloser, error) {
+	res, err := c.exchange(ctx, method, path, content)
+	if err != nil {
+		return nil, err
+	}
+	return res.Body, nil
+}
+
+func (c *Client) exchange(ctx context.Context, method, path string, content []byte) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(content))
 	if err != nil {
 		return nil, err
@@ -255,10 +266,10 @@ func (c *Client) send(ctx context.Context, method, path string, content []byte) 
 	}
 	res, err := c.transport.RoundTrip(req)
 	if err != nil {
-		return nil, fmt.Errorf("no serve answers at %s: %w", c.base, err)
+		return nil, fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base, err)
 	}
 	if res.StatusCode/100 == 2 {
-		return res.Body, nil
+		return res, nil
 	}
 
 	defer res.Body.Close()

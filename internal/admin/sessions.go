@@ -3,9 +3,13 @@ package admin
 import (
 	"context"
 	"net/http"
+	"time"
 
 	"github.com/sandstile/sandstile/internal/session"
 )
+
+// removalPatience is how long the end of a session waits for that of its sandbox.
+const removalPatience = 20 * time.Second
 
 // An OpenedSession is a new session with all that its sandbox needs.
 type OpenedSession struct {
@@ -48,11 +52,18 @@ func (s *server) addSessionRoutes() {
 
 	route(s, operation("end-session", http.MethodDelete, "/v1/sessions/{session}", "End a session; its Network list stays"),
 		func(ctx context.Context, in *sessionPath) (*struct{}, error) {
-			err := s.Sessions.End(ctx, in.Session)
+			live, err := s.Sessions.Live(ctx, in.Session)
 			if err == nil {
-				_ = s.Export(ctx) // what is left there opens nothing
+				err = s.Sessions.End(ctx, live.Rules.ID(), session.ByUser)
 			}
-			return nil, err
+			if err != nil {
+				return nil, err
+			}
+			_ = s.Export(ctx) // what is left there opens nothing
+			ctx, cancel := context.WithTimeout(ctx, removalPatience)
+			defer cancel()
+			s.Sandboxes.AwaitRemoval(ctx, live.Rules.ID())
+			return nil, nil
 		})
 
 	route(s, operation("get-environment", http.MethodGet, "/v1/sessions/{session}/environment", "Show what a session's sandbox needs"),

@@ -10,7 +10,6 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +19,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/textfile"
@@ -57,6 +57,7 @@ type Config struct {
 	Credentials   []inject.Definition
 	NotifyCommand []string
 	Limits        Limits
+	Sandbox       sandbox.Settings
 }
 
 // Limits are for each session.
@@ -83,6 +84,7 @@ func defaults() Config {
 		Admin:     "127.0.0.1:3129",
 		Hold:      30 * time.Second,
 		Retention: 30 * duration.Day,
+		Sandbox:   sandbox.Defaults,
 		Limits: Limits{
 			Connections: filter.DefaultMaxConnections,
 			Memory:      filter.DefaultMaxMemory,
@@ -108,11 +110,10 @@ func (c *Config) hasCredential(name string) bool {
 func Load(path string) (Config, error) {
 	optional := path == ""
 	if optional {
-		folder, err := os.UserConfigDir()
-		if err != nil {
+		var err error
+		if path, err = DefaultPath(); err != nil {
 			return defaults(), nil //nolint:nilerr // with no home there is no such file
 		}
-		path = filepath.Join(folder, "sandstile", "config.yaml")
 	}
 	text, err := textfile.Read(path)
 	if optional && errors.Is(err, fs.ErrNotExist) {

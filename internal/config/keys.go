@@ -86,6 +86,7 @@ func (l *loader) keys() reader {
 		key{"notify", mapping(
 			key{"command", l.notifyCommand},
 		)},
+		key{"sandbox", l.sandboxKeys()},
 		key{"limits", mapping(
 			key{"connections", one(&l.Limits.Connections, parseCount)},
 			key{"memory", one(&l.Limits.Memory, parseMemory)},

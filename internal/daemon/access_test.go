@@ -36,8 +36,8 @@ func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
 			}
 		}
 	}
-	if calls != 26 {
-		t.Errorf("%d calls are described, want 26", calls)
+	if calls != 36 {
+		t.Errorf("%d calls are described, want 36", calls)
 	}
 }
 

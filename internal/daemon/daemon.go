@@ -20,6 +20,7 @@ import (
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/netlist"
 	"github.com/sandstile/sandstile/internal/notify"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/state"
@@ -43,19 +44,20 @@ type Daemon struct {
 	// The addresses that it listens on. One is empty if that listener is off.
 	Proxy, Admin, Metrics, DNS, DirectHTTP, DirectHTTPS string
 
-	options  Options
-	identity identity
-	sockets  sockets
-	lease    *state.Lease
-	store    *store.Store
-	trust    session.Trust
-	feed     *admin.Feed
-	codes    admin.PageCodes
-	notifier *notify.Notifier
-	sessions *session.Registry
-	records  *netlist.List
-	recorder *metrics.Recorder
-	filter   *filter.Filter
+	options   Options
+	identity  identity
+	sockets   sockets
+	lease     *state.Lease
+	store     *store.Store
+	trust     session.Trust
+	feed      *admin.Feed
+	codes     admin.PageCodes
+	notifier  *notify.Notifier
+	sessions  *session.Registry
+	records   *netlist.List
+	recorder  *metrics.Recorder
+	filter    *filter.Filter
+	sandboxes *sandbox.Keeper
 
 	proxyForSandbox string
 	links           []sidecar.Link // to a sidecar's sandbox
@@ -85,7 +87,7 @@ func (d *Daemon) start(ctx context.Context) error {
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	for _, step := range []func(context.Context) error{
-		d.readInputs, d.checkSidecar, d.listen, d.listenAsSidecar, d.openState, d.openExport, d.startNotifier, d.serveProxy, d.serveAdmin, d.announce,
+		d.readInputs, d.checkSidecar, d.listen, d.listenAsSidecar, d.openState, d.openExport, d.startNotifier, d.serveProxy, d.keepSandboxes, d.serveAdmin, d.announce,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -122,9 +124,14 @@ func (d *Daemon) Shutdown(ctx context.Context) (err error) {
 	d.changing.Lock() // which waits for a reload; no other will start
 	defer d.inputs.closeCredentialsNotIn(inputs{})
 	d.changing.Unlock()
+	var sandboxes sync.WaitGroup
+	if d.sandboxes != nil {
+		sandboxes.Go(d.sandboxes.Shutdown) // however long it takes to store their changes
+	}
 	if d.filter != nil && d.filter.Shutdown(ctx) != nil {
 		d.options.Logger.Info("cut the connections that were still open")
 	}
+	sandboxes.Wait()
 	if d.records != nil {
 		if err = d.records.Close(); err != nil {
 			err = fmt.Errorf("the last records were not written: %w", err)
@@ -245,26 +252,38 @@ func (d *Daemon) serveProxy(context.Context) (err error) {
 	return nil
 }
 
+func (d *Daemon) keepSandboxes(context.Context) error {
+	d.sandboxes = sandbox.NewKeeper(sandbox.Options{
+		Folder:   d.lease.SandboxesPath(),
+		Sessions: d.sessions,
+		Filter:   d.filter,
+		Settings: d.options.Config.Sandbox,
+		Logger:   d.options.Logger,
+	})
+	return nil
+}
+
 func (d *Daemon) serveAdmin(context.Context) error {
 	scrape := d.metricsHandler()
 	if address, err := netip.ParseAddrPort(d.Admin); err == nil && !address.Addr().IsLoopback() && len(d.options.Config.SandboxNetwork) == 0 {
 		d.options.Logger.Warn("the admin API has no TLS: keep its network private, and sandboxes off it", zap.String("admin", d.Admin))
 	}
 	d.serveHTTP(d.sockets.admin, admin.New(admin.Options{
-		Token:    d.identity.token,
-		Hosts:    d.options.Config.AdminHosts,
-		Sessions: d.sessions,
-		Records:  d.records,
-		Store:    d.store,
-		Filter:   d.filter,
-		Feed:     d.feed,
-		Codes:    &d.codes,
-		Reload:   d.Reload,
-		Export:   d.updateExport,
-		Metrics:  scrape,
-		CA:       d.trust.CA,
-		Ready:    d.ready,
-		Version:  d.options.Version,
+		Token:     d.identity.token,
+		Hosts:     d.options.Config.AdminHosts,
+		Sessions:  d.sessions,
+		Sandboxes: d.sandboxes,
+		Records:   d.records,
+		Store:     d.store,
+		Filter:    d.filter,
+		Feed:      d.feed,
+		Codes:     &d.codes,
+		Reload:    d.Reload,
+		Export:    d.updateExport,
+		Metrics:   scrape,
+		CA:        d.trust.CA,
+		Ready:     d.ready,
+		Version:   d.options.Version,
 	}))
 	if d.sockets.metrics != nil {
 		d.serveHTTP(d.sockets.metrics, admin.NewMetricsHandler(scrape))

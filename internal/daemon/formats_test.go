@@ -132,6 +132,9 @@ func keepFormat(t *testing.T, folder string, migrations map[string]string) {
 		"allow":["GET,HEAD files.example.com/simple/*","git.example.com:22","tool:web_search"]}`).want(http.StatusCreated)
 	r.call("POST /v1/rules", `{"rule":"*.example.org","action":"deny","scope":"always"}`).want(http.StatusCreated)
 
+	r.openSandbox("sandbox")
+	r.call("DELETE /v1/sessions/sandbox", "").want(http.StatusNoContent)
+
 	build := r.sandbox("build")
 	build.askForAMessage().want(http.StatusOK)
 	build.do("GET https://files.example.com/simple/a").want(http.StatusOK)

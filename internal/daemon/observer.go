@@ -22,7 +22,11 @@ func (o observer) SessionChanged(s session.Session) {
 	if s.State == session.Ended {
 		message = "session ended"
 	}
-	o.log.Info(message, zap.String("session", s.Name), zap.String("id", s.ID))
+	fields := []zap.Field{zap.String("session", s.Name), zap.String("id", s.ID)}
+	if s.Ending != "" {
+		fields = append(fields, zap.String("ending", string(s.Ending)))
+	}
+	o.log.Info(message, fields...)
 }
 
 func (o observer) RuleChanged(rule session.Rule, removed bool) {

@@ -55,6 +55,7 @@ func (d *Daemon) reload(ctx context.Context) (config.Config, error) {
 	}
 	old.closeCredentialsNotIn(next)
 	d.inputs = next
+	d.sandboxes.Configure(c.Sandbox)
 	d.warnOfCredentials(ctx)
 	return c, nil
 }

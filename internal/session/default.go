@@ -32,7 +32,7 @@ func (r *Registry) Default() (filter.Session, bool) {
 // checkServed refuses a session that no request could reach.
 func (o *Options) checkServed(name string) error {
 	if o.Sidecar && name != DefaultName {
-		return errorf(ErrConflict, "a sidecar serves only the session %q: end that and open it anew, or start another sidecar", DefaultName)
+		return Errorf(ErrConflict, "a sidecar serves only the session %q: end that and open it anew, or start another sidecar", DefaultName)
 	}
 	return nil
 }

@@ -40,7 +40,7 @@ type Viewpoint struct {
 
 // An Environment is all that a sandbox needs to use its session.
 type Environment struct {
-	ProxyURL string                    `json:"proxy_url" doc:"With the session's password, except from a sidecar"`
+	ProxyURL string                    `json:"proxy_url" doc:"With the session's password, except from a sidecar or through a sandbox's relay"`
 	StandIns map[string]inject.StandIn `json:"stand_ins" doc:"By the credential's name"`
 	Env      map[string]string         `json:"env" doc:"Variables to set"`
 	Unset    []string                  `json:"unset" nullable:"false" doc:"Variables that must not reach the sandbox: they may hold a secret of this machine, or lead an agent past its stand-in"`
@@ -71,10 +71,10 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 	proxy := cmp.Or(strings.TrimSuffix(strings.TrimPrefix(from.Proxy, "http://"), "/"), r.options().Proxy)
 	target, err := allowlist.ParseTarget(proxy, 0)
 	if err != nil {
-		return Environment{}, errorf(ErrInvalid, "proxy must be host:port: %v", err)
+		return Environment{}, Errorf(ErrInvalid, "proxy must be host:port: %v", err)
 	}
 	address := url.URL{Scheme: "http", Host: proxy}
-	if !r.options().Sidecar {
+	if relayed := Kind(s.stored.Kind) == Sandbox && from.Proxy != ""; !r.options().Sidecar && !relayed {
 		address.User = url.UserPassword(s.stored.Name, s.stored.Password)
 	}
 	ctx, cancel := context.WithTimeout(ctx, sourcePatience)

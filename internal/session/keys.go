@@ -23,7 +23,7 @@ func (o *Options) giveKeys(has []store.Key, names []string) ([]store.Key, error)
 	})
 	for _, name := range names {
 		if o.credential(name) == nil {
-			return nil, errorf(ErrInvalid, "there is no credential %+.80q: %s", name, o.knownCredentials())
+			return nil, Errorf(ErrInvalid, "there is no credential %+.80q: %s", name, o.knownCredentials())
 		}
 		if !slices.ContainsFunc(keys, func(key store.Key) bool { return key.Credential == name }) {
 			keys = append(keys, store.Key{Credential: name, StandIn: inject.NewStandIn()})

@@ -25,10 +25,8 @@ func (e *Environment) MoveTo(home string) error {
 // MoveTrust takes the trust files out of an environment for a home, and points its
 // variables at a folder. It returns what that must hold, by name.
 func (e *Environment) MoveTrust(folder string) (map[string][]byte, error) {
-	trust := Trust{
-		Folder: folder, CA: e.Files[path.Join(homeFolder, caFile)], Bundle: e.Files[path.Join(homeFolder, BundleFile)],
-		JavaStore: e.BinaryFiles[path.Join(homeFolder, javaStoreFile)],
-	}
+	trust := Trust{Folder: folder, JavaStore: e.BinaryFiles[path.Join(homeFolder, javaStoreFile)]}
+	trust.CA, trust.Bundle = e.Certificates()
 	address, err := url.Parse(e.ProxyURL)
 	if err != nil || e.Env == nil || trust.CA == "" || trust.JavaStore == nil {
 		return nil, errors.New("the environment has no certificates: make it with `sandstile env --for-exec`")
@@ -41,6 +39,11 @@ func (e *Environment) MoveTrust(folder string) (map[string][]byte, error) {
 	e.setTrust(trust.ownPlace, e.Env[aptVariable] != "")
 	e.Env[javaVariable] = javaOptions(proxy, trust.ownPlace(javaStoreFile))
 	return trust.Files(), nil
+}
+
+// Certificates returns our CA alone and with the other roots, from an environment for a home.
+func (e *Environment) Certificates() (ca, bundle string) {
+	return e.Files[path.Join(homeFolder, caFile)], e.Files[path.Join(homeFolder, BundleFile)]
 }
 
 func outsideHomeFolder[Content string | []byte](files map[string]Content) map[string]Content {

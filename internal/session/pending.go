@@ -73,7 +73,7 @@ func (r *Registry) Decide(ctx context.Context, id string, decision Decision) (Ma
 		return MadeRule{}, noSuchEntry(id)
 	}
 	if rule := entries[i].Rule; rule.HasPath() && decision.Action == allowlist.Deny {
-		return MadeRule{}, errorf(ErrInvalid, "a deny has no method or path: dismiss the entry, or deny all of %s", rule.HostWide())
+		return MadeRule{}, Errorf(ErrInvalid, "a deny has no method or path: dismiss the entry, or deny all of %s", rule.HostWide())
 	}
 	spec := RuleSpec{Rule: entries[i].Rule.String(), Decision: decision}
 	if decision.Scope == ForSession {
@@ -93,7 +93,7 @@ func (r *Registry) Dismiss(id string) error {
 }
 
 func noSuchEntry(id string) error {
-	return errorf(ErrNotFound, "there is no pending entry %+.80q: it may have been decided already", id)
+	return Errorf(ErrNotFound, "there is no pending entry %+.80q: it may have been decided already", id)
 }
 
 func (r *Registry) allPending() (entries []allowlist.Pending) {

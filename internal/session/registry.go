@@ -39,7 +39,8 @@ type callerError struct {
 func (e callerError) Error() string { return e.text }
 func (e callerError) Unwrap() error { return e.kind }
 
-func errorf(kind error, format string, args ...any) error {
+// Errorf returns an error of one of those kinds.
+func Errorf(kind error, format string, args ...any) error {
 	return callerError{kind, fmt.Sprintf(format, args...)}
 }
 
@@ -136,7 +137,10 @@ func (r *Registry) findOpen(ctx context.Context, session string) (*openSession, 
 	if err != nil {
 		return nil, err
 	}
-	return nil, errorf(ErrNotFound, "session %q has ended; `sandstile session new %s` opens a new one", session, ended.Name)
+	if ended.Kept {
+		return nil, Errorf(ErrNotFound, "session %q has ended; `sandstile resume %s` starts its sandbox again", session, ended.Name)
+	}
+	return nil, Errorf(ErrNotFound, "session %q has ended; `sandstile session new %s` opens a new one", session, ended.Name)
 }
 
 func (r *Registry) openSessions() []*openSession {

@@ -12,6 +12,10 @@ import (
 // stored rules.
 func (r *Registry) restore(ctx context.Context) error {
 	configured := slices.Concat(configuredRules("", allowlist.Allow, r.options().Allow), configuredRules("", allowlist.Deny, r.options().Deny))
+	sessions, err := r.endSandboxes(ctx)
+	if err != nil {
+		return err
+	}
 	rules, err := r.store.RulesInForce(ctx)
 	if err != nil {
 		return err
@@ -19,10 +23,6 @@ func (r *Registry) restore(ctx context.Context) error {
 	r.rules = newRuleBook(len(configured) + len(rules))
 	r.enforceAll(configured)
 
-	sessions, err := r.store.OpenSessions(ctx)
-	if err != nil {
-		return err
-	}
 	for _, stored := range sessions {
 		if err := r.restoreSession(ctx, stored); err != nil {
 			return err

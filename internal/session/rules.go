@@ -93,7 +93,7 @@ func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (M
 	)
 	switch {
 	case spec.Action != allowlist.Allow && spec.Action != allowlist.Deny:
-		return MadeRule{}, errorf(ErrInvalid, "the action must be %q or %q", allowlist.Allow, allowlist.Deny)
+		return MadeRule{}, Errorf(ErrInvalid, "the action must be %q or %q", allowlist.Allow, allowlist.Deny)
 	case spec.Scope == ForSession && spec.Session != "":
 		s, err := r.findOpen(ctx, spec.Session)
 		if err != nil {
@@ -101,7 +101,7 @@ func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (M
 		}
 		session, keys = s.stored.ID, s.stored.Keys
 	case spec.Scope != Always || spec.Session != "":
-		return MadeRule{}, errorf(ErrInvalid, "name a session with the scope %q, and none with the scope %q", ForSession, Always)
+		return MadeRule{}, Errorf(ErrInvalid, "name a session with the scope %q, and none with the scope %q", ForSession, Always)
 	}
 
 	rule, warning, err := r.checkRule(r.scope(session), keys, spec.Action, spec.Rule)
@@ -151,13 +151,13 @@ func (r *Registry) checkRule(in scope, keys []store.Key, action allowlist.Action
 		warning, err = r.options().Guard.CheckRule(action, rule)
 	}
 	if err != nil {
-		return rule, "", errorf(ErrInvalid, "%v", err)
+		return rule, "", Errorf(ErrInvalid, "%v", err)
 	}
 	if action != allowlist.Allow {
 		return rule, warning, nil
 	}
 	if deny, shadowed := in.Shadowing(rule); shadowed {
-		return rule, "", errorf(ErrConflict,
+		return rule, "", Errorf(ErrConflict,
 			"allowing %s would change nothing, because the deny rule %s covers it: remove that first (`sandstile rules` shows its id)", rule, deny)
 	}
 	if wide, ok := in.Covering(rule); ok && rule.HasPath() {
@@ -171,7 +171,7 @@ func (r *Registry) checkRule(in scope, keys []store.Key, action allowlist.Action
 
 func (r *Registry) checkRoomFor(more int) error {
 	if more > 0 && r.rules.len()+more > MaxRules {
-		return errorf(ErrConflict, "the limit of %d rules is reached: remove some, or end sessions", MaxRules)
+		return Errorf(ErrConflict, "the limit of %d rules is reached: remove some, or end sessions", MaxRules)
 	}
 	return nil
 }
@@ -188,9 +188,9 @@ func (r *Registry) RemoveRule(ctx context.Context, id string) error {
 	rule, ok := r.rules.get(id)
 	switch {
 	case !ok:
-		return errorf(ErrNotFound, "there is no rule with the id %+.80q: `sandstile rules` shows the ids", id)
+		return Errorf(ErrNotFound, "there is no rule with the id %+.80q: `sandstile rules` shows the ids", id)
 	case Source(rule.Source) == FromConfig:
-		return errorf(ErrConflict, "the rule %s comes from the configuration: remove it there and run `sandstile reload`", rule.Rule)
+		return Errorf(ErrConflict, "the rule %s comes from the configuration: remove it there and run `sandstile reload`", rule.Rule)
 	}
 	if err := r.store.DeleteRule(ctx, id); err != nil {
 		return err

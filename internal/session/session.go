@@ -20,8 +20,11 @@ var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
 // A Kind says what ends a session.
 type Kind string
 
-// Proxy is the kind of session that lasts until someone ends it.
-const Proxy Kind = "proxy"
+// The kinds of session.
+const (
+	Proxy   Kind = "proxy"   // it lasts until someone ends it
+	Sandbox Kind = "sandbox" // it ends with its sandbox
+)
 
 // A State says whether a session still carries traffic.
 type State string
@@ -47,7 +50,7 @@ type Spec struct {
 type Session struct {
 	ID          string            `json:"id"`
 	Name        string            `json:"name"`
-	Kind        Kind              `json:"kind" enum:"proxy"`
+	Kind        Kind              `json:"kind" enum:"proxy,sandbox"`
 	State       State             `json:"state" enum:"open,ended"`
 	Hold        duration.Duration `json:"hold"`
 	Inspect     bool              `json:"inspect"`
@@ -56,6 +59,8 @@ type Session struct {
 	TokenBudget *int64            `json:"token_budget" nullable:"true" doc:"Null if it has none"`
 	Created     time.Time         `json:"created"`
 	Ended       *time.Time        `json:"ended,omitempty"`
+	Ending      Ending            `json:"ending,omitempty" enum:"exited,failed,user,idle,turn,abandoned,serve_stopped,serve_restarted" doc:"What ended a sandbox's session"`
+	Kept        bool              `json:"kept,omitempty" doc:"Its sandbox's changes are kept, and it can be resumed"`
 }
 
 // An openSession never changes. A new one takes its place.
@@ -66,20 +71,24 @@ type openSession struct {
 
 // Open opens a new session. It also returns warnings about its rules.
 func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []string, err error) {
+	return r.openNew(ctx, spec, Proxy)
+}
+
+func (r *Registry) openNew(ctx context.Context, spec Spec, kind Kind) (_ Session, warnings []string, err error) {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 
 	if !validName.MatchString(spec.Name) {
-		return Session{}, nil, errorf(ErrInvalid,
+		return Session{}, nil, Errorf(ErrInvalid,
 			"%+.80q cannot name a session: use 1 to 63 lower-case letters, digits and hyphens, and start with no hyphen", spec.Name)
 	}
 	if err := r.options().checkServed(spec.Name); err != nil {
 		return Session{}, nil, err
 	}
-	if r.lookUp(spec.Name) != nil {
-		return Session{}, nil, errorf(ErrConflict, "a session named %q is open already: choose another name, or end it first", spec.Name)
+	if err := r.checkUnused(spec.Name); err != nil {
+		return Session{}, nil, err
 	}
-	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(Proxy), Password: strings.ToLower(rand.Text()), Created: now(), TokenBudget: spec.TokenBudget}
+	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(kind), Password: newPassword(), Created: now(), TokenBudget: spec.TokenBudget}
 	if spec.isPlainDefault() {
 		err = r.options().applyDefaults(&stored)
 	} else {
@@ -96,16 +105,30 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 	if err := r.store.PutSession(ctx, stored, rules...); err != nil {
 		return Session{}, nil, err
 	}
+	opened, err := r.announce(stored, rules)
+	return opened, warnings, err
+}
 
+func (r *Registry) checkUnused(name string) error {
+	if r.lookUp(name) != nil {
+		return Errorf(ErrConflict, "a session named %q is open already: choose another name, or end it first", name)
+	}
+	return nil
+}
+
+func newPassword() string { return strings.ToLower(rand.Text()) }
+
+// announce activates a session that has been stored with its rules, and tells the observer.
+func (r *Registry) announce(stored store.Session, rules []store.Rule) (Session, error) {
 	if err := r.activate(stored); err != nil {
-		return Session{}, nil, err
+		return Session{}, err
 	}
 	r.options().Observer.SessionChanged(r.describe(stored))
 	for _, rule := range rules {
 		r.enforce(rule)
 		r.options().Observer.RuleChanged(r.describeRule(rule), false)
 	}
-	return r.describe(stored), warnings, nil
+	return r.describe(stored), nil
 }
 
 // activate lets a stored session carry traffic.
@@ -143,7 +166,8 @@ func (r *Registry) Live(ctx context.Context, session string) (filter.Session, er
 }
 
 // End ends an open session and closes its connections. Its Network list stays.
-func (r *Registry) End(ctx context.Context, session string) error {
+// The ending is kept only for a sandbox's.
+func (r *Registry) End(ctx context.Context, session string, ending Ending) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	s, err := r.findOpen(ctx, session)
@@ -151,12 +175,8 @@ func (r *Registry) End(ctx context.Context, session string) error {
 		return err
 	}
 
-	stored := s.stored
-	stored.Ended, stored.Password, stored.Keys = now(), "", slices.Clone(stored.Keys)
-	stored.TokenBudget, stored.Usage = r.options().budget(stored), s.live.Account.Usage()
-	for i := range stored.Keys {
-		stored.Keys[i].StandIn = ""
-	}
+	stored := r.options().ended(s.stored, ending)
+	stored.Usage = s.live.Account.Usage()
 	if err := r.store.PutSession(ctx, stored); err != nil {
 		return err
 	}
@@ -172,19 +192,36 @@ func (r *Registry) End(ctx context.Context, session string) error {
 	return nil
 }
 
+// ended returns a session with nothing left in it that opens anything.
+func (o *Options) ended(stored store.Session, ending Ending) store.Session {
+	stored.Ended, stored.Password, stored.Keys, stored.TokenBudget = now(), "", slices.Clone(stored.Keys), o.budget(stored)
+	for i := range stored.Keys {
+		stored.Keys[i].StandIn = ""
+	}
+	if Kind(stored.Kind) == Sandbox {
+		stored.Ending = string(ending)
+	}
+	return stored
+}
+
 // Find returns the session with that id, or the newest with that name.
 func (r *Registry) Find(ctx context.Context, session string) (Session, error) {
 	if s := r.lookUp(session); s != nil {
 		return r.describe(s.stored), nil
 	}
-	stored, found, err := r.store.FindSession(ctx, session)
+	stored, err := r.findStored(ctx, session)
 	if err != nil {
 		return Session{}, err
 	}
-	if !found {
-		return Session{}, errorf(ErrNotFound, "there is no session %+.80q: `sandstile session list` shows them", session)
-	}
 	return r.describe(stored), nil
+}
+
+func (r *Registry) findStored(ctx context.Context, session string) (store.Session, error) {
+	stored, found, err := r.store.FindSession(ctx, session)
+	if err == nil && !found {
+		err = Errorf(ErrNotFound, "there is no session %+.80q: `sandstile session list` shows them", session)
+	}
+	return stored, err
 }
 
 // Sessions returns all sessions, open or ended, oldest first.
@@ -209,6 +246,8 @@ func (o *Options) describe(stored store.Session) Session {
 		Usage:       Usage(stored.Usage),
 		TokenBudget: o.budget(stored),
 		Created:     stored.Created.UTC(),
+		Ending:      Ending(stored.Ending),
+		Kept:        stored.Kept,
 	}
 	for i, key := range stored.Keys {
 		s.Credentials[i] = key.Credential

@@ -23,6 +23,9 @@ const (
 	tokenFile    = "admin-token"
 	caKeyFile    = "ca-key.pem"
 	servingFile  = "serving.json"
+	logFile      = "serve.log"
+
+	sandboxesFolder = "sandboxes"
 )
 
 // lockPatience covers another command that is only looking at the lock.
@@ -137,8 +140,19 @@ func (f Folder) makePrivate() (changed bool, err error) {
 	return true, os.Chmod(string(f), 0o700)
 }
 
+// OpenLog opens the log of a serve that runs in the background, and empties it.
+func (f Folder) OpenLog() (*os.File, error) {
+	if _, err := f.makePrivate(); err != nil {
+		return nil, fmt.Errorf("state folder: %w", err)
+	}
+	return os.OpenFile(f.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
+}
+
 // DatabasePath returns where the database is.
 func (l *Lease) DatabasePath() string { return l.folder.path(databaseFile) }
+
+// SandboxesPath returns the folder for what is kept of sandboxes.
+func (l *Lease) SandboxesPath() string { return l.folder.path(sandboxesFolder) }
 
 // Close frees the folder.
 func (l *Lease) Close() error { return errors.Join(l.withdraw(), l.lock.Close()) }

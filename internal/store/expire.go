@@ -11,7 +11,7 @@ import (
 const expireChunk = 1000
 
 // Expire deletes the complete records that began before cutoff, the sessions
-// that ended before it and have no records left, and the tallies before
+// that ended before it and have no records or changes left, and the tallies before
 // firstTally. It gives the space back to the file system.
 func (s *Store) Expire(ctx context.Context, cutoff, now time.Time, firstTally Hour) error {
 	for more := true; more; {
@@ -26,7 +26,7 @@ func (s *Store) Expire(ctx context.Context, cutoff, now time.Time, firstTally Ho
 		}
 	}
 	if err := s.exec(ctx, `
-		DELETE FROM sessions WHERE ended < ? AND NOT EXISTS (SELECT 1 FROM records WHERE session = sessions.id)`,
+		DELETE FROM sessions WHERE ended < ? AND NOT kept AND NOT EXISTS (SELECT 1 FROM records WHERE session = sessions.id)`,
 		cutoff.UnixMicro()); err != nil {
 		return err
 	}

@@ -43,6 +43,11 @@ func (s *Store) RulesInForce(ctx context.Context) ([]Rule, error) {
 		ORDER BY rowid`)
 }
 
+// RulesOf returns one session's own rules, oldest first.
+func (s *Store) RulesOf(ctx context.Context, session string) ([]Rule, error) {
+	return query(ctx, s, scanRule, "SELECT id, session, action, rule, source, created FROM rules WHERE session = ? ORDER BY rowid", session)
+}
+
 func scanRule(rows *sql.Rows) (Rule, error) {
 	var (
 		r       Rule

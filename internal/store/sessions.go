@@ -21,6 +21,8 @@ type Session struct {
 	Keys       []Key
 	Created    time.Time
 	Ended      time.Time // zero while it is open
+	Ending     string    // of a sandbox's session
+	Kept       bool      // it can be resumed, and so does not expire
 
 	TokenBudget *int64       // nil: the configuration's
 	Usage       inject.Usage // which only PutRecords changes
@@ -34,7 +36,7 @@ type Key struct {
 	StandIn    inject.StandIn `json:"stand_in"`
 }
 
-const selectSessions = "SELECT id, name, kind, configured, hold, inspect, password, keys, created, ended, token_budget, " + usageColumns + " FROM sessions "
+const selectSessions = "SELECT id, name, kind, configured, hold, inspect, password, keys, created, ended, ending, kept, token_budget, " + usageColumns + " FROM sessions "
 
 // PutSession stores a new session together with its first rules, or the changes
 // to an existing one.
@@ -52,12 +54,13 @@ func (s *Store) PutSession(ctx context.Context, session Session, rules ...Rule) 
 	}
 	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `
-			INSERT INTO sessions (id, name, kind, configured, hold, inspect, password, keys, created, ended, token_budget)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+			INSERT INTO sessions (id, name, kind, configured, hold, inspect, password, keys, created, ended, ending, kept, token_budget)
+			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 			ON CONFLICT (id) DO UPDATE SET hold = excluded.hold, inspect = excluded.inspect,
-				password = excluded.password, keys = excluded.keys, ended = excluded.ended, token_budget = excluded.token_budget`,
+				password = excluded.password, keys = excluded.keys, ended = excluded.ended, ending = excluded.ending, kept = excluded.kept,
+				token_budget = excluded.token_budget`,
 			session.ID, session.Name, session.Kind, session.Configured, hold, session.Inspect, session.Password, string(keys), session.Created.UnixMicro(), ended,
-			session.TokenBudget,
+			session.Ending, session.Kept, session.TokenBudget,
 		); err != nil {
 			return err
 		}
@@ -97,7 +100,7 @@ func scanSession(rows *sql.Rows) (Session, error) {
 		created     int64
 	)
 	if err := rows.Scan(&s.ID, &s.Name, &s.Kind, &s.Configured, &hold, &s.Inspect, &s.Password, &keys, &created, &ended,
-		&s.TokenBudget, &s.Usage.Input, &s.Usage.Output, &s.Usage.CacheRead, &s.Usage.CacheWrite, &s.Usage.Estimated); err != nil {
+		&s.Ending, &s.Kept, &s.TokenBudget, &s.Usage.Input, &s.Usage.Output, &s.Usage.CacheRead, &s.Usage.CacheWrite, &s.Usage.Estimated); err != nil {
 		return Session{}, err
 	}
 	s.Created = time.UnixMicro(created)

@@ -84,7 +84,7 @@ func TestASessionAndItsRulesAreStoredTogetherOrNotAtAll(t *testing.T) {
 func TestExpire(t *testing.T) {
 	s := openAt(t, filepath.Join(t.TempDir(), "db"))
 	old := noon.Add(-time.Hour)
-	for _, session := range []Session{{ID: "s_open"}, {ID: "s_gone", Ended: old}, {ID: "s_recent", Ended: noon}} {
+	for _, session := range []Session{{ID: "s_open"}, {ID: "s_gone", Ended: old}, {ID: "s_recent", Ended: noon}, {ID: "s_kept", Ended: old, Kept: true}} {
 		testnet.Check(t, s.PutSession(t.Context(), session, Rule{ID: "r" + session.ID, Session: session.ID}))
 	}
 	records := []filter.Record{{ID: 1, Session: "s_open", Time: old, Open: true}}
@@ -101,7 +101,7 @@ func TestExpire(t *testing.T) {
 
 	testnet.Check(t, s.Expire(t.Context(), noon, noon, 2))
 	wantEqual(t, column("SELECT id FROM records ORDER BY id"), []string{"1", "9000"})
-	wantEqual(t, column("SELECT id FROM sessions UNION ALL SELECT session FROM rules ORDER BY 1"), []string{"s_open", "s_open", "s_recent", "s_recent"})
+	wantEqual(t, column("SELECT id FROM sessions UNION ALL SELECT session FROM rules ORDER BY 1"), []string{"s_kept", "s_kept", "s_open", "s_open", "s_recent", "s_recent"})
 	wantEqual(t, column("SELECT hour FROM tallies"), []string{"2"})
 	wantEqual(t, column("SELECT first FROM spans"), []string{"0", "8192"})
 	if size := testnet.Must(sizeOf(s.path))(t); size > 30*4096 || full < 60*4096 {

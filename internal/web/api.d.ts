@@ -12,12 +12,15 @@ interface Page<Item> {
   next: string;
 }
 
+type Ending = 'exited' | 'failed' | 'user' | 'idle' | 'turn' | 'abandoned' | 'serve_stopped' | 'serve_restarted';
+
 interface Session {
   id: string;
   name: string;
   state: 'open' | 'ended';
   created: string;
   ended?: string;
+  ending?: Ending;
   usage: Usage;
   token_budget: number | null;
 }

@@ -7,7 +7,12 @@ import * as words from './words.js';
 
 const chosenKey = 'sandstile-session';
 const picker = byId('session', HTMLSelectElement);
-const consequence = 'Open connections are cut, and the password and stand-ins stop working for good. The Network list stays.';
+const consequence = 'Open connections are cut, and the password and stand-ins stop working for good. A sandbox from sandstile run is removed. Its changes and the Network list stay.';
+/** @type {Record<Ending, string>} */
+const endings = {
+  exited: 'its command exited', failed: 'failed', user: 'by you', idle: 'idle', turn: 'a turn was too long',
+  abandoned: 'its command has gone', serve_stopped: 'serve stopped', serve_restarted: 'serve restarted',
+};
 
 /** @type {Map<string, Session>} */
 let sessions = new Map();
@@ -43,7 +48,7 @@ function draw() {
   sessionStorage.setItem(chosenKey, chosenId);
 
   /** @param {Session} session */
-  const option = ({ id, name, ended }) => element('option', { value: id }, ended ? `${name} (ended ${words.recent(ended)})` : name);
+  const option = ({ id, name, ended, ending }) => element('option', { value: id }, ended ? `${name} (ended ${words.recent(ended)}${ending ? `: ${endings[ending]}` : ''})` : name);
   picker.replaceChildren(...open.map(option), ...(ended.length > 0 ? [element('optgroup', { label: 'Ended' }, ...ended.map(option))] : []));
   picker.value = chosenId;
   byId('end-session', HTMLButtonElement).disabled = chosen()?.state !== 'open';

@@ -1,0 +1,80 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/sandbox"
+)
+
+// A SandboxKey is one under sandbox. The flag of that name takes the same text.
+type SandboxKey struct {
+	Name string
+	Set  func(*sandbox.Settings, string) error
+}
+
+// SandboxKeys returns them all.
+func SandboxKeys() []SandboxKey {
+	return []SandboxKey{
+		sandboxKey("image", func(s *sandbox.Settings) *string { return &s.Image }, parseImage),
+		sandboxKey("cpus", func(s *sandbox.Settings) *float64 { return &s.CPUs }, parseCPUs),
+		sandboxKey("memory", func(s *sandbox.Settings) *int64 { return &s.Memory }, parseSandboxMemory),
+		sandboxKey("pids", func(s *sandbox.Settings) *int { return &s.PIDs }, parseCount),
+		sandboxKey("idle", func(s *sandbox.Settings) *duration.Duration { return &s.Idle }, parseLimit),
+		sandboxKey("turn", func(s *sandbox.Settings) *duration.Duration { return &s.Turn }, parseLimit),
+		sandboxKey("save_every", func(s *sandbox.Settings) *duration.Duration { return &s.SaveEvery }, parseLimit),
+	}
+}
+
+func sandboxKey[T any](name string, field func(*sandbox.Settings) *T, parse func(string) (T, error)) SandboxKey {
+	return SandboxKey{name, func(s *sandbox.Settings, text string) (err error) {
+		*field(s), err = parse(text)
+		return err
+	}}
+}
+
+func (l *loader) sandboxKeys() reader {
+	var keys []key
+	for _, k := range SandboxKeys() {
+		keys = append(keys, key{k.Name, one(new(struct{}), func(text string) (struct{}, error) { return struct{}{}, k.Set(&l.Sandbox, text) })})
+	}
+	return mapping(keys...)
+}
+
+var imageName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9._/:@-]*$`)
+
+func parseImage(s string) (string, error) {
+	if !imageName.MatchString(s) {
+		return "", fmt.Errorf("%+.80q is no image's name, like node:24", s)
+	}
+	return s, nil
+}
+
+func parseCPUs(s string) (float64, error) {
+	if n, err := strconv.ParseFloat(s, 64); err == nil && n >= 0.01 && n <= 1<<16 {
+		return n, nil
+	}
+	return 0, fmt.Errorf("%+.40q is no number of processors, like 2 or 0.5", s)
+}
+
+// engineSize is a size as docker takes it, where 2g is 2 GiB.
+var engineSize = regexp.MustCompile(`(?i)^[0-9.]+[kmg]$`)
+
+func parseSandboxMemory(s string) (int64, error) {
+	const least = 32 << 20
+	text := s
+	if engineSize.MatchString(s) {
+		text += "iB"
+	}
+	if size, err := parseMemory(text); err == nil && size >= least {
+		return size, nil
+	}
+	return 0, fmt.Errorf("%+.40q is no size of 32MiB or more, like 4GiB", s)
+}
+
+func parseLimit(s string) (duration.Duration, error) {
+	d, err := parsePositiveDuration(s)
+	return duration.Duration(d), err
+}

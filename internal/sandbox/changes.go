@@ -1,0 +1,159 @@
+package sandbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+const (
+	// maxKept is for a session's changes, and for its conversation.
+	maxKept       = 1 << 30
+	storePatience = 10 * time.Minute
+)
+
+var errTooLarge = fmt.Errorf("they are larger than %d GiB", maxKept>>30)
+
+// store needs the session's lock. What comes from the helpers is the sandbox's to choose,
+// so it is only bounded, checked for its form, and kept.
+func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, storePatience, fmt.Errorf("that took over %s", storePatience))
+	defer cancel()
+	fetch := func(job Job, file *os.File) error {
+		bounded := &boundedWriter{file: file, left: maxKept}
+		err := plan.Engine.Stream(ctx, nil, bounded, parts.Helper(job, plan.Settings)...)
+		if err != nil { // the helper outlives a call that was given up
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callPatience)
+			defer cancel()
+			_ = plan.Engine.Run(ctx, "rm", "--force", "--volumes", parts.Name(Role(job)))
+		}
+		return cmp.Or(bounded.failure, err)
+	}
+	errChanges := k.shelf.put(parts.Session, changesFile, func(file *os.File) error {
+		if err := fetch(Collect, file); err != nil {
+			return err
+		}
+		return checkChanges(io.NewSectionReader(file, 0, maxKept))
+	})
+	if errChanges == nil {
+		errChanges = k.shelf.update(parts.Session, func(l *ledger) { l.Stored = time.Now() })
+	}
+	if err := k.shelf.put(parts.Session, conversationFile, func(file *os.File) error { return fetch(Recount, file) }); err != nil {
+		return errors.Join(errChanges, fmt.Errorf("its conversation: %w", err))
+	}
+	return errChanges
+}
+
+func checkChanges(r io.Reader) error {
+	for _, err := range repo.Read(r) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type boundedWriter struct {
+	file    *os.File
+	left    int
+	failure error
+}
+
+func (w *boundedWriter) Write(p []byte) (n int, _ error) {
+	if w.left -= len(p); w.left < 0 {
+		w.failure = errTooLarge
+	} else {
+		n, w.failure = w.file.Write(p)
+	}
+	return n, w.failure
+}
+
+func (k *Keeper) findKept(ctx context.Context, name string) (session.Session, error) {
+	_, found, err := k.find(ctx, name, "")
+	if err == nil && !found.Kept {
+		err = session.Errorf(session.ErrNotFound, "nothing is kept of the session %q: its sandbox has not started, or it was discarded", found.Name)
+	}
+	return found, err
+}
+
+// Kept describes what a session would be resumed from.
+func (k *Keeper) Kept(ctx context.Context, name string) (Kept, error) {
+	found, err := k.findKept(ctx, name)
+	if err != nil {
+		return Kept{}, err
+	}
+	defer k.settle(ctx, found)()
+	l, err := k.tidyIfStanding(ctx, found.ID)
+	if err != nil {
+		return Kept{}, err
+	}
+	info, err := os.Stat(k.shelf.path(found.ID, conversationFile))
+	return Kept{Plan: l.Plan, Stored: l.Stored, Conversation: err == nil && info.Size() > 0}, nil
+}
+
+// Changes returns a session's, as package repo reads them. Those of a sandbox that is
+// running are stored first. If that fails, it returns the last stored ones and says why.
+func (k *Keeper) Changes(ctx context.Context, name string) (_ *os.File, stale, _ error) {
+	found, err := k.findKept(ctx, name)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer k.settle(ctx, found)()
+	if s := k.stayOf(found.ID); s == nil {
+		_, stale = k.tidyIfStanding(ctx, found.ID)
+	} else if s.link.Load() != nil {
+		stale = k.store(s.ctx, s.parts, s.plan)
+	}
+	file, err := os.Open(k.shelf.path(found.ID, changesFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = session.Errorf(session.ErrConflict, "no changes of %q have been stored: %v", found.Name, cmp.Or(stale, errors.New("it is still starting")))
+	}
+	return file, stale, err
+}
+
+// Conversation returns a session's as it was last stored.
+func (k *Keeper) Conversation(ctx context.Context, name string) (*os.File, error) {
+	found, err := k.findKept(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return os.Open(k.shelf.path(found.ID, conversationFile))
+}
+
+// Discard ends a session if it is open, and deletes its sandbox, changes and conversation.
+func (k *Keeper) Discard(ctx context.Context, name string) error {
+	_, found, err := k.find(ctx, name, "")
+	if err != nil {
+		return err
+	}
+	if s := k.stayOf(found.ID); s != nil {
+		s.end(session.ByUser)
+		<-s.done
+	} else if _, err := k.findKept(ctx, found.ID); err != nil {
+		return err
+	}
+	ctx = context.WithoutCancel(ctx)
+	defer k.lock(found.ID)()
+	if k.stayOf(found.ID) != nil {
+		return session.Errorf(session.ErrConflict, "the session %q has been resumed meanwhile", found.Name)
+	}
+	err = k.shelf.update(found.ID, func(l *ledger) { l.Planted = false })
+	if err == nil {
+		_, err = k.tidyIfStanding(ctx, found.ID)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.RemoveAll(k.shelf.path(found.ID, "")); err != nil {
+		return err
+	}
+	return k.Sessions.SetKept(ctx, found.ID, false)
+}

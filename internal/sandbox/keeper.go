@@ -1,0 +1,247 @@
+// Package sandbox is serve's side of `sandstile run`. The command makes a sandbox's parts;
+// a [Keeper] carries its traffic, watches its time, stores its changes and removes it.
+package sandbox
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+// Options describe a [Keeper].
+type Options struct {
+	Folder   string // in the state folder; it is made on first use
+	Sessions *session.Registry
+	Filter   *filter.Filter
+	Settings Settings
+	Logger   *zap.Logger
+}
+
+// A Keeper has the sandboxes of one state folder. Its errors for a caller are of the kinds
+// that package session has.
+type Keeper struct {
+	Options
+	shelf    shelf
+	settings atomic.Pointer[Settings]
+	stop     context.CancelFunc // of the reaper
+	running  sync.WaitGroup
+
+	mu       sync.Mutex
+	stopping bool
+	stays    map[string]*stay       // by their session's id
+	locks    map[string]*sync.Mutex // likewise, held through any work on its parts or files
+}
+
+// NewKeeper starts the reaper. End it with [Keeper.Shutdown].
+func NewKeeper(options Options) *Keeper {
+	k := &Keeper{Options: options, shelf: shelf(options.Folder), stays: map[string]*stay{}, locks: map[string]*sync.Mutex{}}
+	k.Configure(options.Settings)
+	ctx, stop := context.WithCancel(context.Background())
+	k.stop = stop
+	k.running.Go(func() { k.reapRegularly(ctx) })
+	return k
+}
+
+// Configure changes the settings of sandboxes to come.
+func (k *Keeper) Configure(s Settings) { k.settings.Store(&s) }
+
+// Configured returns the configuration's settings.
+func (k *Keeper) Configured() Settings { return *k.settings.Load() }
+
+// Shutdown ends every sandbox, and returns when their changes are stored and they are removed.
+func (k *Keeper) Shutdown() {
+	k.mu.Lock()
+	k.stopping = true
+	for _, s := range k.stays {
+		s.end(session.ServeStopped)
+	}
+	k.mu.Unlock()
+	k.stop()
+	k.running.Wait()
+}
+
+func (k *Keeper) lock(id string) (unlock func()) {
+	k.mu.Lock()
+	if k.locks[id] == nil {
+		k.locks[id] = new(sync.Mutex)
+	}
+	lock := k.locks[id]
+	k.mu.Unlock()
+	lock.Lock()
+	return lock.Unlock
+}
+
+func (k *Keeper) stayOf(id string) *stay {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.stays[id]
+}
+
+// Open opens a session for a sandbox that its caller is about to make.
+func (k *Keeper) Open(ctx context.Context, spec session.Spec, plan Plan) (Stay, error) {
+	if err := plan.Settings.check(); err != nil {
+		return Stay{}, err
+	}
+	opened, warnings, err := k.Sessions.OpenSandbox(ctx, spec)
+	if err != nil {
+		return Stay{}, err
+	}
+	defer k.lock(opened.ID)()
+	begun, err := k.begin(ctx, opened, ledger{Plan: plan})
+	begun.Warnings = warnings
+	return begun, err
+}
+
+// Resume is Open for a session that has ended. The plan takes the place of the one that is kept.
+func (k *Keeper) Resume(ctx context.Context, name string, plan Plan, hold *duration.Duration) (Stay, error) {
+	if err := plan.Settings.check(); err != nil {
+		return Stay{}, err
+	}
+	found, err := k.findKept(ctx, name)
+	if err != nil {
+		return Stay{}, err
+	}
+	defer k.settle(ctx, found)()
+	if k.stayOf(found.ID) != nil {
+		return Stay{}, session.Errorf(session.ErrConflict, "the sandbox of %q is still running", found.Name)
+	}
+	kept, err := k.tidyIfStanding(ctx, found.ID)
+	if err != nil {
+		return Stay{}, err
+	}
+	opened, err := k.Sessions.Resume(ctx, found.ID, hold)
+	if err != nil {
+		return Stay{}, err
+	}
+	kept.Plan = plan
+	return k.begin(ctx, opened, kept)
+}
+
+func (s Settings) check() error {
+	if s.Image == "" || s.Idle <= 0 || s.Turn <= 0 || s.SaveEvery <= 0 {
+		return session.Errorf(session.ErrInvalid, "a sandbox needs an image, and times above zero")
+	}
+	return nil
+}
+
+// begin needs the session's lock.
+func (k *Keeper) begin(ctx context.Context, opened session.Session, l ledger) (_ Stay, err error) {
+	defer func() {
+		if err != nil {
+			err = errors.Join(fmt.Errorf("the sandbox cannot be started: %w", err), k.Sessions.End(ctx, opened.ID, session.Failed))
+		}
+	}()
+	installation, err := k.shelf.makeInstallation()
+	if err != nil {
+		return Stay{}, err
+	}
+	l.Standing = true
+	if err := k.shelf.putLedger(opened.ID, l); err != nil {
+		return Stay{}, err
+	}
+	live, err := k.Sessions.Live(ctx, opened.ID)
+	if err != nil {
+		return Stay{}, err
+	}
+	s := newStay(k, Parts{installation, opened.ID}, l.Plan, live)
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.stopping {
+		return Stay{}, errors.New("serve is stopping")
+	}
+	k.stays[opened.ID] = s
+	k.running.Go(s.attend)
+	return Stay{ID: s.id, Session: opened, Parts: s.parts}, nil
+}
+
+// find returns a stay that is under way, or else nil, with its session.
+func (k *Keeper) find(ctx context.Context, name, stayID string) (*stay, session.Session, error) {
+	found, err := k.Sessions.Find(ctx, name)
+	if err == nil && found.Kind != session.Sandbox {
+		err = session.Errorf(session.ErrConflict, "the session %q has no sandbox", found.Name)
+	}
+	if s := k.stayOf(found.ID); err == nil && s != nil && s.id == stayID {
+		return s, found, nil
+	}
+	return nil, found, err
+}
+
+// Start joins a sandbox's relay to the filter. The repositories must be in place, since
+// from now on what is there counts as the session's changes.
+func (k *Keeper) Start(ctx context.Context, name, stayID string) error {
+	s, found, err := k.find(ctx, name, stayID)
+	switch {
+	case err != nil:
+		return err
+	case s == nil:
+		return session.Errorf(session.ErrConflict, "the session ended because %s", found.Ending.Cause())
+	}
+	return s.start(ctx)
+}
+
+// Pulse keeps a stay from counting as abandoned.
+func (k *Keeper) Pulse(ctx context.Context, name, stayID string, p Pulse) (News, error) {
+	s, found, err := k.find(ctx, name, stayID)
+	switch {
+	case err != nil:
+		return News{}, err
+	case s != nil && found.State == session.Open:
+		return s.pulse(p), nil
+	case found.Ending == "": // it has been resumed since
+		found.Ending = session.Abandoned
+	}
+	return News{Ending: found.Ending, Pending: []string{}}, nil
+}
+
+// Finish ends a stay unless it is over, and returns its session once all is stored and
+// removed. That takes in what its caller has made after the end.
+func (k *Keeper) Finish(ctx context.Context, name, stayID string, ending session.Ending) (session.Session, error) {
+	s, found, err := k.find(ctx, name, stayID)
+	if err != nil {
+		return found, err
+	}
+	if s != nil {
+		s.end(ending)
+		if <-s.done; s.failure != nil {
+			return found, s.failure
+		}
+	}
+	defer k.lock(found.ID)()
+	if k.stayOf(found.ID) == nil {
+		if err := k.tidy(context.WithoutCancel(ctx), found.ID); err != nil {
+			return found, err
+		}
+	}
+	return k.Sessions.Find(ctx, found.ID)
+}
+
+// AwaitRemoval returns when the sandbox of a session that has ended is gone, or ctx ends.
+func (k *Keeper) AwaitRemoval(ctx context.Context, id string) {
+	if s := k.stayOf(id); s != nil {
+		select {
+		case <-s.done:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// settle takes a session's lock, after the removal that is under way if it has ended.
+func (k *Keeper) settle(ctx context.Context, found session.Session) (unlock func()) {
+	if found.State == session.Ended {
+		k.AwaitRemoval(ctx, found.ID)
+	}
+	return k.lock(found.ID)
+}
+
+func randomText(length int) string { return strings.ToLower(rand.Text()[:length]) }

@@ -1,0 +1,107 @@
+package sandbox
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Where things are in a sandbox's containers.
+const (
+	ToolsFolder = "/sandstile"
+	Program     = ToolsFolder + "/sandstile"
+	ReposFolder = "/repos"
+	HomeFolder  = "/home/agent"
+	StartFolder = "/sandstile-start" // which the agent never sees
+
+	// UserID is the agent's, and its group's.
+	UserID = 1000
+)
+
+const (
+	installationLabel = "sandstile.installation"
+	sessionLabel      = "sandstile.session"
+)
+
+// A Role tells one of a sandbox's parts from the others of its kind.
+type Role string
+
+// The containers, the network and the volumes that every sandbox has.
+const (
+	Box     Role = "sandbox"
+	Relay   Role = "relay"
+	Network Role = "network"
+	Tools   Role = "tools"
+	Repos   Role = "repos"
+	Home    Role = "home"
+	Start   Role = "start"
+)
+
+// Volumes has the folder of each volume. All are needed to store the changes.
+var Volumes = map[Role]string{Tools: ToolsFolder, Repos: ReposFolder, Home: HomeFolder, Start: StartFolder}
+
+// Parts names all that the engine holds for one session.
+type Parts struct {
+	Installation string `json:"installation" doc:"The label of all that this state folder's sandboxes are made of"`
+	Session      string `json:"session"`
+}
+
+// Name returns that of a container, network or volume.
+func (p Parts) Name(role Role) string {
+	return "sandstile-" + strings.TrimPrefix(p.Session, "s_") + "-" + string(role)
+}
+
+// Labels returns the flags by which the reaper knows a part.
+func (p Parts) Labels() []string {
+	return []string{"--label", installationLabel + "=" + p.Installation, "--label", sessionLabel + "=" + p.Session}
+}
+
+// Mount returns the flag that gives a container one of the [Volumes].
+func (p Parts) Mount(role Role, writable bool) string {
+	return "--volume=" + p.Name(role) + ":" + Volumes[role] + map[bool]string{false: ":ro"}[writable]
+}
+
+// Confined returns the flags of every container, a service's too.
+func (p Parts) Confined(role Role, s Settings) []string {
+	flags := append(p.Labels(), "--name", p.Name(role), "--pull=never", "--log-driver=none",
+		"--cap-drop=ALL", "--security-opt=no-new-privileges",
+		fmt.Sprint("--cpus=", s.CPUs), fmt.Sprint("--memory=", s.Memory), fmt.Sprint("--memory-swap=", s.Memory), fmt.Sprint("--pids-limit=", s.PIDs))
+	// Or the engine's command would pass on this machine's proxies, with their passwords.
+	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"} {
+		flags = append(flags, "--env="+name+"=", "--env="+strings.ToLower(name)+"=")
+	}
+	return flags
+}
+
+// Inside returns the arguments of create or run for a container of the sandbox's image in
+// which the agent's user runs `sandstile inside`, whose own arguments come next.
+func (p Parts) Inside(role Role, s Settings, flags ...string) []string {
+	return slices.Concat(p.Confined(role, s), flags, []string{
+		fmt.Sprintf("--user=%d:%[1]d", UserID), "--env=HOME=" + HomeFolder, "--no-healthcheck", p.Mount(Tools, false),
+		"--entrypoint=" + Program, "--", s.Image, "inside",
+	})
+}
+
+// Helper returns the call for one job on the volumes, in a container with no network that
+// the agent cannot reach.
+func (p Parts) Helper(job Job, s Settings) []string {
+	flags := []string{"--rm", "--interactive", "--network=none", "--workdir=/"}
+	for _, role := range []Role{Repos, Home, Start} {
+		flags = append(flags, p.Mount(role, job == Plant || job == Remember))
+	}
+	s.PIDs, s.Memory = max(s.PIDs, Defaults.PIDs), max(s.Memory, helperMemory) // tight limits must not cost the changes
+	return slices.Concat([]string{"run"}, p.Inside(Role(job), s, flags...), []string{string(job)})
+}
+
+const helperMemory = 2 << 30
+
+// A Job is the work of a helper.
+type Job string
+
+// The first two write the volumes from stdin, and the others write stdout from them.
+const (
+	Plant    Job = "plant"
+	Remember Job = "remember"
+	Collect  Job = "collect"
+	Recount  Job = "recount"
+)

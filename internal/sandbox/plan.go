@@ -1,0 +1,65 @@
+package sandbox
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+// Settings are what the configuration says under sandbox, or a run's flags make of that.
+type Settings struct {
+	Image     string            `json:"image" doc:"Empty in the configuration for the default one"`
+	CPUs      float64           `json:"cpus" exclusiveMinimum:"0"`
+	Memory    int64             `json:"memory" minimum:"1" doc:"In bytes"`
+	PIDs      int               `json:"pids" minimum:"1"`
+	Idle      duration.Duration `json:"idle" doc:"How long nothing may happen"`
+	Turn      duration.Duration `json:"turn" doc:"How long the agent may stay active with no input"`
+	SaveEvery duration.Duration `json:"save_every"`
+}
+
+// Defaults are the settings where the configuration is silent.
+var Defaults = Settings{
+	CPUs: 4, Memory: 8 << 30, PIDs: 4096,
+	Idle: duration.Duration(15 * time.Minute), Turn: duration.Duration(2 * time.Hour), SaveEvery: duration.Duration(3 * time.Minute),
+}
+
+// A Plan is what a sandbox is made from. It is kept for a resume.
+type Plan struct {
+	Engine       engine.Engine   `json:"engine" enum:"docker,podman"`
+	Settings     Settings        `json:"settings"`
+	Repositories []repo.Source   `json:"repositories" nullable:"false"`
+	Recipe       json.RawMessage `json:"recipe" doc:"The rest, which only run and resume read"`
+}
+
+// A Stay is one sandbox of a session. A resume begins another.
+type Stay struct {
+	ID       string          `json:"id"`
+	Session  session.Session `json:"session"`
+	Parts    Parts           `json:"parts"`
+	Warnings []string        `json:"warnings,omitempty"`
+}
+
+// A Pulse tells serve, every second, that the command which made a sandbox is still there.
+type Pulse struct {
+	Input  bool `json:"input" doc:"The user has typed since the last one"`
+	Output bool `json:"output" doc:"The sandbox has printed since the last one"`
+}
+
+// News is the answer to a pulse.
+type News struct {
+	Ending  session.Ending    `json:"ending,omitempty" doc:"Set once the stay is over"`
+	Near    session.Ending    `json:"near,omitempty" enum:"idle,turn" doc:"A limit that will soon end it"`
+	Left    duration.Duration `json:"left" doc:"Until then"`
+	Pending []string          `json:"pending" nullable:"false" doc:"The rules of its pending entries"`
+}
+
+// Kept describes what a sandbox's session has to be resumed from.
+type Kept struct {
+	Plan         Plan      `json:"plan"`
+	Stored       time.Time `json:"stored,omitzero" required:"false" doc:"When its changes last were"`
+	Conversation bool      `json:"conversation"`
+}

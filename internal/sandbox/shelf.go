@@ -1,0 +1,114 @@
+package sandbox
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+)
+
+// The files of a shelf. All but the first are in a folder for each session.
+const (
+	installationFile = "installation"
+	ledgerFile       = "sandbox.json"
+	changesFile      = "changes"
+	conversationFile = "conversation"
+)
+
+// A shelf is the folder with what is kept of sandboxes. That can be far larger than a
+// database's row should be, so it is in files.
+type shelf string
+
+// A ledger is what is known of a session's latest sandbox.
+type ledger struct {
+	Plan     Plan      `json:"plan"`
+	Standing bool      `json:"standing"` // the engine may have parts of it
+	Planted  bool      `json:"planted"`  // its volumes may have changes that are not stored
+	Stored   time.Time `json:"stored,omitzero"`
+}
+
+func (s shelf) path(id, name string) string { return filepath.Join(string(s), id, name) }
+
+// installation returns the label of this folder's sandboxes, or "" if it has never had
+// one. A copy of the folder gets another, so that neither reaps the other's.
+func (s shelf) installation() (string, error) {
+	seed, err := os.ReadFile(s.path("", installationFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	place, err := filepath.EvalSymlinks(string(s))
+	sum := sha256.Sum256(append(seed, place...))
+	return hex.EncodeToString(sum[:10]), err
+}
+
+var makingInstallation sync.Mutex
+
+func (s shelf) makeInstallation() (string, error) {
+	makingInstallation.Lock()
+	defer makingInstallation.Unlock()
+	if label, err := s.installation(); label != "" || err != nil {
+		return label, err
+	}
+	if err := s.put("", installationFile, func(file *os.File) error {
+		_, err := io.WriteString(file, randomText(26)+"\n")
+		return err
+	}); err != nil {
+		return "", err
+	}
+	return s.installation()
+}
+
+func (s shelf) ledger(id string) (l ledger, err error) {
+	content, err := os.ReadFile(s.path(id, ledgerFile))
+	if err != nil {
+		return ledger{}, err
+	}
+	return l, json.Unmarshal(content, &l)
+}
+
+func (s shelf) putLedger(id string, l ledger) error {
+	return s.put(id, ledgerFile, func(file *os.File) error { return json.NewEncoder(file).Encode(l) })
+}
+
+func (s shelf) update(id string, change func(*ledger)) error {
+	l, err := s.ledger(id)
+	if err != nil {
+		return err
+	}
+	change(&l)
+	return s.putLedger(id, l)
+}
+
+// put leaves the old file as it is unless write succeeds, whenever a crash comes.
+func (s shelf) put(id, name string, write func(*os.File) error) error {
+	path := s.path(id, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path+".new", os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = write(file); err == nil {
+		err = file.Sync()
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		_ = os.Remove(file.Name())
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	if folder, err := os.Open(filepath.Dir(path)); err == nil { // on the systems that can
+		_, _ = folder.Sync(), folder.Close()
+	}
+	return nil
+}

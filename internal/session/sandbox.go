@@ -1,0 +1,129 @@
+package session
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/store"
+)
+
+// An Ending says what ended a sandbox's session.
+type Ending string
+
+// The endings.
+const (
+	Exited         Ending = "exited"
+	Failed         Ending = "failed"
+	ByUser         Ending = "user"
+	Idle           Ending = "idle"
+	LongTurn       Ending = "turn"
+	Abandoned      Ending = "abandoned"
+	ServeStopped   Ending = "serve_stopped"
+	ServeRestarted Ending = "serve_restarted"
+)
+
+// Cause completes "It ended because".
+func (e Ending) Cause() string {
+	return map[Ending]string{
+		Exited:         "its command exited",
+		Failed:         "its sandbox failed",
+		ByUser:         "it was told to",
+		Idle:           "nothing happened for too long",
+		LongTurn:       "one turn took too long",
+		Abandoned:      "the command that started it has gone",
+		ServeStopped:   "serve stopped",
+		ServeRestarted: "serve was restarted",
+	}[e]
+}
+
+// OpenSandbox is Open for a session that ends with its sandbox.
+func (r *Registry) OpenSandbox(ctx context.Context, spec Spec) (_ Session, warnings []string, err error) {
+	if spec.Name == DefaultName {
+		return Session{}, nil, Errorf(ErrInvalid, "a sandbox cannot have the name %q, which is for the proxy's own session", DefaultName)
+	}
+	if r.options().Sidecar {
+		return Session{}, nil, Errorf(ErrConflict, "a sidecar starts no sandboxes")
+	}
+	return r.openNew(ctx, spec, Sandbox)
+}
+
+// Resume opens a kept session again, with its rules, a new password and new stand-ins. A
+// nil hold is the configuration's.
+func (r *Registry) Resume(ctx context.Context, id string, hold *duration.Duration) (Session, error) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	stored, err := r.findStored(ctx, id)
+	if err != nil {
+		return Session{}, err
+	}
+	if err := r.checkUnused(stored.Name); err != nil {
+		return Session{}, err
+	}
+	rules, err := r.store.RulesOf(ctx, id)
+	if err != nil {
+		return Session{}, err
+	}
+	resumed := store.Session{
+		ID: stored.ID, Name: stored.Name, Kind: stored.Kind, Hold: (*time.Duration)(hold), Inspect: stored.Inspect, Created: stored.Created, Kept: stored.Kept,
+		TokenBudget: stored.TokenBudget, Usage: stored.Usage, Password: newPassword(), Keys: r.options().withCurrentDefinitions(stored.Keys),
+	}
+	for i := range resumed.Keys {
+		resumed.Keys[i].StandIn = inject.NewStandIn()
+	}
+	if err := r.store.PutSession(ctx, resumed); err != nil {
+		return Session{}, err
+	}
+	return r.announce(resumed, rules)
+}
+
+// SetKept notes whether a session has changes, with which it does not expire.
+func (r *Registry) SetKept(ctx context.Context, id string, kept bool) error {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	stored, err := r.findStored(ctx, id)
+	if err != nil || stored.Kept == kept {
+		return err
+	}
+	stored.Kept = kept
+	if err := r.store.PutSession(ctx, stored); err != nil {
+		return err
+	}
+	if s := r.lookUp(id); s != nil {
+		r.register(&openSession{stored: stored, live: s.live})
+	}
+	return nil
+}
+
+// Finder returns a function that gives an open session as it is at each moment. It gives
+// none once that has ended, even if it is resumed.
+func (r *Registry) Finder(id string) func() (filter.Session, bool) {
+	first := r.lookUp(id)
+	return func() (filter.Session, bool) {
+		if s := r.lookUp(id); s != nil && first != nil && s.live.Rules == first.live.Rules {
+			return s.live, true
+		}
+		return filter.Session{}, false
+	}
+}
+
+// endSandboxes ends the sessions whose sandboxes an earlier serve had, and returns the other open ones.
+func (r *Registry) endSandboxes(ctx context.Context) ([]store.Session, error) {
+	sessions, err := r.store.OpenSessions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	isSandbox := func(s store.Session) bool { return Kind(s.Kind) == Sandbox }
+	for _, stored := range sessions {
+		if !isSandbox(stored) {
+			continue
+		}
+		if err := r.store.PutSession(ctx, r.options().ended(stored, ServeRestarted)); err != nil {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(sessions, isSandbox), nil
+}
