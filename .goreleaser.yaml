@@ -23,6 +23,7 @@ archives:
       - {src: "*.md", info: *by-root}
       - {src: docs/*, info: *by-root}
       # Not deploy/compose, which needs the source and may hold its user's secrets.
+      - {src: deploy/sandbox/Dockerfile, info: *by-root}
       - {src: "deploy/{grafana,kubernetes,prometheus,systemd}/**", info: *by-root}
 
 checksum:

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/daemon"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
 )
 
 // checked is a configuration as it was understood, with nothing secret in it.
@@ -115,19 +115,9 @@ var serviceListing = listing[checkedService]{
 }
 
 func checkCompose(ctx context.Context, file string, chosen []string, asJSON bool) error {
-	repository, err := repositoryAround(ctx, file)
+	model, _, err := loadCompose(ctx, file, chosen)
 	if err != nil {
 		return err
-	}
-	model, err := compose.Load(ctx, file, repository, chosen)
-	if err != nil {
-		for refusal := range strings.SplitSeq(err.Error(), "\n") {
-			say("%s", refusal)
-		}
-		return fmt.Errorf("%s cannot be used for a sandbox", file)
-	}
-	for _, notice := range model.Notices {
-		say("Notice: %s.", notice)
 	}
 	var services []checkedService
 	for _, s := range model.Services {
@@ -136,17 +126,24 @@ func checkCompose(ctx context.Context, file string, chosen []string, asJSON bool
 	return serviceListing.print(services, asJSON)
 }
 
-func repositoryAround(ctx context.Context, file string) (string, error) {
+// loadCompose says each refusal and notice, and also returns the repository that file is in.
+func loadCompose(ctx context.Context, file string, chosen []string) (_ compose.Model, repository string, _ error) {
 	if _, err := os.Lstat(file); err != nil {
-		return "", err
+		return compose.Model{}, "", err
 	}
-	top, err := exec.CommandContext(ctx, "git", "-C", filepath.Dir(file), "rev-parse", "--show-toplevel").Output()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
-		cause, _, _ := strings.Cut(string(exit.Stderr), "\n")
-		return "", fmt.Errorf("%s must be in a git repository, and git says: %s", file, cause)
-	}
+	around, err := repo.Find(ctx, []string{filepath.Dir(file)}, nil)
 	if err != nil {
-		return "", fmt.Errorf("git is needed to find the repository: %w", err)
+		return compose.Model{}, "", err
 	}
-	return strings.TrimSuffix(string(top), "\n"), nil
+	model, err := compose.Load(ctx, file, around[0].Dir, chosen)
+	if err != nil {
+		for refusal := range strings.SplitSeq(err.Error(), "\n") {
+			say("%s", refusal)
+		}
+		return compose.Model{}, "", fmt.Errorf("%s cannot be used for a sandbox", file)
+	}
+	for _, notice := range model.Notices {
+		say("Notice: %s.", notice)
+	}
+	return model, around[0].Dir, nil
 }

@@ -34,6 +34,9 @@ func run() int {
 	if err == nil {
 		return 0
 	}
+	if code, ok := errors.AsType[exitCode](err); ok {
+		return int(code)
+	}
 	fmt.Fprintln(os.Stderr, "sandstile:", printable(err.Error()))
 	if _, ran := errors.AsType[failure](err); ran {
 		return exitFailure
@@ -48,7 +51,8 @@ func newRootCommand() *cobra.Command {
 holds unknown hosts until you decide, swaps stand-in tokens for your real
 credentials, and records every request.
 
-Start with "sandstile serve", then "sandstile env" in a second terminal.`
+In a repository, "sandstile run claude" makes the sandbox too. For one of your own,
+start with "sandstile serve", then "sandstile env" in a second terminal.`
 	root.Version = buildVersion()
 	root.SetVersionTemplate("sandstile {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
@@ -57,6 +61,10 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
+		newRunCommand(),
+		newDiffCommand(),
+		newResumeCommand(),
+		newDiscardCommand(),
 		newServeCommand(),
 		newCheckCommand(),
 		newReloadCommand(),
@@ -78,6 +86,7 @@ Start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newInstallCommand(),
 		newConnectCommand(),
 		newVerifyCommand(),
+		newInsideCommand(),
 	)
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
@@ -111,6 +120,13 @@ func group(name, short string) *cobra.Command {
 // A failure is an error of a command that was used correctly. Any other error
 // comes from checking its arguments, and is wrong usage.
 type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+// An exitCode is another program's, to end with in silence.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprint("exit status ", int(c)) }
 
 // action marks the errors of a command's work as failures.
 func action(work func(cmd *cobra.Command, args []string) error) func(*cobra.Command, []string) error {

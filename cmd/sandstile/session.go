@@ -22,12 +22,40 @@ func newSessionCommand() *cobra.Command {
 	return cmd
 }
 
+// sessionFlags are those of session new, which run takes too.
+type sessionFlags struct {
+	spec  session.Spec
+	files []string
+}
+
+func (f *sessionFlags) addTo(cmd *cobra.Command) {
+	spec := &f.spec
+	cmd.Flags().StringArrayVar(&spec.Allow, "allow", nil, "a `rule` for this session (repeatable)")
+	cmd.Flags().StringArrayVar(&f.files, "allow-file", nil, "a `file` with one rule a line (repeatable)")
+	cmd.Flags().StringArrayVar(&spec.Credentials, "credential", nil, "a credential's `name` (repeatable; '' for none; default: all with a profile)")
+	cmd.Flags().Func("hold", "the `duration` that a request waits for a decision (default: the configuration's)", func(s string) error {
+		spec.Hold = new(duration.Duration)
+		return spec.Hold.UnmarshalText([]byte(s))
+	})
+	cmd.Flags().BoolVar(&spec.Inspect, "inspect", false, "intercept HTTPS, and record each request's method, path and status")
+	addBudgetFlag(cmd, &spec.TokenBudget)
+	for _, flag := range []string{"allow", "credential", "hold"} {
+		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
+	}
+}
+
+// read returns all but the name.
+func (f *sessionFlags) read() (session.Spec, error) {
+	spec := f.spec
+	spec.Credentials = slices.DeleteFunc(spec.Credentials, func(name string) bool { return name == "" })
+	listed, err := readAllowFiles(f.files)
+	spec.Allow = append(spec.Allow, listed...)
+	return spec, err
+}
+
 func newSessionNewCommand() *cobra.Command {
-	var (
-		spec   session.Spec
-		files  []string
-		asJSON bool
-	)
+	var flags sessionFlags
+	var asJSON bool
 	cmd := &cobra.Command{
 		Use:               "new NAME",
 		Short:             "Open a session, with its own password, rules and stand-ins",
@@ -35,13 +63,11 @@ func newSessionNewCommand() *cobra.Command {
 		Args:              needs("NAME"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
-			spec.Name = args[0]
-			spec.Credentials = slices.DeleteFunc(spec.Credentials, func(name string) bool { return name == "" })
-			listed, err := readAllowFiles(files)
+			spec, err := flags.read()
 			if err != nil {
 				return err
 			}
-			spec.Allow = append(spec.Allow, listed...)
+			spec.Name = args[0]
 			opened, err := serve.OpenSession(ctx, spec)
 			if err != nil {
 				return err
@@ -60,18 +86,7 @@ func newSessionNewCommand() *cobra.Command {
 			return nil
 		}),
 	}
-	cmd.Flags().StringArrayVar(&spec.Allow, "allow", nil, "a `rule` for this session (repeatable)")
-	cmd.Flags().StringArrayVar(&files, "allow-file", nil, "a `file` with one rule a line (repeatable)")
-	cmd.Flags().StringArrayVar(&spec.Credentials, "credential", nil, "a credential's `name` (repeatable; '' for none; default: all with a profile)")
-	cmd.Flags().Func("hold", "the `duration` that a request waits for a decision (default: the configuration's)", func(s string) error {
-		spec.Hold = new(duration.Duration)
-		return spec.Hold.UnmarshalText([]byte(s))
-	})
-	cmd.Flags().BoolVar(&spec.Inspect, "inspect", false, "intercept HTTPS, and record each request's method, path and status")
-	addBudgetFlag(cmd, &spec.TokenBudget)
-	for _, flag := range []string{"allow", "credential", "hold"} {
-		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
-	}
+	flags.addTo(cmd)
 	addJSONFlag(cmd, &asJSON)
 	return cmd
 }
@@ -113,9 +128,17 @@ func readAllowFiles(paths []string) (rules []string, err error) {
 var sessionListing = listing[session.Session]{
 	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "TOKENS", "CREATED"},
 	row: func(s session.Session) []string {
-		return []string{s.Name, s.ID, string(s.State), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on"}[s.Inspect], spent(s), localTime(s.Created)}
+		return []string{s.Name, s.ID, stateOf(s), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on"}[s.Inspect], spent(s), localTime(s.Created)}
 	},
 	empty: "There are no sessions.",
+}
+
+// stateOf is one word, like ended:idle for a sandbox's.
+func stateOf(s session.Session) string {
+	if s.Ending != "" {
+		return string(s.State) + ":" + string(s.Ending)
+	}
+	return string(s.State)
 }
 
 func newSessionListCommand() *cobra.Command {

@@ -1,0 +1,173 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+const (
+	pulsePause = time.Second
+	// missedPulses is how many may get no answer before serve counts as gone.
+	missedPulses    = 3
+	exitInterrupted = 130
+)
+
+var errServeGone = errors.New("serve has gone")
+
+type endedBy session.Ending
+
+func (e endedBy) Error() string { return "the sandbox was ended because " + session.Ending(e).Cause() }
+
+// attend builds the sandbox of a session that has just been opened, runs command in it,
+// and has it removed.
+func (r *runner) attend(ctx context.Context, command []string) error {
+	began := time.Now()
+	// A terminal or a pipe that goes away ends the sandbox in good order too.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
+	defer stop()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	running, cancel := context.WithCancelCause(ctx)
+	var pulsing sync.WaitGroup
+	display := new(display)
+	pulsing.Go(func() { cancel(r.keepPulse(running, display)) })
+
+	r.describe(running)
+	ending, err := session.Failed, r.Build(running)
+	if err == nil {
+		onTerminal := !r.unattended && isTerminal(os.Stdin) && isTerminal(os.Stdout)
+		ending, err = session.Exited, display.run(r.Command(running, command, onTerminal), onTerminal)
+	}
+	cause := context.Cause(running)
+	if ctx.Err() != nil {
+		ending, cause = session.Exited, exitCode(exitInterrupted)
+	}
+	cancel(nil)
+	pulsing.Wait()
+
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && ending == session.Exited {
+		err = exitCode(max(exit.ExitCode(), exitFailure)) // it has none if it was killed
+	}
+	if cause != nil {
+		err = cause
+	}
+	return r.finish(context.WithoutCancel(ctx), ending, began, err)
+}
+
+func (r *runner) describe(ctx context.Context) {
+	warn(r.Stay.Warnings)
+	s, limits := r.Stay.Session, r.Plan.Settings
+	if r.asJSON {
+		_ = json.NewEncoder(os.Stderr).Encode(s) // stdout is the command's
+		return
+	}
+	say("Session %s (%s). It ends after %s with nothing happening, or a turn of %s.", s.Name, s.ID, limits.Idle, limits.Turn)
+	if !isTerminal(os.Stderr) { // a log is no place for a link that lets its reader in
+		say("`sandstile ui` opens its page.")
+	} else if link, err := r.Serve.PageLink(ctx); err == nil {
+		say("Its page: %s", link)
+	}
+}
+
+// keepPulse returns why the sandbox is over, or nil when ctx ends.
+func (r *runner) keepPulse(ctx context.Context, d *display) error {
+	var last sandbox.News
+	for missed := 0; missed < missedPulses; {
+		select {
+		case <-time.After(pulsePause):
+		case <-ctx.Done():
+			return nil
+		}
+		news, err := r.Serve.Pulse(ctx, r.Stay, d.pulse())
+		switch {
+		case err != nil:
+			missed++
+		case news.Ending != "":
+			return endedBy(news.Ending)
+		default:
+			r.tell(d, last, news)
+			missed, last = 0, news
+		}
+	}
+	return errServeGone
+}
+
+// tell shows what is new.
+func (r *runner) tell(d *display, last, news sandbox.News) {
+	if r.unattended { // its blocked hosts come at the end
+		news.Pending = nil
+	}
+	fresh := slices.DeleteFunc(slices.Clone(news.Pending), func(rule string) bool { return slices.Contains(last.Pending, rule) })
+	var title []string
+	if len(news.Pending) > 0 {
+		title = append(title, fmt.Sprintf("%d pending: %s", len(news.Pending), strings.Join(news.Pending, ", ")))
+	}
+	warned := news.Near != "" && news.Near != last.Near
+	if news.Near != "" {
+		title = append(title, "ends in "+news.Left.String())
+	}
+	if warned {
+		unless := map[session.Ending]string{session.Idle: "unless something happens", session.LongTurn: "unless you type, since one turn may last " + r.Plan.Settings.Turn.String()}
+		d.say(fmt.Sprintf("Sandstile: this sandbox ends in %s, %s. Its changes will be kept.", news.Left, unless[news.Near]))
+	}
+	if !d.show(strings.Join(title, "; "), warned || len(fresh) > 0) {
+		for _, rule := range fresh {
+			d.say(fmt.Sprintf("Sandstile: %s is pending. Decide with `sandstile ui` or `sandstile pending --watch`.", rule))
+		}
+	}
+}
+
+// finish has the sandbox removed, and returns the run's result, which is outcome if all went well.
+func (r *runner) finish(ctx context.Context, ending session.Ending, began time.Time, outcome error) error {
+	name := r.Stay.Session.Name
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	ended, err := r.Serve.FinishSandbox(ctx, r.Stay, ending)
+	if ctx.Err() != nil {
+		return errors.New("interrupted; serve goes on storing the changes and removing the sandbox")
+	}
+	if errors.Is(err, admin.ErrNoAnswer) {
+		r.Halt(ctx)
+		return fmt.Errorf("serve has stopped, and the sandbox with it; no change is lost: `sandstile resume %s` goes on from there", name)
+	}
+	if r.unattended {
+		r.printBlocked(ctx, began)
+	}
+	switch {
+	case err != nil:
+		if _, onlyCode := errors.AsType[exitCode](outcome); outcome != nil && !onlyCode {
+			say("sandstile: %v", outcome)
+		}
+		return err
+	case ended.Kept && (ended.Ending != session.Failed || r.Resumed || ending == session.Exited):
+		say("The sandbox is removed, and its changes are kept: sandstile diff %s, resume %[1]s or discard %[1]s.", name)
+	}
+	if ended.Ending != ending {
+		return endedBy(ended.Ending)
+	}
+	return outcome
+}
+
+func (r *runner) printBlocked(ctx context.Context, since time.Time) {
+	hosts, err := r.Serve.Hosts(ctx, r.Stay.Session.ID, admin.Selection{Outcome: filter.Blocked, Since: since})
+	if err != nil {
+		r.Warn("the blocked hosts cannot be listed: " + err.Error())
+	}
+	for _, host := range hosts {
+		say("Blocked: %s (requests: %d)", host.Host, host.Requests)
+	}
+}

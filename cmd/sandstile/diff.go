@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+func newDiffCommand() *cobra.Command {
+	var only string
+	cmd := &cobra.Command{
+		Use:   "diff SESSION",
+		Short: "Print a sandbox's changes, as a patch for each repository",
+		Long: `Print what a sandbox has changed since it started, as a binary patch for each repository.
+Your own uncommitted work is not in it. The patch is the agent's work: read it before you use it.`,
+		Args:              needs("SESSION"),
+		ValidArgsFunction: completeArgument(keptSessions),
+		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+			return diff(ctx, serve, args[0], only)
+		}),
+	}
+	cmd.Flags().StringVar(&only, "repo", "", "only the repository with this `name` under /repos")
+	return cmd
+}
+
+func keptSessions(ctx context.Context, serve *admin.Client) (names []string, err error) {
+	sessions, err := serve.Sessions(ctx)
+	for _, s := range slices.DeleteFunc(sessions, func(s session.Session) bool { return !s.Kept }) {
+		names = append(names, s.Name)
+	}
+	return names, err
+}
+
+func diff(ctx context.Context, serve *admin.Client, name, only string) error {
+	stream, stale, err := serve.Changes(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	var names []string
+	changed := false
+	for changes, err := range repo.Read(stream) {
+		if err != nil {
+			return err
+		}
+		if names = append(names, changes.Name); changes.Size == 0 || only != "" && only != changes.Name {
+			continue
+		}
+		changed = true
+		// git apply passes over this line.
+		fmt.Println(printable(strings.Join(append([]string{"# " + changes.Name + ", from " + cell(changes.Base)}, changes.Parents...), ", merged with ")))
+		if err := printPatch(changes.Patch); err != nil {
+			return err
+		}
+	}
+	switch {
+	case only != "" && !slices.Contains(names, only):
+		return fmt.Errorf("the sandbox has no repository %q, only %s", only, strings.Join(names, ", "))
+	case stale != "":
+		return errors.New("these are the changes as they were last stored, and there may be later ones: " + stale)
+	case !changed:
+		say("There are no changes.")
+	}
+	return nil
+}
+
+// printPatch leaves the bytes as they are, unless a terminal would act on them.
+func printPatch(patch io.Reader) error {
+	if !isTerminal(os.Stdout) {
+		_, err := io.Copy(os.Stdout, patch)
+		return err
+	}
+	in, out := bufio.NewReader(patch), bufio.NewWriter(os.Stdout)
+	for {
+		switch r, _, err := in.ReadRune(); {
+		case errors.Is(err, io.EOF):
+			return out.Flush()
+		case err != nil:
+			return err
+		case r == '\n' || r == '\t':
+			_ = out.WriteByte(byte(r))
+		default:
+			_, _ = out.WriteString(printable(string(r)))
+		}
+	}
+}
+
+func newDiscardCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "discard SESSION",
+		Short:             "End a sandbox, and delete its changes and conversation for good",
+		Args:              needs("SESSION"),
+		ValidArgsFunction: completeArgument(keptSessions),
+		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+			if err := serve.Discard(ctx, args[0]); err != nil {
+				return err
+			}
+			fmt.Printf("Discarded the changes of %s. Its Network list stays.\n", cell(args[0]))
+			return nil
+		}),
+	}
+}

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/link"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/sandbox/talk"
+	"github.com/sandstile/sandstile/internal/sandbox/terminal"
+)
+
+const serviceDialTimeout = 10 * time.Second
+
+// newInsideCommand has what a sandbox's containers run. It is no part of the interface.
+func newInsideCommand() *cobra.Command {
+	cmd := group("inside", "What a sandbox's containers run")
+	cmd.Hidden = true
+	layout := repo.Layout{Repos: sandbox.ReposFolder, Start: sandbox.StartFolder}
+	for name, work := range map[sandbox.Job]func(context.Context, []string) error{
+		sandbox.Plant:    func(ctx context.Context, _ []string) error { return repo.Plant(ctx, os.Stdin, layout) },
+		sandbox.Collect:  func(ctx context.Context, _ []string) error { return repo.Collect(ctx, os.Stdout, layout) },
+		sandbox.Remember: func(context.Context, []string) error { return talk.Unpack(os.Stdin, sandbox.HomeFolder) },
+		sandbox.Recount:  func(context.Context, []string) error { return talk.Pack(os.Stdout, sandbox.HomeFolder) },
+		"relay":          func(ctx context.Context, _ []string) error { return link.Relay(ctx, newStdio()) },
+		"wait":           publishAndWait,
+		"terminal":       runOnTerminal,
+	} {
+		cmd.AddCommand(&cobra.Command{
+			Use: string(name), Hidden: true,
+			RunE: action(func(cmd *cobra.Command, args []string) error { return work(cmd.Context(), args) }),
+		})
+	}
+	return cmd
+}
+
+// A stdio can be closed during a read, which stdin itself cannot.
+type stdio struct {
+	io.ReadCloser
+	io.Writer
+}
+
+func newStdio() stdio {
+	in, pipe := io.Pipe()
+	go func() { // ends with the process
+		_, err := io.Copy(pipe, os.Stdin)
+		_ = pipe.CloseWithError(err)
+	}()
+	return stdio{in, os.Stdout}
+}
+
+// publishAndWait is the sandbox's own process. Each of ports is like 5432=db:5432.
+func publishAndWait(ctx context.Context, ports []string) error {
+	for _, item := range ports {
+		text, target, _ := strings.Cut(item, "=")
+		port, err := strconv.ParseUint(text, 10, 16)
+		if err == nil {
+			err = link.Publish(ctx, uint16(port), func() (*net.TCPConn, error) { return dialService(target) })
+		}
+		if err != nil {
+			return fmt.Errorf("publishing %s: %w", item, err)
+		}
+	}
+	select {} // not until a signal, or an agent's `pkill` would end its sandbox
+}
+
+func runOnTerminal(ctx context.Context, command []string) error {
+	if len(command) == 0 {
+		return errors.New("give a command")
+	}
+	code, err := terminal.Serve(os.Stdin, os.Stdout, exec.CommandContext(context.WithoutCancel(ctx), command[0], command[1:]...))
+	if err != nil {
+		return err
+	}
+	return exitCode(code)
+}

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/sandbox/launch"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+func newResumeCommand() *cobra.Command {
+	var flags sandboxFlags
+	cmd := &cobra.Command{
+		Use:   "resume [flags] SESSION [-- ARGS]",
+		Short: "Start a new sandbox with a session's changes and its conversation",
+		Long: `Start a new sandbox for a session that has ended, with its rules, changes, conversation
+and services. ARGS are for its agent. If it ran another command, they take that one's place.`,
+		Example: `  sandstile resume shop-k3x7
+  sandstile resume --unattended shop-k3x7 -- "Now add a test"`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+				args = args[:dash]
+			}
+			return needs("SESSION")(cmd, args)
+		},
+		ValidArgsFunction: completeArgument(keptSessions),
+		RunE:              action(func(cmd *cobra.Command, args []string) error { return resume(cmd, &flags, args[0], args[1:]) }),
+	}
+	flags.addTo(cmd)
+	return cmd
+}
+
+func resume(cmd *cobra.Command, flags *sandboxFlags, name string, args []string) error {
+	ctx := cmd.Context()
+	folder, err := stateFolder(cmd)
+	if err != nil {
+		return err
+	}
+	serve, err := ensureServe(cmd, folder)
+	if err != nil {
+		return err
+	}
+	defer serve.Close()
+	found, err := serve.Session(ctx, name)
+	if err == nil && found.Kind == session.Sandbox && found.State == session.Open {
+		err = fmt.Errorf("the sandbox of %s is still running", found.Name)
+	}
+	if err != nil {
+		return err
+	}
+	kept, err := serve.Kept(ctx, found.ID)
+	if err != nil {
+		return err
+	}
+	if kept.Stored.IsZero() {
+		return errors.New("its changes were never stored, so start anew with `sandstile run`")
+	}
+	var recipe launch.Recipe
+	if err := json.Unmarshal(kept.Plan.Recipe, &recipe); err != nil {
+		return fmt.Errorf("what the session was started with cannot be read: %w", err)
+	}
+	if recipe.Agent != "" || len(args) > 0 {
+		recipe.Args = args
+	}
+
+	configured, err := serve.SandboxSettings(ctx)
+	if err != nil {
+		return err
+	}
+	was := &kept.Plan.Settings
+	was.Idle, was.Turn, was.SaveEvery = configured.Idle, configured.Turn, configured.SaveEvery // their flags were for one run
+	if launch.IsDefaultImage(was.Image) {
+		was.Image = "" // whose name changes with its Dockerfile
+	}
+
+	r, err := prepare(cmd, flags, kept.Plan, recipe)
+	if err != nil {
+		return err
+	}
+	defer r.Serve.Close()
+	if err := r.getReady(ctx, found.Credentials); err != nil {
+		return err
+	}
+	r.Resumed = true
+	if r.Stay, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), found.ID, admin.Resumption{Plan: r.Plan, Hold: recipe.HoldWhen(flags.unattended)}); err != nil {
+		return err
+	}
+	return r.attend(ctx, recipe.Command(flags.unattended, kept.Conversation))
+}

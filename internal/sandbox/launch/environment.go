@@ -1,0 +1,54 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/sidecar"
+)
+
+const (
+	environmentFolder = "/etc/sandstile"
+	codexSettings     = ".codex/config.toml"
+)
+
+// systemBundles are where Debian and Alpine, and where Fedora, keep the roots.
+var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"}
+
+// environment returns the files that give the sandbox its session, and make it trust our CA.
+func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*archive), error) {
+	e, err := s.Serve.Environment(ctx, s.Stay.Session.ID, session.Viewpoint{Proxy: proxy.String(), Home: sandbox.HomeFolder})
+	if err != nil {
+		return nil, err
+	}
+	for name := range s.Variables {
+		if _, ours := e.Env[name]; ours || slices.Contains(e.Unset, name) {
+			return nil, fmt.Errorf("--env %s: that is a credential's variable, and a sandbox gets only stand-ins", name)
+		}
+	}
+	e.Env["TERM"], e.Env["LANG"] = "xterm-256color", "C.UTF-8"
+	for name, value := range s.Variables {
+		e.Env[name] = value
+	}
+	e.Env["NO_PROXY"] = strings.Join(append(s.Recipe.Services.Hosts(), e.Env["NO_PROXY"]), ",")
+	// Codex's own sandbox needs what this one has taken away.
+	e.Files[codexSettings] = "sandbox_mode = \"danger-full-access\"\n" + e.Files[codexSettings]
+
+	whole, err := json.Marshal(e)
+	ca, bundle := e.Certificates()
+	return func(a *archive) {
+		a.folder(environmentFolder, 0)
+		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0, 0o644, string(whole))
+		a.file("/usr/local/share/ca-certificates/sandstile.crt", 0, 0o644, ca)
+		for _, name := range systemBundles {
+			a.file(name, 0, 0o644, bundle)
+		}
+	}, err
+}

@@ -1,0 +1,100 @@
+// Package launch is the command's side of `sandstile run`: it makes a sandbox's parts,
+// which serve then keeps.
+package launch
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/sandbox/compose"
+	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/verify"
+)
+
+// An Agent is the program of one, and the start of the names of its profiles.
+type Agent string
+
+// The agents.
+const (
+	Claude Agent = "claude"
+	Codex  Agent = "codex"
+)
+
+// A Recipe is what a run was asked for, beyond its plan's own fields.
+type Recipe struct {
+	Agent Agent              `json:"agent,omitempty"` // empty for any other command
+	Args  []string           `json:"args,omitempty"`  // the agent's, or the whole command
+	Env   []string           `json:"env,omitempty"`   // each NAME, or NAME=VALUE
+	Notes []string           `json:"notes,omitempty"`
+	Hold  *duration.Duration `json:"hold,omitempty"`
+
+	Services compose.Model `json:"services"`
+	// ServicesFrom is the repository that their files are copied from.
+	ServicesFrom string `json:"services_from,omitempty"`
+}
+
+// HoldWhen returns the session's hold, or nil for the configuration's.
+func (r Recipe) HoldWhen(unattended bool) *duration.Duration {
+	if unattended {
+		return new(duration.Duration)
+	}
+	return r.Hold
+}
+
+// Command returns what runs in the sandbox. With continued, an agent goes on with its conversation.
+func (r Recipe) Command(unattended, continued bool) []string {
+	command, args := []string{string(r.Agent)}, r.Args
+	switch r.Agent {
+	case Claude:
+		if unattended { // nobody could answer its questions, and the sandbox is what confines it
+			command = append(command, "--print", "--dangerously-skip-permissions")
+		}
+		if continued {
+			command = append(command, "--continue")
+		}
+	case Codex:
+		saysExec := len(args) > 0 && (args[0] == "exec" || args[0] == "e")
+		if saysExec {
+			args = args[1:]
+		}
+		if unattended || saysExec {
+			command = append(command, "exec")
+		}
+		if continued {
+			command = append(command, "resume", "--last")
+		}
+	default:
+		return r.Args
+	}
+	return slices.Concat(command, args)
+}
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// Variables returns the values of r.Env, and refuses any that looks like a credential. It
+// never repeats one.
+func (r Recipe) Variables(lookUp func(string) (string, bool)) (map[string]string, error) {
+	variables := map[string]string{}
+	for _, item := range r.Env {
+		name, value, set := strings.Cut(item, "=")
+		if kind, _ := verify.FindToken(strings.NewReader(name)); kind != "" || !variableName.MatchString(name) {
+			return nil, fmt.Errorf("--env takes NAME or NAME=VALUE, and %.4q… is no variable's name", name)
+		}
+		if !set {
+			value, set = lookUp(name)
+		}
+		switch kind, _ := verify.FindToken(strings.NewReader(value)); {
+		case !set:
+			return nil, fmt.Errorf("--env %s: that is not set here; set it, or write %[1]s=VALUE", name)
+		case kind != "":
+			return nil, fmt.Errorf("--env %s holds %s, which a sandbox must not have", name, kind)
+		case session.IsTakenVariable(name):
+			return nil, fmt.Errorf("--env %s: the sandbox needs that variable as it is", name)
+		}
+		variables[name] = value
+	}
+	return variables, nil
+}

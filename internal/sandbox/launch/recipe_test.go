@@ -1,0 +1,64 @@
+package launch_test
+
+import (
+	"maps"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/deploy/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/launch"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+func TestWhatRunsInTheSandbox(t *testing.T) {
+	for _, c := range []struct {
+		agent                 launch.Agent
+		args                  string
+		unattended, continued bool
+		want                  string
+	}{
+		{"", "make test", true, true, "make test"},
+		{launch.Claude, "", false, false, "claude"},
+		{launch.Claude, "hi", true, true, "claude --print --dangerously-skip-permissions --continue hi"},
+		{launch.Codex, "", false, true, "codex resume --last"},
+		{launch.Codex, "hi", true, false, "codex exec hi"},
+		{launch.Codex, "exec hi", true, true, "codex exec resume --last hi"},
+		{launch.Codex, "e hi", false, false, "codex exec hi"},
+	} {
+		recipe := launch.Recipe{Agent: c.agent, Args: strings.Fields(c.args)}
+		if got := strings.Join(recipe.Command(c.unattended, c.continued), " "); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func TestWhichVariablesGetIn(t *testing.T) {
+	token := "ghp_" + strings.Repeat("madeup", 6)
+	lookUp := func(name string) (string, bool) {
+		value, ok := map[string]string{"EDITOR": "vi", "GH": token}[name]
+		return value, ok
+	}
+	got := testnet.Must(launch.Recipe{Env: []string{"EDITOR", "A=b=c", "EMPTY="}}.Variables(lookUp))(t)
+	if !maps.Equal(got, map[string]string{"EDITOR": "vi", "A": "b=c", "EMPTY": ""}) {
+		t.Errorf("got %q", got)
+	}
+	for item, want := range map[string]string{
+		"GH": "holds", "A=Bearer " + token: "holds", token: "no variable's name", "A B=c": "no variable's name",
+		"ABSENT": "not set", "https_proxy=x": "as it is",
+	} {
+		_, err := launch.Recipe{Env: []string{item}}.Variables(lookUp)
+		if testnet.WantError(t, err, want); err != nil && strings.Contains(err.Error(), token) {
+			t.Errorf("the error repeats the token: %v", err)
+		}
+	}
+}
+
+func TestTheDefaultImageHasTheAgentsThatAreTested(t *testing.T) {
+	tested := string(testnet.Must(os.ReadFile("../../../e2e/agents/package.json"))(t))
+	for _, name := range []string{"@anthropic-ai/claude-code", "@openai/codex"} {
+		_, rest, _ := strings.Cut(sandbox.Dockerfile, name+"@")
+		version, _, _ := strings.Cut(rest, " ")
+		testnet.WantText(t, tested, `"`+name+`": "`+version+`"`)
+	}
+}

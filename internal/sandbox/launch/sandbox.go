@@ -1,0 +1,226 @@
+package launch
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/netip"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox/link"
+	"github.com/sandstile/sandstile/internal/sandbox/notes"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/verify"
+)
+
+const (
+	// stocker is a container that never runs. Files can be copied only into a container.
+	stocker sandbox.Role = "stocker"
+	// lowPorts lets a container listen on 53, 80 and 443 with no capability.
+	lowPorts = "--sysctl=net.ipv4.ip_unprivileged_port_start=0"
+)
+
+// A Sandbox is one whose session is open. Whatever becomes of it, serve removes its parts.
+type Sandbox struct {
+	Serve     *admin.Client
+	Stay      sandbox.Stay
+	Plan      sandbox.Plan
+	Recipe    Recipe
+	Program   Program
+	Notes     map[string]notes.File
+	Variables map[string]string
+	Resumed   bool
+	Warn      func(string)
+
+	relay netip.Addr
+}
+
+// Build returns once the sandbox is running, and has proved closed.
+func (s *Sandbox) Build(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{s.makePlaces, s.plant, s.startRelay, s.startServices, s.startBox, s.verify} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// makePlaces makes the network, on which the host has no address, and the volumes.
+func (s *Sandbox) makePlaces(ctx context.Context) error {
+	e, parts := s.Plan.Engine, s.Stay.Parts
+	var making errgroup.Group
+	making.Go(func() error {
+		closed := []string{"--internal", "--ipv6=false", "--opt=com.docker.network.bridge.inhibit_ipv4=true"}
+		if e == engine.Podman { // which refuses an option that it does not know; verify has the last word
+			closed = closed[:2]
+		}
+		return e.Run(ctx, slices.Concat([]string{"network", "create"}, parts.Labels(), closed, []string{parts.Name(sandbox.Network)})...)
+	})
+	mounts := []string{"--network=none", "--entrypoint=" + sandbox.Program}
+	for role := range sandbox.Volumes {
+		mounts = append(mounts, parts.Mount(role, true))
+		making.Go(func() error { return s.makeVolume(ctx, role) })
+	}
+	if err := making.Wait(); err != nil {
+		return err
+	}
+	if err := s.createWarily(ctx, slices.Concat(parts.Confined(stocker, s.Plan.Settings), mounts, []string{"--", s.Plan.Settings.Image})); err != nil {
+		return err
+	}
+	if err := s.copyInto(ctx, stocker, s.stock); err != nil {
+		return err
+	}
+	return e.Run(ctx, "rm", "--volumes", parts.Name(stocker))
+}
+
+func (s *Sandbox) makeVolume(ctx context.Context, role sandbox.Role) error {
+	return s.Plan.Engine.Run(ctx, slices.Concat([]string{"volume", "create"}, s.Stay.Parts.Labels(), []string{s.Stay.Parts.Name(role)})...)
+}
+
+func (s *Sandbox) create(ctx context.Context, args ...string) error {
+	return s.Plan.Engine.Run(ctx, append([]string{"create"}, args...)...)
+}
+
+// createWarily passes on the engine's warnings, such as that it cannot enforce a limit.
+func (s *Sandbox) createWarily(ctx context.Context, args []string) error {
+	var complaint engine.Complaint
+	cmd := s.Plan.Engine.Command(ctx, append([]string{"create"}, args...)...)
+	cmd.Stderr = &complaint
+	if err := cmd.Run(); err != nil {
+		return complaint.Or(err)
+	}
+	if warning := complaint.Or(nil); warning != nil {
+		s.Warn(fmt.Sprintf("%s says: %v", s.Plan.Engine, warning))
+	}
+	return nil
+}
+
+// plant copies the repositories in, and on a resume the changes and the conversation.
+func (s *Sandbox) plant(ctx context.Context) error {
+	e, id := s.Plan.Engine, s.Stay.Session.ID
+	var kept io.Reader
+	if s.Resumed {
+		conversation, err := s.Serve.Conversation(ctx, id)
+		if err != nil {
+			return err
+		}
+		defer conversation.Close()
+		if err := e.Stream(ctx, conversation, nil, s.Stay.Parts.Helper(sandbox.Remember, s.Plan.Settings)...); err != nil {
+			return fmt.Errorf("restoring the conversation: %w", err)
+		}
+		changes, _, err := s.Serve.Changes(ctx, id)
+		if err != nil {
+			return err
+		}
+		defer changes.Close()
+		kept = changes
+	}
+	check := func(name string, content io.Reader) error { return refuseTokens("--copy "+name, content) }
+	send := func(w io.Writer) error { return repo.Send(ctx, w, s.Plan.Repositories, check, kept) }
+	if err := e.Feed(ctx, send, s.Stay.Parts.Helper(sandbox.Plant, s.Plan.Settings)...); err != nil {
+		if text := err.Error(); strings.Contains(text, "no such file or directory") || strings.Contains(text, "GLIBC") {
+			err = fmt.Errorf("%w%s", err, s.Program.hint())
+		}
+		return fmt.Errorf("copying into the image %s: %w", s.Plan.Settings.Image, err)
+	}
+	return nil
+}
+
+func refuseTokens(what string, content io.Reader) error {
+	kind, err := verify.FindToken(content)
+	if kind != "" {
+		return fmt.Errorf("%s holds %s, which a sandbox must not have", what, kind)
+	}
+	return err
+}
+
+func (s *Sandbox) onNetwork() string { return "--network=" + s.Stay.Parts.Name(sandbox.Network) }
+
+// behindRelay are the flags that leave a container no way out but the relay. Without its
+// own DNS server, the engine would pass its queries to the host's.
+func (s *Sandbox) behindRelay() []string {
+	return []string{s.onNetwork(), "--dns=" + s.relay.String(), "--dns-search=."}
+}
+
+func (s *Sandbox) startRelay(ctx context.Context) error {
+	parts, limits := s.Stay.Parts, s.Plan.Settings
+	limits.CPUs, limits.Memory, limits.PIDs = 1, 512<<20, 256
+	flags := []string{"--interactive", "--read-only", "--workdir=/", s.onNetwork(), "--dns=127.0.0.1", lowPorts, "--sysctl=net.ipv4.ip_forward=0"}
+	if err := s.create(ctx, append(parts.Inside(sandbox.Relay, limits, flags...), "relay")...); err != nil {
+		return err
+	}
+	if err := s.Serve.StartSandbox(ctx, s.Stay); err != nil {
+		return err
+	}
+	address, err := s.Plan.Engine.Output(ctx, "inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", parts.Name(sandbox.Relay))
+	if err == nil {
+		s.relay, err = netip.ParseAddr(address)
+	}
+	return err
+}
+
+func (s *Sandbox) startBox(ctx context.Context) error {
+	parts := s.Stay.Parts
+	environment, err := s.environment(ctx, netip.AddrPortFrom(s.relay, link.ProxyPort))
+	if err != nil {
+		return err
+	}
+	flags := append(s.behindRelay(), "--init", lowPorts, "--hostname="+s.Stay.Session.Name, "--shm-size=1g",
+		"--workdir="+path.Join(sandbox.ReposFolder, s.Plan.Repositories[0].Name), parts.Mount(sandbox.Repos, true), parts.Mount(sandbox.Home, true))
+	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan.Settings, flags...), []string{"wait"}, s.publishedPorts())...); err != nil {
+		return err
+	}
+	if err := s.copyInto(ctx, sandbox.Box, environment); err != nil {
+		return err
+	}
+	return s.Plan.Engine.Run(ctx, "start", parts.Name(sandbox.Box))
+}
+
+func (s *Sandbox) verify(ctx context.Context) error {
+	var out strings.Builder
+	err := s.Plan.Engine.Stream(ctx, nil, &out, slices.Concat([]string{"exec", s.Stay.Parts.Name(sandbox.Box)}, withSession, []string{sandbox.Program, "verify", "--json"})...)
+	if err == nil {
+		return nil
+	}
+	var leaks []string
+	for line := range strings.Lines(out.String()) {
+		var r verify.Result
+		if json.Unmarshal([]byte(line), &r) == nil && r.Verdict != verify.OK {
+			leaks = append(leaks, r.Detail+" "+r.Fix)
+		}
+	}
+	return fmt.Errorf("nothing was run, since %w. %s", err, strings.Join(leaks, " "))
+}
+
+// withSession starts a command with the session's variables and files.
+var withSession = []string{sandbox.Program, "exec", "--from", environmentFolder, "--"}
+
+// Command returns the call that runs command in the sandbox. With a terminal, its stdin
+// and stdout are those of package terminal.
+func (s *Sandbox) Command(ctx context.Context, command []string, terminal bool) *exec.Cmd {
+	call := []string{"exec", "--interactive", s.Stay.Parts.Name(sandbox.Box)}
+	if terminal {
+		call = append(call, sandbox.Program, "inside", "terminal", "--")
+	}
+	return s.Plan.Engine.Command(ctx, slices.Concat(call, withSession, command)...)
+}
+
+// Halt is for when serve has gone. It leaves the volumes to the next one.
+func (s *Sandbox) Halt(ctx context.Context) {
+	roles := []sandbox.Role{sandbox.Box, sandbox.Relay}
+	for _, service := range s.Recipe.Services.Services {
+		roles = append(roles, roleOf(service.Name))
+	}
+	for _, role := range roles {
+		_ = s.Plan.Engine.Run(ctx, "kill", s.Stay.Parts.Name(role)) // it may not be running
+	}
+}

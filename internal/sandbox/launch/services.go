@@ -1,0 +1,191 @@
+package launch
+
+import (
+	"archive/tar"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/compose"
+)
+
+const (
+	servicePause = 300 * time.Millisecond
+	// servicePatience is added to what a service's own health check allows it.
+	servicePatience = 2 * time.Minute
+)
+
+// dropFromRoot is what an entrypoint needs to hand its folders to another user, and become that.
+var dropFromRoot = []string{"--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", "--cap-add=SETGID", "--cap-add=SETUID"}
+
+func roleOf(service string) sandbox.Role { return sandbox.Role("service-" + service) }
+
+// startServices returns once each has started, and is healthy if it has a check.
+func (s *Sandbox) startServices(ctx context.Context) error {
+	services, made := map[string]compose.Service{}, map[sandbox.Role]bool{}
+	for _, service := range s.Recipe.Services.Services {
+		for _, need := range service.Needs {
+			if needed, ok := services[need.Service]; ok {
+				if err := s.await(ctx, needed, need.Until); err != nil {
+					return err
+				}
+			}
+		}
+		if err := s.startService(ctx, service, made); err != nil {
+			return fmt.Errorf("the service %s: %w", service.Name, err)
+		}
+		services[service.Name] = service
+	}
+	for _, service := range s.Recipe.Services.Services {
+		if err := s.await(ctx, service, compose.Healthy); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Sandbox) startService(ctx context.Context, service compose.Service, made map[sandbox.Role]bool) error {
+	parts, role := s.Stay.Parts, roleOf(service.Name)
+	args := slices.Concat(parts.Confined(role, s.Plan.Settings), s.behindRelay(), dropFromRoot, serviceFlags(service))
+	for _, volume := range service.Volumes {
+		mount := volume.Target + map[bool]string{true: ",readonly"}[volume.ReadOnly]
+		if named := sandbox.Role("volume-" + volume.Name); volume.Name != "" {
+			if mount += ",source=" + parts.Name(named); !made[named] {
+				if err := s.makeVolume(ctx, named); err != nil {
+					return err
+				}
+				made[named] = true
+			}
+		}
+		args = append(args, "--mount=type=volume,target="+mount)
+	}
+	command := service.Command
+	if service.Entrypoint != nil {
+		first := min(1, len(service.Entrypoint))
+		args, command = append(args, "--entrypoint="+strings.Join(service.Entrypoint[:first], "")), slices.Concat(service.Entrypoint[first:], command)
+	}
+	args = slices.Concat(args, []string{"--", service.Image}, command)
+	if err := refuseTokens("a variable or its command", strings.NewReader(strings.Join(args, "\n"))); err != nil {
+		return err
+	}
+	if err := s.create(ctx, args...); err != nil {
+		return err
+	}
+	if len(service.Copies) > 0 {
+		if err := s.copyFiles(ctx, service); err != nil {
+			return err
+		}
+	}
+	return s.Plan.Engine.Run(ctx, "start", parts.Name(role))
+}
+
+// copyFiles checks them as --copy does, since the agent can reach the service and they may be ignored ones.
+func (s *Sandbox) copyFiles(ctx context.Context, service compose.Service) error {
+	repository, err := os.OpenRoot(s.Recipe.ServicesFrom)
+	if err != nil {
+		return err
+	}
+	defer repository.Close()
+	for _, each := range service.Copies {
+		packed, pipe := io.Pipe()
+		go func() { _ = pipe.CloseWithError(each.WriteTo(tar.NewWriter(pipe), repository)) }()
+		err := refuseTokens("what is copied to "+each.Target, packed)
+		if _ = packed.Close(); err != nil {
+			return err
+		}
+	}
+	return s.copyInto(ctx, roleOf(service.Name), func(a *archive) {
+		for _, each := range service.Copies {
+			a.err = cmp.Or(a.err, each.WriteTo(a.Writer, repository))
+		}
+	})
+}
+
+func serviceFlags(service compose.Service) []string {
+	// Its last words are kept, to say why it has failed.
+	flags := []string{lowPorts, "--log-driver=json-file", "--log-opt=max-size=1m", fmt.Sprint("--init=", service.Init)}
+	for _, name := range append([]string{service.Name}, service.Aliases...) {
+		flags = append(flags, "--network-alias="+name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(service.Env)) {
+		flags = append(flags, "--env="+name+"="+service.Env[name])
+	}
+	for _, folder := range service.Tmpfs {
+		flags = append(flags, "--tmpfs="+folder)
+	}
+	for flag, value := range map[string]string{"--user=": service.User, "--workdir=": service.WorkDir, "--hostname=": service.Hostname} {
+		if value != "" {
+			flags = append(flags, flag+value)
+		}
+	}
+	if service.ShmSize > 0 {
+		flags = append(flags, fmt.Sprint("--shm-size=", service.ShmSize))
+	}
+	if service.Health != nil {
+		flags = append(flags, "--no-healthcheck") // await runs it, since the flag for one needs a shell
+	}
+	return flags
+}
+
+var errNotYet = errors.New("it is not ready")
+
+func (s *Sandbox) await(ctx context.Context, service compose.Service, until compose.Condition) error {
+	patience := servicePatience
+	if h := service.Health; h != nil {
+		patience += h.StartPeriod + time.Duration(h.Retries)*h.Interval
+	}
+	err := errNotYet
+	for began := time.Now(); errors.Is(err, errNotYet) && time.Since(began) < patience; {
+		if err = s.look(ctx, service, until); errors.Is(err, errNotYet) {
+			time.Sleep(servicePause)
+		}
+	}
+	if err == nil {
+		return nil
+	}
+	said, _ := s.Plan.Engine.Command(ctx, "logs", "--tail=5", s.Stay.Parts.Name(roleOf(service.Name))).CombinedOutput()
+	return fmt.Errorf("the service %s: %w; it said: %.1000s", service.Name, err, cmp.Or(strings.Join(strings.Fields(string(said)), " "), "nothing"))
+}
+
+func (s *Sandbox) look(ctx context.Context, service compose.Service, until compose.Condition) error {
+	e, name := s.Plan.Engine, s.Stay.Parts.Name(roleOf(service.Name))
+	out, err := e.Output(ctx, "inspect", "--format", "{{.State.Running}} {{.State.ExitCode}} {{with .State.Health}}{{.Status}}{{end}}", name)
+	var running bool
+	var code int
+	_, _ = fmt.Sscan(out, &running, &code)
+	switch {
+	case err != nil:
+		return err
+	case !running && code != 0:
+		return fmt.Errorf("it has exited with %d", code)
+	case !running, until == compose.Started:
+		return nil
+	case until == compose.Completed, strings.HasSuffix(out, "starting"), strings.HasSuffix(out, "unhealthy"):
+		return errNotYet
+	case service.Health != nil:
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(service.Health.Timeout, 30*time.Second))
+		defer cancel()
+		if e.Run(ctx, append([]string{"exec", name}, service.Health.Test...)...) != nil {
+			return errNotYet
+		}
+	}
+	return nil
+}
+
+// publishedPorts are the arguments of `inside wait`.
+func (s *Sandbox) publishedPorts() (args []string) {
+	for _, service := range s.Recipe.Services.Services {
+		for _, port := range service.Ports {
+			args = append(args, fmt.Sprintf("%d=%s:%d", port.Published, service.Name, port.Target))
+		}
+	}
+	return args
+}
