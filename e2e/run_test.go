@@ -77,7 +77,7 @@ func testASandboxsWayOut(m *machine) {
 	m.run("("+runIn("--unattended --name out --inspect --allow allowed.example.com --allow cut.example.com", `
 		curl -sS https://allowed.example.com/; echo
 		env -i /usr/local/bin/curl -sS https://allowed.example.com/; echo ' directly, by the system roots'
-		curl -sS https://blocked.example.com/ || true; curl -sS https://cut.example.com/ || echo ' was cut'
+		curl -s https://blocked.example.com/ || true; curl -s https://cut.example.com/ || echo ' was cut'
 		nslookup c2VjcmV0.example.net >/dev/null || true
 		curl -sS -m 2 --noproxy '*' https://`+direct+`/ || echo no route; exit 7`)+"); echo exit $?",
 		"hello from allowed.example.com\nhello from allowed.example.com directly", "half was cut", "no route", "Blocked: blocked.example.com (requests: 1)", "exit 7")
@@ -317,7 +317,7 @@ func TestARealAgentEditsAFileInTheDefaultImage(t *testing.T) {
 				tmux := "tmux -u -S " + m.t.TempDir() + "/tmux "
 				m.run(tmux + "new-session -d -x 200 -y 50 'cd shop; sandstile run --name live-" + agent + " " + agent + "; cat'")
 				defer m.run(tmux + "kill-server")
-				m.eventually(tmux+"capture-pane -p -J | grep -i -e "+shellWords(prompts[agent])+" || "+tmux+"capture-pane -p -J", prompts[agent])
+				m.eventually(tmux+"capture-pane -p -J", prompts[agent])
 				m.run("sandstile session end live-" + agent)
 			})
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/netip"
 	"path"
 	"slices"
@@ -16,6 +17,7 @@ import (
 
 const (
 	environmentFolder = "/etc/sandstile"
+	claudeSettings    = ".claude.json"
 	codexSettings     = ".codex/config.toml"
 )
 
@@ -34,12 +36,15 @@ func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*
 		}
 	}
 	e.Env["TERM"], e.Env["LANG"] = "xterm-256color", "C.UTF-8"
-	for name, value := range s.Variables {
-		e.Env[name] = value
-	}
+	maps.Copy(e.Env, s.Variables)
 	e.Env["NO_PROXY"] = strings.Join(append(s.Recipe.Services.Hosts(), e.Env["NO_PROXY"]), ",")
 	// Codex's own sandbox needs what this one has taken away.
 	e.Files[codexSettings] = "sandbox_mode = \"danger-full-access\"\n" + e.Files[codexSettings]
+	if settings, ok := e.Files[claudeSettings]; ok {
+		if e.Files[claudeSettings], err = s.trustingTheCopies(settings); err != nil {
+			return nil, err
+		}
+	}
 
 	whole, err := json.Marshal(e)
 	ca, bundle := e.Certificates()
@@ -51,4 +56,21 @@ func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*
 			a.file(name, 0, 0o644, bundle)
 		}
 	}, err
+}
+
+// trustingTheCopies spares the user a question in every run. What a repository has Claude
+// Code run stays in the sandbox.
+func (s *Sandbox) trustingTheCopies(claudeSettings string) (string, error) {
+	var settings map[string]json.RawMessage
+	if err := json.Unmarshal([]byte(claudeSettings), &settings); err != nil {
+		return "", err
+	}
+	trusted := map[string]bool{"hasTrustDialogAccepted": true}
+	projects := map[string]map[string]bool{"/": trusted}
+	for _, source := range s.Plan.Repositories {
+		projects[path.Join(sandbox.ReposFolder, source.Name)] = trusted
+	}
+	settings["projects"], _ = json.Marshal(projects) // its types cannot fail
+	text, err := json.Marshal(settings)
+	return string(text), err
 }
