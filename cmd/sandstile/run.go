@@ -87,7 +87,7 @@ func readCommand(args []string, dash int) (launch.Recipe, error) {
 
 func runSandbox(cmd *cobra.Command, flags *runFlags, recipe launch.Recipe) error {
 	ctx := cmd.Context()
-	spec, err := flags.sessionFlags.read()
+	spec, err := flags.read()
 	if err != nil {
 		return err
 	}

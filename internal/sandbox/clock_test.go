@@ -56,7 +56,8 @@ func TestSleepAndStartingDoNotCount(t *testing.T) {
 
 func TestASandboxWithNoPulseIsAbandoned(t *testing.T) {
 	c, passed := newClock(), tick
-	for ; c.advance(tick, false) != session.Abandoned; passed += tick {
+	for c.advance(tick, false) != session.Abandoned {
+		passed += tick
 	}
 	if passed != pulsePatience {
 		t.Errorf("it took %s", passed)
