@@ -42,6 +42,8 @@ func TestRunMakesAClosedSandboxAndRemovesIt(t *testing.T) {
 			"has a terminal":                            testRunsTerminal,
 			"has services":                              testServices,
 			"ends when told":                            testEndsWhenTold,
+			"ends during its start":                     testEndsDuringItsStart,
+			"waits for its own engine":                  testAnotherEngine,
 			"ends when idle":                            testEndsWhenIdle,
 			"ends after a long turn":                    testEndsAfterALongTurn,
 			"ends when its command has gone":            testEndsWhenAbandoned,
@@ -107,6 +109,7 @@ func testWhatRunRefuses(m *machine) {
 		"--name copy --copy token.local -- true":     "--copy token.local holds",
 		"--name leaks -- echo it ran":                "did not pass: files is open",
 		"--image absent -- true":                     "there is no image absent",
+		"--state state -- true":                      "the state folder",
 		"codex":                                      "codex has no credential",
 	} {
 		if out := m.run("cd leaky && ! sandstile run "+flags, phrase); strings.Contains(out, madeUpGitHubToken) || strings.Contains(out, "it ran") {
@@ -221,6 +224,31 @@ func testEndsWhenTold(m *machine) {
 	testnet.Check(m.t, interrupted.cmd.Process.Signal(syscall.SIGINT))
 	interrupted.wantExit(130)
 	interrupted.wantKept("exited")
+}
+
+// The engine makes a volume anew if a container is created with one that was just removed.
+func testEndsDuringItsStart(m *machine) {
+	m.write("late/docker", `#!/bin/sh
+		if [ "$1" = create ]; then sandstile session end early || true; fi
+		PATH=${PATH#*:} exec docker "$@"`)
+	m.wantFailure("chmod +x late/docker; PATH=~/late:$PATH; ("+runIn("--name early", "true")+")", "it was told to")
+	m.wantRemoved("", "early", "user")
+}
+
+func testAnotherEngine(m *machine) {
+	const state = "--state ~/switching"
+	m.write("switch/docker", `#!/bin/sh
+		if [ -e ~/switch/on ]; then [ "$1" != info ] || echo '{"ID":"another"}'; exit; fi
+		PATH=${PATH#*:} exec docker "$@"`)
+	m.run("chmod +x switch/docker")
+	m.keepRunning("switching", "env PATH=$HOME/switch:$PATH sandstile serve "+state+" --listen 127.0.0.1:4128 --admin 127.0.0.1:4129")
+	m.eventually("sandstile session list "+state, "default")
+	s := m.startSandbox(state, "switched", "", "sleep 600")
+	m.run("touch switch/on && sandstile session end switched " + state)
+	s.wantExit(1, "another engine")
+	m.wantFailure("("+runIn(state, "true")+")", "another engine")
+	m.run("rm switch/on && sandstile diff switched "+state, "+changed by switched")
+	s.wantKept("user")
 }
 
 func testEndsWhenIdle(m *machine) {

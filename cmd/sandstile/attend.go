@@ -133,7 +133,6 @@ func (r *runner) tell(d *display, last, news sandbox.News) {
 
 // finish has the sandbox removed, and returns the run's result, which is outcome if all went well.
 func (r *runner) finish(ctx context.Context, ending session.Ending, began time.Time, outcome error) error {
-	name := r.Stay.Session.Name
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	ended, err := r.Serve.FinishSandbox(ctx, r.Stay, ending)
@@ -142,7 +141,7 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 	}
 	if errors.Is(err, admin.ErrNoAnswer) {
 		r.Halt(ctx)
-		return fmt.Errorf("serve has stopped, and the sandbox with it; no change is lost: `sandstile resume %s` goes on from there", name)
+		return fmt.Errorf("serve has stopped, and the sandbox with it; no change is lost: `sandstile resume %s` goes on from there", r.Stay.Session.ID)
 	}
 	if r.unattended {
 		r.printBlocked(ctx, began)
@@ -153,7 +152,13 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 			say("sandstile: %v", outcome)
 		}
 		return err
+	case ended.State == session.Open:
+		return errors.New("this sandbox was ended, and its session has been resumed elsewhere")
 	case ended.Kept && (ended.Ending != session.Failed || r.Resumed || ending == session.Exited):
+		name := ended.ID
+		if newest, err := r.Serve.Session(ctx, ended.Name); err == nil && newest.ID == ended.ID {
+			name = ended.Name
+		}
 		say("The sandbox is removed, and its changes are kept: sandstile diff %s, resume %[1]s or discard %[1]s.", name)
 	}
 	if ended.Ending != ending {

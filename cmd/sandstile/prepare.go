@@ -74,6 +74,9 @@ func prepare(cmd *cobra.Command, flags *sandboxFlags, plan sandbox.Plan, recipe 
 	if r.folder, err = stateFolder(cmd); err != nil {
 		return nil, err
 	}
+	if err := r.keepOut("the state folder", string(r.folder)); err != nil {
+		return nil, err
+	}
 	places := map[string]string{}
 	for _, source := range plan.Repositories {
 		places[source.Dir] = path.Join(sandbox.ReposFolder, source.Name)
@@ -84,6 +87,7 @@ func prepare(cmd *cobra.Command, flags *sandboxFlags, plan sandbox.Plan, recipe 
 	if r.Plan.Engine, r.machine, err = engine.Find(cmd.Context()); err != nil {
 		return nil, err
 	}
+	r.Plan.EngineID = r.machine.ID
 	if r.Program, err = launch.FindProgram(r.machine.Arch); err != nil {
 		return nil, err
 	}
@@ -107,7 +111,33 @@ func (r *runner) getReady(ctx context.Context, credentials []string) error {
 			return err
 		}
 	}
+	if err := r.keepSecretsOut(ctx); err != nil {
+		return err
+	}
 	return r.fetchImages(ctx)
+}
+
+// keepSecretsOut goes by where serve's secrets are, since not all of them look like one.
+func (r *runner) keepSecretsOut(ctx context.Context) error {
+	serving, errServing := r.folder.Serving()
+	credentials, err := r.Serve.Credentials(ctx)
+	err = cmp.Or(errServing, err, r.keepOut("the admin token", serving.TokenFile))
+	for _, c := range credentials {
+		if file, isFile := strings.CutPrefix(c.Source, "file "); isFile {
+			err = cmp.Or(err, r.keepOut("the credential "+c.Name, file))
+		}
+	}
+	return err
+}
+
+// keepOut refuses even an ignored place, which --copy or a service could bring along.
+func (r *runner) keepOut(what, place string) error {
+	for _, source := range r.Plan.Repositories {
+		if state.Overlap(source.Dir, place) {
+			return fmt.Errorf("%s (%s) and the repository %s overlap, so the sandbox could get at it: keep them apart", what, place, source.Dir)
+		}
+	}
+	return nil
 }
 
 func (r *runner) needCredential(ctx context.Context, among []string) error {
@@ -132,7 +162,7 @@ func (r *runner) needCredential(ctx context.Context, among []string) error {
 			problem = fmt.Sprintf("the credential %s is not healthy (%s): %s", c.Name, c.Health, strings.TrimSuffix(c.Detail, "."))
 		}
 		if offered {
-			return fmt.Errorf("%s; run `sandstile run %s` on a terminal to set one up, or add it under credentials in the configuration", problem, agent)
+			return fmt.Errorf("%s; run `sandstile run %s` on a terminal to set one up, or add it under credentials in the configuration; a variable counts only if serve was started with it", problem, agent)
 		}
 		if err := setUpCredential(ctx, r.Serve, agent); err != nil {
 			return err

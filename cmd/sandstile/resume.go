@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -68,6 +70,13 @@ func resume(cmd *cobra.Command, flags *sandboxFlags, name string, args []string)
 		recipe.Args = args
 	}
 
+	recipe.Notes = slices.DeleteFunc(recipe.Notes, func(note string) bool {
+		_, err := os.Stat(note)
+		if err != nil {
+			say("The note %s is left out: %v.", note, errors.Unwrap(err))
+		}
+		return err != nil
+	})
 	configured, err := serve.SandboxSettings(ctx)
 	if err != nil {
 		return err

@@ -39,7 +39,7 @@ func TestASandboxsSessionSaysWhatEndedIt(t *testing.T) {
 func TestWhatIsNoSandboxIsNotTreatedAsOne(t *testing.T) {
 	r := newRig(t).start("")
 	stay := r.openSandbox("unmade")
-	r.call("POST "+stay+"/start", "").wantProblem(http.StatusConflict, "cannot start the sandbox's relay")
+	r.call("POST "+stay+"/start", "").wantProblem(http.StatusConflict, "cannot find the sandbox's volumes")
 	r.call("GET /v1/sessions/unmade/sandbox/changes", "").wantProblem(http.StatusNotFound, "nothing is kept")
 	r.call("DELETE /v1/sessions/default/sandbox", "").wantProblem(http.StatusConflict, "has no sandbox")
 	r.call("POST /v1/sandboxes", `{"session":{"name":"default"},"plan":`+somePlan+`}`).wantProblem(http.StatusUnprocessableEntity, "cannot have the name")

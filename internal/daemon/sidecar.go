@@ -1,19 +1,18 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
-	"path/filepath"
 
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
+	"github.com/sandstile/sandstile/internal/state"
 )
 
 // checkSidecar finds the links to the sandbox, and any mistake in where the export goes.
@@ -29,25 +28,10 @@ func (d *Daemon) checkSidecar(context.Context) error {
 	if d.links, err = c.SandboxNetwork.Among(links); err != nil || export == "" {
 		return err
 	}
-	if overlap(string(export), string(d.options.State)) {
+	if state.Overlap(string(export), string(d.options.State)) {
 		return errors.New("the sandbox must not see the state folder: give --export a folder apart from it")
 	}
 	return export.Check()
-}
-
-func overlap(a, b string) bool {
-	a, b = resolved(a), resolved(b)
-	there, errThere := filepath.Rel(a, b)
-	back, errBack := filepath.Rel(b, a)
-	return errThere == nil && filepath.IsLocal(there) || errBack == nil && filepath.IsLocal(back)
-}
-
-// resolved follows the links in as much of a path as exists.
-func resolved(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil || filepath.Dir(path) == path {
-		return cmp.Or(target, path)
-	}
-	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
 }
 
 // linksOf returns where the sandbox reaches a listener. There is at least one.

@@ -29,7 +29,7 @@ func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
 	defer cancel()
 	fetch := func(job Job, file *os.File) error {
 		bounded := &boundedWriter{file: file, left: maxKept}
-		err := plan.Engine.Stream(ctx, nil, bounded, parts.Helper(job, plan.Settings)...)
+		err := plan.Engine.Stream(ctx, nil, bounded, parts.Helper(job, plan)...)
 		if err != nil { // the helper outlives a call that was given up
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callPatience)
 			defer cancel()
@@ -47,7 +47,7 @@ func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
 		errChanges = k.shelf.update(parts.Session, func(l *ledger) { l.Stored = time.Now() })
 	}
 	if err := k.shelf.put(parts.Session, conversationFile, func(file *os.File) error { return fetch(Recount, file) }); err != nil {
-		return errors.Join(errChanges, fmt.Errorf("its conversation: %w", err))
+		return cmp.Or(errChanges, fmt.Errorf("its conversation: %w", err))
 	}
 	return errChanges
 }
@@ -149,7 +149,7 @@ func (k *Keeper) Discard(ctx context.Context, name string) error {
 	if err == nil {
 		_, err = k.tidyIfStanding(ctx, found.ID)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errOtherEngine) { // the reaper may yet meet its parts
 		return err
 	}
 	if err := os.RemoveAll(k.shelf.path(found.ID, "")); err != nil {

@@ -89,7 +89,7 @@ func (k *Keeper) stayOf(id string) *stay {
 
 // Open opens a session for a sandbox that its caller is about to make.
 func (k *Keeper) Open(ctx context.Context, spec session.Spec, plan Plan) (Stay, error) {
-	if err := plan.Settings.check(); err != nil {
+	if err := plan.check(ctx); err != nil {
 		return Stay{}, err
 	}
 	opened, warnings, err := k.Sessions.OpenSandbox(ctx, spec)
@@ -97,14 +97,14 @@ func (k *Keeper) Open(ctx context.Context, spec session.Spec, plan Plan) (Stay, 
 		return Stay{}, err
 	}
 	defer k.lock(opened.ID)()
-	begun, err := k.begin(ctx, opened, ledger{Plan: plan})
+	begun, err := k.begin(ctx, opened, ledger{Plan: plan}, plan)
 	begun.Warnings = warnings
 	return begun, err
 }
 
-// Resume is Open for a session that has ended. The plan takes the place of the one that is kept.
+// Resume is Open for a session that has ended. Once it has started, the plan takes the place of the one that is kept.
 func (k *Keeper) Resume(ctx context.Context, name string, plan Plan, hold *duration.Duration) (Stay, error) {
-	if err := plan.Settings.check(); err != nil {
+	if err := plan.check(ctx); err != nil {
 		return Stay{}, err
 	}
 	found, err := k.findKept(ctx, name)
@@ -123,19 +123,25 @@ func (k *Keeper) Resume(ctx context.Context, name string, plan Plan, hold *durat
 	if err != nil {
 		return Stay{}, err
 	}
-	kept.Plan = plan
-	return k.begin(ctx, opened, kept)
+	kept.Plan.Engine, kept.Plan.EngineID = plan.Engine, plan.EngineID
+	if err := k.removeAll(ctx, plan.Engine, found.ID); err != nil {
+		k.Logger.Warn("a part of an earlier sandbox is still there", zap.Error(err))
+	}
+	return k.begin(ctx, opened, kept, plan)
 }
 
-func (s Settings) check() error {
-	if s.Image == "" || s.Idle <= 0 || s.Turn <= 0 || s.SaveEvery <= 0 {
+func (p Plan) check(ctx context.Context) error {
+	if err := p.checkEngine(ctx); err != nil {
+		return session.Errorf(session.ErrConflict, "%v", err)
+	}
+	if s := p.Settings; s.Image == "" || s.Idle <= 0 || s.Turn <= 0 || s.SaveEvery <= 0 {
 		return session.Errorf(session.ErrInvalid, "a sandbox needs an image, and times above zero")
 	}
 	return nil
 }
 
 // begin needs the session's lock.
-func (k *Keeper) begin(ctx context.Context, opened session.Session, l ledger) (_ Stay, err error) {
+func (k *Keeper) begin(ctx context.Context, opened session.Session, l ledger, plan Plan) (_ Stay, err error) {
 	defer func() {
 		if err != nil {
 			err = errors.Join(fmt.Errorf("the sandbox cannot be started: %w", err), k.Sessions.End(ctx, opened.ID, session.Failed))
@@ -153,7 +159,7 @@ func (k *Keeper) begin(ctx context.Context, opened session.Session, l ledger) (_
 	if err != nil {
 		return Stay{}, err
 	}
-	s := newStay(k, Parts{installation, opened.ID}, l.Plan, live)
+	s := newStay(k, Parts{installation, opened.ID}, plan, live)
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -213,15 +219,16 @@ func (k *Keeper) Finish(ctx context.Context, name, stayID string, ending session
 	}
 	if s != nil {
 		s.end(ending)
-		if <-s.done; s.failure != nil {
-			return found, s.failure
-		}
+		<-s.done
 	}
 	defer k.lock(found.ID)()
 	if k.stayOf(found.ID) == nil {
 		if err := k.tidy(context.WithoutCancel(ctx), found.ID); err != nil {
 			return found, err
 		}
+	}
+	if s != nil && errors.Is(s.failure, errVolumeGone) {
+		return found, s.failure
 	}
 	return k.Sessions.Find(ctx, found.ID)
 }

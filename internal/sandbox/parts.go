@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
 )
 
 // Where things are in a sandbox's containers.
@@ -57,8 +59,18 @@ func (p Parts) Labels() []string {
 }
 
 // Mount returns the flag that gives a container one of the [Volumes].
-func (p Parts) Mount(role Role, writable bool) string {
-	return "--volume=" + p.Name(role) + ":" + Volumes[role] + map[bool]string{false: ":ro"}[writable]
+func (p Parts) Mount(e engine.Engine, role Role, writable bool) string {
+	return p.MountAt(e, role, Volumes[role], writable)
+}
+
+// MountAt is Mount for any volume. If serve has removed that meanwhile, the engine makes it
+// anew, and it must then have the labels too. Podman has no way to say so.
+func (p Parts) MountAt(e engine.Engine, role Role, folder string, writable bool) string {
+	flag := "--mount=type=volume,source=" + p.Name(role) + ",target=" + folder + map[bool]string{false: ",readonly"}[writable]
+	if e == engine.Docker {
+		flag += ",volume-label=" + installationLabel + "=" + p.Installation + ",volume-label=" + sessionLabel + "=" + p.Session
+	}
+	return flag
 }
 
 // Confined returns the flags of every container, a service's too.
@@ -75,22 +87,24 @@ func (p Parts) Confined(role Role, s Settings) []string {
 
 // Inside returns the arguments of create or run for a container of the sandbox's image in
 // which the agent's user runs `sandstile inside`, whose own arguments come next.
-func (p Parts) Inside(role Role, s Settings, flags ...string) []string {
+func (p Parts) Inside(role Role, plan Plan, flags ...string) []string {
+	s := plan.Settings
 	return slices.Concat(p.Confined(role, s), flags, []string{
-		fmt.Sprintf("--user=%d:%[1]d", UserID), "--env=HOME=" + HomeFolder, "--no-healthcheck", p.Mount(Tools, false),
+		fmt.Sprintf("--user=%d:%[1]d", UserID), "--env=HOME=" + HomeFolder, "--no-healthcheck", p.Mount(plan.Engine, Tools, false),
 		"--entrypoint=" + Program, "--", s.Image, "inside",
 	})
 }
 
 // Helper returns the call for one job on the volumes, in a container with no network that
 // the agent cannot reach.
-func (p Parts) Helper(job Job, s Settings) []string {
+func (p Parts) Helper(job Job, plan Plan) []string {
 	flags := []string{"--rm", "--interactive", "--network=none", "--workdir=/"}
 	for _, role := range []Role{Repos, Home, Start} {
-		flags = append(flags, p.Mount(role, job == Plant || job == Remember))
+		flags = append(flags, p.Mount(plan.Engine, role, job == Plant || job == Remember))
 	}
+	s := &plan.Settings
 	s.PIDs, s.Memory = max(s.PIDs, Defaults.PIDs), max(s.Memory, helperMemory) // tight limits must not cost the changes
-	return slices.Concat([]string{"run"}, p.Inside(Role(job), s, flags...), []string{string(job)})
+	return slices.Concat([]string{"run"}, p.Inside(Role(job), plan, flags...), []string{string(job)})
 }
 
 const helperMemory = 2 << 30

@@ -1,7 +1,9 @@
 package sandbox
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/sandstile/sandstile/internal/duration"
@@ -30,10 +32,28 @@ var Defaults = Settings{
 // A Plan is what a sandbox is made from. It is kept for a resume.
 type Plan struct {
 	Engine       engine.Engine   `json:"engine" enum:"docker,podman"`
+	EngineID     string          `json:"engine_id,omitempty" doc:"Which one that command led to"`
 	Settings     Settings        `json:"settings"`
 	Repositories []repo.Source   `json:"repositories" nullable:"false"`
 	Recipe       json.RawMessage `json:"recipe" doc:"The rest, which only run and resume read"`
 }
+
+// checkEngine fails if the command now leads to another engine, where the sandbox's
+// absence would mean nothing.
+func (p Plan) checkEngine(ctx context.Context) error {
+	if p.EngineID == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	defer cancel()
+	machine, err := p.Engine.Machine(ctx)
+	if err == nil && machine.ID != p.EngineID {
+		err = errOtherEngine
+	}
+	return err
+}
+
+var errOtherEngine = errors.New("serve reaches another engine than the sandbox's: switch the context back, or restart serve with the same DOCKER_HOST")
 
 // A Stay is one sandbox of a session. A resume begins another.
 type Stay struct {

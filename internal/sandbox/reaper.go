@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,44 +104,68 @@ func (k *Keeper) tidy(ctx context.Context, id string) error {
 		return err
 	}
 	e, parts := l.Plan.Engine, Parts{installation, id}
-	if err := remove(ctx, e, containers, parts); err != nil {
-		return session.Errorf(session.ErrConflict, "the sandbox cannot be removed yet, so its changes stay in it: %v", err)
+	if err = l.Plan.checkEngine(ctx); err == nil {
+		err = remove(ctx, e, containers, parts)
 	}
-	errNetwork := remove(ctx, e, networks, parts)
+	if err != nil {
+		return conflict{fmt.Errorf("the sandbox cannot be removed yet, so its changes stay in it: %w", err)}
+	}
+	var loss error
 	if l.Planted {
-		if err := k.storeLast(ctx, parts, l.Plan); err != nil {
-			_, _ = remove(ctx, e, containers, parts), remove(ctx, e, volumes, parts, parts.volumeNames()...) // the reaper tries again
-			return session.Errorf(session.ErrConflict,
-				"the changes cannot be stored (%v), so they stay in the volume %s; that is tried again every few minutes, until `sandstile discard %s`",
-				err, parts.Name(Repos), id)
+		if loss = k.storeLast(ctx, parts, l.Plan); loss != nil && !errors.Is(loss, errVolumeGone) {
+			_, _ = remove(ctx, e, networks, parts), remove(ctx, e, volumes, parts, parts.volumeNames()...) // the reaper tries again
+			return conflict{fmt.Errorf("the changes cannot be stored (%w), so they stay in the volume %s; that is tried again every few minutes, until `sandstile discard %s`",
+				loss, parts.Name(Repos), id)}
 		}
 	}
-	if err := errors.Join(errNetwork, remove(ctx, e, volumes, parts)); err != nil {
-		return session.Errorf(session.ErrConflict, "the changes are stored, but a part of the sandbox cannot be removed yet: %v", err)
+	if err := k.removeAll(ctx, e, id); err != nil {
+		return conflict{fmt.Errorf("no change is lost, but a part of the sandbox cannot be removed yet: %w", err)}
 	}
 	if found, err := k.Sessions.Find(ctx, id); err == nil && !found.Kept && !l.Planted && l.Stored.IsZero() {
 		return os.RemoveAll(k.shelf.path(id, "")) // it never started
 	}
-	return k.shelf.update(id, func(l *ledger) { l.Standing = false })
+	return cmp.Or(k.shelf.update(id, func(l *ledger) { l.Standing = false }), loss)
 }
+
+// A conflict is an error that its caller is to be told as it is.
+type conflict struct{ error }
+
+func (c conflict) Unwrap() []error { return []error{c.error, session.ErrConflict} }
+
+// removeAll is for parts that hold nothing which is not stored.
+func (k *Keeper) removeAll(ctx context.Context, e engine.Engine, id string) error {
+	installation, err := k.shelf.installation()
+	if err != nil {
+		return err
+	}
+	parts := Parts{installation, id}
+	return cmp.Or(remove(ctx, e, containers, parts), remove(ctx, e, networks, parts), remove(ctx, e, volumes, parts))
+}
+
+var errVolumeGone = conflict{errors.New("the sandbox's volume was removed by someone else, so its changes are those that were last stored")}
 
 // storeLast keeps what was stored before if a volume has gone, since the engine would
 // make an empty one in its place.
-func (k *Keeper) storeLast(ctx context.Context, parts Parts, plan Plan) error {
-	standing, err := list(ctx, plan.Engine, volumes, parts.Installation)
+func (k *Keeper) storeLast(ctx context.Context, parts Parts, plan Plan) (loss error) {
+	missing, err := parts.missingVolumes(ctx, plan.Engine)
 	switch {
 	case err != nil:
 		return err
-	case !slices.Contains(standing[parts.Session], parts.Name(Repos)):
-		k.Logger.Warn("a sandbox's volume has gone, so its changes are those that were last stored", zap.String("id", parts.Session))
-	case slices.ContainsFunc(parts.volumeNames(), func(name string) bool { return !slices.Contains(standing[parts.Session], name) }):
-		return errors.New("one of its volumes has gone")
+	case slices.Contains(missing, parts.Name(Repos)):
+		loss = errVolumeGone
+	case len(missing) > 0:
+		return fmt.Errorf("the volume %s has gone", missing[0])
 	default:
 		if err := k.store(ctx, parts, plan); err != nil {
 			return err
 		}
 	}
-	return k.shelf.update(parts.Session, func(l *ledger) { l.Planted = false })
+	return cmp.Or(k.shelf.update(parts.Session, func(l *ledger) { l.Planted = false }), loss)
+}
+
+func (p Parts) missingVolumes(ctx context.Context, e engine.Engine) ([]string, error) {
+	standing, err := list(ctx, e, volumes, p.Installation)
+	return slices.DeleteFunc(p.volumeNames(), func(name string) bool { return slices.Contains(standing[p.Session], name) }), err
 }
 
 func (p Parts) volumeNames() (names []string) {

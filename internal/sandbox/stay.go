@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,11 +125,14 @@ func (s *stay) start(ctx context.Context) error {
 	if s.ctx.Err() != nil || s.link.Load() != nil {
 		return session.Errorf(session.ErrConflict, "the sandbox has ended, or was started before")
 	}
+	if missing, err := s.parts.missingVolumes(ctx, s.plan.Engine); err != nil || len(missing) > 0 { // or they could not be stored
+		return session.Errorf(session.ErrConflict, "serve cannot find the sandbox's volumes: %v", cmp.Or(err, errors.New("they lack its label")))
+	}
 	l, err := s.attach()
 	if err != nil {
 		return session.Errorf(session.ErrConflict, "serve cannot start the sandbox's relay: %v", err)
 	}
-	if err := k.shelf.update(id, func(l *ledger) { l.Planted = true }); err != nil {
+	if err := k.shelf.update(id, func(l *ledger) { l.Plan, l.Planted = s.plan, true }); err != nil {
 		return err
 	}
 	if err := k.Sessions.SetKept(ctx, id, true); err != nil {

@@ -53,6 +53,7 @@ func Find(ctx context.Context) (Engine, Machine, error) {
 
 // A Machine is where an engine runs its containers.
 type Machine struct {
+	ID   string // empty for Podman
 	Arch string // as Go calls it
 	CPUs int
 }
@@ -60,6 +61,7 @@ type Machine struct {
 // Machine asks the engine.
 func (e Engine) Machine(ctx context.Context) (Machine, error) {
 	var info struct {
+		ID           string
 		Architecture string
 		NCPU         int
 		ServerErrors []string
@@ -76,7 +78,7 @@ func (e Engine) Machine(ctx context.Context) (Machine, error) {
 		return Machine{}, fmt.Errorf("%s is installed, but its engine does not answer (%w): start it, and check that `%[1]s info` works", e, err)
 	}
 	arch := cmp.Or(info.Architecture, info.Host.Arch)
-	return Machine{cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch), max(info.NCPU, info.Host.CPUs)}, nil
+	return Machine{info.ID, cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch), max(info.NCPU, info.Host.CPUs)}, nil
 }
 
 // Command returns a call that has not been started.

@@ -86,7 +86,7 @@ func (r Recipe) Variables(lookUp func(string) (string, bool)) (map[string]string
 		if !set {
 			value, set = lookUp(name)
 		}
-		switch kind, _ := verify.FindToken(strings.NewReader(value)); {
+		switch kind, _ := verify.FindToken(strings.NewReader(name + "=" + value)); {
 		case !set:
 			return nil, fmt.Errorf("--env %s: that is not set here; set it, or write %[1]s=VALUE", name)
 		case kind != "":

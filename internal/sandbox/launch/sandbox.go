@@ -67,7 +67,7 @@ func (s *Sandbox) makePlaces(ctx context.Context) error {
 	})
 	mounts := []string{"--network=none", "--entrypoint=" + sandbox.Program}
 	for role := range sandbox.Volumes {
-		mounts = append(mounts, parts.Mount(role, true))
+		mounts = append(mounts, parts.Mount(e, role, true))
 		making.Go(func() error { return s.makeVolume(ctx, role) })
 	}
 	if err := making.Wait(); err != nil {
@@ -114,7 +114,7 @@ func (s *Sandbox) plant(ctx context.Context) error {
 			return err
 		}
 		defer conversation.Close()
-		if err := e.Stream(ctx, conversation, nil, s.Stay.Parts.Helper(sandbox.Remember, s.Plan.Settings)...); err != nil {
+		if err := e.Stream(ctx, conversation, nil, s.Stay.Parts.Helper(sandbox.Remember, s.Plan)...); err != nil {
 			return fmt.Errorf("restoring the conversation: %w", err)
 		}
 		changes, _, err := s.Serve.Changes(ctx, id)
@@ -126,7 +126,7 @@ func (s *Sandbox) plant(ctx context.Context) error {
 	}
 	check := func(name string, content io.Reader) error { return refuseTokens("--copy "+name, content) }
 	send := func(w io.Writer) error { return repo.Send(ctx, w, s.Plan.Repositories, check, kept) }
-	if err := e.Feed(ctx, send, s.Stay.Parts.Helper(sandbox.Plant, s.Plan.Settings)...); err != nil {
+	if err := e.Feed(ctx, send, s.Stay.Parts.Helper(sandbox.Plant, s.Plan)...); err != nil {
 		if text := err.Error(); strings.Contains(text, "no such file or directory") || strings.Contains(text, "GLIBC") {
 			err = fmt.Errorf("%w%s", err, s.Program.hint())
 		}
@@ -152,10 +152,10 @@ func (s *Sandbox) behindRelay() []string {
 }
 
 func (s *Sandbox) startRelay(ctx context.Context) error {
-	parts, limits := s.Stay.Parts, s.Plan.Settings
-	limits.CPUs, limits.Memory, limits.PIDs = 1, 512<<20, 256
+	parts, small := s.Stay.Parts, s.Plan
+	small.Settings.CPUs, small.Settings.Memory, small.Settings.PIDs = 1, 512<<20, 256
 	flags := []string{"--interactive", "--read-only", "--workdir=/", s.onNetwork(), "--dns=127.0.0.1", lowPorts, "--sysctl=net.ipv4.ip_forward=0"}
-	if err := s.create(ctx, append(parts.Inside(sandbox.Relay, limits, flags...), "relay")...); err != nil {
+	if err := s.create(ctx, append(parts.Inside(sandbox.Relay, small, flags...), "relay")...); err != nil {
 		return err
 	}
 	if err := s.Serve.StartSandbox(ctx, s.Stay); err != nil {
@@ -175,8 +175,8 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 		return err
 	}
 	flags := append(s.behindRelay(), "--init", lowPorts, "--hostname="+s.Stay.Session.Name, "--shm-size=1g",
-		"--workdir="+path.Join(sandbox.ReposFolder, s.Plan.Repositories[0].Name), parts.Mount(sandbox.Repos, true), parts.Mount(sandbox.Home, true))
-	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan.Settings, flags...), []string{"wait"}, s.publishedPorts())...); err != nil {
+		"--workdir="+path.Join(sandbox.ReposFolder, s.Plan.Repositories[0].Name), parts.Mount(s.Plan.Engine, sandbox.Repos, true), parts.Mount(s.Plan.Engine, sandbox.Home, true))
+	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan, flags...), []string{"wait"}, s.publishedPorts())...); err != nil {
 		return err
 	}
 	if err := s.copyInto(ctx, sandbox.Box, environment); err != nil {

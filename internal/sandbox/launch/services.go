@@ -56,16 +56,18 @@ func (s *Sandbox) startService(ctx context.Context, service compose.Service, mad
 	parts, role := s.Stay.Parts, roleOf(service.Name)
 	args := slices.Concat(parts.Confined(role, s.Plan.Settings), s.behindRelay(), dropFromRoot, serviceFlags(service))
 	for _, volume := range service.Volumes {
-		mount := volume.Target + map[bool]string{true: ",readonly"}[volume.ReadOnly]
-		if named := sandbox.Role("volume-" + volume.Name); volume.Name != "" {
-			if mount += ",source=" + parts.Name(named); !made[named] {
-				if err := s.makeVolume(ctx, named); err != nil {
-					return err
-				}
-				made[named] = true
-			}
+		if volume.Name == "" {
+			args = append(args, "--mount=type=volume,target="+volume.Target+map[bool]string{true: ",readonly"}[volume.ReadOnly])
+			continue
 		}
-		args = append(args, "--mount=type=volume,target="+mount)
+		named := sandbox.Role("volume-" + volume.Name)
+		if !made[named] {
+			if err := s.makeVolume(ctx, named); err != nil {
+				return err
+			}
+			made[named] = true
+		}
+		args = append(args, parts.MountAt(s.Plan.Engine, named, volume.Target, !volume.ReadOnly))
 	}
 	command := service.Command
 	if service.Entrypoint != nil {

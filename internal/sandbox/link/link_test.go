@@ -142,7 +142,8 @@ func TestAReadThatTimesOutLosesNothing(t *testing.T) {
 
 func TestConnectionsPastTheLimitWait(t *testing.T) {
 	r := newRig(t)
-	sandbox, first := r.dial(filter.Proxy), r.accept(filter.Proxy)
+	r.dial(filter.Proxy) // which it never closes
+	first := r.accept(filter.Proxy)
 	for range 511 {
 		r.dial(filter.Proxy)
 		r.accept(filter.Proxy)
@@ -158,7 +159,7 @@ func TestConnectionsPastTheLimitWait(t *testing.T) {
 		t.Fatal("one too many was accepted")
 	case <-time.After(100 * time.Millisecond):
 	}
-	testnet.Check(t, errors.Join(first.Close(), sandbox.Close()))
+	testnet.Check(t, first.Close())
 	testnet.Check(t, testnet.Receive(t, "the one that waited", accepted).Close())
 }
 

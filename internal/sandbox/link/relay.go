@@ -134,13 +134,24 @@ func forward(listener net.Listener, connect func() (halfCloser, error)) {
 	}
 }
 
-func join(a, b halfCloser) {
-	defer a.Close()
-	defer b.Close()
-	var back sync.WaitGroup
-	defer back.Wait()
-	back.Go(func() { pass(b, a) })
-	pass(a, b)
+func join(near, far halfCloser) {
+	defer near.Close()
+	defer far.Close()
+	sent := make(chan struct{})
+	go func() { // which ends with near at the latest
+		defer close(sent)
+		pass(near, far)
+	}()
+	pass(far, near)
+	// A client may keep a dead socket for long, and that must not keep its place on the link.
+	var gone <-chan struct{}
+	if stream, ok := far.(*conn); ok {
+		gone = stream.gone
+	}
+	select {
+	case <-sent:
+	case <-gone:
+	}
 }
 
 // pass copies one direction, and passes on how it ended.

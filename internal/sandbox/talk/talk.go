@@ -17,6 +17,9 @@ import (
 // folders are where Claude Code and Codex keep conversations, under a home.
 var folders = []string{".claude/projects", ".claude/todos", ".claude/tasks", ".claude/plans", ".codex/sessions"}
 
+// memories are notes, which come from the host each time if they are ticked.
+const memories = ".claude/projects/*/memory"
+
 // Pack writes the conversation in home. With none, it writes nothing.
 func Pack(w io.Writer, home string) error {
 	root, err := os.OpenRoot(home)
@@ -30,6 +33,9 @@ func Pack(w io.Writer, home string) error {
 			continue
 		}
 		if err := fs.WalkDir(root.FS(), folder, func(name string, entry fs.DirEntry, err error) error {
+			if memory, _ := path.Match(memories, name); memory && err == nil && entry.IsDir() {
+				return fs.SkipDir
+			}
 			if err == nil && entry.Type().IsRegular() {
 				empty, err = false, add(archive, root, name)
 			}

@@ -33,7 +33,7 @@ func TestOnlyTheConversationIsCarriedOver(t *testing.T) {
 	}
 	const claude, codex = ".claude/projects/-repos-a/1.jsonl", ".codex/sessions/2026/1.jsonl"
 	testnet.Check(t, os.CopyFS(old, fstest.MapFS{
-		claude: {Data: []byte("said")}, codex: {}, ".claude/settings.json": {}, ".codex/auth.json": {}, ".bashrc": {},
+		claude: {Data: []byte("said")}, codex: {}, ".claude/settings.json": {}, ".codex/auth.json": {}, ".bashrc": {}, ".claude/projects/-repos-a/memory/MEMORY.md": {},
 		".claude/projects/link": {Data: []byte("../../.codex/auth.json"), Mode: fs.ModeSymlink},
 	}))
 	written := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
