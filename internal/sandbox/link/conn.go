@@ -25,8 +25,7 @@ var pieces = sync.Pool{New: func() any { return new([lengthSize + maxPiece]byte)
 // is the clean end of them, and the stream's own end means that the peer has closed.
 type conn struct {
 	*yamux.Stream
-	moved func() // is told of bytes either way
-	freed func() // is called once both sides have closed
+	moved, freed func()
 
 	reading sync.Mutex
 	length  [lengthSize]byte
@@ -40,11 +39,8 @@ type conn struct {
 	draining bool // nobody reads any more but drain
 	closed   bool
 	cut      bool
+	severed  bool          // the link has ended
 	gone     chan struct{} // closed when the peer has
-}
-
-func newConn(stream *yamux.Stream, moved, freed func()) *conn {
-	return &conn{Stream: stream, moved: moved, freed: freed, gone: make(chan struct{})}
 }
 
 func (c *conn) Read(p []byte) (n int, err error) {
@@ -94,7 +90,11 @@ func (c *conn) drain() {
 	_ = c.Stream.SetReadDeadline(time.Now()) // ends a Read
 	go func() {
 		c.reading.Lock()
-		_ = c.Stream.SetReadDeadline(time.Time{})
+		c.mu.Lock()
+		if !c.severed {
+			_ = c.Stream.SetReadDeadline(time.Time{})
+		}
+		c.mu.Unlock()
 		c.reading.Unlock()
 		_, _ = io.Copy(io.Discard, c.Stream)
 		c.mu.Lock()
@@ -149,7 +149,7 @@ func (c *conn) explain(op string, err error) error {
 	switch {
 	case c.closed:
 		err = net.ErrClosed
-	case errors.Is(err, yamux.ErrTimeout) && !c.isGone():
+	case errors.Is(err, yamux.ErrTimeout) && !c.isGone() && !c.severed:
 		err = os.ErrDeadlineExceeded
 	case op == "read":
 		err = syscall.ECONNRESET
@@ -188,7 +188,7 @@ func (c *conn) Close() error {
 	go func() {
 		c.writing.Lock()
 		c.mu.Lock()
-		if !c.isGone() {
+		if !c.isGone() && !c.severed {
 			_ = c.Stream.SetWriteDeadline(time.Time{})
 		}
 		c.mu.Unlock()
@@ -211,7 +211,7 @@ func (c *conn) SetDeadline(t time.Time) error {
 func (c *conn) SetReadDeadline(t time.Time) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.draining {
+	if c.draining || c.severed {
 		return nil
 	}
 	return c.Stream.SetReadDeadline(t)
@@ -220,7 +220,7 @@ func (c *conn) SetReadDeadline(t time.Time) error {
 func (c *conn) SetWriteDeadline(t time.Time) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closed || c.isGone() {
+	if c.closed || c.isGone() || c.severed {
 		return nil
 	}
 	return c.Stream.SetWriteDeadline(t)

@@ -34,6 +34,7 @@ func config() *yamux.Config {
 // A Link is serve's end. Nothing that comes over it says whose it is.
 type Link struct {
 	session   *yamux.Session
+	trunk     *trunk
 	listeners map[filter.Protocol]*listener
 	moved     atomic.Bool
 	accepting sync.WaitGroup
@@ -41,7 +42,8 @@ type Link struct {
 
 // Open returns once the relay is listening. The link closes pipes.
 func Open(ctx context.Context, pipes io.ReadWriteCloser) (*Link, error) {
-	session, err := yamux.Server(pipes, config())
+	trunk := newTrunk(pipes)
+	session, err := yamux.Server(trunk, config())
 	if err != nil {
 		return nil, err
 	}
@@ -53,7 +55,7 @@ func Open(ctx context.Context, pipes io.ReadWriteCloser) (*Link, error) {
 	}
 	_ = stream.Close()
 
-	l := &Link{session: session, listeners: map[filter.Protocol]*listener{}}
+	l := &Link{session: session, trunk: trunk, listeners: map[filter.Protocol]*listener{}}
 	for protocol := range usualPorts {
 		l.listeners[protocol] = newListener(session)
 	}
@@ -84,7 +86,7 @@ func (l *Link) acceptAll() {
 		if err != nil || to == nil {
 			return
 		}
-		to.deliver(newConn(stream, func() { l.moved.Store(true) }, func() { <-places }))
+		to.deliver(l.trunk.newConn(stream, func() { l.moved.Store(true) }, func() { <-places }))
 	}
 }
 
@@ -105,6 +107,7 @@ func (l *Link) Done() <-chan struct{} { return l.session.CloseChan() }
 
 // Close cuts every connection.
 func (l *Link) Close() {
+	l.trunk.end()
 	_ = l.session.Close()
 	l.accepting.Wait()
 }

@@ -60,14 +60,16 @@ func Relay(ctx context.Context, pipes io.ReadWriteCloser) error {
 
 // Carry passes on the connections of listeners until pipes or ctx end. It closes them all.
 func Carry(ctx context.Context, pipes io.ReadWriteCloser, listeners map[filter.Protocol]net.Listener) error {
-	session, err := yamux.Client(pipes, config())
+	trunk := newTrunk(pipes)
+	session, err := yamux.Client(trunk, config())
 	if err != nil {
 		return err
 	}
 	var carrying sync.WaitGroup
 	defer carrying.Wait()
 	defer session.Close()
-	hello, err := open(session, ready)
+	defer trunk.end()
+	hello, err := trunk.open(session, ready)
 	if err != nil {
 		return err
 	}
@@ -75,7 +77,7 @@ func Carry(ctx context.Context, pipes io.ReadWriteCloser, listeners map[filter.P
 	for protocol, listener := range listeners {
 		defer listener.Close()
 		carrying.Go(func() {
-			forward(listener, func() (halfCloser, error) { return open(session, byte(protocol)) })
+			forward(listener, func() (halfCloser, error) { return trunk.open(session, byte(protocol)) })
 		})
 	}
 	select {
@@ -86,12 +88,15 @@ func Carry(ctx context.Context, pipes io.ReadWriteCloser, listeners map[filter.P
 	}
 }
 
-func open(session *yamux.Session, kind byte) (*conn, error) {
+func (t *trunk) open(session *yamux.Session, kind byte) (*conn, error) {
 	stream, err := session.OpenStream()
 	if err == nil {
 		_, err = stream.Write([]byte{kind})
 	}
-	return newConn(stream, func() {}, func() {}), err
+	if err != nil {
+		return nil, err
+	}
+	return t.newConn(stream, func() {}, func() {}), nil
 }
 
 // Publish makes a service's port appear on this container's loopback, for as long as the
