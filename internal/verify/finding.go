@@ -54,5 +54,5 @@ func sumUp(check Check, findings []finding) Result {
 	if more := len(shown) - maxFindings; more > 0 {
 		details = append(details, fmt.Sprintf("And %d more.", more))
 	}
-	return Result{check, shown[0].verdict, redact(strings.Join(details, " ")), redact(strings.Join(distinct(fixes), " "))}
+	return Result{check, shown[0].verdict, Redact(strings.Join(details, " ")), Redact(strings.Join(distinct(fixes), " "))}
 }

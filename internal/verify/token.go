@@ -121,8 +121,8 @@ func FindToken(r io.Reader) (kind string, err error) {
 	}
 }
 
-// redact is for text that names a file or a variable, since a name can be a token too.
-func redact(text string) string {
+// Redact replaces what has a token's shape. The name of a file or a variable can have one too.
+func Redact(text string) string {
 	const mask = "[redacted]"
 	for _, shape := range tokenShapes {
 		text = shape.pattern.ReplaceAllLiteralString(text, mask)

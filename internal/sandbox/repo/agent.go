@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // agentTimeout ends a git that waits on a pipe among the agent's refs or objects.
@@ -34,26 +36,26 @@ func (s start) askAgent(ctx context.Context, scratch, workTree, startDir string)
 			_ = os.Symlink(filepath.Join(agentDir, name), filepath.Join(scratch, name))
 		}
 	}
-	tracked, _ = g.list(ctx, "ls-files", "-z")
+	tracked, _ = g.List(ctx, "ls-files", "-z")
 
 	heads := idsIn(readSmall(filepath.Join(agentDir, "MERGE_HEAD")))
 	if head := agentHead(ctx, g, scratch, agentDir); head != "" {
-		committed, _ := g.list(ctx, "ls-tree", "-z", "-r", "--name-only", head, "--")
+		committed, _ := g.List(ctx, "ls-tree", "-z", "-r", "--name-only", head, "--")
 		tracked, heads = append(tracked, committed...), append(heads, head)
 	}
 	return tracked, s.reached(ctx, g, heads)
 }
 
 // agentHead returns "" if HEAD leads nowhere.
-func agentHead(ctx context.Context, g git, scratch, agentDir string) string {
+func agentHead(ctx context.Context, g git.Git, scratch, agentDir string) string {
 	head := strings.TrimSpace(string(readSmall(filepath.Join(agentDir, "HEAD"))))
 	if branch, ok := strings.CutPrefix(head, "ref: "); ok && strings.HasPrefix(branch, "refs/heads/") {
 		heads := filepath.Join("refs", "heads")
 		_ = os.Remove(filepath.Join(scratch, heads))
 		_ = os.Symlink(filepath.Join(agentDir, heads), filepath.Join(scratch, heads))
-		head, _ = g.lookUp(ctx, "rev-parse", "--quiet", "--verify", branch)
+		head, _ = g.LookUp(ctx, "rev-parse", "--quiet", "--verify", branch)
 	}
-	if !idPattern.MatchString(head) {
+	if !git.IsID(head) {
 		return ""
 	}
 	return head
@@ -74,8 +76,8 @@ func readSmall(name string) []byte {
 }
 
 // reached returns the commits at which the history of heads enters that of the start.
-func (s start) reached(ctx context.Context, g git, heads []string) []string {
-	heads, err := g.commits(ctx, heads)
+func (s start) reached(ctx context.Context, g git.Git, heads []string) []string {
+	heads, err := g.Commits(ctx, heads)
 	if err != nil {
 		return nil
 	}
@@ -83,7 +85,7 @@ func (s start) reached(ctx context.Context, g git, heads []string) []string {
 	for _, tip := range s.Tips {
 		revisions = append(revisions, "^"+tip)
 	}
-	own, err := g.text(ctx, lines(revisions), "rev-list", "--parents", "--stdin")
+	own, err := g.Text(ctx, git.Lines(revisions), "rev-list", "--parents", "--stdin")
 	if err != nil {
 		return nil
 	}
@@ -96,7 +98,7 @@ func (s start) reached(ctx context.Context, g git, heads []string) []string {
 
 // parents returns those of merged that neither the base nor another of them leads to.
 // Its git has none of the agent's objects, so the agent cannot make one up.
-func (s start) parents(ctx context.Context, g git, merged []string) []string {
+func (s start) parents(ctx context.Context, g git.Git, merged []string) []string {
 	isBase := func(id string) bool { return id == s.Base }
 	if merged = slices.DeleteFunc(merged, isBase); len(merged) == 0 {
 		return nil
@@ -104,7 +106,7 @@ func (s start) parents(ctx context.Context, g git, merged []string) []string {
 	if s.Base != "" {
 		merged = append(merged, s.Base)
 	}
-	independent, err := g.text(ctx, nil, append([]string{"merge-base", "--independent"}, merged...)...)
+	independent, err := g.Text(ctx, nil, append([]string{"merge-base", "--independent"}, merged...)...)
 	if err != nil {
 		return nil
 	}

@@ -27,7 +27,7 @@ const (
 // since JSON would change a name that is not UTF-8.
 type manifest struct {
 	Name    string
-	Resume  bool
+	Resume  bool   // or a fix: the work tree comes from Base and patches, not from files
 	Format  string // sha1 or sha256
 	Branch  string // in full; "" if HEAD is detached
 	Base    string // "" with no commit yet

@@ -8,6 +8,8 @@ import (
 	"io"
 	"iter"
 	"slices"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // What Collect writes is firstLine; for each repository a header as a line of JSON, the
@@ -29,10 +31,14 @@ var (
 // Changes are the work done in one repository.
 type Changes struct {
 	Name    string
-	Base    string    // the commit that the sandbox started from; "" with no commit yet
-	Parents []string  // commits that were there at the start, and have been merged since
-	Size    int64     // of Patch; 0 if nothing changed
-	Patch   io.Reader // untrusted, and valid until the next Changes
+	Branch  string   // in full, the one that the sandbox started on; "" if HEAD was detached
+	Base    string   // the commit that it started from; "" with no commit yet
+	Parents []string // commits that were there at the start, and have been merged since
+	Size    int64    // of Patch; 0 if nothing changed
+
+	// These are untrusted, and valid until the next Changes.
+	Start io.Reader // a patch from the base to the start tree; reading Patch passes over it
+	Patch io.Reader // from there to the sandbox's work tree
 }
 
 // Read returns the changes that [Collect] wrote. It trusts nothing in r, and ends with an
@@ -40,14 +46,7 @@ type Changes struct {
 func Read(r io.Reader) iter.Seq2[Changes, error] {
 	return func(yield func(Changes, error) bool) {
 		for record, err := range records(r) {
-			if err == nil {
-				_, err = io.Copy(io.Discard, record.start)
-			}
-			if err != nil {
-				yield(Changes{}, err)
-				return
-			}
-			if !yield(Changes{record.Name, record.Base, record.Parents, record.Size, record.patch}, nil) {
+			if !yield(Changes{record.Name, record.Branch, record.Base, record.Parents, record.Size, record.start, record.patch}, err) {
 				return
 			}
 		}
@@ -63,7 +62,6 @@ type header struct {
 	Size      int64    `json:"size"`
 }
 
-// A record's start must be read before its patch.
 type record struct {
 	header
 	start, patch io.Reader
@@ -102,11 +100,12 @@ func scan(r *bufio.Reader, yield func(record) bool) error {
 		}
 		seen[h.Name] = true
 
-		start, patch := &section{r, h.StartSize}, &section{r, h.Size}
+		start := &section{r: r, left: h.StartSize}
+		patch := &section{r: r, left: h.Size, after: start}
 		if !yield(record{h, start, patch}) {
 			return nil
 		}
-		if _, err := io.Copy(io.Discard, io.MultiReader(start, patch)); err != nil {
+		if _, err := io.Copy(io.Discard, patch); err != nil {
 			return err
 		}
 	}
@@ -136,7 +135,7 @@ func expectEnd(r *bufio.Reader) error {
 // parseHeader's errors repeat nothing of line, which may be meant for a terminal.
 func parseHeader(line string) (header, error) {
 	var h header
-	notID := func(id string) bool { return !idPattern.MatchString(id) }
+	notID := func(id string) bool { return !git.IsID(id) }
 	var wrong string
 	switch {
 	case json.Unmarshal([]byte(line), &h) != nil:
@@ -159,11 +158,17 @@ func parseHeader(line string) (header, error) {
 
 // A section is like an io.LimitedReader, but fails if its bytes do not all come.
 type section struct {
-	r    io.Reader
-	left int64
+	r     io.Reader
+	left  int64
+	after *section // which comes first in r
 }
 
 func (s *section) Read(p []byte) (int, error) {
+	if s.after != nil && s.after.left > 0 {
+		if _, err := io.Copy(io.Discard, s.after); err != nil {
+			return 0, err
+		}
+	}
 	if s.left == 0 {
 		return 0, io.EOF
 	}

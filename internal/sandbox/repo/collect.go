@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 const changesPatch = "changes.patch"
@@ -77,10 +79,10 @@ func collectOne(ctx context.Context, w io.Writer, s start, at Layout) (err error
 }
 
 // borrow makes a scratch git folder that has the objects of the lenders, and nothing else of theirs.
-func (s start) borrow(ctx context.Context, gitDir, workTree string, lenders ...string) (git, error) {
-	g, err := initGit(ctx, gitDir, workTree, s.Format)
+func (s start) borrow(ctx context.Context, gitDir, workTree string, lenders ...string) (git.Git, error) {
+	g, err := git.Init(ctx, gitDir, workTree, s.Format)
 	if err != nil {
-		return git{}, err
+		return git.Git{}, err
 	}
 	var folders []string
 	for _, lender := range lenders {
@@ -105,13 +107,13 @@ func copyIndex(toDir, fromDir string) error {
 
 // currentTree stores the work tree. Of its ignored files, it takes those that were
 // there at the start and those that the agent has added.
-func (s start) currentTree(ctx context.Context, g git, added []string) (string, error) {
-	work, err := openFolder(g.dir)
+func (s start) currentTree(ctx context.Context, g git.Git, added []string) (string, error) {
+	work, err := openFolder(g.Dir)
 	if err != nil {
 		return "", err
 	}
 	defer work.Close()
-	tracked, err := g.removeAbsent(ctx, work)
+	tracked, err := removeAbsent(ctx, g, work)
 	if err != nil {
 		return "", err
 	}
@@ -119,7 +121,7 @@ func (s start) currentTree(ctx context.Context, g git, added []string) (string, 
 	if err != nil {
 		return "", err
 	}
-	started, err := g.list(ctx, "ls-tree", "-z", "-r", "--name-only", s.Tree)
+	started, err := g.List(ctx, "ls-tree", "-z", "-r", "--name-only", s.Tree)
 	if err != nil {
 		return "", err
 	}
@@ -128,17 +130,17 @@ func (s start) currentTree(ctx context.Context, g git, added []string) (string, 
 	if err != nil {
 		return "", err
 	}
-	return g.writeTree(ctx, append(tracked, others...))
+	return writeTree(ctx, g, append(tracked, others...))
 }
 
 // allUntracked includes the files of repositories in subfolders. Git looks into such a
 // folder once the index has an entry below it, so each gets one for the while.
-func allUntracked(ctx context.Context, g git) ([]string, error) {
+func allUntracked(ctx context.Context, g git.Git) ([]string, error) {
 	all := func(entry) bool { return true }
 	var placed []entry
 	seen := map[string]bool{}
 	for {
-		names, err := g.untracked(ctx)
+		names, err := untrackedOf(ctx, g)
 		if err != nil {
 			return nil, err
 		}
@@ -147,9 +149,9 @@ func allUntracked(ctx context.Context, g git) ([]string, error) {
 			return !ok || !inWorkTree(dir)
 		})
 		if len(nested) == 0 {
-			return names, g.removeEntries(ctx, pathsOf(placed, all))
+			return names, removeEntries(ctx, g, pathsOf(placed, all))
 		}
-		blob, err := g.emptyID(ctx, "blob")
+		blob, err := g.EmptyID(ctx, "blob")
 		if err != nil {
 			return nil, err
 		}
@@ -158,9 +160,9 @@ func allUntracked(ctx context.Context, g git) ([]string, error) {
 				return nil, fmt.Errorf("git does not look into %q; remove the .git there", dir)
 			}
 			seen[dir] = true
-			placed = append(placed, entry{Mode: executableMode, ID: blob, Stage: "0", Path: dir + rand.Text()})
+			placed = append(placed, entry{Mode: git.Executable, ID: blob, Stage: "0", Path: dir + rand.Text()})
 		}
-		if err := g.addEntries(ctx, placed, all); err != nil {
+		if err := addEntries(ctx, g, placed, all); err != nil {
 			return nil, err
 		}
 	}

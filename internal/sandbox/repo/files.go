@@ -15,34 +15,36 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // A hostFile has what the host's git makes of a file, by settings that the sandbox will not have.
 type hostFile struct {
-	mode     string // in the index; "" if it is untracked
-	noModes  bool   // core.filemode is off
-	noLinks  bool   // core.symlinks is off, so a link is a file with its target in it
-	autoCRLF bool   // core.autocrlf gave it its line ends
+	mode     git.Mode // in the index; "" if it is untracked
+	noModes  bool     // core.filemode is off
+	noLinks  bool     // core.symlinks is off, so a link is a file with its target in it
+	autoCRLF bool     // core.autocrlf gave it its line ends
 }
 
 // A listing has the files of a work tree that git does not ignore, by their slash paths.
 type listing map[string]hostFile
 
 // add lists the repository in a subfolder of work, "." at first, and those inside it.
-func (l listing) add(ctx context.Context, g git, work folder, sub string, index []entry) error {
-	untracked, err := g.untracked(ctx)
+func (l listing) add(ctx context.Context, g git.Git, work folder, sub string, index []entry) error {
+	untracked, err := untrackedOf(ctx, g)
 	if err != nil {
 		return err
 	}
-	modes := map[string]string{}
+	modes := map[string]git.Mode{}
 	for _, name := range untracked {
 		modes[strings.TrimSuffix(name, "/")] = ""
 	}
 	for _, e := range index {
 		modes[e.Path] = e.Mode
 	}
-	filemode, err1 := g.lookUp(ctx, "config", "--type=bool", "core.filemode")
-	symlinks, err2 := g.lookUp(ctx, "config", "--type=bool", "core.symlinks")
+	filemode, err1 := g.LookUp(ctx, "config", "--type=bool", "core.filemode")
+	symlinks, err2 := g.LookUp(ctx, "config", "--type=bool", "core.symlinks")
 	converted, err3 := autoCRLF(ctx, g)
 	if err := errors.Join(err1, err2, err3); err != nil {
 		return err
@@ -72,8 +74,8 @@ func (l listing) addNested(ctx context.Context, work folder, sub string) error {
 		return err
 	}
 	dir := filepath.Join(work.Name(), filepath.FromSlash(sub))
-	g := hostGit(dir).with("GIT_CEILING_DIRECTORIES=" + filepath.Dir(dir))
-	index, err := g.entries(ctx)
+	g := git.Reader(dir).With("GIT_CEILING_DIRECTORIES=" + filepath.Dir(dir))
+	index, err := entriesOf(ctx, g)
 	if err != nil {
 		return fmt.Errorf("in %s: %w", sub, err)
 	}
@@ -81,12 +83,12 @@ func (l listing) addNested(ctx context.Context, work folder, sub string) error {
 }
 
 // autoCRLF returns the files whose CRLF git would store as LF only because of core.autocrlf.
-func autoCRLF(ctx context.Context, g git) (map[string]bool, error) {
-	setting, err := g.lookUp(ctx, "config", "--type=bool-or-str", "core.autocrlf")
+func autoCRLF(ctx context.Context, g git.Git) (map[string]bool, error) {
+	setting, err := g.LookUp(ctx, "config", "--type=bool-or-str", "core.autocrlf")
 	if setting == "" || setting == "false" {
 		return nil, err
 	}
-	records, err := g.untracked(ctx, "--cached", "--eol")
+	records, err := untrackedOf(ctx, g, "--cached", "--eol")
 	converted := map[string]bool{}
 	for _, record := range records {
 		head, name, _ := strings.Cut(record, "\t")
@@ -147,14 +149,14 @@ func (w archiveWriter) addFile(kind string, work folder, name string, as hostFil
 		return err
 	}
 	header := &tar.Header{Name: kind + "/" + name, Mode: 0o644, ModTime: info.ModTime().Truncate(time.Second)}
-	if isLink(info) || as.noLinks && as.mode == linkMode {
+	if isLink(info) || as.noLinks && as.mode == git.Link {
 		header.Typeflag = tar.TypeSymlink
 		if header.Linkname, err = linkTarget(work, name, info); err != nil {
 			return err
 		}
 		return w.WriteHeader(header)
 	}
-	if as.noModes && as.mode == executableMode || !as.noModes && info.Mode()&0o100 != 0 {
+	if as.noModes && as.mode == git.Executable || !as.noModes && info.Mode()&0o100 != 0 {
 		header.Mode = 0o755
 	}
 

@@ -5,17 +5,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-)
 
-const (
-	executableMode = "100755"
-	linkMode       = "120000"
-	submoduleMode  = "160000"
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // An entry is one line of an index.
 type entry struct {
-	Mode, ID, Stage, Path string
+	Mode            git.Mode
+	ID, Stage, Path string
 
 	Skipped  bool // --skip-worktree, which a sparse checkout sets too
 	Assumed  bool // --assume-unchanged
@@ -23,8 +20,8 @@ type entry struct {
 	Absent   bool // the host's work tree has nothing there
 }
 
-func (g git) entries(ctx context.Context) ([]entry, error) {
-	records, err := g.list(ctx, "ls-files", "-z", "--stage", "-v")
+func entriesOf(ctx context.Context, g git.Git) ([]entry, error) {
+	records, err := g.List(ctx, "ls-files", "-z", "--stage", "-v")
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +34,7 @@ func (g git) entries(ctx context.Context) ([]entry, error) {
 		}
 		tag := fields[0]
 		entries[i] = entry{
-			Mode: fields[1], ID: fields[2], Stage: fields[3], Path: name,
+			Mode: git.Mode(fields[1]), ID: fields[2], Stage: fields[3], Path: name,
 			Skipped: strings.EqualFold(tag, "S"), Assumed: tag == strings.ToLower(tag),
 		}
 	}
@@ -45,16 +42,16 @@ func (g git) entries(ctx context.Context) ([]entry, error) {
 }
 
 // markIntended is needed because ls-files shows an intent to add as an empty file.
-func (g git) markIntended(ctx context.Context, entries []entry) error {
-	blob, err := g.emptyID(ctx, "blob")
+func markIntended(ctx context.Context, g git.Git, entries []entry) error {
+	blob, err := g.EmptyID(ctx, "blob")
 	if err != nil || !slices.ContainsFunc(entries, func(e entry) bool { return e.ID == blob }) {
 		return err
 	}
-	tree, err := g.emptyID(ctx, "tree")
+	tree, err := g.EmptyID(ctx, "tree")
 	if err != nil {
 		return err
 	}
-	names, err := g.list(ctx, "diff-index", "-z", "--cached", "--name-only", "--ita-invisible-in-index", tree)
+	names, err := g.List(ctx, "diff-index", "-z", "--cached", "--name-only", "--ita-invisible-in-index", tree)
 	staged := setOf(names)
 	for i, e := range entries {
 		entries[i].Intended = e.ID == blob && !staged[e.Path]
@@ -73,23 +70,23 @@ func pathsOf(entries []entry, wanted func(entry) bool) []string {
 }
 
 // addEntries looks at no file.
-func (g git) addEntries(ctx context.Context, entries []entry, wanted func(entry) bool) error {
+func addEntries(ctx context.Context, g git.Git, entries []entry, wanted func(entry) bool) error {
 	var records []string
 	for _, e := range entries {
 		if wanted(e) {
-			records = append(records, e.Mode+" "+e.ID+" "+e.Stage+"\t"+e.Path)
+			records = append(records, string(e.Mode)+" "+e.ID+" "+e.Stage+"\t"+e.Path)
 		}
 	}
-	return g.feed(ctx, records, "update-index", "-z", "--index-info")
+	return g.Feed(ctx, records, "update-index", "-z", "--index-info")
 }
 
-func (g git) removeEntries(ctx context.Context, names []string) error {
-	return g.feed(ctx, names, "update-index", "-z", "--force-remove", "--stdin")
+func removeEntries(ctx context.Context, g git.Git, names []string) error {
+	return g.Feed(ctx, names, "update-index", "-z", "--force-remove", "--stdin")
 }
 
 // removeAbsent takes out of the index what is no longer a file, and returns the rest.
-func (g git) removeAbsent(ctx context.Context, work folder) ([]string, error) {
-	names, err := g.list(ctx, "ls-files", "-z")
+func removeAbsent(ctx context.Context, g git.Git, work folder) ([]string, error) {
+	names, err := g.List(ctx, "ls-files", "-z")
 	if err != nil {
 		return nil, err
 	}
@@ -97,20 +94,20 @@ func (g git) removeAbsent(ctx context.Context, work folder) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	return present, g.removeEntries(ctx, absent)
+	return present, removeEntries(ctx, g, absent)
 }
 
 // writeTree brings these files into the index, ignored or not, and returns its tree.
-func (g git) writeTree(ctx context.Context, files []string) (string, error) {
+func writeTree(ctx context.Context, g git.Git, files []string) (string, error) {
 	files = slices.Compact(slices.Sorted(slices.Values(files)))
 	// With --remove, a file may vanish meanwhile.
-	if err := g.feed(ctx, files, "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
+	if err := g.Feed(ctx, files, "update-index", "-z", "--add", "--remove", "--replace", "--stdin"); err != nil {
 		return "", err
 	}
-	return g.text(ctx, nil, "write-tree")
+	return g.Text(ctx, nil, "write-tree")
 }
 
-// untracked gives a repository in a subfolder as one name, with a slash at its end.
-func (g git) untracked(ctx context.Context, options ...string) ([]string, error) {
-	return g.list(ctx, append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, options...)...)
+// untrackedOf gives a repository in a subfolder as one name, with a slash at its end.
+func untrackedOf(ctx context.Context, g git.Git, options ...string) ([]string, error) {
+	return g.List(ctx, append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, options...)...)
 }

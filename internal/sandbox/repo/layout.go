@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // A Layout has the absolute paths of a sandbox's two volumes.
@@ -64,7 +66,7 @@ func writeLines(gitDir, name string, records ...string) error {
 	if len(records) == 0 {
 		return nil
 	}
-	return os.WriteFile(filepath.Join(gitDir, name), terminated(records, '\n').Bytes(), 0o644)
+	return os.WriteFile(filepath.Join(gitDir, name), git.Lines(records).Bytes(), 0o644)
 }
 
 // borrowed is the file that names other folders of objects.

@@ -8,7 +8,6 @@ import (
 
 var (
 	namePattern   = regexp.MustCompile(`^\w[\w.-]{0,99}$`)
-	idPattern     = regexp.MustCompile(`^(?:[0-9a-f]{40}|[0-9a-f]{64})$`)
 	branchPattern = regexp.MustCompile(`^refs/[^\x00-\x20\x7f]+$`)
 	unsafeInName  = regexp.MustCompile(`[^\w.-]+`)
 )

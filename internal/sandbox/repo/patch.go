@@ -9,10 +9,12 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // writePatch writes the patch between two trees to a file in g's own git folder.
-func writePatch(ctx context.Context, g git, gitDir, name, from, to string) error {
+func writePatch(ctx context.Context, g git.Git, gitDir, name, from, to string) error {
 	// Only a file's content decides whether it is binary.
 	if err := writeLines(gitDir, "info/attributes", "* !diff"); err != nil {
 		return err
@@ -22,7 +24,7 @@ func writePatch(ctx context.Context, g git, gitDir, name, from, to string) error
 		return err
 	}
 	out := bufio.NewWriter(file)
-	err = g.run(ctx, nil, &headerQuoter{to: out}, "diff-tree", "-r", "--binary", "--full-index", "--no-renames",
+	err = g.Run(ctx, nil, &headerQuoter{to: out}, "diff-tree", "-r", "--binary", "--full-index", "--no-renames",
 		"--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/", from, to, "--")
 	return errors.Join(err, out.Flush(), file.Close())
 }

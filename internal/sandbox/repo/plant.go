@@ -10,6 +10,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // Plant builds the repositories that [Send] wrote. Neither folder may have them yet.
@@ -48,7 +50,7 @@ func Plant(ctx context.Context, r io.Reader, at Layout) error {
 type planting struct {
 	manifest
 	work               folder
-	agent, start       git
+	agent, start       git.Git
 	agentDir, startDir string
 }
 
@@ -84,10 +86,10 @@ func newPlanting(ctx context.Context, m manifest, at Layout) (p *planting, err e
 	if err := os.Mkdir(dir, 0o755); err != nil {
 		return nil, err
 	}
-	if p.agent, err = initGit(ctx, p.agentDir, dir, m.Format); err != nil {
+	if p.agent, err = git.Init(ctx, p.agentDir, dir, m.Format); err != nil {
 		return nil, err
 	}
-	if p.start, err = initGit(ctx, p.startDir, dir, m.Format); err != nil {
+	if p.start, err = git.Init(ctx, p.startDir, dir, m.Format); err != nil {
 		return nil, err
 	}
 	p.work, err = openFolder(dir)
@@ -96,7 +98,7 @@ func newPlanting(ctx context.Context, m manifest, at Layout) (p *planting, err e
 
 func (p *planting) plantHistory(ctx context.Context, r archiveReader) error {
 	pack := &packReader{from: r}
-	err := p.agent.do(ctx, pack, "index-pack", "--stdin")
+	err := p.agent.Do(ctx, pack, "index-pack", "--stdin")
 	if _, cut := io.Copy(io.Discard, pack); cut != nil || err != nil {
 		return errors.Join(cut, err)
 	}
@@ -136,7 +138,7 @@ func (p *planting) plantHistory(ctx context.Context, r archiveReader) error {
 		return err
 	}
 	for _, command := range commands {
-		if err := p.agent.do(ctx, nil, command...); err != nil {
+		if err := p.agent.Do(ctx, nil, command...); err != nil {
 			return err
 		}
 	}
@@ -149,31 +151,31 @@ func (p *planting) plantWork(ctx context.Context, r archiveReader) (tree string,
 	if err != nil {
 		return "", nil, err
 	}
-	if err := p.agent.addEntries(ctx, p.Index, func(e entry) bool { return !e.Intended }); err != nil {
+	if err := addEntries(ctx, p.agent, p.Index, func(e entry) bool { return !e.Intended }); err != nil {
 		return "", nil, err
 	}
 	// What a sparse checkout leaves out would otherwise look deleted.
 	sparse := pathsOf(p.Index, func(e entry) bool { return e.Skipped && e.Absent })
-	if err := p.agent.feed(ctx, sparse, "checkout-index", "-z", "--stdin"); err != nil {
+	if err := p.agent.Feed(ctx, sparse, "checkout-index", "-z", "--stdin"); err != nil {
 		return "", nil, err
 	}
 
 	// Whether git converts a file's line ends depends on what the index had for it.
-	seed := func(e entry) bool { return e.Mode != submoduleMode && !e.Intended && e.Stage == "0" }
-	if err := p.start.addEntries(ctx, p.Index, seed); err != nil {
+	seed := func(e entry) bool { return e.Mode != git.Submodule && !e.Intended && e.Stage == "0" }
+	if err := addEntries(ctx, p.start, p.Index, seed); err != nil {
 		return "", nil, err
 	}
-	tracked, err := p.start.removeAbsent(ctx, p.work)
+	tracked, err := removeAbsent(ctx, p.start, p.work)
 	if err != nil {
 		return "", nil, err
 	}
-	tree, err = p.start.writeTree(ctx, append(tracked, files...))
+	tree, err = writeTree(ctx, p.start, append(tracked, files...))
 	return tree, extra, err
 }
 
 // finishIndex makes the agent's git status read like the user's.
 func (p *planting) finishIndex(ctx context.Context) error {
-	for _, name := range pathsOf(p.Index, func(e entry) bool { return e.Mode == submoduleMode && !e.Absent }) {
+	for _, name := range pathsOf(p.Index, func(e entry) bool { return e.Mode == git.Submodule && !e.Absent }) {
 		if _, err := p.work.makeFolder(name); err != nil {
 			return err
 		}
@@ -185,9 +187,9 @@ func (p *planting) finishIndex(ctx context.Context) error {
 	skipped := pathsOf(p.Index, func(e entry) bool { return e.Skipped && !e.Absent })
 	assumed := pathsOf(p.Index, func(e entry) bool { return e.Assumed && !e.Intended })
 	return errors.Join(
-		p.agent.feed(ctx, intended, "add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"),
-		p.agent.do(ctx, nil, "update-index", "-q", "--unmerged", "--refresh"),
-		p.agent.feed(ctx, skipped, "update-index", "-z", "--skip-worktree", "--stdin"),
-		p.agent.feed(ctx, assumed, "update-index", "-z", "--assume-unchanged", "--stdin"),
+		p.agent.Feed(ctx, intended, "add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"),
+		p.agent.Do(ctx, nil, "update-index", "-q", "--unmerged", "--refresh"),
+		p.agent.Feed(ctx, skipped, "update-index", "-z", "--skip-worktree", "--stdin"),
+		p.agent.Feed(ctx, assumed, "update-index", "-z", "--assume-unchanged", "--stdin"),
 	)
 }

@@ -6,16 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // restoreHead starts where an earlier sandbox did, wherever its branch is by now.
-func (m *manifest) restoreHead(ctx context.Context, g git, kept header) (err error) {
+func (m *manifest) restoreHead(ctx context.Context, g git.Git, kept header) (err error) {
 	m.Resume, m.Branch, m.Base = true, kept.Branch, kept.Base
 	m.Refs = slices.DeleteFunc(m.Refs, func(r ref) bool {
 		return m.Branch != "" && (within(r.Name, m.Branch) || within(m.Branch, r.Name))
 	})
 	if m.Base != "" {
-		switch found, err := g.commits(ctx, []string{m.Base}); {
+		switch found, err := g.Commits(ctx, []string{m.Base}); {
 		case err != nil && ctx.Err() != nil:
 			return err
 		case !slices.Contains(found, m.Base):
@@ -23,7 +25,7 @@ func (m *manifest) restoreHead(ctx context.Context, g git, kept header) (err err
 		}
 	}
 	// A parent that is gone is no reason to give up the work.
-	m.Merging, err = g.commits(ctx, kept.Parents)
+	m.Merging, err = g.Commits(ctx, kept.Parents)
 	return err
 }
 
@@ -33,20 +35,28 @@ func within(name, top string) bool { return name == top || strings.HasPrefix(nam
 // resumeWork is plantWork from the kept patches. It leaves all of their work unstaged.
 func (p *planting) resumeWork(ctx context.Context, r archiveReader) (tree string, extra []string, err error) {
 	if p.Base != "" {
-		if err := errors.Join(p.agent.do(ctx, nil, "read-tree", p.Base), p.start.do(ctx, nil, "read-tree", p.Base)); err != nil {
+		if err := errors.Join(p.agent.Do(ctx, nil, "read-tree", p.Base), p.start.Do(ctx, nil, "read-tree", p.Base)); err != nil {
 			return "", nil, err
 		}
 	}
-	if p.Index, err = p.agent.entries(ctx); err != nil {
+	if p.Index, err = entriesOf(ctx, p.agent); err != nil {
 		return "", nil, err
 	}
 	if err := p.apply(ctx, r, startEntry); err != nil {
 		return "", nil, err
 	}
-	if tree, err = p.start.writeTree(ctx, nil); err != nil {
+	// A submodule that the start patch does not replace with files is an empty folder.
+	entries, err := entriesOf(ctx, p.start)
+	if err != nil {
 		return "", nil, err
 	}
-	started, err := p.start.list(ctx, "ls-files", "-z")
+	if err := removeEntries(ctx, p.start, pathsOf(entries, func(e entry) bool { return e.Mode == git.Submodule })); err != nil {
+		return "", nil, err
+	}
+	if tree, err = writeTree(ctx, p.start, nil); err != nil {
+		return "", nil, err
+	}
+	started, err := p.start.List(ctx, "ls-files", "-z")
 	if err != nil {
 		return "", nil, err
 	}
@@ -54,7 +64,7 @@ func (p *planting) resumeWork(ctx context.Context, r archiveReader) (tree string
 		return "", nil, err
 	}
 	// The index stays as it is now, so ignored files that the agent had added stay in the changes.
-	if err := p.start.do(ctx, nil, "checkout-index", "--all", "--index"); err != nil {
+	if err := p.start.Do(ctx, nil, "checkout-index", "--all", "--index"); err != nil {
 		return "", nil, err
 	}
 	_, extra, err = p.unpack(r, setOf(started))
@@ -66,5 +76,5 @@ func (p *planting) apply(ctx context.Context, r archiveReader, name string) erro
 	if size, err := r.expect(name); size == 0 {
 		return err
 	}
-	return p.start.do(ctx, r, "apply", "--cached", "--whitespace=nowarn")
+	return p.start.Do(ctx, r, "apply", "--cached", "--whitespace=nowarn")
 }

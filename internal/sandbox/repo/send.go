@@ -8,6 +8,8 @@ import (
 	"io"
 	"maps"
 	"slices"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // A Check is given each Extra file, with its slash path in the repository, before the
@@ -46,7 +48,7 @@ func Send(ctx context.Context, w io.Writer, sources []Source, check Check, kept 
 		if kept != nil {
 			return fmt.Errorf("the kept changes have nothing for %s", source.Name)
 		}
-		if err := send(source, nil); err != nil {
+		if err := send(source, source.Fix.beginning()); err != nil {
 			return err
 		}
 	}
@@ -60,15 +62,23 @@ func Send(ctx context.Context, w io.Writer, sources []Source, check Check, kept 
 	return buffer.Flush()
 }
 
+// beginning returns what would be kept of a sandbox that has just started from f, or nil if f is.
+func (f *Fix) beginning() *record {
+	if f == nil {
+		return nil
+	}
+	return &record{header{Branch: git.BranchPrefix + f.Branch, Base: f.Head}, new(section), new(section)}
+}
+
 func sendOne(ctx context.Context, w archiveWriter, source Source, check Check, kept *record) error {
 	work, err := openFolder(source.Dir)
 	if err != nil {
 		return err
 	}
 	defer work.Close()
-	g := hostGit(source.Dir)
+	g := git.Reader(source.Dir)
 
-	index, err := g.entries(ctx)
+	index, err := entriesOf(ctx, g)
 	if err != nil {
 		return err
 	}
@@ -115,7 +125,7 @@ func sendOne(ctx context.Context, w archiveWriter, source Source, check Check, k
 	return w.mark(doneEntry)
 }
 
-func (m *manifest) takeIndex(ctx context.Context, g git, work folder, index []entry) error {
+func (m *manifest) takeIndex(ctx context.Context, g git.Git, work folder, index []entry) error {
 	for i, e := range index {
 		info, err := work.find(e.Path)
 		if err != nil {
@@ -124,7 +134,7 @@ func (m *manifest) takeIndex(ctx context.Context, g git, work folder, index []en
 		index[i].Absent = info == nil
 	}
 	m.Index = index
-	return g.markIntended(ctx, index)
+	return markIntended(ctx, g, index)
 }
 
 func (w archiveWriter) addPatches(kept *record) error {

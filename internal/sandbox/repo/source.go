@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 // A Source is a repository on the host.
@@ -16,6 +18,21 @@ type Source struct {
 	Name  string   `json:"name"`            // its folder under /repos
 	Dir   string   `json:"dir"`             // the top of its work tree
 	Extra []string `json:"extra,omitempty"` // what --copy names, as slash paths inside Dir
+
+	Merging bool `json:"merging,omitempty"` // the user's uncommitted work was a merge
+	Issue   int  `json:"issue,omitempty"`   // the one that the sandbox works on
+	Fix     *Fix `json:"fix,omitempty"`
+}
+
+// A Fix is a branch elsewhere. The sandbox starts from it in place of the user's work tree,
+// and its changes are pushed nowhere else.
+type Fix struct {
+	Remote      string `json:"remote"`
+	Fork        string `json:"fork,omitempty"` // as owner/name, if Branch is there and not on Remote
+	Branch      string `json:"branch"`
+	Head        string `json:"head"`           // where Branch was at the start
+	Into        string `json:"into,omitempty"` // the branch of Remote that it is to be merged into
+	PullRequest int    `json:"pull_request,omitempty"`
 }
 
 // Find returns the repositories that dirs are in, each once, and gives each path in
@@ -28,8 +45,12 @@ func Find(ctx context.Context, dirs, copies []string) ([]Source, error) {
 		if err != nil {
 			return nil, err
 		}
+		merging, err := git.Reader(top).ReadFile(ctx, "MERGE_HEAD")
+		if err != nil {
+			return nil, err
+		}
 		if sourceAt(sources, top) == nil {
-			sources = append(sources, Source{Name: freeName(filepath.Base(top), taken), Dir: top})
+			sources = append(sources, Source{Name: freeName(filepath.Base(top), taken), Dir: top, Merging: len(merging) > 0})
 		}
 	}
 	for _, name := range copies {
@@ -48,12 +69,12 @@ func topLevel(ctx context.Context, dir string) (string, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return "", fmt.Errorf("%s is not a folder; name a git repository with --repo", dir)
 	}
-	top, err := hostGit(dir).text(ctx, nil, "rev-parse", "--show-toplevel")
-	if failure, ok := errors.AsType[*gitError](err); ok {
+	top, err := git.Reader(dir).Text(ctx, nil, "rev-parse", "--show-toplevel")
+	if failure, ok := errors.AsType[*git.Error](err); ok {
 		switch {
-		case strings.Contains(failure.said, "not a git repository"):
+		case strings.Contains(failure.Said, "not a git repository"):
 			return "", fmt.Errorf("%s is not in a git repository; run git init there, or name one with --repo", dir)
-		case strings.Contains(failure.said, "must be run in a work tree"):
+		case strings.Contains(failure.Said, "must be run in a work tree"):
 			return "", fmt.Errorf("%s is a bare repository or a .git folder; name a checkout with --repo", dir)
 		}
 		return "", fmt.Errorf("in %s: %w", dir, err)

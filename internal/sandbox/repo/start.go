@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/sandstile/sandstile/internal/git"
 )
 
 const (
@@ -20,12 +22,12 @@ func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (
 	if s.Exclude, err = p.ignoreExtra(ctx); err != nil {
 		return s, err
 	}
-	if s.Tips, err = p.start.commits(ctx, p.tips()); err != nil {
+	if s.Tips, err = p.start.Commits(ctx, p.tips()); err != nil {
 		return s, err
 	}
 	from := p.Base
 	if from == "" {
-		if from, err = p.start.emptyID(ctx, "tree"); err != nil {
+		if from, err = p.start.EmptyID(ctx, "tree"); err != nil {
 			return s, err
 		}
 	}
@@ -33,25 +35,25 @@ func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (
 		return s, err
 	}
 
-	indexed, err := p.start.writeTree(ctx, nil) // differs from tree after a resume
+	indexed, err := writeTree(ctx, p.start, nil) // differs from tree after a resume
 	if err != nil {
 		return s, err
 	}
 	var objects strings.Builder
 	if err := errors.Join(
-		p.start.run(ctx, lines(s.Tips), &objects, "rev-list", "--stdin"),
-		p.start.run(ctx, nil, &objects, "rev-list", "--objects", "--no-object-names", tree, indexed),
+		p.start.Run(ctx, git.Lines(s.Tips), &objects, "rev-list", "--stdin"),
+		p.start.Run(ctx, nil, &objects, "rev-list", "--objects", "--no-object-names", tree, indexed),
 	); err != nil {
 		return s, err
 	}
 	pack := filepath.Join(p.startDir, "objects", "pack", "pack")
-	if err := p.start.do(ctx, strings.NewReader(objects.String()), "pack-objects", "--quiet", "--window=0", pack); err != nil {
+	if err := p.start.Do(ctx, strings.NewReader(objects.String()), "pack-objects", "--quiet", "--window=0", pack); err != nil {
 		return s, err
 	}
 	if err := os.Remove(filepath.Join(p.startDir, borrowed)); err != nil {
 		return s, err
 	}
-	return s, p.start.do(ctx, nil, "prune-packed", "--quiet")
+	return s, p.start.Do(ctx, nil, "prune-packed", "--quiet")
 }
 
 // ignoreExtra gives the agent the user's info/exclude, with patterns for the Extra files
@@ -60,9 +62,9 @@ func (p *planting) ignoreExtra(ctx context.Context) ([]byte, error) {
 	if err := os.WriteFile(filepath.Join(p.startDir, excludeFile), p.Exclude, 0o644); err != nil {
 		return nil, err
 	}
-	names, err := p.start.untracked(ctx) // its index has every other file
+	names, err := untrackedOf(ctx, p.start) // its index has every other file
 	if len(names) > maxPatterns {
-		names, err = p.start.untracked(ctx, "--directory", "--no-empty-directory")
+		names, err = untrackedOf(ctx, p.start, "--directory", "--no-empty-directory")
 	}
 	if err != nil {
 		return nil, err

@@ -1,0 +1,177 @@
+// Package git runs the program, with as much of the user's set-up as each job can trust.
+package git
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// A Git runs the program for one repository.
+type Git struct {
+	Dir      string
+	env      []string
+	settings []string
+}
+
+// redirecting are the variables that lead git to another repository, as they do in a hook.
+var redirecting = []string{"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE", "GIT_CONFIG"}
+
+// User has the user's configuration and access. It runs no hook, since hooks often run
+// files of the work tree, which may have come from a sandbox.
+func User(dir string) Git { return configured(dir).Set("core.hooksPath=" + os.DevNull) }
+
+func configured(dir string) Git {
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return slices.Contains(redirecting, name)
+	})
+	return Git{Dir: dir, env: env, settings: []string{"core.fsmonitor=false"}}
+}
+
+// Reader has the user's configuration, but neither writes nor fetches.
+func Reader(dir string) Git {
+	// Not every git knows GIT_NO_LAZY_FETCH, so no protocol is allowed either.
+	return configured(dir).With("GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none")
+}
+
+// Init makes a repository in gitDir, and returns a Git that has no other configuration.
+// So it knows no hook, filter or other program that it could run.
+func Init(ctx context.Context, gitDir, workTree, format string) (Git, error) {
+	g := Git{
+		Dir: workTree,
+		env: []string{
+			"PATH=" + os.Getenv("PATH"), "GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + workTree,
+			"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_LITERAL_PATHSPECS=1", "GIT_DEFAULT_REF_FORMAT=files",
+		},
+		// A name that is unsafe only on Windows is not left out, so that the host can refuse it by name.
+		settings: []string{"core.protectNTFS=false", "core.safecrlf=false"},
+	}
+	if err := g.Do(ctx, nil, "init", "--quiet", "--template=", "--object-format="+format); err != nil {
+		return Git{}, err
+	}
+	return g, os.Mkdir(filepath.Join(gitDir, "info"), 0o755)
+}
+
+// With adds variables, each like NAME=value.
+func (g Git) With(variables ...string) Git {
+	g.env = slices.Concat(g.env, variables)
+	return g
+}
+
+// Set adds configuration, each like core.name=value.
+func (g Git) Set(settings ...string) Git {
+	g.settings = slices.Concat(g.settings, settings)
+	return g
+}
+
+// Environment returns the variables, for a program that runs git in turn.
+func (g Git) Environment() []string { return slices.Clone(g.env) }
+
+// An Error is a run of git that failed.
+type Error struct {
+	Said    string
+	command string
+	cause   error
+}
+
+func (e *Error) Unwrap() error { return e.cause }
+
+func (e *Error) Error() string {
+	if e.Said == "" {
+		return fmt.Sprintf("git %s: %v", e.command, e.cause)
+	}
+	// It can repeat file names that the agent chose, so it is quoted.
+	return fmt.Sprintf("git %s: %q", e.command, e.Said[max(0, len(e.Said)-1000):])
+}
+
+// SaidNo reports whether git exited with 1, by which many of its commands answer no.
+func SaidNo(err error) bool {
+	exit, ok := errors.AsType[*exec.ExitError](err)
+	return ok && exit.ExitCode() == 1
+}
+
+// omissions are what git says when it leaves files out and still succeeds.
+var omissions = []string{"warning: could not open directory", "Ignoring path "}
+
+// Run runs a command. Either stream may be nil.
+func (g Git) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
+	var options []string
+	for _, setting := range g.settings {
+		options = append(options, "-c", setting)
+	}
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, "git", append(options, args...)...)
+	cmd.Dir, cmd.Env = g.Dir, g.With("LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1").env
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
+	err := cmd.Run()
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, exec.ErrNotFound):
+		return errors.New("git is not installed, or not on the PATH; install git 2.39 or later")
+	case err != nil:
+		return &Error{strings.TrimSpace(stderr.String()), args[0], err}
+	}
+	for line := range strings.Lines(stderr.String()) {
+		if slices.ContainsFunc(omissions, func(prefix string) bool { return strings.HasPrefix(line, prefix) }) {
+			return &Error{strings.TrimSpace(line), args[0], errors.New("files were left out")}
+		}
+	}
+	return nil
+}
+
+// Do is for a command whose output does not matter.
+func (g Git) Do(ctx context.Context, stdin io.Reader, args ...string) error {
+	return g.Run(ctx, stdin, nil, args...)
+}
+
+// Text returns the output without its last line break.
+func (g Git) Text(ctx context.Context, stdin io.Reader, args ...string) (string, error) {
+	var out strings.Builder
+	err := g.Run(ctx, stdin, &out, args...)
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+// LookUp is for a command that exits with 1 when there is no answer, and returns "" then.
+func (g Git) LookUp(ctx context.Context, args ...string) (string, error) {
+	out, err := g.Text(ctx, nil, args...)
+	if SaidNo(err) {
+		return "", nil
+	}
+	return out, err
+}
+
+// List returns the records of a command that was given -z.
+func (g Git) List(ctx context.Context, args ...string) ([]string, error) {
+	var out strings.Builder
+	err := g.Run(ctx, nil, &out, args...)
+	return strings.FieldsFunc(out.String(), func(r rune) bool { return r == 0 }), err
+}
+
+// Feed gives records to a command that was given -z. With none, it does not run it.
+func (g Git) Feed(ctx context.Context, records []string, args ...string) error {
+	if len(records) == 0 {
+		return nil
+	}
+	return g.Do(ctx, terminated(records, 0), args...)
+}
+
+// Lines returns the input of a command that reads a record from each line.
+func Lines(records []string) *bytes.Buffer { return terminated(records, '\n') }
+
+func terminated(records []string, end byte) *bytes.Buffer {
+	var b bytes.Buffer
+	for _, record := range records {
+		b.WriteString(record)
+		b.WriteByte(end)
+	}
+	return &b
+}
