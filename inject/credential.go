@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -104,6 +105,15 @@ func (c *Credential) Source() Source { return c.definition.Source }
 
 // Targets returns the hosts and ports that it is for.
 func (c *Credential) Targets() []allowlist.Target { return slices.Clone(c.targets) }
+
+// IsIn reports whether text holds the real value or the one before it, as it is or as a URL
+// or JSON has it. A value too short to be a secret is not looked for. It reads the source
+// as [Credential.Status] does.
+func (c *Credential) IsIn(ctx context.Context, text []byte) bool {
+	return !c.missing() && slices.ContainsFunc(c.supply.current(ctx).mask.spellings(), func(spelling []byte) bool {
+		return len(spelling) >= shortestPrevious && bytes.Contains(text, spelling)
+	})
+}
 
 func (c *Credential) missing() bool { return c.supply == nil }
 

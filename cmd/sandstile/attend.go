@@ -159,7 +159,7 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 		if newest, err := r.Serve.Session(ctx, ended.Name); err == nil && newest.ID == ended.ID {
 			name = ended.Name
 		}
-		say("The sandbox is removed, and its changes are kept: sandstile diff %s, resume %[1]s or discard %[1]s.", name)
+		say("The sandbox is removed, and its changes are kept: sandstile diff %s; then apply, push, resume or discard it.", name)
 	}
 	if ended.Ending != ending {
 		return endedBy(ended.Ending)

@@ -17,6 +17,8 @@ import (
 	"github.com/sandstile/sandstile/internal/session"
 )
 
+const noChanges = "There are no changes."
+
 func newDiffCommand() *cobra.Command {
 	var only string
 	cmd := &cobra.Command{
@@ -70,7 +72,7 @@ func diff(ctx context.Context, serve *admin.Client, name, only string) error {
 	case stale != "":
 		return errors.New("these are the changes as they were last stored, and there may be later ones: " + stale)
 	case !changed:
-		say("There are no changes.")
+		say(noChanges)
 	}
 	return nil
 }

@@ -63,6 +63,8 @@ start with "sandstile serve", then "sandstile env" in a second terminal.`
 	root.AddCommand(
 		newRunCommand(),
 		newDiffCommand(),
+		newApplyCommand(),
+		newPushCommand(),
 		newResumeCommand(),
 		newDiscardCommand(),
 		newServeCommand(),

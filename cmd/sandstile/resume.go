@@ -13,6 +13,7 @@ import (
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/task"
 )
 
 func newResumeCommand() *cobra.Command {
@@ -94,6 +95,9 @@ func resume(cmd *cobra.Command, flags *sandboxFlags, name string, args []string)
 	defer r.Serve.Close()
 	if err := r.getReady(ctx, found.Credentials); err != nil {
 		return err
+	}
+	if r.Task, err = task.FetchText(ctx, kept.Plan.Repositories[0]); err != nil {
+		r.Warn("the task's text is left out: " + err.Error())
 	}
 	r.Resumed = true
 	if r.Stay, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), found.ID, admin.Resumption{Plan: r.Plan, Hold: recipe.HoldWhen(flags.unattended)}); err != nil {

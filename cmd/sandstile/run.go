@@ -21,6 +21,8 @@ import (
 type runFlags struct {
 	sessionFlags
 	sandboxFlags
+	taskFlags
+	push                               bool
 	name                               string
 	repos, copies, env, notes, service []string
 	compose                            pathFlag
@@ -34,11 +36,12 @@ func newRunCommand() *cobra.Command {
 		Short: "Run an agent on a copy of this repository, in a sandbox whose only way out is the filter",
 		Long: `Run an agent or any command in a container, on a copy of this repository. It has no
 way into this computer, no real credential, and no way out but the filter. The sandbox is
-removed at the end, and its changes are kept: see diff, resume and discard.
+removed at the end, and its changes are kept: see diff, apply, push, resume and discard.
 
 It needs Docker or Podman, and starts serve in the background if none is running.`,
 		Example: `  sandstile run claude
   sandstile run --unattended --allow modules.example.org codex -- "Mend the failing test"
+  sandstile run --pr 12 claude -- "Answer the review"
   sandstile run --compose compose.yaml --service db -- bash`,
 		Args: func(cmd *cobra.Command, args []string) (err error) {
 			if len(flags.service) > 0 && flags.compose == "" {
@@ -47,8 +50,11 @@ It needs Docker or Podman, and starts serve in the background if none is running
 			if flags.unattended && cmd.Flag("hold").Changed {
 				return errors.New("--unattended holds nothing, so it takes no --hold")
 			}
+			if flags.push && flags.pullRequest == 0 {
+				return errors.New("--push needs --pr")
+			}
 			recipe, err = readCommand(args, cmd.ArgsLenAtDash())
-			return err
+			return cmp.Or(err, cobra.MatchAll(notBoth("pr", "fix"), notBlank("fix"))(cmd, args))
 		},
 		ValidArgs: []string{string(launch.Claude), string(launch.Codex)},
 		RunE:      action(func(cmd *cobra.Command, _ []string) error { return runSandbox(cmd, &flags, recipe) }),
@@ -62,6 +68,9 @@ It needs Docker or Podman, and starts serve in the background if none is running
 	f.StringArrayVar(&flags.notes, "note", nil, "the `path` of a note or skill, for this run (repeatable)")
 	f.Var(&flags.compose, "compose", "start the services of this Compose `file` beside the sandbox")
 	f.StringArrayVar(&flags.service, "service", nil, "only the service with this `name`, and what it needs (repeatable)")
+	flags.taskFlags.addTo(cmd)
+	f.StringVar(&flags.fix, "fix", "", "start from the head of the remote's `branch`, and push only to it")
+	f.BoolVar(&flags.push, "push", false, "with --pr: push if the command succeeds, unasked where push.automatic allows")
 	flags.sandboxFlags.addTo(cmd)
 	_ = cmd.MarkFlagDirname("repo")
 	return cmd
@@ -96,6 +105,10 @@ func runSandbox(cmd *cobra.Command, flags *runFlags, recipe launch.Recipe) error
 	if err != nil {
 		return err
 	}
+	text, err := flags.fetch(ctx, &sources[0], true)
+	if err != nil {
+		return err
+	}
 	r, err := prepare(cmd, &flags.sandboxFlags, sandbox.Plan{Repositories: sources}, recipe)
 	if err != nil {
 		return err
@@ -108,7 +121,7 @@ func runSandbox(cmd *cobra.Command, flags *runFlags, recipe launch.Recipe) error
 		return err
 	}
 
-	spec.Name = cmp.Or(flags.name, nameAfter(sources[0].Name))
+	r.Task, spec.Name = text, cmp.Or(flags.name, nameAfter(sources[0].Name))
 	if spec.Hold = recipe.HoldWhen(flags.unattended); r.mayAsk {
 		var folders []string
 		for _, source := range sources {
@@ -123,7 +136,10 @@ func runSandbox(cmd *cobra.Command, flags *runFlags, recipe launch.Recipe) error
 	if r.Stay, err = r.Serve.OpenSandbox(context.WithoutCancel(ctx), spec, r.Plan); err != nil {
 		return err
 	}
-	return r.attend(ctx, recipe.Command(flags.unattended, false))
+	if err := r.attend(ctx, recipe.Command(flags.unattended, false)); err != nil || !flags.push {
+		return err
+	}
+	return r.pushAfterRun(ctx)
 }
 
 // readRecipe completes recipe, and returns the repositories.

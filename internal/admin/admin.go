@@ -13,6 +13,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/netlist"
+	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/store"
@@ -26,6 +27,8 @@ type Options struct {
 
 	Sessions  *session.Registry
 	Sandboxes *sandbox.Keeper
+	Proposals *patch.Waiting
+	Automatic func() patch.Automatic
 	Records   *netlist.List
 	Store     *store.Store
 	Filter    *filter.Filter
@@ -64,6 +67,7 @@ func New(options Options) http.Handler {
 	s := &server{Options: options, api: humago.New(mux, config), mux: mux, forPage: map[string]bool{}}
 	s.addSessionRoutes()
 	s.addSandboxRoutes()
+	s.addProposalRoutes()
 	s.addCredentialRoutes()
 	s.addPendingRoutes()
 	s.addRuleRoutes()

@@ -81,3 +81,14 @@ func (c *Client) Changes(ctx context.Context, name string) (_ io.ReadCloser, sta
 func (c *Client) Conversation(ctx context.Context, name string) (io.ReadCloser, error) {
 	return c.send(ctx, http.MethodGet, sandboxOf(name)+"/conversation", nil)
 }
+
+// PushSettings returns the configuration's.
+func (c *Client) PushSettings(ctx context.Context) (PushSettings, error) {
+	return get[PushSettings](ctx, c, "/v1/push/settings")
+}
+
+// SecretIn is a patch.Secrets.
+func (c *Client) SecretIn(ctx context.Context, text []byte) (string, error) {
+	answer, err := post[found](ctx, c, "/v1/credentials/search", search{append([]byte{}, text...)})
+	return answer.Holds, err
+}

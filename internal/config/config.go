@@ -19,6 +19,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
@@ -58,6 +59,7 @@ type Config struct {
 	NotifyCommand []string
 	Limits        Limits
 	Sandbox       sandbox.Settings
+	AutomaticPush patch.Automatic
 }
 
 // Limits are for each session.

@@ -87,6 +87,12 @@ func (l *loader) keys() reader {
 			key{"command", l.notifyCommand},
 		)},
 		key{"sandbox", l.sandboxKeys()},
+		key{"push", mapping(
+			key{"automatic", mapping(
+				key{"own_pull_requests", one(&l.AutomaticPush.OwnPullRequests, parseSwitch)},
+				key{"trusted_bots", many(&l.AutomaticPush.TrustedBots, parseBot)},
+			)},
+		)},
 		key{"limits", mapping(
 			key{"connections", one(&l.Limits.Connections, parseCount)},
 			key{"memory", one(&l.Limits.Memory, parseMemory)},

@@ -74,6 +74,15 @@ func parseSandboxMemory(s string) (int64, error) {
 	return 0, fmt.Errorf("%+.40q is no size of 32MiB or more, like 4GiB", s)
 }
 
+var botName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9-]*(\[bot\])?$`)
+
+func parseBot(s string) (string, error) {
+	if !botName.MatchString(s) {
+		return "", fmt.Errorf("%+.80q is no bot's name on GitHub, like dependabot", s)
+	}
+	return s, nil
+}
+
 func parseLimit(s string) (duration.Duration, error) {
 	d, err := parsePositiveDuration(s)
 	return duration.Duration(d), err

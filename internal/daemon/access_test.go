@@ -36,8 +36,8 @@ func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
 			}
 		}
 	}
-	if calls != 36 {
-		t.Errorf("%d calls are described, want 36", calls)
+	if calls != 40 {
+		t.Errorf("%d calls are described, want 40", calls)
 	}
 }
 

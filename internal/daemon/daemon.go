@@ -20,6 +20,7 @@ import (
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/netlist"
 	"github.com/sandstile/sandstile/internal/notify"
+	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
@@ -58,6 +59,8 @@ type Daemon struct {
 	recorder  *metrics.Recorder
 	filter    *filter.Filter
 	sandboxes *sandbox.Keeper
+	proposals patch.Waiting
+	automatic atomic.Pointer[patch.Automatic]
 
 	proxyForSandbox string
 	links           []sidecar.Link // to a sidecar's sandbox
@@ -260,6 +263,8 @@ func (d *Daemon) keepSandboxes(context.Context) error {
 		Settings: d.options.Config.Sandbox,
 		Logger:   d.options.Logger,
 	})
+	d.automatic.Store(&d.options.Config.AutomaticPush)
+	d.closers = append(d.closers, d.proposals.Close)
 	return nil
 }
 
@@ -273,6 +278,8 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		Hosts:     d.options.Config.AdminHosts,
 		Sessions:  d.sessions,
 		Sandboxes: d.sandboxes,
+		Proposals: &d.proposals,
+		Automatic: func() patch.Automatic { return *d.automatic.Load() },
 		Records:   d.records,
 		Store:     d.store,
 		Filter:    d.filter,

@@ -56,6 +56,7 @@ func (d *Daemon) reload(ctx context.Context) (config.Config, error) {
 	old.closeCredentialsNotIn(next)
 	d.inputs = next
 	d.sandboxes.Configure(c.Sandbox)
+	d.automatic.Store(&c.AutomaticPush)
 	d.warnOfCredentials(ctx)
 	return c, nil
 }

@@ -37,6 +37,18 @@ func (r *Registry) Credentials(ctx context.Context) []Credential {
 	return described
 }
 
+// CredentialIn returns the name of one whose real value is in text, or "".
+func (r *Registry) CredentialIn(ctx context.Context, text []byte) string {
+	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
+	defer cancel()
+	for _, credential := range r.options().Credentials {
+		if credential.IsIn(ctx, text) {
+			return credential.Name()
+		}
+	}
+	return ""
+}
+
 func describeCredential(ctx context.Context, c *inject.Credential) Credential {
 	status := c.Status(ctx)
 	described := Credential{

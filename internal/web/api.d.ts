@@ -21,6 +21,7 @@ interface Session {
   created: string;
   ended?: string;
   ending?: Ending;
+  kept?: boolean;
   usage: Usage;
   token_budget: number | null;
 }
@@ -106,6 +107,59 @@ interface Explanation {
   needed_rule: string;
   decided_by?: Rule;
   cautions: Caution[];
+}
+
+interface Finding {
+  path: string;
+  why: string;
+}
+
+interface Commit {
+  id: string;
+  subject: string;
+}
+
+interface ChangedFile {
+  path: string;
+  was?: string;
+  status: 'added' | 'changed' | 'deleted' | 'renamed';
+  binary: boolean;
+  added: number;
+  removed: number;
+  diff: string;
+  cut: boolean;
+}
+
+interface RepositoryReport {
+  name: string;
+  folder: string;
+  summary?: string;
+  notes?: string[];
+  files?: ChangedFile[];
+  refused?: Finding[];
+  sensitive?: Finding[];
+  unpushed?: Commit[];
+  merged?: Commit[];
+}
+
+type Action = 'show' | 'apply' | 'push';
+
+interface Proposal {
+  id?: string;
+  repositories: RepositoryReport[];
+  fixes?: string;
+}
+
+interface Consent {
+  accept_sensitive: boolean;
+  accept_unpushed: boolean;
+  message: string;
+  pull_request: string;
+}
+
+interface Carried {
+  outcomes?: { text: string; link?: string }[];
+  failure?: string;
 }
 
 type Change =

@@ -46,11 +46,14 @@ func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*
 		}
 	}
 
+	addTask := s.giveTask(e)
+
 	whole, err := json.Marshal(e)
 	ca, bundle := e.Certificates()
 	return func(a *archive) {
 		a.folder(environmentFolder, 0)
 		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0, 0o644, string(whole))
+		addTask(a)
 		a.file("/usr/local/share/ca-certificates/sandstile.crt", 0, 0o644, ca)
 		for _, name := range systemBundles {
 			a.file(name, 0, 0o644, bundle)

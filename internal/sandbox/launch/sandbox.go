@@ -38,6 +38,7 @@ type Sandbox struct {
 	Program   Program
 	Notes     map[string]notes.File
 	Variables map[string]string
+	Task      string // the text of its pull request or issue, if it has one
 	Resumed   bool
 	Warn      func(string)
 

@@ -11,36 +11,38 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/sandstile/sandstile/internal/testrepo"
 )
 
 func TestPatchAppliesOnTheHost(t *testing.T) {
 	t.Parallel()
-	host := newRepo(t, files{
+	host := testrepo.New(t, files{
 		"binary": "\x00\x01", "mode": "#!", "link": "-> a", "crlf": "a\r\nb\r\n", "größe": "1", "line\nbreak": "1", "gone/a": "1",
 		"auto/.gitattributes": "*.txt text eol=crlf\n", "auto/a.txt": "a\r\nb\r\n", "auto/same.txt": "a\r\n",
 	})
-	box := host.plant()
+	box := copyOf(host)
 	box.sameAs(host)
-	box.remove("gone")
-	box.commit(files{"binary": "\x00\x02\xff", "link": "-> /etc", "crlf": "a\r\nc\r\n"})
-	box.write(files{"größe": "2", "line\nbreak": "2", "auto/a.txt": "a\r\nc\r\n", "empty": "", "space /binary": "\x00", "space /text": "1\n"})
-	must(t, os.Chmod(box.at("mode").dir, 0o644))
+	box.Remove("gone")
+	box.Commit(files{"binary": "\x00\x02\xff", "link": "-> /etc", "crlf": "a\r\nc\r\n"})
+	box.Write(files{"größe": "2", "line\nbreak": "2", "auto/a.txt": "a\r\nc\r\n", "empty": "", "space /binary": "\x00", "space /text": "1\n"})
+	must(t, os.Chmod(box.At("mode").Dir, 0o644))
 
-	volumes := box.at("../..").read()
+	volumes := box.At("../..").Read()
 	changes := box.changes()
-	equal(t, "the volumes", box.at("../..").read(), volumes)
-	equal(t, "name, base and parents", collected{changes.Name, changes.Base, changes.Parents, ""}, collected{Name: "project", Base: host.head()})
-	_, err := host.try(changes.Patch, "apply", "--cached")
+	equal(t, "the volumes", box.At("../..").Read(), volumes)
+	equal(t, "name, base and parents", collected{changes.Name, changes.Base, changes.Parents, ""}, collected{Name: "project", Base: host.Head()})
+	_, err := host.Try(changes.Patch, "apply", "--cached")
 	must(t, err)
-	box.git("add", "--all")
-	equal(t, "tree", host.git("write-tree"), box.git("write-tree"))
-	equal(t, "files after a resume", box.resume().read(), box.read())
+	box.Git("add", "--all")
+	equal(t, "tree", host.Git("write-tree"), box.Git("write-tree"))
+	equal(t, "files after a resume", box.resume().Read(), box.Read())
 }
 
 func TestEditRightAfterTheStartIsSeen(t *testing.T) {
 	t.Parallel()
-	box := newRepo(t, files{"a": "1"}).plant()
-	file := box.at("a").dir
+	box := copyOf(testrepo.New(t, files{"a": "1"}))
+	file := box.At("a").Dir
 	info, err := os.Stat(file)
 	must(t, err)
 	// All of it happens within one tick of the file system's clock.
@@ -52,43 +54,43 @@ func TestEditRightAfterTheStartIsSeen(t *testing.T) {
 
 func TestIgnoredFilesCountOnceTheAgentAddsThem(t *testing.T) {
 	t.Parallel()
-	box := newRepo(t, files{".gitignore": "*.out\n"}).plant()
-	box.write(files{"committed.out": "1", "staged.out": "1", "built.out": "1"}).git("add", "--force", "committed.out")
-	box.commit(nil)
-	box.git("rm", "--cached", "committed.out")
-	box.git("add", "--force", "staged.out")
-	box.git("update-index", "--split-index")
-	box.git("pack-refs", "--all")
+	box := copyOf(testrepo.New(t, files{".gitignore": "*.out\n"}))
+	box.Write(files{"committed.out": "1", "staged.out": "1", "built.out": "1"}).Git("add", "--force", "committed.out")
+	box.Commit(nil)
+	box.Git("rm", "--cached", "committed.out")
+	box.Git("add", "--force", "staged.out")
+	box.Git("update-index", "--split-index")
+	box.Git("pack-refs", "--all")
 	equal(t, "patched", box.changes().paths(), "committed.out staged.out")
 }
 
 func TestAgentsRepositoriesAreCollectedAsFiles(t *testing.T) {
 	t.Parallel()
-	box := newRepo(t, files{"was-file": "1", ".gitignore": "*.o\n"}).plant()
-	box.write(files{"tool/a": "1", "tool/a.o": "1", "tool/deep/b": "1", "was-file/c": "1", "git~1": "1", ".GIT/x": "1"})
+	box := copyOf(testrepo.New(t, files{"was-file": "1", ".gitignore": "*.o\n"}))
+	box.Write(files{"tool/a": "1", "tool/a.o": "1", "tool/deep/b": "1", "was-file/c": "1", "git~1": "1", ".GIT/x": "1"})
 	for _, dir := range []string{"tool/deep", "tool", "was-file"} {
-		box.at(dir).git("init", "--template=")
-		box.at(dir).commit(nil)
+		box.At(dir).Git("init", "--template=")
+		box.At(dir).Commit(nil)
 	}
-	box.git("add", "tool")
+	box.Git("add", "tool")
 	equal(t, "patched", box.resume().changes().paths(), "git~1 tool/a tool/deep/b was-file was-file/c")
 }
 
 func TestParents(t *testing.T) {
 	t.Parallel()
-	host := newRepo(t, files{"a": "1"})
-	root := host.head()
+	host := testrepo.New(t, files{"a": "1"})
+	root := host.Head()
 	branch := func(name string) (first, second string) {
-		host.git("switch", "--force-create", name, root)
-		return host.commit(files{name: "1"}), host.commit(files{name: "2"})
+		host.Git("switch", "--force-create", name, root)
+		return host.Commit(files{name: "1"}), host.Commit(files{name: "2"})
 	}
 	early, one := branch("one")
 	_, two := branch("two")
-	host.git("tag", "--annotate", "--message=two", "v2")
+	host.Git("tag", "--annotate", "--message=two", "v2")
 	branch("main")
-	host.git("switch", "--create", "ahead")
-	ahead := host.commit(files{"ahead": "1"})
-	host.git("switch", "main")
+	host.Git("switch", "--create", "ahead")
+	ahead := host.Commit(files{"ahead": "1"})
+	host.Git("switch", "main")
 
 	for name, c := range map[string]struct {
 		commands string
@@ -102,40 +104,40 @@ func TestParents(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			box := plant(t, host.source(), nil)
+			box := plant(t, sourceOf(host), nil)
 			for command := range strings.SplitSeq(c.commands, ";") {
-				box.git(strings.Fields(command)...)
+				box.Git(strings.Fields(command)...)
 			}
 			equal(t, "parents", box.changes().Parents, c.want)
-			equal(t, "MERGE_HEAD", strings.TrimSpace(box.resume().at(".git").read()["MERGE_HEAD"]), strings.Join(c.want, "\n"))
+			equal(t, "MERGE_HEAD", strings.TrimSpace(box.resume().At(".git").Read()["MERGE_HEAD"]), strings.Join(c.want, "\n"))
 		})
 	}
 }
 
 func TestNothingInTheAgentsGitFolderLosesThePatch(t *testing.T) {
 	t.Parallel()
-	host := newRepo(t, files{"a": "1\n", "b": "1\n"}).write(files{"b": "user\n"})
+	host := testrepo.New(t, files{"a": "1\n", "b": "1\n"}).Write(files{"b": "user\n"})
 	edit := files{"a": "2\n", "b": "2\n", "c": "2\n", ".gitattributes": "* filter=x diff=x\n"}
-	plain := plant(t, host.source(), nil)
-	plain.write(edit)
+	plain := plant(t, sourceOf(host), nil)
+	plain.Write(edit)
 	want := plain.changes()
 	equal(t, "patched", want.paths(), ".gitattributes a b c")
 
 	for name, damage := range map[string]func(sandbox){
-		"deleted": func(box sandbox) { box.remove(".git") },
-		"a file":  func(box sandbox) { box.write(files{".git": "gitdir: /nowhere"}) },
+		"deleted": func(box sandbox) { box.Remove(".git") },
+		"a file":  func(box sandbox) { box.Write(files{".git": "gitdir: /nowhere"}) },
 		"garbage": func(box sandbox) {
-			box.at(".git").write(files{"index": "x", "packed-refs": "x", "objects": "x", "config": "[", "MERGE_HEAD": strings.Repeat("1", 40)})
+			box.At(".git").Write(files{"index": "x", "packed-refs": "x", "objects": "x", "config": "[", "MERGE_HEAD": strings.Repeat("1", 40)})
 		},
 		"pipes": func(box sandbox) {
 			for _, name := range []string{"index", "HEAD", "MERGE_HEAD", "packed-refs", "config", "../pipe"} {
-				box.at(".git").remove(name)
-				must(box.t, syscall.Mkfifo(box.at(".git").at(name).dir, 0o644))
+				box.At(".git").Remove(name)
+				must(box.T, syscall.Mkfifo(box.At(".git").At(name).Dir, 0o644))
 			}
 		},
 		"hostile": func(box sandbox) {
-			run := "touch " + box.at("../ran").dir
-			box.at(".git").write(files{
+			run := "touch " + box.At("../ran").Dir
+			box.At(".git").Write(files{
 				"config": "[core]\nfsmonitor=" + run + "\nworktree=/nowhere\n[filter \"x\"]\nclean=" + run +
 					"\n[diff]\nnoprefix=true\nexternal=" + run + "\n[diff \"x\"]\ntextconv=" + run + "\n",
 				"hooks/post-index-change": "#!/bin/sh\n" + run,
@@ -145,11 +147,11 @@ func TestNothingInTheAgentsGitFolderLosesThePatch(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			box := plant(t, host.source(), nil)
-			box.write(edit)
+			box := plant(t, sourceOf(host), nil)
+			box.Write(edit)
 			damage(box)
 			equal(t, "changes", box.changes(), want)
-			if _, err := os.Stat(box.at("../ran").dir); err == nil {
+			if _, err := os.Stat(box.At("../ran").Dir); err == nil {
 				t.Error("the agent's command ran")
 			}
 		})
@@ -158,21 +160,21 @@ func TestNothingInTheAgentsGitFolderLosesThePatch(t *testing.T) {
 
 func TestDeletedRepositoryAmongSeveral(t *testing.T) {
 	t.Parallel()
-	one, two := newRepo(t, files{"a": "1", "dir/b": "1"}), newRepo(t, files{"c": "1"})
-	sources, err := Find(t.Context(), []string{one.dir, two.dir}, nil)
+	one, two := testrepo.New(t, files{"a": "1", "dir/b": "1"}), testrepo.New(t, files{"c": "1"})
+	sources, err := Find(t.Context(), []string{one.Dir, two.Dir}, nil)
 	must(t, err)
 	var sent, kept bytes.Buffer
 	at, next := newLayout(t), newLayout(t)
 	must(t, Send(t.Context(), &sent, sources, nil, nil))
 	must(t, Plant(t.Context(), &sent, at))
-	checkout{t, at.Repos}.write(files{"project-2/c": "2"}).remove("project")
+	checkout{T: t, Dir: at.Repos}.Write(files{"project-2/c": "2"}).Remove("project")
 	must(t, Collect(t.Context(), &kept, at))
 	must(t, Send(t.Context(), &sent, sources, nil, &kept))
 	must(t, Plant(t.Context(), &sent, next))
-	equal(t, "the first", checkout{t, next.Repos}.at("project").read(), files{})
-	equal(t, "the second", checkout{t, next.Repos}.at("project-2").read(), files{"c": "2"})
+	equal(t, "the first", checkout{T: t, Dir: next.Repos}.At("project").Read(), files{})
+	equal(t, "the second", checkout{T: t, Dir: next.Repos}.At("project-2").Read(), files{"c": "2"})
 
-	checkout{t, at.Repos}.write(files{"project": "-> project-2"})
+	checkout{T: t, Dir: at.Repos}.Write(files{"project": "-> project-2"})
 	wantError(t, Collect(t.Context(), io.Discard, at), "no longer a folder")
 }
 
@@ -187,11 +189,11 @@ func obeyModes(t *testing.T) {
 
 func TestCollectFromReadOnlyFolders(t *testing.T) {
 	obeyModes(t)
-	box := newRepo(t, files{"a": "1"}).plant()
-	box.commit(files{"a": "2"})
-	box.write(files{"b": "1"})
+	box := copyOf(testrepo.New(t, files{"a": "1"}))
+	box.Commit(files{"a": "2"})
+	box.Write(files{"b": "1"})
 	chmod := func(mode string) {
-		must(t, exec.CommandContext(t.Context(), "chmod", "-R", mode, box.at("../..").dir).Run())
+		must(t, exec.CommandContext(t.Context(), "chmod", "-R", mode, box.At("../..").Dir).Run())
 	}
 	chmod("a-w")
 	defer chmod("u+w")
@@ -200,11 +202,11 @@ func TestCollectFromReadOnlyFolders(t *testing.T) {
 
 func TestUnreadableFileFailsCollect(t *testing.T) {
 	obeyModes(t)
-	box := newRepo(t, files{"tracked/a": "1", ".gitignore": "cache\n"}).plant()
-	box.write(files{"tracked/a": "22", "new/b": "1", "cache/c": "1"})
+	box := copyOf(testrepo.New(t, files{"tracked/a": "1", ".gitignore": "cache\n"}))
+	box.Write(files{"tracked/a": "22", "new/b": "1", "cache/c": "1"})
 	with := func(name string, mode os.FileMode) error {
-		must(t, os.Chmod(box.at(name).dir, mode))
-		defer func() { must(t, os.Chmod(box.at(name).dir, 0o755)) }()
+		must(t, os.Chmod(box.At(name).Dir, mode))
+		defer func() { must(t, os.Chmod(box.At(name).Dir, 0o755)) }()
 		return Collect(t.Context(), io.Discard, box.layout)
 	}
 	for _, name := range []string{"tracked/a", "tracked", "new/b", "new"} {

@@ -13,60 +13,62 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/sandstile/sandstile/internal/testrepo"
 )
 
 func TestResumeIgnoresWhatTheUserHasDoneSince(t *testing.T) {
 	t.Parallel()
-	host := newRepo(t, files{"a": "1\n", "b": "1\n", "c": "1\n", ".gitignore": "*.out\n.env\n"})
-	base := host.head()
-	box := host.write(files{"a": "user\n", "draft": "user\n", ".env": "old"}).plant(".env")
-	box.write(files{"forced.out": "kept", "built.out": "lost"}).git("add", "--force", "forced.out")
-	box.remove("c")
-	box.commit(files{"b": "agent\n", "draft": "user\nagent\n"})
-	later := host.commit(files{"a": "later\n", "new": "later\n", ".env": "new"})
-	host.git("tag", "later")
-	host.git("branch", "--move", "main/renamed")
+	host := testrepo.New(t, files{"a": "1\n", "b": "1\n", "c": "1\n", ".gitignore": "*.out\n.env\n"})
+	base := host.Head()
+	box := copyOf(host.Write(files{"a": "user\n", "draft": "user\n", ".env": "old"}), ".env")
+	box.Write(files{"forced.out": "kept", "built.out": "lost"}).Git("add", "--force", "forced.out")
+	box.Remove("c")
+	box.Commit(files{"b": "agent\n", "draft": "user\nagent\n"})
+	later := host.Commit(files{"a": "later\n", "new": "later\n", ".env": "new"})
+	host.Git("tag", "later")
+	host.Git("branch", "--move", "main/renamed")
 
 	next := box.resume().resume()
-	equal(t, "files", next.read(), files{
+	equal(t, "files", next.Read(), files{
 		"a": "user\n", "b": "agent\n", "draft": "user\nagent\n", "forced.out": "kept", ".env": "new", ".gitignore": "*.out\n.env\n",
 	})
-	equal(t, "status", next.git("status", "--porcelain", "--branch"), "## main\n M a\n M b\n D c\n?? draft")
-	equal(t, "HEAD", next.head(), base)
-	equal(t, "the new tag", next.git("rev-parse", "later"), later)
+	equal(t, "status", next.Git("status", "--porcelain", "--branch"), "## main\n M a\n M b\n D c\n?? draft")
+	equal(t, "HEAD", next.Head(), base)
+	equal(t, "the new tag", next.Git("rev-parse", "later"), later)
 	equal(t, "patched", next.changes().paths(), "b c draft forced.out")
 }
 
 func TestResumeNeedsTheBase(t *testing.T) {
 	t.Parallel()
-	host := newRepo(t, files{"a": "1"})
-	kept := host.plant().kept()
-	other := newRepo(t, files{"b": "2"})
-	wantError(t, Send(t.Context(), io.Discard, []Source{other.source()}, nil, kept), "no longer has commit "+host.head())
+	host := testrepo.New(t, files{"a": "1"})
+	kept := copyOf(host).kept()
+	other := testrepo.New(t, files{"b": "2"})
+	wantError(t, Send(t.Context(), io.Discard, []Source{sourceOf(other)}, nil, kept), "no longer has commit "+host.Head())
 }
 
 func TestResumeNeedsWholeChangesForTheSameRepositories(t *testing.T) {
 	t.Parallel()
-	host := newRepo(t, files{"a": "1"})
-	box := host.plant()
-	box.write(files{"a": "2"})
-	kept, other := box.kept().Bytes(), Source{Name: "other", Dir: host.dir}
+	host := testrepo.New(t, files{"a": "1"})
+	box := copyOf(host)
+	box.Write(files{"a": "2"})
+	kept, other := box.kept().Bytes(), Source{Name: "other", Dir: host.Dir}
 	send := func(kept []byte, sources ...Source) error {
 		return Send(t.Context(), io.Discard, sources, nil, bytes.NewReader(kept))
 	}
 	wantError(t, send(kept, other), "are for project")
-	wantError(t, send(kept, host.source(), other), "nothing for other")
-	wantError(t, send(kept[:len(kept)-1], host.source()), "cut short")
-	wantError(t, send(kept[:len(kept)-10], host.source()), "cut short")
+	wantError(t, send(kept, sourceOf(host), other), "nothing for other")
+	wantError(t, send(kept[:len(kept)-1], sourceOf(host)), "cut short")
+	wantError(t, send(kept[:len(kept)-10], sourceOf(host)), "cut short")
 }
 
 func TestResumePutsNoExtraFileThroughTheAgentsLink(t *testing.T) {
 	t.Parallel()
-	host := newRepo(t, files{".gitignore": "/conf/key\n/gone\n", "public/a": "1"})
-	box := host.write(files{"conf/key": "made up", "gone": "soon"}).plant("conf/key", "gone")
-	box.write(files{"conf": "-> public"})
-	host.remove("gone")
-	equal(t, "files", box.resume().read(), files{".gitignore": "/conf/key\n/gone\n", "public/a": "1", "conf": "-> public"})
+	host := testrepo.New(t, files{".gitignore": "/conf/key\n/gone\n", "public/a": "1"})
+	box := copyOf(host.Write(files{"conf/key": "made up", "gone": "soon"}), "conf/key", "gone")
+	box.Write(files{"conf": "-> public"})
+	host.Remove("gone")
+	equal(t, "files", box.resume().Read(), files{".gitignore": "/conf/key\n/gone\n", "public/a": "1", "conf": "-> public"})
 }
 
 func TestRandomChangesSurvive(t *testing.T) {
@@ -75,23 +77,23 @@ func TestRandomChangesSurvive(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 0))
-			host := newRepo(t, nil)
+			host := testrepo.New(t, nil)
 			scramble(random, host)
-			host.commit(nil)
+			host.Commit(nil)
 			scramble(random, host)
-			host.git("add", "--all")
+			host.Git("add", "--all")
 			scramble(random, host)
-			box := host.plant()
+			box := copyOf(host)
 			box.sameAs(host)
 			for range 2 {
 				scramble(random, box.checkout)
 				if random.IntN(2) == 0 {
-					box.commit(nil)
+					box.Commit(nil)
 				}
 				scramble(random, host)
-				want := box.read()
+				want := box.Read()
 				box = box.resume()
-				equal(t, "files", box.read(), want)
+				equal(t, "files", box.Read(), want)
 			}
 		})
 	}
@@ -116,28 +118,28 @@ func scramble(random *rand.Rand, c checkout) {
 		return b.String()
 	}
 	for range 15 {
-		now := c.read()
+		now := c.Read()
 		old := slices.Sorted(maps.Keys(now))
 		if len(old) == 0 {
-			c.write(files{name(): text()})
+			c.Write(files{name(): text()})
 			continue
 		}
 		one := old[random.IntN(len(old))]
 		link := strings.HasPrefix(now[one], "-> ")
 		switch choice := random.IntN(8); {
 		case choice == 0:
-			c.remove(one)
+			c.Remove(one)
 		case choice == 1:
-			c.remove(one)
-			c.write(files{name(): now[one]})
+			c.Remove(one)
+			c.Write(files{name(): now[one]})
 		case choice == 2:
-			c.write(files{name(): "-> " + name()})
+			c.Write(files{name(): "-> " + name()})
 		case choice == 3 && !link:
-			must(c.t, os.Chmod(filepath.Join(c.dir, one), []os.FileMode{0o644, 0o755}[random.IntN(2)]))
+			must(c.T, os.Chmod(filepath.Join(c.Dir, one), []os.FileMode{0o644, 0o755}[random.IntN(2)]))
 		case choice == 4 && !link:
-			c.write(files{one: text() + now[one] + text()})
+			c.Write(files{one: text() + now[one] + text()})
 		default:
-			c.write(files{name(): text()})
+			c.Write(files{name(): text()})
 		}
 	}
 }

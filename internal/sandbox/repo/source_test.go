@@ -4,34 +4,36 @@ package repo
 
 import (
 	"testing"
+
+	"github.com/sandstile/sandstile/internal/testrepo"
 )
 
 func TestFind(t *testing.T) {
-	app := newRepo(t, files{"src/a": "1"}).write(files{"src/.env": "", "data/x": ""})
-	twin := newRepo(t, nil)
-	inner := app.at("Über uns").write(files{"key": ""})
-	inner.git("init")
-	outside := emptyFolder(t).write(files{"link": "-> " + app.dir, "deep": "-> " + app.at("src").dir})
-	t.Chdir(outside.at("deep").dir)
+	app := testrepo.New(t, files{"src/a": "1"}).Write(files{"src/.env": "", "data/x": ""})
+	twin := testrepo.New(t, nil)
+	inner := app.At("Über uns").Write(files{"key": ""})
+	inner.Git("init")
+	outside := testrepo.Folder(t).Write(files{"link": "-> " + app.Dir, "deep": "-> " + app.At("src").Dir})
+	t.Chdir(outside.At("deep").Dir)
 
 	got, err := Find(t.Context(),
-		[]string{".", twin.dir, outside.at("link").dir, inner.dir},
-		[]string{".env", "../data/", outside.at("link/src/.env").dir, inner.at("key").dir})
+		[]string{".", twin.Dir, outside.At("link").Dir, inner.Dir},
+		[]string{".env", "../data/", outside.At("link/src/.env").Dir, inner.At("key").Dir})
 	must(t, err)
 	equal(t, "sources", got, []Source{
-		{Name: "project", Dir: app.dir, Extra: []string{"src/.env", "data"}},
-		{Name: "project-2", Dir: twin.dir},
-		{Name: "ber-uns", Dir: inner.dir, Extra: []string{"key"}},
+		{Name: "project", Dir: app.Dir, Extra: []string{"src/.env", "data"}},
+		{Name: "project-2", Dir: twin.Dir},
+		{Name: "ber-uns", Dir: inner.Dir, Extra: []string{"key"}},
 	})
 }
 
 func TestFindSaysWhatIsWrong(t *testing.T) {
-	host := newRepo(t, nil).write(files{"real/a": "", "link": "-> real"})
-	bare, plain := newRepo(t, nil, "--bare"), emptyFolder(t)
-	t.Chdir(host.dir)
+	host := testrepo.New(t, nil).Write(files{"real/a": "", "link": "-> real"})
+	bare, plain := testrepo.New(t, nil, "--bare"), testrepo.Folder(t)
+	t.Chdir(host.Dir)
 	for dir, want := range map[string]string{
-		plain.dir: "not in a git repository",
-		bare.dir:  "bare repository",
+		plain.Dir: "not in a git repository",
+		bare.Dir:  "bare repository",
 		"missing": "not a folder",
 	} {
 		_, err := Find(t.Context(), []string{dir}, nil)
@@ -40,7 +42,7 @@ func TestFindSaysWhatIsWrong(t *testing.T) {
 	for name, want := range map[string]string{
 		"missing":     "does not exist",
 		"..":          "outside the repositories",
-		plain.dir:     "outside the repositories",
+		plain.Dir:     "outside the repositories",
 		"link/a":      "is a link",
 		"link":        "is a link",
 		".git/config": "nothing in .git",
@@ -50,18 +52,18 @@ func TestFindSaysWhatIsWrong(t *testing.T) {
 		_, err := Find(t.Context(), []string{"."}, []string{name})
 		wantError(t, err, want)
 	}
-	t.Setenv("PATH", plain.dir)
+	t.Setenv("PATH", plain.Dir)
 	_, err := Find(t.Context(), []string{"."}, nil)
 	wantError(t, err, "git is not installed")
 }
 
 func TestFindInAHook(t *testing.T) {
-	host, other := newRepo(t, nil), newRepo(t, nil)
-	t.Setenv("GIT_DIR", other.at(".git").dir)
-	t.Setenv("GIT_WORK_TREE", other.dir)
-	got, err := Find(t.Context(), []string{host.dir}, nil)
+	host, other := testrepo.New(t, nil), testrepo.New(t, nil)
+	t.Setenv("GIT_DIR", other.At(".git").Dir)
+	t.Setenv("GIT_WORK_TREE", other.Dir)
+	got, err := Find(t.Context(), []string{host.Dir}, nil)
 	must(t, err)
-	equal(t, "sources", got, []Source{host.source()})
+	equal(t, "sources", got, []Source{sourceOf(host)})
 }
 
 func TestFreeName(t *testing.T) {

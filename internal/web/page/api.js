@@ -72,6 +72,15 @@ export const session = (id) => read('GET', `sessions/${id}`);
 /** @type {(id: string) => Promise<Response>} */
 export const endSession = (id) => send('DELETE', `sessions/${id}`);
 
+/** @type {(id: string) => Promise<Response>} */
+export const discard = (id) => send('DELETE', `sessions/${id}/sandbox`);
+
+/** @type {(session: string, action: Action, branch?: string) => Promise<Proposal>} */
+export const propose = (session, action, branch) => read('POST', `sessions/${session}/sandbox/proposals`, { body: { action, branch } });
+
+/** @type {(session: string, proposal: string, consent: Consent) => Promise<Carried>} */
+export const consent = (session, proposal, body) => read('POST', `sessions/${session}/sandbox/proposals/${proposal}/consent`, { body });
+
 /** @type {() => Promise<Pending[]>} */
 export const pending = () => list('pending');
 

@@ -75,7 +75,7 @@ export function nextFrame(draw) {
  * @param {KeyboardEvent} event
  */
 export function shortcut(event) {
-  const typed = event.target instanceof Element && event.target.closest('input, select, dialog');
+  const typed = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
   return typed || event.ctrlKey || event.metaKey || event.altKey ? '' : event.key;
 }
 

@@ -2,6 +2,7 @@
 
 import * as alerts from './alerts.js';
 import * as api from './api.js';
+import './changes.js';
 import { byId, setText, shortcut } from './dom.js';
 import * as network from './network.js';
 import * as pending from './pending.js';
@@ -79,7 +80,7 @@ function onKey(event) {
       return byId('grid').focus();
     case '/':
       event.preventDefault();
-      if (views.current() === 'pending') views.open('network');
+      if (views.current() === 'pending' || views.current() === 'changes') views.open('network');
       return byId(views.current() === 'rules' ? 'rule-filter' : 'filter').focus();
     case 'u':
       return document.getElementById('undo')?.click();

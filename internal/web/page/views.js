@@ -2,7 +2,7 @@
 
 import { byId } from './dom.js';
 
-/** @typedef {'pending' | 'network' | 'hosts' | 'rules'} View */
+/** @typedef {'pending' | 'network' | 'hosts' | 'rules' | 'changes'} View */
 
 const viewKey = 'sandstile-view';
 const narrow = matchMedia('(width < 48rem)'); // as in layout.css

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/patch"
+	"github.com/sandstile/sandstile/internal/session"
+)
+
+// leavingFlags are those of both apply and push.
+type leavingFlags struct {
+	patch.Request
+	patch.Consent
+}
+
+func (f *leavingFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.Repository, "repo", "", "only the repository with this `name` under /repos")
+	cmd.Flags().BoolVar(&f.Sensitive, "accept-sensitive", false, "accept changes to what runs by itself: CI, hooks, editor tasks, agent settings")
+}
+
+// withOwnServe is withServe for work in this machine's repositories.
+func withOwnServe(work func(ctx context.Context, serve *admin.Client, name string) error) func(*cobra.Command, []string) error {
+	return action(func(cmd *cobra.Command, args []string) error {
+		folder, err := stateFolder(cmd)
+		if err != nil {
+			return err
+		}
+		serve, err := ensureServe(cmd, folder)
+		if err != nil {
+			return err
+		}
+		defer serve.Close()
+		return work(cmd.Context(), serve, args[0])
+	})
+}
+
+// A proposal is checked in this process, which has the user's terminal, keys and variables.
+type proposal struct {
+	*patch.Proposal
+	serve   *admin.Client
+	session string // its id
+}
+
+func propose(ctx context.Context, serve *admin.Client, name string, request patch.Request) (proposal, error) {
+	of, err := serve.Session(ctx, name)
+	if err != nil {
+		return proposal{}, err
+	}
+	kept, err := serve.Kept(ctx, of.ID)
+	if err != nil {
+		return proposal{}, err
+	}
+	changes, stale, err := serve.Changes(ctx, of.ID)
+	if err != nil {
+		return proposal{}, err
+	}
+	defer changes.Close()
+	if stale != "" {
+		return proposal{}, admin.StaleError(stale)
+	}
+	work := patch.Work{Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: serve.SecretIn, Attended: isTerminal(os.Stderr)}
+	p, err := patch.Prepare(ctx, work, request)
+	return proposal{p, serve, of.ID}, err
+}
+
+// describe says what would be done, and what the check has found.
+func (p proposal) describe() {
+	list := func(heading string, lines []string) {
+		if len(lines) > 0 {
+			say("%s", heading)
+		}
+		for _, line := range lines {
+			say("  %s", line)
+		}
+	}
+	describeCommit := func(c patch.Commit) string { return fmt.Sprintf("%.12s %s", c.ID, c.Subject) }
+	for _, r := range p.Reports() {
+		if len(r.Refused) > 0 {
+			list(r.Name+": Refused:", each(r.Refused, patch.Finding.String))
+			continue
+		}
+		say("%s: %s", r.Name, r.Summary)
+		for _, line := range append(each(r.Files, describeFile), r.Notes...) {
+			say("  %s", line)
+		}
+		list("It is a merge with:", each(r.Merged, describeCommit))
+		list("These run by themselves:", each(r.Sensitive, patch.Finding.String))
+		list("These commits of yours are not on the remote, and would go along:", each(r.Unpushed, describeCommit))
+	}
+}
+
+func describeFile(f patch.File) string {
+	name, size := f.Path, fmt.Sprintf("+%d -%d", f.Added, f.Removed)
+	if f.Was != "" {
+		name = f.Was + " -> " + name
+	}
+	if f.Binary {
+		size = "binary"
+	}
+	return fmt.Sprintf("%-8s %s (%s)", f.Status, name, size)
+}
+
+func each[T any](items []T, describe func(T) string) (lines []string) {
+	for _, item := range items {
+		lines = append(lines, describe(item))
+	}
+	return lines
+}
+
+// carry prints what has been done, even if not all could be.
+func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
+	outcomes, err := p.Carry(ctx, consent)
+	for _, outcome := range outcomes {
+		if outcome.Link != "" {
+			outcome.Text += " " + outcome.Link
+		}
+		fmt.Println(printable(outcome.Text))
+	}
+	if err != nil || !p.EndsSession() {
+		return withWayOn(err)
+	}
+	if of, err := p.serve.Session(ctx, p.session); err != nil || of.State != session.Open {
+		return err
+	}
+	say("Ending the session.")
+	return p.serve.EndSession(ctx, p.session)
+}
+
+// withWayOn adds what the user can do about a proposal that is not allowed.
+func withWayOn(err error) error {
+	for cause, way := range map[error]string{
+		patch.ErrRefused:   "nothing was done, and they are kept",
+		patch.ErrSensitive: "read them in sandstile diff, and give --accept-sensitive",
+		patch.ErrUnpushed:  "push them yourself first, or give --accept-unpushed",
+	} {
+		if errors.Is(err, cause) {
+			return fmt.Errorf("%w: %s", err, way)
+		}
+	}
+	return err
+}

@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/patch"
+)
+
+type pushFlags struct {
+	leavingFlags
+	yes, ready, noPullRequest bool
+}
+
+func newPushCommand() *cobra.Command {
+	flags := pushFlags{leavingFlags: leavingFlags{Request: patch.Request{Action: patch.Push}}}
+	cmd := &cobra.Command{
+		Use:   "push SESSION",
+		Short: "Check a sandbox's changes, and push them as one commit of yours",
+		Long: `Check a sandbox's changes, show them, and after your yes push just that, as one commit of
+yours and with your own access. Neither the agent's commits nor your uncommitted work is sent.
+
+A session from run --pr or --fix pushes to its branch, and ends. Any other pushes a new branch,
+and opens a draft pull request through gh.`,
+		Example: `  sandstile push shop-k3x7 -m "Mend the checkout's rounding"
+  sandstile push shop-k3x7 --yes --branch rounding --no-pr`,
+		Args:              cobra.MatchAll(needs("SESSION"), notBoth("ready", "no-pr"), notBlank("branch", "message", "title")),
+		ValidArgsFunction: completeArgument(keptSessions),
+		RunE: withOwnServe(func(ctx context.Context, serve *admin.Client, name string) error {
+			p, err := propose(ctx, serve, name, flags.Request)
+			if err != nil {
+				return err
+			}
+			defer p.Close()
+			return flags.push(ctx, p)
+		}),
+	}
+	f := cmd.Flags()
+	f.BoolVarP(&flags.yes, "yes", "y", false, "push without showing the diff and asking")
+	f.StringVarP(&flags.Message, "message", "m", "", "the commit's `text`")
+	f.StringVar(&flags.Title, "title", "", "the pull request's `text` (default: the message's first line)")
+	f.StringVar(&flags.Branch, "branch", "", "the new branch's `name` (default: sandstile/SESSION)")
+	f.BoolVar(&flags.ready, "ready", false, "open the pull request ready for review, not as a draft")
+	f.BoolVar(&flags.noPullRequest, "no-pr", false, "open no pull request")
+	f.BoolVar(&flags.Unpushed, "accept-unpushed", false, "accept that your own unpushed commits go along")
+	flags.addTo(cmd)
+	return cmd
+}
+
+// notBlank catches a variable that was meant to be set.
+func notBlank(flags ...string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, _ []string) error {
+		for _, name := range flags {
+			if flag := cmd.Flag(name); flag.Changed && strings.TrimSpace(flag.Value.String()) == "" {
+				return fmt.Errorf("--%s is empty", name)
+			}
+		}
+		return nil
+	}
+}
+
+func (f pushFlags) push(ctx context.Context, p proposal) error {
+	if len(p.Reports()) == 0 {
+		say(noChanges)
+		return nil
+	}
+	consent := f.Consent
+	if f.ready {
+		consent.PullRequest = patch.Ready
+	} else if f.noPullRequest {
+		consent.PullRequest = patch.NoPullRequest
+	}
+	asks := !f.yes && p.Allows(patch.Consent{Sensitive: f.Sensitive, Unpushed: true}) == nil
+	if asks {
+		if err := p.printDiff(ctx); err != nil {
+			return err
+		}
+	}
+	if p.describe(); asks {
+		questions := []string{"Push this?"}
+		if errors.Is(p.Allows(consent), patch.ErrUnpushed) {
+			questions, consent.Unpushed = slices.Insert(questions, 0, "Push your own commits too?"), true
+		}
+		for _, question := range questions {
+			if agreed, err := confirm(question); err != nil {
+				return err
+			} else if !agreed {
+				return errors.New("nothing was pushed, since that needs your yes; --yes gives it ahead")
+			}
+		}
+	}
+	return p.carry(ctx, consent)
+}
+
+func (p proposal) printDiff(ctx context.Context) error {
+	diff, writer := io.Pipe()
+	defer diff.Close()
+	go func() { _ = writer.CloseWithError(p.WriteDiff(ctx, writer)) }() // ends with the pipe
+	return printPatch(diff)
+}
+
+// pushAfterRun is run --push. Where the push may not be automatic, it asks if it can.
+func (r *runner) pushAfterRun(ctx context.Context) error {
+	settings, err := r.Serve.PushSettings(ctx)
+	if err != nil {
+		return err
+	}
+	p, err := propose(ctx, r.Serve, r.Stay.Session.ID, patch.Request{Action: patch.Push})
+	if err != nil {
+		return err
+	}
+	defer p.Close()
+	if len(p.Reports()) == 0 || p.Allows(patch.Consent{}) != nil {
+		return pushFlags{yes: true}.push(ctx, p) // which only says so
+	}
+	barred := settings.Automatic.Allows(ctx, r.Plan.Repositories[0])
+	switch {
+	case barred != nil && !r.mayAsk:
+		return fmt.Errorf("nothing was pushed, since %w; sandstile push %s shows the changes and asks", barred, r.Stay.Session.ID)
+	case barred != nil:
+		say("The push is not automatic, since %v.", barred)
+	}
+	return pushFlags{yes: barred == nil}.push(ctx, p)
+}

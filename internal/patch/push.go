@@ -1,0 +1,189 @@
+package patch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/internal/git"
+)
+
+// planPush works out the one commit that would be pushed.
+func (p *part) planPush(ctx context.Context, named, unnamed string) (err error) {
+	t, isFix := &p.target, p.source.Fix != nil
+	switch {
+	case isFix && named != "":
+		return fmt.Errorf("this session pushes only to %s, so it takes no other branch", p.source.Fix.Branch)
+	case isFix:
+		err = p.aimAtFix(ctx)
+	default:
+		err = p.aimAtNewBranch(ctx, cmp.Or(named, unnamed))
+	}
+	if err != nil {
+		return err
+	}
+	if err := p.reader.Do(ctx, nil, "var", "GIT_COMMITTER_IDENT"); err != nil {
+		return errors.New("git does not know who you are; set user.name and user.email with git config")
+	}
+	if err := p.planTree(ctx); err != nil || len(p.Refused) > 0 {
+		return err
+	}
+	if len(p.parents) > 0 {
+		if err := p.planMerge(ctx); err != nil || len(p.Refused) > 0 {
+			return err
+		}
+	}
+
+	switch {
+	case p.from == p.to && len(p.Merged) == 0:
+		t.pushed, p.Summary = true, "There is nothing to push."
+	case isFix:
+		p.Summary = fmt.Sprintf("Push one commit to %s.", t)
+	case t.tip != "":
+		p.Summary = fmt.Sprintf("The branch %s has these changes already.", t)
+		return p.recognise(ctx)
+	default:
+		if p.Summary = fmt.Sprintf("Push one commit to the new branch %s.", t); t.onto != "" {
+			p.Unpushed, err = p.notUpstream(ctx, t.onto)
+		}
+	}
+	return err
+}
+
+// planTree puts the changes on the first parent, and so leaves out the uncommitted work
+// that the sandbox started with.
+func (p *part) planTree(ctx context.Context) error {
+	t := &p.target
+	var conflicts []string
+	place := func() (err error) {
+		if p.from, err = p.scratch.treeOf(ctx, t.onto); err == nil {
+			p.to, conflicts, err = p.scratch.threeWay(ctx, p.start, p.from, p.end)
+		}
+		return err
+	}
+	if err := place(); err != nil || len(conflicts) == 0 {
+		return err
+	}
+
+	why := fmt.Sprintf("it conflicts with what %s has gained meanwhile", t)
+	if p.source.Fix == nil {
+		why = "the change builds on uncommitted work of yours, which is never pushed; commit that first, or use sandstile apply"
+		later, err := p.laterHead(ctx)
+		if later != "" {
+			t.onto = later
+			err = place()
+			p.Notes = append(p.Notes, "The changes build on work that you have committed since, so they go on top of your HEAD.")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, name := range conflicts {
+		p.refuse(name, why)
+	}
+	return nil
+}
+
+// laterHead returns the user's HEAD if that has moved on from the base, or else "".
+func (p *part) laterHead(ctx context.Context) (string, error) {
+	head, err := p.reader.LookUp(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	if head == "" || head == p.base {
+		return "", err
+	}
+	if p.base != "" {
+		if later, err := p.reader.Leads(ctx, head, p.base); !later {
+			return "", err
+		}
+	}
+	return head, nil
+}
+
+func (p *part) commitParents() (parents []string) {
+	if p.target.onto != "" {
+		parents = append(parents, p.target.onto)
+	}
+	for _, merged := range p.Merged {
+		parents = append(parents, merged.ID)
+	}
+	return parents
+}
+
+// push makes every commit before it sends one, and goes on after one has failed.
+func (p *Proposal) push(ctx context.Context, consent Consent) (outcomes []Outcome, _ error) {
+	if strings.ContainsRune(consent.Message+consent.Title, 0) {
+		return nil, errors.New("a message cannot have a NUL in it")
+	}
+	commits := make([]string, len(p.parts))
+	for i, part := range p.parts {
+		var err error
+		if part.target.pushed {
+			continue
+		}
+		if commits[i], err = part.commit(ctx, part.message(consent, p.session)); err != nil {
+			return nil, fmt.Errorf("%s: nothing was pushed: %w", part.Name, err)
+		}
+	}
+	var failures []string
+	for i, part := range p.parts {
+		done, err := part.send(ctx, commits[i], consent, p.session)
+		if outcomes = append(outcomes, done...); err != nil {
+			failures = append(failures, part.Name+": "+err.Error())
+		}
+	}
+	if len(failures) > 0 {
+		return outcomes, errors.New(strings.Join(failures, "; ") + "; the changes are kept, and pushing again finishes what is left")
+	}
+	return outcomes, nil
+}
+
+// message has nothing that the sandbox wrote.
+func (p *part) message(consent Consent, session string) string {
+	standard := "Changes from the sandbox " + session
+	if len(p.Merged) > 0 {
+		standard = fmt.Sprintf("Merge %.12s, with changes from the sandbox %s", p.Merged[0].ID, session)
+	}
+	return cmp.Or(strings.TrimSpace(consent.Message), strings.TrimSpace(consent.Title), standard) + "\n"
+}
+
+// commit makes the user's own, in their repository.
+func (p *part) commit(ctx context.Context, message string) (string, error) {
+	pack, err := p.scratch.output(ctx, git.Lines([]string{p.to}), "pack-objects", "--quiet", "--revs", "--local", "--stdout")
+	if err != nil {
+		return "", err
+	}
+	defer pack.Close()
+	if err := p.user.Do(ctx, pack, "unpack-objects", "-q"); err != nil {
+		return "", err
+	}
+	call := slices.Concat([]string{"commit-tree", p.to}, parentFlags(p.commitParents()))
+	sign, err := p.reader.LookUp(ctx, "config", "--type=bool", "commit.gpgSign")
+	if err != nil {
+		return "", err
+	}
+	if sign == "true" {
+		call = append(call, "-S")
+	}
+	return p.user.Text(ctx, strings.NewReader(message), call...)
+}
+
+func (p *part) send(ctx context.Context, commit string, consent Consent, session string) ([]Outcome, error) {
+	t := p.target
+	done := []Outcome{{Text: p.Name + ": " + p.Summary}}
+	if !t.pushed {
+		if err := t.remote.Advance(ctx, t.branch, t.tip, commit); err != nil {
+			return nil, err
+		}
+		done[0].Text = fmt.Sprintf("%s: Pushed %.12s to %s.", p.Name, commit, t)
+	}
+	if p.source.Fix != nil || consent.PullRequest == NoPullRequest || t.into == "" || len(p.changes)+len(p.Merged) == 0 {
+		return done, nil
+	}
+	opened, err := p.openPullRequest(ctx, consent, p.message(consent, session))
+	if err != nil {
+		return done, fmt.Errorf("no pull request was opened: %w", err)
+	}
+	return append(done, opened), nil
+}
