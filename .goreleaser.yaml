@@ -6,8 +6,7 @@ builds:
     env: [CGO_ENABLED=0]
     goos: [linux, darwin, windows]
     goarch: [amd64, arm64]
-    # A snapshot keeps its paths, so that it can use what the tests have compiled.
-    flags: ["-trimpath={{ not .IsSnapshot }}"]
+    flags: [-trimpath]
     ldflags: ["-s -w -X main.version=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
 

@@ -14,7 +14,10 @@ import (
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
-var moduleCache = flag.String("modules", "", "the path of Go's module cache")
+var (
+	moduleCache = flag.String("modules", "", "the path of Go's module cache")
+	buildCache  = flag.String("compiled", "", "the path of an archive with a part of Go's build cache")
+)
 
 // startEngine runs a dockerd of the test's own, which forgets all when the test ends.
 func (m *machine) startEngine() {
@@ -49,12 +52,13 @@ func (m *machine) importImage(name string, programs []string, script string, cha
 		tar -c . | docker import` + flags + ` - ` + name + `; rm -rf $root`)
 }
 
-// importBuilder stands in for the golang image: this machine's toolchain and roots. It gets
+// importBuilder stands in for the golang image: this machine's toolchain, roots and compiled packages. It gets
 // the modules that this machine has already, from a test host.
 func (m *machine) importBuilder(name string) {
 	m.t.Helper()
 	m.serve("modules.example.com", "http", &http.Server{Handler: http.FileServer(http.Dir(filepath.Join(*moduleCache, "cache", "download")))})
 	m.importImage(name, nil, `mkdir -p usr/local/go etc/ssl/certs; cp /etc/ssl/certs/ca-certificates.crt etc/ssl/certs/
-		tar -chC "$(go env GOROOT)" --exclude='*_test.go' --exclude=testdata VERSION go.env bin lib pkg src | tar -xC usr/local/go`,
-		"ENV GOPROXY=http://"+net.JoinHostPort(m.Addr("modules.example.com").String(), "80"))
+		tar -chC "$(go env GOROOT)" --exclude='*_test.go' --exclude=testdata VERSION go.env bin lib pkg src | tar -xC usr/local/go
+		mkdir compiled; tar -xC compiled -f `+shellWords(*buildCache),
+		"ENV GOCACHE=/compiled", "ENV GOPROXY=http://"+net.JoinHostPort(m.Addr("modules.example.com").String(), "80"))
 }

@@ -27,11 +27,12 @@ func TestWorkLeavesOnlyAsACheckedPatch(t *testing.T) {
 			"to a pull request":          testAFix,
 			"to a fork, but not unasked": testAFork,
 			"automatically":              testAnAutomaticPush,
-			"from the page":              testPushingFromThePage,
 		} {
 			m.step(t, name, func(m *machine) { test(h, m) })
 		}
 	})
+	// Alone, since Chromium drops its requests when the engine changes the network.
+	t.Run("from the page", func(t *testing.T) { testPushingFromThePage(h, &machine{Net: m.Net, t: t, home: m.home}) })
 	m.wantNothingLeft()
 }
 
@@ -110,7 +111,7 @@ func testPushingFromThePage(h *hub, m *machine) {
 	m.run(in + "sandstile run --name page -- sh -ec " + shellWords(`printf 'one\n<b>bold</b> \342\200\256\n' >kept.txt; echo rules >AGENTS.md`))
 	b := m.openPage()
 	b.click("#tabs button", "Changes")
-	evaluate[bool](b, `(s => { s.value = [...s.options].find(o => o.text.startsWith('page ')).value; return s.dispatchEvent(new Event('change')) })(document.getElementById('session'))`)
+	b.choose("page")
 	b.waitFor("#reports .findings", "AGENTS.md: an agent obeys it")
 	b.waitForExactly(".diff .plus", "+rules", "+<b>bold</b> U+202E")
 	b.waitForExactly(".diff .minus", "-two")

@@ -29,6 +29,8 @@ func (o observer) SessionChanged(s session.Session) {
 	o.log.Info(message, fields...)
 }
 
+func (o observer) SessionAmended(s session.Session) { o.feed.SessionChanged(s) }
+
 func (o observer) RuleChanged(rule session.Rule, removed bool) {
 	o.feed.RuleChanged(rule, removed)
 	message, scope := "rule made", zap.String("session", rule.SessionName)

@@ -61,7 +61,7 @@ func (r *Registry) Change(ctx context.Context, session string, change Change) (S
 	}
 	r.register(&next)
 	changed := r.describe(next.stored)
-	r.options().Observer.SessionChanged(changed)
+	r.options().Observer.SessionAmended(changed)
 	return changed, nil
 }
 

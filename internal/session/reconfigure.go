@@ -50,7 +50,7 @@ func (r *Registry) Reconfigure(ctx context.Context, options Options) error {
 		r.register(s)
 		s.dismissCredentialHosts()
 		if now := options.describe(s.stored); !reflect.DeepEqual(now, was) {
-			options.Observer.SessionChanged(r.describe(s.stored))
+			options.Observer.SessionAmended(r.describe(s.stored))
 		}
 	}
 	r.exchangeRules(added, removed)

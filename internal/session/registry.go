@@ -66,7 +66,8 @@ type Options struct {
 // An Observer is told of each change. Its methods must not block or call the
 // registry.
 type Observer interface {
-	SessionChanged(Session)
+	SessionChanged(Session) // it has been opened, or has ended
+	SessionAmended(Session) // in any other way
 	RuleChanged(rule Rule, removed bool)
 	PendingChanged(Pending) // without its cautions
 	// CredentialMissing names a session and a credential of its own that is

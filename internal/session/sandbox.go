@@ -95,7 +95,7 @@ func (r *Registry) SetKept(ctx context.Context, id string, kept bool) error {
 	if s := r.lookUp(id); s != nil {
 		r.register(&openSession{stored: stored, live: s.live})
 	}
-	r.options().Observer.SessionChanged(r.describe(stored))
+	r.options().Observer.SessionAmended(r.describe(stored))
 	return nil
 }
 
