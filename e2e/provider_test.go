@@ -31,9 +31,11 @@ type provider struct {
 
 	mu          sync.Mutex
 	token       string
-	command     string // if set, each turn has it run before the answer
-	fetch       string // if set, Claude Code is to fetch this URL
-	search      bool   // Claude Code is to search the web
+	command     string     // if set, each turn has it run before the answer
+	fetch       string     // if set, Claude Code is to fetch this URL
+	search      bool       // Claude Code is to search the web
+	calls       []toolCall // if set, the first reply of each turn makes these
+	heard       []string   // the model requests, while there are calls
 	noWebSocket bool
 	replyCoding string
 	seen        []string // like "POST chatgpt.com/backend-api/codex/responses zstd"
@@ -64,7 +66,7 @@ func (p *provider) wantSeen(request string) {
 
 func (p *provider) serve(w http.ResponseWriter, r *http.Request) {
 	p.mu.Lock()
-	t := turn{token: p.token, command: p.command, fetch: p.fetch, search: p.search}
+	t := turn{token: p.token, command: p.command, fetch: p.fetch, search: p.search, calls: p.calls, hear: p.hear}
 	noWebSocket, coding := p.noWebSocket, p.replyCoding
 	p.seen = append(p.seen, strings.TrimSpace(r.Method+" "+r.Host+r.URL.Path+" "+r.Header.Get("Upgrade")+r.Header.Get("Content-Encoding")))
 	p.mu.Unlock()
@@ -123,6 +125,8 @@ func (p *provider) body(r *http.Request) string {
 type turn struct {
 	token, command, fetch string
 	search                bool
+	calls                 []toolCall
+	hear                  func(request string)
 }
 
 func (t turn) accepts(r *http.Request) bool {
@@ -140,6 +144,9 @@ func (t turn) answer() string { return quoted("MOCK-OK key=" + t.token + "=") }
 func (t turn) script() string { return t.command + "; echo ran-$((6*7))" }
 
 func (t turn) anthropicEvents(request string) []string {
+	if t.isToCall(request) {
+		return anthropicCalls(t.calls)
+	}
 	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":`+t.answer()+`}`, "end_turn"
 	if t.fetch != "" && !strings.Contains(request, `"tool_result"`) {
 		block, stop = `{"type":"tool_use","id":"toolu_1","name":"WebFetch","input":{}}`, "tool_use"
@@ -173,6 +180,8 @@ func (t turn) openAIEvents(request string) []string {
 	switch {
 	case strings.Contains(request, `"generate":false`): // a warm-up
 		return []string{created, completed}
+	case t.isToCall(request):
+		return slices.Concat([]string{created}, openAICalls(t.calls), []string{completed})
 	case t.command == "", strings.Contains(request, toolOutput):
 	case strings.Contains(request, `"custom_tool_call_output"`):
 		return []string{created, `{"type":"response.failed","response":{"id":"resp_1","error":{"code":"invalid_prompt","message":"the tool call failed"}}}`}

@@ -320,7 +320,7 @@ func TestServesEndLosesNoChangeAndSparesWhatIsNotItsOwn(t *testing.T) {
 	m.wantNothingLeft()
 }
 
-func TestARealAgentEditsAFileInTheDefaultImage(t *testing.T) {
+func TestRealAgentsEditAndReviewInTheDefaultImage(t *testing.T) {
 	m := newSandboxMachine(t)
 	m.importAgents("node:24-bookworm")
 	p := newProvider(m)
@@ -350,6 +350,7 @@ func TestARealAgentEditsAFileInTheDefaultImage(t *testing.T) {
 			})
 		}
 	})
-	m.wantNothingLeft()
 	m.run("cat shop/kept.txt; ! grep agent shop/kept.txt")
+	testReviews(t, m, p)
+	m.wantNothingLeft()
 }

@@ -134,6 +134,9 @@ func (x *exchange) checkConnection() error {
 
 func (x *exchange) decide(ctx context.Context, hold holder) (err error) {
 	x.query = x.greeting.queryFor(x.target, x.session.need(x.target.Host))
+	if err := x.session.ReadOnly.check(x.query); err != nil {
+		return err
+	}
 	if x.verdict = x.session.Rules.Decide(x.query); !x.verdict.Decided() {
 		if err := x.checkWorthAsking(); err != nil {
 			return err

@@ -71,6 +71,9 @@ func (f *Filter) ExplainTool(session Session, tool string) Record {
 
 func (x *exchange) foreseeTool(name string) error {
 	x.query = allowlist.Query{Target: x.target, Tool: name}
+	if err := x.session.ReadOnly.check(x.query); err != nil {
+		return err
+	}
 	if x.verdict = x.session.Rules.Decide(x.query); !x.verdict.Decided() {
 		return errWouldWait
 	}

@@ -103,6 +103,10 @@ func (x *exchange) readModelRequest(ctx context.Context) (err error) {
 	}
 
 	x.record.Model = recordWord(x.model.Model)
+	if err := x.session.ReadOnly.checkOffer(x.model.Offered); err != nil {
+		return err
+	}
+	x.model.Offered = nil // for as long as the reply takes
 	for _, tool := range x.model.Tools {
 		x.needTool(tool)
 	}

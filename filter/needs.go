@@ -51,6 +51,9 @@ func (n *need) judge(s *activeSession) error {
 			return notForProvider(n.query.Target) // it could bring any key
 		}
 	}
+	if err := s.ReadOnly.check(n.query); err != nil {
+		return err
+	}
 	n.verdict = s.Rules.Decide(n.query)
 	switch {
 	case n.verdict.Action == allowlist.Deny:

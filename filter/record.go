@@ -92,6 +92,7 @@ const (
 	NameMismatch      Reason = "name_mismatch"
 	ForeignCredential Reason = "foreign_credential"
 	RouteNotListed    Reason = "route_not_listed"
+	ReadOnlySession   Reason = "read_only"
 	Malformed         Reason = "malformed"
 	Limit             Reason = "limit"
 )

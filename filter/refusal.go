@@ -77,6 +77,15 @@ func sessionEnded() *refusal {
 	return forbidden("", "This sandbox's session has ended, so nothing may leave. Only your user can open a new one.")
 }
 
+func onlyTheProvider() *refusal {
+	return forbidden(ReadOnlySession, "This session is read-only: it reaches nothing but its model, and the provider runs and fetches nothing for it. Your user cannot allow more.")
+}
+
+func toolNotListed(tool string) *refusal {
+	return forbidden(ReadOnlySession, "This session is read-only, and the request offers the model a tool that is not on its list. Your user cannot allow it.").
+		because(fmt.Errorf("the tool is %+.80q", tool))
+}
+
 // malformed takes a problem whose text repeats nothing from the request.
 func malformed(problem error) *refusal {
 	return &refusal{

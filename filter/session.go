@@ -26,6 +26,8 @@ type Session struct {
 	Inspect bool
 	// Account, if set, is charged for its model requests.
 	Account *Account
+	// ReadOnly, if set, confines it further than its rules do.
+	ReadOnly *ReadOnly
 }
 
 // Sessions tells the filter whose request it is.

@@ -74,6 +74,9 @@ func (l *latestRefusals) add(record Record, r *refusal) {
 
 func (s *activeSession) status() status {
 	rules, more := s.Rules.Allows(maxStatusRules)
+	if s.ReadOnly != nil {
+		rules, more = nil, false
+	}
 	st := status{Session: s.Name, Allowed: []string{}, MoreAllowed: more, CredentialHosts: []string{}, Pending: []statusEntry{}}
 	for _, rule := range rules {
 		st.Allowed = append(st.Allowed, rule.String())

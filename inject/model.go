@@ -57,6 +57,10 @@ type ModelRequest struct {
 	Fetches []Fetch
 	// Tools are the provider's own, named as in a rule.
 	Tools []string
+	// Offered are all the tools that the model is given, whoever runs them: a function by its
+	// name, after that of each namespace and a dot, and any other as "type:" and its type.
+	// They are the sandbox's text. Past 1,000 there is one that says so.
+	Offered []string
 	// Previous is the id of a stored response that it goes on from, or "".
 	Previous string
 	// Spends is false if it is known to cost no tokens.
@@ -89,7 +93,8 @@ func (s *Swap) ReadModelRequest(ctx context.Context, body io.Reader, header http
 	if err != nil {
 		return ModelRequest{}, err
 	}
-	request := ModelRequest{Model: read.Model, Tools: read.Tools, Previous: read.Previous, read: read}
+	request := ModelRequest{Model: read.Model, Tools: read.Tools, Offered: read.Offered, Previous: read.Previous, read: read}
+	request.read.Offered = nil // which its reply would keep for nothing
 	aboutATurn := s.webSocket && strings.HasPrefix(read.Type, "response.") && read.Type != "response.create"
 	stopsATurn := aboutATurn && (read.Type == "response.cancel" || read.Type == "response.interrupt")
 	request.Spends = !s.route.free && !stopsATurn

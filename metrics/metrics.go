@@ -19,7 +19,7 @@ var endings = map[filter.Outcome][]filter.Reason{
 	filter.Allowed: {""},
 	filter.Blocked: {filter.NotAllowed, filter.Denied},
 	filter.Refused: {
-		filter.ReservedAddress, filter.NameMismatch, filter.ForeignCredential, filter.RouteNotListed, filter.Malformed, filter.Limit,
+		filter.ReservedAddress, filter.NameMismatch, filter.ForeignCredential, filter.RouteNotListed, filter.ReadOnlySession, filter.Malformed, filter.Limit,
 	},
 	filter.Failed: {filter.DNSError, filter.ConnectError, filter.TLSError, filter.CredentialError, filter.Cut},
 }

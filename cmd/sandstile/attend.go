@@ -43,13 +43,13 @@ func (r *runner) attend(ctx context.Context, command []string) error {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	running, cancel := context.WithCancelCause(ctx)
 	var pulsing sync.WaitGroup
-	display := new(display)
+	display := &display{noInput: r.noInput}
 	pulsing.Go(func() { cancel(r.keepPulse(running, display)) })
 
 	r.describe(running)
 	ending, err := session.Failed, r.Build(running)
 	if err == nil {
-		onTerminal := !r.unattended && isTerminal(os.Stdin) && isTerminal(os.Stdout)
+		onTerminal := !r.unattended && !r.noInput && isTerminal(os.Stdin) && isTerminal(os.Stdout)
 		ending, err = session.Exited, display.run(r.Command(running, command, onTerminal), onTerminal)
 	}
 	cause := context.Cause(running)
@@ -122,7 +122,8 @@ func (r *runner) tell(d *display, last, news sandbox.News) {
 	}
 	if warned {
 		unless := map[session.Ending]string{session.Idle: "unless something happens", session.LongTurn: "unless you type, since one turn may last " + r.Plan.Settings.Turn.String()}
-		d.say(fmt.Sprintf("Sandstile: this sandbox ends in %s, %s. Its changes will be kept.", news.Left, unless[news.Near]))
+		kept := map[bool]string{false: " Its changes will be kept."}[r.Plan.Review]
+		d.say(fmt.Sprintf("Sandstile: this sandbox ends in %s, %s.%s", news.Left, unless[news.Near], kept))
 	}
 	if !d.show(strings.Join(title, "; "), warned || len(fresh) > 0) {
 		for _, rule := range fresh {
@@ -140,7 +141,9 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 		return errors.New("interrupted; serve goes on storing the changes and removing the sandbox")
 	}
 	if errors.Is(err, admin.ErrNoAnswer) {
-		r.Halt(ctx)
+		if r.Halt(ctx); r.Plan.Review {
+			return errors.New("serve has stopped, and the review with it")
+		}
 		return fmt.Errorf("serve has stopped, and the sandbox with it; no change is lost: `sandstile resume %s` goes on from there", r.Stay.Session.ID)
 	}
 	if r.unattended {

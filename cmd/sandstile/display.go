@@ -15,11 +15,12 @@ import (
 type display struct {
 	terminal atomic.Pointer[terminal.Terminal] // nil unless the command has it
 	printed  atomic.Bool
+	noInput  bool
 }
 
 func (d *display) run(cmd *exec.Cmd, onTerminal bool) error {
 	if !onTerminal {
-		if !isTerminal(os.Stdin) { // which the call, in a process group of its own, may not read
+		if !d.noInput && !isTerminal(os.Stdin) { // which the call, in a process group of its own, may not read
 			cmd.Stdin = os.Stdin
 		}
 		cmd.Stdout, cmd.Stderr = d.watched(os.Stdout), d.watched(os.Stderr)

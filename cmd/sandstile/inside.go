@@ -34,6 +34,7 @@ func newInsideCommand() *cobra.Command {
 		sandbox.Remember: func(context.Context, []string) error { return talk.Unpack(os.Stdin, sandbox.HomeFolder) },
 		sandbox.Recount:  func(context.Context, []string) error { return talk.Pack(os.Stdout, sandbox.HomeFolder) },
 		"relay":          func(ctx context.Context, _ []string) error { return link.Relay(ctx, newStdio()) },
+		"review":         reviewInside,
 		"wait":           publishAndWait,
 		"terminal":       runOnTerminal,
 	} {

@@ -62,6 +62,7 @@ start with "sandstile serve", then "sandstile env" in a second terminal.`
 	cobra.EnableCommandSorting = false
 	root.AddCommand(
 		newRunCommand(),
+		newReviewCommand(),
 		newDiffCommand(),
 		newApplyCommand(),
 		newPushCommand(),
@@ -88,6 +89,7 @@ start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newInstallCommand(),
 		newConnectCommand(),
 		newVerifyCommand(),
+		newToolsCommand(),
 		newInsideCommand(),
 	)
 	root.InitDefaultCompletionCmd()

@@ -24,7 +24,7 @@ import (
 	"github.com/sandstile/sandstile/internal/state"
 )
 
-// sandboxFlags are those of both run and resume.
+// sandboxFlags are those of run and resume. A review has their settings.
 type sandboxFlags struct {
 	unattended, pull, asJSON bool
 	changes                  []func(*sandbox.Settings)
@@ -43,6 +43,10 @@ func (f *sandboxFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.unattended, "unattended", false, "for CI: no terminal, no question and no hold")
 	cmd.Flags().BoolVar(&f.pull, "pull", false, "pull the services' images that are missing")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print the session as JSON on stderr, in place of its description")
+	f.addSettingsTo(cmd)
+}
+
+func (f *sandboxFlags) addSettingsTo(cmd *cobra.Command) {
 	for _, key := range config.SandboxKeys() {
 		if usage, isFlag := settingUsages[key.Name]; isFlag {
 			cmd.Flags().Func(key.Name, usage, func(text string) error {
@@ -61,6 +65,9 @@ type runner struct {
 	folder  state.Folder
 	machine engine.Machine
 	mayAsk  bool
+	noInput bool // its command gets neither the terminal nor stdin
+
+	credential string // the agent's
 }
 
 // prepare finds all that is needed on this machine, and only then starts serve.
@@ -81,8 +88,10 @@ func prepare(cmd *cobra.Command, flags *sandboxFlags, plan sandbox.Plan, recipe 
 	for _, source := range plan.Repositories {
 		places[source.Dir] = path.Join(sandbox.ReposFolder, source.Name)
 	}
-	if r.Notes, err = notes.Files(r.folder, recipe.Notes, places); err != nil {
-		return nil, err
+	if !plan.Review {
+		if r.Notes, err = notes.Files(r.folder, recipe.Notes, places); err != nil {
+			return nil, err
+		}
 	}
 	if r.Plan.Engine, r.machine, err = engine.Find(cmd.Context()); err != nil {
 		return nil, err
@@ -156,6 +165,7 @@ func (r *runner) needCredential(ctx context.Context, among []string) error {
 				continue
 			}
 			if c.Health == inject.Healthy || c.Health == inject.Stale {
+				r.credential = c.Name
 				r.warnOfExpiry(c)
 				return nil
 			}

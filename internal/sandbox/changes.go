@@ -78,7 +78,9 @@ func (w *boundedWriter) Write(p []byte) (n int, _ error) {
 
 func (k *Keeper) findKept(ctx context.Context, name string) (session.Session, error) {
 	_, found, err := k.find(ctx, name, "")
-	if err == nil && !found.Kept {
+	if err == nil && found.Kind == session.Review {
+		err = session.Errorf(session.ErrNotFound, "the session %q is a review, of which nothing is kept", found.Name)
+	} else if err == nil && !found.Kept {
 		err = session.Errorf(session.ErrNotFound, "nothing is kept of the session %q: its sandbox has not started, or it was discarded", found.Name)
 	}
 	return found, err

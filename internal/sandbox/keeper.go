@@ -92,7 +92,11 @@ func (k *Keeper) Open(ctx context.Context, spec session.Spec, plan Plan) (Stay, 
 	if err := plan.check(ctx); err != nil {
 		return Stay{}, err
 	}
-	opened, warnings, err := k.Sessions.OpenSandbox(ctx, spec)
+	kind := session.Sandbox
+	if plan.Review {
+		kind = session.Review
+	}
+	opened, warnings, err := k.Sessions.OpenSandbox(ctx, spec, kind)
 	if err != nil {
 		return Stay{}, err
 	}
@@ -174,7 +178,7 @@ func (k *Keeper) begin(ctx context.Context, opened session.Session, l ledger, pl
 // find returns a stay that is under way, or else nil, with its session.
 func (k *Keeper) find(ctx context.Context, name, stayID string) (*stay, session.Session, error) {
 	found, err := k.Sessions.Find(ctx, name)
-	if err == nil && found.Kind != session.Sandbox {
+	if err == nil && !found.Kind.HasSandbox() {
 		err = session.Errorf(session.ErrConflict, "the session %q has no sandbox", found.Name)
 	}
 	if s := k.stayOf(found.ID); err == nil && s != nil && s.id == stayID {

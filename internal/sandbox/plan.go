@@ -35,6 +35,7 @@ type Plan struct {
 	EngineID     string          `json:"engine_id,omitempty" doc:"Which one that command led to"`
 	Settings     Settings        `json:"settings"`
 	Repositories []repo.Source   `json:"repositories" nullable:"false"`
+	Review       bool            `json:"review,omitempty" doc:"Its session is read-only, and nothing of it is kept"`
 	Recipe       json.RawMessage `json:"recipe" doc:"The rest, which only run and resume read"`
 }
 

@@ -122,7 +122,7 @@ func (k *Keeper) tidy(ctx context.Context, id string) error {
 		return conflict{fmt.Errorf("no change is lost, but a part of the sandbox cannot be removed yet: %w", err)}
 	}
 	if found, err := k.Sessions.Find(ctx, id); err == nil && !found.Kept && !l.Planted && l.Stored.IsZero() {
-		return os.RemoveAll(k.shelf.path(id, "")) // it never started
+		return os.RemoveAll(k.shelf.path(id, "")) // it never started, or was a review
 	}
 	return cmp.Or(k.shelf.update(id, func(l *ledger) { l.Standing = false }), loss)
 }

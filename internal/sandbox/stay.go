@@ -132,18 +132,28 @@ func (s *stay) start(ctx context.Context) error {
 	if err != nil {
 		return session.Errorf(session.ErrConflict, "serve cannot start the sandbox's relay: %v", err)
 	}
+	if !s.plan.Review {
+		if err := s.startKeeping(ctx); err != nil {
+			return err
+		}
+	}
+	for protocol, listener := range l.Listeners() {
+		s.working.Go(func() { _ = k.Filter.ServeSession(listener, protocol, k.Sessions.Finder(id)) }) // which ends with the link
+	}
+	s.link.Store(l)
+	s.working.Go(s.watchProcessor)
+	return nil
+}
+
+func (s *stay) startKeeping(ctx context.Context) error {
+	k, id := s.keeper, s.parts.Session
 	if err := k.shelf.update(id, func(l *ledger) { l.Plan, l.Planted = s.plan, true }); err != nil {
 		return err
 	}
 	if err := k.Sessions.SetKept(ctx, id, true); err != nil {
 		return err
 	}
-	for protocol, listener := range l.Listeners() {
-		s.working.Go(func() { _ = k.Filter.ServeSession(listener, protocol, k.Sessions.Finder(id)) }) // which ends with the link
-	}
-	s.link.Store(l)
 	s.working.Go(s.saveRegularly)
-	s.working.Go(s.watchProcessor)
 	return nil
 }
 

@@ -74,7 +74,7 @@ func (r *Registry) Environment(ctx context.Context, session string, from Viewpoi
 		return Environment{}, Errorf(ErrInvalid, "proxy must be host:port: %v", err)
 	}
 	address := url.URL{Scheme: "http", Host: proxy}
-	if relayed := Kind(s.stored.Kind) == Sandbox && from.Proxy != ""; !r.options().Sidecar && !relayed {
+	if relayed := Kind(s.stored.Kind).HasSandbox() && from.Proxy != ""; !r.options().Sidecar && !relayed {
 		address.User = url.UserPassword(s.stored.Name, s.stored.Password)
 	}
 	ctx, cancel := context.WithTimeout(ctx, sourcePatience)

@@ -99,6 +99,9 @@ func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (M
 		if err != nil {
 			return MadeRule{}, err
 		}
+		if Kind(s.stored.Kind) == Review && spec.Action == allowlist.Allow {
+			return MadeRule{}, errReviewRule
+		}
 		session, keys = s.stored.ID, s.stored.Keys
 	case spec.Scope != Always || spec.Session != "":
 		return MadeRule{}, Errorf(ErrInvalid, "name a session with the scope %q, and none with the scope %q", ForSession, Always)

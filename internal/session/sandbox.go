@@ -40,15 +40,20 @@ func (e Ending) Cause() string {
 	}[e]
 }
 
+var errReviewRule = Errorf(ErrConflict, "nothing can be allowed in a review")
+
 // OpenSandbox is Open for a session that ends with its sandbox.
-func (r *Registry) OpenSandbox(ctx context.Context, spec Spec) (_ Session, warnings []string, err error) {
+func (r *Registry) OpenSandbox(ctx context.Context, spec Spec, kind Kind) (_ Session, warnings []string, err error) {
+	if kind == Review && len(spec.Allow) > 0 {
+		return Session{}, nil, errReviewRule
+	}
 	if spec.Name == DefaultName {
 		return Session{}, nil, Errorf(ErrInvalid, "a sandbox cannot have the name %q, which is for the proxy's own session", DefaultName)
 	}
 	if r.options().Sidecar {
 		return Session{}, nil, Errorf(ErrConflict, "a sidecar starts no sandboxes")
 	}
-	return r.openNew(ctx, spec, Sandbox)
+	return r.openNew(ctx, spec, kind)
 }
 
 // Resume opens a kept session again, with its rules, a new password and new stand-ins. A
@@ -117,7 +122,7 @@ func (r *Registry) endSandboxes(ctx context.Context) ([]store.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	isSandbox := func(s store.Session) bool { return Kind(s.Kind) == Sandbox }
+	isSandbox := func(s store.Session) bool { return Kind(s.Kind).HasSandbox() }
 	for _, stored := range sessions {
 		if !isSandbox(stored) {
 			continue

@@ -12,6 +12,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/review/toolset"
 	"github.com/sandstile/sandstile/internal/store"
 )
 
@@ -24,7 +25,11 @@ type Kind string
 const (
 	Proxy   Kind = "proxy"   // it lasts until someone ends it
 	Sandbox Kind = "sandbox" // it ends with its sandbox
+	Review  Kind = "review"  // likewise, and it is read-only
 )
+
+// HasSandbox reports whether Sandstile makes the sandbox of such a session.
+func (k Kind) HasSandbox() bool { return k == Sandbox || k == Review }
 
 // A State says whether a session still carries traffic.
 type State string
@@ -50,7 +55,7 @@ type Spec struct {
 type Session struct {
 	ID          string            `json:"id"`
 	Name        string            `json:"name"`
-	Kind        Kind              `json:"kind" enum:"proxy,sandbox"`
+	Kind        Kind              `json:"kind" enum:"proxy,sandbox,review"`
 	State       State             `json:"state" enum:"open,ended"`
 	Hold        duration.Duration `json:"hold"`
 	Inspect     bool              `json:"inspect"`
@@ -140,7 +145,11 @@ func (r *Registry) activate(stored store.Session) error {
 	rules := r.list.Open(allowlist.SessionOptions{ID: stored.ID, Hold: r.options().hold(stored), MaxPending: r.options().MaxPending})
 	account := new(filter.Account)
 	account.Add(stored.Usage)
-	r.register(&openSession{stored: stored, live: filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect, Account: account}})
+	live := filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect, Account: account}
+	if Kind(stored.Kind) == Review {
+		live.ReadOnly = &filter.ReadOnly{Tools: toolset.Listed()}
+	}
+	r.register(&openSession{stored: stored, live: live})
 	for _, rule := range r.options().rulesOf(stored) {
 		r.enforce(rule)
 	}
@@ -198,7 +207,7 @@ func (o *Options) ended(stored store.Session, ending Ending) store.Session {
 	for i := range stored.Keys {
 		stored.Keys[i].StandIn = ""
 	}
-	if Kind(stored.Kind) == Sandbox {
+	if Kind(stored.Kind).HasSandbox() {
 		stored.Ending = string(ending)
 	}
 	return stored

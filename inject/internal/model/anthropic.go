@@ -27,12 +27,16 @@ func anthropicFormat() *format {
 	tool := &place{
 		fields: fields{
 			"type":           typeName,
+			"name":           toolsName,
 			"input_schema":   data,
 			"input_examples": data,
 			"configs":        data, // keyed by the names of tools
 			"url_sources":    data, // names of tools
 		},
-		judge: func(w *walker, o, _ *object) error { return w.needTool(anthropicTools, o) },
+		judge: func(w *walker, o, _ *object) error {
+			w.offer(o)
+			return w.needTool(anthropicTools, o)
+		},
 	}
 
 	block := &place{}

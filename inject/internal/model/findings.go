@@ -44,6 +44,27 @@ func (f *findings) needTool(known toolTypes, tool *object) error {
 	return f.need(name)
 }
 
+// offer notes a tool once it has ended. The members of a namespace have ended before it.
+func (f *findings) offer(tool *object) {
+	name := tool.name
+	switch {
+	case tool.typ == "namespace":
+		for i, member := range f.found.Offered[tool.offeredBefore:] {
+			qualified := name + "." + member
+			f.found.Offered[tool.offeredBefore+i] = qualified[:min(len(qualified), maxName)]
+		}
+		return
+	case tool.has(hasType) && tool.typ != "function" && tool.typ != "custom", tool.has(hasFunction):
+		name = "type:" + tool.typ
+	}
+	switch n := len(f.found.Offered); {
+	case n < maxOffered:
+		f.found.Offered = append(f.found.Offered, name)
+	case n == maxOffered:
+		f.found.Offered = append(f.found.Offered, "too many to be listed")
+	}
+}
+
 func (f *findings) addFetch(fetch Fetch) error {
 	hash := maphash.Comparable(seed, fetch)
 	if i, ok := f.fetched[hash]; ok && f.found.Fetches[i] == fetch {
@@ -78,6 +99,11 @@ func (w *walker) noteType(in *object) error {
 	}
 	in.typ = string(w.text)
 	return w.checkPrintable()
+}
+
+func (w *walker) noteName(in *object) error {
+	in.name = string(w.text[:min(len(w.text), maxName)])
+	return nil
 }
 
 func (w *walker) noteModel(*object) error {

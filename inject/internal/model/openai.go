@@ -31,13 +31,14 @@ func openAIFormat() *format {
 	tool := &place{
 		fields: fields{
 			"type":        typeName,
+			"name":        toolsName,
 			"execution":   {text: noteExecution},
 			"environment": {text: ignore, fields: fields{"type": typeName}, judge: judgeEnvironment},
 			"container":   {text: needs(stored), fields: fields{}},
 
 			"parameters":    data,
 			"output_schema": data,
-			"function":      objectOf(fields{"parameters": data}), // Chat Completions
+			"function":      {fields: fields{"parameters": data}, marks: hasFunction}, // Chat Completions
 			"headers":       data,
 			"input_schema":  data, // in an mcp_list_tools item
 			"annotations":   data, // likewise
@@ -98,7 +99,7 @@ func openAIFormat() *format {
 
 		// Chat Completions.
 		"messages":           listOf(objectOf(fields{"content": parts, "audio": objectOf(byID), "annotations": data})),
-		"functions":          listOf(objectOf(fields{"parameters": data})),
+		"functions":          listOf(&place{fields: fields{"parameters": data, "name": toolsName}, judge: judgeFunction}),
 		"web_search_options": {needs: webSearch, fields: fields{}},
 		"audio":              objectOf(fields{"voice": {text: ignore, fields: byID}}),
 		"response_format":    objectOf(fields{"json_schema": objectOf(fields{"schema": data})}),
@@ -128,7 +129,13 @@ func judgeEnvironment(_ *walker, o, tool *object) error {
 	return nil
 }
 
+func judgeFunction(w *walker, o, _ *object) error {
+	w.offer(o)
+	return nil
+}
+
 func judgeOpenAITool(w *walker, o, _ *object) error {
+	w.offer(o)
 	switch {
 	case o.typ == "shell" && o.has(runsLocally),
 		o.typ == "tool_search" && o.has(searchesLocally),

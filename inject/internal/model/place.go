@@ -44,10 +44,13 @@ type object struct {
 	marks   mark
 	payload int        // the length of a string that may be media
 	claims  [][]string // it is malformed unless its type is in each
+
+	name          string // of a tool
+	offeredBefore int    // how many tools had ended when it began
 }
 
 // A mark is a fact about an object.
-type mark uint8
+type mark uint16
 
 const (
 	hasType mark = 1 << iota
@@ -58,6 +61,7 @@ const (
 	hasServer
 	runsLocally
 	searchesLocally
+	hasFunction
 )
 
 func (o *object) has(m mark) bool { return o.marks&m == m }
@@ -90,6 +94,7 @@ var (
 	}()
 
 	typeName   = &place{text: (*walker).noteType}
+	toolsName  = &place{text: (*walker).noteName}
 	previousID = &place{text: (*walker).notePrevious}
 	storedID   = &place{text: needs(stored)}
 	media      = &place{text: (*walker).noteMedia}

@@ -22,6 +22,8 @@ const (
 	maxFetches  = 1000
 	maxURLBytes = 128 << 10 // in the hosts and paths of all fetches
 	maxTools    = 32
+	maxOffered  = 1000
+	maxName     = 200 // bytes; the rest is dropped
 	maxID       = 512 // bytes
 	maxModel    = 200 // bytes; the rest is dropped
 	maxType     = 100 // bytes; a longer one is none that we know
@@ -39,7 +41,7 @@ func tooLarge(bound int, what string) error {
 }
 
 // A Request is what a model request asks of the provider. Its strings hold only
-// printable characters.
+// printable characters, but for Offered.
 type Request struct {
 	// Type is the top-level "type", as in a WebSocket's response.create. It is
 	// empty if there is none or it is long.
@@ -50,6 +52,10 @@ type Request struct {
 	Fetches []Fetch
 	// Tools are distinct names for tool: rules. Each matches [a-z][a-z0-9_]{0,63}.
 	Tools []string
+	// Offered are all the tools that the model is given: a function by its name, after
+	// that of each namespace and a dot, and any other as "type:" and its type. Past
+	// maxOffered there is one that says so. They may hold any character.
+	Offered []string
 	// Previous is the id of the reply that the request continues. The caller
 	// judges it, since only it knows which ids the session was given.
 	Previous string

@@ -183,7 +183,7 @@ func (w *walker) object(at *place, in *object) error {
 		w.objects = append(w.objects, &object{})
 	}
 	o, outer := w.objects[w.depth-1], len(w.keys)
-	*o = object{claims: o.claims[:0]}
+	*o = object{claims: o.claims[:0], offeredBefore: len(w.found.Offered)}
 
 	if err := w.members(at, o); err != nil {
 		return err

@@ -53,7 +53,9 @@ func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*
 	return func(a *archive) {
 		a.folder(environmentFolder, 0)
 		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0, 0o644, string(whole))
-		addTask(a)
+		if addTask(a); s.Plan.Review {
+			a.folder(reviewFolder, 0)
+		}
 		a.file("/usr/local/share/ca-certificates/sandstile.crt", 0, 0o644, ca)
 		for _, name := range systemBundles {
 			a.file(name, 0, 0o644, bundle)

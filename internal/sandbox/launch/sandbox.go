@@ -27,6 +27,8 @@ const (
 	stocker sandbox.Role = "stocker"
 	// lowPorts lets a container listen on 53, 80 and 443 with no capability.
 	lowPorts = "--sysctl=net.ipv4.ip_unprivileged_port_start=0"
+	// reviewFolder is empty and root's, so that an agent finds no project's settings there.
+	reviewFolder = "/sandstile-review"
 )
 
 // A Sandbox is one whose session is open. Whatever becomes of it, serve removes its parts.
@@ -175,8 +177,12 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	workFolder := path.Join(sandbox.ReposFolder, s.Plan.Repositories[0].Name)
+	if s.Plan.Review {
+		workFolder = reviewFolder
+	}
 	flags := append(s.behindRelay(), "--init", lowPorts, "--hostname="+s.Stay.Session.Name, "--shm-size=1g",
-		"--workdir="+path.Join(sandbox.ReposFolder, s.Plan.Repositories[0].Name), parts.Mount(s.Plan.Engine, sandbox.Repos, true), parts.Mount(s.Plan.Engine, sandbox.Home, true))
+		"--workdir="+workFolder, parts.Mount(s.Plan.Engine, sandbox.Repos, !s.Plan.Review), parts.Mount(s.Plan.Engine, sandbox.Home, true))
 	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan, flags...), []string{"wait"}, s.publishedPorts())...); err != nil {
 		return err
 	}

@@ -7,13 +7,15 @@ import (
 	"github.com/sandstile/sandstile/internal/task"
 )
 
+// TaskFile has the text of a sandbox's pull request or issue.
+const TaskFile = environmentFolder + "/task.json"
+
 const (
-	taskFile     = environmentFolder + "/task.json"
 	taskVariable = "SANDSTILE_TASK"
 	// claudeFolder has what Claude Code takes from an administrator, and its user cannot change.
 	claudeFolder = "/etc/claude-code"
 
-	taskInstructions = "The pull request or issue that you are working on, with its comments, is in the file " + taskFile + ". " + task.Warning +
+	taskInstructions = "The pull request or issue that you are working on, with its comments, is in the file " + TaskFile + ". " + task.Warning +
 		" You have no access to GitHub: leave your work in the work tree, and your user will check and push it.\n"
 )
 
@@ -22,11 +24,15 @@ func (s *Sandbox) giveTask(e session.Environment) func(*archive) {
 	if s.Task == "" {
 		return func(*archive) {}
 	}
+	addText := func(a *archive) { a.file(TaskFile, 0, 0o444, s.Task) }
+	if s.Plan.Review { // which has instructions of its own
+		return addText
+	}
 	quoted, _ := json.Marshal(taskInstructions) // which TOML reads alike
 	e.Files[codexSettings] = "developer_instructions = " + string(quoted) + "\n" + e.Files[codexSettings]
-	e.Env[taskVariable] = taskFile
+	e.Env[taskVariable] = TaskFile
 	return func(a *archive) {
-		a.file(taskFile, 0, 0o444, s.Task)
+		addText(a)
 		a.folder(claudeFolder, 0)
 		a.file(claudeFolder+"/CLAUDE.md", 0, 0o444, taskInstructions)
 	}

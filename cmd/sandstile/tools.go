@@ -1,0 +1,44 @@
+package main
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/review"
+	"github.com/sandstile/sandstile/internal/review/tools"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
+)
+
+func newToolsCommand() *cobra.Command {
+	var dir, task pathFlag
+	var base string
+	cmd := &cobra.Command{
+		Use:   "tools",
+		Short: "Serve a review's read-only file tools, by MCP on stdin and stdout",
+		Long: `Serve the tools list, read, search and diff for one repository, by the Model Context Protocol.
+They write nothing, and read nothing outside it. sandstile review starts this inside its sandbox.`,
+		Args: cobra.MatchAll(cobra.NoArgs, notBlank("base")),
+		RunE: action(func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			sources, err := repo.Find(ctx, []string{cmp.Or(string(dir), ".")}, nil)
+			if err != nil {
+				return err
+			}
+			options := tools.Options{Dir: sources[0].Dir, Task: string(task)}
+			from, err := review.FindBase(ctx, sources[0], base)
+			if options.Base = from.Commit; err != nil {
+				return err
+			}
+			return tools.Serve(ctx, options, buildVersion(), newStdio(), os.Stdout)
+		}),
+	}
+	cmd.Flags().Var(&dir, "repo", "the repository's `folder` (default: this one)")
+	cmd.Flags().StringVar(&base, "base", "", baseUsage)
+	cmd.Flags().Var(&task, "task", "a `file` that read also shows, as "+tools.TaskPath)
+	_ = cmd.MarkFlagDirname("repo")
+	return cmd
+}
+
+const baseUsage = "the changes are those since the history parted from this `ref` (default: the default branch)"

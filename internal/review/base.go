@@ -1,0 +1,62 @@
+package review
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/sandstile/sandstile/internal/git"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
+)
+
+// A Base is what the changes under review start from.
+type Base struct {
+	Commit string // "" before a repository's first
+	Name   string // of the ref that led to it
+}
+
+// defaultBases are tried in turn. With the last, only uncommitted work is under review.
+var defaultBases = []string{"origin/HEAD", "origin/main", "origin/master", "main", "master", "HEAD"}
+
+// FindBase returns where the history of a source parts from ref. An empty ref means the base
+// of its pull request, or else the default branch.
+func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error) {
+	g, head, candidates := git.Reader(source.Dir), "HEAD", defaultBases
+	if fix := source.Fix; fix != nil {
+		head, ref = fix.Head, cmp.Or(ref, "remotes/"+fix.Remote+"/"+fix.Into)
+	}
+	if ref != "" {
+		candidates = []string{ref}
+	}
+	for _, name := range candidates {
+		tip, err := g.LookUp(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", name+"^{commit}")
+		if err != nil {
+			return Base{}, err
+		}
+		if !git.IsID(tip) {
+			continue
+		}
+		if parting, err := g.LookUp(ctx, "merge-base", tip, head); parting != "" || err != nil {
+			return Base{parting, name}, err
+		}
+		if ref != "" {
+			return Base{}, fmt.Errorf("the history has nothing in common with %s; in a shallow clone, fetch more of it", ref)
+		}
+	}
+	if ref != "" {
+		return Base{}, fmt.Errorf("%.100q names no commit of the repository", ref)
+	}
+	return Base{}, nil
+}
+
+// HasChanges reports whether a review of a source would have any to look at.
+func (b Base) HasChanges(ctx context.Context, source repo.Source) (bool, error) {
+	g, head := git.Reader(source.Dir), "HEAD"
+	if source.Fix != nil {
+		head = source.Fix.Head
+	} else if status, err := g.List(ctx, "status", "--porcelain", "-z", "--untracked-files=normal"); len(status) > 0 || err != nil || b.Commit == "" {
+		return len(status) > 0, err
+	}
+	changed, err := g.List(ctx, "diff-tree", "-z", "--name-only", b.Commit, head)
+	return len(changed) > 0, err
+}
