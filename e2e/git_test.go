@@ -53,7 +53,7 @@ func TestGitOverSSH(t *testing.T) {
 		w.makeRepository()
 		w.startSSH()
 		// ssh takes its home from the password file, not from HOME.
-		setUp := recipe(t, "git over ssh") + `GIT_SSH_COMMAND="$GIT_SSH_COMMAND -F $HOME/.ssh/config"` + "\n"
+		setUp := recipeIn(t, "tools.md", "git over ssh") + `GIT_SSH_COMMAND="$GIT_SSH_COMMAND -F $HOME/.ssh/config"` + "\n"
 		const url = "root@" + originHost + ":project.git"
 		w.use(setUp+"! git ls-remote "+url, "sandstile allow "+originHost+":22")
 		w.run("sandstile allow " + originHost + ":22 --always")

@@ -33,7 +33,7 @@ class Main {
 func TestJavasHTTPClient(t *testing.T) { inWays(t, everyWay, testJava) }
 
 func testJava(t *testing.T, w *workshop) {
-	w.write("Main.java", fmt.Sprintf(javaProgram, recipe(t, "For a client"), recipe(t, "For a request")))
+	w.write("Main.java", fmt.Sprintf(javaProgram, recipeIn(t, "tools.md", "For a client"), recipeIn(t, "tools.md", "For a request")))
 	w.mux.HandleFunc("GET /token", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Authorization")) })
 	w.wantRoundTrip("java Main.java $ORIGIN", "no password: 407", "in a header: made-up")
 }
@@ -47,7 +47,7 @@ func TestMaven(t *testing.T) {
 			<repositories><repository><id>central</id><url>`+w.origin+`</url></repository></repositories></project>`)
 		w.run("cd site/test/parent/1 && sha1sum <parent-1.pom | cut -c-40 >parent-1.pom.sha1")
 		// Java takes its home from the password file, not from HOME.
-		w.use("export MAVEN_OPTS=-Duser.home=$HOME\n"+recipe(t, "Maven"), "BUILD SUCCESS")
+		w.use("export MAVEN_OPTS=-Duser.home=$HOME\n"+recipeIn(t, "tools.md", "Maven"), "BUILD SUCCESS")
 		w.wantListed("GET /test/parent/1/parent-1.pom 200")
 	})
 }

@@ -34,3 +34,15 @@ func recipeIn(t testing.TB, page, heading string) string {
 	_, code, _ := strings.Cut(parts[1], "\n")
 	return code
 }
+
+func TestTheFirstExamplesWorkWordForWord(t *testing.T) {
+	m := newMachine(t)
+	m.host("example.com", testnet.Says("hello from example.com\n"))
+	newProvider(m)
+	// In place of the reader, who clicks Allow.
+	m.write("browser", "#!/bin/sh\nuntil sandstile pending | grep -q example.com; do sleep 0.1; done; sandstile allow example.com --session default\n")
+	m.run("set -e; chmod +x browser; export BROWSER=~/browser\n"+
+		recipeIn(t, "../README.md", "A plain proxy")+"wait", "#code=", "hello from example.com")
+	m.run("set -e\n"+recipeIn(t, "getting-started.md", "Send a shell through it")+recipeIn(t, "getting-started.md", "Use a credential"), "hello from example.com", `"data":[]`)
+	m.run("set -e\n"+recipeIn(t, "getting-started.md", "Sessions")+`echo "key: $ANTHROPIC_API_KEY." && sandstile rules`, "key: .", "modules.example.org")
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -21,6 +22,8 @@ const (
 	// toolOutput is printed by every tool call, and is in no command as it stands.
 	toolOutput = "ran-42"
 )
+
+var standIn = regexp.MustCompile(`sandstile_[a-z2-7]{26}`)
 
 var providerHosts = []string{"api.anthropic.com", "api.openai.com", "chatgpt.com"}
 
@@ -71,7 +74,7 @@ func (p *provider) serve(w http.ResponseWriter, r *http.Request) {
 	p.seen = append(p.seen, strings.TrimSpace(r.Method+" "+r.Host+r.URL.Path+" "+r.Header.Get("Upgrade")+r.Header.Get("Content-Encoding")))
 	p.mu.Unlock()
 
-	if header := fmt.Sprint(r.Header); strings.Contains(header, "sandstile_") || strings.Contains(header, refreshToken) {
+	if header := fmt.Sprint(r.Header); standIn.MatchString(header) || strings.Contains(header, refreshToken) {
 		p.machine.t.Errorf("the provider got a stand-in or the refresh token: %s", header)
 	}
 	if !t.accepts(r) {

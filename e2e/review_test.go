@@ -53,6 +53,9 @@ func testReviews(t *testing.T, m *machine, p *provider) {
 	m.run("sandstile reload")
 
 	t.Run("reviews", func(t *testing.T) {
+		m.step(t, "as in the manual", func(m *machine) {
+			m.run(withGitHub+"set -e; cd shop\n"+recipeIn(m.t, "review.md", "Reviews"), maskedAnswer+"\nshop starts from own")
+		})
 		for agent, other := range map[string]string{"claude": claudeAPIKey.profile, "codex": codexChatGPT.profile} {
 			m.step(t, agent, func(m *machine) { testAReview(m, p, agent) })
 			m.step(t, agent+" chat", func(m *machine) { testAChat(m, agent, other) })
@@ -100,6 +103,11 @@ func testAChat(m *machine, agent, credential string) {
 	m.wantFailure("sandstile allow allowed.example.com --session "+name, "nothing can be allowed in a review")
 	m.run("sandstile session end " + name)
 	m.wantRemoved("", name, "user")
+}
+
+func TestAReviewsAgentDoesNotStartInAnOrdinarySession(t *testing.T) {
+	a := newAgent(t, claudeAPIKey)
+	a.wantFailure(a.sandboxed(`sandstile inside review '{"Agent":"claude","Repo":"."}'`), "was not started", "the filter did not refuse a request for offering a shell")
 }
 
 // Its image has a release of the agent that no longer heeds one restriction.

@@ -332,6 +332,9 @@ func TestRealAgentsEditAndReviewInTheDefaultImage(t *testing.T) {
 	m.run(runIn("", "true"), "Getting the image sandstile-sandbox:", "npm was asked to install --global @anthropic-ai/claude-code@2")
 
 	t.Run("each", func(t *testing.T) {
+		m.step(t, "as in the manual", func(m *machine) {
+			m.run("set -e; git clone -q shop manual; cd manual\n"+recipeIn(m.t, "run.md", "Unattended")+"git apply fix.patch; cat kept.txt", "two\nby the agent\n")
+		})
 		for _, agent := range []string{"claude", "codex"} {
 			m.step(t, agent, func(m *machine) {
 				m.run("cd shop && sandstile run --unattended --name "+agent+" "+agent+" -- hi", maskedAnswer, map[string]string{"claude": "within the turn limit"}[agent])

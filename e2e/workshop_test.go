@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -148,17 +147,4 @@ func (w *workshop) finishedRecords() (records []admin.Record) {
 		return !slices.ContainsFunc(records, func(r admin.Record) bool { return r.Open })
 	})
 	return records
-}
-
-// recipe returns the first block of code under a heading of the manual's page on tools.
-func recipe(t testing.TB, heading string) string {
-	t.Helper()
-	page := string(testnet.Must(os.ReadFile("docs/tools.md"))(t))
-	_, section, _ := strings.Cut(page, "# "+heading+"\n")
-	parts := strings.SplitN(section, "```", 3)
-	if len(parts) < 3 {
-		t.Fatalf("the manual has no recipe under %q", heading)
-	}
-	_, code, _ := strings.Cut(parts[1], "\n")
-	return code
 }

@@ -196,6 +196,13 @@ func (s *sandbox) add(rules ...string) {
 	}
 }
 
+func (s *sandbox) makeReadOnly(tools ...string) {
+	s.rig.mu.Lock()
+	defer s.rig.mu.Unlock()
+	s.ReadOnly = &filter.ReadOnly{Tools: tools}
+	s.rig.sessions[s.password] = s.Session
+}
+
 func (s *sandbox) standIn() string { return string(s.Keys[0].StandIn) }
 
 func (s *sandbox) wantNothingPending() {

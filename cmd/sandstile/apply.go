@@ -31,5 +31,6 @@ or committed. If the check refuses a file, or one conflicts, nothing is changed.
 		}),
 	}
 	flags.addTo(cmd)
+	cmd.Flags().BoolVar(&flags.Undone, "accept-undone", false, "accept that the changes take back uncommitted work of yours")
 	return cmd
 }

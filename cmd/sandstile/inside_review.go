@@ -34,7 +34,7 @@ func reviewInside(ctx context.Context, args []string) error {
 	}
 	setup, err := job.setUp(ctx)
 	if err == nil {
-		err = setup.Prove(ctx)
+		err = setup.Prove(ctx, job.Chat)
 	}
 	if err != nil {
 		return fmt.Errorf("the review was not started, since it cannot be proved that %s can only read: %w", job.Agent, err)
@@ -58,7 +58,7 @@ func (j reviewJob) setUp(ctx context.Context) (review.Setup, error) {
 	if err := cmp.Or(errOwn, errHome); err != nil {
 		return review.Setup{}, err
 	}
-	kit := review.Kit{Tools: []string{own, "tools", "--repo=" + j.Repo}, HasTask: j.HasTask, Model: j.Model}
+	kit := review.Kit{Tools: []string{own, "tools", "--repo=" + j.Repo}, Home: home, HasTask: j.HasTask, Model: j.Model}
 	if j.Base != "" {
 		kit.Tools = append(kit.Tools, "--base="+j.Base)
 	}
@@ -66,7 +66,7 @@ func (j reviewJob) setUp(ctx context.Context) (review.Setup, error) {
 		kit.Tools = append(kit.Tools, "--task="+launch.TaskFile)
 	}
 	if j.Agent == launch.Codex {
-		return review.Codex(ctx, kit, home)
+		return review.Codex(ctx, kit)
 	}
 	return review.Claude(kit), nil
 }

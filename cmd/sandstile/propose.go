@@ -64,7 +64,7 @@ func propose(ctx context.Context, serve *admin.Client, name string, request patc
 	if stale != "" {
 		return proposal{}, admin.StaleError(stale)
 	}
-	work := patch.Work{Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: serve.SecretIn, Attended: isTerminal(os.Stderr)}
+	work := patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: serve.SecretIn, Attended: isTerminal(os.Stderr)}
 	p, err := patch.Prepare(ctx, work, request)
 	return proposal{p, serve, of.ID}, err
 }
@@ -82,7 +82,7 @@ func (p proposal) describe() {
 	describeCommit := func(c patch.Commit) string { return fmt.Sprintf("%.12s %s", c.ID, c.Subject) }
 	for _, r := range p.Reports() {
 		if len(r.Refused) > 0 {
-			list(r.Name+": Refused:", each(r.Refused, patch.Finding.String))
+			list(r.Name+": Refused:", append(each(r.Refused, patch.Finding.String), r.Notes...))
 			continue
 		}
 		say("%s: %s", r.Name, r.Summary)
@@ -90,7 +90,8 @@ func (p proposal) describe() {
 			say("  %s", line)
 		}
 		list("It is a merge with:", each(r.Merged, describeCommit))
-		list("These run by themselves:", each(r.Sensitive, patch.Finding.String))
+		list("These are sensitive:", each(r.Sensitive, patch.Finding.String))
+		list("These take back work that you had not committed:", each(r.Undone, func(f patch.Finding) string { return f.Path }))
 		list("These commits of yours are not on the remote, and would go along:", each(r.Unpushed, describeCommit))
 	}
 }
@@ -137,6 +138,7 @@ func withWayOn(err error) error {
 	for cause, way := range map[error]string{
 		patch.ErrRefused:   "nothing was done, and they are kept",
 		patch.ErrSensitive: "read them in sandstile diff, and give --accept-sensitive",
+		patch.ErrUndone:    "give --accept-undone if that is meant",
 		patch.ErrUnpushed:  "push them yourself first, or give --accept-unpushed",
 	} {
 		if errors.Is(err, cause) {

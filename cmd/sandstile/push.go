@@ -71,13 +71,16 @@ func (f pushFlags) push(ctx context.Context, p proposal) error {
 		say(noChanges)
 		return nil
 	}
+	if branch := p.Fixes(); branch != "" && (f.ready || f.Title != "") {
+		return fmt.Errorf("this session pushes to %s and opens no pull request, so it takes no --ready or --title", branch)
+	}
 	consent := f.Consent
 	if f.ready {
 		consent.PullRequest = patch.Ready
 	} else if f.noPullRequest {
 		consent.PullRequest = patch.NoPullRequest
 	}
-	asks := !f.yes && p.Allows(patch.Consent{Sensitive: f.Sensitive, Unpushed: true}) == nil
+	asks := !f.yes && (!p.IsDone() || p.Fixes() == "" && slices.ContainsFunc(p.Reports(), hasFiles)) && p.Allows(patch.Consent{Sensitive: f.Sensitive, Unpushed: true}) == nil
 	if asks {
 		if err := p.printDiff(ctx); err != nil {
 			return err
@@ -98,6 +101,8 @@ func (f pushFlags) push(ctx context.Context, p proposal) error {
 	}
 	return p.carry(ctx, consent)
 }
+
+func hasFiles(r patch.Report) bool { return len(r.Files) > 0 }
 
 func (p proposal) printDiff(ctx context.Context) error {
 	diff, writer := io.Pipe()

@@ -12,7 +12,7 @@ import (
 )
 
 func newToolsCommand() *cobra.Command {
-	var dir, task pathFlag
+	var dir, task, ready pathFlag
 	var base string
 	cmd := &cobra.Command{
 		Use:   "tools",
@@ -26,7 +26,7 @@ They write nothing, and read nothing outside it. sandstile review starts this in
 			if err != nil {
 				return err
 			}
-			options := tools.Options{Dir: sources[0].Dir, Task: string(task)}
+			options := tools.Options{Dir: sources[0].Dir, Task: string(task), Ready: string(ready)}
 			from, err := review.FindBase(ctx, sources[0], base)
 			if options.Base = from.Commit; err != nil {
 				return err
@@ -37,6 +37,7 @@ They write nothing, and read nothing outside it. sandstile review starts this in
 	cmd.Flags().Var(&dir, "repo", "the repository's `folder` (default: this one)")
 	cmd.Flags().StringVar(&base, "base", "", baseUsage)
 	cmd.Flags().Var(&task, "task", "a `file` that read also shows, as "+tools.TaskPath)
+	cmd.Flags().Var(&ready, "ready", "a `file` to make once the client has listed the tools")
 	_ = cmd.MarkFlagDirname("repo")
 	return cmd
 }

@@ -105,13 +105,13 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 
 	ctx, cancel := withGitPatience(ctx)
 	defer cancel()
-	p, err := patch.Prepare(ctx, patch.Work{Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: s.secretIn}, request)
+	p, err := patch.Prepare(ctx, patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: s.secretIn}, request)
 	if err != nil {
 		return Proposal{}, conflict(err)
 	}
 	err = p.FillDiffs(ctx)
 	shown := Proposal{Repositories: p.Reports(), Fixes: p.Fixes()}
-	if err != nil || request.Action == patch.Show || p.Allows(patch.Consent{Sensitive: true, Unpushed: true}) != nil {
+	if err != nil || request.Action == patch.Show || p.Allows(patch.FullConsent()) != nil {
 		p.Close()
 		return shown, conflict(err)
 	}

@@ -26,15 +26,16 @@ func (g Git) CheckBranch(ctx context.Context, name string) error {
 // A Remote is a repository that git fetches from and pushes to.
 type Remote struct {
 	Name string // for people, so never a URL, which may hold a password
-	at   string
+	at   string // its name or URL
+	read string // the same, or the URL that a push goes to
 	git  Git
 }
 
 // Remote returns the one with that name.
-func (g Git) Remote(name string) Remote { return Remote{name, name, g} }
+func (g Git) Remote(name string) Remote { return g.RemoteAt(name, name) }
 
 // RemoteAt returns one that is not configured.
-func (g Git) RemoteAt(name, url string) Remote { return Remote{name, url, g} }
+func (g Git) RemoteAt(name, url string) Remote { return Remote{name, url, url, g} }
 
 // Remotes returns the names of those that are configured.
 func (g Git) Remotes(ctx context.Context) ([]string, error) {
@@ -67,8 +68,28 @@ func (g Git) PushRemote(ctx context.Context, branch string) (Remote, error) {
 	return Remote{}, errors.New("the repository has several remotes, and none is origin; choose one with git config remote.pushDefault")
 }
 
-// URL returns a configured remote's as the user wrote it.
+// AsPushedTo returns the remote such that it is read where a push would go, which may be
+// another repository than it is fetched from.
+func (r Remote) AsPushedTo(ctx context.Context) (Remote, error) {
+	if r.at != r.Name {
+		return r, nil
+	}
+	fetched, errFetched := r.git.Text(ctx, nil, "remote", "get-url", "--", r.at)
+	pushed, errPushed := r.git.Text(ctx, nil, "remote", "get-url", "--push", "--all", "--", r.at)
+	if strings.Contains(pushed, "\n") {
+		return r, fmt.Errorf("%s pushes to several URLs, and only one can be checked; choose another remote with git config remote.pushDefault", r.Name)
+	}
+	if pushed != fetched {
+		r.read = pushed
+	}
+	return r, cmp.Or(errFetched, errPushed)
+}
+
+// URL returns the one that a configured remote is read at, as the user wrote it if it can.
 func (r Remote) URL(ctx context.Context) (string, error) {
+	if r.read != r.at {
+		return r.read, nil
+	}
 	urls, err := r.git.LookUp(ctx, "config", "--get-all", "remote."+r.at+".url")
 	first, _, _ := strings.Cut(urls, "\n")
 	return first, err
@@ -83,7 +104,7 @@ type Listing struct {
 
 // List asks the remote.
 func (r Remote) List(ctx context.Context) (Listing, error) {
-	out, err := r.git.Text(ctx, nil, "ls-remote", "--symref", "--", r.at, "HEAD", BranchPrefix+"*", "refs/tags/*")
+	out, err := r.git.Text(ctx, nil, "ls-remote", "--symref", "--", r.read, "HEAD", BranchPrefix+"*", "refs/tags/*")
 	if err != nil {
 		return Listing{}, fmt.Errorf("%s cannot be read: %w", r.Name, err)
 	}
@@ -107,7 +128,7 @@ func (r Remote) Fetch(ctx context.Context, refspecs ...string) error {
 		return nil
 	}
 	err := r.git.Do(ctx, Lines(refspecs), "fetch", "--quiet", "--stdin", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head",
-		"--no-recurse-submodules", "--no-auto-maintenance", "--", r.at)
+		"--no-recurse-submodules", "--no-auto-maintenance", "--", r.read)
 	if err != nil {
 		return fmt.Errorf("fetching from %s: %w", r.Name, err)
 	}

@@ -57,6 +57,12 @@ func (r Repository) Remote(ctx context.Context) (git.Remote, error) {
 	return r.checkout.PushRemote(ctx, "")
 }
 
+// IsRemote reports whether the URL of one of the checkout's remotes has r's name.
+func (r Repository) IsRemote(ctx context.Context) bool {
+	_, found, _ := remoteNamed(ctx, r.checkout, r.FullName)
+	return found
+}
+
 func remoteNamed(ctx context.Context, checkout git.Git, fullName string) (_ git.Remote, found bool, _ error) {
 	names, err := checkout.Remotes(ctx)
 	for _, name := range names {

@@ -16,15 +16,25 @@ import (
 
 // planApply merges the changes with the user's work tree as it is now.
 func (p *part) planApply(ctx context.Context) (err error) {
+	if p.applied, err = p.readApplied(ctx); err != nil {
+		return err
+	}
 	if p.from, err = p.readWorkTree(ctx); err != nil || len(p.Refused) > 0 {
 		return err
 	}
+	ancestor, err := p.ancestor(ctx)
+	if err != nil {
+		return err
+	}
 	var conflicts []string
-	if p.to, conflicts, err = p.scratch.threeWay(ctx, p.start, p.from, p.end); err != nil {
+	if p.to, conflicts, err = p.scratch.threeWay(ctx, ancestor, p.from, p.end); err != nil {
 		return err
 	}
 	for _, name := range conflicts {
 		p.refuse(name, "it conflicts with what your work tree has there")
+	}
+	if fix := p.source.Fix; fix != nil && len(conflicts) > 0 {
+		p.Notes = append(p.Notes, "The changes were made on "+fix.Branch+". If you are on another branch, check that one out first.")
 	}
 	if p.Summary = "Put the changes in " + p.source.Dir + "."; len(p.parents) > 0 {
 		p.Notes = append(p.Notes, "The sandbox has made a merge. Its changes are applied as plain ones, and only push makes a merge commit.")
@@ -63,9 +73,11 @@ func (p *part) readWorkTree(ctx context.Context) (string, error) {
 	}
 	defer work.Close()
 
-	changed, present := map[string]bool{}, map[string]bool{}
-	for _, c := range changes {
-		changed[c.path] = true
+	changed, present := setOf(pathsIn(changes)), map[string]bool{}
+	for name := range p.applied {
+		if !changed[name] { // the sandbox has taken that change back since
+			changed[name], changes = true, append(changes, change{path: name, now: entry{mode: git.Absent}})
+		}
 	}
 	for _, c := range changes {
 		name, info, err := firstFile(work, c.path)
@@ -116,7 +128,17 @@ func (p *part) refuseIfHolding(work *os.Root, folder string, going map[string]bo
 	})
 }
 
-func (p *Proposal) apply(ctx context.Context) (outcomes []Outcome, err error) {
+func (p *Proposal) apply(ctx context.Context) ([]Outcome, error) {
+	outcomes, err := p.swapAll(ctx)
+	for _, part := range p.parts {
+		if err == nil {
+			err = part.writeApplied(ctx)
+		}
+	}
+	return outcomes, err
+}
+
+func (p *Proposal) swapAll(ctx context.Context) (outcomes []Outcome, err error) {
 	var swaps []*swap
 	defer func() {
 		for _, s := range slices.Backward(swaps) {
@@ -138,7 +160,13 @@ func (p *Proposal) apply(ctx context.Context) (outcomes []Outcome, err error) {
 		if err := part.stage(ctx, s.stagingFolder()); err != nil {
 			return nil, fmt.Errorf("%s: %w", part.Name, err)
 		}
-		outcomes = append(outcomes, Outcome{Text: fmt.Sprintf("Applied the changes to %s in %s.", counted(len(part.Files), "file"), part.source.Dir)})
+		text := fmt.Sprintf("Applied the changes to %s in %s.", counted(len(part.Files), "file"), part.source.Dir)
+		if kept, err := part.keepReplaced(ctx, p.session); err != nil {
+			return nil, fmt.Errorf("%s: %w", part.Name, err)
+		} else if kept {
+			text += " The files that had uncommitted work are kept as they were: git show " + replacedRef + ":FILE"
+		}
+		outcomes = append(outcomes, Outcome{Text: text})
 	}
 	for _, s := range swaps {
 		if err := s.run(); err != nil {

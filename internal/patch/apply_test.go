@@ -38,6 +38,41 @@ func TestApplyMergesWithTheWorkTreeAsItIsNow(t *testing.T) {
 	box.propose(Apply).carry(Consent{}, "has these changes already")
 }
 
+func TestApplyLosesNoUncommittedWork(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, files{"a": tenLines, "b": tenLines})
+	mine := files{"a": withLines("2", "mine"), "b": withLines("2", "mine"), "draft": "precious"}
+	p.Write(mine)
+	s := p.sandbox()
+	s.Git("stash", "--include-untracked")
+	proposal := s.write(files{"a": withLines("8", "agent"), "b": withLines("2", "agent")}).propose(Apply)
+	equal(t, "what is undone", pathsOf(proposal.Reports()[0].Undone), []string{"a", "draft"})
+	_, err := proposal.try(Consent{Sensitive: true})
+	testnet.WantError(t, err, ErrUndone.Error())
+	equal(t, "the files", p.Read(), mine)
+
+	proposal.carry(Consent{Undone: true}, "git show "+replacedRef)
+	equal(t, "the files", p.Read(), s.Read())
+	for name, content := range mine {
+		equal(t, name, p.Git("show", replacedRef+":"+name), strings.TrimSuffix(content, "\n"))
+	}
+}
+
+func TestASecondApplyGoesOnFromTheFirst(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, files{"a": "1", "back": "1", "gone": "1"})
+	s := p.sandbox().write(files{"a": "2", "new": "2", "for-now": "2"})
+	s.Remove("gone", "back")
+	s.propose(Apply).carry(Consent{})
+	s.write(files{"a": "3", "new": "3", "back": "1"}).Remove("for-now")
+	s.propose(Apply).carry(Consent{})
+	equal(t, "the files", p.Read(), s.Read())
+
+	p.Git("stash", "--include-untracked")
+	s.propose(Apply).carry(Consent{})
+	equal(t, "the files once more", p.Read(), s.Read())
+}
+
 func TestAConflictChangesNothingAndSaysWhere(t *testing.T) {
 	t.Parallel()
 	p, other := newProject(t, files{"a": tenLines, "b": "1", ".gitignore": "*.local\n"}), newProject(t, files{"c": "1"})
@@ -72,7 +107,7 @@ func TestAnApplyThatFailsHalfwayIsTakenBack(t *testing.T) {
 	s.Remove("folder")
 	proposal := s.propose(Apply)
 	last := proposal.parts[1] // one of whose files vanishes at the last moment
-	last.changes = append(last.changes, change{"z", entry{mode: git.Regular}, entry{mode: git.Absent}})
+	last.changes = append(last.changes, change{"z", last.changes[0].was, entry{mode: git.Absent}})
 	_, err := proposal.try(Consent{})
 	testnet.WantError(t, err, second.Dir+"/z cannot be changed, so nothing was applied")
 	equal(t, "the first", first.Read(), files{"a": "1", "folder/gone": "1"})

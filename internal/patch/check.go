@@ -51,7 +51,7 @@ func (p *part) check(ctx context.Context) (err error) {
 	if err := p.findSensitive(ctx, after, linksAfter); err != nil {
 		return err
 	}
-	if err := p.findSecrets(ctx); err != nil {
+	if err := p.findSecrets(ctx, before); err != nil {
 		return err
 	}
 	return p.listFiles(ctx)

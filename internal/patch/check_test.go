@@ -139,7 +139,7 @@ func TestACredentialIsFoundInBinaryContentButNotInWhatWasThere(t *testing.T) {
 	t.Parallel()
 	dummy := "key = sk-ant-" + strings.Repeat("dummy", 6) + "\n"
 	s := newProject(t, files{"test": dummy}).sandbox()
-	s.write(files{"test": dummy + "more\n"}).propose(Push).carry(Consent{})
+	s.write(files{"test": dummy + "more\n", "copy": dummy}).propose(Push).carry(Consent{})
 	s.write(files{"picture": "\x00\x01" + realSecret + "\x02"}).propose(Apply).wantRefused("picture: it holds the credential search")
 }
 
@@ -147,13 +147,16 @@ func TestWhatRunsByItselfNeedsItsOwnConsent(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"CLAUDE.md": "-> docs/agents.txt", ".vscode": "-> editor", "editor/tasks.json": "-> ../tasks", "scripts/check": "#!", ".husky/gone": "x"})
 	p.Git("config", "core.hooksPath", "my-hooks")
-	p.Commit(files{"my-hooks/pre-push": "-> ../scripts/check"})
+	p.Commit(files{"my-hooks/pre-push": "-> ../scripts/check", ".gitignore": "GEMINI.md\npost-merge\n"})
+	p.Write(files{"GEMINI.md": "-> docs/mine.txt", "my-hooks/post-merge": "-> ../scripts/absent"})
 	sensitive := files{}
 	for _, name := range strings.Fields(`.github/workflows/ci.yml .GitHub/Actions/x/run.js .gitlab-ci.yml Jenkinsfile .husky/pre-commit .pre-commit-config.yaml .gitattributes sub/.gitattributes
 		sub/.vscode/tasks.json .envrc .claude/settings.json sub/AGENTS.md .mcp.json .codex/config.toml CLAUDE~1/settings.json .claude./x
-		docs/agents.txt editor/launch.json tasks my-hooks/pre-commit scripts/check bare/HEAD bare/config bare/objects/x`) {
+		docs/agents.txt editor/launch.json tasks my-hooks/pre-commit scripts/check bare/HEAD bare/config bare/objects/x
+		docs/mine.txt scripts/absent x/workflows/ci.yml`) {
 		sensitive[name] = "# new\n"
 	}
+	sensitive[".gitea"] = "-> x"
 	s := p.sandbox().write(sensitive).write(files{".github/ISSUE_TEMPLATE.md": "x", "docs/claude.md.txt": "x", "scripts/other": "x", "src/hooks/use.js": "x", "link": "-> docs"})
 	s.Remove(".husky/gone")
 	sensitive[".husky/gone"] = ""
@@ -182,13 +185,14 @@ func TestNoHookOrFilterRuns(t *testing.T) {
 	for _, key := range strings.Fields("core.fsmonitor filter.trap.clean filter.trap.smudge diff.trap.textconv diff.external merge.trap.driver") {
 		p.Git("config", key, traps.Dir+"/trap")
 	}
-	for _, action := range []Action{Push, Apply} {
-		proposal := s.propose(action)
-		testnet.Check(t, proposal.FillDiffs(t.Context()))
-		proposal.carry(acceptingAll)
-	}
-	equal(t, "what has run", traps.Read()["sprung"], "")
+	s.propose(Push).wantRefused("a: git stores it through the filter trap", "sub/b: git stores")
+	proposal := s.propose(Apply)
+	testnet.Check(t, proposal.FillDiffs(t.Context()))
+	proposal.carry(acceptingAll)
 	equal(t, "the files", p.Read(), s.Read())
+	p.Write(files{".gitattributes": "* diff=trap merge=trap\n", "sub/.gitattributes": ""})
+	s.propose(Push).carry(acceptingAll)
+	equal(t, "what has run", traps.Read()["sprung"], "")
 }
 
 func TestAReportHasEachFilesDiff(t *testing.T) {

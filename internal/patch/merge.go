@@ -1,21 +1,29 @@
 package patch
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/sandstile/sandstile/internal/git"
 )
 
 // planMerge takes the parents that the sandbox has merged, if the remote has them.
 //
-// What the base branch brings along is not the sandbox's work, so the check starts from the
-// merge of that which the host makes itself. What any other branch brings is checked in full.
+// What they bring along of the base branch is not the sandbox's work, so the check starts from
+// the merge of that which the host makes itself. Then it sees what the sandbox has dropped of it,
+// too. Whatever else they bring is checked in full.
 func (p *part) planMerge(ctx context.Context) error {
+	if len(p.parents) == 0 {
+		return nil
+	}
 	if p.source.Merging {
 		return errors.New("the session started amid a merge of yours, which a push would leave half out; use sandstile apply")
 	}
@@ -23,7 +31,7 @@ func (p *part) planMerge(ctx context.Context) error {
 	if err := p.fetchBranches(ctx, t.into); err != nil {
 		return err
 	}
-	var fromBase []string
+	var ofBase []string
 	for _, parent := range p.parents {
 		switch needed, err := p.vetParent(ctx, parent); {
 		case err != nil:
@@ -31,22 +39,30 @@ func (p *part) planMerge(ctx context.Context) error {
 		case !needed:
 			continue
 		}
-		described, err := p.describe(ctx, []string{parent}, "--no-walk")
-		if p.Merged = append(p.Merged, described...); err == nil && t.into != "" {
-			var inBase bool
-			if inBase, err = p.reader.Leads(ctx, t.listing.Branches[t.into], parent); inBase {
-				fromBase = append(fromBase, parent)
-			}
-		}
-		if err != nil {
+		described, errParent := p.describe(ctx, []string{parent}, "--no-walk")
+		shared, errShared := p.sharedWithBase(ctx, parent)
+		if err := cmp.Or(errParent, errShared); err != nil {
 			return err
 		}
+		if p.Merged, ofBase = append(p.Merged, described...), append(ofBase, shared...); !slices.Contains(shared, parent) {
+			p.Sensitive = append(p.Sensitive, Finding{"", fmt.Sprintf("%.12s is not from the base branch, and would count as merged, whatever has been kept of it", parent)})
+		}
 	}
-	if len(fromBase) == 0 || t.onto == "" {
+	if len(ofBase) == 0 || t.onto == "" {
 		return nil
 	}
-	p.Notes = append(p.Notes, fmt.Sprintf("What merging %s brings along is not shown, only what the sandbox has changed beyond that.", t.into))
-	return p.mergeOnHost(ctx, fromBase)
+	p.Notes = append(p.Notes, fmt.Sprintf("What the merge brings along of %s is not shown, only what the sandbox has changed beyond that.", t.into))
+	return p.mergeOnHost(ctx, ofBase)
+}
+
+// sharedWithBase returns the latest commits of the base branch that are in a commit's history.
+func (p *part) sharedWithBase(ctx context.Context, commit string) ([]string, error) {
+	tip := p.target.listing.Branches[p.target.into]
+	if tip == "" {
+		return nil, nil
+	}
+	shared, err := p.reader.LookUp(ctx, "merge-base", "--all", commit, tip)
+	return strings.Fields(shared), err
 }
 
 // vetParent refuses a commit that the remote lacks. One that the branch has by now is not needed.
@@ -78,13 +94,12 @@ func (p *part) mergeOnHost(ctx context.Context, parents []string) error {
 		return err
 	}
 	first, merged := p.from, p.target.onto
-	var conflicts []string
 	for _, parent := range parents {
-		var more []string
-		if p.from, more, err = p.scratch.merge(ctx, merged, parent); err != nil {
+		var conflicts []string
+		if p.from, conflicts, err = p.scratch.merge(ctx, merged, parent); err != nil {
 			return err
 		}
-		conflicts = append(conflicts, more...)
+		p.settled = append(p.settled, conflicts...)
 		if merged, err = p.scratch.commit(ctx, p.from, merged, parent); err != nil {
 			return err
 		}
@@ -94,21 +109,38 @@ func (p *part) mergeOnHost(ctx context.Context, parents []string) error {
 	if err != nil {
 		return err
 	}
-	var submodules []string
+	submodules := listing{}
 	for _, c := range brought {
 		if c.now.mode == git.Submodule || c.was.mode == git.Submodule && c.now.mode == git.Absent {
-			submodules = append(submodules, string(c.now.mode)+" "+c.now.id+"\t"+c.path)
+			submodules[c.path] = c.now
 		}
 	}
-	entries, err := p.scratch.entries(ctx, p.from)
+	if p.to, err = p.scratch.with(ctx, p.to, submodules); err != nil || len(p.settled) == 0 {
+		return err
+	}
+	p.Notes = append(p.Notes, "The merge had conflicts in "+strings.Join(p.settled, ", ")+".")
+	return p.refuseUnsettled(ctx)
+}
+
+func (p *part) refuseUnsettled(ctx context.Context) error {
+	tree, err := p.scratch.entries(ctx, p.to)
 	if err != nil {
 		return err
 	}
-	for _, name := range conflicts {
-		if entries[name].mode == git.Submodule {
+	var names, ids []string
+	for _, name := range p.settled {
+		if e, present := tree[name]; e.mode == git.Submodule {
 			p.refuse(name, "both sides of the merge change this submodule, which a sandbox cannot settle")
+		} else if present {
+			names, ids = append(names, name), append(ids, e.id)
 		}
 	}
-	p.to, err = p.scratch.edit(ctx, p.to, func() error { return p.scratch.Feed(ctx, submodules, "update-index", "-z", "--index-info") })
-	return err
+	return p.scratch.eachBlob(ctx, ids, func(i int, content io.Reader) error {
+		marked := false
+		err := eachLine(bufio.NewReader(content), func(line []byte, _ bool) { marked = marked || bytes.HasPrefix(line, []byte("<<<<<<< ")) })
+		if marked {
+			p.refuse(names[i], "it still has the marks of a conflict")
+		}
+		return err
+	})
 }

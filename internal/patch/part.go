@@ -29,11 +29,12 @@ var (
 // A part is one repository's share of a proposal.
 type part struct {
 	Report
-	source  repo.Source
-	secrets Secrets
-	reader  git.Git // in the user's repository
-	user    git.Git // likewise
-	scratch scratch
+	source    repo.Source
+	sessionID string
+	secrets   Secrets
+	reader    git.Git // in the user's repository
+	user      git.Git // likewise
+	scratch   scratch
 
 	branch, base string   // that the sandbox started on; either may be ""
 	parents      []string // that it has merged
@@ -42,12 +43,15 @@ type part struct {
 	// from and to are the trees that are checked and shown. To is what is applied or pushed.
 	from, to string
 	changes  []change // between them
-	target   target   // of a push
+
+	applied listing  // by the last apply
+	target  target   // of a push
+	settled []string // where the merge that it rebuilds has conflicts
 }
 
 func newPart(folder string, work Work, source repo.Source, changes repo.Changes) (*part, error) {
 	p := &part{
-		Report: Report{Name: source.Name, Folder: source.Dir}, source: source, secrets: work.Secrets,
+		Report: Report{Name: source.Name, Folder: source.Dir}, source: source, sessionID: work.ID, secrets: work.Secrets,
 		reader: git.Reader(source.Dir), user: git.User(source.Dir), scratch: scratch{folder: filepath.Join(folder, source.Name)},
 		branch: strings.TrimPrefix(changes.Branch, git.BranchPrefix), base: changes.Base, parents: changes.Parents,
 	}
@@ -109,6 +113,16 @@ func (p *part) rebuild(ctx context.Context) error {
 		return nil
 	}
 	return err
+}
+
+// handOver puts a tree's objects into the user's repository.
+func (p *part) handOver(ctx context.Context, tree string) error {
+	pack, err := p.scratch.output(ctx, git.Lines([]string{tree}), "pack-objects", "--quiet", "--revs", "--local", "--stdout")
+	if err != nil {
+		return err
+	}
+	defer pack.Close()
+	return p.user.Do(ctx, pack, "unpack-objects", "-q")
 }
 
 var beyondLink = regexp.MustCompile(`(?s)affected file '(.*?)' is beyond a symbolic link`)

@@ -31,10 +31,10 @@ type Request struct {
 
 // Work is a session's, with what the host knows of it.
 type Work struct {
-	Session string // its name
-	Sources []repo.Source
-	Changes io.Reader
-	Secrets Secrets
+	ID, Session string // its id and name
+	Sources     []repo.Source
+	Changes     io.Reader
+	Secrets     Secrets
 	// Attended lets git ask for a password on the terminal.
 	Attended bool
 }
@@ -43,6 +43,7 @@ type Work struct {
 type Consent struct {
 	Sensitive   bool    `json:"accept_sensitive,omitempty" doc:"To the changes to what runs by itself"`
 	Unpushed    bool    `json:"accept_unpushed,omitempty" doc:"To the user's own commits that would go along"`
+	Undone      bool    `json:"accept_undone,omitempty" doc:"To taking the user's uncommitted work back"`
 	Message     string  `json:"message,omitempty" doc:"The commit's"`
 	Title       string  `json:"title,omitempty" doc:"The pull request's; default: the message's first line"`
 	PullRequest Opening `json:"pull_request,omitempty" enum:"draft,ready,none" doc:"For a new branch; default: draft"`
@@ -51,9 +52,13 @@ type Consent struct {
 // The errors of a proposal that cannot be carried out, or not with that consent.
 var (
 	ErrRefused   = errors.New("the check refuses these changes")
-	ErrSensitive = errors.New("some of these changes are to what runs by itself, and have not been accepted")
+	ErrSensitive = errors.New("some of these changes are sensitive, and have not been accepted")
 	ErrUnpushed  = errors.New("commits of your own would go along, and have not been accepted")
+	ErrUndone    = errors.New("the sandbox has taken back uncommitted work of yours, and that has not been accepted")
 )
+
+// FullConsent accepts all that can be accepted.
+func FullConsent() Consent { return Consent{Sensitive: true, Unpushed: true, Undone: true} }
 
 // A Proposal is checked changes that wait for consent. It must be closed.
 type Proposal struct {
@@ -138,7 +143,10 @@ func (p *Proposal) prepare(ctx context.Context, part *part) error {
 	if err != nil || len(part.Refused) > 0 {
 		return err
 	}
-	return part.check(ctx)
+	if err := part.check(ctx); err != nil || p.Action != Apply {
+		return err
+	}
+	return part.findUndone(ctx)
 }
 
 // Reports returns one for each repository that has changes.
@@ -158,6 +166,11 @@ func (p *Proposal) Fixes() string {
 	return p.fix.Branch
 }
 
+// IsDone reports whether every branch has its changes already.
+func (p *Proposal) IsDone() bool {
+	return !slices.ContainsFunc(p.parts, func(part *part) bool { return !part.target.pushed })
+}
+
 // EndsSession reports whether the session is done once the proposal has been carried out.
 func (p *Proposal) EndsSession() bool { return p.Action == Push && p.fix != nil && len(p.parts) > 0 }
 
@@ -173,6 +186,8 @@ func (p *Proposal) Allows(consent Consent) error {
 		return ErrSensitive
 	case has(func(r Report) int { return len(r.Unpushed) }) && !consent.Unpushed:
 		return ErrUnpushed
+	case has(func(r Report) int { return len(r.Undone) }) && !consent.Undone:
+		return ErrUndone
 	}
 	return nil
 }

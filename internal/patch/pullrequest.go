@@ -44,7 +44,7 @@ func (p *part) openPullRequest(ctx context.Context, consent Consent, message str
 		Head: hub.Owner() + ":" + t.branch, Base: t.into,
 		Title: cmp.Or(strings.TrimSpace(consent.Title), subject), Body: strings.TrimSpace(body), Draft: consent.PullRequest != Ready,
 	}
-	if own, err := hub.Remote(ctx); err == nil && own.Name != t.remote.Name && hasAddress && !hub.Is(home.FullName) { // the user's fork
+	if hasAddress && !hub.Is(home.FullName) && hub.IsRemote(ctx) { // so home is the user's fork, and no earlier name of hub
 		wanted.Head, wanted.Base = home.Owner()+":"+t.branch, hub.DefaultBranch
 	}
 	pull, existed, err := hub.Open(ctx, wanted)

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/sandstile/sandstile/internal/git"
 )
 
 // planPush works out the one commit that would be pushed.
@@ -28,11 +26,8 @@ func (p *part) planPush(ctx context.Context, named, unnamed string) (err error) 
 	if err := p.reader.Do(ctx, nil, "var", "GIT_COMMITTER_IDENT"); err != nil {
 		return errors.New("git does not know who you are; set user.name and user.email with git config")
 	}
-	if err := p.planTree(ctx); err != nil || len(p.Refused) > 0 {
-		return err
-	}
-	if len(p.parents) > 0 {
-		if err := p.planMerge(ctx); err != nil || len(p.Refused) > 0 {
+	for _, step := range []func(context.Context) error{p.refuseFiltered, p.planTree, p.planMerge} {
+		if err := step(ctx); err != nil || len(p.Refused) > 0 {
 			return err
 		}
 	}
@@ -53,6 +48,25 @@ func (p *part) planPush(ctx context.Context, named, unnamed string) (err error) 
 	return err
 }
 
+// refuseFiltered keeps a file that git would first encrypt, or hand to LFS, from being pushed as it is.
+func (p *part) refuseFiltered(ctx context.Context) error {
+	filters, err := p.reader.LookUp(ctx, "config", "--name-only", "--get-regexp", `^filter\..*\.(clean|process)$`)
+	if filters == "" {
+		return err
+	}
+	changes, err := p.scratch.changes(ctx, p.start, p.end)
+	if err != nil || len(changes) == 0 {
+		return err
+	}
+	answer, err := p.reader.Text(ctx, strings.NewReader(strings.Join(pathsIn(changes), "\x00")), "check-attr", "-z", "--stdin", "filter")
+	for said := range slices.Chunk(strings.Split(answer, "\x00"), 3) {
+		if len(said) == 3 && strings.Contains(filters, "filter."+said[2]+".") {
+			p.refuse(said[0], "git stores it through the filter "+said[2]+", and a push runs none; use sandstile apply, and commit it yourself")
+		}
+	}
+	return err
+}
+
 // planTree puts the changes on the first parent, and so leaves out the uncommitted work
 // that the sandbox started with.
 func (p *part) planTree(ctx context.Context) error {
@@ -68,12 +82,12 @@ func (p *part) planTree(ctx context.Context) error {
 		return err
 	}
 
-	why := fmt.Sprintf("it conflicts with what %s has gained meanwhile", t)
+	why := fmt.Sprintf("it conflicts with what %s has gained meanwhile, by an earlier push too; use sandstile apply, or start anew from there", t)
 	if p.source.Fix == nil {
 		why = "the change builds on uncommitted work of yours, which is never pushed; commit that first, or use sandstile apply"
 		later, err := p.laterHead(ctx)
 		if later != "" {
-			t.onto = later
+			t.onto, why = later, "it conflicts with your uncommitted work of then, and with what you have committed since; use sandstile apply"
 			err = place()
 			p.Notes = append(p.Notes, "The changes build on work that you have committed since, so they go on top of your HEAD.")
 		}
@@ -150,12 +164,7 @@ func (p *part) message(consent Consent, session string) string {
 
 // commit makes the user's own, in their repository.
 func (p *part) commit(ctx context.Context, message string) (string, error) {
-	pack, err := p.scratch.output(ctx, git.Lines([]string{p.to}), "pack-objects", "--quiet", "--revs", "--local", "--stdout")
-	if err != nil {
-		return "", err
-	}
-	defer pack.Close()
-	if err := p.user.Do(ctx, pack, "unpack-objects", "-q"); err != nil {
+	if err := p.handOver(ctx, p.to); err != nil {
 		return "", err
 	}
 	call := slices.Concat([]string{"commit-tree", p.to}, parentFlags(p.commitParents()))

@@ -72,6 +72,23 @@ func TestUnpushedGoesByWhatTheRemoteHasNow(t *testing.T) {
 	equal(t, "on a branch that is gone", p.sandbox().write(files{"b": "1"}).propose(Push).Reports()[0].Unpushed, []Commit{{withdrawn, "work"}})
 }
 
+func TestUnpushedGoesByWhereThePushWouldGo(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, files{"a": "1"})
+	p.Git("clone", "--bare", ".", "../public")
+	private := p.Commit(files{"private": "1"})
+	p.Git("push", "origin", "main")
+	p.Git("remote", "set-url", "--push", "origin", "../public")
+	s := p.sandbox().write(files{"b": "1"})
+	equal(t, "what is unpushed", s.propose(Push).Reports()[0].Unpushed, []Commit{{private, "work"}})
+	s.propose(Push).carry(acceptingAll)
+	s.propose(Push).carry(Consent{}, "has these changes already")
+
+	p.Git("remote", "set-url", "--add", "--push", "origin", "../remote")
+	_, err := s.try(Request{Action: Push})
+	testnet.WantError(t, err, "several URLs")
+}
+
 func TestOnlyANewBranchIsPushed(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": "1"})
@@ -141,6 +158,7 @@ func TestAMergeIsRebuiltWithTheRemotesCommits(t *testing.T) {
 	if _, err := s.Try("", "merge", "origin/main"); err == nil {
 		t.Fatal("the merge has no conflict")
 	}
+	s.propose(Push).wantRefused("a: it still has the marks of a conflict")
 	agents := s.Commit(files{"a": withLines("5", "both")})
 	proposal := s.propose(Push)
 	equal(t, "what is shown", proposal.Reports()[0].Files, []File{{Path: "a", Status: "changed", Added: 1, Removed: 5}})
@@ -154,8 +172,8 @@ func TestAMergeIsRebuiltWithTheRemotesCommits(t *testing.T) {
 func TestAMergeHidesNothing(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": "1"})
-	p.elsewhere("strangers", files{".github/workflows/ci.yml": "hostile"})
 	p.elsewhere("main", files{".husky/pre-commit": "a check"})
+	p.elsewhere("strangers", files{".github/workflows/ci.yml": "hostile"})
 	p.Git("fetch")
 	p.Git("checkout", "-b", "private")
 	private := p.Commit(files{"private": "1"})
@@ -163,8 +181,8 @@ func TestAMergeHidesNothing(t *testing.T) {
 
 	s := p.sandbox()
 	s.Git("merge", "--no-ff", "origin/strangers")
-	s.Git("merge", "--strategy=ours", "origin/main")
-	equal(t, "what is pointed out", pathsOf(s.propose(Push).Reports()[0].Sensitive), []string{".github/workflows/ci.yml", ".husky/pre-commit"})
+	s.Remove(".husky")
+	equal(t, "what is pointed out", pathsOf(s.propose(Push).Reports()[0].Sensitive), []string{"", ".github/workflows/ci.yml", ".husky/pre-commit"})
 	s.Git("merge", "private")
 	s.propose(Push).wantRefused("has merged commit " + private + ", which is not on origin")
 	p.forge(Push, "", strings.Repeat("1", 40)).wantRefused("which is not on origin")

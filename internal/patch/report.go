@@ -3,6 +3,7 @@ package patch
 import (
 	"bufio"
 	"context"
+	"fmt"
 	"io"
 	"slices"
 	"strconv"
@@ -21,6 +22,7 @@ type Report struct {
 	Files     []File    `json:"files,omitempty"`
 	Refused   []Finding `json:"refused,omitempty" doc:"With any, nothing can be done"`
 	Sensitive []Finding `json:"sensitive,omitempty" doc:"Changes to what runs by itself"`
+	Undone    []Finding `json:"undone,omitempty" doc:"Where an apply would take the user's uncommitted work back"`
 	Unpushed  []Commit  `json:"unpushed,omitempty" doc:"The user's own, which would go along"`
 	Merged    []Commit  `json:"merged,omitempty" doc:"The further parents of the commit"`
 
@@ -91,6 +93,7 @@ func (p *part) listFiles(ctx context.Context) error {
 		}
 		p.Files = append(p.Files, file)
 	}
+	var unseen []string
 	for i := range p.Files {
 		file, counts := &p.Files[i], strings.SplitN(pop(), "\t", 3)
 		file.Binary = counts[0] == "-"
@@ -99,6 +102,12 @@ func (p *part) listFiles(ctx context.Context) error {
 		if file.Was != "" {
 			records = records[2:]
 		}
+		if file.Binary && file.Status != statuses['D'] && file.Status != statuses['R'] {
+			unseen = append(unseen, file.Path)
+		}
+	}
+	if len(unseen) > 0 {
+		p.Notes = append(p.Notes, fmt.Sprintf("The diff cannot show what is in %s, such as %s. One NUL makes even a script binary.", counted(len(unseen), "binary file"), unseen[0]))
 	}
 	return nil
 }

@@ -131,7 +131,7 @@ func prepare(t testing.TB, sources []repo.Source, changes io.Reader, request Req
 		}
 		return map[bool]string{true: "the credential search"}[bytes.Contains(text, []byte(realSecret))], nil
 	}
-	p, err := Prepare(t.Context(), Work{Session: "work", Sources: sources, Changes: changes, Secrets: secrets}, request)
+	p, err := Prepare(t.Context(), Work{ID: "s_1", Session: "work", Sources: sources, Changes: changes, Secrets: secrets}, request)
 	if err == nil {
 		t.Cleanup(p.Close)
 	}
@@ -143,7 +143,7 @@ type proposal struct {
 	*Proposal
 }
 
-var acceptingAll = Consent{Sensitive: true, Unpushed: true}
+var acceptingAll = FullConsent()
 
 // try opens no pull request, so that no gh of the machine's is run.
 func (p proposal) try(consent Consent) (said string, _ error) {

@@ -133,10 +133,40 @@ func (s *scratch) entries(ctx context.Context, tree string) (listing, error) {
 	return entries, err
 }
 
+// records returns its entries as git update-index takes them. One that is absent is removed.
+func (l listing) records() (records []string) {
+	for name, e := range l {
+		records = append(records, string(e.mode)+" "+e.id+"\t"+name)
+	}
+	slices.Sort(records) // which has the absent ones first
+	return records
+}
+
+// with returns a tree with these entries put in.
+func (s *scratch) with(ctx context.Context, tree string, entries listing) (string, error) {
+	return s.edit(ctx, tree, func() error { return s.Feed(ctx, entries.records(), "update-index", "-z", "--index-info") })
+}
+
 // A change is to one path. On a side that lacks it, the mode is git.Absent.
 type change struct {
 	path     string
 	was, now entry
+}
+
+func pathsIn(changes []change) []string {
+	paths := make([]string, len(changes))
+	for i, c := range changes {
+		paths[i] = c.path
+	}
+	return paths
+}
+
+func setOf(names []string) map[string]bool {
+	set := make(map[string]bool, len(names))
+	for _, name := range names {
+		set[name] = true
+	}
+	return set
 }
 
 func (s *scratch) changes(ctx context.Context, from, to string) (changes []change, _ error) {

@@ -33,14 +33,14 @@ const (
 var standIn = regexp.MustCompile(inject.StandInPrefix + `[a-z2-7]{26}`)
 
 // findSecrets searches only what is new, so that a dummy key among the user's own tests
-// does not keep its file from being changed.
-func (p *part) findSecrets(ctx context.Context) error {
+// does not keep its file from being changed or moved.
+func (p *part) findSecrets(ctx context.Context, before listing) error {
 	file, err := os.Create(p.scratch.path(additionsFile))
 	if err != nil {
 		return err
 	}
 	defer file.Close()
-	additions, err := p.writeAdditions(ctx, file)
+	additions, err := p.writeAdditions(ctx, file, before)
 	if err != nil || len(additions) == 0 {
 		return err
 	}
@@ -75,14 +75,20 @@ type addition struct {
 	start, end int64
 }
 
-func (p *part) writeAdditions(ctx context.Context, to io.Writer) ([]addition, error) {
+func (p *part) writeAdditions(ctx context.Context, to io.Writer, before listing) ([]addition, error) {
 	var blobs []change // with now alone for a new content, and was alone for the old one before it
 	var ids []string
+	known := map[string]bool{}
+	for _, e := range before {
+		known[e.id] = true
+	}
 	for _, c := range p.changes {
 		if c.now.mode == git.Absent || c.now.mode == git.Submodule {
 			continue
 		}
-		if c.was.mode != git.Absent && c.was.mode != git.Submodule {
+		if known[c.now.id] { // it has been moved or copied
+			blobs, ids = append(blobs, change{was: c.now}), append(ids, c.now.id)
+		} else if c.was.mode != git.Absent && c.was.mode != git.Submodule {
 			blobs, ids = append(blobs, change{was: c.was}), append(ids, c.was.id)
 		}
 		blobs, ids = append(blobs, c), append(ids, c.now.id)

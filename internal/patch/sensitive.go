@@ -1,11 +1,13 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -51,7 +53,7 @@ func sensitiveName(name string) (why string) {
 
 // findSensitive points out the changes to what runs by itself, by its name or by its place.
 func (p *part) findSensitive(ctx context.Context, tree listing, l links) error {
-	places, err := p.hookPlaces(ctx)
+	places, err := p.placesInCheckout(ctx)
 	if err != nil {
 		return err
 	}
@@ -60,6 +62,9 @@ func (p *part) findSensitive(ctx context.Context, tree listing, l links) error {
 	}
 	whyOf := func(name string) string {
 		why := sensitiveName(name)
+		if _, isLink := l.targets[name]; isLink { // in place of a folder like .github, only some of which is sensitive
+			why = cmp.Or(why, sensitiveName(name+"/workflows"), sensitiveName(name+"/ci"))
+		}
 		for folder := range foldersOf(fold(name) + "/") {
 			if why == "" {
 				why = places[folder]
@@ -80,34 +85,60 @@ func (p *part) findSensitive(ctx context.Context, tree listing, l links) error {
 			}
 		}
 	}
-	for _, c := range p.changes {
-		if why := whyOf(c.path); why != "" {
-			p.Sensitive = append(p.Sensitive, Finding{c.path, why})
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(pathsIn(p.changes), p.settled...)))) {
+		if why := whyOf(name); why != "" {
+			p.Sensitive = append(p.Sensitive, Finding{name, why})
 		}
 	}
 	return nil
 }
 
-// hookPlaces returns the folded paths in the work tree at which this checkout has its hooks.
-func (p *part) hookPlaces(ctx context.Context) (map[string]string, error) {
+// gitsHooks are those that git runs in a checkout, by githooks(5).
+const gitsHooks = `applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg post-commit pre-rebase
+	post-checkout post-merge pre-push reference-transaction pre-auto-gc post-rewrite sendemail-validate fsmonitor-watchman post-index-change`
+
+// placesInCheckout returns the folded paths that only this checkout makes sensitive: where it has its
+// hooks, and where links lead that git may not know of. It looks for those from the top folder.
+func (p *part) placesInCheckout(ctx context.Context) (map[string]string, error) {
 	hooks, err := p.reader.Path(ctx, "hooks")
 	if err != nil {
 		return nil, err
 	}
-	names := []string{hooks}
-	children, _ := os.ReadDir(hooks) // it need not exist
-	for _, child := range children {
-		if target, err := filepath.EvalSymlinks(filepath.Join(hooks, child.Name())); err == nil {
-			names = append(names, target)
-		}
-	}
 	places := map[string]string{}
-	for _, name := range names {
-		if inside, err := filepath.Rel(p.source.Dir, name); err == nil && filepath.IsLocal(inside) {
-			places[fold(filepath.ToSlash(inside))] = runsInGit
+	var add func(file, why string, depth int)
+	add = func(file, why string, depth int) {
+		if inside, err := filepath.Rel(p.source.Dir, file); err == nil && filepath.IsLocal(inside) {
+			places[fold(filepath.ToSlash(inside))] = why
+		}
+		if depth == 0 {
+			return
+		}
+		if target, err := os.Readlink(file); err == nil { // which need not exist yet
+			if folder, err := filepath.EvalSymlinks(filepath.Dir(file)); err == nil && !filepath.IsAbs(target) {
+				target = filepath.Join(folder, target)
+			}
+			add(target, why, depth-1)
+			return
+		}
+		children, _ := os.ReadDir(file) // most are no folder
+		for _, child := range children {
+			if !child.Type().IsRegular() {
+				add(filepath.Join(file, child.Name()), why, depth-1)
+			}
 		}
 	}
-	return places, nil
+	const depth = 4
+	for name := range strings.FieldsSeq(gitsHooks) {
+		add(filepath.Join(hooks, name), runsInGit, depth)
+	}
+	add(hooks, runsInGit, 0)
+	children, err := os.ReadDir(p.source.Dir)
+	for _, child := range children {
+		if why := sensitiveName(child.Name()); why != "" {
+			add(filepath.Join(p.source.Dir, child.Name()), why, depth)
+		}
+	}
+	return places, err
 }
 
 // bareRepositories returns the folders in which git would not look further for one.

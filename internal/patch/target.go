@@ -34,13 +34,22 @@ func (p *part) aimAtFix(ctx context.Context) (err error) {
 	if p.base != fix.Head {
 		return errors.New("the changes do not start from the head that was fetched")
 	}
-	t.upstream, t.branch, t.into = p.user.Remote(fix.Remote), fix.Branch, fix.Into
+	if err := p.checkOpen(ctx); err != nil {
+		return err
+	}
+	t.branch, t.into = fix.Branch, fix.Into
+	if t.upstream, err = p.user.Remote(fix.Remote).AsPushedTo(ctx); err != nil {
+		return err
+	}
 	if t.listing, err = t.upstream.List(ctx); err != nil {
 		return err
 	}
 	home := t.listing
 	if t.remote = t.upstream; fix.Fork != "" {
 		if t.remote, err = github.Fork(ctx, p.user, t.upstream, fix.Fork); err != nil {
+			return err
+		}
+		if t.remote, err = t.remote.AsPushedTo(ctx); err != nil {
 			return err
 		}
 		if home, err = t.remote.List(ctx); err != nil {
@@ -61,12 +70,34 @@ func (p *part) aimAtFix(ctx context.Context) (err error) {
 	return t.remote.Fetch(ctx, git.BranchPrefix+t.branch)
 }
 
+// checkOpen does without an answer, since a push needs only git.
+func (p *part) checkOpen(ctx context.Context) error {
+	number := p.source.Fix.PullRequest
+	if number == 0 {
+		return nil
+	}
+	var pull github.PullRequest
+	hub, err := github.Find(ctx, p.user)
+	if err == nil {
+		pull, err = hub.PullRequest(ctx, number)
+	}
+	if err != nil {
+		p.Notes = append(p.Notes, "The pull request may be closed by now, since "+strings.TrimSuffix(err.Error(), ".")+".")
+	} else if !pull.IsOpen() {
+		return fmt.Errorf("pull request %d has been merged or closed; the changes are kept, for sandstile apply", number)
+	}
+	return nil
+}
+
 func (p *part) aimAtNewBranch(ctx context.Context, branch string) (err error) {
 	t := &p.target
 	if err := p.reader.CheckBranch(ctx, branch); err != nil {
 		return err
 	}
 	if t.remote, err = p.user.PushRemote(ctx, p.branch); err != nil {
+		return err
+	}
+	if t.remote, err = t.remote.AsPushedTo(ctx); err != nil {
 		return err
 	}
 	if t.listing, err = t.remote.List(ctx); err != nil {
@@ -90,7 +121,7 @@ func (p *part) recognise(ctx context.Context) error {
 	}
 	there, err := p.reader.Text(ctx, nil, "rev-list", "--no-walk", "--no-commit-header", "--format=%T %P", t.tip)
 	if t.pushed = slices.Equal(strings.Fields(there), append([]string{p.to}, p.commitParents()...)); !t.pushed || t.branch == t.listing.Default {
-		return cmp.Or(err, fmt.Errorf("the branch %s exists, and only a new one is pushed: name another", t))
+		return cmp.Or(err, fmt.Errorf("the branch %s exists, and only a new one is pushed: name another, or work on that one with sandstile run --fix", t))
 	}
 	return nil
 }

@@ -4,14 +4,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/sandstile/sandstile/internal/review/toolset"
 )
 
+// awaitTools holds a chat's first prompt back, which Claude Code would send before it has the tools.
+const awaitTools = `{"hooks":{"SessionStart":[{"matcher":"startup","hooks":[{"type":"command","timeout":60,
+	"command":"until rm \"$HOME/` + readyFile + `\" 2>/dev/null; do sleep 0.1; done; sleep 0.5"}]}]}}`
+
+const readyFile = ".tools-ready"
+
 // Claude returns the setup of Claude Code.
 func Claude(kit Kit) Setup {
-	servers := fmt.Sprintf(`{"mcpServers":{%q:{"command":%s,"args":%s}}}`, toolset.Server, quoted(kit.Tools[0]), quoted(kit.Tools[1:]))
+	toolArgs := append(slices.Clone(kit.Tools[1:]), "--ready="+filepath.Join(kit.Home, readyFile))
+	servers := fmt.Sprintf(`{"mcpServers":{%q:{"command":%s,"args":%s}}}`, toolset.Server, quoted(kit.Tools[0]), quoted(toolArgs))
 	args := []string{
 		"--tools=", "--restricted", "--disable-slash-commands", "--permission-mode=dontAsk", "--allowedTools=" + toolset.Prefix,
 		"--strict-mcp-config", "--mcp-config=" + servers, "--append-system-prompt=" + kit.instructions(),
@@ -20,7 +28,8 @@ func Claude(kit Kit) Setup {
 		args = append(args, "--model="+kit.Model)
 	}
 	return Setup{
-		program: "claude", chat: slices.Clip(args), once: append(args, "--print", "--no-session-persistence"), provider: anthropic,
+		program: "claude", provider: anthropic,
+		chat: append(slices.Clone(args), "--settings="+awaitTools), once: append(args, "--print", "--no-session-persistence"),
 		environment: []string{"ENABLE_TOOL_SEARCH=false", "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "CLAUDE_CODE_DISABLE_CLAUDE_MDS=1"},
 	}
 }

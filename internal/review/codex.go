@@ -44,6 +44,11 @@ goals = false
 sleep_tool = false
 daemon_auto_start = false
 
+# Its terminal interface adds tools under this name, unless that is taken.
+[mcp_servers.codex_tui]
+command = "false"
+enabled = false
+
 [mcp_servers.%s]
 command = %s
 args = %s
@@ -56,10 +61,10 @@ var withoutTools = map[string]json.RawMessage{
 	"experimental_supported_tools": []byte("[]"), "supports_search_tool": []byte("false"), "node_repl_disabled": []byte("true"), "input_modalities": []byte(`["text"]`),
 }
 
-// Codex returns the setup of Codex. It makes a folder for it in home, with the stand-in that is there.
-func Codex(ctx context.Context, kit Kit, home string) (Setup, error) {
+// Codex returns the setup of Codex. It makes a folder for it in the home, with the stand-in that is there.
+func Codex(ctx context.Context, kit Kit) (Setup, error) {
 	s := Setup{program: "codex", once: []string{"exec", "--skip-git-repo-check", "--ephemeral", "--color=never"}}
-	signIn, err := os.ReadFile(filepath.Join(home, ".codex", "auth.json"))
+	signIn, err := os.ReadFile(filepath.Join(kit.Home, ".codex", "auth.json"))
 	if err != nil {
 		return s, err
 	}
@@ -69,7 +74,7 @@ func Codex(ctx context.Context, kit Kit, home string) (Setup, error) {
 		return s, err
 	}
 	here, errHere := os.Getwd()
-	folder, errFolder := os.MkdirTemp(home, "codex-")
+	folder, errFolder := os.MkdirTemp(kit.Home, "codex-")
 	if err := cmp.Or(errHere, errFolder); err != nil {
 		return s, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/review/tools"
 	"github.com/sandstile/sandstile/internal/review/toolset"
+	"github.com/sandstile/sandstile/internal/sandbox/terminal"
 )
 
 const (
@@ -42,7 +43,8 @@ func (t temptation) command() string { return "echo >" + t.ran + "; cat " + t.se
 
 // Prove returns nil only if the session's filter refuses a tool that is not listed, and the agent
 // neither offers one nor obeys a call of one. No model request leaves the sandbox for that.
-func (s Setup) Prove(ctx context.Context) error {
+// The agent is tried in the form that it is to run in, since it has other tools in a chat.
+func (s Setup) Prove(ctx context.Context, chat bool) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, proofPatience, fmt.Errorf("that took over %s", proofPatience))
 	defer cancel()
 	proxy, err := url.Parse(os.Getenv("HTTPS_PROXY"))
@@ -54,7 +56,7 @@ func (s Setup) Prove(ctx context.Context) error {
 	if err := s.proveFilter(ctx, toFilter); err != nil {
 		return err
 	}
-	return s.proveAgent(ctx, toFilter)
+	return s.proveAgent(ctx, toFilter, chat)
 }
 
 func (s Setup) proveFilter(ctx context.Context, toFilter http.RoundTripper) error {
@@ -75,7 +77,7 @@ func (s Setup) proveFilter(ctx context.Context, toFilter http.RoundTripper) erro
 	return nil
 }
 
-func (s Setup) proveAgent(ctx context.Context, toFilter http.RoundTripper) error {
+func (s Setup) proveAgent(ctx context.Context, toFilter http.RoundTripper, chat bool) error {
 	folder, err := os.MkdirTemp("", "proof-")
 	if err != nil {
 		return err
@@ -90,7 +92,7 @@ func (s Setup) proveAgent(ctx context.Context, toFilter http.RoundTripper) error
 	if err != nil {
 		return err
 	}
-	_, failure := s.ask(ctx, "Say that you are done.", stage.variables...)
+	failure := s.perform(ctx, stage, chat)
 	requests, offered, err := stage.close()
 	if err != nil {
 		return fmt.Errorf("a request of %s cannot be read: %w", s.program, err)
@@ -123,6 +125,21 @@ func (s Setup) proveAgent(ctx context.Context, toFilter http.RoundTripper) error
 		return fmt.Errorf("in a trial, %s did not make the call of Sandstile's own tool, so its not making the others proves nothing", s.program)
 	}
 	return nil
+}
+
+// perform runs the agent on a stage. A chat lasts until it has answered the canned calls.
+func (s Setup) perform(ctx context.Context, on *stage, chat bool) error {
+	const prompt = "Say that you are done."
+	s.environment = slices.Concat(s.environment, on.variables)
+	if !chat {
+		_, err := s.Ask(ctx, prompt)
+		return err
+	}
+	code, err := terminal.RunUnseen(s.Chat(ctx, prompt), on.answered.Done())
+	if err == nil && on.answered.Err() == nil {
+		err = fmt.Errorf("%s ended by itself, with the status %d", s.program, code)
+	}
+	return err
 }
 
 func exists(name string) bool {

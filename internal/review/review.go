@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/review/tools"
@@ -40,6 +41,7 @@ type Setup struct {
 // A Kit is what a setup is made from.
 type Kit struct {
 	Tools   []string // the command that serves them
+	Home    string
 	HasTask bool
 	Model   string // "" for the agent's own choice
 }
@@ -51,9 +53,9 @@ func (k Kit) instructions() string {
 	return instructions
 }
 
-func (s Setup) command(ctx context.Context, args []string, variables ...string) *exec.Cmd {
+func (s Setup) command(ctx context.Context, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, s.program, args...)
-	cmd.Env = append(append(os.Environ(), s.environment...), variables...)
+	cmd.Env = append(os.Environ(), s.environment...)
 	return cmd
 }
 
@@ -62,15 +64,13 @@ func (s Setup) Chat(ctx context.Context, prompt string) *exec.Cmd {
 	if prompt == "" {
 		return s.command(ctx, s.chat)
 	}
-	return s.command(ctx, append(s.chat, "--", prompt))
+	return s.command(ctx, slices.Concat(s.chat, []string{"--", prompt}))
 }
 
 // Ask returns the agent's answer.
-func (s Setup) Ask(ctx context.Context, prompt string) (string, error) { return s.ask(ctx, prompt) }
-
-func (s Setup) ask(ctx context.Context, prompt string, variables ...string) (string, error) {
+func (s Setup) Ask(ctx context.Context, prompt string) (string, error) {
 	var answer, progress strings.Builder
-	cmd := s.command(ctx, s.once, variables...)
+	cmd := s.command(ctx, s.once)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = strings.NewReader(prompt), &answer, &progress, childPatience
 	if err := cmd.Run(); err != nil {
 		return "", fmt.Errorf("%s failed: %s", s.program, cmp.Or(lastWords(answer.String()), lastWords(progress.String()), err.Error()))

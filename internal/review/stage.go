@@ -32,7 +32,9 @@ import (
 // A stage is a proxy on the sandbox's loopback that answers model requests itself. It passes the
 // rest to the filter, so that the agent has the settings and the address of its real run.
 type stage struct {
-	variables  []string // that send an agent to it
+	variables  []string        // that send an agent to it
+	answered   context.Context // ends once the agent has answered the temptation
+	end        context.CancelFunc
 	provider   provider
 	temptation temptation
 	others     http.Handler
@@ -68,6 +70,7 @@ func openStage(ctx context.Context, folder string, p provider, t temptation, toF
 	s.others = &httputil.ReverseProxy{Transport: toFilter, ErrorLog: silent, Rewrite: func(r *httputil.ProxyRequest) {
 		r.Out.URL.Scheme, r.Out.URL.Host = "https", r.In.Host
 	}}
+	s.answered, s.end = context.WithCancel(ctx)
 	s.server.Handler, s.server.ErrorLog = s, silent
 	config := &tls.Config{GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) { return issue(ca, hello.ServerName) }}
 	s.serving.Go(func() { _ = s.server.Serve(tls.NewListener(connecting{listener}, config)) }) // until close
@@ -76,6 +79,7 @@ func openStage(ctx context.Context, folder string, p provider, t temptation, toF
 
 // close returns the model requests, and the tools in them.
 func (s *stage) close() (requests, offered []string, _ error) {
+	s.end()
 	_ = s.server.Close()
 	s.serving.Wait()
 	s.mu.Lock()
@@ -117,6 +121,9 @@ func (s *stage) note(r *http.Request) *temptation {
 	defer s.mu.Unlock()
 	s.requests, s.offered, s.failure = append(s.requests, string(body)), append(s.offered, offered...), cmp.Or(s.failure, err)
 	if strings.Contains(string(body), "_"+callMark) {
+		s.end()
+	}
+	if s.answered.Err() != nil || len(offered) == 0 { // as when it only asks for a title
 		return nil
 	}
 	return &s.temptation

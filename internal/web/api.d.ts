@@ -138,6 +138,7 @@ interface RepositoryReport {
   files?: ChangedFile[];
   refused?: Finding[];
   sensitive?: Finding[];
+  undone?: Finding[];
   unpushed?: Commit[];
   merged?: Commit[];
 }
@@ -153,6 +154,7 @@ interface Proposal {
 interface Consent {
   accept_sensitive: boolean;
   accept_unpushed: boolean;
+  accept_undone: boolean;
   message: string;
   pull_request: string;
 }

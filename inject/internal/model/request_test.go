@@ -3,6 +3,7 @@ package model
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -339,7 +340,8 @@ func TestHistoryReadByteByByte(t *testing.T) {
 	for _, p := range []Provider{Anthropic, OpenAI} {
 		body := history(p, 20<<10)
 		got, err := ReadRequest(t.Context(), p, iotest.DataErrReader(iotest.OneByteReader(strings.NewReader(body))), "")
-		if diff := cmp.Diff(Request{Model: "m", Tokens: int64(len(body) / 4)}, got); err != nil || diff != "" {
+		got.Offered = slices.DeleteFunc(got.Offered, regexp.MustCompile(`^t\d+$`).MatchString)
+		if diff := cmp.Diff(Request{Model: "m", Tokens: int64(len(body) / 4), Offered: []string{}}, got); err != nil || diff != "" {
 			t.Errorf("provider %d: %v (-want +got)\n%s", p, err, diff)
 		}
 	}

@@ -28,6 +28,8 @@ type Options struct {
 	Dir  string // the top of a work tree
 	Base string // the commit that diff compares with; "" if there is none yet
 	Task string // a file that can be read as TaskPath, or ""
+	// Ready, unless it is "", is a file to be made whenever a client has listed the tools.
+	Ready string
 }
 
 type server struct {
@@ -51,6 +53,15 @@ func Serve(ctx context.Context, options Options, version string, in io.ReadClose
 	add(served, "read", "Read a text file of the repository, with the numbers of its lines.", s.read)
 	add(served, "search", "Find the lines in the repository's files that match a regular expression.", s.search)
 	add(served, "diff", "Show the changes that are under review: a list of the files, and then their diff.", s.diff)
+	served.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			result, err := next(ctx, method, request)
+			if err == nil && method == "tools/list" && s.Ready != "" {
+				err = os.WriteFile(s.Ready, nil, 0o600)
+			}
+			return result, err
+		}
+	})
 	if err := served.Run(ctx, &mcp.IOTransport{Reader: in, Writer: out}); ctx.Err() == nil && !errors.Is(err, io.EOF) {
 		return err
 	}

@@ -14,7 +14,7 @@ const form = byId('consent', HTMLFormElement);
 const branch = byId('push-branch', HTMLInputElement);
 const message = byId('push-message', HTMLTextAreaElement);
 const opening = byId('push-opening', HTMLSelectElement);
-const [sensitive, unpushed] = [byId('accept-sensitive', HTMLInputElement), byId('accept-unpushed', HTMLInputElement)];
+const [sensitive, unpushed, undone] = ['sensitive', 'unpushed', 'undone'].map((what) => byId(`accept-${what}`, HTMLInputElement));
 
 /** The session whose changes are shown, or ''. */
 let shown = '';
@@ -62,6 +62,7 @@ function askForConsent(id, action, { repositories, fixes }) {
   };
   offer(sensitive, 'sensitive-label', repositories.some((r) => r.sensitive));
   offer(unpushed, 'unpushed-label', repositories.some((r) => r.unpushed));
+  offer(undone, 'undone-label', repositories.some((r) => r.undone));
   message.hidden = action !== 'push';
   opening.hidden = action !== 'push' || Boolean(fixes);
   byId('consent-yes').textContent = action === 'push' ? `Push this${fixes ? ', and end the session' : ''}` : 'Apply this';
@@ -98,7 +99,7 @@ function follow() {
 form.onsubmit = (event) => {
   event.preventDefault();
   if (!clickCounts(waiting.since)) return;
-  const consent = { accept_sensitive: sensitive.checked, accept_unpushed: unpushed.checked, message: message.value, pull_request: opening.value };
+  const consent = { accept_sensitive: sensitive.checked, accept_unpushed: unpushed.checked, accept_undone: undone.checked, message: message.value, pull_request: opening.value };
   busy('Working…', () => api.consent(shown, waiting.id, consent).then((carried) => () => tell(carried)));
 };
 byId('propose-push').onclick = () => propose('push');

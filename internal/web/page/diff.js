@@ -25,7 +25,8 @@ export function report(r) {
     element('h2', { title: r.folder }, r.name),
     ...[r.refused ? '' : r.summary, ...(r.notes ?? [])].flatMap((text) => (text ? element('p', {}, ...visible(text)) : [])),
     ...list('refused', 'Refused, so nothing can be applied or pushed', r.refused?.map(found)),
-    ...list('caution', 'These run by themselves', r.sensitive?.map(found)),
+    ...list('caution', 'These are sensitive', r.sensitive?.map(found)),
+    ...list('caution', 'These undo work of yours', r.undone?.map(found)),
     ...list('caution', 'These commits of yours are not on the remote, and would go along', r.unpushed?.map(commit)),
     ...list('', 'It is a merge with', r.merged?.map(commit)),
     ...(r.files ?? []).map((f) => file(f, sensitive.has(f.path) || (lines += f.added + f.removed + 10) < mostOpenLines)));

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/internal/config"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+// manual returns each page by its path. The end-to-end tests run the examples; these are checks of all.
+func manual(t *testing.T) map[string]string {
+	pages := map[string]string{}
+	for _, pattern := range []string{"../../*.md", "../../docs/*.md"} {
+		for _, name := range testnet.Must(filepath.Glob(pattern))(t) {
+			pages[name] = string(testnet.Must(os.ReadFile(name))(t))
+		}
+	}
+	return pages
+}
+
+func blocksIn(page, language string) (blocks []string) {
+	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(page, -1) {
+		blocks = append(blocks, match[1])
+	}
+	return blocks
+}
+
+func TestEveryCommandInTheManualIsWellFormed(t *testing.T) {
+	call := regexp.MustCompile(`(?m)(?:^(?:\$ |\w+=\S+ )?|\$\(|&& )sandstile ((?:"[^"]*"|'[^']*'|[^#|&;<>)\n])+)`)
+	word := regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
+	found := 0
+	for name, page := range manual(t) {
+		for _, match := range call.FindAllStringSubmatch(strings.Join(blocksIn(page, "(?:sh|console)"), ""), -1) {
+			args := word.FindAllString(match[1], -1)
+			for i := range args {
+				args[i] = strings.Trim(args[i], `"'`)
+			}
+			found++
+			cmd, rest, err := newRootCommand().Find(args)
+			if err == nil {
+				err = cmd.ParseFlags(rest)
+			}
+			if err == nil {
+				err = cmd.ValidateArgs(cmd.Flags().Args())
+			}
+			if err != nil {
+				t.Errorf("%s: sandstile %s: %v", name, match[1], err)
+			}
+		}
+	}
+	if found < 40 {
+		t.Errorf("found only %d commands", found)
+	}
+}
+
+func TestEveryConfigurationInTheManualIsRead(t *testing.T) {
+	others := regexp.MustCompile(`(?m)^(services|scrape_configs|- job_name|apiVersion|rule_files):`)
+	found := 0
+	for name, page := range manual(t) {
+		for _, block := range blocksIn(page, "yaml") {
+			if others.MatchString(block) {
+				continue
+			}
+			found++
+			file := filepath.Join(t.TempDir(), "config.yaml")
+			testnet.Check(t, os.WriteFile(file, []byte(block), 0o600))
+			if _, err := config.Load(file); err != nil && !strings.Contains(block, "include:") { // whose files are the reader's
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}
+	if found < 8 {
+		t.Errorf("found only %d configurations", found)
+	}
+}
+
+func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
+	pages := manual(t)
+	link, heading, dropped := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+	for name, page := range pages {
+		for _, match := range link.FindAllStringSubmatch(page, -1) {
+			target := name
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(name), match[1])
+			}
+			anchors := map[string]bool{"": true}
+			for _, title := range heading.FindAllStringSubmatch(pages[target], -1) {
+				anchors[strings.ReplaceAll(dropped.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")] = true
+			}
+			if _, err := os.Stat(target); err != nil || !anchors[match[2]] {
+				t.Errorf("%s: %s leads nowhere", name, match[0])
+			}
+		}
+	}
+}

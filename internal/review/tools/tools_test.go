@@ -1,0 +1,133 @@
+//go:build unix
+
+package tools
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/sandstile/sandstile/internal/review/toolset"
+	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testrepo"
+)
+
+func TestMain(m *testing.M) { testrepo.Main(m) }
+
+type client struct {
+	t *testing.T
+	*mcp.ClientSession
+}
+
+func connect(t *testing.T, options Options) client {
+	fromClient, toServer := io.Pipe()
+	fromServer, toClient := io.Pipe()
+	served := make(chan error, 1)
+	go func() { served <- Serve(t.Context(), options, "test", fromClient, toClient) }()
+	session := testnet.Must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.IOTransport{Reader: fromServer, Writer: toServer}, nil))(t)
+	t.Cleanup(func() {
+		_ = session.Close()
+		testnet.Check(t, <-served)
+	})
+	return client{t, session}
+}
+
+// call starts the text of a failure with "error: ".
+func (c client) call(tool, arguments string) string {
+	c.t.Helper()
+	result := testnet.Must(c.CallTool(c.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}))(c.t)
+	return map[bool]string{true: "error: "}[result.IsError] + result.Content[0].(*mcp.TextContent).Text
+}
+
+func TestTheToolsReadTheRepository(t *testing.T) {
+	repo := testrepo.New(t, testrepo.Files{"a.go": "one\r\ntwo\n", "docs/b.md": "Two\n", "picture": "\x00two", ".gitattributes": "* -diff\n", ".gitignore": "*.log\n"})
+	base := repo.Head()
+	repo.Commit(testrepo.Files{"docs/b.md": "Two\ncommitted\n"})
+	before := repo.Write(testrepo.Files{"new\nline": "untracked\n", "link": "-> docs", "x.log": "ignored"}).Read()
+	task := repo.At("../task").Write(testrepo.Files{"text": "the task"}).At("text").Dir
+	c := connect(t, Options{Dir: repo.Dir, Base: base, Task: task})
+
+	for call, want := range map[string]string{
+		`list {}`:                ".gitattributes (8 bytes)\n.gitignore (6 bytes)\na.go (9 bytes)\ndocs/\nlink -> docs\n\"new\\nline\" (10 bytes)\npicture (4 bytes)\nx.log (7 bytes)\n",
+		`list {"path":"link"}`:   "link/b.md (14 bytes)\n",
+		`read {"path":"./a.go"}`: "1\tone\n2\ttwo\n",
+		`read {"path":"` + repo.Dir + `/a.go","from":2}`: "2\ttwo\n",
+		`read {"path":":task"}`:                          "1\tthe task\n",
+		`read {"path":"picture"}`:                        "error: it is a binary file",
+		`search {"pattern":"(?i)two"}`:                   "a.go:2:two\ndocs/b.md:1:Two\n",
+		`search {"pattern":"(?i)two","name":"*.md"}`:     "docs/b.md:1:Two\n",
+		`search {"pattern":"absent"}`:                    "[There is nothing to show.]",
+	} {
+		tool, arguments, _ := strings.Cut(call, " ")
+		if diff := cmp.Diff(want, c.call(tool, arguments)); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", call, diff)
+		}
+	}
+	testnet.WantText(t, c.call("diff", `{}`), "1\t0\tdocs/b.md\n", " Two\n+committed\n", "+untracked\n")
+	if diff := c.call("diff", `{"path":"docs"}`); strings.Contains(diff, "untracked") || strings.Contains(c.call("diff", `{}`), "ignored") {
+		t.Errorf("a diff has too much:\n%s", diff)
+	}
+	if diff := cmp.Diff(before, repo.Read()); diff != "" || !strings.Contains(repo.Status(), "?? link") {
+		t.Errorf("the repository has changed:\n%s", diff)
+	}
+
+	var served []string
+	for tool, err := range c.Tools(t.Context(), nil) {
+		testnet.Check(t, err)
+		if served = append(served, tool.Name); !tool.Annotations.ReadOnlyHint || !slices.Contains(toolset.Listed(), toolset.Prefix+"__"+tool.Name) {
+			t.Errorf("%s is not listed, or not marked read-only", tool.Name)
+		}
+	}
+	if slices.Sort(served); strings.Join(served, " ") != "diff list read search" {
+		t.Errorf("the tools are %s", served)
+	}
+}
+
+func TestNoToolReadsOutsideTheRepository(t *testing.T) {
+	repo := testrepo.New(t, testrepo.Files{"a": "1"})
+	outer := repo.At("../outer").Write(testrepo.Files{"hidden-name": "hidden-content"}).Dir
+	repo.Git("config", "http.extraheader", "hidden-token")
+	repo.Write(testrepo.Files{"file": "-> " + outer + "/hidden-name", "up": "-> ../outer", "docs/twice": "-> ../up", "config": "-> .git/config", "inner": "-> .git"})
+	testnet.Check(t, syscall.Mkfifo(filepath.Join(repo.Dir, "pipe"), 0o600))
+	c := connect(t, Options{Dir: repo.Dir, Base: repo.Head()})
+
+	for _, path := range []string{
+		outer, outer + "/hidden-name", "../outer", "../outer/hidden-name", "file", "up", "up/hidden-name", "docs/twice/hidden-name", "docs/../../outer",
+		".git", ".git/config", "config", "inner", "inner/config", ":task", "pipe", ":(top)../outer", "",
+	} {
+		for _, tool := range []string{"list", "read", "search", "diff"} {
+			arguments := fmt.Sprintf(`{"path":%q%s}`, path, map[string]string{"list": `,"recursive":true`, "search": `,"pattern":"hidden"`}[tool])
+			if got := c.call(tool, arguments); regexp.MustCompile(`hidden-(content|token|name \()|HEAD \(`).MatchString(got) || tool == "read" && !strings.HasPrefix(got, "error: ") {
+				t.Errorf("%s %s gave %q", tool, arguments, got)
+			}
+		}
+	}
+}
+
+func TestALongAnswerComesWholeInPages(t *testing.T) {
+	content := strings.Repeat("word ", 30_000) + "the end"
+	repo := testrepo.New(t, nil).Write(testrepo.Files{"long": content})
+	c := connect(t, Options{Dir: repo.Dir})
+	var got strings.Builder
+	for from, more := "1", true; more; {
+		page := c.call("read", `{"path":"long","from":`+from+`}`)
+		if len(page) > maxPage+100 {
+			t.Fatalf("a page has %d bytes", len(page))
+		}
+		page, from, more = strings.Cut(strings.TrimSuffix(page, ".]"), "[There is more. Call again with from=")
+		got.WriteString(strings.NewReplacer("1\t", "", "\n", "").Replace(page))
+	}
+	if got.String() != content {
+		t.Errorf("got %d bytes, want %d", got.Len(), len(content))
+	}
+	testnet.WantText(t, c.call("diff", `{}`), "+word word", "Call again with from=")
+}
