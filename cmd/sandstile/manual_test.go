@@ -58,7 +58,7 @@ func TestEveryCommandInTheManualIsWellFormed(t *testing.T) {
 }
 
 func TestEveryConfigurationInTheManualIsRead(t *testing.T) {
-	others := regexp.MustCompile(`(?m)^(services|scrape_configs|- job_name|apiVersion|rule_files):`)
+	others := regexp.MustCompile(`(?m)^(args|services|scrape_configs):`)
 	found := 0
 	for name, page := range manual(t) {
 		for _, block := range blocksIn(page, "yaml") {
