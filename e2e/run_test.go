@@ -27,6 +27,7 @@ func TestRunMakesAClosedSandboxAndRemovesIt(t *testing.T) {
 		panic(http.ErrAbortHandler)
 	})
 	m.write(".claude/CLAUDE.md", "a ticked note")
+	m.write(".claude/skills/named/SKILL.md", "a skill for one run")
 	m.write(".claude/skills/other/SKILL.md", "a skill that is not ticked")
 	m.write(".docker/config.json", `{"proxies":{"default":{"httpsProxy":"http://me:made-up-login@proxy.example.com:8080"}}}`)
 	m.start()
@@ -57,15 +58,15 @@ func TestRunMakesAClosedSandboxAndRemovesIt(t *testing.T) {
 }
 
 func testWhatASandboxHas(m *machine) {
-	out := m.run("export PRIVATE=made-up-private GIVEN=given SSH_AUTH_SOCK=/tmp/agent; "+runIn("--name has --env GIVEN --env SET=set --cpus 0.5 --memory 256m --pids 99", `
+	out := m.run("export PRIVATE=made-up-private GIVEN=given SSH_AUTH_SOCK=/tmp/agent; "+runIn("--name has --note skills/named --env GIVEN --env SET=set --cpus 0.5 --memory 256m --pids 99", `
 		pwd; git log --format=%s; git status --short; cat kept.txt; git config -l; env; cat /proc/1/environ ~/.claude/CLAUDE.md; find ~ /repos -type f
 		id; grep -e ^Cap -e NoNewPrivs /proc/self/status; cd /sys/fs/cgroup; for limit in cpu.max memory.max pids.max cpu/cpu.cfs_quota_us memory/memory.limit_in_bytes pids/pids.max; do cat $limit 2>/dev/null || true; done
 		for folder in / /etc /sandstile; do if touch $folder/x 2>/dev/null; then echo can write; fi; done; grep -c BEGIN /etc/ssl/certs/ca-certificates.crt /usr/local/share/ca-certificates/*
 		cat /proc/self/mountinfo`),
 		"Session has (s_", "after 15m", "a turn of 2h", "/repos/shop\nsecond\nfirst\n M kept.txt\n?? new.txt\none\ntwo\nuncommitted\n", "user.name=Made Up",
-		"GIVEN=given", "SET=set", "ANTHROPIC_API_KEY=sandstile_", "a ticked note", "uid=1000", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1",
+		"GIVEN=given", "SET=set", "ANTHROPIC_API_KEY=sandstile_", "a ticked note", "skills/named/SKILL.md", "uid=1000", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1",
 		"\n50000", "\n268435456\n", "\n99\n", "sandstile.crt:1")
-	for _, leak := range []string{"made-up-private", "SSH_AUTH", madeUpGitHubToken, "alias.private", "made-up-login", "notes.local", "SKILL.md", "can write", "docker.sock", m.home} {
+	for _, leak := range []string{"made-up-private", "SSH_AUTH", madeUpGitHubToken, "alias.private", "made-up-login", "notes.local", "other/SKILL.md", "can write", "docker.sock", m.home} {
 		if strings.Contains(out, leak) {
 			m.t.Errorf("the sandbox has %q:\n%s", leak, out)
 		}
@@ -98,7 +99,7 @@ func testOddCheckouts(m *machine) {
 	if patch := m.run("sandstile diff odd", "# linked, from ", "+++ b/a.txt", "# shallow, from ", "+++ b/b.txt"); strings.Contains(patch, "it.local") {
 		m.t.Errorf("the patch has a file from --copy:\n%s", patch)
 	}
-	m.run("sandstile diff odd --repo linked | git -C linked apply && cat linked/a.txt", "a")
+	m.run("sandstile diff odd --only linked | git -C linked apply && cat linked/a.txt", "a")
 }
 
 func testWhatRunRefuses(m *machine) {
@@ -288,7 +289,7 @@ func TestServesEndLosesNoChangeAndSparesWhatIsNotItsOwn(t *testing.T) {
 	m.eventually("sandstile session list "+other, "default")
 	theirs := m.startSandbox(other, "theirs", "", "sleep 600")
 
-	m.write(configFile, "sandbox: {image: tools, save_every: 1s}")
+	m.write(configFile, "sandbox: {image: tools, store_every: 1s}")
 	killed := m.startSandbox("", "killed", "", "sleep 600") // which starts serve
 	m.eventually("cat .local/state/sandstile/sandboxes/*/changes", "+changed by killed")
 	id := strings.TrimSpace(m.run(m.idOf("", "killed")))

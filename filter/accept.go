@@ -73,7 +73,7 @@ func (c *client) greet() {
 
 	switch {
 	case len(first) == 0:
-	case c.protocol == DirectTLS:
+	case c.protocol == DirectHTTPS:
 		taken = c.serveGreeted(all(), (*client).greetByHello)
 	case c.protocol == Proxy && (first[0] == socksVersion || first[0] == socks4Version):
 		taken = c.serveGreeted(all(), (*client).greetBySOCKS)
@@ -102,7 +102,7 @@ func (c *client) serveGreeted(conn net.Conn, greet greeter) bool {
 		return false
 	}
 	defer x.finishUnlessCarried()
-	x.keep(x.session.openTab(weightOfRequest + headWeight(len(forOrigin), 0)))
+	x.setTab(x.session.openTab(weightOfRequest + headWeight(len(forOrigin), 0)))
 	defer x.tab.settle()
 	x.unserved = &unserved{conn: conn, early: forOrigin}
 	carrier := x.serveConnect(c.filter.running)

@@ -30,7 +30,7 @@ func (s *sandbox) ownListener(protocol filter.Protocol) string {
 
 // directClient knows of no proxy, and finds the filter behind every name.
 func (s *sandbox) directClient() *http.Client {
-	ports := map[string]string{"80": s.ownListener(filter.DirectHTTP), "443": s.ownListener(filter.DirectTLS)}
+	ports := map[string]string{"80": s.ownListener(filter.DirectHTTP), "443": s.ownListener(filter.DirectHTTPS)}
 	client := s.client(false)
 	transport := client.Transport.(*http.Transport)
 	transport.Proxy = nil
@@ -97,7 +97,7 @@ func TestADirectConnectionIsHeldAtItsHello(t *testing.T) {
 	testnet.Receive(t, "the answer", answered).want(t, http.StatusOK, "hello")
 	r.wantRecords(filter.NotAllowed, "")
 
-	conn := testnet.Must(r.DialListener(t.Context(), "tcp", s.ownListener(filter.DirectTLS)))(t)
+	conn := testnet.Must(r.DialListener(t.Context(), "tcp", s.ownListener(filter.DirectHTTPS)))(t)
 	go func() { _ = tls.Client(conn, s.tlsConfig("left.test")).HandshakeContext(t.Context()) }()
 	testnet.Eventually(t, "an entry", func() bool { return len(s.Rules.Pending()) == 1 })
 	testnet.Check(t, conn.Close())
@@ -107,7 +107,7 @@ func TestADirectConnectionIsHeldAtItsHello(t *testing.T) {
 func TestOddGreetingsOnDirectPortsAreRecordedAndGoNowhere(t *testing.T) {
 	r := newRig(t)
 	s := r.sandbox("*:*")
-	secure, plain := s.ownListener(filter.DirectTLS), s.ownListener(filter.DirectHTTP)
+	secure, plain := s.ownListener(filter.DirectHTTPS), s.ownListener(filter.DirectHTTP)
 	const alert = "\x15\x03\x03\x00\x02\x02\x70"
 
 	r.address = secure

@@ -11,9 +11,9 @@ type Protocol int
 // The protocols. The direct ones are for programs that know of no proxy, and take the
 // filter's address for the host's.
 const (
-	Proxy      Protocol = iota // CONNECT, requests with a whole URL, and SOCKS5
-	DirectHTTP                 // as on port 80: the target is in Host
-	DirectTLS                  // as on port 443: the target is in the hello
+	Proxy       Protocol = iota // CONNECT, requests with a whole URL, and SOCKS5
+	DirectHTTP                  // as on port 80: the target is in Host
+	DirectHTTPS                 // as on port 443: the target is in the hello
 )
 
 // A finder returns a session as it is now, unless it has ended.
@@ -34,7 +34,7 @@ func (f *Filter) Serve(listener net.Listener) error { return f.serve(listener, e
 // and is refused if that is none. Connections that are not TCP pass a half-close and a
 // cut on if they have CloseWrite and SetLinger.
 func (f *Filter) ServeSession(listener net.Listener, protocol Protocol, session func() (Session, bool)) error {
-	if session == nil || protocol < Proxy || protocol > DirectTLS {
+	if session == nil || protocol < Proxy || protocol > DirectHTTPS {
 		return errors.Join(errors.New("filter: ServeSession needs a protocol and a session"), listener.Close())
 	}
 	return f.serve(listener, entrance{protocol, session})

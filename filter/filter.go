@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter/internal/certs"
+	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/spool"
 )
 
@@ -105,13 +106,14 @@ func (f *Filter) task(work func()) func() {
 	f.tasks.add()
 	return func() {
 		defer f.tasks.done()
-		defer func() {
-			if cause := recover(); cause != nil {
-				f.log.Error("panic while carrying a connection", zap.Any("cause", cause), zap.Stack("stack"))
-			}
-		}()
-		work()
+		if p, ok := errors.AsType[*panics.Error](panics.Call(func() error { work(); return nil })); ok {
+			f.logPanic(p.Cause, p.Stack)
+		}
 	}
+}
+
+func (f *Filter) logPanic(cause string, stack []byte) {
+	f.log.Error("panic while carrying a connection", zap.String("cause", cause), zap.ByteString("stack", stack))
 }
 
 // tasks is a wait group that may be added to while it is waited for.

@@ -70,7 +70,7 @@ func (f *Filter) serveHTTP(w http.ResponseWriter, r *http.Request) {
 
 	x := newExchange(c, session, g)
 	defer x.finishUnlessCarried()
-	x.keep(tab)
+	x.setTab(tab)
 	if r.ProtoMajor == 2 {
 		defer x.countStream()()
 	}

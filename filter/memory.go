@@ -129,8 +129,8 @@ func (t *tab) settle() {
 	t.weight, t.settled = 0, true
 }
 
-// keep gives x its tab. With none, x will be refused.
-func (x *exchange) keep(t *tab) {
+// setTab gives x its tab. With none, x will be refused.
+func (x *exchange) setTab(t *tab) {
 	if x.tab = t; t == nil {
 		x.greeting.problem = cmp.Or(x.greeting.problem, outOfMemory(x.session.memory.Limit()))
 	}

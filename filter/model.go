@@ -42,20 +42,20 @@ func (x *exchange) judgeModelRequest(ctx context.Context) error {
 		return nil
 	}
 	if tool := x.swap.Tool(); tool != "" {
-		x.needTool(tool)
+		x.addTool(tool)
 	}
 	if x.swap.CarriesModelRequests() && x.source != nil {
 		if err := x.readModelRequest(ctx); err != nil {
 			return err
 		}
 	}
-	if x.model == nil && len(x.needs) == 0 {
+	if x.model == nil && len(x.errands) == 0 {
 		return nil
 	}
 	if err := x.refuseAtOnce(); err != nil {
 		return err
 	}
-	if err := x.awaitNeeds(ctx); err != nil {
+	if err := x.awaitErrands(ctx); err != nil {
 		return err
 	}
 	// That may have taken long, and meanwhile anything may have changed.
@@ -68,7 +68,7 @@ func (x *exchange) judgeModelRequest(ctx context.Context) error {
 	if err := x.refuseAtOnce(); err != nil {
 		return err
 	}
-	return x.recordNeeds()
+	return x.recordErrands()
 }
 
 // refuseAtOnce comes before a hold, so that nobody is asked about a request that could
@@ -79,7 +79,7 @@ func (x *exchange) refuseAtOnce() error {
 			return err
 		}
 	}
-	for _, n := range x.needs {
+	for _, n := range x.errands {
 		if err := n.judge(x.session); err != nil {
 			return x.failFor(n, err)
 		}
@@ -108,13 +108,13 @@ func (x *exchange) readModelRequest(ctx context.Context) (err error) {
 	}
 	x.model.Offered = nil // for as long as the reply takes
 	for _, tool := range x.model.Tools {
-		x.needTool(tool)
+		x.addTool(tool)
 	}
 	if id := x.model.Previous; id != "" && !x.session.responses.Contains(id) && !slices.Contains(x.model.Tools, storedTool) {
-		x.needTool(storedTool)
+		x.addTool(storedTool)
 	}
 	for _, fetch := range x.model.Fetches {
-		x.needFetch(fetch)
+		x.addFetch(fetch)
 	}
 	return nil
 }
@@ -138,7 +138,7 @@ func (x *exchange) bodyOf(w http.ResponseWriter, r *http.Request) modelSource {
 			case err != nil && !done:
 				return inject.ModelRequest{}, cmp.Or(ctx.Err(), errBodyFraming)
 			}
-			if err := keep(into, buf[:n]); err != nil {
+			if err := spoolBytes(into, buf[:n]); err != nil {
 				return inject.ModelRequest{}, err
 			}
 		}
@@ -147,7 +147,7 @@ func (x *exchange) bodyOf(w http.ResponseWriter, r *http.Request) modelSource {
 	}
 }
 
-func keep(into *spool.Spool, p []byte) error {
+func spoolBytes(into *spool.Spool, p []byte) error {
 	const framing = 1 << 20 // what a WebSocket's frames or a compressor may add
 	if into.Size()+int64(len(p)) > inject.MaxModelRequest+framing {
 		return errModelRequestSize
@@ -221,7 +221,7 @@ func (x *exchange) charge() {
 
 // endModelCall is the model's part of finish.
 func (x *exchange) endModelCall() {
-	x.dropNeeds()
+	x.dropErrands()
 	if m := x.model; m != nil {
 		_ = m.body.Close()
 		if m.reply != nil {

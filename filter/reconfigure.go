@@ -36,7 +36,8 @@ func (f *Filter) currentEra() *era {
 }
 
 // Reconfigure gives new requests all of config but its Sessions, Recorder, CA, SpoolFolder
-// and Logger, which stay. If changeSessions is not nil, requests wait while it runs, and
+// and Logger, which stay, as does Limits.Idle for a connection that waits between requests.
+// If changeSessions is not nil, requests wait while it runs, and
 // each is judged with both changes or with neither. If either fails, the old Config stays.
 //
 // Of the open connections it cuts those to an address that is now reserved, and those

@@ -258,7 +258,7 @@ func keyRefused(target allowlist.Target, err error) *refusal {
 	switch {
 	case errors.Is(err, inject.ErrClosedRoute):
 		return forbidden(RouteNotListed, "%s was refused: %v. Your user cannot allow it.", target, err)
-	case errors.Is(err, inject.ErrAmbiguousPath):
+	case errors.Is(err, allowlist.ErrAmbiguous):
 		return malformed(err)
 	case errors.Is(err, inject.ErrRouteNotListed):
 		return forbidden(RouteNotListed, "%s was refused: %v. No allow rule opens it; your user could add it to the credential's routes.", target, err)

@@ -14,7 +14,7 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-// A Session is one sandbox's stay. It is known by its Rules, and ends when they do.
+// A Session is one sandbox's identity, rules and stand-ins. It is known by its Rules, and ends when they do.
 // Its other fields may differ from one request to the next.
 type Session struct {
 	// Name is what refusals call it when they say what to type.

@@ -105,7 +105,7 @@ func (s *modelSocket) readFrame() error {
 	if header.Length > inject.MaxModelRequest {
 		s.overflow = errModelRequestSize
 	}
-	if _, err := io.CopyN(keeper{s}, io.MultiReader(&frame, s.sandbox), int64(frame.Len())+min(header.Length, maxSpooled)); err != nil {
+	if _, err := io.CopyN(spoolWriter{s}, io.MultiReader(&frame, s.sandbox), int64(frame.Len())+min(header.Length, maxSpooled)); err != nil {
 		return errClientLeft
 	}
 	if header.Length > maxSpooled {
@@ -117,12 +117,12 @@ func (s *modelSocket) readFrame() error {
 	return nil
 }
 
-// A keeper reads on past a limit, since the client listens only once it has sent its message.
-type keeper struct{ s *modelSocket }
+// A spoolWriter reads on past a limit, since the client listens only once it has sent its message.
+type spoolWriter struct{ s *modelSocket }
 
-func (k keeper) Write(p []byte) (int, error) {
+func (k spoolWriter) Write(p []byte) (int, error) {
 	if k.s.overflow == nil {
-		k.s.overflow = keep(k.s.arriving, p)
+		k.s.overflow = spoolBytes(k.s.arriving, p)
 	}
 	return len(p), nil
 }

@@ -26,7 +26,7 @@ func (c *client) serveWholeConnect(first []byte) bool {
 	}
 	x := newExchange(c, session, c.readGreeting(r))
 	defer x.finishUnlessCarried()
-	x.keep(session.openTab(requestWeight(r)))
+	x.setTab(session.openTab(requestWeight(r)))
 	defer x.tab.settle()
 	x.unserved = &unserved{conn: c, early: early}
 	c.filter.dispatcher.ServeHTTP(x.unserved, r.WithContext(context.WithValue(c.filter.running, exchangeKey{}, x)))

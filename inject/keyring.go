@@ -13,13 +13,12 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// The errors of [Keyring.Check] wrap one of these, or are an [UnhealthyError].
+// The errors of [Keyring.Check] wrap one of these or [allowlist.ErrAmbiguous], or are an [UnhealthyError].
 // Their text is fit for the sandbox, and repeats nothing that the request held.
 var (
 	ErrForeignCredential = errors.New("only this session's stand-in is accepted here")
 	ErrRouteNotListed    = errors.New("the route is not listed for this host's credential")
 	ErrClosedRoute       = errors.New("the route hands out a real credential")
-	ErrAmbiguousPath     = errors.New("the path has a dot segment, a backslash, a NUL or a fragment")
 	ErrMissingCredential = errors.New("the session's credential is no longer configured")
 )
 
@@ -177,7 +176,7 @@ func (key Key) presentedBy(value string) bool {
 // its method and path say, or that leaves HTTP for what masking cannot read.
 func checkUnambiguous(req Request) error {
 	if allowlist.IsAmbiguousPath(req.Path) {
-		return ErrAmbiguousPath
+		return allowlist.ErrAmbiguous
 	}
 	header := req.headerAmong(reroutingHeaders...)
 	if header == "" && !req.isWebSocket() {

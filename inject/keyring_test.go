@@ -89,7 +89,7 @@ func TestCheck(t *testing.T) {
 func TestAPathCannotClimbOutOfItsRoute(t *testing.T) {
 	ring := inject.Keyring{load(t, search, realKey)}
 	for path := range strings.FieldsSeq(`../admin ./x %2e%2e/admin .%2E%2fadmin %252e%252e/admin %25252525252e ..;/admin ..%20/admin ..\admin %5c x%00 .. x#y`) {
-		if _, err := check(t, ring, "GET api.example.com/v1/"+path, "X-Token: key={};"); !errors.Is(err, inject.ErrAmbiguousPath) {
+		if _, err := check(t, ring, "GET api.example.com/v1/"+path, "X-Token: key={};"); !errors.Is(err, allowlist.ErrAmbiguous) {
 			t.Errorf("/v1/%s: got %v, want it ambiguous", path, err)
 		}
 	}

@@ -18,8 +18,8 @@ func newApplyCommand() *cobra.Command {
 or committed. If the check refuses a file, or one conflicts, nothing is changed.`,
 		Args:              needs("SESSION"),
 		ValidArgsFunction: completeArgument(keptSessions),
-		RunE: withOwnServe(func(ctx context.Context, serve *admin.Client, name string) error {
-			p, err := propose(ctx, serve, name, flags.Request)
+		RunE: withServeFrom(ensureServe, func(ctx context.Context, serve *admin.Client, args []string) error {
+			p, err := propose(ctx, serve, args[0], flags.Request)
 			if err != nil {
 				return err
 			}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/state"
 )
 
@@ -23,9 +23,13 @@ const (
 )
 
 // ensureServe is findServe for a command that needs the serve of this machine, and starts it if need be.
-func ensureServe(cmd *cobra.Command, folder state.Folder) (*admin.Client, error) {
-	if os.Getenv(session.AdminURLVariable) != "" && !cmd.Flag(stateFlag).Changed {
-		return nil, fmt.Errorf("a sandbox needs the serve of its own machine: unset %s, or give --state", session.AdminURLVariable)
+func ensureServe(cmd *cobra.Command) (*admin.Client, error) {
+	if servesElsewhere(cmd) {
+		return nil, fmt.Errorf("a sandbox needs the serve of its own machine: unset %s, or give --state", environment.AdminURLVariable)
+	}
+	folder, err := stateFolder(cmd)
+	if err != nil {
+		return nil, err
 	}
 	if _, err := folder.Serving(); errors.Is(err, state.ErrNotServing) {
 		if err := startServe(cmd.Context(), folder); err != nil {
@@ -33,6 +37,14 @@ func ensureServe(cmd *cobra.Command, folder state.Folder) (*admin.Client, error)
 		}
 	}
 	return findServe(cmd)
+}
+
+// ensureAnyServe is ensureServe for a command that another machine's will do for.
+func ensureAnyServe(cmd *cobra.Command) (*admin.Client, error) {
+	if servesElsewhere(cmd) {
+		return findServe(cmd)
+	}
+	return ensureServe(cmd)
 }
 
 func startServe(ctx context.Context, folder state.Folder) error {

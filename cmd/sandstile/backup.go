@@ -9,7 +9,6 @@ import (
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/store"
@@ -29,7 +28,7 @@ It holds the sessions' passwords and stand-ins, but no real credential, CA or ad
 			if args[0] != "-" {
 				return backUp(ctx, serve, args[0])
 			}
-			if term.IsTerminal(int(os.Stdout.Fd())) {
+			if isTerminal(os.Stdout) {
 				return errors.New("the copy is no text: send stdout to a file")
 			}
 			_, err := serve.Backup(ctx, os.Stdout)

@@ -65,3 +65,11 @@ func removableRules(ctx context.Context, serve *admin.Client) (ids []cobra.Compl
 	}
 	return ids, err
 }
+
+func keptSessions(ctx context.Context, serve *admin.Client) (names []string, err error) {
+	sessions, err := serve.Sessions(ctx)
+	for _, s := range slices.DeleteFunc(sessions, func(s session.Session) bool { return !s.Kept }) {
+		names = append(names, s.Name)
+	}
+	return names, err
+}

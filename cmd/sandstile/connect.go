@@ -68,13 +68,6 @@ func connect(ctx context.Context, target allowlist.Target) error {
 	return nil
 }
 
-// dialService reaches a neighbour on the sandbox's own network.
-func dialService(address string) (*net.TCPConn, error) {
-	conn, err := (&net.Dialer{Timeout: serviceDialTimeout}).Dial("tcp", address)
-	tcp, _ := conn.(*net.TCPConn)
-	return tcp, err
-}
-
 // openTunnel returns what the host sends, or the proxy's refusal as an error.
 func openTunnel(conn net.Conn, user *url.Userinfo, target allowlist.Target) (io.Reader, error) {
 	password, _ := user.Password()

@@ -14,7 +14,6 @@ import (
 
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/session"
 )
 
 const noChanges = "There are no changes."
@@ -28,20 +27,12 @@ func newDiffCommand() *cobra.Command {
 Your own uncommitted work is not in it. The patch is the agent's work: read it before you use it.`,
 		Args:              needs("SESSION"),
 		ValidArgsFunction: completeArgument(keptSessions),
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+		RunE: withServeFrom(ensureAnyServe, func(ctx context.Context, serve *admin.Client, args []string) error {
 			return diff(ctx, serve, args[0], only)
 		}),
 	}
-	cmd.Flags().StringVar(&only, "repo", "", "only the repository with this `name` under /repos")
+	cmd.Flags().StringVar(&only, "only", "", "only the repository with this `name` under /repos")
 	return cmd
-}
-
-func keptSessions(ctx context.Context, serve *admin.Client) (names []string, err error) {
-	sessions, err := serve.Sessions(ctx)
-	for _, s := range slices.DeleteFunc(sessions, func(s session.Session) bool { return !s.Kept }) {
-		names = append(names, s.Name)
-	}
-	return names, err
 }
 
 func diff(ctx context.Context, serve *admin.Client, name, only string) error {
@@ -95,21 +86,5 @@ func printPatch(patch io.Reader) error {
 		default:
 			_, _ = out.WriteString(printable(string(r)))
 		}
-	}
-}
-
-func newDiscardCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:               "discard SESSION",
-		Short:             "End a sandbox, and delete its changes and conversation for good",
-		Args:              needs("SESSION"),
-		ValidArgsFunction: completeArgument(keptSessions),
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
-			if err := serve.Discard(ctx, args[0]); err != nil {
-				return err
-			}
-			fmt.Printf("Discarded the changes of %s. Its Network list stays.\n", cell(args[0]))
-			return nil
-		}),
 	}
 }

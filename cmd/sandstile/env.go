@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/home"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
@@ -40,7 +41,7 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 			if forExec {
 				return printForExec(ctx, serve, sessionArgument(args), proxy)
 			}
-			environment, err := serve.Environment(ctx, sessionArgument(args), session.Viewpoint{Proxy: proxy, Home: string(homeFolder)})
+			environment, err := serve.Environment(ctx, sessionArgument(args), environment.Viewpoint{Proxy: proxy, Home: string(homeFolder)})
 			if err != nil {
 				return err
 			}
@@ -74,7 +75,7 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 }
 
 func printForExec(ctx context.Context, serve *admin.Client, name, proxy string) error {
-	environment, err := serve.Environment(ctx, name, session.Viewpoint{Proxy: proxy, Home: session.AnyHome})
+	environment, err := serve.Environment(ctx, name, environment.Viewpoint{Proxy: proxy, Home: environment.AnyHome})
 	if err != nil {
 		return err
 	}
@@ -99,7 +100,7 @@ func setUpHome(folder string, files map[string]string) error {
 }
 
 // warnOfCredentials says what an agent would not, or only after it has started.
-func warnOfCredentials(ctx context.Context, serve *admin.Client, environment session.Environment, forAgent bool) error {
+func warnOfCredentials(ctx context.Context, serve *admin.Client, environment environment.Environment, forAgent bool) error {
 	credentials, err := serve.Credentials(ctx)
 	credentials = slices.DeleteFunc(credentials, func(c session.Credential) bool { return environment.StandIns[c.Name] == "" })
 	for _, c := range credentials {

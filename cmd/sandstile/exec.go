@@ -14,8 +14,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/home"
-	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
 )
 
@@ -27,7 +28,7 @@ const (
 
 func newExecCommand() *cobra.Command {
 	var from pathFlag
-	var wait time.Duration
+	wait := 2 * time.Minute
 	cmd := &cobra.Command{
 		Use:   "exec [--from FOLDER] -- COMMAND...",
 		Short: "Inside a sandbox: take a session's variables and files, and run a command",
@@ -47,7 +48,11 @@ that knows nothing of Sandstile. The image's own NO_PROXY is kept.`,
 	}
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().Var(&from, "from", "the `folder` with "+sidecar.EnvironmentFile+" (default: the one that this program is in)")
-	cmd.Flags().DurationVar(&wait, "wait", 2*time.Minute, "how long to wait for them")
+	cmd.Flags().Func("wait", "the longest `duration` to wait for them (default 2m)", func(text string) error {
+		given, err := duration.Parse(text)
+		wait = time.Duration(given)
+		return err
+	})
 	_ = cmd.MarkFlagDirname("from")
 	return cmd
 }
@@ -92,7 +97,7 @@ func execIn(ctx context.Context, export sidecar.Export, wait time.Duration, comm
 	return become(program, command, environment.Over(os.Environ()))
 }
 
-func awaitSession(ctx context.Context, export sidecar.Export, wait time.Duration) (session.Environment, error) {
+func awaitSession(ctx context.Context, export sidecar.Export, wait time.Duration) (environment.Environment, error) {
 	for start, told := time.Now(), false; ; {
 		environment, err := liveSession(ctx, export)
 		switch waited := time.Since(start); {
@@ -114,7 +119,7 @@ func awaitSession(ctx context.Context, export sidecar.Export, wait time.Duration
 
 // liveSession reads the export again once the filter answers. Before that, it may be
 // what an earlier serve left.
-func liveSession(ctx context.Context, export sidecar.Export) (environment session.Environment, err error) {
+func liveSession(ctx context.Context, export sidecar.Export) (environment environment.Environment, err error) {
 	if environment, err = export.Read(); err != nil {
 		return environment, err
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/state"
 )
 
@@ -29,8 +29,12 @@ func stateFolder(cmd *cobra.Command) (state.Folder, error) {
 
 // withServe is action for a command that talks to a running serve.
 func withServe(work func(ctx context.Context, serve *admin.Client, args []string) error) func(*cobra.Command, []string) error {
+	return withServeFrom(findServe, work)
+}
+
+func withServeFrom(find func(*cobra.Command) (*admin.Client, error), work func(context.Context, *admin.Client, []string) error) func(*cobra.Command, []string) error {
 	return action(func(cmd *cobra.Command, args []string) error {
-		serve, err := findServe(cmd)
+		serve, err := find(cmd)
 		if err != nil {
 			return err
 		}
@@ -39,13 +43,17 @@ func withServe(work func(ctx context.Context, serve *admin.Client, args []string
 	})
 }
 
+func servesElsewhere(cmd *cobra.Command) bool {
+	return os.Getenv(environment.AdminURLVariable) != "" && !cmd.Flag(stateFlag).Changed
+}
+
 // findServe goes by --state, then by the admin variables, then by the state
 // folder that is in effect.
 func findServe(cmd *cobra.Command) (*admin.Client, error) {
-	url, token := os.Getenv(session.AdminURLVariable), os.Getenv(session.AdminTokenVariable)
-	if url != "" && !cmd.Flag(stateFlag).Changed {
+	url, token := os.Getenv(environment.AdminURLVariable), os.Getenv(environment.AdminTokenVariable)
+	if servesElsewhere(cmd) {
 		if token == "" { // the folder's token is not for another server
-			return nil, fmt.Errorf("%s is set, so set %s too", session.AdminURLVariable, session.AdminTokenVariable)
+			return nil, fmt.Errorf("%s is set, so set %s too", environment.AdminURLVariable, environment.AdminTokenVariable)
 		}
 		return admin.NewClient(url, token)
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/conversation"
 	"github.com/sandstile/sandstile/internal/sandbox/link"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/sandbox/talk"
 	"github.com/sandstile/sandstile/internal/sandbox/terminal"
 )
 
@@ -29,14 +29,14 @@ func newInsideCommand() *cobra.Command {
 	cmd.Hidden = true
 	layout := repo.Layout{Repos: sandbox.ReposFolder, Start: sandbox.StartFolder}
 	for name, work := range map[sandbox.Job]func(context.Context, []string) error{
-		sandbox.Plant:    func(ctx context.Context, _ []string) error { return repo.Plant(ctx, os.Stdin, layout) },
-		sandbox.Collect:  func(ctx context.Context, _ []string) error { return repo.Collect(ctx, os.Stdout, layout) },
-		sandbox.Remember: func(context.Context, []string) error { return talk.Unpack(os.Stdin, sandbox.HomeFolder) },
-		sandbox.Recount:  func(context.Context, []string) error { return talk.Pack(os.Stdout, sandbox.HomeFolder) },
-		"relay":          func(ctx context.Context, _ []string) error { return link.Relay(ctx, newStdio()) },
-		"review":         reviewInside,
-		"wait":           publishAndWait,
-		"terminal":       runOnTerminal,
+		sandbox.Plant:              func(ctx context.Context, _ []string) error { return repo.Plant(ctx, os.Stdin, layout) },
+		sandbox.Collect:            func(ctx context.Context, _ []string) error { return repo.Collect(ctx, os.Stdout, layout) },
+		sandbox.UnpackConversation: func(context.Context, []string) error { return conversation.Unpack(os.Stdin, sandbox.HomeFolder) },
+		sandbox.PackConversation:   func(context.Context, []string) error { return conversation.Pack(os.Stdout, sandbox.HomeFolder) },
+		sandbox.Carry:              func(ctx context.Context, _ []string) error { return link.Relay(ctx, newStdio()) },
+		sandbox.Review:             reviewInside,
+		sandbox.Wait:               publishAndWait,
+		sandbox.OnTerminal:         runOnTerminal,
 	} {
 		cmd.AddCommand(&cobra.Command{
 			Use: string(name), Hidden: true,
@@ -85,4 +85,11 @@ func runOnTerminal(ctx context.Context, command []string) error {
 		return err
 	}
 	return exitCode(code)
+}
+
+// dialService reaches a neighbour on the sandbox's own network.
+func dialService(address string) (*net.TCPConn, error) {
+	conn, err := (&net.Dialer{Timeout: serviceDialTimeout}).Dial("tcp", address)
+	tcp, _ := conn.(*net.TCPConn)
+	return tcp, err
 }

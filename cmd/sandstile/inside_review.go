@@ -23,7 +23,7 @@ type reviewJob struct {
 
 func (j reviewJob) command() []string {
 	text, _ := json.Marshal(j) // its types cannot fail
-	return []string{sandbox.Program, "inside", "review", string(text)}
+	return []string{sandbox.Program, "inside", string(sandbox.Review), string(text)}
 }
 
 // reviewInside is the only way to a review's agent, and leads through the proof.

@@ -37,7 +37,7 @@ func run() int {
 	if code, ok := errors.AsType[exitCode](err); ok {
 		return int(code)
 	}
-	fmt.Fprintln(os.Stderr, "sandstile:", printable(err.Error()))
+	fmt.Fprintln(os.Stderr, "sandstile:", printable(strings.ReplaceAll(err.Error(), "\n", "; "))) // joined errors have a line each
 	if _, ran := errors.AsType[failure](err); ran {
 		return exitFailure
 	}

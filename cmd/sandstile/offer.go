@@ -2,18 +2,14 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/sandstile/sandstile/internal/sandbox/registries"
 	"github.com/sandstile/sandstile/internal/state"
@@ -112,54 +108,4 @@ func keepAnswer(file string, answer registriesAnswer) error {
 	}
 	_, err = answers.Write(append(line, '\n'))
 	return errors.Join(err, answers.Close())
-}
-
-// confirm asks a question whose default is no.
-func confirm(question string) (bool, error) {
-	answer, err := ask(question + " [y/N]")
-	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes"), err
-}
-
-// ask reads one line, a byte at a time, since what follows is for the agent.
-func ask(question string) (string, error) {
-	return prompt(question, func(in io.Reader) (string, error) {
-		var line []byte
-		for b := make([]byte, 1); ; line = append(line, b[0]) {
-			switch _, err := io.ReadFull(in, b); {
-			case errors.Is(err, io.EOF): // half a line is no answer
-				say("")
-				return "", nil
-			case err != nil:
-				return "", err
-			case b[0] == '\n':
-				return strings.TrimSpace(string(line)), nil
-			}
-		}
-	})
-}
-
-var errInterrupted = errors.New("interrupted")
-
-// prompt gives up at a signal, which main would otherwise swallow. The read then
-// ends with the process, since nothing can interrupt it.
-func prompt(question string, read func(io.Reader) (string, error)) (string, error) {
-	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	type result struct {
-		answer string
-		err    error
-	}
-	in, answered := os.Stdin, make(chan result, 1)
-	fmt.Fprint(os.Stderr, printable(question), " ")
-	go func() {
-		answer, err := read(in)
-		answered <- result{answer, err}
-	}()
-	select {
-	case r := <-answered:
-		return r.answer, r.err
-	case <-signalled.Done():
-		say("")
-		return "", errInterrupted
-	}
 }

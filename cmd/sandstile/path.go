@@ -26,18 +26,36 @@ func (f *pathFlag) String() string { return string(*f) }
 func (f *pathFlag) Type() string   { return "path" }
 
 func (f *pathFlag) Set(path string) error {
+	path, err := readPath(path)
+	if err == nil {
+		path, err = filepath.Abs(path)
+		*f = pathFlag(path)
+	}
+	return err
+}
+
+// readPath leaves a relative one as it is.
+func readPath(path string) (string, error) {
 	path, err := expandHome(path)
 	switch {
 	case err != nil:
-		return err
+		return "", err
 	case path == "":
-		return errors.New("the path is empty")
+		return "", errors.New("the path is empty")
 	case path[0] == '-' || path[0] == '~':
-		return errors.New("if that is really its name, put ./ before it")
+		return "", errors.New("if that is really its name, put ./ before it")
 	}
-	path, err = filepath.Abs(path)
-	*f = pathFlag(path)
-	return err
+	return path, nil
+}
+
+// addRepoFlag is for a command that works on one. Package repo makes its path absolute.
+func addRepoFlag(cmd *cobra.Command, dir *string) {
+	*dir = "."
+	cmd.Flags().Func("repo", "the repository's `folder` (default: this one)", func(text string) (err error) {
+		*dir, err = readPath(text)
+		return err
+	})
+	_ = cmd.MarkFlagDirname("repo")
 }
 
 func addConfigFlag(cmd *cobra.Command, path *pathFlag) {

@@ -103,7 +103,7 @@ func prepare(cmd *cobra.Command, flags *sandboxFlags, plan sandbox.Plan, recipe 
 	if r.Plan.Recipe, err = json.Marshal(recipe); err != nil {
 		return nil, err
 	}
-	r.Serve, err = ensureServe(cmd, r.folder)
+	r.Serve, err = ensureServe(cmd)
 	return r, err
 }
 
@@ -132,8 +132,8 @@ func (r *runner) keepSecretsOut(ctx context.Context) error {
 	credentials, err := r.Serve.Credentials(ctx)
 	err = cmp.Or(errServing, err, r.keepOut("the admin token", serving.TokenFile))
 	for _, c := range credentials {
-		if file, isFile := strings.CutPrefix(c.Source, "file "); isFile {
-			err = cmp.Or(err, r.keepOut("the credential "+c.Name, file))
+		if c.File != "" {
+			err = cmp.Or(err, r.keepOut("the credential "+c.Name, c.File))
 		}
 	}
 	return err

@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/environment"
 
 	"github.com/spf13/cobra"
 )
@@ -93,7 +93,14 @@ func shellWord(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}
-	return session.ShellQuoted(text)
+	return environment.ShellQuoted(text)
 }
 
 func localTime(t time.Time) string { return t.Local().Format(time.DateTime) }
+
+func each[T any](items []T, describe func(T) string) (lines []string) {
+	for _, item := range items {
+		lines = append(lines, describe(item))
+	}
+	return lines
+}

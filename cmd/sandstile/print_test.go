@@ -9,7 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -20,7 +20,7 @@ func TestPrintableSpellsOutWhatATerminalWouldActOn(t *testing.T) {
 }
 
 func TestEnvPrintsNoNameThatAShellWouldRun(t *testing.T) {
-	_, err := (&session.Environment{Unset: []string{"A;id"}}).Shell()
+	_, err := (&environment.Environment{Unset: []string{"A;id"}}).Shell()
 	testnet.WantError(t, err, "variable's name")
 }
 

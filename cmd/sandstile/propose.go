@@ -20,24 +20,8 @@ type leavingFlags struct {
 }
 
 func (f *leavingFlags) addTo(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.Repository, "repo", "", "only the repository with this `name` under /repos")
+	cmd.Flags().StringVar(&f.Repository, "only", "", "only the repository with this `name` under /repos")
 	cmd.Flags().BoolVar(&f.Sensitive, "accept-sensitive", false, "accept changes to what runs by itself: CI, hooks, editor tasks, agent settings")
-}
-
-// withOwnServe is withServe for work in this machine's repositories.
-func withOwnServe(work func(ctx context.Context, serve *admin.Client, name string) error) func(*cobra.Command, []string) error {
-	return action(func(cmd *cobra.Command, args []string) error {
-		folder, err := stateFolder(cmd)
-		if err != nil {
-			return err
-		}
-		serve, err := ensureServe(cmd, folder)
-		if err != nil {
-			return err
-		}
-		defer serve.Close()
-		return work(cmd.Context(), serve, args[0])
-	})
 }
 
 // A proposal is checked in this process, which has the user's terminal, keys and variables.
@@ -105,13 +89,6 @@ func describeFile(f patch.File) string {
 		size = "binary"
 	}
 	return fmt.Sprintf("%-8s %s (%s)", f.Status, name, size)
-}
-
-func each[T any](items []T, describe func(T) string) (lines []string) {
-	for _, item := range items {
-		lines = append(lines, describe(item))
-	}
-	return lines
 }
 
 // carry prints what has been done, even if not all could be.

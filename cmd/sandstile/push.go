@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/patch"
+	"github.com/sandstile/sandstile/internal/piped"
 )
 
 type pushFlags struct {
@@ -33,8 +34,8 @@ and opens a draft pull request through gh.`,
   sandstile push shop-k3x7 --yes --branch rounding --no-pr`,
 		Args:              cobra.MatchAll(needs("SESSION"), notBoth("ready", "no-pr"), notBlank("branch", "message", "title")),
 		ValidArgsFunction: completeArgument(keptSessions),
-		RunE: withOwnServe(func(ctx context.Context, serve *admin.Client, name string) error {
-			p, err := propose(ctx, serve, name, flags.Request)
+		RunE: withServeFrom(ensureServe, func(ctx context.Context, serve *admin.Client, args []string) error {
+			p, err := propose(ctx, serve, args[0], flags.Request)
 			if err != nil {
 				return err
 			}
@@ -105,10 +106,7 @@ func (f pushFlags) push(ctx context.Context, p proposal) error {
 func hasFiles(r patch.Report) bool { return len(r.Files) > 0 }
 
 func (p proposal) printDiff(ctx context.Context) error {
-	diff, writer := io.Pipe()
-	defer diff.Close()
-	go func() { _ = writer.CloseWithError(p.WriteDiff(ctx, writer)) }() // ends with the pipe
-	return printPatch(diff)
+	return piped.Through(func(w io.Writer) error { return p.WriteDiff(ctx, w) }, printPatch)
 }
 
 // pushAfterRun is run --push. Where the push may not be automatic, it asks if it can.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -40,11 +41,7 @@ and services. ARGS are for its agent. If it ran another command, they take that 
 
 func resume(cmd *cobra.Command, flags *sandboxFlags, name string, args []string) error {
 	ctx := cmd.Context()
-	folder, err := stateFolder(cmd)
-	if err != nil {
-		return err
-	}
-	serve, err := ensureServe(cmd, folder)
+	serve, err := ensureServe(cmd)
 	if err != nil {
 		return err
 	}
@@ -73,17 +70,18 @@ func resume(cmd *cobra.Command, flags *sandboxFlags, name string, args []string)
 
 	recipe.Notes = slices.DeleteFunc(recipe.Notes, func(note string) bool {
 		_, err := os.Stat(note)
-		if err != nil {
+		gone := err != nil && filepath.IsAbs(note)
+		if gone {
 			say("The note %s is left out: %v.", note, errors.Unwrap(err))
 		}
-		return err != nil
+		return gone
 	})
 	configured, err := serve.SandboxSettings(ctx)
 	if err != nil {
 		return err
 	}
 	was := &kept.Plan.Settings
-	was.Idle, was.Turn, was.SaveEvery = configured.Idle, configured.Turn, configured.SaveEvery // their flags were for one run
+	was.Idle, was.Turn, was.StoreEvery = configured.Idle, configured.Turn, configured.StoreEvery // their flags were for one run
 	if launch.IsDefaultImage(was.Image) {
 		was.Image = "" // whose name changes with its Dockerfile
 	}

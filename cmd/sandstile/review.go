@@ -22,7 +22,7 @@ type reviewFlags struct {
 	sandboxFlags
 	taskFlags
 	name, base, model, credential string
-	repo                          pathFlag
+	repo                          string
 	budget                        *int64
 	chat                          bool
 }
@@ -40,7 +40,7 @@ Before each run that is proved, with no tokens spent. Nothing of the sandbox is 
   sandstile review claude --chat --base v1.4`,
 		Args: cobra.MatchAll(notBoth("base", "pr"), notBlank("base", "model", "credential"), func(_ *cobra.Command, args []string) error {
 			switch {
-			case len(args) == 0 || launch.Agent(args[0]) != launch.Claude && launch.Agent(args[0]) != launch.Codex:
+			case len(args) == 0 || !launch.Agent(args[0]).IsKnown():
 				return errors.New("name an agent first: claude or codex")
 			case len(args) > 2:
 				return errors.New("give the PROMPT as one argument, in quotes")
@@ -59,12 +59,11 @@ Before each run that is proved, with no tokens spent. Nothing of the sandbox is 
 	flags.taskFlags.addTo(cmd)
 	f.BoolVar(&flags.chat, "chat", false, "talk with the agent on the terminal")
 	f.StringVar(&flags.model, "model", "", "the model's `name` (default: the agent's choice)")
-	f.Var(&flags.repo, "repo", "the repository's `folder` (default: this one)")
+	addRepoFlag(cmd, &flags.repo)
 	f.StringVar(&flags.name, "name", "", "the session's `name` (default: the repository's, with a random end)")
 	f.StringVar(&flags.credential, "credential", "", "the credential's `name` (default: the first for the agent)")
 	addBudgetFlag(cmd, &flags.budget)
 	flags.addSettingsTo(cmd)
-	_ = cmd.MarkFlagDirname("repo")
 	return cmd
 }
 
@@ -73,7 +72,7 @@ func (flags *reviewFlags) review(cmd *cobra.Command, agent launch.Agent, prompt 
 	if flags.chat && (!isTerminal(os.Stdin) || !isTerminal(os.Stdout)) {
 		return errors.New("--chat needs a terminal")
 	}
-	sources, err := repo.Find(ctx, []string{cmp.Or(string(flags.repo), ".")}, nil)
+	sources, err := repo.Find(ctx, []string{flags.repo}, nil)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,7 +66,7 @@ It needs Docker or Podman, and starts serve in the background if none is running
 	f.StringArrayVar(&flags.repos, "repo", nil, "a repository's `folder` (repeatable; default: this one)")
 	f.StringArrayVar(&flags.copies, "copy", nil, "an ignored `path` to copy in all the same (repeatable)")
 	f.StringArrayVar(&flags.env, "env", nil, "a variable for the sandbox, as `NAME` or NAME=VALUE (repeatable)")
-	f.StringArrayVar(&flags.notes, "note", nil, "the `path` of a note or skill, for this run (repeatable)")
+	f.StringArrayVar(&flags.notes, "note", nil, "the name or `path` of a note or skill, for this run (repeatable)")
 	f.Var(&flags.compose, "compose", "start the services of this Compose `file` beside the sandbox")
 	f.StringArrayVar(&flags.service, "service", nil, "only the service with this `name`, and what it needs (repeatable)")
 	flags.taskFlags.addTo(cmd)
@@ -86,7 +87,7 @@ func readCommand(args []string, dash int) (launch.Recipe, error) {
 		return launch.Recipe{}, errors.New("name an agent, claude or codex, or give a COMMAND after --")
 	case dash == 0:
 		return launch.Recipe{Args: args}, nil
-	case launch.Agent(args[0]) != launch.Claude && launch.Agent(args[0]) != launch.Codex:
+	case !launch.Agent(args[0]).IsKnown():
 		return launch.Recipe{}, fmt.Errorf("%q is no agent: name claude or codex, or put -- before any other command", args[0])
 	case dash > 1:
 		return launch.Recipe{}, fmt.Errorf("put -- before the arguments for %s", args[0])
@@ -146,19 +147,20 @@ func runSandbox(cmd *cobra.Command, flags *runFlags, recipe launch.Recipe) error
 func (flags *runFlags) readRecipe(ctx context.Context, recipe *launch.Recipe) ([]repo.Source, error) {
 	for _, paths := range [][]string{flags.repos, flags.copies, flags.notes} {
 		for i := range paths {
-			var path pathFlag
-			if err := path.Set(paths[i]); err != nil {
+			path, err := readPath(paths[i])
+			if err != nil {
 				return nil, fmt.Errorf("%q: %w", paths[i], err)
 			}
-			paths[i] = string(path)
+			paths[i] = path
+		}
+	}
+	for i, note := range flags.notes { // a path must hold for a resume too; anything else is a listed note's name
+		if _, err := os.Stat(note); err == nil {
+			flags.notes[i], _ = filepath.Abs(note)
 		}
 	}
 	if len(flags.repos) == 0 {
-		here, err := os.Getwd()
-		if err != nil {
-			return nil, err
-		}
-		flags.repos = []string{here}
+		flags.repos = []string{"."}
 	}
 	sources, err := repo.Find(ctx, flags.repos, flags.copies)
 	if recipe.Env, recipe.Notes = flags.env, flags.notes; err != nil || flags.compose == "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
@@ -78,7 +79,7 @@ func newSessionNewCommand() *cobra.Command {
 			}
 			fmt.Printf("Opened session %s (%s).\n", cell(opened.Name), cell(opened.ID))
 			printFirstRules(spec.Allow)
-			if session.IsProxyURL(opened.ProxyURL) {
+			if environment.IsProxyURL(opened.ProxyURL) {
 				say(`Use it with: eval "$(sandstile env %s)"`, opened.Name)
 			} else { // a sidecar's, which has no password
 				say("It has new stand-ins, so start the sandbox's agent again.")

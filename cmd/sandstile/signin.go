@@ -5,15 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strconv"
-	"strings"
-
-	"golang.org/x/term"
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/admin"
@@ -183,52 +179,4 @@ func isSameFile(a, b string) bool {
 	first, _ := os.Stat(a)
 	second, _ := os.Stat(b)
 	return os.SameFile(first, second)
-}
-
-// askSecret turns the echo off before it asks.
-func askSecret(question string) (string, error) {
-	stdin := int(os.Stdin.Fd())
-	before, err := term.MakeRaw(stdin)
-	if err != nil {
-		return "", err
-	}
-	secret, err := prompt(question, readSecret)
-	err = errors.Join(err, term.Restore(stdin, before))
-	say("")
-	if err == nil && (secret == "" || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' })) {
-		err = errors.New("that is no key or token, which is one word of printable ASCII: nothing was saved")
-	}
-	return secret, err
-}
-
-// readSecret joins the lines of one paste, as a token that was copied from a
-// narrow window has them. Left unread, its second line would go to the sandbox.
-func readSecret(in io.Reader) (string, error) {
-	const ctrlC, ctrlD, ctrlU, backspace = 0x03, 0x04, 0x15, 0x7f
-	var typed []byte
-	for buf := make([]byte, 4096); ; {
-		n, err := in.Read(buf)
-		if err != nil {
-			return "", err
-		}
-		for _, key := range buf[:n] {
-			switch key {
-			case ctrlC, ctrlD:
-				return "", errInterrupted
-			case ctrlU:
-				typed = nil
-			case backspace, '\b':
-				typed = typed[:max(len(typed)-1, 0)]
-			default:
-				typed = append(typed, key)
-			}
-		}
-		if n > 0 && (buf[n-1] == '\r' || buf[n-1] == '\n') {
-			var secret strings.Builder
-			for line := range strings.FieldsFuncSeq(string(typed), func(r rune) bool { return r == '\r' || r == '\n' }) {
-				secret.WriteString(strings.TrimSpace(line))
-			}
-			return secret.String(), nil
-		}
-	}
 }

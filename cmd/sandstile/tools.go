@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -12,8 +11,8 @@ import (
 )
 
 func newToolsCommand() *cobra.Command {
-	var dir, task, ready pathFlag
-	var base string
+	var task, ready pathFlag
+	var dir, base string
 	cmd := &cobra.Command{
 		Use:   "tools",
 		Short: "Serve a review's read-only file tools, by MCP on stdin and stdout",
@@ -22,7 +21,7 @@ They write nothing, and read nothing outside it. sandstile review starts this in
 		Args: cobra.MatchAll(cobra.NoArgs, notBlank("base")),
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			sources, err := repo.Find(ctx, []string{cmp.Or(string(dir), ".")}, nil)
+			sources, err := repo.Find(ctx, []string{dir}, nil)
 			if err != nil {
 				return err
 			}
@@ -34,11 +33,11 @@ They write nothing, and read nothing outside it. sandstile review starts this in
 			return tools.Serve(ctx, options, buildVersion(), newStdio(), os.Stdout)
 		}),
 	}
-	cmd.Flags().Var(&dir, "repo", "the repository's `folder` (default: this one)")
+	addRepoFlag(cmd, &dir)
 	cmd.Flags().StringVar(&base, "base", "", baseUsage)
 	cmd.Flags().Var(&task, "task", "a `file` that read also shows, as "+tools.TaskPath)
-	cmd.Flags().Var(&ready, "ready", "a `file` to make once the client has listed the tools")
-	_ = cmd.MarkFlagDirname("repo")
+	cmd.Flags().Var(&ready, "ready-file", "a `file` to make once the client has listed the tools")
+	_ = cmd.Flags().MarkHidden("ready-file")
 	return cmd
 }
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/environment"
 )
 
 func newUICommand() *cobra.Command {
@@ -69,7 +69,7 @@ func openInBrowser(ctx context.Context, link string) error {
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), opener[0], append(opener[1:], link)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
-		return name == session.AdminTokenVariable || session.IsProxyURL(value) // the browser is no sandbox
+		return name == environment.AdminTokenVariable || environment.IsProxyURL(value) // the browser is no sandbox
 	})
 	if err := cmd.Start(); err != nil {
 		return err

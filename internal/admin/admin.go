@@ -91,21 +91,6 @@ func detailCauses(_ huma.Context, _ string, answer any) (any, error) {
 	return answer, nil
 }
 
-// A Page is one page of a list.
-type Page[T any] struct {
-	Items []T    `json:"items" nullable:"false"`
-	Next  string `json:"next" doc:"The cursor of the next page; empty on the last"`
-}
-
-type body[T any] struct {
-	Body T
-}
-
-// whole answers with a list that is never long enough for a second page.
-func whole[T any](items []T, err error) (*body[Page[T]], error) {
-	return &body[Page[T]]{Page[T]{Items: items}}, err
-}
-
 type sessionPath struct {
 	Session string `path:"session" doc:"A session's id or name"`
 }
@@ -133,7 +118,7 @@ func route[In, Out any](s *server, op huma.Operation, handle func(context.Contex
 		case errors.Is(err, session.ErrConflict):
 			return nil, huma.Error409Conflict(err.Error())
 		}
-		return nil, huma.Error500InternalServerError("the store failed, and nothing was changed: " + err.Error())
+		return nil, huma.Error500InternalServerError("serve could not do that: " + err.Error())
 	})
 }
 

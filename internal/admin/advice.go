@@ -57,7 +57,7 @@ func (s *server) addAdviceRoutes() {
 				return nil, err
 			}
 			rules, err := s.Sessions.Suggest(ctx, found.ID, uses)
-			return &body[Suggestion]{Suggestion{append([]string{}, rules...)}}, err
+			return one(Suggestion{append([]string{}, rules...)}, err)
 		})
 }
 

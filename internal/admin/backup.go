@@ -31,18 +31,9 @@ func (s *server) sendBackup(w http.ResponseWriter, r *http.Request) {
 		begun = true
 		w.Header().Set("Content-Type", databaseType)
 		w.Header().Set("Content-Length", strconv.FormatInt(size, 10)) // by which a client knows a copy that was cut
-		return impatientWriter{w}
+		return deadlineWriter{w, backupPatience}
 	})
 	if err != nil && !begun {
 		writeProblem(w, http.StatusInternalServerError, "the database cannot be read: "+err.Error())
 	}
-}
-
-type impatientWriter struct{ w http.ResponseWriter }
-
-func (i impatientWriter) Write(p []byte) (int, error) {
-	if err := http.NewResponseController(i.w).SetWriteDeadline(time.Now().Add(backupPatience)); err != nil {
-		return 0, err
-	}
-	return i.w.Write(p)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
@@ -77,9 +78,9 @@ func (c *Client) EndSession(ctx context.Context, name string) error {
 }
 
 // Environment returns a session's environment.
-func (c *Client) Environment(ctx context.Context, name string, from session.Viewpoint) (session.Environment, error) {
+func (c *Client) Environment(ctx context.Context, name string, from environment.Viewpoint) (environment.Environment, error) {
 	query := url.Values{"proxy": {from.Proxy}, "home": {from.Home}}
-	return get[session.Environment](ctx, c, "/v1/sessions/"+segment(name)+"/environment?"+query.Encode())
+	return get[environment.Environment](ctx, c, "/v1/sessions/"+segment(name)+"/environment?"+query.Encode())
 }
 
 // Credentials lists the credentials.

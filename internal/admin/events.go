@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/sandstile/sandstile/internal/session"
 )
@@ -55,19 +54,6 @@ func (s *server) addEventRoutes() {
 	})
 }
 
-// streamed lets a plain handler write a call's answer.
-func streamed(handler http.Handler) *huma.StreamResponse {
-	return &huma.StreamResponse{Body: func(ctx huma.Context) {
-		r, w := humago.Unwrap(ctx)
-		handler.ServeHTTP(w, r)
-	}}
-}
-
-// answers describes a successful answer that is not JSON.
-func answers(mediaType string, schema *huma.Schema) map[string]*huma.Response {
-	return map[string]*huma.Response{"200": {Description: "OK", Content: map[string]*huma.MediaType{mediaType: {Schema: schema}}}}
-}
-
 // An eventStream is one reader's place in the feed.
 type eventStream struct {
 	feed     *Feed
@@ -79,7 +65,7 @@ type eventStream struct {
 func (s *eventStream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	controller := http.NewResponseController(w)
-	out := patientWriter{w, controller}
+	out := deadlineWriter{w, stallTimeout}
 	keepAlive := time.NewTicker(keepAliveInterval)
 	defer keepAlive.Stop()
 
@@ -143,15 +129,4 @@ func writeEvent[T any](w io.Writer, id int64, name EventType, data T) error {
 		_, err = fmt.Fprintf(w, "id: %d\nevent: %s\ndata: %s\n\n", id, name, line)
 	}
 	return err
-}
-
-// A patientWriter gives each write stallTimeout.
-type patientWriter struct {
-	io.Writer
-	controller *http.ResponseController
-}
-
-func (w patientWriter) Write(p []byte) (int, error) {
-	_ = w.controller.SetWriteDeadline(time.Now().Add(stallTimeout))
-	return w.Writer.Write(p)
 }

@@ -23,7 +23,7 @@ func (s *server) addOperationRoutes() {
 			if err != nil {
 				return nil, huma.Error422UnprocessableEntity(err.Error())
 			}
-			return &body[Reloaded]{reloaded}, nil
+			return one(reloaded, nil)
 		})
 	s.addText(operation("get-ca", http.MethodGet, "/v1/ca.pem", "Get the CA's certificate"), pemType, fixedText(pemType, s.CA))
 	s.addText(operation("get-metrics", http.MethodGet, "/metrics", "Get the metrics in Prometheus's text format"), "text/plain", s.Metrics)

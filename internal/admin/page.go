@@ -109,7 +109,7 @@ type codeExchange struct {
 func (s *server) addPageRoutes() {
 	route(s, created(operation("make-page-code", http.MethodPost, "/v1/page/codes", "Make a single-use code for the page's link")),
 		func(_ context.Context, in *codeInput) (*body[PageCode], error) {
-			return &body[PageCode]{s.Codes.newFor(cmp.Or(time.Duration(in.Seconds)*time.Second, codeLifetime))}, nil
+			return one(s.Codes.newFor(cmp.Or(time.Duration(in.Seconds)*time.Second, codeLifetime)), nil)
 		})
 
 	route(s, public(created(operation("make-page-token", http.MethodPost, tokensPath, "Exchange a code for a page's token"))),
@@ -118,6 +118,6 @@ func (s *server) addPageRoutes() {
 				return nil, huma.Error401Unauthorized("this link has been used already, or is too old: `sandstile ui` makes a new one")
 			}
 			expires := time.Now().Add(pageTokenLifetime).Truncate(time.Second).UTC()
-			return &body[PageToken]{PageToken{s.pageToken(expires.Unix(), strings.ToLower(rand.Text())), expires}}, nil
+			return one(PageToken{s.pageToken(expires.Unix(), strings.ToLower(rand.Text())), expires}, nil)
 		})
 }

@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -47,14 +46,6 @@ type consentInput struct {
 	Body    patch.Consent
 }
 
-type search struct {
-	Text []byte `json:"text" doc:"In base64"`
-}
-
-type found struct {
-	Holds string `json:"holds" doc:"Like \"the credential claude\"; empty if it has none"`
-}
-
 func (s *server) addProposalRoutes() {
 	route(s, created(operation("propose", http.MethodPost, proposalsPath, "Check a sandbox's changes, and show what would be applied or pushed")),
 		func(ctx context.Context, in *proposalInput) (*body[Proposal], error) {
@@ -68,21 +59,6 @@ func (s *server) addProposalRoutes() {
 		func(context.Context, *struct{}) (*body[PushSettings], error) {
 			return one(PushSettings{s.Automatic()}, nil)
 		})
-	route(s, operation("search-for-credentials", http.MethodPost, "/v1/credentials/search", "Say whether a text holds a real credential"),
-		func(ctx context.Context, in *body[search]) (*body[found], error) {
-			holds, err := s.secretIn(ctx, in.Body.Text)
-			return one(found{holds}, err)
-		})
-}
-
-func (s *server) secretIn(ctx context.Context, text []byte) (string, error) {
-	if bytes.Contains(text, []byte(s.Token)) {
-		return "Sandstile's admin token", nil
-	}
-	if name := s.Sessions.CredentialIn(ctx, text); name != "" {
-		return "the credential " + name, nil
-	}
-	return "", nil
 }
 
 func (s *server) propose(ctx context.Context, name string, request patch.Request) (Proposal, error) {

@@ -2,11 +2,7 @@ package admin
 
 import (
 	"context"
-	"io"
 	"net/http"
-	"net/url"
-	"os"
-	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -54,7 +50,7 @@ type stayInput[T any] struct {
 func (s *server) addSandboxRoutes() {
 	route(s, operation("get-sandbox-settings", http.MethodGet, "/v1/sandboxes/settings", "Show what the configuration says about sandboxes"),
 		func(context.Context, *struct{}) (*body[sandbox.Settings], error) {
-			return &body[sandbox.Settings]{s.Sandboxes.Configured()}, nil
+			return one(s.Sandboxes.Configured(), nil)
 		})
 	route(s, created(operation("open-sandbox", http.MethodPost, "/v1/sandboxes", "Open a session for a sandbox that the caller will make")),
 		func(ctx context.Context, in *body[NewSandbox]) (*body[sandbox.Stay], error) {
@@ -94,28 +90,4 @@ func (s *server) addSandboxRoutes() {
 			file, err := s.Sandboxes.Conversation(ctx, in.Session)
 			return sendFile(file, nil, err)
 		})
-}
-
-func one[T any](item T, err error) (*body[T], error) { return &body[T]{item}, err }
-
-func opaque(op huma.Operation) huma.Operation {
-	op.Responses = answers(opaqueType, &huma.Schema{Type: huma.TypeString, Format: "binary"})
-	return op
-}
-
-func sendFile(file *os.File, stale, err error) (*huma.StreamResponse, error) {
-	if err != nil {
-		return nil, err
-	}
-	return streamed(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		defer file.Close()
-		w.Header().Set("Content-Type", opaqueType)
-		if info, err := file.Stat(); err == nil {
-			w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
-		}
-		if stale != nil {
-			w.Header().Set(staleHeader, url.QueryEscape(stale.Error()))
-		}
-		_, _ = io.Copy(w, file)
-	})), nil
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
@@ -14,13 +15,13 @@ const removalPatience = 20 * time.Second
 // An OpenedSession is a new session with all that its sandbox needs.
 type OpenedSession struct {
 	session.Session
-	session.Environment
+	environment.Environment
 	Warnings []string `json:"warnings,omitempty"`
 }
 
 type environmentInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	session.Viewpoint
+	environment.Viewpoint
 }
 
 type changeInput struct {
@@ -41,13 +42,13 @@ func (s *server) addSessionRoutes() {
 		func(ctx context.Context, in *sessionPath) (*body[session.Session], error) {
 			s.Records.Flush(ctx)
 			found, err := s.Sessions.Find(ctx, in.Session)
-			return &body[session.Session]{found}, err
+			return one(found, err)
 		})
 
 	route(s, operation("change-session", http.MethodPatch, "/v1/sessions/{session}", "Change an open session's token budget"),
 		func(ctx context.Context, in *changeInput) (*body[session.Session], error) {
 			changed, err := s.Sessions.Change(ctx, in.Session, in.Body)
-			return &body[session.Session]{changed}, err
+			return one(changed, err)
 		})
 
 	route(s, operation("end-session", http.MethodDelete, "/v1/sessions/{session}", "End a session; its Network list stays"),
@@ -67,9 +68,9 @@ func (s *server) addSessionRoutes() {
 		})
 
 	route(s, operation("get-environment", http.MethodGet, "/v1/sessions/{session}/environment", "Show what a session's sandbox needs"),
-		func(ctx context.Context, in *environmentInput) (*body[session.Environment], error) {
+		func(ctx context.Context, in *environmentInput) (*body[environment.Environment], error) {
 			environment, err := s.Sessions.Environment(ctx, in.Session, in.Viewpoint)
-			return &body[session.Environment]{environment}, err
+			return one(environment, err)
 		})
 }
 
@@ -81,6 +82,6 @@ func (s *server) openSession(ctx context.Context, in *body[session.Spec]) (*body
 	if err := s.Export(ctx); err != nil {
 		warnings = append(warnings, "the export is out of date: "+err.Error())
 	}
-	environment, err := s.Sessions.Environment(ctx, opened.ID, session.Viewpoint{})
-	return &body[OpenedSession]{OpenedSession{opened, environment, warnings}}, err
+	environment, err := s.Sessions.Environment(ctx, opened.ID, environment.Viewpoint{})
+	return one(OpenedSession{opened, environment, warnings}, err)
 }

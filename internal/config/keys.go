@@ -3,21 +3,14 @@ package config
 import (
 	"errors"
 	"fmt"
-	"math"
 	"net/netip"
-	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
-
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/duration"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
@@ -95,7 +88,7 @@ func (l *loader) keys() reader {
 		)},
 		key{"limits", mapping(
 			key{"connections", one(&l.Limits.Connections, parseCount)},
-			key{"memory", one(&l.Limits.Memory, parseMemory)},
+			key{"memory", one(&l.Limits.Memory, sizeFrom(1))},
 			key{"pending", one(&l.Limits.Pending, parseCount)},
 			key{"records", one(&l.Limits.Records, parseCount)},
 			key{"idle", one(&l.Limits.Idle, parsePositiveDuration)},
@@ -213,98 +206,4 @@ func (l *loader) parsePath(path string) (string, error) {
 		path = filepath.Join(filepath.Dir(l.File), path)
 	}
 	return filepath.Abs(path)
-}
-
-func verbatim(s string) (string, error) { return s, nil }
-
-func parseStandInVariable(name string) (string, error) {
-	if session.IsTakenVariable(name) {
-		return "", fmt.Errorf("the sandbox needs %s for something else: choose another name", name)
-	}
-	return name, nil
-}
-
-func parseAddress(s string) (string, error) { return s, CheckAddress(s) }
-
-// parseAdminHost ignores a port, since a Host header is judged by its name.
-func parseAdminHost(s string) (allowlist.Host, error) {
-	target, err := allowlist.ParseTarget(s, 1)
-	return target.Host, err
-}
-
-func parseDuration(s string) (time.Duration, error) {
-	d, err := duration.Parse(s)
-	return time.Duration(d), err
-}
-
-func parsePositiveDuration(s string) (time.Duration, error) {
-	d, err := parseDuration(s)
-	if err == nil && d == 0 {
-		err = errors.New("it must be longer than 0s")
-	}
-	return d, err
-}
-
-func parseSwitch(s string) (bool, error) {
-	switch strings.ToLower(s) {
-	case "true", "yes", "on":
-		return true, nil
-	case "false", "no", "off":
-		return false, nil
-	}
-	return false, fmt.Errorf("%+.40q is neither true nor false", s)
-}
-
-func parseCount(s string) (int, error) {
-	n, err := strconv.Atoi(strings.ReplaceAll(s, "_", ""))
-	if err != nil || n < 1 {
-		return 0, fmt.Errorf("%+.40q is no whole number above zero", s)
-	}
-	return n, nil
-}
-
-func parseMemory(s string) (int64, error) {
-	const least = 1 << 20
-	size, err := humanize.ParseBytes(s)
-	if err != nil || size < least || size > math.MaxInt64 {
-		return 0, fmt.Errorf("%+.40q is no size of 1MiB or more, like 512MiB", s)
-	}
-	return int64(size), nil
-}
-
-func parseRange(s string) (netip.Prefix, error) {
-	if addr, err := netip.ParseAddr(s); err == nil {
-		return addr.Prefix(addr.BitLen())
-	}
-	prefix, err := netip.ParsePrefix(s)
-	if err != nil {
-		return prefix, fmt.Errorf("%+.80q is no address or range, like 203.0.114.0/24", s)
-	}
-	return prefix, nil
-}
-
-func parseDNSServer(s string) (netip.AddrPort, error) {
-	if addr, err := netip.ParseAddr(s); err == nil {
-		return netip.AddrPortFrom(addr, dnsPort), nil
-	}
-	server, err := netip.ParseAddrPort(s)
-	if err != nil || server.Port() == 0 {
-		return server, fmt.Errorf("%+.80q is no server's address: write one like 192.0.2.53 or 192.0.2.53:53, not a name", s)
-	}
-	return server, nil
-}
-
-// parseProxyURL never repeats the URL, which may hold a password.
-func parseProxyURL(s string) (*url.URL, error) {
-	u, err := url.Parse(s)
-	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
-		return nil, errors.New("write it like http://user:password@proxy.example:8080, with special characters in the password percent-encoded")
-	}
-	if _, err := allowlist.ParseTarget(u.Host, 1); err != nil {
-		return nil, err
-	}
-	if !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, u.Scheme) {
-		return nil, errors.New("it must start with http://, https:// or socks5://")
-	}
-	return u, nil
 }

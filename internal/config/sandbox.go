@@ -9,7 +9,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
-// A SandboxKey is one under sandbox. The flag of that name takes the same text.
+// A SandboxKey is one under sandbox. A flag of that name, where there is one, takes the same text.
 type SandboxKey struct {
 	Name string
 	Set  func(*sandbox.Settings, string) error
@@ -20,11 +20,11 @@ func SandboxKeys() []SandboxKey {
 	return []SandboxKey{
 		sandboxKey("image", func(s *sandbox.Settings) *string { return &s.Image }, parseImage),
 		sandboxKey("cpus", func(s *sandbox.Settings) *float64 { return &s.CPUs }, parseCPUs),
-		sandboxKey("memory", func(s *sandbox.Settings) *int64 { return &s.Memory }, parseSandboxMemory),
+		sandboxKey("memory", func(s *sandbox.Settings) *int64 { return &s.Memory }, sizeFrom(32)),
 		sandboxKey("pids", func(s *sandbox.Settings) *int { return &s.PIDs }, parseCount),
 		sandboxKey("idle", func(s *sandbox.Settings) *duration.Duration { return &s.Idle }, parseLimit),
 		sandboxKey("turn", func(s *sandbox.Settings) *duration.Duration { return &s.Turn }, parseLimit),
-		sandboxKey("save_every", func(s *sandbox.Settings) *duration.Duration { return &s.SaveEvery }, parseLimit),
+		sandboxKey("store_every", func(s *sandbox.Settings) *duration.Duration { return &s.StoreEvery }, parseLimit),
 	}
 }
 
@@ -57,30 +57,6 @@ func parseCPUs(s string) (float64, error) {
 		return n, nil
 	}
 	return 0, fmt.Errorf("%+.40q is no number of processors, like 2 or 0.5", s)
-}
-
-// engineSize is a size as docker takes it, where 2g is 2 GiB.
-var engineSize = regexp.MustCompile(`(?i)^[0-9.]+[kmg]$`)
-
-func parseSandboxMemory(s string) (int64, error) {
-	const least = 32 << 20
-	text := s
-	if engineSize.MatchString(s) {
-		text += "iB"
-	}
-	if size, err := parseMemory(text); err == nil && size >= least {
-		return size, nil
-	}
-	return 0, fmt.Errorf("%+.40q is no size of 32MiB or more, like 4GiB", s)
-}
-
-var botName = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9-]*(\[bot\])?$`)
-
-func parseBot(s string) (string, error) {
-	if !botName.MatchString(s) {
-		return "", fmt.Errorf("%+.80q is no bot's name on GitHub, like dependabot", s)
-	}
-	return s, nil
 }
 
 func parseLimit(s string) (duration.Duration, error) {

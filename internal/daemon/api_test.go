@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -96,7 +97,7 @@ func TestBadCallsNameTheCauseAndChangeNothing(t *testing.T) {
 func TestAnEnvironmentForASandboxElsewhere(t *testing.T) {
 	t.Setenv("TEST_CLAUDE_KEY", realKey)
 	r := newRig(t).start("credentials:\n- {name: claude, profile: claude-api-key, env: TEST_CLAUDE_KEY}" + codex)
-	e := decode[session.Environment](r.call("GET /v1/sessions/default/environment?proxy=sidecar:3128&home=/home/agent", ""))
+	e := decode[environment.Environment](r.call("GET /v1/sessions/default/environment?proxy=sidecar:3128&home=/home/agent", ""))
 	for name, want := range map[string]string{
 		"https_proxy": "@sidecar:3128", "HTTP_PROXY": "http://default:", "no_proxy": "localhost,127.0.0.1,::1", "ANTHROPIC_API_KEY": "sandstile_",
 		"SSL_CERT_FILE": "/home/agent/.sandstile/bundle.pem", "CODEX_CA_CERTIFICATE": "/home/agent/.sandstile/ca.pem",

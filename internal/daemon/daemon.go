@@ -18,6 +18,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/config"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/netlist"
 	"github.com/sandstile/sandstile/internal/notify"
 	"github.com/sandstile/sandstile/internal/patch"
@@ -50,7 +51,7 @@ type Daemon struct {
 	sockets   sockets
 	lease     *state.Lease
 	store     *store.Store
-	trust     session.Trust
+	trust     environment.Trust
 	feed      *admin.Feed
 	codes     admin.PageCodes
 	notifier  *notify.Notifier
@@ -191,7 +192,7 @@ func (d *Daemon) guard(c config.Config) allowlist.Guard {
 	return c.Guard.With("the sandbox's network", d.options.Config.SandboxNetwork...)
 }
 
-func (d *Daemon) sessionOptions(in inputs, trust session.Trust) session.Options {
+func (d *Daemon) sessionOptions(in inputs, trust environment.Trust) session.Options {
 	c := in.config
 	return session.Options{
 		Credentials: in.allCredentials(),

@@ -22,8 +22,8 @@ const (
 )
 
 type sockets struct {
-	proxy, admin                   net.Listener
-	metrics, directHTTP, directTLS net.Listener // nil if off
+	proxy, admin                     net.Listener
+	metrics, directHTTP, directHTTPS net.Listener // nil if off
 }
 
 func (d *Daemon) listen(ctx context.Context) (err error) {

@@ -16,20 +16,21 @@ type observer struct {
 	log      *zap.Logger
 }
 
-func (o observer) SessionChanged(s session.Session) {
+func (o observer) SessionOpened(s session.Session) {
 	o.feed.SessionChanged(s)
-	message := "session open"
-	if s.State == session.Ended {
-		message = "session ended"
-	}
+	o.log.Info("session open", zap.String("session", s.Name), zap.String("id", s.ID))
+}
+
+func (o observer) SessionChanged(s session.Session) { o.feed.SessionChanged(s) }
+
+func (o observer) SessionEnded(s session.Session) {
+	o.feed.SessionChanged(s)
 	fields := []zap.Field{zap.String("session", s.Name), zap.String("id", s.ID)}
 	if s.Ending != "" {
 		fields = append(fields, zap.String("ending", string(s.Ending)))
 	}
-	o.log.Info(message, fields...)
+	o.log.Info("session ended", fields...)
 }
-
-func (o observer) SessionAmended(s session.Session) { o.feed.SessionChanged(s) }
 
 func (o observer) RuleChanged(rule session.Rule, removed bool) {
 	o.feed.RuleChanged(rule, removed)

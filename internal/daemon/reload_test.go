@@ -201,3 +201,18 @@ func TestAReloadOverTheLimitOfRulesChangesNothing(t *testing.T) {
 	testnet.WantError(t, err, "limit of 200000 rules", "the old configuration stays")
 	r.sandbox("default").do("GET http://a.test/").want(http.StatusOK)
 }
+
+func TestAHeldModelRequestOutlastsAReloadAndIsJudgedByIt(t *testing.T) {
+	r := newRig(t).start(withClaude + "\nhold: 1h")
+	r.serveTenTokens()
+	s, answered := r.sandbox("default"), make(chan answer, 1)
+	go func() {
+		answered <- s.prompt(`{"tools":[{"type":"web_search_20250305"}],"messages":[{"content":[{"source":{"type":"url","url":"https://a.test/"}}]}]}`)
+	}()
+	testnet.Eventually(t, "two entries", func() bool { return len(list[session.Pending](r, "/v1/pending")) == 2 })
+	r.reload(fmt.Sprintf("%s\nhold: 1h\nreserved: [%s]", withClaude, r.Addr("a.test"))).want(http.StatusOK)
+	for _, entry := range list[session.Pending](r, "/v1/pending") {
+		r.call("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`)
+	}
+	testnet.Receive(t, "the answer", answered).want(http.StatusForbidden, "reserved")
+}

@@ -20,6 +20,7 @@ import (
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/daemon"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/state"
@@ -187,13 +188,13 @@ func list[T any](r *rig, path string) []T {
 
 // A sandbox knows only its session's environment.
 type sandbox struct {
-	session.Environment
+	environment.Environment
 	rig *rig
 }
 
 func (r *rig) sandbox(name string) sandbox {
 	r.t.Helper()
-	return sandbox{testnet.Must(r.client.Environment(r.t.Context(), name, session.Viewpoint{}))(r.t), r}
+	return sandbox{testnet.Must(r.client.Environment(r.t.Context(), name, environment.Viewpoint{}))(r.t), r}
 }
 
 func (s sandbox) do(request string, headers ...string) answer {

@@ -6,11 +6,12 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
 const somePlan = `{"engine":"docker","repositories":[],"recipe":{},
-	"settings":{"image":"tools","cpus":1,"memory":1000000000,"pids":100,"idle":"15m","turn":"2h","save_every":"3m"}}`
+	"settings":{"image":"tools","cpus":1,"memory":1000000000,"pids":100,"idle":"15m","turn":"2h","store_every":"3m"}}`
 
 // openSandbox opens the session of one that is never made, on a machine with no engine. The
 // end-to-end tests have one.
@@ -50,7 +51,7 @@ func TestOnlyASandboxsRelayNeedsNoPassword(t *testing.T) {
 	r := newRig(t).start("")
 	r.openSandbox("relayed")
 	for path, want := range map[string]bool{"relayed/environment?proxy=10.0.0.2:3128": false, "relayed/environment": true, "default/environment?proxy=10.0.0.2:3128": true} {
-		if url := decode[admin.OpenedSession](r.call("GET /v1/sessions/"+path, "")).ProxyURL; session.IsProxyURL(url) != want {
+		if url := decode[admin.OpenedSession](r.call("GET /v1/sessions/"+path, "")).ProxyURL; environment.IsProxyURL(url) != want {
 			t.Errorf("%s has the proxy %s", path, url)
 		}
 	}
@@ -62,4 +63,23 @@ func TestASandboxsSettingsFollowTheConfiguration(t *testing.T) {
 	r.configure("sandbox: {cpus: 0.5}")
 	r.call("POST /v1/reload", "").want(http.StatusOK)
 	r.call("GET /v1/sandboxes/settings", "").want(http.StatusOK, `"cpus":0.5`, `"idle":"15m"`)
+}
+
+func TestASessionThatCanBeResumedKeepsFollowingTheConfigurationsBudget(t *testing.T) {
+	r := newRig(t).start("token_budget: 10")
+	r.openSandbox("spender")
+	r.call("DELETE /v1/sessions/spender", "").want(http.StatusNoContent)
+	r.reload("token_budget: 20").want(http.StatusOK)
+	r.call("GET /v1/sessions/spender", "").want(http.StatusOK, `"token_budget":20`)
+}
+
+func TestNothingCanBeAllowedInAReview(t *testing.T) {
+	r := newRig(t).start("allow: ['*']")
+	t.Setenv("PATH", "")
+	plan := strings.Replace(somePlan, "{", `{"review":true,`, 1)
+	r.call("POST /v1/sandboxes", `{"session":{"name":"a","allow":["a.test"]},"plan":`+plan+`}`).wantProblem(http.StatusConflict, "nothing can be allowed")
+	r.call("POST /v1/sandboxes", `{"session":{"name":"a"},"plan":`+plan+`}`).want(http.StatusCreated, `"kind":"review"`)
+	r.call("POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"session","session":"a"}`).wantProblem(http.StatusConflict, "nothing can be allowed")
+	r.reload("allow: ['*', a.test]").want(http.StatusOK)
+	r.sandbox("a").do("GET http://a.test/").want(http.StatusForbidden, "read-only")
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/state"
@@ -66,7 +67,7 @@ func (d *Daemon) listenAsSidecar(ctx context.Context) (err error) {
 		}
 	}
 	if c.DirectHTTPS != "" {
-		if d.sockets.directTLS, d.DirectHTTPS, err = d.bindForSandbox(ctx, "direct.https", c.DirectHTTPS); err != nil {
+		if d.sockets.directHTTPS, d.DirectHTTPS, err = d.bindForSandbox(ctx, "direct.https", c.DirectHTTPS); err != nil {
 			return err
 		}
 	}
@@ -78,7 +79,7 @@ func (d *Daemon) listenAsSidecar(ctx context.Context) (err error) {
 
 func (d *Daemon) startDNS(ctx context.Context) (err error) {
 	server := sidecar.DNS{Network: d.options.Config.SandboxNetwork}
-	if server.Own, err = d.linksOf(d.sockets.directTLS); err != nil {
+	if server.Own, err = d.linksOf(d.sockets.directHTTPS); err != nil {
 		return err
 	}
 	streams, bound, err := d.bindForSandbox(ctx, "dns.listen", d.options.Config.DNSListen)
@@ -99,7 +100,7 @@ func (d *Daemon) startDNS(ctx context.Context) (err error) {
 
 func (d *Daemon) serveSidecar() {
 	for protocol, listener := range map[filter.Protocol]net.Listener{
-		filter.Proxy: d.sockets.proxy, filter.DirectHTTP: d.sockets.directHTTP, filter.DirectTLS: d.sockets.directTLS,
+		filter.Proxy: d.sockets.proxy, filter.DirectHTTP: d.sockets.directHTTP, filter.DirectHTTPS: d.sockets.directHTTPS,
 	} {
 		if listener != nil {
 			d.run(func() error { return d.filter.ServeSession(listener, protocol, d.sessions.Default) })
@@ -124,7 +125,7 @@ func (d *Daemon) updateExport(ctx context.Context) error {
 	}
 	d.exporting.Lock()
 	defer d.exporting.Unlock()
-	environment, err := d.sessions.Environment(context.WithoutCancel(ctx), session.DefaultName, session.Viewpoint{Home: session.AnyHome})
+	environment, err := d.sessions.Environment(context.WithoutCancel(ctx), session.DefaultName, environment.Viewpoint{Home: environment.AnyHome})
 	if errors.Is(err, session.ErrNotFound) {
 		err = d.options.Export.Withdraw()
 	} else if err == nil {

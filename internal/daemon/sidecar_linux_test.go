@@ -20,7 +20,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/daemon"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -54,12 +54,12 @@ func (r *rig) from(source, to string) *http.Transport {
 	}}
 }
 
-func (r *rig) exported() session.Environment {
+func (r *rig) exported() environment.Environment {
 	r.t.Helper()
 	return testnet.Must(sidecar.Export(r.path("export")).Read())(r.t)
 }
 
-func (r *rig) askClaudeWith(environment session.Environment) answer {
+func (r *rig) askClaudeWith(environment environment.Environment) answer {
 	transport := r.from(sandboxAddress, r.daemon.Proxy)
 	transport.Proxy = http.ProxyURL(testnet.Must(url.Parse(environment.ProxyURL))(r.t))
 	return send(r.t, transport, "POST https://api.anthropic.com/v1/messages", "", "X-Api-Key: "+environment.Env["ANTHROPIC_API_KEY"])

@@ -3,6 +3,7 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,6 +59,20 @@ func Init(ctx context.Context, gitDir, workTree, format string) (Git, error) {
 		return Git{}, err
 	}
 	return g, os.Mkdir(filepath.Join(gitDir, "info"), 0o755)
+}
+
+// Borrow is [Init] for a scratch repository that can read the objects of lender's.
+func Borrow(ctx context.Context, gitDir, workTree string, lender Git) (Git, error) {
+	format, errFormat := lender.Format(ctx)
+	objects, errObjects := lender.Path(ctx, "objects")
+	if err := cmp.Or(errFormat, errObjects); err != nil {
+		return Git{}, err
+	}
+	g, err := Init(ctx, gitDir, workTree, format)
+	if err != nil {
+		return Git{}, err
+	}
+	return g, os.WriteFile(filepath.Join(gitDir, "objects", "info", "alternates"), []byte(objects+"\n"), 0o600)
 }
 
 // With adds variables, each like NAME=value.

@@ -41,6 +41,11 @@ func (g Git) Leads(ctx context.Context, commit, ancestor string) (bool, error) {
 	return err == nil, err
 }
 
+// Format returns that of the ids: "sha1" or "sha256".
+func (g Git) Format(ctx context.Context) (string, error) {
+	return g.Text(ctx, nil, "rev-parse", "--show-object-format")
+}
+
 // EmptyID returns the id of the empty "tree" or "blob".
 func (g Git) EmptyID(ctx context.Context, kind string) (string, error) {
 	return g.Text(ctx, nil, "hash-object", "-t", kind, "--stdin")

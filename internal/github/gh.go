@@ -14,9 +14,6 @@ import (
 	"github.com/sandstile/sandstile/internal/git"
 )
 
-// ErrNoGH is the error of every call if the program is missing.
-var ErrNoGH = errors.New("gh is not installed, or not on the PATH")
-
 // A Repository is the one on GitHub that a checkout's pull requests go to.
 type Repository struct {
 	Address
@@ -52,7 +49,7 @@ func gh(ctx context.Context, checkout git.Git, stdin []byte, args ...string) ([]
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case errors.Is(err, exec.ErrNotFound):
-		return nil, ErrNoGH
+		return nil, errors.New("gh is not installed, or not on the PATH")
 	case err != nil:
 		said := []string{cmp.Or(strings.Join(strings.Fields(strings.TrimPrefix(stderr.String(), "gh: ")), " "), err.Error())}
 		var answer struct{ Errors []struct{ Message string } }

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
@@ -128,8 +129,8 @@ func (n *Notifier) tell(stopping context.Context, command *Command, entry sessio
 	cmd.Stdin, cmd.WaitDelay = bytes.NewReader(append(line, '\n')), time.Second
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")
-		isName := func(unset string) bool { return strings.EqualFold(unset, name) }    // as on Windows
-		return slices.ContainsFunc(command.Unset, isName) || session.IsProxyURL(value) // or its own request would wait for a decision
+		isName := func(unset string) bool { return strings.EqualFold(unset, name) }        // as on Windows
+		return slices.ContainsFunc(command.Unset, isName) || environment.IsProxyURL(value) // or its own request would wait for a decision
 	})
 	killAsGroup(cmd)
 	switch err := cmd.Run(); {

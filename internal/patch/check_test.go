@@ -66,7 +66,7 @@ func TestAHostilePatchIsRefusedByItsFilesName(t *testing.T) {
 	change := "--- a/a\n+++ b/a\n@@ -1 +1 @@\n-one\n+two\n"
 	bomb := binary.AppendUvarint([]byte{4}, 1<<33)
 	var many strings.Builder
-	for i := range MaxFiles + 1 {
+	for i := range maxFiles + 1 {
 		fmt.Fprintf(&many, "diff --git a/%d b/%[1]d\nnew file mode 100644\n", i)
 	}
 	cases := map[string]string{
@@ -100,9 +100,9 @@ func TestAHostilePatchIsRefusedByItsFilesName(t *testing.T) {
 		"token: it holds what looks like a GitHub token":   adding("token", "100644", "ghp_"+strings.Repeat("madeup", 6)),
 		"env: it holds a stand-in":                         adding("env", "100644", "KEY="+string(inject.NewStandIn())),
 		"target: it holds the credential search":           link("target", realSecret),
-		"long: it holds the credential search":             adding("long", "100644", strings.Repeat("-", MaxSearch-20)+realSecret),
+		"long: it holds the credential search":             adding("long", "100644", strings.Repeat("-", maxSearch-20)+realSecret),
 		"a file's name holds the credential search":        file(realSecret),
-		"large: the changes are larger than 100 MiB":       file("small") + adding("large", "100644", strings.Repeat("x", MaxBytes)),
+		"large: the changes are larger than 100 MiB":       file("small") + adding("large", "100644", strings.Repeat("x", maxBytes)),
 		"zeros: the changes are larger than 100 MiB":       "diff --git a/zeros b/zeros\nnew file mode 100644\n" + packed("literal", 1<<30, nil),
 		"a: the changes are larger than 100 MiB":           "diff --git a/a b/a\n" + packed("delta", len(bomb), bomb),
 		"20000: the changes have more than 20000 files":    many.String(),

@@ -17,12 +17,12 @@ import (
 
 // The limits of one repository's changes. Bytes count for the patch, and for what it unpacks to.
 const (
-	MaxBytes = 100 << 20
-	MaxFiles = 20_000
+	maxBytes = 100 << 20
+	maxFiles = 20_000
 )
 
 var (
-	changesLimit = limit{MaxBytes, MaxFiles}
+	changesLimit = limit{maxBytes, maxFiles}
 	startLimit   = limit{4 << 30, 1 << 20} // which is the user's own work
 )
 
@@ -64,7 +64,7 @@ func newPart(folder string, work Work, source repo.Source, changes repo.Changes)
 	if err := spool(p.scratch.path(startFile), changes.Start); err != nil {
 		return nil, err
 	}
-	return p, spool(p.scratch.path(changesFile), io.LimitReader(changes.Patch, MaxBytes+1))
+	return p, spool(p.scratch.path(changesFile), io.LimitReader(changes.Patch, maxBytes+1))
 }
 
 func spool(name string, content io.Reader) error {

@@ -111,7 +111,7 @@ func (p *Proposal) receive(work Work) error {
 			continue
 		}
 		if p.Action == Push && p.fix != nil && work.Sources[i].Fix == nil {
-			return fmt.Errorf("%s has changes, but this session pushes only to a branch of %s: push that repository alone, and apply the rest", changes.Name, work.Sources[0].Name)
+			return fmt.Errorf("%s has changes, but this session pushes only to a branch of %s: push --only that one, and apply the rest", changes.Name, work.Sources[0].Name)
 		}
 		part, err := newPart(p.folder, work, work.Sources[i], changes)
 		if err != nil {

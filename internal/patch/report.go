@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/git"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 // A Report is what would be done in one repository, and what the check has found.
@@ -43,7 +43,7 @@ func (f Finding) String() string {
 }
 
 func (r *Report) refuse(path, why string) {
-	r.Refused = append(r.Refused, Finding{verify.Redact(path), verify.Redact(why)})
+	r.Refused = append(r.Refused, Finding{token.Redact(path), token.Redact(why)})
 }
 
 // A Commit is one in the user's repository.

@@ -126,7 +126,7 @@ func (p *project) forge(action Action, patch string, parents ...string) proposal
 
 func prepare(t testing.TB, sources []repo.Source, changes io.Reader, request Request) (*Proposal, error) {
 	secrets := func(_ context.Context, text []byte) (string, error) {
-		if len(text) > MaxSearch {
+		if len(text) > maxSearch {
 			t.Errorf("%d bytes are searched at once", len(text))
 		}
 		return map[bool]string{true: "the credential search"}[bytes.Contains(text, []byte(realSecret))], nil

@@ -36,21 +36,17 @@ type scratch struct {
 func (s *scratch) path(name string) string { return filepath.Join(s.folder, filepath.FromSlash(name)) }
 
 func (s *scratch) open(ctx context.Context, lender git.Git) error {
-	format, errFormat := lender.Text(ctx, nil, "rev-parse", "--show-object-format")
-	objects, errObjects := lender.Path(ctx, "objects")
-	if err := cmp.Or(errFormat, errObjects, os.Mkdir(s.path("empty"), 0o700)); err != nil {
+	if err := os.Mkdir(s.path("empty"), 0o700); err != nil {
 		return err
 	}
-	g, err := git.Init(ctx, s.path("git"), s.path("empty"), format)
+	g, err := git.Borrow(ctx, s.path("git"), s.path("empty"), lender)
 	if err != nil {
 		return err
 	}
 	// A tree comes out the same on every system, and the check judges its names for all.
 	s.Git = g.Set("core.ignoreCase=false", "core.precomposeUnicode=false", "core.protectHFS=false", "merge.directoryRenames=false", "user.name=scratch", "user.email=scratch@invalid")
 	s.emptyTree, err = s.EmptyID(ctx, "tree")
-	return errors.Join(err,
-		os.WriteFile(s.path("git/objects/info/alternates"), []byte(objects+"\n"), 0o600),
-		os.WriteFile(s.path("git/info/attributes"), []byte("* !diff !merge !filter\n"), 0o600))
+	return errors.Join(err, os.WriteFile(s.path("git/info/attributes"), []byte("* !diff !merge !filter\n"), 0o600))
 }
 
 // treeOf takes a tree, a commit, or "" for the time before the first.

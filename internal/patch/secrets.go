@@ -14,16 +14,16 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/git"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 // Secrets returns words for a real one that text holds, like "the credential claude", or "".
-// It is given at most [MaxSearch] bytes at a time.
+// It is given at most 512 KiB at a time.
 type Secrets func(ctx context.Context, text []byte) (string, error)
 
 const (
-	// MaxSearch fits in a call of the admin API.
-	MaxSearch = 512 << 10
+	// maxSearch fits in a call of the admin API.
+	maxSearch = 512 << 10
 	// searchOverlap is longer than any token.
 	searchOverlap = 32 << 10
 	// maxSecrets are named. More would only take longer.
@@ -140,7 +140,7 @@ func eachLine(in *bufio.Reader, take func(line []byte, whole bool)) error {
 func (p *part) holds(ctx context.Context, r io.Reader) (string, error) {
 	var window bytes.Buffer
 	for {
-		if _, err := window.ReadFrom(io.LimitReader(r, int64(MaxSearch-window.Len()))); err != nil {
+		if _, err := window.ReadFrom(io.LimitReader(r, int64(maxSearch-window.Len()))); err != nil {
 			return "", err
 		}
 		if standIn.Match(window.Bytes()) {
@@ -149,11 +149,12 @@ func (p *part) holds(ctx context.Context, r io.Reader) (string, error) {
 		if held, err := p.secrets(ctx, window.Bytes()); held != "" || err != nil {
 			return held, err
 		}
-		if kind, err := verify.FindToken(bytes.NewReader(window.Bytes())); kind != "" {
-			return "what looks like " + kind, nil
-		} else if err != nil || window.Len() < MaxSearch {
-			return "", err
+		if kind := token.In(window.String()); kind != token.None {
+			return "what looks like " + string(kind), nil
 		}
-		window.Next(MaxSearch - searchOverlap)
+		if window.Len() < maxSearch {
+			return "", nil
+		}
+		window.Next(maxSearch - searchOverlap)
 	}
 }

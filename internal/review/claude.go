@@ -18,7 +18,7 @@ const readyFile = ".tools-ready"
 
 // Claude returns the setup of Claude Code.
 func Claude(kit Kit) Setup {
-	toolArgs := append(slices.Clone(kit.Tools[1:]), "--ready="+filepath.Join(kit.Home, readyFile))
+	toolArgs := append(slices.Clone(kit.Tools[1:]), "--ready-file="+filepath.Join(kit.Home, readyFile))
 	servers := fmt.Sprintf(`{"mcpServers":{%q:{"command":%s,"args":%s}}}`, toolset.Server, quoted(kit.Tools[0]), quoted(toolArgs))
 	args := []string{
 		"--tools=", "--restricted", "--disable-slash-commands", "--permission-mode=dontAsk", "--allowedTools=" + toolset.Prefix,

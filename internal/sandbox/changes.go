@@ -46,7 +46,7 @@ func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
 	if errChanges == nil {
 		errChanges = k.shelf.update(parts.Session, func(l *ledger) { l.Stored = time.Now() })
 	}
-	if err := k.shelf.put(parts.Session, conversationFile, func(file *os.File) error { return fetch(Recount, file) }); err != nil {
+	if err := k.shelf.put(parts.Session, conversationFile, func(file *os.File) error { return fetch(PackConversation, file) }); err != nil {
 		return cmp.Or(errChanges, fmt.Errorf("its conversation: %w", err))
 	}
 	return errChanges

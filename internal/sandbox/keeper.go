@@ -138,7 +138,7 @@ func (p Plan) check(ctx context.Context) error {
 	if err := p.checkEngine(ctx); err != nil {
 		return session.Errorf(session.ErrConflict, "%v", err)
 	}
-	if s := p.Settings; s.Image == "" || s.Idle <= 0 || s.Turn <= 0 || s.SaveEvery <= 0 {
+	if s := p.Settings; s.Image == "" || s.Idle <= 0 || s.Turn <= 0 || s.StoreEvery <= 0 {
 		return session.Errorf(session.ErrInvalid, "a sandbox needs an image, and times above zero")
 	}
 	return nil

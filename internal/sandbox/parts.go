@@ -10,8 +10,8 @@ import (
 
 // Where things are in a sandbox's containers.
 const (
-	ToolsFolder = "/sandstile"
-	Program     = ToolsFolder + "/sandstile"
+	toolsFolder = "/sandstile"
+	Program     = toolsFolder + "/sandstile"
 	ReposFolder = "/repos"
 	HomeFolder  = "/home/agent"
 	StartFolder = "/sandstile-start" // which the agent never sees
@@ -40,7 +40,7 @@ const (
 )
 
 // Volumes has the folder of each volume. All are needed to store the changes.
-var Volumes = map[Role]string{Tools: ToolsFolder, Repos: ReposFolder, Home: HomeFolder, Start: StartFolder}
+var Volumes = map[Role]string{Tools: toolsFolder, Repos: ReposFolder, Home: HomeFolder, Start: StartFolder}
 
 // Parts names all that the engine holds for one session.
 type Parts struct {
@@ -100,7 +100,7 @@ func (p Parts) Inside(role Role, plan Plan, flags ...string) []string {
 func (p Parts) Helper(job Job, plan Plan) []string {
 	flags := []string{"--rm", "--interactive", "--network=none", "--workdir=/"}
 	for _, role := range []Role{Repos, Home, Start} {
-		flags = append(flags, p.Mount(plan.Engine, role, job == Plant || job == Remember))
+		flags = append(flags, p.Mount(plan.Engine, role, job == Plant || job == UnpackConversation))
 	}
 	s := &plan.Settings
 	s.PIDs, s.Memory = max(s.PIDs, Defaults.PIDs), max(s.Memory, helperMemory) // tight limits must not cost the changes
@@ -109,13 +109,21 @@ func (p Parts) Helper(job Job, plan Plan) []string {
 
 const helperMemory = 2 << 30
 
-// A Job is the work of a helper.
+// A Job is what `sandstile inside` does in one of a sandbox's containers.
 type Job string
 
-// The first two write the volumes from stdin, and the others write stdout from them.
+// Those of a helper. The first two write the volumes from stdin, and the others write stdout from them.
 const (
-	Plant    Job = "plant"
-	Remember Job = "remember"
-	Collect  Job = "collect"
-	Recount  Job = "recount"
+	Plant              Job = "plant"
+	UnpackConversation Job = "unpack"
+	Collect            Job = "collect"
+	PackConversation   Job = "pack"
+)
+
+// Those of the relay and of the sandbox itself.
+const (
+	Carry      Job = "relay"
+	Wait       Job = "wait"
+	OnTerminal Job = "terminal"
+	Review     Job = "review"
 )

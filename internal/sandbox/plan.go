@@ -14,19 +14,19 @@ import (
 
 // Settings are what the configuration says under sandbox, or a run's flags make of that.
 type Settings struct {
-	Image     string            `json:"image" doc:"Empty in the configuration for the default one"`
-	CPUs      float64           `json:"cpus" exclusiveMinimum:"0"`
-	Memory    int64             `json:"memory" minimum:"1" doc:"In bytes"`
-	PIDs      int               `json:"pids" minimum:"1"`
-	Idle      duration.Duration `json:"idle" doc:"How long nothing may happen"`
-	Turn      duration.Duration `json:"turn" doc:"How long the agent may stay active with no input"`
-	SaveEvery duration.Duration `json:"save_every"`
+	Image      string            `json:"image" doc:"Empty in the configuration for the default one"`
+	CPUs       float64           `json:"cpus" exclusiveMinimum:"0"`
+	Memory     int64             `json:"memory" minimum:"1" doc:"In bytes"`
+	PIDs       int               `json:"pids" minimum:"1"`
+	Idle       duration.Duration `json:"idle" doc:"How long nothing may happen"`
+	Turn       duration.Duration `json:"turn" doc:"How long the agent may stay active with no input"`
+	StoreEvery duration.Duration `json:"store_every"`
 }
 
 // Defaults are the settings where the configuration is silent.
 var Defaults = Settings{
 	CPUs: 4, Memory: 8 << 30, PIDs: 4096,
-	Idle: duration.Duration(15 * time.Minute), Turn: duration.Duration(2 * time.Hour), SaveEvery: duration.Duration(3 * time.Minute),
+	Idle: duration.Duration(15 * time.Minute), Turn: duration.Duration(2 * time.Hour), StoreEvery: duration.Duration(3 * time.Minute),
 }
 
 // A Plan is what a sandbox is made from. It is kept for a resume.

@@ -153,7 +153,7 @@ func (s *stay) startKeeping(ctx context.Context) error {
 	if err := k.Sessions.SetKept(ctx, id, true); err != nil {
 		return err
 	}
-	s.working.Go(s.saveRegularly)
+	s.working.Go(s.storeRegularly)
 	return nil
 }
 
@@ -198,8 +198,8 @@ type pipes struct {
 func (p pipes) Write(b []byte) (int, error) { return p.in.Write(b) }
 func (p pipes) Close() error                { return errors.Join(p.in.Close(), p.ReadCloser.Close()) }
 
-func (s *stay) saveRegularly() {
-	for sleep(s.ctx, time.Duration(s.plan.Settings.SaveEvery)) {
+func (s *stay) storeRegularly() {
+	for sleep(s.ctx, time.Duration(s.plan.Settings.StoreEvery)) {
 		unlock := s.keeper.lock(s.parts.Session)
 		err := s.keeper.store(s.ctx, s.parts, s.plan)
 		if unlock(); err != nil && s.ctx.Err() == nil {

@@ -12,8 +12,8 @@ import (
 	"github.com/sandstile/sandstile/internal/store"
 )
 
-// MaxBudget is the largest that JSON's readers all keep exact.
-const MaxBudget = 1<<53 - 1
+// maxBudget is the largest that JSON's readers all keep exact.
+const maxBudget = 1<<53 - 1
 
 // Usage counts tokens. No token is in two of the counts.
 type Usage struct {
@@ -34,7 +34,7 @@ func ParseBudget(s string) (*int64, error) {
 	if match := tokenCount.FindStringSubmatch(strings.ToLower(strings.ReplaceAll(strings.TrimSpace(s), "_", ""))); match != nil {
 		n, _ := new(big.Rat).SetString(match[1] + map[string]string{"k": "e3", "m": "e6", "b": "e9", "g": "e9"}[match[2]])
 		// 2.000 is two thousand in many countries.
-		if n.IsInt() && (match[2] != "" || !strings.Contains(s, ".")) && n.Cmp(big.NewRat(MaxBudget, 1)) <= 0 {
+		if n.IsInt() && (match[2] != "" || !strings.Contains(s, ".")) && n.Cmp(big.NewRat(maxBudget, 1)) <= 0 {
 			return new(n.Num().Int64()), nil
 		}
 	}
@@ -61,7 +61,7 @@ func (r *Registry) Change(ctx context.Context, session string, change Change) (S
 	}
 	r.register(&next)
 	changed := r.describe(next.stored)
-	r.options().Observer.SessionAmended(changed)
+	r.options().Observer.SessionChanged(changed)
 	return changed, nil
 }
 

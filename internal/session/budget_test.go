@@ -24,7 +24,7 @@ func FuzzParseBudget(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if n, err := ParseBudget(text); err == nil {
-			if again, err := ParseBudget(strconv.FormatInt(*n, 10)); err != nil || *again != *n || *n < 0 || *n > MaxBudget {
+			if again, err := ParseBudget(strconv.FormatInt(*n, 10)); err != nil || *again != *n || *n < 0 || *n > maxBudget {
 				t.Errorf("%q gives %d, and that %v", text, *n, err)
 			}
 		}

@@ -18,6 +18,7 @@ type Credential struct {
 	Profile string        `json:"profile" doc:"Empty for a user-defined credential"`
 	Hosts   []string      `json:"hosts" nullable:"false" doc:"Each with its port, unless that is 443"`
 	Source  string        `json:"source" doc:"Where it is read from; a command without its arguments"`
+	File    string        `json:"file,omitempty" doc:"That source, if it is a file"`
 	Health  inject.Health `json:"health" enum:"ok,stale,rejected,expired,failed"`
 	Detail  string        `json:"detail" doc:"What is wrong, and what to do"`
 	Expires time.Time     `json:"expires,omitzero" required:"false" doc:"If the source says"`
@@ -52,7 +53,7 @@ func (r *Registry) CredentialIn(ctx context.Context, text []byte) string {
 func describeCredential(ctx context.Context, c *inject.Credential) Credential {
 	status := c.Status(ctx)
 	described := Credential{
-		Name: c.Name(), Profile: c.Profile(), Source: c.Source().String(),
+		Name: c.Name(), Profile: c.Profile(), Source: c.Source().String(), File: c.Source().File,
 		Health: status.Health, Detail: status.Detail, Expires: status.Expires.UTC(),
 	}
 	for _, target := range c.Targets() {

@@ -50,7 +50,7 @@ func (r *Registry) Reconfigure(ctx context.Context, options Options) error {
 		r.register(s)
 		s.dismissCredentialHosts()
 		if now := options.describe(s.stored); !reflect.DeepEqual(now, was) {
-			options.Observer.SessionAmended(r.describe(s.stored))
+			options.Observer.SessionChanged(r.describe(s.stored))
 		}
 	}
 	r.exchangeRules(added, removed)
@@ -79,7 +79,7 @@ func (r *Registry) exchangeRules(added, removed []store.Rule) {
 // dismissCredentialHosts drops the entries for hosts that no rule matters to any more.
 func (s *openSession) dismissCredentialHosts() {
 	for _, entry := range s.live.Rules.Pending() {
-		if s.live.Keys.HasHost(entry.Target.Host) {
+		if entry.Rule.Tool() == "" && s.live.Keys.HasHost(entry.Target.Host) { // a tool's is its provider
 			s.live.Rules.Dismiss(entry.ID)
 		}
 	}

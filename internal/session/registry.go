@@ -20,6 +20,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/store"
 )
 
@@ -58,7 +59,7 @@ type Options struct {
 	Sidecar bool
 	// Proxy is the proxy's host:port for a sandbox on this machine, or for the sidecar's.
 	Proxy string
-	Trust Trust
+	Trust environment.Trust
 
 	Observer Observer
 }
@@ -66,8 +67,9 @@ type Options struct {
 // An Observer is told of each change. Its methods must not block or call the
 // registry.
 type Observer interface {
-	SessionChanged(Session) // it has been opened, or has ended
-	SessionAmended(Session) // in any other way
+	SessionOpened(Session)
+	SessionChanged(Session)
+	SessionEnded(Session)
 	RuleChanged(rule Rule, removed bool)
 	PendingChanged(Pending) // without its cautions
 	// CredentialMissing names a session and a credential of its own that is

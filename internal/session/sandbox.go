@@ -69,6 +69,9 @@ func (r *Registry) Resume(ctx context.Context, id string, hold *duration.Duratio
 		return Session{}, err
 	}
 	rules, err := r.store.RulesOf(ctx, id)
+	if err == nil {
+		err = r.checkRoomFor(len(rules))
+	}
 	if err != nil {
 		return Session{}, err
 	}
@@ -100,7 +103,7 @@ func (r *Registry) SetKept(ctx context.Context, id string, kept bool) error {
 	if s := r.lookUp(id); s != nil {
 		r.register(&openSession{stored: stored, live: s.live})
 	}
-	r.options().Observer.SessionAmended(r.describe(stored))
+	r.options().Observer.SessionChanged(r.describe(stored))
 	return nil
 }
 

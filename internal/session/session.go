@@ -128,7 +128,7 @@ func (r *Registry) announce(stored store.Session, rules []store.Rule) (Session, 
 	if err := r.activate(stored); err != nil {
 		return Session{}, err
 	}
-	r.options().Observer.SessionChanged(r.describe(stored))
+	r.options().Observer.SessionOpened(r.describe(stored))
 	for _, rule := range rules {
 		r.enforce(rule)
 		r.options().Observer.RuleChanged(r.describeRule(rule), false)
@@ -197,13 +197,16 @@ func (r *Registry) End(ctx context.Context, session string, ending Ending) error
 	delete(r.open, stored.Name)
 	delete(r.byPassword, sha256.Sum256([]byte(s.stored.Password)))
 	r.mu.Unlock()
-	r.options().Observer.SessionChanged(r.describe(stored))
+	r.options().Observer.SessionEnded(r.describe(stored))
 	return nil
 }
 
 // ended returns a session with nothing left in it that opens anything.
 func (o *Options) ended(stored store.Session, ending Ending) store.Session {
-	stored.Ended, stored.Password, stored.Keys, stored.TokenBudget = now(), "", slices.Clone(stored.Keys), o.budget(stored)
+	stored.Ended, stored.Password, stored.Keys = now(), "", slices.Clone(stored.Keys)
+	if Kind(stored.Kind) != Sandbox { // which follows the configuration again when it is resumed
+		stored.TokenBudget = o.budget(stored)
+	}
 	for i := range stored.Keys {
 		stored.Keys[i].StandIn = ""
 	}
@@ -262,7 +265,9 @@ func (o *Options) describe(stored store.Session) Session {
 		s.Credentials[i] = key.Credential
 	}
 	if !stored.Ended.IsZero() {
-		s.State, s.Ended, s.TokenBudget = Ended, new(stored.Ended.UTC()), stored.TokenBudget
+		if s.State, s.Ended = Ended, new(stored.Ended.UTC()); s.Kind != Sandbox {
+			s.TokenBudget = stored.TokenBudget
+		}
 	}
 	return s
 }

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/environment"
 )
 
 // The names in an export, besides those of the trust files.
@@ -25,8 +25,8 @@ const (
 	homeFolder      = "home"
 )
 
-// ErrNoSession means that an export is not complete yet, or that its session has ended.
-var ErrNoSession = errors.New("it has no open session")
+// errNoSession means that an export is not complete yet, or that its session has ended.
+var errNoSession = errors.New("it has no open session")
 
 // An Export is a folder that a sandbox mounts read-only. Anyone may read all of it.
 type Export string
@@ -38,8 +38,8 @@ func (e Export) Check() error {
 		return fmt.Errorf("--export: %w", err)
 	}
 	ours := []string{"lost+found", EnvironmentFile + unfinished}
-	if _, err := e.Read(); err == nil || errors.Is(err, ErrNoSession) {
-		for _, name := range slices.AppendSeq([]string{EnvironmentFile, programFile, shellFile, homeFolder}, maps.Keys(session.Trust{}.Files())) {
+	if _, err := e.Read(); err == nil || errors.Is(err, errNoSession) {
+		for _, name := range slices.AppendSeq([]string{EnvironmentFile, programFile, shellFile, homeFolder}, maps.Keys(environment.Trust{}.Files())) {
 			ours = append(ours, name, name+unfinished)
 		}
 	}
@@ -88,8 +88,8 @@ func withdraw(root *os.Root) error {
 	return errors.Join(root.RemoveAll(shellFile), root.RemoveAll(homeFolder))
 }
 
-// Write exports a session's environment for [session.AnyHome].
-func (e Export) Write(environment session.Environment) error {
+// Write exports a session's environment for [environment.AnyHome].
+func (e Export) Write(environment environment.Environment) error {
 	whole, err := json.Marshal(environment)
 	if err != nil {
 		return err
@@ -124,7 +124,7 @@ func (e Export) Write(environment session.Environment) error {
 }
 
 // Read returns the environment that was exported.
-func (e Export) Read() (environment session.Environment, err error) {
+func (e Export) Read() (environment environment.Environment, err error) {
 	file := filepath.Join(string(e), EnvironmentFile)
 	content, err := os.ReadFile(file)
 	if err != nil {
@@ -137,7 +137,7 @@ func (e Export) Read() (environment session.Environment, err error) {
 		return environment, fmt.Errorf("%s is not from serve --export or env --for-exec", file)
 	}
 	if environment.ProxyURL == "" {
-		return environment, fmt.Errorf("%s: %w", e, ErrNoSession)
+		return environment, fmt.Errorf("%s: %w", e, errNoSession)
 	}
 	return environment, nil
 }

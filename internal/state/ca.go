@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/roots"
-	"github.com/sandstile/sandstile/internal/session"
 )
 
 // CA returns the folder's certificate authority, which it makes on first use.
@@ -55,20 +55,20 @@ func (l *Lease) makeCA() (tls.Certificate, error) {
 // PublishTrust writes the files that a sandbox's programs are pointed at: the
 // CA's certificate alone, a bundle of it, the system's roots and others, and
 // settings that name the bundle. It leaves alone those that are up to date.
-func (l *Lease) PublishTrust(ca *x509.Certificate, others roots.List) (session.Trust, error) {
+func (l *Lease) PublishTrust(ca *x509.Certificate, others roots.List) (environment.Trust, error) {
 	own := roots.List{ca.Raw}
-	bundle := slices.Concat(own, roots.System(l.folder.path(session.BundleFile)), others)
+	bundle := slices.Concat(own, roots.System(l.folder.path(environment.BundleFile)), others)
 	javaStore, err := bundle.PKCS12()
 	if err != nil {
-		return session.Trust{}, err
+		return environment.Trust{}, err
 	}
-	trust := session.Trust{Folder: string(l.folder), CA: string(own.PEM()), Bundle: string(bundle.PEM()), JavaStore: javaStore}
+	trust := environment.Trust{Folder: string(l.folder), CA: string(own.PEM()), Bundle: string(bundle.PEM()), JavaStore: javaStore}
 	for name, content := range trust.Files() {
 		if old, err := os.ReadFile(l.folder.path(name)); err == nil && bytes.Equal(old, content) {
 			continue
 		}
 		if err := l.write(name, content); err != nil {
-			return session.Trust{}, err
+			return environment.Trust{}, err
 		}
 	}
 	return trust, nil

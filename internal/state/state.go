@@ -3,7 +3,6 @@
 package state
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +13,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/sandstile/sandstile/internal/atomicfile"
 )
 
 // The files of a state folder.
@@ -140,11 +141,13 @@ func (f Folder) makePrivate() (changed bool, err error) {
 	return true, os.Chmod(string(f), 0o700)
 }
 
-// OpenLog opens the log of a serve that runs in the background, and empties it.
+// OpenLog opens the log of a serve that runs in the background. The last one's is kept
+// beside it, since it may say why that one has gone.
 func (f Folder) OpenLog() (*os.File, error) {
 	if _, err := f.makePrivate(); err != nil {
 		return nil, fmt.Errorf("state folder: %w", err)
 	}
+	_ = os.Rename(f.path(logFile), f.path(logFile+".1")) // there may be none
 	return os.OpenFile(f.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 }
 
@@ -157,29 +160,9 @@ func (l *Lease) SandboxesPath() string { return l.folder.path(sandboxesFolder) }
 // Close frees the folder.
 func (l *Lease) Close() error { return errors.Join(l.withdraw(), l.lock.Close()) }
 
-// write replaces a private file, so that a reader or a crash finds the old or the
-// new content and nothing between.
 func (l *Lease) write(name string, content []byte) error {
-	path := l.folder.path(name)
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
+	return atomicfile.Write(l.folder.path(name), func(file *os.File) error {
+		_, err := file.Write(content)
 		return err
-	}
-	_, err = file.Write(content)
-	if err := errors.Join(cmp.Or(err, file.Sync()), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	l.folder.sync()
-	return nil
-}
-
-// sync makes a new name outlast a loss of power, on the systems that can.
-func (f Folder) sync() {
-	if folder, err := os.Open(string(f)); err == nil {
-		defer folder.Close()
-		_ = folder.Sync()
-	}
+	})
 }

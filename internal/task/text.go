@@ -8,7 +8,7 @@ import (
 	"github.com/sandstile/sandstile/internal/git"
 	"github.com/sandstile/sandstile/internal/github"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 // Warning goes with the text, wherever an agent is given it.
@@ -56,9 +56,9 @@ func discussion(ctx context.Context, hub github.Repository, number int) (*github
 		return nil, nil
 	}
 	d, err := hub.Discussion(ctx, number)
-	d.Title, d.Text = verify.Redact(d.Title), verify.Redact(d.Text)
+	d.Title, d.Text = token.Redact(d.Title), token.Redact(d.Text)
 	for i, comment := range d.Comments {
-		d.Comments[i].Text = verify.Redact(comment.Text)
+		d.Comments[i].Text = token.Redact(comment.Text)
 	}
 	return &d, err
 }

@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 const fixEnvironment = "Give the token to the filter alone, and start the sandbox without it: a process keeps what it was started with."
@@ -22,7 +24,7 @@ func (s *sandbox) checkEnvironment(context.Context) (findings []finding) {
 	reported := map[string]bool{}
 	search := func(environ []string, whose string) {
 		for _, variable := range environ {
-			if kind := tokenIn(variable); kind != noToken && !reported[variable] {
+			if kind := token.In(variable); kind != token.None && !reported[variable] {
 				reported[variable] = true
 				name, _, ok := strings.Cut(variable, "=")
 				if !ok || strings.ContainsAny(name, ": /") { // no name, but text that may have the token
@@ -49,7 +51,7 @@ func (s *sandbox) checkEnvironment(context.Context) (findings []finding) {
 		}
 		search(environ, fmt.Sprint(" of process ", process.PID))
 		arguments, _ := process.CmdLine() // open to all, or to nobody
-		if kind := tokenIn(strings.Join(arguments, " ")); kind != noToken {
+		if kind := token.In(strings.Join(arguments, " ")); kind != token.None {
 			findings = append(findings, open(fixEnvironment, "The command line of process %d holds %s.", process.PID, kind))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 const fixFiles = "Keep the file out of the sandbox, or take the token out of it: a sandbox needs only stand-ins."
@@ -117,10 +118,10 @@ func (s *sandbox) searchFile(name, origin string) (f finding, found bool) {
 	case err != nil:
 		return unknown("Remove it, or make it small and readable.", "Cannot search %s: %v.", name, reasonOf(err)), true
 	case (isAdminToken(name) || isAdminToken(origin)) && len(content) > 0:
-		return open("Mount neither the state folder nor the admin token.", "%s holds %s.", name, adminToken), true
+		return open("Mount neither the state folder nor the admin token.", "%s holds %s.", name, token.Admin), true
 	}
-	kind := tokenIn(string(content))
-	return open(fixFiles, "%s holds %s.", name, kind), kind != noToken
+	kind := token.In(string(content))
+	return open(fixFiles, "%s holds %s.", name, kind), kind != token.None
 }
 
 // A folderFS has whole files to be read, within the limits of [disk.read].

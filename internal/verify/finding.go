@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 // maxFindings is how many a result spells out.
@@ -54,5 +56,5 @@ func sumUp(check Check, findings []finding) Result {
 	if more := len(shown) - maxFindings; more > 0 {
 		details = append(details, fmt.Sprintf("And %d more.", more))
 	}
-	return Result{check, shown[0].verdict, Redact(strings.Join(details, " ")), Redact(strings.Join(distinct(fixes), " "))}
+	return Result{check, shown[0].verdict, token.Redact(strings.Join(details, " ")), token.Redact(strings.Join(distinct(fixes), " "))}
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/sandstile/sandstile/internal/git"
+	"github.com/sandstile/sandstile/internal/piped"
 )
 
 // A view is a scratch index of the work tree, with untracked files in it. Its git has no
@@ -22,21 +23,18 @@ type view struct {
 
 func (v *view) open(ctx context.Context, dir string) (err error) {
 	reader := git.Reader(dir)
-	format, errFormat := reader.Text(ctx, nil, "rev-parse", "--show-object-format")
-	objects, errObjects := reader.Path(ctx, "objects")
 	exclude, errExclude := reader.ReadFile(ctx, "info/exclude")
 	tracked, errTracked := reader.List(ctx, "ls-files", "-z", "--stage")
-	if err := cmp.Or(errFormat, errObjects, errExclude, errTracked); err != nil {
+	if err := cmp.Or(errExclude, errTracked); err != nil {
 		return err
 	}
 	if v.folder, err = os.MkdirTemp("", "sandstile-tools-"); err != nil {
 		return err
 	}
-	if v.git, err = git.Init(ctx, v.folder, dir, format); err != nil {
+	if v.git, err = git.Borrow(ctx, v.folder, dir, reader); err != nil {
 		return err
 	}
 	return errors.Join(
-		os.WriteFile(filepath.Join(v.folder, "objects", "info", "alternates"), []byte(objects+"\n"), 0o600),
 		os.WriteFile(filepath.Join(v.folder, "info", "exclude"), exclude, 0o600),
 		os.WriteFile(filepath.Join(v.folder, "info", "attributes"), []byte("* !diff !working-tree-encoding\n"), 0o600),
 		v.git.Feed(ctx, tracked, "update-index", "-z", "--index-info"))
@@ -81,10 +79,9 @@ func (s *server) diff(ctx context.Context, in diffInput, p *page) error {
 		return err
 	}
 	call := []string{"diff-index", "--cached", "--numstat", "--patch", "--find-renames", cmp.Or(s.Base, nothing), "--", only}
-	diff, writer := io.Pipe()
-	var running sync.WaitGroup
-	running.Go(func() { _ = writer.CloseWithError(g.Set("core.quotePath=false").Run(ctx, nil, writer, call...)) })
-	defer running.Wait()
-	defer diff.Close()
-	return eachLine(diff, func(_ int, piece []byte) error { return p.add("%s", piece) })
+	return piped.Through(
+		func(w io.Writer) error { return g.Set("core.quotePath=false").Run(ctx, nil, w, call...) },
+		func(diff io.Reader) error {
+			return eachLine(diff, func(_ int, piece []byte) error { return p.add("%s", piece) })
+		})
 }

@@ -270,7 +270,7 @@ func TestNotices(t *testing.T) {
 		`ports: ["53:53/udp", "54:54/udp"]`:              `service "db" has UDP ports, which are not published: reach them by the service's name`,
 		"ports: [5432]":                                  `service "db" names no port to publish 5432 on: reach it as db:5432`,
 		"deploy: {replicas: 3}":                          `service "db" runs once, not 3 times`,
-		"platform: linux/amd64":                          `service "db" runs on the runtime's own platform, whether or not that is "linux/amd64"`,
+		"platform: linux/amd64":                          `service "db" runs on the engine's own platform, whether or not that is "linux/amd64"`,
 		"read_only: true":                                `service "db" can write to its own files: read_only is ignored`,
 		"tmpfs: ['/t:size=1m,exec']":                     `service "db" gets the tmpfs "/t" without its options`,
 		"volumes: [./data:/data]":                        `service "db" gets an empty folder at /data, since "data" does not exist`,

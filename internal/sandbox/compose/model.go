@@ -30,7 +30,7 @@ type Service struct {
 	Volumes    []Volume          `json:"volumes,omitzero"`
 	Copies     []Copy            `json:"copies,omitzero"`   // each after those that it lies within
 	Tmpfs      []string          `json:"tmpfs,omitzero"`    // targets, with no options
-	ShmSize    int64             `json:"shm_size,omitzero"` // in bytes; 0: the runtime's default
+	ShmSize    int64             `json:"shm_size,omitzero"` // in bytes; 0: the engine's default
 	Init       bool              `json:"init,omitzero"`
 }
 

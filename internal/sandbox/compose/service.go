@@ -72,7 +72,7 @@ func (c *checker) deployment() {
 		c.notice("%s runs once, not %d times", c.definition, scale)
 	}
 	if c.config.Platform != "" {
-		c.notice("%s runs on the runtime's own platform, whether or not that is %q", c.definition, c.config.Platform)
+		c.notice("%s runs on the engine's own platform, whether or not that is %q", c.definition, c.config.Platform)
 	}
 	if c.config.ReadOnly {
 		c.notice("%s can write to its own files: read_only is ignored", c.definition)

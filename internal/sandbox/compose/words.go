@@ -10,7 +10,7 @@ import (
 	"github.com/distribution/reference"
 )
 
-// A form is what a word must look like to be safe on the runtime's command line.
+// A form is what a word must look like to be safe on the engine's command line.
 type form struct {
 	pattern func() *regexp.Regexp
 	advice  string

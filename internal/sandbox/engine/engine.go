@@ -1,4 +1,4 @@
-// Package engine calls the user's container runtime through its own command, which knows
+// Package engine calls the user's container engine through its own command, which knows
 // where the engine is. Docker and Podman get the same calls.
 package engine
 
@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// An Engine is the name of a runtime's command.
+// An Engine is the name of an engine's command.
 type Engine string
 
 // The engines, in the order in which they are looked for.
@@ -39,7 +39,7 @@ func Installed() (engines []Engine) {
 
 // Find returns the first engine that answers.
 func Find(ctx context.Context) (Engine, Machine, error) {
-	failure := errors.New("a sandbox needs a container runtime, and neither docker nor podman is on the PATH: install one")
+	failure := errors.New("a sandbox needs a container engine, and neither docker nor podman is on the PATH: install one")
 	for i, e := range Installed() {
 		machine, err := e.Machine(ctx)
 		if err == nil {

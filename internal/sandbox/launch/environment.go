@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
 )
 
@@ -26,7 +26,7 @@ var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls
 
 // environment returns the files that give the sandbox its session, and make it trust our CA.
 func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*archive), error) {
-	e, err := s.Serve.Environment(ctx, s.Stay.Session.ID, session.Viewpoint{Proxy: proxy.String(), Home: sandbox.HomeFolder})
+	e, err := s.Serve.Environment(ctx, s.Stay.Session.ID, environment.Viewpoint{Proxy: proxy.String(), Home: sandbox.HomeFolder})
 	if err != nil {
 		return nil, err
 	}

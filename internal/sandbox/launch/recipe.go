@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
-	"github.com/sandstile/sandstile/internal/session"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 // An Agent is the program of one, and the start of the names of its profiles.
@@ -22,6 +22,9 @@ const (
 	Claude Agent = "claude"
 	Codex  Agent = "codex"
 )
+
+// IsKnown reports whether it is one of them.
+func (a Agent) IsKnown() bool { return a == Claude || a == Codex }
 
 // A Recipe is what a run was asked for, beyond its plan's own fields.
 type Recipe struct {
@@ -80,18 +83,18 @@ func (r Recipe) Variables(lookUp func(string) (string, bool)) (map[string]string
 	variables := map[string]string{}
 	for _, item := range r.Env {
 		name, value, set := strings.Cut(item, "=")
-		if kind, _ := verify.FindToken(strings.NewReader(name)); kind != "" || !variableName.MatchString(name) {
+		if token.In(name) != token.None || !variableName.MatchString(name) {
 			return nil, fmt.Errorf("--env takes NAME or NAME=VALUE, and %.4q… is no variable's name", name)
 		}
 		if !set {
 			value, set = lookUp(name)
 		}
-		switch kind, _ := verify.FindToken(strings.NewReader(name + "=" + value)); {
+		switch err := token.Refuse("--env "+name, strings.NewReader(name+"="+value)); {
 		case !set:
 			return nil, fmt.Errorf("--env %s: that is not set here; set it, or write %[1]s=VALUE", name)
-		case kind != "":
-			return nil, fmt.Errorf("--env %s holds %s, which a sandbox must not have", name, kind)
-		case session.IsTakenVariable(name):
+		case err != nil:
+			return nil, err
+		case environment.IsTakenVariable(name):
 			return nil, fmt.Errorf("--env %s: the sandbox needs that variable as it is", name)
 		}
 		variables[name] = value

@@ -19,6 +19,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/link"
 	"github.com/sandstile/sandstile/internal/sandbox/notes"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/token"
 	"github.com/sandstile/sandstile/internal/verify"
 )
 
@@ -117,7 +118,7 @@ func (s *Sandbox) plant(ctx context.Context) error {
 			return err
 		}
 		defer conversation.Close()
-		if err := e.Stream(ctx, conversation, nil, s.Stay.Parts.Helper(sandbox.Remember, s.Plan)...); err != nil {
+		if err := e.Stream(ctx, conversation, nil, s.Stay.Parts.Helper(sandbox.UnpackConversation, s.Plan)...); err != nil {
 			return fmt.Errorf("restoring the conversation: %w", err)
 		}
 		changes, _, err := s.Serve.Changes(ctx, id)
@@ -127,7 +128,7 @@ func (s *Sandbox) plant(ctx context.Context) error {
 		defer changes.Close()
 		kept = changes
 	}
-	check := func(name string, content io.Reader) error { return refuseTokens("--copy "+name, content) }
+	check := func(name string, content io.Reader) error { return token.Refuse("--copy "+name, content) }
 	send := func(w io.Writer) error { return repo.Send(ctx, w, s.Plan.Repositories, check, kept) }
 	if err := e.Feed(ctx, send, s.Stay.Parts.Helper(sandbox.Plant, s.Plan)...); err != nil {
 		if text := err.Error(); strings.Contains(text, "no such file or directory") || strings.Contains(text, "GLIBC") {
@@ -136,14 +137,6 @@ func (s *Sandbox) plant(ctx context.Context) error {
 		return fmt.Errorf("copying into the image %s: %w", s.Plan.Settings.Image, err)
 	}
 	return nil
-}
-
-func refuseTokens(what string, content io.Reader) error {
-	kind, err := verify.FindToken(content)
-	if kind != "" {
-		return fmt.Errorf("%s holds %s, which a sandbox must not have", what, kind)
-	}
-	return err
 }
 
 func (s *Sandbox) onNetwork() string { return "--network=" + s.Stay.Parts.Name(sandbox.Network) }
@@ -158,7 +151,7 @@ func (s *Sandbox) startRelay(ctx context.Context) error {
 	parts, small := s.Stay.Parts, s.Plan
 	small.Settings.CPUs, small.Settings.Memory, small.Settings.PIDs = 1, 512<<20, 256
 	flags := []string{"--interactive", "--read-only", "--workdir=/", s.onNetwork(), "--dns=127.0.0.1", lowPorts, "--sysctl=net.ipv4.ip_forward=0"}
-	if err := s.create(ctx, append(parts.Inside(sandbox.Relay, small, flags...), "relay")...); err != nil {
+	if err := s.create(ctx, append(parts.Inside(sandbox.Relay, small, flags...), string(sandbox.Carry))...); err != nil {
 		return err
 	}
 	if err := s.Serve.StartSandbox(ctx, s.Stay); err != nil {
@@ -183,7 +176,7 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 	}
 	flags := append(s.behindRelay(), "--init", lowPorts, "--hostname="+s.Stay.Session.Name, "--shm-size=1g",
 		"--workdir="+workFolder, parts.Mount(s.Plan.Engine, sandbox.Repos, !s.Plan.Review), parts.Mount(s.Plan.Engine, sandbox.Home, true))
-	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan, flags...), []string{"wait"}, s.publishedPorts())...); err != nil {
+	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan, flags...), []string{string(sandbox.Wait)}, s.publishedPorts())...); err != nil {
 		return err
 	}
 	if err := s.copyInto(ctx, sandbox.Box, environment); err != nil {
@@ -216,7 +209,7 @@ var withSession = []string{sandbox.Program, "exec", "--from", environmentFolder,
 func (s *Sandbox) Command(ctx context.Context, command []string, terminal bool) *exec.Cmd {
 	call := []string{"exec", "--interactive", s.Stay.Parts.Name(sandbox.Box)}
 	if terminal {
-		call = append(call, sandbox.Program, "inside", "terminal", "--")
+		call = append(call, sandbox.Program, "inside", string(sandbox.OnTerminal), "--")
 	}
 	return s.Plan.Engine.Command(ctx, slices.Concat(call, withSession, command)...)
 }

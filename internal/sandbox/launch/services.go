@@ -13,8 +13,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/piped"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 const (
@@ -75,7 +77,7 @@ func (s *Sandbox) startService(ctx context.Context, service compose.Service, mad
 		args, command = append(args, "--entrypoint="+strings.Join(service.Entrypoint[:first], "")), slices.Concat(service.Entrypoint[first:], command)
 	}
 	args = slices.Concat(args, []string{"--", service.Image}, command)
-	if err := refuseTokens("a variable or its command", strings.NewReader(strings.Join(args, "\n"))); err != nil {
+	if err := token.Refuse("a variable or its command", strings.NewReader(strings.Join(args, "\n"))); err != nil {
 		return err
 	}
 	if err := s.create(ctx, args...); err != nil {
@@ -97,10 +99,8 @@ func (s *Sandbox) copyFiles(ctx context.Context, service compose.Service) error 
 	}
 	defer repository.Close()
 	for _, each := range service.Copies {
-		packed, pipe := io.Pipe()
-		go func() { _ = pipe.CloseWithError(each.WriteTo(tar.NewWriter(pipe), repository)) }()
-		err := refuseTokens("what is copied to "+each.Target, packed)
-		if _ = packed.Close(); err != nil {
+		pack := func(w io.Writer) error { return each.WriteTo(tar.NewWriter(w), repository) }
+		if err := piped.Through(pack, func(r io.Reader) error { return token.Refuse("what is copied to "+each.Target, r) }); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,7 @@ package launch
 import (
 	"encoding/json"
 
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/task"
 )
 
@@ -20,7 +20,7 @@ const (
 )
 
 // giveTask tells either agent of the task's text, and returns what adds its files. They are root's.
-func (s *Sandbox) giveTask(e session.Environment) func(*archive) {
+func (s *Sandbox) giveTask(e environment.Environment) func(*archive) {
 	if s.Task == "" {
 		return func(*archive) {}
 	}

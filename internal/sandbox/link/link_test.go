@@ -33,7 +33,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	r := &rig{t: t, ports: map[filter.Protocol]net.Listener{filter.Proxy: testnet.Listen(t), filter.DirectTLS: testnet.Listen(t)}}
+	r := &rig{t: t, ports: map[filter.Protocol]net.Listener{filter.Proxy: testnet.Listen(t), filter.DirectHTTPS: testnet.Listen(t)}}
 	near, far := net.Pipe()
 	carried := make(chan error, 1)
 	go func() { carried <- link.Carry(t.Context(), far, r.ports) }()
@@ -63,7 +63,7 @@ func (r *rig) accept(protocol filter.Protocol) hostConn {
 func inBothDirections(t *testing.T, test func(t *testing.T, from, to hostConn)) {
 	t.Run("up", func(t *testing.T) {
 		r := newRig(t)
-		test(t, r.dial(filter.DirectTLS), r.accept(filter.DirectTLS))
+		test(t, r.dial(filter.DirectHTTPS), r.accept(filter.DirectHTTPS))
 	})
 	t.Run("down", func(t *testing.T) {
 		r := newRig(t)

@@ -21,7 +21,7 @@ const ProxyPort = 3128
 
 const dnsPort = ":53"
 
-var usualPorts = map[filter.Protocol]int{filter.Proxy: ProxyPort, filter.DirectHTTP: 80, filter.DirectTLS: 443}
+var usualPorts = map[filter.Protocol]int{filter.Proxy: ProxyPort, filter.DirectHTTP: 80, filter.DirectHTTPS: 443}
 
 // Relay is all that the relay's container does. It answers DNS with its own address, and
 // carries what comes to its ports over pipes, until those end.

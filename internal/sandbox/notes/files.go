@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/sandstile/sandstile/internal/state"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 const maxSize = 32 << 20
@@ -143,10 +143,8 @@ func (r *reader) add(source, name string) error {
 	if r.size += len(content); r.size > maxSize {
 		return fmt.Errorf("with %s the notes are over the limit of %d MiB: leave some out", source, maxSize>>20)
 	}
-	if kind, err := verify.FindToken(bytes.NewReader(content)); err != nil {
-		return err
-	} else if kind != "" {
-		return fmt.Errorf("%s holds %s, which a sandbox must not have: take it out, or leave that note out", source, kind)
+	if err := token.Refuse(source, bytes.NewReader(content)); err != nil {
+		return fmt.Errorf("%w: take it out, or leave that note out", err)
 	}
 	r.files[name], r.sources[name] = File{Content: content, Executable: info.Mode()&0o111 != 0}, source
 	return nil

@@ -1,7 +1,6 @@
 package notes
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/sandstile/sandstile/internal/atomicfile"
 	"github.com/sandstile/sandstile/internal/state"
 )
 
@@ -127,12 +127,5 @@ func setTicks(folder state.Folder, notes []Note, ticked bool) error {
 			names = append(names, note.Name)
 		}
 	}
-	file, err := os.OpenFile(path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	if err := cmp.Or(json.NewEncoder(file).Encode(names), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return atomicfile.Write(path, func(file *os.File) error { return json.NewEncoder(file).Encode(names) })
 }

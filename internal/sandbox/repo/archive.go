@@ -26,16 +26,16 @@ const (
 // A manifest is all that is sent of a .git besides its objects. It travels as gob,
 // since JSON would change a name that is not UTF-8.
 type manifest struct {
-	Name    string
-	Resume  bool   // or a fix: the work tree comes from Base and patches, not from files
-	Format  string // sha1 or sha256
-	Branch  string // in full; "" if HEAD is detached
-	Base    string // "" with no commit yet
-	Merging []string
-	Refs    []ref
-	Shallow []string
-	Exclude []byte // info/exclude
-	Index   []entry
+	Name        string
+	FromPatches bool   // and from Base, not from files: for a resume or a fix
+	Format      string // sha1 or sha256
+	Branch      string // in full; "" if HEAD is detached
+	Base        string // "" with no commit yet
+	Merging     []string
+	Refs        []ref
+	Shallow     []string
+	Exclude     []byte // info/exclude
+	Index       []entry
 
 	UserName, UserEmail string
 }

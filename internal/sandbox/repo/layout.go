@@ -43,13 +43,12 @@ func (at Layout) writeStarts(starts []start) error {
 	return os.WriteFile(filepath.Join(at.Start, startsFile), b.Bytes(), 0o644)
 }
 
-// ErrNotPlanted is Collect's error where Plant never finished, so that there is no work to lose.
-var ErrNotPlanted = errors.New("the repositories were never copied into the sandbox")
+var errNotPlanted = errors.New("the repositories were never copied into the sandbox")
 
 func (at Layout) readStarts() ([]start, error) {
 	content, err := os.ReadFile(filepath.Join(at.Start, startsFile))
 	if errors.Is(err, os.ErrNotExist) {
-		return nil, ErrNotPlanted
+		return nil, errNotPlanted
 	}
 	if err != nil {
 		return nil, err

@@ -64,7 +64,7 @@ func plantOne(ctx context.Context, r archiveReader, m manifest, at Layout) (star
 		return start{}, err
 	}
 	plantWork := p.plantWork
-	if m.Resume {
+	if m.FromPatches {
 		plantWork = p.resumeWork
 	}
 	tree, extra, err := plantWork(ctx, r)

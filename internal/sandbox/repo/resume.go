@@ -12,7 +12,7 @@ import (
 
 // restoreHead starts where an earlier sandbox did, wherever its branch is by now.
 func (m *manifest) restoreHead(ctx context.Context, g git.Git, kept header) (err error) {
-	m.Resume, m.Branch, m.Base = true, kept.Branch, kept.Base
+	m.FromPatches, m.Branch, m.Base = true, kept.Branch, kept.Base
 	m.Refs = slices.DeleteFunc(m.Refs, func(r ref) bool {
 		return m.Branch != "" && (within(r.Name, m.Branch) || within(m.Branch, r.Name))
 	})

@@ -261,7 +261,7 @@ func TestPlantRefusesACopyThatWasCutShort(t *testing.T) {
 		if err := Plant(t.Context(), bytes.NewReader(sent[:size]), at); err == nil {
 			t.Errorf("%d of %d bytes were planted", size, len(sent))
 		}
-		if err := Collect(t.Context(), io.Discard, at); !errors.Is(err, ErrNotPlanted) {
+		if err := Collect(t.Context(), io.Discard, at); !errors.Is(err, errNotPlanted) {
 			t.Errorf("after %d bytes, Collect gave %v", size, err)
 		}
 	}

@@ -28,7 +28,7 @@ func (p *planting) unpack(r archiveReader, skip map[string]bool) (files, extra [
 			continue
 		}
 		switch err := p.work.create(name, header, r); {
-		case p.Resume && errors.Is(err, os.ErrExist): // the agent's work comes before an Extra file
+		case p.FromPatches && errors.Is(err, os.ErrExist): // the agent's work comes before an Extra file
 		case err != nil:
 			return nil, nil, err
 		case kind == extraEntry:

@@ -1,6 +1,6 @@
-// Package talk takes an agent's conversation out of a sandbox's home, and puts it into the
+// Package conversation takes an agent's conversation out of a sandbox's home, and puts it into the
 // next. Both happen inside a container: to the host it is opaque data.
-package talk
+package conversation
 
 import (
 	"archive/tar"

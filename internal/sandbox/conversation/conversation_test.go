@@ -1,4 +1,4 @@
-package talk_test
+package conversation_test
 
 import (
 	"archive/tar"
@@ -11,7 +11,7 @@ import (
 	"testing/fstest"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/sandbox/talk"
+	"github.com/sandstile/sandstile/internal/sandbox/conversation"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -28,7 +28,7 @@ func filesIn(t *testing.T, home string) (names []string) {
 func TestOnlyTheConversationIsCarriedOver(t *testing.T) {
 	old, next := t.TempDir(), t.TempDir()
 	var packed bytes.Buffer
-	if testnet.Check(t, talk.Pack(&packed, old)); packed.Len() > 0 {
+	if testnet.Check(t, conversation.Pack(&packed, old)); packed.Len() > 0 {
 		t.Error("an empty home has a conversation")
 	}
 	const claude, codex = ".claude/projects/-repos-a/1.jsonl", ".codex/sessions/2026/1.jsonl"
@@ -38,8 +38,8 @@ func TestOnlyTheConversationIsCarriedOver(t *testing.T) {
 	}))
 	written := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	testnet.Check(t, os.Chtimes(filepath.Join(old, claude), written, written))
-	testnet.Check(t, talk.Pack(&packed, old))
-	testnet.Check(t, talk.Unpack(&packed, next))
+	testnet.Check(t, conversation.Pack(&packed, old))
+	testnet.Check(t, conversation.Unpack(&packed, next))
 
 	if got := filesIn(t, next); !slices.Equal(got, []string{claude, codex}) {
 		t.Errorf("got %q", got)
@@ -57,7 +57,7 @@ func TestNothingElseIsUnpacked(t *testing.T) {
 		var packed bytes.Buffer
 		testnet.Check(t, tar.NewWriter(&packed).WriteHeader(&header))
 		home := t.TempDir()
-		if testnet.WantError(t, talk.Unpack(&packed, home), "no part of a conversation"); len(filesIn(t, home)) > 0 {
+		if testnet.WantError(t, conversation.Unpack(&packed, home), "no part of a conversation"); len(filesIn(t, home)) > 0 {
 			t.Errorf("%s was unpacked", header.Name)
 		}
 	}

@@ -1,4 +1,4 @@
-package session
+package environment
 
 import (
 	"fmt"
@@ -19,7 +19,7 @@ func (e *Environment) Inherit(getenv func(name string) string) (losses []string)
 		}
 	}
 	if e.Env[aptVariable] == "" && filepath.Base(getenv(aptVariable)) == aptFile {
-		e.Unset = union(e.Unset, aptVariable) // an earlier session's
+		e.Unset = append(e.Unset, aptVariable) // an earlier session's
 	}
 	theirs := getenv(javaVariable)
 	if strings.Contains(theirs, "-Djavax.net.ssl.trustStore=") && !strings.Contains(theirs, javaStoreFile) {

@@ -69,7 +69,7 @@ func newRuleCommand(action allowlist.Action, short string) *cobra.Command {
 
 func printMadeRule(made session.MadeRule, asJSON bool) error {
 	if made.Warning != "" {
-		say("Warning: %s.", made.Warning)
+		warn([]string{made.Warning})
 	}
 	if asJSON {
 		return printJSON(made)

@@ -1,4 +1,4 @@
-package session
+package environment
 
 import (
 	"fmt"
@@ -83,7 +83,7 @@ func (e *Environment) placeTrust(trust Trust, home string) (place, error) {
 		return trust.ownPlace, nil
 	}
 	if !path.IsAbs(home) && !filepath.IsAbs(home) || strings.ContainsFunc(home, func(r rune) bool { return r < ' ' }) {
-		return nil, Errorf(ErrInvalid, "home must be an absolute path")
+		return nil, fmt.Errorf("home must be an absolute path")
 	}
 	at := func(name string) string { return path.Join(home, homeFolder, name) }
 	for name, text := range trust.texts(at) {
