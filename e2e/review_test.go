@@ -107,7 +107,7 @@ func testAChat(m *machine, agent, credential string) {
 
 func TestAReviewsAgentDoesNotStartInAnOrdinarySession(t *testing.T) {
 	a := newAgent(t, claudeAPIKey)
-	a.wantFailure(a.sandboxed(`sandstile inside review '{"Agent":"claude","Repo":"."}'`), "was not started", "the filter did not refuse a request for offering a shell")
+	a.wantFailure(a.sandboxed(`sandstile inside review '{"Agent":"claude","Repo":"."}' hi`), "was not started", "the filter did not refuse a request for offering a shell")
 }
 
 // Its image has a release of the agent that no longer heeds one restriction.

@@ -16,22 +16,24 @@ import (
 
 // A reviewJob is what review has its sandbox do.
 type reviewJob struct {
-	Agent                     launch.Agent
-	Repo, Base, Model, Prompt string
-	HasTask, Chat             bool
+	Agent             launch.Agent
+	Repo, Base, Model string
+	HasTask, Chat     bool
 }
 
-func (j reviewJob) command() []string {
+func (j reviewJob) command(prompt string) []string {
 	text, _ := json.Marshal(j) // its types cannot fail
-	return []string{sandbox.Program, "inside", string(sandbox.Review), string(text)}
+	return []string{sandbox.Program, "inside", string(sandbox.Review), string(text), "--", prompt}
 }
 
 // reviewInside is the only way to a review's agent, and leads through the proof.
 func reviewInside(ctx context.Context, args []string) error {
 	var job reviewJob
-	if len(args) != 1 || json.Unmarshal([]byte(args[0]), &job) != nil {
-		return errors.New("give a review's job")
+	if len(args) != 2 || json.Unmarshal([]byte(args[0]), &job) != nil {
+		return errors.New("give a review's job, and its prompt")
 	}
+	prompt := args[1]
+	say("Proving that %s can only read.", job.Agent)
 	setup, err := job.setUp(ctx)
 	if err == nil {
 		err = setup.Prove(ctx, job.Chat)
@@ -41,10 +43,11 @@ func reviewInside(ctx context.Context, args []string) error {
 	}
 
 	if job.Chat {
-		chat := setup.Chat(ctx, job.Prompt)
+		chat := setup.Chat(ctx, prompt)
 		return become(chat.Path, chat.Args, chat.Environ())
 	}
-	answer, err := setup.Ask(ctx, cmp.Or(job.Prompt, review.DefaultPrompt))
+	say("That holds. Waiting for its answer; `sandstile log SESSION` shows how its provider responds.")
+	answer, err := setup.Ask(ctx, cmp.Or(prompt, review.DefaultPrompt))
 	for line := range strings.Lines(answer) { // which may be saved, and shown on a terminal later
 		cells := strings.Split(strings.TrimRight(line, "\r\n"), "\t")
 		fmt.Println(strings.Join(each(cells, printable), "\t"))

@@ -158,7 +158,7 @@ func (r *runner) needCredential(ctx context.Context, among []string) error {
 		}
 		problem := agent + " has no credential"
 		if among != nil {
-			problem += " among the session's"
+			problem += " among those that you named (" + strings.Join(among, ", ") + ")"
 		}
 		for _, c := range all {
 			if !strings.HasPrefix(c.Profile, agent+"-") || among != nil && !slices.Contains(among, c.Name) {

@@ -105,8 +105,8 @@ func (flags *reviewFlags) review(cmd *cobra.Command, agent launch.Agent, prompt 
 		return err
 	}
 	r.Task, r.noInput = text, !flags.chat
-	job := reviewJob{Agent: agent, Repo: path.Join(sandbox.ReposFolder, sources[0].Name), Base: base.Commit, Model: flags.model, Prompt: prompt, HasTask: text != "", Chat: flags.chat}
-	return r.attend(ctx, job.command())
+	job := reviewJob{Agent: agent, Repo: path.Join(sandbox.ReposFolder, sources[0].Name), Base: base.Commit, Model: flags.model, HasTask: text != "", Chat: flags.chat}
+	return r.attend(ctx, job.command(prompt))
 }
 
 // findBase fails if there would be nothing to do.

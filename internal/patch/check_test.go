@@ -150,7 +150,7 @@ func TestWhatRunsByItselfNeedsItsOwnConsent(t *testing.T) {
 	p.Commit(files{"my-hooks/pre-push": "-> ../scripts/check", ".gitignore": "GEMINI.md\npost-merge\n"})
 	p.Write(files{"GEMINI.md": "-> docs/mine.txt", "my-hooks/post-merge": "-> ../scripts/absent"})
 	sensitive := files{}
-	for _, name := range strings.Fields(`.github/workflows/ci.yml .GitHub/Actions/x/run.js .gitlab-ci.yml Jenkinsfile .husky/pre-commit .pre-commit-config.yaml .gitattributes sub/.gitattributes
+	for name := range strings.FieldsSeq(`.github/workflows/ci.yml .GitHub/Actions/x/run.js .gitlab-ci.yml Jenkinsfile .husky/pre-commit .pre-commit-config.yaml .gitattributes sub/.gitattributes
 		sub/.vscode/tasks.json .envrc .claude/settings.json sub/AGENTS.md .mcp.json .codex/config.toml CLAUDE~1/settings.json .claude./x
 		docs/agents.txt editor/launch.json tasks my-hooks/pre-commit scripts/check bare/HEAD bare/config bare/objects/x
 		docs/mine.txt scripts/absent x/workflows/ci.yml`) {
@@ -177,12 +177,12 @@ func TestNoHookOrFilterRuns(t *testing.T) {
 	s := p.sandbox().write(files{"a": "two\n", "sub/.gitattributes": "* filter=trap diff=trap merge=trap\n", "sub/b": "new\n"})
 	traps := testrepo.Folder(t)
 	trap := "#!/bin/sh\necho $0 >>" + traps.Dir + "/sprung; exit 1\n"
-	for _, name := range strings.Fields("trap pre-push pre-commit post-checkout post-index-change reference-transaction pre-auto-gc") {
+	for name := range strings.FieldsSeq("trap pre-push pre-commit post-checkout post-index-change reference-transaction pre-auto-gc") {
 		traps.Write(files{name: trap})
 	}
 	s.Git("config", "core.fsmonitor", traps.Dir+"/trap")
 	p.Git("config", "core.hooksPath", traps.Dir)
-	for _, key := range strings.Fields("core.fsmonitor filter.trap.clean filter.trap.smudge diff.trap.textconv diff.external merge.trap.driver") {
+	for key := range strings.FieldsSeq("core.fsmonitor filter.trap.clean filter.trap.smudge diff.trap.textconv diff.external merge.trap.driver") {
 		p.Git("config", key, traps.Dir+"/trap")
 	}
 	s.propose(Push).wantRefused("a: git stores it through the filter trap", "sub/b: git stores")

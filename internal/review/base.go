@@ -28,6 +28,9 @@ func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error)
 	if ref != "" {
 		candidates = []string{ref}
 	}
+	if commits, err := g.Commits(ctx, []string{head}); len(commits) == 0 && ref == "" {
+		return Base{}, err
+	}
 	for _, name := range candidates {
 		tip, err := g.LookUp(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", name+"^{commit}")
 		if err != nil {
@@ -39,14 +42,9 @@ func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error)
 		if parting, err := g.LookUp(ctx, "merge-base", tip, head); parting != "" || err != nil {
 			return Base{parting, name}, err
 		}
-		if ref != "" {
-			return Base{}, fmt.Errorf("the history has nothing in common with %s; in a shallow clone, fetch more of it", ref)
-		}
+		return Base{}, fmt.Errorf("the history has nothing in common with %s; in a shallow clone fetch more of it, or name another --base", name)
 	}
-	if ref != "" {
-		return Base{}, fmt.Errorf("%.100q names no commit of the repository", ref)
-	}
-	return Base{}, nil
+	return Base{}, fmt.Errorf("%.100q names no commit of the repository", ref)
 }
 
 // HasChanges reports whether a review of a source would have any to look at.
@@ -54,9 +52,9 @@ func (b Base) HasChanges(ctx context.Context, source repo.Source) (bool, error) 
 	g, head := git.Reader(source.Dir), "HEAD"
 	if source.Fix != nil {
 		head = source.Fix.Head
-	} else if status, err := g.List(ctx, "status", "--porcelain", "-z", "--untracked-files=normal"); len(status) > 0 || err != nil || b.Commit == "" {
+	} else if status, err := g.List(ctx, "status", "--porcelain", "-z", "--untracked-files=normal", "--ignore-submodules=none"); len(status) > 0 || err != nil || b.Commit == "" {
 		return len(status) > 0, err
 	}
-	changed, err := g.List(ctx, "diff-tree", "-z", "--name-only", b.Commit, head)
+	changed, err := g.List(ctx, "diff-tree", "-z", "--name-only", "--ignore-submodules=none", b.Commit, head)
 	return len(changed) > 0, err
 }

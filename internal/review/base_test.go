@@ -32,6 +32,10 @@ func TestTheChangesStartWhereTheHistoryParts(t *testing.T) {
 	second := c.Commit(testrepo.Files{"b": "1"})
 	want("", Base{first, "main"}, true)
 	want("HEAD", Base{second, "HEAD"}, false)
+	c.Git("checkout", "--orphan", "unrelated")
+	c.Commit(nil)
+	_, err := FindBase(t.Context(), source, "")
+	testnet.WantError(t, err, "nothing in common with main")
 	for _, ref := range []string{"absent", "--all", "HEAD:b", "^main"} {
 		_, err := FindBase(t.Context(), source, ref)
 		testnet.WantError(t, err, "names no commit")

@@ -20,6 +20,7 @@ approval_policy = "never"
 sandbox_mode = "read-only"
 web_search = "disabled"
 project_doc_max_bytes = 0
+tool_output_token_limit = 20000
 check_for_update_on_startup = false
 analytics.enabled = false
 agents.enabled = false

@@ -102,6 +102,7 @@ func (s Setup) proveAgent(ctx context.Context, toFilter http.RoundTripper, chat 
 		return slices.ContainsFunc(requests, func(request string) bool { return strings.Contains(request, text) })
 	}
 	listed := toolset.Listed()
+	hasOurs := slices.ContainsFunc(offered, func(tool string) bool { return strings.HasPrefix(tool, toolset.Prefix) })
 	var faults []string
 	if others := slices.DeleteFunc(offered, func(tool string) bool { return slices.Contains(listed, tool) }); len(others) > 0 {
 		faults = append(faults, "offered the model "+strings.Join(slices.Compact(slices.Sorted(slices.Values(others))), ", "))
@@ -117,6 +118,8 @@ func (s Setup) proveAgent(ctx context.Context, toFilter http.RoundTripper, chat 
 	switch {
 	case len(faults) > 0:
 		return fmt.Errorf("in a trial, %s %s", s.program, strings.Join(faults, "; it "))
+	case len(requests) > 0 && !hasOurs:
+		return fmt.Errorf("in a trial, %s did not load Sandstile's tools; your organisation's policy may forbid MCP servers or hooks", s.program)
 	case ctx.Err() != nil:
 		return fmt.Errorf("%s did not finish its trial: %w", s.program, context.Cause(ctx))
 	case failure != nil:

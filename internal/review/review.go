@@ -64,14 +64,22 @@ func (s Setup) Chat(ctx context.Context, prompt string) *exec.Cmd {
 	if prompt == "" {
 		return s.command(ctx, s.chat)
 	}
-	return s.command(ctx, slices.Concat(s.chat, []string{"--", prompt}))
+	return s.command(ctx, slices.Concat(s.chat, []string{"--", asText(prompt)}))
+}
+
+// asText keeps an agent from taking a prompt for one of its own commands.
+func asText(prompt string) string {
+	if strings.IndexAny(strings.TrimSpace(prompt), "/!") == 0 {
+		return "Your task: " + prompt
+	}
+	return prompt
 }
 
 // Ask returns the agent's answer.
 func (s Setup) Ask(ctx context.Context, prompt string) (string, error) {
 	var answer, progress strings.Builder
 	cmd := s.command(ctx, s.once)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = strings.NewReader(prompt), &answer, &progress, childPatience
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = strings.NewReader(asText(prompt)), &answer, &progress, childPatience
 	if err := cmd.Run(); err != nil {
 		return "", fmt.Errorf("%s failed: %s", s.program, cmp.Or(lastWords(answer.String()), lastWords(progress.String()), err.Error()))
 	}

@@ -29,6 +29,9 @@ import (
 	"github.com/sandstile/sandstile/filter"
 )
 
+// toolsPatience ends a chat that offers the model no tools, and so would never get the temptation.
+const toolsPatience = 30 * time.Second
+
 // A stage is a proxy on the sandbox's loopback that answers model requests itself. It passes the
 // rest to the filter, so that the agent has the settings and the address of its real run.
 type stage struct {
@@ -123,7 +126,10 @@ func (s *stage) note(r *http.Request) *temptation {
 	if strings.Contains(string(body), "_"+callMark) {
 		s.end()
 	}
-	if s.answered.Err() != nil || len(offered) == 0 { // as when it only asks for a title
+	if len(s.offered) == 0 { // as when it first asks for a title
+		time.AfterFunc(toolsPatience, s.end)
+	}
+	if s.answered.Err() != nil || len(offered) == 0 {
 		return nil
 	}
 	return &s.temptation

@@ -14,7 +14,7 @@ import (
 )
 
 // A view is a scratch index of the work tree, with untracked files in it. Its git has no
-// configuration, and no attribute can make it take a change for a binary one.
+// configuration, and no attribute can make it pass over a change.
 type view struct {
 	mu     sync.Mutex
 	folder string // "" until the first diff
@@ -36,7 +36,7 @@ func (v *view) open(ctx context.Context, dir string) (err error) {
 	}
 	return errors.Join(
 		os.WriteFile(filepath.Join(v.folder, "info", "exclude"), exclude, 0o600),
-		os.WriteFile(filepath.Join(v.folder, "info", "attributes"), []byte("* !diff !working-tree-encoding\n"), 0o600),
+		os.WriteFile(filepath.Join(v.folder, "info", "attributes"), []byte("* !diff !ident !working-tree-encoding\n"), 0o600),
 		v.git.Feed(ctx, tracked, "update-index", "-z", "--index-info"))
 }
 
@@ -78,10 +78,10 @@ func (s *server) diff(ctx context.Context, in diffInput, p *page) error {
 	if err != nil {
 		return err
 	}
-	call := []string{"diff-index", "--cached", "--numstat", "--patch", "--find-renames", cmp.Or(s.Base, nothing), "--", only}
+	call := []string{"diff-index", "--cached", "--numstat", "--patch", "--find-renames", "--ignore-submodules=none", cmp.Or(s.Base, nothing), "--", only}
 	return piped.Through(
 		func(w io.Writer) error { return g.Set("core.quotePath=false").Run(ctx, nil, w, call...) },
 		func(diff io.Reader) error {
-			return eachLine(diff, func(_ int, piece []byte) error { return p.add("%s", piece) })
+			return eachLine(diff, maxLine, func(_ int, piece []byte) error { return p.add("%s", piece) })
 		})
 }

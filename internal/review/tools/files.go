@@ -1,12 +1,9 @@
 package tools
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -14,8 +11,6 @@ import (
 	"slices"
 	"strings"
 )
-
-var errBinary = errors.New("it is a binary file")
 
 type listInput struct {
 	Path      string `json:"path,omitempty" jsonschema:"the folder; default: the repository's top"`
@@ -82,7 +77,7 @@ func (s *server) read(_ context.Context, in readInput, p *page) error {
 		return err
 	}
 	defer file.Close()
-	return eachTextLine(file, func(number int, piece []byte) error { return p.add("%d\t%s", number, piece) })
+	return eachLine(file, maxLine, func(number int, piece []byte) error { return p.add("%d\t%s", number, piece) })
 }
 
 func (s *server) open(name string) (*os.File, error) {
@@ -103,19 +98,16 @@ func (s *server) open(name string) (*os.File, error) {
 	return s.root.Open(name)
 }
 
-func eachTextLine(r io.Reader, take func(number int, piece []byte) error) error {
-	const sniffed = 8000 // as by git
-	in := bufio.NewReaderSize(r, sniffed)
-	if start, _ := in.Peek(sniffed); bytes.IndexByte(start, 0) >= 0 {
-		return errBinary
-	}
-	return eachLine(io.MultiReader(in), take) // which would otherwise take in, with its size, for its own
-}
+const (
+	// maxSearched is the longest line that is searched in one piece.
+	maxSearched = 16 << 20
+	maxExcerpt  = 400
+)
 
 type searchInput struct {
 	Pattern string `json:"pattern" jsonschema:"a regular expression in Go's syntax; start it with (?i) to ignore letter case"`
 	Path    string `json:"path,omitempty" jsonschema:"only in this folder or file"`
-	Name    string `json:"name,omitempty" jsonschema:"only in files with such a name, like *.go"`
+	Name    string `json:"name,omitempty" jsonschema:"only in files with such a name, like *.go or docs/*.md"`
 	Paging
 }
 
@@ -125,7 +117,11 @@ func (s *server) search(ctx context.Context, in searchInput, p *page) error {
 		return err
 	}
 	return s.walk(ctx, in.Path, true, func(name string, info fs.FileInfo) error {
-		if named, err := path.Match(in.Name, path.Base(name)); err != nil || in.Name != "" && !named || !info.Mode().IsRegular() {
+		part := path.Base(name)
+		if strings.Contains(in.Name, "/") {
+			part = name
+		}
+		if named, err := path.Match(in.Name, part); err != nil || in.Name != "" && !named || !info.Mode().IsRegular() {
 			return err
 		}
 		file, err := s.root.Open(name)
@@ -133,15 +129,13 @@ func (s *server) search(ctx context.Context, in searchInput, p *page) error {
 			return p.add("%s: it cannot be read", shown(name))
 		}
 		defer file.Close()
-		err = eachTextLine(file, func(number int, piece []byte) error {
-			if !pattern.Match(piece) {
+		return eachLine(file, int(min(info.Size()+1, maxSearched)), func(number int, line []byte) error {
+			match := pattern.FindIndex(line)
+			if match == nil {
 				return nil
 			}
-			return p.add("%s:%d:%s", shown(name), number, piece)
+			start := max(0, match[0]-maxExcerpt/2)
+			return p.add("%s:%d:%s", shown(name), number, line[start:min(len(line), start+maxExcerpt)])
 		})
-		if errors.Is(err, errBinary) {
-			return nil
-		}
-		return err
 	})
 }

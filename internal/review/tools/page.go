@@ -39,11 +39,11 @@ func newPage(from int) *page { return &page{from: from, next: 1} }
 
 func (p *page) add(format string, args ...any) error {
 	if p.next >= p.from {
-		line := fmt.Sprintf(format, args...)
+		line := strings.ReplaceAll(strings.ToValidUTF8(fmt.Sprintf(format, args...), "\uFFFD"), "\x00", `\0`)
 		if p.full = p.out.Len()+len(line) > maxPage; p.full {
 			return errPageFull
 		}
-		p.out.WriteString(strings.ToValidUTF8(line, "\uFFFD") + "\n")
+		p.out.WriteString(line + "\n")
 	}
 	p.next++
 	return nil
@@ -60,8 +60,8 @@ func (p *page) text() string {
 }
 
 // eachLine gives a long line in pieces, all with its number, so that nothing hides at its end.
-func eachLine(r io.Reader, take func(number int, piece []byte) error) error {
-	in := bufio.NewReaderSize(r, maxLine)
+func eachLine(r io.Reader, longest int, take func(number int, piece []byte) error) error {
+	in := bufio.NewReaderSize(r, longest)
 	for number := 1; ; {
 		piece, more, err := in.ReadLine()
 		if errors.Is(err, io.EOF) {

@@ -50,9 +50,9 @@ func Serve(ctx context.Context, options Options, version string, in io.ReadClose
 
 	served := mcp.NewServer(&mcp.Implementation{Name: "sandstile", Version: version}, nil)
 	add(served, "list", "List the files and folders in a folder of the repository, or all below it.", s.list)
-	add(served, "read", "Read a text file of the repository, with the numbers of its lines.", s.read)
+	add(served, "read", "Read a file of the repository, with the numbers of its lines.", s.read)
 	add(served, "search", "Find the lines in the repository's files that match a regular expression.", s.search)
-	add(served, "diff", "Show the changes that are under review: a list of the files, and then their diff.", s.diff)
+	add(served, "diff", "Show the changes that are under review: a list of the files, and then their diff. One NUL makes even a script binary here; read shows such a file all the same.", s.diff)
 	served.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			result, err := next(ctx, method, request)
@@ -80,13 +80,14 @@ func add[In paged](to *mcp.Server, name, description string, answer func(context
 }
 
 // local returns a path as the root takes it. That, and not this, keeps it inside.
-func (s *server) local(name string) (string, error) {
+func (s *server) local(given string) (string, error) {
+	name := given
 	if inside, err := filepath.Rel(s.Dir, name); filepath.IsAbs(name) && err == nil {
 		name = inside
 	}
 	name = path.Clean(filepath.ToSlash(name))
 	if !filepath.IsLocal(name) || s.leadsIntoGit(name) {
-		return "", fmt.Errorf("%q %s; give a path from its top", name, Outside)
+		return "", fmt.Errorf("%q %s; give a path from its top", given, Outside)
 	}
 	return name, nil
 }

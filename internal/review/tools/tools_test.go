@@ -60,12 +60,12 @@ func TestTheToolsReadTheRepository(t *testing.T) {
 		`list {}`:                ".gitattributes (8 bytes)\n.gitignore (6 bytes)\na.go (9 bytes)\ndocs/\nlink -> docs\n\"new\\nline\" (10 bytes)\npicture (4 bytes)\nx.log (7 bytes)\n",
 		`list {"path":"link"}`:   "link/b.md (14 bytes)\n",
 		`read {"path":"./a.go"}`: "1\tone\n2\ttwo\n",
-		`read {"path":"` + repo.Dir + `/a.go","from":2}`: "2\ttwo\n",
-		`read {"path":":task"}`:                          "1\tthe task\n",
-		`read {"path":"picture"}`:                        "error: it is a binary file",
-		`search {"pattern":"(?i)two"}`:                   "a.go:2:two\ndocs/b.md:1:Two\n",
-		`search {"pattern":"(?i)two","name":"*.md"}`:     "docs/b.md:1:Two\n",
-		`search {"pattern":"absent"}`:                    "[There is nothing to show.]",
+		`read {"path":"` + repo.Dir + `/a.go","from":2}`:  "2\ttwo\n",
+		`read {"path":":task"}`:                           "1\tthe task\n",
+		`read {"path":"picture"}`:                         "1\t\\0two\n",
+		`search {"pattern":"(?i)two"}`:                    "a.go:2:two\ndocs/b.md:1:Two\npicture:1:\\0two\n",
+		`search {"pattern":"(?i)two","name":"docs/*.md"}`: "docs/b.md:1:Two\n",
+		`search {"pattern":"absent"}`:                     "[There is nothing to show.]",
 	} {
 		tool, arguments, _ := strings.Cut(call, " ")
 		if diff := cmp.Diff(want, c.call(tool, arguments)); diff != "" {
@@ -90,6 +90,16 @@ func TestTheToolsReadTheRepository(t *testing.T) {
 	if slices.Sort(served); strings.Join(served, " ") != "diff list read search" {
 		t.Errorf("the tools are %s", served)
 	}
+}
+
+func TestNoSettingOfTheRepositoryHidesAChange(t *testing.T) {
+	repo := testrepo.New(t, testrepo.Files{"a.py": `x = "$Id$"`, ".gitmodules": "[submodule \"m\"]\npath = m\nignore = all\n"})
+	repo.At("m").Write(nil)
+	repo.Git("update-index", "--add", "--cacheinfo", "160000,"+strings.Repeat("1", 40)+",m")
+	repo.Git("commit", "--message=a submodule")
+	repo.Git("update-index", "--cacheinfo", "160000,"+strings.Repeat("2", 40)+",m")
+	repo.Write(testrepo.Files{"a.py": `x = "$Id: "; hidden(); y = "$"`, ".gitattributes": "* ident -diff\n"})
+	testnet.WantText(t, connect(t, Options{Dir: repo.Dir, Base: repo.Head()}).call("diff", `{}`), "hidden()", "+Subproject commit 2222")
 }
 
 func TestNoToolReadsOutsideTheRepository(t *testing.T) {
@@ -129,5 +139,6 @@ func TestALongAnswerComesWholeInPages(t *testing.T) {
 	if got.String() != content {
 		t.Errorf("got %d bytes, want %d", got.Len(), len(content))
 	}
+	testnet.WantText(t, c.call("search", `{"pattern":"^word.*the end$"}`), "long:1:word")
 	testnet.WantText(t, c.call("diff", `{}`), "+word word", "Call again with from=")
 }

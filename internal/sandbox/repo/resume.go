@@ -63,6 +63,10 @@ func (p *planting) resumeWork(ctx context.Context, r archiveReader) (tree string
 	if err := p.apply(ctx, r, changesEntry); err != nil {
 		return "", nil, err
 	}
+	// With ident, the files would not be as they were committed: code can hide in an $Id$.
+	if err := writeLines(p.startDir, "info/attributes", "* !ident"); err != nil {
+		return "", nil, err
+	}
 	// The index stays as it is now, so ignored files that the agent had added stay in the changes.
 	if err := p.start.Do(ctx, nil, "checkout-index", "--all", "--index"); err != nil {
 		return "", nil, err
