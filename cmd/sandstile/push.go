@@ -81,7 +81,7 @@ func (f pushFlags) push(ctx context.Context, p proposal) error {
 	} else if f.noPullRequest {
 		consent.PullRequest = patch.NoPullRequest
 	}
-	asks := !f.yes && (!p.IsDone() || p.Fixes() == "" && slices.ContainsFunc(p.Reports(), hasFiles)) && p.Allows(patch.Consent{Sensitive: f.Sensitive, Unpushed: true}) == nil
+	asks := !f.yes && !p.IsEmpty() && p.Allows(patch.Consent{Sensitive: f.Sensitive, Unpushed: true}) == nil
 	if asks {
 		if err := p.printDiff(ctx); err != nil {
 			return err
@@ -102,8 +102,6 @@ func (f pushFlags) push(ctx context.Context, p proposal) error {
 	}
 	return p.carry(ctx, consent)
 }
-
-func hasFiles(r patch.Report) bool { return len(r.Files) > 0 }
 
 func (p proposal) printDiff(ctx context.Context) error {
 	return piped.Through(func(w io.Writer) error { return p.WriteDiff(ctx, w) }, printPatch)

@@ -17,6 +17,7 @@ import (
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/testnet"
@@ -70,7 +71,8 @@ credentials:
     file: search.key
 notify: {command: [bin/tell, a/b]}
 sandbox: {image: "node:24", cpus: 1.5, memory: 1g, pids: 9, idle: 1s, turn: 2s, store_every: 3s}
-limits: {connections: 1, memory: 1GiB, pending: 2, records: 3_000, idle: 4s}
+push: {automatic: {own_pull_requests: true, trusted_bots: [updater, "helper[bot]"]}}
+limits: {connections: 1, memory: 1g, pending: 2, records: 3_000, idle: 4s}
 `
 
 func TestEveryKey(t *testing.T) {
@@ -80,6 +82,8 @@ func TestEveryKey(t *testing.T) {
 		folder := filepath.Dir(got.File)
 		rule := func(text string) allowlist.Rule { return testnet.Must(allowlist.ParseRule(text))(t) }
 		want := config.Config{
+			AutomaticPush: patch.Automatic{OwnPullRequests: true, TrustedBots: []string{"updater", "helper[bot]"}},
+
 			File: got.File, Listen: "0.0.0.0:8080", Admin: "[::1]:8081", Metrics: ":9464",
 			AdminHosts: []allowlist.Host{testnet.Must(allowlist.ParseHost("proxy.corp.example"))(t)}, AdminTokenFile: filepath.Join(home, "token"),
 			Retention:      7 * duration.Day,

@@ -115,6 +115,8 @@ func (p *part) rebuild(ctx context.Context) error {
 	return err
 }
 
+func (p *part) hasWork() bool { return len(p.changes) > 0 || len(p.Merged) > 0 }
+
 // handOver puts a tree's objects into the user's repository.
 func (p *part) handOver(ctx context.Context, tree string) error {
 	pack, err := p.scratch.output(ctx, git.Lines([]string{tree}), "pack-objects", "--quiet", "--revs", "--local", "--stdout")

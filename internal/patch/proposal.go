@@ -166,10 +166,8 @@ func (p *Proposal) Fixes() string {
 	return p.fix.Branch
 }
 
-// IsDone reports whether every branch has its changes already.
-func (p *Proposal) IsDone() bool {
-	return !slices.ContainsFunc(p.parts, func(part *part) bool { return !part.target.pushed })
-}
+// IsEmpty reports whether the changes come to nothing where they would go.
+func (p *Proposal) IsEmpty() bool { return !slices.ContainsFunc(p.parts, (*part).hasWork) }
 
 // EndsSession reports whether the session is done once the proposal has been carried out.
 func (p *Proposal) EndsSession() bool { return p.Action == Push && p.fix != nil && len(p.parts) > 0 }

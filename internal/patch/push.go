@@ -87,7 +87,7 @@ func (p *part) planTree(ctx context.Context) error {
 		why = "the change builds on uncommitted work of yours, which is never pushed; commit that first, or use sandstile apply"
 		later, err := p.laterHead(ctx)
 		if later != "" {
-			t.onto, why = later, "it conflicts with your uncommitted work of then, and with what you have committed since; use sandstile apply"
+			t.onto, why = later, "it conflicts with your uncommitted work at the start, and with what you have committed since; use sandstile apply"
 			err = place()
 			p.Notes = append(p.Notes, "The changes build on work that you have committed since, so they go on top of your HEAD.")
 		}
@@ -187,7 +187,7 @@ func (p *part) send(ctx context.Context, commit string, consent Consent, session
 		}
 		done[0].Text = fmt.Sprintf("%s: Pushed %.12s to %s.", p.Name, commit, t)
 	}
-	if p.source.Fix != nil || consent.PullRequest == NoPullRequest || t.into == "" || len(p.changes)+len(p.Merged) == 0 {
+	if p.source.Fix != nil || consent.PullRequest == NoPullRequest || t.into == "" || !p.hasWork() {
 		return done, nil
 	}
 	opened, err := p.openPullRequest(ctx, consent, p.message(consent, session))

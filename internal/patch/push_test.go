@@ -139,6 +139,11 @@ func TestAFixGoesOnlyOnTopOfItsBranch(t *testing.T) {
 	}
 }
 
+func TestNoPushIsAutomaticByDefault(t *testing.T) {
+	testnet.WantError(t, Automatic{}.Allows(t.Context(), repo.Source{Fix: &repo.Fix{PullRequest: 1}}), "push.automatic is off")
+	testnet.WantError(t, Automatic{OwnPullRequests: true}.Allows(t.Context(), repo.Source{Fix: &repo.Fix{}}), "not for a pull request")
+}
+
 func TestAMergeIsRebuiltWithTheRemotesCommits(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": tenLines})

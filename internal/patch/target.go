@@ -37,26 +37,27 @@ func (p *part) aimAtFix(ctx context.Context) (err error) {
 	if err := p.checkOpen(ctx); err != nil {
 		return err
 	}
-	t.branch, t.into = fix.Branch, fix.Into
-	if t.upstream, err = p.user.Remote(fix.Remote).AsPushedTo(ctx); err != nil {
-		return err
-	}
-	if t.listing, err = t.upstream.List(ctx); err != nil {
-		return err
-	}
-	home := t.listing
+	t.branch, t.into, t.upstream = fix.Branch, fix.Into, p.user.Remote(fix.Remote)
 	if t.remote = t.upstream; fix.Fork != "" {
 		if t.remote, err = github.Fork(ctx, p.user, t.upstream, fix.Fork); err != nil {
 			return err
 		}
-		if t.remote, err = t.remote.AsPushedTo(ctx); err != nil {
-			return err
-		}
-		if home, err = t.remote.List(ctx); err != nil {
-			return err
-		}
-	} else if t.branch == home.Default {
-		return fmt.Errorf("%s is the default branch, which nothing is pushed to; use sandstile apply", t)
+	}
+	if t.remote, err = t.remote.AsPushedTo(ctx); err != nil {
+		return err
+	}
+	home, err := t.remote.List(ctx)
+	switch {
+	case err != nil:
+	case fix.Fork != "":
+		t.listing, err = t.upstream.List(ctx)
+	case t.branch == home.Default:
+		err = fmt.Errorf("%s is the default branch, which nothing is pushed to; use sandstile apply", t)
+	default:
+		t.upstream, t.listing = t.remote, home
+	}
+	if err != nil {
+		return err
 	}
 
 	t.tip = home.Branches[t.branch]
