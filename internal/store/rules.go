@@ -27,12 +27,12 @@ func (r Rule) values() []any {
 
 // AddRule stores a new rule.
 func (s *Store) AddRule(ctx context.Context, rule Rule) error {
-	return s.exec(ctx, insertRule, rule.values()...)
+	return unchanged(s.exec(ctx, insertRule, rule.values()...))
 }
 
 // DeleteRule deletes a rule.
 func (s *Store) DeleteRule(ctx context.Context, id string) error {
-	return s.exec(ctx, "DELETE FROM rules WHERE id = ?", id)
+	return unchanged(s.exec(ctx, "DELETE FROM rules WHERE id = ?", id))
 }
 
 // RulesInForce returns the rules that apply always or to an open session, oldest first.

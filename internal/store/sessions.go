@@ -52,7 +52,7 @@ func (s *Store) PutSession(ctx context.Context, session Session, rules ...Rule) 
 	if !session.Ended.IsZero() {
 		ended = sql.Null[int64]{V: session.Ended.UnixMicro(), Valid: true}
 	}
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return unchanged(s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
 		if _, err := tx.ExecContext(ctx, `
 			INSERT INTO sessions (id, name, kind, configured, hold, inspect, password, keys, created, ended, ending, kept, token_budget)
 			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -70,7 +70,7 @@ func (s *Store) PutSession(ctx context.Context, session Session, rules ...Rule) 
 			}
 		}
 		return nil
-	})
+	}))
 }
 
 // Sessions returns every session, oldest first.

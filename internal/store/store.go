@@ -125,6 +125,14 @@ func (s *Store) exec(ctx context.Context, statement string, args ...any) error {
 	return s.noteDamage(err)
 }
 
+// unchanged tells whoever asked for a change that a failed write left no part of it.
+func unchanged(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w, so nothing was changed", err)
+}
+
 // query returns what scan makes of each row.
 func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), statement string, args ...any) ([]T, error) {
 	results, err := collect(ctx, s.readers, scan, statement, args...)
