@@ -198,8 +198,8 @@ func (x *exchange) whileAllowed(ctx context.Context) (context.Context, context.C
 		return ctx, release
 	}
 	releases := []context.CancelCauseFunc{release}
-	for _, n := range x.errands {
-		ctx, release = x.session.Rules.WhileAllowed(ctx, n.query)
+	for _, e := range x.errands {
+		ctx, release = x.session.Rules.WhileAllowed(ctx, e.query)
 		releases = append(releases, release)
 	}
 	return ctx, func(cause error) {

@@ -79,9 +79,9 @@ func (x *exchange) refuseAtOnce() error {
 			return err
 		}
 	}
-	for _, n := range x.errands {
-		if err := n.judge(x.session); err != nil {
-			return x.failFor(n, err)
+	for _, e := range x.errands {
+		if err := e.judge(x.session); err != nil {
+			return x.failFor(e, err)
 		}
 	}
 	return nil

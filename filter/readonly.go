@@ -23,8 +23,11 @@ func (r *ReadOnly) check(q allowlist.Query) error {
 
 // checkOffer refuses a model request with a tool that is not listed. A nil r refuses nothing.
 func (r *ReadOnly) checkOffer(tools []string) error {
+	if r == nil {
+		return nil
+	}
 	for _, tool := range tools {
-		if r != nil && !slices.Contains(r.Tools, tool) {
+		if !slices.Contains(r.Tools, tool) {
 			return toolNotListed(tool)
 		}
 	}

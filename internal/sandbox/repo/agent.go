@@ -49,7 +49,7 @@ func (s start) askAgent(ctx context.Context, scratch, workTree, startDir string)
 // agentHead returns "" if HEAD leads nowhere.
 func agentHead(ctx context.Context, g git.Git, scratch, agentDir string) string {
 	head := strings.TrimSpace(string(readSmall(filepath.Join(agentDir, "HEAD"))))
-	if branch, ok := strings.CutPrefix(head, "ref: "); ok && strings.HasPrefix(branch, "refs/heads/") {
+	if branch, ok := strings.CutPrefix(head, "ref: "); ok && strings.HasPrefix(branch, git.BranchPrefix) {
 		heads := filepath.Join("refs", "heads")
 		_ = os.Remove(filepath.Join(scratch, heads))
 		_ = os.Symlink(filepath.Join(agentDir, heads), filepath.Join(scratch, heads))
