@@ -13,6 +13,7 @@ import (
 	"net/textproto"
 	"strings"
 	"testing"
+	"testing/synctest"
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
@@ -46,8 +47,34 @@ func TestTheStandInIsSwappedWhateverTheBody(t *testing.T) {
 			t.Errorf("recorded %+v", record)
 		}
 	}
-	if len(r.Dials()) != 2 {
-		t.Errorf("dialled %v, want one connection for each protocol that is used again", r.Dials())
+}
+
+// On the fake clock, no pause of the machine counts as an origin that answered early.
+func TestConnectionsOutliveAModelRequest(t *testing.T) {
+	for _, http1Only := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, inMemory)
+			r.HTTPS(anthropic, func(w http.ResponseWriter, req *http.Request) {
+				_, _ = io.Copy(io.Discard, req.Body)
+				_, _ = io.WriteString(w, "whole")
+			})
+			s := r.sandboxWith(r.claude)
+			client := s.client(http1Only)
+			client.Transport.(*http.Transport).DisableKeepAlives = false
+			for i := range 40 {
+				body := io.Reader(strings.NewReader("{}" + strings.Repeat(" ", i<<10)))
+				if i%2 == 1 {
+					body = io.MultiReader(body) // chunked
+				}
+				a := read(client.Do(s.request(http.MethodPost, messages, body, "X-Api-Key: "+s.standIn())))
+				if a.want(t, http.StatusOK, "whole"); a.Close {
+					t.Fatalf("over %s, the client was told to hang up after request %d", a.Proto, i)
+				}
+			}
+			if len(r.Dials()) != 1 {
+				t.Errorf("dialled %v, want one connection that is used again", r.Dials())
+			}
+		})
 	}
 }
 

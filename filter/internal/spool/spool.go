@@ -102,11 +102,13 @@ func (s *Spool) Size() int64 {
 	return s.size
 }
 
-// Reader returns a reader from the start, whose Close closes the spool.
+// Reader returns a reader from the start, whose Close closes the spool. Like a body
+// of net/http's, it gives [io.EOF] with the last bytes, so that a request is known to
+// be whole before its origin can answer.
 func (s *Spool) Reader() io.ReadCloser {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := &reader{Spool: s, rest: bytes.NewReader(nil)}
+	r := &reader{Spool: s, left: s.size, rest: bytes.NewReader(nil)}
 	if s.file != nil {
 		r.rest = cipher.StreamReader{S: s.keyStream(), R: io.NewSectionReader(s.file, 0, s.size)}
 	}
@@ -115,6 +117,7 @@ func (s *Spool) Reader() io.ReadCloser {
 
 type reader struct {
 	*Spool
+	left          int64
 	chunk, offset int
 	rest          io.Reader
 }
@@ -131,10 +134,13 @@ func (r *reader) Read(p []byte) (n int, err error) {
 			r.chunk, r.offset = r.chunk+1, 0
 		}
 	}
-	if n > 0 || len(p) == 0 {
-		return n, nil
+	if n == 0 && len(p) > 0 {
+		n, err = r.rest.Read(p)
 	}
-	return r.rest.Read(p)
+	if r.left -= int64(n); n > 0 && r.left == 0 {
+		err = io.EOF
+	}
+	return n, err
 }
 
 // Close gives back all that the spool holds.

@@ -35,6 +35,23 @@ func TestWhatIsPastTheMemoryIsOnDiskEncrypted(t *testing.T) {
 	}
 }
 
+func TestTheEndComesWithTheLastBytes(t *testing.T) {
+	for _, memory := range []int64{0, 100, 1000} { // on disk, in both, and in memory
+		store := NewStore(t.TempDir())
+		store.memory.SetLimit(memory)
+		s := store.New(quota.New(20))
+		for range 2 {
+			testnet.Must(s.Write(make([]byte, 10)))(t)
+		}
+		r := s.Reader()
+		testnet.Must(io.ReadFull(r, make([]byte, 19)))(t)
+		if n, err := r.Read(make([]byte, 1)); n != 1 || !errors.Is(err, io.EOF) {
+			t.Errorf("with %d bytes of memory, the last read gave %d, %v", memory, n, err)
+		}
+		testnet.Check(t, r.Close())
+	}
+}
+
 func TestSpoolsShareAQuota(t *testing.T) {
 	store, shared := NewStore(t.TempDir()), quota.New(10)
 	first, second := store.New(shared), store.New(shared)

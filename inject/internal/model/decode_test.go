@@ -66,14 +66,18 @@ func TestCodings(t *testing.T) {
 			"a second value": {whole + whole, errTrailing},
 			"garbage":        {whole + body, errCoding},
 			"a stray byte":   {whole + "x", errCoding},
+			"a late stray":   {pack(searchAfter(noise(2*smallZstd))) + "x", errCoding},
 			"a cut second":   {whole + whole[:3], errCoding},
 			"cut":            {whole[:len(whole)-1], errCoding},
 			"wrong checksum": {whole[:len(whole)-1] + string([]byte{^whole[len(whole)-1]}), errCoding},
 			"not encoded":    {body, errCoding},
 		} {
-			got, err := ReadRequest(t.Context(), OpenAI, strings.NewReader(test.sent), " "+strings.ToUpper(coding))
-			if !errors.Is(err, test.want) || err == nil && reach(got) != "web_search" {
-				t.Errorf("%s, %s: got %q, %v; want %v", coding, name, reach(got), err, test.want)
+			// The end may come after the last bytes, or with them.
+			for _, sent := range []io.Reader{strings.NewReader(test.sent), iotest.DataErrReader(strings.NewReader(test.sent))} {
+				got, err := ReadRequest(t.Context(), OpenAI, sent, " "+strings.ToUpper(coding))
+				if !errors.Is(err, test.want) || err == nil && reach(got) != "web_search" {
+					t.Errorf("%s, %s, from a %T: got %q, %v; want %v", coding, name, sent, reach(got), err, test.want)
+				}
 			}
 		}
 	}

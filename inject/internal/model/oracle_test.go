@@ -190,7 +190,7 @@ func FuzzReadRequest(f *testing.F) {
 			p = OpenAI
 		}
 		got, err := read(t, p, body)
-		slow, slowErr := ReadRequest(t.Context(), p, iotest.OneByteReader(strings.NewReader(body)), "")
+		slow, slowErr := ReadRequest(t.Context(), p, iotest.DataErrReader(iotest.OneByteReader(strings.NewReader(body))), "")
 		if (err == nil) != (slowErr == nil) || reach(got) != reach(slow) || got.Model != slow.Model {
 			t.Fatalf("got %v, %v; but byte by byte %v, %v", got, err, slow, slowErr)
 		}
