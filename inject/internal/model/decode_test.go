@@ -53,20 +53,20 @@ func TestCodings(t *testing.T) {
 	for _, coding := range []string{"gzip", "zstd"} {
 		pack := func(s string) string { return encode(t, coding, strings.NewReader(s)) }
 		body := searchAfter("hello")
-		whole := pack(body)
+		whole, large := pack(body), pack(searchAfter(noise(2*smallZstd)))
 		for name, test := range map[string]struct {
 			sent string
 			want error
 		}{
 			"whole":          {whole, nil},
 			"in two":         {pack(body[:20]) + pack("") + pack(body[20:]), nil},
-			"large as sent":  {pack(searchAfter(noise(2 * smallZstd))), nil},
+			"large as sent":  {large, nil},
 			"large decoded":  {pack(searchAfter(strings.Repeat("a", 3*stride))), nil},
 			"one stride":     {pack(searchAfter(strings.Repeat("a", stride-len(searchAfter(""))))), nil},
 			"a second value": {whole + whole, errTrailing},
 			"garbage":        {whole + body, errCoding},
 			"a stray byte":   {whole + "x", errCoding},
-			"a late stray":   {pack(searchAfter(noise(2*smallZstd))) + "x", errCoding},
+			"a late stray":   {large + "x", errCoding},
 			"a cut second":   {whole + whole[:3], errCoding},
 			"cut":            {whole[:len(whole)-1], errCoding},
 			"wrong checksum": {whole[:len(whole)-1] + string([]byte{^whole[len(whole)-1]}), errCoding},
