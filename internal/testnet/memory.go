@@ -37,7 +37,8 @@ func (n *Net) DialListener(ctx context.Context, network, address string) (net.Co
 	n.mu.Lock()
 	l := n.memory[address]
 	n.mu.Unlock()
-	up, down := newFlow(), newFlow()
+	shared := sync.NewCond(new(sync.Mutex))
+	up, down := &flow{changed: shared}, &flow{changed: shared}
 	select {
 	case l.conns <- &memoryConn{in: up, out: down}:
 		return &memoryConn{in: down, out: up}, nil
@@ -71,8 +72,7 @@ func (l *memoryListener) Close() error {
 
 // A flow is one direction of a memoryConn.
 type flow struct {
-	sync.Mutex
-	changed  sync.Cond
+	changed  *sync.Cond // whose lock guards both directions
 	writes   [][]byte
 	deadline time.Time
 	timer    *time.Timer
@@ -80,15 +80,9 @@ type flow struct {
 	closed   bool // by the reader
 }
 
-func newFlow() *flow {
-	f := &flow{}
-	f.changed.L = f
-	return f
-}
-
 func (f *flow) change(edit func()) {
-	f.Lock()
-	defer f.Unlock()
+	f.changed.L.Lock()
+	defer f.changed.L.Unlock()
 	edit()
 	f.changed.Broadcast()
 }
@@ -102,8 +96,8 @@ type memoryConn struct {
 
 func (c *memoryConn) Read(p []byte) (int, error) {
 	f := c.in
-	f.Lock()
-	defer f.Unlock()
+	f.changed.L.Lock()
+	defer f.changed.L.Unlock()
 	for ; ; f.changed.Wait() {
 		switch {
 		case f.closed:
@@ -140,9 +134,10 @@ func (c *memoryConn) CloseWrite() error {
 	return nil
 }
 
+// Close ends both directions at once, so that a reader whom it wakes can write nothing more.
 func (c *memoryConn) Close() error {
-	c.in.change(func() { c.in.closed = true })
-	return c.CloseWrite()
+	c.in.change(func() { c.in.closed, c.out.ended = true, true })
+	return nil
 }
 
 func (c *memoryConn) SetReadDeadline(deadline time.Time) error {
