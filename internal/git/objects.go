@@ -26,9 +26,9 @@ var idPattern = regexp.MustCompile(`^(?:[0-9a-f]{40}|[0-9a-f]{64})$`)
 // IsID reports whether text is an object's whole id.
 func IsID(text string) bool { return idPattern.MatchString(text) }
 
-// Commits returns the commits that names lead to. It skips a name that leads to none.
+// Commits returns the commits that names lead to, in their order. It skips a name that leads to none.
 func (g Git) Commits(ctx context.Context, names []string) ([]string, error) {
-	out, err := g.Text(ctx, Lines(names), "rev-list", "--no-walk", "--ignore-missing", "--stdin")
+	out, err := g.Text(ctx, Lines(names), "rev-list", "--no-walk=unsorted", "--ignore-missing", "--stdin")
 	return strings.Fields(out), err
 }
 
