@@ -21,12 +21,18 @@ const (
 )
 
 func (f *Filter) serve(listener net.Listener, e entrance) error {
-	defer listener.Close()
+	listening, stop := context.WithCancel(f.holding)
+	var closing sync.WaitGroup
+	closing.Go(func() {
+		<-listening.Done()
+		_ = listener.Close()
+	})
+	defer closing.Wait()
+	defer stop()
 	if !f.enter() {
 		return nil
 	}
 	defer f.tasks.done()
-	defer context.AfterFunc(f.holding, func() { _ = listener.Close() })()
 
 	for pause := firstAcceptPause; f.holding.Err() == nil; {
 		f.capacity.awaitRoom()

@@ -8,7 +8,9 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -361,6 +363,7 @@ func TestShutdownLetsRequestsFinishUntilItsDeadline(t *testing.T) {
 	stopped := make(chan error, 1)
 	go func() { stopped <- r.filter.Shutdown(ctx) }()
 	testnet.Check(t, idle.wantClosed())
+	testnet.Check(t, testnet.Receive(t, "Serve", r.served))
 	if conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", r.address); err == nil {
 		t.Errorf("a new connection was accepted (closing it: %v)", conn.Close())
 	}
@@ -372,4 +375,30 @@ func TestShutdownLetsRequestsFinishUntilItsDeadline(t *testing.T) {
 	testnet.WantError(t, testnet.Receive(t, "Shutdown", stopped), "canceled")
 	testnet.WantError(t, endless.wantClosed())
 	r.wantRecords("", "", filter.Cut)
+}
+
+// A slowListener takes a second to give its port back. Like a socket, it fails a second Close at once.
+type slowListener struct {
+	net.Listener
+	closing, closed atomic.Bool
+}
+
+func (l *slowListener) Close() error {
+	if l.closing.Swap(true) {
+		return net.ErrClosed
+	}
+	defer l.closed.Store(true)
+	defer time.Sleep(time.Second)
+	return l.Listener.Close()
+}
+
+func TestServeReturnsOnlyOnceItsListenerIsClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, inMemory)
+		listener := &slowListener{Listener: r.Listen()}
+		time.AfterFunc(time.Second, func() { _ = r.filter.Shutdown(t.Context()) })
+		if testnet.Check(t, r.filter.Serve(listener)); !listener.closed.Load() {
+			t.Error("the listener is still open")
+		}
+	})
 }

@@ -49,6 +49,7 @@ type rig struct {
 	config  filter.Config
 	ca      tls.Certificate
 	address string
+	served  chan error
 	logs    *observer.ObservedLogs
 	// Credentials for api.anthropic.com, api.openai.com and api.example.com/v1/*.
 	claude, codex, search *inject.Credential
@@ -82,11 +83,14 @@ func newRig(t *testing.T, edits ...func(*rig, *filter.Config)) *rig {
 	r.config = config
 	r.filter, r.address, r.logs = testnet.Must(filter.New(config))(t), listener.Addr().String(), logs
 
-	served := make(chan error, 1)
-	go func() { served <- r.filter.Serve(listener) }()
+	r.served = make(chan error, 1)
+	go func() {
+		defer close(r.served)
+		r.served <- r.filter.Serve(listener)
+	}()
 	t.Cleanup(func() {
 		_ = r.filter.Shutdown(t.Context()) // which has ended, so all is cut at once
-		testnet.Check(t, <-served)
+		testnet.Check(t, <-r.served)
 		r.checkAftermath()
 	})
 	return r
