@@ -27,7 +27,12 @@ func (w *workshop) cloneFetchAndPush(setUp, url string) {
 	w.use(setUp+"git clone "+url+" clone && cat clone/file", "first")
 	w.run("cd upstream && echo second >file && git commit -qam second && git push -q ../project.git main")
 	w.use(setUp+"cd clone && git fetch && git merge -q && cat file", "second")
-	w.use(setUp + "cd clone && head -c 20M /dev/urandom >large && git add large && git commit -qm large && git push")
+	w.pushLarge(setUp+recipeIn(w.t, "tools.md", "A large git push"), "")
+}
+
+func (w *workshop) pushLarge(setUp, options string) {
+	w.t.Helper()
+	w.use(setUp + "cd clone && head -c 20M /dev/urandom >large && git add large && git commit -qm large && git " + options + " push")
 	w.run("git -C project.git show main:large | cmp - clone/large")
 }
 
@@ -43,6 +48,7 @@ func TestGit(t *testing.T) {
 			backend.ServeHTTP(w, r)
 		})
 		w.cloneFetchAndPush("", "$ORIGIN/project.git")
+		w.pushLarge("", "-c http.version=HTTP/2 -c http.postBuffer=32M")
 		w.wantListed("GET /project.git/info/refs 200", "POST /project.git/git-upload-pack 200", "POST /project.git/git-receive-pack 200")
 	})
 }
