@@ -107,9 +107,8 @@ func (in insert) statement(rows int) string {
 	for _, c := range slices.Concat(in.shared, in.own) {
 		names = append(names, c.name)
 	}
-	row := "(?" + strings.Repeat(",?", len(in.own)-1) + ")"
 	return "INSERT OR REPLACE INTO records (" + strings.Join(names, ",") + ") SELECT " + strings.Repeat("?,", len(in.shared)) +
-		"* FROM (VALUES " + row + strings.Repeat(","+row, rows-1) + ")"
+		"* FROM (" + placeholders(rows, len(in.own)) + ")"
 }
 
 func (in insert) appendValues(values []any, records []filter.Record) []any {
@@ -124,23 +123,32 @@ func (in insert) appendValues(values []any, records []filter.Record) []any {
 	return values
 }
 
-// insertRecords leaves it to the end of tx to close its statements.
-func insertRecords(ctx context.Context, tx *sql.Tx, records []filter.Record) (err error) {
+func insertRecords(ctx context.Context, tx *sql.Tx, records []filter.Record) error {
+	in := insertFor(records)
+	return insertRows(ctx, tx, records, in.statement, in.appendValues)
+}
+
+// insertRows leaves it to the end of tx to close its statements.
+func insertRows[Row any](ctx context.Context, tx *sql.Tx, rows []Row, text func(rows int) string, appendValues func([]any, []Row) []any) (err error) {
 	var (
-		in        = insertFor(records)
 		statement *sql.Stmt
 		values    []any
 	)
-	for chunk := range slices.Chunk(records, rowsPerInsert) {
+	for chunk := range slices.Chunk(rows, rowsPerInsert) {
 		if statement == nil || len(chunk) < rowsPerInsert {
-			if statement, err = tx.PrepareContext(ctx, in.statement(len(chunk))); err != nil {
+			if statement, err = tx.PrepareContext(ctx, text(len(chunk))); err != nil {
 				return err
 			}
 		}
-		values = in.appendValues(values[:0], chunk)
+		values = appendValues(values[:0], chunk)
 		if _, err := statement.ExecContext(ctx, values...); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func placeholders(rows, columns int) string {
+	row := "(?" + strings.Repeat(",?", columns-1) + ")"
+	return "VALUES " + row + strings.Repeat(","+row, rows-1)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"fmt"
 	"net/netip"
 	"path/filepath"
 	"reflect"
@@ -55,5 +56,40 @@ func TestARecordKeepsTheOneFieldInWhichItDiffersFromItsBatch(t *testing.T) {
 		change(reflect.ValueOf(odd).Elem().FieldByIndex(field))
 		testnet.Check(t, s.PutRecords(t.Context(), batch, nil))
 		wantEqual(t, testnet.Must(query(t.Context(), s, scanRecord, "SELECT "+recordColumns+" FROM records ORDER BY id"))(t), batch)
+	}
+}
+
+func TestTalliesAddUpOverBatchesOfManySessions(t *testing.T) {
+	s := openAt(t, filepath.Join(t.TempDir(), "db"))
+	want := Tallies{}
+	for _, sessions := range []int{1, rowsPerInsert, 2*rowsPerInsert + 1} {
+		tallies := Tallies{}
+		for i := range sessions {
+			at := SessionHour{fmt.Sprint("s_", i), Hour(i % 3)}
+			tallies[at] = i + 1
+			want[at] += i + 1
+		}
+		testnet.Check(t, s.PutRecords(t.Context(), nil, tallies))
+	}
+	wantEqual(t, testnet.Must(s.Tallies(t.Context(), 0))(t), want)
+}
+
+// BenchmarkBatch puts 1,000 records at a time.
+func BenchmarkBatch(b *testing.B) {
+	for _, sessions := range []int{1, 1000} {
+		b.Run(fmt.Sprint("sessions=", sessions), func(b *testing.B) {
+			s := openAt(b, filepath.Join(b.TempDir(), "db"))
+			batch, tallies := make([]filter.Record, 1000), Tallies{}
+			for i := range batch {
+				batch[i] = filter.Record{ID: int64(i + 1), Session: fmt.Sprintf("s_%016x", i%sessions), Time: noon, Host: "api.example.com", Outcome: filter.Allowed}
+				tallies[SessionHour{batch[i].Session, HourOf(noon)}]++
+			}
+			for b.Loop() {
+				testnet.Check(b, s.PutRecords(b.Context(), batch, tallies))
+				for i := range batch {
+					batch[i].ID += int64(len(batch))
+				}
+			}
+		})
 	}
 }

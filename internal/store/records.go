@@ -3,7 +3,9 @@ package store
 import (
 	"context"
 	"database/sql"
+	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
@@ -48,14 +50,20 @@ func (s *Store) PutRecords(ctx context.Context, records []filter.Record, tallies
 		if err := extendSpans(ctx, tx, records); err != nil {
 			return err
 		}
-		for at, count := range tallies {
-			if _, err := tx.ExecContext(ctx, `
-				INSERT INTO tallies (session, hour, records) VALUES (?, ?, ?)
-				ON CONFLICT DO UPDATE SET records = records + excluded.records`, at.Session, at.Hour, count); err != nil {
-				return err
-			}
+		return addTallies(ctx, tx, tallies)
+	})
+}
+
+func addTallies(ctx context.Context, tx *sql.Tx, tallies Tallies) error {
+	text := func(rows int) string {
+		return "INSERT INTO tallies (session, hour, records) " + placeholders(rows, 3) +
+			" ON CONFLICT DO UPDATE SET records = records + excluded.records"
+	}
+	return insertRows(ctx, tx, slices.Collect(maps.Keys(tallies)), text, func(values []any, hours []SessionHour) []any {
+		for _, at := range hours {
+			values = append(values, at.Session, int64(at.Hour), int64(tallies[at]))
 		}
-		return nil
+		return values
 	})
 }
 

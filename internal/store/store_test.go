@@ -18,7 +18,7 @@ import (
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 1000, time.UTC)
 
-func openAt(t *testing.T, path string) *Store {
+func openAt(t testing.TB, path string) *Store {
 	s := testnet.Must(Open(t.Context(), path))(t)
 	t.Cleanup(func() { testnet.Check(t, s.Close()) })
 	return s
