@@ -306,11 +306,12 @@ func TestServesEndLosesNoChangeAndSparesWhatIsNotItsOwn(t *testing.T) {
 	m.run("sandstile diff killed", "+at the last moment")
 
 	stopped := m.startSandbox("", "stopped", "", "sleep 600")
-	m.stop()
-	stopped.wantExit(1)
+	m.run("sandstile stop", "has stopped")
 	if left := m.run(allParts); strings.Count(left, "-repos") != 1 {
 		t.Errorf("want only the other installation's sandbox, got:\n%s", left)
 	}
+	testnet.Check(t, m.server.Wait())
+	stopped.wantExit(1)
 	m.start()
 	stopped.wantKept("serve_stopped")
 

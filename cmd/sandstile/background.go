@@ -67,7 +67,7 @@ func startServe(ctx context.Context, folder state.Folder) error {
 
 	for deadline := time.After(servePatience); ; {
 		if serving, err := folder.Serving(); err == nil {
-			say("Started serve in the background, as process %d. Its log is %s.", serving.PID, log.Name())
+			say("Started serve in the background, as process %d. `sandstile stop` stops it, and its log is %s.", serving.PID, log.Name())
 			return nil
 		}
 		select {

@@ -71,6 +71,7 @@ start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newServeCommand(),
 		newCheckCommand(),
 		newReloadCommand(),
+		newStopCommand(),
 		newHealthCommand(),
 		newBackupCommand(),
 		newEnvCommand(),

@@ -106,7 +106,7 @@ func reloadUntilStopped(ctx context.Context, d *daemon.Daemon, hangUps <-chan os
 			_, _ = d.Reload(ctx) // it logs the result
 		case <-ctx.Done():
 			return nil
-		case err := <-d.Failed():
+		case err := <-d.MustStop():
 			return err
 		}
 	}

@@ -41,7 +41,9 @@ type Options struct {
 	// Ready returns why new requests would not be carried, or nil.
 	Ready func() error
 	// Reload fails with an error for the user.
-	Reload  func(context.Context) (Reloaded, error)
+	Reload func(context.Context) (Reloaded, error)
+	// Stop does not wait.
+	Stop    func()
 	Version string
 }
 

@@ -74,7 +74,7 @@ func (c *Client) Session(ctx context.Context, name string) (session.Session, err
 
 // EndSession ends a session.
 func (c *Client) EndSession(ctx context.Context, name string) error {
-	return c.delete(ctx, "/v1/sessions/"+segment(name))
+	return c.do(ctx, http.MethodDelete, "/v1/sessions/"+segment(name))
 }
 
 // Environment returns a session's environment.
@@ -102,7 +102,7 @@ func (c *Client) Decide(ctx context.Context, id string, decision session.Decisio
 
 // Dismiss drops a pending entry.
 func (c *Client) Dismiss(ctx context.Context, id string) error {
-	return c.delete(ctx, "/v1/pending/"+segment(id))
+	return c.do(ctx, http.MethodDelete, "/v1/pending/"+segment(id))
 }
 
 // Rules lists the rules in force.
@@ -118,7 +118,7 @@ func (c *Client) AddRule(ctx context.Context, spec session.RuleSpec) (session.Ma
 
 // RemoveRule removes a rule.
 func (c *Client) RemoveRule(ctx context.Context, id string) error {
-	return c.delete(ctx, "/v1/rules/"+segment(id))
+	return c.do(ctx, http.MethodDelete, "/v1/rules/"+segment(id))
 }
 
 // Records yields a session's records with an id above past, oldest first. An error
@@ -179,6 +179,9 @@ func (c *Client) Reload(ctx context.Context) (Reloaded, error) {
 	return call[Reloaded](ctx, c, http.MethodPost, "/v1/reload", nil)
 }
 
+// Stop returns once serve has begun to stop.
+func (c *Client) Stop(ctx context.Context) error { return c.do(ctx, http.MethodPost, "/v1/stop") }
+
 // Backup writes a copy of the database to w.
 func (c *Client) Backup(ctx context.Context, w io.Writer) (size int64, err error) {
 	answer, err := c.send(ctx, http.MethodGet, "/v1/backup", nil)
@@ -193,13 +196,7 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) (size int64, err error
 }
 
 // Ready returns why new requests would not be carried, or nil.
-func (c *Client) Ready(ctx context.Context) error {
-	answer, err := c.send(ctx, http.MethodGet, "/readyz", nil)
-	if err != nil {
-		return err
-	}
-	return answer.Close()
-}
+func (c *Client) Ready(ctx context.Context) error { return c.do(ctx, http.MethodGet, "/readyz") }
 
 // PageLink returns a link that lets one browser tab in.
 func (c *Client) PageLink(ctx context.Context) (string, error) {
@@ -239,8 +236,9 @@ func call[Out any](ctx context.Context, c *Client, method, path string, content 
 	return out, nil
 }
 
-func (c *Client) delete(ctx context.Context, path string) error {
-	answer, err := c.send(ctx, http.MethodDelete, path, nil)
+// do makes a call that sends nothing, and whose status is all of its answer.
+func (c *Client) do(ctx context.Context, method, path string) error {
+	answer, err := c.send(ctx, method, path, nil)
 	if err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func (c *Client) Kept(ctx context.Context, name string) (sandbox.Kept, error) {
 
 // Discard deletes a session's sandbox, changes and conversation.
 func (c *Client) Discard(ctx context.Context, name string) error {
-	return c.patient().delete(ctx, sandboxOf(name))
+	return c.patient().do(ctx, http.MethodDelete, sandboxOf(name))
 }
 
 // Changes returns a session's. If they are not the latest, stale says why.

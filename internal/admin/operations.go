@@ -25,6 +25,12 @@ func (s *server) addOperationRoutes() {
 			}
 			return one(reloaded, nil)
 		})
+	stop := operation("stop", http.MethodPost, "/v1/stop", "Begin to stop, as on SIGTERM")
+	stop.DefaultStatus = http.StatusAccepted
+	route(s, stop, func(context.Context, *struct{}) (*struct{}, error) {
+		s.Stop()
+		return &struct{}{}, nil
+	})
 	s.addText(operation("get-ca", http.MethodGet, "/v1/ca.pem", "Get the CA's certificate"), pemType, fixedText(pemType, s.CA))
 	s.addText(operation("get-metrics", http.MethodGet, "/metrics", "Get the metrics in Prometheus's text format"), "text/plain", s.Metrics)
 	s.addText(public(operation("check-health", http.MethodGet, "/healthz", "Check that the process answers")), "text/plain", healthy)

@@ -36,8 +36,8 @@ func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
 			}
 		}
 	}
-	if calls != 40 {
-		t.Errorf("%d calls are described, want 40", calls)
+	if calls != 41 {
+		t.Errorf("%d calls are described, want 41", calls)
 	}
 }
 

@@ -73,14 +73,14 @@ type Daemon struct {
 
 	closers  []func() error // run last to first
 	serving  sync.WaitGroup
-	failed   chan error
+	mustStop chan error
 	stopping atomic.Bool
 }
 
 // Start starts a daemon. It touches the state folder only after it has read all
 // that it needs and got its ports, so that a mistake changes nothing.
 func Start(ctx context.Context, options Options) (*Daemon, error) {
-	d := &Daemon{options: options, feed: admin.NewFeed(), notifier: notify.New(options.Logger), failed: make(chan error, 1)}
+	d := &Daemon{options: options, feed: admin.NewFeed(), notifier: notify.New(options.Logger), mustStop: make(chan error, 1)}
 	if err := d.start(ctx); err != nil {
 		return nil, errors.Join(err, d.Shutdown(ctx))
 	}
@@ -118,8 +118,9 @@ func (d *Daemon) readInputs(ctx context.Context) (err error) {
 // PageLink returns a link that lets one browser tab in.
 func (d *Daemon) PageLink() string { return d.codes.New().Link("http://" + reachable(d.Admin)) }
 
-// Failed delivers the error of a listener that has stopped by itself.
-func (d *Daemon) Failed() <-chan error { return d.failed }
+// MustStop delivers the error of a listener that has stopped by itself, or nil if the
+// admin API was asked to stop.
+func (d *Daemon) MustStop() <-chan error { return d.mustStop }
 
 // Shutdown lets open requests finish until ctx ends, cuts the rest, and writes
 // their records. The admin API answers until that is done.
@@ -287,6 +288,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		Feed:      d.feed,
 		Codes:     &d.codes,
 		Reload:    d.Reload,
+		Stop:      func() { d.askToStop(nil) },
 		Export:    d.updateExport,
 		Metrics:   scrape,
 		CA:        d.trust.CA,
@@ -319,14 +321,14 @@ func (d *Daemon) ready() error {
 func (d *Daemon) run(serve func() error) {
 	d.serving.Go(func() {
 		if err := serve(); err != nil && !errors.Is(err, http.ErrServerClosed) {
-			d.fail(err)
+			d.askToStop(err)
 		}
 	})
 }
 
-func (d *Daemon) fail(err error) {
+func (d *Daemon) askToStop(cause error) {
 	select {
-	case d.failed <- err:
+	case d.mustStop <- cause:
 	default:
 	}
 }

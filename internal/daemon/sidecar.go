@@ -90,7 +90,7 @@ func (d *Daemon) startDNS(ctx context.Context) (err error) {
 	if err != nil {
 		return cannotListen("dns.listen", bound, err)
 	}
-	stop := server.Start(packets, streams, d.fail)
+	stop := server.Start(packets, streams, d.askToStop)
 	d.DNS, d.closers = bound, append(d.closers, func() error {
 		stop()
 		return nil
