@@ -24,6 +24,9 @@ func flatten(at string, value json.RawMessage, areNames bool) (facts []string) {
 				facts = append(facts, flatten(at+key+" ", member, key == "properties")...)
 			}
 		}
+		if len(facts) == 0 { // as for a status with no body
+			return []string{at + "{}"}
+		}
 	case json.Unmarshal(value, &list) == nil && len(list) > 0:
 		for _, item := range list {
 			var named struct{ Name string }
