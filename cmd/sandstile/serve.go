@@ -95,7 +95,7 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, drainTime)
 	defer cancel()
-	log.Info("stopping; open requests may finish, unless you interrupt again", zap.Duration("within", drainTime))
+	log.Info("stopping; open requests may finish, unless you interrupt now", zap.Duration("within", drainTime))
 	return errors.Join(err, d.Shutdown(ctx))
 }
 

@@ -1,15 +1,19 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/state"
 )
+
+// stopPatience covers the moments in which a serve holds its folder and does not answer:
+// the end of its start, and the end of a stop that someone else asked for.
+const stopPatience = 10 * time.Second
 
 func newStopCommand() *cobra.Command {
 	return &cobra.Command{
@@ -53,41 +57,40 @@ func stopOwnServe(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	serving, err := folder.Serving()
-	switch {
-	case errors.Is(err, state.ErrNotServing) && folder.CheckFree() == nil:
+	if folder.CheckFree() == nil {
 		say("No serve is running on the state folder %s.", folder)
 		return nil
-	case errors.Is(err, state.ErrNotServing):
-		return fmt.Errorf("the serve on the state folder %s is just starting or stopping: try again in a moment", folder)
-	case err != nil:
-		return err
 	}
-	if err := askToStop(cmd); err != nil {
-		return err
-	}
-	if err := awaitEnd(cmd.Context(), folder, serving); err != nil {
-		return err
-	}
-	say("It has stopped.")
-	return nil
-}
 
-// awaitEnd has no time limit, as storing a sandbox's changes has none. It does not wait for
-// a successor, which a supervisor may start at once.
-func awaitEnd(ctx context.Context, folder state.Folder, stopping state.Serving) error {
-	for folder.CheckFree() != nil {
-		switch now, err := folder.Serving(); {
-		case err == nil && now != stopping:
-			return nil
-		case err != nil && !errors.Is(err, state.ErrNotServing):
+	// Once it has been asked there is no time limit, as storing a sandbox's changes has none.
+	var target state.Serving
+	for asked, began := false, time.Now(); folder.CheckFree() != nil; {
+		switch serving, err := folder.Serving(); {
+		case errors.Is(err, state.ErrNotServing):
+			if !asked && time.Since(began) > stopPatience {
+				return fmt.Errorf("the serve on the state folder %s is still starting: try again when it is ready", folder)
+			}
+		case err != nil:
 			return err
+		case target.PID != 0 && serving != target:
+			say("It has stopped, and another has been started.")
+			return nil
+		case !asked:
+			target, err = serving, askToStop(cmd)
+			leaving := errors.Is(err, admin.ErrNoAnswer) || errors.Is(err, state.ErrNotServing)
+			if asked = err == nil; !asked && (!leaving || time.Since(began) > stopPatience) {
+				return fmt.Errorf("%w; serve is process %d, and SIGTERM stops it too", err, serving.PID)
+			}
 		}
 		select {
 		case <-time.After(servePause):
-		case <-ctx.Done():
-			return errInterrupted
+		case <-cmd.Context().Done():
+			return fmt.Errorf("%w; serve may go on stopping", errInterrupted)
 		}
 	}
+	if folder.Abandoned() {
+		return errors.New("serve has ended, but not in good order, so its last records may be lost: see its log")
+	}
+	say("It has stopped.")
 	return nil
 }

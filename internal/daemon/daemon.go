@@ -147,7 +147,13 @@ func (d *Daemon) Shutdown(ctx context.Context) (err error) {
 		err = errors.Join(err, closer())
 	}
 	d.serving.Wait()
-	return err
+	if d.lease == nil {
+		return err
+	}
+	if err == nil {
+		err = d.lease.Withdraw()
+	}
+	return errors.Join(err, d.lease.Close())
 }
 
 // openState opens the folder and all that is kept in it.
@@ -156,7 +162,6 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 	if d.lease, err = d.options.State.Lease(ctx); err != nil {
 		return err
 	}
-	d.closers = append(d.closers, d.lease.Close)
 	if d.lease.MadePrivate {
 		d.options.Logger.Info("made the state folder private (mode 0700)", zap.String("state", string(d.options.State)))
 	}
@@ -288,7 +293,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		Feed:      d.feed,
 		Codes:     &d.codes,
 		Reload:    d.Reload,
-		Stop:      func() { d.askToStop(nil) },
+		Stop:      d.stopOnRequest,
 		Export:    d.updateExport,
 		Metrics:   scrape,
 		CA:        d.trust.CA,
@@ -324,6 +329,11 @@ func (d *Daemon) run(serve func() error) {
 			d.askToStop(err)
 		}
 	})
+}
+
+func (d *Daemon) stopOnRequest() {
+	d.options.Logger.Info("the admin API was asked to stop serve")
+	d.askToStop(nil)
 }
 
 func (d *Daemon) askToStop(cause error) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/state"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -33,4 +34,7 @@ func TestDamageThatOnlyAReadFindsStopsRequests(t *testing.T) {
 	r.client.Close()
 	testnet.WantError(t, r.daemon.Shutdown(t.Context()), "the last records were not written", "damaged")
 	r.daemon = nil
+	if !state.Folder(r.path("state")).Abandoned() {
+		t.Error("the folder says that serve ended in good order")
+	}
 }

@@ -31,7 +31,8 @@ func (l *Lease) Announce(serving Serving) error {
 	return l.write(servingFile, append(note, '\n'))
 }
 
-func (l *Lease) withdraw() error {
+// Withdraw removes the note, which says that its serve has ended in good order.
+func (l *Lease) Withdraw() error {
 	if err := os.Remove(l.folder.path(servingFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -51,6 +52,12 @@ func (f Folder) Serving() (Serving, error) {
 		return Serving{}, fmt.Errorf("%w on the state folder %s", ErrNotServing, f)
 	}
 	return serving, err
+}
+
+// Abandoned reports whether the last serve on a free folder did not withdraw its note.
+func (f Folder) Abandoned() bool {
+	_, err := f.readServing()
+	return err == nil && f.CheckFree() == nil
 }
 
 func (f Folder) readServing() (serving Serving, err error) {

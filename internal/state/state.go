@@ -91,7 +91,7 @@ func (f Folder) inUse() error {
 	if serving, err := f.readServing(); err == nil {
 		other += fmt.Sprintf(" (process %d)", serving.PID)
 	}
-	return fmt.Errorf("%s is running on the state folder %s: stop it, or give this one its own with --state", other, f)
+	return fmt.Errorf("%s is running on the state folder %s: `sandstile stop` stops it, or give this one its own with --state", other, f)
 }
 
 // A Lease is one process's sole use of a folder. It ends with the process at
@@ -119,7 +119,7 @@ func (f Folder) Lease(ctx context.Context) (*Lease, error) {
 		return nil, fmt.Errorf("state folder: %w", err)
 	}
 	lease := &Lease{MadePrivate: madePrivate, folder: f, lock: lock}
-	if err := lease.withdraw(); err != nil { // a note that a crash left
+	if err := lease.Withdraw(); err != nil { // a note that a crash left
 		return nil, errors.Join(err, lock.Close())
 	}
 	return lease, nil
@@ -158,7 +158,7 @@ func (l *Lease) DatabasePath() string { return l.folder.path(databaseFile) }
 func (l *Lease) SandboxesPath() string { return l.folder.path(sandboxesFolder) }
 
 // Close frees the folder.
-func (l *Lease) Close() error { return errors.Join(l.withdraw(), l.lock.Close()) }
+func (l *Lease) Close() error { return l.lock.Close() }
 
 func (l *Lease) write(name string, content []byte) error {
 	return atomicfile.Write(l.folder.path(name), func(file *os.File) error {
