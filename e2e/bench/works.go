@@ -109,7 +109,7 @@ func works(o options) []*work {
 	}, {
 		// Each session needs a connection, so the other sizes get as many.
 		name: "scale-intercepted", title: "Intercepted GETs, on " + number(o.manySessions) + " connections", measure: measureIntercepted(o.manySessions),
-		rows: []*row{interceptedRate}, contestants: sizes, scales: true, slow: true,
+		rows: []*row{interceptedRate}, contestants: sizes, scales: true,
 	}}
 }
 
