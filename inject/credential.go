@@ -200,7 +200,7 @@ func (c *Credential) addStandInEnv() error {
 	if !variableName.MatchString(name) {
 		return fmt.Errorf("stand_in_env %+q is no variable name", name)
 	}
-	env := map[string]template{name: "{{.StandIn}}"}
+	env := map[string]template{name: "${stand_in}"}
 	maps.Copy(env, c.profile.Env)
 	c.profile.Env = env
 	return nil

@@ -32,6 +32,6 @@ func (c *Credential) BreakRunning() (mend func()) {
 // until mend is called.
 func (c *Credential) BreakAccepting(word string) (mend func()) {
 	headers := c.supply.profile.Headers
-	c.supply.profile.Headers = map[string]template{"X-Broken": template("{{" + word + "}}")}
+	c.supply.profile.Headers = map[string]template{"X-Broken": template("${" + word + "}")}
 	return func() { c.supply.profile.Headers = headers }
 }

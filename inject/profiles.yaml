@@ -1,7 +1,7 @@
 # What Sandstile knows about the agents and their providers.
 #
-# env, files and headers are text/template templates. They see .StandIn, and the
-# .Facts that sign_in finds. The functions are in template.go.
+# In env, files and headers, ${...} is filled from the stand-in and the facts that
+# sign_in finds. template.go has the names.
 #
 # A field, like "tokens > access_token > exp", is a way into a JSON document. A
 # step into a JWT goes on in its claims.
@@ -23,7 +23,7 @@ profiles:
       - GET api.anthropic.com/api/web/domain_info
     errors: anthropic
     env:
-      ANTHROPIC_API_KEY: "{{.StandIn}}"
+      ANTHROPIC_API_KEY: "${stand_in}"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
     unset: [ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
@@ -33,7 +33,7 @@ profiles:
         {
           "hasCompletedOnboarding": true,
           "projects": {"/": {"hasTrustDialogAccepted": true}},
-          "customApiKeyResponses": {"approved": [{{tail 20 .StandIn | json}}]}
+          "customApiKeyResponses": {"approved": [${stand_in_tail:json}]}
         }
 
   claude-oauth:
@@ -47,7 +47,7 @@ profiles:
       expires: [claudeAiOauth > expiresAt]
       again: start `claude` outside the sandbox, which renews it or asks for /login
     env:
-      CLAUDE_CODE_OAUTH_TOKEN: "{{.StandIn}}"
+      CLAUDE_CODE_OAUTH_TOKEN: "${stand_in}"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
     unset: [ANTHROPIC_AUTH_TOKEN]
@@ -76,11 +76,11 @@ profiles:
     sign_in:
       token: OPENAI_API_KEY
     env:
-      OPENAI_API_KEY: "{{.StandIn}}" # the SDKs
-      CODEX_API_KEY: "{{.StandIn}}" # codex exec
+      OPENAI_API_KEY: "${stand_in}" # the SDKs
+      CODEX_API_KEY: "${stand_in}" # codex exec
     files:
       .codex/auth.json: |
-        {"OPENAI_API_KEY": {{json .StandIn}}}
+        {"OPENAI_API_KEY": ${stand_in:json}}
       # Web search would be offered with each request, and need its rule each time.
       # The daemon would update itself, and outlive the session whose password it has.
       .codex/config.toml: &codex-settings |
@@ -100,7 +100,7 @@ profiles:
     format: "Bearer {}"
     # Set here whatever the sandbox sent, so that it cannot choose another workspace.
     headers:
-      ChatGPT-Account-ID: "{{.Facts.account}}"
+      ChatGPT-Account-ID: "${account}"
     routes:
       - POST,WEBSOCKET chatgpt.com/backend-api/codex/responses
       - POST chatgpt.com/backend-api/codex/responses/compact
@@ -133,10 +133,10 @@ profiles:
         {
           "auth_mode": "chatgptAuthTokens",
           "tokens": {
-            "id_token": {{json .Facts.plan | printf `{"https://api.openai.com/auth":{"chatgpt_plan_type":%s}}` | jwt | json}},
-            "access_token": {{json .StandIn}},
+            "id_token": ${id_token:json},
+            "access_token": ${stand_in:json},
             "refresh_token": "",
-            "account_id": {{json .Facts.account}}
+            "account_id": ${account:json}
           },
           "last_refresh": "2099-01-01T00:00:00Z"
         }

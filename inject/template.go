@@ -3,12 +3,15 @@ package inject
 import (
 	"encoding/base64"
 	"encoding/json"
-	"fmt"
+	"os"
 	"strings"
-	texttemplate "text/template"
 )
 
-// A template is text of a profile. It never sees a real value.
+// A template is text of a profile, in which ${name} stands for a value, and ${name:json}
+// for that value in JSON. It never sees a real value.
+//
+// It is no text/template, because that package keeps the linker from dropping unused
+// methods anywhere in a program.
 type template string
 
 type templateData struct {
@@ -16,28 +19,38 @@ type templateData struct {
 	Facts   facts
 }
 
-var templateFunctions = texttemplate.FuncMap{
-	// json quotes text, and writes null for none.
-	"json": func(text string) string {
-		if text == "" {
-			return "null"
-		}
-		return quoteJSON(text)
-	},
-	// jwt wraps claims in a token that nobody has signed.
-	"jwt": func(claims string) string {
+// standInTail is how much of a key Claude Code keeps, to know that it was approved.
+const standInTail = 20
+
+func (d templateData) value(name string) string {
+	switch name {
+	case "stand_in":
+		return d.StandIn
+	case "stand_in_tail":
+		return d.StandIn[max(0, len(d.StandIn)-standInTail):]
+	case "account":
+		return d.Facts["account"]
+	case "id_token": // a JWT that nobody has signed
+		claims := `{"https://api.openai.com/auth":{"chatgpt_plan_type":` + quoteOrNull(d.Facts["plan"]) + "}}"
 		return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".x"
-	},
-	"tail": func(n int, text string) string { return text[max(0, len(text)-n):] },
+	}
+	panic("inject: profiles.yaml has the unknown name " + name)
 }
 
 func (t template) fill(data templateData) string {
-	var text strings.Builder
-	parsed := texttemplate.Must(texttemplate.New("").Funcs(templateFunctions).Option("missingkey=zero").Parse(string(t)))
-	if err := parsed.Execute(&text, data); err != nil {
-		panic(fmt.Sprintf("inject: profiles.yaml: %v", err))
+	return os.Expand(string(t), func(name string) string {
+		if name, inJSON := strings.CutSuffix(name, ":json"); inJSON {
+			return quoteOrNull(data.value(name))
+		}
+		return data.value(name)
+	})
+}
+
+func quoteOrNull(text string) string {
+	if text == "" {
+		return "null"
 	}
-	return text.String()
+	return quoteJSON(text)
 }
 
 func quoteJSON(text string) string {

@@ -53,8 +53,6 @@ credentials, and records every request.
 
 In a repository, "sandstile run claude" makes the sandbox too. For one of your own,
 start with "sandstile serve", then "sandstile env" in a second terminal.`
-	root.Version = buildVersion()
-	root.SetVersionTemplate("sandstile {{.Version}}\n")
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.PersistentFlags().String(stateFlag, "", "the state `folder` (default: $"+stateVariable+", or the platform's)")
 	_ = root.MarkPersistentFlagDirname(stateFlag)
@@ -96,7 +94,21 @@ start with "sandstile serve", then "sandstile env" in a second terminal.`
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Args, completion.RunE = root.Args, root.RunE
+	addVersionFlag(root)
 	return root
+}
+
+// addVersionFlag does without cobra's, whose wording only text/template could change.
+// That package would keep the linker from dropping unused methods.
+func addVersionFlag(root *cobra.Command) {
+	asked, otherwise := root.Flags().BoolP("version", "v", false, "print the version"), root.RunE
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if !*asked {
+			return otherwise(cmd, args)
+		}
+		_, err := fmt.Println("sandstile", buildVersion())
+		return err
+	}
 }
 
 // group returns a command that only has others beneath it.
