@@ -40,11 +40,7 @@ func (c *Client) ResumeSandbox(ctx context.Context, name string, as Resumption) 
 
 // StartSandbox joins a sandbox's relay to the filter.
 func (c *Client) StartSandbox(ctx context.Context, stay sandbox.Stay) error {
-	answer, err := c.patient().send(ctx, http.MethodPost, pathOf(stay)+"/start", nil)
-	if err != nil {
-		return err
-	}
-	return answer.Close()
+	return c.patient().do(ctx, http.MethodPost, pathOf(stay)+"/start")
 }
 
 // Pulse says that a sandbox's command is still there.
