@@ -31,7 +31,7 @@ func (l *Lease) Announce(serving Serving) error {
 	return l.write(servingFile, append(note, '\n'))
 }
 
-// Withdraw removes the note, which says that its serve has ended in good order.
+// Withdraw removes the note. A serve that does not end in good order leaves it behind.
 func (l *Lease) Withdraw() error {
 	if err := os.Remove(l.folder.path(servingFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
