@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"os/signal"
 	"sync"
 	"syscall"
 	"time"
@@ -43,6 +44,7 @@ func Serve(in io.Reader, out io.Writer, cmd *exec.Cmd) (exitCode int, err error)
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
 	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = true, true
+	catchIgnoredSignals()
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
@@ -68,6 +70,16 @@ func Serve(in io.Reader, out io.Writer, cmd *exec.Cmd) (exitCode int, err error)
 		return 128 + int(status.Signal()), nil
 	}
 	return cmd.ProcessState.ExitCode(), nil
+}
+
+// catchIgnoredSignals makes a hang-up and Ctrl-C work under a parent such as nohup.
+// A child inherits an ignored signal, but not a caught one. This process still drops them.
+func catchIgnoredSignals() {
+	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(sig) {
+			signal.Notify(make(chan os.Signal, 1), sig)
+		}
+	}
 }
 
 func receive(in io.Reader, p pty, keys chan<- []byte, done <-chan struct{}) {

@@ -33,6 +33,11 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
+// insideEnv has this binary run script behind Serve.
+func insideEnv(t *testing.T, script string) []string {
+	return []string{scriptVariable + "=" + script, "PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}
+}
+
 // A window is the terminal emulator's side of the user's terminal.
 type window struct {
 	pty
@@ -71,7 +76,7 @@ func newWindow(t *testing.T) *window {
 // start runs a script behind Serve, and returns a wait for its exit code.
 func (w *window) start(script string) func() int {
 	cmd := exec.CommandContext(w.t.Context(), os.Args[0])
-	cmd.Env = []string{scriptVariable + "=" + script, "PATH=" + os.Getenv("PATH"), "HOME=" + w.t.TempDir(), "GORACE=atexit_sleep_ms=0"}
+	cmd.Env = insideEnv(w.t, script)
 	ended := make(chan error, 1)
 	go func() { ended <- w.Run(cmd) }()
 	return func() int {
@@ -135,6 +140,19 @@ func TestAClosedWindowHangsTheProgramUp(t *testing.T) {
 	w.hangUp()
 	if code := wait(); code != 129 {
 		t.Errorf("the exit code is %d, want 129", code)
+	}
+}
+
+func TestTheProgramDoesNotInheritAnIgnoredSignal(t *testing.T) {
+	for name, want := range map[string]int{"HUP": 129, "INT": 130} {
+		t.Run(name, func(t *testing.T) {
+			cmd := exec.CommandContext(t.Context(), "sh", "-c", `trap '' "$1"; exec "$0"`, os.Args[0], name)
+			cmd.Env = insideEnv(t, "kill -"+name+" $$")
+			cmd.Stdin, _ = framed(t)
+			if err := cmd.Run(); cmd.ProcessState.ExitCode() != want {
+				t.Errorf("got %v, want the exit code %d", err, want)
+			}
+		})
 	}
 }
 
