@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -27,7 +28,7 @@ const (
 // network's roots are added to them.
 func newComposeMachine(t *testing.T) *machine {
 	m := newStoppedMachine(t)
-	m.startEngine()
+	m.startEngine(engine.Docker)
 	m.importBuilder("builder")
 	m.importImage("plain", []string{"curl", "socat"}, `echo node:x:1000:1000::/home/node:/bin/sh >etc/passwd; mkdir -p home/node; chown 1000 home/node`)
 	m.importImage("prometheus", []string{"prometheus"}, "mkdir prometheus; chown 65534 prometheus", "USER 65534", `ENTRYPOINT ["prometheus"]`,
@@ -61,7 +62,7 @@ func TestTheShippedComposeFile(t *testing.T) {
 	m.write(".docker/config.json", `{"proxies":{"default":{"httpsProxy":"http://me:made-up-login@proxy.example.com:8080"}}}`)
 	m.run(compose + "--profile monitoring up -d --wait")
 	step := func(name string, test func(m *machine)) {
-		t.Run(name, func(t *testing.T) { test(&machine{Net: m.Net, t: t, home: m.home}) })
+		t.Run(name, func(t *testing.T) { test(m.within(t)) })
 	}
 
 	step("confines the sidecar", func(m *machine) {

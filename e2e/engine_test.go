@@ -4,37 +4,70 @@ package e2e
 
 import (
 	"flag"
+	"fmt"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
 
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
 var (
 	moduleCache = flag.String("modules", "", "the path of Go's module cache")
 	buildCache  = flag.String("compiled", "", "the path of an archive with a part of Go's build cache")
+	podmanRoot  = flag.String("podman", "", "the prefix under which Podman is installed")
 )
 
-// startEngine runs a dockerd of the test's own, which forgets all when the test ends.
-func (m *machine) startEngine() {
+// startEngine gives the machine one of the test's own, which forgets all when the test ends.
+func (m *machine) startEngine(e engine.Engine) {
 	// The route that makes every address a test host would also take the containers'.
 	m.run(`ip route del local 0.0.0.0/0 dev lo && ip route add local 93.184.216.0/24 dev lo &&
-		mount -t tmpfs tmpfs /run && mkdir /run/engine && echo '{}' >/run/engine/daemon.json`)
-	engine := m.command("exec dockerd --config-file /run/engine/daemon.json --data-root /run/engine/data --shutdown-timeout 1 >engine.log 2>&1")
-	engine.Cancel = nil // it is stopped in good order instead
-	testnet.Check(m.t, engine.Start())
+		mount -t tmpfs tmpfs /run && mkdir /run/engine`)
 	m.t.Cleanup(func() {
-		testnet.Check(m.t, engine.Process.Signal(syscall.SIGTERM))
-		testnet.Check(m.t, engine.Wait())
 		const restore = `for bridge in $(ip -o link show type bridge | cut -d: -f2); do ip link del $bridge; done
+			iptables -P FORWARD ACCEPT # Docker's policy would part the containers of a Podman that comes next
 			umount -l /run && ip route del local 93.184.216.0/24 dev lo && ip route add local 0.0.0.0/0 dev lo`
 		testnet.Check(m.t, exec.Command("sh", "-c", restore).Run()) //nolint:noctx // the test's context has ended
 	})
+	if m.engine = string(e); e == engine.Podman {
+		m.setUpPodman()
+	} else {
+		m.startDocker()
+	}
+}
+
+func (m *machine) startDocker() {
+	daemon := m.command(`echo '{}' >/run/engine/daemon.json &&
+		exec dockerd --config-file /run/engine/daemon.json --data-root /run/engine/data --shutdown-timeout 1 >engine.log 2>&1`)
+	daemon.Cancel = nil // it is stopped in good order instead
+	testnet.Check(m.t, daemon.Start())
+	m.t.Cleanup(func() {
+		testnet.Check(m.t, daemon.Process.Signal(syscall.SIGTERM))
+		testnet.Check(m.t, daemon.Wait())
+	})
 	m.eventually("docker version --format 'up {{.Server.Version}}' || cat engine.log", "up ")
+}
+
+// setUpPodman keeps all of its state under /run. Docker's command stays on the PATH, with no engine behind it.
+func (m *machine) setUpPodman() {
+	for name, content := range map[string]string{
+		"podman": fmt.Sprintf(`#!/bin/sh
+			export PODMAN_IGNORE_CGROUPSV1_WARNING=1
+			CONTAINERS_CONF=/run/engine/containers.conf CONTAINERS_STORAGE_CONF=/run/engine/storage.conf PATH=$PATH:%s/bin exec %[1]s/bin/podman "$@"`, *podmanRoot),
+		"storage.conf": `storage = {driver = "overlay", runroot = "/run/engine/running", graphroot = "/run/engine/data"}`,
+		"containers.conf": fmt.Sprintf(`containers = {default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]}
+			network = {network_backend = "netavark", network_config_dir = "/run/engine/networks"}
+			engine = {cgroup_manager = "cgroupfs", events_logger = "none", lock_type = "file", runtime = "runc", helper_binaries_dir = ["%s/lib/podman", "/usr/bin"]}`, *podmanRoot),
+	} {
+		testnet.Check(m.t, os.WriteFile("/run/engine/"+name, []byte(content), 0o755))
+	}
+	m.write(".config/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`) // the tests' images have no signature
+	m.t.Setenv("PATH", "/run/engine:"+os.Getenv("PATH"))
 }
 
 // importImage makes an image of busybox, some programs of this machine with their
@@ -49,7 +82,7 @@ func (m *machine) importImage(name string, programs []string, script string, cha
 			for library in $(ldd "$(command -v $program)" 2>/dev/null | grep -o '/[^ ]*'); do cp -L --parents $library .; done
 		done
 		` + script + `
-		tar -c . | docker import` + flags + ` - ` + name + `; rm -rf $root`)
+		tar -c . | ` + m.engine + ` import` + flags + ` - ` + name + `; rm -rf $root`)
 }
 
 // importBuilder stands in for the golang image: this machine's toolchain, roots and compiled packages. It gets

@@ -38,7 +38,7 @@ func TestKubernetes(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, cluster){
 		"PodSecurity": testPodSecurity, "NetworkPolicies": testNetworkPolicies, "Discovery": testDiscovery, "Overlay": testOverlay,
 	} {
-		t.Run(name, func(t *testing.T) { test(t, cluster{&machine{Net: c.Net, t: t, home: c.home}}) })
+		t.Run(name, func(t *testing.T) { test(t, cluster{c.within(t)}) })
 	}
 
 	definition, _, _ := strings.Cut(start, "\n")

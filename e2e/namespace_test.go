@@ -67,6 +67,7 @@ type machine struct {
 	*testnet.Net
 	t      testing.TB
 	home   string
+	engine string    // the command of its container engine, if it has one
 	server *exec.Cmd // the serve that was started last
 	stop   func()
 	ulimit string // arguments of ulimit, for the next serve
@@ -85,6 +86,11 @@ func newStoppedMachine(t testing.TB) *machine {
 	m.write("system-roots.pem", string(m.CA.PEM()))
 	t.Cleanup(func() { m.stop() })
 	return m
+}
+
+// within returns the same machine for a subtest.
+func (m *machine) within(t testing.TB) *machine {
+	return &machine{Net: m.Net, t: t, home: m.home, engine: m.engine}
 }
 
 func (m *machine) write(name, content string) {

@@ -10,12 +10,13 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/sandstile/sandstile/internal/github"
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
 )
 
 const inHub = "git -C ~/hub/acme/shop.git "
 
 func TestWorkLeavesOnlyAsACheckedPatch(t *testing.T) {
-	m := newSandboxMachine(t)
+	m := newSandboxMachine(t, engine.Docker)
 	h := newHub(m)
 	h.down = true
 	m.write(configFile, "sandbox: {image: tools}\npush: {automatic: {own_pull_requests: true, trusted_bots: [updater]}}")
@@ -32,7 +33,7 @@ func TestWorkLeavesOnlyAsACheckedPatch(t *testing.T) {
 		}
 	})
 	// Alone, since Chromium drops its requests when the engine changes the network.
-	t.Run("from the page", func(t *testing.T) { testPushingFromThePage(h, &machine{Net: m.Net, t: t, home: m.home}) })
+	t.Run("from the page", func(t *testing.T) { testPushingFromThePage(h, m.within(t)) })
 	m.wantNothingLeft()
 }
 

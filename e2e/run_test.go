@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"path/filepath"
@@ -11,12 +12,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/sandbox/registries"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
-func TestRunMakesAClosedSandboxAndRemovesIt(t *testing.T) {
-	m := newSandboxMachine(t)
+func TestRunMakesAClosedSandboxAndRemovesIt(t *testing.T) { onEachEngine(t, testRun) }
+
+func testRun(t *testing.T, m *machine) {
 	m.importPostgres("postgres")
 	for _, name := range []string{"allowed.example.com", "new.example.com"} {
 		m.host(name, testnet.Says("hello from "+name))
@@ -30,6 +33,8 @@ func TestRunMakesAClosedSandboxAndRemovesIt(t *testing.T) {
 	m.write(".claude/skills/named/SKILL.md", "a skill for one run")
 	m.write(".claude/skills/other/SKILL.md", "a skill that is not ticked")
 	m.write(".docker/config.json", `{"proxies":{"default":{"httpsProxy":"http://me:made-up-login@proxy.example.com:8080"}}}`)
+	m.run("{ cat /etc/hosts; echo 93.184.216.250 made-up-private.example.com; } >/run/hosts && mount --bind /run/hosts /etc/hosts")
+	t.Cleanup(func() { testnet.Check(t, syscall.Unmount("/etc/hosts", syscall.MNT_DETACH)) })
 	m.start()
 	m.run("sandstile notes add ~/.claude/CLAUDE.md")
 
@@ -53,13 +58,13 @@ func TestRunMakesAClosedSandboxAndRemovesIt(t *testing.T) {
 			m.step(t, name, test)
 		}
 	})
-	t.Run("asks at first", func(t *testing.T) { testTheFirstRun(&machine{Net: m.Net, t: t, home: m.home}) }) // last, since it adds a credential
+	t.Run("asks at first", func(t *testing.T) { testTheFirstRun(m.within(t)) }) // last, since it adds a credential
 	m.wantNothingLeft()
 }
 
 func testWhatASandboxHas(m *machine) {
 	out := m.run("export PRIVATE=made-up-private GIVEN=given SSH_AUTH_SOCK=/tmp/agent; "+runIn("--name has --note skills/named --env GIVEN --env SET=set --cpus 0.5 --memory 256m --pids 99", `
-		pwd; git log --format=%s; git status --short; cat kept.txt; git config -l; env; cat /proc/1/environ ~/.claude/CLAUDE.md; find ~ /repos -type f
+		pwd; git log --format=%s; git status --short; cat kept.txt; git config -l; env; cat /proc/1/environ /etc/hosts ~/.claude/CLAUDE.md; find ~ /repos -type f; touch ~/.claude/skills/named/own
 		id; grep -e ^Cap -e NoNewPrivs /proc/self/status; cd /sys/fs/cgroup; for limit in cpu.max memory.max pids.max cpu/cpu.cfs_quota_us memory/memory.limit_in_bytes pids/pids.max; do cat $limit 2>/dev/null || true; done
 		for folder in / /etc /sandstile; do if touch $folder/x 2>/dev/null; then echo can write; fi; done; grep -c BEGIN /etc/ssl/certs/ca-certificates.crt /usr/local/share/ca-certificates/*
 		cat /proc/self/mountinfo`),
@@ -82,7 +87,7 @@ func testASandboxsWayOut(m *machine) {
 		env -i /usr/local/bin/curl -sS https://allowed.example.com/; echo ' directly, by the system roots'
 		curl -s https://blocked.example.com/ || true; curl -s https://cut.example.com/ || echo ' was cut'
 		nslookup c2VjcmV0.example.net >/dev/null || true
-		curl -sS -m 2 --noproxy '*' https://`+direct+`/ || echo no route; exit 7`)+"); echo exit $?",
+		curl -sSk -m 2 --noproxy '*' https://`+direct+`/ || echo no route; exit 7`)+"); echo exit $?",
 		"hello from allowed.example.com\nhello from allowed.example.com directly", "half was cut", "no route", "Blocked: blocked.example.com (requests: 1)", "exit 7")
 	if looked := strings.ToLower(strings.Join(m.Lookups(), " ")); strings.Contains(looked, "c2vjcmv0") || strings.Contains(looked, "blocked") {
 		m.t.Errorf("looked up %s", looked)
@@ -193,7 +198,8 @@ func testServices(m *machine) {
     image: tools
     environment: {FROM_HOST: "${PRIVATE:-unset}"}
     depends_on: {db: {condition: service_healthy}}
-    command: [sh, -c, "{ env; grep CapBnd /proc/self/status; nc -z -w 1 `+m.Addr("allowed.example.com").String()+` 443 || echo no way out; } >/tmp/index.html; httpd -f -h /tmp"]
+    volumes: [/inner, "./init/table.sql:/inner/sub/table.sql"]
+    command: [sh, -c, "{ env; cat /inner/sub/table.sql; nc db 5432 </dev/null && echo knows db; grep CapBnd /proc/self/status; curl -sk -m 2 https://`+m.Addr("allowed.example.com").String()+`/ || echo no way out; } >/tmp/index.html; httpd -f -h /tmp"]
   app: {build: .}
   absent: {image: absent, profiles: [other]}
 volumes: {data: {}}
@@ -202,7 +208,7 @@ volumes: {data: {}}
 	const ask = `psql -At -U postgres -c 'SELECT name FROM items' -h `
 	m.run("cd served && PRIVATE=made-up-private sandstile run --name served --image postgres --compose compose.yaml -- sh -ec "+shellWords(
 		ask+"localhost; "+ask+"db; curl -sS --retry 5 --retry-connrefused http://probe/; sed -i 's/image: tools/privileged: true/' compose.yaml"),
-		"app", "from the repository\nfrom the repository\n", "FROM_HOST=unset", "CapBnd:\t00000000000000cb", "no way out")
+		"app", "from the repository\nfrom the repository\n", "FROM_HOST=unset", "CREATE TABLE items", "knows db", "CapBnd:\t00000000000000cb", "no way out")
 	m.run("sandstile resume served -- sh -ec "+shellWords("grep privileged compose.yaml; curl -sS --retry 5 --retry-connrefused http://probe/; "+ask+"localhost"), "00000000000000cb", "from the repository")
 	m.wantRemoved("", "served", "exited")
 }
@@ -229,19 +235,19 @@ func testEndsWhenTold(m *machine) {
 
 // The engine makes a volume anew if a container is created with one that was just removed.
 func testEndsDuringItsStart(m *machine) {
-	m.write("late/docker", `#!/bin/sh
+	m.write("late/"+m.engine, `#!/bin/sh
 		if [ "$1" = create ]; then sandstile session end early || true; fi
-		PATH=${PATH#*:} exec docker "$@"`)
-	m.wantFailure("chmod +x late/docker; PATH=~/late:$PATH; ("+runIn("--name early", "true")+")", "it was told to")
+		PATH=${PATH#*:} exec ${0##*/} "$@"`)
+	m.wantFailure("chmod +x late/*; PATH=~/late:$PATH; ("+runIn("--name early", "true")+")", "it was told to")
 	m.wantRemoved("", "early", "user")
 }
 
 func testAnotherEngine(m *machine) {
 	const state = "--state ~/switching"
-	m.write("switch/docker", `#!/bin/sh
+	m.write("switch/"+m.engine, `#!/bin/sh
 		if [ -e ~/switch/on ]; then [ "$1" != info ] || echo '{"ID":"another"}'; exit; fi
-		PATH=${PATH#*:} exec docker "$@"`)
-	m.run("chmod +x switch/docker")
+		PATH=${PATH#*:} exec ${0##*/} "$@"`)
+	m.run("chmod +x switch/*")
 	m.keepRunning("switching", "env PATH=$HOME/switch:$PATH sandstile serve "+state+" --listen 127.0.0.1:4128 --admin 127.0.0.1:4129")
 	m.eventually("sandstile session list "+state, "default")
 	s := m.startSandbox(state, "switched", "", "sleep 600")
@@ -277,13 +283,14 @@ func testAFailedStore(m *machine) {
 	m.wantFailure("("+runIn("--name stuck", "echo precious >work.txt; chmod 0 work.txt")+")", "cannot be stored", "stay in the volume")
 	volume := "sandstile-$(" + m.idOf("", "stuck") + ")-repos"
 	m.wantFailure("sandstile diff stuck", "work.txt")
-	m.run("docker run --rm -v " + volume + ":/repos tools chmod 644 /repos/shop/work.txt")
+	m.run(m.engine + " run --rm -v " + volume + ":/repos tools chmod 644 /repos/shop/work.txt")
 	m.run("sandstile diff stuck", "+precious")
 	m.wantRemoved("", "stuck", "exited")
 }
 
-func TestServesEndLosesNoChangeAndSparesWhatIsNotItsOwn(t *testing.T) {
-	m := newSandboxMachine(t)
+func TestServesEndLosesNoChangeAndSparesWhatIsNotItsOwn(t *testing.T) { onEachEngine(t, testServesEnd) }
+
+func testServesEnd(t *testing.T, m *machine) {
 	const other = "--state ~/other"
 	m.keepRunning("other", "sandstile serve "+other+" --listen 127.0.0.1:4128 --admin 127.0.0.1:4129")
 	m.eventually("sandstile session list "+other, "default")
@@ -294,12 +301,12 @@ func TestServesEndLosesNoChangeAndSparesWhatIsNotItsOwn(t *testing.T) {
 	m.eventually("cat .local/state/sandstile/sandboxes/*/changes", "+changed by killed")
 	id := strings.TrimSpace(m.run(m.idOf("", "killed")))
 	// A stranger's container has our labels if its image was made from a sandbox.
-	m.run("docker commit sandstile-" + id + "-sandbox copied && docker run -d --name stranger --network none --entrypoint sleep copied 600 && docker volume create strangers")
+	m.run(fmt.Sprintf("%s commit sandstile-%s-sandbox copied && %[1]s run -d --name stranger --network none --entrypoint sleep copied 600 && %[1]s volume create strangers", m.engine, id))
 	m.run(`kill -STOP $(grep -o '"pid":[0-9]*' .local/state/sandstile/serving.json | cut -d: -f2) &&
-		docker exec sandstile-` + id + `-sandbox sh -c 'echo at the last moment >>work.txt' &&
+		` + m.engine + ` exec sandstile-` + id + `-sandbox sh -c 'echo at the last moment >>work.txt' &&
 		kill -KILL $(grep -o '"pid":[0-9]*' .local/state/sandstile/serving.json | cut -d: -f2)`)
 	killed.wantExit(1, "Started serve in the background", "no change is lost")
-	m.run("docker inspect -f {{.State.Running}} sandstile-"+id+"-sandbox", "false")
+	m.run(m.engine+" inspect -f {{.State.Running}} sandstile-"+id+"-sandbox", "false")
 	m.write(configFile, "sandbox: {image: tools}")
 	m.start()
 	killed.wantKept("serve_restarted")
@@ -307,7 +314,7 @@ func TestServesEndLosesNoChangeAndSparesWhatIsNotItsOwn(t *testing.T) {
 
 	stopped := m.startSandbox("", "stopped", "", "sleep 600")
 	m.run("sandstile stop", "has stopped")
-	if left := m.run(allParts); strings.Count(left, "-repos") != 1 {
+	if left := m.run(m.allParts()); strings.Count(left, "-repos") != 1 {
 		t.Errorf("want only the other installation's sandbox, got:\n%s", left)
 	}
 	testnet.Check(t, m.server.Wait())
@@ -316,15 +323,22 @@ func TestServesEndLosesNoChangeAndSparesWhatIsNotItsOwn(t *testing.T) {
 	stopped.wantKept("serve_stopped")
 
 	m.run(theirs.inside("curl -sS --noproxy '*' http://sandstile.invalid/"), "session theirs")
-	m.run("docker exec stranger true && docker rm -f stranger && docker volume rm strangers && sandstile session end theirs " + other)
+	m.run(fmt.Sprintf("%s exec stranger true && %[1]s kill stranger && %[1]s rm -f stranger && %[1]s volume rm strangers && sandstile session end theirs %s", m.engine, other))
 	theirs.wantExit(1)
 	theirs.wantKept("user")
 	m.wantNothingLeft()
 }
 
 func TestRealAgentsEditAndReviewInTheDefaultImage(t *testing.T) {
-	m := newSandboxMachine(t)
-	m.importAgents("node:24-bookworm")
+	if *full {
+		onEachEngine(t, testRealAgents)
+	} else {
+		testRealAgents(t, newSandboxMachine(t, engine.Docker))
+	}
+}
+
+func testRealAgents(t *testing.T, m *machine) {
+	m.importAgents("docker.io/library/node:24-bookworm")
 	p := newProvider(m)
 	p.set(func() { p.command = "echo by the agent >>kept.txt" })
 	m.write("key", realKey)

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -21,9 +22,9 @@ const newRepository = `git init -q -b main shop && cd shop && echo one >kept.txt
 var madeUpGitHubToken = "ghp_" + strings.Repeat("madeup", 6)
 
 // newSandboxMachine has an engine, the image "tools" and the repository shop. Its serve is not running.
-func newSandboxMachine(t *testing.T) *machine {
+func newSandboxMachine(t *testing.T, e engine.Engine) *machine {
 	m := newStoppedMachine(t)
-	m.startEngine()
+	m.startEngine(e)
 	m.importImage("tools", []string{"git", "curl"}, "")
 	m.write(".gitconfig", "[user]\nname = Made Up\nemail = made-up@example.com\n[alias]\nprivate = status\n")
 	m.write(configFile, "sandbox: {image: tools}")
@@ -31,11 +32,17 @@ func newSandboxMachine(t *testing.T) *machine {
 	return m
 }
 
+func onEachEngine(t *testing.T, test func(*testing.T, *machine)) {
+	for _, e := range []engine.Engine{engine.Docker, engine.Podman} {
+		t.Run(string(e), func(t *testing.T) { test(t, newSandboxMachine(t, e)) })
+	}
+}
+
 // step runs a part of a test on the same machine, beside the others of its group.
 func (m *machine) step(t *testing.T, name string, test func(*machine)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
-		test(&machine{Net: m.Net, t: t, home: m.home})
+		test(m.within(t))
 	})
 }
 
@@ -63,7 +70,7 @@ func (m *machine) startSandbox(state, name, flags, then string) liveSandbox {
 }
 
 func (s liveSandbox) inside(script string) string {
-	return "docker exec sandstile-$(" + s.idOf(s.state, s.name) + ")-sandbox sh -c " + shellWords(script)
+	return s.engine + " exec sandstile-$(" + s.idOf(s.state, s.name) + ")-sandbox sh -c " + shellWords(script)
 }
 
 // idOf returns a script that prints the part of a session's id that is in the names of its parts.
@@ -87,18 +94,21 @@ func (s liveSandbox) wantKept(ending string) {
 	s.run("sandstile diff "+s.state+" "+s.name, "+changed by "+s.name)
 }
 
-const allParts = "{ docker ps -a --format {{.Names}}; docker network ls --format {{.Name}}; docker volume ls -q; }"
+// allParts returns a script that lists them.
+func (m *machine) allParts() string {
+	return fmt.Sprintf("{ %s ps -a --format {{.Names}}; %[1]s network ls --format {{.Name}}; %[1]s volume ls -q; }", m.engine)
+}
 
 func (m *machine) wantRemoved(state, name, ending string) {
 	m.t.Helper()
 	m.eventually("sandstile session list "+state+" | grep '^"+name+" '", "ended:"+ending+" ")
-	m.eventually(fmt.Sprintf(`id=$(%s) && [ -n "$id" ] && %s >parts-%s && ! grep "$id" parts-%[3]s`, m.idOf(state, name), allParts, name))
+	m.eventually(fmt.Sprintf(`id=$(%s) && [ -n "$id" ] && %s >parts-%s && ! grep "$id" parts-%[3]s`, m.idOf(state, name), m.allParts(), name))
 }
 
 // wantNothingLeft also finds the volumes that an image asked for, which have no name of ours.
 func (m *machine) wantNothingLeft() {
 	m.t.Helper()
-	if left := m.run(allParts + " | grep -vx -e bridge -e host -e none; true"); left != "" {
+	if left := m.run(m.allParts() + " | grep -vx -e bridge -e host -e none -e podman; true"); left != "" {
 		m.t.Errorf("the engine still has:\n%s", left)
 	}
 }

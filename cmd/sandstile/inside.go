@@ -16,6 +16,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/conversation"
+	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/sandbox/link"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
 	"github.com/sandstile/sandstile/internal/sandbox/terminal"
@@ -29,6 +30,7 @@ func newInsideCommand() *cobra.Command {
 	cmd.Hidden = true
 	layout := repo.Layout{Repos: sandbox.ReposFolder, Start: sandbox.StartFolder}
 	for name, work := range map[sandbox.Job]func(context.Context, []string) error{
+		sandbox.Stock:              func(context.Context, []string) error { return launch.StockVolumes(os.Stdin) },
 		sandbox.Plant:              func(ctx context.Context, _ []string) error { return repo.Plant(ctx, os.Stdin, layout) },
 		sandbox.Collect:            func(ctx context.Context, _ []string) error { return repo.Collect(ctx, os.Stdout, layout) },
 		sandbox.UnpackConversation: func(context.Context, []string) error { return conversation.Unpack(os.Stdin, sandbox.HomeFolder) },

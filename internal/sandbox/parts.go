@@ -66,7 +66,7 @@ func (p Parts) Mount(e engine.Engine, role Role, writable bool) string {
 // MountAt is Mount for any volume. If serve has removed that meanwhile, the engine makes it
 // anew, and it must then have the labels too. Podman has no way to say so.
 func (p Parts) MountAt(e engine.Engine, role Role, folder string, writable bool) string {
-	flag := "--mount=type=volume,source=" + p.Name(role) + ",target=" + folder + map[bool]string{false: ",readonly"}[writable]
+	flag := "--mount=type=volume,source=" + p.Name(role) + ",target=" + folder + map[bool]string{false: ",ro"}[writable]
 	if e == engine.Docker {
 		flag += ",volume-label=" + installationLabel + "=" + p.Installation + ",volume-label=" + sessionLabel + "=" + p.Session
 	}
@@ -75,7 +75,7 @@ func (p Parts) MountAt(e engine.Engine, role Role, folder string, writable bool)
 
 // Confined returns the flags of every container, a service's too.
 func (p Parts) Confined(role Role, s Settings) []string {
-	flags := append(p.Labels(), "--name", p.Name(role), "--pull=never", "--log-driver=none",
+	flags := append(p.Labels(), "--name", p.Name(role), "--pull=never", "--log-driver=none", "--stop-timeout=0",
 		"--cap-drop=ALL", "--security-opt=no-new-privileges",
 		fmt.Sprint("--cpus=", s.CPUs), fmt.Sprint("--memory=", s.Memory), fmt.Sprint("--memory-swap=", s.Memory), fmt.Sprint("--pids-limit=", s.PIDs))
 	// Or the engine's command would pass on this machine's proxies, with their passwords.
@@ -102,18 +102,22 @@ func (p Parts) Helper(job Job, plan Plan) []string {
 	for _, role := range []Role{Repos, Home, Start} {
 		flags = append(flags, p.Mount(plan.Engine, role, job == Plant || job == UnpackConversation))
 	}
-	s := &plan.Settings
-	s.PIDs, s.Memory = max(s.PIDs, Defaults.PIDs), max(s.Memory, helperMemory) // tight limits must not cost the changes
+	plan.Settings = plan.Settings.ForHelper()
 	return slices.Concat([]string{"run"}, p.Inside(Role(job), plan, flags...), []string{string(job)})
 }
 
-const helperMemory = 2 << 30
+// ForHelper loosens tight limits, which must not cost the changes.
+func (s Settings) ForHelper() Settings {
+	s.PIDs, s.Memory = max(s.PIDs, Defaults.PIDs), max(s.Memory, 2<<30)
+	return s
+}
 
 // A Job is what `sandstile inside` does in one of a sandbox's containers.
 type Job string
 
-// Those of a helper. The first two write the volumes from stdin, and the others write stdout from them.
+// Those of a helper. The first three write the volumes from stdin, and the others write stdout from them.
 const (
+	Stock              Job = "stock"
 	Plant              Job = "plant"
 	UnpackConversation Job = "unpack"
 	Collect            Job = "collect"

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -227,11 +224,7 @@ func (s *stay) watchProcessor() {
 func (s *stay) processorUse() (percent float64, err error) {
 	ctx, cancel := context.WithTimeout(s.ctx, statsPatience)
 	defer cancel()
-	out, err := s.plan.Engine.Output(ctx, "stats", "--no-stream", "--format", "{{.CPUPerc}}", s.parts.Name(Box))
-	if err != nil {
-		return 0, fmt.Errorf("stats: %w", err)
-	}
-	return strconv.ParseFloat(strings.TrimSuffix(out, "%"), 64)
+	return s.plan.Engine.ProcessorUse(ctx, s.parts.Name(Box))
 }
 
 // sleep reports whether ctx has lasted for all of the while.

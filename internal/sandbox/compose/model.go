@@ -34,6 +34,9 @@ type Service struct {
 	Init       bool              `json:"init,omitzero"`
 }
 
+// Names returns those by which it is reached.
+func (s Service) Names() []string { return append([]string{s.Name}, s.Aliases...) }
+
 // A Need is what another service must reach before this one starts.
 type Need struct {
 	Service string    `json:"service"`
@@ -76,7 +79,7 @@ type Volume struct {
 func (m Model) Hosts() []string {
 	var hosts []string
 	for _, service := range m.Services {
-		hosts = append(append(hosts, service.Name), service.Aliases...)
+		hosts = append(hosts, service.Names()...)
 	}
 	slices.Sort(hosts)
 	return slices.Compact(hosts)

@@ -1,5 +1,5 @@
 // Package engine calls the user's container engine through its own command, which knows
-// where the engine is. Docker and Podman get the same calls.
+// where the engine is. Docker and Podman get the same calls, but for a few flags.
 package engine
 
 import (
@@ -53,7 +53,7 @@ func Find(ctx context.Context) (Engine, Machine, error) {
 
 // A Machine is where an engine runs its containers.
 type Machine struct {
-	ID   string // empty for Podman
+	ID   string // Podman has none, so the folder of its data stands for it
 	Arch string // as Go calls it
 	CPUs int
 }
@@ -69,6 +69,7 @@ func (e Engine) Machine(ctx context.Context) (Machine, error) {
 			Arch string
 			CPUs int
 		}
+		Store struct{ GraphRoot string } // Podman's
 	}
 	out, err := e.Output(ctx, "info", "--format", "{{json .}}")
 	if json.Unmarshal([]byte(out), &info) != nil || len(info.ServerErrors) > 0 {
@@ -77,8 +78,11 @@ func (e Engine) Machine(ctx context.Context) (Machine, error) {
 	if err != nil {
 		return Machine{}, fmt.Errorf("%s is installed, but its engine does not answer (%w): start it, and check that `%[1]s info` works", e, err)
 	}
+	if e == Docker && info.Store.GraphRoot != "" {
+		return Machine{}, errors.New("docker is Podman under another name: put podman itself on the PATH")
+	}
 	arch := cmp.Or(info.Architecture, info.Host.Arch)
-	return Machine{info.ID, cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch), max(info.NCPU, info.Host.CPUs)}, nil
+	return Machine{cmp.Or(info.ID, info.Store.GraphRoot), cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch), max(info.NCPU, info.Host.CPUs)}, nil
 }
 
 // Command returns a call that has not been started.

@@ -51,14 +51,15 @@ func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*
 	whole, err := json.Marshal(e)
 	ca, bundle := e.Certificates()
 	return func(a *archive) {
-		a.folder(environmentFolder, 0)
-		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0, 0o644, string(whole))
+		s.addHosts(a, sandbox.Box, s.Stay.Session.Name)
+		a.folder(environmentFolder)
+		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0o644, string(whole))
 		if addTask(a); s.Plan.Review {
-			a.folder(reviewFolder, 0)
+			a.folder(reviewFolder)
 		}
-		a.file("/usr/local/share/ca-certificates/sandstile.crt", 0, 0o644, ca)
+		a.file("/usr/local/share/ca-certificates/sandstile.crt", 0o644, ca)
 		for _, name := range systemBundles {
-			a.file(name, 0, 0o644, bundle)
+			a.file(name, 0o644, bundle)
 		}
 	}, err
 }

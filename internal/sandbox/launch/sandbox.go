@@ -24,8 +24,6 @@ import (
 )
 
 const (
-	// stocker is a container that never runs. Files can be copied only into a container.
-	stocker sandbox.Role = "stocker"
 	// lowPorts lets a container listen on 53, 80 and 443 with no capability.
 	lowPorts = "--sysctl=net.ipv4.ip_unprivileged_port_start=0"
 	// reviewFolder is empty and root's, so that an agent finds no project's settings there.
@@ -45,12 +43,13 @@ type Sandbox struct {
 	Resumed   bool
 	Warn      func(string)
 
-	relay netip.Addr
+	relay     netip.Addr
+	addresses map[sandbox.Role]netip.Addr // nil where the engine chooses them
 }
 
 // Build returns once the sandbox is running, and has proved closed.
 func (s *Sandbox) Build(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{s.makePlaces, s.plant, s.startRelay, s.startServices, s.startBox, s.verify} {
+	for _, step := range []func(context.Context) error{s.makePlaces, s.stock, s.plant, s.startRelay, s.startServices, s.startBox, s.verify} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -58,36 +57,13 @@ func (s *Sandbox) Build(ctx context.Context) error {
 	return nil
 }
 
-// makePlaces makes the network, on which the host has no address, and the volumes.
 func (s *Sandbox) makePlaces(ctx context.Context) error {
-	e, parts := s.Plan.Engine, s.Stay.Parts
 	var making errgroup.Group
-	making.Go(func() error {
-		closed := []string{"--internal", "--ipv6=false", "--opt=com.docker.network.bridge.inhibit_ipv4=true"}
-		if e == engine.Podman { // which refuses an option that it does not know; verify has the last word
-			closed = closed[:2]
-		}
-		return e.Run(ctx, slices.Concat([]string{"network", "create"}, parts.Labels(), closed, []string{parts.Name(sandbox.Network)})...)
-	})
-	mounts := []string{"--network=none", "--entrypoint=" + sandbox.Program}
+	making.Go(func() error { return s.makeNetwork(ctx) })
 	for role := range sandbox.Volumes {
-		mounts = append(mounts, parts.Mount(e, role, true))
 		making.Go(func() error { return s.makeVolume(ctx, role) })
 	}
-	if err := making.Wait(); err != nil {
-		return err
-	}
-	if err := s.createWarily(ctx, slices.Concat(parts.Confined(stocker, s.Plan.Settings), mounts, []string{"--", s.Plan.Settings.Image})); err != nil {
-		return err
-	}
-	if err := s.copyInto(ctx, stocker, s.stock); err != nil {
-		return err
-	}
-	return e.Run(ctx, "rm", "--volumes", parts.Name(stocker))
-}
-
-func (s *Sandbox) makeVolume(ctx context.Context, role sandbox.Role) error {
-	return s.Plan.Engine.Run(ctx, slices.Concat([]string{"volume", "create"}, s.Stay.Parts.Labels(), []string{s.Stay.Parts.Name(role)})...)
+	return making.Wait()
 }
 
 func (s *Sandbox) create(ctx context.Context, args ...string) error {
@@ -131,26 +107,15 @@ func (s *Sandbox) plant(ctx context.Context) error {
 	check := func(name string, content io.Reader) error { return token.Refuse("--copy "+name, content) }
 	send := func(w io.Writer) error { return repo.Send(ctx, w, s.Plan.Repositories, check, kept) }
 	if err := e.Feed(ctx, send, s.Stay.Parts.Helper(sandbox.Plant, s.Plan)...); err != nil {
-		if text := err.Error(); strings.Contains(text, "no such file or directory") || strings.Contains(text, "GLIBC") {
-			err = fmt.Errorf("%w%s", err, s.Program.hint())
-		}
 		return fmt.Errorf("copying into the image %s: %w", s.Plan.Settings.Image, err)
 	}
 	return nil
 }
 
-func (s *Sandbox) onNetwork() string { return "--network=" + s.Stay.Parts.Name(sandbox.Network) }
-
-// behindRelay are the flags that leave a container no way out but the relay. Without its
-// own DNS server, the engine would pass its queries to the host's.
-func (s *Sandbox) behindRelay() []string {
-	return []string{s.onNetwork(), "--dns=" + s.relay.String(), "--dns-search=."}
-}
-
 func (s *Sandbox) startRelay(ctx context.Context) error {
 	parts, small := s.Stay.Parts, s.Plan
 	small.Settings.CPUs, small.Settings.Memory, small.Settings.PIDs = 1, 512<<20, 256
-	flags := []string{"--interactive", "--read-only", "--workdir=/", s.onNetwork(), "--dns=127.0.0.1", lowPorts, "--sysctl=net.ipv4.ip_forward=0"}
+	flags := append(s.onNetwork(sandbox.Relay), "--interactive", "--read-only", "--workdir=/", "--dns=127.0.0.1", lowPorts, "--sysctl=net.ipv4.ip_forward=0")
 	if err := s.create(ctx, append(parts.Inside(sandbox.Relay, small, flags...), string(sandbox.Carry))...); err != nil {
 		return err
 	}
@@ -174,12 +139,12 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 	if s.Plan.Review {
 		workFolder = reviewFolder
 	}
-	flags := append(s.behindRelay(), "--init", lowPorts, "--hostname="+s.Stay.Session.Name, "--shm-size=1g",
+	flags := append(s.behindRelay(sandbox.Box), "--init", lowPorts, "--hostname="+s.Stay.Session.Name, "--shm-size=1g",
 		"--workdir="+workFolder, parts.Mount(s.Plan.Engine, sandbox.Repos, !s.Plan.Review), parts.Mount(s.Plan.Engine, sandbox.Home, true))
 	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan, flags...), []string{string(sandbox.Wait)}, s.publishedPorts())...); err != nil {
 		return err
 	}
-	if err := s.copyInto(ctx, sandbox.Box, environment); err != nil {
+	if err := s.copyInto(ctx, sandbox.Box, "/", environment); err != nil {
 		return err
 	}
 	return s.Plan.Engine.Run(ctx, "start", parts.Name(sandbox.Box))
@@ -216,11 +181,7 @@ func (s *Sandbox) Command(ctx context.Context, command []string, terminal bool) 
 
 // Halt is for when serve has gone. It leaves the volumes to the next one.
 func (s *Sandbox) Halt(ctx context.Context) {
-	roles := []sandbox.Role{sandbox.Box, sandbox.Relay}
-	for _, service := range s.Recipe.Services.Services {
-		roles = append(roles, roleOf(service.Name))
-	}
-	for _, role := range roles {
+	for _, role := range s.neighbours() {
 		_ = s.Plan.Engine.Run(ctx, "kill", s.Stay.Parts.Name(role)) // it may not be running
 	}
 }

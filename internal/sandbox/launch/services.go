@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -29,6 +30,10 @@ const (
 var dropFromRoot = []string{"--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", "--cap-add=SETGID", "--cap-add=SETUID"}
 
 func roleOf(service string) sandbox.Role { return sandbox.Role("service-" + service) }
+
+func hostnameOf(service compose.Service) string {
+	return fmt.Sprintf("%.63s", cmp.Or(service.Hostname, service.Name))
+}
 
 // startServices returns once each has started, and is healthy if it has a check.
 func (s *Sandbox) startServices(ctx context.Context) error {
@@ -56,10 +61,10 @@ func (s *Sandbox) startServices(ctx context.Context) error {
 
 func (s *Sandbox) startService(ctx context.Context, service compose.Service, made map[sandbox.Role]bool) error {
 	parts, role := s.Stay.Parts, roleOf(service.Name)
-	args := slices.Concat(parts.Confined(role, s.Plan.Settings), s.behindRelay(), dropFromRoot, serviceFlags(service))
+	args := slices.Concat(parts.Confined(role, s.Plan.Settings), s.behindRelay(role, service.Names()...), dropFromRoot, serviceFlags(service))
 	for _, volume := range service.Volumes {
 		if volume.Name == "" {
-			args = append(args, "--mount=type=volume,target="+volume.Target+map[bool]string{true: ",readonly"}[volume.ReadOnly])
+			args = append(args, "--mount=type=volume,target="+volume.Target+map[bool]string{true: ",ro"}[volume.ReadOnly])
 			continue
 		}
 		named := sandbox.Role("volume-" + volume.Name)
@@ -83,6 +88,11 @@ func (s *Sandbox) startService(ctx context.Context, service compose.Service, mad
 	if err := s.create(ctx, args...); err != nil {
 		return err
 	}
+	if s.addresses != nil {
+		if err := s.copyInto(ctx, role, "/", func(a *archive) { s.addHosts(a, role, hostnameOf(service)) }); err != nil {
+			return err
+		}
+	}
 	if len(service.Copies) > 0 {
 		if err := s.copyFiles(ctx, service); err != nil {
 			return err
@@ -98,32 +108,43 @@ func (s *Sandbox) copyFiles(ctx context.Context, service compose.Service) error 
 		return err
 	}
 	defer repository.Close()
+	role := roleOf(service.Name)
+	volumes, err := s.Plan.Engine.Output(ctx, "inspect", "--format", "{{range .Mounts}}{{println .Destination}}{{end}}", s.Stay.Parts.Name(role)) // the image's too
+	if err != nil {
+		return err
+	}
 	for _, each := range service.Copies {
 		pack := func(w io.Writer) error { return each.WriteTo(tar.NewWriter(w), repository) }
 		if err := piped.Through(pack, func(r io.Reader) error { return token.Refuse("what is copied to "+each.Target, r) }); err != nil {
 			return err
 		}
-	}
-	return s.copyInto(ctx, roleOf(service.Name), func(a *archive) {
-		for _, each := range service.Copies {
-			a.err = cmp.Or(a.err, each.WriteTo(a.Writer, repository))
+		folder := volumeWith(each.Target, strings.Split(volumes, "\n"))
+		each.Target = cmp.Or(strings.TrimPrefix(each.Target, folder), ".")
+		if err := s.copyInto(ctx, role, folder, func(a *archive) { a.err = each.WriteTo(a.Writer, repository) }); err != nil {
+			return err
 		}
-	})
+	}
+	return nil
+}
+
+// volumeWith returns the innermost of the volumes' folders that has target, or else the root.
+func volumeWith(target string, volumes []string) string {
+	for target != "/" && !slices.Contains(volumes, target) {
+		target = path.Dir(target)
+	}
+	return target
 }
 
 func serviceFlags(service compose.Service) []string {
 	// Its last words are kept, to say why it has failed.
-	flags := []string{lowPorts, "--log-driver=json-file", "--log-opt=max-size=1m", fmt.Sprint("--init=", service.Init)}
-	for _, name := range append([]string{service.Name}, service.Aliases...) {
-		flags = append(flags, "--network-alias="+name)
-	}
+	flags := []string{lowPorts, "--log-driver=json-file", "--log-opt=max-size=1m", fmt.Sprint("--init=", service.Init), "--hostname=" + hostnameOf(service)}
 	for _, name := range slices.Sorted(maps.Keys(service.Env)) {
 		flags = append(flags, "--env="+name+"="+service.Env[name])
 	}
 	for _, folder := range service.Tmpfs {
 		flags = append(flags, "--tmpfs="+folder)
 	}
-	for flag, value := range map[string]string{"--user=": service.User, "--workdir=": service.WorkDir, "--hostname=": service.Hostname} {
+	for flag, value := range map[string]string{"--user=": service.User, "--workdir=": service.WorkDir} {
 		if value != "" {
 			flags = append(flags, flag+value)
 		}

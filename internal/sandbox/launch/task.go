@@ -24,7 +24,7 @@ func (s *Sandbox) giveTask(e environment.Environment) func(*archive) {
 	if s.Task == "" {
 		return func(*archive) {}
 	}
-	addText := func(a *archive) { a.file(TaskFile, 0, 0o444, s.Task) }
+	addText := func(a *archive) { a.file(TaskFile, 0o444, s.Task) }
 	if s.Plan.Review { // which has instructions of its own
 		return addText
 	}
@@ -33,7 +33,7 @@ func (s *Sandbox) giveTask(e environment.Environment) func(*archive) {
 	e.Env[taskVariable] = TaskFile
 	return func(a *archive) {
 		addText(a)
-		a.folder(claudeFolder, 0)
-		a.file(claudeFolder+"/CLAUDE.md", 0, 0o444, taskInstructions)
+		a.folder(claudeFolder)
+		a.file(claudeFolder+"/CLAUDE.md", 0o444, taskInstructions)
 	}
 }
