@@ -29,6 +29,8 @@ func testRun(t *testing.T, m *machine) {
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)
 	})
+	m.run("head -c 20000000 /dev/urandom >large")
+	m.host("large.example.com", func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, filepath.Join(m.home, "large")) })
 	m.write(".claude/CLAUDE.md", "a ticked note")
 	m.write(".claude/skills/named/SKILL.md", "a skill for one run")
 	m.write(".claude/skills/other/SKILL.md", "a skill that is not ticked")
@@ -42,6 +44,7 @@ func testRun(t *testing.T, m *machine) {
 		for name, test := range map[string]func(*machine){
 			"has a copy and nothing else of the host's": testWhatASandboxHas,
 			"has no way out but the filter":             testASandboxsWayOut,
+			"carries much, unchanged":                   testMuchIsCarried,
 			"copies odd checkouts":                      testOddCheckouts,
 			"refuses credentials and mistakes":          testWhatRunRefuses,
 			"resumes and discards":                      testResumeAndDiscard,
@@ -93,6 +96,14 @@ func testASandboxsWayOut(m *machine) {
 		m.t.Errorf("looked up %s", looked)
 	}
 	m.run("sandstile log out", "allowed.example.com", "blocked.example.com")
+}
+
+// All of it goes over the engine's stdin and stdout, some to a reader that is late.
+func testMuchIsCarried(m *machine) {
+	m.run(`set -e; git clone -q shop much; cd much; cp ~/large copied
+		sandstile run --name much --allow large.example.com -- sh -ec 'cat >typed; curl -sS -o fetched https://large.example.com/; cmp copied typed; cat fetched' <~/large |
+			{ dd bs=1 count=1 >printed; sleep 3; cat >>printed; }
+		sandstile diff much | git apply; cmp ~/large typed; cmp ~/large fetched; cmp ~/large printed`)
 }
 
 func testOddCheckouts(m *machine) {
@@ -236,8 +247,9 @@ func testEndsWhenTold(m *machine) {
 // The engine makes a volume anew if a container is created with one that was just removed.
 func testEndsDuringItsStart(m *machine) {
 	m.write("late/"+m.engine, `#!/bin/sh
-		if [ "$1" = create ]; then sandstile session end early || true; fi
-		PATH=${PATH#*:} exec ${0##*/} "$@"`)
+		PATH=${PATH#*:}
+		[ "$1" = create ] || exec ${0##*/} "$@"
+		kill -STOP $PPID; sandstile session end early; ${0##*/} "$@"; kill -CONT $PPID`)
 	m.wantFailure("chmod +x late/*; PATH=~/late:$PATH; ("+runIn("--name early", "true")+")", "it was told to")
 	m.wantRemoved("", "early", "user")
 }

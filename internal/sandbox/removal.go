@@ -25,13 +25,22 @@ var ownName = regexp.MustCompile(`^sandstile-([a-z2-7]{12})-.`)
 
 // list returns the names of an installation's parts of a kind, by their session's id.
 func list(ctx context.Context, e engine.Engine, k kind, installation string) (map[string][]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
-	defer cancel()
 	format := []string{"--format", "{{.Name}}"}
 	if k == containers {
 		format = []string{"--format", "{{.Names}}", "--all"}
 	}
-	out, err := e.Output(ctx, slices.Concat([]string{string(k), "ls", "--filter", "label=" + installationLabel + "=" + installation}, format)...)
+	return listWith(ctx, e, k, append(format, "--filter", "label="+installationLabel+"="+installation)...)
+}
+
+func listWith(ctx context.Context, e engine.Engine, k kind, flags ...string) (_ map[string][]string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	defer cancel()
+	var out string
+	for range 3 { // Podman fails if anything is removed while it lists
+		if out, err = e.Output(ctx, append([]string{string(k), "ls"}, flags...)...); err == nil {
+			break
+		}
+	}
 	names := map[string][]string{}
 	for name := range strings.FieldsSeq(out) {
 		if match := ownName.FindStringSubmatch(name); match != nil {
@@ -41,12 +50,23 @@ func list(ctx context.Context, e engine.Engine, k kind, installation string) (ma
 	return names, err
 }
 
+// standing returns the names of a session's parts of a kind. Among them are the volumes
+// that Podman has made anew for a late container, which have no labels: see [Parts.MountAt].
+func (p Parts) standing(ctx context.Context, e engine.Engine, k kind) ([]string, error) {
+	labelled, err := list(ctx, e, k, p.Installation)
+	var bare map[string][]string
+	if err == nil && e == engine.Podman && k == volumes {
+		bare, err = listWith(ctx, e, k, "--format", "{{if not .Labels}}{{.Name}}{{end}}")
+	}
+	return slices.Concat(labelled[p.Session], bare[p.Session]), err
+}
+
 // remove removes a session's parts of a kind, but for those that are spared.
 func remove(ctx context.Context, e engine.Engine, k kind, parts Parts, spared ...string) (err error) {
 	const tries = 5 // the engine may be removing a helper by itself just now
 	for try := range tries + 1 {
-		all, errList := list(ctx, e, k, parts.Installation)
-		names := slices.DeleteFunc(all[parts.Session], func(name string) bool { return slices.Contains(spared, name) })
+		names, errList := parts.standing(ctx, e, k)
+		names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(spared, name) })
 		if errList != nil || len(names) == 0 {
 			return errList
 		} else if try == tries {
