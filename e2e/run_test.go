@@ -60,6 +60,11 @@ func testRun(t *testing.T, m *machine) {
 		} {
 			m.step(t, name, test)
 		}
+		if m.engine == string(engine.Podman) {
+			m.step(t, "sees through a docker that is Podman", func(m *machine) {
+				m.run("mkdir alias && ln -s $(command -v podman) alias/docker && PATH=~/alias:$PATH && "+runIn("", "echo it ran"), "it ran")
+			})
+		}
 	})
 	t.Run("asks at first", func(t *testing.T) { testTheFirstRun(m.within(t)) }) // last, since it adds a credential
 	m.wantNothingLeft()

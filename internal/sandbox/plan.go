@@ -54,7 +54,7 @@ func (p Plan) checkEngine(ctx context.Context) error {
 	return err
 }
 
-var errOtherEngine = errors.New("serve reaches another engine than the sandbox's: switch the context back, or restart serve with the same DOCKER_HOST")
+var errOtherEngine = errors.New("serve reaches another engine than the sandbox's: switch the context back, or restart serve with the same DOCKER_HOST or CONTAINER_HOST")
 
 // A Stay is one sandbox of a session. A resume begins another.
 type Stay struct {
