@@ -58,12 +58,15 @@ func (m *machine) setUpPodman() {
 	for name, content := range map[string]string{
 		"podman": fmt.Sprintf(`#!/bin/sh
 			export PODMAN_IGNORE_CGROUPSV1_WARNING=1
-			CONTAINERS_CONF=/run/engine/containers.conf CONTAINERS_STORAGE_CONF=/run/engine/storage.conf PATH=$PATH:%s/bin exec %[1]s/bin/podman "$@"`, *podmanRoot),
-		"storage.conf": `storage = {driver = "overlay", runroot = "/run/engine/running", graphroot = "/run/engine/data"}`,
+			CONTAINERS_CONF=/run/engine/containers.conf CONTAINERS_STORAGE_CONF=/run/engine/storage.conf PATH=$PATH:%s/bin exec %[1]s/bin/podman --default-mounts-file=/run/engine/mounts.conf "$@"`, *podmanRoot),
+		"mounts.conf":      "/run/engine/subscription:/run/secrets", // as on Fedora
+		"subscription/key": "made-up-private",
+		"storage.conf":     `storage = {driver = "overlay", runroot = "/run/engine/running", graphroot = "/run/engine/data"}`,
 		"containers.conf": fmt.Sprintf(`containers = {default_ulimits = ["nofile=4096:4096", "nproc=4096:4096"]}
 			network = {network_backend = "netavark", network_config_dir = "/run/engine/networks"}
 			engine = {cgroup_manager = "cgroupfs", events_logger = "none", lock_type = "file", runtime = "runc", helper_binaries_dir = ["%s/lib/podman", "/usr/bin"]}`, *podmanRoot),
 	} {
+		testnet.Check(m.t, os.MkdirAll(filepath.Dir("/run/engine/"+name), 0o755))
 		testnet.Check(m.t, os.WriteFile("/run/engine/"+name, []byte(content), 0o755))
 	}
 	m.write(".config/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`) // the tests' images have no signature

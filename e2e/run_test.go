@@ -50,6 +50,7 @@ func testRun(t *testing.T, m *machine) {
 			"resumes and discards":                      testResumeAndDiscard,
 			"has a terminal":                            testRunsTerminal,
 			"has services":                              testServices,
+			"has odd services":                          testOddServices,
 			"ends when told":                            testEndsWhenTold,
 			"ends during its start":                     testEndsDuringItsStart,
 			"waits for its own engine":                  testAnotherEngine,
@@ -61,9 +62,7 @@ func testRun(t *testing.T, m *machine) {
 			m.step(t, name, test)
 		}
 		if m.engine == string(engine.Podman) {
-			m.step(t, "sees through a docker that is Podman", func(m *machine) {
-				m.run("mkdir alias && ln -s $(command -v podman) alias/docker && PATH=~/alias:$PATH && "+runIn("", "echo it ran"), "it ran")
-			})
+			m.step(t, "minds how Podman is set up", testPodmansSetUp)
 		}
 	})
 	t.Run("asks at first", func(t *testing.T) { testTheFirstRun(m.within(t)) }) // last, since it adds a credential
@@ -72,14 +71,14 @@ func testRun(t *testing.T, m *machine) {
 
 func testWhatASandboxHas(m *machine) {
 	out := m.run("export PRIVATE=made-up-private GIVEN=given SSH_AUTH_SOCK=/tmp/agent; "+runIn("--name has --note skills/named --env GIVEN --env SET=set --cpus 0.5 --memory 256m --pids 99", `
-		pwd; git log --format=%s; git status --short; cat kept.txt; git config -l; env; cat /proc/1/environ /etc/hosts ~/.claude/CLAUDE.md; find ~ /repos -type f; touch ~/.claude/skills/named/own
+		pwd; git log --format=%s; git status --short; cat kept.txt; git config -l; env; cat /run/secrets/* /etc/passwd || true; cat /proc/1/environ /etc/hosts ~/.claude/CLAUDE.md; find ~ /repos -type f; touch ~/.claude/skills/named/own
 		id; grep -e ^Cap -e NoNewPrivs /proc/self/status; cd /sys/fs/cgroup; for limit in cpu.max memory.max pids.max cpu/cpu.cfs_quota_us memory/memory.limit_in_bytes pids/pids.max; do cat $limit 2>/dev/null || true; done
 		for folder in / /etc /sandstile; do if touch $folder/x 2>/dev/null; then echo can write; fi; done; grep -c BEGIN /etc/ssl/certs/ca-certificates.crt /usr/local/share/ca-certificates/*
 		cat /proc/self/mountinfo`),
 		"Session has (s_", "after 15m", "a turn of 2h", "/repos/shop\nsecond\nfirst\n M kept.txt\n?? new.txt\none\ntwo\nuncommitted\n", "user.name=Made Up",
 		"GIVEN=given", "SET=set", "ANTHROPIC_API_KEY=sandstile_", "a ticked note", "skills/named/SKILL.md", "uid=1000", "CapBnd:\t0000000000000000", "NoNewPrivs:\t1",
 		"\n50000", "\n268435456\n", "\n99\n", "sandstile.crt:1")
-	for _, leak := range []string{"made-up-private", "SSH_AUTH", madeUpGitHubToken, "alias.private", "made-up-login", "notes.local", "other/SKILL.md", "can write", "docker.sock", m.home} {
+	for _, leak := range []string{"made-up-private", "SSH_AUTH", madeUpGitHubToken, "alias.private", "made-up-login", "notes.local", "other/SKILL.md", "can write", "docker.sock", ":/repos/shop:", m.home} {
 		if strings.Contains(out, leak) {
 			m.t.Errorf("the sandbox has %q:\n%s", leak, out)
 		}
@@ -227,6 +226,35 @@ volumes: {data: {}}
 		"app", "from the repository\nfrom the repository\n", "FROM_HOST=unset", "CREATE TABLE items", "knows db", "CapBnd:\t00000000000000cb", "no way out")
 	m.run("sandstile resume served -- sh -ec "+shellWords("grep privileged compose.yaml; curl -sS --retry 5 --retry-connrefused http://probe/; "+ask+"localhost"), "00000000000000cb", "from the repository")
 	m.wantRemoved("", "served", "exited")
+}
+
+func testOddServices(m *machine) {
+	m.write("checked/Dockerfile", "FROM tools\nHEALTHCHECK --interval=1s CMD [\"test\", \"-e\", \"/tmp/index.html\"]")
+	m.run("BUILDAH_FORMAT=docker " + m.engine + " build -q -t checked checked && git clone -q shop odd-services")
+	m.write("odd-services/secret.txt", "a service's secret\n")
+	m.write("odd-services/init", "#!/bin/sh\nsleep 2; { pwd; cat /run/secrets/*; grep ' /sys/fs/cgroup' /proc/mounts; } >/tmp/index.html; httpd -f -h /tmp")
+	m.write("odd-services/compose.yaml", `services:
+  twin:
+    image: checked
+    entrypoint: [/sbin/init]
+    working_dir: /not/there
+    tmpfs: [/run]
+    secrets: [own]
+    volumes: ["./init:/sbin/init", {type: volume, target: /masked, read_only: true}]
+secrets: {own: {file: secret.txt}}
+`)
+	out := m.run("cd odd-services && chmod +x init && sandstile run --name twin --compose compose.yaml -- curl -sS --retry 2 --retry-connrefused http://twin/", "/not/there\na service's secret\n", " ro,")
+	if strings.Contains(out, "made-up-private") || strings.Contains(out, "cgroup rw,") || strings.Contains(out, "cgroup2 rw,") {
+		m.t.Errorf("the service has too much:\n%s", out)
+	}
+}
+
+func testPodmansSetUp(m *machine) {
+	m.run("mkdir alias && ln -s $(command -v podman) alias/docker && PATH=~/alias:$PATH && "+runIn("", "echo it ran"), "it ran")
+	for setting, phrase := range map[string]string{"env_host = true": "your variables", `volumes = ["/run/engine/subscription:/shared"]`: `"/run/engine/subscription"`} {
+		m.write("sharing.conf", "[containers]\n"+setting)
+		m.wantFailure("export CONTAINERS_CONF_OVERRIDE=~/sharing.conf; ("+runIn("", "true")+")", phrase, "containers.conf")
+	}
 }
 
 func testEndsWhenTold(m *machine) {

@@ -74,10 +74,15 @@ func (p Parts) MountAt(e engine.Engine, role Role, folder string, writable bool)
 }
 
 // Confined returns the flags of every container, a service's too.
-func (p Parts) Confined(role Role, s Settings) []string {
+func (p Parts) Confined(role Role, plan Plan) []string {
+	s := plan.Settings
 	flags := append(p.Labels(), "--name", p.Name(role), "--pull=never", "--log-driver=none", "--stop-timeout=0",
 		"--cap-drop=ALL", "--security-opt=no-new-privileges",
 		fmt.Sprint("--cpus=", s.CPUs), fmt.Sprint("--memory=", s.Memory), fmt.Sprint("--memory-swap=", s.Memory), fmt.Sprint("--pids-limit=", s.PIDs))
+	if plan.Engine == engine.Podman {
+		// Or a command named init would get to write its cgroup, and the configuration could share the rest.
+		flags = append(flags, "--systemd=false", "--privileged=false", "--pid=private", "--ipc=private")
+	}
 	// Or the engine's command would pass on this machine's proxies, with their passwords.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"} {
 		flags = append(flags, "--env="+name+"=", "--env="+strings.ToLower(name)+"=")
@@ -88,10 +93,12 @@ func (p Parts) Confined(role Role, s Settings) []string {
 // Inside returns the arguments of create or run for a container of the sandbox's image in
 // which the agent's user runs `sandstile inside`, whose own arguments come next.
 func (p Parts) Inside(role Role, plan Plan, flags ...string) []string {
-	s := plan.Settings
-	return slices.Concat(p.Confined(role, s), flags, []string{
+	if plan.Engine == engine.Podman { // which would make the work folder the home of a user that the image lacks
+		flags = append(flags, fmt.Sprintf("--passwd-entry=agent:*:%d:%[1]d::%s:/bin/sh", UserID, HomeFolder))
+	}
+	return slices.Concat(p.Confined(role, plan), flags, []string{
 		fmt.Sprintf("--user=%d:%[1]d", UserID), "--env=HOME=" + HomeFolder, "--no-healthcheck", p.Mount(plan.Engine, Tools, false),
-		"--entrypoint=" + Program, "--", s.Image, "inside",
+		"--entrypoint=" + Program, "--", plan.Settings.Image, "inside",
 	})
 }
 
@@ -102,14 +109,7 @@ func (p Parts) Helper(job Job, plan Plan) []string {
 	for _, role := range []Role{Repos, Home, Start} {
 		flags = append(flags, p.Mount(plan.Engine, role, job == Plant || job == UnpackConversation))
 	}
-	plan.Settings = plan.Settings.ForHelper()
-	return slices.Concat([]string{"run"}, p.Inside(Role(job), plan, flags...), []string{string(job)})
-}
-
-// ForHelper loosens tight limits, which must not cost the changes.
-func (s Settings) ForHelper() Settings {
-	s.PIDs, s.Memory = max(s.PIDs, Defaults.PIDs), max(s.Memory, 2<<30)
-	return s
+	return slices.Concat([]string{"run"}, p.Inside(Role(job), plan.ForHelper(), flags...), []string{string(job)})
 }
 
 // A Job is what `sandstile inside` does in one of a sandbox's containers.

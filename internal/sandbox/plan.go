@@ -39,6 +39,13 @@ type Plan struct {
 	Recipe       json.RawMessage `json:"recipe" doc:"The rest, which only run and resume read"`
 }
 
+// ForHelper loosens tight limits, which must not cost the changes.
+func (p Plan) ForHelper() Plan {
+	const memory = 2 << 30
+	p.Settings.PIDs, p.Settings.Memory = max(p.Settings.PIDs, Defaults.PIDs), max(p.Settings.Memory, memory)
+	return p
+}
+
 // checkEngine fails if the command now leads to another engine, where the sandbox's
 // absence would mean nothing.
 func (p Plan) checkEngine(ctx context.Context) error {

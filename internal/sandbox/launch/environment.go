@@ -51,7 +51,7 @@ func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*
 	whole, err := json.Marshal(e)
 	ca, bundle := e.Certificates()
 	return func(a *archive) {
-		s.addHosts(a, sandbox.Box, s.Stay.Session.Name)
+		s.addHosts(a, sandbox.Box, s.hostname())
 		a.folder(environmentFolder)
 		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0o644, string(whole))
 		if addTask(a); s.Plan.Review {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/sandbox/link"
 	"github.com/sandstile/sandstile/internal/sandbox/notes"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
@@ -26,6 +25,8 @@ import (
 const (
 	// lowPorts lets a container listen on 53, 80 and 443 with no capability.
 	lowPorts = "--sysctl=net.ipv4.ip_unprivileged_port_start=0"
+	// secretsFolder gets a volume of its own, or Podman may fill it from the host, as with Red Hat's subscriptions.
+	secretsFolder = "/run/secrets"
 	// reviewFolder is empty and root's, so that an agent finds no project's settings there.
 	reviewFolder = "/sandstile-review"
 )
@@ -68,20 +69,6 @@ func (s *Sandbox) makePlaces(ctx context.Context) error {
 
 func (s *Sandbox) create(ctx context.Context, args ...string) error {
 	return s.Plan.Engine.Run(ctx, append([]string{"create"}, args...)...)
-}
-
-// createWarily passes on the engine's warnings, such as that it cannot enforce a limit.
-func (s *Sandbox) createWarily(ctx context.Context, args []string) error {
-	var complaint engine.Complaint
-	cmd := s.Plan.Engine.Command(ctx, append([]string{"create"}, args...)...)
-	cmd.Stderr = &complaint
-	if err := cmd.Run(); err != nil {
-		return complaint.Or(err)
-	}
-	if warning := complaint.Or(nil); warning != nil {
-		s.Warn(fmt.Sprintf("%s says: %v", s.Plan.Engine, warning))
-	}
-	return nil
 }
 
 // plant copies the repositories in, and on a resume the changes and the conversation.
@@ -139,7 +126,7 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 	if s.Plan.Review {
 		workFolder = reviewFolder
 	}
-	flags := append(s.behindRelay(sandbox.Box), "--init", lowPorts, "--hostname="+s.Stay.Session.Name, "--shm-size=1g",
+	flags := append(s.behindRelay(sandbox.Box), "--init", lowPorts, "--hostname="+s.hostname(), "--shm-size=1g", unnamedVolume(secretsFolder),
 		"--workdir="+workFolder, parts.Mount(s.Plan.Engine, sandbox.Repos, !s.Plan.Review), parts.Mount(s.Plan.Engine, sandbox.Home, true))
 	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan, flags...), []string{string(sandbox.Wait)}, s.publishedPorts())...); err != nil {
 		return err
@@ -148,6 +135,14 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 		return err
 	}
 	return s.Plan.Engine.Run(ctx, "start", parts.Name(sandbox.Box))
+}
+
+// hostname is the session's name, unless that would hide a service.
+func (s *Sandbox) hostname() string {
+	if slices.Contains(s.Recipe.Services.Hosts(), s.Stay.Session.Name) {
+		return s.Stay.Parts.Name(sandbox.Box)
+	}
+	return s.Stay.Session.Name
 }
 
 func (s *Sandbox) verify(ctx context.Context) error {

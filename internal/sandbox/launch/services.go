@@ -9,7 +9,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/sandstile/sandstile/internal/piped"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/token"
 )
 
@@ -61,10 +61,10 @@ func (s *Sandbox) startServices(ctx context.Context) error {
 
 func (s *Sandbox) startService(ctx context.Context, service compose.Service, made map[sandbox.Role]bool) error {
 	parts, role := s.Stay.Parts, roleOf(service.Name)
-	args := slices.Concat(parts.Confined(role, s.Plan.Settings), s.behindRelay(role, service.Names()...), dropFromRoot, serviceFlags(service))
+	args := slices.Concat(parts.Confined(role, s.Plan), s.behindRelay(role, service.Names()...), dropFromRoot, serviceFlags(service))
 	for _, volume := range service.Volumes {
 		if volume.Name == "" {
-			args = append(args, "--mount=type=volume,target="+volume.Target+map[bool]string{true: ",ro"}[volume.ReadOnly])
+			args = append(args, unnamedVolume(volume.Target)) // which Docker does not make read-only
 			continue
 		}
 		named := sandbox.Role("volume-" + volume.Name)
@@ -75,6 +75,9 @@ func (s *Sandbox) startService(ctx context.Context, service compose.Service, mad
 			made[named] = true
 		}
 		args = append(args, parts.MountAt(s.Plan.Engine, named, volume.Target, !volume.ReadOnly))
+	}
+	if !slices.Contains(service.Tmpfs, secretsFolder) && !slices.ContainsFunc(service.Volumes, func(v compose.Volume) bool { return v.Target == secretsFolder }) {
+		args = append(args, unnamedVolume(secretsFolder))
 	}
 	command := service.Command
 	if service.Entrypoint != nil {
@@ -88,17 +91,28 @@ func (s *Sandbox) startService(ctx context.Context, service compose.Service, mad
 	if err := s.create(ctx, args...); err != nil {
 		return err
 	}
-	if s.addresses != nil {
-		if err := s.copyInto(ctx, role, "/", func(a *archive) { s.addHosts(a, role, hostnameOf(service)) }); err != nil {
-			return err
-		}
-	}
 	if len(service.Copies) > 0 {
 		if err := s.copyFiles(ctx, service); err != nil {
 			return err
 		}
 	}
+	if s.Plan.Engine == engine.Podman {
+		if err := s.addWhatDockerWould(ctx, service); err != nil {
+			return err
+		}
+	}
 	return s.Plan.Engine.Run(ctx, "start", parts.Name(role))
+}
+
+// addWhatDockerWould gives a service the others' names, and its work folder if that is missing.
+func (s *Sandbox) addWhatDockerWould(ctx context.Context, service compose.Service) error {
+	role := roleOf(service.Name)
+	missing := service.WorkDir != "" && s.copyInto(ctx, role, service.WorkDir, func(*archive) {}) != nil
+	return s.copyInto(ctx, role, "/", func(a *archive) {
+		if s.addHosts(a, role, hostnameOf(service)); missing {
+			a.folder(service.WorkDir)
+		}
+	})
 }
 
 // copyFiles checks them as --copy does, since the agent can reach the service and they may be ignored ones.
@@ -109,7 +123,7 @@ func (s *Sandbox) copyFiles(ctx context.Context, service compose.Service) error 
 	}
 	defer repository.Close()
 	role := roleOf(service.Name)
-	volumes, err := s.Plan.Engine.Output(ctx, "inspect", "--format", "{{range .Mounts}}{{println .Destination}}{{end}}", s.Stay.Parts.Name(role)) // the image's too
+	c, err := s.inspect(ctx, role) // for the image's volumes too
 	if err != nil {
 		return err
 	}
@@ -118,21 +132,13 @@ func (s *Sandbox) copyFiles(ctx context.Context, service compose.Service) error 
 		if err := piped.Through(pack, func(r io.Reader) error { return token.Refuse("what is copied to "+each.Target, r) }); err != nil {
 			return err
 		}
-		folder := volumeWith(each.Target, strings.Split(volumes, "\n"))
+		folder := c.volumeWith(each.Target)
 		each.Target = cmp.Or(strings.TrimPrefix(each.Target, folder), ".")
 		if err := s.copyInto(ctx, role, folder, func(a *archive) { a.err = each.WriteTo(a.Writer, repository) }); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// volumeWith returns the innermost of the volumes' folders that has target, or else the root.
-func volumeWith(target string, volumes []string) string {
-	for target != "/" && !slices.Contains(volumes, target) {
-		target = path.Dir(target)
-	}
-	return target
 }
 
 func serviceFlags(service compose.Service) []string {
@@ -191,8 +197,13 @@ func (s *Sandbox) look(ctx context.Context, service compose.Service, until compo
 		return fmt.Errorf("it has exited with %d", code)
 	case !running, until == compose.Started:
 		return nil
-	case until == compose.Completed, strings.HasSuffix(out, "starting"), strings.HasSuffix(out, "unhealthy"):
+	case until == compose.Completed:
 		return errNotYet
+	case strings.HasSuffix(out, "starting"), strings.HasSuffix(out, "unhealthy"):
+		// Podman leaves the image's check to systemd, which may not be there.
+		if e != engine.Podman || e.Run(ctx, "healthcheck", "run", name) != nil {
+			return errNotYet
+		}
 	case service.Health != nil:
 		ctx, cancel := context.WithTimeout(ctx, cmp.Or(service.Health.Timeout, 30*time.Second))
 		defer cancel()

@@ -21,16 +21,19 @@ func (s *Sandbox) makeVolume(ctx context.Context, role sandbox.Role) error {
 	return s.Plan.Engine.Run(ctx, slices.Concat([]string{"volume", "create"}, s.Stay.Parts.Labels(), []string{s.Stay.Parts.Name(role)})...)
 }
 
+// unnamedVolume returns the flag for one that is removed with its container.
+func unnamedVolume(folder string) string { return "--mount=type=volume,target=" + folder }
+
 // stock gives the volumes the program, their owners and the notes. Engines differ on who owns
 // a new volume, so a container of root's settles that, before any repository is there.
 func (s *Sandbox) stock(ctx context.Context) error {
 	e, parts, stocker := s.Plan.Engine, s.Stay.Parts, sandbox.Role(sandbox.Stock)
-	args := append(parts.Confined(stocker, s.Plan.Settings.ForHelper()), "--interactive", "--network=none", "--workdir=/", "--no-healthcheck",
+	args := append(parts.Confined(stocker, s.Plan.ForHelper()), "--interactive", "--network=none", "--workdir=/", "--no-healthcheck",
 		"--user=0:0", "--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", "--entrypoint="+sandbox.Program)
 	for role := range sandbox.Volumes {
 		args = append(args, parts.Mount(e, role, true))
 	}
-	if err := s.createWarily(ctx, append(args, "--", s.Plan.Settings.Image, "inside", string(sandbox.Stock))); err != nil {
+	if err := s.createFirst(ctx, stocker, append(args, "--", s.Plan.Settings.Image, "inside", string(sandbox.Stock))); err != nil {
 		return err
 	}
 	if err := s.copyInto(ctx, stocker, path.Dir(sandbox.Program), s.addProgram); err != nil {
