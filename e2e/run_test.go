@@ -368,7 +368,7 @@ func testServesEnd(t *testing.T, m *machine) {
 	stopped.wantKept("serve_stopped")
 
 	m.run(theirs.inside("curl -sS --noproxy '*' http://sandstile.invalid/"), "session theirs")
-	m.run(fmt.Sprintf("%s exec stranger true && %[1]s kill stranger && %[1]s rm -f stranger && %[1]s volume rm strangers && sandstile session end theirs %s", m.engine, other))
+	m.run(fmt.Sprintf("%s exec stranger true && %[1]s kill stranger && %[1]s rm -fv stranger && %[1]s volume rm strangers && sandstile session end theirs %s", m.engine, other))
 	theirs.wantExit(1)
 	theirs.wantKept("user")
 	m.wantNothingLeft()
