@@ -61,6 +61,27 @@ func setUpNamespace() error {
 	return nil
 }
 
+func startResolver(t testing.TB, handler dns.HandlerFunc) {
+	packets := testnet.Must(new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:53"))(t)
+	testnet.StartDNS(t, &dns.Server{PacketConn: packets, Handler: handler})
+}
+
+// A round stands for a test that has one thing to clean up.
+type round struct {
+	testing.TB
+	end func()
+}
+
+func (r *round) Cleanup(end func()) { r.end = end }
+
+func TestTheResolversPortIsFreeForTheNextTest(t *testing.T) {
+	for range 20_000 {
+		r := &round{TB: t}
+		startResolver(r, noSuchName)
+		r.end()
+	}
+}
+
 // A machine is a new home in which serve runs, with no configuration unless one is
 // written.
 type machine struct {
@@ -81,8 +102,7 @@ func newMachine(t testing.TB) *machine {
 
 func newStoppedMachine(t testing.TB) *machine {
 	m := &machine{Net: testnet.New(t), t: t, home: t.TempDir(), stop: func() {}}
-	packets := testnet.Must(new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:53"))(t)
-	testnet.StartDNS(t, &dns.Server{PacketConn: packets, Handler: dns.HandlerFunc(m.ServeDNS)})
+	startResolver(t, m.ServeDNS)
 	m.write("system-roots.pem", string(m.CA.PEM()))
 	t.Cleanup(func() { m.stop() })
 	return m

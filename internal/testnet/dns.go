@@ -28,11 +28,14 @@ func ServeDNS(t testing.TB, handler dns.HandlerFunc) netip.AddrPort {
 
 // StartDNS runs a server that has its socket, until the test ends.
 func StartDNS(t testing.TB, server *dns.Server) {
-	started := make(chan struct{})
+	started, ended := make(chan struct{}), make(chan error, 1)
 	server.NotifyStartedFunc = func() { close(started) }
-	go func() { _ = server.ActivateAndServe() }()
+	go func() { ended <- server.ActivateAndServe() }()
 	Receive(t, "the DNS server", started)
-	t.Cleanup(func() { _ = server.Shutdown() })
+	t.Cleanup(func() {
+		_ = server.Shutdown()
+		<-ended // Shutdown can return before the port is free for the next test
+	})
 }
 
 // DNSServer serves the network's names.
