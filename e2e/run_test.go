@@ -105,15 +105,15 @@ func testASandboxsWayOut(m *machine) {
 // All of it goes over the engine's stdin and stdout, some to a reader that is late.
 func testMuchIsCarried(m *machine) {
 	m.run(`set -e; git clone -q shop much; cd much; cp ~/large copied
-		sandstile run --name much --allow large.example.com -- sh -ec 'cat >typed; curl -sS -o fetched https://large.example.com/; cmp copied typed; cat fetched' <~/large |
+		sandstile run --name much --allow large.example.com -- sh -ec 'cat >typed; curl -sS -o fetched https://large.example.com/; cmp copied typed; cat fetched; echo apart >&2' <~/large 2>errors |
 			{ dd bs=1 count=1 >printed; sleep 3; cat >>printed; }
-		sandstile diff much | git apply; cmp ~/large typed; cmp ~/large fetched; cmp ~/large printed`)
+		cat errors; sandstile diff much | git apply; cmp ~/large typed; cmp ~/large fetched; cmp ~/large printed`, "apart\n")
 }
 
 func testOddCheckouts(m *machine) {
 	m.run(`git clone -q shop source && git -C source worktree add -q ../linked -b side && git clone -q --depth 1 file://$PWD/shop shallow && cd shallow &&
 		git checkout -q --detach && git config http.extraheader "AUTHORIZATION: bearer ` + madeUpGitHubToken + `" && echo needed >it.local`)
-	m.run("sandstile run --name odd --repo linked --repo shallow --copy shallow/it.local -- sh -ec "+shellWords(`git branch --show-current; git log --format=%s; echo a >a.txt
+	m.run("sandstile run --name odd --repo linked --repo shallow --copy shallow/it.local "+shell(`git branch --show-current; git log --format=%s; echo a >a.txt
 		cd ../shallow; git log --format=%s; git status | head -1; cat it.local; echo b >b.txt; echo more >>it.local; if grep -r ghp_ /repos; then exit 1; fi`),
 		"side\nsecond\nfirst\nsecond\n", "\nneeded\n")
 	if patch := m.run("sandstile diff odd", "# linked, from ", "+++ b/a.txt", "# shallow, from ", "+++ b/b.txt"); strings.Contains(patch, "it.local") {
@@ -142,14 +142,14 @@ func testWhatRunRefuses(m *machine) {
 }
 
 func testResumeAndDiscard(m *machine) {
-	m.run("git clone -q shop moving && cd moving && echo mine >>kept.txt && sandstile run --name again --allow allowed.example.com -- sh -ec " + shellWords(`
+	m.run("git clone -q shop moving && cd moving && echo mine >>kept.txt && sandstile run --name again --allow allowed.example.com " + shell(`
 		echo first >work.txt; rm gone.txt; git add work.txt; git commit -qm "by the agent"; mkdir -p ~/.claude/projects/p; echo said >~/.claude/projects/p/talk.jsonl
 		echo other >~/other; echo $ANTHROPIC_API_KEY >stand-in`))
 	if patch := m.run("sandstile diff again", "+first", "-old"); strings.Contains(patch, "mine") {
 		m.t.Errorf("the patch has the user's own work:\n%s", patch)
 	}
 	id := m.run("cd moving && git commit -qam later && echo later >kept.txt && " + m.idOf("", "again"))
-	m.run("sandstile resume again -- sh -ec "+shellWords(`cat kept.txt work.txt ~/.claude/projects/p/talk.jsonl; test ! -e gone.txt -a ! -e ~/other -a $ANTHROPIC_API_KEY != $(cat stand-in)
+	m.run("sandstile resume again "+shell(`cat kept.txt work.txt ~/.claude/projects/p/talk.jsonl; test ! -e gone.txt -a ! -e ~/other -a $ANTHROPIC_API_KEY != $(cat stand-in)
 		curl -sS https://allowed.example.com/; echo second >>work.txt`), "s_"+strings.TrimSpace(id), "one\ntwo\nmine\nfirst\nsaid\nhello from allowed")
 	m.run("sandstile diff again", "+first\n+second", "-old")
 	m.run("sandstile discard again && sandstile log again && test ! -e .local/state/sandstile/sandboxes/s_"+id, "allowed.example.com")
@@ -221,10 +221,10 @@ volumes: {data: {}}
 `)
 	m.wantFailure("cd served && sandstile run --compose compose.yaml --service absent -- true", "absent; give --pull")
 	const ask = `psql -At -U postgres -c 'SELECT name FROM items' -h `
-	m.run("cd served && PRIVATE=made-up-private sandstile run --name served --image postgres --compose compose.yaml -- sh -ec "+shellWords(
+	m.run("cd served && PRIVATE=made-up-private sandstile run --name served --image postgres --compose compose.yaml "+shell(
 		ask+"localhost; "+ask+"db; curl -sS --retry 5 --retry-connrefused http://probe/; sed -i 's/image: tools/privileged: true/' compose.yaml"),
 		"app", "from the repository\nfrom the repository\n", "FROM_HOST=unset", "CREATE TABLE items", "knows db", "CapBnd:\t00000000000000cb", "no way out")
-	m.run("sandstile resume served -- sh -ec "+shellWords("grep privileged compose.yaml; curl -sS --retry 5 --retry-connrefused http://probe/; "+ask+"localhost"), "00000000000000cb", "from the repository")
+	m.run("sandstile resume served "+shell("grep privileged compose.yaml; curl -sS --retry 5 --retry-connrefused http://probe/; "+ask+"localhost"), "00000000000000cb", "from the repository")
 	m.wantRemoved("", "served", "exited")
 }
 

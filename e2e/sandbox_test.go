@@ -48,7 +48,13 @@ func (m *machine) step(t *testing.T, name string, test func(*machine)) {
 
 // runIn returns a script that runs another in a sandbox of shop.
 func runIn(flags, script string) string {
-	return "cd shop && exec sandstile run " + flags + " -- sh -ec " + shellWords(script)
+	return "cd shop && exec sandstile run " + flags + " " + shell(script)
+}
+
+// shell returns the end of a command line that gives a sandbox a script. The script's errors go to
+// its stdout, since an engine keeps no order between the two streams.
+func shell(script string) string {
+	return "-- sh -ec " + shellWords("exec 2>&1; "+script)
 }
 
 // A liveSandbox is one whose command waits, after it has changed a file.
