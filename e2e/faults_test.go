@@ -16,7 +16,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
-var full = flag.Bool("full", false, "run the tests of faults at the size that the manual reports, and the real agents on Podman too")
+var full = flag.Bool("full", false, "run the tests of faults at the size that the manual reports, and more of the sandboxes' tests on Podman")
 
 // sized returns how much a test of faults does: a little in every run, and all with -full.
 func sized[T any](usual, whole T) T {

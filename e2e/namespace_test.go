@@ -166,7 +166,7 @@ const slowStart = time.Minute
 // slows down as it waits, to leave the processor to what it waits for.
 func (m *machine) eventually(script string, phrases ...string) {
 	m.t.Helper()
-	for start := time.Now(); ; time.Sleep(min(time.Since(start)/20, 200*time.Millisecond)) {
+	for start := time.Now(); ; time.Sleep(min(time.Since(start)/5, time.Second)) {
 		var stdout, stderr strings.Builder
 		cmd := m.command(script)
 		cmd.Stdout, cmd.Stderr = &stdout, &stderr

@@ -5,6 +5,7 @@ package e2e
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -41,28 +42,33 @@ func testRun(t *testing.T, m *machine) {
 	m.run("sandstile notes add ~/.claude/CLAUDE.md")
 
 	t.Run("each", func(t *testing.T) {
-		for name, test := range map[string]func(*machine){
+		steps := map[string]func(*machine){
 			"has a copy and nothing else of the host's": testWhatASandboxHas,
 			"has no way out but the filter":             testASandboxsWayOut,
 			"carries much, unchanged":                   testMuchIsCarried,
-			"copies odd checkouts":                      testOddCheckouts,
-			"refuses credentials and mistakes":          testWhatRunRefuses,
-			"resumes and discards":                      testResumeAndDiscard,
 			"has a terminal":                            testRunsTerminal,
 			"has services":                              testServices,
 			"has odd services":                          testOddServices,
-			"ends when told":                            testEndsWhenTold,
 			"ends during its start":                     testEndsDuringItsStart,
-			"waits for its own engine":                  testAnotherEngine,
 			"ends when idle":                            testEndsWhenIdle,
-			"ends after a long turn":                    testEndsAfterALongTurn,
-			"ends when its command has gone":            testEndsWhenAbandoned,
-			"keeps the volume if storing fails":         testAFailedStore,
-		} {
-			m.step(t, name, test)
 		}
 		if m.engine == string(engine.Podman) {
-			m.step(t, "minds how Podman is set up", testPodmansSetUp)
+			steps["minds how Podman is set up"] = testPodmansSetUp
+		}
+		if m.engine == string(engine.Docker) || *full { // these depend least on the engine
+			maps.Copy(steps, map[string]func(*machine){
+				"copies odd checkouts":              testOddCheckouts,
+				"refuses credentials and mistakes":  testWhatRunRefuses,
+				"resumes and discards":              testResumeAndDiscard,
+				"ends when told":                    testEndsWhenTold,
+				"waits for its own engine":          testAnotherEngine,
+				"ends after a long turn":            testEndsAfterALongTurn,
+				"ends when its command has gone":    testEndsWhenAbandoned,
+				"keeps the volume if storing fails": testAFailedStore,
+			})
+		}
+		for name, test := range steps {
+			m.step(t, name, test)
 		}
 	})
 	t.Run("asks at first", func(t *testing.T) { testTheFirstRun(m.within(t)) }) // last, since it adds a credential
