@@ -393,6 +393,7 @@ func testRealAgents(t *testing.T, m *machine) {
 	p := newProvider(m)
 	p.set(func() { p.command = "echo by the agent >>kept.txt" })
 	m.write("key", realKey)
+	m.write("shop/.codex/config.toml", "sandbox_mode = 'read-only'") // which must not count
 	m.write(claudeOAuth.source, claudeOAuth.signIn(realKey, time.Now().Add(time.Hour)))
 	m.write(configFile, "credentials: [{name: claude, profile: claude-oauth, file: ~/"+claudeOAuth.source+"}, {name: codex, profile: codex-api-key, file: ~/key}]")
 	m.start()
@@ -413,9 +414,10 @@ func testRealAgents(t *testing.T, m *machine) {
 				m.run("sandstile log --json "+agent, `"credential":"`+agent+`"`)
 
 				tmux := "tmux -u -S " + m.t.TempDir() + "/tmux "
-				m.run(tmux + "new-session -d -x 200 -y 50 'cd shop; sandstile run --name live-" + agent + " " + agent + "; cat'")
+				m.run(tmux + "new-session -d -x 200 -y 50 'cd shop; sandstile run --name live-" + agent + " " + agent + " -- hi; cat'")
 				defer m.run(tmux + "kill-server")
-				m.eventually(tmux+"capture-pane -p -J", prompts[agent])
+				// A whole turn with no key pressed. The prompt would prove less: Codex shows it before its questions too.
+				m.eventually(tmux+"capture-pane -p -J", maskedAnswer)
 				m.run("sandstile session end live-" + agent)
 			})
 		}

@@ -15,11 +15,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sidecar"
 )
 
-const (
-	environmentFolder = "/etc/sandstile"
-	claudeSettings    = ".claude.json"
-	codexSettings     = ".codex/config.toml"
-)
+const environmentFolder = "/etc/sandstile"
 
 // systemBundles are where Debian and Alpine, and where Fedora, keep the roots.
 var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"}
@@ -38,15 +34,12 @@ func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*
 	e.Env["TERM"], e.Env["LANG"] = "xterm-256color", "C.UTF-8"
 	maps.Copy(e.Env, s.Variables)
 	e.Env["NO_PROXY"] = strings.Join(append(s.Recipe.Services.Hosts(), e.Env["NO_PROXY"]), ",")
-	// Codex's own sandbox needs what this one has taken away.
-	e.Files[codexSettings] = "sandbox_mode = \"danger-full-access\"\n" + e.Files[codexSettings]
-	if settings, ok := e.Files[claudeSettings]; ok {
-		if e.Files[claudeSettings], err = s.trustingTheCopies(settings); err != nil {
-			return nil, err
-		}
+	if err := s.trustTheCopies(e); err != nil {
+		return nil, err
 	}
-
-	addTask := s.giveTask(e)
+	if s.Task != "" && !s.Plan.Review {
+		e.Env[taskVariable] = TaskFile
+	}
 
 	whole, err := json.Marshal(e)
 	ca, bundle := e.Certificates()
@@ -54,29 +47,17 @@ func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*
 		s.addHosts(a, sandbox.Box, s.hostname())
 		a.folder(environmentFolder)
 		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0o644, string(whole))
-		if addTask(a); s.Plan.Review {
+		if s.Task != "" {
+			a.file(TaskFile, 0o444, s.Task)
+		}
+		if s.Plan.Review { // which has settings and instructions of its own
 			a.folder(reviewFolder)
+		} else {
+			s.addManagedSettings(a)
 		}
 		a.file("/usr/local/share/ca-certificates/sandstile.crt", 0o644, ca)
 		for _, name := range systemBundles {
 			a.file(name, 0o644, bundle)
 		}
 	}, err
-}
-
-// trustingTheCopies spares the user a question in every run. What a repository has Claude
-// Code run stays in the sandbox.
-func (s *Sandbox) trustingTheCopies(claudeSettings string) (string, error) {
-	var settings map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(claudeSettings), &settings); err != nil {
-		return "", err
-	}
-	trusted := map[string]bool{"hasTrustDialogAccepted": true}
-	projects := map[string]map[string]bool{"/": trusted}
-	for _, source := range s.Plan.Repositories {
-		projects[path.Join(sandbox.ReposFolder, source.Name)] = trusted
-	}
-	settings["projects"], _ = json.Marshal(projects) // its types cannot fail
-	text, err := json.Marshal(settings)
-	return string(text), err
 }
