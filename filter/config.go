@@ -76,13 +76,15 @@ type Config struct {
 	Logger *zap.Logger
 }
 
-// Limits bound what one session can use. A zero field means its default.
+// Limits bound what sessions can use. A zero field means its default.
 type Limits struct {
 	// Connections is how many a session may have open.
 	Connections int
 	// Memory is how many bytes its open connections and requests may take, by an
 	// estimate for each kind. Those that are parsed take the most.
 	Memory int64
+	// TotalMemory is how many bytes those of all sessions may take together.
+	TotalMemory int64
 	// Idle is how long a connection may carry no byte in either direction.
 	Idle time.Duration
 }

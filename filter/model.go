@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// maxSpooled is how much of its model requests one session may have waiting.
-	maxSpooled = 4 << 30
 	// maxResponses is how many ids of responses are remembered for a session.
 	maxResponses = 4096
 	// storedTool is the rule's name for what the provider keeps, and a request only refers to.
@@ -88,7 +86,7 @@ func (x *exchange) refuseAtOnce() error {
 }
 
 func (x *exchange) readModelRequest(ctx context.Context) (err error) {
-	x.model = &modelCall{body: x.filter.spools.New(x.session.spooled)}
+	x.model = &modelCall{body: x.newSpool()}
 	x.model.ModelRequest, err = x.source(ctx, x.model.body)
 	switch _, refused := errors.AsType[*refusal](err); {
 	case err == nil:

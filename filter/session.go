@@ -26,6 +26,9 @@ type Session struct {
 	Inspect bool
 	// Account, if set, is charged for its model requests.
 	Account *Account
+	// Disk, if set, is charged for the bodies of its requests while they wait. Without
+	// it, those may take 4 GiB.
+	Disk DiskShare
 	// ReadOnly, if set, confines it further than its rules do.
 	ReadOnly *ReadOnly
 }

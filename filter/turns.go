@@ -35,7 +35,7 @@ func newTurns(socket *exchange) *turns {
 	return t
 }
 
-func (t *turns) newSpool() *spool.Spool { return t.socket.filter.spools.New(t.socket.session.spooled) }
+func (t *turns) newSpool() *spool.Spool { return t.socket.newSpool() }
 
 func (t *turns) newTurn() *exchange {
 	x := newExchange(t.socket.client, t.socket.filter.latest(t.socket.session), t.socket.greeting)

@@ -62,10 +62,12 @@ type Config struct {
 	AutomaticPush patch.Automatic
 }
 
-// Limits are for each session.
+// Limits are for each session, except TotalMemory.
 type Limits struct {
 	Connections int
 	Memory      int64
+	TotalMemory int64 // zero unless it is configured, since its default depends on the machine
+	Disk        int64
 	Pending     int
 	Records     int
 	Idle        time.Duration
@@ -90,6 +92,7 @@ func defaults() Config {
 		Limits: Limits{
 			Connections: filter.DefaultMaxConnections,
 			Memory:      filter.DefaultMaxMemory,
+			Disk:        1 << 30,
 			Pending:     allowlist.DefaultMaxPending,
 			Records:     5_000_000,
 			Idle:        filter.DefaultIdle,

@@ -103,7 +103,7 @@ func TestEveryKey(t *testing.T) {
 			},
 			NotifyCommand: []string{filepath.Join(folder, "bin", "tell"), "a/b"},
 			Sandbox:       sandbox.Settings{Image: "node:24", CPUs: 1.5, Memory: 1 << 30, PIDs: 9, Idle: 1e9, Turn: 2e9, StoreEvery: 3e9},
-			Limits:        config.Limits{Connections: 1, Memory: 1 << 30, Pending: 2, Records: 3000, Idle: 4 * time.Second},
+			Limits:        config.Limits{Connections: 1, Memory: 1 << 30, Disk: 1 << 30, Pending: 2, Records: 3000, Idle: 4 * time.Second},
 		}
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(allowlist.Guard{}),
 			cmpopts.EquateComparable(allowlist.Rule{}, allowlist.Host{}, netip.AddrPort{}, url.Userinfo{})); diff != "" {

@@ -89,6 +89,8 @@ func (l *loader) keys() reader {
 		key{"limits", mapping(
 			key{"connections", one(&l.Limits.Connections, parseCount)},
 			key{"memory", one(&l.Limits.Memory, sizeFrom(1))},
+			key{"total_memory", one(&l.Limits.TotalMemory, sizeFrom(16))},
+			key{"disk", one(&l.Limits.Disk, sizeFrom(1))},
 			key{"pending", one(&l.Limits.Pending, parseCount)},
 			key{"records", one(&l.Limits.Records, parseCount)},
 			key{"idle", one(&l.Limits.Idle, parsePositiveDuration)},

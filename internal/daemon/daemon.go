@@ -229,7 +229,7 @@ func (d *Daemon) filterConfig(in inputs) filter.Config {
 		NoProxy:       c.NoProxy,
 		RootCAs:       in.originRoots,
 		SpoolFolder:   string(d.options.State),
-		Limits:        filter.Limits{Connections: c.Limits.Connections, Memory: c.Limits.Memory, Idle: c.Limits.Idle},
+		Limits:        filter.Limits{Connections: c.Limits.Connections, Memory: c.Limits.Memory, TotalMemory: c.Limits.TotalMemory, Idle: c.Limits.Idle},
 		Logger:        d.options.Logger,
 	}
 }

@@ -29,6 +29,12 @@ const (
 // ErrQuota means that a spool's quota is used up.
 var ErrQuota = errors.New("too much is waiting to be sent")
 
+// A Quota limits the bytes of several spools.
+type Quota interface {
+	Take(n int64) bool
+	Give(n int64)
+}
+
 // A Store makes spools that share their memory.
 type Store struct {
 	folder string
@@ -41,7 +47,7 @@ func NewStore(folder string) *Store { return &Store{folder: folder, memory: quot
 // A Spool is written first and read after. It may be closed at any time.
 type Spool struct {
 	store *Store
-	quota *quota.Quota
+	quota Quota
 
 	mu       sync.Mutex
 	closed   bool
@@ -54,7 +60,7 @@ type Spool struct {
 }
 
 // New returns a spool whose bytes count against q until it is closed.
-func (s *Store) New(q *quota.Quota) *Spool { return &Spool{store: s, quota: q} }
+func (s *Store) New(q Quota) *Spool { return &Spool{store: s, quota: q} }
 
 func (s *Spool) Write(p []byte) (int, error) {
 	s.mu.Lock()
