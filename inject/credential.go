@@ -49,6 +49,9 @@ type Definition struct {
 	// "GET,HEAD api.example.com/v1/*". The method WEBSOCKET stands for a
 	// WebSocket's handshake. They add to a profile's own.
 	Routes []string
+	// Headers go on each request that gets the credential, in place of the sandbox's own. An
+	// empty value only drops the sandbox's. They are not masked, so they must hold no secret.
+	Headers map[string]string
 	// StandInEnv, if set, is a variable that gives the sandbox its stand-in.
 	StandInEnv string
 }
@@ -67,16 +70,28 @@ type Credential struct {
 	supply     *supply // nil if the credential is missing
 }
 
-// Load validates d and reads its source, which must hold a token, if only an
-// expired one. End the credential with [Credential.Close].
+// Load is [Open] for a source that must hold a token now, if only an expired one. It waits
+// for the source as long as ctx lasts.
 func Load(ctx context.Context, d Definition) (*Credential, error) {
+	c, err := Open(d)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.supply.readFirst(ctx); err != nil {
+		c.Close()
+		return nil, fmt.Errorf("credential %q: %w", d.Name, err)
+	}
+	return c, nil
+}
+
+// Open validates d. A file or a command is first read when the credential is needed, and the
+// credential has [Failed] for as long as its source gives no token. End it with [Credential.Close].
+func Open(d Definition) (*Credential, error) {
 	c, err := d.compile()
 	if err != nil {
 		return nil, err
 	}
-	if c.supply, err = newSupply(ctx, d.Source, c.profile); err != nil {
-		return nil, fmt.Errorf("credential %q: %w", d.Name, err)
-	}
+	c.supply = newSupply(d.Source, c.profile)
 	return c, nil
 }
 
@@ -110,7 +125,11 @@ func (c *Credential) Targets() []allowlist.Target { return slices.Clone(c.target
 // or JSON has it. A value too short to be a secret is not looked for. It reads the source
 // as [Credential.Status] does.
 func (c *Credential) IsIn(ctx context.Context, text []byte) bool {
-	return !c.missing() && slices.ContainsFunc(c.supply.current(ctx).mask.spellings(), func(spelling []byte) bool {
+	if c.missing() {
+		return false
+	}
+	v := c.supply.current(ctx).value
+	return v != nil && slices.ContainsFunc(v.mask.spellings(), func(spelling []byte) bool {
 		return len(spelling) >= shortestPrevious && bytes.Contains(text, spelling)
 	})
 }
@@ -126,7 +145,7 @@ func (d Definition) compile() (*Credential, error) {
 	if d.Profile != "" {
 		describe = c.describeByProfile
 	}
-	for _, step := range []func() error{describe, c.addRoutes, c.addStandInEnv, d.Source.validate} {
+	for _, step := range []func() error{describe, c.addRoutes, c.addHeaders, c.addStandInEnv, d.Source.validate} {
 		if err := step(); err != nil {
 			return nil, fmt.Errorf("credential %q: %w", d.Name, err)
 		}
@@ -189,6 +208,28 @@ func (c *Credential) addRoutes() error {
 		}
 		c.profile.Routes = append(c.profile.Routes, r)
 	}
+	return nil
+}
+
+// addHeaders never repeats a value in its errors, since one may be a key that is misplaced.
+func (c *Credential) addHeaders() error {
+	headers := slices.Sorted(maps.Keys(c.definition.Headers))
+	for i, name := range headers {
+		switch {
+		case !httpguts.ValidHeaderFieldName(name):
+			return errors.New("headers: a name has a character that no header's name can have")
+		case isHeaderAmong(name, transportHeaders), isHeaderAmong(name, reroutingHeaders), sameHeader(name, "Cookie"),
+			strings.HasPrefix(strings.ToLower(name), "sec-websocket-"), sameHeader(name, "Content-Type"), sameHeader(name, "Content-Encoding"):
+			return fmt.Errorf("headers: %s says how a request is carried or read, so it cannot be set", name)
+		case isHeaderAmong(name, authHeaders), sameHeader(name, c.profile.Header):
+			return fmt.Errorf("headers: %s carries a credential, which must come from env, file or command", name)
+		case isHeaderAmong(name, headers[:i]):
+			return fmt.Errorf("headers: %s is there twice", name)
+		case !httpguts.ValidHeaderFieldValue(c.definition.Headers[name]):
+			return fmt.Errorf("headers: the value of %s must be one line of text", name)
+		}
+	}
+	c.profile.ownHeaders = maps.Clone(c.definition.Headers)
 	return nil
 }
 

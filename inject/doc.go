@@ -1,6 +1,6 @@
 // Package inject keeps real credentials out of a sandbox.
 //
-// [Load] reads a [Credential] from its [Source]. A session's [Keyring] pairs
+// [Load] or [Open] gives a [Credential] its [Source]. A session's [Keyring] pairs
 // credentials with the random stand-ins that the sandbox holds instead. For a
 // request to a credential's host, [Keyring.Check] refuses foreign keys and
 // routes that are not listed, and otherwise returns the [Swap] that puts the

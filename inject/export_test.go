@@ -12,12 +12,23 @@ func SetCommandTimeout(t testing.TB, limit time.Duration) {
 	t.Cleanup(func() { commandTimeout = usual })
 }
 
+// SetFileTimeout changes the limit, until the test ends or restore is called.
+func SetFileTimeout(t testing.TB, limit time.Duration) (restore func()) {
+	usual := fileTimeout
+	fileTimeout, restore = limit, func() { fileTimeout = usual }
+	t.Cleanup(restore)
+	return restore
+}
+
 // Age makes c believe that its source was read that much earlier.
 func (c *Credential) Age(by time.Duration) {
 	c.supply.mu.Lock()
 	defer c.supply.mu.Unlock()
 	for _, at := range []*time.Time{&c.supply.readAt, &c.supply.pausedUntil, &c.supply.doubtsUntil} {
 		*at = at.Add(-by)
+	}
+	if r := c.supply.reading; r != nil {
+		r.overdue = r.overdue.Add(-by)
 	}
 }
 

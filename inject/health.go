@@ -41,8 +41,7 @@ func (e *UnhealthyError) Error() string {
 	return fmt.Sprintf("the credential %s cannot be read from its source: `sandstile credentials`, outside the sandbox, says why", e.Credential)
 }
 
-// Status reads the source if it is due, and waits for a command no longer than
-// ctx lasts.
+// Status reads the source if it is due, and waits for it no longer than ctx lasts.
 func (c *Credential) Status(ctx context.Context) Status {
 	if c.missing() {
 		return Status{Health: Failed, Detail: ErrMissingCredential.Error()}

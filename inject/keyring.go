@@ -68,7 +68,7 @@ func (key Key) isFor(target allowlist.Target) bool {
 }
 
 // Check decides whether req may go to a credential's host, and with which
-// credential. It changes nothing in req. If the credential's command is due, it
+// credential. It changes nothing in req. If the credential's source is due, it
 // waits for that no longer than ctx lasts.
 func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 	keys := slices.DeleteFunc(slices.Clone(k), func(key Key) bool { return !key.isFor(req.Target) })

@@ -31,7 +31,8 @@ type profile struct {
 	OutrankedBy []string            `yaml:"outranked_by"` // the same, and the agent would prefer that
 	Files       map[string]template `yaml:"files"`
 
-	builtIn bool
+	builtIn    bool
+	ownHeaders map[string]string // those of the credential's definition, which outrank Headers
 }
 
 // A catalogue is profiles.yaml, whose comments explain it.
@@ -43,7 +44,9 @@ type catalogue struct {
 	ToolRoutes   map[string][]route `yaml:"tool_routes"`
 	SideRoutes   []route            `yaml:"side_routes"`
 	SideHosts    []string           `yaml:"side_hosts"`
-	SignInFiles  map[string][]field `yaml:"sign_in_files"`
+	// BillingHeaders choose who pays, among the accounts that a credential can reach.
+	BillingHeaders []string           `yaml:"billing_headers"`
+	SignInFiles    map[string][]field `yaml:"sign_in_files"`
 }
 
 //go:embed profiles.yaml

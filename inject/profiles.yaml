@@ -1,7 +1,7 @@
 # What Sandstile knows about the agents and their providers.
 #
 # In env, files and headers, ${...} is filled from the stand-in and the facts that
-# sign_in finds. template.go has the names.
+# sign_in finds. template.go has the names. A variable that comes out empty is left out.
 #
 # A field, like "tokens > access_token > exp", is a way into a JSON document. A
 # step into a JWT goes on in its claims.
@@ -46,8 +46,14 @@ profiles:
       token: claudeAiOauth > accessToken
       expires: [claudeAiOauth > expiresAt]
       again: start `claude` outside the sandbox, which renews it or asks for /login
+      facts:
+        plan: [claudeAiOauth > subscriptionType]
+        tier: [claudeAiOauth > rateLimitTier]
     env:
       CLAUDE_CODE_OAUTH_TOKEN: "${stand_in}"
+      # Claude Code chooses its default model by these, which a token does not tell it.
+      CLAUDE_CODE_SUBSCRIPTION_TYPE: "${plan}"
+      CLAUDE_CODE_RATE_LIMIT_TIER: "${tier}"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
     unset: [ANTHROPIC_AUTH_TOKEN]
@@ -82,6 +88,7 @@ profiles:
       .codex/auth.json: |
         {"OPENAI_API_KEY": ${stand_in:json}}
       # Web search would be offered with each request, and need its rule each time.
+      # The image tool would call a route that is not listed.
       # The daemon would update itself, and outlive the session whose password it has.
       .codex/config.toml: &codex-settings |
         check_for_update_on_startup = false
@@ -93,6 +100,7 @@ profiles:
         [features]
         apps = false
         daemon_auto_start = false
+        image_generation = false
         plugins = false
 
   codex-chatgpt:
@@ -141,6 +149,14 @@ profiles:
           "last_refresh": "2099-01-01T00:00:00Z"
         }
       .codex/config.toml: *codex-settings
+
+# These choose who is billed, so a sandbox's are dropped on every credential's host.
+billing_headers:
+  - OpenAI-Organization
+  - OpenAI-Project
+  - ChatGPT-Account-ID
+  - anthropic-workspace-id
+  - anthropic-user-profile-id
 
 # These answer with a new credential, so no configured route opens them.
 closed_routes:

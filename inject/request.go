@@ -2,6 +2,7 @@ package inject
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -53,6 +54,10 @@ func (r Request) headerAmong(names ...string) string {
 		}
 	}
 	return ""
+}
+
+func isHeaderAmong(name string, names []string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return sameHeader(name, other) })
 }
 
 // sameHeader compares names like a server that passes headers on as CGI

@@ -62,6 +62,26 @@ func TestCodexLearnsTheAccountAndThePlanButNoToken(t *testing.T) {
 	}
 }
 
+func TestClaudeLearnsThePlanThatIsSignedInToNow(t *testing.T) {
+	key := load(t, oauth, realKey)
+	for signIn, want := range map[string]string{
+		`"subscriptionType":"max","rateLimitTier":"max_20x"`: "max max_20x", `"subscriptionType":"pro"`: "pro", `"subscriptionType":null`: "", `"subscriptionType":"$(x)"`: "",
+	} {
+		rewrite(t, key, `{"claudeAiOauth":{"accessToken":"`+realKey+`",`+signIn+`}}`)
+		ring := inject.Keyring{key}
+		ring.Files(t.Context())
+		var got []string
+		for _, name := range []string{"CLAUDE_CODE_SUBSCRIPTION_TYPE", "CLAUDE_CODE_RATE_LIMIT_TIER"} {
+			if value, isSet := ring.Env()[name]; isSet {
+				got = append(got, value)
+			}
+		}
+		if !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%s gave %q, want %q", signIn, got, want)
+		}
+	}
+}
+
 func TestVariablesAreThoseThatCouldHoldOrReplaceTheCredential(t *testing.T) {
 	t.Setenv("MY_TOKEN", realKey)
 	d := oauth

@@ -21,6 +21,10 @@ const maxSourceSize = 1 << 20
 // commandTimeout leaves a person time to unlock a keychain. Tests shorten it.
 var commandTimeout = 30 * time.Second
 
+// fileTimeout is how long a file may take to answer before its credential counts as failed.
+// Tests shorten it.
+var fileTimeout = 5 * time.Second
+
 var errSourceTooLarge = fmt.Errorf("is larger than %d MiB", maxSourceSize>>20)
 
 // A Source says where a real credential is read from: one of Env, File and
@@ -116,24 +120,6 @@ func readFile(path string) (_ []byte, err error) {
 		return nil, unreadable(err)
 	}
 	return content.bytes, nil
-}
-
-// awaitFile is readFile for what may be a pipe that nobody writes to. Opening that
-// cannot be interrupted, so when ctx ends the attempt is left behind.
-func awaitFile(ctx context.Context, path string) ([]byte, error) {
-	var content []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		content, err = readFile(path)
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return content, err
-	case <-ctx.Done():
-		return nil, errors.New("was still being waited for")
-	}
 }
 
 func unreadable(err error) error {

@@ -26,6 +26,12 @@ const (
 	// shortestPrevious keeps a placeholder like "x" from garbling replies after the
 	// real token has replaced it.
 	shortestPrevious = 8
+	// killTimeout is how long a command may take to end once it has been killed. One that
+	// waits for a hung file system never does.
+	killTimeout = 2 * time.Second
+	// firstRetry is how long a read that hangs stays the only one. The time doubles with each
+	// read that is given up, since each keeps a thread.
+	firstRetry = 30 * time.Second
 )
 
 // shellSyntax is in no provider's token, but is often pasted along with one.
@@ -50,104 +56,173 @@ type supply struct {
 	stop    context.CancelFunc
 
 	mu       sync.Mutex
-	last     *value
-	failure  error // why last may not be used
-	flaw     error // why last is used, though the file holds something else
-	rejected bool  // the latest answer to last was a 401
-	doubted  bool  // and the source has not been read since
+	last     *value // nil until the source has given a token
+	failure  error  // why last may not be used
+	flaw     error  // why last is used, though the file holds something else
+	rejected bool   // the latest answer to last was a 401
+	doubted  bool   // and the source has not been read since
 	readAt   time.Time
 
-	file        os.FileInfo   // as it was before it was read; nil if that failed
-	run         chan struct{} // non-nil while the command runs, and closed after
+	file        os.FileInfo // as it was before it was read; nil if that failed
+	isPipe      bool        // the file is of a kind that can be read only once
+	reading     *reading    // nil unless one is under way
+	abandoned   int         // how many readings in a row have hung
 	pausedUntil time.Time
 	doubtsUntil time.Time // when the runs after a 401 so far would end, with a pause after each
 }
 
-// newSupply reads the source, which must be good.
-func newSupply(ctx context.Context, source Source, p profile) (*supply, error) {
-	s := &supply{source: source, profile: p}
-	switch {
-	case source.File != "":
-		s.file, _ = os.Stat(source.File) // reading it reports any error
-		s.accept(awaitFile(ctx, source.File))
-	case source.Env != "":
-		s.accept(readEnv(source.Env))
-	default:
-		s.accept(readCommand(ctx, source.Command))
-	}
-	if s.failure != nil {
-		return nil, s.failure
-	}
-	s.running, s.stop = context.WithCancel(context.WithoutCancel(ctx))
-	return s, nil
+// A reading is one look at a file, or one run of a command. It has a goroutine of its own,
+// because nothing can interrupt a call to a file system that hangs.
+type reading struct {
+	done    chan struct{}
+	overdue time.Time // from then on, nobody waits for it
 }
 
-// close ends a command that is running, and waits for it.
+// newSupply reads a variable at once, and leaves any other source to the first caller.
+func newSupply(source Source, p profile) *supply {
+	s := &supply{source: source, profile: p, failure: fmt.Errorf("%s has not been read", source)}
+	s.running, s.stop = context.WithCancel(context.Background())
+	if source.Env != "" {
+		s.accept(readEnv(source.Env))
+	}
+	return s
+}
+
+// readFirst waits for the first reading as long as ctx lasts, and returns why it gave no token.
+func (s *supply) readFirst(ctx context.Context) error {
+	if r, _ := s.update(); r != nil {
+		select {
+		case <-r.done:
+		case <-ctx.Done():
+			return fmt.Errorf("%s was still being waited for", s.source)
+		}
+	}
+	return s.known().failure
+}
+
+// close ends a command that is running. It leaves a reading that hangs behind.
 func (s *supply) close() {
 	s.mu.Lock()
 	s.stop()
-	run := s.run
+	r := s.reading
 	s.mu.Unlock()
-	if run != nil {
-		<-run
+	if r != nil && s.source.File == "" {
+		ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
+		defer cancel()
+		_ = s.await(ctx, r)
 	}
 }
 
-// A state is a supply's at one moment.
+// A state is a supply's at one moment. Its value is nil if the source has never given one.
 type state struct {
 	*value
 	failure, flaw error
 	rejected      bool
 }
 
-// current reads the source if it is due. It waits for a command no longer than
-// ctx lasts, and the state then has that as its failure.
-func (s *supply) current(ctx context.Context) state {
-	var gaveUp error
-	if run := s.update(); run != nil {
-		select {
-		case <-run:
-		case <-ctx.Done():
-			gaveUp = fmt.Errorf("%s has not finished yet", s.source)
-		}
-	}
+// known returns the state without reading the source.
+func (s *supply) known() state {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return state{s.last, cmp.Or(gaveUp, s.failure), s.flaw, s.rejected}
+	return state{s.last, s.failure, s.flaw, s.rejected}
 }
 
-// update returns the command's run to wait for, if there is one. All who come
-// while it lasts get the same.
-func (s *supply) update() <-chan struct{} {
+// current reads the source if it is due. It waits until ctx ends or the reading is overdue,
+// and the state then has that as its failure.
+func (s *supply) current(ctx context.Context) state {
+	r, joined := s.update()
+	err := s.await(ctx, r)
+	if err == nil && joined && s.source.File != "" {
+		// That reading began before this call, so it may have missed a file's removal.
+		r, _ = s.update()
+		err = s.await(ctx, r)
+	}
+	now := s.known()
+	now.failure = cmp.Or(err, now.failure)
+	return now
+}
+
+func (s *supply) await(ctx context.Context, r *reading) error {
+	if r == nil {
+		return nil
+	}
+	overdue := time.NewTimer(time.Until(r.overdue))
+	defer overdue.Stop()
+	select {
+	case <-r.done:
+		return nil
+	case <-ctx.Done():
+		if s.source.File == "" {
+			return fmt.Errorf("%s has not finished yet", s.source)
+		}
+	case <-overdue.C:
+	}
+	return fmt.Errorf("%s does not answer, as with a file system that hangs or a pipe that nothing writes to", s.source)
+}
+
+// update returns the reading to wait for, if there is one, and whether it was under way already.
+func (s *supply) update() (_ *reading, joined bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	now := time.Now()
+	if r := s.reading; r != nil {
+		if s.isPipe || now.Sub(r.overdue) < firstRetry<<s.abandoned {
+			return r, true
+		}
+		// The file system may have been mounted anew, which frees no call to the old one.
+		s.reading, s.failure = nil, fmt.Errorf("%s did not answer", s.source)
+		s.abandoned++
+	}
 	switch {
-	case s.source.File != "":
-		s.updateFromFile()
-	case s.source.Env == "" && s.run == nil && s.commandIsDue(time.Now()):
-		s.run = make(chan struct{})
-		go s.runCommand(s.doubted)
+	case s.source.File != "" && !s.isPipe:
+		s.reading = &reading{make(chan struct{}), now.Add(fileTimeout)}
+		go s.checkFile(s.reading)
+	case s.source.File == "" && s.source.Env == "" && s.commandIsDue(now):
+		s.reading = &reading{make(chan struct{}), now.Add(commandTimeout + killTimeout)}
+		go s.runCommand(s.reading, s.doubted)
 		s.doubted = false
 	}
-	return s.run
+	return s.reading, false
 }
 
-func (s *supply) updateFromFile() {
-	if s.file != nil && !s.file.Mode().IsRegular() {
-		return // a pipe has said all that it will
+// finish ends r, and takes its result unless a later reading has replaced it.
+func (s *supply) finish(r *reading, takeResult func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.reading == r {
+		s.reading, s.abandoned = nil, 0
+		takeResult()
 	}
+	close(r.done)
+}
+
+// checkFile reads the file if it may have changed. It holds no lock while it calls the file system.
+func (s *supply) checkFile(r *reading) {
 	info, err := os.Stat(s.source.File)
+
+	s.mu.Lock()
 	if err == nil && !info.Mode().IsRegular() {
-		err = errors.New("it is no regular file")
+		// A pipe counts only at the first look. Later its writer may never come.
+		if s.isPipe = s.readAt.IsZero() && !info.IsDir(); !s.isPipe {
+			err = errors.New("it is no regular file")
+		}
 	}
-	switch {
-	case err != nil:
-		s.file = nil
-		s.accept(nil, unreadable(err))
-	case s.doubted || s.failure != nil || s.mayDiffer(info):
-		s.file, s.doubted = info, false
-		s.accept(readFile(s.source.File))
+	due := err == nil && (s.doubted || s.failure != nil || s.mayDiffer(info))
+	s.doubted = s.doubted && !due
+	s.mu.Unlock()
+
+	var content []byte
+	if err != nil {
+		info, err = nil, unreadable(err)
+	} else if due {
+		content, err = readFile(s.source.File)
 	}
+	s.finish(r, func() {
+		if due || err != nil {
+			s.file = info
+			s.accept(content, err)
+		}
+	})
 }
 
 // mayDiffer reports whether the file could have changed since it was read.
@@ -167,21 +242,18 @@ func (s *supply) commandIsDue(now time.Time) bool {
 	return (s.doubted || s.failure != nil || s.last.expired(now)) && !now.Before(s.pausedUntil)
 }
 
-func (s *supply) runCommand(doubted bool) {
+func (s *supply) runCommand(r *reading, doubted bool) {
 	content, err := readCommand(s.running, s.source.Command)
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.accept(content, err)
-	if doubted {
-		s.doubtsUntil = s.readAt.Add(max(0, s.doubtsUntil.Sub(s.readAt)) + commandPause)
-	}
-	s.pausedUntil = s.doubtsUntil.Add(-(doubtBurst - 1) * commandPause)
-	if s.failure != nil || s.last.expired(s.readAt) {
-		s.pausedUntil = s.readAt.Add(commandPause)
-	}
-	close(s.run)
-	s.run = nil
+	s.finish(r, func() {
+		s.accept(content, err)
+		if doubted {
+			s.doubtsUntil = s.readAt.Add(max(0, s.doubtsUntil.Sub(s.readAt)) + commandPause)
+		}
+		s.pausedUntil = s.doubtsUntil.Add(-(doubtBurst - 1) * commandPause)
+		if s.failure != nil || s.last.expired(s.readAt) {
+			s.pausedUntil = s.readAt.Add(commandPause)
+		}
+	})
 }
 
 // accept takes what was read. A file that cannot be read, or that plainly has no
@@ -229,6 +301,9 @@ func (s *supply) replace(read signIn) {
 	}
 	for name, text := range s.profile.Headers {
 		v.header.Set(name, text.fill(templateData{Facts: v.facts}))
+	}
+	for name, text := range s.profile.ownHeaders {
+		v.header.Set(name, text)
 	}
 	s.last = v
 }

@@ -271,6 +271,7 @@ func TestACommandRunsAgainAfterA401ButNotAtASandboxsPace(t *testing.T) {
 
 func TestACommandThatGivesNoGoodTokenIsRunAgainAfterAPause(t *testing.T) {
 	k := newKeychain(t, claudeSignIn("old-token", time.Unix(1e9, 0)), 0)
+	k.Credential.Age(2 * time.Second)
 	wantUnusable(t, k.Key, inject.Expired)
 	k.remove("item")
 	k.Credential.Age(2 * time.Second)
@@ -282,6 +283,38 @@ func TestACommandThatGivesNoGoodTokenIsRunAgainAfterAPause(t *testing.T) {
 	k.put("item", claudeSignIn("new-token", tomorrow))
 	k.Credential.Age(time.Hour + 2*time.Second)
 	want(t, k.Key, "new-token", inject.Healthy)
+}
+
+func TestAnOpenedCredentialFailsUntilItsSourceGivesAToken(t *testing.T) {
+	d := chatGPT
+	d.Source.File = filepath.Join(t.TempDir(), "auth.json")
+	open := func() inject.Key {
+		credential := testnet.Must(inject.Open(d))(t)
+		t.Cleanup(credential.Close)
+		return inject.Key{Credential: credential, StandIn: inject.NewStandIn()}
+	}
+	ring := inject.Keyring{open()}
+	testnet.WantText(t, ring.Files(t.Context())[".codex/auth.json"], `"account_id": null`)
+	if ring[0].Credential.IsIn(t.Context(), []byte(realKey)) {
+		t.Error("a credential with no value is in a text")
+	}
+
+	d.Profile = oauth.Profile
+	testnet.Check(t, os.Mkdir(d.Source.File, 0o700)) // as Docker makes for a mount whose file is gone
+	key := open()
+	wantUnusable(t, key, inject.Failed, "no regular file")
+	testnet.Check(t, os.Remove(d.Source.File))
+	wantUnusable(t, key, inject.Failed, "cannot be read")
+	rewrite(t, key, realKey)
+	want(t, key, realKey, inject.Healthy)
+
+	k := &keychain{t: t, folder: t.TempDir()}
+	d.Source = inject.Source{Command: []string{os.Args[0], "keychain", k.folder}}
+	key = open()
+	wantUnusable(t, key, inject.Failed, "exit status 44")
+	k.put("item", realKey)
+	key.Credential.Age(2 * time.Second)
+	want(t, key, realKey, inject.Healthy)
 }
 
 func TestACommandHasATimeLimit(t *testing.T) {

@@ -31,8 +31,8 @@ func (s *Swap) Credential() string {
 }
 
 // Apply replaces the stand-in in out by the real value, and drops whatever else
-// could authenticate it. It is the only place where a real value is put on a
-// request, and it points that request at the credential's own host, over TLS.
+// could authenticate it or choose who is billed. It is the only place where a real value
+// is put on a request, and it points that request at the credential's own host, over TLS.
 // The caller's transport must verify the host's certificate.
 func (s *Swap) Apply(out *http.Request) {
 	out.URL.Scheme, out.URL.Host = "https", s.target.String()
@@ -40,16 +40,34 @@ func (s *Swap) Apply(out *http.Request) {
 	out.Trailer = nil
 	s.keepNamedCookies(out.Header)
 	for name := range out.Header {
-		if _, ok := s.keys.authHeader(name); ok {
+		if _, ok := s.keys.authHeader(name); ok || isHeaderAmong(name, builtIn().BillingHeaders) {
 			delete(out.Header, name)
 		}
 	}
+	dropBillingProtocols(out.Header)
 	if c := s.credential; c != nil {
 		s.setProfileHeaders(out.Header)
 		out.Header.Set(c.profile.Header, strings.Replace(c.profile.Format, placeholder, s.value.token.reveal(), 1))
 		// Masking must be able to read what comes back.
 		out.Header.Set("Accept-Encoding", "identity")
 		out.Header.Del(webSocketExtensions)
+	}
+}
+
+// dropBillingProtocols drops the subprotocols, like "openai-project.ID", that stand for a
+// billing header in the handshake of a browser, which can set no header.
+func dropBillingProtocols(header http.Header) {
+	offered := strings.Split(strings.Join(header.Values(webSocketProtocol), ","), ",")
+	kept := slices.DeleteFunc(slices.Clone(offered), func(protocol string) bool {
+		name, _, _ := strings.Cut(strings.TrimSpace(protocol), ".")
+		return isHeaderAmong(name, builtIn().BillingHeaders)
+	})
+	switch len(kept) {
+	case len(offered):
+	case 0:
+		header.Del(webSocketProtocol)
+	default:
+		header.Set(webSocketProtocol, strings.TrimSpace(strings.Join(kept, ",")))
 	}
 }
 

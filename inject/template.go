@@ -28,8 +28,8 @@ func (d templateData) value(name string) string {
 		return d.StandIn
 	case "stand_in_tail":
 		return d.StandIn[max(0, len(d.StandIn)-standInTail):]
-	case "account":
-		return d.Facts["account"]
+	case "account", "plan", "tier":
+		return d.Facts[name]
 	case "id_token": // a JWT that nobody has signed
 		claims := `{"https://api.openai.com/auth":{"chatgpt_plan_type":` + quoteOrNull(d.Facts["plan"]) + "}}"
 		return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".x"

@@ -141,6 +141,7 @@ func (l *loader) credentials(v value) error {
 			key{"header", one(&d.Header, verbatim)},
 			key{"format", one(&d.Format, verbatim)},
 			key{"routes", many(&d.Routes, verbatim)},
+			key{"headers", headers(&d.Headers)},
 			key{"stand_in_env", one(&d.StandInEnv, parseStandInVariable)},
 			key{"env", one(&d.Source.Env, verbatim)},
 			key{"file", one(&d.Source.File, l.parsePath)},
