@@ -107,7 +107,7 @@ func prepare(cmd *cobra.Command, flags *sandboxFlags, plan sandbox.Plan, recipe 
 	return r, err
 }
 
-// getReady settles the settings, the credential and the images. Nil credentials are all with a profile.
+// getReady settles the settings, the credential and the images. Nil credentials mean that the user named none.
 func (r *runner) getReady(ctx context.Context, credentials []string) error {
 	settings := &r.Plan.Settings
 	for _, change := range r.changes {
@@ -149,6 +149,8 @@ func (r *runner) keepOut(what, place string) error {
 	return nil
 }
 
+// needCredential finds the credential that the agent will use: the first for it among those
+// named, or else the only one that serve has for it.
 func (r *runner) needCredential(ctx context.Context, among []string) error {
 	agent := string(r.Recipe.Agent)
 	for offered := !r.mayAsk || among != nil; ; offered = true {
@@ -156,14 +158,15 @@ func (r *runner) needCredential(ctx context.Context, among []string) error {
 		if err != nil {
 			return err
 		}
-		problem := agent + " has no credential"
+		names, problem := credentialsFor(agent, all), agent+" has no credential"
 		if among != nil {
+			names = slices.DeleteFunc(slices.Clone(among), func(name string) bool { return !slices.Contains(names, name) })
 			problem += " among those that you named (" + strings.Join(among, ", ") + ")"
+		} else if len(names) > 1 {
+			return fmt.Errorf("there are several credentials for %s (%s): choose one with --credential NAME", agent, session.ListNames(names))
 		}
-		for _, c := range all {
-			if !strings.HasPrefix(c.Profile, agent+"-") || among != nil && !slices.Contains(among, c.Name) {
-				continue
-			}
+		if len(names) > 0 {
+			c := credentialNamed(all, names[0])
 			if c.Health == inject.Healthy || c.Health == inject.Stale {
 				r.credential = c.Name
 				r.warnOfExpiry(c)
@@ -178,6 +181,16 @@ func (r *runner) needCredential(ctx context.Context, among []string) error {
 			return err
 		}
 	}
+}
+
+// credentialsFor returns the names of those that serve an agent.
+func credentialsFor(agent string, credentials []session.Credential) (names []string) {
+	for _, c := range credentials {
+		if c.Agent() == agent {
+			names = append(names, c.Name)
+		}
+	}
+	return names
 }
 
 func (r *runner) warnOfExpiry(c session.Credential) {

@@ -61,7 +61,7 @@ Before each run that is proved, with no tokens spent. Nothing of the sandbox is 
 	f.StringVar(&flags.model, "model", "", "the model's `name` (default: the agent's choice)")
 	addRepoFlag(cmd, &flags.repo)
 	f.StringVar(&flags.name, "name", "", "the session's `name` (default: the repository's, with a random end)")
-	f.StringVar(&flags.credential, "credential", "", "the credential's `name` (default: the first for the agent)")
+	f.StringVar(&flags.credential, "credential", "", "the credential's `name` (default: the only one for the agent)")
 	addBudgetFlag(cmd, &flags.budget)
 	flags.addSettingsTo(cmd)
 	return cmd

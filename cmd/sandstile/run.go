@@ -121,6 +121,9 @@ func runSandbox(cmd *cobra.Command, flags *runFlags, recipe launch.Recipe) error
 	if err := r.getReady(ctx, spec.Credentials); err != nil {
 		return err
 	}
+	if spec.Credentials == nil && recipe.Agent != "" { // it has no use for another agent's
+		spec.Credentials = []string{r.credential}
+	}
 
 	r.Task, spec.Name = text, cmp.Or(flags.name, nameAfter(sources[0].Name))
 	if spec.Hold = recipe.HoldWhen(flags.unattended); r.mayAsk {

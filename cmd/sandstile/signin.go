@@ -31,7 +31,7 @@ const (
 	openAITerms    = "Check OpenAI's terms before you use a subscription through other software."
 )
 
-// signInWays reads no sign-in. Serve does, once the configuration names it.
+// signInWays reads no sign-in, since the user has not chosen one yet.
 func signInWays(agent, goos string) (ways []signInWay) {
 	switch agent {
 	case "claude":
@@ -80,8 +80,12 @@ func setUpCredential(ctx context.Context, serve *admin.Client, agent string) err
 	if err != nil {
 		return err
 	}
-	if old := credentialNamed(current, agent); old.Detail != "" {
-		say("The credential %s cannot be used: %s.", agent, old.Detail)
+	name := agent
+	if names := credentialsFor(agent, current); len(names) == 1 {
+		name = names[0] // beside it, a second one would have to be named in every session
+	}
+	if old := credentialNamed(current, name); old.Detail != "" {
+		say("The credential %s cannot be used: %s.", name, old.Detail)
 		say("Or replace it in %s. The sandbox gets only a stand-in.", file)
 	} else {
 		say("There is no healthy credential for %s. One can be saved in %s; the sandbox gets only a stand-in.", agent, file)
@@ -91,7 +95,7 @@ func setUpCredential(ctx context.Context, serve *admin.Client, agent string) err
 		return err
 	}
 
-	d := inject.Definition{Name: agent, Profile: way.profile, Source: way.source}
+	d := inject.Definition{Name: name, Profile: way.profile, Source: way.source}
 	undoSecret := func() error { return nil }
 	if way.paste != "" {
 		secret, err := askSecret("Paste the " + way.paste + ", which is not shown, and press Enter:")
@@ -103,15 +107,20 @@ func setUpCredential(ctx context.Context, serve *admin.Client, agent string) err
 			return err
 		}
 	}
-	detected := fromEnvironment(current, agent)
+	tried, err := inject.Load(ctx, d) // serve would take a source that gives no token, and only warn
+	if err != nil {
+		return errors.Join(fmt.Errorf("nothing was saved: %w", err), undoSecret())
+	}
+	tried.Close()
+	detected := fromEnvironment(current, name)
 	undo, err := config.SaveCredential(file, d, detected)
 	if err != nil {
 		return errors.Join(err, undoSecret())
 	}
 	reloaded, err := serve.Reload(ctx)
-	if err != nil { // a source that gives no token would keep serve from starting
+	if err != nil {
 		if failed := errors.Join(undo(), undoSecret()); failed != nil {
-			return fmt.Errorf("%w; take the credential %s out of %s, since that failed too (%w)", err, agent, file, failed)
+			return fmt.Errorf("%w; take the credential %s out of %s, since that failed too (%w)", err, name, file, failed)
 		}
 		return fmt.Errorf("nothing was saved: %w", err)
 	}
@@ -121,15 +130,15 @@ func setUpCredential(ctx context.Context, serve *admin.Client, agent string) err
 			file, cmp.Or(reloaded.File, "another configuration folder"), config.FormatCredential(d))
 	}
 
-	say("Saved the credential %s, from the %s.", agent, d.Source)
+	say("Saved the credential %s, from the %s.", name, d.Source)
 	for _, other := range detected {
-		say("The configuration also lists %s, so serve needs %s set when it starts.", other.Name, other.Source.Env)
+		say("The configuration also lists %s, which needs %s set when serve starts.", other.Name, other.Source.Env)
 	}
 	if current, err = serve.Credentials(ctx); err != nil {
 		return err
 	}
-	if saved := credentialNamed(current, agent); saved.Health != inject.Healthy {
-		return fmt.Errorf("the credential %s cannot be used yet: %s", agent, saved.Detail)
+	if saved := credentialNamed(current, name); saved.Health != inject.Healthy {
+		return fmt.Errorf("the credential %s cannot be used yet: %s", name, saved.Detail)
 	}
 	return nil
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/daemon"
+	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/state"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -123,6 +124,34 @@ func TestAnExpiredSignInIsReportedAndCanBeReplaced(t *testing.T) {
 	testnet.Check(t, err)
 	testnet.WantText(t, shown, "expired", "replace it")
 	n.wantCredentials("claude claude-api-key ok")
+}
+
+func TestAFailedCredentialIsReplacedUnderItsOwnName(t *testing.T) {
+	n := newNewcomer(t)
+	n.write(strings.TrimPrefix(n.config, n.home), "credentials:\n  - {name: mine, profile: claude-api-key, file: gone}\n")
+	n.startServe("")
+	_, err := n.setUp("claude", "1", realKey+"\r")
+	testnet.Check(t, err)
+	n.wantCredentials("mine claude-api-key ok")
+}
+
+func TestAnAgentGetsItsOnlyCredentialOrTheFirstThatIsNamed(t *testing.T) {
+	n := newNewcomer(t)
+	n.write("key", realKey)
+	n.startServe(n.write("config.yaml", "credentials: [{name: ann, profile: claude-api-key, file: key}, {name: bob, profile: claude-oauth, file: key},"+
+		"{name: gone, profile: claude-api-key, file: gone}, {name: codex, profile: codex-api-key, file: key}]"))
+	choose := func(agent launch.Agent, named ...string) (string, error) {
+		r := &runner{Sandbox: launch.Sandbox{Serve: n.serve, Recipe: launch.Recipe{Agent: agent}}}
+		err := r.needCredential(t.Context(), named)
+		return r.credential, err
+	}
+	if only, first := testnet.Must(choose(launch.Codex))(t), testnet.Must(choose(launch.Claude, "codex", "bob", "ann"))(t); only != "codex" || first != "bob" {
+		t.Errorf("chose %q and %q", only, first)
+	}
+	_, err := choose(launch.Claude)
+	testnet.WantError(t, err, "several credentials for claude (ann, bob, gone)", "--credential NAME")
+	_, err = choose(launch.Claude, "gone", "ann")
+	testnet.WantError(t, err, "gone is not healthy (failed)")
 }
 
 func TestASourceWithNoTokenIsTakenOutAgain(t *testing.T) {

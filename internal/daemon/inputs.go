@@ -3,10 +3,13 @@ package daemon
 import (
 	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"os/exec"
 	"reflect"
 	"slices"
+	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -15,6 +18,10 @@ import (
 	"github.com/sandstile/sandstile/internal/notify"
 	"github.com/sandstile/sandstile/internal/roots"
 )
+
+// sourcesTimeout is how long a start or a reload waits for all credentials together. It is
+// longer than one command may take.
+const sourcesTimeout = 35 * time.Second
 
 // inputs are a configuration with the secrets and certificates that it names.
 type inputs struct {
@@ -27,9 +34,11 @@ type inputs struct {
 type loadedCredential struct {
 	*inject.Credential
 	definition inject.Definition
+	status     inject.Status // when the configuration was read
 }
 
-// readInputs keeps those of the loaded credentials whose definition has not changed.
+// readInputs keeps those of the loaded credentials whose definition has not changed. A source
+// that gives no token is only warned of, since that is how one credential is taken away.
 func readInputs(ctx context.Context, c config.Config, loaded []loadedCredential) (in inputs, err error) {
 	in.config = c
 	if c.UpstreamCAFile != "" {
@@ -45,14 +54,42 @@ func readInputs(ctx context.Context, c config.Config, loaded []loadedCredential)
 			in.credentials = append(in.credentials, loaded[i])
 			continue
 		}
-		credential, err := inject.Load(ctx, definition)
+		credential, err := inject.Open(definition)
 		if err != nil {
 			in.closeCredentialsNotIn(inputs{credentials: loaded})
 			return inputs{}, err
 		}
-		in.credentials = append(in.credentials, loadedCredential{credential, definition})
+		in.credentials = append(in.credentials, loadedCredential{Credential: credential, definition: definition})
+	}
+	for i, status := range readSources(ctx, in.allCredentials()) {
+		in.credentials[i].status = status
+	}
+	if ctx.Err() != nil {
+		in.closeCredentialsNotIn(inputs{credentials: loaded})
+		return inputs{}, fmt.Errorf("stopped while reading the credentials: %w", context.Cause(ctx))
 	}
 	return in, nil
+}
+
+// readSources reads the files all at once, so that their time limits do not add up. It runs the
+// commands in turn, so that a person unlocks a keychain once for all of them.
+func readSources(ctx context.Context, credentials []*inject.Credential) []inject.Status {
+	ctx, cancel := context.WithTimeout(ctx, sourcesTimeout)
+	defer cancel()
+	statuses := make([]inject.Status, len(credentials))
+	var files sync.WaitGroup
+	for i, credential := range credentials {
+		if credential.Source().File != "" {
+			files.Go(func() { statuses[i] = credential.Status(ctx) })
+		}
+	}
+	for i, credential := range credentials {
+		if credential.Source().File == "" {
+			statuses[i] = credential.Status(ctx)
+		}
+	}
+	files.Wait()
+	return statuses
 }
 
 func (in inputs) allCredentials() (all []*inject.Credential) {
@@ -79,26 +116,41 @@ func (in inputs) closeCredentialsNotIn(other inputs) {
 	}
 }
 
-func (d *Daemon) warnOfCredentials(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, closeTimeout)
-	defer cancel()
-	for _, credential := range d.inputs.credentials {
-		if status := credential.Status(ctx); status.Health != inject.Healthy {
-			d.options.Logger.Warn("a credential does not work yet", zap.String("credential", credential.Name()), zap.String("detail", status.Detail))
+// credentialWarnings says which credentials did not work when the configuration was read.
+func (in inputs) credentialWarnings() (warnings []string) {
+	for _, c := range in.credentials {
+		if c.status.Health != inject.Healthy {
+			warnings = append(warnings, fmt.Sprintf("the credential %s is not healthy (%s): %s", c.Name(), c.status.Health, c.status.Detail))
+		}
+	}
+	return warnings
+}
+
+func (d *Daemon) warnOfCredentials(context.Context) {
+	for _, c := range d.inputs.credentials {
+		if c.status.Health != inject.Healthy {
+			d.options.Logger.Warn("a credential does not work yet",
+				zap.String("credential", c.Name()), zap.String("health", string(c.status.Health)), zap.String("detail", c.status.Detail))
 		}
 	}
 }
 
-// Check reads the files that c names, as a start would. It runs no command and needs
-// no variable, since serve may have another environment, and only warns of those.
+// Check reads the files that c names, and fails for a credential's that gives no token, which a
+// start only warns of. It runs no command and needs no variable, since serve may have another
+// environment, and only warns of those.
 func Check(ctx context.Context, c config.Config) (warnings []string, err error) {
 	if _, err := readTokenFile(c); err != nil {
 		return nil, err
 	}
-	var fromFiles []inject.Definition
+	var fromFiles []*inject.Credential
 	for _, definition := range c.Credentials {
 		if definition.Source.File != "" {
-			fromFiles = append(fromFiles, definition)
+			credential, err := inject.Open(definition)
+			if err != nil {
+				return nil, err
+			}
+			defer credential.Close()
+			fromFiles = append(fromFiles, credential)
 		} else if err := checkSource(ctx, definition); err != nil {
 			warnings = append(warnings, fmt.Sprintf("in this shell, %v", err))
 		}
@@ -108,9 +160,13 @@ func Check(ctx context.Context, c config.Config) (warnings []string, err error) 
 			warnings = append(warnings, fmt.Sprintf("in this shell, the program %+q of notify.command is not found", command[0]))
 		}
 	}
-	c.Credentials = fromFiles
-	in, err := readInputs(ctx, c, nil)
-	in.closeCredentialsNotIn(inputs{})
+	c.Credentials = nil
+	_, err = readInputs(ctx, c, nil)
+	for i, status := range readSources(ctx, fromFiles) {
+		if status.Health == inject.Failed {
+			err = errors.Join(err, fmt.Errorf("credential %q: %s", fromFiles[i].Name(), status.Detail))
+		}
+	}
 	return slices.Concat(c.Warnings, warnings), err
 }
 

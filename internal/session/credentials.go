@@ -9,7 +9,7 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-// sourcePatience is how long a call waits for a credential's command.
+// sourcePatience is how long a call waits for a credential's source.
 const sourcePatience = 5 * time.Second
 
 // A Credential is all that may be shown of one.
@@ -22,6 +22,15 @@ type Credential struct {
 	Health  inject.Health `json:"health" enum:"ok,stale,rejected,expired,failed"`
 	Detail  string        `json:"detail" doc:"What is wrong, and what to do"`
 	Expires time.Time     `json:"expires,omitzero" required:"false" doc:"If the source says"`
+}
+
+// Agent returns the agent that the credential serves, or "" if it is user-defined.
+func (c Credential) Agent() string { return agentOf(c.Profile) }
+
+// agentOf relies on the names of the profiles, which start with their agent's.
+func agentOf(profile string) string {
+	agent, _, _ := strings.Cut(profile, "-")
+	return agent
 }
 
 // Credentials describes the credentials, in the configuration's order.

@@ -16,7 +16,7 @@ const DefaultName = "default"
 type Defaults struct {
 	Allow       []allowlist.Rule
 	Hold        *time.Duration // nil: Options.Hold
-	Credentials []string       // nil: all that have a profile
+	Credentials []string       // nil: each agent's only one
 	Inspect     bool
 	TokenBudget *int64 // nil: Options.TokenBudget
 }
@@ -27,6 +27,16 @@ func (r *Registry) Default() (filter.Session, bool) {
 		return s.live, true
 	}
 	return filter.Session{}, false
+}
+
+// DefaultWarnings says which agents the default session has no credential for, because the
+// configuration has several and names none for it.
+func (r *Registry) DefaultWarnings() []string {
+	s := r.lookUp(DefaultName)
+	if s == nil || !s.stored.Configured {
+		return nil
+	}
+	return r.options().withheldCredentials(s.stored, nil)
 }
 
 // checkServed refuses a session that no request could reach.

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -10,12 +12,12 @@ import (
 )
 
 // giveKeys returns the keys for the named credentials, keeping the stand-ins of
-// those that the session has. Nil names mean every credential with a profile, and
+// those that the session has. Nil names mean each agent's only credential, and
 // then a key whose credential is missing stays too, so that its hosts stay closed.
 func (o *Options) giveKeys(has []store.Key, names []string) ([]store.Key, error) {
 	keepMissing := names == nil
 	if names == nil {
-		names = o.profileCredentials()
+		names = o.onlyCredentials()
 	}
 	keys := slices.DeleteFunc(slices.Clone(has), func(key store.Key) bool {
 		stays := slices.Contains(names, key.Credential) || keepMissing && o.credential(key.Credential) == nil
@@ -104,13 +106,55 @@ func (o *Options) credential(name string) *inject.Credential {
 	return nil
 }
 
-func (o *Options) profileCredentials() (names []string) {
+// credentialsByAgent returns the names of the credentials that have a profile.
+func (o *Options) credentialsByAgent() map[string][]string {
+	names := map[string][]string{}
 	for _, credential := range o.Credentials {
-		if credential.Profile() != "" {
+		if agent := agentOf(credential.Profile()); agent != "" {
+			names[agent] = append(names[agent], credential.Name())
+		}
+	}
+	return names
+}
+
+// onlyCredentials returns those that a session gets if it names none. Where several serve one
+// agent they may be different people's, so none of them is among these.
+func (o *Options) onlyCredentials() (names []string) {
+	byAgent := o.credentialsByAgent()
+	for _, credential := range o.Credentials {
+		if len(byAgent[agentOf(credential.Profile())]) == 1 {
 			names = append(names, credential.Name())
 		}
 	}
 	return names
+}
+
+// withheldCredentials returns a warning for each agent that a session has no credential for,
+// because it named none and there are several. Named is what its spec asked for.
+func (o *Options) withheldCredentials(stored store.Session, named []string) (warnings []string) {
+	remedy := "open the session with one of them named (--credential NAME, or credentials in the API)"
+	if stored.Configured {
+		named, remedy = o.Default.Credentials, "name one under default_session.credentials in the configuration"
+	}
+	if named != nil {
+		return nil
+	}
+	byAgent := o.credentialsByAgent()
+	for _, agent := range slices.Sorted(maps.Keys(byAgent)) {
+		if names := byAgent[agent]; len(names) > 1 {
+			warnings = append(warnings, fmt.Sprintf("the session %s has no credential for %s, because there are several (%s): %s", stored.Name, agent, ListNames(names), remedy))
+		}
+	}
+	return warnings
+}
+
+// ListNames joins the first few of names for a message, and counts the others.
+func ListNames(names []string) string {
+	const most = 8
+	if len(names) <= most {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
 }
 
 func (o *Options) knownCredentials() string {
@@ -121,5 +165,5 @@ func (o *Options) knownCredentials() string {
 	if len(names) == 0 {
 		return "serve was started with none"
 	}
-	return "serve has " + strings.Join(names, ", ")
+	return "serve has " + ListNames(names)
 }
