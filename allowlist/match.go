@@ -16,6 +16,13 @@ type Query struct {
 	// Method and Path are a request's, as it will be sent, without the query.
 	// Leave Method empty if the origin might act on another.
 	Method, Path string
+	// Read marks a request that only fetches, which [Read] in a rule covers.
+	Read bool
+	// Inspected marks a request of a session in which the others to its target are seen
+	// too. If it is a read, its pending entry then offers a rule for reads only.
+	Inspected bool
+	// Uninspected marks a connection that only a TUNNEL rule can allow.
+	Uninspected bool
 	// Tool, if set, is all that is decided: a tool that the provider at Target is to run.
 	Tool string
 }
@@ -41,7 +48,7 @@ type Verdict struct {
 	// offers. It is zero if the query needed none or can have none, and for a
 	// connection that is allowed ByPath.
 	Rule Rule
-	// ByPath says that the target has only method and path rules.
+	// ByPath says that the target has only method and path rules, such as a READ rule.
 	ByPath bool
 }
 
@@ -52,7 +59,8 @@ func (v Verdict) Decided() bool { return v.Action != "" }
 // builds the few rules that could cover a target and looks each of them up.
 type ruleSet struct {
 	allowed, denied map[Rule]int      // host-wide. Most sets have no deny, which spares all those look-ups.
-	paths           map[Rule]*pathSet // by their host-wide form
+	reads, tunnels  map[Rule]int      // the rules for all reads, and the TUNNEL rules, by their host-wide form
+	paths           map[Rule]*pathSet // likewise
 }
 
 func (s *ruleSet) hostWide(action Action) map[Rule]int {
@@ -65,23 +73,38 @@ func (s *ruleSet) hostWide(action Action) map[Rule]int {
 func (s *ruleSet) count(action Action, rule Rule, by int) {
 	if s.paths == nil {
 		s.allowed, s.denied, s.paths = map[Rule]int{}, map[Rule]int{}, map[Rule]*pathSet{}
+		s.reads, s.tunnels = map[Rule]int{}, map[Rule]int{}
 	}
-	wide := rule.HostWide()
-	if action == Deny || !rule.HasPath() { // CheckRule refuses a deny with a path; this fails closed
+	switch wide := rule.HostWide(); {
+	case action == Deny || rule == wide: // CheckRule refuses any other deny; this fails closed
 		addTo(s.hostWide(action), wide, by)
-		return
-	}
-	if s.paths[wide] == nil {
-		s.paths[wide] = &pathSet{map[requestSet]map[string]int{}, map[int]int{}}
-	}
-	if s.paths[wide].count(rule.requests, by); len(s.paths[wide].methods) == 0 {
-		delete(s.paths, wide)
+	case rule.tunnel:
+		addTo(s.tunnels, wide, by)
+	case rule.CoversAllReads():
+		addTo(s.reads, wide, by)
+	default:
+		if s.paths[wide] == nil {
+			s.paths[wide] = &pathSet{map[requestSet]map[string]int{}, map[int]int{}}
+		}
+		if s.paths[wide].count(rule.requests, by); len(s.paths[wide].methods) == 0 {
+			delete(s.paths, wide)
+		}
 	}
 }
 
 func (s ruleSet) allows(yield func(Rule) bool) {
 	for rule := range s.allowed {
 		if !yield(rule) {
+			return
+		}
+	}
+	for rule := range s.reads {
+		if !yield(rule.Reads()) {
+			return
+		}
+	}
+	for rule := range s.tunnels {
+		if !yield(rule.Tunnel()) {
 			return
 		}
 	}
@@ -108,7 +131,14 @@ func (s scopes) decide(q Query) Verdict {
 	if rule, ok := s.covering(Deny, asked, true); ok {
 		return Verdict{Action: Deny, Rule: rule}
 	}
-	if q.Need == NoRule {
+	switch rule, ok := s.tunnelFor(q); {
+	case ok:
+		return Verdict{Action: Allow, Rule: rule}
+	case q.Uninspected && q.Need == AnyRule:
+		return Verdict{Rule: RuleFor(q.Target).Tunnel()}
+	case q.Uninspected:
+		return Verdict{}
+	case q.Need == NoRule:
 		return Verdict{Action: Allow}
 	}
 	wildcards := q.Need == AnyRule && !asked.host.addr.IsValid()
@@ -121,26 +151,40 @@ func (s scopes) decide(q Query) Verdict {
 	return Verdict{Rule: RuleFor(q.Target)}
 }
 
+// decideByPath is for a target that has no host-wide allow.
 func (s scopes) decideByPath(q Query, patterns iter.Seq[Rule]) Verdict {
-	verdict, path := Verdict{Rule: RuleFor(q.Target)}, asWritten(q.Path)
+	var hasReads, hasPaths bool
+	path := asWritten(q.Path)
 	for rule := range patterns {
 		for _, paths := range [...]*pathSet{s[0].paths[rule], s[1].paths[rule]} {
-			switch {
-			case paths == nil:
+			if hasPaths = hasPaths || paths != nil; paths == nil || q.isAmbiguous() {
 				continue
-			case !q.isRequest():
-				return Verdict{Action: Allow, ByPath: true}
-			case q.isAmbiguous():
-				return Verdict{ByPath: true}
 			}
-			if set, ok := paths.covering(q.Method, path); ok {
+			if set, ok := paths.covering(q, path); ok {
 				rule.requests = set
 				return Verdict{Action: Allow, Rule: rule, ByPath: true}
 			}
-			verdict.Rule.requests, verdict.ByPath = requestSetFor(q.Method, path), true
+		}
+		if s[0].reads[rule]+s[1].reads[rule] > 0 {
+			if hasReads = true; q.Read { // on any path, so it does not matter how an origin reads that
+				return Verdict{Action: Allow, Rule: rule.Reads(), ByPath: true}
+			}
 		}
 	}
-	return verdict
+
+	offer := RuleFor(q.Target)
+	switch {
+	case !q.isRequest() && (hasPaths || hasReads):
+		return Verdict{Action: Allow, ByPath: true}
+	case hasPaths && q.isAmbiguous():
+		return Verdict{ByPath: true}
+	case hasPaths:
+		offer.requests = requestSetFor(q.Method, path)
+	}
+	if q.Read && q.Inspected {
+		offer = offer.Reads()
+	}
+	return Verdict{Rule: offer, ByPath: hasPaths || hasReads}
 }
 
 // coveringAll returns a host-wide rule if those with that action cover all of allow.

@@ -48,10 +48,15 @@ func isMethod(word string) bool {
 
 func isUnusualMethod(method string) bool { return !slices.Contains(usualMethods, method) }
 
+// isPseudoMethod reports whether word stands in a method's place for something else.
+func isPseudoMethod(word string) bool { return word == Read || word == tunnelWord }
+
+func isUnknownMethod(method string) bool { return isUnusualMethod(method) && !isPseudoMethod(method) }
+
 func parseMethods(text string) (string, error) {
 	methods := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' || r == '\t' })
 	for i, method := range methods {
-		if methods[i] = strings.ToUpper(method); !isMethod(method) && isUnusualMethod(methods[i]) {
+		if methods[i] = strings.ToUpper(method); !isMethod(method) && isUnknownMethod(methods[i]) {
 			return "", errors.New(`write one host, with methods before it if needed, like "GET,HEAD example.com/docs/*"`)
 		}
 	}
@@ -125,12 +130,12 @@ func (s requestSet) sample() string {
 
 func (s requestSet) covers(method, path string) bool {
 	path = asWritten(path)
-	return hasMethod(s.methods, method) && (path == s.path || s.prefix && strings.HasPrefix(path, s.path))
+	return hasMethod(s.methods, Query{Method: method}) && (path == s.path || s.prefix && strings.HasPrefix(path, s.path))
 }
 
-func hasMethod(methods, method string) bool {
+func hasMethod(methods string, q Query) bool {
 	for listed := range strings.SplitSeq(methods, ",") {
-		if listed == method || listed == "" {
+		if listed == q.Method && listed != Read || listed == Read && q.Read || listed == "" {
 			return true
 		}
 	}
@@ -139,7 +144,7 @@ func hasMethod(methods, method string) bool {
 
 // isAmbiguous reports whether no method or path rule can cover q.
 func (q Query) isAmbiguous() bool {
-	return !isMethod(q.Method) || !strings.HasPrefix(q.Path, "/") || IsAmbiguousPath(q.Path)
+	return !isMethod(q.Method) || isPseudoMethod(q.Method) || !strings.HasPrefix(q.Path, "/") || IsAmbiguousPath(q.Path)
 }
 
 // IsAmbiguousPath reports whether an origin could take path for one that does not
@@ -191,7 +196,8 @@ func hasDotSegment(path string) bool {
 	return false
 }
 
-// A pathSet holds the method and path rules for one pattern of hosts and ports.
+// A pathSet holds the method and path rules for one pattern of hosts and ports, other
+// than the one for all reads.
 type pathSet struct {
 	methods       map[requestSet]map[string]int // by a set with no methods; how often each was added
 	prefixLengths map[int]int
@@ -212,24 +218,24 @@ func (p *pathSet) count(set requestSet, by int) {
 }
 
 // covering returns the set with the longest path that has the request.
-func (p *pathSet) covering(method, path string) (requestSet, bool) {
-	if set, ok := p.withMethod(requestSet{path: path}, method); ok {
+func (p *pathSet) covering(q Query, path string) (requestSet, bool) {
+	if set, ok := p.withMethod(requestSet{path: path}, q); ok {
 		return set, true
 	}
 	for n := min(len(path), maxPathLength); n > 0; n-- {
 		if p.prefixLengths[n] == 0 {
 			continue
 		}
-		if set, ok := p.withMethod(requestSet{path: path[:n], prefix: true}, method); ok {
+		if set, ok := p.withMethod(requestSet{path: path[:n], prefix: true}, q); ok {
 			return set, true
 		}
 	}
 	return requestSet{}, false
 }
 
-func (p *pathSet) withMethod(set requestSet, method string) (_ requestSet, found bool) {
+func (p *pathSet) withMethod(set requestSet, q Query) (_ requestSet, found bool) {
 	for methods := range p.methods[set] {
-		if hasMethod(methods, method) && (!found || methods > set.methods) { // so that it is always the same one
+		if hasMethod(methods, q) && (!found || methods > set.methods) { // so that it is always the same one
 			set.methods, found = methods, true
 		}
 	}

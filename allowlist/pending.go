@@ -17,7 +17,7 @@ var (
 	ErrTooManyPending = errors.New("the session has too many pending entries")
 )
 
-// errMoved releases a request that must go on another entry: its host has been
+// errMoved releases a request that must go on another entry, as when its host has been
 // given path rules, none of them for it.
 var errMoved = errors.New("the request needs another rule now")
 
@@ -40,6 +40,8 @@ type Pending struct {
 	State     PendingState
 	Rule      Rule
 	Target    Target // of the first request
+	Method    string // of the first request, if that was seen and its method is an ordinary word
+	Path      string // likewise; escaped and shortened as in a rule
 	Count     int
 	FirstSeen time.Time
 	LastSeen  time.Time
@@ -54,7 +56,7 @@ type entry struct {
 
 type heldRequest struct {
 	query    Query
-	released chan struct{} // closed once the two fields below are final
+	released chan struct{} // closed once the two fields below are final; nil if nobody waits
 	verdict  Verdict
 	err      error
 }
@@ -69,6 +71,14 @@ func (s *Session) Await(ctx context.Context, q Query) (Verdict, error) {
 			return verdict, err
 		}
 	}
+}
+
+// Ask counts q on its pending entry like [Session.Await], but holds nothing. It is for a
+// connection that has failed already. It returns the rule that is offered, and whether one is.
+func (s *Session) Ask(q Query) (offered Rule, ok bool) {
+	h := &heldRequest{query: q}
+	ok = s.enter(h) != nil
+	return h.verdict.Rule, ok
 }
 
 func (s *Session) await(ctx context.Context, q Query) (Verdict, error) {
@@ -115,14 +125,23 @@ func (s *Session) enter(h *heldRequest) *entry {
 			State:     Waiting,
 			Rule:      rule,
 			Target:    h.query.Target,
+			Path:      asWritten(h.query.Path),
 			FirstSeen: now,
-			HeldUntil: now.Add(s.hold),
+			HeldUntil: now,
 		}}
+		if isMethod(h.query.Method) {
+			e.Method = strings.Clone(h.query.Method)
+		}
+		if h.released != nil {
+			e.HeldUntil = now.Add(s.hold)
+		}
 		s.pending[rule] = e
 	}
 	e.Count++
 	e.LastSeen = now
-	e.held[h] = struct{}{}
+	if h.released != nil {
+		e.held[h] = struct{}{}
+	}
 	if q := e.standingFor(h.query); !slices.Contains(e.asked, q) {
 		e.asked = append(e.asked, q)
 	}
@@ -133,12 +152,24 @@ func (s *Session) enter(h *heldRequest) *entry {
 // standingFor leaves out of q what e's rule does not tell apart, so that a sandbox
 // cannot make e grow.
 func (e *entry) standingFor(q Query) Query {
-	if e.Rule.HasPath() {
+	switch {
+	case !q.isRequest():
+	case e.isForAPath():
 		q.Path = e.Rule.requests.sample()
-	} else if q.isRequest() {
-		q.Parsed, q.Method, q.Path = true, "", ""
+	case q.Read:
+		q.Method, q.Path = "GET", allReads.sample()
+	default:
+		q.Method, q.Path = "POST", allReads.sample()
 	}
 	return q
+}
+
+func (e *entry) isForAPath() bool { return e.Rule.HasPath() && !e.Rule.CoversAllReads() }
+
+// isOutdatedBy reports whether a request with that verdict has left e: it is decided, or e
+// is for a whole host and the request is offered another rule now.
+func (e *entry) isOutdatedBy(verdict Verdict) bool {
+	return verdict.Decided() || !e.isForAPath() && verdict.Rule != e.Rule
 }
 
 // Pending returns the session's pending entries, oldest first.
@@ -175,9 +206,11 @@ func (s *Session) reviewEntry(e *entry) {
 	for h := range e.held {
 		if verdict := s.decide(h.query); verdict.Decided() {
 			e.release(h, verdict, nil)
+		} else if e.isOutdatedBy(verdict) {
+			e.release(h, verdict, errMoved)
 		}
 	}
-	e.asked = slices.DeleteFunc(e.asked, func(q Query) bool { return s.decide(q).Decided() })
+	e.asked = slices.DeleteFunc(e.asked, func(q Query) bool { return e.isOutdatedBy(s.decide(q)) })
 	if len(e.asked) == 0 {
 		s.drop(e, Settled, errMoved)
 	}

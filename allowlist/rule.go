@@ -38,7 +38,15 @@ const (
 //
 //	GET,HEAD example.com/docs/*
 //
-// Or it is for a tool that a model's provider runs, which no other rule covers:
+// Among the methods, READ stands for every request that only fetches:
+//
+//	READ example.com
+//
+// TUNNEL allows one host, and has its connections pass without inspection:
+//
+//	TUNNEL example.com
+//
+// Or a rule is for a tool that a model's provider runs, which no other rule covers:
 //
 //	tool:web_search
 //
@@ -48,6 +56,7 @@ type Rule struct {
 	wildcard bool // covers the names below host
 	ports    ports
 	requests requestSet
+	tunnel   bool   // if set, requests is zero
 	tool     string // if set, all else is zero
 }
 
@@ -80,7 +89,7 @@ func parseRule(s string) (Rule, error) {
 	if name, ok := cutTool(s); ok {
 		return parseTool(name)
 	}
-	if !isUnusualMethod(strings.ToUpper(s)) {
+	if !isUnusualMethod(strings.ToUpper(s)) || isPseudoMethod(s) {
 		return Rule{}, errors.New(`a method needs a host after it; between YAML's brackets, quote a rule with a comma, like "GET,HEAD example.com/*"`)
 	}
 	if slices.Contains(notMethods, strings.ToUpper(s)) {
@@ -101,6 +110,12 @@ func parseRule(s string) (Rule, error) {
 	rule, err := parseAuthority(authority)
 	if err != nil {
 		return Rule{}, err
+	}
+	if methods == tunnelWord && len(path) <= len("/") {
+		return rule.Tunnel(), nil
+	}
+	if methods == Read && path == "/" && strings.Contains(s, "://") { // as a browser shows a host
+		path = ""
 	}
 	rule.requests, err = parseRequestSet(methods, path)
 	return rule, err
@@ -204,9 +219,9 @@ func RuleFor(target Target) Rule {
 // HasPath reports whether r is a method or path rule.
 func (r Rule) HasPath() bool { return r.requests != requestSet{} }
 
-// HostWide returns r without its methods and path.
+// HostWide returns r without its methods, its path and its TUNNEL.
 func (r Rule) HostWide() Rule {
-	r.requests = requestSet{}
+	r.requests, r.tunnel = requestSet{}, false
 	return r
 }
 
@@ -219,14 +234,14 @@ func (r Rule) Target(defaultPort uint16) (target Target, ok bool) {
 	return Target{Host: r.host, Port: cmp.Or(uint16(r.ports), defaultPort)}, true
 }
 
-// At returns r's methods and path on the hosts and ports of [RuleFor]. A tool's
+// At returns r's methods and path, or its TUNNEL, on the hosts and ports of [RuleFor]. A tool's
 // rule is the same anywhere.
 func (r Rule) At(target Target) Rule {
 	if r.tool != "" {
 		return r
 	}
 	rule := RuleFor(target)
-	rule.requests = r.requests
+	rule.requests, rule.tunnel = r.requests, r.tunnel
 	return rule
 }
 
@@ -242,7 +257,8 @@ func (r Rule) Methods() []string {
 }
 
 // CoversRequest reports whether r's methods and path have a request to one of its
-// targets. The path is as it is sent, without the query.
+// targets. The path is as it is sent, without the query. [Read] covers nothing here,
+// since a method and a path do not show that a request only fetches.
 func (r Rule) CoversRequest(method, path string) bool {
 	return !r.HasPath() || r.requests.covers(method, path) && !(Query{Method: method, Path: path}).isAmbiguous()
 }
@@ -250,8 +266,13 @@ func (r Rule) CoversRequest(method, path string) bool {
 // String returns the rule's canonical spelling, which [ParseRule] accepts. The
 // zero Rule gives "". It has no quote, and no byte but printable ASCII.
 func (r Rule) String() string {
-	if r.tool != "" {
+	switch {
+	case r.tool != "":
 		return toolPrefix + r.tool
+	case r.tunnel:
+		return tunnelWord + " " + r.authority()
+	case r.CoversAllReads():
+		return Read + " " + r.authority()
 	}
 	text := r.authority() + r.requests.sample()
 	if r.requests.methods != "" {
@@ -291,6 +312,9 @@ func (g Guard) CheckRule(action Action, rule Rule) (warning string, err error) {
 	if rule.tool != "" {
 		return checkTool(rule), nil
 	}
+	if err := checkTunnel(action, rule); err != nil {
+		return "", err
+	}
 	if action == Deny && rule.HasPath() {
 		return "", fmt.Errorf("rule %q: a deny has no method or path. Deny %s, or allow only the paths that you want", rule, rule.HostWide())
 	}
@@ -302,7 +326,7 @@ func (g Guard) CheckRule(action Action, rule Rule) (warning string, err error) {
 	if action == Allow && rule.wildcard && rule.host != (Host{}) {
 		warning, err = checkSuffix(rule)
 	}
-	if i := slices.IndexFunc(rule.Methods(), isUnusualMethod); i >= 0 && warning == "" && err == nil {
+	if i := slices.IndexFunc(rule.Methods(), isUnknownMethod); i >= 0 && warning == "" && err == nil {
 		warning = fmt.Sprintf("%s is no usual method, so check its spelling in %s; a rule with no methods allows them all", rule.Methods()[i], rule)
 	}
 	return warning, err
