@@ -225,6 +225,9 @@ func (r Rule) HostWide() Rule {
 	return r
 }
 
+// Host returns the host that r names. With a wildcard, r covers the names below that.
+func (r Rule) Host() Host { return r.host }
+
 // Target returns the one host and port that r names, taking defaultPort if it
 // states none. It fails for a wildcard in either, and for a tool.
 func (r Rule) Target(defaultPort uint16) (target Target, ok bool) {

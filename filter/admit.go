@@ -78,19 +78,38 @@ func (x *exchange) checkConnection() error {
 }
 
 func (x *exchange) decide(ctx context.Context, hold holder) (err error) {
-	x.query = x.greeting.queryFor(x.target, x.session.need(x.target.Host))
+	x.query = x.greeting.queryFor(x.target, x.session)
 	if err := x.session.ReadOnly.check(x.query); err != nil {
 		return err
 	}
-	if x.verdict = x.session.Rules.Decide(x.query); !x.verdict.Decided() {
+	if x.verdict = x.session.Rules.Decide(x.query); x.verdict.Action != allowlist.Deny {
+		if err := x.checkBodyForRead(ctx); err != nil {
+			return err
+		}
+	}
+	x.record.Read = x.query.Read
+	if !x.verdict.Decided() {
 		if err := x.checkWorthAsking(); err != nil {
 			return err
 		}
+	}
+	if x.deferred = x.verdict.Action != allowlist.Allow && x.canDecideInside(); x.deferred {
+		return nil
+	}
+	if !x.verdict.Decided() {
 		if x.verdict, err = hold(ctx); err != nil {
 			return err
 		}
 	}
 	return x.accept()
+}
+
+// canDecideInside reports whether x is a CONNECT that can be accepted whatever the rules
+// say, because the filter will read and decide each request in it. A person is then asked
+// about a method and a path, and a refusal is an answer that the client shows.
+func (x *exchange) canDecideInside() bool {
+	speaksHTTP := x.target.Port == httpsPort || x.target.Port == httpPort
+	return x.session.Inspect && x.greeting.kind == KindTunnel && speaksHTTP && !x.toCredentialHost()
 }
 
 // accept acts on a verdict that is decided.
@@ -101,6 +120,8 @@ func (x *exchange) accept() error {
 	}
 	// From here on, a tunnel must stay allowed as one: path rules cannot see into it.
 	x.query.Parsed = x.query.Parsed && (x.intercepts() || x.target.Port == httpPort)
+	// Nor does it outlast the TUNNEL rule that exempts it from inspection.
+	x.query.Uninspected = x.session.Inspect && x.greeting.kind == KindTunnel && !x.query.Parsed && x.verdict.Rule.IsTunnel()
 	return nil
 }
 
@@ -111,8 +132,11 @@ func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
 	}
 	ctx, stop := x.unserved.watch(ctx)
 	defer stop()
-	defer x.readAhead(ctx)()
+	stopReading := x.readAhead(ctx)
 	verdict, err := x.await(ctx, x.query)
+	if inDoubt := stopReading(); inDoubt && verdict.Action == allowlist.Allow && !presenceOf(ctx).isThere(ctx) {
+		return verdict, cmp.Or(context.Cause(x.filter.running), errClientLeft)
+	}
 	if err != nil {
 		x.record.NeededRule = verdict.Rule.String() // which may have changed meanwhile
 	}
@@ -162,19 +186,24 @@ func (x *exchange) checkCredential(ctx context.Context) (err error) {
 // toCredentialHost reports whether the session has a credential for x's host.
 func (x *exchange) toCredentialHost() bool { return x.query.Need == allowlist.NoRule }
 
-// intercepts reports whether x is a CONNECT whose TLS the filter must end. That
-// sends nothing out, so it is recorded only if it was held or fails. The requests
-// inside are.
+// intercepts reports whether x is a CONNECT whose TLS the filter must end.
 func (x *exchange) intercepts() bool {
-	inspected := (x.session.Inspect || x.target.Host == ownHost) && x.target.Port == httpsPort
+	inspected := (x.inspects() || x.target.Host == ownHost) && x.target.Port == httpsPort
 	return x.greeting.kind == KindTunnel && x.target.Port != httpPort && (x.toCredentialHost() || x.verdict.ByPath || inspected)
 }
+
+// inspects reports whether x's session has the requests to x's target read.
+func (x *exchange) inspects() bool { return x.session.Inspect && !x.verdict.Rule.IsTunnel() }
+
+// sendsNothing reports whether x is a CONNECT that is recorded only if it was held or
+// fails. The requests inside it have their own records.
+func (x *exchange) sendsNothing() bool { return x.deferred || x.intercepts() }
 
 // begin records the request as allowed, and arranges for it to be cut when that
 // no longer holds.
 func (x *exchange) begin(ctx context.Context) error {
 	x.record.Outcome = Allowed
-	if !x.intercepts() {
+	if !x.sendsNothing() {
 		if err := x.save(); err != nil {
 			return notRecorded(err)
 		}
@@ -190,7 +219,7 @@ func (x *exchange) begin(ctx context.Context) error {
 
 // whileAllowed returns a context that ends when x is no longer allowed.
 func (x *exchange) whileAllowed(ctx context.Context) (context.Context, context.CancelCauseFunc) {
-	if x.target.Host == ownHost {
+	if x.target.Host == ownHost || x.deferred {
 		return x.session.whileOpen(ctx)
 	}
 	ctx, release := x.session.Rules.WhileAllowed(ctx, x.query)

@@ -2,11 +2,13 @@ package filter
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -22,6 +24,7 @@ const lingerTime = 500 * time.Millisecond
 // that the client which sent asked will show.
 func (r *refusal) render(asked inject.Request, header http.Header) (status int, body []byte) {
 	status, body = r.forAgent().Render(asked, header)
+	body = r.suitTool(asked.Header, header, body)
 	proxyStatus := "sandstile; error=" + r.kind
 	if r.reason != "" {
 		proxyStatus += fmt.Sprintf("; details=%q", r.reason)
@@ -34,6 +37,20 @@ func (r *refusal) render(asked inject.Request, header http.Header) (status int, 
 		header.Set("Proxy-Authenticate", `Basic realm="Sandstile"`)
 	}
 	return status, body
+}
+
+// suitTool puts the text where a tool that drops a plain body looks for it, and returns the body.
+func (r *refusal) suitTool(asked, header http.Header, body []byte) []byte {
+	const lfsType = "application/vnd.git-lfs+json"
+	message := r.forAgent().Message
+	if strings.Contains(asked.Get("User-Agent"), "npm/") {
+		header.Set("Npm-Notice", recordText(message))
+	}
+	if strings.HasPrefix(asked.Get("Accept"), lfsType) {
+		header.Set("Content-Type", lfsType)
+		body, _ = json.Marshal(map[string]string{"message": message}) // a string cannot fail
+	}
+	return body
 }
 
 // event is the refusal of a message on a WebSocket.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/sniff"
 )
 
 // A carrier answers a CONNECT on its connection, and carries what follows.
@@ -62,9 +63,10 @@ func (x *exchange) carry(conn net.Conn, carrier carrier) {
 func (x *exchange) refuseConnect(err error) carrier {
 	r := x.refuse(err)
 	// The agents' programs hide why a CONNECT was refused, and retry for minutes.
-	// They do show an answer that comes inside TLS.
+	// They do show an answer that comes inside TLS, and so do most other tools.
 	toAPIHost := x.toCredentialHost() || x.query.Need == allowlist.ExactRule
-	if toAPIHost && x.target.Port == httpsPort && x.client.reweigh(weightOfIntercepted) {
+	inspected := x.session.Inspect && (r.reason == NotAllowed || r.reason == ReadOnlySession)
+	if (toAPIHost || inspected) && x.target.Port == httpsPort && x.client.reweigh(weightOfIntercepted) {
 		return func(conn net.Conn) (fate, error) { return x.refuseInsideTLS(conn, r) }
 	}
 	return func(conn net.Conn) (fate, error) {
@@ -98,17 +100,26 @@ func (x *exchange) establish(conn net.Conn) error {
 	return nil
 }
 
-// tunnel relays bytes unread, on port 443 once they start with the right hello.
+// tunnel relays bytes unread, on port 443 once they start with the right hello. On another
+// port, an inspecting session has that done only with what is neither TLS nor HTTP.
 func (x *exchange) tunnel(conn net.Conn) (_ fate, err error) {
 	if err := x.establish(conn); err != nil {
 		return spent, err
 	}
 	_ = x.save() // shows the address while the tunnel is open; begin's record vouches for it
+	var read []byte
 	if x.target.Port == httpsPort {
-		if conn, err = checkHello(x.ctx, conn, x.target); err != nil {
+		if read, err = checkHello(x.ctx, conn, x.target); err != nil {
 			return spent, ignoreUnused(err)
 		}
+	} else if x.inspects() {
+		protocol, all, sent := x.sniff(conn)
+		if protocol != sniff.Other {
+			return x.inspectInstead(conn, all, protocol)
+		}
+		read = all[sent:]
 	}
+	conn = relay.Prefixed(conn, read)
 	x.client.reweigh(weightOfTunnel)
 	var cut error
 	finish := x.filter.task(func() { x.finish(cut) })
@@ -122,7 +133,13 @@ func (x *exchange) tunnel(conn net.Conn) (_ fate, err error) {
 // serveCleartext has the server parse each request inside a CONNECT to port 80.
 func (x *exchange) serveCleartext(conn net.Conn) (_ fate, err error) {
 	if err := x.establish(conn); err != nil {
-		return spent, err
+		return spent, x.withoutRequest(err)
+	}
+	if x.deferred {
+		first, _ := x.awaitFirstBytes(conn)
+		if conn = relay.Prefixed(conn, first); len(first) == 0 {
+			return spent, x.withoutRequest(errUnused)
+		}
 	}
 	x.finish(nil) // each request inside has its own record
 	return x.handOver(newH1Conn(conn), inside{kind: KindHTTP}), nil

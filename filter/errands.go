@@ -37,7 +37,7 @@ func (x *exchange) addFetch(url inject.Fetch) {
 	fetch := newExchange(x.client, x.session, g)
 	fetch.target = url.Target
 	fetch.record.Host, fetch.record.Port, fetch.record.FetchedBy = recordWord(url.Target.Host.String()), url.Target.Port, x.record.Host
-	x.errands = append(x.errands, &errand{query: g.queryFor(url.Target, x.session.need(url.Target.Host)), fetch: fetch})
+	x.errands = append(x.errands, &errand{query: g.queryFor(url.Target, x.session), fetch: fetch})
 }
 
 // judge is the part of the request's way that needs no waiting.

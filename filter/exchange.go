@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -30,11 +31,17 @@ type exchange struct {
 	target  allowlist.Target
 	query   allowlist.Query
 	verdict allowlist.Verdict
-	swap    *inject.Swap    // nil unless the host is a credential's
-	ctx     context.Context // ends when the request must be cut
-	cut     context.CancelCauseFunc
-	meter   *relay.Meter
-	unwatch func() bool // stops watchCredentials
+	// deferred marks a CONNECT that no rule allows, but in which each request will be decided.
+	deferred bool
+	swap     *inject.Swap    // nil unless the host is a credential's
+	ctx      context.Context // ends when the request must be cut
+	cut      context.CancelCauseFunc
+	meter    *relay.Meter
+	unwatch  func() bool // stops watchCredentials
+
+	body *peekedBody // nil if it has none
+	// askedForCertificate is set when an origin wants a client certificate in a handshake for it.
+	askedForCertificate atomic.Bool
 
 	// For a request to a model.
 	source  modelSource // nil if it has no body

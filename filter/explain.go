@@ -33,10 +33,14 @@ func (f *Filter) Explain(ctx context.Context, session Session, method, target st
 
 	connect := greeting{kind: KindTunnel, method: http.MethodConnect, authority: request.authority, defaultPort: httpsPort}
 	x := f.foresee(ctx, session, connect)
-	if x.record.Outcome != Allowed || !x.intercepts() {
+	switch speaksTLS := request.kind == KindIntercepted; {
+	case x.deferred && !speaksTLS:
+		x.record.Kind = KindIntercepted
+		return x.foreseen(x.foreseeVerdict()).record
+	case x.record.Outcome != Allowed, !x.intercepts() && (!x.inspects() || !speaksTLS):
 		return x.record
-	}
-	if x.record.Kind = KindIntercepted; request.kind == KindTunnel {
+	case !speaksTLS:
+		x.record.Kind = KindIntercepted
 		return x.record
 	}
 
@@ -74,7 +78,12 @@ func (x *exchange) foreseeTool(name string) error {
 	if err := x.session.ReadOnly.check(x.query); err != nil {
 		return err
 	}
-	if x.verdict = x.session.Rules.Decide(x.query); !x.verdict.Decided() {
+	x.verdict = x.session.Rules.Decide(x.query)
+	return x.foreseeVerdict()
+}
+
+func (x *exchange) foreseeVerdict() error {
+	if !x.verdict.Decided() {
 		return errWouldWait
 	}
 	return x.accept()

@@ -27,6 +27,8 @@ type Filter struct {
 	origins  originSet
 	spools   *spool.Store
 	capacity *capacity
+	// bodyChecks has one place, for the body that is being checked for a read.
+	bodyChecks chan struct{}
 
 	servers    servers
 	dispatcher *goproxy.ProxyHttpServer
@@ -61,6 +63,7 @@ func New(config Config) (*Filter, error) {
 		log:        cmp.Or(config.Logger, zap.NewNop()),
 		spools:     spool.NewStore(config.SpoolFolder),
 		capacity:   newCapacity(descriptorLimit()),
+		bodyChecks: make(chan struct{}, 1),
 		intercepts: newInterceptConfig(issuer),
 	}
 	f.era.Store(newEra(settings))

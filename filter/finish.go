@@ -64,7 +64,7 @@ func (x *exchange) finish(err error) {
 	if x.origin != nil {
 		_ = x.origin.Close()
 	}
-	if err != nil || !x.intercepts() || x.record.NeededRule != "" {
+	if err != nil || !x.sendsNothing() || x.record.NeededRule != "" {
 		_ = x.save() // it is too late to refuse, and a failing recorder reports itself
 	}
 }

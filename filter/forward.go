@@ -61,7 +61,7 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 	ctx, stopWatching := x.watchClient(r)
 	defer stopWatching()
 	if x.greeting.hasBody {
-		x.source = x.bodyOf(w, r)
+		x.source, x.body = x.bodyOf(w, r), &peekedBody{ReadCloser: r.Body, controller: http.NewResponseController(w)}
 	}
 	if err := x.admit(ctx); err != nil {
 		refusal := x.refuse(err)
@@ -77,7 +77,7 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 
-	if x.model != nil {
+	if r = x.withPeekedBody(r); x.model != nil {
 		r = x.model.withSpooledBody(r)
 	}
 	f := &forwarding{exchange: x, reply: newReply(x, w, r)}
@@ -211,15 +211,17 @@ func (f *forwarding) inspect(res *http.Response) error {
 			return unmaskable(f.target, err)
 		}
 	}
+	if f.askedForCertificate.Load() {
+		f.noteCertificateRequest(res)
+	}
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		return f.takeUpgrade(res)
 	}
 	if res.StatusCode < http.StatusOK {
 		return errors.New("its status is invalid")
 	}
-	if get := f.query; f.verdict.ByPath && get.Method == allowlist.WebSocket && res.StatusCode < http.StatusMultipleChoices {
-		get.Method = http.MethodGet
-		if verdict := f.session.Rules.Decide(get); verdict.Action != allowlist.Allow {
+	if f.verdict.ByPath && f.query.Method == allowlist.WebSocket && res.StatusCode < http.StatusMultipleChoices {
+		if verdict := f.session.Rules.Decide(asRead(f.query)); verdict.Action != allowlist.Allow {
 			f.record.NeededRule = verdict.Rule.String()
 			return notAWebSocket(f.session.Name, f.target, verdict.Rule)
 		}
@@ -247,6 +249,9 @@ func (f *forwarding) fail(err error) {
 		f.err = errClientLeft
 	case f.reply.body.broken.Load():
 		f.err = malformed(errBodyFraming)
+	case f.lacksClientCertificate(err):
+		f.reply.Header().Set("Connection", "close") // only a new connection can be a tunnel
+		f.err = originWantsCertificate(f.target, f.offerTunnel(), err)
 	case f.failedInHandshake(err):
 		f.err = originNotVerified(f.target, err)
 	default:

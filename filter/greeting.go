@@ -106,11 +106,13 @@ func (g greeting) connectHeader() http.Header {
 }
 
 // queryFor returns what the rules are asked about g. Any CONNECT could be parsed.
-func (g greeting) queryFor(target allowlist.Target, need allowlist.Need) allowlist.Query {
-	if g.kind == KindTunnel {
-		return allowlist.Query{Target: target, Need: need, Parsed: true}
+func (g greeting) queryFor(target allowlist.Target, s *activeSession) allowlist.Query {
+	q := allowlist.Query{Target: target, Need: s.need(target.Host), Parsed: g.kind == KindTunnel}
+	if !q.Parsed {
+		q.Method, q.Path, q.Inspected = g.to(target).RuleMethod(), g.path, s.Inspect
+		q.Read, _ = g.classify(q.Method)
 	}
-	return allowlist.Query{Target: target, Need: need, Method: g.to(target).RuleMethod(), Path: g.path}
+	return q
 }
 
 // url returns a URL, with no scheme or host yet, that net/http sends as the

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"net"
@@ -18,9 +19,9 @@ var (
 )
 
 // checkHello reads the first bytes of conn, which must be a TLS ClientHello for
-// target's name. For an address literal it must name no other host. The result
-// reads as if nothing had been taken from it.
-func checkHello(ctx context.Context, conn net.Conn, target allowlist.Target) (net.Conn, error) {
+// target's name. For an address literal it must name no other host. It returns all
+// that it has read.
+func checkHello(ctx context.Context, conn net.Conn, target allowlist.Target) ([]byte, error) {
 	read, name, err := readHello(ctx, conn)
 	if errors.Is(err, errNoHello) {
 		return nil, nameMismatch(target, "it does not start with a TLS hello")
@@ -35,7 +36,7 @@ func checkHello(ctx context.Context, conn net.Conn, target allowlist.Target) (ne
 	} else if named, err := allowlist.ParseHost(name); err != nil || named != target.Host {
 		return nil, nameMismatch(target, "its TLS hello names "+recordWord(name))
 	}
-	return relay.Prefixed(conn, read), nil
+	return read, nil
 }
 
 // readHello returns all that it has read, and the name in the hello.
@@ -74,12 +75,16 @@ func (c *client) awaitHello(conn net.Conn) (read []byte, serverName string, _ er
 	}
 }
 
-// startsTLS looks at the first byte of conn. The result reads as if it had not.
-func startsTLS(ctx context.Context, conn net.Conn) (net.Conn, bool) {
+// awaitFirstBytes returns what the client of an established CONNECT sends first. It gives
+// up when the filter stops, as the server does with a connection that has no request.
+func (x *exchange) awaitFirstBytes(conn net.Conn) ([]byte, error) {
 	_ = conn.SetReadDeadline(time.Now().Add(headTimeout))
 	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
-	defer context.AfterFunc(ctx, func() { relay.Abort(conn) })()
-	first := make([]byte, 1)
-	n, _ := conn.Read(first) // whoever reads next meets the error too
-	return relay.Prefixed(conn, first[:n]), first[0] == hello.FirstByte
+	for _, ctx := range [...]context.Context{x.ctx, x.filter.holding} {
+		defer context.AfterFunc(ctx, func() { _ = x.client.Close() })()
+	}
+	buf := firstBuffers.Get().(*firstBuffer)
+	defer firstBuffers.Put(buf)
+	n, err := conn.Read(buf[:])
+	return bytes.Clone(buf[:n]), err
 }

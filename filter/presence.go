@@ -25,6 +25,10 @@ const (
 	midReplySilence = 2 * time.Second
 	// maxReadAhead is how much of a held request's body is kept to see what follows it.
 	maxReadAhead = 64 << 10
+	// A client that may have left during a hold gets this many probes, with this pause before
+	// each but the first. A relay in between needs one of them to find out for itself.
+	confirmingProbes = 3
+	confirmingPause  = 150 * time.Millisecond
 )
 
 // A presence is an HTTP/1 connection that finds out whether its client is still
@@ -197,25 +201,43 @@ func sleep(ctx context.Context, while time.Duration) bool {
 	return ctx.Err() == nil
 }
 
-// readAhead watches the client of a held request until stop is called. The server
-// does so only once the body has been read.
-func (x *exchange) readAhead(ctx context.Context) (stop func()) {
+// readAhead watches the client of a held request until stop is called. The server does so
+// only once the body has been read. stop reports whether the client may have left unnoticed:
+// its end may be behind a body that is too long to read ahead, or may only just have come.
+func (x *exchange) readAhead(ctx context.Context) (stop func() (inDoubt bool)) {
 	p := presenceOf(ctx)
-	if p == nil || !x.greeting.hasBody {
-		return func() {}
+	switch {
+	case p == nil:
+		return func() bool { return false }
+	case x.body == nil || x.body.whole:
+		return func() bool { return p.finished.Err() != nil }
 	}
 	if p.mayReadAhead = p.mayReadAhead || x.client.weighMore(maxReadAhead); !p.mayReadAhead {
-		return func() {}
+		return func() bool { return true }
 	}
 	p.ahead.Grow(maxReadAhead + bytes.MinRead - p.ahead.Len()) // or it would double past that
 	var reading sync.WaitGroup
+	var err error
 	reading.Go(func() {
-		_, err := io.CopyN(&p.ahead, p.Conn, int64(maxReadAhead-p.ahead.Len()))
+		_, err = io.CopyN(&p.ahead, p.Conn, int64(maxReadAhead-p.ahead.Len()))
 		p.noteRead(err)
 	})
-	return func() {
+	return func() bool {
 		_ = p.SetReadDeadline(time.Now())
 		reading.Wait()
 		_ = p.SetReadDeadline(time.Time{})
+		return !isTimeout(err)
 	}
+}
+
+// isThere finds out whether the client still waits for a reply that has not begun. It
+// takes a moment, since a client that has left shows that only by answering with a reset.
+func (p *presence) isThere(ctx context.Context) bool {
+	for range confirmingProbes - 1 {
+		if !p.probe(ctx) || !sleep(ctx, confirmingPause) {
+			return ctx.Err() == nil
+		}
+	}
+	p.probe(ctx)
+	return ctx.Err() == nil
 }

@@ -31,6 +31,7 @@ type Record struct {
 	Host    string
 	Port    uint16
 	Path    string         // without the query
+	Read    bool           // it only fetches, so a READ rule could cover it
 	Address netip.AddrPort // what was dialled, if anything
 
 	Outcome    Outcome

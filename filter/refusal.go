@@ -165,10 +165,19 @@ func denied(q allowlist.Query, rule allowlist.Rule) *refusal {
 // howToAllow completes "Ask your user to".
 func howToAllow(session string, rule allowlist.Rule) string {
 	word := rule.String()
-	if rule.HasPath() || strings.HasPrefix(word, "[") {
+	if strings.ContainsAny(word, " /[") {
 		word = "'" + word + "'" // or a shell would act on it
 	}
 	return fmt.Sprintf("run `sandstile allow %s --session %s`", word, session)
+}
+
+// howToTunnel is the advice for a connection that works only without inspection.
+func howToTunnel(session string, rule allowlist.Rule) string {
+	return "To have it pass uninspected, ask your user to " + howToAllow(session, rule) + "."
+}
+
+func nothingAsked(target allowlist.Target) *refusal {
+	return forbidden(NotAllowed, "%s is not allowed. The client opened a connection for it but sent no request, so nobody was asked.", target)
 }
 
 func notAsked(session string, target allowlist.Target, rule allowlist.Rule) *refusal {
@@ -179,10 +188,13 @@ func notAsked(session string, target allowlist.Target, rule allowlist.Rule) *ref
 // undecided is for an error of [allowlist.Session.Await], and the rule that it offered.
 func undecided(session string, q allowlist.Query, rule allowlist.Rule, err error) *refusal {
 	what, ask := subject(q), howToAllow(session, rule)
-	if rule.HasPath() {
+	switch {
+	case rule.HasPath() && !rule.CoversAllReads():
 		what = "This method and path on " + what
-	} else if q.Tool == "" && inject.IsAIHost(q.Target.Host) {
-		ask = "give the session a credential for it, or, to tunnel it unchecked, to " + ask
+	case q.Tool == "" && inject.IsAIHost(q.Target.Host):
+		ask = "give the session a credential for it, or, to let any key reach it unchecked, to " + ask
+	case q.Inspected && !q.Read:
+		what = "Writing to " + what
 	}
 	switch {
 	case errors.Is(err, allowlist.ErrAmbiguous):
@@ -296,16 +308,33 @@ func notConnected(target allowlist.Target, err error) *refusal {
 func originNotVerified(target allowlist.Target, err error) *refusal {
 	advice := "Tell your user, whose log has the cause."
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		advice = "If this network inspects TLS, your user can set upstream.ca_file."
+		advice = "If the host has a private CA, or this network inspects TLS, your user can set upstream.ca_file."
 	}
 	return badGateway(TLSError, "tls_protocol_error", "No verified TLS connection to %s could be made, so nothing was sent. %s", target, advice).
 		because(err).timedOut("connection_timeout")
 }
 
-func clientDistrusts(target allowlist.Target, err error) *refusal {
+// The next three take the advice of howToTunnel, or "" if the target cannot have a tunnel.
+
+func clientDistrusts(target allowlist.Target, advice string, err error) *refusal {
 	return badGateway(TLSError, "tls_protocol_error", "The client gave up the TLS handshake for %s. "+
-		"It probably does not trust Sandstile's CA: use the variables from `sandstile env`, or its own option for a CA file.", target).because(err)
+		"It probably does not trust Sandstile's CA: use the variables from `sandstile env`, or its own option for a CA file.%s", target, spaced(advice)).because(err)
 }
+
+func originWantsCertificate(target allowlist.Target, advice string, err error) *refusal {
+	return badGateway(TLSError, "tls_protocol_error",
+		"%s asks for a client certificate, which an inspected connection cannot carry.%s", target, spaced(advice)).because(err)
+}
+
+func notInspectable(target allowlist.Target, problem, advice string) *refusal {
+	return &refusal{
+		reason: Malformed, status: http.StatusBadRequest, kind: "http_request_error",
+		text: fmt.Sprintf("The connection to %s cannot be inspected, since %s.%s", target, problem, spaced(advice)),
+	}
+}
+
+// spaced returns a sentence with the space that goes before it, or "".
+func spaced(sentence string) string { return strings.TrimSuffix(" "+sentence, " ") }
 
 // panicked is for a fault of the filter's own.
 func panicked(target allowlist.Target, err error) *refusal {

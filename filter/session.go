@@ -80,6 +80,7 @@ type sessionState struct {
 	memory      quota.Quota
 	unweighed   atomic.Int64 // h2 requests that were reset or got no memory, and are not over yet
 	refusals    latestRefusals
+	trusting    trustingClients
 	spooled     *quota.Quota
 	responses   *lru.Cache[string, struct{}] // the ids that it was given
 	// Sessions share no connection to an origin, so that one can neither stall

@@ -75,7 +75,7 @@ func (p *pool) forLane(lane lane) *http.Transport {
 }
 
 func (s *settings) originTLS(protocols ...string) *tls.Config {
-	return &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12, NextProtos: protocols}
+	return &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12, NextProtos: protocols, GetClientCertificate: noClientCertificate}
 }
 
 // follow returns the filter's settings, and drops the transports of earlier ones. It needs p.mu.

@@ -20,8 +20,14 @@ const ruleForms = `A rule is one of:
   93.184.216.34      that public address, when asked for as a literal
   '*'                every public name
 
-An allow may have methods and a path, like 'GET,HEAD example.com/docs/*'. A host
-with only such rules is intercepted. A pasted URL is understood too.
+An allow may also be:
+
+  'READ example.com'               downloads only: no upload, push or publish
+  'GET,HEAD example.com/docs/*'    those methods on paths that start so
+  'TUNNEL example.com'             that host without inspection, for a client that
+                                   pins a certificate or has one of its own
+
+A pasted URL is understood too.
 
 A deny beats any allow.`
 

@@ -58,11 +58,14 @@ func (d *desk) describe(f *frame, entry session.Pending) {
 		f.add(yellow, "! "+caution.Text)
 	}
 	f.add(bold, fmt.Sprintf("Rule: %s   Session: %s", entry.Rule, entry.SessionName))
+	if entry.Path != "" {
+		f.add(plain, "First request: "+shortened(firstRequest(entry), 2*f.width-len("First request: ")-1))
+	}
 	keys, deny := plain, "Deny for this session"
 	if time.Now().Before(d.settled) {
 		keys = faint
 	}
-	if entry.Kind == session.PathEntry {
+	if wholeHost(entry) != entry.Rule {
 		deny = "Deny all of " + wholeHost(entry) + " for this session"
 	}
 	f.add(keys, "s Allow for this session   a Always allow   d "+deny)

@@ -47,12 +47,18 @@ func newPendingCommand() *cobra.Command {
 }
 
 var pendingListing = listing[session.Pending]{
-	header: []string{"RULE", "SESSION", "REQUESTS", "HELD", "FIRST SEEN", "CAUTION"},
+	header: []string{"RULE", "SESSION", "REQUESTS", "HELD", "FIRST SEEN", "FIRST REQUEST", "CAUTION"},
 	row: func(p session.Pending) []string {
-		return []string{p.Rule, p.SessionName, strconv.Itoa(p.Count), heldFor(p), localTime(p.FirstSeen), cautionsOf(p)}
+		return []string{p.Rule, p.SessionName, strconv.Itoa(p.Count), heldFor(p), localTime(p.FirstSeen), shortened(firstRequest(p), widestRequest), cautionsOf(p)}
 	},
 	empty: "Nothing is pending.",
 }
+
+// widestRequest is how much of an entry's first request a table shows.
+const widestRequest = 60
+
+// firstRequest returns the method and path that an entry was made for, or "" if they were not seen.
+func firstRequest(p session.Pending) string { return strings.TrimSpace(p.Method + " " + p.Path) }
 
 func heldFor(p session.Pending) string {
 	if left := time.Until(p.HeldUntil).Round(time.Second); left > 0 {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -38,7 +39,11 @@ func (f *sessionFlags) addTo(cmd *cobra.Command) {
 		spec.Hold = new(duration.Duration)
 		return spec.Hold.UnmarshalText([]byte(s))
 	})
-	cmd.Flags().BoolVar(&spec.Inspect, "inspect", false, "intercept HTTPS, and record each request's method, path and status")
+	cmd.Flags().BoolFunc("inspect", "read, decide and record each request, over HTTPS too (default true; --inspect=false tunnels HTTPS unread)", func(s string) error {
+		on, err := strconv.ParseBool(s)
+		spec.Inspect = &on
+		return err
+	})
 	addBudgetFlag(cmd, &spec.TokenBudget)
 	for _, flag := range []string{"allow", "credential", "hold"} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
@@ -129,7 +134,7 @@ func readAllowFiles(paths []string) (rules []string, err error) {
 var sessionListing = listing[session.Session]{
 	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "TOKENS", "CREATED"},
 	row: func(s session.Session) []string {
-		return []string{s.Name, s.ID, stateOf(s), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on"}[s.Inspect], spent(s), localTime(s.Created)}
+		return []string{s.Name, s.ID, stateOf(s), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on", false: "off"}[s.Inspect], spent(s), localTime(s.Created)}
 	},
 	empty: "There are no sessions.",
 }

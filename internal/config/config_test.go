@@ -87,7 +87,7 @@ func TestEveryKey(t *testing.T) {
 			File: got.File, Listen: "0.0.0.0:8080", Admin: "[::1]:8081", Metrics: ":9464",
 			AdminHosts: []allowlist.Host{testnet.Must(allowlist.ParseHost("proxy.corp.example"))(t)}, AdminTokenFile: filepath.Join(home, "token"),
 			Retention:      7 * duration.Day,
-			DefaultSession: session.Defaults{Credentials: []string{"search"}, Inspect: true, Hold: new(time.Minute), Allow: []allowlist.Rule{rule("example.com:22"), rule("*.example.org")}},
+			DefaultSession: session.Defaults{Credentials: []string{"search"}, Inspect: new(true), Hold: new(time.Minute), Allow: []allowlist.Rule{rule("example.com:22"), rule("*.example.org")}},
 			Allow:          []allowlist.Rule{rule("example.com:22"), rule("*.example.org")},
 			Deny:           []allowlist.Rule{rule("ads.example.org:*")},
 			DNSServers:     []netip.AddrPort{netip.MustParseAddrPort("192.0.2.53:5353"), netip.MustParseAddrPort("192.0.2.54:53")},

@@ -73,7 +73,10 @@ func (l *loader) keys() reader {
 				return &d, err
 			})},
 			key{"credentials", many(&l.DefaultSession.Credentials, l.parseCredentialName)},
-			key{"inspect", one(&l.DefaultSession.Inspect, parseSwitch)},
+			key{"inspect", one(&l.DefaultSession.Inspect, func(s string) (*bool, error) {
+				on, err := parseSwitch(s)
+				return &on, err
+			})},
 			key{"token_budget", one(&l.DefaultSession.TokenBudget, session.ParseBudget)},
 		)},
 		key{"notify", mapping(

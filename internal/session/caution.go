@@ -2,6 +2,7 @@ package session
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 
 	"golang.org/x/net/idna"
@@ -19,36 +20,46 @@ const (
 	LookAlike    CautionKind = "look_alike"    // one edit from an allowed host
 	Punycode     CautionKind = "punycode"      // an international name
 	SharedSuffix CautionKind = "shared_suffix" // anyone can host there
-	AIHost       CautionKind = "ai_host"       // an allow tunnels it
+	AIHost       CautionKind = "ai_host"       // an allow lets any key reach it
 	ProviderTool CautionKind = "provider_tool" // its targets cannot be seen
+	Uninspected  CautionKind = "uninspected"   // the rule is a TUNNEL
+	Upload       CautionKind = "upload"        // only reads are allowed so far
 )
 
 // A Caution is something that a person should know before allowing a host.
 type Caution struct {
-	Kind CautionKind `json:"kind" enum:"look_alike,punycode,shared_suffix,ai_host,provider_tool"`
+	Kind CautionKind `json:"kind" enum:"look_alike,punycode,shared_suffix,ai_host,provider_tool,uninspected,upload"`
 	Text string      `json:"text"`
 }
 
 // Cautions returns those about a host that a session, given by its id, asks for,
-// or about the rule that it is offered if that is a tool's.
+// and about the rule that it is offered.
 // It waits for a change of the rules, so it is not for the data path.
 func (r *Registry) Cautions(session, host, offered string) []Caution {
-	if rule, _ := allowlist.ParseRule(offered); rule.Tool() != "" {
+	rule, _ := allowlist.ParseRule(offered)
+	if rule.Tool() != "" {
 		return []Caution{{ProviderTool, "Sandstile cannot see what the provider then reads or reaches, which may be any host"}}
 	}
 	cautions := []Caution{}
-	parsed, err := allowlist.ParseHost(host)
-	if _, literal := parsed.Addr(); err != nil || literal {
-		return cautions
-	}
 	add := func(kind CautionKind, format string, args ...any) {
 		cautions = append(cautions, Caution{kind, fmt.Sprintf(format, args...)})
 	}
 	var keys inject.Keyring
 	if s := r.lookUp(session); s != nil {
 		keys = s.live.Keys
+		if s.widensReads(rule) {
+			add(Upload, "Only reading is allowed so far. This also lets the sandbox upload, push and publish there")
+		}
+	}
+	if rule.IsTunnel() {
+		add(Uninspected, "A tunnel hides its requests: it can carry uploads, and reach other sites on the same server. "+
+			"If the client only lacks Sandstile's CA, give it that instead")
 	}
 
+	parsed, err := allowlist.ParseHost(host)
+	if _, literal := parsed.Addr(); err != nil || literal {
+		return cautions
+	}
 	if allowed := r.imitated(session, host, keys); allowed != "" {
 		add(LookAlike, "Looks like %s, which is allowed", allowed)
 	}
@@ -66,6 +77,17 @@ func (r *Registry) Cautions(session, host, offered string) []Caution {
 		add(AIHost, "An AI host: an allow lets any key reach it")
 	}
 	return cautions
+}
+
+// widensReads reports whether rule allows all of a host that s may only read.
+func (s *openSession) widensReads(rule allowlist.Rule) bool {
+	const httpsPort = 443
+	target, ok := rule.Target(httpsPort)
+	if !ok || rule != rule.HostWide() {
+		return false
+	}
+	verdict := s.live.Rules.Decide(allowlist.Query{Target: target, Method: http.MethodGet, Path: "/", Read: true})
+	return verdict.Action == allowlist.Allow && verdict.Rule.CoversAllReads()
 }
 
 // imitated returns an allowed name that host looks like, or "".

@@ -17,8 +17,8 @@ type Defaults struct {
 	Allow       []allowlist.Rule
 	Hold        *time.Duration // nil: Options.Hold
 	Credentials []string       // nil: each agent's only one
-	Inspect     bool
-	TokenBudget *int64 // nil: Options.TokenBudget
+	Inspect     *bool          // nil: true
+	TokenBudget *int64         // nil: Options.TokenBudget
 }
 
 // Default returns the default session, if it is open.
@@ -49,12 +49,15 @@ func (o *Options) checkServed(name string) error {
 
 // isPlainDefault reports whether spec asks for the default session as it is configured.
 func (spec Spec) isPlainDefault() bool {
-	return spec.Name == DefaultName && spec.Allow == nil && spec.Hold == nil && spec.Credentials == nil && !spec.Inspect
+	return spec.Name == DefaultName && spec.Allow == nil && spec.Hold == nil && spec.Credentials == nil && spec.Inspect == nil
 }
 
 // applyDefaults keeps the password, and the stand-ins of the credentials that stay.
 func (o *Options) applyDefaults(stored *store.Session) (err error) {
-	stored.Configured, stored.Hold, stored.Inspect = true, o.Default.Hold, o.Default.Inspect
+	stored.Configured, stored.Hold = true, o.Default.Hold
+	if o.Default.Inspect != nil {
+		stored.Inspect = *o.Default.Inspect
+	}
 	stored.Keys, err = o.giveKeys(stored.Keys, o.Default.Credentials)
 	return err
 }

@@ -13,9 +13,11 @@ type PendingKind string
 
 // The kinds of entry.
 const (
-	HostEntry PendingKind = "host" // a host and port
+	HostEntry PendingKind = "host" // a host and port, or the reads of them
 	PathEntry PendingKind = "path" // a method and path, on a host that has only such rules
 	ToolEntry PendingKind = "tool" // a tool that the provider would run
+	// A TunnelEntry is for a connection that cannot work under inspection.
+	TunnelEntry PendingKind = "tunnel"
 )
 
 // Pending is a pending entry: the requests of one session that the same rule
@@ -24,11 +26,13 @@ type Pending struct {
 	ID          string                 `json:"id"`
 	Session     string                 `json:"session" doc:"The session's id"`
 	SessionName string                 `json:"session_name"`
-	Kind        PendingKind            `json:"kind" enum:"host,path,tool"`
+	Kind        PendingKind            `json:"kind" enum:"host,path,tool,tunnel"`
 	State       allowlist.PendingState `json:"state" enum:"waiting,settled,dismissed" doc:"Only an event shows a state other than waiting"`
-	Rule        string                 `json:"rule" doc:"The rule that a decision makes"`
+	Rule        string                 `json:"rule" doc:"The rule that an allow makes. A deny is for the whole host"`
 	Host        string                 `json:"host"`
 	Port        uint16                 `json:"port" doc:"Of the first request"`
+	Method      string                 `json:"method" doc:"Of the first request; empty if it was not seen"`
+	Path        string                 `json:"path" doc:"Of the first request, without its query; empty if it was not seen"`
 	Count       int                    `json:"count"`
 	FirstSeen   time.Time              `json:"first_seen"`
 	LastSeen    time.Time              `json:"last_seen"`
@@ -72,10 +76,14 @@ func (r *Registry) Decide(ctx context.Context, id string, decision Decision) (Ma
 	if i < 0 {
 		return MadeRule{}, noSuchEntry(id)
 	}
-	if rule := entries[i].Rule; rule.HasPath() && decision.Action == allowlist.Deny {
-		return MadeRule{}, Errorf(ErrInvalid, "a deny has no method or path: dismiss the entry, or deny all of %s", rule.HostWide())
+	rule := entries[i].Rule
+	if decision.Action == allowlist.Deny {
+		if kindOf(rule) == PathEntry {
+			return MadeRule{}, Errorf(ErrInvalid, "a deny has no method or path: dismiss the entry, or deny all of %s", rule.HostWide())
+		}
+		rule = rule.HostWide()
 	}
-	spec := RuleSpec{Rule: entries[i].Rule.String(), Decision: decision}
+	spec := RuleSpec{Rule: rule.String(), Decision: decision}
 	if decision.Scope == ForSession {
 		spec.Session = entries[i].Session
 	}
@@ -103,22 +111,31 @@ func (r *Registry) allPending() (entries []allowlist.Pending) {
 	return entries
 }
 
-func (r *Registry) describePending(p allowlist.Pending) Pending {
-	kind := HostEntry
-	if p.Rule.HasPath() {
-		kind = PathEntry
-	} else if p.Rule.Tool() != "" {
-		kind = ToolEntry
+// kindOf returns the kind of the entry that offers a rule.
+func kindOf(offered allowlist.Rule) PendingKind {
+	switch {
+	case offered.Tool() != "":
+		return ToolEntry
+	case offered.IsTunnel():
+		return TunnelEntry
+	case offered.HasPath() && !offered.CoversAllReads():
+		return PathEntry
 	}
+	return HostEntry
+}
+
+func (r *Registry) describePending(p allowlist.Pending) Pending {
 	return Pending{
 		ID:          p.ID,
 		Session:     p.Session,
 		SessionName: r.nameOf(p.Session),
-		Kind:        kind,
+		Kind:        kindOf(p.Rule),
 		State:       p.State,
 		Rule:        p.Rule.String(),
 		Host:        p.Target.Host.String(),
 		Port:        p.Target.Port,
+		Method:      p.Method,
+		Path:        p.Path,
 		Count:       p.Count,
 		FirstSeen:   p.FirstSeen.UTC(),
 		LastSeen:    p.LastSeen.UTC(),

@@ -163,6 +163,9 @@ func (r *Registry) checkRule(in scope, keys []store.Key, action allowlist.Action
 		return rule, "", Errorf(ErrConflict,
 			"allowing %s would change nothing, because the deny rule %s covers it: remove that first (`sandstile rules` shows its id)", rule, deny)
 	}
+	if err := CheckTunnel(rule, r.options().credentialHosts()); err != nil {
+		return rule, "", Errorf(ErrInvalid, "%v", err)
+	}
 	if wide, ok := in.Covering(rule); ok && rule.HasPath() {
 		warning = fmt.Sprintf("the rule %s allows the whole host, so this one narrows nothing until that is removed", wide)
 	}

@@ -46,7 +46,7 @@ type Spec struct {
 	Allow       []string           `json:"allow,omitempty" doc:"Rules for this session alone"`
 	Hold        *duration.Duration `json:"hold,omitempty" doc:"How long a request waits for a decision; default: the configuration's" example:"30s"`
 	Credentials []string           `json:"credentials,omitzero" doc:"Names of credentials; default: all that have a profile"`
-	Inspect     bool               `json:"inspect,omitempty" doc:"Intercept all HTTPS on port 443, and record each request's method, path and status"`
+	Inspect     *bool              `json:"inspect,omitempty" doc:"Read, decide and record each request, over HTTPS too; default: true"`
 	TokenBudget *int64             `json:"token_budget,omitempty" minimum:"0" maximum:"9007199254740991" doc:"How many tokens it may spend; default: the configuration's"`
 }
 
@@ -93,11 +93,11 @@ func (r *Registry) openNew(ctx context.Context, spec Spec, kind Kind) (_ Session
 	if err := r.checkUnused(spec.Name); err != nil {
 		return Session{}, nil, err
 	}
-	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(kind), Password: newPassword(), Created: now(), TokenBudget: spec.TokenBudget}
+	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(kind), Password: newPassword(), Created: now(), TokenBudget: spec.TokenBudget, Inspect: true}
 	if spec.isPlainDefault() {
 		err = r.options().applyDefaults(&stored)
 	} else {
-		stored.Hold, stored.Inspect = (*time.Duration)(spec.Hold), spec.Inspect
+		stored.Hold, stored.Inspect = (*time.Duration)(spec.Hold), spec.Inspect == nil || *spec.Inspect
 		stored.Keys, err = r.options().giveKeys(nil, spec.Credentials)
 	}
 	if err != nil {

@@ -35,7 +35,7 @@ interface Usage {
 }
 
 interface Caution {
-  kind: 'look_alike' | 'punycode' | 'shared_suffix' | 'ai_host' | 'provider_tool';
+  kind: 'look_alike' | 'punycode' | 'shared_suffix' | 'ai_host' | 'provider_tool' | 'uninspected' | 'upload';
   text: string;
 }
 
@@ -43,11 +43,13 @@ interface Pending {
   id: string;
   session: string;
   session_name: string;
-  kind: 'host' | 'path' | 'tool';
+  kind: 'host' | 'path' | 'tool' | 'tunnel';
   state: 'waiting' | 'settled' | 'dismissed';
   rule: string;
   host: string;
   port: number;
+  method: string;
+  path: string;
   count: number;
   first_seen: string;
   held_until: string;

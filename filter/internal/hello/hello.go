@@ -6,10 +6,7 @@
 // two readers could take for different names.
 package hello
 
-import (
-	"errors"
-	"strings"
-)
+import "errors"
 
 // FirstByte is that of every hello.
 const FirstByte = 22
@@ -20,6 +17,7 @@ const (
 	messageHeaderSize = 4
 	clientHello       = 1
 	serverName        = 0
+	pointFormats      = 11
 	hostName          = 0
 )
 
@@ -33,6 +31,11 @@ var (
 type Parser struct {
 	done    int    // how many bytes were whole records
 	message []byte // their content
+
+	// The positions in message, once it is whole.
+	end     int
+	nameEnd int
+	points  int // where the list of ec_point_formats starts; zero if there is none
 }
 
 // Parse takes all that has arrived so far, and returns the name in it, if there is one.
@@ -54,7 +57,8 @@ func (p *Parser) Parse(arrived []byte) (name string, err error) {
 		}
 		message := reader{rest: p.message[1:]}
 		if body := message.vector(messageHeaderSize - 1); !message.short {
-			return nameIn(body)
+			p.end = messageHeaderSize + len(body.rest)
+			return p.nameIn(body)
 		}
 	}
 }
@@ -75,7 +79,7 @@ func nextRecord(data []byte) (content []byte, _ error) {
 	return content, nil
 }
 
-func nameIn(body reader) (name string, _ error) {
+func (p *Parser) nameIn(body reader) (name string, _ error) {
 	body.take(2 + 32) // the version and the random
 	body.vector(1)    // the session's id
 	body.vector(2)    // the cipher suites
@@ -86,6 +90,10 @@ func nameIn(body reader) (name string, _ error) {
 	extensions := body.vector(2)
 	for len(extensions.rest) > 0 {
 		kind, data := extensions.number(2), extensions.vector(2)
+		dataEnd := p.end - len(extensions.rest) // the extensions are last
+		if kind == pointFormats && p.points == 0 {
+			p.points = dataEnd - len(data.rest) + 1
+		}
 		if kind != serverName {
 			continue
 		}
@@ -94,9 +102,9 @@ func nameIn(body reader) (name string, _ error) {
 		if name != "" || nameKind != hostName || len(text) == 0 || !names.ended() || !data.ended() {
 			return "", ErrInvalid
 		}
-		name = string(text)
+		name, p.nameEnd = string(text), dataEnd
 	}
-	if !extensions.ended() || !body.ended() || strings.HasSuffix(name, ".") {
+	if !extensions.ended() || !body.ended() {
 		return "", ErrInvalid
 	}
 	return name, nil

@@ -48,7 +48,7 @@ var cases = map[string]struct {
 	"two names":                     {with(names(host("a.test"), host("b.test"))), "", hello.ErrInvalid},
 	"another kind of name":          {with(names("\x01" + sized(2, "a.test"))), "", hello.ErrInvalid},
 	"an empty name":                 {with(names(host("")), named), "", hello.ErrInvalid},
-	"a final dot":                   {with(names(host("a.test."))), "", hello.ErrInvalid},
+	"a final dot":                   {with(names(host("a.test."))), "a.test.", nil},
 	"a name after the list":         {with("\x00\x00" + sized(2, sized(2, host("a.test")), host("b.test"))), "", hello.ErrInvalid},
 	"a name after the extensions":   {record(message(sized(2, named) + names(host("b.test")))), "", hello.ErrInvalid},
 	"an extension that is too long": {with(named, "\xfa\xfa\x00\x09"), "", hello.ErrInvalid},

@@ -13,7 +13,10 @@ export const choices = [
 ];
 
 /** @type {Record<Caution['kind'], string>} */
-const marks = { look_alike: 'Look-alike', punycode: 'Punycode', shared_suffix: 'Shared suffix', ai_host: 'AI host', provider_tool: 'Provider’s tool' };
+const marks = {
+  look_alike: 'Look-alike', punycode: 'Punycode', shared_suffix: 'Shared suffix', ai_host: 'AI host', provider_tool: 'Provider’s tool',
+  uninspected: 'Uninspected', upload: 'Upload',
+};
 
 /** How long a card stays for its decision to be undone. After that, the rule can be removed. */
 const undoTime = 30_000;
@@ -53,6 +56,9 @@ export class Card {
     const [allow, , deny] = choices.map((choice) => this.#spec(choice).rule);
     /** @type {(label: string, rule: string) => HTMLElement} */
     const makes = (label, rule) => element('p', { className: 'makes' }, element('span', {}, label), element('code', {}, rule));
+    const asked = makes('Asked', `${entry.method} ${entry.path}`.trim());
+    asked.classList.add('asked');
+    asked.title = `The first request: ${entry.method} ${entry.path}`;
 
     this.element = element('li', { className: 'card', tabIndex: -1, onkeydown: (event) => this.#key(event) },
       element('h3', {}, entry.kind === 'tool' ? entry.rule : words.hostAndPort(entry)),
@@ -60,6 +66,7 @@ export class Card {
       element('p', { className: 'facts' }, element('b', { title: `Session ${entry.session_name}` }, entry.session_name), this.#count, this.#mark, this.#hold),
       element('div', { className: 'bar' }, this.#bar),
       this.#cautions,
+      ...(entry.path ? [asked] : []),
       ...(allow === deny ? [makes('Rule', allow)] : [makes('Allow', allow), makes('Deny', deny)]),
       element('div', { className: 'choices' }, ...buttons, this.#said));
     this.unsettle();
@@ -126,13 +133,13 @@ export class Card {
   }
 
   /**
-   * A deny has no method or path.
+   * A deny is for the whole host.
    * @param {Decision} decision
    * @returns {RuleSpec}
    */
   #spec({ action, scope }) {
     const { rule, kind, session, session_name } = this.entry;
-    return { rule: action === 'deny' && kind === 'path' ? words.hostAndPort(this.entry) : rule, action, scope, session, session_name };
+    return { rule: action === 'deny' && kind !== 'tool' ? words.hostAndPort(this.entry) : rule, action, scope, session, session_name };
   }
 
   /** @param {KeyboardEvent} event */
@@ -165,7 +172,7 @@ export class Card {
   /** @param {typeof choices[number]} choice */
   async #decide(choice) {
     const spec = this.#spec(choice);
-    const made = await (this.waiting && spec.rule === this.entry.rule ? api.decide(this.entry.id, spec) : api.addRule(spec));
+    const made = await (this.waiting && (spec.action === 'allow' || this.entry.kind !== 'path') ? api.decide(this.entry.id, spec) : api.addRule(spec));
     this.#result = { text: choice.done, made: made.existed ? undefined : made, until: performance.now() + undoTime };
     if (made.warning) say(words.problem(made.warning));
   }
