@@ -34,7 +34,7 @@ func (f *sessionFlags) addTo(cmd *cobra.Command) {
 	spec := &f.spec
 	cmd.Flags().StringArrayVar(&spec.Allow, "allow", nil, "a `rule` for this session (repeatable)")
 	cmd.Flags().StringArrayVar(&f.files, "allow-file", nil, "a `file` with one rule a line (repeatable)")
-	cmd.Flags().StringArrayVar(&spec.Credentials, "credential", nil, "a credential's `name` (repeatable; '' for none; default: all with a profile)")
+	cmd.Flags().StringArrayVar(&spec.Credentials, "credential", nil, "a credential's `name` (repeatable; '' for none; default: an agent's, if it has only one)")
 	cmd.Flags().Func("hold", "the `duration` that a request waits for a decision (default: the configuration's)", func(s string) error {
 		spec.Hold = new(duration.Duration)
 		return spec.Hold.UnmarshalText([]byte(s))

@@ -91,7 +91,7 @@ func (d *Daemon) start(ctx context.Context) error {
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	for _, step := range []func(context.Context) error{
-		d.readInputs, d.checkSidecar, d.listen, d.listenAsSidecar, d.openState, d.openExport, d.startNotifier, d.serveProxy, d.keepSandboxes, d.serveAdmin, d.announce,
+		d.readInputs, d.checkSidecar, d.listen, d.listenAsSidecar, d.openState, d.warnOfCredentials, d.openExport, d.startNotifier, d.serveProxy, d.keepSandboxes, d.serveAdmin, d.announce,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -108,11 +108,8 @@ func (d *Daemon) readInputs(ctx context.Context) (err error) {
 	if d.identity, err = readTokenFile(d.options.Config); err != nil {
 		return err
 	}
-	if d.inputs, err = readInputs(ctx, d.options.Config, nil); err != nil {
-		return err
-	}
-	d.warnOfCredentials(ctx)
-	return nil
+	d.inputs, err = readInputs(ctx, d.options.Config, nil)
+	return err
 }
 
 // PageLink returns a link that lets one browser tab in.

@@ -172,11 +172,10 @@ func TestAFailedStartNamesTheCauseAndChangesNothing(t *testing.T) {
 	taken := testnet.Listen(t).Addr().String()
 	r.write("empty", "\n")
 	for settings, want := range map[string]string{
-		"listen: " + taken:  "--listen",
-		"admin: " + taken:   "--admin",
-		"metrics: " + taken: "--metrics",
-		"credentials: [{name: a, profile: codex-api-key, file: gone}]": "gone cannot be read",
-		"admin_token_file: empty":                                      "must hold one word",
+		"listen: " + taken:        "--listen",
+		"admin: " + taken:         "--admin",
+		"metrics: " + taken:       "--metrics",
+		"admin_token_file: empty": "must hold one word",
 	} {
 		_, err := daemon.Start(t.Context(), r.options(settings))
 		testnet.WantError(t, err, want)

@@ -126,13 +126,17 @@ func (in inputs) credentialWarnings() (warnings []string) {
 	return warnings
 }
 
-func (d *Daemon) warnOfCredentials(context.Context) {
+func (d *Daemon) warnOfCredentials(context.Context) error {
 	for _, c := range d.inputs.credentials {
 		if c.status.Health != inject.Healthy {
 			d.options.Logger.Warn("a credential does not work yet",
 				zap.String("credential", c.Name()), zap.String("health", string(c.status.Health)), zap.String("detail", c.status.Detail))
 		}
 	}
+	for _, warning := range d.sessions.DefaultWarnings() {
+		d.options.Logger.Warn(warning)
+	}
+	return nil
 }
 
 // Check reads the files that c names, and fails for a credential's that gives no token, which a

@@ -24,7 +24,7 @@ func (d *Daemon) Reload(ctx context.Context) (admin.Reloaded, error) {
 		log.Error("the configuration was not reloaded, and the old one stays", zap.Error(err))
 		return admin.Reloaded{}, fmt.Errorf("%w; the old configuration stays", err)
 	}
-	warnings := slices.Concat(c.Warnings, needingRestart(d.options.Config, c))
+	warnings := slices.Concat(c.Warnings, d.inputs.credentialWarnings(), d.sessions.DefaultWarnings(), needingRestart(d.options.Config, c))
 	if err := d.updateExport(ctx); err != nil {
 		warnings = append(warnings, "the export is out of date: "+err.Error())
 	}
@@ -57,7 +57,6 @@ func (d *Daemon) reload(ctx context.Context) (config.Config, error) {
 	d.inputs = next
 	d.sandboxes.Configure(c.Sandbox)
 	d.automatic.Store(&c.AutomaticPush)
-	d.warnOfCredentials(ctx)
 	return c, nil
 }
 

@@ -80,7 +80,7 @@ func TestABadReloadChangesNothing(t *testing.T) {
 	for settings, cause := range map[string]string{
 		"alow: [a.test]":     "config.yaml:3",
 		"include: [missing]": "missing",
-		"credentials: [{name: claude, profile: claude-api-key, file: missing}]": "cannot be read",
+		"credentials: [{name: claude, profile: unheard-of, file: key}]": "unknown profile",
 	} {
 		r.reload(settings).wantProblem(http.StatusUnprocessableEntity, cause, "the old configuration stays")
 		r.wantRules("deny a.test config")

@@ -45,7 +45,7 @@ type Spec struct {
 	Name        string             `json:"name" doc:"Lower-case letters, digits and hyphens; unique among open sessions"`
 	Allow       []string           `json:"allow,omitempty" doc:"Rules for this session alone"`
 	Hold        *duration.Duration `json:"hold,omitempty" doc:"How long a request waits for a decision; default: the configuration's" example:"30s"`
-	Credentials []string           `json:"credentials,omitzero" doc:"Names of credentials; default: all that have a profile"`
+	Credentials []string           `json:"credentials,omitzero" doc:"Names of credentials; default: for each agent, its credential if it has only one"`
 	Inspect     *bool              `json:"inspect,omitempty" doc:"Read, decide and record each request, over HTTPS too; default: true"`
 	TokenBudget *int64             `json:"token_budget,omitempty" minimum:"0" maximum:"9007199254740991" doc:"How many tokens it may spend; default: the configuration's"`
 }
@@ -74,7 +74,7 @@ type openSession struct {
 	live   filter.Session
 }
 
-// Open opens a new session. It also returns warnings about its rules.
+// Open opens a new session. It also returns warnings about its rules and credentials.
 func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []string, err error) {
 	return r.openNew(ctx, spec, Proxy)
 }
@@ -111,7 +111,7 @@ func (r *Registry) openNew(ctx context.Context, spec Spec, kind Kind) (_ Session
 		return Session{}, nil, err
 	}
 	opened, err := r.announce(stored, rules)
-	return opened, warnings, err
+	return opened, append(warnings, r.options().withheldCredentials(stored, spec.Credentials)...), err
 }
 
 func (r *Registry) checkUnused(name string) error {
