@@ -79,6 +79,7 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 
 	if r = x.withPeekedBody(r); x.model != nil {
 		r = x.model.withSpooledBody(r)
+		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(x.model.body.Reader()), nil }
 	}
 	f := &forwarding{exchange: x, reply: newReply(x, w, r)}
 	if err := f.forward(r); err != nil {
@@ -187,8 +188,10 @@ func (f *forwarding) connected(conn net.Conn, h2 bool) {
 	if origin, ok := relay.Find[*originConn](conn); ok {
 		f.record.Address = origin.address.AddrPort()
 	}
-	if pooled, ok := relay.Find[*pooledConn](conn); ok && !h2 {
-		pooled.head.Store(f.head)
+	if pooled, ok := relay.Find[*pooledConn](conn); ok {
+		if pooled.used.Store(true); !h2 {
+			pooled.head.Store(f.head)
+		}
 	}
 	if f.swap != nil {
 		f.record.Credential = f.swap.Credential()

@@ -3,7 +3,6 @@ package filter
 import (
 	"net"
 	"net/http"
-	"net/http/httptrace"
 )
 
 // Over h2, whatever a peer may send ahead waits in this process while the other side does
@@ -67,25 +66,21 @@ func (f *forwarding) sendOverHTTP1(r *http.Request) (*http.Response, error) {
 }
 
 func (f *forwarding) sendIn(lane lane, r *http.Request) (*http.Response, error) {
-	f.head, f.handshakes = &tab{session: f.session.sessionState}, new(handshakes)
+	f.head = &tab{session: f.session.sessionState}
 	defer f.head.settle()
-	defer f.handshakes.orphan()
-	ctx := httptrace.WithClientTrace(r.Context(), &httptrace.ClientTrace{
-		GetConn:          func(string) { f.Connecting() },
-		TLSHandshakeDone: f.handshakes.done,
-		GotConn:          func(info httptrace.GotConnInfo) { f.connected(info.Conn, speaksH2(info.Conn)) },
-	})
-	res, err := f.session.pool.forLane(lane).RoundTrip(r.WithContext(ctx))
+	res, err := f.session.pool.forLane(lane).Send(r, f)
 	if err == nil && res.ProtoMajor != 2 {
 		f.freeWindow()
 	}
 	return res, f.head.explain(err)
 }
 
-// Connecting and Connected make f an [http1.Observer].
+// Connecting, Connected and ConnectedH2 are told how far the transport has come.
 func (f *forwarding) Connecting() { f.progress = connecting }
 
 func (f *forwarding) Connected(conn net.Conn) { f.connected(conn, false) }
+
+func (f *forwarding) ConnectedH2(conn net.Conn) { f.connected(conn, true) }
 
 func (f *forwarding) takeWindow(lane lane) bool {
 	window := windows[lane]

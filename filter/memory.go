@@ -25,6 +25,12 @@ const (
 
 	weightOfOrigin    = 24 << 10 // a connection that requests are forwarded on
 	weightOfTLSOrigin = 80 << 10
+	// Such a connection keeps the origin's certificates, parsed. It adds this for each byte of
+	// a handshake that is larger than usual.
+	weightOfCertificateByte = 10
+	usualHandshake          = 16 << 10
+	// It adds this from its first h2 head in several frames.
+	weightOfLargeH2Reply = 3 * maxReplyHeadSize
 
 	// A head's bytes are kept more than once, and each line becomes an entry in a map.
 	weightOfByte = 3

@@ -82,6 +82,7 @@ type sessionState struct {
 	refusals    latestRefusals
 	trusting    trustingClients
 	spooled     *quota.Quota
+	copied      atomic.Int64                 // bytes of bodies that are kept in case they must be sent again
 	responses   *lru.Cache[string, struct{}] // the ids that it was given
 	// Sessions share no connection to an origin, so that one can neither stall
 	// another's streams nor inherit what it has authenticated.

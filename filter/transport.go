@@ -10,20 +10,25 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter/internal/http1"
+	"github.com/sandstile/sandstile/filter/internal/http2"
+	"github.com/sandstile/sandstile/filter/internal/liveness"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
 const (
 	maxIdleOriginConns = 256
 	originIdleTimeout  = 90 * time.Second
+	// maxReplyHeadSize is more than browsers and curl accept.
+	maxReplyHeadSize = 320 << 10
 )
 
 // A pool is one session's connections to origins, which are all closed when it ends.
 // New settings start new transports, since they may name other roots or another
 // way out.
 type pool struct {
-	filter  *Filter
-	session *sessionState
+	filter   *Filter
+	session  *sessionState
+	liveness liveness.Group
 
 	mu       sync.Mutex
 	settings *settings
@@ -33,18 +38,24 @@ type pool struct {
 // transports are nil until they are needed. None limits how long a reply may take.
 type transports struct {
 	http1 *http1.Pool
-	lanes [laneCount]*http.Transport // which offer h2
+	lanes [laneCount]*http2.Pool
 }
 
 func (p *pool) forHTTP1() *http1.Pool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.currentHTTP1()
+}
+
+// currentHTTP1 needs p.mu.
+func (p *pool) currentHTTP1() *http1.Pool {
 	if s := p.follow(); p.http1 == nil {
 		p.http1 = &http1.Pool{
 			Dial:             p.dial,
-			TLS:              s.originTLS("http/1.1"),
+			Liveness:         &p.liveness,
+			TLS:              s.originTLS(),
 			HandshakeTimeout: headTimeout,
-			MaxHeadSize:      maxHeadSize,
+			MaxHeadSize:      maxReplyHeadSize,
 			MaxIdle:          maxIdleOriginConns,
 			IdleTimeout:      min(originIdleTimeout, s.limits.Idle),
 		}
@@ -52,30 +63,26 @@ func (p *pool) forHTTP1() *http1.Pool {
 	return p.http1
 }
 
-func (p *pool) forLane(lane lane) *http.Transport {
+func (p *pool) forLane(lane lane) *http2.Pool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if s := p.follow(); p.lanes[lane] == nil {
-		p.lanes[lane] = &http.Transport{
-			Proxy:                  nil, // the dialer knows the upstream proxy; the environment has no say
-			DialContext:            p.dialForLane,
-			TLSClientConfig:        s.originTLS(),
-			TLSHandshakeTimeout:    headTimeout,
-			DisableCompression:     true,
-			ExpectContinueTimeout:  continueTimeout,
-			MaxIdleConns:           maxIdleOriginConns,
-			MaxIdleConnsPerHost:    maxIdleOriginConns,
-			IdleConnTimeout:        min(originIdleTimeout, s.limits.Idle),
-			MaxResponseHeaderBytes: maxHeadSize,
-			ForceAttemptHTTP2:      true,
-			HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: maxFrameSize, MaxReceiveBufferPerStream: int(windows[lane].size)},
+	if h1 := p.currentHTTP1(); p.lanes[lane] == nil {
+		p.lanes[lane] = &http2.Pool{
+			HTTP1:  h1,
+			Config: http.HTTP2Config{MaxReadFrameSize: maxFrameSize, MaxReceiveBufferPerStream: int(windows[lane].size)},
+			LargeHead: func(conn net.Conn) error {
+				pooled, _ := relay.Find[*pooledConn](conn)
+				return pooled.memory.add(weightOfLargeH2Reply)
+			},
 		}
 	}
 	return p.lanes[lane]
 }
 
-func (s *settings) originTLS(protocols ...string) *tls.Config {
-	return &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12, NextProtos: protocols, GetClientCertificate: noClientCertificate}
+// originTLS is for every connection to an origin. A handshake has the context of the request
+// that the connection is made for.
+func (s *settings) originTLS() *tls.Config {
+	return &tls.Config{RootCAs: s.rootCAs, MinVersion: tls.VersionTLS12, GetClientCertificate: noClientCertificate}
 }
 
 // follow returns the filter's settings, and drops the transports of earlier ones. It needs p.mu.
@@ -108,49 +115,41 @@ func (t transports) closeIdle() {
 	}
 }
 
-// dial takes the target from the exchange, and parses no text again. So it does the
-// context, since a lane's outlives a revoked request.
+// dial takes the target from the exchange, and parses no text again.
 func (p *pool) dial(ctx context.Context) (net.Conn, error) {
-	x, memory := exchangeOf(ctx), &p.session.memory
-	weight := int64(weightOfOrigin)
+	x, memory := exchangeOf(ctx), &tab{session: p.session}
+	weight := weightOfOrigin
 	if x.greeting.kind == KindIntercepted {
 		weight = weightOfTLSOrigin
 	}
-	if !p.session.take(weight) {
-		return nil, outOfMemory(memory.Limit())
-	}
-	origin, err := p.filter.dial(x.ctx, x.target)
-	if err != nil {
-		memory.Give(weight)
+	if err := memory.add(weight); err != nil {
 		return nil, err
 	}
-	giveBack := sync.OnceFunc(func() { memory.Give(weight) })
+	origin, err := p.filter.dial(ctx, x.target)
+	if err != nil {
+		memory.settle()
+		return nil, err
+	}
 	unwatch := context.AfterFunc(p.session.ctx, func() {
-		giveBack()
+		memory.settle()
 		_ = origin.Close()
 	})
-	return &pooledConn{Conn: origin, release: func() {
-		unwatch()
-		giveBack()
-	}}, nil
+	return &pooledConn{Conn: origin, memory: memory, unwatch: unwatch}, nil
 }
 
-func (p *pool) dialForLane(ctx context.Context, _, _ string) (net.Conn, error) {
-	conn, err := p.dial(ctx)
-	if err == nil {
-		exchangeOf(ctx).handshakes.started(conn)
-	}
-	return conn, err
-}
-
+// A pooledConn is a connection to an origin that counts against its session's memory.
 type pooledConn struct {
 	net.Conn
-	release func()
+	memory  *tab
+	unwatch func() bool
+	// used is set once a request has been given the connection, so its handshake is over.
+	used atomic.Bool
 	// head is for the head of the HTTP/1 reply that is awaited, or was last.
 	head atomic.Pointer[tab]
 
-	lastFor  *tab
-	lastSize int
+	handshake int // how much of it has come
+	lastFor   *tab
+	lastSize  int
 }
 
 // Read weighs what has come of a head once the transport asks for more of it. So the
@@ -163,6 +162,13 @@ func (c *pooledConn) Read(p []byte) (n int, err error) {
 	}
 	n, err = c.Conn.Read(p)
 	c.lastFor, c.lastSize = c.head.Load(), n
+	if !c.used.Load() {
+		if c.handshake += n; c.handshake > usualHandshake {
+			if err := c.memory.add(n * weightOfCertificateByte); err != nil {
+				return 0, err
+			}
+		}
+	}
 	return n, err
 }
 
@@ -171,6 +177,7 @@ func (c *pooledConn) NetConn() net.Conn { return c.Conn }
 func (c *pooledConn) CloseWrite() error { return relay.CloseWrite(c.Conn) }
 
 func (c *pooledConn) Close() error {
-	c.release()
+	c.unwatch()
+	c.memory.settle()
 	return c.Conn.Close()
 }

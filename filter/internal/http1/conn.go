@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/sandstile/sandstile/filter/internal/liveness"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
@@ -31,7 +32,7 @@ var (
 // A conn is a connection to an origin.
 type conn struct {
 	net.Conn                 // the cleartext
-	wire     net.Conn        // beneath its TLS, if it has any
+	wire     *liveness.Conn  // beneath its TLS, if it has any
 	socket   syscall.RawConn // nil if there is none
 	origin   origin
 
@@ -42,29 +43,38 @@ type conn struct {
 	idleSince time.Time
 }
 
-func (p *Pool) connect(ctx context.Context, u *url.URL) (*conn, error) {
+// Open makes a connection to u's origin, which the pool watches but does not keep. If u is an
+// https URL, it is a [tls.Conn] on which the protocols have been offered.
+func (p *Pool) Open(ctx context.Context, u *url.URL, protocols ...string) (net.Conn, error) {
 	dialled, err := p.Dial(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{wire: dialled, origin: origin{u.Scheme, u.Host}}
-	if tcp, ok := relay.Find[*net.TCPConn](dialled); ok {
+	wire := p.Liveness.Watch(dialled)
+	if u.Scheme == "http" {
+		return wire, nil
+	}
+	config := p.TLS.Clone()
+	config.ServerName, config.NextProtos = u.Hostname(), protocols
+	secure := tls.Client(wire, config)
+	ctx, cancel := context.WithTimeout(ctx, p.HandshakeTimeout)
+	defer cancel()
+	if err := secure.HandshakeContext(ctx); err != nil {
+		_ = wire.Close()
+		return nil, err
+	}
+	return secure, nil
+}
+
+// newConn takes what [Pool.Open] has returned.
+func newConn(opened net.Conn, u *url.URL) *conn {
+	c := &conn{Conn: opened, origin: origin{u.Scheme, u.Host}}
+	c.wire, _ = relay.Find[*liveness.Conn](opened)
+	if tcp, ok := relay.Find[*net.TCPConn](opened); ok {
 		c.socket, _ = tcp.SyscallConn() // which fails only for a zero value
 	}
-	if c.Conn = c.wire; u.Scheme != "http" {
-		config := p.TLS.Clone()
-		config.ServerName = u.Hostname()
-		secure := tls.Client(c.wire, config)
-		ctx, cancel := context.WithTimeout(ctx, p.HandshakeTimeout)
-		defer cancel()
-		if err := secure.HandshakeContext(ctx); err != nil {
-			c.cut()
-			return nil, err
-		}
-		c.Conn = secure
-	}
 	c.in, c.out = bufio.NewReader(c), bufio.NewWriter(c)
-	return c, nil
+	return c
 }
 
 // cut says no goodbye in TLS, as Close does, which could wait for an origin that does not read.

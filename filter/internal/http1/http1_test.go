@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/sandstile/sandstile/filter/internal/http1"
+	"github.com/sandstile/sandstile/filter/internal/liveness"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -69,7 +70,8 @@ func newRig(t *testing.T, network *testnet.Net, scheme string, hidden bool) *rig
 		}
 	}()
 	r.Pool = &http1.Pool{
-		TLS: &tls.Config{RootCAs: network.CA.Pool()}, HandshakeTimeout: testnet.Patience, MaxHeadSize: 8 << 10, MaxIdle: 2, IdleTimeout: time.Minute,
+		Liveness: new(liveness.Group),
+		TLS:      &tls.Config{RootCAs: network.CA.Pool()}, HandshakeTimeout: testnet.Patience, MaxHeadSize: 8 << 10, MaxIdle: 2, IdleTimeout: time.Minute,
 		Dial: func(ctx context.Context) (net.Conn, error) {
 			dialled, err := network.DialListener(ctx, "tcp", listener.Addr().String())
 			r.open.Add(1)

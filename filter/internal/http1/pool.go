@@ -9,9 +9,12 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/sandstile/sandstile/filter/internal/liveness"
 )
 
 // sweepPause is how long an idle connection may stay after its origin has hung up.
@@ -22,7 +25,9 @@ const sweepPause = 2 * time.Second
 type Pool struct {
 	// Dial connects to the origin of the request that has ctx.
 	Dial func(ctx context.Context) (net.Conn, error)
-	// TLS is for https, and gets the URL's host as its ServerName.
+	// Liveness watches the connections, along with any others that share their fate.
+	Liveness *liveness.Group
+	// TLS is for https. It gets the URL's host as its ServerName, and its NextProtos.
 	TLS              *tls.Config
 	HandshakeTimeout time.Duration
 	MaxHeadSize      int
@@ -40,15 +45,22 @@ type origin struct {
 	scheme, authority string
 }
 
-// borrow returns an idle connection on which the origin has said nothing, or nil.
+// borrow returns a trusted idle connection on which the origin has said nothing, or nil.
 func (p *Pool) borrow(o origin, repeatable bool) *conn {
 	for {
 		c := p.takeNewest(o)
-		if c == nil || c.isQuiet(repeatable) {
+		if c == nil || c.wire.Trusted() && c.isQuiet(repeatable) {
 			return c
 		}
 		c.cut()
 	}
+}
+
+// HasIdle reports whether a connection to u's origin is waiting for a request.
+func (p *Pool) HasIdle(u *url.URL) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.ContainsFunc(p.idle, func(c *conn) bool { return c.origin == origin{u.Scheme, u.Host} })
 }
 
 func (p *Pool) takeNewest(o origin) *conn {

@@ -38,50 +38,53 @@ type Observer interface {
 // end of r's context interrupts it. Of an [httptrace.ClientTrace] there, it calls only
 // Got1xxResponse. The body of a 101 is the connection, which the context leaves alone.
 func (p *Pool) Send(r *http.Request, observer Observer) (*http.Response, error) {
-	if !isValid(r) {
-		return nil, errInvalid
+	if err := Validate(r); err != nil {
+		return nil, err
 	}
 	for r.Context().Err() == nil {
 		observer.Connecting()
-		c, reused := p.borrow(origin{r.URL.Scheme, r.URL.Host}, isRepeatable(r)), true
+		c := p.borrow(origin{r.URL.Scheme, r.URL.Host}, IsRepeatable(r))
 		if c == nil {
-			var err error
-			if c, err = p.connect(r.Context(), r.URL); err != nil {
+			opened, err := p.Open(r.Context(), r.URL, "http/1.1")
+			if err != nil {
 				return nil, err
 			}
-			reused = false
+			return p.SendOn(opened, r, observer)
 		}
-		observer.Connected(c.Conn)
-
+		c.wire.Expect(nil)
 		t := &trip{pool: p, conn: c, request: r}
-		res, err := t.run()
-		if err == nil {
-			return res, nil
-		}
-		t.abandon()
 		// The origin may have closed an idle connection just as the request was on its way.
-		if !reused || t.answered || !isRepeatable(r) {
-			return nil, cmp.Or(context.Cause(r.Context()), err)
+		if res, err := t.start(observer); err == nil || t.answered || !IsRepeatable(r) {
+			return res, err
 		}
 	}
 	return nil, context.Cause(r.Context())
 }
 
-// isValid has the checks that the writer leaves to its caller.
-func isValid(r *http.Request) bool {
+// SendOn is [Pool.Send] for a valid request, on a new connection from [Pool.Open].
+func (p *Pool) SendOn(opened net.Conn, r *http.Request, observer Observer) (*http.Response, error) {
+	return (&trip{pool: p, conn: newConn(opened, r.URL), request: r}).start(observer)
+}
+
+// Validate has the checks that the writer of a request leaves to its caller.
+func Validate(r *http.Request) error {
 	for _, header := range [...]http.Header{r.Header, r.Trailer} {
 		for name, values := range header {
 			if !httpguts.ValidHeaderFieldName(name) || slices.ContainsFunc(values, isInvalidValue) {
-				return false
+				return errInvalid
 			}
 		}
 	}
-	return httpguts.ValidHeaderFieldName(r.Method) // both are tokens
+	if !httpguts.ValidHeaderFieldName(r.Method) { // both are tokens
+		return errInvalid
+	}
+	return nil
 }
 
 func isInvalidValue(value string) bool { return !httpguts.ValidHeaderFieldValue(value) }
 
-func isRepeatable(r *http.Request) bool {
+// IsRepeatable reports whether r may be sent again though the origin may have processed it.
+func IsRepeatable(r *http.Request) bool {
 	switch r.Method {
 	case http.MethodGet, http.MethodHead, http.MethodOptions, http.MethodTrace:
 		return r.Body == nil
@@ -102,6 +105,16 @@ type trip struct {
 	reply    *http.Response
 	body     io.Reader
 	ended    error // of body
+}
+
+func (t *trip) start(observer Observer) (*http.Response, error) {
+	observer.Connected(t.conn.Conn)
+	res, err := t.run()
+	if err != nil {
+		t.abandon()
+		return nil, cmp.Or(context.Cause(t.request.Context()), err)
+	}
+	return res, nil
 }
 
 func (t *trip) run() (*http.Response, error) {
