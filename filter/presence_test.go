@@ -173,6 +173,21 @@ func TestAHeldBodyIsNotSentOnceItsClientHasLeft(t *testing.T) {
 	}
 }
 
+func TestAHeldBodyIsNotSentIfItsClientLeftBehindMoreThanIsReadAhead(t *testing.T) {
+	for name, c := range map[string]struct{ declared, sent int }{"whole": {70_000, 70_000}, "a part": {100 << 20, 100_000}} {
+		t.Run(name, func(t *testing.T) {
+			whileHeld(t, func(t *testing.T, s *sandbox, send func(headers, body string) *wire) {
+				testnet.Check(t, send(fmt.Sprint("Content-Length: ", c.declared), strings.Repeat("x", c.sent)).Close())
+				s.add("POST example.com/")
+				if got := s.rig.complete(1)[0]; got.Outcome == filter.Allowed {
+					t.Errorf("recorded %+v", got)
+				}
+				s.rig.WantSilence()
+			})
+		})
+	}
+}
+
 func TestAHeldBodyArrivesWholeForAClientThatWaits(t *testing.T) {
 	for _, size := range []int{10, 60_000, 70_000} {
 		for _, halfCloses := range []bool{false, true} {

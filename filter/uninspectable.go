@@ -96,7 +96,7 @@ func (t *trustingClients) since(target allowlist.Target, start time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	known := t.targets[target]
-	return known.open > 0 || known.lastClosed.After(start)
+	return known.open > 0 || !known.lastClosed.Before(start)
 }
 
 // noClientCertificate answers an origin that asks for a client certificate. The sandbox's

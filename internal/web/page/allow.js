@@ -34,7 +34,7 @@ function subjectOf(record) {
 /** @type {(record: RequestRecord, session: Session) => Promise<{doubts: string[], deny?: Rule}>} */
 async function check(record, session) {
   if (session.state === 'ended') return { doubts: ['The session has ended, so the host was not checked for cautions, such as a look-alike name.'] };
-  const { cautions, reason, decided_by, needed_rule } = await api.explain(session.id, subjectOf(record));
+  const { cautions, reason, decided_by, needed_rule } = await api.explain(session.id, subjectOf(record), record.needed_rule.startsWith('READ ') ? 'GET' : 'PUT');
   const doubts = cautions.map(({ text }) => `${text}.`);
   if (needed_rule.includes('/') && !record.needed_rule.includes('/')) doubts.push('So far only some paths of this host are allowed.');
   return { doubts, deny: reason === 'denied' ? decided_by : undefined };

@@ -100,8 +100,8 @@ export const addRule = ({ rule, action, scope, session }) =>
 /** @type {(id: string) => Promise<Response>} */
 export const removeRule = (id) => send('DELETE', `rules/${id}`);
 
-/** @type {(session: string, url: string) => Promise<Explanation>} */
-export const explain = (session, url) => read('GET', `sessions/${session}/explanation?${new URLSearchParams({ url })}`);
+/** @type {(session: string, url: string, method: string) => Promise<Explanation>} */
+export const explain = (session, url, method) => read('GET', `sessions/${session}/explanation?${new URLSearchParams({ url, method })}`);
 
 /** @type {(session: string, order: 'newest' | 'oldest', cursor: string) => Promise<Page<RequestRecord>>} */
 export const records = (session, order, cursor) =>
