@@ -32,6 +32,9 @@ func (r *route) UnmarshalText(text []byte) (err error) {
 	if r.target, single = r.rule.Target(httpsPort); !single {
 		err = errors.New("a route is for one host and port")
 	}
+	if r.rule.IsTunnel() || r.rule.HasRead() {
+		err = errors.New("READ and TUNNEL are only for rules: name the route's methods, like GET,HEAD")
+	}
 	for _, method := range r.rule.Methods() {
 		if slices.Contains(neverRouted, method) {
 			err = fmt.Errorf("%q is not a method that can carry a credential", method)

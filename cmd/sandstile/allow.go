@@ -44,6 +44,10 @@ func newRuleCommand(action allowlist.Action, short string) *cobra.Command {
 		spec           = session.RuleSpec{Decision: session.Decision{Action: action, Scope: session.ForSession}}
 		always, asJSON bool
 	)
+	suggested := pendingRules
+	if action == allowlist.Deny {
+		suggested = pendingHosts
+	}
 	cmd := &cobra.Command{
 		Use:   string(action) + " RULE (--session NAME | --always)",
 		Short: short,
@@ -54,7 +58,7 @@ func newRuleCommand(action allowlist.Action, short string) *cobra.Command {
 			}
 			return nil
 		}),
-		ValidArgsFunction: completeArgument(pendingRules),
+		ValidArgsFunction: completeArgument(suggested),
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
 			if spec.Rule = args[0]; always {
 				spec.Scope = session.Always

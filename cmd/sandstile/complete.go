@@ -56,6 +56,15 @@ func pendingRules(ctx context.Context, serve *admin.Client) (rules []cobra.Compl
 	return rules, err
 }
 
+// pendingHosts returns the rules that would deny the pending entries.
+func pendingHosts(ctx context.Context, serve *admin.Client) (rules []cobra.Completion, err error) {
+	entries, err := serve.Pending(ctx)
+	for _, entry := range entries {
+		rules = append(rules, wholeHost(entry))
+	}
+	return rules, err
+}
+
 func removableRules(ctx context.Context, serve *admin.Client) (ids []cobra.Completion, err error) {
 	rules, err := serve.Rules(ctx)
 	for _, rule := range rules {

@@ -38,7 +38,7 @@ func newDismissCommand() *cobra.Command {
 				return err
 			}
 			entries = slices.DeleteFunc(entries, func(p session.Pending) bool {
-				return !all && p.Rule != rule.String() || name != "" && name != p.SessionName && name != p.Session
+				return !all && !isNamedBy(p, rule) || name != "" && name != p.SessionName && name != p.Session
 			})
 			if len(entries) == 0 {
 				return errors.New("no pending entry matches: `sandstile pending` lists them")
@@ -56,4 +56,9 @@ func newDismissCommand() *cobra.Command {
 	cmd.Flags().StringVar(&name, "session", "", "only those of the session with this `name`")
 	_ = cmd.RegisterFlagCompletionFunc("session", completeFlag(sessionsIn(session.Open)))
 	return cmd
+}
+
+// isNamedBy reports whether rule is the entry's own, or its host unless the entry is for one path.
+func isNamedBy(p session.Pending, rule allowlist.Rule) bool {
+	return p.Rule == rule.String() || p.Kind != session.PathEntry && wholeHost(p) == rule.String()
 }

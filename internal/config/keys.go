@@ -29,6 +29,9 @@ func parse(path string, text string) (Config, error) {
 	if err == nil {
 		err = l.keys()(root)
 	}
+	if err == nil {
+		err = l.checkTunnels()
+	}
 	if err != nil {
 		return Config{}, err
 	}

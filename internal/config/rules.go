@@ -56,6 +56,24 @@ func (l *loader) add(listed ListedRule, into *[]allowlist.Rule) error {
 	return nil
 }
 
+// checkTunnels comes last, since it needs the credentials.
+func (l *loader) checkTunnels() error {
+	var credentialHosts []allowlist.Host
+	for _, definition := range l.Credentials {
+		if rule, err := allowlist.ParseRule(definition.Host); err == nil {
+			credentialHosts = append(credentialHosts, rule.Host())
+		}
+	}
+	for _, rules := range [...][]allowlist.Rule{l.Allow, l.DefaultSession.Allow} {
+		for _, rule := range rules {
+			if err := session.CheckTunnel(rule, credentialHosts); err != nil {
+				return fmt.Errorf("%s: %w", l.File, err)
+			}
+		}
+	}
+	return nil
+}
+
 func (l *loader) warnOfShadowedRules() {
 	var denies allowlist.List
 	for _, rule := range l.Deny {

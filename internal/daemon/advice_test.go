@@ -33,12 +33,17 @@ func TestAPathEntryCanBeAllowedButNotDenied(t *testing.T) {
 }
 
 func TestExplainReadsAURLAsItIsTyped(t *testing.T) {
-	r := newRig(t).start("allow: [bücher.example, 'GET a.test/pub/*']\ndeny: [bad.test]")
+	r := newRig(t).start("allow: [bücher.example, 'GET a.test/pub/*', TUNNEL pinned.test, 'b.test:8443']\ndeny: [bad.test]")
 	for typed, want := range map[string]string{
-		"https://user:secret@Bücher.example/x#y": "allowed CONNECT xn--bcher-kva.example:443 by xn--bcher-kva.example",
+		"https://user:secret@Bücher.example/x#y": "allowed GET xn--bcher-kva.example:443/x by xn--bcher-kva.example",
 		"a.test/pub/x?next=https://b.test/":      "allowed GET a.test:443/pub/x by GET a.test/pub/*",
 		"a.test":                                 "pending GET a.test:443/",
 		"a.test:80":                              "pending GET a.test:80/",
+		"new.test/x":                             "pending GET new.test:443/x",
+		"bad.test":                               "blocked GET bad.test:443/ by bad.test",
+		"pinned.test/x":                          "allowed CONNECT pinned.test:443 by TUNNEL pinned.test",
+		"https://b.test:8443/x":                  "allowed GET b.test:8443/x by b.test:8443",
+		"b.test:8443":                            "allowed CONNECT b.test:8443 by b.test:8443",
 		"a.test:22":                              "pending CONNECT a.test:22",
 		"ssh://git@a.test/repo":                  "pending CONNECT a.test:22",
 		"git@a.test:b/c.git":                     "pending CONNECT a.test:22",
@@ -65,9 +70,9 @@ func TestExplainReadsAURLAsItIsTyped(t *testing.T) {
 }
 
 func TestASuggestionCoversWhatWasUsedOrAskedForAndNoMore(t *testing.T) {
-	r := newRig(t).start("allow: ['*.used.test', unused.test, 'GET *.docs.test/pub/*', 'PUT a.docs.test/pub/a']\ndeny: [bad.test]\n" + withClaude)
+	r := newRig(t).start("allow: ['*.used.test', unused.test, TUNNEL pinned.used.test, 'GET *.docs.test/pub/*', 'PUT a.docs.test/pub/a']\ndeny: [bad.test]\n" + withClaude)
 	r.serveClaude()
-	for _, host := range []string{"a.used.test", "a.docs.test"} {
+	for _, host := range []string{"a.used.test", "written.used.test", "pinned.used.test", "a.docs.test"} {
 		r.HTTP(host, testnet.Says(""))
 		r.HTTPS(host, testnet.Says(""))
 	}
@@ -76,6 +81,7 @@ func TestASuggestionCoversWhatWasUsedOrAskedForAndNoMore(t *testing.T) {
 	s.askClaude()
 	requests := []string{
 		"GET https://a.used.test/", "GET http://a.used.test/x", "GET https://asked.test:8443/", "GET http://asked.test/",
+		"GET https://written.used.test/", "PUT https://written.used.test/", "GET https://pinned.used.test/", "GET http://pinned.used.test/",
 		"GET https://a.docs.test/pub/a", "GET https://a.docs.test/pub/b", "PUT https://a.docs.test/pub/a", "POST https://a.docs.test/pub/a",
 	}
 	for _, request := range append(requests, "GET http://bad.test/", "GET http://later.test/", "GET http://localhost/", "GET http://inside.used.test/", "GET https://ab.chatgpt.com/") {
@@ -83,7 +89,7 @@ func TestASuggestionCoversWhatWasUsedOrAskedForAndNoMore(t *testing.T) {
 	}
 	r.call("POST /v1/rules", `{"rule":"later.test","action":"deny","scope":"session","session":"default"}`).want(http.StatusCreated)
 
-	want := []string{"GET a.docs.test/pub/*", "POST,PUT a.docs.test/pub/a", "a.used.test", "asked.test", "asked.test:8443"}
+	want := []string{"GET a.docs.test/pub/*", "POST,PUT a.docs.test/pub/a", "READ a.used.test", "READ asked.test", "asked.test:8443", "TUNNEL pinned.used.test", "written.used.test"}
 	for range 2 {
 		if got := decode[admin.Suggestion](r.call("GET /v1/sessions/default/suggestion", "")).Allow; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)

@@ -133,10 +133,10 @@ func TestDecisions(t *testing.T) {
 	first, firstAnswer := r.sandbox("default").held("GET http://a.test/")
 	second, secondAnswer := r.sandbox("other").held("GET http://a.test/")
 	_, thirdAnswer := r.sandbox("third").held("GET http://a.test/")
-	r.call("GET /v1/pending?session=other", "").want(http.StatusOK, `"items":[{"id":"`+second.ID, `"kind":"host"`, `"rule":"a.test"`, `"port":80`, `"count":1`)
+	r.call("GET /v1/pending?session=other", "").want(http.StatusOK, `"items":[{"id":"`+second.ID, `"kind":"host"`, `"rule":"READ a.test"`, `"port":80,"method":"GET","path":"/"`, `"count":1`)
 	r.call("GET /metrics", "").want(http.StatusOK, "sandstile_pending_decisions 3")
 
-	decide(first, "allow", "session").want(http.StatusOK, `"rule":"a.test"`, `"session":"`+first.Session, `"source":"decision"`)
+	decide(first, "allow", "session").want(http.StatusOK, `"rule":"READ a.test"`, `"session":"`+first.Session, `"source":"decision"`)
 	testnet.Receive(t, "the first", firstAnswer).want(http.StatusOK)
 	decide(first, "deny", "always").wantProblem(http.StatusNotFound)
 	if left := list[session.Pending](r, "/v1/pending"); len(left) != 2 || len(list[session.Rule](r, "/v1/rules?session=other")) != 0 {
@@ -145,7 +145,7 @@ func TestDecisions(t *testing.T) {
 	always := decode[session.Rule](decide(second, "allow", "always"))
 	testnet.Receive(t, "the second", secondAnswer).want(http.StatusOK)
 	testnet.Receive(t, "the third", thirdAnswer).want(http.StatusOK)
-	r.call("POST /v1/rules", `{"rule":"A.test.","action":"allow","scope":"always"}`).want(http.StatusCreated, always.ID, `"existed":true`)
+	r.call("POST /v1/rules", `{"rule":"read A.test.","action":"allow","scope":"always"}`).want(http.StatusCreated, always.ID, `"existed":true`)
 
 	entry, answered := r.sandbox("default").held("GET http://b.test:8080/")
 	decide(entry, "deny", "session").want(http.StatusOK, `"rule":"b.test:8080"`)

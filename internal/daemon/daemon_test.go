@@ -121,7 +121,7 @@ func TestTheBundleServesInterceptedAndTunnelledHosts(t *testing.T) {
 	system := testnet.NewCA(t)
 	r.write("system.pem", string(system.PEM())+"-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n")
 	t.Setenv("SSL_CERT_FILE", r.path("system.pem"))
-	r.start("allow: ['*.test']\n" + withClaude).serveClaude()
+	r.start("allow: ['*.test', TUNNEL public.test]\n" + withClaude).serveClaude()
 	r.HTTPS("company.test", testnet.Says("hello"))
 	r.CA = system
 	r.HTTPS("public.test", testnet.Says("hello"))

@@ -50,7 +50,7 @@ func TestEventsShowEachChangeAndResume(t *testing.T) {
 	start := live.lastID
 
 	_, answered := r.sandbox("work").held("GET http://a.test/x")
-	live.want("pending", `"rule":"a.test"`, `"state":"waiting"`)
+	live.want("pending", `"rule":"READ a.test"`, `"state":"waiting"`)
 	live.want("request", `"path":"/x"`, `"outcome":"pending"`, `"open":true`)
 	middle := live.lastID
 	rule := decode[session.Rule](r.call("POST /v1/rules", `{"rule":"a.test","action":"deny","scope":"always"}`))

@@ -53,7 +53,7 @@ func TestTheNotifyCommandGetsTheEntryAndNoCredential(t *testing.T) {
 
 	r.reload(r.notifying(`echo "$MY_KEY" >env; cat >next`)).want(http.StatusOK)
 	r.sandbox("default").do("GET http://b.test/").want(http.StatusForbidden)
-	testnet.WantText(t, r.line("next"), `"rule":"b.test"`)
+	testnet.WantText(t, r.line("next"), `"rule":"READ b.test"`)
 	if env := r.line("env"); env != "\n" {
 		t.Errorf("the command got %q, the key of a credential that a reload removed", env)
 	}

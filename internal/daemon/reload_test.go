@@ -49,8 +49,8 @@ func TestAReloadCutsOnlyWhatIsNoLongerAllowed(t *testing.T) {
 	}
 
 	r.reload("allow: ['*.stays.test']\ndeny: [denied.stays.test]").want(http.StatusOK, "config.yaml")
-	testnet.Receive(t, "the cut", answers["goes.test"]).want(0)
-	testnet.Receive(t, "the cut", answers["denied.stays.test"]).want(0)
+	testnet.Receive(t, "the cut", answers["goes.test"]).want(http.StatusBadGateway, "the rules no longer allow it")
+	testnet.Receive(t, "the cut", answers["denied.stays.test"]).want(http.StatusBadGateway, "the rules no longer allow it")
 	close(finish)
 	testnet.Receive(t, "the answer", answers["a.stays.test"]).want(http.StatusOK, "finished")
 }

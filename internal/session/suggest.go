@@ -34,7 +34,8 @@ func (r *Registry) Suggest(ctx context.Context, session string, uses []store.Use
 	return mergeMethods(withoutCovered(slices.Collect(maps.Keys(wanted)))), nil
 }
 
-// ruleForUse narrows the rule that allowed a use, or was offered for it, to its host.
+// ruleForUse narrows the rule that allowed a use, or was offered for it, to its host, and
+// to reads if the use is one.
 func ruleForUse(use store.Use) (allowlist.Rule, bool) {
 	host, err := allowlist.ParseHost(use.Host)
 	if err != nil {
@@ -44,10 +45,13 @@ func ruleForUse(use store.Use) (allowlist.Rule, bool) {
 	if named, ok := rule.Target(0); ok && named.Host != host {
 		return allowlist.Rule{}, false // a URL in a model request, which has a record of its own
 	}
+	if use.Read && rule == rule.HostWide() {
+		rule = rule.Reads()
+	}
 	return rule.At(allowlist.Target{Host: host, Port: use.Port}), err == nil
 }
 
-// withoutCovered drops each path rule that another rule covers.
+// withoutCovered drops each rule that another rule covers.
 func withoutCovered(rules []allowlist.Rule) (kept []allowlist.Rule) {
 	// Wider ones first: a rule that covers another has a shorter path or more methods.
 	slices.SortFunc(rules, func(a, b allowlist.Rule) int {
@@ -64,6 +68,9 @@ func withoutCovered(rules []allowlist.Rule) (kept []allowlist.Rule) {
 }
 
 func pathRank(rule allowlist.Rule) int {
+	if rule.IsTunnel() {
+		return -1
+	}
 	prefix, open := strings.CutSuffix(rule.Path(), "*")
 	if open {
 		return 2*len(prefix) - 1
@@ -83,20 +90,31 @@ func coversAllOf(rules *allowlist.Session, rule allowlist.Rule) bool {
 		methods = []string{"ANY-OTHER"}
 	}
 	return !slices.ContainsFunc(methods, func(method string) bool {
-		return !rules.Decide(allowlist.Query{Target: target, Method: method, Path: rule.Path()}).Decided()
+		q := allowlist.Query{Target: target, Method: method, Path: rule.Path(), Uninspected: rule.IsTunnel()}
+		if method == allowlist.Read {
+			q.Method, q.Read = "ANY-OTHER", true
+		}
+		return !rules.Decide(q).Decided()
 	})
 }
 
 // mergeMethods writes the rules for one path as one, in the order of their hosts.
-func mergeMethods(rules []allowlist.Rule) []string {
-	methods := map[string][]string{}
+func mergeMethods(rules []allowlist.Rule) (merged []string) {
+	byPlace := map[string][]allowlist.Rule{}
 	for _, rule := range rules {
 		place := rule.HostWide().String() + rule.Path()
-		methods[place] = union(methods[place], rule.Methods()...)
+		byPlace[place] = append(byPlace[place], rule)
 	}
-	merged := slices.Sorted(maps.Keys(methods))
-	for i, place := range merged {
-		merged[i] = strings.TrimSpace(strings.Join(methods[place], ",") + " " + place)
+	for _, place := range slices.Sorted(maps.Keys(byPlace)) {
+		var methods []string
+		for _, rule := range byPlace[place] {
+			methods = union(methods, rule.Methods()...)
+		}
+		if len(byPlace[place]) == 1 {
+			merged = append(merged, byPlace[place][0].String())
+		} else {
+			merged = append(merged, strings.Join(methods, ",")+" "+place)
+		}
 	}
 	return merged
 }

@@ -36,6 +36,7 @@ type Use struct {
 	Host string
 	Port uint16
 	Rule string
+	Read bool // all of those requests only fetch
 }
 
 // Uses returns a session's, but for those that no rule can help, and those whose
