@@ -72,6 +72,7 @@ func (c *client) greet() {
 			_ = c.Close()
 		}
 	}()
+	c.watchBuffer()
 	buf := firstBuffers.Get().(*firstBuffer)
 	defer firstBuffers.Put(buf)
 	first := c.readFirst(buf[:])

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"io"
@@ -14,6 +15,8 @@ import (
 // A requestBody counts what the transport reads, and knows when it has read all.
 type requestBody struct {
 	io.ReadCloser
+	source      io.Reader // the ReadCloser, or a buffer of it
+	memory      *tab      // nil unless the body may yet be given that buffer
 	meter       *relay.Meter
 	expectation *expectation       // nil unless the client waits for a 100
 	ctx         context.Context    // of the request to the origin
@@ -24,7 +27,10 @@ type requestBody struct {
 }
 
 func newRequestBody(x *exchange, r *http.Request) *requestBody {
-	b := &requestBody{ReadCloser: r.Body, meter: x.meter, expectation: expectationOf(r)}
+	b := &requestBody{ReadCloser: r.Body, source: r.Body, meter: x.meter, expectation: expectationOf(r)}
+	if r.ProtoMajor == 2 && r.ContentLength < 0 && x.model == nil {
+		b.memory = x.tab
+	}
 	if b.ctx = x.ctx; r.ContentLength == 0 {
 		b.finished.Store(true)
 	} else {
@@ -43,7 +49,10 @@ func (b *requestBody) Read(p []byte) (_ int, err error) {
 			return 0, err
 		}
 	}
-	n, err := b.ReadCloser.Read(p)
+	n, err := b.source.Read(p)
+	if n == len(p) && err == nil {
+		b.readWholeWindows()
+	}
 	if n > 0 && b.ctx.Err() != nil {
 		return 0, context.Cause(b.ctx) // the transport learns of it a moment later
 	}
@@ -57,6 +66,16 @@ func (b *requestBody) Read(p []byte) (_ int, err error) {
 		b.broken.Store(true)
 	}
 	return n, err
+}
+
+// readWholeWindows has all that is waiting of a large upload taken at once from now on, so
+// that the client's window opens in few large steps. libcurl 7.88 hangs in git's push if that
+// window runs out within the last 2 KiB, and each step is another chance of that.
+func (b *requestBody) readWholeWindows() {
+	if b.memory != nil && b.memory.addOptional(uploadWindow, backlogShare) {
+		b.source = bufio.NewReaderSize(b.source, uploadWindow)
+	}
+	b.memory = nil
 }
 
 // answered is told each status from the origin.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter/internal/crowd"
+	"github.com/sandstile/sandstile/filter/internal/quota"
 )
 
 const (
@@ -36,6 +37,8 @@ type capacity struct {
 	open        atomic.Int64
 	strangers   crowd.Room[sender]
 	arriving    crowd.Room[sender]
+	memory      quota.Quota // the parent of each session's
+	reclaimer   reclaimer
 	// parsing has a place for each large head that is being parsed. Thousands at once
 	// would keep every other request waiting for a processor.
 	parsing chan struct{}
@@ -47,11 +50,11 @@ type sender struct {
 	address netip.Addr
 }
 
-func newCapacity(descriptors int) *capacity {
+func newCapacity(descriptors int, totalMemory int64) *capacity {
 	return &capacity{
 		connections: int64(max(1, (descriptors-descriptors/8-ownDescriptors)/2)),
 		strangers:   crowd.Room[sender]{Limit: max(1, min(maxStrangers, descriptors/16))},
-		arriving:    crowd.Room[sender]{Limit: maxArriving},
+		arriving:    crowd.Room[sender]{Limit: int(min(maxArriving, totalMemory/partForHeads))},
 		parsing:     make(chan struct{}, max(1, min(runtime.GOMAXPROCS(0), runtime.NumCPU())/2)),
 	}
 }

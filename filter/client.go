@@ -31,6 +31,12 @@ type client struct {
 	asStranger, asArriving crowd.Member[sender]
 	arriving, crowdedOut   atomic.Bool
 
+	// These are for making room in the memory that all sessions share.
+	writes     writeWatch
+	requests   atomic.Int32 // that are being served
+	lostMemory atomic.Bool  // it is being cut for its memory
+	left       atomic.Bool  // it has been closed, and has given back its own weight
+
 	mu       sync.Mutex
 	closed   bool
 	counted  *activeSession // whose limit it counts against
@@ -40,7 +46,7 @@ type client struct {
 }
 
 func (f *Filter) newClient(conn net.Conn, e entrance) *client {
-	c := &client{Conn: conn, entrance: e, filter: f}
+	c := &client{Conn: conn, entrance: e, filter: f, writes: writeWatch{start: time.Now()}}
 	f.tasks.add()
 	c.asStranger.Evict, c.asArriving.Evict = c.crowdOut, c.crowdOut
 	f.capacity.strangers.Put(&c.asStranger, c.sender(), 1)
@@ -59,6 +65,12 @@ func (c *client) NetConn() net.Conn { return c.Conn }
 
 func (c *client) TakeAhead() []byte { return nil }
 
+func (c *client) Write(p []byte) (int, error) {
+	c.writes.begin()
+	defer c.writes.end()
+	return c.Conn.Write(p)
+}
+
 func (c *client) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -67,6 +79,7 @@ func (c *client) Close() error {
 	}
 	c.closed = true
 	defer c.filter.tasks.done()
+	defer c.left.Store(true)
 	c.leaveSession()
 	c.filter.capacity.strangers.Remove(&c.asStranger)
 	c.filter.capacity.arriving.Remove(&c.asArriving)
@@ -124,7 +137,7 @@ func (c *client) join(session *activeSession) error {
 	shared := c.filter.capacity
 	r := shared.count(session)
 	if r == nil && !session.take(weightOfConnection) {
-		r = outOfMemory(session.memory.Limit())
+		r = session.outOfMemory()
 	}
 	if r != nil {
 		shared.uncount(session)
@@ -132,6 +145,7 @@ func (c *client) join(session *activeSession) error {
 		return r
 	}
 	shared.strangers.Remove(&c.asStranger)
+	session.clients.add(c)
 	c.counted, c.weight, c.unwatch = session, weightOfConnection, context.AfterFunc(session.ctx, c.retire)
 	return nil
 }
@@ -146,6 +160,7 @@ func (c *client) joined() *activeSession {
 func (c *client) leaveSession() {
 	if c.counted != nil {
 		c.unwatch()
+		c.counted.clients.remove(c)
 		c.filter.capacity.uncount(c.counted)
 		c.counted.memory.Give(c.weight)
 		c.counted = nil

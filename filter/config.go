@@ -21,6 +21,7 @@ import (
 const (
 	DefaultMaxConnections = 8192
 	DefaultMaxMemory      = 160 << 20
+	DefaultTotalMemory    = 512 << 20
 	DefaultIdle           = time.Hour
 )
 
@@ -83,14 +84,21 @@ type Limits struct {
 	// Memory is how many bytes its open connections and requests may take, by an
 	// estimate for each kind. Those that are parsed take the most.
 	Memory int64
-	// TotalMemory is how many bytes those of all sessions may take together.
+	// TotalMemory is how many bytes the whole process may take. Sessions share about 60% of
+	// it fairly: when that is full, connections of those that have most are cut to make room
+	// for one that has little. The default is at most three quarters of a cgroup's limit.
 	TotalMemory int64
 	// Idle is how long a connection may carry no byte in either direction.
 	Idle time.Duration
 }
 
 func (l Limits) withDefaults() Limits {
-	return Limits{Connections: cmp.Or(l.Connections, DefaultMaxConnections), Memory: cmp.Or(l.Memory, DefaultMaxMemory), Idle: cmp.Or(l.Idle, DefaultIdle)}
+	return Limits{
+		Connections: cmp.Or(l.Connections, DefaultMaxConnections),
+		Memory:      cmp.Or(l.Memory, DefaultMaxMemory),
+		TotalMemory: cmp.Or(l.TotalMemory, defaultTotalMemory()),
+		Idle:        cmp.Or(l.Idle, DefaultIdle),
+	}
 }
 
 // NewCA makes a P-256 certificate authority, good for ten years, that can sign

@@ -32,7 +32,8 @@ func (f *Filter) Serve(listener net.Listener) error { return f.serve(listener, e
 // ServeSession is like [Filter.Serve], for a listener that only one sandbox can reach.
 // It asks for no password: each request belongs to what session returns at that moment,
 // and is refused if that is none. Connections that are not TCP pass a half-close and a
-// cut on if they have CloseWrite and SetLinger.
+// cut on if they have CloseWrite and SetLinger. If their unread bytes wait in this process,
+// what a method OnBufferGrowth(report func(bytes int64)) reports counts against [Limits.TotalMemory].
 func (f *Filter) ServeSession(listener net.Listener, protocol Protocol, session func() (Session, bool)) error {
 	if session == nil || protocol < Proxy || protocol > DirectHTTPS {
 		return errors.Join(errors.New("filter: ServeSession needs a protocol and a session"), listener.Close())

@@ -62,7 +62,7 @@ func New(config Config) (*Filter, error) {
 		config:     config,
 		log:        cmp.Or(config.Logger, zap.NewNop()),
 		spools:     spool.NewStore(config.SpoolFolder),
-		capacity:   newCapacity(descriptorLimit()),
+		capacity:   newCapacity(descriptorLimit(), config.Limits.TotalMemory),
 		bodyChecks: make(chan struct{}, 1),
 		intercepts: newInterceptConfig(issuer),
 	}

@@ -58,6 +58,8 @@ const (
 
 // serveRequest admits a request and forwards it.
 func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
+	x.client.requests.Add(1)
+	defer x.client.requests.Add(-1)
 	ctx, stopWatching := x.watchClient(r)
 	defer stopWatching()
 	if x.greeting.hasBody {

@@ -28,7 +28,8 @@ type h2Conn struct {
 	client  *client
 	session *sessionState
 
-	frames       frames.Follower
+	frames, sent frames.Follower // the client's and the server's
+	backlog      backlog
 	hadLargeHead bool
 	overdue      *time.Timer   // nil unless a head is unfinished
 	writing      chan struct{} // full during a write
@@ -36,13 +37,21 @@ type h2Conn struct {
 }
 
 func newH2Conn(conn net.Conn, session *sessionState) *h2Conn {
-	return &h2Conn{Conn: conn, client: clientOf(conn), session: session, writing: make(chan struct{}, 1)}
+	c := &h2Conn{Conn: conn, client: clientOf(conn), session: session, writing: make(chan struct{}, 1)}
+	c.backlog.session = session
+	c.frames = frames.Follower{OnFrame: c.backlog.arrived}
+	c.sent = frames.Follower{FromServer: true, OnFrame: c.backlog.leaving}
+	c.client.onClose(c.backlog.close)
+	return c
 }
 
 func (c *h2Conn) NetConn() net.Conn { return c.Conn }
 
 func (c *h2Conn) Read(p []byte) (int, error) {
 	if err := c.watchHead(); err != nil {
+		return 0, err
+	}
+	if err := c.backlog.awaitRoom(c.client); err != nil {
 		return 0, err
 	}
 	n, err := c.Conn.Read(p)
@@ -62,7 +71,7 @@ func (c *h2Conn) watchHead() error {
 	head, client := c.frames.Head(), c.client
 	if head == frames.Continued && !c.hadLargeHead {
 		if c.hadLargeHead = client.weighMore(weightOfLargeH2Head); !c.hadLargeHead {
-			return outOfMemory(c.session.memory.Limit())
+			return c.session.outOfMemory()
 		}
 	}
 	switch {
@@ -79,6 +88,7 @@ func (c *h2Conn) Write(p []byte) (int, error) {
 	c.writing <- struct{}{}
 	defer func() { <-c.writing }()
 	defer c.ahead.Store(0)
+	c.sent.Follow(p)
 	return c.Conn.Write(p)
 }
 

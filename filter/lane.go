@@ -8,7 +8,7 @@ import (
 // Over h2, whatever a peer may send ahead waits in this process while the other side does
 // not read, and a window cannot be taken back. HTTP/1 leaves all that to the system.
 const (
-	// narrowWindow is enough for a stream of events, and for a sandbox, which is near.
+	// narrowWindow is enough for a stream of events.
 	narrowWindow = 64 << 10
 	// maxStreams is for one connection of a sandbox. Its own window is as wide as all of
 	// theirs together, so that an upload that is held stalls no other.
@@ -28,11 +28,11 @@ const (
 )
 
 // windows has the window of each lane, and the percentage of a session's
-// memory up to which that is granted.
+// memory up to which a wide one is granted.
 var windows = [...]struct{ size, share int64 }{
 	widestLane: {4 << 20, 40},
 	wideLane:   {1 << 20, 60},
-	narrowLane: {narrowWindow, 100},
+	narrowLane: {size: narrowWindow},
 }
 
 // RoundTrip sends a request in the fastest lane that its session has room for.
@@ -40,10 +40,11 @@ func (f *forwarding) RoundTrip(r *http.Request) (*http.Response, error) {
 	if f.greeting.kind == KindHTTP || f.greeting.http1 {
 		return f.sendOverHTTP1(r) // as it would have gone with no proxy
 	}
-	for _, lane := range [...]lane{widestLane, wideLane} {
-		if f.takeWindow(lane) {
-			return f.sendIn(lane, r)
-		}
+	if f.model == nil && f.takeWindow(widestLane) { // no model writes fast enough to need that
+		return f.sendIn(widestLane, r)
+	}
+	if f.takeWindow(wideLane) {
+		return f.sendIn(wideLane, r)
 	}
 	// A download would crawl through a narrow window. What has a body may need h2, as gRPC does.
 	if r.Body == nil {
@@ -52,9 +53,10 @@ func (f *forwarding) RoundTrip(r *http.Request) (*http.Response, error) {
 			return res, err
 		}
 	}
-	if !f.takeWindow(narrowLane) {
-		return nil, outOfMemory(f.session.memory.Limit())
+	if !f.session.take(narrowWindow) {
+		return nil, f.session.outOfMemory()
 	}
+	f.window = narrowWindow
 	return f.sendIn(narrowLane, r)
 }
 

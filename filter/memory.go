@@ -8,7 +8,8 @@ import (
 )
 
 // A weight is about the memory that something keeps while it lasts, with the stacks of its
-// goroutines. All that a session has open counts against [Limits.Memory] by these.
+// goroutines. All that a session has open counts against [Limits.Memory] and
+// [Limits.TotalMemory] by these.
 const (
 	// A connection has one of these three.
 	weightOfTunnel      = 12 << 10
@@ -73,13 +74,7 @@ func replyWeight(res *http.Response, masked bool) (weight int) {
 }
 
 // take reports whether the session has room for weight, which its memory must be given back.
-func (s *sessionState) take(weight int64) bool {
-	if s.memory.Take(weight) {
-		return true
-	}
-	s.pool.closeIdle()
-	return s.memory.Take(weight)
-}
+func (s *sessionState) take(weight int64) bool { return s.takeFrom(&s.memory, weight) }
 
 // A tab is memory that a session has taken for one purpose, and gives back all at once.
 type tab struct {
@@ -108,10 +103,21 @@ func (t *tab) add(weight int) error {
 	case t.session.take(int64(weight)):
 		t.weight += int64(weight)
 	default:
-		t.refusal = outOfMemory(t.session.memory.Limit())
+		t.refusal = t.session.outOfMemory()
 		return t.refusal
 	}
 	return nil
+}
+
+// addOptional reports whether weight fits within that percentage of the session's memory.
+func (t *tab) addOptional(weight, percent int64) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.settled || !t.session.memory.TakeWithin(weight, percent) {
+		return false
+	}
+	t.weight += weight
+	return true
 }
 
 // explain returns the refusal in place of err, if there was one. A parser may have hidden it.
@@ -138,7 +144,7 @@ func (t *tab) settle() {
 // setTab gives x its tab. With none, x will be refused.
 func (x *exchange) setTab(t *tab) {
 	if x.tab = t; t == nil {
-		x.greeting.problem = cmp.Or(x.greeting.problem, outOfMemory(x.session.memory.Limit()))
+		x.greeting.problem = cmp.Or(x.greeting.problem, x.session.outOfMemory())
 	}
 }
 

@@ -68,7 +68,10 @@ func (r *reply) WriteHeader(status int) {
 }
 
 func (r *reply) Write(p []byte) (int, error) {
+	// Over h2, a client that stops reading does not hold up a write to its connection.
+	r.exchange.client.writes.begin()
 	n, err := r.ResponseWriter.Write(p)
+	r.exchange.client.writes.end()
 	if err == nil && r.length >= 0 { // ReverseProxy flushes a stream itself
 		err = r.FlushError()
 	}
@@ -84,6 +87,8 @@ func (r *reply) FlushError() error {
 	if r.length == 0 {
 		return nil
 	}
+	r.exchange.client.writes.begin()
+	defer r.exchange.client.writes.end()
 	return r.controller.Flush()
 }
 

@@ -50,8 +50,8 @@ func (f *Filter) startServer(protocols *http.Protocols) server {
 		HTTP2: &http.HTTP2Config{
 			MaxReadFrameSize:              maxFrameSize,
 			MaxConcurrentStreams:          maxStreams,
-			MaxReceiveBufferPerStream:     narrowWindow,
-			MaxReceiveBufferPerConnection: maxStreams * narrowWindow,
+			MaxReceiveBufferPerStream:     uploadWindow,
+			MaxReceiveBufferPerConnection: maxStreams * uploadWindow,
 		},
 		ErrorLog:    zap.NewStdLog(f.log),
 		BaseContext: func(net.Listener) context.Context { return f.running },

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"math"
 	"strings"
 	"sync/atomic"
 
@@ -75,9 +76,13 @@ func (s *activeSession) whileOpen(ctx context.Context) (context.Context, context
 }
 
 type sessionState struct {
+	filter      *Filter
 	ctx         context.Context // ends with the session or the filter
 	connections atomic.Int64
 	memory      quota.Quota
+	buffered    quota.Quota // what its listener keeps for its connections, which counts only against the total
+	atOwnLimit  atomic.Bool // memory's own limit is why it last found no room, and not the total
+	clients     clientSet
 	unweighed   atomic.Int64 // h2 requests that were reset or got no memory, and are not over yet
 	refusals    latestRefusals
 	trusting    trustingClients
@@ -108,7 +113,7 @@ func (f *Filter) activate(find finder) *activeSession {
 		return nil
 	}
 	state := f.stateOf(session.Rules)
-	state.memory.SetLimit(era.limits.Memory)
+	f.applyLimits(state, era.limits)
 	return &activeSession{session, state, find, era}
 }
 
@@ -125,7 +130,9 @@ func (f *Filter) stateOf(rules *allowlist.Session) *sessionState {
 		return state.(*sessionState)
 	}
 	ctx, end := context.WithCancel(f.running)
-	state := &sessionState{ctx: ctx, spooled: quota.New(maxSpooled)}
+	state := &sessionState{filter: f, ctx: ctx, spooled: quota.New(maxSpooled)}
+	state.memory.Parent, state.buffered.Parent = &f.capacity.memory, &f.capacity.memory
+	state.buffered.SetLimit(math.MaxInt64)
 	state.pool = &pool{filter: f, session: state}
 	state.responses, _ = lru.New[string, struct{}](maxResponses) // which fails only for no size
 	if other, raced := f.sessions.LoadOrStore(rules, state); raced {

@@ -5,13 +5,16 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+	"sync/atomic"
 	"time"
+
+	"github.com/sandstile/sandstile/filter"
 )
 
 const (
-	// softMemory is where the collector starts to work harder rather than let the heap
-	// double. With the program's code and SQLite's cache it stays under 300 MiB.
-	softMemory = 224 << 20
+	// softPercent is the part of limits.total_memory from which the collector works harder
+	// rather than let the heap double.
+	softPercent = 44
 	// leastGrowth is how much is allocated between two collections, however little is in
 	// use. At the runtime's 4 MiB, a busy proxy would collect fifty times a second.
 	leastGrowth = 16 << 20
@@ -26,28 +29,38 @@ const (
 	ownCollections = "/gc/cycles/automatic:gc-cycles"
 )
 
-// tuneMemory tunes the collector after each collection, unless the user has done so.
-func tuneMemory() {
+// tuneMemory tunes the collector after each collection, unless the user has done so. It goes by
+// the default of limits.total_memory until follow is told how to get the one in force.
+func tuneMemory() (follow func(totalMemory func() int64)) {
+	t := &memoryTuner{collected: make(chan struct{}, 1)}
+	follow = func(totalMemory func() int64) { t.total.Store(&totalMemory) }
+	follow(func() int64 { return filter.DefaultTotalMemory })
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
-		collected := make(chan struct{}, 1)
-		followMemory(collected)
-		go trimMemory(collected)
+		t.tune()
+		go trimMemory(t.collected)
 	}
+	return follow
 }
 
-// followMemory moves the soft limit to a fifth above what is in use, if that is more:
-// under a fixed one, a large installation would do little but collect.
-func followMemory(collected chan<- struct{}) {
+type memoryTuner struct {
+	total     atomic.Pointer[func() int64]
+	collected chan struct{}
+}
+
+// tune moves the soft limit to a fifth above what is in use, if that is more than its part of
+// the total: under a fixed one, the process would do little but collect. The filter leaves that
+// much of the total free.
+func (t *memoryTuner) tune() {
 	live := sumOf("/gc/heap/live:bytes")
 	inUse := live + sumOf("/memory/classes/heap/stacks:bytes", "/memory/classes/metadata/other:bytes",
 		"/memory/classes/metadata/mspan/inuse:bytes", "/memory/classes/other:bytes")
-	debug.SetMemoryLimit(max(softMemory, inUse+inUse/5))
+	debug.SetMemoryLimit(max((*t.total.Load())()/100*softPercent, inUse+inUse/5))
 	debug.SetGCPercent(int(max(100, 100*leastGrowth/max(live, runtimesLeastHeap))))
 	select {
-	case collected <- struct{}{}:
+	case t.collected <- struct{}{}:
 	default:
 	}
-	runtime.AddCleanup(new(*byte), followMemory, collected) // runs after the next collection
+	runtime.AddCleanup(new(*byte), (*memoryTuner).tune, t) // runs after the next collection
 }
 
 // trimMemory gives the system back what the start or a burst has left over, once that has

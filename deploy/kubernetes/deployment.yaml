@@ -30,7 +30,6 @@ spec:
           env:
             # The volume's top belongs to root, so serve could not make that private.
             - {name: SANDSTILE_STATE, value: /var/lib/sandstile/state}
-            - {name: GOMEMLIMIT, value: 800MiB} # keep it below the limit of memory
           ports:
             - {name: proxy, containerPort: 3128}
             - {name: metrics, containerPort: 9464}
@@ -47,6 +46,8 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 128Mi}
+            # serve stays within limits.total_memory, 512 MiB by default. The rest is for the
+            # system's socket buffers. Raise the two together.
             limits: {memory: 1Gi}
           securityContext:
             allowPrivilegeEscalation: false

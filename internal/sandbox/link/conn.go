@@ -25,6 +25,7 @@ var pieces = sync.Pool{New: func() any { return new([lengthSize + maxPiece]byte)
 // is the clean end of them, and the stream's own end means that the peer has closed.
 type conn struct {
 	*yamux.Stream
+	buffer       *buffer
 	moved, freed func()
 
 	reading sync.Mutex
@@ -50,7 +51,7 @@ func (c *conn) Read(p []byte) (n int, err error) {
 		return 0, err
 	}
 	for c.left == 0 && err == nil {
-		n, err = c.Stream.Read(c.length[c.filled:])
+		n, err = c.readStream(c.length[c.filled:])
 		if c.filled += n; c.filled < lengthSize {
 			continue
 		}
@@ -60,7 +61,7 @@ func (c *conn) Read(p []byte) (n int, err error) {
 		}
 	}
 	if n = 0; err == nil {
-		n, err = c.Stream.Read(p[:min(len(p), c.left)])
+		n, err = c.readStream(p[:min(len(p), c.left)])
 		c.left -= n
 		c.moved()
 	}
@@ -87,6 +88,7 @@ func (c *conn) drain() {
 		return
 	}
 	c.draining = true
+	c.buffer.watch(nil)
 	_ = c.Stream.SetReadDeadline(time.Now()) // ends a Read
 	go func() {
 		c.reading.Lock()
@@ -157,6 +159,15 @@ func (c *conn) explain(op string, err error) error {
 		err = syscall.EPIPE
 	}
 	return &net.OpError{Op: op, Net: "relay", Err: err}
+}
+
+// OnBufferGrowth has report told each time that the unread bytes take more memory than before.
+func (c *conn) OnBufferGrowth(report func(bytes int64)) { c.buffer.watch(report) }
+
+func (c *conn) readStream(p []byte) (int, error) {
+	n, err := c.Stream.Read(p)
+	c.buffer.add(-n)
+	return n, err
 }
 
 // CloseWrite says that all has been sent.

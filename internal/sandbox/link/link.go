@@ -16,16 +16,19 @@ import (
 	"github.com/sandstile/sandstile/filter"
 )
 
-// maxConnections is how many a link carries at once. Further ones wait. Each can have
-// 256 KiB on its way in this process, which is the least that yamux allows.
+// maxConnections is how many a link carries at once. Further ones wait.
 const maxConnections = 512
+
+// maxWaiting is how many more may be opened before serve has accepted them. Their buffers
+// count against no limit yet.
+const maxWaiting = 4
 
 // A stream's first byte is its filter.Protocol, or this from a relay that is listening.
 const ready = 0xff
 
 func config() *yamux.Config {
 	c := yamux.DefaultConfig()
-	c.AcceptBacklog, c.LogOutput = 32, io.Discard
+	c.AcceptBacklog, c.LogOutput = maxWaiting, io.Discard
 	// Only the end of the pipes ends a link: a computer may sleep, and a reader may pause.
 	c.EnableKeepAlive, c.StreamOpenTimeout, c.StreamCloseTimeout, c.ConnectionWriteTimeout = false, 0, 0, 24*time.Hour
 	return c

@@ -12,7 +12,8 @@ import (
 // deadlines first. While a session closes, yamux has all that wait spin, and hundreds of
 // those keep the closing from a processor for half a minute.
 type trunk struct {
-	pipes io.ReadWriteCloser
+	pipes   io.ReadWriteCloser
+	buffers buffers
 
 	mu    sync.Mutex
 	conns map[*conn]struct{}
@@ -23,7 +24,12 @@ func newTrunk(pipes io.ReadWriteCloser) *trunk {
 	return &trunk{pipes: pipes, conns: map[*conn]struct{}{}}
 }
 
-func (t *trunk) Read(p []byte) (int, error)  { return t.note(t.pipes.Read(p)) }
+func (t *trunk) Read(p []byte) (int, error) {
+	n, err := t.pipes.Read(p)
+	t.buffers.follow(p[:n])
+	return t.note(n, err)
+}
+
 func (t *trunk) Write(p []byte) (int, error) { return t.note(t.pipes.Write(p)) }
 
 func (t *trunk) note(n int, err error) (int, error) {
@@ -50,11 +56,12 @@ func (t *trunk) end() {
 
 // newConn tells moved of bytes either way, and calls freed once both sides have closed.
 func (t *trunk) newConn(stream *yamux.Stream, moved, freed func()) *conn {
-	c := &conn{Stream: stream, moved: moved, gone: make(chan struct{})}
+	c := &conn{Stream: stream, buffer: t.buffers.of(stream.StreamID()), moved: moved, gone: make(chan struct{})}
 	c.freed = func() {
 		t.mu.Lock()
 		delete(t.conns, c)
 		t.mu.Unlock()
+		t.buffers.byStream.Delete(stream.StreamID())
 		freed()
 	}
 	t.mu.Lock()
