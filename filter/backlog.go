@@ -29,17 +29,25 @@ const (
 // upload by its whole window would leave room for few.
 type backlog struct {
 	session *sessionState
+	open    context.Context // ends with the connection
+	end     context.CancelFunc
 
 	mu      sync.Mutex
 	size    int64
-	weighed int64 // of size
-	opened  bool  // the server has sent the connection's first window
-	closed  bool
+	weighed int64         // of size
+	started bool          // the server has sent the connection's first window
 	held    []*heldUpload // the oldest first
 }
 
 type heldUpload struct {
 	refuse context.CancelCauseFunc
+}
+
+func newBacklog(c *client, session *sessionState) *backlog {
+	b := &backlog{session: session}
+	b.open, b.end = context.WithCancel(context.Background())
+	c.onClose(b.close)
+	return b
 }
 
 func (b *backlog) arrived(f frames.Frame) {
@@ -58,16 +66,16 @@ func (b *backlog) leaving(f frames.Frame) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.opened {
+	if b.started {
 		b.size -= int64(f.Word(0))
 		b.giveBack(b.weighed - b.due())
 	}
-	b.opened = true
+	b.started = true
 }
 
 // due returns what must be weighed. The weight of any upload covers a narrow window. It needs b.mu.
 func (b *backlog) due() int64 {
-	if b.closed {
+	if b.open.Err() != nil {
 		return 0
 	}
 	return max(0, b.size-narrowWindow)
@@ -90,7 +98,8 @@ func (b *backlog) weigh() bool {
 	if missing <= 0 {
 		return true
 	}
-	if !b.session.memory.TakeWithin(missing, backlogShare) && (due > uploadWindow || !b.session.take(missing)) {
+	memory := &b.session.memory
+	if due > uploadWindow && memory.Used()+missing > memory.Limit()/100*backlogShare || !b.session.take(missing) {
 		return false
 	}
 	b.mu.Lock()
@@ -109,7 +118,7 @@ func (b *backlog) awaitRoom(c *client) error {
 			return net.ErrClosed
 		}
 		b.refuseNewestHeld()
-		time.Sleep(backlogPause)
+		sleep(b.open, backlogPause)
 	}
 	return nil
 }
@@ -126,7 +135,7 @@ func (b *backlog) refuseNewestHeld() {
 func (b *backlog) close() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.closed = true
+	b.end()
 	b.giveBack(b.weighed)
 }
 
@@ -143,7 +152,7 @@ func (x *exchange) whileRoomToHold(ctx context.Context) (_ context.Context, stop
 		return ctx, func() error { return nil }
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	b, upload := &conn.backlog, &heldUpload{cancel}
+	b, upload := conn.backlog, &heldUpload{cancel}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.held = append(b.held, upload)

@@ -29,7 +29,7 @@ type h2Conn struct {
 	session *sessionState
 
 	frames, sent frames.Follower // the client's and the server's
-	backlog      backlog
+	backlog      *backlog
 	hadLargeHead bool
 	overdue      *time.Timer   // nil unless a head is unfinished
 	writing      chan struct{} // full during a write
@@ -38,10 +38,9 @@ type h2Conn struct {
 
 func newH2Conn(conn net.Conn, session *sessionState) *h2Conn {
 	c := &h2Conn{Conn: conn, client: clientOf(conn), session: session, writing: make(chan struct{}, 1)}
-	c.backlog.session = session
+	c.backlog = newBacklog(c.client, session)
 	c.frames = frames.Follower{OnFrame: c.backlog.arrived}
 	c.sent = frames.Follower{FromServer: true, OnFrame: c.backlog.leaving}
-	c.client.onClose(c.backlog.close)
 	return c
 }
 

@@ -46,7 +46,7 @@ func (s *sessionState) takeFrom(q *quota.Quota, n int64) bool {
 		return false
 	}
 	shared := &s.filter.capacity.memory
-	for deadline := time.Now().Add(reclaimTimeout); shared.Used() > max(before, shared.Limit()); time.Sleep(reclaimPause) {
+	for deadline := time.Now().Add(reclaimTimeout); shared.Used() > max(before, shared.Limit()); sleep(s.ctx, reclaimPause) {
 		if s.ctx.Err() != nil || time.Now().After(deadline) || !s.filter.reclaimFor(s) {
 			q.Give(n)
 			return false

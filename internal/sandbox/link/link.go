@@ -19,7 +19,7 @@ import (
 // maxConnections is how many a link carries at once. Further ones wait.
 const maxConnections = 512
 
-// maxWaiting is how many more may be opened before serve has accepted them. Their buffers
+// maxWaiting is how many more a relay opens before serve has accepted them. Their buffers
 // count against no limit yet.
 const maxWaiting = 4
 
@@ -28,7 +28,7 @@ const ready = 0xff
 
 func config() *yamux.Config {
 	c := yamux.DefaultConfig()
-	c.AcceptBacklog, c.LogOutput = maxWaiting, io.Discard
+	c.AcceptBacklog, c.LogOutput = 32, io.Discard
 	// Only the end of the pipes ends a link: a computer may sleep, and a reader may pause.
 	c.EnableKeepAlive, c.StreamOpenTimeout, c.StreamCloseTimeout, c.ConnectionWriteTimeout = false, 0, 0, 24*time.Hour
 	return c

@@ -61,7 +61,9 @@ func Relay(ctx context.Context, pipes io.ReadWriteCloser) error {
 // Carry passes on the connections of listeners until pipes or ctx end. It closes them all.
 func Carry(ctx context.Context, pipes io.ReadWriteCloser, listeners map[filter.Protocol]net.Listener) error {
 	trunk := newTrunk(pipes)
-	session, err := yamux.Client(trunk, config())
+	settings := config()
+	settings.AcceptBacklog = maxWaiting
+	session, err := yamux.Client(trunk, settings)
 	if err != nil {
 		return err
 	}
