@@ -99,6 +99,9 @@ func (x *exchange) awaitErrands(ctx context.Context) error {
 			open = append(open, e)
 		}
 	}
+	if len(open) > 0 {
+		defer x.model.watchSandbox()()
+	}
 	if err := x.forEach(ctx, open, -1, func(ctx context.Context, e *errand) (err error) {
 		if e.verdict, err = x.await(ctx, e.query); err == nil && e.verdict.Action == allowlist.Deny {
 			err = denied(e.query, e.verdict.Rule)

@@ -28,6 +28,18 @@ type modelCall struct {
 	body    *spool.Spool
 	reply   *inject.ModelReply // nil unless the provider may be at work on it
 	charged inject.Usage
+
+	reservation *reservation // nil unless it spends from an account
+	socket      *turns       // nil unless it is a message on a WebSocket
+	steered     bool         // a message with no reply of its own was sent while it was under way
+}
+
+// watchSandbox ends a wait if the sandbox leaves its WebSocket. The server does so for HTTP.
+func (m *modelCall) watchSandbox() (stop func()) {
+	if m == nil || m.socket == nil {
+		return func() {}
+	}
+	return m.socket.watchSandbox()
 }
 
 // A modelSource gets a request's body into a spool, and reads it.
@@ -50,10 +62,16 @@ func (x *exchange) judgeModelRequest(ctx context.Context) error {
 	if x.model == nil && len(x.errands) == 0 {
 		return nil
 	}
+	if err := x.checkBudget(); err != nil {
+		return err
+	}
 	if err := x.refuseAtOnce(); err != nil {
 		return err
 	}
 	if err := x.awaitErrands(ctx); err != nil {
+		return err
+	}
+	if err := x.reserveInput(ctx); err != nil { // after any hold, so that nobody waits behind a question
 		return err
 	}
 	// That may have taken long, and meanwhile anything may have changed.
@@ -72,11 +90,6 @@ func (x *exchange) judgeModelRequest(ctx context.Context) error {
 // refuseAtOnce comes before a hold, so that nobody is asked about a request that could
 // not be sent anyway.
 func (x *exchange) refuseAtOnce() error {
-	if x.model != nil && x.model.Spends {
-		if err := x.session.checkBudget(); err != nil {
-			return err
-		}
-	}
 	for _, e := range x.errands {
 		if err := e.judge(x.session); err != nil {
 			return x.failFor(e, err)
@@ -110,6 +123,9 @@ func (x *exchange) readModelRequest(ctx context.Context) (err error) {
 	}
 	if id := x.model.Previous; id != "" && !x.session.responses.Contains(id) && !slices.Contains(x.model.Tools, storedTool) {
 		x.addTool(storedTool)
+	}
+	if id := x.model.Previous; id != "" && (x.model.Answered || !x.model.socket.isSteered()) {
+		x.model.AddHistory(x.session.historyOf(id))
 	}
 	for _, fetch := range x.model.Fetches {
 		x.addFetch(fetch)
@@ -164,59 +180,6 @@ func (m *modelCall) withSpooledBody(r *http.Request) *http.Request {
 	return r
 }
 
-// expectReply starts the count: from now on the request costs something, even if it is cut.
-func (x *exchange) expectReply() {
-	if m := x.model; m != nil && m.Answered {
-		m.reply = x.swap.NewModelReply(m.ModelRequest)
-		x.record.Usage = m.reply.Usage()
-		_ = x.save() // so that it stands if the process dies; begin's record vouches for the request
-	}
-}
-
-// watchReply reads a reply's body as the client does. An error of the provider's costs nothing.
-func (x *exchange) watchReply(res *http.Response) {
-	switch m := x.model; {
-	case m == nil || m.reply == nil:
-	case res.StatusCode >= http.StatusMultipleChoices:
-		m.reply, x.record.Usage = nil, inject.Usage{}
-	default:
-		res.Body = watchedBody{res.Body, x}
-	}
-}
-
-type watchedBody struct {
-	io.ReadCloser
-	x *exchange
-}
-
-func (b watchedBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	b.x.readReply(p[:n])
-	return n, err
-}
-
-// readReply must see bytes before the client does, whose next request is judged by them.
-func (x *exchange) readReply(p []byte) {
-	reply := x.model.reply
-	known := reply.ID()
-	_, _ = reply.Write(p)
-	if reply.ID() != known {
-		x.session.responses.Add(reply.ID(), struct{}{})
-	}
-	if reply.Done() {
-		x.charge()
-	}
-}
-
-func (x *exchange) charge() {
-	m := x.model
-	x.record.Model, x.record.Usage = cmp.Or(recordWord(m.reply.Model()), x.record.Model), m.reply.Usage()
-	if a := x.session.Account; a != nil {
-		a.replace(m.charged, x.record.Usage)
-	}
-	m.charged = x.record.Usage
-}
-
 // endModelCall is the model's part of finish.
 func (x *exchange) endModelCall() {
 	x.dropErrands()
@@ -225,6 +188,7 @@ func (x *exchange) endModelCall() {
 		if m.reply != nil {
 			x.charge()
 		}
+		m.reservation.release()
 	}
 }
 

@@ -68,7 +68,7 @@ func newModelBox(t *testing.T, hold time.Duration, rules ...string) *modelBox {
 func (s *modelBox) modelRequest(url string, body io.Reader, headers ...string) *http.Request {
 	key := s.Keys[0]
 	if strings.Contains(url, openAI) {
-		key = s.Keys[1]
+		key = s.Keys[len(s.Keys)-1]
 	}
 	return s.request(http.MethodPost, url, body, append(headers, "Authorization: Bearer "+string(key.StandIn))...)
 }
@@ -246,22 +246,6 @@ func TestManyLargeModelRequestsWaitOutsideOfMemory(t *testing.T) {
 	sending.Wait()
 }
 
-func TestABudgetRefusesOnceItIsSpent(t *testing.T) {
-	s := newModelBox(t, 0)
-	s.Account.SetBudget(new(int64(150)))
-	s.post(messages, "{}").want(t, http.StatusOK)
-	s.post(responses, "{}").want(t, http.StatusOK)
-	if got, want := s.Account.Usage(), (inject.Usage{Input: 17, Output: 14, CacheRead: 105, CacheWrite: 20}); got != want {
-		t.Errorf("spent %+v, want %+v", got, want)
-	}
-	refused := s.post(messages, "{}").wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "156 of 150", "session set box1 --token-budget")
-	testnet.WantText(t, refused.Header.Get("X-Should-Retry"), "false")
-	s.post(messages+"/count_tokens", "{}").want(t, http.StatusOK)
-	s.Account.SetBudget(new(int64(157)))
-	s.post(messages, "{}").want(t, http.StatusOK)
-	s.wantReceived(4)
-}
-
 func TestACutReplyIsChargedAnEstimateAndAnErrorNothing(t *testing.T) {
 	r := newRig(t)
 	arrived := make(chan struct{}, 1)
@@ -329,5 +313,7 @@ func TestOnlyTheExactRouteForCountingIsFree(t *testing.T) {
 	}))(t)
 	s := &modelBox{sandbox: r.sandboxWith(wide)}
 	s.Account.SetBudget(new(int64(0)))
-	s.post(messages+";/count_tokens", "{}").wantRefusal(t, http.StatusServiceUnavailable, filter.Limit)
+	for _, path := range []string{";/count_tokens", "/count_tokens/", "/x/v1/messages/count_tokens", "%3F/v1/messages/count_tokens"} {
+		s.post(messages+path, "{}").wantRefusal(t, http.StatusServiceUnavailable, filter.Limit)
+	}
 }

@@ -87,8 +87,8 @@ type sessionState struct {
 	refusals    latestRefusals
 	trusting    trustingClients
 	spooled     *quota.Quota
-	copied      atomic.Int64                 // bytes of bodies that are kept in case they must be sent again
-	responses   *lru.Cache[string, struct{}] // the ids that it was given
+	copied      atomic.Int64                     // bytes of bodies that are kept in case they must be sent again
+	responses   *lru.Cache[string, inject.Input] // the ids that it was given, and the history behind each
 	// Sessions share no connection to an origin, so that one can neither stall
 	// another's streams nor inherit what it has authenticated.
 	pool *pool
@@ -134,7 +134,7 @@ func (f *Filter) stateOf(rules *allowlist.Session) *sessionState {
 	state.memory.Parent, state.buffered.Parent = &f.capacity.memory, &f.capacity.memory
 	state.buffered.SetLimit(math.MaxInt64)
 	state.pool = &pool{filter: f, session: state}
-	state.responses, _ = lru.New[string, struct{}](maxResponses) // which fails only for no size
+	state.responses, _ = lru.New[string, inject.Input](maxResponses) // which fails only for no size
 	if other, raced := f.sessions.LoadOrStore(rules, state); raced {
 		end()
 		return other.(*sessionState)

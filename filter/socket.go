@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 
 	"github.com/gobwas/ws"
 	"github.com/gobwas/ws/wsutil"
@@ -34,7 +35,45 @@ type modelSocket struct {
 }
 
 func newModelSocket(conn net.Conn, t *turns) *modelSocket {
-	return &modelSocket{Conn: conn, turns: t, sandbox: bufio.NewReader(conn)}
+	s := &modelSocket{Conn: conn, turns: t, sandbox: bufio.NewReader(conn)}
+	t.watchSandbox = s.watchSandbox
+	return s
+}
+
+// watchSandbox looks ahead while a message waits and nothing else reads the socket, so that the
+// message is not sent for a sandbox that has left.
+func (s *modelSocket) watchSandbox() (stop func()) {
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		if s.sandboxLeaves() {
+			s.turns.cut(errClientLeft)
+		}
+	})
+	return func() {
+		_ = s.SetReadDeadline(time.Now())
+		watching.Wait()
+		_ = s.SetReadDeadline(time.Time{})
+	}
+}
+
+// sandboxLeaves waits for a close frame or the connection's end, and takes no byte out of the buffer.
+func (s *modelSocket) sandboxLeaves() bool {
+	for {
+		ahead, _ := s.sandbox.Peek(s.sandbox.Buffered())
+		for frames := bytes.NewReader(ahead); ; {
+			header, err := ws.ReadHeader(frames)
+			if err != nil {
+				break
+			}
+			if header.OpCode == ws.OpClose {
+				return true
+			}
+			_, _ = frames.Seek(min(header.Length, int64(len(ahead))), io.SeekCurrent)
+		}
+		if _, err := s.sandbox.Peek(len(ahead) + 1); err != nil {
+			return !isTimeout(err) && !errors.Is(err, bufio.ErrBufferFull)
+		}
+	}
 }
 
 func (s *modelSocket) NetConn() net.Conn { return s.Conn }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -22,11 +23,18 @@ type turns struct {
 	socket *exchange
 	ctx    context.Context // of the socket
 	cut    context.CancelCauseFunc
+	// watchSandbox cuts the socket if the sandbox leaves it while a message waits.
+	watchSandbox func() (stop func())
 
 	mu   sync.Mutex
 	open []*exchange
 	// stray has a reply that no open turn asked for. It may cost tokens all the same.
 	stray *exchange
+	// steering are the claims of the messages that have no reply of their own. The provider may
+	// bill them with a later reply, so they last until one that began after them has ended.
+	steering []*reservation
+	// steeringBefore is how many of those came before the latest reply began.
+	steeringBefore int
 }
 
 func newTurns(socket *exchange) *turns {
@@ -47,6 +55,7 @@ func (t *turns) newTurn() *exchange {
 func (t *turns) admit(message *spool.Spool, read func(context.Context, *inject.Swap) (inject.ModelRequest, error)) (refused []byte) {
 	x := t.newTurn()
 	x.source = func(ctx context.Context, _ *spool.Spool) (inject.ModelRequest, error) {
+		x.model.socket = t
 		t.mu.Lock()
 		open := len(t.open)
 		t.mu.Unlock()
@@ -70,6 +79,7 @@ func (t *turns) admit(message *spool.Spool, read func(context.Context, *inject.S
 	x.meter.Sent(int(message.Size()))
 	t.socket.meter.Sent(-int(message.Size())) // so that no byte is on two records
 	if !x.model.Answered {
+		t.steer(x.model)
 		x.finish(nil)
 		return nil
 	}
@@ -82,8 +92,51 @@ func (t *turns) admit(message *spool.Spool, read func(context.Context, *inject.S
 	})
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.open = append(t.open, x)
+	t.open, t.steeringBefore = append(t.open, x), len(t.steering)
+	t.sortReservations()
 	return nil
+}
+
+// sortReservations has the turns give the smallest reservation back first, since the reply that
+// ends first may belong to any of them. It needs t.mu.
+func (t *turns) sortReservations() {
+	for i := len(t.open) - 1; i > 0; i-- {
+		a, b := t.open[i-1].model, t.open[i].model
+		if a.reservation == nil || b.reservation == nil || a.reply.Done() || a.reservation.wanted.Most <= b.reservation.wanted.Most {
+			return
+		}
+		a.reservation, b.reservation = b.reservation, a.reservation
+	}
+}
+
+// steer takes over the claim of a message that has no reply of its own.
+func (t *turns) steer(message *modelCall) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, x := range t.open {
+		x.model.steered = true
+	}
+	if message.reservation != nil {
+		t.steering, message.reservation = append(t.steering, message.reservation), nil
+	}
+}
+
+// isSteered reports whether a message has claimed the history already. It is false for a nil t.
+func (t *turns) isSteered() bool {
+	if t == nil {
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return len(t.steering) > 0
+}
+
+// releaseSteering ends the oldest claims. It needs t.mu.
+func (t *turns) releaseSteering(count int) {
+	for _, claim := range t.steering[:count] {
+		claim.release()
+	}
+	t.steering, t.steeringBefore = slices.Delete(t.steering, 0, count), 0
 }
 
 func (t *turns) sent(x *exchange) {
@@ -95,7 +148,7 @@ func (t *turns) readReply(p []byte) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if len(t.open) == 0 && t.stray == nil {
-		t.stray = t.newTurn()
+		t.stray, t.steeringBefore = t.newTurn(), len(t.steering)
 		t.stray.target, t.stray.record.Outcome = t.socket.target, Allowed
 		t.stray.model = &modelCall{body: t.newSpool(), reply: t.socket.swap.NewModelReply(inject.ModelRequest{})}
 		t.sent(t.stray)
@@ -112,15 +165,21 @@ func (t *turns) readReply(p []byte) {
 func (t *turns) endOfMessage() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	var billed bool
 	switch {
 	case t.stray != nil:
+		billed = t.stray.model.charged.Total() > 0
 		// A notice, like response.steer.pending, begins no response and must not take the next turn's.
 		if reply := t.stray.model.reply; reply.Done() || reply.ID() == "" && reply.Usage().Total() == 0 {
 			t.endStray(nil)
 		}
 	case len(t.open) > 0 && t.open[0].model.reply.Done():
+		billed = t.open[0].model.charged.Total() > 0
 		t.open[0].finish(nil)
 		t.open = t.open[1:]
+	}
+	if billed && len(t.open) == 0 {
+		t.releaseSteering(t.steeringBefore)
 	}
 }
 
@@ -147,5 +206,6 @@ func (t *turns) close() {
 	for _, x := range t.open {
 		x.finish(errSocketClosed)
 	}
+	t.releaseSteering(len(t.steering))
 	t.cut(nil)
 }

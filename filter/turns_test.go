@@ -218,3 +218,22 @@ func TestEachOfTwoRepliesSideBySideCanBeContinued(t *testing.T) {
 		t.Errorf("charged %d", got)
 	}
 }
+
+func TestAHeldTurnIsNotSentOnceItsClientHasLeft(t *testing.T) {
+	for name, leave := range map[string]func(*websocket.Conn){
+		"with a close frame": func(conn *websocket.Conn) { _ = conn.Close(websocket.StatusGoingAway, "") },
+		"without a word":     func(conn *websocket.Conn) { _ = conn.CloseNow() },
+	} {
+		s, conn := socketTo(t, func(ctx context.Context, conn *websocket.Conn) {
+			if _, message, err := conn.Read(ctx); err == nil {
+				t.Errorf("%s: the provider got %s", name, message)
+			}
+		})
+		say(t, conn, searchTurn)
+		testnet.Eventually(t, "an entry", func() bool { return len(s.Rules.Pending()) == 1 })
+		say(t, conn, plainTurn)
+		leave(conn)
+		testnet.Eventually(t, "the socket's end", func() bool { return !s.rig.all()[0].Open })
+		s.add("tool:web_search")
+	}
+}

@@ -37,14 +37,11 @@ type profile struct {
 
 // A catalogue is profiles.yaml, whose comments explain it.
 type catalogue struct {
-	Profiles     map[string]profile `yaml:"profiles"`
-	ClosedRoutes []route            `yaml:"closed_routes"`
-	ModelRoutes  []route            `yaml:"model_routes"`
-	FreeRoutes   []route            `yaml:"free_routes"`
-	ToolRoutes   map[string][]route `yaml:"tool_routes"`
-	SideRoutes   []route            `yaml:"side_routes"`
-	SideHosts    []string           `yaml:"side_hosts"`
-	// BillingHeaders choose who pays, among the accounts that a credential can reach.
+	Profiles       map[string]profile `yaml:"profiles"`
+	ClosedRoutes   []route            `yaml:"closed_routes"`
+	ModelRoutes    []knownRoute       `yaml:"model_routes"`
+	SideRoutes     []route            `yaml:"side_routes"`
+	SideHosts      []string           `yaml:"side_hosts"`
 	BillingHeaders []string           `yaml:"billing_headers"`
 	SignInFiles    map[string][]field `yaml:"sign_in_files"`
 }

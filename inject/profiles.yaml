@@ -163,24 +163,23 @@ closed_routes:
   - api.anthropic.com/api/oauth/claude_cli/create_api_key*
   - chatgpt.com/backend-api/accounts/switch-workspace-token*
 
-# The bodies and WebSocket messages on these are read before they are sent, also where
-# only a configured route opens them.
+# On every credential's host, a request whose path ends in one of these is read before it
+# is sent: its body or its WebSocket's messages, in that format. On an AI host, so is any
+# request below one. A free route spends no tokens. A route with a tool needs that tool's
+# rule, whatever its body says.
 model_routes:
-  - api.anthropic.com/v1/messages*
-  - api.openai.com/v1/responses*
-  - api.openai.com/v1/chat/completions*
-  - chatgpt.com/backend-api/codex/responses*
-
-# Of those, these spend no tokens.
-free_routes:
-  - api.anthropic.com/v1/messages/count_tokens
-  - api.openai.com/v1/responses/input_tokens
-
-# These need the rule for a tool, whatever their body says.
-tool_routes:
-  web_search:
-    - api.openai.com/v1/alpha/search*
-    - chatgpt.com/backend-api/codex/alpha/search*
+  - {path: /v1/messages, format: anthropic}
+  - {path: /v1/messages/batches, format: anthropic}
+  - {path: /v1/messages/count_tokens, format: anthropic, free: true}
+  - {path: /responses, format: openai}
+  - {path: /responses/compact, format: openai}
+  - {path: /responses/input_tokens, format: openai, free: true}
+  - {path: /chat/completions, format: openai}
+  - {path: /images/generations, format: openai-media}
+  - {path: /images/edits, format: openai-media}
+  - {path: /images/variations, format: openai-media}
+  - {path: /v1/moderations, format: openai-media, free: true}
+  - {path: /alpha/search, tool: web_search}
 
 # The agents ask for these at each start and work without them, so nobody is
 # advised to add them.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+
+	"github.com/sandstile/sandstile/inject/internal/model"
 )
 
 // An errorShape is the kind of body whose message an API's clients show.
@@ -40,7 +42,7 @@ type Refusal struct {
 // the message soonest, and sets the reply's headers for them. Only Claude Code and
 // Codex get a status other than r's.
 func (r Refusal) Render(req Request, reply http.Header) (status int, body []byte) {
-	shape := aiHosts()[req.Target.Host]
+	shape := errorShapeOf(req)
 	if r.Final {
 		reply.Set("X-Should-Retry", "false") // Claude Code and both providers' SDKs obey it
 		shape = r.suit(req, shape)
@@ -62,6 +64,20 @@ func (r Refusal) Render(req Request, reply http.Header) (status int, body []byte
 		reply.Set("Content-Type", "text/plain; charset=utf-8")
 		return r.Status, []byte(r.Message + "\n")
 	}
+}
+
+// errorShapeOf goes by the host, or for a gateway by the route.
+func errorShapeOf(req Request) errorShape {
+	if shape, ok := aiHosts()[req.Target.Host]; ok {
+		return shape
+	}
+	switch model.Provider(knownRouteOf(req).Format) {
+	case model.Anthropic:
+		return anthropicErrors
+	case model.OpenAI, model.OpenAIMedia:
+		return openAIErrors
+	}
+	return plainErrors
 }
 
 // Event returns r as a message on a model's WebSocket, with the status that is in it.

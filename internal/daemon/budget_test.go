@@ -30,7 +30,7 @@ func (r *rig) serveTenTokens() {
 }
 
 func TestUsageAndABudgetOutlastARestartAndTheRecords(t *testing.T) {
-	r := newRig(t).start(withClaude + "\ntoken_budget: 1.5k\ndefault_session: {token_budget: 15}")
+	r := newRig(t).start(withClaude + "\ntoken_budget: 1.5k\ndefault_session: {token_budget: 19}")
 	r.serveTenTokens()
 	r.call("POST /v1/sessions", `{"name":"other"}`).want(http.StatusCreated, `"token_budget":1500`)
 	r.call("POST /v1/sessions", `{"name":"broke","token_budget":0}`).want(http.StatusCreated)
@@ -41,7 +41,7 @@ func TestUsageAndABudgetOutlastARestartAndTheRecords(t *testing.T) {
 	for range 2 {
 		s.prompt(`{"system":"a private prompt"}`).want(http.StatusOK)
 	}
-	s.prompt("{}").want(http.StatusServiceUnavailable, "20 of 15")
+	s.prompt("{}").want(http.StatusServiceUnavailable, "20 of 19")
 	const usage = `"usage":{"input_tokens":2,"output_tokens":4,"cache_read_tokens":6,"cache_write_tokens":8,"estimated":false}`
 	r.call("GET /v1/sessions/default", "").want(http.StatusOK, usage)
 	r.call("GET /v1/sessions/default/requests", "").want(http.StatusOK, `"model":"mock","usage":{"input_tokens":1,`)

@@ -51,6 +51,10 @@ func anthropicFormat() *format {
 		"tool":         objectOf(fields{"definition": tool}),
 		"tool_changes": listOf(block),
 
+		"signature":         ciphertext,
+		"data":              ciphertext, // of redacted thinking
+		"encrypted_content": ciphertext,
+
 		"input":         dataIn("tool_use", "server_tool_use", "mcp_tool_use"),
 		"citations":     dataIn("text"),
 		"url":           {text: textIn("web_search_result", "web_fetch_result")},

@@ -16,10 +16,12 @@ var errUnprintable = errors.New("a type, model, id or URL has a character that c
 
 // findings gathers a Request.
 type findings struct {
-	found      Request
-	fetched    map[uint64]int // by hash, an index into found.Fetches
-	urlBytes   int
-	mediaBytes int // not to be counted as text
+	found       Request
+	fetched     map[uint64]int // by hash, an index into found.Fetches
+	urlBytes    int
+	mediaBytes  int // not to be counted as text
+	hasMedia    bool
+	denseTokens int // that the text has beyond what its size suggests
 }
 
 func (f *findings) need(tool string) error {
@@ -85,9 +87,17 @@ func (f *findings) addFetch(fetch Fetch) error {
 	return nil
 }
 
-// discount notes that size bytes of the request are one piece of media.
-func (f *findings) discount(size int) {
-	f.mediaBytes += max(0, size-mediaTokens*bytesPerToken)
+// A payload is a string that may be media.
+type payload struct {
+	size    int
+	surplus int // its share of denseTokens
+}
+
+// discount notes that a payload is one piece of media, and no text.
+func (f *findings) discount(p payload) {
+	f.hasMedia = true
+	f.mediaBytes += max(0, p.size-mediaTokens*bytesPerToken)
+	f.denseTokens -= p.surplus
 }
 
 // The rest are actions, on the string that was just read.
@@ -129,12 +139,18 @@ func (w *walker) notePrevious(*object) error {
 }
 
 func (w *walker) notePayload(in *object) error {
-	in.payload = w.size
+	in.payload = payload{w.size, w.surplus()}
 	return nil
 }
 
 func (w *walker) noteMedia(*object) error {
-	w.discount(w.size)
+	w.discount(payload{w.size, w.surplus()})
+	return nil
+}
+
+// noteCiphertext takes a string that looks dense, but that the provider decrypts to ordinary text.
+func (w *walker) noteCiphertext(*object) error {
+	w.denseTokens -= w.surplus()
 	return nil
 }
 
@@ -168,8 +184,12 @@ func (w *walker) noteFetch(method string) error {
 // let through in text, where JavaScript leaves one when it cuts a string, but not
 // in anything that we judge.
 func (w *walker) checkPrintable() error {
-	if w.halves > 0 || bytes.ContainsFunc(w.text, func(r rune) bool { return !unicode.IsPrint(r) }) {
+	if w.halves > 0 || !isPrintable(w.text) {
 		return errUnprintable
 	}
 	return nil
+}
+
+func isPrintable(text []byte) bool {
+	return !bytes.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 }

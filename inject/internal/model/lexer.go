@@ -20,13 +20,17 @@ const (
 // A lexer cuts JSON into tokens, however its bytes are split. It knows no grammar
 // and keeps only the start of a token, so its memory is fixed.
 type lexer struct {
-	keep int // the most bytes of a token to keep
+	keep   int  // the most bytes of a token to keep
+	weighs bool // whether to use the scale
+
+	escapeBytes int // how much longer the \u escapes so far are than their characters
 
 	// These describe the latest string or word.
 	text    []byte // its start, with escapes decoded
 	size    int    // its whole length, likewise
 	invalid bool   // it has a bad escape, a bare control character or invalid UTF-8
 	halves  int    // how many lone surrogates it has, each read as U+FFFD
+	scale   scale
 
 	in      []byte
 	pos     int
@@ -74,11 +78,14 @@ func (l *lexer) next() token {
 
 func (l *lexer) begin(t token) {
 	l.open, l.text, l.size = t, l.text[:0], 0
-	l.invalid, l.halves, l.high = false, 0, 0
+	l.invalid, l.halves, l.high, l.scale = false, 0, 0, scale{}
 }
 
 func (l *lexer) add(p []byte) {
 	l.size += len(p)
+	if l.weighs {
+		l.scale.add(p)
+	}
 	if room := l.keep - len(l.text); room > 0 {
 		l.text = append(l.text, p[:min(room, len(p))]...)
 	}
@@ -203,7 +210,9 @@ func (l *lexer) readEscape(p []byte) int {
 		}
 		r = r<<4 | digit
 	}
+	size := l.size
 	l.addUTF16(r)
+	l.escapeBytes += len(`\u0000`) - (l.size - size)
 	return len(`\u0000`)
 }
 

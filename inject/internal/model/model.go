@@ -11,6 +11,8 @@ const (
 	Anthropic Provider = iota + 1
 	// OpenAI is the Responses API, over HTTP or a WebSocket, and Chat Completions.
 	OpenAI
+	// OpenAIMedia is the Images and Moderations APIs.
+	OpenAIMedia
 )
 
 // bytesPerToken is the rule of thumb behind every estimate.

@@ -60,7 +60,7 @@ func openAIFormat() *format {
 			"type":              typeName,
 			"id":                {text: ignore, marks: hasID},
 			"role":              {text: ignore, marks: hasRole},
-			"encrypted_content": {text: ignore, marks: hasCiphertext},
+			"encrypted_content": {text: (*walker).noteCiphertext, marks: hasCiphertext},
 			"result":            {text: (*walker).notePayload, items: unknown, fields: fields{}},
 			"content":           {text: ignore, items: part, marks: hasContent},
 			"output":            parts,
@@ -105,6 +105,14 @@ func openAIFormat() *format {
 		"response_format":    objectOf(fields{"json_schema": objectOf(fields{"schema": data})}),
 	}
 	return &format{request: objectOf(request), anywhere: anywhere(tool)}
+}
+
+// openAIMediaFormat finds URLs and stored files wherever they are, and takes the rest for plain settings.
+func openAIMediaFormat() *format {
+	image := &place{text: fetchURL.text, fields: fields{}}
+	image.items = image
+	request := fields{"model": {text: (*walker).noteModel}, "image": image, "images": image, "mask": image}
+	return &format{request: objectOf(request), anywhere: openAIFormat().anywhere}
 }
 
 // noteOpenAIModel knows that models such as gpt-5-search-api search with no tool.
@@ -156,7 +164,7 @@ func judgeItem(w *walker, o, _ *object) error {
 	case "reasoning", "compaction":
 		reference = o.has(hasID) && !o.has(hasCiphertext)
 	case "image_generation_call":
-		reference = o.has(hasID) && o.payload == 0
+		reference = o.has(hasID) && o.payload.size == 0
 		w.discount(o.payload)
 	}
 	if reference {

@@ -8,7 +8,7 @@ type format struct {
 	anywhere fields
 }
 
-var formats = map[Provider]*format{Anthropic: anthropicFormat(), OpenAI: openAIFormat()}
+var formats = map[Provider]*format{Anthropic: anthropicFormat(), OpenAI: openAIFormat(), OpenAIMedia: openAIMediaFormat()}
 
 // A place says which JSON types a value may have, and what each means there.
 // Null is the same as no value. Any type that is left unset is malformed.
@@ -42,7 +42,7 @@ type verdict func(w *walker, o, in *object) error
 type object struct {
 	typ     string
 	marks   mark
-	payload int        // the length of a string that may be media
+	payload payload
 	claims  [][]string // it is malformed unless its type is in each
 
 	name          string // of a tool
@@ -98,6 +98,7 @@ var (
 	previousID = &place{text: (*walker).notePrevious}
 	storedID   = &place{text: needs(stored)}
 	media      = &place{text: (*walker).noteMedia}
+	ciphertext = &place{text: (*walker).noteCiphertext, truth: ignore, number: true, items: unknown, fields: fields{}}
 	fetchURL   = &place{text: (*walker).noteGet}
 	serverURL  = &place{text: (*walker).noteServer}
 

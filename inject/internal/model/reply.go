@@ -139,6 +139,12 @@ func (r *Reply) takeOpenAI(e *event) {
 		if e.hasUsage() {
 			r.Done, r.final = true, true
 		}
+	case r.provider == OpenAIMedia: // each image of a stream ends with its own usage
+		if strings.HasSuffix(e.typ, ".completed") && e.hasUsage() {
+			e.extra = r.Usage
+			r.note(e)
+			r.Done, r.final = true, true
+		}
 	case strings.HasPrefix(e.typ, "response."):
 		r.Started = true
 		r.note(e)
@@ -174,7 +180,7 @@ func (r *Reply) note(e *event) {
 		r.extra = e.extra
 	}
 	u := r.counts.usage()
-	if r.provider == OpenAI {
+	if r.provider != Anthropic {
 		u.Input = max(0, u.Input-u.CacheRead-u.CacheWrite)
 	}
 	r.Usage = u.plus(r.extra)

@@ -59,8 +59,9 @@ type Request struct {
 	// Previous is the id of the reply that the request continues. The caller
 	// judges it, since only it knows which ids the session was given.
 	Previous string
-	// Tokens is a rough estimate of the input.
-	Tokens int64
+	// Tokens is an estimate of the input, and MostTokens is what it will not exceed. Neither
+	// counts what Previous stands for.
+	Tokens, MostTokens int64
 }
 
 // A Fetch is a request that the provider would make for the sandbox.

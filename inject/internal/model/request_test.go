@@ -10,6 +10,7 @@ import (
 	"testing/iotest"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func read(t testing.TB, p Provider, body string) (Request, error) {
@@ -270,8 +271,7 @@ func TestTopLevelFields(t *testing.T) {
 		{OpenAI, `{"type":"` + long + `","model":"` + long + `"}`, Request{Model: long[:198]}},
 		{Anthropic, `{"model":"m","thread":{"type":"continue","previous_message_id":"msg"}}`, Request{Model: "m", Previous: "msg"}},
 	} {
-		test.want.Tokens = int64(len(test.body) / 4)
-		if diff := cmp.Diff(test.want, mustRead(t, test.provider, test.body)); diff != "" {
+		if diff := cmp.Diff(test.want, mustRead(t, test.provider, test.body), cmpopts.IgnoreFields(Request{}, "Tokens", "MostTokens")); diff != "" {
 			t.Errorf("%s: (-want +got)\n%s", test.body, diff)
 		}
 	}
@@ -341,7 +341,8 @@ func TestHistoryReadByteByByte(t *testing.T) {
 		body := history(p, 20<<10)
 		got, err := ReadRequest(t.Context(), p, iotest.DataErrReader(iotest.OneByteReader(strings.NewReader(body))), "")
 		got.Offered = slices.DeleteFunc(got.Offered, regexp.MustCompile(`^t\d+$`).MatchString)
-		if diff := cmp.Diff(Request{Model: "m", Tokens: int64(len(body) / 4), Offered: []string{}}, got); err != nil || diff != "" {
+		whole := mustRead(t, p, body)
+		if diff := cmp.Diff(Request{Model: "m", Tokens: whole.Tokens, MostTokens: whole.MostTokens, Offered: []string{}}, got); err != nil || diff != "" {
 			t.Errorf("provider %d: %v (-want +got)\n%s", p, err, diff)
 		}
 	}

@@ -40,7 +40,7 @@ type walker struct {
 
 // read reads a request that is no longer encoded.
 func (f *format) read(src io.Reader) (Request, error) {
-	w := &walker{lexer: lexer{keep: maxText}, format: f, src: src, buf: make([]byte, 32<<10)}
+	w := &walker{lexer: lexer{keep: maxText, weighs: true}, format: f, src: src, buf: make([]byte, 32<<10)}
 	err := w.request()
 	switch {
 	case w.err != nil && w.err != io.EOF: //nolint:errorlint // only io.EOF itself is a clean end
@@ -48,7 +48,7 @@ func (f *format) read(src io.Reader) (Request, error) {
 	case err != nil:
 		return Request{}, err
 	}
-	w.found.Tokens = int64(w.read-w.mediaBytes) / bytesPerToken
+	w.estimate()
 	return w.found, nil
 }
 
@@ -56,6 +56,9 @@ func (f *format) read(src io.Reader) (Request, error) {
 func (w *walker) token() token {
 	for {
 		if t := w.next(); t != starved || w.err != nil {
+			if t == quoted || t == word {
+				w.denseTokens += w.surplus()
+			}
 			return t
 		}
 		var n int
