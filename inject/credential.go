@@ -1,7 +1,6 @@
 package inject
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject/internal/echo"
 )
 
 var (
@@ -121,17 +121,15 @@ func (c *Credential) Source() Source { return c.definition.Source }
 // Targets returns the hosts and ports that it is for.
 func (c *Credential) Targets() []allowlist.Target { return slices.Clone(c.targets) }
 
-// IsIn reports whether text holds the real value or the one before it, as it is or as a URL
-// or JSON has it. A value too short to be a secret is not looked for. It reads the source
+// IsIn reports whether text holds the real value or the one before it, in any form that would
+// be masked in a reply. A value too short to be a secret is not looked for. It reads the source
 // as [Credential.Status] does.
 func (c *Credential) IsIn(ctx context.Context, text []byte) bool {
 	if c.missing() {
 		return false
 	}
 	v := c.supply.current(ctx).value
-	return v != nil && slices.ContainsFunc(v.mask.spellings(), func(spelling []byte) bool {
-		return len(spelling) >= shortestPrevious && bytes.Contains(text, spelling)
-	})
+	return v != nil && slices.ContainsFunc(v.mask.finder().Find(text), func(span echo.Span) bool { return span.End-span.Start >= shortestPrevious })
 }
 
 func (c *Credential) missing() bool { return c.supply == nil }

@@ -88,6 +88,7 @@ func TestABadSourceIsNamedAndItsContentIsNot(t *testing.T) {
 		"is empty":                       {File: fileWith(t, "\n")},
 		"one line":                       {File: fileWith(t, realKey+"\nX-Evil: 1")},
 		"larger than 1 MiB":              {File: fileWith(t, strings.Repeat(realKey, 50000))},
+		"which is no token":              {File: fileWith(t, strings.Repeat(realKey, 5000))},
 		"exit status 3":                  {Command: []string{os.Args[0], "fail", realKey}},
 		"command echo cannot be run":     {Command: []string{"echo " + realKey}},
 		"variable ghp_... is not set":    {Env: "ghp_madeUpToken"},

@@ -1,53 +1,36 @@
 package inject
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
-)
+	"sync"
 
-// tokenBytes are those of a bearer token (RFC 6750, section 2.1).
-const tokenBytes = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-._~+/="
+	"github.com/sandstile/sandstile/inject/internal/echo"
+)
 
 // fillers are what a masked value can be made of. A mask takes the first that is
 // not in its value, where it could complete another copy.
 const fillers = "*#!$^|"
 
-// A mask replaces real values by text of equal length.
+// A mask replaces each echo of real values by text of equal length.
 type mask struct {
-	spellings func() [][]byte // a function for the same reason as secret.reveal
-	shortest  int
-	longest   int
-	filler    byte
-	inToken   [256]bool
+	// The finders are made at their first use. They are behind functions for the same reason
+	// as secret.reveal.
+	finder, folded func() *echo.Finder
 }
 
-func newMask(values ...secret) *mask {
-	var spellings [][]byte
-	for _, value := range slices.DeleteFunc(values, func(s secret) bool { return !s.isSet() }) {
-		for _, text := range spellingsOf(value.reveal()) {
-			spellings = append(spellings, []byte(text))
-		}
+func newMask(secrets ...secret) *mask {
+	var values []string
+	for _, s := range slices.DeleteFunc(secrets, func(s secret) bool { return !s.isSet() }) {
+		values = append(values, s.reveal())
 	}
-	// The longest first, since one value may be a part of another.
-	slices.SortStableFunc(spellings, func(a, b []byte) int { return len(b) - len(a) })
-
-	m := &mask{
-		spellings: func() [][]byte { return spellings },
-		longest:   len(spellings[0]),
-		shortest:  len(spellings[len(spellings)-1]),
-		filler:    fillers[0],
+	return &mask{
+		finder: sync.OnceValue(func() *echo.Finder { return echo.New(values...) }),
+		folded: sync.OnceValue(func() *echo.Finder { return echo.NewFolded(values...) }),
 	}
-	for _, b := range append(slices.Concat(spellings...), tokenBytes...) {
-		m.inToken[b] = true
-	}
-	if i := strings.IndexFunc(fillers, func(r rune) bool { return !m.inToken[r] }); i >= 0 {
-		m.filler = fillers[i]
-	}
-	return m
 }
 
 // bytes masks data in place.
@@ -56,42 +39,35 @@ func (m *mask) bytes(data []byte) { m.startingBefore(len(data), data) }
 // soFar masks data that more will follow, and returns how many of its bytes may
 // go on. The others must come again, in front of what follows.
 func (m *mask) soFar(data []byte) (decided int) {
-	decided = len(data) - m.undecided(data)
-	m.startingBefore(decided, data) // a later match could turn out part of a longer value
+	decided = len(data) - m.finder().Undecided(data)
+	m.startingBefore(decided, data) // a later echo could turn out part of a longer one
 	return decided
 }
 
 func (m *mask) startingBefore(limit int, data []byte) {
-	for _, spelling := range m.spellings() {
-		for rest := data[:min(len(data), limit+len(spelling)-1)]; ; rest = rest[len(spelling):] {
-			i := bytes.Index(rest, spelling)
-			if i < 0 {
-				break
-			}
-			rest = rest[i:]
-			for j := range spelling {
-				rest[j] = m.filler
-			}
+	finder := m.finder()
+	for _, span := range finder.Find(data) {
+		if span.Start >= limit {
+			continue
+		}
+		filler := fillers[max(0, strings.IndexFunc(fillers, func(r rune) bool { return !finder.CanHold(byte(r)) }))]
+		for i := span.Start; i < span.End; i++ {
+			data[i] = filler
 		}
 	}
 }
 
 func (m *mask) text(s string) string {
-	if len(s) < m.shortest {
-		return s
-	}
 	data := []byte(s)
 	m.bytes(data)
 	return string(data)
 }
 
-// header masks the values in h. A header with the real value in its name is
-// dropped; names have had their letter case changed, so any case counts.
+// header masks the values in h. A header with an echo in its name is dropped;
+// names have had their letter case changed, so any case counts.
 func (m *mask) header(h http.Header) {
 	for name, values := range h {
-		if slices.ContainsFunc(m.spellings(), func(spelling []byte) bool {
-			return len(name) >= len(spelling) && bytes.Contains(bytes.ToLower([]byte(name)), bytes.ToLower(spelling))
-		}) {
+		if len(m.folded().Find([]byte(strings.ToLower(name)))) > 0 {
 			delete(h, name)
 			continue
 		}
@@ -99,18 +75,6 @@ func (m *mask) header(h http.Header) {
 			values[i] = m.text(value)
 		}
 	}
-}
-
-// undecided returns how many bytes at the end of data could be the start of the
-// value. It looks only at their kind. Comparing them with the value would hold
-// back less, but would let a sandbox that can get text echoed guess the value
-// byte by byte from what is delayed.
-func (m *mask) undecided(data []byte) int {
-	n := 0
-	for n < len(data) && n < m.longest-1 && m.inToken[data[len(data)-1-n]] {
-		n++
-	}
-	return n
 }
 
 // reader returns src with the value masked, however src splits it.

@@ -10,6 +10,9 @@ import (
 
 const redacted = "[redacted]"
 
+// maxSecretSize is more than servers take in a header. It bounds the memory that a mask needs.
+const maxSecretSize = 64 << 10
+
 // A secret is a real credential. It prints as [redacted], and since it sits
 // behind a function, printing by reflection shows only an address.
 type secret struct {
@@ -22,6 +25,8 @@ func newSecret(raw string) (secret, error) {
 	switch {
 	case value == "":
 		return secret{}, errors.New("is empty")
+	case len(value) > maxSecretSize:
+		return secret{}, fmt.Errorf("holds more than %d KiB, which is no token", maxSecretSize>>10)
 	case strings.HasPrefix(value, StandInPrefix):
 		return secret{}, errors.New("holds a stand-in, not a real credential; was this shell set up by `sandstile env`?")
 	case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
