@@ -189,6 +189,7 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"credentials: [{stand_in_env: https_proxy}]":         "choose another name",
 		"- a.test":                                                           ":1: write keys with values",
 		"hold: 30":                                                           `:1: hold: "30" is no duration`,
+		"retention: 6m":                                                      "write 6m0s for minutes, or 180d for months",
 		"retention: 0d":                                                      "longer than 0s",
 		"listen: 3128":                                                       "write host:port",
 		"allow: {a.test: yes}":                                               ":1: allow: write a list",

@@ -53,7 +53,7 @@ func (l *loader) keys() reader {
 			key{"https", one(&l.DirectHTTPS, parseAddress)},
 		)},
 		key{"hold", one(&l.Hold, parseDuration)},
-		key{"retention", one(&l.Retention, parsePositiveDuration)},
+		key{"retention", one(&l.Retention, parseRetention)},
 		key{"token_budget", one(&l.TokenBudget, session.ParseBudget)},
 		key{"reserved", l.reserved},
 		key{"allow", oneOrList(l.rule(allowlist.Allow, &l.Allow))},

@@ -49,6 +49,13 @@ func parsePositiveDuration(s string) (time.Duration, error) {
 	return d, err
 }
 
+func parseRetention(s string) (time.Duration, error) {
+	if _, err := duration.ParseAge(s); err != nil {
+		return 0, err
+	}
+	return parsePositiveDuration(s)
+}
+
 func parseSwitch(s string) (bool, error) {
 	switch strings.ToLower(s) {
 	case "true", "yes", "on":

@@ -5,6 +5,8 @@ package duration
 import (
 	"fmt"
 	"math"
+	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -36,6 +38,20 @@ func Parse(s string) (Duration, error) {
 		return 0, invalid
 	}
 	return Duration(24*daysAsHours + d), nil
+}
+
+var bareMinutes = regexp.MustCompile(`^\+?([0-9]{1,3}(?:\.[0-9]{1,4})?)[mM]$`)
+
+// ParseAge is Parse for the age at which something is deleted. It refuses minutes alone,
+// like 6m, since whoever meant months would lose what they wanted to keep.
+func ParseAge(s string) (Duration, error) {
+	if match := bareMinutes.FindStringSubmatch(strings.TrimSpace(s)); match != nil {
+		const daysInAMonth = 30
+		if months, _ := strconv.ParseFloat(match[1], 64); months > 0 {
+			return 0, fmt.Errorf("%+.40q is ambiguous: write %sm0s for minutes, or %.0fd for months", s, match[1], math.Ceil(months*daysInAMonth))
+		}
+	}
+	return Parse(s)
 }
 
 func (d Duration) String() string {

@@ -34,6 +34,26 @@ func TestParseAndPrint(t *testing.T) {
 	}
 }
 
+func TestAnAgeInBareMinutesIsRefusedWithBothClearSpellings(t *testing.T) {
+	for text, clear := range map[string]map[string]time.Duration{
+		"6m":     {"6m0s": 6 * time.Minute, "180d": 180 * duration.Day},
+		"6M":     {"6m0s": 6 * time.Minute, "180d": 180 * duration.Day},
+		" 1.5m ": {"1.5m0s": 90 * time.Second, "45d": 45 * duration.Day},
+		"999m":   {"999m0s": 999 * time.Minute, "29970d": 29970 * duration.Day},
+	} {
+		_, err := duration.ParseAge(text)
+		for spelling, want := range clear {
+			testnet.WantError(t, err, "ambiguous", " "+spelling+" ")
+			if got := testnet.Must(duration.ParseAge(spelling))(t); time.Duration(got) != want {
+				t.Errorf("%s is %s, want %s", spelling, got, want)
+			}
+		}
+	}
+	for _, text := range []string{"1h30m", "6ms", "7d6m", "1440m"} {
+		testnet.Must(duration.ParseAge(text))(t)
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{"30s", "1.5d", "7d1h30m0.001s", "106752d", "-1s", "1d-1h", "0"} {
 		f.Add(seed)
