@@ -5,6 +5,7 @@ package e2e
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -84,13 +85,21 @@ func (l *ledger) change(ctx context.Context, client *admin.Client, name string) 
 		return fmt.Errorf("got the pending entries %v, %w", entries, err)
 	}
 	decided, err := client.Decide(ctx, entries[0].ID, session.Decision{Action: allowlist.Deny, Scope: session.Always})
-	if err := note(l.rules, decided.ID, true, err); err != nil || rand.N(8) == 0 {
+	if err := note(l.rules, decided.ID, true, asError(decided.Warning, err)); err != nil || rand.N(8) == 0 {
 		return err
 	}
-	if err := note(l.rules, rule.ID, false, client.RemoveRule(ctx, rule.ID)); err != nil {
+	if err := note(l.rules, rule.ID, false, asError(client.RemoveRule(ctx, rule.ID))); err != nil {
 		return err
 	}
-	return note(l.sessions, opened.ID, false, client.EndSession(ctx, name))
+	return note(l.sessions, opened.ID, false, asError(client.EndSession(ctx, name)))
+}
+
+// asError takes a change that is not stored yet for one that was not acknowledged.
+func asError(warning string, err error) error {
+	if warning != "" {
+		return errors.New(warning)
+	}
+	return err
 }
 
 func (l *ledger) check(t *testing.T, client *admin.Client) {

@@ -38,7 +38,8 @@ func (f *Filter) currentEra() *era {
 // Reconfigure gives new requests all of config but its Sessions, Recorder, CA, SpoolFolder
 // and Logger, which stay, as does Limits.Idle for a connection that waits between requests.
 // If changeSessions is not nil, requests wait while it runs, and
-// each is judged with both changes or with neither. If either fails, the old Config stays.
+// each is judged with both changes or with neither. So it must not wait for a disk or a
+// network. If either fails, the old Config stays.
 //
 // Of the open connections it cuts those to an address that is now reserved, and those
 // that a change of credentials no longer allows.

@@ -42,13 +42,14 @@ func newSessionSetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			warnIfAny(changed.Warning)
 			if asJSON {
 				return printJSON(changed)
 			}
 			if changed.TokenBudget == nil {
 				_, err = fmt.Printf("Session %s has no budget, and has spent %s tokens.\n", cell(changed.Name), tokens(changed.Usage))
 			} else {
-				_, err = fmt.Printf("Session %s has spent %s tokens.\n", cell(changed.Name), spent(changed))
+				_, err = fmt.Printf("Session %s has spent %s tokens.\n", cell(changed.Name), spent(changed.Session))
 			}
 			return err
 		}),

@@ -21,7 +21,7 @@ type decider interface {
 	Decide(ctx context.Context, id string, decision session.Decision) (session.MadeRule, error)
 	Dismiss(ctx context.Context, id string) error
 	AddRule(ctx context.Context, spec session.RuleSpec) (session.MadeRule, error)
-	RemoveRule(ctx context.Context, id string) error
+	RemoveRule(ctx context.Context, id string) (warning string, err error)
 }
 
 // A desk is the state of pending --watch on a terminal.
@@ -142,5 +142,9 @@ func (d *desk) undo(ctx context.Context) (message string, err error) {
 	}
 	last := d.made[len(d.made)-1]
 	d.made = d.made[:len(d.made)-1]
-	return "Removed the rule: " + describeRule(last) + ". The next request asks again.", d.serve.RemoveRule(ctx, last.ID)
+	warning, err := d.serve.RemoveRule(ctx, last.ID)
+	if message = "Removed the rule: " + describeRule(last) + ". The next request asks again."; warning != "" {
+		message += " Warning: " + warning + "."
+	}
+	return message, err
 }

@@ -35,7 +35,9 @@ func (l *ledger) AddRule(_ context.Context, spec session.RuleSpec) (session.Made
 
 func (l *ledger) Dismiss(_ context.Context, id string) error { return l.note("dismiss %s", id) }
 
-func (l *ledger) RemoveRule(_ context.Context, id string) error { return l.note("remove %s", id) }
+func (l *ledger) RemoveRule(_ context.Context, id string) (string, error) {
+	return "", l.note("remove %s", id)
+}
 
 // entriesOf makes an entry of each rule, which is also its id. A final ! gives it a caution.
 func entriesOf(rules ...string) (entries []session.Pending) {

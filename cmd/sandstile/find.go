@@ -68,8 +68,20 @@ func findServe(cmd *cobra.Command) (*admin.Client, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if token, err = state.ReadToken(serving.TokenFile); err != nil {
+	if token = serving.Token; token == "" { // a serve from before an upgrade, which has yet to be stopped
+		if token, err = state.ReadToken(serving.TokenFile); err != nil {
+			return nil, err
+		}
+	}
+	client, err := admin.NewClient(serving.AdminURL, token)
+	if err != nil {
 		return nil, err
 	}
-	return admin.NewClient(serving.AdminURL, token)
+	client.Renew = func() string { // after a restart, or a reload with another admin token
+		if now, err := folder.Serving(); err == nil && now.AdminURL == serving.AdminURL {
+			return now.Token
+		}
+		return ""
+	}
+	return client, nil
 }

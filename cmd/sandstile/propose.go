@@ -107,7 +107,9 @@ func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
 		return err
 	}
 	say("Ending the session.")
-	return p.serve.EndSession(ctx, p.session)
+	warning, err := p.serve.EndSession(ctx, p.session)
+	warnIfAny(warning)
+	return err
 }
 
 // withWayOn adds what the user can do about a proposal that is not allowed.

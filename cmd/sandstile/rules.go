@@ -36,10 +36,12 @@ func newRulesCommand() *cobra.Command {
 		Args:              needs("ID"),
 		ValidArgsFunction: completeArgument(removableRules),
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
-			if err := serve.RemoveRule(ctx, args[0]); err != nil {
+			warning, err := serve.RemoveRule(ctx, args[0])
+			if err != nil {
 				return err
 			}
-			_, err := fmt.Printf("Removed rule %s.\n", cell(args[0]))
+			warnIfAny(warning)
+			_, err = fmt.Printf("Removed rule %s.\n", cell(args[0]))
 			return err
 		}),
 	})

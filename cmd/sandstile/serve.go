@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -90,20 +91,25 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 		log.Warn(warning)
 	}
 
-	err = reloadUntilStopped(cmd.Context(), d, hangUps)
+	var reloads sync.WaitGroup
+	defer reloads.Wait()
+	err = reloadUntilStopped(cmd.Context(), d, hangUps, &reloads)
 	ctx, stop := signal.NotifyContext(context.WithoutCancel(cmd.Context()), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	ctx, cancel := context.WithTimeout(ctx, drainTime)
 	defer cancel()
-	log.Info("stopping; open requests may finish, unless you interrupt now", zap.Duration("within", drainTime))
+	if err == nil {
+		log.Info("stopping; open requests may finish, unless you interrupt now", zap.Duration("within", drainTime))
+	}
 	return errors.Join(err, d.Shutdown(ctx))
 }
 
-func reloadUntilStopped(ctx context.Context, d *daemon.Daemon, hangUps <-chan os.Signal) error {
+// reloadUntilStopped waits for no reload, since one may wait for the disk.
+func reloadUntilStopped(ctx context.Context, d *daemon.Daemon, hangUps <-chan os.Signal, reloads *sync.WaitGroup) error {
 	for {
 		select {
 		case <-hangUps:
-			_, _ = d.Reload(ctx) // it logs the result
+			reloads.Go(func() { _, _ = d.Reload(ctx) }) // it logs the result
 		case <-ctx.Done():
 			return nil
 		case err := <-d.MustStop():

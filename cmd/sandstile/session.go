@@ -2,12 +2,12 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -19,8 +19,8 @@ import (
 )
 
 func newSessionCommand() *cobra.Command {
-	cmd := group("session", "Open, list, change and end sessions")
-	cmd.AddCommand(newSessionNewCommand(), newSessionListCommand(), newSessionSetCommand(), newSessionEndCommand())
+	cmd := group("session", "Open, list, change and end sessions, and delete their records")
+	cmd.AddCommand(newSessionNewCommand(), newSessionListCommand(), newSessionSetCommand(), newSessionEndCommand(), newSessionDeleteCommand())
 	return cmd
 }
 
@@ -132,9 +132,12 @@ func readAllowFiles(paths []string) (rules []string, err error) {
 }
 
 var sessionListing = listing[session.Session]{
-	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "TOKENS", "CREATED"},
+	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "TOKENS", "DISK", "CREATED"},
 	row: func(s session.Session) []string {
-		return []string{s.Name, s.ID, stateOf(s), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on", false: "off"}[s.Inspect], spent(s), localTime(s.Created)}
+		return []string{
+			s.Name, s.ID, stateOf(s), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on", false: "off"}[s.Inspect], spent(s),
+			humanize.IBytes(uint64(s.DiskBytes)), localTime(s.Created),
+		}
 	},
 	empty: "There are no sessions.",
 }
@@ -163,37 +166,5 @@ func newSessionListCommand() *cobra.Command {
 		}),
 	}
 	addJSONFlag(cmd, &asJSON)
-	return cmd
-}
-
-func newSessionEndCommand() *cobra.Command {
-	var all bool
-	cmd := &cobra.Command{
-		Use:   "end (NAME | --all)",
-		Short: "End a session and close its connections; its Network list stays",
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 1 || all == (len(args) == 1) {
-				return errors.New("give one NAME, or --all")
-			}
-			return nil
-		},
-		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, names []string) (err error) {
-			if all {
-				if names, err = sessionsIn(session.Open)(ctx, serve); err == nil && len(names) == 0 {
-					say("No session is open.")
-				}
-			}
-			for _, name := range names { // one failure must not leave the others open
-				if failed := serve.EndSession(ctx, name); failed != nil {
-					err = errors.Join(err, failed)
-				} else {
-					fmt.Printf("Ended session %s.\n", cell(name))
-				}
-			}
-			return err
-		}),
-	}
-	cmd.Flags().BoolVar(&all, "all", false, "end every open session")
 	return cmd
 }

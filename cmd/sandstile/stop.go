@@ -72,7 +72,7 @@ func stopOwnServe(cmd *cobra.Command) error {
 			}
 		case err != nil:
 			return err
-		case target.PID != 0 && serving != target:
+		case target.PID != 0 && serving.PID != target.PID:
 			say("It has stopped, and another has been started.")
 			return nil
 		case !asked:

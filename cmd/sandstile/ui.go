@@ -22,7 +22,9 @@ func newUICommand() *cobra.Command {
 		Use:   "ui",
 		Short: "Open the page, with the pending entries and each session's Network list",
 		Long: `Open the page in your browser ($BROWSER, or the system's), and print a link to it.
-A link lets one tab in, within 10 minutes.`,
+A link lets one tab in, within 10 minutes.
+
+The browser gets its own link in a private file, which is removed after a minute.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
@@ -34,10 +36,10 @@ A link lets one tab in, within 10 minutes.`,
 			if printOnly {
 				return nil
 			}
-			if link, err = serve.PageLink(ctx); err != nil { // another, so that the printed one stays good
+			if link, err = serve.PageLinkFor(ctx, redirectLifetime); err != nil { // another, so that the printed one stays good
 				return err
 			}
-			if err := openInBrowser(ctx, link); err != nil {
+			if err := openPrivately(ctx, link); err != nil {
 				say("No browser was opened: %v. Open the link yourself, within 10 minutes.", err)
 			} else {
 				say("Opening the page in your browser. This link lets one more tab in, within 10 minutes.")
@@ -46,11 +48,30 @@ A link lets one tab in, within 10 minutes.`,
 		}),
 	}
 	cmd.Flags().BoolVar(&printOnly, "no-open", false, "only print the link")
+	cmd.AddCommand(newRemoveRedirectCommand())
 	return cmd
 }
 
-// openInBrowser does not wait, since an opener may last as long as its browser.
-func openInBrowser(ctx context.Context, link string) error {
+// openPrivately keeps the link out of the browser's arguments, which other users can read.
+func openPrivately(ctx context.Context, link string) error {
+	opener, err := browserCommand()
+	if err != nil {
+		return err
+	}
+	path, err := writeRedirect(link)
+	if err != nil {
+		return err
+	}
+	if err = removeLater(ctx, path); err == nil {
+		err = openInBrowser(ctx, opener, fileURL(path))
+	}
+	if err != nil {
+		_ = os.Remove(path) // or the next call does
+	}
+	return err
+}
+
+func browserCommand() ([]string, error) {
 	opener := strings.Fields(os.Getenv("BROWSER"))
 	switch {
 	case len(opener) > 0:
@@ -62,10 +83,15 @@ func openInBrowser(ctx context.Context, link string) error {
 	case runtime.GOOS == "windows":
 		opener = []string{"rundll32", "url.dll,FileProtocolHandler"}
 	case os.Getenv("DISPLAY") == "" && os.Getenv("WAYLAND_DISPLAY") == "":
-		return errors.New("there is no display")
+		return nil, errors.New("there is no display")
 	default:
 		opener = []string{"xdg-open"}
 	}
+	return opener, nil
+}
+
+// openInBrowser does not wait, since an opener may last as long as its browser.
+func openInBrowser(ctx context.Context, opener []string, link string) error {
 	cmd := exec.CommandContext(context.WithoutCancel(ctx), opener[0], append(opener[1:], link)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, value, _ := strings.Cut(variable, "=")

@@ -21,7 +21,7 @@ import (
 
 // Options are the parts that the API is a front for.
 type Options struct {
-	Token string
+	Tokens *Tokens
 	// Hosts may be in a request's Host, besides localhost and address literals.
 	Hosts []allowlist.Host
 
@@ -33,7 +33,6 @@ type Options struct {
 	Store     *store.Store
 	Filter    *filter.Filter
 	Feed      *Feed
-	Codes     *PageCodes
 	Metrics   http.Handler
 	CA        string // in PEM form
 	// Export is called after a session has been opened or ended, before that is answered.
@@ -109,6 +108,9 @@ type idPath struct {
 func route[In, Out any](s *server, op huma.Operation, handle func(context.Context, *In) (*Out, error)) {
 	s.forPage[op.Method+" "+op.Path] = slices.Contains(pageCalls, op.OperationID)
 	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
+		if isRevoked(ctx) { // while its body was arriving
+			return nil, huma.Error401Unauthorized(wrongToken)
+		}
 		out, err := handle(ctx, in)
 		switch _, hasStatus := errors.AsType[huma.StatusError](err); {
 		case err == nil, hasStatus:

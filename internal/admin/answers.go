@@ -1,15 +1,22 @@
 package admin
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
 	"os"
+	"reflect"
 	"strconv"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+)
+
+const (
+	jsonType    = "application/json"
+	problemType = "application/problem+json"
 )
 
 // A Page is one page of a list.
@@ -28,6 +35,36 @@ func whole[T any](items []T, err error) (*body[Page[T]], error) {
 }
 
 func one[T any](item T, err error) (*body[T], error) { return &body[T]{item}, err }
+
+// A Warned is the answer to a call that has taken access away, if that is not stored yet.
+type Warned struct {
+	Warning string `json:"warning"`
+}
+
+// mayWarn describes a call that has no answer but its status, unless it has a warning.
+func (s *server) mayWarn(op huma.Operation) huma.Operation {
+	schema := s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[Warned](), true, "")
+	problem := s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[huma.ErrorModel](), true, "")
+	op.DefaultStatus = http.StatusNoContent
+	op.Responses = map[string]*huma.Response{
+		"202":     {Description: "In force, but not stored yet", Content: map[string]*huma.MediaType{jsonType: {Schema: schema}}},
+		"default": {Description: "Error", Content: map[string]*huma.MediaType{problemType: {Schema: problem}}},
+	}
+	return op
+}
+
+// warned answers a call that mayWarn describes.
+func warned(warning string) *huma.StreamResponse {
+	return streamed(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if warning == "" {
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+		w.Header().Set("Content-Type", jsonType)
+		w.WriteHeader(http.StatusAccepted)
+		_ = json.NewEncoder(w).Encode(Warned{warning})
+	}))
+}
 
 func opaque(op huma.Operation) huma.Operation {
 	op.Responses = answers(opaqueType, &huma.Schema{Type: huma.TypeString, Format: "binary"})

@@ -13,6 +13,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -26,10 +27,16 @@ const answerTimeout = 30 * time.Second
 // ErrNoAnswer is the error of a call that did not reach serve, or got nothing back.
 var ErrNoAnswer = errors.New("no serve answers")
 
+var errWrongToken = errors.New("does not accept this admin token")
+
 // A Client calls the admin API.
 type Client struct {
+	// Renew, if set, is asked for another token when serve does not accept the present one.
+	// It returns "" if it has none.
+	Renew func() string
+
 	base      string
-	token     string
+	token     *atomic.Pointer[string]
 	transport *http.Transport // used bare, so that no redirect is followed
 }
 
@@ -40,11 +47,13 @@ func NewClient(base, token string) (*Client, error) {
 	if err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("the admin URL must look like http://127.0.0.1:3129")
 	}
-	return &Client{base: strings.TrimSuffix(base, "/"), token: token, transport: &http.Transport{
+	c := &Client{base: strings.TrimSuffix(base, "/"), token: new(atomic.Pointer[string]), transport: &http.Transport{
 		DialContext:           (&net.Dialer{Timeout: answerTimeout}).DialContext,
 		TLSHandshakeTimeout:   answerTimeout,
 		ResponseHeaderTimeout: answerTimeout,
-	}}, nil
+	}}
+	c.token.Store(&token)
+	return c, nil
 }
 
 // Close closes the client's idle connections.
@@ -56,9 +65,9 @@ func (c *Client) OpenSession(ctx context.Context, spec session.Spec) (OpenedSess
 }
 
 // ChangeSession changes an open session.
-func (c *Client) ChangeSession(ctx context.Context, name string, change session.Change) (session.Session, error) {
+func (c *Client) ChangeSession(ctx context.Context, name string, change session.Change) (ChangedSession, error) {
 	content, _ := json.Marshal(change) // its types cannot fail
-	return call[session.Session](ctx, c, http.MethodPatch, "/v1/sessions/"+segment(name), content)
+	return call[ChangedSession](ctx, c, http.MethodPatch, "/v1/sessions/"+segment(name), content)
 }
 
 // Sessions lists all sessions.
@@ -67,14 +76,30 @@ func (c *Client) Sessions(ctx context.Context) ([]session.Session, error) {
 	return page.Items, err
 }
 
+// OpenSessions lists the open sessions.
+func (c *Client) OpenSessions(ctx context.Context) ([]session.Session, error) {
+	page, err := get[Page[session.Session]](ctx, c, "/v1/sessions?state=open")
+	return page.Items, err
+}
+
 // Session returns the session with that id, or the newest with that name.
 func (c *Client) Session(ctx context.Context, name string) (session.Session, error) {
 	return get[session.Session](ctx, c, "/v1/sessions/"+segment(name))
 }
 
-// EndSession ends a session.
-func (c *Client) EndSession(ctx context.Context, name string) error {
-	return c.do(ctx, http.MethodDelete, "/v1/sessions/"+segment(name))
+// EndSession ends a session. It returns a warning if that is not stored yet.
+func (c *Client) EndSession(ctx context.Context, name string) (warning string, err error) {
+	return c.remove(ctx, "/v1/sessions/"+segment(name))
+}
+
+// DeleteRecords deletes a session's records that began before a time, or with a zero one
+// all of them. It has no time limit, since there may be millions.
+func (c *Client) DeleteRecords(ctx context.Context, name string, before time.Time) (Deletion, error) {
+	path := "/v1/sessions/" + segment(name) + "/requests"
+	if !before.IsZero() {
+		path += "?" + url.Values{"before": {before.Format(time.RFC3339Nano)}}.Encode()
+	}
+	return call[Deletion](ctx, c.patient(), http.MethodDelete, path, nil)
 }
 
 // Environment returns a session's environment.
@@ -116,9 +141,9 @@ func (c *Client) AddRule(ctx context.Context, spec session.RuleSpec) (session.Ma
 	return post[session.MadeRule](ctx, c, "/v1/rules", spec)
 }
 
-// RemoveRule removes a rule.
-func (c *Client) RemoveRule(ctx context.Context, id string) error {
-	return c.do(ctx, http.MethodDelete, "/v1/rules/"+segment(id))
+// RemoveRule removes a rule. It returns a warning if that is not stored yet.
+func (c *Client) RemoveRule(ctx context.Context, id string) (warning string, err error) {
+	return c.remove(ctx, "/v1/rules/"+segment(id))
 }
 
 // Records yields a session's records with an id above past, oldest first. An error
@@ -200,7 +225,12 @@ func (c *Client) Ready(ctx context.Context) error { return c.do(ctx, http.Method
 
 // PageLink returns a link that lets one browser tab in.
 func (c *Client) PageLink(ctx context.Context) (string, error) {
-	code, err := call[PageCode](ctx, c, http.MethodPost, "/v1/page/codes", nil)
+	return c.PageLinkFor(ctx, codeLifetime)
+}
+
+// PageLinkFor is PageLink for a link that is good for less than ten minutes.
+func (c *Client) PageLinkFor(ctx context.Context, lifetime time.Duration) (string, error) {
+	code, err := post[PageCode](ctx, c, "/v1/page/codes", codeSpec{Seconds: int(lifetime / time.Second)})
 	return code.Link(c.base), err
 }
 
@@ -245,6 +275,20 @@ func (c *Client) do(ctx context.Context, method, path string) error {
 	return answer.Close()
 }
 
+// remove makes a DELETE whose answer is empty or has a warning.
+func (c *Client) remove(ctx context.Context, path string) (warning string, err error) {
+	res, err := c.exchange(ctx, http.MethodDelete, path, nil)
+	if err != nil {
+		return "", err
+	}
+	defer res.Body.Close()
+	var answer Warned
+	if res.StatusCode == http.StatusAccepted {
+		err = json.NewDecoder(res.Body).Decode(&answer)
+	}
+	return answer.Warning, err
+}
+
 // send returns the body of a successful answer, or the problem as an error.
 func (c *Client) send(ctx context.Context, method, path string, content []byte) (io.ReadCloser, error) {
 	res, err := c.exchange(ctx, method, path, content)
@@ -254,12 +298,25 @@ func (c *Client) send(ctx context.Context, method, path string, content []byte) 
 	return res.Body, nil
 }
 
+// exchange tries once more if there is a newer token. A call that got a 401 has done nothing.
 func (c *Client) exchange(ctx context.Context, method, path string, content []byte) (*http.Response, error) {
+	token := *c.token.Load()
+	res, err := c.exchangeWith(ctx, token, method, path, content)
+	if errors.Is(err, errWrongToken) && c.Renew != nil {
+		if newer := c.Renew(); newer != "" && newer != token {
+			c.token.Store(&newer)
+			return c.exchangeWith(ctx, newer, method, path, content)
+		}
+	}
+	return res, err
+}
+
+func (c *Client) exchangeWith(ctx context.Context, token, method, path string, content []byte) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, c.base+path, bytes.NewReader(content))
 	if err != nil {
 		return nil, err
 	}
-	req.Header.Set("Authorization", "Bearer "+c.token)
+	req.Header.Set("Authorization", "Bearer "+token)
 	if content != nil {
 		req.Header.Set("Content-Type", "application/json")
 	}
@@ -277,7 +334,7 @@ func (c *Client) exchange(ctx context.Context, method, path string, content []by
 		return nil, fmt.Errorf("%s answered %d and is not the admin API", c.base, res.StatusCode)
 	}
 	if res.StatusCode == http.StatusUnauthorized {
-		return nil, fmt.Errorf("serve at %s does not accept this admin token", c.base)
+		return nil, fmt.Errorf("serve at %s %w", c.base, errWrongToken)
 	}
 	return nil, errors.New(problem.Detail)
 }

@@ -20,7 +20,7 @@ func pathOf(stay sandbox.Stay) string {
 func (c *Client) patient() *Client {
 	transport := c.transport.Clone()
 	transport.ResponseHeaderTimeout, transport.DisableKeepAlives = 0, true
-	return &Client{base: c.base, token: c.token, transport: transport}
+	return &Client{Renew: c.Renew, base: c.base, token: c.token, transport: transport}
 }
 
 // SandboxSettings returns the configuration's.

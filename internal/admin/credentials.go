@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"bytes"
 	"context"
 	"net/http"
 
@@ -29,7 +28,7 @@ type found struct {
 }
 
 func (s *server) secretIn(ctx context.Context, text []byte) (string, error) {
-	if bytes.Contains(text, []byte(s.Token)) {
+	if s.Tokens.areIn(text) {
 		return "Sandstile's admin token", nil
 	}
 	if name := s.Sessions.CredentialIn(ctx, text); name != "" {

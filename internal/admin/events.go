@@ -71,7 +71,7 @@ func (s *eventStream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	for !pastDeadline(r.Context()) {
 		reading := s.feed.since(s.lastID)
-		if s.write(out, reading) != nil || controller.Flush() != nil {
+		if isRevoked(r.Context()) || s.write(out, reading) != nil || controller.Flush() != nil {
 			return
 		}
 		_ = controller.SetWriteDeadline(time.Time{})
@@ -82,6 +82,8 @@ func (s *eventStream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		case <-reading.more:
 		case <-keepAlive.C:
 			_, _ = io.WriteString(out, ": still here\n\n") // the next flush reports a failure
+		case <-revocation(r.Context()):
+			return
 		case <-r.Context().Done():
 			return
 		}

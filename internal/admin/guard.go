@@ -17,6 +17,8 @@ import (
 	"github.com/sandstile/sandstile/internal/web"
 )
 
+const wrongToken = "the admin token is missing or wrong: send it as Authorization: Bearer <token>"
+
 // publicPaths need no token. They show nothing about any session.
 var publicPaths = []string{"/healthz", "/readyz", "/openapi.json", tokensPath}
 
@@ -30,8 +32,9 @@ func (s *server) guard(next http.Handler) http.Handler {
 
 		file, isFile := web.File(r)
 		token := bearerToken(r)
-		admitted := s.isAdminToken(token) || slices.Contains(publicPaths, r.URL.Path)
-		expires, isPage := s.checkPageToken(token)
+		admin := s.Tokens.findAdmin(token)
+		admitted := admin != nil || slices.Contains(publicPaths, r.URL.Path)
+		pageKey, expires := s.Tokens.findPage(token)
 		switch {
 		case !s.ownHost(r.Host):
 			writeProblem(w, http.StatusForbidden, "the Host is not this server's: use localhost or an address, or list the name under admin_hosts")
@@ -39,17 +42,17 @@ func (s *server) guard(next http.Handler) http.Handler {
 			file.ServeHTTP(w, r)
 		case !sameOrigin(r):
 			writeProblem(w, http.StatusForbidden, "requests from other sites are refused")
-		case !admitted && !isPage:
+		case !admitted && pageKey == nil:
 			w.Header().Set("WWW-Authenticate", `Bearer realm="Sandstile"`)
-			writeProblem(w, http.StatusUnauthorized, "the admin token is missing or wrong: send it as Authorization: Bearer <token>")
+			writeProblem(w, http.StatusUnauthorized, wrongToken)
 		case !admitted && !s.isPageCall(r):
 			writeProblem(w, http.StatusForbidden, "a page's token is not enough for this call: it needs the admin token")
 		case !bodyIsJSON(r):
 			writeProblem(w, http.StatusUnsupportedMediaType, "send the body as JSON, with Content-Type: application/json")
 		case admitted:
-			next.ServeHTTP(w, r)
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), secretKey{}, admin)))
 		default:
-			ctx, cancel := context.WithDeadline(r.Context(), expires) // which ends a stream of events
+			ctx, cancel := context.WithDeadline(context.WithValue(r.Context(), secretKey{}, pageKey), expires) // which ends a stream of events
 			defer cancel()
 			next.ServeHTTP(w, r.WithContext(ctx))
 		}
@@ -81,8 +84,8 @@ func bearerToken(r *http.Request) string {
 	return ""
 }
 
-func (s *server) isAdminToken(token string) bool {
-	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(s.Token))
+func sameToken(token, known string) bool {
+	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(known))
 	return token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
@@ -94,7 +97,7 @@ func (s *server) isPageCall(r *http.Request) bool {
 // bodyIsJSON refuses every type that a form can send.
 func bodyIsJSON(r *http.Request) bool {
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	return r.ContentLength == 0 || mediaType == "application/json"
+	return r.ContentLength == 0 || mediaType == jsonType
 }
 
 // unknownAsProblem answers an unknown path or method like every other error.
@@ -120,7 +123,7 @@ func unknownAsProblem(mux *http.ServeMux) http.Handler {
 }
 
 func writeProblem(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", "application/problem+json")
+	w.Header().Set("Content-Type", problemType)
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(huma.ErrorModel{Title: http.StatusText(status), Status: status, Detail: detail})
 }

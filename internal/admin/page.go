@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -12,7 +11,6 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -50,56 +48,76 @@ type PageToken struct {
 	Expires time.Time `json:"expires"`
 }
 
-// PageCodes are the codes that have not been used. The zero value has none.
-type PageCodes struct {
-	mu      sync.Mutex
-	expires map[[sha256.Size]byte]time.Time // by hash, so that a look-up's time tells nothing
-}
+// pageCodes are the codes that have not been used, each with its end. They are kept by
+// their hash, so that a look-up's time tells nothing.
+type pageCodes map[[sha256.Size]byte]time.Time
 
-// New makes a code that is good for ten minutes.
-func (c *PageCodes) New() PageCode { return c.newFor(codeLifetime) }
+// NewPageCode makes a code that is good for ten minutes.
+func (t *Tokens) NewPageCode() PageCode { return t.newCode(codeLifetime) }
 
-func (c *PageCodes) newFor(lifetime time.Duration) PageCode {
+func (t *Tokens) newCode(lifetime time.Duration) PageCode {
 	now := time.Now().UTC() // the wall clock, which goes on while a laptop sleeps
-	code := PageCode{Code: strings.ToLower(rand.Text()), Expires: now.Add(lifetime)}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.expires == nil {
-		c.expires = map[[sha256.Size]byte]time.Time{}
-	}
-	maps.DeleteFunc(c.expires, func(_ [sha256.Size]byte, expires time.Time) bool { return !now.Before(expires) })
-	c.expires[sha256.Sum256([]byte(code.Code))] = code.Expires
+	code := PageCode{Code: randomText(), Expires: now.Add(lifetime)}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.codes, func(_ [sha256.Size]byte, expires time.Time) bool { return !now.Before(expires) })
+	t.codes[sha256.Sum256([]byte(code.Code))] = code.Expires
 	return code
 }
 
-// spend reports whether code was good. It is not afterwards.
-func (c *PageCodes) spend(code string) bool {
+// spendCode returns a page's token if code was good. It is not afterwards.
+func (t *Tokens) spendCode(code string) (_ PageToken, ok bool) {
 	hash := sha256.Sum256([]byte(code))
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	defer delete(c.expires, hash)
-	return time.Now().Before(c.expires[hash])
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	defer delete(t.codes, hash)
+	if !time.Now().Before(t.codes[hash]) {
+		return PageToken{}, false
+	}
+	expires := time.Now().Add(pageTokenLifetime).Truncate(time.Second).UTC()
+	return PageToken{signPageToken(t.pageKey, expires.Unix(), randomText()), expires}, true
 }
 
-// pageToken is signed with the admin token. So a page outlives a restart with
-// nothing stored, and a new admin token shuts every page out.
-func (s *server) pageToken(expires int64, nonce string) string {
+func signPageToken(key *secret, expires int64, nonce string) string {
 	claim := fmt.Sprintf("%s%d_%s_", pageTokenPrefix, expires, nonce)
-	signature := hmac.New(sha256.New, []byte(s.Token))
+	signature := hmac.New(sha256.New, []byte(key.text))
 	signature.Write([]byte(claim))
 	return claim + hex.EncodeToString(signature.Sum(nil))
 }
 
-// checkPageToken reports whether token is good now, and until when.
-func (s *server) checkPageToken(token string) (expires time.Time, ok bool) {
+// findPage returns the key that signed a page's token and the token's end, or nil if the
+// token is not good now.
+func (t *Tokens) findPage(token string) (key *secret, expires time.Time) {
+	t.mu.Lock()
+	key = t.pageKey
+	t.mu.Unlock()
 	parts := strings.Split(strings.TrimPrefix(token, pageTokenPrefix), "_")
 	seconds, err := strconv.ParseInt(parts[0], 10, 64)
 	expires = time.Unix(seconds, 0)
-	return expires, err == nil && len(parts) == 3 && hmac.Equal([]byte(token), []byte(s.pageToken(seconds, parts[1]))) && time.Now().Before(expires)
+	if err != nil || len(parts) != 3 || !hmac.Equal([]byte(token), []byte(signPageToken(key, seconds, parts[1]))) || !time.Now().Before(expires) {
+		return nil, time.Time{}
+	}
+	return key, expires
+}
+
+// A codeSpec describes a code to be made.
+type codeSpec struct {
+	Seconds int `json:"seconds,omitempty" minimum:"1" maximum:"600" doc:"How long it is good for; default: 600"`
 }
 
 type codeInput struct {
-	Seconds int `query:"seconds" minimum:"1" maximum:"600" doc:"How long it is good for; default: 600"`
+	Seconds int `query:"seconds" minimum:"1" maximum:"600" doc:"As in the body; if both have it, the shorter time counts"`
+	Body    *codeSpec
+}
+
+func (in *codeInput) lifetime() time.Duration {
+	lifetime := codeLifetime
+	for _, seconds := range []int{in.Seconds, cmp.Or(in.Body, &codeSpec{}).Seconds} {
+		if seconds > 0 {
+			lifetime = min(lifetime, time.Duration(seconds)*time.Second)
+		}
+	}
+	return lifetime
 }
 
 type codeExchange struct {
@@ -109,15 +127,15 @@ type codeExchange struct {
 func (s *server) addPageRoutes() {
 	route(s, created(operation("make-page-code", http.MethodPost, "/v1/page/codes", "Make a single-use code for the page's link")),
 		func(_ context.Context, in *codeInput) (*body[PageCode], error) {
-			return one(s.Codes.newFor(cmp.Or(time.Duration(in.Seconds)*time.Second, codeLifetime)), nil)
+			return one(s.Tokens.newCode(in.lifetime()), nil)
 		})
 
 	route(s, public(created(operation("make-page-token", http.MethodPost, tokensPath, "Exchange a code for a page's token"))),
 		func(_ context.Context, in *body[codeExchange]) (*body[PageToken], error) {
-			if !s.Codes.spend(in.Body.Code) {
+			token, ok := s.Tokens.spendCode(in.Body.Code)
+			if !ok {
 				return nil, huma.Error401Unauthorized("this link has been used already, or is too old: `sandstile ui` makes a new one")
 			}
-			expires := time.Now().Add(pageTokenLifetime).Truncate(time.Second).UTC()
-			return one(PageToken{s.pageToken(expires.Unix(), strings.ToLower(rand.Text())), expires}, nil)
+			return one(token, nil)
 		})
 }

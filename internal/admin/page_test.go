@@ -24,7 +24,7 @@ type door struct {
 }
 
 func newDoor(t *testing.T) door {
-	return door{t, New(Options{Token: madeUpToken, Codes: &PageCodes{}, Feed: NewFeed()})}
+	return door{t, New(Options{Tokens: NewTokens(madeUpToken), Feed: NewFeed()})}
 }
 
 func (d door) call(method, path, token, body string) *httptest.ResponseRecorder {
@@ -34,9 +34,11 @@ func (d door) call(method, path, token, body string) *httptest.ResponseRecorder 
 	return w
 }
 
-func (d door) code(query string) string {
+// code takes a query, a body, or both with a space between.
+func (d door) code(request string) string {
+	query, body, _ := strings.Cut(request, " ")
 	var code PageCode
-	testnet.Check(d.t, json.NewDecoder(d.call(http.MethodPost, "/v1/page/codes"+query, madeUpToken, "").Body).Decode(&code))
+	testnet.Check(d.t, json.NewDecoder(d.call(http.MethodPost, "/v1/page/codes"+query, madeUpToken, body).Body).Decode(&code))
 	return code.Code
 }
 
@@ -55,7 +57,9 @@ func (d door) knows(token string) bool {
 func TestACodeGetsOld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := newDoor(t)
-		for query, lifetime := range map[string]time.Duration{"": 10 * time.Minute, "?seconds=5": 5 * time.Second} {
+		for query, lifetime := range map[string]time.Duration{
+			"": 10 * time.Minute, " {}": 10 * time.Minute, "?seconds=5": 5 * time.Second, ` {"seconds":7}`: 7 * time.Second, `?seconds=9 {"seconds":8}`: 8 * time.Second,
+		} {
 			first, second := d.code(query), d.code(query)
 			if time.Sleep(lifetime - time.Nanosecond); d.exchange(first) == "" {
 				t.Errorf("a code was refused before %s", lifetime)
@@ -64,8 +68,10 @@ func TestACodeGetsOld(t *testing.T) {
 				t.Errorf("a code was good after %s", lifetime)
 			}
 		}
-		if code := d.code("?seconds=601"); code != "" {
-			t.Error("a code was made for over ten minutes")
+		for _, request := range []string{"?seconds=601", ` {"seconds":601}`, ` {"seconds":-1}`, ` {"second":5}`, ` {"seconds":"5"}`} {
+			if d.code(request) != "" {
+				t.Errorf("a code was made for %q", request)
+			}
 		}
 	})
 }

@@ -119,6 +119,9 @@ func (s *server) carry(ctx context.Context, name, id string, consent patch.Conse
 		if err := s.Sessions.End(ctx, of.ID, session.ByUser); err != nil && !errors.Is(err, session.ErrNotFound) {
 			return Carried{outcomes, "the session is still open: " + err.Error()}, nil
 		}
+		if warning := s.Sessions.AwaitStored(ctx); warning != "" {
+			return Carried{outcomes, "the session has ended: " + warning}, nil
+		}
 	}
 	return Carried{Outcomes: outcomes}, conflict(err)
 }

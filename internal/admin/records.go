@@ -115,6 +115,32 @@ type HostSummary struct {
 func (s *server) addRecordRoutes() {
 	route(s, operation("list-requests", http.MethodGet, "/v1/sessions/{session}/requests", "Read a session's Network list"), s.listRecords)
 	route(s, operation("list-hosts", http.MethodGet, "/v1/sessions/{session}/hosts", "Add a session's Network list up by host"), s.listHosts)
+	route(s, operation("delete-requests", http.MethodDelete, "/v1/sessions/{session}/requests", "Delete a session's records, and free their room"), s.deleteRecords)
+}
+
+type deletionInput struct {
+	Session string    `path:"session" doc:"A session's id or name"`
+	Before  time.Time `query:"before" doc:"Only the records that began before this time, as in RFC 3339; an open session needs it"`
+}
+
+// A Deletion says how much a call has deleted.
+type Deletion struct {
+	Session string `json:"session" doc:"The session's id"`
+	Records int    `json:"records"`
+	Bytes   int64  `json:"bytes" doc:"About what they took on the disk"`
+}
+
+func (s *server) deleteRecords(ctx context.Context, in *deletionInput) (*body[Deletion], error) {
+	found, err := s.Sessions.Find(ctx, in.Session)
+	if err != nil {
+		return nil, err
+	}
+	if found.State == session.Open && in.Before.IsZero() {
+		return nil, session.Errorf(session.ErrConflict,
+			"session %q is open: end it first, or delete only its older records (`--older-than 1h`, or `before`); an earlier session of that name goes by its id", found.Name)
+	}
+	deleted, err := s.Records.Delete(ctx, found.ID, in.Before)
+	return one(Deletion{found.ID, deleted.Records, deleted.Bytes}, err)
 }
 
 func (s *server) listHosts(ctx context.Context, in *hostsInput) (*body[Page[HostSummary]], error) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/sandstile/sandstile/internal/session"
 )
 
@@ -24,8 +26,11 @@ func (s *server) addRuleRoutes() {
 			return one(rule, err)
 		})
 
-	route(s, operation("remove-rule", http.MethodDelete, "/v1/rules/{id}", "Remove a rule"),
-		func(ctx context.Context, in *idPath) (*struct{}, error) {
-			return nil, s.Sessions.RemoveRule(ctx, in.ID)
+	route(s, s.mayWarn(operation("remove-rule", http.MethodDelete, "/v1/rules/{id}", "Remove a rule")),
+		func(ctx context.Context, in *idPath) (*huma.StreamResponse, error) {
+			if err := s.Sessions.RemoveRule(ctx, in.ID); err != nil {
+				return nil, err
+			}
+			return warned(s.Sessions.AwaitStored(ctx)), nil
 		})
 }

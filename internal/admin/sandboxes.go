@@ -41,6 +41,11 @@ type resumeInput struct {
 	Body    Resumption
 }
 
+type stayPathInput struct {
+	Session string `path:"session" doc:"A session's id or name"`
+	Stay    string `path:"stay"`
+}
+
 type stayInput[T any] struct {
 	Session string `path:"session" doc:"A session's id or name"`
 	Stay    string `path:"stay"`
@@ -62,7 +67,7 @@ func (s *server) addSandboxRoutes() {
 			return one(s.Sandboxes.Resume(context.WithoutCancel(ctx), in.Session, in.Body.Plan, in.Body.Hold))
 		})
 	route(s, operation("start-sandbox", http.MethodPost, stayPath+"/start", "Join a sandbox's relay to the filter"),
-		func(ctx context.Context, in *stayInput[*struct{}]) (*struct{}, error) {
+		func(ctx context.Context, in *stayPathInput) (*struct{}, error) {
 			return nil, s.Sandboxes.Start(ctx, in.Session, in.Stay)
 		})
 	route(s, operation("pulse-sandbox", http.MethodPost, stayPath+"/pulse", "Say that a sandbox's command is still there"),

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 )
@@ -17,6 +19,16 @@ type OpenedSession struct {
 	session.Session
 	environment.Environment
 	Warnings []string `json:"warnings,omitempty"`
+}
+
+// A ChangedSession is a session as a change has left it.
+type ChangedSession struct {
+	session.Session
+	Warning string `json:"warning,omitempty" doc:"The change is in force, but not stored yet"`
+}
+
+type sessionsInput struct {
+	State session.State `query:"state" enum:"open" doc:"Only the open ones, which are listed even when the disk fails"`
 }
 
 type environmentInput struct {
@@ -33,7 +45,10 @@ func (s *server) addSessionRoutes() {
 	route(s, created(operation("open-session", http.MethodPost, "/v1/sessions", "Open a session")), s.openSession)
 
 	route(s, operation("list-sessions", http.MethodGet, "/v1/sessions", "List the sessions, open and ended"),
-		func(ctx context.Context, _ *struct{}) (*body[Page[session.Session]], error) {
+		func(ctx context.Context, in *sessionsInput) (*body[Page[session.Session]], error) {
+			if in.State == session.Open {
+				return whole(s.Sessions.OpenSessions(), nil)
+			}
 			s.Records.Flush(ctx) // for the usage of one that has just ended
 			return whole(s.Sessions.Sessions(ctx))
 		})
@@ -46,26 +61,15 @@ func (s *server) addSessionRoutes() {
 		})
 
 	route(s, operation("change-session", http.MethodPatch, "/v1/sessions/{session}", "Change an open session's token budget"),
-		func(ctx context.Context, in *changeInput) (*body[session.Session], error) {
-			changed, err := s.Sessions.Change(ctx, in.Session, in.Body)
-			return one(changed, err)
-		})
-
-	route(s, operation("end-session", http.MethodDelete, "/v1/sessions/{session}", "End a session; its Network list stays"),
-		func(ctx context.Context, in *sessionPath) (*struct{}, error) {
-			live, err := s.Sessions.Live(ctx, in.Session)
-			if err == nil {
-				err = s.Sessions.End(ctx, live.Rules.ID(), session.ByUser)
-			}
+		func(ctx context.Context, in *changeInput) (*body[ChangedSession], error) {
+			changed, err := s.Sessions.SetBudget(ctx, in.Session, in.Body.TokenBudget)
 			if err != nil {
 				return nil, err
 			}
-			_ = s.Export(ctx) // what is left there opens nothing
-			ctx, cancel := context.WithTimeout(ctx, removalPatience)
-			defer cancel()
-			s.Sandboxes.AwaitRemoval(ctx, live.Rules.ID())
-			return nil, nil
+			return one(ChangedSession{changed, s.Sessions.AwaitStored(ctx)}, nil)
 		})
+
+	route(s, s.mayWarn(operation("end-session", http.MethodDelete, "/v1/sessions/{session}", "End a session; its Network list stays")), s.endSession)
 
 	route(s, operation("get-environment", http.MethodGet, "/v1/sessions/{session}/environment", "Show what a session's sandbox needs"),
 		func(ctx context.Context, in *environmentInput) (*body[environment.Environment], error) {
@@ -84,4 +88,20 @@ func (s *server) openSession(ctx context.Context, in *body[session.Spec]) (*body
 	}
 	environment, err := s.Sessions.Environment(ctx, opened.ID, environment.Viewpoint{})
 	return one(OpenedSession{opened, environment, warnings}, err)
+}
+
+func (s *server) endSession(ctx context.Context, in *sessionPath) (*huma.StreamResponse, error) {
+	live, err := s.Sessions.Live(ctx, in.Session)
+	if err == nil {
+		err = s.Sessions.End(ctx, live.Rules.ID(), session.ByUser)
+	}
+	if err != nil {
+		return nil, err
+	}
+	removal, cancel := context.WithTimeout(ctx, removalPatience)
+	defer cancel()
+	_ = s.Export(ctx) // what is left there opens nothing
+	warning := s.Sessions.AwaitStored(ctx)
+	s.Sandboxes.AwaitRemoval(removal, live.Rules.ID())
+	return warned(warning), nil
 }

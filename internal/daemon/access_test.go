@@ -36,8 +36,8 @@ func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
 			}
 		}
 	}
-	if calls != 41 {
-		t.Errorf("%d calls are described, want 41", calls)
+	if calls != 42 {
+		t.Errorf("%d calls are described, want 42", calls)
 	}
 }
 

@@ -3,11 +3,11 @@ package daemon
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
-	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -27,6 +27,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/state"
 	"github.com/sandstile/sandstile/internal/store"
+	"github.com/sandstile/sandstile/internal/writeback"
 	"github.com/sandstile/sandstile/metrics"
 )
 
@@ -46,35 +47,38 @@ type Daemon struct {
 	// The addresses that it listens on. One is empty if that listener is off.
 	Proxy, Admin, Metrics, DNS, DirectHTTP, DirectHTTPS string
 
-	options   Options
-	identity  identity
-	sockets   sockets
-	lease     *state.Lease
-	store     *store.Store
-	trust     environment.Trust
-	feed      *admin.Feed
-	codes     admin.PageCodes
-	notifier  *notify.Notifier
-	sessions  *session.Registry
-	records   *netlist.List
-	recorder  *metrics.Recorder
-	filter    *filter.Filter
-	sandboxes *sandbox.Keeper
-	proposals patch.Waiting
-	automatic atomic.Pointer[patch.Automatic]
+	options         Options
+	sockets         sockets
+	lease           *state.Lease
+	store           *store.Store
+	ca              tls.Certificate
+	trust           environment.Trust // at the start
+	configuredToken adminToken        // likewise
+	tokens          *admin.Tokens
+	publisher       *publisher
+	feed            *admin.Feed
+	notifier        *notify.Notifier
+	sessions        *session.Registry
+	records         *netlist.List
+	recorder        *metrics.Recorder
+	filter          *filter.Filter
+	sandboxes       *sandbox.Keeper
+	proposals       patch.Waiting
+	automatic       atomic.Pointer[patch.Automatic]
 
 	proxyForSandbox string
-	links           []sidecar.Link // to a sidecar's sandbox
-	exporting       sync.Mutex
+	links           []sidecar.Link    // to a sidecar's sandbox
+	exporter        *writeback.Writer // nil without an export
 	exportIsStale   atomic.Bool
 
-	changing sync.Mutex // held through the start and each reload
+	changing sync.Mutex // held through the start, and through each reload until it is in force
 	inputs   inputs
 
-	closers  []func() error // run last to first
-	serving  sync.WaitGroup
-	mustStop chan error
-	stopping atomic.Bool
+	closers   []func() error // run last to first
+	serving   sync.WaitGroup
+	mustStop  chan error
+	stopping  atomic.Bool
+	stateLost atomic.Bool
 }
 
 // Start starts a daemon. It touches the state folder only after it has read all
@@ -91,7 +95,8 @@ func (d *Daemon) start(ctx context.Context) error {
 	d.changing.Lock()
 	defer d.changing.Unlock()
 	for _, step := range []func(context.Context) error{
-		d.readInputs, d.checkSidecar, d.listen, d.listenAsSidecar, d.openState, d.warnOfCredentials, d.openExport, d.startNotifier, d.serveProxy, d.keepSandboxes, d.serveAdmin, d.announce,
+		d.readInputs, d.checkSidecar, d.listen, d.listenAsSidecar, d.openState, d.warnOfCredentials, d.openExport, d.startNotifier,
+		d.serveProxy, d.keepSandboxes, d.watchState, d.serveAdmin, d.announce,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -105,7 +110,7 @@ func (d *Daemon) readInputs(ctx context.Context) (err error) {
 	if err := d.options.State.CheckFree(); err != nil {
 		return err
 	}
-	if d.identity, err = readTokenFile(d.options.Config); err != nil {
+	if d.configuredToken, err = readTokenFile(d.options.Config); err != nil {
 		return err
 	}
 	d.inputs, err = readInputs(ctx, d.options.Config, nil)
@@ -113,16 +118,24 @@ func (d *Daemon) readInputs(ctx context.Context) (err error) {
 }
 
 // PageLink returns a link that lets one browser tab in.
-func (d *Daemon) PageLink() string { return d.codes.New().Link("http://" + reachable(d.Admin)) }
+func (d *Daemon) PageLink() string {
+	return d.tokens.NewPageCode().Link("http://" + reachable(d.Admin))
+}
 
-// MustStop delivers the error of a listener that has stopped by itself, or nil if the
-// admin API was asked to stop.
+// MustStop delivers why serve cannot go on, such as a listener that has stopped by itself,
+// or nil if the admin API was asked to stop.
 func (d *Daemon) MustStop() <-chan error { return d.mustStop }
 
 // Shutdown lets open requests finish until ctx ends, cuts the rest, and writes
-// their records. The admin API answers until that is done.
+// their records. The admin API answers until that is done. If the state has been lost, it
+// cuts all requests at once.
 func (d *Daemon) Shutdown(ctx context.Context) (err error) {
 	d.stopping.Store(true)
+	if d.stateLost.Load() {
+		var cut context.CancelFunc
+		ctx, cut = context.WithCancel(ctx)
+		cut()
+	}
 	d.changing.Lock() // which waits for a reload; no other will start
 	defer d.inputs.closeCredentialsNotIn(inputs{})
 	d.changing.Unlock()
@@ -163,31 +176,47 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 		d.options.Logger.Info("made the state folder private (mode 0700)", zap.String("state", string(d.options.State)))
 	}
 
-	if d.store, err = store.Open(ctx, d.lease.DatabasePath()); err != nil {
+	if d.store, err = store.Open(ctx, d.lease.DatabasePath(), d.lease.Reserve); err != nil {
 		return err
 	}
 	d.closers = append(d.closers, d.store.Close)
 
-	if err := d.identity.completeFrom(d.lease); err != nil {
+	if err := d.openIdentity(); err != nil {
 		return err
 	}
-	if d.trust, err = d.lease.PublishTrust(d.identity.ca.Leaf, d.inputs.upstreamRoots); err != nil {
-		return err
-	}
-	d.records, err = netlist.Open(ctx, d.store, netlist.Options{
-		Retention:    c.Retention,
-		DailyRecords: c.Limits.Records,
-		OnWritten:    d.feed.RecordsWritten,
-		Logger:       d.options.Logger,
-	})
+	d.refillReserve(false)
+	d.records, err = netlist.Open(ctx, d.store, netlist.Options{Limits: recordLimits(c), OnWritten: d.feed.RecordsWritten, Logger: d.options.Logger})
 	if err != nil {
 		return err
 	}
 	d.recorder = metrics.NewRecorder(d.records)
 	d.expectTokens(d.inputs)
 	// After the records, whose opening charges for those that a crash has cut.
-	d.sessions, err = session.Restore(ctx, d.store, d.sessionOptions(d.inputs, d.trust))
-	return err
+	if d.sessions, err = session.Restore(ctx, d.store, d.sessionOptions(d.inputs, d.trust)); err != nil {
+		return err
+	}
+	d.closers = append(d.closers, d.sessions.Close)
+	return nil
+}
+
+// openIdentity reads the CA and the admin token, which the folder makes on first use.
+func (d *Daemon) openIdentity() (err error) {
+	if d.ca, err = d.lease.CA(); err != nil {
+		return err
+	}
+	token, err := d.configuredToken.orFolders(d.lease)
+	if err != nil {
+		return err
+	}
+	d.tokens = admin.NewTokens(token.value)
+	if d.trust, err = d.lease.Trust(d.ca.Leaf, d.inputs.upstreamRoots); err != nil {
+		return err
+	}
+	return d.lease.WriteTrust(d.trust)
+}
+
+func recordLimits(c config.Config) netlist.Limits {
+	return netlist.Limits{Retention: c.Retention, DailyRecords: c.Limits.Records, Disk: c.Limits.Disk}
 }
 
 // guard reserves the sandbox's network too, which need not be on one of this machine's links.
@@ -209,6 +238,7 @@ func (d *Daemon) sessionOptions(in inputs, trust environment.Trust) session.Opti
 		Sidecar:     c.Sidecar,
 		Proxy:       d.proxyForSandbox,
 		Trust:       trust,
+		Disk:        d.records,
 		Observer:    observer{d.feed, d.notifier, d.options.Logger},
 	}
 }
@@ -218,7 +248,7 @@ func (d *Daemon) filterConfig(in inputs) filter.Config {
 	return filter.Config{
 		Sessions:      d.sessions,
 		Recorder:      d.recorder,
-		CA:            d.identity.ca,
+		CA:            d.ca,
 		Credentials:   in.allCredentials(),
 		Guard:         d.guard(c),
 		DNSServers:    c.DNSServers,
@@ -278,7 +308,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		d.options.Logger.Warn("the admin API has no TLS: keep its network private, and sandboxes off it", zap.String("admin", d.Admin))
 	}
 	d.serveHTTP(d.sockets.admin, admin.New(admin.Options{
-		Token:     d.identity.token,
+		Tokens:    d.tokens,
 		Hosts:     d.options.Config.AdminHosts,
 		Sessions:  d.sessions,
 		Sandboxes: d.sandboxes,
@@ -288,7 +318,6 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		Store:     d.store,
 		Filter:    d.filter,
 		Feed:      d.feed,
-		Codes:     &d.codes,
 		Reload:    d.Reload,
 		Stop:      d.stopOnRequest,
 		Export:    d.updateExport,
@@ -301,10 +330,6 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		d.serveHTTP(d.sockets.metrics, admin.NewMetricsHandler(scrape))
 	}
 	return nil
-}
-
-func (d *Daemon) announce(context.Context) error {
-	return d.lease.Announce(state.Serving{PID: os.Getpid(), AdminURL: "http://" + reachable(d.Admin), TokenFile: d.identity.tokenFile})
 }
 
 // ready is asked without a token, so it leaves causes to the log.

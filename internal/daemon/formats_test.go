@@ -82,6 +82,19 @@ func TestEveryKeptFormatOpensWhole(t *testing.T) {
 	}
 }
 
+func TestAStoredDefaultSessionKeepsItsInspectionUntilTheConfigurationNamesOne(t *testing.T) {
+	r := newRig(t)
+	testnet.Check(t, os.CopyFS(r.path("state"), os.DirFS("testdata/formats/0002/state")))
+	for _, step := range []struct{ settings, want string }{
+		{"", `"inspect":false`},
+		{"", `"inspect":false`},
+		{"default_session: {inspect: false}\n", `"inspect":false`},
+		{"", `"inspect":true`},
+	} {
+		r.start(step.settings+formatSettings).call("GET /v1/sessions/default", "").want(http.StatusOK, step.want)
+	}
+}
+
 // withoutNewFields drops from got the fields that want does not have.
 func withoutNewFields(got, want any) any {
 	switch got := got.(type) {
@@ -151,7 +164,7 @@ func keepFormat(t *testing.T, folder string, migrations map[string]string) {
 	note.Password, _ = testnet.Must(url.Parse(build.ProxyURL))(t).User.Password()
 	for _, path := range []string{
 		"/v1/sessions", "/v1/rules", "/v1/sessions/default/requests", "/v1/sessions/" + ended + "/requests",
-		"/v1/sessions/build/requests?since=2000-01-01T00:00:00Z", "/v1/sessions/build/hosts",
+		"/v1/sessions/build/requests?since=2000-01-01T00:00:00Z", "/v1/sessions/build/hosts", "/v1/sessions/default/suggestion",
 	} {
 		note.Answers[path] = decode[any](r.call("GET "+path, ""))
 	}

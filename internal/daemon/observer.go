@@ -56,3 +56,11 @@ func (o observer) CredentialMissing(name, credential string) {
 	o.log.Warn("a session's credential is no longer configured for its hosts, so they fail: bring it back, or end the session and open a new one",
 		zap.String("session", name), zap.String("credential", credential))
 }
+
+func (o observer) StoringFailed(err error) {
+	if err != nil {
+		o.log.Error("changes to sessions or rules are in force but not stored, so a restart would undo them; storing is tried again every second", zap.Error(err))
+	} else {
+		o.log.Info("the changes to sessions and rules are stored")
+	}
+}

@@ -76,14 +76,18 @@ func TestAPageMakesOnlyItsOwnCalls(t *testing.T) {
 	}
 }
 
-func TestAPageOutlivesARestartButNotItsAdminToken(t *testing.T) {
+// Whoever takes the port while serve is stopped is sent these tokens.
+func TestOnlyTheAdminTokenOutlivesARestart(t *testing.T) {
 	r := newRig(t).start("")
-	page, unused := r.asPage(), r.daemon.PageLink()
-	r.start("").call("GET /v1/pending", "", page).want(http.StatusOK)
+	page, commands, token, unused := r.asPage(), r.asCommand(), "Authorization: Bearer "+r.token, r.daemon.PageLink()
+	for _, header := range []string{page, commands} {
+		r.call("GET /v1/pending", "", header).want(http.StatusOK)
+	}
+	r.start("").call("GET /v1/pending", "", token).want(http.StatusOK)
+	for _, header := range []string{page, commands} {
+		r.call("GET /v1/pending", "", header).wantProblem(http.StatusUnauthorized)
+	}
 	r.exchange(unused).wantProblem(http.StatusUnauthorized)
-
-	r.write("token", "made-up-admin-token")
-	r.start("admin_token_file: token").call("GET /v1/pending", "", page).wantProblem(http.StatusUnauthorized)
 }
 
 func TestThePagesFilesNeedNoTokenAndCannotBeFramed(t *testing.T) {

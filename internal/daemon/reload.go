@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"go.uber.org/zap"
 
@@ -13,21 +14,17 @@ import (
 )
 
 // Reload reads the configuration again and applies it, or else changes nothing.
-// It logs either.
+// It logs either. What follows for the disk is written only once the configuration is in
+// force, and is a warning if it fails.
 func (d *Daemon) Reload(ctx context.Context) (admin.Reloaded, error) {
-	d.changing.Lock()
-	defer d.changing.Unlock()
 	log := d.options.Logger
-
-	c, err := d.reload(ctx)
+	in, err := d.reload(ctx)
 	if err != nil {
 		log.Error("the configuration was not reloaded, and the old one stays", zap.Error(err))
 		return admin.Reloaded{}, fmt.Errorf("%w; the old configuration stays", err)
 	}
-	warnings := slices.Concat(c.Warnings, d.inputs.credentialWarnings(), d.sessions.DefaultWarnings(), needingRestart(d.options.Config, c))
-	if err := d.updateExport(ctx); err != nil {
-		warnings = append(warnings, "the export is out of date: "+err.Error())
-	}
+	c := in.config
+	warnings := slices.Concat(c.Warnings, in.credentialWarnings(), d.sessions.DefaultWarnings(), needingRestart(d.options.Config, c), d.awaitWrites(ctx))
 	log.Info("reloaded the configuration", zap.String("file", c.File))
 	for _, warning := range warnings {
 		log.Warn(warning)
@@ -35,45 +32,73 @@ func (d *Daemon) Reload(ctx context.Context) (admin.Reloaded, error) {
 	return admin.Reloaded{File: c.File, Warnings: warnings}, nil
 }
 
-func (d *Daemon) reload(ctx context.Context) (config.Config, error) {
+func (d *Daemon) reload(ctx context.Context) (inputs, error) {
+	d.changing.Lock()
+	defer d.changing.Unlock()
 	if d.stopping.Load() {
-		return config.Config{}, errors.New("serve is stopping")
+		return inputs{}, errors.New("serve is stopping")
 	}
 	c, err := d.options.Reread(d.inputs.config)
 	if err != nil {
-		return c, err
+		return inputs{}, err
+	}
+	token, err := readTokenFile(c)
+	if err != nil {
+		return inputs{}, err
 	}
 	old := d.inputs
 	next, err := readInputs(ctx, c, old.credentials)
 	if err != nil {
-		return c, err
+		return inputs{}, err
 	}
-	if err := d.apply(ctx, next); err != nil {
+	if err := d.apply(next, token); err != nil {
 		next.closeCredentialsNotIn(old)
-		_, undone := d.lease.PublishTrust(d.identity.ca.Leaf, old.upstreamRoots)
-		return c, errors.Join(err, undone)
+		return inputs{}, err
 	}
 	old.closeCredentialsNotIn(next)
 	d.inputs = next
 	d.sandboxes.Configure(c.Sandbox)
 	d.automatic.Store(&c.AutomaticPush)
-	return c, nil
+	return next, nil
 }
 
-// apply changes nothing but the trust files if it fails.
-func (d *Daemon) apply(ctx context.Context, in inputs) error {
-	trust, err := d.lease.PublishTrust(d.identity.ca.Leaf, in.upstreamRoots)
+// apply changes nothing if it fails. It does not use the state folder.
+func (d *Daemon) apply(in inputs, token adminToken) error {
+	trust, err := d.lease.Trust(d.ca.Leaf, in.upstreamRoots)
 	if err != nil {
 		return err
 	}
-	changeSessions := func() error { return d.sessions.Reconfigure(ctx, d.sessionOptions(in, trust)) }
+	changeSessions := func() error { return d.sessions.Reconfigure(d.sessionOptions(in, trust)) }
 	if err := d.filter.Reconfigure(d.filterConfig(in), changeSessions); err != nil {
 		return err
 	}
+	d.publisher.change(publication{token, trust})
 	d.expectTokens(in)
 	d.notifier.SetCommand(in.notifyCommand())
-	d.records.SetLimits(in.config.Retention, in.config.Limits.Records)
+	d.records.SetLimits(recordLimits(in.config))
 	return nil
+}
+
+// awaitWrites waits a few seconds at most for all that a reload has to write, and returns
+// a warning for each part that is not written.
+func (d *Daemon) awaitWrites(ctx context.Context) []string {
+	var (
+		writes                  sync.WaitGroup
+		sessions, files, export string
+	)
+	writes.Go(func() { sessions = d.sessions.AwaitStored(ctx) })
+	writes.Go(func() {
+		if err := d.publisher.Flush(ctx); err != nil {
+			files = "the configuration is in force, but the state folder's files are out of date, and serve keeps trying: " + err.Error()
+		}
+	})
+	writes.Go(func() {
+		if err := d.updateExport(ctx); err != nil {
+			export = "the export is out of date: " + err.Error()
+		}
+	})
+	writes.Wait()
+	return slices.DeleteFunc([]string{sessions, files, export}, func(warning string) bool { return warning == "" })
 }
 
 // needingRestart compares the keys that belong to the listeners.
@@ -85,7 +110,6 @@ func needingRestart(started, now config.Config) (warnings []string) {
 		{"listen", started.Listen == now.Listen},
 		{"admin", started.Admin == now.Admin},
 		{"admin_hosts", slices.Equal(started.AdminHosts, now.AdminHosts)},
-		{"admin_token_file", started.AdminTokenFile == now.AdminTokenFile},
 		{"metrics", started.Metrics == now.Metrics},
 		{"sandbox_network", slices.Equal(started.SandboxNetwork, now.SandboxNetwork)},
 		{"dns.listen", started.DNSListen == now.DNSListen},

@@ -7,13 +7,12 @@ import (
 	"net"
 	"net/netip"
 
-	"go.uber.org/zap"
-
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/state"
+	"github.com/sandstile/sandstile/internal/writeback"
 )
 
 // checkSidecar finds the links to the sandbox, and any mistake in where the export goes.
@@ -108,31 +107,40 @@ func (d *Daemon) serveSidecar() {
 	}
 }
 
-func (d *Daemon) openExport(ctx context.Context) error {
+func (d *Daemon) openExport(context.Context) error {
 	if d.options.Export == "" {
 		return nil
 	}
 	if err := d.options.Export.Open(); err != nil {
 		return err
 	}
-	return d.updateExport(ctx)
+	if err := d.writeExport(); err != nil {
+		return err
+	}
+	d.exporter = writeback.Start(d.writeExport, d.logWriting("the export"))
+	d.closers = append(d.closers, func() error {
+		_ = d.exporter.Close() // the next start writes it anew
+		return nil
+	})
+	return nil
 }
 
-// updateExport follows the default session as it is now. Until it has succeeded, serve is not ready.
+// updateExport waits a few seconds at most for the export to follow the default session.
 func (d *Daemon) updateExport(ctx context.Context) error {
-	if d.options.Export == "" {
+	if d.exporter == nil {
 		return nil
 	}
-	d.exporting.Lock()
-	defer d.exporting.Unlock()
-	environment, err := d.sessions.Environment(context.WithoutCancel(ctx), session.DefaultName, environment.Viewpoint{Home: environment.AnyHome})
+	return d.exporter.Flush(ctx)
+}
+
+// writeExport follows the default session as it is now. Until it has succeeded, serve is not ready.
+func (d *Daemon) writeExport() error {
+	environment, err := d.sessions.Environment(context.Background(), session.DefaultName, environment.Viewpoint{Home: environment.AnyHome})
 	if errors.Is(err, session.ErrNotFound) {
 		err = d.options.Export.Withdraw()
 	} else if err == nil {
 		err = d.options.Export.Write(environment)
 	}
-	if d.exportIsStale.Store(err != nil); err != nil {
-		d.options.Logger.Error("the export is out of date; a reload tries again", zap.Error(err))
-	}
+	d.exportIsStale.Store(err != nil)
 	return err
 }

@@ -22,6 +22,7 @@ func (l *List) expireRegularly(ctx context.Context) {
 		retention := l.retention
 		l.mu.Unlock()
 		now := time.Now()
+		l.forgetOverflows(now)
 		err := l.store.Expire(ctx, now.Add(-retention), now, firstQuotaHour(store.HourOf(now)))
 		if err != nil && ctx.Err() == nil && !failing && l.writeFailure() == nil { // or the log says why already
 			l.options.Logger.Warn("old records cannot be deleted", zap.Error(err))

@@ -27,12 +27,19 @@ const maxLag = time.Second
 // errUnhealthy goes to sandboxes, so it leaves the cause to the log.
 var errUnhealthy = errors.New("the store cannot be written")
 
-// Options describe a [List].
-type Options struct {
+// Limits bound what a [List] keeps.
+type Limits struct {
 	// Retention is how long records are kept.
 	Retention time.Duration
 	// DailyRecords is how many records a session may make in 24 hours.
 	DailyRecords int
+	// Disk is the most bytes that a session's records and waiting bodies may take together.
+	Disk int64
+}
+
+// Options describe a [List].
+type Options struct {
+	Limits
 	// OnWritten, if set, gets each batch once it is on disk. It must not block
 	// or change the records, and may keep them.
 	OnWritten func([]filter.Record)
@@ -50,6 +57,8 @@ type List struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
+	measuring sync.Mutex // held through each call of Measure
+
 	mu        sync.Mutex
 	retention time.Duration
 	lastID    int64
@@ -57,7 +66,9 @@ type List struct {
 	writing   *batch        // the last one that the writer took
 	retry     chan struct{} // closed and replaced when those who wait for room should look again
 	quota     quota
-	failure   error // of the last write
+	disk      disk
+	overflows map[string]*overflow // by session
+	failure   error                // of the last write
 }
 
 // A batch is the records of one transaction.
@@ -65,8 +76,10 @@ type batch struct {
 	records []filter.Record
 	index   map[int64]int // by id
 	tallies store.Tallies
-	begun   time.Time // when it got its first record
-	failed  bool      // at least once
+	sizes   map[string]int64 // of the records, by session
+	size    int64            // of all of them
+	begun   time.Time        // when it got its first record
+	failed  bool             // at least once
 	stored  bool
 	written chan struct{} // closed once OnWritten has had it too
 }
@@ -76,6 +89,7 @@ func newBatch(expected int) *batch {
 		records: make([]filter.Record, 0, expected),
 		index:   make(map[int64]int, expected),
 		tallies: store.Tallies{},
+		sizes:   map[string]int64{},
 		written: make(chan struct{}),
 	}
 }
@@ -87,6 +101,7 @@ func Open(ctx context.Context, s *store.Store, options Options) (*List, error) {
 	l := &List{
 		store: s, options: options, queue: newBatch(0), retention: options.Retention, limited: make(chan struct{}, 1),
 		wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1), retry: make(chan struct{}),
+		disk: disk{limit: options.Disk, bodies: map[string]int64{}}, overflows: map[string]*overflow{},
 	}
 
 	err := s.CutOpenRecords(ctx, "Sandstile stopped before this request was over.")
@@ -99,6 +114,8 @@ func Open(ctx context.Context, s *store.Store, options Options) (*List, error) {
 	if l.quota, err = loadQuota(ctx, s, options.DailyRecords); err != nil {
 		return nil, err
 	}
+
+	l.Measure(ctx)
 
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
 	l.workers.Go(func() { l.writeBatches(ctx) })
@@ -113,8 +130,15 @@ func (l *List) Close() error {
 	return l.writeFailure()
 }
 
-// Err returns why records cannot be written now, or nil.
-func (l *List) Err() error { return cmp.Or(l.writeFailure(), l.store.Damage()) }
+// Err returns why every new request is refused now, or nil.
+func (l *List) Err() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := cmp.Or(l.failure, l.store.Err()); err != nil || !l.disk.isFull() {
+		return err
+	}
+	return errVolumeFull
+}
 
 func (l *List) writeFailure() error {
 	l.mu.Lock()
@@ -122,41 +146,70 @@ func (l *List) writeFailure() error {
 	return l.failure
 }
 
-// Record implements [filter.Recorder]. While the store fails, so does Record,
-// though it still queues what it has room for.
+// Record implements [filter.Recorder]. While the store fails or the volume is full, so does
+// Record, though it still queues what it has room for. It counts the rest.
 func (l *List) Record(ctx context.Context, record *filter.Record) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 
 	// A later state of a record never waits, so that requests can always end.
 	// There is at most one of those in the queue for each open request.
-	if record.ID == 0 {
-		if err := l.waitForRoom(ctx); err != nil {
+	isNew := record.ID == 0
+	if isNew {
+		if err := l.admit(ctx, record); err != nil {
+			if !record.Open {
+				l.countOverflow(record, err)
+			}
 			return err
 		}
-		at := store.SessionHour{Session: record.Session, Hour: store.HourOf(time.Now())}
-		if err := l.quota.take(at); err != nil {
-			return err
-		}
-		l.queue.tallies[at]++
-		l.lastID++
-		record.ID = l.lastID
 	}
-
-	if i, queued := l.queue.index[record.ID]; queued {
-		l.queue.records[i] = *record
-	} else {
-		l.queue.index[record.ID] = len(l.queue.records)
-		l.queue.records = append(l.queue.records, *record)
-		if len(l.queue.records) == 1 {
-			l.queue.begun = time.Now()
-			signal(l.wake)
-		}
-	}
-	if l.failure != nil || l.store.Damage() != nil {
+	l.enqueue(record)
+	switch {
+	case isNew && l.disk.isFull():
+		return errVolumeFull
+	case l.failure != nil || l.store.Err() != nil:
 		return errUnhealthy
 	}
 	return nil
+}
+
+// admit gives a new record its id, if there is room for it. It needs l.mu.
+func (l *List) admit(ctx context.Context, record *filter.Record) error {
+	if err := l.waitForRoom(ctx); err != nil {
+		return err
+	}
+	err := l.checkShare(record.Session, store.SizeOf(record))
+	if errors.Is(err, errVolumeFull) && l.disk.refusals[record.Session] < listedWhileFull {
+		l.disk.refusals[record.Session]++
+	} else if err != nil {
+		return err
+	}
+	at := store.SessionHour{Session: record.Session, Hour: store.HourOf(time.Now())}
+	if err := l.quota.take(at); err != nil {
+		return err
+	}
+	l.queue.tallies[at]++
+	l.lastID++
+	record.ID = l.lastID
+	return nil
+}
+
+// enqueue needs l.mu.
+func (l *List) enqueue(record *filter.Record) {
+	q, grown := l.queue, store.SizeOf(record)
+	if i, queued := q.index[record.ID]; queued {
+		grown -= store.SizeOf(&q.records[i])
+		q.records[i] = *record
+	} else {
+		q.index[record.ID] = len(q.records)
+		q.records = append(q.records, *record)
+		if len(q.records) == 1 {
+			q.begun = time.Now()
+			signal(l.wake)
+		}
+	}
+	q.sizes[record.Session] += grown
+	q.size += grown
 }
 
 // waitForRoom needs l.mu, and lets go of it while it waits.
@@ -214,11 +267,11 @@ func (l *List) Uses(ctx context.Context, session string) ([]store.Use, error) {
 	return l.store.Uses(ctx, session)
 }
 
-// SetLimits changes the two [Options].
-func (l *List) SetLimits(retention time.Duration, dailyRecords int) {
+// SetLimits changes the limits.
+func (l *List) SetLimits(limits Limits) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.retention, l.quota.limit = retention, dailyRecords
+	l.retention, l.quota.limit, l.disk.limit = limits.Retention, limits.DailyRecords, limits.Disk
 	signal(l.limited)
 }
 

@@ -1,6 +1,7 @@
 package netlist_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"database/sql/driver"
@@ -19,21 +20,20 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/duration"
 	"github.com/sandstile/sandstile/internal/netlist"
+	"github.com/sandstile/sandstile/internal/reserve"
 	"github.com/sandstile/sandstile/internal/store"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
 func openStore(t testing.TB) (s *store.Store, path string) {
 	path = filepath.Join(t.TempDir(), "db")
-	s = testnet.Must(store.Open(t.Context(), path))(t)
+	s = testnet.Must(store.Open(t.Context(), path, reserve.In(filepath.Dir(path))))(t)
 	t.Cleanup(func() { testnet.Check(t, s.Close()) })
 	return s, path
 }
 
 func openList(t testing.TB, s *store.Store, options netlist.Options) *netlist.List {
-	if options.Retention = 30 * duration.Day; options.DailyRecords == 0 {
-		options.DailyRecords = 1 << 30
-	}
+	options.Limits = netlist.Limits{Retention: 30 * duration.Day, DailyRecords: cmp.Or(options.DailyRecords, 1<<30), Disk: cmp.Or(options.Disk, 1<<30)}
 	l := testnet.Must(netlist.Open(t.Context(), s, options))(t)
 	t.Cleanup(func() { testnet.Check(t, l.Close()) })
 	return l
@@ -206,7 +206,7 @@ func TestExpiryThatKeepsFailingIsLoggedOnce(t *testing.T) {
 		l := openList(t, s, netlist.Options{Logger: zap.New(core)})
 		alter(t, path, "CREATE TRIGGER full BEFORE DELETE ON records BEGIN SELECT RAISE(FAIL, 'no space'); END")
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
-		l.SetLimits(time.Minute, 9)
+		l.SetLimits(netlist.Limits{Retention: time.Minute})
 		if time.Sleep(10 * time.Minute); logs.Len() != 1 {
 			t.Errorf("got the log %v, want one line", logs.All())
 		}
@@ -229,13 +229,13 @@ func TestRecordsLeftOpenAreCutAtTheNextStart(t *testing.T) {
 func TestTheDailyLimitIsPerSessionAndSurvivesARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := openStore(t)
-		l := openList(t, s, netlist.Options{DailyRecords: 2})
+		l := openList(t, s, netlist.Options{Limits: netlist.Limits{DailyRecords: 2}})
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
 		time.Sleep(2 * time.Hour)
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
 		testnet.Check(t, l.Close())
 
-		l = openList(t, s, netlist.Options{DailyRecords: 2})
+		l = openList(t, s, netlist.Options{Limits: netlist.Limits{DailyRecords: 2}})
 		testnet.WantError(t, l.Record(t.Context(), newRecord("s_1", false)), "limit of 2 records")
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_2", false)))
 		time.Sleep(22 * time.Hour)
@@ -247,7 +247,7 @@ func TestTheDailyLimitIsPerSessionAndSurvivesARestart(t *testing.T) {
 func TestRecordsExpireWhileItRuns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := openStore(t)
-		l := testnet.Must(netlist.Open(t.Context(), s, netlist.Options{Retention: time.Hour, DailyRecords: 9}))(t)
+		l := testnet.Must(netlist.Open(t.Context(), s, netlist.Options{Limits: netlist.Limits{Retention: time.Hour, DailyRecords: 9, Disk: 1 << 20}}))(t)
 		defer l.Close()
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
 		for _, want := range []int{1, 0} {

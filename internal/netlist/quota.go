@@ -11,8 +11,8 @@ import (
 // quotaHours is the window of the quota, the present hour included.
 const quotaHours = 24
 
-// A quota limits each session's records in a day, so that a flood can neither
-// fill the disk nor bury what came before it.
+// A quota limits each session's records in a day, so that a flood cannot bury what
+// came before it.
 type quota struct {
 	limit   int
 	hour    store.Hour // the latest seen

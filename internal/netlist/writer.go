@@ -81,6 +81,7 @@ func (l *List) put(ctx context.Context, b *batch) error {
 		l.fail(fmt.Errorf("the disk has not finished a write in %s", writePatience))
 	})
 	err := l.store.PutRecords(ctx, b.records, b.tallies)
+	l.Measure(ctx) // before the batch stops counting as unwritten
 	if !overdue.Stop() {
 		<-noted
 	}

@@ -2,7 +2,6 @@ package session
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math/big"
 	"regexp"
@@ -44,25 +43,6 @@ func ParseBudget(s string) (*int64, error) {
 // A Change is what can be changed about an open session.
 type Change struct {
 	TokenBudget *int64 `json:"token_budget" nullable:"true" minimum:"0" maximum:"9007199254740991" doc:"All that it may spend, with what it has spent; null for the configuration's"`
-}
-
-// Change changes an open session, and returns it.
-func (r *Registry) Change(ctx context.Context, session string, change Change) (Session, error) {
-	r.changing.Lock()
-	defer r.changing.Unlock()
-	s, err := r.findOpen(ctx, session)
-	if err != nil {
-		return Session{}, err
-	}
-	next := *s
-	next.stored.TokenBudget = change.TokenBudget
-	if err := r.store.PutSession(ctx, next.stored); err != nil {
-		return Session{}, err
-	}
-	r.register(&next)
-	changed := r.describe(next.stored)
-	r.options().Observer.SessionChanged(changed)
-	return changed, nil
 }
 
 func (o *Options) budget(stored store.Session) *int64 {

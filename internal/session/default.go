@@ -55,8 +55,11 @@ func (spec Spec) isPlainDefault() bool {
 // applyDefaults keeps the password, and the stand-ins of the credentials that stay.
 func (o *Options) applyDefaults(stored *store.Session) (err error) {
 	stored.Configured, stored.Hold = true, o.Default.Hold
-	if o.Default.Inspect != nil {
-		stored.Inspect = *o.Default.Inspect
+	switch {
+	case o.Default.Inspect != nil:
+		stored.Inspect, stored.KeepsInspect = *o.Default.Inspect, false
+	case !stored.KeepsInspect:
+		stored.Inspect = true
 	}
 	stored.Keys, err = o.giveKeys(stored.Keys, o.Default.Credentials)
 	return err

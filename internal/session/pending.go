@@ -69,8 +69,6 @@ func (r *Registry) PendingCount() int { return len(r.allPending()) }
 
 // Decide makes the rule of a pending entry, which settles it.
 func (r *Registry) Decide(ctx context.Context, id string, decision Decision) (MadeRule, error) {
-	r.changing.Lock()
-	defer r.changing.Unlock()
 	entries := r.allPending()
 	i := slices.IndexFunc(entries, func(p allowlist.Pending) bool { return p.ID == id })
 	if i < 0 {
@@ -87,7 +85,7 @@ func (r *Registry) Decide(ctx context.Context, id string, decision Decision) (Ma
 	if decision.Scope == ForSession {
 		spec.Session = entries[i].Session
 	}
-	return r.addRule(ctx, spec, FromDecision)
+	return r.makeRule(ctx, spec, FromDecision)
 }
 
 // Dismiss drops a pending entry without making a rule, and refuses what it held.

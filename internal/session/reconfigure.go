@@ -1,7 +1,6 @@
 package session
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/base32"
 	"reflect"
@@ -13,8 +12,9 @@ import (
 )
 
 // Reconfigure brings the open sessions and the configured rules in line with new
-// options. It closes only the connections that those no longer allow.
-func (r *Registry) Reconfigure(ctx context.Context, options Options) error {
+// options. It closes only the connections that those no longer allow. It does not use
+// the disk: see [Registry.AwaitStored].
+func (r *Registry) Reconfigure(options Options) error {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 
@@ -36,16 +36,13 @@ func (r *Registry) Reconfigure(ctx context.Context, options Options) error {
 	if err := r.checkRoomFor(len(added) - len(removed)); err != nil {
 		return err
 	}
-	for _, s := range sessions {
-		if err := r.storeIfChanged(ctx, r.lookUp(s.stored.ID).stored, s.stored); err != nil {
-			return err
-		}
-	}
 
 	before := r.options()
 	r.configured.Store(&options)
 	for _, s := range sessions {
-		was := before.describe(r.lookUp(s.stored.ID).stored)
+		previous := r.lookUp(s.stored.ID).stored
+		was := before.describe(previous)
+		r.storeIfChanged(previous, s.stored)
 		s.live.Rules.SetLimits(options.hold(s.stored), options.MaxPending)
 		r.register(s)
 		s.dismissCredentialHosts()
@@ -95,11 +92,11 @@ func (o *Options) update(stored store.Session) (_ store.Session, err error) {
 	return stored, err
 }
 
-func (r *Registry) storeIfChanged(ctx context.Context, was, now store.Session) error {
-	if reflect.DeepEqual(was, now) {
-		return nil
+// storeIfChanged needs r.changing.
+func (r *Registry) storeIfChanged(was, now store.Session) {
+	if !reflect.DeepEqual(was, now) {
+		r.storeLater(store.Change{Session: &now})
 	}
-	return r.store.PutSession(ctx, now)
 }
 
 func (o *Options) rulesOf(stored store.Session) []store.Rule {

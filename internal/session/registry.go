@@ -1,5 +1,7 @@
-// Package session keeps the sessions and their rules. Every change goes to the
-// store first and to the allowlist second, and the data path reads only memory.
+// Package session keeps the sessions and their rules. The data path reads only memory.
+//
+// A change that gives access is stored first, and fails if it cannot be. A change that takes
+// access away is enforced first, and waits in a backlog until the disk has taken it.
 //
 // Where a function takes a session as text, that is its id or its name.
 package session
@@ -22,6 +24,7 @@ import (
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/store"
+	"github.com/sandstile/sandstile/internal/writeback"
 )
 
 // The kinds of error that are the caller's to mend. The text of an error of
@@ -61,7 +64,15 @@ type Options struct {
 	Proxy string
 	Trust environment.Trust
 
+	// Disk keeps the sessions' shares of the disk.
+	Disk     Disk
 	Observer Observer
+}
+
+// A Disk knows what each session, given by its id, has on the disk.
+type Disk interface {
+	Share(session string) filter.DiskShare
+	DiskUse(session string) int64
 }
 
 // An Observer is told of each change. Its methods must not block or call the
@@ -75,6 +86,8 @@ type Observer interface {
 	// CredentialMissing names a session and a credential of its own that is
 	// gone, or is no longer for all the hosts that it was.
 	CredentialMissing(session, credential string)
+	// StoringFailed is told why changes that are in force cannot be stored, and then nil once they are.
+	StoringFailed(error)
 }
 
 // A Registry is the [filter.Sessions] that a store is behind.
@@ -83,28 +96,37 @@ type Registry struct {
 	configured atomic.Pointer[Options]
 	list       allowlist.List
 
-	// changing is held through a whole change, disk write included.
+	// storing is the turn to write, and the only lock that is held while the disk is used.
+	// It is taken before changing, and never to take access away.
+	storing chan struct{}
+	writer  *writeback.Writer // of the backlog
+
+	// changing is held to check a change and to enforce it.
 	changing sync.Mutex
 	rules    ruleBook
+	removing string // the id of a deny whose removal is being stored
 
-	// mu is held only to look at or edit the maps, so no request waits for the disk.
+	// mu is held only to look at or edit these, so no request waits for a change.
 	mu         sync.RWMutex
 	open       map[string]*openSession // by id and by name, which cannot look like an id
 	byPassword map[[sha256.Size]byte]*openSession
+	backlog    []store.Change // in force and not stored yet, oldest first
 }
 
 // Restore returns a registry with the stored sessions and rules and the
-// configured ones. The session "default" is open in it.
+// configured ones. The session "default" is open in it. End it with [Registry.Close].
 func Restore(ctx context.Context, s *store.Store, options Options) (*Registry, error) {
 	r := &Registry{
 		store:      s,
+		storing:    make(chan struct{}, 1),
 		open:       map[string]*openSession{},
 		byPassword: map[[sha256.Size]byte]*openSession{},
 	}
 	r.configured.Store(&options)
 	r.list.OnPending = func(p allowlist.Pending) { options.Observer.PendingChanged(r.describePending(p)) }
+	r.writer = writeback.Start(r.storeBacklog, options.Observer.StoringFailed)
 	if err := r.restore(ctx); err != nil {
-		return nil, err
+		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
 }
@@ -132,6 +154,7 @@ func (r *Registry) lookUp(session string) *openSession {
 }
 
 // findOpen is lookUp with an error that tells an ended session from an unknown one.
+// That error may need the disk, so r.changing must not be held.
 func (r *Registry) findOpen(ctx context.Context, session string) (*openSession, error) {
 	if s := r.lookUp(session); s != nil {
 		return s, nil
@@ -144,6 +167,10 @@ func (r *Registry) findOpen(ctx context.Context, session string) (*openSession, 
 		return nil, Errorf(ErrNotFound, "session %q has ended; `sandstile resume %s` starts its sandbox again", session, ended.Name)
 	}
 	return nil, Errorf(ErrNotFound, "session %q has ended; `sandstile session new %s` opens a new one", session, ended.Name)
+}
+
+func errEndedMeanwhile(name string) error {
+	return Errorf(ErrNotFound, "session %q has just ended", name)
 }
 
 func (r *Registry) openSessions() []*openSession {

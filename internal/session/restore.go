@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"reflect"
 	"slices"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -56,8 +57,10 @@ func (r *Registry) restoreSession(ctx context.Context, stored store.Session) err
 	if err != nil {
 		return err
 	}
-	if err := r.storeIfChanged(ctx, stored, current); err != nil {
-		return err
+	if !reflect.DeepEqual(stored, current) {
+		if err := r.store.PutSession(ctx, current); err != nil {
+			return err
+		}
 	}
 	return r.activate(current)
 }

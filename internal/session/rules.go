@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/reserve"
 	"github.com/sandstile/sandstile/internal/store"
 )
 
@@ -79,18 +81,14 @@ func (r *Registry) scope(session string) scope {
 	return r.lookUp(session).live.Rules
 }
 
-// AddRule makes a rule, unless it is in force already.
+// AddRule makes a rule, unless it is in force already. A deny is in force even if it cannot
+// be stored, which its warning then says.
 func (r *Registry) AddRule(ctx context.Context, spec RuleSpec) (MadeRule, error) {
-	r.changing.Lock()
-	defer r.changing.Unlock()
-	return r.addRule(ctx, spec, FromAPI)
+	return r.makeRule(ctx, spec, FromAPI)
 }
 
-func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (MadeRule, error) {
-	var (
-		session string
-		keys    []store.Key
-	)
+func (r *Registry) makeRule(ctx context.Context, spec RuleSpec, source Source) (MadeRule, error) {
+	var session store.Session // zero for a rule that applies always
 	switch {
 	case spec.Action != allowlist.Allow && spec.Action != allowlist.Deny:
 		return MadeRule{}, Errorf(ErrInvalid, "the action must be %q or %q", allowlist.Allow, allowlist.Deny)
@@ -102,24 +100,58 @@ func (r *Registry) addRule(ctx context.Context, spec RuleSpec, source Source) (M
 		if Kind(s.stored.Kind) == Review && spec.Action == allowlist.Allow {
 			return MadeRule{}, errReviewRule
 		}
-		session, keys = s.stored.ID, s.stored.Keys
+		session = s.stored
 	case spec.Scope != Always || spec.Session != "":
 		return MadeRule{}, Errorf(ErrInvalid, "name a session with the scope %q, and none with the scope %q", ForSession, Always)
 	}
 
-	rule, warning, err := r.checkRule(r.scope(session), keys, spec.Action, spec.Rule)
+	if spec.Action == allowlist.Allow {
+		unlock, err := r.lockStore(ctx)
+		if err != nil {
+			return MadeRule{}, err
+		}
+		defer unlock()
+		return r.putInForce(ctx, session, spec, source)
+	}
+	made, err := r.putInForce(ctx, session, spec, source)
 	if err != nil {
 		return MadeRule{}, err
 	}
-	stored := store.Rule{ID: newID("r_"), Session: session, Action: spec.Action, Rule: rule, Source: string(source), Created: now()}
-	if existing, ok := r.rules.equal(stored); ok {
+	if unstored := r.AwaitStored(ctx); unstored != "" {
+		made.Warning = strings.TrimPrefix(made.Warning+"; "+unstored, "; ")
+	}
+	return made, nil
+}
+
+// putInForce needs the turn to write for an allow, and does not use the disk for a deny.
+func (r *Registry) putInForce(ctx context.Context, session store.Session, spec RuleSpec, source Source) (MadeRule, error) {
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	hasEnded := func() bool { return session.ID != "" && r.lookUp(session.ID) == nil }
+	if hasEnded() {
+		return MadeRule{}, errEndedMeanwhile(session.Name)
+	}
+	rule, warning, err := r.checkRule(r.scope(session.ID), session.Keys, spec.Action, spec.Rule)
+	if err != nil {
+		return MadeRule{}, err
+	}
+	stored := store.Rule{ID: newID("r_"), Session: session.ID, Action: spec.Action, Rule: rule, Source: string(source), Created: now()}
+	if existing, ok := r.rules.equal(stored); ok && existing.ID != r.removing {
 		return MadeRule{Rule: r.describeRule(existing), Existed: true, Warning: warning}, nil
 	}
-	if err := r.checkRoomFor(1); err != nil {
-		return MadeRule{}, err
-	}
-	if err := r.store.AddRule(ctx, stored); err != nil {
-		return MadeRule{}, err
+
+	if spec.Action == allowlist.Deny { // which not even the limit of rules refuses
+		r.storeLater(store.Change{Rule: &stored})
+	} else {
+		if err := r.checkRoomFor(1); err != nil {
+			return MadeRule{}, err
+		}
+		if err := r.storeFirst(ctx, reserve.Ordinary, store.Change{Rule: &stored}); err != nil {
+			return MadeRule{}, err
+		}
+		if hasEnded() { // as if the rule had been made just before
+			return MadeRule{Rule: r.describeRule(stored), Warning: errEndedMeanwhile(session.Name).Error()}, nil
+		}
 	}
 	r.options().Observer.RuleChanged(r.describeRule(stored), false)
 	r.enforce(stored)
@@ -187,24 +219,61 @@ func (r *Registry) enforce(rule store.Rule) {
 	r.scope(rule.Session).Add(rule.Action, rule.Rule)
 }
 
-// RemoveRule removes a rule, and closes the connections that only it allowed.
+// RemoveRule removes a rule, and closes the connections that only it allowed. The removal
+// of an allow is stored later: see [Registry.AwaitStored].
 func (r *Registry) RemoveRule(ctx context.Context, id string) error {
 	r.changing.Lock()
+	rule, err := r.removable(id)
+	if err == nil && rule.Action == allowlist.Allow {
+		r.storeLater(store.Change{RemovedRule: id})
+		r.withdraw(rule)
+	}
+	r.changing.Unlock()
+	if err != nil || rule.Action == allowlist.Allow {
+		return err
+	}
+	return r.removeDeny(ctx, id)
+}
+
+// removeDeny gives access, so it stores first.
+func (r *Registry) removeDeny(ctx context.Context, id string) error {
+	unlock, err := r.lockStore(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	r.changing.Lock()
 	defer r.changing.Unlock()
+	if _, err := r.removable(id); err != nil {
+		return err
+	}
+	r.removing = id // so that the same deny, if it is asked for meanwhile, is made anew
+	defer func() { r.removing = "" }()
+	if err := r.storeFirst(ctx, reserve.Ordinary, store.Change{RemovedRule: id}); err != nil {
+		return err
+	}
+	if rule, ok := r.rules.get(id); ok { // or it has ended with its session
+		r.withdraw(rule)
+	}
+	return nil
+}
+
+func (r *Registry) removable(id string) (store.Rule, error) {
 	rule, ok := r.rules.get(id)
 	switch {
 	case !ok:
-		return Errorf(ErrNotFound, "there is no rule with the id %+.80q: `sandstile rules` shows the ids", id)
+		return rule, Errorf(ErrNotFound, "there is no rule with the id %+.80q: `sandstile rules` shows the ids", id)
 	case Source(rule.Source) == FromConfig:
-		return Errorf(ErrConflict, "the rule %s comes from the configuration: remove it there and run `sandstile reload`", rule.Rule)
+		return rule, Errorf(ErrConflict, "the rule %s comes from the configuration: remove it there and run `sandstile reload`", rule.Rule)
 	}
-	if err := r.store.DeleteRule(ctx, id); err != nil {
-		return err
-	}
+	return rule, nil
+}
+
+// withdraw undoes enforce.
+func (r *Registry) withdraw(rule store.Rule) {
 	r.rules.forget(rule)
 	r.scope(rule.Session).Remove(rule.Action, rule.Rule)
 	r.options().Observer.RuleChanged(r.describeRule(rule), true)
-	return nil
 }
 
 // RuleInForce returns a session's own rule with that text, or else the one for all
@@ -225,8 +294,8 @@ func (r *Registry) RuleInForce(session string, action allowlist.Action, text str
 // oldest to newest. With a session, it leaves out those of other sessions.
 func (r *Registry) Rules(ctx context.Context, session string) ([]Rule, error) {
 	r.changing.Lock()
-	defer r.changing.Unlock()
 	stored := r.rules.all()
+	r.changing.Unlock()
 	if session != "" {
 		s, err := r.Find(ctx, session)
 		if err != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/reserve"
 	"github.com/sandstile/sandstile/internal/store"
 )
 
@@ -59,20 +60,19 @@ func (r *Registry) OpenSandbox(ctx context.Context, spec Spec, kind Kind) (_ Ses
 // Resume opens a kept session again, with its rules, a new password and new stand-ins. A
 // nil hold is the configuration's.
 func (r *Registry) Resume(ctx context.Context, id string, hold *duration.Duration) (Session, error) {
+	unlock, err := r.lockStore(ctx)
+	if err != nil {
+		return Session{}, err
+	}
+	defer unlock()
+	stored, rules, err := r.readEnded(ctx, id)
+	if err != nil {
+		return Session{}, err
+	}
+
 	r.changing.Lock()
 	defer r.changing.Unlock()
-	stored, err := r.findStored(ctx, id)
-	if err != nil {
-		return Session{}, err
-	}
-	if err := r.checkUnused(stored.Name); err != nil {
-		return Session{}, err
-	}
-	rules, err := r.store.RulesOf(ctx, id)
-	if err == nil {
-		err = r.checkRoomFor(len(rules))
-	}
-	if err != nil {
+	if err := r.checkRoomFor(len(rules)); err != nil {
 		return Session{}, err
 	}
 	resumed := store.Session{
@@ -82,27 +82,57 @@ func (r *Registry) Resume(ctx context.Context, id string, hold *duration.Duratio
 	for i := range resumed.Keys {
 		resumed.Keys[i].StandIn = inject.NewStandIn()
 	}
-	if err := r.store.PutSession(ctx, resumed); err != nil {
+	if err := r.storeFirst(ctx, reserve.Ordinary, store.Change{Session: &resumed}); err != nil {
 		return Session{}, err
 	}
 	return r.announce(resumed, rules)
 }
 
+// readEnded returns a session whose name is free, with its own rules. It needs the turn to
+// write, without which no session can be opened.
+func (r *Registry) readEnded(ctx context.Context, id string) (stored store.Session, rules []store.Rule, err error) {
+	if stored, err = r.findStored(ctx, id); err != nil {
+		return stored, nil, err
+	}
+	if err := r.checkUnused(stored.Name); err != nil {
+		return stored, nil, err
+	}
+	if err := r.write(ctx, reserve.Essential, r.unstored(), nil); err != nil { // which may have its last rules
+		return stored, nil, err
+	}
+	if stored, err = r.findStored(ctx, id); err != nil {
+		return stored, nil, err
+	}
+	rules, err = r.store.RulesOf(ctx, id)
+	return stored, rules, err
+}
+
 // SetKept notes whether a session has changes, with which it does not expire.
 func (r *Registry) SetKept(ctx context.Context, id string, kept bool) error {
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	unlock, err := r.lockStore(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
 	stored, err := r.findStored(ctx, id)
 	if err != nil || stored.Kept == kept {
 		return err
 	}
-	stored.Kept = kept
-	if err := r.store.PutSession(ctx, stored); err != nil {
+
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	refresh := func() { // since the session may have changed or ended while r.changing was not held
+		if current, ok := r.inMemory(id); ok {
+			stored = current
+		}
+		stored.Kept = kept
+	}
+	refresh()
+	if err := r.storeFirst(ctx, reserve.Essential, store.Change{Session: &stored}); err != nil {
 		return err
 	}
-	if s := r.lookUp(id); s != nil {
-		r.register(&openSession{stored: stored, live: s.live})
-	}
+	r.amend(id, func(s *store.Session) { s.Kept = kept })
+	refresh()
 	r.options().Observer.SessionChanged(r.describe(stored))
 	return nil
 }

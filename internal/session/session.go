@@ -12,6 +12,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/reserve"
 	"github.com/sandstile/sandstile/internal/review/toolset"
 	"github.com/sandstile/sandstile/internal/store"
 )
@@ -66,12 +67,14 @@ type Session struct {
 	Ended       *time.Time        `json:"ended,omitempty"`
 	Ending      Ending            `json:"ending,omitempty" enum:"exited,failed,user,idle,turn,abandoned,serve_stopped,serve_restarted" doc:"What ended a sandbox's session"`
 	Kept        bool              `json:"kept,omitempty" doc:"Its sandbox's changes are kept, and it can be resumed"`
+	DiskBytes   int64             `json:"disk_bytes,omitempty" doc:"About what its records and waiting bodies take; left out if that is nothing, and in events"`
 }
 
 // An openSession never changes. A new one takes its place.
 type openSession struct {
-	stored store.Session
-	live   filter.Session
+	stored     store.Session
+	live       filter.Session
+	budgetCuts int // how often its budget has been lowered
 }
 
 // Open opens a new session. It also returns warnings about its rules and credentials.
@@ -80,6 +83,11 @@ func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []s
 }
 
 func (r *Registry) openNew(ctx context.Context, spec Spec, kind Kind) (_ Session, warnings []string, err error) {
+	unlock, err := r.lockStore(ctx)
+	if err != nil {
+		return Session{}, nil, err
+	}
+	defer unlock()
 	r.changing.Lock()
 	defer r.changing.Unlock()
 
@@ -93,7 +101,7 @@ func (r *Registry) openNew(ctx context.Context, spec Spec, kind Kind) (_ Session
 	if err := r.checkUnused(spec.Name); err != nil {
 		return Session{}, nil, err
 	}
-	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(kind), Password: newPassword(), Created: now(), TokenBudget: spec.TokenBudget, Inspect: true}
+	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(kind), Password: newPassword(), Created: now(), TokenBudget: spec.TokenBudget}
 	if spec.isPlainDefault() {
 		err = r.options().applyDefaults(&stored)
 	} else {
@@ -107,7 +115,14 @@ func (r *Registry) openNew(ctx context.Context, spec Spec, kind Kind) (_ Session
 	if err != nil {
 		return Session{}, nil, err
 	}
-	if err := r.store.PutSession(ctx, stored, rules...); err != nil {
+	changes, priority := []store.Change{{Session: &stored}}, reserve.Ordinary
+	for _, rule := range rules {
+		changes = append(changes, store.Change{Rule: &rule})
+	}
+	if stored.Configured { // which every start needs
+		priority = reserve.Essential
+	}
+	if err := r.storeFirst(ctx, priority, changes...); err != nil {
 		return Session{}, nil, err
 	}
 	opened, err := r.announce(stored, rules)
@@ -125,9 +140,15 @@ func newPassword() string { return strings.ToLower(rand.Text()) }
 
 // announce activates a session that has been stored with its rules, and tells the observer.
 func (r *Registry) announce(stored store.Session, rules []store.Rule) (Session, error) {
-	if err := r.activate(stored); err != nil {
+	current, err := r.options().update(stored) // since a reload may have come while it was being stored
+	if err != nil {
+		current = stored
+	}
+	if err := r.activate(current); err != nil {
 		return Session{}, err
 	}
+	r.storeIfChanged(stored, current)
+	stored = current
 	r.options().Observer.SessionOpened(r.describe(stored))
 	for _, rule := range rules {
 		r.enforce(rule)
@@ -145,7 +166,7 @@ func (r *Registry) activate(stored store.Session) error {
 	rules := r.list.Open(allowlist.SessionOptions{ID: stored.ID, Hold: r.options().hold(stored), MaxPending: r.options().MaxPending})
 	account := new(filter.Account)
 	account.Add(stored.Usage)
-	live := filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect, Account: account}
+	live := filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect, Account: account, Disk: r.options().Disk.Share(stored.ID)}
 	if Kind(stored.Kind) == Review {
 		live.ReadOnly = &filter.ReadOnly{Tools: toolset.Listed()}
 	}
@@ -175,20 +196,22 @@ func (r *Registry) Live(ctx context.Context, session string) (filter.Session, er
 }
 
 // End ends an open session and closes its connections. Its Network list stays.
-// The ending is kept only for a sandbox's.
+// The ending is kept only for a sandbox's. It is stored later: see [Registry.AwaitStored].
 func (r *Registry) End(ctx context.Context, session string, ending Ending) error {
-	r.changing.Lock()
-	defer r.changing.Unlock()
-	s, err := r.findOpen(ctx, session)
+	found, err := r.findOpen(ctx, session)
 	if err != nil {
 		return err
+	}
+	r.changing.Lock()
+	defer r.changing.Unlock()
+	s := r.lookUp(found.stored.ID)
+	if s == nil {
+		return errEndedMeanwhile(found.stored.Name)
 	}
 
 	stored := r.options().ended(s.stored, ending)
 	stored.Usage = s.live.Account.Usage()
-	if err := r.store.PutSession(ctx, stored); err != nil {
-		return err
-	}
+	r.storeLater(store.Change{Session: &stored}) // first, so that it is found as soon as it is no longer open
 
 	s.live.Rules.End()
 	r.rules.forgetSession(stored.ID)
@@ -218,17 +241,18 @@ func (o *Options) ended(stored store.Session, ending Ending) store.Session {
 
 // Find returns the session with that id, or the newest with that name.
 func (r *Registry) Find(ctx context.Context, session string) (Session, error) {
-	if s := r.lookUp(session); s != nil {
-		return r.describe(s.stored), nil
-	}
 	stored, err := r.findStored(ctx, session)
 	if err != nil {
 		return Session{}, err
 	}
-	return r.describe(stored), nil
+	return r.show(stored), nil
 }
 
+// findStored uses the disk only for a session whose end has been stored.
 func (r *Registry) findStored(ctx context.Context, session string) (store.Session, error) {
+	if stored, ok := r.inMemory(session); ok {
+		return stored, nil
+	}
 	stored, found, err := r.store.FindSession(ctx, session)
 	if err == nil && !found {
 		err = Errorf(ErrNotFound, "there is no session %+.80q: `sandstile session list` shows them", session)
@@ -236,14 +260,45 @@ func (r *Registry) findStored(ctx context.Context, session string) (store.Sessio
 	return stored, err
 }
 
+// inMemory returns a session that is open, or whose end has not been stored.
+func (r *Registry) inMemory(session string) (store.Session, bool) {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	if s := r.open[session]; s != nil {
+		return s.stored, true
+	}
+	return latestUnstored(r.backlog, session)
+}
+
 // Sessions returns all sessions, open or ended, oldest first.
 func (r *Registry) Sessions(ctx context.Context) ([]Session, error) {
+	backlog := r.unstored() // first, so that a change is in one or the other
 	stored, err := r.store.Sessions(ctx)
 	sessions := make([]Session, len(stored))
 	for i, s := range stored {
-		sessions[i] = r.describe(s)
+		if later, ok := latestUnstored(backlog, s.ID); ok {
+			s = later
+		}
+		sessions[i] = r.show(s)
 	}
 	return sessions, err
+}
+
+// OpenSessions returns the open sessions, oldest first. It does not use the disk.
+func (r *Registry) OpenSessions() []Session {
+	sessions := []Session{}
+	for _, s := range r.openSessions() {
+		sessions = append(sessions, r.show(s.stored))
+	}
+	slices.SortFunc(sessions, func(a, b Session) int { return a.Created.Compare(b.Created) })
+	return sessions
+}
+
+// show is describe for a read, which also has what changes with every request.
+func (r *Registry) show(stored store.Session) Session {
+	s := r.describe(stored)
+	s.DiskBytes = r.options().Disk.DiskUse(s.ID)
+	return s
 }
 
 func (o *Options) describe(stored store.Session) Session {

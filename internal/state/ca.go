@@ -52,24 +52,28 @@ func (l *Lease) makeCA() (tls.Certificate, error) {
 	return ca, l.write(caKeyFile, content)
 }
 
-// PublishTrust writes the files that a sandbox's programs are pointed at: the
+// Trust returns the content of the files that a sandbox's programs are pointed at: the
 // CA's certificate alone, a bundle of it, the system's roots and others, and
-// settings that name the bundle. It leaves alone those that are up to date.
-func (l *Lease) PublishTrust(ca *x509.Certificate, others roots.List) (environment.Trust, error) {
+// settings that name the bundle. It writes nothing.
+func (l *Lease) Trust(ca *x509.Certificate, others roots.List) (environment.Trust, error) {
 	own := roots.List{ca.Raw}
 	bundle := slices.Concat(own, roots.System(l.folder.path(environment.BundleFile)), others)
 	javaStore, err := bundle.PKCS12()
 	if err != nil {
 		return environment.Trust{}, err
 	}
-	trust := environment.Trust{Folder: string(l.folder), CA: string(own.PEM()), Bundle: string(bundle.PEM()), JavaStore: javaStore}
+	return environment.Trust{Folder: string(l.folder), CA: string(own.PEM()), Bundle: string(bundle.PEM()), JavaStore: javaStore}, nil
+}
+
+// WriteTrust writes those of the files that are not up to date.
+func (l *Lease) WriteTrust(trust environment.Trust) error {
 	for name, content := range trust.Files() {
 		if old, err := os.ReadFile(l.folder.path(name)); err == nil && bytes.Equal(old, content) {
 			continue
 		}
 		if err := l.write(name, content); err != nil {
-			return environment.Trust{}, err
+			return err
 		}
 	}
-	return trust, nil
+	return nil
 }

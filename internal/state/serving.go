@@ -19,7 +19,9 @@ var ErrNotServing = errors.New("no serve is running")
 type Serving struct {
 	PID       int    `json:"pid"`
 	AdminURL  string `json:"admin_url"`
-	TokenFile string `json:"token_file"`
+	TokenFile string `json:"token_file"` // which had the admin token when serve last read it
+	// Token has the admin token's rights, for as long as this serve runs with that token.
+	Token string `json:"token"`
 }
 
 // Announce leaves the note.
@@ -33,6 +35,9 @@ func (l *Lease) Announce(serving Serving) error {
 
 // Withdraw removes the note. A serve that does not end in good order leaves it behind.
 func (l *Lease) Withdraw() error {
+	if lost := l.Check() != nil; lost { // the note that is there may be another serve's
+		return nil
+	}
 	if err := os.Remove(l.folder.path(servingFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

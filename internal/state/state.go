@@ -10,11 +10,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/sandstile/sandstile/internal/atomicfile"
+	"github.com/sandstile/sandstile/internal/reserve"
 )
 
 // The files of a state folder.
@@ -99,9 +101,12 @@ func (f Folder) inUse() error {
 type Lease struct {
 	// MadePrivate is true if the folder was open to other users until now.
 	MadePrivate bool
+	// Reserve is the room that is kept on the folder's volume.
+	Reserve *reserve.Reserve
 
 	folder Folder
 	lock   *flock.Flock
+	locked fs.FileInfo // of the lock's file
 }
 
 // Lease makes the folder if needed, makes it private, and locks it.
@@ -118,8 +123,11 @@ func (f Folder) Lease(ctx context.Context) (*Lease, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("state folder: %w", err)
 	}
-	lease := &Lease{MadePrivate: madePrivate, folder: f, lock: lock}
-	if err := lease.Withdraw(); err != nil { // a note that a crash left
+	lease := &Lease{MadePrivate: madePrivate, Reserve: reserve.In(string(f)), folder: f, lock: lock}
+	if lease.locked, err = lock.Stat(); err == nil {
+		err = lease.Withdraw() // a note that a crash left
+	}
+	if err != nil {
 		return nil, errors.Join(err, lock.Close())
 	}
 	return lease, nil
@@ -157,12 +165,28 @@ func (l *Lease) DatabasePath() string { return l.folder.path(databaseFile) }
 // SandboxesPath returns the folder for what is kept of sandboxes.
 func (l *Lease) SandboxesPath() string { return l.folder.path(sandboxesFolder) }
 
+// Check fails if the folder at the lease's path is no longer the one that was locked. Another
+// serve may then have it. A folder that cannot be looked at counts as the same.
+func (l *Lease) Check() error {
+	now, err := os.Stat(l.folder.path(lockFile))
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || err == nil && !os.SameFile(now, l.locked) {
+		return fmt.Errorf("the state folder %s, or its lock, was deleted or replaced while it was in use", l.folder)
+	}
+	return nil
+}
+
 // Close frees the folder.
 func (l *Lease) Close() error { return l.lock.Close() }
 
+// write is for the files that a start needs, so it may use all of the reserve.
 func (l *Lease) write(name string, content []byte) error {
-	return atomicfile.Write(l.folder.path(name), func(file *os.File) error {
-		_, err := file.Write(content)
+	if err := l.Check(); err != nil {
 		return err
+	}
+	return l.Reserve.Write(reserve.Essential, func() error {
+		return atomicfile.Write(l.folder.path(name), func(file *os.File) error {
+			_, err := file.Write(content)
+			return err
+		})
 	})
 }

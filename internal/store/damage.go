@@ -60,11 +60,11 @@ func (s *Store) noteDamage(err error) error {
 // inspect returns the format of the database at path, which is 0 for a new one, or why it
 // must not be used. It changes neither the file nor its log.
 func inspect(ctx context.Context, path string, newest int) (format int, err error) {
-	size, err := sizeOf(path)
+	size, err := fileSize(path)
 	if err != nil {
 		return 0, err
 	}
-	logSize, err := sizeOf(path + "-wal")
+	logSize, err := fileSize(path + "-wal")
 	switch {
 	case err != nil:
 		return 0, err
@@ -100,7 +100,7 @@ func Check(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	logSize, err := sizeOf(path + "-wal")
+	logSize, err := fileSize(path + "-wal")
 	if err != nil {
 		return err
 	}
@@ -128,8 +128,8 @@ func check(ctx context.Context, db *sql.DB, statement string) error {
 	return asDamage(err)
 }
 
-// sizeOf returns 0 for a file that does not exist.
-func sizeOf(path string) (int64, error) {
+// fileSize returns 0 for a file that does not exist.
+func fileSize(path string) (int64, error) {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

@@ -10,10 +10,9 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/reserve"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
-
-const pageSize = 4096
 
 // crashed returns a copy of an open database's files, which is what a kill would leave.
 func crashed(t *testing.T, path string) string {
@@ -36,7 +35,7 @@ func fingerprints(t *testing.T, path string) map[string]string {
 // used returns a store with something in its file, and something else in its log.
 func used(t *testing.T) *Store {
 	s := openAt(t, filepath.Join(t.TempDir(), "db"))
-	testnet.Check(t, s.PutSession(t.Context(), Session{ID: "s_1"}, Rule{ID: "r_1", Session: "s_1"}))
+	testnet.Check(t, putWithRules(t, s, Session{ID: "s_1"}, Rule{ID: "r_1", Session: "s_1"}))
 	testnet.Check(t, s.PutRecords(t.Context(), []filter.Record{{ID: 1, Session: "s_1"}}, nil))
 	testnet.Check(t, s.exec(t.Context(), "PRAGMA wal_checkpoint(TRUNCATE)"))
 	testnet.Check(t, s.exec(t.Context(), "INSERT INTO tallies VALUES ('s_1', 1, 1)"))
@@ -91,7 +90,7 @@ func TestADatabaseThatCannotBeUsedIsLeftAsItIs(t *testing.T) {
 					c.harm(t, s, path)
 				}
 				before := fingerprints(t, path)
-				_, err := Open(t.Context(), path)
+				_, err := Open(t.Context(), path, reserveBeside(path))
 				testnet.WantError(t, err, path, c.want)
 				wantEqual(t, fingerprints(t, path), before)
 			})
@@ -103,7 +102,7 @@ func TestALogWithoutItsDatabaseIsKept(t *testing.T) {
 	path := crashed(t, used(t).path)
 	testnet.Check(t, os.Remove(path))
 	before := fingerprints(t, path)
-	_, err := Open(t.Context(), path)
+	_, err := Open(t.Context(), path, reserveBeside(path))
 	testnet.WantError(t, err, "its -wal file is not")
 	wantEqual(t, fingerprints(t, path), before)
 }
@@ -125,7 +124,7 @@ func TestDamageThatIsFoundLaterEndsAllWriting(t *testing.T) {
 
 			s := openAt(t, path)
 			testnet.WantError(t, find(s), path, "damaged")
-			testnet.WantError(t, s.DeleteRule(t.Context(), "r_1"), "damaged")
+			testnet.WantError(t, s.Apply(t.Context(), reserve.Essential, Change{RemovedRule: "r_1"}), "damaged")
 			testnet.WantError(t, s.PutSession(t.Context(), Session{ID: "s_2", Name: "two"}), "damaged")
 			testnet.Check(t, s.Close())
 			wantEqual(t, fingerprints(t, path), before)

@@ -51,6 +51,7 @@ var (
 		text("host", func(r *filter.Record) string { return r.Host }),
 		number("port", func(r *filter.Record) uint16 { return r.Port }),
 		text("path", func(r *filter.Record) string { return r.Path }),
+		flag("read", func(r *filter.Record) bool { return r.Read }),
 		columnOf("address", func(r *filter.Record) netip.AddrPort { return r.Address }, addressText),
 		text("outcome", func(r *filter.Record) filter.Outcome { return r.Outcome }),
 		text("reason", func(r *filter.Record) filter.Reason { return r.Reason }),

@@ -6,6 +6,8 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
+
+	"github.com/sandstile/sandstile/internal/reserve"
 )
 
 //go:embed migrations/*.sql
@@ -34,7 +36,7 @@ func (s *Store) migrate(ctx context.Context, format int, scripts []string) error
 		return err
 	}
 	for ; format < len(scripts); format++ {
-		if err := s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		if err := s.write(ctx, reserve.Essential, func(ctx context.Context, tx *sql.Tx) error {
 			_, err := tx.ExecContext(ctx, fmt.Sprintf("%s\nPRAGMA user_version = %d;", scripts[format], format+1))
 			return err
 		}); err != nil {

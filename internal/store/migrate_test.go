@@ -28,8 +28,8 @@ func TestACrashDuringAMigrationLeavesTheFormatBefore(t *testing.T) {
 	original := crashed(t, used(t).path)
 	var path string
 	midway = func() { path = crashed(t, original) }
-	testnet.Check(t, testnet.Must(open(t.Context(), original, scripts))(t).Close())
-	if size := testnet.Must(sizeOf(path + "-wal"))(t); size < 1<<20 {
+	testnet.Check(t, testnet.Must(open(t.Context(), original, reserveBeside(original), scripts))(t).Close())
+	if size := testnet.Must(fileSize(path + "-wal"))(t); size < 1<<20 {
 		t.Fatalf("the log has %d bytes, so the migration had not reached the disk", size)
 	}
 
@@ -38,7 +38,7 @@ func TestACrashDuringAMigrationLeavesTheFormatBefore(t *testing.T) {
 	wantEqual(t, testnet.Must(query(t.Context(), before, lastColumn(1), counts))(t), []string{"1", "0"})
 
 	midway = func() {}
-	after := testnet.Must(open(t.Context(), path, scripts))(t)
+	after := testnet.Must(open(t.Context(), path, reserveBeside(path), scripts))(t)
 	wantEqual(t, testnet.Must(query(t.Context(), after, lastColumn(1), counts))(t), []string{"0", "1"})
 	testnet.Check(t, after.Close())
 	testnet.Check(t, Check(t.Context(), path))

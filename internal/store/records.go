@@ -10,9 +10,10 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/reserve"
 )
 
-const recordColumns = `id, session, time, kind, method, host, port, path, address, outcome, reason, detail,
+const recordColumns = `id, session, time, kind, method, host, port, path, read, address, outcome, reason, detail,
 	rule, needed_rule, credential, status, open, bytes_sent, bytes_received, duration, fetched_by, model, ` + usageColumns
 
 const usageColumns = "input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated"
@@ -36,13 +37,21 @@ type SessionHour struct {
 type Tallies map[SessionHour]int
 
 // PutRecords stores records, replacing earlier states of them, and adds to the
-// tallies and the sessions' usage, all in one transaction.
+// tallies and to the sessions' usage and sizes, all in one transaction.
 func (s *Store) PutRecords(ctx context.Context, records []filter.Record, tallies Tallies) error {
-	return s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
+	return s.putRecords(ctx, reserve.Bulk, records, tallies)
+}
+
+func (s *Store) putRecords(ctx context.Context, priority reserve.Priority, records []filter.Record, tallies Tallies) error {
+	return s.writeRecords(ctx, priority, func(ctx context.Context, tx *sql.Tx, grown growth) error {
+		if err := subtractEarlierStates(ctx, tx, records, grown); err != nil {
+			return err
+		}
 		if err := insertRecords(ctx, tx, records); err != nil {
 			return err
 		}
 		for i := range records {
+			grown[records[i].Session] += SizeOf(&records[i])
 			if err := charge(ctx, tx, &records[i]); err != nil {
 				return err
 			}
@@ -102,7 +111,7 @@ func scanRecord(rows *sql.Rows) (filter.Record, error) {
 		at, duration int64
 		address      string
 	)
-	err := rows.Scan(&r.ID, &r.Session, &at, &r.Kind, &r.Method, &r.Host, &r.Port, &r.Path, &address,
+	err := rows.Scan(&r.ID, &r.Session, &at, &r.Kind, &r.Method, &r.Host, &r.Port, &r.Path, &r.Read, &address,
 		&r.Outcome, &r.Reason, &r.Detail, &r.Rule, &r.NeededRule, &r.Credential, &r.Status, &r.Open,
 		&r.BytesSent, &r.BytesReceived, &duration, &r.FetchedBy, &r.Model,
 		&r.Usage.Input, &r.Usage.Output, &r.Usage.CacheRead, &r.Usage.CacheWrite, &r.Usage.Estimated)
@@ -129,7 +138,7 @@ func (s *Store) CutOpenRecords(ctx context.Context, detail string) error {
 	for i := range open {
 		open[i].Open, open[i].Outcome, open[i].Reason, open[i].Detail = false, filter.Failed, filter.Cut, detail
 	}
-	return s.PutRecords(ctx, open, nil)
+	return s.putRecords(ctx, reserve.Essential, open, nil)
 }
 
 // Tallies returns the tallies from first on.

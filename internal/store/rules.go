@@ -19,20 +19,10 @@ type Rule struct {
 	Created time.Time
 }
 
-const insertRule = "INSERT INTO rules (id, session, action, rule, source, created) VALUES (?, nullif(?, ''), ?, ?, ?, ?)"
-
-func (r Rule) values() []any {
-	return []any{r.ID, r.Session, string(r.Action), r.Rule.String(), r.Source, r.Created.UnixMicro()}
-}
-
-// AddRule stores a new rule.
-func (s *Store) AddRule(ctx context.Context, rule Rule) error {
-	return unchanged(s.exec(ctx, insertRule, rule.values()...))
-}
-
-// DeleteRule deletes a rule.
-func (s *Store) DeleteRule(ctx context.Context, id string) error {
-	return unchanged(s.exec(ctx, "DELETE FROM rules WHERE id = ?", id))
+func insertRule(ctx context.Context, tx *sql.Tx, r *Rule) error {
+	_, err := tx.ExecContext(ctx, "INSERT INTO rules (id, session, action, rule, source, created) VALUES (?, nullif(?, ''), ?, ?, ?, ?)",
+		r.ID, r.Session, string(r.Action), r.Rule.String(), r.Source, r.Created.UnixMicro())
+	return err
 }
 
 // RulesInForce returns the rules that apply always or to an open session, oldest first.

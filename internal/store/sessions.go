@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/reserve"
 )
 
 // A Session is a stored session.
@@ -24,6 +25,10 @@ type Session struct {
 	Ending     string    // of a sandbox's session
 	Kept       bool      // it can be resumed, and so does not expire
 
+	// KeepsInspect marks a configured session from before sessions inspected by default. Its
+	// sandbox may not trust the CA, so Inspect stays until the configuration names a value.
+	KeepsInspect bool
+
 	TokenBudget *int64       // nil: the configuration's
 	Usage       inject.Usage // which only PutRecords changes
 }
@@ -36,11 +41,15 @@ type Key struct {
 	StandIn    inject.StandIn `json:"stand_in"`
 }
 
-const selectSessions = "SELECT id, name, kind, configured, hold, inspect, password, keys, created, ended, ending, kept, token_budget, " + usageColumns + " FROM sessions "
+const selectSessions = "SELECT id, name, kind, configured, hold, inspect, keeps_inspect, password, keys, created, ended, ending, kept, token_budget, " + usageColumns + " FROM sessions "
 
-// PutSession stores a new session together with its first rules, or the changes
-// to an existing one.
-func (s *Store) PutSession(ctx context.Context, session Session, rules ...Rule) error {
+// PutSession stores a new session, or the changes to an existing one. It is for a start,
+// which must work on a full disk.
+func (s *Store) PutSession(ctx context.Context, session Session) error {
+	return s.Apply(ctx, reserve.Essential, Change{Session: &session})
+}
+
+func putSession(ctx context.Context, tx *sql.Tx, session *Session) error {
 	keys, err := json.Marshal(session.Keys)
 	if err != nil {
 		return err
@@ -52,25 +61,16 @@ func (s *Store) PutSession(ctx context.Context, session Session, rules ...Rule) 
 	if !session.Ended.IsZero() {
 		ended = sql.Null[int64]{V: session.Ended.UnixMicro(), Valid: true}
 	}
-	return unchanged(s.write(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		if _, err := tx.ExecContext(ctx, `
-			INSERT INTO sessions (id, name, kind, configured, hold, inspect, password, keys, created, ended, ending, kept, token_budget)
-			VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
-			ON CONFLICT (id) DO UPDATE SET hold = excluded.hold, inspect = excluded.inspect,
-				password = excluded.password, keys = excluded.keys, ended = excluded.ended, ending = excluded.ending, kept = excluded.kept,
-				token_budget = excluded.token_budget`,
-			session.ID, session.Name, session.Kind, session.Configured, hold, session.Inspect, session.Password, string(keys), session.Created.UnixMicro(), ended,
-			session.Ending, session.Kept, session.TokenBudget,
-		); err != nil {
-			return err
-		}
-		for _, rule := range rules {
-			if _, err := tx.ExecContext(ctx, insertRule, rule.values()...); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
+	_, err = tx.ExecContext(ctx, `
+		INSERT INTO sessions (id, name, kind, configured, hold, inspect, keeps_inspect, password, keys, created, ended, ending, kept, token_budget)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET hold = excluded.hold, inspect = excluded.inspect, keeps_inspect = excluded.keeps_inspect,
+			password = excluded.password, keys = excluded.keys, ended = excluded.ended, ending = excluded.ending, kept = excluded.kept,
+			token_budget = excluded.token_budget`,
+		session.ID, session.Name, session.Kind, session.Configured, hold, session.Inspect, session.KeepsInspect, session.Password, string(keys),
+		session.Created.UnixMicro(), ended, session.Ending, session.Kept, session.TokenBudget,
+	)
+	return err
 }
 
 // Sessions returns every session, oldest first.
@@ -99,7 +99,7 @@ func scanSession(rows *sql.Rows) (Session, error) {
 		keys        []byte
 		created     int64
 	)
-	if err := rows.Scan(&s.ID, &s.Name, &s.Kind, &s.Configured, &hold, &s.Inspect, &s.Password, &keys, &created, &ended,
+	if err := rows.Scan(&s.ID, &s.Name, &s.Kind, &s.Configured, &hold, &s.Inspect, &s.KeepsInspect, &s.Password, &keys, &created, &ended,
 		&s.Ending, &s.Kept, &s.TokenBudget, &s.Usage.Input, &s.Usage.Output, &s.Usage.CacheRead, &s.Usage.CacheWrite, &s.Usage.Estimated); err != nil {
 		return Session{}, err
 	}

@@ -8,17 +8,21 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	_ "modernc.org/sqlite" // the driver
+
+	"github.com/sandstile/sandstile/internal/reserve"
 )
 
 const (
 	maxReaders  = 4
 	maxScanners = 2
+	// pageSize is SQLite's default.
+	pageSize = 4096
 )
 
 // A Store is an open database.
@@ -27,49 +31,61 @@ type Store struct {
 	writer   *sql.DB // one connection, so that writes queue here and not on SQLite's lock
 	readers  *sql.DB
 	scanners *sql.DB // for reads that grow with the records, so that no page waits for one
-	damage   atomic.Pointer[error]
+	reserve  *reserve.Reserve
+
+	writing sync.Mutex // held through each write
+	files   files
+	sizes   sizes
+
+	damage, loss atomic.Pointer[error]
 }
 
 // Open opens the database at path, making and migrating it as needed. One that is
 // damaged, newer or another program's is left as it is. Only one process may have it open.
-func Open(ctx context.Context, path string) (*Store, error) {
-	s, err := open(ctx, path, migrations())
+// Writes draw on room when the volume is full.
+func Open(ctx context.Context, path string, room *reserve.Reserve) (*Store, error) {
+	s, err := open(ctx, path, room, migrations())
 	if err != nil {
 		return nil, fmt.Errorf("database %s: %w", path, err)
 	}
 	return s, nil
 }
 
-func open(ctx context.Context, path string, scripts []string) (*Store, error) {
+func open(ctx context.Context, path string, room *reserve.Reserve, scripts []string) (*Store, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return nil, err
 	}
-	format, err := inspect(ctx, path, len(scripts))
+	var format int
+	if err := room.Write(reserve.Essential, func() (err error) { // reading a log makes an index of it
+		format, err = inspect(ctx, path, len(scripts))
+		return markFull(err)
+	}); err != nil {
+		return nil, err
+	}
+	reserved, _, err := room.Measure()
 	if err != nil {
 		return nil, err
 	}
-	// SQLite would make it readable by all. Its side files copy this mode.
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := file.Close(); err != nil {
+	s := &Store{path: path, reserve: room}
+	if err := s.files.open(path); err != nil {
 		return nil, err
 	}
 
-	s := &Store{
-		path: path,
-		// With temp_store in memory, no statement's journal goes to a file of its own.
-		// The size limit shrinks a log that has grown behind a long read.
-		// A backup copies whole pages, so what is deleted is zeroed where that takes no further write.
-		writer: connect(path, 1, url.Values{"_txlock": {"immediate"}, "_pragma": {
-			"synchronous(FULL)", "foreign_keys(ON)", "temp_store(MEMORY)", "journal_size_limit(8388608)", "secure_delete(FAST)",
-		}}),
-		readers:  connect(path, maxReaders, url.Values{"mode": {"ro"}}),
-		scanners: connect(path, maxScanners, url.Values{"mode": {"ro"}}),
+	// With temp_store in memory, no statement's journal goes to a file of its own.
+	// A backup copies whole pages, so what is deleted is zeroed where that takes no further write.
+	// On macOS only a full sync empties the drive's own cache. Other systems ignore those two settings.
+	// The log is kept small enough for the reserve to take it in, and shrinks again after a long read.
+	s.writer = connect(path, 1, url.Values{"_txlock": {"immediate"}, "_pragma": {
+		"synchronous(FULL)", "fullfsync(ON)", "checkpoint_fullfsync(ON)", "foreign_keys(ON)", "temp_store(MEMORY)", "secure_delete(FAST)",
+		fmt.Sprintf("wal_autocheckpoint(%d)", reserved/4/pageSize), fmt.Sprintf("journal_size_limit(%d)", reserved/2),
+	}})
+	s.readers = connect(path, maxReaders, url.Values{"mode": {"ro"}})
+	s.scanners = connect(path, maxScanners, url.Values{"mode": {"ro"}})
+	if err = s.migrate(ctx, format, scripts); err == nil {
+		err = errors.Join(s.loadSizes(ctx), s.files.noteLog(path))
 	}
-	if err := s.migrate(ctx, format, scripts); err != nil {
+	if err != nil {
 		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
@@ -90,47 +106,18 @@ func connect(path string, connections int, options url.Values) *sql.DB {
 
 // Close closes the database.
 func (s *Store) Close() error {
+	ctx := context.Background()
 	// The last connection to close moves the log into the file, unless it is read-only.
 	if s.Damage() != nil {
-		_, _ = s.readers.ExecContext(context.Background(), "PRAGMA user_version") // so that there is one
-		return errors.Join(s.writer.Close(), s.scanners.Close(), s.readers.Close())
+		_, _ = s.readers.ExecContext(ctx, "PRAGMA user_version") // so that there is one
+		return errors.Join(s.writer.Close(), s.scanners.Close(), s.readers.Close(), s.files.close())
 	}
-	return errors.Join(s.scanners.Close(), s.readers.Close(), s.writer.Close())
-}
-
-// write runs change in one transaction. The end of ctx does not interrupt it, so
-// an error always means that nothing was changed.
-func (s *Store) write(ctx context.Context, change func(context.Context, *sql.Tx) error) error {
-	if err := s.Damage(); err != nil {
-		return err
+	err := errors.Join(s.scanners.Close(), s.readers.Close())
+	if s.loss.Load() != nil {
+		// SQLite leaves the log of a file that has moved, and would apply it to the next file at that path.
+		_, _ = s.writer.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
 	}
-	ctx = context.WithoutCancel(ctx)
-	tx, err := s.writer.BeginTx(ctx, nil)
-	if err != nil {
-		return s.noteDamage(err)
-	}
-	if err := change(ctx, tx); err != nil {
-		_ = tx.Rollback() // SQLite may have done so itself
-		return s.noteDamage(err)
-	}
-	return s.noteDamage(tx.Commit())
-}
-
-// exec is write for a single statement.
-func (s *Store) exec(ctx context.Context, statement string, args ...any) error {
-	if err := s.Damage(); err != nil {
-		return err
-	}
-	_, err := s.writer.ExecContext(context.WithoutCancel(ctx), statement, args...)
-	return s.noteDamage(err)
-}
-
-// unchanged tells whoever asked for a change that a failed write left no part of it.
-func unchanged(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%w, so nothing was changed", err)
+	return errors.Join(err, s.writer.Close(), s.files.close())
 }
 
 // query returns what scan makes of each row.

@@ -40,16 +40,19 @@ type Use struct {
 }
 
 // Uses returns a session's, but for those that no rule can help, and those whose
-// target was denied later on.
+// target was denied later on. It also leaves out each CONNECT that says nothing about the rule
+// that is needed: one whose handshake failed, and one whose requests have records of their own.
 func (s *Store) Uses(ctx context.Context, session string) ([]Use, error) {
 	return longQuery(ctx, s, func(rows *sql.Rows) (u Use, err error) {
-		return u, rows.Scan(&u.Host, &u.Port, &u.Rule)
+		return u, rows.Scan(&u.Host, &u.Port, &u.Rule, &u.Read)
 	}, `WITH uses AS (
-			SELECT host, port, iif(rule <> '' OR outcome = 'allowed', rule, needed_rule) AS used, max(id) AS last FROM records
-			WHERE session = ?1 AND reason NOT IN ('denied', 'reserved_address', 'malformed') GROUP BY 1, 2, 3
+			SELECT host, port, iif(rule <> '' OR outcome = 'allowed', rule, needed_rule) AS used, min(read) AS read, max(id) AS last FROM records
+			WHERE session = ?1 AND reason NOT IN ('denied', 'reserved_address', 'malformed')
+				AND NOT (method = 'CONNECT' AND (reason = 'tls_error' OR outcome = 'allowed' AND (port = 80 OR kind <> 'tunnel')))
+			GROUP BY 1, 2, 3
 		), denials AS (
 			SELECT host, port, max(id) AS last FROM records WHERE session = ?1 AND reason = 'denied' GROUP BY 1, 2
 		)
-		SELECT host, port, used FROM uses LEFT JOIN denials USING (host, port)
+		SELECT host, port, used, read FROM uses LEFT JOIN denials USING (host, port)
 		WHERE used <> '' AND uses.last > coalesce(denials.last, 0)`, session)
 }

@@ -1,0 +1,21 @@
+package reserve
+
+import (
+	"os"
+
+	"golang.org/x/sys/windows"
+)
+
+var fullErrors = []error{ErrFull, windows.ERROR_DISK_FULL, windows.ERROR_HANDLE_DISK_FULL}
+
+func availableIn(folder string) (int64, error) {
+	var available uint64
+	name, err := windows.UTF16PtrFromString(folder)
+	if err == nil {
+		err = windows.GetDiskFreeSpaceEx(name, &available, nil, nil)
+	}
+	if err != nil {
+		return 0, &os.PathError{Op: "GetDiskFreeSpaceEx", Path: folder, Err: err}
+	}
+	return int64(min(available, unlimited)), nil
+}
