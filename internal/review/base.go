@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/sandstile/sandstile/internal/git"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
@@ -39,12 +40,33 @@ func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error)
 		if !git.IsID(tip) {
 			continue
 		}
+		if source.Fix != nil {
+			if tip, err = beforeMerge(ctx, g, tip, head); err != nil {
+				return Base{}, err
+			}
+		}
 		if parting, err := g.LookUp(ctx, "merge-base", tip, head); parting != "" || err != nil {
 			return Base{parting, name}, err
 		}
 		return Base{}, fmt.Errorf("the history has nothing in common with %s; in a shallow clone fetch more of it, or name another --base", name)
 	}
 	return Base{}, fmt.Errorf("%.100q names no commit of the repository", ref)
+}
+
+// beforeMerge returns where a branch was before head was merged into it, or else its tip.
+func beforeMerge(ctx context.Context, g git.Git, tip, head string) (string, error) {
+	ownLine, errOwn := g.Text(ctx, nil, "rev-list", "--first-parent", head+".."+tip)
+	afterHead, errAfter := g.Text(ctx, nil, "rev-list", "--ancestry-path", head+".."+tip)
+	hasHead := map[string]bool{}
+	for commit := range strings.FieldsSeq(afterHead) {
+		hasHead[commit] = true
+	}
+	for commit := range strings.FieldsSeq(ownLine) { // the newest first
+		if hasHead[commit] {
+			tip = commit + "^"
+		}
+	}
+	return tip, cmp.Or(errOwn, errAfter)
 }
 
 // HasChanges reports whether a review of a source would have any to look at.

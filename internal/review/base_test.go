@@ -41,3 +41,20 @@ func TestTheChangesStartWhereTheHistoryParts(t *testing.T) {
 		testnet.WantError(t, err, "names no commit")
 	}
 }
+
+func TestAPullRequestThatWasMergedStillHasItsChanges(t *testing.T) {
+	c := testrepo.New(t, nil)
+	first := c.Commit(testrepo.Files{"a": "1"})
+	c.Git("checkout", "-b", "feature")
+	head := c.Commit(testrepo.Files{"b": "1"})
+	c.Git("checkout", "main")
+	source := repo.Source{Dir: c.Dir, Fix: &repo.Fix{Remote: "origin", Into: "main", Head: head}}
+	for _, step := range [][]string{{"commit", "--allow-empty", "-m", "before"}, {"merge", "--no-edit", "feature"}, {"commit", "--allow-empty", "-m", "after"}} {
+		c.Git(step...)
+		c.Git("update-ref", "refs/remotes/origin/main", "main")
+		base := testnet.Must(FindBase(t.Context(), source, ""))(t)
+		if base.Commit != first || !testnet.Must(base.HasChanges(t.Context(), source))(t) {
+			t.Errorf("after %q the base is %v, want %s", step, base, first)
+		}
+	}
+}
