@@ -75,9 +75,13 @@ func IsAIHost(host allowlist.Host) bool {
 
 // IsSideRequest reports whether a request looks like one that an agent's program
 // makes on its own, and works without. To hold it would only stall the agent. The
-// header is that of a CONNECT, or else nil.
+// header is that of a CONNECT whose requests will not be read, or else nil.
 func (k Keyring) IsSideRequest(host allowlist.Host, header http.Header) bool {
 	bare := header != nil && (len(header) == 0 || len(header) == 1 && header["Proxy-Authorization"] != nil)
 	return slices.Contains(builtIn().SideHosts, host.String()) || bare &&
 		slices.ContainsFunc(k, func(key Key) bool { return slices.Contains(key.Credential.profile.SideHosts, host.String()) })
 }
+
+// IsSideRoute is like [Keyring.IsSideRequest] for a request that has been read, and so can be
+// told from any other to its host.
+func IsSideRoute(req Request) bool { return anyCovers(builtIn().SideRoutes, req) }

@@ -182,14 +182,15 @@ model_routes:
   - {path: /alpha/search, tool: web_search}
 
 # The agents ask for these at each start and work without them, so nobody is
-# advised to add them.
+# asked about them, or advised to add them.
 side_routes:
+  - GET raw.githubusercontent.com/openai/codex/main/announcement_tip.toml
   - GET chatgpt.com/backend-api/wham/settings/user
   - GET chatgpt.com/backend-api/wham/rate-limit-reset-credits
 
 # The agents ask these on their own and work without them, but wait for the answer.
-# A profile's anonymous_side_hosts are of use to other programs too. There it is only
-# a CONNECT with no header but Host and the password that is taken for the agent's.
+# A profile's anonymous_side_hosts are of use to other programs too. In a session that does not
+# inspect, a CONNECT to one is taken for the agent's if it has no header but Host and the password.
 side_hosts:
   - ab.chatgpt.com
   - downloads.claude.ai
