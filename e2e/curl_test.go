@@ -34,8 +34,10 @@ func TestAHeldCurlFinishesAfterTheDecisionAndARestartKeepsIt(t *testing.T) {
 	}
 
 	m.run("sandstile session new other --hold 0s")
-	m.run(in("other", "! curl -sSv https://new.example.com/"), "403", "sandstile allow new.example.com --session other")
-	m.run(in("other", "curl -sS http://new.example.com/"), "sandstile allow new.example.com --session other")
+	m.run(in("other", "curl -sSi https://new.example.com/"), "403", "sandstile allow 'READ new.example.com' --session other")
+	m.run(in("other", "curl -sS -d x http://new.example.com/"), "sandstile allow new.example.com --session other")
+	m.run("sandstile session new unseen --hold 0s --inspect=false")
+	m.run(in("unseen", "! curl -sSv https://new.example.com/"), "403", "sandstile allow new.example.com --session unseen")
 	m.run("sandstile allow new.example.com --always && sandstile env other >before")
 
 	m.restart()
@@ -81,7 +83,7 @@ func TestOneCurlTrustsAnInterceptedAndATunnelledHostThroughTheBundle(t *testing.
 	m := newMachine(t)
 	m.host("api.anthropic.com", testnet.Says("intercepted "))
 	m.host("example.com", testnet.Says("tunnelled"))
-	m.run("sandstile allow example.com --always")
+	m.run("sandstile allow 'TUNNEL example.com' --always")
 	m.run(in("default", "unset CURL_CA_BUNDLE && curl -sS https://api.anthropic.com/api/web/domain_info https://example.com/"), "intercepted tunnelled")
 
 	m.run(in("default", "! curl -sS --cacert system-roots.pem https://api.anthropic.com/"), "certificate")
@@ -131,5 +133,5 @@ func TestNoProxyGoesPastAnUpstreamProxyThatIsDown(t *testing.T) {
 	m.start()
 	m.host("near.example.com", testnet.Says("near"))
 	m.host("far.example.com", testnet.Says("far"))
-	m.run(in("default", "curl -sS https://near.example.com/ && ! curl -sS https://far.example.com/"), "near", "502")
+	m.run(in("default", "curl -sS https://near.example.com/ && ! curl -fsS https://far.example.com/"), "near", "502")
 }

@@ -38,7 +38,8 @@ func TestOneKeyInTheTerminalReleasesAHeldCurl(t *testing.T) {
 	held.Stdout = &out
 	testnet.Check(t, held.Start())
 	m.eventually(term.tmux+`send-keys a \; capture-pane -p`, "That key was ignored") // as if it were held down
-	term.waitFor("Rule: new.example.com")
+	term.waitFor("Rule: READ new.example.com")
+	term.waitFor("First request: GET /")
 	m.WantSilence()
 
 	term.decide("s")
@@ -47,7 +48,7 @@ func TestOneKeyInTheTerminalReleasesAHeldCurl(t *testing.T) {
 	}
 
 	m.run(in("box", "! curl -s -m 0.5 http://docs.example.com/b"))
-	term.waitFor("Rule: GET docs.example.com/b")
+	term.waitFor("Rule: READ docs.example.com/b")
 	term.decide("d")
 	m.eventually("sandstile rules", "deny")
 	m.run(term.tmux + "send-keys u")
@@ -55,7 +56,7 @@ func TestOneKeyInTheTerminalReleasesAHeldCurl(t *testing.T) {
 	m.run("! sandstile rules | grep deny")
 
 	m.run(term.tmux + "send-keys q")
-	term.waitFor("allow new.example.com for session box.\nended with 0")
+	term.waitFor("allow READ new.example.com for session box.\nended with 0")
 	m.run("cmp before after && "+term.tmux+"display -p 'alternate #{alternate_on} cursor #{cursor_flag} wrap #{wrap_flag}'", "alternate 0 cursor 1 wrap 1")
 }
 

@@ -52,7 +52,7 @@ func TestAHeldCurlFinishesWithinASecondOfTheClick(t *testing.T) {
 	m.run("sandstile session new work --hold 1h")
 	b := m.openPage()
 	curl := m.hold("work", "https://new.example.com/")
-	b.waitFor(".card", "new.example.com", "work", "1 request", "60 min left", "Rule new.example.com")
+	b.waitFor(".card", "new.example.com", "work", "1 request", "60 min left", "Asked GET /", "Allow READ new.example.com", "Deny new.example.com")
 	b.waitForExactly(".choices button", "Allow for this session", "Always allow", "Deny")
 	b.waitForTitle("(1) Sandstile")
 
@@ -64,7 +64,7 @@ func TestAHeldCurlFinishesWithinASecondOfTheClick(t *testing.T) {
 	if t.Logf("curl ended %v after the click", took); took > time.Second {
 		t.Fail()
 	}
-	m.run("sandstile rules --json", `"rule":"new.example.com","action":"allow","scope":"session"`)
+	m.run("sandstile rules --json", `"rule":"READ new.example.com","action":"allow","scope":"session"`)
 	b.waitForTitle("Sandstile")
 }
 
@@ -170,7 +170,7 @@ func TestNotificationsComeOnlyAfterOptingIn(t *testing.T) {
 	other.toFront()
 	m.run(in("work", "curl -s http://asked.example.com/"))
 	b.waitForTitle("(2) Sandstile")
-	if told := strings.Join(evaluate[[]string](b, "told"), "; "); told != "work is waiting for you: asked.example.com" {
+	if told := strings.Join(evaluate[[]string](b, "told"), "; "); told != "work is waiting for you: READ asked.example.com" {
 		t.Errorf("the notifications are %q", told)
 	}
 }

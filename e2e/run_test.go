@@ -182,7 +182,7 @@ func testRunsTerminal(m *machine) {
 	enter("echo interrupted $?", "interrupted 130")
 
 	enter("curl -sS https://new.example.com/")
-	m.eventually(tmux+"display -p '#{window_bell_flag} #{pane_title}'", "1 Sandstile: 1 pending: new.example.com")
+	m.eventually(tmux+"display -p '#{window_bell_flag} #{pane_title}'", "1 Sandstile: 1 pending: READ new.example.com")
 	m.run("sandstile allow new.example.com --session terminal")
 	m.eventually(tmux+"capture-pane -p -J", "hello from new.example.com")
 	m.eventually(tmux + "display -p '#{pane_title}' | grep -v pending")

@@ -35,7 +35,7 @@ func TestASoakOfMixedTrafficHasFlatMemoryAndOneRecordForEachRequest(t *testing.T
 	const workers, samples = 8, 10
 	length := sized(5*time.Second, 10*time.Minute)
 	m := newStoppedMachine(t)
-	m.write(configFile, `{hold: 20ms, allow: [plain.test, tunnel.test, "GET paths.test/*"], deny: [denied.test],
+	m.write(configFile, `{hold: 20ms, allow: [plain.test, TUNNEL tunnel.test, "GET paths.test/*"], deny: [denied.test],
 		credentials: [{name: claude, profile: claude-api-key, env: ANTHROPIC_API_KEY, routes: ["POST api.anthropic.com/v1/messages/*"]}]}`)
 	m.start()
 	reply := func(w http.ResponseWriter, r *http.Request) {

@@ -55,7 +55,7 @@ func (s sandstile) clients(ctx context.Context, t *trial) (clients []*client, er
 		return nil, err
 	}
 	for i := range s.sessions {
-		answer, err := call(ctx, http.MethodPost, adminURL+"/v1/sessions", fmt.Sprintf(`{"name":"bench-%d","credentials":[%q]}`, i, credential))
+		answer, err := call(ctx, http.MethodPost, adminURL+"/v1/sessions", fmt.Sprintf(`{"name":"bench-%d","inspect":false,"credentials":[%q]}`, i, credential))
 		if err != nil {
 			return nil, err
 		}
