@@ -30,6 +30,7 @@ type h2Conn struct {
 
 	frames, sent frames.Follower // the client's and the server's
 	backlog      *backlog
+	rejected     rejectedStreams
 	hadLargeHead bool
 	overdue      *time.Timer   // nil unless a head is unfinished
 	writing      chan struct{} // full during a write
@@ -38,9 +39,15 @@ type h2Conn struct {
 
 func newH2Conn(conn net.Conn, session *sessionState) *h2Conn {
 	c := &h2Conn{Conn: conn, client: clientOf(conn), session: session, writing: make(chan struct{}, 1)}
-	c.backlog = newBacklog(c.client, session)
-	c.frames = frames.Follower{OnFrame: c.backlog.arrived}
-	c.sent = frames.Follower{FromServer: true, OnFrame: c.backlog.leaving}
+	c.backlog, c.rejected.client = newBacklog(c.client, session), c.client
+	c.frames = frames.Follower{OnFrame: func(f frames.Frame) {
+		c.backlog.arrived(f)
+		c.rejected.arrived(f)
+	}}
+	c.sent = frames.Follower{FromServer: true, OnFrame: func(f frames.Frame) {
+		c.backlog.leaving(f)
+		c.rejected.leaving(f)
+	}}
 	return c
 }
 
@@ -92,6 +99,7 @@ func (c *h2Conn) Write(p []byte) (int, error) {
 }
 
 func (c *h2Conn) handle(w http.ResponseWriter, r *http.Request, t *tab) (done func()) {
+	c.rejected.handled()
 	unweighed := &c.session.unweighed
 	if t == nil {
 		unweighed.Add(1)

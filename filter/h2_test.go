@@ -2,7 +2,10 @@ package filter_test
 
 import (
 	"bytes"
+	"io"
 	"net/http"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -32,11 +35,14 @@ func (s *sandbox) connectH2(host string, settings ...http2.Setting) *h2Wire {
 	return h
 }
 
-func (h *h2Wire) get(path string, whole bool) {
+func (h *h2Wire) get(path string, whole bool, fields ...hpack.HeaderField) {
 	var block bytes.Buffer
 	encoder := hpack.NewEncoder(&block)
 	for name, value := range map[string]string{":method": http.MethodGet, ":scheme": "https", ":authority": h.host, ":path": path} {
 		testnet.Check(h.t, encoder.WriteField(hpack.HeaderField{Name: name, Value: value, Sensitive: true}))
+	}
+	for _, field := range fields {
+		testnet.Check(h.t, encoder.WriteField(field))
 	}
 	testnet.Check(h.t, h.frames.WriteHeaders(http2.HeadersFrameParam{StreamID: h.next, BlockFragment: block.Bytes(), EndHeaders: whole, EndStream: true}))
 	h.next += 2
@@ -72,6 +78,35 @@ func TestAnH2HeadHasTenSeconds(t *testing.T) {
 				if time.Sleep(2 * time.Second); !h.closed() {
 					t.Error("it is still open")
 				}
+			})
+		})
+	}
+}
+
+func TestAnH2RequestThatReachesNoHandlerIsRecorded(t *testing.T) {
+	large := hpack.HeaderField{Name: "large", Value: strings.Repeat("a", 4000)} // each repeat of it takes one byte
+	for name, send := range map[string]func(*h2Wire){
+		"an invalid path":    func(h *h2Wire) { h.get("/100%", true) },
+		"an invalid name":    func(h *h2Wire) { h.get("/", true, hpack.HeaderField{Name: "Upper", Value: "a"}) },
+		"a header of HTTP/1": func(h *h2Wire) { h.get("/", true, hpack.HeaderField{Name: "connection", Value: "close"}) },
+		"huge headers":       func(h *h2Wire) { h.get("/", true, slices.Repeat([]hpack.HeaderField{large}, 40)...) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				r := newRig(t, inMemory)
+				s := r.inspected()
+				s.Rules.SetLimits(time.Hour, 0)
+				h := s.connectH2("example.com")
+				go func() { _, _ = io.Copy(io.Discard, h.reader) }()
+				h.get("/given-up", true)
+				synctest.Wait()
+				testnet.Check(t, h.frames.WriteRSTStream(1, http2.ErrCodeCancel))
+				send(h)
+				time.Sleep(2 * time.Second)
+				if got := r.wantRecords(filter.NotAllowed, filter.Malformed)[1]; got.Host != "example.com" || got.Outcome != filter.Refused {
+					t.Errorf("recorded %+v", got)
+				}
+				r.WantSilence()
 			})
 		})
 	}
