@@ -115,9 +115,9 @@ func TestARowOfAnEndedSessionCanBeAllowedAlways(t *testing.T) {
 	m.run(in("work", "curl -s http://missed.example.com/ && sandstile session end work"))
 	b.waitForExactly("#rows button:enabled", "Always allow")
 	b.clickAt(b.aim("#rows button:enabled"))
-	b.waitFor("dialog", "not checked for cautions", "allow missed.example.com in every session")
+	b.waitFor("dialog", "not checked for cautions", "allow READ missed.example.com in every session")
 	b.click("dialog button", "Allow it")
-	m.eventually("sandstile rules --json", `"rule":"missed.example.com","action":"allow","scope":"always"`)
+	m.eventually("sandstile rules --json", `"rule":"READ missed.example.com","action":"allow","scope":"always"`)
 }
 
 func TestTheListHoldsStillUnderThePointer(t *testing.T) {
@@ -130,7 +130,7 @@ func TestTheListHoldsStillUnderThePointer(t *testing.T) {
 	m.run(in("work", "curl -s http://sudden.example.com/"))
 	b.waitFor("#resume", "1 new request")
 	b.clickAt(aimed)
-	b.waitFor("#toast", "allow aimed.example.com")
+	b.waitFor("#toast", "allow READ aimed.example.com")
 	b.moveTo(point{900, 20})
 	b.waitForExactly("#rows .host", "sudden.example.com", "aimed.example.com")
 }
