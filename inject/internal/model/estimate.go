@@ -15,8 +15,8 @@ const (
 )
 
 // weights says how much of a token a byte adds, given the byte before it. A tokenizer makes few
-// tokens of ordinary words, and many of digits, punctuation and random letters. The figures were
-// fitted to published tokenizers, as the manual's page on model requests describes.
+// tokens of ordinary words, and many of digits, punctuation and random letters. The manual's
+// page on model requests says how close the sum comes to a published tokenizer's count.
 var weights = func() *[256][256]uint8 {
 	var table [256][256]uint8
 	for before := range table {
