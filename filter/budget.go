@@ -49,8 +49,7 @@ func (x *exchange) reserveInput(ctx context.Context) error {
 	ctx, cancel := x.session.whileOpen(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(x.filter.holding, func() { cancel(errStopping) })()
-	defer m.watchSandbox()()
-	return m.reservation.wait(ctx)
+	return m.whileWatched(func() error { return m.reservation.wait(ctx) })
 }
 
 // expectReply starts the count: from now on the request costs something, even if it is cut.

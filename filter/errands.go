@@ -99,16 +99,16 @@ func (x *exchange) awaitErrands(ctx context.Context) error {
 			open = append(open, e)
 		}
 	}
-	if len(open) > 0 {
-		defer x.model.watchSandbox()()
-	}
-	if err := x.forEach(ctx, open, -1, func(ctx context.Context, e *errand) (err error) {
+	decide := func(ctx context.Context, e *errand) (err error) {
 		if e.verdict, err = x.await(ctx, e.query); err == nil && e.verdict.Action == allowlist.Deny {
 			err = denied(e.query, e.verdict.Rule)
 		}
 		return err
-	}); err != nil {
-		return err
+	}
+	if len(open) > 0 {
+		if err := x.model.whileWatched(func() error { return x.forEach(ctx, open, -1, decide) }); err != nil {
+			return err
+		}
 	}
 
 	var looked sync.Map

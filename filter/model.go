@@ -34,12 +34,13 @@ type modelCall struct {
 	steered     bool         // a message with no reply of its own was sent while it was under way
 }
 
-// watchSandbox ends a wait if the sandbox leaves its WebSocket. The server does so for HTTP.
-func (m *modelCall) watchSandbox() (stop func()) {
+// whileWatched runs a wait that ends if the sandbox leaves its WebSocket. The server sees to
+// that for HTTP.
+func (m *modelCall) whileWatched(wait func() error) error {
 	if m == nil || m.socket == nil {
-		return func() {}
+		return wait()
 	}
-	return m.socket.watchSandbox()
+	return m.socket.whileWatched(wait)
 }
 
 // A modelSource gets a request's body into a spool, and reads it.

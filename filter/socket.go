@@ -36,24 +36,38 @@ type modelSocket struct {
 
 func newModelSocket(conn net.Conn, t *turns) *modelSocket {
 	s := &modelSocket{Conn: conn, turns: t, sandbox: bufio.NewReader(conn)}
-	t.watchSandbox = s.watchSandbox
+	t.whileWatched = s.whileWatched
 	return s
 }
 
-// watchSandbox looks ahead while a message waits and nothing else reads the socket, so that the
+// whileWatched looks ahead while a message waits and nothing else reads the socket, so that the
 // message is not sent for a sandbox that has left.
-func (s *modelSocket) watchSandbox() (stop func()) {
+func (s *modelSocket) whileWatched(wait func() error) error {
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		if s.sandboxLeaves() {
 			s.turns.cut(errClientLeft)
 		}
 	})
-	return func() {
-		_ = s.SetReadDeadline(time.Now())
-		watching.Wait()
-		_ = s.SetReadDeadline(time.Time{})
+	err := wait()
+	_ = s.SetReadDeadline(time.Now())
+	watching.Wait()
+	_ = s.SetReadDeadline(time.Time{})
+	if err == nil && !s.takesProbes() { // its end may be behind more than was looked at
+		return s.turns.end(errClientLeft)
 	}
+	return err
+}
+
+// takesProbes sends pongs, which a client ignores (RFC 6455, section 5.5.3). One that has left
+// answers with a reset, which fails the next write.
+func (s *modelSocket) takesProbes() bool {
+	for i := range confirmingProbes {
+		if i > 0 && !sleep(s.turns.ctx, confirmingPause) || s.send(ws.NewPongFrame(nil)) != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // sandboxLeaves waits for a close frame or the connection's end, and takes no byte out of the buffer.
@@ -184,13 +198,17 @@ func (s *modelSocket) judgeMessage() error {
 		return nil
 	}
 	_ = message.Close()
+	return s.send(ws.NewTextFrame(refused))
+}
 
+// send gives the sandbox a frame of ours, once the provider's message has ended.
+func (s *modelSocket) send(frame ws.Frame) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	if s.answers.Len() > maxHeadSize {
 		return s.turns.end(tooManyTurns())
 	}
-	_ = ws.WriteFrame(&s.answers, ws.NewTextFrame(refused))
+	_ = ws.WriteFrame(&s.answers, frame)
 	return s.flushAnswers()
 }
 

@@ -23,8 +23,8 @@ type turns struct {
 	socket *exchange
 	ctx    context.Context // of the socket
 	cut    context.CancelCauseFunc
-	// watchSandbox cuts the socket if the sandbox leaves it while a message waits.
-	watchSandbox func() (stop func())
+	// whileWatched runs a message's wait, and cuts the socket if the sandbox leaves it meanwhile.
+	whileWatched func(wait func() error) error
 
 	mu   sync.Mutex
 	open []*exchange

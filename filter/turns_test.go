@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -236,4 +237,39 @@ func TestAHeldTurnIsNotSentOnceItsClientHasLeft(t *testing.T) {
 		testnet.Eventually(t, "the socket's end", func() bool { return !s.rig.all()[0].Open })
 		s.add("tool:web_search")
 	}
+}
+
+func TestAHeldTurnWithMuchBehindItIsSentOnlyIfItsClientIsStillThere(t *testing.T) {
+	for _, stays := range []bool{true, false} {
+		s, conn := socketTo(t, func(ctx context.Context, conn *websocket.Conn) {
+			for _, message, err := conn.Read(ctx); err == nil; _, message, err = conn.Read(ctx) {
+				if _ = conn.Write(ctx, websocket.MessageText, []byte(completed)); !stays {
+					t.Errorf("the provider got %.100s", message)
+				}
+			}
+		})
+		say(t, conn, searchTurn)
+		testnet.Eventually(t, "an entry", func() bool { return len(s.Rules.Pending()) == 1 })
+		say(t, conn, turnOf(20_000, ""))
+		if !stays {
+			_ = conn.CloseNow()
+		}
+		if s.add("tool:web_search"); stays {
+			wantEvent(t, conn, completed)
+			wantEvent(t, conn, completed)
+			_ = conn.CloseNow()
+		}
+		testnet.Eventually(t, "the socket's end", func() bool { return !s.rig.all()[0].Open })
+	}
+}
+
+func TestARemovedCredentialStartsNoTurnOnAnOpenWebSocket(t *testing.T) {
+	s, conn := socketTo(t, func(ctx context.Context, conn *websocket.Conn) {
+		if _, message, err := conn.Read(ctx); err == nil {
+			t.Errorf("the provider got %s", message)
+		}
+	})
+	testnet.Check(t, os.Remove(s.rig.codex.Source().File))
+	say(t, conn, plainTurn)
+	wantEvent(t, conn, `"type":"error"`, "cannot be read from its source")
 }
