@@ -133,7 +133,9 @@ func (x *exchange) hold(ctx context.Context) (allowlist.Verdict, error) {
 	ctx, stop := x.unserved.watch(ctx)
 	defer stop()
 	stopReading := x.readAhead(ctx)
-	verdict, err := x.await(ctx, x.query)
+	holding, stopHolding := x.whileRoomToHold(ctx)
+	verdict, err := x.await(holding, x.query)
+	err = cmp.Or(stopHolding(), err)
 	if inDoubt := stopReading(); inDoubt && verdict.Action == allowlist.Allow && !presenceOf(ctx).isThere(ctx) {
 		return verdict, cmp.Or(context.Cause(x.filter.running), errClientLeft)
 	}

@@ -139,11 +139,6 @@ func (b *backlog) close() {
 	b.giveBack(b.weighed)
 }
 
-func tooMuchHeld() *refusal {
-	return overLimit("connection_limit_reached",
-		"This session's uploads that wait for a decision take too much of the proxy's memory. Send fewer at once, or ask your user to decide, or to raise limits.memory and limits.total_memory.")
-}
-
 // whileRoomToHold returns a context for x's hold, which ends early if x's body is in the way of
 // other requests on its connection. The function stop returns the refusal in that case.
 func (x *exchange) whileRoomToHold(ctx context.Context) (_ context.Context, stop func() error) {

@@ -31,7 +31,7 @@ func (x *exchange) serveConnect(ctx context.Context) carrier {
 	}
 	switch {
 	case x.intercepts() && !x.client.reweigh(weightOfIntercepted):
-		return x.refuseConnect(outOfMemory(x.session.memory.Limit()))
+		return x.refuseConnect(x.session.outOfMemory())
 	case x.intercepts():
 		return x.intercept
 	case x.target.Port == httpPort:

@@ -48,10 +48,9 @@ type exchange struct {
 	model   *modelCall
 	errands []*errand
 
-	handshakes *handshakes // of a forwarded request
-	origin     net.Conn    // of a tunnel
-	unserved   *unserved   // nil if the server has read the greeting
-	carried    bool        // a CONNECT's carrier has it, and will finish it
+	origin   net.Conn  // of a tunnel
+	unserved *unserved // nil if the server has read the greeting
+	carried  bool      // a CONNECT's carrier has it, and will finish it
 }
 
 func newExchange(c *client, session *activeSession, g greeting) *exchange {

@@ -25,6 +25,9 @@ func (x *exchange) explain(err error) *refusal {
 	if r, ok := errors.AsType[*refusal](err); ok {
 		return r
 	}
+	if x.client.lostMemory.Load() {
+		return cutForMemory()
+	}
 	// An error of I/O is only the symptom when the request was cut on purpose.
 	if x.ctx != nil {
 		err = cmp.Or(context.Cause(x.filter.running), context.Cause(x.ctx), err)

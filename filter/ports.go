@@ -82,7 +82,7 @@ func (x *exchange) inspectInstead(conn net.Conn, read []byte, protocol sniff.Pro
 		return x.handOver(newH1Conn(conn), inside{kind: KindHTTP}), nil
 	}
 	if x.record.Kind = KindIntercepted; !x.client.reweigh(weightOfIntercepted) {
-		return spent, outOfMemory(x.session.memory.Limit())
+		return spent, x.session.outOfMemory()
 	}
 	return x.serveTLS(conn)
 }

@@ -121,6 +121,22 @@ func outOfMemory(limit int64) *refusal {
 		humanize.IBytes(uint64(limit)))
 }
 
+func outOfTotalMemory(total int64) *refusal {
+	return overLimit("connection_limit_reached",
+		"All sessions together have filled the proxy's %s of memory, and this one has its share. Let some connections and requests finish, or ask your user to raise limits.total_memory.",
+		humanize.IBytes(uint64(total)))
+}
+
+func cutForMemory() *refusal {
+	return badGateway(Cut, "connection_terminated",
+		"The connection was cut, because the proxy ran out of memory and this session was keeping more than its share. See limits.memory and limits.total_memory.")
+}
+
+func tooMuchHeld() *refusal {
+	return overLimit("connection_limit_reached",
+		"This session's uploads that wait for a decision take too much of the proxy's memory. Send fewer at once, or ask your user to decide, or to raise limits.memory and limits.total_memory.")
+}
+
 func notForStatus() *refusal {
 	return malformed(fmt.Errorf("%s answers only GET and HEAD, on ports 80 and 443", ownHost))
 }

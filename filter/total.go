@@ -4,7 +4,6 @@ import (
 	"sync"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
-	"github.com/dustin/go-humanize"
 )
 
 const (
@@ -40,6 +39,7 @@ func (l Limits) sessionsMemory() int64 {
 func (f *Filter) applyLimits(session *sessionState, limits Limits) {
 	session.memory.SetLimit(limits.Memory)
 	f.capacity.memory.SetLimit(limits.sessionsMemory())
+	f.spools.LimitMemory(limits.TotalMemory / partForSpools)
 }
 
 // outOfMemory is the refusal after the session has found no room for something.
@@ -47,13 +47,7 @@ func (s *sessionState) outOfMemory() *refusal {
 	if s.atOwnLimit.Load() {
 		return outOfMemory(s.memory.Limit())
 	}
-	return overLimit("connection_limit_reached",
-		"All sessions together have filled the proxy's %s of memory, and this one has its share. Let some connections and requests finish, or ask your user to raise limits.total_memory.",
-		humanize.IBytes(uint64(s.filter.TotalMemory())))
-}
-
-func cutForMemory() *refusal {
-	return badGateway(Cut, "connection_terminated", "The connection was cut, because the proxy ran out of memory and this session was keeping more than its share. See limits.memory and limits.total_memory.")
+	return outOfTotalMemory(s.filter.TotalMemory())
 }
 
 // A bufferedConn is a connection whose unread bytes wait in this process, and not in the system.

@@ -72,7 +72,7 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 		return err
 	}
 
-	tuneMemory()
+	followMemoryLimit := tuneMemory()
 	tuneThreads()
 	// Or a reader of the log that goes away would end the proxy on the spot.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -85,6 +85,7 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 	if err != nil {
 		return err
 	}
+	followMemoryLimit(d.TotalMemory)
 	greet(d, options)
 	stderr.start()
 	for _, warning := range c.Warnings {

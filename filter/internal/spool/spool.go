@@ -44,6 +44,9 @@ type Store struct {
 // NewStore returns a store whose files are in folder, or with "" in the system's temporary one.
 func NewStore(folder string) *Store { return &Store{folder: folder, memory: quota.New(memoryAll)} }
 
+// LimitMemory lowers how much memory all spools may take together, or with a large n restores it.
+func (s *Store) LimitMemory(n int64) { s.memory.SetLimit(min(n, memoryAll)) }
+
 // A Spool is written first and read after. It may be closed at any time.
 type Spool struct {
 	store *Store
