@@ -93,10 +93,10 @@ func TestABlockedRowAllowsButAsksAboutADenyOrALookAlike(t *testing.T) {
 	}
 
 	allow("plain.example.org:8080", "Allow for this session")
-	m.eventually("sandstile rules --json", `"rule":"plain.example.org:8080","action":"allow","scope":"session"`)
+	m.eventually("sandstile rules --json", `"rule":"READ plain.example.org:8080","action":"allow","scope":"session"`)
 
 	allow("exanple.com", "Always allow")
-	b.waitFor("dialog", "Looks like example.com", "allow exanple.com in every session")
+	b.waitFor("dialog", "Looks like example.com", "allow READ exanple.com in every session")
 	b.click("dialog button", "Cancel")
 
 	allow("ads.example.net", "Always allow")
@@ -105,7 +105,7 @@ func TestABlockedRowAllowsButAsksAboutADenyOrALookAlike(t *testing.T) {
 	m.eventually("sandstile explain http://ads.example.net/ --session work --json", `"outcome":"allowed"`)
 	b.click("#undo")
 	b.waitFor("#toast", "undone")
-	m.run("sandstile rules --json | cut -d'\"' -f8,12 | xargs -d'\n' echo", `example.com"allow plain.example.org:8080"allow *.example.net"deny`+"\n")
+	m.run("sandstile rules --json | cut -d'\"' -f8,12 | xargs -d'\n' echo", `example.com"allow READ plain.example.org:8080"allow *.example.net"deny`+"\n")
 }
 
 func TestARowOfAnEndedSessionCanBeAllowedAlways(t *testing.T) {
@@ -218,7 +218,7 @@ func TestRulesAreAddedAndRemovedAndSessionsEnded(t *testing.T) {
 	curl := m.hold("one", "https://held.example.com/")
 	b.click("#stop-all")
 	b.click("dialog button", "End them all")
-	curl.want("403")
+	curl.want("the session has ended")
 	b.waitFor("#toast", "Ended 2 sessions")
 	m.run(open, "open: .")
 	b.waitForTitle("Sandstile")
