@@ -6,6 +6,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/inject"
 )
 
 // admit is the way of every request, up to the moment that it may leave. The
@@ -157,10 +158,14 @@ func (x *exchange) await(ctx context.Context, q allowlist.Query) (allowlist.Verd
 }
 
 func (x *exchange) checkWorthAsking() error {
+	header := x.greeting.connectHeader()
+	if x.canDecideInside() {
+		header = nil // the path will tell whose request it is
+	}
 	switch {
 	case x.verdict.Rule == allowlist.Rule{}:
 		return undecided(x.session.Name, x.query, x.verdict.Rule, x.session.whyNoRule())
-	case !x.verdict.ByPath && x.session.Keys.IsSideRequest(x.target.Host, x.greeting.connectHeader()):
+	case !x.verdict.ByPath && x.session.Keys.IsSideRequest(x.target.Host, header), inject.IsSideRoute(x.greeting.to(x.target)):
 		return notAsked(x.session.Name, x.target, x.verdict.Rule)
 	}
 	return nil

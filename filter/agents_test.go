@@ -87,3 +87,20 @@ func TestASideRequestIsNeitherHeldNorAskedAbout(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInspectingSessionKnowsASideRequestByItsPath(t *testing.T) {
+	r := newRig(t)
+	s := r.sandboxWith(r.codex)
+	r.mu.Lock()
+	s.Inspect = true
+	r.sessions[s.password] = s.Session
+	r.mu.Unlock()
+	get := func(path string) answer { // after a CONNECT with no header, as from Codex or Python's urllib
+		return s.connectTLS("raw.githubusercontent.com").send("GET " + path + " HTTP/1.1\r\nHost: raw.githubusercontent.com\r\n\r\n").answer()
+	}
+	get("/openai/codex/main/announcement_tip.toml").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "side traffic")
+	s.wantNothingPending()
+	get("/a/b").wantRefusal(t, http.StatusForbidden, filter.NotAllowed)
+	s.wantPending("READ raw.githubusercontent.com: GET /a/b")
+	r.WantSilence()
+}
