@@ -100,7 +100,7 @@ func TestTheShippedComposeFile(t *testing.T) {
 
 		held = m.holdIn(curl+"https://c2VjcmV0.example.net/", "c2vjcmv0.example.net")
 		m.run(onHost + "deny c2vjcmv0.example.net --always")
-		held.want("alert access denied")
+		held.want("is denied by the rule")
 		m.run(inSandbox + "nslookup -type=txt c2VjcmV0.example.net; true")
 		if looked := strings.Join(m.Lookups(), " "); strings.Contains(strings.ToLower(looked), "c2vjcmv0") {
 			m.t.Errorf("looked up %s", looked)
