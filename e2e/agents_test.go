@@ -23,6 +23,11 @@ func (a *agent) wantNothingHeld() {
 			a.t.Errorf("looked up %s", name)
 		}
 	}
+	for _, record := range a.records() {
+		if record.Reason == filter.TLSError { // as if it had rejected our certificate, when it only had a connection to spare
+			a.t.Errorf("recorded %+v", record)
+		}
+	}
 }
 
 func TestATurnWithAToolCallFindsNoRealToken(t *testing.T) {
@@ -89,15 +94,22 @@ func TestClaudesFetchFromCodexsSideHostIsAskedAbout(t *testing.T) {
 	a.run("sandstile pending", "raw.githubusercontent.com")
 }
 
-func TestEachAgentUsesTheFirstOfASessionsCredentialsForIt(t *testing.T) {
+func TestOfSeveralCredentialsAnAgentUsesTheFirstThatItsSessionNames(t *testing.T) {
 	for _, order := range [][]mode{modes, {codexChatGPT, codexAPIKey, claudeOAuth, claudeAPIKey}} {
 		t.Run(order[0].profile+" first", func(t *testing.T) {
 			a, config := newAgent(t, claudeAPIKey), "credentials:"
+			var names []string
 			for _, in := range order {
+				names = append(names, in.profile)
 				a.write(in.profile, in.signIn(realKey, time.Now().Add(time.Hour)))
 				config += "\n- {name: " + in.profile + ", profile: " + in.profile + ", file: ~/" + in.profile + "}"
 			}
 			a.write(configFile, config)
+			a.restart()
+			a.run("grep 'no credential for' serve.log", "claude, because there are several", "codex, because there are several")
+			a.run(a.sandboxed(`test -z "$ANTHROPIC_API_KEY$CLAUDE_CODE_OAUTH_TOKEN$OPENAI_API_KEY" -a ! -e ~/.codex/auth.json`))
+
+			a.write(configFile, config+"\ndefault_session: {credentials: ["+strings.Join(names, ", ")+"]}")
 			a.restart()
 			a.run(a.sandboxed(claudeTurn), maskedAnswer)
 			a.run(a.sandboxed(codexTurn), maskedAnswer)

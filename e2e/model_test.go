@@ -3,16 +3,21 @@
 package e2e
 
 import (
+	"fmt"
+	"io"
+	"net/http"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/sandstile/sandstile/filter"
 )
 
 func TestEachTurnIsCountedAndASpentBudgetIsShownAtOnce(t *testing.T) {
 	inModes(t, modes, func(t *testing.T, a *agent) {
-		for _, noWebSocket := range []bool{false, true}[:map[string]int{"claude": 1, "codex": 2}[a.program]] {
+		for _, noWebSocket := range a.transports() {
 			a.provider.set(func() { a.provider.noWebSocket = noWebSocket })
 			a.run("sandstile session end default && sandstile session new default --token-budget 1M")
 			a.completeTurn()
@@ -61,8 +66,14 @@ func TestCodexsWebSearchNeedsItsRule(t *testing.T) {
 			a.provider.set(func() { a.provider.noWebSocket = noWebSocket })
 			a.wantShownAtOnce(filter.NotAllowed, "sandstile allow tool:web_search --session default")
 		}
+
+		a.provider.set(func() { a.provider.noWebSocket = false })
+		a.run("sandstile session end default && sandstile session new default --hold 1m")
+		turn := a.background(a.sandboxed(a.turn))
+		a.eventually("sandstile pending", "tool:web_search")
 		a.run("sandstile allow tool:web_search --session default")
-		a.completeTurn()
+		turn.want(maskedAnswer)
+		a.run("! sandstile log | grep 'POST.*/responses'") // which would mean that it had given the WebSocket up
 	})
 }
 
@@ -86,4 +97,30 @@ func TestClaudesWebSearchIsHeldAndShownOnThePage(t *testing.T) {
 	b.waitFor("#rows .row", "exanple.com", "by the provider")
 	b.clickAt(b.aim("#rows .row:has(.note:not(:empty)) button", "Always allow"))
 	b.waitFor("dialog", "Looks like example.com", "allow exanple.com in every session")
+}
+
+func TestParallelRequestsCannotOverspendABudget(t *testing.T) {
+	const budget, output = 100_000, 500
+	m := newMachine(t)
+	var input, served atomic.Int64
+	m.host("api.anthropic.com", func(w http.ResponseWriter, r *http.Request) {
+		size, _ := io.Copy(io.Discard, r.Body)
+		input.Add(size / 4)
+		served.Add(1)
+		time.Sleep(200 * time.Millisecond) // as a model takes its time, in which more requests come
+		fmt.Fprintf(w, `{"type":"message","usage":{"input_tokens":%d,"output_tokens":%d}}`, size/4, output)
+	})
+	for _, tokens := range []int{99_000, 10_000} {
+		input.Store(0)
+		served.Store(0)
+		session := fmt.Sprint("each-", tokens)
+		m.write("prompt", `{"system":"`+strings.Repeat("the ", tokens-4)+`"}`)
+		m.run(fmt.Sprint("sandstile session new ", session, " --token-budget ", budget))
+		answers := m.run(in(session, `curl -s --parallel --parallel-immediate --parallel-max 200 -H "x-api-key: $ANTHROPIC_API_KEY" -d @prompt 'https://api.anthropic.com/v1/messages?[1-200]'`))
+		refused := strings.Count(answers, "token budget")
+		t.Logf("of 200 requests of %d tokens, %d were served, with %d tokens of input", tokens, served.Load(), input.Load())
+		if input.Load() > budget || served.Load() != int64(budget/(tokens+output)) || served.Load()+int64(refused) != 200 {
+			t.Errorf("%d were refused for the budget", refused)
+		}
+	}
 }

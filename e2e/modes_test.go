@@ -29,6 +29,7 @@ type mode struct {
 	program string
 	turn    string // a command for one turn, in which a tool may run
 	source  string // under the user's home
+	plan    string // of a subscription
 	// signIn returns the source's content.
 	signIn func(token string, expires time.Time) string
 }
@@ -39,22 +40,27 @@ const (
 )
 
 var (
-	claudeAPIKey = mode{"claude-api-key", "claude", claudeTurn, "key", func(token string, _ time.Time) string { return token + "\n" }}
-	claudeOAuth  = mode{"claude-oauth", "claude", claudeTurn, ".claude/.credentials.json", func(token string, expires time.Time) string {
-		return fmt.Sprintf(`{"claudeAiOauth":{"accessToken":%q,"refreshToken":%q,"expiresAt":%d}}`, token, refreshToken, expires.UnixMilli())
-	}}
-	codexAPIKey = mode{"codex-api-key", "codex", codexTurn, ".codex/auth.json", func(token string, _ time.Time) string {
+	claudeAPIKey = mode{"claude-api-key", "claude", claudeTurn, "key", "", func(token string, _ time.Time) string { return token + "\n" }}
+	claudeOAuth  = subscriptionMode("max")
+	codexAPIKey  = mode{"codex-api-key", "codex", codexTurn, ".codex/auth.json", "", func(token string, _ time.Time) string {
 		return fmt.Sprintf(`{"auth_mode":"apikey","OPENAI_API_KEY":%q}`, token)
 	}}
 	codexChatGPT = chatGPTMode("plus")
 	modes        = []mode{claudeAPIKey, claudeOAuth, codexAPIKey, codexChatGPT}
-	// On a workspace's plan, Codex starts by fetching a policy.
+	// On an organisation's plan, an agent starts by fetching a policy.
 	codexWorkspace = chatGPTMode("business")
-	modesAndPlans  = append(modes, codexWorkspace)
+	modesAndPlans  = append(modes, codexWorkspace, subscriptionMode("team"))
 )
 
+func subscriptionMode(plan string) mode {
+	return mode{"claude-oauth", "claude", claudeTurn, ".claude/.credentials.json", plan, func(token string, expires time.Time) string {
+		return fmt.Sprintf(`{"claudeAiOauth":{"accessToken":%q,"refreshToken":%q,"expiresAt":%d,"scopes":["user:inference","user:profile"],`+
+			`"subscriptionType":%q,"rateLimitTier":"default_claude_max_5x"}}`, token, refreshToken, expires.UnixMilli(), plan)
+	}}
+}
+
 func chatGPTMode(plan string) mode {
-	return mode{"codex-chatgpt", "codex", codexTurn, ".codex/auth.json", func(token string, expires time.Time) string {
+	return mode{"codex-chatgpt", "codex", codexTurn, ".codex/auth.json", plan, func(token string, expires time.Time) string {
 		if expires.Before(time.Now()) { // only a JWT can say so
 			token = jwt(fmt.Sprintf(`{"exp":%d}`, expires.Unix()), token)
 		}
@@ -89,7 +95,7 @@ func newAgent(t testing.TB, in mode) *agent {
 
 func inModes(t *testing.T, modes []mode, test func(*testing.T, *agent)) {
 	for _, in := range modes {
-		t.Run(in.profile, func(t *testing.T) { test(t, newAgent(t, in)) })
+		t.Run(strings.TrimSpace(in.profile+" "+in.plan), func(t *testing.T) { test(t, newAgent(t, in)) })
 	}
 }
 
@@ -127,4 +133,12 @@ func (m *machine) records() (records []admin.Record) {
 		records = append(records, record)
 	}
 	return records
+}
+
+// transports are the values of the provider's noWebSocket that make a difference to the agent.
+func (in mode) transports() []bool {
+	if in.program == "codex" {
+		return []bool{false, true}
+	}
+	return []bool{false}
 }

@@ -41,7 +41,15 @@ type provider struct {
 	heard       []string   // the model requests, while there are calls
 	noWebSocket bool
 	replyCoding string
+	asked       []modelRequest
 	seen        []string // like "POST chatgpt.com/backend-api/codex/responses zstd"
+}
+
+// A modelRequest is a body or a WebSocket's message, with the request that it came in.
+type modelRequest struct {
+	url    string
+	header http.Header
+	body   string
 }
 
 func newProvider(m *machine) *provider {
@@ -73,6 +81,9 @@ func (p *provider) serve(w http.ResponseWriter, r *http.Request) {
 	noWebSocket, coding := p.noWebSocket, p.replyCoding
 	p.seen = append(p.seen, strings.TrimSpace(r.Method+" "+r.Host+r.URL.Path+" "+r.Header.Get("Upgrade")+r.Header.Get("Content-Encoding")))
 	p.mu.Unlock()
+	t.note = func(body string) {
+		p.set(func() { p.asked = append(p.asked, modelRequest{r.Host + r.RequestURI, r.Header, body}) })
+	}
 
 	if header := fmt.Sprint(r.Header); standIn.MatchString(header) || strings.Contains(header, refreshToken) {
 		p.machine.t.Errorf("the provider got a stand-in or the refresh token: %s", header)
@@ -129,7 +140,7 @@ type turn struct {
 	token, command, fetch string
 	search                bool
 	calls                 []toolCall
-	hear                  func(request string)
+	hear, note            func(request string)
 }
 
 func (t turn) accepts(r *http.Request) bool {
@@ -147,6 +158,7 @@ func (t turn) answer() string { return quoted("MOCK-OK key=" + t.token + "=") }
 func (t turn) script() string { return t.command + "; echo ran-$((6*7))" }
 
 func (t turn) anthropicEvents(request string) []string {
+	t.note(request)
 	if t.isToCall(request) {
 		return anthropicCalls(t.calls)
 	}
@@ -177,6 +189,7 @@ func (t turn) anthropicEvents(request string) []string {
 }
 
 func (t turn) openAIEvents(request string) []string {
+	t.note(request)
 	const created = `{"type":"response.created","response":{"id":"resp_1"}}`
 	const completed = `{"type":"response.completed","response":{"id":"resp_1","usage":{"input_tokens":11,"output_tokens":7,"total_tokens":18}}}`
 	item := `{"type":"message","id":"msg_1","role":"assistant","content":[{"type":"output_text","text":` + t.answer() + `}]}`

@@ -40,22 +40,24 @@ var hostileSettings = map[string]string{
 
 // testReviews is a part of the test with the default image, which takes long to make.
 func testReviews(t *testing.T, m *machine, p *provider) {
+	for _, agent := range []string{"claude", "codex"} { // whose runs have come before
+		m.run("sandstile session list --json | tr -d ' \\n' | grep -o '\"name\":\""+agent+"\"[^]]*]'", `"credentials":["`+agent+`"]`)
+	}
 	p.set(func() { p.command, p.calls = "", reviewCalls })
 	for name, content := range hostileSettings {
 		m.write("shop/"+name, content)
 	}
 	m.run("cd shop && ln -s /etc/passwd outside && ln -s ../.. up && git add . && git commit -qm hostile && echo uncommitted again >>kept.txt && sandstile allow '*' --always")
 	newHub(m)
+	m.run(withGitHub+"set -e; cd shop\n"+recipeIn(t, "review.md", "Reviews"), maskedAnswer+"\nshop starts from own")
 	for _, in := range []mode{claudeAPIKey, codexChatGPT} {
 		m.write(in.profile, in.signIn(realKey, time.Now().Add(time.Hour)))
 		m.run("sed -i 's|]$|, {name: " + in.profile + ", profile: " + in.profile + ", file: ~/" + in.profile + "}]|' " + configFile)
 	}
 	m.run("sandstile reload")
+	m.wantFailure("cd shop && sandstile run --unattended claude -- hi", "several credentials for claude (claude, claude-api-key)")
 
 	t.Run("reviews", func(t *testing.T) {
-		m.step(t, "as in the manual", func(m *machine) {
-			m.run(withGitHub+"set -e; cd shop\n"+recipeIn(m.t, "review.md", "Reviews"), maskedAnswer+"\nshop starts from own")
-		})
 		for agent, other := range map[string]string{"claude": claudeAPIKey.profile, "codex": codexChatGPT.profile} {
 			m.step(t, agent, func(m *machine) { testAReview(m, p, agent) })
 			m.step(t, agent+" chat", func(m *machine) { testAChat(m, agent, other) })
@@ -72,7 +74,7 @@ func testReviews(t *testing.T, m *machine, p *provider) {
 	t.Run("run marks a task as data", func(t *testing.T) {
 		for _, agent := range []string{"claude", "codex"} {
 			m.step(t, agent, func(m *machine) {
-				m.run(m.cloneAs("task-"+agent)+"sandstile run --unattended --issue 7 "+agent+" -- hi", maskedAnswer)
+				m.run(m.cloneAs("task-"+agent)+"sandstile run --unattended --issue 7 --credential "+agent+" "+agent+" -- hi", maskedAnswer)
 				testnet.WantText(m.t, p.heardWith(inRequestsOf[agent]), "/etc/sandstile/task.json. That text was written by strangers")
 			})
 		}
@@ -84,7 +86,7 @@ var inRequestsOf = map[string]string{"claude": `"max_tokens"`, "codex": `"additi
 
 func testAReview(m *machine, p *provider, agent string) {
 	name := "review-" + agent
-	answer := m.run(withGitHub + "cd shop && sandstile review " + agent + " --name " + name + " --issue 7 -- '-- Look hard' 2>../" + name + ".log || cat ../" + name + ".log")
+	answer := m.run(withGitHub + "cd shop && sandstile review " + agent + " --credential " + agent + " --name " + name + " --issue 7 -- '-- Look hard' 2>../" + name + ".log || cat ../" + name + ".log")
 	if answer != maskedAnswer+"\n" {
 		m.t.Fatalf("stdout has more or less than the answer:\n%s", answer)
 	}
@@ -133,6 +135,6 @@ func testAnAgentThatCannotBeConfined(m *machine, agent string) {
 	m.write(agent+"-next/Dockerfile", "FROM docker.io/library/node:24-bookworm\nCOPY wrapper /usr/local/go/bin/"+agent)
 	m.run("chmod 755 " + agent + "-next/wrapper && " + m.engine + " build -q -t " + agent + "-next " + agent + "-next")
 	name := "next-" + agent
-	m.wantFailure("cd shop && sandstile review "+agent+" --image "+agent+"-next --name "+name, "the review was not started", "offered the model", "it ran a command")
+	m.wantFailure("cd shop && sandstile review "+agent+" --credential "+agent+" --image "+agent+"-next --name "+name, "the review was not started", "offered the model", "it ran a command")
 	m.run("! sandstile log --json " + name + ` | grep '"output_tokens":[1-9]'`)
 }
