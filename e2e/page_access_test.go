@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"database/sql"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -37,12 +38,33 @@ func TestALinkLetsOneTabInOnce(t *testing.T) {
 		second.waitForExactly("#app")
 	}
 
-	m.run("echo made-up-other-admin-token >.local/state/sandstile/admin-token")
 	b.toFront()
-	m.restart()
-	b.waitFor("#gate", "the admin token has changed")
-	evaluate[string](b, "location.href = '"+m.link()+"'") // as when it is pasted into that tab
-	b.waitFor("#connection", "Live")
+	for _, signOut := range []func(){m.restart, func() { m.run("echo made-up-other-admin-token >" + stateFolder + "/admin-token && sandstile reload") }} {
+		signOut()
+		b.waitFor("#gate", "was restarted, or the admin token has changed")
+		evaluate[string](b, "location.href = '"+m.link()+"'") // as when it is pasted into that tab
+		b.waitFor("#connection", "Live")
+	}
+}
+
+func TestTheFileThatUIGivesABrowserSignsItIn(t *testing.T) {
+	m := newMachine(t)
+	m.write("browser", `echo "$1" >opened`)
+	m.run("BROWSER='sh browser' sandstile ui")
+	m.eventually("cat opened", "file:///")
+	m.openBrowser().signIn(strings.TrimSpace(m.run("cat opened")))
+}
+
+func TestThePageSaysWhenAChangeIsNotStored(t *testing.T) {
+	m := newMachine(t)
+	b := m.openPage()
+	db := testnet.Must(sql.Open("sqlite", m.stateFile("sandstile.db")))(t)
+	defer db.Close()
+	testnet.Must(db.ExecContext(t.Context(), "CREATE TRIGGER failing BEFORE INSERT ON sessions BEGIN SELECT RAISE(FAIL, 'made-up failure'); END"))(t)
+	b.click("#end-session")
+	b.click("#question-yes")
+	b.waitFor("#toast", "Ended the session default. This is in force, but it is not stored yet", "made-up failure")
+	testnet.Must(db.ExecContext(t.Context(), "DROP TRIGGER failing"))(t)
 }
 
 func TestAnotherSiteCannotFrameThePage(t *testing.T) {

@@ -61,7 +61,7 @@ export const allow = (...wish) => attempt(async () => {
   });
   if (made.existed && !deny) return say(`This rule is in force already: ${words.rule(made)}.`);
   say(`Made the rule: ${words.rule(made)}. ${made.warning ? words.problem(made.warning) : 'The next try goes through.'}`, async () => {
-    await restore();
-    if (!made.existed) await api.removeRule(made.id);
+    const restored = await restore();
+    return made.existed ? restored?.warning : api.removeRule(made.id);
   });
 });

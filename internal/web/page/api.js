@@ -56,6 +56,16 @@ const read = async (...request) => (await send(...request)).json();
 /** @param {string} path */
 const list = async (path) => (await read('GET', path)).items;
 
+/**
+ * Returns a warning if what was removed is not stored yet, or else ''.
+ * @param {string} path
+ * @returns {Promise<string>}
+ */
+async function remove(path) {
+  const response = await send('DELETE', path);
+  return response.status === 202 ? (await response.json()).warning : '';
+}
+
 export const hasToken = () => sessionStorage.getItem(tokenKey) !== null;
 
 /** @param {string} code */
@@ -69,8 +79,8 @@ export const sessions = () => list('sessions');
 /** @type {(id: string) => Promise<Session>} */
 export const session = (id) => read('GET', `sessions/${id}`);
 
-/** @type {(id: string) => Promise<Response>} */
-export const endSession = (id) => send('DELETE', `sessions/${id}`);
+/** @type {(id: string) => Promise<string>} */
+export const endSession = (id) => remove(`sessions/${id}`);
 
 /** @type {(id: string) => Promise<Response>} */
 export const discard = (id) => send('DELETE', `sessions/${id}/sandbox`);
@@ -97,8 +107,8 @@ export const rules = () => list('rules');
 export const addRule = ({ rule, action, scope, session }) =>
   read('POST', 'rules', { body: { rule, action, scope, session: scope === 'session' ? session : undefined } });
 
-/** @type {(id: string) => Promise<Response>} */
-export const removeRule = (id) => send('DELETE', `rules/${id}`);
+/** @type {(id: string) => Promise<string>} */
+export const removeRule = (id) => remove(`rules/${id}`);
 
 /** @type {(session: string, url: string, method: string) => Promise<Explanation>} */
 export const explain = (session, url, method) => read('GET', `sessions/${session}/explanation?${new URLSearchParams({ url, method })}`);

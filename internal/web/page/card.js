@@ -185,10 +185,10 @@ export class Card {
   async #undo() {
     const made = this.#result?.made;
     if (!made) return;
-    await api.removeRule(made.id);
+    const warning = await api.removeRule(made.id);
     this.#result = { text: '', undone: true, until: performance.now() + undoTime };
     this.unsettle();
     this.reshape(); // it grows away from the button
-    say(`Removed the rule: ${words.rule(made)}. The next request asks again.`);
+    say(words.withWarning(`Removed the rule: ${words.rule(made)}. The next request asks again.`, warning));
   }
 }

@@ -1,7 +1,7 @@
 // What the page says and asks.
 
 import { byId, element } from './dom.js';
-import { problem } from './words.js';
+import { problem, withWarning } from './words.js';
 
 const toast = byId('toast');
 const toastTime = 12_000;
@@ -14,14 +14,17 @@ function fade() {
 
 /**
  * @param {string} text
- * @param {() => Promise<unknown>} [undo]
+ * @param {() => Promise<string | undefined>} [undo] It may return a warning.
  */
 export function say(text, undo) {
   clearTimeout(timer);
   timer = setTimeout(fade, toastTime);
   toast.className = '';
   toast.replaceChildren(element('span', {}, text));
-  if (undo) toast.append(element('button', { id: 'undo', onclick: (event) => event.detail < 2 && attempt(() => undo().then(() => say('That is undone.'))) }, 'Undo'));
+  if (undo) {
+    const run = async () => say(withWarning('That is undone.', await undo()));
+    toast.append(element('button', { id: 'undo', onclick: (event) => event.detail < 2 && attempt(run) }, 'Undo'));
+  }
   toast.append(element('button', { onclick: () => toast.replaceChildren() }, 'Close'));
 }
 

@@ -56,8 +56,8 @@ function newRow(rule) {
   const configured = rule.source === 'config';
   /** @param {MouseEvent} event */
   const remove = (event) => event.detail < 2 && clickCounts(movedAt) && attempt(async () => {
-    await api.removeRule(rule.id);
-    say(`Removed the rule: ${words.rule(rule)}.`, () => api.addRule(rule));
+    const warning = await api.removeRule(rule.id);
+    say(words.withWarning(`Removed the rule: ${words.rule(rule)}.`, warning), async () => (await api.addRule(rule)).warning);
     byId('rule-rows').closest('div')?.focus();
   });
   const action = element('td', {}, element('span', { className: 'outcome' }, rule.action));
@@ -78,9 +78,8 @@ byId('add-rule').onsubmit = async (event) => {
     const action = /** @type {Decision['action']} */ (byId('rule-action', HTMLSelectElement).value);
     const made = await api.addRule({ rule: text.value, action, scope: scope.value === 'always' ? 'always' : 'session', session: sessions.chosen()?.id });
     text.value = problem.textContent = '';
-    const warning = made.warning ? ` ${words.problem(made.warning)}` : '';
-    if (made.existed) say(`This rule is in force already: ${words.rule(made)}.`);
-    else say(`Made the rule: ${words.rule(made)}.${warning}`, () => api.removeRule(made.id));
+    if (made.existed) say(words.withWarning(`This rule is in force already: ${words.rule(made)}.`, made.warning));
+    else say(words.withWarning(`Made the rule: ${words.rule(made)}.`, made.warning), () => api.removeRule(made.id));
   } catch (error) {
     problem.textContent = words.problem(error);
   }

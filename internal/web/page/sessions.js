@@ -87,10 +87,12 @@ export function spent(id) {
 /** Ends what is open now, which may be more than when the question was asked. One failure spares no other. */
 async function stopAll() {
   const open = (await api.sessions()).filter(isOpen);
-  const failures = (await Promise.allSettled(open.map(({ id }) => api.endSession(id)))).filter((result) => result.status === 'rejected');
+  const results = await Promise.allSettled(open.map(({ id }) => api.endSession(id)));
+  const failures = results.filter((result) => result.status === 'rejected');
+  const warning = results.filter((result) => result.status === 'fulfilled').find(({ value }) => value)?.value;
   const left = failures.length > 0 ? (await api.sessions()).filter(isOpen) : [];
   if (left.length > 0) throw new Error(`still open: ${left.map(({ name }) => name).join(', ')} (${failures[0].reason.message})`);
-  say(`Ended ${words.counted(open.length, 'session')}.`);
+  say(words.withWarning(`Ended ${words.counted(open.length, 'session')}.`, warning));
 }
 
 picker.onchange = () => {
@@ -100,7 +102,7 @@ picker.onchange = () => {
 byId('end-session').onclick = () => attempt(async () => {
   const session = chosen();
   if (!session || !(await ask(`End the session ${session.name}?`, [consequence], 'End it'))) return;
-  await api.endSession(session.id);
-  say(`Ended the session ${session.name}.`);
+  const warning = await api.endSession(session.id);
+  say(words.withWarning(`Ended the session ${session.name}.`, warning));
 });
 byId('stop-all').onclick = () => attempt(async () => (await ask('End every open session?', [consequence], 'End them all')) && stopAll());

@@ -17,6 +17,9 @@ export const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1
 /** @param {unknown} error */
 export const problem = (error) => `${capitalised(error instanceof Error ? error.message : String(error))}.`;
 
+/** @type {(text: string, warning?: string) => string} */
+export const withWarning = (text, warning) => (warning ? `${text} ${problem(warning)}` : text);
+
 /** @param {number} bytes */
 export function size(bytes) {
   let unit = 0;
