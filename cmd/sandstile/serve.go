@@ -76,7 +76,7 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 	tuneThreads()
 	// Or a reader of the log that goes away would end the proxy on the spot.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	stderr := newLogWriter(os.Stderr)
+	stderr := newLogWriter(folder.LimitLog(os.Stderr))
 	defer stderr.close()
 	log := newLogger(stderr)
 	reread := func(c config.Config) (config.Config, error) { return flags.over(c.Reread()) }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -58,8 +59,7 @@ func stopOwnServe(cmd *cobra.Command) error {
 		return err
 	}
 	if folder.CheckFree() == nil {
-		say("No serve is running on the state folder %s.", folder)
-		return nil
+		return reportNoServe(cmd.Context(), folder)
 	}
 
 	// Once it has been asked there is no time limit, as storing a sandbox's changes has none.
@@ -88,9 +88,28 @@ func stopOwnServe(cmd *cobra.Command) error {
 			return fmt.Errorf("%w; serve may go on stopping", errInterrupted)
 		}
 	}
-	if folder.Abandoned() {
+	switch {
+	case folder.Missing():
+		return fmt.Errorf("the state folder was deleted or moved while serve was stopping, so its end cannot be seen; serve is process %d", target.PID)
+	case folder.Abandoned():
 		return errors.New("serve has ended, but not in good order, so its last records may be lost: see its log")
 	}
 	say("It has stopped.")
+	return nil
+}
+
+// reportNoServe is for a folder that is not locked. If it may have been deleted or replaced
+// under a serve, that serve first gets the time to notice.
+func reportNoServe(ctx context.Context, folder state.Folder) error {
+	if !folder.Missing() && !folder.Abandoned() {
+		say("No serve is running on the state folder %s.", folder)
+		return nil
+	}
+	select {
+	case <-time.After(2 * state.CheckInterval):
+	case <-ctx.Done():
+		return errInterrupted
+	}
+	say("No serve is running on the state folder %s. A serve whose folder is deleted or replaced stops by itself.", folder)
 	return nil
 }

@@ -8,10 +8,9 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-)
 
-// watchInterval is how often serve looks at its state folder and at the volume under it.
-const watchInterval = time.Second
+	"github.com/sandstile/sandstile/internal/state"
+)
 
 // watchState keeps the reserve full and the shares up to date, and stops serve if its state
 // is no longer where the next start and the commands would look for it.
@@ -24,7 +23,7 @@ func (d *Daemon) watchState(ctx context.Context) error {
 		return nil
 	})
 	watching.Go(func() {
-		ticker := time.NewTicker(watchInterval)
+		ticker := time.NewTicker(state.CheckInterval)
 		defer ticker.Stop()
 		for failing := false; ; {
 			select {

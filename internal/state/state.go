@@ -21,12 +21,13 @@ import (
 
 // The files of a state folder.
 const (
-	lockFile     = "lock"
-	databaseFile = "sandstile.db"
-	tokenFile    = "admin-token"
-	caKeyFile    = "ca-key.pem"
-	servingFile  = "serving.json"
-	logFile      = "serve.log"
+	lockFile        = "lock"
+	databaseFile    = "sandstile.db"
+	tokenFile       = "admin-token"
+	caKeyFile       = "ca-key.pem"
+	servingFile     = "serving.json"
+	logFile         = "serve.log"
+	previousLogFile = "serve.log.1"
 
 	sandboxesFolder = "sandboxes"
 )
@@ -73,6 +74,13 @@ func (f Folder) CheckFree() error {
 		return f.inUse()
 	}
 	return err
+}
+
+// Missing reports whether the folder has no lock's file, as when it has been deleted. A serve
+// that had the folder cannot be seen then, and stops after its next [Lease.Check].
+func (f Folder) Missing() bool {
+	_, err := os.Stat(f.path(lockFile))
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (f Folder) locked() (bool, error) {
@@ -149,21 +157,14 @@ func (f Folder) makePrivate() (changed bool, err error) {
 	return true, os.Chmod(string(f), 0o700)
 }
 
-// OpenLog opens the log of a serve that runs in the background. The last one's is kept
-// beside it, since it may say why that one has gone.
-func (f Folder) OpenLog() (*os.File, error) {
-	if _, err := f.makePrivate(); err != nil {
-		return nil, fmt.Errorf("state folder: %w", err)
-	}
-	_ = os.Rename(f.path(logFile), f.path(logFile+".1")) // there may be none
-	return os.OpenFile(f.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
-}
-
 // DatabasePath returns where the database is.
 func (l *Lease) DatabasePath() string { return l.folder.path(databaseFile) }
 
 // SandboxesPath returns the folder for what is kept of sandboxes.
 func (l *Lease) SandboxesPath() string { return l.folder.path(sandboxesFolder) }
+
+// CheckInterval is how often serve looks at its state folder and at the volume under it.
+const CheckInterval = time.Second
 
 // Check fails if the folder at the lease's path is no longer the one that was locked. Another
 // serve may then have it. A folder that cannot be looked at counts as the same.
