@@ -40,7 +40,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A session has reached a limit.
-          description: Find it with `sandstile log SESSION --outcome refused`. Requests past the limit of records are on no list.
+          description: Find it with `sandstile log SESSION --outcome refused`. One record counts the requests that were past a limit of records or of disk.
 
       # A cut is left out, because agents cancel requests all the time.
       - alert: SandstileRequestsFailing

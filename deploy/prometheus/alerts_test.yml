@@ -84,7 +84,7 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: A session has reached a limit.
-              description: Find it with `sandstile log SESSION --outcome refused`. Requests past the limit of records are on no list.
+              description: Find it with `sandstile log SESSION --outcome refused`. One record counts the requests that were past a limit of records or of disk.
 
   - name: lasting failures however much is blocked, but not cuts, a few failures or an idle filter
     interval: 1m
