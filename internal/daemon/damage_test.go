@@ -31,9 +31,7 @@ func TestDamageThatOnlyAReadFindsStopsRequests(t *testing.T) {
 	r.call("GET /readyz", "").wantProblem(http.StatusServiceUnavailable)
 	r.sandbox("default").do("GET http://a.example.com/").want(http.StatusServiceUnavailable)
 
-	r.client.Close()
-	testnet.WantError(t, r.daemon.Shutdown(t.Context()), "the last records were not written", "damaged")
-	r.daemon = nil
+	testnet.WantError(t, r.stopWithError(), "the last records were not written", "damaged")
 	if !state.Folder(r.path("state")).Abandoned() {
 		t.Error("the folder says that serve ended in good order")
 	}

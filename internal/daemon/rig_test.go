@@ -109,10 +109,14 @@ func (r *rig) start(settings string) *rig {
 
 func (r *rig) stop() {
 	if r.daemon != nil {
-		r.client.Close()
-		testnet.Check(r.t, r.daemon.Shutdown(r.t.Context()))
-		r.daemon = nil
+		testnet.Check(r.t, r.stopWithError())
 	}
+}
+
+func (r *rig) stopWithError() error {
+	r.client.Close()
+	defer func() { r.daemon = nil }()
+	return r.daemon.Shutdown(r.t.Context())
 }
 
 // An answer is a reply that has been read.
