@@ -39,12 +39,10 @@ func TestALinkLetsOneTabInOnce(t *testing.T) {
 	}
 
 	b.toFront()
-	for _, signOut := range []func(){m.restart, func() { m.run("echo made-up-other-admin-token >" + stateFolder + "/admin-token && sandstile reload") }} {
-		signOut()
-		b.waitFor("#gate", "was restarted, or the admin token has changed")
-		evaluate[string](b, "location.href = '"+m.link()+"'") // as when it is pasted into that tab
-		b.waitFor("#connection", "Live")
-	}
+	m.run("echo made-up-other-admin-token >" + stateFolder + "/admin-token && sandstile reload")
+	b.waitFor("#gate", "the admin token has changed")
+	evaluate[string](b, "location.href = '"+m.link()+"'") // as when it is pasted into that tab
+	b.waitFor("#connection", "Live")
 }
 
 func TestTheFileThatUIGivesABrowserSignsItIn(t *testing.T) {

@@ -94,6 +94,7 @@ func TestThePageReconnectsWithNoGapOrDuplicate(t *testing.T) {
 	}{
 		{"short", func() { requests.send(300) }, true},
 		{"longer than the server remembers", func() { requests.send(17_000) }, false},
+		{"with a restart", func() { requests.send(10); m.restart(); requests.send(10) }, false},
 	} {
 		before := listings.Load()
 		down.Store(true)

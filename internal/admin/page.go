@@ -75,7 +75,7 @@ func (t *Tokens) spendCode(code string) (_ PageToken, ok bool) {
 		return PageToken{}, false
 	}
 	expires := time.Now().Add(pageTokenLifetime).Truncate(time.Second).UTC()
-	return PageToken{signPageToken(t.pageKey, expires.Unix(), randomText()), expires}, true
+	return PageToken{signPageToken(t.admin, expires.Unix(), randomText()), expires}, true
 }
 
 func signPageToken(key *secret, expires int64, nonce string) string {
@@ -89,8 +89,11 @@ func signPageToken(key *secret, expires int64, nonce string) string {
 // token is not good now.
 func (t *Tokens) findPage(token string) (key *secret, expires time.Time) {
 	t.mu.Lock()
-	key = t.pageKey
+	key = t.admin
 	t.mu.Unlock()
+	if key.text == "" { // with which anyone could sign
+		return nil, time.Time{}
+	}
 	parts := strings.Split(strings.TrimPrefix(token, pageTokenPrefix), "_")
 	seconds, err := strconv.ParseInt(parts[0], 10, 64)
 	expires = time.Unix(seconds, 0)

@@ -130,3 +130,12 @@ func TestAPagesTokenCannotBeChanged(t *testing.T) {
 		}
 	}
 }
+
+func TestNoPageIsLetInWhileThereIsNoAdminToken(t *testing.T) {
+	tokens := NewTokens(madeUpToken)
+	tokens.SetAdminToken("")
+	d := door{t, New(Options{Tokens: tokens, Feed: NewFeed()})}
+	if d.knows(signPageToken(newSecret(""), time.Now().Add(time.Hour).Unix(), "nonce")) {
+		t.Error("a token that was signed with no key was accepted")
+	}
+}

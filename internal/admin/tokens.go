@@ -9,16 +9,13 @@ import (
 	"sync"
 )
 
-// Tokens are all that the API accepts: the admin token, and the secrets that last only as
-// long as both it and the process do. Those are worth nothing to whoever takes the port
-// while serve is stopped.
+// Tokens are all that the API accepts: the admin token, and what lasts only as long as that does.
 type Tokens struct {
 	mu    sync.Mutex
-	admin *secret
+	admin *secret // also signs the pages' tokens, so that those outlive a restart with nothing stored
 	// commands are for the commands of this machine, which must get in even when the admin
 	// token's file has changed. The last is the newest.
 	commands []*secret
-	pageKey  *secret // signs the pages' tokens
 	codes    pageCodes
 }
 
@@ -34,7 +31,7 @@ func randomText() string { return strings.ToLower(rand.Text()) }
 
 // NewTokens returns the tokens of one run of serve.
 func NewTokens(adminToken string) *Tokens {
-	return &Tokens{admin: newSecret(adminToken), commands: []*secret{newSecret(randomText())}, pageKey: newSecret(randomText()), codes: pageCodes{}}
+	return &Tokens{admin: newSecret(adminToken), commands: []*secret{newSecret(randomText())}, codes: pageCodes{}}
 }
 
 // SetAdminToken does nothing if token is the present one. Otherwise it revokes that, the
@@ -47,9 +44,8 @@ func (t *Tokens) SetAdminToken(token string) (changed bool) {
 		return false
 	}
 	close(t.admin.revoked)
-	close(t.pageKey.revoked)
 	clear(t.codes)
-	t.admin, t.pageKey, t.commands = newSecret(token), newSecret(randomText()), append(t.commands, newSecret(randomText()))
+	t.admin, t.commands = newSecret(token), append(t.commands, newSecret(randomText()))
 	return true
 }
 

@@ -76,18 +76,15 @@ func TestAPageMakesOnlyItsOwnCalls(t *testing.T) {
 	}
 }
 
-// Whoever takes the port while serve is stopped is sent these tokens.
-func TestOnlyTheAdminTokenOutlivesARestart(t *testing.T) {
+func TestAPageOutlivesARestartButNotItsAdminToken(t *testing.T) {
 	r := newRig(t).start("")
-	page, commands, token, unused := r.asPage(), r.asCommand(), "Authorization: Bearer "+r.token, r.daemon.PageLink()
-	for _, header := range []string{page, commands} {
-		r.call("GET /v1/pending", "", header).want(http.StatusOK)
-	}
-	r.start("").call("GET /v1/pending", "", token).want(http.StatusOK)
-	for _, header := range []string{page, commands} {
-		r.call("GET /v1/pending", "", header).wantProblem(http.StatusUnauthorized)
-	}
+	page, commands, unused := r.asPage(), r.asCommand(), r.daemon.PageLink()
+	r.start("").call("GET /v1/pending", "", page).want(http.StatusOK)
+	r.call("GET /v1/pending", "", commands).wantProblem(http.StatusUnauthorized)
 	r.exchange(unused).wantProblem(http.StatusUnauthorized)
+
+	r.write("token", "made-up-admin-token")
+	r.start("admin_token_file: token").call("GET /v1/pending", "", page).wantProblem(http.StatusUnauthorized)
 }
 
 func TestThePagesFilesNeedNoTokenAndCannotBeFramed(t *testing.T) {

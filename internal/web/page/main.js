@@ -88,7 +88,7 @@ function onKey(event) {
 }
 
 addEventListener('hashchange', () => codeInLink() !== null && location.reload());
-api.signedOut.addEventListener('abort', () => shutOut('Its token has run out, Sandstile was restarted, or the admin token has changed.'));
+api.signedOut.addEventListener('abort', () => shutOut('Its token has run out, or the admin token has changed.'));
 const refusal = await signIn();
 if (refusal) {
   shutOut(refusal);
