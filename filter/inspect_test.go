@@ -200,6 +200,11 @@ func TestASpareConnectionIsNoRejection(t *testing.T) {
 		s := r.inspected("example.com")
 		spare, used := s.connectTLS("example.com"), s.connectTLS("example.com")
 		testnet.Check(t, spare.Close())
+		halfway, config := s.connect("example.com:443"), s.tlsConfig("example.com")
+		config.VerifyConnection = func(tls.ConnectionState) error { return halfway.Close() }
+		if _, err := halfway.secure(config); err == nil {
+			t.Fatal("the handshake was completed")
+		}
 		used.send("GET / HTTP/1.1\r\nHost: example.com\r\n\r\n").answer().want(t, http.StatusOK)
 		testnet.Check(t, used.Close())
 		time.Sleep(time.Second)

@@ -49,11 +49,14 @@ func (x *exchange) intercept(conn net.Conn) (fate, error) {
 func (x *exchange) serveTLS(conn net.Conn) (fate, error) {
 	secure, err := x.endTLS(x.ctx, conn)
 	if failure, ok := errors.AsType[handshakeError](err); ok {
-		var advice string
-		if x.rejectedCertificate(failure.error) {
-			advice = x.offerTunnel()
+		switch {
+		case x.rejectedCertificate(failure.error):
+			err = clientDistrusts(x.target, x.offerTunnel(), failure.error)
+		case isHangUp(failure.error): // it had a connection to spare
+			err = errUnused
+		default:
+			err = clientDistrusts(x.target, "", failure.error)
 		}
-		err = clientDistrusts(x.target, advice, failure.error)
 	}
 	if err != nil {
 		return spent, x.withoutRequest(err)

@@ -48,10 +48,15 @@ func (x *exchange) rejectedCertificate(err error) bool {
 	switch {
 	case isTimeout(err), errors.Is(err, net.ErrClosed):
 		return false
-	case isBroken(err), errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+	case isHangUp(err):
 		return sleep(x.ctx, siblingTime) && !x.session.trusting.since(x.target, x.record.Time)
 	}
 	return true // it has sent an alert, or asked for what we do not speak
+}
+
+// isHangUp reports whether err means that the other side has left without a word.
+func isHangUp(err error) bool {
+	return !isTimeout(err) && (isBroken(err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF))
 }
 
 // isBroken reports whether err is the system's word that a connection has failed, as by a reset.
