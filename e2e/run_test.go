@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -14,7 +15,6 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/sandbox/registries"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -192,17 +192,28 @@ func testRunsTerminal(m *machine) {
 
 // The first run of an agent has its questions. Its image has no agent, which shows that it got so far.
 func testTheFirstRun(m *machine) {
-	m.run("git clone -q shop first && echo '{}' >first/package-lock.json")
+	m.run("git clone -q shop first && touch first/requirements.txt")
+	m.write("first/package-lock.json", `{"packages": {"node_modules/a": {"resolved": "https://locked.example.com/a.tgz"}}}`)
+	m.write("first/.npmrc", "@theirs:registry=https://theirs.example.com/")
+	m.write(".npmrc", "registry=https://npm.example.com/\n@mine:registry=https://scope.example.com/\nhttps-proxy=http://other.example.com")
+	m.write(".config/pip/pip.conf", "[global]\nindex-url = https://me:made-up@pip.example.com/simple\nproxy = http://other.example.com\nextra-index-url =\n  https://more.example.com")
+	npmsDefault := testnet.Must(url.Parse(strings.TrimSpace(m.run("cd / && npm config get registry --userconfig /dev/null"))))(m.t).Host
 	m.write("first.sh", "cd first; sandstile run --name first codex; sandstile run --name second -- curl -sS http://sandstile.invalid/; echo done; cat")
 	tmux := "tmux -u -S " + m.t.TempDir() + "/tmux "
 	m.run(tmux + "new-session -d -x 200 -y 60 'sh first.sh'")
 	defer m.run(tmux + "kill-server")
-	for _, step := range [][2]string{{"Type a number", "1"}, {"Paste the key", realKey}, {"Allow them in this repository's sandboxes?", "y"}} {
+	for _, step := range [][2]string{{"Type a number", "1"}, {"Paste the key", realKey}, {"Allow them in", "y"}, {"Allow these hosts in", "y"}} {
 		m.eventually(tmux+"capture-pane -p -J", step[0])
 		m.run(tmux + "send-keys " + step[1] + " Enter")
 	}
-	m.eventually(tmux+"capture-pane -p -J", `"codex": executable file not found`, "Allowed:\n  "+registries.Implied(filepath.Join(m.home, "first"))[0].Rules[0], "done")
-	m.run(tmux + "capture-pane -p -J -S -") // which does not show the key
+	m.eventually(tmux+"capture-pane -p -J", `"codex": executable file not found`, "Allowed:\n  READ ", "\n  READ locked.example.com\n", "done")
+	shown := m.run(tmux+"capture-pane -p -J -S -", // which does not show the key
+		"READ "+npmsDefault+" (from npm's settings)", "READ npm.example.com (from npm's settings)", "READ scope.example.com (from npm's settings)",
+		"READ pip.example.com (from pip3's settings)", "READ more.example.com (from pip3's settings)",
+		"READ theirs.example.com (from .npmrc)", "READ locked.example.com (from package-lock.json)")
+	if strings.Contains(shown, "other.example.com") || strings.Contains(shown, "me:made-up") {
+		m.t.Errorf("the offer has more of the settings than their registries' hosts:\n%s", shown)
+	}
 	m.run("sandstile credentials", "codex-api-key.secret")
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,9 +10,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
+	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/sandbox/registries"
+	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/state"
 )
 
@@ -25,10 +27,10 @@ type registriesAnswer struct {
 
 // offerRegistries asks once for each repository that implies any, and returns the
 // rules that were agreed to, now or earlier.
-func offerRegistries(folder state.Folder, repositories []string) (rules []string, err error) {
+func offerRegistries(ctx context.Context, folder state.Folder, repositories []string) (rules []string, err error) {
 	file := filepath.Join(string(folder), answersFile)
 	for _, repository := range repositories {
-		agreed, err := agreedRegistries(file, repository)
+		agreed, err := agreedRegistries(ctx, file, repository)
 		if err != nil {
 			return nil, err
 		}
@@ -41,7 +43,7 @@ func offerRegistries(folder state.Folder, repositories []string) (rules []string
 	return rules, nil
 }
 
-func agreedRegistries(file, repository string) (rules []string, err error) {
+func agreedRegistries(ctx context.Context, file, repository string) (rules []string, err error) {
 	if repository, err = filepath.Abs(repository); err != nil {
 		return nil, err
 	}
@@ -49,31 +51,70 @@ func agreedRegistries(file, repository string) (rules []string, err error) {
 		return nil, err
 	}
 	if earlier, found, err := findAnswer(file, repository); found || err != nil {
-		return earlier.Rules, err
+		return onlyReads(earlier.Rules), err
 	}
-	implied := registries.Implied(repository)
-	if len(implied) == 0 {
-		return nil, nil
+	known, named := registries.Implied(ctx, repository)
+	if len(known)+len(named) == 0 || ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
-
-	say("The lock files in %s need these registries:", repository)
-	for _, registry := range implied {
-		say("  %s (for %s)", strings.Join(registry.Rules, ", "), registry.LockFile)
-		rules = append(rules, registry.Rules...)
-	}
-	say("An allowed host can receive anything. If you say no, each is asked about when it is needed.")
-	yes, err := confirm("Allow them in this repository's sandboxes?")
-	if err != nil {
+	if rules, err = askAboutRegistries(repository, known, named); err != nil {
 		return nil, err
-	}
-	if !yes {
-		rules = []string{}
 	}
 	if err := keepAnswer(file, registriesAnswer{repository, rules}); err != nil {
 		return nil, fmt.Errorf("the answer cannot be remembered: %w", err)
 	}
 	say("To be asked again, delete this repository's line from %s.", file)
 	return rules, nil
+}
+
+// askAboutRegistries has a question of its own for the hosts that only the repository names,
+// so that a user can refuse those and keep the others.
+func askAboutRegistries(repository string, known, named []registries.Registry) ([]string, error) {
+	rules := []string{}
+	var trusted []allowlist.Host
+	offer := func(list []registries.Registry, question string) error {
+		for _, registry := range list {
+			say("  %s (from %s)", registry.Rule, registry.Source)
+			if slices.Contains(known, registry) {
+				trusted = append(trusted, registry.Rule.Host())
+				continue
+			}
+			for _, caution := range session.CautionsAmong(registry.Rule.Host(), trusted) {
+				say("    Caution: %s.", caution.Text)
+			}
+		}
+		yes, err := confirm(question)
+		if yes {
+			for _, registry := range list {
+				rules = append(rules, registry.Rule.String())
+			}
+		}
+		return err
+	}
+
+	say("The lock files in %s need registries. READ allows downloads and no upload. If you say no, each is asked about when it is needed.", repository)
+	if len(known) > 0 {
+		if err := offer(known, "Allow them in this repository's sandboxes?"); err != nil {
+			return nil, err
+		}
+	}
+	if len(named) == 0 {
+		return rules, nil
+	}
+	say("Only the repository names the hosts below, so its authors chose them. A URL can carry data to whoever runs a host.")
+	err := offer(named, "Allow these hosts in this repository's sandboxes?")
+	return rules, err
+}
+
+// onlyReads narrows an answer from the time when whole hosts were offered. It leaves a rule
+// that it cannot parse for serve to report.
+func onlyReads(rules []string) []string {
+	for i, text := range rules {
+		if rule, err := allowlist.ParseRule(text); err == nil {
+			rules[i] = rule.Reads().String()
+		}
+	}
+	return rules
 }
 
 // findAnswer takes a damaged line for no answer, so that the question comes again.

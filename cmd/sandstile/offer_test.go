@@ -4,6 +4,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -15,7 +16,6 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/sandstile/sandstile/internal/sandbox/registries"
 	"github.com/sandstile/sandstile/internal/state"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -99,37 +99,65 @@ func TestAnInterruptEndsAQuestion(t *testing.T) {
 	}
 }
 
+// addFile returns the repository.
+func addFile(t *testing.T, repository, name, content string) string {
+	path := filepath.Join(repository, name)
+	testnet.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testnet.Check(t, os.WriteFile(path, []byte(content), 0o600))
+	return repository
+}
+
+func wantOffered(t *testing.T, folder state.Folder, want []string, repositories ...string) {
+	t.Helper()
+	if got, err := offerRegistries(t.Context(), folder, repositories); !slices.Equal(got, want) || err != nil {
+		t.Errorf("got %q, %v, want %q", got, err, want)
+	}
+}
+
+var crates = []string{"READ index.crates.io", "READ static.crates.io"}
+
 func TestRegistriesAreOfferedOnceForEachRepository(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
 	q, folder := newQuestioned(t), state.Folder(filepath.Join(t.TempDir(), "state"))
-	add := func(repository, file string) string {
-		path := filepath.Join(repository, file)
-		testnet.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		testnet.Check(t, os.WriteFile(path, nil, 0o600))
-		return repository
-	}
-	agreed, declined, bare := add(t.TempDir(), "\x1b[2J/go.sum"), add(t.TempDir(), "Cargo.lock"), t.TempDir()
-	want := registries.Implied(agreed)[0].Rules
-	offer := func(want []string, repositories ...string) {
-		t.Helper()
-		if got, err := offerRegistries(folder, repositories); !slices.Equal(got, want) || err != nil {
-			t.Errorf("got %q, %v, want %q", got, err, want)
-		}
-	}
+	agreed, declined, bare := addFile(t, t.TempDir(), "\x1b[2J/Cargo.lock", ""), addFile(t, t.TempDir(), "composer.lock", ""), t.TempDir()
 
 	q.press("y\n\n")
-	offer(want, bare, agreed, declined)
-	testnet.WantText(t, q.sees("[y/N]"), want[0], `\x1b[2J/go.sum`)
+	wantOffered(t, folder, crates, bare, agreed, declined)
+	testnet.WantText(t, q.sees("[y/N]"), crates[0], `\x1b[2J/Cargo.lock`)
 
 	// A yes covers what was shown, by whichever path the repository is named.
 	link := filepath.Join(t.TempDir(), "link")
-	testnet.Check(t, os.Symlink(add(agreed, "uv.lock"), link))
+	testnet.Check(t, os.Symlink(addFile(t, agreed, "pom.xml", ""), link))
 	q.press("y\n")
-	offer(want, declined, link, agreed)
+	wantOffered(t, folder, crates, declined, link, agreed)
 
-	file := filepath.Join(string(folder), answersFile)
-	testnet.Check(t, os.WriteFile(file, []byte(`{"repository":"`), 0o600))
+	addFile(t, string(folder), answersFile, `{"repository":"`)
 	for range 2 {
-		offer(registries.Implied(declined)[0].Rules, declined)
+		wantOffered(t, folder, []string{"READ repo.packagist.org"}, declined)
 	}
+}
+
+func TestTheHostsThatALockFileNamesHaveCautionsAndAQuestionOfTheirOwn(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	var lock string
+	named := []string{"READ index.crate.io", "READ xn--bcher-kva.example.com", "READ stranger.github.io", "READ api.openai.com", "READ mirror.example.com"}
+	for _, rule := range named {
+		lock += fmt.Sprintf("source = \"sparse+https://%s/\"\n", strings.TrimPrefix(rule, "READ "))
+	}
+	q, repository := newQuestioned(t), addFile(t, t.TempDir(), "Cargo.lock", lock)
+	for keys, want := range map[string][]string{"y\nn\n": crates, "n\ny\n": named, "y\ny\n": slices.Concat(crates, named)} {
+		q.press(keys)
+		wantOffered(t, state.Folder(t.TempDir()), want, repository)
+		if first := q.sees("[y/N]"); strings.Contains(first, "mirror.example.com") {
+			t.Errorf("the first question has the repository's own host:\n%s", first)
+		}
+		testnet.WantText(t, q.sees("[y/N]"), "its authors chose them", "READ mirror.example.com (from Cargo.lock)",
+			"Looks like index.crates.io", "bücher", "Anyone can host under github.io", "An AI host")
+	}
+}
+
+func TestAnAnswerForWholeHostsNowAllowsOnlyReads(t *testing.T) {
+	repository := testnet.Must(filepath.EvalSymlinks(t.TempDir()))(t)
+	folder := addFile(t, t.TempDir(), answersFile, fmt.Sprintf(`{"repository":%q,"rules":["index.crates.io","static.crates.io"]}`, repository))
+	wantOffered(t, state.Folder(folder), crates, repository)
 }

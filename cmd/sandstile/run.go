@@ -131,7 +131,7 @@ func runSandbox(cmd *cobra.Command, flags *runFlags, recipe launch.Recipe) error
 		for _, source := range sources {
 			folders = append(folders, source.Dir)
 		}
-		agreed, err := offerRegistries(r.folder, folders)
+		agreed, err := offerRegistries(ctx, r.folder, folders)
 		if err != nil {
 			return err
 		}

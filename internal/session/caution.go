@@ -63,6 +63,28 @@ func (r *Registry) Cautions(session, host, offered string) []Caution {
 	if allowed := r.imitated(session, host, keys); allowed != "" {
 		add(LookAlike, "Looks like %s, which is allowed", allowed)
 	}
+	return append(cautions, nameCautions(parsed, keys)...)
+}
+
+// CautionsAmong returns those about a name that is offered beside others which are trusted,
+// before there is a session.
+func CautionsAmong(name allowlist.Host, trusted []allowlist.Host) (cautions []Caution) {
+	var found resemblance
+	for _, other := range trusted {
+		found.compare(name.String(), other.String())
+	}
+	if imitated := found.imitated(); imitated != "" {
+		cautions = append(cautions, Caution{LookAlike, "Looks like " + imitated})
+	}
+	return append(cautions, nameCautions(name, nil)...)
+}
+
+// nameCautions returns those that depend on no rule.
+func nameCautions(name allowlist.Host, keys inject.Keyring) (cautions []Caution) {
+	add := func(kind CautionKind, format string, args ...any) {
+		cautions = append(cautions, Caution{kind, fmt.Sprintf(format, args...)})
+	}
+	host := name.String()
 	if strings.Contains("."+host, ".xn--") {
 		if shown, err := idna.Display.ToUnicode(host); err == nil {
 			add(Punycode, "Punycode, which can imitate a name: %s", shown)
@@ -73,7 +95,7 @@ func (r *Registry) Cautions(session, host, offered string) []Caution {
 	if suffix, icann := publicsuffix.PublicSuffix(host); !icann && strings.Contains(suffix, ".") {
 		add(SharedSuffix, "Anyone can host under %s", suffix)
 	}
-	if inject.IsAIHost(parsed) && !keys.HasHost(parsed) {
+	if inject.IsAIHost(name) && !keys.HasHost(name) {
 		add(AIHost, "An AI host: an allow lets any key reach it")
 	}
 	return cautions
