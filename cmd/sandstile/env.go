@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/sandstile/sandstile/internal/home"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
+	"github.com/sandstile/sandstile/internal/toolsetup"
 )
 
 func newEnvCommand() *cobra.Command {
@@ -27,9 +29,9 @@ func newEnvCommand() *cobra.Command {
 		Long: `Print shell commands that set the proxy, the CA and the stand-ins of a session
 ("default" unless named), and unset the variables that hold real credentials.
 
-With --home, also write the files that Claude Code and Codex need into the folder
-that will be their HOME. Settings that are there already stay, and a folder with
-a real sign-in is refused.
+With --home, also write the files that Claude Code, Codex, Chromium, Maven and
+Gradle need into the folder that will be their HOME. Settings that are there
+already stay, and a folder with a real sign-in is refused.
 
 Variables are only advice. They isolate nothing: only a sandbox's network does.`,
 		Example: `  eval "$(sandstile env)"
@@ -45,7 +47,7 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 			if err != nil {
 				return err
 			}
-			if err := setUpHome(string(homeFolder), environment.AllFiles()); err != nil {
+			if err := setUpHome(string(homeFolder), environment.PlainFiles()); err != nil {
 				if !asJSON {
 					fmt.Println("false") // a sandbox can cause this, and eval would take no output for success
 				}
@@ -55,12 +57,14 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 				return err
 			}
 			say("Note: this isolates nothing. A program that ignores these variables, or reads your files, is stopped only by a sandbox.")
+			place := toolsetup.Place{Home: string(homeFolder), OwnHome: isOwnHome(string(homeFolder)), Elsewhere: proxy != "" || asJSON}
 			if asJSON {
-				return printJSON(environment)
+				printed := printJSON(environment) // before the values that are only for this machine are added
+				sayNotes(toolsetup.Apply(ctx, &environment, place))
+				return printed
 			}
-			for _, loss := range environment.Inherit(os.Getenv) {
-				say("Note: %s", loss)
-			}
+			sayNotes(environment.Inherit(os.Getenv))
+			sayNotes(toolsetup.Apply(ctx, &environment, place))
 			script, err := environment.Shell()
 			fmt.Print(script)
 			return err
@@ -72,6 +76,34 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 	cmd.Flags().BoolVar(&forExec, "for-exec", false, "print the "+sidecar.EnvironmentFile+" from which exec sets a sandbox up elsewhere")
 	_ = cmd.MarkFlagDirname("home")
 	return cmd
+}
+
+func sayNotes(notes []string) {
+	for _, note := range notes {
+		say("Note: %s", note)
+	}
+}
+
+// isOwnHome reports whether a folder is this shell's home or this account's.
+func isOwnHome(folder string) bool {
+	shells, _ := os.UserHomeDir()
+	return isSameFolder(folder, shells) || isAccountsHome(folder)
+}
+
+func isAccountsHome(folder string) bool {
+	account, err := user.Current()
+	return err == nil && isSameFolder(folder, account.HomeDir)
+}
+
+func isInside(folder, path string) bool {
+	relative, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+func isSameFolder(a, b string) bool {
+	first, err := os.Stat(a)
+	second, otherErr := os.Stat(b)
+	return err == nil && otherErr == nil && os.SameFile(first, second)
 }
 
 func printForExec(ctx context.Context, serve *admin.Client, name, proxy string) error {
@@ -119,7 +151,7 @@ func warnOfHome(folder string, cmd *cobra.Command) {
 		say("Warning: %s is the home of this shell, so agents that you start outside the sandbox get these settings too.", folder)
 	}
 	state, _ := stateFolder(cmd)
-	if path, err := filepath.Rel(folder, string(state)); folder != "" && err == nil && filepath.IsLocal(path) {
+	if folder != "" && isInside(folder, string(state)) {
 		say("Warning: the state folder is inside %s. A sandbox that can read it can decide for itself.", folder)
 	}
 }

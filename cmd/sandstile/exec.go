@@ -18,6 +18,7 @@ import (
 	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/home"
 	"github.com/sandstile/sandstile/internal/sidecar"
+	"github.com/sandstile/sandstile/internal/toolsetup"
 )
 
 const (
@@ -43,7 +44,7 @@ that knows nothing of Sandstile. The image's own NO_PROXY is kept.`,
 			return nil
 		},
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			return execIn(cmd.Context(), sidecar.Export(from), wait, args)
+			return execIn(cmd, sidecar.Export(from), wait, args)
 		}),
 	}
 	cmd.Flags().SetInterspersed(false)
@@ -57,7 +58,8 @@ that knows nothing of Sandstile. The image's own NO_PROXY is kept.`,
 	return cmd
 }
 
-func execIn(ctx context.Context, export sidecar.Export, wait time.Duration, command []string) error {
+func execIn(cmd *cobra.Command, export sidecar.Export, wait time.Duration, command []string) error {
+	ctx := cmd.Context()
 	program, err := exec.LookPath(command[0])
 	if err != nil {
 		return err
@@ -81,19 +83,21 @@ func execIn(ctx context.Context, export sidecar.Export, wait time.Duration, comm
 	if err != nil {
 		return err
 	}
+	// A user may try exec outside a sandbox, on the machine where serve runs.
+	state, err := stateFolder(cmd)
+	place := toolsetup.Place{Home: folder, OwnHome: err == nil && environment.IsFrom(string(state)) && (isAccountsHome(folder) || isInside(folder, string(state)))}
 	if err := environment.MoveTo(folder); err != nil {
 		return err
 	}
-	switch err := home.Write(folder, environment.AllFiles()); {
+	switch err := home.Write(folder, environment.PlainFiles()); {
 	case errors.Is(err, os.ErrPermission), errors.Is(err, syscall.EROFS):
 		return fmt.Errorf("the session's files go into HOME: %w; set HOME to a folder that this user can write to, such as a volume or a tmpfs", err)
 	case err != nil:
 		return fmt.Errorf("the session's files go into HOME: %w", err)
 	}
-	for _, loss := range environment.Inherit(os.Getenv) {
-		say("Note: %s", loss)
-	}
+	sayNotes(environment.Inherit(os.Getenv))
 	environment.KeepNoProxy(os.Getenv)
+	sayNotes(toolsetup.Apply(ctx, &environment, place))
 	return become(program, command, environment.Over(os.Environ()))
 }
 

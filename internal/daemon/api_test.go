@@ -101,7 +101,8 @@ func TestAnEnvironmentForASandboxElsewhere(t *testing.T) {
 	for name, want := range map[string]string{
 		"https_proxy": "@sidecar:3128", "HTTP_PROXY": "http://default:", "no_proxy": "localhost,127.0.0.1,::1", "ANTHROPIC_API_KEY": "sandstile_",
 		"SSL_CERT_FILE": "/home/agent/.sandstile/bundle.pem", "CODEX_CA_CERTIFICATE": "/home/agent/.sandstile/ca.pem",
-		"JAVA_TOOL_OPTIONS": " -Dhttps.proxyHost=sidecar -Dhttps.proxyPort=3128 ",
+		"JAVA_TOOL_OPTIONS": " -Dhttps.proxyHost=sidecar -Dhttps.proxyPort=3128 ", "APT_CONFIG": "/home/agent/.sandstile/sandstile-apt.conf",
+		"DENO_CERT": "/home/agent/.sandstile/bundle.pem", "MAMBA_SSL_VERIFY": "/home/agent/.sandstile/bundle.pem",
 	} {
 		testnet.WantText(t, e.Env[name], want)
 	}
@@ -112,8 +113,13 @@ func TestAnEnvironmentForASandboxElsewhere(t *testing.T) {
 	if !bytes.Contains(e.BinaryFiles[".sandstile/bundle.p12"], root.Bytes) {
 		t.Error("Java's trust store did not arrive with the CA in it")
 	}
-	if settings, ok := e.Env["APT_CONFIG"]; ok {
-		t.Errorf("apt gets %s, and so downloads as root, in a session without inspect", settings)
+	if !bytes.Contains(e.BinaryFiles[".pki/nssdb/cert9.db"], root.Bytes) {
+		t.Error("Chromium's database did not arrive with the CA in it")
+	}
+	testnet.WantText(t, e.Files[".sandstile/sandstile-apt.conf"], "CaInfo /home/agent/.sandstile/bundle.pem;")
+	r.call("POST /v1/sessions", `{"name":"tunnels","inspect":false}`).want(http.StatusCreated)
+	if settings, ok := decode[environment.Environment](r.call("GET /v1/sessions/tunnels/environment", "")).Env["APT_CONFIG"]; ok {
+		t.Errorf("apt gets %s in place of its own roots, in a session that does not inspect", settings)
 	}
 	testnet.WantText(t, e.Files[".codex/auth.json"], string(e.StandIns["codex"]))
 	want := strings.Fields("ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CONFIG_DIR CODEX_HOME SANDSTILE_ADMIN_TOKEN SANDSTILE_ADMIN_URL TEST_CLAUDE_KEY")

@@ -141,9 +141,12 @@ func TestTheExportIsReadableByAllAndHoldsNoSecret(t *testing.T) {
 		"home drwxr-xr-x", "home/.claude.json -rw-r--r--", "sandstile -rwxr-xr-x")
 	testnet.WantText(t, string(testnet.Must(os.ReadFile(r.path("export", "env")))(t)),
 		"export HTTPS_PROXY='http://"+r.daemon.Proxy+"'", "export SSL_CERT_FILE='"+r.path("export", "bundle.pem")+"'", "export APT_CONFIG='"+r.path("export"))
+	if apt := string(testnet.Must(os.ReadFile(r.path("export", "sandstile-apt.conf")))(t)); strings.Contains(apt, `"root"`) {
+		t.Errorf("everyone can read the export, but apt is to download as root:\n%s", apt)
+	}
 
 	r.reload(strings.Replace(asSidecar, claude, codex, 1)).want(http.StatusOK)
-	if files := testnet.Must(filepath.Glob(r.path("export", "home", "*")))(t); len(files) != 1 || filepath.Base(files[0]) != ".codex" {
+	if files := testnet.Must(filepath.Glob(r.path("export", "home", "*")))(t); len(files) != 2 || filepath.Base(files[0]) != ".codex" || filepath.Base(files[1]) != ".pki" {
 		t.Errorf("after a reload the home has %q", files)
 	}
 }

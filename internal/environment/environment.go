@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/nssdb"
 )
 
 // The variables through which the commands find a serve on another machine.
@@ -59,6 +61,14 @@ func (e *Environment) AllFiles() map[string]string {
 	return files
 }
 
+// PlainFiles returns those of [Environment.AllFiles] that are written as they are. It leaves
+// out Chromium's database, since a home may have one, to which the CA must be added.
+func (e *Environment) PlainFiles() map[string]string {
+	files := e.AllFiles()
+	maps.DeleteFunc(files, func(name, _ string) bool { return path.Dir(name) == nssdb.Folder })
+	return files
+}
+
 // A Spec is what an environment is made from.
 type Spec struct {
 	Viewpoint
@@ -81,7 +91,7 @@ func New(ctx context.Context, s Spec) (Environment, error) {
 	}
 	address := url.URL{Scheme: "http", User: s.User, Host: proxy}
 	e := Environment{ProxyURL: address.String(), StandIns: s.StandIns, Env: map[string]string{}, Files: s.Keys.Files(ctx), BinaryFiles: map[string][]byte{}}
-	at, err := e.placeTrust(s.Trust, s.Home)
+	at, err := e.placeTrust(context.WithoutCancel(ctx), s.Trust, s.Home)
 	if err != nil {
 		return Environment{}, err
 	}
@@ -114,6 +124,6 @@ func (e *Environment) setProxy() {
 // IsTakenVariable reports whether an environment, or any shell, needs a variable
 // for something other than a stand-in.
 func IsTakenVariable(name string) bool {
-	others := []string{"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable, nodeProxyVariable, codexVariable, javaVariable, wgetVariable, aptVariable}
+	others := []string{"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable, nodeProxyVariable, codexVariable, javaVariable, wgetVariable, AptVariable}
 	return slices.Contains(slices.Concat(proxyVariables, bundleVariables, others), strings.ToUpper(name))
 }

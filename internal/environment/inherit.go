@@ -12,16 +12,16 @@ import (
 // stand beside ours, and returns a sentence about each that is lost. The proxy and
 // CA variables get none: to replace them is what an environment is for.
 func (e *Environment) Inherit(getenv func(name string) string) (losses []string) {
-	for _, name := range []string{aptVariable, wgetVariable} {
+	for _, name := range []string{AptVariable, wgetVariable} {
 		theirs, ours := getenv(name), e.Env[name]
 		if theirs != "" && ours != "" && filepath.Base(theirs) != filepath.Base(ours) {
 			losses = append(losses, fmt.Sprintf("%s no longer names %s. To keep using that file, add the lines of %s to it, and set the variable again.", name, theirs, ours))
 		}
 	}
-	if e.Env[aptVariable] == "" && filepath.Base(getenv(aptVariable)) == aptFile {
-		e.Unset = append(e.Unset, aptVariable) // an earlier session's
+	if e.Env[AptVariable] == "" && filepath.Base(getenv(AptVariable)) == AptFile {
+		e.Unset = append(e.Unset, AptVariable) // an earlier session's
 	}
-	theirs := getenv(javaVariable)
+	theirs := withoutEarlierJavaHome(getenv(javaVariable), getenv(bundleVariables[0]))
 	if strings.Contains(theirs, "-Djavax.net.ssl.trustStore=") && !strings.Contains(theirs, javaStoreFile) {
 		losses = append(losses, javaVariable+" no longer names your trust store. Add its certificates to upstream.ca_file, and they are in Sandstile's.")
 	}

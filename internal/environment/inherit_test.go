@@ -20,9 +20,9 @@ func TestAShellsOwnSettingsAreKeptOrReported(t *testing.T) {
 		{javaVariable, "-Dhttps.proxyPassword=made-up -DsocksProxyHost=corp -ea", "-ea ", "your proxy's login"},
 		{wgetVariable, "/old/" + wgetFile, "", ""},
 		{wgetVariable, "/mine", "", "SYSTEM_WGETRC no longer names /mine"},
-		{aptVariable, "/mine", "", "APT_CONFIG no longer names /mine"},
+		{AptVariable, "/mine", "", "APT_CONFIG no longer names /mine"},
 	} {
-		e := Environment{Env: map[string]string{javaVariable: ours, wgetVariable: "/new/" + wgetFile, aptVariable: "/new/" + aptFile}}
+		e := Environment{Env: map[string]string{javaVariable: ours, wgetVariable: "/new/" + wgetFile, AptVariable: "/new/" + AptFile}}
 		shell := map[string]string{c.variable: c.theirs}
 		losses := strings.Join(e.Inherit(func(name string) string { return shell[name] }), "\n")
 		if !strings.Contains(losses, c.loss) || c.loss == "" && losses != "" {
@@ -35,10 +35,10 @@ func TestAShellsOwnSettingsAreKeptOrReported(t *testing.T) {
 }
 
 func TestASessionWithoutInspectUnsetsOnlyOurOwnSettingsForApt(t *testing.T) {
-	for theirs, want := range map[string]bool{"/old/" + aptFile: true, "/mine": false} {
+	for theirs, want := range map[string]bool{"/old/" + AptFile: true, "/mine": false} {
 		e := Environment{Env: map[string]string{}}
-		e.Inherit(func(name string) string { return map[string]string{aptVariable: theirs}[name] })
-		if got := slices.Contains(e.Unset, aptVariable); got != want {
+		e.Inherit(func(name string) string { return map[string]string{AptVariable: theirs}[name] })
+		if got := slices.Contains(e.Unset, AptVariable); got != want {
 			t.Errorf("%s: got unset %t, want %t", theirs, got, want)
 		}
 	}

@@ -1,6 +1,7 @@
 package environment
 
 import (
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -23,6 +24,26 @@ func javaOptions(proxy allowlist.Target, trustStore string) string {
 		"-Djavax.net.ssl.trustStore=" + javaQuoted(trustStore),
 		"-Djavax.net.ssl.trustStoreType=PKCS12",
 	}, " ")
+}
+
+// SetJavaHome makes Java look for the user's files in a folder, unless the options name
+// one already. Java takes the home from the password file, not from HOME.
+func (e *Environment) SetJavaHome(folder string) {
+	if !strings.Contains(e.Env[javaVariable], javaHomeOption("")) {
+		e.Env[javaVariable] += " " + javaHomeOption(folder)
+	}
+}
+
+func javaHomeOption(folder string) string { return "-Duser.home=" + javaQuoted(folder) }
+
+// withoutEarlierJavaHome removes what SetJavaHome added for an earlier session, whose
+// bundle shows which home it had.
+func withoutEarlierJavaHome(options, bundle string) string {
+	folder := filepath.Dir(bundle)
+	earlier := javaHomeOption(filepath.Dir(folder))
+	return strings.Join(slices.DeleteFunc(javaOption.FindAllString(options, -1), func(option string) bool {
+		return filepath.Base(folder) == HomeFolder && option == earlier
+	}), " ")
 }
 
 // javaQuoted follows the JVM's rules: either kind of quote, and no escapes.

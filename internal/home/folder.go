@@ -56,6 +56,12 @@ func (f folder) Open(name string) (fs.File, error) {
 	return nil, err
 }
 
+// has reports whether there is anything by that name, a link included.
+func (f folder) has(name string) bool {
+	_, err := f.root.Lstat(name)
+	return err == nil
+}
+
 // ReadFile implements [fs.ReadFileFS].
 func (f folder) ReadFile(name string) ([]byte, error) {
 	file, err := f.Open(name)
@@ -73,11 +79,15 @@ func (f folder) ReadFile(name string) ([]byte, error) {
 // replace puts a new file in name's place, so that a reader never sees half of
 // it, and nothing is written through a link.
 func (f folder) replace(name string, content []byte) error {
+	return f.replaceWithMode(name, content, 0o600)
+}
+
+func (f folder) replaceWithMode(name string, content []byte, mode fs.FileMode) error {
 	if err := f.makeParents(name); err != nil {
 		return fileError(name, "written", err)
 	}
 	temporary := name + "." + rand.Text()
-	file, err := f.root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	file, err := f.root.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return fileError(name, "written", err)
 	}
@@ -97,7 +107,12 @@ func (f folder) makeParents(name string) error {
 	if _, err := f.root.Stat(parent); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if err := errors.Join(f.makeParents(parent), f.root.Mkdir(parent, 0o700)); err != nil {
+	if err := f.makeParents(parent); err != nil {
+		return err
+	}
+	if err := f.root.Mkdir(parent, 0o700); errors.Is(err, fs.ErrExist) {
+		return nil // another command has just made it
+	} else if err != nil {
 		return err
 	}
 	return f.owner.takeFolder(f.root, parent)

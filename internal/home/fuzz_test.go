@@ -23,3 +23,19 @@ func FuzzSettings(f *testing.F) {
 		}
 	})
 }
+
+func FuzzMavenSettings(f *testing.F) {
+	const ours = "<proxy><id>" + MavenProxyID + "http</id></proxy>"
+	for _, seed := range []string{"", "<settings/>", "<settings><proxies><proxy><id>a</id></proxy>" + ours + "</proxies></settings>"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, theirs []byte) {
+		once, err := addMavenProxies(theirs, ours)
+		if err != nil {
+			return
+		}
+		if twice, err := addMavenProxies(once, ours); err != nil || !bytes.Equal(once, twice) {
+			t.Errorf("%q became %q, and then %q, %v", theirs, once, twice, err)
+		}
+	})
+}

@@ -48,6 +48,34 @@ func Write(dir string, files map[string]string) error {
 	return nil
 }
 
+// Put gives dir one file whose name no other program uses, in place of any that it has.
+func Put(dir, name, content string, mode fs.FileMode) error {
+	return edit(dir, name, mode, func([]byte) ([]byte, error) { return []byte(content), nil })
+}
+
+// edit replaces a file in dir with what change makes of it, if that is different.
+// A missing file counts as empty.
+func edit(dir, name string, mode fs.FileMode, change func(old []byte) ([]byte, error)) error {
+	home, err := openFolder(dir)
+	if err != nil {
+		return err
+	}
+	defer home.root.Close()
+
+	old, err := home.ReadFile(name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	content, err := change(old)
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	if bytes.Equal(content, old) {
+		return nil
+	}
+	return home.replaceWithMode(name, content, mode)
+}
+
 // plan returns the new content of each file that must change.
 func plan(home folder, files map[string]string) (map[string][]byte, error) {
 	switch name, err := inject.FindSignIn(home); {

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package toolsetup
+
+func (setup) apt() error { return nil }
