@@ -18,6 +18,11 @@ func shout(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, "%s!", body)
 }
 
+const fetchProgram = `'
+const origin = process.env.ORIGIN
+const body = await (await fetch(origin + "/moved")).text()
+console.log(await (await fetch(origin + "/shout", {method: "POST", body})).text())'`
+
 // Each of these clients follows a redirect to a page, and then posts the page back.
 func TestHTTPClients(t *testing.T) {
 	for _, client := range []struct{ name, script string }{
@@ -25,10 +30,8 @@ func TestHTTPClients(t *testing.T) {
 		{"curl-socks", `socks="--proxy socks5h://${HTTPS_PROXY#http://}"
 			curl $socks -fsSL $ORIGIN/moved | curl $socks -fsS --data-binary @- $ORIGIN/shout`},
 		{"wget", `wget -O page $ORIGIN/moved && wget -O - --post-file page $ORIGIN/shout`},
-		{"fetch", `node --input-type=module -e '
-const origin = process.env.ORIGIN
-const body = await (await fetch(origin + "/moved")).text()
-console.log(await (await fetch(origin + "/shout", {method: "POST", body})).text())'`},
+		{"fetch", "node --input-type=module -e " + fetchProgram},
+		{"deno", "DENO_NO_UPDATE_CHECK=1 deno eval " + fetchProgram},
 		{"urllib", `python3 -c '
 import sys
 from urllib.request import urlopen
@@ -43,6 +46,22 @@ print(requests.post(sys.argv[1] + "/shout", page).text)' $ORIGIN`},
 			inWays(t, everyWay, func(_ *testing.T, w *workshop) { w.wantRoundTrip(client.script) })
 		})
 	}
+}
+
+func TestNode20sFetch(t *testing.T) { inWays(t, everyWay, testNode20) }
+
+func testNode20(_ *testing.T, w *workshop) {
+	w.run(`mkdir old && ln -s "$(command -v node20)" old/node`)
+	w.shell = "export PATH=$PWD/old:$PATH NODE_OPTIONS=--title=mine"
+	w.wantRoundTrip(`node -p 'process.version + " " + process.title' && node --input-type=module -e `+fetchProgram, "v20.20.2 mine")
+
+	// A server of the sandbox's own is reached directly, and a port that is not allowed is not reached.
+	w.use(`node -e '
+const server = require("http").createServer((_, reply) => reply.end("my own")).listen(0, "127.0.0.1", async () => {
+  console.log(await (await fetch("http://127.0.0.1:" + server.address().port)).text())
+  await fetch("https://`+originHost+`:8443/").catch((error) => console.log(error.cause.message))
+  process.exit()
+})'`, "my own", "The proxy answered 403 for "+originHost+":8443.")
 }
 
 func (w *workshop) wantRoundTrip(script string, phrases ...string) {
@@ -83,6 +102,7 @@ func TestSettingsNameTheBundleUnderAnyHome(t *testing.T) {
 		},
 		"apt":  testApt,
 		"java": testJava,
+		"node": testNode20,
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorkshop(t, filter.KindIntercepted)

@@ -20,57 +20,65 @@ func (m *machine) makeRepository() {
 		git clone -q --bare upstream project.git && git -C project.git config http.receivepack true`)
 }
 
-// cloneFetchAndPush works on the repository at url. The push is far larger than the
-// 1 MiB that git sends in one piece.
-func (w *workshop) cloneFetchAndPush(setUp, url string) {
+func (w *workshop) cloneAndFetch(url string) {
 	w.t.Helper()
-	w.use(setUp+"git clone "+url+" clone && cat clone/file", "first")
+	w.use("git clone "+url+" clone && cat clone/file", "first")
 	w.run("cd upstream && echo second >file && git commit -qam second && git push -q ../project.git main")
-	w.use(setUp+"cd clone && git fetch && git merge -q && cat file", "second")
-	w.pushLarge(setUp+recipeIn(w.t, "tools.md", "A large git push"), "")
+	w.use("cd clone && git fetch && git merge -q && cat file", "second")
 }
 
-func (w *workshop) pushLarge(setUp, options string) {
+// pushLarge sends far more than the 1 MiB that git sends in one piece.
+func (w *workshop) pushLarge(options string) {
 	w.t.Helper()
-	w.use(setUp + "cd clone && head -c 20M /dev/urandom >large && git add large && git commit -qm large && git " + options + " push")
+	w.use("cd clone && head -c 20M /dev/urandom >large && git add large && git commit -qm large && git " + options + " push")
 	w.run("git -C project.git show main:large | cmp - clone/large")
 }
 
+// serveRepository serves a new project.git on the origin.
+func (w *workshop) serveRepository() {
+	w.makeRepository()
+	backend := &cgi.Handler{
+		Path: testnet.Must(exec.LookPath("git"))(w.t), Args: []string{"http-backend"},
+		Env: []string{"GIT_PROJECT_ROOT=" + w.home, "GIT_HTTP_EXPORT_ALL=1"},
+	}
+	w.mux.HandleFunc("/project.git/", func(w http.ResponseWriter, r *http.Request) {
+		r.TransferEncoding = nil // package cgi refuses chunks, though git reads to the end
+		backend.ServeHTTP(w, r)
+	})
+}
+
 func TestGit(t *testing.T) {
-	inWays(t, everyWay, func(t *testing.T, w *workshop) {
-		w.makeRepository()
-		backend := &cgi.Handler{
-			Path: testnet.Must(exec.LookPath("git"))(t), Args: []string{"http-backend"},
-			Env: []string{"GIT_PROJECT_ROOT=" + w.home, "GIT_HTTP_EXPORT_ALL=1"},
-		}
-		w.mux.HandleFunc("/project.git/", func(w http.ResponseWriter, r *http.Request) {
-			r.TransferEncoding = nil // package cgi refuses chunks, though git reads to the end
-			backend.ServeHTTP(w, r)
-		})
-		w.cloneFetchAndPush("", "$ORIGIN/project.git")
-		w.pushLarge("", "-c http.version=HTTP/2 -c http.postBuffer=32M")
+	inWays(t, everyWay, func(_ *testing.T, w *workshop) {
+		w.serveRepository()
+		w.cloneAndFetch("$ORIGIN/project.git")
+		w.pushLarge("")
+		w.pushLarge("-c http.version=HTTP/2 -c http.postBuffer=32M")
 		w.wantListed("GET /project.git/info/refs 200", "POST /project.git/git-upload-pack 200", "POST /project.git/git-receive-pack 200")
 	})
 }
 
-// A session's inspect is for port 443, so ssh is tunnelled in both.
+// ssh is not HTTP, so it is tunnelled in both.
 func TestGitOverSSH(t *testing.T) {
 	inWays(t, overTLS, func(t *testing.T, w *workshop) {
 		w.makeRepository()
 		w.startSSH()
-		// ssh takes its home from the password file, not from HOME.
-		setUp := recipeIn(t, "tools.md", "git over ssh") + `GIT_SSH_COMMAND="$GIT_SSH_COMMAND -F $HOME/.ssh/config"` + "\n"
 		const url = "root@" + originHost + ":project.git"
-		w.use(setUp+"! git ls-remote "+url, "sandstile allow "+originHost+":22")
+		w.use("! git ls-remote "+url, "sandstile allow "+originHost+":22")
 		w.run("sandstile allow " + originHost + ":22 --always")
-		w.cloneFetchAndPush(setUp, url)
+		w.cloneAndFetch(url)
+		w.pushLarge("")
+		w.use(recipeIn(t, "tools.md", "ssh with your own command")+"git ls-remote "+url, "refs/heads/main")
+
+		// The user's own settings still apply.
+		w.use(`! git -c core.sshCommand='echo my own command >&2' ls-remote `+url, "my own command")
+		w.use(`echo "ProxyCommand sh -c 'echo my own proxy >&2'" >>.ssh/config && ! git ls-remote `+url, "my own proxy")
 
 		var got []string
 		for _, r := range w.finishedRecords() {
 			got = append(got, fmt.Sprint(r.Kind, " ", r.Port, " ", r.Outcome))
 		}
 		const allowed = "tunnel 22 allowed"
-		if want := []string{"tunnel 22 blocked", allowed, allowed, allowed}; !slices.Equal(got, want) {
+		if want := []string{"tunnel 22 blocked", allowed, allowed, allowed, allowed}; !slices.Equal(got, want) {
 			t.Errorf("got records %q, want %q", got, want)
 		}
 	})
@@ -80,6 +88,9 @@ func TestGitOverSSH(t *testing.T) {
 func (w *workshop) startSSH() {
 	w.write("passwd", "root:x:0:0::"+w.home+":/bin/sh\n")
 	w.write(".ssh/config", fmt.Sprintf("BatchMode yes\nIdentityFile %s/.ssh/key\nUserKnownHostsFile %[1]s/.ssh/known\n", w.home))
+	// ssh takes its home from the password file, not from HOME.
+	w.write("bin/ssh", fmt.Sprintf("#!/bin/sh\nexec %s -F %s/.ssh/config \"$@\"\n", testnet.Must(exec.LookPath("ssh"))(w.t), w.home))
+	w.shell = "chmod +x bin/ssh && PATH=$PWD/bin:$PATH"
 	w.run(`ssh-keygen -q -t ed25519 -N '' -f .ssh/key && cp .ssh/key.pub .ssh/authorized_keys &&
 		dropbearkey -t ed25519 -f host-key | sed -n 's/^ssh-ed25519/` + originHost + ` &/p' >.ssh/known`)
 	server := w.command(fmt.Sprintf(`exec unshare --mount sh -c '

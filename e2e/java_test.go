@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+
+	"github.com/sandstile/sandstile/filter"
 )
 
 const javaProgram = `
@@ -38,18 +40,49 @@ func testJava(t *testing.T, w *workshop) {
 	w.wantRoundTrip("java Main.java $ORIGIN", "no password: 407", "in a header: made-up")
 }
 
+const parentID = "<groupId>test</groupId><artifactId>parent</artifactId><version>1</version>"
+
+func (w *workshop) publishParent() {
+	w.write("site/test/parent/1/parent-1.pom", "<project><modelVersion>4.0.0</modelVersion>"+parentID+"<packaging>pom</packaging></project>")
+	w.run("cd site/test/parent/1 && sha1sum <parent-1.pom | cut -c-40 >parent-1.pom.sha1")
+}
+
 // Maven fetches a parent to validate a project, and needs no plug-in for that.
 func TestMaven(t *testing.T) {
-	inWays(t, overTLS, func(t *testing.T, w *workshop) {
-		const id = "<groupId>test</groupId><artifactId>parent</artifactId><version>1</version>"
-		w.write("site/test/parent/1/parent-1.pom", "<project><modelVersion>4.0.0</modelVersion>"+id+"<packaging>pom</packaging></project>")
-		w.write("pom.xml", `<project><modelVersion>4.0.0</modelVersion><parent>`+id+`<relativePath/></parent><artifactId>child</artifactId>
-			<repositories><repository><id>central</id><url>`+w.origin+`</url></repository></repositories></project>`)
-		w.run("cd site/test/parent/1 && sha1sum <parent-1.pom | cut -c-40 >parent-1.pom.sha1")
-		// Java takes its home from the password file, not from HOME.
-		w.use("export MAVEN_OPTS=-Duser.home=$HOME\n"+recipeIn(t, "tools.md", "Maven"), "BUILD SUCCESS")
+	newProject := func(w *workshop, repository string) {
+		w.publishParent()
+		w.write("pom.xml", `<project><modelVersion>4.0.0</modelVersion><parent>`+parentID+`<relativePath/></parent><artifactId>child</artifactId>
+			<repositories><repository><id>central</id><url>`+repository+`</url></repository></repositories></project>`)
+	}
+	inWays(t, overTLS, func(_ *testing.T, w *workshop) {
+		newProject(w, "https://mirrored.example.com")
+		w.write("sandbox/.m2/settings.xml", `<settings><mirrors><mirror><id>mine</id><mirrorOf>*</mirrorOf><url>`+w.origin+`</url></mirror></mirrors>
+			<proxies><proxy><id>company</id><protocol>https</protocol><host>proxy.example.com</host></proxy></proxies></settings>`)
+		w.envFlags = "--home sandbox"
+		w.use("mvn validate", "BUILD SUCCESS")
 		w.wantListed("GET /test/parent/1/parent-1.pom 200")
 	})
+	t.Run("with no home", func(t *testing.T) {
+		w := newWorkshop(t, filter.KindIntercepted)
+		newProject(w, w.origin)
+		// Java takes its home from the password file, not from HOME.
+		w.use("export MAVEN_OPTS=-Duser.home=$HOME\n"+recipeIn(t, "tools.md", "Maven with no home"), "BUILD SUCCESS")
+		w.wantListed("GET /test/parent/1/parent-1.pom 200")
+	})
+}
+
+func TestGradle(t *testing.T) {
+	w := newWorkshop(t, filter.KindIntercepted)
+	w.publishParent()
+	w.write("sandbox/.gradle/gradle.properties", "mine=kept\nsystemProp.https.proxyPassword=made-up-for-another-proxy")
+	w.write("app/settings.gradle", `buildscript {
+		repositories { maven { url = "`+w.origin+`" } }
+		dependencies { classpath "test:parent:1" }
+	}
+	println "mine is $mine"`)
+	w.envFlags = "--home sandbox"
+	w.use("cd app && gradle --no-daemon --quiet help", "mine is kept")
+	w.wantListed("GET /test/parent/1/parent-1.pom 200")
 }
 
 func TestJavaKeepsTheUsersOptionsAndTrustsAllOfTheSystemsRoots(t *testing.T) {

@@ -5,28 +5,34 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
 // Each test here publishes a package named greeting on the origin, in the layout
-// of that tool's registry, and installs it.
+// of that tool's registry, and installs it. A READ rule is all that it has for that.
 
 func (m *machine) checksum(name string) string {
 	return fmt.Sprintf("%x", sha256.Sum256(testnet.Must(os.ReadFile(filepath.Join(m.home, name)))(m.t)))
 }
 
+func (w *workshop) publishToNpm() {
+	w.write("package/package.json", `{"name": "@test/greeting", "version": "1.0.0"}`)
+	w.write("package/index.js", `console.log("hello from npm")`)
+	w.write("site/@test/greeting", `{"name": "@test/greeting", "dist-tags": {"latest": "1.0.0"}, "versions":
+		{"1.0.0": {"name": "@test/greeting", "version": "1.0.0", "dist": {"tarball": "`+w.origin+`/greeting.tgz"}}}}`)
+	w.write("app/package.json", "{}")
+	w.run("tar -czf site/greeting.tgz package")
+}
+
 func TestNpm(t *testing.T) {
-	inWays(t, overTLS, func(_ *testing.T, w *workshop) {
-		w.write("package/package.json", `{"name": "@test/greeting", "version": "1.0.0"}`)
-		w.write("package/index.js", `console.log("hello from npm")`)
-		w.write("site/@test/greeting", `{"name": "@test/greeting", "dist-tags": {"latest": "1.0.0"}, "versions":
-			{"1.0.0": {"name": "@test/greeting", "version": "1.0.0", "dist": {"tarball": "`+w.origin+`/greeting.tgz"}}}}`)
-		w.write("app/package.json", "{}")
-		w.run("tar -czf site/greeting.tgz package")
+	downloading(t, overTLS, func(_ *testing.T, w *workshop) {
+		w.publishToNpm()
 		w.use(`cd app && npm install --registry $ORIGIN --fetch-retries 0 --no-audit --no-update-notifier @test/greeting
 			node -e 'require("@test/greeting")'`, "hello from npm")
 		w.wantListed("GET /@test%2fgreeting 200", "GET /greeting.tgz 200")
@@ -34,7 +40,7 @@ func TestNpm(t *testing.T) {
 }
 
 func TestPip(t *testing.T) {
-	inWays(t, overTLS, func(_ *testing.T, w *workshop) {
+	downloading(t, overTLS, func(_ *testing.T, w *workshop) {
 		const wheel = "greeting-1.0-py3-none-any.whl"
 		w.write("greeting.py", `print("hello from pip")`)
 		w.write("greeting-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n")
@@ -49,7 +55,7 @@ func TestPip(t *testing.T) {
 }
 
 func TestGoModules(t *testing.T) {
-	inWays(t, overTLS, func(_ *testing.T, w *workshop) {
+	downloading(t, overTLS, func(_ *testing.T, w *workshop) {
 		const versions = "/example.com/greeting/@v/"
 		w.write("example.com/greeting@v1.0.0/greeting.go", "package greeting // hello from go\n")
 		w.write("site"+versions+"v1.0.0.info", `{"Version": "v1.0.0"}`)
@@ -63,7 +69,7 @@ func TestGoModules(t *testing.T) {
 }
 
 func TestCargo(t *testing.T) {
-	inWays(t, overTLS, func(_ *testing.T, w *workshop) {
+	downloading(t, overTLS, func(_ *testing.T, w *workshop) {
 		const crate = "/crates/greeting/1.0.0/download"
 		w.write("greeting-1.0.0/Cargo.toml", "[package]\nname = 'greeting'\nversion = '1.0.0'\n")
 		w.write("greeting-1.0.0/src/lib.rs", "// hello from cargo\n")
@@ -78,11 +84,28 @@ func TestCargo(t *testing.T) {
 	})
 }
 
-func TestApt(t *testing.T) { inWays(t, everyWay, testApt) }
+func TestMicromamba(t *testing.T) {
+	downloading(t, overTLS, func(_ *testing.T, w *workshop) {
+		const (
+			archive = "greeting-1.0-0.tar.bz2"
+			about   = `"name": "greeting", "version": "1.0", "build": "0", "build_number": 0, "depends": [], "noarch": "generic", "subdir": "noarch"`
+		)
+		w.write("greeting/hello", "hello from micromamba\n")
+		w.write("greeting/info/index.json", "{"+about+"}")
+		w.write("greeting/info/files", "hello\n")
+		w.run("mkdir -p site/channel/noarch && cd greeting && python3 -m tarfile -c ../site/channel/noarch/" + archive + " info hello")
+		w.write("site/channel/noarch/repodata.json", fmt.Sprintf(`{"packages": {%q: {%s, "sha256": %q, "size": %s}}}`,
+			archive, about, w.checksum("site/channel/noarch/"+archive), w.run("wc -c <site/channel/noarch/"+archive)))
+		w.use("micromamba create -y -q -r mamba -p $PWD/app --override-channels -c $ORIGIN/channel greeting && cat app/hello", "hello from micromamba")
+		w.wantListed("GET /channel/noarch/repodata.json 200", "GET /channel/noarch/"+archive+" 200")
+	})
+}
+
+func TestApt(t *testing.T) { downloading(t, everyWay, testApt) }
 
 // testApt gives apt empty folders in place of the machine's, where it can download
 // as the user _apt, as it does in real use.
-func testApt(_ *testing.T, w *workshop) {
+func testApt(t *testing.T, w *workshop) {
 	const control = "Package: greeting\nVersion: 1.0\nArchitecture: all\nMaintainer: Test <test@example.com>\nDescription: greets\n"
 	w.write("greeting/DEBIAN/control", control)
 	w.write("greeting/hello", "hello from apt\n")
@@ -90,6 +113,12 @@ func testApt(_ *testing.T, w *workshop) {
 	size := w.run("wc -c <site/greeting.deb")
 	w.write("site/Packages", control+"Filename: greeting.deb\nSize: "+size+"SHA256: "+w.checksum("site/greeting.deb")+"\n")
 	w.run("chmod 644 system-roots.pem")
+	w.mux.HandleFunc("GET /greeting.deb", func(reply http.ResponseWriter, r *http.Request) {
+		if users, err := w.command("ps -o user= -C http,https").Output(); err != nil || strings.Trim(string(users), "_apt \n") != "" {
+			t.Errorf("apt downloads as %q (%v), want _apt", users, err)
+		}
+		http.ServeFile(reply, r, filepath.Join(w.home, "site/greeting.deb"))
+	})
 	w.write("install", `
 		for folder in /etc/apt /var/lib/apt /var/cache/apt; do mount -t tmpfs -o mode=755 none $folder; done
 		mkdir /etc/apt/apt.conf.d /etc/apt/preferences.d /etc/apt/sources.list.d

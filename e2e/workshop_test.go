@@ -21,6 +21,7 @@ import (
 const (
 	originHost  = "origin.example.com"
 	toolSession = "tools"
+	readRule    = "READ " + originHost
 )
 
 // The ways in which the filter can carry a tool's requests.
@@ -37,6 +38,7 @@ type workshop struct {
 	origin   string // its URL
 	mux      *http.ServeMux
 	envFlags string
+	shell    string // what the user's shell has run before `sandstile env`
 	password string
 
 	mu          sync.Mutex
@@ -50,7 +52,20 @@ func inWays(t *testing.T, ways []filter.Kind, test func(*testing.T, *workshop)) 
 	}
 }
 
-func newWorkshop(t testing.TB, way filter.Kind) *workshop {
+// downloading is inWays for a tool that only reads. It gets a READ rule, except in a tunnel.
+func downloading(t *testing.T, ways []filter.Kind, test func(*testing.T, *workshop)) {
+	for _, way := range ways {
+		rule := readRule
+		if way == filter.KindTunnel {
+			rule = originHost
+		}
+		t.Run(string(way), func(t *testing.T) { test(t, newWorkshopWith(t, way, rule)) })
+	}
+}
+
+func newWorkshop(t testing.TB, way filter.Kind) *workshop { return newWorkshopWith(t, way, originHost) }
+
+func newWorkshopWith(t testing.TB, way filter.Kind, rule string) *workshop {
 	w := &workshop{machine: newMachine(t), way: way, mux: http.NewServeMux()}
 	scheme := "https"
 	if way == filter.KindHTTP {
@@ -60,7 +75,7 @@ func newWorkshop(t testing.TB, way filter.Kind) *workshop {
 	w.mux.Handle("/", http.FileServer(http.Dir(w.home+"/site")))
 	w.serve(originHost, scheme, &http.Server{Handler: w, ConnState: w.countConnection})
 
-	w.run(fmt.Sprintf("sandstile session new %s --allow %s --hold 0s --inspect=%t", toolSession, originHost, way == filter.KindIntercepted))
+	w.run(fmt.Sprintf("sandstile session new %s --allow '%s' --hold 0s --inspect=%t", toolSession, rule, way == filter.KindIntercepted))
 	proxy := testnet.Must(url.Parse(w.run(in(toolSession, `printf %s "$HTTPS_PROXY"`))))(t)
 	w.password, _ = proxy.User.Password()
 	return w
@@ -90,7 +105,7 @@ func (w *workshop) countConnection(_ net.Conn, state http.ConnState) {
 // print the session's password.
 func (w *workshop) use(script string, phrases ...string) {
 	w.t.Helper()
-	out := w.run(in(toolSession+" "+w.envFlags, fmt.Sprintf("export ORIGIN=%s && set -e && {\n%s\n}", w.origin, script)), phrases...)
+	out := w.run(w.shell+"\n"+in(toolSession+" "+w.envFlags, fmt.Sprintf("export ORIGIN=%s && set -e && {\n%s\n}", w.origin, script)), phrases...)
 	if strings.Contains(out, w.password) {
 		w.t.Errorf("%s printed the session's password:\n%s", script, out)
 	}
