@@ -72,6 +72,14 @@ func (r *refusal) isFinal() bool {
 
 // answer writes the refusal as the reply to asked.
 func (r *refusal) answer(w http.ResponseWriter, asked inject.Request) {
+	if r.status == http.StatusForbidden && showsOnlyStatusLine(asked.Header) {
+		// The server lets nobody choose the words of that line. Over h2 there is none, and this fails.
+		if conn, _, err := (hijacker{w}).Hijack(); err == nil {
+			defer conn.Close()
+			r.answerLast(conn, asked.Target.Host)
+			return
+		}
+	}
 	if asked.HasBody {
 		// The server reads some of the body before it replies.
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(headTimeout))
@@ -80,6 +88,12 @@ func (r *refusal) answer(w http.ResponseWriter, asked inject.Request) {
 	status, body := r.render(asked, w.Header())
 	w.WriteHeader(status)
 	_, _ = w.Write(body)
+}
+
+// showsOnlyStatusLine reports whether a request is from apt or pip, which print no reply's body.
+func showsOnlyStatusLine(asked http.Header) bool {
+	agent := asked.Get("User-Agent")
+	return strings.Contains(agent, "APT-HTTP/") || strings.HasPrefix(agent, "pip/")
 }
 
 // answerLast writes the refusal to a connection that no server reads any more,
