@@ -123,8 +123,8 @@ func TestTheCAIsAddedToAHomesOwnNSSDatabase(t *testing.T) {
 func TestASandboxOfRunHasTheToolsFiles(t *testing.T) {
 	m := newSandboxMachine(t, engine.Docker)
 	m.start()
-	m.run("(" + runIn("--unattended", `cd && echo "$DENO_CERT" "$MAMBA_SSL_VERIFY" "$GIT_SSH" >variables && echo begin && tar -c .pki .m2 variables | base64 && echo end`) + ") >out")
-	m.run("mkdir taken && sed '1,/^begin/d; /^end/,$d' out | base64 -d | tar -xC taken")
+	m.run("(" + runIn("--unattended", `cd && echo "$DENO_CERT" "$MAMBA_SSL_VERIFY" "$GIT_SSH" >variables && tar -c .pki .m2 variables`) + ") >out")
+	m.run("mkdir taken && tar -xf out -C taken")
 	m.wantTrusted("taken/.pki/nssdb")
 	m.run("cat taken/variables taken/.m2/settings.xml", "/home/agent/.sandstile/bundle.pem /home/agent/.sandstile/bundle.pem /home/agent/.sandstile/tools/sandstile-ssh", "<port>3128</port>")
 }

@@ -137,7 +137,6 @@ func TestAReadRuleLetsCargoNotPublish(t *testing.T) {
 	w.wantOnlyAfterAYes("cd stolen && cargo publish --registry test --no-verify", publish)
 }
 
-// pip and apt print no reply's body, so they show only the status.
 func TestToolsShowWhichReadRuleAnUnknownHostNeeds(t *testing.T) {
 	const unknown = "unknown.example.com"
 	w := newWorkshop(t, filter.KindIntercepted)
@@ -149,8 +148,10 @@ func TestToolsShowWhichReadRuleAnUnknownHostNeeds(t *testing.T) {
 		"npm view --registry $URL --no-update-notifier greeting",
 		"GOPROXY=$URL go mod download example.com/greeting@v1.0.0",
 		"cd app && CARGO_REGISTRIES_TEST_INDEX=sparse+$URL/ cargo fetch",
+		"python3 -m pip download -vv --disable-pip-version-check --index-url $URL greeting",
+		"python3 -m pip download --disable-pip-version-check $URL/greeting-1.0-py3-none-any.whl",
+		"/usr/lib/apt/apt-helper download-file $URL/greeting.deb greeting.deb",
 	} {
 		w.use("URL=https://"+unknown+"; ! ("+script+")", "Sandstile: "+unknown+":443 is not allowed yet", "sandstile allow 'READ "+unknown+"'")
 	}
-	w.use("! python3 -m pip download -vv --disable-pip-version-check --index-url https://"+unknown+" greeting", "403")
 }
