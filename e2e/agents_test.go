@@ -74,6 +74,9 @@ func TestAnInteractiveAgentAsksNothingBeforeItsPrompt(t *testing.T) {
 		terminal := a.openTerminal()
 		terminal.enter("hi")
 		terminal.waitFor(maskedAnswer)
+		if a.program == "codex" {
+			a.eventually("sandstile log | grep blocked", "GET https://raw.githubusercontent.com/openai/codex/main/announcement_tip.toml")
+		}
 		terminal.close()
 		a.wantNothingHeld()
 
