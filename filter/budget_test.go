@@ -38,10 +38,11 @@ type meteredBox struct {
 	billed  atomic.Int64 // the input
 }
 
-func newMeteredBox(t *testing.T, budget, bytesPerToken int64) *meteredBox {
+// newMeteredBox gives its session a budget of 100,000 tokens.
+func newMeteredBox(t *testing.T, bytesPerToken int64) *meteredBox {
 	r := newRig(t, func(_ *rig, c *filter.Config) { c.Limits.Memory = 256 << 20 })
 	s := &meteredBox{modelBox: &modelBox{sandbox: r.sandboxWith(r.claude)}, proceed: make(chan struct{})}
-	s.Account.SetBudget(&budget)
+	s.Account.SetBudget(new(int64(100_000)))
 	r.HTTPS(anthropic, func(w http.ResponseWriter, req *http.Request) {
 		size, _ := io.Copy(io.Discard, req.Body)
 		s.billed.Add(size / bytesPerToken)
@@ -113,7 +114,7 @@ func TestParallelRequestsStayWithinTheBudget(t *testing.T) {
 		"four times as dense as they look": {12_000, 1, 8, 8},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newMeteredBox(t, budget, c.bytesPerToken)
+			s := newMeteredBox(t, c.bytesPerToken)
 			var answers []<-chan answer
 			body := promptOf(c.bytes)
 			for i := range requests {
@@ -147,7 +148,7 @@ func TestAWaitingRequestGoesOnceThereIsRoom(t *testing.T) {
 		"the budget is raised": func(s *meteredBox, _ func()) { s.Account.SetBudget(new(int64(200_000))) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newMeteredBox(t, 100_000, 4)
+			s := newMeteredBox(t, 4)
 			ctx, cutFirst := context.WithCancel(t.Context())
 			defer cutFirst()
 			s.start(ctx, messages, body)
@@ -166,7 +167,7 @@ func TestAWaitingRequestGoesOnceThereIsRoom(t *testing.T) {
 }
 
 func TestAReportedInputFreesTheRestOfItsReservation(t *testing.T) {
-	s := newMeteredBox(t, 100_000, 4)
+	s := newMeteredBox(t, 4)
 	for range 3 {
 		s.start(t.Context(), messages+"?early", promptOf(60_000))
 	}
@@ -180,7 +181,7 @@ func TestAWaitEndsWithItsClientItsSessionOrTheFilter(t *testing.T) {
 		"filter":  func(s *meteredBox, _ func()) { go func() { _ = s.rig.filter.Shutdown(s.rig.t.Context()) }() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newMeteredBox(t, 100_000, 4)
+			s := newMeteredBox(t, 4)
 			s.start(t.Context(), messages, promptOf(60_000))
 			s.awaitReceived(1)
 			ctx, leave := context.WithCancel(t.Context())
