@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
@@ -51,7 +52,12 @@ func TestGit(t *testing.T) {
 	inWays(t, everyWay, func(_ *testing.T, w *workshop) {
 		w.serveRepository()
 		w.cloneAndFetch("$ORIGIN/project.git")
-		w.pushLarge("")
+		if w.way == filter.KindTunnel {
+			// The h2 windows are then the origin's own, and libcurl 7.88 now and then hangs on those.
+			w.pushLarge("-c http.version=HTTP/1.1")
+		} else {
+			w.pushLarge("")
+		}
 		w.pushLarge("-c http.version=HTTP/2 -c http.postBuffer=32M")
 		w.wantListed("GET /project.git/info/refs 200", "POST /project.git/git-upload-pack 200", "POST /project.git/git-receive-pack 200")
 	})

@@ -139,12 +139,12 @@ func TestRegistriesAreOfferedOnceForEachRepository(t *testing.T) {
 
 func TestTheHostsThatALockFileNamesHaveCautionsAndAQuestionOfTheirOwn(t *testing.T) {
 	t.Setenv("HOME", t.TempDir())
-	var lock string
+	var lock strings.Builder
 	named := []string{"READ index.crate.io", "READ xn--bcher-kva.example.com", "READ stranger.github.io", "READ api.openai.com", "READ mirror.example.com"}
 	for _, rule := range named {
-		lock += fmt.Sprintf("source = \"sparse+https://%s/\"\n", strings.TrimPrefix(rule, "READ "))
+		fmt.Fprintf(&lock, "source = \"sparse+https://%s/\"\n", strings.TrimPrefix(rule, "READ "))
 	}
-	q, repository := newQuestioned(t), addFile(t, t.TempDir(), "Cargo.lock", lock)
+	q, repository := newQuestioned(t), addFile(t, t.TempDir(), "Cargo.lock", lock.String())
 	for keys, want := range map[string][]string{"y\nn\n": crates, "n\ny\n": named, "y\ny\n": slices.Concat(crates, named)} {
 		q.press(keys)
 		wantOffered(t, state.Folder(t.TempDir()), want, repository)

@@ -60,7 +60,7 @@ func TestANewCATakesTheOldOnesPlaceInTheBrowsersDatabase(t *testing.T) {
 	dir, earlier, later := t.TempDir(), testnet.NewCA(t).PEM(), testnet.NewCA(t).PEM()
 	testnet.Check(t, home.TrustInBrowser(t.Context(), dir, string(earlier)))
 	keys := testnet.Must(sql.Open("sqlite", filepath.Join(dir, ".pki/nssdb/key4.db")))(t)
-	testnet.Must(keys.Exec("INSERT INTO metaData (id, item1) VALUES ('password', x'0102')"))(t) // as Chromium does at its first start
+	testnet.Must(keys.ExecContext(t.Context(), "INSERT INTO metaData (id, item1) VALUES ('password', x'0102')"))(t) // as Chromium does at its first start
 	testnet.Check(t, keys.Close())
 	testnet.Check(t, home.TrustInBrowser(t.Context(), dir, string(later)))
 	once := contentOf(t, dir)
@@ -71,7 +71,7 @@ func TestANewCATakesTheOldOnesPlaceInTheBrowsersDatabase(t *testing.T) {
 	defer db.Close()
 	var count int
 	var der []byte
-	testnet.Check(t, db.QueryRow("SELECT count(a11), max(a11) FROM nssPublic").Scan(&count, &der))
+	testnet.Check(t, db.QueryRowContext(t.Context(), "SELECT count(a11), max(a11) FROM nssPublic").Scan(&count, &der))
 	if want, _ := pem.Decode(later); count != 1 || !bytes.Equal(der, want.Bytes) {
 		t.Errorf("the database has %d certificates, want the later CA alone", count)
 	}
@@ -82,7 +82,7 @@ func TestABrowsersDatabaseThatNSSDidNotLeaveSoStaysAsItIs(t *testing.T) {
 	testnet.Check(t, home.TrustInBrowser(t.Context(), dir, string(testnet.NewCA(t).PEM())))
 	sound := contentOf(t, dir)[certificates]
 	db := testnet.Must(sql.Open("sqlite", filepath.Join(dir, certificates)))(t)
-	testnet.Must(db.Exec("CREATE TRIGGER theirs AFTER INSERT ON nssPublic BEGIN SELECT 1; END"))(t)
+	testnet.Must(db.ExecContext(t.Context(), "CREATE TRIGGER theirs AFTER INSERT ON nssPublic BEGIN SELECT 1; END"))(t)
 	testnet.Check(t, db.Close())
 
 	for problem, has := range map[string]files{
