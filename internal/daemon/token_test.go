@@ -61,7 +61,7 @@ func TestAReloadTakesUpAnotherAdminTokenAndRevokesAllThatCameFromTheOld(t *testi
 
 		for i, header := range old {
 			r.call("GET /v1/rules", "", header).wantProblem(http.StatusUnauthorized)
-			testnet.Receive(t, "the stream's end", streams[i])
+			testnet.WantError(t, testnet.Receive(t, "the stream's end", streams[i]))
 		}
 		r.exchange(unused).wantProblem(http.StatusUnauthorized)
 		for _, header := range []string{"Authorization: Bearer " + r.token, r.asPage(), r.asCommand()} {

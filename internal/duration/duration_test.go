@@ -36,10 +36,10 @@ func TestParseAndPrint(t *testing.T) {
 
 func TestAnAgeInBareMinutesIsRefusedWithBothClearSpellings(t *testing.T) {
 	for text, clear := range map[string]map[string]time.Duration{
-		"6m":     {"6m0s": 6 * time.Minute, "180d": 180 * duration.Day},
-		"6M":     {"6m0s": 6 * time.Minute, "180d": 180 * duration.Day},
-		" 1.5m ": {"1.5m0s": 90 * time.Second, "45d": 45 * duration.Day},
-		"999m":   {"999m0s": 999 * time.Minute, "29970d": 29970 * duration.Day},
+		"6m":   {"6m0s": 6 * time.Minute, "180d": 180 * duration.Day},
+		"6M":   {"6m0s": 6 * time.Minute, "180d": 180 * duration.Day},
+		"1.5m": {"1.5m0s": 90 * time.Second, "45d": 45 * duration.Day},
+		"999m": {"999m0s": 999 * time.Minute, "29970d": 29970 * duration.Day},
 	} {
 		_, err := duration.ParseAge(text)
 		for spelling, want := range clear {

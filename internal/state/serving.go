@@ -35,8 +35,8 @@ func (l *Lease) Announce(serving Serving) error {
 
 // Withdraw removes the note. A serve that does not end in good order leaves it behind.
 func (l *Lease) Withdraw() error {
-	if lost := l.Check() != nil; lost { // the note that is there may be another serve's
-		return nil
+	if l.Check() != nil {
+		return nil //nolint:nilerr // the note that is there may be another serve's
 	}
 	if err := os.Remove(l.folder.path(servingFile)); !errors.Is(err, fs.ErrNotExist) {
 		return err
