@@ -23,7 +23,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
-// maxMemory is what serve may take under a flood, in MiB.
+// maxMemory is what serve may take under one session's flood, in MiB.
 const maxMemory = 300
 
 // A siege is a serve whose default session misbehaves, beside a calm one.
@@ -32,25 +32,37 @@ type siege struct {
 	hostile, calm *http.Transport
 	authorization string // the hostile session's header line
 	token         string // of the admin API
+	maxMemory     int    // in MiB
 
 	mu    sync.Mutex
 	conns []net.Conn
 }
 
 func newSiege(t *testing.T, ulimit, config string) *siege {
-	s := &siege{machine: newStoppedMachine(t)}
-	s.ulimit = ulimit
-	s.write(configFile, config)
-	s.start()
+	m := newStoppedMachine(t)
+	m.ulimit = ulimit
+	m.write(configFile, config)
+	m.start()
+	return m.besiege()
+}
+
+// besiege is for a machine whose serve is running.
+func (m *machine) besiege() *siege {
+	s := &siege{machine: m, maxMemory: maxMemory}
 	s.host("calm.test", testnet.Says("calm"))
 	s.run("sandstile session new calm --allow calm.test")
 	s.hostile, s.calm = s.transportIn("default"), s.transportIn("calm")
 	s.calm.DisableKeepAlives = true
-	user := testnet.Must(s.hostile.Proxy(nil))(t).User
-	s.authorization = "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user.String())) + "\r\n"
+	s.actAs(s.hostile)
 	s.token = strings.TrimSpace(s.run("cat .local/state/sandstile/admin-token"))
-	t.Cleanup(s.hangUp)
+	s.t.Cleanup(s.hangUp)
 	return s
+}
+
+// actAs gives the lines that are opened from now on the password of a transport's session.
+func (s *siege) actAs(transport *http.Transport) {
+	user := testnet.Must(transport.Proxy(nil))(s.t).User
+	s.authorization = "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user.String())) + "\r\n"
 }
 
 // withstand runs flood, while the calm session and the admin API must keep answering.
@@ -72,8 +84,8 @@ func (s *siege) withstand(flood func()) {
 	peak := s.memory("VmHWM")
 	s.t.Logf("peak %d MiB; calm session: median %s, slowest %s; admin API: median %s, slowest %s",
 		peak, calm[len(calm)/2], slices.Max(calm), admin[len(admin)/2], slices.Max(admin))
-	if peak >= maxMemory {
-		s.t.Errorf("serve took %d MiB, want under %d", peak, maxMemory)
+	if peak >= s.maxMemory {
+		s.t.Errorf("serve took %d MiB, want under %d", peak, s.maxMemory)
 	}
 	s.hangUp()
 	s.run("sandstile session end default") // which closes its idle connections to origins
