@@ -25,7 +25,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
-const inspecting = "default_session: {inspect: true, allow: [origin.test]}\n"
+const allowsOrigin = "default_session: {allow: [origin.test]}\n"
 
 func TestAFloodOfDistinctHosts(t *testing.T) {
 	s := newSiege(t, "", "hold: 0s\nallow: ['*.allowed.test']")
@@ -84,7 +84,7 @@ func TestAFloodOfSlowHeads(t *testing.T) {
 		"held":        {sized(500, 8192), func(s *siege) *line { return s.dial("3128") }, "GET http://held.test/ HTTP/1.1\r\nHost: held.test\r\nPASSWORD" + manyHeaders + "\r\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSiege(t, "", inspecting+"hold: 1h")
+			s := newSiege(t, "", allowsOrigin+"hold: 1h")
 			rest := strings.Replace(c.rest, "PASSWORD", s.authorization, 1)
 			s.withstand(func() {
 				s.times(c.count, func(int) error {
@@ -153,7 +153,7 @@ func (h *h2Line) head(host string, lines int, whole bool) (stream uint32, _ erro
 
 func TestAFloodOfH2Resets(t *testing.T) {
 	const each = 200
-	s := newSiege(t, "", inspecting)
+	s := newSiege(t, "", allowsOrigin)
 	s.host("origin.test", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	s.withstand(func() {
 		s.times(sized(4000, 100_000)/each, func(int) error {
@@ -225,7 +225,7 @@ func TestAFloodOfWhatIsLeftHalfDone(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSiege(t, "", inspecting+"hold: 1h"+scarce())
+			s := newSiege(t, "", allowsOrigin+"hold: 1h"+scarce())
 			s.withstand(func() {
 				flood(s)
 				s.awaitRest()
@@ -242,7 +242,7 @@ func TestAFloodOfClientsThatNeverRead(t *testing.T) {
 			_, err = w.Write(block)
 		}
 	}
-	s := newSiege(t, "", inspecting+"allow: ['origin.test:19']")
+	s := newSiege(t, "", allowsOrigin+"allow: ['origin.test:19']")
 	s.tcp("19", func(conn net.Conn) { pour(conn) })
 	endless := func(w http.ResponseWriter, _ *http.Request) { pour(w) }
 	s.host("origin.test", endless)
@@ -321,7 +321,7 @@ func TestAFloodOfWhatIsParsed(t *testing.T) {
 	ways["all at once"] = func(s *siege) error { return each[int(turn.Add(1))%len(each)](s) }
 	for name, open := range ways {
 		t.Run(name, func(t *testing.T) {
-			s := newSiege(t, "", inspecting+"allow: [brief.test]"+scarce())
+			s := newSiege(t, "", allowsOrigin+"allow: [brief.test]"+scarce())
 			brief := func(w http.ResponseWriter, r *http.Request) {
 				_, _ = io.Copy(io.Discard, r.Body)
 				_, _ = io.WriteString(w, strings.Repeat("x", 32<<10))

@@ -101,7 +101,9 @@ func TestEachLimitRefusesUnderAMemoryCap(t *testing.T) {
 			return reload("allow:\n"+strings.Repeat("  - host.example.org\n", 200_001), "limit of 200000 rules")
 		}},
 		{"a credential's source", func() error {
-			return reload("credentials: [{name: mine, profile: claude-api-key, command: ['yes']}]", "larger than 1 MiB")
+			s.write(configFile, "credentials: [{name: mine, profile: claude-api-key, command: ['yes']}]")
+			s.run("sandstile reload", "mine is not healthy (failed)", "larger than 1 MiB")
+			return nil
 		}},
 		{"rules", func() error {
 			var rules strings.Builder

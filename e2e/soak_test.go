@@ -19,6 +19,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
@@ -35,14 +36,14 @@ func TestASoakOfMixedTrafficHasFlatMemoryAndOneRecordForEachRequest(t *testing.T
 	const workers, samples = 8, 10
 	length := sized(5*time.Second, 10*time.Minute)
 	m := newStoppedMachine(t)
-	m.write(configFile, `{hold: 20ms, allow: [plain.test, TUNNEL tunnel.test, "GET paths.test/*"], deny: [denied.test],
+	m.write(configFile, `{hold: 20ms, allow: [plain.test, secure.test, TUNNEL tunnel.test, "GET paths.test/*"], deny: [denied.test],
 		credentials: [{name: claude, profile: claude-api-key, env: ANTHROPIC_API_KEY, routes: ["POST api.anthropic.com/v1/messages/*"]}]}`)
 	m.start()
 	reply := func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		_, _ = io.WriteString(w, `{"usage":{"input_tokens":1},"text":"`+strings.Repeat("x ", 1<<(len(r.URL.Path)%14))+`"}`)
 	}
-	for name, scheme := range map[string]string{"plain.test": "http", "changing.test": "http", "tunnel.test": "https", "paths.test": "https", "api.anthropic.com": "https"} {
+	for name, scheme := range map[string]string{"plain.test": "http", "changing.test": "http", "secure.test": "https", "tunnel.test": "https", "paths.test": "https", "api.anthropic.com": "https"} {
 		m.serve(name, scheme, &http.Server{Handler: http.HandlerFunc(reply)})
 	}
 
@@ -55,6 +56,7 @@ func TestASoakOfMixedTrafficHasFlatMemoryAndOneRecordForEachRequest(t *testing.T
 		{kept, "GET", "http://plain.test/", ""}, {kept, "POST", "http://changing.test/", "x"}, {kept, "GET", "http://denied.test/", ""},
 		{kept, "GET", "http://10.0.0.1/", ""}, {kept, "GET", "https://paths.test/", ""}, {kept, "POST", "http://paths.test/", "x"},
 		{kept, "POST", "https://api.anthropic.com/v1/messages/", `{"system":"` + strings.Repeat("x", 100_000) + `"}`},
+		{kept, "POST", "https://secure.test/", strings.Repeat("x", 100_000)},
 		{single, "GET", "https://tunnel.test/", ""}, {socks, "GET", "https://tunnel.test/", ""},
 	}
 	standIn := m.run(in("default", `printf %s "$ANTHROPIC_API_KEY"`))
@@ -130,7 +132,7 @@ func (m *machine) wantOneRecordEach(requests, tunnels int64) {
 		switch number := record.Path[strings.LastIndexByte(record.Path, '/')+1:]; {
 		case record.Open, seen[number]:
 			m.t.Fatalf("this record is open, or the second for its request: %+v", record)
-		case record.Host == "tunnel.test":
+		case record.Host == "tunnel.test" && record.Kind == filter.KindTunnel:
 			tunnels--
 		default:
 			seen[number] = true

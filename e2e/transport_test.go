@@ -24,7 +24,7 @@ import (
 
 const (
 	providerHost = "api.anthropic.com"
-	modelRequest = "POST https://" + providerHost + "/v1/messages"
+	postMessage  = "POST https://" + providerHost + "/v1/messages"
 )
 
 // prompt returns a model request of about that size.
@@ -91,7 +91,7 @@ func TestARetryWorksSoonAfterConnectionsGoSilent(t *testing.T) {
 			transport = onlyHTTP1(transport)
 		}
 		call := func(headers ...string) error {
-			return wantAnswer(s.send(transport, modelRequest, prompt(1000), append(headers, "X-Api-Key", standIn)...))(http.StatusOK, "{}")
+			return wantAnswer(s.send(transport, postMessage, prompt(1000), append(headers, "X-Api-Key", standIn)...))(http.StatusOK, "{}")
 		}
 		calls[session] = call
 		for range together {
@@ -205,7 +205,7 @@ func BenchmarkAModelRequestOfAMegabyteFromAfar(b *testing.B) {
 		afar(b, transport)
 		b.Run(name, func(b *testing.B) {
 			call := func() {
-				testnet.Check(b, wantAnswer(s.send(transport, modelRequest, prompt(1_000_000), "X-Api-Key", standIn))(http.StatusOK, "{}"))
+				testnet.Check(b, wantAnswer(s.send(transport, postMessage, prompt(1_000_000), "X-Api-Key", standIn))(http.StatusOK, "{}"))
 			}
 			call() // which connects
 			for b.Loop() {
