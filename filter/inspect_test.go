@@ -255,13 +255,13 @@ func TestAnOriginThatAsksForAClientCertificateIsOfferedATunnel(t *testing.T) {
 				transport := client.Transport.(*http.Transport)
 				transport.TLSClientConfig.Certificates, transport.DisableKeepAlives = []tls.Certificate{r.CA.Issue("client.test")}, false
 
-				read(client.Get("https://example.com/")).want(t, c.want)
+				read(client.Do(s.request(http.MethodGet, "https://example.com/", nil))).want(t, c.want)
 				s.wantPending("TUNNEL example.com:")
 				if got := r.complete(1)[0]; got.NeededRule != "TUNNEL example.com" || !strings.Contains(got.Detail, "client certificate") {
 					t.Errorf("recorded %+v", got)
 				}
 				s.add("TUNNEL example.com")
-				testnet.Eventually(t, "the client's next connection", func() bool { return read(client.Get("https://example.com/")).StatusCode == http.StatusOK })
+				testnet.Eventually(t, "the client's next connection", func() bool { return read(client.Do(s.request(http.MethodGet, "https://example.com/", nil))).StatusCode == http.StatusOK })
 			})
 		}
 	}

@@ -55,7 +55,7 @@ func membersOf(decoder *json.Decoder) (members map[string]json.RawMessage, ok bo
 	}
 	last, _ := decoder.Token()
 	_, err := decoder.Token()
-	return members, last == json.Delim('}') && err == io.EOF //nolint:errorlint // a wrapped one is no clean end
+	return members, last == json.Delim('}') && err == io.EOF
 }
 
 func isLFSDownload(members map[string]json.RawMessage) bool {
