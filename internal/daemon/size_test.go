@@ -44,7 +44,8 @@ func (r *rig) fill(now time.Time) {
 			CASE WHEN n % 5 < 2 THEN 'allowed.example.com' WHEN n % 5 = 2 THEN 'blocked.example.com' ELSE 'host' || (n / 50 % 1000) || '.example.org' END,
 			443, '', '93.184.216.34:443',
 			CASE WHEN n % 5 = 2 THEN 'blocked' WHEN n % 55 = 3 THEN 'failed' WHEN n % 55 = 4 THEN 'refused' ELSE 'allowed' END,
-			'', '', '*.example.com', '', '', 200, 0, 2000, 50000, 1000, '', '', 0, 0, 0, 0, 0 FROM numbers;
+			'', '', '*.example.com', '', '', 200, 0, 2000, 50000, 1000, '', '', 0, 0, 0, 0, 0, 0 FROM numbers;
+		INSERT INTO sizes SELECT session, 300 * count(*) FROM records GROUP BY session;
 		INSERT INTO spans SELECT id / 2048 * 2048, time FROM records WHERE id IN (`+numbers(*recordCount/2048+1)+`
 			SELECT min(n * 2048 - 1, (SELECT max(id) FROM records)) FROM numbers);
 		PRAGMA journal_mode = WAL`,
