@@ -73,6 +73,12 @@ func (b *backlog) leaving(f frames.Frame) {
 	b.started = true
 }
 
+func (b *backlog) waiting() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.size
+}
+
 // due returns what must be weighed. The weight of any upload covers a narrow window. It needs b.mu.
 func (b *backlog) due() int64 {
 	if b.open.Err() != nil {

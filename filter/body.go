@@ -16,7 +16,8 @@ import (
 type requestBody struct {
 	io.ReadCloser
 	source      io.Reader // the ReadCloser, or a buffer of it
-	memory      *tab      // nil unless the body may yet be given that buffer
+	backlog     *backlog  // of its connection; nil unless the body may yet be given that buffer
+	memory      *tab
 	meter       *relay.Meter
 	expectation *expectation       // nil unless the client waits for a 100
 	ctx         context.Context    // of the request to the origin
@@ -28,8 +29,8 @@ type requestBody struct {
 
 func newRequestBody(x *exchange, r *http.Request) *requestBody {
 	b := &requestBody{ReadCloser: r.Body, source: r.Body, meter: x.meter, expectation: expectationOf(r)}
-	if r.ProtoMajor == 2 && r.ContentLength < 0 && x.model == nil {
-		b.memory = x.tab
+	if conn, ok := r.Context().Value(connKey{}).(*h2Conn); ok && r.ContentLength < 0 && x.model == nil {
+		b.backlog, b.memory = conn.backlog, x.tab
 	}
 	if b.ctx = x.ctx; r.ContentLength == 0 {
 		b.finished.Store(true)
@@ -49,10 +50,10 @@ func (b *requestBody) Read(p []byte) (_ int, err error) {
 			return 0, err
 		}
 	}
-	n, err := b.source.Read(p)
-	if n == len(p) && err == nil {
+	if b.backlog != nil && b.backlog.waiting() > uploadWindow/2 {
 		b.readWholeWindows()
 	}
+	n, err := b.source.Read(p)
 	if n > 0 && b.ctx.Err() != nil {
 		return 0, context.Cause(b.ctx) // the transport learns of it a moment later
 	}
@@ -68,14 +69,14 @@ func (b *requestBody) Read(p []byte) (_ int, err error) {
 	return n, err
 }
 
-// readWholeWindows has all that is waiting of a large upload taken at once from now on, so
-// that the client's window opens in few large steps. libcurl 7.88 hangs in git's push if that
-// window runs out within the last 2 KiB, and each step is another chance of that.
+// readWholeWindows is for an upload that may fill its window. From now on it takes all that is
+// waiting at once, so that the window opens in few large steps. libcurl 7.88 breaks git's push
+// if the window runs out within the last 2 KiB, and each step is another chance of that.
 func (b *requestBody) readWholeWindows() {
-	if b.memory != nil && b.memory.addOptional(uploadWindow, backlogShare) {
+	if b.memory.addOptional(uploadWindow, backlogShare) {
 		b.source = bufio.NewReaderSize(b.source, uploadWindow)
 	}
-	b.memory = nil
+	b.backlog = nil
 }
 
 // answered is told each status from the origin.

@@ -261,7 +261,9 @@ func TestAnOriginThatAsksForAClientCertificateIsOfferedATunnel(t *testing.T) {
 					t.Errorf("recorded %+v", got)
 				}
 				s.add("TUNNEL example.com")
-				testnet.Eventually(t, "the client's next connection", func() bool { return read(client.Do(s.request(http.MethodGet, "https://example.com/", nil))).StatusCode == http.StatusOK })
+				testnet.Eventually(t, "the client's next connection", func() bool {
+					return read(client.Do(s.request(http.MethodGet, "https://example.com/", nil))).StatusCode == http.StatusOK
+				})
 			})
 		}
 	}

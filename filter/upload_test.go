@@ -172,3 +172,28 @@ func TestManyUploadsOfUnknownLengthFitAtOnce(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyAnUploadThatPilesUpGetsALargeBuffer(t *testing.T) {
+	for size, want := range map[int]int64{200 << 10: 0, 3 << 19: 2 << 20} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, inMemory)
+			r.HTTPS("example.com", func(w http.ResponseWriter, req *http.Request) {
+				takesBody(w, req)
+				time.Sleep(time.Minute)
+			})
+			s := r.open(time.Hour, nil, "example.com/allowed")
+			client, answered := s.client(false), make(chan answer)
+			client.Timeout = time.Hour
+			body := io.MultiReader(strings.NewReader(strings.Repeat("x", size))) // which hides its length
+			go func() { answered <- read(client.Do(s.request(http.MethodPost, "https://example.com/held", body))) }()
+			synctest.Wait()
+			s.add("example.com/held")
+			time.Sleep(time.Second)
+			const replyWindow = 4 << 20
+			if buffer := r.filter.MemoryOf(s.Rules)() - replyWindow; buffer>>20 != want>>20 {
+				t.Errorf("an upload of %d bytes takes %d, want about %d", size, buffer, want)
+			}
+			(<-answered).want(t, http.StatusOK)
+		})
+	}
+}
