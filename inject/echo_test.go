@@ -1,11 +1,13 @@
 package inject_test
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
 	"io"
 	"net/url"
+	"slices"
 	"strings"
 	"testing"
 
@@ -75,6 +77,27 @@ func TestEveryFormOfAKeyAndOfTwentyOfItsCharactersIsMasked(t *testing.T) {
 				got := swap.MaskText(before + "(" + write(part) + ")")
 				if inside := got[len(before)+1 : len(got)-1]; !isMasked(form, inside) || got != before+"("+inside+")" {
 					t.Fatalf("%s of %q gave %q", form, part, got)
+				}
+			}
+		}
+	}
+}
+
+func TestAKeyInWrappedBase64IsMaskedWhereverTheLineEnds(t *testing.T) {
+	for _, key := range shapedKeys {
+		swap := swapFor(t, key.String())
+		for _, lineBreak := range []string{"\n", "\r\n", `\n`, `\r\n`} {
+			for before := range 57 {
+				text := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("-", before) + key.String() + "-"))
+				wrapped := string(bytes.Join(slices.Collect(slices.Chunk([]byte(text), 76)), []byte(lineBreak)))
+				masked := swap.MaskText(wrapped)
+				var got string
+				for line := range slices.Chunk([]byte(masked), 76+len(lineBreak)) {
+					got += string(line[:min(76, len(line))])
+				}
+				secret := got[(before+len(key.public))*4/3+2 : (before+len(key.String()))*4/3]
+				if strings.Trim(secret, "*") != "" || strings.Contains(masked, `\*`) {
+					t.Fatalf("%q became %q", wrapped, masked)
 				}
 			}
 		}

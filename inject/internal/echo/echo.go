@@ -1,6 +1,7 @@
 // Package echo finds secret values in text: whole, without their last character, or as any 20
 // consecutive characters of their secret part. It finds each of those as it is, in hex and in
-// base64, and with any of its characters escaped as in JSON or a URL.
+// base64, also across the end of a wrapped line, and with any of its characters escaped as in
+// JSON or a URL.
 package echo
 
 import (
@@ -80,6 +81,10 @@ func (f *Finder) Find(data []byte) []Span {
 	found := f.findPlain(nil, data)
 	for _, e := range escapings {
 		found = f.findEscaped(found, data, e)
+	}
+	found = f.findWrapped(found, data)
+	for i := range found { // one that starts like the n of a \n must take all of that escape
+		found[i].Start = len(bytes.TrimRight(data[:found[i].Start], `\`))
 	}
 	return found
 }
