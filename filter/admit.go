@@ -109,7 +109,7 @@ func (x *exchange) decide(ctx context.Context, hold holder) (err error) {
 // say, because the filter will read and decide each request in it. A person is then asked
 // about a method and a path, and a refusal is an answer that the client shows.
 func (x *exchange) canDecideInside() bool {
-	speaksHTTP := x.target.Port == httpsPort || x.target.Port == httpPort
+	speaksHTTP := x.target.Port%1000 == httpsPort || x.target.Port == httpPort // ports like 8443 are for HTTPS by custom
 	return x.session.Inspect && x.greeting.kind == KindTunnel && speaksHTTP && !x.toCredentialHost()
 }
 
@@ -196,7 +196,7 @@ func (x *exchange) toCredentialHost() bool { return x.query.Need == allowlist.No
 // intercepts reports whether x is a CONNECT whose TLS the filter must end.
 func (x *exchange) intercepts() bool {
 	inspected := (x.inspects() || x.target.Host == ownHost) && x.target.Port == httpsPort
-	return x.greeting.kind == KindTunnel && x.target.Port != httpPort && (x.toCredentialHost() || x.verdict.ByPath || inspected)
+	return x.greeting.kind == KindTunnel && x.target.Port != httpPort && (x.toCredentialHost() || x.verdict.ByPath || inspected || x.deferred)
 }
 
 // inspects reports whether x's session has the requests to x's target read.

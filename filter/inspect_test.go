@@ -307,6 +307,24 @@ func TestTLSAndHTTPOnAnotherPortAreInspectedToo(t *testing.T) {
 	}
 }
 
+func TestAnUnknownHostOnAPortLike8443IsHeldInsideTLSToo(t *testing.T) {
+	r := newRig(t)
+	r.serveOn(8443, &tls.Config{Certificates: []tls.Certificate{r.CA.Issue("example.com")}})
+	s := r.inspected("!denied.test")
+	s.get("https://denied.test:8443/").wantRefusal(t, http.StatusForbidden, filter.Denied)
+	testnet.Check(t, s.connect("ssh.test:8443").send("SSH-2.0-client\r\n").wantClosed())
+	s.wantPending("ssh.test:8443:")
+
+	s.Rules.SetLimits(time.Hour, 0)
+	answered := make(chan answer)
+	go func() { answered <- s.get("https://example.com:8443/a") }()
+	s.wantPending("ssh.test:8443:", "READ example.com:8443: GET /a")
+	r.WantSilence()
+	s.add("READ example.com:8443")
+	testnet.Receive(t, "the read", answered).want(t, http.StatusOK, "served example.com:8443")
+	r.wantRecords(filter.Denied, filter.NotAllowed, "")
+}
+
 func TestAnotherProtocolOnAnotherPortPassesAsItIs(t *testing.T) {
 	for _, first := range []string{"ping", "SSH-2.0-client\r\n", "\x00\x01", "\x16"} {
 		r := newRig(t)

@@ -36,13 +36,30 @@ func (x *exchange) intercept(conn net.Conn) (fate, error) {
 	if err := x.establish(conn); err != nil {
 		return spent, x.withoutRequest(err)
 	}
-	if x.verdict.ByPath && x.target.Port != httpsPort { // where either may come
-		first, _ := x.awaitFirstBytes(conn) // whoever reads next meets an error too
+	if (x.verdict.ByPath || x.deferred) && x.target.Port != httpsPort { // where either may come
+		first, err := x.awaitFirstBytes(conn)
+		switch {
+		case x.deferred && (isTimeout(err) || sniff.Of(first) == sniff.Other):
+			return spent, x.askForWholePort()
+		case x.deferred && len(first) == 0:
+			return spent, x.withoutRequest(errUnused)
+		}
 		if conn = relay.Prefixed(conn, first); len(first) == 0 || first[0] != hello.FirstByte {
 			return x.handOver(newH1Conn(conn), inside{kind: KindHTTP}), nil
 		}
 	}
 	return x.serveTLS(conn)
+}
+
+// askForWholePort is for a CONNECT that was accepted undecided, and then carried neither TLS nor
+// HTTP. It has no request to hold, so its client must come again.
+func (x *exchange) askForWholePort() error {
+	rule, offered := x.session.Rules.Ask(x.query)
+	if !offered {
+		return x.withoutRequest(errUnused)
+	}
+	x.record.NeededRule = rule.String()
+	return undecided(x.session.Name, x.query, rule, nil)
 }
 
 // serveTLS is intercept for a CONNECT that has been established.
