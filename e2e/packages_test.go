@@ -33,6 +33,7 @@ func (w *workshop) publishToNpm() {
 func TestNpm(t *testing.T) {
 	downloading(t, overTLS, func(_ *testing.T, w *workshop) {
 		w.publishToNpm()
+		w.run(`echo cafile=/etc/ssl/certs/ca-certificates.crt >>.npmrc`) // as a company sets it
 		w.use(`cd app && npm install --registry $ORIGIN --fetch-retries 0 --no-audit --no-update-notifier @test/greeting
 			node -e 'require("@test/greeting")'`, "hello from npm")
 		w.wantListed("GET /@test%2fgreeting 200", "GET /greeting.tgz 200")
@@ -48,6 +49,7 @@ func TestPip(t *testing.T) {
 		w.write("greeting-1.0.dist-info/RECORD", "")
 		w.run("mkdir site && python3 -m zipfile -c site/" + wheel + " greeting.py greeting-1.0.dist-info")
 		w.write("site/simple/greeting/index.html", fmt.Sprintf(`<!DOCTYPE html><a href="/%s#sha256=%s">%[1]s</a>`, wheel, w.checksum("site/"+wheel)))
+		w.write(".config/pip/pip.conf", "[global]\ncert = /etc/ssl/certs/ca-certificates.crt\n")
 		w.use(`python3 -m pip install --index-url $ORIGIN/simple --disable-pip-version-check --target app greeting
 			cd app && python3 -c 'import greeting'`, "hello from pip")
 		w.wantListed("GET /simple/greeting/ 200", "GET /"+wheel+" 200")

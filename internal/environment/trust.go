@@ -32,10 +32,12 @@ const AptVariable = "APT_CONFIG"
 const codexVariable = "CODEX_CA_CERTIFICATE"
 
 // bundleVariables replace a program's roots. Node's and Deno's only add to them, but those
-// are built in, and would lack a company's own.
+// are built in, and would lack a company's own. npm and pip need variables of their own to
+// outrank a CA file in their settings, and npm reads its one in either letter case.
 var bundleVariables = []string{
 	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS",
 	"CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", "DENO_CERT", "MAMBA_SSL_VERIFY",
+	"npm_config_cafile", "NPM_CONFIG_CAFILE", "PIP_CERT",
 }
 
 // Trust is what makes a sandbox trust intercepted hosts.
