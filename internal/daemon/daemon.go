@@ -180,6 +180,9 @@ func (d *Daemon) openState(ctx context.Context) (err error) {
 		return err
 	}
 	d.closers = append(d.closers, d.store.Close)
+	if d.store.MigratedFrom > 0 {
+		d.options.Logger.Warn("migrated the database, which an earlier release can no longer open; stored sessions keep their settings", zap.Int("from_format", d.store.MigratedFrom))
+	}
 
 	if err := d.openIdentity(); err != nil {
 		return err

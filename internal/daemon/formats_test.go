@@ -95,6 +95,15 @@ func TestAStoredDefaultSessionKeepsItsInspectionUntilTheConfigurationNamesOne(t 
 	}
 }
 
+func TestOnlyTheStartThatMigratesSaysSo(t *testing.T) {
+	r := newRig(t)
+	testnet.Check(t, os.CopyFS(r.path("state"), os.DirFS("testdata/formats/0002/state")))
+	testnet.WantText(t, r.logOfAStart(formatSettings), "migrated the database")
+	if again := r.logOfAStart(formatSettings) + newRig(t).logOfAStart(""); strings.Contains(again, "migrated") {
+		t.Errorf("logged %s", again)
+	}
+}
+
 // withoutNewFields drops from got the fields that want does not have.
 func withoutNewFields(got, want any) any {
 	switch got := got.(type) {

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"net/http"
 	"net/url"
+	"slices"
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/session"
@@ -42,6 +43,14 @@ func TestAWriteAfterAReadIsANewQuestionWithACaution(t *testing.T) {
 	}
 	r.call("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
 	testnet.Receive(t, "the write", answered).want(http.StatusForbidden)
+
+	r.call("POST /v1/rules", `{"rule":"READ c.test/app.git/*","action":"allow","scope":"always"}`).want(http.StatusCreated)
+	entry, answered = s.held("GET https://c.test/app.git/info/refs?service=git-receive-pack")
+	if entry.Rule != "GET c.test/app.git/info/refs" || !slices.ContainsFunc(entry.Cautions, func(c session.Caution) bool { return c.Kind == session.Upload }) {
+		t.Errorf("pending: %+v", entry)
+	}
+	r.call("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
+	testnet.Receive(t, "the push", answered).want(http.StatusForbidden)
 
 	entry, answered = s.held("GET https://b.test/")
 	r.call("POST /v1/pending/"+entry.ID+"/decision", `{"action":"deny","scope":"session"}`).want(http.StatusOK, `"rule":"b.test"`)

@@ -94,7 +94,7 @@ func (l *List) checkShare(session string, n int64) error {
 	// A record goes to the database's log first, and from there to its file.
 	free := l.disk.free - 2*unwritten - (l.disk.allBodies - l.disk.measuredBodies) - n
 
-	const remedy = "`sandstile session delete %s --older-than 1h` frees its older records"
+	const remedy = "`sandstile session delete %s --older-than 0s` frees all its records, or with a longer time the older ones"
 	switch used := l.diskUse(session) + n; {
 	case used > l.disk.limit:
 		return fmt.Errorf("this session has used up its share of the disk, %s: raise limits.disk and run `sandstile reload`, or "+remedy,

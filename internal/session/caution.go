@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -101,15 +102,15 @@ func nameCautions(name allowlist.Host, keys inject.Keyring) (cautions []Caution)
 	return cautions
 }
 
-// widensReads reports whether rule allows all of a host that s may only read.
+// widensReads reports whether rule allows writes where s may only read.
 func (s *openSession) widensReads(rule allowlist.Rule) bool {
 	const httpsPort = 443
 	target, ok := rule.Target(httpsPort)
-	if !ok || rule != rule.HostWide() {
+	if !ok || rule.HasRead() || rule.IsTunnel() {
 		return false
 	}
-	verdict := s.live.Rules.Decide(allowlist.Query{Target: target, Method: http.MethodGet, Path: "/", Read: true})
-	return verdict.Action == allowlist.Allow && verdict.Rule.CoversAllReads()
+	verdict := s.live.Rules.Decide(allowlist.Query{Target: target, Method: http.MethodGet, Path: cmp.Or(rule.Path(), "/"), Read: true})
+	return verdict.Action == allowlist.Allow && verdict.Rule.HasRead()
 }
 
 // imitated returns an allowed name that host looks like, or "".

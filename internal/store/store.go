@@ -27,6 +27,9 @@ const (
 
 // A Store is an open database.
 type Store struct {
+	// MigratedFrom is the earlier format that Open found, or 0 if there was nothing to migrate.
+	MigratedFrom int
+
 	path     string
 	writer   *sql.DB // one connection, so that writes queue here and not on SQLite's lock
 	readers  *sql.DB
@@ -68,6 +71,9 @@ func open(ctx context.Context, path string, room *reserve.Reserve, scripts []str
 		return nil, err
 	}
 	s := &Store{path: path, reserve: room}
+	if format < len(scripts) {
+		s.MigratedFrom = format
+	}
 	if err := s.files.open(path); err != nil {
 		return nil, err
 	}
