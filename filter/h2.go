@@ -67,7 +67,9 @@ func (c *h2Conn) Read(p []byte) (int, error) {
 		<-c.writing
 	}
 	for n > 0 && c.session.unweighed.Load() > maxUnweighed {
-		time.Sleep(unweighedPause)
+		if sleep(c.backlog.open, unweighedPause); c.backlog.open.Err() != nil {
+			return 0, net.ErrClosed
+		}
 	}
 	return n, err
 }

@@ -107,7 +107,7 @@ func TestOnlyTheSessionThatHasMostMakesRoom(t *testing.T) {
 		}
 		modest, greedy := r.sandbox("example.com"), r.sandbox("example.com")
 		for range 10 {
-			open(modest) //nolint:bodyclose // it stays open on purpose
+			open(modest)
 		}
 		res := open(greedy)
 		for res.StatusCode == http.StatusOK {
@@ -119,7 +119,7 @@ func TestOnlyTheSessionThatHasMostMakesRoom(t *testing.T) {
 		}
 
 		for range 20 {
-			if res := open(modest); res.StatusCode != http.StatusOK { //nolint:bodyclose // as above
+			if res := open(modest); res.StatusCode != http.StatusOK {
 				t.Fatalf("the modest session got %s", res.Status)
 			}
 		}

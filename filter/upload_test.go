@@ -116,12 +116,18 @@ func TestHeldUploadsThatFillTheMemoryGiveWayToOthersOnTheirConnection(t *testing
 		r := newRig(t, inMemory, withMemory(16<<20))
 		r.HTTPS("example.com", takesBody)
 		s := r.open(time.Hour, nil, "example.com/allowed")
-		post, body := s.onOneConnection(func(*http.Transport) {}), strings.Repeat("x", 3<<20)
+		var transport *http.Transport
+		post, body := s.onOneConnection(func(t *http.Transport) { transport = t }), strings.Repeat("x", 3<<20)
 		post("https://example.com/allowed", "").want(t, http.StatusOK)
+		// All heads go first, because a request that starts after a refusal gets a new connection.
 		answered := make(chan answer, 11)
+		gate, opener := io.Pipe()
 		for range 10 {
-			go func() { answered <- post("https://example.com/held", body) }()
+			req := s.request(http.MethodPost, "https://example.com/held", io.MultiReader(gate, strings.NewReader(body)))
+			go func() { answered <- read(transport.RoundTrip(req)) }()
 		}
+		synctest.Wait()
+		testnet.Check(t, opener.Close())
 		synctest.Wait()
 		if used := r.filter.MemoryOf(s.Rules)(); used > 12<<20 {
 			t.Errorf("the held uploads take %d bytes, want a quarter of the memory left", used)
@@ -165,7 +171,7 @@ func TestManyUploadsOfUnknownLengthFitAtOnce(t *testing.T) {
 		for range 200 {
 			body, sender := io.Pipe()
 			t.Cleanup(func() { _ = sender.Close() })
-			res := testnet.Must(client.Do(s.request(http.MethodPost, "https://example.com/", body)))(t) //nolint:bodyclose // it stays open on purpose
+			res := testnet.Must(client.Do(s.request(http.MethodPost, "https://example.com/", body)))(t)
 			if res.StatusCode != http.StatusOK {
 				t.Fatalf("got %s", res.Status)
 			}

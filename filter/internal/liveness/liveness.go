@@ -137,7 +137,7 @@ func (c *Conn) nextStep() func() {
 	case doubtAfter:
 		c.checkAt(closeAfter)
 		c.group.doubt(wait)
-	case closeAfter:
+	default: // closeAfter
 		if c.pinger != nil && c.pinger.AwaitsPong() || unacknowledged(c.Conn, closeAfter-doubtAfter) {
 			c.dead.Store(true)
 			return func() { relay.Abort(c) }
