@@ -59,9 +59,9 @@ func testNode20(_ *testing.T, w *workshop) {
 	w.use(`node -e '
 const server = require("http").createServer((_, reply) => reply.end("my own")).listen(0, "127.0.0.1", async () => {
   console.log(await (await fetch("http://127.0.0.1:" + server.address().port)).text())
-  await fetch("https://`+originHost+`:8443/").catch((error) => console.log(error.cause.message))
+  await fetch("https://`+originHost+`:8444/").catch((error) => console.log(error.cause.message))
   process.exit()
-})'`, "my own", "The proxy answered 403 for "+originHost+":8443.")
+})'`, "my own", "The proxy answered 403 for "+originHost+":8444.")
 }
 
 func (w *workshop) wantRoundTrip(script string, phrases ...string) {

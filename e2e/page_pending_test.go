@@ -90,8 +90,8 @@ func TestEachButtonMakesTheRuleThatItShowsAndCanBeUndone(t *testing.T) {
 	m.run(in("work", "curl -s -d x http://api.example.com/upload"))
 	b.waitForExactly(".card[data-state=ready] h3", "api.example.com")
 	m.run("sandstile pending dismiss 'POST api.example.com/upload' --session work")
-	m.run(in("work", "! curl -s https://git.example.com:8443/"))
-	b.waitFor(".card", "Rule git.example.com:8443")
+	m.run(in("work", "! curl -s https://git.example.com:8444/"))
+	b.waitFor(".card", "Rule git.example.com:8444")
 	b.clickAt(b.aim(lastCard, "Dismiss"))
 	m.eventually("sandstile pending 2>&1", "Nothing is pending")
 }
