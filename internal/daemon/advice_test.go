@@ -89,7 +89,7 @@ func TestASuggestionCoversWhatWasUsedOrAskedForAndNoMore(t *testing.T) {
 	}
 	r.call("POST /v1/rules", `{"rule":"later.test","action":"deny","scope":"session","session":"default"}`).want(http.StatusCreated)
 
-	want := []string{"GET a.docs.test/pub/*", "POST,PUT a.docs.test/pub/a", "READ a.used.test", "READ asked.test", "asked.test:8443", "TUNNEL pinned.used.test", "written.used.test"}
+	want := []string{"GET a.docs.test/pub/*", "POST,PUT a.docs.test/pub/a", "READ a.used.test", "READ asked.test", "READ asked.test:8443", "TUNNEL pinned.used.test", "written.used.test"}
 	for range 2 {
 		if got := decode[admin.Suggestion](r.call("GET /v1/sessions/default/suggestion", "")).Allow; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
