@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -183,6 +184,9 @@ func TestAFullDiskStopsRequestsUntilThereIsRoom(t *testing.T) {
 	m := newMachineWithSmallDisk(t)
 	var arrived sync.Map
 	m.serve("origin.example.com", "http", &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { arrived.Store(r.URL.Path, true) })})
+	// The state folder's volume will not do for a backup that fails, since the reserve may free room there.
+	m.run("mkdir tiny && mount -t tmpfs -o size=16k tmpfs tiny")
+	t.Cleanup(func() { testnet.Check(t, syscall.Unmount(filepath.Join(m.home, "tiny"), syscall.MNT_DETACH)) })
 	m.host("secure.example.com", func(http.ResponseWriter, *http.Request) { t.Error("a request has left") })
 	m.start()
 	m.run("sandstile allow '*.example.com' --always")
@@ -204,8 +208,8 @@ func TestAFullDiskStopsRequestsUntilThereIsRoom(t *testing.T) {
 		m.run(in("default", "curl -sS -w '%{http_code}' https://secure.example.com/"), "disk is full", "503")
 		m.wantFailure("sandstile health", "records cannot be written")
 		m.run(fmt.Sprintf("sandstile backup copy-%d.db", episode), "Wrote")
-		m.wantFailure("sandstile backup "+stateFolder+"/copy.db", "no space left")
-		m.wantFailure("ls " + stateFolder + "/copy.db*")
+		m.wantFailure("sandstile backup tiny/copy.db", "no space left")
+		m.wantFailure("ls tiny/copy.db*")
 
 		makeRoom()
 		testnet.Eventually(t, "/readyz to pass", m.isReady)
