@@ -91,12 +91,12 @@ func TestAKeyInWrappedBase64IsMaskedWhereverTheLineEnds(t *testing.T) {
 				text := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("-", before) + key.String() + "-"))
 				wrapped := string(bytes.Join(slices.Collect(slices.Chunk([]byte(text), 76)), []byte(lineBreak)))
 				masked := swap.MaskText(wrapped)
-				var got string
+				var got []byte
 				for line := range slices.Chunk([]byte(masked), 76+len(lineBreak)) {
-					got += string(line[:min(76, len(line))])
+					got = append(got, line[:min(76, len(line))]...)
 				}
 				secret := got[(before+len(key.public))*4/3+2 : (before+len(key.String()))*4/3]
-				if strings.Trim(secret, "*") != "" || strings.Contains(masked, `\*`) {
+				if len(bytes.Trim(secret, "*")) > 0 || strings.Contains(masked, `\*`) {
 					t.Fatalf("%q became %q", wrapped, masked)
 				}
 			}
