@@ -63,7 +63,7 @@ func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
 	ctx, stopWatching := x.watchClient(r)
 	defer stopWatching()
 	if x.greeting.hasBody {
-		x.source, x.body = x.bodyOf(w, r), &peekedBody{ReadCloser: r.Body, controller: http.NewResponseController(w)}
+		x.source, x.body = x.bodyOf(w, r), &peekedBody{ReadCloser: r.Body, controller: http.NewResponseController(w), length: r.ContentLength}
 	}
 	if err := x.admit(ctx); err != nil {
 		refusal := x.refuse(err)

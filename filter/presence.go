@@ -226,7 +226,8 @@ func (x *exchange) readAhead(ctx context.Context) (stop func() (inDoubt bool)) {
 		_ = p.SetReadDeadline(time.Now())
 		reading.Wait()
 		_ = p.SetReadDeadline(time.Time{})
-		return !isTimeout(err)
+		// A decision may come so soon that a long body has not yet filled the room for reading ahead.
+		return !isTimeout(err) || x.body.length < 0 || x.body.length >= maxReadAhead
 	}
 }
 

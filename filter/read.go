@@ -29,6 +29,7 @@ func (g greeting) classify(method string) (isRead bool, check reads.BodyCheck) {
 type peekedBody struct {
 	io.ReadCloser
 	controller *http.ResponseController
+	length     int64 // as the request states it, or -1
 
 	start  bytes.Buffer
 	peeked bool
