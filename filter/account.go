@@ -109,13 +109,6 @@ func (a *Account) checkFits(r *reservation, others int64) error {
 	return nil
 }
 
-func budgetTooSmall(session string, needed, left, budget int64) *refusal {
-	r := overLimit("http_request_denied", "This request has about %d tokens of input, but the session's token budget has only %d of %d left. "+
-		"Your user can raise it with `sandstile session set %s --token-budget TOKENS`.", needed, left, budget, session)
-	r.lasting = true
-	return r
-}
-
 // A reservation is one request's claim on an account, until the request has been charged.
 type reservation struct {
 	account *Account

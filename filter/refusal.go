@@ -270,6 +270,13 @@ func budgetSpent(session string, spent, budget int64) *refusal {
 	return r
 }
 
+func budgetTooSmall(session string, needed, left, budget int64) *refusal {
+	r := overLimit("http_request_denied", "This request has about %d tokens of input, but the session's token budget has only %d of %d left. "+
+		"Your user can raise it with `sandstile session set %s --token-budget TOKENS`.", needed, left, budget, session)
+	r.lasting = true
+	return r
+}
+
 // keyRefused is for an error of [inject.Keyring.Check].
 func keyRefused(target allowlist.Target, err error) *refusal {
 	if unhealthy, ok := errors.AsType[*inject.UnhealthyError](err); ok {
