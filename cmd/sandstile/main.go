@@ -95,6 +95,7 @@ start with "sandstile serve", then "sandstile env" in a second terminal.`
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Args, completion.RunE = root.Args, root.RunE
 	addVersionFlag(root)
+	refuseRepeats(root)
 	return root
 }
 
