@@ -28,9 +28,10 @@ type checked struct {
 
 func newCheckCommand() *cobra.Command {
 	var (
-		path, composeFile pathFlag
-		services          []string
-		asJSON            bool
+		path         pathFlag
+		composeFiles pathsFlag
+		services     []string
+		asJSON       bool
 	)
 	cmd := &cobra.Command{
 		Use:   "check",
@@ -41,15 +42,15 @@ credential's command, and leaves the state folder alone.
 With --compose, check a project's Compose file instead, and list the services that
 a sandbox would get. It needs no container runtime.`,
 		Args: cobra.MatchAll(cobra.NoArgs, notBoth("config", "compose"), func(*cobra.Command, []string) error {
-			if len(services) > 0 && composeFile == "" {
+			if len(services) > 0 && len(composeFiles) == 0 {
 				return errors.New("--service needs --compose")
 			}
 			return nil
 		}),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: action(func(cmd *cobra.Command, _ []string) error {
-			if composeFile != "" {
-				return checkCompose(cmd.Context(), string(composeFile), services, asJSON)
+			if len(composeFiles) > 0 {
+				return checkCompose(cmd.Context(), composeFiles, services, asJSON)
 			}
 			c, err := config.Load(string(path))
 			if err != nil {
@@ -70,7 +71,7 @@ a sandbox would get. It needs no container runtime.`,
 		}),
 	}
 	addConfigFlag(cmd, &path)
-	cmd.Flags().Var(&composeFile, "compose", "check this Compose `file` instead")
+	cmd.Flags().Var(&composeFiles, "compose", "check this Compose `file` instead (repeatable: they are merged)")
 	cmd.Flags().StringArrayVar(&services, "service", nil, "check only the service with this `name`, and those it depends on (repeatable)")
 	_ = cmd.RegisterFlagCompletionFunc("service", cobra.NoFileCompletions)
 	addJSONFlag(cmd, &asJSON)
@@ -114,8 +115,8 @@ var serviceListing = listing[checkedService]{
 	empty: "No service would start. Choose one with --service if it has a profile.",
 }
 
-func checkCompose(ctx context.Context, file string, chosen []string, asJSON bool) error {
-	model, _, err := loadCompose(ctx, file, chosen)
+func checkCompose(ctx context.Context, files, chosen []string, asJSON bool) error {
+	model, _, err := loadCompose(ctx, files, chosen)
 	if err != nil {
 		return err
 	}
@@ -126,21 +127,23 @@ func checkCompose(ctx context.Context, file string, chosen []string, asJSON bool
 	return serviceListing.print(services, asJSON)
 }
 
-// loadCompose says each refusal and notice, and also returns the repository that file is in.
-func loadCompose(ctx context.Context, file string, chosen []string) (_ compose.Model, repository string, _ error) {
-	if _, err := os.Lstat(file); err != nil {
-		return compose.Model{}, "", err
+// loadCompose says each refusal and notice, and also returns the repository that the files are in.
+func loadCompose(ctx context.Context, files, chosen []string) (_ compose.Model, repository string, _ error) {
+	for _, file := range files {
+		if _, err := os.Lstat(file); err != nil {
+			return compose.Model{}, "", err
+		}
 	}
-	around, err := repo.Find(ctx, []string{filepath.Dir(file)}, nil)
+	around, err := repo.Find(ctx, []string{filepath.Dir(files[0])}, nil)
 	if err != nil {
 		return compose.Model{}, "", err
 	}
-	model, err := compose.Load(ctx, file, around[0].Dir, chosen)
+	model, err := compose.Load(ctx, files, around[0].Dir, chosen)
 	if err != nil {
 		for refusal := range strings.SplitSeq(err.Error(), "\n") {
 			say("%s", refusal)
 		}
-		return compose.Model{}, "", fmt.Errorf("%s cannot be used for a sandbox", file)
+		return compose.Model{}, "", fmt.Errorf("%s cannot be used for a sandbox", strings.Join(files, " with "))
 	}
 	for _, notice := range model.Notices {
 		say("Notice: %s.", notice)

@@ -34,6 +34,19 @@ func (f *pathFlag) Set(path string) error {
 	return err
 }
 
+// A pathsFlag is a pathFlag that may be repeated.
+type pathsFlag []string
+
+func (f *pathsFlag) String() string { return strings.Join(*f, ", ") }
+func (f *pathsFlag) Type() string   { return "pathArray" } // by which cobra knows to complete it again
+
+func (f *pathsFlag) Set(text string) error {
+	var path pathFlag
+	err := path.Set(text)
+	*f = append(*f, string(path))
+	return err
+}
+
 // readPath leaves a relative one as it is.
 func readPath(path string) (string, error) {
 	path, err := expandHome(path)

@@ -26,7 +26,7 @@ type runFlags struct {
 	push                               bool
 	name                               string
 	repos, copies, env, notes, service []string
-	compose                            pathFlag
+	compose                            pathsFlag
 }
 
 func newRunCommand() *cobra.Command {
@@ -45,7 +45,7 @@ It needs Docker or Podman, and starts serve in the background if none is running
   sandstile run --pr 12 claude -- "Answer the review"
   sandstile run --compose compose.yaml --service db -- bash`,
 		Args: func(cmd *cobra.Command, args []string) (err error) {
-			if len(flags.service) > 0 && flags.compose == "" {
+			if len(flags.service) > 0 && len(flags.compose) == 0 {
 				return errors.New("--service needs --compose")
 			}
 			if flags.unattended && cmd.Flag("hold").Changed {
@@ -67,7 +67,7 @@ It needs Docker or Podman, and starts serve in the background if none is running
 	f.StringArrayVar(&flags.copies, "copy", nil, "an ignored `path` to copy in all the same (repeatable)")
 	f.StringArrayVar(&flags.env, "env", nil, "a variable for the sandbox, as `NAME` or NAME=VALUE (repeatable)")
 	f.StringArrayVar(&flags.notes, "note", nil, "the name or `path` of a note or skill, for this run (repeatable)")
-	f.Var(&flags.compose, "compose", "start the services of this Compose `file` beside the sandbox")
+	f.Var(&flags.compose, "compose", "start the services of this Compose `file` beside the sandbox (repeatable: they are merged)")
 	f.StringArrayVar(&flags.service, "service", nil, "only the service with this `name`, and what it needs (repeatable)")
 	flags.taskFlags.addTo(cmd)
 	f.StringVar(&flags.fix, "fix", "", "start from the head of the remote's `branch`, and push only to it")
@@ -166,13 +166,13 @@ func (flags *runFlags) readRecipe(ctx context.Context, recipe *launch.Recipe) ([
 		flags.repos = []string{"."}
 	}
 	sources, err := repo.Find(ctx, flags.repos, flags.copies)
-	if recipe.Env, recipe.Notes = flags.env, flags.notes; err != nil || flags.compose == "" {
+	if recipe.Env, recipe.Notes = flags.env, flags.notes; err != nil || len(flags.compose) == 0 {
 		return sources, err
 	}
 
-	recipe.Services, recipe.ServicesFrom, err = loadCompose(ctx, string(flags.compose), flags.service)
+	recipe.Services, recipe.ServicesFrom, err = loadCompose(ctx, flags.compose, flags.service)
 	if err == nil && !slices.ContainsFunc(sources, func(s repo.Source) bool { return s.Dir == recipe.ServicesFrom }) {
-		err = fmt.Errorf("--compose %s is in none of the sandbox's repositories", flags.compose)
+		err = fmt.Errorf("--compose %s is in none of the sandbox's repositories", flags.compose[0])
 	}
 	return sources, err
 }

@@ -26,11 +26,35 @@ func (d *definition) place(key, word string) string {
 		if at := item(found.value, word); at != 0 {
 			found.line, depth = at, depth+1
 		}
+		// Several files may write the key, and the one to blame is the one with the word in it.
+		top, _, _ := strings.Cut(key, ".")
+		if depth *= 2; word != "" && mentions(l.expanded[top], word) {
+			depth++
+		} else if word == "" && addsNothing(found.value) {
+			depth--
+		}
 		if depth > best {
 			file, line, best = l.file, found.line, depth
 		}
 	}
 	return fmt.Sprintf("%s:%d", file, line)
+}
+
+// mentions reports whether word is in an expanded value, as a key, a value or the name of a variable.
+func mentions(value any, word string) bool {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, below := range value {
+			if key == word || mentions(below, word) {
+				return true
+			}
+		}
+		return false
+	case []any:
+		return slices.ContainsFunc(value, func(below any) bool { return mentions(below, word) })
+	}
+	text := fmt.Sprint(value)
+	return text == word || strings.HasPrefix(text, word+"=")
 }
 
 func (d *definition) String() string {

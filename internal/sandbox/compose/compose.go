@@ -12,36 +12,46 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"strings"
 
 	"github.com/sirupsen/logrus"
 )
 
-// Load checks the chosen services of a file inside the repository, and those that
-// they depend on. With none chosen, it takes those that Compose would start.
+// Load merges one or more files inside the repository, as Compose does, and then checks the
+// chosen services and those that they depend on. With none chosen, it takes those that Compose would start.
 // The error has every refusal, one on each line.
-func Load(ctx context.Context, file, repository string, chosen []string) (model Model, err error) {
+func Load(ctx context.Context, files []string, repository string, chosen []string) (model Model, err error) {
 	logrus.SetOutput(io.Discard) // compose-go warns through it, and nothing else uses it
 	defer func() {
 		// compose-go asserts the types of some values before it validates them.
 		if cause := recover(); cause != nil {
-			model, err = Model{}, fmt.Errorf("%s has a value of the wrong type (%v): check it with `docker compose config`", file, cause)
+			model, err = Model{}, fmt.Errorf("%s has a value of the wrong type (%v): check it with `docker compose config`", strings.Join(files, " or "), cause)
 		}
 	}()
 	root, err := realPath(repository)
 	if err != nil {
 		return Model{}, err
 	}
-	folder, err := realPath(filepath.Dir(file))
+	var paths []string
+	for _, file := range files {
+		folder, err := realPath(filepath.Dir(file))
+		if err != nil {
+			return Model{}, err
+		}
+		path := filepath.Join(folder, filepath.Base(file))
+		if _, err := tree(root).find(path); err != nil {
+			return Model{}, err
+		}
+		paths = append(paths, path)
+	}
+	paths, notices := withOverride(paths)
+	p, err := openProject(tree(root), paths)
 	if err != nil {
 		return Model{}, err
 	}
-	file = filepath.Join(folder, filepath.Base(file))
-	if _, err := tree(root).find(file); err != nil {
+	if model, err = check(ctx, p, chosen); err != nil {
 		return Model{}, err
 	}
-	p, err := openProject(tree(root), file)
-	if err != nil {
-		return Model{}, err
-	}
-	return check(ctx, p, chosen)
+	model.Notices = append(notices, model.Notices...)
+	return model, nil
 }

@@ -52,7 +52,7 @@ func must(t testing.TB, err error) {
 func load(t *testing.T, files string, chosen ...string) (Model, error) {
 	t.Helper()
 	repository := newRepository(t, files)
-	return Load(t.Context(), filepath.Join(repository, "compose.yaml"), repository, chosen)
+	return Load(t.Context(), []string{filepath.Join(repository, "compose.yaml")}, repository, chosen)
 }
 
 func mustLoad(t *testing.T, files string, chosen ...string) Model {
@@ -128,7 +128,7 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 				must(t, err)
 				must(t, os.WriteFile(filepath.Join(repository, file), text, 0o600))
 			}
-			model, err := Load(t.Context(), filepath.Join(repository, "compose.yaml"), repository, nil)
+			model, err := Load(t.Context(), []string{filepath.Join(repository, "compose.yaml")}, repository, nil)
 			must(t, err)
 			want(t, model, shopModel)
 		})
@@ -287,7 +287,7 @@ func TestACancelledLoadGivesNoModel(t *testing.T) {
 	repository := newRepository(t, service(""))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Load(ctx, filepath.Join(repository, "compose.yaml"), repository, nil); !errors.Is(err, context.Canceled) {
+	if _, err := Load(ctx, []string{filepath.Join(repository, "compose.yaml")}, repository, nil); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -299,7 +299,7 @@ func FuzzLoad(f *testing.F) {
 	f.Add([]byte(service("extends: {file: compose.yaml, service: b}\n  b: {tmpfs: /t, volumes: [./init/..:/a]}\ninclude: [compose.yaml]")))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		must(t, os.WriteFile(file, text, 0o600))
-		model, err := Load(t.Context(), file, repository, nil)
+		model, err := Load(t.Context(), []string{file}, repository, nil)
 		if err != nil {
 			if strings.Contains(err.Error(), unread) && !strings.Contains(string(text), unread) {
 				t.Errorf("a file outside was read: %v", err)

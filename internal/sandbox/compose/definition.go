@@ -24,19 +24,24 @@ type definition struct {
 type layer struct {
 	document
 	entry
+	expanded map[string]any // its own values, once it has been resolved
 }
 
 func layersOf(documents []document, section, name string) []layer {
 	var layers []layer
 	for _, d := range documents {
-		switch e := child(child(d.top, section).value, name); {
-		case e.value == nil:
+		all := child(d.top, section).value
+		if all != nil && (all.Tag == resetTag || all.Tag == overrideTag) {
+			layers = nil
+		}
+		switch e := child(all, name); {
+		case e.value == nil, all.Tag == resetTag:
 		case e.value.Tag == resetTag:
 			layers = nil
 		case e.value.Tag == overrideTag:
-			layers = []layer{{d, e}}
+			layers = []layer{{document: d, entry: e}}
 		default:
-			layers = append(layers, layer{d, e})
+			layers = append(layers, layer{document: d, entry: e})
 		}
 	}
 	return layers
@@ -82,6 +87,8 @@ func (p *project) base(d *definition, scope []document) ([]layer, []document, er
 		if scope, err = p.read(file, filepath.Dir(file), d.last().env); err != nil {
 			return nil, nil, d.errorf("extends", "", "%w", err)
 		}
+	} else { // Compose follows extends in each file before it merges them
+		scope = slices.DeleteFunc(slices.Clone(scope), func(other document) bool { return other.group != d.last().group })
 	}
 	layers := layersOf(scope, "services", config.Extends.Service)
 	if len(layers) == 0 {
@@ -94,7 +101,7 @@ func (p *project) base(d *definition, scope []document) ([]layer, []document, er
 // plain values. With keys, it looks at no others.
 func (p *project) resolve(d *definition, into any, keys ...string) (map[string]any, error) {
 	merged := map[string]any{}
-	for _, l := range d.layers {
+	for i, l := range d.layers {
 		var raw any
 		if err := l.value.Decode(&raw); err != nil {
 			return nil, d.explain(l, err)
@@ -106,13 +113,18 @@ func (p *project) resolve(d *definition, into any, keys ...string) (map[string]a
 				continue
 			}
 		}
+		dropTagged(merged, l.value, resetTag, overrideTag)
+		if raw == nil && i > 0 {
+			continue
+		}
+		complete(raw, merged)
 		expanded, err := p.expand(l.document, d.wrap(raw), d.unset)
 		if err != nil {
 			return nil, p.explainExpanding(d, l, keys, err)
 		}
 		own := d.unwrap(expanded)
 		anchorAll(l.folder, own)
-		dropTagged(merged, l.value, resetTag, overrideTag)
+		d.layers[i].expanded = maps.Clone(own)
 		both, err := override.Merge(d.wrap(merged), d.wrap(own))
 		if err == nil {
 			both, err = override.EnforceUnicity(both)
@@ -126,6 +138,26 @@ func (p *project) resolve(d *definition, into any, keys ...string) (map[string]a
 		return nil, d.explain(d.last(), err)
 	}
 	return merged, nil
+}
+
+// complete makes a layer valid by itself where it is so only after the merge, which is when
+// Compose validates it. Its empty keys change nothing, and a dependency keeps what it does not repeat.
+func complete(raw any, merged map[string]any) {
+	own, _ := raw.(map[string]any)
+	maps.DeleteFunc(own, func(key string, value any) bool {
+		return value == nil && merged[key] != nil && key != "command" && key != "entrypoint" // for which null means the image's
+	})
+	needs, _ := own["depends_on"].(map[string]any)
+	before, _ := merged["depends_on"].(map[string]any)
+	for name, need := range needs {
+		if earlier, ok := before[name].(map[string]any); ok {
+			if later, ok := need.(map[string]any); ok {
+				both := maps.Clone(earlier)
+				maps.Copy(both, later)
+				needs[name] = both
+			}
+		}
+	}
 }
 
 func (d *definition) wrap(value any) map[string]any {

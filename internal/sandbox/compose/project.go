@@ -18,7 +18,7 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// A project is a Compose file with all that it includes.
+// A project is a list of Compose files with all that they include.
 //
 // compose-go would follow include and extends itself, but it opens an include's
 // env files with no way to object. So it is handed values, and never a path.
@@ -35,29 +35,41 @@ type document struct {
 	folder string // what its relative paths start from
 	env    types.Mapping
 	top    *yaml.Node
+	group  int // the index of the project's file that it is in, or that includes it
 }
 
-func openProject(repository tree, file string) (*project, error) {
+// openProject takes the variables and the start of all relative paths from the first file's folder.
+func openProject(repository tree, files []string) (*project, error) {
 	p := &project{tree: repository}
-	folder := filepath.Dir(file)
+	folder := filepath.Dir(files[0])
 	var err error
 	// PWD is common in mounts, and means the project's folder there.
 	if p.env, err = p.variables(types.Mapping{"PWD": folder}, folder, nil); err != nil {
 		return nil, err
 	}
-	documents, err := p.read(file, folder, p.env)
-	if err != nil {
-		return nil, err
+	groups := make([][]document, len(files))
+	for i, file := range files {
+		if groups[i], err = p.read(file, folder, p.env); err != nil {
+			return nil, err
+		}
 	}
 	name := filepath.Base(folder)
-	for _, d := range documents {
+	for _, d := range slices.Concat(groups...) {
 		if written := child(d.top, "name").value; written != nil {
 			name, _ = template.Substitute(written.Value, p.env.Resolve) // it names nothing of ours, so it may fail
 		}
 	}
 	p.name = cmp.Or(loader.NormalizeProjectName(cmp.Or(p.env[consts.ComposeProjectName], name)), "default")
 	p.env[consts.ComposeProjectName] = p.name
-	return p, p.add(documents, map[string]bool{})
+	var errs []error
+	for group, documents := range groups {
+		start := len(p.documents)
+		errs = append(errs, p.add(documents, map[string]bool{}))
+		for i := start; i < len(p.documents); i++ {
+			p.documents[i].group = group
+		}
+	}
+	return p, errors.Join(errs...)
 }
 
 // variables returns those of the env files, or else of the folder's .env, beneath the inherited ones.
@@ -100,7 +112,7 @@ func (p *project) read(file, folder string, env types.Mapping) ([]document, erro
 	}
 	var documents []document
 	for _, top := range tops {
-		documents = append(documents, document{name, folder, env, top})
+		documents = append(documents, document{file: name, folder: folder, env: env, top: top})
 	}
 	return documents, nil
 }

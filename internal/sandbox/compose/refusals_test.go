@@ -155,7 +155,7 @@ func TestEveryRefusalIsGiven(t *testing.T) {
 func TestTheFileItselfMustBeInside(t *testing.T) {
 	repository := newRepository(t, "-- link.yaml -> ../outside/file --")
 	for _, file := range []string{"link.yaml", "../outside/file"} {
-		_, err := Load(t.Context(), filepath.Join(repository, file), repository, nil)
+		_, err := Load(t.Context(), []string{filepath.Join(repository, file)}, repository, nil)
 		wantRefusals(t, err, "* outside the repository")
 	}
 }

@@ -79,7 +79,7 @@ func (c *checker) deployment() {
 	}
 	for _, file := range c.config.LabelFiles {
 		if _, err := c.tree.find(file); err != nil {
-			c.refuse("label_file", "", "%w", err)
+			c.refuse("label_file", file, "%w", err)
 		}
 	}
 }
@@ -90,12 +90,12 @@ func (c *checker) environment() map[string]string {
 	env := types.Mapping{}
 	for _, file := range c.config.EnvFiles {
 		if file.Format != "" {
-			c.refuse("env_file", "", "the format %q is not supported: remove it, and quote the file's values", file.Format)
+			c.refuse("env_file", file.Path, "the format %q is not supported: remove it, and quote the file's values", file.Format)
 			continue
 		}
 		err := c.readEnv(file.Path, env, variables.Clone().Merge(own))
 		if err != nil && (bool(file.Required) || !errors.Is(err, fs.ErrNotExist)) {
-			c.refuse("env_file", "", "%w", err)
+			c.refuse("env_file", file.Path, "%w", err)
 		}
 	}
 	maps.Copy(env, own)

@@ -105,6 +105,10 @@ func item(list *yaml.Node, word string) int {
 	return 0
 }
 
+func addsNothing(node *yaml.Node) bool {
+	return node.Kind == yaml.SequenceNode && len(node.Content) == 0 || node.ShortTag() == "!!null"
+}
+
 // dropTagged deletes from value, at any depth, the keys that have one of the tags in node.
 func dropTagged(value any, node *yaml.Node, tags ...string) {
 	mapping, _ := value.(map[string]any)
