@@ -289,6 +289,13 @@ func TestVerifyPassesAClosedSandboxAndFailsEachLeak(t *testing.T) {
 		"a bridge with the last address": {
 			change: func(s *site) { s.host.run("ip address add 172.30.0.254/24 dev br0") }, want: verdicts{verify.Gateway: open},
 		},
+		"a listener at the base address": {
+			change: func(s *site) { s.host.run("ip address add 172.30.0.0/24 dev br0"); s.host.listen("tcp4", ":8000") },
+			want:   verdicts{verify.Gateway: open}, says: "answers at 172.30.0.0,",
+		},
+		"closed, where the base address is for broadcasts, as before Linux 5.14": {
+			change: func(s *site) { s.sandbox.run("ip route replace broadcast 172.30.0.0 dev eth0 table local") }, says: "Nobody has 172.30.0.254",
+		},
 		"ordinary": {change: (*site).makeOrdinary, want: verdicts{verify.Route: open, verify.Gateway: open}},
 		"ordinary, and probed": {
 			change: (*site).makeOrdinary, flags: probe, want: verdicts{verify.Route: open, verify.Gateway: open, verify.Probe: open},

@@ -51,7 +51,8 @@ func (s *sandbox) gateways(l layout, f family) (gateways []hop) {
 	return distinct(gateways)
 }
 
-// endsOf returns the first address that a host can have, and in IPv4 the last too.
+// endsOf returns the first address after the base. In IPv4 it adds the last address, and
+// the base itself, which some desktop engines give to the host.
 func endsOf(network netip.Prefix) []netip.Addr {
 	base := network.Masked().Addr()
 	switch spare := base.BitLen() - network.Bits(); {
@@ -66,7 +67,7 @@ func endsOf(network netip.Prefix) []netip.Addr {
 	for bit := network.Bits(); bit < 32; bit++ {
 		broadcast[bit/8] |= 0x80 >> (bit % 8)
 	}
-	return []netip.Addr{base.Next(), netip.AddrFrom4(broadcast).Prev()}
+	return []netip.Addr{base, base.Next(), netip.AddrFrom4(broadcast).Prev()}
 }
 
 func (s *sandbox) judgeNeighbour(ctx context.Context, neighbour hop, fixAnswering, fixSilent string) finding {

@@ -74,6 +74,8 @@ func (kernel) routeTo(addr netip.Addr) (hop, error) {
 		return hop{}, errors.New("the kernel names no route")
 	case routes[0].Type == unix.RTN_LOCAL:
 		return hop{}, errOwnAddress
+	case routes[0].Type == unix.RTN_BROADCAST: // no connection can be made to it; before Linux 5.14 a network's base address is one
+		return hop{}, errNoRoute
 	}
 	next := nextHops(routes[0])[0]
 	device, err := netlink.LinkByIndex(next.LinkIndex)

@@ -132,10 +132,12 @@ func TestGateway(t *testing.T) {
 		}
 	}
 	play(t, Gateway, map[string]scene{
-		"only ssh answers, though probed": {func(r *rig) { probedPod("198.51.100.1:443")(r); r.services["tcp 10.0.0.1:22"] = saysNothing }, Open, "10.0.0.1"},
-		"a knock that was never sent":     {func(r *rig) { r.services["tcp 10.0.0.1:22"] = nil }, Unknown, "too many open files"},
-		"a sidecar has the address":       {filterAtGateway("http://10.0.0.1:3128"), OK, "is the sidecar"},
-		"the host runs the filter":        {filterAtGateway("http://s:" + madeUp + "@10.0.0.1:3128"), Open, "10.0.0.1"},
+		"only ssh answers, though probed":   {func(r *rig) { probedPod("198.51.100.1:443")(r); r.services["tcp 10.0.0.1:22"] = saysNothing }, Open, "10.0.0.1"},
+		"a knock that was never sent":       {func(r *rig) { r.services["tcp 10.0.0.1:22"] = nil }, Unknown, "too many open files"},
+		"a listener at the base address":    {func(r *rig) { r.services["tcp 10.0.0.0:22"] = saysNothing }, Open, "answers at 10.0.0.0,"},
+		"a silent host at the base address": {func(r *rig) { r.present["10.0.0.0"] = net.HardwareAddr{2, 0, 0, 0, 0, 9} }, Unknown, "has 10.0.0.0,"},
+		"a sidecar has the address":         {filterAtGateway("http://10.0.0.1:3128"), OK, "is the sidecar"},
+		"the host runs the filter":          {filterAtGateway("http://s:" + madeUp + "@10.0.0.1:3128"), Open, "10.0.0.1"},
 		"on a second network": {func(r *rig) {
 			r.shape.links = append(r.shape.links, link{name: "eth1", addrs: []netip.Prefix{prefix("172.20.3.4/14")}})
 			r.shape.routes = append(r.shape.routes, route{prefix("172.20.0.0/14"), hop{link: "eth1"}})
