@@ -13,13 +13,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
 )
 
 const noChanges = "There are no changes."
 
 func newDiffCommand() *cobra.Command {
-	var only string
+	var request patch.Request
 	cmd := &cobra.Command{
 		Use:   "diff SESSION",
 		Short: "Print a sandbox's changes, as a patch for each repository",
@@ -28,20 +29,28 @@ Your own uncommitted work is not in it. The patch is the agent's work: read it b
 		Args:              needs("SESSION"),
 		ValidArgsFunction: completeArgument(keptSessions),
 		RunE: withServeFrom(ensureAnyServe, func(ctx context.Context, serve *admin.Client, args []string) error {
-			return diff(ctx, serve, args[0], only)
+			return diff(ctx, serve, args[0], request)
 		}),
 	}
-	cmd.Flags().StringVar(&only, "only", "", "only the repository with this `name` under /repos")
+	cmd.Flags().StringVar(&request.Repository, "only", "", "only the repository with this `name` under /repos")
+	addExcludeFlag(cmd, &request.Exclude)
 	return cmd
 }
 
-func diff(ctx context.Context, serve *admin.Client, name, only string) error {
+func diff(ctx context.Context, serve *admin.Client, name string, request patch.Request) error {
+	exclusion, err := exclusionFor(ctx, serve, name, request)
+	if err != nil {
+		return err
+	}
+	defer exclusion.Close()
+	only := request.Repository
 	stream, stale, err := serve.Changes(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	var names []string
+	var filtered []repo.Changes // which wait until each excluded path is known to match
 	changed := false
 	for changes, err := range repo.Read(stream) {
 		if err != nil {
@@ -50,20 +59,58 @@ func diff(ctx context.Context, serve *admin.Client, name, only string) error {
 		if names = append(names, changes.Name); changes.Size == 0 || only != "" && only != changes.Name {
 			continue
 		}
-		changed = true
+		changes, _, err := exclusion.Filter(changes)
+		if err != nil {
+			return err
+		}
+		changed = changed || changes.Size > 0
+		if len(request.Exclude) > 0 {
+			filtered = append(filtered, changes)
+		} else if err := printChanges(changes); err != nil {
+			return err
+		}
+	}
+	if only != "" && !slices.Contains(names, only) {
+		return fmt.Errorf("the sandbox has no repository %q, only %s", only, strings.Join(names, ", "))
+	}
+	if err := exclusion.Unmatched(); err != nil {
+		return err
+	}
+	if err := printChanges(filtered...); err != nil {
+		return err
+	}
+	switch {
+	case stale != "":
+		return errors.New("these are the changes as they were last stored, and there may be later ones: " + stale)
+	case !changed && len(filtered) > 0:
+		say("All changes are excluded.")
+	case !changed:
+		say(noChanges)
+	}
+	return nil
+}
+
+func exclusionFor(ctx context.Context, serve *admin.Client, name string, request patch.Request) (*patch.Exclusion, error) {
+	if len(request.Exclude) == 0 {
+		return &patch.Exclusion{}, nil
+	}
+	kept, err := serve.Kept(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return patch.NewExclusion(request.Exclude, kept.Plan.Repositories, request.Repository)
+}
+
+func printChanges(all ...repo.Changes) error {
+	for _, changes := range all {
+		if changes.Size == 0 {
+			continue
+		}
 		// git apply passes over this line.
 		fmt.Println(printable(strings.Join(append([]string{"# " + changes.Name + ", from " + cell(changes.Base)}, changes.Parents...), ", merged with ")))
 		if err := printPatch(changes.Patch); err != nil {
 			return err
 		}
-	}
-	switch {
-	case only != "" && !slices.Contains(names, only):
-		return fmt.Errorf("the sandbox has no repository %q, only %s", only, strings.Join(names, ", "))
-	case stale != "":
-		return errors.New("these are the changes as they were last stored, and there may be later ones: " + stale)
-	case !changed:
-		say(noChanges)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -21,7 +22,13 @@ type leavingFlags struct {
 
 func (f *leavingFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Repository, "only", "", "only the repository with this `name` under /repos")
-	cmd.Flags().BoolVar(&f.Sensitive, "accept-sensitive", false, "accept changes to what runs by itself: CI, hooks, editor tasks, agent settings")
+	cmd.Flags().BoolVar(&f.Sensitive, "accept-sensitive", false, "accept changes to what runs by itself: CI, hooks, install scripts, editor tasks, agent settings")
+	cmd.Flags().BoolVar(&f.Secrets, "accept-secrets", false, "accept new text that looks like a key, a token or a password")
+	addExcludeFlag(cmd, &f.Exclude)
+}
+
+func addExcludeFlag(cmd *cobra.Command, paths *[]string) {
+	cmd.Flags().StringArrayVar(paths, "exclude", nil, "leave out the file or folder at this `path` in the repository; repeatable")
 }
 
 // A proposal is checked in this process, which has the user's terminal, keys and variables.
@@ -73,11 +80,22 @@ func (p proposal) describe() {
 		for _, line := range append(each(r.Files, describeFile), r.Notes...) {
 			say("  %s", line)
 		}
+		list("These are left out, and stay kept:", firstOf(r.Excluded))
 		list("It is a merge with:", each(r.Merged, describeCommit))
 		list("These are sensitive:", each(r.Sensitive, patch.Finding.String))
+		list("These look like secrets:", each(r.Secrets, patch.Finding.String))
 		list("These take back work that you had not committed:", each(r.Undone, func(f patch.Finding) string { return f.Path }))
 		list("These commits of yours are not on the remote, and would go along:", each(r.Unpushed, describeCommit))
 	}
+}
+
+// firstOf shortens a list, such as that of an excluded folder's files.
+func firstOf(names []string) []string {
+	const most = 10
+	if len(names) <= most {
+		return names
+	}
+	return append(names[:most:most], fmt.Sprintf("and %d more", len(names)-most))
 }
 
 func describeFile(f patch.File) string {
@@ -101,7 +119,7 @@ func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
 		fmt.Println(printable(outcome.Text))
 	}
 	if err != nil || !p.EndsSession() {
-		return withWayOn(err)
+		return p.withWayOn(err)
 	}
 	if of, err := p.serve.Session(ctx, p.session); err != nil || of.State != session.Open {
 		return err
@@ -113,9 +131,16 @@ func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
 }
 
 // withWayOn adds what the user can do about a proposal that is not allowed.
-func withWayOn(err error) error {
+func (p proposal) withWayOn(err error) error {
+	kept := "nothing was done, and they are kept"
+	if paths := p.Excludable(); len(paths) > 3 {
+		kept += "; --exclude PATH leaves a file or a folder out"
+	} else if len(paths) > 0 {
+		kept += "; to go on with the rest, add --exclude " + strings.Join(each(paths, shellWord), " --exclude ")
+	}
 	for cause, way := range map[error]string{
-		patch.ErrRefused:   "nothing was done, and they are kept",
+		patch.ErrRefused:   kept,
+		patch.ErrSecrets:   "have them taken out, leave their files out with --exclude, or give --accept-secrets",
 		patch.ErrSensitive: "read them in sandstile diff, and give --accept-sensitive",
 		patch.ErrUndone:    "give --accept-undone if that is meant",
 		patch.ErrUnpushed:  "push them yourself first, or give --accept-unpushed",

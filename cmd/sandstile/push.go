@@ -81,7 +81,7 @@ func (f pushFlags) push(ctx context.Context, p proposal) error {
 	} else if f.noPullRequest {
 		consent.PullRequest = patch.NoPullRequest
 	}
-	asks := !f.yes && !p.IsEmpty() && p.Allows(patch.Consent{Sensitive: f.Sensitive, Unpushed: true}) == nil
+	asks := !f.yes && !p.IsEmpty() && p.Allows(patch.Consent{Sensitive: f.Sensitive, Secrets: f.Secrets, Unpushed: true}) == nil
 	if asks {
 		if err := p.printDiff(ctx); err != nil {
 			return err

@@ -75,7 +75,7 @@ func (p *part) readWorkTree(ctx context.Context) (string, error) {
 
 	changed, present := setOf(pathsIn(changes)), map[string]bool{}
 	for name := range p.applied {
-		if !changed[name] { // the sandbox has taken that change back since
+		if !p.excludes(name) && !changed[name] { // the sandbox has taken that change back since
 			changed[name], changes = true, append(changes, change{path: name, now: entry{mode: git.Absent}})
 		}
 	}
@@ -149,7 +149,11 @@ func (p *Proposal) swapAll(ctx context.Context) (outcomes []Outcome, err error) 
 	}()
 	for _, part := range p.parts {
 		if len(part.changes) == 0 {
-			outcomes = append(outcomes, Outcome{Text: part.source.Dir + " has these changes already."})
+			text := part.source.Dir + " has these changes already."
+			if part.start == part.end && len(part.left) > 0 {
+				text = "All changes to " + part.source.Dir + " are excluded."
+			}
+			outcomes = append(outcomes, Outcome{Text: text})
 			continue
 		}
 		s, err := newSwap(part.source.Dir, part.changes)

@@ -66,11 +66,11 @@ func scan(patch io.Reader, most limit) ([]patched, error) {
 		case s.err != nil:
 			return nil, s.err
 		case max(s.read, s.unpacked) > most.bytes:
-			return nil, &flaw{largest.name, fmt.Sprintf("the changes are larger than %d MiB, and this is the largest file so far", most.bytes>>20)}
+			return nil, &flaw{Path: largest.name, Why: fmt.Sprintf("the changes are larger than %d MiB, and this is the largest file so far", most.bytes>>20)}
 		case len(times) > most.files:
-			return nil, &flaw{file.name, fmt.Sprintf("the changes have more than %d files", most.files)}
+			return nil, &flaw{Path: file.name, Why: fmt.Sprintf("the changes have more than %d files", most.files)}
 		case !ok || times[file.name] > 2: // a file that becomes a link is there twice
-			return nil, &flaw{file.name, "its patch is not in the form that a sandbox writes"}
+			return nil, &flaw{Path: file.name, Why: "its patch is not in the form that a sandbox writes"}
 		}
 	}
 	return files, s.err

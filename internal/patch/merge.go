@@ -45,7 +45,7 @@ func (p *part) planMerge(ctx context.Context) error {
 			return err
 		}
 		if p.Merged, ofBase = append(p.Merged, described...), append(ofBase, shared...); !slices.Contains(shared, parent) {
-			p.Sensitive = append(p.Sensitive, Finding{"", fmt.Sprintf("%.12s is not from the base branch, and would count as merged, whatever has been kept of it", parent)})
+			p.Sensitive = append(p.Sensitive, Finding{Why: fmt.Sprintf("%.12s is not from the base branch, and would count as merged, whatever has been kept of it", parent)})
 		}
 	}
 	if len(ofBase) == 0 || t.onto == "" {
@@ -87,7 +87,7 @@ func (p *part) vetParent(ctx context.Context, parent string) (needed bool, _ err
 }
 
 // mergeOnHost makes its result the tree that is checked against. It also gives the pushed tree
-// that merge's submodules, since a sandbox has only their files.
+// that merge's submodules, since a sandbox has only their files, and its excluded files.
 func (p *part) mergeOnHost(ctx context.Context, parents []string) error {
 	shallow, err := p.reader.ReadFile(ctx, "shallow")
 	if err := cmp.Or(err, os.WriteFile(p.scratch.path("git/shallow"), shallow, 0o600)); err != nil {
@@ -109,13 +109,13 @@ func (p *part) mergeOnHost(ctx context.Context, parents []string) error {
 	if err != nil {
 		return err
 	}
-	submodules := listing{}
+	taken := listing{}
 	for _, c := range brought {
-		if c.now.mode == git.Submodule || c.was.mode == git.Submodule && c.now.mode == git.Absent {
-			submodules[c.path] = c.now
+		if c.now.mode == git.Submodule || c.was.mode == git.Submodule && c.now.mode == git.Absent || p.excludes(c.path) {
+			taken[c.path] = c.now
 		}
 	}
-	if p.to, err = p.scratch.with(ctx, p.to, submodules); err != nil || len(p.settled) == 0 {
+	if p.to, err = p.scratch.with(ctx, p.to, taken); err != nil || len(p.settled) == 0 {
 		return err
 	}
 	p.Notes = append(p.Notes, "The merge had conflicts in "+strings.Join(p.settled, ", ")+".")

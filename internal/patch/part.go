@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,9 @@ type part struct {
 	user      git.Git // likewise
 	scratch   scratch
 
+	exclusion *Exclusion
+	left      []string // the files that it has left out of the patch, sorted
+
 	branch, base string   // that the sandbox started on; either may be ""
 	parents      []string // that it has merged
 	start, end   string   // its trees
@@ -43,6 +47,7 @@ type part struct {
 	// from and to are the trees that are checked and shown. To is what is applied or pushed.
 	from, to string
 	changes  []change // between them
+	masked   string   // to with its secrets hidden; "" if it has none
 
 	applied listing  // by the last apply
 	target  target   // of a push
@@ -114,6 +119,9 @@ func (p *part) rebuild(ctx context.Context) error {
 	}
 	return err
 }
+
+// shown returns the tree that diffs are made of.
+func (p *part) shown() string { return cmp.Or(p.masked, p.to) }
 
 func (p *part) hasWork() bool { return len(p.changes) > 0 || len(p.Merged) > 0 }
 

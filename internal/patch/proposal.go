@@ -24,9 +24,10 @@ const (
 
 // A Request is what the user wants done with a session's changes.
 type Request struct {
-	Action     Action `json:"action" enum:"show,apply,push"`
-	Repository string `json:"repository,omitempty" doc:"Only the one with this name"`
-	Branch     string `json:"branch,omitempty" doc:"The new one to push; default: sandstile/ and the session's name"`
+	Action     Action   `json:"action" enum:"show,apply,push"`
+	Repository string   `json:"repository,omitempty" doc:"Only the one with this name"`
+	Branch     string   `json:"branch,omitempty" doc:"The new one to push; default: sandstile/ and the session's name"`
+	Exclude    []string `json:"exclude,omitempty" doc:"Files and folders to leave out, each from a repository's top or like /repos/NAME/PATH. Each must have a change"`
 }
 
 // Work is a session's, with what the host knows of it.
@@ -42,6 +43,7 @@ type Work struct {
 // A Consent is the user's yes to a proposal.
 type Consent struct {
 	Sensitive   bool    `json:"accept_sensitive,omitempty" doc:"To the changes to what runs by itself"`
+	Secrets     bool    `json:"accept_secrets,omitempty" doc:"To what looks like a secret"`
 	Unpushed    bool    `json:"accept_unpushed,omitempty" doc:"To the user's own commits that would go along"`
 	Undone      bool    `json:"accept_undone,omitempty" doc:"To taking the user's uncommitted work back"`
 	Message     string  `json:"message,omitempty" doc:"The commit's"`
@@ -53,12 +55,15 @@ type Consent struct {
 var (
 	ErrRefused   = errors.New("the check refuses these changes")
 	ErrSensitive = errors.New("some of these changes are sensitive, and have not been accepted")
+	ErrSecrets   = errors.New("these changes have what looks like a secret, and that has not been accepted")
 	ErrUnpushed  = errors.New("commits of your own would go along, and have not been accepted")
 	ErrUndone    = errors.New("the sandbox has taken back uncommitted work of yours, and that has not been accepted")
 )
 
 // FullConsent accepts all that can be accepted.
-func FullConsent() Consent { return Consent{Sensitive: true, Unpushed: true, Undone: true} }
+func FullConsent() Consent {
+	return Consent{Sensitive: true, Secrets: true, Unpushed: true, Undone: true}
+}
 
 // A Proposal is checked changes that wait for consent. It must be closed.
 type Proposal struct {
@@ -84,7 +89,12 @@ func Prepare(ctx context.Context, work Work, request Request) (_ *Proposal, err 
 			p.Close()
 		}
 	}()
-	if err := p.receive(work); err != nil {
+	exclusion, err := NewExclusion(request.Exclude, work.Sources, request.Repository)
+	if err != nil {
+		return nil, err
+	}
+	defer exclusion.Close()
+	if err := p.receive(work, exclusion); err != nil {
 		return nil, err
 	}
 	for _, part := range p.parts {
@@ -92,11 +102,14 @@ func Prepare(ctx context.Context, work Work, request Request) (_ *Proposal, err 
 			return nil, fmt.Errorf("%s: %w", part.Name, err)
 		}
 	}
+	if err := exclusion.Unmatched(); err != nil {
+		return nil, err
+	}
 	return p, nil
 }
 
 // receive keeps the patches of the repositories that are wanted, and have changed.
-func (p *Proposal) receive(work Work) error {
+func (p *Proposal) receive(work Work, exclusion *Exclusion) error {
 	var names []string
 	for changes, err := range repo.Read(work.Changes) {
 		if err != nil {
@@ -110,13 +123,21 @@ func (p *Proposal) receive(work Work) error {
 		if changes.Size == 0 && len(changes.Parents) == 0 || p.Repository != "" && p.Repository != changes.Name {
 			continue
 		}
+		changes, left, err := exclusion.Filter(changes)
+		if err != nil {
+			return err
+		}
 		if p.Action == Push && p.fix != nil && work.Sources[i].Fix == nil {
+			if changes.Size == 0 && len(changes.Parents) == 0 {
+				continue
+			}
 			return fmt.Errorf("%s has changes, but this session pushes only to a branch of %s: push --only that one, and apply the rest", changes.Name, work.Sources[0].Name)
 		}
 		part, err := newPart(p.folder, work, work.Sources[i], changes)
 		if err != nil {
 			return err
 		}
+		part.leaveOut(exclusion, left)
 		p.parts = append(p.parts, part)
 	}
 	if p.Repository != "" && !slices.Contains(names, p.Repository) {
@@ -182,6 +203,8 @@ func (p *Proposal) Allows(consent Consent) error {
 		return ErrRefused
 	case has(func(r Report) int { return len(r.Sensitive) }) && !consent.Sensitive:
 		return ErrSensitive
+	case has(func(r Report) int { return len(r.Secrets) }) && !consent.Secrets:
+		return ErrSecrets
 	case has(func(r Report) int { return len(r.Unpushed) }) && !consent.Unpushed:
 		return ErrUnpushed
 	case has(func(r Report) int { return len(r.Undone) }) && !consent.Undone:

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/git"
-	"github.com/sandstile/sandstile/internal/token"
 )
 
 // A Report is what would be done in one repository, and what the check has found.
@@ -22,28 +21,13 @@ type Report struct {
 	Files     []File    `json:"files,omitempty"`
 	Refused   []Finding `json:"refused,omitempty" doc:"With any, nothing can be done"`
 	Sensitive []Finding `json:"sensitive,omitempty" doc:"Changes to what runs by itself"`
+	Secrets   []Finding `json:"secrets,omitempty" doc:"New text that looks like a secret. The diffs have it masked"`
+	Excluded  []string  `json:"excluded,omitempty" doc:"The files that are left out, and stay kept"`
 	Undone    []Finding `json:"undone,omitempty" doc:"Where an apply would take the user's uncommitted work back"`
 	Unpushed  []Commit  `json:"unpushed,omitempty" doc:"The user's own, which would go along"`
 	Merged    []Commit  `json:"merged,omitempty" doc:"The further parents of the commit"`
 
 	holdsSecret bool // so that none of its text is shown
-}
-
-// A Finding is about one file, or with no path about the whole.
-type Finding struct {
-	Path string `json:"path"`
-	Why  string `json:"why"`
-}
-
-func (f Finding) String() string {
-	if f.Path == "" {
-		return f.Why
-	}
-	return f.Path + ": " + f.Why
-}
-
-func (r *Report) refuse(path, why string) {
-	r.Refused = append(r.Refused, Finding{token.Redact(path), token.Redact(why)})
 }
 
 // A Commit is one in the user's repository.
@@ -70,7 +54,7 @@ type Status string
 var statuses = map[byte]Status{'A': "added", 'M': "changed", 'T': "changed", 'D': "deleted", 'R': "renamed"}
 
 func (p *part) diffCall(options ...string) []string {
-	return slices.Concat([]string{"diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv"}, options, []string{p.from, p.to})
+	return slices.Concat([]string{"diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv"}, options, []string{p.from, p.shown()})
 }
 
 func (p *part) listFiles(ctx context.Context) error {

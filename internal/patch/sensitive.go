@@ -87,7 +87,7 @@ func (p *part) findSensitive(ctx context.Context, tree listing, l links) error {
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(pathsIn(p.changes), p.settled...)))) {
 		if why := whyOf(name); why != "" {
-			p.Sensitive = append(p.Sensitive, Finding{name, why})
+			p.Sensitive = append(p.Sensitive, Finding{Path: name, Why: why})
 		}
 	}
 	return nil

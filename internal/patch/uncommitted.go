@@ -34,7 +34,7 @@ func (p *part) findUndone(ctx context.Context) error {
 	applied := setOf(pathsIn(p.changes))
 	for _, c := range returning {
 		if edited := c.was.mode != git.Absent && slices.Contains(conflicts, c.path); applied[c.path] && !edited {
-			p.Undone = append(p.Undone, Finding{c.path, "it takes back what you had not committed"})
+			p.Undone = append(p.Undone, Finding{Path: c.path, Why: "it takes back what you had not committed"})
 		}
 	}
 	return err
@@ -92,7 +92,8 @@ func (p *part) writeApplied(ctx context.Context) error {
 	if err := cmp.Or(errChanges, errFile); err != nil {
 		return err
 	}
-	applied := listing{}
+	applied := maps.Clone(p.applied)
+	maps.DeleteFunc(applied, func(name string, _ entry) bool { return !p.excludes(name) })
 	for _, c := range changes {
 		applied[c.path] = c.now
 	}
@@ -112,7 +113,7 @@ func (p *part) ancestor(ctx context.Context) (string, error) {
 	untouched := maps.Clone(p.applied)
 	maps.DeleteFunc(untouched, func(name string, e entry) bool {
 		there, present := now[name]
-		return there != e && (present || e.mode != git.Absent)
+		return p.excludes(name) || there != e && (present || e.mode != git.Absent)
 	})
 	return p.scratch.with(ctx, p.start, untouched)
 }
