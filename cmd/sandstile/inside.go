@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,10 +15,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/conversation"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/sandbox/link"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
 	"github.com/sandstile/sandstile/internal/sandbox/terminal"
 )
@@ -35,7 +38,7 @@ func newInsideCommand() *cobra.Command {
 		sandbox.Collect:            func(ctx context.Context, _ []string) error { return repo.Collect(ctx, os.Stdout, layout) },
 		sandbox.UnpackConversation: func(context.Context, []string) error { return conversation.Unpack(os.Stdin, sandbox.HomeFolder) },
 		sandbox.PackConversation:   func(context.Context, []string) error { return conversation.Pack(os.Stdout, sandbox.HomeFolder) },
-		sandbox.Carry:              func(ctx context.Context, _ []string) error { return link.Relay(ctx, newStdio()) },
+		sandbox.Carry:              relayOverStdio,
 		sandbox.Review:             reviewInside,
 		sandbox.Wait:               publishAndWait,
 		sandbox.OnTerminal:         runOnTerminal,
@@ -46,6 +49,17 @@ func newInsideCommand() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+// relayOverStdio takes the relay's configuration as its argument.
+func relayOverStdio(ctx context.Context, args []string) error {
+	var config loopback.Config
+	if err := json.Unmarshal([]byte(strings.Join(args, "")), &config); err != nil {
+		return fmt.Errorf("reading the relay's configuration: %w", err)
+	}
+	return loopback.Run(ctx, config, func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error {
+		return link.Carry(ctx, newStdio(), listeners)
+	})
 }
 
 // A stdio can be closed during a read, which stdin itself cannot.

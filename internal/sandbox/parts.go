@@ -28,15 +28,14 @@ const (
 // A Role tells one of a sandbox's parts from the others of its kind.
 type Role string
 
-// The containers, the network and the volumes that every sandbox has.
+// The containers and the volumes that every sandbox has.
 const (
-	Box     Role = "sandbox"
-	Relay   Role = "relay"
-	Network Role = "network"
-	Tools   Role = "tools"
-	Repos   Role = "repos"
-	Home    Role = "home"
-	Start   Role = "start"
+	Box   Role = "sandbox"
+	Relay Role = "relay"
+	Tools Role = "tools"
+	Repos Role = "repos"
+	Home  Role = "home"
+	Start Role = "start"
 )
 
 // Volumes has the folder of each volume. All are needed to store the changes.
@@ -48,7 +47,7 @@ type Parts struct {
 	Session      string `json:"session"`
 }
 
-// Name returns that of a container, network or volume.
+// Name returns that of a container or a volume.
 func (p Parts) Name(role Role) string {
 	return "sandstile-" + strings.TrimPrefix(p.Session, "s_") + "-" + string(role)
 }

@@ -34,7 +34,7 @@ func (k *Keeper) reapRegularly(ctx context.Context) {
 func (k *Keeper) reap(ctx context.Context, installation string) (err error) {
 	found := map[string][]string{}
 	for _, e := range engine.Installed() {
-		for _, each := range []kind{containers, networks, volumes} {
+		for _, each := range []kind{containers, volumes} {
 			names, _ := list(ctx, e, each, installation) // an engine that is not running has nothing to reap
 			maps.Copy(found, names)
 		}

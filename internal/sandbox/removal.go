@@ -15,7 +15,6 @@ type kind string
 
 const (
 	containers kind = "container"
-	networks   kind = "network"
 	volumes    kind = "volume"
 )
 

@@ -47,7 +47,7 @@ func (k *Keeper) tidy(ctx context.Context, id string) error {
 	var loss error
 	if l.Planted {
 		if loss = k.storeLast(ctx, parts, l.Plan); loss != nil && !errors.Is(loss, errVolumeGone) {
-			_, _ = remove(ctx, e, networks, parts), remove(ctx, e, volumes, parts, parts.volumeNames()...) // the reaper tries again
+			_ = remove(ctx, e, volumes, parts, parts.volumeNames()...) // the reaper tries again
 			return conflict{fmt.Errorf("the changes cannot be stored (%w), so they stay in the volume %s; that is tried again every few minutes, until `sandstile discard %s`",
 				loss, parts.Name(Repos), id)}
 		}
@@ -73,7 +73,7 @@ func (k *Keeper) removeAll(ctx context.Context, e engine.Engine, id string) erro
 		return err
 	}
 	parts := Parts{installation, id}
-	return cmp.Or(remove(ctx, e, containers, parts), remove(ctx, e, networks, parts), remove(ctx, e, volumes, parts))
+	return cmp.Or(remove(ctx, e, containers, parts), remove(ctx, e, volumes, parts))
 }
 
 var errVolumeGone = conflict{errors.New("the sandbox's volume was removed by someone else, so its changes are those that were last stored")}
@@ -107,7 +107,7 @@ func (k *Keeper) tidyUnknown(ctx context.Context, parts Parts, engines ...engine
 	}
 	for _, e := range engines {
 		if _, down := e.Machine(ctx); down == nil {
-			err = errors.Join(err, remove(ctx, e, containers, parts), remove(ctx, e, networks, parts), remove(ctx, e, volumes, parts, spared...))
+			err = errors.Join(err, remove(ctx, e, containers, parts), remove(ctx, e, volumes, parts, spared...))
 		}
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 
 	"github.com/miekg/dns"
 	"golang.org/x/net/netutil"
@@ -16,12 +17,14 @@ const (
 	maxDNSConnections = 64
 )
 
-// A DNS answers every name with the sidecar's own address. It has no way to ask
-// anyone, so no query can carry data out.
+// A DNS answers every name but its Hosts with the sidecar's own address. It has no way
+// to ask anyone, so no query can carry data out.
 type DNS struct {
 	Network Network
 	// Own are the sidecar's addresses. An asker gets those of its own link, or else of the first.
 	Own []Link
+	// Hosts has the addresses of a sandbox's neighbours, by names in lower case with a final dot.
+	Hosts map[string][]netip.Addr
 }
 
 // Start serves on both sockets until stop, and tells failed if one of them fails.
@@ -68,17 +71,30 @@ func (d DNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	reply.Authoritative, reply.RecursionAvailable, reply.Compress = true, true, true
 	question := query.Question[0]
 	header := dns.RR_Header{Name: question.Name, Rrtype: question.Qtype, Class: dns.ClassINET, Ttl: answerTTL}
-	link := slices.IndexFunc(d.Own, func(link Link) bool { return Network(link).Has(asker) })
-	for _, own := range d.Own[max(link, 0)] {
-		switch addr := own.Addr(); {
-		case question.Qclass != dns.ClassINET, len(reply.Answer) > 0:
+	for _, addr := range d.addressesOf(question.Name, asker) {
+		switch {
+		case question.Qclass != dns.ClassINET:
 		case question.Qtype == dns.TypeA && addr.Is4():
-			reply.Answer = []dns.RR{&dns.A{Hdr: header, A: addr.AsSlice()}}
+			reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: addr.AsSlice()})
 		case question.Qtype == dns.TypeAAAA && addr.Is6():
-			reply.Answer = []dns.RR{&dns.AAAA{Hdr: header, AAAA: addr.AsSlice()}}
+			reply.Answer = append(reply.Answer, &dns.AAAA{Hdr: header, AAAA: addr.AsSlice()})
 		}
 	}
 	_ = w.WriteMsg(reply)
+}
+
+// addressesOf returns a neighbour's addresses, or else the sidecar's first one of each family.
+func (d DNS) addressesOf(name string, asker netip.Addr) (addrs []netip.Addr) {
+	if neighbour, ok := d.Hosts[strings.ToLower(name)]; ok {
+		return neighbour
+	}
+	link := slices.IndexFunc(d.Own, func(link Link) bool { return Network(link).Has(asker) })
+	for _, own := range d.Own[max(link, 0)] {
+		if !slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return addr.Is4() == own.Addr().Is4() }) {
+			addrs = append(addrs, own.Addr())
+		}
+	}
+	return addrs
 }
 
 // At returns the links at which a listener that is bound to an address is reached.

@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"net/netip"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/environment"
 	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
 	"github.com/sandstile/sandstile/internal/sidecar"
 )
 
@@ -21,8 +22,8 @@ const environmentFolder = "/etc/sandstile"
 var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"}
 
 // environment returns the files that give the sandbox its session, and make it trust our CA.
-func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*archive), error) {
-	e, err := s.Serve.Environment(ctx, s.Stay.Session.ID, environment.Viewpoint{Proxy: proxy.String(), Home: sandbox.HomeFolder})
+func (s *Sandbox) environment(ctx context.Context) (func(*archive), error) {
+	e, err := s.Serve.Environment(ctx, s.Stay.Session.ID, environment.Viewpoint{Proxy: loopback.Address(filter.Proxy).String(), Home: sandbox.HomeFolder})
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +45,7 @@ func (s *Sandbox) environment(ctx context.Context, proxy netip.AddrPort) (func(*
 	whole, err := json.Marshal(e)
 	ca, bundle := e.Certificates()
 	return func(a *archive) {
-		s.addHosts(a, sandbox.Box, s.hostname())
+		s.addResolverFiles(a, sandbox.Box)
 		a.folder(environmentFolder)
 		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0o644, string(whole))
 		if s.Task != "" {

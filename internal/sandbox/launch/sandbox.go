@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net/netip"
 	"os/exec"
 	"path"
 	"slices"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/link"
 	"github.com/sandstile/sandstile/internal/sandbox/notes"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
 	"github.com/sandstile/sandstile/internal/token"
@@ -23,8 +21,6 @@ import (
 )
 
 const (
-	// lowPorts lets a container listen on 53, 80 and 443 with no capability.
-	lowPorts = "--sysctl=net.ipv4.ip_unprivileged_port_start=0"
 	// secretsFolder gets a volume of its own, or Podman may fill it from the host, as with Red Hat's subscriptions.
 	secretsFolder = "/run/secrets"
 	// reviewFolder is empty and root's, so that an agent finds no project's settings there.
@@ -43,14 +39,11 @@ type Sandbox struct {
 	Task      string // the text of its pull request or issue, if it has one
 	Resumed   bool
 	Warn      func(string)
-
-	relay     netip.Addr
-	addresses map[sandbox.Role]netip.Addr // nil where the engine chooses them
 }
 
 // Build returns once the sandbox is running, and has proved closed.
 func (s *Sandbox) Build(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{s.makePlaces, s.stock, s.plant, s.startRelay, s.startServices, s.startBox, s.verify} {
+	for _, step := range []func(context.Context) error{s.makeVolumes, s.stock, s.plant, s.startRelays, s.startServices, s.startBox, s.verify} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -58,9 +51,11 @@ func (s *Sandbox) Build(ctx context.Context) error {
 	return nil
 }
 
-func (s *Sandbox) makePlaces(ctx context.Context) error {
+func (s *Sandbox) makeVolumes(ctx context.Context) error {
 	var making errgroup.Group
-	making.Go(func() error { return s.makeNetwork(ctx) })
+	if len(s.Recipe.Services.Services) > 0 {
+		making.Go(func() error { return s.makeVolume(ctx, switchVolume) })
+	}
 	for role := range sandbox.Volumes {
 		making.Go(func() error { return s.makeVolume(ctx, role) })
 	}
@@ -99,26 +94,9 @@ func (s *Sandbox) plant(ctx context.Context) error {
 	return nil
 }
 
-func (s *Sandbox) startRelay(ctx context.Context) error {
-	parts, small := s.Stay.Parts, s.Plan
-	small.Settings.CPUs, small.Settings.Memory, small.Settings.PIDs = 1, 512<<20, 256
-	flags := append(s.onNetwork(sandbox.Relay), "--interactive", "--read-only", "--workdir=/", "--dns=127.0.0.1", lowPorts, "--sysctl=net.ipv4.ip_forward=0")
-	if err := s.create(ctx, append(parts.Inside(sandbox.Relay, small, flags...), string(sandbox.Carry))...); err != nil {
-		return err
-	}
-	if err := s.Serve.StartSandbox(ctx, s.Stay); err != nil {
-		return err
-	}
-	address, err := s.Plan.Engine.Output(ctx, "inspect", "--format", "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}", parts.Name(sandbox.Relay))
-	if err == nil {
-		s.relay, err = netip.ParseAddr(address)
-	}
-	return err
-}
-
 func (s *Sandbox) startBox(ctx context.Context) error {
 	parts := s.Stay.Parts
-	environment, err := s.environment(ctx, netip.AddrPortFrom(s.relay, link.ProxyPort))
+	environment, err := s.environment(ctx)
 	if err != nil {
 		return err
 	}
@@ -126,7 +104,7 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 	if s.Plan.Review {
 		workFolder = reviewFolder
 	}
-	flags := append(s.behindRelay(sandbox.Box), "--init", lowPorts, "--hostname="+s.hostname(), "--shm-size=1g", unnamedVolume(secretsFolder),
+	flags := append(s.joinRelay(sandbox.Box), "--init", "--shm-size=1g", unnamedVolume(secretsFolder),
 		"--workdir="+workFolder, parts.Mount(s.Plan.Engine, sandbox.Repos, !s.Plan.Review), parts.Mount(s.Plan.Engine, sandbox.Home, true))
 	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan, flags...), []string{string(sandbox.Wait)}, s.publishedPorts())...); err != nil {
 		return err
@@ -135,14 +113,6 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 		return err
 	}
 	return s.Plan.Engine.Run(ctx, "start", parts.Name(sandbox.Box))
-}
-
-// hostname is the session's name, unless that would hide a service.
-func (s *Sandbox) hostname() string {
-	if slices.Contains(s.Recipe.Services.Hosts(), s.Stay.Session.Name) {
-		return s.Stay.Parts.Name(sandbox.Box)
-	}
-	return s.Stay.Session.Name
 }
 
 func (s *Sandbox) verify(ctx context.Context) error {
@@ -176,7 +146,9 @@ func (s *Sandbox) Command(ctx context.Context, command []string, terminal bool) 
 
 // Halt is for when serve has gone. It leaves the volumes to the next one.
 func (s *Sandbox) Halt(ctx context.Context) {
-	for _, role := range s.neighbours() {
-		_ = s.Plan.Engine.Run(ctx, "kill", s.Stay.Parts.Name(role)) // it may not be running
+	for _, m := range s.members() {
+		for _, role := range []sandbox.Role{m.role, m.relay} {
+			_ = s.Plan.Engine.Run(ctx, "kill", s.Stay.Parts.Name(role)) // it may not be running
+		}
 	}
 }

@@ -61,7 +61,7 @@ func (s *Sandbox) startServices(ctx context.Context) error {
 
 func (s *Sandbox) startService(ctx context.Context, service compose.Service, made map[sandbox.Role]bool) error {
 	parts, role := s.Stay.Parts, roleOf(service.Name)
-	args := slices.Concat(parts.Confined(role, s.Plan), s.behindRelay(role, service.Names()...), dropFromRoot, serviceFlags(service))
+	args := slices.Concat(parts.Confined(role, s.Plan), s.joinRelay(role), dropFromRoot, serviceFlags(service))
 	for _, volume := range service.Volumes {
 		if volume.Name == "" {
 			args = append(args, unnamedVolume(volume.Target)) // which Docker does not make read-only
@@ -104,12 +104,12 @@ func (s *Sandbox) startService(ctx context.Context, service compose.Service, mad
 	return s.Plan.Engine.Run(ctx, "start", parts.Name(role))
 }
 
-// addWhatDockerWould gives a service the others' names, and its work folder if that is missing.
+// addWhatDockerWould gives a service its resolver's files, and its work folder if that is missing.
 func (s *Sandbox) addWhatDockerWould(ctx context.Context, service compose.Service) error {
 	role := roleOf(service.Name)
 	missing := service.WorkDir != "" && s.copyInto(ctx, role, service.WorkDir, func(*archive) {}) != nil
 	return s.copyInto(ctx, role, "/", func(a *archive) {
-		if s.addHosts(a, role, hostnameOf(service)); missing {
+		if s.addResolverFiles(a, role); missing {
 			a.folder(service.WorkDir)
 		}
 	})
@@ -143,7 +143,7 @@ func (s *Sandbox) copyFiles(ctx context.Context, service compose.Service) error 
 
 func serviceFlags(service compose.Service) []string {
 	// Its last words are kept, to say why it has failed.
-	flags := []string{lowPorts, "--log-driver=json-file", "--log-opt=max-size=1m", fmt.Sprint("--init=", service.Init), "--hostname=" + hostnameOf(service)}
+	flags := []string{"--log-driver=json-file", "--log-opt=max-size=1m", fmt.Sprint("--init=", service.Init)}
 	for _, name := range slices.Sorted(maps.Keys(service.Env)) {
 		flags = append(flags, "--env="+name+"="+service.Env[name])
 	}

@@ -1,5 +1,5 @@
 // Package link carries a sandbox's connections to serve, over the stdin and stdout of its
-// relay. [Relay] is the container's end, and a [Link] is serve's.
+// relay. [Carry] is the container's end, and a [Link] is serve's.
 package link
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/yamux"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
 )
 
 // maxConnections is how many a link carries at once. Further ones wait.
@@ -59,7 +60,7 @@ func Open(ctx context.Context, pipes io.ReadWriteCloser) (*Link, error) {
 	_ = stream.Close()
 
 	l := &Link{session: session, trunk: trunk, listeners: map[filter.Protocol]*listener{}}
-	for protocol := range usualPorts {
+	for protocol := range loopback.Ports {
 		l.listeners[protocol] = newListener(session)
 	}
 	l.accepting.Go(l.acceptAll)

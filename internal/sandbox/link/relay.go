@@ -3,7 +3,6 @@ package link
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -13,50 +12,7 @@ import (
 	"github.com/hashicorp/yamux"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/sidecar"
 )
-
-// ProxyPort is the relay's for programs that know of a proxy.
-const ProxyPort = 3128
-
-const dnsPort = ":53"
-
-var usualPorts = map[filter.Protocol]int{filter.Proxy: ProxyPort, filter.DirectHTTP: 80, filter.DirectHTTPS: 443}
-
-// Relay is all that the relay's container does. It answers DNS with its own address, and
-// carries what comes to its ports over pipes, until those end.
-func Relay(ctx context.Context, pipes io.ReadWriteCloser) error {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	links, err := sidecar.Links()
-	if err != nil {
-		return err
-	}
-	server := sidecar.DNS{}
-	for _, link := range links {
-		if len(link) > 0 {
-			server.Own, server.Network = append(server.Own, link), append(server.Network, link...)
-		}
-	}
-	if len(server.Own) == 0 {
-		return errors.New("the relay is on no network")
-	}
-	var sockets net.ListenConfig
-	packets, errUDP := sockets.ListenPacket(ctx, "udp", dnsPort)
-	streams, errTCP := sockets.Listen(ctx, "tcp", dnsPort)
-	if err := errors.Join(errUDP, errTCP); err != nil {
-		return err
-	}
-	defer server.Start(packets, streams, fail)()
-
-	listeners := map[filter.Protocol]net.Listener{}
-	for protocol, port := range usualPorts {
-		if listeners[protocol], err = sockets.Listen(ctx, "tcp", fmt.Sprint(":", port)); err != nil {
-			return err
-		}
-	}
-	return Carry(ctx, pipes, listeners)
-}
 
 // Carry passes on the connections of listeners until pipes or ctx end. It closes them all.
 func Carry(ctx context.Context, pipes io.ReadWriteCloser, listeners map[filter.Protocol]net.Listener) error {
