@@ -35,8 +35,11 @@ func (d *Daemon) listen(ctx context.Context) (err error) {
 	if d.sockets.admin, d.Admin, err = d.bind(ctx, "--admin", c.Admin, d.notForSandbox); err != nil {
 		return err
 	}
-	if own := netip.MustParseAddrPort(reachable(d.Admin)).Addr(); c.SandboxNetwork.Has(own) {
+	switch own := netip.MustParseAddrPort(reachable(d.Admin)).Addr(); {
+	case c.SandboxNetwork.Has(own):
 		return fmt.Errorf("the admin API is reached at %s, which is in sandbox_network: keep the two apart", own)
+	case own.IsLinkLocalUnicast():
+		return fmt.Errorf("the admin API drops link-local peers, so it cannot be reached at %s: choose another address with --admin", own)
 	}
 	if c.Metrics != "" {
 		d.sockets.metrics, d.Metrics, err = d.bind(ctx, "--metrics", c.Metrics, d.notForSandbox)
@@ -44,11 +47,11 @@ func (d *Daemon) listen(ctx context.Context) (err error) {
 	return err
 }
 
-// bind listens on the address that a flag or key gives. With a sandbox_network, gate chooses the peers.
+// bind listens on the address that a flag or key gives. The gate chooses the peers.
 func (d *Daemon) bind(ctx context.Context, setting, address string, gate func(net.Listener) net.Listener) (_ net.Listener, bound string, _ error) {
 	var plainTCP net.ListenConfig
 	plainTCP.SetMultipathTCP(false) // no sandbox has two paths, and the offer costs each connection
-	listener, err := plainTCP.Listen(ctx, "tcp", address)
+	listener, err := plainTCP.Listen(ctx, networkFor("tcp", address), address)
 	if err != nil {
 		return nil, "", cannotListen(setting, address, err)
 	}
@@ -56,10 +59,17 @@ func (d *Daemon) bind(ctx context.Context, setting, address string, gate func(ne
 		_ = listener.Close() // its server has, if it got one
 		return nil
 	})
-	if len(d.options.Config.SandboxNetwork) == 0 {
-		return listener, listener.Addr().String(), nil
-	}
 	return gate(listener), listener.Addr().String(), nil
+}
+
+// networkFor narrows "tcp" or "udp" to IPv4 for an IPv4 address. Go would otherwise
+// take 0.0.0.0 for every address of both families.
+func networkFor(protocol, address string) string {
+	host, _, _ := net.SplitHostPort(address) // listening reports a bad address
+	if addr, err := netip.ParseAddr(host); err == nil && addr.Unmap().Is4() {
+		return protocol + "4"
+	}
+	return protocol
 }
 
 // bindForSandbox refuses an address at which every peer would be dropped.
@@ -85,11 +95,28 @@ func cannotListen(setting, address string, err error) error {
 }
 
 func (d *Daemon) forSandbox(listener net.Listener) net.Listener {
+	if len(d.options.Config.SandboxNetwork) == 0 {
+		return listener
+	}
 	return d.options.Config.SandboxNetwork.Inside(listener, d.logDropped("dropped a connection from outside sandbox_network", listener))
 }
 
 func (d *Daemon) notForSandbox(listener net.Listener) net.Listener {
-	return d.options.Config.SandboxNetwork.Outside(listener, d.logDropped("dropped a sandbox's connection to a port that is not for it", listener))
+	return d.options.Config.SandboxNetwork.Outside(listener, d.logDropped("dropped a connection from a sandbox's or a link-local address", listener))
+}
+
+// dropLinkLocal answers an IPv4 link-local peer only for the health probes, which some
+// Kubernetes nodes send from such an address. The listener has dropped the IPv6 ones.
+func (d *Daemon) dropLinkLocal(listener net.Listener, next http.Handler) http.Handler {
+	dropped := d.logDropped("dropped a request from a link-local address", listener)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the listener admits no peer without an address
+		if peer.Addr().IsLinkLocalUnicast() && r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
+			dropped(peer.Addr())
+			panic(http.ErrAbortHandler)
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func (d *Daemon) logDropped(message string, listener net.Listener) func(netip.Addr) {
@@ -100,7 +127,7 @@ func (d *Daemon) logDropped(message string, listener net.Listener) func(netip.Ad
 
 func (d *Daemon) serveHTTP(listener net.Listener, handler http.Handler) {
 	server := &http.Server{
-		Handler:           handler,
+		Handler:           d.dropLinkLocal(listener, handler),
 		ReadHeaderTimeout: headTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeadSize,

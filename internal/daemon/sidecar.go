@@ -36,7 +36,11 @@ func (d *Daemon) checkSidecar(context.Context) error {
 
 // linksOf returns where the sandbox reaches a listener. There is at least one.
 func (d *Daemon) linksOf(listener net.Listener) ([]sidecar.Link, error) {
-	links := sidecar.At(addressOf(listener).Addr(), d.links)
+	bound := addressOf(listener).Addr()
+	links := sidecar.At(bound, d.links)
+	if bound.Is4() {
+		links = sidecar.OnlyIPv4(links)
+	}
 	if len(links) == 0 {
 		return nil, fmt.Errorf("this machine has no address in sandbox_network %v: join that network, or listen on the address that the sandbox reaches",
 			d.options.Config.SandboxNetwork)
@@ -85,7 +89,7 @@ func (d *Daemon) startDNS(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	packets, err := new(net.ListenConfig).ListenPacket(ctx, "udp", bound)
+	packets, err := new(net.ListenConfig).ListenPacket(ctx, networkFor("udp", bound), bound)
 	if err != nil {
 		return cannotListen("dns.listen", bound, err)
 	}

@@ -89,6 +89,16 @@ func Links() ([]Link, error) {
 	return links, nil
 }
 
+// OnlyIPv4 returns the links that have IPv4 addresses, without their other addresses.
+func OnlyIPv4(links []Link) (kept []Link) {
+	for _, link := range links {
+		if link = slices.DeleteFunc(slices.Clone(link), func(own netip.Prefix) bool { return own.Addr().Is6() }); len(link) > 0 {
+			kept = append(kept, link)
+		}
+	}
+	return kept
+}
+
 // Among returns the links that are on n, in n's order. It fails if n leaves out a part of
 // one, such as its IPv6: a sandbox could take an address there, and pass for someone else.
 func (n Network) Among(links []Link) (own []Link, err error) {
