@@ -71,7 +71,7 @@ func readSmall(name string) []byte {
 		return nil
 	}
 	defer file.Close()
-	content, _ := io.ReadAll(io.LimitReader(file, maxLine))
+	content, _ := io.ReadAll(io.LimitReader(file, 16<<10))
 	return content
 }
 

@@ -2,25 +2,36 @@ package repo
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"iter"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/sandstile/sandstile/internal/git"
 )
 
-// What Collect writes is firstLine; for each repository a header as a line of JSON, the
-// start patch and the patch; and lastLine. The host keeps it, so it outlives a release.
+// What Collect writes is firstLine; for each repository a header as a line of JSON, the start
+// patch and the patch, and those two for each of its versions; the state, in pieces that each
+// follow a line with their size; and lastLine. The host keeps it, so it outlives a release.
+//
+// The state has the agent's git folders and packs. It is only ever opened in a container.
+// The first format has neither it nor versions.
 const (
-	firstLine = "sandstile changes 1\n"
-	lastLine  = "end\n"
+	firstLine   = "sandstile changes 2\n"
+	firstFormat = "sandstile changes 1\n"
+	statePrefix = "state "
+	lastLine    = "end\n"
 
-	maxLine         = 16 << 10
+	maxLine         = 4 << 20
 	maxParents      = 64
 	maxRepositories = 1000
+	maxListed       = 1000 // versions, or files that are left out, of one repository
+	maxHeaders      = 32 << 20
 )
 
 var (
@@ -31,10 +42,11 @@ var (
 // Changes are the work done in one repository.
 type Changes struct {
 	Name    string
-	Branch  string   // in full, the one that the sandbox started on; "" if HEAD was detached
+	Branch  string   // in full, the user's that the work started on; "" if HEAD was detached
 	Base    string   // the commit that it started from; "" with no commit yet
 	Parents []string // commits that were there at the start, and have been merged since
 	Size    int64    // of Patch; 0 if nothing changed
+	Rest    Rest     // what the work tree's changes lack, whichever these are
 
 	// These are untrusted, and valid until the next Changes.
 	Start io.Reader // a patch from the base to the start tree; reading Patch passes over it
@@ -43,18 +55,51 @@ type Changes struct {
 
 // Read returns the changes that [Collect] wrote. It trusts nothing in r, and ends with an
 // error unless r is whole: act on none of the changes before the loop has ended.
-func Read(r io.Reader) iter.Seq2[Changes, error] {
+func Read(r io.Reader) iter.Seq2[Changes, error] { return ReadFrom(r, "") }
+
+// ReadFrom is [Read] for the work on a branch, in a stash entry or in a linked worktree, as
+// [Other.From] names it. A repository with none there has no changes, and it is an error if
+// that is so for all. With "", it reads the work tree's.
+func ReadFrom(r io.Reader, from string) iter.Seq2[Changes, error] {
 	return func(yield func(Changes, error) bool) {
+		found := from == ""
+		var choices []string
 		for record, err := range records(r) {
-			if !yield(Changes{record.Name, record.Branch, record.Base, record.Parents, record.Size, record.start, record.patch}, err) {
+			if err != nil {
+				yield(Changes{}, err)
 				return
 			}
+			if record.state != nil {
+				continue
+			}
+			changes, has := record.changes(from)
+			if found = found || has; !yield(changes, nil) {
+				return
+			}
+			for _, v := range record.Versions {
+				if v.HasPatch && len(choices) < maxChoices && !slices.Contains(choices, v.Name) {
+					choices = append(choices, v.Name)
+				}
+			}
+		}
+		if !found {
+			yield(Changes{}, noWorkAt(from, choices))
 		}
 	}
 }
 
-type header struct {
-	Name      string   `json:"name"`
+// maxChoices is how many names an error offers.
+const maxChoices = 20
+
+func noWorkAt(from string, choices []string) error {
+	if len(choices) == 0 {
+		return fmt.Errorf("the sandbox has no changes to take from %q, or from any other branch or stash entry", from)
+	}
+	return fmt.Errorf("the sandbox has no changes to take from %q, only from %.200q", from, choices)
+}
+
+// An origin says where a patch starts, and how large it and its start patch are.
+type origin struct {
 	Branch    string   `json:"branch,omitempty"`
 	Base      string   `json:"base,omitempty"`
 	Parents   []string `json:"parents,omitempty"`
@@ -62,14 +107,84 @@ type header struct {
 	Size      int64    `json:"size"`
 }
 
+type header struct {
+	Name string `json:"name"`
+	origin
+	Versions []version `json:"versions,omitempty"`
+	LeftOut  []LeftOut `json:"left_out,omitempty"`
+
+	// With HasState, the state has the agent's git folder. That leaves out the history of
+	// the commits in Needs, and points to those in Wants too.
+	HasState bool     `json:"has_state,omitempty"`
+	Needs    []string `json:"needs,omitempty"`
+	Wants    []string `json:"wants,omitempty"`
+}
+
+// A version is an [Other] as it is stored.
+type version struct {
+	Kind    Kind   `json:"kind"`
+	Name    string `json:"name,omitempty"`
+	ID      string `json:"id"`
+	Files   int    `json:"files,omitempty"`
+	Commits int    `json:"commits,omitempty"`
+
+	Included bool `json:"included,omitempty"`  // the work tree has this work too
+	HasPatch bool `json:"has_patch,omitempty"` // so that it can be taken out by its name
+	Same     bool `json:"same,omitempty"`      // its patches are the work tree's, and are not repeated
+	origin
+}
+
+// A record is one repository's, or else has only the state.
 type record struct {
 	header
-	start, patch io.Reader
+	sections []*section // the start patch and the patch, and then those of each version
+	state    io.Reader
+}
+
+func (r record) changes(from string) (_ Changes, found bool) {
+	with := func(o origin, start, patch io.Reader) Changes {
+		return Changes{Name: r.Name, Branch: o.Branch, Base: o.Base, Parents: o.Parents, Size: o.Size, Rest: r.rest(), Start: start, Patch: patch}
+	}
+	name := strings.TrimPrefix(from, git.BranchPrefix)
+	named := func(name string) int {
+		return slices.IndexFunc(r.Versions, func(v version) bool { return v.HasPatch && v.Name == name })
+	}
+	i := cmp.Or(named(from)+1, named(name)+1) - 1
+	if i < 0 && from == "stash" {
+		i = named(stashName(0))
+	}
+	switch {
+	case from == "" || i >= 0 && r.Versions[i].Same:
+		return with(r.origin, r.sections[0], r.sections[1]), true
+	case i >= 0:
+		return with(r.Versions[i].origin, r.sections[2+2*i], r.sections[3+2*i]), true
+	}
+	return with(origin{Branch: r.Branch, Base: r.Base}, new(section), new(section)), false
+}
+
+func stashName(n int) string { return fmt.Sprintf("stash@{%d}", n) }
+
+func (h header) rest() (rest Rest) {
+	for _, v := range h.Versions {
+		if v.Included {
+			continue
+		}
+		other := Other{Repository: h.Name, Kind: v.Kind, Name: v.Name, ID: v.ID, Files: v.Files, Commits: v.Commits}
+		if other.Text = other.describe(); v.HasPatch {
+			other.From = v.Name
+		}
+		rest.Others = append(rest.Others, other)
+	}
+	for _, l := range h.LeftOut {
+		l.Volume, l.Text = "", l.describe()
+		rest.LeftOut = append(rest.LeftOut, l)
+	}
+	return rest
 }
 
 func records(r io.Reader) iter.Seq2[record, error] {
 	return func(yield func(record, error) bool) {
-		if err := scan(bufio.NewReaderSize(r, maxLine), func(r record) bool { return yield(r, nil) }); err != nil {
+		if err := scan(bufio.NewReaderSize(r, 64<<10), func(r record) bool { return yield(r, nil) }); err != nil {
 			yield(record{}, err)
 		}
 	}
@@ -79,11 +194,21 @@ func scan(r *bufio.Reader, yield func(record) bool) error {
 	switch line, err := readLine(r); {
 	case err != nil:
 		return err
-	case line != firstLine:
+	case line != firstLine && line != firstFormat:
 		return fmt.Errorf("%w, or come from a later version of Sandstile", errMalformed)
 	}
-	seen := map[string]bool{}
+	seen, room := map[string]bool{}, maxHeaders
 	for {
+		if next, _ := r.Peek(len(statePrefix)); string(next) == statePrefix {
+			state := &stateReader{r: r}
+			if !yield(record{state: state}) {
+				return nil
+			}
+			if _, err := io.Copy(io.Discard, state); err != nil {
+				return err
+			}
+			return expectEnd(r)
+		}
 		line, err := readLine(r)
 		if err != nil {
 			return err
@@ -95,31 +220,47 @@ func scan(r *bufio.Reader, yield func(record) bool) error {
 		if err != nil {
 			return err
 		}
-		if seen[h.Name] || len(seen) == maxRepositories {
+		if room -= len(line); seen[h.Name] || len(seen) == maxRepositories || room < 0 {
 			return fmt.Errorf("%w: %s is one repository too many", errMalformed, h.Name)
 		}
 		seen[h.Name] = true
 
-		start := &section{r: r, left: h.StartSize}
-		patch := &section{r: r, left: h.Size, after: start}
-		if !yield(record{h, start, patch}) {
+		var sections []*section
+		var last *section
+		for _, size := range h.sizes() {
+			last = &section{r: r, left: size, after: last}
+			sections = append(sections, last)
+		}
+		if !yield(record{header: h, sections: sections}) {
 			return nil
 		}
-		if _, err := io.Copy(io.Discard, patch); err != nil {
+		if _, err := io.Copy(io.Discard, last); err != nil {
 			return err
 		}
 	}
 }
 
-func readLine(r *bufio.Reader) (string, error) {
-	line, err := r.ReadSlice('\n')
-	switch {
-	case errors.Is(err, io.EOF):
-		return "", errCutShort
-	case errors.Is(err, bufio.ErrBufferFull):
-		return "", fmt.Errorf("%w: a line is too long", errMalformed)
+func (h header) sizes() []int64 {
+	sizes := []int64{h.StartSize, h.Size}
+	for _, v := range h.Versions {
+		sizes = append(sizes, v.StartSize, v.Size)
 	}
-	return string(line), err
+	return sizes
+}
+
+func readLine(r *bufio.Reader) (string, error) {
+	var line []byte
+	for {
+		piece, err := r.ReadSlice('\n')
+		switch line = append(line, piece...); {
+		case len(line) > maxLine:
+			return "", fmt.Errorf("%w: a line is too long", errMalformed)
+		case errors.Is(err, io.EOF):
+			return "", errCutShort
+		case !errors.Is(err, bufio.ErrBufferFull):
+			return string(line), err
+		}
+	}
 }
 
 func expectEnd(r *bufio.Reader) error {
@@ -135,39 +276,66 @@ func expectEnd(r *bufio.Reader) error {
 // parseHeader's errors repeat nothing of line, which may be meant for a terminal.
 func parseHeader(line string) (header, error) {
 	var h header
-	notID := func(id string) bool { return !git.IsID(id) }
 	var wrong string
 	switch {
 	case json.Unmarshal([]byte(line), &h) != nil:
 		wrong = "header"
 	case !namePattern.MatchString(h.Name):
 		wrong = "name"
-	case h.Base != "" && notID(h.Base):
-		wrong = "base"
-	case (h.Branch != "" || h.Base == "") && !branchPattern.MatchString(h.Branch):
-		wrong = "branch"
-	case len(h.Parents) > maxParents || slices.ContainsFunc(h.Parents, notID):
-		wrong = "list of parents"
-	case h.StartSize < 0 || h.Size < 0:
-		wrong = "size"
+	case h.flaw() != "":
+		wrong = h.flaw()
+	case len(h.Versions) > maxListed || slices.ContainsFunc(h.Versions, func(v version) bool { return !v.isValid() }):
+		wrong = "list of branches"
+	case len(h.LeftOut) > maxListed || slices.ContainsFunc(h.LeftOut, func(l LeftOut) bool { return !l.isValid() }):
+		wrong = "list of files"
+	case slices.ContainsFunc(slices.Concat(h.Needs, h.Wants), notID):
+		wrong = "list of commits"
 	default:
 		return h, nil
 	}
 	return header{}, fmt.Errorf("%w: a repository's %s is not valid", errMalformed, wrong)
 }
 
+func notID(id string) bool { return !git.IsID(id) }
+
+// flaw names what is not valid, or returns "".
+func (o origin) flaw() string {
+	switch {
+	case o.Base != "" && notID(o.Base):
+		return "base"
+	case (o.Branch != "" || o.Base == "") && !branchPattern.MatchString(o.Branch):
+		return "branch"
+	case len(o.Parents) > maxParents || slices.ContainsFunc(o.Parents, notID):
+		return "list of parents"
+	case o.StartSize < 0 || o.Size < 0:
+		return "size"
+	}
+	return ""
+}
+
+func (v version) isValid() bool {
+	if !slices.Contains(kinds, v.Kind) || v.Files < 0 || v.Commits < 0 {
+		return false
+	}
+	if v.HasPatch && !v.Same {
+		return v.flaw() == ""
+	}
+	return v.StartSize == 0 && v.Size == 0
+}
+
 // A section is like an io.LimitedReader, but fails if its bytes do not all come.
 type section struct {
 	r     io.Reader
 	left  int64
-	after *section // which comes first in r
+	after *section // which comes first in r, until it has been passed over
 }
 
 func (s *section) Read(p []byte) (int, error) {
-	if s.after != nil && s.after.left > 0 {
+	if s.after != nil {
 		if _, err := io.Copy(io.Discard, s.after); err != nil {
 			return 0, err
 		}
+		s.after = nil
 	}
 	if s.left == 0 {
 		return 0, io.EOF
@@ -177,4 +345,51 @@ func (s *section) Read(p []byte) (int, error) {
 		err = errCutShort
 	}
 	return n, err
+}
+
+// A stateReader joins the pieces of the state, and ends once it has read lastLine.
+type stateReader struct {
+	r     *bufio.Reader
+	piece section
+	err   error
+}
+
+func (s *stateReader) Read(p []byte) (int, error) {
+	if s.piece.left == 0 && s.err == nil {
+		s.err = s.nextPiece()
+	}
+	if s.err != nil {
+		return 0, s.err
+	}
+	return s.piece.Read(p)
+}
+
+func (s *stateReader) nextPiece() error {
+	line, err := readLine(s.r)
+	if err != nil {
+		return err
+	}
+	if line == lastLine {
+		return io.EOF
+	}
+	number, ok := strings.CutPrefix(strings.TrimSuffix(line, "\n"), statePrefix)
+	size, err := strconv.ParseInt(number, 10, 64)
+	if !ok || err != nil || size <= 0 {
+		return fmt.Errorf("%w: the size of their state is not valid", errMalformed)
+	}
+	s.piece = section{r: s.r, left: size}
+	return nil
+}
+
+// A stateWriter makes each write a piece of the state.
+type stateWriter struct{ to io.Writer }
+
+func (w stateWriter) Write(p []byte) (int, error) {
+	if len(p) == 0 {
+		return 0, nil
+	}
+	if _, err := fmt.Fprintf(w.to, "%s%d\n", statePrefix, len(p)); err != nil {
+		return 0, err
+	}
+	return w.to.Write(p)
 }

@@ -45,7 +45,7 @@ func TestReadRefusesHostileStreams(t *testing.T) {
 		fmt.Fprintf(&many, `{"name":"r%d","base":%q}`+"\n", i, someID)
 	}
 	for _, c := range []struct{ old, with, want string }{
-		{"changes 1", "changes 2", "later version"},
+		{"changes 1", "changes 3", "later version"},
 		{`"one"`, `"../one"`, "name is not valid"},
 		{`"one"`, `".."`, "name is not valid"},
 		{`"one"`, `"\u001b[2J"`, "name is not valid"},

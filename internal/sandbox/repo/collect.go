@@ -71,7 +71,7 @@ func collectOne(ctx context.Context, w io.Writer, s start, at Layout) (err error
 	if err := writePatch(ctx, g, gitDir, changesPatch, s.Tree, tree); err != nil {
 		return err
 	}
-	h := header{Name: s.Name, Branch: s.Branch, Base: s.Base, Parents: s.parents(ctx, g, merged)}
+	h := header{Name: s.Name, origin: origin{Branch: s.Branch, Base: s.Base, Parents: s.parents(ctx, g, merged)}}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}

@@ -67,7 +67,7 @@ func (f *Fix) beginning() *record {
 	if f == nil {
 		return nil
 	}
-	return &record{header{Branch: git.BranchPrefix + f.Branch, Base: f.Head}, new(section), new(section)}
+	return &record{header: header{origin: origin{Branch: git.BranchPrefix + f.Branch, Base: f.Head}}, sections: []*section{{}, {}}}
 }
 
 func sendOne(ctx context.Context, w archiveWriter, source Source, check Check, kept *record) error {
@@ -138,10 +138,10 @@ func (m *manifest) takeIndex(ctx context.Context, g git.Git, work folder, index 
 }
 
 func (w archiveWriter) addPatches(kept *record) error {
-	if err := w.add(startEntry, kept.StartSize, kept.start); err != nil {
+	if err := w.add(startEntry, kept.StartSize, kept.sections[0]); err != nil {
 		return err
 	}
-	return w.add(changesEntry, kept.Size, kept.patch)
+	return w.add(changesEntry, kept.Size, kept.sections[1])
 }
 
 func (w archiveWriter) addFiles(ctx context.Context, kind string, work folder, names []string, as listing, check Check) error {
