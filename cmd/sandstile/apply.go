@@ -5,7 +5,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/patch"
 )
 
@@ -18,12 +17,10 @@ func newApplyCommand() *cobra.Command {
 or committed. If the check refuses a file, or one conflicts, nothing is changed.`,
 		Args:              needs("SESSION"),
 		ValidArgsFunction: completeArgument(keptSessions),
-		RunE: withServeFrom(ensureServe, func(ctx context.Context, serve *admin.Client, args []string) error {
-			p, err := propose(ctx, serve, args[0], flags.Request)
-			if err != nil {
+		RunE: withProposal(&flags.Request, func(ctx context.Context, p proposal) error {
+			if err := p.printUnaccepted(ctx, flags.Consent); err != nil {
 				return err
 			}
-			defer p.Close()
 			if p.describe(); len(p.Reports()) == 0 {
 				say(noChanges)
 			}
@@ -31,6 +28,6 @@ or committed. If the check refuses a file, or one conflicts, nothing is changed.
 		}),
 	}
 	flags.addTo(cmd)
-	cmd.Flags().BoolVar(&flags.Undone, "accept-undone", false, "accept that the changes take back uncommitted work of yours")
+	cmd.Flags().BoolVar(&flags.Undone, "accept-undone", false, "accept that the changes delete uncommitted work of yours")
 	return cmd
 }

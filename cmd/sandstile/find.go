@@ -62,6 +62,7 @@ func findServe(cmd *cobra.Command) (*admin.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	_ = folder.Scratch().Sweep() // serve's next start reports what cannot be removed
 	serving, err := folder.Serving()
 	if errors.Is(err, state.ErrNotServing) {
 		return nil, fmt.Errorf("%w: start `sandstile serve`, or name its folder with --state", err)

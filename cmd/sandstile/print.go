@@ -73,11 +73,11 @@ func cell(text string) string {
 	return printable(text)
 }
 
-// printable spells out whatever a terminal would act on instead of showing.
+// printable spells out whatever a terminal would act on, or not show.
 func printable(text string) string {
 	var out strings.Builder
 	for _, r := range text {
-		if unicode.IsPrint(r) {
+		if unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
 			out.WriteRune(r)
 		} else {
 			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -11,7 +12,9 @@ import (
 
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/patch"
+	"github.com/sandstile/sandstile/internal/piped"
 	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/state"
 )
 
 // leavingFlags are those of both apply and push.
@@ -38,7 +41,29 @@ type proposal struct {
 	session string // its id
 }
 
-func propose(ctx context.Context, serve *admin.Client, name string, request patch.Request) (proposal, error) {
+// withProposal is action for a command that checks the changes of the session that it is given.
+func withProposal(request *patch.Request, work func(context.Context, proposal) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		return withServeFrom(ensureServe, func(ctx context.Context, serve *admin.Client, args []string) error {
+			folder, err := stateFolder(cmd)
+			if err != nil {
+				return err
+			}
+			p, err := propose(ctx, serve, folder, args[0], *request)
+			if err != nil {
+				return err
+			}
+			defer p.Close()
+			return work(ctx, p)
+		})(cmd, args)
+	}
+}
+
+func recorderFor(serve *admin.Client, session string) admin.PushRecorder {
+	return admin.PushRecorder{Session: session, Record: serve.RecordPush, Warn: warnIfAny}
+}
+
+func propose(ctx context.Context, serve *admin.Client, folder state.Folder, name string, request patch.Request) (_ proposal, err error) {
 	of, err := serve.Session(ctx, name)
 	if err != nil {
 		return proposal{}, err
@@ -47,6 +72,11 @@ func propose(ctx context.Context, serve *admin.Client, name string, request patc
 	if err != nil {
 		return proposal{}, err
 	}
+	defer func() {
+		if err != nil && request.Action == patch.Push && ctx.Err() == nil {
+			recorderFor(serve, of.ID).Failed(ctx, err)
+		}
+	}()
 	changes, stale, err := serve.Changes(ctx, of.ID)
 	if err != nil {
 		return proposal{}, err
@@ -55,7 +85,7 @@ func propose(ctx context.Context, serve *admin.Client, name string, request patc
 	if stale != "" {
 		return proposal{}, admin.StaleError(stale)
 	}
-	work := patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: serve.SecretIn, Attended: isTerminal(os.Stderr)}
+	work := patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: serve.SecretIn, Scratch: folder.Scratch(), Attended: isTerminal(os.Stderr)}
 	p, err := patch.Prepare(ctx, work, request)
 	return proposal{p, serve, of.ID}, err
 }
@@ -84,9 +114,18 @@ func (p proposal) describe() {
 		list("It is a merge with:", each(r.Merged, describeCommit))
 		list("These are sensitive:", each(r.Sensitive, patch.Finding.String))
 		list("These look like secrets:", each(r.Secrets, patch.Finding.String))
-		list("These take back work that you had not committed:", each(r.Undone, func(f patch.Finding) string { return f.Path }))
+		list("These delete work that you had not committed:", each(r.Undone, func(f patch.Finding) string { return f.Path }))
 		list("These commits of yours are not on the remote, and would go along:", each(r.Unpushed, describeCommit))
 	}
+}
+
+// printUnaccepted prints the changes that need consent, if consent lacks some that they need.
+func (p proposal) printUnaccepted(ctx context.Context, consent patch.Consent) error {
+	consent.Unpushed = true // which is about no file
+	if err := p.Allows(consent); err == nil || errors.Is(err, patch.ErrRefused) {
+		return nil
+	}
+	return piped.Through(func(w io.Writer) error { return p.WriteNeedingConsent(ctx, w) }, printPatch)
 }
 
 // firstOf shortens a list, such as that of an excluded folder's files.
@@ -111,7 +150,10 @@ func describeFile(f patch.File) string {
 
 // carry prints what has been done, even if not all could be.
 func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
-	outcomes, err := p.Carry(ctx, consent)
+	if of, err := p.serve.Session(ctx, p.session); err == nil && !of.Kept { // and its scratch folder has been emptied
+		return admin.ErrDiscarded
+	}
+	outcomes, err := recorderFor(p.serve, p.session).Carry(ctx, p.Proposal, consent)
 	for _, outcome := range outcomes {
 		if outcome.Link != "" {
 			outcome.Text += " " + outcome.Link
@@ -141,7 +183,7 @@ func (p proposal) withWayOn(err error) error {
 	for cause, way := range map[error]string{
 		patch.ErrRefused:   kept,
 		patch.ErrSecrets:   "have them taken out, leave their files out with --exclude, or give --accept-secrets",
-		patch.ErrSensitive: "read them in sandstile diff, and give --accept-sensitive",
+		patch.ErrSensitive: "read them, and give --accept-sensitive",
 		patch.ErrUndone:    "give --accept-undone if that is meant",
 		patch.ErrUnpushed:  "push them yourself first, or give --accept-unpushed",
 	} {

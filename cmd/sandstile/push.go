@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/piped"
 )
@@ -34,12 +33,7 @@ and opens a draft pull request through gh.`,
   sandstile push shop-k3x7 --yes --branch rounding --no-pr`,
 		Args:              cobra.MatchAll(needs("SESSION"), notBoth("ready", "no-pr"), notBlank("branch", "message", "title")),
 		ValidArgsFunction: completeArgument(keptSessions),
-		RunE: withServeFrom(ensureServe, func(ctx context.Context, serve *admin.Client, args []string) error {
-			p, err := propose(ctx, serve, args[0], flags.Request)
-			if err != nil {
-				return err
-			}
-			defer p.Close()
+		RunE: withProposal(&flags.Request, func(ctx context.Context, p proposal) error {
 			return flags.push(ctx, p)
 		}),
 	}
@@ -86,6 +80,10 @@ func (f pushFlags) push(ctx context.Context, p proposal) error {
 		if err := p.printDiff(ctx); err != nil {
 			return err
 		}
+	} else if !f.yes {
+		if err := p.printUnaccepted(ctx, consent); err != nil {
+			return err
+		}
 	}
 	if p.describe(); asks {
 		questions := []string{"Push this?"}
@@ -113,7 +111,7 @@ func (r *runner) pushAfterRun(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p, err := propose(ctx, r.Serve, r.Stay.Session.ID, patch.Request{Action: patch.Push})
+	p, err := propose(ctx, r.Serve, r.folder, r.Stay.Session.ID, patch.Request{Action: patch.Push})
 	if err != nil {
 		return err
 	}
@@ -124,7 +122,9 @@ func (r *runner) pushAfterRun(ctx context.Context) error {
 	barred := settings.Automatic.Allows(ctx, r.Plan.Repositories[0])
 	switch {
 	case barred != nil && !r.mayAsk:
-		return fmt.Errorf("nothing was pushed, since %w; sandstile push %s shows the changes and asks", barred, r.Stay.Session.ID)
+		err := fmt.Errorf("nothing was pushed, since %w; sandstile push %s shows the changes and asks", barred, r.Stay.Session.ID)
+		recorderFor(r.Serve, p.session).Failed(ctx, err)
+		return err
 	case barred != nil:
 		say("The push is not automatic, since %v.", barred)
 	}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -131,12 +132,15 @@ func readAllowFiles(paths []string) (rules []string, err error) {
 	return rules, nil
 }
 
+// maxCause is how much of a failure's text a table shows. The JSON has all of it.
+const maxCause = 160
+
 var sessionListing = listing[session.Session]{
-	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "TOKENS", "DISK", "CREATED"},
+	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "TOKENS", "DISK", "CREATED", "PUSH"},
 	row: func(s session.Session) []string {
 		return []string{
 			s.Name, s.ID, stateOf(s), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on", false: "off"}[s.Inspect], spent(s),
-			humanize.IBytes(uint64(s.DiskBytes)), localTime(s.Created),
+			humanize.IBytes(uint64(s.DiskBytes)), localTime(s.Created), lastPush(s),
 		}
 	},
 	empty: "There are no sessions.",
@@ -148,6 +152,38 @@ func stateOf(s session.Session) string {
 		return string(s.State) + ":" + string(s.Ending)
 	}
 	return string(s.State)
+}
+
+// lastPush says what became of a session's latest push, with its links and the start of any cause.
+func lastPush(s session.Session) string {
+	if len(s.Pushes) == 0 {
+		return ""
+	}
+	push := s.Pushes[len(s.Pushes)-1]
+	brief := func(cause string) string {
+		if letters := []rune(cause); len(letters) > maxCause {
+			return string(letters[:maxCause]) + "…"
+		}
+		return cause
+	}
+	var details []string
+	if push.Failure != "" {
+		details = append(details, brief(push.Failure))
+	}
+	for _, r := range push.Repositories {
+		detail := cmp.Or(brief(r.Failure), r.Link, brief(r.Text))
+		if r.Failure != "" && r.Text != "" {
+			detail = brief(r.Text) + " But " + detail
+		}
+		if len(push.Repositories) > 1 {
+			detail = r.Name + ": " + detail
+		}
+		details = append(details, detail)
+	}
+	if len(details) == 0 {
+		return string(push.State)
+	}
+	return string(push.State) + ": " + strings.Join(details, "; ")
 }
 
 func newSessionListCommand() *cobra.Command {

@@ -17,6 +17,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/store"
+	"github.com/sandstile/sandstile/internal/tempdir"
 )
 
 // Options are the parts that the API is a front for.
@@ -28,6 +29,7 @@ type Options struct {
 	Sessions  *session.Registry
 	Sandboxes *sandbox.Keeper
 	Proposals *patch.Waiting
+	Scratch   tempdir.Root // for the proposals
 	Automatic func() patch.Automatic
 	Records   *netlist.List
 	Store     *store.Store
@@ -69,6 +71,7 @@ func New(options Options) http.Handler {
 	s.addSessionRoutes()
 	s.addSandboxRoutes()
 	s.addProposalRoutes()
+	s.addPushRoutes()
 	s.addCredentialRoutes()
 	s.addPendingRoutes()
 	s.addRuleRoutes()

@@ -1,9 +1,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -17,9 +19,16 @@ const (
 	gitPatience = 10 * time.Minute
 )
 
+// ErrDiscarded is for a proposal that has outlasted its changes.
+var ErrDiscarded = errors.New("the changes have been discarded meanwhile")
+
+var errProposalGone = session.Errorf(session.ErrNotFound, "this proposal has been used, or has waited too long: check the changes again")
+
 // A Proposal is a sandbox's changes, checked.
 type Proposal struct {
 	ID           string         `json:"id,omitempty" doc:"For the consent; only if there can be one"`
+	DiffID       string         `json:"diff_id,omitempty" doc:"For the diff call; only if a file is cut or binary, or there is an id"`
+	Time         time.Time      `json:"time" doc:"When the changes were read"`
 	Repositories []patch.Report `json:"repositories" nullable:"false" doc:"Those with changes"`
 	Fixes        string         `json:"fixes,omitempty" doc:"The only branch that the session pushes to, if it has one"`
 }
@@ -28,6 +37,7 @@ type Proposal struct {
 type Carried struct {
 	Outcomes []patch.Outcome `json:"outcomes,omitempty"`
 	Failure  string          `json:"failure,omitempty" doc:"Why the rest of a push was not done"`
+	Warning  string          `json:"warning,omitempty" doc:"What has gone wrong after all was done"`
 }
 
 // PushSettings are what the configuration says under push.
@@ -46,10 +56,22 @@ type consentInput struct {
 	Body    patch.Consent
 }
 
+type diffInput struct {
+	Session    string `path:"session" doc:"A session's id or name"`
+	ID         string `path:"id" doc:"A proposal's diff_id"`
+	Repository string `query:"repository" required:"true"`
+	File       int    `query:"file" required:"true" doc:"Its index in the repository's files"`
+	Offset     int64  `query:"offset"`
+}
+
 func (s *server) addProposalRoutes() {
 	route(s, created(operation("propose", http.MethodPost, proposalsPath, "Check a sandbox's changes, and show what would be applied or pushed")),
 		func(ctx context.Context, in *proposalInput) (*body[Proposal], error) {
 			return one(s.propose(ctx, in.Session, in.Body))
+		})
+	route(s, operation("read-diff", http.MethodGet, proposalsPath+"/{id}/diff", "Read a piece of one file's whole diff, as text"),
+		func(ctx context.Context, in *diffInput) (*body[patch.DiffPage], error) {
+			return one(s.readDiff(ctx, in))
 		})
 	route(s, operation("consent", http.MethodPost, proposalsPath+"/{id}/consent", "Apply or push a proposal, just as it was shown"),
 		func(ctx context.Context, in *consentInput) (*body[Carried], error) {
@@ -70,6 +92,7 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 	if err != nil {
 		return Proposal{}, err
 	}
+	read := time.Now().UTC()
 	changes, stale, err := s.Sandboxes.Changes(ctx, of.ID)
 	if err != nil {
 		return Proposal{}, err
@@ -81,18 +104,48 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 
 	ctx, cancel := withGitPatience(ctx)
 	defer cancel()
-	p, err := patch.Prepare(ctx, patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: s.secretIn}, request)
+	prepare := func(request patch.Request) (*patch.Proposal, error) {
+		if _, err := changes.Seek(0, io.SeekStart); err != nil {
+			return nil, err
+		}
+		return patch.Prepare(ctx, patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: s.secretIn, Scratch: s.Scratch}, request)
+	}
+	p, err := prepare(request)
 	if err != nil {
 		return Proposal{}, conflict(err)
 	}
+	p = p.WithTheRest(prepare)
 	err = p.FillDiffs(ctx)
-	shown := Proposal{Repositories: p.Reports(), Fixes: p.Fixes()}
-	if err != nil || request.Action == patch.Show || p.Allows(patch.FullConsent()) != nil {
+	shown := Proposal{Time: read, Repositories: p.Reports(), Fixes: p.Fixes()}
+	mayCarry := request.Action != patch.Show && p.Allows(patch.FullConsent()) == nil
+	if err != nil || !mayCarry && !p.HasMoreToRead() {
 		p.Close()
 		return shown, conflict(err)
 	}
-	shown.ID = s.Proposals.Add(of.ID, p)
+	if shown.DiffID = s.Proposals.Add(of.ID, p); mayCarry {
+		shown.ID = shown.DiffID
+	}
+	if now, err := s.Sessions.Find(context.WithoutCancel(ctx), of.ID); err != nil || !now.Kept { // a discard did not meet this proposal
+		s.Proposals.Drop(of.ID)
+		return Proposal{}, cmp.Or(err, conflict(ErrDiscarded))
+	}
 	return shown, nil
+}
+
+func (s *server) readDiff(ctx context.Context, in *diffInput) (patch.DiffPage, error) {
+	of, err := s.Sessions.Find(ctx, in.Session)
+	if err != nil {
+		return patch.DiffPage{}, err
+	}
+	p := s.Proposals.Peek(of.ID, in.ID)
+	if p == nil {
+		return patch.DiffPage{}, errProposalGone
+	}
+	page, err := p.ReadDiff(ctx, in.Repository, in.File, in.Offset)
+	if errors.Is(err, patch.ErrNoSuchDiff) {
+		return page, session.Errorf(session.ErrInvalid, "%v", err)
+	}
+	return page, conflict(err)
 }
 
 func (s *server) carry(ctx context.Context, name, id string, consent patch.Consent) (Carried, error) {
@@ -100,30 +153,31 @@ func (s *server) carry(ctx context.Context, name, id string, consent patch.Conse
 	if err != nil {
 		return Carried{}, err
 	}
+	if !of.Kept {
+		return Carried{}, conflict(ErrDiscarded)
+	}
 	p := s.Proposals.Take(of.ID, id)
 	if p == nil {
-		return Carried{}, session.Errorf(session.ErrNotFound, "this proposal has been used, or has waited too long: check the changes again")
+		return Carried{}, errProposalGone
 	}
 	defer p.Close()
-	if !of.Kept {
-		return Carried{}, conflict(errors.New("the changes have been discarded meanwhile"))
-	}
 
 	ctx, cancel := withGitPatience(ctx)
 	defer cancel()
-	outcomes, err := p.Carry(ctx, consent)
+	var carried Carried
+	recorder := PushRecorder{Session: of.ID, Record: s.recordPush, Warn: func(warning string) { carried.Warning = warning }}
+	carried.Outcomes, err = recorder.Carry(ctx, p, consent)
 	switch {
-	case err != nil && len(outcomes) > 0:
-		return Carried{outcomes, err.Error()}, nil
+	case err != nil && len(carried.Outcomes) > 0:
+		carried.Failure, err = err.Error(), nil
 	case err == nil && p.EndsSession():
 		if err := s.Sessions.End(ctx, of.ID, session.ByUser); err != nil && !errors.Is(err, session.ErrNotFound) {
-			return Carried{outcomes, "the session is still open: " + err.Error()}, nil
-		}
-		if warning := s.Sessions.AwaitStored(ctx); warning != "" {
-			return Carried{outcomes, "the session has ended: " + warning}, nil
+			carried.Failure = "the session is still open: " + err.Error()
+		} else if warning := s.Sessions.AwaitStored(ctx); warning != "" {
+			carried.Failure = "the session has ended: " + warning
 		}
 	}
-	return Carried{Outcomes: outcomes}, conflict(err)
+	return carried, conflict(err)
 }
 
 func withGitPatience(ctx context.Context) (context.Context, context.CancelFunc) {

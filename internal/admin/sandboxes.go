@@ -84,7 +84,7 @@ func (s *server) addSandboxRoutes() {
 		})
 	route(s, operation("discard-sandbox", http.MethodDelete, sandboxPath, "End a session, and delete its sandbox, changes and conversation"),
 		func(ctx context.Context, in *sessionPath) (*struct{}, error) {
-			return nil, s.Sandboxes.Discard(ctx, in.Session)
+			return nil, s.discard(ctx, in.Session)
 		})
 	route(s, opaque(operation("get-changes", http.MethodGet, sandboxPath+"/changes", "Get a sandbox's changes, in the form that diff and resume read")),
 		func(ctx context.Context, in *sessionPath) (*huma.StreamResponse, error) {

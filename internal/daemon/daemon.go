@@ -293,6 +293,9 @@ func (d *Daemon) serveProxy(context.Context) (err error) {
 }
 
 func (d *Daemon) keepSandboxes(context.Context) error {
+	if err := d.options.State.Scratch().Sweep(); err != nil {
+		d.options.Logger.Warn("a copy of a sandbox's changes, left by a process that was killed, cannot be removed", zap.Error(err))
+	}
 	d.sandboxes = sandbox.NewKeeper(sandbox.Options{
 		Folder:   d.lease.SandboxesPath(),
 		Sessions: d.sessions,
@@ -316,6 +319,7 @@ func (d *Daemon) serveAdmin(context.Context) error {
 		Sessions:  d.sessions,
 		Sandboxes: d.sandboxes,
 		Proposals: &d.proposals,
+		Scratch:   d.options.State.Scratch(),
 		Automatic: func() patch.Automatic { return *d.automatic.Load() },
 		Records:   d.records,
 		Store:     d.store,

@@ -156,6 +156,7 @@ func keepFormat(t *testing.T, folder string, migrations map[string]string) {
 
 	r.openSandbox("sandbox")
 	r.call("DELETE /v1/sessions/sandbox", "").want(http.StatusNoContent)
+	r.call("POST /v1/sessions/sandbox/sandbox/pushes", somePush).want(http.StatusNoContent)
 
 	build := r.sandbox("build")
 	build.askForAMessage().want(http.StatusOK)

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // A Git runs the program for one repository.
@@ -99,12 +100,19 @@ type Error struct {
 
 func (e *Error) Unwrap() error { return e.cause }
 
+// maxSaid is how much of the end of git's message an error repeats.
+const maxSaid = 1000
+
 func (e *Error) Error() string {
 	if e.Said == "" {
 		return fmt.Sprintf("git %s: %v", e.command, e.cause)
 	}
+	said := e.Said
+	if len(said) > maxSaid { // No word is cut, since half a credential could not be recognised and redacted.
+		said = "…" + strings.TrimLeftFunc(said[len(said)-maxSaid:], func(r rune) bool { return !unicode.IsSpace(r) })
+	}
 	// It can repeat file names that the agent chose, so it is quoted.
-	return fmt.Sprintf("git %s: %q", e.command, e.Said[max(0, len(e.Said)-1000):])
+	return fmt.Sprintf("git %s: %q", e.command, said)
 }
 
 // SaidNo reports whether git exited with 1, by which many of its commands answer no.

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/tempdir"
 )
 
 // An Action is what a proposal is for.
@@ -36,6 +36,8 @@ type Work struct {
 	Sources     []repo.Source
 	Changes     io.Reader
 	Secrets     Secrets
+	// Scratch gets the copies of the changes, in a folder that ID owns.
+	Scratch tempdir.Root
 	// Attended lets git ask for a password on the terminal.
 	Attended bool
 }
@@ -45,7 +47,7 @@ type Consent struct {
 	Sensitive   bool    `json:"accept_sensitive,omitempty" doc:"To the changes to what runs by itself"`
 	Secrets     bool    `json:"accept_secrets,omitempty" doc:"To what looks like a secret"`
 	Unpushed    bool    `json:"accept_unpushed,omitempty" doc:"To the user's own commits that would go along"`
-	Undone      bool    `json:"accept_undone,omitempty" doc:"To taking the user's uncommitted work back"`
+	Undone      bool    `json:"accept_undone,omitempty" doc:"To deleting uncommitted work of the user's, as the sandbox has"`
 	Message     string  `json:"message,omitempty" doc:"The commit's"`
 	Title       string  `json:"title,omitempty" doc:"The pull request's; default: the message's first line"`
 	PullRequest Opening `json:"pull_request,omitempty" enum:"draft,ready,none" doc:"For a new branch; default: draft"`
@@ -57,7 +59,7 @@ var (
 	ErrSensitive = errors.New("some of these changes are sensitive, and have not been accepted")
 	ErrSecrets   = errors.New("these changes have what looks like a secret, and that has not been accepted")
 	ErrUnpushed  = errors.New("commits of your own would go along, and have not been accepted")
-	ErrUndone    = errors.New("the sandbox has taken back uncommitted work of yours, and that has not been accepted")
+	ErrUndone    = errors.New("these changes delete uncommitted work of yours, and that has not been accepted")
 )
 
 // FullConsent accepts all that can be accepted.
@@ -70,23 +72,26 @@ type Proposal struct {
 	Request
 	session string
 	fix     *repo.Fix
-	folder  string
+	folder  *tempdir.Dir
 	parts   []*part
+	redact  func(context.Context, error) error
+	results []Result // of a push
 }
 
 // Prepare changes nothing but the objects that git has fetched. What the check finds is in
 // the proposal's reports, and is no error.
 func Prepare(ctx context.Context, work Work, request Request) (_ *Proposal, err error) {
-	p := &Proposal{Request: request, session: work.Session}
+	p := &Proposal{Request: request, session: work.Session, redact: work.redact}
 	if len(work.Sources) > 0 {
 		p.fix = work.Sources[0].Fix
 	}
-	if p.folder, err = os.MkdirTemp("", "sandstile-patch-"); err != nil {
+	if p.folder, err = work.Scratch.New(work.ID); err != nil {
 		return nil, err
 	}
 	defer func() {
 		if err != nil {
 			p.Close()
+			err = p.redact(ctx, err)
 		}
 	}()
 	exclusion, err := NewExclusion(request.Exclude, work.Sources, request.Repository)
@@ -133,7 +138,7 @@ func (p *Proposal) receive(work Work, exclusion *Exclusion) error {
 			}
 			return fmt.Errorf("%s has changes, but this session pushes only to a branch of %s: push --only that one, and apply the rest", changes.Name, work.Sources[0].Name)
 		}
-		part, err := newPart(p.folder, work, work.Sources[i], changes)
+		part, err := newPart(p.folder.Path, work, work.Sources[i], changes)
 		if err != nil {
 			return err
 		}
@@ -167,7 +172,9 @@ func (p *Proposal) prepare(ctx context.Context, part *part) error {
 	if err := part.check(ctx); err != nil || p.Action != Apply {
 		return err
 	}
-	return part.findUndone(ctx)
+	err = part.findUndone(ctx)
+	part.markNeedingConsent()
+	return err
 }
 
 // Reports returns one for each repository that has changes.
@@ -235,4 +242,4 @@ func (p *Proposal) Carry(ctx context.Context, consent Consent) ([]Outcome, error
 }
 
 // Close removes the scratch repositories.
-func (p *Proposal) Close() { _ = os.RemoveAll(p.folder) }
+func (p *Proposal) Close() { p.folder.Close() }

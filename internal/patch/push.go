@@ -137,12 +137,14 @@ func (p *Proposal) push(ctx context.Context, consent Consent) (outcomes []Outcom
 			continue
 		}
 		if commits[i], err = part.commit(ctx, part.message(consent, p.session)); err != nil {
-			return nil, fmt.Errorf("%s: nothing was pushed: %w", part.Name, err)
+			return nil, fmt.Errorf("%s: nothing was pushed: %w", part.Name, p.redact(ctx, err))
 		}
 	}
 	var failures []string
 	for i, part := range p.parts {
 		done, err := part.send(ctx, commits[i], consent, p.session)
+		err = p.redact(ctx, err)
+		p.results = append(p.results, resultOf(part.Name, done, err))
 		if outcomes = append(outcomes, done...); err != nil {
 			failures = append(failures, part.Name+": "+err.Error())
 		}
@@ -194,5 +196,6 @@ func (p *part) send(ctx context.Context, commit string, consent Consent, session
 	if err != nil {
 		return done, fmt.Errorf("no pull request was opened: %w", err)
 	}
+	opened.Text = Redact(ctx, opened.Text, p.secrets) // which may have what gh has said
 	return append(done, opened), nil
 }

@@ -1,10 +1,8 @@
 package patch
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,11 +17,11 @@ type Report struct {
 	Summary   string    `json:"summary,omitempty" doc:"What would be done, in a sentence"`
 	Notes     []string  `json:"notes,omitempty"`
 	Files     []File    `json:"files,omitempty"`
-	Refused   []Finding `json:"refused,omitempty" doc:"With any, nothing can be done"`
+	Refused   []Finding `json:"refused,omitempty" doc:"With any, the proposal's action cannot be done"`
 	Sensitive []Finding `json:"sensitive,omitempty" doc:"Changes to what runs by itself"`
 	Secrets   []Finding `json:"secrets,omitempty" doc:"New text that looks like a secret. The diffs have it masked"`
 	Excluded  []string  `json:"excluded,omitempty" doc:"The files that are left out, and stay kept"`
-	Undone    []Finding `json:"undone,omitempty" doc:"Where an apply would take the user's uncommitted work back"`
+	Undone    []Finding `json:"undone,omitempty" doc:"Where an apply would delete uncommitted work of the user's"`
 	Unpushed  []Commit  `json:"unpushed,omitempty" doc:"The user's own, which would go along"`
 	Merged    []Commit  `json:"merged,omitempty" doc:"The further parents of the commit"`
 
@@ -45,7 +43,12 @@ type File struct {
 	Added   int    `json:"added" doc:"Lines"`
 	Removed int    `json:"removed"`
 	Diff    string `json:"diff"`
-	Cut     bool   `json:"cut" doc:"Its diff is too long to be all here"`
+	Cut     bool   `json:"cut" doc:"Not all of its diff is here. The proposal's diff call has all"`
+
+	NeedsConsent bool   `json:"needs_consent,omitempty" doc:"A finding that can be accepted is about it"`
+	Version      string `json:"version" doc:"It changes whenever the sandbox's copy of the file does, and is the same for every action"`
+
+	was, now entry
 }
 
 // A Status is what becomes of a file.
@@ -65,18 +68,25 @@ func (p *part) listFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	end, err := p.scratch.entries(ctx, p.end)
+	if err != nil {
+		return err
+	}
 	pop := func() (record string) {
 		record, records = records[0], records[1:]
 		return record
 	}
 	for len(records) > 0 && strings.HasPrefix(records[0], ":") {
-		letter := strings.Fields(pop())[4][0]
-		file := File{Status: statuses[letter], Path: pop()}
+		raw := strings.Fields(strings.TrimPrefix(pop(), ":"))
+		letter := raw[4][0]
+		file := File{Status: statuses[letter], Path: pop(), was: entry{git.Mode(raw[0]), raw[2]}, now: entry{git.Mode(raw[1]), raw[3]}}
 		if letter == 'R' {
 			file.Was, file.Path = file.Path, pop()
 		}
+		file.Version = string(end[file.Path].mode) + ":" + end[file.Path].id
 		p.Files = append(p.Files, file)
 	}
+	p.markNeedingConsent()
 	var unseen []string
 	for i := range p.Files {
 		file, counts := &p.Files[i], strings.SplitN(pop(), "\t", 3)
@@ -86,86 +96,12 @@ func (p *part) listFiles(ctx context.Context) error {
 		if file.Was != "" {
 			records = records[2:]
 		}
-		if file.Binary && file.Status != statuses['D'] && file.Status != statuses['R'] {
+		if file.Binary && !file.NeedsConsent && file.Status != statuses['D'] && file.Status != statuses['R'] {
 			unseen = append(unseen, file.Path)
 		}
 	}
 	if len(unseen) > 0 {
-		p.Notes = append(p.Notes, fmt.Sprintf("The diff cannot show what is in %s, such as %s. One NUL makes even a script binary.", counted(len(unseen), "binary file"), unseen[0]))
+		p.Notes = append(p.Notes, fmt.Sprintf("The diff leaves out what is in %s, such as %s. One NUL makes even a script binary.", counted(len(unseen), "binary file"), unseen[0]))
 	}
 	return nil
-}
-
-// WriteDiff writes all of the changes for a person to read, without binary content.
-func (p *Proposal) WriteDiff(ctx context.Context, w io.Writer) error {
-	for _, part := range p.parts {
-		if len(part.Files) == 0 {
-			continue
-		}
-		prefixes := []string{"--patch"}
-		if len(p.parts) > 1 {
-			prefixes = append(prefixes, "--src-prefix=a/"+part.Name+"/", "--dst-prefix=b/"+part.Name+"/")
-		}
-		if err := part.scratch.Set("core.quotePath=false").Run(ctx, nil, w, part.diffCall(prefixes...)...); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// The most of a diff that is kept in memory, for one file and for a repository.
-const (
-	maxFileDiff = 256 << 10
-	maxDiff     = 4 << 20
-)
-
-// FillDiffs gives each file in the reports its diff, or the start of a long one.
-func (p *Proposal) FillDiffs(ctx context.Context) error {
-	for _, part := range p.parts {
-		if len(part.Files) == 0 {
-			continue
-		}
-		if err := part.fillDiffs(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (p *part) fillDiffs(ctx context.Context) error {
-	out, err := p.scratch.output(ctx, nil, p.diffCall("--patch")...)
-	if err != nil {
-		return err
-	}
-	defer out.Close()
-	diffs := make([]strings.Builder, len(p.Files))
-	i, room, header, inHunk, startsLine := -1, maxDiff, "", false, true
-	err = eachLine(bufio.NewReaderSize(out, maxHeaderLine), func(piece []byte, _ bool) {
-		line, atStart := string(piece), startsLine
-		startsLine = strings.HasSuffix(line, "\n")
-		if atStart && strings.HasPrefix(line, "diff --git ") {
-			if line != header { // a file that becomes a link has two
-				i++
-			}
-			header, inHunk = line, false
-		}
-		switch inHunk = inHunk || strings.HasPrefix(line, "@@ "); {
-		case !inHunk && !saysMode(line):
-		case p.Files[i].Cut || len(line) > min(room, maxFileDiff-diffs[i].Len()):
-			p.Files[i].Cut = true
-		default:
-			room -= len(line)
-			diffs[i].WriteString(line)
-		}
-	})
-	for i := range diffs {
-		p.Files[i].Diff = diffs[i].String()
-	}
-	return err
-}
-
-// saysMode reports whether a line of a diff's header says more than a [File] does.
-func saysMode(line string) bool {
-	match := modeLine.FindStringSubmatch(line)
-	return match != nil && match[1] != "" && (git.Mode(match[1]) != git.Regular || !strings.Contains(line, " file "))
 }

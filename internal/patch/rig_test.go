@@ -13,9 +13,11 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
 	"github.com/sandstile/sandstile/internal/task"
+	"github.com/sandstile/sandstile/internal/tempdir"
 	"github.com/sandstile/sandstile/internal/testnet"
 	"github.com/sandstile/sandstile/internal/testrepo"
 )
@@ -34,7 +36,7 @@ const (
 
 func equal[T any](t testing.TB, what string, got, want T) {
 	t.Helper()
-	if diff := cmp.Diff(want, got); diff != "" {
+	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(File{}, "Version", "was", "now")); diff != "" {
 		t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
 }
@@ -131,7 +133,7 @@ func prepare(t testing.TB, sources []repo.Source, changes io.Reader, request Req
 		}
 		return map[bool]string{true: "the credential search"}[bytes.Contains(text, []byte(realSecret))], nil
 	}
-	p, err := Prepare(t.Context(), Work{ID: "s_1", Session: "work", Sources: sources, Changes: changes, Secrets: secrets}, request)
+	p, err := Prepare(t.Context(), Work{ID: "s_1", Session: "work", Sources: sources, Changes: changes, Secrets: secrets, Scratch: tempdir.Root(t.TempDir())}, request)
 	if err == nil {
 		t.Cleanup(p.Close)
 	}

@@ -34,7 +34,7 @@ func (p *part) findUndone(ctx context.Context) error {
 	applied := setOf(pathsIn(p.changes))
 	for _, c := range returning {
 		if edited := c.was.mode != git.Absent && slices.Contains(conflicts, c.path); applied[c.path] && !edited {
-			p.Undone = append(p.Undone, Finding{Path: c.path, Why: "it takes back what you had not committed"})
+			p.Undone = append(p.Undone, Finding{Path: c.path, Why: "it deletes what you had not committed"})
 		}
 	}
 	return err

@@ -77,7 +77,7 @@ func (r *Registry) Resume(ctx context.Context, id string, hold *duration.Duratio
 	}
 	resumed := store.Session{
 		ID: stored.ID, Name: stored.Name, Kind: stored.Kind, Hold: (*time.Duration)(hold), Inspect: stored.Inspect, Created: stored.Created, Kept: stored.Kept,
-		TokenBudget: stored.TokenBudget, Usage: stored.Usage, Password: newPassword(), Keys: r.options().withCurrentDefinitions(stored.Keys),
+		Pushes: stored.Pushes, TokenBudget: stored.TokenBudget, Usage: stored.Usage, Password: newPassword(), Keys: r.options().withCurrentDefinitions(stored.Keys),
 	}
 	for i := range resumed.Keys {
 		resumed.Keys[i].StandIn = inject.NewStandIn()
@@ -109,13 +109,22 @@ func (r *Registry) readEnded(ctx context.Context, id string) (stored store.Sessi
 
 // SetKept notes whether a session has changes, with which it does not expire.
 func (r *Registry) SetKept(ctx context.Context, id string, kept bool) error {
+	return r.edit(ctx, id, func(s *store.Session) (changed bool) {
+		changed, s.Kept = s.Kept != kept, kept
+		return changed
+	})
+}
+
+// edit stores a change to a session, open or ended, and tells the observer. It calls change
+// for each copy of the session, so a second call must leave the first one's result as it is.
+func (r *Registry) edit(ctx context.Context, id string, change func(*store.Session) (changed bool)) error {
 	unlock, err := r.lockStore(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 	stored, err := r.findStored(ctx, id)
-	if err != nil || stored.Kept == kept {
+	if err != nil || !change(&stored) {
 		return err
 	}
 
@@ -125,13 +134,13 @@ func (r *Registry) SetKept(ctx context.Context, id string, kept bool) error {
 		if current, ok := r.inMemory(id); ok {
 			stored = current
 		}
-		stored.Kept = kept
+		change(&stored)
 	}
 	refresh()
 	if err := r.storeFirst(ctx, reserve.Essential, store.Change{Session: &stored}); err != nil {
 		return err
 	}
-	r.amend(id, func(s *store.Session) { s.Kept = kept })
+	r.amend(id, func(s *store.Session) { change(s) })
 	refresh()
 	r.options().Observer.SessionChanged(r.describe(stored))
 	return nil

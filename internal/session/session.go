@@ -67,6 +67,7 @@ type Session struct {
 	Ended       *time.Time        `json:"ended,omitempty"`
 	Ending      Ending            `json:"ending,omitempty" enum:"exited,failed,user,idle,turn,abandoned,serve_stopped,serve_restarted" doc:"What ended a sandbox's session"`
 	Kept        bool              `json:"kept,omitempty" doc:"Its sandbox's changes are kept, and it can be resumed"`
+	Pushes      []Push            `json:"pushes,omitempty" doc:"Up to 10 of its sandbox's, oldest first"`
 	DiskBytes   int64             `json:"disk_bytes,omitempty" doc:"About what its records and waiting bodies take; left out if that is nothing, and in events"`
 }
 
@@ -315,6 +316,7 @@ func (o *Options) describe(stored store.Session) Session {
 		Created:     stored.Created.UTC(),
 		Ending:      Ending(stored.Ending),
 		Kept:        stored.Kept,
+		Pushes:      describePushes(stored.Pushes),
 	}
 	for i, key := range stored.Keys {
 		s.Credentials[i] = key.Credential

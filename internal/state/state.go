@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/atomicfile"
 	"github.com/sandstile/sandstile/internal/reserve"
+	"github.com/sandstile/sandstile/internal/tempdir"
 )
 
 // The files of a state folder.
@@ -30,6 +31,7 @@ const (
 	previousLogFile = "serve.log.1"
 
 	sandboxesFolder = "sandboxes"
+	scratchFolder   = "scratch"
 )
 
 // lockPatience covers another command that is only looking at the lock.
@@ -66,6 +68,9 @@ func platformFolder() (string, error) {
 }
 
 func (f Folder) path(name string) string { return filepath.Join(string(f), name) }
+
+// Scratch is where serve and the commands check a sandbox's changes. It needs no lease.
+func (f Folder) Scratch() tempdir.Root { return tempdir.Root(f.path(scratchFolder)) }
 
 // CheckFree fails if a serve is using the folder. It changes nothing.
 func (f Folder) CheckFree() error {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"encoding/json"
@@ -24,6 +25,7 @@ type Session struct {
 	Ended      time.Time // zero while it is open
 	Ending     string    // of a sandbox's session
 	Kept       bool      // it can be resumed, and so does not expire
+	Pushes     []Push    // oldest first
 
 	// KeepsInspect marks a configured session from before sessions inspected by default. Its
 	// sandbox may not trust the CA, so Inspect stays until the configuration names a value.
@@ -41,7 +43,24 @@ type Key struct {
 	StandIn    inject.StandIn `json:"stand_in"`
 }
 
-const selectSessions = "SELECT id, name, kind, configured, hold, inspect, keeps_inspect, password, keys, created, ended, ending, kept, token_budget, " + usageColumns + " FROM sessions "
+// A Push is an attempt to push a sandbox's changes.
+type Push struct {
+	ID           string       `json:"id"`
+	Time         time.Time    `json:"time"`
+	State        string       `json:"state"`
+	Failure      string       `json:"failure,omitempty"`
+	Repositories []PushResult `json:"repositories,omitempty"`
+}
+
+// A PushResult is what a push has done in one repository.
+type PushResult struct {
+	Name    string `json:"name"`
+	Text    string `json:"text,omitempty"`
+	Link    string `json:"link,omitempty"`
+	Failure string `json:"failure,omitempty"`
+}
+
+const selectSessions = "SELECT id, name, kind, configured, hold, inspect, keeps_inspect, password, keys, created, ended, ending, kept, pushes, token_budget, " + usageColumns + " FROM sessions "
 
 // PutSession stores a new session, or the changes to an existing one. It is for a start,
 // which must work on a full disk.
@@ -50,8 +69,9 @@ func (s *Store) PutSession(ctx context.Context, session Session) error {
 }
 
 func putSession(ctx context.Context, tx *sql.Tx, session *Session) error {
-	keys, err := json.Marshal(session.Keys)
-	if err != nil {
+	keys, errKeys := json.Marshal(session.Keys)
+	pushes, errPushes := json.Marshal(session.Pushes)
+	if err := cmp.Or(errKeys, errPushes); err != nil {
 		return err
 	}
 	var hold, ended sql.Null[int64]
@@ -61,14 +81,14 @@ func putSession(ctx context.Context, tx *sql.Tx, session *Session) error {
 	if !session.Ended.IsZero() {
 		ended = sql.Null[int64]{V: session.Ended.UnixMicro(), Valid: true}
 	}
-	_, err = tx.ExecContext(ctx, `
-		INSERT INTO sessions (id, name, kind, configured, hold, inspect, keeps_inspect, password, keys, created, ended, ending, kept, token_budget)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+	_, err := tx.ExecContext(ctx, `
+		INSERT INTO sessions (id, name, kind, configured, hold, inspect, keeps_inspect, password, keys, created, ended, ending, kept, pushes, token_budget)
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (id) DO UPDATE SET hold = excluded.hold, inspect = excluded.inspect, keeps_inspect = excluded.keeps_inspect,
 			password = excluded.password, keys = excluded.keys, ended = excluded.ended, ending = excluded.ending, kept = excluded.kept,
-			token_budget = excluded.token_budget`,
+			pushes = excluded.pushes, token_budget = excluded.token_budget`,
 		session.ID, session.Name, session.Kind, session.Configured, hold, session.Inspect, session.KeepsInspect, session.Password, string(keys),
-		session.Created.UnixMicro(), ended, session.Ending, session.Kept, session.TokenBudget,
+		session.Created.UnixMicro(), ended, session.Ending, session.Kept, string(pushes), session.TokenBudget,
 	)
 	return err
 }
@@ -94,13 +114,13 @@ func (s *Store) FindSession(ctx context.Context, idOrName string) (session Sessi
 
 func scanSession(rows *sql.Rows) (Session, error) {
 	var (
-		s           Session
-		hold, ended sql.Null[int64]
-		keys        []byte
-		created     int64
+		s            Session
+		hold, ended  sql.Null[int64]
+		keys, pushes []byte
+		created      int64
 	)
 	if err := rows.Scan(&s.ID, &s.Name, &s.Kind, &s.Configured, &hold, &s.Inspect, &s.KeepsInspect, &s.Password, &keys, &created, &ended,
-		&s.Ending, &s.Kept, &s.TokenBudget, &s.Usage.Input, &s.Usage.Output, &s.Usage.CacheRead, &s.Usage.CacheWrite, &s.Usage.Estimated); err != nil {
+		&s.Ending, &s.Kept, &pushes, &s.TokenBudget, &s.Usage.Input, &s.Usage.Output, &s.Usage.CacheRead, &s.Usage.CacheWrite, &s.Usage.Estimated); err != nil {
 		return Session{}, err
 	}
 	s.Created = time.UnixMicro(created)
@@ -110,5 +130,6 @@ func scanSession(rows *sql.Rows) (Session, error) {
 	if ended.Valid {
 		s.Ended = time.UnixMicro(ended.V)
 	}
-	return s, json.Unmarshal(keys, &s.Keys)
+	errKeys, errPushes := json.Unmarshal(keys, &s.Keys), json.Unmarshal(pushes, &s.Pushes)
+	return s, cmp.Or(errKeys, errPushes)
 }

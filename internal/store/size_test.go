@@ -88,7 +88,7 @@ func TestTheMigrationGivesOlderRecordsTheirSizes(t *testing.T) {
 		want[session] = sumOfSizes(records)
 	}
 	testnet.Check(t, s.exec(t.Context(), `DROP TABLE sizes; ALTER TABLE records DROP COLUMN read;
-		ALTER TABLE sessions DROP COLUMN keeps_inspect; PRAGMA user_version = 2`))
+		ALTER TABLE sessions DROP COLUMN keeps_inspect; ALTER TABLE sessions DROP COLUMN pushes; PRAGMA user_version = 2`))
 	testnet.Check(t, s.Close())
 	wantEqual(t, openAt(t, path).sizes.bySession, want)
 }

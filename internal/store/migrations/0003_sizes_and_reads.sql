@@ -21,3 +21,6 @@ ALTER TABLE records ADD COLUMN read INTEGER NOT NULL DEFAULT 0;
 -- until the configuration names one.
 ALTER TABLE sessions ADD COLUMN keeps_inspect INTEGER NOT NULL DEFAULT 0;
 UPDATE sessions SET keeps_inspect = 1 WHERE configured AND ended IS NULL;
+
+-- What became of a sandbox's latest pushes, as a JSON list.
+ALTER TABLE sessions ADD COLUMN pushes TEXT NOT NULL DEFAULT 'null';
