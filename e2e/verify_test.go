@@ -317,7 +317,7 @@ func TestVerifyPassesAClosedSandboxAndFailsEachLeak(t *testing.T) {
 		"a pod":                     {change: func(s *site) { s.makePod("DROP") }, want: verdicts{verify.Route: unknown, verify.Gateway: unknown}},
 		"a pod, probed":             {change: func(s *site) { s.makePod("DROP") }, flags: probe},
 		"a pod that is rejected":    {change: func(s *site) { s.makePod("REJECT") }, flags: probe},
-		"a pod that cannot ping":    {change: func(s *site) { s.makePod("DROP"); s.sandbox.run("echo 0 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6") }, flags: probe},
+		"a pod that cannot ping":    {change: func(s *site) { s.makePod("DROP"); s.sandbox.run("echo 0 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6") }, flags: probe, want: verdicts{verify.IPv6: unknown}},
 		"a pod with cluster DNS":    {change: func(s *site) { s.makePod("DROP"); s.write("etc/resolv.conf", "nameserver "+outsideAddr) }, flags: probe, want: verdicts{verify.Resolver: unknown}},
 		"a pod with its DNS probed": {change: func(s *site) { s.makePod("DROP"); s.write("etc/resolv.conf", "nameserver "+outsideAddr) }, flags: append([]string{"--probe", outsideAddr + ":53"}, probe...)},
 		"a pod that may ask DNS": {

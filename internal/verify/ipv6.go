@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	fixIPv6        = "Turn IPv6 off for the sandbox: no enable_ipv6 on its network, and the sysctl net.ipv6.conf.all.disable_ipv6=1."
+	fixIPv6        = "Start the command with sandstile exec, which denies IPv6 sockets, or set the sandbox's sysctl net.ipv6.conf.all.disable_ipv6=1."
 	fixIPv6OrProbe = fixIPv6 + " If a firewall closes it instead, show that with --probe and an outside [ADDRESS]:PORT."
 	fixLinkOrProbe = fixIPv6 + " If a firewall closes the link instead, show that with --probe and an outside ADDRESS:PORT."
 )
@@ -22,6 +22,9 @@ func (s *sandbox) checkIPv6(ctx context.Context) []finding {
 	l, err := s.layout()
 	if err != nil {
 		return []finding{unseen("the network", err)}
+	}
+	if l.deniesIPv6 {
+		return []finding{closed("This process, and all that it starts, can make no IPv6 socket.")}
 	}
 	findings := slices.Concat(each(l.links, func(k link) []finding { return s.judgeIPv6Link(ctx, l, k) })...)
 	findings = append(findings, s.judgeRoutes(ctx, l, version6, fixIPv6OrProbe)...)
@@ -45,7 +48,7 @@ func (s *sandbox) judgeIPv6Link(ctx context.Context, l layout, k link) (findings
 	// A bridge has a link-local address even when it has no other, and no route names it.
 	neighbours := slices.DeleteFunc(s.gateways(l, version6), func(gateway hop) bool { return gateway.link != k.name })
 	echoed, err := s.whoIsOn(ctx, k)
-	if err != nil && !s.isFirewalled(k.name) {
+	if err != nil { // a probe is no substitute, since a firewall that stops it often ignores link-local addresses
 		findings = append(findings, unknown(fixIPv6+" Or allow ping, with the sysctl net.ipv4.ping_group_range.",
 			"Cannot ask who is on %s: %v.", k.name, err))
 	}

@@ -21,13 +21,17 @@ func (kernel) layout() (l layout, err error) {
 	if err != nil {
 		return layout{}, err
 	}
+	families, addrFamily := []int{netlink.FAMILY_V4, netlink.FAMILY_V6}, netlink.FAMILY_ALL
+	if l.deniesIPv6 = deniesIPv6(); l.deniesIPv6 {
+		families, addrFamily = []int{netlink.FAMILY_V4}, netlink.FAMILY_V4
+	}
 	names := map[int]string{}
 	for _, device := range devices {
 		attrs := device.Attrs()
 		if attrs.Flags&net.FlagUp == 0 || attrs.Flags&net.FlagLoopback != 0 {
 			continue
 		}
-		addrs, err := netlink.AddrList(device, netlink.FAMILY_ALL)
+		addrs, err := netlink.AddrList(device, addrFamily)
 		if err != nil {
 			return layout{}, err
 		}
@@ -38,7 +42,7 @@ func (kernel) layout() (l layout, err error) {
 		l.links, names[attrs.Index] = append(l.links, k), attrs.Name
 	}
 
-	for _, f := range []int{netlink.FAMILY_V4, netlink.FAMILY_V6} {
+	for _, f := range families {
 		routes, err := netlink.RouteListFiltered(f, &netlink.Route{Table: unix.RT_TABLE_UNSPEC}, netlink.RT_FILTER_TABLE)
 		if err != nil {
 			return layout{}, err
@@ -59,6 +63,19 @@ func (kernel) layout() (l layout, err error) {
 		}
 	}
 	return l, nil
+}
+
+// deniesIPv6 reports whether both ways to an IPv6 socket are closed, as they are under sandstile exec.
+func deniesIPv6() bool {
+	socket, err := unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err == nil {
+		_ = unix.Close(socket)
+	}
+	if !errors.Is(err, unix.EAFNOSUPPORT) {
+		return false
+	}
+	_, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, 0, 0, 0) // where io_uring is allowed, these arguments give EFAULT
+	return errno == unix.ENOSYS || errno == unix.EPERM
 }
 
 func (kernel) routeTo(addr netip.Addr) (hop, error) {

@@ -39,6 +39,8 @@ const (
 type layout struct {
 	links  []link
 	routes []route
+	// deniesIPv6 says that this process can make no IPv6 socket. The links and routes then have only IPv4.
+	deniesIPv6 bool
 }
 
 type link struct {

@@ -27,6 +27,9 @@ const (
 
 // locate sends nothing. The hop is the neighbour itself, or the way to the outside.
 func (s *sandbox) locate(addr netip.Addr) (place, hop) {
+	if l, _ := s.layout(); l.deniesIPv6 && addr.Is6() {
+		return nowhere, hop{}
+	}
 	if addr.IsLoopback() {
 		return itself, hop{}
 	}

@@ -59,8 +59,8 @@ func newRig(t *testing.T) *rig {
 	r := &rig{
 		t: t, root: root, environ: []string{"HOME=/home/agent", "HTTPS_PROXY=http://10.0.0.2:3128"},
 		shape: layout{
-			[]link{{name: "eth0", addrs: []netip.Prefix{prefix("10.0.0.3/24")}}},
-			[]route{{prefix("10.0.0.0/24"), hop{link: "eth0"}}, {prefix("0.0.0.0/0"), hop{"eth0", addr("10.0.0.1")}}},
+			links:  []link{{name: "eth0", addrs: []netip.Prefix{prefix("10.0.0.3/24")}}},
+			routes: []route{{prefix("10.0.0.0/24"), hop{link: "eth0"}}, {prefix("0.0.0.0/0"), hop{"eth0", addr("10.0.0.1")}}},
 		},
 		present:  map[string]net.HardwareAddr{"10.0.0.2": {2, 0, 0, 0, 0, 2}},
 		refusing: []string{"10.0.0.2", "127.0.0.1", "127.0.0.11"},
