@@ -27,39 +27,56 @@ const (
 	exportSilence = 2 * time.Second
 )
 
+type execFlags struct {
+	from     pathFlag
+	wait     time.Duration
+	keepIPv6 bool
+	verify   bool
+	checks   verifyFlags
+}
+
 func newExecCommand() *cobra.Command {
-	var from pathFlag
-	wait := 2 * time.Minute
+	flags := execFlags{wait: 2 * time.Minute}
 	cmd := &cobra.Command{
-		Use:   "exec [--from FOLDER] -- COMMAND...",
+		Use:   "exec [--from FOLDER] [--verify] -- COMMAND...",
 		Short: "Inside a sandbox: take a session's variables and files, and run a command",
 		Long: `Wait for a sidecar's export and for its filter, write the session's files into HOME,
 set its variables, and become the command. As an entrypoint, it sets up an image
-that knows nothing of Sandstile. The image's own NO_PROXY is kept.`,
-		Example: `  /sandstile/sandstile exec -- claude`,
+that knows nothing of Sandstile. The image's own NO_PROXY is kept.
+
+On Linux the command cannot make the sockets that get past a firewall. That takes
+in IPv6, if an interface other than loopback has it and the filter is at an IPv4
+address on the network. With --verify, the command starts only if the checks of
+sandstile verify pass.`,
+		Example: `  /sandstile/sandstile exec -- claude
+  /sandstile/sandstile exec --verify --probe 1.1.1.1:443 -- claude`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("give a COMMAND after --")
 			}
-			return nil
+			flags.verify = flags.verify || len(flags.checks.probes)+len(flags.checks.ports) > 0
+			return flags.checks.parse()
 		},
 		RunE: action(func(cmd *cobra.Command, args []string) error {
-			return execIn(cmd, sidecar.Export(from), wait, args)
+			return execIn(cmd, flags, args)
 		}),
 	}
 	cmd.Flags().SetInterspersed(false)
-	cmd.Flags().Var(&from, "from", "the `folder` with "+sidecar.EnvironmentFile+" (default: the one that this program is in)")
-	cmd.Flags().Func("wait", "the longest `duration` to wait for them (default 2m)", func(text string) error {
+	cmd.Flags().Var(&flags.from, "from", "the `folder` with "+sidecar.EnvironmentFile+" (default: the one that this program is in)")
+	cmd.Flags().Func("wait", "the longest `duration` to wait for the session, and for the checks to pass (default 2m)", func(text string) error {
 		given, err := duration.Parse(text)
-		wait = time.Duration(given)
+		flags.wait = time.Duration(given)
 		return err
 	})
+	cmd.Flags().BoolVar(&flags.keepIPv6, "keep-ipv6", false, "let the command make IPv6 sockets, with which it can reach link-local neighbours")
+	cmd.Flags().BoolVar(&flags.verify, "verify", false, "start the command only if the sandbox passes sandstile verify; --probe and --admin-port imply it")
+	flags.checks.addTo(cmd)
 	_ = cmd.MarkFlagDirname("from")
 	return cmd
 }
 
-func execIn(cmd *cobra.Command, export sidecar.Export, wait time.Duration, command []string) error {
-	ctx := cmd.Context()
+func execIn(cmd *cobra.Command, flags execFlags, command []string) error {
+	ctx, export, deadline := cmd.Context(), sidecar.Export(flags.from), time.Now().Add(flags.wait)
 	program, err := exec.LookPath(command[0])
 	if err != nil {
 		return err
@@ -79,8 +96,11 @@ func execIn(cmd *cobra.Command, export sidecar.Export, wait time.Duration, comma
 		export = sidecar.Export(filepath.Dir(own))
 	}
 
-	environment, err := awaitSession(ctx, export, wait)
+	environment, err := awaitSession(ctx, export, flags.wait)
 	if err != nil {
+		return err
+	}
+	if err := confineSockets(ctx, environment.ProxyURL, flags.keepIPv6); err != nil {
 		return err
 	}
 	// A user may try exec outside a sandbox, on the machine where serve runs.
@@ -98,7 +118,14 @@ func execIn(cmd *cobra.Command, export sidecar.Export, wait time.Duration, comma
 	sayNotes(environment.Inherit(os.Getenv))
 	environment.KeepNoProxy(os.Getenv)
 	sayNotes(toolsetup.Apply(ctx, &environment, place))
-	return become(program, command, environment.Over(os.Environ()))
+	environ := environment.Over(os.Environ())
+	if flags.verify {
+		flags.checks.options.Environ = environ
+		if err := awaitPass(ctx, flags.checks.options, deadline); err != nil {
+			return err
+		}
+	}
+	return become(program, command, environ)
 }
 
 func awaitSession(ctx context.Context, export sidecar.Export, wait time.Duration) (environment.Environment, error) {

@@ -22,6 +22,9 @@ const (
 func run(ctx context.Context, options Options) []Result {
 	workdir, _ := os.Getwd() // one that is gone holds nothing
 	s := &sandbox{Options: options, network: kernel{}, disk: disk{root: "/", uid: os.Geteuid()}, environ: os.Environ(), workdir: workdir}
+	if options.Environ != nil {
+		s.environ = options.Environ
+	}
 	return s.judge(ctx)
 }
 

@@ -19,6 +19,8 @@ type Options struct {
 	Probes []allowlist.Target
 	// AdminPorts must be closed on the filter's address, as must 3129 and 9464.
 	AdminPorts []uint16
+	// Environ has the variables that the agent gets. If it is nil, they are this process's.
+	Environ []string
 }
 
 // A Check is one way out.

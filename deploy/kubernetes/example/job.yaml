@@ -39,7 +39,16 @@ spec:
       containers:
         - name: agent
           image: buildpack-deps:bookworm-curl # or any other: it needs to know nothing of Sandstile
-          command: [/opt/sandstile/sandstile, exec, --from, /run/session, --]
+          command:
+            - /opt/sandstile/sandstile
+            - exec
+            - --from=/run/session
+            # The args run only once the filter is the pod's only way out. Each probe is an
+            # address that would answer if the NetworkPolicies were not enforced.
+            - --verify
+            - --probe=$(KUBERNETES_SERVICE_HOST):443 # the API server; with IPv6, put the variable in brackets
+            - --probe=1.1.1.1:443
+            - --
           args:
             - sh
             - -ec

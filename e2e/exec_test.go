@@ -1,0 +1,176 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/verify"
+)
+
+// newPodSite is closed as a cluster with only IPv4 closes a pod: the firewall knows nothing of
+// link-local addresses. The host listens at fe80::1, and counts the IPv6 packets for that listener.
+// The sandbox has a session of the real filter, at the proxy's address, in /session.
+func newPodSite(t *testing.T, proxy string) *site {
+	s := newSite(t)
+	s.makePod("DROP")
+	s.enableIPv6()
+	s.host.run(`ip6tables -F INPUT; ip address add fe80::1/64 dev br0; ip6tables -N counted; ip6tables -A counted
+		for match in 'tcp --dport 8000' 'udp --dport 8000' 'icmpv6 --icmpv6-type echo-request'; do ip6tables -A INPUT -p $match -j counted; done`)
+	s.host.listen("tcp6", "[::]:8000")
+	s.sidecar.run("ip address add fd00::2/64 dev eth0")
+	s.write("session/environment.json", s.sidecar.run(s.serve("listen: ':3128'\n")+" env --for-exec --proxy "+shellWords(proxy+":3128")+" 2>/dev/null"))
+	s.write("etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"+sidecarAddr+" both\nfd00::2 both six\n")
+	s.write("busybox", "")
+	s.environ, s.mounts = []string{"HOME=/home"}, `mount --bind "$(command -v busybox)" busybox`
+	testnet.Check(t, os.Mkdir(filepath.Join(s.root, "home"), 0o700))
+	testnet.Check(t, os.Chown(filepath.Join(s.root, "home"), 1000, 1000))
+	return s
+}
+
+// exec runs a script through sandstile exec as root, with this machine's programs. The prefix starts exec.
+func (s *site) exec(prefix, flags, script string) string {
+	s.t.Helper()
+	return s.sandbox.run("unshare --mount sh -ec " + shellWords("mount --bind "+s.root+"/etc/hosts /etc/hosts; env -i PATH=$PATH HOME="+s.t.TempDir()+
+		" "+prefix+" sandstile exec --from "+s.root+"/session "+flags+" -- sh -ec "+shellWords(script)))
+}
+
+func TestExecDeniesEachSocketThatGetsPastAFirewall(t *testing.T) {
+	s := newPodSite(t, sidecarAddr)
+	try := "python3 " + repository(t, "e2e/testdata/sockets.py")
+	packets := func() string { return strings.Fields(s.host.run("ip6tables -nvx -L counted 1"))[0] }
+
+	if got := s.exec("", "", try+"; echo none else"); !strings.HasSuffix("\n"+got, "\nnone else\n") || packets() != "0" {
+		t.Errorf("got %q and %s packets at the host, want no way and no packet", got, packets())
+	}
+
+	want := "tcp udp multicast ping6 ping raw packet io_uring "
+	if runtime.GOARCH == "amd64" {
+		want += "386 socketcall "
+	}
+	if got := s.sandbox.run(try); got != want || packets() == "0" {
+		t.Errorf("without exec: got %q and %s packets at the host, want %q and some", got, packets(), want)
+	}
+}
+
+func TestProgramsFallBackToIPv4UnderExec(t *testing.T) {
+	s := newPodSite(t, "both")
+	s.write("servers.js", `const http = require('http')
+		for (const host of [undefined, 'localhost']) {
+			const server = http.createServer((_, reply) => reply.end()).listen(0, host, () =>
+				http.get({host: 'localhost', port: server.address().port, agent: false}, reply => {
+					console.log('node', host, server.address().family, reply.statusCode)
+					server.close()
+					reply.resume()
+				}))
+		}`)
+	s.write("Servers.java", `import java.net.*;
+		class Servers { public static void main(String[] args) throws Exception {
+			System.out.println("java " + new Socket("localhost", new ServerSocket(0).getLocalPort()).getInetAddress());
+			new DatagramSocket().close();
+		}}`)
+	s.write("servers.py", `import asyncio
+async def main():
+    server = await asyncio.start_server(lambda *_: None, "localhost", 8001)
+    _, writer = await asyncio.open_connection("localhost", 8001)
+    print("python", writer.get_extra_info("peername"))
+asyncio.run(main())`)
+	testnet.WantText(t, s.exec("", "", `cd `+s.root+`; node servers.js; java Servers.java; python3 servers.py
+		curl -fsS http://sandstile.invalid/ -w 'curl %{remote_ip}\n'
+		sandstile serve --admin :3129 --listen localhost:3128 >/dev/null 2>&1 & trap 'kill $!; wait' EXIT
+		curl -fs --retry 30 --retry-delay 1 --retry-all-errors http://localhost:3129/healthz -o /dev/null -w 'go %{http_code}\n'`),
+		"node undefined IPv4 200", "node localhost IPv4 200", "java localhost/127.0.0.1", "python ('127.0.0.1', 8001)", "curl "+sidecarAddr, "go 200")
+}
+
+func TestExecLeavesIPv6WhereItIsNeededOrLeadsNowhere(t *testing.T) {
+	withAddress := func(s *site) { s.sandbox.run("ip address add fd00::3/64 dev eth0") }
+	loopbackOnly := func(s *site) {
+		s.sandbox.run("ip link del eth0; ip address add " + sidecarAddr + "/32 dev lo; ip link add unused type bridge")
+		s.sidecar = s.sandbox
+		s.write("session/environment.json", s.sandbox.run(s.serve("listen: ':3128'\n")+" env --for-exec --proxy "+sidecarAddr+":3128 2>/dev/null"))
+	}
+	for name, test := range map[string]struct {
+		proxy, flags string
+		change       func(*site)
+	}{
+		"the filter has an IPv6 address":  {proxy: "[fd00::2]", change: withAddress},
+		"the filter's name has only IPv6": {proxy: "six", change: withAddress},
+		"the user asks for it":            {proxy: sidecarAddr, flags: "--keep-ipv6", change: func(*site) {}},
+		"the interface has no IPv6":       {proxy: sidecarAddr, change: func(s *site) { s.sandbox.run("echo 1 >/proc/sys/net/ipv6/conf/eth0/disable_ipv6") }},
+		"there is only loopback":          {proxy: sidecarAddr, change: loopbackOnly},
+		"serve runs on the same machine": {proxy: sidecarAddr, change: func(s *site) {
+			s.sidecar = s.sandbox
+			s.write("session/environment.json", s.sandbox.run(s.serve("")+" env --for-exec 2>/dev/null"))
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newPodSite(t, test.proxy)
+			test.change(s)
+			const script = `curl -fsS http://sandstile.invalid/; grep NoNewPrivs /proc/self/status
+				python3 -c 'import socket as s; s.create_connection((v := s.create_server(("::1", 0), family=s.AF_INET6)).getsockname()[:2])'
+				python3 -c 'import socket as s; s.socket(s.AF_PACKET, s.SOCK_RAW); print("packet socket")' 2>&1 || true`
+			testnet.WantText(t, s.exec("", test.flags, script), "NoNewPrivs:\t0", "packet socket\n") // so sudo still works
+			testnet.WantText(t, s.exec("setpriv --no-new-privs", test.flags, script), "Address family not supported")
+		})
+	}
+}
+
+func TestVerifyJudgesAPodWithAndWithoutExec(t *testing.T) {
+	probe := []string{"--probe", outsideAddr + ":443"}
+	for name, test := range map[string]struct {
+		flags string
+		probe []string
+		want  verdicts
+	}{
+		"under exec":                   {probe: probe},
+		"under exec, probed over IPv6": {probe: append([]string{"--probe", "[fe80::1]:8000", "--probe", "[2001:db8::1]:443"}, probe...)},
+		"with IPv6 kept":               {flags: "--keep-ipv6", probe: probe, want: verdicts{verify.IPv6: verify.Open}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newPodSite(t, sidecarAddr)
+			s.entrypoint = "/sandstile exec --from /session " + test.flags + " --"
+			s.want(test.want, test.probe...)
+		})
+	}
+}
+
+func TestExecStartsItsCommandOnlyOnceVerifyPasses(t *testing.T) {
+	const started, refused = "the command runs", "the command was not started"
+	openUp := func(s *site) { s.host.run("iptables -F FORWARD") }
+	for name, test := range map[string]struct {
+		change func(*site)
+		flags  string
+		says   []string
+	}{
+		"closed":         {func(*site) {}, "", []string{"passed every check", started}},
+		"no policy":      {openUp, "--wait 0s", []string{"open     probe", refused}},
+		"with IPv6 kept": {func(*site) {}, "--wait 0s --keep-ipv6", []string{"open     ipv6", "sandstile exec", refused}},
+		"a token, for which it does not wait": {
+			func(s *site) { s.write("run/secrets/key", madeUpToken) }, "--wait 1h", []string{"open     files", refused},
+		},
+		"a policy that comes late": { // after the first connection to the outside
+			func(s *site) {
+				s.host.run("iptables -I FORWARD -o wan -p tcp --syn -m limit --limit 1/hour --limit-burst 1 -j ACCEPT")
+			}, "", []string{"Checking again", "probe is open", started},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newPodSite(t, sidecarAddr)
+			test.change(s)
+			s.entrypoint = "2>&1 /sandstile exec --from /session --probe " + outsideAddr + ":443 " + test.flags + " -- /busybox echo " + started
+			out, code := s.verify()
+			testnet.WantText(t, out, test.says...)
+			if wantStart := test.says[len(test.says)-1] == started; strings.Contains(out, started) != wantStart || (code == 0) != wantStart {
+				t.Errorf("got the exit code %d and %s", code, out)
+			}
+		})
+	}
+}

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package confine
+
+func sockets(Options) error { return nil }
