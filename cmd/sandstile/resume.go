@@ -17,13 +17,19 @@ import (
 	"github.com/sandstile/sandstile/internal/task"
 )
 
+type resumeFlags struct {
+	sandboxFlags
+	resetArgs bool
+}
+
 func newResumeCommand() *cobra.Command {
-	var flags sandboxFlags
+	var flags resumeFlags
 	cmd := &cobra.Command{
 		Use:   "resume [flags] SESSION [-- ARGS]",
 		Short: "Start a new sandbox with a session's changes and its conversation",
 		Long: `Start a new sandbox for a session that has ended, with its rules, changes, conversation
-and services. ARGS are for its agent. If it ran another command, they take that one's place.`,
+and services. Its agent gets the same arguments without the first prompt, and ARGS are added
+to them. If it ran another command, ARGS take that one's place.`,
 		Example: `  sandstile resume shop-k3x7
   sandstile resume --unattended shop-k3x7 -- "Now add a test"`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -35,11 +41,12 @@ and services. ARGS are for its agent. If it ran another command, they take that 
 		ValidArgsFunction: completeArgument(keptSessions),
 		RunE:              action(func(cmd *cobra.Command, args []string) error { return resume(cmd, &flags, args[0], args[1:]) }),
 	}
+	cmd.Flags().BoolVar(&flags.resetArgs, "reset-args", false, "forget the arguments that the agent had before")
 	flags.addTo(cmd)
 	return cmd
 }
 
-func resume(cmd *cobra.Command, flags *sandboxFlags, name string, args []string) error {
+func resume(cmd *cobra.Command, flags *resumeFlags, name string, args []string) error {
 	ctx := cmd.Context()
 	serve, err := ensureServe(cmd)
 	if err != nil {
@@ -64,8 +71,9 @@ func resume(cmd *cobra.Command, flags *sandboxFlags, name string, args []string)
 	if err := json.Unmarshal(kept.Plan.Recipe, &recipe); err != nil {
 		return fmt.Errorf("what the session was started with cannot be read: %w", err)
 	}
-	if recipe.Agent != "" || len(args) > 0 {
-		recipe.Args = args
+	command, err := flags.command(ctx, serve, found.ID, kept, &recipe, args)
+	if err != nil {
+		return err
 	}
 
 	recipe.Notes = slices.DeleteFunc(recipe.Notes, func(note string) bool {
@@ -86,7 +94,7 @@ func resume(cmd *cobra.Command, flags *sandboxFlags, name string, args []string)
 		was.Image = "" // whose name changes with its Dockerfile
 	}
 
-	r, err := prepare(cmd, flags, kept.Plan, recipe)
+	r, err := prepare(cmd, &flags.sandboxFlags, kept.Plan, recipe)
 	if err != nil {
 		return err
 	}
@@ -101,5 +109,5 @@ func resume(cmd *cobra.Command, flags *sandboxFlags, name string, args []string)
 	if r.Stay, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), found.ID, admin.Resumption{Plan: r.Plan, Hold: recipe.HoldWhen(flags.unattended)}); err != nil {
 		return err
 	}
-	return r.attend(ctx, recipe.Command(flags.unattended, kept.Conversation))
+	return r.attend(ctx, command)
 }

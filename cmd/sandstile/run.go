@@ -101,7 +101,7 @@ func runSandbox(cmd *cobra.Command, flags *runFlags, recipe launch.Recipe) error
 	if err != nil {
 		return err
 	}
-	recipe.Hold = spec.Hold
+	recipe.Hold, recipe.KeepsWorktrees = spec.Hold, true
 	sources, err := flags.readRecipe(ctx, &recipe)
 	if err != nil {
 		return err
@@ -140,7 +140,7 @@ func runSandbox(cmd *cobra.Command, flags *runFlags, recipe launch.Recipe) error
 	if r.Stay, err = r.Serve.OpenSandbox(context.WithoutCancel(ctx), spec, r.Plan); err != nil {
 		return err
 	}
-	if err := r.attend(ctx, recipe.Command(flags.unattended, false)); err != nil || !flags.push {
+	if err := r.attend(ctx, recipe.Command(flags.unattended)); err != nil || !flags.push {
 		return err
 	}
 	return r.pushAfterRun(ctx)

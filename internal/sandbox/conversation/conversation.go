@@ -1,5 +1,5 @@
 // Package conversation takes an agent's conversation out of a sandbox's home, and puts it
-// into the next. Both happen inside a container: to the host it is opaque data.
+// into the next. Both happen inside a container, and the host only looks for the id of the latest.
 package conversation
 
 import (

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/duration"
 	"github.com/sandstile/sandstile/internal/environment"
+	"github.com/sandstile/sandstile/internal/sandbox/agentargs"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
 	"github.com/sandstile/sandstile/internal/token"
 )
@@ -33,6 +34,8 @@ type Recipe struct {
 	Env   []string           `json:"env,omitempty"`   // each NAME, or NAME=VALUE
 	Notes []string           `json:"notes,omitempty"`
 	Hold  *duration.Duration `json:"hold,omitempty"`
+	// KeepsWorktrees is unset where the changes were stored in format 1, which has a worktree as plain files.
+	KeepsWorktrees bool `json:"keeps_worktrees,omitempty"`
 
 	Services compose.Model `json:"services"`
 	// ServicesFrom is the repository that their files are copied from.
@@ -47,16 +50,13 @@ func (r Recipe) HoldWhen(unattended bool) *duration.Duration {
 	return r.Hold
 }
 
-// Command returns what runs in the sandbox. With continued, an agent goes on with its conversation.
-func (r Recipe) Command(unattended, continued bool) []string {
+// Command returns what runs in a session's first sandbox.
+func (r Recipe) Command(unattended bool) []string {
 	command, args := []string{string(r.Agent)}, r.Args
 	switch r.Agent {
 	case Claude:
-		if unattended { // nobody could answer its questions, and the sandbox is what confines it
-			command = append(command, "--print", "--dangerously-skip-permissions")
-		}
-		if continued {
-			command = append(command, "--continue")
+		if unattended {
+			command = append(command, agentargs.ClaudeUnattended...)
 		}
 	case Codex:
 		saysExec := len(args) > 0 && (args[0] == "exec" || args[0] == "e")
@@ -66,13 +66,25 @@ func (r Recipe) Command(unattended, continued bool) []string {
 		if unattended || saysExec {
 			command = append(command, "exec")
 		}
-		if continued {
-			command = append(command, "resume", "--last")
-		}
 	default:
 		return r.Args
 	}
 	return slices.Concat(command, args)
+}
+
+// Resume returns what runs in a later sandbox, and makes r the recipe for the one after that.
+// It fills in what r knows of how. New arguments take the place of a command that is no agent.
+func (r *Recipe) Resume(how agentargs.Resume) (command []string, leftOut []agentargs.Omission) {
+	if r.Agent == "" {
+		if len(how.New) > 0 {
+			r.Args = how.New
+		}
+		return r.Args, nil
+	}
+	how.Earlier, how.LostWorktrees = r.Args, !r.KeepsWorktrees
+	result := map[Agent]*agentargs.Grammar{Claude: agentargs.Claude, Codex: agentargs.Codex}[r.Agent].Resume(how)
+	r.Args, r.KeepsWorktrees = result.Kept, true
+	return append([]string{string(r.Agent)}, result.Args...), result.LeftOut
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)

@@ -1,34 +1,53 @@
 package launch_test
 
 import (
+	"encoding/json"
 	"maps"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/sandstile/sandstile/deploy/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/agentargs"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/testnet"
 )
 
 func TestWhatRunsInTheSandbox(t *testing.T) {
 	for _, c := range []struct {
-		agent                 launch.Agent
-		args                  string
-		unattended, continued bool
-		want                  string
+		agent      launch.Agent
+		args       string
+		unattended bool
+		want       string
 	}{
-		{"", "make test", true, true, "make test"},
-		{launch.Claude, "", false, false, "claude"},
-		{launch.Claude, "hi", true, true, "claude --print --dangerously-skip-permissions --continue hi"},
-		{launch.Codex, "", false, true, "codex resume --last"},
-		{launch.Codex, "hi", true, false, "codex exec hi"},
-		{launch.Codex, "exec hi", true, true, "codex exec resume --last hi"},
-		{launch.Codex, "e hi", false, false, "codex exec hi"},
+		{"", "make test", true, "make test"},
+		{launch.Claude, "", false, "claude"},
+		{launch.Claude, "hi", true, "claude --print --dangerously-skip-permissions hi"},
+		{launch.Codex, "hi", true, "codex exec hi"},
+		{launch.Codex, "exec hi", true, "codex exec hi"},
+		{launch.Codex, "e hi", false, "codex exec hi"},
 	} {
 		recipe := launch.Recipe{Agent: c.agent, Args: strings.Fields(c.args)}
-		if got := strings.Join(recipe.Command(c.unattended, c.continued), " "); got != c.want {
+		if got := strings.Join(recipe.Command(c.unattended), " "); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+}
+
+func TestWhatRunsAfterAResume(t *testing.T) {
+	for _, c := range []struct{ stored, args, want, thenAlone string }{
+		{`{"args": ["make", "test"]}`, "", "make test", "make test"},
+		{`{"args": ["make", "test"]}`, "sh", "sh", "sh"},
+		{`{"agent": "claude", "args": ["--verbose", "-w", "a", "hi"], "keeps_worktrees": true}`, "again", "claude --verbose -w a -- again", "claude --verbose -w a"},
+		{`{"agent": "claude", "args": ["--verbose", "-w", "a", "hi"], "services": {"services": null}}`, "", "claude --verbose", "claude --verbose"}, // of format 1
+		{`{"agent": "claude"}`, "-w b", "claude -w b", "claude -w b"},
+	} {
+		var recipe launch.Recipe
+		testnet.Check(t, json.Unmarshal([]byte(c.stored), &recipe))
+		first, _ := recipe.Resume(agentargs.Resume{New: strings.Fields(c.args)})
+		second, _ := recipe.Resume(agentargs.Resume{})
+		if strings.Join(first, " ") != c.want || strings.Join(second, " ") != c.thenAlone {
+			t.Errorf("%+v: got %q, and then %q", c, first, second)
 		}
 	}
 }
