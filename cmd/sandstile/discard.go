@@ -2,7 +2,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -10,17 +12,48 @@ import (
 )
 
 func newDiscardCommand() *cobra.Command {
-	return &cobra.Command{
+	var yes bool
+	cmd := &cobra.Command{
 		Use:               "discard SESSION",
 		Short:             "End a sandbox, and delete its changes and conversation for good",
+		Long:              "End a sandbox, and delete its changes and conversation for good. On a terminal it first lists\nthe work that would be deleted, if there is any, and asks.",
 		Args:              needs("SESSION"),
 		ValidArgsFunction: completeArgument(keptSessions),
 		RunE: withServeFrom(ensureAnyServe, func(ctx context.Context, serve *admin.Client, args []string) error {
-			if err := serve.Discard(ctx, args[0]); err != nil {
+			of, err := serve.Session(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			var tag string
+			if !yes && of.Kept && isTerminal(os.Stdin) && isTerminal(os.Stderr) {
+				if tag, err = askToDiscard(ctx, serve, of.ID); err != nil {
+					return err
+				}
+			}
+			if err := serve.Discard(ctx, of.ID, tag); err != nil {
 				return err
 			}
 			fmt.Printf("Discarded the changes of %s. Its Network list stays.\n", cell(args[0]))
 			return nil
 		}),
 	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "discard without asking")
+	return cmd
+}
+
+// askToDiscard returns the tag of the work that the user has agreed to lose.
+func askToDiscard(ctx context.Context, serve *admin.Client, id string) (tag string, _ error) {
+	inventory, err := serve.Inventory(ctx, id)
+	if err != nil || len(inventory.Items) == 0 {
+		return inventory.Tag, err
+	}
+	say("This deletes for good:")
+	for _, item := range inventory.Items {
+		say("  %s", item)
+	}
+	agreed, err := confirm("Discard all of that?")
+	if err == nil && !agreed {
+		err = errors.New("nothing was discarded, since that needs your yes; --yes gives it ahead")
+	}
+	return inventory.Tag, err
 }

@@ -58,11 +58,6 @@ func (c *Client) Kept(ctx context.Context, name string) (sandbox.Kept, error) {
 	return get[sandbox.Kept](ctx, c.patient(), sandboxOf(name))
 }
 
-// Discard deletes a session's sandbox, changes and conversation.
-func (c *Client) Discard(ctx context.Context, name string) error {
-	return c.patient().do(ctx, http.MethodDelete, sandboxOf(name))
-}
-
 // Changes returns a session's. If they are not the latest, stale says why.
 func (c *Client) Changes(ctx context.Context, name string) (_ io.ReadCloser, stale string, _ error) {
 	res, err := c.patient().exchange(ctx, http.MethodGet, sandboxOf(name)+"/changes", nil)

@@ -29,7 +29,7 @@ const (
 // stand-in, or leads to another token.
 var pageCalls = []string{
 	"list-sessions", "get-session", "end-session", "list-pending", "decide", "dismiss", "list-rules", "add-rule", "remove-rule",
-	"list-requests", "list-hosts", "explain", "follow-events", "propose", "read-diff", "consent", "discard-sandbox",
+	"list-requests", "list-hosts", "explain", "follow-events", "propose", "read-diff", "consent", "get-inventory", "discard-sandbox",
 }
 
 // A PageCode lets one browser tab in.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/patch"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
 	"github.com/sandstile/sandstile/internal/session"
 )
 
@@ -31,6 +32,7 @@ type Proposal struct {
 	Time         time.Time      `json:"time" doc:"When the changes were read"`
 	Repositories []patch.Report `json:"repositories" nullable:"false" doc:"Those with changes"`
 	Fixes        string         `json:"fixes,omitempty" doc:"The only branch that the session pushes to, if it has one"`
+	repo.Rest
 }
 
 // Carried is what has come of a consent.
@@ -114,9 +116,9 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 	if err != nil {
 		return Proposal{}, conflict(err)
 	}
-	p = p.WithTheRest(prepare)
+	p = p.ShowingOtherFiles(prepare)
 	err = p.FillDiffs(ctx)
-	shown := Proposal{Time: read, Repositories: p.Reports(), Fixes: p.Fixes()}
+	shown := Proposal{Time: read, Repositories: p.Reports(), Fixes: p.Fixes(), Rest: p.Rest()}
 	mayCarry := request.Action != patch.Show && p.Allows(patch.FullConsent()) == nil
 	if err != nil || !mayCarry && !p.HasMoreToRead() {
 		p.Close()

@@ -82,10 +82,7 @@ func (s *server) addSandboxRoutes() {
 		func(ctx context.Context, in *sessionPath) (*body[sandbox.Kept], error) {
 			return one(s.Sandboxes.Kept(ctx, in.Session))
 		})
-	route(s, operation("discard-sandbox", http.MethodDelete, sandboxPath, "End a session, and delete its sandbox, changes and conversation"),
-		func(ctx context.Context, in *sessionPath) (*struct{}, error) {
-			return nil, s.discard(ctx, in.Session)
-		})
+	s.addDiscardRoutes()
 	route(s, opaque(operation("get-changes", http.MethodGet, sandboxPath+"/changes", "Get a sandbox's changes, in the form that diff and resume read")),
 		func(ctx context.Context, in *sessionPath) (*huma.StreamResponse, error) {
 			return sendFile(s.Sandboxes.Changes(ctx, in.Session))

@@ -114,19 +114,19 @@ func TestARefusedFileHidesNoOther(t *testing.T) {
 	project := newProject(t, files{"both": "old\n"})
 	s := project.sandbox().write(files{"both": "theirs\n", "good": "good\n", ".envrc": "run\n"})
 	project.Write(files{"both": "mine\n"})
-	withTheRest := func(action Action, prepare func(Request) (*Proposal, error)) proposal {
-		p := proposal{t, testnet.Must(prepare(Request{Action: action}))(t).WithTheRest(prepare)}
+	showing := func(action Action, prepare func(Request) (*Proposal, error)) proposal {
+		p := proposal{t, testnet.Must(prepare(Request{Action: action}))(t).ShowingOtherFiles(prepare)}
 		testnet.Check(t, p.FillDiffs(t.Context()))
 		return p
 	}
-	p := withTheRest(Apply, s.try)
+	p := showing(Apply, s.try)
 	p.wantRefused("both: it conflicts")
 	testnet.WantText(t, p.read("good")+p.read("both")+fmt.Sprint(p.Reports()[0].Sensitive), "+good", "+theirs", ".envrc")
 
 	patch := file(".git/hooks/x") + file("good")
 	forged := fmt.Sprintf("sandstile changes 1\n"+`{"name":"project","branch":"refs/heads/main","base":%q,"size":%d}`+"\n%send\n", project.Head(), len(patch), patch)
 	for _, action := range []Action{Show, Apply, Push} {
-		p := withTheRest(action, func(r Request) (*Proposal, error) { return prepare(t, s.sources, strings.NewReader(forged), r) })
+		p := showing(action, func(r Request) (*Proposal, error) { return prepare(t, s.sources, strings.NewReader(forged), r) })
 		p.wantRefused(".git/hooks/x: ")
 		if r := p.Reports()[0]; p.read("good") == "" || len(r.Refused) != 1 || r.Excluded != nil {
 			t.Errorf("to %s, got %+v", action, r)

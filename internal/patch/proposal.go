@@ -27,6 +27,7 @@ type Request struct {
 	Action     Action   `json:"action" enum:"show,apply,push"`
 	Repository string   `json:"repository,omitempty" doc:"Only the one with this name"`
 	Branch     string   `json:"branch,omitempty" doc:"The new one to push; default: sandstile/ and the session's name"`
+	From       string   `json:"from,omitempty" doc:"A branch, stash entry or worktree, as others names it; default: the work tree"`
 	Exclude    []string `json:"exclude,omitempty" doc:"Files and folders to leave out, each from a repository's top or like /repos/NAME/PATH. Each must have a change"`
 }
 
@@ -74,6 +75,7 @@ type Proposal struct {
 	fix     *repo.Fix
 	folder  *tempdir.Dir
 	parts   []*part
+	rest    repo.Rest
 	redact  func(context.Context, error) error
 	results []Result // of a push
 }
@@ -116,7 +118,7 @@ func Prepare(ctx context.Context, work Work, request Request) (_ *Proposal, err 
 // receive keeps the patches of the repositories that are wanted, and have changed.
 func (p *Proposal) receive(work Work, exclusion *Exclusion) error {
 	var names []string
-	for changes, err := range repo.Read(work.Changes) {
+	for changes, err := range repo.ReadFrom(work.Changes, p.From) {
 		if err != nil {
 			return err
 		}
@@ -125,6 +127,9 @@ func (p *Proposal) receive(work Work, exclusion *Exclusion) error {
 			return fmt.Errorf("the changes are for %s, which is not one of the session's repositories", changes.Name)
 		}
 		names = append(names, changes.Name)
+		if p.Repository == "" || p.Repository == changes.Name {
+			p.rest.Add(changes.Rest)
+		}
 		if changes.Size == 0 && len(changes.Parents) == 0 || p.Repository != "" && p.Repository != changes.Name {
 			continue
 		}
@@ -185,6 +190,9 @@ func (p *Proposal) Reports() []Report {
 	}
 	return reports
 }
+
+// Rest returns the work that the work trees' changes do not have, wherever the proposal is from.
+func (p *Proposal) Rest() repo.Rest { return p.rest }
 
 // Fixes returns the only branch that the session pushes to, or "" if it pushes a new one.
 func (p *Proposal) Fixes() string {

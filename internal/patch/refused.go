@@ -8,10 +8,10 @@ import (
 // but only one of the files that make a patch too large.
 const maxRounds = 8
 
-// WithTheRest takes p over. If a refusal has stopped the check of a repository before it came to
+// ShowingOtherFiles takes p over. If a refusal has stopped the check of a repository before it came to
 // the files, it returns a proposal with the same refusals that shows all the other files. That one
 // can never be carried out. The function prepare must give proposals of the same changes as p's.
-func (p *Proposal) WithTheRest(prepare func(Request) (*Proposal, error)) *Proposal {
+func (p *Proposal) ShowingOtherFiles(prepare func(Request) (*Proposal, error)) *Proposal {
 	if !slices.ContainsFunc(p.parts, (*part).wasStopped) {
 		return p
 	}

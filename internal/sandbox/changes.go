@@ -131,7 +131,9 @@ func (k *Keeper) Conversation(ctx context.Context, name string) (*os.File, error
 }
 
 // Discard ends a session if it is open, and deletes its sandbox, changes and conversation.
-func (k *Keeper) Discard(ctx context.Context, name string) error {
+// Unless agree is nil, it is given the last changes once nothing can add to them, and its error
+// keeps them. Stale says why they may not be all; if none are stored, changes is nil.
+func (k *Keeper) Discard(ctx context.Context, name string, agree func(changes io.Reader, stale error) error) error {
 	_, found, err := k.find(ctx, name, "")
 	if err != nil {
 		return err
@@ -147,6 +149,11 @@ func (k *Keeper) Discard(ctx context.Context, name string) error {
 	if k.stayOf(found.ID) != nil {
 		return session.Errorf(session.ErrConflict, "the session %q has been resumed meanwhile", found.Name)
 	}
+	if agree != nil {
+		if err := k.showLast(ctx, found.ID, agree); err != nil {
+			return err
+		}
+	}
 	err = k.shelf.update(found.ID, func(l *ledger) { l.Planted = false })
 	if err == nil {
 		_, err = k.tidyIfStanding(ctx, found.ID)
@@ -158,4 +165,15 @@ func (k *Keeper) Discard(ctx context.Context, name string) error {
 		return err
 	}
 	return k.Sessions.SetKept(ctx, found.ID, false)
+}
+
+// showLast needs the lock of a session that has ended.
+func (k *Keeper) showLast(ctx context.Context, id string, see func(changes io.Reader, stale error) error) error {
+	_, stale := k.tidyIfStanding(ctx, id)
+	file, err := os.Open(k.shelf.path(id, changesFile))
+	if err != nil {
+		return see(nil, err)
+	}
+	defer file.Close()
+	return see(file, stale)
 }
