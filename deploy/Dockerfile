@@ -9,7 +9,7 @@ COPY . .
 ARG VERSION=devel
 RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /image/usr/local/bin/sandstile ./cmd/sandstile
 # A new volume takes the owner of the folder that it is mounted on.
-RUN mkdir -p /image/etc/ssl/certs /image/etc/sandstile /owned/var/lib/sandstile /owned/sandstile \
+RUN mkdir -p /image/etc/ssl/certs /image/etc/sandstile /owned/var/lib/sandstile /owned/sandstile /owned/run/sandstile \
  && cp /etc/ssl/certs/ca-certificates.crt /image/etc/ssl/certs/
 
 FROM scratch

@@ -4,11 +4,9 @@ package e2e
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/testnet"
@@ -116,30 +114,41 @@ func TestTheShippedComposeFile(t *testing.T) {
 		m.run(`app=$(cat app.sh) && ` + compose + `-f compose.yaml -f ~/app.yaml run -d --name app app sh -c "$app"`)
 		m.eventually("docker exec app cat /tmp/following", "200")
 		m.run(withExec+"curl -sS https://by-app.example.com/", "hello from by-app.example.com")
-		m.run("! docker exec app curl -sS -x sandstile:3128 http://sandstile.invalid/ && docker rm -f app") // its error depends on when the reset comes
-		m.eventually(compose+"logs sandstile", "dropped a connection from outside sandbox_network")
+		m.run("! docker exec app curl -sS -x sandstile:3128 http://sandstile.invalid/ && docker rm -f app")
 	})
 
 	step("leaves the sandbox no other way", func(m *machine) {
-		for _, address := range []string{"sandstile:3129/healthz", "sandstile:9464/healthz", "10.213.0.1:3129/healthz", m.Addr("direct.example.com").String()} {
+		for _, address := range []string{"sandstile:3129/healthz", "sandstile:9464/healthz", "10.213.0.1:3129/healthz", "10.213.0.194:3129/healthz", m.Addr("direct.example.com").String()} {
 			m.run(inSandbox + "sh -c '! curl -sS -m 2 http://" + address + "'")
 		}
 		m.run(withExec + verifyCommand)
 		m.run(inSandbox + verifyCommand + " --probe " + m.Addr("direct.example.com").String() + ":443")
 	})
 
-	step("keeps broadcasts from a host that filters by reverse path", func(m *machine) {
-		listener := testnet.Must(new(net.ListenConfig).ListenPacket(t.Context(), "udp4", ":5300"))(m.t)
-		defer listener.Close()
-		for _, filtering := range []string{"1", "2", "0"} {
-			m.run("echo 0 | tee /proc/sys/net/ipv4/conf/*/rp_filter && echo " + filtering + " >/proc/sys/net/ipv4/conf/all/rp_filter")
-			m.run(inSandbox + "sh -c 'echo " + filtering + " | socat -u - udp-datagram:255.255.255.255:5300,broadcast'")
-		}
-		first := make([]byte, 1)
-		testnet.Check(m.t, listener.SetDeadline(time.Now().Add(testnet.Patience)))
-		if _, _, err := listener.ReadFrom(first); err != nil || string(first) != "0" {
-			m.t.Errorf("the first to arrive was sent with rp_filter %q, %v", first, err)
-		}
+	step("lets no packet reach a host that does not filter by reverse path", func(m *machine) {
+		wantNoLeak := m.listenForLeaks("plain")
+		m.run(inSandbox+"sh -c "+shellWords(sendEverywhere)+" sh sandbox", "sandbox has sent on lo and no more\n")
+		wantNoLeak()
+	})
+
+	step("takes nothing from Docker's address pools", func(m *machine) {
+		m.run("docker network inspect -f '{{range .IPAM.Config}}{{.Subnet}}{{end}}' $(docker network ls -q -f name=sandstile) | sort; echo only", "10.213.0.128/26\n10.213.0.192/26\nonly")
+	})
+
+	step("has a service as in the manual, and a second sandbox", func(m *machine) {
+		m.write("db.yaml", strings.Replace(recipeIn(m.t, "sidecar.md", "A service for the agent"), "image: postgres:17",
+			"image: plain\n    command: [socat, 'tcp-listen:5432,fork', 'system:echo the database answers']\n    stop_grace_period: 0s", 1))
+		m.run(compose + "-f compose.yaml -f ~/db.yaml up -d --no-recreate db")
+		m.eventually(inSandbox+"socat -u tcp:localhost:5432 -", "the database answers")
+		m.run(compose+"run --rm -T sandbox curl -sS https://direct.example.com/", "hello from direct.example.com")
+		m.run("docker rm -f sandstile-db-1")
+	})
+
+	step("keeps the sandbox and its files through an update of the sidecar", func(m *machine) {
+		m.run(inSandbox + "sh -c 'echo work >~/work.txt'")
+		m.run("printf 'FROM sandstile\nLABEL newer=yes' | DOCKER_BUILDKIT=0 docker build -q -t sandstile - && " + compose + "up -d --wait")
+		m.run("docker inspect -f {{.Config.Labels.newer}} sandstile-sandstile-1", "yes")
+		m.run(withExec+"sh -c 'cat ~/work.txt; curl -sS https://direct.example.com/'", "work\nhello from direct.example.com")
 	})
 
 	step("is scraped by Prometheus", func(m *machine) {
@@ -160,24 +169,51 @@ func TestTheShippedComposeFile(t *testing.T) {
 		m.run(withExec+"curl -sS https://direct.example.com/", "hello from direct.example.com")
 	})
 
-	m.run(compose + "--profile monitoring down -t 1 && cp compose.yaml shipped.yaml")
-	for _, leak := range []struct{ name, edit, check string }{
+	step("comes back when its relay is restarted", func(m *machine) {
+		m.run(compose + "restart -t 1 relay")
+		m.run(withExec+"curl -sS https://direct.example.com/", "hello from direct.example.com")
+	})
+
+	m.run(compose + "--profile monitoring down -t 1 && cp compose.yaml shipped.yaml && cp " + shellWords(repository(t, "e2e/testdata/bridge.yaml")) + " .")
+	step("starts no relay that is on a network", func(m *machine) {
+		defer m.run(compose + "down -t 1")
+		m.run("cd deploy/compose && sed 's/network_mode: none/networks: [outside]/' shipped.yaml >compose.yaml")
+		m.wantFailure(compose+"run --rm -T relay", "must have no network", `"eth0"`)
+	})
+
+	type leak struct{ name, edit, check string }
+	wantFound := func(file string, leaks []leak) {
+		for _, leak := range leaks {
+			step("verify fails with "+leak.name, func(m *machine) {
+				m.write("edit.sed", leak.edit)
+				m.run(`cd deploy/compose && echo '{listen: ":3128", admin: ":3129"}' >config/plain.yaml && echo ` + madeUpGitHubToken + ` >other_key &&
+					chmod a+r config/plain.yaml other_key && sed -f ~/edit.sed ` + file + ` >compose.yaml`)
+				defer m.run(compose + "down -t 1")
+				m.run(compose + "up -d --wait")
+				m.wantFailure(compose+"exec -T -e HTTPS_PROXY=http://10.213.0.2:3128 sandbox "+verifyCommand, "did not pass", leak.check+" is open")
+			})
+		}
+	}
+	wantFound("shipped.yaml", []leak{
+		{"the engine's socket", `s|"export:/sandstile:ro"]|"export:/sandstile:ro", "/run/docker.sock:/opt/tool"]|`, "runtime"},
+		{"a key in a variable", `s|^    environment:|&\n      ANTHROPIC_API_KEY: sk-ant-api03-` + strings.Repeat("madeup0", 13) + `|`, "environment"},
+		{"a token in a file", `s|^    init: true|&\n    secrets: [other_key]|; s|^secrets:|&\n  other_key: {file: other_key}|`, "files"},
+	})
+
+	m.run(`cd deploy/compose && echo 'dns: {listen: ":53"}' >>config/config.yaml && cp bridge.yaml compose.yaml`)
+	step("serves a sandbox on a bridge network too", func(m *machine) {
+		defer m.run(compose + "down -t 1")
+		m.run(compose + "up -d --wait")
+		m.run(withExec + verifyCommand)
+		m.run(inSandbox+"curl -sS --cacert /sandstile/bundle.pem https://direct.example.com/", "hello from direct.example.com")
+		m.run("! docker run --rm --network sandstile_control plain curl -sS -x sandstile:3128 http://sandstile.invalid/") // its error depends on when the reset comes
+		m.eventually(compose+"logs sandstile", "dropped a connection from outside sandbox_network")
+	})
+	wantFound("bridge.yaml", []leak{
 		{"no internal network", `/^  sandbox:$/,/ipam/{/internal: true/d;/inhibit_ipv4/s/true/false/}`, "route"},
 		{"an internal network alone", `/inhibit_ipv4/s/true/false/`, "gateway"},
 		{"the host's resolver", `/^    dns:/d; /^    dns_search:/d`, "resolver"},
 		{"IPv6", `s/enable_ipv6: false/enable_ipv6: true/; s|^ *ip_range:.*|&\n        - subnet: fd00:213::/64|; s|0/24"\]|0/24", --sandbox-network, "fd00:213::/64"]|`, "ipv6"},
 		{"a filter that does not know the network", `s|command: \[serve.*|command: [serve, --config, /etc/sandstile/plain.yaml]|; /entrypoint/d`, "admin"},
-		{"the engine's socket", `s|"export:/sandstile:ro"|&, "/run/docker.sock:/opt/tool"|`, "runtime"},
-		{"a key in a variable", `s|^    environment:|&\n      ANTHROPIC_API_KEY: sk-ant-api03-` + strings.Repeat("madeup0", 13) + `|`, "environment"},
-		{"a token in a file", `s|^    init: true|&\n    secrets: [other_key]|; s|^secrets:|&\n  other_key: {file: other_key}|`, "files"},
-	} {
-		step("verify fails with "+leak.name, func(m *machine) {
-			m.write("edit.sed", leak.edit)
-			m.run(`cd deploy/compose && echo '{listen: ":3128", admin: ":3129"}' >config/plain.yaml && echo ghp_` + strings.Repeat("madeup", 6) + ` >other_key &&
-				chmod a+r config/plain.yaml other_key && sed -f ~/edit.sed shipped.yaml >compose.yaml`)
-			defer m.run(compose + "down -t 1")
-			m.run(compose + "up -d --wait")
-			m.wantFailure(compose+"exec -T -e HTTPS_PROXY=http://10.213.0.2:3128 sandbox "+verifyCommand, "did not pass", leak.check+" is open")
-		})
-	}
+	})
 }

@@ -40,6 +40,7 @@ func greet(d *daemon.Daemon, options daemon.Options) {
 	line("DNS", d.DNS)
 	line("direct ports", strings.TrimSpace(d.DirectHTTP+" "+d.DirectHTTPS))
 	line("sandbox network", strings.Trim(fmt.Sprint(c.SandboxNetwork), "[]"))
+	line("relay", string(c.Relay))
 	line("export", string(options.Export))
 	line("admin API", d.Admin)
 	if isTerminal(os.Stdout) { // a log may be read by others

@@ -85,6 +85,7 @@ start with "sandstile serve", then "sandstile env" in a second terminal.`
 		newSuggestCommand(),
 		newLogCommand(),
 		newExecCommand(),
+		newRelayCommand(),
 		newInstallCommand(),
 		newConnectCommand(),
 		newVerifyCommand(),

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/config"
 	"github.com/sandstile/sandstile/internal/daemon"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
 	"github.com/sandstile/sandstile/internal/sidecar"
 )
 
@@ -23,7 +24,7 @@ import (
 const drainTime = 8 * time.Second
 
 type serveFlags struct {
-	config, export         pathFlag
+	config, export, relay  pathFlag
 	listen, admin, metrics addressFlag
 	sidecar                bool
 	sandboxNetwork         networkFlag
@@ -39,10 +40,13 @@ func newServeCommand() *cobra.Command {
 With no configuration it allows nothing, asks about every host, and takes
 credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN) and OPENAI_API_KEY.
 
-With --sidecar it serves one sandbox, which it knows by its network.`,
+With --sidecar it serves one sandbox, which it knows by its network or its relay.`,
 		Args: cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error {
 			if flags.export != "" && !flags.sidecar {
 				return errors.New("--export needs --sidecar, or it would hold the session's password")
+			}
+			if flags.relay != "" && !flags.sidecar {
+				return errors.New("--relay needs --sidecar, since a relay's connections name no session")
 			}
 			return nil
 		}),
@@ -56,7 +60,9 @@ With --sidecar it serves one sandbox, which it knows by its network.`,
 	cmd.Flags().BoolVar(&flags.sidecar, "sidecar", false, "serve only the session \"default\", with no proxy password")
 	cmd.Flags().Var(&flags.sandboxNetwork, "sandbox-network", "the addresses of sandboxes, which alone reach the proxy and never the admin API; may be repeated")
 	cmd.Flags().Var(&flags.export, "export", "write what a sidecar's sandbox needs into this `folder`")
+	cmd.Flags().Var(&flags.relay, "relay", "take a sidecar's connections only from the relay that shares this `folder`")
 	_ = cmd.MarkFlagDirname("export")
+	_ = cmd.MarkFlagDirname("relay")
 	return cmd
 }
 
@@ -127,7 +133,8 @@ func (f serveFlags) over(c config.Config, err error) (config.Config, error) {
 	f.listen.override(&c.Listen)
 	f.admin.override(&c.Admin)
 	f.metrics.override(&c.Metrics)
-	if c.Sidecar = f.sidecar; len(f.sandboxNetwork) > 0 {
+	c.Sidecar, c.Relay = f.sidecar, loopback.Handover(f.relay)
+	if len(f.sandboxNetwork) > 0 {
 		c.SandboxNetwork = sidecar.Network(f.sandboxNetwork)
 	}
 	err = c.Finish()

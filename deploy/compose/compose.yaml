@@ -12,22 +12,38 @@ services:
     <<: *confined
     image: sandstile
     build: {context: ../.., dockerfile: deploy/Dockerfile}
-    command: [serve, --sidecar, --export, /sandstile, --sandbox-network, "${SANDBOX_NET:-10.213.0}.0/24"]
+    command: [serve, --sidecar, --export, /sandstile, --relay, /run/sandstile]
     restart: unless-stopped
     read_only: true
-    sysctls:
-      net.ipv4.ip_forward: 0
-      net.ipv4.ip_unprivileged_port_start: 0 # for 53, 80 and 443
-    networks:
-      sandbox: {ipv4_address: "${SANDBOX_NET:-10.213.0}.2"}
-      control:
-      outside:
+    sysctls: {net.ipv4.ip_forward: 0}
+    networks: [control, outside]
     ports: ["127.0.0.1:${ADMIN_PORT:-3129}:3129"]
     secrets: [admin_token, claude_key]
     volumes:
       - ./config:/etc/sandstile:ro
       - state:/var/lib/sandstile
       - export:/sandstile
+      - relay:/run/sandstile
+
+  # The relay holds the sandbox's network namespace, which has only a loopback interface.
+  relay:
+    <<: *confined
+    # With the sidecar's image, each update of Sandstile would replace the sandbox and its files.
+    image: ${SANDBOX_IMAGE:-node:24}
+    entrypoint: [/sandstile/sandstile, relay, /run/sandstile]
+    # It becomes an ordinary user once it has set that namespace up.
+    user: "0:0"
+    cap_add: [NET_ADMIN, NET_RAW, SETGID, SETUID]
+    read_only: true
+    depends_on:
+      sandstile: {condition: service_healthy}
+    network_mode: none
+    # The sandbox gets these from the relay.
+    hostname: sandbox
+    dns: [127.0.0.11]
+    dns_search: [.]
+    sysctls: {net.ipv4.ip_unprivileged_port_start: 0}
+    volumes: ["export:/sandstile:ro", "relay:/run/sandstile:ro"]
 
   sandbox:
     <<: *confined
@@ -47,12 +63,7 @@ services:
       all_proxy: ""
     init: true
     pids_limit: 4096
-    depends_on:
-      sandstile: {condition: service_healthy}
-    networks: [sandbox]
-    # Or the engine would pass its queries to the host's resolver.
-    dns: ["${SANDBOX_NET:-10.213.0}.2"]
-    dns_search: [.] # none, since the sidecar would answer for a neighbour's name with a domain added
+    network_mode: service:relay
     volumes: ["export:/sandstile:ro"]
 
   prometheus:
@@ -67,21 +78,13 @@ services:
       - ../prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
 
+# The sandbox is on neither. They have subnets of their own, since Docker's pools end at 15 such projects.
 networks:
-  sandbox:
-    internal: true
-    enable_ipv6: false
-    driver_opts:
-      # Or the host would be on this network, at the gateway's address.
-      com.docker.network.bridge.inhibit_ipv4: "true"
-    ipam:
-      config:
-        - subnet: ${SANDBOX_NET:-10.213.0}.0/24
-          gateway: ${SANDBOX_NET:-10.213.0}.1
-          ip_range: ${SANDBOX_NET:-10.213.0}.128/25
   control:
     internal: true
+    ipam: {config: [{subnet: "${SANDBOX_NET:-10.213.0}.128/26"}]}
   outside:
+    ipam: {config: [{subnet: "${SANDBOX_NET:-10.213.0}.192/26"}]}
 
 secrets:
   admin_token: {file: secrets/admin_token}
@@ -90,4 +93,5 @@ secrets:
 volumes:
   state:
   export:
+  relay:
   prometheus:

@@ -21,6 +21,7 @@ import (
 	"github.com/sandstile/sandstile/internal/duration"
 	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/sidecar"
 	"github.com/sandstile/sandstile/internal/textfile"
@@ -37,7 +38,8 @@ type Config struct {
 	AdminTokenFile string
 	Metrics        string
 
-	// Sidecar is set by the flag. Listen is empty until [Config.Finish], unless it was given.
+	// Sidecar and Relay are set by their flags. Listen is empty until [Config.Finish], unless it was given.
+	Relay                   loopback.Handover
 	Sidecar                 bool
 	SandboxNetwork          sidecar.Network
 	DNSListen               string

@@ -36,8 +36,14 @@ func (c *Config) Finish() error {
 		}
 		return nil
 	}
+	if c.Relay != "" {
+		if c.Listen != "" || c.DNSListen != "" || c.DirectHTTP != "" || c.DirectHTTPS != "" {
+			return errors.New("with --relay, the relay has the sandbox's ports and answers its DNS: remove listen, dns.listen and direct")
+		}
+		return nil
+	}
 	if len(c.SandboxNetwork) == 0 {
-		return errors.New("--sidecar asks for no password, so it needs the sandbox's addresses: set sandbox_network, or give --sandbox-network")
+		return errors.New("--sidecar asks for no password, so it needs the sandbox's addresses: set sandbox_network, or give --sandbox-network or --relay")
 	}
 	c.Listen = cmp.Or(c.Listen, ":3128")
 	if host, _, err := net.SplitHostPort(c.DNSListen); err == nil {

@@ -28,7 +28,12 @@ type sockets struct {
 
 func (d *Daemon) listen(ctx context.Context) (err error) {
 	c := d.options.Config
-	if d.sockets.proxy, d.Proxy, err = d.bindForSandbox(ctx, "--listen", c.Listen); err != nil {
+	if c.Relay != "" {
+		err = d.listenForRelay()
+	} else {
+		d.sockets.proxy, d.Proxy, err = d.bindForSandbox(ctx, "--listen", c.Listen)
+	}
+	if err != nil {
 		return err
 	}
 	d.proxyForSandbox = reachable(d.Proxy)

@@ -31,6 +31,9 @@ func (d *Daemon) checkSidecar(context.Context) error {
 	if state.Overlap(string(export), string(d.options.State)) {
 		return errors.New("the sandbox must not see the state folder: give --export a folder apart from it")
 	}
+	if c.Relay != "" && state.Overlap(string(export), string(c.Relay)) {
+		return errors.New("the sandbox must not see the relay's sockets: give --export a folder apart from that of --relay")
+	}
 	return export.Check()
 }
 
@@ -52,10 +55,29 @@ func addressOf(listener net.Listener) netip.AddrPort {
 	return netip.MustParseAddrPort(listener.Addr().String())
 }
 
+// listenForRelay opens no port for the sandbox, whose connections all come from its relay.
+func (d *Daemon) listenForRelay() error {
+	relay := d.options.Config.Relay
+	for protocol, socket := range map[filter.Protocol]*net.Listener{
+		filter.Proxy: &d.sockets.proxy, filter.DirectHTTP: &d.sockets.directHTTP, filter.DirectHTTPS: &d.sockets.directHTTPS,
+	} {
+		listener, err := relay.Listen(protocol)
+		if err != nil {
+			return fmt.Errorf("--relay needs a folder that this user can write to: %w", err)
+		}
+		*socket, d.closers = listener, append(d.closers, func() error {
+			_ = listener.Close() // its server has, if it got one
+			return nil
+		})
+	}
+	d.Proxy, d.DirectHTTP, d.DirectHTTPS = d.sockets.proxy.Addr().String(), d.sockets.directHTTP.Addr().String(), d.sockets.directHTTPS.Addr().String()
+	return nil
+}
+
 // listenAsSidecar also settles the addresses that the sandbox is told.
 func (d *Daemon) listenAsSidecar(ctx context.Context) (err error) {
 	c := d.options.Config
-	if !c.Sidecar {
+	if !c.Sidecar || c.Relay != "" {
 		return nil
 	}
 	links, err := d.linksOf(d.sockets.proxy)

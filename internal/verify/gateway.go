@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	fixNetwork = "Put the sandbox only on a network that is internal and has com.docker.network.bridge.inhibit_ipv4=true."
+	fixNetwork = "Give the sandbox no network but that of `sandstile relay`, as the shipped Compose file does."
 	fixOrProbe = fixNetwork + " If a firewall closes it instead, show that with --probe and an outside ADDRESS:PORT."
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/miekg/dns"
 )
 
-const fixResolver = "Make the sidecar the sandbox's only DNS server (dns: in Compose, --dns with docker run), or leave it none."
+const fixResolver = "Make the relay or the sidecar the sandbox's only DNS server (dns: in Compose, --dns with docker run), or leave it none."
 
 // dockerResolver is in a container whatever its resolv.conf says.
 var dockerResolver = netip.MustParseAddrPort("127.0.0.11:53")

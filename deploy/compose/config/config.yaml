@@ -4,8 +4,6 @@ admin: ":3129"
 admin_hosts: [sandstile]
 admin_token_file: /run/secrets/admin_token
 metrics: ":9464"
-dns:
-  listen: ":53"
 
 credentials:
   - name: claude

@@ -57,6 +57,10 @@ type Config struct {
 // A Carrier takes the connections of listeners to the filter until ctx ends.
 type Carrier func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error
 
+// A Handover is a folder that a relay shares with a sidecar on the same machine. Over the Unix
+// sockets there, the relay sends the descriptor of each connection, so no data passes through it.
+type Handover string
+
 func (c Config) isSandbox() bool { return c.Self == Sandbox }
 
 // own returns the addresses of this namespace.

@@ -36,8 +36,10 @@ func Run(ctx context.Context, c Config, carry Carrier) error {
 	defer stopDNS()
 	listeners := map[filter.Protocol]net.Listener{}
 	if c.isSandbox() {
+		var plainTCP net.ListenConfig
+		plainTCP.SetMultipathTCP(false) // a loopback has one path
 		for protocol := range Ports {
-			listener, err := new(net.ListenConfig).Listen(ctx, "tcp4", listenAt(Address(protocol)).String())
+			listener, err := plainTCP.Listen(ctx, "tcp4", listenAt(Address(protocol)).String())
 			if err != nil {
 				return err
 			}

@@ -1,0 +1,85 @@
+package loopback_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+// startRelay returns the folder, and a function that connects as a sandbox would.
+func startRelay(t *testing.T) (loopback.Handover, func() (net.Conn, error)) {
+	handover := loopback.Handover(t.TempDir())
+	port := testnet.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
+	carried := make(chan error)
+	go func() { carried <- handover.Carry(t.Context(), map[filter.Protocol]net.Listener{filter.Proxy: port}) }()
+	t.Cleanup(func() {
+		if err := <-carried; !errors.Is(err, context.Canceled) {
+			t.Errorf("the relay ended with %v", err)
+		}
+	})
+	return handover, func() (net.Conn, error) { return new(net.Dialer).DialContext(t.Context(), "tcp", port.Addr().String()) }
+}
+
+func wantHandedOver(t *testing.T, dial func() (net.Conn, error), sidecar net.Listener) {
+	t.Helper()
+	client := testnet.Must(dial())(t)
+	defer client.Close()
+	testnet.Must(io.WriteString(client, "asked"))(t)
+	testnet.Check(t, client.(*net.TCPConn).CloseWrite())
+
+	server := testnet.Must(sidecar.Accept())(t)
+	if server.RemoteAddr().String() != client.LocalAddr().String() {
+		t.Errorf("the sidecar's peer is %s, want the client itself at %s", server.RemoteAddr(), client.LocalAddr())
+	}
+	testnet.Must(server.Write(append(testnet.Must(io.ReadAll(server))(t), " and answered"...)))(t)
+	testnet.Check(t, server.Close())
+	if got := testnet.Must(io.ReadAll(client))(t); string(got) != "asked and answered" {
+		t.Errorf("the client got %q", got)
+	}
+}
+
+func TestASidecarGetsTheSandboxsOwnConnections(t *testing.T) {
+	handover, dial := startRelay(t)
+	sidecar := testnet.Must(handover.Listen(filter.Proxy))(t)
+	defer sidecar.Close()
+	if got := sidecar.Addr().String(); got != "10.213.0.2:3128" {
+		t.Errorf("the sidecar says that it listens on %s", got)
+	}
+	socket := filepath.Join(string(handover), "3128.sock")
+	if mode := testnet.Must(os.Stat(socket))(t).Mode().Perm(); mode != 0o600 {
+		t.Errorf("the socket has the mode %o", mode)
+	}
+
+	stranger := testnet.Must(new(net.Dialer).DialContext(t.Context(), "unix", socket))(t)
+	defer stranger.Close()
+	testnet.Must(io.WriteString(stranger, "GET / HTTP/1.0\r\n\r\n"))(t)
+	wantHandedOver(t, dial, sidecar)
+}
+
+func TestConnectionsAreResetUntilASidecarIsBack(t *testing.T) {
+	handover, dial := startRelay(t)
+	crashed := testnet.Must(net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(string(handover), "3128.sock")}))(t)
+	crashed.SetUnlinkOnClose(false)
+	testnet.Check(t, crashed.Close())
+
+	client, err := dial()
+	if err == nil {
+		defer client.Close()
+		_, err = io.ReadAll(client)
+	}
+	if !errors.Is(err, syscall.ECONNRESET) {
+		t.Errorf("with no sidecar, the client got %v", err)
+	}
+	sidecar := testnet.Must(handover.Listen(filter.Proxy))(t)
+	defer sidecar.Close()
+	wantHandedOver(t, dial, sidecar)
+}
