@@ -65,6 +65,7 @@ func TestAPageMakesOnlyItsOwnCalls(t *testing.T) {
 		"DELETE /v1/pending/{id}", "DELETE /v1/rules/{id}", "DELETE /v1/sessions/{session}", "DELETE /v1/sessions/{session}/sandbox",
 		"GET /healthz", "GET /readyz", "GET /v1/events", "GET /v1/pending", "GET /v1/rules", "GET /v1/sessions", "GET /v1/sessions/{session}",
 		"GET /v1/sessions/{session}/explanation", "GET /v1/sessions/{session}/hosts", "GET /v1/sessions/{session}/requests",
+		"GET /v1/sessions/{session}/sandbox/inventory", "GET /v1/sessions/{session}/sandbox/proposals/{id}/diff",
 		"POST /v1/page/tokens", "POST /v1/pending/{id}/decision", "POST /v1/rules",
 		"POST /v1/sessions/{session}/sandbox/proposals", "POST /v1/sessions/{session}/sandbox/proposals/{id}/consent",
 	}
