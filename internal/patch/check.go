@@ -51,7 +51,11 @@ func (p *part) check(ctx context.Context) (err error) {
 	if err := p.findSensitive(ctx, after, linksAfter); err != nil {
 		return err
 	}
-	if err := p.findSecrets(ctx, before); err != nil {
+	holding, err := p.findCredentials(ctx, before)
+	if err != nil {
+		return err
+	}
+	if err := p.findLookalikes(ctx, before, holding); err != nil {
 		return err
 	}
 	return p.listFiles(ctx)

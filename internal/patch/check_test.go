@@ -97,7 +97,7 @@ func TestAHostilePatchIsRefusedByItsFilesName(t *testing.T) {
 		".gitmodules: " + changesSubmodule:                 file(".gitmodules"),
 		"GITMOD~1: " + changesSubmodule:                    file("GITMOD~1"),
 		"key: it holds the credential search":              adding("key", "100644", "x"+realSecret),
-		"token: it holds what looks like a GitHub token":   adding("token", "100644", "ghp_"+strings.Repeat("madeup", 6)),
+		"the name of [redacted] holds what looks like":     file("ghp_" + strings.Repeat("madeup", 6)),
 		"env: it holds a stand-in":                         adding("env", "100644", "KEY="+string(inject.NewStandIn())),
 		"target: it holds the credential search":           link("target", realSecret),
 		"long: it holds the credential search":             adding("long", "100644", strings.Repeat("-", maxSearch-20)+realSecret),
@@ -137,7 +137,7 @@ func TestAHostilePatchIsRefusedByItsFilesName(t *testing.T) {
 
 func TestACredentialIsFoundInBinaryContentButNotInWhatWasThere(t *testing.T) {
 	t.Parallel()
-	dummy := "key = sk-ant-" + strings.Repeat("dummy", 6) + "\n"
+	dummy := "key = sk-ant-" + strings.Repeat("madeup", 6) + "\n"
 	s := newProject(t, files{"test": dummy}).sandbox()
 	s.write(files{"test": dummy + "more\n", "copy": dummy}).propose(Push).carry(Consent{})
 	s.write(files{"picture": "\x00\x01" + realSecret + "\x02"}).propose(Apply).wantRefused("picture: it holds the credential search")

@@ -8,8 +8,10 @@ import (
 	"errors"
 	"hash/maphash"
 	"io"
+	"iter"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/inject"
@@ -32,21 +34,22 @@ const (
 
 var standIn = regexp.MustCompile(inject.StandInPrefix + `[a-z2-7]{26}`)
 
-// findSecrets searches only what is new, so that a dummy key among the user's own tests
-// does not keep its file from being changed or moved.
-func (p *part) findSecrets(ctx context.Context, before listing) error {
+// findCredentials refuses the files that hold a real credential or a stand-in, and returns them.
+// It searches only what is new.
+func (p *part) findCredentials(ctx context.Context, before listing) (map[string]bool, error) {
+	holding := map[string]bool{}
 	file, err := os.Create(p.scratch.path(additionsFile))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer file.Close()
 	additions, err := p.writeAdditions(ctx, file, before)
 	if err != nil || len(additions) == 0 {
-		return err
+		return holding, err
 	}
 	// Nearly always there is none, which one search of all shows.
 	if held, err := p.holds(ctx, io.NewSectionReader(file, 0, additions[len(additions)-1].end)); held == "" {
-		return err
+		return holding, err
 	}
 	for _, a := range additions {
 		held, errFile := p.holds(ctx, io.NewSectionReader(file, a.start, a.end-a.start))
@@ -55,18 +58,24 @@ func (p *part) findSecrets(ctx context.Context, before listing) error {
 		}
 		inName, errName := p.holds(ctx, strings.NewReader(a.path))
 		if err := cmp.Or(errFile, errName); err != nil {
-			return err
+			return nil, err
 		}
-		if p.holdsSecret = true; inName != "" {
+		if holding[a.path] = true; inName != "" {
 			p.refuse("", "a file's name holds "+inName)
+			p.holdsSecret = true // since other findings would repeat that name
 		} else {
 			p.refuse(a.path, "it holds "+held)
 		}
-		if len(p.Refused) >= maxSecrets {
+		if len(holding) >= maxSecrets {
+			p.holdsSecret = true
 			break
 		}
 	}
-	return nil
+	if len(holding) == 0 { // it is in no file alone
+		p.refuse("", "the changes hold a real credential or a stand-in, split between files")
+		p.holdsSecret = true
+	}
+	return holding, nil
 }
 
 // An addition is where a file's new lines are, after its name if that is new.
@@ -78,17 +87,14 @@ type addition struct {
 func (p *part) writeAdditions(ctx context.Context, to io.Writer, before listing) ([]addition, error) {
 	var blobs []change // with now alone for a new content, and was alone for the old one before it
 	var ids []string
-	known := map[string]bool{}
-	for _, e := range before {
-		known[e.id] = true
-	}
+	known := before.ids()
 	for _, c := range p.changes {
-		if c.now.mode == git.Absent || c.now.mode == git.Submodule {
+		if !c.now.isBlob() {
 			continue
 		}
 		if known[c.now.id] { // it has been moved or copied
 			blobs, ids = append(blobs, change{was: c.now}), append(ids, c.now.id)
-		} else if c.was.mode != git.Absent && c.was.mode != git.Submodule {
+		} else if c.was.isBlob() {
 			blobs, ids = append(blobs, change{was: c.was}), append(ids, c.was.id)
 		}
 		blobs, ids = append(blobs, c), append(ids, c.now.id)
@@ -143,18 +149,41 @@ func (p *part) holds(ctx context.Context, r io.Reader) (string, error) {
 		if _, err := window.ReadFrom(io.LimitReader(r, int64(maxSearch-window.Len()))); err != nil {
 			return "", err
 		}
-		if standIn.Match(window.Bytes()) {
-			return "a stand-in", nil
-		}
-		if held, err := p.secrets(ctx, window.Bytes()); held != "" || err != nil {
-			return held, err
-		}
-		if kind := token.In(window.String()); kind != token.None {
-			return "what looks like " + string(kind), nil
+		for text := range readings(window.Bytes()) {
+			if standIn.Match(text) {
+				return "a stand-in", nil
+			}
+			if held, err := p.secrets(ctx, text); held != "" || err != nil {
+				return held, err
+			}
 		}
 		if window.Len() < maxSearch {
 			return "", nil
 		}
 		window.Next(maxSearch - searchOverlap)
+	}
+}
+
+// readings yields text as it is, and then as UTF-16, with lines joined and with base64 decoded.
+// Those come in as few pieces as fit in a search.
+func readings(text []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		narrow := bytes.ReplaceAll(text, []byte{0}, nil)
+		others := token.Unwrapped(string(narrow))
+		if len(narrow) < len(text) {
+			others = append(others, narrow)
+		}
+		piece := slices.Clip(text)
+		for _, other := range others {
+			if len(piece)+len(other) >= maxSearch {
+				if !yield(piece) {
+					return
+				}
+				piece = other[:min(len(other), maxSearch)]
+			} else {
+				piece = append(append(piece, '\n'), other...)
+			}
+		}
+		yield(piece)
 	}
 }

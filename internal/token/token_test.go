@@ -2,50 +2,11 @@ package token
 
 import (
 	"encoding/base64"
-	"errors"
-	"io"
 	"strings"
 	"testing"
-	"testing/iotest"
 
 	"github.com/sandstile/sandstile/inject"
 )
-
-func TestFindSeesAcrossItsWindows(t *testing.T) {
-	tail := strings.Repeat("a1", 20)
-	for _, test := range []struct {
-		at   int
-		text string
-		want Kind
-	}{
-		{0, "", None},
-		{0, "ghp_" + tail, gitHub},
-		{searchWindow - 2, "sk-ant-" + tail, anthropic},
-		{2*searchWindow - 20, "OPENAI_API_KEY=" + tail, openAI},
-		{searchWindow - searchOverlap - len("ta"), "task-" + tail + strings.Repeat(" ", searchOverlap), None},
-	} {
-		got, err := Find(iotest.HalfReader(strings.NewReader(strings.Repeat(" ", test.at) + test.text)))
-		if got != test.want || err != nil {
-			t.Errorf("%.20q at %d: got %q, %v, want %q", test.text, test.at, got, err, test.want)
-		}
-	}
-}
-
-func TestFindFailsOnATextThatIsCutShort(t *testing.T) {
-	if _, err := Find(iotest.ErrReader(io.ErrUnexpectedEOF)); !errors.Is(err, io.ErrUnexpectedEOF) {
-		t.Errorf("got %v", err)
-	}
-}
-
-func BenchmarkFind(b *testing.B) {
-	text := strings.Repeat("func handle(task string) error { return nil } // some words\n", 20_000)
-	b.SetBytes(int64(len(text)))
-	for b.Loop() {
-		if kind, err := Find(strings.NewReader(text)); kind != "" || err != nil {
-			b.Fatal(kind, err)
-		}
-	}
-}
 
 func TestTokensAreToldFromStandInsAndPlaceholders(t *testing.T) {
 	madeUp := strings.Repeat("madeUp0", 6)

@@ -1,0 +1,174 @@
+package patch
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/internal/git"
+	"github.com/sandstile/sandstile/internal/token"
+)
+
+// maxLookalikes is more than anyone could give an informed consent to.
+const maxLookalikes = 5000
+
+// findLookalikes points out new text that looks like a secret, and makes the tree that is shown:
+// it has that text masked, and none of the changes that are withheld.
+func (p *part) findLookalikes(ctx context.Context, before listing, withheld map[string]bool) error {
+	if p.holdsSecret {
+		return nil
+	}
+	known := before.ids()
+	var searched []change
+	for _, c := range p.changes {
+		if !c.now.isBlob() || withheld[c.path] {
+			continue
+		}
+		if name := token.Redact(c.path); c.was.mode == git.Absent && name != c.path {
+			p.refuse("", "the name of "+name+" holds what looks like a secret")
+			withheld[c.path] = true
+		} else if !known[c.now.id] { // or else it has been moved or copied
+			searched = append(searched, c)
+		}
+	}
+	found, err := p.searchFiles(ctx, searched, withheld)
+	if err != nil {
+		return err
+	}
+	var masking []change
+	for _, c := range searched {
+		for _, m := range found[c.path] {
+			p.Secrets = append(p.Secrets, Finding{Path: c.path, Line: m.Line, Why: "it looks like " + string(m.Kind), Kind: m.Rule, Masked: m.Masked})
+		}
+		if len(found[c.path]) > 0 {
+			masking = append(masking, c)
+		}
+	}
+	replaced, err := p.maskFiles(ctx, masking, found)
+	if err != nil {
+		return err
+	}
+	for _, c := range p.changes {
+		if withheld[c.path] {
+			replaced[c.path] = c.was
+		}
+	}
+	if len(replaced) > 0 {
+		p.masked, err = p.scratch.with(ctx, p.to, replaced)
+	}
+	return err
+}
+
+// searchFiles returns each file's matches, without those that a changed file had before. So a
+// dummy key among the user's own tests needs no consent when its file is edited or renamed.
+func (p *part) searchFiles(ctx context.Context, files []change, withheld map[string]bool) (map[string][]token.Match, error) {
+	found, total := map[string][]token.Match{}, 0
+	old := map[token.Digest]bool{}
+	err := p.scratch.eachBlob(ctx, idsOf(files, change.after), func(i int, content io.Reader) error {
+		name := files[i].path
+		for m, err := range token.Search(ctx, name, content, token.AndGuesses) {
+			if err != nil {
+				return err
+			}
+			if found[name], total = append(found[name], m), total+1; total > maxLookalikes {
+				p.refuse(name, fmt.Sprintf("with it the changes have more than %d texts that look like secrets", maxLookalikes))
+				total, withheld[name] = total-len(found[name]), true
+				delete(found, name)
+				break
+			}
+			old[m.Digest] = false
+		}
+		return nil
+	})
+	if err != nil || len(found) == 0 {
+		return found, err
+	}
+	earlier := slices.DeleteFunc(slices.Clone(p.changes), func(c change) bool { return !c.was.isBlob() })
+	err = p.scratch.eachBlob(ctx, idsOf(earlier, change.before), func(i int, content io.Reader) error {
+		for m, err := range token.Search(ctx, earlier[i].path, content, token.AndGuesses) {
+			if err != nil {
+				return err
+			}
+			if _, wanted := old[m.Digest]; wanted && m.Line > 0 {
+				old[m.Digest] = true
+			}
+		}
+		return nil
+	})
+	for name := range found {
+		found[name] = slices.DeleteFunc(found[name], func(m token.Match) bool { return old[m.Digest] })
+	}
+	return found, err
+}
+
+// maskFiles stores the files with their matches masked.
+func (p *part) maskFiles(ctx context.Context, files []change, found map[string][]token.Match) (listing, error) {
+	masked := listing{}
+	if len(files) == 0 {
+		return masked, nil
+	}
+	copies := make([]string, len(files))
+	err := p.scratch.eachBlob(ctx, idsOf(files, change.after), func(i int, content io.Reader) error {
+		copies[i] = p.scratch.path(fmt.Sprint("masked-", i))
+		file, err := os.Create(copies[i])
+		if err != nil {
+			return err
+		}
+		out := bufio.NewWriter(file)
+		return errors.Join(writeMasked(out, token.Decoded(content), found[files[i].path]), out.Flush(), file.Close())
+	})
+	if err != nil {
+		return nil, err
+	}
+	ids, err := p.scratch.Text(ctx, git.Lines(copies), "hash-object", "-w", "--no-filters", "--stdin-paths")
+	for i, id := range strings.Fields(ids) {
+		masked[files[i].path] = entry{files[i].now.mode, id}
+	}
+	return masked, err
+}
+
+func writeMasked(w io.Writer, text io.Reader, matches []token.Match) error {
+	var done int64
+	for _, m := range matches {
+		secret := make([]byte, m.End-m.Start)
+		if _, err := io.CopyN(w, text, m.Start-done); err != nil {
+			return err
+		}
+		if _, err := io.ReadFull(text, secret); err != nil {
+			return err
+		}
+		if _, err := io.WriteString(w, token.Mask(string(secret))); err != nil {
+			return err
+		}
+		done = m.End
+	}
+	_, err := io.Copy(w, text)
+	return err
+}
+
+func (e entry) isBlob() bool { return e.mode != git.Absent && e.mode != git.Submodule }
+
+func (c change) before() entry { return c.was }
+
+func (c change) after() entry { return c.now }
+
+func idsOf(changes []change, side func(change) entry) []string {
+	ids := make([]string, len(changes))
+	for i, c := range changes {
+		ids[i] = side(c).id
+	}
+	return ids
+}
+
+func (l listing) ids() map[string]bool {
+	ids := make(map[string]bool, len(l))
+	for _, e := range l {
+		ids[e.id] = true
+	}
+	return ids
+}
