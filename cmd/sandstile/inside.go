@@ -42,6 +42,7 @@ func newInsideCommand() *cobra.Command {
 		sandbox.Review:             reviewInside,
 		sandbox.Wait:               publishAndWait,
 		sandbox.OnTerminal:         runOnTerminal,
+		inForeground:               runInForeground,
 	} {
 		cmd.AddCommand(&cobra.Command{
 			Use: string(name), Hidden: true,
@@ -96,7 +97,21 @@ func runOnTerminal(ctx context.Context, command []string) error {
 	if len(command) == 0 {
 		return errors.New("give a command")
 	}
-	code, err := terminal.Serve(os.Stdin, os.Stdout, exec.CommandContext(context.WithoutCancel(ctx), command[0], command[1:]...))
+	code, err := terminal.Serve(os.Stdin, os.Stdout, exec.CommandContext(context.WithoutCancel(ctx), sandbox.Program, append([]string{"inside", string(inForeground), "--"}, command...)...))
+	if err != nil {
+		return err
+	}
+	return exitCode(code)
+}
+
+// inForeground is the job that runOnTerminal puts between the terminal and the command.
+const inForeground sandbox.Job = "foreground"
+
+func runInForeground(_ context.Context, command []string) error {
+	if len(command) == 0 {
+		return errors.New("give a command")
+	}
+	code, err := terminal.Foreground(command)
 	if err != nil {
 		return err
 	}

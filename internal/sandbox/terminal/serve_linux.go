@@ -66,10 +66,14 @@ func Serve(in io.Reader, out io.Writer, cmd *exec.Cmd) (exitCode int, err error)
 	if cmd.ProcessState == nil {
 		return 0, err
 	}
-	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		return 128 + int(status.Signal()), nil
+	return exitCodeOf(cmd.ProcessState.Sys().(syscall.WaitStatus)), nil
+}
+
+func exitCodeOf(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
 	}
-	return cmd.ProcessState.ExitCode(), nil
+	return status.ExitStatus()
 }
 
 // catchIgnoredSignals makes a hang-up and Ctrl-C work under a parent such as nohup.

@@ -26,7 +26,13 @@ func TestMain(m *testing.M) {
 	if !inside {
 		os.Exit(m.Run())
 	}
-	code, err := Serve(os.Stdin, os.Stdout, exec.Command("sh", "-c", script)) //nolint:noctx // it is hung up
+	var code int
+	var err error
+	if len(os.Args) == 1 {
+		code, err = Serve(os.Stdin, os.Stdout, exec.Command(os.Args[0], "sh", "-c", script)) //nolint:noctx // it is hung up
+	} else {
+		code, err = Foreground(os.Args[1:])
+	}
 	if err != nil {
 		panic(err)
 	}
