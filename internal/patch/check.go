@@ -58,6 +58,11 @@ func (p *part) check(ctx context.Context) (err error) {
 	if err := p.findLookalikes(ctx, before, holding); err != nil {
 		return err
 	}
+	if !p.holdsSecret {
+		if err := p.findInstallSteps(ctx, before, after, linksAfter, holding); err != nil {
+			return err
+		}
+	}
 	return p.listFiles(ctx)
 }
 

@@ -7,8 +7,10 @@ import (
 	"encoding/base64"
 	"io"
 	"iter"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -214,7 +216,7 @@ func (s search) byRule(r *rule, text string, region span) (all []found) {
 		allows := func(a allowlist) bool { return a.allows(s.name, secret, part[at[0]:at[1]], part[line.start:line.end]) }
 		switch {
 		case r.Entropy > 0 && entropy(secret) <= r.Entropy, strings.Contains(secret, inject.StandInPrefix):
-		case r.ID == privateKey && !hasKeyData(secret):
+		case r.ID == privateKey && !hasKeyData(secret), r.ID == genericKey && fieldAccess().MatchString(secret):
 		case r.ID != privateKey && (isPlaceholder(secret) || anyMatches(s.rules.Allowlist.Regexes, secret)):
 		case slices.ContainsFunc(r.Allowlists, allows):
 		default:
@@ -223,6 +225,9 @@ func (s search) byRule(r *rule, text string, region span) (all []found) {
 	}
 	return all
 }
+
+// fieldAccess is code, like options2.apiKey.
+var fieldAccess = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_]{1,20}\d{0,3}(?:\.[A-Za-z_]{1,30}\d{0,3})+$`) })
 
 // hasLongWord reports whether text has what the generic rule needs: ten characters that are not
 // all letters. It spares that slow rule most lines of code.

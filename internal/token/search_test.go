@@ -110,7 +110,7 @@ func TestPlaceholdersAreNoSecrets(t *testing.T) {
 		"sk-ant-test-dummy-key-for-unit-tests", "GITHUB_TOKEN=ghp_" + x(36), "github_pat_" + x(22) + "_" + x(59), "ghp_" + "abcdefghijklmnopqrstuvwxyz0123456789",
 		"AKIA" + "IOSFODNN7EXAMPLE", "AWS_SECRET_ACCESS_KEY=wJalrXUtnFEMI/K7MDENG/" + "bPxRfiCYEXAMPLEKEY", "AWS_SECRET_ACCESS_KEY=minioadmin", "AKIA" + strings.ToUpper(x(16)),
 		"sk_test_" + "4eC39HqLyjWDarjt" + "T1zdp7dc", "sk_live_" + x(24), "xoxb-" + "0000000000-0000000000-" + x(24), "npm_" + x(36), "_authToken=${NPM_TOKEN}",
-		"https://hooks.slack.com/services/" + "T00000000/B00000000/" + strings.ToUpper(x(24)), "POSTGRES_PASSWORD: example", "postgres://app:password@db:5432/app",
+		"https://hooks.slack.com/services/" + "T00000000/B00000000/" + strings.ToUpper(x(24)), "POSTGRES_PASSWORD: example", "allOwnKeys = _ref2.allOwnKeys;", "postgres://app:password@db:5432/app",
 		"API_KEY=" + string(inject.NewStandIn()), header + "\n" + x(64) + "\n" + x(64) + "\n" + footer,
 		`if strings.HasPrefix(pem, "` + header + `") && hasOnlyWellFormedLines(pem, 64) && hasNoHeaders(pem) && strings.HasSuffix(pem, "` + footer + `")`,
 	} {
