@@ -32,6 +32,7 @@ type part struct {
 	Report
 	source    repo.Source
 	sessionID string
+	takenFrom string // a branch or the like; "" for the work tree
 	secrets   Secrets
 	reader    git.Git // in the user's repository
 	user      git.Git // likewise

@@ -147,6 +147,7 @@ func (p *Proposal) receive(work Work, exclusion *Exclusion) error {
 		if err != nil {
 			return err
 		}
+		part.takenFrom = changes.From
 		part.leaveOut(exclusion, left)
 		p.parts = append(p.parts, part)
 	}

@@ -3,6 +3,7 @@ package patch
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -71,7 +72,15 @@ func (p *part) keepReplaced(ctx context.Context, session string) (kept bool, _ e
 	return true, p.user.Do(ctx, nil, "update-ref", replacedRef, commit)
 }
 
-func (p *part) appliedFile() string { return "sandstile/applied/" + p.sessionID }
+// appliedFile is another for each branch, or applying one would take the last one back. A
+// branch's name is the sandbox's text, so it is no part of a path.
+func (p *part) appliedFile() string {
+	name := "sandstile/applied/" + p.sessionID
+	if p.takenFrom != "" {
+		name += fmt.Sprintf("-%.16x", sha256.Sum256([]byte(p.takenFrom)))
+	}
+	return name
+}
 
 // readApplied returns the sandbox's changed files as they were at the session's last apply.
 func (p *part) readApplied(ctx context.Context) (listing, error) {

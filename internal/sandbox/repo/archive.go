@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 )
 
 // What Send writes is a tar. Each repository has these entries, in this order.
@@ -20,7 +21,8 @@ const (
 	extraEntry    = "extra" // likewise, and for a resume too
 	doneEntry     = "done"
 
-	endEntry = "end" // follows the last repository
+	stateEntry = "state" // for a resume, after the last repository; in pieces, like a pack
+	endEntry   = "end"
 )
 
 // A manifest is all that is sent of a .git besides its objects. It travels as gob,
@@ -32,6 +34,7 @@ type manifest struct {
 	Branch      string // in full; "" if HEAD is detached
 	Base        string // "" with no commit yet
 	Merging     []string
+	Kept        []string // for a resume, the user's commits that the agent's git folder leads to
 	Refs        []ref
 	Shallow     []string
 	Exclude     []byte // info/exclude
@@ -54,7 +57,21 @@ func (m manifest) tips() []string {
 	for _, ref := range m.Refs {
 		ids = append(ids, ref.ID)
 	}
-	return append(ids, m.Merging...)
+	return slices.Concat(ids, m.Merging, m.Kept)
+}
+
+// given returns the refs that the copy starts with, in the form of a snapshot's.
+func (m manifest) given() map[string]string {
+	refs := map[string]string{}
+	for _, ref := range m.Refs {
+		if refs[ref.Name] = ref.ID; ref.Target != "" {
+			refs[ref.Name] = symbolic + ref.Target
+		}
+	}
+	if m.Branch != "" && m.Base != "" {
+		refs[m.Branch] = m.Base
+	}
+	return refs
 }
 
 type archiveWriter struct{ *tar.Writer }
@@ -77,18 +94,22 @@ func (w archiveWriter) addManifest(m manifest) error {
 	return w.add(manifestEntry, int64(b.Len()), &b)
 }
 
-func (w archiveWriter) addPack(write func(io.Writer) error) error {
-	pieces := bufio.NewWriterSize(packWriter{w}, 1<<20)
+// addPieces is for content whose size is not known ahead.
+func (w archiveWriter) addPieces(name string, write func(io.Writer) error) error {
+	pieces := bufio.NewWriterSize(pieceWriter{w, name}, 1<<20)
 	if err := errors.Join(write(pieces), pieces.Flush()); err != nil {
 		return err
 	}
-	return w.mark(packEntry)
+	return w.mark(name)
 }
 
-type packWriter struct{ to archiveWriter }
+type pieceWriter struct {
+	to   archiveWriter
+	name string
+}
 
-func (w packWriter) Write(p []byte) (int, error) {
-	if err := w.to.add(packEntry, int64(len(p)), bytes.NewReader(p)); err != nil {
+func (w pieceWriter) Write(p []byte) (int, error) {
+	if err := w.to.add(w.name, int64(len(p)), bytes.NewReader(p)); err != nil {
 		return 0, err
 	}
 	return len(p), nil
@@ -116,16 +137,17 @@ func (r archiveReader) expect(name string) (size int64, err error) {
 	return header.Size, nil
 }
 
-// A packReader joins the pieces of a pack.
-type packReader struct {
+// A pieceReader joins what addPieces has written.
+type pieceReader struct {
 	from archiveReader
+	name string
 	left int64
 	err  error
 }
 
-func (r *packReader) Read(p []byte) (int, error) {
+func (r *pieceReader) Read(p []byte) (int, error) {
 	if r.left == 0 && r.err == nil {
-		if r.left, r.err = r.from.expect(packEntry); r.left == 0 && r.err == nil {
+		if r.left, r.err = r.from.expect(r.name); r.left == 0 && r.err == nil {
 			r.err = io.EOF
 		}
 	}

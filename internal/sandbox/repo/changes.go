@@ -2,7 +2,6 @@ package repo
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -42,6 +41,7 @@ var (
 // Changes are the work done in one repository.
 type Changes struct {
 	Name    string
+	From    string   // the branch or the like that they are from, by its one name; "" for the work tree
 	Branch  string   // in full, the user's that the work started on; "" if HEAD was detached
 	Base    string   // the commit that it started from; "" with no commit yet
 	Parents []string // commits that were there at the start, and have been merged since
@@ -142,24 +142,23 @@ type record struct {
 }
 
 func (r record) changes(from string) (_ Changes, found bool) {
-	with := func(o origin, start, patch io.Reader) Changes {
-		return Changes{Name: r.Name, Branch: o.Branch, Base: o.Base, Parents: o.Parents, Size: o.Size, Rest: r.rest(), Start: start, Patch: patch}
+	with := func(name string, o origin, start, patch io.Reader) Changes {
+		return Changes{Name: r.Name, From: name, Branch: o.Branch, Base: o.Base, Parents: o.Parents, Size: o.Size, Rest: r.rest(), Start: start, Patch: patch}
 	}
-	name := strings.TrimPrefix(from, git.BranchPrefix)
-	named := func(name string) int {
-		return slices.IndexFunc(r.Versions, func(v version) bool { return v.HasPatch && v.Name == name })
+	if from == "" {
+		return with("", r.origin, r.sections[0], r.sections[1]), true
 	}
-	i := cmp.Or(named(from)+1, named(name)+1) - 1
-	if i < 0 && from == "stash" {
-		i = named(stashName(0))
+	// As in git, a branch may be named in full, and the latest stash entry needs no number.
+	for _, name := range []string{from, strings.TrimPrefix(from, git.BranchPrefix), from + "@{0}"} {
+		switch i := slices.IndexFunc(r.Versions, func(v version) bool { return v.HasPatch && v.Name == name }); {
+		case i < 0:
+		case r.Versions[i].Same:
+			return with(name, r.origin, r.sections[0], r.sections[1]), true
+		default:
+			return with(name, r.Versions[i].origin, r.sections[2+2*i], r.sections[3+2*i]), true
+		}
 	}
-	switch {
-	case from == "" || i >= 0 && r.Versions[i].Same:
-		return with(r.origin, r.sections[0], r.sections[1]), true
-	case i >= 0:
-		return with(r.Versions[i].origin, r.sections[2+2*i], r.sections[3+2*i]), true
-	}
-	return with(origin{Branch: r.Branch, Base: r.Base}, new(section), new(section)), false
+	return with("", origin{Branch: r.Branch, Base: r.Base}, new(section), new(section)), false
 }
 
 func stashName(n int) string { return fmt.Sprintf("stash@{%d}", n) }

@@ -1,12 +1,13 @@
 package repo
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,38 +16,125 @@ import (
 	"github.com/sandstile/sandstile/internal/git"
 )
 
-const changesPatch = "changes.patch"
+const (
+	changesPatch = "changes.patch"
+	// collectTries is how often the work is read while the agent keeps changing it underfoot.
+	collectTries = 3
+)
 
-// Collect writes the changes in each repository, for [Read] and for a resume. It writes
-// to neither folder, and fails rather than leave out a file that it cannot read.
+// Collect writes all of the agent's work, for [Read] and for a resume. It writes to none of
+// the volumes. It names each file that it leaves out because it is too large or cannot be read.
 func Collect(ctx context.Context, w io.Writer, at Layout) error {
 	starts, err := at.readStarts()
 	if err != nil {
 		return err
 	}
-	if _, err := io.WriteString(w, firstLine); err != nil {
-		return err
-	}
-	for _, s := range starts {
-		if err := collectOne(ctx, w, s, at); err != nil {
-			return fmt.Errorf("collecting the changes in %s: %w", s.Name, err)
+	for try := 1; ; try++ {
+		if again, err := collectOnce(ctx, w, at, starts, try == collectTries); !again {
+			return err
 		}
 	}
-	_, err = io.WriteString(w, lastLine)
-	return err
 }
 
-func collectOne(ctx context.Context, w io.Writer, s start, at Layout) (err error) {
+// collectOnce writes nothing and asks for another try if the agent may have got in its way. Work
+// that moves from the files into git meanwhile, as with git stash, would be seen in neither.
+func collectOnce(ctx context.Context, w io.Writer, at Layout, starts []start, last bool) (again bool, err error) {
 	scratch, err := os.MkdirTemp("", "sandstile-collect-")
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 
-	dir, startDir, gitDir := filepath.Join(at.Repos, s.Name), filepath.Join(at.Start, s.Name), filepath.Join(scratch, "git")
+	room := cmp.Or(at.Room, MaxRoom)
+	c := &collection{at: at, linked: map[place]bool{}, filesRoom: room, objectsRoom: room, patchesRoom: maxPatches}
+	for _, s := range starts {
+		c.repositories = append(c.repositories, &repository{collection: c, start: s, scratch: filepath.Join(scratch, s.Name), top: place{Path: s.Name}})
+	}
+	err = c.gather(ctx)
+	switch {
+	case ctx.Err() != nil:
+		return false, context.Cause(ctx)
+	case !last && (err != nil || slices.ContainsFunc(c.repositories, (*repository).hasMoved)):
+		return true, nil
+	case err != nil:
+		return false, err
+	}
+	return false, c.write(w)
+}
+
+// A collection is one reading of the agent's work.
+type collection struct {
+	at           Layout
+	repositories []*repository
+	linked       map[place]bool // the linked worktrees of them all
+	plain        []plainFile
+
+	filesRoom, objectsRoom, patchesRoom int64 // the bytes that are left
+}
+
+// A repository is one's share of a collection.
+type repository struct {
+	*collection
+	start
+	scratch string
+	top     place
+
+	snapshot  *snapshot   // nil if the agent's git folder is gone or cannot be read
+	worktrees []*worktree // the main one first
+	history   *history    // nil if it cannot be stored
+	folders   []plainFolder
+
+	header  header
+	patches []string // the files that follow the header
+}
+
+func (c *collection) gather(ctx context.Context) error {
+	// The work trees come first, so that nothing else takes their room.
+	steps := []func(*repository, context.Context) error{(*repository).look, (*repository).gatherWorkTree, (*repository).gatherHistory}
+	for _, step := range steps {
+		for _, r := range c.repositories {
+			if err := step(r, ctx); err != nil {
+				return fmt.Errorf("collecting the changes in %s: %w", r.Name, err)
+			}
+		}
+	}
+	if err := c.gatherPlain(); err != nil {
+		return err
+	}
+	for _, r := range c.repositories {
+		r.finishHeader()
+	}
+	return nil
+}
+
+func (r *repository) agentDir() string { return r.at.here(r.top.join(".git")) }
+func (r *repository) startDir() string { return filepath.Join(r.at.Start, r.Name) }
+
+// look finds the agent's refs and worktrees.
+func (r *repository) look(context.Context) (err error) {
+	r.header = header{Name: r.Name, origin: origin{Branch: r.Branch, Base: r.Base}}
+	r.worktrees = []*worktree{{dir: ".", at: r.top}}
+	if r.snapshot, err = takeSnapshot(r.agentDir()); err != nil {
+		r.leaveOut(r.top.join(".git"), Unreadable, 0)
+	}
+	if r.snapshot != nil {
+		r.findWorktrees()
+	}
+	return os.Mkdir(r.scratch, 0o755)
+}
+
+func (r *repository) hasMoved() bool {
+	now, _ := takeSnapshot(r.agentDir()) // which is nil after an error, as it was the first time
+	return !r.snapshot.isLike(now) || r.snapshot != nil && r.history == nil
+}
+
+// gatherWorkTree makes the patch of the main work tree. Its git has none of the agent's
+// objects, so nothing in the agent's git folder can cost that patch.
+func (r *repository) gatherWorkTree(ctx context.Context) error {
+	dir, gitDir, main := r.at.here(r.top), filepath.Join(r.scratch, "main"), r.worktrees[0]
 	switch info, err := os.Lstat(dir); {
 	case errors.Is(err, os.ErrNotExist):
-		dir = filepath.Join(scratch, "empty")
+		dir = filepath.Join(r.scratch, "empty")
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}
@@ -55,27 +143,60 @@ func collectOne(ctx context.Context, w io.Writer, s start, at Layout) (err error
 	case !info.IsDir():
 		return fmt.Errorf("%s is no longer a folder; move the repository back there", dir)
 	}
-	g, err := s.borrow(ctx, gitDir, dir, startDir)
+	g, err := r.borrow(ctx, gitDir, dir, r.startDir())
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(copyIndex(gitDir, startDir), os.WriteFile(filepath.Join(gitDir, excludeFile), s.Exclude, 0o644)); err != nil {
+	if err := copyIndex(gitDir, r.startDir()); err != nil {
+		return err
+	}
+	started, err := g.List(ctx, "ls-tree", "-z", "-r", "--name-only", r.Tree)
+	if err != nil {
 		return err
 	}
 
-	added, merged := s.askAgent(ctx, filepath.Join(scratch, "agent"), dir, startDir)
-	tree, err := s.currentTree(ctx, g, added)
-	if err != nil {
+	var added, merged []string
+	if r.snapshot != nil {
+		if r.history, added, err = r.openHistory(ctx, gitDir); err != nil {
+			if err := r.giveUpHistory(err); err != nil {
+				return err
+			}
+		} else {
+			merged = r.history.walk(main.heads...).entries
+		}
+	}
+	// Of the ignored files, it takes those that were there at the start and those that the agent has added.
+	if main.tree, err = r.storeFiles(ctx, g, main, slices.Concat(started, added)); err != nil {
 		return err
 	}
-	if err := writePatch(ctx, g, gitDir, changesPatch, s.Tree, tree); err != nil {
+	r.header.Parents = parentsBeside(ctx, g, r.Base, merged)
+	r.patches = []string{filepath.Join(r.startDir(), startPatch), filepath.Join(gitDir, changesPatch)}
+	if err := writePatch(ctx, g, gitDir, changesPatch, r.Tree, main.tree); err != nil {
 		return err
 	}
-	h := header{Name: s.Name, origin: origin{Branch: s.Branch, Base: s.Base, Parents: s.parents(ctx, g, merged)}}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
+	return r.header.measure(r.patches[0], r.patches[1])
+}
+
+// giveUpHistory leaves the agent's git folder out if that is to blame for err, and returns any other error.
+func (r *repository) giveUpHistory(err error) error {
+	if !isDamage(err) {
+		return err
 	}
-	return writeRecord(w, h, filepath.Join(startDir, startPatch), filepath.Join(gitDir, changesPatch))
+	r.history = nil
+	r.leaveOut(r.top.join(".git"), Unreadable, 0)
+	for _, w := range r.worktrees[1:] {
+		if w.present {
+			r.leaveOut(w.at, Unreadable, 0)
+		}
+	}
+	return nil
+}
+
+// isDamage reports whether git has refused what it read, and was neither killed nor out of room.
+func isDamage(err error) bool {
+	failure, ok := errors.AsType[*git.Error](err)
+	return errors.Is(err, errNoRepository) || errors.Is(err, fs.ErrPermission) ||
+		ok && failure.Said != "" && !strings.Contains(failure.Said, "No space left")
 }
 
 // borrow makes a scratch git folder that has the objects of the lenders, and nothing else of theirs.
@@ -88,7 +209,11 @@ func (s start) borrow(ctx context.Context, gitDir, workTree string, lenders ...s
 	for _, lender := range lenders {
 		folders = append(folders, filepath.Join(lender, "objects"))
 	}
-	return g, errors.Join(writeLines(gitDir, borrowed, folders...), writeLines(gitDir, "shallow", s.Shallow...))
+	return g, errors.Join(
+		writeLines(gitDir, borrowed, folders...),
+		writeLines(gitDir, "shallow", s.Shallow...),
+		os.WriteFile(filepath.Join(gitDir, excludeFile), s.Exclude, 0o644),
+	)
 }
 
 // copyIndex keeps the file's time, by which git knows whose stat data is too recent to trust.
@@ -105,89 +230,58 @@ func copyIndex(toDir, fromDir string) error {
 	return errors.Join(os.WriteFile(to, content, 0o644), os.Chtimes(to, info.ModTime(), info.ModTime()))
 }
 
-// currentTree stores the work tree. Of its ignored files, it takes those that were
-// there at the start and those that the agent has added.
-func (s start) currentTree(ctx context.Context, g git.Git, added []string) (string, error) {
-	work, err := openFolder(g.Dir)
-	if err != nil {
-		return "", err
+func (o *origin) measure(startFile, patchFile string) error {
+	start, errStart := os.Stat(startFile)
+	patch, errPatch := os.Stat(patchFile)
+	if err := errors.Join(errStart, errPatch); err != nil {
+		return err
 	}
-	defer work.Close()
-	tracked, err := removeAbsent(ctx, g, work)
-	if err != nil {
-		return "", err
-	}
-	untracked, err := allUntracked(ctx, g)
-	if err != nil {
-		return "", err
-	}
-	started, err := g.List(ctx, "ls-tree", "-z", "-r", "--name-only", s.Tree)
-	if err != nil {
-		return "", err
-	}
-	settled := setOf(slices.Concat(tracked, s.Extra))
-	others, _, err := work.files(slices.DeleteFunc(slices.Concat(untracked, started, added), func(name string) bool { return settled[name] }))
-	if err != nil {
-		return "", err
-	}
-	return writeTree(ctx, g, append(tracked, others...))
+	o.StartSize, o.Size = start.Size(), patch.Size()
+	return nil
 }
 
-// allUntracked includes the files of repositories in subfolders. Git looks into such a
-// folder once the index has an entry below it, so each gets one for the while.
-func allUntracked(ctx context.Context, g git.Git) ([]string, error) {
-	all := func(entry) bool { return true }
-	var placed []entry
-	seen := map[string]bool{}
-	for {
-		names, err := untrackedOf(ctx, g)
-		if err != nil {
-			return nil, err
+// finishHeader sees to it that a repository which holds any work never looks unchanged.
+func (r *repository) finishHeader() {
+	h := &r.header
+	if h.Size == 0 {
+		onlyIndexes := !slices.ContainsFunc(h.Versions, func(v version) bool { return v.Kind != Index })
+		for i, v := range h.Versions {
+			h.Versions[i].Included = v.Kind == Index && !onlyIndexes
 		}
-		nested := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-			dir, ok := strings.CutSuffix(name, "/")
-			return !ok || !inWorkTree(dir)
-		})
-		if len(nested) == 0 {
-			return names, removeEntries(ctx, g, pathsOf(placed, all))
+	}
+	if h.Size == 0 && len(h.Versions) == 0 && r.history != nil && len(r.history.own) > 0 {
+		h.Versions = append(h.Versions, r.history.remainder())
+	}
+	h.Versions = h.Versions[:min(len(h.Versions), maxListed)] // those with patches come first, and are fewer
+}
+
+func (c *collection) write(w io.Writer) error {
+	if _, err := io.WriteString(w, firstLine); err != nil {
+		return err
+	}
+	for _, r := range c.repositories {
+		if err := json.NewEncoder(w).Encode(r.header); err != nil {
+			return err
 		}
-		blob, err := g.EmptyID(ctx, "blob")
-		if err != nil {
-			return nil, err
-		}
-		for _, dir := range nested {
-			if seen[dir] {
-				return nil, fmt.Errorf("git does not look into %q; remove the .git there", dir)
+		for _, name := range r.patches {
+			if err := copyFile(w, name); err != nil {
+				return err
 			}
-			seen[dir] = true
-			placed = append(placed, entry{Mode: git.Executable, ID: blob, Stage: "0", Path: dir + rand.Text()})
-		}
-		if err := addEntries(ctx, g, placed, all); err != nil {
-			return nil, err
 		}
 	}
+	if err := c.writeState(stateWriter{w}); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, lastLine)
+	return err
 }
 
-func writeRecord(w io.Writer, h header, startFile, patchFile string) error {
-	start, err := os.Open(startFile)
+func copyFile(w io.Writer, name string) error {
+	file, err := os.Open(name)
 	if err != nil {
 		return err
 	}
-	defer start.Close()
-	patch, err := os.Open(patchFile)
-	if err != nil {
-		return err
-	}
-	defer patch.Close()
-	startInfo, err1 := start.Stat()
-	patchInfo, err2 := patch.Stat()
-	if err := errors.Join(err1, err2); err != nil {
-		return err
-	}
-	h.StartSize, h.Size = startInfo.Size(), patchInfo.Size()
-	if err := json.NewEncoder(w).Encode(h); err != nil {
-		return err
-	}
-	_, err = io.Copy(w, io.MultiReader(start, patch))
+	defer file.Close()
+	_, err = io.Copy(w, file)
 	return err
 }

@@ -109,7 +109,7 @@ func TestParents(t *testing.T) {
 				box.Git(strings.Fields(command)...)
 			}
 			equal(t, "parents", box.changes().Parents, c.want)
-			equal(t, "MERGE_HEAD", strings.TrimSpace(box.resume().At(".git").Read()["MERGE_HEAD"]), strings.Join(c.want, "\n"))
+			equal(t, "MERGE_HEAD", box.resume().At(".git").Read()["MERGE_HEAD"], box.At(".git").Read()["MERGE_HEAD"])
 		})
 	}
 }
@@ -198,20 +198,4 @@ func TestCollectFromReadOnlyFolders(t *testing.T) {
 	chmod("a-w")
 	defer chmod("u+w")
 	equal(t, "patched", box.changes().paths(), "a b")
-}
-
-func TestUnreadableFileFailsCollect(t *testing.T) {
-	obeyModes(t)
-	box := copyOf(testrepo.New(t, files{"tracked/a": "1", ".gitignore": "cache\n"}))
-	box.Write(files{"tracked/a": "22", "new/b": "1", "cache/c": "1"})
-	with := func(name string, mode os.FileMode) error {
-		must(t, os.Chmod(box.At(name).Dir, mode))
-		defer func() { must(t, os.Chmod(box.At(name).Dir, 0o755)) }()
-		return Collect(t.Context(), io.Discard, box.layout)
-	}
-	for _, name := range []string{"tracked/a", "tracked", "new/b", "new"} {
-		wantError(t, with(name, 0), "ermission denied")
-	}
-	wantError(t, with("new", 0o444), "ermission denied")
-	must(t, with("cache", 0))
 }

@@ -2,23 +2,60 @@ package repo
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/sandstile/sandstile/internal/git"
 )
 
-// A Layout has the absolute paths of a sandbox's two volumes.
+// A Layout has the absolute paths of a sandbox's volumes.
 type Layout struct {
 	Repos string // the agent's, with a folder for each repository
 	Start string // what Collect compares with; the agent never sees it
+
+	// Elsewhere has the other folders in which the agent may put a worktree. It leads from
+	// their paths in the sandbox to those at which Plant and Collect find them.
+	Elsewhere map[string]string
+	// Room is how many bytes of new and changed files Collect stores, and how many of git's
+	// objects. With 0 it is MaxRoom.
+	Room int64
 }
 
-// In Start, each repository has a git folder with the commits, the start tree, an index
-// with stat data, and startPatch. No repository's name has a dot first, as startsFile has.
+// A place is a path in one of the agent's volumes.
+type place struct {
+	Root string // a key of Elsewhere, or "" for Repos
+	Path string // with slashes
+}
+
+func (p place) join(name string) place { return place{p.Root, path.Join(p.Path, name)} }
+
+// locate returns false for a path of the sandbox's that is in none of the volumes.
+func (at Layout) locate(name string) (place, bool) {
+	for _, root := range append([]string{""}, slices.Sorted(maps.Keys(at.Elsewhere))...) {
+		if below, ok := strings.CutPrefix(path.Clean(name), at.inSandbox(place{Root: root})+"/"); ok {
+			return place{root, below}, true
+		}
+	}
+	return place{}, false
+}
+
+func (at Layout) inSandbox(p place) string { return path.Join(cmp.Or(p.Root, at.Repos), p.Path) }
+
+// here returns the path at which this process finds a place.
+func (at Layout) here(p place) string {
+	return filepath.Join(cmp.Or(at.Elsewhere[p.Root], at.Repos), p.Path)
+}
+
+// In Start, each repository has a git folder with the commits, the base's and the start tree, an
+// index with stat data, and startPatch. No repository's name has a dot first, as startsFile has.
 const (
 	startsFile = ".starts"
 	startPatch = "start.patch" // from the base to the start tree
@@ -33,6 +70,9 @@ type start struct {
 	Shallow []string
 	Exclude []byte
 	Extra   []string // every file, since the agent can change what is ignored
+
+	Given  map[string]string // the user's refs as the agent first got them, in the form of a snapshot's
+	Staged []string          // the blobs that the user had in the index, and not in the work tree
 }
 
 func (at Layout) writeStarts(starts []start) error {

@@ -29,6 +29,12 @@ func Plant(ctx context.Context, r io.Reader, at Layout) error {
 		if header.Name == endEntry {
 			break
 		}
+		if header.Name == stateEntry {
+			if err := restore(ctx, &pieceReader{from: archive, name: stateEntry}, at, starts); err != nil {
+				return fmt.Errorf("restoring the agent's branches and worktrees: %w", err)
+			}
+			continue
+		}
 		var m manifest
 		if err := gob.NewDecoder(archive).Decode(&m); err != nil {
 			return fmt.Errorf("reading the copy: %w", err)
@@ -97,7 +103,7 @@ func newPlanting(ctx context.Context, m manifest, at Layout) (p *planting, err e
 }
 
 func (p *planting) plantHistory(ctx context.Context, r archiveReader) error {
-	pack := &packReader{from: r}
+	pack := &pieceReader{from: r, name: packEntry}
 	err := p.agent.Do(ctx, pack, "index-pack", "--stdin")
 	if _, cut := io.Copy(io.Discard, pack); cut != nil || err != nil {
 		return errors.Join(cut, err)

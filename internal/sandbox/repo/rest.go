@@ -25,22 +25,23 @@ func (r *Rest) Add(more Rest) {
 // A Kind is the kind of place that holds work.
 type Kind string
 
-// The kinds. The last two are named only for a repository in which nothing else has changed.
+// The kinds.
 const (
 	Branch   Kind = "branch"   // with the uncommitted work of the worktree that has it checked out
 	Worktree Kind = "worktree" // a linked one that is on no branch
 	Stash    Kind = "stash"
+	Tag      Kind = "tag"     // of commits that no branch has
+	Commits  Kind = "commits" // that were left behind on a detached HEAD; with no name, any that hold no other work
 	Folder   Kind = "folder"  // or a file, which belongs to none of the session's repositories
-	Commits  Kind = "commits" // that change nothing by now, or that only a tag or the reflog has
-	Index    Kind = "index"
+	Index    Kind = "index"   // with content that is neither committed nor in the work tree
 )
 
-var kinds = []Kind{Branch, Worktree, Stash, Folder, Commits, Index}
+var kinds = []Kind{Branch, Worktree, Stash, Tag, Commits, Folder, Index}
 
 // An Other is a place, other than the work tree, that holds work.
 type Other struct {
 	Repository string `json:"repository"`
-	Kind       Kind   `json:"kind" enum:"branch,worktree,stash,folder,commits,index"`
+	Kind       Kind   `json:"kind" enum:"branch,worktree,stash,tag,commits,folder,index"`
 	Name       string `json:"name,omitempty"`
 	From       string `json:"from,omitempty" doc:"What a proposal takes as from. Without it, only a resume brings this work back"`
 	ID         string `json:"id" doc:"The same whenever this work is"`
@@ -58,9 +59,12 @@ func (o Other) describe() string {
 		counts = append(counts, counted(o.Commits, "commit"))
 	}
 	text := map[Kind]string{
-		Branch: "the branch " + o.Name, Worktree: "the worktree " + o.Name, Stash: "the stash entry " + o.Name, Folder: o.Name,
-		Commits: "git's history", Index: "git's index",
+		Branch: "the branch " + o.Name, Worktree: "the worktree " + o.Name, Stash: "the stash entry " + o.Name, Tag: "the tag " + o.Name,
+		Commits: "the commit " + o.Name, Folder: o.Name, Index: "the index of " + o.Name,
 	}[o.Kind]
+	if o.Name == "" {
+		text = "git's history"
+	}
 	if len(counts) > 0 {
 		text += " (" + strings.Join(counts, ", ") + ")"
 	}
@@ -79,19 +83,20 @@ type Reason string
 
 // The reasons.
 const (
-	TooLarge    Reason = "too_large"
-	Unreadable  Reason = "unreadable"
-	Unreachable Reason = "unreachable" // a worktree that is in none of the sandbox's volumes
+	TooLarge      Reason = "too_large"
+	TooLargeInGit Reason = "too_large_in_git" // as it is committed, staged or stashed
+	Unreadable    Reason = "unreadable"
+	Unreachable   Reason = "unreachable" // a worktree that is in none of the sandbox's volumes
 )
 
-var reasons = []Reason{TooLarge, Unreadable, Unreachable}
+var reasons = []Reason{TooLarge, TooLargeInGit, Unreadable, Unreachable}
 
 // A LeftOut is a file or a folder that could not be stored.
 type LeftOut struct {
 	Path   string `json:"path" doc:"In the sandbox"`
 	Size   int64  `json:"size,omitempty" doc:"In bytes"`
 	More   int    `json:"more,omitempty" doc:"How many further files are left out, and not named"`
-	Why    Reason `json:"why" enum:"too_large,unreadable,unreachable"`
+	Why    Reason `json:"why" enum:"too_large,too_large_in_git,unreadable,unreachable"`
 	Volume string `json:"volume,omitempty" doc:"The engine's volume that has it until the session is discarded, once the sandbox has ended"`
 	Text   string `json:"text" doc:"Its path and the reason, as a sentence"`
 }
@@ -101,6 +106,8 @@ func (l LeftOut) describe() string {
 	switch l.Why {
 	case TooLarge:
 		text = fmt.Sprintf("%s (%s) is not stored, since the changes are too large with it.", l.Path, humanize.IBytes(uint64(l.Size)))
+	case TooLargeInGit:
+		text = fmt.Sprintf("Git's copy of %s (%s) is not stored, since the commits are too large with it.", l.Path, humanize.IBytes(uint64(l.Size)))
 	case Unreachable:
 		text = fmt.Sprintf("Of the worktree %s only the commits and the index are stored, since the rest of it ends with the sandbox.", l.Path)
 	case Unreadable:

@@ -24,15 +24,26 @@ func (m *manifest) restoreHead(ctx context.Context, g git.Git, kept header) (err
 			return fmt.Errorf("it no longer has commit %s, which the session started from; fetch that commit, or take the changes from sandstile diff", m.Base)
 		}
 	}
-	// A parent that is gone is no reason to give up the work.
-	m.Merging, err = g.Commits(ctx, kept.Parents)
-	return err
+	// A parent or a branch of the user's that is gone is no reason to give up the work.
+	if !kept.HasState {
+		m.Merging, err = g.Commits(ctx, kept.Parents)
+		return err
+	}
+	if m.Kept, err = g.Commits(ctx, slices.Concat(kept.Needs, kept.Wants)); err != nil {
+		return err
+	}
+	found := setOf(m.Kept)
+	if i := slices.IndexFunc(kept.Needs, func(id string) bool { return !found[id] }); i >= 0 {
+		return fmt.Errorf("it no longer has commit %s, which work of the agent's builds on; fetch that commit, or take the changes from sandstile diff, which has --from for each branch", kept.Needs[i])
+	}
+	return nil
 }
 
 // within reports whether a slash path is top, or below it.
 func within(name, top string) bool { return name == top || strings.HasPrefix(name, top+"/") }
 
-// resumeWork is plantWork from the kept patches. It leaves all of their work unstaged.
+// resumeWork is plantWork from the kept patches. It leaves all of their work unstaged,
+// which is how it stays unless the agent's git folder is restored afterwards.
 func (p *planting) resumeWork(ctx context.Context, r archiveReader) (tree string, extra []string, err error) {
 	if p.Base != "" {
 		if err := errors.Join(p.agent.Do(ctx, nil, "read-tree", p.Base), p.start.Do(ctx, nil, "read-tree", p.Base)); err != nil {

@@ -33,8 +33,8 @@ func TestResumeIgnoresWhatTheUserHasDoneSince(t *testing.T) {
 	equal(t, "files", next.Read(), files{
 		"a": "user\n", "b": "agent\n", "draft": "user\nagent\n", "forced.out": "kept", ".env": "new", ".gitignore": "*.out\n.env\n",
 	})
-	equal(t, "status", next.Git("status", "--porcelain", "--branch"), "## main\n M a\n M b\n D c\n?? draft")
-	equal(t, "HEAD", next.Head(), base)
+	equal(t, "status", next.Git("status", "--porcelain", "--branch"), "## main")
+	equal(t, "HEAD and its parent", next.Git("rev-parse", "HEAD", "HEAD^"), box.Head()+"\n"+base)
 	equal(t, "the new tag", next.Git("rev-parse", "later"), later)
 	equal(t, "patched", next.changes().paths(), "b c draft forced.out")
 }

@@ -4,7 +4,9 @@ package repo
 
 import (
 	"bytes"
+	"fmt"
 	"io"
+	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -61,15 +63,22 @@ func copyOf(c checkout, extra ...string) sandbox {
 }
 
 func newLayout(t testing.TB) Layout {
-	dir := t.TempDir()
-	return Layout{Repos: filepath.Join(dir, "repos"), Start: filepath.Join(dir, "start")}
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	must(t, err)
+	home := filepath.Join(dir, "home")
+	must(t, os.Mkdir(home, 0o755))
+	return Layout{Repos: filepath.Join(dir, "repos"), Start: filepath.Join(dir, "start"), Elsewhere: map[string]string{home: home}}
 }
 
 func plant(t testing.TB, source Source, kept io.Reader) sandbox {
 	t.Helper()
+	return plantAt(t, source, kept, newLayout(t))
+}
+
+func plantAt(t testing.TB, source Source, kept io.Reader, at Layout) sandbox {
+	t.Helper()
 	var sent bytes.Buffer
 	must(t, Send(t.Context(), &sent, []Source{source}, nil, kept))
-	at := newLayout(t)
 	must(t, Plant(t.Context(), bytes.NewReader(sent.Bytes()), at))
 	return sandbox{checkout{T: t, Dir: at.Repos}.At(source.Name), at, source, sent.Bytes()}
 }
@@ -118,8 +127,26 @@ func (s sandbox) resume() sandbox {
 	s.T.Helper()
 	kept := s.kept().String()
 	next := plant(s.T, s.source, strings.NewReader(kept))
-	equal(s.T, "what is collected after a resume", next.kept().String(), kept)
+	equal(s.T, "what is collected after a resume", next.patches(next.kept().String()), s.patches(kept))
 	return next
+}
+
+// patches returns all of kept that the host reads, whatever the sandbox's folder.
+func (s sandbox) patches(kept string) string {
+	s.T.Helper()
+	var all strings.Builder
+	for r, err := range records(strings.NewReader(kept)) {
+		must(s.T, err)
+		for _, v := range r.Versions {
+			fmt.Fprintln(&all, v.Kind, v.Name, v.Files, v.Commits, v.Included, v.origin)
+		}
+		fmt.Fprintln(&all, r.Name, r.origin)
+		for _, section := range r.sections {
+			_, err := io.Copy(&all, section)
+			must(s.T, err)
+		}
+	}
+	return strings.ReplaceAll(all.String(), filepath.Dir(s.layout.Repos), "")
 }
 
 var patchedFile = regexp.MustCompile(`(?m)^diff --git "?a/(.*?)"? "?b/`)

@@ -34,6 +34,12 @@ func Send(ctx context.Context, w io.Writer, sources []Source, check Check, kept 
 			if err != nil {
 				return err
 			}
+			if from.state != nil {
+				if err := archive.addState(from.state); err != nil {
+					return err
+				}
+				continue
+			}
 			i := slices.IndexFunc(left, func(s Source) bool { return s.Name == from.Name })
 			if i < 0 {
 				return fmt.Errorf("the kept changes are for %s, which is not one of the session's repositories", from.Name)
@@ -108,7 +114,7 @@ func sendOne(ctx context.Context, w archiveWriter, source Source, check Check, k
 	if err := w.addManifest(m); err != nil {
 		return err
 	}
-	if err := w.addPack(func(pack io.Writer) error { return writePack(ctx, pack, g, m) }); err != nil {
+	if err := w.addPieces(packEntry, func(pack io.Writer) error { return writePack(ctx, pack, g, m) }); err != nil {
 		return err
 	}
 	if kept != nil {
@@ -142,6 +148,17 @@ func (w archiveWriter) addPatches(kept *record) error {
 		return err
 	}
 	return w.add(changesEntry, kept.Size, kept.sections[1])
+}
+
+// addState passes the agent's git folders on as they are: the host never looks into them.
+func (w archiveWriter) addState(state io.Reader) error {
+	if err := w.mark(stateEntry); err != nil {
+		return err
+	}
+	return w.addPieces(stateEntry, func(pieces io.Writer) error {
+		_, err := io.Copy(pieces, state)
+		return err
+	})
 }
 
 func (w archiveWriter) addFiles(ctx context.Context, kind string, work folder, names []string, as listing, check Check) error {

@@ -145,7 +145,8 @@ func TestUnbornBranch(t *testing.T) {
 		host.Commit(nil)
 		box = box.resume()
 		equal(t, "base", box.changes().Base, "")
-		equal(t, "status", box.Git("status", "--porcelain", "--branch"), "## No commits yet on main\n?? new\n?? staged\n?? untracked")
+		equal(t, "status", box.Git("status", "--porcelain", "--branch"), "## main")
+		equal(t, "patched", box.changes().paths(), "new")
 	}
 }
 

@@ -18,7 +18,10 @@ const (
 
 // keepStart makes the git folder in Start independent of the agent's.
 func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (s start, err error) {
-	s = start{Name: p.Name, Format: p.Format, Branch: p.Branch, Base: p.Base, Tree: tree, Shallow: p.Shallow, Extra: extra}
+	s = start{Name: p.Name, Format: p.Format, Branch: p.Branch, Base: p.Base, Tree: tree, Shallow: p.Shallow, Extra: extra, Given: p.given()}
+	if s.Staged, err = p.onlyStaged(ctx); err != nil {
+		return s, err
+	}
 	if s.Exclude, err = p.ignoreExtra(ctx); err != nil {
 		return s, err
 	}
@@ -42,7 +45,7 @@ func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (
 	var objects strings.Builder
 	if err := errors.Join(
 		p.start.Run(ctx, git.Lines(s.Tips), &objects, "rev-list", "--stdin"),
-		p.start.Run(ctx, nil, &objects, "rev-list", "--objects", "--no-object-names", tree, indexed),
+		p.start.Run(ctx, nil, &objects, "rev-list", "--objects", "--no-object-names", "--missing=allow-any", tree, indexed, from+"^{tree}"),
 	); err != nil {
 		return s, err
 	}
@@ -54,6 +57,21 @@ func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (
 		return s, err
 	}
 	return s, p.start.Do(ctx, nil, "prune-packed", "--quiet")
+}
+
+// onlyStaged returns the blobs that the user has in the index, and not in the work tree.
+func (p *planting) onlyStaged(ctx context.Context) (ids []string, _ error) {
+	entries, err := entriesOf(ctx, p.start)
+	present := map[string]bool{}
+	for _, e := range entries {
+		present[e.ID] = true
+	}
+	for _, e := range p.Index {
+		if !present[e.ID] {
+			ids = append(ids, e.ID)
+		}
+	}
+	return ids, err
 }
 
 // ignoreExtra gives the agent the user's info/exclude, with patterns for the Extra files
