@@ -21,9 +21,7 @@ or committed. If the check refuses a file, or one conflicts, nothing is changed.
 			if err := p.printUnaccepted(ctx, flags.Consent); err != nil {
 				return err
 			}
-			if p.describe(); len(p.Reports()) == 0 {
-				say(noChanges)
-			}
+			p.describe()
 			return p.carry(ctx, flags.Consent)
 		}),
 	}

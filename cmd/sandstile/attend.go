@@ -16,6 +16,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 )
@@ -163,6 +164,9 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 			name = ended.Name
 		}
 		say("The sandbox is removed, and its changes are kept: sandstile diff %s; then apply, push, resume or discard it.", name)
+		if kept, err := r.Serve.Kept(ctx, ended.ID); err == nil {
+			sayRest(patch.Request{}, kept)
+		}
 	}
 	if ended.Ending != ending {
 		return endedBy(ended.Ending)

@@ -17,15 +17,14 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
 )
 
-const noChanges = "There are no changes."
-
 func newDiffCommand() *cobra.Command {
 	var request patch.Request
 	cmd := &cobra.Command{
 		Use:   "diff SESSION",
 		Short: "Print a sandbox's changes, as a patch for each repository",
 		Long: `Print what a sandbox has changed since it started, as a binary patch for each repository.
-Your own uncommitted work is not in it. The patch is the agent's work: read it before you use it.`,
+Your own uncommitted work is not in it. The patch is the agent's work: read it before you use it.
+It is that of the work tree, unless --from names a branch or a stash entry.`,
 		Args:              needs("SESSION"),
 		ValidArgsFunction: completeArgument(keptSessions),
 		RunE: withServeFrom(ensureAnyServe, func(ctx context.Context, serve *admin.Client, args []string) error {
@@ -33,6 +32,7 @@ Your own uncommitted work is not in it. The patch is the agent's work: read it b
 		}),
 	}
 	cmd.Flags().StringVar(&request.Repository, "only", "", "only the repository with this `name` under /repos")
+	addFromFlag(cmd, &request.From)
 	addExcludeFlag(cmd, &request.Exclude)
 	return cmd
 }
@@ -52,7 +52,7 @@ func diff(ctx context.Context, serve *admin.Client, name string, request patch.R
 	var names []string
 	var filtered []repo.Changes // which wait until each excluded path is known to match
 	changed := false
-	for changes, err := range repo.Read(stream) {
+	for changes, err := range repo.ReadFrom(stream, request.From) {
 		if err != nil {
 			return err
 		}
@@ -79,14 +79,19 @@ func diff(ctx context.Context, serve *admin.Client, name string, request patch.R
 	if err := printChanges(filtered...); err != nil {
 		return err
 	}
-	switch {
-	case stale != "":
+	if stale != "" {
 		return errors.New("these are the changes as they were last stored, and there may be later ones: " + stale)
+	}
+	kept, err := serve.Kept(ctx, name)
+	switch {
+	case err != nil:
+		return err
 	case !changed && len(filtered) > 0:
 		say("All changes are excluded.")
 	case !changed:
-		say(noChanges)
+		sayNoChanges(request, kept)
 	}
+	sayRest(request, kept)
 	return nil
 }
 

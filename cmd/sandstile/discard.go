@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
 func newDiscardCommand() *cobra.Command {
@@ -25,15 +26,24 @@ func newDiscardCommand() *cobra.Command {
 				return err
 			}
 			var tag string
+			var unasked sandbox.Kept
 			if !yes && of.Kept && isTerminal(os.Stdin) && isTerminal(os.Stderr) {
 				if tag, err = askToDiscard(ctx, serve, of.ID); err != nil {
 					return err
 				}
+			} else if of.Kept {
+				unasked, _ = serve.Kept(ctx, of.ID) // what cannot be stored can still be discarded
 			}
 			if err := serve.Discard(ctx, of.ID, tag); err != nil {
 				return err
 			}
 			fmt.Printf("Discarded the changes of %s. Its Network list stays.\n", cell(args[0]))
+			for _, other := range unasked.Others {
+				say("That included %s.", describeOther(other, unasked))
+			}
+			for _, left := range unasked.LeftOut {
+				say("That included %s, which could not be stored.", left.Path)
+			}
 			return nil
 		}),
 	}

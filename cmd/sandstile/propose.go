@@ -13,6 +13,7 @@ import (
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/piped"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/state"
 )
@@ -27,6 +28,7 @@ func (f *leavingFlags) addTo(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Repository, "only", "", "only the repository with this `name` under /repos")
 	cmd.Flags().BoolVar(&f.Sensitive, "accept-sensitive", false, "accept changes to what runs by itself: CI, hooks, install scripts, editor tasks, agent settings")
 	cmd.Flags().BoolVar(&f.Secrets, "accept-secrets", false, "accept new text that looks like a key, a token or a password")
+	addFromFlag(cmd, &f.From)
 	addExcludeFlag(cmd, &f.Exclude)
 }
 
@@ -39,6 +41,7 @@ type proposal struct {
 	*patch.Proposal
 	serve   *admin.Client
 	session string // its id
+	kept    sandbox.Kept
 }
 
 // withProposal is action for a command that checks the changes of the session that it is given.
@@ -85,9 +88,12 @@ func propose(ctx context.Context, serve *admin.Client, folder state.Folder, name
 	if stale != "" {
 		return proposal{}, admin.StaleError(stale)
 	}
+	if kept, err = serve.Kept(ctx, of.ID); err != nil { // again, since a running sandbox has just been stored
+		return proposal{}, err
+	}
 	work := patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: serve.SecretIn, Scratch: folder.Scratch(), Attended: isTerminal(os.Stderr)}
 	p, err := patch.Prepare(ctx, work, request)
-	return proposal{p, serve, of.ID}, err
+	return proposal{p, serve, of.ID, kept}, err
 }
 
 // describe says what would be done, and what the check has found.
@@ -117,6 +123,10 @@ func (p proposal) describe() {
 		list("These delete work that you had not committed:", each(r.Undone, func(f patch.Finding) string { return f.Path }))
 		list("These commits of yours are not on the remote, and would go along:", each(r.Unpushed, describeCommit))
 	}
+	if len(p.Reports()) == 0 {
+		sayNoChanges(p.Request, p.kept)
+	}
+	sayRest(p.Request, p.kept)
 }
 
 // printUnaccepted prints the changes that need consent, if consent lacks some that they need.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/patch"
 	"github.com/sandstile/sandstile/internal/piped"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
 )
 
 type pushFlags struct {
@@ -63,7 +64,7 @@ func notBlank(flags ...string) cobra.PositionalArgs {
 
 func (f pushFlags) push(ctx context.Context, p proposal) error {
 	if len(p.Reports()) == 0 {
-		say(noChanges)
+		p.describe()
 		return nil
 	}
 	if branch := p.Fixes(); branch != "" && (f.ready || f.Title != "") {
@@ -116,10 +117,23 @@ func (r *runner) pushAfterRun(ctx context.Context) error {
 		return err
 	}
 	defer p.Close()
+	rest := p.kept.Rest
+	if len(p.Reports()) == 0 && !rest.IsEmpty() {
+		err := errors.New("nothing was pushed, since the work is not in the work tree")
+		if i := slices.IndexFunc(rest.Others, func(other repo.Other) bool { return other.From != "" }); i >= 0 {
+			err = fmt.Errorf("%w; sandstile push %s --from %s pushes %s", err, p.session, shellWord(rest.Others[i].From), rest.Others[i].Text)
+		}
+		recorderFor(r.Serve, p.session).Failed(ctx, err)
+		return err
+	}
+	p.kept.Rest = repo.Rest{} // which the end of the run has just named
 	if len(p.Reports()) == 0 || p.Allows(patch.Consent{}) != nil {
 		return pushFlags{yes: true}.push(ctx, p) // which only says so
 	}
 	barred := settings.Automatic.Allows(ctx, r.Plan.Repositories[0])
+	if barred == nil && len(rest.LeftOut) > 0 {
+		barred = errors.New("not all of the changes could be stored")
+	}
 	switch {
 	case barred != nil && !r.mayAsk:
 		err := fmt.Errorf("nothing was pushed, since %w; sandstile push %s shows the changes and asks", barred, r.Stay.Session.ID)

@@ -67,6 +67,7 @@ func resume(cmd *cobra.Command, flags *resumeFlags, name string, args []string) 
 	if kept.Stored.IsZero() {
 		return errors.New("its changes were never stored, so start anew with `sandstile run`")
 	}
+	sayLeftOut(kept)
 	var recipe launch.Recipe
 	if err := json.Unmarshal(kept.Plan.Recipe, &recipe); err != nil {
 		return fmt.Errorf("what the session was started with cannot be read: %w", err)

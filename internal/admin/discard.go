@@ -53,7 +53,23 @@ func (s *server) inventory(ctx context.Context, name string) (Inventory, error) 
 		return Inventory{}, err
 	}
 	defer changes.Close()
-	return takeInventory(changes, stale), nil
+	inventory := takeInventory(changes, stale)
+	if stale != nil { // and asking for more would only try to store them once more
+		return inventory, nil
+	}
+	kept, err := s.Sandboxes.Kept(ctx, of.ID)
+	inventory.addVolumes(kept.LeftOut)
+	return inventory, err
+}
+
+// addVolumes names those that are kept for files which could not be stored, by an earlier sandbox too.
+func (v *Inventory) addVolumes(leftOut []repo.LeftOut) {
+	named := map[string]bool{"": true}
+	for _, left := range leftOut {
+		if !named[left.Volume] {
+			named[left.Volume], v.Items = true, append(v.Items, fmt.Sprintf("the volume %s, which has %s", left.Volume, left.Path))
+		}
+	}
 }
 
 // takeInventory names what it cannot count as an item too. Changes is nil if none are stored, and unknown then says why.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/sandstile/sandstile/internal/patch"
@@ -119,6 +120,11 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 	p = p.ShowingOtherFiles(prepare)
 	err = p.FillDiffs(ctx)
 	shown := Proposal{Time: read, Repositories: p.Reports(), Fixes: p.Fixes(), Rest: p.Rest()}
+	for _, left := range kept.LeftOut { // an earlier sandbox's are not in the changes
+		if left.Volume != "" {
+			shown.LeftOut = append(slices.DeleteFunc(shown.LeftOut, func(l repo.LeftOut) bool { return l.Path == left.Path && l.Volume == "" }), left)
+		}
+	}
 	mayCarry := request.Action != patch.Show && p.Allows(patch.FullConsent()) == nil
 	if err != nil || !mayCarry && !p.HasMoreToRead() {
 		p.Close()

@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// maxKept is for a session's changes, and for its conversation.
-	maxKept       = 1 << 30
+	// maxKept is for a session's changes, and for its conversation. Changes that keep to
+	// repo.MaxRoom take more than that, as patches and as git's objects.
+	maxKept       = 4 * repo.MaxRoom
 	storePatience = 10 * time.Minute
 )
 
@@ -37,14 +38,16 @@ func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
 		}
 		return cmp.Or(bounded.failure, err)
 	}
-	errChanges := k.shelf.put(parts.Session, changesFile, func(file *os.File) error {
+	var rest repo.Rest
+	errChanges := k.shelf.put(parts.Session, changesFile, func(file *os.File) (err error) {
 		if err := fetch(Collect, file); err != nil {
 			return err
 		}
-		return checkChanges(io.NewSectionReader(file, 0, maxKept))
+		rest, err = checkChanges(io.NewSectionReader(file, 0, maxKept))
+		return err
 	})
 	if errChanges == nil {
-		errChanges = k.shelf.update(parts.Session, func(l *ledger) { l.Stored = time.Now() })
+		errChanges = k.shelf.update(parts.Session, func(l *ledger) { l.Stored, l.Rest = time.Now(), rest })
 	}
 	if err := k.shelf.put(parts.Session, conversationFile, func(file *os.File) error { return fetch(PackConversation, file) }); err != nil {
 		return cmp.Or(errChanges, fmt.Errorf("its conversation: %w", err))
@@ -52,23 +55,24 @@ func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
 	return errChanges
 }
 
-func checkChanges(r io.Reader) error {
-	for _, err := range repo.Read(r) {
+func checkChanges(r io.Reader) (rest repo.Rest, _ error) {
+	for changes, err := range repo.Read(r) {
 		if err != nil {
-			return err
+			return repo.Rest{}, err
 		}
+		rest.Add(changes.Rest)
 	}
-	return nil
+	return rest, nil
 }
 
 type boundedWriter struct {
 	file    *os.File
-	left    int
+	left    int64
 	failure error
 }
 
 func (w *boundedWriter) Write(p []byte) (n int, _ error) {
-	if w.left -= len(p); w.left < 0 {
+	if w.left -= int64(len(p)); w.left < 0 {
 		w.failure = errTooLarge
 	} else {
 		n, w.failure = w.file.Write(p)
@@ -98,7 +102,7 @@ func (k *Keeper) Kept(ctx context.Context, name string) (Kept, error) {
 		return Kept{}, err
 	}
 	info, err := os.Stat(k.shelf.path(found.ID, conversationFile))
-	return Kept{Plan: l.Plan, Stored: l.Stored, Conversation: err == nil && info.Size() > 0}, nil
+	return Kept{Plan: l.Plan, Stored: l.Stored, Conversation: err == nil && info.Size() > 0, Rest: l.rest()}, nil
 }
 
 // Changes returns a session's, as package repo reads them. Those of a sandbox that is
@@ -154,7 +158,7 @@ func (k *Keeper) Discard(ctx context.Context, name string, agree func(changes io
 			return err
 		}
 	}
-	err = k.shelf.update(found.ID, func(l *ledger) { l.Planted = false })
+	err = k.shelf.update(found.ID, func(l *ledger) { l.Planted, l.Standing, l.Held = false, l.Standing || len(l.Held) > 0, nil })
 	if err == nil {
 		_, err = k.tidyIfStanding(ctx, found.ID)
 	}

@@ -128,8 +128,11 @@ func (k *Keeper) Resume(ctx context.Context, name string, plan Plan, hold *durat
 		return Stay{}, err
 	}
 	kept.Plan.Engine, kept.Plan.EngineID = plan.Engine, plan.EngineID
-	if err := k.removeAll(ctx, plan.Engine, found.ID); err != nil {
+	if err := k.removeAll(ctx, plan.Engine, found.ID, kept.heldVolumes()); err != nil {
 		k.Logger.Warn("a part of an earlier sandbox is still there", zap.Error(err))
+	}
+	if len(kept.Held) > 0 {
+		kept.Generation++
 	}
 	return k.begin(ctx, opened, kept, plan)
 }
@@ -163,7 +166,7 @@ func (k *Keeper) begin(ctx context.Context, opened session.Session, l ledger, pl
 	if err != nil {
 		return Stay{}, err
 	}
-	s := newStay(k, Parts{installation, opened.ID}, plan, live)
+	s := newStay(k, l.parts(installation, opened.ID), plan, live)
 
 	k.mu.Lock()
 	defer k.mu.Unlock()

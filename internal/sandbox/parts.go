@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
 )
 
 // Where things are in a sandbox's containers.
@@ -14,6 +15,7 @@ const (
 	Program     = toolsFolder + "/sandstile"
 	ReposFolder = "/repos"
 	HomeFolder  = "/home/agent"
+	TempFolder  = "/tmp"
 	StartFolder = "/sandstile-start" // which the agent never sees
 
 	// UserID is the agent's, and its group's.
@@ -35,21 +37,30 @@ const (
 	Tools Role = "tools"
 	Repos Role = "repos"
 	Home  Role = "home"
+	Temp  Role = "temp" // a volume, since agents put worktrees there
 	Start Role = "start"
 )
 
-// Volumes has the folder of each volume. All are needed to store the changes.
-var Volumes = map[Role]string{Tools: toolsFolder, Repos: ReposFolder, Home: HomeFolder, Start: StartFolder}
+// Volumes has the folder of each volume. Only the sandbox has Temp at TempFolder, since a helper needs its own.
+var Volumes = map[Role]string{Tools: toolsFolder, Repos: ReposFolder, Home: HomeFolder, Temp: "/sandstile-temp", Start: StartFolder}
+
+// Layout is where a helper finds the agent's work.
+var Layout = repo.Layout{Repos: ReposFolder, Start: StartFolder, Elsewhere: map[string]string{HomeFolder: Volumes[Home], TempFolder: Volumes[Temp]}}
 
 // Parts names all that the engine holds for one session.
 type Parts struct {
 	Installation string `json:"installation" doc:"The label of all that this state folder's sandboxes are made of"`
 	Session      string `json:"session"`
+	Generation   int    `json:"generation,omitempty" doc:"Tells its volumes from those that earlier sandboxes of the session have left"`
 }
 
 // Name returns that of a container or a volume.
 func (p Parts) Name(role Role) string {
-	return "sandstile-" + strings.TrimPrefix(p.Session, "s_") + "-" + string(role)
+	name := "sandstile-" + strings.TrimPrefix(p.Session, "s_") + "-" + string(role)
+	if p.Generation > 0 && agentsVolumes[role] != "" {
+		name += fmt.Sprint(".", p.Generation)
+	}
+	return name
 }
 
 // Labels returns the flags by which the reaper knows a part.
@@ -105,7 +116,7 @@ func (p Parts) Inside(role Role, plan Plan, flags ...string) []string {
 // the agent cannot reach.
 func (p Parts) Helper(job Job, plan Plan) []string {
 	flags := []string{"--rm", "--interactive", "--network=none", "--workdir=/"}
-	for _, role := range []Role{Repos, Home, Start} {
+	for _, role := range []Role{Repos, Home, Temp, Start} {
 		flags = append(flags, p.Mount(plan.Engine, role, job == Plant || job == UnpackConversation))
 	}
 	return slices.Concat([]string{"run"}, p.Inside(Role(job), plan.ForHelper(), flags...), []string{string(job)})

@@ -90,4 +90,5 @@ type Kept struct {
 	Plan         Plan      `json:"plan"`
 	Stored       time.Time `json:"stored,omitzero" required:"false" doc:"When its changes last were"`
 	Conversation bool      `json:"conversation"`
+	repo.Rest
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/atomicfile"
+	"github.com/sandstile/sandstile/internal/sandbox/repo"
 )
 
 // The files of a shelf. All but the first are in a folder for each session.
@@ -33,7 +34,13 @@ type ledger struct {
 	Standing bool      `json:"standing"` // the engine may have parts of it
 	Planted  bool      `json:"planted"`  // its volumes may have changes that are not stored
 	Stored   time.Time `json:"stored,omitzero"`
+
+	Rest       repo.Rest      `json:"rest,omitzero"`        // of the stored changes
+	Held       []repo.LeftOut `json:"held,omitempty"`       // by volumes that stay until the session is discarded
+	Generation int            `json:"generation,omitempty"` // of its volumes
 }
+
+func (l ledger) parts(installation, id string) Parts { return Parts{installation, id, l.Generation} }
 
 func (s shelf) path(id, name string) string { return filepath.Join(string(s), id, name) }
 

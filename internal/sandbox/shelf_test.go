@@ -28,7 +28,7 @@ func TestACopyOfAShelfIsAnotherInstallation(t *testing.T) {
 
 func TestAFailedStoreLeavesTheLastOne(t *testing.T) {
 	s := shelf(t.TempDir())
-	put := func(text string, room int) error {
+	put := func(text string, room int64) error {
 		return s.put("s_a", changesFile, func(file *os.File) error {
 			_, err := io.WriteString(&boundedWriter{file: file, left: room}, text)
 			return err

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"go.uber.org/zap"
 
@@ -33,11 +34,11 @@ func (k *Keeper) tidy(ctx context.Context, id string) error {
 	installation, errLabel := k.shelf.installation()
 	l, err := k.shelf.ledger(id)
 	if errors.Is(err, fs.ErrNotExist) { // nothing was kept, but a late part may have been made
-		return k.tidyUnknown(ctx, Parts{installation, id}, engine.Installed()...)
+		return k.tidyUnknown(ctx, l.parts(installation, id), engine.Installed()...)
 	} else if err := errors.Join(errLabel, err); err != nil {
 		return err
 	}
-	e, parts := l.Plan.Engine, Parts{installation, id}
+	e, parts := l.Plan.Engine, l.parts(installation, id)
 	if err = l.Plan.checkEngine(ctx); err == nil {
 		err = remove(ctx, e, containers, parts)
 	}
@@ -47,12 +48,16 @@ func (k *Keeper) tidy(ctx context.Context, id string) error {
 	var loss error
 	if l.Planted {
 		if loss = k.storeLast(ctx, parts, l.Plan); loss != nil && !errors.Is(loss, errVolumeGone) {
-			_ = remove(ctx, e, volumes, parts, parts.volumeNames()...) // the reaper tries again
+			_ = remove(ctx, e, volumes, parts, append(parts.volumeNames(), l.heldVolumes()...)...) // the reaper tries again
 			return conflict{fmt.Errorf("the changes cannot be stored (%w), so they stay in the volume %s; that is tried again every few minutes, until `sandstile discard %s`",
 				loss, parts.Name(Repos), id)}
 		}
 	}
-	if err := k.removeAll(ctx, e, id); err != nil {
+	last, err := k.shelf.ledger(id)
+	if err != nil {
+		return err
+	}
+	if err := k.removeAll(ctx, e, id, last.heldVolumes()); err != nil {
 		return conflict{fmt.Errorf("no change is lost, but a part of the sandbox cannot be removed yet: %w", err)}
 	}
 	if found, err := k.Sessions.Find(ctx, id); err == nil && !found.Kept && !l.Planted && l.Stored.IsZero() {
@@ -66,14 +71,14 @@ type conflict struct{ error }
 
 func (c conflict) Unwrap() []error { return []error{c.error, session.ErrConflict} }
 
-// removeAll is for parts that hold nothing which is not stored.
-func (k *Keeper) removeAll(ctx context.Context, e engine.Engine, id string) error {
+// removeAll spares the volumes in held. The other parts must hold nothing which is not stored.
+func (k *Keeper) removeAll(ctx context.Context, e engine.Engine, id string, held []string) error {
 	installation, err := k.shelf.installation()
 	if err != nil {
 		return err
 	}
-	parts := Parts{installation, id}
-	return cmp.Or(remove(ctx, e, containers, parts), remove(ctx, e, volumes, parts))
+	parts := Parts{Installation: installation, Session: id}
+	return cmp.Or(remove(ctx, e, containers, parts), remove(ctx, e, volumes, parts, held...))
 }
 
 var errVolumeGone = conflict{errors.New("the sandbox's volume was removed by someone else, so its changes are those that were last stored")}
@@ -82,6 +87,7 @@ var errVolumeGone = conflict{errors.New("the sandbox's volume was removed by som
 // make an empty one in its place.
 func (k *Keeper) storeLast(ctx context.Context, parts Parts, plan Plan) (loss error) {
 	missing, err := parts.missingVolumes(ctx, plan.Engine)
+	missing = slices.DeleteFunc(missing, func(name string) bool { return name == parts.Name(Temp) }) // the rest can be stored without it
 	switch {
 	case err != nil:
 		return err
@@ -94,21 +100,35 @@ func (k *Keeper) storeLast(ctx context.Context, parts Parts, plan Plan) (loss er
 			return err
 		}
 	}
-	return cmp.Or(k.shelf.update(parts.Session, func(l *ledger) { l.Planted = false }), loss)
+	return cmp.Or(k.shelf.update(parts.Session, func(l *ledger) {
+		if l.Planted = false; loss == nil {
+			l.holdLeftOut(parts)
+		}
+	}), loss)
 }
 
 // tidyUnknown is for parts that no ledger tells of. Their repositories stay unless the
 // session is known to have nothing worth keeping.
 func (k *Keeper) tidyUnknown(ctx context.Context, parts Parts, engines ...engine.Engine) (err error) {
-	var spared []string
-	if found, err := k.Sessions.Find(ctx, parts.Session); err != nil || found.Kept {
-		spared = append(spared, parts.Name(Repos))
-		k.Logger.Warn("a sandbox's volume stays, since the state folder has lost what is needed to store it", zap.String("volume", spared[0]))
+	found, errFind := k.Sessions.Find(ctx, parts.Session)
+	spares := errFind != nil || found.Kept
+	if spares {
+		k.Logger.Warn("a sandbox's volume stays, since the state folder has lost what is needed to store it", zap.String("volume", parts.Name(Repos)))
 	}
 	for _, e := range engines {
-		if _, down := e.Machine(ctx); down == nil {
-			err = errors.Join(err, remove(ctx, e, containers, parts), remove(ctx, e, volumes, parts, spared...))
+		if _, down := e.Machine(ctx); down != nil {
+			continue
 		}
+		standing, errList := parts.standing(ctx, e, volumes)
+		if errList != nil {
+			err = errors.Join(err, errList)
+			continue
+		}
+		spared := slices.DeleteFunc(standing, func(name string) bool {
+			stem, _, _ := strings.Cut(name, ".") // which is that of every generation
+			return !spares || stem != parts.Name(Repos)
+		})
+		err = errors.Join(err, remove(ctx, e, containers, parts), remove(ctx, e, volumes, parts, spared...))
 	}
 	return err
 }

@@ -105,7 +105,8 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 		workFolder = reviewFolder
 	}
 	flags := append(s.joinRelay(sandbox.Box), "--init", "--shm-size=1g", unnamedVolume(secretsFolder),
-		"--workdir="+workFolder, parts.Mount(s.Plan.Engine, sandbox.Repos, !s.Plan.Review), parts.Mount(s.Plan.Engine, sandbox.Home, true))
+		"--workdir="+workFolder, parts.Mount(s.Plan.Engine, sandbox.Repos, !s.Plan.Review), parts.Mount(s.Plan.Engine, sandbox.Home, true),
+		parts.MountAt(s.Plan.Engine, sandbox.Temp, sandbox.TempFolder, true))
 	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan, flags...), []string{string(sandbox.Wait)}, s.publishedPorts())...); err != nil {
 		return err
 	}

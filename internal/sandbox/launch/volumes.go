@@ -66,7 +66,9 @@ func StockVolumes(r io.Reader) error {
 	if err := json.NewDecoder(r).Decode(&files); err != nil {
 		return fmt.Errorf("reading the notes: %w", err)
 	}
-	return cmp.Or(handOver(sandbox.ReposFolder, nil), handOver(sandbox.StartFolder, nil), handOver(sandbox.HomeFolder, files))
+	temp := sandbox.Volumes[sandbox.Temp]
+	return cmp.Or(handOver(sandbox.ReposFolder, nil), handOver(sandbox.StartFolder, nil), handOver(sandbox.HomeFolder, files),
+		handOver(temp, nil), os.Chmod(temp, os.ModeSticky|0o777))
 }
 
 // handOver makes a volume the agent's, with those files in it.
