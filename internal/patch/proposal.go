@@ -10,6 +10,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
 	"github.com/sandstile/sandstile/internal/tempdir"
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 // An Action is what a proposal is for.
@@ -147,7 +148,9 @@ func (p *Proposal) receive(work Work, exclusion *Exclusion) error {
 		if err != nil {
 			return err
 		}
-		part.takenFrom = changes.From
+		if part.takenFrom = changes.From; changes.From != "" && changes.Base != "" {
+			part.Notes = append(part.Notes, fmt.Sprintf("These are the changes of %s, which start from your commit %.12s.", token.Redact(changes.From), changes.Base))
+		}
 		part.leaveOut(exclusion, left)
 		p.parts = append(p.parts, part)
 	}

@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sandstile/sandstile/internal/git"
 )
@@ -20,7 +21,12 @@ const (
 	changesPatch = "changes.patch"
 	// collectTries is how often the work is read while the agent keeps changing it underfoot.
 	collectTries = 3
+	// These end a git that waits on a pipe among the agent's objects, in time to store the rest.
+	openTimeout    = time.Minute
+	historyTimeout = 5 * time.Minute
 )
+
+var errTooSlow = errors.New("git took too long over the agent's objects")
 
 // Collect writes all of the agent's work, for [Read] and for a resume. It writes to none of
 // the volumes. It names each file that it leaves out because it is too large or cannot be read.
@@ -54,7 +60,7 @@ func collectOnce(ctx context.Context, w io.Writer, at Layout, starts []start, la
 	switch {
 	case ctx.Err() != nil:
 		return false, context.Cause(ctx)
-	case !last && (err != nil || slices.ContainsFunc(c.repositories, (*repository).hasMoved)):
+	case !last && !c.slow && (err != nil || slices.ContainsFunc(c.repositories, (*repository).hasMoved)):
 		return true, nil
 	case err != nil:
 		return false, err
@@ -68,6 +74,7 @@ type collection struct {
 	repositories []*repository
 	linked       map[place]bool // the linked worktrees of them all
 	plain        []plainFile
+	slow         bool // a timeout has passed, so there is no time for another try
 
 	filesRoom, objectsRoom, patchesRoom int64 // the bytes that are left
 }
@@ -192,10 +199,20 @@ func (r *repository) giveUpHistory(err error) error {
 	return nil
 }
 
-// isDamage reports whether git has refused what it read, and was neither killed nor out of room.
+// limitTime returns a context that ends after timeout.
+func (c *collection) limitTime(ctx context.Context, timeout time.Duration) (_ context.Context, done func()) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTooSlow)
+	return ctx, func() {
+		c.slow = c.slow || ctx.Err() != nil
+		cancel()
+	}
+}
+
+// isDamage reports whether the agent's files are to blame for err. They are not if git was killed
+// or ran out of room.
 func isDamage(err error) bool {
 	failure, ok := errors.AsType[*git.Error](err)
-	return errors.Is(err, errNoRepository) || errors.Is(err, fs.ErrPermission) ||
+	return errors.Is(err, errNoRepository) || errors.Is(err, errTooSlow) || errors.Is(err, fs.ErrPermission) ||
 		ok && failure.Said != "" && !strings.Contains(failure.Said, "No space left")
 }
 

@@ -35,6 +35,8 @@ type history struct {
 // openHistory also returns the paths that the agent's git tracks in the main work tree. The
 // trees of that are in mainDir.
 func (r *repository) openHistory(ctx context.Context, mainDir string) (h *history, tracked []string, err error) {
+	ctx, done := r.limitTime(ctx, openTimeout)
+	defer done()
 	h = &history{repository: r, gitDir: filepath.Join(r.scratch, "history"), own: map[string][]string{}, commits: map[string]string{}}
 	if h.git, err = h.borrowAll(ctx, h.gitDir, r.scratch, mainDir); err != nil {
 		return nil, nil, err

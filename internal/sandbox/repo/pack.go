@@ -26,6 +26,8 @@ func (r *repository) gatherHistory(ctx context.Context) error {
 	if h == nil {
 		return nil
 	}
+	ctx, done := r.limitTime(ctx, historyTimeout)
+	defer done()
 	for _, w := range r.worktrees[1:] {
 		if err := r.storeLinked(ctx, w); isDamage(err) && w.present {
 			r.leaveOut(w.at, Unreadable, 0)
@@ -41,7 +43,10 @@ func (r *repository) gatherHistory(ctx context.Context) error {
 	for _, name := range r.snapshot.bulky {
 		r.keepPlain(r.top.join(".git/"+name), never)
 	}
-	return h.listVersions(ctx)
+	if err := h.listVersions(ctx); !isDamage(err) { // all is stored, even if not all is listed
+		return err
+	}
+	return nil
 }
 
 // usersCommits returns those that the agent's commits and worktrees build on, and the others that

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 )
 
 // Rest is the work that a work tree's changes do not have. Its names are the sandbox's text.
@@ -53,10 +54,10 @@ type Other struct {
 func (o Other) describe() string {
 	var counts []string
 	if o.Files > 0 {
-		counts = append(counts, counted(o.Files, "file"))
+		counts = append(counts, english.Plural(o.Files, "file", ""))
 	}
 	if o.Commits > 0 {
-		counts = append(counts, counted(o.Commits, "commit"))
+		counts = append(counts, english.Plural(o.Commits, "commit", ""))
 	}
 	text := map[Kind]string{
 		Branch: "the branch " + o.Name, Worktree: "the worktree " + o.Name, Stash: "the stash entry " + o.Name, Tag: "the tag " + o.Name,
@@ -69,13 +70,6 @@ func (o Other) describe() string {
 		text += " (" + strings.Join(counts, ", ") + ")"
 	}
 	return text
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }
 
 // A Reason says why a file is not stored.
@@ -113,7 +107,7 @@ func (l LeftOut) describe() string {
 	case Unreadable:
 	}
 	if l.More > 0 {
-		text += fmt.Sprintf(" That goes for %s too.", counted(l.More, "more file"))
+		text += fmt.Sprintf(" That goes for %s too.", english.Plural(l.More, "more file", ""))
 	}
 	return text
 }

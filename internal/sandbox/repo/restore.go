@@ -227,7 +227,7 @@ func (r restoration) checkOut(ctx context.Context, w keptWorktree) error {
 	dir := r.at.here(p)
 	g := r.git.With("GIT_WORK_TREE=" + dir)
 	g.Dir = dir
-	if err := g.Do(ctx, nil, "read-tree", w.Tree); err != nil {
+	if err := errors.Join(g.Do(ctx, nil, "read-tree", w.Tree), removeEntries(ctx, g, w.Sparse)); err != nil {
 		return err
 	}
 	if err := g.Do(ctx, nil, "checkout-index", "--all", "--force"); err != nil && (!r.Incomplete || !isDamage(err)) {

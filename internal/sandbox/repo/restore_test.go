@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -137,13 +138,36 @@ func TestResumeRestoresGitAsItWas(t *testing.T) {
 			told: "/repos/project/ignored/clone (1 file); /repos/new (1 file); /repos/notes.txt (1 file)",
 			then: `for dir in tool ignored/clone ../new; do git -C $dir stash pop; git -C $dir fsck; git -C $dir log b; done`,
 		},
+		"a commit left on a detached HEAD": {
+			work: `git checkout -q --detach; echo x >>b; git commit -am x; git checkout -q main`,
+			told: "the commit ID (1 file, 1 commit)",
+		},
+		"odd names": {
+			work: `name=$(printf '$(x)\377'); git worktree add -b "$name" "../a b$name"; echo 1 >"../a b$name/$name"; mkdir ../plain; echo 1 >"../plain/$name"`,
+			told: "the branch $(x)\ufffd (1 file); /repos/plain (1 file)",
+		},
+		"a sparse worktree": {
+			work: `mkdir dir; echo 1 >dir/x; git add dir; git commit -m dir; git worktree add ../sparse; cd ../sparse; git sparse-checkout set other; echo 2 >>a`,
+			told: "the branch sparse (2 files, 1 commit)",
+		},
+		"a sparse main work tree": {work: `mkdir dir; echo 1 >dir/x; git add dir; git commit -m dir; git sparse-checkout set --sparse-index other; echo 2 >>a`},
+		"a shallow fetch": {
+			work: `git init -q ~/far; for n in 1 2 3; do git -C ~/far commit --allow-empty -m $n; done; git fetch --depth=1 ~/far HEAD:refs/far; rm -rf ~/far`,
+			told: "git's history (1 commit)",
+			then: `git log refs/far`,
+		},
+		"a submodule": {
+			work: `git init -q ~/far; (cd ~/far; echo 1 >x; git add x; git commit -m 1); git -c protocol.file.allow=always submodule add ~/far sub; rm -rf ~/far; git -C sub commit --allow-empty -m 2`,
+			then: `git -C sub fsck; git -C sub log HEAD^`,
+		},
+		"a bisection":      {work: `git bisect start dev v1`, then: `git bisect bad; git bisect reset`},
 		"a new git folder": {work: `rm -rf .git; git init -q -b again; git add .; git commit -m again`, told: "the branch again (3 files, 1 commit)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			box := copyOf(withBranches(t))
 			box.sh(c.work)
-			equal(t, "what the user is told", box.told(), c.told)
+			equal(t, "what the user is told", regexp.MustCompile(`[0-9a-f]{12}`).ReplaceAllString(box.told(), "ID"), c.told)
 			want, patches := box.sh(everything), box.patches(box.kept().String())
 			box = box.restart().restart()
 			equal(t, "git and the files", box.sh(everything), want)

@@ -43,9 +43,10 @@ type keptRef struct {
 
 // A keptWorktree is a linked one.
 type keptWorktree struct {
-	Dir  string // below the git folder
-	At   place  // the zero value if it was in no volume
-	Tree string
+	Dir    string // below the git folder
+	At     place  // the zero value if it was in no volume
+	Tree   string
+	Sparse []string // what is not checked out of that
 }
 
 func (c *collection) writeState(w io.Writer) error {
@@ -76,7 +77,7 @@ func (h *history) write(archive archiveWriter) error {
 	}
 	for _, w := range h.worktrees[1:] {
 		if w.tree != "" {
-			state.Worktrees = append(state.Worktrees, keptWorktree{w.dir, w.at, w.tree})
+			state.Worktrees = append(state.Worktrees, keptWorktree{w.dir, w.at, w.tree, w.sparse})
 		}
 	}
 	var encoded bytes.Buffer

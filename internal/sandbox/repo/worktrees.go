@@ -26,8 +26,9 @@ type worktree struct {
 	present bool   // it is a linked one, and is at that place
 	outside string // its path in the sandbox, if that is in no volume
 
-	git  git.Git // in a scratch folder, with a copy of its index
-	tree string  // of its files; "" if it has none
+	git    git.Git  // in a scratch folder, with a copy of its index
+	tree   string   // of its files; "" if it has none
+	sparse []string // those in the tree that a sparse checkout leaves out
 }
 
 func (w *worktree) isMain() bool { return w.dir == "." }
@@ -181,8 +182,10 @@ func (r reading) removeAbsent(ctx context.Context) (indexed, present map[string]
 		case e.Mode == git.Submodule && info != nil && info.IsDir():
 			indexed[e.Path] = true
 			r.keepPlain(r.worktree.at.join(e.Path), quietly)
-		case denied, e.Skipped: // which a sparse checkout leaves out
+		case denied:
 			indexed[e.Path] = true
+		case e.Skipped:
+			indexed[e.Path], r.sparse = true, append(r.sparse, e.Path)
 		default:
 			absent = append(absent, e.Path)
 		}
