@@ -415,6 +415,7 @@ func testRealAgents(t *testing.T, m *machine) {
 			m.run("set -e; git clone -q shop manual; cd manual\n"+recipeIn(m.t, "run.md", "Unattended")+"git apply fix.patch; cat kept.txt", "two\nby the agent\n")
 		})
 		for _, agent := range []string{"claude", "codex"} {
+			m.step(t, "resumed "+agent, func(m *machine) { testResumedAgent(m, p, agent) })
 			m.step(t, agent, func(m *machine) {
 				m.run("cd shop && sandstile run --unattended --name "+agent+" "+agent+" -- hi", maskedAnswer, map[string]string{"claude": "within the turn limit"}[agent])
 				// The mock calls for no tool in a conversation that has the tool's output.
