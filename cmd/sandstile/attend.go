@@ -48,7 +48,7 @@ func (r *runner) attend(ctx context.Context, command []string) error {
 	pulsing.Go(func() { cancel(r.keepPulse(running, display)) })
 
 	r.describe(running)
-	ending, err := session.Failed, r.Build(running)
+	ending, err := session.Failed, r.explainStart(r.Build(running))
 	if err == nil {
 		onTerminal := !r.unattended && !r.noInput && isTerminal(os.Stdin) && isTerminal(os.Stdout)
 		ending, err = session.Exited, display.run(r.Command(running, command, onTerminal), onTerminal)
@@ -98,7 +98,7 @@ func (r *runner) keepPulse(ctx context.Context, d *display) error {
 		case err != nil:
 			missed++
 		case news.Ending != "":
-			return endedBy(news.Ending)
+			return r.endingError(news.Ending)
 		default:
 			r.tell(d, last, news)
 			missed, last = 0, news
@@ -113,7 +113,7 @@ func (r *runner) tell(d *display, last, news sandbox.News) {
 		news.Pending = nil
 	}
 	fresh := slices.DeleteFunc(slices.Clone(news.Pending), func(rule string) bool { return slices.Contains(last.Pending, rule) })
-	var title []string
+	title, diskWarned := r.tellOfDisk(d, last.Disk, news.Disk)
 	if len(news.Pending) > 0 {
 		title = append(title, fmt.Sprintf("%d pending: %s", len(news.Pending), strings.Join(news.Pending, ", ")))
 	}
@@ -126,7 +126,7 @@ func (r *runner) tell(d *display, last, news sandbox.News) {
 		kept := map[bool]string{false: " Its changes will be kept."}[r.Plan.Review]
 		d.say(fmt.Sprintf("Sandstile: this sandbox ends in %s, %s.%s", news.Left, unless[news.Near], kept))
 	}
-	if !d.show(strings.Join(title, "; "), warned || len(fresh) > 0) {
+	if !d.show(strings.Join(title, "; "), warned || diskWarned || len(fresh) > 0) {
 		for _, rule := range fresh {
 			d.say(fmt.Sprintf("Sandstile: %s is pending. Decide with `sandstile ui` or `sandstile pending --watch`.", rule))
 		}
@@ -169,7 +169,7 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 		}
 	}
 	if ended.Ending != ending {
-		return endedBy(ended.Ending)
+		return r.endingError(ended.Ending)
 	}
 	return outcome
 }

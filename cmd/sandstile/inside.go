@@ -43,6 +43,8 @@ func newInsideCommand() *cobra.Command {
 		sandbox.Wait:               publishAndWait,
 		sandbox.OnTerminal:         runOnTerminal,
 		inForeground:               runInForeground,
+		sandbox.WatchDisk:          watchDisk,
+		sandbox.MeasureDisk:        measureDisk,
 	} {
 		cmd.AddCommand(&cobra.Command{
 			Use: string(name), Hidden: true,

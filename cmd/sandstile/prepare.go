@@ -35,6 +35,7 @@ var settingUsages = map[string]string{
 	"cpus":   "the `number` of processors that it may use",
 	"memory": "the `size` of its memory, like 4GiB",
 	"pids":   "the `number` of its processes and threads",
+	"disk":   "end it when it and its services have this `size` on the disk, like 50GiB",
 	"idle":   "end it when nothing has happened for this `duration`",
 	"turn":   "end it when the agent has been active for this `duration` with no input",
 }
@@ -123,7 +124,11 @@ func (r *runner) getReady(ctx context.Context, credentials []string) error {
 	if err := r.keepSecretsOut(ctx); err != nil {
 		return err
 	}
-	return r.fetchImages(ctx)
+	if err := r.fetchImages(ctx); err != nil {
+		return err
+	}
+	r.findUnenforced(ctx)
+	return nil
 }
 
 // keepSecretsOut goes by where serve's secrets are, since not all of them look like one.

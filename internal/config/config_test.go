@@ -70,7 +70,7 @@ credentials:
     stand_in_env: SEARCH_TOKEN
     file: search.key
 notify: {command: [bin/tell, a/b]}
-sandbox: {image: "node:24", cpus: 1.5, memory: 1g, pids: 9, idle: 1s, turn: 2s, store_every: 3s}
+sandbox: {image: "node:24", cpus: 1.5, memory: 1g, pids: 9, disk: 2GiB, idle: 1s, turn: 2s, store_every: 3s}
 push: {automatic: {own_pull_requests: true, trusted_bots: [updater, "helper[bot]"]}}
 limits: {connections: 1, memory: 1g, pending: 2, records: 3_000, idle: 4s}
 `
@@ -102,7 +102,7 @@ func TestEveryKey(t *testing.T) {
 				},
 			},
 			NotifyCommand: []string{filepath.Join(folder, "bin", "tell"), "a/b"},
-			Sandbox:       sandbox.Settings{Image: "node:24", CPUs: 1.5, Memory: 1 << 30, PIDs: 9, Idle: 1e9, Turn: 2e9, StoreEvery: 3e9},
+			Sandbox:       sandbox.Settings{Image: "node:24", CPUs: 1.5, Memory: 1 << 30, PIDs: 9, Disk: 2 << 30, Idle: 1e9, Turn: 2e9, StoreEvery: 3e9},
 			Limits:        config.Limits{Connections: 1, Memory: 1 << 30, Disk: 1 << 30, Pending: 2, Records: 3000, Idle: 4 * time.Second},
 		}
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(allowlist.Guard{}),

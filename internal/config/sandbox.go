@@ -22,6 +22,7 @@ func SandboxKeys() []SandboxKey {
 		sandboxKey("cpus", func(s *sandbox.Settings) *float64 { return &s.CPUs }, parseCPUs),
 		sandboxKey("memory", func(s *sandbox.Settings) *int64 { return &s.Memory }, sizeFrom(32)),
 		sandboxKey("pids", func(s *sandbox.Settings) *int { return &s.PIDs }, parseCount),
+		sandboxKey("disk", func(s *sandbox.Settings) *int64 { return &s.Disk }, sizeFrom(32)),
 		sandboxKey("idle", func(s *sandbox.Settings) *duration.Duration { return &s.Idle }, parseLimit),
 		sandboxKey("turn", func(s *sandbox.Settings) *duration.Duration { return &s.Turn }, parseLimit),
 		sandboxKey("store_every", func(s *sandbox.Settings) *duration.Duration { return &s.StoreEvery }, parseLimit),

@@ -87,8 +87,16 @@ func (p Parts) MountAt(e engine.Engine, role Role, folder string, writable bool)
 func (p Parts) Confined(role Role, plan Plan) []string {
 	s := plan.Settings
 	flags := append(p.Labels(), "--name", p.Name(role), "--pull=never", "--log-driver=none", "--stop-timeout=0",
-		"--cap-drop=ALL", "--security-opt=no-new-privileges",
-		fmt.Sprint("--cpus=", s.CPUs), fmt.Sprint("--memory=", s.Memory), fmt.Sprint("--memory-swap=", s.Memory), fmt.Sprint("--pids-limit=", s.PIDs))
+		"--cap-drop=ALL", "--security-opt=no-new-privileges")
+	if !slices.Contains(plan.Unenforced, engine.CPU) {
+		flags = append(flags, fmt.Sprint("--cpus=", s.CPUs))
+	}
+	if !slices.Contains(plan.Unenforced, engine.Memory) {
+		flags = append(flags, fmt.Sprint("--memory=", s.Memory), fmt.Sprint("--memory-swap=", s.Memory))
+	}
+	if !slices.Contains(plan.Unenforced, engine.PIDs) {
+		flags = append(flags, fmt.Sprint("--pids-limit=", s.PIDs))
+	}
 	if plan.Engine == engine.Podman {
 		// Or a command named init would get to write its cgroup, and the configuration could share the rest.
 		flags = append(flags, "--systemd=false", "--privileged=false", "--pid=private", "--ipc=private")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
 	"github.com/sandstile/sandstile/internal/session"
@@ -18,6 +19,7 @@ type Settings struct {
 	CPUs       float64           `json:"cpus" exclusiveMinimum:"0"`
 	Memory     int64             `json:"memory" minimum:"1" doc:"In bytes"`
 	PIDs       int               `json:"pids" minimum:"1"`
+	Disk       int64             `json:"disk,omitempty" minimum:"1" doc:"In bytes, for the sandbox and its services together. Without it, the configuration's"`
 	Idle       duration.Duration `json:"idle" doc:"How long nothing may happen"`
 	Turn       duration.Duration `json:"turn" doc:"How long the agent may stay active with no input"`
 	StoreEvery duration.Duration `json:"store_every"`
@@ -25,18 +27,19 @@ type Settings struct {
 
 // Defaults are the settings where the configuration is silent.
 var Defaults = Settings{
-	CPUs: 4, Memory: 8 << 30, PIDs: 4096,
+	CPUs: 4, Memory: 8 << 30, PIDs: 4096, Disk: 20 << 30,
 	Idle: duration.Duration(15 * time.Minute), Turn: duration.Duration(2 * time.Hour), StoreEvery: duration.Duration(3 * time.Minute),
 }
 
 // A Plan is what a sandbox is made from. It is kept for a resume.
 type Plan struct {
-	Engine       engine.Engine   `json:"engine" enum:"docker,podman"`
-	EngineID     string          `json:"engine_id,omitempty" doc:"Which one that command led to"`
-	Settings     Settings        `json:"settings"`
-	Repositories []repo.Source   `json:"repositories" nullable:"false"`
-	Review       bool            `json:"review,omitempty" doc:"Its session is read-only, and nothing of it is kept"`
-	Recipe       json.RawMessage `json:"recipe" doc:"The rest, which only run and resume read"`
+	Engine       engine.Engine       `json:"engine" enum:"docker,podman"`
+	EngineID     string              `json:"engine_id,omitempty" doc:"Which one that command led to"`
+	Settings     Settings            `json:"settings"`
+	Unenforced   []engine.Controller `json:"unenforced,omitempty" enum:"cpu,memory,pids" doc:"The limits for which the engine has no controller"`
+	Repositories []repo.Source       `json:"repositories" nullable:"false"`
+	Review       bool                `json:"review,omitempty" doc:"Its session is read-only, and nothing of it is kept"`
+	Recipe       json.RawMessage     `json:"recipe" doc:"The rest, which only run and resume read"`
 }
 
 // ForHelper loosens tight limits, which must not cost the changes.
@@ -82,6 +85,7 @@ type News struct {
 	Ending  session.Ending    `json:"ending,omitempty" doc:"Set once the stay is over"`
 	Near    session.Ending    `json:"near,omitempty" enum:"idle,turn" doc:"A limit that will soon end it"`
 	Left    duration.Duration `json:"left" doc:"Until then"`
+	Disk    disk.Warning      `json:"disk,omitzero" required:"false"`
 	Pending []string          `json:"pending" nullable:"false" doc:"The rules of its pending entries"`
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/sandbox/link"
 	"github.com/sandstile/sandstile/internal/session"
@@ -41,8 +42,9 @@ type stay struct {
 	link    atomic.Pointer[link.Link] // nil until it has started
 	working sync.WaitGroup            // added to under the session's lock, or by what it counts
 
-	mu    sync.Mutex
-	clock clock
+	mu          sync.Mutex
+	clock       clock
+	diskWarning disk.Warning
 }
 
 type ended session.Ending
@@ -50,6 +52,7 @@ type ended session.Ending
 func (e ended) Error() string { return "the session ended because " + session.Ending(e).Cause() }
 
 func newStay(k *Keeper, parts Parts, plan Plan, live filter.Session) *stay {
+	plan.Settings.Disk = cmp.Or(plan.Settings.Disk, k.Configured().Disk)
 	s := &stay{id: randomText(12), keeper: k, parts: parts, plan: plan, live: live, done: make(chan struct{})}
 	s.clock = clock{idle: time.Duration(plan.Settings.Idle), turn: time.Duration(plan.Settings.Turn)}
 	s.ctx, s.cancel = context.WithCancelCause(live.Rules.Context())
@@ -108,6 +111,7 @@ func (s *stay) pulse(p Pulse) News {
 	s.mu.Lock()
 	s.clock.pulse(p)
 	news := s.clock.news()
+	news.Disk = s.diskWarning
 	s.mu.Unlock()
 	news.Pending = []string{}
 	for _, entry := range s.live.Rules.Pending() {
@@ -139,6 +143,7 @@ func (s *stay) start(ctx context.Context) error {
 	}
 	s.link.Store(l)
 	s.working.Go(s.watchProcessor)
+	s.working.Go(s.watchDisk)
 	return nil
 }
 

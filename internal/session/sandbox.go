@@ -22,6 +22,8 @@ const (
 	ByUser         Ending = "user"
 	Idle           Ending = "idle"
 	LongTurn       Ending = "turn"
+	OverDisk       Ending = "disk"
+	DiskFull       Ending = "disk_full"
 	Abandoned      Ending = "abandoned"
 	ServeStopped   Ending = "serve_stopped"
 	ServeRestarted Ending = "serve_restarted"
@@ -35,6 +37,8 @@ func (e Ending) Cause() string {
 		ByUser:         "it was told to",
 		Idle:           "nothing happened for too long",
 		LongTurn:       "one turn took too long",
+		OverDisk:       "it used more disk space than its limit",
+		DiskFull:       "the engine's disk was nearly full",
 		Abandoned:      "the command that started it has gone",
 		ServeStopped:   "serve stopped",
 		ServeRestarted: "serve was restarted",

@@ -65,7 +65,7 @@ type Session struct {
 	TokenBudget *int64            `json:"token_budget" nullable:"true" doc:"Null if it has none"`
 	Created     time.Time         `json:"created"`
 	Ended       *time.Time        `json:"ended,omitempty"`
-	Ending      Ending            `json:"ending,omitempty" enum:"exited,failed,user,idle,turn,abandoned,serve_stopped,serve_restarted" doc:"What ended a sandbox's session"`
+	Ending      Ending            `json:"ending,omitempty" enum:"exited,failed,user,idle,turn,disk,disk_full,abandoned,serve_stopped,serve_restarted" doc:"What ended a sandbox's session"`
 	Kept        bool              `json:"kept,omitempty" doc:"Its sandbox's changes are kept, and it can be resumed"`
 	Pushes      []Push            `json:"pushes,omitempty" doc:"Up to 10 of its sandbox's, oldest first"`
 	DiskBytes   int64             `json:"disk_bytes,omitempty" doc:"About what its records and waiting bodies take; left out if that is nothing, and in events"`

@@ -56,18 +56,24 @@ type Machine struct {
 	ID   string // Podman has none, so the folder of its data stands for it
 	Arch string // as Go calls it
 	CPUs int
+
+	Doubted []Controller // those that it does not list; see [Engine.Lacks]
+	Snap    bool         // it is Ubuntu's snap of Docker
 }
 
 // Machine asks the engine.
 func (e Engine) Machine(ctx context.Context) (Machine, error) {
 	var info struct {
-		ID           string
-		Architecture string
-		NCPU         int
-		ServerErrors []string
-		Host         struct { // Podman's
-			Arch string
-			CPUs int
+		limitsInfo
+		ID            string
+		DockerRootDir string
+		Architecture  string
+		NCPU          int
+		ServerErrors  []string
+		Host          struct { // Podman's
+			Arch              string
+			CPUs              int
+			CgroupControllers []Controller
 		}
 		Store struct{ GraphRoot string } // Podman's
 	}
@@ -82,7 +88,13 @@ func (e Engine) Machine(ctx context.Context) (Machine, error) {
 		return Machine{}, errors.New("docker is Podman under another name: put podman itself on the PATH")
 	}
 	arch := cmp.Or(info.Architecture, info.Host.Arch)
-	return Machine{cmp.Or(info.ID, info.Store.GraphRoot), cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch), max(info.NCPU, info.Host.CPUs)}, nil
+	return Machine{
+		ID:      cmp.Or(info.ID, info.Store.GraphRoot),
+		Arch:    cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[arch], arch),
+		CPUs:    max(info.NCPU, info.Host.CPUs),
+		Doubted: info.doubted(e, info.Host.CgroupControllers),
+		Snap:    strings.HasPrefix(info.DockerRootDir, "/var/snap/docker/"),
+	}, nil
 }
 
 // Command returns a call that has not been started.

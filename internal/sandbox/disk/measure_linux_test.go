@@ -1,0 +1,97 @@
+package disk
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/internal/testnet"
+)
+
+// noise does not shrink on a file system that compresses.
+func noise() []byte {
+	content := make([]byte, mib)
+	_, _ = rand.Read(content)
+	return content
+}
+
+func TestWhatIsMeasured(t *testing.T) {
+	for name, c := range map[string]struct {
+		make func(t *testing.T, root *os.Root, proc string)
+		mibs int64
+	}{
+		"a file with two names": {func(t *testing.T, root *os.Root, _ string) {
+			testnet.Check(t, root.WriteFile("a", noise(), 0o600))
+			testnet.Check(t, root.Link("a", "b"))
+		}, 1},
+		"a sparse file": {func(t *testing.T, root *os.Root, _ string) {
+			file := testnet.Must(root.Create("a"))(t)
+			defer file.Close()
+			testnet.Check(t, file.Truncate(gib))
+		}, 0},
+		"a link to the outside": {func(t *testing.T, root *os.Root, _ string) {
+			outside := t.TempDir()
+			testnet.Check(t, os.WriteFile(filepath.Join(outside, "a"), noise(), 0o600))
+			testnet.Check(t, root.Symlink(outside, "a"))
+		}, 0},
+		"empty files": {func(t *testing.T, root *os.Root, _ string) {
+			for i := range 2 * mib / entrySize {
+				testnet.Check(t, root.WriteFile(fmt.Sprint(i), nil, 0o600))
+			}
+		}, 2},
+		"a path longer than the kernel takes": {func(t *testing.T, root *os.Root, _ string) {
+			deep := strings.Repeat(strings.Repeat("d", 200)+"/", 30)
+			testnet.Check(t, root.MkdirAll(deep, 0o700))
+			testnet.Check(t, root.WriteFile(deep+"a", noise(), 0o600))
+		}, 1},
+		"a deleted file that two processes hold": {func(t *testing.T, root *os.Root, proc string) {
+			testnet.Check(t, root.WriteFile("a", noise(), 0o600))
+			file := testnet.Must(root.Open("a"))(t)
+			t.Cleanup(func() { _ = file.Close() })
+			testnet.Check(t, root.Remove("a"))
+			for _, pid := range []string{"1", "2"} {
+				testnet.Check(t, os.MkdirAll(filepath.Join(proc, pid, "fd"), 0o700))
+				testnet.Check(t, os.Symlink(fmt.Sprint("/proc/self/fd/", file.Fd()), filepath.Join(proc, pid, "fd/3")))
+			}
+		}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			root, proc := testnet.Must(os.OpenRoot(t.TempDir()))(t), t.TempDir()
+			defer root.Close()
+			c.make(t, root, proc)
+			if got := testnet.Must(Measure(t.Context(), root.Name(), proc, gib))(t); got/mib != c.mibs {
+				t.Errorf("got %d bytes, want %d MiB and a little", got, c.mibs)
+			}
+		})
+	}
+}
+
+func TestWatchReportsAtOnce(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	in, out := io.Pipe()
+	go func() { _ = out.CloseWithError(Watch(ctx, out, os.TempDir(), os.TempDir())) }()
+	var free Free
+	if testnet.Check(t, json.NewDecoder(in).Decode(&free)); free[0] <= 0 || free[2] <= 0 {
+		t.Errorf("got %d", free)
+	}
+	cancel()
+	testnet.Must(io.Copy(io.Discard, in))(t)
+}
+
+func BenchmarkMeasure100000Files(b *testing.B) {
+	folder := b.TempDir()
+	for i := range 100_000 {
+		path := filepath.Join(folder, fmt.Sprint(i/10), fmt.Sprint(i))
+		testnet.Check(b, os.MkdirAll(filepath.Dir(path), 0o700))
+		testnet.Check(b, os.WriteFile(path, nil, 0o600))
+	}
+	for b.Loop() {
+		testnet.Must(Measure(b.Context(), folder, folder+"/none", 20*gib))(b)
+	}
+}

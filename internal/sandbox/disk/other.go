@@ -1,0 +1,17 @@
+//go:build !linux
+
+package disk
+
+import (
+	"context"
+	"errors"
+	"io"
+)
+
+var errNotLinux = errors.New("a disk is measured only inside a Linux container")
+
+// Watch needs Linux.
+func Watch(context.Context, io.Writer, string, string) error { return errNotLinux }
+
+// Measure needs Linux.
+func Measure(context.Context, string, string, int64) (int64, error) { return 0, errNotLinux }
