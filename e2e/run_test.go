@@ -57,14 +57,14 @@ func testRun(t *testing.T, m *machine) {
 		}
 		if m.engine == string(engine.Docker) || *full { // these depend least on the engine
 			maps.Copy(steps, map[string]func(*machine){
-				"copies odd checkouts":              testOddCheckouts,
-				"refuses credentials and mistakes":  testWhatRunRefuses,
-				"resumes and discards":              testResumeAndDiscard,
-				"ends when told":                    testEndsWhenTold,
-				"waits for its own engine":          testAnotherEngine,
-				"ends after a long turn":            testEndsAfterALongTurn,
-				"ends when its command has gone":    testEndsWhenAbandoned,
-				"keeps the volume if storing fails": testAFailedStore,
+				"copies odd checkouts":             testOddCheckouts,
+				"refuses credentials and mistakes": testWhatRunRefuses,
+				"resumes and discards":             testResumeAndDiscard,
+				"ends when told":                   testEndsWhenTold,
+				"waits for its own engine":         testAnotherEngine,
+				"ends after a long turn":           testEndsAfterALongTurn,
+				"ends when its command has gone":   testEndsWhenAbandoned,
+				"keeps what cannot be stored":      testWhatCannotBeStored,
 			})
 		}
 		for name, test := range steps {
@@ -339,15 +339,6 @@ func testEndsWhenAbandoned(m *machine) {
 	testnet.Check(m.t, s.cmd.Process.Kill())
 	s.wantKept("abandoned")
 	_ = s.cmd.Wait()
-}
-
-func testAFailedStore(m *machine) {
-	m.wantFailure("("+runIn("--name stuck", "echo precious >work.txt; chmod 0 work.txt")+")", "cannot be stored", "stay in the volume")
-	volume := "sandstile-$(" + m.idOf("", "stuck") + ")-repos"
-	m.wantFailure("sandstile diff stuck", "work.txt")
-	m.run(m.engine + " run --rm -v " + volume + ":/repos tools chmod 644 /repos/shop/work.txt")
-	m.run("sandstile diff stuck", "+precious")
-	m.wantRemoved("", "stuck", "exited")
 }
 
 func TestServesEndLosesNoChangeAndSparesWhatIsNotItsOwn(t *testing.T) { onEachEngine(t, testServesEnd) }

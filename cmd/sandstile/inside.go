@@ -31,11 +31,10 @@ const serviceDialTimeout = 10 * time.Second
 func newInsideCommand() *cobra.Command {
 	cmd := group("inside", "What a sandbox's containers run")
 	cmd.Hidden = true
-	layout := repo.Layout{Repos: sandbox.ReposFolder, Start: sandbox.StartFolder}
 	for name, work := range map[sandbox.Job]func(context.Context, []string) error{
 		sandbox.Stock:              func(context.Context, []string) error { return launch.StockVolumes(os.Stdin) },
-		sandbox.Plant:              func(ctx context.Context, _ []string) error { return repo.Plant(ctx, os.Stdin, layout) },
-		sandbox.Collect:            func(ctx context.Context, _ []string) error { return repo.Collect(ctx, os.Stdout, layout) },
+		sandbox.Plant:              func(ctx context.Context, _ []string) error { return repo.Plant(ctx, os.Stdin, sandbox.Layout) },
+		sandbox.Collect:            func(ctx context.Context, _ []string) error { return repo.Collect(ctx, os.Stdout, sandbox.Layout) },
 		sandbox.UnpackConversation: func(context.Context, []string) error { return conversation.Unpack(os.Stdin, sandbox.HomeFolder) },
 		sandbox.PackConversation:   func(context.Context, []string) error { return conversation.Pack(os.Stdout, sandbox.HomeFolder) },
 		sandbox.Carry:              relayOverStdio,
