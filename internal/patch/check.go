@@ -55,6 +55,7 @@ func (p *part) check(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	p.withheld = holding
 	if err := p.findLookalikes(ctx, before, holding); err != nil {
 		return err
 	}

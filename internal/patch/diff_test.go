@@ -95,6 +95,19 @@ func TestWhateverNeedsConsentCanBeReadInFull(t *testing.T) {
 	}
 }
 
+func TestDecodingShowsNoSecret(t *testing.T) {
+	t.Parallel()
+	lookalike := "AKIA" + "Q3ZV7NW2XK5TJ6RB"
+	for _, secret := range []string{realSecret, lookalike} {
+		wide := testnet.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("key = " + secret + "\n"))(t)
+		p := newProject(t, files{"a": "a\n"}).sandbox().write(files{".envrc": wide}).propose(Show)
+		var diff strings.Builder
+		if testnet.Check(t, p.WriteDiff(t.Context(), &diff)); strings.Contains(strings.ReplaceAll(diff.String(), "\x00", ""), secret) {
+			t.Errorf("the diff has %s:\n%s", secret, &diff)
+		}
+	}
+}
+
 func TestAFilesVersionFollowsTheSandboxAndNotTheAction(t *testing.T) {
 	t.Parallel()
 	lines := strings.Repeat("line\n", 20)
@@ -122,6 +135,13 @@ func TestARefusedFileHidesNoOther(t *testing.T) {
 	p := showing(Apply, s.try)
 	p.wantRefused("both: it conflicts")
 	testnet.WantText(t, p.read("good")+p.read("both")+fmt.Sprint(p.Reports()[0].Sensitive), "+good", "+theirs", ".envrc")
+
+	s.Write(files{".claude/" + realSecret: "text\n"})
+	p = showing(Push, s.try)
+	p.wantRefused("a file's name holds")
+	if all := fmt.Sprint(p.Reports()); p.read("good") == "" || strings.Contains(all, realSecret) {
+		t.Errorf("beside a name that holds a credential, got %s", all)
+	}
 
 	patch := file(".git/hooks/x") + file("good")
 	forged := fmt.Sprintf("sandstile changes 1\n"+`{"name":"project","branch":"refs/heads/main","base":%q,"size":%d}`+"\n%send\n", project.Head(), len(patch), patch)

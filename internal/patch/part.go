@@ -47,8 +47,9 @@ type part struct {
 
 	// from and to are the trees that are checked and shown. To is what is applied or pushed.
 	from, to string
-	changes  []change // between them
-	masked   string   // to with its secrets hidden; "" if it has none
+	changes  []change        // between them
+	withheld map[string]bool // the files that are never shown, for the secrets that they hold
+	masked   string          // to with its secrets hidden; "" if it has none
 
 	applied listing  // by the last apply
 	target  target   // of a push

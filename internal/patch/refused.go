@@ -42,13 +42,19 @@ func (p *Proposal) ShowingOtherFiles(prepare func(Request) (*Proposal, error)) *
 	return p
 }
 
-// wasStopped reports whether a refusal came before the files could be listed.
-func (p *part) wasStopped() bool { return len(p.Refused) > 0 && p.changes == nil }
+// wasStopped reports whether a refusal has kept the files from being listed.
+func (p *part) wasStopped() bool { return len(p.Refused) > 0 && (p.changes == nil || p.holdsSecret) }
 
 func (p *Proposal) stoppedAt() (paths []string) {
 	for _, part := range p.parts {
+		if !part.wasStopped() {
+			continue
+		}
+		for name := range part.withheld { // whose refusals may not name them
+			paths = append(paths, reposFolder+part.Name+"/"+name)
+		}
 		for _, refused := range part.Refused {
-			if part.wasStopped() && refused.Path != "" {
+			if refused.Path != "" {
 				paths = append(paths, reposFolder+part.Name+"/"+refused.Path)
 			}
 		}
