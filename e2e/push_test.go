@@ -62,6 +62,8 @@ func testANewBranch(h *hub, m *machine) {
 	m.wantFailure(in+"yes | "+push+"-m "+shellWords(title+"\n\nThe body."), "Pushed", "no pull request was opened", "Not today", "pushing again")
 	m.run(in+push+"--yes -m "+shellWords(title+"\n\nThe body."), "has these changes already", "Opened a draft pull request into main: https://github.com/acme/shop/pull/99")
 	m.run(in+push+"--yes", "is open already")
+	m.run("sandstile session list | grep '^new '", "done: https://github.com/acme/shop/pull/99")
+	m.run("sandstile session list --json", `"failure":"no pull request was opened: `, "Not today")
 	h.wantOpened(m, github.NewPullRequest{Head: "acme:sandstile/new", Base: "main", Title: title, Body: "The body.\n\nFor #7.", Draft: true})
 	m.run(inHub+"log --format='%an: %s' --name-only main..sandstile/new", "Made Up: "+title+"\n\n.vscode/tasks.json\nMade Up: not yet pushed\n")
 
@@ -96,6 +98,7 @@ func testAFork(_ *hub, m *machine) {
 	in := m.cloneAs("fork")
 	m.wantFailure(in+"sandstile run --unattended --name fork --pr 3 --push "+shell(`cat $SANDSTILE_TASK; echo fixed >>branch.txt`),
 		"The pull request's text", "A review", "On a line", "is by updater, whom push.automatic does not cover")
+	m.run("sandstile session list | grep '^fork '", "failed: nothing was pushed, since pull request 3 is by updater")
 	m.run(in+"sandstile push fork --yes", "to main on updater/shop")
 	m.run("git -C hub/updater/shop.git show main:branch.txt && ! "+inHub+"show main:branch.txt", "fork\nfixed\n")
 }
@@ -103,6 +106,7 @@ func testAFork(_ *hub, m *machine) {
 func testAnAutomaticPush(_ *hub, m *machine) {
 	in := m.cloneAs("automatic") + "sandstile run --unattended --push "
 	m.run(in+"--pr 2 -- sh -c 'echo fixed >>branch.txt' && "+inHub+"show bots:branch.txt", "bots\nfixed\n")
+	m.run("sandstile session list | grep 'to bots on origin'", "done: Pushed ")
 	m.wantFailure(in+"--pr 1 -- sh -c 'echo hostile >CLAUDE.md'", "CLAUDE.md: an agent obeys it")
 	m.run(in+"--pr 1 -- sh -c 'echo fixed >>branch.txt' && "+inHub+"show own:branch.txt && ! "+inHub+"show own:CLAUDE.md", "own\nfixed\n")
 }
@@ -119,7 +123,7 @@ func testPushingFromThePage(h *hub, m *machine) {
 	b.audit("changes")
 
 	b.click("#propose-push")
-	b.waitFor("#reports p", "new branch sandstile/page on origin")
+	b.waitFor("#consent-summary", "new branch sandstile/page on origin")
 	b.press("From the page")
 	time.Sleep(settling)
 	b.click("#consent-yes") // which needs the tick first
@@ -127,11 +131,11 @@ func testPushingFromThePage(h *hub, m *machine) {
 	b.prefer("dark")
 	b.audit("changes-consent")
 	b.click("#consent-yes")
-	b.waitFor("#changes-news a", "https://github.com/acme/shop/pull/99")
+	b.waitFor("#push-history a", "https://github.com/acme/shop/pull/99")
 	h.wantOpened(m, github.NewPullRequest{Head: "acme:sandstile/page", Base: "main", Title: "From the page", Draft: true})
 
 	b.do(chromedp.EmulateViewport(360, 740))
-	b.click("#propose-apply")
+	b.clickAt(b.aim("#changes-bar:not([inert]) #propose-apply"))
 	b.click("#accept-sensitive")
 	b.audit("changes-phone")
 	b.clickAt(b.aim("#consent-yes", "Apply this"))

@@ -12,7 +12,7 @@ interface Page<Item> {
   next: string;
 }
 
-type Ending = 'exited' | 'failed' | 'user' | 'idle' | 'turn' | 'abandoned' | 'serve_stopped' | 'serve_restarted';
+type Ending = 'exited' | 'failed' | 'user' | 'idle' | 'turn' | 'disk' | 'disk_full' | 'abandoned' | 'serve_stopped' | 'serve_restarted';
 
 interface Session {
   id: string;
@@ -22,8 +22,17 @@ interface Session {
   ended?: string;
   ending?: Ending;
   kept?: boolean;
+  pushes?: Push[];
   usage: Usage;
   token_budget: number | null;
+}
+
+interface Push {
+  id: string;
+  time: string;
+  state: 'started' | 'done' | 'failed';
+  failure?: string;
+  repositories?: { name: string; text?: string; link?: string; failure?: string }[];
 }
 
 interface Usage {
@@ -114,6 +123,8 @@ interface Explanation {
 interface Finding {
   path: string;
   why: string;
+  line?: number;
+  masked?: string;
 }
 
 interface Commit {
@@ -130,6 +141,14 @@ interface ChangedFile {
   removed: number;
   diff: string;
   cut: boolean;
+  needs_consent?: boolean;
+  version: string;
+}
+
+interface DiffPage {
+  diff: string;
+  next: number;
+  size: number;
 }
 
 interface RepositoryReport {
@@ -140,6 +159,8 @@ interface RepositoryReport {
   files?: ChangedFile[];
   refused?: Finding[];
   sensitive?: Finding[];
+  secrets?: Finding[];
+  excluded?: string[];
   undone?: Finding[];
   unpushed?: Commit[];
   merged?: Commit[];
@@ -147,14 +168,38 @@ interface RepositoryReport {
 
 type Action = 'show' | 'apply' | 'push';
 
+interface ProposalRequest {
+  action: Action;
+  branch: string;
+  from: string;
+  exclude: string[];
+}
+
+interface Other {
+  repository: string;
+  from?: string;
+  text: string;
+}
+
+interface Inventory {
+  files: number;
+  items: string[];
+  tag: string;
+}
+
 interface Proposal {
   id?: string;
+  diff_id?: string;
+  time: string;
+  others?: Other[];
+  left_out?: { text: string }[];
   repositories: RepositoryReport[];
   fixes?: string;
 }
 
 interface Consent {
   accept_sensitive: boolean;
+  accept_secrets: boolean;
   accept_unpushed: boolean;
   accept_undone: boolean;
   message: string;
@@ -164,6 +209,7 @@ interface Consent {
 interface Carried {
   outcomes?: { text: string; link?: string }[];
   failure?: string;
+  warning?: string;
 }
 
 type Change =

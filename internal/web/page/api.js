@@ -82,11 +82,18 @@ export const session = (id) => read('GET', `sessions/${id}`);
 /** @type {(id: string) => Promise<string>} */
 export const endSession = (id) => remove(`sessions/${id}`);
 
-/** @type {(id: string) => Promise<Response>} */
-export const discard = (id) => send('DELETE', `sessions/${id}/sandbox`);
+/** @type {(id: string) => Promise<Inventory>} */
+export const inventory = (id) => read('GET', `sessions/${id}/sandbox/inventory`);
 
-/** @type {(session: string, action: Action, branch?: string) => Promise<Proposal>} */
-export const propose = (session, action, branch) => read('POST', `sessions/${session}/sandbox/proposals`, { body: { action, branch } });
+/** @type {(id: string, tag: string) => Promise<Response>} */
+export const discard = (id, tag) => send('DELETE', `sessions/${id}/sandbox?${new URLSearchParams({ tag })}`);
+
+/** @type {(session: string, request: ProposalRequest) => Promise<Proposal>} */
+export const propose = (session, body) => read('POST', `sessions/${session}/sandbox/proposals`, { body });
+
+/** @type {(session: string, proposal: string, repository: string, file: number, offset: number) => Promise<DiffPage>} */
+export const diff = (session, proposal, repository, file, offset) =>
+  read('GET', `sessions/${session}/sandbox/proposals/${proposal}/diff?${new URLSearchParams({ repository, file: String(file), offset: String(offset) })}`);
 
 /** @type {(session: string, proposal: string, consent: Consent) => Promise<Carried>} */
 export const consent = (session, proposal, body) => read('POST', `sessions/${session}/sandbox/proposals/${proposal}/consent`, { body });

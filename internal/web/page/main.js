@@ -6,6 +6,7 @@ import './changes.js';
 import { byId, setText, shortcut } from './dom.js';
 import * as network from './network.js';
 import * as pending from './pending.js';
+import './pushes.js';
 import * as rules from './rules.js';
 import * as sessions from './sessions.js';
 import { follow } from './stream.js';

@@ -44,7 +44,7 @@ export async function attempt(action) {
 
 /**
  * @param {string} title
- * @param {string[]} paragraphs
+ * @param {(string | Node[])[]} paragraphs An array among them is a list.
  * @param {string} yes
  * @returns {Promise<boolean>}
  */
@@ -52,7 +52,8 @@ export function ask(title, paragraphs, yes) {
   const dialog = byId('question', HTMLDialogElement);
   if (dialog.open) return Promise.resolve(false);
   byId('question-title').textContent = title;
-  byId('question-text').replaceChildren(...paragraphs.map((text) => element('p', {}, text)));
+  byId('question-text').replaceChildren(...paragraphs.map((text) =>
+    (typeof text === 'string' ? element('p', {}, text) : element('ul', { tabIndex: 0 }, ...text.map((item) => element('li', {}, item))))));
   byId('question-no').onclick = () => dialog.close();
   Object.assign(byId('question-yes'), {
     textContent: yes,

@@ -11,6 +11,7 @@ const consequence = 'Open connections are cut, and the password and stand-ins st
 /** @type {Record<Ending, string>} */
 const endings = {
   exited: 'its command exited', failed: 'failed', user: 'by you', idle: 'idle', turn: 'a turn was too long',
+  disk: 'over its disk limit', disk_full: 'the disk was nearly full',
   abandoned: 'its command has gone', serve_stopped: 'serve stopped', serve_restarted: 'serve restarted',
 };
 
@@ -22,12 +23,14 @@ let chosenId = sessionStorage.getItem(chosenKey) ?? '';
 
 export const chosen = () => sessions.get(chosenId);
 
+export const all = () => [...sessions.values()];
+
 /** @param {() => void} listener */
 export const onChange = (listener) => listeners.push(listener);
 
-/** @param {Session[]} all */
-export function showOnly(all) {
-  sessions = new Map(all.map((session) => [session.id, session]));
+/** @param {Session[]} listed */
+export function showOnly(listed) {
+  sessions = new Map(listed.map((session) => [session.id, session]));
   draw();
 }
 
