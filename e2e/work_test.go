@@ -34,7 +34,7 @@ const allWork = `git for-each-ref; git stash list --format='%H %gs'; git fsck --
 		(cd $dir; pwd; git status; git ls-files --stage; git reflog --format='%H %gs'; git ls-files -co | sort -u | grep -v /$ | xargs md5sum)
 	done`
 
-// One session goes through every ending. Each of its sandboxes must have what the last one had just
+// One session goes through every ending but disk_full, which is stored as disk is. Each of its sandboxes must have what the last one had just
 // before its end, and adds a commit, a stash entry and an edit in a worktree.
 func TestADaysGitWorkSurvivesEveryEnding(t *testing.T) {
 	m := newSandboxMachine(t, engine.Docker)
@@ -69,6 +69,9 @@ func TestADaysGitWorkSurvivesEveryEnding(t *testing.T) {
 		{"abandoned", "", func() { testnet.Check(t, d.cmd.Process.Kill()) }},
 		{"idle", "--idle 10s", func() {}},
 		{"turn", "--turn 25s", func() {}},
+		{"disk", "--disk 64MiB", func() { // the sandbox may be ended before dd is
+			m.run(d.inside("dd if=/dev/zero of=dump bs=1M count=80") + " || true")
+		}},
 	}
 	for _, ending := range endings {
 		d.resume(ending.flags)
@@ -77,11 +80,11 @@ func TestADaysGitWorkSurvivesEveryEnding(t *testing.T) {
 		testnet.WantText(t, d.had, "commit: "+ending.name+"\n")
 		ending.cause()
 		_ = d.cmd.Wait() // each ending has its own exit code
-		m.wantRemoved("", "day", ending.name)
+		m.eventually("sandstile session list | grep '^day '", "ended:"+ending.name+" ")
 	}
-	d.resume("")
+	d.resume("") // with the same limit, and so without the file that went over it
 	d.reply <- ""
-	d.wantExit(0)
+	d.wantExit(0, "/repos/shop/dump (", "stays in a volume until you discard")
 
 	m.run("sandstile push day --from fix --yes --no-pr && git -C origin.git log --format=%s --numstat main..sandstile/day", "Changes from the sandbox day\n\n1\t0\tgone.txt\n")
 	m.run(fmt.Sprintf("sandstile apply day --from stash@{%d} && cat shop/idea.txt shop/new.txt", len(endings)), "idea\nuntracked\n")
@@ -179,7 +182,6 @@ func (d *day) resume(flags string) {
 	}
 }
 
-// testWhatCannotBeStored is a step of testRun.
 func testWhatCannotBeStored(m *machine) {
 	const work = `git checkout -qb fix; echo fixed >>gone.txt; git commit -qam fix; git checkout -q main; git worktree add -qb side /tmp/side
 		echo precious >locked.txt; echo in a worktree >/tmp/side/locked.txt; chmod 0 locked.txt /tmp/side/locked.txt; truncate -s 3G dump; echo small >small.txt`

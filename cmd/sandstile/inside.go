@@ -34,7 +34,7 @@ func newInsideCommand() *cobra.Command {
 	for name, work := range map[sandbox.Job]func(context.Context, []string) error{
 		sandbox.Stock:              func(context.Context, []string) error { return launch.StockVolumes(os.Stdin) },
 		sandbox.Plant:              func(ctx context.Context, _ []string) error { return repo.Plant(ctx, os.Stdin, sandbox.Layout) },
-		sandbox.Collect:            func(ctx context.Context, _ []string) error { return repo.Collect(ctx, os.Stdout, sandbox.Layout) },
+		sandbox.Collect:            collectWork,
 		sandbox.UnpackConversation: func(context.Context, []string) error { return conversation.Unpack(os.Stdin, sandbox.HomeFolder) },
 		sandbox.PackConversation:   func(context.Context, []string) error { return conversation.Pack(os.Stdout, sandbox.HomeFolder) },
 		sandbox.Carry:              relayOverStdio,
@@ -51,6 +51,15 @@ func newInsideCommand() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+// collectWork takes the room for the changes, in bytes, as its argument.
+func collectWork(ctx context.Context, args []string) (err error) {
+	layout := sandbox.Layout
+	if layout.Room, err = strconv.ParseInt(strings.Join(args, " "), 10, 64); err != nil {
+		return fmt.Errorf("reading the room for the changes: %w", err)
+	}
+	return repo.Collect(ctx, os.Stdout, layout)
 }
 
 // relayOverStdio takes the relay's configuration as its argument.

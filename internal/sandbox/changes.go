@@ -28,9 +28,9 @@ var errTooLarge = fmt.Errorf("they are larger than %d GiB", maxKept>>30)
 func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, storePatience, fmt.Errorf("that took over %s", storePatience))
 	defer cancel()
-	fetch := func(job Job, file *os.File) error {
+	fetch := func(job Job, file *os.File, args ...string) error {
 		bounded := &boundedWriter{file: file, left: maxKept}
-		err := plan.Engine.Stream(ctx, nil, bounded, parts.Helper(job, plan)...)
+		err := plan.Engine.Stream(ctx, nil, bounded, append(parts.Helper(job, plan), args...)...)
 		if err != nil { // the helper outlives a call that was given up
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callPatience)
 			defer cancel()
@@ -40,7 +40,7 @@ func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
 	}
 	var rest repo.Rest
 	errChanges := k.shelf.put(parts.Session, changesFile, func(file *os.File) (err error) {
-		if err := fetch(Collect, file); err != nil {
+		if err := fetch(Collect, file, fmt.Sprint(k.roomFor(ctx, parts.Session, plan))); err != nil {
 			return err
 		}
 		rest, err = checkChanges(io.NewSectionReader(file, 0, maxKept))

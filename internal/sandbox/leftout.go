@@ -1,14 +1,25 @@
 package sandbox
 
 import (
+	"context"
 	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/session"
 )
 
 // A file that could not be stored stays in its volume until the session is discarded. A resume
 // meanwhile gets volumes with other names, since such a file may be what filled the disk.
+
+// roomFor returns how many bytes of a session's new and changed files are stored. That is less for a
+// sandbox that went over its disk limit, or a resume would bring back what ended it.
+func (k *Keeper) roomFor(ctx context.Context, id string, plan Plan) int64 {
+	if found, err := k.Sessions.Find(ctx, id); err == nil && found.Ending == session.OverDisk && plan.Settings.Disk > 0 {
+		return min(repo.MaxRoom, plan.Settings.Disk/4)
+	}
+	return repo.MaxRoom
+}
 
 // agentsVolumes has the volumes that the agent writes, with their folders in the sandbox.
 var agentsVolumes = map[Role]string{Repos: ReposFolder, Home: HomeFolder, Temp: TempFolder}

@@ -24,7 +24,7 @@ type sized struct {
 }
 
 // fit takes what items need from room. If that is too much, it leaves out the largest until the
-// rest need no more than target. Neither list is in the order of items.
+// rest need no more than target, and leave half of the room to what comes later. It reorders items.
 func fit(items []sized, room *int64, target int64) (kept, left []sized) {
 	var total int64
 	for _, item := range items {
@@ -33,7 +33,7 @@ func fit(items []sized, room *int64, target int64) (kept, left []sized) {
 	count := 0
 	if total > *room {
 		slices.SortStableFunc(items, func(a, b sized) int { return cmp.Compare(b.size, a.size) })
-		for ; total > min(*room, target); count++ {
+		for ; total > min(*room/2, target); count++ {
 			total -= min(items[count].size, MaxRoom+1)
 		}
 	}
@@ -58,5 +58,5 @@ func (r *repository) noteLeftOut(l LeftOut) {
 			return
 		}
 	}
-	r.header.LeftOut = append(list, l)
+	r.header.LeftOut = append(r.header.LeftOut, l)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -101,7 +102,7 @@ func (r *repository) storeLinked(ctx context.Context, w *worktree) (err error) {
 // A reading is that of one worktree's files.
 type reading struct {
 	*repository
-	*worktree
+	of   *worktree
 	git  git.Git
 	work folder
 }
@@ -156,7 +157,7 @@ func (r reading) find(name string) (info fs.FileInfo, denied bool, err error) {
 		info, err = r.work.find(name)
 	}
 	if errors.Is(err, fs.ErrPermission) {
-		r.leaveOut(r.worktree.at.join(name), Unreadable, 0)
+		r.leaveOut(r.of.at.join(name), Unreadable, 0)
 		return nil, true, nil
 	}
 	return info, false, err
@@ -181,11 +182,11 @@ func (r reading) removeAbsent(ctx context.Context) (indexed, present map[string]
 			}
 		case e.Mode == git.Submodule && info != nil && info.IsDir():
 			indexed[e.Path] = true
-			r.keepPlain(r.worktree.at.join(e.Path), quietly)
+			r.keepPlain(r.of.at.join(e.Path), quietly)
 		case denied:
 			indexed[e.Path] = true
 		case e.Skipped:
-			indexed[e.Path], r.sparse = true, append(r.sparse, e.Path)
+			indexed[e.Path], r.of.sparse = true, append(r.of.sparse, e.Path)
 		default:
 			absent = append(absent, e.Path)
 		}
@@ -206,7 +207,7 @@ func (r reading) untracked(ctx context.Context) ([]string, error) {
 		}
 		nested := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 			dir, ok := strings.CutSuffix(name, "/")
-			return !ok || !inWorkTree(dir) || r.linked[r.worktree.at.join(dir)]
+			return !ok || !inWorkTree(dir) || r.linked[r.of.at.join(dir)]
 		})
 		if len(nested) == 0 {
 			return names, removeEntries(ctx, r.git, pathsOf(placed, all))
@@ -219,9 +220,8 @@ func (r reading) untracked(ctx context.Context) ([]string, error) {
 			if seen[dir] {
 				return nil, fmt.Errorf("git does not look into %q; remove the .git there", dir)
 			}
-			if seen[dir] = true; r.hasRepository(path.Clean(dir)) { // which may have no file to be found by
-				r.work.known[path.Clean(dir)] = true
-			}
+			seen[dir] = true
+			r.work.known[path.Clean(dir)] = true // for findRepositories, even if it has no file
 			placed = append(placed, entry{Mode: git.Executable, ID: blob, Stage: "0", Path: dir + rand.Text()})
 		}
 		if err := addEntries(ctx, r.git, placed, all); err != nil {
@@ -251,7 +251,7 @@ func (r reading) listUntracked(ctx context.Context) ([]string, error) {
 			return nil, err
 		}
 		options = append(options, option)
-		r.leaveOut(r.worktree.at.join(match[1]), Unreadable, 0)
+		r.leaveOut(r.of.at.join(match[1]), Unreadable, 0)
 	}
 }
 
@@ -265,14 +265,14 @@ func (r reading) fitting(names []string) ([]string, error) {
 			return nil, err
 		case !isFile(info):
 		case !isLink(info) && !canRead(filepath.Join(r.work.Name(), name)):
-			r.leaveOut(r.worktree.at.join(name), Unreadable, info.Size())
+			r.leaveOut(r.of.at.join(name), Unreadable, info.Size())
 		default:
 			files = append(files, sized{name, info.Size()})
 		}
 	}
 	kept, left := fit(files, &r.filesRoom, usableRoom)
 	for _, file := range left {
-		r.leaveOut(r.worktree.at.join(file.name), TooLarge, file.size)
+		r.leaveOut(r.of.at.join(file.name), TooLarge, file.size)
 	}
 	names = nil
 	for _, file := range kept {
@@ -291,37 +291,32 @@ func canRead(name string) bool {
 
 func (r reading) hasRepository(dir string) bool {
 	info, _ := r.work.find(dir + "/.git") // what cannot be looked at is no repository
-	return info != nil && !r.linked[r.worktree.at.join(dir)]
+	return info != nil && !r.linked[r.of.at.join(dir)]
 }
 
 // findRepositories keeps the git folder of each repository in a subfolder, whose files are among
 // the worktree's. It keeps an ignored one whole, if that is an ignored folder or directly in one.
 func (r reading) findRepositories(ctx context.Context) {
-	var found []string
-	for dir := range r.work.known {
-		found = append(found, dir)
-	}
-	slices.Sort(found)
-	for _, dir := range found {
+	for _, dir := range slices.Sorted(maps.Keys(r.work.known)) {
 		if dir != "." && r.hasRepository(dir) {
-			r.keepPlain(r.worktree.at.join(dir+"/.git"), quietly)
+			r.keepPlain(r.of.at.join(dir+"/.git"), quietly)
 		}
 	}
 	// This lists all that it can, even if it fails on a folder that cannot be opened.
 	ignored, _ := untrackedOf(ctx, r.git, "--ignored", "--directory")
 	for _, name := range ignored {
 		dir, isFolder := strings.CutSuffix(name, "/")
-		if !isFolder || !inWorkTree(dir) || r.linked[r.worktree.at.join(dir)] {
+		if !isFolder || !inWorkTree(dir) || r.linked[r.of.at.join(dir)] {
 			continue
 		}
 		if r.hasRepository(dir) {
-			r.keepPlain(r.worktree.at.join(dir), named)
+			r.keepPlain(r.of.at.join(dir), named)
 			continue
 		}
 		children, _ := os.ReadDir(filepath.Join(r.work.Name(), dir)) // nothing that is ignored has to be readable
 		for _, child := range children {
 			if below := dir + "/" + child.Name(); child.IsDir() && r.hasRepository(below) {
-				r.keepPlain(r.worktree.at.join(below), named)
+				r.keepPlain(r.of.at.join(below), named)
 			}
 		}
 	}
