@@ -43,7 +43,11 @@ volumes: {named: {}}`)
 	s.wantExit(1)
 	m.run("cat placed.out", "it used more disk space than its limit (95 MiB)")
 	s.wantKept("disk")
-	m.run("sandstile resume placed --disk 1GiB "+shell("cat work.txt"), "changed by placed")
+
+	// A plan that was stored before there was a limit gets the default.
+	plan := ".local/state/sandstile/sandboxes/s_$(" + m.idOf("", "placed") + ")/sandbox.json"
+	m.run(`grep -q '"disk":99614720,' ` + plan + ` && sed -i 's/"disk":99614720,//' ` + plan)
+	m.run("sandstile resume placed "+shell("cat work.txt")+" && cat "+plan, "changed by placed", `"disk":21474836480,`)
 }
 
 // Docker with containerd's image store names no folder for a layer.
@@ -60,11 +64,11 @@ func testAHiddenLayerCounts(m *machine) {
 	m.run("! grep 'cannot be measured' hiding.log")
 }
 
-// testASmallDisk leaves 3 GiB on the engine's file system, which is in memory and so faster than any disk.
+// testASmallDisk leaves 3 GiB on the engine's file system, which is in memory. Half a processor fills that as fast as a good disk.
 func testASmallDisk(m *machine) {
 	m.run("mount -o remount,size=$(($(df -k --output=used /run | tail -1) + (3 << 20)))k /run")
 	bystander := m.startSandbox("", "bystander", "", "until [ -e ~/go-on ]; do sleep 0.2; done")
-	writer := m.startSandbox("", "writer", "", "dd if=/dev/zero of=$HOME/large bs=1M || echo full >>work.txt; sleep 600")
+	writer := m.startSandbox("", "writer", "--cpus 0.5", "dd if=/dev/zero of=$HOME/large bs=1M || echo full >>work.txt; sleep 600")
 	writer.wantExit(1, "the engine's disk was nearly full")
 	writer.wantKept("disk_full")
 	m.run("! sandstile diff writer | grep +full")
