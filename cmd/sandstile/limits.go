@@ -51,13 +51,14 @@ func (r *runner) tellOfDisk(d *display, last, now disk.Warning) (title []string,
 
 // endingError says why the sandbox was ended, and for the disk what to do about it.
 func (r *runner) endingError(ending session.Ending) error {
-	switch {
-	case ending == session.OverDisk:
+	switch ending {
+	case session.OverDisk:
 		return fmt.Errorf("%w (%s); --disk SIZE gives it more", endedBy(ending), sizeText(r.Plan.Settings.Disk))
-	case ending == session.DiskFull:
+	case session.DiskFull:
 		return fmt.Errorf("%w; `%s system df` shows what takes up its space", endedBy(ending), r.Plan.Engine)
+	default:
+		return endedBy(ending)
 	}
-	return endedBy(ending)
 }
 
 func sizeText(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
