@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 )
@@ -85,14 +86,33 @@ func (r Remote) AsPushedTo(ctx context.Context) (Remote, error) {
 	return r, cmp.Or(errFetched, errPushed)
 }
 
-// URL returns the one that a configured remote is read at, as the user wrote it if it can.
+// URL returns the one that a remote is read at, as the user wrote it if it can.
 func (r Remote) URL(ctx context.Context) (string, error) {
-	if r.read != r.at {
+	if r.read != r.Name {
 		return r.read, nil
 	}
 	urls, err := r.git.LookUp(ctx, "config", "--get-all", "remote."+r.at+".url")
 	first, _, _ := strings.Cut(urls, "\n")
 	return first, err
+}
+
+// ExpandedURL returns the one that git makes of that by url.*.insteadOf.
+func (r Remote) ExpandedURL(ctx context.Context) (string, error) {
+	return r.git.Text(ctx, nil, "ls-remote", "--get-url", "--", r.read)
+}
+
+// SSHHost returns the host that git's ssh would connect to for a name, or "" if it does not say.
+// It makes no connection.
+func (g Git) SSHHost(ctx context.Context, name string) string {
+	configured, _ := g.LookUp(ctx, "config", "--get", "core.sshCommand")
+	// As an alias, the command is run by the shell that git would use for it, on Windows too.
+	settings, _ := g.Set("alias.sandstile-ssh=!"+cmp.Or(os.Getenv("GIT_SSH_COMMAND"), configured, "ssh")).Text(ctx, nil, "sandstile-ssh", "-G", "--", name)
+	for line := range strings.Lines(settings) {
+		if host, ok := strings.CutPrefix(line, "hostname "); ok {
+			return strings.TrimSpace(host)
+		}
+	}
+	return ""
 }
 
 // A Listing is what a remote has at one moment.

@@ -18,8 +18,4 @@ func TestARemotesURLGivesItsAddress(t *testing.T) {
 			t.Errorf("%s: got %v, want %v", url, got, want)
 		}
 	}
-	const want = "https://github.com/acme/shop.js/compare/main...a/b%23c?expand=1"
-	if got := shop.NewPullRequestLink("main", "a/b#c"); got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
 }

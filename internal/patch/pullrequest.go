@@ -26,12 +26,11 @@ func (p *part) openPullRequest(ctx context.Context, consent Consent, message str
 	if err != nil {
 		return Outcome{}, err
 	}
-	home, hasAddress := github.ParseAddress(at)
 	hub, err := github.Find(ctx, p.user)
 	if err != nil {
 		instead := Outcome{Text: fmt.Sprintf("%s: No pull request was opened: %s.", p.Name, strings.TrimSuffix(err.Error(), "."))}
-		if hasAddress {
-			instead.Text, instead.Link = instead.Text+" This page opens one:", home.NewPullRequestLink(t.into, t.branch)
+		if instead.Link = github.NewPullRequestLink(ctx, p.user, t.remote, t.into, t.branch); instead.Link != "" {
+			instead.Text += " This page opens one:"
 		}
 		return instead, ctx.Err()
 	}
@@ -44,8 +43,10 @@ func (p *part) openPullRequest(ctx context.Context, consent Consent, message str
 		Head: hub.Owner() + ":" + t.branch, Base: t.into,
 		Title: cmp.Or(strings.TrimSpace(consent.Title), subject), Body: strings.TrimSpace(body), Draft: consent.PullRequest != Ready,
 	}
-	if hasAddress && !hub.Is(home.FullName) && hub.IsRemote(ctx) { // so home is the user's fork, and no earlier name of hub
-		wanted.Head, wanted.Base = home.Owner()+":"+t.branch, hub.DefaultBranch
+	if home, ok := github.ParseAddress(at); ok {
+		if home = hub.Current(ctx, home); !hub.Is(home.FullName) { // so it is the user's fork
+			wanted.Head, wanted.Base = home.Owner()+":"+t.branch, hub.DefaultBranch
+		}
 	}
 	pull, existed, err := hub.Open(ctx, wanted)
 	said := map[bool]string{true: "Opened a draft pull request into %s:", false: "Opened a pull request into %s:"}[wanted.Draft]

@@ -37,7 +37,10 @@ func (p *part) aimAtFix(ctx context.Context) (err error) {
 	if err := p.checkOpen(ctx); err != nil {
 		return err
 	}
-	t.branch, t.into, t.upstream = fix.Branch, fix.Into, p.user.Remote(fix.Remote)
+	t.branch, t.into = fix.Branch, fix.Into
+	if t.upstream, err = github.Reopen(ctx, p.user, fix.Remote); err != nil {
+		return err
+	}
 	if t.remote = t.upstream; fix.Fork != "" {
 		if t.remote, err = github.Fork(ctx, p.user, t.upstream, fix.Fork); err != nil {
 			return err

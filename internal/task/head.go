@@ -30,7 +30,7 @@ func FetchBranch(ctx context.Context, dir, branch string) (*repo.Fix, error) {
 		return nil, fmt.Errorf("%s is the default branch of %s, which nothing is pushed to; leave out --fix, for a new branch", branch, remote.Name)
 	}
 	fix := &repo.Fix{Remote: remote.Name, Branch: branch, Into: there.Default}
-	return fix, fetch(ctx, g, fix, git.BranchPrefix+branch, tracking(remote.Name, branch))
+	return fix, fetch(ctx, g, remote, fix, git.BranchPrefix+branch, tracking(remote.Name, branch))
 }
 
 // FetchPullRequest fetches the head and the base of one, and says whether it is open.
@@ -57,20 +57,20 @@ func FetchPullRequest(ctx context.Context, dir string, number int) (_ *repo.Fix,
 
 	home := pull.Head.Repository.FullName
 	if hub.Is(home) && pull.IsOpen() {
-		return fix, true, fetch(ctx, g, fix, git.BranchPrefix+fix.Branch, tracking(remote.Name, fix.Branch))
+		return fix, true, fetch(ctx, g, remote, fix, git.BranchPrefix+fix.Branch, tracking(remote.Name, fix.Branch))
 	}
 	// This ref keeps the commit for a resume. It is no remote's, so no other sandbox gets it.
 	fix.Fork = home
-	return fix, pull.IsOpen() && home != "", fetch(ctx, g, fix, fmt.Sprintf("refs/pull/%d/head", number), fmt.Sprint("refs/sandstile/pull/", number))
+	return fix, pull.IsOpen() && home != "", fetch(ctx, g, remote, fix, fmt.Sprintf("refs/pull/%d/head", number), fmt.Sprint("refs/sandstile/pull/", number))
 }
 
 // fetch sets fix.Head.
-func fetch(ctx context.Context, g git.Git, fix *repo.Fix, from, to string) (err error) {
+func fetch(ctx context.Context, g git.Git, remote git.Remote, fix *repo.Fix, from, to string) (err error) {
 	refspecs := []string{"+" + from + ":" + to}
 	if fix.Into != "" {
 		refspecs = append(refspecs, "+"+git.BranchPrefix+fix.Into+":"+tracking(fix.Remote, fix.Into))
 	}
-	if err := g.Remote(fix.Remote).Fetch(ctx, refspecs...); err != nil {
+	if err := remote.Fetch(ctx, refspecs...); err != nil {
 		return err
 	}
 	fix.Head, err = g.Text(ctx, nil, "rev-parse", "--verify", to+"^{commit}")
