@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"fmt"
 	"hash/maphash"
 	"io"
 	"regexp"
@@ -11,6 +12,7 @@ import (
 )
 
 const (
+	maxSections = 1_000_000
 	// maxCompared bounds the lines that are kept to find renames by, and maxPairs the pairs of files.
 	maxCompared = 1 << 21
 	maxPairs    = 1_000_000
@@ -39,7 +41,7 @@ func split(patch io.Reader) ([]section, error) {
 	err := eachLine(bufio.NewReaderSize(patch, maxHeaderLine), func(line []byte, whole bool) {
 		s := &sections[len(sections)-1]
 		switch {
-		case !whole:
+		case !whole || len(sections) > maxSections:
 		case bytes.HasPrefix(line, []byte("diff --git ")):
 			names := string(bytes.TrimSuffix(line[len("diff --git "):], []byte("\n")))
 			name, _ := unquote(names[:len(names)/2], "a/")
@@ -62,6 +64,9 @@ func split(patch io.Reader) ([]section, error) {
 		}
 		s.size += int64(len(line))
 	})
+	if len(sections) > maxSections {
+		return nil, fmt.Errorf("the changes have more than %d files, which is too many to choose among", maxSections)
+	}
 	return sections, err
 }
 

@@ -134,7 +134,7 @@ func Compare(name string, before, after []byte) (changes []Change) {
 		// A public registry is news only in a lock file that has had others alone.
 		expected := slices.Contains(publicRegistries, host) && (!k.isLock || len(was.hosts) == 0)
 		if !was.hosts[host] && !was.hosts[plainHTTP+host] && !expected {
-			changes = append(changes, Change{fmt.Sprintf("it has packages fetched from %.100s, which it did not use before", host), lineWith(text, host)})
+			changes = append(changes, Change{fmt.Sprintf("it has packages fetched from %.100s, which it did not use before", withoutLogin(host)), lineWith(text, host)})
 		}
 	}
 	slices.SortFunc(changes, func(a, b Change) int { return cmp.Or(a.Line-b.Line, strings.Compare(a.Why, b.Why)) })
@@ -149,6 +149,14 @@ func Runs(name string, content []byte) []string {
 		files[path.Join(path.Dir(name), file)] = true
 	}
 	return slices.Sorted(maps.Keys(files))
+}
+
+// withoutLogin drops what follows a colon and is no port. A password with a slash in it ends up there.
+func withoutLogin(host string) string {
+	if colon := strings.LastIndexByte(host, ':'); colon >= 0 && !strings.HasPrefix(host[colon:], "://") && strings.Trim(host[colon+1:], "0123456789]") != "" {
+		return host[:colon]
+	}
+	return host
 }
 
 func lineWith(text, mark string) int {

@@ -11,7 +11,7 @@ var (
 	plainFormat   = lazily(`^(?:[^{}]|\{\{|\}\}|\{(?:[^{}'"#]|'[^'"{}]*'|"[^'"{}]*")*\})*$`)
 	sourceCoding  = lazily(`\A(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([\w.-]+)`)
 	dataVariable  = lazily(`(?i)^_*(?:\w*version|\w*require\w*|\w*deps|\w*dependencies|extras\w*|classifiers|description|author|email|keywords)_*$`)
-	plainConstant = lazily(`^(?:\d+|True|False|None|[\[\](){},:.])$`)
+	plainConstant = lazily(`^(?:\d+|True|False|None|dict|OrderedDict|[\[\](){},:.])$`)
 )
 
 // describing are the arguments of setup() that run nothing.
@@ -26,6 +26,7 @@ func setupPyCode(text string) string {
 	if !ok {
 		return withoutVersions(text)
 	}
+	evaluates := slices.Contains(tokens, "exec") || slices.Contains(tokens, "eval")
 	var kept, calls []string // calls has the token before each open bracket
 	for i := 0; i < len(tokens); i++ {
 		previous := "\n"
@@ -33,6 +34,10 @@ func setupPyCode(text string) string {
 			previous = tokens[i-1]
 		}
 		isArgument := len(calls) > 0 && calls[len(calls)-1] == "setup" && slices.Contains(describing, tokens[i])
+		if prefix, isString := stringPrefix(tokens[i]); isString && !strings.ContainsAny(prefix, "ft") && previous[0] == '\n' && tokens[i+1][0] == '\n' && !evaluates {
+			i++ // past a docstring
+			continue
+		}
 		isVariable := previous[0] == '\n' && dataVariable().MatchString(tokens[i])
 		if (isArgument || isVariable) && i+1 < len(tokens) && tokens[i+1] == "=" {
 			if end := endOfData(tokens, i+2, strings.Contains(tokens[i], "url") || tokens[i] == "long_description"); end > 0 && (isArgument || !isOddVersion(tokens[i:end])) {
@@ -95,7 +100,7 @@ func pythonTokens(text string) (tokens []string, ok bool) {
 		}
 		tokens = append(tokens, t)
 	}
-	return tokens, depth == 0
+	return tokens, depth == 0 && tokens[len(tokens)-1][0] == '\n'
 }
 
 // endOfData returns where the value at start ends, or 0 if it is more than literals. A requirement
