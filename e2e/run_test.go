@@ -129,21 +129,20 @@ func testOddCheckouts(m *machine) {
 }
 
 func testWhatRunRefuses(m *machine) {
-	m.run("git clone -q shop leaky && cd leaky && echo " + madeUpGitHubToken + " | tee token.local >.env")
+	m.run("git clone -q shop leaky && cd leaky && echo " + madeUpGitHubToken + " >token.local")
 	for flags, phrase := range map[string]string{
-		"--env GH=" + madeUpGitHubToken + " -- true": "--env GH holds",
-		"--env ANTHROPIC_API_KEY=mine -- true":       "only stand-ins",
-		"--name copy --copy token.local -- true":     "--copy token.local holds",
-		"--name leaks -- echo it ran":                "did not pass: files is open",
-		"--image absent -- true":                     "there is no image absent",
-		"--state state -- true":                      "the state folder",
-		"codex":                                      "codex has no credential",
+		"--env GH=" + madeUpGitHubToken + " -- true":         "--env GH holds",
+		"--env ANTHROPIC_API_KEY=mine -- true":               "only stand-ins",
+		"--copy token.local -- echo it ran":                  "--copy token.local:1 holds",
+		"--name leaks --env DOCKER_HOST=none -- echo it ran": "did not pass: runtime is open",
+		"--image absent -- true":                             "there is no image absent",
+		"--state state -- true":                              "the state folder",
+		"codex":                                              "codex has no credential",
 	} {
 		if out := m.run("cd leaky && ! sandstile run "+flags, phrase); strings.Contains(out, madeUpGitHubToken) || strings.Contains(out, "it ran") {
 			m.t.Errorf("run %s printed %s", flags, out)
 		}
 	}
-	m.wantRemoved("", "copy", "failed")
 	m.wantRemoved("", "leaks", "failed")
 }
 

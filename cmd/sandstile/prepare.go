@@ -27,6 +27,7 @@ import (
 // sandboxFlags are those of run and resume. A review has their settings.
 type sandboxFlags struct {
 	unattended, pull, asJSON bool
+	acceptSecrets            bool
 	changes                  []func(*sandbox.Settings)
 }
 
@@ -48,6 +49,7 @@ func (f *sandboxFlags) addTo(cmd *cobra.Command) {
 }
 
 func (f *sandboxFlags) addSettingsTo(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&f.acceptSecrets, "accept-secrets", false, "let in what looks like a key or a token, without asking")
 	for _, key := range config.SandboxKeys() {
 		if usage, isFlag := settingUsages[key.Name]; isFlag {
 			cmd.Flags().Func(key.Name, usage, func(text string) error {
@@ -122,6 +124,9 @@ func (r *runner) getReady(ctx context.Context, credentials []string) error {
 		}
 	}
 	if err := r.keepSecretsOut(ctx); err != nil {
+		return err
+	}
+	if err := r.askAboutSecrets(ctx); err != nil {
 		return err
 	}
 	if err := r.fetchImages(ctx); err != nil {

@@ -100,13 +100,13 @@ func resume(cmd *cobra.Command, flags *resumeFlags, name string, args []string) 
 		return err
 	}
 	defer r.Serve.Close()
+	r.Resumed = true
 	if err := r.getReady(ctx, found.Credentials); err != nil {
 		return err
 	}
 	if r.Task, err = task.FetchText(ctx, kept.Plan.Repositories[0]); err != nil {
 		r.Warn("the task's text is left out: " + err.Error())
 	}
-	r.Resumed = true
 	if r.Stay, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), found.ID, admin.Resumption{Plan: r.Plan, Hold: recipe.HoldWhen(flags.unattended)}); err != nil {
 		return err
 	}

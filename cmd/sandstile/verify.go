@@ -40,6 +40,8 @@ a probe to show that.`,
 		}),
 	}
 	checks.addTo(cmd)
+	cmd.Flags().StringVar(&checks.options.Searched, "searched", "", "a `folder` that run has searched for tokens already")
+	_ = cmd.Flags().MarkHidden("searched")
 	addJSONFlag(cmd, &asJSON)
 	return cmd
 }

@@ -227,7 +227,9 @@ func (s search) byRule(r *rule, text string, region span) (all []found) {
 }
 
 // fieldAccess is code, like options2.apiKey.
-var fieldAccess = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z_]{1,20}\d{0,3}(?:\.[A-Za-z_]{1,30}\d{0,3})+$`) })
+var fieldAccess = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Za-z_]{1,20}\d{0,3}(?:\.[A-Za-z_]{1,30}\d{0,3})+$`)
+})
 
 // hasLongWord reports whether text has what the generic rule needs: ten characters that are not
 // all letters. It spares that slow rule most lines of code.

@@ -81,7 +81,7 @@ func TestTheCommonKindsAreFoundAndMasked(t *testing.T) {
 		{"client-key-data: %s", base64.StdEncoding.EncodeToString([]byte(key)), "a private key"},
 	} {
 		text := "first line\n" + fmt.Sprintf(test.format, test.secret) + "\n"
-		line := 2 + strings.Count(test.format[:strings.Index(test.format, "%s")], ":\n")
+		line := 2 + strings.Count(test.format, ":\n")
 		wide := testnet.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text))(t)
 		for _, saved := range []string{text, strings.ReplaceAll(text, "\n", "\r\n"), "\ufeff" + text, wide, strings.TrimSpace(text)} {
 			for _, reach := range []Reach{KnownKinds, AndGuesses} {

@@ -6,6 +6,7 @@ package token
 
 import (
 	"encoding/base64"
+	"fmt"
 	"regexp"
 	"strings"
 	"sync"
@@ -80,6 +81,14 @@ func In(text string) Kind {
 		return all[0].kind
 	}
 	return None
+}
+
+// Refuse fails if text, which is on its way into a sandbox, has such a token. What names it in the error.
+func Refuse(what, text string) error {
+	if kind := In(text); kind != None {
+		return fmt.Errorf("%s holds %s, which a sandbox must not have", what, kind)
+	}
+	return nil
 }
 
 func basicTokens(text string) (all []found) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/token"
@@ -16,25 +17,7 @@ import (
 const fixFiles = "Keep the file out of the sandbox, or take the token out of it: a sandbox needs only stand-ins."
 
 var (
-	// folderFiles are looked for in every home, project and mounted folder. The names
-	// alone are for a folder like .codex that is mounted under another name.
-	folderFiles = []string{
-		".claude.json*", ".claude/.credentials.json", ".claude/settings*.json", ".credentials.json", ".mcp.json",
-		".codex/auth.json", ".codex/config.toml", "auth.json",
-		".config/gh/hosts.yml", "gh/hosts.yml", "hosts.yml", ".config/hub", ".config/github-copilot/*.json",
-		".git-credentials", ".config/git/credentials", "git/credentials", ".netrc",
-		".gitconfig", ".config/git/config", "git/config", ".git/config", ".git/config.worktree", ".git/modules/*/config",
-		".env", ".env.*", "*.env", ".envrc", ".npmrc", ".docker/config.json",
-		".profile", ".bash_profile", ".bashrc", ".bash_history", ".zshenv", ".zprofile", ".zshrc", ".zsh_history", ".config/fish/config.fish",
-	}
 	systemFiles = []string{"etc/environment", "etc/profile", "etc/profile.d/*", "etc/bash.bashrc", "etc/gitconfig", "run/secrets/*", "run/secrets/*/*"}
-	// adminTokenFiles show that the filter's state folder is mounted, or the Compose file's secrets.
-	adminTokenFiles = []string{
-		"admin-token", "sandstile/admin-token", ".local/state/sandstile/admin-token",
-		"admin_token", "secrets/admin_token", "compose/secrets/admin_token", "deploy/compose/secrets/admin_token",
-	}
-	// templateEndings mark files whose placeholders are made to look real.
-	templateEndings = []string{".example", ".sample", ".template", ".dist"}
 
 	homeVariables = []string{"HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"}
 	pathVariables = []string{"XDG_CONFIG_HOME", "GH_CONFIG_DIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "NETRC"}
@@ -56,6 +39,7 @@ func (s *sandbox) checkFiles(context.Context) []finding {
 		}
 	}
 
+	places = slices.DeleteFunc(places, func(name string) bool { return s.Searched != "" && strings.HasPrefix(name+"/", s.Searched+"/") })
 	names := slices.Clone(places) // some are files themselves
 	for _, pattern := range systemFiles {
 		names = append(names, s.disk.glob("/", pattern)...)
@@ -103,12 +87,9 @@ func (s *sandbox) projects() (folders []string) {
 	return slices.Concat(folders, []string{"/", "/workspace"}, s.disk.glob("/workspaces", "*"), s.disk.glob("/repos", "*"))
 }
 
-// isAdminToken goes by a file's name, since the token has no looks of its own.
-func isAdminToken(name string) bool { return slices.Contains(adminTokenFiles, path.Base(name)) }
-
 // searchFile takes the origin of a file that is mounted.
 func (s *sandbox) searchFile(name, origin string) (f finding, found bool) {
-	if slices.Contains(templateEndings, path.Ext(name)) {
+	if isTemplate(name) {
 		return finding{}, false
 	}
 	content, err := s.disk.read(name)
@@ -117,7 +98,7 @@ func (s *sandbox) searchFile(name, origin string) (f finding, found bool) {
 		return finding{}, false
 	case err != nil:
 		return unknown("Remove it, or make it small and readable.", "Cannot search %s: %v.", name, reasonOf(err)), true
-	case (isAdminToken(name) || isAdminToken(origin)) && len(content) > 0:
+	case (IsAdminToken(name) || IsAdminToken(origin)) && len(content) > 0:
 		return open("Mount neither the state folder nor the admin token.", "%s holds %s.", name, token.Admin), true
 	}
 	kind := token.In(string(content))

@@ -21,6 +21,8 @@ type Options struct {
 	AdminPorts []uint16
 	// Environ has the variables that the agent gets. If it is nil, they are this process's.
 	Environ []string
+	// Searched is a folder whose files are not searched, since run has done that before it copied them.
+	Searched string
 }
 
 // A Check is one way out.

@@ -34,6 +34,8 @@ type Recipe struct {
 	Env   []string           `json:"env,omitempty"`   // each NAME, or NAME=VALUE
 	Notes []string           `json:"notes,omitempty"`
 	Hold  *duration.Duration `json:"hold,omitempty"`
+	// Accepted are the secrets that the user has let in.
+	Accepted []token.Digest `json:"accepted,omitempty"`
 	// KeepsWorktrees is unset where the changes were stored in format 1, which has a worktree as plain files.
 	KeepsWorktrees bool `json:"keeps_worktrees,omitempty"`
 
@@ -89,7 +91,7 @@ func (r *Recipe) Resume(how agentargs.Resume) (command []string, leftOut []agent
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-// Variables returns the values of r.Env, and refuses any that looks like a credential. It
+// Variables returns the values of r.Env, and refuses any that looks like an AI or GitHub token. It
 // never repeats one.
 func (r Recipe) Variables(lookUp func(string) (string, bool)) (map[string]string, error) {
 	variables := map[string]string{}
@@ -101,7 +103,7 @@ func (r Recipe) Variables(lookUp func(string) (string, bool)) (map[string]string
 		if !set {
 			value, set = lookUp(name)
 		}
-		switch err := token.Refuse("--env "+name, strings.NewReader(name+"="+value)); {
+		switch err := token.Refuse("--env "+name, name+"="+value); {
 		case !set:
 			return nil, fmt.Errorf("--env %s: that is not set here; set it, or write %[1]s=VALUE", name)
 		case err != nil:

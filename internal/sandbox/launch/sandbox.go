@@ -16,7 +16,6 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/notes"
 	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/token"
 	"github.com/sandstile/sandstile/internal/verify"
 )
 
@@ -86,8 +85,7 @@ func (s *Sandbox) plant(ctx context.Context) error {
 		defer changes.Close()
 		kept = changes
 	}
-	check := func(name string, content io.Reader) error { return token.Refuse("--copy "+name, content) }
-	send := func(w io.Writer) error { return repo.Send(ctx, w, s.Plan.Repositories, check, kept) }
+	send := func(w io.Writer) error { return repo.Send(ctx, w, s.Plan.Repositories, nil, kept) }
 	if err := e.Feed(ctx, send, s.Stay.Parts.Helper(sandbox.Plant, s.Plan)...); err != nil {
 		return fmt.Errorf("copying into the image %s: %w", s.Plan.Settings.Image, err)
 	}
@@ -116,9 +114,10 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 	return s.Plan.Engine.Run(ctx, "start", parts.Name(sandbox.Box))
 }
 
+// verify leaves the repositories' files to [Sandbox.FindSuspects].
 func (s *Sandbox) verify(ctx context.Context) error {
 	var out strings.Builder
-	err := s.Plan.Engine.Stream(ctx, nil, &out, slices.Concat([]string{"exec", s.Stay.Parts.Name(sandbox.Box)}, withSession, []string{sandbox.Program, "verify", "--json"})...)
+	err := s.Plan.Engine.Stream(ctx, nil, &out, slices.Concat([]string{"exec", s.Stay.Parts.Name(sandbox.Box)}, withSession, []string{sandbox.Program, "verify", "--json", "--searched=" + sandbox.ReposFolder})...)
 	if err == nil {
 		return nil
 	}

@@ -1,23 +1,19 @@
 package launch
 
 import (
-	"archive/tar"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/piped"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/token"
 )
 
 const (
@@ -85,9 +81,6 @@ func (s *Sandbox) startService(ctx context.Context, service compose.Service, mad
 		args, command = append(args, "--entrypoint="+strings.Join(service.Entrypoint[:first], "")), slices.Concat(service.Entrypoint[first:], command)
 	}
 	args = slices.Concat(args, []string{"--", service.Image}, command)
-	if err := token.Refuse("a variable or its command", strings.NewReader(strings.Join(args, "\n"))); err != nil {
-		return err
-	}
 	if err := s.create(ctx, args...); err != nil {
 		return err
 	}
@@ -115,7 +108,6 @@ func (s *Sandbox) addWhatDockerWould(ctx context.Context, service compose.Servic
 	})
 }
 
-// copyFiles checks them as --copy does, since the agent can reach the service and they may be ignored ones.
 func (s *Sandbox) copyFiles(ctx context.Context, service compose.Service) error {
 	repository, err := os.OpenRoot(s.Recipe.ServicesFrom)
 	if err != nil {
@@ -128,10 +120,6 @@ func (s *Sandbox) copyFiles(ctx context.Context, service compose.Service) error 
 		return err
 	}
 	for _, each := range service.Copies {
-		pack := func(w io.Writer) error { return each.WriteTo(tar.NewWriter(w), repository) }
-		if err := piped.Through(pack, func(r io.Reader) error { return token.Refuse("what is copied to "+each.Target, r) }); err != nil {
-			return err
-		}
 		folder := c.volumeWith(each.Target)
 		each.Target = cmp.Or(strings.TrimPrefix(each.Target, folder), ".")
 		if err := s.copyInto(ctx, role, folder, func(a *archive) { a.err = each.WriteTo(a.Writer, repository) }); err != nil {

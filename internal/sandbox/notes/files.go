@@ -1,7 +1,6 @@
 package notes
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -143,7 +142,7 @@ func (r *reader) add(source, name string) error {
 	if r.size += len(content); r.size > maxSize {
 		return fmt.Errorf("with %s the notes are over the limit of %d MiB: leave some out", source, maxSize>>20)
 	}
-	if err := token.Refuse(source, bytes.NewReader(content)); err != nil {
+	if err := token.Refuse(source, string(content)); err != nil {
 		return fmt.Errorf("%w: take it out, or leave that note out", err)
 	}
 	r.files[name], r.sources[name] = File{Content: content, Executable: info.Mode()&0o111 != 0}, source
