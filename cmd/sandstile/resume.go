@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -91,6 +92,7 @@ func resume(cmd *cobra.Command, flags *resumeFlags, name string, args []string) 
 	}
 	was := &kept.Plan.Settings
 	was.Idle, was.Turn, was.StoreEvery = configured.Idle, configured.Turn, configured.StoreEvery // their flags were for one run
+	was.Disk = cmp.Or(was.Disk, configured.Disk)                                                 // a plan of format 1 has none
 	if launch.IsDefaultImage(was.Image) {
 		was.Image = "" // whose name changes with its Dockerfile
 	}
