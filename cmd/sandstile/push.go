@@ -34,9 +34,7 @@ and opens a draft pull request through gh.`,
   sandstile push shop-k3x7 --yes --branch rounding --no-pr`,
 		Args:              cobra.MatchAll(needs("SESSION"), notBoth("ready", "no-pr"), notBlank("branch", "message", "title")),
 		ValidArgsFunction: completeArgument(keptSessions),
-		RunE: withProposal(&flags.Request, func(ctx context.Context, p proposal) error {
-			return flags.push(ctx, p)
-		}),
+		RunE:              withProposal(&flags.Request, flags.push),
 	}
 	f := cmd.Flags()
 	f.BoolVarP(&flags.yes, "yes", "y", false, "push without showing the diff and asking")
@@ -62,7 +60,8 @@ func notBlank(flags ...string) cobra.PositionalArgs {
 	}
 }
 
-func (f pushFlags) push(ctx context.Context, p proposal) error {
+// push takes a pointer, since its command is given it before the flags are parsed.
+func (f *pushFlags) push(ctx context.Context, p proposal) error {
 	if len(p.Reports()) == 0 {
 		p.describe()
 		return nil
@@ -128,7 +127,7 @@ func (r *runner) pushAfterRun(ctx context.Context) error {
 	}
 	p.kept.Rest = repo.Rest{} // which the end of the run has just named
 	if len(p.Reports()) == 0 || p.Allows(patch.Consent{}) != nil {
-		return pushFlags{yes: true}.push(ctx, p) // which only says so
+		return (&pushFlags{yes: true}).push(ctx, p) // which only says so
 	}
 	barred := settings.Automatic.Allows(ctx, r.Plan.Repositories[0])
 	if barred == nil && len(rest.LeftOut) > 0 {
@@ -142,5 +141,5 @@ func (r *runner) pushAfterRun(ctx context.Context) error {
 	case barred != nil:
 		say("The push is not automatic, since %v.", barred)
 	}
-	return pushFlags{yes: barred == nil}.push(ctx, p)
+	return (&pushFlags{yes: barred == nil}).push(ctx, p)
 }

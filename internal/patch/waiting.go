@@ -88,8 +88,8 @@ func (w *Waiting) remove(i int) *Proposal {
 func (w *Waiting) Drop(session string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for i := len(w.waiters) - 1; i >= 0; i-- {
-		if w.waiters[i].session == session {
+	for i, x := range slices.Backward(w.waiters) { // so that a removal moves none that is still to come
+		if x.session == session {
 			w.remove(i).Close()
 		}
 	}

@@ -50,7 +50,7 @@ func (r *Registry) PutPush(ctx context.Context, id string, push Push) error {
 			oldest := max(0, slices.IndexFunc(pushes, func(p store.Push) bool { return PushState(p.State) != PushDone }))
 			pushes = slices.Delete(pushes, oldest, oldest+1)
 		}
-		s.Pushes = append(pushes, latest)
+		s.Pushes = slices.Concat(pushes, []store.Push{latest})
 		return true
 	})
 }
