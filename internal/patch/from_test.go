@@ -178,7 +178,7 @@ func TestChangesOfTheFirstFormatAreAppliedPushedAndResumed(t *testing.T) {
 	folder := t.TempDir()
 	box := sandbox{checkout{T: t, Dir: filepath.Join(folder, "repos", "project")}, sources, repo.Layout{Repos: filepath.Join(folder, "repos"), Start: filepath.Join(folder, "start")}}
 	var sent bytes.Buffer
-	testnet.Check(t, repo.Send(t.Context(), &sent, sources, nil, bytes.NewReader(stored)))
+	testnet.Check(t, repo.Send(t.Context(), &sent, sources, bytes.NewReader(stored)))
 	testnet.Check(t, repo.Plant(t.Context(), &sent, box.layout))
 	equal(t, "the files after a resume", box.Read(), want)
 	equal(t, "what is being merged", box.Git("rev-parse", "MERGE_HEAD"), side)

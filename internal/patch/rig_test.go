@@ -96,7 +96,7 @@ func (p *project) sandbox(others ...*project) sandbox {
 		s.sources = append(s.sources, other.source)
 	}
 	var sent bytes.Buffer
-	testnet.Check(t, repo.Send(t.Context(), &sent, s.sources, nil, nil))
+	testnet.Check(t, repo.Send(t.Context(), &sent, s.sources, nil))
 	testnet.Check(t, repo.Plant(t.Context(), &sent, s.layout))
 	s.checkout = checkout{T: t, Dir: filepath.Join(s.layout.Repos, p.source.Name)}
 	return s

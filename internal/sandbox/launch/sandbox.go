@@ -85,7 +85,7 @@ func (s *Sandbox) plant(ctx context.Context) error {
 		defer changes.Close()
 		kept = changes
 	}
-	send := func(w io.Writer) error { return repo.Send(ctx, w, s.Plan.Repositories, nil, kept) }
+	send := func(w io.Writer) error { return repo.Send(ctx, w, s.Plan.Repositories, kept) }
 	if err := e.Feed(ctx, send, s.Stay.Parts.Helper(sandbox.Plant, s.Plan)...); err != nil {
 		return fmt.Errorf("copying into the image %s: %w", s.Plan.Settings.Image, err)
 	}

@@ -165,11 +165,11 @@ func TestDeletedRepositoryAmongSeveral(t *testing.T) {
 	must(t, err)
 	var sent, kept bytes.Buffer
 	at, next := newLayout(t), newLayout(t)
-	must(t, Send(t.Context(), &sent, sources, nil, nil))
+	must(t, Send(t.Context(), &sent, sources, nil))
 	must(t, Plant(t.Context(), &sent, at))
 	checkout{T: t, Dir: at.Repos}.Write(files{"project-2/c": "2"}).Remove("project")
 	must(t, Collect(t.Context(), &kept, at))
-	must(t, Send(t.Context(), &sent, sources, nil, &kept))
+	must(t, Send(t.Context(), &sent, sources, &kept))
 	must(t, Plant(t.Context(), &sent, next))
 	equal(t, "the first", checkout{T: t, Dir: next.Repos}.At("project").Read(), files{})
 	equal(t, "the second", checkout{T: t, Dir: next.Repos}.At("project-2").Read(), files{"c": "2"})

@@ -142,8 +142,8 @@ func (l listing) takeExtra(work folder, names []string) ([]string, error) {
 	return slices.Sorted(maps.Keys(extra)), nil
 }
 
-// addFile sends a file or a link as an entry of that kind. The check may be nil.
-func (w archiveWriter) addFile(kind string, work folder, name string, as hostFile, check Check) error {
+// addFile sends a file or a link as an entry of that kind.
+func (w archiveWriter) addFile(kind string, work folder, name string, as hostFile) error {
 	info, err := work.find(name)
 	if !isFile(info) {
 		return err
@@ -165,11 +165,6 @@ func (w archiveWriter) addFile(kind string, work folder, name string, as hostFil
 		return err
 	}
 	defer file.Close()
-	if check != nil {
-		if err := check(name, io.NewSectionReader(file, 0, info.Size())); err != nil {
-			return err
-		}
-	}
 	content := io.NewSectionReader(file, 0, info.Size())
 	if as.autoCRLF {
 		text, err := io.ReadAll(content)

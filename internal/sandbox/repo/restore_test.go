@@ -218,7 +218,7 @@ func TestTheUsersRepositoryMovesOn(t *testing.T) {
 	equal(t, "what the user is told", box.told(), "the branch fix (1 file, 1 commit)")
 
 	prune()
-	wantError(t, Send(t.Context(), io.Discard, []Source{box.source}, nil, box.kept()), "no longer has commit "+box.Git("rev-parse", "dev"))
+	wantError(t, Send(t.Context(), io.Discard, []Source{box.source}, box.kept()), "no longer has commit "+box.Git("rev-parse", "dev"))
 }
 
 func TestTheUsersHistoryIsNotStored(t *testing.T) {

@@ -44,7 +44,7 @@ func TestResumeNeedsTheBase(t *testing.T) {
 	host := testrepo.New(t, files{"a": "1"})
 	kept := copyOf(host).kept()
 	other := testrepo.New(t, files{"b": "2"})
-	wantError(t, Send(t.Context(), io.Discard, []Source{sourceOf(other)}, nil, kept), "no longer has commit "+host.Head())
+	wantError(t, Send(t.Context(), io.Discard, []Source{sourceOf(other)}, kept), "no longer has commit "+host.Head())
 }
 
 func TestResumeNeedsWholeChangesForTheSameRepositories(t *testing.T) {
@@ -54,7 +54,7 @@ func TestResumeNeedsWholeChangesForTheSameRepositories(t *testing.T) {
 	box.Write(files{"a": "2"})
 	kept, other := box.kept().Bytes(), Source{Name: "other", Dir: host.Dir}
 	send := func(kept []byte, sources ...Source) error {
-		return Send(t.Context(), io.Discard, sources, nil, bytes.NewReader(kept))
+		return Send(t.Context(), io.Discard, sources, bytes.NewReader(kept))
 	}
 	wantError(t, send(kept, other), "are for project")
 	wantError(t, send(kept, sourceOf(host), other), "nothing for other")

@@ -78,7 +78,7 @@ func plant(t testing.TB, source Source, kept io.Reader) sandbox {
 func plantAt(t testing.TB, source Source, kept io.Reader, at Layout) sandbox {
 	t.Helper()
 	var sent bytes.Buffer
-	must(t, Send(t.Context(), &sent, []Source{source}, nil, kept))
+	must(t, Send(t.Context(), &sent, []Source{source}, kept))
 	must(t, Plant(t.Context(), bytes.NewReader(sent.Bytes()), at))
 	return sandbox{checkout{T: t, Dir: at.Repos}.At(source.Name), at, source, sent.Bytes()}
 }

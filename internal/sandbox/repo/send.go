@@ -12,17 +12,13 @@ import (
 	"github.com/sandstile/sandstile/internal/git"
 )
 
-// A Check is given each Extra file, with its slash path in the repository, before the
-// file is sent. Its error refuses the copy.
-type Check func(name string, content io.Reader) error
-
 // Send writes sources for [Plant]. For a resume, kept is what [Collect] wrote; else it is nil.
 // After an error, what was written has no end mark, and Plant fails on it.
-func Send(ctx context.Context, w io.Writer, sources []Source, check Check, kept io.Reader) error {
+func Send(ctx context.Context, w io.Writer, sources []Source, kept io.Reader) error {
 	buffer := bufio.NewWriterSize(w, 64<<10)
 	archive := archiveWriter{tar.NewWriter(buffer)}
 	send := func(source Source, from *record) error {
-		if err := sendOne(ctx, archive, source, check, from); err != nil {
+		if err := sendOne(ctx, archive, source, from); err != nil {
 			return fmt.Errorf("copying %s: %w", source.Dir, err)
 		}
 		return nil
@@ -76,7 +72,7 @@ func (f *Fix) beginning() *record {
 	return &record{header: header{origin: origin{Branch: git.BranchPrefix + f.Branch, Base: f.Head}}, sections: []*section{{}, {}}}
 }
 
-func sendOne(ctx context.Context, w archiveWriter, source Source, check Check, kept *record) error {
+func sendOne(ctx context.Context, w archiveWriter, source Source, kept *record) error {
 	work, err := openFolder(source.Dir)
 	if err != nil {
 		return err
@@ -120,12 +116,12 @@ func sendOne(ctx context.Context, w archiveWriter, source Source, check Check, k
 	if kept != nil {
 		err = w.addPatches(kept)
 	} else {
-		err = w.addFiles(ctx, fileEntry, work, slices.Sorted(maps.Keys(files)), files, nil)
+		err = w.addFiles(ctx, fileEntry, work, slices.Sorted(maps.Keys(files)), files)
 	}
 	if err != nil {
 		return err
 	}
-	if err := w.addFiles(ctx, extraEntry, work, extra, nil, check); err != nil {
+	if err := w.addFiles(ctx, extraEntry, work, extra, nil); err != nil {
 		return err
 	}
 	return w.mark(doneEntry)
@@ -161,12 +157,12 @@ func (w archiveWriter) addState(state io.Reader) error {
 	})
 }
 
-func (w archiveWriter) addFiles(ctx context.Context, kind string, work folder, names []string, as listing, check Check) error {
+func (w archiveWriter) addFiles(ctx context.Context, kind string, work folder, names []string, as listing) error {
 	for _, name := range names {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err := w.addFile(kind, work, name, as[name], check); err != nil {
+		if err := w.addFile(kind, work, name, as[name]); err != nil {
 			return err
 		}
 	}

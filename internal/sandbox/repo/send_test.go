@@ -117,7 +117,7 @@ func TestPartialCloneFetchesNothing(t *testing.T) {
 	}
 	host := testrepo.Folder(t)
 	host.Git("clone", "--filter=blob:none", "--sparse", "file://"+origin.Dir, ".")
-	wantError(t, Send(t.Context(), io.Discard, []Source{sourceOf(host)}, nil, nil), "partial clone that lacks files")
+	wantError(t, Send(t.Context(), io.Discard, []Source{sourceOf(host)}, nil), "partial clone that lacks files")
 }
 
 func TestSparseCheckoutIsFilledIn(t *testing.T) {
@@ -208,14 +208,6 @@ func TestIgnoredFilesComeOnlyAsExtra(t *testing.T) {
 	host.Write(extra).Write(files{"other.key": "left", "a.tmp": "left", "conf/draft": "1\n", "conf/x.key/.git/config": "left"})
 	source := sourceOf(host, ".env", "conf", "plain")
 
-	checked := files{}
-	must(t, Send(t.Context(), io.Discard, []Source{source}, func(name string, content io.Reader) error {
-		text, err := io.ReadAll(content)
-		checked[name] = string(text)
-		return err
-	}, nil))
-	equal(t, "checked", checked, extra)
-
 	box := plant(t, source, nil)
 	got := box.Read()
 	for name, text := range extra {
@@ -228,8 +220,8 @@ func TestIgnoredFilesComeOnlyAsExtra(t *testing.T) {
 	box.Write(files{".env": "secret 5", "conf/tracked": "2\n", "conf/draft": "2\n", "conf/new": "2\n", "b.tmp": ""}).Git("add", "--force", ".env", "conf", "plain")
 	box = box.resume()
 	equal(t, "patched", box.changes().paths(), ".gitignore conf/draft conf/new conf/tracked")
-	if strings.Contains(box.kept().String(), "secret") {
-		t.Error("an Extra file was collected")
+	if strings.Contains(box.patches(box.kept().String()), "secret") {
+		t.Error("an Extra file is in a patch")
 	}
 }
 
@@ -241,17 +233,6 @@ func TestManyExtraFilesTakeOnePattern(t *testing.T) {
 		host.Write(files{"modules/" + strconv.Itoa(i): ""})
 	}
 	equal(t, "patterns", copyOf(host, "modules").At(".git/info").Read()["exclude"], "\n# Copied in with --copy\n/modules/\n")
-}
-
-func TestCheckRefusesTheCopy(t *testing.T) {
-	t.Parallel()
-	host := testrepo.New(t, nil).Write(files{".env": strings.Repeat("made-up-token", 1<<14)})
-	refusal := errors.New("it holds a token")
-	var sent bytes.Buffer
-	err := Send(t.Context(), &sent, []Source{sourceOf(host, ".env")}, func(string, io.Reader) error { return refusal }, nil)
-	if !errors.Is(err, refusal) || strings.Contains(sent.String(), "made-up-token") {
-		t.Errorf("got %v and %d bytes, want the refusal and nothing of the file", err, sent.Len())
-	}
 }
 
 func TestPlantRefusesACopyThatWasCutShort(t *testing.T) {
