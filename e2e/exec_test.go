@@ -113,10 +113,12 @@ func TestExecLeavesIPv6WhereItIsNeededOrLeadsNowhere(t *testing.T) {
 			s := newPodSite(t, test.proxy)
 			test.change(s)
 			const script = `curl -fsS http://sandstile.invalid/; grep NoNewPrivs /proc/self/status
-				python3 -c 'import socket as s; s.create_connection((v := s.create_server(("::1", 0), family=s.AF_INET6)).getsockname()[:2])'
-				python3 -c 'import socket as s; s.socket(s.AF_PACKET, s.SOCK_RAW); print("packet socket")' 2>&1 || true`
-			testnet.WantText(t, s.exec("", test.flags, script), "NoNewPrivs:\t0", "packet socket\n") // so sudo still works
-			testnet.WantText(t, s.exec("setpriv --no-new-privs", test.flags, script), "Address family not supported")
+				python3 -c 'import socket as s; s.create_connection((v := s.create_server(("::1", 0), family=s.AF_INET6)).getsockname()[:2])'`
+			testnet.WantText(t, s.exec("", test.flags, script), "NoNewPrivs:\t0") // so sudo still works
+
+			// Where it costs no sudo, vsock goes. The socket is never connected.
+			const vsock = `! grep -qw vsock /proc/misc || python3 -c 'import socket as s; s.socket(s.AF_VSOCK)' 2>&1 | grep 'family not supported'`
+			s.exec("setpriv --no-new-privs", test.flags, script+"\n"+vsock)
 		})
 	}
 }

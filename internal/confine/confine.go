@@ -16,5 +16,6 @@ type Options struct {
 //
 // If IPv6 is on for an interface other than loopback, then IPv6 sockets must go, and Sockets fails
 // unless they have. That sets no_new_privs, so sudo stops working. In any other sandbox the remaining
-// kinds are denied only if no_new_privs is set already and the system has seccomp.
+// kinds are denied only if no_new_privs is set already and the system has seccomp. Where
+// there is only loopback, vsock is the one kind to deny.
 func Sockets(options Options) error { return sockets(options) }

@@ -7,11 +7,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A policy says which sockets are denied, besides every family but Unix, netlink, IPv4 and IPv6.
-type policy struct {
-	denyIPv6      bool
-	onlyTCPAndUDP bool // of IPv4, which denies ping, raw and SCTP sockets
-}
+// A policy says which sockets may be made.
+type policy int
+
+const (
+	noVsock   policy = iota // any but vsock, the one family that leaves a namespace with only loopback
+	plainIP                 // Unix, netlink, IPv6, and TCP and UDP over IPv4
+	plainIPv4               // those of plainIP without IPv6
+)
 
 // These are offsets in the kernel's struct seccomp_data. An argument's is that of its lower
 // half, which is all that the kernel reads of an int.
@@ -63,20 +66,21 @@ func (p policy) program() block {
 
 // socket judges the arguments of socket(2): the family, the type and the protocol.
 func (p policy) socket() block {
-	ipv4, ipv6 := allow(), allow()
-	if p.onlyTCPAndUDP {
-		protocols := func(allowed ...uint32) block {
-			return slices.Concat(load(thirdArgument), allowEach(allowed...), fail(unix.EPROTONOSUPPORT))
-		}
-		ipv4 = slices.Concat(
-			load(secondArgument), mask(socketTypeMask),
-			when(unix.SOCK_STREAM, protocols(0, unix.IPPROTO_TCP, unix.IPPROTO_MPTCP)),
-			when(unix.SOCK_DGRAM, protocols(0, unix.IPPROTO_UDP)),
-			fail(unix.ESOCKTNOSUPPORT),
-		)
+	if p == noVsock {
+		return slices.Concat(load(firstArgument), when(unix.AF_VSOCK, fail(unix.EAFNOSUPPORT)), allow())
 	}
-	if p.denyIPv6 {
-		ipv6 = fail(unix.EAFNOSUPPORT)
+	protocols := func(allowed ...uint32) block {
+		return slices.Concat(load(thirdArgument), allowEach(allowed...), fail(unix.EPROTONOSUPPORT))
+	}
+	ipv4 := slices.Concat(
+		load(secondArgument), mask(socketTypeMask),
+		when(unix.SOCK_STREAM, protocols(0, unix.IPPROTO_TCP, unix.IPPROTO_MPTCP)),
+		when(unix.SOCK_DGRAM, protocols(0, unix.IPPROTO_UDP)),
+		fail(unix.ESOCKTNOSUPPORT),
+	)
+	ipv6 := fail(unix.EAFNOSUPPORT)
+	if p == plainIP {
+		ipv6 = allow()
 	}
 	return slices.Concat(
 		load(firstArgument),

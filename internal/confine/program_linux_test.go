@@ -29,7 +29,7 @@ func outcome(t *testing.T, p policy, arch, call uint32, arguments ...uint32) uni
 
 func TestEachABIGetsOnlyTheSocketsOfItsPolicy(t *testing.T) {
 	const family, protocol, kind = unix.EAFNOSUPPORT, unix.EPROTONOSUPPORT, unix.ESOCKTNOSUPPORT
-	policies := [3]policy{{}, {onlyTCPAndUDP: true}, {denyIPv6: true, onlyTCPAndUDP: true}}
+	policies := [3]policy{noVsock, plainIP, plainIPv4}
 	sockets := map[[3]uint32][3]unix.Errno{
 		{unix.AF_UNIX, unix.SOCK_SEQPACKET}:                                       {},
 		{unix.AF_NETLINK, unix.SOCK_RAW}:                                          {},
@@ -47,9 +47,9 @@ func TestEachABIGetsOnlyTheSocketsOfItsPolicy(t *testing.T) {
 		{unix.AF_INET6, unix.SOCK_STREAM}:                                         {0, 0, family},
 		{unix.AF_INET6, unix.SOCK_DGRAM}:                                          {0, 0, family},
 		{unix.AF_INET6, unix.SOCK_DGRAM, unix.IPPROTO_ICMPV6}:                     {0, 0, family},
-		{unix.AF_PACKET, unix.SOCK_RAW}:                                           {family, family, family},
+		{unix.AF_PACKET, unix.SOCK_RAW}:                                           {0, family, family},
 		{unix.AF_VSOCK, unix.SOCK_STREAM}:                                         {family, family, family},
-		{unix.AF_SMC, unix.SOCK_STREAM, 1}:                                        {family, family, family}, // which falls back to TCP over IPv6
+		{unix.AF_SMC, unix.SOCK_STREAM, 1}:                                        {0, family, family}, // which falls back to TCP over IPv6
 	}
 	for name, abi := range map[string]struct{ arch, socket, ioURing, other uint32 }{
 		"amd64": {unix.AUDIT_ARCH_X86_64, 41, 425, 359},
@@ -61,14 +61,14 @@ func TestEachABIGetsOnlyTheSocketsOfItsPolicy(t *testing.T) {
 		for i, p := range policies {
 			for arguments, want := range sockets {
 				if got := outcome(t, p, abi.arch, abi.socket, arguments[:]...); got != want[i] {
-					t.Errorf("%s, %+v, socket%v: got %d, want %d", name, p, arguments, got, want[i])
+					t.Errorf("%s, policy %d, socket%v: got %d, want %d", name, p, arguments, got, want[i])
 				}
 			}
 			if got := outcome(t, p, abi.arch, abi.ioURing); got != unix.ENOSYS {
-				t.Errorf("%s, %+v, io_uring_setup: got %d, want ENOSYS", name, p, got)
+				t.Errorf("%s, policy %d, io_uring_setup: got %d, want ENOSYS", name, p, got)
 			}
 			if got := outcome(t, p, abi.arch, abi.other, unix.AF_VSOCK); got != 0 {
-				t.Errorf("%s, %+v: got %d for a call that makes no socket", name, p, got)
+				t.Errorf("%s, policy %d: got %d for a call that makes no socket", name, p, got)
 			}
 		}
 	}
@@ -77,14 +77,14 @@ func TestEachABIGetsOnlyTheSocketsOfItsPolicy(t *testing.T) {
 func TestSocketcallMakesNoSocket(t *testing.T) {
 	const socket, connect = 1, 3
 	for operation, want := range map[uint32]unix.Errno{socket: unix.ENOSYS, connect: 0} {
-		if got := outcome(t, policy{}, unix.AUDIT_ARCH_I386, 102, operation); got != want {
+		if got := outcome(t, plainIPv4, unix.AUDIT_ARCH_I386, 102, operation); got != want {
 			t.Errorf("socketcall(%d): got %d, want %d", operation, got, want)
 		}
 	}
 }
 
 func TestAnUnknownArchitectureGetsNothing(t *testing.T) {
-	if got := outcome(t, policy{}, unix.AUDIT_ARCH_S390X, 359, unix.AF_INET6); got != unix.ENOSYS {
+	if got := outcome(t, plainIPv4, unix.AUDIT_ARCH_S390X, 359, unix.AF_INET6); got != unix.ENOSYS {
 		t.Errorf("got %d, want ENOSYS", got)
 	}
 }

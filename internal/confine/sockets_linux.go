@@ -17,17 +17,26 @@ import (
 func sockets(options Options) error {
 	links, err := outwardLinks()
 	unseen := err != nil // without netlink, the worst is assumed
-	p := policy{
-		denyIPv6:      !options.KeepIPv6 && (unseen || slices.ContainsFunc(links, hasIPv6)),
-		onlyTCPAndUDP: unseen || len(links) > 0,
-	}
-	if p.denyIPv6 {
-		return install(p)
+	p := plainIP
+	switch {
+	case !options.KeepIPv6 && (unseen || slices.ContainsFunc(links, hasIPv6)):
+		return install(plainIPv4)
+	case unseen || len(links) > 0:
+	case hasVsock():
+		p = noVsock
+	default:
+		return nil
 	}
 	if set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); set == 1 {
 		_ = install(p) // an emulator of another processor has no seccomp, and its sandbox must still start
 	}
 	return nil
+}
+
+// hasVsock reports whether the kernel has vsock, as that of a virtual machine or of its host does. In doubt it says yes.
+func hasVsock() bool {
+	devices, err := os.ReadFile("/proc/misc")
+	return err != nil || slices.Contains(strings.Fields(string(devices)), "vsock")
 }
 
 // outwardLinks returns the interfaces that are up, without loopback.
