@@ -16,11 +16,15 @@ func (m *machine) keepRunning(name, command string) {
 	testnet.Check(m.t, cmd.Start())
 	m.t.Cleanup(func() {
 		_ = cmd.Wait() // it was killed with the test's context
-		if m.t.Failed() {
-			log, _ := os.ReadFile(filepath.Join(m.home, name+".log"))
-			m.t.Logf("%s:\n%s", name, log[max(0, len(log)-4000):])
-		}
+		m.showLogOnFailure(name)
 	})
+}
+
+func (m *machine) showLogOnFailure(name string) {
+	if m.t.Failed() {
+		log, _ := os.ReadFile(filepath.Join(m.home, name+".log"))
+		m.t.Logf("%s:\n%s", name, log[max(0, len(log)-4000):])
+	}
 }
 
 // wantFailure runs a script that must fail and print each of the phrases.

@@ -18,7 +18,7 @@ apiVersion: v1
 kind: Config
 current-context: test
 contexts: [{name: test, context: {cluster: test, user: test, namespace: sandstile}}]
-clusters: [{name: test, cluster: {server: "https://127.0.0.1:6443", certificate-authority: apiserver.crt}}]
+clusters: [{name: test, cluster: {server: "https://192.0.2.1:6443", certificate-authority: apiserver.crt}}]
 users: [{name: test, user: {token: made-up-token}}]
 `
 
@@ -33,7 +33,7 @@ func newCluster(t *testing.T) cluster {
 	c.run("openssl ecparam -name prime256v1 -genkey -noout -out accounts.key && ln -s '" + repository(t, "deploy") + "' deploy")
 	c.keepRunning("etcd", "etcd --data-dir=etcd")
 	c.keepRunning("apiserver", "kube-apiserver --etcd-servers=http://127.0.0.1:2379 --cert-dir=.kube --token-auth-file=tokens.csv"+
-		" --bind-address=127.0.0.1 --advertise-address=192.0.2.1 --service-cluster-ip-range=10.96.0.0/16"+
+		" --kubelet-preferred-address-types=InternalIP --advertise-address=192.0.2.1 --service-cluster-ip-range=10.96.0.0/16"+
 		" --service-account-issuer=test --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key"+
 		" --allow-privileged") // so that only Pod Security refuses it
 	c.eventually("test -s .kube/apiserver.crt && kubectl get --raw /readyz")
