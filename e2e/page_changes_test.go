@@ -87,6 +87,12 @@ func testReadingAgain(b *tab) {
 	b.waitFor("#changes-none", "nothing so far")
 	b.waitFor("#changes-time", "while the sandbox was running")
 
+	// With no click, it reads a running sandbox again once its clock has moved on.
+	b.waitFor("#changes-bar:not([inert])")
+	b.run(s.inside("echo a >a.txt"))
+	evaluate[bool](b, "performance.now = (now => () => now() + 3600e3)(performance.now.bind(performance)), true")
+	b.waitForExactly("#reports summary code", "a.txt")
+
 	b.run(s.inside("touch /tmp/go"))
 	s.wantExit(0)
 	b.waitForExactly("#reports summary code", "a.txt", "b.txt")
