@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 // sensitive are the files and folders that act by themselves, at any depth. A star stands for part of a name.
 var sensitive = []struct {
 	why     string
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 }{
 	{runsInCI, anyOf(`.github/workflows .github/actions .github/dependabot.y*ml action.y*ml .gitea/workflows .forgejo .gitlab-ci*.y*ml .gitlab/ci .circleci .buildkite
 		.woodpecker* .drone.* .travis.yml .cirrus.* .semaphore .teamcity .tekton .ci jenkinsfile* *azure-pipelines* bitbucket-pipelines.yml *appveyor.yml
@@ -33,18 +34,23 @@ var sensitive = []struct {
 		*.sublime-project .envrc .mise* mise*.toml`)},
 	{steersAgent, anyOf(`.claude .claude.json .claude-plugin claude.md claude.local.md .mcp.json .codex .agents agents.md agents.override.md .gemini gemini.md .cursor .cursorrules
 		.windsurf .windsurfrules .clinerules .continue .roo .kiro .aider* .opencode opencode.json* .github/copilot* .github/instructions .github/prompts .github/agents .github/hooks`)},
-	{"on Windows it may be the short name of something that runs by itself", regexp.MustCompile(`(^|/)[^/.]{1,6}~\d{1,6}(\.[^/]{1,3})?(/|$)`)},
+	{"on Windows it may be the short name of something that runs by itself", lazily(`(^|/)[^/.]{1,6}~\d{1,6}(\.[^/]{1,3})?(/|$)`)},
 }
 
-func anyOf(names string) *regexp.Regexp {
+// lazily keeps a large pattern out of the memory of a serve that checks nothing.
+func lazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
+}
+
+func anyOf(names string) func() *regexp.Regexp {
 	patterns := strings.Fields(strings.ReplaceAll(regexp.QuoteMeta(names), `\*`, `[^/]*`))
-	return regexp.MustCompile(`(^|/)(` + strings.Join(patterns, "|") + `)(/|$)`)
+	return lazily(`(^|/)(` + strings.Join(patterns, "|") + `)(/|$)`)
 }
 
 func sensitiveName(name string) (why string) {
 	name = fold(name)
 	for _, kind := range sensitive {
-		if kind.pattern.MatchString(name) {
+		if kind.pattern().MatchString(name) {
 			return kind.why
 		}
 	}
