@@ -54,9 +54,9 @@ linters:
       require-specific: true
   exclusions:
     rules:
-      # The dialer with its upstream proxy, the commands' clients, verify, tests and the benchmark.
+      # The dialer with its upstream proxy, the commands' clients, verify, the relays' Unix sockets, tests and the benchmark.
       - linters: [forbidigo]
-        path: ^(filter/(dial|upstream)\.go|internal/admin/client\.go|cmd/sandstile/(connect|exec_confine|inside)\.go|internal/verify/dial\.go|internal/testnet/.*|e2e/bench/.*|.*_test\.go)$
+        path: ^(filter/(dial|upstream)\.go|internal/admin/client\.go|cmd/sandstile/(connect|exec_confine|inside)\.go|internal/verify/dial\.go|internal/sandbox/loopback/.*|internal/testnet/.*|e2e/bench/.*|.*_test\.go)$
       # The tests' helpers read and close bodies where this linter cannot follow.
       - linters: [bodyclose]
         path: _test\.go$

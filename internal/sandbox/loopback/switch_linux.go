@@ -108,10 +108,12 @@ func (s *packetSwitch) send() error {
 		}
 		to := netip.AddrFrom4([4]byte(frame[virtioHeaderSize+ethernetHeaderSize+destinationOffset:]))
 		if outboxes[to] == nil {
-			if outboxes[to], err = net.DialUnix("unixgram", nil, inboxOf(to)); err != nil {
+			outbox, err := net.DialUnix("unixgram", nil, inboxOf(to))
+			if err != nil { // that relay has not started yet
 				continue
 			}
-			defer outboxes[to].Close()
+			defer outbox.Close()
+			outboxes[to] = outbox
 		}
 		_, _ = outboxes[to].Write(frame[:n])
 	}
