@@ -2,7 +2,6 @@ package token
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
 	"math"
 	"regexp"
@@ -12,12 +11,11 @@ import (
 	"weak"
 
 	"github.com/pelletier/go-toml/v2"
+	gitleaks "github.com/zricethezav/gitleaks/v8/config"
 )
 
-// gitleaksRules are copied by update-rules, and have their licence at the top.
-//
-//go:embed gitleaks.toml
-var gitleaksRules string
+// Most rules are those of Gitleaks (MIT licence, copyright Zachary Rice). Its scanner is not used,
+// since that compiles every rule at once, and obeys a "gitleaks:allow" that an agent could write.
 
 // moreRules are for common secrets that those leave to a guess, or miss.
 const moreRules = `
@@ -150,7 +148,7 @@ func loadRules() *ruleSet {
 		return set
 	}
 	set := &ruleSet{keywords: map[uint16][]keyword{}}
-	if err := toml.NewDecoder(strings.NewReader(gitleaksRules + moreRules)).DisallowUnknownFields().Decode(set); err != nil {
+	if err := toml.NewDecoder(strings.NewReader(gitleaks.DefaultConfig + moreRules)).DisallowUnknownFields().Decode(set); err != nil {
 		panic(fmt.Sprint("the rules that are built in cannot be read: ", err))
 	}
 	set.Rules = slices.DeleteFunc(set.Rules, func(r rule) bool {
