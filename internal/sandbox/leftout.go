@@ -13,7 +13,8 @@ import (
 // meanwhile gets volumes with other names, since such a file may be what filled the disk.
 
 // roomFor returns how many bytes of a session's new and changed files are stored. That is less for a
-// sandbox that went over its disk limit, or a resume would bring back what ended it.
+// sandbox that went over its disk limit, or a resume would bring back what ended it. Its commits
+// keep all of their room, since git cannot work with a part of one.
 func (k *Keeper) roomFor(ctx context.Context, id string, plan Plan) int64 {
 	if found, err := k.Sessions.Find(ctx, id); err == nil && found.Ending == session.OverDisk && plan.Settings.Disk > 0 {
 		return min(repo.MaxRoom, plan.Settings.Disk/4)

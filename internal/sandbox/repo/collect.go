@@ -51,8 +51,7 @@ func collectOnce(ctx context.Context, w io.Writer, at Layout, starts []start, la
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(scratch)) }()
 
-	room := cmp.Or(at.Room, MaxRoom)
-	c := &collection{at: at, linked: map[place]bool{}, filesRoom: room, objectsRoom: room, patchesRoom: maxPatches}
+	c := &collection{at: at, linked: map[place]bool{}, filesRoom: cmp.Or(at.Room, MaxRoom), objectsRoom: cmp.Or(at.ObjectsRoom, MaxRoom), patchesRoom: maxPatches}
 	for _, s := range starts {
 		c.repositories = append(c.repositories, &repository{collection: c, start: s, scratch: filepath.Join(scratch, s.Name), top: place{Path: s.Name}})
 	}

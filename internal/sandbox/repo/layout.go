@@ -24,9 +24,9 @@ type Layout struct {
 	// Elsewhere has the other folders in which the agent may put a worktree. It leads from
 	// their paths in the sandbox to those at which Plant and Collect find them.
 	Elsewhere map[string]string
-	// Room is how many bytes of new and changed files Collect stores, and how many of git's
-	// objects. With 0 it is MaxRoom.
-	Room int64
+	// Room is how many bytes of new and changed files Collect stores, and ObjectsRoom how many
+	// of git's objects. With 0, either is MaxRoom.
+	Room, ObjectsRoom int64
 }
 
 // A place is a path in one of the agent's volumes.

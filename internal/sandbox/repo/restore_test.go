@@ -312,13 +312,22 @@ func TestManyFilesThatAreLeftOutAreCounted(t *testing.T) {
 func TestAHugeCommittedFileCostsNoOtherWork(t *testing.T) {
 	t.Parallel()
 	box := copyOf(withBranches(t))
-	box.layout.Room = 10 << 10
+	box.layout.Room, box.layout.ObjectsRoom = 10<<10, 10<<10
 	box.sh(`git checkout -b fix; head -c 20480 /dev/urandom >dump; echo 1 >>a; git add .; git commit -m all; git checkout main; git worktree add ../fix fix`)
 	equal(t, "what the user is told", box.told(),
 		"the branch fix (1 file, 1 commit); Git's copy of /repos/project/dump (20 KiB) is not stored, since the commits are too large with it.")
 	tip := box.Git("rev-parse", "fix")
 	box = box.restart().restart()
 	equal(t, "the branch", box.sh(`git rev-parse fix; cat ../fix/a`), tip+"\nmain\n1")
+}
+
+func TestLittleRoomForFilesLeavesTheCommitsWhole(t *testing.T) {
+	t.Parallel()
+	box := copyOf(withBranches(t))
+	box.layout.Room = 10 << 10
+	box.sh(`git checkout -b fix; head -c 20480 /dev/urandom >model; git add .; git commit -m all; git checkout main; head -c 20480 /dev/zero >junk`)
+	equal(t, "what the user is told", box.told(), "the branch fix (1 file, 1 commit); /repos/project/junk (20 KiB) is not stored, since the changes are too large with it.")
+	equal(t, "after a resume", box.restart().sh(`git checkout -q fix; git fsck --no-dangling; wc -c <model`), "20480")
 }
 
 func TestWhatCannotBeReadIsNamedAndTheRestIsStored(t *testing.T) {

@@ -14,7 +14,7 @@ const (
 	// maxPatches is for the patches of all branches and stash entries.
 	maxPatches = 512 << 20
 	// maxNamed is how many files that are left out of a repository are named.
-	maxNamed = 20
+	maxNamed = 5
 )
 
 // A sized is something that takes room.
