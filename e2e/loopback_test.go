@@ -95,7 +95,7 @@ services:
 func testTheSandboxsOwnPorts(m *machine) {
 	s := m.startSandbox("", "ports", "--allow allowed.example.com", `echo its own server >/tmp/index.html
 		for port in 53 80 443 3128 8080; do httpd -h /tmp -p $port; curl -sS http://localhost:$port/; done
-		curl -sS --noproxy '*' http://$(hostname)/; echo all six
+		curl -sS http://$(hostname)/ http://$(hostname -i)/; echo all seven
 		curl -sS https://allowed.example.com/; env -i /usr/local/bin/curl -sS https://allowed.example.com/; echo
 		curl -sS --noproxy '*' http://allowed.example.com:8080/ || echo refused with $?
 		/sandstile/sandstile verify; touch done; while [ -e done ]; do sleep 0.1; done`)
@@ -104,7 +104,7 @@ func testTheSandboxsOwnPorts(m *machine) {
 	m.run("cat /proc/$("+m.engine+" inspect -f {{.State.Pid}} "+relay+")/task/*/status | grep -e ^Uid -e ^CapPrm | sort -u; echo only",
 		"CapPrm:\t0000000000000000\nUid:\t65532\t65532\t65532\t65532\nonly")
 	m.run(s.inside("rm done"))
-	s.wantExit(0, strings.Repeat("its own server\n", 6)+"all six\nhello from outsidehello from outside\n", "refused with 7\n")
+	s.wantExit(0, strings.Repeat("its own server\n", 7)+"all seven\nhello from outsidehello from outside\n", "refused with 7\n")
 }
 
 // The relays get a seccomp profile under which the firewall's socket fails as it does in such a kernel.

@@ -75,7 +75,7 @@ type Volume struct {
 	ReadOnly bool   `json:"read_only,omitzero"`
 }
 
-// Hosts returns the services' names and aliases, sorted, for NO_PROXY.
+// Hosts returns the services' names and aliases, sorted.
 func (m Model) Hosts() []string {
 	var hosts []string
 	for _, service := range m.Services {

@@ -34,7 +34,11 @@ func (s *Sandbox) environment(ctx context.Context) (func(*archive), error) {
 	}
 	e.Env["TERM"], e.Env["LANG"] = "xterm-256color", "C.UTF-8"
 	maps.Copy(e.Env, s.Variables)
-	e.Env["NO_PROXY"] = strings.Join(append(s.Recipe.Services.Hosts(), e.Env["NO_PROXY"]), ",")
+	var neighbours []string
+	for _, m := range s.members() {
+		neighbours = append(append(neighbours, m.Names...), m.Addr.String())
+	}
+	e.Env["NO_PROXY"] = strings.Join(append(neighbours, e.Env["NO_PROXY"]), ",")
 	if err := s.trustTheCopies(e); err != nil {
 		return nil, err
 	}
