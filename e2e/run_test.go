@@ -278,7 +278,7 @@ func testEndsWhenTold(m *machine) {
 	m.run("sandstile diff ended", "+changed by ended") // while it runs
 	m.wantFailure("sandstile resume ended", "still running")
 	m.run("sandstile session end ended")
-	ended.wantExit(1, "because it was told to")
+	ended.wantExit(1, "because a user asked for that")
 	ended.wantKept("user")
 
 	discarded := m.startSandbox("", "discarded", "", "sleep 600")
@@ -299,7 +299,7 @@ func testEndsDuringItsStart(m *machine) {
 		PATH=${PATH#*:}
 		[ "$1" = create ] || exec ${0##*/} "$@"
 		kill -STOP $PPID; sandstile session end early; ${0##*/} "$@"; kill -CONT $PPID`)
-	m.wantFailure("chmod +x late/*; PATH=~/late:$PATH; ("+runIn("--name early", "true")+")", "it was told to")
+	m.wantFailure("chmod +x late/*; PATH=~/late:$PATH; ("+runIn("--name early", "true")+")", "a user asked for that")
 	m.wantRemoved("", "early", "user")
 }
 

@@ -56,7 +56,7 @@ func resume(cmd *cobra.Command, flags *resumeFlags, name string, args []string) 
 	defer serve.Close()
 	found, err := serve.Session(ctx, name)
 	if err == nil && found.Kind == session.Sandbox && found.State == session.Open {
-		err = fmt.Errorf("the sandbox of %s is still running", found.Name)
+		err = fmt.Errorf("the sandbox of %s is still running: `sandstile session end %[1]s` ends it, and keeps its changes", found.Name)
 	}
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ func TestASandboxsSessionSaysWhatEndedIt(t *testing.T) {
 	r.call("POST "+told+"/pulse", `{"input":true,"output":false}`).want(http.StatusOK, `"pending":[]`)
 	r.call("DELETE /v1/sessions/told", "").want(http.StatusNoContent)
 	r.call("POST "+told+"/pulse", `{"input":true,"output":false}`).want(http.StatusOK, `"ending":"user"`)
-	r.call("POST "+told+"/start", "").wantProblem(http.StatusConflict, "it was told to")
+	r.call("POST "+told+"/start", "").wantProblem(http.StatusConflict, "a user asked for that")
 	r.stop()
 	r.start("")
 	for name, want := range map[string]session.Ending{"told": session.ByUser, "left": session.ServeStopped, "default": ""} {

@@ -34,7 +34,7 @@ func (e Ending) Cause() string {
 	return map[Ending]string{
 		Exited:         "its command exited",
 		Failed:         "its sandbox failed",
-		ByUser:         "it was told to",
+		ByUser:         "a user asked for that",
 		Idle:           "nothing happened for too long",
 		LongTurn:       "one turn took too long",
 		OverDisk:       "it used more disk space than its limit",
