@@ -36,6 +36,10 @@ func (p *part) planApply(ctx context.Context) (err error) {
 	if fix := p.source.Fix; fix != nil && len(conflicts) > 0 {
 		p.Notes = append(p.Notes, "The changes were made on "+fix.Branch+". If you are on another branch, check that one out first.")
 	}
+	if p.from == p.to {
+		p.Summary = "There is nothing to apply."
+		return nil
+	}
 	if p.Summary = "Put the changes in " + p.source.Dir + "."; len(p.parents) > 0 {
 		p.Notes = append(p.Notes, "The sandbox has made a merge. Its changes are applied as plain ones, and only push makes a merge commit.")
 	}

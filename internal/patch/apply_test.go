@@ -190,3 +190,19 @@ func scramble(random *rand.Rand, c checkout, steps int) {
 		}
 	}
 }
+
+func TestApplySaysOnlyWhatIsTrue(t *testing.T) {
+	t.Parallel()
+	p := newProject(t, files{"a": tenLines})
+	p.Write(files{"a": withLines("2", "mine")})
+	s := p.sandbox().write(files{"a": withLines("2", "mine", "8", "agent"), "new": "1"})
+	p.Commit(nil)
+	equal(t, "the outcome", testnet.Must(s.propose(Apply).try(Consent{}))(t), "[{Applied the changes to 2 files in "+p.Dir+". }]")
+	equal(t, "what is kept", p.Git("for-each-ref", replacedRef), "")
+	equal(t, "what a second one would do", s.propose(Apply).Reports()[0].Summary, "There is nothing to apply.")
+
+	// To go back to what the session started from is uncommitted work too.
+	p.Commit(nil)
+	p.Write(files{"a": tenLines})
+	s.propose(Apply).carry(Consent{}, "git show "+replacedRef)
+}

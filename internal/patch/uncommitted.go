@@ -41,15 +41,19 @@ func (p *part) findUndone(ctx context.Context) error {
 	return err
 }
 
-// keepReplaced commits the files that the apply replaces, if they are not as in the base.
+// keepReplaced commits the files that the apply replaces, if they are not as the user's HEAD has them by now.
 func (p *part) keepReplaced(ctx context.Context, session string) (kept bool, _ error) {
-	base, err := p.scratch.entries(ctx, p.base)
+	head, err := p.reader.LookUp(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	if err != nil {
+		return false, err
+	}
+	committed, err := p.scratch.entries(ctx, head)
 	if err != nil {
 		return false, err
 	}
 	replaced := listing{}
 	for _, c := range p.changes {
-		if c.was.mode != git.Absent && c.was != base[c.path] && c.was != p.applied[c.path] {
+		if c.was.mode != git.Absent && c.was != committed[c.path] && c.was != p.applied[c.path] {
 			replaced[c.path] = c.was
 		}
 	}
