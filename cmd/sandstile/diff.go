@@ -49,14 +49,20 @@ func diff(ctx context.Context, serve *admin.Client, name string, request patch.R
 		return err
 	}
 	defer stream.Close()
-	var names []string
+	var names, warnings []string
 	var filtered []repo.Changes // which wait until each excluded path is known to match
 	changed := false
 	for changes, err := range repo.ReadFrom(stream, request.From) {
 		if err != nil {
 			return err
 		}
-		if names = append(names, changes.Name); changes.Size == 0 || only != "" && only != changes.Name {
+		if names = append(names, changes.Name); only != "" && only != changes.Name {
+			continue
+		}
+		if warning := changes.Warning(); warning != "" {
+			warnings = append(warnings, changes.Name+": "+warning)
+		}
+		if changes.Size == 0 {
 			continue
 		}
 		changes, _, err := exclusion.Filter(changes)
@@ -90,6 +96,9 @@ func diff(ctx context.Context, serve *admin.Client, name string, request patch.R
 		say("All changes are excluded.")
 	case !changed:
 		sayNoChanges(request, kept)
+	}
+	for _, warning := range warnings {
+		say("%s", warning)
 	}
 	sayRest(request, kept)
 	return nil

@@ -47,6 +47,9 @@ func (p *part) check(ctx context.Context) (err error) {
 		}
 	}
 	p.refuseShadows(before, after)
+	if err := p.refuseConflicts(ctx); err != nil {
+		return err
+	}
 
 	if err := p.findSensitive(ctx, after, linksAfter); err != nil {
 		return err

@@ -143,7 +143,7 @@ func TestFromIsCheckedLikeTheWorkTree(t *testing.T) {
 	testnet.WantError(t, err, ErrSensitive.Error())
 	equal(t, "the files with one from --copy", pathsIn(box.proposeFrom(Show, "forced").parts[0].changes), []string{"a"})
 	_, err = box.try(Request{Action: Apply, From: "other"})
-	testnet.WantError(t, err, `no changes to take from "other", only from ["$(ci);" "forced" "leak"]`)
+	testnet.WantError(t, err, `"other" is not a name that the sandbox's work can be taken by; the names are ["$(ci);" "forced" "leak"]`)
 
 	shown := box.propose(Show)
 	equal(t, "the reports and the other branches", []int{len(shown.Reports()), len(shown.Rest().Others)}, []int{0, 3})
@@ -191,4 +191,22 @@ func TestChangesOfTheFirstFormatAreAppliedPushedAndResumed(t *testing.T) {
 	want["b"] = "1\n"
 	equal(t, "what is pushed", p.pushed(newBranch).Read(), want)
 	equal(t, "its second parent", remote.Git("rev-parse", newBranch+"^2"), side)
+}
+
+func TestFromTakesAWorktreesPath(t *testing.T) {
+	t.Parallel()
+	s := newProject(t, files{"a": "1\n"}).sandbox().write(files{"main": "1\n"})
+	s.Git("worktree", "add", "-b", "feat", "../wt")
+	s.Git("worktree", "add", "-b", "idle", "../idle")
+	linked := s.At("../wt")
+	linked.Commit(files{"committed": "1\n"})
+	linked.Write(files{"draft": "1\n"}).Git("tag", "v2")
+	for _, from := range []string{linked.Dir, linked.Dir + "/", "../wt"} {
+		shown := s.proposeFrom(Show, from).parts[0]
+		equal(t, "the branch and its files", append(pathsIn(shown.changes), shown.takenFrom), []string{"committed", "draft", "feat"})
+	}
+	equal(t, "the main one's files", pathsIn(s.proposeFrom(Show, s.Dir).parts[0].changes), []string{"main"})
+	equal(t, "the reports of one with no work", len(s.proposeFrom(Show, s.At("../idle").Dir).Reports()), 0)
+	_, err := s.try(Request{Action: Show, From: "v2"})
+	testnet.WantError(t, err, `"v2" is not a name that the sandbox's work can be taken by; the names are ["main" "feat"]`)
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -119,28 +120,54 @@ func (p *part) mergeOnHost(ctx context.Context, parents []string) error {
 		return err
 	}
 	p.Notes = append(p.Notes, "The merge had conflicts in "+strings.Join(p.settled, ", ")+".")
-	return p.refuseUnsettled(ctx)
+	return p.refuseUnsettled(ctx, append(parents, p.target.onto))
 }
 
-func (p *part) refuseUnsettled(ctx context.Context) error {
+// refuseUnsettled refuses a file of the merge's conflicts that has more marks than any side has.
+func (p *part) refuseUnsettled(ctx context.Context, sides []string) error {
 	tree, err := p.scratch.entries(ctx, p.to)
 	if err != nil {
 		return err
 	}
-	var names, ids []string
+	marks, err := p.countMarks(ctx, tree)
+	if err != nil {
+		return err
+	}
+	for _, side := range sides {
+		files, err := p.scratch.entries(ctx, side)
+		if err != nil {
+			return err
+		}
+		intended, err := p.countMarks(ctx, files)
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(marks, func(name string, n int) bool { return n <= intended[name] })
+	}
 	for _, name := range p.settled {
-		if e, present := tree[name]; e.mode == git.Submodule {
+		if tree[name].mode == git.Submodule {
 			p.refuse(name, "both sides of the merge change this submodule, which a sandbox cannot settle")
-		} else if present {
+		} else if marks[name] > 0 {
+			p.refuse(name, hasMarks)
+		}
+	}
+	return nil
+}
+
+// countMarks returns how many conflicts seem to begin in each file of the merge's conflicts.
+func (p *part) countMarks(ctx context.Context, tree listing) (map[string]int, error) {
+	var names, ids []string
+	for name := range setOf(p.settled) {
+		if e, present := tree[name]; present && e.mode != git.Submodule {
 			names, ids = append(names, name), append(ids, e.id)
 		}
 	}
-	return p.scratch.eachBlob(ctx, ids, func(i int, content io.Reader) error {
-		marked := false
-		err := eachLine(bufio.NewReader(content), func(line []byte, _ bool) { marked = marked || bytes.HasPrefix(line, []byte("<<<<<<< ")) })
-		if marked {
-			p.refuse(names[i], "it still has the marks of a conflict")
-		}
-		return err
+	marks := map[string]int{}
+	return marks, p.scratch.eachBlob(ctx, ids, func(i int, content io.Reader) error {
+		return eachLine(bufio.NewReader(content), func(line []byte, _ bool) {
+			if bytes.HasPrefix(line, []byte("<<<<<<< ")) {
+				marks[names[i]]++
+			}
+		})
 	})
 }

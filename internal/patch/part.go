@@ -44,6 +44,7 @@ type part struct {
 	branch, base string   // that the sandbox started on; either may be ""
 	parents      []string // that it has merged
 	start, end   string   // its trees
+	conflicts    []string // the files in which it has left the marks of one
 
 	// from and to are the trees that are checked and shown. To is what is applied or pushed.
 	from, to string
@@ -60,7 +61,10 @@ func newPart(folder string, work Work, source repo.Source, changes repo.Changes)
 	p := &part{
 		Report: Report{Name: source.Name, Folder: source.Dir}, source: source, sessionID: work.ID, secrets: work.Secrets,
 		reader: git.Reader(source.Dir), user: git.User(source.Dir), scratch: scratch{folder: filepath.Join(folder, source.Name)},
-		branch: strings.TrimPrefix(changes.Branch, git.BranchPrefix), base: changes.Base, parents: changes.Parents,
+		branch: strings.TrimPrefix(changes.Branch, git.BranchPrefix), base: changes.Base, parents: changes.Parents, conflicts: changes.Conflicts,
+	}
+	if warning := changes.Warning(); warning != "" {
+		p.Notes = append(p.Notes, warning)
 	}
 	if !work.Attended {
 		p.user = p.user.With("GIT_TERMINAL_PROMPT=0")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,9 +49,20 @@ type Changes struct {
 	Size    int64    // of Patch; 0 if nothing changed
 	Rest    Rest     // what the work tree's changes lack, whichever these are
 
+	Operation Operation // that their work tree is in the middle of; "" if none
+	Conflicts []string  // the files that still have the marks of one; "" stands for more than are named
+
 	// These are untrusted, and valid until the next Changes.
 	Start io.Reader // a patch from the base to the start tree; reading Patch passes over it
 	Patch io.Reader // from there to the sandbox's work tree
+}
+
+// Warning returns a sentence if the changes are those of an unfinished merge or the like, or else "".
+func (c Changes) Warning() string {
+	if c.Operation == "" {
+		return ""
+	}
+	return "The sandbox's work tree is " + c.Operation.describe() + ", so these changes may be incomplete. A resume can finish it."
 }
 
 // Read returns the changes that [Collect] wrote. It trusts nothing in r, and ends with an
@@ -58,8 +70,8 @@ type Changes struct {
 func Read(r io.Reader) iter.Seq2[Changes, error] { return ReadFrom(r, "") }
 
 // ReadFrom is [Read] for the work on a branch, in a stash entry or in a linked worktree, as
-// [Other.From] names it. A repository with none there has no changes, and it is an error if
-// that is so for all. With "", it reads the work tree's.
+// [Other.From] names it, or by a worktree's path. A repository that does not know the name has no
+// changes, and it is an error if that is so for all. With "", it reads the work tree's.
 func ReadFrom(r io.Reader, from string) iter.Seq2[Changes, error] {
 	return func(yield func(Changes, error) bool) {
 		found := from == ""
@@ -83,7 +95,7 @@ func ReadFrom(r io.Reader, from string) iter.Seq2[Changes, error] {
 			}
 		}
 		if !found {
-			yield(Changes{}, noWorkAt(from, choices))
+			yield(Changes{}, notListed(from, choices))
 		}
 	}
 }
@@ -91,11 +103,12 @@ func ReadFrom(r io.Reader, from string) iter.Seq2[Changes, error] {
 // maxChoices is how many names an error offers.
 const maxChoices = 20
 
-func noWorkAt(from string, choices []string) error {
+// notListed says nothing of what is at from, which may well be another name for some work.
+func notListed(from string, choices []string) error {
 	if len(choices) == 0 {
-		return fmt.Errorf("the sandbox has no changes to take from %q, or from any other branch or stash entry", from)
+		return fmt.Errorf("%q is not a name that the sandbox's work can be taken by; only the work tree can be taken, which needs no name", from)
 	}
-	return fmt.Errorf("the sandbox has no changes to take from %q, only from %.200q", from, choices)
+	return fmt.Errorf("%q is not a name that the sandbox's work can be taken by; the names are %.200q", from, choices)
 }
 
 // An origin says where a patch starts, and how large it and its start patch are.
@@ -109,9 +122,12 @@ type origin struct {
 
 type header struct {
 	Name string `json:"name"`
+	Path string `json:"path,omitempty"` // in the sandbox
 	origin
-	Versions []version `json:"versions,omitempty"`
-	LeftOut  []LeftOut `json:"left_out,omitempty"`
+	progress
+	Versions  []version `json:"versions,omitempty"`
+	Unchanged []string  `json:"unchanged,omitempty"` // the paths of the linked worktrees that hold no work
+	LeftOut   []LeftOut `json:"left_out,omitempty"`
 
 	// With HasState, the state has the agent's git folder. That leaves out the history of
 	// the commits in Needs, and points to those in Wants too.
@@ -124,6 +140,7 @@ type header struct {
 type version struct {
 	Kind    Kind   `json:"kind"`
 	Name    string `json:"name,omitempty"`
+	Path    string `json:"path,omitempty"` // of the linked worktree that has it checked out
 	ID      string `json:"id"`
 	Files   int    `json:"files,omitempty"`
 	Commits int    `json:"commits,omitempty"`
@@ -131,7 +148,9 @@ type version struct {
 	Included bool `json:"included,omitempty"`  // the work tree has this work too
 	HasPatch bool `json:"has_patch,omitempty"` // so that it can be taken out by its name
 	Same     bool `json:"same,omitempty"`      // its patches are the work tree's, and are not repeated
+	Rebased  bool `json:"rebased,omitempty"`   // a rebase of this branch has begun, and has not moved it yet
 	origin
+	progress
 }
 
 // A record is one repository's, or else has only the state.
@@ -142,23 +161,37 @@ type record struct {
 }
 
 func (r record) changes(from string) (_ Changes, found bool) {
-	with := func(name string, o origin, start, patch io.Reader) Changes {
-		return Changes{Name: r.Name, From: name, Branch: o.Branch, Base: o.Base, Parents: o.Parents, Size: o.Size, Rest: r.rest(), Start: start, Patch: patch}
+	with := func(name string, o origin, p progress, start, patch io.Reader) Changes {
+		c := Changes{Name: r.Name, From: name, Branch: o.Branch, Base: o.Base, Parents: o.Parents, Size: o.Size, Rest: r.rest(), Start: start, Patch: patch}
+		c.Operation = p.Operation
+		for _, name := range p.Conflicts {
+			c.Conflicts = append(c.Conflicts, string(name))
+		}
+		return c
 	}
-	if from == "" {
-		return with("", r.origin, r.sections[0], r.sections[1]), true
+	folder := path.Clean(from)
+	if !path.IsAbs(folder) {
+		folder = path.Join(r.Path, folder)
 	}
 	// As in git, a branch may be named in full, and the latest stash entry needs no number.
+	i := -1
 	for _, name := range []string{from, strings.TrimPrefix(from, git.BranchPrefix), from + "@{0}"} {
-		switch i := slices.IndexFunc(r.Versions, func(v version) bool { return v.HasPatch && v.Name == name }); {
-		case i < 0:
-		case r.Versions[i].Same:
-			return with(name, r.origin, r.sections[0], r.sections[1]), true
-		default:
-			return with(name, r.Versions[i].origin, r.sections[2+2*i], r.sections[3+2*i]), true
+		if i < 0 && from != "" {
+			i = slices.IndexFunc(r.Versions, func(v version) bool { return v.HasPatch && v.Name == name })
 		}
 	}
-	return with("", origin{Branch: r.Branch, Base: r.Base}, new(section), new(section)), false
+	if i < 0 && from != "" {
+		i = slices.IndexFunc(r.Versions, func(v version) bool { return v.HasPatch && v.Path == folder })
+	}
+	switch {
+	case i >= 0 && r.Versions[i].Same:
+		return with(r.Versions[i].Name, r.origin, r.Versions[i].progress, r.sections[0], r.sections[1]), true
+	case i >= 0:
+		return with(r.Versions[i].Name, r.Versions[i].origin, r.Versions[i].progress, r.sections[2+2*i], r.sections[3+2*i]), true
+	case from == "" || folder == r.Path:
+		return with("", r.origin, r.progress, r.sections[0], r.sections[1]), true
+	}
+	return with("", origin{Branch: r.Branch, Base: r.Base}, progress{}, new(section), new(section)), slices.Contains(r.Unchanged, folder)
 }
 
 func stashName(n int) string { return fmt.Sprintf("stash@{%d}", n) }
@@ -168,8 +201,8 @@ func (h header) rest() (rest Rest) {
 		if v.Included {
 			continue
 		}
-		other := Other{Repository: h.Name, Kind: v.Kind, Name: v.Name, ID: v.ID, Files: v.Files, Commits: v.Commits}
-		if other.Text = other.describe(); v.HasPatch {
+		other := Other{Repository: h.Name, Kind: v.Kind, Name: v.Name, ID: v.ID, Files: v.Files, Commits: v.Commits, Text: v.describe()}
+		if v.HasPatch {
 			other.From = v.Name
 		}
 		rest.Others = append(rest.Others, other)
@@ -283,6 +316,8 @@ func parseHeader(line string) (header, error) {
 		wrong = "name"
 	case h.flaw() != "":
 		wrong = h.flaw()
+	case !h.Operation.isValid():
+		wrong = "operation"
 	case len(h.Versions) > maxListed || slices.ContainsFunc(h.Versions, func(v version) bool { return !v.isValid() }):
 		wrong = "list of branches"
 	case len(h.LeftOut) > maxListed || slices.ContainsFunc(h.LeftOut, func(l LeftOut) bool { return !l.isValid() }):
@@ -313,7 +348,7 @@ func (o origin) flaw() string {
 }
 
 func (v version) isValid() bool {
-	if !slices.Contains(kinds, v.Kind) || v.Files < 0 || v.Commits < 0 {
+	if !slices.Contains(kinds, v.Kind) || v.Files < 0 || v.Commits < 0 || !v.Operation.isValid() {
 		return false
 	}
 	if v.HasPatch && !v.Same {

@@ -45,7 +45,7 @@ func TestReadFrom(t *testing.T) {
 	for _, err := range ReadFrom(strings.NewReader(secondSample), "/repos/new") {
 		last = err
 	}
-	wantError(t, last, `only from ["main" "stash@{0}"]`)
+	wantError(t, last, `the names are ["main" "stash@{0}"]`)
 }
 
 func TestReadRefusesHostileBranchesAndStates(t *testing.T) {

@@ -30,6 +30,7 @@ type history struct {
 	lacking map[string]bool     // the objects that the pack should have, and has not
 
 	uncommitted map[string]change // the user's, by path
+	search      conflictSearch
 }
 
 // openHistory also returns the paths that the agent's git tracks in the main work tree. The
@@ -38,6 +39,7 @@ func (r *repository) openHistory(ctx context.Context, mainDir string) (h *histor
 	ctx, done := r.limitTime(ctx, openTimeout)
 	defer done()
 	h = &history{repository: r, gitDir: filepath.Join(r.scratch, "history"), own: map[string][]string{}, commits: map[string]string{}}
+	h.search.traced = map[change]bool{}
 	if h.git, err = h.borrowAll(ctx, h.gitDir, r.scratch, mainDir); err != nil {
 		return nil, nil, err
 	}

@@ -51,23 +51,28 @@ type Other struct {
 	Text       string `json:"text" doc:"All of that, as a phrase"`
 }
 
-func (o Other) describe() string {
-	var counts []string
-	if o.Files > 0 {
-		counts = append(counts, english.Plural(o.Files, "file", ""))
+func (v version) describe() string {
+	var facts []string
+	if v.Files > 0 {
+		facts = append(facts, english.Plural(v.Files, "file", ""))
 	}
-	if o.Commits > 0 {
-		counts = append(counts, english.Plural(o.Commits, "commit", ""))
+	if v.Commits > 0 {
+		facts = append(facts, english.Plural(v.Commits, "commit", ""))
+	}
+	if v.Operation != "" {
+		facts = append(facts, v.Operation.describe())
+	} else if v.Rebased {
+		facts = append(facts, "as it was before the unfinished rebase")
 	}
 	text := map[Kind]string{
-		Branch: "the branch " + o.Name, Worktree: "the worktree " + o.Name, Stash: "the stash entry " + o.Name, Tag: "the tag " + o.Name,
-		Commits: "the commit " + o.Name, Folder: o.Name, Index: "the index of " + o.Name,
-	}[o.Kind]
-	if o.Name == "" {
+		Branch: "the branch " + v.Name, Worktree: "the worktree " + v.Name, Stash: "the stash entry " + v.Name, Tag: "the tag " + v.Name,
+		Commits: "the commit " + v.Name, Folder: v.Name, Index: "the index of " + v.Name,
+	}[v.Kind]
+	if v.Name == "" {
 		text = "git's history"
 	}
-	if len(counts) > 0 {
-		text += " (" + strings.Join(counts, ", ") + ")"
+	if len(facts) > 0 {
+		text += " (" + strings.Join(facts, ", ") + ")"
 	}
 	return text
 }

@@ -114,7 +114,7 @@ func TestResumeRestoresGitAsItWas(t *testing.T) {
 		"a settled merge":        {work: `git merge dev || true; echo both >a; git add a`, then: `git checkout -m a; grep '<<<' a; git merge --abort`},
 		"a rebase": {
 			work: `git checkout -b fix v1; echo fix >a; git commit -am one; echo fix >f; git add f; git commit -m two; echo dirty >>b; git rebase --autostash main || true`,
-			told: "the branch fix (2 files, 2 commits)",
+			told: "the branch fix (2 files, 2 commits, as it was before the unfinished rebase)",
 			then: `echo both >a; git add a; git rebase --continue; test -e f; grep dirty b; test $(git branch --show-current) = fix`,
 		},
 		"a cherry-pick": {
@@ -131,7 +131,7 @@ func TestResumeRestoresGitAsItWas(t *testing.T) {
 				(cd ../trees/two; git merge main || true)
 				(cd ~/three; echo 1 >>b; git update-index --assume-unchanged b; echo 1 >new; git add -N new)
 				(cd ../four; echo 1 >>b; git commit -am 1); rm -r ../four`,
-			told: "the branch one (4 files, 1 commit); the branch old (2 files); the worktree /repos/trees/two (2 files); the branch four (1 file, 1 commit)",
+			told: "the branch one (4 files, 1 commit); the branch old (2 files); the worktree /repos/trees/two (2 files, in the middle of a merge); the branch four (1 file, 1 commit)",
 		},
 		"other repositories": {
 			work: `for dir in tool ignored/clone ../new; do git init -q $dir; (cd $dir; echo 1 >x; git add x; git commit -m 1; git branch b; echo 2 >x; git stash); done; echo 1 >../notes.txt`,

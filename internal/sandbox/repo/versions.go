@@ -34,11 +34,16 @@ type candidate struct {
 
 // listVersions gives the header each place that holds work, and makes their patches.
 func (h *history) listVersions(ctx context.Context) error {
+	main := h.worktrees[0]
+	h.header.Path = h.at.inSandbox(h.top)
+	var err error
+	if h.header.progress, err = h.progressOf(ctx, h.Tree, main.tree, main); err != nil && !isDamage(err) {
+		return err
+	}
 	candidates, err := h.candidates(ctx)
 	if err != nil {
 		return err
 	}
-	main := h.worktrees[0]
 	trees := []string{main.tree}
 	for _, c := range candidates {
 		trees = append(trees, c.tree)
@@ -46,6 +51,10 @@ func (h *history) listVersions(ctx context.Context) error {
 	merged := h.walk(main.head)
 	for i, c := range candidates {
 		v := version{Kind: c.kind, Name: c.name, ID: c.tree, Commits: len(h.walk(c.heads...).own)}
+		v.Rebased = c.kind == Branch && h.isBeingRebased(git.BranchPrefix+c.name)
+		if c.in != nil && !c.in.isMain() {
+			v.Path = cmp.Or(c.in.outside, h.at.inSandbox(c.in.at))
+		}
 		holdsWork := true
 		if i < maxWithPatch {
 			// A version that git cannot make a patch of is still named, and comes back with a resume.
@@ -58,6 +67,8 @@ func (h *history) listVersions(ctx context.Context) error {
 		isMerged := c.kind == Branch && c.in == nil && merged.own[c.tree]
 		if v.Included = c.in == main || v.Same || isMerged; holdsWork {
 			h.header.Versions = append(h.header.Versions, v)
+		} else if v.Path != "" && c.in.present {
+			h.header.Unchanged = append(h.header.Unchanged, v.Path)
 		}
 	}
 	return h.listIndexes(ctx)
@@ -210,6 +221,9 @@ func (h *history) makePatches(ctx context.Context, v *version, c candidate, tree
 		return false, err
 	}
 	v.ID, v.Files = to, len(changes)
+	if v.progress, err = h.progressOf(ctx, from, to, c.in); err != nil && !isDamage(err) {
+		return true, err
+	}
 	if o.Base == h.Base && slices.Equal(o.Parents, h.header.Parents) {
 		ofWorkTree, err := h.diff(ctx, h.Tree, h.worktrees[0].tree)
 		if v.Same = err == nil && slices.Equal(changes, ofWorkTree); v.Same || err != nil {
