@@ -11,7 +11,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 )
@@ -111,8 +113,35 @@ func (e *Error) Error() string {
 	if len(said) > maxSaid { // No word is cut, since half a credential could not be recognised and redacted.
 		said = "…" + strings.TrimLeftFunc(said[len(said)-maxSaid:], func(r rune) bool { return !unicode.IsSpace(r) })
 	}
-	// It can repeat file names that the agent chose, so it is quoted.
-	return fmt.Sprintf("git %s: %q", e.command, said)
+	return fmt.Sprintf("git %s: %s", e.command, oneLine(said))
+}
+
+// terminalStyles are the colours and the like that a remote's hook may print.
+var terminalStyles = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+
+// oneLine returns git's message as a line of plain text. That can repeat a remote's words and the
+// agent's file names, so any character that is not printable is spelled out.
+func oneLine(said string) string {
+	var out strings.Builder
+	separator := ""
+	for line := range strings.FieldsFuncSeq(terminalStyles.ReplaceAllString(said, ""), func(r rune) bool { return r == '\n' || r == '\r' }) {
+		line = strings.Join(strings.Fields(line), " ")
+		if line == "" || line == "remote:" || line == "hint:" {
+			continue
+		}
+		out.WriteString(separator)
+		for _, r := range line {
+			if unicode.IsPrint(r) {
+				out.WriteRune(r)
+			} else {
+				out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+			}
+		}
+		if separator = "; "; strings.ContainsAny(line[len(line)-1:], ".,:;!?") {
+			separator = " "
+		}
+	}
+	return out.String()
 }
 
 // SaidNo reports whether git exited with 1, by which many of its commands answer no.
