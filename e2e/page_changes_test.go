@@ -106,6 +106,7 @@ func testReadingAgain(b *tab) {
 
 	b.use("#discard")
 	b.waitFor("#question-title", "the changes to 2 files of late")
+	b.waitUntil("#changes-news", "no word of counting", func(texts []string) bool { return !strings.Contains(fmt.Sprint(texts), "Counting") })
 	b.click("#question-yes")
 	b.waitFor("#changes-empty", "Nothing is kept")
 }

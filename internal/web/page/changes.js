@@ -61,7 +61,7 @@ const inFront = (s) => s === state && views.current() === 'changes';
 /**
  * Runs a call with the buttons off. A failure is reported wherever the user is by then.
  * @param {string} doing
- * @param {(s: State) => Promise<void>} call
+ * @param {(s: State, report: (doing: string) => void) => Promise<void>} call It reports its later steps, and '' while it waits for the user.
  */
 async function busy(doing, call) {
   const [s, name, focused] = [state, sessions.chosen()?.name, document.activeElement];
@@ -74,7 +74,7 @@ async function busy(doing, call) {
   news.replaceChildren(waiting);
   drawControls();
   try {
-    await call(s);
+    await call(s, (text) => Object.assign(waiting, { textContent: text, hidden: text === '' }));
   } catch (error) {
     if (s.proposal) s.tried.life = ''; // which may be out of date, or for a question that is closed by now
     if (s === state) news.append(element('p', { className: 'problem' }, visible(words.problem(error))));
@@ -275,7 +275,7 @@ byId('reread-changes').onclick = () => propose('show', true);
 byId('consent-no').onclick = () => propose('show');
 byId('discard').onclick = () => {
   const session = sessions.chosen();
-  if (session) busy('Counting the work, to discard it after your yes…', () => discard(session));
+  if (session) busy('Counting the work, to discard it after your yes…', (_, report) => discard(session, report));
 };
 views.onChange(comeBack);
 document.addEventListener('visibilitychange', comeBack);

@@ -15,16 +15,22 @@ function agree({ name, state }, { files, items }, again) {
   ], items.length > 0 ? 'Discard all of it' : 'Discard it');
 }
 
-/** @param {Session} session */
-export async function discard(session) {
+/**
+ * @param {Session} session
+ * @param {(doing: string) => void} report is told what is under way, and '' while the question is open
+ */
+export async function discard(session, report) {
   let inventory = await api.inventory(session.id);
+  report('');
   for (let again = false; await agree(session, inventory, again); again = true) {
+    report('Discarding…');
     try {
       await api.discard(session.id, inventory.tag);
     } catch (error) {
       const told = inventory.tag;
       if (error instanceof api.Problem && error.status === 409) inventory = await api.inventory(session.id);
       if (inventory.tag === told) throw error;
+      report('');
       continue;
     }
     sessions.show(await api.session(session.id));
