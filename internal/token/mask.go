@@ -1,18 +1,6 @@
 package token
 
-import (
-	"crypto/sha256"
-	"encoding/hex"
-	"strings"
-)
-
-// A Digest stands for a secret without giving it away.
-type Digest string
-
-func digestOf(secret string) Digest {
-	sum := sha256.Sum256([]byte(strings.Join(strings.Fields(secret), ""))) // line ends and indentation are no part of it
-	return Digest(hex.EncodeToString(sum[:12]))
-}
+import "strings"
 
 // shown returns how many bytes of a secret may be: enough for a prefix, and never over a fifth.
 func shown(secret string) int { return min(len(secret)/5, 8) }
@@ -49,13 +37,28 @@ func Mask(secret string) string {
 	return string(masked)
 }
 
+// MaskAll is [Mask] for a match of a [Set], all of which is the secret. Only punctuation and spaces stay.
+func MaskAll(secret string) string {
+	masked := []byte(secret)
+	for i, b := range masked {
+		if isText := ' ' <= b && b <= '~' || strings.IndexByte("\x00\t\r\n", b) >= 0; !isText || isAlphanumeric(rune(b)) {
+			masked[i] = '*'
+		}
+	}
+	return string(masked)
+}
+
 // Redact replaces the known kinds of secret. The name of a file or a variable can hold one too.
 func Redact(text string) string {
+	return patterns().signedClaims.ReplaceAllLiteralString(redact(text, newSearch("", KnownKinds).find(text)), "[redacted]")
+}
+
+func redact(text string, all []found) string {
 	var out strings.Builder
 	done := 0
-	for _, f := range newSearch("", KnownKinds).find(text) {
+	for _, f := range all {
 		out.WriteString(text[done:f.start] + "[redacted]")
 		done = f.end
 	}
-	return patterns().signedClaims.ReplaceAllLiteralString(out.String()+text[done:], "[redacted]")
+	return out.String() + text[done:]
 }

@@ -64,37 +64,45 @@ func Search(ctx context.Context, name string, r io.Reader, reach Reach) iter.Seq
 				return
 			}
 		}
-		var window bytes.Buffer
-		var offset, reported int64
-		for in, line := Decoded(r), 1; ; {
-			n, err := window.ReadFrom(io.LimitReader(in, searchWindow))
-			if err := cmp.Or(err, context.Cause(ctx)); err != nil {
-				yield(Match{}, err)
-				return
-			}
-			// What starts in the overlap is left to the next window, which also has what comes before it.
-			text, from, to, counted := window.String(), min(int(offset), lookBehind), window.Len(), 0
-			if n == searchWindow {
-				to -= searchOverlap
-			}
-			for _, f := range s.find(text) {
-				if f.start < from || f.start >= to || offset+int64(f.start) < reported {
-					continue
-				}
-				line, counted, reported = line+strings.Count(text[counted:f.start], "\n"), f.start, offset+int64(f.end)
-				secret := text[f.start:f.end]
-				if !yield(Match{f.kind, f.rule, line, offset + int64(f.start), reported, hint(secret), digestOf(secret)}, nil) {
-					return
-				}
-			}
-			if n < searchWindow {
-				return
-			}
-			done := to - lookBehind
-			line += strings.Count(text[:done], "\n") - strings.Count(text[:counted], "\n")
-			window.Next(done)
-			offset += int64(done)
+		searchWindows(ctx, r, s.find, yield)
+	}
+}
+
+// searchWindows gives r to find in overlapping pieces, and yields each match once.
+func searchWindows(ctx context.Context, r io.Reader, find func(string) []found, yield func(Match, error) bool) {
+	var window bytes.Buffer
+	var offset, reported int64
+	for in, line := Decoded(r), 1; ; {
+		n, err := window.ReadFrom(io.LimitReader(in, searchWindow))
+		if err := cmp.Or(err, context.Cause(ctx)); err != nil {
+			yield(Match{}, err)
+			return
 		}
+		// What starts in the overlap is left to the next window, which also has what comes before it.
+		text, from, to, counted := window.String(), min(int(offset), lookBehind), window.Len(), 0
+		if n == searchWindow {
+			to -= searchOverlap
+		}
+		for _, f := range find(text) {
+			if f.start < from || f.start >= to || offset+int64(f.start) < reported {
+				continue
+			}
+			line, counted, reported = line+strings.Count(text[counted:f.start], "\n"), f.start, offset+int64(f.end)
+			secret := text[f.start:f.end]
+			if f.digest == "" {
+				f.digest = digestOf(secret)
+			}
+			if !yield(Match{f.kind, f.rule, line, offset + int64(f.start), reported, hint(secret), f.digest}, nil) {
+				return
+			}
+		}
+		if n < searchWindow {
+			return
+		}
+		done := to - lookBehind
+		line += strings.Count(text[:done], "\n") - strings.Count(text[:counted], "\n")
+		window.Next(done)
+		offset += int64(done)
 	}
 }
 
@@ -102,8 +110,9 @@ type span struct{ start, end int }
 
 type found struct {
 	span
-	kind Kind
-	rule string
+	kind   Kind
+	rule   string
+	digest Digest // if it is not that of the text, as in base64
 }
 
 type search struct {
@@ -122,9 +131,12 @@ func (s search) uses(r *rule) bool {
 	return !s.onlyBasic && (s.guesses || !r.isGuess) && (r.Path.source == "" || r.Path.compiled().MatchString(s.name))
 }
 
-// find returns matches in order. Those that overlap become one, of the surest kind.
 func (s search) find(text string) []found {
-	all := slices.Concat(basicTokens(text), s.byRules(text), s.inBase64(text))
+	return merge(slices.Concat(basicTokens(text), s.byRules(text), s.inBase64(text)))
+}
+
+// merge returns matches in order. Those that overlap become one, of the surest kind.
+func merge(all []found) []found {
 	slices.SortStableFunc(all, func(a, b found) int { return a.start - b.start })
 	var merged []found
 	for _, f := range all {
@@ -220,7 +232,7 @@ func (s search) byRule(r *rule, text string, region span) (all []found) {
 		case r.ID != privateKey && (isPlaceholder(secret) || anyMatches(s.rules.Allowlist.Regexes, secret)):
 		case slices.ContainsFunc(r.Allowlists, allows):
 		default:
-			all = append(all, found{span{region.start + start, region.start + end}, r.kind(), r.ID})
+			all = append(all, found{span: span{region.start + start, region.start + end}, kind: r.kind(), rule: r.ID})
 		}
 	}
 	return all
@@ -264,7 +276,7 @@ func (s search) inBase64(text string) (all []found) {
 			continue
 		}
 		if inner := append(basicTokens(string(decoded)), s.byRules(string(decoded))...); len(inner) > 0 {
-			all = append(all, found{run, inner[0].kind, inner[0].rule})
+			all = append(all, found{span: run, kind: inner[0].kind, rule: inner[0].rule})
 		}
 	}
 	return all

@@ -95,7 +95,7 @@ func basicTokens(text string) (all []found) {
 	p := patterns()
 	add := func(kind Kind, start, end int) {
 		if !isPlaceholder(text[start:end]) {
-			all = append(all, found{span{start, end}, kind, basicRules[kind]})
+			all = append(all, found{span: span{start, end}, kind: kind, rule: basicRules[kind]})
 		}
 	}
 	for _, shape := range p.shapes {
