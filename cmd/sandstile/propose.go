@@ -2,17 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/admin"
 	"github.com/sandstile/sandstile/internal/patch"
-	"github.com/sandstile/sandstile/internal/piped"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/session"
 	"github.com/sandstile/sandstile/internal/state"
@@ -80,20 +76,35 @@ func propose(ctx context.Context, serve *admin.Client, folder state.Folder, name
 			recorderFor(serve, of.ID).Failed(ctx, err)
 		}
 	}()
-	changes, stale, err := serve.Changes(ctx, of.ID)
+	check := func(request patch.Request) (*patch.Proposal, error) {
+		changes, stale, err := serve.Changes(ctx, of.ID)
+		if err != nil {
+			return nil, err
+		}
+		defer changes.Close()
+		if stale != "" {
+			return nil, admin.StaleError(stale)
+		}
+		latest, err := serve.Kept(ctx, of.ID) // again, since a running sandbox has just been stored
+		if err != nil {
+			return nil, err
+		}
+		kept = latest
+		accepted, err := kept.Plan.AcceptedSecrets()
+		if err != nil {
+			return nil, err
+		}
+		return patch.Prepare(ctx, patch.Work{
+			ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes,
+			Secrets: serve.SecretIn, Accepted: accepted, Scratch: folder.Scratch(), Attended: isTerminal(os.Stderr),
+		}, request)
+	}
+	p, err := check(request)
 	if err != nil {
 		return proposal{}, err
 	}
-	defer changes.Close()
-	if stale != "" {
-		return proposal{}, admin.StaleError(stale)
-	}
-	if kept, err = serve.Kept(ctx, of.ID); err != nil { // again, since a running sandbox has just been stored
-		return proposal{}, err
-	}
-	work := patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: serve.SecretIn, Scratch: folder.Scratch(), Attended: isTerminal(os.Stderr)}
-	p, err := patch.Prepare(ctx, work, request)
-	return proposal{p, serve, of.ID, kept}, err
+	p = p.CheckingOtherFiles(check)
+	return proposal{p, serve, of.ID, kept}, nil
 }
 
 // describe says what would be done, and what the check has found.
@@ -110,11 +121,11 @@ func (p proposal) describe() {
 	for _, r := range p.Reports() {
 		if len(r.Refused) > 0 {
 			list(r.Name+": Refused:", append(each(r.Refused, patch.Finding.String), r.Notes...))
-			continue
-		}
-		say("%s: %s", r.Name, r.Summary)
-		for _, line := range append(each(r.Files, describeFile), r.Notes...) {
-			say("  %s", line)
+		} else {
+			say("%s: %s", r.Name, r.Summary)
+			for _, line := range append(each(r.Files, describeFile), r.Notes...) {
+				say("  %s", line)
+			}
 		}
 		list("These are left out, and stay kept:", firstOf(r.Excluded))
 		list("It is a merge with:", each(r.Merged, describeCommit))
@@ -127,15 +138,6 @@ func (p proposal) describe() {
 		sayNoChanges(p.Request, p.kept)
 	}
 	sayRest(p.Request, p.kept)
-}
-
-// printUnaccepted prints the changes that need consent, if consent lacks some that they need.
-func (p proposal) printUnaccepted(ctx context.Context, consent patch.Consent) error {
-	consent.Unpushed = true // which is about no file
-	if err := p.Allows(consent); err == nil || errors.Is(err, patch.ErrRefused) {
-		return nil
-	}
-	return piped.Through(func(w io.Writer) error { return p.WriteNeedingConsent(ctx, w) }, printPatch)
 }
 
 // firstOf shortens a list, such as that of an excluded folder's files.
@@ -171,7 +173,7 @@ func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
 		fmt.Println(printable(outcome.Text))
 	}
 	if err != nil || !p.EndsSession() {
-		return p.withWayOn(err)
+		return p.withWayOn(err, consent)
 	}
 	if of, err := p.serve.Session(ctx, p.session); err != nil || of.State != session.Open {
 		return err
@@ -179,27 +181,5 @@ func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
 	say("Ending the session.")
 	warning, err := p.serve.EndSession(ctx, p.session)
 	warnIfAny(warning)
-	return err
-}
-
-// withWayOn adds what the user can do about a proposal that is not allowed.
-func (p proposal) withWayOn(err error) error {
-	kept := "nothing was done, and they are kept"
-	if paths := p.Excludable(); len(paths) > 3 {
-		kept += "; --exclude PATH leaves a file or a folder out"
-	} else if len(paths) > 0 {
-		kept += "; to go on with the rest, add --exclude " + strings.Join(each(paths, shellWord), " --exclude ")
-	}
-	for cause, way := range map[error]string{
-		patch.ErrRefused:   kept,
-		patch.ErrSecrets:   "have them taken out, leave their files out with --exclude, or give --accept-secrets",
-		patch.ErrSensitive: "read them, and give --accept-sensitive",
-		patch.ErrUndone:    "give --accept-undone if that is meant",
-		patch.ErrUnpushed:  "push them yourself first, or give --accept-unpushed",
-	} {
-		if errors.Is(err, cause) {
-			return fmt.Errorf("%w: %s", err, way)
-		}
-	}
 	return err
 }

@@ -80,10 +80,8 @@ func (f *pushFlags) push(ctx context.Context, p proposal) error {
 		if err := p.printDiff(ctx); err != nil {
 			return err
 		}
-	} else if !f.yes {
-		if err := p.printUnaccepted(ctx, consent); err != nil {
-			return err
-		}
+	} else if err := p.printUnaccepted(ctx, consent); err != nil {
+		return err
 	}
 	if p.describe(); asks {
 		questions := []string{"Push this?"}
@@ -127,7 +125,11 @@ func (r *runner) pushAfterRun(ctx context.Context) error {
 	}
 	p.kept.Rest = repo.Rest{} // which the end of the run has just named
 	if len(p.Reports()) == 0 || p.Allows(patch.Consent{}) != nil {
-		return (&pushFlags{yes: true}).push(ctx, p) // which only says so
+		err := (&pushFlags{yes: true}).push(ctx, p) // which only says so
+		if err != nil {                             // The command is named, since run has an --accept-secrets of its own.
+			err = fmt.Errorf("%w; go on with sandstile push %s", err, p.session)
+		}
+		return err
 	}
 	barred := settings.Automatic.Allows(ctx, r.Plan.Repositories[0])
 	if barred == nil && len(rest.LeftOut) > 0 {

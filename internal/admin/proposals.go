@@ -91,10 +91,6 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 	if err != nil {
 		return Proposal{}, err
 	}
-	kept, err := s.Sandboxes.Kept(ctx, of.ID)
-	if err != nil {
-		return Proposal{}, err
-	}
 	read := time.Now().UTC()
 	changes, stale, err := s.Sandboxes.Changes(ctx, of.ID)
 	if err != nil {
@@ -104,6 +100,15 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 	if stale != nil {
 		return Proposal{}, conflict(StaleError(stale.Error()))
 	}
+	// The plan is read after the changes, since a resume may have let in another secret meanwhile.
+	kept, err := s.Sandboxes.Kept(ctx, of.ID)
+	if err != nil {
+		return Proposal{}, err
+	}
+	accepted, err := kept.Plan.AcceptedSecrets()
+	if err != nil {
+		return Proposal{}, conflict(err)
+	}
 
 	ctx, cancel := withGitPatience(ctx)
 	defer cancel()
@@ -111,7 +116,7 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 		if _, err := changes.Seek(0, io.SeekStart); err != nil {
 			return nil, err
 		}
-		return patch.Prepare(ctx, patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: s.secretIn, Scratch: s.Scratch}, request)
+		return patch.Prepare(ctx, patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: s.secretIn, Accepted: accepted, Scratch: s.Scratch}, request)
 	}
 	p, err := prepare(request)
 	if err != nil {

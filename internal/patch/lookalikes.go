@@ -1,14 +1,11 @@
 package patch
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
+	"iter"
 	"slices"
-	"strings"
 
 	"github.com/sandstile/sandstile/internal/git"
 	"github.com/sandstile/sandstile/internal/token"
@@ -29,29 +26,42 @@ func (p *part) findLookalikes(ctx context.Context, before listing, withheld map[
 		if !c.now.isBlob() || withheld[c.path] {
 			continue
 		}
-		if name := token.Redact(c.path); c.was.mode == git.Absent && name != c.path {
+		if name := token.Redact(p.accepted.Redact(c.path)); c.was.mode == git.Absent && name != c.path {
 			p.refuse("", "the name of "+name+" holds what looks like a secret")
 			withheld[c.path] = true
 		} else if !known[c.now.id] { // or else it has been moved or copied
 			searched = append(searched, c)
 		}
 	}
-	found, err := p.searchFiles(ctx, searched, withheld)
+	lookalikes, err := p.searchFiles(ctx, searched, withheld)
+	if err != nil {
+		return err
+	}
+	accepted, err := p.searchAccepted(ctx, withheld)
 	if err != nil {
 		return err
 	}
 	var masking []change
-	for _, c := range searched {
-		for _, m := range found[c.path] {
+	found := map[string]fileSecrets{}
+	for _, c := range p.changes {
+		secrets := fileSecrets{lookalikes[c.path], accepted[c.path]}
+		distinct := secrets.distinct()
+		if withheld[c.path] || len(distinct) == 0 {
+			continue
+		}
+		for _, m := range distinct {
 			p.Secrets = append(p.Secrets, Finding{Path: c.path, Line: m.Line, Why: "it looks like " + string(m.Kind), Kind: m.Rule, Masked: m.Masked})
 		}
-		if len(found[c.path]) > 0 {
-			masking = append(masking, c)
-		}
+		masking, found[c.path] = append(masking, c), secrets
 	}
 	replaced, err := p.maskFiles(ctx, masking, found)
 	if err != nil {
 		return err
+	}
+	if masking = slices.DeleteFunc(masking, func(c change) bool { return len(accepted[c.path]) == 0 }); len(masking) > 0 {
+		if err := p.maskEarlier(ctx, masking, replaced); err != nil {
+			return err
+		}
 	}
 	for _, c := range p.changes {
 		if withheld[c.path] {
@@ -64,14 +74,14 @@ func (p *part) findLookalikes(ctx context.Context, before listing, withheld map[
 	return err
 }
 
-// searchFiles returns each file's matches, without those that a changed file had before. So a
-// dummy key among the user's own tests needs no consent when its file is edited or renamed.
-func (p *part) searchFiles(ctx context.Context, files []change, withheld map[string]bool) (map[string][]token.Match, error) {
+type matches = iter.Seq2[token.Match, error]
+
+// collectMatches returns what search finds in each file. It refuses and withholds a file that has too many.
+func (p *part) collectMatches(ctx context.Context, files []change, withheld map[string]bool, search func(name string, content io.Reader) matches) (map[string][]token.Match, error) {
 	found, total := map[string][]token.Match{}, 0
-	old := map[token.Digest]bool{}
 	err := p.scratch.eachBlob(ctx, idsOf(files, change.after), func(i int, content io.Reader) error {
 		name := files[i].path
-		for m, err := range token.Search(ctx, name, content, token.AndGuesses) {
+		for m, err := range search(name, content) {
 			if err != nil {
 				return err
 			}
@@ -81,12 +91,26 @@ func (p *part) searchFiles(ctx context.Context, files []change, withheld map[str
 				delete(found, name)
 				break
 			}
-			old[m.Digest] = false
 		}
 		return nil
 	})
+	return found, err
+}
+
+// searchFiles returns each file's matches, without those that a changed file had before. So a
+// dummy key among the user's own tests needs no consent when its file is edited or renamed.
+func (p *part) searchFiles(ctx context.Context, files []change, withheld map[string]bool) (map[string][]token.Match, error) {
+	found, err := p.collectMatches(ctx, files, withheld, func(name string, content io.Reader) matches {
+		return token.Search(ctx, name, content, token.AndGuesses)
+	})
 	if err != nil || len(found) == 0 {
 		return found, err
+	}
+	old := map[token.Digest]bool{}
+	for _, inFile := range found {
+		for _, m := range inFile {
+			old[m.Digest] = false
+		}
 	}
 	earlier := slices.DeleteFunc(slices.Clone(p.changes), func(c change) bool { return !c.was.isBlob() })
 	err = p.scratch.eachBlob(ctx, idsOf(earlier, change.before), func(i int, content io.Reader) error {
@@ -104,51 +128,6 @@ func (p *part) searchFiles(ctx context.Context, files []change, withheld map[str
 		found[name] = slices.DeleteFunc(found[name], func(m token.Match) bool { return old[m.Digest] })
 	}
 	return found, err
-}
-
-// maskFiles stores the files with their matches masked.
-func (p *part) maskFiles(ctx context.Context, files []change, found map[string][]token.Match) (listing, error) {
-	masked := listing{}
-	if len(files) == 0 {
-		return masked, nil
-	}
-	copies := make([]string, len(files))
-	err := p.scratch.eachBlob(ctx, idsOf(files, change.after), func(i int, content io.Reader) error {
-		copies[i] = p.scratch.path(fmt.Sprint("masked-", i))
-		file, err := os.Create(copies[i])
-		if err != nil {
-			return err
-		}
-		out := bufio.NewWriter(file)
-		return errors.Join(writeMasked(out, token.Decoded(content), found[files[i].path]), out.Flush(), file.Close())
-	})
-	if err != nil {
-		return nil, err
-	}
-	ids, err := p.scratch.Text(ctx, git.Lines(copies), "hash-object", "-w", "--no-filters", "--stdin-paths")
-	for i, id := range strings.Fields(ids) {
-		masked[files[i].path] = entry{files[i].now.mode, id}
-	}
-	return masked, err
-}
-
-func writeMasked(w io.Writer, text io.Reader, matches []token.Match) error {
-	var done int64
-	for _, m := range matches {
-		secret := make([]byte, m.End-m.Start)
-		if _, err := io.CopyN(w, text, m.Start-done); err != nil {
-			return err
-		}
-		if _, err := io.ReadFull(text, secret); err != nil {
-			return err
-		}
-		if _, err := io.WriteString(w, token.Mask(string(secret))); err != nil {
-			return err
-		}
-		done = m.End
-	}
-	_, err := io.Copy(w, text)
-	return err
 }
 
 func (e entry) isBlob() bool { return e.mode != git.Absent && e.mode != git.Submodule }

@@ -38,6 +38,8 @@ type Work struct {
 	Sources     []repo.Source
 	Changes     io.Reader
 	Secrets     Secrets
+	// Accepted are the secrets that the user has let into the sandbox.
+	Accepted *token.Set
 	// Scratch gets the copies of the changes, in a folder that ID owns.
 	Scratch tempdir.Root
 	// Attended lets git ask for a password on the terminal.
@@ -109,6 +111,7 @@ func Prepare(ctx context.Context, work Work, request Request) (_ *Proposal, err 
 		if err := p.prepare(ctx, part); err != nil {
 			return nil, fmt.Errorf("%s: %w", part.Name, err)
 		}
+		part.redactFindings()
 	}
 	if err := exclusion.Unmatched(); err != nil {
 		return nil, err
@@ -151,6 +154,7 @@ func (p *Proposal) receive(work Work, exclusion *Exclusion) error {
 		if part.takenFrom = changes.From; changes.From != "" && changes.Base != "" {
 			part.Notes = append(part.Notes, fmt.Sprintf("These are the changes of %s, which start from your commit %.12s.", token.Redact(changes.From), changes.Base))
 		}
+		part.accepted = work.Accepted
 		part.leaveOut(exclusion, left)
 		p.parts = append(p.parts, part)
 	}
@@ -175,7 +179,8 @@ func (p *Proposal) prepare(ctx context.Context, part *part) error {
 	default:
 		err = fmt.Errorf("there is no action %q", p.Action)
 	}
-	if err != nil || len(part.Refused) > 0 {
+	// A merge with an unsettled conflict has both of its trees, and leaving the file out would not settle it.
+	if err != nil || len(part.Refused) > 0 && len(part.settled) == 0 {
 		return err
 	}
 	if err := part.check(ctx); err != nil || p.Action != Apply {

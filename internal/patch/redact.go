@@ -54,7 +54,7 @@ func (w Work) redact(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	text := err.Error()
+	text := w.Accepted.Redact(err.Error())
 	for _, login := range w.logins(context.WithoutCancel(ctx)) {
 		text = strings.ReplaceAll(text, login, redacted)
 	}

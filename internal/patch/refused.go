@@ -1,6 +1,8 @@
 package patch
 
 import (
+	"cmp"
+	"errors"
 	"slices"
 )
 
@@ -8,19 +10,59 @@ import (
 // but only one of the files that make a patch too large.
 const maxRounds = 8
 
-// ShowingOtherFiles takes p over. If a refusal has stopped the check of a repository before it came to
-// the files, it returns a proposal with the same refusals that shows all the other files. That one
-// can never be carried out. The function prepare must give proposals of the same changes as p's.
+// CheckingOtherFiles takes p over. If a refusal has stopped the check of a repository before it came to
+// the files, it returns a proposal with the same refusals, and with all that the same action would find
+// once those files are left out. That one can never be carried out. The function prepare must give
+// proposals of the same changes as p's.
+func (p *Proposal) CheckingOtherFiles(prepare func(Request) (*Proposal, error)) *Proposal {
+	return p.replaceWith(p.withoutRefused(p.Action, prepare))
+}
+
+// ShowingOtherFiles is like [Proposal.CheckingOtherFiles], and also shows the files that only the action refuses, as for a conflict.
 func (p *Proposal) ShowingOtherFiles(prepare func(Request) (*Proposal, error)) *Proposal {
-	if !slices.ContainsFunc(p.parts, (*part).wasStopped) {
+	checked := p.withoutRefused(p.Action, prepare)
+	if p.Action == Show {
+		return p.replaceWith(checked)
+	}
+	shown := p.withoutRefused(Show, prepare)
+	if shown == nil || checked == nil {
+		return p.replaceWith(cmp.Or(shown, checked))
+	}
+	defer checked.Close()
+	shown.takeFindings(p, slices.Concat(checked.parts, shown.parts))
+	for _, part := range shown.parts {
+		for _, other := range checked.parts {
+			if other.Name == part.Name {
+				part.Undone, part.Unpushed = other.Undone, other.Unpushed
+				part.markNeedingConsent()
+			}
+		}
+	}
+	return p.replaceWith(shown)
+}
+
+// replaceWith closes p and returns next, unless that is nil.
+func (p *Proposal) replaceWith(next *Proposal) *Proposal {
+	if next == nil {
 		return p
 	}
+	p.Close()
+	return next
+}
+
+// withoutRefused prepares p's changes for an action, and leaves out files until no refusal stops the
+// check. The result has all of those refusals. It is nil if p was not stopped, or if that cannot be done.
+func (p *Proposal) withoutRefused(action Action, prepare func(Request) (*Proposal, error)) *Proposal {
+	if !slices.ContainsFunc(p.parts, (*part).wasStopped) {
+		return nil
+	}
 	request := p.Request
-	request.Action, request.Exclude = Show, slices.Clone(p.Exclude) // which has no conflicts, and so shows those files too
+	request.Action, request.Exclude = action, slices.Clone(p.Exclude)
 	var later []*part
-	for last := p; len(later) < maxRounds*len(p.parts); {
-		if last.Action == Show {
-			paths := last.stoppedAt()
+	for last, round := p, 0; round < maxRounds; round++ {
+		if last.Action == action {
+			excluded := setOf(request.Exclude)
+			paths := slices.DeleteFunc(last.stoppedAt(), func(path string) bool { return excluded[path] })
 			if len(paths) == 0 {
 				break
 			}
@@ -33,13 +75,14 @@ func (p *Proposal) ShowingOtherFiles(prepare func(Request) (*Proposal, error)) *
 		later = append(later, next.parts...)
 		if !slices.ContainsFunc(next.parts, (*part).wasStopped) {
 			next.takeFindings(p, later)
-			p.Close()
-			return next
+			if errors.Is(next.Allows(FullConsent()), ErrRefused) { // or else a running sandbox has moved on
+				return next
+			}
 		}
 		next.Close()
 		last = next
 	}
-	return p
+	return nil
 }
 
 // wasStopped reports whether a refusal has kept the files from being listed.

@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/git"
+	"github.com/sandstile/sandstile/internal/token"
 )
 
 // A Report is what would be done in one repository, and what the check has found.
@@ -25,7 +27,9 @@ type Report struct {
 	Unpushed  []Commit  `json:"unpushed,omitempty" doc:"The user's own, which would go along"`
 	Merged    []Commit  `json:"merged,omitempty" doc:"The further parents of the commit"`
 
-	holdsSecret bool // so that none of its text is shown
+	holdsSecret bool       // so that none of its text is shown
+	accepted    *token.Set // the secrets that the user has let in, which no finding may repeat
+	maskedFrom  string     // the tree that the diffs start from, if it has one of those masked
 }
 
 // A Commit is one in the user's repository.
@@ -57,7 +61,7 @@ type Status string
 var statuses = map[byte]Status{'A': "added", 'M': "changed", 'T': "changed", 'D': "deleted", 'R': "renamed"}
 
 func (p *part) diffCall(options ...string) []string {
-	return slices.Concat([]string{"diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv"}, options, []string{p.from, p.shown()})
+	return slices.Concat([]string{"diff-tree", "-r", "--find-renames", "--no-ext-diff", "--no-textconv"}, options, []string{cmp.Or(p.maskedFrom, p.from), p.shown()})
 }
 
 func (p *part) listFiles(ctx context.Context) error {

@@ -20,6 +20,10 @@ import (
 // writeWhole writes all of one file's diff as text, whatever the file holds. A file that needs
 // consent because of its new name is shown as if it were new.
 func (p *part) writeWhole(ctx context.Context, w io.Writer, f File) error {
+	if p.isKeyStore(f) {
+		_, err := fmt.Fprintln(w, "All of it is a secret, so it is not shown.")
+		return err
+	}
 	var notes []string
 	was, now := f.was, f.now
 	if f.NeedsConsent && f.Was != "" {
@@ -39,17 +43,17 @@ func (p *part) writeWhole(ctx context.Context, w io.Writer, f File) error {
 		return err
 	}
 	if before.decoded == before.raw && after.decoded == after.raw {
-		return p.scratch.writeHunks(ctx, w, notes, before.raw, after.raw)
+		return p.writeMaskedHunks(ctx, w, f.Path, notes, before.raw, after.raw)
 	}
 
 	notes = append(notes, "This is decoded from UTF-16.")
 	if before.decoded == after.decoded {
 		notes = append(notes, "Only the encoding changes.")
 	}
-	if err := p.scratch.writeHunks(ctx, w, notes, before.decoded, after.decoded); err != nil || !after.ambiguous {
+	if err := p.writeMaskedHunks(ctx, w, f.Path, notes, before.decoded, after.decoded); err != nil || !after.ambiguous {
 		return err
 	}
-	return p.scratch.writeHunks(ctx, w, []string{"This is the same change byte by byte, as a program that does not know UTF-16 reads it."}, before.raw, after.raw)
+	return p.writeMaskedHunks(ctx, w, f.Path, []string{"This is the same change byte by byte, as a program that does not know UTF-16 reads it."}, before.raw, after.raw)
 }
 
 // A text is a file's content, as the ids of blobs.

@@ -217,8 +217,15 @@ func (f *finder) searchFile(ctx context.Context, root *os.Root, prefix, name str
 // search asks about real credentials only where one is likely, since --copy can name a great many files.
 func (f *finder) search(ctx context.Context, prefix, name string, content *io.SectionReader) error {
 	place, likely := prefix+name, isUsual(name) || f.named[name]
+	addWhole := func(m token.Match) (err error) {
+		m.Digest, err = token.DigestOfFile(io.NewSectionReader(content, 0, content.Size()))
+		f.add(place, m)
+		return err
+	}
 	if verify.IsAdminToken(name) && content.Size() > 0 {
-		f.add(place, token.Match{Kind: token.Admin, Digest: token.Digest(name)})
+		if err := addWhole(token.Match{Kind: token.Admin}); err != nil {
+			return fmt.Errorf("%s: %w", place, err)
+		}
 	}
 	for m, err := range token.Search(ctx, name, content, token.KnownKinds) {
 		if err != nil {
@@ -226,8 +233,8 @@ func (f *finder) search(ctx context.Context, prefix, name string, content *io.Se
 		}
 		if likely = true; m.Line > 0 {
 			f.add(fmt.Sprint(place, ":", m.Line), m)
-		} else {
-			f.add(place, m)
+		} else if err := addWhole(m); err != nil {
+			return fmt.Errorf("%s: %w", place, err)
 		}
 	}
 	if !likely {

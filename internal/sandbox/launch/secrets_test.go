@@ -5,6 +5,7 @@ package launch_test
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -90,5 +91,23 @@ func TestNoYesLetsARealCredentialIn(t *testing.T) {
 	} {
 		_, err := s.FindSuspects(t.Context(), credentialIn)
 		testnet.WantError(t, err, place+" holds the credential search")
+	}
+}
+
+func TestThePlanKnowsWhatWasLetIn(t *testing.T) {
+	secret, store := testnet.RandomText(1, 40), "\x00"+testnet.RandomText(2, 400)
+	user := testrepo.New(t, testrepo.Files{".gitignore": "*.p12\n"})
+	user.Write(testrepo.Files{"my-key-store.p12": store})
+	s := &launch.Sandbox{
+		Plan:      sandbox.Plan{Repositories: []repo.Source{{Dir: user.Dir, Extra: []string{"my-key-store.p12"}}}},
+		Variables: map[string]string{"AWS_SECRET_ACCESS_KEY": secret},
+	}
+	for _, suspect := range wantSuspects(t, s, "--env AWS_SECRET_ACCESS_KEY", "--copy my-key-store.p12") {
+		s.Recipe.Accepted = append(s.Recipe.Accepted, suspect.Digest)
+	}
+	s.Plan.Recipe = testnet.Must(json.Marshal(s.Recipe))(t)
+	got := testnet.Must(s.Plan.AcceptedSecrets())(t).Redact(secret + " my-key-store.p12 " + store)
+	if got != "[redacted] my-key-store.p12 \x00[redacted]" || bytes.Contains(s.Plan.Recipe, []byte(secret[:8])) {
+		t.Errorf("got %q from %s", got, s.Plan.Recipe)
 	}
 }
