@@ -88,6 +88,7 @@ func TestADaysGitWorkSurvivesEveryEnding(t *testing.T) {
 
 	m.run("sandstile push day --from fix --yes --no-pr && git -C origin.git log --format=%s --numstat main..sandstile/day", "Changes from the sandbox day\n\n1\t0\tgone.txt\n")
 	m.run(fmt.Sprintf("sandstile apply day --from stash@{%d} && cat shop/idea.txt shop/new.txt", len(endings)), "idea\nuntracked\n")
+	m.run("sandstile diff day --from /tmp/rebasing", "shop: The sandbox's work tree is in the middle of a rebase")
 	m.run("sandstile discard day", "That included the branch fix")
 	m.wantNothingLeft()
 }
