@@ -8,11 +8,10 @@ import (
 	"slices"
 )
 
-// The kind and the rule of what a [Set] finds.
-const (
-	letIn     Kind = "a secret that you let into the sandbox"
-	letInRule      = "accepted-secret"
-)
+// letIn is the kind of what a [Set] finds.
+const letIn Kind = "a secret that you let into the sandbox"
+
+const letInRule = "accepted-secret"
 
 // A Set finds particular secrets by their digests, with no name or shape beside them: amid other
 // text, split over lines, in UTF-16 and in base64. A nil one is empty.
