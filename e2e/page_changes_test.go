@@ -34,6 +34,7 @@ func TestTheChangesViewTellsTheTruth(t *testing.T) {
 		{"shows the rest beside a refusal", testRefusals},
 		{"shows all that needs consent", testReadingInFull},
 		{"offers other branches", testOtherBranches},
+		{"asks before a secret that was let in leaves", testASecretThatWasLetIn},
 	} {
 		t.Run(step.name, func(t *testing.T) { step.test(&tab{m.within(t), b.ctx}) })
 	}
@@ -127,13 +128,13 @@ func testPushingWhileItRuns(b *tab) {
 	b.waitForExactly(".diff .unread", "+unread")
 	b.auditEveryLook("changes-push", "#consent-yes", "#consent-summary", "#consent-findings .caution h3", "#accept-sensitive")
 
-	b.write("hook", "until [ -e "+b.home+"/answer ]; do sleep 0.1; done; echo not with https://me:made-up-login@example.com/; exit 1")
+	b.write("hook", "until [ -e "+b.home+"/answer ]; do sleep 0.1; done; echo policy; echo not with https://me:made-up-login@example.com/; exit 1")
 	b.click("#accept-sensitive")
 	b.clickAt(b.aim("#consent-yes"))
 	b.click("#tabs button", "Rules")
 	b.waitFor("#push-news", "The push of busy started")
 	b.write("answer", "")
-	b.waitFor("#push-news", "The push of busy failed", "shop: origin did not take sandstile/busy", "https://[redacted]@example.com")
+	b.waitFor("#push-news", "The push of busy failed", "shop: origin did not take sandstile/busy", "git push: remote: policy; remote: not with https://[redacted]@example.com")
 	b.auditEveryLook("push-failed", "#push-news strong")
 	b.run("sandstile session list && ! sandstile session list --json | grep made-up-login", "failed: origin did not take sandstile/busy")
 	b.click("#push-news button", "Close")
@@ -228,6 +229,17 @@ func testOtherBranches(b *tab) {
 	b.use("#discard")
 	b.waitFor("#question", "the branch fix (1 file, 1 commit)", "the stash entry stash@{0}")
 	b.click("#question-no")
+}
+
+func testASecretThatWasLetIn(b *tab) {
+	b.run("export AWS_SECRET_ACCESS_KEY=" + testnet.RandomText(1, 40) + " && " +
+		runIn("--name leaky --env AWS_SECRET_ACCESS_KEY --accept-secrets", "echo $AWS_SECRET_ACCESS_KEY >leak.txt"))
+	b.showChanges("leaky")
+	b.use("#propose-push")
+	b.waitFor("#consent-findings", "leak.txt:1: it looks like a secret that you let into the sandbox")
+	b.waitForExactly(".diff .plus", "+"+strings.Repeat("*", 40))
+	b.waitFor("#secrets-label", "in 1 file")
+	b.click("#consent-no")
 }
 
 func testNoCopyStays(m *machine, b *tab) {
