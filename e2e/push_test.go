@@ -109,6 +109,7 @@ func testAnAutomaticPush(_ *hub, m *machine) {
 	m.run("sandstile session list | grep 'to bots on origin'", "done: Pushed ")
 	m.wantFailure(in+"--pr 1 -- sh -c 'echo hostile >CLAUDE.md'", "CLAUDE.md: an agent obeys it")
 	m.wantFailure(in+"--pr 1 "+shell("git checkout -qb try; echo 1 >>branch.txt; git commit -qam 1; git checkout -q -"), "nothing was pushed", "--from try pushes the branch try")
+	m.wantFailure(in+"--pr 1 "+shell("echo half >>branch.txt; git commit -qam 1; git rebase --exec false HEAD~ || true"), "nothing was pushed, since a rebase")
 	m.run(in+"--pr 1 -- sh -c 'echo fixed >>branch.txt' && "+inHub+"show own:branch.txt && ! "+inHub+"show own:CLAUDE.md", "own\nfixed\n")
 }
 

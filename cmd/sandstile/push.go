@@ -135,6 +135,9 @@ func (r *runner) pushAfterRun(ctx context.Context) error {
 	if barred == nil && len(rest.LeftOut) > 0 {
 		barred = errors.New("not all of the changes could be stored")
 	}
+	if barred == nil && p.IsHalfWay() {
+		barred = errors.New("a rebase or the like is unfinished")
+	}
 	switch {
 	case barred != nil && !r.mayAsk:
 		err := fmt.Errorf("nothing was pushed, since %w; sandstile push %s shows the changes and asks", barred, r.Stay.Session.ID)

@@ -79,6 +79,7 @@ type Proposal struct {
 	folder  *tempdir.Dir
 	parts   []*part
 	rest    repo.Rest
+	halfWay bool
 	redact  func(context.Context, error) error
 	results []Result // of a push
 }
@@ -133,6 +134,7 @@ func (p *Proposal) receive(work Work, exclusion *Exclusion) error {
 		names = append(names, changes.Name)
 		if p.Repository == "" || p.Repository == changes.Name {
 			p.rest.Add(changes.Rest)
+			p.halfWay = p.halfWay || changes.Operation.MayHaveMoreCommits()
 		}
 		if changes.Size == 0 && len(changes.Parents) == 0 || p.Repository != "" && p.Repository != changes.Name {
 			continue
@@ -199,6 +201,9 @@ func (p *Proposal) Reports() []Report {
 	}
 	return reports
 }
+
+// IsHalfWay reports whether a rebase or the like has stopped in one of the work trees.
+func (p *Proposal) IsHalfWay() bool { return p.halfWay }
 
 // Rest returns the work that the work trees' changes do not have, wherever the proposal is from.
 func (p *Proposal) Rest() repo.Rest { return p.rest }

@@ -22,6 +22,9 @@ func (o Operation) isValid() bool {
 	return slices.Contains([]Operation{"", merging, rebasing, picking, reverting, mailing, resolving}, o)
 }
 
+// MayHaveMoreCommits reports whether git may have further commits to apply, which the work tree lacks so far.
+func (o Operation) MayHaveMoreCommits() bool { return o != "" && o != merging && o != resolving }
+
 func (o Operation) describe() string { return "in the middle of a " + string(o) }
 
 // operation returns what is in progress in the worktree whose files are in dir, or "".
