@@ -20,7 +20,7 @@ archives:
     files:
       - {src: LICENSE, info: *by-root}
       - {src: "*.md", info: *by-root}
-      - {src: docs/*, info: *by-root}
+      - {src: "docs/**", info: *by-root}
       # Not deploy/compose, which needs the source and may hold its user's secrets.
       - {src: deploy/sandbox/Dockerfile, info: *by-root}
       - {src: "deploy/{grafana,kubernetes,prometheus,systemd}/**", info: *by-root}

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/github"
+	"github.com/sandstile/sandstile/internal/changes/github"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestForksAndSecrets(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 var playwrightFolder = flag.String("playwright", "", "the path of playwright-core")
@@ -57,7 +57,7 @@ func TestPlaywrightsChromium(t *testing.T) {
 	newBrowser := func(t *testing.T, way filter.Kind) *workshop {
 		w := newWorkshop(t, way)
 		w.envFlags = "--home sandbox"
-		w.writeBrowser(recipeIn(t, "tools.md", "Playwright"))
+		w.writeBrowser(recipeIn(t, "reference/tools.md", "Playwright"))
 		return w
 	}
 

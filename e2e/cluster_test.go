@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const kubeconfig = `

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const (
@@ -136,7 +136,7 @@ func TestTheShippedComposeFile(t *testing.T) {
 	})
 
 	step("has a service as in the manual, and a second sandbox", func(m *machine) {
-		m.write("db.yaml", strings.Replace(recipeIn(m.t, "sidecar.md", "A service for the agent"), "image: postgres:17",
+		m.write("db.yaml", strings.Replace(recipeIn(m.t, "guides/sidecar.md", "A service for the agent"), "image: postgres:17",
 			"image: plain\n    command: [socat, 'tcp-listen:5432,fork', 'system:echo the database answers']\n    stop_grace_period: 0s", 1))
 		m.run(compose + "-f compose.yaml -f ~/db.yaml up -d --no-recreate db")
 		m.eventually(inSandbox+"socat -u tcp:localhost:5432 -", "the database answers")

@@ -21,19 +21,19 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
-	"github.com/sandstile/sandstile/internal/state"
-	"github.com/sandstile/sandstile/internal/store"
-	"github.com/sandstile/sandstile/internal/testnet"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/server/state"
+	"github.com/sandstile/sandstile/internal/server/store"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const stateFolder = ".local/state/sandstile"
 
 func (m *machine) stateFile(name string) string { return filepath.Join(m.home, stateFolder, name) }
 
-func (m *machine) adminClient() *admin.Client {
-	client := testnet.Must(admin.NewClient("http://127.0.0.1:3129", testnet.Must(state.ReadToken(m.stateFile("admin-token")))(m.t)))(m.t)
+func (m *machine) adminClient() *apiserver.Client {
+	client := testnet.Must(apiserver.NewClient("http://127.0.0.1:3129", testnet.Must(state.ReadToken(m.stateFile("admin-token")))(m.t)))(m.t)
 	m.t.Cleanup(client.Close)
 	return client
 }
@@ -60,7 +60,7 @@ type ledger struct {
 }
 
 // change makes one change of each kind, and stops at the first that fails.
-func (l *ledger) change(ctx context.Context, client *admin.Client, name string) error {
+func (l *ledger) change(ctx context.Context, client *apiserver.Client, name string) error {
 	note := func(book map[string]bool, id string, inForce bool, err error) error {
 		if delete(book, id); err == nil {
 			book[id] = inForce
@@ -102,7 +102,7 @@ func asError(warning string, err error) error {
 	return err
 }
 
-func (l *ledger) check(t *testing.T, client *admin.Client) {
+func (l *ledger) check(t *testing.T, client *apiserver.Client) {
 	open, rules := map[string]bool{}, map[string]bool{}
 	for _, s := range testnet.Must(client.Sessions(t.Context()))(t) {
 		open[s.ID] = s.State == session.Open
@@ -144,7 +144,7 @@ func (p *passages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // lostBesides returns how many of a round's requests have no record, and how long serve
 // certainly went on letting requests out after the first of those.
-func (p *passages) lostBesides(recorded map[string]admin.Record, round string) (count int, span time.Duration) {
+func (p *passages) lostBesides(recorded map[string]apiserver.Record, round string) (count int, span time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var lastSent, firstLost time.Time
@@ -188,9 +188,9 @@ func TestAKillUnderLoadLosesNothingThatWasAcknowledged(t *testing.T) {
 		get := func(name string) int {
 			return statusOf(t.Context(), sandbox, "http://origin.example.com"+prefix+name+"?sent="+time.Now().UTC().Format(time.RFC3339Nano))
 		}
-		records := func() map[string]admin.Record {
-			byPath := map[string]admin.Record{}
-			for record, err := range client.Records(t.Context(), "default", admin.Selection{}, lastID) {
+		records := func() map[string]apiserver.Record {
+			byPath := map[string]apiserver.Record{}
+			for record, err := range client.Records(t.Context(), "default", apiserver.Selection{}, lastID) {
 				testnet.Check(t, err)
 				byPath[record.Path] = record
 			}

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // inTerminal runs a script in a terminal of 80 columns, which stays open afterwards.

@@ -15,9 +15,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
-	"github.com/sandstile/sandstile/internal/testnet"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // newMachineWithSmallDisk returns a stopped machine whose state folder is a file system of its own.
@@ -222,7 +222,7 @@ func TestAFullDiskStopsRequestsUntilThereIsRoom(t *testing.T) {
 	}
 
 	m.restart()
-	for record, err := range m.adminClient().Records(t.Context(), "default", admin.Selection{Host: "origin.example.com"}, 0) {
+	for record, err := range m.adminClient().Records(t.Context(), "default", apiserver.Selection{Host: "origin.example.com"}, 0) {
 		testnet.Check(t, err)
 		if _, left := arrived.Load(record.Path); record.Status != want[record.Path] || left != (record.Status == http.StatusOK) {
 			t.Errorf("got %+v for a request that got %d; it left: %t", record, want[record.Path], left)
@@ -281,7 +281,7 @@ func TestADamagedDatabaseStopsTheStartAndABackupMendsIt(t *testing.T) {
 	m.wantFailure("timeout 20 sandstile serve", "sandstile.db: it is damaged", "restore a backup")
 	m.run(fingerprints, before)
 
-	m.run(recipeIn(t, "state.md", "Restoring"))
+	m.run(recipeIn(t, "reference/state.md", "Restoring"))
 	m.start()
 	m.run("sandstile rules", "kept.example.com")
 }

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testnet"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/sandbox/verify"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // newPodSite is closed as a cluster with only IPv4 closes a pod: the firewall knows nothing of

@@ -13,7 +13,7 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 var full = flag.Bool("full", false, "run the tests of faults at the size that the manual reports, and more of the sandboxes' tests on Podman")

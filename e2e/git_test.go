@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // makeRepository makes the bare repository project.git, and upstream to push to it from.
@@ -73,7 +73,7 @@ func TestGitOverSSH(t *testing.T) {
 		w.run("sandstile allow " + originHost + ":22 --always")
 		w.cloneAndFetch(url)
 		w.pushLarge("")
-		w.use(recipeIn(t, "tools.md", "ssh with your own command")+"git ls-remote "+url, "refs/heads/main")
+		w.use(recipeIn(t, "reference/tools.md", "ssh with your own command")+"git ls-remote "+url, "refs/heads/main")
 
 		// The user's own settings still apply.
 		w.use(`! git -c core.sshCommand='echo my own command >&2' ls-remote `+url, "my own command")

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/sandstile/sandstile/internal/github"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/changes/github"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // withGitHub starts a script whose git and gh reach the mock.

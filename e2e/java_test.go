@@ -35,7 +35,7 @@ class Main {
 func TestJavasHTTPClient(t *testing.T) { inWays(t, everyWay, testJava) }
 
 func testJava(t *testing.T, w *workshop) {
-	w.write("Main.java", fmt.Sprintf(javaProgram, recipeIn(t, "tools.md", "For a client"), recipeIn(t, "tools.md", "For a request")))
+	w.write("Main.java", fmt.Sprintf(javaProgram, recipeIn(t, "reference/tools.md", "For a client"), recipeIn(t, "reference/tools.md", "For a request")))
 	w.mux.HandleFunc("GET /token", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("Authorization")) })
 	w.wantRoundTrip("java Main.java $ORIGIN", "no password: 407", "in a header: made-up")
 }
@@ -66,7 +66,7 @@ func TestMaven(t *testing.T) {
 		w := newWorkshop(t, filter.KindIntercepted)
 		newProject(w, w.origin)
 		// Java takes its home from the password file, not from HOME.
-		w.use("export MAVEN_OPTS=-Duser.home=$HOME\n"+recipeIn(t, "tools.md", "Maven with no home"), "BUILD SUCCESS")
+		w.use("export MAVEN_OPTS=-Duser.home=$HOME\n"+recipeIn(t, "reference/tools.md", "Maven with no home"), "BUILD SUCCESS")
 		w.wantListed("GET /test/parent/1/parent-1.pom 200")
 	})
 }

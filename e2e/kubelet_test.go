@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestKubelet(t *testing.T) {
@@ -22,12 +22,12 @@ func TestKubelet(t *testing.T) {
 	w.importImage("buildpack-deps:bookworm-curl", "add curl; add socat", "sh")
 
 	w.write("claude.key", realKey+"\n")
-	w.run("set -e\n" + recipeIn(t, "kubernetes.md", "Starting the filter"))
+	w.run("set -e\n" + recipeIn(t, "guides/kubernetes.md", "Starting the filter"))
 	// The cluster has no DNS.
 	w.run(fmt.Sprintf(`kubectl patch deploy/sandstile -p '{"spec": {"template": {"spec": {"hostAliases": [
 		{"ip": "%s", "hostnames": ["example.com"]}, {"ip": "%s", "hostnames": ["api.anthropic.com"]}]}}}}'`, w.Addr("example.com"), w.Addr("api.anthropic.com")))
 	w.run("kubectl rollout status deploy/sandstile --timeout=3m || { kubectl get events; false; }")
-	w.run("set -e\n" + recipeIn(t, "kubernetes.md", "Starting a sandbox"))
+	w.run("set -e\n" + recipeIn(t, "guides/kubernetes.md", "Starting a sandbox"))
 	w.startSandbox("other", "sh", "-c", listenScript)
 	w.startSandbox("own", "sh", "-c", "sleep 3600")
 	w.background("node", listenScript)

@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestKubernetes(t *testing.T) {
@@ -23,11 +23,11 @@ func TestKubernetes(t *testing.T) {
 	})
 
 	c.write("claude.key", realKey+"\n")
-	c.run(strictly("") + recipeIn(t, "kubernetes.md", "Starting the filter"))
+	c.run(strictly("") + recipeIn(t, "guides/kubernetes.md", "Starting the filter"))
 	c.run("kubectl create serviceaccount default")
 	inFilter := c.startFilter()
 
-	start := recipeIn(t, "kubernetes.md", "Starting a sandbox")
+	start := recipeIn(t, "guides/kubernetes.md", "Starting a sandbox")
 	c.run(strictly(inFilter) + start)
 	testnet.WantText(t, c.runJob(), "an example", "has the real key: true")
 	c.eventually(inFilter+"sandstile log example", "api.anthropic.com/v1/models")
@@ -42,7 +42,7 @@ func TestKubernetes(t *testing.T) {
 	}
 
 	definition, _, _ := strings.Cut(start, "\n")
-	c.run(strictly(inFilter)+definition+"\n"+recipeIn(t, "kubernetes.md", "Ending a sandbox"), `"example-session" deleted`)
+	c.run(strictly(inFilter)+definition+"\n"+recipeIn(t, "guides/kubernetes.md", "Ending a sandbox"), `"example-session" deleted`)
 }
 
 // strictly returns the start of a script in which any failure or warning ends it,
@@ -228,7 +228,7 @@ func testNetworkPolicies(t *testing.T, c cluster) {
 
 func testDiscovery(t *testing.T, c cluster) {
 	c.write("prometheus.yml", "global: {scrape_interval: 250ms}\n"+
-		strings.Replace(recipeIn(t, "monitoring.md", "In Kubernetes"), "role: pod", "role: pod, kubeconfig_file: "+c.home+"/.kube/config", 1))
+		strings.Replace(recipeIn(t, "guides/monitoring.md", "In Kubernetes"), "role: pod", "role: pod, kubeconfig_file: "+c.home+"/.kube/config", 1))
 	c.keepRunning("prometheus", "prometheus --config.file=prometheus.yml --web.listen-address=127.0.0.1:9090")
 	c.eventually(`promtool query instant http://127.0.0.1:9090 'sandstile_ready{job="sandstile", instance="sandstile"}' | grep '=> 1'`)
 	c.run(`promtool query instant http://127.0.0.1:9090 'count(up)'`, "=> 1 ")

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // repository returns the absolute path of a file of the repository.
@@ -43,6 +43,6 @@ func TestTheFirstExamplesWorkWordForWord(t *testing.T) {
 	m.write("browser", "#!/bin/sh\nuntil sandstile pending | grep -q example.com; do sleep 0.1; done; sandstile allow example.com --session default\n")
 	m.run("set -e; chmod +x browser; export BROWSER=~/browser\n"+
 		recipeIn(t, "../README.md", "A plain proxy")+"wait", "#code=", "hello from example.com")
-	m.run("set -e\n"+recipeIn(t, "getting-started.md", "Send a shell through it")+recipeIn(t, "getting-started.md", "Use a credential"), "hello from example.com", `"data":[]`)
-	m.run("set -e\n"+recipeIn(t, "getting-started.md", "Sessions")+`echo "key: $ANTHROPIC_API_KEY." && sandstile rules`, "key: .", "modules.example.org")
+	m.run("set -e\n"+recipeIn(t, "guides/local-proxy.md", "Send a shell through it")+recipeIn(t, "guides/local-proxy.md", "Use a credential"), "hello from example.com", `"data":[]`)
+	m.run("set -e\n"+recipeIn(t, "guides/local-proxy.md", "Sessions")+`echo "key: $ANTHROPIC_API_KEY." && sandstile rules`, "key: .", "modules.example.org")
 }

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/testnet"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const (
@@ -122,13 +122,13 @@ func (a *agent) completeTurn() {
 
 // records returns the default session's. They are written in order, so all are
 // there once a last one is.
-func (m *machine) records() (records []admin.Record) {
+func (m *machine) records() (records []apiserver.Record) {
 	m.t.Helper()
 	mark := strings.ToLower(rand.Text()) + ".localhost"
 	m.run(in("default", "curl -s --noproxy '' http://"+mark))
 	m.eventually("sandstile log", mark)
 	for line := range strings.Lines(m.run("sandstile log --json")) {
-		var record admin.Record
+		var record apiserver.Record
 		testnet.Check(m.t, json.Unmarshal([]byte(line), &record))
 		records = append(records, record)
 	}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 type alertRule struct{ Alert, Expr string }
@@ -59,7 +59,7 @@ func TestPromtoolAcceptsTheConfigurationAndTheAlerts(t *testing.T) {
 		if !strings.Contains(shipped(t, "deploy/prometheus/alerts_test.yml"), "- alertname: "+rule.Alert+"\n") {
 			t.Errorf("no test makes %s fire", rule.Alert)
 		}
-		if !strings.Contains(shipped(t, "docs/monitoring.md"), "`"+rule.Alert+"`") {
+		if !strings.Contains(shipped(t, "docs/guides/monitoring.md"), "`"+rule.Alert+"`") {
 			t.Errorf("the manual lacks %s", rule.Alert)
 		}
 	}
@@ -67,7 +67,7 @@ func TestPromtoolAcceptsTheConfigurationAndTheAlerts(t *testing.T) {
 
 func TestEveryReasonInTheManualHasASeriesFromTheStart(t *testing.T) {
 	scrape := newMeasuredMachine(t).run("curl -fsS 127.0.0.1:9464/metrics")
-	_, section, _ := strings.Cut(shipped(t, "docs/network-list.md"), "| `allowed` |")
+	_, section, _ := strings.Cut(shipped(t, "docs/reference/network-list.md"), "| `allowed` |")
 	table, _, _ := strings.Cut(section, "\n\n")
 	word, outcome, reasons := regexp.MustCompile(`\w+`), "", 0
 	for _, row := range strings.Split(table, "\n")[1:] {

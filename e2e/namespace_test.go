@@ -23,7 +23,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const realKey = "made-up-real-key-0123456789"

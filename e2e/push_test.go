@@ -9,7 +9,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/sandstile/sandstile/internal/github"
+	"github.com/sandstile/sandstile/internal/changes/github"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
 )
 

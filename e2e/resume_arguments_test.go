@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/sandbox/agentargs"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/agent/agentargs"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // testResumedAgent begins a conversation with no terminal, and goes on with it on one, where it also presses Ctrl-Z.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // hostileCommand would show in what the provider hears, if anything ran it.
@@ -49,7 +49,7 @@ func testReviews(t *testing.T, m *machine, p *provider) {
 	}
 	m.run("cd shop && ln -s /etc/passwd outside && ln -s ../.. up && git add . && git commit -qm hostile && echo uncommitted again >>kept.txt && sandstile allow '*' --always")
 	newHub(m)
-	m.run(withGitHub+"set -e; cd shop\n"+recipeIn(t, "review.md", "Reviews"), maskedAnswer+"\nshop starts from own")
+	m.run(withGitHub+"set -e; cd shop\n"+recipeIn(t, "guides/review.md", "Reviews"), maskedAnswer+"\nshop starts from own")
 	for _, in := range []mode{claudeAPIKey, codexChatGPT} {
 		m.write(in.profile, in.signIn(realKey, time.Now().Add(time.Hour)))
 		m.run("sed -i 's|]$|, {name: " + in.profile + ", profile: " + in.profile + ", file: ~/" + in.profile + "}]|' " + configFile)

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestRunMakesAClosedSandboxAndRemovesIt(t *testing.T) { onEachEngine(t, testRun) }
@@ -402,7 +402,7 @@ func testRealAgents(t *testing.T, m *machine) {
 
 	t.Run("each", func(t *testing.T) {
 		m.step(t, "as in the manual", func(m *machine) {
-			m.run("set -e; git clone -q shop manual; cd manual\n"+recipeIn(m.t, "run.md", "Unattended")+"git apply fix.patch; cat kept.txt", "two\nby the agent\n")
+			m.run("set -e; git clone -q shop manual; cd manual\n"+recipeIn(m.t, "reference/run.md", "Unattended")+"git apply fix.patch; cat kept.txt", "two\nby the agent\n")
 		})
 		for _, agent := range []string{"claude", "codex"} {
 			m.step(t, "resumed "+agent, func(m *machine) { testResumedAgent(m, p, agent) })

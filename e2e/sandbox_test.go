@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // newRepository makes one with history, uncommitted work, an ignored file and a token in its configuration.

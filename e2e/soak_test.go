@@ -20,8 +20,8 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/testnet"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // A soakWay is one kind of traffic. Each request has a number in its path, unless it is
@@ -126,7 +126,7 @@ func (m *machine) wantOneRecordEach(requests, tunnels int64) {
 	testnet.Check(m.t, log.Start())
 	seen, outcomes := map[string]bool{}, map[string]int{}
 	for lines.Scan() {
-		var record admin.Record
+		var record apiserver.Record
 		testnet.Check(m.t, json.Unmarshal(lines.Bytes(), &record))
 		outcomes[string(record.Outcome)]++
 		switch number := record.Path[strings.LastIndexByte(record.Path, '/')+1:]; {

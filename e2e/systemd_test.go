@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // bootSystemd becomes systemd, in a root of its own with this machine's programs
@@ -93,7 +93,7 @@ func TestTheUnitRunsUnderSystemd(t *testing.T) {
 	inside := m.startSystemd()
 	const sandstile = "sandstile --state /var/lib/sandstile "
 
-	m.run(inside(recipeIn(t, "installing.md", "As a systemd service")))
+	m.run(inside(recipeIn(t, "guides/installing.md", "As a systemd service")))
 	m.eventually(inside(sandstile + "health"))
 	m.run(inside(`grep -E '^(Uid|CapBnd|Seccomp):' "/proc/$(systemctl show -P MainPID sandstile)/status"`),
 		"Uid:\t6", "CapBnd:\t0000000000000000", "Seccomp:\t2") // dynamic users start at 61184
@@ -104,7 +104,7 @@ func TestTheUnitRunsUnderSystemd(t *testing.T) {
 
 	configure := func(text string) string { return "echo " + shellWords(text) + " >>/etc/sandstile/config.yaml\n" }
 	m.run(inside("umask 77; echo " + realKey + " >/etc/sandstile/keys/claude\n" +
-		configure(recipeIn(t, "installing.md", "Keys")) + "systemctl restart sandstile"))
+		configure(recipeIn(t, "guides/installing.md", "Keys")) + "systemctl restart sandstile"))
 	m.eventually(inside(sandstile + "health"))
 	m.run(inside(sandstile + "session new agent"))
 	const request = `vars=$(` + sandstile + `env agent --home /home/agent); eval "$vars"

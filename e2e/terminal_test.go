@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // prompts are what each program shows when it waits for a task.

@@ -22,8 +22,8 @@ import (
 	"github.com/miekg/dns"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandstile/sandstile/internal/testnet"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/sandbox/verify"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 var explainedRules = []string{"example.com", "!bad.test", "GET docs.test/pub/*", "example.com:22"}

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // oddReplies are what an origin answers, by the request's X-Reply, before it has

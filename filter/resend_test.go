@@ -17,7 +17,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/filter/internal/quota"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // withDisk gives the session that much disk, all of which must be free when the test ends.

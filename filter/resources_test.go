@@ -14,7 +14,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // None of these tests is parallel, since each measures the whole process.

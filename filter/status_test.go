@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const statusURL = "http://sandstile.invalid/"

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // hungKey returns a key whose file has changed, and whose reading has been found to hang.

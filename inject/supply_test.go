@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func rewrite(t *testing.T, key inject.Key, content string) {

@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const responsesSocket = "GET api.openai.com/v1/responses"

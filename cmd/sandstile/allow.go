@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const ruleForms = `A rule is one of:
@@ -59,7 +59,7 @@ func newRuleCommand(action allowlist.Action, short string) *cobra.Command {
 			return nil
 		}),
 		ValidArgsFunction: completeArgument(suggested),
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
 			if spec.Rule = args[0]; always {
 				spec.Scope = session.Always
 			}

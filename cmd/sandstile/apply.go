@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/patch"
+	"github.com/sandstile/sandstile/internal/changes/patch"
 )
 
 func newApplyCommand() *cobra.Command {

@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/patch"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (
@@ -141,7 +141,7 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 	if ctx.Err() != nil {
 		return errors.New("interrupted; serve goes on storing the changes and removing the sandbox")
 	}
-	if errors.Is(err, admin.ErrNoAnswer) {
+	if errors.Is(err, apiserver.ErrNoAnswer) {
 		if r.Halt(ctx); r.Plan.Review {
 			return errors.New("serve has stopped, and the review with it")
 		}
@@ -175,7 +175,7 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 }
 
 func (r *runner) printBlocked(ctx context.Context, since time.Time) {
-	hosts, err := r.Serve.Hosts(ctx, r.Stay.Session.ID, admin.Selection{Outcome: filter.Blocked, Since: since})
+	hosts, err := r.Serve.Hosts(ctx, r.Stay.Session.ID, apiserver.Selection{Outcome: filter.Blocked, Since: since})
 	if err != nil {
 		r.Warn("the blocked hosts cannot be listed: " + err.Error())
 	}

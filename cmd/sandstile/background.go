@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/environment"
-	"github.com/sandstile/sandstile/internal/state"
+	"github.com/sandstile/sandstile/internal/agent/environment"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/state"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 )
 
 // ensureServe is findServe for a command that needs the serve of this machine, and starts it if need be.
-func ensureServe(cmd *cobra.Command) (*admin.Client, error) {
+func ensureServe(cmd *cobra.Command) (*apiserver.Client, error) {
 	if servesElsewhere(cmd) {
 		return nil, fmt.Errorf("a sandbox needs the serve of its own machine: unset %s, or give --state", environment.AdminURLVariable)
 	}
@@ -40,7 +40,7 @@ func ensureServe(cmd *cobra.Command) (*admin.Client, error) {
 }
 
 // ensureAnyServe is ensureServe for a command that another machine's will do for.
-func ensureAnyServe(cmd *cobra.Command) (*admin.Client, error) {
+func ensureAnyServe(cmd *cobra.Command) (*apiserver.Client, error) {
 	if servesElsewhere(cmd) {
 		return findServe(cmd)
 	}

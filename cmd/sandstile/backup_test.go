@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/testnet"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestABackupThatIsCutOrDamagedLeavesNoFile(t *testing.T) {
@@ -19,7 +19,7 @@ func TestABackupThatIsCutOrDamagedLeavesNoFile(t *testing.T) {
 			w.Header().Set("Content-Length", length)
 			_, _ = io.WriteString(w, strings.Repeat("nonsense", 512))
 		}))
-		client, folder := testnet.Must(admin.NewClient(server.URL, "made-up"))(t), t.TempDir()
+		client, folder := testnet.Must(apiserver.NewClient(server.URL, "made-up"))(t), t.TempDir()
 		testnet.WantError(t, backUp(t.Context(), client, filepath.Join(folder, "copy.db")), want)
 		if left := testnet.Must(os.ReadDir(folder))(t); len(left) > 0 {
 			t.Errorf("%s: %v is left", want, left)

@@ -11,14 +11,14 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sandstile/sandstile/internal/config"
-	"github.com/sandstile/sandstile/internal/daemon"
-	"github.com/sandstile/sandstile/internal/state"
+	"github.com/sandstile/sandstile/internal/server"
+	"github.com/sandstile/sandstile/internal/server/config"
+	"github.com/sandstile/sandstile/internal/server/state"
 )
 
 // greet says where serve listens, which credentials it found and what to type
 // next. A JSON log gets the facts as a line of its own.
-func greet(d *daemon.Daemon, options daemon.Options) {
+func greet(d *server.Daemon, options server.Options) {
 	c := options.Config
 	var credentials []string
 	for _, definition := range c.Credentials {

@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const budgetFlag = "token-budget"
@@ -37,7 +37,7 @@ func newSessionSetCommand() *cobra.Command {
 			return nil
 		}),
 		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
 			changed, err := serve.ChangeSession(ctx, args[0], change)
 			if err != nil {
 				return err

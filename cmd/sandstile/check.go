@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/config"
-	"github.com/sandstile/sandstile/internal/daemon"
+	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/server"
+	"github.com/sandstile/sandstile/internal/server/config"
 )
 
 // checked is a configuration as it was understood, with nothing secret in it.
@@ -56,7 +56,7 @@ a sandbox would get. It needs no container runtime.`,
 			if err != nil {
 				return err
 			}
-			warnings, err := daemon.Check(cmd.Context(), c)
+			warnings, err := server.Check(cmd.Context(), c)
 			if err != nil {
 				return err
 			}

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
-type choices func(context.Context, *admin.Client) ([]cobra.Completion, error)
+type choices func(context.Context, *apiserver.Client) ([]cobra.Completion, error)
 
 // completeFlag completes a flag's value with what the running serve knows.
 func completeFlag(list choices) cobra.CompletionFunc {
@@ -37,7 +37,7 @@ func completeArgument(list choices) cobra.CompletionFunc {
 }
 
 func sessionsIn(states ...session.State) choices {
-	return func(ctx context.Context, serve *admin.Client) (names []cobra.Completion, err error) {
+	return func(ctx context.Context, serve *apiserver.Client) (names []cobra.Completion, err error) {
 		sessions, err := serve.Sessions(ctx)
 		for _, s := range sessions {
 			if slices.Contains(states, s.State) {
@@ -48,7 +48,7 @@ func sessionsIn(states ...session.State) choices {
 	}
 }
 
-func pendingRules(ctx context.Context, serve *admin.Client) (rules []cobra.Completion, err error) {
+func pendingRules(ctx context.Context, serve *apiserver.Client) (rules []cobra.Completion, err error) {
 	entries, err := serve.Pending(ctx)
 	for _, entry := range entries {
 		rules = append(rules, entry.Rule)
@@ -57,7 +57,7 @@ func pendingRules(ctx context.Context, serve *admin.Client) (rules []cobra.Compl
 }
 
 // pendingHosts returns the rules that would deny the pending entries.
-func pendingHosts(ctx context.Context, serve *admin.Client) (rules []cobra.Completion, err error) {
+func pendingHosts(ctx context.Context, serve *apiserver.Client) (rules []cobra.Completion, err error) {
 	entries, err := serve.Pending(ctx)
 	for _, entry := range entries {
 		rules = append(rules, wholeHost(entry))
@@ -65,7 +65,7 @@ func pendingHosts(ctx context.Context, serve *admin.Client) (rules []cobra.Compl
 	return rules, err
 }
 
-func removableRules(ctx context.Context, serve *admin.Client) (ids []cobra.Completion, err error) {
+func removableRules(ctx context.Context, serve *apiserver.Client) (ids []cobra.Completion, err error) {
 	rules, err := serve.Rules(ctx)
 	for _, rule := range rules {
 		if rule.Source != session.FromConfig {
@@ -75,7 +75,7 @@ func removableRules(ctx context.Context, serve *admin.Client) (ids []cobra.Compl
 	return ids, err
 }
 
-func keptSessions(ctx context.Context, serve *admin.Client) (names []string, err error) {
+func keptSessions(ctx context.Context, serve *apiserver.Client) (names []string, err error) {
 	sessions, err := serve.Sessions(ctx)
 	for _, s := range slices.DeleteFunc(sessions, func(s session.Session) bool { return !s.Kept }) {
 		names = append(names, s.Name)

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandstile/sandstile/internal/patch"
-	"github.com/sandstile/sandstile/internal/piped"
+	"github.com/sandstile/sandstile/internal/changes/patch"
+	"github.com/sandstile/sandstile/internal/changes/piped"
 )
 
 const acceptUnpushed = "--accept-unpushed"

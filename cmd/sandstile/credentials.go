@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 var credentialListing = listing[session.Credential]{
@@ -37,7 +37,7 @@ nothing is known to be wrong.
   failed     requests fail until its source gives a token`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
 			credentials, err := serve.Credentials(ctx)
 			if err != nil {
 				return err

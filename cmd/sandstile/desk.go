@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // settleTime is how long keys decide nothing after the entry under the cursor has

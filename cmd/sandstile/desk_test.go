@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/session"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // A ledger notes a desk's calls. A rule's id is that of its entry.

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 )
 
 // runDesk takes over the terminal until the user quits or serve stops.
-func runDesk(ctx context.Context, serve *admin.Client) error {
+func runDesk(ctx context.Context, serve *apiserver.Client) error {
 	stdin := int(os.Stdin.Fd())
 	before, err := term.MakeRaw(stdin)
 	if err != nil {
@@ -48,7 +48,7 @@ func runDesk(ctx context.Context, serve *admin.Client) error {
 	defer stop()
 	var changed atomic.Bool
 	changes := follower[session.Pending]{
-		events:  admin.PendingEvent,
+		events:  apiserver.PendingEvent,
 		catchUp: func() error { changed.Store(true); return nil },
 		show:    func(session.Pending) error { changed.Store(true); return nil },
 	}

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // A frame is the lines of a screen. All text enters it through add.

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newDismissCommand() *cobra.Command {
@@ -32,7 +32,7 @@ func newDismissCommand() *cobra.Command {
 			return err
 		},
 		ValidArgsFunction: completeArgument(pendingRules),
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
 			entries, err := serve.Pending(ctx)
 			if err != nil {
 				return err

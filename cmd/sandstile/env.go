@@ -11,12 +11,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/environment"
-	"github.com/sandstile/sandstile/internal/home"
-	"github.com/sandstile/sandstile/internal/session"
-	"github.com/sandstile/sandstile/internal/sidecar"
-	"github.com/sandstile/sandstile/internal/toolsetup"
+	"github.com/sandstile/sandstile/internal/agent/environment"
+	"github.com/sandstile/sandstile/internal/agent/home"
+	"github.com/sandstile/sandstile/internal/agent/toolsetup"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newEnvCommand() *cobra.Command {
@@ -39,7 +39,7 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), notBoth("home", "for-exec")),
 		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
 		PreRun:            func(cmd *cobra.Command, _ []string) { warnOfHome(string(homeFolder), cmd) },
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
 			if forExec {
 				return printForExec(ctx, serve, sessionArgument(args), proxy)
 			}
@@ -106,7 +106,7 @@ func isSameFolder(a, b string) bool {
 	return err == nil && otherErr == nil && os.SameFile(first, second)
 }
 
-func printForExec(ctx context.Context, serve *admin.Client, name, proxy string) error {
+func printForExec(ctx context.Context, serve *apiserver.Client, name, proxy string) error {
 	environment, err := serve.Environment(ctx, name, environment.Viewpoint{Proxy: proxy, Home: environment.AnyHome})
 	if err != nil {
 		return err
@@ -132,7 +132,7 @@ func setUpHome(folder string, files map[string]string) error {
 }
 
 // warnOfCredentials says what an agent would not, or only after it has started.
-func warnOfCredentials(ctx context.Context, serve *admin.Client, environment environment.Environment, forAgent bool) error {
+func warnOfCredentials(ctx context.Context, serve *apiserver.Client, environment environment.Environment, forAgent bool) error {
 	credentials, err := serve.Credentials(ctx)
 	credentials = slices.DeleteFunc(credentials, func(c session.Credential) bool { return environment.StandIns[c.Name] == "" })
 	for _, c := range credentials {

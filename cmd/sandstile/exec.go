@@ -14,11 +14,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/duration"
-	"github.com/sandstile/sandstile/internal/environment"
-	"github.com/sandstile/sandstile/internal/home"
-	"github.com/sandstile/sandstile/internal/sidecar"
-	"github.com/sandstile/sandstile/internal/toolsetup"
+	"github.com/sandstile/sandstile/internal/agent/environment"
+	"github.com/sandstile/sandstile/internal/agent/home"
+	"github.com/sandstile/sandstile/internal/agent/toolsetup"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 )
 
 const (

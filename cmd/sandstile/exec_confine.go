@@ -12,8 +12,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/confine"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/sandbox/confine"
+	"github.com/sandstile/sandstile/internal/sandbox/verify"
 )
 
 // verifyPause is the time between two rounds of the checks.

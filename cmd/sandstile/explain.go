@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newExplainCommand() *cobra.Command {
@@ -29,7 +29,7 @@ for resolving to a reserved address.`,
   sandstile explain tool:web_search`,
 		Args:              needs("URL"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
 			e, err := serve.Explain(ctx, name, method, args[0])
 			if err != nil {
 				return err
@@ -41,7 +41,7 @@ for resolving to a reserved address.`,
 			if e.Reason != "" {
 				outcome += " (" + string(e.Reason) + ")"
 			}
-			request := describeRequest(admin.Record{Kind: e.Kind, Method: e.Method, Host: e.Host, Port: e.Port, Path: e.Path})
+			request := describeRequest(apiserver.Record{Kind: e.Kind, Method: e.Method, Host: e.Host, Port: e.Port, Path: e.Path})
 			if e.Host == "" { // a tool
 				request = cmp.Or(e.Rule, e.NeededRule)
 			}
@@ -65,7 +65,7 @@ var carried = map[filter.Kind]string{
 	filter.KindHTTP:        "It goes in cleartext.",
 }
 
-func reasoning(e admin.Explanation, sessionName string) (sentences []string) {
+func reasoning(e apiserver.Explanation, sessionName string) (sentences []string) {
 	if rule := e.DecidedBy; rule != nil {
 		sentences = append(sentences, fmt.Sprintf("Rule %s decides: %s (source: %s).", rule.ID, describeRule(*rule), rule.Source))
 	}

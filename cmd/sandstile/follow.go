@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/admin"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
 )
 
 const reconnectDelay = 200 * time.Millisecond
@@ -16,14 +16,14 @@ const reconnectDelay = 200 * time.Millisecond
 // something that has been shown already.
 type follower[T any] struct {
 	session string // its id, or "" for all
-	events  admin.EventType
+	events  apiserver.EventType
 	catchUp func() error // reads the list: at first, and whenever events were missed
 	show    func(T) error
 }
 
 // run follows until the user interrupts or serve stops. It reconnects when it is
 // dropped, which happens if its own output is not read for a while.
-func (f follower[T]) run(ctx context.Context, serve *admin.Client) error {
+func (f follower[T]) run(ctx context.Context, serve *apiserver.Client) error {
 	for again := false; ; again = true {
 		stream, err := serve.Follow(ctx, f.session) // before the list, so that nothing falls between
 		if err == nil {
@@ -34,14 +34,14 @@ func (f follower[T]) run(ctx context.Context, serve *admin.Client) error {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // an interrupt is how following ends
 		}
-		if !errors.Is(err, admin.ErrStreamEnded) {
+		if !errors.Is(err, apiserver.ErrStreamEnded) {
 			return err
 		}
 		time.Sleep(reconnectDelay)
 	}
 }
 
-func (f follower[T]) read(stream *admin.Stream) error {
+func (f follower[T]) read(stream *apiserver.Stream) error {
 	defer stream.Close()
 	if err := f.catchUp(); err != nil {
 		return err
@@ -57,9 +57,9 @@ func (f follower[T]) read(stream *admin.Stream) error {
 	}
 }
 
-func (f follower[T]) handle(event admin.Event) error {
+func (f follower[T]) handle(event apiserver.Event) error {
 	switch event.Type {
-	case admin.ResetEvent:
+	case apiserver.ResetEvent:
 		return f.catchUp()
 	case f.events:
 		var item T

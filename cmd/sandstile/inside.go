@@ -16,12 +16,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/agent/conversation"
+	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/conversation"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/sandbox/link"
 	"github.com/sandstile/sandstile/internal/sandbox/loopback"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/sandbox/relay"
 	"github.com/sandstile/sandstile/internal/sandbox/terminal"
 )
 
@@ -69,7 +69,7 @@ func relayOverStdio(ctx context.Context, args []string) error {
 		return fmt.Errorf("reading the relay's configuration: %w", err)
 	}
 	return loopback.Run(ctx, config, func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error {
-		return link.Carry(ctx, newStdio(), listeners)
+		return relay.Carry(ctx, newStdio(), listeners)
 	})
 }
 
@@ -94,7 +94,7 @@ func publishAndWait(ctx context.Context, ports []string) error {
 		text, target, _ := strings.Cut(item, "=")
 		port, err := strconv.ParseUint(text, 10, 16)
 		if err == nil {
-			err = link.Publish(ctx, uint16(port), func() (*net.TCPConn, error) { return dialService(target) })
+			err = relay.Publish(ctx, uint16(port), func() (*net.TCPConn, error) { return dialService(target) })
 		}
 		if err != nil {
 			return fmt.Errorf("publishing %s: %w", item, err)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // findUnenforced settles the limits that the sandbox must do without, and warns of each.

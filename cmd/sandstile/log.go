@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/duration"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 var outcomes = []string{string(filter.Pending), string(filter.Allowed), string(filter.Blocked), string(filter.Refused), string(filter.Failed)}
@@ -24,7 +24,7 @@ type format struct {
 }
 
 type logFlags struct {
-	selection       admin.Selection
+	selection       apiserver.Selection
 	format          format
 	follow, summary bool
 }
@@ -42,7 +42,7 @@ pending to open to over.`,
   sandstile log build --summary --csv >hosts.csv`,
 		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), notBoth("csv", "json"), notBoth("follow", "summary")),
 		ValidArgsFunction: completeArgument(sessionsIn(session.Open, session.Ended)),
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
 			s, err := serve.Session(ctx, sessionArgument(args))
 			if err != nil {
 				return err
@@ -93,7 +93,7 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, errors.New("write how long ago, like 90m or 7d, or a time, like 2026-12-25 or '2026-12-25 09:30'")
 }
 
-func printLog(ctx context.Context, serve *admin.Client, s session.Session, flags logFlags) error {
+func printLog(ctx context.Context, serve *apiserver.Client, s session.Session, flags logFlags) error {
 	if flags.format.csv {
 		if err := printCSV(recordColumns); err != nil {
 			return err
@@ -110,17 +110,17 @@ func printLog(ctx context.Context, serve *admin.Client, s session.Session, flags
 	if !flags.follow {
 		return nil
 	}
-	return follower[admin.Record]{session: s.ID, events: admin.RequestEvent, catchUp: catchUp, show: printer.print}.run(ctx, serve)
+	return follower[apiserver.Record]{session: s.ID, events: apiserver.RequestEvent, catchUp: catchUp, show: printer.print}.run(ctx, serve)
 }
 
 func (f logFlags) nothingIn(s session.Session) string {
-	if f.selection != (admin.Selection{}) {
+	if f.selection != (apiserver.Selection{}) {
 		return "No request of session " + s.Name + " matches."
 	}
 	return "The Network list of session " + s.Name + " is empty."
 }
 
-func printSummary(ctx context.Context, serve *admin.Client, s session.Session, flags logFlags) error {
+func printSummary(ctx context.Context, serve *apiserver.Client, s session.Session, flags logFlags) error {
 	hosts, err := serve.Hosts(ctx, s.ID, flags.selection)
 	if err != nil {
 		return err
@@ -128,16 +128,16 @@ func printSummary(ctx context.Context, serve *admin.Client, s session.Session, f
 	if flags.format.csv {
 		return printSummaryCSV(hosts)
 	}
-	return listing[admin.HostSummary]{
+	return listing[apiserver.HostSummary]{
 		header: []string{"HOST", "REQUESTS", "PENDING", "ALLOWED", "BLOCKED", "REFUSED", "FAILED", "SENT", "RECEIVED", "LAST SEEN"},
-		row: func(h admin.HostSummary) []string {
+		row: func(h apiserver.HostSummary) []string {
 			return append(hostCounts(h), size(h.BytesSent), size(h.BytesReceived), localTime(h.LastSeen))
 		},
 		empty: flags.nothingIn(s),
 	}.print(hosts, flags.format.json)
 }
 
-func hostCounts(h admin.HostSummary) []string {
+func hostCounts(h apiserver.HostSummary) []string {
 	cells := []string{h.Host}
 	for _, count := range []int{h.Requests, h.Pending, h.Allowed, h.Blocked, h.Refused, h.Failed} {
 		cells = append(cells, strconv.Itoa(count))

@@ -7,9 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
-	"github.com/sandstile/sandstile/internal/testnet"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestParseSince(t *testing.T) {
@@ -44,8 +44,8 @@ func TestCSVHasEveryFieldOfJSON(t *testing.T) {
 		}
 		return names
 	}
-	record, summary := keys(testnet.Must(json.Marshal(admin.Record{Usage: &session.Usage{}}))(t)), keys(testnet.Must(json.Marshal(admin.HostSummary{}))(t))
-	if !slices.Equal(record, recordColumns) || len(recordCells(admin.Record{})) != len(record) || !slices.Equal(summary, summaryColumns) {
+	record, summary := keys(testnet.Must(json.Marshal(apiserver.Record{Usage: &session.Usage{}}))(t)), keys(testnet.Must(json.Marshal(apiserver.HostSummary{}))(t))
+	if !slices.Equal(record, recordColumns) || len(recordCells(apiserver.Record{})) != len(record) || !slices.Equal(summary, summaryColumns) {
 		t.Errorf("the columns are %q and %q, want %q and %q", recordColumns, summaryColumns, record, summary)
 	}
 }

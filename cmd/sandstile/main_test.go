@@ -17,7 +17,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const realKey = "made-up-real-key-0123456789"

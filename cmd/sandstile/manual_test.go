@@ -7,14 +7,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/config"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/server/config"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // manual returns each page by its path. The end-to-end tests run the examples; these are checks of all.
 func manual(t *testing.T) map[string]string {
 	pages := map[string]string{}
-	for _, pattern := range []string{"../../*.md", "../../docs/*.md"} {
+	for _, pattern := range []string{"../../*.md", "../../docs/*.md", "../../docs/*/*.md"} {
 		for _, name := range testnet.Must(filepath.Glob(pattern))(t) {
 			pages[name] = string(testnet.Must(os.ReadFile(name))(t))
 		}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/sandbox/notes"
-	"github.com/sandstile/sandstile/internal/state"
+	"github.com/sandstile/sandstile/internal/agent/notes"
+	"github.com/sandstile/sandstile/internal/server/state"
 )
 
 var noteListing = listing[notes.Note]{

@@ -16,8 +16,8 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/sandstile/sandstile/internal/state"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/server/state"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // A questioned is a user at a real terminal, which is this process's stdin and stderr.

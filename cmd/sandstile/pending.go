@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newPendingCommand() *cobra.Command {
@@ -23,7 +23,7 @@ func newPendingCommand() *cobra.Command {
 		Short:             "List the hosts and paths that wait for a decision",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
 			if watch && !asJSON && isTerminal(os.Stdin) && takesSequences(os.Stdout) {
 				return runDesk(ctx, serve)
 			}
@@ -85,13 +85,13 @@ type pendingWatch struct {
 	waiting map[string]session.Pending // by id
 }
 
-func watchPending(ctx context.Context, serve *admin.Client, asJSON bool) error {
+func watchPending(ctx context.Context, serve *apiserver.Client, asJSON bool) error {
 	w := pendingWatch{asJSON: asJSON, waiting: map[string]session.Pending{}}
 	catchUp := func() error { return w.catchUp(ctx, serve) }
-	return follower[session.Pending]{events: admin.PendingEvent, catchUp: catchUp, show: w.show}.run(ctx, serve)
+	return follower[session.Pending]{events: apiserver.PendingEvent, catchUp: catchUp, show: w.show}.run(ctx, serve)
 }
 
-func (w pendingWatch) catchUp(ctx context.Context, serve *admin.Client) error {
+func (w pendingWatch) catchUp(ctx context.Context, serve *apiserver.Client) error {
 	entries, err := serve.Pending(ctx)
 	if err != nil {
 		return err

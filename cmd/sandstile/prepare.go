@@ -14,14 +14,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/config"
+	"github.com/sandstile/sandstile/internal/agent/notes"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/sandbox/notes"
 	"github.com/sandstile/sandstile/internal/sandbox/terminal"
-	"github.com/sandstile/sandstile/internal/session"
-	"github.com/sandstile/sandstile/internal/state"
+	"github.com/sandstile/sandstile/internal/server/config"
+	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/server/state"
 )
 
 // sandboxFlags are those of run and resume. A review has their settings.

@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/sandstile/sandstile/internal/environment"
+	"github.com/sandstile/sandstile/internal/agent/environment"
 
 	"github.com/spf13/cobra"
 )

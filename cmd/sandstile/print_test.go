@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/environment"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/agent/environment"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestPrintableSpellsOutWhatATerminalWouldActOn(t *testing.T) {
@@ -27,10 +27,10 @@ func TestEnvPrintsNoNameThatAShellWouldRun(t *testing.T) {
 func TestEachStageOfARecordIsPrintedOnce(t *testing.T) {
 	printer := logPrinter{unfinished: map[int64]stage{}}
 	var printed []int
-	pending, running, done := admin.Record{Outcome: filter.Pending, Open: true}, admin.Record{Outcome: filter.Allowed, Open: true}, admin.Record{}
+	pending, running, done := apiserver.Record{Outcome: filter.Pending, Open: true}, apiserver.Record{Outcome: filter.Allowed, Open: true}, apiserver.Record{}
 	for i, c := range []struct {
 		id     int64
-		record admin.Record
+		record apiserver.Record
 	}{{1, running}, {2, done}, {1, pending}, {1, running}, {2, running}, {2, done}, {1, done}, {1, done}, {3, pending}, {3, running}} {
 		if c.record.ID = c.id; printer.isNews(c.record) {
 			printed = append(printed, i)

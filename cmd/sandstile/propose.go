@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/patch"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/session"
-	"github.com/sandstile/sandstile/internal/state"
+	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/server/state"
 )
 
 // leavingFlags are those of both apply and push.
@@ -35,7 +35,7 @@ func addExcludeFlag(cmd *cobra.Command, paths *[]string) {
 // A proposal is checked in this process, which has the user's terminal, keys and variables.
 type proposal struct {
 	*patch.Proposal
-	serve   *admin.Client
+	serve   *apiserver.Client
 	session string // its id
 	kept    sandbox.Kept
 }
@@ -43,7 +43,7 @@ type proposal struct {
 // withProposal is action for a command that checks the changes of the session that it is given.
 func withProposal(request *patch.Request, work func(context.Context, proposal) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		return withServeFrom(ensureServe, func(ctx context.Context, serve *admin.Client, args []string) error {
+		return withServeFrom(ensureServe, func(ctx context.Context, serve *apiserver.Client, args []string) error {
 			folder, err := stateFolder(cmd)
 			if err != nil {
 				return err
@@ -58,11 +58,11 @@ func withProposal(request *patch.Request, work func(context.Context, proposal) e
 	}
 }
 
-func recorderFor(serve *admin.Client, session string) admin.PushRecorder {
-	return admin.PushRecorder{Session: session, Record: serve.RecordPush, Warn: warnIfAny}
+func recorderFor(serve *apiserver.Client, session string) apiserver.PushRecorder {
+	return apiserver.PushRecorder{Session: session, Record: serve.RecordPush, Warn: warnIfAny}
 }
 
-func propose(ctx context.Context, serve *admin.Client, folder state.Folder, name string, request patch.Request) (_ proposal, err error) {
+func propose(ctx context.Context, serve *apiserver.Client, folder state.Folder, name string, request patch.Request) (_ proposal, err error) {
 	of, err := serve.Session(ctx, name)
 	if err != nil {
 		return proposal{}, err
@@ -83,7 +83,7 @@ func propose(ctx context.Context, serve *admin.Client, folder state.Folder, name
 		}
 		defer changes.Close()
 		if stale != "" {
-			return nil, admin.StaleError(stale)
+			return nil, apiserver.StaleError(stale)
 		}
 		latest, err := serve.Kept(ctx, of.ID) // again, since a running sandbox has just been stored
 		if err != nil {
@@ -163,7 +163,7 @@ func describeFile(f patch.File) string {
 // carry prints what has been done, even if not all could be.
 func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
 	if of, err := p.serve.Session(ctx, p.session); err == nil && !of.Kept { // and its scratch folder has been emptied
-		return admin.ErrDiscarded
+		return apiserver.ErrDiscarded
 	}
 	outcomes, err := recorderFor(p.serve, p.session).Carry(ctx, p.Proposal, consent)
 	for _, outcome := range outcomes {

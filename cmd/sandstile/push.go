@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/patch"
-	"github.com/sandstile/sandstile/internal/piped"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/changes/patch"
+	"github.com/sandstile/sandstile/internal/changes/piped"
+	"github.com/sandstile/sandstile/internal/changes/repo"
 )
 
 type pushFlags struct {

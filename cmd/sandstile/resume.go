@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/changes/task"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/session"
-	"github.com/sandstile/sandstile/internal/task"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 type resumeFlags struct {
@@ -109,7 +109,7 @@ func resume(cmd *cobra.Command, flags *resumeFlags, name string, args []string) 
 	if r.Task, err = task.FetchText(ctx, kept.Plan.Repositories[0]); err != nil {
 		r.Warn("the task's text is left out: " + err.Error())
 	}
-	if r.Stay, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), found.ID, admin.Resumption{Plan: r.Plan, Hold: recipe.HoldWhen(flags.unattended)}); err != nil {
+	if r.Stay, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), found.ID, apiserver.Resumption{Plan: r.Plan, Hold: recipe.HoldWhen(flags.unattended)}); err != nil {
 		return err
 	}
 	return r.attend(ctx, command)

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 var ruleListing = listing[session.Rule]{
@@ -21,7 +21,7 @@ var ruleListing = listing[session.Rule]{
 func newRulesCommand() *cobra.Command {
 	var asJSON bool
 	cmd := group("rules", "List the rules in force, or remove one")
-	cmd.RunE = withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
+	cmd.RunE = withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
 		rules, err := serve.Rules(ctx)
 		if err != nil {
 			return err
@@ -35,7 +35,7 @@ func newRulesCommand() *cobra.Command {
 		Short:             "Remove a rule, and close the connections that only it allowed",
 		Args:              needs("ID"),
 		ValidArgsFunction: completeArgument(removableRules),
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
 			warning, err := serve.RemoveRule(ctx, args[0])
 			if err != nil {
 				return err

@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
-	"github.com/sandstile/sandstile/internal/config"
-	"github.com/sandstile/sandstile/internal/daemon"
 	"github.com/sandstile/sandstile/internal/sandbox/loopback"
-	"github.com/sandstile/sandstile/internal/sidecar"
+	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
+	"github.com/sandstile/sandstile/internal/server"
+	"github.com/sandstile/sandstile/internal/server/config"
 )
 
 // drainTime ends before the 10 seconds after which a container engine kills.
@@ -86,8 +86,8 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 	defer stderr.close()
 	log := newLogger(stderr)
 	reread := func(c config.Config) (config.Config, error) { return flags.over(c.Reread()) }
-	options := daemon.Options{Config: c, Reread: reread, State: folder, Export: sidecar.Export(flags.export), Logger: log, Version: buildVersion()}
-	d, err := daemon.Start(cmd.Context(), options)
+	options := server.Options{Config: c, Reread: reread, State: folder, Export: sidecar.Export(flags.export), Logger: log, Version: buildVersion()}
+	d, err := server.Start(cmd.Context(), options)
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 }
 
 // reloadUntilStopped waits for no reload, since one may wait for the disk.
-func reloadUntilStopped(ctx context.Context, d *daemon.Daemon, hangUps <-chan os.Signal, reloads *sync.WaitGroup) error {
+func reloadUntilStopped(ctx context.Context, d *server.Daemon, hangUps <-chan os.Signal, reloads *sync.WaitGroup) error {
 	for {
 		select {
 		case <-hangUps:

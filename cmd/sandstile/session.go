@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/config"
-	"github.com/sandstile/sandstile/internal/duration"
-	"github.com/sandstile/sandstile/internal/environment"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/agent/environment"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/config"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newSessionCommand() *cobra.Command {
@@ -69,7 +69,7 @@ func newSessionNewCommand() *cobra.Command {
 		Example:           `  sandstile session new build --allow modules.example.org --allow '*.example.com' --hold 0s`,
 		Args:              needs("NAME"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
 			spec, err := flags.read()
 			if err != nil {
 				return err
@@ -193,7 +193,7 @@ func newSessionListCommand() *cobra.Command {
 		Short:             "List the sessions, open and ended",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
 			sessions, err := serve.Sessions(ctx)
 			if err != nil {
 				return err

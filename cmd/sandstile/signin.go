@@ -12,9 +12,9 @@ import (
 	"strconv"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/config"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/config"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // A signInWay is a source that the user can choose, or a secret to paste.
@@ -71,7 +71,7 @@ func findSignIn(variable, inHome, name string) string {
 }
 
 // setUpCredential offers to give an agent a credential, and fails unless serve then has a healthy one.
-func setUpCredential(ctx context.Context, serve *admin.Client, agent string) error {
+func setUpCredential(ctx context.Context, serve *apiserver.Client, agent string) error {
 	file, err := config.DefaultPath()
 	if err != nil {
 		return err

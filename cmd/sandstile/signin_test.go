@@ -14,19 +14,19 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/config"
-	"github.com/sandstile/sandstile/internal/daemon"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/state"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/server"
+	"github.com/sandstile/sandstile/internal/server/config"
+	"github.com/sandstile/sandstile/internal/server/state"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // A newcomer has a new home with no credential in it.
 type newcomer struct {
 	*questioned
 	home, config string
-	serve        *admin.Client
+	serve        *apiserver.Client
 }
 
 func newNewcomer(t *testing.T) *newcomer {
@@ -49,12 +49,12 @@ func (n *newcomer) write(name, content string) string {
 func (n *newcomer) startServe(file string) {
 	t, flags := n.t, serveFlags{listen: "127.0.0.1:0", admin: "127.0.0.1:0"}
 	folder := state.Folder(filepath.Join(n.home, "state"))
-	d := testnet.Must(daemon.Start(t.Context(), daemon.Options{
+	d := testnet.Must(server.Start(t.Context(), server.Options{
 		Config: testnet.Must(flags.over(config.Load(file)))(t), State: folder, Logger: zap.NewNop(),
 		Reread: func(c config.Config) (config.Config, error) { return flags.over(c.Reread()) },
 	}))(t)
 	serving := testnet.Must(folder.Serving())(t)
-	n.serve = testnet.Must(admin.NewClient(serving.AdminURL, testnet.Must(state.ReadToken(serving.TokenFile))(t)))(t)
+	n.serve = testnet.Must(apiserver.NewClient(serving.AdminURL, testnet.Must(state.ReadToken(serving.TokenFile))(t)))(t)
 	t.Cleanup(func() {
 		n.serve.Close()
 		testnet.Check(t, d.Shutdown(context.Background()))
@@ -197,6 +197,6 @@ func TestOnlyMacOSIsOfferedTheKeychain(t *testing.T) {
 		t.Errorf("Linux has %+v", ways)
 	}
 	ways := signInWays("claude", "darwin")
-	manual := testnet.Must(os.ReadFile("../../docs/claude-code.md"))(t)
+	manual := testnet.Must(os.ReadFile("../../docs/guides/claude-code.md"))(t)
 	testnet.WantText(t, string(manual), "command: ["+strings.Join(ways[len(ways)-1].source.Command, ", ")+"]")
 }

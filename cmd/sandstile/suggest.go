@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/session"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newSuggestCommand() *cobra.Command {
@@ -25,7 +25,7 @@ that was denied or that no rule can open.
 The sandbox chose these hosts, so read the list before you use it.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeArgument(sessionsIn(session.Open, session.Ended)),
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
 			suggestion, err := serve.Suggest(ctx, sessionArgument(args))
 			if err != nil {
 				return err

@@ -5,9 +5,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/review"
 	"github.com/sandstile/sandstile/internal/review/tools"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
 )
 
 func newToolsCommand() *cobra.Command {

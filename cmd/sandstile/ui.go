@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/admin"
-	"github.com/sandstile/sandstile/internal/environment"
+	"github.com/sandstile/sandstile/internal/agent/environment"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
 )
 
 func newUICommand() *cobra.Command {
@@ -27,7 +27,7 @@ A link lets one tab in, within 10 minutes.
 The browser gets its own link in a private file, which is removed after a minute.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *admin.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
 			link, err := serve.PageLink(ctx)
 			if err != nil {
 				return err

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/sandbox/verify"
 )
 
 var verdictStyles = map[verify.Verdict]style{verify.OK: green, verify.Open: red, verify.Unknown: yellow}

@@ -1,5 +1,5 @@
 # A sandbox whose only way out is its sidecar. Run ./make-secrets once, then docker compose up.
-# docs/sidecar.md says why each line is here.
+# docs/guides/sidecar.md says why each line is here.
 
 name: sandstile
 

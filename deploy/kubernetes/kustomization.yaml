@@ -1,5 +1,5 @@
 # The filter, in a namespace of its own that it shares with its sandboxes.
-# docs/kubernetes.md says how to use it.
+# docs/guides/kubernetes.md says how to use it.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sandstile

@@ -1,4 +1,4 @@
-# Every key is described in docs/configuration.md.
+# Every key is described in docs/reference/configuration.md.
 allow: []
 
 # systemd hands over /etc/sandstile/keys/NAME as keys_NAME, when the service starts.

@@ -3,9 +3,9 @@ package review
 import (
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/testnet"
-	"github.com/sandstile/sandstile/internal/testrepo"
+	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
 func TestMain(m *testing.M) { testrepo.Main(m) }

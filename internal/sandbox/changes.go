@@ -10,8 +10,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (

@@ -3,8 +3,8 @@ package sandbox
 import (
 	"time"
 
-	"github.com/sandstile/sandstile/internal/duration"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (

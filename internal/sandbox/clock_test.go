@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/duration"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newClock() *clock { return &clock{idle: 15 * time.Minute, turn: 2 * time.Hour} }

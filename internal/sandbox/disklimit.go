@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // A diskLimit ends a stay that uses too much of the engine's disk. Only the goroutine of watchDisk changes it.

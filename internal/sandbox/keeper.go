@@ -14,8 +14,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/duration"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // Options describe a [Keeper].

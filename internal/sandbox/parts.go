@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
 )
 
 // Where things are in a sandbox's containers.

@@ -6,11 +6,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/duration"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // Settings are what the configuration says under sandbox, or a run's flags make of that.

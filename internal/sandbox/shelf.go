@@ -12,8 +12,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/atomicfile"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
+	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/files/atomicfile"
 )
 
 // The files of a shelf. All but the first are in a folder for each session.

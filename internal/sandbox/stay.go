@@ -14,8 +14,8 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/sandbox/link"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/sandbox/relay"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (
@@ -39,8 +39,8 @@ type stay struct {
 	done    chan struct{}
 	failure error // of storing or removing; set before done
 
-	link    atomic.Pointer[link.Link] // nil until it has started
-	working sync.WaitGroup            // added to under the session's lock, or by what it counts
+	link    atomic.Pointer[relay.Link] // nil until it has started
+	working sync.WaitGroup             // added to under the session's lock, or by what it counts
 
 	mu          sync.Mutex
 	clock       clock
@@ -160,7 +160,7 @@ func (s *stay) startKeeping(ctx context.Context) error {
 }
 
 // attach starts the relay. The link and the stay end together.
-func (s *stay) attach() (*link.Link, error) {
+func (s *stay) attach() (*relay.Link, error) {
 	var complaint engine.Complaint
 	cmd := s.plan.Engine.Command(s.ctx, "start", "--attach", "--interactive", s.parts.Name(Relay))
 	cmd.Stderr = &complaint
@@ -174,7 +174,7 @@ func (s *stay) attach() (*link.Link, error) {
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, relayPatience)
 	defer cancel()
-	l, err := link.Open(ctx, pipes{out, in})
+	l, err := relay.Open(ctx, pipes{out, in})
 	if err != nil {
 		defer time.AfterFunc(time.Second, func() { _ = cmd.Cancel() }).Stop() // it has that long to say why
 		_ = cmd.Wait()

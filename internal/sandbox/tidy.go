@@ -13,7 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/session"
+	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // tidyIfStanding needs the session's lock. It spares the engine any call where there is nothing to do.

@@ -1,4 +1,4 @@
-# One sandbox. It needs the Secret of its session first: see docs/kubernetes.md.
+# One sandbox. It needs the Secret of its session first: see docs/guides/kubernetes.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sandstile

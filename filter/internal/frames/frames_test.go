@@ -8,7 +8,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/sandstile/sandstile/filter/internal/frames"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // Each byte of script is a frame: its two high bits choose the kind, the next ends a head,

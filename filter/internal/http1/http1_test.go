@@ -20,7 +20,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter/internal/http1"
 	"github.com/sandstile/sandstile/filter/internal/liveness"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter/internal/quota"
 	"github.com/sandstile/sandstile/filter/internal/relay"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // An opaque connection keeps a relay from its socket, so that it is copied as on other systems.

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter/internal/quota"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestBytesBehindAnUrgentOneArrive(t *testing.T) {

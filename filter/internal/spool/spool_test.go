@@ -10,7 +10,7 @@ import (
 	"testing/iotest"
 
 	"github.com/sandstile/sandstile/filter/internal/quota"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestWhatIsPastTheMemoryIsOnDiskEncrypted(t *testing.T) {

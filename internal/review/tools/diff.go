@@ -9,8 +9,8 @@ import (
 	"path/filepath"
 	"sync"
 
-	"github.com/sandstile/sandstile/internal/git"
-	"github.com/sandstile/sandstile/internal/piped"
+	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/changes/piped"
 )
 
 // A view is a scratch index of the work tree, with untracked files in it. Its git has no

@@ -17,8 +17,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/sandstile/sandstile/internal/review/toolset"
-	"github.com/sandstile/sandstile/internal/testnet"
-	"github.com/sandstile/sandstile/internal/testrepo"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
 func TestMain(m *testing.M) { testrepo.Main(m) }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/compose-spec/compose-go/v2/paths"
 
-	"github.com/sandstile/sandstile/internal/textfile"
+	"github.com/sandstile/sandstile/internal/files/textfile"
 )
 
 // A tree is the repository's folder: absolute, and with no link in it.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"path"
 
-	"github.com/sandstile/sandstile/internal/environment"
+	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/sandbox"
 )
 

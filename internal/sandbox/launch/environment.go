@@ -10,10 +10,10 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/environment"
+	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/loopback"
-	"github.com/sandstile/sandstile/internal/sidecar"
+	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 )
 
 const environmentFolder = "/etc/sandstile"

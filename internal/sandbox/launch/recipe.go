@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandstile/sandstile/internal/duration"
-	"github.com/sandstile/sandstile/internal/environment"
-	"github.com/sandstile/sandstile/internal/sandbox/agentargs"
+	"github.com/sandstile/sandstile/internal/agent/agentargs"
+	"github.com/sandstile/sandstile/internal/agent/environment"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/changes/secrets"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
-	"github.com/sandstile/sandstile/internal/token"
 )
 
 // An Agent is the program of one, and the start of the names of its profiles.
@@ -35,7 +35,7 @@ type Recipe struct {
 	Notes []string           `json:"notes,omitempty"`
 	Hold  *duration.Duration `json:"hold,omitempty"`
 	// Accepted are the secrets that the user has let in.
-	Accepted []token.Digest `json:"accepted,omitempty"`
+	Accepted []secrets.Digest `json:"accepted,omitempty"`
 	// KeepsWorktrees is unset where the changes were stored in format 1, which has a worktree as plain files.
 	KeepsWorktrees bool `json:"keeps_worktrees,omitempty"`
 
@@ -97,13 +97,13 @@ func (r Recipe) Variables(lookUp func(string) (string, bool)) (map[string]string
 	variables := map[string]string{}
 	for _, item := range r.Env {
 		name, value, set := strings.Cut(item, "=")
-		if token.In(name) != token.None || !variableName.MatchString(name) {
+		if secrets.In(name) != secrets.None || !variableName.MatchString(name) {
 			return nil, fmt.Errorf("--env takes NAME or NAME=VALUE, and %.4q… is no variable's name", name)
 		}
 		if !set {
 			value, set = lookUp(name)
 		}
-		switch err := token.Refuse("--env "+name, name+"="+value); {
+		switch err := secrets.Refuse("--env "+name, name+"="+value); {
 		case !set:
 			return nil, fmt.Errorf("--env %s: that is not set here; set it, or write %[1]s=VALUE", name)
 		case err != nil:

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/deploy/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/agentargs"
+	"github.com/sandstile/sandstile/internal/agent/agentargs"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestWhatRunsInTheSandbox(t *testing.T) {

@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/sandstile/sandstile/internal/admin"
+	"github.com/sandstile/sandstile/internal/agent/notes"
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/notes"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/sandbox/verify"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 
 // A Sandbox is one whose session is open. Whatever becomes of it, serve removes its parts.
 type Sandbox struct {
-	Serve     *admin.Client
+	Serve     *apiserver.Client
 	Stay      sandbox.Stay
 	Plan      sandbox.Plan
 	Recipe    Recipe

@@ -15,17 +15,17 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandstile/sandstile/internal/git"
+	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/secrets"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/token"
-	"github.com/sandstile/sandstile/internal/verify"
+	"github.com/sandstile/sandstile/internal/sandbox/verify"
 )
 
 // A Suspect is what looks like a secret, among the user's things that would go into a sandbox.
 type Suspect struct {
 	Place string // like ".env:3" or "--env NAME"
-	token.Match
+	secrets.Match
 }
 
 func (s Suspect) String() string {
@@ -66,7 +66,7 @@ func (s *Sandbox) FindSuspects(ctx context.Context, credentials Credentials) ([]
 
 type finder struct {
 	credentials Credentials
-	accepted    []token.Digest
+	accepted    []secrets.Digest
 	named       map[string]bool // the files that --copy or a service names outright
 	suspects    []Suspect
 }
@@ -217,17 +217,17 @@ func (f *finder) searchFile(ctx context.Context, root *os.Root, prefix, name str
 // search asks about real credentials only where one is likely, since --copy can name a great many files.
 func (f *finder) search(ctx context.Context, prefix, name string, content *io.SectionReader) error {
 	place, likely := prefix+name, isUsual(name) || f.named[name]
-	addWhole := func(m token.Match) (err error) {
-		m.Digest, err = token.DigestOfFile(io.NewSectionReader(content, 0, content.Size()))
+	addWhole := func(m secrets.Match) (err error) {
+		m.Digest, err = secrets.DigestOfFile(io.NewSectionReader(content, 0, content.Size()))
 		f.add(place, m)
 		return err
 	}
 	if verify.IsAdminToken(name) && content.Size() > 0 {
-		if err := addWhole(token.Match{Kind: token.Admin}); err != nil {
+		if err := addWhole(secrets.Match{Kind: secrets.Admin}); err != nil {
 			return fmt.Errorf("%s: %w", place, err)
 		}
 	}
-	for m, err := range token.Search(ctx, name, content, token.KnownKinds) {
+	for m, err := range secrets.Search(ctx, name, content, secrets.KnownKinds) {
 		if err != nil {
 			return fmt.Errorf("%s: %w", place, err)
 		}
@@ -244,7 +244,7 @@ func (f *finder) search(ctx context.Context, prefix, name string, content *io.Se
 }
 
 func (f *finder) searchText(ctx context.Context, place, text string) error {
-	for m, err := range token.Search(ctx, "", strings.NewReader(text), token.KnownKinds) {
+	for m, err := range secrets.Search(ctx, "", strings.NewReader(text), secrets.KnownKinds) {
 		if err != nil {
 			return err
 		}
@@ -253,9 +253,9 @@ func (f *finder) searchText(ctx context.Context, place, text string) error {
 	return f.refuseCredentials(ctx, place, io.NewSectionReader(strings.NewReader(text), 0, int64(len(text))))
 }
 
-func (f *finder) add(place string, m token.Match) {
+func (f *finder) add(place string, m secrets.Match) {
 	if !slices.Contains(f.accepted, m.Digest) {
-		f.suspects = append(f.suspects, Suspect{token.Redact(place), m})
+		f.suspects = append(f.suspects, Suspect{secrets.Redact(place), m})
 	}
 }
 
@@ -271,7 +271,7 @@ func (f *finder) refuseCredentials(ctx context.Context, place string, content *i
 		case err != nil:
 			return err
 		case held != "":
-			return fmt.Errorf("%s holds %s, which a sandbox must not have", token.Redact(place), held)
+			return fmt.Errorf("%s holds %s, which a sandbox must not have", secrets.Redact(place), held)
 		}
 	}
 	return nil

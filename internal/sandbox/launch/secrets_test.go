@@ -12,13 +12,13 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/sandstile/sandstile/internal/agent/notes"
+	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/sandbox/notes"
-	"github.com/sandstile/sandstile/internal/sandbox/repo"
-	"github.com/sandstile/sandstile/internal/testnet"
-	"github.com/sandstile/sandstile/internal/testrepo"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
 func TestMain(m *testing.M) { testrepo.Main(m) }

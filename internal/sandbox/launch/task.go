@@ -1,6 +1,6 @@
 package launch
 
-import "github.com/sandstile/sandstile/internal/task"
+import "github.com/sandstile/sandstile/internal/changes/task"
 
 // TaskFile has the text of a sandbox's pull request or issue.
 const TaskFile = environmentFolder + "/task.json"

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandstile/sandstile/internal/agent/notes"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/notes"
 )
 
 func (s *Sandbox) makeVolume(ctx context.Context, role sandbox.Role) error {

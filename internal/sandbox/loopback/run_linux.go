@@ -10,7 +10,7 @@ import (
 	"syscall"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/sidecar"
+	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 )
 
 // relayUser is neither root nor the agent. The sidecar's image runs as the same user.

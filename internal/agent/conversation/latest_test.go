@@ -1,0 +1,35 @@
+package conversation_test
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/sandstile/sandstile/internal/agent/conversation"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+)
+
+func TestTheLatestOfClaudesConversationsWithAMessageIsFound(t *testing.T) {
+	const id, message = "0000000-0000-4000-8000-000000000000", `{"type":"user"}`
+	home := t.TempDir()
+	for i, step := range []struct{ file, content, want string }{
+		{"-repos-shop/0" + id + ".jsonl", `{"type":"mode"}`, ""},
+		{"-repos-shop/1" + id + ".jsonl", message, "1" + id},
+		{"-repos-other--claude-worktrees-feat/2" + id + ".jsonl", "{}\n" + message, "2" + id},
+		{"-repos-shop/3" + id + ".jsonl", `{"type":"mode"}`, "2" + id},
+		{"-repos-shop/1" + id + "/subagents/4" + id + ".jsonl", message, "2" + id},
+		{"-repos-shop/--help.jsonl", message, "2" + id},
+	} {
+		path, written := filepath.Join(home, ".claude/projects", step.file), time.Unix(int64(1e9+i), 0)
+		testnet.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		testnet.Check(t, os.WriteFile(path, []byte(step.content), 0o600))
+		testnet.Check(t, os.Chtimes(path, written, written))
+		var packed bytes.Buffer
+		testnet.Check(t, conversation.Pack(&packed, home))
+		if got := testnet.Must(conversation.LatestOfClaude(&packed))(t); got != step.want {
+			t.Errorf("after %s: got %q, want %q", step.file, got, step.want)
+		}
+	}
+}

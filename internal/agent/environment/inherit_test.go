@@ -1,0 +1,45 @@
+package environment
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+)
+
+func TestAShellsOwnSettingsAreKeptOrReported(t *testing.T) {
+	ours := javaOptions(testnet.Must(allowlist.ParseTarget("proxy:3128", 0))(t), "/new/"+javaStoreFile)
+	earlier := javaOptions(testnet.Must(allowlist.ParseTarget("[::1]:1", 0))(t), `/it's "an old"/`+javaStoreFile)
+	for _, c := range []struct{ variable, theirs, keptOptions, loss string }{
+		{javaVariable, "", "", ""},
+		{javaVariable, ` -Xmx1g  -Dname="a  b" `, `-Xmx1g -Dname="a  b" `, ""},
+		{javaVariable, "-Xmx1g " + earlier + " -ea", "-Xmx1g -ea ", ""},
+		{javaVariable, "-Djavax.net.ssl.trustStore=/mine.jks -ea", "-ea ", "your trust store"},
+		{javaVariable, "-Dhttps.proxyPassword=made-up -DsocksProxyHost=corp -ea", "-ea ", "your proxy's login"},
+		{wgetVariable, "/old/" + wgetFile, "", ""},
+		{wgetVariable, "/mine", "", "SYSTEM_WGETRC no longer names /mine"},
+		{AptVariable, "/mine", "", "APT_CONFIG no longer names /mine"},
+	} {
+		e := Environment{Env: map[string]string{javaVariable: ours, wgetVariable: "/new/" + wgetFile, AptVariable: "/new/" + AptFile}}
+		shell := map[string]string{c.variable: c.theirs}
+		losses := strings.Join(e.Inherit(func(name string) string { return shell[name] }), "\n")
+		if !strings.Contains(losses, c.loss) || c.loss == "" && losses != "" {
+			t.Errorf("%s=%s: got losses %q, want %q", c.variable, c.theirs, losses, c.loss)
+		}
+		if got, want := e.Env[javaVariable], c.keptOptions+ours; got != want {
+			t.Errorf("%s=%s: got options %q, want %q", c.variable, c.theirs, got, want)
+		}
+	}
+}
+
+func TestASessionWithoutInspectUnsetsOnlyOurOwnSettingsForApt(t *testing.T) {
+	for theirs, want := range map[string]bool{"/old/" + AptFile: true, "/mine": false} {
+		e := Environment{Env: map[string]string{}}
+		e.Inherit(func(name string) string { return map[string]string{AptVariable: theirs}[name] })
+		if got := slices.Contains(e.Unset, AptVariable); got != want {
+			t.Errorf("%s: got unset %t, want %t", theirs, got, want)
+		}
+	}
+}

@@ -1,0 +1,220 @@
+//go:build unix
+
+package notes
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/sandstile/sandstile/internal/server/state"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+)
+
+// A user has a new home, which is also the working folder.
+type user struct {
+	*testing.T
+	home  string
+	state state.Folder
+}
+
+// newUser makes files that hold their own names.
+func newUser(t *testing.T, files ...string) user {
+	home := testnet.Must(filepath.EvalSymlinks(t.TempDir()))(t)
+	t.Setenv("HOME", home)
+	for _, name := range []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME"} {
+		t.Setenv(name, "")
+	}
+	t.Chdir(home)
+	u := user{t, home, state.Folder(filepath.Join(home, "state"))}
+	for _, name := range files {
+		u.write(name, name)
+	}
+	return u
+}
+
+func (u user) write(name, content string) {
+	testnet.Check(u, os.MkdirAll(filepath.Dir(name), 0o700))
+	testnet.Check(u, os.WriteFile(name, []byte(content), 0o600))
+}
+
+func (u user) link(link func(target, name string) error, target, name string) {
+	testnet.Check(u, os.MkdirAll(filepath.Dir(name), 0o700))
+	testnet.Check(u, link(filepath.Join(u.home, target), name))
+}
+
+func (u user) tick(names ...string) { testnet.Must(Add(u.state, names))(u) }
+
+func (u user) wantList(want ...string) {
+	u.Helper()
+	var got []string
+	for _, note := range testnet.Must(List(u.state))(u) {
+		got = append(got, fmt.Sprint(note.Name, " ", note.Kind, " ", note.Ticked))
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		u.Error(diff)
+	}
+}
+
+func (u user) wantFiles(extra []string, repositories map[string]string, want ...string) map[string]File {
+	u.Helper()
+	files := testnet.Must(Files(u.state, extra, repositories))(u)
+	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(files))); diff != "" {
+		u.Error(diff)
+	}
+	return files
+}
+
+func (u user) wantRefusal(extra string, phrases ...string) {
+	u.Helper()
+	_, err := Files(u.state, []string{extra}, nil)
+	testnet.WantError(u, err, phrases...)
+}
+
+func TestOnlyTickedNotesAreCopied(t *testing.T) {
+	u := newUser(t, ".claude/CLAUDE.md", ".claude/rules/go/style.md", ".claude/rules/other.txt", ".claude/agents/a.md", ".claude/commands/c.md",
+		".claude/skills/s/SKILL.md", ".claude/skills/s/bin/run", ".claude/skills/s/.git/config", ".claude/skills/none/x.md",
+		".claude/projects/-p/memory/MEMORY.md", ".claude/projects/-p/1.jsonl", ".claude/settings.json")
+	testnet.Check(t, os.Chmod(".claude/skills/s/bin/run", 0o700))
+	testnet.Check(t, syscall.Mkfifo(".claude/skills/s/pipe", 0o600))
+	u.wantFiles(nil, nil)
+
+	u.tick("rules", ".claude/skills/s/SKILL.md", "CLAUDE.md", "agents/a.md")
+	testnet.Must(Remove(u.state, []string{"CLAUDE.md"}))(t)
+	testnet.Check(t, os.Remove(".claude/agents/a.md"))
+	u.wantList("CLAUDE.md instructions false", "rules/go/style.md rule true", "commands/c.md command false", "skills/s skill true",
+		"projects/-p/memory memory false", "agents/a.md missing true")
+	files := u.wantFiles(nil, nil, ".claude/rules/go/style.md", ".claude/skills/s/SKILL.md", ".claude/skills/s/bin/run")
+	if run := files[".claude/skills/s/bin/run"]; !run.Executable || string(run.Content) != ".claude/skills/s/bin/run" || files[".claude/skills/s/SKILL.md"].Executable {
+		t.Errorf("got %+v", files)
+	}
+}
+
+func TestTheFolderFollowsClaudesVariable(t *testing.T) {
+	u := newUser(t, ".claude/rules/a.md", "work/rules/b.md")
+	t.Setenv("CLAUDE_CONFIG_DIR", filepath.Join(u.home, "work"))
+	u.tick("rules")
+	u.wantFiles(nil, nil, ".claude/rules/b.md")
+}
+
+func TestTicksMadeAtOnceAreAllKept(t *testing.T) {
+	names := []string{".claude/rules/a.md", ".claude/rules/b.md", ".claude/rules/c.md", ".claude/rules/d.md"}
+	u := newUser(t, names...)
+	var ticking sync.WaitGroup
+	for _, name := range names {
+		ticking.Go(func() {
+			if _, err := Add(u.state, []string{name}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	ticking.Wait()
+	u.wantFiles(nil, nil, names...)
+}
+
+func TestAMemoryComesWithItsProject(t *testing.T) {
+	if got := projectName(`/home/é/my_app.v2😀`); got != "-home---my-app-v2--" {
+		t.Errorf("got %q", got)
+	}
+	u := newUser(t, "app/.git/HEAD")
+	app := filepath.Join(u.home, "app")
+	u.write("linked/.git", "gitdir: "+app+"/.git/worktrees/linked\n")
+	name := memoryName(projectName(app))
+	u.write(".claude/"+name+"/MEMORY.md", "")
+	u.wantRefusal(name, "not in this sandbox", "--repo")
+	u.tick(name)
+	u.wantFiles(nil, map[string]string{u.home: "/repos/home"})
+	u.wantFiles(nil, map[string]string{app: "/repos/app"}, ".claude/projects/-repos-app/memory/MEMORY.md")
+	u.wantFiles(nil, map[string]string{filepath.Join(u.home, "linked"): "/repos/linked"}, ".claude/projects/-repos-linked/memory/MEMORY.md")
+}
+
+func TestExtraNotes(t *testing.T) {
+	u := newUser(t, ".claude/agents/a.md", ".claude/CLAUDE.md", "CLAUDE.md", "tool/SKILL.md", "tool/x.py", "other/CLAUDE.md", "data.csv")
+	u.tick("agents")
+	u.wantFiles([]string{"agents/a.md", ".claude/CLAUDE.md", "CLAUDE.md", "tool"}, nil,
+		".claude/CLAUDE.md", ".claude/agents/a.md", ".claude/rules/CLAUDE.md", ".claude/skills/tool/SKILL.md", ".claude/skills/tool/x.py")
+	u.wantRefusal("data.csv", "is no note")
+	u.wantRefusal(".claude", "is no note")
+	u.wantRefusal("absent.md", "no such note")
+	_, err := Files(u.state, []string{"CLAUDE.md", "other/CLAUDE.md"}, nil)
+	testnet.WantError(t, err, "would both be ~/.claude/rules/CLAUDE.md")
+}
+
+func TestLinksToOrdinaryNotesWork(t *testing.T) {
+	u := newUser(t, "dotfiles/rules/r.md", "dotfiles/s/SKILL.md", "dotfiles/a.md", "dotfiles/settings.json", ".codex/AGENTS.md")
+	u.link(os.Symlink, ".codex/AGENTS.md", ".claude/CLAUDE.md")
+	u.link(os.Symlink, "dotfiles/settings.json", ".claude/settings.json")
+	u.link(os.Symlink, "dotfiles/rules", ".claude/rules")
+	u.link(os.Symlink, "dotfiles/s", ".claude/skills/s")
+	u.link(os.Symlink, "dotfiles/s", "dotfiles/s/circle")
+	u.link(os.Symlink, "nowhere", "dotfiles/s/dangling")
+	u.link(os.Link, "dotfiles/a.md", ".claude/agents/a.md")
+	u.tick("CLAUDE.md", "rules", "skills", "agents")
+	u.wantFiles(nil, nil, ".claude/CLAUDE.md", ".claude/agents/a.md", ".claude/rules/r.md", ".claude/skills/s/SKILL.md")
+}
+
+func TestPrivateFilesAreNeverCopied(t *testing.T) {
+	for _, private := range []string{
+		".claude/.credentials.json", ".claude/settings.json", ".claude/history.jsonl", ".claude/projects/-p/1.jsonl", ".claude/plans/p.md",
+		".claude/new-in-a-later-release/x", ".claude.json", ".codex/auth.json", ".codex/config.toml", ".codex/sessions/2026/1.jsonl",
+		"codex-home/auth.json", "state/admin-token", "dotfiles/settings.json", ".ssh/id",
+	} {
+		for kind, link := range map[string]func(string, string) error{"symbolic": os.Symlink, "hard": os.Link} {
+			t.Run(private+" "+kind, func(t *testing.T) {
+				u := newUser(t, private, ".claude/skills/s/SKILL.md")
+				t.Setenv("CODEX_HOME", filepath.Join(u.home, "codex-home"))
+				u.link(os.Symlink, "dotfiles/settings.json", ".claude/settings.local.json")
+				u.wantRefusal(private, "is no note")
+				u.link(link, private, "innocent.md")
+				u.wantRefusal("innocent.md", "never copied")
+
+				u.tick("skills/s")
+				u.link(link, private, ".claude/skills/s/data")
+				_, err := Files(u.state, nil, nil)
+				testnet.WantError(t, err, "skills/s/data is a link", "never copied")
+				_, err = Add(u.state, []string{"skills/s"})
+				testnet.WantError(t, err, "never copied")
+			})
+		}
+	}
+}
+
+func TestALinkedFolderBringsNoPrivateFile(t *testing.T) {
+	for _, private := range []string{".claude/todos/1.json", "app/.claude/settings.local.json", ".claude-work/projects/-p/1.jsonl"} {
+		u := newUser(t, private, "s/SKILL.md")
+		u.link(os.Symlink, filepath.Dir(private), "s/more")
+		u.wantRefusal("s", private, "never copied")
+	}
+}
+
+func TestANoteWithATokenIsRefused(t *testing.T) {
+	u := newUser(t, ".claude/rules/good.md")
+	token := "ghp_" + strings.Repeat("madeUp1", 6)
+	u.write(".claude/rules/bad.md", "Use "+token)
+	u.wantRefusal("rules", "bad.md holds a GitHub token")
+	if _, err := Add(u.state, []string{"rules"}); err == nil || strings.Contains(err.Error(), token) {
+		t.Errorf("got %v", err)
+	}
+	u.wantList("rules/bad.md rule false", "rules/good.md rule false")
+}
+
+func TestNotesAreBounded(t *testing.T) {
+	u := newUser(t, "big/SKILL.md", "big/data", "wide/SKILL.md")
+	testnet.Check(t, os.Truncate("big/data", maxSize))
+	u.wantRefusal("big", "over the limit of 32 MiB")
+
+	for i, folder := 0, "wide"; i < 14; i, folder = i+1, fmt.Sprint(i) { // each level doubles the one below
+		testnet.Check(t, os.Mkdir(fmt.Sprint(i), 0o700))
+		u.link(os.Symlink, fmt.Sprint(i), folder+"/a")
+		u.link(os.Symlink, fmt.Sprint(i), folder+"/b")
+	}
+	u.wantRefusal("wide", "over the limit of 10000 files")
+}

@@ -1,0 +1,26 @@
+package git_test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testrepo"
+)
+
+func TestMain(m *testing.M) { testrepo.Main(m) }
+
+func TestCommitsKeepTheirOrderWhateverTheirDates(t *testing.T) {
+	repo := testrepo.New(t, nil)
+	commitIn := func(year string) string {
+		t.Setenv("GIT_COMMITTER_DATE", year+"-01-01T00:00:00Z")
+		return repo.Commit(nil)
+	}
+	first, second, third := commitIn("2001"), commitIn("2002"), commitIn("2003")
+
+	got := testnet.Must(git.Reader(repo.Dir).Commits(t.Context(), []string{second, "missing", first, "main"}))(t)
+	if want := []string{second, first, third}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}

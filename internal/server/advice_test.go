@@ -1,0 +1,100 @@
+package server_test
+
+import (
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"testing"
+
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+)
+
+func TestAPathEntryCanBeAllowedButNotDenied(t *testing.T) {
+	r := newRig(t).start("hold: 1h\nallow: ['GET a.test/pub/*']")
+	r.HTTPS("a.test", testnet.Says("hello"))
+	entry, answered := r.sandbox("default").held("PUT https://a.test/x?q=1")
+	if entry.Kind != session.PathEntry || entry.Rule != "PUT a.test/x" || entry.Host != "a.test" {
+		t.Errorf("pending: %+v", entry)
+	}
+	decision := "POST /v1/pending/" + entry.ID + "/decision"
+	r.call(decision, `{"action":"deny","scope":"session"}`).wantProblem(http.StatusUnprocessableEntity, "dismiss the entry, or deny all of a.test")
+	r.call(decision, `{"action":"allow","scope":"always"}`).want(http.StatusOK, `"rule":"PUT a.test/x"`)
+	testnet.Receive(t, "the answer", answered).want(http.StatusOK, "hello")
+
+	r.call("POST /v1/sessions", `{"name":"seen","allow":["a.test"],"inspect":true}`).want(http.StatusCreated)
+	r.start("")
+	r.sandbox("default").do("PUT https://a.test/x").want(http.StatusOK)
+	r.sandbox("seen").do("POST https://a.test/y").want(http.StatusOK)
+	r.call("GET /v1/sessions/seen/requests", "").want(http.StatusOK, `"kind":"intercepted","method":"POST"`, `"path":"/y"`)
+	r.call("POST /v1/rules", `{"rule":"GET a.test/z","action":"allow","scope":"session","session":"seen"}`).want(http.StatusCreated, "narrows nothing")
+}
+
+func TestExplainReadsAURLAsItIsTyped(t *testing.T) {
+	r := newRig(t).start("allow: [bücher.example, 'GET a.test/pub/*', TUNNEL pinned.test, 'b.test:8443']\ndeny: [bad.test]")
+	for typed, want := range map[string]string{
+		"https://user:secret@Bücher.example/x#y": "allowed GET xn--bcher-kva.example:443/x by xn--bcher-kva.example",
+		"a.test/pub/x?next=https://b.test/":      "allowed GET a.test:443/pub/x by GET a.test/pub/*",
+		"a.test":                                 "pending GET a.test:443/",
+		"a.test:80":                              "pending GET a.test:80/",
+		"new.test/x":                             "pending GET new.test:443/x",
+		"bad.test":                               "blocked GET bad.test:443/ by bad.test",
+		"pinned.test/x":                          "allowed CONNECT pinned.test:443 by TUNNEL pinned.test",
+		"https://b.test:8443/x":                  "allowed GET b.test:8443/x by b.test:8443",
+		"b.test:8443":                            "allowed CONNECT b.test:8443 by b.test:8443",
+		"a.test:22":                              "pending CONNECT a.test:22",
+		"ssh://git@a.test/repo":                  "pending CONNECT a.test:22",
+		"git@a.test:b/c.git":                     "pending CONNECT a.test:22",
+		"wss://a.test/pub/live":                  "pending GET a.test:443/pub/live",
+		"HTTP://BAD.test.":                       "blocked GET bad.test:80/ by bad.test",
+		"http://0x7f000001/":                     "refused GET 127.0.0.1:80/",
+	} {
+		e := decode[apiserver.Explanation](r.call("GET /v1/sessions/default/explanation?url="+url.QueryEscape(typed), ""))
+		got := fmt.Sprintf("%s %s %s:%d%s", e.Outcome, e.Method, e.Host, e.Port, e.Path)
+		if e.DecidedBy != nil {
+			got += " by " + e.DecidedBy.Rule
+		}
+		if got != want {
+			t.Errorf("%s: got %s, want %s", typed, got, want)
+		}
+	}
+	for _, query := range []string{"url=a+b", "url=*.test", "url=a.test&method=G+T", ""} {
+		r.call("GET /v1/sessions/default/explanation?"+query, "").wantProblem(http.StatusUnprocessableEntity)
+	}
+	r.WantSilence()
+	if len(list[session.Pending](r, "/v1/pending"))+len(list[apiserver.Record](r, "/v1/sessions/default/requests")) > 0 {
+		t.Error("it left an entry or a record")
+	}
+}
+
+func TestASuggestionCoversWhatWasUsedOrAskedForAndNoMore(t *testing.T) {
+	r := newRig(t).start("allow: ['*.used.test', unused.test, TUNNEL pinned.used.test, 'GET *.docs.test/pub/*', 'PUT a.docs.test/pub/a']\ndeny: [bad.test]\n" + withClaude)
+	r.serveClaude()
+	for _, host := range []string{"a.used.test", "written.used.test", "pinned.used.test", "a.docs.test"} {
+		r.HTTP(host, testnet.Says(""))
+		r.HTTPS(host, testnet.Says(""))
+	}
+	r.Answer("inside.used.test", "10.0.0.1")
+	s := r.sandbox("default")
+	s.askClaude()
+	requests := []string{
+		"GET https://a.used.test/", "GET http://a.used.test/x", "GET https://asked.test:8443/", "GET http://asked.test/",
+		"GET https://written.used.test/", "PUT https://written.used.test/", "GET https://pinned.used.test/", "GET http://pinned.used.test/",
+		"GET https://a.docs.test/pub/a", "GET https://a.docs.test/pub/b", "PUT https://a.docs.test/pub/a", "POST https://a.docs.test/pub/a",
+	}
+	for _, request := range append(requests, "GET http://bad.test/", "GET http://later.test/", "GET http://localhost/", "GET http://inside.used.test/", "GET https://ab.chatgpt.com/") {
+		s.do(request)
+	}
+	r.call("POST /v1/rules", `{"rule":"later.test","action":"deny","scope":"session","session":"default"}`).want(http.StatusCreated)
+
+	want := []string{"GET a.docs.test/pub/*", "POST,PUT a.docs.test/pub/a", "READ a.used.test", "READ asked.test", "READ asked.test:8443", "TUNNEL pinned.used.test", "written.used.test"}
+	for range 2 {
+		if got := decode[apiserver.Suggestion](r.call("GET /v1/sessions/default/suggestion", "")).Allow; !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
+		s.do("GET http://later.test/")
+		r.call("DELETE /v1/sessions/default", "") // and with it the deny
+	}
+}

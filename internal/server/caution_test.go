@@ -1,0 +1,94 @@
+package server_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/server/session"
+)
+
+func (r *rig) wantCautions(name, target, want string) {
+	r.t.Helper()
+	var got []string
+	for _, c := range decode[apiserver.Explanation](r.call("GET /v1/sessions/"+name+"/explanation?url=https://"+target, "")).Cautions {
+		got = append(got, string(c.Kind)+": "+c.Text)
+	}
+	if got := strings.Join(got, "; "); got != want {
+		r.t.Errorf("%s in %s: got %q, want %q", target, name, got, want)
+	}
+}
+
+func looksLike(name string) string { return "look_alike: Looks like " + name + ", which is allowed" }
+
+func TestCautions(t *testing.T) {
+	r := newRig(t).start(withClaude + `
+allow: [example.com, '*.wild.test', 'ssh.test:22', GET docs.test/a/*, a.twin.test, b.twin.test, me.github.io, 93.184.216.34, '[2606:4700::1111]', '*:8080']
+deny: [denied.test]`)
+	for target, want := range map[string]string{
+		"examp1e.com":        looksLike("example.com"),
+		"exmple.com":         looksLike("example.com"),
+		"example.comm":       looksLike("example.com"),
+		"example.co":         looksLike("example.com"),
+		"xample.com":         looksLike("example.com"),
+		"exmaple.com":        looksLike("example.com"),
+		"ex.ample.com":       looksLike("example.com"),
+		"cdn.examp1e.com":    looksLike("example.com"),
+		"x.wi1d.test":        looksLike("*.wild.test"),
+		"shh.test":           looksLike("ssh.test"),
+		"dogs.test":          looksLike("docs.test"),
+		"c.twin.test":        looksLike("a.twin.test"),
+		"api.anthropic.co":   looksLike("api.anthropic.com"),
+		"ne.github.io":       looksLike("me.github.io") + "; shared_suffix: Anyone can host under github.io",
+		"xn--bcher-kva.test": "punycode: Punycode, which can imitate a name: bücher.test",
+		"a.xn--a.test":       "punycode: Punycode that is not valid",
+		"api.openai.com":     "ai_host: An AI host: an allow lets any key reach it",
+
+		"api.anthropic.com": "", // the session has its credential
+		"exmp1e.com":        "",
+		"myexamp1e.com":     "",
+		"www.example.com":   "",
+		"wild.test":         "",
+		"b.twin.test:22":    "",
+		"www.b.twin.test":   "",
+		"denled.test":       "",
+		"93.184.216.35":     "",
+		"axn--b.co.uk":      "",
+		"x":                 "",
+	} {
+		r.wantCautions("default", target, want)
+	}
+}
+
+func TestCautionsFollowTheSessionsOwnRules(t *testing.T) {
+	r := newRig(t).start("")
+	r.call("POST /v1/sessions", `{"name":"other"}`).want(http.StatusCreated)
+	r.wantCautions("default", "examp1e.com", "")
+
+	rule := decode[session.Rule](r.call("POST /v1/rules", `{"rule":"example.com","action":"allow","scope":"session","session":"default"}`))
+	r.wantCautions("default", "examp1e.com", looksLike("example.com"))
+	r.wantCautions("other", "examp1e.com", "")
+	port := decode[session.Rule](r.call("POST /v1/rules", `{"rule":"example.com:22","action":"allow","scope":"session","session":"default"}`))
+	r.call("DELETE /v1/rules/"+rule.ID, "").want(http.StatusNoContent)
+	r.wantCautions("default", "examp1e.com", looksLike("example.com"))
+	r.call("DELETE /v1/rules/"+port.ID, "").want(http.StatusNoContent)
+	r.wantCautions("default", "examp1e.com", "")
+
+	r.reload("allow: [example.com]").want(http.StatusOK)
+	r.wantCautions("other", "examp1e.com", looksLike("example.com"))
+	r.wantCautions("default", "api.examp1e.com", looksLike("example.com"))
+	r.reload("default_session: {credentials: [search]}\ncredentials:" + search).want(http.StatusOK)
+	r.wantCautions("default", "api.examp1e.com", looksLike("api.example.com"))
+	r.wantCautions("other", "api.examp1e.com", "")
+}
+
+func TestAnEntryHasItsCautionsInTheListAndInEvents(t *testing.T) {
+	for host, cautions := range map[string]string{"examp1e.com": `"cautions":[{"kind":"look_alike"`, "plain.test": `"cautions":[]`} {
+		r := newRig(t).start("allow: [example.com]")
+		events := r.events("", "")
+		r.sandbox("default").do("GET http://" + host + "/").want(http.StatusForbidden)
+		events.want("pending", host, cautions)
+		r.call("GET /v1/pending", "").want(http.StatusOK, cautions)
+	}
+}

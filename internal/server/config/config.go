@@ -1,0 +1,153 @@
+// Package config reads the configuration file. Every error in it is reported
+// with its file and line.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/netip"
+	"net/url"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/changes/patch"
+	"github.com/sandstile/sandstile/internal/files/textfile"
+	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
+	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
+	"github.com/sandstile/sandstile/internal/server/session"
+)
+
+// A Config is a checked configuration with its defaults filled in.
+type Config struct {
+	File     string // empty if there is none
+	Warnings []string
+
+	Listen         string
+	Admin          string
+	AdminHosts     []allowlist.Host
+	AdminTokenFile string
+	Metrics        string
+
+	// Sidecar and Relay are set by their flags. Listen is empty until [Config.Finish], unless it was given.
+	Relay                   loopback.Handover
+	Sidecar                 bool
+	SandboxNetwork          sidecar.Network
+	DNSListen               string
+	DirectHTTP, DirectHTTPS string
+
+	Hold           time.Duration
+	Retention      time.Duration
+	TokenBudget    *int64
+	DefaultSession session.Defaults
+	Allow, Deny    []allowlist.Rule
+	Guard          allowlist.Guard
+
+	DNSServers     []netip.AddrPort
+	UpstreamProxy  *url.URL
+	NoProxy        []string
+	UpstreamCAFile string
+
+	Credentials   []inject.Definition
+	NotifyCommand []string
+	Limits        Limits
+	Sandbox       sandbox.Settings
+	AutomaticPush patch.Automatic
+}
+
+// Limits are for each session, except TotalMemory.
+type Limits struct {
+	Connections int
+	Memory      int64
+	TotalMemory int64 // zero unless it is configured, since its default depends on the machine
+	Disk        int64
+	Pending     int
+	Records     int
+	Idle        time.Duration
+}
+
+// Detectable are the credentials that are taken from the environment when the
+// configuration has no credentials key. Of those with one name, the first counts.
+func Detectable() []inject.Definition {
+	return []inject.Definition{
+		{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Env: "ANTHROPIC_API_KEY"}},
+		{Name: "claude", Profile: "claude-oauth", Source: inject.Source{Env: "CLAUDE_CODE_OAUTH_TOKEN"}},
+		{Name: "codex", Profile: "codex-api-key", Source: inject.Source{Env: "OPENAI_API_KEY"}},
+	}
+}
+
+func defaults() Config {
+	c := Config{
+		Admin:     "127.0.0.1:3129",
+		Hold:      30 * time.Second,
+		Retention: 30 * duration.Day,
+		Sandbox:   sandbox.Defaults,
+		Limits: Limits{
+			Connections: filter.DefaultMaxConnections,
+			Memory:      filter.DefaultMaxMemory,
+			Disk:        1 << 30,
+			Pending:     allowlist.DefaultMaxPending,
+			Records:     5_000_000,
+			Idle:        filter.DefaultIdle,
+		},
+	}
+	for _, definition := range Detectable() {
+		if strings.TrimSpace(os.Getenv(definition.Source.Env)) != "" && !c.hasCredential(definition.Name) {
+			c.Credentials = append(c.Credentials, definition)
+		}
+	}
+	return c
+}
+
+func (c *Config) hasCredential(name string) bool {
+	return slices.ContainsFunc(c.Credentials, func(d inject.Definition) bool { return d.Name == name })
+}
+
+// Load reads the file at path. With "" it reads sandstile/config.yaml in the
+// platform's configuration folder, which need not exist.
+func Load(path string) (Config, error) {
+	optional := path == ""
+	if optional {
+		var err error
+		if path, err = DefaultPath(); err != nil {
+			return defaults(), nil //nolint:nilerr // with no home there is no such file
+		}
+	}
+	text, err := textfile.Read(path)
+	if optional && errors.Is(err, fs.ErrNotExist) {
+		return defaults(), nil
+	}
+	if err != nil {
+		return Config{}, fmt.Errorf("configuration: %w", err)
+	}
+	return parse(path, text)
+}
+
+// Reread reads c's file again. If there was none, it looks for the default one.
+func (c Config) Reread() (Config, error) {
+	if info, err := os.Stat(c.File); err == nil && !info.Mode().IsRegular() {
+		return Config{}, fmt.Errorf("configuration: %s is no regular file, so it cannot be read twice", c.File)
+	}
+	return Load(c.File)
+}
+
+// CheckAddress checks an address to listen on.
+func CheckAddress(address string) error {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return fmt.Errorf("%+.80q is no address to listen on: write host:port, like 127.0.0.1:3128", address)
+	}
+	return nil
+}

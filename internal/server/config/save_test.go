@@ -1,0 +1,130 @@
+package config
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+)
+
+var savedKey = inject.Definition{Name: "claude", Profile: "claude-api-key", Source: inject.Source{File: "key"}}
+
+const (
+	savedBlock = "  - name: claude\n    profile: claude-api-key\n    file: key\n"
+	savedFlow  = "{name: claude, profile: claude-api-key, file: key}"
+	codexBlock = "  - name: codex\n    profile: codex-api-key\n    env: OPENAI_API_KEY\n"
+	codexFlow  = "{name: codex, profile: codex-api-key, env: K}"
+)
+
+var edits = map[string]struct{ before, after string }{
+	"empty":        {"", "credentials:\n" + savedBlock + codexBlock},
+	"no key":       {"# mine\nhold:   5s # short\n\nallow: [example.com]", "# mine\nhold:   5s # short\n\nallow: [example.com]\ncredentials:\n" + savedBlock + codexBlock},
+	"needed":       {"default_session: {credentials: [claude]}\n", "default_session: {credentials: [claude]}\ncredentials:\n" + savedBlock + codexBlock},
+	"no value":     {"credentials: # none\nhold: 5s\n", "credentials: # none\n" + savedBlock + "hold: 5s\n"},
+	"empty list":   {"credentials: [] # none\n", "credentials: # none\n" + savedBlock},
+	"another name": {"credentials:\n  # work\n" + codexBlock, "credentials:\n" + savedBlock + "  # work\n" + codexBlock},
+	"no margin":    {"credentials:\n- " + codexFlow + "\n", "credentials:\n- name: claude\n  profile: claude-api-key\n  file: key\n- " + codexFlow + "\n"},
+	"same name": {
+		"credentials:\n  # above\n  - profile: claude-oauth # why\n\n    # inside\n    name: 'claude'\n    command:\n    - echo\n    - 'a #b'\n\n  # next\n" + codexBlock,
+		"credentials:\n  # above\n  # why\n  # inside\n" + savedBlock + "\n  # next\n" + codexBlock,
+	},
+	"same name, last": {
+		"credentials:\n" + codexBlock + "  - {name: claude, profile: claude-oauth, env: T}\n# end\nhold: 5s\n",
+		"credentials:\n" + codexBlock + savedBlock + "# end\nhold: 5s\n",
+	},
+	"brackets":             {"credentials: [" + codexFlow + "] # é\n", "credentials: [" + savedFlow + ", " + codexFlow + "] # é\n"},
+	"brackets, over lines": {"credentials: [\n  " + codexFlow + ",\n]\n", "credentials: [\n  " + savedFlow + ",\n  " + codexFlow + ",\n]\n"},
+	"brackets, same name":  {"# é\ncredentials: [{name: claude, profile: claude-oauth, file: \"é\"}, " + codexFlow + "]\n", "# é\ncredentials: [" + savedFlow + ", " + codexFlow + "]\n"},
+	"Windows":              {"credentials:\r\nhold: 5s\r\n", strings.ReplaceAll("credentials:\n"+savedBlock+"hold: 5s\n", "\n", "\r\n")},
+}
+
+func fileToEdit(t *testing.T, text string) string {
+	t.Setenv("HOME", t.TempDir())
+	for _, d := range Detectable() {
+		t.Setenv(d.Source.Env, "")
+	}
+	path := filepath.Join(t.TempDir(), "config.yaml")
+	testnet.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
+}
+
+func wantSaved(t *testing.T, path, want string) {
+	t.Helper()
+	if got := string(testnet.Must(os.ReadFile(path))(t)); got != want {
+		t.Errorf("the file has\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestSavingACredentialKeepsTheRestOfTheText(t *testing.T) {
+	for name, edit := range edits {
+		t.Run(name, func(t *testing.T) {
+			path := fileToEdit(t, edit.before)
+			undo := testnet.Must(SaveCredential(path, savedKey, Detectable()[1:]))(t)
+			wantSaved(t, path, edit.after)
+			testnet.Check(t, undo())
+			wantSaved(t, path, edit.before)
+		})
+	}
+}
+
+func TestAFileThatWouldNotLoadIsLeftAlone(t *testing.T) {
+	for text, want := range map[string]string{
+		"holt: 5s\n":        `unknown key "holt"`,
+		"allow: [\n":        "not valid YAML",
+		"credentials: no\n": "write a list here",
+		"{hold: 5s}\n":      "add this under credentials yourself: " + savedFlow,
+		"hold: 5s\n...\n":   "cannot be edited safely",
+	} {
+		path := fileToEdit(t, text)
+		_, err := SaveCredential(path, savedKey, nil)
+		testnet.WantError(t, err, want)
+		wantSaved(t, path, text)
+	}
+}
+
+func TestASavedSourceIsReadBackAsItWas(t *testing.T) {
+	path := filepath.Join(filepath.Dir(fileToEdit(t, "")), "new", "config.yaml")
+	for _, source := range []inject.Source{
+		{File: filepath.Join(t.TempDir(), `é: #"a" \n`)},
+		{Command: []string{"security", "-w", "Claude Code-credentials"}},
+	} {
+		testnet.Must(SaveCredential(path, inject.Definition{Name: "claude", Profile: "claude-oauth", Source: source}, nil))(t)
+		if got := testnet.Must(Load(path))(t).Credentials; len(got) != 1 || got[0].Source.File != source.File || !slices.Equal(got[0].Source.Command, source.Command) {
+			t.Errorf("got %+v, want %+v", got, source)
+		}
+	}
+}
+
+func TestSavingKeepsALinkAndAMode(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("it needs links and modes")
+	}
+	target, link := fileToEdit(t, ""), filepath.Join(t.TempDir(), "config.yaml")
+	testnet.Check(t, os.Chmod(target, 0o640))
+	testnet.Check(t, os.Symlink(target, link))
+	testnet.Must(SaveCredential(link, savedKey, nil))(t)
+	wantSaved(t, target, "credentials:\n"+savedBlock)
+	if mode := testnet.Must(os.Stat(target))(t).Mode(); mode != 0o640 {
+		t.Errorf("the mode is %v", mode)
+	}
+}
+
+func FuzzWithCredential(f *testing.F) {
+	for _, edit := range edits {
+		f.Add(strings.ReplaceAll(edit.before, "\r", ""))
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		root, err := parseYAML("config.yaml", text)
+		if err != nil || strings.Contains(text, "\r") { // textfile leaves none
+			return
+		}
+		if after := withCredential(text, root, savedKey, nil); !strings.Contains(after, "file: key") {
+			t.Errorf("got %q", after)
+		}
+	})
+}

@@ -1,0 +1,86 @@
+package netlist_test
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/server/netlist"
+	"github.com/sandstile/sandstile/internal/server/store"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+)
+
+func TestRecordsAndBodiesHaveOneShareWhichSurvivesARestart(t *testing.T) {
+	s, _ := openStore(t)
+	size := store.SizeOf(newRecord("s_1", false))
+	options := netlist.Options{Limits: netlist.Limits{Disk: 100 * size}}
+	l := openList(t, s, options)
+	for range 60 {
+		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
+	}
+	testnet.Check(t, l.Close())
+
+	l = openList(t, s, options)
+	bodies := l.Share("s_1")
+	if bodies.Take(40*size+1) || !bodies.Take(40*size) || l.DiskUse("s_1") != 100*size {
+		t.Fatalf("the session uses %d bytes, want bodies to get just what the records leave of %d", l.DiskUse("s_1"), 100*size)
+	}
+	testnet.WantError(t, l.Record(t.Context(), newRecord("s_1", false)), "share of the disk", "limits.disk", "session delete s_1")
+	testnet.Check(t, l.Record(t.Context(), newRecord("s_2", false)))
+	testnet.Check(t, l.Err())
+
+	bodies.Give(40 * size) // of which the record that counts the refusal takes some
+	testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
+}
+
+func TestARequestThatIsUnderWayCanEndBeyondTheShare(t *testing.T) {
+	s, _ := openStore(t)
+	l := openList(t, s, netlist.Options{})
+	record := newRecord("s_1", true)
+	testnet.Check(t, l.Record(t.Context(), record))
+	l.SetLimits(netlist.Limits{Retention: time.Hour, DailyRecords: 9, Disk: 1})
+	record.Open = false
+	testnet.Check(t, l.Record(t.Context(), record))
+	testnet.Check(t, l.Close())
+	if got := all(t, l); len(got) != 1 || got[0].Open || l.DiskUse("s_1") != store.SizeOf(record) {
+		t.Errorf("got %+v in %d bytes, want one complete record", got, l.DiskUse("s_1"))
+	}
+}
+
+func TestNoShareIsMoreThanHalfOfWhatIsFree(t *testing.T) {
+	s, _ := openStore(t)
+	l := openList(t, s, netlist.Options{Limits: netlist.Limits{Disk: 1 << 62}})
+	free := testnet.Must(s.Free(t.Context()))(t) // which other programs change, so the margins are wide
+	if l.Share("s_1").Take(free / 10 * 7) {
+		t.Error("a session got most of what is free")
+	}
+	if !l.Share("s_2").Take(free / 10 * 3) {
+		t.Error("a session did not get a third of what is free")
+	}
+}
+
+func TestOneRecordAnHourCountsTheRequestsBeyondAShare(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, _ := openStore(t)
+		l := openList(t, s, netlist.Options{Limits: netlist.Limits{Disk: 1}})
+		counts := []int{5000, 3}
+		for _, count := range counts {
+			for range count {
+				testnet.WantError(t, l.Record(t.Context(), newRecord("s_1", false)), "share of the disk")
+			}
+			time.Sleep(time.Hour)
+		}
+		got := all(t, l)
+		if len(got) != len(counts) {
+			t.Fatalf("got %d records, want %d", len(got), len(counts))
+		}
+		for i, record := range got {
+			testnet.WantText(t, record.Detail, fmt.Sprintf("of their own: %d,", counts[i]), "limits.disk")
+			if record.Outcome != filter.Refused || record.Reason != filter.Limit {
+				t.Errorf("got %+v, want a refusal for a limit", record)
+			}
+		}
+	})
+}

@@ -1,0 +1,26 @@
+package server_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/getkin/kin-openapi/openapi3"
+
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+)
+
+func TestTheOpenAPIDocumentIsValid(t *testing.T) {
+	validate := func(document string) error {
+		parsed, err := openapi3.NewLoader().LoadFromData([]byte(document))
+		if err != nil {
+			return err
+		}
+		return parsed.Validate(t.Context())
+	}
+	document := newRig(t).start("").call("GET /openapi.json", "").want(http.StatusOK).body
+	testnet.Check(t, validate(document))
+
+	// The names of schemas come from Go's types, and a generic one can give a name like this.
+	testnet.WantError(t, validate(strings.ReplaceAll(document, `PageCode"`, `InputStruct {}Body"`)), "InputStruct {}Body")
+}
