@@ -21,8 +21,8 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/server/state"
 	"github.com/sandstile/sandstile/internal/server/store"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
@@ -32,8 +32,8 @@ const stateFolder = ".local/state/sandstile"
 
 func (m *machine) stateFile(name string) string { return filepath.Join(m.home, stateFolder, name) }
 
-func (m *machine) adminClient() *apiserver.Client {
-	client := testnet.Must(apiserver.NewClient("http://127.0.0.1:3129", testnet.Must(state.ReadToken(m.stateFile("admin-token")))(m.t)))(m.t)
+func (m *machine) adminClient() *client.Client {
+	client := testnet.Must(client.New("http://127.0.0.1:3129", testnet.Must(state.ReadToken(m.stateFile("admin-token")))(m.t)))(m.t)
 	m.t.Cleanup(client.Close)
 	return client
 }
@@ -60,7 +60,7 @@ type ledger struct {
 }
 
 // change makes one change of each kind, and stops at the first that fails.
-func (l *ledger) change(ctx context.Context, client *apiserver.Client, name string) error {
+func (l *ledger) change(ctx context.Context, client *client.Client, name string) error {
 	note := func(book map[string]bool, id string, inForce bool, err error) error {
 		if delete(book, id); err == nil {
 			book[id] = inForce
@@ -68,12 +68,12 @@ func (l *ledger) change(ctx context.Context, client *apiserver.Client, name stri
 		}
 		return err
 	}
-	opened, err := client.OpenSession(ctx, session.Spec{Name: name})
+	opened, err := client.OpenSession(ctx, api.SessionSpec{Name: name})
 	if err := note(l.sessions, opened.ID, true, err); err != nil {
 		return err
 	}
-	always := session.Decision{Action: allowlist.Allow, Scope: session.Always}
-	rule, err := client.AddRule(ctx, session.RuleSpec{Rule: name + ".example.org", Decision: always})
+	always := api.Decision{Action: allowlist.Allow, Scope: api.ScopeAlways}
+	rule, err := client.AddRule(ctx, api.RuleSpec{Rule: name + ".example.org", Decision: always})
 	if err := note(l.rules, rule.ID, true, err); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (l *ledger) change(ctx context.Context, client *apiserver.Client, name stri
 	if err != nil || len(entries) != 1 {
 		return fmt.Errorf("got the pending entries %v, %w", entries, err)
 	}
-	decided, err := client.Decide(ctx, entries[0].ID, session.Decision{Action: allowlist.Deny, Scope: session.Always})
+	decided, err := client.Decide(ctx, entries[0].ID, api.Decision{Action: allowlist.Deny, Scope: api.ScopeAlways})
 	if err := note(l.rules, decided.ID, true, asError(decided.Warning, err)); err != nil || rand.N(8) == 0 {
 		return err
 	}
@@ -102,10 +102,10 @@ func asError(warning string, err error) error {
 	return err
 }
 
-func (l *ledger) check(t *testing.T, client *apiserver.Client) {
+func (l *ledger) check(t *testing.T, client *client.Client) {
 	open, rules := map[string]bool{}, map[string]bool{}
 	for _, s := range testnet.Must(client.Sessions(t.Context()))(t) {
-		open[s.ID] = s.State == session.Open
+		open[s.ID] = s.State == api.StateOpen
 	}
 	for _, rule := range testnet.Must(client.Rules(t.Context()))(t) {
 		rules[rule.ID] = true
@@ -144,7 +144,7 @@ func (p *passages) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // lostBesides returns how many of a round's requests have no record, and how long serve
 // certainly went on letting requests out after the first of those.
-func (p *passages) lostBesides(recorded map[string]apiserver.Record, round string) (count int, span time.Duration) {
+func (p *passages) lostBesides(recorded map[string]api.Record, round string) (count int, span time.Duration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var lastSent, firstLost time.Time
@@ -188,9 +188,9 @@ func TestAKillUnderLoadLosesNothingThatWasAcknowledged(t *testing.T) {
 		get := func(name string) int {
 			return statusOf(t.Context(), sandbox, "http://origin.example.com"+prefix+name+"?sent="+time.Now().UTC().Format(time.RFC3339Nano))
 		}
-		records := func() map[string]apiserver.Record {
-			byPath := map[string]apiserver.Record{}
-			for record, err := range client.Records(t.Context(), "default", apiserver.Selection{}, lastID) {
+		records := func() map[string]api.Record {
+			byPath := map[string]api.Record{}
+			for record, err := range client.Records(t.Context(), "default", api.Selection{}, lastID) {
 				testnet.Check(t, err)
 				byPath[record.Path] = record
 			}

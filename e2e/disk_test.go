@@ -15,8 +15,7 @@ import (
 	"testing"
 	"time"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -222,7 +221,7 @@ func TestAFullDiskStopsRequestsUntilThereIsRoom(t *testing.T) {
 	}
 
 	m.restart()
-	for record, err := range m.adminClient().Records(t.Context(), "default", apiserver.Selection{Host: "origin.example.com"}, 0) {
+	for record, err := range m.adminClient().Records(t.Context(), "default", api.Selection{Host: "origin.example.com"}, 0) {
 		testnet.Check(t, err)
 		if _, left := arrived.Load(record.Path); record.Status != want[record.Path] || left != (record.Status == http.StatusOK) {
 			t.Errorf("got %+v for a request that got %d; it left: %t", record, want[record.Path], left)
@@ -245,7 +244,7 @@ func TestChangesThatGiveAccessLeaveRoomToTakeItAway(t *testing.T) {
 		for i := range rules {
 			rules[i] = fmt.Sprintf("GET host%d.example.org/%s", i, strings.Repeat("p", 200))
 		}
-		if _, err := client.OpenSession(t.Context(), session.Spec{Name: fmt.Sprint("many-", stored), Allow: rules}); err != nil {
+		if _, err := client.OpenSession(t.Context(), api.SessionSpec{Name: fmt.Sprint("many-", stored), Allow: rules}); err != nil {
 			testnet.WantError(t, err, "disk is full", "nothing was changed")
 			break
 		}

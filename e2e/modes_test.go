@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -122,13 +122,13 @@ func (a *agent) completeTurn() {
 
 // records returns the default session's. They are written in order, so all are
 // there once a last one is.
-func (m *machine) records() (records []apiserver.Record) {
+func (m *machine) records() (records []api.Record) {
 	m.t.Helper()
 	mark := strings.ToLower(rand.Text()) + ".localhost"
 	m.run(in("default", "curl -s --noproxy '' http://"+mark))
 	m.eventually("sandstile log", mark)
 	for line := range strings.Lines(m.run("sandstile log --json")) {
-		var record apiserver.Record
+		var record api.Record
 		testnet.Check(m.t, json.Unmarshal([]byte(line), &record))
 		records = append(records, record)
 	}

@@ -20,7 +20,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -126,7 +126,7 @@ func (m *machine) wantOneRecordEach(requests, tunnels int64) {
 	testnet.Check(m.t, log.Start())
 	seen, outcomes := map[string]bool{}, map[string]int{}
 	for lines.Scan() {
-		var record apiserver.Record
+		var record api.Record
 		testnet.Check(m.t, json.Unmarshal(lines.Bytes(), &record))
 		outcomes[string(record.Outcome)]++
 		switch number := record.Path[strings.LastIndexByte(record.Path, '/')+1:]; {

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -149,17 +149,17 @@ func (w *workshop) wantListed(requests ...string) {
 }
 
 // finishedRecords returns the session's records, once none is open.
-func (w *workshop) finishedRecords() (records []apiserver.Record) {
+func (w *workshop) finishedRecords() (records []api.Record) {
 	w.t.Helper()
 	w.records() // waits for the queue, which all sessions share
 	testnet.Eventually(w.t, "every request to finish", func() bool {
 		records = nil
 		for line := range strings.Lines(w.run("sandstile log --json " + toolSession + " 2>/dev/null")) {
-			var record apiserver.Record
+			var record api.Record
 			testnet.Check(w.t, json.Unmarshal([]byte(line), &record))
 			records = append(records, record)
 		}
-		return !slices.ContainsFunc(records, func(r apiserver.Record) bool { return r.Open })
+		return !slices.ContainsFunc(records, func(r api.Record) bool { return r.Open })
 	})
 	return records
 }

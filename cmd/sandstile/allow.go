@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 const ruleForms = `A rule is one of:
@@ -41,7 +41,7 @@ func newDenyCommand() *cobra.Command {
 
 func newRuleCommand(action allowlist.Action, short string) *cobra.Command {
 	var (
-		spec           = session.RuleSpec{Decision: session.Decision{Action: action, Scope: session.ForSession}}
+		spec           = api.RuleSpec{Decision: api.Decision{Action: action, Scope: api.ScopeSession}}
 		always, asJSON bool
 	)
 	suggested := pendingRules
@@ -59,9 +59,9 @@ func newRuleCommand(action allowlist.Action, short string) *cobra.Command {
 			return nil
 		}),
 		ValidArgsFunction: completeArgument(suggested),
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			if spec.Rule = args[0]; always {
-				spec.Scope = session.Always
+				spec.Scope = api.ScopeAlways
 			}
 			made, err := serve.AddRule(ctx, spec)
 			if err != nil {
@@ -72,12 +72,12 @@ func newRuleCommand(action allowlist.Action, short string) *cobra.Command {
 	}
 	cmd.Flags().StringVar(&spec.Session, "session", "", "for the session with this `name` alone")
 	cmd.Flags().BoolVar(&always, "always", false, "for every session, now and later")
-	_ = cmd.RegisterFlagCompletionFunc("session", completeFlag(sessionsIn(session.Open)))
+	_ = cmd.RegisterFlagCompletionFunc("session", completeFlag(sessionsIn(api.StateOpen)))
 	addJSONFlag(cmd, &asJSON)
 	return cmd
 }
 
-func printMadeRule(made session.MadeRule, asJSON bool) error {
+func printMadeRule(made api.MadeRule, asJSON bool) error {
 	if made.Warning != "" {
 		warn([]string{made.Warning})
 	}
@@ -92,8 +92,8 @@ func printMadeRule(made session.MadeRule, asJSON bool) error {
 	return err
 }
 
-func describeRule(rule session.Rule) string {
-	if rule.Scope == session.Always {
+func describeRule(rule api.Rule) string {
+	if rule.Scope == api.ScopeAlways {
 		return printable(fmt.Sprintf("always %s %s", rule.Action, rule.Rule))
 	}
 	return printable(fmt.Sprintf("%s %s for session %s", rule.Action, rule.Rule, rule.SessionName))

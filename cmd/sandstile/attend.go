@@ -15,10 +15,9 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (
@@ -30,9 +29,9 @@ const (
 
 var errServeGone = errors.New("serve has gone")
 
-type endedBy session.Ending
+type endedBy api.Ending
 
-func (e endedBy) Error() string { return "the sandbox was ended because " + session.Ending(e).Cause() }
+func (e endedBy) Error() string { return "the sandbox was ended because " + api.Ending(e).Cause() }
 
 // attend builds the sandbox of a session that has just been opened, runs command in it,
 // and has it removed.
@@ -48,19 +47,19 @@ func (r *runner) attend(ctx context.Context, command []string) error {
 	pulsing.Go(func() { cancel(r.keepPulse(running, display)) })
 
 	r.describe(running)
-	ending, err := session.Failed, r.explainStart(r.Build(running))
+	ending, err := api.EndingFailed, r.explainStart(r.Build(running))
 	if err == nil {
 		onTerminal := !r.unattended && !r.noInput && isTerminal(os.Stdin) && isTerminal(os.Stdout)
-		ending, err = session.Exited, display.run(r.Command(running, command, onTerminal), onTerminal)
+		ending, err = api.EndingExited, display.run(r.Command(running, command, onTerminal), onTerminal)
 	}
 	cause := context.Cause(running)
 	if ctx.Err() != nil {
-		ending, cause = session.Exited, exitCode(exitInterrupted)
+		ending, cause = api.EndingExited, exitCode(exitInterrupted)
 	}
 	cancel(nil)
 	pulsing.Wait()
 
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && ending == session.Exited {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && ending == api.EndingExited {
 		err = exitCode(max(exit.ExitCode(), exitFailure)) // it has none if it was killed
 	}
 	if cause != nil {
@@ -86,14 +85,14 @@ func (r *runner) describe(ctx context.Context) {
 
 // keepPulse returns why the sandbox is over, or nil when ctx ends.
 func (r *runner) keepPulse(ctx context.Context, d *display) error {
-	var last sandbox.News
+	var last api.SandboxStatus
 	for missed := 0; missed < missedPulses; {
 		select {
 		case <-time.After(pulsePause):
 		case <-ctx.Done():
 			return nil
 		}
-		news, err := r.Serve.Pulse(ctx, r.Stay, d.pulse())
+		news, err := r.Serve.Heartbeat(ctx, r.Stay, d.pulse())
 		switch {
 		case err != nil:
 			missed++
@@ -108,7 +107,7 @@ func (r *runner) keepPulse(ctx context.Context, d *display) error {
 }
 
 // tell shows what is new.
-func (r *runner) tell(d *display, last, news sandbox.News) {
+func (r *runner) tell(d *display, last, news api.SandboxStatus) {
 	if r.unattended { // its blocked hosts come at the end
 		news.Pending = nil
 	}
@@ -122,7 +121,7 @@ func (r *runner) tell(d *display, last, news sandbox.News) {
 		title = append(title, "ends in "+news.Left.String())
 	}
 	if warned {
-		unless := map[session.Ending]string{session.Idle: "unless something happens", session.LongTurn: "unless you type, since one turn may last " + r.Plan.Settings.Turn.String()}
+		unless := map[api.Ending]string{api.EndingIdle: "unless something happens", api.EndingTurn: "unless you type, since one turn may last " + r.Plan.Settings.Turn.String()}
 		kept := map[bool]string{false: " Its changes will be kept."}[r.Plan.Review]
 		d.say(fmt.Sprintf("Sandstile: this sandbox ends in %s, %s.%s", news.Left, unless[news.Near], kept))
 	}
@@ -134,14 +133,14 @@ func (r *runner) tell(d *display, last, news sandbox.News) {
 }
 
 // finish has the sandbox removed, and returns the run's result, which is outcome if all went well.
-func (r *runner) finish(ctx context.Context, ending session.Ending, began time.Time, outcome error) error {
+func (r *runner) finish(ctx context.Context, ending api.Ending, began time.Time, outcome error) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	ended, err := r.Serve.FinishSandbox(ctx, r.Stay, ending)
 	if ctx.Err() != nil {
 		return errors.New("interrupted; serve goes on storing the changes and removing the sandbox")
 	}
-	if errors.Is(err, apiserver.ErrNoAnswer) {
+	if errors.Is(err, client.ErrNoAnswer) {
 		if r.Halt(ctx); r.Plan.Review {
 			return errors.New("serve has stopped, and the review with it")
 		}
@@ -156,9 +155,9 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 			say("sandstile: %v", outcome)
 		}
 		return err
-	case ended.State == session.Open:
+	case ended.State == api.StateOpen:
 		return errors.New("this sandbox was ended, and its session has been resumed elsewhere")
-	case ended.Kept && (ended.Ending != session.Failed || r.Resumed || ending == session.Exited):
+	case ended.Kept && (ended.Ending != api.EndingFailed || r.Resumed || ending == api.EndingExited):
 		name := ended.ID
 		if newest, err := r.Serve.Session(ctx, ended.Name); err == nil && newest.ID == ended.ID {
 			name = ended.Name
@@ -175,7 +174,7 @@ func (r *runner) finish(ctx context.Context, ending session.Ending, began time.T
 }
 
 func (r *runner) printBlocked(ctx context.Context, since time.Time) {
-	hosts, err := r.Serve.Hosts(ctx, r.Stay.Session.ID, apiserver.Selection{Outcome: filter.Blocked, Since: since})
+	hosts, err := r.Serve.Hosts(ctx, r.Stay.Session.ID, api.Selection{Outcome: filter.Blocked, Since: since})
 	if err != nil {
 		r.Warn("the blocked hosts cannot be listed: " + err.Error())
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
@@ -23,7 +23,7 @@ const (
 )
 
 // ensureServe is findServe for a command that needs the serve of this machine, and starts it if need be.
-func ensureServe(cmd *cobra.Command) (*apiserver.Client, error) {
+func ensureServe(cmd *cobra.Command) (*client.Client, error) {
 	if servesElsewhere(cmd) {
 		return nil, fmt.Errorf("a sandbox needs the serve of its own machine: unset %s, or give --state", environment.AdminURLVariable)
 	}
@@ -40,7 +40,7 @@ func ensureServe(cmd *cobra.Command) (*apiserver.Client, error) {
 }
 
 // ensureAnyServe is ensureServe for a command that another machine's will do for.
-func ensureAnyServe(cmd *cobra.Command) (*apiserver.Client, error) {
+func ensureAnyServe(cmd *cobra.Command) (*client.Client, error) {
 	if servesElsewhere(cmd) {
 		return findServe(cmd)
 	}

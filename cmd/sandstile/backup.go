@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
@@ -24,7 +24,7 @@ check. With - the copy goes to stdout, unchecked.
 
 It holds the sessions' passwords and stand-ins, but no real credential, CA or admin token.`,
 		Args: needs("FILE"),
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			if args[0] != "-" {
 				return backUp(ctx, serve, args[0])
 			}
@@ -37,7 +37,7 @@ It holds the sessions' passwords and stand-ins, but no real credential, CA or ad
 	}
 }
 
-func backUp(ctx context.Context, serve *apiserver.Client, path string) error {
+func backUp(ctx context.Context, serve *client.Client, path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists already: name a new file", path)
 	}

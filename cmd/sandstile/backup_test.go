@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -19,7 +19,7 @@ func TestABackupThatIsCutOrDamagedLeavesNoFile(t *testing.T) {
 			w.Header().Set("Content-Length", length)
 			_, _ = io.WriteString(w, strings.Repeat("nonsense", 512))
 		}))
-		client, folder := testnet.Must(apiserver.NewClient(server.URL, "made-up"))(t), t.TempDir()
+		client, folder := testnet.Must(client.New(server.URL, "made-up"))(t), t.TempDir()
 		testnet.WantError(t, backUp(t.Context(), client, filepath.Join(folder, "copy.db")), want)
 		if left := testnet.Must(os.ReadDir(folder))(t); len(left) > 0 {
 			t.Errorf("%s: %v is left", want, left)

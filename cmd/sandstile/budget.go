@@ -8,8 +8,8 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 const budgetFlag = "token-budget"
@@ -17,7 +17,7 @@ const budgetFlag = "token-budget"
 func addBudgetFlag(cmd *cobra.Command, into **int64) {
 	cmd.Flags().Func(budgetFlag, "how many `tokens` it may spend in all, like 2M; or \"default\" for the configuration's", func(s string) (err error) {
 		if *into = nil; s != "default" {
-			*into, err = session.ParseBudget(s)
+			*into, err = api.ParseBudget(s)
 		}
 		return err
 	})
@@ -25,7 +25,7 @@ func addBudgetFlag(cmd *cobra.Command, into **int64) {
 }
 
 func newSessionSetCommand() *cobra.Command {
-	var change session.Change
+	var change api.SessionChange
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "set NAME --token-budget TOKENS",
@@ -36,8 +36,8 @@ func newSessionSetCommand() *cobra.Command {
 			}
 			return nil
 		}),
-		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		ValidArgsFunction: completeArgument(sessionsIn(api.StateOpen)),
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			changed, err := serve.ChangeSession(ctx, args[0], change)
 			if err != nil {
 				return err
@@ -60,14 +60,14 @@ func newSessionSetCommand() *cobra.Command {
 }
 
 // tokens marks an estimate with a tilde.
-func tokens(u session.Usage) string {
+func tokens(u api.Usage) string {
 	if u.Estimated {
 		return "~" + humanize.Comma(u.Total())
 	}
 	return humanize.Comma(u.Total())
 }
 
-func spent(s session.Session) string {
+func spent(s api.Session) string {
 	if s.TokenBudget == nil {
 		return tokens(s.Usage)
 	}

@@ -6,11 +6,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
-type choices func(context.Context, *apiserver.Client) ([]cobra.Completion, error)
+type choices func(context.Context, *client.Client) ([]cobra.Completion, error)
 
 // completeFlag completes a flag's value with what the running serve knows.
 func completeFlag(list choices) cobra.CompletionFunc {
@@ -36,8 +36,8 @@ func completeArgument(list choices) cobra.CompletionFunc {
 	}
 }
 
-func sessionsIn(states ...session.State) choices {
-	return func(ctx context.Context, serve *apiserver.Client) (names []cobra.Completion, err error) {
+func sessionsIn(states ...api.SessionState) choices {
+	return func(ctx context.Context, serve *client.Client) (names []cobra.Completion, err error) {
 		sessions, err := serve.Sessions(ctx)
 		for _, s := range sessions {
 			if slices.Contains(states, s.State) {
@@ -48,7 +48,7 @@ func sessionsIn(states ...session.State) choices {
 	}
 }
 
-func pendingRules(ctx context.Context, serve *apiserver.Client) (rules []cobra.Completion, err error) {
+func pendingRules(ctx context.Context, serve *client.Client) (rules []cobra.Completion, err error) {
 	entries, err := serve.Pending(ctx)
 	for _, entry := range entries {
 		rules = append(rules, entry.Rule)
@@ -57,7 +57,7 @@ func pendingRules(ctx context.Context, serve *apiserver.Client) (rules []cobra.C
 }
 
 // pendingHosts returns the rules that would deny the pending entries.
-func pendingHosts(ctx context.Context, serve *apiserver.Client) (rules []cobra.Completion, err error) {
+func pendingHosts(ctx context.Context, serve *client.Client) (rules []cobra.Completion, err error) {
 	entries, err := serve.Pending(ctx)
 	for _, entry := range entries {
 		rules = append(rules, wholeHost(entry))
@@ -65,19 +65,19 @@ func pendingHosts(ctx context.Context, serve *apiserver.Client) (rules []cobra.C
 	return rules, err
 }
 
-func removableRules(ctx context.Context, serve *apiserver.Client) (ids []cobra.Completion, err error) {
+func removableRules(ctx context.Context, serve *client.Client) (ids []cobra.Completion, err error) {
 	rules, err := serve.Rules(ctx)
 	for _, rule := range rules {
-		if rule.Source != session.FromConfig {
+		if rule.Source != api.SourceConfig {
 			ids = append(ids, cobra.CompletionWithDesc(rule.ID, describeRule(rule)))
 		}
 	}
 	return ids, err
 }
 
-func keptSessions(ctx context.Context, serve *apiserver.Client) (names []string, err error) {
+func keptSessions(ctx context.Context, serve *client.Client) (names []string, err error) {
 	sessions, err := serve.Sessions(ctx)
-	for _, s := range slices.DeleteFunc(sessions, func(s session.Session) bool { return !s.Kept }) {
+	for _, s := range slices.DeleteFunc(sessions, func(s api.Session) bool { return !s.Kept }) {
 		names = append(names, s.Name)
 	}
 	return names, err

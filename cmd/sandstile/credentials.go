@@ -6,13 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
-var credentialListing = listing[session.Credential]{
+var credentialListing = listing[api.Credential]{
 	header: []string{"NAME", "PROFILE", "HOSTS", "HEALTH", "EXPIRES", "SOURCE"},
-	row: func(c session.Credential) []string {
+	row: func(c api.Credential) []string {
 		var expires string
 		if !c.Expires.IsZero() {
 			expires = localTime(c.Expires)
@@ -37,7 +37,7 @@ nothing is known to be wrong.
   failed     requests fail until its source gives a token`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, _ []string) error {
 			credentials, err := serve.Credentials(ctx)
 			if err != nil {
 				return err

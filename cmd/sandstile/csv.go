@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // formulaStart finds where a spreadsheet would start a formula: at the start of a
@@ -34,7 +34,7 @@ var (
 	summaryColumns = strings.Fields("host requests pending allowed blocked refused failed bytes_sent bytes_received last_seen")
 )
 
-func recordCells(r apiserver.Record) []string {
+func recordCells(r api.Record) []string {
 	usage := make([]string, 5)
 	if u := r.Usage; u != nil {
 		usage = []string{number(u.Input), number(u.Output), number(u.CacheRead), number(u.CacheWrite), strconv.FormatBool(u.Estimated)}
@@ -46,7 +46,7 @@ func recordCells(r apiserver.Record) []string {
 	}, usage...)
 }
 
-func printSummaryCSV(hosts []apiserver.HostSummary) error {
+func printSummaryCSV(hosts []api.HostSummary) error {
 	err := printCSV(summaryColumns)
 	for _, h := range hosts {
 		if err == nil {

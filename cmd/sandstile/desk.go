@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // settleTime is how long keys decide nothing after the entry under the cursor has
@@ -18,42 +18,42 @@ const repeatDelay = 750 * time.Millisecond
 
 // A decider is the part of the admin API that a desk needs.
 type decider interface {
-	Decide(ctx context.Context, id string, decision session.Decision) (session.MadeRule, error)
+	Decide(ctx context.Context, id string, decision api.Decision) (api.MadeRule, error)
 	Dismiss(ctx context.Context, id string) error
-	AddRule(ctx context.Context, spec session.RuleSpec) (session.MadeRule, error)
+	AddRule(ctx context.Context, spec api.RuleSpec) (api.MadeRule, error)
 	RemoveRule(ctx context.Context, id string) (warning string, err error)
 }
 
 // A desk is the state of pending --watch on a terminal.
 type desk struct {
 	serve   decider
-	entries []session.Pending
+	entries []api.Pending
 	cursor  int
-	settled time.Time      // from when keys decide
-	typing  time.Time      // until when keys are taken for the rest of a word
-	acted   string         // the last key that did something
-	repeats time.Time      // until when that key is taken to be held down
-	made    []session.Rule // by this desk, to be undone from the last
+	settled time.Time  // from when keys decide
+	typing  time.Time  // until when keys are taken for the rest of a word
+	acted   string     // the last key that did something
+	repeats time.Time  // until when that key is taken to be held down
+	made    []api.Rule // by this desk, to be undone from the last
 	message string
 }
 
-var decisionKeys = map[string]session.Decision{
-	"s": {Action: allowlist.Allow, Scope: session.ForSession},
-	"a": {Action: allowlist.Allow, Scope: session.Always},
-	"d": {Action: allowlist.Deny, Scope: session.ForSession},
+var decisionKeys = map[string]api.Decision{
+	"s": {Action: allowlist.Allow, Scope: api.ScopeSession},
+	"a": {Action: allowlist.Allow, Scope: api.ScopeAlways},
+	"d": {Action: allowlist.Deny, Scope: api.ScopeSession},
 }
 
-func (d *desk) current() (_ session.Pending, ok bool) {
+func (d *desk) current() (_ api.Pending, ok bool) {
 	if d.cursor >= len(d.entries) {
-		return session.Pending{}, false
+		return api.Pending{}, false
 	}
 	return d.entries[d.cursor], true
 }
 
 // show takes a new list. The cursor stays on its entry if that is still there.
-func (d *desk) show(entries []session.Pending) {
+func (d *desk) show(entries []api.Pending) {
 	before, _ := d.current()
-	cursor := slices.IndexFunc(entries, func(p session.Pending) bool { return p.ID == before.ID })
+	cursor := slices.IndexFunc(entries, func(p api.Pending) bool { return p.ID == before.ID })
 	if cursor < 0 {
 		cursor = d.cursor
 	}
@@ -61,7 +61,7 @@ func (d *desk) show(entries []session.Pending) {
 	d.moveTo(cursor, before)
 }
 
-func (d *desk) moveTo(cursor int, before session.Pending) {
+func (d *desk) moveTo(cursor int, before api.Pending) {
 	d.cursor = max(0, min(cursor, len(d.entries)-1))
 	if now, _ := d.current(); now.ID != before.ID || !slices.Equal(now.Cautions, before.Cautions) {
 		d.settled = time.Now().Add(settleTime)
@@ -111,13 +111,13 @@ func (d *desk) report(message string, err error) {
 	}
 }
 
-func (d *desk) decide(ctx context.Context, entry session.Pending, key string) (message string, err error) {
-	var made session.MadeRule
+func (d *desk) decide(ctx context.Context, entry api.Pending, key string) (message string, err error) {
+	var made api.MadeRule
 	switch decision, decides := decisionKeys[key]; {
 	case !decides:
 		return "Dismissed " + entry.Rule + ".", d.serve.Dismiss(ctx, entry.ID)
-	case decision.Action == allowlist.Deny && entry.Kind == session.PathEntry:
-		made, err = d.serve.AddRule(ctx, session.RuleSpec{Rule: wholeHost(entry), Decision: decision, Session: entry.Session})
+	case decision.Action == allowlist.Deny && entry.Kind == api.PendingPath:
+		made, err = d.serve.AddRule(ctx, api.RuleSpec{Rule: wholeHost(entry), Decision: decision, Session: entry.Session})
 	default:
 		made, err = d.serve.Decide(ctx, entry.ID, decision)
 	}
@@ -131,7 +131,7 @@ func (d *desk) decide(ctx context.Context, entry session.Pending, key string) (m
 }
 
 // wholeHost returns the rule that denies an entry, since a deny has no method or path.
-func wholeHost(entry session.Pending) string {
+func wholeHost(entry api.Pending) string {
 	rule, _ := allowlist.ParseRule(entry.Rule)
 	return rule.HostWide().String()
 }

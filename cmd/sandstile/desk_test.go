@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -25,12 +25,12 @@ func (l *ledger) note(format string, args ...any) error {
 	return l.err
 }
 
-func (l *ledger) Decide(_ context.Context, id string, d session.Decision) (session.MadeRule, error) {
-	return session.MadeRule{Rule: session.Rule{ID: id}, Warning: "mind " + id}, l.note("%s %s %s", d.Action, d.Scope, id)
+func (l *ledger) Decide(_ context.Context, id string, d api.Decision) (api.MadeRule, error) {
+	return api.MadeRule{Rule: api.Rule{ID: id}, Warning: "mind " + id}, l.note("%s %s %s", d.Action, d.Scope, id)
 }
 
-func (l *ledger) AddRule(_ context.Context, spec session.RuleSpec) (session.MadeRule, error) {
-	return session.MadeRule{Existed: true}, l.note("%s %s %s in %s", spec.Action, spec.Scope, spec.Rule, spec.Session)
+func (l *ledger) AddRule(_ context.Context, spec api.RuleSpec) (api.MadeRule, error) {
+	return api.MadeRule{Existed: true}, l.note("%s %s %s in %s", spec.Action, spec.Scope, spec.Rule, spec.Session)
 }
 
 func (l *ledger) Dismiss(_ context.Context, id string) error { return l.note("dismiss %s", id) }
@@ -40,15 +40,15 @@ func (l *ledger) RemoveRule(_ context.Context, id string) (string, error) {
 }
 
 // entriesOf makes an entry of each rule, which is also its id. A final ! gives it a caution.
-func entriesOf(rules ...string) (entries []session.Pending) {
+func entriesOf(rules ...string) (entries []api.Pending) {
 	for _, rule := range rules {
 		rule, marked := strings.CutSuffix(rule, "!")
-		p := session.Pending{ID: rule, Rule: rule, Session: "s_1", SessionName: "build", Kind: session.HostEntry, Count: 1}
+		p := api.Pending{ID: rule, Rule: rule, Session: "s_1", SessionName: "build", Kind: api.PendingHost, Count: 1}
 		if strings.Contains(rule, "/") {
-			p.Kind = session.PathEntry
+			p.Kind = api.PendingPath
 		}
 		if marked {
-			p.Cautions = []session.Caution{{Text: "Odd \x1b[2J"}}
+			p.Cautions = []api.Caution{{Text: "Odd \x1b[2J"}}
 		}
 		entries = append(entries, p)
 	}

@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/term"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 const (
@@ -26,7 +26,7 @@ const (
 )
 
 // runDesk takes over the terminal until the user quits or serve stops.
-func runDesk(ctx context.Context, serve *apiserver.Client) error {
+func runDesk(ctx context.Context, serve *client.Client) error {
 	stdin := int(os.Stdin.Fd())
 	before, err := term.MakeRaw(stdin)
 	if err != nil {
@@ -38,7 +38,7 @@ func runDesk(ctx context.Context, serve *apiserver.Client) error {
 		fmt.Print(leaveScreen)
 		_ = term.Restore(stdin, before)
 		for _, rule := range d.made {
-			_ = printMadeRule(session.MadeRule{Rule: rule}, false)
+			_ = printMadeRule(api.MadeRule{Rule: rule}, false)
 		}
 	}()
 
@@ -47,10 +47,10 @@ func runDesk(ctx context.Context, serve *apiserver.Client) error {
 	defer following.Wait()
 	defer stop()
 	var changed atomic.Bool
-	changes := follower[session.Pending]{
-		events:  apiserver.PendingEvent,
+	changes := follower[api.Pending]{
+		events:  api.PendingEvent,
 		catchUp: func() error { changed.Store(true); return nil },
-		show:    func(session.Pending) error { changed.Store(true); return nil },
+		show:    func(api.Pending) error { changed.Store(true); return nil },
 	}
 	ended := make(chan error, 1)
 	following.Go(func() { ended <- changes.run(ctx, serve) })

@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // A frame is the lines of a screen. All text enters it through add.
@@ -53,7 +53,7 @@ func (d *desk) view(colour palette, width, height int) []string {
 }
 
 // describe has the cautions first, or a long path could push them off the screen.
-func (d *desk) describe(f *frame, entry session.Pending) {
+func (d *desk) describe(f *frame, entry api.Pending) {
 	for _, caution := range entry.Cautions {
 		f.add(yellow, "! "+caution.Text)
 	}

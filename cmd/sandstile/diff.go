@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 )
@@ -27,7 +27,7 @@ Your own uncommitted work is not in it. The patch is the agent's work: read it b
 It is that of the work tree, unless --from names a branch or a stash entry.`,
 		Args:              needs("SESSION"),
 		ValidArgsFunction: completeArgument(keptSessions),
-		RunE: withServeFrom(ensureAnyServe, func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		RunE: withServeFrom(ensureAnyServe, func(ctx context.Context, serve *client.Client, args []string) error {
 			return diff(ctx, serve, args[0], request)
 		}),
 	}
@@ -37,7 +37,7 @@ It is that of the work tree, unless --from names a branch or a stash entry.`,
 	return cmd
 }
 
-func diff(ctx context.Context, serve *apiserver.Client, name string, request patch.Request) error {
+func diff(ctx context.Context, serve *client.Client, name string, request patch.Request) error {
 	exclusion, err := exclusionFor(ctx, serve, name, request)
 	if err != nil {
 		return err
@@ -104,7 +104,7 @@ func diff(ctx context.Context, serve *apiserver.Client, name string, request pat
 	return nil
 }
 
-func exclusionFor(ctx context.Context, serve *apiserver.Client, name string, request patch.Request) (*patch.Exclusion, error) {
+func exclusionFor(ctx context.Context, serve *client.Client, name string, request patch.Request) (*patch.Exclusion, error) {
 	if len(request.Exclude) == 0 {
 		return &patch.Exclusion{}, nil
 	}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 func newDiscardCommand() *cobra.Command {
@@ -20,13 +20,13 @@ func newDiscardCommand() *cobra.Command {
 		Long:              "End a sandbox, and delete its changes and conversation for good. On a terminal it first lists\nthe work that would be deleted, if there is any, and asks.",
 		Args:              needs("SESSION"),
 		ValidArgsFunction: completeArgument(keptSessions),
-		RunE: withServeFrom(ensureAnyServe, func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		RunE: withServeFrom(ensureAnyServe, func(ctx context.Context, serve *client.Client, args []string) error {
 			of, err := serve.Session(ctx, args[0])
 			if err != nil {
 				return err
 			}
 			var tag string
-			var unasked sandbox.Kept
+			var unasked api.KeptSandbox
 			if !yes && of.Kept && isTerminal(os.Stdin) && isTerminal(os.Stderr) {
 				if tag, err = askToDiscard(ctx, serve, of.ID); err != nil {
 					return err
@@ -52,7 +52,7 @@ func newDiscardCommand() *cobra.Command {
 }
 
 // askToDiscard returns the tag of the work that the user has agreed to lose.
-func askToDiscard(ctx context.Context, serve *apiserver.Client, id string) (tag string, _ error) {
+func askToDiscard(ctx context.Context, serve *client.Client, id string) (tag string, _ error) {
 	inventory, err := serve.Inventory(ctx, id)
 	if err != nil || len(inventory.Items) == 0 {
 		return inventory.Tag, err

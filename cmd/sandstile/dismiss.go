@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 func newDismissCommand() *cobra.Command {
@@ -32,12 +32,12 @@ func newDismissCommand() *cobra.Command {
 			return err
 		},
 		ValidArgsFunction: completeArgument(pendingRules),
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, _ []string) error {
 			entries, err := serve.Pending(ctx)
 			if err != nil {
 				return err
 			}
-			entries = slices.DeleteFunc(entries, func(p session.Pending) bool {
+			entries = slices.DeleteFunc(entries, func(p api.Pending) bool {
 				return !all && !isNamedBy(p, rule) || name != "" && name != p.SessionName && name != p.Session
 			})
 			if len(entries) == 0 {
@@ -54,11 +54,11 @@ func newDismissCommand() *cobra.Command {
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "every entry")
 	cmd.Flags().StringVar(&name, "session", "", "only those of the session with this `name`")
-	_ = cmd.RegisterFlagCompletionFunc("session", completeFlag(sessionsIn(session.Open)))
+	_ = cmd.RegisterFlagCompletionFunc("session", completeFlag(sessionsIn(api.StateOpen)))
 	return cmd
 }
 
 // isNamedBy reports whether rule is the entry's own, or its host unless the entry is for one path.
-func isNamedBy(p session.Pending, rule allowlist.Rule) bool {
-	return p.Rule == rule.String() || p.Kind != session.PathEntry && wholeHost(p) == rule.String()
+func isNamedBy(p api.Pending, rule allowlist.Rule) bool {
+	return p.Rule == rule.String() || p.Kind != api.PendingPath && wholeHost(p) == rule.String()
 }

@@ -7,7 +7,7 @@ import (
 	"os/exec"
 	"sync/atomic"
 
-	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox/terminal"
 )
 
@@ -54,7 +54,7 @@ func (w watchedWriter) Write(p []byte) (int, error) {
 	return w.to.Write(p)
 }
 
-func (d *display) pulse() (p sandbox.Pulse) {
+func (d *display) pulse() (p api.Heartbeat) {
 	if t := d.terminal.Load(); t != nil {
 		p.Input, p.Output = t.Activity()
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/agent/home"
 	"github.com/sandstile/sandstile/internal/agent/toolsetup"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newEnvCommand() *cobra.Command {
@@ -37,9 +37,9 @@ Variables are only advice. They isolate nothing: only a sandbox's network does.`
 		Example: `  eval "$(sandstile env)"
   vars=$(sandstile env --home ~/agent-home) && eval "$vars" && HOME=~/agent-home claude`,
 		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), notBoth("home", "for-exec")),
-		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
+		ValidArgsFunction: completeArgument(sessionsIn(api.StateOpen)),
 		PreRun:            func(cmd *cobra.Command, _ []string) { warnOfHome(string(homeFolder), cmd) },
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			if forExec {
 				return printForExec(ctx, serve, sessionArgument(args), proxy)
 			}
@@ -106,7 +106,7 @@ func isSameFolder(a, b string) bool {
 	return err == nil && otherErr == nil && os.SameFile(first, second)
 }
 
-func printForExec(ctx context.Context, serve *apiserver.Client, name, proxy string) error {
+func printForExec(ctx context.Context, serve *client.Client, name, proxy string) error {
 	environment, err := serve.Environment(ctx, name, environment.Viewpoint{Proxy: proxy, Home: environment.AnyHome})
 	if err != nil {
 		return err
@@ -132,15 +132,15 @@ func setUpHome(folder string, files map[string]string) error {
 }
 
 // warnOfCredentials says what an agent would not, or only after it has started.
-func warnOfCredentials(ctx context.Context, serve *apiserver.Client, environment environment.Environment, forAgent bool) error {
+func warnOfCredentials(ctx context.Context, serve *client.Client, environment environment.Environment, forAgent bool) error {
 	credentials, err := serve.Credentials(ctx)
-	credentials = slices.DeleteFunc(credentials, func(c session.Credential) bool { return environment.StandIns[c.Name] == "" })
+	credentials = slices.DeleteFunc(credentials, func(c api.Credential) bool { return environment.StandIns[c.Name] == "" })
 	for _, c := range credentials {
 		if c.Health != inject.Healthy {
 			say("Warning: the credential %s is not healthy: %s.", c.Name, c.Detail)
 		}
 	}
-	if err == nil && forAgent && !slices.ContainsFunc(credentials, func(c session.Credential) bool { return c.Profile != "" }) {
+	if err == nil && forAgent && !slices.ContainsFunc(credentials, func(c api.Credential) bool { return c.Profile != "" }) {
 		say("Warning: this session has no credential for Claude Code or Codex, so neither will be signed in. See `sandstile credentials`.")
 	}
 	return err
@@ -158,7 +158,7 @@ func warnOfHome(folder string, cmd *cobra.Command) {
 
 func sessionArgument(args []string) string {
 	if len(args) == 0 {
-		return session.DefaultName
+		return api.DefaultSession
 	}
 	return args[0]
 }

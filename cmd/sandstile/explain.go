@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/filter"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 func newExplainCommand() *cobra.Command {
@@ -29,7 +29,7 @@ for resolving to a reserved address.`,
   sandstile explain tool:web_search`,
 		Args:              needs("URL"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			e, err := serve.Explain(ctx, name, method, args[0])
 			if err != nil {
 				return err
@@ -41,7 +41,7 @@ for resolving to a reserved address.`,
 			if e.Reason != "" {
 				outcome += " (" + string(e.Reason) + ")"
 			}
-			request := describeRequest(apiserver.Record{Kind: e.Kind, Method: e.Method, Host: e.Host, Port: e.Port, Path: e.Path})
+			request := describeRequest(api.Record{Kind: e.Kind, Method: e.Method, Host: e.Host, Port: e.Port, Path: e.Path})
 			if e.Host == "" { // a tool
 				request = cmp.Or(e.Rule, e.NeededRule)
 			}
@@ -52,9 +52,9 @@ for resolving to a reserved address.`,
 			return nil
 		}),
 	}
-	cmd.Flags().StringVar(&name, "session", session.DefaultName, "the `name` of the session that sends it")
+	cmd.Flags().StringVar(&name, "session", api.DefaultSession, "the `name` of the session that sends it")
 	cmd.Flags().StringVar(&method, "method", http.MethodGet, "its `method`, or WEBSOCKET")
-	_ = cmd.RegisterFlagCompletionFunc("session", completeFlag(sessionsIn(session.Open)))
+	_ = cmd.RegisterFlagCompletionFunc("session", completeFlag(sessionsIn(api.StateOpen)))
 	addJSONFlag(cmd, &asJSON)
 	return cmd
 }
@@ -65,7 +65,7 @@ var carried = map[filter.Kind]string{
 	filter.KindHTTP:        "It goes in cleartext.",
 }
 
-func reasoning(e apiserver.Explanation, sessionName string) (sentences []string) {
+func reasoning(e api.Explanation, sessionName string) (sentences []string) {
 	if rule := e.DecidedBy; rule != nil {
 		sentences = append(sentences, fmt.Sprintf("Rule %s decides: %s (source: %s).", rule.ID, describeRule(*rule), rule.Source))
 	}
@@ -75,7 +75,7 @@ func reasoning(e apiserver.Explanation, sessionName string) (sentences []string)
 			sentences = append(sentences, "Take care: "+caution.Text+".")
 		}
 		return append(sentences, "No rule covers it, so it waits for a decision, and is blocked if none comes.",
-			"To allow it: "+allowCommand(session.Pending{Rule: e.NeededRule, SessionName: sessionName}))
+			"To allow it: "+allowCommand(api.Pending{Rule: e.NeededRule, SessionName: sessionName}))
 	case e.Reason == filter.Denied, e.Host == "":
 		return sentences
 	case e.Outcome != filter.Allowed:

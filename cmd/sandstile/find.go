@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
@@ -28,11 +28,11 @@ func stateFolder(cmd *cobra.Command) (state.Folder, error) {
 }
 
 // withServe is action for a command that talks to a running serve.
-func withServe(work func(ctx context.Context, serve *apiserver.Client, args []string) error) func(*cobra.Command, []string) error {
+func withServe(work func(ctx context.Context, serve *client.Client, args []string) error) func(*cobra.Command, []string) error {
 	return withServeFrom(findServe, work)
 }
 
-func withServeFrom(find func(*cobra.Command) (*apiserver.Client, error), work func(context.Context, *apiserver.Client, []string) error) func(*cobra.Command, []string) error {
+func withServeFrom(find func(*cobra.Command) (*client.Client, error), work func(context.Context, *client.Client, []string) error) func(*cobra.Command, []string) error {
 	return action(func(cmd *cobra.Command, args []string) error {
 		serve, err := find(cmd)
 		if err != nil {
@@ -49,13 +49,13 @@ func servesElsewhere(cmd *cobra.Command) bool {
 
 // findServe goes by --state, then by the admin variables, then by the state
 // folder that is in effect.
-func findServe(cmd *cobra.Command) (*apiserver.Client, error) {
+func findServe(cmd *cobra.Command) (*client.Client, error) {
 	url, token := os.Getenv(environment.AdminURLVariable), os.Getenv(environment.AdminTokenVariable)
 	if servesElsewhere(cmd) {
 		if token == "" { // the folder's token is not for another server
 			return nil, fmt.Errorf("%s is set, so set %s too", environment.AdminURLVariable, environment.AdminTokenVariable)
 		}
-		return apiserver.NewClient(url, token)
+		return client.New(url, token)
 	}
 
 	folder, err := stateFolder(cmd)
@@ -74,7 +74,7 @@ func findServe(cmd *cobra.Command) (*apiserver.Client, error) {
 			return nil, err
 		}
 	}
-	client, err := apiserver.NewClient(serving.AdminURL, token)
+	client, err := client.New(serving.AdminURL, token)
 	if err != nil {
 		return nil, err
 	}

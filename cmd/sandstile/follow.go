@@ -7,7 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 const reconnectDelay = 200 * time.Millisecond
@@ -16,14 +17,14 @@ const reconnectDelay = 200 * time.Millisecond
 // something that has been shown already.
 type follower[T any] struct {
 	session string // its id, or "" for all
-	events  apiserver.EventType
+	events  api.EventType
 	catchUp func() error // reads the list: at first, and whenever events were missed
 	show    func(T) error
 }
 
 // run follows until the user interrupts or serve stops. It reconnects when it is
 // dropped, which happens if its own output is not read for a while.
-func (f follower[T]) run(ctx context.Context, serve *apiserver.Client) error {
+func (f follower[T]) run(ctx context.Context, serve *client.Client) error {
 	for again := false; ; again = true {
 		stream, err := serve.Follow(ctx, f.session) // before the list, so that nothing falls between
 		if err == nil {
@@ -34,14 +35,14 @@ func (f follower[T]) run(ctx context.Context, serve *apiserver.Client) error {
 		if ctx.Err() != nil {
 			return nil //nolint:nilerr // an interrupt is how following ends
 		}
-		if !errors.Is(err, apiserver.ErrStreamEnded) {
+		if !errors.Is(err, client.ErrStreamEnded) {
 			return err
 		}
 		time.Sleep(reconnectDelay)
 	}
 }
 
-func (f follower[T]) read(stream *apiserver.Stream) error {
+func (f follower[T]) read(stream *client.Stream) error {
 	defer stream.Close()
 	if err := f.catchUp(); err != nil {
 		return err
@@ -57,9 +58,9 @@ func (f follower[T]) read(stream *apiserver.Stream) error {
 	}
 }
 
-func (f follower[T]) handle(event apiserver.Event) error {
+func (f follower[T]) handle(event api.Event) error {
 	switch event.Type {
-	case apiserver.ResetEvent:
+	case api.ResetEvent:
 		return f.catchUp()
 	case f.events:
 		var item T

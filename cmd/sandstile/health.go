@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 const healthTimeout = 3 * time.Second
@@ -18,7 +18,7 @@ func newHealthCommand() *cobra.Command {
 		Short:             "Exit 0 if serve is ready to carry requests",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, _ []string) error {
 			ctx, cancel := context.WithTimeout(ctx, healthTimeout)
 			defer cancel()
 			if err := serve.Ready(ctx); err != nil {

@@ -32,12 +32,12 @@ func newInsideCommand() *cobra.Command {
 	cmd := group("inside", "What a sandbox's containers run")
 	cmd.Hidden = true
 	for name, work := range map[sandbox.Job]func(context.Context, []string) error{
-		sandbox.Stock:              func(context.Context, []string) error { return launch.StockVolumes(os.Stdin) },
-		sandbox.Plant:              func(ctx context.Context, _ []string) error { return repo.Plant(ctx, os.Stdin, sandbox.Layout) },
+		sandbox.InitVolumes:        func(context.Context, []string) error { return launch.InitVolumes(os.Stdin) },
+		sandbox.CopyRepositories:   func(ctx context.Context, _ []string) error { return repo.Plant(ctx, os.Stdin, sandbox.Layout) },
 		sandbox.Collect:            collectWork,
 		sandbox.UnpackConversation: func(context.Context, []string) error { return conversation.Unpack(os.Stdin, sandbox.HomeFolder) },
 		sandbox.PackConversation:   func(context.Context, []string) error { return conversation.Pack(os.Stdout, sandbox.HomeFolder) },
-		sandbox.Carry:              relayOverStdio,
+		sandbox.RunRelay:           relayOverStdio,
 		sandbox.Review:             reviewInside,
 		sandbox.Wait:               publishAndWait,
 		sandbox.OnTerminal:         runOnTerminal,

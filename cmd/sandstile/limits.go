@@ -6,9 +6,9 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // findUnenforced settles the limits that the sandbox must do without, and warns of each.
@@ -50,11 +50,11 @@ func (r *runner) tellOfDisk(d *display, last, now disk.Warning) (title []string,
 }
 
 // endingError says why the sandbox was ended, and for the disk what to do about it.
-func (r *runner) endingError(ending session.Ending) error {
+func (r *runner) endingError(ending api.Ending) error {
 	switch ending {
-	case session.OverDisk:
+	case api.EndingDisk:
 		return fmt.Errorf("%w (%s); --disk SIZE gives it more", endedBy(ending), sizeText(r.Plan.Settings.Disk))
-	case session.DiskFull:
+	case api.EndingDiskFull:
 		return fmt.Errorf("%w; `%s system df` shows what takes up its space", endedBy(ending), r.Plan.Engine)
 	default:
 		return endedBy(ending)

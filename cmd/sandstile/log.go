@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/api/duration"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 var outcomes = []string{string(filter.Pending), string(filter.Allowed), string(filter.Blocked), string(filter.Refused), string(filter.Failed)}
@@ -24,7 +24,7 @@ type format struct {
 }
 
 type logFlags struct {
-	selection       apiserver.Selection
+	selection       api.Selection
 	format          format
 	follow, summary bool
 }
@@ -41,8 +41,8 @@ pending to open to over.`,
 		Example: `  sandstile log --outcome blocked --since 2h
   sandstile log build --summary --csv >hosts.csv`,
 		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), notBoth("csv", "json"), notBoth("follow", "summary")),
-		ValidArgsFunction: completeArgument(sessionsIn(session.Open, session.Ended)),
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		ValidArgsFunction: completeArgument(sessionsIn(api.StateOpen, api.StateEnded)),
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			s, err := serve.Session(ctx, sessionArgument(args))
 			if err != nil {
 				return err
@@ -93,7 +93,7 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, errors.New("write how long ago, like 90m or 7d, or a time, like 2026-12-25 or '2026-12-25 09:30'")
 }
 
-func printLog(ctx context.Context, serve *apiserver.Client, s session.Session, flags logFlags) error {
+func printLog(ctx context.Context, serve *client.Client, s api.Session, flags logFlags) error {
 	if flags.format.csv {
 		if err := printCSV(recordColumns); err != nil {
 			return err
@@ -110,17 +110,17 @@ func printLog(ctx context.Context, serve *apiserver.Client, s session.Session, f
 	if !flags.follow {
 		return nil
 	}
-	return follower[apiserver.Record]{session: s.ID, events: apiserver.RequestEvent, catchUp: catchUp, show: printer.print}.run(ctx, serve)
+	return follower[api.Record]{session: s.ID, events: api.RequestEvent, catchUp: catchUp, show: printer.print}.run(ctx, serve)
 }
 
-func (f logFlags) nothingIn(s session.Session) string {
-	if f.selection != (apiserver.Selection{}) {
+func (f logFlags) nothingIn(s api.Session) string {
+	if f.selection != (api.Selection{}) {
 		return "No request of session " + s.Name + " matches."
 	}
 	return "The Network list of session " + s.Name + " is empty."
 }
 
-func printSummary(ctx context.Context, serve *apiserver.Client, s session.Session, flags logFlags) error {
+func printSummary(ctx context.Context, serve *client.Client, s api.Session, flags logFlags) error {
 	hosts, err := serve.Hosts(ctx, s.ID, flags.selection)
 	if err != nil {
 		return err
@@ -128,16 +128,16 @@ func printSummary(ctx context.Context, serve *apiserver.Client, s session.Sessio
 	if flags.format.csv {
 		return printSummaryCSV(hosts)
 	}
-	return listing[apiserver.HostSummary]{
+	return listing[api.HostSummary]{
 		header: []string{"HOST", "REQUESTS", "PENDING", "ALLOWED", "BLOCKED", "REFUSED", "FAILED", "SENT", "RECEIVED", "LAST SEEN"},
-		row: func(h apiserver.HostSummary) []string {
+		row: func(h api.HostSummary) []string {
 			return append(hostCounts(h), size(h.BytesSent), size(h.BytesReceived), localTime(h.LastSeen))
 		},
 		empty: flags.nothingIn(s),
 	}.print(hosts, flags.format.json)
 }
 
-func hostCounts(h apiserver.HostSummary) []string {
+func hostCounts(h api.HostSummary) []string {
 	cells := []string{h.Host}
 	for _, count := range []int{h.Requests, h.Pending, h.Allowed, h.Blocked, h.Refused, h.Failed} {
 		cells = append(cells, strconv.Itoa(count))

@@ -7,8 +7,7 @@ import (
 	"testing"
 	"time"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -44,8 +43,8 @@ func TestCSVHasEveryFieldOfJSON(t *testing.T) {
 		}
 		return names
 	}
-	record, summary := keys(testnet.Must(json.Marshal(apiserver.Record{Usage: &session.Usage{}}))(t)), keys(testnet.Must(json.Marshal(apiserver.HostSummary{}))(t))
-	if !slices.Equal(record, recordColumns) || len(recordCells(apiserver.Record{})) != len(record) || !slices.Equal(summary, summaryColumns) {
+	record, summary := keys(testnet.Must(json.Marshal(api.Record{Usage: &api.Usage{}}))(t)), keys(testnet.Must(json.Marshal(api.HostSummary{}))(t))
+	if !slices.Equal(record, recordColumns) || len(recordCells(api.Record{})) != len(record) || !slices.Equal(summary, summaryColumns) {
 		t.Errorf("the columns are %q and %q, want %q and %q", recordColumns, summaryColumns, record, summary)
 	}
 }

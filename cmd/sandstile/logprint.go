@@ -12,7 +12,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sandstile/sandstile/filter"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 // A stage is how far a request has come.
@@ -24,7 +25,7 @@ const (
 	over
 )
 
-func stageOf(r apiserver.Record) stage {
+func stageOf(r api.Record) stage {
 	switch {
 	case !r.Open:
 		return over
@@ -39,7 +40,7 @@ func stageOf(r apiserver.Record) stage {
 type logPrinter struct {
 	format     format
 	table      *logTable
-	selection  apiserver.Selection
+	selection  api.Selection
 	printed    bool
 	newest     int64
 	unfinished map[int64]stage
@@ -47,7 +48,7 @@ type logPrinter struct {
 }
 
 // catchUp prints what has changed in the list since the printer last saw it.
-func (p *logPrinter) catchUp(ctx context.Context, serve *apiserver.Client, session string, following bool) error {
+func (p *logPrinter) catchUp(ctx context.Context, serve *client.Client, session string, following bool) error {
 	settled := p.newest
 	for id := range p.unfinished {
 		settled = min(settled, id-1)
@@ -68,7 +69,7 @@ func (p *logPrinter) catchUp(ctx context.Context, serve *apiserver.Client, sessi
 }
 
 // isNews reports whether r has come further than it was last seen to, and notes that.
-func (p *logPrinter) isNews(r apiserver.Record) bool {
+func (p *logPrinter) isNews(r api.Record) bool {
 	if seen, ok := p.unfinished[r.ID]; r.ID <= p.newest && (!ok || stageOf(r) <= seen) {
 		return false
 	}
@@ -81,7 +82,7 @@ func (p *logPrinter) isNews(r apiserver.Record) bool {
 	return true
 }
 
-func (p *logPrinter) print(r apiserver.Record) error {
+func (p *logPrinter) print(r api.Record) error {
 	if !p.isNews(r) || !p.selection.Has(r) {
 		return nil
 	}
@@ -101,7 +102,7 @@ func (p *logPrinter) print(r apiserver.Record) error {
 
 // explain prints, once, a detail that says what to change in the configuration or a
 // sign-in. For every other reason the row says enough.
-func (p *logPrinter) explain(r apiserver.Record) {
+func (p *logPrinter) explain(r api.Record) {
 	const remembered = 1000 // a sandbox can make any number
 	hasAdvice := r.Reason == filter.CredentialError || r.Reason == filter.RouteNotListed && strings.Contains(r.Detail, "routes: [")
 	if !hasAdvice || p.explained[r.Detail] {
@@ -114,7 +115,7 @@ func (p *logPrinter) explain(r apiserver.Record) {
 	fmt.Printf("  ^ %s\n", printable(r.Detail))
 }
 
-func describeRequest(r apiserver.Record) string {
+func describeRequest(r api.Record) string {
 	var scheme string
 	var usualPort uint16
 	switch {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/filter"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // wideTerminal is the width from which whole rows leave room for a request.
@@ -44,7 +44,7 @@ func (t *logTable) header() string {
 	return t.colour.paint(bold, t.line(row, false, plain))
 }
 
-func (t *logTable) row(r apiserver.Record) string {
+func (t *logTable) row(r api.Record) string {
 	row := logRow{localTime(r.Time), cell(string(r.Outcome)), printable(string(r.Reason)), "-", "-", "-", "open", describeRequest(r)}
 	if r.Status != 0 {
 		row.status = strconv.Itoa(r.Status)

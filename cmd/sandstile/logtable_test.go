@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestTheLogFitsItsTerminal(t *testing.T) {
 	at := time.Date(2026, 12, 25, 23, 59, 59, 0, time.Local)
-	records := []apiserver.Record{
+	records := []api.Record{
 		{Time: at, Outcome: filter.Blocked, Reason: filter.Denied, Status: 403, Method: "CONNECT", Host: "a.test", Port: 443},
 		{Time: at, Outcome: filter.Pending, Open: true, Method: "GET", Host: "b.test", Port: 443, Path: "/\x1b[2J"},
 		{

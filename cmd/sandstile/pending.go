@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/allowlist"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 func newPendingCommand() *cobra.Command {
@@ -23,7 +23,7 @@ func newPendingCommand() *cobra.Command {
 		Short:             "List the hosts and paths that wait for a decision",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, _ []string) error {
 			if watch && !asJSON && isTerminal(os.Stdin) && takesSequences(os.Stdout) {
 				return runDesk(ctx, serve)
 			}
@@ -46,9 +46,9 @@ func newPendingCommand() *cobra.Command {
 	return cmd
 }
 
-var pendingListing = listing[session.Pending]{
+var pendingListing = listing[api.Pending]{
 	header: []string{"RULE", "SESSION", "REQUESTS", "HELD", "FIRST SEEN", "FIRST REQUEST", "CAUTION"},
-	row: func(p session.Pending) []string {
+	row: func(p api.Pending) []string {
 		return []string{p.Rule, p.SessionName, strconv.Itoa(p.Count), heldFor(p), localTime(p.FirstSeen), shortened(firstRequest(p), widestRequest), cautionsOf(p)}
 	},
 	empty: "Nothing is pending.",
@@ -58,16 +58,16 @@ var pendingListing = listing[session.Pending]{
 const widestRequest = 60
 
 // firstRequest returns the method and path that an entry was made for, or "" if they were not seen.
-func firstRequest(p session.Pending) string { return strings.TrimSpace(p.Method + " " + p.Path) }
+func firstRequest(p api.Pending) string { return strings.TrimSpace(p.Method + " " + p.Path) }
 
-func heldFor(p session.Pending) string {
+func heldFor(p api.Pending) string {
 	if left := time.Until(p.HeldUntil).Round(time.Second); left > 0 {
 		return left.String() + " more"
 	}
 	return "no longer"
 }
 
-func cautionsOf(p session.Pending) string {
+func cautionsOf(p api.Pending) string {
 	var texts []string
 	for _, caution := range p.Cautions {
 		texts = append(texts, caution.Text)
@@ -75,23 +75,23 @@ func cautionsOf(p session.Pending) string {
 	return strings.Join(texts, "; ")
 }
 
-func allowCommand(p session.Pending) string {
+func allowCommand(p api.Pending) string {
 	return "sandstile allow " + shellWord(p.Rule) + " --session " + p.SessionName
 }
 
 // A pendingWatch prints each entry when it appears and when it goes.
 type pendingWatch struct {
 	asJSON  bool
-	waiting map[string]session.Pending // by id
+	waiting map[string]api.Pending // by id
 }
 
-func watchPending(ctx context.Context, serve *apiserver.Client, asJSON bool) error {
-	w := pendingWatch{asJSON: asJSON, waiting: map[string]session.Pending{}}
+func watchPending(ctx context.Context, serve *client.Client, asJSON bool) error {
+	w := pendingWatch{asJSON: asJSON, waiting: map[string]api.Pending{}}
 	catchUp := func() error { return w.catchUp(ctx, serve) }
-	return follower[session.Pending]{events: apiserver.PendingEvent, catchUp: catchUp, show: w.show}.run(ctx, serve)
+	return follower[api.Pending]{events: api.PendingEvent, catchUp: catchUp, show: w.show}.run(ctx, serve)
 }
 
-func (w pendingWatch) catchUp(ctx context.Context, serve *apiserver.Client) error {
+func (w pendingWatch) catchUp(ctx context.Context, serve *client.Client) error {
 	entries, err := serve.Pending(ctx)
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (w pendingWatch) catchUp(ctx context.Context, serve *apiserver.Client) erro
 		say("Nothing is pending yet.")
 	}
 	for id, gone := range w.waiting {
-		if !slices.ContainsFunc(entries, func(p session.Pending) bool { return p.ID == id }) {
+		if !slices.ContainsFunc(entries, func(p api.Pending) bool { return p.ID == id }) {
 			gone.State = allowlist.Settled // or dismissed: the event that said which was missed
 			entries = append(entries, gone)
 		}
@@ -113,7 +113,7 @@ func (w pendingWatch) catchUp(ctx context.Context, serve *apiserver.Client) erro
 	return nil
 }
 
-func (w pendingWatch) show(p session.Pending) error {
+func (w pendingWatch) show(p api.Pending) error {
 	at, next := time.Now(), ""
 	switch _, shown := w.waiting[p.ID]; {
 	case shown == (p.State == allowlist.Waiting):

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/agent/notes"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
@@ -194,7 +195,7 @@ func (r *runner) needCredential(ctx context.Context, among []string) error {
 }
 
 // credentialsFor returns the names of those that serve an agent.
-func credentialsFor(agent string, credentials []session.Credential) (names []string) {
+func credentialsFor(agent string, credentials []api.Credential) (names []string) {
 	for _, c := range credentials {
 		if c.Agent() == agent {
 			names = append(names, c.Name)
@@ -203,7 +204,7 @@ func credentialsFor(agent string, credentials []session.Credential) (names []str
 	return names
 }
 
-func (r *runner) warnOfExpiry(c session.Credential) {
+func (r *runner) warnOfExpiry(c api.Credential) {
 	if left := time.Until(c.Expires); !c.Expires.IsZero() && left < time.Duration(r.Plan.Settings.Turn) {
 		r.Warn(fmt.Sprintf("the token of %s expires at %s, within the turn limit; using %s outside the sandbox renews it", c.Name, localTime(c.Expires), r.Recipe.Agent))
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -27,10 +27,10 @@ func TestEnvPrintsNoNameThatAShellWouldRun(t *testing.T) {
 func TestEachStageOfARecordIsPrintedOnce(t *testing.T) {
 	printer := logPrinter{unfinished: map[int64]stage{}}
 	var printed []int
-	pending, running, done := apiserver.Record{Outcome: filter.Pending, Open: true}, apiserver.Record{Outcome: filter.Allowed, Open: true}, apiserver.Record{}
+	pending, running, done := api.Record{Outcome: filter.Pending, Open: true}, api.Record{Outcome: filter.Allowed, Open: true}, api.Record{}
 	for i, c := range []struct {
 		id     int64
-		record apiserver.Record
+		record api.Record
 	}{{1, running}, {2, done}, {1, pending}, {1, running}, {2, running}, {2, done}, {1, done}, {1, done}, {3, pending}, {3, running}} {
 		if c.record.ID = c.id; printer.isNews(c.record) {
 			printed = append(printed, i)

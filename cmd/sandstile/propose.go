@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	apiserver "github.com/sandstile/sandstile/internal/api/server"
 	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
@@ -35,15 +35,15 @@ func addExcludeFlag(cmd *cobra.Command, paths *[]string) {
 // A proposal is checked in this process, which has the user's terminal, keys and variables.
 type proposal struct {
 	*patch.Proposal
-	serve   *apiserver.Client
+	serve   *client.Client
 	session string // its id
-	kept    sandbox.Kept
+	kept    api.KeptSandbox
 }
 
 // withProposal is action for a command that checks the changes of the session that it is given.
 func withProposal(request *patch.Request, work func(context.Context, proposal) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		return withServeFrom(ensureServe, func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		return withServeFrom(ensureServe, func(ctx context.Context, serve *client.Client, args []string) error {
 			folder, err := stateFolder(cmd)
 			if err != nil {
 				return err
@@ -58,11 +58,11 @@ func withProposal(request *patch.Request, work func(context.Context, proposal) e
 	}
 }
 
-func recorderFor(serve *apiserver.Client, session string) apiserver.PushRecorder {
+func recorderFor(serve *client.Client, session string) apiserver.PushRecorder {
 	return apiserver.PushRecorder{Session: session, Record: serve.RecordPush, Warn: warnIfAny}
 }
 
-func propose(ctx context.Context, serve *apiserver.Client, folder state.Folder, name string, request patch.Request) (_ proposal, err error) {
+func propose(ctx context.Context, serve *client.Client, folder state.Folder, name string, request patch.Request) (_ proposal, err error) {
 	of, err := serve.Session(ctx, name)
 	if err != nil {
 		return proposal{}, err
@@ -175,7 +175,7 @@ func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
 	if err != nil || !p.EndsSession() {
 		return p.withWayOn(err, consent)
 	}
-	if of, err := p.serve.Session(ctx, p.session); err != nil || of.State != session.Open {
+	if of, err := p.serve.Session(ctx, p.session); err != nil || of.State != api.StateOpen {
 		return err
 	}
 	say("Ending the session.")

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 func newReloadCommand() *cobra.Command {
@@ -18,7 +18,7 @@ func newReloadCommand() *cobra.Command {
 still allowed stay open. If the configuration has a mistake, the old one stays.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, _ []string) error {
 			reloaded, err := serve.Reload(ctx)
 			if err != nil {
 				return err

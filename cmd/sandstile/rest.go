@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox"
@@ -18,7 +19,7 @@ func addFromFlag(cmd *cobra.Command, from *string) {
 }
 
 // sayNoChanges is for a request that has found none. It claims that of the whole session only if it is so.
-func sayNoChanges(request patch.Request, kept sandbox.Kept) {
+func sayNoChanges(request patch.Request, kept api.KeptSandbox) {
 	switch {
 	case request.From != "":
 		say("%s changes no file%s.", request.From, map[bool]string{true: " in " + request.Repository}[request.Repository != ""])
@@ -32,7 +33,7 @@ func sayNoChanges(request patch.Request, kept sandbox.Kept) {
 }
 
 // sayRest names the work that a request does not take, and says how to get it.
-func sayRest(request patch.Request, kept sandbox.Kept) {
+func sayRest(request patch.Request, kept api.KeptSandbox) {
 	others := slices.DeleteFunc(slices.Clone(kept.Others), func(other repo.Other) bool {
 		return request.From != "" || request.Repository != "" && other.Repository != request.Repository
 	})
@@ -49,7 +50,7 @@ func sayRest(request patch.Request, kept sandbox.Kept) {
 	sayLeftOut(kept)
 }
 
-func describeOther(other repo.Other, kept sandbox.Kept) string {
+func describeOther(other repo.Other, kept api.KeptSandbox) string {
 	if len(kept.Plan.Repositories) > 1 && !path.IsAbs(other.Name) {
 		return fmt.Sprintf("in %s, %s", other.Repository, other.Text)
 	}
@@ -57,7 +58,7 @@ func describeOther(other repo.Other, kept sandbox.Kept) string {
 }
 
 // sayLeftOut names the files that could not be stored, and the volumes that have them.
-func sayLeftOut(kept sandbox.Kept) {
+func sayLeftOut(kept api.KeptSandbox) {
 	for i, left := range kept.LeftOut {
 		say("Warning: %s", left.Text)
 		isLastOfVolume := !slices.ContainsFunc(kept.LeftOut[i+1:], func(next repo.LeftOut) bool { return next.Volume == left.Volume })

@@ -12,10 +12,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/task"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 type resumeFlags struct {
@@ -55,7 +54,7 @@ func resume(cmd *cobra.Command, flags *resumeFlags, name string, args []string) 
 	}
 	defer serve.Close()
 	found, err := serve.Session(ctx, name)
-	if err == nil && found.Kind == session.Sandbox && found.State == session.Open {
+	if err == nil && found.Kind == api.KindSandbox && found.State == api.StateOpen {
 		err = fmt.Errorf("the sandbox of %s is still running: `sandstile session end %[1]s` ends it, and keeps its changes", found.Name)
 	}
 	if err != nil {
@@ -109,7 +108,7 @@ func resume(cmd *cobra.Command, flags *resumeFlags, name string, args []string) 
 	if r.Task, err = task.FetchText(ctx, kept.Plan.Repositories[0]); err != nil {
 		r.Warn("the task's text is left out: " + err.Error())
 	}
-	if r.Stay, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), found.ID, apiserver.Resumption{Plan: r.Plan, Hold: recipe.HoldWhen(flags.unattended)}); err != nil {
+	if r.Stay, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), found.ID, api.Resumption{Plan: r.Plan, Hold: recipe.HoldWhen(flags.unattended)}); err != nil {
 		return err
 	}
 	return r.attend(ctx, command)

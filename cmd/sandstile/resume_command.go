@@ -8,13 +8,13 @@ import (
 
 	"github.com/sandstile/sandstile/internal/agent/agentargs"
 	"github.com/sandstile/sandstile/internal/agent/conversation"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
 )
 
 // command returns what a resumed sandbox runs, and tells the user. It updates recipe for the next resume.
-func (f *resumeFlags) command(ctx context.Context, serve *apiserver.Client, id string, kept sandbox.Kept, recipe *launch.Recipe, args []string) ([]string, error) {
+func (f *resumeFlags) command(ctx context.Context, serve *client.Client, id string, kept api.KeptSandbox, recipe *launch.Recipe, args []string) ([]string, error) {
 	how := agentargs.Resume{
 		New: args, Unattended: f.unattended, HasConversation: kept.Conversation,
 		OnTerminal: !f.unattended && isTerminal(os.Stdin) && isTerminal(os.Stdout),

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/review"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 type reviewFlags struct {
@@ -100,7 +100,7 @@ func (flags *reviewFlags) review(cmd *cobra.Command, agent launch.Agent, prompt 
 	if err := r.getReady(ctx, among); err != nil {
 		return err
 	}
-	spec := session.Spec{Name: cmp.Or(flags.name, nameAfter(sources[0].Name)), Credentials: []string{r.credential}, TokenBudget: flags.budget}
+	spec := api.SessionSpec{Name: cmp.Or(flags.name, nameAfter(sources[0].Name)), Credentials: []string{r.credential}, TokenBudget: flags.budget}
 	if r.Stay, err = r.Serve.OpenSandbox(context.WithoutCancel(ctx), spec, r.Plan); err != nil {
 		return err
 	}

@@ -6,13 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
-var ruleListing = listing[session.Rule]{
+var ruleListing = listing[api.Rule]{
 	header: []string{"ID", "ACTION", "RULE", "SCOPE", "SESSION", "SOURCE"},
-	row: func(r session.Rule) []string {
+	row: func(r api.Rule) []string {
 		return []string{r.ID, string(r.Action), r.Rule, string(r.Scope), r.SessionName, string(r.Source)}
 	},
 	empty: "There are no rules, so every host is asked about.",
@@ -21,7 +21,7 @@ var ruleListing = listing[session.Rule]{
 func newRulesCommand() *cobra.Command {
 	var asJSON bool
 	cmd := group("rules", "List the rules in force, or remove one")
-	cmd.RunE = withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
+	cmd.RunE = withServe(func(ctx context.Context, serve *client.Client, _ []string) error {
 		rules, err := serve.Rules(ctx)
 		if err != nil {
 			return err
@@ -35,7 +35,7 @@ func newRulesCommand() *cobra.Command {
 		Short:             "Remove a rule, and close the connections that only it allowed",
 		Args:              needs("ID"),
 		ValidArgsFunction: completeArgument(removableRules),
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			warning, err := serve.RemoveRule(ctx, args[0])
 			if err != nil {
 				return err

@@ -13,10 +13,10 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/agent/environment"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/api/duration"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
 	"github.com/sandstile/sandstile/internal/server/config"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newSessionCommand() *cobra.Command {
@@ -27,7 +27,7 @@ func newSessionCommand() *cobra.Command {
 
 // sessionFlags are those of session new, which run takes too.
 type sessionFlags struct {
-	spec  session.Spec
+	spec  api.SessionSpec
 	files []string
 }
 
@@ -52,7 +52,7 @@ func (f *sessionFlags) addTo(cmd *cobra.Command) {
 }
 
 // read returns all but the name.
-func (f *sessionFlags) read() (session.Spec, error) {
+func (f *sessionFlags) read() (api.SessionSpec, error) {
 	spec := f.spec
 	spec.Credentials = slices.DeleteFunc(spec.Credentials, func(name string) bool { return name == "" })
 	listed, err := readAllowFiles(f.files)
@@ -69,7 +69,7 @@ func newSessionNewCommand() *cobra.Command {
 		Example:           `  sandstile session new build --allow modules.example.org --allow '*.example.com' --hold 0s`,
 		Args:              needs("NAME"),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			spec, err := flags.read()
 			if err != nil {
 				return err
@@ -135,9 +135,9 @@ func readAllowFiles(paths []string) (rules []string, err error) {
 // maxCause is how much of a failure's text a table shows. The JSON has all of it.
 const maxCause = 160
 
-var sessionListing = listing[session.Session]{
+var sessionListing = listing[api.Session]{
 	header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "TOKENS", "DISK", "CREATED", "PUSH"},
-	row: func(s session.Session) []string {
+	row: func(s api.Session) []string {
 		return []string{
 			s.Name, s.ID, stateOf(s), s.Hold.String(), strings.Join(s.Credentials, ","), map[bool]string{true: "on", false: "off"}[s.Inspect], spent(s),
 			humanize.IBytes(uint64(s.DiskBytes)), localTime(s.Created), lastPush(s),
@@ -147,7 +147,7 @@ var sessionListing = listing[session.Session]{
 }
 
 // stateOf is one word, like ended:idle for a sandbox's.
-func stateOf(s session.Session) string {
+func stateOf(s api.Session) string {
 	if s.Ending != "" {
 		return string(s.State) + ":" + string(s.Ending)
 	}
@@ -155,7 +155,7 @@ func stateOf(s session.Session) string {
 }
 
 // lastPush says what became of a session's latest push, with its links and the start of any cause.
-func lastPush(s session.Session) string {
+func lastPush(s api.Session) string {
 	if len(s.Pushes) == 0 {
 		return ""
 	}
@@ -193,7 +193,7 @@ func newSessionListCommand() *cobra.Command {
 		Short:             "List the sessions, open and ended",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, _ []string) error {
 			sessions, err := serve.Sessions(ctx)
 			if err != nil {
 				return err

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/api/duration"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // endsAtOnce is how many sessions one command ends at a time.
@@ -30,8 +30,8 @@ func newSessionEndCommand() *cobra.Command {
 			}
 			return nil
 		},
-		ValidArgsFunction: completeArgument(sessionsIn(session.Open)),
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, names []string) error {
+		ValidArgsFunction: completeArgument(sessionsIn(api.StateOpen)),
+		RunE: withServe(func(ctx context.Context, serve *client.Client, names []string) error {
 			if all {
 				open, err := serve.OpenSessions(ctx)
 				if err != nil {
@@ -53,7 +53,7 @@ func newSessionEndCommand() *cobra.Command {
 
 // endSessions ends them side by side, so that none stays open because another's answer
 // fails, or waits for the disk or for a sandbox's removal.
-func endSessions(ctx context.Context, serve *apiserver.Client, names []string) error {
+func endSessions(ctx context.Context, serve *client.Client, names []string) error {
 	warnings, failures := make([]string, len(names)), make([]error, len(names))
 	var calls errgroup.Group
 	calls.SetLimit(endsAtOnce)
@@ -92,8 +92,8 @@ func newSessionDeleteCommand() *cobra.Command {
 With --older-than the session may be open, and goes on with the room that is freed.`,
 		Example:           "  sandstile session delete build\n  sandstile session delete default --older-than 7d",
 		Args:              needs("NAME"),
-		ValidArgsFunction: completeArgument(sessionsIn(session.Ended)),
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		ValidArgsFunction: completeArgument(sessionsIn(api.StateEnded)),
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			deleted, err := serve.DeleteRecords(ctx, args[0], before)
 			if err != nil {
 				return err

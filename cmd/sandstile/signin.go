@@ -12,9 +12,9 @@ import (
 	"strconv"
 
 	"github.com/sandstile/sandstile/inject"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/server/config"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // A signInWay is a source that the user can choose, or a secret to paste.
@@ -71,7 +71,7 @@ func findSignIn(variable, inHome, name string) string {
 }
 
 // setUpCredential offers to give an agent a credential, and fails unless serve then has a healthy one.
-func setUpCredential(ctx context.Context, serve *apiserver.Client, agent string) error {
+func setUpCredential(ctx context.Context, serve *client.Client, agent string) error {
 	file, err := config.DefaultPath()
 	if err != nil {
 		return err
@@ -169,15 +169,15 @@ func chooseSignIn(agent string) (signInWay, error) {
 	}
 }
 
-func credentialNamed(credentials []session.Credential, name string) session.Credential {
-	if i := slices.IndexFunc(credentials, func(c session.Credential) bool { return c.Name == name }); i >= 0 {
+func credentialNamed(credentials []api.Credential, name string) api.Credential {
+	if i := slices.IndexFunc(credentials, func(c api.Credential) bool { return c.Name == name }); i >= 0 {
 		return credentials[i]
 	}
-	return session.Credential{}
+	return api.Credential{}
 }
 
 // fromEnvironment goes by serve's answer, since its variables may not be ours.
-func fromEnvironment(credentials []session.Credential, except string) []inject.Definition {
+func fromEnvironment(credentials []api.Credential, except string) []inject.Definition {
 	return slices.DeleteFunc(config.Detectable(), func(d inject.Definition) bool {
 		c := credentialNamed(credentials, d.Name)
 		return d.Name == except || c.Profile != d.Profile || c.Source != d.Source.String()

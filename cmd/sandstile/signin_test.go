@@ -14,7 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/server"
 	"github.com/sandstile/sandstile/internal/server/config"
@@ -26,7 +26,7 @@ import (
 type newcomer struct {
 	*questioned
 	home, config string
-	serve        *apiserver.Client
+	serve        *client.Client
 }
 
 func newNewcomer(t *testing.T) *newcomer {
@@ -54,7 +54,7 @@ func (n *newcomer) startServe(file string) {
 		Reread: func(c config.Config) (config.Config, error) { return flags.over(c.Reread()) },
 	}))(t)
 	serving := testnet.Must(folder.Serving())(t)
-	n.serve = testnet.Must(apiserver.NewClient(serving.AdminURL, testnet.Must(state.ReadToken(serving.TokenFile))(t)))(t)
+	n.serve = testnet.Must(client.New(serving.AdminURL, testnet.Must(state.ReadToken(serving.TokenFile))(t)))(t)
 	t.Cleanup(func() {
 		n.serve.Close()
 		testnet.Check(t, d.Shutdown(context.Background()))

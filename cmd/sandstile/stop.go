@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
@@ -77,7 +77,7 @@ func stopOwnServe(cmd *cobra.Command) error {
 			return nil
 		case !asked:
 			target, err = serving, askToStop(cmd)
-			leaving := errors.Is(err, apiserver.ErrNoAnswer) || errors.Is(err, state.ErrNotServing)
+			leaving := errors.Is(err, client.ErrNoAnswer) || errors.Is(err, state.ErrNotServing)
 			if asked = err == nil; !asked && (!leaving || time.Since(began) > stopPatience) {
 				return fmt.Errorf("%w; serve is process %d, and SIGTERM stops it too", err, serving.PID)
 			}

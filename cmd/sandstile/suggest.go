@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 func newSuggestCommand() *cobra.Command {
@@ -24,8 +24,8 @@ that was denied or that no rule can open.
 
 The sandbox chose these hosts, so read the list before you use it.`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeArgument(sessionsIn(session.Open, session.Ended)),
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, args []string) error {
+		ValidArgsFunction: completeArgument(sessionsIn(api.StateOpen, api.StateEnded)),
+		RunE: withServe(func(ctx context.Context, serve *client.Client, args []string) error {
 			suggestion, err := serve.Suggest(ctx, sessionArgument(args))
 			if err != nil {
 				return err

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 )
 
 func newUICommand() *cobra.Command {
@@ -27,7 +27,7 @@ A link lets one tab in, within 10 minutes.
 The browser gets its own link in a private file, which is removed after a minute.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: withServe(func(ctx context.Context, serve *apiserver.Client, _ []string) error {
+		RunE: withServe(func(ctx context.Context, serve *client.Client, _ []string) error {
 			link, err := serve.PageLink(ctx)
 			if err != nil {
 				return err

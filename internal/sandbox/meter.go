@@ -40,10 +40,12 @@ type writer struct {
 	HostsPath, HostnamePath, ResolvConfPath string // Docker's files, which a service's root can write
 }
 
-// writers returns the names of the containers in which the sandbox can write.
-func (p Parts) writers(ctx context.Context, e engine.Engine) ([]string, error) {
-	names, err := p.standing(ctx, e, containers)
-	return slices.DeleteFunc(names, func(name string) bool { return name != p.Name(Box) && !strings.HasPrefix(name, p.Name("service-")) }), err
+// Writers returns the names of the containers in which the sandbox can write.
+func (p Resources) Writers(ctx context.Context, e engine.Engine) ([]string, error) {
+	names, err := p.Standing(ctx, e, ContainerKind)
+	return slices.DeleteFunc(names, func(name string) bool {
+		return name != p.Name(RoleSandbox) && !strings.HasPrefix(name, p.Name("service-"))
+	}), err
 }
 
 func inspectWriters(ctx context.Context, e engine.Engine, args ...string) (writers []writer, _ error) {
@@ -54,11 +56,11 @@ func inspectWriters(ctx context.Context, e engine.Engine, args ...string) (write
 	return writers, json.Unmarshal([]byte(out), &writers)
 }
 
-// measureDisk returns what the sandbox and its services have in their volumes and writable layers.
-func (p Parts) measureDisk(ctx context.Context, plan Plan) (int64, error) {
+// MeasureDisk returns what the sandbox and its services have in their volumes and writable layers.
+func (p Resources) MeasureDisk(ctx context.Context, plan Plan) (int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, measureTimeout)
 	defer cancel()
-	names, err := p.writers(ctx, plan.Engine)
+	names, err := p.Writers(ctx, plan.Engine)
 	if err != nil || len(names) == 0 {
 		return 0, err
 	}
@@ -86,18 +88,18 @@ func (p Parts) measureDisk(ctx context.Context, plan Plan) (int64, error) {
 
 // runMeter measures in a container that has it all read-only. It is root, so that no folder is closed to it
 // and the agent cannot touch it. It sees the sandbox's processes, for the deleted files that they hold.
-func (p Parts) runMeter(ctx context.Context, plan Plan, writers []writer, withLayers bool) (int64, error) {
+func (p Resources) runMeter(ctx context.Context, plan Plan, writers []writer, withLayers bool) (int64, error) {
 	e := plan.Engine
 	args := slices.Concat([]string{"run"}, p.Confined(Role(MeasureDisk), plan.ForHelper()), []string{
-		"--rm", "--interactive", "--network=none", "--read-only", "--workdir=/", "--no-healthcheck", p.Mount(e, Tools, false), "--entrypoint=" + Program,
+		"--rm", "--interactive", "--network=none", "--read-only", "--workdir=/", "--no-healthcheck", p.Mount(e, RoleTools, false), "--entrypoint=" + Program,
 		"--user=0:0", "--cap-add=DAC_OVERRIDE", "--cap-add=SYS_PTRACE",
 		"--security-opt=label=disable", // with SELinux, each container's files are closed to the others
 	})
 	var sources []string
 	for _, w := range writers {
 		// Podman cannot join a paused container, and does not call that one running.
-		if strings.TrimPrefix(w.Name, "/") == p.Name(Box) && w.State.Running {
-			args = append(args, "--pid=container:"+p.Name(Box))
+		if strings.TrimPrefix(w.Name, "/") == p.Name(RoleSandbox) && w.State.Running {
+			args = append(args, "--pid=container:"+p.Name(RoleSandbox))
 		}
 		sources = append(sources, w.sources(e, withLayers)...)
 	}

@@ -8,9 +8,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/changes/repo"
-	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // Settings are what the configuration says under sandbox, or a run's flags make of that.
@@ -49,50 +47,19 @@ func (p Plan) ForHelper() Plan {
 	return p
 }
 
-// checkEngine fails if the command now leads to another engine, where the sandbox's
+// CheckEngine fails if the command now leads to another engine, where the sandbox's
 // absence would mean nothing.
-func (p Plan) checkEngine(ctx context.Context) error {
+func (p Plan) CheckEngine(ctx context.Context) error {
 	if p.EngineID == "" {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	machine, err := p.Engine.Machine(ctx)
 	if err == nil && machine.ID != p.EngineID {
-		err = errOtherEngine
+		err = ErrOtherEngine
 	}
 	return err
 }
 
-var errOtherEngine = errors.New("serve reaches another engine than the sandbox's: switch the context back, or restart serve with the same DOCKER_HOST or CONTAINER_HOST")
-
-// A Stay is one sandbox of a session. A resume begins another.
-type Stay struct {
-	ID       string          `json:"id"`
-	Session  session.Session `json:"session"`
-	Parts    Parts           `json:"parts"`
-	Warnings []string        `json:"warnings,omitempty"`
-}
-
-// A Pulse tells serve, every second, that the command which made a sandbox is still there.
-type Pulse struct {
-	Input  bool `json:"input" doc:"The user has typed since the last one"`
-	Output bool `json:"output" doc:"The sandbox has printed since the last one"`
-}
-
-// News is the answer to a pulse.
-type News struct {
-	Ending  session.Ending    `json:"ending,omitempty" doc:"Set once the stay is over"`
-	Near    session.Ending    `json:"near,omitempty" enum:"idle,turn" doc:"A limit that will soon end it"`
-	Left    duration.Duration `json:"left" doc:"Until then"`
-	Disk    disk.Warning      `json:"disk,omitzero" required:"false"`
-	Pending []string          `json:"pending" nullable:"false" doc:"The rules of its pending entries"`
-}
-
-// Kept describes what a sandbox's session has to be resumed from.
-type Kept struct {
-	Plan         Plan      `json:"plan"`
-	Stored       time.Time `json:"stored,omitzero" required:"false" doc:"When its changes last were"`
-	Conversation bool      `json:"conversation"`
-	repo.Rest
-}
+var ErrOtherEngine = errors.New("serve reaches another engine than the sandbox's: switch the context back, or restart serve with the same DOCKER_HOST or CONTAINER_HOST")

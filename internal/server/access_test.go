@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -65,7 +65,7 @@ func TestTheProxyDoesNotLeadToTheAdminPort(t *testing.T) {
 func TestAnotherSiteCannotDecide(t *testing.T) {
 	r := newRig(t).start("admin_hosts: [proxy.corp.example]")
 	r.sandbox("default").do("GET http://a.test/").want(http.StatusForbidden)
-	path := "/v1/pending/" + list[session.Pending](r, "/v1/pending")[0].ID + "/decision"
+	path := "/v1/pending/" + list[api.Pending](r, "/v1/pending")[0].ID + "/decision"
 	const decision = `{"action":"allow","scope":"always"}`
 
 	for header, status := range map[string]int{
@@ -82,7 +82,7 @@ func TestAnotherSiteCannotDecide(t *testing.T) {
 	}
 	r.call("GET "+path+"?action=allow&scope=always", decision).wantProblem(http.StatusMethodNotAllowed)
 	r.call("GET /healthz", "", "Host: evil.test").wantProblem(http.StatusForbidden)
-	if rules := list[session.Rule](r, "/v1/rules"); len(rules) > 0 {
+	if rules := list[api.Rule](r, "/v1/rules"); len(rules) > 0 {
 		t.Fatalf("made %+v", rules)
 	}
 

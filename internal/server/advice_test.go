@@ -7,8 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -16,7 +15,7 @@ func TestAPathEntryCanBeAllowedButNotDenied(t *testing.T) {
 	r := newRig(t).start("hold: 1h\nallow: ['GET a.test/pub/*']")
 	r.HTTPS("a.test", testnet.Says("hello"))
 	entry, answered := r.sandbox("default").held("PUT https://a.test/x?q=1")
-	if entry.Kind != session.PathEntry || entry.Rule != "PUT a.test/x" || entry.Host != "a.test" {
+	if entry.Kind != api.PendingPath || entry.Rule != "PUT a.test/x" || entry.Host != "a.test" {
 		t.Errorf("pending: %+v", entry)
 	}
 	decision := "POST /v1/pending/" + entry.ID + "/decision"
@@ -51,7 +50,7 @@ func TestExplainReadsAURLAsItIsTyped(t *testing.T) {
 		"HTTP://BAD.test.":                       "blocked GET bad.test:80/ by bad.test",
 		"http://0x7f000001/":                     "refused GET 127.0.0.1:80/",
 	} {
-		e := decode[apiserver.Explanation](r.call("GET /v1/sessions/default/explanation?url="+url.QueryEscape(typed), ""))
+		e := decode[api.Explanation](r.call("GET /v1/sessions/default/explanation?url="+url.QueryEscape(typed), ""))
 		got := fmt.Sprintf("%s %s %s:%d%s", e.Outcome, e.Method, e.Host, e.Port, e.Path)
 		if e.DecidedBy != nil {
 			got += " by " + e.DecidedBy.Rule
@@ -64,7 +63,7 @@ func TestExplainReadsAURLAsItIsTyped(t *testing.T) {
 		r.call("GET /v1/sessions/default/explanation?"+query, "").wantProblem(http.StatusUnprocessableEntity)
 	}
 	r.WantSilence()
-	if len(list[session.Pending](r, "/v1/pending"))+len(list[apiserver.Record](r, "/v1/sessions/default/requests")) > 0 {
+	if len(list[api.Pending](r, "/v1/pending"))+len(list[api.Record](r, "/v1/sessions/default/requests")) > 0 {
 		t.Error("it left an entry or a record")
 	}
 }
@@ -91,7 +90,7 @@ func TestASuggestionCoversWhatWasUsedOrAskedForAndNoMore(t *testing.T) {
 
 	want := []string{"GET a.docs.test/pub/*", "POST,PUT a.docs.test/pub/a", "READ a.used.test", "READ asked.test", "READ asked.test:8443", "TUNNEL pinned.used.test", "written.used.test"}
 	for range 2 {
-		if got := decode[apiserver.Suggestion](r.call("GET /v1/sessions/default/suggestion", "")).Allow; !slices.Equal(got, want) {
+		if got := decode[api.Suggestion](r.call("GET /v1/sessions/default/suggestion", "")).Allow; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 		s.do("GET http://later.test/")

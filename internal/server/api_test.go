@@ -13,14 +13,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestASessionsLife(t *testing.T) {
 	r := newRig(t).start(withClaude + codex + search)
-	opened := decode[apiserver.OpenedSession](r.call("POST /v1/sessions", `{"name":"work","allow":["*.github.io"],"hold":"2d"}`).
+	opened := decode[api.OpenedSession](r.call("POST /v1/sessions", `{"name":"work","allow":["*.github.io"],"hold":"2d"}`).
 		want(http.StatusCreated, `"kind":"proxy"`, `"state":"open"`, `"hold":"2d"`, `"credentials":["claude","codex"]`, "anyone can host", "proxy_url"))
 	if !strings.HasPrefix(opened.ID, "s_") || len(opened.StandIns) != 2 {
 		t.Errorf("opened %+v", opened)
@@ -73,7 +72,7 @@ func TestBadCallsNameTheCauseAndChangeNothing(t *testing.T) {
 		{"POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"always","session":"default"}`, invalid, "name a session"},
 		{"POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"session","session":"nobody"}`, http.StatusNotFound, "no session"},
 		{"POST /v1/rules", `{"rule":"bad.test:22","action":"allow","scope":"session","session":"default"}`, http.StatusConflict, "deny rule"},
-		{"DELETE /v1/rules/" + list[session.Rule](r, "/v1/rules")[0].ID, "", http.StatusConflict, "from the configuration"},
+		{"DELETE /v1/rules/" + list[api.Rule](r, "/v1/rules")[0].ID, "", http.StatusConflict, "from the configuration"},
 		{"DELETE /v1/rules/r_none", "", http.StatusNotFound, "no rule"},
 		{"POST /v1/pending/p_none/decision", `{"action":"allow","scope":"always"}`, http.StatusNotFound, "no pending entry"},
 		{"DELETE /v1/pending/p_none", "", http.StatusNotFound, "no pending entry"},
@@ -133,7 +132,7 @@ func TestDecisions(t *testing.T) {
 	r.HTTP("a.test", testnet.Says("hello"))
 	r.call("POST /v1/sessions", `{"name":"other"}`).want(http.StatusCreated)
 	r.call("POST /v1/sessions", `{"name":"third"}`).want(http.StatusCreated)
-	decide := func(entry session.Pending, action, scope string) answer {
+	decide := func(entry api.Pending, action, scope string) answer {
 		return r.call("POST /v1/pending/"+entry.ID+"/decision", fmt.Sprintf(`{"action":%q,"scope":%q}`, action, scope))
 	}
 	first, firstAnswer := r.sandbox("default").held("GET http://a.test/")
@@ -145,10 +144,10 @@ func TestDecisions(t *testing.T) {
 	decide(first, "allow", "session").want(http.StatusOK, `"rule":"READ a.test"`, `"session":"`+first.Session, `"source":"decision"`)
 	testnet.Receive(t, "the first", firstAnswer).want(http.StatusOK)
 	decide(first, "deny", "always").wantProblem(http.StatusNotFound)
-	if left := list[session.Pending](r, "/v1/pending"); len(left) != 2 || len(list[session.Rule](r, "/v1/rules?session=other")) != 0 {
+	if left := list[api.Pending](r, "/v1/pending"); len(left) != 2 || len(list[api.Rule](r, "/v1/rules?session=other")) != 0 {
 		t.Errorf("a decision for one session touched the others: %+v", left)
 	}
-	always := decode[session.Rule](decide(second, "allow", "always"))
+	always := decode[api.Rule](decide(second, "allow", "always"))
 	testnet.Receive(t, "the second", secondAnswer).want(http.StatusOK)
 	testnet.Receive(t, "the third", thirdAnswer).want(http.StatusOK)
 	r.call("POST /v1/rules", `{"rule":"read A.test.","action":"allow","scope":"always"}`).want(http.StatusCreated, always.ID, `"existed":true`)
@@ -176,8 +175,8 @@ func TestPagesAndFiltersOfANetworkList(t *testing.T) {
 		"outcome=allowed&host=localhost": " ",
 	} {
 		got := ""
-		for page := (apiserver.Page[apiserver.Record]{}); got == "" || page.Next != ""; got += " " {
-			page = decode[apiserver.Page[apiserver.Record]](r.call("GET /v1/sessions/default/requests?"+query+"&cursor="+page.Next, ""))
+		for page := (api.Page[api.Record]{}); got == "" || page.Next != ""; got += " " {
+			page = decode[api.Page[api.Record]](r.call("GET /v1/sessions/default/requests?"+query+"&cursor="+page.Next, ""))
 			for _, record := range page.Items {
 				got += record.Path
 			}

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -57,7 +56,7 @@ func TestUsageAndABudgetOutlastARestartAndTheRecords(t *testing.T) {
 	}
 
 	r.start(withClaude + "\nretention: 1ms")
-	testnet.Eventually(t, "the records to expire", func() bool { return len(list[apiserver.Record](r, "/v1/sessions/default/requests")) == 0 })
+	testnet.Eventually(t, "the records to expire", func() bool { return len(list[api.Record](r, "/v1/sessions/default/requests")) == 0 })
 	s.prompt("{}").want(http.StatusOK)
 	s.prompt("{}").want(http.StatusServiceUnavailable, "30 of 21")
 	r.call("PATCH /v1/sessions/default", `{"token_budget":null}`).want(http.StatusOK, `"token_budget":null`)
@@ -75,8 +74,8 @@ func TestAToolIsAskedAboutDecidedExplainedAndSuggested(t *testing.T) {
 	const body = `{"tools":[{"type":"web_search_20250305"}],"mcp_servers":[{"type":"url","url":"https://mcp.test/x"}]}`
 	s.prompt(body).want(http.StatusForbidden)
 	r.call("GET /v1/sessions/default/explanation?url=tool:web_search", "").want(http.StatusOK, `"outcome":"pending"`, "provider_tool")
-	for _, entry := range list[session.Pending](r, "/v1/pending") {
-		if (entry.Kind == session.ToolEntry) != (entry.Rule == "tool:web_search") {
+	for _, entry := range list[api.Pending](r, "/v1/pending") {
+		if (entry.Kind == api.PendingTool) != (entry.Rule == "tool:web_search") {
 			t.Errorf("got %+v", entry)
 		}
 		r.call("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"always"}`).want(http.StatusOK)

@@ -5,14 +5,13 @@ import (
 	"strings"
 	"testing"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 func (r *rig) wantCautions(name, target, want string) {
 	r.t.Helper()
 	var got []string
-	for _, c := range decode[apiserver.Explanation](r.call("GET /v1/sessions/"+name+"/explanation?url=https://"+target, "")).Cautions {
+	for _, c := range decode[api.Explanation](r.call("GET /v1/sessions/"+name+"/explanation?url=https://"+target, "")).Cautions {
 		got = append(got, string(c.Kind)+": "+c.Text)
 	}
 	if got := strings.Join(got, "; "); got != want {
@@ -66,10 +65,10 @@ func TestCautionsFollowTheSessionsOwnRules(t *testing.T) {
 	r.call("POST /v1/sessions", `{"name":"other"}`).want(http.StatusCreated)
 	r.wantCautions("default", "examp1e.com", "")
 
-	rule := decode[session.Rule](r.call("POST /v1/rules", `{"rule":"example.com","action":"allow","scope":"session","session":"default"}`))
+	rule := decode[api.Rule](r.call("POST /v1/rules", `{"rule":"example.com","action":"allow","scope":"session","session":"default"}`))
 	r.wantCautions("default", "examp1e.com", looksLike("example.com"))
 	r.wantCautions("other", "examp1e.com", "")
-	port := decode[session.Rule](r.call("POST /v1/rules", `{"rule":"example.com:22","action":"allow","scope":"session","session":"default"}`))
+	port := decode[api.Rule](r.call("POST /v1/rules", `{"rule":"example.com:22","action":"allow","scope":"session","session":"default"}`))
 	r.call("DELETE /v1/rules/"+rule.ID, "").want(http.StatusNoContent)
 	r.wantCautions("default", "examp1e.com", looksLike("example.com"))
 	r.call("DELETE /v1/rules/"+port.ID, "").want(http.StatusNoContent)

@@ -11,9 +11,8 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server"
-	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -29,7 +28,7 @@ func (r *rig) logOfAStart(settings string) string {
 
 func (r *rig) wantCredentialsOf(name string, want ...string) {
 	r.t.Helper()
-	got := decode[session.Session](r.call("GET /v1/sessions/"+name, "")).Credentials
+	got := decode[api.Session](r.call("GET /v1/sessions/"+name, "")).Credentials
 	if standIns := r.sandbox(name).StandIns; !slices.Equal(got, want) || len(standIns) != len(want) {
 		r.t.Errorf("%s has %q and the stand-ins %v, want %q", name, got, standIns, want)
 	}
@@ -48,7 +47,7 @@ func TestASourceThatGivesNoTokenFailsOnlyItsCredential(t *testing.T) {
 
 	r.start("").reload(settings).want(http.StatusOK, warnings...)
 	var healths []string
-	for _, c := range list[session.Credential](r.start(settings), "/v1/credentials") {
+	for _, c := range list[api.Credential](r.start(settings), "/v1/credentials") {
 		healths = append(healths, string(c.Health))
 	}
 	testnet.WantText(t, strings.Join(healths, " "), "failed ok failed failed")
@@ -67,7 +66,7 @@ func TestASessionThatNamesNoCredentialGetsNoneOfSeveralForOneAgent(t *testing.T)
 	const told = "has no credential for claude, because there are several (claude, user0, user1, user2, user3, user4, user5, user6 and 293 more)"
 	r := newRig(t).start(withClaude + codex)
 	open := func(spec string) string {
-		return strings.Join(decode[apiserver.OpenedSession](r.call("POST /v1/sessions", spec)).Warnings, "\n")
+		return strings.Join(decode[api.OpenedSession](r.call("POST /v1/sessions", spec)).Warnings, "\n")
 	}
 	silent := open(`{"name":"earlier"}`)
 

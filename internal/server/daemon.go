@@ -17,10 +17,11 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/agent/environment"
+	"github.com/sandstile/sandstile/internal/api"
 	apiserver "github.com/sandstile/sandstile/internal/api/server"
 	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
+	"github.com/sandstile/sandstile/internal/sandbox/supervisor"
 	"github.com/sandstile/sandstile/internal/server/config"
 	"github.com/sandstile/sandstile/internal/server/netlist"
 	"github.com/sandstile/sandstile/internal/server/notify"
@@ -62,7 +63,7 @@ type Daemon struct {
 	records         *netlist.List
 	recorder        *metrics.Recorder
 	filter          *filter.Filter
-	sandboxes       *sandbox.Keeper
+	sandboxes       *supervisor.Supervisor
 	proposals       patch.Waiting
 	automatic       atomic.Pointer[patch.Automatic]
 
@@ -272,7 +273,7 @@ func (d *Daemon) startNotifier(ctx context.Context) error {
 	})
 	d.notifier.SetCommand(d.inputs.notifyCommand())
 	d.serving.Go(func() {
-		d.notifier.Run(ctx, func() []session.Pending {
+		d.notifier.Run(ctx, func() []api.Pending {
 			entries, _ := d.sessions.Pending(ctx, "") // which fails only for an unknown session
 			return entries
 		})
@@ -296,7 +297,7 @@ func (d *Daemon) keepSandboxes(context.Context) error {
 	if err := d.options.State.Scratch().Sweep(); err != nil {
 		d.options.Logger.Warn("a copy of a sandbox's changes, left by a process that was killed, cannot be removed", zap.Error(err))
 	}
-	d.sandboxes = sandbox.NewKeeper(sandbox.Options{
+	d.sandboxes = supervisor.New(supervisor.Options{
 		Folder:   d.lease.SandboxesPath(),
 		Sessions: d.sessions,
 		Filter:   d.filter,

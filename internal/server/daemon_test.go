@@ -10,9 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server"
-	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -25,7 +24,7 @@ func TestARestartKeepsEverything(t *testing.T) {
 	r.call("POST /v1/sessions", `{"name":"over","allow":["a.test"]}`).want(http.StatusCreated)
 	r.call("POST /v1/rules", `{"rule":"b.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
 	r.call("POST /v1/rules", `{"rule":"c.test","action":"deny","scope":"session","session":"work"}`).want(http.StatusCreated)
-	removed := decode[session.Rule](r.call("POST /v1/rules", `{"rule":"d.test","action":"allow","scope":"always"}`))
+	removed := decode[api.Rule](r.call("POST /v1/rules", `{"rule":"d.test","action":"allow","scope":"always"}`))
 	r.call("DELETE /v1/rules/"+removed.ID, "").want(http.StatusNoContent)
 	work, over := r.sandbox("work"), r.sandbox("over")
 	r.call("DELETE /v1/sessions/over", "").want(http.StatusNoContent)
@@ -54,7 +53,7 @@ func TestARestartKeepsEverything(t *testing.T) {
 		t.Errorf("(-before +after):\n%s", diff)
 	}
 	use()
-	if got := list[apiserver.Record](r, "/v1/sessions/work/requests"); len(got) != 10 {
+	if got := list[api.Record](r, "/v1/sessions/work/requests"); len(got) != 10 {
 		t.Errorf("got %d records, want 10", len(got))
 	}
 }
@@ -80,9 +79,9 @@ func TestTheDefaultSessionFollowsTheConfiguration(t *testing.T) {
 	r := newRig(t)
 	describe := func(settings string) (string, sandbox) {
 		r.start(settings)
-		s := decode[session.Session](r.call("GET /v1/sessions/default", ""))
+		s := decode[api.Session](r.call("GET /v1/sessions/default", ""))
 		var rules []string
-		for _, rule := range list[session.Rule](r, "/v1/rules") {
+		for _, rule := range list[api.Rule](r, "/v1/rules") {
 			rules = append(rules, rule.Rule+" "+rule.SessionName+" "+string(rule.Source))
 		}
 		return fmt.Sprint(s.Credentials, s.Hold, rules), r.sandbox("default")
@@ -110,7 +109,7 @@ func TestTheDefaultSessionFollowsTheConfiguration(t *testing.T) {
 	r.call("POST /v1/sessions", `{"name":"default"}`).want(http.StatusCreated, `"credentials":[]`)
 	r.call("GET /v1/rules", "").want(http.StatusOK, "b.test")
 	r.call("DELETE /v1/sessions/default", "").want(http.StatusNoContent)
-	if r.start(""); len(list[session.Session](r, "/v1/sessions")) != 3 {
+	if r.start(""); len(list[api.Session](r, "/v1/sessions")) != 3 {
 		t.Error("a start did not open a new default session")
 	}
 	sandboxes[0].do("GET http://a.test/").want(http.StatusProxyAuthRequired)
@@ -150,7 +149,7 @@ func TestTheStateFolderIsPrivateAndHoldsNoRealKey(t *testing.T) {
 	testnet.Check(t, os.Mkdir(r.path("state"), 0o755))
 	r.start(withClaude).serveClaude()
 	r.sandbox("default").askClaude().want(http.StatusOK)
-	list[apiserver.Record](r, "/v1/sessions/default/requests") // which writes them
+	list[api.Record](r, "/v1/sessions/default/requests") // which writes them
 
 	names := []string{"."}
 	for _, entry := range testnet.Must(os.ReadDir(r.path("state")))(t) {

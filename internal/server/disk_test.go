@@ -7,8 +7,7 @@ import (
 	"testing"
 	"time"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -34,7 +33,7 @@ func TestASessionThatUsesUpItsShareStopsNoOther(t *testing.T) {
 	r.call("GET /readyz", "").want(http.StatusOK)
 	r.start(small)
 	flood.do("GET http://a.test/"+long).want(http.StatusServiceUnavailable, "share of the disk")
-	if used := decode[session.Session](r.call("GET /v1/sessions/flood", "")).DiskBytes; used < 1020<<10 || used > 1030<<10 {
+	if used := decode[api.Session](r.call("GET /v1/sessions/flood", "")).DiskBytes; used < 1020<<10 || used > 1030<<10 {
 		t.Errorf("the session uses %d bytes, want about 1 MiB", used)
 	}
 
@@ -60,12 +59,12 @@ func TestDeletingAnEndedSessionsRecordsKeepsItsUsageAndTheOthersRecords(t *testi
 	r.call("DELETE /v1/sessions/build", "").want(http.StatusNoContent)
 	r.call("DELETE /v1/sessions/build/requests", "", r.asPage()).wantProblem(http.StatusForbidden)
 
-	before := decode[session.Session](r.call("GET /v1/sessions/build", ""))
-	if deleted := decode[apiserver.Deletion](r.call("DELETE /v1/sessions/build/requests", "")); deleted.Records == 0 || deleted.Session != before.ID {
+	before := decode[api.Session](r.call("GET /v1/sessions/build", ""))
+	if deleted := decode[api.Deletion](r.call("DELETE /v1/sessions/build/requests", "")); deleted.Records == 0 || deleted.Session != before.ID {
 		t.Errorf("got %+v, want the records of %s deleted", deleted, before.ID)
 	}
-	after := decode[session.Session](r.start(withClaude).call("GET /v1/sessions/build", ""))
-	if left := list[apiserver.Record](r, "/v1/sessions/build/requests"); len(left) > 0 || after.DiskBytes != 0 || after.Usage != before.Usage || after.Usage.Output != 2 {
+	after := decode[api.Session](r.start(withClaude).call("GET /v1/sessions/build", ""))
+	if left := list[api.Record](r, "/v1/sessions/build/requests"); len(left) > 0 || after.DiskBytes != 0 || after.Usage != before.Usage || after.Usage.Output != 2 {
 		t.Errorf("got %+v with the records %+v, want only the usage left", after, left)
 	}
 	r.call("GET /v1/sessions/default/requests", "").want(http.StatusOK, "api.anthropic.com")

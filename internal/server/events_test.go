@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -53,7 +53,7 @@ func TestEventsShowEachChangeAndResume(t *testing.T) {
 	live.want("pending", `"rule":"READ a.test"`, `"state":"waiting"`)
 	live.want("request", `"path":"/x"`, `"outcome":"pending"`, `"open":true`)
 	middle := live.lastID
-	rule := decode[session.Rule](r.call("POST /v1/rules", `{"rule":"a.test","action":"deny","scope":"always"}`))
+	rule := decode[api.Rule](r.call("POST /v1/rules", `{"rule":"a.test","action":"deny","scope":"always"}`))
 	testnet.Receive(t, "the answer", answered).want(http.StatusForbidden)
 	r.call("GET /v1/sessions/work/requests", "") // which writes them
 	r.call("DELETE /v1/rules/"+rule.ID, "")

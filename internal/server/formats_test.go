@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
@@ -148,7 +148,7 @@ func keepFormat(t *testing.T, folder string, migrations map[string]string) {
 	r.serveFormatHosts()
 	r.call("POST /v1/sessions", `{"name":"build","allow":["gone.example.com"]}`).want(http.StatusCreated)
 	r.sandbox("build").do("GET http://unknown.example.net/").want(http.StatusForbidden)
-	ended := decode[session.Session](r.call("GET /v1/sessions/build", "")).ID
+	ended := decode[api.Session](r.call("GET /v1/sessions/build", "")).ID
 	r.call("DELETE /v1/sessions/build", "").want(http.StatusNoContent)
 	r.call("POST /v1/sessions", `{"name":"build","hold":"1ms","inspect":true,"token_budget":500000,
 		"allow":["GET,HEAD files.example.com/simple/*","git.example.com:22","tool:web_search"]}`).want(http.StatusCreated)
@@ -164,7 +164,7 @@ func keepFormat(t *testing.T, folder string, migrations map[string]string) {
 	build.do("GET http://ads.example.org/").want(http.StatusForbidden)
 	build.do("GET http://printer.local/").want(http.StatusForbidden)
 	r.sandbox("default").do("GET http://files.example.com/").want(http.StatusForbidden)
-	r.call("POST /v1/pending/"+list[session.Pending](r, "/v1/pending")[0].ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
+	r.call("POST /v1/pending/"+list[api.Pending](r, "/v1/pending")[0].ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
 	r.sandbox("default").do("GET https://files.example.com/").want(http.StatusOK)
 	testnet.Eventually(t, "all records to be complete", func() bool {
 		return !strings.Contains(r.call("GET /v1/sessions/default/requests", "").body+r.call("GET /v1/sessions/build/requests", "").body, `"open":true`)

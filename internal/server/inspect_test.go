@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -31,14 +31,14 @@ func TestAWriteAfterAReadIsANewQuestionWithACaution(t *testing.T) {
 	r.HTTPS("a.test", testnet.Says("hello"))
 	s := r.sandbox("default")
 	entry, answered := s.held("GET https://a.test/x?secret")
-	if entry.Rule != "READ a.test" || entry.Kind != session.HostEntry || entry.Method != http.MethodGet || entry.Path != "/x" || len(entry.Cautions) > 0 {
+	if entry.Rule != "READ a.test" || entry.Kind != api.PendingHost || entry.Method != http.MethodGet || entry.Path != "/x" || len(entry.Cautions) > 0 {
 		t.Errorf("pending: %+v", entry)
 	}
 	r.call("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
 	testnet.Receive(t, "the read", answered).want(http.StatusOK)
 
 	entry, answered = s.held("PUT https://a.test/y")
-	if entry.Rule != "a.test" || len(entry.Cautions) != 1 || entry.Cautions[0].Kind != session.Upload {
+	if entry.Rule != "a.test" || len(entry.Cautions) != 1 || entry.Cautions[0].Kind != api.CautionUpload {
 		t.Errorf("pending: %+v", entry)
 	}
 	r.call("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
@@ -46,7 +46,7 @@ func TestAWriteAfterAReadIsANewQuestionWithACaution(t *testing.T) {
 
 	r.call("POST /v1/rules", `{"rule":"READ c.test/app.git/*","action":"allow","scope":"always"}`).want(http.StatusCreated)
 	entry, answered = s.held("GET https://c.test/app.git/info/refs?service=git-receive-pack")
-	if entry.Rule != "GET c.test/app.git/info/refs" || !slices.ContainsFunc(entry.Cautions, func(c session.Caution) bool { return c.Kind == session.Upload }) {
+	if entry.Rule != "GET c.test/app.git/info/refs" || !slices.ContainsFunc(entry.Cautions, func(c api.Caution) bool { return c.Kind == api.CautionUpload }) {
 		t.Errorf("pending: %+v", entry)
 	}
 	r.call("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
@@ -71,9 +71,9 @@ func TestAPinningClientGetsATunnelEntryWithACaution(t *testing.T) {
 	}
 
 	testnet.WantError(t, get(), "unknown authority")
-	testnet.Eventually(t, "the entry", func() bool { return len(list[session.Pending](r, "/v1/pending")) == 1 })
-	entry := list[session.Pending](r, "/v1/pending")[0]
-	if entry.Kind != session.TunnelEntry || entry.Rule != "TUNNEL a.test" || len(entry.Cautions) != 1 || entry.Cautions[0].Kind != session.Uninspected {
+	testnet.Eventually(t, "the entry", func() bool { return len(list[api.Pending](r, "/v1/pending")) == 1 })
+	entry := list[api.Pending](r, "/v1/pending")[0]
+	if entry.Kind != api.PendingTunnel || entry.Rule != "TUNNEL a.test" || len(entry.Cautions) != 1 || entry.Cautions[0].Kind != api.CautionUninspected {
 		t.Errorf("pending: %+v", entry)
 	}
 	r.call("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)

@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -42,9 +42,9 @@ func TestTheNotifyCommandGetsTheEntryAndNoCredential(t *testing.T) {
 		"credentials: [{name: claude, profile: claude-api-key, env: MY_KEY}]")
 	r.sandbox("default").do(`GET http://a.github.io/$(id);"%0a`).want(http.StatusForbidden)
 
-	var got session.Pending
+	var got api.Pending
 	testnet.Check(t, json.Unmarshal([]byte(r.line("entry")), &got))
-	if want := list[session.Pending](r, "/v1/pending")[0]; fmt.Sprint(got) != fmt.Sprint(want) || len(got.Cautions) != 1 {
+	if want := list[api.Pending](r, "/v1/pending")[0]; fmt.Sprint(got) != fmt.Sprint(want) || len(got.Cautions) != 1 {
 		t.Errorf("the command got %+v, want %+v", got, want)
 	}
 	if env := r.line("env"); env != ",,kept,0\n" {

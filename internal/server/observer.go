@@ -4,9 +4,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/api"
 	apiserver "github.com/sandstile/sandstile/internal/api/server"
 	"github.com/sandstile/sandstile/internal/server/notify"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // An observer logs what a person would want to know, and passes all on to the feed.
@@ -16,14 +16,14 @@ type observer struct {
 	log      *zap.Logger
 }
 
-func (o observer) SessionOpened(s session.Session) {
+func (o observer) SessionOpened(s api.Session) {
 	o.feed.SessionChanged(s)
 	o.log.Info("session open", zap.String("session", s.Name), zap.String("id", s.ID))
 }
 
-func (o observer) SessionChanged(s session.Session) { o.feed.SessionChanged(s) }
+func (o observer) SessionChanged(s api.Session) { o.feed.SessionChanged(s) }
 
-func (o observer) SessionEnded(s session.Session) {
+func (o observer) SessionEnded(s api.Session) {
 	o.feed.SessionChanged(s)
 	fields := []zap.Field{zap.String("session", s.Name), zap.String("id", s.ID)}
 	if s.Ending != "" {
@@ -32,19 +32,19 @@ func (o observer) SessionEnded(s session.Session) {
 	o.log.Info("session ended", fields...)
 }
 
-func (o observer) RuleChanged(rule session.Rule, removed bool) {
+func (o observer) RuleChanged(rule api.Rule, removed bool) {
 	o.feed.RuleChanged(rule, removed)
 	message, scope := "rule made", zap.String("session", rule.SessionName)
 	if removed {
 		message = "rule removed"
 	}
-	if rule.Scope == session.Always {
+	if rule.Scope == api.ScopeAlways {
 		scope = zap.Bool("always", true)
 	}
 	o.log.Info(message, zap.String(string(rule.Action), rule.Rule), scope, zap.String("id", rule.ID))
 }
 
-func (o observer) PendingChanged(p session.Pending) {
+func (o observer) PendingChanged(p api.Pending) {
 	o.feed.PendingChanged(p)
 	if p.State == allowlist.Waiting && p.Count == 1 {
 		o.notifier.Wake()

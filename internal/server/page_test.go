@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -18,7 +18,7 @@ func (r *rig) exchange(link string) answer {
 
 // asPage returns the header of a page that has just been let in.
 func (r *rig) asPage() string {
-	return "Authorization: Bearer " + decode[apiserver.PageToken](r.exchange(r.daemon.PageLink())).Token
+	return "Authorization: Bearer " + decode[api.PageToken](r.exchange(r.daemon.PageLink())).Token
 }
 
 func TestALinkLetsOnePageIn(t *testing.T) {
@@ -32,7 +32,7 @@ func TestALinkLetsOnePageIn(t *testing.T) {
 		r.call("POST /v1/page/tokens", `{"code":"`+code+`"}`, "Origin: http://evil.test").wantProblem(http.StatusForbidden)
 
 		first := r.exchange(link).want(http.StatusCreated)
-		r.call("GET /v1/pending", "", "Authorization: Bearer "+decode[apiserver.PageToken](first).Token).want(http.StatusOK)
+		r.call("GET /v1/pending", "", "Authorization: Bearer "+decode[api.PageToken](first).Token).want(http.StatusOK)
 		if cookie := first.header.Get("Set-Cookie"); cookie != "" {
 			t.Errorf("got the cookie %s", cookie)
 		}

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 const (
@@ -18,8 +18,8 @@ func (r *rig) recordPush(id, state, rest string) {
 	r.call("POST /v1/sessions/work/sandbox/pushes", fmt.Sprintf(`{"id":%q,"time":"2026-01-02T03:04:05Z","state":%q%s}`, id, state, rest)).want(http.StatusNoContent)
 }
 
-func (r *rig) pushes() []session.Push {
-	return decode[session.Session](r.call("GET /v1/sessions/work", "")).Pushes
+func (r *rig) pushes() []api.Push {
+	return decode[api.Session](r.call("GET /v1/sessions/work", "")).Pushes
 }
 
 func TestASessionKeepsItsPushesOverItsEndAndARestart(t *testing.T) {
@@ -33,7 +33,7 @@ func TestASessionKeepsItsPushesOverItsEndAndARestart(t *testing.T) {
 	}
 	r.stop()
 	r.start("")
-	if got := r.pushes(); len(got) != 10 || got[0].State != session.PushDone || got[0].Repositories[0].Link != pullLink || got[9].ID != "later11" || got[9].Failure != "no network" {
+	if got := r.pushes(); len(got) != 10 || got[0].State != api.PushDone || got[0].Repositories[0].Link != pullLink || got[9].ID != "later11" || got[9].Failure != "no network" {
 		t.Errorf("got %+v, want the push with its link, and the last nine failures", got)
 	}
 	r.call("POST /v1/sessions/default/sandbox/pushes", somePush).wantProblem(http.StatusConflict, "has no changes to push")

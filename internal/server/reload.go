@@ -9,19 +9,19 @@ import (
 
 	"go.uber.org/zap"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/config"
 )
 
 // Reload reads the configuration again and applies it, or else changes nothing.
 // It logs either. What follows for the disk is written only once the configuration is in
 // force, and is a warning if it fails.
-func (d *Daemon) Reload(ctx context.Context) (apiserver.Reloaded, error) {
+func (d *Daemon) Reload(ctx context.Context) (api.Reloaded, error) {
 	log := d.options.Logger
 	in, err := d.reload(ctx)
 	if err != nil {
 		log.Error("the configuration was not reloaded, and the old one stays", zap.Error(err))
-		return apiserver.Reloaded{}, fmt.Errorf("%w; the old configuration stays", err)
+		return api.Reloaded{}, fmt.Errorf("%w; the old configuration stays", err)
 	}
 	c := in.config
 	warnings := slices.Concat(c.Warnings, in.credentialWarnings(), d.sessions.DefaultWarnings(), needingRestart(d.options.Config, c), d.awaitWrites(ctx))
@@ -29,7 +29,7 @@ func (d *Daemon) Reload(ctx context.Context) (apiserver.Reloaded, error) {
 	for _, warning := range warnings {
 		log.Warn(warning)
 	}
-	return apiserver.Reloaded{File: c.File, Warnings: warnings}, nil
+	return api.Reloaded{File: c.File, Warnings: warnings}, nil
 }
 
 func (d *Daemon) reload(ctx context.Context) (inputs, error) {

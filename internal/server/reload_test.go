@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
@@ -22,7 +23,7 @@ func (r *rig) reload(settings string) answer {
 func (r *rig) wantRules(want ...string) {
 	r.t.Helper()
 	var got []string
-	for _, rule := range list[session.Rule](r, "/v1/rules") {
+	for _, rule := range list[api.Rule](r, "/v1/rules") {
 		got = append(got, string(rule.Action)+" "+rule.Rule+" "+string(rule.Source))
 	}
 	if !slices.Equal(got, want) {
@@ -209,9 +210,9 @@ func TestAHeldModelRequestOutlastsAReloadAndIsJudgedByIt(t *testing.T) {
 	go func() {
 		answered <- s.prompt(`{"tools":[{"type":"web_search_20250305"}],"messages":[{"content":[{"source":{"type":"url","url":"https://a.test/"}}]}]}`)
 	}()
-	testnet.Eventually(t, "two entries", func() bool { return len(list[session.Pending](r, "/v1/pending")) == 2 })
+	testnet.Eventually(t, "two entries", func() bool { return len(list[api.Pending](r, "/v1/pending")) == 2 })
 	r.reload(fmt.Sprintf("%s\nhold: 1h\nreserved: [%s]", withClaude, r.Addr("a.test"))).want(http.StatusOK)
-	for _, entry := range list[session.Pending](r, "/v1/pending") {
+	for _, entry := range list[api.Pending](r, "/v1/pending") {
 		r.call("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`)
 	}
 	testnet.Receive(t, "the answer", answered).want(http.StatusForbidden, "reserved")

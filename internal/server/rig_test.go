@@ -18,11 +18,11 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 	"github.com/sandstile/sandstile/internal/server"
 	"github.com/sandstile/sandstile/internal/server/config"
-	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/server/state"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
@@ -49,7 +49,7 @@ type rig struct {
 
 	daemon *server.Daemon // nil while it is stopped
 	token  string
-	client *apiserver.Client
+	client *client.Client
 }
 
 func newRig(t testing.TB) *rig {
@@ -103,7 +103,7 @@ func (r *rig) start(settings string) *rig {
 	r.daemon = testnet.Must(server.Start(r.t.Context(), options))(r.t)
 	serving := testnet.Must(options.State.Serving())(r.t)
 	r.token = testnet.Must(state.ReadToken(serving.TokenFile))(r.t)
-	r.client = testnet.Must(apiserver.NewClient(serving.AdminURL, r.token))(r.t)
+	r.client = testnet.Must(client.New(serving.AdminURL, r.token))(r.t)
 	return r
 }
 
@@ -187,7 +187,7 @@ func decode[T any](a answer) (value T) {
 
 func list[T any](r *rig, path string) []T {
 	r.t.Helper()
-	return decode[apiserver.Page[T]](r.call("GET "+path, "")).Items
+	return decode[api.Page[T]](r.call("GET "+path, "")).Items
 }
 
 // A sandbox knows only its session's environment.
@@ -232,13 +232,13 @@ func (r *rig) serveClaude() {
 }
 
 // held starts a request, and returns its pending entry and its answer to come.
-func (s sandbox) held(request string) (session.Pending, <-chan answer) {
+func (s sandbox) held(request string) (api.Pending, <-chan answer) {
 	s.rig.t.Helper()
-	before, answered := len(list[session.Pending](s.rig, "/v1/pending")), make(chan answer, 1)
+	before, answered := len(list[api.Pending](s.rig, "/v1/pending")), make(chan answer, 1)
 	go func() { answered <- s.do(request) }()
-	var entries []session.Pending
+	var entries []api.Pending
 	testnet.Eventually(s.rig.t, "a pending entry", func() bool {
-		entries = list[session.Pending](s.rig, "/v1/pending")
+		entries = list[api.Pending](s.rig, "/v1/pending")
 		return len(entries) > before
 	})
 	return entries[before], answered

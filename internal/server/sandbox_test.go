@@ -6,8 +6,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 const somePlan = `{"engine":"docker","repositories":[],"recipe":{},
@@ -30,8 +29,8 @@ func TestASandboxsSessionSaysWhatEndedIt(t *testing.T) {
 	r.call("POST "+told+"/start", "").wantProblem(http.StatusConflict, "a user asked for that")
 	r.stop()
 	r.start("")
-	for name, want := range map[string]session.Ending{"told": session.ByUser, "left": session.ServeStopped, "default": ""} {
-		if got := decode[session.Session](r.call("GET /v1/sessions/"+name, "")); got.Ending != want {
+	for name, want := range map[string]api.Ending{"told": api.EndingUser, "left": api.EndingServeStopped, "default": ""} {
+		if got := decode[api.Session](r.call("GET /v1/sessions/"+name, "")); got.Ending != want {
 			t.Errorf("got %+v, want the ending %q", got, want)
 		}
 	}
@@ -51,7 +50,7 @@ func TestOnlyASandboxsRelayNeedsNoPassword(t *testing.T) {
 	r := newRig(t).start("")
 	r.openSandbox("relayed")
 	for path, want := range map[string]bool{"relayed/environment?proxy=10.0.0.2:3128": false, "relayed/environment": true, "default/environment?proxy=10.0.0.2:3128": true} {
-		if url := decode[apiserver.OpenedSession](r.call("GET /v1/sessions/"+path, "")).ProxyURL; environment.IsProxyURL(url) != want {
+		if url := decode[api.OpenedSession](r.call("GET /v1/sessions/"+path, "")).ProxyURL; environment.IsProxyURL(url) != want {
 			t.Errorf("%s has the proxy %s", path, url)
 		}
 	}

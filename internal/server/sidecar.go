@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/agent/environment"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/server/state"
@@ -161,7 +162,7 @@ func (d *Daemon) updateExport(ctx context.Context) error {
 
 // writeExport follows the default session as it is now. Until it has succeeded, serve is not ready.
 func (d *Daemon) writeExport() error {
-	environment, err := d.sessions.Environment(context.Background(), session.DefaultName, environment.Viewpoint{Home: environment.AnyHome})
+	environment, err := d.sessions.Environment(context.Background(), api.DefaultSession, environment.Viewpoint{Home: environment.AnyHome})
 	if errors.Is(err, session.ErrNotFound) {
 		err = d.options.Export.Withdraw()
 	} else if err == nil {

@@ -19,7 +19,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 	"github.com/sandstile/sandstile/internal/server"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
@@ -169,7 +169,7 @@ func TestAnEndedDefaultRefusesUntilANewOneIsOpenedAndExported(t *testing.T) {
 		r.askClaudeWith(old).want(http.StatusForbidden, "stand-in")
 		r.askClaudeWith(r.exported()).want(http.StatusOK)
 	}
-	testnet.Eventually(t, "the newest session's records", func() bool { return len(list[apiserver.Record](r, "/v1/sessions/default/requests")) == 2 })
+	testnet.Eventually(t, "the newest session's records", func() bool { return len(list[api.Record](r, "/v1/sessions/default/requests")) == 2 })
 }
 
 func TestASidecarIsNotReadyWhileItsExportIsStale(t *testing.T) {

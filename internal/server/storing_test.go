@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -75,7 +75,7 @@ var revocations = map[string]revocation{
 func (v revocation) prepare(t *testing.T) (r *rig, build sandbox, revoke func() answer) {
 	r = newRig(t).start("")
 	r.call("POST /v1/sessions", `{"name":"build","allow":["a.test"]}`).want(http.StatusCreated)
-	request := strings.Replace(v.request, "RULE", list[session.Rule](r, "/v1/rules")[0].ID, 1)
+	request := strings.Replace(v.request, "RULE", list[api.Rule](r, "/v1/rules")[0].ID, 1)
 	return r, r.sandbox("build"), func() answer { return r.call(request, v.body) }
 }
 
@@ -118,7 +118,7 @@ func TestAccessIsTakenAwayWhileTheDiskHangs(t *testing.T) {
 
 func TestNoAccessIsGivenWhenStoringFails(t *testing.T) {
 	r := newRig(t).start("token_budget: 1000")
-	deny := decode[session.MadeRule](r.call("POST /v1/rules", `{"rule":"bad.test","action":"deny","scope":"always"}`))
+	deny := decode[api.MadeRule](r.call("POST /v1/rules", `{"rule":"bad.test","action":"deny","scope":"always"}`))
 	mend := r.failChanges()
 	r.call("PATCH /v1/sessions/default", `{"token_budget":10}`).want(http.StatusOK, `"token_budget":10,`, notStored)
 	for request, body := range map[string]string{
@@ -132,7 +132,7 @@ func TestNoAccessIsGivenWhenStoringFails(t *testing.T) {
 
 	mend()
 	for range 2 {
-		rules, sessions := list[session.Rule](r, "/v1/rules"), list[session.Session](r, "/v1/sessions")
+		rules, sessions := list[api.Rule](r, "/v1/rules"), list[api.Session](r, "/v1/sessions")
 		if len(rules) != 1 || rules[0].ID != deny.ID || len(sessions) != 1 || *sessions[0].TokenBudget != 10 {
 			t.Errorf("got %+v and %+v, want only the deny, and default with the lower budget", rules, sessions)
 		}
@@ -156,7 +156,7 @@ func TestAReloadHoldsNoRequestWhileItWrites(t *testing.T) {
 	reloaded := make(chan answer, 1)
 	go func() { reloaded <- r.reload("allow: [a.test]\ndefault_session: {hold: 7s}") }()
 	testnet.Eventually(t, "the new rule", func() bool {
-		return slices.ContainsFunc(list[session.Rule](r, "/v1/rules"), func(rule session.Rule) bool { return rule.Rule == "a.test" })
+		return slices.ContainsFunc(list[api.Rule](r, "/v1/rules"), func(rule api.Rule) bool { return rule.Rule == "a.test" })
 	})
 	s.do("GET http://a.test/").want(http.StatusOK)
 

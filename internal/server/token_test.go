@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/server/state"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
@@ -24,7 +24,7 @@ func (r *rig) asCommand() string { return "Authorization: Bearer " + r.serving()
 
 // follow opens a stream of events, and returns a channel that gets its end.
 func (r *rig) follow(header string) <-chan error {
-	client := testnet.Must(apiserver.NewClient("http://"+r.daemon.Admin, strings.TrimPrefix(header, "Authorization: Bearer ")))(r.t)
+	client := testnet.Must(client.New("http://"+r.daemon.Admin, strings.TrimPrefix(header, "Authorization: Bearer ")))(r.t)
 	stream, ended := testnet.Must(client.Follow(r.t.Context(), ""))(r.t), make(chan error, 1)
 	go func() {
 		defer client.Close()

@@ -12,9 +12,10 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/files/tempdir"
-	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/supervisor"
 	"github.com/sandstile/sandstile/internal/server/netlist"
 	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/server/store"
@@ -27,7 +28,7 @@ type Options struct {
 	Hosts []allowlist.Host
 
 	Sessions  *session.Registry
-	Sandboxes *sandbox.Keeper
+	Sandboxes *supervisor.Supervisor
 	Proposals *patch.Waiting
 	Scratch   tempdir.Root // for the proposals
 	Automatic func() patch.Automatic
@@ -42,7 +43,7 @@ type Options struct {
 	// Ready returns why new requests would not be carried, or nil.
 	Ready func() error
 	// Reload fails with an error for the user.
-	Reload func(context.Context) (Reloaded, error)
+	Reload func(context.Context) (api.Reloaded, error)
 	// Stop does not wait.
 	Stop    func()
 	Version string

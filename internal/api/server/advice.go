@@ -11,26 +11,8 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
-
-// An Explanation says what would become of a request.
-type Explanation struct {
-	Session    string            `json:"session" doc:"The session's id"`
-	Kind       filter.Kind       `json:"kind" enum:"http,tunnel,intercepted"`
-	Method     string            `json:"method" doc:"CONNECT if the filter would not see the request"`
-	Host       string            `json:"host"`
-	Port       uint16            `json:"port"`
-	Path       string            `json:"path"`
-	Outcome    filter.Outcome    `json:"outcome" enum:"pending,allowed,blocked,refused,failed"`
-	Reason     filter.Reason     `json:"reason"`
-	Detail     string            `json:"detail"`
-	Rule       string            `json:"rule" doc:"The rule that would decide"`
-	DecidedBy  *session.Rule     `json:"decided_by,omitempty" doc:"That rule, with its id, scope and source"`
-	NeededRule string            `json:"needed_rule" doc:"The rule that a person would be offered"`
-	Credential string            `json:"credential" doc:"The name of the credential that would be put on"`
-	Cautions   []session.Caution `json:"cautions" nullable:"false" doc:"Why the host deserves a second look"`
-}
 
 type explanationInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
@@ -38,16 +20,11 @@ type explanationInput struct {
 	Method  string `query:"method" default:"GET"`
 }
 
-// A Suggestion is the smallest list of rules for what a session used or asked for.
-type Suggestion struct {
-	Allow []string `json:"allow" nullable:"false"`
-}
-
 func (s *server) addAdviceRoutes() {
 	route(s, operation("explain", http.MethodGet, "/v1/sessions/{session}/explanation", "Say what would become of a request, and send nothing"), s.explain)
 
 	route(s, operation("suggest", http.MethodGet, "/v1/sessions/{session}/suggestion", "Suggest rules for what a session used or asked for"),
-		func(ctx context.Context, in *sessionPath) (*body[Suggestion], error) {
+		func(ctx context.Context, in *sessionPath) (*body[api.Suggestion], error) {
 			found, err := s.Sessions.Find(ctx, in.Session)
 			if err != nil {
 				return nil, err
@@ -57,11 +34,11 @@ func (s *server) addAdviceRoutes() {
 				return nil, err
 			}
 			rules, err := s.Sessions.Suggest(ctx, found.ID, uses)
-			return one(Suggestion{append([]string{}, rules...)}, err)
+			return one(api.Suggestion{Allow: append([]string{}, rules...)}, err)
 		})
 }
 
-func (s *server) explain(ctx context.Context, in *explanationInput) (*body[Explanation], error) {
+func (s *server) explain(ctx context.Context, in *explanationInput) (*body[api.Explanation], error) {
 	live, err := s.Sessions.Live(ctx, in.Session)
 	if err != nil {
 		return nil, err
@@ -84,7 +61,7 @@ func (s *server) explain(ctx context.Context, in *explanationInput) (*body[Expla
 	if r.Reason == filter.Denied {
 		action = allowlist.Deny
 	}
-	return &body[Explanation]{Explanation{
+	return &body[api.Explanation]{api.Explanation{
 		Session: r.Session, Kind: r.Kind, Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
 		Outcome: r.Outcome, Reason: r.Reason, Detail: r.Detail, NeededRule: r.NeededRule, Credential: r.Credential,
 		Rule: r.Rule, DecidedBy: s.Sessions.RuleInForce(r.Session, action, r.Rule), Cautions: s.Sessions.Cautions(r.Session, r.Host, cmp.Or(r.Rule, r.NeededRule)),

@@ -12,6 +12,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 const (
@@ -19,31 +21,20 @@ const (
 	problemType = "application/problem+json"
 )
 
-// A Page is one page of a list.
-type Page[T any] struct {
-	Items []T    `json:"items" nullable:"false"`
-	Next  string `json:"next" doc:"The cursor of the next page; empty on the last"`
-}
-
 type body[T any] struct {
 	Body T
 }
 
 // whole answers with a list that is never long enough for a second page.
-func whole[T any](items []T, err error) (*body[Page[T]], error) {
-	return &body[Page[T]]{Page[T]{Items: items}}, err
+func whole[T any](items []T, err error) (*body[api.Page[T]], error) {
+	return &body[api.Page[T]]{api.Page[T]{Items: items}}, err
 }
 
 func one[T any](item T, err error) (*body[T], error) { return &body[T]{item}, err }
 
-// A Warned is the answer to a call that has taken access away, if that is not stored yet.
-type Warned struct {
-	Warning string `json:"warning"`
-}
-
 // mayWarn describes a call that has no answer but its status, unless it has a warning.
 func (s *server) mayWarn(op huma.Operation) huma.Operation {
-	schema := s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[Warned](), true, "")
+	schema := s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[api.Warned](), true, "")
 	problem := s.api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[huma.ErrorModel](), true, "")
 	op.DefaultStatus = http.StatusNoContent
 	op.Responses = map[string]*huma.Response{
@@ -62,7 +53,7 @@ func warned(warning string) *huma.StreamResponse {
 		}
 		w.Header().Set("Content-Type", jsonType)
 		w.WriteHeader(http.StatusAccepted)
-		_ = json.NewEncoder(w).Encode(Warned{warning})
+		_ = json.NewEncoder(w).Encode(api.Warned{Warning: warning})
 	}))
 }
 
@@ -82,7 +73,7 @@ func sendFile(file *os.File, stale, err error) (*huma.StreamResponse, error) {
 			w.Header().Set("Content-Length", strconv.FormatInt(info.Size(), 10))
 		}
 		if stale != nil {
-			w.Header().Set(staleHeader, url.QueryEscape(stale.Error()))
+			w.Header().Set(api.StaleHeader, url.QueryEscape(stale.Error()))
 		}
 		_, _ = io.Copy(w, file)
 	})), nil

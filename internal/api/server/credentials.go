@@ -4,27 +4,19 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 func (s *server) addCredentialRoutes() {
 	route(s, operation("list-credentials", http.MethodGet, "/v1/credentials", "List the credentials and their health, never their values"),
-		func(ctx context.Context, _ *struct{}) (*body[Page[session.Credential]], error) {
+		func(ctx context.Context, _ *struct{}) (*body[api.Page[api.Credential]], error) {
 			return whole(s.Sessions.Credentials(ctx), nil)
 		})
 	route(s, operation("search-for-credentials", http.MethodPost, "/v1/credentials/search", "Say whether a text holds a real credential"),
-		func(ctx context.Context, in *body[search]) (*body[found], error) {
+		func(ctx context.Context, in *body[api.SecretSearch]) (*body[api.SecretSearchResult], error) {
 			holds, err := s.secretIn(ctx, in.Body.Text)
-			return one(found{holds}, err)
+			return one(api.SecretSearchResult{Holds: holds}, err)
 		})
-}
-
-type search struct {
-	Text []byte `json:"text" doc:"In base64"`
-}
-
-type found struct {
-	Holds string `json:"holds" doc:"Like \"the credential claude\"; empty if it has none"`
 }
 
 func (s *server) secretIn(ctx context.Context, text []byte) (string, error) {

@@ -9,21 +9,14 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
-
-// An Inventory is the work that a discard would delete.
-type Inventory struct {
-	Files int      `json:"files" doc:"How many are changed in the work trees"`
-	Items []string `json:"items" nullable:"false" doc:"A phrase for each place that holds work, such as a work tree, a branch or a stash entry"`
-	Tag   string   `json:"tag" doc:"For the discard. It changes whenever the work does"`
-}
 
 type discardInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
@@ -32,7 +25,7 @@ type discardInput struct {
 
 func (s *server) addDiscardRoutes() {
 	route(s, operation("get-inventory", http.MethodGet, sandboxPath+"/inventory", "Count the work that a discard would delete"),
-		func(ctx context.Context, in *sessionPath) (*body[Inventory], error) {
+		func(ctx context.Context, in *sessionPath) (*body[api.Inventory], error) {
 			return one(s.inventory(ctx, in.Session))
 		})
 	route(s, operation("discard-sandbox", http.MethodDelete, sandboxPath, "End a session, and delete its sandbox, changes and conversation"),
@@ -41,16 +34,16 @@ func (s *server) addDiscardRoutes() {
 		})
 }
 
-func (s *server) inventory(ctx context.Context, name string) (Inventory, error) {
+func (s *server) inventory(ctx context.Context, name string) (api.Inventory, error) {
 	of, err := s.Sessions.Find(ctx, name)
 	if err != nil {
-		return Inventory{}, err
+		return api.Inventory{}, err
 	}
 	changes, stale, err := s.Sandboxes.Changes(ctx, of.ID)
 	if of.Kept && errors.Is(err, session.ErrConflict) { // nothing is stored, which must not keep it from being discarded
 		return takeInventory(nil, err), nil
 	} else if err != nil {
-		return Inventory{}, err
+		return api.Inventory{}, err
 	}
 	defer changes.Close()
 	inventory := takeInventory(changes, stale)
@@ -58,12 +51,12 @@ func (s *server) inventory(ctx context.Context, name string) (Inventory, error) 
 		return inventory, nil
 	}
 	kept, err := s.Sandboxes.Kept(ctx, of.ID)
-	inventory.addVolumes(kept.LeftOut)
+	addVolumes(&inventory, kept.LeftOut)
 	return inventory, err
 }
 
 // addVolumes names those that are kept for files which could not be stored, by an earlier sandbox too.
-func (v *Inventory) addVolumes(leftOut []repo.LeftOut) {
+func addVolumes(v *api.Inventory, leftOut []repo.LeftOut) {
 	named := map[string]bool{"": true}
 	for _, left := range leftOut {
 		if !named[left.Volume] {
@@ -73,10 +66,10 @@ func (v *Inventory) addVolumes(leftOut []repo.LeftOut) {
 }
 
 // takeInventory names what it cannot count as an item too. Changes is nil if none are stored, and unknown then says why.
-func takeInventory(changes io.Reader, unknown error) Inventory {
-	inventory, tag := Inventory{Items: []string{}}, sha256.New()
+func takeInventory(changes io.Reader, unknown error) api.Inventory {
+	inventory, tag := api.Inventory{Items: []string{}}, sha256.New()
 	if changes != nil {
-		unknown = cmp.Or(unknown, inventory.add(changes, tag))
+		unknown = cmp.Or(unknown, countChanges(&inventory, changes, tag))
 	}
 	if unknown != nil {
 		inventory.Items = append(inventory.Items, "whatever else the sandbox has, which cannot be counted: "+unknown.Error())
@@ -86,8 +79,8 @@ func takeInventory(changes io.Reader, unknown error) Inventory {
 	return inventory
 }
 
-// add counts the changes, and writes all that tells them from others to tag.
-func (v *Inventory) add(stored io.Reader, tag io.Writer) error {
+// countChanges counts the changes, and writes all that tells them from others to tag.
+func countChanges(v *api.Inventory, stored io.Reader, tag io.Writer) error {
 	for changes, err := range repo.Read(stored) {
 		if err != nil {
 			return err
@@ -141,18 +134,4 @@ func (s *server) discard(ctx context.Context, name, tag string) error {
 		return fmt.Errorf("the changes are discarded, but a copy of them is left: %w", err)
 	}
 	return nil
-}
-
-// Inventory counts the work that a discard would delete.
-func (c *Client) Inventory(ctx context.Context, name string) (Inventory, error) {
-	return get[Inventory](ctx, c.patient(), sandboxOf(name)+"/inventory")
-}
-
-// Discard deletes a session's sandbox, changes and conversation. With an inventory's tag, it deletes no other work than that.
-func (c *Client) Discard(ctx context.Context, name, tag string) error {
-	path := sandboxOf(name)
-	if tag != "" {
-		path += "?tag=" + url.QueryEscape(tag)
-	}
-	return c.patient().do(ctx, http.MethodDelete, path)
 }

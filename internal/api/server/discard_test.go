@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -19,7 +20,7 @@ func TestAnInventoryCountsTheFilesAndNamesWhatItCannotCount(t *testing.T) {
 	two := added("a", "diff --git a/x b/x") + added(".git/refused", "b")
 	tags := map[string]bool{}
 	for _, c := range []struct {
-		got   Inventory
+		got   api.Inventory
 		files int
 		items string
 	}{

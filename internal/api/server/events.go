@@ -11,6 +11,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
@@ -32,7 +33,7 @@ func (s *server) addEventRoutes() {
 		"The event reset says that some were missed, so lists must be read again."
 	var data []*huma.Schema
 	for _, t := range []reflect.Type{
-		reflect.TypeFor[Record](), reflect.TypeFor[session.Pending](), reflect.TypeFor[RuleChange](), reflect.TypeFor[session.Session](),
+		reflect.TypeFor[api.Record](), reflect.TypeFor[api.Pending](), reflect.TypeFor[api.RuleChange](), reflect.TypeFor[api.Session](),
 	} {
 		data = append(data, s.api.OpenAPI().Components.Schemas.Schema(t, true, ""))
 	}
@@ -99,7 +100,7 @@ func pastDeadline(ctx context.Context) bool {
 func (s *eventStream) write(w io.Writer, r reading) error {
 	s.lastID = r.after
 	if r.missed {
-		if err := writeEvent(w, s.lastID, ResetEvent, struct{}{}); err != nil {
+		if err := writeEvent(w, s.lastID, api.ResetEvent, struct{}{}); err != nil {
 			return err
 		}
 	}
@@ -108,13 +109,13 @@ func (s *eventStream) write(w io.Writer, r reading) error {
 		s.lastID++
 		switch {
 		case e.record != nil && s.wants(e.record.Session):
-			err = writeEvent(w, s.lastID, RequestEvent, describeRecord(*e.record))
+			err = writeEvent(w, s.lastID, api.RequestEvent, describeRecord(*e.record))
 		case e.pending != nil && s.wants(e.pending.Session):
-			err = writeEvent(w, s.lastID, PendingEvent, s.sessions.WithCautions(*e.pending))
-		case e.rule != nil && (e.rule.Scope == session.Always || s.wants(e.rule.Session)):
-			err = writeEvent(w, s.lastID, RuleEvent, e.rule)
+			err = writeEvent(w, s.lastID, api.PendingEvent, s.sessions.WithCautions(*e.pending))
+		case e.rule != nil && (e.rule.Scope == api.ScopeAlways || s.wants(e.rule.Session)):
+			err = writeEvent(w, s.lastID, api.RuleEvent, e.rule)
 		case e.session != nil && s.wants(e.session.ID):
-			err = writeEvent(w, s.lastID, SessionEvent, e.session)
+			err = writeEvent(w, s.lastID, api.SessionEvent, e.session)
 		}
 		if err != nil {
 			return err
@@ -125,7 +126,7 @@ func (s *eventStream) write(w io.Writer, r reading) error {
 
 func (s *eventStream) wants(session string) bool { return s.session == "" || s.session == session }
 
-func writeEvent[T any](w io.Writer, id int64, name EventType, data T) error {
+func writeEvent[T any](w io.Writer, id int64, name api.EventType, data T) error {
 	line, err := json.Marshal(data) // which holds no line break
 	if err == nil {
 		_, err = fmt.Fprintf(w, "id: %d\nevent: %s\ndata: %s\n\n", id, name, line)

@@ -5,37 +5,19 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // feedLength is how far behind a reader may be, or resume from.
 const feedLength = 16384
 
-// An EventType names an event of /v1/events.
-type EventType string
-
-// The event types. Reset tells a reader that it has missed some.
-const (
-	RequestEvent EventType = "request"
-	PendingEvent EventType = "pending"
-	RuleEvent    EventType = "rule"
-	SessionEvent EventType = "session"
-	ResetEvent   EventType = "reset"
-)
-
-// A RuleChange is the data of a rule event.
-type RuleChange struct {
-	session.Rule
-	Removed bool `json:"removed"`
-}
-
 // An event has exactly one of its pointers set. It becomes JSON only when it is
 // read, so that requests pay next to nothing for a feed that nobody follows.
 type event struct {
 	record  *filter.Record
-	pending *session.Pending
-	rule    *RuleChange
-	session *session.Session
+	pending *api.Pending
+	rule    *api.RuleChange
+	session *api.Session
 }
 
 // A Feed keeps the latest events for readers to follow at their own pace. No
@@ -65,14 +47,14 @@ func (f *Feed) RecordsWritten(records []filter.Record) {
 }
 
 // SessionChanged publishes a session's new state.
-func (f *Feed) SessionChanged(s session.Session) { f.publish(event{session: &s}) }
+func (f *Feed) SessionChanged(s api.Session) { f.publish(event{session: &s}) }
 
 // PendingChanged publishes a pending entry's new state.
-func (f *Feed) PendingChanged(p session.Pending) { f.publish(event{pending: &p}) }
+func (f *Feed) PendingChanged(p api.Pending) { f.publish(event{pending: &p}) }
 
 // RuleChanged publishes a rule that was made or removed.
-func (f *Feed) RuleChanged(rule session.Rule, removed bool) {
-	f.publish(event{rule: &RuleChange{rule, removed}})
+func (f *Feed) RuleChanged(rule api.Rule, removed bool) {
+	f.publish(event{rule: &api.RuleChange{Rule: rule, Removed: removed}})
 }
 
 // Close ends each reader's stream once it has read all.

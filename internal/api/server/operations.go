@@ -6,19 +6,15 @@ import (
 	"net/http"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 const pemType = "application/x-pem-file"
 
-// Reloaded says that a configuration has been applied.
-type Reloaded struct {
-	File     string   `json:"file" doc:"Empty if there is none"`
-	Warnings []string `json:"warnings,omitempty"`
-}
-
 func (s *server) addOperationRoutes() {
 	route(s, operation("reload", http.MethodPost, "/v1/reload", "Read the configuration again, and apply it"),
-		func(ctx context.Context, _ *struct{}) (*body[Reloaded], error) {
+		func(ctx context.Context, _ *struct{}) (*body[api.Reloaded], error) {
 			reloaded, err := s.Reload(context.WithoutCancel(ctx)) // half of it must not depend on the caller staying
 			if err != nil {
 				return nil, huma.Error422UnprocessableEntity(err.Error())

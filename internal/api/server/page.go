@@ -13,13 +13,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/api/duration"
+
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 const (
-	codeLifetime      = 10 * time.Minute
 	pageTokenLifetime = 7 * duration.Day
 	pageTokenPrefix   = "page_"
 	tokensPath        = "/v1/page/tokens"
@@ -32,32 +33,16 @@ var pageCalls = []string{
 	"list-requests", "list-hosts", "explain", "follow-events", "propose", "read-diff", "consent", "get-inventory", "discard-sandbox",
 }
 
-// A PageCode lets one browser tab in.
-type PageCode struct {
-	Code    string    `json:"code" doc:"Open /#code=CODE on the admin listener"`
-	Expires time.Time `json:"expires"`
-}
-
-// Link returns the page's link on the admin listener at base. A browser sends no
-// fragment, so the code is in no log.
-func (c PageCode) Link(base string) string { return base + "/#code=" + c.Code }
-
-// A PageToken is a bearer token for the calls that the page makes.
-type PageToken struct {
-	Token   string    `json:"token"`
-	Expires time.Time `json:"expires"`
-}
-
 // pageCodes are the codes that have not been used, each with its end. They are kept by
 // their hash, so that a look-up's time tells nothing.
 type pageCodes map[[sha256.Size]byte]time.Time
 
 // NewPageCode makes a code that is good for ten minutes.
-func (t *Tokens) NewPageCode() PageCode { return t.newCode(codeLifetime) }
+func (t *Tokens) NewPageCode() api.PageCode { return t.newCode(api.PageCodeLifetime) }
 
-func (t *Tokens) newCode(lifetime time.Duration) PageCode {
+func (t *Tokens) newCode(lifetime time.Duration) api.PageCode {
 	now := time.Now().UTC() // the wall clock, which goes on while a laptop sleeps
-	code := PageCode{Code: randomText(), Expires: now.Add(lifetime)}
+	code := api.PageCode{Code: randomText(), Expires: now.Add(lifetime)}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	maps.DeleteFunc(t.codes, func(_ [sha256.Size]byte, expires time.Time) bool { return !now.Before(expires) })
@@ -66,16 +51,16 @@ func (t *Tokens) newCode(lifetime time.Duration) PageCode {
 }
 
 // spendCode returns a page's token if code was good. It is not afterwards.
-func (t *Tokens) spendCode(code string) (_ PageToken, ok bool) {
+func (t *Tokens) spendCode(code string) (_ api.PageToken, ok bool) {
 	hash := sha256.Sum256([]byte(code))
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	defer delete(t.codes, hash)
 	if !time.Now().Before(t.codes[hash]) {
-		return PageToken{}, false
+		return api.PageToken{}, false
 	}
 	expires := time.Now().Add(pageTokenLifetime).Truncate(time.Second).UTC()
-	return PageToken{signPageToken(t.admin, expires.Unix(), randomText()), expires}, true
+	return api.PageToken{Token: signPageToken(t.admin, expires.Unix(), randomText()), Expires: expires}, true
 }
 
 func signPageToken(key *secret, expires int64, nonce string) string {
@@ -103,19 +88,14 @@ func (t *Tokens) findPage(token string) (key *secret, expires time.Time) {
 	return key, expires
 }
 
-// A codeSpec describes a code to be made.
-type codeSpec struct {
-	Seconds int `json:"seconds,omitempty" minimum:"1" maximum:"600" doc:"How long it is good for; default: 600"`
-}
-
 type codeInput struct {
 	Seconds int `query:"seconds" minimum:"1" maximum:"600" doc:"As in the body; if both have it, the shorter time counts"`
-	Body    *codeSpec
+	Body    *api.PageCodeSpec
 }
 
 func (in *codeInput) lifetime() time.Duration {
-	lifetime := codeLifetime
-	for _, seconds := range []int{in.Seconds, cmp.Or(in.Body, &codeSpec{}).Seconds} {
+	lifetime := api.PageCodeLifetime
+	for _, seconds := range []int{in.Seconds, cmp.Or(in.Body, &api.PageCodeSpec{}).Seconds} {
 		if seconds > 0 {
 			lifetime = min(lifetime, time.Duration(seconds)*time.Second)
 		}
@@ -129,12 +109,12 @@ type codeExchange struct {
 
 func (s *server) addPageRoutes() {
 	route(s, created(operation("make-page-code", http.MethodPost, "/v1/page/codes", "Make a single-use code for the page's link")),
-		func(_ context.Context, in *codeInput) (*body[PageCode], error) {
+		func(_ context.Context, in *codeInput) (*body[api.PageCode], error) {
 			return one(s.Tokens.newCode(in.lifetime()), nil)
 		})
 
 	route(s, public(created(operation("make-page-token", http.MethodPost, tokensPath, "Exchange a code for a page's token"))),
-		func(_ context.Context, in *body[codeExchange]) (*body[PageToken], error) {
+		func(_ context.Context, in *body[codeExchange]) (*body[api.PageToken], error) {
 			token, ok := s.Tokens.spendCode(in.Body.Code)
 			if !ok {
 				return nil, huma.Error401Unauthorized("this link has been used already, or is too old: `sandstile ui` makes a new one")

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
@@ -37,14 +38,14 @@ func (d door) call(method, path, token, body string) *httptest.ResponseRecorder 
 // code takes a query, a body, or both with a space between.
 func (d door) code(request string) string {
 	query, body, _ := strings.Cut(request, " ")
-	var code PageCode
+	var code api.PageCode
 	testnet.Check(d.t, json.NewDecoder(d.call(http.MethodPost, "/v1/page/codes"+query, madeUpToken, body).Body).Decode(&code))
 	return code.Code
 }
 
 // exchange returns "" for a code that is refused.
 func (d door) exchange(code string) string {
-	var token PageToken
+	var token api.PageToken
 	_ = json.NewDecoder(d.call(http.MethodPost, tokensPath, "", `{"code":"`+code+`"}`).Body).Decode(&token)
 	return token.Token
 }

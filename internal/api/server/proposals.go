@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/server/session"
@@ -25,28 +26,6 @@ const (
 var ErrDiscarded = errors.New("the changes have been discarded meanwhile")
 
 var errProposalGone = session.Errorf(session.ErrNotFound, "this proposal has been used, or has waited too long: check the changes again")
-
-// A Proposal is a sandbox's changes, checked.
-type Proposal struct {
-	ID           string         `json:"id,omitempty" doc:"For the consent; only if there can be one"`
-	DiffID       string         `json:"diff_id,omitempty" doc:"For the diff call; only if a file is cut or binary, or there is an id"`
-	Time         time.Time      `json:"time" doc:"When the changes were read"`
-	Repositories []patch.Report `json:"repositories" nullable:"false" doc:"Those with changes"`
-	Fixes        string         `json:"fixes,omitempty" doc:"The only branch that the session pushes to, if it has one"`
-	repo.Rest
-}
-
-// Carried is what has come of a consent.
-type Carried struct {
-	Outcomes []patch.Outcome `json:"outcomes,omitempty"`
-	Failure  string          `json:"failure,omitempty" doc:"Why the rest of a push was not done"`
-	Warning  string          `json:"warning,omitempty" doc:"What has gone wrong after all was done"`
-}
-
-// PushSettings are what the configuration says under push.
-type PushSettings struct {
-	Automatic patch.Automatic `json:"automatic"`
-}
 
 type proposalInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
@@ -69,7 +48,7 @@ type diffInput struct {
 
 func (s *server) addProposalRoutes() {
 	route(s, created(operation("propose", http.MethodPost, proposalsPath, "Check a sandbox's changes, and show what would be applied or pushed")),
-		func(ctx context.Context, in *proposalInput) (*body[Proposal], error) {
+		func(ctx context.Context, in *proposalInput) (*body[api.Proposal], error) {
 			return one(s.propose(ctx, in.Session, in.Body))
 		})
 	route(s, operation("read-diff", http.MethodGet, proposalsPath+"/{id}/diff", "Read a piece of one file's whole diff, as text"),
@@ -77,37 +56,37 @@ func (s *server) addProposalRoutes() {
 			return one(s.readDiff(ctx, in))
 		})
 	route(s, operation("consent", http.MethodPost, proposalsPath+"/{id}/consent", "Apply or push a proposal, just as it was shown"),
-		func(ctx context.Context, in *consentInput) (*body[Carried], error) {
+		func(ctx context.Context, in *consentInput) (*body[api.Carried], error) {
 			return one(s.carry(context.WithoutCancel(ctx), in.Session, in.ID, in.Body))
 		})
 	route(s, operation("get-push-settings", http.MethodGet, "/v1/push/settings", "Show what the configuration says about pushes"),
-		func(context.Context, *struct{}) (*body[PushSettings], error) {
-			return one(PushSettings{s.Automatic()}, nil)
+		func(context.Context, *struct{}) (*body[api.PushSettings], error) {
+			return one(api.PushSettings{Automatic: s.Automatic()}, nil)
 		})
 }
 
-func (s *server) propose(ctx context.Context, name string, request patch.Request) (Proposal, error) {
+func (s *server) propose(ctx context.Context, name string, request patch.Request) (api.Proposal, error) {
 	of, err := s.Sessions.Find(ctx, name)
 	if err != nil {
-		return Proposal{}, err
+		return api.Proposal{}, err
 	}
 	read := time.Now().UTC()
 	changes, stale, err := s.Sandboxes.Changes(ctx, of.ID)
 	if err != nil {
-		return Proposal{}, err
+		return api.Proposal{}, err
 	}
 	defer changes.Close()
 	if stale != nil {
-		return Proposal{}, conflict(StaleError(stale.Error()))
+		return api.Proposal{}, conflict(StaleError(stale.Error()))
 	}
 	// The plan is read after the changes, since a resume may have let in another secret meanwhile.
 	kept, err := s.Sandboxes.Kept(ctx, of.ID)
 	if err != nil {
-		return Proposal{}, err
+		return api.Proposal{}, err
 	}
 	accepted, err := kept.Plan.AcceptedSecrets()
 	if err != nil {
-		return Proposal{}, conflict(err)
+		return api.Proposal{}, conflict(err)
 	}
 
 	ctx, cancel := withGitPatience(ctx)
@@ -120,11 +99,11 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 	}
 	p, err := prepare(request)
 	if err != nil {
-		return Proposal{}, conflict(err)
+		return api.Proposal{}, conflict(err)
 	}
 	p = p.ShowingOtherFiles(prepare)
 	err = p.FillDiffs(ctx)
-	shown := Proposal{Time: read, Repositories: p.Reports(), Fixes: p.Fixes(), Rest: p.Rest()}
+	shown := api.Proposal{Time: read, Repositories: p.Reports(), Fixes: p.Fixes(), Rest: p.Rest()}
 	for _, left := range kept.LeftOut { // an earlier sandbox's are not in the changes
 		if left.Volume != "" {
 			shown.LeftOut = append(slices.DeleteFunc(shown.LeftOut, func(l repo.LeftOut) bool { return l.Path == left.Path && l.Volume == "" }), left)
@@ -140,7 +119,7 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 	}
 	if now, err := s.Sessions.Find(context.WithoutCancel(ctx), of.ID); err != nil || !now.Kept { // a discard did not meet this proposal
 		s.Proposals.Drop(of.ID)
-		return Proposal{}, cmp.Or(err, conflict(ErrDiscarded))
+		return api.Proposal{}, cmp.Or(err, conflict(ErrDiscarded))
 	}
 	return shown, nil
 }
@@ -161,30 +140,30 @@ func (s *server) readDiff(ctx context.Context, in *diffInput) (patch.DiffPage, e
 	return page, conflict(err)
 }
 
-func (s *server) carry(ctx context.Context, name, id string, consent patch.Consent) (Carried, error) {
+func (s *server) carry(ctx context.Context, name, id string, consent patch.Consent) (api.Carried, error) {
 	of, err := s.Sessions.Find(ctx, name)
 	if err != nil {
-		return Carried{}, err
+		return api.Carried{}, err
 	}
 	if !of.Kept {
-		return Carried{}, conflict(ErrDiscarded)
+		return api.Carried{}, conflict(ErrDiscarded)
 	}
 	p := s.Proposals.Take(of.ID, id)
 	if p == nil {
-		return Carried{}, errProposalGone
+		return api.Carried{}, errProposalGone
 	}
 	defer p.Close()
 
 	ctx, cancel := withGitPatience(ctx)
 	defer cancel()
-	var carried Carried
+	var carried api.Carried
 	recorder := PushRecorder{Session: of.ID, Record: s.recordPush, Warn: func(warning string) { carried.Warning = warning }}
 	carried.Outcomes, err = recorder.Carry(ctx, p, consent)
 	switch {
 	case err != nil && len(carried.Outcomes) > 0:
 		carried.Failure, err = err.Error(), nil
 	case err == nil && p.EndsSession():
-		if err := s.Sessions.End(ctx, of.ID, session.ByUser); err != nil && !errors.Is(err, session.ErrNotFound) {
+		if err := s.Sessions.End(ctx, of.ID, api.EndingUser); err != nil && !errors.Is(err, session.ErrNotFound) {
 			carried.Failure = "the session is still open: " + err.Error()
 		} else if warning := s.Sessions.AwaitStored(ctx); warning != "" {
 			carried.Failure = "the session has ended: " + warning

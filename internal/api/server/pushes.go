@@ -3,12 +3,12 @@ package server
 import (
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"net/http"
 	"net/url"
 	"strings"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
@@ -22,7 +22,7 @@ const (
 
 type pushInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	Body    session.Push
+	Body    api.Push
 }
 
 func (s *server) addPushRoutes() {
@@ -32,12 +32,12 @@ func (s *server) addPushRoutes() {
 		})
 }
 
-func (s *server) recordPush(ctx context.Context, name string, push session.Push) error {
+func (s *server) recordPush(ctx context.Context, name string, push api.Push) error {
 	of, err := s.Sessions.Find(ctx, name)
 	if err != nil {
 		return err
 	}
-	if of.Kind != session.Sandbox {
+	if of.Kind != api.KindSandbox {
 		return session.Errorf(session.ErrConflict, "the session %q has no changes to push", of.Name)
 	}
 	clean := func(text string) string {
@@ -46,7 +46,7 @@ func (s *server) recordPush(ctx context.Context, name string, push session.Push)
 	}
 	push.Failure = clean(push.Failure)
 	for i, r := range push.Repositories {
-		push.Repositories[i] = session.PushResult{Name: clean(r.Name), Text: clean(r.Text), Link: s.safeLink(ctx, r.Link), Failure: clean(r.Failure)}
+		push.Repositories[i] = api.PushResult{Name: clean(r.Name), Text: clean(r.Text), Link: s.safeLink(ctx, r.Link), Failure: clean(r.Failure)}
 	}
 	return s.Sessions.PutPush(ctx, of.ID, push)
 }
@@ -63,30 +63,17 @@ func (s *server) safeLink(ctx context.Context, link string) string {
 	return link
 }
 
-// RecordPush keeps a push with a session.
-func (c *Client) RecordPush(ctx context.Context, name string, push session.Push) error {
-	content, err := json.Marshal(push)
-	if err != nil {
-		return err
-	}
-	answer, err := c.send(ctx, http.MethodPost, sandboxOf(name)+"/pushes", content)
-	if err != nil {
-		return err
-	}
-	return answer.Close()
-}
-
 // A PushRecorder keeps the outcome of a session's pushes, for serve and for the commands alike.
 type PushRecorder struct {
 	Session string // its id
-	Record  func(ctx context.Context, session string, push session.Push) error
+	Record  func(ctx context.Context, session string, push api.Push) error
 	// Warn is told if an outcome cannot be stored. That stops no push.
 	Warn func(warning string)
 }
 
 // Failed keeps a push that has ended before it could send anything.
 func (r PushRecorder) Failed(ctx context.Context, cause error) {
-	r.finish(ctx, session.Push{ID: newPushID(), State: session.PushFailed, Failure: cause.Error()})
+	r.finish(ctx, api.Push{ID: newPushID(), State: api.PushFailed, Failure: cause.Error()})
 }
 
 // Carry carries a proposal out. It records a push before it starts too, so that one which is killed leaves a trace.
@@ -94,14 +81,14 @@ func (r PushRecorder) Carry(ctx context.Context, p *patch.Proposal, consent patc
 	if p.Action != patch.Push || p.Allows(consent) == nil && p.IsEmpty() {
 		return p.Carry(ctx, consent)
 	}
-	push := session.Push{ID: newPushID(), State: session.PushStarted}
+	push := api.Push{ID: newPushID(), State: api.PushStarted}
 	_ = r.put(ctx, push) // if the end cannot be stored either, finish says so
 	outcomes, err := p.Carry(ctx, consent)
 	for _, result := range p.Results() {
-		push.Repositories = append(push.Repositories, session.PushResult(result))
+		push.Repositories = append(push.Repositories, api.PushResult(result))
 	}
-	if push.State = session.PushDone; err != nil {
-		if push.State = session.PushFailed; len(push.Repositories) == 0 {
+	if push.State = api.PushDone; err != nil {
+		if push.State = api.PushFailed; len(push.Repositories) == 0 {
 			push.Failure = err.Error()
 		}
 	}
@@ -109,13 +96,13 @@ func (r PushRecorder) Carry(ctx context.Context, p *patch.Proposal, consent patc
 	return outcomes, err
 }
 
-func (r PushRecorder) finish(ctx context.Context, push session.Push) {
+func (r PushRecorder) finish(ctx context.Context, push api.Push) {
 	if err := r.put(ctx, push); err != nil {
 		r.Warn("the outcome of this push is not kept with the session: " + err.Error())
 	}
 }
 
-func (r PushRecorder) put(ctx context.Context, push session.Push) error {
+func (r PushRecorder) put(ctx context.Context, push api.Push) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordTimeout)
 	defer cancel()
 	push.Time = time.Now()

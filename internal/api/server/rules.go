@@ -6,22 +6,22 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 type decisionInput struct {
 	ID   string `path:"id"`
-	Body session.Decision
+	Body api.Decision
 }
 
 func (s *server) addRuleRoutes() {
 	route(s, operation("list-rules", http.MethodGet, "/v1/rules", "List the rules in force"),
-		func(ctx context.Context, in *sessionQuery) (*body[Page[session.Rule]], error) {
+		func(ctx context.Context, in *sessionQuery) (*body[api.Page[api.Rule]], error) {
 			return whole(s.Sessions.Rules(ctx, in.Session))
 		})
 
 	route(s, created(operation("add-rule", http.MethodPost, "/v1/rules", "Make a rule")),
-		func(ctx context.Context, in *body[session.RuleSpec]) (*body[session.MadeRule], error) {
+		func(ctx context.Context, in *body[api.RuleSpec]) (*body[api.MadeRule], error) {
 			rule, err := s.Sessions.AddRule(ctx, in.Body)
 			return one(rule, err)
 		})

@@ -6,39 +6,19 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (
-	opaqueType = "application/octet-stream"
-	// staleHeader says, escaped as in a query, why changes are not the latest.
-	staleHeader = "Sandstile-Stale"
+	opaqueType  = "application/octet-stream"
 	sandboxPath = "/v1/sessions/{session}/sandbox"
 	stayPath    = sandboxPath + "/stays/{stay}"
 )
 
-// A NewSandbox is a session to be opened for one.
-type NewSandbox struct {
-	Session session.Spec `json:"session"`
-	Plan    sandbox.Plan `json:"plan"`
-}
-
-// A Resumption is how a kept session is to be opened again.
-type Resumption struct {
-	Plan sandbox.Plan       `json:"plan"`
-	Hold *duration.Duration `json:"hold,omitempty" doc:"Default: the configuration's"`
-}
-
-// A Finish says how a sandbox's command has ended.
-type Finish struct {
-	Ending session.Ending `json:"ending" enum:"exited,failed"`
-}
-
 type resumeInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	Body    Resumption
+	Body    api.Resumption
 }
 
 type stayPathInput struct {
@@ -58,11 +38,11 @@ func (s *server) addSandboxRoutes() {
 			return one(s.Sandboxes.Configured(), nil)
 		})
 	route(s, created(operation("open-sandbox", http.MethodPost, "/v1/sandboxes", "Open a session for a sandbox that the caller will make")),
-		func(ctx context.Context, in *body[NewSandbox]) (*body[sandbox.Stay], error) {
+		func(ctx context.Context, in *body[api.NewSandbox]) (*body[api.SandboxRun], error) {
 			return one(s.Sandboxes.Open(context.WithoutCancel(ctx), in.Body.Session, in.Body.Plan))
 		})
 	route(s, created(operation("resume-sandbox", http.MethodPost, sandboxPath+"/stays", "Open a kept session again, for a new sandbox")),
-		func(ctx context.Context, in *resumeInput) (*body[sandbox.Stay], error) {
+		func(ctx context.Context, in *resumeInput) (*body[api.SandboxRun], error) {
 			s.Records.Flush(ctx) // for its usage so far
 			return one(s.Sandboxes.Resume(context.WithoutCancel(ctx), in.Session, in.Body.Plan, in.Body.Hold))
 		})
@@ -71,15 +51,15 @@ func (s *server) addSandboxRoutes() {
 			return nil, s.Sandboxes.Start(ctx, in.Session, in.Stay)
 		})
 	route(s, operation("pulse-sandbox", http.MethodPost, stayPath+"/pulse", "Say that a sandbox's command is still there"),
-		func(ctx context.Context, in *stayInput[sandbox.Pulse]) (*body[sandbox.News], error) {
-			return one(s.Sandboxes.Pulse(ctx, in.Session, in.Stay, in.Body))
+		func(ctx context.Context, in *stayInput[api.Heartbeat]) (*body[api.SandboxStatus], error) {
+			return one(s.Sandboxes.Heartbeat(ctx, in.Session, in.Stay, in.Body))
 		})
 	route(s, operation("finish-sandbox", http.MethodPost, stayPath+"/finish", "End a sandbox, store its changes and remove it"),
-		func(ctx context.Context, in *stayInput[Finish]) (*body[session.Session], error) {
+		func(ctx context.Context, in *stayInput[api.Finish]) (*body[api.Session], error) {
 			return one(s.Sandboxes.Finish(ctx, in.Session, in.Stay, in.Body.Ending))
 		})
 	route(s, operation("get-sandbox", http.MethodGet, sandboxPath, "Show what a session would be resumed from"),
-		func(ctx context.Context, in *sessionPath) (*body[sandbox.Kept], error) {
+		func(ctx context.Context, in *sessionPath) (*body[api.KeptSandbox], error) {
 			return one(s.Sandboxes.Kept(ctx, in.Session))
 		})
 	s.addDiscardRoutes()

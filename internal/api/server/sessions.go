@@ -8,27 +8,14 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // removalPatience is how long the end of a session waits for that of its sandbox.
 const removalPatience = 20 * time.Second
 
-// An OpenedSession is a new session with all that its sandbox needs.
-type OpenedSession struct {
-	session.Session
-	environment.Environment
-	Warnings []string `json:"warnings,omitempty"`
-}
-
-// A ChangedSession is a session as a change has left it.
-type ChangedSession struct {
-	session.Session
-	Warning string `json:"warning,omitempty" doc:"The change is in force, but not stored yet"`
-}
-
 type sessionsInput struct {
-	State session.State `query:"state" enum:"open" doc:"Only the open ones, which are listed even when the disk fails"`
+	State api.SessionState `query:"state" enum:"open" doc:"Only the open ones, which are listed even when the disk fails"`
 }
 
 type environmentInput struct {
@@ -38,15 +25,15 @@ type environmentInput struct {
 
 type changeInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	Body    session.Change
+	Body    api.SessionChange
 }
 
 func (s *server) addSessionRoutes() {
 	route(s, created(operation("open-session", http.MethodPost, "/v1/sessions", "Open a session")), s.openSession)
 
 	route(s, operation("list-sessions", http.MethodGet, "/v1/sessions", "List the sessions, open and ended"),
-		func(ctx context.Context, in *sessionsInput) (*body[Page[session.Session]], error) {
-			if in.State == session.Open {
+		func(ctx context.Context, in *sessionsInput) (*body[api.Page[api.Session]], error) {
+			if in.State == api.StateOpen {
 				return whole(s.Sessions.OpenSessions(), nil)
 			}
 			s.Records.Flush(ctx) // for the usage of one that has just ended
@@ -54,19 +41,19 @@ func (s *server) addSessionRoutes() {
 		})
 
 	route(s, operation("get-session", http.MethodGet, "/v1/sessions/{session}", "Show a session"),
-		func(ctx context.Context, in *sessionPath) (*body[session.Session], error) {
+		func(ctx context.Context, in *sessionPath) (*body[api.Session], error) {
 			s.Records.Flush(ctx)
 			found, err := s.Sessions.Find(ctx, in.Session)
 			return one(found, err)
 		})
 
 	route(s, operation("change-session", http.MethodPatch, "/v1/sessions/{session}", "Change an open session's token budget"),
-		func(ctx context.Context, in *changeInput) (*body[ChangedSession], error) {
+		func(ctx context.Context, in *changeInput) (*body[api.ChangedSession], error) {
 			changed, err := s.Sessions.SetBudget(ctx, in.Session, in.Body.TokenBudget)
 			if err != nil {
 				return nil, err
 			}
-			return one(ChangedSession{changed, s.Sessions.AwaitStored(ctx)}, nil)
+			return one(api.ChangedSession{Session: changed, Warning: s.Sessions.AwaitStored(ctx)}, nil)
 		})
 
 	route(s, s.mayWarn(operation("end-session", http.MethodDelete, "/v1/sessions/{session}", "End a session; its Network list stays")), s.endSession)
@@ -78,7 +65,7 @@ func (s *server) addSessionRoutes() {
 		})
 }
 
-func (s *server) openSession(ctx context.Context, in *body[session.Spec]) (*body[OpenedSession], error) {
+func (s *server) openSession(ctx context.Context, in *body[api.SessionSpec]) (*body[api.OpenedSession], error) {
 	opened, warnings, err := s.Sessions.Open(ctx, in.Body)
 	if err != nil {
 		return nil, err
@@ -87,13 +74,13 @@ func (s *server) openSession(ctx context.Context, in *body[session.Spec]) (*body
 		warnings = append(warnings, "the export is out of date: "+err.Error())
 	}
 	environment, err := s.Sessions.Environment(ctx, opened.ID, environment.Viewpoint{})
-	return one(OpenedSession{opened, environment, warnings}, err)
+	return one(api.OpenedSession{Session: opened, Environment: environment, Warnings: warnings}, err)
 }
 
 func (s *server) endSession(ctx context.Context, in *sessionPath) (*huma.StreamResponse, error) {
 	live, err := s.Sessions.Live(ctx, in.Session)
 	if err == nil {
-		err = s.Sessions.End(ctx, live.Rules.ID(), session.ByUser)
+		err = s.Sessions.End(ctx, live.Rules.ID(), api.EndingUser)
 	}
 	if err != nil {
 		return nil, err

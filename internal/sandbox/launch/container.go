@@ -19,7 +19,7 @@ type container struct {
 type mount struct{ Type, Source, Destination string }
 
 func (s *Sandbox) inspect(ctx context.Context, role sandbox.Role) (c container, _ error) {
-	out, err := s.Plan.Engine.Output(ctx, "container", "inspect", "--format", "{{json .}}", s.Stay.Parts.Name(role))
+	out, err := s.Plan.Engine.Output(ctx, "container", "inspect", "--format", "{{json .}}", s.Stay.Resources.Name(role))
 	if err != nil {
 		return c, err
 	}

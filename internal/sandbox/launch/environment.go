@@ -49,7 +49,7 @@ func (s *Sandbox) environment(ctx context.Context) (func(*archive), error) {
 	whole, err := json.Marshal(e)
 	ca, bundle := e.Certificates()
 	return func(a *archive) {
-		s.addResolverFiles(a, sandbox.Box)
+		s.addResolverFiles(a, sandbox.RoleSandbox)
 		a.folder(environmentFolder)
 		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0o644, string(whole))
 		if s.Task != "" {

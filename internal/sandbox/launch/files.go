@@ -42,5 +42,5 @@ func (s *Sandbox) copyInto(ctx context.Context, role sandbox.Role, folder string
 			return a.err
 		}
 		return a.Close()
-	}, "cp", "--archive=false", "-", s.Stay.Parts.Name(role)+":"+folder)
+	}, "cp", "--archive=false", "-", s.Stay.Resources.Name(role)+":"+folder)
 }

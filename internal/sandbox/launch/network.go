@@ -32,9 +32,9 @@ type member struct {
 func (s *Sandbox) members() []member {
 	hostname := s.Stay.Session.Name
 	if slices.Contains(s.Recipe.Services.Hosts(), hostname) { // it would hide that service
-		hostname = s.Stay.Parts.Name(sandbox.Box)
+		hostname = s.Stay.Resources.Name(sandbox.RoleSandbox)
 	}
-	members := []member{{loopback.Host{Addr: loopback.Sandbox, Names: []string{hostname}}, sandbox.Box, sandbox.Relay, hostname}}
+	members := []member{{loopback.Host{Addr: loopback.Sandbox, Names: []string{hostname}}, sandbox.RoleSandbox, sandbox.RoleRelay, hostname}}
 	for i, service := range s.Recipe.Services.Services {
 		host := loopback.Host{Addr: members[i].Addr.Next(), Names: service.Names()}
 		members = append(members, member{host, roleOf(service.Name), sandbox.Role("relay-" + service.Name), hostnameOf(service)})
@@ -53,10 +53,10 @@ func (s *Sandbox) startRelays(ctx context.Context) error {
 	starting.SetLimit(relaysAtOnce)
 	for _, m := range s.members() {
 		starting.Go(func() error {
-			if err := s.create(ctx, s.relayArguments(m)...); err != nil || m.role == sandbox.Box {
+			if err := s.create(ctx, s.relayArguments(m)...); err != nil || m.role == sandbox.RoleSandbox {
 				return err // serve starts the sandbox's relay, since it needs its stdin and stdout
 			}
-			return s.Plan.Engine.Run(ctx, "start", s.Stay.Parts.Name(m.relay))
+			return s.Plan.Engine.Run(ctx, "start", s.Stay.Resources.Name(m.relay))
 		})
 	}
 	if err := starting.Wait(); err != nil {
@@ -66,11 +66,11 @@ func (s *Sandbox) startRelays(ctx context.Context) error {
 }
 
 func (s *Sandbox) relayArguments(m member) []string {
-	e, parts, small := s.Plan.Engine, s.Stay.Parts, s.Plan
+	e, parts, small := s.Plan.Engine, s.Stay.Resources, s.Plan
 	small.Settings.CPUs, small.Settings.Memory, small.Settings.PIDs = 1, 512<<20, 256
 	args := append(parts.Confined(m.relay, small), "--network=none", "--interactive", "--read-only", "--workdir=/", "--user=0:0", "--no-healthcheck",
 		"--sysctl=net.ipv4.ip_unprivileged_port_start=0", // so that whoever joins can listen on port 80 with no capability
-		parts.Mount(e, sandbox.Tools, false), "--entrypoint="+sandbox.Program)
+		parts.Mount(e, sandbox.RoleTools, false), "--entrypoint="+sandbox.Program)
 	for _, capability := range loopback.Capabilities {
 		args = append(args, "--cap-add="+capability)
 	}
@@ -86,13 +86,13 @@ func (s *Sandbox) relayArguments(m member) []string {
 		args = append(args, parts.MountAt(e, switchVolume, loopback.SwitchFolder, true), "--security-opt=label=level:s0")
 	}
 	encoded, _ := json.Marshal(config) // its types cannot fail
-	return append(args, "--", s.Plan.Settings.Image, "inside", string(sandbox.Carry), string(encoded))
+	return append(args, "--", s.Plan.Settings.Image, "inside", string(sandbox.RunRelay), string(encoded))
 }
 
 // joinRelay returns the flags that put a container in its relay's namespace.
 func (s *Sandbox) joinRelay(role sandbox.Role) []string {
 	m := s.member(role)
-	flags := []string{"--network=container:" + s.Stay.Parts.Name(m.relay)}
+	flags := []string{"--network=container:" + s.Stay.Resources.Name(m.relay)}
 	if s.Plan.Engine == engine.Podman { // which passes nothing on from the relay, and would copy this machine's /etc/hosts
 		flags = append(flags, "--hostname="+m.hostname, "--no-hosts")
 	}

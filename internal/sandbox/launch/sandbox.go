@@ -13,7 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sandstile/sandstile/internal/agent/notes"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/verify"
@@ -28,8 +29,8 @@ const (
 
 // A Sandbox is one whose session is open. Whatever becomes of it, serve removes its parts.
 type Sandbox struct {
-	Serve     *apiserver.Client
-	Stay      sandbox.Stay
+	Serve     *client.Client
+	Stay      api.SandboxRun
 	Plan      sandbox.Plan
 	Recipe    Recipe
 	Program   Program
@@ -75,7 +76,7 @@ func (s *Sandbox) plant(ctx context.Context) error {
 			return err
 		}
 		defer conversation.Close()
-		if err := e.Stream(ctx, conversation, nil, s.Stay.Parts.Helper(sandbox.UnpackConversation, s.Plan)...); err != nil {
+		if err := e.Stream(ctx, conversation, nil, s.Stay.Resources.Helper(sandbox.UnpackConversation, s.Plan)...); err != nil {
 			return fmt.Errorf("restoring the conversation: %w", err)
 		}
 		changes, _, err := s.Serve.Changes(ctx, id)
@@ -86,14 +87,14 @@ func (s *Sandbox) plant(ctx context.Context) error {
 		kept = changes
 	}
 	send := func(w io.Writer) error { return repo.Send(ctx, w, s.Plan.Repositories, kept) }
-	if err := e.Feed(ctx, send, s.Stay.Parts.Helper(sandbox.Plant, s.Plan)...); err != nil {
+	if err := e.Feed(ctx, send, s.Stay.Resources.Helper(sandbox.CopyRepositories, s.Plan)...); err != nil {
 		return fmt.Errorf("copying into the image %s: %w", s.Plan.Settings.Image, err)
 	}
 	return nil
 }
 
 func (s *Sandbox) startBox(ctx context.Context) error {
-	parts := s.Stay.Parts
+	parts := s.Stay.Resources
 	environment, err := s.environment(ctx)
 	if err != nil {
 		return err
@@ -102,22 +103,22 @@ func (s *Sandbox) startBox(ctx context.Context) error {
 	if s.Plan.Review {
 		workFolder = reviewFolder
 	}
-	flags := append(s.joinRelay(sandbox.Box), "--init", "--shm-size=1g", unnamedVolume(secretsFolder),
-		"--workdir="+workFolder, parts.Mount(s.Plan.Engine, sandbox.Repos, !s.Plan.Review), parts.Mount(s.Plan.Engine, sandbox.Home, true),
-		parts.MountAt(s.Plan.Engine, sandbox.Temp, sandbox.TempFolder, true))
-	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.Box, s.Plan, flags...), []string{string(sandbox.Wait)}, s.publishedPorts())...); err != nil {
+	flags := append(s.joinRelay(sandbox.RoleSandbox), "--init", "--shm-size=1g", unnamedVolume(secretsFolder),
+		"--workdir="+workFolder, parts.Mount(s.Plan.Engine, sandbox.RoleRepos, !s.Plan.Review), parts.Mount(s.Plan.Engine, sandbox.RoleHome, true),
+		parts.MountAt(s.Plan.Engine, sandbox.RoleTemp, sandbox.TempFolder, true))
+	if err := s.create(ctx, slices.Concat(parts.Inside(sandbox.RoleSandbox, s.Plan, flags...), []string{string(sandbox.Wait)}, s.publishedPorts())...); err != nil {
 		return err
 	}
-	if err := s.copyInto(ctx, sandbox.Box, "/", environment); err != nil {
+	if err := s.copyInto(ctx, sandbox.RoleSandbox, "/", environment); err != nil {
 		return err
 	}
-	return s.Plan.Engine.Run(ctx, "start", parts.Name(sandbox.Box))
+	return s.Plan.Engine.Run(ctx, "start", parts.Name(sandbox.RoleSandbox))
 }
 
 // verify leaves the repositories' files to [Sandbox.FindSuspects].
 func (s *Sandbox) verify(ctx context.Context) error {
 	var out strings.Builder
-	err := s.Plan.Engine.Stream(ctx, nil, &out, slices.Concat([]string{"exec", s.Stay.Parts.Name(sandbox.Box)}, withSession, []string{sandbox.Program, "verify", "--json", "--searched=" + sandbox.ReposFolder})...)
+	err := s.Plan.Engine.Stream(ctx, nil, &out, slices.Concat([]string{"exec", s.Stay.Resources.Name(sandbox.RoleSandbox)}, withSession, []string{sandbox.Program, "verify", "--json", "--searched=" + sandbox.ReposFolder})...)
 	if err == nil {
 		return nil
 	}
@@ -137,7 +138,7 @@ var withSession = []string{sandbox.Program, "exec", "--from", environmentFolder,
 // Command returns the call that runs command in the sandbox. With a terminal, its stdin
 // and stdout are those of package terminal.
 func (s *Sandbox) Command(ctx context.Context, command []string, terminal bool) *exec.Cmd {
-	call := []string{"exec", "--interactive", s.Stay.Parts.Name(sandbox.Box)}
+	call := []string{"exec", "--interactive", s.Stay.Resources.Name(sandbox.RoleSandbox)}
 	if terminal {
 		call = append(call, sandbox.Program, "inside", string(sandbox.OnTerminal), "--")
 	}
@@ -148,7 +149,7 @@ func (s *Sandbox) Command(ctx context.Context, command []string, terminal bool) 
 func (s *Sandbox) Halt(ctx context.Context) {
 	for _, m := range s.members() {
 		for _, role := range []sandbox.Role{m.role, m.relay} {
-			_ = s.Plan.Engine.Run(ctx, "kill", s.Stay.Parts.Name(role)) // it may not be running
+			_ = s.Plan.Engine.Run(ctx, "kill", s.Stay.Resources.Name(role)) // it may not be running
 		}
 	}
 }

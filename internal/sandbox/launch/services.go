@@ -56,7 +56,7 @@ func (s *Sandbox) startServices(ctx context.Context) error {
 }
 
 func (s *Sandbox) startService(ctx context.Context, service compose.Service, made map[sandbox.Role]bool) error {
-	parts, role := s.Stay.Parts, roleOf(service.Name)
+	parts, role := s.Stay.Resources, roleOf(service.Name)
 	args := slices.Concat(parts.Confined(role, s.Plan), s.joinRelay(role), dropFromRoot, serviceFlags(service))
 	for _, volume := range service.Volumes {
 		if volume.Name == "" {
@@ -168,12 +168,12 @@ func (s *Sandbox) await(ctx context.Context, service compose.Service, until comp
 	if err == nil {
 		return nil
 	}
-	said, _ := s.Plan.Engine.Command(ctx, "logs", "--tail=5", s.Stay.Parts.Name(roleOf(service.Name))).CombinedOutput()
+	said, _ := s.Plan.Engine.Command(ctx, "logs", "--tail=5", s.Stay.Resources.Name(roleOf(service.Name))).CombinedOutput()
 	return fmt.Errorf("the service %s: %w; it said: %.1000s", service.Name, err, cmp.Or(strings.Join(strings.Fields(string(said)), " "), "nothing"))
 }
 
 func (s *Sandbox) look(ctx context.Context, service compose.Service, until compose.Condition) error {
-	e, name := s.Plan.Engine, s.Stay.Parts.Name(roleOf(service.Name))
+	e, name := s.Plan.Engine, s.Stay.Resources.Name(roleOf(service.Name))
 	out, err := e.Output(ctx, "inspect", "--format", "{{.State.Running}} {{.State.ExitCode}} {{with .State.Health}}{{.Status}}{{end}}", name)
 	var running bool
 	var code int

@@ -18,7 +18,7 @@ import (
 )
 
 func (s *Sandbox) makeVolume(ctx context.Context, role sandbox.Role) error {
-	return s.Plan.Engine.Run(ctx, slices.Concat([]string{"volume", "create"}, s.Stay.Parts.Labels(), []string{s.Stay.Parts.Name(role)})...)
+	return s.Plan.Engine.Run(ctx, slices.Concat([]string{"volume", "create"}, s.Stay.Resources.Labels(), []string{s.Stay.Resources.Name(role)})...)
 }
 
 // unnamedVolume returns the flag for one that is removed with its container.
@@ -27,13 +27,13 @@ func unnamedVolume(folder string) string { return "--mount=type=volume,target=" 
 // stock gives the volumes the program, their owners and the notes. Engines differ on who owns
 // a new volume, so a container of root's settles that, before any repository is there.
 func (s *Sandbox) stock(ctx context.Context) error {
-	e, parts, stocker := s.Plan.Engine, s.Stay.Parts, sandbox.Role(sandbox.Stock)
+	e, parts, stocker := s.Plan.Engine, s.Stay.Resources, sandbox.Role(sandbox.InitVolumes)
 	args := append(parts.Confined(stocker, s.Plan.ForHelper()), "--interactive", "--network=none", "--workdir=/", "--no-healthcheck",
 		"--user=0:0", "--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", "--entrypoint="+sandbox.Program)
 	for role := range sandbox.Volumes {
 		args = append(args, parts.Mount(e, role, true))
 	}
-	if err := s.createFirst(ctx, stocker, append(args, "--", s.Plan.Settings.Image, "inside", string(sandbox.Stock))); err != nil {
+	if err := s.createFirst(ctx, stocker, append(args, "--", s.Plan.Settings.Image, "inside", string(sandbox.InitVolumes))); err != nil {
 		return err
 	}
 	if err := s.copyInto(ctx, stocker, path.Dir(sandbox.Program), s.addProgram); err != nil {
@@ -60,13 +60,13 @@ func (s *Sandbox) addProgram(a *archive) {
 	a.add(tar.Header{Name: path.Base(sandbox.Program), Mode: 0o755, Size: size}, io.NewSectionReader(program, 0, size))
 }
 
-// StockVolumes is the container's side of stock. It reads the notes.
-func StockVolumes(r io.Reader) error {
+// InitVolumes is the container's side of stock. It reads the notes.
+func InitVolumes(r io.Reader) error {
 	var files map[string]notes.File
 	if err := json.NewDecoder(r).Decode(&files); err != nil {
 		return fmt.Errorf("reading the notes: %w", err)
 	}
-	temp := sandbox.Volumes[sandbox.Temp]
+	temp := sandbox.Volumes[sandbox.RoleTemp]
 	return cmp.Or(handOver(sandbox.ReposFolder, nil), handOver(sandbox.StartFolder, nil), handOver(sandbox.HomeFolder, files),
 		handOver(temp, nil), os.Chmod(temp, os.ModeSticky|0o777))
 }

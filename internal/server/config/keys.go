@@ -11,7 +11,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 const dnsPort = 53
@@ -54,7 +54,7 @@ func (l *loader) keys() reader {
 		)},
 		key{"hold", one(&l.Hold, parseDuration)},
 		key{"retention", one(&l.Retention, parseRetention)},
-		key{"token_budget", one(&l.TokenBudget, session.ParseBudget)},
+		key{"token_budget", one(&l.TokenBudget, api.ParseBudget)},
 		key{"reserved", l.reserved},
 		key{"allow", oneOrList(l.rule(allowlist.Allow, &l.Allow))},
 		key{"deny", oneOrList(l.rule(allowlist.Deny, &l.Deny))},
@@ -80,7 +80,7 @@ func (l *loader) keys() reader {
 				on, err := parseSwitch(s)
 				return &on, err
 			})},
-			key{"token_budget", one(&l.DefaultSession.TokenBudget, session.ParseBudget)},
+			key{"token_budget", one(&l.DefaultSession.TokenBudget, api.ParseBudget)},
 		)},
 		key{"notify", mapping(
 			key{"command", l.notifyCommand},

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // After the first burst, the command runs once in each interval. With the timeout,
@@ -68,11 +68,11 @@ func (n *Notifier) Wake() {
 
 // Run tells of the entries that pending lists, oldest first, until ctx ends. It then
 // stops the commands that are still running.
-func (n *Notifier) Run(ctx context.Context, pending func() []session.Pending) {
+func (n *Notifier) Run(ctx context.Context, pending func() []api.Pending) {
 	n.schedule(ctx, pending, n.tell)
 }
 
-func (n *Notifier) schedule(ctx context.Context, pending func() []session.Pending, tell func(context.Context, *Command, session.Pending)) {
+func (n *Notifier) schedule(ctx context.Context, pending func() []api.Pending, tell func(context.Context, *Command, api.Pending)) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	limiter, told := rate.NewLimiter(rate.Every(interval), burst), map[string]bool{}
@@ -98,10 +98,10 @@ func (n *Notifier) schedule(ctx context.Context, pending func() []session.Pendin
 
 // next picks from the session that has been told of least, so that one's flood does
 // not hide another's question. It leaves in told only that entry and those still there.
-func next(entries []session.Pending, told map[string]bool) (_ session.Pending, ok bool) {
+func next(entries []api.Pending, told map[string]bool) (_ api.Pending, ok bool) {
 	toldOf := map[string]int{} // by session
 	var kept []string
-	entries = slices.DeleteFunc(entries, func(p session.Pending) bool {
+	entries = slices.DeleteFunc(entries, func(p api.Pending) bool {
 		if told[p.ID] {
 			toldOf[p.Session]++
 			kept = append(kept, p.ID)
@@ -113,15 +113,15 @@ func next(entries []session.Pending, told map[string]bool) (_ session.Pending, o
 		told[id] = true
 	}
 	if len(entries) == 0 {
-		return session.Pending{}, false
+		return api.Pending{}, false
 	}
-	entry := slices.MinFunc(entries, func(a, b session.Pending) int { return toldOf[a.Session] - toldOf[b.Session] })
+	entry := slices.MinFunc(entries, func(a, b api.Pending) int { return toldOf[a.Session] - toldOf[b.Session] })
 	told[entry.ID] = true
 	return entry, true
 }
 
 // tell drops the command's output, which may hold the secret of a web hook.
-func (n *Notifier) tell(stopping context.Context, command *Command, entry session.Pending) {
+func (n *Notifier) tell(stopping context.Context, command *Command, entry api.Pending) {
 	ctx, cancel := context.WithTimeout(stopping, timeout)
 	defer cancel()
 	line, _ := json.Marshal(entry) // its types cannot fail

@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // A board has the entries, and notes which were told of and when.
@@ -20,18 +20,18 @@ type board struct {
 	start    time.Time
 
 	mu      sync.Mutex
-	entries []session.Pending
+	entries []api.Pending
 	told    []string
 }
 
 func newBoard(t *testing.T) *board {
 	b := &board{t: t, notifier: New(zap.NewNop()), start: time.Now()}
 	b.notifier.SetCommand(Command{Args: []string{"never-run"}})
-	go b.notifier.schedule(t.Context(), func() []session.Pending {
+	go b.notifier.schedule(t.Context(), func() []api.Pending {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		return slices.Clone(b.entries)
-	}, func(_ context.Context, _ *Command, entry session.Pending) {
+	}, func(_ context.Context, _ *Command, entry api.Pending) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.told = append(b.told, entry.ID+" "+time.Since(b.start).Round(time.Second).String())
@@ -44,7 +44,7 @@ func (b *board) set(ids ...string) {
 	b.mu.Lock()
 	b.entries = nil
 	for _, id := range ids {
-		b.entries = append(b.entries, session.Pending{ID: id, Session: id[:1]})
+		b.entries = append(b.entries, api.Pending{ID: id, Session: id[:1]})
 	}
 	b.mu.Unlock()
 	b.notifier.Wake()

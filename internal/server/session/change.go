@@ -3,6 +3,7 @@ package session
 import (
 	"context"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/reserve"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
@@ -10,15 +11,15 @@ import (
 // SetBudget gives an open session another token budget, or with nil the configuration's.
 // Unless the new budget is higher, it is in force at once and stored later: see
 // [Registry.AwaitStored].
-func (r *Registry) SetBudget(ctx context.Context, session string, budget *int64) (Session, error) {
+func (r *Registry) SetBudget(ctx context.Context, session string, budget *int64) (api.Session, error) {
 	s, err := r.findOpen(ctx, session)
 	if err != nil {
-		return Session{}, err
+		return api.Session{}, err
 	}
 	id := s.stored.ID
 	if !r.lowerBudget(id, budget) {
 		if err := r.raiseBudget(ctx, id, budget); err != nil {
-			return Session{}, err
+			return api.Session{}, err
 		}
 	}
 	return r.Find(ctx, id)

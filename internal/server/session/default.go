@@ -5,11 +5,9 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
-
-// DefaultName names the session that is opened at start.
-const DefaultName = "default"
 
 // Defaults are what the configuration says about the default session. They are
 // applied anew at each start.
@@ -23,7 +21,7 @@ type Defaults struct {
 
 // Default returns the default session, if it is open.
 func (r *Registry) Default() (filter.Session, bool) {
-	if s := r.lookUp(DefaultName); s != nil {
+	if s := r.lookUp(api.DefaultSession); s != nil {
 		return s.live, true
 	}
 	return filter.Session{}, false
@@ -32,7 +30,7 @@ func (r *Registry) Default() (filter.Session, bool) {
 // DefaultWarnings says which agents the default session has no credential for, because the
 // configuration has several and names none for it.
 func (r *Registry) DefaultWarnings() []string {
-	s := r.lookUp(DefaultName)
+	s := r.lookUp(api.DefaultSession)
 	if s == nil || !s.stored.Configured {
 		return nil
 	}
@@ -41,15 +39,10 @@ func (r *Registry) DefaultWarnings() []string {
 
 // checkServed refuses a session that no request could reach.
 func (o *Options) checkServed(name string) error {
-	if o.Sidecar && name != DefaultName {
-		return Errorf(ErrConflict, "a sidecar serves only the session %q: end that and open it anew, or start another sidecar", DefaultName)
+	if o.Sidecar && name != api.DefaultSession {
+		return Errorf(ErrConflict, "a sidecar serves only the session %q: end that and open it anew, or start another sidecar", api.DefaultSession)
 	}
 	return nil
-}
-
-// isPlainDefault reports whether spec asks for the default session as it is configured.
-func (spec Spec) isPlainDefault() bool {
-	return spec.Name == DefaultName && spec.Allow == nil && spec.Hold == nil && spec.Credentials == nil && spec.Inspect == nil
 }
 
 // applyDefaults keeps the password, and the stand-ins of the credentials that stay.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/agent/environment"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // Environment returns that of an open session.
@@ -20,7 +21,7 @@ func (r *Registry) Environment(ctx context.Context, session string, from environ
 		return environment.Environment{}, err
 	}
 	spec := environment.Spec{Viewpoint: from, Trust: o.Trust, Inspect: s.stored.Inspect, Keys: s.live.Keys, StandIns: map[string]inject.StandIn{}}
-	if relayed := Kind(s.stored.Kind).HasSandbox() && from.Proxy != ""; !o.Sidecar && !relayed {
+	if relayed := api.SessionKind(s.stored.Kind).HasSandbox() && from.Proxy != ""; !o.Sidecar && !relayed {
 		spec.User = url.UserPassword(s.stored.Name, s.stored.Password)
 	}
 	spec.Proxy = cmp.Or(from.Proxy, o.Proxy)

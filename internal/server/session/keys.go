@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
@@ -110,7 +111,7 @@ func (o *Options) credential(name string) *inject.Credential {
 func (o *Options) credentialsByAgent() map[string][]string {
 	names := map[string][]string{}
 	for _, credential := range o.Credentials {
-		if agent := agentOf(credential.Profile()); agent != "" {
+		if agent := api.AgentOf(credential.Profile()); agent != "" {
 			names[agent] = append(names[agent], credential.Name())
 		}
 	}
@@ -122,7 +123,7 @@ func (o *Options) credentialsByAgent() map[string][]string {
 func (o *Options) onlyCredentials() (names []string) {
 	byAgent := o.credentialsByAgent()
 	for _, credential := range o.Credentials {
-		if len(byAgent[agentOf(credential.Profile())]) == 1 {
+		if len(byAgent[api.AgentOf(credential.Profile())]) == 1 {
 			names = append(names, credential.Name())
 		}
 	}

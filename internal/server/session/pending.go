@@ -3,45 +3,13 @@ package session
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/api"
 )
-
-// A PendingKind says what a pending entry asks for.
-type PendingKind string
-
-// The kinds of entry.
-const (
-	HostEntry PendingKind = "host" // a host and port, or the reads of them
-	PathEntry PendingKind = "path" // a method and path, on a host that has only such rules
-	ToolEntry PendingKind = "tool" // a tool that the provider would run
-	// A TunnelEntry is for a connection that cannot work under inspection.
-	TunnelEntry PendingKind = "tunnel"
-)
-
-// Pending is a pending entry: the requests of one session that the same rule
-// would allow.
-type Pending struct {
-	ID          string                 `json:"id"`
-	Session     string                 `json:"session" doc:"The session's id"`
-	SessionName string                 `json:"session_name"`
-	Kind        PendingKind            `json:"kind" enum:"host,path,tool,tunnel"`
-	State       allowlist.PendingState `json:"state" enum:"waiting,settled,dismissed" doc:"Only an event shows a state other than waiting"`
-	Rule        string                 `json:"rule" doc:"The rule that an allow makes. A deny is for the whole host"`
-	Host        string                 `json:"host"`
-	Port        uint16                 `json:"port" doc:"Of the first request"`
-	Method      string                 `json:"method" doc:"Of the first request; empty if it was not seen"`
-	Path        string                 `json:"path" doc:"Of the first request, without its query; empty if it was not seen"`
-	Count       int                    `json:"count"`
-	FirstSeen   time.Time              `json:"first_seen"`
-	LastSeen    time.Time              `json:"last_seen"`
-	HeldUntil   time.Time              `json:"held_until" doc:"After this its requests are refused at once"`
-	Cautions    []Caution              `json:"cautions" nullable:"false" doc:"Why the host deserves a second look"`
-}
 
 // Pending returns the pending entries of one session, or with "" of all, oldest first.
-func (r *Registry) Pending(ctx context.Context, session string) ([]Pending, error) {
+func (r *Registry) Pending(ctx context.Context, session string) ([]api.Pending, error) {
 	entries := r.allPending()
 	if session != "" {
 		s, err := r.Find(ctx, session)
@@ -51,7 +19,7 @@ func (r *Registry) Pending(ctx context.Context, session string) ([]Pending, erro
 		entries = slices.DeleteFunc(entries, func(p allowlist.Pending) bool { return p.Session != s.ID })
 	}
 	slices.SortFunc(entries, func(a, b allowlist.Pending) int { return a.FirstSeen.Compare(b.FirstSeen) })
-	described := make([]Pending, len(entries))
+	described := make([]api.Pending, len(entries))
 	for i, entry := range entries {
 		described[i] = r.WithCautions(r.describePending(entry))
 	}
@@ -59,7 +27,7 @@ func (r *Registry) Pending(ctx context.Context, session string) ([]Pending, erro
 }
 
 // WithCautions completes an entry that an [Observer] was given.
-func (r *Registry) WithCautions(p Pending) Pending {
+func (r *Registry) WithCautions(p api.Pending) api.Pending {
 	p.Cautions = r.Cautions(p.Session, p.Host, p.Rule)
 	return p
 }
@@ -68,24 +36,24 @@ func (r *Registry) WithCautions(p Pending) Pending {
 func (r *Registry) PendingCount() int { return len(r.allPending()) }
 
 // Decide makes the rule of a pending entry, which settles it.
-func (r *Registry) Decide(ctx context.Context, id string, decision Decision) (MadeRule, error) {
+func (r *Registry) Decide(ctx context.Context, id string, decision api.Decision) (api.MadeRule, error) {
 	entries := r.allPending()
 	i := slices.IndexFunc(entries, func(p allowlist.Pending) bool { return p.ID == id })
 	if i < 0 {
-		return MadeRule{}, noSuchEntry(id)
+		return api.MadeRule{}, noSuchEntry(id)
 	}
 	rule := entries[i].Rule
 	if decision.Action == allowlist.Deny {
-		if kindOf(rule) == PathEntry {
-			return MadeRule{}, Errorf(ErrInvalid, "a deny has no method or path: dismiss the entry, or deny all of %s", rule.HostWide())
+		if kindOf(rule) == api.PendingPath {
+			return api.MadeRule{}, Errorf(ErrInvalid, "a deny has no method or path: dismiss the entry, or deny all of %s", rule.HostWide())
 		}
 		rule = rule.HostWide()
 	}
-	spec := RuleSpec{Rule: rule.String(), Decision: decision}
-	if decision.Scope == ForSession {
+	spec := api.RuleSpec{Rule: rule.String(), Decision: decision}
+	if decision.Scope == api.ScopeSession {
 		spec.Session = entries[i].Session
 	}
-	return r.makeRule(ctx, spec, FromDecision)
+	return r.makeRule(ctx, spec, api.SourceDecision)
 }
 
 // Dismiss drops a pending entry without making a rule, and refuses what it held.
@@ -110,20 +78,20 @@ func (r *Registry) allPending() (entries []allowlist.Pending) {
 }
 
 // kindOf returns the kind of the entry that offers a rule.
-func kindOf(offered allowlist.Rule) PendingKind {
+func kindOf(offered allowlist.Rule) api.PendingKind {
 	switch {
 	case offered.Tool() != "":
-		return ToolEntry
+		return api.PendingTool
 	case offered.IsTunnel():
-		return TunnelEntry
+		return api.PendingTunnel
 	case offered.HasPath() && !offered.CoversAllReads():
-		return PathEntry
+		return api.PendingPath
 	}
-	return HostEntry
+	return api.PendingHost
 }
 
-func (r *Registry) describePending(p allowlist.Pending) Pending {
-	return Pending{
+func (r *Registry) describePending(p allowlist.Pending) api.Pending {
+	return api.Pending{
 		ID:          p.ID,
 		Session:     p.Session,
 		SessionName: r.nameOf(p.Session),

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
@@ -117,7 +118,7 @@ func configuredRules(session string, action allowlist.Action, rules []allowlist.
 		seen[rule] = true
 		hash := sha256.Sum256([]byte(session + " " + string(action) + " " + rule.String()))
 		id := "r_" + strings.ToLower(base32.StdEncoding.EncodeToString(hash[:10])[:12])
-		configured = append(configured, store.Rule{ID: id, Session: session, Action: action, Rule: rule, Source: string(FromConfig), Created: created})
+		configured = append(configured, store.Rule{ID: id, Session: session, Action: action, Rule: rule, Source: string(api.SourceConfig), Created: created})
 	}
 	return configured
 }

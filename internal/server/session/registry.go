@@ -23,6 +23,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/agent/environment"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 	"github.com/sandstile/sandstile/internal/server/writeback"
 )
@@ -78,11 +79,11 @@ type Disk interface {
 // An Observer is told of each change. Its methods must not block or call the
 // registry.
 type Observer interface {
-	SessionOpened(Session)
-	SessionChanged(Session)
-	SessionEnded(Session)
-	RuleChanged(rule Rule, removed bool)
-	PendingChanged(Pending) // without its cautions
+	SessionOpened(api.Session)
+	SessionChanged(api.Session)
+	SessionEnded(api.Session)
+	RuleChanged(rule api.Rule, removed bool)
+	PendingChanged(api.Pending) // without its cautions
 	// CredentialMissing names a session and a credential of its own that is
 	// gone, or is no longer for all the hosts that it was.
 	CredentialMissing(session, credential string)

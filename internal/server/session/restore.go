@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
@@ -31,8 +32,8 @@ func (r *Registry) restore(ctx context.Context) error {
 	}
 	r.enforceAll(rules)
 
-	if r.lookUp(DefaultName) == nil {
-		_, _, err = r.Open(ctx, Spec{Name: DefaultName})
+	if r.lookUp(api.DefaultSession) == nil {
+		_, _, err = r.Open(ctx, api.SessionSpec{Name: api.DefaultSession})
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
@@ -82,7 +83,7 @@ func (b *ruleBook) differenceToConfigured(configured []store.Rule) (added, remov
 		}
 	}
 	for id, rule := range b.byID {
-		if Source(rule.Source) == FromConfig && !wanted[id] {
+		if api.RuleSource(rule.Source) == api.SourceConfig && !wanted[id] {
 			removed = append(removed, rule.Rule)
 		}
 	}
@@ -92,7 +93,7 @@ func (b *ruleBook) differenceToConfigured(configured []store.Rule) (added, remov
 // all puts the configured rules first.
 func (b *ruleBook) all() []store.Rule {
 	rank := func(rule numberedRule) int {
-		if Source(rule.Source) == FromConfig {
+		if api.RuleSource(rule.Source) == api.SourceConfig {
 			return rule.number - b.added
 		}
 		return rule.number

@@ -5,65 +5,15 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/reserve"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
 // MaxRules is how many rules may be in force, over all scopes.
 const MaxRules = 200_000
-
-// A Scope says which sessions a rule is for.
-type Scope string
-
-// The scopes.
-const (
-	ForSession Scope = "session"
-	Always     Scope = "always"
-)
-
-// A Source says how a rule came to be.
-type Source string
-
-// The sources.
-const (
-	FromConfig   Source = "config"
-	FromAPI      Source = "api" // which the commands use too
-	FromDecision Source = "decision"
-)
-
-// A Decision is what to do about a pending entry.
-type Decision struct {
-	Action allowlist.Action `json:"action" enum:"allow,deny"`
-	Scope  Scope            `json:"scope" enum:"session,always"`
-}
-
-// A RuleSpec describes a rule to be made.
-type RuleSpec struct {
-	Rule string `json:"rule" example:"*.example.com"`
-	Decision
-	Session string `json:"session,omitempty" doc:"The session's id or name, with the scope session"`
-}
-
-// A Rule is one that is in force.
-type Rule struct {
-	ID   string `json:"id"`
-	Rule string `json:"rule" doc:"In canonical spelling"`
-	Decision
-	Session     string    `json:"session,omitempty" doc:"The session's id, with the scope session"`
-	SessionName string    `json:"session_name,omitempty"`
-	Source      Source    `json:"source" enum:"config,api,decision"`
-	Created     time.Time `json:"created"`
-}
-
-// A MadeRule is the answer to a wish for a rule.
-type MadeRule struct {
-	Rule
-	Existed bool   `json:"existed,omitempty" doc:"The rule was in force already, and nothing changed"`
-	Warning string `json:"warning,omitempty"`
-}
 
 // scope is the list for rules that apply always, or one of its sessions.
 type scope interface {
@@ -83,39 +33,39 @@ func (r *Registry) scope(session string) scope {
 
 // AddRule makes a rule, unless it is in force already. A deny is in force even if it cannot
 // be stored, which its warning then says.
-func (r *Registry) AddRule(ctx context.Context, spec RuleSpec) (MadeRule, error) {
-	return r.makeRule(ctx, spec, FromAPI)
+func (r *Registry) AddRule(ctx context.Context, spec api.RuleSpec) (api.MadeRule, error) {
+	return r.makeRule(ctx, spec, api.SourceAPI)
 }
 
-func (r *Registry) makeRule(ctx context.Context, spec RuleSpec, source Source) (MadeRule, error) {
+func (r *Registry) makeRule(ctx context.Context, spec api.RuleSpec, source api.RuleSource) (api.MadeRule, error) {
 	var session store.Session // zero for a rule that applies always
 	switch {
 	case spec.Action != allowlist.Allow && spec.Action != allowlist.Deny:
-		return MadeRule{}, Errorf(ErrInvalid, "the action must be %q or %q", allowlist.Allow, allowlist.Deny)
-	case spec.Scope == ForSession && spec.Session != "":
+		return api.MadeRule{}, Errorf(ErrInvalid, "the action must be %q or %q", allowlist.Allow, allowlist.Deny)
+	case spec.Scope == api.ScopeSession && spec.Session != "":
 		s, err := r.findOpen(ctx, spec.Session)
 		if err != nil {
-			return MadeRule{}, err
+			return api.MadeRule{}, err
 		}
-		if Kind(s.stored.Kind) == Review && spec.Action == allowlist.Allow {
-			return MadeRule{}, errReviewRule
+		if api.SessionKind(s.stored.Kind) == api.KindReview && spec.Action == allowlist.Allow {
+			return api.MadeRule{}, errReviewRule
 		}
 		session = s.stored
-	case spec.Scope != Always || spec.Session != "":
-		return MadeRule{}, Errorf(ErrInvalid, "name a session with the scope %q, and none with the scope %q", ForSession, Always)
+	case spec.Scope != api.ScopeAlways || spec.Session != "":
+		return api.MadeRule{}, Errorf(ErrInvalid, "name a session with the scope %q, and none with the scope %q", api.ScopeSession, api.ScopeAlways)
 	}
 
 	if spec.Action == allowlist.Allow {
 		unlock, err := r.lockStore(ctx)
 		if err != nil {
-			return MadeRule{}, err
+			return api.MadeRule{}, err
 		}
 		defer unlock()
 		return r.putInForce(ctx, session, spec, source)
 	}
 	made, err := r.putInForce(ctx, session, spec, source)
 	if err != nil {
-		return MadeRule{}, err
+		return api.MadeRule{}, err
 	}
 	if unstored := r.AwaitStored(ctx); unstored != "" {
 		made.Warning = strings.TrimPrefix(made.Warning+"; "+unstored, "; ")
@@ -124,38 +74,38 @@ func (r *Registry) makeRule(ctx context.Context, spec RuleSpec, source Source) (
 }
 
 // putInForce needs the turn to write for an allow, and does not use the disk for a deny.
-func (r *Registry) putInForce(ctx context.Context, session store.Session, spec RuleSpec, source Source) (MadeRule, error) {
+func (r *Registry) putInForce(ctx context.Context, session store.Session, spec api.RuleSpec, source api.RuleSource) (api.MadeRule, error) {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	hasEnded := func() bool { return session.ID != "" && r.lookUp(session.ID) == nil }
 	if hasEnded() {
-		return MadeRule{}, errEndedMeanwhile(session.Name)
+		return api.MadeRule{}, errEndedMeanwhile(session.Name)
 	}
 	rule, warning, err := r.checkRule(r.scope(session.ID), session.Keys, spec.Action, spec.Rule)
 	if err != nil {
-		return MadeRule{}, err
+		return api.MadeRule{}, err
 	}
 	stored := store.Rule{ID: newID("r_"), Session: session.ID, Action: spec.Action, Rule: rule, Source: string(source), Created: now()}
 	if existing, ok := r.rules.equal(stored); ok && existing.ID != r.removing {
-		return MadeRule{Rule: r.describeRule(existing), Existed: true, Warning: warning}, nil
+		return api.MadeRule{Rule: r.describeRule(existing), Existed: true, Warning: warning}, nil
 	}
 
 	if spec.Action == allowlist.Deny { // which not even the limit of rules refuses
 		r.storeLater(store.Change{Rule: &stored})
 	} else {
 		if err := r.checkRoomFor(1); err != nil {
-			return MadeRule{}, err
+			return api.MadeRule{}, err
 		}
 		if err := r.storeFirst(ctx, reserve.Ordinary, store.Change{Rule: &stored}); err != nil {
-			return MadeRule{}, err
+			return api.MadeRule{}, err
 		}
 		if hasEnded() { // as if the rule had been made just before
-			return MadeRule{Rule: r.describeRule(stored), Warning: errEndedMeanwhile(session.Name).Error()}, nil
+			return api.MadeRule{Rule: r.describeRule(stored), Warning: errEndedMeanwhile(session.Name).Error()}, nil
 		}
 	}
 	r.options().Observer.RuleChanged(r.describeRule(stored), false)
 	r.enforce(stored)
-	return MadeRule{Rule: r.describeRule(stored), Warning: warning}, nil
+	return api.MadeRule{Rule: r.describeRule(stored), Warning: warning}, nil
 }
 
 // firstRules returns the allow rules that a new session asks for.
@@ -171,7 +121,7 @@ func (r *Registry) firstRules(session store.Session, texts []string) (rules []st
 		}
 		seen[rule] = true
 		rules = append(rules, store.Rule{
-			ID: newID("r_"), Session: session.ID, Action: allowlist.Allow, Rule: rule, Source: string(FromAPI), Created: now(),
+			ID: newID("r_"), Session: session.ID, Action: allowlist.Allow, Rule: rule, Source: string(api.SourceAPI), Created: now(),
 		})
 		if warning != "" {
 			warnings = append(warnings, warning)
@@ -263,7 +213,7 @@ func (r *Registry) removable(id string) (store.Rule, error) {
 	switch {
 	case !ok:
 		return rule, Errorf(ErrNotFound, "there is no rule with the id %+.80q: `sandstile rules` shows the ids", id)
-	case Source(rule.Source) == FromConfig:
+	case api.RuleSource(rule.Source) == api.SourceConfig:
 		return rule, Errorf(ErrConflict, "the rule %s comes from the configuration: remove it there and run `sandstile reload`", rule.Rule)
 	}
 	return rule, nil
@@ -278,7 +228,7 @@ func (r *Registry) withdraw(rule store.Rule) {
 
 // RuleInForce returns a session's own rule with that text, or else the one for all
 // sessions, or nil.
-func (r *Registry) RuleInForce(session string, action allowlist.Action, text string) *Rule {
+func (r *Registry) RuleInForce(session string, action allowlist.Action, text string) *api.Rule {
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	rule, _ := allowlist.ParseRule(text) // the zero rule is never in force
@@ -292,7 +242,7 @@ func (r *Registry) RuleInForce(session string, action allowlist.Action, text str
 
 // Rules returns the rules in force: the configured ones, then the others from
 // oldest to newest. With a session, it leaves out those of other sessions.
-func (r *Registry) Rules(ctx context.Context, session string) ([]Rule, error) {
+func (r *Registry) Rules(ctx context.Context, session string) ([]api.Rule, error) {
 	r.changing.Lock()
 	stored := r.rules.all()
 	r.changing.Unlock()
@@ -303,23 +253,23 @@ func (r *Registry) Rules(ctx context.Context, session string) ([]Rule, error) {
 		}
 		stored = slices.DeleteFunc(stored, func(rule store.Rule) bool { return rule.Session != "" && rule.Session != s.ID })
 	}
-	rules := make([]Rule, len(stored))
+	rules := make([]api.Rule, len(stored))
 	for i, rule := range stored {
 		rules[i] = r.describeRule(rule)
 	}
 	return rules, nil
 }
 
-func (r *Registry) describeRule(stored store.Rule) Rule {
-	rule := Rule{
+func (r *Registry) describeRule(stored store.Rule) api.Rule {
+	rule := api.Rule{
 		ID:       stored.ID,
 		Rule:     stored.Rule.String(),
-		Decision: Decision{Action: stored.Action, Scope: Always},
-		Source:   Source(stored.Source),
+		Decision: api.Decision{Action: stored.Action, Scope: api.ScopeAlways},
+		Source:   api.RuleSource(stored.Source),
 		Created:  stored.Created.UTC(),
 	}
 	if stored.Session != "" {
-		rule.Scope, rule.Session, rule.SessionName = ForSession, stored.Session, r.nameOf(stored.Session)
+		rule.Scope, rule.Session, rule.SessionName = api.ScopeSession, stored.Session, r.nameOf(stored.Session)
 	}
 	return rule
 }

@@ -7,77 +7,45 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/server/reserve"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
-// An Ending says what ended a sandbox's session.
-type Ending string
-
-// The endings.
-const (
-	Exited         Ending = "exited"
-	Failed         Ending = "failed"
-	ByUser         Ending = "user"
-	Idle           Ending = "idle"
-	LongTurn       Ending = "turn"
-	OverDisk       Ending = "disk"
-	DiskFull       Ending = "disk_full"
-	Abandoned      Ending = "abandoned"
-	ServeStopped   Ending = "serve_stopped"
-	ServeRestarted Ending = "serve_restarted"
-)
-
-// Cause completes "It ended because".
-func (e Ending) Cause() string {
-	return map[Ending]string{
-		Exited:         "its command exited",
-		Failed:         "its sandbox failed",
-		ByUser:         "a user asked for that",
-		Idle:           "nothing happened for too long",
-		LongTurn:       "one turn took too long",
-		OverDisk:       "it used more disk space than its limit",
-		DiskFull:       "the engine's disk was nearly full",
-		Abandoned:      "the command that started it has gone",
-		ServeStopped:   "serve stopped",
-		ServeRestarted: "serve was restarted",
-	}[e]
-}
-
 var errReviewRule = Errorf(ErrConflict, "nothing can be allowed in a review")
 
 // OpenSandbox is Open for a session that ends with its sandbox.
-func (r *Registry) OpenSandbox(ctx context.Context, spec Spec, kind Kind) (_ Session, warnings []string, err error) {
-	if kind == Review && len(spec.Allow) > 0 {
-		return Session{}, nil, errReviewRule
+func (r *Registry) OpenSandbox(ctx context.Context, spec api.SessionSpec, kind api.SessionKind) (_ api.Session, warnings []string, err error) {
+	if kind == api.KindReview && len(spec.Allow) > 0 {
+		return api.Session{}, nil, errReviewRule
 	}
-	if spec.Name == DefaultName {
-		return Session{}, nil, Errorf(ErrInvalid, "a sandbox cannot have the name %q, which is for the proxy's own session", DefaultName)
+	if spec.Name == api.DefaultSession {
+		return api.Session{}, nil, Errorf(ErrInvalid, "a sandbox cannot have the name %q, which is for the proxy's own session", api.DefaultSession)
 	}
 	if r.options().Sidecar {
-		return Session{}, nil, Errorf(ErrConflict, "a sidecar starts no sandboxes")
+		return api.Session{}, nil, Errorf(ErrConflict, "a sidecar starts no sandboxes")
 	}
 	return r.openNew(ctx, spec, kind)
 }
 
 // Resume opens a kept session again, with its rules, a new password and new stand-ins. A
 // nil hold is the configuration's.
-func (r *Registry) Resume(ctx context.Context, id string, hold *duration.Duration) (Session, error) {
+func (r *Registry) Resume(ctx context.Context, id string, hold *duration.Duration) (api.Session, error) {
 	unlock, err := r.lockStore(ctx)
 	if err != nil {
-		return Session{}, err
+		return api.Session{}, err
 	}
 	defer unlock()
 	stored, rules, err := r.readEnded(ctx, id)
 	if err != nil {
-		return Session{}, err
+		return api.Session{}, err
 	}
 
 	r.changing.Lock()
 	defer r.changing.Unlock()
 	if err := r.checkRoomFor(len(rules)); err != nil {
-		return Session{}, err
+		return api.Session{}, err
 	}
 	resumed := store.Session{
 		ID: stored.ID, Name: stored.Name, Kind: stored.Kind, Hold: (*time.Duration)(hold), Inspect: stored.Inspect, Created: stored.Created, Kept: stored.Kept,
@@ -87,7 +55,7 @@ func (r *Registry) Resume(ctx context.Context, id string, hold *duration.Duratio
 		resumed.Keys[i].StandIn = inject.NewStandIn()
 	}
 	if err := r.storeFirst(ctx, reserve.Ordinary, store.Change{Session: &resumed}); err != nil {
-		return Session{}, err
+		return api.Session{}, err
 	}
 	return r.announce(resumed, rules)
 }
@@ -168,12 +136,12 @@ func (r *Registry) endSandboxes(ctx context.Context) ([]store.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	isSandbox := func(s store.Session) bool { return Kind(s.Kind).HasSandbox() }
+	isSandbox := func(s store.Session) bool { return api.SessionKind(s.Kind).HasSandbox() }
 	for _, stored := range sessions {
 		if !isSandbox(stored) {
 			continue
 		}
-		if err := r.store.PutSession(ctx, r.options().ended(stored, ServeRestarted)); err != nil {
+		if err := r.store.PutSession(ctx, r.options().ended(stored, api.EndingServeRestarted)); err != nil {
 			return nil, err
 		}
 	}

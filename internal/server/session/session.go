@@ -11,6 +11,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/review/toolset"
 	"github.com/sandstile/sandstile/internal/server/reserve"
@@ -18,58 +19,6 @@ import (
 )
 
 var validName = regexp.MustCompile(`^[a-z0-9][a-z0-9-]{0,62}$`)
-
-// A Kind says what ends a session.
-type Kind string
-
-// The kinds of session.
-const (
-	Proxy   Kind = "proxy"   // it lasts until someone ends it
-	Sandbox Kind = "sandbox" // it ends with its sandbox
-	Review  Kind = "review"  // likewise, and it is read-only
-)
-
-// HasSandbox reports whether Sandstile makes the sandbox of such a session.
-func (k Kind) HasSandbox() bool { return k == Sandbox || k == Review }
-
-// A State says whether a session still carries traffic.
-type State string
-
-// The states of a session.
-const (
-	Open  State = "open"
-	Ended State = "ended"
-)
-
-// A Spec describes a session to be opened.
-type Spec struct {
-	Name        string             `json:"name" doc:"Lower-case letters, digits and hyphens; unique among open sessions"`
-	Allow       []string           `json:"allow,omitempty" doc:"Rules for this session alone"`
-	Hold        *duration.Duration `json:"hold,omitempty" doc:"How long a request waits for a decision; default: the configuration's" example:"30s"`
-	Credentials []string           `json:"credentials,omitzero" doc:"Names of credentials; default: for each agent, its credential if it has only one"`
-	Inspect     *bool              `json:"inspect,omitempty" doc:"Read, decide and record each request, over HTTPS too; default: true"`
-	TokenBudget *int64             `json:"token_budget,omitempty" minimum:"0" maximum:"9007199254740991" doc:"How many tokens it may spend; default: the configuration's"`
-}
-
-// A Session is what anyone with admin access may see of one: never its password
-// or stand-ins.
-type Session struct {
-	ID          string            `json:"id"`
-	Name        string            `json:"name"`
-	Kind        Kind              `json:"kind" enum:"proxy,sandbox,review"`
-	State       State             `json:"state" enum:"open,ended"`
-	Hold        duration.Duration `json:"hold"`
-	Inspect     bool              `json:"inspect"`
-	Credentials []string          `json:"credentials" nullable:"false"`
-	Usage       Usage             `json:"usage"`
-	TokenBudget *int64            `json:"token_budget" nullable:"true" doc:"Null if it has none"`
-	Created     time.Time         `json:"created"`
-	Ended       *time.Time        `json:"ended,omitempty"`
-	Ending      Ending            `json:"ending,omitempty" enum:"exited,failed,user,idle,turn,disk,disk_full,abandoned,serve_stopped,serve_restarted" doc:"What ended a sandbox's session"`
-	Kept        bool              `json:"kept,omitempty" doc:"Its sandbox's changes are kept, and it can be resumed"`
-	Pushes      []Push            `json:"pushes,omitempty" doc:"Up to 10 of its sandbox's, oldest first"`
-	DiskBytes   int64             `json:"disk_bytes,omitempty" doc:"About what its records and waiting bodies take; left out if that is nothing, and in events"`
-}
 
 // An openSession never changes. A new one takes its place.
 type openSession struct {
@@ -79,42 +28,42 @@ type openSession struct {
 }
 
 // Open opens a new session. It also returns warnings about its rules and credentials.
-func (r *Registry) Open(ctx context.Context, spec Spec) (_ Session, warnings []string, err error) {
-	return r.openNew(ctx, spec, Proxy)
+func (r *Registry) Open(ctx context.Context, spec api.SessionSpec) (_ api.Session, warnings []string, err error) {
+	return r.openNew(ctx, spec, api.KindProxy)
 }
 
-func (r *Registry) openNew(ctx context.Context, spec Spec, kind Kind) (_ Session, warnings []string, err error) {
+func (r *Registry) openNew(ctx context.Context, spec api.SessionSpec, kind api.SessionKind) (_ api.Session, warnings []string, err error) {
 	unlock, err := r.lockStore(ctx)
 	if err != nil {
-		return Session{}, nil, err
+		return api.Session{}, nil, err
 	}
 	defer unlock()
 	r.changing.Lock()
 	defer r.changing.Unlock()
 
 	if !validName.MatchString(spec.Name) {
-		return Session{}, nil, Errorf(ErrInvalid,
+		return api.Session{}, nil, Errorf(ErrInvalid,
 			"%+.80q cannot name a session: use 1 to 63 lower-case letters, digits and hyphens, and start with no hyphen", spec.Name)
 	}
 	if err := r.options().checkServed(spec.Name); err != nil {
-		return Session{}, nil, err
+		return api.Session{}, nil, err
 	}
 	if err := r.checkUnused(spec.Name); err != nil {
-		return Session{}, nil, err
+		return api.Session{}, nil, err
 	}
 	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: string(kind), Password: newPassword(), Created: now(), TokenBudget: spec.TokenBudget}
-	if spec.isPlainDefault() {
+	if spec.IsPlainDefault() {
 		err = r.options().applyDefaults(&stored)
 	} else {
 		stored.Hold, stored.Inspect = (*time.Duration)(spec.Hold), spec.Inspect == nil || *spec.Inspect
 		stored.Keys, err = r.options().giveKeys(nil, spec.Credentials)
 	}
 	if err != nil {
-		return Session{}, nil, err
+		return api.Session{}, nil, err
 	}
 	rules, warnings, err := r.firstRules(stored, spec.Allow)
 	if err != nil {
-		return Session{}, nil, err
+		return api.Session{}, nil, err
 	}
 	changes, priority := []store.Change{{Session: &stored}}, reserve.Ordinary
 	for _, rule := range rules {
@@ -124,7 +73,7 @@ func (r *Registry) openNew(ctx context.Context, spec Spec, kind Kind) (_ Session
 		priority = reserve.Essential
 	}
 	if err := r.storeFirst(ctx, priority, changes...); err != nil {
-		return Session{}, nil, err
+		return api.Session{}, nil, err
 	}
 	opened, err := r.announce(stored, rules)
 	return opened, append(warnings, r.options().withheldCredentials(stored, spec.Credentials)...), err
@@ -140,13 +89,13 @@ func (r *Registry) checkUnused(name string) error {
 func newPassword() string { return strings.ToLower(rand.Text()) }
 
 // announce activates a session that has been stored with its rules, and tells the observer.
-func (r *Registry) announce(stored store.Session, rules []store.Rule) (Session, error) {
+func (r *Registry) announce(stored store.Session, rules []store.Rule) (api.Session, error) {
 	current, err := r.options().update(stored) // since a reload may have come while it was being stored
 	if err != nil {
 		current = stored
 	}
 	if err := r.activate(current); err != nil {
-		return Session{}, err
+		return api.Session{}, err
 	}
 	r.storeIfChanged(stored, current)
 	stored = current
@@ -168,7 +117,7 @@ func (r *Registry) activate(stored store.Session) error {
 	account := new(filter.Account)
 	account.Add(stored.Usage)
 	live := filter.Session{Name: stored.Name, Rules: rules, Keys: keys, Inspect: stored.Inspect, Account: account, Disk: r.options().Disk.Share(stored.ID)}
-	if Kind(stored.Kind) == Review {
+	if api.SessionKind(stored.Kind) == api.KindReview {
 		live.ReadOnly = &filter.ReadOnly{Tools: toolset.Listed()}
 	}
 	r.register(&openSession{stored: stored, live: live})
@@ -198,7 +147,7 @@ func (r *Registry) Live(ctx context.Context, session string) (filter.Session, er
 
 // End ends an open session and closes its connections. Its Network list stays.
 // The ending is kept only for a sandbox's. It is stored later: see [Registry.AwaitStored].
-func (r *Registry) End(ctx context.Context, session string, ending Ending) error {
+func (r *Registry) End(ctx context.Context, session string, ending api.Ending) error {
 	found, err := r.findOpen(ctx, session)
 	if err != nil {
 		return err
@@ -226,25 +175,25 @@ func (r *Registry) End(ctx context.Context, session string, ending Ending) error
 }
 
 // ended returns a session with nothing left in it that opens anything.
-func (o *Options) ended(stored store.Session, ending Ending) store.Session {
+func (o *Options) ended(stored store.Session, ending api.Ending) store.Session {
 	stored.Ended, stored.Password, stored.Keys = now(), "", slices.Clone(stored.Keys)
-	if Kind(stored.Kind) != Sandbox { // which follows the configuration again when it is resumed
+	if api.SessionKind(stored.Kind) != api.KindSandbox { // which follows the configuration again when it is resumed
 		stored.TokenBudget = o.budget(stored)
 	}
 	for i := range stored.Keys {
 		stored.Keys[i].StandIn = ""
 	}
-	if Kind(stored.Kind).HasSandbox() {
+	if api.SessionKind(stored.Kind).HasSandbox() {
 		stored.Ending = string(ending)
 	}
 	return stored
 }
 
 // Find returns the session with that id, or the newest with that name.
-func (r *Registry) Find(ctx context.Context, session string) (Session, error) {
+func (r *Registry) Find(ctx context.Context, session string) (api.Session, error) {
 	stored, err := r.findStored(ctx, session)
 	if err != nil {
-		return Session{}, err
+		return api.Session{}, err
 	}
 	return r.show(stored), nil
 }
@@ -272,10 +221,10 @@ func (r *Registry) inMemory(session string) (store.Session, bool) {
 }
 
 // Sessions returns all sessions, open or ended, oldest first.
-func (r *Registry) Sessions(ctx context.Context) ([]Session, error) {
+func (r *Registry) Sessions(ctx context.Context) ([]api.Session, error) {
 	backlog := r.unstored() // first, so that a change is in one or the other
 	stored, err := r.store.Sessions(ctx)
-	sessions := make([]Session, len(stored))
+	sessions := make([]api.Session, len(stored))
 	for i, s := range stored {
 		if later, ok := latestUnstored(backlog, s.ID); ok {
 			s = later
@@ -286,35 +235,35 @@ func (r *Registry) Sessions(ctx context.Context) ([]Session, error) {
 }
 
 // OpenSessions returns the open sessions, oldest first. It does not use the disk.
-func (r *Registry) OpenSessions() []Session {
-	sessions := []Session{}
+func (r *Registry) OpenSessions() []api.Session {
+	sessions := []api.Session{}
 	for _, s := range r.openSessions() {
 		sessions = append(sessions, r.show(s.stored))
 	}
-	slices.SortFunc(sessions, func(a, b Session) int { return a.Created.Compare(b.Created) })
+	slices.SortFunc(sessions, func(a, b api.Session) int { return a.Created.Compare(b.Created) })
 	return sessions
 }
 
 // show is describe for a read, which also has what changes with every request.
-func (r *Registry) show(stored store.Session) Session {
+func (r *Registry) show(stored store.Session) api.Session {
 	s := r.describe(stored)
 	s.DiskBytes = r.options().Disk.DiskUse(s.ID)
 	return s
 }
 
-func (o *Options) describe(stored store.Session) Session {
-	s := Session{
+func (o *Options) describe(stored store.Session) api.Session {
+	s := api.Session{
 		ID:          stored.ID,
 		Name:        stored.Name,
-		Kind:        Kind(stored.Kind),
-		State:       Open,
+		Kind:        api.SessionKind(stored.Kind),
+		State:       api.StateOpen,
 		Hold:        duration.Duration(o.hold(stored)),
 		Inspect:     stored.Inspect,
 		Credentials: make([]string, len(stored.Keys)),
-		Usage:       Usage(stored.Usage),
+		Usage:       api.Usage(stored.Usage),
 		TokenBudget: o.budget(stored),
 		Created:     stored.Created.UTC(),
-		Ending:      Ending(stored.Ending),
+		Ending:      api.Ending(stored.Ending),
 		Kept:        stored.Kept,
 		Pushes:      describePushes(stored.Pushes),
 	}
@@ -322,7 +271,7 @@ func (o *Options) describe(stored store.Session) Session {
 		s.Credentials[i] = key.Credential
 	}
 	if !stored.Ended.IsZero() {
-		if s.State, s.Ended = Ended, new(stored.Ended.UTC()); s.Kind != Sandbox {
+		if s.State, s.Ended = api.StateEnded, new(stored.Ended.UTC()); s.Kind != api.KindSandbox {
 			s.TokenBudget = stored.TokenBudget
 		}
 	}

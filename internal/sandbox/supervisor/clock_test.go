@@ -1,17 +1,17 @@
-package sandbox
+package supervisor
 
 import (
 	"testing"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 func newClock() *clock { return &clock{idle: 15 * time.Minute, turn: 2 * time.Hour} }
 
 // run returns when a limit is reached or most has passed. Each second has the pulse that pulseAt gives.
-func (c *clock) run(most time.Duration, pulseAt func(time.Duration) Pulse) (passed time.Duration, ending session.Ending) {
+func (c *clock) run(most time.Duration, pulseAt func(time.Duration) api.Heartbeat) (passed time.Duration, ending api.Ending) {
 	for ; passed < most && ending == ""; passed += tick {
 		c.pulse(pulseAt(passed))
 		ending = c.advance(tick, true)
@@ -19,22 +19,22 @@ func (c *clock) run(most time.Duration, pulseAt func(time.Duration) Pulse) (pass
 	return passed, ending
 }
 
-func silent(time.Duration) Pulse   { return Pulse{} }
-func printing(time.Duration) Pulse { return Pulse{Output: true} }
+func silent(time.Duration) api.Heartbeat   { return api.Heartbeat{} }
+func printing(time.Duration) api.Heartbeat { return api.Heartbeat{Output: true} }
 
 func TestWhichLimitEndsASandbox(t *testing.T) {
 	for name, c := range map[string]struct {
-		pulseAt func(time.Duration) Pulse
+		pulseAt func(time.Duration) api.Heartbeat
 		after   time.Duration
-		ending  session.Ending
+		ending  api.Ending
 	}{
-		"nothing happens":    {silent, 15 * time.Minute, session.Idle},
-		"the agent works on": {printing, 2 * time.Hour, session.LongTurn},
+		"nothing happens":    {silent, 15 * time.Minute, api.EndingIdle},
+		"the agent works on": {printing, 2 * time.Hour, api.EndingTurn},
 		"input starts a new turn": {
-			func(at time.Duration) Pulse { return Pulse{Input: at == time.Hour, Output: true} }, 3 * time.Hour, session.LongTurn,
+			func(at time.Duration) api.Heartbeat { return api.Heartbeat{Input: at == time.Hour, Output: true} }, 3 * time.Hour, api.EndingTurn,
 		},
 		"a pause is no part of a turn": {
-			func(at time.Duration) Pulse { return Pulse{Output: at%(10*time.Minute) == 0} }, 5 * time.Hour, "",
+			func(at time.Duration) api.Heartbeat { return api.Heartbeat{Output: at%(10*time.Minute) == 0} }, 5 * time.Hour, "",
 		},
 	} {
 		if after, ending := newClock().run(5*time.Hour, c.pulseAt); after != c.after || ending != c.ending {
@@ -46,7 +46,7 @@ func TestWhichLimitEndsASandbox(t *testing.T) {
 func TestSleepAndStartingDoNotCount(t *testing.T) {
 	c := newClock()
 	for range 3600 {
-		c.pulse(Pulse{})
+		c.pulse(api.Heartbeat{})
 		c.advance(tick, false)
 	}
 	if ending := c.advance(9*time.Hour, true); ending != "" || c.news().Near != "" {
@@ -56,7 +56,7 @@ func TestSleepAndStartingDoNotCount(t *testing.T) {
 
 func TestASandboxWithNoPulseIsAbandoned(t *testing.T) {
 	c, passed := newClock(), tick
-	for c.advance(tick, false) != session.Abandoned {
+	for c.advance(tick, false) != api.EndingAbandoned {
 		passed += tick
 	}
 	if passed != pulsePatience {
@@ -65,10 +65,10 @@ func TestASandboxWithNoPulseIsAbandoned(t *testing.T) {
 }
 
 func TestAWarningComesFiveMinutesAhead(t *testing.T) {
-	for near, c := range map[session.Ending]struct {
-		pulseAt func(time.Duration) Pulse
+	for near, c := range map[api.Ending]struct {
+		pulseAt func(time.Duration) api.Heartbeat
 		after   time.Duration
-	}{session.Idle: {silent, 10 * time.Minute}, session.LongTurn: {printing, 115 * time.Minute}} {
+	}{api.EndingIdle: {silent, 10 * time.Minute}, api.EndingTurn: {printing, 115 * time.Minute}} {
 		clock := newClock()
 		if clock.run(c.after-tick, c.pulseAt); clock.news().Near != "" {
 			t.Errorf("%s: warned early: %+v", near, clock.news())
@@ -91,7 +91,7 @@ func TestABusyProcessorIsWaitedForAndCounts(t *testing.T) {
 		t.Errorf("it ended as %s during the look", ending)
 	}
 	c.endLook(true)
-	if after, ending := c.run(time.Hour, silent); after != c.idle || ending != session.Idle {
+	if after, ending := c.run(time.Hour, silent); after != c.idle || ending != api.EndingIdle {
 		t.Errorf("got %q after %s", ending, after)
 	}
 }

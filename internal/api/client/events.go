@@ -1,4 +1,4 @@
-package server
+package client
 
 import (
 	"bufio"
@@ -9,16 +9,12 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // ErrStreamEnded means that serve has stopped, or has dropped the reader.
 var ErrStreamEnded = errors.New("the stream of events has ended")
-
-// An Event is one that a client has read.
-type Event struct {
-	Type EventType
-	Data json.RawMessage
-}
 
 // A Stream is a client's connection to /v1/events.
 type Stream struct {
@@ -37,17 +33,17 @@ func (c *Client) Follow(ctx context.Context, name string) (*Stream, error) {
 }
 
 // Next waits for the next event.
-func (s *Stream) Next() (Event, error) {
-	var event Event
+func (s *Stream) Next() (api.Event, error) {
+	var event api.Event
 	for s.lines.Scan() {
 		switch field, value, _ := strings.Cut(s.lines.Text(), ": "); {
 		case field == "event":
-			event.Type = EventType(value)
+			event.Type = api.EventType(value)
 		case field == "data":
 			event.Data = json.RawMessage(value)
 		case s.lines.Text() == "" && event.Type != "":
 			return event, nil
 		}
 	}
-	return Event{}, ErrStreamEnded
+	return api.Event{}, ErrStreamEnded
 }

@@ -1,4 +1,4 @@
-package sandbox
+package supervisor
 
 import (
 	"context"
@@ -9,17 +9,14 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
 )
 
-const (
-	reapEvery = 3 * time.Minute
-	// callPatience is for a call that only lists or removes.
-	callPatience = 2 * time.Minute
-)
+const reapEvery = 3 * time.Minute
 
 // reapRegularly calls no engine until this folder has had a sandbox.
-func (k *Keeper) reapRegularly(ctx context.Context) {
+func (k *Supervisor) reapRegularly(ctx context.Context) {
 	for going := true; going; going = sleep(ctx, reapEvery) {
 		installation, err := k.shelf.installation()
 		if err == nil && installation != "" {
@@ -31,11 +28,11 @@ func (k *Keeper) reapRegularly(ctx context.Context) {
 	}
 }
 
-func (k *Keeper) reap(ctx context.Context, installation string) (err error) {
+func (k *Supervisor) reap(ctx context.Context, installation string) (err error) {
 	found := map[string][]string{}
 	for _, e := range engine.Installed() {
-		for _, each := range []kind{containers, volumes} {
-			names, _ := list(ctx, e, each, installation) // an engine that is not running has nothing to reap
+		for _, each := range []sandbox.Kind{sandbox.ContainerKind, sandbox.VolumeKind} {
+			names, _ := sandbox.List(ctx, e, each, installation) // an engine that is not running has nothing to reap
 			maps.Copy(found, names)
 		}
 	}

@@ -1,4 +1,4 @@
-package sandbox
+package supervisor
 
 import (
 	"cmp"
@@ -12,6 +12,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/sandbox/relay"
@@ -29,9 +31,9 @@ const (
 // A stay is a sandbox, from the opening of its session until it has been removed.
 type stay struct {
 	id     string
-	keeper *Keeper
-	parts  Parts
-	plan   Plan
+	keeper *Supervisor
+	parts  sandbox.Resources
+	plan   sandbox.Plan
 	live   filter.Session
 
 	ctx     context.Context // ends with an ended as its cause, or with the session
@@ -47,11 +49,11 @@ type stay struct {
 	diskWarning disk.Warning
 }
 
-type ended session.Ending
+type ended api.Ending
 
-func (e ended) Error() string { return "the session ended because " + session.Ending(e).Cause() }
+func (e ended) Error() string { return "the session ended because " + api.Ending(e).Cause() }
 
-func newStay(k *Keeper, parts Parts, plan Plan, live filter.Session) *stay {
+func newStay(k *Supervisor, parts sandbox.Resources, plan sandbox.Plan, live filter.Session) *stay {
 	plan.Settings.Disk = cmp.Or(plan.Settings.Disk, k.Configured().Disk)
 	s := &stay{id: randomText(12), keeper: k, parts: parts, plan: plan, live: live, done: make(chan struct{})}
 	s.clock = clock{idle: time.Duration(plan.Settings.Idle), turn: time.Duration(plan.Settings.Turn)}
@@ -59,7 +61,7 @@ func newStay(k *Keeper, parts Parts, plan Plan, live filter.Session) *stay {
 	return s
 }
 
-func (s *stay) end(ending session.Ending) { s.cancel(ended(ending)) }
+func (s *stay) end(ending api.Ending) { s.cancel(ended(ending)) }
 
 // attend is the stay's whole life.
 func (s *stay) attend() {
@@ -69,7 +71,7 @@ func (s *stay) attend() {
 
 	ctx := context.Background()
 	if ending, ok := errors.AsType[ended](context.Cause(s.ctx)); ok {
-		if err := k.Sessions.End(ctx, id, session.Ending(ending)); err != nil && !errors.Is(err, session.ErrNotFound) {
+		if err := k.Sessions.End(ctx, id, api.Ending(ending)); err != nil && !errors.Is(err, session.ErrNotFound) {
 			k.Logger.Error("a sandbox is removed, but its session stays open", zap.String("session", s.live.Name), zap.Error(err))
 		}
 	}
@@ -107,7 +109,7 @@ func (s *stay) watchTime() {
 	}
 }
 
-func (s *stay) pulse(p Pulse) News {
+func (s *stay) pulse(p api.Heartbeat) api.SandboxStatus {
 	s.mu.Lock()
 	s.clock.pulse(p)
 	news := s.clock.news()
@@ -126,7 +128,7 @@ func (s *stay) start(ctx context.Context) error {
 	if s.ctx.Err() != nil || s.link.Load() != nil {
 		return session.Errorf(session.ErrConflict, "the sandbox has ended, or was started before")
 	}
-	if missing, err := s.parts.missingVolumes(ctx, s.plan.Engine); err != nil || len(missing) > 0 { // or they could not be stored
+	if missing, err := s.parts.MissingVolumes(ctx, s.plan.Engine); err != nil || len(missing) > 0 { // or they could not be stored
 		return session.Errorf(session.ErrConflict, "serve cannot find the sandbox's volumes: %v", cmp.Or(err, errors.New("they lack its label")))
 	}
 	l, err := s.attach()
@@ -162,7 +164,7 @@ func (s *stay) startKeeping(ctx context.Context) error {
 // attach starts the relay. The link and the stay end together.
 func (s *stay) attach() (*relay.Link, error) {
 	var complaint engine.Complaint
-	cmd := s.plan.Engine.Command(s.ctx, "start", "--attach", "--interactive", s.parts.Name(Relay))
+	cmd := s.plan.Engine.Command(s.ctx, "start", "--attach", "--interactive", s.parts.Name(sandbox.RoleRelay))
 	cmd.Stderr = &complaint
 	in, errIn := cmd.StdinPipe()
 	out, errOut := cmd.StdoutPipe()
@@ -183,7 +185,7 @@ func (s *stay) attach() (*relay.Link, error) {
 	s.working.Go(func() {
 		select {
 		case <-l.Done():
-			s.end(session.Failed)
+			s.end(api.EndingFailed)
 		case <-s.ctx.Done():
 		}
 		l.Close()
@@ -229,7 +231,7 @@ func (s *stay) watchProcessor() {
 func (s *stay) processorUse() (percent float64, err error) {
 	ctx, cancel := context.WithTimeout(s.ctx, statsPatience)
 	defer cancel()
-	return s.plan.Engine.ProcessorUse(ctx, s.parts.Name(Box))
+	return s.plan.Engine.ProcessorUse(ctx, s.parts.Name(sandbox.RoleSandbox))
 }
 
 // sleep reports whether ctx has lasted for all of the while.

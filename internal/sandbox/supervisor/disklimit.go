@@ -1,4 +1,4 @@
-package sandbox
+package supervisor
 
 import (
 	"context"
@@ -10,8 +10,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 // A diskLimit ends a stay that uses too much of the engine's disk. Only the goroutine of watchDisk changes it.
@@ -63,7 +64,7 @@ func (s *stay) watchDisk() {
 		switch {
 		case step == disk.StopAtLimit, step == disk.StopAtFullDisk:
 			d.setPaused("pause") // which is quicker than its removal
-			s.end(map[disk.Step]session.Ending{disk.StopAtLimit: session.OverDisk, disk.StopAtFullDisk: session.DiskFull}[step])
+			s.end(map[disk.Step]api.Ending{disk.StopAtLimit: api.EndingDisk, disk.StopAtFullDisk: api.EndingDiskFull}[step])
 			return
 		case step == disk.PauseAndMeasure && d.step != step:
 			if d.setPaused("pause"); d.abort != nil {
@@ -83,7 +84,7 @@ func (d *diskLimit) measure(working *sync.WaitGroup, step disk.Step) {
 	d.gauge.Measuring()
 	working.Go(func() {
 		began := time.Now()
-		used, err := d.parts.measureDisk(ctx, d.plan)
+		used, err := d.parts.MeasureDisk(ctx, d.plan)
 		d.results <- measurement{used, time.Since(began), err}
 	})
 }
@@ -109,13 +110,13 @@ func (d *diskLimit) takeIn(m measurement) disk.Step {
 // setPaused takes the engine's verb. That fails for a container which is not running or is so already,
 // and on an engine with no cgroups, where the sandbox only runs a little longer.
 func (d *diskLimit) setPaused(verb string) {
-	ctx, cancel := context.WithTimeout(d.ctx, callPatience)
+	ctx, cancel := context.WithTimeout(d.ctx, sandbox.CallTimeout)
 	defer cancel()
-	e, box := d.plan.Engine, d.parts.Name(Box)
+	e, box := d.plan.Engine, d.parts.Name(sandbox.RoleSandbox)
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	calls.Go(func() { _ = e.Run(ctx, verb, box) })
-	names, _ := d.parts.writers(ctx, e)
+	names, _ := d.parts.Writers(ctx, e)
 	for _, service := range slices.DeleteFunc(names, func(name string) bool { return name == box }) {
 		calls.Go(func() { _ = e.Run(ctx, verb, service) })
 	}
@@ -128,7 +129,7 @@ func (d *diskLimit) readFreeSpace() {
 		in, out := io.Pipe()
 		var watching sync.WaitGroup
 		watching.Go(func() {
-			call := d.plan.Engine.Stream(d.ctx, nil, out, "exec", "--user=65534:65534", d.parts.Name(Relay), Program, "inside", string(WatchDisk))
+			call := d.plan.Engine.Stream(d.ctx, nil, out, "exec", "--user=65534:65534", d.parts.Name(sandbox.RoleRelay), sandbox.Program, "inside", string(sandbox.WatchDisk))
 			_ = out.CloseWithError(call)
 		})
 		var err error
@@ -148,7 +149,7 @@ func (d *diskLimit) readFreeSpace() {
 		}
 		d.keeper.Logger.Warn("the engine's disk cannot be watched", zap.String("session", d.live.Name), zap.Error(err))
 		if failures == 3 {
-			d.end(session.Failed)
+			d.end(api.EndingFailed)
 			return
 		}
 	}

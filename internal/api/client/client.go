@@ -1,4 +1,4 @@
-package server
+package client
 
 import (
 	"bytes"
@@ -19,7 +19,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 const answerTimeout = 30 * time.Second
@@ -40,9 +40,9 @@ type Client struct {
 	transport *http.Transport // used bare, so that no redirect is followed
 }
 
-// NewClient returns a client for the API at base. It ignores the proxy variables,
+// New returns a client for the API at base. It ignores the proxy variables,
 // which in a shell set up by `sandstile env` point at the filter.
-func NewClient(base, token string) (*Client, error) {
+func New(base, token string) (*Client, error) {
 	u, err := url.Parse(base)
 	if err != nil || u.Host == "" || u.User != nil || u.Scheme != "http" && u.Scheme != "https" {
 		return nil, errors.New("the admin URL must look like http://127.0.0.1:3129")
@@ -60,31 +60,31 @@ func NewClient(base, token string) (*Client, error) {
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
 // OpenSession opens a session.
-func (c *Client) OpenSession(ctx context.Context, spec session.Spec) (OpenedSession, error) {
-	return post[OpenedSession](ctx, c, "/v1/sessions", spec)
+func (c *Client) OpenSession(ctx context.Context, spec api.SessionSpec) (api.OpenedSession, error) {
+	return post[api.OpenedSession](ctx, c, "/v1/sessions", spec)
 }
 
 // ChangeSession changes an open session.
-func (c *Client) ChangeSession(ctx context.Context, name string, change session.Change) (ChangedSession, error) {
+func (c *Client) ChangeSession(ctx context.Context, name string, change api.SessionChange) (api.ChangedSession, error) {
 	content, _ := json.Marshal(change) // its types cannot fail
-	return call[ChangedSession](ctx, c, http.MethodPatch, "/v1/sessions/"+segment(name), content)
+	return call[api.ChangedSession](ctx, c, http.MethodPatch, "/v1/sessions/"+segment(name), content)
 }
 
 // Sessions lists all sessions.
-func (c *Client) Sessions(ctx context.Context) ([]session.Session, error) {
-	page, err := get[Page[session.Session]](ctx, c, "/v1/sessions")
+func (c *Client) Sessions(ctx context.Context) ([]api.Session, error) {
+	page, err := get[api.Page[api.Session]](ctx, c, "/v1/sessions")
 	return page.Items, err
 }
 
 // OpenSessions lists the open sessions.
-func (c *Client) OpenSessions(ctx context.Context) ([]session.Session, error) {
-	page, err := get[Page[session.Session]](ctx, c, "/v1/sessions?state=open")
+func (c *Client) OpenSessions(ctx context.Context) ([]api.Session, error) {
+	page, err := get[api.Page[api.Session]](ctx, c, "/v1/sessions?state=open")
 	return page.Items, err
 }
 
 // Session returns the session with that id, or the newest with that name.
-func (c *Client) Session(ctx context.Context, name string) (session.Session, error) {
-	return get[session.Session](ctx, c, "/v1/sessions/"+segment(name))
+func (c *Client) Session(ctx context.Context, name string) (api.Session, error) {
+	return get[api.Session](ctx, c, "/v1/sessions/"+segment(name))
 }
 
 // EndSession ends a session. It returns a warning if that is not stored yet.
@@ -94,12 +94,12 @@ func (c *Client) EndSession(ctx context.Context, name string) (warning string, e
 
 // DeleteRecords deletes a session's records that began before a time, or with a zero one
 // all of them. It has no time limit, since there may be millions.
-func (c *Client) DeleteRecords(ctx context.Context, name string, before time.Time) (Deletion, error) {
+func (c *Client) DeleteRecords(ctx context.Context, name string, before time.Time) (api.Deletion, error) {
 	path := "/v1/sessions/" + segment(name) + "/requests"
 	if !before.IsZero() {
 		path += "?" + url.Values{"before": {before.Format(time.RFC3339Nano)}}.Encode()
 	}
-	return call[Deletion](ctx, c.patient(), http.MethodDelete, path, nil)
+	return call[api.Deletion](ctx, c.patient(), http.MethodDelete, path, nil)
 }
 
 // Environment returns a session's environment.
@@ -109,20 +109,20 @@ func (c *Client) Environment(ctx context.Context, name string, from environment.
 }
 
 // Credentials lists the credentials.
-func (c *Client) Credentials(ctx context.Context) ([]session.Credential, error) {
-	page, err := get[Page[session.Credential]](ctx, c, "/v1/credentials")
+func (c *Client) Credentials(ctx context.Context) ([]api.Credential, error) {
+	page, err := get[api.Page[api.Credential]](ctx, c, "/v1/credentials")
 	return page.Items, err
 }
 
 // Pending lists the pending entries of all sessions.
-func (c *Client) Pending(ctx context.Context) ([]session.Pending, error) {
-	page, err := get[Page[session.Pending]](ctx, c, "/v1/pending")
+func (c *Client) Pending(ctx context.Context) ([]api.Pending, error) {
+	page, err := get[api.Page[api.Pending]](ctx, c, "/v1/pending")
 	return page.Items, err
 }
 
 // Decide makes the rule of a pending entry.
-func (c *Client) Decide(ctx context.Context, id string, decision session.Decision) (session.MadeRule, error) {
-	return post[session.MadeRule](ctx, c, "/v1/pending/"+segment(id)+"/decision", decision)
+func (c *Client) Decide(ctx context.Context, id string, decision api.Decision) (api.MadeRule, error) {
+	return post[api.MadeRule](ctx, c, "/v1/pending/"+segment(id)+"/decision", decision)
 }
 
 // Dismiss drops a pending entry.
@@ -131,14 +131,14 @@ func (c *Client) Dismiss(ctx context.Context, id string) error {
 }
 
 // Rules lists the rules in force.
-func (c *Client) Rules(ctx context.Context) ([]session.Rule, error) {
-	page, err := get[Page[session.Rule]](ctx, c, "/v1/rules")
+func (c *Client) Rules(ctx context.Context) ([]api.Rule, error) {
+	page, err := get[api.Page[api.Rule]](ctx, c, "/v1/rules")
 	return page.Items, err
 }
 
 // AddRule makes a rule.
-func (c *Client) AddRule(ctx context.Context, spec session.RuleSpec) (session.MadeRule, error) {
-	return post[session.MadeRule](ctx, c, "/v1/rules", spec)
+func (c *Client) AddRule(ctx context.Context, spec api.RuleSpec) (api.MadeRule, error) {
+	return post[api.MadeRule](ctx, c, "/v1/rules", spec)
 }
 
 // RemoveRule removes a rule. It returns a warning if that is not stored yet.
@@ -148,18 +148,18 @@ func (c *Client) RemoveRule(ctx context.Context, id string) (warning string, err
 
 // Records yields a session's records with an id above past, oldest first. An error
 // ends it.
-func (c *Client) Records(ctx context.Context, name string, selection Selection, past int64) iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
-		query := selection.query()
+func (c *Client) Records(ctx context.Context, name string, selection api.Selection, past int64) iter.Seq2[api.Record, error] {
+	return func(yield func(api.Record, error) bool) {
+		query := selection.Query()
 		query.Set("order", "oldest")
 		query.Set("limit", "1000")
 		if past > 0 {
 			query.Set("cursor", strconv.FormatInt(past, 10))
 		}
 		for {
-			page, err := get[Page[Record]](ctx, c, "/v1/sessions/"+segment(name)+"/requests?"+query.Encode())
+			page, err := get[api.Page[api.Record]](ctx, c, "/v1/sessions/"+segment(name)+"/requests?"+query.Encode())
 			if err != nil {
-				yield(Record{}, err)
+				yield(api.Record{}, err)
 				return
 			}
 			for _, record := range page.Items {
@@ -176,32 +176,24 @@ func (c *Client) Records(ctx context.Context, name string, selection Selection, 
 }
 
 // Hosts adds a session's records up by host.
-func (c *Client) Hosts(ctx context.Context, name string, selection Selection) ([]HostSummary, error) {
-	page, err := get[Page[HostSummary]](ctx, c, "/v1/sessions/"+segment(name)+"/hosts?"+selection.query().Encode())
+func (c *Client) Hosts(ctx context.Context, name string, selection api.Selection) ([]api.HostSummary, error) {
+	page, err := get[api.Page[api.HostSummary]](ctx, c, "/v1/sessions/"+segment(name)+"/hosts?"+selection.Query().Encode())
 	return page.Items, err
 }
 
-func (s Selection) query() url.Values {
-	query := url.Values{"host": {s.Host}, "outcome": {string(s.Outcome)}}
-	if !s.Since.IsZero() {
-		query.Set("since", s.Since.Format(time.RFC3339Nano))
-	}
-	return query
-}
-
 // Explain says what would become of a request.
-func (c *Client) Explain(ctx context.Context, name, method, target string) (Explanation, error) {
-	return get[Explanation](ctx, c, "/v1/sessions/"+segment(name)+"/explanation?"+url.Values{"method": {method}, "url": {target}}.Encode())
+func (c *Client) Explain(ctx context.Context, name, method, target string) (api.Explanation, error) {
+	return get[api.Explanation](ctx, c, "/v1/sessions/"+segment(name)+"/explanation?"+url.Values{"method": {method}, "url": {target}}.Encode())
 }
 
 // Suggest returns the rules for what a session used or asked for.
-func (c *Client) Suggest(ctx context.Context, name string) (Suggestion, error) {
-	return get[Suggestion](ctx, c, "/v1/sessions/"+segment(name)+"/suggestion")
+func (c *Client) Suggest(ctx context.Context, name string) (api.Suggestion, error) {
+	return get[api.Suggestion](ctx, c, "/v1/sessions/"+segment(name)+"/suggestion")
 }
 
 // Reload has serve read its configuration again.
-func (c *Client) Reload(ctx context.Context) (Reloaded, error) {
-	return call[Reloaded](ctx, c, http.MethodPost, "/v1/reload", nil)
+func (c *Client) Reload(ctx context.Context) (api.Reloaded, error) {
+	return call[api.Reloaded](ctx, c, http.MethodPost, "/v1/reload", nil)
 }
 
 // Stop returns once serve has begun to stop.
@@ -225,12 +217,12 @@ func (c *Client) Ready(ctx context.Context) error { return c.do(ctx, http.Method
 
 // PageLink returns a link that lets one browser tab in.
 func (c *Client) PageLink(ctx context.Context) (string, error) {
-	return c.PageLinkFor(ctx, codeLifetime)
+	return c.PageLinkFor(ctx, api.PageCodeLifetime)
 }
 
 // PageLinkFor is PageLink for a link that is good for less than ten minutes.
 func (c *Client) PageLinkFor(ctx context.Context, lifetime time.Duration) (string, error) {
-	code, err := post[PageCode](ctx, c, "/v1/page/codes", codeSpec{Seconds: int(lifetime / time.Second)})
+	code, err := post[api.PageCode](ctx, c, "/v1/page/codes", api.PageCodeSpec{Seconds: int(lifetime / time.Second)})
 	return code.Link(c.base), err
 }
 
@@ -282,7 +274,7 @@ func (c *Client) remove(ctx context.Context, path string) (warning string, err e
 		return "", err
 	}
 	defer res.Body.Close()
-	var answer Warned
+	var answer api.Warned
 	if res.StatusCode == http.StatusAccepted {
 		err = json.NewDecoder(res.Body).Decode(&answer)
 	}

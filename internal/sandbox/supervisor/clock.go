@@ -1,10 +1,10 @@
-package sandbox
+package supervisor
 
 import (
 	"time"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
-	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (
@@ -31,7 +31,7 @@ type clock struct {
 }
 
 // advance returns the limit that has been reached, if one has.
-func (c *clock) advance(by time.Duration, started bool) session.Ending {
+func (c *clock) advance(by time.Duration, started bool) api.Ending {
 	by = min(by, longestTick)
 	if c.unheard += by; started {
 		if c.quiet < activeWithin {
@@ -42,11 +42,11 @@ func (c *clock) advance(by time.Duration, started bool) session.Ending {
 	}
 	switch {
 	case c.unheard >= pulsePatience:
-		return session.Abandoned
+		return api.EndingAbandoned
 	case c.inTurn >= c.turn:
-		return session.LongTurn
+		return api.EndingTurn
 	case c.quiet >= c.idle && !c.looking:
-		return session.Idle
+		return api.EndingIdle
 	}
 	return ""
 }
@@ -54,7 +54,7 @@ func (c *clock) advance(by time.Duration, started bool) session.Ending {
 // stir notes that something has happened.
 func (c *clock) stir() { c.quiet, c.unlooked = 0, 0 }
 
-func (c *clock) pulse(p Pulse) {
+func (c *clock) pulse(p api.Heartbeat) {
 	if c.unheard = 0; p.Input || p.Output {
 		c.stir()
 	}
@@ -76,13 +76,13 @@ func (c *clock) endLook(busy bool) {
 }
 
 // news names the nearer limit once it is five minutes away, or half of a short one.
-func (c *clock) news() News {
-	near, left, limit := session.Idle, c.idle-c.quiet, c.idle
+func (c *clock) news() api.SandboxStatus {
+	near, left, limit := api.EndingIdle, c.idle-c.quiet, c.idle
 	if turnLeft := c.turn - c.inTurn; turnLeft < left && c.quiet < activeWithin {
-		near, left, limit = session.LongTurn, turnLeft, c.turn
+		near, left, limit = api.EndingTurn, turnLeft, c.turn
 	}
 	if left > min(warnAhead, limit/2) {
-		return News{}
+		return api.SandboxStatus{}
 	}
-	return News{Near: near, Left: duration.Duration(max(left, 0).Round(time.Second))}
+	return api.SandboxStatus{Near: near, Left: duration.Duration(max(left, 0).Round(time.Second))}
 }

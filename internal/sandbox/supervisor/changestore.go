@@ -1,4 +1,4 @@
-package sandbox
+package supervisor
 
 import (
 	"crypto/sha256"
@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/files/atomicfile"
+	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
 // The files of a shelf. All but the first are in a folder for each session.
@@ -30,17 +31,19 @@ type shelf string
 
 // A ledger is what is known of a session's latest sandbox.
 type ledger struct {
-	Plan     Plan      `json:"plan"`
-	Standing bool      `json:"standing"` // the engine may have parts of it
-	Planted  bool      `json:"planted"`  // its volumes may have changes that are not stored
-	Stored   time.Time `json:"stored,omitzero"`
+	Plan     sandbox.Plan `json:"plan"`
+	Standing bool         `json:"standing"` // the engine may have parts of it
+	Planted  bool         `json:"planted"`  // its volumes may have changes that are not stored
+	Stored   time.Time    `json:"stored,omitzero"`
 
 	Rest       repo.Rest      `json:"rest,omitzero"`        // of the stored changes
 	Held       []repo.LeftOut `json:"held,omitempty"`       // by volumes that stay until the session is discarded
 	Generation int            `json:"generation,omitempty"` // of its volumes
 }
 
-func (l ledger) parts(installation, id string) Parts { return Parts{installation, id, l.Generation} }
+func (l ledger) parts(installation, id string) sandbox.Resources {
+	return sandbox.Resources{Installation: installation, Session: id, Generation: l.Generation}
+}
 
 func (s shelf) path(id, name string) string { return filepath.Join(string(s), id, name) }
 

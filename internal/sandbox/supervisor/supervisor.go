@@ -1,6 +1,6 @@
 // Package sandbox is serve's side of `sandstile run`. The command makes a sandbox's parts;
 // a [Keeper] carries its traffic, watches its time, stores its changes and removes it.
-package sandbox
+package supervisor
 
 import (
 	"context"
@@ -14,7 +14,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
@@ -23,16 +25,16 @@ type Options struct {
 	Folder   string // in the state folder; it is made on first use
 	Sessions *session.Registry
 	Filter   *filter.Filter
-	Settings Settings
+	Settings sandbox.Settings
 	Logger   *zap.Logger
 }
 
-// A Keeper has the sandboxes of one state folder. Its errors for a caller are of the kinds
+// A Supervisor has the sandboxes of one state folder. Its errors for a caller are of the kinds
 // that package session has.
-type Keeper struct {
+type Supervisor struct {
 	Options
 	shelf    shelf
-	settings atomic.Pointer[Settings]
+	settings atomic.Pointer[sandbox.Settings]
 	stop     context.CancelFunc // of the reaper
 	running  sync.WaitGroup
 
@@ -42,9 +44,9 @@ type Keeper struct {
 	locks    map[string]*sync.Mutex // likewise, held through any work on its parts or files
 }
 
-// NewKeeper starts the reaper. End it with [Keeper.Shutdown].
-func NewKeeper(options Options) *Keeper {
-	k := &Keeper{Options: options, shelf: shelf(options.Folder), stays: map[string]*stay{}, locks: map[string]*sync.Mutex{}}
+// New starts the reaper. End it with [Keeper.Shutdown].
+func New(options Options) *Supervisor {
+	k := &Supervisor{Options: options, shelf: shelf(options.Folder), stays: map[string]*stay{}, locks: map[string]*sync.Mutex{}}
 	k.Configure(options.Settings)
 	ctx, stop := context.WithCancel(context.Background())
 	k.stop = stop
@@ -53,24 +55,24 @@ func NewKeeper(options Options) *Keeper {
 }
 
 // Configure changes the settings of sandboxes to come.
-func (k *Keeper) Configure(s Settings) { k.settings.Store(&s) }
+func (k *Supervisor) Configure(s sandbox.Settings) { k.settings.Store(&s) }
 
 // Configured returns the configuration's settings.
-func (k *Keeper) Configured() Settings { return *k.settings.Load() }
+func (k *Supervisor) Configured() sandbox.Settings { return *k.settings.Load() }
 
 // Shutdown ends every sandbox, and returns when their changes are stored and they are removed.
-func (k *Keeper) Shutdown() {
+func (k *Supervisor) Shutdown() {
 	k.mu.Lock()
 	k.stopping = true
 	for _, s := range k.stays {
-		s.end(session.ServeStopped)
+		s.end(api.EndingServeStopped)
 	}
 	k.mu.Unlock()
 	k.stop()
 	k.running.Wait()
 }
 
-func (k *Keeper) lock(id string) (unlock func()) {
+func (k *Supervisor) lock(id string) (unlock func()) {
 	k.mu.Lock()
 	if k.locks[id] == nil {
 		k.locks[id] = new(sync.Mutex)
@@ -81,24 +83,24 @@ func (k *Keeper) lock(id string) (unlock func()) {
 	return lock.Unlock
 }
 
-func (k *Keeper) stayOf(id string) *stay {
+func (k *Supervisor) stayOf(id string) *stay {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	return k.stays[id]
 }
 
 // Open opens a session for a sandbox that its caller is about to make.
-func (k *Keeper) Open(ctx context.Context, spec session.Spec, plan Plan) (Stay, error) {
-	if err := plan.check(ctx); err != nil {
-		return Stay{}, err
+func (k *Supervisor) Open(ctx context.Context, spec api.SessionSpec, plan sandbox.Plan) (api.SandboxRun, error) {
+	if err := checkPlan(ctx, plan); err != nil {
+		return api.SandboxRun{}, err
 	}
-	kind := session.Sandbox
+	kind := api.KindSandbox
 	if plan.Review {
-		kind = session.Review
+		kind = api.KindReview
 	}
 	opened, warnings, err := k.Sessions.OpenSandbox(ctx, spec, kind)
 	if err != nil {
-		return Stay{}, err
+		return api.SandboxRun{}, err
 	}
 	defer k.lock(opened.ID)()
 	begun, err := k.begin(ctx, opened, ledger{Plan: plan}, plan)
@@ -107,25 +109,25 @@ func (k *Keeper) Open(ctx context.Context, spec session.Spec, plan Plan) (Stay, 
 }
 
 // Resume is Open for a session that has ended. Once it has started, the plan takes the place of the one that is kept.
-func (k *Keeper) Resume(ctx context.Context, name string, plan Plan, hold *duration.Duration) (Stay, error) {
-	if err := plan.check(ctx); err != nil {
-		return Stay{}, err
+func (k *Supervisor) Resume(ctx context.Context, name string, plan sandbox.Plan, hold *duration.Duration) (api.SandboxRun, error) {
+	if err := checkPlan(ctx, plan); err != nil {
+		return api.SandboxRun{}, err
 	}
 	found, err := k.findKept(ctx, name)
 	if err != nil {
-		return Stay{}, err
+		return api.SandboxRun{}, err
 	}
 	defer k.settle(ctx, found)()
 	if k.stayOf(found.ID) != nil {
-		return Stay{}, session.Errorf(session.ErrConflict, "the sandbox of %q is still running", found.Name)
+		return api.SandboxRun{}, session.Errorf(session.ErrConflict, "the sandbox of %q is still running", found.Name)
 	}
 	kept, err := k.tidyIfStanding(ctx, found.ID)
 	if err != nil {
-		return Stay{}, err
+		return api.SandboxRun{}, err
 	}
 	opened, err := k.Sessions.Resume(ctx, found.ID, hold)
 	if err != nil {
-		return Stay{}, err
+		return api.SandboxRun{}, err
 	}
 	kept.Plan.Engine, kept.Plan.EngineID = plan.Engine, plan.EngineID
 	if err := k.removeAll(ctx, plan.Engine, found.ID, kept.heldVolumes()); err != nil {
@@ -137,49 +139,39 @@ func (k *Keeper) Resume(ctx context.Context, name string, plan Plan, hold *durat
 	return k.begin(ctx, opened, kept, plan)
 }
 
-func (p Plan) check(ctx context.Context) error {
-	if err := p.checkEngine(ctx); err != nil {
-		return session.Errorf(session.ErrConflict, "%v", err)
-	}
-	if s := p.Settings; s.Image == "" || s.Idle <= 0 || s.Turn <= 0 || s.StoreEvery <= 0 {
-		return session.Errorf(session.ErrInvalid, "a sandbox needs an image, and times above zero")
-	}
-	return nil
-}
-
 // begin needs the session's lock.
-func (k *Keeper) begin(ctx context.Context, opened session.Session, l ledger, plan Plan) (_ Stay, err error) {
+func (k *Supervisor) begin(ctx context.Context, opened api.Session, l ledger, plan sandbox.Plan) (_ api.SandboxRun, err error) {
 	defer func() {
 		if err != nil {
-			err = errors.Join(fmt.Errorf("the sandbox cannot be started: %w", err), k.Sessions.End(ctx, opened.ID, session.Failed))
+			err = errors.Join(fmt.Errorf("the sandbox cannot be started: %w", err), k.Sessions.End(ctx, opened.ID, api.EndingFailed))
 		}
 	}()
 	installation, err := k.shelf.makeInstallation()
 	if err != nil {
-		return Stay{}, err
+		return api.SandboxRun{}, err
 	}
 	l.Standing = true
 	if err := k.shelf.putLedger(opened.ID, l); err != nil {
-		return Stay{}, err
+		return api.SandboxRun{}, err
 	}
 	live, err := k.Sessions.Live(ctx, opened.ID)
 	if err != nil {
-		return Stay{}, err
+		return api.SandboxRun{}, err
 	}
 	s := newStay(k, l.parts(installation, opened.ID), plan, live)
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.stopping {
-		return Stay{}, errors.New("serve is stopping")
+		return api.SandboxRun{}, errors.New("serve is stopping")
 	}
 	k.stays[opened.ID] = s
 	k.running.Go(s.attend)
-	return Stay{ID: s.id, Session: opened, Parts: s.parts}, nil
+	return api.SandboxRun{ID: s.id, Session: opened, Resources: s.parts}, nil
 }
 
 // find returns a stay that is under way, or else nil, with its session.
-func (k *Keeper) find(ctx context.Context, name, stayID string) (*stay, session.Session, error) {
+func (k *Supervisor) find(ctx context.Context, name, stayID string) (*stay, api.Session, error) {
 	found, err := k.Sessions.Find(ctx, name)
 	if err == nil && !found.Kind.HasSandbox() {
 		err = session.Errorf(session.ErrConflict, "the session %q has no sandbox", found.Name)
@@ -192,7 +184,7 @@ func (k *Keeper) find(ctx context.Context, name, stayID string) (*stay, session.
 
 // Start joins a sandbox's relay to the filter. The repositories must be in place, since
 // from now on what is there counts as the session's changes.
-func (k *Keeper) Start(ctx context.Context, name, stayID string) error {
+func (k *Supervisor) Start(ctx context.Context, name, stayID string) error {
 	s, found, err := k.find(ctx, name, stayID)
 	switch {
 	case err != nil:
@@ -203,23 +195,23 @@ func (k *Keeper) Start(ctx context.Context, name, stayID string) error {
 	return s.start(ctx)
 }
 
-// Pulse keeps a stay from counting as abandoned.
-func (k *Keeper) Pulse(ctx context.Context, name, stayID string, p Pulse) (News, error) {
+// Heartbeat keeps a stay from counting as abandoned.
+func (k *Supervisor) Heartbeat(ctx context.Context, name, stayID string, p api.Heartbeat) (api.SandboxStatus, error) {
 	s, found, err := k.find(ctx, name, stayID)
 	switch {
 	case err != nil:
-		return News{}, err
-	case s != nil && found.State == session.Open:
+		return api.SandboxStatus{}, err
+	case s != nil && found.State == api.StateOpen:
 		return s.pulse(p), nil
 	case found.Ending == "": // it has been resumed since
-		found.Ending = session.Abandoned
+		found.Ending = api.EndingAbandoned
 	}
-	return News{Ending: found.Ending, Pending: []string{}}, nil
+	return api.SandboxStatus{Ending: found.Ending, Pending: []string{}}, nil
 }
 
 // Finish ends a stay unless it is over, and returns its session once all is stored and
 // removed. That takes in what its caller has made after the end.
-func (k *Keeper) Finish(ctx context.Context, name, stayID string, ending session.Ending) (session.Session, error) {
+func (k *Supervisor) Finish(ctx context.Context, name, stayID string, ending api.Ending) (api.Session, error) {
 	s, found, err := k.find(ctx, name, stayID)
 	if err != nil {
 		return found, err
@@ -241,7 +233,7 @@ func (k *Keeper) Finish(ctx context.Context, name, stayID string, ending session
 }
 
 // AwaitRemoval returns when the sandbox of a session that has ended is gone, or ctx ends.
-func (k *Keeper) AwaitRemoval(ctx context.Context, id string) {
+func (k *Supervisor) AwaitRemoval(ctx context.Context, id string) {
 	if s := k.stayOf(id); s != nil {
 		select {
 		case <-s.done:
@@ -251,11 +243,21 @@ func (k *Keeper) AwaitRemoval(ctx context.Context, id string) {
 }
 
 // settle takes a session's lock, after the removal that is under way if it has ended.
-func (k *Keeper) settle(ctx context.Context, found session.Session) (unlock func()) {
-	if found.State == session.Ended {
+func (k *Supervisor) settle(ctx context.Context, found api.Session) (unlock func()) {
+	if found.State == api.StateEnded {
 		k.AwaitRemoval(ctx, found.ID)
 	}
 	return k.lock(found.ID)
 }
 
 func randomText(length int) string { return strings.ToLower(rand.Text()[:length]) }
+
+func checkPlan(ctx context.Context, p sandbox.Plan) error {
+	if err := p.CheckEngine(ctx); err != nil {
+		return session.Errorf(session.ErrConflict, "%v", err)
+	}
+	if s := p.Settings; s.Image == "" || s.Idle <= 0 || s.Turn <= 0 || s.StoreEvery <= 0 {
+		return session.Errorf(session.ErrInvalid, "a sandbox needs an image, and times above zero")
+	}
+	return nil
+}

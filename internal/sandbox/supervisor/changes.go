@@ -1,4 +1,4 @@
-package sandbox
+package supervisor
 
 import (
 	"cmp"
@@ -10,7 +10,9 @@ import (
 	"os"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
@@ -25,22 +27,22 @@ var errTooLarge = fmt.Errorf("they are larger than %d GiB", maxKept>>30)
 
 // store needs the session's lock. What comes from the helpers is the sandbox's to choose,
 // so it is only bounded, checked for its form, and kept.
-func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
+func (k *Supervisor) store(ctx context.Context, parts sandbox.Resources, plan sandbox.Plan) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, storePatience, fmt.Errorf("that took over %s", storePatience))
 	defer cancel()
-	fetch := func(job Job, file *os.File, args ...string) error {
+	fetch := func(job sandbox.Job, file *os.File, args ...string) error {
 		bounded := &boundedWriter{file: file, left: maxKept}
 		err := plan.Engine.Stream(ctx, nil, bounded, append(parts.Helper(job, plan), args...)...)
 		if err != nil { // the helper outlives a call that was given up
-			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callPatience)
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), sandbox.CallTimeout)
 			defer cancel()
-			_ = plan.Engine.Run(ctx, "rm", "--force", "--volumes", parts.Name(Role(job)))
+			_ = plan.Engine.Run(ctx, "rm", "--force", "--volumes", parts.Name(sandbox.Role(job)))
 		}
 		return cmp.Or(bounded.failure, err)
 	}
 	var rest repo.Rest
 	errChanges := k.shelf.put(parts.Session, changesFile, func(file *os.File) (err error) {
-		if err := fetch(Collect, file, fmt.Sprint(k.roomFor(ctx, parts.Session, plan))); err != nil {
+		if err := fetch(sandbox.Collect, file, fmt.Sprint(k.roomFor(ctx, parts.Session, plan))); err != nil {
 			return err
 		}
 		rest, err = checkChanges(io.NewSectionReader(file, 0, maxKept))
@@ -49,7 +51,7 @@ func (k *Keeper) store(ctx context.Context, parts Parts, plan Plan) error {
 	if errChanges == nil {
 		errChanges = k.shelf.update(parts.Session, func(l *ledger) { l.Stored, l.Rest = time.Now(), rest })
 	}
-	if err := k.shelf.put(parts.Session, conversationFile, func(file *os.File) error { return fetch(PackConversation, file) }); err != nil {
+	if err := k.shelf.put(parts.Session, conversationFile, func(file *os.File) error { return fetch(sandbox.PackConversation, file) }); err != nil {
 		return cmp.Or(errChanges, fmt.Errorf("its conversation: %w", err))
 	}
 	return errChanges
@@ -80,9 +82,9 @@ func (w *boundedWriter) Write(p []byte) (n int, _ error) {
 	return n, w.failure
 }
 
-func (k *Keeper) findKept(ctx context.Context, name string) (session.Session, error) {
+func (k *Supervisor) findKept(ctx context.Context, name string) (api.Session, error) {
 	_, found, err := k.find(ctx, name, "")
-	if err == nil && found.Kind == session.Review {
+	if err == nil && found.Kind == api.KindReview {
 		err = session.Errorf(session.ErrNotFound, "the session %q is a review, of which nothing is kept", found.Name)
 	} else if err == nil && !found.Kept {
 		err = session.Errorf(session.ErrNotFound, "nothing is kept of the session %q: its sandbox has not started, or it was discarded", found.Name)
@@ -91,23 +93,23 @@ func (k *Keeper) findKept(ctx context.Context, name string) (session.Session, er
 }
 
 // Kept describes what a session would be resumed from.
-func (k *Keeper) Kept(ctx context.Context, name string) (Kept, error) {
+func (k *Supervisor) Kept(ctx context.Context, name string) (api.KeptSandbox, error) {
 	found, err := k.findKept(ctx, name)
 	if err != nil {
-		return Kept{}, err
+		return api.KeptSandbox{}, err
 	}
 	defer k.settle(ctx, found)()
 	l, err := k.tidyIfStanding(ctx, found.ID)
 	if err != nil {
-		return Kept{}, err
+		return api.KeptSandbox{}, err
 	}
 	info, err := os.Stat(k.shelf.path(found.ID, conversationFile))
-	return Kept{Plan: l.Plan, Stored: l.Stored, Conversation: err == nil && info.Size() > 0, Rest: l.rest()}, nil
+	return api.KeptSandbox{Plan: l.Plan, Stored: l.Stored, Conversation: err == nil && info.Size() > 0, Rest: l.rest()}, nil
 }
 
 // Changes returns a session's, as package repo reads them. Those of a sandbox that is
 // running are stored first. If that fails, it returns the last stored ones and says why.
-func (k *Keeper) Changes(ctx context.Context, name string) (_ *os.File, stale, _ error) {
+func (k *Supervisor) Changes(ctx context.Context, name string) (_ *os.File, stale, _ error) {
 	found, err := k.findKept(ctx, name)
 	if err != nil {
 		return nil, nil, err
@@ -126,7 +128,7 @@ func (k *Keeper) Changes(ctx context.Context, name string) (_ *os.File, stale, _
 }
 
 // Conversation returns a session's as it was last stored.
-func (k *Keeper) Conversation(ctx context.Context, name string) (*os.File, error) {
+func (k *Supervisor) Conversation(ctx context.Context, name string) (*os.File, error) {
 	found, err := k.findKept(ctx, name)
 	if err != nil {
 		return nil, err
@@ -137,13 +139,13 @@ func (k *Keeper) Conversation(ctx context.Context, name string) (*os.File, error
 // Discard ends a session if it is open, and deletes its sandbox, changes and conversation.
 // Unless agree is nil, it is given the last changes once nothing can add to them, and its error
 // keeps them. Stale says why they may not be all; if none are stored, changes is nil.
-func (k *Keeper) Discard(ctx context.Context, name string, agree func(changes io.Reader, stale error) error) error {
+func (k *Supervisor) Discard(ctx context.Context, name string, agree func(changes io.Reader, stale error) error) error {
 	_, found, err := k.find(ctx, name, "")
 	if err != nil {
 		return err
 	}
 	if s := k.stayOf(found.ID); s != nil {
-		s.end(session.ByUser)
+		s.end(api.EndingUser)
 		<-s.done
 	} else if _, err := k.findKept(ctx, found.ID); err != nil {
 		return err
@@ -162,7 +164,7 @@ func (k *Keeper) Discard(ctx context.Context, name string, agree func(changes io
 	if err == nil {
 		_, err = k.tidyIfStanding(ctx, found.ID)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errOtherEngine) { // the reaper may yet meet its parts
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, sandbox.ErrOtherEngine) { // the reaper may yet meet its parts
 		return err
 	}
 	if err := os.RemoveAll(k.shelf.path(found.ID, "")); err != nil {
@@ -172,7 +174,7 @@ func (k *Keeper) Discard(ctx context.Context, name string, agree func(changes io
 }
 
 // showLast needs the lock of a session that has ended.
-func (k *Keeper) showLast(ctx context.Context, id string, see func(changes io.Reader, stale error) error) error {
+func (k *Supervisor) showLast(ctx context.Context, id string, see func(changes io.Reader, stale error) error) error {
 	_, stale := k.tidyIfStanding(ctx, id)
 	file, err := os.Open(k.shelf.path(id, changesFile))
 	if err != nil {
