@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sandstile/sandstile/filter/internal/crowd"
+	"github.com/sandstile/sandstile/filter/evict"
 	"github.com/sandstile/sandstile/filter/internal/quota"
 )
 
@@ -35,8 +35,8 @@ const (
 type capacity struct {
 	connections int64 // that there are descriptors for, with one to an origin each
 	open        atomic.Int64
-	strangers   crowd.Room[sender]
-	arriving    crowd.Room[sender]
+	strangers   evict.Evictor[sender]
+	arriving    evict.Evictor[sender]
 	memory      quota.Quota // the parent of each session's
 	reclaimer   reclaimer
 	// parsing has a place for each large head that is being parsed. Thousands at once
@@ -53,8 +53,8 @@ type sender struct {
 func newCapacity(descriptors int, totalMemory int64) *capacity {
 	return &capacity{
 		connections: int64(max(1, (descriptors-descriptors/8-ownDescriptors)/2)),
-		strangers:   crowd.Room[sender]{Limit: max(1, min(maxStrangers, descriptors/16))},
-		arriving:    crowd.Room[sender]{Limit: int(min(maxArriving, totalMemory/partForHeads))},
+		strangers:   evict.Evictor[sender]{Limit: max(1, min(maxStrangers, descriptors/16))},
+		arriving:    evict.Evictor[sender]{Limit: int(min(maxArriving, totalMemory/partForHeads))},
 		parsing:     make(chan struct{}, max(1, min(runtime.GOMAXPROCS(0), runtime.NumCPU())/2)),
 	}
 }

@@ -9,7 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sandstile/sandstile/filter/internal/crowd"
+	"github.com/sandstile/sandstile/filter/evict"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 )
 
@@ -28,7 +28,7 @@ type client struct {
 	challenged sync.Once
 	streams    atomic.Int32 // open h2 requests
 
-	asStranger, asArriving crowd.Member[sender]
+	asStranger, asArriving evict.Entry[sender]
 	arriving, crowdedOut   atomic.Bool
 
 	// These are for making room in the memory that all sessions share.

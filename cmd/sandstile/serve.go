@@ -78,20 +78,18 @@ func serve(cmd *cobra.Command, flags serveFlags) error {
 		return err
 	}
 
-	followMemoryLimit := tuneMemory()
-	tuneThreads()
+	raiseThreadLimit()
 	// Or a reader of the log that goes away would end the proxy on the spot.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	stderr := newLogWriter(folder.LimitLog(os.Stderr))
 	defer stderr.close()
 	log := newLogger(stderr)
 	reread := func(c config.Config) (config.Config, error) { return flags.over(c.Reread()) }
-	options := server.Options{Config: c, Reread: reread, State: folder, Export: sidecar.Export(flags.export), Logger: log, Version: buildVersion()}
+	options := server.Options{Config: c, Reread: reread, State: folder, Export: sidecar.Export(flags.export), Logger: log, Version: buildVersion(), SetTotalMemory: setSoftMemoryLimit}
 	d, err := server.Start(cmd.Context(), options)
 	if err != nil {
 		return err
 	}
-	followMemoryLimit(d.TotalMemory)
 	greet(d, options)
 	stderr.start()
 	for _, warning := range c.Warnings {

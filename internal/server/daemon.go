@@ -41,6 +41,8 @@ type Options struct {
 	Export  sidecar.Export // of a sidecar, or empty
 	Logger  *zap.Logger
 	Version string
+	// SetTotalMemory, if set, is called with limits.total_memory at the start and after each reload.
+	SetTotalMemory func(bytes int64)
 }
 
 // A Daemon is a running serve.
@@ -285,6 +287,7 @@ func (d *Daemon) serveProxy(context.Context) (err error) {
 	if d.filter, err = filter.New(d.filterConfig(d.inputs)); err != nil {
 		return err
 	}
+	d.reportTotalMemory()
 	if d.options.Config.Sidecar {
 		d.serveSidecar()
 	} else {

@@ -72,11 +72,18 @@ func (d *Daemon) apply(in inputs, token adminToken) error {
 	if err := d.filter.Reconfigure(d.filterConfig(in), changeSessions); err != nil {
 		return err
 	}
+	d.reportTotalMemory()
 	d.publisher.change(publication{token, trust})
 	d.expectTokens(in)
 	d.notifier.SetCommand(in.notifyCommand())
 	d.records.SetLimits(recordLimits(in.config))
 	return nil
+}
+
+func (d *Daemon) reportTotalMemory() {
+	if d.options.SetTotalMemory != nil {
+		d.options.SetTotalMemory(d.filter.TotalMemory())
+	}
 }
 
 // awaitWrites waits a few seconds at most for all that a reload has to write, and returns

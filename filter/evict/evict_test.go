@@ -1,4 +1,4 @@
-package crowd_test
+package evict_test
 
 import (
 	"slices"
@@ -6,15 +6,15 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sandstile/sandstile/filter/internal/crowd"
+	"github.com/sandstile/sandstile/filter/evict"
 )
 
 func TestTheOldestOfTheHeaviestGroupGoesOnceItsGraceIsOver(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		room := crowd.Room[byte]{Limit: 10}
+		room := evict.Evictor[byte]{Limit: 10}
 		var evicted []string
-		enter := func(name string, weight int) *crowd.Member[byte] {
-			m := &crowd.Member[byte]{Evict: func() { evicted = append(evicted, name) }}
+		enter := func(name string, weight int) *evict.Entry[byte] {
+			m := &evict.Entry[byte]{Evict: func() { evicted = append(evicted, name) }}
 			room.Put(m, name[0], weight)
 			time.Sleep(time.Second)
 			return m
