@@ -115,9 +115,12 @@ func (s *Swap) readBody(ctx context.Context, body io.Reader, header http.Header)
 
 // Usage counts tokens. No token is in two of the counts.
 type Usage struct {
-	Input, Output, CacheRead, CacheWrite int64
+	Input      int64 `json:"input_tokens"`
+	Output     int64 `json:"output_tokens"`
+	CacheRead  int64 `json:"cache_read_tokens"`
+	CacheWrite int64 `json:"cache_write_tokens"`
 	// Estimated is true if the provider did not report all of it.
-	Estimated bool
+	Estimated bool `json:"estimated" doc:"The provider did not report all of it"`
 }
 
 // Total returns the sum of the counts.
