@@ -7,7 +7,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/sandstile/sandstile/allowlist"
 )
@@ -51,7 +51,7 @@ var profilesYAML []byte
 
 var builtIn = sync.OnceValue(func() *catalogue {
 	c := new(catalogue)
-	if err := yaml.UnmarshalWithOptions(profilesYAML, c, yaml.Strict()); err != nil {
+	if err := yaml.Load(profilesYAML, c, yaml.WithKnownFields()); err != nil {
 		panic(fmt.Sprintf("inject: profiles.yaml: %v", err))
 	}
 	return c
