@@ -9,8 +9,8 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
-	apiserver "github.com/sandstile/sandstile/internal/api/server"
 	"github.com/sandstile/sandstile/internal/changes/patch"
+	"github.com/sandstile/sandstile/internal/changes/publish"
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
@@ -35,9 +35,10 @@ func addExcludeFlag(cmd *cobra.Command, paths *[]string) {
 // A proposal is checked in this process, which has the user's terminal, keys and variables.
 type proposal struct {
 	*patch.Proposal
-	serve   *client.Client
-	session string // its id
-	kept    api.KeptSandbox
+	serve     *client.Client
+	session   string // its id
+	kept      api.KeptSandbox
+	publisher *publish.Publisher
 }
 
 // withProposal is action for a command that checks the changes of the session that it is given.
@@ -58,53 +59,27 @@ func withProposal(request *patch.Request, work func(context.Context, proposal) e
 	}
 }
 
-func recorderFor(serve *client.Client, session string) apiserver.PushRecorder {
-	return apiserver.PushRecorder{Session: session, Record: serve.RecordPush, Warn: warnIfAny}
-}
-
 func propose(ctx context.Context, serve *client.Client, folder state.Folder, name string, request patch.Request) (_ proposal, err error) {
 	of, err := serve.Session(ctx, name)
 	if err != nil {
 		return proposal{}, err
 	}
-	kept, err := serve.Kept(ctx, of.ID)
-	if err != nil {
+	if _, err := serve.Kept(ctx, of.ID); err != nil {
 		return proposal{}, err
 	}
+	publisher := &publish.Publisher{Backend: serve, Session: of, Scratch: folder.Scratch(), Interactive: isTerminal(os.Stderr), Warn: warnIfAny, BeforeEnd: func() { say("Ending the session.") }}
 	defer func() {
 		if err != nil && request.Action == patch.Push && ctx.Err() == nil {
-			recorderFor(serve, of.ID).Failed(ctx, err)
+			publisher.RecordFailedPush(ctx, err)
 		}
 	}()
-	check := func(request patch.Request) (*patch.Proposal, error) {
-		changes, stale, err := serve.Changes(ctx, of.ID)
-		if err != nil {
-			return nil, err
-		}
-		defer changes.Close()
-		if stale != "" {
-			return nil, apiserver.StaleError(stale)
-		}
-		latest, err := serve.Kept(ctx, of.ID) // again, since a running sandbox has just been stored
-		if err != nil {
-			return nil, err
-		}
-		kept = latest
-		accepted, err := kept.Plan.AcceptedSecrets()
-		if err != nil {
-			return nil, err
-		}
-		return patch.Prepare(ctx, patch.Work{
-			ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes,
-			Secrets: serve.SecretIn, Accepted: accepted, Scratch: folder.Scratch(), Attended: isTerminal(os.Stderr),
-		}, request)
-	}
-	p, err := check(request)
+	changes, err := publisher.Open(ctx)
 	if err != nil {
 		return proposal{}, err
 	}
-	p = p.CheckingOtherFiles(check)
-	return proposal{p, serve, of.ID, kept}, nil
+	defer changes.Close()
+	p, err := changes.Check(ctx, request)
+	return proposal{p, serve, of.ID, changes.Sandbox, publisher}, err
 }
 
 // describe says what would be done, and what the check has found.
@@ -162,24 +137,17 @@ func describeFile(f patch.File) string {
 
 // carry prints what has been done, even if not all could be.
 func (p proposal) carry(ctx context.Context, consent patch.Consent) error {
-	if of, err := p.serve.Session(ctx, p.session); err == nil && !of.Kept { // and its scratch folder has been emptied
-		return apiserver.ErrDiscarded
-	}
-	outcomes, err := recorderFor(p.serve, p.session).Carry(ctx, p.Proposal, consent)
+	outcomes, err := p.publisher.Publish(ctx, p.Proposal, consent)
 	for _, outcome := range outcomes {
 		if outcome.Link != "" {
 			outcome.Text += " " + outcome.Link
 		}
 		fmt.Println(printable(outcome.Text))
 	}
-	if err != nil || !p.EndsSession() {
+	if err != nil {
 		return p.withWayOn(err, consent)
 	}
-	if of, err := p.serve.Session(ctx, p.session); err != nil || of.State != api.StateOpen {
-		return err
-	}
-	say("Ending the session.")
-	warning, err := p.serve.EndSession(ctx, p.session)
+	warning, err := p.publisher.EndSessionIfDone(ctx, p.Proposal)
 	warnIfAny(warning)
 	return err
 }

@@ -120,7 +120,7 @@ func (r *runner) pushAfterRun(ctx context.Context) error {
 		if i := slices.IndexFunc(rest.Others, func(other repo.Other) bool { return other.From != "" }); i >= 0 {
 			err = fmt.Errorf("%w; sandstile push %s --from %s pushes %s", err, p.session, shellWord(rest.Others[i].From), rest.Others[i].Text)
 		}
-		recorderFor(r.Serve, p.session).Failed(ctx, err)
+		p.publisher.RecordFailedPush(ctx, err)
 		return err
 	}
 	p.kept.Rest = repo.Rest{} // which the end of the run has just named
@@ -141,7 +141,7 @@ func (r *runner) pushAfterRun(ctx context.Context) error {
 	switch {
 	case barred != nil && !r.mayAsk:
 		err := fmt.Errorf("nothing was pushed, since %w; sandstile push %s shows the changes and asks", barred, r.Stay.Session.ID)
-		recorderFor(r.Serve, p.session).Failed(ctx, err)
+		p.publisher.RecordFailedPush(ctx, err)
 		return err
 	case barred != nil:
 		say("The push is not automatic, since %v.", barred)

@@ -12,18 +12,16 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/patch"
+	"github.com/sandstile/sandstile/internal/changes/publish"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (
 	proposalsPath = sandboxPath + "/proposals"
-	// gitPatience ends a git or gh that waits for something which only a terminal could give.
-	gitPatience = 10 * time.Minute
+	// gitTimeout stops a git or gh process that waits for input which only a terminal could give.
+	gitTimeout = 10 * time.Minute
 )
-
-// ErrDiscarded is for a proposal that has outlasted its changes.
-var ErrDiscarded = errors.New("the changes have been discarded meanwhile")
 
 var errProposalGone = session.Errorf(session.ErrNotFound, "this proposal has been used, or has waited too long: check the changes again")
 
@@ -57,7 +55,7 @@ func (s *server) addProposalRoutes() {
 		})
 	route(s, operation("consent", http.MethodPost, proposalsPath+"/{id}/consent", "Apply or push a proposal, just as it was shown"),
 		func(ctx context.Context, in *consentInput) (*body[api.Carried], error) {
-			return one(s.carry(context.WithoutCancel(ctx), in.Session, in.ID, in.Body))
+			return one(s.publishProposal(context.WithoutCancel(ctx), in.Session, in.ID, in.Body))
 		})
 	route(s, operation("get-push-settings", http.MethodGet, "/v1/push/settings", "Show what the configuration says about pushes"),
 		func(context.Context, *struct{}) (*body[api.PushSettings], error) {
@@ -65,126 +63,170 @@ func (s *server) addProposalRoutes() {
 		})
 }
 
+// propose checks a session's changes. It holds on to the proposal if the caller may go on to
+// publish it, or to read more of its diffs.
 func (s *server) propose(ctx context.Context, name string, request patch.Request) (api.Proposal, error) {
-	of, err := s.Sessions.Find(ctx, name)
+	found, err := s.Sessions.Find(ctx, name)
 	if err != nil {
 		return api.Proposal{}, err
 	}
-	read := time.Now().UTC()
-	changes, stale, err := s.Sandboxes.Changes(ctx, of.ID)
+	readAt := time.Now().UTC()
+	changes, err := s.newPublisher(found).Open(ctx)
 	if err != nil {
 		return api.Proposal{}, err
 	}
 	defer changes.Close()
-	if stale != nil {
-		return api.Proposal{}, conflict(StaleError(stale.Error()))
-	}
-	// The plan is read after the changes, since a resume may have let in another secret meanwhile.
-	kept, err := s.Sandboxes.Kept(ctx, of.ID)
-	if err != nil {
-		return api.Proposal{}, err
-	}
-	accepted, err := kept.Plan.AcceptedSecrets()
-	if err != nil {
-		return api.Proposal{}, conflict(err)
-	}
 
-	ctx, cancel := withGitPatience(ctx)
+	ctx, cancel := withGitTimeout(ctx)
 	defer cancel()
-	prepare := func(request patch.Request) (*patch.Proposal, error) {
-		if _, err := changes.Seek(0, io.SeekStart); err != nil {
-			return nil, err
-		}
-		return patch.Prepare(ctx, patch.Work{ID: of.ID, Session: of.Name, Sources: kept.Plan.Repositories, Changes: changes, Secrets: s.secretIn, Accepted: accepted, Scratch: s.Scratch}, request)
-	}
-	p, err := prepare(request)
+	proposal, err := changes.CheckForDisplay(ctx, request)
 	if err != nil {
 		return api.Proposal{}, conflict(err)
 	}
-	p = p.ShowingOtherFiles(prepare)
-	err = p.FillDiffs(ctx)
-	shown := api.Proposal{Time: read, Repositories: p.Reports(), Fixes: p.Fixes(), Rest: p.Rest()}
-	for _, left := range kept.LeftOut { // an earlier sandbox's are not in the changes
-		if left.Volume != "" {
-			shown.LeftOut = append(slices.DeleteFunc(shown.LeftOut, func(l repo.LeftOut) bool { return l.Path == left.Path && l.Volume == "" }), left)
+	if err := proposal.FillDiffs(ctx); err != nil {
+		proposal.Close()
+		return api.Proposal{}, conflict(err)
+	}
+	response := api.Proposal{Time: readAt, Repositories: proposal.Reports(), Fixes: proposal.Fixes(), Rest: proposal.Rest()}
+	response.LeftOut = withFilesInVolumes(response.LeftOut, changes.Sandbox.LeftOut)
+
+	publishable := request.Action != patch.Show && proposal.Allows(patch.FullConsent()) == nil
+	if !publishable && !proposal.HasMoreToRead() {
+		proposal.Close()
+		return response, nil
+	}
+	response.DiffID = s.Proposals.Add(found.ID, proposal)
+	if publishable {
+		response.ID = response.DiffID
+	}
+	// A discard that ran during the check could not drop this proposal, which was not added yet.
+	current, err := s.Sessions.Find(context.WithoutCancel(ctx), found.ID)
+	if err != nil || !current.Kept {
+		s.Proposals.Drop(found.ID)
+		return api.Proposal{}, cmp.Or(err, conflict(publish.ErrDiscarded))
+	}
+	return response, nil
+}
+
+// withFilesInVolumes adds to the unstored files that the changes list those that remain in a volume.
+// The changes know nothing of volumes, nor of the files of the session's earlier sandboxes.
+func withFilesInVolumes(inChanges, inSession []repo.LeftOut) []repo.LeftOut {
+	for _, file := range inSession {
+		if file.Volume == "" {
+			continue
 		}
+		inChanges = slices.DeleteFunc(inChanges, func(listed repo.LeftOut) bool { return listed.Path == file.Path && listed.Volume == "" })
+		inChanges = append(inChanges, file)
 	}
-	mayCarry := request.Action != patch.Show && p.Allows(patch.FullConsent()) == nil
-	if err != nil || !mayCarry && !p.HasMoreToRead() {
-		p.Close()
-		return shown, conflict(err)
-	}
-	if shown.DiffID = s.Proposals.Add(of.ID, p); mayCarry {
-		shown.ID = shown.DiffID
-	}
-	if now, err := s.Sessions.Find(context.WithoutCancel(ctx), of.ID); err != nil || !now.Kept { // a discard did not meet this proposal
-		s.Proposals.Drop(of.ID)
-		return api.Proposal{}, cmp.Or(err, conflict(ErrDiscarded))
-	}
-	return shown, nil
+	return inChanges
 }
 
 func (s *server) readDiff(ctx context.Context, in *diffInput) (patch.DiffPage, error) {
-	of, err := s.Sessions.Find(ctx, in.Session)
+	found, err := s.Sessions.Find(ctx, in.Session)
 	if err != nil {
 		return patch.DiffPage{}, err
 	}
-	p := s.Proposals.Peek(of.ID, in.ID)
-	if p == nil {
+	proposal := s.Proposals.Peek(found.ID, in.ID)
+	if proposal == nil {
 		return patch.DiffPage{}, errProposalGone
 	}
-	page, err := p.ReadDiff(ctx, in.Repository, in.File, in.Offset)
+	page, err := proposal.ReadDiff(ctx, in.Repository, in.File, in.Offset)
 	if errors.Is(err, patch.ErrNoSuchDiff) {
 		return page, session.Errorf(session.ErrInvalid, "%v", err)
 	}
 	return page, conflict(err)
 }
 
-func (s *server) carry(ctx context.Context, name, id string, consent patch.Consent) (api.Carried, error) {
-	of, err := s.Sessions.Find(ctx, name)
+// publishProposal applies or pushes a proposal that propose has held on to. Once anything has
+// been done, a failure is part of the response, so that the caller still learns what was done.
+func (s *server) publishProposal(ctx context.Context, name, id string, consent patch.Consent) (api.Carried, error) {
+	found, err := s.Sessions.Find(ctx, name)
 	if err != nil {
 		return api.Carried{}, err
 	}
-	if !of.Kept {
-		return api.Carried{}, conflict(ErrDiscarded)
+	if !found.Kept {
+		return api.Carried{}, conflict(publish.ErrDiscarded)
 	}
-	p := s.Proposals.Take(of.ID, id)
-	if p == nil {
+	proposal := s.Proposals.Take(found.ID, id)
+	if proposal == nil {
 		return api.Carried{}, errProposalGone
 	}
-	defer p.Close()
+	defer proposal.Close()
 
-	ctx, cancel := withGitPatience(ctx)
+	ctx, cancel := withGitTimeout(ctx)
 	defer cancel()
-	var carried api.Carried
-	recorder := PushRecorder{Session: of.ID, Record: s.recordPush, Warn: func(warning string) { carried.Warning = warning }}
-	carried.Outcomes, err = recorder.Carry(ctx, p, consent)
-	switch {
-	case err != nil && len(carried.Outcomes) > 0:
-		carried.Failure, err = err.Error(), nil
-	case err == nil && p.EndsSession():
-		if err := s.Sessions.End(ctx, of.ID, api.EndingUser); err != nil && !errors.Is(err, session.ErrNotFound) {
-			carried.Failure = "the session is still open: " + err.Error()
-		} else if warning := s.Sessions.AwaitStored(ctx); warning != "" {
-			carried.Failure = "the session has ended: " + warning
-		}
+	var response api.Carried
+	publisher := s.newPublisher(found)
+	publisher.Warn = func(warning string) { response.Warning = warning }
+	response.Outcomes, err = publisher.Publish(ctx, proposal, consent)
+	if err != nil && len(response.Outcomes) == 0 {
+		return api.Carried{}, conflict(err)
 	}
-	return carried, conflict(err)
+	if err != nil {
+		response.Failure = err.Error()
+		return response, nil //nolint:nilerr // the response reports the failure
+	}
+
+	warning, err := publisher.EndSessionIfDone(ctx, proposal)
+	if err != nil {
+		response.Failure = "the session is still open: " + err.Error()
+	} else if warning != "" {
+		response.Failure = "the session has ended: " + warning
+	}
+	return response, nil
 }
 
-func withGitPatience(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, gitPatience, fmt.Errorf("git or gh took over %s: use the command, on a terminal", gitPatience))
+func withGitTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, gitTimeout, fmt.Errorf("git or gh took over %s: use the command, on a terminal", gitTimeout))
 }
 
-// StaleError is for changes that must not leave, since the latest could not be stored.
-func StaleError(why string) error {
-	return errors.New("the sandbox's latest changes cannot be stored, and sandstile diff has only earlier ones: " + why)
-}
-
-// conflict marks an error that comes from the state of a repository, and not from the store.
+// conflict turns an error that comes from the state of a repository, and not from the store,
+// into one that is answered with status 409. It returns nil for nil.
 func conflict(err error) error {
 	if err == nil {
 		return nil
 	}
 	return session.Errorf(session.ErrConflict, "%v", err)
+}
+
+func (s *server) newPublisher(found api.Session) *publish.Publisher {
+	return &publish.Publisher{Backend: publishBackend{s}, Session: found, Scratch: s.Scratch}
+}
+
+// publishBackend implements [publish.Backend] with direct calls, where the commands use the client.
+type publishBackend struct{ server *server }
+
+func (b publishBackend) Session(ctx context.Context, id string) (api.Session, error) {
+	return b.server.Sessions.Find(ctx, id)
+}
+
+func (b publishBackend) EndSession(ctx context.Context, id string) (warning string, err error) {
+	err = b.server.Sessions.End(ctx, id, api.EndingUser)
+	if err != nil && !errors.Is(err, session.ErrNotFound) { // Someone else may just have ended it.
+		return "", err
+	}
+	return b.server.Sessions.AwaitStored(ctx), nil
+}
+
+func (b publishBackend) Kept(ctx context.Context, id string) (api.KeptSandbox, error) {
+	return b.server.Sandboxes.Kept(ctx, id)
+}
+
+func (b publishBackend) Changes(ctx context.Context, id string) (changes io.ReadCloser, stale string, err error) {
+	file, staleErr, err := b.server.Sandboxes.Changes(ctx, id)
+	if err != nil {
+		return nil, "", err
+	}
+	if staleErr != nil {
+		stale = staleErr.Error()
+	}
+	return file, stale, nil
+}
+
+func (b publishBackend) SecretIn(ctx context.Context, text []byte) (string, error) {
+	return b.server.secretIn(ctx, text)
+}
+
+func (b publishBackend) RecordPush(ctx context.Context, id string, push api.Push) error {
+	return b.server.recordPush(ctx, id, push)
 }
