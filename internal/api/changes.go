@@ -7,39 +7,40 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/repo"
 )
 
-// An Inventory is the work that a discard would delete.
+// An Inventory lists the work that discarding a sandbox would delete.
 type Inventory struct {
-	Files int      `json:"files" doc:"How many are changed in the work trees"`
-	Items []string `json:"items" nullable:"false" doc:"A phrase for each place that holds work, such as a work tree, a branch or a stash entry"`
-	Tag   string   `json:"tag" doc:"For the discard. It changes whenever the work does"`
+	Files int      `json:"files" doc:"The number of changed files in the work trees"`
+	Items []string `json:"items" nullable:"false" doc:"A description of each place that holds work, such as a work tree, a branch or a stash entry"`
+	Tag   string   `json:"tag" doc:"A hash that changes whenever the work changes. Pass it to the discard call to delete only the work that is listed here"`
 }
 
-// A Proposal is a sandbox's changes, checked.
+// A Proposal shows a sandbox's changes after they have been checked, so that the user can
+// consent to applying or pushing them.
 type Proposal struct {
-	ID           string         `json:"id,omitempty" doc:"For the consent; only if there can be one"`
-	DiffID       string         `json:"diff_id,omitempty" doc:"For the diff call; only if a file is cut or binary, or there is an id"`
+	ID           string         `json:"id,omitempty" doc:"The id for the consent call. It is present only if the changes can be applied or pushed"`
+	DiffID       string         `json:"diff_id,omitempty" doc:"The id for the diff call. It is present only if a file is truncated or binary, or if the proposal has an id"`
 	Time         time.Time      `json:"time" doc:"When the changes were read"`
-	Repositories []patch.Report `json:"repositories" nullable:"false" doc:"Those with changes"`
-	Fixes        string         `json:"fixes,omitempty" doc:"The only branch that the session pushes to, if it has one"`
+	Repositories []patch.Report `json:"repositories" nullable:"false" doc:"A report for each repository that has changes"`
+	Fixes        string         `json:"fixes,omitempty" doc:"The only branch that the session may push to, if it is restricted to one"`
 	repo.Rest
 }
 
-// Carried is what has come of a consent.
-type Carried struct {
+// A ConsentResult reports what happened when a proposal was applied or pushed.
+type ConsentResult struct {
 	Outcomes []patch.Outcome `json:"outcomes,omitempty"`
-	Failure  string          `json:"failure,omitempty" doc:"Why the rest of a push was not done"`
-	Warning  string          `json:"warning,omitempty" doc:"What has gone wrong after all was done"`
+	Failure  string          `json:"failure,omitempty" doc:"Why the push was only partly done"`
+	Warning  string          `json:"warning,omitempty" doc:"A problem that occurred after everything had been applied or pushed"`
 }
 
-// PushSettings are what the configuration says under push.
+// PushSettings are the settings under the configuration's push key.
 type PushSettings struct {
 	Automatic patch.Automatic `json:"automatic"`
 }
 
-// A PushState says how far a push has come.
+// A PushState says how far a push has progressed.
 type PushState string
 
-// The states of a push. One whose process was killed stays PushStarted.
+// These are the states of a push. A push whose process was killed stays in PushStarted.
 const (
 	PushStarted PushState = "started"
 	PushDone    PushState = "done"
@@ -49,16 +50,16 @@ const (
 // A Push is one attempt to push a sandbox's changes.
 type Push struct {
 	ID           string       `json:"id" pattern:"^[a-z0-9]{1,32}$"`
-	Time         time.Time    `json:"time" doc:"When it got its state"`
-	State        PushState    `json:"state" enum:"started,done,failed" doc:"A push that was killed stays started"`
-	Failure      string       `json:"failure,omitempty" doc:"Why nothing was sent"`
-	Repositories []PushResult `json:"repositories,omitempty" doc:"What became of each, once the push has begun to send"`
+	Time         time.Time    `json:"time" doc:"When the push entered its current state"`
+	State        PushState    `json:"state" enum:"started,done,failed" doc:"How far the push has progressed. A push whose process was killed stays in the state started"`
+	Failure      string       `json:"failure,omitempty" doc:"Why the push failed before it sent anything"`
+	Repositories []PushResult `json:"repositories,omitempty" doc:"The result for each repository, once the push has begun to send"`
 }
 
-// A PushResult is what a push has done in one repository.
+// A PushResult reports what a push did in one repository.
 type PushResult struct {
 	Name    string `json:"name"`
-	Text    string `json:"text,omitempty" doc:"What was done"`
-	Link    string `json:"link,omitempty" doc:"To a pull request, or to the page that opens one; always http or https"`
-	Failure string `json:"failure,omitempty" doc:"Why the rest was not done"`
+	Text    string `json:"text,omitempty" doc:"A description of what the push did"`
+	Link    string `json:"link,omitempty" doc:"The http or https URL of the pull request, or of the page that opens one"`
+	Failure string `json:"failure,omitempty" doc:"Why the remaining steps were not done"`
 }

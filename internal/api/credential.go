@@ -7,31 +7,35 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-type SecretSearch struct {
-	Text []byte `json:"text" doc:"In base64"`
-}
-
-type SecretSearchResult struct {
-	Holds string `json:"holds" doc:"Like \"the credential claude\"; empty if it has none"`
-}
-
-// A Credential is all that may be shown of one.
+// A Credential describes a configured credential. It never includes the secret.
 type Credential struct {
 	Name    string        `json:"name"`
-	Profile string        `json:"profile" doc:"Empty for a user-defined credential"`
-	Hosts   []string      `json:"hosts" nullable:"false" doc:"Each with its port, unless that is 443"`
-	Source  string        `json:"source" doc:"Where it is read from; a command without its arguments"`
-	File    string        `json:"file,omitempty" doc:"That source, if it is a file"`
+	Profile string        `json:"profile" doc:"The name of the built-in profile, or empty for a user-defined credential"`
+	Hosts   []string      `json:"hosts" nullable:"false" doc:"The hosts that the credential is sent to, each with its port unless the port is 443"`
+	Source  string        `json:"source" doc:"Where the secret is read from. A command is shown without its arguments"`
+	File    string        `json:"file,omitempty" doc:"The path of the source, if the source is a file"`
 	Health  inject.Health `json:"health" enum:"ok,stale,rejected,expired,failed"`
-	Detail  string        `json:"detail" doc:"What is wrong, and what to do"`
-	Expires time.Time     `json:"expires,omitzero" required:"false" doc:"If the source says"`
+	Detail  string        `json:"detail" doc:"What is wrong with the credential, and how to fix it"`
+	Expires time.Time     `json:"expires,omitzero" required:"false" doc:"When the secret expires, if its source gives a time"`
 }
 
-// Agent returns the agent that the credential serves, or "" if it is user-defined.
+// Agent returns the name of the agent that uses the credential, or "" if the credential is
+// user-defined.
 func (c Credential) Agent() string { return AgentOf(c.Profile) }
 
-// AgentOf relies on the names of the profiles, which start with their agent's.
+// AgentOf returns the name of the agent that a profile belongs to. A profile's name
+// starts with its agent's name, as in claude-api-key.
 func AgentOf(profile string) string {
 	agent, _, _ := strings.Cut(profile, "-")
 	return agent
+}
+
+// A SecretSearch asks whether a text contains a real credential or the admin token.
+type SecretSearch struct {
+	Text []byte `json:"text" doc:"The text to search, in base64"`
+}
+
+// A SecretSearchResult names the secret that a [SecretSearch] found.
+type SecretSearchResult struct {
+	Holds string `json:"holds" doc:"The secret that the text contains, such as \"the credential claude\", or empty if it contains none"`
 }

@@ -1,9 +1,9 @@
 package api
 
-// An Ending says what ended a sandbox's session.
+// An Ending is the reason why a sandbox's session ended.
 type Ending string
 
-// The endings.
+// These are the endings. [Ending.Cause] describes each of them.
 const (
 	EndingExited         Ending = "exited"
 	EndingFailed         Ending = "failed"
@@ -17,7 +17,7 @@ const (
 	EndingServeRestarted Ending = "serve_restarted"
 )
 
-// Cause completes "It ended because".
+// Cause returns a clause that completes the sentence "The session ended because".
 func (e Ending) Cause() string {
 	return map[Ending]string{
 		EndingExited:         "its command exited",

@@ -8,78 +8,11 @@ import (
 	"github.com/sandstile/sandstile/internal/api/duration"
 )
 
-// An OpenedSession is a new session with all that its sandbox needs.
-type OpenedSession struct {
-	Session
-	environment.Environment
-	Warnings []string `json:"warnings,omitempty"`
-}
-
-// A ChangedSession is a session as a change has left it.
-type ChangedSession struct {
-	Session
-	Warning string `json:"warning,omitempty" doc:"The change is in force, but not stored yet"`
-}
-
-// Usage counts tokens. No token is in two of the counts.
-type Usage struct {
-	Input      int64 `json:"input_tokens"`
-	Output     int64 `json:"output_tokens"`
-	CacheRead  int64 `json:"cache_read_tokens"`
-	CacheWrite int64 `json:"cache_write_tokens"`
-	Estimated  bool  `json:"estimated" doc:"The provider did not report all of it"`
-}
-
-// Total returns what counts against a budget.
-func (u Usage) Total() int64 { return inject.Usage(u).Total() }
-
-// A SessionChange is what can be changed about an open session.
-type SessionChange struct {
-	TokenBudget *int64 `json:"token_budget" nullable:"true" minimum:"0" maximum:"9007199254740991" doc:"All that it may spend, with what it has spent; null for the configuration's"`
-}
-
-// DefaultSession names the session that is opened at start.
+// DefaultSession is the name of the session that the server opens when it starts.
 const DefaultSession = "default"
 
-// IsPlainDefault reports whether spec asks for the default session as it is configured.
-func (spec SessionSpec) IsPlainDefault() bool {
-	return spec.Name == DefaultSession && spec.Allow == nil && spec.Hold == nil && spec.Credentials == nil && spec.Inspect == nil
-}
-
-// A SessionKind says what ends a session.
-type SessionKind string
-
-// The kinds of session.
-const (
-	KindProxy   SessionKind = "proxy"   // it lasts until someone ends it
-	KindSandbox SessionKind = "sandbox" // it ends with its sandbox
-	KindReview  SessionKind = "review"  // likewise, and it is read-only
-)
-
-// HasSandbox reports whether Sandstile makes the sandbox of such a session.
-func (k SessionKind) HasSandbox() bool { return k == KindSandbox || k == KindReview }
-
-// A SessionState says whether a session still carries traffic.
-type SessionState string
-
-// The states of a session.
-const (
-	StateOpen  SessionState = "open"
-	StateEnded SessionState = "ended"
-)
-
-// A SessionSpec describes a session to be opened.
-type SessionSpec struct {
-	Name        string             `json:"name" doc:"Lower-case letters, digits and hyphens; unique among open sessions"`
-	Allow       []string           `json:"allow,omitempty" doc:"Rules for this session alone"`
-	Hold        *duration.Duration `json:"hold,omitempty" doc:"How long a request waits for a decision; default: the configuration's" example:"30s"`
-	Credentials []string           `json:"credentials,omitzero" doc:"Names of credentials; default: for each agent, its credential if it has only one"`
-	Inspect     *bool              `json:"inspect,omitempty" doc:"Read, decide and record each request, over HTTPS too; default: true"`
-	TokenBudget *int64             `json:"token_budget,omitempty" minimum:"0" maximum:"9007199254740991" doc:"How many tokens it may spend; default: the configuration's"`
-}
-
-// A Session is what anyone with admin access may see of one: never its password
-// or stand-ins.
+// A Session describes a session to anyone with admin access. It never includes the
+// session's proxy password or stand-ins.
 type Session struct {
 	ID          string            `json:"id"`
 	Name        string            `json:"name"`
@@ -88,12 +21,69 @@ type Session struct {
 	Hold        duration.Duration `json:"hold"`
 	Inspect     bool              `json:"inspect"`
 	Credentials []string          `json:"credentials" nullable:"false"`
-	Usage       Usage             `json:"usage"`
-	TokenBudget *int64            `json:"token_budget" nullable:"true" doc:"Null if it has none"`
+	Usage       inject.Usage      `json:"usage"`
+	TokenBudget *int64            `json:"token_budget" nullable:"true" doc:"How many tokens the session may spend, or null if it has no budget"`
 	Created     time.Time         `json:"created"`
 	Ended       *time.Time        `json:"ended,omitempty"`
-	Ending      Ending            `json:"ending,omitempty" enum:"exited,failed,user,idle,turn,disk,disk_full,abandoned,serve_stopped,serve_restarted" doc:"What ended a sandbox's session"`
-	Kept        bool              `json:"kept,omitempty" doc:"Its sandbox's changes are kept, and it can be resumed"`
-	Pushes      []Push            `json:"pushes,omitempty" doc:"Up to 10 of its sandbox's, oldest first"`
-	DiskBytes   int64             `json:"disk_bytes,omitempty" doc:"About what its records and waiting bodies take; left out if that is nothing, and in events"`
+	Ending      Ending            `json:"ending,omitempty" enum:"exited,failed,user,idle,turn,disk,disk_full,abandoned,serve_stopped,serve_restarted" doc:"Why the session ended, if it had a sandbox"`
+	Kept        bool              `json:"kept,omitempty" doc:"Whether the sandbox's changes are kept, so that the session can be resumed"`
+	Pushes      []Push            `json:"pushes,omitempty" doc:"Up to 10 pushes of the sandbox's changes, oldest first"`
+	DiskBytes   int64             `json:"disk_bytes,omitempty" doc:"The approximate disk space that the session's records and waiting request bodies use. It is omitted if it is zero, and in events"`
+}
+
+// A SessionKind says what a session is for, which determines when it ends.
+type SessionKind string
+
+// These are the kinds of session.
+const (
+	KindProxy   SessionKind = "proxy"   // The session lasts until someone ends it.
+	KindSandbox SessionKind = "sandbox" // The session ends with its sandbox.
+	KindReview  SessionKind = "review"  // The session ends with its sandbox, and is read-only.
+)
+
+// HasSandbox reports whether Sandstile itself creates the sandbox for sessions of this kind.
+func (k SessionKind) HasSandbox() bool { return k == KindSandbox || k == KindReview }
+
+// A SessionState says whether a session still accepts requests.
+type SessionState string
+
+// These are the states of a session.
+const (
+	StateOpen  SessionState = "open"
+	StateEnded SessionState = "ended"
+)
+
+// A SessionSpec is a request to open a session.
+type SessionSpec struct {
+	Name        string             `json:"name" doc:"The session's name, made of lower-case letters, digits and hyphens. It must be unique among the open sessions"`
+	Allow       []string           `json:"allow,omitempty" doc:"Allow rules that apply only to this session"`
+	Hold        *duration.Duration `json:"hold,omitempty" doc:"How long a request waits for a decision. The default comes from the configuration" example:"30s"`
+	Credentials []string           `json:"credentials,omitzero" doc:"The names of the credentials that the session may use. By default it gets the credential of each agent that has exactly one"`
+	Inspect     *bool              `json:"inspect,omitempty" doc:"Whether the filter reads, decides and records each request, including those over HTTPS. The default is true"`
+	TokenBudget *int64             `json:"token_budget,omitempty" minimum:"0" maximum:"9007199254740991" doc:"How many tokens the session may spend. The default comes from the configuration"`
+}
+
+// IsPlainDefault reports whether spec asks for the default session with the rules, hold,
+// credentials and inspection that the configuration gives it.
+func (spec SessionSpec) IsPlainDefault() bool {
+	return spec.Name == DefaultSession && spec.Allow == nil && spec.Hold == nil && spec.Credentials == nil && spec.Inspect == nil
+}
+
+// An OpenedSession is the response to opening a session. It includes the variables and
+// files that the session's sandbox needs.
+type OpenedSession struct {
+	Session
+	environment.Environment
+	Warnings []string `json:"warnings,omitempty"`
+}
+
+// A SessionChange is a request to change an open session.
+type SessionChange struct {
+	TokenBudget *int64 `json:"token_budget" nullable:"true" minimum:"0" maximum:"9007199254740991" doc:"How many tokens the session may spend in total, including those it has spent. Null restores the configured budget"`
+}
+
+// A ChangedSession is the response to a [SessionChange].
+type ChangedSession struct {
+	Session
+	Warning string `json:"warning,omitempty" doc:"A warning that the change is in force but could not be stored yet"`
 }

@@ -13,26 +13,26 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-// ErrStreamEnded means that serve has stopped, or has dropped the reader.
+// ErrStreamEnded means that the server has stopped, or has disconnected the reader.
 var ErrStreamEnded = errors.New("the stream of events has ended")
 
-// A Stream is a client's connection to /v1/events.
+// A Stream reads server-sent events from /v1/events. The caller must close it.
 type Stream struct {
 	io.Closer
 	lines *bufio.Scanner
 }
 
-// Follow opens a stream with every event from now on, of one session or with ""
-// of all. To see everything, open it first and read the lists after.
-func (c *Client) Follow(ctx context.Context, name string) (*Stream, error) {
-	answer, err := c.send(ctx, http.MethodGet, "/v1/events?"+url.Values{"session": {name}}.Encode(), nil)
+// Follow opens a stream of the future events of one session, or of all sessions if session
+// is "". To miss no change, open the stream first and fetch the lists afterwards.
+func (c *Client) Follow(ctx context.Context, session string) (*Stream, error) {
+	response, err := c.send(ctx, http.MethodGet, "/v1/events?"+url.Values{"session": {session}}.Encode(), nil)
 	if err != nil {
 		return nil, err
 	}
-	return &Stream{Closer: answer, lines: bufio.NewScanner(answer)}, nil
+	return &Stream{Closer: response, lines: bufio.NewScanner(response)}, nil
 }
 
-// Next waits for the next event.
+// Next waits for the next event. It returns [ErrStreamEnded] if there will be no more.
 func (s *Stream) Next() (api.Event, error) {
 	var event api.Event
 	for s.lines.Scan() {

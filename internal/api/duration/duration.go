@@ -1,5 +1,6 @@
-// Package duration reads and writes durations as people do: like package time,
-// and with days.
+// Package duration parses and formats the durations in the admin API, the configuration
+// and the commands' flags. The syntax is that of [time.ParseDuration] plus the unit "d" for
+// days. Start with [Parse].
 package duration
 
 import (
@@ -11,13 +12,14 @@ import (
 	"time"
 )
 
-// Day is the unit "d".
+// Day is the length of the unit "d".
 const Day = 24 * time.Hour
 
-// A Duration is never negative. As text it looks like "30s", "1h30m" or "7d".
+// A Duration is a length of time that is never negative. Its text form looks like
+// "30s", "1h30m" or "7d".
 type Duration time.Duration
 
-// Parse reads a duration. Days, if any, come first.
+// Parse parses a duration. If the text includes days, they must come first.
 func Parse(s string) (Duration, error) {
 	invalid := fmt.Errorf("%+.40q is no duration: write a number and a unit, like 30s, 15m, 12h or 7d", s)
 	days, rest, hasDays := strings.Cut(strings.TrimSpace(s), "d")
@@ -42,8 +44,8 @@ func Parse(s string) (Duration, error) {
 
 var bareMinutes = regexp.MustCompile(`^\+?([0-9]{1,3}(?:\.[0-9]{1,4})?)[mM]$`)
 
-// ParseAge is Parse for the age at which something is deleted. It refuses minutes alone,
-// like 6m, since whoever meant months would lose what they wanted to keep.
+// ParseAge parses the age at which data is deleted. Unlike [Parse], it rejects a bare number
+// of minutes such as 6m, because a user who meant months would lose data.
 func ParseAge(s string) (Duration, error) {
 	if match := bareMinutes.FindStringSubmatch(strings.TrimSpace(s)); match != nil {
 		const daysInAMonth = 30
@@ -54,6 +56,8 @@ func ParseAge(s string) (Duration, error) {
 	return Parse(s)
 }
 
+// String formats d in days if it is a whole number of days, and otherwise like a
+// [time.Duration] without trailing zero units.
 func (d Duration) String() string {
 	if days := time.Duration(d) / Day; days > 0 && time.Duration(d)%Day == 0 {
 		return fmt.Sprintf("%dd", int64(days))

@@ -8,7 +8,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestParseAndPrint(t *testing.T) {
+func TestParseAndString(t *testing.T) {
 	for _, c := range []struct {
 		text    string
 		want    time.Duration
@@ -34,15 +34,15 @@ func TestParseAndPrint(t *testing.T) {
 	}
 }
 
-func TestAnAgeInBareMinutesIsRefusedWithBothClearSpellings(t *testing.T) {
-	for text, clear := range map[string]map[string]time.Duration{
+func TestParseAgeRejectsBareMinutesAndSuggestsAlternatives(t *testing.T) {
+	for text, suggestions := range map[string]map[string]time.Duration{
 		"6m":   {"6m0s": 6 * time.Minute, "180d": 180 * duration.Day},
 		"6M":   {"6m0s": 6 * time.Minute, "180d": 180 * duration.Day},
 		"1.5m": {"1.5m0s": 90 * time.Second, "45d": 45 * duration.Day},
 		"999m": {"999m0s": 999 * time.Minute, "29970d": 29970 * duration.Day},
 	} {
 		_, err := duration.ParseAge(text)
-		for spelling, want := range clear {
+		for spelling, want := range suggestions {
 			testnet.WantError(t, err, "ambiguous", " "+spelling+" ")
 			if got := testnet.Must(duration.ParseAge(spelling))(t); time.Duration(got) != want {
 				t.Errorf("%s is %s, want %s", spelling, got, want)
@@ -61,7 +61,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string) {
 		d, err := duration.Parse(text)
 		if again, errAgain := duration.Parse(d.String()); err == nil && (d < 0 || errAgain != nil || again != d) {
-			t.Errorf("%q gives %v, which gives %v, %v", text, d, again, errAgain)
+			t.Errorf("%q parses as %v, whose text parses as %v, %v", text, d, again, errAgain)
 		}
 	})
 }

@@ -8,19 +8,21 @@ import (
 )
 
 func (s *server) addCredentialRoutes() {
-	route(s, operation("list-credentials", http.MethodGet, "/v1/credentials", "List the credentials and their health, never their values"),
+	route(s, operation("list-credentials", http.MethodGet, "/v1/credentials", "List the credentials and their health, without their secrets"),
 		func(ctx context.Context, _ *struct{}) (*body[api.Page[api.Credential]], error) {
-			return whole(s.Sessions.Credentials(ctx), nil)
+			return respondWithList(s.Sessions.Credentials(ctx), nil)
 		})
-	route(s, operation("search-for-credentials", http.MethodPost, "/v1/credentials/search", "Say whether a text holds a real credential"),
+	route(s, operation("search-for-credentials", http.MethodPost, "/v1/credentials/search", "Check whether a text contains a real credential or the admin token"),
 		func(ctx context.Context, in *body[api.SecretSearch]) (*body[api.SecretSearchResult], error) {
-			holds, err := s.secretIn(ctx, in.Body.Text)
-			return one(api.SecretSearchResult{Holds: holds}, err)
+			secretName, err := s.secretIn(ctx, in.Body.Text)
+			return one(api.SecretSearchResult{Holds: secretName}, err)
 		})
 }
 
+// secretIn returns a phrase that names a secret in text, or "" if text contains none. It never
+// fails; the error result lets it stand in for the same search made through the client.
 func (s *server) secretIn(ctx context.Context, text []byte) (string, error) {
-	if s.Tokens.areIn(text) {
+	if s.Tokens.appearIn(text) {
 		return "Sandstile's admin token", nil
 	}
 	if name := s.Sessions.CredentialIn(ctx, text); name != "" {

@@ -20,117 +20,133 @@ import (
 
 type discardInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	Tag     string `query:"tag" doc:"An inventory's. If the work is no longer that, the sandbox ends but nothing is deleted, and the answer is 409"`
+	Tag     string `query:"tag" doc:"The tag of an inventory. If the work has changed since that inventory, the sandbox ends, nothing is deleted, and the status is 409"`
 }
 
+// addDiscardRoutes adds the two steps of a discard. A client shows the inventory to the user
+// and then passes its tag to the discard, so that only work that the user saw is deleted.
 func (s *server) addDiscardRoutes() {
-	route(s, operation("get-inventory", http.MethodGet, sandboxPath+"/inventory", "Count the work that a discard would delete"),
+	route(s, operation("get-inventory", http.MethodGet, sandboxPath+"/inventory", "List the work that discarding a sandbox would delete"),
 		func(ctx context.Context, in *sessionPath) (*body[api.Inventory], error) {
 			return one(s.inventory(ctx, in.Session))
 		})
-	route(s, operation("discard-sandbox", http.MethodDelete, sandboxPath, "End a session, and delete its sandbox, changes and conversation"),
+	route(s, operation("discard-sandbox", http.MethodDelete, sandboxPath, "End a session and delete its sandbox, changes and conversation"),
 		func(ctx context.Context, in *discardInput) (*struct{}, error) {
 			return nil, s.discard(ctx, in.Session, in.Tag)
 		})
 }
 
 func (s *server) inventory(ctx context.Context, name string) (api.Inventory, error) {
-	of, err := s.Sessions.Find(ctx, name)
+	found, err := s.Sessions.Find(ctx, name)
 	if err != nil {
 		return api.Inventory{}, err
 	}
-	changes, stale, err := s.Sandboxes.Changes(ctx, of.ID)
-	if of.Kept && errors.Is(err, session.ErrConflict) { // nothing is stored, which must not keep it from being discarded
-		return takeInventory(nil, err), nil
-	} else if err != nil {
+	changes, stale, err := s.Sandboxes.Changes(ctx, found.ID)
+	if found.Kept && errors.Is(err, session.ErrConflict) {
+		// No changes are stored, but the user must still be able to discard the sandbox.
+		return newInventory(nil, err), nil
+	}
+	if err != nil {
 		return api.Inventory{}, err
 	}
 	defer changes.Close()
-	inventory := takeInventory(changes, stale)
-	if stale != nil { // and asking for more would only try to store them once more
+	inventory := newInventory(changes, stale)
+	if stale != nil {
+		// Storing the changes has just failed, and the call below would only try it again.
 		return inventory, nil
 	}
-	kept, err := s.Sandboxes.Kept(ctx, of.ID)
+	kept, err := s.Sandboxes.Kept(ctx, found.ID)
 	addVolumes(&inventory, kept.LeftOut)
 	return inventory, err
 }
 
-// addVolumes names those that are kept for files which could not be stored, by an earlier sandbox too.
-func addVolumes(v *api.Inventory, leftOut []repo.LeftOut) {
-	named := map[string]bool{"": true}
-	for _, left := range leftOut {
-		if !named[left.Volume] {
-			named[left.Volume], v.Items = true, append(v.Items, fmt.Sprintf("the volume %s, which has %s", left.Volume, left.Path))
+// addVolumes adds an item for each volume that is kept because it holds files that could not
+// be stored. Such a volume may come from an earlier sandbox of the session.
+func addVolumes(inventory *api.Inventory, leftOut []repo.LeftOut) {
+	listed := map[string]bool{}
+	for _, file := range leftOut {
+		if file.Volume != "" && !listed[file.Volume] {
+			listed[file.Volume] = true
+			inventory.Items = append(inventory.Items, fmt.Sprintf("the volume %s, which has %s", file.Volume, file.Path))
 		}
 	}
 }
 
-// takeInventory names what it cannot count as an item too. Changes is nil if none are stored, and unknown then says why.
-func takeInventory(changes io.Reader, unknown error) api.Inventory {
-	inventory, tag := api.Inventory{Items: []string{}}, sha256.New()
+// newInventory lists the work in a sandbox's stored changes, which are nil if there are none.
+// If the changes are missing or out of date, incomplete gives the reason. Work that cannot
+// be counted becomes an item too, so the user is warned about it.
+func newInventory(changes io.Reader, incomplete error) api.Inventory {
+	inventory := api.Inventory{Items: []string{}}
+	hash := sha256.New()
 	if changes != nil {
-		unknown = cmp.Or(unknown, countChanges(&inventory, changes, tag))
+		err := addChanges(&inventory, changes, hash)
+		incomplete = cmp.Or(incomplete, err)
 	}
-	if unknown != nil {
-		inventory.Items = append(inventory.Items, "whatever else the sandbox has, which cannot be counted: "+unknown.Error())
+	if incomplete != nil {
+		inventory.Items = append(inventory.Items, "whatever else the sandbox has, which cannot be counted: "+incomplete.Error())
 	}
-	fmt.Fprintln(tag, unknown != nil)
-	inventory.Tag = hex.EncodeToString(tag.Sum(nil)[:16])
+	fmt.Fprintln(hash, incomplete != nil)
+	inventory.Tag = hex.EncodeToString(hash.Sum(nil)[:16])
 	return inventory
 }
 
-// countChanges counts the changes, and writes all that tells them from others to tag.
-func countChanges(v *api.Inventory, stored io.Reader, tag io.Writer) error {
+// addChanges adds the stored changes of each repository to the inventory, and writes
+// everything that identifies them to hash.
+func addChanges(inventory *api.Inventory, stored io.Reader, hash io.Writer) error {
 	for changes, err := range repo.Read(stored) {
 		if err != nil {
 			return err
 		}
-		fmt.Fprintln(tag, changes.Name, changes.Parents, changes.Size)
-		files, err := patch.CountFiles(io.TeeReader(changes.Patch, tag))
+		fmt.Fprintln(hash, changes.Name, changes.Parents, changes.Size)
+		files, err := patch.CountFiles(io.TeeReader(changes.Patch, hash))
 		if err != nil {
 			return err
 		}
-		if v.Files += files; files > 0 {
-			v.Items = append(v.Items, fmt.Sprintf("%s: the changes to %s", changes.Name, english.Plural(files, "file", "")))
+		inventory.Files += files
+		if files > 0 {
+			inventory.Items = append(inventory.Items, fmt.Sprintf("%s: the changes to %s", changes.Name, english.Plural(files, "file", "")))
 		} else if len(changes.Parents) > 0 {
-			v.Items = append(v.Items, changes.Name+": a merge that changes no file")
+			inventory.Items = append(inventory.Items, changes.Name+": a merge that changes no file")
 		}
 		for _, other := range changes.Rest.Others {
-			fmt.Fprintf(tag, "%q %q\n", other.Text, other.ID)
-			v.Items = append(v.Items, changes.Name+": "+other.Text)
+			fmt.Fprintf(hash, "%q %q\n", other.Text, other.ID)
+			inventory.Items = append(inventory.Items, changes.Name+": "+other.Text)
 		}
-		for _, left := range changes.Rest.LeftOut {
-			fmt.Fprintf(tag, "%q %d\n", left.Path, left.More)
-			item := left.Path + ", which could not be stored"
-			if left.More > 0 {
-				item += ", and " + english.Plural(left.More, "more such file", "")
+		for _, file := range changes.Rest.LeftOut {
+			fmt.Fprintf(hash, "%q %d\n", file.Path, file.More)
+			item := file.Path + ", which could not be stored"
+			if file.More > 0 {
+				item += ", and " + english.Plural(file.More, "more such file", "")
 			}
-			v.Items = append(v.Items, item)
+			inventory.Items = append(inventory.Items, item)
 		}
 	}
 	return nil
 }
 
-// discard also deletes every copy of the changes that serve or a command has made to check them.
+// discard deletes a session's sandbox and changes, including the temporary copies that the
+// server or a command made in order to check them. If tag is not empty, it deletes nothing
+// unless the work still has that tag.
 func (s *server) discard(ctx context.Context, name, tag string) error {
-	of, err := s.Sessions.Find(ctx, name)
+	found, err := s.Sessions.Find(ctx, name)
 	if err != nil {
 		return err
 	}
-	var agree func(io.Reader, error) error
+	var checkTag func(io.Reader, error) error
 	if tag != "" {
-		agree = func(changes io.Reader, stale error) error {
-			if takeInventory(changes, stale).Tag != tag {
-				return conflict(errors.New("nothing was discarded, since the sandbox's work has changed after it was counted; the sandbox has ended, and its changes are kept"))
+		checkTag = func(changes io.Reader, stale error) error {
+			if newInventory(changes, stale).Tag != tag {
+				return session.Errorf(session.ErrConflict,
+					"nothing was discarded, since the sandbox's work has changed after it was counted; the sandbox has ended, and its changes are kept")
 			}
 			return nil
 		}
 	}
-	if err := s.Sandboxes.Discard(ctx, of.ID, agree); err != nil {
+	if err := s.Sandboxes.Discard(ctx, found.ID, checkTag); err != nil {
 		return err
 	}
-	s.Proposals.Drop(of.ID)
-	if err := s.Scratch.RemoveOwned(of.ID); err != nil {
+	s.Proposals.Drop(found.ID)
+	if err := s.Scratch.RemoveOwned(found.ID); err != nil {
 		return fmt.Errorf("the changes are discarded, but a copy of them is left: %w", err)
 	}
 	return nil

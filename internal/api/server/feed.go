@@ -8,11 +8,12 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-// feedLength is how far behind a reader may be, or resume from.
-const feedLength = 16384
+// feedCapacity is the number of events that a feed retains. A reader that falls further
+// behind, or resumes from an older event, misses events.
+const feedCapacity = 16384
 
-// An event has exactly one of its pointers set. It becomes JSON only when it is
-// read, so that requests pay next to nothing for a feed that nobody follows.
+// An event has exactly one of its pointers set. It is encoded as JSON only when it is read,
+// so a feed that has no readers costs the proxied requests almost nothing.
 type event struct {
 	record  *filter.Record
 	pending *api.Pending
@@ -20,24 +21,26 @@ type event struct {
 	session *api.Session
 }
 
-// A Feed keeps the latest events for readers to follow at their own pace. No
-// reader can slow a writer.
+// A Feed holds the most recent events in a ring buffer, from which /v1/events is served.
+// Each reader keeps its own position, so a slow reader never blocks a publisher.
 type Feed struct {
-	mu          sync.Mutex
-	ring        []event
-	first, next int64         // ids: the oldest in the ring, and the one to come
-	changed     chan struct{} // non-nil while a reader waits
-	closed      bool
+	mu       sync.Mutex
+	ring     []event
+	oldestID int64         // the id of the oldest event in the ring
+	nextID   int64         // the id that the next event will get
+	changed  chan struct{} // non-nil while a reader waits
+	closed   bool
 }
 
-// NewFeed returns an empty feed. Its ids start at the time in microseconds, so
-// that one from before a restart is never taken for one of its own.
+// NewFeed returns an empty feed. Event ids start at the current time in microseconds, so
+// that an id from before a restart is never mistaken for an id of this feed.
 func NewFeed() *Feed {
 	start := time.Now().UnixMicro()
-	return &Feed{ring: make([]event, feedLength), first: start, next: start}
+	return &Feed{ring: make([]event, feedCapacity), oldestID: start, nextID: start}
 }
 
-// RecordsWritten publishes a batch of records, which it keeps.
+// RecordsWritten publishes a batch of records. The feed retains the slice, so the caller
+// must not modify it afterwards.
 func (f *Feed) RecordsWritten(records []filter.Record) {
 	events := make([]event, len(records))
 	for i := range records {
@@ -52,12 +55,12 @@ func (f *Feed) SessionChanged(s api.Session) { f.publish(event{session: &s}) }
 // PendingChanged publishes a pending entry's new state.
 func (f *Feed) PendingChanged(p api.Pending) { f.publish(event{pending: &p}) }
 
-// RuleChanged publishes a rule that was made or removed.
+// RuleChanged publishes a rule that was added or removed.
 func (f *Feed) RuleChanged(rule api.Rule, removed bool) {
 	f.publish(event{rule: &api.RuleChange{Rule: rule, Removed: removed}})
 }
 
-// Close ends each reader's stream once it has read all.
+// Close ends each reader's stream after it has received the remaining events.
 func (f *Feed) Close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -69,13 +72,14 @@ func (f *Feed) publish(events ...event) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, e := range events {
-		f.ring[f.next%feedLength] = e
-		f.next++
+		f.ring[f.nextID%feedCapacity] = e
+		f.nextID++
 	}
-	f.first = max(f.first, f.next-feedLength)
+	f.oldestID = max(f.oldestID, f.nextID-feedCapacity)
 	f.wakeReaders()
 }
 
+// wakeReaders must be called with f.mu held.
 func (f *Feed) wakeReaders() {
 	if f.changed != nil {
 		close(f.changed)
@@ -83,37 +87,42 @@ func (f *Feed) wakeReaders() {
 	}
 }
 
-// latest returns the id after which a new reader starts.
-func (f *Feed) latest() int64 {
+// latestID returns the id of the newest event. A new reader starts after that event.
+func (f *Feed) latestID() int64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.next - 1
+	return f.nextID - 1
 }
 
-// A reading is what a feed has for one reader.
-type reading struct {
-	missed bool  // the id that the reader had is not followed by one in the ring
-	after  int64 // the id before the first of events
-	events []event
-	more   <-chan struct{} // closed when there is more; nil if there never will be
+// A batch is the result of one read from a feed.
+type batch struct {
+	// events have consecutive ids, starting at previousID + 1.
+	events     []event
+	previousID int64
+	// missed is true if the feed could not continue from the reader's position, and
+	// started from its oldest event instead.
+	missed bool
+	// more is closed when there is more to read. It is nil if the feed is closed.
+	more <-chan struct{}
 }
 
-// since returns the events that follow the one with that id.
-func (f *Feed) since(id int64) reading {
+// readAfter returns the events that follow the event with the given id.
+func (f *Feed) readAfter(lastID int64) batch {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	r := reading{after: id}
-	if id < f.first-1 || id >= f.next {
-		r.missed, r.after = true, f.first-1
+	b := batch{previousID: lastID}
+	if lastID < f.oldestID-1 || lastID >= f.nextID {
+		b.missed = true
+		b.previousID = f.oldestID - 1
 	}
-	for id := r.after + 1; id < f.next; id++ {
-		r.events = append(r.events, f.ring[id%feedLength])
+	for id := b.previousID + 1; id < f.nextID; id++ {
+		b.events = append(b.events, f.ring[id%feedCapacity])
 	}
 	if !f.closed {
 		if f.changed == nil {
 			f.changed = make(chan struct{})
 		}
-		r.more = f.changed
+		b.more = f.changed
 	}
-	return r
+	return b
 }

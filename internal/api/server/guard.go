@@ -4,26 +4,24 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/subtle"
-	"encoding/json"
 	"mime"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 
-	"github.com/danielgtaylor/huma/v2"
-
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/api/web"
 )
 
-const wrongToken = "the admin token is missing or wrong: send it as Authorization: Bearer <token>"
+const wrongTokenMessage = "the admin token is missing or wrong: send it as Authorization: Bearer <token>"
 
-// publicPaths need no token. They show nothing about any session.
-var publicPaths = []string{"/healthz", "/readyz", "/openapi.json", tokensPath}
+// publicPaths lists the paths that need no token. They reveal nothing about any session.
+var publicPaths = []string{"/healthz", "/readyz", "/openapi.json", pageTokensPath}
 
-// guard keeps out all but the holder of a token, and also any other site that the
-// holder's browser has open.
+// guard checks every request before next sees it. It requires a valid token, and it refuses
+// requests that another web site makes through the user's browser. It serves the web page's
+// static files itself, because they need no token.
 func (s *server) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
@@ -32,49 +30,58 @@ func (s *server) guard(next http.Handler) http.Handler {
 
 		file, isFile := web.File(r)
 		token := bearerToken(r)
-		admin := s.Tokens.findAdmin(token)
-		admitted := admin != nil || slices.Contains(publicPaths, r.URL.Path)
-		pageKey, expires := s.Tokens.findPage(token)
+		adminSecret := s.Tokens.verifyAdminToken(token)
+		pageSecret, pageExpiry := s.Tokens.verifyPageToken(token)
+		authorized := adminSecret != nil || slices.Contains(publicPaths, r.URL.Path)
 		switch {
-		case !s.ownHost(r.Host):
+		case !s.isAllowedHost(r.Host):
 			writeProblem(w, http.StatusForbidden, "the Host is not this server's: use localhost or an address, or list the name under admin_hosts")
-		case isFile: // a link to it may be on any site
+		case isFile: // Any site may link to the page, so this precedes the origin check.
 			file.ServeHTTP(w, r)
-		case !sameOrigin(r):
+		case !isSameOrigin(r):
 			writeProblem(w, http.StatusForbidden, "requests from other sites are refused")
-		case !admitted && pageKey == nil:
+		case !authorized && pageSecret == nil:
 			w.Header().Set("WWW-Authenticate", `Bearer realm="Sandstile"`)
-			writeProblem(w, http.StatusUnauthorized, wrongToken)
-		case !admitted && !s.isPageCall(r):
+			writeProblem(w, http.StatusUnauthorized, wrongTokenMessage)
+		case !authorized && !s.isPageOperation(r):
 			writeProblem(w, http.StatusForbidden, "a page's token is not enough for this call: it needs the admin token")
 		case !bodyIsJSON(r):
 			writeProblem(w, http.StatusUnsupportedMediaType, "send the body as JSON, with Content-Type: application/json")
-		case admitted:
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), secretKey{}, admin)))
+		case authorized:
+			next.ServeHTTP(w, r.WithContext(withSecret(r.Context(), adminSecret)))
 		default:
-			ctx, cancel := context.WithDeadline(context.WithValue(r.Context(), secretKey{}, pageKey), expires) // which ends a stream of events
+			// The caller has a page token. The deadline ends an event stream when that token expires.
+			ctx, cancel := context.WithDeadline(withSecret(r.Context(), pageSecret), pageExpiry)
 			defer cancel()
 			next.ServeHTTP(w, r.WithContext(ctx))
 		}
 	})
 }
 
-// ownHost refuses a name that a stranger could have pointed at this machine.
-func (s *server) ownHost(header string) bool {
-	target, err := allowlist.ParseTarget(header, 1)
-	_, literal := target.Host.Addr()
-	return err == nil && (literal || target.Host.String() == "localhost" || slices.Contains(s.Hosts, target.Host))
+// isAllowedHost reports whether a Host header names this server. It prevents DNS rebinding,
+// in which an attacker points a name of their own at this machine.
+func (s *server) isAllowedHost(header string) bool {
+	const anyPort = 1 // Only the host is compared.
+	target, err := allowlist.ParseTarget(header, anyPort)
+	if err != nil {
+		return false
+	}
+	_, isAddress := target.Host.Addr()
+	return isAddress || target.Host.String() == "localhost" || slices.Contains(s.Hosts, target.Host)
 }
 
-// sameOrigin leaves the scheme open, since TLS may end in front of this server.
-func sameOrigin(r *http.Request) bool {
+// isSameOrigin reports whether r comes from this server's own page or from no page at all.
+// It does not compare schemes, because a reverse proxy may terminate TLS.
+func isSameOrigin(r *http.Request) bool {
 	if site := r.Header.Get("Sec-Fetch-Site"); site != "" && site != "same-origin" && site != "none" {
 		return false
 	}
-	return !slices.ContainsFunc(r.Header["Origin"], func(origin string) bool {
-		u, err := url.Parse(origin)
-		return err != nil || !strings.EqualFold(u.Host, r.Host)
-	})
+	for _, origin := range r.Header["Origin"] {
+		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
+			return false
+		}
+	}
+	return true
 }
 
 func bearerToken(r *http.Request) string {
@@ -84,46 +91,21 @@ func bearerToken(r *http.Request) string {
 	return ""
 }
 
-func sameToken(token, known string) bool {
+// tokensEqual compares two tokens in constant time. An empty token equals nothing.
+func tokensEqual(token, known string) bool {
 	got, want := sha256.Sum256([]byte(token)), sha256.Sum256([]byte(known))
 	return token != "" && subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
-func (s *server) isPageCall(r *http.Request) bool {
+// isPageOperation reports whether a page token is sufficient for r.
+func (s *server) isPageOperation(r *http.Request) bool {
 	_, pattern := s.mux.Handler(r)
-	return s.forPage[pattern]
+	return s.pagePatterns[pattern]
 }
 
-// bodyIsJSON refuses every type that a form can send.
+// bodyIsJSON reports whether r has either no body or a JSON body. An HTML form cannot send
+// JSON, so this is a further defence against cross-site request forgery.
 func bodyIsJSON(r *http.Request) bool {
 	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 	return r.ContentLength == 0 || mediaType == jsonType
-}
-
-// unknownAsProblem answers an unknown path or method like every other error.
-func unknownAsProblem(mux *http.ServeMux) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, pattern := mux.Handler(r); pattern != "" {
-			mux.ServeHTTP(w, r)
-			return
-		}
-		var allowed []string
-		for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete} {
-			if _, pattern := mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "" {
-				allowed = append(allowed, method)
-			}
-		}
-		if len(allowed) == 0 {
-			writeProblem(w, http.StatusNotFound, "there is no such call: /openapi.json lists them")
-			return
-		}
-		w.Header().Set("Allow", strings.Join(allowed, ", "))
-		writeProblem(w, http.StatusMethodNotAllowed, "this path takes only "+strings.Join(allowed, " and "))
-	})
-}
-
-func writeProblem(w http.ResponseWriter, status int, detail string) {
-	w.Header().Set("Content-Type", problemType)
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(huma.ErrorModel{Title: http.StatusText(status), Status: status, Detail: detail})
 }

@@ -8,59 +8,36 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
-	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
-func describeRecord(r filter.Record) api.Record {
-	record := api.Record{
-		ID: r.ID, Session: r.Session, Time: r.Time.UTC().Truncate(time.Microsecond), Kind: r.Kind,
-		Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
-		Outcome: r.Outcome, Reason: r.Reason, Detail: r.Detail, Rule: r.Rule, NeededRule: r.NeededRule,
-		Credential: r.Credential, Status: r.Status,
-		Open: r.Open, BytesSent: r.BytesSent, BytesReceived: r.BytesReceived, DurationMS: r.Duration.Milliseconds(),
-		FetchedBy: r.FetchedBy, Model: r.Model,
-	}
-	if usage := api.Usage(r.Usage); usage != (api.Usage{}) {
-		record.Usage = &usage
-	}
-	if r.Address.IsValid() {
-		record.Address = r.Address.String()
-	}
-	return record
-}
-
-func recordFilter(s api.Selection, session string) store.RecordFilter {
-	return store.RecordFilter{Session: session, Host: s.CanonicalHost(), Outcome: s.Outcome, Since: s.Since}
-}
-
-type hostsInput struct {
+type listHostsInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
 	api.Selection
 }
 
-type recordsInput struct {
+type listRecordsInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
 	api.Selection
 	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
-	Cursor string `query:"cursor" doc:"The previous page's next"`
-	Order  string `query:"order" enum:"newest,oldest" default:"newest" doc:"Which come first"`
+	Cursor string `query:"cursor" doc:"The value of next in the previous page"`
+	Order  string `query:"order" enum:"newest,oldest" default:"newest" doc:"Whether the newest or the oldest records come first"`
+}
+
+type deleteRecordsInput struct {
+	Session string    `path:"session" doc:"A session's id or name"`
+	Before  time.Time `query:"before" doc:"Delete only the records that began before this time, in RFC 3339 format. It is required for an open session"`
 }
 
 func (s *server) addRecordRoutes() {
-	route(s, operation("list-requests", http.MethodGet, "/v1/sessions/{session}/requests", "Read a session's Network list"), s.listRecords)
-	route(s, operation("list-hosts", http.MethodGet, "/v1/sessions/{session}/hosts", "Add a session's Network list up by host"), s.listHosts)
-	route(s, operation("delete-requests", http.MethodDelete, "/v1/sessions/{session}/requests", "Delete a session's records, and free their room"), s.deleteRecords)
+	route(s, operation("list-requests", http.MethodGet, "/v1/sessions/{session}/requests", "List the records of a session's Network list"), s.listRecords)
+	route(s, operation("list-hosts", http.MethodGet, "/v1/sessions/{session}/hosts", "List the totals of a session's records for each host"), s.listHosts)
+	route(s, operation("delete-requests", http.MethodDelete, "/v1/sessions/{session}/requests", "Delete a session's records to free disk space"), s.deleteRecords)
 }
 
-type deletionInput struct {
-	Session string    `path:"session" doc:"A session's id or name"`
-	Before  time.Time `query:"before" doc:"Only the records that began before this time, as in RFC 3339; an open session needs it"`
-}
-
-func (s *server) deleteRecords(ctx context.Context, in *deletionInput) (*body[api.Deletion], error) {
+func (s *server) deleteRecords(ctx context.Context, in *deleteRecordsInput) (*body[api.Deletion], error) {
 	found, err := s.Sessions.Find(ctx, in.Session)
 	if err != nil {
 		return nil, err
@@ -73,29 +50,30 @@ func (s *server) deleteRecords(ctx context.Context, in *deletionInput) (*body[ap
 	return one(api.Deletion{Session: found.ID, Records: deleted.Records, Bytes: deleted.Bytes}, err)
 }
 
-func (s *server) listHosts(ctx context.Context, in *hostsInput) (*body[api.Page[api.HostSummary]], error) {
+func (s *server) listHosts(ctx context.Context, in *listHostsInput) (*body[api.Page[api.HostSummary]], error) {
 	found, err := s.Sessions.Find(ctx, in.Session)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := s.Records.Hosts(ctx, recordFilter(in.Selection, found.ID))
+	stored, err := s.Records.Hosts(ctx, storeFilter(in.Selection, found.ID))
 	hosts := make([]api.HostSummary, len(stored))
 	for i, host := range stored {
 		hosts[i] = api.HostSummary(host)
 		hosts[i].LastSeen = host.LastSeen.UTC()
 	}
-	return whole(hosts, err)
+	return respondWithList(hosts, err)
 }
 
-func (s *server) listRecords(ctx context.Context, in *recordsInput) (*body[api.Page[api.Record]], error) {
+func (s *server) listRecords(ctx context.Context, in *listRecordsInput) (*body[api.Page[api.Record]], error) {
 	found, err := s.Sessions.Find(ctx, in.Session)
 	if err != nil {
 		return nil, err
 	}
-	// One more than asked for tells whether there is a next page.
-	q := store.RecordQuery{RecordFilter: recordFilter(in.Selection, found.ID), OldestFirst: in.Order == "oldest", Limit: in.Limit + 1}
+	// Fetching one extra record shows whether there is a next page.
+	q := store.RecordQuery{RecordFilter: storeFilter(in.Selection, found.ID), OldestFirst: in.Order == "oldest", Limit: in.Limit + 1}
 	if in.Cursor != "" {
-		if q.Past, err = strconv.ParseInt(in.Cursor, 10, 64); err != nil || q.Past < 1 {
+		q.Past, err = strconv.ParseInt(in.Cursor, 10, 64)
+		if err != nil || q.Past < 1 {
 			return nil, huma.Error422UnprocessableEntity("the cursor must be the next of an earlier page")
 		}
 	}
@@ -111,7 +89,11 @@ func (s *server) listRecords(ctx context.Context, in *recordsInput) (*body[api.P
 	}
 	page.Items = make([]api.Record, len(records))
 	for i, record := range records {
-		page.Items[i] = describeRecord(record)
+		page.Items[i] = api.NewRecord(record)
 	}
-	return &body[api.Page[api.Record]]{page}, nil
+	return one(page, nil)
+}
+
+func storeFilter(s api.Selection, sessionID string) store.RecordFilter {
+	return store.RecordFilter{Session: sessionID, Host: s.CanonicalHost(), Outcome: s.Outcome, Since: s.Since}
 }

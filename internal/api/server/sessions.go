@@ -11,11 +11,16 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-// removalPatience is how long the end of a session waits for that of its sandbox.
-const removalPatience = 20 * time.Second
+// sandboxRemovalTimeout limits how long ending a session waits for its sandbox to be removed.
+const sandboxRemovalTimeout = 20 * time.Second
 
-type sessionsInput struct {
-	State api.SessionState `query:"state" enum:"open" doc:"Only the open ones, which are listed even when the disk fails"`
+type listSessionsInput struct {
+	State api.SessionState `query:"state" enum:"open" doc:"List only the open sessions. This works even when the database cannot be read"`
+}
+
+type changeSessionInput struct {
+	Session string `path:"session" doc:"A session's id or name"`
+	Body    api.SessionChange
 }
 
 type environmentInput struct {
@@ -23,46 +28,14 @@ type environmentInput struct {
 	environment.Viewpoint
 }
 
-type changeInput struct {
-	Session string `path:"session" doc:"A session's id or name"`
-	Body    api.SessionChange
-}
-
 func (s *server) addSessionRoutes() {
+	const path = "/v1/sessions/{session}"
 	route(s, created(operation("open-session", http.MethodPost, "/v1/sessions", "Open a session")), s.openSession)
-
-	route(s, operation("list-sessions", http.MethodGet, "/v1/sessions", "List the sessions, open and ended"),
-		func(ctx context.Context, in *sessionsInput) (*body[api.Page[api.Session]], error) {
-			if in.State == api.StateOpen {
-				return whole(s.Sessions.OpenSessions(), nil)
-			}
-			s.Records.Flush(ctx) // for the usage of one that has just ended
-			return whole(s.Sessions.Sessions(ctx))
-		})
-
-	route(s, operation("get-session", http.MethodGet, "/v1/sessions/{session}", "Show a session"),
-		func(ctx context.Context, in *sessionPath) (*body[api.Session], error) {
-			s.Records.Flush(ctx)
-			found, err := s.Sessions.Find(ctx, in.Session)
-			return one(found, err)
-		})
-
-	route(s, operation("change-session", http.MethodPatch, "/v1/sessions/{session}", "Change an open session's token budget"),
-		func(ctx context.Context, in *changeInput) (*body[api.ChangedSession], error) {
-			changed, err := s.Sessions.SetBudget(ctx, in.Session, in.Body.TokenBudget)
-			if err != nil {
-				return nil, err
-			}
-			return one(api.ChangedSession{Session: changed, Warning: s.Sessions.AwaitStored(ctx)}, nil)
-		})
-
-	route(s, s.mayWarn(operation("end-session", http.MethodDelete, "/v1/sessions/{session}", "End a session; its Network list stays")), s.endSession)
-
-	route(s, operation("get-environment", http.MethodGet, "/v1/sessions/{session}/environment", "Show what a session's sandbox needs"),
-		func(ctx context.Context, in *environmentInput) (*body[environment.Environment], error) {
-			environment, err := s.Sessions.Environment(ctx, in.Session, in.Viewpoint)
-			return one(environment, err)
-		})
+	route(s, operation("list-sessions", http.MethodGet, "/v1/sessions", "List the open and ended sessions"), s.listSessions)
+	route(s, operation("get-session", http.MethodGet, path, "Get a session"), s.getSession)
+	route(s, operation("change-session", http.MethodPatch, path, "Change an open session's token budget"), s.changeSession)
+	route(s, s.withWarningResponse(operation("end-session", http.MethodDelete, path, "End a session and keep its Network list")), s.endSession)
+	route(s, operation("get-environment", http.MethodGet, path+"/environment", "Get the variables and files that a session's sandbox needs"), s.getEnvironment)
 }
 
 func (s *server) openSession(ctx context.Context, in *body[api.SessionSpec]) (*body[api.OpenedSession], error) {
@@ -73,22 +46,50 @@ func (s *server) openSession(ctx context.Context, in *body[api.SessionSpec]) (*b
 	if err := s.Export(ctx); err != nil {
 		warnings = append(warnings, "the export is out of date: "+err.Error())
 	}
-	environment, err := s.Sessions.Environment(ctx, opened.ID, environment.Viewpoint{})
-	return one(api.OpenedSession{Session: opened, Environment: environment, Warnings: warnings}, err)
+	env, err := s.Sessions.Environment(ctx, opened.ID, environment.Viewpoint{})
+	return one(api.OpenedSession{Session: opened, Environment: env, Warnings: warnings}, err)
+}
+
+func (s *server) listSessions(ctx context.Context, in *listSessionsInput) (*body[api.Page[api.Session]], error) {
+	if in.State == api.StateOpen {
+		return respondWithList(s.Sessions.OpenSessions(), nil)
+	}
+	// The usage of a session that has just ended is complete only once its records are stored.
+	s.Records.Flush(ctx)
+	return respondWithList(s.Sessions.Sessions(ctx))
+}
+
+func (s *server) getSession(ctx context.Context, in *sessionPath) (*body[api.Session], error) {
+	s.Records.Flush(ctx) // This completes the usage, as in listSessions.
+	return one(s.Sessions.Find(ctx, in.Session))
+}
+
+func (s *server) changeSession(ctx context.Context, in *changeSessionInput) (*body[api.ChangedSession], error) {
+	changed, err := s.Sessions.SetBudget(ctx, in.Session, in.Body.TokenBudget)
+	if err != nil {
+		return nil, err
+	}
+	return one(api.ChangedSession{Session: changed, Warning: s.Sessions.AwaitStored(ctx)}, nil)
 }
 
 func (s *server) endSession(ctx context.Context, in *sessionPath) (*huma.StreamResponse, error) {
 	live, err := s.Sessions.Live(ctx, in.Session)
-	if err == nil {
-		err = s.Sessions.End(ctx, live.Rules.ID(), api.EndingUser)
-	}
 	if err != nil {
 		return nil, err
 	}
-	removal, cancel := context.WithTimeout(ctx, removalPatience)
+	id := live.Rules.ID()
+	if err := s.Sessions.End(ctx, id, api.EndingUser); err != nil {
+		return nil, err
+	}
+	removalCtx, cancel := context.WithTimeout(ctx, sandboxRemovalTimeout)
 	defer cancel()
-	_ = s.Export(ctx) // what is left there opens nothing
+	// A failure is harmless here, because the files of an ended session grant no access.
+	_ = s.Export(ctx)
 	warning := s.Sessions.AwaitStored(ctx)
-	s.Sandboxes.AwaitRemoval(removal, live.Rules.ID())
-	return warned(warning), nil
+	s.Sandboxes.AwaitRemoval(removalCtx, id)
+	return respondWithWarning(warning), nil
+}
+
+func (s *server) getEnvironment(ctx context.Context, in *environmentInput) (*body[environment.Environment], error) {
+	return one(s.Sessions.Environment(ctx, in.Session, in.Viewpoint))
 }

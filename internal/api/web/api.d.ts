@@ -1,4 +1,6 @@
-// The admin API's types, for checking the page's scripts.
+// These are the admin API's types, for type-checking the page's scripts. Each interface declares
+// only the fields that the page uses, and names its schema in the OpenAPI document.
+// TestPageTypesMatchSchemas in internal/api/server compares the fields and enumerations with that schema.
 
 type Outcome = 'pending' | 'allowed' | 'blocked' | 'refused' | 'failed';
 
@@ -7,6 +9,7 @@ type Reason =
   | 'reserved_address' | 'name_mismatch' | 'foreign_credential' | 'route_not_listed' | 'read_only' | 'malformed' | 'limit'
   | 'dns_error' | 'connect_error' | 'tls_error' | 'credential_error' | 'cut';
 
+/** Schema: PageRecord */
 interface Page<Item> {
   items: Item[];
   next: string;
@@ -14,6 +17,7 @@ interface Page<Item> {
 
 type Ending = 'exited' | 'failed' | 'user' | 'idle' | 'turn' | 'disk' | 'disk_full' | 'abandoned' | 'serve_stopped' | 'serve_restarted';
 
+/** Schema: Session */
 interface Session {
   id: string;
   name: string;
@@ -27,14 +31,24 @@ interface Session {
   token_budget: number | null;
 }
 
+/** Schema: Push */
 interface Push {
   id: string;
   time: string;
   state: 'started' | 'done' | 'failed';
   failure?: string;
-  repositories?: { name: string; text?: string; link?: string; failure?: string }[];
+  repositories?: PushResult[];
 }
 
+/** Schema: PushResult */
+interface PushResult {
+  name: string;
+  text?: string;
+  link?: string;
+  failure?: string;
+}
+
+/** Schema: Usage */
 interface Usage {
   input_tokens: number;
   output_tokens: number;
@@ -43,11 +57,13 @@ interface Usage {
   estimated: boolean;
 }
 
+/** Schema: Caution */
 interface Caution {
   kind: 'look_alike' | 'punycode' | 'shared_suffix' | 'ai_host' | 'provider_tool' | 'uninspected' | 'upload';
   text: string;
 }
 
+/** Schema: Pending */
 interface Pending {
   id: string;
   session: string;
@@ -65,28 +81,36 @@ interface Pending {
   cautions: Caution[];
 }
 
+/** Schema: Decision */
 interface Decision {
   action: 'allow' | 'deny';
   scope: 'session' | 'always';
 }
 
+/** Schema: RuleSpec */
 interface RuleSpec extends Decision {
   rule: string;
   session?: string;
-  session_name?: string;
 }
 
+/** A rule with the name of its session, which the page needs in order to describe it. */
+type NamedRuleSpec = RuleSpec & Pick<Rule, 'session_name'>;
+
+/** Schema: Rule */
 interface Rule extends RuleSpec {
   id: string;
+  session_name?: string;
   source: 'config' | 'api' | 'decision';
   created: string;
 }
 
+/** Schema: MadeRule */
 interface MadeRule extends Rule {
   existed?: boolean;
   warning?: string;
 }
 
+/** Schema: Record */
 interface RequestRecord {
   id: number;
   session: string;
@@ -113,6 +137,7 @@ interface RequestRecord {
   usage?: Usage;
 }
 
+/** Schema: Explanation */
 interface Explanation {
   reason: Reason | '';
   needed_rule: string;
@@ -120,6 +145,7 @@ interface Explanation {
   cautions: Caution[];
 }
 
+/** Schema: Finding */
 interface Finding {
   path: string;
   why: string;
@@ -127,11 +153,13 @@ interface Finding {
   masked?: string;
 }
 
+/** Schema: Commit */
 interface Commit {
   id: string;
   subject: string;
 }
 
+/** Schema: File */
 interface ChangedFile {
   path: string;
   was?: string;
@@ -145,12 +173,14 @@ interface ChangedFile {
   version: string;
 }
 
+/** Schema: DiffPage */
 interface DiffPage {
   diff: string;
   next: number;
   size: number;
 }
 
+/** Schema: Report */
 interface RepositoryReport {
   name: string;
   folder: string;
@@ -166,37 +196,42 @@ interface RepositoryReport {
   merged?: Commit[];
 }
 
-type Action = 'show' | 'apply' | 'push';
+type ProposalAction = 'show' | 'apply' | 'push';
 
+/** Schema: Request */
 interface ProposalRequest {
-  action: Action;
+  action: ProposalAction;
   branch: string;
   from: string;
   exclude: string[];
 }
 
-interface Other {
+/** Schema: Other */
+interface OtherWork {
   repository: string;
   from?: string;
   text: string;
 }
 
+/** Schema: Inventory */
 interface Inventory {
   files: number;
   items: string[];
   tag: string;
 }
 
+/** Schema: Proposal */
 interface Proposal {
   id?: string;
   diff_id?: string;
   time: string;
-  others?: Other[];
+  others?: OtherWork[];
   left_out?: { text: string }[];
   repositories: RepositoryReport[];
   fixes?: string;
 }
 
+/** Schema: Consent */
 interface Consent {
   accept_sensitive: boolean;
   accept_secrets: boolean;
@@ -206,13 +241,15 @@ interface Consent {
   pull_request: string;
 }
 
-interface Carried {
+/** Schema: ConsentResult */
+interface ConsentResult {
   outcomes?: { text: string; link?: string }[];
   failure?: string;
   warning?: string;
 }
 
-type Change =
+/** An event from /v1/events. */
+type ServerEvent =
   | { type: 'request'; data: RequestRecord }
   | { type: 'pending'; data: Pending }
   | { type: 'rule'; data: Rule & { removed: boolean } }

@@ -7,7 +7,7 @@ import * as words from './words.js';
 
 export const allows = choices.filter(({ action }) => action === 'allow');
 
-/** @type {(record: RequestRecord, session: Session, decision: Decision) => RuleSpec} */
+/** @type {(record: RequestRecord, session: Session, decision: Decision) => NamedRuleSpec} */
 const specFor = (record, session, { action, scope }) =>
   ({ rule: record.needed_rule || words.hostAndPort(record), action, scope, session: session.id, session_name: session.name });
 

@@ -95,7 +95,7 @@ export const propose = (session, body) => read('POST', `sessions/${session}/sand
 export const diff = (session, proposal, repository, file, offset) =>
   read('GET', `sessions/${session}/sandbox/proposals/${proposal}/diff?${new URLSearchParams({ repository, file: String(file), offset: String(offset) })}`);
 
-/** @type {(session: string, proposal: string, consent: Consent) => Promise<Carried>} */
+/** @type {(session: string, proposal: string, consent: Consent) => Promise<ConsentResult>} */
 export const consent = (session, proposal, body) => read('POST', `sessions/${session}/sandbox/proposals/${proposal}/consent`, { body });
 
 /** @type {() => Promise<Pending[]>} */

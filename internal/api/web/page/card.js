@@ -135,7 +135,7 @@ export class Card {
   /**
    * A deny is for the whole host.
    * @param {Decision} decision
-   * @returns {RuleSpec}
+   * @returns {NamedRuleSpec}
    */
   #spec({ action, scope }) {
     const { rule, kind, session, session_name } = this.entry;

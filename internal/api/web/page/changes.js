@@ -26,7 +26,7 @@ class State {
   from = '';
   /** @type {Set<string>} the places of the files that the user leaves out */
   excluded = new Set();
-  /** @type {Action} */
+  /** @type {ProposalAction} */
   action = 'show';
   /** @type {Proposal | undefined} */
   proposal;
@@ -89,7 +89,7 @@ async function busy(doing, call) {
 /**
  * Reads the changes and draws them, unless a later call has come meanwhile.
  * @param {State} s
- * @param {Action} action
+ * @param {ProposalAction} action
  * @param {boolean} looks whether the user has asked for the diff, which then counts as seen
  */
 async function read(s, action, looks) {
@@ -111,7 +111,7 @@ async function read(s, action, looks) {
   if (looks) s.looked.set(s.from, new Reading(proposal));
 }
 
-/** @type {(action: Action, looks?: boolean) => Promise<void>} */
+/** @type {(action: ProposalAction, looks?: boolean) => Promise<void>} */
 const propose = (action, looks = false) => busy('Checking the changes…', (s) => read(s, action, looks));
 
 /** @type {import('./findings.js').FileActions} */
@@ -161,7 +161,7 @@ function drawRest({ repositories, others = [], left_out: leftOut = [] }) {
   source.value = state.from;
   source.hidden = choices.size === 0;
 
-  /** @param {Other} other */
+  /** @param {OtherWork} other */
   const place = ({ repository, text, from }) => [
     element('span', {}, visible(`${several ? `${repository}: ${text}` : words.capitalised(text)}${from ? '' : ', which only sandstile resume brings back'}`)),
     from ? element('button', { className: 'link', ariaLabel: `Show ${text}`, onclick: () => takeFrom(from) }, 'Show') : '',
@@ -215,7 +215,7 @@ function drawControls() {
 function carry(proposal, given) {
   const [isPush, name, pushes] = [state.action === 'push', sessions.chosen()?.name, sessions.chosen()?.pushes?.at(-1)?.id];
   return busy(isPush ? 'Pushing…' : 'Applying…', async (s) => {
-    const answer = await api.consent(s.id, proposal, given).catch((error) => /** @type {Carried} */ ({ failure: error.message }));
+    const answer = await api.consent(s.id, proposal, given).catch((error) => /** @type {ConsentResult} */ ({ failure: error.message }));
     s.tried.life = ''; // the proposal is used up, so the diff is read again
     if (!answer.failure && s.proposal) s.looked.set(s.from, (s.looked.get(s.from) ?? new Reading()).with(s.proposal));
 

@@ -16,7 +16,7 @@ let drawn = new Map();
 
 /**
  * @typedef {object} Context
- * @property {Action} action
+ * @property {ProposalAction} action
  * @property {import('./reading.js').Reading} looked
  * @property {import('./findings.js').FileActions} actions
  * @property {(repository: string, path: string, offset: number) => Promise<DiffPage>} read

@@ -13,7 +13,7 @@ import * as words from './words.js';
  * @property {(repository: string, path: string) => void} leaveOut
  */
 
-/** @type {Record<Action, string>} */
+/** @type {Record<ProposalAction, string>} */
 const refusals = { show: 'The check refuses these', apply: 'Refused, so this cannot be applied', push: 'Refused, so this cannot be pushed' };
 
 /** @type {(kind: string, heading: string, items?: Item[]) => HTMLElement[]} */
@@ -41,7 +41,7 @@ export function leaveOutTick(checked, path, onchange) {
   return element('label', { className: 'leave' }, box, 'Leave out');
 }
 
-/** @type {(r: RepositoryReport, action: Action, actions: FileActions) => HTMLElement[]} */
+/** @type {(r: RepositoryReport, action: ProposalAction, actions: FileActions) => HTMLElement[]} */
 export function findings(r, action, actions) {
   /** @type {(finding: Finding) => Item} */
   const found = ({ path, why, line, masked }) => {

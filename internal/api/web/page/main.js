@@ -46,7 +46,7 @@ async function catchUp() {
   rules.changed();
 }
 
-/** @param {Change} change */
+/** @param {ServerEvent} change */
 function apply({ type, data }) {
   switch (type) {
     case 'request':

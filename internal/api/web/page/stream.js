@@ -11,7 +11,7 @@ const longestRetry = 2000;
 /**
  * @typedef {object} Follower
  * @property {() => Promise<void>} catchUp reads the lists, which the changes that follow bring up to date
- * @property {(change: Change) => void} apply
+ * @property {(change: ServerEvent) => void} apply
  * @property {(state: 'live' | 'lost' | 'asleep') => void} connection
  */
 
@@ -44,7 +44,7 @@ export async function follow(follower) {
             lastId = '';
             return;
           }
-          if (type) follower.apply(/** @type {Change} */ ({ type, data: JSON.parse(data) }));
+          if (type) follower.apply(/** @type {ServerEvent} */ ({ type, data: JSON.parse(data) }));
           lastId = id ?? lastId;
         }
         retry = shortestRetry;

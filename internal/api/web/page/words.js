@@ -76,7 +76,7 @@ export const tokensInFull = (usage) =>
   `${number(usage.input_tokens)} in, ${number(usage.output_tokens)} out, ${number(usage.cache_read_tokens)} read from the cache, ` +
   `${number(usage.cache_write_tokens)} written to it${usage.estimated ? ' (partly estimated)' : ''}`;
 
-/** @param {RuleSpec} spec */
+/** @param {NamedRuleSpec} spec */
 export const rule = ({ action, rule, scope, session_name }) =>
   `${action} ${rule} ${scope === 'always' ? 'in every session' : `in the session ${session_name}`}`;
 
