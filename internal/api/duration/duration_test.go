@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/api/duration"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestParseAndString(t *testing.T) {
@@ -24,13 +24,13 @@ func TestParseAndString(t *testing.T) {
 		{"1d12h", 36 * time.Hour, "36h"},
 		{"0.5d", 12 * time.Hour, "12h"},
 	} {
-		if got := testnet.Must(duration.Parse(c.text))(t); time.Duration(got) != c.want || got.String() != c.printed {
+		if got := assert.Must(duration.Parse(c.text))(t); time.Duration(got) != c.want || got.String() != c.printed {
 			t.Errorf("Parse(%q) = %s, want %s", c.text, got, c.printed)
 		}
 	}
 	for _, text := range []string{"", "30", "d", "-1s", "-1d", "1d-1h", "1h1d", "1dd", "30 days", "1w", "999999d"} {
 		_, err := duration.Parse(text)
-		testnet.WantError(t, err, "is no duration")
+		assert.ErrorContains(t, err, "is no duration")
 	}
 }
 
@@ -43,14 +43,14 @@ func TestParseAgeRejectsBareMinutesAndSuggestsAlternatives(t *testing.T) {
 	} {
 		_, err := duration.ParseAge(text)
 		for spelling, want := range suggestions {
-			testnet.WantError(t, err, "ambiguous", " "+spelling+" ")
-			if got := testnet.Must(duration.ParseAge(spelling))(t); time.Duration(got) != want {
+			assert.ErrorContains(t, err, "ambiguous", " "+spelling+" ")
+			if got := assert.Must(duration.ParseAge(spelling))(t); time.Duration(got) != want {
 				t.Errorf("%s is %s, want %s", spelling, got, want)
 			}
 		}
 	}
 	for _, text := range []string{"1h30m", "6ms", "7d6m", "1440m"} {
-		testnet.Must(duration.ParseAge(text))(t)
+		assert.Must(duration.ParseAge(text))(t)
 	}
 }
 

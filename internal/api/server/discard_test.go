@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestInventoryCountsFilesAndReportsUncountableWork(t *testing.T) {
@@ -30,7 +30,7 @@ func TestInventoryCountsFilesAndReportsUncountableWork(t *testing.T) {
 		{newInventory(stored(twoFiles), errors.New("the disk is full")), 2, "2 files whatever else the sandbox has, which cannot be counted: the disk is full"},
 		{newInventory(strings.NewReader("damaged\n"), nil), 0, "cannot be counted: the sandbox's changes are malformed"},
 	} {
-		testnet.WantText(t, fmt.Sprint(c.got.Items), c.items)
+		assert.Contains(t, fmt.Sprint(c.got.Items), c.items)
 		if c.got.Files != c.files || tags[c.got.Tag] {
 			t.Errorf("got %+v, want %d files and a unique tag", c.got, c.files)
 		}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A pipeListener accepts the connections that were sent to its channel.
@@ -40,8 +40,8 @@ func TestEventStreamDisconnectsStalledReader(t *testing.T) {
 			}
 		}}
 		_ = server.Serve(listener) // Serve returns once it has accepted the only connection.
-		testnet.Must(io.WriteString(clientConn, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"))(t)
-		testnet.Must(clientConn.Read(make([]byte, 4096)))(t)
+		assert.Must(io.WriteString(clientConn, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"))(t)
+		assert.Must(clientConn.Read(make([]byte, 4096)))(t)
 
 		time.Sleep(eventStallTimeout + time.Second) // A reader that has nothing to read is not stalled.
 		start := time.Now()
@@ -52,7 +52,7 @@ func TestEventStreamDisconnectsStalledReader(t *testing.T) {
 		if time.Since(start) > 0 {
 			t.Error("the writer waited for the reader")
 		}
-		if after := testnet.Receive(t, "the reader to be dropped", dropped).Sub(start); after != eventStallTimeout {
+		if after := assert.Receive(t, "the reader to be dropped", dropped).Sub(start); after != eventStallTimeout {
 			t.Errorf("the reader was dropped after %s, want %s", after, eventStallTimeout)
 		}
 	})

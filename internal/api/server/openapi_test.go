@@ -13,7 +13,7 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A schema is the part of an OpenAPI schema that the tests need.
@@ -28,13 +28,13 @@ func fetchSchemas(t *testing.T) map[string]schema {
 		Components struct{ Schemas map[string]schema }
 	}
 	response := newTestAPI(t).call(http.MethodGet, "/openapi.json", "", "")
-	testnet.Check(t, json.NewDecoder(response.Body).Decode(&document))
+	assert.NoError(t, json.NewDecoder(response.Body).Decode(&document))
 	return document.Components.Schemas
 }
 
 // The web page takes the columns of its CSV export from the lists of required fields.
 func TestRecordSchemaListsCSVColumnsInOrder(t *testing.T) {
-	encoded := testnet.Must(json.Marshal(api.Record{Usage: &inject.Usage{}}))(t)
+	encoded := assert.Must(json.Marshal(api.Record{Usage: &inject.Usage{}}))(t)
 	var want []string
 	for _, key := range regexp.MustCompile(`"(\w+)":`).FindAllStringSubmatch(string(encoded), -1) {
 		if key[1] != "usage" {
@@ -60,7 +60,7 @@ func TestPageTypesMatchSchemas(t *testing.T) {
 		fieldPattern     = regexp.MustCompile(`(?m)^  (\w+)\??: (.*);$`)
 		literalPattern   = regexp.MustCompile(`'(\w+)'`)
 	)
-	source := strings.ReplaceAll(string(testnet.Must(os.ReadFile("../web/api.d.ts"))(t)), "\r", "")
+	source := strings.ReplaceAll(string(assert.Must(os.ReadFile("../web/api.d.ts"))(t)), "\r", "")
 	aliases := map[string]string{}
 	for _, alias := range aliasPattern.FindAllStringSubmatch(source, -1) {
 		aliases[alias[1]] = alias[2]

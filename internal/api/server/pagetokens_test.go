@@ -13,7 +13,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const testAdminToken = "made-up-admin-token"
@@ -44,7 +44,7 @@ type codeRequest struct{ query, body string }
 func (a testAPI) createCode(request codeRequest) string {
 	response := a.call(http.MethodPost, "/v1/page/codes"+request.query, testAdminToken, request.body)
 	var code api.PageCode
-	testnet.Check(a.t, json.NewDecoder(response.Body).Decode(&code))
+	assert.NoError(a.t, json.NewDecoder(response.Body).Decode(&code))
 	return code.Code
 }
 

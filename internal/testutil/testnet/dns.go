@@ -7,12 +7,15 @@ import (
 	"testing"
 
 	"github.com/miekg/dns"
+
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
-// ServeDNS serves handler on one loopback port, over UDP and TCP.
+// ServeDNS serves handler over UDP and TCP on one loopback port, and returns that address.
 func ServeDNS(t testing.TB, handler dns.HandlerFunc) netip.AddrPort {
 	t.Helper()
-	for range 20 { // the UDP port with the TCP port's number may be taken
+	// The UDP port with the same number as the TCP port may be taken, so try several.
+	for range 20 {
 		listener := Listen(t)
 		packets, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", listener.Addr().String())
 		if err != nil {
@@ -26,19 +29,19 @@ func ServeDNS(t testing.TB, handler dns.HandlerFunc) netip.AddrPort {
 	return netip.AddrPort{}
 }
 
-// StartDNS runs a server that has its socket, until the test ends.
+// StartDNS runs server until the test ends. Its Listener or PacketConn must be set.
 func StartDNS(t testing.TB, server *dns.Server) {
 	started, ended := make(chan struct{}), make(chan error, 1)
 	server.NotifyStartedFunc = func() { close(started) }
 	go func() { ended <- server.ActivateAndServe() }()
-	Receive(t, "the DNS server", started)
+	assert.Receive(t, "the DNS server", started)
 	t.Cleanup(func() {
 		_ = server.Shutdown()
-		<-ended // Shutdown can return before the port is free for the next test
+		<-ended // Shutdown can return before the port is free for the next test.
 	})
 }
 
-// DNSServer serves the network's names.
+// DNSServer starts a DNS server for the network's names, and returns its address.
 func (n *Net) DNSServer() netip.AddrPort { return ServeDNS(n.t, n.ServeDNS) }
 
 // ServeDNS answers a query about the network's names, with a TTL of zero.

@@ -23,8 +23,8 @@ func Listen(t testing.TB) net.Listener {
 	return listener
 }
 
-// Serve calls handle for each connection to a new listener. When the test ends
-// it closes them, and waits for handle to return.
+// Serve calls handle for each connection to a new loopback listener, and returns the
+// listener's address. When the test ends, it closes the connections and waits for the handlers.
 func Serve(t testing.TB, handle func(*net.TCPConn)) net.Addr {
 	listener := Listen(t)
 	var running sync.WaitGroup
@@ -48,24 +48,24 @@ func Serve(t testing.TB, handle func(*net.TCPConn)) net.Addr {
 	return listener.Addr()
 }
 
-// TCP serves a port of host with handle.
+// TCP calls handle for each connection to the given host and port.
 func (n *Net) TCP(host string, port uint16, handle func(*net.TCPConn)) {
 	n.routeTo(host, port, Serve(n.t, handle))
 }
 
-// HTTP serves host on port 80.
+// HTTP serves plain HTTP on port 80 of host.
 func (n *Net) HTTP(host string, handler http.HandlerFunc) {
 	server := n.newServer(handler)
 	server.Start()
 	n.routeTo(host, 80, server.Listener.Addr())
 }
 
-// HTTPS serves host on port 443, with h2 and HTTP/1.1.
+// HTTPS serves HTTP/2 and HTTP/1.1 on port 443 of host, with a certificate from n.CA.
 func (n *Net) HTTPS(host string, handler http.HandlerFunc) {
 	n.TLS(host, &tls.Config{Certificates: []tls.Certificate{n.CA.Issue(host)}, NextProtos: []string{"h2", "http/1.1"}}, handler)
 }
 
-// TLS is HTTPS with a configuration of the test's choice.
+// TLS is like [Net.HTTPS], but uses the given TLS configuration.
 func (n *Net) TLS(host string, config *tls.Config, handler http.HandlerFunc) {
 	server := n.newServer(handler)
 	server.TLS = config
@@ -75,7 +75,7 @@ func (n *Net) TLS(host string, config *tls.Config, handler http.HandlerFunc) {
 
 func (n *Net) newServer(handler http.Handler) *httptest.Server {
 	server := &httptest.Server{Listener: n.Listen(), Config: &http.Server{Handler: handler}}
-	server.Config.ErrorLog = log.New(io.Discard, "", 0) // many tests break a handshake on purpose
+	server.Config.ErrorLog = log.New(io.Discard, "", 0) // Many tests break a handshake on purpose.
 	server.Config.BaseContext = func(net.Listener) context.Context { return n.t.Context() }
 	server.Config.ConnContext = func(ctx context.Context, conn net.Conn) context.Context {
 		return context.WithValue(ctx, connKey{}, conn)
@@ -89,11 +89,11 @@ func (n *Net) newServer(handler http.Handler) *httptest.Server {
 
 type connKey struct{}
 
-// SocketOf returns the socket that a request to a test host came on.
+// SocketOf returns the TCP connection on which a test host received r.
 func SocketOf(r *http.Request) *net.TCPConn {
 	conn := r.Context().Value(connKey{})
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
+	if tlsConn, ok := conn.(*tls.Conn); ok {
+		conn = tlsConn.NetConn()
 	}
 	return conn.(*net.TCPConn)
 }
@@ -104,7 +104,7 @@ func (n *Net) routeTo(host string, port uint16, listener net.Addr) {
 	})
 }
 
-// Says returns a handler that answers with text.
+// Says returns a handler that responds to every request with text.
 func Says(text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// InMemory makes later calls of [Net.Listen], [Net.HTTP] and [Net.TLS] use no
-// sockets, since a fake clock cannot wait on one.
+// InMemory makes later calls of [Net.Listen], [Net.HTTP] and [Net.TLS] use in-memory
+// connections, because synctest's fake clock does not advance while a goroutine waits on a socket.
 func (n *Net) InMemory() { n.memory = map[string]*memoryListener{} }
 
 // Listen returns a listener for [Net.DialListener] that is closed when the test ends.
@@ -23,8 +23,8 @@ func (n *Net) Listen() net.Listener {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	l := &memoryListener{conns: make(chan net.Conn), addr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: len(n.memory) + 1}}
-	l.open, l.close = context.WithCancel(context.Background())
-	n.t.Cleanup(l.close)
+	l.ctx, l.cancel = context.WithCancel(context.Background())
+	n.t.Cleanup(l.cancel)
 	n.memory[l.addr.String()] = l
 	return l
 }
@@ -38,20 +38,20 @@ func (n *Net) DialListener(ctx context.Context, network, address string) (net.Co
 	l := n.memory[address]
 	n.mu.Unlock()
 	shared := sync.NewCond(new(sync.Mutex))
-	up, down := &flow{changed: shared}, &flow{changed: shared}
+	up, down := &halfPipe{changed: shared}, &halfPipe{changed: shared}
 	select {
 	case l.conns <- &memoryConn{in: up, out: down}:
 		return &memoryConn{in: down, out: up}, nil
-	case <-l.open.Done():
+	case <-l.ctx.Done():
 		return nil, syscall.ECONNREFUSED
 	}
 }
 
 type memoryListener struct {
-	addr  net.Addr
-	conns chan net.Conn
-	open  context.Context
-	close context.CancelFunc
+	addr   net.Addr
+	conns  chan net.Conn
+	ctx    context.Context // cancelled when the listener is closed
+	cancel context.CancelFunc
 }
 
 func (l *memoryListener) Addr() net.Addr { return l.addr }
@@ -60,94 +60,100 @@ func (l *memoryListener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-l.conns:
 		return conn, nil
-	case <-l.open.Done():
+	case <-l.ctx.Done():
 		return nil, net.ErrClosed
 	}
 }
 
 func (l *memoryListener) Close() error {
-	l.close()
+	l.cancel()
 	return nil
 }
 
-// A flow is one direction of a memoryConn.
-type flow struct {
-	changed  *sync.Cond // whose lock guards both directions
-	writes   [][]byte
-	deadline time.Time
-	timer    *time.Timer
-	ended    bool // by the writer
-	closed   bool // by the reader
+// A halfPipe is one direction of a memoryConn.
+type halfPipe struct {
+	changed      *sync.Cond // shared by both directions, so that one lock guards them
+	writes       [][]byte
+	deadline     time.Time
+	timer        *time.Timer
+	writerClosed bool
+	readerClosed bool
 }
 
-func (f *flow) change(edit func()) {
-	f.changed.L.Lock()
-	defer f.changed.L.Unlock()
+// update runs edit with the lock held, and then wakes any blocked reader.
+func (pipe *halfPipe) update(edit func()) {
+	pipe.changed.L.Lock()
+	defer pipe.changed.L.Unlock()
 	edit()
-	f.changed.Broadcast()
+	pipe.changed.Broadcast()
 }
 
 // A memoryConn is like TCP in that it can be half-closed, and in that only the
 // second write to a peer that has closed fails. Unlike TCP, a write never waits
 // and a read never joins two writes.
 type memoryConn struct {
-	in, out *flow
+	in, out *halfPipe
 }
 
 func (c *memoryConn) Read(p []byte) (int, error) {
-	f := c.in
-	f.changed.L.Lock()
-	defer f.changed.L.Unlock()
-	for ; ; f.changed.Wait() {
+	pipe := c.in
+	pipe.changed.L.Lock()
+	defer pipe.changed.L.Unlock()
+	for {
 		switch {
-		case f.closed:
+		case pipe.readerClosed:
 			return 0, net.ErrClosed
-		case !f.deadline.IsZero() && !time.Now().Before(f.deadline):
+		case !pipe.deadline.IsZero() && !time.Now().Before(pipe.deadline):
 			return 0, os.ErrDeadlineExceeded
-		case len(f.writes) > 0:
-			n := copy(p, f.writes[0])
-			if f.writes[0] = f.writes[0][n:]; len(f.writes[0]) == 0 {
-				f.writes = f.writes[1:]
+		case len(pipe.writes) > 0:
+			n := copy(p, pipe.writes[0])
+			pipe.writes[0] = pipe.writes[0][n:]
+			if len(pipe.writes[0]) == 0 {
+				pipe.writes = pipe.writes[1:]
 			}
 			return n, nil
-		case f.ended:
+		case pipe.writerClosed:
 			return 0, io.EOF
 		}
+		pipe.changed.Wait()
 	}
 }
 
 func (c *memoryConn) Write(p []byte) (n int, err error) {
-	f := c.out
-	f.change(func() {
+	pipe := c.out
+	pipe.update(func() {
 		switch {
-		case f.ended:
+		case pipe.writerClosed:
 			err = syscall.EPIPE
 		case len(p) > 0:
-			n, f.writes, f.ended = len(p), append(f.writes, bytes.Clone(p)), f.closed
+			n = len(p)
+			pipe.writes = append(pipe.writes, bytes.Clone(p))
+			pipe.writerClosed = pipe.readerClosed // If the peer has closed, the next write fails.
 		}
 	})
 	return n, err
 }
 
 func (c *memoryConn) CloseWrite() error {
-	c.out.change(func() { c.out.ended = true })
+	c.out.update(func() { c.out.writerClosed = true })
 	return nil
 }
 
-// Close ends both directions at once, so that a reader whom it wakes can write nothing more.
+// Close ends both directions at once, so that a reader that it wakes cannot write any more.
 func (c *memoryConn) Close() error {
-	c.in.change(func() { c.in.closed, c.out.ended = true, true })
+	c.in.update(func() { c.in.readerClosed, c.out.writerClosed = true, true })
 	return nil
 }
 
 func (c *memoryConn) SetReadDeadline(deadline time.Time) error {
-	f := c.in
-	f.change(func() {
-		if f.timer != nil {
-			f.timer.Stop()
+	pipe := c.in
+	pipe.update(func() {
+		if pipe.timer != nil {
+			pipe.timer.Stop()
 		}
-		if f.deadline = deadline; time.Until(deadline) > 0 {
-			f.timer = time.AfterFunc(time.Until(deadline), func() { f.change(func() {}) })
+		pipe.deadline = deadline
+		if time.Until(deadline) > 0 {
+			pipe.timer = time.AfterFunc(time.Until(deadline), func() { pipe.update(func() {}) })
 		}
 	})
 	return nil

@@ -1,9 +1,9 @@
-// Package testnet is an internet for tests.
+// Package testnet simulates the internet for tests. Start with [New].
 //
-// Its hosts have public-looking addresses, so the guard treats them like real
-// ones, but those addresses exist only in a table: a dial goes to a listener on
-// loopback, and a dial to any address that the test did not set up fails the
-// test. So a test of the guard is harmless even when the guard is broken.
+// Its hosts have public-looking addresses, so the filter's check for reserved
+// addresses treats them like real hosts. Those addresses exist only in a table: a dial
+// goes to a listener on loopback, and a dial to an address that the test did not set up
+// fails the test. A test of that check is therefore harmless even if the check is broken.
 //
 // A filter in the test's process uses [Net.Lookup] and [Net.Dial]. The binary
 // uses [Net.DNSServer] and [Net.UpstreamProxy].
@@ -22,29 +22,29 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// A Net is the hosts of one test.
+// A Net is the simulated network of one test. It records every DNS lookup and every dial.
 type Net struct {
 	// CA signs the certificates of the HTTPS hosts.
 	CA *CA
 
-	t       testing.TB
-	mu      sync.Mutex
-	last    netip.Addr
-	names   map[string]func() ([]netip.Addr, error)
-	ports   map[netip.AddrPort]func(context.Context) (net.Conn, error)
-	memory  map[string]*memoryListener // by address; nil with sockets
-	lookups []string
-	dials   []netip.AddrPort
+	t        testing.TB
+	mu       sync.Mutex
+	lastAddr netip.Addr // the address that was assigned most recently
+	names    map[string]func() ([]netip.Addr, error)
+	ports    map[netip.AddrPort]func(context.Context) (net.Conn, error)
+	memory   map[string]*memoryListener // by address; nil unless InMemory was called
+	lookups  []string
+	dials    []netip.AddrPort
 }
 
 // New returns a network with no hosts, which lasts as long as the test.
 func New(t testing.TB) *Net {
 	return &Net{
-		CA:    NewCA(t),
-		t:     t,
-		last:  netip.MustParseAddr("93.184.216.0"),
-		names: map[string]func() ([]netip.Addr, error){},
-		ports: map[netip.AddrPort]func(context.Context) (net.Conn, error){},
+		CA:       NewCA(t),
+		t:        t,
+		lastAddr: netip.MustParseAddr("93.184.216.0"),
+		names:    map[string]func() ([]netip.Addr, error){},
+		ports:    map[netip.AddrPort]func(context.Context) (net.Conn, error){},
 	}
 }
 
@@ -54,10 +54,10 @@ func (n *Net) Answer(name string, addrs ...string) {
 	for i, addr := range addrs {
 		parsed[i] = netip.MustParseAddr(addr)
 	}
-	n.AnswerWith(name, always(parsed...))
+	n.AnswerWith(name, fixedAnswer(parsed...))
 }
 
-func always(addrs ...netip.Addr) func() ([]netip.Addr, error) {
+func fixedAnswer(addrs ...netip.Addr) func() ([]netip.Addr, error) {
 	return func() ([]netip.Addr, error) { return addrs, nil }
 }
 
@@ -68,7 +68,7 @@ func (n *Net) AnswerWith(name string, answer func() ([]netip.Addr, error)) {
 	n.names[name] = answer
 }
 
-// Addr returns the address of a host, which gets one if it is a new name.
+// Addr returns the address of host. A name that is not known yet is assigned a new address.
 func (n *Net) Addr(host string) netip.Addr {
 	if addr, err := netip.ParseAddr(host); err == nil {
 		return addr
@@ -76,14 +76,14 @@ func (n *Net) Addr(host string) netip.Addr {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.names[host] == nil {
-		n.last = n.last.Next()
-		n.names[host] = always(n.last)
+		n.lastAddr = n.lastAddr.Next()
+		n.names[host] = fixedAnswer(n.lastAddr)
 	}
 	addrs, _ := n.names[host]()
 	return addrs[0]
 }
 
-// Route says what a dial to a port of host does.
+// Route makes a dial to the given host and port call dial.
 func (n *Net) Route(host string, port uint16, dial func(context.Context) (net.Conn, error)) {
 	address := netip.AddrPortFrom(n.Addr(host), port)
 	n.mu.Lock()
@@ -91,7 +91,7 @@ func (n *Net) Route(host string, port uint16, dial func(context.Context) (net.Co
 	n.ports[address] = dial
 }
 
-// Lookup resolves an absolute name.
+// Lookup resolves a name. It fails the test unless the name is absolute, with a trailing dot.
 func (n *Net) Lookup(_ context.Context, name string) ([]netip.Addr, error) {
 	relative, absolute := strings.CutSuffix(name, ".")
 	if !absolute {

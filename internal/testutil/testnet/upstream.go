@@ -19,9 +19,9 @@ type halfCloser interface {
 	CloseWrite() error
 }
 
-// UpstreamProxy serves a proxy to the network's addresses, and fails the test if
-// it is given a name. The scheme is http, https or socks5. Unless user is nil, it
-// wants that user's password. Its URL has none.
+// UpstreamProxy starts a proxy that connects to the network's hosts, and returns its URL,
+// without credentials. The scheme is http, https or socks5. If user is not nil, the proxy requires
+// that name and password. It fails the test if a client asks for a name instead of an IP address.
 func (n *Net) UpstreamProxy(scheme string, user *url.Userinfo) *url.URL {
 	config := &tls.Config{Certificates: []tls.Certificate{n.CA.Issue("127.0.0.1")}}
 	address := Serve(n.t, func(conn *net.TCPConn) {
@@ -54,19 +54,21 @@ func (n *Net) serveConnect(conn halfCloser, user *url.Userinfo) {
 		_, _ = io.WriteString(conn, "HTTP/1.1 407 Not "+got+"\r\n\r\n")
 		return
 	}
-	n.join(conn, reader, address, "HTTP/1.1 200 OK\r\n\r\n", "HTTP/1.1 502 Bad Gateway\r\n\r\n")
+	n.relay(conn, reader, address, "HTTP/1.1 200 OK\r\n\r\n", "HTTP/1.1 502 Bad Gateway\r\n\r\n")
 }
 
+// serveSOCKS handles one SOCKS5 connection (RFC 1928), with the authentication of RFC 1929.
 func (n *Net) serveSOCKS(conn halfCloser, user *url.Userinfo) {
 	read := func(count int) []byte {
 		data := make([]byte, count)
 		_, _ = io.ReadFull(conn, data)
 		return data
 	}
-	counted := func() []byte { return read(int(read(1)[0])) }
+	// readField reads a field that is preceded by its length.
+	readField := func() []byte { return read(int(read(1)[0])) }
 
-	read(1)
-	switch methods := counted(); {
+	read(1) // protocol version
+	switch methods := readField(); {
 	case user == nil:
 		_, _ = io.WriteString(conn, "\x05\x00")
 	case !bytes.Contains(methods, []byte{2}):
@@ -74,26 +76,31 @@ func (n *Net) serveSOCKS(conn halfCloser, user *url.Userinfo) {
 		return
 	default:
 		_, _ = io.WriteString(conn, "\x05\x02")
-		read(1)
-		if got := url.UserPassword(string(counted()), string(counted())); got.String() != user.String() {
+		read(1) // authentication version
+		if got := url.UserPassword(string(readField()), string(readField())); got.String() != user.String() {
 			_, _ = io.WriteString(conn, "\x01\x01")
 			return
 		}
 		_, _ = io.WriteString(conn, "\x01\x00")
 	}
 
-	head := read(4)
-	addr, ok := netip.AddrFromSlice(read(map[byte]int{1: net.IPv4len, 4: net.IPv6len}[head[3]]))
-	if !ok || head[1] != 1 {
-		n.t.Errorf("the upstream proxy got % x, want CONNECT and an address", head)
+	const connectCommand = 1
+	header := read(4)
+	command, addressType := header[1], header[3]
+	addressLength := map[byte]int{1: net.IPv4len, 4: net.IPv6len}[addressType]
+	addr, ok := netip.AddrFromSlice(read(addressLength))
+	if !ok || command != connectCommand {
+		n.t.Errorf("the upstream proxy got % x, want CONNECT and an address", header)
 		return
 	}
-	const bound = "\x00\x01\x00\x00\x00\x00\x00\x00"
-	n.join(conn, conn, netip.AddrPortFrom(addr, binary.BigEndian.Uint16(read(2))), "\x05\x00"+bound, "\x05\x05"+bound)
+	port := binary.BigEndian.Uint16(read(2))
+	const bound = "\x00\x01\x00\x00\x00\x00\x00\x00" // the rest of a reply, with the address 0.0.0.0:0
+	n.relay(conn, conn, netip.AddrPortFrom(addr, port), "\x05\x00"+bound, "\x05\x05"+bound)
 }
 
-// join dials address, says how that went, and relays both ways.
-func (n *Net) join(conn halfCloser, reader io.Reader, address netip.AddrPort, success, failure string) {
+// relay dials address and writes the success or failure reply to conn. On success it copies
+// data in both directions until both have ended.
+func (n *Net) relay(conn halfCloser, reader io.Reader, address netip.AddrPort, success, failure string) {
 	origin, err := n.dial(n.t.Context(), address)
 	if err != nil {
 		_, _ = io.WriteString(conn, failure)

@@ -1,4 +1,5 @@
-// Package testrepo makes git repositories for tests.
+// Package testrepo creates git repositories for tests, and fake secrets to put in them. Start
+// with [New]. A package that uses it calls [Main] from its TestMain.
 package testrepo
 
 import (
@@ -11,10 +12,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
-// Main runs the tests with a new HOME and nothing else of the environment.
+// Main runs the tests with an empty HOME and a minimal environment, so that the
+// developer's git configuration cannot affect them.
 func Main(m *testing.M) {
 	home, err := os.MkdirTemp("", "home")
 	if err != nil {
@@ -33,27 +35,31 @@ func Main(m *testing.M) {
 	}
 }
 
-// A Checkout is a work tree on the host or in a sandbox.
+// A Checkout is a test's work tree. Its methods end the test on an error, except where they
+// return one.
 type Checkout struct {
 	T   testing.TB
 	Dir string
 }
 
-// Files has contents by path. One that starts with "-> " is a link, and one with "#!" is executable.
+// Files maps slash-separated paths to file contents. Content that starts with "-> " stands for
+// a symbolic link to the rest, and content that starts with "#!" makes the file executable.
 type Files map[string]string
 
-// Folder returns an empty one. It skips the test if there is no git.
+// Folder returns an empty folder that is not a repository yet. It skips the test if git is not
+// installed.
 func Folder(t testing.TB) Checkout {
 	t.Helper()
 	if _, err := exec.LookPath("git"); err != nil {
 		t.Skip("git is not installed")
 	}
 	dir, err := filepath.EvalSymlinks(t.TempDir())
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	return Checkout{t, dir}.At("project").Write(nil)
 }
 
-// New commits content, if there is any.
+// New creates a repository with the branch main, and commits content unless it is nil. The
+// options are passed to git init.
 func New(t testing.TB, content Files, options ...string) Checkout {
 	t.Helper()
 	c := Folder(t)
@@ -64,12 +70,13 @@ func New(t testing.TB, content Files, options ...string) Checkout {
 	return c
 }
 
-// At returns a folder in it.
+// At returns the checkout for a subfolder of c, without creating the folder.
 func (c Checkout) At(name string) Checkout { return Checkout{c.T, filepath.Join(c.Dir, name)} }
 
-// Try runs git.
+// Try runs git with the given input, and returns its output without the final newline.
 func (c Checkout) Try(stdin string, args ...string) (string, error) {
-	cmd := exec.CommandContext(c.T.Context(), "git", append([]string{"-c", "user.name=Tester", "-c", "user.email=tester@example.com", "-c", "protocol.file.allow=always"}, args...)...)
+	config := []string{"-c", "user.name=Tester", "-c", "user.email=tester@example.com", "-c", "protocol.file.allow=always"}
+	cmd := exec.CommandContext(c.T.Context(), "git", append(config, args...)...)
 	var stderr bytes.Buffer
 	cmd.Dir, cmd.Stdin, cmd.Stderr = c.Dir, strings.NewReader(stdin), &stderr
 	out, err := cmd.Output()
@@ -79,21 +86,21 @@ func (c Checkout) Try(stdin string, args ...string) (string, error) {
 	return strings.TrimSuffix(string(out), "\n"), err
 }
 
-// Git runs git, which must succeed.
+// Git runs git, which must succeed, and returns its output without the final newline.
 func (c Checkout) Git(args ...string) string {
 	c.T.Helper()
 	out, err := c.Try("", args...)
-	testnet.Check(c.T, err)
+	assert.NoError(c.T, err)
 	return out
 }
 
-// Status returns git's.
+// Status returns the output of git status --porcelain.
 func (c Checkout) Status() string { return c.Git("status", "--porcelain") }
 
-// Head returns its commit.
+// Head returns the id of the commit that is checked out.
 func (c Checkout) Head() string { return c.Git("rev-parse", "HEAD") }
 
-// Commit writes content, and commits all that there is.
+// Commit writes content, commits every change in the work tree, and returns the commit's id.
 func (c Checkout) Commit(content Files) string {
 	c.T.Helper()
 	c.Write(content).Git("add", "--all")
@@ -101,45 +108,47 @@ func (c Checkout) Commit(content Files) string {
 	return c.Head()
 }
 
-// Write replaces whatever is in the way.
+// Write creates the files in content, replacing any file, link or folder that is in the way.
+// It returns c.
 func (c Checkout) Write(content Files) Checkout {
 	c.T.Helper()
-	testnet.Check(c.T, os.MkdirAll(c.Dir, 0o755))
+	assert.NoError(c.T, os.MkdirAll(c.Dir, 0o755))
 	for name, text := range content {
 		file := c.Dir
 		for part := range strings.SplitSeq(name, "/") {
 			if info, err := os.Lstat(file); err != nil || !info.IsDir() {
-				testnet.Check(c.T, os.RemoveAll(file))
-				testnet.Check(c.T, os.Mkdir(file, 0o755))
+				assert.NoError(c.T, os.RemoveAll(file))
+				assert.NoError(c.T, os.Mkdir(file, 0o755))
 			}
 			file = filepath.Join(file, part)
 		}
-		testnet.Check(c.T, os.RemoveAll(file))
+		assert.NoError(c.T, os.RemoveAll(file))
 		switch target, link := strings.CutPrefix(text, "-> "); {
 		case link:
-			testnet.Check(c.T, os.Symlink(target, file))
+			assert.NoError(c.T, os.Symlink(target, file))
 		case strings.HasPrefix(text, "#!"):
-			testnet.Check(c.T, os.WriteFile(file, []byte(text), 0o755))
+			assert.NoError(c.T, os.WriteFile(file, []byte(text), 0o755))
 		default:
-			testnet.Check(c.T, os.WriteFile(file, []byte(text), 0o644))
+			assert.NoError(c.T, os.WriteFile(file, []byte(text), 0o644))
 		}
 	}
 	return c
 }
 
-// Remove removes files and folders.
+// Remove deletes the named files and folders from the work tree.
 func (c Checkout) Remove(names ...string) {
 	c.T.Helper()
 	for _, name := range names {
-		testnet.Check(c.T, os.RemoveAll(filepath.Join(c.Dir, name)))
+		assert.NoError(c.T, os.RemoveAll(filepath.Join(c.Dir, name)))
 	}
 }
 
-// Read returns all but the top .git. A mode that the content does not imply is noted before it.
+// Read returns every file in the work tree except the top-level .git. If a file's executable bit
+// differs from what its content implies, the content is prefixed with a note about the bit.
 func (c Checkout) Read() Files {
 	c.T.Helper()
 	found := Files{}
-	testnet.Check(c.T, filepath.Walk(c.Dir, func(file string, info fs.FileInfo, err error) error {
+	assert.NoError(c.T, filepath.Walk(c.Dir, func(file string, info fs.FileInfo, err error) error {
 		name := strings.TrimPrefix(file, c.Dir+"/")
 		switch {
 		case err != nil:

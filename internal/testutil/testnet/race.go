@@ -1,6 +1,0 @@
-//go:build race
-
-package testnet
-
-// RaceDetector says whether that is on. It swamps any measure of memory.
-const RaceDetector = true
