@@ -1,10 +1,13 @@
-// Package compose turns a project's Compose file into services that are safe to
-// start beside a sandbox.
+// Package compose turns a project's Compose files into services that are safe to start beside a
+// sandbox.
 //
-// The file is untrusted, since an agent may have written it. [Load] reads nothing
-// outside the repository, takes no variable from the host, and refuses every key
-// that it does not know to be harmless. What passes is a [Model], which has no way
-// to name a privilege or a path of the host.
+// The files are untrusted, because an agent may have written them. [Load] reads nothing outside the
+// repository, takes no variable from the host, and refuses every key that it does not know to be
+// harmless. Its result is a [Model], which cannot express a privilege or a path on the host.
+//
+// Start reading at [Load]. It reads the YAML documents (project.go), merges what they say about each
+// service (definition.go), and checks the result (builder.go and service.go). The list of allowed keys
+// is in keys.go.
 package compose
 
 import (
@@ -17,13 +20,14 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
-// Load merges one or more files inside the repository, as Compose does, and then checks the
-// chosen services and those that they depend on. With none chosen, it takes those that Compose would start.
-// The error has every refusal, one on each line.
+// Load merges one or more files inside the repository, as Compose does, and then checks the chosen
+// services and their dependencies. If chosen is empty, it takes the services that Compose would start
+// by default. The error lists every refusal, one per line.
 func Load(ctx context.Context, files []string, repository string, chosen []string) (model Model, err error) {
-	logrus.SetOutput(io.Discard) // compose-go warns through it, and nothing else uses it
+	// compose-go logs its warnings through logrus, which nothing else in this program uses.
+	logrus.SetOutput(io.Discard)
 	defer func() {
-		// compose-go asserts the types of some values before it validates them.
+		// compose-go makes type assertions on some values before it validates them, and so can panic.
 		if cause := recover(); cause != nil {
 			model, err = Model{}, fmt.Errorf("%s has a value of the wrong type (%v): check it with `docker compose config`", strings.Join(files, " or "), cause)
 		}
@@ -39,17 +43,18 @@ func Load(ctx context.Context, files []string, repository string, chosen []strin
 			return Model{}, err
 		}
 		path := filepath.Join(folder, filepath.Base(file))
-		if _, err := tree(root).find(path); err != nil {
+		if _, err := repoRoot(root).resolvePath(path); err != nil {
 			return Model{}, err
 		}
 		paths = append(paths, path)
 	}
-	paths, notices := withOverride(paths)
-	p, err := openProject(tree(root), paths)
+	paths, notices := addOverrideFile(paths)
+	p, err := openProject(repoRoot(root), paths)
 	if err != nil {
 		return Model{}, err
 	}
-	if model, err = check(ctx, p, chosen); err != nil {
+	model, err = buildModel(ctx, p, chosen)
+	if err != nil {
 		return Model{}, err
 	}
 	model.Notices = append(notices, model.Notices...)

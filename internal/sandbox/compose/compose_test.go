@@ -15,20 +15,20 @@ import (
 	"golang.org/x/text/encoding/unicode"
 )
 
-// unread is in every file outside the repository. It is neither YAML nor an env
-// file, so reading one would change the error.
-const unread = "{ made-up: 'secret"
+// outsideContent is the content of every file outside the repository. It is neither valid YAML nor a
+// valid env file, so reading it would change the error.
+const outsideContent = "{ made-up: 'secret"
 
-// newRepository writes compose.yaml and the files that follow it, as in a txtar.
-// A file named "a -> b" is a link. Beside the repository is a folder, outside.
+// newRepository creates a repository from a txtar archive, whose leading comment becomes compose.yaml.
+// A file named "a -> b" becomes a symlink. A folder named outside is created next to the repository.
 func newRepository(t testing.TB, files string) string {
 	t.Helper()
 	repository := filepath.Join(t.TempDir(), "repository")
 	archive := txtar.Parse([]byte(files))
 	for _, file := range append(archive.Files,
 		txtar.File{Name: "compose.yaml", Data: archive.Comment},
-		txtar.File{Name: "../outside/file", Data: []byte(unread)},
-		txtar.File{Name: "../outside/.env", Data: []byte(unread)},
+		txtar.File{Name: "../outside/file", Data: []byte(outsideContent)},
+		txtar.File{Name: "../outside/.env", Data: []byte(outsideContent)},
 	) {
 		name, link, isLink := strings.Cut(file.Name, " -> ")
 		path := filepath.Join(repository, name)
@@ -62,14 +62,15 @@ func mustLoad(t *testing.T, files string, chosen ...string) Model {
 	return model
 }
 
-func want[T any](t *testing.T, got, want T) {
+func wantEqual[T any](t *testing.T, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 
-func shop(t testing.TB) string {
+// shopFiles returns the txtar archive of a typical project, which loads as shopModel.
+func shopFiles(t testing.TB) string {
 	text, err := os.ReadFile("testdata/shop.yaml")
 	must(t, err)
 	return strings.ReplaceAll(string(text), "\r", "") + `-- .env --
@@ -110,17 +111,17 @@ var shopModel = Model{
 	},
 }
 
-func TestAUsualProject(t *testing.T) {
-	model := mustLoad(t, shop(t))
-	want(t, model, shopModel)
-	want(t, model.Hosts(), []string{"cache", "database", "db", "migrate", "redis", "shop-db"})
+func TestLoadTypicalProject(t *testing.T) {
+	model := mustLoad(t, shopFiles(t))
+	wantEqual(t, model, shopModel)
+	wantEqual(t, model.Hosts(), []string{"cache", "database", "db", "migrate", "redis", "shop-db"})
 }
 
-func TestFilesAsWindowsSavesThem(t *testing.T) {
+func TestLoadAcceptsWindowsEncodings(t *testing.T) {
 	utf16 := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)
 	for name, encode := range map[string]func([]byte) ([]byte, error){"BOM": unicode.UTF8BOM.NewEncoder().Bytes, "UTF-16": utf16.NewEncoder().Bytes} {
 		t.Run(name, func(t *testing.T) {
-			repository := newRepository(t, shop(t))
+			repository := newRepository(t, shopFiles(t))
 			for _, file := range []string{"compose.yaml", ".env", "db.env"} {
 				text, err := os.ReadFile(filepath.Join(repository, file))
 				must(t, err)
@@ -130,7 +131,7 @@ func TestFilesAsWindowsSavesThem(t *testing.T) {
 			}
 			model, err := Load(t.Context(), []string{filepath.Join(repository, "compose.yaml")}, repository, nil)
 			must(t, err)
-			want(t, model, shopModel)
+			wantEqual(t, model, shopModel)
 		})
 	}
 }
@@ -142,7 +143,7 @@ func roundTrip(t *testing.T, model Model) (stored Model) {
 	return stored
 }
 
-func TestAModelSurvivesStoring(t *testing.T) { want(t, roundTrip(t, shopModel), shopModel) }
+func TestModelRoundTripsThroughJSON(t *testing.T) { wantEqual(t, roundTrip(t, shopModel), shopModel) }
 
 func serviceNames(model Model) string {
 	var names []string
@@ -152,7 +153,7 @@ func serviceNames(model Model) string {
 	return strings.Join(names, " ")
 }
 
-func TestOnlyChosenServicesAreJudged(t *testing.T) {
+func TestLoadChecksOnlySelectedServices(t *testing.T) {
 	const file = `services:
   a: {image: a, depends_on: {z: {condition: service_completed_successfully}, tool: {condition: service_started, required: false}}}
   app: {build: ., depends_on: [z]}
@@ -161,16 +162,16 @@ func TestOnlyChosenServicesAreJudged(t *testing.T) {
   z: {image: a}
 `
 	for chosen, names := range map[string]string{"a": "z a", "app": "z", "tool": "tool", "z a z": "z a"} {
-		want(t, serviceNames(mustLoad(t, file, strings.Fields(chosen)...)), names)
+		wantEqual(t, serviceNames(mustLoad(t, file, strings.Fields(chosen)...)), names)
 	}
-	want(t, mustLoad(t, file, "a").Services[1].Needs, []Need{{"z", Completed}})
+	wantEqual(t, mustLoad(t, file, "a").Services[1].Needs, []Need{{"z", Completed}})
 	if _, err := load(t, file, "y"); err == nil || !strings.Contains(err.Error(), `no service "y": choose among ["a" "app"`) {
 		t.Errorf("an unknown service got %v", err)
 	}
 }
 
-func TestTheProjectChoosesProfiles(t *testing.T) {
-	want(t, serviceNames(mustLoad(t, `services:
+func TestLoadReadsProfilesFromEnvFile(t *testing.T) {
+	wantEqual(t, serviceNames(mustLoad(t, `services:
   a: {image: a, profiles: [one]}
   b: {image: a, profiles: [two]}
 -- .env --
@@ -178,7 +179,7 @@ COMPOSE_PROFILES=two,three
 `)), "b")
 }
 
-func TestTheHostsEnvironmentIsNeverUsed(t *testing.T) {
+func TestLoadIgnoresHostEnvironment(t *testing.T) {
 	t.Setenv("TOKEN", "made-up-host-value")
 	t.Setenv("COMPOSE_PROFILES", "other")
 	model := mustLoad(t, `services:
@@ -194,13 +195,13 @@ OWN=own$TOKEN
 TOKEN
 FROM_FILE=${TOKEN}
 `)
-	want(t, model, Model{
+	wantEqual(t, model, Model{
 		Services: []Service{{Name: "a", Image: "a", Command: []string{"", "default"}, Env: map[string]string{"OWN": "own", "FROM_FILE": ""}}},
-		Notices:  []string{"the variable TOKEN is not set and counts as empty; " + setItInEnv},
+		Notices:  []string{"the variable TOKEN is not set and counts as empty; " + unsetVariableAdvice},
 	})
 }
 
-func TestIncludeAndExtends(t *testing.T) {
+func TestLoadFollowsIncludeAndExtends(t *testing.T) {
 	model := mustLoad(t, `include:
   - db/compose.yaml
   - {path: [cache/compose.yaml, cache/more.yaml], env_file: cache/other.env, project_directory: .}
@@ -240,7 +241,7 @@ services:
 -- common.env --
 C=common
 `)
-	want(t, model.Services, []Service{
+	wantEqual(t, model.Services, []Service{
 		{Name: "cache", Image: "redis:7", User: "redis", Init: true, Copies: []Copy{{Source: "conf", Target: "/conf"}}},
 		{Name: "db", Image: "postgres:16", Env: map[string]string{"A": "included", "B": "main"}, Copies: []Copy{{Source: "db/init", Target: "/init"}}},
 		{Name: "worker", Image: "worker", Env: map[string]string{"C": "common"}, Ports: []Port{{2, 2}},
@@ -248,7 +249,7 @@ C=common
 	})
 }
 
-func TestALinkInsideIsCopiedFromWhereItLeads(t *testing.T) {
+func TestLoadResolvesSymlinksInCopySources(t *testing.T) {
 	model := mustLoad(t, `services:
   a: {image: a, volumes: ["./link/sub:/sub", ".:/app"], secrets: [{source: key, target: k}]}
 secrets:
@@ -257,13 +258,15 @@ secrets:
 -- real/key --
 -- .env/bin/python --
 `)
-	want(t, model.Services[0].Copies, []Copy{{Source: ".", Target: "/app"}, {Source: "real/key", Target: "/run/secrets/k"}, {Source: "real/sub", Target: "/sub"}})
+	wantEqual(t, model.Services[0].Copies, []Copy{{Source: ".", Target: "/app"}, {Source: "real/key", Target: "/run/secrets/k"}, {Source: "real/sub", Target: "/sub"}})
 }
 
-// service is a file whose one service has more keys, from line 4.
-func service(keys string) string { return "services:\n  db:\n    image: postgres\n    " + keys + "\n" }
+// withService returns a Compose file with the single service "db". The given keys start at line 4.
+func withService(keys string) string {
+	return "services:\n  db:\n    image: postgres\n    " + keys + "\n"
+}
 
-func TestNotices(t *testing.T) {
+func TestLoadReportsNotices(t *testing.T) {
 	for keys, notice := range map[string]string{
 		"restart: always\n    privileged: false\n    cap_add: []\n    cap_drop: [ALL]\n    mem_limit: 1g\n    x-own: 1": "",
 		"network_mode: bridge\n    labels: [a=b]\n    command: $$HOME ${A:-$B}":                                         "",
@@ -279,12 +282,12 @@ func TestNotices(t *testing.T) {
 		"depends_on: [app]\n  app: {build: .}": `service "app" is left out, since it has build: only ready images are started` + "\n" +
 			`service "db" starts without "app", which it depends on`,
 	} {
-		t.Run(keys, func(t *testing.T) { want(t, strings.Join(mustLoad(t, service(keys)).Notices, "\n"), notice) })
+		t.Run(keys, func(t *testing.T) { wantEqual(t, strings.Join(mustLoad(t, withService(keys)).Notices, "\n"), notice) })
 	}
 }
 
-func TestACancelledLoadGivesNoModel(t *testing.T) {
-	repository := newRepository(t, service(""))
+func TestLoadFailsWhenCancelled(t *testing.T) {
+	repository := newRepository(t, withService(""))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := Load(ctx, []string{filepath.Join(repository, "compose.yaml")}, repository, nil); !errors.Is(err, context.Canceled) {
@@ -293,20 +296,20 @@ func TestACancelledLoadGivesNoModel(t *testing.T) {
 }
 
 func FuzzLoad(f *testing.F) {
-	repository := newRepository(f, shop(f))
+	repository := newRepository(f, shopFiles(f))
 	file := filepath.Join(repository, "compose.yaml")
-	f.Add(txtar.Parse([]byte(shop(f))).Comment)
-	f.Add([]byte(service("extends: {file: compose.yaml, service: b}\n  b: {tmpfs: /t, volumes: [./init/..:/a]}\ninclude: [compose.yaml]")))
+	f.Add(txtar.Parse([]byte(shopFiles(f))).Comment)
+	f.Add([]byte(withService("extends: {file: compose.yaml, service: b}\n  b: {tmpfs: /t, volumes: [./init/..:/a]}\ninclude: [compose.yaml]")))
 	f.Fuzz(func(t *testing.T, text []byte) {
 		must(t, os.WriteFile(file, text, 0o600))
 		model, err := Load(t.Context(), []string{file}, repository, nil)
 		if err != nil {
-			if strings.Contains(err.Error(), unread) && !strings.Contains(string(text), unread) {
+			if strings.Contains(err.Error(), outsideContent) && !strings.Contains(string(text), outsideContent) {
 				t.Errorf("a file outside was read: %v", err)
 			}
 			return
 		}
-		want(t, roundTrip(t, model).Services, model.Services)
+		wantEqual(t, roundTrip(t, model).Services, model.Services)
 		for _, s := range model.Services {
 			for _, word := range append([]string{s.Name, s.Image, s.User, s.WorkDir, s.Hostname}, s.Aliases...) {
 				if strings.HasPrefix(word, "-") || strings.ContainsAny(word, "\x00\r\n") {

@@ -13,17 +13,17 @@ import (
 	"time"
 )
 
-// A Copy stands in for a bind mount, a secret or a config, since no service may
-// mount a path of the host.
+// A Copy replaces a bind mount, a secret or a config, because no service may mount a path on the host.
+// Its files are copied into the container instead.
 type Copy struct {
-	Source  string `json:"source,omitzero"`  // a slash path inside the repository, with no link in it
-	Content []byte `json:"content,omitzero"` // if Source is ""
+	Source  string `json:"source,omitzero"`  // slash-separated path in the repository, free of symlinks
+	Content []byte `json:"content,omitzero"` // used if Source is empty
 	Target  string `json:"target"`
 }
 
-// WriteTo adds the file or folder at Target to an archive that is to be unpacked
-// at /, readable by every user. Links stay links, and git's own files stay out. A
-// missing Source is an empty folder, as it is to Docker.
+// WriteTo adds the copy to a tar archive that will be unpacked at /. The entries are readable by every
+// user. Symlinks are archived as symlinks, and .git is left out. A missing Source becomes an empty
+// folder, as it does in Docker.
 func (c Copy) WriteTo(w *tar.Writer, repository *os.Root) error {
 	name := strings.TrimPrefix(c.Target, "/")
 	if c.Source == "" {
@@ -38,7 +38,7 @@ func (c Copy) WriteTo(w *tar.Writer, repository *os.Root) error {
 		return w.WriteHeader(&tar.Header{Typeflag: tar.TypeDir, Name: name + "/", Mode: 0o755, ModTime: time.Now()})
 	}
 	if err == nil {
-		err = archive(w, repository, c.Source, name)
+		err = archiveEntry(w, repository, c.Source, name)
 	}
 	if err != nil {
 		return fmt.Errorf("copy %s to %s: %w", c.Source, c.Target, err)
@@ -46,9 +46,10 @@ func (c Copy) WriteTo(w *tar.Writer, repository *os.Root) error {
 	return nil
 }
 
-// checkSource looks again, because a stored model outlives the tree that was checked.
+// checkSource repeats the check that Load made, because the repository may have changed since the
+// model was stored.
 func checkSource(repository *os.Root, source string) error {
-	if !fs.ValidPath(source) || inGit(source) {
+	if !fs.ValidPath(source) || isInGitFolder(source) {
 		return errors.New("it is not among the repository's files")
 	}
 	for parent := path.Dir(source); parent != "."; parent = path.Dir(parent) {
@@ -60,7 +61,8 @@ func checkSource(repository *os.Root, source string) error {
 	return err
 }
 
-func archive(w *tar.Writer, repository *os.Root, source, name string) error {
+// archiveEntry writes the file, folder or symlink at source to the archive under name.
+func archiveEntry(w *tar.Writer, repository *os.Root, source, name string) error {
 	info, err := repository.Lstat(source)
 	if err != nil {
 		return err
@@ -83,7 +85,7 @@ func archive(w *tar.Writer, repository *os.Root, source, name string) error {
 		}
 		header.Typeflag, header.Linkname = tar.TypeSymlink, filepath.ToSlash(link)
 		return w.WriteHeader(header)
-	default: // a socket, pipe or device has no content
+	default: // Sockets, pipes and devices have no content to copy.
 		return nil
 	}
 }
@@ -110,10 +112,10 @@ func archiveFolder(w *tar.Writer, repository *os.Root, source string, header *ta
 		return err
 	}
 	for _, entry := range entries {
-		if inGit(entry.Name()) {
+		if isInGitFolder(entry.Name()) {
 			continue
 		}
-		if err := archive(w, repository, path.Join(source, entry.Name()), header.Name+entry.Name()); err != nil {
+		if err := archiveEntry(w, repository, path.Join(source, entry.Name()), header.Name+entry.Name()); err != nil {
 			return err
 		}
 	}

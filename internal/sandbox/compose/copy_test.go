@@ -12,8 +12,9 @@ import (
 	"testing"
 )
 
-// archived lists what a copy writes: mode, name, and content or link.
-func archived(t *testing.T, repository string, c Copy) ([]string, error) {
+// listArchive returns one line for each entry that c writes: the mode, the name, and the content or
+// link target.
+func listArchive(t *testing.T, repository string, c Copy) ([]string, error) {
 	t.Helper()
 	root, err := os.OpenRoot(repository)
 	must(t, err)
@@ -46,7 +47,7 @@ run
 -- git -> .git --
 `
 
-func TestCopies(t *testing.T) {
+func TestCopyWritesArchiveEntries(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("no file is executable there")
 	}
@@ -62,16 +63,16 @@ func TestCopies(t *testing.T) {
 			"drwxr-xr-x a/b/init/module/ ", "Lrwxr-xr-x a/b/init/out ../../outside", "-rwxr-xr-x a/b/init/run.sh run",
 		},
 	} {
-		got, err := archived(t, repository, Copy{source, []byte("content"), "/a/b"})
+		got, err := listArchive(t, repository, Copy{source, []byte("content"), "/a/b"})
 		must(t, err)
-		want(t, got, entries)
+		wantEqual(t, got, entries)
 	}
 }
 
-func TestAStoredCopyIsCheckedAgain(t *testing.T) {
+func TestCopyRechecksStoredSource(t *testing.T) {
 	repository := newRepository(t, filesToCopy)
 	for _, source := range []string{"../outside/file", "init/out/file", ".git", "git/config"} {
-		if got, err := archived(t, repository, Copy{Source: source, Target: "/a"}); err == nil {
+		if got, err := listArchive(t, repository, Copy{Source: source, Target: "/a"}); err == nil {
 			t.Errorf("%s gave %q", source, got)
 		}
 	}

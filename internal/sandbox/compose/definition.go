@@ -10,31 +10,36 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 )
 
+// maxExtends limits how many extends keys are followed for one service, which is how a cycle is
+// detected.
 const maxExtends = 100
 
-// A definition is all that the files say of one service, volume, network, secret
-// or config. Each is resolved by itself, so that only those in use are judged, and
-// so that a key can be traced to its line.
+// A definition is everything that the files say about one service, volume, network, secret or
+// config. Each definition is resolved separately, so that only those in use are checked, and so that
+// an error can be traced to its line.
 type definition struct {
-	section, name string
-	layers        []layer // each after those that it overrides
-	unset         map[string]bool
+	section, name  string
+	layers         []layer         // in merge order: later layers override earlier ones
+	unsetVariables map[string]bool // variables that were referenced but have no value
 }
 
+// A layer is the part of a definition that one document contributes.
 type layer struct {
 	document
 	entry
-	expanded map[string]any // its own values, once it has been resolved
+	expanded map[string]any // the layer's own values, set by resolve
 }
 
-func layersOf(documents []document, section, name string) []layer {
+// findLayers returns the layers for a name in a section. It honours the !reset and !override tags,
+// which discard earlier layers.
+func findLayers(documents []document, section, name string) []layer {
 	var layers []layer
 	for _, d := range documents {
-		all := child(d.top, section).value
+		all := findEntry(d.root, section).value
 		if all != nil && (all.Tag == resetTag || all.Tag == overrideTag) {
 			layers = nil
 		}
-		switch e := child(all, name); {
+		switch e := findEntry(all, name); {
 		case e.value == nil, all.Tag == resetTag:
 		case e.value.Tag == resetTag:
 			layers = nil
@@ -47,23 +52,25 @@ func layersOf(documents []document, section, name string) []layer {
 	return layers
 }
 
-// define returns a definition with no layers if nothing has that name.
-func (p *project) define(section, name string) *definition {
-	return &definition{section, name, layersOf(p.documents, section, name), map[string]bool{}}
+// findDefinition returns the definition of a name in a section. The definition has no layers if the
+// name is not defined.
+func (p *project) findDefinition(section, name string) *definition {
+	return &definition{section, name, findLayers(p.documents, section, name), map[string]bool{}}
 }
 
-// withBases returns a service's layers, each after those that it extends.
-func (p *project) withBases(name string, layers []layer, scope []document, followed *int) ([]layer, error) {
+// followExtends returns a service's layers, each preceded by the layers that it extends. It looks for
+// those in scope, and counts its steps in followed.
+func (p *project) followExtends(name string, layers []layer, scope []document, followed *int) ([]layer, error) {
 	var all []layer
 	for _, l := range layers {
-		if child(l.value, "extends").value != nil {
+		if findEntry(l.value, "extends").value != nil {
 			own := &definition{"services", name, []layer{l}, map[string]bool{}}
 			if *followed++; *followed > maxExtends {
 				return nil, own.errorf("extends", "", "it goes round in a circle: remove one step")
 			}
-			bases, baseScope, err := p.base(own, scope)
+			bases, baseScope, err := p.extendedLayers(own, scope)
 			if err == nil {
-				bases, err = p.withBases(name, bases, baseScope, followed)
+				bases, err = p.followExtends(name, bases, baseScope, followed)
 			}
 			if err != nil {
 				return nil, err
@@ -75,36 +82,39 @@ func (p *project) withBases(name string, layers []layer, scope []document, follo
 	return all, nil
 }
 
-// base returns the layers that d extends, and the documents that they are found among.
-func (p *project) base(d *definition, scope []document) ([]layer, []document, error) {
+// extendedLayers returns the layers that d extends directly, and the documents in which they were
+// found.
+func (p *project) extendedLayers(d *definition, scope []document) ([]layer, []document, error) {
 	var config types.ServiceConfig
 	if _, err := p.resolve(d, &config, "extends"); err != nil || config.Extends == nil {
 		return nil, nil, err
 	}
 	if config.Extends.File != "" {
-		file := anchor(d.last().folder, config.Extends.File)
+		file := makeAbsolute(d.lastLayer().folder, config.Extends.File)
 		var err error
-		if scope, err = p.read(file, filepath.Dir(file), d.last().env); err != nil {
+		scope, err = p.readDocuments(file, filepath.Dir(file), d.lastLayer().env)
+		if err != nil {
 			return nil, nil, d.errorf("extends", "", "%w", err)
 		}
-	} else { // Compose follows extends in each file before it merges them
-		scope = slices.DeleteFunc(slices.Clone(scope), func(other document) bool { return other.group != d.last().group })
+	} else {
+		// Compose follows extends within each file, before it merges the files.
+		scope = slices.DeleteFunc(slices.Clone(scope), func(other document) bool { return other.fileIndex != d.lastLayer().fileIndex })
 	}
-	layers := layersOf(scope, "services", config.Extends.Service)
+	layers := findLayers(scope, "services", config.Extends.Service)
 	if len(layers) == 0 {
 		return nil, nil, d.errorf("extends", "", "there is no service %q to extend", config.Extends.Service)
 	}
 	return layers, scope, nil
 }
 
-// resolve merges the layers into a type of compose-go's, and returns the same as
-// plain values. With keys, it looks at no others.
+// resolve expands and merges d's layers, and decodes the result into the compose-go struct that into
+// points to. It also returns the result as a map. If keys are given, all other keys are ignored.
 func (p *project) resolve(d *definition, into any, keys ...string) (map[string]any, error) {
 	merged := map[string]any{}
 	for i, l := range d.layers {
 		var raw any
 		if err := l.value.Decode(&raw); err != nil {
-			return nil, d.explain(l, err)
+			return nil, d.locateError(l, err)
 		}
 		dropTagged(raw, l.value, resetTag)
 		if mapping, ok := raw.(map[string]any); ok && len(keys) > 0 {
@@ -117,35 +127,37 @@ func (p *project) resolve(d *definition, into any, keys ...string) (map[string]a
 		if raw == nil && i > 0 {
 			continue
 		}
-		complete(raw, merged)
-		expanded, err := p.expand(l.document, d.wrap(raw), d.unset)
+		fillFromEarlierLayers(raw, merged)
+		expanded, err := p.expand(l.document, d.wrap(raw), d.unsetVariables)
 		if err != nil {
-			return nil, p.explainExpanding(d, l, keys, err)
+			return nil, p.locateExpandError(d, l, keys, err)
 		}
 		own := d.unwrap(expanded)
-		anchorAll(l.folder, own)
+		makeHostPathsAbsolute(l.folder, own)
 		d.layers[i].expanded = maps.Clone(own)
 		both, err := override.Merge(d.wrap(merged), d.wrap(own))
 		if err == nil {
 			both, err = override.EnforceUnicity(both)
 		}
 		if err != nil {
-			return nil, d.explain(l, err)
+			return nil, d.locateError(l, err)
 		}
 		merged = d.unwrap(both)
 	}
 	if err := loader.Transform(merged, into); err != nil {
-		return nil, d.explain(d.last(), err)
+		return nil, d.locateError(d.lastLayer(), err)
 	}
 	return merged, nil
 }
 
-// complete makes a layer valid by itself where it is so only after the merge, which is when
-// Compose validates it. Its empty keys change nothing, and a dependency keeps what it does not repeat.
-func complete(raw any, merged map[string]any) {
+// fillFromEarlierLayers makes a layer pass the schema on its own. Compose validates only after
+// merging, so it accepts two things in a later layer that would fail here: a null value, which changes
+// nothing, and a dependency that repeats only some of its fields.
+func fillFromEarlierLayers(raw any, merged map[string]any) {
 	own, _ := raw.(map[string]any)
 	maps.DeleteFunc(own, func(key string, value any) bool {
-		return value == nil && merged[key] != nil && key != "command" && key != "entrypoint" // for which null means the image's
+		// For command and entrypoint, null means "use the image's", so it must be kept.
+		return value == nil && merged[key] != nil && key != "command" && key != "entrypoint"
 	})
 	needs, _ := own["depends_on"].(map[string]any)
 	before, _ := merged["depends_on"].(map[string]any)
@@ -160,10 +172,12 @@ func complete(raw any, merged map[string]any) {
 	}
 }
 
+// wrap nests value under d's section and name, which gives the shape of a whole Compose file.
 func (d *definition) wrap(value any) map[string]any {
 	return map[string]any{d.section: map[string]any{d.name: value}}
 }
 
+// unwrap reverses wrap.
 func (d *definition) unwrap(model map[string]any) map[string]any {
 	section, _ := model[d.section].(map[string]any)
 	if value, ok := section[d.name].(map[string]any); ok {
@@ -172,12 +186,12 @@ func (d *definition) unwrap(model map[string]any) map[string]any {
 	return map[string]any{}
 }
 
-func (d *definition) last() layer { return d.layers[len(d.layers)-1] }
+func (d *definition) lastLayer() layer { return d.layers[len(d.layers)-1] }
 
-// has says whether a key is set, without resolving anything.
-func (d *definition) has(key string) bool {
+// hasKey reports whether the definition sets key, without resolving it.
+func (d *definition) hasKey(key string) bool {
 	for _, l := range slices.Backward(d.layers) {
-		if value := child(l.value, key).value; value != nil {
+		if value := findEntry(l.value, key).value; value != nil {
 			return value.Tag != resetTag
 		}
 	}

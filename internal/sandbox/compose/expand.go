@@ -11,19 +11,19 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 )
 
-const setItInEnv = "the host's environment is never used, so set it in the project's .env file"
+const unsetVariableAdvice = "the host's environment is never used, so set it in the project's .env file"
 
-// expand has compose-go fill in the variables of a part of a document, check it
-// against the schema, and turn short forms into long ones. It adds to unset, if
-// not nil, the variables that were taken as empty.
+// expand passes a part of a document to compose-go, which interpolates variables, validates against
+// the schema, and turns short syntax into long syntax. If unset is not nil, expand adds to it the
+// names of variables that had no value.
 func (p *project) expand(d document, part map[string]any, unset map[string]bool) (map[string]any, error) {
 	details := types.ConfigDetails{ConfigFiles: []types.ConfigFile{{Filename: d.file, Config: part}}, Environment: d.env}
-	// Nothing is left in it to wait for, so there is nothing to cancel.
+	// With these options the loader does no I/O, so there is nothing to cancel.
 	expanded, err := loader.LoadModelWithContext(context.Background(), details, func(o *loader.Options) {
 		o.SetProjectName(p.name, true)
 		o.SkipInclude, o.SkipExtends, o.SkipNormalization, o.ResolvePaths = true, true, true, false
 		o.Interpolate.Substitute = func(text string, lookUp template.Mapping) (string, error) {
-			for _, match := range plainVariable.FindAllStringSubmatch(text, -1) {
+			for _, match := range variableReference.FindAllStringSubmatch(text, -1) {
 				name := match[1] + match[2]
 				if _, ok := lookUp(name); !ok && name != "" && unset != nil {
 					unset[name] = true
@@ -33,38 +33,40 @@ func (p *project) expand(d document, part map[string]any, unset map[string]bool)
 		}
 	})
 	if err != nil && strings.HasPrefix(err.Error(), "validating "+d.file) {
-		err = errors.Unwrap(err) // the caller names the file, with a line
+		// The caller adds the file name, together with a line number.
+		err = errors.Unwrap(err)
 	}
 	return expanded, err
 }
 
-// plainVariable captures the name in $NAME and ${NAME}, and steps over $$ and defaults.
-var plainVariable = regexp.MustCompile(`\$(?:\$|([A-Za-z_]\w*)|\{(\w+)\}|\{[^}]*\})`)
+// variableReference captures the name in $NAME and ${NAME}. It also matches $$ and references with a
+// default, but captures nothing for them.
+var variableReference = regexp.MustCompile(`\$(?:\$|([A-Za-z_]\w*)|\{(\w+)\}|\{[^}]*\})`)
 
-// anchorAll anchors the host paths in a layer, before it is merged with one from
-// another folder. compose-go's own way would look up the host's home.
-func anchorAll(folder string, layer map[string]any) {
-	at := func(value any, key string) {
+// makeHostPathsAbsolute resolves a layer's host paths against its folder, before the layer is merged
+// with one from another folder. compose-go can do this too, but would expand ~ to the host's home.
+func makeHostPathsAbsolute(folder string, layer map[string]any) {
+	resolveKey := func(value any, key string) {
 		mapping, _ := value.(map[string]any)
 		if path, ok := mapping[key].(string); ok {
-			mapping[key] = anchor(folder, path)
+			mapping[key] = makeAbsolute(folder, path)
 		}
 	}
-	at(layer, "file")
+	resolveKey(layer, "file")
 	envFiles, _ := layer["env_file"].([]any)
 	for _, file := range envFiles {
-		at(file, "path")
+		resolveKey(file, "path")
 	}
 	volumes, _ := layer["volumes"].([]any)
 	for _, volume := range volumes {
 		if mount, _ := volume.(map[string]any); mount["type"] == types.VolumeTypeBind {
-			at(mount, "source")
+			resolveKey(mount, "source")
 		}
 	}
 	labelFiles, _ := layer["label_file"].([]any)
 	for i, file := range labelFiles {
 		if path, ok := file.(string); ok {
-			labelFiles[i] = anchor(folder, path)
+			labelFiles[i] = makeAbsolute(folder, path)
 		}
 	}
 }

@@ -10,9 +10,9 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// allowed has the keys of each section that are carried out, or that do no harm
-// when they are not. A key that is not here is refused, so a new one in Compose is too.
-var allowed = map[string][]string{
+// allowedKeys lists, for each section, the keys that are implemented or are harmless to ignore. Any
+// other key is refused, including any that Compose adds in the future.
+var allowedKeys = map[string][]string{
 	"services": strings.Fields(`
 		command configs container_name depends_on entrypoint env_file environment extends healthcheck
 		hostname image init links networks ports profiles secrets shm_size tmpfs user volumes working_dir
@@ -28,8 +28,9 @@ var allowed = map[string][]string{
 	"configs":  strings.Fields("content environment file labels name"),
 }
 
-// usual has the one value of a refused key that asks for nothing special.
-var usual = map[string]string{
+// harmlessValues gives, for some keys that are otherwise refused, the one value that equals the
+// default.
+var harmlessValues = map[string]string{
 	"services.network_mode": "bridge",
 	"services.ipc":          "private",
 	"networks.driver":       "bridge",
@@ -39,16 +40,17 @@ var usual = map[string]string{
 // refusedKeys returns the keys of a resolved definition that are not allowed.
 func refusedKeys(section string, resolved map[string]any) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(resolved)), func(key string) bool {
-		return slices.Contains(allowed[section], key) || strings.HasPrefix(key, "x-") || asksNothing(resolved[key], usual[section+"."+key])
+		return slices.Contains(allowedKeys[section], key) || strings.HasPrefix(key, "x-") || isHarmless(resolved[key], harmlessValues[section+"."+key])
 	})
 }
 
-func asksNothing(value any, usual string) bool {
+// isHarmless reports whether a value is empty, false or equal to harmless, and so requests nothing.
+func isHarmless(value any, harmless string) bool {
 	switch value := value.(type) {
 	case bool:
 		return !value
 	case string:
-		return value == "" || value == usual
+		return value == "" || value == harmless
 	case []any:
 		return len(value) == 0
 	case map[string]any:
@@ -57,10 +59,10 @@ func asksNothing(value any, usual string) bool {
 	return value == nil
 }
 
-// checkKeys checks the top of a document.
-func (d document) checkKeys() error {
+// checkTopLevelKeys refuses unknown keys at the top of a document, and sections of the wrong type.
+func (d document) checkTopLevelKeys() error {
 	var errs []error
-	for _, e := range entries(d.top) {
+	for _, e := range mappingEntries(d.root) {
 		empty := e.value.ShortTag() == "!!null"
 		var problem string
 		switch {
@@ -69,7 +71,7 @@ func (d document) checkKeys() error {
 			if !empty && e.value.Kind != yaml.SequenceNode {
 				return fmt.Errorf("%s:%d: include must be a list", d.file, e.line)
 			}
-		case allowed[e.key] == nil:
+		case allowedKeys[e.key] == nil:
 			problem = "is not allowed at the top of the file: services go under services, and your own keys start with x-"
 		case !empty && e.value.Kind != yaml.MappingNode:
 			problem = "must be a mapping of names"

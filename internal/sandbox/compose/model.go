@@ -5,57 +5,57 @@ import (
 	"time"
 )
 
-// A Model is what was checked. It round-trips through JSON, so that a resume need
-// not read the Compose file again.
+// A Model describes the services that passed the checks. It round-trips through JSON, so that a
+// resumed session need not read the Compose file again.
 type Model struct {
-	Services []Service `json:"services"`         // each after those that it depends on
-	Notices  []string  `json:"notices,omitzero"` // where the sandbox departs from the file
+	Services []Service `json:"services"`         // in start order: dependencies first
+	Notices  []string  `json:"notices,omitzero"` // sentences on how the sandbox differs from the file
 }
 
-// A Service is one container. None of its text holds a NUL. Only the arguments of
-// its commands and the values in Env may start with a hyphen or hold a line break.
+// A Service describes one container. None of its strings contains a NUL. Only command arguments and
+// the values in Env may start with a hyphen or contain a line break.
 type Service struct {
 	Name       string            `json:"name"`
 	Image      string            `json:"image"`
 	Aliases    []string          `json:"aliases,omitzero"`
-	Entrypoint []string          `json:"entrypoint,omitzero"` // nil: the image's; empty: none
-	Command    []string          `json:"command,omitzero"`    // nil: the image's; empty: none
+	Entrypoint []string          `json:"entrypoint,omitzero"` // nil for the image's, empty for none
+	Command    []string          `json:"command,omitzero"`    // nil for the image's, empty for none
 	Env        map[string]string `json:"env,omitzero"`
 	User       string            `json:"user,omitzero"`
 	WorkDir    string            `json:"work_dir,omitzero"`
 	Hostname   string            `json:"hostname,omitzero"`
 	Needs      []Need            `json:"needs,omitzero"`
-	Health     *Health           `json:"health,omitzero"` // nil: the file gives no test, though the image may
+	Health     *Health           `json:"health,omitzero"` // nil if the file has no test; the image may have one
 	Ports      []Port            `json:"ports,omitzero"`
 	Volumes    []Volume          `json:"volumes,omitzero"`
-	Copies     []Copy            `json:"copies,omitzero"`   // each after those that it lies within
-	Tmpfs      []string          `json:"tmpfs,omitzero"`    // targets, with no options
-	ShmSize    int64             `json:"shm_size,omitzero"` // in bytes; 0: the engine's default
+	Copies     []Copy            `json:"copies,omitzero"`   // sorted by target, so parents come first
+	Tmpfs      []string          `json:"tmpfs,omitzero"`    // mount points, without options
+	ShmSize    int64             `json:"shm_size,omitzero"` // in bytes; 0 for the engine's default
 	Init       bool              `json:"init,omitzero"`
 }
 
-// Names returns those by which it is reached.
+// Names returns the host names of the service: its name and then its aliases.
 func (s Service) Names() []string { return append([]string{s.Name}, s.Aliases...) }
 
-// A Need is what another service must reach before this one starts.
+// A Need is a dependency: another service must meet a condition before this one starts.
 type Need struct {
 	Service string    `json:"service"`
 	Until   Condition `json:"until"`
 }
 
-// A Condition is a point in a service's life.
+// A Condition is a state of a service that another service can wait for.
 type Condition string
 
-// The conditions of depends_on.
+// These are the conditions of depends_on.
 const (
 	Started   Condition = "started"
 	Healthy   Condition = "healthy"
-	Completed Condition = "completed" // it has exited with 0
+	Completed Condition = "completed" // exited with status 0
 )
 
-// Health says how to tell that a service is ready. Docker's defaults are filled in.
+// Health is a service's health check, with Docker's defaults filled in.
 type Health struct {
-	Test        []string      `json:"test"` // an argument list, with a shell already in it if need be
+	Test        []string      `json:"test"` // argument list, including the shell for CMD-SHELL
 	Interval    time.Duration `json:"interval"`
 	Timeout     time.Duration `json:"timeout"`
 	StartPeriod time.Duration `json:"start_period"`
@@ -68,9 +68,10 @@ type Port struct {
 	Target    uint16 `json:"target"`
 }
 
-// A Volume is made new for the sandbox. Services that give one name share it.
+// A Volume is a mount of a volume that is created for the sandbox. Services that use the same name
+// share it.
 type Volume struct {
-	Name     string `json:"name,omitzero"` // "": anonymous
+	Name     string `json:"name,omitzero"` // empty for an anonymous volume
 	Target   string `json:"target"`
 	ReadOnly bool   `json:"read_only,omitzero"`
 }

@@ -20,8 +20,9 @@ func loadFiles(t *testing.T, repository, names string) (Model, error) {
 	return Load(t.Context(), files, repository, nil)
 }
 
-// Compose's own loader merges the same files into one, which must give the same services.
-func TestFilesAreMergedAsComposeDoes(t *testing.T) {
+// This test has compose-go's loader merge the same files into one, and expects the same services from
+// both.
+func TestLoadMergesFilesLikeCompose(t *testing.T) {
 	const first = `services:
   db:
     image: postgres:${TAG}
@@ -78,12 +79,12 @@ TAG=unread
 			must(t, os.WriteFile(filepath.Join(repository, "merged.yaml"), text, 0o600))
 			theirs, err := loadFiles(t, repository, "merged.yaml")
 			must(t, err)
-			want(t, got.Services, theirs.Services)
+			wantEqual(t, got.Services, theirs.Services)
 		})
 	}
 }
 
-func TestWhichOverrideFileIsMerged(t *testing.T) {
+func TestLoadSelectsOverrideFileLikeCompose(t *testing.T) {
 	const notMerged = " is not merged: name it with another --compose if it should be"
 	for _, c := range []struct{ present, named, image, notices string }{
 		{"compose.yaml compose.override.yaml", "compose.yaml", "compose.override.yaml", "compose.override.yaml is merged into compose.yaml, as Compose does"},
@@ -105,15 +106,15 @@ func TestWhichOverrideFileIsMerged(t *testing.T) {
 			}
 			model, err := loadFiles(t, newRepository(t, files.String()), "dev/"+strings.ReplaceAll(c.named, " ", " dev/"))
 			must(t, err)
-			want(t, model.Services[0].Image, c.image)
-			want(t, strings.Join(model.Notices, "; "), c.notices)
+			wantEqual(t, model.Services[0].Image, c.image)
+			wantEqual(t, strings.Join(model.Notices, "; "), c.notices)
 		})
 	}
-	want(t, defaultNames, cli.DefaultFileNames)
-	want(t, overrideNames, cli.DefaultOverrideFileNames)
+	wantEqual(t, defaultNames, cli.DefaultFileNames)
+	wantEqual(t, overrideNames, cli.DefaultOverrideFileNames)
 }
 
-func TestTheMergedFilesAreChecked(t *testing.T) {
+func TestLoadChecksMergedResult(t *testing.T) {
 	const inFirst, inSecond = `compose.yaml:4: service "db": `, `compose.override.yaml:3: service "db": `
 	for _, c := range []struct{ first, second, want string }{
 		{"user: a", "privileged: true", inSecond + "privileged: not allowed"},
@@ -132,7 +133,7 @@ func TestTheMergedFilesAreChecked(t *testing.T) {
 		{"volumes: [data:/a]\nvolumes: {data: {}}", "user: a\nvolumes: {data: {external: true}}", `compose.override.yaml:4: volume "data": external: not allowed`},
 	} {
 		t.Run(c.first+" and "+c.second, func(t *testing.T) {
-			_, err := load(t, service(c.first)+"-- compose.override.yaml --\nservices:\n  db:\n    "+c.second)
+			_, err := load(t, withService(c.first)+"-- compose.override.yaml --\nservices:\n  db:\n    "+c.second)
 			if c.want == "" {
 				must(t, err)
 			} else {
@@ -142,8 +143,8 @@ func TestTheMergedFilesAreChecked(t *testing.T) {
 	}
 }
 
-func TestEveryFileMustBeInside(t *testing.T) {
-	repository := newRepository(t, service("")+"-- compose.override.yaml -> ../outside/file --")
+func TestLoadRefusesOverrideFileOutsideRepository(t *testing.T) {
+	repository := newRepository(t, withService("")+"-- compose.override.yaml -> ../outside/file --")
 	for _, names := range []string{"compose.yaml", "compose.yaml ../outside/file"} {
 		_, err := loadFiles(t, repository, names)
 		wantRefusals(t, err, "* outside the repository")

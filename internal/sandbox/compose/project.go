@@ -18,45 +18,50 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// A project is a list of Compose files with all that they include.
+// A project is a list of Compose files together with everything that they include.
 //
-// compose-go would follow include and extends itself, but it opens an include's
-// env files with no way to object. So it is handed values, and never a path.
+// compose-go can follow include and extends itself, but it opens an include's env files without a hook
+// that could refuse them. This package therefore reads all files, and passes only values to
+// compose-go.
 type project struct {
-	tree      tree
+	repo      repoRoot
 	name      string
 	env       types.Mapping
-	documents []document // each after those that it overrides
+	documents []document // in merge order: later documents override earlier ones
 }
 
 // A document is one YAML document of a file.
 type document struct {
-	file   string // inside the repository
-	folder string // what its relative paths start from
-	env    types.Mapping
-	top    *yaml.Node
-	group  int // the index of the project's file that it is in, or that includes it
+	file      string // path in the repository
+	folder    string // base of its relative paths
+	env       types.Mapping
+	root      *yaml.Node
+	fileIndex int // index of the file given to Load that contains or includes it
 }
 
-// openProject takes the variables and the start of all relative paths from the first file's folder.
-func openProject(repository tree, files []string) (*project, error) {
-	p := &project{tree: repository}
+// openProject reads the files and their includes. As in Compose, the first file's folder provides the
+// .env file and is the base of relative paths.
+func openProject(repository repoRoot, files []string) (*project, error) {
+	p := &project{repo: repository}
 	folder := filepath.Dir(files[0])
-	var err error
-	// PWD is common in mounts, and means the project's folder there.
-	if p.env, err = p.variables(types.Mapping{"PWD": folder}, folder, nil); err != nil {
+	// Compose files often use $PWD in mounts, where it means the project's folder.
+	env, err := p.loadVariables(types.Mapping{"PWD": folder}, folder, nil)
+	if err != nil {
 		return nil, err
 	}
+	p.env = env
 	groups := make([][]document, len(files))
 	for i, file := range files {
-		if groups[i], err = p.read(file, folder, p.env); err != nil {
+		groups[i], err = p.readDocuments(file, folder, p.env)
+		if err != nil {
 			return nil, err
 		}
 	}
 	name := filepath.Base(folder)
 	for _, d := range slices.Concat(groups...) {
-		if written := child(d.top, "name").value; written != nil {
-			name, _ = template.Substitute(written.Value, p.env.Resolve) // it names nothing of ours, so it may fail
+		if written := findEntry(d.root, "name").value; written != nil {
+			// The project name only sets COMPOSE_PROJECT_NAME, so an error in it does not matter.
+			name, _ = template.Substitute(written.Value, p.env.Resolve)
 		}
 	}
 	p.name = cmp.Or(loader.NormalizeProjectName(cmp.Or(p.env[consts.ComposeProjectName], name)), "default")
@@ -64,71 +69,76 @@ func openProject(repository tree, files []string) (*project, error) {
 	var errs []error
 	for group, documents := range groups {
 		start := len(p.documents)
-		errs = append(errs, p.add(documents, map[string]bool{}))
+		errs = append(errs, p.addDocuments(documents, map[string]bool{}))
 		for i := start; i < len(p.documents); i++ {
-			p.documents[i].group = group
+			p.documents[i].fileIndex = group
 		}
 	}
 	return p, errors.Join(errs...)
 }
 
-// variables returns those of the env files, or else of the folder's .env, beneath the inherited ones.
-func (p *project) variables(inherited types.Mapping, folder string, files []string) (types.Mapping, error) {
+// loadVariables returns the variables of the given env files, or of the folder's .env if there are
+// none. Inherited variables take precedence.
+func (p *project) loadVariables(inherited types.Mapping, folder string, files []string) (types.Mapping, error) {
 	own := types.Mapping{}
 	if len(files) == 0 {
-		err := p.readEnv(filepath.Join(folder, ".env"), own, inherited)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNoFile) { // Python projects have a folder of that name
+		err := p.readEnvFile(filepath.Join(folder, ".env"), own, inherited)
+		// Python projects often have a folder named .env, which is not an error.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, errNotRegular) {
 			return nil, err
 		}
 	}
 	for _, file := range files {
-		if file == "/dev/null" { // how an include asks for none
+		// An include names /dev/null to say that it wants no env file.
+		if file == "/dev/null" {
 			continue
 		}
-		if err := p.readEnv(file, own, inherited); err != nil {
+		if err := p.readEnvFile(file, own, inherited); err != nil {
 			return nil, err
 		}
 	}
 	return inherited.Clone().Merge(own), nil
 }
 
-// readEnv adds a file's variables to into. Its values may use those, and the known ones.
-func (p *project) readEnv(file string, into, known types.Mapping) error {
-	name, text, err := p.tree.read(file)
+// readEnvFile adds a file's variables to into. The file's values may refer to variables in into and in
+// known.
+func (p *project) readEnvFile(file string, into, known types.Mapping) error {
+	name, text, err := p.repo.readFile(file)
 	if err != nil {
 		return err
 	}
 	return dotenv.ParseWithFormat(strings.NewReader(text), name, into, known.Resolve, dotenv.DotEnv)
 }
 
-func (p *project) read(file, folder string, env types.Mapping) ([]document, error) {
-	name, text, err := p.tree.read(file)
+func (p *project) readDocuments(file, folder string, env types.Mapping) ([]document, error) {
+	name, text, err := p.repo.readFile(file)
 	if err != nil {
 		return nil, err
 	}
-	tops, err := parse(text)
+	roots, err := parseDocuments(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	var documents []document
-	for _, top := range tops {
-		documents = append(documents, document{file: name, folder: folder, env: env, top: top})
+	for _, top := range roots {
+		documents = append(documents, document{file: name, folder: folder, env: env, root: top})
 	}
 	return documents, nil
 }
 
-// add takes in a file's documents, each after what it includes. A file counts once.
-func (p *project) add(documents []document, seen map[string]bool) error {
+// addDocuments adds the documents of one file, each after the documents that it includes. It skips a
+// file that is in seen.
+func (p *project) addDocuments(documents []document, seen map[string]bool) error {
 	if len(documents) == 0 || seen[documents[0].file] {
 		return nil
 	}
 	seen[documents[0].file] = true
 	var errs []error
 	for _, d := range documents {
-		errs = append(errs, d.checkKeys())
-		if list := child(d.top, "include").value; list != nil {
+		errs = append(errs, d.checkTopLevelKeys())
+		if list := findEntry(d.root, "include").value; list != nil {
 			for _, node := range list.Content {
-				errs = append(errs, p.include(d, node, seen))
+				errs = append(errs, p.addInclude(d, node, seen))
 			}
 		}
 		p.documents = append(p.documents, d)
@@ -136,18 +146,20 @@ func (p *project) add(documents []document, seen map[string]bool) error {
 	return errors.Join(errs...)
 }
 
-func (p *project) include(from document, node *yaml.Node, seen map[string]bool) error {
+// addInclude adds the files of one item of an include list.
+func (p *project) addInclude(from document, node *yaml.Node, seen map[string]bool) error {
 	files, err := p.readInclude(from, node)
 	if err != nil {
 		return fmt.Errorf("%s:%d: include: %w", from.file, node.Line, err)
 	}
 	var errs []error
 	for _, documents := range files {
-		errs = append(errs, p.add(documents, seen))
+		errs = append(errs, p.addDocuments(documents, seen))
 	}
 	return errors.Join(errs...)
 }
 
+// readInclude returns the documents of each file that an item of an include list names.
 func (p *project) readInclude(from document, node *yaml.Node) ([][]document, error) {
 	var raw any
 	if err := node.Decode(&raw); err != nil {
@@ -167,36 +179,37 @@ func (p *project) readInclude(from document, node *yaml.Node) ([][]document, err
 	}
 	for _, paths := range [][]string{include.Path, include.EnvFile} {
 		for i := range paths {
-			paths[i] = anchor(from.folder, paths[i])
+			paths[i] = makeAbsolute(from.folder, paths[i])
 		}
 	}
 	folder := filepath.Dir(include.Path[0])
 	if include.ProjectDirectory != "" {
-		folder = anchor(from.folder, include.ProjectDirectory)
+		folder = makeAbsolute(from.folder, include.ProjectDirectory)
 	}
 	for _, path := range []string{include.Path[0], folder} {
-		if _, err := p.tree.find(path); err != nil {
+		if _, err := p.repo.resolvePath(path); err != nil {
 			return nil, err
 		}
 	}
-	env, err := p.variables(from.env, folder, include.EnvFile)
+	env, err := p.loadVariables(from.env, folder, include.EnvFile)
 	if err != nil {
 		return nil, err
 	}
 	files := make([][]document, len(include.Path))
 	for i, file := range include.Path {
-		if files[i], err = p.read(file, folder, env); err != nil {
+		files[i], err = p.readDocuments(file, folder, env)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return files, nil
 }
 
-// names returns the sorted names in a section, such as services.
-func (p *project) names(section string) []string {
+// sectionNames returns the sorted names that are defined in a section, such as services.
+func (p *project) sectionNames(section string) []string {
 	names := map[string]bool{}
 	for _, d := range p.documents {
-		for _, e := range entries(child(d.top, section).value) {
+		for _, e := range mappingEntries(findEntry(d.root, section).value) {
 			names[e.key] = true
 		}
 	}

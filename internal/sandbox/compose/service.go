@@ -13,79 +13,84 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 )
 
-// A checker turns one resolved service into a Service, and tells the plan what is wrong with it.
-type checker struct {
-	*plan
+// A serviceChecker turns one resolved service into a [Service]. Its methods record refusals and
+// notices in the builder and keep going, so that the user sees all problems at once.
+type serviceChecker struct {
+	*modelBuilder
 	*definition
 	config types.ServiceConfig
 }
 
-// refuse blames a dotted key, or the item with word in its list.
-func (c *checker) refuse(key, word, format string, args ...any) {
+// refuse records an error about a dotted key. See [definition.position] for word.
+func (c *serviceChecker) refuse(key, word, format string, args ...any) {
 	c.refusals = append(c.refusals, c.errorf(key, word, format, args...))
 }
 
-func (c *checker) service(resolved map[string]any, needs []Need) *Service {
+// buildService checks every key of the service, and returns the result even if something was refused.
+func (c *serviceChecker) buildService(resolved map[string]any, needs []Need) *Service {
 	before := len(c.refusals)
 	for _, key := range refusedKeys("services", resolved) {
 		c.refuse(key, "", "not allowed beside a sandbox: remove it, or choose other services with --service")
 	}
-	c.deployment()
+	c.checkIgnoredKeys()
 	s := &Service{
-		Name:       c.matching("", c.name, hostName),
-		Image:      c.image(),
-		Entrypoint: c.program("entrypoint", c.config.Entrypoint),
-		Command:    c.arguments("command", c.config.Command),
-		Env:        c.environment(),
-		User:       c.optional("user", c.config.User, userName),
-		WorkDir:    c.optional("working_dir", c.config.WorkingDir, absolutePath),
-		Hostname:   c.optional("hostname", c.config.Hostname, hostName),
+		Name:       c.checkSyntax("", c.name, hostName),
+		Image:      c.checkImage(),
+		Entrypoint: c.checkCommand("entrypoint", c.config.Entrypoint),
+		Command:    c.checkArguments("command", c.config.Command),
+		Env:        c.checkEnvironment(),
+		User:       c.checkOptional("user", c.config.User, userName),
+		WorkDir:    c.checkOptional("working_dir", c.config.WorkingDir, absolutePath),
+		Hostname:   c.checkOptional("hostname", c.config.Hostname, hostName),
 		Needs:      needs,
-		Health:     c.health(),
-		Ports:      c.published(),
+		Health:     c.checkHealthCheck(),
+		Ports:      c.checkPorts(),
 		ShmSize:    int64(c.config.ShmSize),
 		Init:       c.config.Init != nil && *c.config.Init,
 	}
 	if s.ShmSize < 0 {
 		c.refuse("shm_size", "", "it cannot be negative")
 	}
-	c.join(s)
-	c.mount(s)
-	for _, name := range slices.Sorted(maps.Keys(c.unset)) {
-		const unset = "the variable %s is not set and counts as empty; " + setItInEnv
-		c.notice(unset, name)
-		if len(c.refusals) > before { // it may be the cause, and a refusal comes with no notices
-			c.refusals = append(c.refusals, fmt.Errorf("%s: %s: "+unset, c.place("", ""), c.definition, name))
+	c.addNetworkAliases(s)
+	c.addMounts(s)
+	for _, name := range slices.Sorted(maps.Keys(c.unsetVariables)) {
+		const unset = "the variable %s is not set and counts as empty; " + unsetVariableAdvice
+		c.addNotice(unset, name)
+		// The unset variable may have caused the refusal, and notices are not shown when Load fails.
+		if len(c.refusals) > before {
+			c.refusals = append(c.refusals, fmt.Errorf("%s: %s: "+unset, c.position("", ""), c.definition, name))
 		}
 	}
 	return s
 }
 
-// deployment speaks of the ignored keys that a user would miss.
-func (c *checker) deployment() {
+// checkIgnoredKeys adds a notice for each ignored key that a user would miss. It refuses device
+// reservations, and label files outside the repository.
+func (c *serviceChecker) checkIgnoredKeys() {
 	if deploy := c.config.Deploy; deploy != nil {
 		if wants := deploy.Resources.Reservations; wants != nil && len(wants.Devices)+len(wants.GenericResources) > 0 {
 			c.refuse("deploy.resources.reservations", "", "no service gets a device of the host: remove it")
 		}
 	}
 	if scale := c.config.GetScale(); scale != 1 {
-		c.notice("%s runs once, not %d times", c.definition, scale)
+		c.addNotice("%s runs once, not %d times", c.definition, scale)
 	}
 	if c.config.Platform != "" {
-		c.notice("%s runs on the engine's own platform, whether or not that is %q", c.definition, c.config.Platform)
+		c.addNotice("%s runs on the engine's own platform, whether or not that is %q", c.definition, c.config.Platform)
 	}
 	if c.config.ReadOnly {
-		c.notice("%s can write to its own files: read_only is ignored", c.definition)
+		c.addNotice("%s can write to its own files: read_only is ignored", c.definition)
 	}
 	for _, file := range c.config.LabelFiles {
-		if _, err := c.tree.find(file); err != nil {
+		if _, err := c.repo.resolvePath(file); err != nil {
 			c.refuse("label_file", file, "%w", err)
 		}
 	}
 }
 
-func (c *checker) environment() map[string]string {
-	variables := c.last().env
+// checkEnvironment returns the variables from env_file and environment. The latter take precedence.
+func (c *serviceChecker) checkEnvironment() map[string]string {
+	variables := c.lastLayer().env
 	own := c.config.Environment.Resolve(variables.Resolve).ToMapping()
 	env := types.Mapping{}
 	for _, file := range c.config.EnvFiles {
@@ -93,7 +98,7 @@ func (c *checker) environment() map[string]string {
 			c.refuse("env_file", file.Path, "the format %q is not supported: remove it, and quote the file's values", file.Format)
 			continue
 		}
-		err := c.readEnv(file.Path, env, variables.Clone().Merge(own))
+		err := c.readEnvFile(file.Path, env, variables.Clone().Merge(own))
 		if err != nil && (bool(file.Required) || !errors.Is(err, fs.ErrNotExist)) {
 			c.refuse("env_file", file.Path, "%w", err)
 		}
@@ -101,12 +106,12 @@ func (c *checker) environment() map[string]string {
 	maps.Copy(env, own)
 	for name := range c.config.Environment {
 		if _, ok := env[name]; !ok {
-			c.unset[name] = true
+			c.unsetVariables[name] = true
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(env)) {
-		c.matching("environment", name, variableName)
-		c.arguments("environment."+name, []string{env[name]})
+		c.checkSyntax("environment", name, variableName)
+		c.checkArguments("environment."+name, []string{env[name]})
 	}
 	if len(env) == 0 {
 		return nil
@@ -114,13 +119,14 @@ func (c *checker) environment() map[string]string {
 	return env
 }
 
-func healthIsOff(check *types.HealthCheckConfig) bool {
+func isHealthCheckDisabled(check *types.HealthCheckConfig) bool {
 	return check != nil && (check.Disable || len(check.Test) > 0 && check.Test[0] == "NONE")
 }
 
-func (c *checker) health() *Health {
+// checkHealthCheck returns the service's health check, or nil if the file gives no test.
+func (c *serviceChecker) checkHealthCheck() *Health {
 	check := c.config.HealthCheck
-	if check == nil || len(check.Test) == 0 || healthIsOff(check) {
+	if check == nil || len(check.Test) == 0 || isHealthCheckDisabled(check) {
 		return nil
 	}
 	kind, test := check.Test[0], check.Test[1:]
@@ -131,17 +137,17 @@ func (c *checker) health() *Health {
 	if kind == "CMD-SHELL" {
 		test = append([]string{"/bin/sh", "-c"}, test...)
 	}
-	duration := func(key string, given *types.Duration) time.Duration {
-		if given == nil {
+	duration := func(key string, written *types.Duration) time.Duration {
+		if written == nil {
 			return 0
 		}
-		if *given < 0 {
+		if *written < 0 {
 			c.refuse("healthcheck."+key, "", "it cannot be negative")
 		}
-		return time.Duration(*given)
+		return time.Duration(*written)
 	}
 	health := &Health{
-		Test:        c.program("healthcheck.test", test),
+		Test:        c.checkCommand("healthcheck.test", test),
 		Interval:    cmp.Or(duration("interval", check.Interval), 30*time.Second),
 		Timeout:     cmp.Or(duration("timeout", check.Timeout), 30*time.Second),
 		StartPeriod: duration("start_period", check.StartPeriod),

@@ -10,23 +10,24 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// Compose's tags for a key that removes, or replaces, what it would be merged with.
+// With these Compose tags, a key removes or replaces the earlier value instead of merging with it.
 const (
 	resetTag    = "!reset"
 	overrideTag = "!override"
 )
 
-// parse returns the mapping at the top of each of a file's documents.
-func parse(text string) ([]*yaml.Node, error) {
-	var tops []*yaml.Node
+// parseDocuments returns the top-level mapping of each YAML document in text.
+func parseDocuments(text string) ([]*yaml.Node, error) {
+	var roots []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var node yaml.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			return tops, nil
+			return roots, nil
 		} else if err != nil {
 			return nil, err
 		}
-		// Decoding refuses repeated keys and runaway aliases, so later walks end.
+		// Decoding rejects duplicate keys and recursive aliases, so later walks over the nodes
+		// terminate.
 		var value any
 		if err := node.Decode(&value); err != nil {
 			return nil, err
@@ -37,19 +38,19 @@ func parse(text string) ([]*yaml.Node, error) {
 		if node.Content[0].Kind != yaml.MappingNode {
 			return nil, errors.New("this is no Compose file: it needs a services key")
 		}
-		tops = append(tops, node.Content[0])
+		roots = append(roots, node.Content[0])
 	}
 }
 
-// An entry is a key of a mapping, where it is written, and its value.
+// An entry is one key of a YAML mapping, with its line and its value.
 type entry struct {
 	key   string
 	line  int
 	value *yaml.Node
 }
 
-// entries returns a mapping's own entries, and then those that it merges in.
-func entries(node *yaml.Node) []entry {
+// mappingEntries returns a mapping's own entries, followed by those that it merges in with <<.
+func mappingEntries(node *yaml.Node) []entry {
 	if node == nil || node.Kind != yaml.MappingNode {
 		return nil
 	}
@@ -61,18 +62,18 @@ func entries(node *yaml.Node) []entry {
 			own = append(own, entry{key.Value, key.Line, value})
 		case value.Kind == yaml.SequenceNode:
 			for _, item := range value.Content {
-				merged = append(merged, entries(unalias(item))...)
+				merged = append(merged, mappingEntries(unalias(item))...)
 			}
 		default:
-			merged = append(merged, entries(value)...)
+			merged = append(merged, mappingEntries(value)...)
 		}
 	}
 	return append(own, merged...)
 }
 
-// child returns the zero entry if the key is missing.
-func child(node *yaml.Node, key string) entry {
-	for _, e := range entries(node) {
+// findEntry returns the entry for key in a mapping, or the zero entry if there is none.
+func findEntry(node *yaml.Node, key string) entry {
+	for _, e := range mappingEntries(node) {
 		if e.key == key {
 			return e
 		}
@@ -87,15 +88,15 @@ func unalias(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-// item returns the line of a list's item that has word as a value, or as a field
-// between colons. It returns 0 if there is none.
-func item(list *yaml.Node, word string) int {
+// findItemLine returns the line of the first list item that has word as a value or as a
+// colon-separated field. It returns 0 if there is none.
+func findItemLine(list *yaml.Node, word string) int {
 	if list.Kind != yaml.SequenceNode {
 		return 0
 	}
 	for _, node := range list.Content {
 		fields := strings.Split(unalias(node).Value, ":")
-		for _, e := range entries(unalias(node)) {
+		for _, e := range mappingEntries(unalias(node)) {
 			fields = append(fields, e.value.Value)
 		}
 		if slices.ContainsFunc(fields, func(field string) bool { return path.Clean(field) == word }) {
@@ -105,20 +106,22 @@ func item(list *yaml.Node, word string) int {
 	return 0
 }
 
-func addsNothing(node *yaml.Node) bool {
+// isEmptyNode reports whether node is null or an empty list.
+func isEmptyNode(node *yaml.Node) bool {
 	return node.Kind == yaml.SequenceNode && len(node.Content) == 0 || node.ShortTag() == "!!null"
 }
 
-// dropTagged deletes from value, at any depth, the keys that have one of the tags in node.
+// dropTagged deletes from value, at any depth, the keys whose counterparts in node have one of the
+// tags.
 func dropTagged(value any, node *yaml.Node, tags ...string) {
 	mapping, _ := value.(map[string]any)
 	for key := range mapping {
-		switch below := child(node, key).value; {
-		case below == nil:
-		case slices.Contains(tags, below.Tag):
+		switch child := findEntry(node, key).value; {
+		case child == nil:
+		case slices.Contains(tags, child.Tag):
 			delete(mapping, key)
 		default:
-			dropTagged(mapping[key], below, tags...)
+			dropTagged(mapping[key], child, tags...)
 		}
 	}
 }

@@ -15,8 +15,9 @@ var conditions = map[string]Condition{
 	types.ServiceConditionCompletedSuccessfully: Completed,
 }
 
-// needs adds the services that this one depends on to the plan.
-func (c *checker) needs(ctx context.Context) []Need {
+// checkDependencies adds the services in depends_on and links to the model, and returns those that
+// this service must wait for.
+func (c *serviceChecker) checkDependencies(ctx context.Context) []Need {
 	wanted := map[string]types.ServiceDependency{}
 	for _, link := range c.config.Links {
 		name, _, _ := strings.Cut(link, ":")
@@ -30,21 +31,21 @@ func (c *checker) needs(ctx context.Context) []Need {
 		if _, ok := c.config.DependsOn[name]; ok {
 			key = "depends_on." + name
 		}
-		if !wanted[name].Required && c.visits[name] == nil && !c.startsByDefault(name) {
+		if !wanted[name].Required && c.states[name] == nil && !c.startsByDefault(name) {
 			continue
 		}
-		if !c.visit(ctx, name) {
+		if !c.addService(ctx, name) {
 			c.refuse(key, name, "there is no service %q", name)
 		}
 		until := conditions[wanted[name].Condition]
-		switch other := c.visits[name]; {
-		case other == nil:
+		switch other := c.states[name]; {
+		case other == nil: // The service is unknown, or the context was cancelled.
 		case !other.done:
 			c.refuse(key, name, "it and %q wait for each other: remove one of the dependencies", name)
-		case c.has("build"):
+		case c.hasKey("build"): // This service is left out, so it waits for nothing.
 		case other.service == nil:
-			c.notice("%s starts without %q, which it depends on", c.definition, name)
-		case until == Healthy && other.unchecked:
+			c.addNotice("%s starts without %q, which it depends on", c.definition, name)
+		case until == Healthy && other.healthCheckOff:
 			c.refuse(key, name, "%q has its health check turned off, so it never gets healthy", name)
 		default:
 			needs = append(needs, Need{name, until})
@@ -52,8 +53,8 @@ func (c *checker) needs(ctx context.Context) []Need {
 	}
 	for _, link := range c.config.Links {
 		name, alias, _ := strings.Cut(link, ":")
-		if other := c.visits[name]; other != nil && other.service != nil {
-			c.alias(other.service, "links", alias)
+		if other := c.states[name]; other != nil && other.service != nil {
+			c.addAlias(other.service, "links", alias)
 		}
 	}
 	return needs
