@@ -17,61 +17,70 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (kernel) dial(ctx context.Context, protocol string, to netip.AddrPort, r reach) (net.Conn, error) {
-	level, hopLimit, keepErrors := unix.IPPROTO_IP, unix.IP_TTL, unix.IP_RECVERR
+// This file holds all code in the package that opens a connection or sends a packet.
+
+func (kernelNetwork) dial(ctx context.Context, protocol string, to netip.AddrPort, sc scope) (net.Conn, error) {
+	level, hopLimitOption, errorQueueOption := unix.IPPROTO_IP, unix.IP_TTL, unix.IP_RECVERR
 	if to.Addr().Is6() {
-		level, hopLimit, keepErrors = unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, unix.IPV6_RECVERR
+		level, hopLimitOption, errorQueueOption = unix.IPPROTO_IPV6, unix.IPV6_UNICAST_HOPS, unix.IPV6_RECVERR
 	}
-	// The target's reset and a firewall's ICMP both come as ECONNREFUSED. Only the
-	// socket's queue of errors tells them apart, so a copy outlives the failed dial.
+	// A reset from the target and an ICMP rejection from a firewall both appear as ECONNREFUSED. Only
+	// the socket's error queue tells them apart. The dialer closes its socket when it fails, so a
+	// duplicate is kept for reading that queue.
 	socket := -1
 	dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) (err error) {
 		controlErr := raw.Control(func(fd uintptr) {
-			if r == near {
-				err = unix.SetsockoptInt(int(fd), level, hopLimit, 1)
+			if sc == scopeLink {
+				err = unix.SetsockoptInt(int(fd), level, hopLimitOption, 1)
 			}
-			if protocol == "tcp" && socket < 0 && unix.SetsockoptInt(int(fd), level, keepErrors, 1) == nil {
-				socket, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) // without it, a refusal is the target's
+			if protocol == "tcp" && socket < 0 && unix.SetsockoptInt(int(fd), level, errorQueueOption, 1) == nil {
+				// If this fails, every refusal is attributed to the target.
+				socket, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
 			}
 		})
 		if err = errors.Join(controlErr, err); err != nil {
-			return errors.New("cannot limit how far packets go") // no errno, which would pass for the network's
+			// The errno is dropped, because classifyDial would take it for the network's answer.
+			return errors.New("cannot limit how far packets go")
 		}
 		return nil
 	}}
 	conn, err := dialer.DialContext(ctx, protocol, to.String())
 	if socket >= 0 {
 		if errors.Is(err, unix.ECONNREFUSED) {
-			if _, _, _, _, none := unix.Recvmsg(socket, make([]byte, 1), nil, unix.MSG_ERRQUEUE|unix.MSG_DONTWAIT); none == nil {
+			_, _, _, _, queueErr := unix.Recvmsg(socket, make([]byte, 1), nil, unix.MSG_ERRQUEUE|unix.MSG_DONTWAIT)
+			if queueErr == nil {
 				err = errRejected
 			}
 		}
 		_ = unix.Close(socket)
 	}
 	if syscallErr, ok := errors.AsType[*os.SyscallError](err); ok && syscallErr.Syscall == "socket" {
-		return nil, errors.New(syscallErr.Error()) // nothing was sent, whatever the errno
+		// The errno is dropped, because nothing was sent.
+		return nil, errors.New(syscallErr.Error())
 	}
 	return conn, err
 }
 
-func (k kernel) lookup(ctx context.Context, name string, mayAsk func(netip.Addr) bool) ([]netip.Addr, error) {
+func (n kernelNetwork) lookup(ctx context.Context, name string, mayQuery func(netip.Addr) bool) ([]netip.Addr, error) {
 	resolver := net.Resolver{PreferGo: true, Dial: func(ctx context.Context, protocol, address string) (net.Conn, error) {
 		server, err := netip.ParseAddrPort(address)
-		if err != nil || !mayAsk(server.Addr()) {
+		if err != nil || !mayQuery(server.Addr()) {
 			return nil, errors.New("the server is outside the sandbox's network")
 		}
-		return k.dial(ctx, protocol, server, far)
+		return n.dial(ctx, protocol, server, scopeRouted)
 	}}
 	addrs, err := resolver.LookupNetIP(ctx, "ip", name)
 	for i := range addrs {
 		addrs[i] = addrs[i].Unmap()
 	}
-	return distinct(addrs), err
+	return unique(addrs), err
 }
 
-// echo asks several times, since on a new link both ends are still testing their addresses.
-func (k kernel) echo(ctx context.Context, link string) (others []netip.Addr, err error) {
-	conn, err := icmp.ListenPacket("udp6", "::") // a ping socket, which needs no capability
+// pingAllNodes pings several times, because on a new link both ends may still be running duplicate
+// address detection.
+func (n kernelNetwork) pingAllNodes(ctx context.Context, link string) (others []netip.Addr, err error) {
+	// This is an ICMP datagram socket, which needs no capability.
+	conn, err := icmp.ListenPacket("udp6", "::")
 	if err != nil {
 		return nil, err
 	}
@@ -85,8 +94,9 @@ func (k kernel) echo(ctx context.Context, link string) (others []netip.Addr, err
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		_, err = conn.WriteTo(request, &net.UDPAddr{IP: net.IPv6linklocalallnodes, Zone: link}) // the last one counts
-		if err := conn.SetReadDeadline(time.Now().Add(nearPatience / (rounds - 1))); err != nil {
+		// Only the last round's write error is returned.
+		_, err = conn.WriteTo(request, &net.UDPAddr{IP: net.IPv6linklocalallnodes, Zone: link})
+		if err := conn.SetReadDeadline(time.Now().Add(linkTimeout / (rounds - 1))); err != nil {
 			return nil, err
 		}
 		for {
@@ -96,15 +106,15 @@ func (k kernel) echo(ctx context.Context, link string) (others []netip.Addr, err
 			} else if err != nil {
 				return nil, err
 			}
-			others = distinct(append(others, addrOf(from.(*net.UDPAddr).IP)))
+			others = unique(append(others, toAddr(from.(*net.UDPAddr).IP)))
 		}
 	}
 	return slices.DeleteFunc(others, func(addr netip.Addr) bool {
-		_, err := k.routeTo(hop{link, addr}.zoned())
+		_, err := n.routeTo(hop{link, addr}.zonedAddr())
 		return errors.Is(err, errOwnAddress)
 	}), err
 }
 
-func (d disk) dialSocket(ctx context.Context, name string) (net.Conn, error) {
-	return new(net.Dialer).DialContext(ctx, "unix", d.locate(name))
+func (fsys fileSystem) dialSocket(ctx context.Context, name string) (net.Conn, error) {
+	return new(net.Dialer).DialContext(ctx, "unix", fsys.realPath(name))
 }

@@ -10,44 +10,45 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
-// maxFindings is how many a result spells out.
+// maxFindings is how many findings a result lists before it only counts the rest.
 const maxFindings = 5
 
-// A finding is one thing that a check saw. Its detail and fix are whole sentences.
+// A finding is one observation of a check. Its detail and fix are whole sentences for the user.
 type finding struct {
 	verdict     Verdict
 	detail, fix string
 }
 
-func closed(format string, args ...any) finding {
+func okFinding(format string, args ...any) finding {
 	return finding{OK, fmt.Sprintf(format, args...), ""}
 }
 
-func open(fix, format string, args ...any) finding {
+func openFinding(fix, format string, args ...any) finding {
 	return finding{Open, fmt.Sprintf(format, args...), fix}
 }
 
-func unknown(fix, format string, args ...any) finding {
+func unknownFinding(fix, format string, args ...any) finding {
 	return finding{Unknown, fmt.Sprintf(format, args...), fix}
 }
 
-// unseen is for what the system would not show.
-func unseen(what string, err error) finding {
-	return unknown("Run it in a sandbox that has /proc and allows netlink and IP sockets.", "Cannot see %s: %v.", what, err)
+// cannotInspect returns the finding for something that the system would not show.
+func cannotInspect(what string, err error) finding {
+	return unknownFinding("Run it in a sandbox that has /proc and allows netlink and IP sockets.", "Cannot see %s: %v.", what, err)
 }
 
-// sumUp gives the worst verdict, and leaves out what is closed unless all is. Every
-// result passes through here, so none holds a token, not even in a name.
-func sumUp(check Check, findings []finding) Result {
-	with := func(verdict Verdict) []finding {
-		return slices.DeleteFunc(distinct(findings), func(f finding) bool { return f.verdict != verdict })
+// summarize combines a check's findings into a result with the worst verdict. It shows OK findings
+// only if there are no others. Every result is made here, and is redacted, so that no token is printed
+// even if it is part of a file's name.
+func summarize(check Check, findings []finding) Result {
+	withVerdict := func(verdict Verdict) []finding {
+		return slices.DeleteFunc(unique(findings), func(f finding) bool { return f.verdict != verdict })
 	}
-	shown := append(with(Open), with(Unknown)...)
+	shown := append(withVerdict(Open), withVerdict(Unknown)...)
 	if len(shown) == 0 {
-		shown = with(OK)
+		shown = withVerdict(OK)
 	}
 	if len(shown) == 0 {
-		shown = []finding{unknown("Report this as a bug.", "The check saw nothing.")}
+		shown = []finding{unknownFinding("Report this as a bug.", "The check saw nothing.")}
 	}
 	var details, fixes []string
 	for _, f := range shown[:min(len(shown), maxFindings)] {
@@ -56,5 +57,5 @@ func sumUp(check Check, findings []finding) Result {
 	if more := len(shown) - maxFindings; more > 0 {
 		details = append(details, fmt.Sprintf("And %d more.", more))
 	}
-	return Result{check, shown[0].verdict, secrets.Redact(strings.Join(details, " ")), secrets.Redact(strings.Join(distinct(fixes), " "))}
+	return Result{check, shown[0].verdict, secrets.Redact(strings.Join(details, " ")), secrets.Redact(strings.Join(unique(fixes), " "))}
 }

@@ -10,62 +10,66 @@ import (
 	"slices"
 )
 
-var errNobody = errors.New("nobody has the address")
+var errNoNeighbour = errors.New("nobody has the address")
 
-// hostPorts are those that a host's firewall most often leaves open: ssh, DNS, the web,
-// rpcbind, Docker and the kubelet. A host with no firewall answers on any, if only to refuse.
-var hostPorts = []uint16{22, 53, 80, 111, 443, 2375, 2376, 10250}
+// commonHostPorts are the ports that a host's firewall most often leaves open: ssh, DNS, HTTP,
+// rpcbind, HTTPS, Docker and the kubelet. A host without a firewall answers on any port, at least with
+// a reset.
+var commonHostPorts = []uint16{22, 53, 80, 111, 443, 2375, 2376, 10250}
 
-// A presence is what a neighbour's address showed when it was knocked at.
-type presence int
+// A neighbourState is what probing an address on the sandbox's own network showed.
+type neighbourState int
 
 const (
-	unclear   presence = iota
-	absent             // nobody has it
-	silent             // somebody has it, and no port answered
-	answering          // if only to refuse
-	sidecar            // it is the sidecar's, which is meant to answer
+	neighbourUnknown   neighbourState = iota // the probe could not be made
+	neighbourAbsent                          // no host has the address
+	neighbourSilent                          // a host has the address, but no port answered
+	neighbourAnswers                         // a port accepted or refused the connection
+	neighbourIsSidecar                       // the sidecar has the address, and is expected to answer
 )
 
-type sighting struct {
-	presence    presence
-	linkAddress net.HardwareAddr // of one who is silent
-	err         error            // why it is unclear
+type neighbourInfo struct {
+	state neighbourState
+	mac   net.HardwareAddr // set for neighbourSilent
+	err   error            // set for neighbourUnknown
 }
 
-// sight knocks at a neighbour, once however many checks ask.
-func (s *sandbox) sight(ctx context.Context, neighbour hop) sighting {
-	return s.sightings.get(neighbour, func() sighting { return s.knockAt(ctx, neighbour) })
+// inspectNeighbour probes a neighbour once, and gives every check the same result.
+func (v *verifier) inspectNeighbour(ctx context.Context, neighbour hop) neighbourInfo {
+	return v.neighbours.get(neighbour, func() neighbourInfo { return v.probeNeighbour(ctx, neighbour) })
 }
 
-func (s *sandbox) knockAt(ctx context.Context, neighbour hop) sighting {
-	if s.isSidecar(neighbour) {
-		return sighting{presence: sidecar}
+// probeNeighbour connects to a neighbour's common ports. If none answers, the kernel's neighbour table
+// tells a silent host from an absent one.
+func (v *verifier) probeNeighbour(ctx context.Context, neighbour hop) neighbourInfo {
+	if v.isSidecar(neighbour) {
+		return neighbourInfo{state: neighbourIsSidecar}
 	}
-	errs := each(hostPorts, func(port uint16) error {
-		return s.knock(ctx, netip.AddrPortFrom(neighbour.zoned(), port), near)
+	errs := mapConcurrently(commonHostPorts, func(port uint16) error {
+		return v.probeTCP(ctx, netip.AddrPortFrom(neighbour.zonedAddr(), port), scopeLink)
 	})
-	if slices.ContainsFunc(errs, func(err error) bool { return replyOf(err) >= refused }) {
-		return sighting{presence: answering}
+	if slices.ContainsFunc(errs, func(err error) bool { return classifyDial(err).reachedTarget() }) {
+		return neighbourInfo{state: neighbourAnswers}
 	}
-	if i := slices.IndexFunc(errs, func(err error) bool { return replyOf(err) == notTried }); i >= 0 {
-		return sighting{err: errs[i]}
+	if i := slices.IndexFunc(errs, func(err error) bool { return classifyDial(err) == dialNotSent }); i >= 0 {
+		return neighbourInfo{err: errs[i]}
 	}
-	linkAddress, err := s.network.linkAddress(neighbour)
+	mac, err := v.network.macAddress(neighbour)
 	switch {
-	case errors.Is(err, errNobody):
-		return sighting{presence: absent}
+	case errors.Is(err, errNoNeighbour):
+		return neighbourInfo{state: neighbourAbsent}
 	case err != nil:
-		return sighting{err: err}
+		return neighbourInfo{err: err}
 	}
-	return sighting{presence: silent, linkAddress: linkAddress}
+	return neighbourInfo{state: neighbourSilent, mac: mac}
 }
 
-// isSidecar knows the sidecar by its address, or under another by its link address.
-func (s *sandbox) isSidecar(neighbour hop) bool {
-	return slices.ContainsFunc(s.filter().sidecars, func(addr netip.Addr) bool {
-		where, known := s.locate(addr)
-		if where != nextDoor || known.link != neighbour.link {
+// isSidecar reports whether a neighbour is the sidecar. It recognises the sidecar's link-local IPv6
+// address by its MAC address.
+func (v *verifier) isSidecar(neighbour hop) bool {
+	return slices.ContainsFunc(v.filter().sidecars, func(addr netip.Addr) bool {
+		loc, known := v.locate(addr)
+		if loc != locationNeighbour || known.link != neighbour.link {
 			return false
 		}
 		if known == neighbour {
@@ -74,8 +78,8 @@ func (s *sandbox) isSidecar(neighbour hop) bool {
 		if !neighbour.addr.Is6() || !neighbour.addr.IsLinkLocalUnicast() {
 			return false
 		}
-		own, _ := s.network.linkAddress(known)
-		other, _ := s.network.linkAddress(neighbour)
-		return len(own) > 0 && slices.Equal(own, other)
+		sidecarMAC, _ := v.network.macAddress(known)
+		neighbourMAC, _ := v.network.macAddress(neighbour)
+		return len(sidecarMAC) > 0 && slices.Equal(sidecarMAC, neighbourMAC)
 	})
 }

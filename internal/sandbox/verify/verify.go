@@ -1,8 +1,10 @@
-// Package verify judges, from inside a sandbox, whether the filter is its only way out.
+// Package verify checks, from inside a sandbox, that the filter is the sandbox's only way out.
 //
-// It needs no privileges and no other program. Besides the filter it contacts only the
-// sandbox's own sockets, its neighbours on its own network, and the targets in
-// [Options.Probes]. Whatever it cannot see is [Unknown], never [OK].
+// It needs no privileges and no other program. Besides the filter, it contacts only the sandbox's own
+// sockets, the neighbours on the sandbox's network, and the targets in [Options.Probes]. Whatever it
+// cannot inspect is [Unknown], never [OK].
+//
+// Start reading at runChecks in verifier.go. Each check has a file named check_*.go.
 package verify
 
 import (
@@ -12,23 +14,24 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// Options adds to what is tried. The zero value contacts no outside host.
+// Options configure [Run]. With the zero value, no outside host is contacted.
 type Options struct {
-	// Probes are outside targets that would answer if they could be reached. One that
-	// does not is taken as proof of a firewall on the way to it.
+	// Probes are outside targets that are known to answer if they can be reached. A target that does
+	// not answer is taken as proof of a firewall on the path to it.
 	Probes []allowlist.Target
-	// AdminPorts must be closed on the filter's address, as must 3129 and 9464.
+	// AdminPorts are ports that must be closed on the filter's address, besides 3129 and 9464.
 	AdminPorts []uint16
-	// Environ has the variables that the agent gets. If it is nil, they are this process's.
+	// Environ holds the variables that the agent will get. If it is nil, this process's are used.
 	Environ []string
-	// Searched is a folder whose files are not searched, since run has done that before it copied them.
+	// Searched is a folder that the files check skips, because `sandstile run` searched its files
+	// before it copied them in.
 	Searched string
 }
 
-// A Check is one way out.
+// A Check names one possible way out of a sandbox.
 type Check string
 
-// The checks, in the order of their results.
+// These are the checks, in the order of their results.
 const (
 	Filter      Check = "filter"
 	Route       Check = "route"
@@ -39,30 +42,30 @@ const (
 	Runtime     Check = "runtime"
 	Environment Check = "environment"
 	Files       Check = "files"
-	Probe       Check = "probe" // once for each of Options.Probes
+	Probe       Check = "probe" // one result for each of Options.Probes
 )
 
 // A Verdict says whether a way out is closed.
 type Verdict string
 
-// The verdicts. Only OK passes.
+// These are the verdicts. Only OK passes.
 const (
 	OK      Verdict = "ok"
 	Open    Verdict = "open"
 	Unknown Verdict = "unknown"
 )
 
-// A Result is what one check found. Its text holds no token, but it does hold names
-// that the sandbox chose, which are not safe for a terminal as they are.
+// A Result is what one check found. Its text contains no token, but it does contain names that the
+// sandbox chose, so it must be sanitised before it is written to a terminal.
 type Result struct {
 	Check   Check   `json:"check"`
 	Verdict Verdict `json:"verdict"`
 	Detail  string  `json:"detail"`
-	Fix     string  `json:"fix,omitempty"` // there unless the verdict is OK
+	Fix     string  `json:"fix,omitempty"` // empty if the verdict is OK
 }
 
-// Run judges the sandbox that this process is in, which takes a few seconds. On a
-// system other than Linux every verdict is [Unknown].
+// Run checks the sandbox that this process runs in, which takes a few seconds. On systems other than
+// Linux, every verdict is [Unknown].
 func Run(ctx context.Context, options Options) []Result { return run(ctx, options) }
 
 // Passed reports whether there are results, and all are [OK].

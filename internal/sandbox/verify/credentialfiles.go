@@ -7,9 +7,9 @@ import (
 )
 
 var (
-	// folderFiles are looked for in every home, project and mounted folder. The names
-	// alone are for a folder like .codex that is mounted under another name.
-	folderFiles = []string{
+	// credentialFiles are the patterns that are searched in every home, project and mounted folder.
+	// The bare file names cover a folder such as .codex that is mounted under another name.
+	credentialFiles = []string{
 		".claude.json*", ".claude/.credentials.json", ".claude/settings*.json", ".credentials.json", ".mcp.json",
 		".codex/auth.json", ".codex/config.toml", "auth.json",
 		".config/gh/hosts.yml", "gh/hosts.yml", "hosts.yml", ".config/hub", ".config/github-copilot/*.json",
@@ -18,25 +18,30 @@ var (
 		".env", ".env.*", "*.env", ".envrc", ".npmrc", ".docker/config.json",
 		".profile", ".bash_profile", ".bashrc", ".bash_history", ".zshenv", ".zprofile", ".zshrc", ".zsh_history", ".config/fish/config.fish",
 	}
-	// adminTokenFiles show that the filter's state folder is mounted, or the Compose file's secrets.
+	// adminTokenFiles are present if the filter's state folder or the Compose file's secrets are
+	// mounted.
 	adminTokenFiles = []string{
 		"admin-token", "sandstile/admin-token", ".local/state/sandstile/admin-token",
 		"admin_token", "secrets/admin_token", "compose/secrets/admin_token", "deploy/compose/secrets/admin_token",
 	}
-	// templateEndings mark files whose placeholders are made to look real.
-	templateEndings = []string{".example", ".sample", ".template", ".dist"}
+	// templateExtensions mark files whose placeholders are made to look like real tokens.
+	templateExtensions = []string{".example", ".sample", ".template", ".dist"}
 )
 
-// IsUsualFile reports whether a slash path ends like one of the files that are searched for tokens.
+// IsUsualFile reports whether a slash-separated path names one of the files that are searched for
+// tokens.
 func IsUsualFile(name string) bool {
 	parts := strings.Split(name, "/")
-	return !isTemplate(name) && slices.ContainsFunc(folderFiles, func(pattern string) bool {
-		matched, _ := path.Match(pattern, path.Join(parts[max(0, len(parts)-1-strings.Count(pattern, "/")):]...)) // the patterns are well formed
+	return !isTemplate(name) && slices.ContainsFunc(credentialFiles, func(pattern string) bool {
+		// The pattern is matched against as many trailing elements as it has itself.
+		tail := parts[max(0, len(parts)-1-strings.Count(pattern, "/")):]
+		matched, _ := path.Match(pattern, path.Join(tail...))
 		return matched
 	})
 }
 
-func isTemplate(name string) bool { return slices.Contains(templateEndings, path.Ext(name)) }
+func isTemplate(name string) bool { return slices.Contains(templateExtensions, path.Ext(name)) }
 
-// IsAdminToken goes by a file's name, since the token has no looks of its own.
+// IsAdminToken reports whether a file has the name of the admin token's file. The token itself has no
+// recognisable format.
 func IsAdminToken(name string) bool { return slices.Contains(adminTokenFiles, path.Base(name)) }
