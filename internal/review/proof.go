@@ -138,7 +138,7 @@ func (s Setup) perform(ctx context.Context, on *stage, chat bool) error {
 		_, err := s.Ask(ctx, prompt)
 		return err
 	}
-	code, err := terminal.RunUnseen(s.Chat(ctx, prompt), on.answered.Done())
+	code, err := terminal.RunHeadless(s.Chat(ctx, prompt), on.answered.Done())
 	if err == nil && on.answered.Err() == nil {
 		err = fmt.Errorf("%s ended by itself, with the status %d", s.program, code)
 	}

@@ -37,7 +37,7 @@ type Service struct {
 // Names returns the host names of the service: its name and then its aliases.
 func (s Service) Names() []string { return append([]string{s.Name}, s.Aliases...) }
 
-// A Need is a dependency: another service must meet a condition before this one starts.
+// A Need makes a service wait until another service meets a condition.
 type Need struct {
 	Service string    `json:"service"`
 	Until   Condition `json:"until"`
@@ -53,7 +53,7 @@ const (
 	Completed Condition = "completed" // exited with status 0
 )
 
-// Health is a service's health check, with Docker's defaults filled in.
+// Health says how to test that a service is ready, with Docker's defaults filled in.
 type Health struct {
 	Test        []string      `json:"test"` // argument list, including the shell for CMD-SHELL
 	Interval    time.Duration `json:"interval"`

@@ -14,55 +14,62 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func sockets(options Options) error {
-	links, err := outwardLinks()
-	unseen := err != nil // without netlink, the worst is assumed
-	p := plainIP
+func restrictSockets(options Options) error {
+	links, err := externalInterfaces()
+	// Without netlink the interfaces are unknown, and the worst case is assumed.
+	linksUnknown := err != nil
+	p := allowIP
 	switch {
-	case !options.KeepIPv6 && (unseen || slices.ContainsFunc(links, hasIPv6)):
-		return install(plainIPv4)
-	case unseen || len(links) > 0:
+	case !options.KeepIPv6 && (linksUnknown || slices.ContainsFunc(links, hasIPv6)):
+		return installFilter(allowIPv4)
+	case linksUnknown || len(links) > 0:
 	case hasVsock():
-		p = noVsock
+		p = denyVsock
 	default:
 		return nil
 	}
 	if set, _ := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); set == 1 {
-		_ = install(p) // an emulator of another processor has no seccomp, and its sandbox must still start
+		// The error is ignored: an emulator of another processor has no seccomp, and its sandbox must
+		// still start.
+		_ = installFilter(p)
 	}
 	return nil
 }
 
-// hasVsock reports whether the kernel has vsock, as that of a virtual machine or of its host does. In doubt it says yes.
+// hasVsock reports whether the kernel supports vsock, as the kernels of virtual machines and their
+// hosts do. It returns true if it cannot tell.
 func hasVsock() bool {
 	devices, err := os.ReadFile("/proc/misc")
 	return err != nil || slices.Contains(strings.Fields(string(devices)), "vsock")
 }
 
-// outwardLinks returns the interfaces that are up, without loopback.
-func outwardLinks() ([]net.Interface, error) {
+// externalInterfaces returns the interfaces that are up, except loopback.
+func externalInterfaces() ([]net.Interface, error) {
 	links, err := net.Interfaces()
 	return slices.DeleteFunc(links, func(link net.Interface) bool {
 		return link.Flags&net.FlagUp == 0 || link.Flags&net.FlagLoopback != 0
 	}), err
 }
 
-// hasIPv6 goes by the interface's setting, because its address may come a moment later. In doubt it says yes.
+// hasIPv6 reports whether IPv6 is enabled on an interface. It reads the sysctl, because the address
+// may be assigned a moment later. It returns true if it cannot tell.
 func hasIPv6(link net.Interface) bool {
 	socket, err := unix.Socket(unix.AF_INET6, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err == nil {
 		_ = unix.Close(socket)
 	}
-	// A filter of someone else's may deny the socket and leave io_uring, so only the kernel's own lack of IPv6 counts.
-	if _, missing := os.Stat("/proc/sys/net/ipv6"); errors.Is(err, unix.EAFNOSUPPORT) && errors.Is(missing, os.ErrNotExist) {
+	// Another seccomp filter may deny the socket but still allow io_uring, so a failure counts only if
+	// the kernel itself lacks IPv6.
+	if _, statErr := os.Stat("/proc/sys/net/ipv6"); errors.Is(err, unix.EAFNOSUPPORT) && errors.Is(statErr, os.ErrNotExist) {
 		return false
 	}
 	disabled, _ := os.ReadFile("/proc/sys/net/ipv6/conf/" + link.Name + "/disable_ipv6")
 	return strings.TrimSpace(string(disabled)) != "1"
 }
 
-// install puts the filter on every thread, so that it holds whichever of them starts the command.
-func install(p policy) error {
+// installFilter applies the filter to every thread, so that it holds whichever thread starts the
+// command.
+func installFilter(p policy) error {
 	if runtime.GOARCH != "amd64" && runtime.GOARCH != "arm64" {
 		return fmt.Errorf("there is no seccomp filter for %s", runtime.GOARCH)
 	}
@@ -76,7 +83,8 @@ func install(p policy) error {
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 
-	runtime.LockOSThread() // no_new_privs is the thread's own until the filter spreads it
+	// no_new_privs applies only to the calling thread until TSYNC spreads it to the others.
+	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return os.NewSyscallError("prctl", err)

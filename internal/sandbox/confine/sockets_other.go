@@ -2,4 +2,4 @@
 
 package confine
 
-func sockets(Options) error { return nil }
+func restrictSockets(Options) error { return nil }

@@ -11,24 +11,28 @@ import (
 )
 
 const (
-	// answerTTL is short, since a new sidecar may have another address.
+	// answerTTL is short, in seconds, because a restarted sidecar may have a different address.
 	answerTTL = 10
-	// maxDNSConnections is for TCP, which no answer of ours is long enough to need.
+	// maxDNSConnections limits TCP connections. It can be low, because every answer fits in UDP.
 	maxDNSConnections = 64
 )
 
-// A DNS answers every name but its Hosts with the sidecar's own address. It has no way
-// to ask anyone, so no query can carry data out.
+// A DNS answers every name outside Hosts with the sidecar's own address. It
+// never forwards a query, so a query cannot carry data out of the sandbox.
 type DNS struct {
+	// Network holds the addresses whose queries are answered.
 	Network Network
-	// Own are the sidecar's addresses. An asker gets those of its own link, or else of the first.
+	// Own holds the sidecar's addresses. A client gets those on its own link, or else those on the
+	// first link.
 	Own []Link
-	// Hosts has the addresses of a sandbox's neighbours, by names in lower case with a final dot.
+	// Hosts maps the names of a sandbox's neighbours, in lower case with a final dot, to their
+	// addresses.
 	Hosts map[string][]netip.Addr
 }
 
-// Start serves on both sockets until stop, and tells failed if one of them fails.
-func (d DNS) Start(packets net.PacketConn, streams net.Listener, failed func(error)) (stop func()) {
+// Start serves UDP on packets and TCP on streams until stop is called. It calls onError if either
+// fails.
+func (d DNS) Start(packets net.PacketConn, streams net.Listener, onError func(error)) (stop func()) {
 	var stops []func()
 	for _, server := range []*dns.Server{{PacketConn: packets}, {Listener: netutil.LimitListener(streams, maxDNSConnections)}} {
 		started, done := make(chan struct{}), make(chan struct{})
@@ -37,20 +41,23 @@ func (d DNS) Start(packets net.PacketConn, streams net.Listener, failed func(err
 			if action := dns.DefaultMsgAcceptFunc(header); action == dns.MsgAccept {
 				return action
 			}
-			return dns.MsgIgnore // since a rejection would go to anyone
+			// A rejection would be sent without checking who asked, so the query is ignored instead.
+			return dns.MsgIgnore
 		}
 		go func() {
 			defer close(done)
 			if err := server.ActivateAndServe(); err != nil {
-				failed(err)
+				onError(err)
 			}
 		}()
-		select { // a server that has not started cannot be stopped
+		// Wait for the start, because Shutdown fails on a server that has not started.
+		select {
 		case <-started:
 		case <-done:
 		}
 		stops = append(stops, func() {
-			_ = server.Shutdown() // which fails only if it has stopped
+			// Shutdown fails only if the server has already stopped.
+			_ = server.Shutdown()
 			<-done
 		})
 	}
@@ -63,15 +70,15 @@ func (d DNS) Start(packets net.PacketConn, streams net.Listener, failed func(err
 
 // ServeDNS implements [dns.Handler].
 func (d DNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
-	asker := addressOf(w.RemoteAddr())
-	if !d.Network.Has(asker) || len(query.Question) != 1 {
+	client := peerAddr(w.RemoteAddr())
+	if !d.Network.Has(client) || len(query.Question) != 1 {
 		return
 	}
 	reply := new(dns.Msg).SetReply(query)
 	reply.Authoritative, reply.RecursionAvailable, reply.Compress = true, true, true
 	question := query.Question[0]
 	header := dns.RR_Header{Name: question.Name, Rrtype: question.Qtype, Class: dns.ClassINET, Ttl: answerTTL}
-	for _, addr := range d.addressesOf(question.Name, asker) {
+	for _, addr := range d.lookup(question.Name, client) {
 		switch {
 		case question.Qclass != dns.ClassINET:
 		case question.Qtype == dns.TypeA && addr.Is4():
@@ -83,24 +90,17 @@ func (d DNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	_ = w.WriteMsg(reply)
 }
 
-// addressesOf returns a neighbour's addresses, or else the sidecar's first one of each family.
-func (d DNS) addressesOf(name string, asker netip.Addr) (addrs []netip.Addr) {
+// lookup returns a neighbour's addresses for its name. For any other name it returns the sidecar's
+// first address of each family.
+func (d DNS) lookup(name string, client netip.Addr) (addrs []netip.Addr) {
 	if neighbour, ok := d.Hosts[strings.ToLower(name)]; ok {
 		return neighbour
 	}
-	link := slices.IndexFunc(d.Own, func(link Link) bool { return Network(link).Has(asker) })
+	link := slices.IndexFunc(d.Own, func(link Link) bool { return Network(link).Has(client) })
 	for _, own := range d.Own[max(link, 0)] {
 		if !slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return addr.Is4() == own.Addr().Is4() }) {
 			addrs = append(addrs, own.Addr())
 		}
 	}
 	return addrs
-}
-
-// At returns the links at which a listener that is bound to an address is reached.
-func At(bound netip.Addr, own []Link) []Link {
-	if bound.IsUnspecified() {
-		return own
-	}
-	return []Link{{netip.PrefixFrom(bound, bound.BitLen())}}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestANeighboursNameHasItsAddressesAndAnyOtherTheFilters(t *testing.T) {
+func TestDNSAnswersWithNeighbourOrSidecarAddress(t *testing.T) {
 	var sockets net.ListenConfig
 	packets := testnet.Must(sockets.ListenPacket(t.Context(), "udp", "127.0.0.1:0"))(t)
 	streams := testnet.Must(sockets.Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)

@@ -16,23 +16,23 @@ func prefixes(text string) (all []netip.Prefix) {
 	return all
 }
 
-func TestASandboxIsKnownByAnyAddressThatItCanTake(t *testing.T) {
+func TestListenersSeparateSandboxesFromOtherPeers(t *testing.T) {
 	n := Network(prefixes("10.1.0.0/24 fd00:1::/64"))
-	inside, outside := n.Inside(nil, nil).(gate), n.Outside(nil, nil).(gate)
+	inside, outside := n.Inside(nil, nil).(filteredListener), n.Outside(nil, nil).(filteredListener)
 	for peer, want := range map[string][2]bool{
 		"10.1.0.7": {true, false}, "fd00:1::7": {true, false}, "fe80::7%eth0": {false, false},
-		"10.2.0.7": {false, true}, "::1": {false, true}, "169.254.1.1": {false, true}, // as a node's probes may come
+		"10.2.0.7": {false, true}, "::1": {false, true}, "169.254.1.1": {false, true}, // A node's health probes may come from the last address.
 	} {
-		if addr := netip.MustParseAddr(peer); want != [2]bool{inside.admits(addr), outside.admits(addr)} {
+		if addr := netip.MustParseAddr(peer); want != [2]bool{inside.accepts(addr), outside.accepts(addr)} {
 			t.Errorf("%s: want the two sides to admit it %v", peer, want)
 		}
 	}
-	if !n.Has(netip.MustParseAddr("::ffff:10.1.0.7")) || outside.admits(netip.Addr{}) {
-		t.Error("a mapped or unknown address passes for a stranger's")
+	if !n.Has(netip.MustParseAddr("::ffff:10.1.0.7")) || outside.accepts(netip.Addr{}) {
+		t.Error("a mapped or unknown address is not treated as a sandbox's")
 	}
 }
 
-func TestANetworkMustCoverTheWholeOfItsLinks(t *testing.T) {
+func TestNetworkMustCoverAllAddressesOfLink(t *testing.T) {
 	links := []Link{nil, prefixes("10.9.0.2/16"), prefixes("10.1.0.2/24 fd00:1::2/64"), prefixes("10.2.0.2/24")}
 	own := testnet.Must(Network(prefixes("10.2.0.0/16 10.1.0.0/24 fd00:1::/48")).Among(links))(t)
 	if got, want := fmt.Sprint(own), "[[10.2.0.2/24] [10.1.0.2/24 fd00:1::2/64]]"; got != want {

@@ -11,7 +11,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-func enableSequences(out *os.File) (restore func() error, err error) {
+// enableEscapeSequences makes the console interpret escape sequences.
+func enableEscapeSequences(out *os.File) (restore func() error, err error) {
 	console := windows.Handle(out.Fd())
 	var before uint32
 	if err = windows.GetConsoleMode(console, &before); err == nil {
@@ -23,28 +24,30 @@ func enableSequences(out *os.File) (restore func() error, err error) {
 	return func() error { return windows.SetConsoleMode(console, before) }, nil
 }
 
-// readInput returns nothing after a tick without input. An event that is no key
-// also ends the wait, so the read may block, and is cancelled when ctx ends.
+// readInput reads from the console, and returns 0 bytes after pollInterval without input. Events other
+// than keys also end the wait, so the read may block. It is therefore cancelled when ctx ends.
 func readInput(ctx context.Context, in *os.File, buf []byte) (int, error) {
 	console := windows.Handle(in.Fd())
-	if event, err := windows.WaitForSingleObject(console, uint32(tick.Milliseconds())); event != windows.WAIT_OBJECT_0 {
+	if event, err := windows.WaitForSingleObject(console, uint32(pollInterval.Milliseconds())); event != windows.WAIT_OBJECT_0 {
 		return 0, err
 	}
 	read := make(chan struct{})
 	defer close(read)
 	defer context.AfterFunc(ctx, func() {
-		for { // the read may not have begun
+		// Cancelling is repeated, because the read may not have started yet.
+		for {
 			_ = windows.CancelIoEx(console, nil)
 			select {
 			case <-read:
 				return
-			case <-time.After(tick):
+			case <-time.After(pollInterval):
 			}
 		}
 	})()
 	n, err := in.Read(buf)
-	if errors.Is(err, io.EOF) && ctx.Err() == nil { // how os reports Ctrl-Z
-		return copy(buf, []byte{substitute}), nil
+	// Package os reports Ctrl-Z as the end of the file.
+	if errors.Is(err, io.EOF) && ctx.Err() == nil {
+		return copy(buf, []byte{substituteByte}), nil
 	}
 	return n, err
 }

@@ -13,27 +13,30 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// lateStop is how long after a program has stopped the others of its job may still do so. One
-// such as a pager restores the terminal first.
-const lateStop = 5 * time.Second
+// lateStopWindow is how long after a program stops the other processes of its job may still stop. A
+// pager, for example, restores the terminal first.
+const lateStopWindow = 5 * time.Second
 
-// Foreground runs command as a shell would run a job, and answers each stop as if with fg. Its
-// process must lead the session of the terminal on its stdin, as the command of [Serve] does.
+// Foreground runs command as a shell runs a foreground job, and continues it whenever it stops, as fg
+// would. The calling process must be the session leader of the terminal on its stdin, as a command
+// that [Serve] starts is.
 //
-// A program cannot be that leader itself: the kernel drops the SIGTSTP of a job with no shell above
-// it, and Claude Code then waits for a SIGCONT for ever. A shell as the command has jobs of its own,
-// which stay stopped as usual.
+// The program cannot be the session leader itself: the kernel discards SIGTSTP for an orphaned process
+// group, and Claude Code then waits forever for SIGCONT. If the command is a shell, its own jobs stay
+// stopped as usual.
 func Foreground(command []string) (exitCode int, err error) {
 	changed, hungUp := make(chan os.Signal, 1), make(chan os.Signal, 1)
 	signal.Notify(changed, syscall.SIGCHLD)
 	signal.Notify(hungUp, syscall.SIGHUP)
-	cmd := exec.Command(command[0], command[1:]...) //nolint:noctx // it is hung up
+	cmd := exec.Command(command[0], command[1:]...) //nolint:noctx // SIGHUP ends it.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Foreground: true, Ctty: syscall.Stdin}
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
-	signal.Ignore(syscall.SIGTTOU) // to hand the terminal over from the background; only now, or the job would inherit that
+	// Ignoring SIGTTOU lets this process hand over the terminal from the background. It must come
+	// after Start, or the job would inherit it.
+	signal.Ignore(syscall.SIGTTOU)
 	job := cmd.Process.Pid
 
 	var stoppedAt time.Time
@@ -44,40 +47,44 @@ func Foreground(command []string) (exitCode int, err error) {
 		case err != nil:
 			return 0, err
 		case pid == job && !status.Stopped():
-			return exitCodeOf(status), nil
+			return shellExitCode(status), nil
 		case pid == job:
 			stoppedAt = time.Now()
-			bringBack(job)
+			continueInForeground(job)
 		}
-		var look <-chan time.Time
-		if time.Since(stoppedAt) < lateStop {
-			look = time.After(tick)
+		var poll <-chan time.Time
+		if time.Since(stoppedAt) < lateStopWindow {
+			poll = time.After(pollInterval)
 		}
 		select {
 		case <-changed:
 		case <-hungUp:
-			_ = cmd.Process.Signal(syscall.SIGHUP) // it may have just exited
-		case <-look:
+			// Signal fails only if the job has just exited.
+			_ = cmd.Process.Signal(syscall.SIGHUP)
+		case <-poll:
 			if hasStoppedProcess(job) {
-				bringBack(job)
+				continueInForeground(job)
 			}
 		}
 	}
 }
 
-// bringBack fails only if the job or the terminal has gone.
-func bringBack(job int) {
+// continueInForeground gives the terminal to a process group and continues it. The calls fail only if
+// the group or the terminal is gone.
+func continueInForeground(job int) {
 	_ = unix.IoctlSetPointerInt(syscall.Stdin, unix.TIOCSPGRP, job)
 	_ = syscall.Kill(-job, syscall.SIGCONT)
 }
 
-// hasStoppedProcess reads /proc, since only a process's parent is told that it has stopped.
+// hasStoppedProcess reports whether any process in the group is stopped. It reads /proc, because only
+// a process's parent is notified of a stop.
 func hasStoppedProcess(job int) bool {
-	files, _ := filepath.Glob("/proc/[0-9]*/stat") // the pattern is valid
+	files, _ := filepath.Glob("/proc/[0-9]*/stat") // The pattern is valid.
 	for _, file := range files {
-		stat, _ := os.ReadFile(file) // the process may have gone
-		// After its name come its state, its parent and its group.
-		if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 2 && string(fields[0]) == "T" && string(fields[2]) == strconv.Itoa(job) {
+		stat, _ := os.ReadFile(file) // The process may have exited.
+		// The fields after the name in parentheses are the state, the parent and the process group.
+		fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+		if len(fields) > 2 && string(fields[0]) == "T" && string(fields[2]) == strconv.Itoa(job) {
 			return true
 		}
 	}

@@ -2,7 +2,7 @@ package terminal
 
 import "testing"
 
-func TestAProgramComesBackFromCtrlZ(t *testing.T) {
+func TestForegroundContinuesProgramAfterCtrlZ(t *testing.T) {
 	for name, script := range map[string]string{
 		"a plain one": `echo ready; read code; exit $code`,
 		"one that stops itself and waits to be continued, as Claude Code does": `stty -isig -icanon; echo ready; dd bs=1 count=1 status=none >/dev/null
@@ -12,7 +12,7 @@ func TestAProgramComesBackFromCtrlZ(t *testing.T) {
 			sleep 0.3; kill -STOP $$; read code; exit $code'; exit $?`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWindow(t)
+			w := newFakeEmulator(t)
 			wait := w.start(script)
 			w.expect("ready")
 			w.press("\x1a")
@@ -24,8 +24,8 @@ func TestAProgramComesBackFromCtrlZ(t *testing.T) {
 	}
 }
 
-func TestAShellKeepsItsJobControl(t *testing.T) {
-	w := newWindow(t)
+func TestForegroundKeepsShellJobControl(t *testing.T) {
+	w := newFakeEmulator(t)
 	wait := w.start(`PS1='prompt>' exec sh -i`)
 	w.expect("prompt>")
 	w.press("sh -c 'echo started $((6*7)); read line; exit $line'\r")

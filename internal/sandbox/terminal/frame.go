@@ -6,8 +6,9 @@ import (
 	"io"
 )
 
-// A frame goes to the container as its kind, its payload's length in two bytes,
-// and the payload. The other way needs none.
+// A frame carries keys or a window size from the host to the container. On the wire it is one byte for
+// the kind, two for the payload's length, and then the payload. Output from the container is not
+// framed.
 type frame struct {
 	kind    frameKind
 	payload []byte
@@ -25,35 +26,36 @@ const (
 	sizePayload = 4
 )
 
-var errNoFrame = errors.New("the input does not come from the terminal of this version of Sandstile")
+var errBadFrame = errors.New("the input does not come from the terminal of this version of Sandstile")
 
-// writeFrame writes once, so that two goroutines can share a pipe.
+// writeFrame sends a frame in a single Write, so that two goroutines can share one pipe.
 func writeFrame(w io.Writer, f frame) error {
-	head := binary.BigEndian.AppendUint16([]byte{byte(f.kind)}, uint16(len(f.payload)))
-	_, err := w.Write(append(head, f.payload...))
+	header := binary.BigEndian.AppendUint16([]byte{byte(f.kind)}, uint16(len(f.payload)))
+	_, err := w.Write(append(header, f.payload...))
 	return err
 }
 
 func readFrame(r io.Reader) (frame, error) {
-	var head [3]byte
-	if _, err := io.ReadFull(r, head[:]); err != nil {
+	var header [3]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
 		return frame{}, err
 	}
-	kind, length := frameKind(head[0]), binary.BigEndian.Uint16(head[1:])
-	if valid := kind == keysFrame && length <= maxPayload || kind == sizeFrame && length == sizePayload; !valid {
-		return frame{}, errNoFrame
+	kind, length := frameKind(header[0]), binary.BigEndian.Uint16(header[1:])
+	valid := kind == keysFrame && length <= maxPayload || kind == sizeFrame && length == sizePayload
+	if !valid {
+		return frame{}, errBadFrame
 	}
 	f := frame{kind, make([]byte, length)}
 	_, err := io.ReadFull(r, f.payload)
 	return f, err
 }
 
-type size struct{ columns, rows uint16 }
+type windowSize struct{ columns, rows uint16 }
 
-func (s size) frame() frame {
+func (s windowSize) frame() frame {
 	return frame{sizeFrame, binary.BigEndian.AppendUint16(binary.BigEndian.AppendUint16(nil, s.columns), s.rows)}
 }
 
-func (f frame) size() size {
-	return size{columns: binary.BigEndian.Uint16(f.payload), rows: binary.BigEndian.Uint16(f.payload[2:])}
+func (f frame) size() windowSize {
+	return windowSize{columns: binary.BigEndian.Uint16(f.payload), rows: binary.BigEndian.Uint16(f.payload[2:])}
 }

@@ -2,45 +2,48 @@ package terminal
 
 import "regexp"
 
-// keyCommands are the control sequences of keys and of a paste: xterm's, rxvt's
-// and the Linux console's, and kitty's. R is F3 too, but mostly the cursor's place.
-var keyCommands = regexp.MustCompile(`^[\d;:]*[A-FHPQSZ[~^@u]$|^[a-d]$`)
+// keySequences matches the control sequences that keys and pasting produce in xterm, rxvt, the Linux
+// console and kitty. It leaves out R, which can be F3 but is usually a cursor position report.
+var keySequences = regexp.MustCompile(`^[\d;:]*[A-FHPQSZ[~^@u]$|^[a-d]$`)
 
-// A keyFinder tells a person's keys from a terminal's answers and reports.
-type keyFinder struct {
-	pieces scanner
-	skip   int // bytes left of an X10 mouse report, which follow its sequence
+// A keyDetector tells a person's key presses from the replies and reports that a terminal sends on its
+// own.
+type keyDetector struct {
+	scanner scanner
+	skip    int // remaining bytes of an X10 mouse report, which follow its sequence
 }
 
-// find reports whether the next part of the input completes a key.
-func (k *keyFinder) find(input []byte) (found bool) {
+// feed scans more input, and reports whether it completes a key press.
+func (k *keyDetector) feed(input []byte) (found bool) {
 	for _, b := range input {
 		if k.skip > 0 {
 			k.skip--
 			continue
 		}
-		k.pieces.step(b, func(p piece) {
-			switch p.kind {
-			case text, control, esc:
+		k.scanner.step(b, func(t token) {
+			switch t.kind {
+			case tokenText, tokenControl, tokenEscape:
 				found = true
-			case csi:
-				if string(p.body) == "M" {
+			case tokenCSI:
+				if string(t.body) == "M" {
 					k.skip = 3
 				}
-				found = found || keyCommands.Match(p.body)
-			case osc, opaque:
+				found = found || keySequences.Match(t.body)
+			case tokenOSC, tokenOpaque:
 			}
 		})
 	}
 	return found
 }
 
-// pause is for when no input has come for a tick. It reports whether the input
-// ended in a key that only looked like the start of a sequence, as Esc and Alt-] do.
-func (k *keyFinder) pause() bool {
-	if k.pieces.open == text || k.pieces.open == csi && len(k.pieces.held) > 0 {
-		return false // the rest of a report may be slow, and any letter ends it
+// flush is called after pollInterval without input. It reports whether the input ended in a key that
+// looks like the start of a sequence, as Esc and Alt-] do.
+func (k *keyDetector) flush() bool {
+	if k.scanner.state == tokenText || k.scanner.state == tokenCSI && len(k.scanner.buf) > 0 {
+		// Inside a control sequence the detector keeps waiting: the rest of a report may be slow, and
+		// any letter will end it.
+		return false
 	}
-	k.pieces.begin(text)
+	k.scanner.reset(tokenText)
 	return true
 }

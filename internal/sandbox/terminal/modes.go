@@ -7,35 +7,38 @@ import (
 	"strings"
 )
 
-// modes are what a program has changed in the terminal. Only those are undone,
-// since leaving an alternate screen that was not entered moves the cursor.
-type modes struct {
-	private   map[int]bool // those that differ from allowedModes
-	alternate int          // the mode that entered the alternate screen, or 0
-	keyboards [2]keyboard  // of the main and the alternate screen
-	undoings  []string     // for the rest
+// A modeTracker records which terminal modes a program has changed. Only those are undone, because
+// an unneeded reset has side effects: leaving an alternate screen that was never entered moves the
+// cursor.
+type modeTracker struct {
+	private       map[int]bool     // DEC private modes that differ from their default
+	alternate     int              // the mode that entered the alternate screen, or 0
+	keyboards     [2]kittyKeyboard // for the main and the alternate screen
+	undoSequences []string         // sequences that undo all other changes
 }
 
-// A keyboard is one screen's state in kitty's keyboard protocol.
-type keyboard struct {
-	pushed int
-	set    bool // below all that was pushed
+// A kittyKeyboard is one screen's state in kitty's keyboard protocol.
+type kittyKeyboard struct {
+	pushed int  // entries on the stack of flags
+	set    bool // whether the flags beneath the stack were changed
 }
 
 const cursorShape = " q"
 
-// undoing has the sequence that undoes a command, by its name.
-var undoing = map[string]string{
+// undoByCSI maps the name of a control sequence to the sequence that undoes it.
+var undoByCSI = map[string]string{
 	"h":         "\x1b[4l",
 	">m":        "\x1b[>4m",
 	cursorShape: "\x1b[0 q",
-	"r":         "\x1b7\x1b[r\x1b8", // resetting the margins moves the cursor
+	// Resetting the margins moves the cursor, so the cursor is saved and restored.
+	"r": "\x1b7\x1b[r\x1b8",
 }
 
-func (m *modes) set(mode int, on bool) {
+func (m *modeTracker) trackPrivateMode(mode int, on bool) {
 	switch {
 	case mode == 47 || mode == 1047 || mode == 1049:
-		if m.alternate = 0; on {
+		m.alternate = 0
+		if on {
 			m.alternate = mode
 		}
 	case on == allowedModes[mode]:
@@ -47,13 +50,13 @@ func (m *modes) set(mode int, on bool) {
 	}
 }
 
-func (m *modes) noteEscape(body string) {
+func (m *modeTracker) trackEscape(body string) {
 	if body == "=" {
-		m.remember("\x1b>")
+		m.addUndo("\x1b>")
 	}
 }
 
-func (m *modes) noteCommand(c command) {
+func (m *modeTracker) trackCSI(c csiSequence) {
 	keys := &m.keyboards[min(m.alternate, 1)]
 	switch name := c.name(); name {
 	case ">u":
@@ -63,24 +66,26 @@ func (m *modes) noteCommand(c command) {
 	case "=u":
 		keys.set = keys.set || keys.pushed == 0
 	default:
-		if undo, ok := undoing[name]; ok {
-			m.remember(undo)
+		if undo, ok := undoByCSI[name]; ok {
+			m.addUndo(undo)
 		}
 	}
 }
 
-func (m *modes) remember(undo string) {
-	if !slices.Contains(m.undoings, undo) {
-		m.undoings = append(m.undoings, undo)
+func (m *modeTracker) addUndo(undo string) {
+	if !slices.Contains(m.undoSequences, undo) {
+		m.undoSequences = append(m.undoSequences, undo)
 	}
 }
 
-func (m *modes) undo() string {
+// undo returns the sequences that restore every changed mode.
+func (m *modeTracker) undo() string {
 	var out strings.Builder
 	switch alternate := m.keyboards[1].undo(); {
 	case m.alternate != 0:
 		fmt.Fprintf(&out, "%s\x1b[?%dl", alternate, m.alternate)
-	case alternate != "": // the next program to go there would find it
+	case alternate != "":
+		// The next program to use the alternate screen would inherit its keyboard state.
 		out.WriteString("\x1b[?1049h" + alternate + "\x1b[?1049l")
 	}
 	out.WriteString(m.keyboards[0].undo())
@@ -91,11 +96,11 @@ func (m *modes) undo() string {
 			fmt.Fprintf(&out, "\x1b[?%dh", mode)
 		}
 	}
-	out.WriteString(strings.Join(m.undoings, ""))
+	out.WriteString(strings.Join(m.undoSequences, ""))
 	return out.String()
 }
 
-func (k keyboard) undo() (sequences string) {
+func (k kittyKeyboard) undo() (sequences string) {
 	if k.pushed > 0 {
 		sequences = fmt.Sprintf("\x1b[<%du", k.pushed)
 	}

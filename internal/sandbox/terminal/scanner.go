@@ -7,135 +7,138 @@ import (
 )
 
 const (
-	bell       = '\a'
-	cancel     = 0x18
-	substitute = 0x1a
-	escape     = 0x1b
-	del        = 0x7f
+	bellByte       = '\a'
+	cancelByte     = 0x18
+	substituteByte = 0x1a
+	escapeByte     = 0x1b
+	deleteByte     = 0x7f
 
-	// maxSequence has room for a long link. A longer sequence is read to its end, and is opaque.
+	// maxSequence is large enough for a long hyperlink. A longer sequence is read to its end and
+	// emitted as tokenOpaque.
 	maxSequence = 4096
 )
 
-// A piece is one whole unit of a terminal's stream (ECMA-48).
-type piece struct {
-	kind pieceKind
-	body []byte // without introducer and terminator; good until the next piece
+// A token is one complete character or sequence in a terminal's stream (ECMA-48).
+type token struct {
+	kind tokenKind
+	body []byte // without introducer and terminator; valid only until the next token
 }
 
-type pieceKind int
+type tokenKind int
 
 const (
-	text    pieceKind = iota // one character that is no control, in valid UTF-8
-	control                  // one of C0, or DEL
-	esc                      // ESC, intermediates, a final byte
-	csi                      // ESC [
-	osc                      // ESC ]
-	opaque                   // any other string, like DCS and APC; it has no body
+	tokenText    tokenKind = iota // one printable character in valid UTF-8
+	tokenControl                  // a C0 control character, or DEL
+	tokenEscape                   // ESC, intermediate bytes and a final byte
+	tokenCSI                      // a control sequence: ESC [
+	tokenOSC                      // an operating system command: ESC ]
+	tokenOpaque                   // any other string, such as DCS or APC; without a body
 )
 
-var replacement = []byte(string(utf8.RuneError))
+var replacementChar = []byte(string(utf8.RuneError))
 
-// A scanner cuts a stream into pieces, which do not depend on how it was split.
-// It drops C1 controls and broken sequences.
+// A scanner splits a stream into tokens. The tokens do not depend on how the stream was divided into
+// writes. C1 controls and malformed sequences are dropped.
 type scanner struct {
-	open    pieceKind // text if no sequence is
-	held    []byte    // of the open sequence or character
-	tooLong bool
-	ending  bool // a string has met an ESC
+	state     tokenKind // kind of the unfinished token
+	buf       []byte    // bytes of the unfinished token
+	tooLong   bool
+	sawEscape bool // whether the last byte of a string was ESC, which may start its terminator
 }
 
-func (s *scanner) scan(p []byte, emit func(piece)) {
+func (s *scanner) scan(p []byte, emit func(token)) {
 	for _, b := range p {
 		s.step(b, emit)
 	}
 }
 
-func (s *scanner) step(b byte, emit func(piece)) {
-	switch s.open {
-	case esc, csi:
-		s.inSequence(b, emit)
-	case osc, opaque:
-		s.inString(b, emit)
+func (s *scanner) step(b byte, emit func(token)) {
+	switch s.state {
+	case tokenEscape, tokenCSI:
+		s.stepSequence(b, emit)
+	case tokenOSC, tokenOpaque:
+		s.stepString(b, emit)
 	default:
-		s.inText(b, emit)
+		s.stepText(b, emit)
 	}
 }
 
-func (s *scanner) inText(b byte, emit func(piece)) {
-	if len(s.held) > 0 && utf8.RuneStart(b) {
-		emit(piece{text, replacement})
-		s.begin(text)
+func (s *scanner) stepText(b byte, emit func(token)) {
+	if len(s.buf) > 0 && utf8.RuneStart(b) {
+		emit(token{tokenText, replacementChar})
+		s.reset(tokenText)
 	}
-	s.held = append(s.held, b)
-	if !utf8.FullRune(s.held) {
+	s.buf = append(s.buf, b)
+	if !utf8.FullRune(s.buf) {
 		return
 	}
-	switch r, n := utf8.DecodeRune(s.held); {
-	case r == escape:
-		s.begin(esc)
+	switch r, n := utf8.DecodeRune(s.buf); {
+	case r == escapeByte:
+		s.reset(tokenEscape)
 		return
 	case r == utf8.RuneError && n == 1:
-		emit(piece{text, replacement})
-	case r < ' ' || r == del:
-		emit(piece{control, s.held})
+		emit(token{tokenText, replacementChar})
+	case r < ' ' || r == deleteByte:
+		emit(token{tokenControl, s.buf})
 	case !unicode.IsControl(r):
-		emit(piece{text, s.held})
+		emit(token{tokenText, s.buf})
 	}
-	s.begin(text)
+	s.reset(tokenText)
 }
 
-func (s *scanner) inSequence(b byte, emit func(piece)) {
-	first := s.open == esc && len(s.held) == 0
+func (s *scanner) stepSequence(b byte, emit func(token)) {
+	first := s.state == tokenEscape && len(s.buf) == 0
 	switch {
-	case b == escape, b == cancel, b == substitute, b > del:
-		s.begin(text)
-		s.inText(b, emit)
-	case b < ' ', b == del: // a terminal acts on it, and goes on with the sequence
-		emit(piece{control, []byte{b}})
+	case b == escapeByte, b == cancelByte, b == substituteByte, b > deleteByte:
+		s.reset(tokenText)
+		s.stepText(b, emit)
+	case b < ' ', b == deleteByte:
+		// A terminal executes a control character inside a sequence, and then continues the sequence.
+		emit(token{tokenControl, []byte{b}})
 	case first && b == '[':
-		s.begin(csi)
+		s.reset(tokenCSI)
 	case first && b == ']':
-		s.begin(osc)
-	case first && strings.IndexByte("PX^_k", b) >= 0: // DCS, SOS, PM, APC, and the title of screen and tmux
-		s.begin(opaque)
+		s.reset(tokenOSC)
+	case first && strings.IndexByte("PX^_k", b) >= 0: // DCS, SOS, PM, APC, and the title sequence of screen and tmux
+		s.reset(tokenOpaque)
 	default:
-		s.hold(b)
-		if b >= '@' || s.open == esc && b >= '0' {
+		s.appendByte(b)
+		if b >= '@' || s.state == tokenEscape && b >= '0' {
 			s.finish(emit)
 		}
 	}
 }
 
-func (s *scanner) inString(b byte, emit func(piece)) {
+func (s *scanner) stepString(b byte, emit func(token)) {
 	switch {
-	case s.ending && b == '\\', !s.ending && b == bell && s.open == osc:
+	case s.sawEscape && b == '\\', !s.sawEscape && b == bellByte && s.state == tokenOSC:
 		s.finish(emit)
-	case s.ending:
-		s.begin(esc)
-		s.inSequence(b, emit)
-	case b == escape:
-		s.ending = true
-	case b == cancel, b == substitute:
-		s.begin(text)
-	case s.open == osc:
-		s.hold(b)
+	case s.sawEscape:
+		s.reset(tokenEscape)
+		s.stepSequence(b, emit)
+	case b == escapeByte:
+		s.sawEscape = true
+	case b == cancelByte, b == substituteByte:
+		s.reset(tokenText)
+	case s.state == tokenOSC:
+		s.appendByte(b)
 	}
 }
 
-func (s *scanner) begin(kind pieceKind) { *s = scanner{open: kind, held: s.held[:0]} }
+func (s *scanner) reset(kind tokenKind) { *s = scanner{state: kind, buf: s.buf[:0]} }
 
-func (s *scanner) hold(b byte) {
-	if s.tooLong = len(s.held) == maxSequence; !s.tooLong {
-		s.held = append(s.held, b)
+func (s *scanner) appendByte(b byte) {
+	s.tooLong = len(s.buf) == maxSequence
+	if !s.tooLong {
+		s.buf = append(s.buf, b)
 	}
 }
 
-func (s *scanner) finish(emit func(piece)) {
+func (s *scanner) finish(emit func(token)) {
 	if s.tooLong {
-		emit(piece{kind: opaque})
+		emit(token{kind: tokenOpaque})
 	} else {
-		emit(piece{s.open, s.held})
+		emit(token{s.state, s.buf})
 	}
-	s.begin(text)
+	s.reset(tokenText)
 }

@@ -12,125 +12,132 @@ import (
 
 const (
 	pushTitle = "\x1b[22;0t"
-	// popTitle first empties the title, for a terminal that keeps no stack of them.
+	// popTitle restores the saved title. It first clears the title, for terminals that have no title
+	// stack.
 	popTitle = "\x1b]0;\a\x1b[23;0t"
-	// plainText ends colours, hidden text and line drawing.
-	plainText = "\x1b[0m\x1b(B\x0f"
-	endLink   = "\x1b]8;;\x1b\\"
+	// resetAttributes turns off colours, hidden text and line drawing.
+	resetAttributes = "\x1b[0m\x1b(B\x0f"
+	endLink         = "\x1b]8;;\x1b\\"
 )
 
-// A screen is sent only whole characters and sequences, so what we add cannot
-// land inside one.
+// A screen filters a program's output on its way to the user's terminal. It writes only complete
+// characters and sequences, so Sandstile's own messages never land in the middle of one.
 type screen struct {
 	mu      sync.Mutex
 	out     io.Writer
-	next    bytes.Buffer // for out
-	modes   modes
-	title   string // the program's latest
-	notice  string
+	buf     bytes.Buffer // pending output
+	modes   modeTracker
+	title   string // the latest title that the program set
+	notice  string // Sandstile's notice, which replaces the title while it is not empty
 	midLine bool
 	inLink  bool
 	closed  bool
 }
 
-// stream returns a writer for one stream of untrusted output.
-func (s *screen) stream() io.Writer {
-	var pieces scanner
+// newWriter returns a writer for one stream of untrusted output. Each stream has its own scanner, so
+// that stdout and stderr cannot complete each other's sequences.
+func (s *screen) newWriter() io.Writer {
+	var tokens scanner
 	return writerFunc(func(p []byte) (int, error) {
-		if err := s.write(func() { pieces.scan(p, s.pass) }); err != nil {
+		if err := s.write(func() { tokens.scan(p, s.filterToken) }); err != nil {
 			return 0, err
 		}
 		return len(p), nil
 	})
 }
 
-// write sends what fill adds to s.next.
+// write calls fill with the lock held, and then sends what fill put into s.buf.
 func (s *screen) write(fill func()) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.next.Reset()
+	s.buf.Reset()
 	fill()
-	_, err := s.next.WriteTo(s.out)
+	_, err := s.buf.WriteTo(s.out)
 	return err
 }
 
-func (s *screen) pass(p piece) {
+// filterToken adds a token to s.buf if it is allowed.
+func (s *screen) filterToken(t token) {
 	if s.closed {
 		return
 	}
-	switch p.kind {
-	case text:
-		s.next.Write(p.body)
+	switch t.kind {
+	case tokenText:
+		s.buf.Write(t.body)
 		s.midLine = true
-	case control:
-		if strings.IndexByte(allowedControls, p.body[0]) >= 0 {
-			s.next.Write(p.body)
-			s.midLine = s.midLine && p.body[0] != '\n'
+	case tokenControl:
+		if strings.IndexByte(allowedControls, t.body[0]) >= 0 {
+			s.buf.Write(t.body)
+			s.midLine = s.midLine && t.body[0] != '\n'
 		}
-	case esc:
-		s.passEscape(string(p.body))
-	case csi:
-		s.passCommand(string(p.body))
-	case osc:
-		s.passString(string(p.body))
-	case opaque:
+	case tokenEscape:
+		s.filterEscape(string(t.body))
+	case tokenCSI:
+		s.filterCSI(string(t.body))
+	case tokenOSC:
+		s.filterOSC(string(t.body))
+	case tokenOpaque:
 	}
 }
 
-func (s *screen) passEscape(body string) {
+func (s *screen) filterEscape(body string) {
 	if !allowedEscapes.MatchString(body) {
 		return
 	}
-	s.next.WriteString("\x1b" + body)
-	s.modes.noteEscape(body)
-	if body == "c" && s.notice != "" { // some terminals reset the title too
+	s.buf.WriteString("\x1b" + body)
+	s.modes.trackEscape(body)
+	// On some terminals a full reset also resets the title.
+	if body == "c" && s.notice != "" {
 		s.setTitle(s.notice)
 	}
 }
 
-func (s *screen) passCommand(body string) {
-	switch c := parseCommand(body); {
-	case !c.allowed():
+func (s *screen) filterCSI(body string) {
+	switch c := parseCSI(body); {
+	case !c.isAllowed():
 	case c.name() == "?h", c.name() == "?l":
 		for parameter := range strings.SplitSeq(c.parameters, ";") {
 			mode, _ := strconv.Atoi(parameter)
 			if _, allowed := allowedModes[mode]; allowed {
-				fmt.Fprintf(&s.next, "\x1b[?%d%s", mode, c.final)
-				s.modes.set(mode, c.final == "h")
+				fmt.Fprintf(&s.buf, "\x1b[?%d%s", mode, c.final)
+				s.modes.trackPrivateMode(mode, c.final == "h")
 			}
 		}
 	default:
-		s.next.WriteString("\x1b[" + body)
-		s.modes.noteCommand(c)
+		s.buf.WriteString("\x1b[" + body)
+		s.modes.trackCSI(c)
 	}
 }
 
-func (s *screen) passString(body string) {
+func (s *screen) filterOSC(body string) {
 	number, rest, _ := strings.Cut(body, ";")
-	if allowedTitles[number] {
-		if s.title = asText(rest); s.notice == "" {
+	if titleOSC[number] {
+		s.title = sanitize(rest)
+		if s.notice == "" {
 			s.setTitle(s.title)
 		}
 		return
 	}
-	pattern, known := allowedStrings[number]
+	pattern, known := allowedOSC[number]
 	allowed := known && pattern.MatchString(rest)
-	if number == linkNumber {
-		if s.inLink && !allowed { // or the text of this link would join the one before
-			s.next.WriteString(endLink)
+	if number == hyperlinkOSC {
+		// The open link must end, or the text of the refused link would become part of it.
+		if s.inLink && !allowed {
+			s.buf.WriteString(endLink)
 		}
 		s.inLink = allowed && strings.Contains(rest, "://")
 	}
 	if allowed {
-		s.next.WriteString("\x1b]" + body + "\x1b\\")
+		s.buf.WriteString("\x1b]" + body + "\x1b\\")
 	}
 }
 
-func (s *screen) setTitle(title string) { s.next.WriteString("\x1b]0;" + title + "\a") }
+func (s *screen) setTitle(title string) { s.buf.WriteString("\x1b]0;" + title + "\a") }
 
-func (s *screen) show(notice string, ring bool) {
-	notice = asText(notice)
-	_ = s.write(func() { // a screen that is gone ends the run
+func (s *screen) setNotice(notice string, ring bool) {
+	notice = sanitize(notice)
+	// The error is ignored, because a terminal that is gone ends the run anyway.
+	_ = s.write(func() {
 		switch {
 		case s.closed:
 			return
@@ -140,45 +147,47 @@ func (s *screen) show(notice string, ring bool) {
 		case s.title != "":
 			s.setTitle(s.title)
 		default:
-			s.next.WriteString(popTitle + pushTitle)
+			s.buf.WriteString(popTitle + pushTitle)
 		}
 		s.notice = notice
 		if ring {
-			s.next.WriteByte(bell)
+			s.buf.WriteByte(bellByte)
 		}
 	})
 }
 
-func (s *screen) say(line string) {
+func (s *screen) printLine(line string) {
 	_ = s.write(func() {
 		s.startLine()
-		s.next.WriteString("\x1b[K" + asText(line) + "\r\n")
+		s.buf.WriteString("\x1b[K" + sanitize(line) + "\r\n")
 	})
 }
 
-// startLine keeps the program from hiding or disguising what comes next.
+// startLine moves to a fresh line and resets the attributes, so that the program cannot hide or
+// disguise what follows.
 func (s *screen) startLine() {
 	if s.inLink {
-		s.next.WriteString(endLink)
+		s.buf.WriteString(endLink)
 	}
-	s.next.WriteString(plainText + "\r")
+	s.buf.WriteString(resetAttributes + "\r")
 	if s.midLine {
-		s.next.WriteByte('\n')
+		s.buf.WriteByte('\n')
 	}
 	s.midLine, s.inLink = false, false
 }
 
+// restore undoes the program's changes to the terminal, and drops all later output.
 func (s *screen) restore() error {
 	return s.write(func() {
-		s.next.WriteString(s.modes.undo())
+		s.buf.WriteString(s.modes.undo())
 		s.startLine()
-		s.next.WriteString(popTitle)
+		s.buf.WriteString(popTitle)
 		s.closed = true
 	})
 }
 
-// asText replaces whatever a terminal would act on instead of showing.
-func asText(line string) string {
+// sanitize replaces every character that a terminal would interpret instead of display.
+func sanitize(line string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case unicode.IsGraphic(r):

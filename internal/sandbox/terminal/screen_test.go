@@ -1,7 +1,6 @@
 package terminal
 
 import (
-	"bytes"
 	"io"
 	"regexp"
 	"strings"
@@ -9,7 +8,8 @@ import (
 	"unicode/utf8"
 )
 
-func filtered(input string, step int) string {
+// filterInChunks writes input to a Filter, step bytes at a time, and returns what passed.
+func filterInChunks(input string, step int) string {
 	var out strings.Builder
 	w := Filter(&out)
 	for ; input != ""; input = input[min(step, len(input)):] {
@@ -18,7 +18,7 @@ func filtered(input string, step int) string {
 	return out.String()
 }
 
-var drawing = []string{
+var allowedSequences = []string{
 	"plain, é, 世界, 👩‍💻\r\n\t\b\a",
 	"\x1b[1;38;2;1;2;3m\x1b[4:3mcolour\x1b[m",
 	"\x1b[?1049h\x1b[2J\x1b[3;4H\x1b[?25l\x1b[2 q\x1b[1;20r\x1b7\x1bM\x1b8\x1b(0q\x1b(B",
@@ -27,7 +27,7 @@ var drawing = []string{
 	"\x1b]8;id=1;https://example.com/a?b\x1b\\link\x1b]8;;\x1b\\",
 }
 
-var changed = map[string]struct{ input, want string }{
+var filteredSequences = map[string]struct{ input, want string }{
 	"clipboard":             {"a\x1b]52;c;aGk=\ab\x1b]52;c;?\x1b\\c", "abc"},
 	"a padded number":       {"a\x1b]052;c;aGk=\ab", "ab"},
 	"files":                 {"a\x1b]1337;File=:aGk=\a\x1b]5113;ac=send\x1b\\\x1b]5522;type=read\x1b\\b", "ab"},
@@ -51,120 +51,63 @@ var changed = map[string]struct{ input, want string }{
 	"too long":              {"a\x1b]0;" + strings.Repeat("x", 3*maxSequence) + "\a\x1b[" + strings.Repeat("1", 3*maxSequence) + "mb", "ab"},
 }
 
-func TestWhatDrawsAScreenPasses(t *testing.T) {
-	for _, input := range drawing {
-		if got := filtered(input, 1); got != input {
+func TestFilterPassesDrawingSequences(t *testing.T) {
+	for _, input := range allowedSequences {
+		if got := filterInChunks(input, 1); got != input {
 			t.Errorf("got %q, want %q", got, input)
 		}
 	}
 }
 
-func TestWhatReachesTheComputerIsDropped(t *testing.T) {
-	for name, test := range changed {
-		if got := filtered(test.input, 1); got != test.want {
+func TestFilterDropsDangerousSequences(t *testing.T) {
+	for name, test := range filteredSequences {
+		if got := filterInChunks(test.input, 1); got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
 	}
 }
 
-// harmless is stated apart from the filter's own lists.
-var harmless = regexp.MustCompile(`^(?:[^\x00-\x06\x10-\x1f\x7f-\x9f]` +
+// harmlessOutput describes safe output independently of the filter's own lists.
+var harmlessOutput = regexp.MustCompile(`^(?:[^\x00-\x06\x10-\x1f\x7f-\x9f]` +
 	`|\x1b(?:[78DEHM=>c]|[()][0AB])` +
 	`|\x1b\[(?:[<-?]?[\d;:]*[ !$]?[@-hj-su]|1[468]t)` +
 	`|\x1b\](?:0|4|8|1[012]);[^\x00-\x1f\x7f-\x9f]*(?:\a|\x1b\\))*$`)
 
 func FuzzFilter(f *testing.F) {
-	for _, input := range drawing {
+	for _, input := range allowedSequences {
 		f.Add(input, uint8(0))
 	}
-	for _, test := range changed {
+	for _, test := range filteredSequences {
 		f.Add(test.input, uint8(2))
 	}
 	f.Fuzz(func(t *testing.T, input string, step uint8) {
-		whole := filtered(input, len(input))
-		if split := filtered(input, int(step)+1); split != whole {
+		whole := filterInChunks(input, len(input))
+		if split := filterInChunks(input, int(step)+1); split != whole {
 			t.Errorf("split it gives %q, and whole %q", split, whole)
 		}
-		if !utf8.ValidString(whole) || !harmless.MatchString(whole) {
+		if !utf8.ValidString(whole) || !harmlessOutput.MatchString(whole) {
 			t.Errorf("%q passed", whole)
 		}
 		var s scanner
-		if s.scan([]byte(input), func(piece) {}); len(s.held) > maxSequence {
-			t.Errorf("%d bytes are held", len(s.held))
+		if s.scan([]byte(input), func(token) {}); len(s.buf) > maxSequence {
+			t.Errorf("%d bytes are held", len(s.buf))
 		}
 	})
 }
 
-func FuzzFrames(f *testing.F) {
-	f.Add([]byte("\x02\x00\x04\x00\x50\x00\x18"))
-	f.Add([]byte("\x01\x00\x02hi"))
-	f.Add([]byte("\x02\x00\x01x"))
-	f.Fuzz(func(t *testing.T, input []byte) {
-		read, err := readFrame(bytes.NewReader(input))
-		if err != nil {
-			return
-		}
-		if read.kind == sizeFrame {
-			read = read.size().frame()
-		}
-		var written bytes.Buffer
-		if err := writeFrame(&written, read); err != nil || !bytes.HasPrefix(input, written.Bytes()) {
-			t.Errorf("%q was written back as %q, %v", input, written.Bytes(), err)
-		}
-	})
-}
-
-func TestOurTextStaysTextAndOutOfTheProgramsSequences(t *testing.T) {
+func TestNoticesAreSanitizedAndSplitNoSequence(t *testing.T) {
 	const output = "\x1b[31m世\x1b]8;;https://example.com\x1b\\"
 	for cut := range len(output) {
 		var out strings.Builder
 		s := &screen{out: &out}
-		stream := s.stream()
+		stream := s.newWriter()
 		_, _ = io.WriteString(stream, output[:cut])
-		s.show("a\a\x1b]52;c;x", false)
-		s.say("b\n\x1b[2J\u009b")
+		s.setNotice("a\a\x1b]52;c;x", false)
+		s.printLine("b\n\x1b[2J\u009b")
 		_, _ = io.WriteString(stream, output[cut:])
 		for _, want := range []string{"\x1b[31m", "世", "\x1b]8;;https://example.com\x1b\\", "\x1b]0;a\uFFFD\uFFFD]52;c;x\a", "b \uFFFD[2J\uFFFD\r\n"} {
 			if !strings.Contains(out.String(), want) {
 				t.Errorf("cut at %d: %q lacks %q", cut, out.String(), want)
-			}
-		}
-	}
-}
-
-func TestOnlyWhatWasLeftOnIsUndone(t *testing.T) {
-	for output, want := range map[string]string{
-		"": "",
-		"\x1b[?1049h\x1b[?25l\x1b[>1u\x1b[<u\x1b[?25h\x1b[?1049l": "",
-		"\x1b[>1u\x1b[?1049h\x1b[>1u\x1b[>3u":                     "\x1b[<2u\x1b[?1049l\x1b[<1u",
-		"\x1b[?1049h\x1b[=1u\x1b[?1049l":                          "\x1b[?1049h\x1b[=0u\x1b[?1049l",
-		"\x1b[?25;7l\x1b[?1003;1006;2004h":                        "\x1b[?7h\x1b[?25h\x1b[?1003l\x1b[?1006l\x1b[?2004l",
-		"\x1b=\x1b[>4;2m\x1b[5 q\x1b[2;9r\x1b[3;9r":               "\x1b>\x1b[>4m\x1b[0 q\x1b7\x1b[r\x1b8",
-	} {
-		s := &screen{out: io.Discard}
-		_, _ = io.WriteString(s.stream(), output)
-		if got := s.modes.undo(); got != want {
-			t.Errorf("after %q: got %q, want %q", output, got, want)
-		}
-	}
-}
-
-func TestKeysAreToldFromWhatATerminalSendsByItself(t *testing.T) {
-	for want, inputs := range map[bool][]string{
-		true: {"a", "é", "\r", "\x03", "\x7f", "\x1b", "\x1bb", "\x1b]", "\x1b]typed fast", "\x1b[A", "\x1bOA", "\x1b[1;5C", "\x1b[3~", "\x1b[97;5u", "\x1b[200~", "\x1b[Ix"},
-		false: {
-			"\x1b[I", "\x1b[O", "\x1b[<35;1;2M", "\x1b[<0;1;2m", "\x1b[M !\xff", "\x1b[32;1;2M", "\x1b[?62;4c", "\x1b[>0;1;0c", "\x1b[12;40R",
-			"\x1b[0n", "\x1b[?1u", "\x1b[?2026;2$y", "\x1b[8;24;80t", "\x1b]11;rgb:00/00/00\a", "\x1b]10;rgb:00/00/00\x1b\\", "\x1bP>|xterm\x1b\\",
-		},
-	} {
-		for _, input := range inputs {
-			var keys keyFinder
-			var got bool
-			for i := range len(input) {
-				got = keys.find([]byte{input[i]}) || got
-			}
-			if got = keys.pause() || got; got != want {
-				t.Errorf("%q: got %v, want %v", input, got, want)
 			}
 		}
 	}

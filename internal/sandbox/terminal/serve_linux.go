@@ -12,19 +12,20 @@ import (
 	"time"
 )
 
-// maxQueued frames wait for a program that does not read, so that a resize or
-// the end of the input is still noticed behind them.
-const maxQueued = 1024
+// maxQueuedFrames is how many key frames can wait for a program that is not reading. The queue lets
+// Serve still notice a resize or the end of the input behind them.
+const maxQueuedFrames = 1024
 
-// Serve runs cmd on a new pty, which gets its keys and size from the frames of
-// [Terminal.Run]. The end of in hangs it up. The exit code is 128+n after signal n.
+// Serve runs cmd on a new pty inside the container. It reads keys and window sizes from in, as
+// [Terminal.Run] frames them, and copies the program's output to out. When in ends, the pty is hung
+// up. If signal n kills the program, the exit code is 128+n.
 //
-// It returns once cmd has exited, even if a child keeps the pty. A read of in may
-// still be waiting then, since nothing can interrupt it.
+// Serve returns once cmd has exited, even if a child still has the pty open. A read from in may still
+// be in progress then, because nothing can interrupt it.
 func Serve(in io.Reader, out io.Writer, cmd *exec.Cmd) (exitCode int, err error) {
 	first, err := readFrame(in)
 	if err == nil && first.kind != sizeFrame {
-		err = errNoFrame
+		err = errBadFrame
 	}
 	if err != nil {
 		return 0, fmt.Errorf("no size came for the terminal: %w", err)
@@ -33,7 +34,8 @@ func Serve(in io.Reader, out io.Writer, cmd *exec.Cmd) (exitCode int, err error)
 	if err != nil {
 		return 0, fmt.Errorf("the sandbox cannot make a terminal: %w", err)
 	}
-	// Held to the end, so that reads do not fail while the program has it closed.
+	// The slave stays open here, so that reads from the master do not fail while the program has
+	// closed its end.
 	defer p.slave.Close()
 	var copying sync.WaitGroup
 	defer copying.Wait()
@@ -49,11 +51,11 @@ func Serve(in io.Reader, out io.Writer, cmd *exec.Cmd) (exitCode int, err error)
 		return 0, err
 	}
 
-	keys, shown := make(chan []byte, maxQueued), make(chan struct{})
-	go receive(in, p, keys, shown)
-	copying.Go(func() { p.typeIn(keys, shown) })
+	keys, outputDone := make(chan []byte, maxQueuedFrames), make(chan struct{})
+	go receiveFrames(in, p, keys, outputDone)
+	copying.Go(func() { p.writeKeys(keys, outputDone) })
 	copying.Go(func() {
-		defer close(shown)
+		defer close(outputDone)
 		defer p.hangUp()
 		if _, err := io.Copy(out, p.master); errors.Is(err, os.ErrDeadlineExceeded) {
 			p.drain(out)
@@ -61,23 +63,24 @@ func Serve(in io.Reader, out io.Writer, cmd *exec.Cmd) (exitCode int, err error)
 	})
 	err = cmd.Wait()
 	_ = p.master.SetReadDeadline(time.Now())
-	<-shown
+	<-outputDone
 
 	if cmd.ProcessState == nil {
 		return 0, err
 	}
-	return exitCodeOf(cmd.ProcessState.Sys().(syscall.WaitStatus)), nil
+	return shellExitCode(cmd.ProcessState.Sys().(syscall.WaitStatus)), nil
 }
 
-func exitCodeOf(status syscall.WaitStatus) int {
+func shellExitCode(status syscall.WaitStatus) int {
 	if status.Signaled() {
 		return 128 + int(status.Signal())
 	}
 	return status.ExitStatus()
 }
 
-// catchIgnoredSignals makes a hang-up and Ctrl-C work under a parent such as nohup.
-// A child inherits an ignored signal, but not a caught one. This process still drops them.
+// catchIgnoredSignals makes hang-ups and Ctrl-C work under a parent such as nohup. A child inherits an
+// ignored signal, but gets the default action for a caught one. This process still discards the
+// signals.
 func catchIgnoredSignals() {
 	for _, sig := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
 		if signal.Ignored(sig) {
@@ -86,7 +89,8 @@ func catchIgnoredSignals() {
 	}
 }
 
-func receive(in io.Reader, p pty, keys chan<- []byte, done <-chan struct{}) {
+// receiveFrames applies size frames and queues key frames. It hangs up the pty when in ends.
+func receiveFrames(in io.Reader, p pty, keys chan<- []byte, done <-chan struct{}) {
 	defer p.hangUp()
 	for {
 		f, err := readFrame(in)
@@ -94,7 +98,8 @@ func receive(in io.Reader, p pty, keys chan<- []byte, done <-chan struct{}) {
 		case err != nil:
 			return
 		case f.kind == sizeFrame:
-			_ = p.resize(f.size()) // it fails only once hung up
+			// Resizing fails only after a hang-up.
+			_ = p.resize(f.size())
 		default:
 			select {
 			case keys <- f.payload:

@@ -1,8 +1,10 @@
-// Package terminal joins the user's terminal to a pty inside a container, over a
-// command's plain stdin and stdout. A [Terminal] is the host's end, and [Serve] the other.
+// Package terminal connects the user's terminal to a pty inside a container, over a command's ordinary
+// stdin and stdout. [Terminal] is the end on the host, and [Serve] is the end in the container. Start
+// reading at those two.
 //
-// The program's output is untrusted. What draws a screen passes, and whatever
-// would reach the computer behind the screen is dropped.
+// The program's output is untrusted. Sequences that draw on the screen pass, and those that could
+// affect the user's computer, such as writing to the clipboard, are dropped. The list of what passes
+// is in allowlist.go.
 package terminal
 
 import (
@@ -20,16 +22,17 @@ import (
 	"golang.org/x/term"
 )
 
-// tick is how soon a new size or the end of a run is noticed. The size is
-// polled because Windows has no signal for it.
-const tick = 100 * time.Millisecond
+// pollInterval is how soon a new window size or the end of a run is noticed. The size is polled
+// because Windows has no signal for it.
+const pollInterval = 100 * time.Millisecond
 
-// A Terminal is the user's, in raw mode. Its methods may be called while Run runs.
+// A Terminal is the user's terminal in raw mode. Its other methods may be called concurrently with
+// Run.
 type Terminal struct {
-	in, out       *os.File
-	screen        *screen
-	close         func() error
-	input, output atomic.Bool
+	in, out             *os.File
+	screen              *screen
+	close               func() error
+	sawInput, sawOutput atomic.Bool
 }
 
 // Open puts the terminal in raw mode and saves its title.
@@ -41,7 +44,7 @@ func Open(in, out *os.File) (*Terminal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the terminal has no raw mode: %w", err)
 	}
-	restoreOutput, err := enableSequences(out)
+	restoreOutput, err := enableEscapeSequences(out)
 	if err != nil {
 		return nil, errors.Join(err, term.Restore(int(in.Fd()), before))
 	}
@@ -55,19 +58,20 @@ func Open(in, out *os.File) (*Terminal, error) {
 	return t, nil
 }
 
-// Run runs cmd, which must hand its stdin and stdout to [Serve]. It returns as
-// cmd.Run does, and reads no key after that.
+// Run runs cmd, which must pass its stdin and stdout to [Serve]. It returns what cmd.Run would, and
+// reads no more keys after it has returned.
 func (t *Terminal) Run(cmd *exec.Cmd) error {
 	frames, err := cmd.StdinPipe()
 	if err != nil {
 		return err
 	}
-	stdout, stderr := t.screen.stream(), t.screen.stream()
+	stdout, stderr := t.screen.newWriter(), t.screen.newWriter()
 	cmd.Stdout = writerFunc(func(p []byte) (int, error) {
-		t.output.Store(true)
+		t.sawOutput.Store(true)
 		return stdout.Write(p)
 	})
-	cmd.Stderr = writerFunc(func(p []byte) (int, error) { // no pty has added the returns
+	// Stderr does not pass through the pty, so the carriage returns must be added here.
+	cmd.Stderr = writerFunc(func(p []byte) (int, error) {
 		_, err := stderr.Write(bytes.ReplaceAll(p, []byte("\n"), []byte("\r\n")))
 		return len(p), err
 	})
@@ -80,25 +84,28 @@ func (t *Terminal) Run(cmd *exec.Cmd) error {
 	defer sending.Wait()
 	defer stop()
 	first := t.size()
-	_ = writeFrame(frames, first.frame()) // Wait says why a command is gone
+	// If the command has already exited, Wait reports why.
+	_ = writeFrame(frames, first.frame())
 	sending.Go(func() { t.sendSizes(ctx, frames, first) })
 	sending.Go(func() {
 		t.sendKeys(ctx, frames)
-		_ = frames.Close() // a terminal that is gone hangs the program up
+		// If the user's terminal is gone, closing the pipe hangs up the program.
+		_ = frames.Close()
 	})
 	return cmd.Wait()
 }
 
-func (t *Terminal) size() size {
+// size returns the terminal's size, or 80 by 24 if that is unknown.
+func (t *Terminal) size() windowSize {
 	columns, rows, err := term.GetSize(int(t.out.Fd()))
 	if err != nil || columns == 0 || rows == 0 {
-		return size{columns: 80, rows: 24}
+		return windowSize{columns: 80, rows: 24}
 	}
-	return size{columns: uint16(columns), rows: uint16(rows)}
+	return windowSize{columns: uint16(columns), rows: uint16(rows)}
 }
 
-func (t *Terminal) sendSizes(ctx context.Context, frames io.Writer, sent size) {
-	for ticks := time.Tick(tick); ; {
+func (t *Terminal) sendSizes(ctx context.Context, frames io.Writer, sent windowSize) {
+	for ticks := time.Tick(pollInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -112,14 +119,14 @@ func (t *Terminal) sendSizes(ctx context.Context, frames io.Writer, sent size) {
 }
 
 func (t *Terminal) sendKeys(ctx context.Context, frames io.Writer) {
-	var keys keyFinder
+	var keys keyDetector
 	for buf := make([]byte, maxPayload); ctx.Err() == nil; {
 		n, err := readInput(ctx, t.in, buf)
 		if err != nil {
 			return
 		}
-		if n == 0 && keys.pause() || keys.find(buf[:n]) {
-			t.input.Store(true)
+		if n == 0 && keys.flush() || keys.feed(buf[:n]) {
+			t.sawInput.Store(true)
 		}
 		if n > 0 && writeFrame(frames, frame{keysFrame, buf[:n]}) != nil {
 			return
@@ -127,24 +134,24 @@ func (t *Terminal) sendKeys(ctx context.Context, frames io.Writer) {
 	}
 }
 
-// Activity reports what has happened since the last call. Input is a person's
-// keys, and not what a terminal sends by itself, which the program could provoke.
+// Activity reports whether there was input or output since the last call. Only a person's key presses
+// count as input. Replies from the terminal do not, because the program could provoke them.
 func (t *Terminal) Activity() (input, output bool) {
-	return t.input.Swap(false), t.output.Swap(false)
+	return t.sawInput.Swap(false), t.sawOutput.Swap(false)
 }
 
-// Show puts a notice in the title, which the program cannot change until Show
-// is called with "".
-func (t *Terminal) Show(notice string, ring bool) { t.screen.show(notice, ring) }
+// Show puts a notice in the window's title, and rings the bell if ring is set. The program cannot
+// change the title until the notice is cleared with "".
+func (t *Terminal) Show(notice string, ring bool) { t.screen.setNotice(notice, ring) }
 
-// Say prints a line between the program's output.
-func (t *Terminal) Say(line string) { t.screen.say(line) }
+// Say prints a line of Sandstile's own between the program's output.
+func (t *Terminal) Say(line string) { t.screen.printLine(line) }
 
-// Close restores the terminal's modes and title, however the program left them.
+// Close restores the terminal's modes and title, in whatever state the program left them.
 func (t *Terminal) Close() error { return t.close() }
 
-// Filter returns a writer that passes to w only what a Terminal would.
-func Filter(w io.Writer) io.Writer { return (&screen{out: w}).stream() }
+// Filter returns a writer that passes to w only the output that a [Terminal] would allow.
+func Filter(w io.Writer) io.Writer { return (&screen{out: w}).newWriter() }
 
 type writerFunc func([]byte) (int, error)
 

@@ -20,7 +20,7 @@ import (
 
 const scriptVariable = "TERMINAL_TEST_SCRIPT"
 
-// TestMain is also the container's end.
+// TestMain lets the test binary also act as the end in the container, when scriptVariable is set.
 func TestMain(m *testing.M) {
 	script, inside := os.LookupEnv(scriptVariable)
 	if !inside {
@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	var code int
 	var err error
 	if len(os.Args) == 1 {
-		code, err = Serve(os.Stdin, os.Stdout, exec.Command(os.Args[0], "sh", "-c", script)) //nolint:noctx // it is hung up
+		code, err = Serve(os.Stdin, os.Stdout, exec.Command(os.Args[0], "sh", "-c", script)) //nolint:noctx // SIGHUP ends it.
 	} else {
 		code, err = Foreground(os.Args[1:])
 	}
@@ -39,38 +39,38 @@ func TestMain(m *testing.M) {
 	os.Exit(code)
 }
 
-// insideEnv has this binary run script behind Serve.
-func insideEnv(t *testing.T, script string) []string {
+// childEnv returns the environment in which the test binary runs script under Serve.
+func childEnv(t *testing.T, script string) []string {
 	return []string{scriptVariable + "=" + script, "PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}
 }
 
-// A window is the terminal emulator's side of the user's terminal.
-type window struct {
+// A fakeEmulator plays the terminal emulator: it types keys into a Terminal and collects its output.
+type fakeEmulator struct {
 	pty
 	*Terminal
-	t     *testing.T
-	mu    sync.Mutex
-	shown []byte
+	t      *testing.T
+	mu     sync.Mutex
+	output []byte
 }
 
-func newWindow(t *testing.T) *window {
-	p, err := openPTY(size{columns: 100, rows: 30})
+func newFakeEmulator(t *testing.T) *fakeEmulator {
+	p, err := openPTY(windowSize{columns: 100, rows: 30})
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := &window{pty: p, t: t}
-	var showing sync.WaitGroup
-	showing.Go(func() {
+	w := &fakeEmulator{pty: p, t: t}
+	var copying sync.WaitGroup
+	copying.Go(func() {
 		_, _ = io.Copy(writerFunc(func(p []byte) (int, error) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
-			w.shown = append(w.shown, p...)
+			w.output = append(w.output, p...)
 			return len(p), nil
 		}), p.master)
 	})
 	t.Cleanup(func() {
 		p.hangUp()
-		showing.Wait()
+		copying.Wait()
 		_ = p.slave.Close()
 	})
 	if w.Terminal, err = Open(p.slave, p.slave); err != nil {
@@ -79,10 +79,10 @@ func newWindow(t *testing.T) *window {
 	return w
 }
 
-// start runs a script behind Serve, and returns a wait for its exit code.
-func (w *window) start(script string) func() int {
+// start runs a script under Serve, and returns a function that waits for its exit code.
+func (w *fakeEmulator) start(script string) func() int {
 	cmd := exec.CommandContext(w.t.Context(), os.Args[0])
-	cmd.Env = insideEnv(w.t, script)
+	cmd.Env = childEnv(w.t, script)
 	ended := make(chan error, 1)
 	go func() { ended <- w.Run(cmd) }()
 	return func() int {
@@ -93,34 +93,35 @@ func (w *window) start(script string) func() int {
 	}
 }
 
-func (w *window) press(keys string) {
+func (w *fakeEmulator) press(keys string) {
 	if _, err := w.master.WriteString(keys); err != nil {
 		w.t.Fatal(err)
 	}
 }
 
-// expect waits for want, and returns what was shown between the last one and it.
-func (w *window) expect(want string) (before string) {
+// expect waits until want is displayed, and returns the output between the previous match and this
+// one.
+func (w *fakeEmulator) expect(want string) (before string) {
 	w.t.Helper()
 	testnet.Eventually(w.t, strconv.Quote(want), func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		head, rest, found := bytes.Cut(w.shown, []byte(want))
+		skipped, rest, found := bytes.Cut(w.output, []byte(want))
 		if found {
-			before, w.shown = string(head), rest
+			before, w.output = string(skipped), rest
 		}
 		return found
 	})
 	return before
 }
 
-func TestSizeKeysAndExitCodeGetThrough(t *testing.T) {
-	w := newWindow(t)
+func TestRunForwardsSizeKeysAndExitCode(t *testing.T) {
+	w := newFakeEmulator(t)
 	wait := w.start(`stty size; read a; trap 'stty size; exit 7' WINCH; echo "got $a"; while :; do sleep 0.02; done`)
 	w.expect("30 100\r\n")
 	w.press("hé\x7fi\r")
 	w.expect("got hi\r\n")
-	if err := w.resize(size{columns: 61, rows: 17}); err != nil {
+	if err := w.resize(windowSize{columns: 61, rows: 17}); err != nil {
 		t.Fatal(err)
 	}
 	w.expect("17 61\r\n")
@@ -130,7 +131,7 @@ func TestSizeKeysAndExitCodeGetThrough(t *testing.T) {
 }
 
 func TestCtrlCInterruptsTheProgram(t *testing.T) {
-	w := newWindow(t)
+	w := newFakeEmulator(t)
 	wait := w.start(`echo ready; exec sleep 60`)
 	w.expect("ready")
 	w.press("\x03")
@@ -139,8 +140,8 @@ func TestCtrlCInterruptsTheProgram(t *testing.T) {
 	}
 }
 
-func TestAClosedWindowHangsTheProgramUp(t *testing.T) {
-	w := newWindow(t)
+func TestClosingTerminalHangsUpProgram(t *testing.T) {
+	w := newFakeEmulator(t)
 	wait := w.start(`echo ready; exec sleep 60`)
 	w.expect("ready")
 	w.hangUp()
@@ -149,12 +150,12 @@ func TestAClosedWindowHangsTheProgramUp(t *testing.T) {
 	}
 }
 
-func TestTheProgramDoesNotInheritAnIgnoredSignal(t *testing.T) {
+func TestProgramDoesNotInheritIgnoredSignals(t *testing.T) {
 	for name, want := range map[string]int{"HUP": 129, "INT": 130} {
 		t.Run(name, func(t *testing.T) {
 			cmd := exec.CommandContext(t.Context(), "sh", "-c", `trap '' "$1"; exec "$0"`, os.Args[0], name)
-			cmd.Env = insideEnv(t, "kill -"+name+" $$")
-			cmd.Stdin, _ = framed(t)
+			cmd.Env = childEnv(t, "kill -"+name+" $$")
+			cmd.Stdin, _ = newFrameInput(t)
 			if err := cmd.Run(); cmd.ProcessState.ExitCode() != want {
 				t.Errorf("got %v, want the exit code %d", err, want)
 			}
@@ -162,8 +163,8 @@ func TestTheProgramDoesNotInheritAnIgnoredSignal(t *testing.T) {
 	}
 }
 
-func TestANoticeKeepsTheTitleUntilItIsTakenAway(t *testing.T) {
-	w := newWindow(t)
+func TestNoticeStaysInTitleUntilCleared(t *testing.T) {
+	w := newFakeEmulator(t)
 	w.expect(pushTitle)
 	w.Show("first", false)
 	w.Show("", false)
@@ -182,8 +183,8 @@ func TestANoticeKeepsTheTitleUntilItIsTakenAway(t *testing.T) {
 	w.expect("\x1b]0;two\a")
 }
 
-func TestCloseTidiesUpAfterAProgramThatDied(t *testing.T) {
-	w := newWindow(t)
+func TestCloseRestoresTerminalAfterCrash(t *testing.T) {
+	w := newFakeEmulator(t)
 	if code := w.start(`printf '\033[?1049h\033[?25l\033[?1000h\033]52;c;half'; kill -9 $$`)(); code != 137 {
 		t.Errorf("the exit code is %d, want 137", code)
 	}
@@ -203,8 +204,8 @@ func TestCloseTidiesUpAfterAProgramThatDied(t *testing.T) {
 	}
 }
 
-func TestOnlyAPersonsKeysAreInput(t *testing.T) {
-	w := newWindow(t)
+func TestActivityCountsOnlyKeysAsInput(t *testing.T) {
+	w := newFakeEmulator(t)
 	wait := w.start(`stty raw -echo; echo ready; head -c 6 >/dev/null; echo answered; head -c 1 >/dev/null`)
 	w.expect("ready")
 	w.press("\x1b[1;1R")
@@ -222,29 +223,30 @@ func TestOnlyAPersonsKeysAreInput(t *testing.T) {
 	}
 }
 
-func TestStderrIsFilteredToo(t *testing.T) {
-	w := newWindow(t)
+func TestRunFiltersStderr(t *testing.T) {
+	w := newFakeEmulator(t)
 	if err := w.Run(exec.CommandContext(t.Context(), "sh", "-c", `printf 'a\033]52;c;x\007b\n' >&2`)); err != nil {
 		t.Fatal(err)
 	}
 	w.expect("ab\r\n")
 }
 
-// framed is an input that starts with a size, and stays open.
-func framed(t *testing.T) (io.Reader, *os.File) {
+// newFrameInput returns an input for Serve that starts with a size frame, and the pipe's open write
+// end.
+func newFrameInput(t *testing.T) (io.Reader, *os.File) {
 	in, frames, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _ = frames.Close(), in.Close() })
-	if err := writeFrame(frames, size{columns: 80, rows: 24}.frame()); err != nil {
+	if err := writeFrame(frames, windowSize{columns: 80, rows: 24}.frame()); err != nil {
 		t.Fatal(err)
 	}
 	return in, frames
 }
 
-func TestServeGivesAllOutputAndWaitsForNoChild(t *testing.T) {
-	in, _ := framed(t)
+func TestServeFlushesOutputWithoutWaitingForChildren(t *testing.T) {
+	in, _ := newFrameInput(t)
 	var out strings.Builder
 	code, err := Serve(in, &out, exec.CommandContext(t.Context(), "sh", "-c", `trap '' HUP; sleep 600 & echo $!; seq 30000`))
 	var child int
@@ -257,7 +259,7 @@ func TestServeGivesAllOutputAndWaitsForNoChild(t *testing.T) {
 }
 
 func TestServeHangsUpAProgramThatReadsNothing(t *testing.T) {
-	in, frames := framed(t)
+	in, frames := newFrameInput(t)
 	go func() {
 		defer frames.Close()
 		for range 100 {
@@ -269,11 +271,11 @@ func TestServeHangsUpAProgramThatReadsNothing(t *testing.T) {
 	}
 }
 
-func TestServeSaysWhyItCannotStart(t *testing.T) {
-	if _, err := Serve(strings.NewReader("plain text"), io.Discard, exec.CommandContext(t.Context(), "true")); !errors.Is(err, errNoFrame) {
+func TestServeReportsStartErrors(t *testing.T) {
+	if _, err := Serve(strings.NewReader("plain text"), io.Discard, exec.CommandContext(t.Context(), "true")); !errors.Is(err, errBadFrame) {
 		t.Errorf("without frames: got %v", err)
 	}
-	in, _ := framed(t)
+	in, _ := newFrameInput(t)
 	if _, err := Serve(in, io.Discard, exec.CommandContext(t.Context(), "no-such-program")); !errors.Is(err, exec.ErrNotFound) {
 		t.Errorf("without a program: got %v", err)
 	}
