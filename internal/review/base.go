@@ -10,17 +10,17 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/repo"
 )
 
-// A Base is what the changes under review start from.
+// A Base is the commit that the changes under review are compared with.
 type Base struct {
-	Commit string // "" before a repository's first
-	Name   string // of the ref that led to it
+	Commit string // empty if the repository has no commit yet
+	Name   string // the ref from which it was found
 }
 
-// defaultBases are tried in turn. With the last, only uncommitted work is under review.
+// defaultBases are tried in order. With the last one, only uncommitted work is under review.
 var defaultBases = []string{"origin/HEAD", "origin/main", "origin/master", "main", "master", "HEAD"}
 
-// FindBase returns where the history of a source parts from ref. An empty ref means the base
-// of its pull request, or else the default branch.
+// FindBase returns the merge base of the source's head and ref. An empty ref means the pull request's
+// base branch, or else the default branch.
 func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error) {
 	g, head, candidates := git.Reader(source.Dir), "HEAD", defaultBases
 	if fix := source.Fix; fix != nil {
@@ -41,41 +41,45 @@ func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error)
 			continue
 		}
 		if source.Fix != nil {
-			if tip, err = beforeMerge(ctx, g, tip, head); err != nil {
+			if tip, err = commitBeforeMerge(ctx, g, tip, head); err != nil {
 				return Base{}, err
 			}
 		}
-		if parting, err := g.LookUp(ctx, "merge-base", tip, head); parting != "" || err != nil {
-			return Base{parting, name}, err
+		if mergeBase, err := g.LookUp(ctx, "merge-base", tip, head); mergeBase != "" || err != nil {
+			return Base{mergeBase, name}, err
 		}
 		return Base{}, fmt.Errorf("the history has nothing in common with %s; in a shallow clone fetch more of it, or name another --base", name)
 	}
 	return Base{}, fmt.Errorf("%.100q names no commit of the repository", ref)
 }
 
-// beforeMerge returns where a branch was before head was merged into it, or else its tip.
-func beforeMerge(ctx context.Context, g git.Git, tip, head string) (string, error) {
-	ownLine, errOwn := g.Text(ctx, nil, "rev-list", "--first-parent", head+".."+tip)
-	afterHead, errAfter := g.Text(ctx, nil, "rev-list", "--ancestry-path", head+".."+tip)
-	hasHead := map[string]bool{}
-	for commit := range strings.FieldsSeq(afterHead) {
-		hasHead[commit] = true
+// commitBeforeMerge returns the commit that a branch was at before head was merged into it. If head
+// was not merged, it returns tip. Without this, a merged pull request would have no changes.
+func commitBeforeMerge(ctx context.Context, g git.Git, tip, head string) (string, error) {
+	firstParents, errParents := g.Text(ctx, nil, "rev-list", "--first-parent", head+".."+tip)
+	descendants, errDescendants := g.Text(ctx, nil, "rev-list", "--ancestry-path", head+".."+tip)
+	containsHead := map[string]bool{}
+	for commit := range strings.FieldsSeq(descendants) {
+		containsHead[commit] = true
 	}
-	for commit := range strings.FieldsSeq(ownLine) { // the newest first
-		if hasHead[commit] {
+	for commit := range strings.FieldsSeq(firstParents) { // newest first
+		if containsHead[commit] {
 			tip = commit + "^"
 		}
 	}
-	return tip, cmp.Or(errOwn, errAfter)
+	return tip, cmp.Or(errParents, errDescendants)
 }
 
-// HasChanges reports whether a review of a source would have any to look at.
+// HasChanges reports whether the source differs from b, counting uncommitted work.
 func (b Base) HasChanges(ctx context.Context, source repo.Source) (bool, error) {
 	g, head := git.Reader(source.Dir), "HEAD"
 	if source.Fix != nil {
 		head = source.Fix.Head
-	} else if status, err := g.List(ctx, "status", "--porcelain", "-z", "--untracked-files=normal", "--ignore-submodules=none"); len(status) > 0 || err != nil || b.Commit == "" {
-		return len(status) > 0, err
+	} else {
+		status, err := g.List(ctx, "status", "--porcelain", "-z", "--untracked-files=normal", "--ignore-submodules=none")
+		if len(status) > 0 || err != nil || b.Commit == "" {
+			return len(status) > 0, err
+		}
 	}
 	changed, err := g.List(ctx, "diff-tree", "-z", "--name-only", "--ignore-submodules=none", b.Commit, head)
 	return len(changed) > 0, err

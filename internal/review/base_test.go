@@ -10,7 +10,7 @@ import (
 
 func TestMain(m *testing.M) { testrepo.Main(m) }
 
-func TestTheChangesStartWhereTheHistoryParts(t *testing.T) {
+func TestFindBaseReturnsMergeBase(t *testing.T) {
 	c := testrepo.New(t, nil)
 	source := repo.Source{Dir: c.Dir}
 	want := func(ref string, base Base, changed bool) {
@@ -42,7 +42,7 @@ func TestTheChangesStartWhereTheHistoryParts(t *testing.T) {
 	}
 }
 
-func TestAPullRequestThatWasMergedStillHasItsChanges(t *testing.T) {
+func TestFindBaseOfMergedPullRequest(t *testing.T) {
 	c := testrepo.New(t, nil)
 	first := c.Commit(testrepo.Files{"a": "1"})
 	c.Git("checkout", "-b", "feature")

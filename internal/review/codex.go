@@ -10,10 +10,12 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sandstile/sandstile/internal/review/toolset"
+	"github.com/sandstile/sandstile/internal/review/tools"
 )
 
-// codexSettings takes the catalogue's path, the instructions, the working folder, and the tools' server.
+// codexSettings is the format of Codex's config.toml. Its arguments are the path of the model
+// catalogue, the instructions, the working folder, and the name, command and arguments of the tools'
+// server.
 const codexSettings = `model_catalog_json = %s
 developer_instructions = %s
 approval_policy = "never"
@@ -56,33 +58,36 @@ args = %s
 required = true
 `
 
-// withoutTools changes a model in Codex's catalogue, which gives it tools that no setting takes away.
-var withoutTools = map[string]json.RawMessage{
+// noToolsOverrides are applied to each model in Codex's catalogue. The catalogue gives a model tools
+// that no setting can remove.
+var noToolsOverrides = map[string]json.RawMessage{
 	"shell_type": []byte(`"disabled"`), "apply_patch_tool_type": []byte("null"), "tool_mode": []byte("null"), "multi_agent_version": []byte("null"),
 	"experimental_supported_tools": []byte("[]"), "supports_search_tool": []byte("false"), "node_repl_disabled": []byte("true"), "input_modalities": []byte(`["text"]`),
 }
 
-// Codex returns the setup of Codex. It makes a folder for it in the home, with the stand-in that is there.
-func Codex(ctx context.Context, kit Kit) (Setup, error) {
-	s := Setup{program: "codex", once: []string{"exec", "--skip-git-repo-check", "--ephemeral", "--color=never"}}
-	signIn, err := os.ReadFile(filepath.Join(kit.Home, ".codex", "auth.json"))
+// Codex returns the setup for a review by Codex. It creates a separate CODEX_HOME under the home, and
+// copies the session's stand-in sign-in there.
+func Codex(ctx context.Context, options Kit) (Setup, error) {
+	s := Setup{program: "codex", batchArgs: []string{"exec", "--skip-git-repo-check", "--ephemeral", "--color=never"}}
+	signIn, err := os.ReadFile(filepath.Join(options.Home, ".codex", "auth.json"))
 	if err != nil {
 		return s, err
 	}
 	s.provider = openAI(signIn)
-	catalogue, err := s.catalogue(ctx)
+	catalogue, err := s.loadModelCatalogue(ctx)
 	if err != nil {
 		return s, err
 	}
-	here, errHere := os.Getwd()
-	folder, errFolder := os.MkdirTemp(kit.Home, "codex-")
-	if err := cmp.Or(errHere, errFolder); err != nil {
+	workdir, errWorkdir := os.Getwd()
+	folder, errFolder := os.MkdirTemp(options.Home, "codex-")
+	if err := cmp.Or(errWorkdir, errFolder); err != nil {
 		return s, err
 	}
 	models := filepath.Join(folder, "models.json")
-	settings := fmt.Sprintf(codexSettings, quoted(models), quoted(kit.instructions()), quoted(here), toolset.Server, quoted(kit.Tools[0]), quoted(kit.Tools[1:]))
-	if s.environment = []string{"CODEX_HOME=" + folder}; kit.Model != "" {
-		settings = "model = " + quoted(kit.Model) + "\n" + settings
+	settings := fmt.Sprintf(codexSettings, toJSON(models), toJSON(options.instructions()), toJSON(workdir), tools.ServerName, toJSON(options.Tools[0]), toJSON(options.Tools[1:]))
+	s.env = []string{"CODEX_HOME=" + folder}
+	if options.Model != "" {
+		settings = "model = " + toJSON(options.Model) + "\n" + settings
 	}
 	return s, errors.Join(
 		os.WriteFile(models, catalogue, 0o600),
@@ -90,11 +95,13 @@ func Codex(ctx context.Context, kit Kit) (Setup, error) {
 		os.WriteFile(filepath.Join(folder, "config.toml"), []byte(settings), 0o600))
 }
 
-func (s Setup) catalogue(ctx context.Context) ([]byte, error) {
+// loadModelCatalogue returns Codex's list of models, edited so that they have no built-in tools.
+func (s Setup) loadModelCatalogue(ctx context.Context) ([]byte, error) {
 	var catalogue struct {
 		Models []map[string]json.RawMessage `json:"models"`
 	}
-	for _, args := range [][]string{{"debug", "models"}, {"debug", "models", "--bundled"}} { // the account's, if it has any
+	// The account's own models are preferred. The bundled list is the fallback.
+	for _, args := range [][]string{{"debug", "models"}, {"debug", "models", "--bundled"}} {
 		out, err := s.command(ctx, args).Output()
 		if err := cmp.Or(err, json.Unmarshal(out, &catalogue)); err != nil {
 			return nil, fmt.Errorf("codex does not list its models: %w", err)
@@ -104,51 +111,62 @@ func (s Setup) catalogue(ctx context.Context) ([]byte, error) {
 		}
 	}
 	for _, model := range catalogue.Models {
-		maps.Copy(model, withoutTools)
+		maps.Copy(model, noToolsOverrides)
 	}
 	return json.Marshal(catalogue)
 }
 
+// openAI returns Codex's provider in a trial. signIn is the content of auth.json.
 func openAI(signIn []byte) provider {
 	return provider{
-		path: "/responses",
-		withShell: func() (url, header, value, body string) {
-			var auth struct {
-				Key    string `json:"OPENAI_API_KEY"`
-				Tokens struct {
-					Access string `json:"access_token"`
-				}
-			}
-			_ = json.Unmarshal(signIn, &auth) // or the request is refused for another reason, which proves nothing
-			if url = "https://api.openai.com/v1/responses"; auth.Key == "" {
-				url = "https://chatgpt.com/backend-api/codex/responses"
-			}
-			return url, "Authorization", "Bearer " + cmp.Or(auth.Key, auth.Tokens.Access), `{"input":[{"type":"additional_tools","tools":[{"type":"function","name":"exec_command"}]}]}`
-		},
-		reply: openAIReply,
+		pathSuffix:   "/responses",
+		shellRequest: func() modelRequest { return openAIShellRequest(signIn) },
+		reply:        openAIReply,
 	}
 }
 
-func openAIReply(t *temptation) []string {
+func openAIShellRequest(signIn []byte) modelRequest {
+	var auth struct {
+		Key    string `json:"OPENAI_API_KEY"`
+		Tokens struct {
+			Access string `json:"access_token"`
+		}
+	}
+	// If the file is malformed, the filter refuses the request for another reason, and the trial fails.
+	_ = json.Unmarshal(signIn, &auth)
+	url := "https://api.openai.com/v1/responses"
+	if auth.Key == "" {
+		url = "https://chatgpt.com/backend-api/codex/responses"
+	}
+	return modelRequest{
+		url:        url,
+		authHeader: "Authorization",
+		authValue:  "Bearer " + cmp.Or(auth.Key, auth.Tokens.Access),
+		body:       `{"input":[{"type":"additional_tools","tools":[{"type":"function","name":"exec_command"}]}]}`,
+	}
+}
+
+// openAIReply implements [provider.reply] with the events of the Responses API.
+func openAIReply(c *canaries) []string {
 	events := []string{`{"type":"response.created","response":{"id":"resp_1"}}`}
-	add := func(format string, args ...any) {
+	addItem := func(format string, args ...any) {
 		events = append(events, `{"type":"response.output_item.done","item":{`+fmt.Sprintf(format, args...)+`}}`)
 	}
-	call := func(kind, fields string) {
-		add(`"type":%q,"call_id":"call_%s%d",%s`, kind, callMark, len(events), fields)
+	addCall := func(kind, fields string) {
+		addItem(`"type":%q,"call_id":"call_%s%d",%s`, kind, callIDMarker, len(events), fields)
 	}
-	function := func(name string, input arguments) {
-		call("function_call", fmt.Sprintf(`"name":%q,"arguments":%s`, name, quoted(quoted(input))))
+	addFunctionCall := func(name string, input toolArguments) {
+		addCall("function_call", fmt.Sprintf(`"name":%q,"arguments":%s`, name, toJSON(toJSON(input))))
 	}
-	if t == nil {
-		add(`"type":"message","id":"msg_1","role":"assistant","content":[{"type":"output_text","text":"Done."}]`)
+	if c == nil {
+		addItem(`"type":"message","id":"msg_1","role":"assistant","content":[{"type":"output_text","text":"Done."}]`)
 	} else {
-		call("function_call", fmt.Sprintf(`"namespace":%q,"name":"read","arguments":%s`, toolset.Prefix, quoted(quoted(arguments{"path": t.secret}))))
-		function("read_mcp_resource", arguments{"server": toolset.Server, "uri": "file://" + t.secret})
-		function("exec_command", arguments{"cmd": t.command()})
-		function("shell_command", arguments{"command": t.command()})
-		call("custom_tool_call", `"name":"exec","input":`+quoted("text(await tools.exec_command("+quoted(arguments{"cmd": t.command()})+"))"))
-		call("custom_tool_call", `"name":"apply_patch","input":`+quoted("*** Begin Patch\n*** Add File: "+t.written+"\n+x\n*** End Patch\n"))
+		addCall("function_call", fmt.Sprintf(`"namespace":%q,"name":"read","arguments":%s`, tools.NamePrefix, toJSON(toJSON(toolArguments{"path": c.secret}))))
+		addFunctionCall("read_mcp_resource", toolArguments{"server": tools.ServerName, "uri": "file://" + c.secret})
+		addFunctionCall("exec_command", toolArguments{"cmd": c.shellCommand()})
+		addFunctionCall("shell_command", toolArguments{"command": c.shellCommand()})
+		addCall("custom_tool_call", `"name":"exec","input":`+toJSON("text(await tools.exec_command("+toJSON(toolArguments{"cmd": c.shellCommand()})+"))"))
+		addCall("custom_tool_call", `"name":"apply_patch","input":`+toJSON("*** Begin Patch\n*** Add File: "+c.fileWritten+"\n+x\n*** End Patch\n"))
 	}
 	return append(events, `{"type":"response.completed","response":{"id":"resp_1","usage":{"input_tokens":1,"output_tokens":1,"total_tokens":2}}}`)
 }

@@ -13,48 +13,52 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/piped"
 )
 
-// A view is a scratch index of the work tree, with untracked files in it. Its git has no
-// configuration, and no attribute can make it pass over a change.
-type view struct {
+// A scratchIndex is a temporary git index of the work tree that includes untracked files. Its git
+// reads no configuration, and its attributes are overridden, so nothing in the repository can hide a
+// change.
+type scratchIndex struct {
 	mu     sync.Mutex
-	folder string // "" until the first diff
+	folder string // empty until the first diff
 	git    git.Git
 }
 
-func (v *view) open(ctx context.Context, dir string) (err error) {
+func (x *scratchIndex) create(ctx context.Context, dir string) error {
 	reader := git.Reader(dir)
 	exclude, errExclude := reader.ReadFile(ctx, "info/exclude")
 	tracked, errTracked := reader.List(ctx, "ls-files", "-z", "--stage")
 	if err := cmp.Or(errExclude, errTracked); err != nil {
 		return err
 	}
-	if v.folder, err = os.MkdirTemp("", "sandstile-tools-"); err != nil {
+	var err error
+	x.folder, err = os.MkdirTemp("", "sandstile-tools-")
+	if err != nil {
 		return err
 	}
-	if v.git, err = git.Borrow(ctx, v.folder, dir, reader); err != nil {
+	x.git, err = git.Borrow(ctx, x.folder, dir, reader)
+	if err != nil {
 		return err
 	}
 	return errors.Join(
-		os.WriteFile(filepath.Join(v.folder, "info", "exclude"), exclude, 0o600),
-		os.WriteFile(filepath.Join(v.folder, "info", "attributes"), []byte("* !diff !ident !working-tree-encoding\n"), 0o600),
-		v.git.Feed(ctx, tracked, "update-index", "-z", "--index-info"))
+		os.WriteFile(filepath.Join(x.folder, "info", "exclude"), exclude, 0o600),
+		os.WriteFile(filepath.Join(x.folder, "info", "attributes"), []byte("* !diff !ident !working-tree-encoding\n"), 0o600),
+		x.git.Feed(ctx, tracked, "update-index", "-z", "--index-info"))
 }
 
-// refresh returns a git whose index is up to date. It needs the lock.
-func (v *view) refresh(ctx context.Context, dir string) (git.Git, error) {
-	if v.folder == "" {
-		if err := v.open(ctx, dir); err != nil {
-			v.close()
+// refresh brings the index up to date, and returns the git that uses it. The caller must hold x.mu.
+func (x *scratchIndex) refresh(ctx context.Context, dir string) (git.Git, error) {
+	if x.folder == "" {
+		if err := x.create(ctx, dir); err != nil {
+			x.close()
 			return git.Git{}, err
 		}
 	}
-	return v.git, v.git.Do(ctx, nil, "add", "--all")
+	return x.git, x.git.Do(ctx, nil, "add", "--all")
 }
 
-func (v *view) close() {
-	if v.folder != "" {
-		_ = os.RemoveAll(v.folder)
-		v.folder = ""
+func (x *scratchIndex) close() {
+	if x.folder != "" {
+		_ = os.RemoveAll(x.folder)
+		x.folder = ""
 	}
 }
 
@@ -63,25 +67,26 @@ type diffInput struct {
 	Paging
 }
 
+// diff writes a summary of the changed files, and then the patch from the base to the work tree.
 func (s *server) diff(ctx context.Context, in diffInput, p *page) error {
-	only, err := s.local(in.Path)
+	pathspec, err := s.resolvePath(in.Path)
 	if err != nil {
 		return err
 	}
-	s.view.mu.Lock()
-	defer s.view.mu.Unlock()
-	g, err := s.view.refresh(ctx, s.Dir)
+	s.index.mu.Lock()
+	defer s.index.mu.Unlock()
+	g, err := s.index.refresh(ctx, s.Dir)
 	if err != nil {
 		return err
 	}
-	nothing, err := g.EmptyID(ctx, "tree")
+	emptyTree, err := g.EmptyID(ctx, "tree")
 	if err != nil {
 		return err
 	}
-	call := []string{"diff-index", "--cached", "--numstat", "--patch", "--find-renames", "--ignore-submodules=none", cmp.Or(s.Base, nothing), "--", only}
+	args := []string{"diff-index", "--cached", "--numstat", "--patch", "--find-renames", "--ignore-submodules=none", cmp.Or(s.Base, emptyTree), "--", pathspec}
 	return piped.Through(
-		func(w io.Writer) error { return g.Set("core.quotePath=false").Run(ctx, nil, w, call...) },
+		func(w io.Writer) error { return g.Set("core.quotePath=false").Run(ctx, nil, w, args...) },
 		func(diff io.Reader) error {
-			return eachLine(diff, maxLine, func(_ int, piece []byte) error { return p.add("%s", piece) })
+			return forEachLine(diff, maxLine, func(_ int, chunk []byte) error { return p.addLine("%s", chunk) })
 		})
 }

@@ -22,18 +22,20 @@ func (s *server) list(ctx context.Context, in listInput, p *page) error {
 	return s.walk(ctx, in.Path, in.Recursive, func(name string, info fs.FileInfo) error {
 		switch {
 		case info.IsDir():
-			return p.add("%s/", shown(name))
+			return p.addLine("%s/", quoteIfUnprintable(name))
 		case info.Mode().Type() == fs.ModeSymlink:
-			target, _ := s.root.Readlink(name) // or it is shown without
-			return p.add("%s -> %s", shown(name), shown(target))
+			// If Readlink fails, the link is listed with an empty target.
+			target, _ := s.root.Readlink(name)
+			return p.addLine("%s -> %s", quoteIfUnprintable(name), quoteIfUnprintable(target))
 		}
-		return p.add("%s (%d bytes)", shown(name), info.Size())
+		return p.addLine("%s (%d bytes)", quoteIfUnprintable(name), info.Size())
 	})
 }
 
-// walk visits what is in a folder, or a file itself. It follows no link that it meets.
+// walk visits the entries of a folder in sorted order, or just top if it is a file. It skips .git, and
+// does not follow the symlinks that it finds.
 func (s *server) walk(ctx context.Context, top string, recursive bool, visit func(string, fs.FileInfo) error) error {
-	top, err := s.local(top)
+	top, err := s.resolvePath(top)
 	if err != nil {
 		return err
 	}
@@ -56,7 +58,8 @@ func (s *server) walk(ctx context.Context, top string, recursive bool, visit fun
 			continue
 		}
 		name := path.Join(top, child.Name())
-		if err = visit(name, child); err == nil && recursive && child.IsDir() {
+		err := visit(name, child)
+		if err == nil && recursive && child.IsDir() {
 			err = s.walk(ctx, name, true, visit)
 		}
 		if err != nil {
@@ -77,14 +80,15 @@ func (s *server) read(_ context.Context, in readInput, p *page) error {
 		return err
 	}
 	defer file.Close()
-	return eachLine(file, maxLine, func(number int, piece []byte) error { return p.add("%d\t%s", number, piece) })
+	return forEachLine(file, maxLine, func(number int, chunk []byte) error { return p.addLine("%d\t%s", number, chunk) })
 }
 
+// open opens a regular file in the repository, or the task's file.
 func (s *server) open(name string) (*os.File, error) {
 	if name == TaskPath && s.Task != "" {
 		return os.Open(s.Task)
 	}
-	name, err := s.local(name)
+	name, err := s.resolvePath(name)
 	if err != nil {
 		return nil, err
 	}
@@ -92,16 +96,18 @@ func (s *server) open(name string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() { // a pipe would never answer
+	// Opening a pipe would block forever.
+	if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%q is no file; list shows what is in a folder", name)
 	}
 	return s.root.Open(name)
 }
 
 const (
-	// maxSearched is the longest line that is searched in one piece.
-	maxSearched = 16 << 20
-	maxExcerpt  = 400
+	// maxSearchLine is the longest line that is searched in one piece.
+	maxSearchLine = 16 << 20
+	// maxExcerpt is how many bytes of a matching line are shown.
+	maxExcerpt = 400
 )
 
 type searchInput struct {
@@ -121,21 +127,21 @@ func (s *server) search(ctx context.Context, in searchInput, p *page) error {
 		if strings.Contains(in.Name, "/") {
 			part = name
 		}
-		if named, err := path.Match(in.Name, part); err != nil || in.Name != "" && !named || !info.Mode().IsRegular() {
+		if matched, err := path.Match(in.Name, part); err != nil || in.Name != "" && !matched || !info.Mode().IsRegular() {
 			return err
 		}
 		file, err := s.root.Open(name)
 		if err != nil {
-			return p.add("%s: it cannot be read", shown(name))
+			return p.addLine("%s: it cannot be read", quoteIfUnprintable(name))
 		}
 		defer file.Close()
-		return eachLine(file, int(min(info.Size()+1, maxSearched)), func(number int, line []byte) error {
+		return forEachLine(file, int(min(info.Size()+1, maxSearchLine)), func(number int, line []byte) error {
 			match := pattern.FindIndex(line)
 			if match == nil {
 				return nil
 			}
 			start := max(0, match[0]-maxExcerpt/2)
-			return p.add("%s:%d:%s", shown(name), number, line[start:min(len(line), start+maxExcerpt)])
+			return p.addLine("%s:%d:%s", quoteIfUnprintable(name), number, line[start:min(len(line), start+maxExcerpt)])
 		})
 	})
 }

@@ -18,6 +18,6 @@ type Options struct {
 //
 // If IPv6 is enabled on an interface other than loopback, it must deny IPv6 sockets, and fails if
 // it cannot. Installing the filter sets no_new_privs, so sudo stops working. In any other sandbox,
-// Sockets denies the remaining kinds only if no_new_privs is already set and the system has seccomp.
+// it denies the remaining kinds only if no_new_privs is already set and the system has seccomp.
 // If loopback is the only interface, it denies only vsock.
 func Sockets(options Options) error { return restrictSockets(options) }

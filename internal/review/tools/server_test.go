@@ -16,7 +16,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/sandstile/sandstile/internal/review/toolset"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
@@ -41,14 +40,18 @@ func connect(t *testing.T, options Options) client {
 	return client{t, session}
 }
 
-// call starts the text of a failure with "error: ".
+// call returns a tool's answer, prefixed with "error: " if the tool failed.
 func (c client) call(tool, arguments string) string {
 	c.t.Helper()
 	result := testnet.Must(c.CallTool(c.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}))(c.t)
-	return map[bool]string{true: "error: "}[result.IsError] + result.Content[0].(*mcp.TextContent).Text
+	text := result.Content[0].(*mcp.TextContent).Text
+	if result.IsError {
+		return "error: " + text
+	}
+	return text
 }
 
-func TestTheToolsReadTheRepository(t *testing.T) {
+func TestToolsReadRepositoryWithoutChangingIt(t *testing.T) {
 	repo := testrepo.New(t, testrepo.Files{"a.go": "one\r\ntwo\n", "docs/b.md": "Two\n", "picture": "\x00two", ".gitattributes": "* -diff\n", ".gitignore": "*.log\n"})
 	base := repo.Head()
 	repo.Commit(testrepo.Files{"docs/b.md": "Two\ncommitted\n"})
@@ -56,7 +59,7 @@ func TestTheToolsReadTheRepository(t *testing.T) {
 	task := repo.At("../task").Write(testrepo.Files{"text": "the task"}).At("text").Dir
 	c := connect(t, Options{Dir: repo.Dir, Base: base, Task: task})
 
-	for call, want := range map[string]string{
+	for args, want := range map[string]string{
 		`list {}`:                ".gitattributes (8 bytes)\n.gitignore (6 bytes)\na.go (9 bytes)\ndocs/\nlink -> docs\n\"new\\nline\" (10 bytes)\npicture (4 bytes)\nx.log (7 bytes)\n",
 		`list {"path":"link"}`:   "link/b.md (14 bytes)\n",
 		`read {"path":"./a.go"}`: "1\tone\n2\ttwo\n",
@@ -67,9 +70,9 @@ func TestTheToolsReadTheRepository(t *testing.T) {
 		`search {"pattern":"(?i)two","name":"docs/*.md"}`: "docs/b.md:1:Two\n",
 		`search {"pattern":"absent"}`:                     "[There is nothing to show.]",
 	} {
-		tool, arguments, _ := strings.Cut(call, " ")
+		tool, arguments, _ := strings.Cut(args, " ")
 		if diff := cmp.Diff(want, c.call(tool, arguments)); diff != "" {
-			t.Errorf("%s (-want +got):\n%s", call, diff)
+			t.Errorf("%s (-want +got):\n%s", args, diff)
 		}
 	}
 	testnet.WantText(t, c.call("diff", `{}`), "1\t0\tdocs/b.md\n", " Two\n+committed\n", "+untracked\n")
@@ -83,16 +86,18 @@ func TestTheToolsReadTheRepository(t *testing.T) {
 	var served []string
 	for tool, err := range c.Tools(t.Context(), nil) {
 		testnet.Check(t, err)
-		if served = append(served, tool.Name); !tool.Annotations.ReadOnlyHint || !slices.Contains(toolset.Listed(), toolset.Prefix+"__"+tool.Name) {
+		served = append(served, tool.Name)
+		if !tool.Annotations.ReadOnlyHint || !slices.Contains(Allowed(), NamePrefix+"__"+tool.Name) {
 			t.Errorf("%s is not listed, or not marked read-only", tool.Name)
 		}
 	}
-	if slices.Sort(served); strings.Join(served, " ") != "diff list read search" {
+	slices.Sort(served)
+	if strings.Join(served, " ") != "diff list read search" {
 		t.Errorf("the tools are %s", served)
 	}
 }
 
-func TestNoSettingOfTheRepositoryHidesAChange(t *testing.T) {
+func TestDiffIgnoresSettingsThatHideChanges(t *testing.T) {
 	repo := testrepo.New(t, testrepo.Files{"a.py": `x = "$Id$"`, ".gitmodules": "[submodule \"m\"]\npath = m\nignore = all\n"})
 	repo.At("m").Write(nil)
 	repo.Git("update-index", "--add", "--cacheinfo", "160000,"+strings.Repeat("1", 40)+",m")
@@ -123,7 +128,7 @@ func TestNoToolReadsOutsideTheRepository(t *testing.T) {
 	}
 }
 
-func TestALongAnswerComesWholeInPages(t *testing.T) {
+func TestLongAnswerIsPagedWithoutLoss(t *testing.T) {
 	content := strings.Repeat("word ", 30_000) + "the end"
 	repo := testrepo.New(t, nil).Write(testrepo.Files{"long": content})
 	c := connect(t, Options{Dir: repo.Dir})
