@@ -1,5 +1,7 @@
-// Package agentargs reads the command lines of Claude Code and Codex, so that a resume can
-// repeat an agent's flags without its first prompt.
+// Package agentargs parses the command lines of Claude Code and Codex, so that a resumed session can
+// repeat the agent's flags without repeating its first prompt.
+//
+// Start reading at [Grammar.Resume]. The flags of each agent are listed in grammar.go.
 package agentargs
 
 import (
@@ -8,10 +10,10 @@ import (
 	"unicode"
 )
 
-// A flag is one flag with its values, as the user wrote them.
+// A flag is one flag together with its values.
 type flag struct {
-	name  string
-	words []string
+	name  string   // its first name in the grammar
+	words []string // the arguments as the user wrote them
 }
 
 type flags []flag
@@ -20,8 +22,8 @@ func (list flags) has(names ...string) bool {
 	return slices.ContainsFunc(list, func(f flag) bool { return slices.Contains(names, f.name) })
 }
 
-// split returns the flags that have one of the names, and the others.
-func (list flags) split(names ...string) (named, others flags) {
+// partition separates the flags that have one of the names from the others.
+func (list flags) partition(names ...string) (named, others flags) {
 	for _, f := range list {
 		if slices.Contains(names, f.name) {
 			named = append(named, f)
@@ -39,13 +41,13 @@ func (list flags) words() (words []string) {
 	return words
 }
 
-// A commandLine is an agent's arguments, taken apart.
+// A commandLine is an agent's parsed arguments.
 type commandLine struct {
-	flags    flags
-	exec     bool     // it has Codex's exec, or review, which implies that
-	selector string   // a subcommand that chooses a conversation
-	operands []string // the prompt, and before it what the selector takes
-	other    bool     // it has a subcommand that holds no conversation, and was read no further
+	flags        flags
+	exec         bool     // whether it has Codex's exec, or review, which implies exec
+	selector     string   // the subcommand that selects a conversation, if any
+	operands     []string // the selector's argument, if any, and the prompt
+	otherCommand bool     // whether it has one of Grammar.otherCommands, where parsing stops
 }
 
 func isFlag(word string) bool { return len(word) > 1 && word[0] == '-' }
@@ -59,15 +61,15 @@ func (g *Grammar) parse(args []string) (c commandLine) {
 			c.operands = append(c.operands, rest...)
 			return c
 		case isFlag(word):
-			var read flags
-			read, rest = g.readFlags(word, rest, len(c.operands) > 0)
-			c.flags = append(c.flags, read...)
+			var parsed flags
+			parsed, rest = g.readFlags(word, rest, len(c.operands) > 0)
+			c.flags = append(c.flags, parsed...)
 		case mayBeCommand && !c.exec && g == Codex && (word == "exec" || word == "e"):
 			c.exec = true
-		case mayBeCommand && slices.Contains(g.selectorCmds, word):
+		case mayBeCommand && slices.Contains(g.selectorCommands, word):
 			c.selector, c.exec = word, c.exec || word == "review"
-		case mayBeCommand && !c.exec && slices.Contains(g.otherCmds, word):
-			return commandLine{other: true}
+		case mayBeCommand && !c.exec && slices.Contains(g.otherCommands, word):
+			return commandLine{otherCommand: true}
 		default:
 			c.operands = append(c.operands, word)
 		}
@@ -76,54 +78,57 @@ func (g *Grammar) parse(args []string) (c commandLine) {
 	return c
 }
 
-// readFlags reads the flags in one word, which may be several short ones, and takes their values from rest.
-func (g *Grammar) readFlags(word string, rest []string, hasPrompt bool) (read flags, _ []string) {
+// readFlags parses one argument, which may combine several short flags, and takes the values from
+// rest. It also returns what remains of rest.
+func (g *Grammar) readFlags(word string, rest []string, hasPrompt bool) (parsed flags, _ []string) {
 	written, _, attached := strings.Cut(word, "=")
 	for !strings.HasPrefix(word, "--") && len(word) > 2 {
-		name, takes := g.lookUp(word[:2])
-		if takes != noValue || word[2] == '-' {
+		name, flagArity := g.lookup(word[:2])
+		if flagArity != noValue || word[2] == '-' {
 			written, attached = word[:2], true
 			break
 		}
-		read, word = append(read, flag{name, []string{word[:2]}}), "-"+word[2:]
+		parsed = append(parsed, flag{name, []string{word[:2]}})
+		word = "-" + word[2:]
 		written, attached = word, false
 	}
-	name, takes := g.lookUp(written)
-	plain := slices.IndexFunc(rest, isFlag) // how many words come before the next flag
-	if plain < 0 {
-		plain = len(rest)
+	name, flagArity := g.lookup(written)
+	nonFlags := slices.IndexFunc(rest, isFlag) // number of arguments before the next flag
+	if nonFlags < 0 {
+		nonFlags = len(rest)
 	}
 	var count int
 	switch {
 	case attached:
-	case takes == oneValue:
+	case flagArity == oneValue:
 		count = min(1, len(rest))
-	case takes == manyValues:
-		count = min(max(1, plain), len(rest))
-	case takes == optionalValue:
-		count = min(1, plain)
-	case takes == unknownFlag && plain > 0 && g.looksLikeAValue(rest, hasPrompt):
+	case flagArity == manyValues:
+		count = min(max(1, nonFlags), len(rest))
+	case flagArity == optionalValue:
+		count = min(1, nonFlags)
+	case flagArity == unknownFlag && nonFlags > 0 && g.looksLikeAValue(rest, hasPrompt):
 		count = 1
 	}
-	return append(read, flag{name, append([]string{word}, rest[:count]...)}), rest[count:]
+	return append(parsed, flag{name, append([]string{word}, rest[:count]...)}), rest[count:]
 }
 
-// whole parts the flags from one that lacks its value, and would take whatever came after it.
-func (g *Grammar) whole(list flags) (whole, lacking flags) {
+// splitIncomplete separates out the flags that lack a required value. If such a flag were repeated, it
+// would consume the argument after it.
+func (g *Grammar) splitIncomplete(list flags) (complete, incomplete flags) {
 	for _, f := range list {
-		if _, takes := g.lookUp(f.words[0]); len(f.words) == 1 && (takes == oneValue || takes == manyValues) {
-			lacking = append(lacking, f)
+		if _, flagArity := g.lookup(f.words[0]); len(f.words) == 1 && (flagArity == oneValue || flagArity == manyValues) {
+			incomplete = append(incomplete, f)
 		} else {
-			whole = append(whole, f)
+			complete = append(complete, f)
 		}
 	}
-	return whole, lacking
+	return complete, incomplete
 }
 
-// looksLikeAValue guesses for the word after a flag that only a newer agent knows. It is no value
-// if it is a subcommand, or if it has a space in it and nothing else could be the prompt.
+// looksLikeAValue guesses whether the argument after an unknown flag is that flag's value. It is not
+// if it is a subcommand, or if it contains a space and nothing else could be the prompt.
 func (g *Grammar) looksLikeAValue(rest []string, hasPrompt bool) bool {
-	if g == Codex && (rest[0] == "exec" || slices.Contains(g.selectorCmds, rest[0])) {
+	if g == Codex && (rest[0] == "exec" || slices.Contains(g.selectorCommands, rest[0])) {
 		return false
 	}
 	return hasPrompt || !strings.ContainsFunc(rest[0], unicode.IsSpace) || slices.Contains(rest, "--") || len(rest) > 1 && !isFlag(rest[1])

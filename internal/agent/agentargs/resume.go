@@ -2,27 +2,31 @@ package agentargs
 
 import "slices"
 
-// A Resume is what decides an agent's arguments when its session goes on.
+// Resume holds everything that determines an agent's arguments when its session is resumed.
 type Resume struct {
-	Earlier []string // those of the run, or what the last resume kept
-	New     []string
+	Earlier []string // the first run's arguments, or the ones saved by the last resume
+	New     []string // the arguments given to this resume
 
-	Unattended bool
+	Unattended bool // whether nobody is there to answer the agent's questions
 	OnTerminal bool
 
 	HasConversation bool
-	ConversationID  string // Claude Code's, whose --continue would pass over one that --print began
-	LostWorktrees   bool   // the session's worktrees were stored as plain files
+	// ConversationID is the id of Claude Code's latest conversation. It is needed because --continue
+	// skips conversations that were started with --print.
+	ConversationID string
+	// LostWorktrees is set if the session's git worktrees were stored as ordinary files.
+	LostWorktrees bool
 }
 
-// A Result is a resumed agent's arguments.
+// A Result holds the arguments for a resumed agent.
 type Result struct {
 	Args    []string
-	Kept    []string // the next resume's Earlier
+	Kept    []string // the arguments to save for the next resume
 	LeftOut []Omission
 }
 
-// An Omission is a part of the earlier arguments that is not repeated, other than the prompt.
+// An Omission is a part of the previous arguments that is not repeated, with the reason for the user.
+// The prompt is never repeated, and is not reported.
 type Omission struct {
 	Args   []string
 	Reason string
@@ -34,117 +38,126 @@ func (r *Result) omit(words []string, reason string) {
 	}
 }
 
-// ClaudeUnattended are the flags for a Claude Code whose questions nobody could answer. The sandbox is what confines it.
+// ClaudeUnattended are the flags for running Claude Code with nobody to answer its permission
+// questions. Skipping those is safe because the sandbox confines it.
 var ClaudeUnattended = []string{"--print", "--dangerously-skip-permissions"}
 
-// Resume repeats the earlier flags, adds the new arguments, and has the agent go on with its conversation.
-func (g *Grammar) Resume(how Resume) (r Result) {
-	earlier, fresh := g.parse(how.Earlier), g.parse(how.New)
-	if fresh.other {
-		return Result{Args: how.New, Kept: how.Earlier}
+// Resume returns arguments that repeat the previous flags, add the new arguments, and make the agent
+// continue its conversation.
+func (g *Grammar) Resume(opts Resume) (r Result) {
+	previous, added := g.parse(opts.Earlier), g.parse(opts.New)
+	if added.otherCommand {
+		return Result{Args: opts.New, Kept: opts.Earlier}
 	}
-	kept := g.keep(&r, how, earlier, fresh)
-	_, lasting := fresh.flags.split(slices.Concat(g.selectors, g.forOneRun)...)
-	lasting, _ = g.whole(lasting)
-	if earlier.exec || fresh.exec {
+	repeated := g.flagsToRepeat(&r, opts, previous, added)
+	_, persistent := added.flags.partition(slices.Concat(g.selectors, g.singleRun)...)
+	persistent, _ = g.splitIncomplete(persistent)
+	if previous.exec || added.exec {
 		r.Kept = []string{"exec"}
 	}
-	r.Kept = slices.Concat(r.Kept, kept.words(), lasting.words(), []string{"--"}) // which says that no word before it is a prompt
+	// The final "--" tells the next resume that none of the saved arguments is a prompt.
+	r.Kept = slices.Concat(r.Kept, repeated.words(), persistent.words(), []string{"--"})
 
-	wasBatch := earlier.exec || kept.has("--print")
-	batch := how.Unattended || fresh.exec || fresh.flags.has("--print") || wasBatch && (len(fresh.operands) > 0 || !how.OnTerminal)
-	if !batch && how.OnTerminal {
-		var unfit flags
-		unfit, kept = kept.split(g.batchOnly...)
-		words := unfit.words()
-		if earlier.exec {
+	wasBatch := previous.exec || repeated.has("--print")
+	batch := opts.Unattended || added.exec || added.flags.has("--print") || wasBatch && (len(added.operands) > 0 || !opts.OnTerminal)
+	if !batch && opts.OnTerminal {
+		var batchFlags flags
+		batchFlags, repeated = repeated.partition(g.batchOnly...)
+		words := batchFlags.words()
+		if previous.exec {
 			words = slices.Insert(words, 0, "exec")
 		}
 		r.omit(words, "the agent is interactive this time")
 	}
 	if g == Codex {
-		r.resumeCodex(how, kept, fresh, batch)
+		r.resumeCodex(opts, repeated, added, batch)
 	} else {
-		r.resumeClaude(how, kept, fresh)
+		r.resumeClaude(opts, repeated, added)
 	}
-	if len(fresh.operands) > 0 {
-		r.Args = slices.Concat(r.Args, []string{"--"}, fresh.operands) // or a flag with many values would take the prompt
+	if len(added.operands) > 0 {
+		// Without "--", a flag that takes many values would consume the prompt.
+		r.Args = slices.Concat(r.Args, []string{"--"}, added.operands)
 	}
 	return r
 }
 
-// keep returns the earlier flags that still hold.
-func (g *Grammar) keep(r *Result, how Resume, earlier, fresh commandLine) (kept flags) {
-	spent, rest := earlier.flags.split(slices.Concat(g.selectors, g.forOneRun)...)
-	words := spent.words()
-	if earlier.other {
-		words = how.Earlier
-	} else if earlier.selector != "" {
-		words = slices.Insert(words, 0, earlier.selector)
+// flagsToRepeat returns the previous flags that still apply, and records the others in r.
+func (g *Grammar) flagsToRepeat(r *Result, opts Resume, previous, added commandLine) (repeated flags) {
+	dropped, rest := previous.flags.partition(slices.Concat(g.selectors, g.singleRun)...)
+	words := dropped.words()
+	if previous.otherCommand {
+		words = opts.Earlier
+	} else if previous.selector != "" {
+		words = slices.Insert(words, 0, previous.selector)
 	}
 	r.omit(words, "that was for one run")
-	if how.LostWorktrees {
-		spent, rest = rest.split("--worktree", "--tmux")
-		r.omit(spent.words(), "this session's worktrees were stored as plain files")
+	if opts.LostWorktrees {
+		dropped, rest = rest.partition("--worktree", "--tmux")
+		r.omit(dropped.words(), "this session's worktrees were stored as plain files")
 	}
-	rest, lacking := g.whole(rest)
-	r.omit(lacking.words(), "it has no value")
+	rest, incomplete := g.splitIncomplete(rest)
+	r.omit(incomplete.words(), "it has no value")
 	var replaced flags
 	for _, f := range rest {
-		switch i := slices.IndexFunc(fresh.flags, func(later flag) bool { return g.replaces(later, f) }); {
+		switch i := slices.IndexFunc(added.flags, func(newer flag) bool { return g.replaces(newer, f) }); {
 		case i < 0:
-			kept = append(kept, f)
-		case !slices.Equal(fresh.flags[i].words, f.words):
+			repeated = append(repeated, f)
+		case !slices.Equal(added.flags[i].words, f.words):
 			replaced = append(replaced, f)
 		}
 	}
 	r.omit(replaced.words(), "a new argument takes its place")
-	return kept
+	return repeated
 }
 
-const backToWorktree = "that would make another worktree, and the conversation has one"
+const reasonHasWorktree = "that would make another worktree, and the conversation has one"
 
-func (r *Result) resumeClaude(how Resume, kept flags, fresh commandLine) {
-	if how.Unattended {
+func (r *Result) resumeClaude(opts Resume, repeated flags, added commandLine) {
+	if opts.Unattended {
 		r.Args = slices.Clone(ClaudeUnattended)
 	}
-	if how.ConversationID != "" && !fresh.flags.has(Claude.selectors...) {
-		r.Args = append(r.Args, "--resume", how.ConversationID)
+	if opts.ConversationID != "" && !added.flags.has(Claude.selectors...) {
+		r.Args = append(r.Args, "--resume", opts.ConversationID)
 	}
-	if worktree, _ := kept.split("--worktree"); how.ConversationID != "" && (slices.Equal(worktree.words(), []string{"--worktree"}) || slices.Equal(worktree.words(), []string{"-w"})) {
-		worktree, kept = kept.split("--worktree", "--tmux")
-		r.omit(worktree.words(), backToWorktree)
+	// A --worktree without a name would create a new worktree on every run.
+	worktree, _ := repeated.partition("--worktree")
+	unnamed := slices.Equal(worktree.words(), []string{"--worktree"}) || slices.Equal(worktree.words(), []string{"-w"})
+	if opts.ConversationID != "" && unnamed {
+		worktree, repeated = repeated.partition("--worktree", "--tmux")
+		r.omit(worktree.words(), reasonHasWorktree)
 	}
-	r.Args = slices.Concat(r.Args, kept.words(), fresh.flags.words())
+	r.Args = slices.Concat(r.Args, repeated.words(), added.flags.words())
 }
 
-func (r *Result) resumeCodex(how Resume, kept flags, fresh commandLine, batch bool) {
+func (r *Result) resumeCodex(opts Resume, repeated flags, added commandLine, batch bool) {
 	var selector []string
 	switch {
-	case fresh.selector != "":
-		selector = []string{fresh.selector}
-	case how.HasConversation:
+	case added.selector != "":
+		selector = []string{added.selector}
+	case opts.HasConversation:
 		selector = []string{"resume", "--last"}
 		if !batch {
 			selector = append(selector, "--include-non-interactive")
 		}
-		if kept.has("--worktree") { // without this, it looks only at the conversations of the current folder
+		// Without --all, Codex looks only at the conversations of the current folder.
+		if repeated.has("--worktree") {
 			selector = append(selector, "--all")
 		}
-		_, fresh.flags = fresh.flags.split(selector...) // which Codex takes only once
+		// Codex rejects a flag that is given twice.
+		_, added.flags = added.flags.partition(selector...)
 	}
 	if slices.Contains(selector, "resume") {
 		var worktree flags
-		worktree, kept = kept.split("--worktree")
-		r.omit(worktree.words(), backToWorktree)
+		worktree, repeated = repeated.partition("--worktree")
+		r.omit(worktree.words(), reasonHasWorktree)
 	}
-	all := slices.Concat(kept, fresh.flags)
+	all := slices.Concat(repeated, added.flags)
 	if !batch {
 		r.Args = slices.Concat(selector, all.words())
 		return
 	}
-	// `exec resume` knows few flags, but heeds those before it.
-	first, all := all.split(codexBeforeExec...)
-	last, all := all.split(Codex.forOneRun...)
+	// `codex exec resume` accepts few flags itself, but honours those that come before it.
+	first, all := all.partition(codexBeforeExec...)
+	last, all := all.partition(Codex.singleRun...)
 	r.Args = slices.Concat(first.words(), []string{"exec"}, all.words(), selector, last.words())
 }

@@ -1,5 +1,8 @@
-// Package conversation takes an agent's conversation out of a sandbox's home, and puts it
-// into the next. Both happen inside a container, and the host only looks for the id of the latest.
+// Package conversation saves an agent's conversation from one sandbox's home as a tar archive, and
+// restores it in the next, so that a session can be resumed.
+//
+// Start reading at [Pack] and [Unpack]. Both run inside a container. The host never unpacks the
+// archive, and only searches it for the id of the latest conversation.
 package conversation
 
 import (
@@ -14,13 +17,15 @@ import (
 	"strings"
 )
 
-// folders are where Claude Code and Codex keep conversations, under a home.
-var folders = []string{".claude/projects", ".claude/todos", ".claude/tasks", ".claude/plans", ".codex/sessions"}
+// conversationFolders are where Claude Code and Codex keep conversations, relative to the home.
+var conversationFolders = []string{".claude/projects", ".claude/todos", ".claude/tasks", ".claude/plans", ".codex/sessions"}
 
-// memories are notes, which come from the host each time if they are ticked.
-const memories = ".claude/projects/*/memory"
+// memoryPattern matches Claude Code's memory folders. They are not saved, because they are notes,
+// which are copied from the host for each run.
+const memoryPattern = ".claude/projects/*/memory"
 
-// Pack writes the conversation in home. With none, it writes nothing.
+// Pack writes the conversation files in home to w as a tar archive. If there are none, it writes
+// nothing at all.
 func Pack(w io.Writer, home string) error {
 	root, err := os.OpenRoot(home)
 	if err != nil {
@@ -28,22 +33,25 @@ func Pack(w io.Writer, home string) error {
 	}
 	defer root.Close()
 	archive, empty := tar.NewWriter(w), true
-	for _, folder := range folders {
+	visit := func(name string, entry fs.DirEntry, err error) error {
+		if isMemory, _ := path.Match(memoryPattern, name); isMemory && err == nil && entry.IsDir() {
+			return fs.SkipDir
+		}
+		if err == nil && entry.Type().IsRegular() {
+			empty = false
+			err = packFile(archive, root, name)
+		}
+		// The agent may still be running, and may have deleted the file.
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	}
+	for _, folder := range conversationFolders {
 		if info, err := root.Lstat(folder); err != nil || !info.IsDir() {
 			continue
 		}
-		if err := fs.WalkDir(root.FS(), folder, func(name string, entry fs.DirEntry, err error) error {
-			if memory, _ := path.Match(memories, name); memory && err == nil && entry.IsDir() {
-				return fs.SkipDir
-			}
-			if err == nil && entry.Type().IsRegular() {
-				empty, err = false, add(archive, root, name)
-			}
-			if errors.Is(err, fs.ErrNotExist) { // the agent is still at work
-				return nil
-			}
-			return err
-		}); err != nil {
+		if err := fs.WalkDir(root.FS(), folder, visit); err != nil {
 			return err
 		}
 	}
@@ -53,7 +61,7 @@ func Pack(w io.Writer, home string) error {
 	return archive.Close()
 }
 
-func add(archive *tar.Writer, root *os.Root, name string) error {
+func packFile(archive *tar.Writer, root *os.Root, name string) error {
 	file, err := root.Open(name)
 	if err != nil {
 		return err
@@ -63,7 +71,7 @@ func add(archive *tar.Writer, root *os.Root, name string) error {
 	if err != nil {
 		return err
 	}
-	// An agent goes by the times to find the latest conversation.
+	// The exact modification time is kept, because agents use it to find the latest conversation.
 	if err := archive.WriteHeader(&tar.Header{Name: name, Size: info.Size(), Mode: 0o600, ModTime: info.ModTime(), Format: tar.FormatPAX}); err != nil {
 		return err
 	}
@@ -71,7 +79,8 @@ func add(archive *tar.Writer, root *os.Root, name string) error {
 	return err
 }
 
-// Unpack puts what Pack wrote into home.
+// Unpack extracts an archive from [Pack] into home. It refuses any entry that is not a regular file in
+// one of the conversation folders.
 func Unpack(r io.Reader, home string) error {
 	root, err := os.OpenRoot(home)
 	if err != nil {
@@ -86,16 +95,16 @@ func Unpack(r io.Reader, home string) error {
 			return err
 		}
 		inFolder := func(folder string) bool { return strings.HasPrefix(path.Clean(header.Name), folder+"/") }
-		if header.Typeflag != tar.TypeReg || !slices.ContainsFunc(folders, inFolder) {
+		if header.Typeflag != tar.TypeReg || !slices.ContainsFunc(conversationFolders, inFolder) {
 			return fmt.Errorf("%+.200q is no part of a conversation", header.Name)
 		}
-		if err := put(root, header, archive); err != nil {
+		if err := unpackFile(root, header, archive); err != nil {
 			return err
 		}
 	}
 }
 
-func put(root *os.Root, header *tar.Header, content io.Reader) error {
+func unpackFile(root *os.Root, header *tar.Header, content io.Reader) error {
 	if err := root.MkdirAll(path.Dir(header.Name), 0o700); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func filesIn(t *testing.T, home string) (names []string) {
+func listFiles(t *testing.T, home string) (names []string) {
 	testnet.Check(t, fs.WalkDir(os.DirFS(home), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			names = append(names, name)
@@ -25,10 +25,11 @@ func filesIn(t *testing.T, home string) (names []string) {
 	return names
 }
 
-func TestOnlyTheConversationIsCarriedOver(t *testing.T) {
+func TestPackIncludesOnlyConversationFiles(t *testing.T) {
 	old, next := t.TempDir(), t.TempDir()
 	var packed bytes.Buffer
-	if testnet.Check(t, conversation.Pack(&packed, old)); packed.Len() > 0 {
+	testnet.Check(t, conversation.Pack(&packed, old))
+	if packed.Len() > 0 {
 		t.Error("an empty home has a conversation")
 	}
 	const claude, codex = ".claude/projects/-repos-a/1.jsonl", ".codex/sessions/2026/1.jsonl"
@@ -41,7 +42,7 @@ func TestOnlyTheConversationIsCarriedOver(t *testing.T) {
 	testnet.Check(t, conversation.Pack(&packed, old))
 	testnet.Check(t, conversation.Unpack(&packed, next))
 
-	if got := filesIn(t, next); !slices.Equal(got, []string{claude, codex}) {
+	if got := listFiles(t, next); !slices.Equal(got, []string{claude, codex}) {
 		t.Errorf("got %q", got)
 	}
 	if info := testnet.Must(os.Stat(filepath.Join(next, claude)))(t); info.Size() != 4 || !info.ModTime().Equal(written) {
@@ -49,7 +50,7 @@ func TestOnlyTheConversationIsCarriedOver(t *testing.T) {
 	}
 }
 
-func TestNothingElseIsUnpacked(t *testing.T) {
+func TestUnpackRefusesOtherFiles(t *testing.T) {
 	for _, header := range []tar.Header{
 		{Name: ".bashrc"}, {Name: ".claude/projects/../settings.json"}, {Name: "/.claude/projects/a"},
 		{Name: ".claude/projects/a", Typeflag: tar.TypeSymlink, Linkname: ".."},
@@ -57,7 +58,8 @@ func TestNothingElseIsUnpacked(t *testing.T) {
 		var packed bytes.Buffer
 		testnet.Check(t, tar.NewWriter(&packed).WriteHeader(&header))
 		home := t.TempDir()
-		if testnet.WantError(t, conversation.Unpack(&packed, home), "no part of a conversation"); len(filesIn(t, home)) > 0 {
+		testnet.WantError(t, conversation.Unpack(&packed, home), "no part of a conversation")
+		if len(listFiles(t, home)) > 0 {
 			t.Errorf("%s was unpacked", header.Name)
 		}
 	}

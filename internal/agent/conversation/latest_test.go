@@ -11,7 +11,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestTheLatestOfClaudesConversationsWithAMessageIsFound(t *testing.T) {
+func TestLatestClaudeConversationMustHaveMessage(t *testing.T) {
 	const id, message = "0000000-0000-4000-8000-000000000000", `{"type":"user"}`
 	home := t.TempDir()
 	for i, step := range []struct{ file, content, want string }{

@@ -1,4 +1,8 @@
-// Package environment has the variables and files with which a sandbox uses its session.
+// Package environment builds the environment variables and files that a sandbox needs in order to use
+// its session: the proxy's address, the CA certificates, and the stand-ins.
+//
+// Start reading at [Environment] and [New], which runs in `sandstile serve`. The other methods adapt
+// an Environment to the place where it is applied. Package home writes its files to disk.
 package environment
 
 import (
@@ -16,31 +20,33 @@ import (
 	"github.com/sandstile/sandstile/internal/agent/nssdb"
 )
 
-// The variables through which the commands find a serve on another machine.
+// These variables point the commands at a `sandstile serve` on another machine.
 const (
 	AdminURLVariable   = "SANDSTILE_ADMIN_URL"
 	AdminTokenVariable = "SANDSTILE_ADMIN_TOKEN"
 )
 
-// ownLoopback is the sandbox's own, which the proxy would refuse as reserved.
-const ownLoopback = "localhost,127.0.0.1,::1"
+// loopbackHosts is the value of NO_PROXY. The sandbox must reach its own loopback directly, because
+// the proxy would refuse those addresses as reserved.
+const loopbackHosts = "localhost,127.0.0.1,::1"
 
-// nodeProxyVariable makes Node's fetch and http read the proxy variables.
+// nodeProxyVariable makes Node's fetch and http modules honour the proxy variables.
 const nodeProxyVariable = "NODE_USE_ENV_PROXY"
 
 var (
 	proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
-	// These would lead an agent past the files in its home.
-	otherHomeVariables = []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME"}
+	// agentHomeVariables would make an agent ignore the files that are written to its home.
+	agentHomeVariables = []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME"}
 )
 
-// A Viewpoint says how things look from a sandbox that is not on this machine.
+// A Viewpoint gives the proxy's address and the home folder as a sandbox sees them, which may differ
+// from how this machine sees them.
 type Viewpoint struct {
 	Proxy string `query:"proxy" doc:"The proxy's host:port as the sandbox sees it"`
 	Home  string `query:"home" doc:"The sandbox's home folder. With it, the CA variables point there and files has the certificates"`
 }
 
-// An Environment is all that a sandbox needs to use its session.
+// An Environment holds everything that a sandbox needs in order to use its session.
 type Environment struct {
 	ProxyURL string                    `json:"proxy_url" doc:"With the session's password, except from a sidecar or through a sandbox's relay"`
 	StandIns map[string]inject.StandIn `json:"stand_ins" doc:"By the credential's name"`
@@ -51,7 +57,8 @@ type Environment struct {
 	BinaryFiles map[string][]byte `json:"binary_files" doc:"Like files, for those that are not text: in base64"`
 }
 
-// AllFiles returns both kinds of file, by their path under the sandbox's home.
+// AllFiles returns the text files and the binary files together, by their path under the sandbox's
+// home.
 func (e *Environment) AllFiles() map[string]string {
 	files := map[string]string{}
 	maps.Copy(files, e.Files)
@@ -61,28 +68,30 @@ func (e *Environment) AllFiles() map[string]string {
 	return files
 }
 
-// PlainFiles returns those of [Environment.AllFiles] that are written as they are. It leaves
-// out Chromium's database, since a home may have one, to which the CA must be added.
+// PlainFiles returns the files that can be written without regard to what the home holds. That leaves
+// out Chromium's certificate database, because the home may already have one to which the CA must be
+// added.
 func (e *Environment) PlainFiles() map[string]string {
 	files := e.AllFiles()
 	maps.DeleteFunc(files, func(name, _ string) bool { return path.Dir(name) == nssdb.Folder })
 	return files
 }
 
-// A Spec is what an environment is made from.
+// A Spec holds the inputs from which an [Environment] is built.
 type Spec struct {
 	Viewpoint
-	User    *url.Userinfo // nil if the proxy needs no password
+	User    *url.Userinfo // the proxy login; nil if the proxy needs no password
 	Trust   Trust
-	Inspect bool
+	Inspect bool // the session's inspect setting
 	Keys    inject.Keyring
-	// StandIns are by the credential's name, also of one that has gone missing.
+	// StandIns maps a credential's name to its stand-in, even if the credential has gone missing.
 	StandIns map[string]inject.StandIn
-	// Secrets are the variables that may hold a real credential.
+	// Secrets are the names of the variables that may hold a real credential.
 	Secrets []string
 }
 
-// New returns a session's. It fails only for a viewpoint that cannot be.
+// New returns a session's environment. It fails if the proxy's address or the home folder in s is
+// invalid.
 func New(ctx context.Context, s Spec) (Environment, error) {
 	proxy := strings.TrimSuffix(strings.TrimPrefix(s.Proxy, "http://"), "/")
 	target, err := allowlist.ParseTarget(proxy, 0)
@@ -90,40 +99,48 @@ func New(ctx context.Context, s Spec) (Environment, error) {
 		return Environment{}, fmt.Errorf("proxy must be host:port: %w", err)
 	}
 	address := url.URL{Scheme: "http", User: s.User, Host: proxy}
-	e := Environment{ProxyURL: address.String(), StandIns: s.StandIns, Env: map[string]string{}, Files: s.Keys.Files(ctx), BinaryFiles: map[string][]byte{}}
-	at, err := e.placeTrust(context.WithoutCancel(ctx), s.Trust, s.Home)
+	e := Environment{
+		ProxyURL:    address.String(),
+		StandIns:    s.StandIns,
+		Env:         map[string]string{},
+		Files:       s.Keys.Files(ctx),
+		BinaryFiles: map[string][]byte{},
+	}
+	pathOf, err := e.addTrustFiles(context.WithoutCancel(ctx), s.Trust, s.Home)
 	if err != nil {
 		return Environment{}, err
 	}
-	e.setProxy()
-	e.setTrust(at, s.Inspect)
-	e.Env[javaVariable] = javaOptions(target, at(javaStoreFile))
+	e.setProxyVariables()
+	e.setTrustVariables(pathOf, s.Inspect)
+	e.Env[javaVariable] = javaOptions(target, pathOf(javaStoreFile))
 	maps.Copy(e.Env, s.Keys.Env())
-	if e.Unset = append([]string{AdminURLVariable, AdminTokenVariable}, s.Secrets...); s.Home != "" {
-		e.Unset = append(e.Unset, otherHomeVariables...)
+	e.Unset = append([]string{AdminURLVariable, AdminTokenVariable}, s.Secrets...)
+	if s.Home != "" {
+		e.Unset = append(e.Unset, agentHomeVariables...)
 	}
 	slices.Sort(e.Unset)
 	e.Unset = slices.DeleteFunc(slices.Compact(e.Unset), func(name string) bool { return e.Env[name] != "" })
 	return e, nil
 }
 
-var proxyURL = regexp.MustCompile(`^http://[a-z0-9-]+:[a-z2-7]{26}@`)
+var proxyURLPattern = regexp.MustCompile(`^http://[a-z0-9-]+:[a-z2-7]{26}@`)
 
-// IsProxyURL reports whether text looks like the ProxyURL of an [Environment].
-func IsProxyURL(text string) bool { return proxyURL.MatchString(text) }
+// IsProxyURL reports whether text looks like an [Environment]'s ProxyURL with a session's password.
+func IsProxyURL(text string) bool { return proxyURLPattern.MatchString(text) }
 
-// setProxy sets both letter cases, since programs disagree on which they read.
-func (e *Environment) setProxy() {
+// setProxyVariables sets each variable in upper and lower case, because programs disagree on which
+// they read.
+func (e *Environment) setProxyVariables() {
 	for _, name := range proxyVariables {
 		e.Env[name], e.Env[strings.ToLower(name)] = e.ProxyURL, e.ProxyURL
 	}
-	e.Env["NO_PROXY"], e.Env["no_proxy"] = ownLoopback, ownLoopback
+	e.Env["NO_PROXY"], e.Env["no_proxy"] = loopbackHosts, loopbackHosts
 	e.Env[nodeProxyVariable] = "1"
 }
 
-// IsTakenVariable reports whether an environment, or any shell, needs a variable
-// for something other than a stand-in.
+// IsTakenVariable reports whether an environment or any shell already uses a variable, so that it
+// cannot hold a stand-in.
 func IsTakenVariable(name string) bool {
-	others := []string{"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable, nodeProxyVariable, codexVariable, javaVariable, wgetVariable, AptVariable}
+	others := []string{"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable, nodeProxyVariable, codexCAVariable, javaVariable, wgetVariable, AptVariable}
 	return slices.Contains(slices.Concat(proxyVariables, bundleVariables, others), strings.ToUpper(name))
 }

@@ -8,32 +8,34 @@ import (
 	"strings"
 )
 
-// Inherit fits e to a shell that has settings of its own. It keeps those that can
-// stand beside ours, and returns a sentence about each that is lost. The proxy and
-// CA variables get none: to replace them is what an environment is for.
-func (e *Environment) Inherit(getenv func(name string) string) (losses []string) {
+// Inherit adapts e to a shell that has settings of its own. It keeps the settings that are compatible
+// with Sandstile's, and returns a warning for each one that is lost. It does not warn about the proxy
+// and CA variables, because replacing those is the purpose of an environment.
+func (e *Environment) Inherit(getenv func(name string) string) (warnings []string) {
 	for _, name := range []string{AptVariable, wgetVariable} {
-		theirs, ours := getenv(name), e.Env[name]
-		if theirs != "" && ours != "" && filepath.Base(theirs) != filepath.Base(ours) {
-			losses = append(losses, fmt.Sprintf("%s no longer names %s. To keep using that file, add the lines of %s to it, and set the variable again.", name, theirs, ours))
+		inherited, ours := getenv(name), e.Env[name]
+		if inherited != "" && ours != "" && filepath.Base(inherited) != filepath.Base(ours) {
+			warnings = append(warnings, fmt.Sprintf("%s no longer names %s. To keep using that file, add the lines of %s to it, and set the variable again.", name, inherited, ours))
 		}
 	}
 	if e.Env[AptVariable] == "" && filepath.Base(getenv(AptVariable)) == AptFile {
-		e.Unset = append(e.Unset, AptVariable) // an earlier session's
+		// The variable was set for a previous session.
+		e.Unset = append(e.Unset, AptVariable)
 	}
-	theirs := withoutEarlierJavaHome(getenv(javaVariable), getenv(bundleVariables[0]))
-	if strings.Contains(theirs, "-Djavax.net.ssl.trustStore=") && !strings.Contains(theirs, javaStoreFile) {
-		losses = append(losses, javaVariable+" no longer names your trust store. Add its certificates to upstream.ca_file, and they are in Sandstile's.")
+	inherited := removePreviousJavaHome(getenv(javaVariable), getenv(bundleVariables[0]))
+	if strings.Contains(inherited, "-Djavax.net.ssl.trustStore=") && !strings.Contains(inherited, javaStoreFile) {
+		warnings = append(warnings, javaVariable+" no longer names your trust store. Add its certificates to upstream.ca_file, and they are in Sandstile's.")
 	}
-	if javaProxyOption.MatchString(theirs) {
-		losses = append(losses, javaVariable+" no longer has your proxy's login or exceptions. They belong under upstream in the configuration.")
+	if javaProxyOption.MatchString(inherited) {
+		warnings = append(warnings, javaVariable+" no longer has your proxy's login or exceptions. They belong under upstream in the configuration.")
 	}
-	e.Env[javaVariable] = addJavaOptions(theirs, e.Env[javaVariable])
-	return losses
+	e.Env[javaVariable] = mergeJavaOptions(inherited, e.Env[javaVariable])
+	return warnings
 }
 
-// KeepNoProxy adds e's exceptions to those of a sandbox, which name its neighbours. A
-// machine's would name hosts that must not go past the filter, so Inherit drops them.
+// KeepNoProxy merges a sandbox's own NO_PROXY into e's, because it names the sandbox's neighbours.
+// [Environment.Inherit] does not do this, because on a user's machine the variable may name hosts that
+// must not bypass the filter.
 func (e *Environment) KeepNoProxy(getenv func(name string) string) {
 	var items []string
 	for item := range strings.FieldsSeq(strings.ReplaceAll(getenv("NO_PROXY")+","+getenv("no_proxy")+","+e.Env["NO_PROXY"], ",", " ")) {
@@ -45,7 +47,7 @@ func (e *Environment) KeepNoProxy(getenv func(name string) string) {
 	e.Env["no_proxy"] = e.Env["NO_PROXY"]
 }
 
-// Over returns a process's variables, like those of [os.Environ], with e applied.
+// Over returns a list of variables, in the form of [os.Environ], with e's variables set and unset.
 func (e *Environment) Over(variables []string) []string {
 	variables = slices.DeleteFunc(slices.Clone(variables), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")

@@ -9,13 +9,13 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestAShellsOwnSettingsAreKeptOrReported(t *testing.T) {
+func TestInheritKeepsOrReportsShellSettings(t *testing.T) {
 	ours := javaOptions(testnet.Must(allowlist.ParseTarget("proxy:3128", 0))(t), "/new/"+javaStoreFile)
-	earlier := javaOptions(testnet.Must(allowlist.ParseTarget("[::1]:1", 0))(t), `/it's "an old"/`+javaStoreFile)
-	for _, c := range []struct{ variable, theirs, keptOptions, loss string }{
+	previous := javaOptions(testnet.Must(allowlist.ParseTarget("[::1]:1", 0))(t), `/it's "an old"/`+javaStoreFile)
+	for _, c := range []struct{ variable, inherited, keptOptions, warning string }{
 		{javaVariable, "", "", ""},
 		{javaVariable, ` -Xmx1g  -Dname="a  b" `, `-Xmx1g -Dname="a  b" `, ""},
-		{javaVariable, "-Xmx1g " + earlier + " -ea", "-Xmx1g -ea ", ""},
+		{javaVariable, "-Xmx1g " + previous + " -ea", "-Xmx1g -ea ", ""},
 		{javaVariable, "-Djavax.net.ssl.trustStore=/mine.jks -ea", "-ea ", "your trust store"},
 		{javaVariable, "-Dhttps.proxyPassword=made-up -DsocksProxyHost=corp -ea", "-ea ", "your proxy's login"},
 		{wgetVariable, "/old/" + wgetFile, "", ""},
@@ -23,23 +23,23 @@ func TestAShellsOwnSettingsAreKeptOrReported(t *testing.T) {
 		{AptVariable, "/mine", "", "APT_CONFIG no longer names /mine"},
 	} {
 		e := Environment{Env: map[string]string{javaVariable: ours, wgetVariable: "/new/" + wgetFile, AptVariable: "/new/" + AptFile}}
-		shell := map[string]string{c.variable: c.theirs}
-		losses := strings.Join(e.Inherit(func(name string) string { return shell[name] }), "\n")
-		if !strings.Contains(losses, c.loss) || c.loss == "" && losses != "" {
-			t.Errorf("%s=%s: got losses %q, want %q", c.variable, c.theirs, losses, c.loss)
+		shell := map[string]string{c.variable: c.inherited}
+		warnings := strings.Join(e.Inherit(func(name string) string { return shell[name] }), "\n")
+		if !strings.Contains(warnings, c.warning) || c.warning == "" && warnings != "" {
+			t.Errorf("%s=%s: got warnings %q, want %q", c.variable, c.inherited, warnings, c.warning)
 		}
 		if got, want := e.Env[javaVariable], c.keptOptions+ours; got != want {
-			t.Errorf("%s=%s: got options %q, want %q", c.variable, c.theirs, got, want)
+			t.Errorf("%s=%s: got options %q, want %q", c.variable, c.inherited, got, want)
 		}
 	}
 }
 
-func TestASessionWithoutInspectUnsetsOnlyOurOwnSettingsForApt(t *testing.T) {
-	for theirs, want := range map[string]bool{"/old/" + AptFile: true, "/mine": false} {
+func TestInheritUnsetsOnlySandstileAptConfig(t *testing.T) {
+	for inherited, want := range map[string]bool{"/old/" + AptFile: true, "/mine": false} {
 		e := Environment{Env: map[string]string{}}
-		e.Inherit(func(name string) string { return map[string]string{AptVariable: theirs}[name] })
+		e.Inherit(func(name string) string { return map[string]string{AptVariable: inherited}[name] })
 		if got := slices.Contains(e.Unset, AptVariable); got != want {
-			t.Errorf("%s: got unset %t, want %t", theirs, got, want)
+			t.Errorf("%s: got unset %t, want %t", inherited, got, want)
 		}
 	}
 }

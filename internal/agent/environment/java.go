@@ -10,62 +10,67 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// javaVariable holds options for every JVM. Each prints it as it starts, so the
-// session's password must stay out of it.
+// javaVariable holds options for every JVM. A JVM prints it at startup, so it must not contain the
+// session's password.
 const javaVariable = "JAVA_TOOL_OPTIONS"
 
-// javaOptions stand in for the proxy and CA variables, of which Java reads none.
+// javaOptions returns the JVM options for the proxy and the CA, because Java reads none of the usual
+// variables.
 func javaOptions(proxy allowlist.Target, trustStore string) string {
 	host, port := proxy.Host.String(), strconv.Itoa(int(proxy.Port))
 	return strings.Join([]string{
 		"-Dhttp.proxyHost=" + host, "-Dhttp.proxyPort=" + port,
 		"-Dhttps.proxyHost=" + host, "-Dhttps.proxyPort=" + port,
-		"-Djdk.http.auth.tunneling.disabledSchemes=", // by default Basic, the only one we offer
-		"-Djavax.net.ssl.trustStore=" + javaQuoted(trustStore),
+		// Java disables Basic authentication for tunnels by default, and the proxy offers no other
+		// scheme.
+		"-Djdk.http.auth.tunneling.disabledSchemes=",
+		"-Djavax.net.ssl.trustStore=" + javaQuote(trustStore),
 		"-Djavax.net.ssl.trustStoreType=PKCS12",
 	}, " ")
 }
 
-// SetJavaHome makes Java look for the user's files in a folder, unless the options name
-// one already. Java takes the home from the password file, not from HOME.
+// SetJavaHome makes Java look for the user's files in folder, unless the options already set
+// user.home. This is needed because Java takes the home from the password file, not from HOME.
 func (e *Environment) SetJavaHome(folder string) {
 	if !strings.Contains(e.Env[javaVariable], javaHomeOption("")) {
 		e.Env[javaVariable] += " " + javaHomeOption(folder)
 	}
 }
 
-func javaHomeOption(folder string) string { return "-Duser.home=" + javaQuoted(folder) }
+func javaHomeOption(folder string) string { return "-Duser.home=" + javaQuote(folder) }
 
-// withoutEarlierJavaHome removes what SetJavaHome added for an earlier session, whose
-// bundle shows which home it had.
-func withoutEarlierJavaHome(options, bundle string) string {
+// removePreviousJavaHome removes the option that SetJavaHome added for a previous session. That
+// session's home is derived from the path of its bundle.
+func removePreviousJavaHome(options, bundle string) string {
 	folder := filepath.Dir(bundle)
-	earlier := javaHomeOption(filepath.Dir(folder))
+	previous := javaHomeOption(filepath.Dir(folder))
 	return strings.Join(slices.DeleteFunc(javaOption.FindAllString(options, -1), func(option string) bool {
-		return filepath.Base(folder) == HomeFolder && option == earlier
+		return filepath.Base(folder) == TrustFolder && option == previous
 	}), " ")
 }
 
-// javaQuoted follows the JVM's rules: either kind of quote, and no escapes.
-func javaQuoted(value string) string {
+// javaQuote quotes a value by the JVM's rules, which allow both kinds of quote but have no escapes.
+func javaQuote(value string) string {
 	if !strings.ContainsAny(value, ` '"`) {
 		return value
 	}
 	return `"` + strings.ReplaceAll(value, `"`, `"'"'"`) + `"`
 }
 
+// javaOption matches one option, including any quoted parts.
 var javaOption = regexp.MustCompile(`(?:"[^"]*"|'[^']*'|\S)+`)
 
-// javaProxyOption finds those that are about another proxy, and may hold its password.
+// javaProxyOption matches options that configure another proxy, and may contain its password.
 var javaProxyOption = regexp.MustCompile(`(?i)-D[\w.]*(proxy(User|Pass)|socks|nonProxyHosts)`)
 
-// addJavaOptions returns theirs without the properties that ours replace, then ours.
-func addJavaOptions(theirs, ours string) string {
+// mergeJavaOptions appends ours to the inherited options. It drops the inherited options that ours
+// replace, and those for another proxy.
+func mergeJavaOptions(inherited, ours string) string {
 	added := javaOption.FindAllString(ours, -1)
-	kept := slices.DeleteFunc(javaOption.FindAllString(theirs, -1), func(option string) bool {
+	remaining := slices.DeleteFunc(javaOption.FindAllString(inherited, -1), func(option string) bool {
 		return javaProxyOption.MatchString(option) || slices.ContainsFunc(added, func(our string) bool { return javaOptionName(our) == javaOptionName(option) })
 	})
-	return strings.Join(append(kept, added...), " ")
+	return strings.Join(append(remaining, added...), " ")
 }
 
 func javaOptionName(option string) string {

@@ -10,8 +10,8 @@ import (
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-// Shell returns e as commands for a POSIX shell. It checks the names itself, since
-// those will be run.
+// Shell returns e as commands for a POSIX shell. It validates the variables' names, because they come
+// from the server and the shell will execute them.
 func (e *Environment) Shell() (string, error) {
 	names := slices.Sorted(maps.Keys(e.Env))
 	for _, name := range slices.Concat(names, e.Unset) {
@@ -29,5 +29,5 @@ func (e *Environment) Shell() (string, error) {
 	return script.String(), nil
 }
 
-// ShellQuoted returns text as one word of a POSIX shell.
+// ShellQuoted quotes text as a single word for a POSIX shell.
 func ShellQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

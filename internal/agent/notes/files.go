@@ -11,33 +11,34 @@ import (
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
-const maxSize = 32 << 20
+// maxTotalSize limits the size of all notes for one sandbox, in bytes.
+const maxTotalSize = 32 << 20
 
-// A File is for the sandbox's home.
+// A File is a file to be written into the sandbox's home.
 type File struct {
 	Content    []byte
 	Executable bool
 }
 
-// Files returns the ticked notes and the extra ones, by slash path under the
-// sandbox's home. Repositories maps folders of the host to their paths in the
-// sandbox: a project's memory comes only with its project.
+// Files returns the files of the ticked notes and of the extra ones, by their slash-separated path
+// under the sandbox's home. The map repositories gives the sandbox's path for each repository on the
+// host. A project's memory is included only if the project is.
 //
-// An extra is a listed note's name or path, or else the path of a skill's folder
-// or of a Markdown file, which becomes a rule.
+// Each extra is the name or path of a listed note, the path of a skill's folder, or the path of a
+// Markdown file, which becomes a rule.
 func Files(folder state.Folder, extra []string, repositories map[string]string) (map[string]File, error) {
 	ticks, err := readTicks(folder)
 	if err != nil || len(ticks)+len(extra) == 0 {
 		return nil, err
 	}
-	claude, listed, err := survey(ticks)
+	claude, listed, err := listNotes(ticks)
 	if err != nil {
 		return nil, err
 	}
 	var chosen []Note
 	for _, note := range listed {
-		if note.Ticked && note.Kind != missing {
-			chosen = append(chosen, inSandbox(note, repositories)...)
+		if note.Ticked && note.Kind != kindMissing {
+			chosen = append(chosen, sandboxCopies(note, repositories)...)
 		}
 	}
 	for _, nameOrPath := range extra {
@@ -47,32 +48,36 @@ func Files(folder state.Folder, extra []string, repositories map[string]string) 
 		}
 		chosen = append(chosen, notes...)
 	}
-	return read(claude, folder, chosen)
+	return readNotes(claude, folder, chosen)
 }
 
-// inSandbox returns a note under each name that it has there.
-func inSandbox(note Note, repositories map[string]string) (notes []Note) {
-	if note.Kind != memory {
+// sandboxCopies returns a note once for each name that it has in the sandbox. Only a memory can have
+// none or several.
+func sandboxCopies(note Note, repositories map[string]string) (notes []Note) {
+	if note.Kind != kindMemory {
 		return []Note{note}
 	}
-	for _, name := range memoriesInSandbox(note.Name, repositories) {
-		notes = append(notes, Note{Name: name, Kind: memory, Path: note.Path})
+	for _, name := range sandboxMemoryNames(note.Name, repositories) {
+		notes = append(notes, Note{Name: name, Kind: kindMemory, Path: note.Path})
 	}
 	return notes
 }
 
+// extraNotes returns the notes that one extra name or path refers to.
 func extraNotes(claude claudeFolder, listed []Note, nameOrPath string, repositories map[string]string) (notes []Note, err error) {
 	source, err := filepath.Abs(nameOrPath)
 	if err != nil {
 		return nil, err
 	}
-	_, absent := os.Stat(source)
-	if absent == nil { // CLAUDE.md is the one here, if there is one
+	_, statErr := os.Stat(source)
+	// A file in the working folder takes precedence over a listed note of the same name, such as
+	// CLAUDE.md.
+	if statErr == nil {
 		nameOrPath = source
 	}
-	matches := claude.matching(existing(listed), nameOrPath)
+	matches := claude.find(withoutMissing(listed), nameOrPath)
 	for _, note := range matches {
-		notes = append(notes, inSandbox(note, repositories)...)
+		notes = append(notes, sandboxCopies(note, repositories)...)
 	}
 	if filepath.Base(source) == skillFile {
 		source = filepath.Dir(source)
@@ -82,41 +87,42 @@ func extraNotes(claude claudeFolder, listed []Note, nameOrPath string, repositor
 		return notes, nil
 	case len(matches) > 0:
 		return nil, fmt.Errorf("%s is the memory of a project that is not in this sandbox: add it with --repo", nameOrPath)
-	case absent != nil:
-		return nil, fmt.Errorf("there is no such note (%w): `sandstile notes` lists them", absent)
+	case statErr != nil:
+		return nil, fmt.Errorf("there is no such note (%w): `sandstile notes` lists them", statErr)
 	case isFile(filepath.Join(source, skillFile)):
-		return []Note{{Name: path.Join("skills", filepath.Base(source)), Kind: skill, Path: source}}, nil
+		return []Note{{Name: path.Join("skills", filepath.Base(source)), Kind: kindSkill, Path: source}}, nil
 	case isFile(source) && isMarkdown(source):
-		return []Note{{Name: path.Join("rules", filepath.Base(source)), Kind: rule, Path: source}}, nil
+		return []Note{{Name: path.Join("rules", filepath.Base(source)), Kind: kindRule, Path: source}}, nil
 	}
 	return nil, fmt.Errorf("%s is no note: give a Markdown file, a folder with a %s, or a name from `sandstile notes`", source, skillFile)
 }
 
-// A reader is the only way from the disk into Files.
+// A reader reads the files of notes. Every file that reaches a sandbox passes its checks for private
+// files, size and tokens.
 type reader struct {
 	private *privateFiles
 	files   map[string]File
-	sources map[string]string // of files
+	sources map[string]string // source path for each key of files
 	size    int
 }
 
-func read(claude claudeFolder, folder state.Folder, notes []Note) (map[string]File, error) {
+func readNotes(claude claudeFolder, folder state.Folder, notes []Note) (map[string]File, error) {
 	private, err := findPrivateFiles(claude, folder)
 	if err != nil {
 		return nil, err
 	}
 	r := reader{private: private, files: map[string]File{}, sources: map[string]string{}}
-	var w walk
+	var w walker
 	for _, note := range notes {
-		if err := w.files(note.Path, path.Join(".claude", note.Name), r.add); err != nil {
+		if err := w.walk(note.Path, path.Join(".claude", note.Name), r.addFile); err != nil {
 			return nil, err
 		}
 	}
 	return r.files, nil
 }
 
-func (r *reader) add(source, name string) error {
-	if other, taken := r.sources[name]; taken {
+func (r *reader) addFile(source, name string) error {
+	if other, exists := r.sources[name]; exists {
 		if sameFile(other, source) {
 			return nil
 		}
@@ -135,17 +141,19 @@ func (r *reader) add(source, name string) error {
 		return err
 	}
 
-	content, err := io.ReadAll(io.LimitReader(file, int64(maxSize-r.size+1)))
+	content, err := io.ReadAll(io.LimitReader(file, int64(maxTotalSize-r.size+1)))
 	if err != nil {
 		return err
 	}
-	if r.size += len(content); r.size > maxSize {
-		return fmt.Errorf("with %s the notes are over the limit of %d MiB: leave some out", source, maxSize>>20)
+	r.size += len(content)
+	if r.size > maxTotalSize {
+		return fmt.Errorf("with %s the notes are over the limit of %d MiB: leave some out", source, maxTotalSize>>20)
 	}
 	if err := secrets.Refuse(source, string(content)); err != nil {
 		return fmt.Errorf("%w: take it out, or leave that note out", err)
 	}
-	r.files[name], r.sources[name] = File{Content: content, Executable: info.Mode()&0o111 != 0}, source
+	r.files[name] = File{Content: content, Executable: info.Mode()&0o111 != 0}
+	r.sources[name] = source
 	return nil
 }
 

@@ -8,10 +8,11 @@ import (
 	"unicode/utf16"
 )
 
+// memoryName returns the note name of a project's memory folder.
 func memoryName(project string) string { return path.Join("projects", project, "memory") }
 
-// projectName is Claude Code's name for a folder: a dash for each UTF-16 unit
-// that is no ASCII letter or digit.
+// projectName returns Claude Code's name for a project folder: its path, with a dash for each UTF-16
+// code unit that is not an ASCII letter or digit.
 func projectName(folder string) string {
 	var name []byte
 	for _, unit := range utf16.Encode([]rune(folder)) {
@@ -24,14 +25,14 @@ func projectName(folder string) string {
 	return string(name)
 }
 
-// memoriesInSandbox returns the names that a memory has in the sandbox, where its
-// project has another path. There are none if the project is not there.
-func memoriesInSandbox(name string, repositories map[string]string) (names []string) {
-	for host, inside := range repositories {
-		resolved, _ := filepath.EvalSymlinks(host)
-		for _, folder := range []string{filepath.Clean(host), resolved, mainWorktree(host)} {
+// sandboxMemoryNames returns the names that a memory has in the sandbox, where its project has a
+// different path. It returns none if the project is not in the sandbox.
+func sandboxMemoryNames(name string, repositories map[string]string) (names []string) {
+	for hostPath, sandboxPath := range repositories {
+		resolved, _ := filepath.EvalSymlinks(hostPath)
+		for _, folder := range []string{filepath.Clean(hostPath), resolved, mainWorktree(hostPath)} {
 			if folder != "" && name == memoryName(projectName(folder)) {
-				names = append(names, memoryName(projectName(inside)))
+				names = append(names, memoryName(projectName(sandboxPath)))
 				break
 			}
 		}
@@ -39,9 +40,11 @@ func memoriesInSandbox(name string, repositories map[string]string) (names []str
 	return names
 }
 
-// mainWorktree returns the folder whose memory a linked worktree shares, or "".
+// mainWorktree returns the main worktree of a linked git worktree, or "" for any other folder. Claude
+// Code shares one memory between them.
 func mainWorktree(folder string) string {
-	content, _ := os.ReadFile(filepath.Join(folder, ".git")) // a folder, unless it is linked
+	// In a linked worktree .git is a file. Otherwise reading it fails, and the result is "".
+	content, _ := os.ReadFile(filepath.Join(folder, ".git"))
 	gitFolder := strings.TrimSpace(strings.TrimPrefix(string(content), "gitdir:"))
 	if !filepath.IsAbs(gitFolder) {
 		gitFolder = filepath.Join(folder, gitFolder)

@@ -1,6 +1,9 @@
-// Package notes finds the user's Claude notes and skills, remembers which are
-// ticked, and reads those for a sandbox. Past sessions, history, settings and
-// sign-ins are never among them.
+// Package notes copies the user's own Claude Code files into a sandbox: CLAUDE.md, rules, skills,
+// agents, commands and project memories. Together these are called notes. Past sessions, history,
+// settings and sign-ins are never copied.
+//
+// The user selects ("ticks") notes with `sandstile notes`, which calls [List], [Add] and [Remove].
+// Start reading at [Files], which reads the selected notes for a sandbox.
 package notes
 
 import (
@@ -15,33 +18,33 @@ import (
 	"strings"
 )
 
-// A Note is a file or a folder that is copied as a whole.
+// A Note is a file or a folder that is selected and copied as a whole.
 type Note struct {
-	Name   string `json:"name"` // its slash path in Claude Code's folder
+	Name   string `json:"name"` // slash-separated path in Claude Code's folder
 	Kind   Kind   `json:"kind"`
 	Path   string `json:"path"`
 	Ticked bool   `json:"ticked"`
 }
 
-// A Kind is what Claude Code uses a note for.
+// A Kind says what Claude Code uses a note for.
 type Kind string
 
 const (
-	instructions Kind = "instructions"
-	rule         Kind = "rule"
-	skill        Kind = "skill"
-	agent        Kind = "agent"
-	command      Kind = "command"
-	memory       Kind = "memory"
-	missing      Kind = "missing" // ticked, but no longer there
+	kindInstructions Kind = "instructions"
+	kindRule         Kind = "rule"
+	kindSkill        Kind = "skill"
+	kindAgent        Kind = "agent"
+	kindCommand      Kind = "command"
+	kindMemory       Kind = "memory"
+	kindMissing      Kind = "missing" // ticked, but since deleted
 )
 
 const skillFile = "SKILL.md"
 
-// A claudeFolder is where Claude Code keeps the user's files.
+// A claudeFolder is the absolute path of the folder in which Claude Code keeps the user's files.
 type claudeFolder string
 
-func locateClaude() (claudeFolder, error) {
+func findClaudeFolder() (claudeFolder, error) {
 	folder := os.Getenv("CLAUDE_CONFIG_DIR")
 	if folder == "" {
 		home, err := os.UserHomeDir()
@@ -58,18 +61,19 @@ func (c claudeFolder) path(name string) string {
 	return filepath.Join(string(c), filepath.FromSlash(name))
 }
 
-func (c claudeFolder) notes() (found []Note, err error) {
+// scan returns all notes in the folder.
+func (c claudeFolder) scan() (found []Note, err error) {
 	add := func(kind Kind, name string) { found = append(found, Note{Name: name, Kind: kind, Path: c.path(name)}) }
 	if isFile(c.path("CLAUDE.md")) {
-		add(instructions, "CLAUDE.md")
+		add(kindInstructions, "CLAUDE.md")
 	}
-	for _, place := range []struct {
+	for _, location := range []struct {
 		kind   Kind
 		folder string
-	}{{rule, "rules"}, {agent, "agents"}, {command, "commands"}} {
-		err := new(walk).files(c.path(place.folder), place.folder, func(_, name string) error {
+	}{{kindRule, "rules"}, {kindAgent, "agents"}, {kindCommand, "commands"}} {
+		err := new(walker).walk(c.path(location.folder), location.folder, func(_, name string) error {
 			if isMarkdown(name) {
-				add(place.kind, name)
+				add(location.kind, name)
 			}
 			return nil
 		})
@@ -78,23 +82,25 @@ func (c claudeFolder) notes() (found []Note, err error) {
 		}
 	}
 
-	skills, skillsErr := namesIn(c.path("skills"))
+	skills, skillsErr := readDirNames(c.path("skills"))
 	for _, name := range skills {
-		if name = path.Join("skills", name); isFile(c.path(path.Join(name, skillFile))) {
-			add(skill, name)
+		name = path.Join("skills", name)
+		if isFile(c.path(path.Join(name, skillFile))) {
+			add(kindSkill, name)
 		}
 	}
-	projects, projectsErr := namesIn(c.path("projects"))
+	projects, projectsErr := readDirNames(c.path("projects"))
 	for _, project := range projects {
-		if files, _ := namesIn(c.path(memoryName(project))); len(files) > 0 { // most are empty
-			add(memory, memoryName(project))
+		// Most projects have an empty memory folder, which is not worth listing.
+		if files, _ := readDirNames(c.path(memoryName(project))); len(files) > 0 {
+			add(kindMemory, memoryName(project))
 		}
 	}
 	return found, cmp.Or(skillsErr, projectsErr)
 }
 
-// matching returns the notes that a name or a path means: one, or all in a folder.
-func (c claudeFolder) matching(notes []Note, nameOrPath string) []Note {
+// find returns the notes that a name or a path refers to: a single note, or all notes in a folder.
+func (c claudeFolder) find(notes []Note, nameOrPath string) []Note {
 	within := func(name string) []Note {
 		return slices.DeleteFunc(slices.Clone(notes), func(n Note) bool { return n.Name != name && !strings.HasPrefix(n.Name, name+"/") })
 	}
@@ -102,7 +108,8 @@ func (c claudeFolder) matching(notes []Note, nameOrPath string) []Note {
 		return named
 	}
 	absolute, _ := filepath.Abs(nameOrPath)
-	name, _ := filepath.Rel(string(c), absolute) // "" matches nothing
+	// On an error the name is empty, which matches nothing.
+	name, _ := filepath.Rel(string(c), absolute)
 	return within(strings.TrimSuffix(filepath.ToSlash(name), "/"+skillFile))
 }
 
@@ -113,7 +120,8 @@ func isFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-func namesIn(folder string) (names []string, err error) {
+// readDirNames returns the names in a folder, or none if the folder does not exist.
+func readDirNames(folder string) (names []string, err error) {
 	entries, err := os.ReadDir(folder)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil

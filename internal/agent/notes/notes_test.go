@@ -19,41 +19,41 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// A user has a new home, which is also the working folder.
-type user struct {
+// A testUser has a new home folder, which is also the working folder.
+type testUser struct {
 	*testing.T
 	home  string
 	state state.Folder
 }
 
-// newUser makes files that hold their own names.
-func newUser(t *testing.T, files ...string) user {
+// newTestUser creates the given files, each with its own name as its content.
+func newTestUser(t *testing.T, files ...string) testUser {
 	home := testnet.Must(filepath.EvalSymlinks(t.TempDir()))(t)
 	t.Setenv("HOME", home)
 	for _, name := range []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME"} {
 		t.Setenv(name, "")
 	}
 	t.Chdir(home)
-	u := user{t, home, state.Folder(filepath.Join(home, "state"))}
+	u := testUser{t, home, state.Folder(filepath.Join(home, "state"))}
 	for _, name := range files {
 		u.write(name, name)
 	}
 	return u
 }
 
-func (u user) write(name, content string) {
+func (u testUser) write(name, content string) {
 	testnet.Check(u, os.MkdirAll(filepath.Dir(name), 0o700))
 	testnet.Check(u, os.WriteFile(name, []byte(content), 0o600))
 }
 
-func (u user) link(link func(target, name string) error, target, name string) {
+func (u testUser) link(link func(target, name string) error, target, name string) {
 	testnet.Check(u, os.MkdirAll(filepath.Dir(name), 0o700))
 	testnet.Check(u, link(filepath.Join(u.home, target), name))
 }
 
-func (u user) tick(names ...string) { testnet.Must(Add(u.state, names))(u) }
+func (u testUser) tick(names ...string) { testnet.Must(Add(u.state, names))(u) }
 
-func (u user) wantList(want ...string) {
+func (u testUser) wantList(want ...string) {
 	u.Helper()
 	var got []string
 	for _, note := range testnet.Must(List(u.state))(u) {
@@ -64,7 +64,7 @@ func (u user) wantList(want ...string) {
 	}
 }
 
-func (u user) wantFiles(extra []string, repositories map[string]string, want ...string) map[string]File {
+func (u testUser) wantFiles(extra []string, repositories map[string]string, want ...string) map[string]File {
 	u.Helper()
 	files := testnet.Must(Files(u.state, extra, repositories))(u)
 	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(files))); diff != "" {
@@ -73,14 +73,14 @@ func (u user) wantFiles(extra []string, repositories map[string]string, want ...
 	return files
 }
 
-func (u user) wantRefusal(extra string, phrases ...string) {
+func (u testUser) wantRefusal(extra string, phrases ...string) {
 	u.Helper()
 	_, err := Files(u.state, []string{extra}, nil)
 	testnet.WantError(u, err, phrases...)
 }
 
 func TestOnlyTickedNotesAreCopied(t *testing.T) {
-	u := newUser(t, ".claude/CLAUDE.md", ".claude/rules/go/style.md", ".claude/rules/other.txt", ".claude/agents/a.md", ".claude/commands/c.md",
+	u := newTestUser(t, ".claude/CLAUDE.md", ".claude/rules/go/style.md", ".claude/rules/other.txt", ".claude/agents/a.md", ".claude/commands/c.md",
 		".claude/skills/s/SKILL.md", ".claude/skills/s/bin/run", ".claude/skills/s/.git/config", ".claude/skills/none/x.md",
 		".claude/projects/-p/memory/MEMORY.md", ".claude/projects/-p/1.jsonl", ".claude/settings.json")
 	testnet.Check(t, os.Chmod(".claude/skills/s/bin/run", 0o700))
@@ -98,16 +98,16 @@ func TestOnlyTickedNotesAreCopied(t *testing.T) {
 	}
 }
 
-func TestTheFolderFollowsClaudesVariable(t *testing.T) {
-	u := newUser(t, ".claude/rules/a.md", "work/rules/b.md")
+func TestClaudeConfigDirIsHonoured(t *testing.T) {
+	u := newTestUser(t, ".claude/rules/a.md", "work/rules/b.md")
 	t.Setenv("CLAUDE_CONFIG_DIR", filepath.Join(u.home, "work"))
 	u.tick("rules")
 	u.wantFiles(nil, nil, ".claude/rules/b.md")
 }
 
-func TestTicksMadeAtOnceAreAllKept(t *testing.T) {
+func TestConcurrentAddsLoseNoTick(t *testing.T) {
 	names := []string{".claude/rules/a.md", ".claude/rules/b.md", ".claude/rules/c.md", ".claude/rules/d.md"}
-	u := newUser(t, names...)
+	u := newTestUser(t, names...)
 	var ticking sync.WaitGroup
 	for _, name := range names {
 		ticking.Go(func() {
@@ -120,11 +120,11 @@ func TestTicksMadeAtOnceAreAllKept(t *testing.T) {
 	u.wantFiles(nil, nil, names...)
 }
 
-func TestAMemoryComesWithItsProject(t *testing.T) {
+func TestMemoryIsCopiedOnlyWithItsProject(t *testing.T) {
 	if got := projectName(`/home/é/my_app.v2😀`); got != "-home---my-app-v2--" {
 		t.Errorf("got %q", got)
 	}
-	u := newUser(t, "app/.git/HEAD")
+	u := newTestUser(t, "app/.git/HEAD")
 	app := filepath.Join(u.home, "app")
 	u.write("linked/.git", "gitdir: "+app+"/.git/worktrees/linked\n")
 	name := memoryName(projectName(app))
@@ -136,8 +136,8 @@ func TestAMemoryComesWithItsProject(t *testing.T) {
 	u.wantFiles(nil, map[string]string{filepath.Join(u.home, "linked"): "/repos/linked"}, ".claude/projects/-repos-linked/memory/MEMORY.md")
 }
 
-func TestExtraNotes(t *testing.T) {
-	u := newUser(t, ".claude/agents/a.md", ".claude/CLAUDE.md", "CLAUDE.md", "tool/SKILL.md", "tool/x.py", "other/CLAUDE.md", "data.csv")
+func TestExtraNotesAreFoundByNameOrPath(t *testing.T) {
+	u := newTestUser(t, ".claude/agents/a.md", ".claude/CLAUDE.md", "CLAUDE.md", "tool/SKILL.md", "tool/x.py", "other/CLAUDE.md", "data.csv")
 	u.tick("agents")
 	u.wantFiles([]string{"agents/a.md", ".claude/CLAUDE.md", "CLAUDE.md", "tool"}, nil,
 		".claude/CLAUDE.md", ".claude/agents/a.md", ".claude/rules/CLAUDE.md", ".claude/skills/tool/SKILL.md", ".claude/skills/tool/x.py")
@@ -148,8 +148,8 @@ func TestExtraNotes(t *testing.T) {
 	testnet.WantError(t, err, "would both be ~/.claude/rules/CLAUDE.md")
 }
 
-func TestLinksToOrdinaryNotesWork(t *testing.T) {
-	u := newUser(t, "dotfiles/rules/r.md", "dotfiles/s/SKILL.md", "dotfiles/a.md", "dotfiles/settings.json", ".codex/AGENTS.md")
+func TestLinksToNotesAreFollowed(t *testing.T) {
+	u := newTestUser(t, "dotfiles/rules/r.md", "dotfiles/s/SKILL.md", "dotfiles/a.md", "dotfiles/settings.json", ".codex/AGENTS.md")
 	u.link(os.Symlink, ".codex/AGENTS.md", ".claude/CLAUDE.md")
 	u.link(os.Symlink, "dotfiles/settings.json", ".claude/settings.json")
 	u.link(os.Symlink, "dotfiles/rules", ".claude/rules")
@@ -169,7 +169,7 @@ func TestPrivateFilesAreNeverCopied(t *testing.T) {
 	} {
 		for kind, link := range map[string]func(string, string) error{"symbolic": os.Symlink, "hard": os.Link} {
 			t.Run(private+" "+kind, func(t *testing.T) {
-				u := newUser(t, private, ".claude/skills/s/SKILL.md")
+				u := newTestUser(t, private, ".claude/skills/s/SKILL.md")
 				t.Setenv("CODEX_HOME", filepath.Join(u.home, "codex-home"))
 				u.link(os.Symlink, "dotfiles/settings.json", ".claude/settings.local.json")
 				u.wantRefusal(private, "is no note")
@@ -187,16 +187,16 @@ func TestPrivateFilesAreNeverCopied(t *testing.T) {
 	}
 }
 
-func TestALinkedFolderBringsNoPrivateFile(t *testing.T) {
+func TestPrivateFileInLinkedFolderIsRefused(t *testing.T) {
 	for _, private := range []string{".claude/todos/1.json", "app/.claude/settings.local.json", ".claude-work/projects/-p/1.jsonl"} {
-		u := newUser(t, private, "s/SKILL.md")
+		u := newTestUser(t, private, "s/SKILL.md")
 		u.link(os.Symlink, filepath.Dir(private), "s/more")
 		u.wantRefusal("s", private, "never copied")
 	}
 }
 
-func TestANoteWithATokenIsRefused(t *testing.T) {
-	u := newUser(t, ".claude/rules/good.md")
+func TestNoteWithTokenIsRefused(t *testing.T) {
+	u := newTestUser(t, ".claude/rules/good.md")
 	token := "ghp_" + strings.Repeat("madeUp1", 6)
 	u.write(".claude/rules/bad.md", "Use "+token)
 	u.wantRefusal("rules", "bad.md holds a GitHub token")
@@ -206,12 +206,13 @@ func TestANoteWithATokenIsRefused(t *testing.T) {
 	u.wantList("rules/bad.md rule false", "rules/good.md rule false")
 }
 
-func TestNotesAreBounded(t *testing.T) {
-	u := newUser(t, "big/SKILL.md", "big/data", "wide/SKILL.md")
-	testnet.Check(t, os.Truncate("big/data", maxSize))
+func TestSizeAndFileCountAreLimited(t *testing.T) {
+	u := newTestUser(t, "big/SKILL.md", "big/data", "wide/SKILL.md")
+	testnet.Check(t, os.Truncate("big/data", maxTotalSize))
 	u.wantRefusal("big", "over the limit of 32 MiB")
 
-	for i, folder := 0, "wide"; i < 14; i, folder = i+1, fmt.Sprint(i) { // each level doubles the one below
+	// Each level links twice to the next, which doubles the number of paths.
+	for i, folder := 0, "wide"; i < 14; i, folder = i+1, fmt.Sprint(i) {
 		testnet.Check(t, os.Mkdir(fmt.Sprint(i), 0o700))
 		u.link(os.Symlink, fmt.Sprint(i), folder+"/a")
 		u.link(os.Symlink, fmt.Sprint(i), folder+"/b")

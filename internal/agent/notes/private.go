@@ -13,22 +13,23 @@ import (
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
-// All of an agent's folder is private but its notes and installed programs, so
-// whatever a new release keeps there is too.
+// These patterns match the notes and the installed programs in an agent's folder. Everything else
+// there is private, including whatever a future release adds.
 var (
-	openInClaude = regexp.MustCompile(`^([^/]+\.md|rules|skills|agents|commands|projects/[^/]+/memory|plugins/(cache|marketplaces)|local)$`)
-	openInCodex  = regexp.MustCompile(`^([^/]+\.md|skills|prompts|plugins/cache|packages|worktrees)$`)
+	publicInClaude = regexp.MustCompile(`^([^/]+\.md|rules|skills|agents|commands|projects/[^/]+/memory|plugins/(cache|marketplaces)|local)$`)
+	publicInCodex  = regexp.MustCompile(`^([^/]+\.md|skills|prompts|plugins/cache|packages|worktrees)$`)
 )
 
-// privateNames are for the agents' folders that are not in effect: a project's,
-// a second account's, a backup.
+// privateNames recognises private files by name, in agent folders other than the active ones: those of
+// a project, a second account or a backup.
 var privateNames = regexp.MustCompile(`(?i)/(\.credentials\.json|\.claude\.json[^/]*|history\.jsonl)$` +
 	`|/\.(claude|codex)[^/]*/(settings[^/]*\.json|auth\.json|config\.toml|(projects|sessions)/.*\.jsonl)$`)
 
-// privateFiles are known by identity, which a link of either kind shares.
+// privateFiles is the set of files that must never be copied. They are compared by identity, so that
+// neither a symlink nor a hard link can disguise one.
 type privateFiles struct {
 	files   []privateFile
-	folders map[string]bool // that were searched
+	visited map[string]bool // folders already searched, by resolved path
 }
 
 type privateFile struct {
@@ -36,16 +37,17 @@ type privateFile struct {
 	info fs.FileInfo
 }
 
-func findPrivateFiles(claude claudeFolder, own state.Folder) (*privateFiles, error) {
-	p := &privateFiles{folders: map[string]bool{}}
-	err := errors.Join(p.add(string(claude), "", openInClaude), p.add(os.Getenv("CODEX_HOME"), "", openInCodex), p.add(string(own), "", nil))
-	if home, noHome := os.UserHomeDir(); noHome == nil {
-		err = errors.Join(err, p.add(filepath.Join(home, ".claude"), "", openInClaude), p.add(filepath.Join(home, ".codex"), "", openInCodex))
+// findPrivateFiles collects the private files of the agents, of Sandstile and of ssh.
+func findPrivateFiles(claude claudeFolder, stateFolder state.Folder) (*privateFiles, error) {
+	p := &privateFiles{visited: map[string]bool{}}
+	err := errors.Join(p.add(string(claude), "", publicInClaude), p.add(os.Getenv("CODEX_HOME"), "", publicInCodex), p.add(string(stateFolder), "", nil))
+	if home, dirErr := os.UserHomeDir(); dirErr == nil {
+		err = errors.Join(err, p.add(filepath.Join(home, ".claude"), "", publicInClaude), p.add(filepath.Join(home, ".codex"), "", publicInCodex))
 		for _, name := range []string{".claude.json", ".claude.json.backup", ".ssh"} {
 			err = errors.Join(err, p.add(filepath.Join(home, name), "", nil))
 		}
 	}
-	if configs, noHome := os.UserConfigDir(); noHome == nil {
+	if configs, dirErr := os.UserConfigDir(); dirErr == nil {
 		err = errors.Join(err, p.add(filepath.Join(configs, "sandstile"), "", nil))
 	}
 	if err != nil {
@@ -54,30 +56,32 @@ func findPrivateFiles(claude claudeFolder, own state.Folder) (*privateFiles, err
 	return p, nil
 }
 
-// add takes what is at or beneath source, which is called name in its agent's folder.
-func (p *privateFiles) add(source, name string, open *regexp.Regexp) error {
-	if open != nil && open.MatchString(name) {
+// add adds the files at or beneath source, except those that match public. The name is source's path
+// in its agent's folder.
+func (p *privateFiles) add(source, name string, public *regexp.Regexp) error {
+	if public != nil && public.MatchString(name) {
 		return nil
 	}
 	info, err := os.Stat(source)
 	if err != nil {
-		return nil //nolint:nilerr // a link that leads nowhere, or a file that has gone
+		return nil //nolint:nilerr // The file is missing, or is a dangling link.
 	}
 	if !info.IsDir() {
 		p.files = append(p.files, privateFile{source, info})
 		return nil
 	}
 	resolved, err := filepath.EvalSymlinks(source)
-	if err != nil || p.folders[resolved] {
+	if err != nil || p.visited[resolved] {
 		return err
 	}
-	p.folders[resolved] = true
-	names, err := namesIn(source)
-	if errors.Is(err, fs.ErrPermission) { // as an agent that was run with sudo leaves them
+	p.visited[resolved] = true
+	names, err := readDirNames(source)
+	// An agent that was run with sudo leaves folders that this user cannot read.
+	if errors.Is(err, fs.ErrPermission) {
 		return nil
 	}
 	for _, entry := range names {
-		err = errors.Join(err, p.add(filepath.Join(source, entry), path.Join(name, entry), open))
+		err = errors.Join(err, p.add(filepath.Join(source, entry), path.Join(name, entry), public))
 	}
 	return err
 }

@@ -15,74 +15,78 @@ import (
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
-// ticksFile is a list of names, in the state folder.
+// ticksFile is the file in the state folder that holds the names of the ticked notes, as a JSON list.
 const ticksFile = "notes.json"
 
-// List returns the user's notes, and then those that are ticked but missing.
+// List returns the user's notes, followed by those that are ticked but have been deleted.
 func List(folder state.Folder) ([]Note, error) {
 	ticks, err := readTicks(folder)
 	if err != nil {
 		return nil, err
 	}
-	_, notes, err := survey(ticks)
+	_, notes, err := listNotes(ticks)
 	return notes, err
 }
 
-func survey(ticks []string) (claudeFolder, []Note, error) {
-	claude, err := locateClaude()
+// listNotes returns Claude Code's folder and its notes, with the given names marked as ticked.
+func listNotes(ticks []string) (claudeFolder, []Note, error) {
+	claude, err := findClaudeFolder()
 	if err != nil {
 		return "", nil, err
 	}
-	notes, err := claude.notes()
+	notes, err := claude.scan()
 	for _, name := range ticks {
 		if i := slices.IndexFunc(notes, func(n Note) bool { return n.Name == name }); i >= 0 {
 			notes[i].Ticked = true
 		} else {
-			notes = append(notes, Note{Name: name, Kind: missing, Path: claude.path(name), Ticked: true})
+			notes = append(notes, Note{Name: name, Kind: kindMissing, Path: claude.path(name), Ticked: true})
 		}
 	}
 	return claude, notes, err
 }
 
-func existing(notes []Note) []Note {
-	return slices.DeleteFunc(slices.Clone(notes), func(n Note) bool { return n.Kind == missing })
+func withoutMissing(notes []Note) []Note {
+	return slices.DeleteFunc(slices.Clone(notes), func(n Note) bool { return n.Kind == kindMissing })
 }
 
-// Add ticks notes by name or path, where a folder means all that are in it now.
-// It ticks none if one could not be copied.
+// Add ticks notes by name or path. A folder stands for all notes that are in it at this moment. If any
+// of the notes could not be copied, Add ticks none of them.
 func Add(folder state.Folder, namesOrPaths []string) (ticked []Note, err error) {
-	claude, listed, err := survey(nil)
+	claude, listed, err := listNotes(nil)
 	if err != nil {
 		return nil, err
 	}
-	if ticked, err = claude.choose(listed, namesOrPaths); err != nil {
+	ticked, err = claude.findAll(listed, namesOrPaths)
+	if err != nil {
 		return nil, err
 	}
-	if _, err := read(claude, folder, ticked); err != nil {
+	if _, err := readNotes(claude, folder, ticked); err != nil {
 		return nil, err
 	}
 	return ticked, setTicks(folder, ticked, true)
 }
 
-// Remove takes the ticks off notes, which it finds as [Add] does.
+// Remove unticks notes by name or path, in the same way as [Add].
 func Remove(folder state.Folder, namesOrPaths []string) (unticked []Note, err error) {
 	ticks, err := readTicks(folder)
 	if err != nil {
 		return nil, err
 	}
-	claude, listed, err := survey(ticks)
+	claude, listed, err := listNotes(ticks)
 	if err != nil {
 		return nil, err
 	}
-	if unticked, err = claude.choose(listed, namesOrPaths); err != nil {
+	unticked, err = claude.findAll(listed, namesOrPaths)
+	if err != nil {
 		return nil, err
 	}
 	return unticked, setTicks(folder, unticked, false)
 }
 
-func (c claudeFolder) choose(listed []Note, namesOrPaths []string) (chosen []Note, err error) {
+// findAll calls find for each name or path, and fails if one matches nothing.
+func (c claudeFolder) findAll(listed []Note, namesOrPaths []string) (chosen []Note, err error) {
 	for _, nameOrPath := range namesOrPaths {
-		matches := c.matching(listed, nameOrPath)
+		matches := c.find(listed, nameOrPath)
 		if len(matches) == 0 {
 			return nil, fmt.Errorf("there is no note %q in %s: `sandstile notes` lists them", nameOrPath, c)
 		}
@@ -105,7 +109,7 @@ func readTicks(folder state.Folder) (names []string, err error) {
 	return names, nil
 }
 
-// setTicks also sets them in notes.
+// setTicks stores the ticks under a file lock, and also updates the Ticked field in notes.
 func setTicks(folder state.Folder, notes []Note, ticked bool) error {
 	if err := os.MkdirAll(string(folder), 0o700); err != nil {
 		return fmt.Errorf("state folder: %w", err)
@@ -123,7 +127,8 @@ func setTicks(folder state.Folder, notes []Note, ticked bool) error {
 	}
 	for i, note := range notes {
 		names = slices.DeleteFunc(names, func(name string) bool { return name == note.Name })
-		if notes[i].Ticked = ticked; ticked {
+		notes[i].Ticked = ticked
+		if ticked {
 			names = append(names, note.Name)
 		}
 	}

@@ -10,18 +10,21 @@ import (
 	"slices"
 )
 
+// maxEntries limits how many files and folders one walker visits.
 const maxEntries = 10_000
 
-// A walk follows links, as dotfile managers make them, but not in a circle.
-type walk struct {
-	entries int
-	above   []fs.FileInfo
+// A walker walks folders. It follows symlinks, which dotfile managers create, but skips those that
+// form a cycle.
+type walker struct {
+	entries   int
+	ancestors []fs.FileInfo
 }
 
-// files visits each regular file at or beneath source. Its name is the slash
-// path that it would have if source were called name.
-func (w *walk) files(source, name string, visit func(source, name string) error) error {
-	if w.entries++; w.entries > maxEntries {
+// walk calls visit for each regular file at or beneath source. It passes the file's path, and the
+// slash-separated name that the file would have if source were called name.
+func (w *walker) walk(source, name string, visit func(source, name string) error) error {
+	w.entries++
+	if w.entries > maxEntries {
 		return fmt.Errorf("with %s the notes are over the limit of %d files and folders: leave some out", source, maxEntries)
 	}
 	info, err := os.Stat(source)
@@ -32,21 +35,22 @@ func (w *walk) files(source, name string, visit func(source, name string) error)
 		return err
 	case info.Mode().IsRegular():
 		return visit(source, name)
-	case !info.IsDir(), slices.ContainsFunc(w.above, func(above fs.FileInfo) bool { return os.SameFile(above, info) }):
+	case !info.IsDir(), slices.ContainsFunc(w.ancestors, func(ancestor fs.FileInfo) bool { return os.SameFile(ancestor, info) }):
 		return nil
 	}
 
-	w.above = append(w.above, info)
-	defer func() { w.above = w.above[:len(w.above)-1] }()
-	names, err := namesIn(source)
+	w.ancestors = append(w.ancestors, info)
+	defer func() { w.ancestors = w.ancestors[:len(w.ancestors)-1] }()
+	names, err := readDirNames(source)
 	if err != nil {
 		return err
 	}
 	for _, entry := range names {
-		if entry == ".git" { // of a skill that was cloned
+		// A skill may be a git clone.
+		if entry == ".git" {
 			continue
 		}
-		if err := w.files(filepath.Join(source, entry), path.Join(name, entry), visit); err != nil {
+		if err := w.walk(filepath.Join(source, entry), path.Join(name, entry), visit); err != nil {
 			return err
 		}
 	}

@@ -13,16 +13,16 @@ import (
 	"slices"
 )
 
-// signedAttributes are those of a trust object that NSS ignores without a signature.
+// signedAttributes are the attributes of a trust object that NSS ignores unless they are signed.
 var signedAttributes = []attribute{attrServerAuth, attrClientAuth, attrCodeSigning, attrEmailProtection, attrStepUpApproved, attrSHA1, attrMD5}
 
-// signTrust returns the file of keys with the signatures of our trust object.
+// signTrust returns the keys file with signatures for the trust object added.
 //
-// A file that has had no password set needs none, because NSS signs all objects when
-// the first is set. Otherwise we sign with the empty password, which is what Chromium
-// sets. NSS checks no signature of a file with another password until that is entered.
+// A file on which no password has been set needs no signatures, because NSS signs all objects when the
+// first password is set. Otherwise the signatures use the empty password, which is the one that
+// Chromium sets. If the file has another password, NSS checks no signatures until the user enters it.
 func signTrust(ctx context.Context, content []byte, trust object) ([]byte, error) {
-	keys, err := open(ctx, content, "nssPrivate")
+	keys, err := openMemoryDB(ctx, content, "nssPrivate")
 	if err != nil {
 		return nil, err
 	}
@@ -34,14 +34,15 @@ func signTrust(ctx context.Context, content []byte, trust object) ([]byte, error
 		err = keys.conn.QueryRowContext(ctx, "SELECT item1 FROM metaData WHERE id = 'password'").Scan(&salt)
 	}
 	if errors.Is(err, sql.ErrNoRows) {
-		return keys.content()
+		return keys.serialize()
 	}
 	if err != nil {
 		return nil, err
 	}
-	passwordKey := sha1.Sum(salt) // of the salt and then the password
+	// The key is the hash of the salt followed by the password, which is empty.
+	passwordKey := sha1.Sum(salt)
 	for _, a := range signedAttributes {
-		signature, err := sign(passwordKey[:], slices.Concat(number(trustID), number(uint32(a)), trust[a]))
+		signature, err := sign(passwordKey[:], slices.Concat(encodeUint32(trustID), encodeUint32(uint32(a)), trust[a]))
 		if err != nil {
 			return nil, err
 		}
@@ -50,7 +51,7 @@ func signTrust(ctx context.Context, content []byte, trust object) ([]byte, error
 			return nil, err
 		}
 	}
-	return keys.content()
+	return keys.serialize()
 }
 
 var (
@@ -59,21 +60,21 @@ var (
 	oidHMACSHA256 = asn1.ObjectIdentifier{1, 2, 840, 113549, 2, 9}
 )
 
-// The structures of PBMAC1, from RFC 8018.
+// These are the ASN.1 structures of PBMAC1 (RFC 8018).
 type (
 	algorithm struct {
 		ID         asn1.ObjectIdentifier
 		Parameters any
 	}
-	function      struct{ ID asn1.ObjectIdentifier }
+	algorithmID   struct{ ID asn1.ObjectIdentifier }
 	macParameters struct {
 		KeyDerivation algorithm
-		MAC           function
+		MAC           algorithmID
 	}
 	derivationParameters struct {
 		Salt                  []byte
 		Iterations, KeyLength int
-		Function              function
+		Function              algorithmID
 	}
 	signature struct {
 		Algorithm algorithm
@@ -81,7 +82,8 @@ type (
 	}
 )
 
-// sign needs neither a random salt nor many iterations, since the password is no secret.
+// sign returns a PBMAC1 signature. It needs neither a random salt nor many iterations, because the
+// password is not secret.
 func sign(passwordKey, message []byte) ([]byte, error) {
 	salt := sha256.Sum256(message)
 	key, err := pbkdf2.Key(sha256.New, string(passwordKey), salt[:], 1, sha256.Size)
@@ -90,6 +92,6 @@ func sign(passwordKey, message []byte) ([]byte, error) {
 	}
 	mac := hmac.New(sha256.New, key)
 	mac.Write(message)
-	derivation := algorithm{oidPBKDF2, derivationParameters{salt[:], 1, sha256.Size, function{oidHMACSHA256}}}
-	return asn1.Marshal(signature{algorithm{oidPBMAC1, macParameters{derivation, function{oidHMACSHA256}}}, mac.Sum(nil)})
+	derivation := algorithm{oidPBKDF2, derivationParameters{salt[:], 1, sha256.Size, algorithmID{oidHMACSHA256}}}
+	return asn1.Marshal(signature{algorithm{oidPBMAC1, macParameters{derivation, algorithmID{oidHMACSHA256}}}, mac.Sum(nil)})
 }

@@ -70,7 +70,7 @@ func Apply(ctx context.Context, e *environment.Environment, place Place) (notes 
 func (s setup) put(name, content string, mode fs.FileMode) (string, error) {
 	dir, name := s.Home, path.Join(helperFolder, name)
 	if dir != "" {
-		name = path.Join(environment.HomeFolder, name)
+		name = path.Join(environment.TrustFolder, name)
 	} else {
 		state, err := filepath.EvalSymlinks(filepath.Dir(s.e.BundlePath()))
 		if err != nil {
