@@ -13,41 +13,48 @@ import (
 
 const maxFileSize = 64 << 20
 
-// A folder is an [fs.FS] of the regular files in it that no link leads to.
-type folder struct {
+// A Folder is an untrusted folder, opened for reading and writing. As an [fs.FS] it offers only
+// regular files whose path contains no symlink.
+type Folder struct {
 	root  *os.Root
 	owner owner
 }
 
-func openFolder(dir string) (folder, error) {
+// OpenFolder opens dir, and creates it if it does not exist. It refuses a symlink.
+func OpenFolder(dir string) (Folder, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return folder{}, err
+		return Folder{}, err
 	}
 	info, err := os.Lstat(dir)
 	if err != nil {
-		return folder{}, err
+		return Folder{}, err
 	}
 	if !info.IsDir() {
-		return folder{}, fmt.Errorf("%s is a link, which a sandbox could have left: name the folder itself", dir)
+		return Folder{}, fmt.Errorf("%s is a link, which a sandbox could have left: name the folder itself", dir)
 	}
 	root, err := os.OpenRoot(dir)
-	return folder{root, ownerOf(info)}, err
+	return Folder{root, ownerOf(info)}, err
 }
 
-func (f folder) Open(name string) (fs.File, error) {
+// Close closes the folder.
+func (f Folder) Close() error { return f.root.Close() }
+
+// Open implements [fs.FS].
+func (f Folder) Open(name string) (fs.File, error) {
 	for part := name; part != path.Dir(part); part = path.Dir(part) {
 		if info, err := f.root.Lstat(part); err == nil && info.Mode()&fs.ModeSymlink != 0 {
 			return nil, fmt.Errorf("%s is a link", part)
 		}
 	}
-	file, err := f.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a pipe would wait for a writer
+	// Without O_NONBLOCK, opening a pipe would wait for a writer.
+	file, err := f.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, fileError(name, "read", err)
 	}
 	switch info, statErr := file.Stat(); {
 	case statErr != nil || !info.Mode().IsRegular():
 		err = fmt.Errorf("%s is no regular file", name)
-	case !f.owner.has(info):
+	case !f.owner.owns(info):
 		err = fmt.Errorf("%s does not belong to the folder's owner", name)
 	default:
 		return file, nil
@@ -56,14 +63,14 @@ func (f folder) Open(name string) (fs.File, error) {
 	return nil, err
 }
 
-// has reports whether there is anything by that name, a link included.
-func (f folder) has(name string) bool {
+// Exists reports whether there is anything with that name, even a dangling symlink.
+func (f Folder) Exists(name string) bool {
 	_, err := f.root.Lstat(name)
 	return err == nil
 }
 
-// ReadFile implements [fs.ReadFileFS].
-func (f folder) ReadFile(name string) ([]byte, error) {
+// ReadFile implements [fs.ReadFileFS]. It refuses a file that is larger than 64 MiB.
+func (f Folder) ReadFile(name string) ([]byte, error) {
 	file, err := f.Open(name)
 	if err != nil {
 		return nil, err
@@ -76,13 +83,13 @@ func (f folder) ReadFile(name string) ([]byte, error) {
 	return content, err
 }
 
-// replace puts a new file in name's place, so that a reader never sees half of
-// it, and nothing is written through a link.
-func (f folder) replace(name string, content []byte) error {
+// Replace writes a private file by renaming a new one into place, so that a reader never sees half of
+// it and nothing is written through a link.
+func (f Folder) Replace(name string, content []byte) error {
 	return f.replaceWithMode(name, content, 0o600)
 }
 
-func (f folder) replaceWithMode(name string, content []byte, mode fs.FileMode) error {
+func (f Folder) replaceWithMode(name string, content []byte, mode fs.FileMode) error {
 	if err := f.makeParents(name); err != nil {
 		return fileError(name, "written", err)
 	}
@@ -92,7 +99,8 @@ func (f folder) replaceWithMode(name string, content []byte, mode fs.FileMode) e
 		return fileError(name, "written", err)
 	}
 	_, err = file.Write(content)
-	if err = errors.Join(err, f.owner.take(file), file.Sync(), file.Close()); err == nil {
+	err = errors.Join(err, f.owner.chown(file), file.Sync(), file.Close())
+	if err == nil {
 		err = f.root.Rename(temporary, name)
 	}
 	if err != nil {
@@ -102,7 +110,8 @@ func (f folder) replaceWithMode(name string, content []byte, mode fs.FileMode) e
 	return nil
 }
 
-func (f folder) makeParents(name string) error {
+// makeParents creates the missing parents of name, and gives each to the folder's owner.
+func (f Folder) makeParents(name string) error {
 	parent := path.Dir(name)
 	if _, err := f.root.Stat(parent); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -111,11 +120,12 @@ func (f folder) makeParents(name string) error {
 		return err
 	}
 	if err := f.root.Mkdir(parent, 0o700); errors.Is(err, fs.ErrExist) {
-		return nil // another command has just made it
+		// Another command has just created it.
+		return nil
 	} else if err != nil {
 		return err
 	}
-	return f.owner.takeFolder(f.root, parent)
+	return f.owner.chownFolder(f.root, parent)
 }
 
 func fileError(name, verb string, err error) error {

@@ -1,7 +1,8 @@
-// Package home writes a session's files into a sandbox's home folder.
+// Package home writes files into a sandbox's home folder safely. Start reading at [Write], which
+// writes a session's files and merges them into the agents' own settings.
 //
-// A sandbox may have used the folder before, so nothing in it is trusted: a link
-// may lead out of it, and a file may be a pipe or have no end.
+// A sandbox may have used the folder before, so nothing in it is trusted: a symlink may lead out of
+// it, and a file may be a pipe or be enormous. [Folder] guards against those.
 package home
 
 import (
@@ -17,50 +18,51 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-// ownFolder holds only files of ours.
-const ownFolder = ".sandstile/"
+// sandstileFolder holds only Sandstile's own files, which can be replaced freely.
+const sandstileFolder = ".sandstile/"
 
-// settingsFiles are those that the agent and its user also write. Each has a
-// function that adds our settings to theirs.
-var settingsFiles = map[string]func(theirs, ours []byte) ([]byte, error){
-	".claude.json":       addJSON,
-	".codex/config.toml": addTOML,
+// settingsFiles are the files that the agent and its user also write. Each maps to the function that
+// merges Sandstile's settings into the existing content.
+var settingsFiles = map[string]func(existing, ours []byte) ([]byte, error){
+	".claude.json":       mergeJSONFile,
+	".codex/config.toml": mergeTOMLFile,
 }
 
-// Write makes dir if need be, and gives it files, by their slash-separated paths.
-// It checks all of them before it writes the first.
+// Write writes files into dir, by their slash-separated paths, and creates dir if needed. It checks
+// all files before it writes the first, and refuses a folder that holds a real sign-in.
 func Write(dir string, files map[string]string) error {
-	home, err := openFolder(dir)
+	home, err := OpenFolder(dir)
 	if err != nil {
 		return err
 	}
-	defer home.root.Close()
+	defer home.Close()
 
-	changes, err := plan(home, files)
+	changes, err := planChanges(home, files)
 	if err != nil {
 		return fmt.Errorf("nothing was written to %s: %w", dir, err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		if err := home.replace(name, changes[name]); err != nil {
+		if err := home.Replace(name, changes[name]); err != nil {
 			return fmt.Errorf("in %s: %w", dir, err)
 		}
 	}
 	return nil
 }
 
-// Put gives dir one file whose name no other program uses, in place of any that it has.
-func Put(dir, name, content string, mode fs.FileMode) error {
-	return edit(dir, name, mode, func([]byte) ([]byte, error) { return []byte(content), nil })
+// WriteFile writes one file into dir, replacing any existing content. It is meant for names that no
+// other program uses.
+func WriteFile(dir, name, content string, mode fs.FileMode) error {
+	return EditFile(dir, name, mode, func([]byte) ([]byte, error) { return []byte(content), nil })
 }
 
-// edit replaces a file in dir with what change makes of it, if that is different.
-// A missing file counts as empty.
-func edit(dir, name string, mode fs.FileMode, change func(old []byte) ([]byte, error)) error {
-	home, err := openFolder(dir)
+// EditFile passes a file's content to change, and replaces the file if the result differs. A missing
+// file counts as empty.
+func EditFile(dir, name string, mode fs.FileMode, change func(old []byte) ([]byte, error)) error {
+	home, err := OpenFolder(dir)
 	if err != nil {
 		return err
 	}
-	defer home.root.Close()
+	defer home.Close()
 
 	old, err := home.ReadFile(name)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -76,8 +78,8 @@ func edit(dir, name string, mode fs.FileMode, change func(old []byte) ([]byte, e
 	return home.replaceWithMode(name, content, mode)
 }
 
-// plan returns the new content of each file that must change.
-func plan(home folder, files map[string]string) (map[string][]byte, error) {
+// planChanges returns the new content of each file that must change.
+func planChanges(home Folder, files map[string]string) (map[string][]byte, error) {
 	switch name, err := inject.FindSignIn(home); {
 	case err != nil:
 		return nil, err
@@ -91,7 +93,7 @@ func plan(home folder, files map[string]string) (map[string][]byte, error) {
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return nil, err
 		}
-		content, err := combine(name, old, []byte(files[name]))
+		content, err := mergeFile(name, old, []byte(files[name]))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", name, err)
 		}
@@ -102,15 +104,16 @@ func plan(home folder, files map[string]string) (map[string][]byte, error) {
 	return changes, nil
 }
 
-// combine loses nothing of old that we did not write ourselves.
-func combine(name string, old, ours []byte) ([]byte, error) {
-	switch add := settingsFiles[name]; {
+// mergeFile returns the content that a file should have. It never discards old content unless
+// Sandstile wrote it.
+func mergeFile(name string, old, ours []byte) ([]byte, error) {
+	switch merge := settingsFiles[name]; {
 	case len(bytes.TrimSpace(old)) == 0:
 		return ours, nil
-	case add != nil:
-		return add(old, ours)
-	case strings.HasPrefix(name, ownFolder), bytes.Contains(old, []byte(inject.StandInPrefix)):
+	case merge != nil:
+		return merge(old, ours)
+	case strings.HasPrefix(name, sandstileFolder), bytes.Contains(old, []byte(inject.StandInPrefix)):
 		return ours, nil
 	}
-	return nil, errors.New("Sandstile did not write it, and it may be a real sign-in; move it away, or use a new folder as the home") //nolint:staticcheck // a name
+	return nil, errors.New("Sandstile did not write it, and it may be a real sign-in; move it away, or use a new folder as the home") //nolint:staticcheck // Sandstile is a proper noun.
 }

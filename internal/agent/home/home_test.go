@@ -23,23 +23,23 @@ const (
 
 type files = map[string]string
 
-var ours = files{
+var sessionFiles = files{
 	auth:     `{"OPENAI_API_KEY":"sandstile_new"}`,
 	settings: "update = false\n\n[analytics]\nenabled = false\n\n[features]\napps = false\nplugins = false\n",
 	claude:   `{"onboarded":true,"keys":{"approved":["new"]}}`,
 	ca:       "a certificate",
 }
 
-func folderWith(t *testing.T, has files) string {
+func newFolder(t *testing.T, initial files) string {
 	dir := t.TempDir()
-	for name, content := range has {
+	for name, content := range initial {
 		testnet.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		testnet.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	return dir
 }
 
-func contentOf(t *testing.T, dir string) files {
+func readFiles(t *testing.T, dir string) files {
 	found := files{}
 	testnet.Check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
@@ -50,24 +50,24 @@ func contentOf(t *testing.T, dir string) files {
 	return found
 }
 
-func wantContent(t *testing.T, dir string, want files) {
+func wantFiles(t *testing.T, dir string, want files) {
 	t.Helper()
-	if diff := cmp.Diff(want, contentOf(t, dir)); diff != "" {
+	if diff := cmp.Diff(want, readFiles(t, dir)); diff != "" {
 		t.Errorf("files (-want +got):\n%s", diff)
 	}
 }
 
-func TestANewFolderIsMadeAndAnEarlierSessionsFilesAreReplaced(t *testing.T) {
-	for _, dir := range []string{filepath.Join(t.TempDir(), "a", "b"), folderWith(t, files{auth: `{"OPENAI_API_KEY":"sandstile_old"}`, ca: "old", claude: "\n"})} {
+func TestWriteCreatesFolderAndReplacesPreviousSession(t *testing.T) {
+	for _, dir := range []string{filepath.Join(t.TempDir(), "a", "b"), newFolder(t, files{auth: `{"OPENAI_API_KEY":"sandstile_old"}`, ca: "old", claude: "\n"})} {
 		for range 2 {
-			testnet.Check(t, home.Write(dir, ours))
-			wantContent(t, dir, ours)
+			testnet.Check(t, home.Write(dir, sessionFiles))
+			wantFiles(t, dir, sessionFiles)
 		}
 	}
 }
 
-func TestAFolderThatMayHoldASignInIsLeftAsItIs(t *testing.T) {
-	for _, c := range [][3]string{
+func TestWriteRefusesFolderWithPossibleSignIn(t *testing.T) {
+	for _, c := range []struct{ name, content, wantError string }{
 		{auth, `{"OPENAI_API_KEY":"made-up"}`, "real sign-in"},
 		{auth, `{"OPENAI_API_KEY":"sandstile_old","tokens":{"refresh_token":"made-up"}}`, "real sign-in"},
 		{auth, `{"a_future_kind_of_token":"made-up"}`, "did not write it"},
@@ -79,48 +79,49 @@ func TestAFolderThatMayHoldASignInIsLeftAsItIs(t *testing.T) {
 		{settings, "a = 1\nmade-up", "not valid TOML in line 2"},
 		{settings, "features = {other = 'made-up'}", "`apps = false` under [features]"},
 	} {
-		has := files{c[0]: c[1]}
-		dir := folderWith(t, has)
-		err := home.Write(dir, ours)
-		if testnet.WantError(t, err, "nothing was written", c[0], c[2]); err != nil && strings.Contains(err.Error(), "made-up") {
+		initial := files{c.name: c.content}
+		dir := newFolder(t, initial)
+		err := home.Write(dir, sessionFiles)
+		testnet.WantError(t, err, "nothing was written", c.name, c.wantError)
+		if err != nil && strings.Contains(err.Error(), "made-up") {
 			t.Errorf("the error shows the content: %v", err)
 		}
-		wantContent(t, dir, has)
+		wantFiles(t, dir, initial)
 	}
 }
 
-func TestClaudesOwnSettingsStay(t *testing.T) {
-	dir := folderWith(t, files{claude: `{"id":12345678901234567890,"onboarded":false,"keys":{"approved":["old"],"rejected":[]}}`})
-	testnet.Check(t, home.Write(dir, ours))
-	merged := contentOf(t, dir)
+func TestWriteKeepsClaudeSettings(t *testing.T) {
+	dir := newFolder(t, files{claude: `{"id":12345678901234567890,"onboarded":false,"keys":{"approved":["old"],"rejected":[]}}`})
+	testnet.Check(t, home.Write(dir, sessionFiles))
+	merged := readFiles(t, dir)
 	if got, want := strings.TrimSpace(merged[claude]), `{"id":12345678901234567890,"keys":{"approved":["old","new"],"rejected":[]},"onboarded":false}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	testnet.Check(t, home.Write(dir, ours))
-	wantContent(t, dir, merged)
+	testnet.Check(t, home.Write(dir, sessionFiles))
+	wantFiles(t, dir, merged)
 }
 
-func TestCodexsOwnSettingsAndCommentsStay(t *testing.T) {
-	for theirs, want := range map[string]string{
+func TestWriteKeepsCodexSettingsAndComments(t *testing.T) {
+	for existing, want := range map[string]string{
 		"# mine\nmodel = 'a'\n[features] # why\nplugins = true\n[tui]\nx = 1": "update = false\n# mine\nmodel = 'a'\n[features] # why\napps = false\nplugins = true\n[tui]\nx = 1\n\n[analytics]\nenabled = false\n",
 		"update = true\r\n[features]\r\n":                                     "update = true\r\n[features]\r\nplugins = false\r\napps = false\r\n\r\n[analytics]\r\nenabled = false\r\n",
 		"update = true\nanalytics.enabled = true\nfeatures.apps = true\n":     "features.plugins = false\nupdate = true\nanalytics.enabled = true\nfeatures.apps = true\n",
 		"update = 1\nanalytics = 1\nnote = '''\n[features]\n'''\n":            "update = 1\nanalytics = 1\nnote = '''\n[features]\n'''\n\n[features]\nplugins = false\napps = false\n",
 		"\uFEFFanalytics = 1\nfeatures = 1\n":                                 "\uFEFFupdate = false\nanalytics = 1\nfeatures = 1\n",
 	} {
-		dir, all := folderWith(t, files{settings: theirs}), maps.Clone(ours)
+		dir, all := newFolder(t, files{settings: existing}), maps.Clone(sessionFiles)
 		all[settings] = want
 		for range 2 {
-			testnet.Check(t, home.Write(dir, ours))
-			wantContent(t, dir, all)
+			testnet.Check(t, home.Write(dir, sessionFiles))
+			wantFiles(t, dir, all)
 		}
 	}
 }
 
-func TestNoNameLeadsOutOfTheFolder(t *testing.T) {
+func TestWriteRefusesNamesOutsideFolder(t *testing.T) {
 	outer := t.TempDir()
 	for _, name := range []string{"../out", filepath.Join(outer, "out")} {
 		testnet.WantError(t, home.Write(filepath.Join(outer, "home"), files{name: "x"}), "nothing was written")
 	}
-	wantContent(t, outer, files{})
+	wantFiles(t, outer, files{})
 }

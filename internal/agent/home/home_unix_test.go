@@ -12,9 +12,9 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestWhatASandboxLeftCannotReachOutside(t *testing.T) {
+func TestWriteDoesNotFollowPlantedLinks(t *testing.T) {
 	users := files{"config.toml": "model = 'mine'\n", "ca.pem": "theirs"}
-	outside := folderWith(t, users)
+	outside := newFolder(t, users)
 	for want, leave := range map[string]func(dir string) error{
 		".codex is a link":                func(dir string) error { return os.Symlink(outside, filepath.Join(dir, ".codex")) },
 		".sandstile is a link":            func(dir string) error { return os.Symlink(outside, filepath.Join(dir, ".sandstile")) },
@@ -28,22 +28,22 @@ func TestWhatASandboxLeftCannotReachOutside(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		testnet.Check(t, leave(dir))
-		testnet.WantError(t, home.Write(dir, ours), "nothing was written", want)
+		testnet.WantError(t, home.Write(dir, sessionFiles), "nothing was written", want)
 	}
 
 	link := filepath.Join(t.TempDir(), "home")
 	testnet.Check(t, os.Symlink(outside, link))
-	testnet.WantError(t, home.Write(link, ours), "is a link")
+	testnet.WantError(t, home.Write(link, sessionFiles), "is a link")
 
-	dir := folderWith(t, files{".sandstile/other": ""})
+	dir := newFolder(t, files{".sandstile/other": ""})
 	testnet.Check(t, os.Link(filepath.Join(outside, "ca.pem"), filepath.Join(dir, ca)))
-	testnet.Check(t, home.Write(dir, ours))
-	wantContent(t, outside, users)
+	testnet.Check(t, home.Write(dir, sessionFiles))
+	wantFiles(t, outside, users)
 }
 
-func TestTheFilesArePrivate(t *testing.T) {
+func TestWriteCreatesPrivateFiles(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
-	testnet.Check(t, home.Write(dir, ours))
+	testnet.Check(t, home.Write(dir, sessionFiles))
 	for _, name := range []string{".", ".codex", auth, claude} {
 		if mode := testnet.Must(os.Stat(filepath.Join(dir, name)))(t).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has the mode %s", name, mode)

@@ -7,8 +7,9 @@ import (
 	"syscall"
 )
 
-// An owner is who a folder belongs to. When root sets up another user's home, the
-// files are private to that user, not to root.
+// An owner is the user to whom a folder belongs, if this process runs as root. Otherwise it is the
+// zero value and does nothing. When root sets up another user's home, the files must belong to that
+// user.
 type owner struct {
 	uid, gid int
 }
@@ -20,24 +21,25 @@ func ownerOf(info os.FileInfo) owner {
 	return owner{}
 }
 
-// has keeps root from copying its own secrets to o through a hard link.
-func (o owner) has(info os.FileInfo) bool { return o.uid == 0 || ownerOf(info).uid == o.uid }
+// owns reports whether a file belongs to o. The check keeps root from copying its own secrets to o
+// through a hard link.
+func (o owner) owns(info os.FileInfo) bool { return o.uid == 0 || ownerOf(info).uid == o.uid }
 
-func (o owner) take(file *os.File) error {
+func (o owner) chown(file *os.File) error {
 	if o.uid == 0 {
 		return nil
 	}
 	return file.Chown(o.uid, o.gid)
 }
 
-func (o owner) takeFolder(root *os.Root, name string) error {
+func (o owner) chownFolder(root *os.Root, name string) error {
 	if o.uid == 0 {
 		return nil
 	}
-	made, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	folder, err := root.OpenFile(name, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return err
 	}
-	defer made.Close()
-	return o.take(made)
+	defer folder.Close()
+	return o.chown(folder)
 }

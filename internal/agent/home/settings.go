@@ -11,87 +11,92 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// addJSON adds the keys and list items that theirs lacks. It changes no value.
-func addJSON(theirs, ours []byte) ([]byte, error) {
-	theirs = bytes.TrimPrefix(theirs, []byte(byteOrderMark))
-	if object := (map[string]json.RawMessage{}); json.Unmarshal(theirs, &object) != nil || object == nil {
+// mergeJSONFile adds the keys and list items of ours that the existing JSON object lacks. It changes
+// no existing value.
+func mergeJSONFile(existing, ours []byte) ([]byte, error) {
+	existing = bytes.TrimPrefix(existing, []byte(byteOrderMark))
+	var object map[string]json.RawMessage
+	if err := json.Unmarshal(existing, &object); err != nil || object == nil {
 		return nil, errors.New("it is no JSON object; mend it, or move it away")
 	}
-	merged, changed := mergeJSON(theirs, ours)
+	merged, changed := mergeJSON(existing, ours)
 	if !changed {
-		return theirs, nil
+		return existing, nil
 	}
-	return append(merged, '\n'), nil // not indented, which could multiply its size
+	// The result is not indented, because that could multiply the size of a deeply nested file.
+	return append(merged, '\n'), nil
 }
 
-func mergeJSON(theirs, ours json.RawMessage) (merged json.RawMessage, changed bool) {
-	var theirObject, ourObject map[string]json.RawMessage
-	var theirList, ourList []json.RawMessage
+func mergeJSON(existing, ours json.RawMessage) (merged json.RawMessage, changed bool) {
+	var existingObject, ourObject map[string]json.RawMessage
+	var existingList, ourList []json.RawMessage
 	switch {
-	case theirs == nil, string(theirs) == "null":
+	case existing == nil, string(existing) == "null":
 		return ours, true
-	case json.Unmarshal(theirs, &theirObject) == nil && json.Unmarshal(ours, &ourObject) == nil:
+	case json.Unmarshal(existing, &existingObject) == nil && json.Unmarshal(ours, &ourObject) == nil:
 		for key, value := range ourObject {
-			if value, added := mergeJSON(theirObject[key], value); added {
-				theirObject[key], changed = value, true
+			if value, added := mergeJSON(existingObject[key], value); added {
+				existingObject[key], changed = value, true
 			}
 		}
-		merged, _ = json.Marshal(theirObject) // all of it has just been parsed
-	case json.Unmarshal(theirs, &theirList) == nil && json.Unmarshal(ours, &ourList) == nil:
+		// Marshal cannot fail on values that were just parsed.
+		merged, _ = json.Marshal(existingObject)
+	case json.Unmarshal(existing, &existingList) == nil && json.Unmarshal(ours, &ourList) == nil:
 		for _, item := range ourList {
-			if !slices.ContainsFunc(theirList, func(has json.RawMessage) bool { return bytes.Equal(has, item) }) {
-				theirList, changed = append(theirList, item), true
+			if !slices.ContainsFunc(existingList, func(other json.RawMessage) bool { return bytes.Equal(other, item) }) {
+				existingList, changed = append(existingList, item), true
 			}
 		}
-		merged, _ = json.Marshal(theirList)
+		merged, _ = json.Marshal(existingList)
 	}
 	return merged, changed
 }
 
 const (
 	byteOrderMark = "\uFEFF"
-	maxTOMLSize   = 64 << 10 // the parser's time grows with the square of the keys
+	maxTOMLSize   = 64 << 10 // The parser's time is quadratic in the number of keys.
 )
 
-// A table is a parsed TOML document, in the library's form.
-type table = map[string]any
+// A tomlTable is a parsed TOML document or table.
+type tomlTable = map[string]any
 
-// addTOML adds the settings that theirs lacks. It edits the text, to keep comments
-// and order. In ours, each line is a table's header or one setting.
-func addTOML(theirs, ours []byte) ([]byte, error) {
-	if len(theirs) > maxTOMLSize {
+// mergeTOMLFile adds the settings of ours that the existing file lacks. It edits the text, so that
+// comments and order are kept. Each line of ours must be a table header or a single setting.
+func mergeTOMLFile(existing, ours []byte) ([]byte, error) {
+	if len(existing) > maxTOMLSize {
 		return nil, fmt.Errorf("it is larger than %d KiB; shorten it, or move it away", maxTOMLSize>>10)
 	}
-	text, header := strings.TrimPrefix(string(theirs), byteOrderMark), ""
-	mark := theirs[:len(theirs)-len(text)]
-	if err := toml.Unmarshal([]byte(text), new(table)); err != nil {
-		return nil, fmt.Errorf("it is not valid TOML%s; mend it, or move it away", whereInTOML(err))
+	text, header := strings.TrimPrefix(string(existing), byteOrderMark), ""
+	bom := existing[:len(existing)-len(text)]
+	if err := toml.Unmarshal([]byte(text), new(tomlTable)); err != nil {
+		return nil, fmt.Errorf("it is not valid TOML%s; mend it, or move it away", tomlErrorLine(err))
 	}
 	for line := range strings.Lines(string(ours)) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
+		line = strings.TrimSpace(line)
+		if strings.HasPrefix(line, "[") {
 			header = line
 			continue
 		}
-		var setting table
+		var setting tomlTable
 		if err := toml.Unmarshal([]byte(header+"\n"+line), &setting); err != nil {
 			return nil, err
 		}
-		edits := placesFor(text, header, line)
-		i := slices.IndexFunc(edits, func(edit string) bool {
-			var edited table
+		candidates := candidateEdits(text, header, line)
+		i := slices.IndexFunc(candidates, func(edit string) bool {
+			var edited tomlTable
 			return toml.Unmarshal([]byte(edit), &edited) == nil && hasKeys(edited, setting)
 		})
 		if i < 0 {
 			return nil, fmt.Errorf("there is no place for `%s` under %s; add that yourself", line, header)
 		}
-		text = edits[i]
+		text = candidates[i]
 	}
-	return slices.Concat(mark, []byte(text)), nil
+	return slices.Concat(bom, []byte(text)), nil
 }
 
-// placesFor returns text as it is, and then with line put in each place where it
-// might belong. The parser tells which is right.
-func placesFor(text, header, line string) []string {
+// candidateEdits returns text unchanged, followed by versions with line inserted at each place where
+// it might belong. The caller parses them to find the first that is right.
+func candidateEdits(text, header, line string) []string {
 	end := "\n"
 	if strings.Contains(text, "\r\n") {
 		end = "\r\n"
@@ -99,32 +104,34 @@ func placesFor(text, header, line string) []string {
 	if header == "" {
 		return []string{text, line + end + text}
 	}
-	edits := []string{text}
+	candidates := []string{text}
 	for _, i := range []int{strings.Index(text, header), strings.LastIndex(text, header)} {
 		if i >= 0 {
 			found, rest, _ := strings.Cut(text[i:], end)
-			edits = append(edits, text[:i]+found+end+line+end+rest)
+			candidates = append(candidates, text[:i]+found+end+line+end+rest)
 		}
 	}
-	return append(edits,
+	return append(candidates,
 		strings.TrimRight(text, "\r\n")+end+end+header+end+line+end,
 		strings.Trim(header, "[]")+"."+line+end+text)
 }
 
-// hasKeys reports whether document says something, whatever, about all in wanted.
-func hasKeys(document, wanted table) bool {
+// hasKeys reports whether document sets every key in wanted, to any value.
+func hasKeys(document, wanted tomlTable) bool {
 	for key, value := range wanted {
-		has, ok := document[key]
-		inner, nested := has.(table)
-		if innerWanted, _ := value.(table); !ok || nested && !hasKeys(inner, innerWanted) {
+		found, ok := document[key]
+		inner, nested := found.(tomlTable)
+		innerWanted, _ := value.(tomlTable)
+		if !ok || nested && !hasKeys(inner, innerWanted) {
 			return false
 		}
 	}
 	return true
 }
 
-// whereInTOML leaves out the library's message, which may quote a secret.
-func whereInTOML(err error) string {
+// tomlErrorLine describes where a parse error is. It leaves out the library's message, which may quote
+// a secret.
+func tomlErrorLine(err error) string {
 	if decodeErr, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := decodeErr.Position()
 		return fmt.Sprint(" in line ", line)

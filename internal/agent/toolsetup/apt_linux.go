@@ -14,40 +14,42 @@ import (
 	"github.com/sandstile/sandstile/internal/agent/home"
 )
 
-// apt replaces the settings that keep apt's downloader running as root, so that it can read
-// the private bundle, with settings that name a copy which everyone can read. The settings
-// themselves stay private, because they could make apt run commands.
-func (s setup) apt() error {
-	if _, err := exec.LookPath("apt-get"); err != nil || s.e.Env[environment.AptVariable] == "" {
-		return nil //nolint:nilerr // with no apt, nothing is missed
+// setUpApt lets apt download as its own unprivileged user. The session's default configuration keeps
+// the downloader running as root, so that it can read the private bundle. This one names a
+// world-readable copy instead. The configuration file itself stays private, because it could make apt
+// run commands.
+func (in installer) setUpApt() error {
+	if _, err := exec.LookPath("apt-get"); err != nil || in.env.Env[environment.AptVariable] == "" {
+		return nil //nolint:nilerr // Without apt there is nothing to set up.
 	}
-	bundle, err := os.ReadFile(s.e.BundlePath())
+	bundle, err := os.ReadFile(in.env.BundlePath())
 	if err != nil {
 		return err
 	}
 	folder, err := publicFolder()
 	if errors.Is(err, syscall.EROFS) {
-		return nil // where apt cannot work either
+		// apt cannot work on a read-only file system either.
+		return nil
 	}
 	if err != nil {
 		return err
 	}
 	sum := sha256.Sum256(bundle)
 	name := fmt.Sprintf("%x.pem", sum[:8])
-	if err := errors.Join(home.Put(folder, name, string(bundle), 0o644), os.Chmod(filepath.Join(folder, name), 0o644)); err != nil {
+	if err := errors.Join(home.WriteFile(folder, name, string(bundle), 0o644), os.Chmod(filepath.Join(folder, name), 0o644)); err != nil {
 		return err
 	}
-	settings, err := s.put(environment.AptFile, environment.AptSettings(filepath.Join(folder, name)), 0o600)
+	settings, err := in.writeHelper(environment.AptFile, environment.AptSettings(filepath.Join(folder, name)), 0o600)
 	if err == nil {
-		s.e.Env[environment.AptVariable] = settings
+		in.env.Env[environment.AptVariable] = settings
 	}
 	return err
 }
 
-// publicFolder returns a folder that everyone can read, and only this user can change.
+// publicFolder returns a folder that everyone can read and only this user can change.
 func publicFolder() (string, error) {
 	parent := os.TempDir()
-	if !everyoneCanEnter(parent) {
+	if !isWorldSearchable(parent) {
 		parent = "/tmp"
 	}
 	folder := filepath.Join(parent, fmt.Sprint("sandstile-roots-", os.Geteuid()))
@@ -61,10 +63,12 @@ func publicFolder() (string, error) {
 	if !info.IsDir() || int(info.Sys().(*syscall.Stat_t).Uid) != os.Geteuid() || info.Mode()&0o022 != 0 {
 		return "", fmt.Errorf("another user can change %s", folder)
 	}
-	return folder, os.Chmod(folder, 0o755) // whatever the umask
+	// The umask may have narrowed the mode.
+	return folder, os.Chmod(folder, 0o755)
 }
 
-func everyoneCanEnter(folder string) bool {
+// isWorldSearchable reports whether every user can enter folder and all of its parents.
+func isWorldSearchable(folder string) bool {
 	info, err := os.Stat(folder)
-	return err == nil && filepath.IsAbs(folder) && info.Mode()&0o001 != 0 && (folder == "/" || everyoneCanEnter(filepath.Dir(folder)))
+	return err == nil && filepath.IsAbs(folder) && info.Mode()&0o001 != 0 && (folder == "/" || isWorldSearchable(filepath.Dir(folder)))
 }

@@ -2,4 +2,5 @@
 
 package toolsetup
 
-func (setup) apt() error { return nil }
+// setUpApt does nothing on systems other than Linux.
+func (installer) setUpApt() error { return nil }

@@ -1,4 +1,4 @@
-// Sends fetch through the proxy in HTTPS_PROXY, in a Node that has no NODE_USE_ENV_PROXY.
+// This script sends fetch through the proxy in HTTPS_PROXY, for a Node that lacks NODE_USE_ENV_PROXY.
 // A program that sets a dispatcher of its own replaces this one.
 "use strict"
 
@@ -60,5 +60,5 @@ async function tunnel(proxy, authority) {
 try {
   install()
 } catch {
-  // Node must start even so. Its fetch is then as it would be without this file.
+  // Node must start even if this fails. Its fetch then behaves as it would without this script.
 }

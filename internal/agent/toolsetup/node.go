@@ -20,44 +20,46 @@ const (
 //go:embed fetch.cjs
 var nodeScript string
 
-// earlierNodeOption finds what node added for an earlier session.
-var earlierNodeOption = regexp.MustCompile(` ?--require "(\\.|[^"\\])*` + regexp.QuoteMeta(nodeFile) + `"`)
+// previousNodeOption matches the option that setUpNode added for a previous session.
+var previousNodeOption = regexp.MustCompile(` ?--require "(\\.|[^"\\])*` + regexp.QuoteMeta(nodeFile) + `"`)
 
-// node has the Node on PATH load a script first, if its fetch cannot use a proxy. A newer
-// Node is spared that, because no Node starts where the script cannot be read.
-func (s setup) node(ctx context.Context) error {
-	inherited, ok := s.e.Env[nodeVariable] // as from `run --env`
+// setUpNode makes the Node on PATH preload a script, if its fetch cannot use a proxy. Newer versions
+// do not get the script, because Node fails to start wherever the script is unreadable.
+func (in installer) setUpNode(ctx context.Context) error {
+	// `sandstile run --env` may have set the variable.
+	inherited, ok := in.env.Env[nodeVariable]
 	if !ok {
 		inherited = os.Getenv(nodeVariable)
 	}
-	options := earlierNodeOption.ReplaceAllString(inherited, "")
+	options := previousNodeOption.ReplaceAllString(inherited, "")
 	if fetchIgnoresProxy(nodeVersion(ctx)) {
-		script, err := s.put(nodeFile, nodeScript, 0o600)
+		script, err := in.writeHelper(nodeFile, nodeScript, 0o600)
 		if err != nil {
 			return err
 		}
 		options += ` --require "` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(script) + `"`
 	}
 	if options != inherited {
-		s.e.Env[nodeVariable] = strings.TrimSpace(options)
+		in.env.Env[nodeVariable] = strings.TrimSpace(options)
 	}
 	return nil
 }
 
-// nodeVersion returns zeros if there is no Node that answers.
+// nodeVersion returns the version of the Node on PATH, or zeros if there is none that answers.
 func nodeVersion(ctx context.Context) (major, minor int) {
 	ctx, cancel := context.WithTimeout(ctx, nodeTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "node", "--version")
-	cmd.Dir = string(os.PathSeparator) // a version manager would follow a repository's files
+	// In a repository, a version manager would obey the repository's files.
+	cmd.Dir = string(os.PathSeparator)
 	cmd.Env, cmd.WaitDelay = append(os.Environ(), nodeVariable+"="), time.Second
 	out, _ := cmd.Output()
 	_, _ = fmt.Sscanf(string(out), "v%d.%d", &major, &minor)
 	return major, minor
 }
 
-// fetchIgnoresProxy is true from Node 18, which brought fetch, up to 22.21 and 24, which
-// brought NODE_USE_ENV_PROXY.
+// fetchIgnoresProxy reports whether a version has fetch, which came in Node 18, but lacks
+// NODE_USE_ENV_PROXY, which came in 22.21 and 24.
 func fetchIgnoresProxy(major, minor int) bool {
 	return major >= 18 && major < 24 && (major != 22 || minor < 21)
 }

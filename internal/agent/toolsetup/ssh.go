@@ -12,8 +12,8 @@ import (
 	"github.com/sandstile/sandstile/internal/agent/environment"
 )
 
-// sshVariable is the lowest in rank of git's ways to name ssh, so GIT_SSH_COMMAND and
-// core.sshCommand keep their effect.
+// sshVariable has the lowest precedence of git's ways to name ssh, so the user's GIT_SSH_COMMAND and
+// core.sshCommand still apply.
 const sshVariable = "GIT_SSH"
 
 const sshFile = "sandstile-ssh"
@@ -21,25 +21,25 @@ const sshFile = "sandstile-ssh"
 //go:embed ssh.sh
 var sshScript string
 
-// ssh has git run ssh with `sandstile connect` as its ProxyCommand.
-func (s setup) ssh() error {
-	if theirs := os.Getenv(sshVariable); theirs != "" && filepath.Base(theirs) != sshFile || runtime.GOOS == "windows" {
+// setUpSSH makes git run ssh with `sandstile connect` as its ProxyCommand.
+func (in installer) setUpSSH() error {
+	if existing := os.Getenv(sshVariable); existing != "" && filepath.Base(existing) != sshFile || runtime.GOOS == "windows" {
 		return nil
 	}
 	program, err := os.Executable()
 	if err != nil {
 		return err
 	}
-	script, err := s.put(sshFile, strings.Replace(sshScript, "@PROGRAM@", environment.ShellQuoted(program), 1), 0o700)
+	script, err := in.writeHelper(sshFile, strings.Replace(sshScript, "@PROGRAM@", environment.ShellQuoted(program), 1), 0o700)
 	if err != nil {
 		return err
 	}
 	if _, err := exec.LookPath(script); err != nil {
 		if _, err := exec.LookPath("ssh"); err != nil {
-			return nil //nolint:nilerr // with no ssh, nothing is missed
+			return nil //nolint:nilerr // Without ssh there is nothing to set up.
 		}
 		return errors.New(filepath.Dir(script) + " is on a file system from which no program may run")
 	}
-	s.e.Env[sshVariable] = script
+	in.env.Env[sshVariable] = script
 	return nil
 }

@@ -1,6 +1,8 @@
-// Package toolsetup sets up the tools for which a session's fixed variables are not
-// enough. It runs where the tools will run, because what they need depends on the
-// programs and the settings that are there.
+// Package toolsetup configures the tools for which a session's variables are not enough: apt,
+// Chromium, Gradle, Maven, Node and git over ssh. Each has a file here. Start reading at [Apply].
+//
+// The package runs where the tools will run, because what they need depends on the programs and the
+// settings that are there.
 package toolsetup
 
 import (
@@ -16,67 +18,73 @@ import (
 	"github.com/sandstile/sandstile/internal/agent/home"
 )
 
-// helperFolder holds the files that this package makes, beside the trust files.
+// helperFolder holds the files that this package creates. It is next to the trust files.
 const helperFolder = "tools"
 
-// A Place says where the tools will run.
+// A Place describes where the tools will run.
 type Place struct {
 	// Home is the sandbox's home folder, or "" if the session has none.
 	Home string
-	// OwnHome is set if Home is also used outside any sandbox. Then no tool's settings are
-	// changed, and above all the user's browser does not come to trust the CA.
+	// OwnHome is set if the user also uses Home outside any sandbox. No tool's settings are changed
+	// then, so that the user's own browser in particular does not come to trust the CA.
 	OwnHome bool
 	// Elsewhere is set if the tools will see Home, but not the rest of this machine.
 	Elsewhere bool
 }
 
-type setup struct {
+// An installer writes helper files and adds the variables that point to them.
+type installer struct {
 	Place
-	e *environment.Environment
+	env *environment.Environment
 }
 
-// Apply writes the tools' files and adds their variables to e, which must have inherited
-// this process's variables already. No tool can keep a sandbox from starting, so it
-// returns a sentence about each that it could not set up.
-func Apply(ctx context.Context, e *environment.Environment, place Place) (notes []string) {
-	s := setup{place, e}
-	try := func(consequence string, err error) {
+// Apply writes the tools' files and adds their variables to env, on which Inherit must already have
+// been called. A tool must not keep a sandbox from starting, so Apply does not fail. It returns a
+// warning for each tool that it could not set up.
+func Apply(ctx context.Context, env *environment.Environment, target Place) (warnings []string) {
+	in := installer{target, env}
+	warnOnError := func(consequence string, err error) {
 		if err != nil {
-			notes = append(notes, fmt.Sprintf("%s: %v.", consequence, err))
+			warnings = append(warnings, fmt.Sprintf("%s: %v.", consequence, err))
 		}
 	}
-	switch proxy, err := url.Parse(e.ProxyURL); {
-	case place.Home == "" || err != nil:
-	case place.OwnHome:
-		notes = append(notes, "Chromium, Maven and Gradle are not set up, because this home is also yours outside the sandbox. Give the sandbox a home of its own.")
+	switch proxy, err := url.Parse(env.ProxyURL); {
+	case target.Home == "" || err != nil:
+	case target.OwnHome:
+		warnings = append(warnings, "Chromium, Maven and Gradle are not set up, because this home is also yours outside the sandbox. Give the sandbox a home of its own.")
 	default:
-		ca, _ := e.Certificates()
-		try("Chromium will not trust Sandstile's CA", home.TrustInBrowser(ctx, place.Home, ca))
-		try("Maven will not find the proxy", home.SetMavenProxies(place.Home, mavenProxies(proxy, e.Env["NO_PROXY"])))
-		if err := home.SetGradleProperties(place.Home, gradleProperties(proxy)); proxy.User != nil {
-			try("Gradle will not have the proxy's password", err)
+		ca, _ := env.Certificates()
+		warnOnError("Chromium will not trust Sandstile's CA", trustInChromium(ctx, target.Home, ca))
+		warnOnError("Maven will not find the proxy", setMavenProxies(target.Home, mavenProxies(proxy, env.Env["NO_PROXY"])))
+		gradleErr := setGradleProperties(target.Home, gradleProperties(proxy))
+		if proxy.User != nil {
+			warnOnError("Gradle will not have the proxy's password", gradleErr)
 		}
-		e.SetJavaHome(place.Home)
+		env.SetJavaHome(target.Home)
 	}
-	if _, err := os.Stat(e.BundlePath()); err == nil && !place.Elsewhere { // serve may be on another machine
-		try("git over ssh will not find the proxy", s.ssh())
-		try("Node's fetch will not find the proxy", s.node(ctx))
-		try("Run as root, apt will also download as root", s.apt())
+	// The bundle is missing if serve runs on another machine.
+	if _, err := os.Stat(env.BundlePath()); err == nil && !target.Elsewhere {
+		warnOnError("git over ssh will not find the proxy", in.setUpSSH())
+		warnOnError("Node's fetch will not find the proxy", in.setUpNode(ctx))
+		warnOnError("Run as root, apt will also download as root", in.setUpApt())
 	}
-	return notes
+	return warnings
 }
 
-// put writes a helper file, and returns its path.
-func (s setup) put(name, content string, mode fs.FileMode) (string, error) {
-	dir, name := s.Home, path.Join(helperFolder, name)
+// writeHelper writes a helper file, and returns its path.
+func (in installer) writeHelper(name, content string, mode fs.FileMode) (string, error) {
+	dir, name := in.Home, path.Join(helperFolder, name)
 	if dir != "" {
 		name = path.Join(environment.TrustFolder, name)
 	} else {
-		state, err := filepath.EvalSymlinks(filepath.Dir(s.e.BundlePath()))
+		state, err := filepath.EvalSymlinks(filepath.Dir(in.env.BundlePath()))
 		if err != nil {
 			return "", err
 		}
 		dir = state
 	}
-	return filepath.Join(dir, filepath.FromSlash(name)), home.Put(dir, name, content, mode)
+	return filepath.Join(dir, filepath.FromSlash(name)), home.WriteFile(dir, name, content, mode)
 }
+
+// proxySchemes are the schemes for which Maven and Gradle each need a separate proxy setting.
+var proxySchemes = []string{"http", "https"}

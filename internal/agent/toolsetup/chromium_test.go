@@ -1,0 +1,59 @@
+package toolsetup
+
+import (
+	"bytes"
+	"database/sql"
+	"encoding/pem"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+)
+
+const certificates = ".pki/nssdb/cert9.db"
+
+// The end-to-end tests show that NSS and Chromium accept these files.
+func TestNewCAReplacesOldOneInChromiumDatabase(t *testing.T) {
+	dir, earlier, later := t.TempDir(), testnet.NewCA(t).PEM(), testnet.NewCA(t).PEM()
+	testnet.Check(t, trustInChromium(t.Context(), dir, string(earlier)))
+	// Chromium sets an empty password when it first starts.
+	keys := testnet.Must(sql.Open("sqlite", filepath.Join(dir, ".pki/nssdb/key4.db")))(t)
+	testnet.Must(keys.ExecContext(t.Context(), "INSERT INTO metaData (id, item1) VALUES ('password', x'0102')"))(t)
+	testnet.Check(t, keys.Close())
+	testnet.Check(t, trustInChromium(t.Context(), dir, string(later)))
+	once := readFiles(t, dir)
+	testnet.Check(t, trustInChromium(t.Context(), dir, string(later)))
+	wantFiles(t, dir, once)
+
+	db := testnet.Must(sql.Open("sqlite", filepath.Join(dir, certificates)))(t)
+	defer db.Close()
+	var count int
+	var der []byte
+	testnet.Check(t, db.QueryRowContext(t.Context(), "SELECT count(a11), max(a11) FROM nssPublic").Scan(&count, &der))
+	if want, _ := pem.Decode(later); count != 1 || !bytes.Equal(der, want.Bytes) {
+		t.Errorf("the database has %d certificates, want the later CA alone", count)
+	}
+}
+
+func TestDamagedChromiumDatabaseIsLeftUnchanged(t *testing.T) {
+	dir, ca := t.TempDir(), string(testnet.NewCA(t).PEM())
+	testnet.Check(t, trustInChromium(t.Context(), dir, string(testnet.NewCA(t).PEM())))
+	intact := readFiles(t, dir)[certificates]
+	db := testnet.Must(sql.Open("sqlite", filepath.Join(dir, certificates)))(t)
+	testnet.Must(db.ExecContext(t.Context(), "CREATE TRIGGER theirs AFTER INSERT ON nssPublic BEGIN SELECT 1; END"))(t)
+	testnet.Check(t, db.Close())
+
+	for problem, initial := range map[string]files{
+		"a trigger":      readFiles(t, dir),
+		"not a database": {certificates: strings.Repeat("text ", 100)},
+		"cert9.db: ":     {certificates: intact[:len(intact)/2]},
+		"not finished":   {certificates: intact, certificates + "-journal": "a change"},
+	} {
+		dir := newHome(t, initial)
+		if err := trustInChromium(t.Context(), dir, ca); err == nil || !strings.Contains(err.Error(), problem) {
+			t.Errorf("got %v, want %q in it", err, problem)
+		}
+		wantFiles(t, dir, initial)
+	}
+}
