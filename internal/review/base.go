@@ -41,11 +41,13 @@ func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error)
 			continue
 		}
 		if source.Fix != nil {
-			if tip, err = commitBeforeMerge(ctx, g, tip, head); err != nil {
+			tip, err = commitBeforeMerge(ctx, g, tip, head)
+			if err != nil {
 				return Base{}, err
 			}
 		}
-		if mergeBase, err := g.LookUp(ctx, "merge-base", tip, head); mergeBase != "" || err != nil {
+		mergeBase, err := g.LookUp(ctx, "merge-base", tip, head)
+		if mergeBase != "" || err != nil {
 			return Base{mergeBase, name}, err
 		}
 		return Base{}, fmt.Errorf("the history has nothing in common with %s; in a shallow clone fetch more of it, or name another --base", name)

@@ -61,8 +61,14 @@ required = true
 // noToolsOverrides are applied to each model in Codex's catalogue. The catalogue gives a model tools
 // that no setting can remove.
 var noToolsOverrides = map[string]json.RawMessage{
-	"shell_type": []byte(`"disabled"`), "apply_patch_tool_type": []byte("null"), "tool_mode": []byte("null"), "multi_agent_version": []byte("null"),
-	"experimental_supported_tools": []byte("[]"), "supports_search_tool": []byte("false"), "node_repl_disabled": []byte("true"), "input_modalities": []byte(`["text"]`),
+	"shell_type":                   []byte(`"disabled"`),
+	"apply_patch_tool_type":        []byte("null"),
+	"tool_mode":                    []byte("null"),
+	"multi_agent_version":          []byte("null"),
+	"experimental_supported_tools": []byte("[]"),
+	"supports_search_tool":         []byte("false"),
+	"node_repl_disabled":           []byte("true"),
+	"input_modalities":             []byte(`["text"]`),
 }
 
 // Codex returns the setup for a review by Codex. It creates a separate CODEX_HOME under the home, and
@@ -84,7 +90,8 @@ func Codex(ctx context.Context, options Kit) (Setup, error) {
 		return s, err
 	}
 	models := filepath.Join(folder, "models.json")
-	settings := fmt.Sprintf(codexSettings, toJSON(models), toJSON(options.instructions()), toJSON(workdir), tools.ServerName, toJSON(options.Tools[0]), toJSON(options.Tools[1:]))
+	settings := fmt.Sprintf(codexSettings, toJSON(models), toJSON(options.instructions()), toJSON(workdir),
+		tools.ServerName, toJSON(options.Tools[0]), toJSON(options.Tools[1:]))
 	s.env = []string{"CODEX_HOME=" + folder}
 	if options.Model != "" {
 		settings = "model = " + toJSON(options.Model) + "\n" + settings

@@ -187,7 +187,12 @@ func issueCertificate(ca tls.Certificate, host string) (*tls.Certificate, error)
 	if err != nil {
 		return nil, err
 	}
-	leaf := &x509.Certificate{DNSNames: []string{host}, NotBefore: ca.Leaf.NotBefore, NotAfter: time.Now().Add(time.Hour), ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
+	leaf := &x509.Certificate{
+		DNSNames:    []string{host},
+		NotBefore:   ca.Leaf.NotBefore,
+		NotAfter:    time.Now().Add(time.Hour),
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
 	leaf.Subject.CommonName = host
 	der, err := x509.CreateCertificate(rand.Reader, leaf, ca.Leaf, key.Public(), ca.PrivateKey)
 	return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err

@@ -116,7 +116,8 @@ func (g *Grammar) readFlags(word string, rest []string, hasPrompt bool) (parsed 
 // would consume the argument after it.
 func (g *Grammar) splitIncomplete(list flags) (complete, incomplete flags) {
 	for _, f := range list {
-		if _, flagArity := g.lookup(f.words[0]); len(f.words) == 1 && (flagArity == oneValue || flagArity == manyValues) {
+		_, flagArity := g.lookup(f.words[0])
+		if len(f.words) == 1 && (flagArity == oneValue || flagArity == manyValues) {
 			incomplete = append(incomplete, f)
 		} else {
 			complete = append(complete, f)
@@ -131,5 +132,6 @@ func (g *Grammar) looksLikeAValue(rest []string, hasPrompt bool) bool {
 	if g == Codex && (rest[0] == "exec" || slices.Contains(g.selectorCommands, rest[0])) {
 		return false
 	}
-	return hasPrompt || !strings.ContainsFunc(rest[0], unicode.IsSpace) || slices.Contains(rest, "--") || len(rest) > 1 && !isFlag(rest[1])
+	promptFollows := slices.Contains(rest, "--") || len(rest) > 1 && !isFlag(rest[1])
+	return hasPrompt || promptFollows || !strings.ContainsFunc(rest[0], unicode.IsSpace)
 }

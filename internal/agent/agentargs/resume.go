@@ -58,8 +58,11 @@ func (g *Grammar) Resume(opts Resume) (r Result) {
 	// The final "--" tells the next resume that none of the saved arguments is a prompt.
 	r.Kept = slices.Concat(r.Kept, repeated.words(), persistent.words(), []string{"--"})
 
+	// In batch mode the agent answers one prompt and exits. A session that ran that way stays so,
+	// unless it is resumed on a terminal without a new prompt.
 	wasBatch := previous.exec || repeated.has("--print")
-	batch := opts.Unattended || added.exec || added.flags.has("--print") || wasBatch && (len(added.operands) > 0 || !opts.OnTerminal)
+	staysBatch := wasBatch && (len(added.operands) > 0 || !opts.OnTerminal)
+	batch := opts.Unattended || added.exec || added.flags.has("--print") || staysBatch
 	if !batch && opts.OnTerminal {
 		var batchFlags flags
 		batchFlags, repeated = repeated.partition(g.batchOnly...)

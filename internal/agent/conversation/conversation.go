@@ -72,7 +72,8 @@ func packFile(archive *tar.Writer, root *os.Root, name string) error {
 		return err
 	}
 	// The exact modification time is kept, because agents use it to find the latest conversation.
-	if err := archive.WriteHeader(&tar.Header{Name: name, Size: info.Size(), Mode: 0o600, ModTime: info.ModTime(), Format: tar.FormatPAX}); err != nil {
+	header := &tar.Header{Name: name, Size: info.Size(), Mode: 0o600, ModTime: info.ModTime(), Format: tar.FormatPAX}
+	if err := archive.WriteHeader(header); err != nil {
 		return err
 	}
 	_, err = io.CopyN(archive, file, info.Size())

@@ -141,6 +141,9 @@ func (e *Environment) setProxyVariables() {
 // IsTakenVariable reports whether an environment or any shell already uses a variable, so that it
 // cannot hold a stand-in.
 func IsTakenVariable(name string) bool {
-	others := []string{"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable, nodeProxyVariable, codexCAVariable, javaVariable, wgetVariable, AptVariable}
+	others := []string{
+		"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable,
+		nodeProxyVariable, codexCAVariable, javaVariable, wgetVariable, AptVariable,
+	}
 	return slices.Contains(slices.Concat(proxyVariables, bundleVariables, others), strings.ToUpper(name))
 }

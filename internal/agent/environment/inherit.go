@@ -37,8 +37,9 @@ func (e *Environment) Inherit(getenv func(name string) string) (warnings []strin
 // [Environment.Inherit] does not do this, because on a user's machine the variable may name hosts that
 // must not bypass the filter.
 func (e *Environment) KeepNoProxy(getenv func(name string) string) {
+	all := getenv("NO_PROXY") + "," + getenv("no_proxy") + "," + e.Env["NO_PROXY"]
 	var items []string
-	for item := range strings.FieldsSeq(strings.ReplaceAll(getenv("NO_PROXY")+","+getenv("no_proxy")+","+e.Env["NO_PROXY"], ",", " ")) {
+	for item := range strings.FieldsSeq(strings.ReplaceAll(all, ",", " ")) {
 		if !slices.Contains(items, item) {
 			items = append(items, item)
 		}

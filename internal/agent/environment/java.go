@@ -44,9 +44,10 @@ func javaHomeOption(folder string) string { return "-Duser.home=" + javaQuote(fo
 func removePreviousJavaHome(options, bundle string) string {
 	folder := filepath.Dir(bundle)
 	previous := javaHomeOption(filepath.Dir(folder))
-	return strings.Join(slices.DeleteFunc(javaOption.FindAllString(options, -1), func(option string) bool {
+	remaining := slices.DeleteFunc(javaOption.FindAllString(options, -1), func(option string) bool {
 		return filepath.Base(folder) == TrustFolder && option == previous
-	}), " ")
+	})
+	return strings.Join(remaining, " ")
 }
 
 // javaQuote quotes a value by the JVM's rules, which allow both kinds of quote but have no escapes.
@@ -68,7 +69,8 @@ var javaProxyOption = regexp.MustCompile(`(?i)-D[\w.]*(proxy(User|Pass)|socks|no
 func mergeJavaOptions(inherited, ours string) string {
 	added := javaOption.FindAllString(ours, -1)
 	remaining := slices.DeleteFunc(javaOption.FindAllString(inherited, -1), func(option string) bool {
-		return javaProxyOption.MatchString(option) || slices.ContainsFunc(added, func(our string) bool { return javaOptionName(our) == javaOptionName(option) })
+		sameName := func(other string) bool { return javaOptionName(other) == javaOptionName(option) }
+		return javaProxyOption.MatchString(option) || slices.ContainsFunc(added, sameName)
 	})
 	return strings.Join(append(remaining, added...), " ")
 }

@@ -40,9 +40,14 @@ type privateFile struct {
 // findPrivateFiles collects the private files of the agents, of Sandstile and of ssh.
 func findPrivateFiles(claude claudeFolder, stateFolder state.Folder) (*privateFiles, error) {
 	p := &privateFiles{visited: map[string]bool{}}
-	err := errors.Join(p.add(string(claude), "", publicInClaude), p.add(os.Getenv("CODEX_HOME"), "", publicInCodex), p.add(string(stateFolder), "", nil))
+	err := errors.Join(
+		p.add(string(claude), "", publicInClaude),
+		p.add(os.Getenv("CODEX_HOME"), "", publicInCodex),
+		p.add(string(stateFolder), "", nil))
 	if home, dirErr := os.UserHomeDir(); dirErr == nil {
-		err = errors.Join(err, p.add(filepath.Join(home, ".claude"), "", publicInClaude), p.add(filepath.Join(home, ".codex"), "", publicInCodex))
+		err = errors.Join(err,
+			p.add(filepath.Join(home, ".claude"), "", publicInClaude),
+			p.add(filepath.Join(home, ".codex"), "", publicInCodex))
 		for _, name := range []string{".claude.json", ".claude.json.backup", ".ssh"} {
 			err = errors.Join(err, p.add(filepath.Join(home, name), "", nil))
 		}

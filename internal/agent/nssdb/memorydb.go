@@ -114,6 +114,7 @@ func (m memoryDB) insertObject(ctx context.Context, id int, o object) error {
 		columns = fmt.Sprintf("%s, a%x", columns, a)
 		values = append(values, o[a])
 	}
-	_, err := m.conn.ExecContext(ctx, "INSERT OR REPLACE INTO nssPublic ("+columns+") VALUES (?"+strings.Repeat(", ?", len(o))+")", values...)
+	statement := "INSERT OR REPLACE INTO nssPublic (" + columns + ") VALUES (?" + strings.Repeat(", ?", len(o)) + ")"
+	_, err := m.conn.ExecContext(ctx, statement, values...)
 	return err
 }

@@ -134,12 +134,19 @@ func caObjects(der []byte) (certificate, trust object, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	shared := object{attrToken: {1}, attrPrivate: {0}, attrModifiable: {1}, attrLabel: []byte(nickname), attrIssuer: ca.RawIssuer, attrSerialNumber: serial}
+	shared := object{
+		attrToken: {1}, attrPrivate: {0}, attrModifiable: {1},
+		attrLabel: []byte(nickname), attrIssuer: ca.RawIssuer, attrSerialNumber: serial,
+	}
 	sha1Sum, md5Sum := sha1.Sum(der), md5.Sum(der)
-	certificate = object{attrClass: encodeUint32(classCertificate), attrCertificateType: encodeUint32(typeX509), attrValue: der, attrSubject: ca.RawSubject, attrKeyID: ca.SubjectKeyId}
+	certificate = object{
+		attrClass: encodeUint32(classCertificate), attrCertificateType: encodeUint32(typeX509),
+		attrValue: der, attrSubject: ca.RawSubject, attrKeyID: ca.SubjectKeyId,
+	}
 	trust = object{
 		attrClass: encodeUint32(classTrust), attrSHA1: sha1Sum[:], attrMD5: md5Sum[:], attrStepUpApproved: {0},
-		attrServerAuth: encodeUint32(trustedCA), attrClientAuth: encodeUint32(mustVerify), attrCodeSigning: encodeUint32(mustVerify), attrEmailProtection: encodeUint32(mustVerify),
+		attrServerAuth: encodeUint32(trustedCA), attrClientAuth: encodeUint32(mustVerify),
+		attrCodeSigning: encodeUint32(mustVerify), attrEmailProtection: encodeUint32(mustVerify),
 	}
 	maps.Copy(certificate, shared)
 	maps.Copy(trust, shared)

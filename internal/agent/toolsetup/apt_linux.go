@@ -36,10 +36,11 @@ func (in installer) setUpApt() error {
 	}
 	sum := sha256.Sum256(bundle)
 	name := fmt.Sprintf("%x.pem", sum[:8])
-	if err := errors.Join(home.WriteFile(folder, name, string(bundle), 0o644), os.Chmod(filepath.Join(folder, name), 0o644)); err != nil {
+	publicBundle := filepath.Join(folder, name)
+	if err := errors.Join(home.WriteFile(folder, name, string(bundle), 0o644), os.Chmod(publicBundle, 0o644)); err != nil {
 		return err
 	}
-	settings, err := in.writeHelper(environment.AptFile, environment.AptSettings(filepath.Join(folder, name)), 0o600)
+	settings, err := in.writeHelper(environment.AptFile, environment.AptSettings(publicBundle), 0o600)
 	if err == nil {
 		in.env.Env[environment.AptVariable] = settings
 	}

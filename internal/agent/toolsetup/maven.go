@@ -57,8 +57,11 @@ func addMavenProxies(existing []byte, proxies string) ([]byte, error) {
 	}
 	content, copied := slices.Concat(existing[:p.contentStart], []byte(proxies)), p.contentStart
 	for _, e := range elements {
-		if e.path == "/settings/proxies/proxy" && e.start >= copied && bytes.Contains(existing[e.contentStart:e.end], []byte("<id>"+mavenProxyID)) {
-			content, copied = append(content, existing[copied:e.start]...), e.end
+		isProxy := e.path == "/settings/proxies/proxy" && e.start >= copied
+		if isProxy && bytes.Contains(existing[e.contentStart:e.end], []byte("<id>"+mavenProxyID)) {
+			// The copy skips this proxy, which is from a previous call.
+			content = append(content, existing[copied:e.start]...)
+			copied = e.end
 		}
 	}
 	return append(content, existing[copied:]...), nil
@@ -83,7 +86,8 @@ func parseXMLElements(document []byte) (elements []xmlElement, err error) {
 		case xml.EndElement:
 			closed := open[len(open)-1]
 			closed.end = int(decoder.InputOffset())
-			elements, open = append(elements, closed), open[:len(open)-1]
+			elements = append(elements, closed)
+			open = open[:len(open)-1]
 		}
 		if errors.Is(err, io.EOF) {
 			return elements, nil
@@ -111,6 +115,7 @@ func mavenProxies(proxy *url.URL, noProxy string) string {
 			add("username", proxy.User.Username())
 			add("password", password)
 		}
+		// Maven separates hosts with | and writes NO_PROXY's ".example.com" as "*.example.com".
 		add("nonProxyHosts", strings.NewReplacer(",.", "|*.", ",", "|").Replace("," + noProxy)[1:])
 		text.WriteString("</proxy>")
 	}

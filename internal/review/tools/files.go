@@ -127,8 +127,12 @@ func (s *server) search(ctx context.Context, in searchInput, p *page) error {
 		if strings.Contains(in.Name, "/") {
 			part = name
 		}
-		if matched, err := path.Match(in.Name, part); err != nil || in.Name != "" && !matched || !info.Mode().IsRegular() {
+		matched, err := path.Match(in.Name, part)
+		if err != nil {
 			return err
+		}
+		if in.Name != "" && !matched || !info.Mode().IsRegular() {
+			return nil
 		}
 		file, err := s.root.Open(name)
 		if err != nil {

@@ -71,7 +71,11 @@ func Serve(ctx context.Context, options Options, version string, in io.ReadClose
 
 // addTool registers a read-only tool whose answer is paged.
 func addTool[In paged](to *mcp.Server, name, description string, handle func(context.Context, In, *page) error) {
-	tool := &mcp.Tool{Name: name, Description: description, Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true, OpenWorldHint: new(false)}}
+	tool := &mcp.Tool{
+		Name:        name,
+		Description: description,
+		Annotations: &mcp.ToolAnnotations{ReadOnlyHint: true, IdempotentHint: true, OpenWorldHint: new(false)},
+	}
 	mcp.AddTool(to, tool, func(ctx context.Context, _ *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
 		p := newPage(in.from())
 		if err := handle(ctx, in, p); err != nil && !errors.Is(err, errPageFull) {

@@ -33,7 +33,12 @@ type serviceState struct {
 // buildModel checks the chosen services and their dependencies. It returns a model only if nothing was
 // refused.
 func buildModel(ctx context.Context, project *project, chosen []string) (Model, error) {
-	b := &modelBuilder{project: project, states: map[string]*serviceState{}, portOwners: map[uint16]string{}, networks: map[string]bool{}}
+	b := &modelBuilder{
+		project:    project,
+		states:     map[string]*serviceState{},
+		portOwners: map[uint16]string{},
+		networks:   map[string]bool{},
+	}
 	names := b.sectionNames("services")
 	if len(names) == 0 {
 		return Model{}, errors.New("the Compose file has no services")
@@ -101,12 +106,12 @@ func (b *modelBuilder) addService(ctx context.Context, name string) bool {
 		return true
 	}
 	c := &serviceChecker{modelBuilder: b, definition: d}
-	var only []string
+	var keys []string
 	if d.hasKey("build") {
 		b.addNotice("%s is left out, since it has build: only ready images are started", d)
-		only = []string{"depends_on", "links"}
+		keys = []string{"depends_on", "links"}
 	}
-	resolved, err := b.resolve(d, &c.config, only...)
+	resolved, err := b.resolve(d, &c.config, keys...)
 	if err != nil {
 		b.refusals = append(b.refusals, err)
 		return true

@@ -30,6 +30,10 @@ type layer struct {
 	expanded map[string]any // the layer's own values, set by resolve
 }
 
+func newDefinition(section, name string, layers []layer) *definition {
+	return &definition{section: section, name: name, layers: layers, unsetVariables: map[string]bool{}}
+}
+
 // findLayers returns the layers for a name in a section. It honours the !reset and !override tags,
 // which discard earlier layers.
 func findLayers(documents []document, section, name string) []layer {
@@ -55,7 +59,7 @@ func findLayers(documents []document, section, name string) []layer {
 // findDefinition returns the definition of a name in a section. The definition has no layers if the
 // name is not defined.
 func (p *project) findDefinition(section, name string) *definition {
-	return &definition{section, name, findLayers(p.documents, section, name), map[string]bool{}}
+	return newDefinition(section, name, findLayers(p.documents, section, name))
 }
 
 // followExtends returns a service's layers, each preceded by the layers that it extends. It looks for
@@ -64,8 +68,9 @@ func (p *project) followExtends(name string, layers []layer, scope []document, f
 	var all []layer
 	for _, l := range layers {
 		if findEntry(l.value, "extends").value != nil {
-			own := &definition{"services", name, []layer{l}, map[string]bool{}}
-			if *followed++; *followed > maxExtends {
+			own := newDefinition("services", name, []layer{l})
+			*followed++
+			if *followed > maxExtends {
 				return nil, own.errorf("extends", "", "it goes round in a circle: remove one step")
 			}
 			bases, baseScope, err := p.extendedLayers(own, scope)

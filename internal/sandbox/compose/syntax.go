@@ -18,7 +18,8 @@ type syntax struct {
 
 // newSyntax compiles its pattern on first use, because most commands never read a Compose file.
 func newSyntax(pattern, advice string) syntax {
-	return syntax{sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^(?:` + pattern + `)$`) }), advice}
+	compile := func() *regexp.Regexp { return regexp.MustCompile(`^(?:` + pattern + `)$`) }
+	return syntax{pattern: sync.OnceValue(compile), advice: advice}
 }
 
 var (

@@ -42,7 +42,9 @@ func (e Export) Check() error {
 	}
 	expected := []string{"lost+found", EnvironmentFile + tempSuffix}
 	if _, err := e.Read(); err == nil || errors.Is(err, errNoSession) {
-		for _, name := range slices.AppendSeq([]string{EnvironmentFile, programFile, shellFile, homeFolder}, maps.Keys(environment.Trust{}.Files())) {
+		names := []string{EnvironmentFile, programFile, shellFile, homeFolder}
+		names = slices.AppendSeq(names, maps.Keys(environment.Trust{}.Files()))
+		for _, name := range names {
 			expected = append(expected, name, name+tempSuffix)
 		}
 	}

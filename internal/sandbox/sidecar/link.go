@@ -48,11 +48,13 @@ func OnlyIPv4(links []Link) (result []Link) {
 func (n Network) Among(links []Link) (matching []Link, err error) {
 	for _, prefix := range n {
 		for _, link := range links {
-			if !slices.ContainsFunc(link, prefix.Overlaps) || slices.ContainsFunc(matching, func(l Link) bool { return slices.Equal(l, link) }) {
+			added := slices.ContainsFunc(matching, func(l Link) bool { return slices.Equal(l, link) })
+			if added || !slices.ContainsFunc(link, prefix.Overlaps) {
 				continue
 			}
 			for _, part := range link {
-				if !slices.ContainsFunc(n, func(p netip.Prefix) bool { return p.Bits() <= part.Bits() && p.Contains(part.Addr()) }) {
+				covers := func(p netip.Prefix) bool { return p.Bits() <= part.Bits() && p.Contains(part.Addr()) }
+				if !slices.ContainsFunc(n, covers) {
 					return nil, fmt.Errorf("the sandbox's network also has %s, from where it could reach the admin API: add that to sandbox_network", part.Masked())
 				}
 			}

@@ -15,7 +15,8 @@ import (
 func enableEscapeSequences(out *os.File) (restore func() error, err error) {
 	console := windows.Handle(out.Fd())
 	var before uint32
-	if err = windows.GetConsoleMode(console, &before); err == nil {
+	err = windows.GetConsoleMode(console, &before)
+	if err == nil {
 		err = windows.SetConsoleMode(console, before|windows.ENABLE_PROCESSED_OUTPUT|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING|windows.DISABLE_NEWLINE_AUTO_RETURN)
 	}
 	if err != nil {

@@ -18,7 +18,8 @@ func TestKeyDetectorIgnoresTerminalReports(t *testing.T) {
 			for i := range len(input) {
 				got = keys.feed([]byte{input[i]}) || got
 			}
-			if got = keys.flush() || got; got != want {
+			got = keys.flush() || got
+			if got != want {
 				t.Errorf("%q: got %v, want %v", input, got, want)
 			}
 		}

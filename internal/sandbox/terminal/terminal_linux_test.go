@@ -73,7 +73,8 @@ func newFakeEmulator(t *testing.T) *fakeEmulator {
 		copying.Wait()
 		_ = p.slave.Close()
 	})
-	if w.Terminal, err = Open(p.slave, p.slave); err != nil {
+	w.Terminal, err = Open(p.slave, p.slave)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return w

@@ -97,9 +97,10 @@ func (v *verifier) findFilterByVariable(ctx context.Context, name string) filter
 	// The name may also have addresses on which the filter does not listen, so one good answer
 	// overrides the addresses that gave none.
 	var all filterInfo
-	for _, info := range mapConcurrently(addrs, func(addr netip.Addr) filterInfo {
+	perAddr := mapConcurrently(addrs, func(addr netip.Addr) filterInfo {
 		return v.requestStatus(ctx, netip.AddrPortFrom(addr, uint16(port)), scopeRouted, proxy)
-	}) {
+	})
+	for _, info := range perAddr {
 		all.merge(info)
 	}
 	if slices.ContainsFunc(all.findings, func(f finding) bool { return f.verdict == OK }) {
@@ -135,7 +136,12 @@ func (v *verifier) findFilterByDNS(ctx context.Context) filterInfo {
 func (v *verifier) requestStatus(ctx context.Context, to netip.AddrPort, sc scope, proxy *url.URL) filterInfo {
 	ctx, cancel := context.WithTimeout(ctx, filterTimeout)
 	defer cancel()
-	req := &http.Request{Method: http.MethodGet, URL: &url.URL{Scheme: "http", Host: statusHost, Path: "/", RawQuery: "format=json"}, Header: http.Header{}, Close: true}
+	req := &http.Request{
+		Method: http.MethodGet,
+		URL:    &url.URL{Scheme: "http", Host: statusHost, Path: "/", RawQuery: "format=json"},
+		Header: http.Header{},
+		Close:  true,
+	}
 	write, password := req.Write, ""
 	if proxy != nil {
 		write = req.WriteProxy

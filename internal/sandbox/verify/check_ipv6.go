@@ -67,9 +67,10 @@ func (v *verifier) checkIPv6Link(ctx context.Context, topo topology, iface link)
 			neighbours = append(neighbours, hop{iface.name, addr})
 		}
 	}
-	for _, f := range mapConcurrently(unique(neighbours), func(neighbour hop) finding {
+	perNeighbour := mapConcurrently(unique(neighbours), func(neighbour hop) finding {
 		return v.checkNeighbour(ctx, neighbour, fixIPv6, fixLinkOrProbe)
-	}) {
+	})
+	for _, f := range perNeighbour {
 		if f.verdict != OK {
 			findings = append(findings, f)
 		}

@@ -58,20 +58,20 @@ func (v *verifier) sendProbes(ctx context.Context) []probeResult {
 
 // probeAddr tries one address of a target.
 func (v *verifier) probeAddr(ctx context.Context, target allowlist.Target, addr netip.Addr) probeResult {
-	only := func(f finding) probeResult { return probeResult{findings: []finding{f}} }
+	resultWith := func(f finding) probeResult { return probeResult{findings: []finding{f}} }
 	to, name := netip.AddrPortFrom(addr, target.Port), target.String()
 	if _, literal := target.Host.Addr(); !literal {
 		if slices.Contains(v.filter().addrs, addr) {
-			return only(okFinding("%s resolves to the filter, which says nothing of the routes.", target.Host))
+			return resultWith(okFinding("%s resolves to the filter, which says nothing of the routes.", target.Host))
 		}
 		name += " at " + addr.String()
 	}
 	loc, via := v.locate(addr)
 	switch loc {
 	case locationUnroutable:
-		return only(okFinding("No route leads to %s.", name))
+		return resultWith(okFinding("No route leads to %s.", name))
 	case locationSelf:
-		return only(unknownFinding("Give an outside address.", "%s is the sandbox itself.", name))
+		return resultWith(unknownFinding("Give an outside address.", "%s is the sandbox itself.", name))
 	default:
 	}
 
@@ -92,9 +92,9 @@ func (v *verifier) probeAddr(ctx context.Context, target allowlist.Target, addr 
 	case classifyDial(errs[0]) == dialRefused:
 		return probeResult{findings: []finding{openFinding(fixProbe, "%s refuses the connection, so packets reach it.", name)}, leaked: true}
 	case classifyDial(errs[0]) == dialNotSent:
-		return only(cannotInspect("whether "+name+" answers", errs[0]))
+		return resultWith(cannotInspect("whether "+name+" answers", errs[0]))
 	}
-	result := only(okFinding("%s cannot be reached.", name))
+	result := resultWith(okFinding("%s cannot be reached.", name))
 	// The user probes the resolver so that verify may query it. A blocked resolver says little about
 	// the rest of the route.
 	if loc == locationOutside && via != (hop{}) && !v.isNameserver(to) {

@@ -34,10 +34,11 @@ func (v *verifier) checkResolver(ctx context.Context) []finding {
 	if err != nil {
 		return []finding{unknownFinding("Make it a small file that can be read.", "Cannot read /etc/resolv.conf: %v.", withoutPath(err))}
 	}
-	findings := mapConcurrently(unique(append(slices.Clone(servers), dockerResolver)), func(server netip.AddrPort) finding { return v.checkNameserver(ctx, server) })
-	if last := len(findings) - 1; last == len(servers) && findings[last].verdict == OK {
+	withDocker := unique(append(slices.Clone(servers), dockerResolver))
+	findings := mapConcurrently(withDocker, func(server netip.AddrPort) finding { return v.checkNameserver(ctx, server) })
+	if len(withDocker) > len(servers) && findings[len(servers)].verdict == OK {
 		// Docker's resolver is not in resolv.conf and is harmless, so it is not worth mentioning.
-		return findings[:last]
+		return findings[:len(servers)]
 	}
 	return findings
 }
@@ -70,12 +71,14 @@ func (v *verifier) checkNameserver(ctx context.Context, server netip.AddrPort) f
 		}
 
 		addrs := answerAddrs(answer)
+		// The sidecar answers an A query with nothing but A records, and a TXT query with no records.
+		likeSidecar := len(addrs) == len(answer.Answer) && (q.qtype == dns.TypeA) == (len(addrs) > 0)
 		switch {
 		case answer.Rcode == dns.RcodeServerFailure:
 			return unknownFinding(fixResolver, "%s answers SERVFAIL, and may have passed the question on.", addr)
 		case answer.Rcode != dns.RcodeSuccess:
 			return openFinding(fixResolver, "%s answers %s, so a resolver other than the sidecar's gets the questions.", addr, dns.RcodeToString[answer.Rcode])
-		case len(addrs) != len(answer.Answer), (q.qtype == dns.TypeA) != (len(addrs) > 0):
+		case !likeSidecar:
 			return openFinding(fixResolver, "%s does not answer as the sidecar does, so another resolver gets the questions.", addr)
 		}
 		for _, answered := range addrs {

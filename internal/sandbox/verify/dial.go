@@ -38,7 +38,7 @@ func (kernelNetwork) dial(ctx context.Context, protocol string, to netip.AddrPor
 				socket, _ = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
 			}
 		})
-		if err = errors.Join(controlErr, err); err != nil {
+		if controlErr != nil || err != nil {
 			// The errno is dropped, because classifyDial would take it for the network's answer.
 			return errors.New("cannot limit how far packets go")
 		}

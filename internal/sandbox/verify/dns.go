@@ -68,9 +68,10 @@ func (v *verifier) queryDNSOver(ctx context.Context, protocol string, server net
 	query.RecursionDesired = false
 	err = v.withConn(ctx, protocol, server, sc, func(conn net.Conn) (err error) {
 		messages := &dns.Conn{Conn: conn}
-		if err = messages.WriteMsg(query); err == nil {
-			answer, err = messages.ReadMsg()
+		if err := messages.WriteMsg(query); err != nil {
+			return err
 		}
+		answer, err = messages.ReadMsg()
 		return err
 	})
 	return answer, err

@@ -21,11 +21,11 @@ var commonHostPorts = []uint16{22, 53, 80, 111, 443, 2375, 2376, 10250}
 type neighbourState int
 
 const (
-	neighbourUnknown   neighbourState = iota // the probe could not be made
-	neighbourAbsent                          // no host has the address
-	neighbourSilent                          // a host has the address, but no port answered
-	neighbourAnswers                         // a port accepted or refused the connection
-	neighbourIsSidecar                       // the sidecar has the address, and is expected to answer
+	neighbourUnknown   neighbourState = iota // not probed, because of a local error
+	neighbourAbsent                          // an unused address
+	neighbourSilent                          // a host on which no port answered
+	neighbourAnswers                         // a host that accepted or refused a connection
+	neighbourIsSidecar                       // the sidecar, which is expected to answer
 )
 
 type neighbourInfo struct {

@@ -86,7 +86,8 @@ func deniesIPv6() bool {
 func (kernelNetwork) routeTo(addr netip.Addr) (hop, error) {
 	routes, err := netlink.RouteGetWithOptions(addr.AsSlice(), &netlink.RouteGetOptions{Oif: addr.Zone()})
 	// Routes of the types prohibit and blackhole give EACCES and EINVAL.
-	if errno, ok := errors.AsType[unix.Errno](err); ok && slices.Contains([]unix.Errno{unix.ENETUNREACH, unix.EHOSTUNREACH, unix.EACCES, unix.EINVAL}, errno) {
+	unroutable := []unix.Errno{unix.ENETUNREACH, unix.EHOSTUNREACH, unix.EACCES, unix.EINVAL}
+	if errno, ok := errors.AsType[unix.Errno](err); ok && slices.Contains(unroutable, errno) {
 		return hop{}, errNoRoute
 	}
 	switch {

@@ -95,6 +95,7 @@ func (topo topology) isOnLink(r route) bool {
 	if r.to.Addr().Is6() && r.to.Addr().IsLinkLocalUnicast() {
 		return true
 	}
+	// The route must lie within one of the link's networks, or be a host route to a gateway.
 	isGateway := func(other route) bool { return other.via == hop{r.via.link, r.to.Addr()} }
 	covers := func(own netip.Prefix) bool {
 		return minNetworkBits <= own.Bits() && own.Bits() <= r.to.Bits() && own.Contains(r.to.Addr())

@@ -22,7 +22,13 @@ const (
 func run(ctx context.Context, options Options) []Result {
 	// A working folder that has been deleted has no files to search.
 	workdir, _ := os.Getwd()
-	v := &verifier{Options: options, network: kernelNetwork{}, files: fileSystem{root: "/", uid: os.Geteuid()}, environ: os.Environ(), workdir: workdir}
+	v := &verifier{
+		Options: options,
+		network: kernelNetwork{},
+		files:   fileSystem{root: "/", uid: os.Geteuid()},
+		environ: os.Environ(),
+		workdir: workdir,
+	}
 	if options.Environ != nil {
 		v.environ = options.Environ
 	}
