@@ -35,7 +35,7 @@ type stayInput[T any] struct {
 func (s *server) addSandboxRoutes() {
 	route(s, operation("get-sandbox-settings", http.MethodGet, "/v1/sandboxes/settings", "Show what the configuration says about sandboxes"),
 		func(context.Context, *struct{}) (*body[sandbox.Settings], error) {
-			return one(s.Sandboxes.Configured(), nil)
+			return one(s.Sandboxes.Settings(), nil)
 		})
 	route(s, created(operation("open-sandbox", http.MethodPost, "/v1/sandboxes", "Open a session for a sandbox that the caller will make")),
 		func(ctx context.Context, in *body[api.NewSandbox]) (*body[api.SandboxRun], error) {

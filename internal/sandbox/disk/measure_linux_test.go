@@ -14,20 +14,20 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// noise does not shrink on a file system that compresses.
-func noise() []byte {
+// randomMiB returns content that keeps its size on a file system that compresses.
+func randomMiB() []byte {
 	content := make([]byte, mib)
 	_, _ = rand.Read(content)
 	return content
 }
 
-func TestWhatIsMeasured(t *testing.T) {
+func TestMeasureCountsAllocatedBytesOnce(t *testing.T) {
 	for name, c := range map[string]struct {
-		make func(t *testing.T, root *os.Root, proc string)
-		mibs int64
+		create  func(t *testing.T, root *os.Root, proc string)
+		wantMiB int64
 	}{
 		"a file with two names": {func(t *testing.T, root *os.Root, _ string) {
-			testnet.Check(t, root.WriteFile("a", noise(), 0o600))
+			testnet.Check(t, root.WriteFile("a", randomMiB(), 0o600))
 			testnet.Check(t, root.Link("a", "b"))
 		}, 1},
 		"a sparse file": {func(t *testing.T, root *os.Root, _ string) {
@@ -37,7 +37,7 @@ func TestWhatIsMeasured(t *testing.T) {
 		}, 0},
 		"a link to the outside": {func(t *testing.T, root *os.Root, _ string) {
 			outside := t.TempDir()
-			testnet.Check(t, os.WriteFile(filepath.Join(outside, "a"), noise(), 0o600))
+			testnet.Check(t, os.WriteFile(filepath.Join(outside, "a"), randomMiB(), 0o600))
 			testnet.Check(t, root.Symlink(outside, "a"))
 		}, 0},
 		"empty files": {func(t *testing.T, root *os.Root, _ string) {
@@ -48,10 +48,10 @@ func TestWhatIsMeasured(t *testing.T) {
 		"a path longer than the kernel takes": {func(t *testing.T, root *os.Root, _ string) {
 			deep := strings.Repeat(strings.Repeat("d", 200)+"/", 30)
 			testnet.Check(t, root.MkdirAll(deep, 0o700))
-			testnet.Check(t, root.WriteFile(deep+"a", noise(), 0o600))
+			testnet.Check(t, root.WriteFile(deep+"a", randomMiB(), 0o600))
 		}, 1},
 		"a deleted file that two processes hold": {func(t *testing.T, root *os.Root, proc string) {
-			testnet.Check(t, root.WriteFile("a", noise(), 0o600))
+			testnet.Check(t, root.WriteFile("a", randomMiB(), 0o600))
 			file := testnet.Must(root.Open("a"))(t)
 			t.Cleanup(func() { _ = file.Close() })
 			testnet.Check(t, root.Remove("a"))
@@ -64,9 +64,9 @@ func TestWhatIsMeasured(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			root, proc := testnet.Must(os.OpenRoot(t.TempDir()))(t), t.TempDir()
 			defer root.Close()
-			c.make(t, root, proc)
-			if got := testnet.Must(Measure(t.Context(), root.Name(), proc, gib))(t); got/mib != c.mibs {
-				t.Errorf("got %d bytes, want %d MiB and a little", got, c.mibs)
+			c.create(t, root, proc)
+			if got := testnet.Must(Measure(t.Context(), root.Name(), proc, gib))(t); got/mib != c.wantMiB {
+				t.Errorf("got %d bytes, want %d MiB and a little", got, c.wantMiB)
 			}
 		})
 	}
@@ -76,8 +76,9 @@ func TestWatchReportsAtOnce(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	in, out := io.Pipe()
 	go func() { _ = out.CloseWithError(Watch(ctx, out, os.TempDir(), os.TempDir())) }()
-	var free Free
-	if testnet.Check(t, json.NewDecoder(in).Decode(&free)); free[0] <= 0 || free[2] <= 0 {
+	var free FreeSpace
+	testnet.Check(t, json.NewDecoder(in).Decode(&free))
+	if free[0] <= 0 || free[2] <= 0 {
 		t.Errorf("got %d", free)
 	}
 	cancel()

@@ -5,7 +5,8 @@ import (
 	"syscall"
 )
 
-// detach keeps a terminal's Ctrl-C from a call, which may be the one that stores changes.
+// detach starts cmd in a process group of its own, so that Ctrl-C on the terminal does not
+// interrupt it. The command may be the one that stores a sandbox's changes.
 func detach(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }

@@ -16,53 +16,72 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 )
 
+// environmentFolder is where `sandstile exec` finds the session's environment in the sandbox.
 const environmentFolder = "/etc/sandstile"
 
-// systemBundles are where Debian and Alpine, and where Fedora, keep the roots.
-var systemBundles = []string{"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"}
+// TaskFile is the file in the sandbox that has the text of its pull request or issue.
+const TaskFile = environmentFolder + "/task.json"
 
-// environment returns the files that give the sandbox its session, and make it trust our CA.
-func (s *Sandbox) environment(ctx context.Context) (func(*archive), error) {
-	e, err := s.Serve.Environment(ctx, s.Stay.Session.ID, environment.Viewpoint{Proxy: loopback.Address(filter.Proxy).String(), Home: sandbox.HomeFolder})
+// taskVariable tells the agent the path of TaskFile.
+const taskVariable = "SANDSTILE_TASK"
+
+// systemBundles are the files in which Linux distributions keep their trusted certificates.
+var systemBundles = []string{
+	"/etc/ssl/certs/ca-certificates.crt", // Debian and Alpine
+	"/etc/pki/tls/certs/ca-bundle.crt",   // Fedora
+}
+
+// environment gets the session's variables and home files from serve, and adds the sandbox's own.
+func (l *Sandbox) environment(ctx context.Context) (environment.Environment, error) {
+	viewpoint := environment.Viewpoint{Proxy: loopback.Address(filter.Proxy).String(), Home: sandbox.HomeFolder}
+	env, err := l.Serve.Environment(ctx, l.Stay.Session.ID, viewpoint)
 	if err != nil {
-		return nil, err
+		return env, err
 	}
-	for name := range s.Variables {
-		if _, ours := e.Env[name]; ours || slices.Contains(e.Unset, name) {
-			return nil, fmt.Errorf("--env %s: that is a credential's variable, and a sandbox gets only stand-ins", name)
+	for name := range l.Variables {
+		if _, taken := env.Env[name]; taken || slices.Contains(env.Unset, name) {
+			return env, fmt.Errorf("--env %s: that is a credential's variable, and a sandbox gets only stand-ins", name)
 		}
 	}
-	e.Env["TERM"], e.Env["LANG"] = "xterm-256color", "C.UTF-8"
-	maps.Copy(e.Env, s.Variables)
-	var neighbours []string
-	for _, m := range s.members() {
-		neighbours = append(append(neighbours, m.Names...), m.Addr.String())
-	}
-	e.Env["NO_PROXY"] = strings.Join(append(neighbours, e.Env["NO_PROXY"]), ",")
-	if err := s.trustTheCopies(e); err != nil {
-		return nil, err
-	}
-	if s.Task != "" && !s.Plan.Review {
-		e.Env[taskVariable] = TaskFile
-	}
+	env.Env["TERM"] = "xterm-256color"
+	env.Env["LANG"] = "C.UTF-8"
+	maps.Copy(env.Env, l.Variables)
 
-	whole, err := json.Marshal(e)
-	ca, bundle := e.Certificates()
-	return func(a *archive) {
-		s.addResolverFiles(a, sandbox.RoleSandbox)
-		a.folder(environmentFolder)
-		a.file(path.Join(environmentFolder, sidecar.EnvironmentFile), 0o644, string(whole))
-		if s.Task != "" {
-			a.file(TaskFile, 0o444, s.Task)
-		}
-		if s.Plan.Review { // which has settings and instructions of its own
-			a.folder(reviewFolder)
-		} else {
-			s.addManagedSettings(a)
-		}
-		a.file("/usr/local/share/ca-certificates/sandstile.crt", 0o644, ca)
-		for _, name := range systemBundles {
-			a.file(name, 0o644, bundle)
-		}
-	}, err
+	var direct []string
+	for _, host := range l.hosts() {
+		direct = append(direct, host.dnsNames...)
+		direct = append(direct, host.addr.String())
+	}
+	env.Env["NO_PROXY"] = strings.Join(append(direct, env.Env["NO_PROXY"]), ",")
+
+	if l.Task != "" && !l.Plan.Review {
+		env.Env[taskVariable] = TaskFile
+	}
+	return env, l.trustRepositories(env.Files)
+}
+
+// addSessionFiles adds the files that give the sandbox its environment and its task, and that
+// make it trust Sandstile's CA.
+func (l *Sandbox) addSessionFiles(a *archive, env environment.Environment) {
+	encoded, err := json.Marshal(env)
+	if err != nil {
+		a.err = err
+		return
+	}
+	l.host(sandbox.RoleSandbox).addResolverFiles(a)
+	a.addFolder(environmentFolder)
+	a.addFile(path.Join(environmentFolder, sidecar.EnvironmentFile), 0o644, string(encoded))
+	if l.Task != "" {
+		a.addFile(TaskFile, 0o444, l.Task)
+	}
+	if l.Plan.Review { // A review brings its own settings and instructions.
+		a.addFolder(reviewFolder)
+	} else {
+		l.addManagedSettings(a)
+	}
+	ca, bundle := env.Certificates()
+	a.addFile("/usr/local/share/ca-certificates/sandstile.crt", 0o644, ca)
+	for _, name := range systemBundles {
+		a.addFile(name, 0o644, bundle)
+	}
 }

@@ -1,5 +1,3 @@
-// Package launch is the command's side of `sandstile run`: it makes a sandbox's parts,
-// which serve then keeps.
 package launch
 
 import (
@@ -15,36 +13,45 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
 )
 
-// An Agent is the program of one, and the start of the names of its profiles.
+// An Agent is the name of a coding agent's program. The names of its credential profiles begin with it.
 type Agent string
 
-// The agents.
+// The supported agents.
 const (
 	Claude Agent = "claude"
 	Codex  Agent = "codex"
 )
 
-// IsKnown reports whether it is one of them.
+// IsKnown reports whether a is a supported agent.
 func (a Agent) IsKnown() bool { return a == Claude || a == Codex }
 
-// A Recipe is what a run was asked for, beyond its plan's own fields.
+// A Recipe holds the arguments of `sandstile run` that a resume needs again but serve does not.
+// It is stored as JSON in the Recipe field of the sandbox's plan.
 type Recipe struct {
-	Agent Agent              `json:"agent,omitempty"` // empty for any other command
-	Args  []string           `json:"args,omitempty"`  // the agent's, or the whole command
-	Env   []string           `json:"env,omitempty"`   // each NAME, or NAME=VALUE
-	Notes []string           `json:"notes,omitempty"`
-	Hold  *duration.Duration `json:"hold,omitempty"`
-	// Accepted are the secrets that the user has let in.
+	// Agent is empty if the sandbox runs some other command.
+	Agent Agent `json:"agent,omitempty"`
+	// Args are the agent's arguments, or the whole command if there is no agent.
+	Args []string `json:"args,omitempty"`
+	// Env has the values of --env, each NAME or NAME=VALUE.
+	Env []string `json:"env,omitempty"`
+	// Notes has the values of --note.
+	Notes []string `json:"notes,omitempty"`
+	// Hold is the value of --hold, or nil for the configured hold.
+	Hold *duration.Duration `json:"hold,omitempty"`
+	// Accepted are the secrets that the user has let into the sandbox.
 	Accepted []secrets.Digest `json:"accepted,omitempty"`
-	// KeepsWorktrees is unset where the changes were stored in format 1, which has a worktree as plain files.
+	// KeepsWorktrees is false if the changes were stored in format 1, which turns a git worktree
+	// into plain files.
 	KeepsWorktrees bool `json:"keeps_worktrees,omitempty"`
 
+	// Services are the checked services of --compose.
 	Services compose.Model `json:"services"`
-	// ServicesFrom is the repository that their files are copied from.
+	// ServicesFrom is the repository that the services' files are copied from.
 	ServicesFrom string `json:"services_from,omitempty"`
 }
 
-// HoldWhen returns the session's hold, or nil for the configuration's.
+// HoldWhen returns the hold for the session, or nil for the configured one. An unattended run
+// has a hold of zero, because nobody is there to decide.
 func (r Recipe) HoldWhen(unattended bool) *duration.Duration {
 	if unattended {
 		return new(duration.Duration)
@@ -52,7 +59,7 @@ func (r Recipe) HoldWhen(unattended bool) *duration.Duration {
 	return r.Hold
 }
 
-// Command returns what runs in a session's first sandbox.
+// Command returns the command for a session's first sandbox.
 func (r Recipe) Command(unattended bool) []string {
 	command, args := []string{string(r.Agent)}, r.Args
 	switch r.Agent {
@@ -61,11 +68,11 @@ func (r Recipe) Command(unattended bool) []string {
 			command = append(command, agentargs.ClaudeUnattended...)
 		}
 	case Codex:
-		saysExec := len(args) > 0 && (args[0] == "exec" || args[0] == "e")
-		if saysExec {
+		hasExec := len(args) > 0 && (args[0] == "exec" || args[0] == "e")
+		if hasExec {
 			args = args[1:]
 		}
-		if unattended || saysExec {
+		if unattended || hasExec {
 			command = append(command, "exec")
 		}
 	default:
@@ -74,41 +81,49 @@ func (r Recipe) Command(unattended bool) []string {
 	return slices.Concat(command, args)
 }
 
-// Resume returns what runs in a later sandbox, and makes r the recipe for the one after that.
-// It fills in what r knows of how. New arguments take the place of a command that is no agent.
-func (r *Recipe) Resume(how agentargs.Resume) (command []string, leftOut []agentargs.Omission) {
+// Resume returns the command for a resumed sandbox, with the earlier arguments that it had to
+// leave out, and updates r for the next resume. It sets the fields Earlier and LostWorktrees of
+// options itself. If the recipe has no agent, new arguments replace the whole command.
+func (r *Recipe) Resume(options agentargs.Resume) (command []string, leftOut []agentargs.Omission) {
 	if r.Agent == "" {
-		if len(how.New) > 0 {
-			r.Args = how.New
+		if len(options.New) > 0 {
+			r.Args = options.New
 		}
 		return r.Args, nil
 	}
-	how.Earlier, how.LostWorktrees = r.Args, !r.KeepsWorktrees
-	result := map[Agent]*agentargs.Grammar{Claude: agentargs.Claude, Codex: agentargs.Codex}[r.Agent].Resume(how)
-	r.Args, r.KeepsWorktrees = result.Kept, true
+	grammar := agentargs.Claude
+	if r.Agent == Codex {
+		grammar = agentargs.Codex
+	}
+	options.Earlier = r.Args
+	options.LostWorktrees = !r.KeepsWorktrees
+	result := grammar.Resume(options)
+	r.Args = result.Kept
+	r.KeepsWorktrees = true
 	return append([]string{string(r.Agent)}, result.Args...), result.LeftOut
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-// Variables returns the values of r.Env, and refuses any that looks like an AI or GitHub token. It
-// never repeats one.
-func (r Recipe) Variables(lookUp func(string) (string, bool)) (map[string]string, error) {
+// Variables returns the values of r.Env, using lookupEnv for a NAME that has none. It refuses
+// anything that looks like an AI or GitHub token, and its errors never contain the token.
+func (r Recipe) Variables(lookupEnv func(string) (string, bool)) (map[string]string, error) {
 	variables := map[string]string{}
 	for _, item := range r.Env {
-		name, value, set := strings.Cut(item, "=")
+		name, value, isSet := strings.Cut(item, "=")
 		if secrets.In(name) != secrets.None || !variableName.MatchString(name) {
 			return nil, fmt.Errorf("--env takes NAME or NAME=VALUE, and %.4q… is no variable's name", name)
 		}
-		if !set {
-			value, set = lookUp(name)
+		if !isSet {
+			value, isSet = lookupEnv(name)
 		}
-		switch err := secrets.Refuse("--env "+name, name+"="+value); {
-		case !set:
+		if !isSet {
 			return nil, fmt.Errorf("--env %s: that is not set here; set it, or write %[1]s=VALUE", name)
-		case err != nil:
+		}
+		if err := secrets.Refuse("--env "+name, name+"="+value); err != nil {
 			return nil, err
-		case environment.IsTakenVariable(name):
+		}
+		if environment.IsTakenVariable(name) {
 			return nil, fmt.Errorf("--env %s: the sandbox needs that variable as it is", name)
 		}
 		variables[name] = value

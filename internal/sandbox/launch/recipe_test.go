@@ -13,7 +13,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestWhatRunsInTheSandbox(t *testing.T) {
+func TestRecipeCommand(t *testing.T) {
 	for _, c := range []struct {
 		agent      launch.Agent
 		args       string
@@ -34,31 +34,31 @@ func TestWhatRunsInTheSandbox(t *testing.T) {
 	}
 }
 
-func TestWhatRunsAfterAResume(t *testing.T) {
-	for _, c := range []struct{ stored, args, want, thenAlone string }{
+func TestRecipeResume(t *testing.T) {
+	for _, c := range []struct{ stored, args, want, wantNext string }{
 		{`{"args": ["make", "test"]}`, "", "make test", "make test"},
 		{`{"args": ["make", "test"]}`, "sh", "sh", "sh"},
 		{`{"agent": "claude", "args": ["--verbose", "-w", "a", "hi"], "keeps_worktrees": true}`, "again", "claude --verbose -w a -- again", "claude --verbose -w a"},
-		{`{"agent": "claude", "args": ["--verbose", "-w", "a", "hi"], "services": {"services": null}}`, "", "claude --verbose", "claude --verbose"}, // of format 1
+		{`{"agent": "claude", "args": ["--verbose", "-w", "a", "hi"], "services": {"services": null}}`, "", "claude --verbose", "claude --verbose"}, // a recipe of format 1
 		{`{"agent": "claude"}`, "-w b", "claude -w b", "claude -w b"},
 	} {
 		var recipe launch.Recipe
 		testnet.Check(t, json.Unmarshal([]byte(c.stored), &recipe))
 		first, _ := recipe.Resume(agentargs.Resume{New: strings.Fields(c.args)})
 		second, _ := recipe.Resume(agentargs.Resume{})
-		if strings.Join(first, " ") != c.want || strings.Join(second, " ") != c.thenAlone {
+		if strings.Join(first, " ") != c.want || strings.Join(second, " ") != c.wantNext {
 			t.Errorf("%+v: got %q, and then %q", c, first, second)
 		}
 	}
 }
 
-func TestWhichVariablesGetIn(t *testing.T) {
+func TestRecipeVariablesRefusesTokensAndReservedNames(t *testing.T) {
 	token := "ghp_" + strings.Repeat("madeup", 6)
-	lookUp := func(name string) (string, bool) {
+	lookupEnv := func(name string) (string, bool) {
 		value, ok := map[string]string{"EDITOR": "vi", "GH": token}[name]
 		return value, ok
 	}
-	got := testnet.Must(launch.Recipe{Env: []string{"EDITOR", "A=b=c", "EMPTY="}}.Variables(lookUp))(t)
+	got := testnet.Must(launch.Recipe{Env: []string{"EDITOR", "A=b=c", "EMPTY="}}.Variables(lookupEnv))(t)
 	if !maps.Equal(got, map[string]string{"EDITOR": "vi", "A": "b=c", "EMPTY": ""}) {
 		t.Errorf("got %q", got)
 	}
@@ -66,14 +66,15 @@ func TestWhichVariablesGetIn(t *testing.T) {
 		"GH": "holds", "A=Bearer " + token: "holds", token: "no variable's name", "A B=c": "no variable's name",
 		"ABSENT": "not set", "https_proxy=x": "as it is",
 	} {
-		_, err := launch.Recipe{Env: []string{item}}.Variables(lookUp)
-		if testnet.WantError(t, err, want); err != nil && strings.Contains(err.Error(), token) {
+		_, err := launch.Recipe{Env: []string{item}}.Variables(lookupEnv)
+		testnet.WantError(t, err, want)
+		if err != nil && strings.Contains(err.Error(), token) {
 			t.Errorf("the error repeats the token: %v", err)
 		}
 	}
 }
 
-func TestTheDefaultImageHasTheAgentsThatAreTested(t *testing.T) {
+func TestDefaultImageHasTestedAgentVersions(t *testing.T) {
 	tested := string(testnet.Must(os.ReadFile("../../../e2e/agents/package.json"))(t))
 	for _, name := range []string{"@anthropic-ai/claude-code", "@openai/codex"} {
 		_, rest, _ := strings.Cut(sandbox.Dockerfile, name+"@")

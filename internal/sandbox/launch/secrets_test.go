@@ -25,89 +25,94 @@ func TestMain(m *testing.M) { testrepo.Main(m) }
 
 const realSecret = "made-up-secret-of-no-known-shape"
 
-func credentialIn(_ context.Context, text []byte) (string, error) {
-	return map[bool]string{true: "the credential search"}[bytes.Contains(text, []byte(realSecret))], nil
+// findCredential stands in for a serve that has realSecret as the credential named "search".
+func findCredential(_ context.Context, text []byte) (string, error) {
+	if bytes.Contains(text, []byte(realSecret)) {
+		return "the credential search", nil
+	}
+	return "", nil
 }
 
-func wantSuspects(t *testing.T, s *launch.Sandbox, want ...string) []launch.Suspect {
+// wantFindings checks the places of the findings, and returns the findings.
+func wantFindings(t *testing.T, l *launch.Sandbox, want ...string) []launch.Suspect {
 	t.Helper()
-	suspects := testnet.Must(s.FindSuspects(t.Context(), credentialIn))(t)
+	findings := testnet.Must(l.FindSuspects(t.Context(), findCredential))(t)
 	var places []string
-	for _, suspect := range suspects {
-		places = append(places, suspect.Place)
+	for _, finding := range findings {
+		places = append(places, finding.Place)
 	}
 	if diff := cmp.Diff(want, places); diff != "" {
-		t.Errorf("the suspects (-want +got):\n%s", diff)
+		t.Errorf("places of the findings (-want +got):\n%s", diff)
 	}
-	return suspects
+	return findings
 }
 
-func TestWhatMayBeAKeyIsFoundBeforeItIsCopied(t *testing.T) {
+func TestFindSecretsSearchesEverythingThatIsCopied(t *testing.T) {
 	aws := testnet.MadeUpAWSKey
-	user := testrepo.New(t, testrepo.Files{
+	repository := testrepo.New(t, testrepo.Files{
 		".gitignore": "*.local\nnode_modules\n", ".env": "A=1\nOPENAI_API_KEY=sk-proj-" + strings.Repeat("x", 48) + "\nID=" + aws(1),
 		".env.example": aws(2), "test/key.pem": testnet.MadeUpPrivateKey(3), "link/.env": "-> /etc/hostname", "gone/.env": "",
 	})
-	user.Git("submodule", "add", testrepo.New(t, testrepo.Files{".npmrc": "npm_" + testnet.RandomText(4, 36)}).Dir, "module")
-	user.Write(testrepo.Files{
+	repository.Git("submodule", "add", testrepo.New(t, testrepo.Files{".npmrc": "npm_" + testnet.RandomText(4, 36)}).Dir, "module")
+	repository.Write(testrepo.Files{
 		"api/.env.production": aws(5), ".env.local": aws(6), "keys.local/a": "\n" + aws(7), "tls.local": testnet.MadeUpPrivateKey(8), "node_modules/a/key": aws(9),
 	}).Remove("gone")
-	s := &launch.Sandbox{
-		Plan:      sandbox.Plan{Repositories: []repo.Source{{Name: "shop", Dir: user.Dir, Extra: []string{"keys.local", "node_modules", "absent"}}}},
+	l := &launch.Sandbox{
+		Plan:      sandbox.Plan{Repositories: []repo.Source{{Name: "shop", Dir: repository.Dir, Extra: []string{"keys.local", "node_modules", "absent"}}}},
 		Variables: map[string]string{"AWS_SECRET_ACCESS_KEY": testnet.RandomText(10, 40), "DATABASE_URL": "postgres://app:" + testnet.RandomText(11, 20) + "@db.shop.net/app"},
 		Notes:     map[string]notes.File{".claude/CLAUDE.md": {Content: []byte(aws(12))}},
-		Recipe: launch.Recipe{ServicesFrom: user.Dir, Services: compose.Model{Services: []compose.Service{{
+		Recipe: launch.Recipe{ServicesFrom: repository.Dir, Services: compose.Model{Services: []compose.Service{{
 			Name: "db", Env: map[string]string{"POSTGRES_PASSWORD": "example", "STRIPE": "sk_live_" + testnet.RandomText(13, 24)},
 			Copies: []compose.Copy{{Source: "tls.local", Target: "/tls"}, {Source: "test", Target: "/test"}},
 		}}}},
 	}
-	given := []string{"--env AWS_SECRET_ACCESS_KEY", "the note ~/.claude/CLAUDE.md:1", "the service db's STRIPE"}
-	suspects := wantSuspects(t, s, append(given, ".env:3", "api/.env.production:1", "--copy keys.local/a:2", "module/.npmrc:1", "the service db's tls.local:1")...)
-	testnet.WantText(t, fmt.Sprint(suspects), ".env:3 holds what looks like an AWS access token (AKIA…)")
+	outsideRepository := []string{"--env AWS_SECRET_ACCESS_KEY", "the note ~/.claude/CLAUDE.md:1", "the service db's STRIPE"}
+	findings := wantFindings(t, l, append(outsideRepository, ".env:3", "api/.env.production:1", "--copy keys.local/a:2", "module/.npmrc:1", "the service db's tls.local:1")...)
+	testnet.WantText(t, fmt.Sprint(findings), ".env:3 holds what looks like an AWS access token (AKIA…)")
 
-	s.Resumed = true
-	wantSuspects(t, s, append(given, "--copy keys.local/a:2", "the service db's tls.local:1")...)
-	for _, suspect := range suspects {
-		s.Recipe.Accepted = append(s.Recipe.Accepted, suspect.Digest)
+	l.Resumed = true
+	wantFindings(t, l, append(outsideRepository, "--copy keys.local/a:2", "the service db's tls.local:1")...)
+	for _, finding := range findings {
+		l.Recipe.Accepted = append(l.Recipe.Accepted, finding.Digest)
 	}
-	wantSuspects(t, s)
-	s.Variables["AWS_SECRET_ACCESS_KEY"] = testnet.RandomText(14, 40)
-	wantSuspects(t, s, given[0])
+	wantFindings(t, l)
+	l.Variables["AWS_SECRET_ACCESS_KEY"] = testnet.RandomText(14, 40)
+	wantFindings(t, l, outsideRepository[0])
 }
 
-func TestAFetchedBranchIsSearchedInPlaceOfTheWorkTree(t *testing.T) {
-	user := testrepo.New(t, testrepo.Files{"web/.env": testnet.MadeUpAWSKey(1)})
-	user.Write(testrepo.Files{".env": testnet.MadeUpAWSKey(2), "web/.env": ""})
-	wantSuspects(t, &launch.Sandbox{Plan: sandbox.Plan{Repositories: []repo.Source{{Dir: user.Dir, Fix: &repo.Fix{Head: user.Head()}}}}}, "web/.env:1")
+func TestFindSecretsSearchesFetchedBranchInsteadOfWorkTree(t *testing.T) {
+	repository := testrepo.New(t, testrepo.Files{"web/.env": testnet.MadeUpAWSKey(1)})
+	repository.Write(testrepo.Files{".env": testnet.MadeUpAWSKey(2), "web/.env": ""})
+	wantFindings(t, &launch.Sandbox{Plan: sandbox.Plan{Repositories: []repo.Source{{Dir: repository.Dir, Fix: &repo.Fix{Head: repository.Head()}}}}}, "web/.env:1")
 }
 
-func TestNoYesLetsARealCredentialIn(t *testing.T) {
-	user := testrepo.New(t, testrepo.Files{".gitignore": "*.local\n", ".env": "KEY=" + realSecret})
-	user.Write(testrepo.Files{"a.local": strings.Repeat("\n", 512<<10-9) + realSecret})
-	for place, s := range map[string]*launch.Sandbox{
+func TestFindSecretsFailsOnRealCredential(t *testing.T) {
+	repository := testrepo.New(t, testrepo.Files{".gitignore": "*.local\n", ".env": "KEY=" + realSecret})
+	repository.Write(testrepo.Files{"a.local": strings.Repeat("\n", 512<<10-9) + realSecret})
+	for place, l := range map[string]*launch.Sandbox{
 		"--env A":        {Variables: map[string]string{"A": realSecret}},
-		".env":           {Plan: sandbox.Plan{Repositories: []repo.Source{{Dir: user.Dir}}}},
-		"--copy a.local": {Resumed: true, Plan: sandbox.Plan{Repositories: []repo.Source{{Dir: user.Dir, Extra: []string{"a.local"}}}}},
+		".env":           {Plan: sandbox.Plan{Repositories: []repo.Source{{Dir: repository.Dir}}}},
+		"--copy a.local": {Resumed: true, Plan: sandbox.Plan{Repositories: []repo.Source{{Dir: repository.Dir, Extra: []string{"a.local"}}}}},
 	} {
-		_, err := s.FindSuspects(t.Context(), credentialIn)
+		_, err := l.FindSuspects(t.Context(), findCredential)
 		testnet.WantError(t, err, place+" holds the credential search")
 	}
 }
 
-func TestThePlanKnowsWhatWasLetIn(t *testing.T) {
+func TestPlanHasDigestsOfAcceptedSecrets(t *testing.T) {
 	secret, store := testnet.RandomText(1, 40), "\x00"+testnet.RandomText(2, 400)
-	user := testrepo.New(t, testrepo.Files{".gitignore": "*.p12\n"})
-	user.Write(testrepo.Files{"my-key-store.p12": store})
-	s := &launch.Sandbox{
-		Plan:      sandbox.Plan{Repositories: []repo.Source{{Dir: user.Dir, Extra: []string{"my-key-store.p12"}}}},
+	repository := testrepo.New(t, testrepo.Files{".gitignore": "*.p12\n"})
+	repository.Write(testrepo.Files{"my-key-store.p12": store})
+	l := &launch.Sandbox{
+		Plan:      sandbox.Plan{Repositories: []repo.Source{{Dir: repository.Dir, Extra: []string{"my-key-store.p12"}}}},
 		Variables: map[string]string{"AWS_SECRET_ACCESS_KEY": secret},
 	}
-	for _, suspect := range wantSuspects(t, s, "--env AWS_SECRET_ACCESS_KEY", "--copy my-key-store.p12") {
-		s.Recipe.Accepted = append(s.Recipe.Accepted, suspect.Digest)
+	for _, finding := range wantFindings(t, l, "--env AWS_SECRET_ACCESS_KEY", "--copy my-key-store.p12") {
+		l.Recipe.Accepted = append(l.Recipe.Accepted, finding.Digest)
 	}
-	s.Plan.Recipe = testnet.Must(json.Marshal(s.Recipe))(t)
-	got := testnet.Must(s.Plan.AcceptedSecrets())(t).Redact(secret + " my-key-store.p12 " + store)
-	if got != "[redacted] my-key-store.p12 \x00[redacted]" || bytes.Contains(s.Plan.Recipe, []byte(secret[:8])) {
-		t.Errorf("got %q from %s", got, s.Plan.Recipe)
+	l.Plan.Recipe = testnet.Must(json.Marshal(l.Recipe))(t)
+	got := testnet.Must(l.Plan.AcceptedSecrets())(t).Redact(secret + " my-key-store.p12 " + store)
+	if got != "[redacted] my-key-store.p12 \x00[redacted]" || bytes.Contains(l.Plan.Recipe, []byte(secret[:8])) {
+		t.Errorf("got %q from %s", got, l.Plan.Recipe)
 	}
 }

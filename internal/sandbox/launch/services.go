@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -17,120 +18,72 @@ import (
 )
 
 const (
-	servicePause = 300 * time.Millisecond
-	// servicePatience is added to what a service's own health check allows it.
-	servicePatience = 2 * time.Minute
+	// serviceStartTimeout is added to the time that a service's own health check allows it.
+	serviceStartTimeout       = 2 * time.Minute
+	servicePollInterval       = 300 * time.Millisecond
+	defaultHealthCheckTimeout = 30 * time.Second
 )
 
-// dropFromRoot is what an entrypoint needs to hand its folders to another user, and become that.
-var dropFromRoot = []string{"--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", "--cap-add=SETGID", "--cap-add=SETUID"}
+// serviceCapabilities are what an image's entrypoint needs to give its folders to another user
+// and then become that user.
+var serviceCapabilities = []string{"--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", "--cap-add=SETGID", "--cap-add=SETUID"}
 
-func roleOf(service string) sandbox.Role { return sandbox.Role("service-" + service) }
-
-func hostnameOf(service compose.Service) string {
+// serviceHostname returns a service's hostname, cut to the length of a DNS label.
+func serviceHostname(service compose.Service) string {
 	return fmt.Sprintf("%.63s", cmp.Or(service.Hostname, service.Name))
 }
 
-// startServices returns once each has started, and is healthy if it has a check.
-func (s *Sandbox) startServices(ctx context.Context) error {
-	services, made := map[string]compose.Service{}, map[sandbox.Role]bool{}
-	for _, service := range s.Recipe.Services.Services {
-		for _, need := range service.Needs {
-			if needed, ok := services[need.Service]; ok {
-				if err := s.await(ctx, needed, need.Until); err != nil {
+// startServices starts the Compose services in order. It returns once all of them have started,
+// and those that have a health check are healthy.
+func (l *Sandbox) startServices(ctx context.Context) error {
+	started := map[string]compose.Service{}
+	createdVolumes := map[sandbox.Role]bool{}
+	for _, service := range l.Recipe.Services.Services {
+		for _, dependency := range service.Needs {
+			if other, ok := started[dependency.Service]; ok {
+				if err := l.waitForService(ctx, other, dependency.Until); err != nil {
 					return err
 				}
 			}
 		}
-		if err := s.startService(ctx, service, made); err != nil {
+		if err := l.startService(ctx, service, createdVolumes); err != nil {
 			return fmt.Errorf("the service %s: %w", service.Name, err)
 		}
-		services[service.Name] = service
+		started[service.Name] = service
 	}
-	for _, service := range s.Recipe.Services.Services {
-		if err := s.await(ctx, service, compose.Healthy); err != nil {
+	for _, service := range l.Recipe.Services.Services {
+		if err := l.waitForService(ctx, service, compose.Healthy); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Sandbox) startService(ctx context.Context, service compose.Service, made map[sandbox.Role]bool) error {
-	parts, role := s.Stay.Resources, roleOf(service.Name)
-	args := slices.Concat(parts.Confined(role, s.Plan), s.joinRelay(role), dropFromRoot, serviceFlags(service))
-	for _, volume := range service.Volumes {
-		if volume.Name == "" {
-			args = append(args, unnamedVolume(volume.Target)) // which Docker does not make read-only
-			continue
-		}
-		named := sandbox.Role("volume-" + volume.Name)
-		if !made[named] {
-			if err := s.makeVolume(ctx, named); err != nil {
-				return err
-			}
-			made[named] = true
-		}
-		args = append(args, parts.MountAt(s.Plan.Engine, named, volume.Target, !volume.ReadOnly))
-	}
-	if !slices.Contains(service.Tmpfs, secretsFolder) && !slices.ContainsFunc(service.Volumes, func(v compose.Volume) bool { return v.Target == secretsFolder }) {
-		args = append(args, unnamedVolume(secretsFolder))
-	}
-	command := service.Command
-	if service.Entrypoint != nil {
-		first := min(1, len(service.Entrypoint))
-		args, command = append(args, "--entrypoint="+strings.Join(service.Entrypoint[:first], "")), slices.Concat(service.Entrypoint[first:], command)
-	}
-	args = slices.Concat(args, []string{"--", service.Image}, command)
-	if err := s.create(ctx, args...); err != nil {
-		return err
-	}
-	if len(service.Copies) > 0 {
-		if err := s.copyFiles(ctx, service); err != nil {
-			return err
-		}
-	}
-	if s.Plan.Engine == engine.Podman {
-		if err := s.addWhatDockerWould(ctx, service); err != nil {
-			return err
-		}
-	}
-	return s.Plan.Engine.Run(ctx, "start", parts.Name(role))
-}
-
-// addWhatDockerWould gives a service its resolver's files, and its work folder if that is missing.
-func (s *Sandbox) addWhatDockerWould(ctx context.Context, service compose.Service) error {
-	role := roleOf(service.Name)
-	missing := service.WorkDir != "" && s.copyInto(ctx, role, service.WorkDir, func(*archive) {}) != nil
-	return s.copyInto(ctx, role, "/", func(a *archive) {
-		if s.addResolverFiles(a, role); missing {
-			a.folder(service.WorkDir)
-		}
-	})
-}
-
-func (s *Sandbox) copyFiles(ctx context.Context, service compose.Service) error {
-	repository, err := os.OpenRoot(s.Recipe.ServicesFrom)
+func (l *Sandbox) startService(ctx context.Context, service compose.Service, createdVolumes map[sandbox.Role]bool) error {
+	e, role := l.engine(), sandbox.ServiceRole(service.Name)
+	mountFlags, err := l.createServiceVolumes(ctx, service, createdVolumes)
 	if err != nil {
 		return err
 	}
-	defer repository.Close()
-	role := roleOf(service.Name)
-	c, err := s.inspect(ctx, role) // for the image's volumes too
-	if err != nil {
+	args := slices.Concat(e.ConfinementFlags(l.Stay.Resources, l.Plan, role), l.networkFlags(role), serviceCapabilities,
+		serviceFlags(service), mountFlags, imageAndCommand(service))
+	if err := e.Create(ctx, args); err != nil {
 		return err
 	}
-	for _, each := range service.Copies {
-		folder := c.volumeWith(each.Target)
-		each.Target = cmp.Or(strings.TrimPrefix(each.Target, folder), ".")
-		if err := s.copyInto(ctx, role, folder, func(a *archive) { a.err = each.WriteTo(a.Writer, repository) }); err != nil {
+	if err := l.copyServiceFiles(ctx, service); err != nil {
+		return err
+	}
+	if l.Plan.Engine == sandbox.Podman {
+		if err := l.addFilesThatPodmanOmits(ctx, service); err != nil {
 			return err
 		}
 	}
-	return nil
+	return e.Start(ctx, l.name(role))
 }
 
+// serviceFlags returns the flags for a service's own options, except for its volumes and entrypoint.
 func serviceFlags(service compose.Service) []string {
-	// Its last words are kept, to say why it has failed.
+	// Unlike the other containers, a service has a log, which tells why it has failed.
 	flags := []string{"--log-driver=json-file", "--log-opt=max-size=1m", fmt.Sprint("--init=", service.Init)}
 	for _, name := range slices.Sorted(maps.Keys(service.Env)) {
 		flags = append(flags, "--env="+name+"="+service.Env[name])
@@ -138,73 +91,167 @@ func serviceFlags(service compose.Service) []string {
 	for _, folder := range service.Tmpfs {
 		flags = append(flags, "--tmpfs="+folder)
 	}
-	for flag, value := range map[string]string{"--user=": service.User, "--workdir=": service.WorkDir} {
-		if value != "" {
-			flags = append(flags, flag+value)
-		}
+	if service.User != "" {
+		flags = append(flags, "--user="+service.User)
+	}
+	if service.WorkDir != "" {
+		flags = append(flags, "--workdir="+service.WorkDir)
 	}
 	if service.ShmSize > 0 {
 		flags = append(flags, fmt.Sprint("--shm-size=", service.ShmSize))
 	}
 	if service.Health != nil {
-		flags = append(flags, "--no-healthcheck") // await runs it, since the flag for one needs a shell
+		// checkService runs the check itself, because --health-cmd needs a shell in the image.
+		flags = append(flags, "--no-healthcheck")
 	}
 	return flags
 }
 
-var errNotYet = errors.New("it is not ready")
-
-func (s *Sandbox) await(ctx context.Context, service compose.Service, until compose.Condition) error {
-	patience := servicePatience
-	if h := service.Health; h != nil {
-		patience += h.StartPeriod + time.Duration(h.Retries)*h.Interval
+// imageAndCommand returns the last arguments of create for a service. The flag --entrypoint
+// takes one word, so the other words of an entrypoint go in front of the command.
+func imageAndCommand(service compose.Service) []string {
+	image := []string{"--", service.Image}
+	switch {
+	case service.Entrypoint == nil:
+		return slices.Concat(image, service.Command)
+	case len(service.Entrypoint) == 0:
+		return slices.Concat([]string{"--entrypoint="}, image, service.Command)
+	default:
+		return slices.Concat([]string{"--entrypoint=" + service.Entrypoint[0]}, image, service.Entrypoint[1:], service.Command)
 	}
-	err := errNotYet
-	for began := time.Now(); errors.Is(err, errNotYet) && time.Since(began) < patience; {
-		if err = s.look(ctx, service, until); errors.Is(err, errNotYet) {
-			time.Sleep(servicePause)
-		}
-	}
-	if err == nil {
-		return nil
-	}
-	said, _ := s.Plan.Engine.Command(ctx, "logs", "--tail=5", s.Stay.Resources.Name(roleOf(service.Name))).CombinedOutput()
-	return fmt.Errorf("the service %s: %w; it said: %.1000s", service.Name, err, cmp.Or(strings.Join(strings.Fields(string(said)), " "), "nothing"))
 }
 
-func (s *Sandbox) look(ctx context.Context, service compose.Service, until compose.Condition) error {
-	e, name := s.Plan.Engine, s.Stay.Resources.Name(roleOf(service.Name))
-	out, err := e.Output(ctx, "inspect", "--format", "{{.State.Running}} {{.State.ExitCode}} {{with .State.Health}}{{.Status}}{{end}}", name)
-	var running bool
-	var code int
-	_, _ = fmt.Sscan(out, &running, &code)
-	switch {
-	case err != nil:
-		return err
-	case !running && code != 0:
-		return fmt.Errorf("it has exited with %d", code)
-	case !running, until == compose.Started:
-		return nil
-	case until == compose.Completed:
-		return errNotYet
-	case strings.HasSuffix(out, "starting"), strings.HasSuffix(out, "unhealthy"):
-		// Podman leaves the image's check to systemd, which may not be there.
-		if e != engine.Podman || e.Run(ctx, "healthcheck", "run", name) != nil {
-			return errNotYet
+// createServiceVolumes creates those of a service's named volumes that are not in created, and
+// adds them to it. It returns the flags that mount all of the service's volumes.
+func (l *Sandbox) createServiceVolumes(ctx context.Context, service compose.Service, created map[sandbox.Role]bool) ([]string, error) {
+	e, r := l.engine(), l.Stay.Resources
+	var flags []string
+	for _, volume := range service.Volumes {
+		if volume.Name == "" {
+			// Docker refuses to make an anonymous volume read-only.
+			flags = append(flags, engine.AnonymousVolumeFlag(volume.Target))
+			continue
 		}
-	case service.Health != nil:
-		ctx, cancel := context.WithTimeout(ctx, cmp.Or(service.Health.Timeout, 30*time.Second))
-		defer cancel()
-		if e.Run(ctx, append([]string{"exec", name}, service.Health.Test...)...) != nil {
-			return errNotYet
+		role := sandbox.Role("volume-" + volume.Name)
+		if !created[role] {
+			if err := e.CreateVolume(ctx, r, role); err != nil {
+				return nil, err
+			}
+			created[role] = true
+		}
+		mode := engine.ReadWrite
+		if volume.ReadOnly {
+			mode = engine.ReadOnly
+		}
+		flags = append(flags, e.MountAtFlag(r, role, volume.Target, mode))
+	}
+	isSecretsFolder := func(v compose.Volume) bool { return v.Target == secretsFolder }
+	if !slices.Contains(service.Tmpfs, secretsFolder) && !slices.ContainsFunc(service.Volumes, isSecretsFolder) {
+		flags = append(flags, engine.AnonymousVolumeFlag(secretsFolder))
+	}
+	return flags, nil
+}
+
+// copyServiceFiles copies in the files that the Compose file would have mounted from the repository.
+func (l *Sandbox) copyServiceFiles(ctx context.Context, service compose.Service) error {
+	if len(service.Copies) == 0 {
+		return nil
+	}
+	repository, err := os.OpenRoot(l.Recipe.ServicesFrom)
+	if err != nil {
+		return err
+	}
+	defer repository.Close()
+	role := sandbox.ServiceRole(service.Name)
+	mounts, err := l.engine().MountTargets(ctx, l.name(role))
+	if err != nil {
+		return err
+	}
+	for _, file := range service.Copies {
+		// The archive must be unpacked inside the volume that the file belongs in.
+		folder := innermostMount(mounts, file.Target)
+		file.Target = cmp.Or(strings.TrimPrefix(file.Target, folder), ".")
+		if err := l.copyInto(ctx, role, folder, func(a *archive) { a.err = file.WriteTo(a.writer, repository) }); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-// publishedPorts are the arguments of `inside wait`.
-func (s *Sandbox) publishedPorts() (args []string) {
-	for _, service := range s.Recipe.Services.Services {
+// innermostMount returns the deepest of mounts that contains target, or "/" if none does.
+func innermostMount(mounts []string, target string) string {
+	for target != "/" && !slices.Contains(mounts, target) {
+		target = path.Dir(target)
+	}
+	return target
+}
+
+// addFilesThatPodmanOmits gives a service what Docker would have made by itself: the resolver's
+// files, and the working folder if the image lacks it.
+func (l *Sandbox) addFilesThatPodmanOmits(ctx context.Context, service compose.Service) error {
+	role := sandbox.ServiceRole(service.Name)
+	// Copying an empty archive into a folder shows whether the folder exists.
+	lacksWorkDir := service.WorkDir != "" && l.copyInto(ctx, role, service.WorkDir, func(*archive) {}) != nil
+	return l.copyInto(ctx, role, "/", func(a *archive) {
+		l.host(role).addResolverFiles(a)
+		if lacksWorkDir {
+			a.addFolder(service.WorkDir)
+		}
+	})
+}
+
+var errNotReady = errors.New("it is not ready")
+
+// waitForService waits until a service meets a condition. Its error has the end of the service's log.
+func (l *Sandbox) waitForService(ctx context.Context, service compose.Service, condition compose.Condition) error {
+	deadline := time.Now().Add(serviceStartTimeout)
+	if check := service.Health; check != nil {
+		deadline = deadline.Add(check.StartPeriod + time.Duration(check.Retries)*check.Interval)
+	}
+	err := l.checkService(ctx, service, condition)
+	for errors.Is(err, errNotReady) && time.Now().Before(deadline) {
+		time.Sleep(servicePollInterval)
+		err = l.checkService(ctx, service, condition)
+	}
+	if err == nil {
+		return nil
+	}
+	log := l.engine().LogTail(ctx, l.name(sandbox.ServiceRole(service.Name)))
+	return fmt.Errorf("the service %s: %w; it said: %.1000s", service.Name, err, cmp.Or(log, "nothing"))
+}
+
+// checkService returns nil if a service meets a condition, and errNotReady if it may do so later.
+// A service that has exited with 0 meets every condition.
+func (l *Sandbox) checkService(ctx context.Context, service compose.Service, condition compose.Condition) error {
+	e, container := l.engine(), l.name(sandbox.ServiceRole(service.Name))
+	state, err := e.State(ctx, container)
+	switch {
+	case err != nil:
+		return err
+	case !state.Running && state.ExitCode != 0:
+		return fmt.Errorf("it has exited with %d", state.ExitCode)
+	case !state.Running, condition == compose.Started:
+		return nil
+	case condition == compose.Completed:
+		return errNotReady
+	case state.HealthPending:
+		if !e.RunHealthCheck(ctx, container) {
+			return errNotReady
+		}
+	case service.Health != nil:
+		ctx, cancel := context.WithTimeout(ctx, cmp.Or(service.Health.Timeout, defaultHealthCheckTimeout))
+		defer cancel()
+		if e.Exec(ctx, container, service.Health.Test, nil) != nil {
+			return errNotReady
+		}
+	}
+	return nil
+}
+
+// publishedPorts returns the arguments of `sandstile inside wait`, each like 5433=db:5432.
+func (l *Sandbox) publishedPorts() []string {
+	var args []string
+	for _, service := range l.Recipe.Services.Services {
 		for _, port := range service.Ports {
 			args = append(args, fmt.Sprintf("%d=%s:%d", port.Published, service.Name, port.Target))
 		}

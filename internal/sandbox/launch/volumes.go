@@ -1,95 +1,90 @@
 package launch
 
 import (
-	"archive/tar"
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"path"
 	"slices"
-	"strings"
 
-	"github.com/sandstile/sandstile/internal/agent/notes"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
 )
 
-func (s *Sandbox) makeVolume(ctx context.Context, role sandbox.Role) error {
-	return s.Plan.Engine.Run(ctx, slices.Concat([]string{"volume", "create"}, s.Stay.Resources.Labels(), []string{s.Stay.Resources.Name(role)})...)
+// createVolumes creates all volumes but those that the services ask for.
+func (l *Sandbox) createVolumes(ctx context.Context) error {
+	volumes := slices.Clone(sandbox.VolumeRoles)
+	if len(l.Recipe.Services.Services) > 0 {
+		volumes = append(volumes, switchVolume)
+	}
+	var group errgroup.Group
+	for _, volume := range volumes {
+		group.Go(func() error { return l.engine().CreateVolume(ctx, l.Stay.Resources, volume) })
+	}
+	return group.Wait()
 }
 
-// unnamedVolume returns the flag for one that is removed with its container.
-func unnamedVolume(folder string) string { return "--mount=type=volume,target=" + folder }
-
-// stock gives the volumes the program, their owners and the notes. Engines differ on who owns
-// a new volume, so a container of root's settles that, before any repository is there.
-func (s *Sandbox) stock(ctx context.Context) error {
-	e, parts, stocker := s.Plan.Engine, s.Stay.Resources, sandbox.Role(sandbox.InitVolumes)
-	args := append(parts.Confined(stocker, s.Plan.ForHelper()), "--interactive", "--network=none", "--workdir=/", "--no-healthcheck",
-		"--user=0:0", "--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", "--entrypoint="+sandbox.Program)
-	for role := range sandbox.Volumes {
-		args = append(args, parts.Mount(e, role, true))
+// initVolumes puts Sandstile's program into the tools volume, and has it run [InitVolumes].
+// Engines differ on who owns a new volume, so this container runs as root to settle that. It is
+// gone before any repository is copied in.
+func (l *Sandbox) initVolumes(ctx context.Context) error {
+	const role = sandbox.Role(sandbox.InitVolumes)
+	e, r := l.engine(), l.Stay.Resources
+	args := append(e.ConfinementFlags(r, l.Plan.ForHelper(), role),
+		"--interactive", "--network=none", "--workdir=/", "--no-healthcheck",
+		"--user=0:0", "--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", engine.EntrypointFlag)
+	for _, volume := range sandbox.VolumeRoles {
+		args = append(args, e.MountFlag(r, volume, engine.ReadWrite))
 	}
-	if err := s.createFirst(ctx, stocker, append(args, "--", s.Plan.Settings.Image, "inside", string(sandbox.InitVolumes))); err != nil {
+	args = append(args, engine.JobArgs(l.Plan, sandbox.InitVolumes)...)
+	if err := e.CreateAndAudit(ctx, l.name(role), args, l.Warn); err != nil {
 		return err
 	}
-	if err := s.copyInto(ctx, stocker, path.Dir(sandbox.Program), s.addProgram); err != nil {
+	if err := l.copyInto(ctx, role, path.Dir(sandbox.Program), l.Program.addTo); err != nil {
 		return err
 	}
-	files, _ := json.Marshal(s.Notes) // its types cannot fail
-	if err := e.Stream(ctx, bytes.NewReader(files), nil, "start", "--attach", "--interactive", parts.Name(stocker)); err != nil {
-		if text := err.Error(); strings.Contains(text, "no such file or directory") || strings.Contains(text, "GLIBC") {
-			err = fmt.Errorf("%w%s", err, s.Program.hint())
-		}
-		return fmt.Errorf("starting in the image %s: %w", s.Plan.Settings.Image, err)
+	notes, _ := json.Marshal(l.Notes) // These types always marshal.
+	if err := e.StartAndWait(ctx, l.name(role), bytes.NewReader(notes)); err != nil {
+		return fmt.Errorf("starting in the image %s: %w", l.Plan.Settings.Image, l.Program.explainFailure(err))
 	}
-	return e.Run(ctx, "rm", "--volumes", parts.Name(stocker))
+	return e.RemoveExited(ctx, l.name(role))
 }
 
-func (s *Sandbox) addProgram(a *archive) {
-	program, err := os.Open(string(s.Program))
-	if err != nil {
-		a.err = err
-		return
+// restoreConversation unpacks a resumed session's conversation into the agent's home.
+func (l *Sandbox) restoreConversation(ctx context.Context) error {
+	if !l.Resumed {
+		return nil
 	}
-	defer program.Close()
-	size, _ := program.Seek(0, io.SeekEnd) // a wrong one fails the archive
-	a.add(tar.Header{Name: path.Base(sandbox.Program), Mode: 0o755, Size: size}, io.NewSectionReader(program, 0, size))
-}
-
-// InitVolumes is the container's side of stock. It reads the notes.
-func InitVolumes(r io.Reader) error {
-	var files map[string]notes.File
-	if err := json.NewDecoder(r).Decode(&files); err != nil {
-		return fmt.Errorf("reading the notes: %w", err)
-	}
-	temp := sandbox.Volumes[sandbox.RoleTemp]
-	return cmp.Or(handOver(sandbox.ReposFolder, nil), handOver(sandbox.StartFolder, nil), handOver(sandbox.HomeFolder, files),
-		handOver(temp, nil), os.Chmod(temp, os.ModeSticky|0o777))
-}
-
-// handOver makes a volume the agent's, with those files in it.
-func handOver(folder string, files map[string]notes.File) error {
-	volume, err := os.OpenRoot(folder)
+	conversation, err := l.Serve.Conversation(ctx, l.Stay.Session.ID)
 	if err != nil {
 		return err
 	}
-	defer volume.Close()
-	put := func(name string, file notes.File) error {
-		err := cmp.Or(volume.MkdirAll(path.Dir(name), 0o755), volume.WriteFile(name, file.Content, map[bool]os.FileMode{false: 0o644, true: 0o755}[file.Executable]))
-		for ; err == nil && name != "."; name = path.Dir(name) {
-			err = volume.Lchown(name, sandbox.UserID, sandbox.UserID)
-		}
-		return err
+	defer conversation.Close()
+	if err := l.engine().WriteVolumes(ctx, l.Stay.Resources, l.Plan, sandbox.UnpackConversation, conversation); err != nil {
+		return fmt.Errorf("restoring the conversation: %w", err)
 	}
-	for name, file := range files {
-		if err := put(name, file); err != nil {
+	return nil
+}
+
+// copyRepositories copies the repositories into the volumes, with a resumed session's changes.
+func (l *Sandbox) copyRepositories(ctx context.Context) error {
+	var storedChanges io.Reader
+	if l.Resumed {
+		changes, _, err := l.Serve.Changes(ctx, l.Stay.Session.ID)
+		if err != nil {
 			return err
 		}
+		defer changes.Close()
+		storedChanges = changes
 	}
-	// An engine gives an empty volume the image's owner again at each mount.
-	return cmp.Or(put(".sandstile-volume", notes.File{}), os.Chown(folder, sandbox.UserID, sandbox.UserID), os.Chmod(folder, 0o755))
+	send := func(w io.Writer) error { return repo.Send(ctx, w, l.Plan.Repositories, storedChanges) }
+	if err := l.engine().WriteVolumesFunc(ctx, l.Stay.Resources, l.Plan, sandbox.CopyRepositories, send); err != nil {
+		return fmt.Errorf("copying into the image %s: %w", l.Plan.Settings.Image, err)
+	}
+	return nil
 }

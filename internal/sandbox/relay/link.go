@@ -103,8 +103,8 @@ func (l *Link) Listeners() map[filter.Protocol]net.Listener {
 	return listeners
 }
 
-// Moved reports whether any bytes have passed since the last call.
-func (l *Link) Moved() bool { return l.moved.Swap(false) }
+// HadTraffic reports whether any bytes have passed since the last call.
+func (l *Link) HadTraffic() bool { return l.moved.Swap(false) }
 
 // Done is closed when the link has ended.
 func (l *Link) Done() <-chan struct{} { return l.session.CloseChan() }

@@ -131,11 +131,11 @@ func TestAReadThatTimesOutLosesNothing(t *testing.T) {
 	r := newRig(t)
 	sandbox, host := r.dial(filter.Proxy), r.accept(filter.Proxy)
 	testnet.Check(t, host.SetReadDeadline(time.Now()))
-	if _, err := host.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || r.Moved() {
+	if _, err := host.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || r.HadTraffic() {
 		t.Fatalf("got %v, want a time-out and no bytes", err)
 	}
 	testnet.Check(t, host.SetReadDeadline(time.Time{}))
-	if wantPassed(t, sandbox, host, 100, sandbox.CloseWrite); !r.Moved() || r.Moved() {
+	if wantPassed(t, sandbox, host, 100, sandbox.CloseWrite); !r.HadTraffic() || r.HadTraffic() {
 		t.Error("want the bytes reported once")
 	}
 }

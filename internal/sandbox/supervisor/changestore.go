@@ -10,100 +10,96 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"time"
 
-	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/files/atomicfile"
-	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
-// The files of a shelf. All but the first are in a folder for each session.
+// installationFile, at the top of a change store, has the random seed of the installation's label.
+const installationFile = "installation"
+
+// A change store has a folder for each session, with these files.
 const (
-	installationFile = "installation"
-	ledgerFile       = "sandbox.json"
+	metadataFile     = "sandbox.json"
 	changesFile      = "changes"
 	conversationFile = "conversation"
 )
 
-// A shelf is the folder with what is kept of sandboxes. That can be far larger than a
-// database's row should be, so it is in files.
-type shelf string
-
-// A ledger is what is known of a session's latest sandbox.
-type ledger struct {
-	Plan     sandbox.Plan `json:"plan"`
-	Standing bool         `json:"standing"` // the engine may have parts of it
-	Planted  bool         `json:"planted"`  // its volumes may have changes that are not stored
-	Stored   time.Time    `json:"stored,omitzero"`
-
-	Rest       repo.Rest      `json:"rest,omitzero"`        // of the stored changes
-	Held       []repo.LeftOut `json:"held,omitempty"`       // by volumes that stay until the session is discarded
-	Generation int            `json:"generation,omitempty"` // of its volumes
+// A changeStore holds the sandboxes' metadata, changes and conversations. It uses files, because
+// changes can be far larger than a database row should be.
+type changeStore struct {
+	folder         string
+	installationMu sync.Mutex // held while installationFile is created
 }
 
-func (l ledger) parts(installation, id string) sandbox.Resources {
-	return sandbox.Resources{Installation: installation, Session: id, Generation: l.Generation}
-}
+func (c *changeStore) path(id, name string) string { return filepath.Join(c.folder, id, name) }
 
-func (s shelf) path(id, name string) string { return filepath.Join(string(s), id, name) }
-
-// installation returns the label of this folder's sandboxes, or "" if it has never had
-// one. A copy of the folder gets another, so that neither reaps the other's.
-func (s shelf) installation() (string, error) {
-	seed, err := os.ReadFile(s.path("", installationFile))
+// installation returns the label of this store's containers and volumes, or "" if it has never had
+// a sandbox. The label depends on the folder's path, so that a copy of the folder gets another
+// label and does not reap the original's sandboxes.
+func (c *changeStore) installation() (string, error) {
+	seed, err := os.ReadFile(c.path("", installationFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
-	place, err := filepath.EvalSymlinks(string(s))
-	sum := sha256.Sum256(append(seed, place...))
-	return hex.EncodeToString(sum[:10]), err
+	realPath, err := filepath.EvalSymlinks(c.folder)
+	if err != nil {
+		return "", err
+	}
+	sum := sha256.Sum256(append(seed, realPath...))
+	return hex.EncodeToString(sum[:10]), nil
 }
 
-var makingInstallation sync.Mutex
-
-func (s shelf) makeInstallation() (string, error) {
-	makingInstallation.Lock()
-	defer makingInstallation.Unlock()
-	if label, err := s.installation(); label != "" || err != nil {
+// ensureInstallation is like installation, but creates the label if there is none.
+func (c *changeStore) ensureInstallation() (string, error) {
+	c.installationMu.Lock()
+	defer c.installationMu.Unlock()
+	if label, err := c.installation(); label != "" || err != nil {
 		return label, err
 	}
-	if err := s.put("", installationFile, func(file *os.File) error {
+	err := c.writeFile("", installationFile, func(file *os.File) error {
 		_, err := io.WriteString(file, randomText(26)+"\n")
 		return err
-	}); err != nil {
+	})
+	if err != nil {
 		return "", err
 	}
-	return s.installation()
+	return c.installation()
 }
 
-func (s shelf) ledger(id string) (l ledger, err error) {
-	content, err := os.ReadFile(s.path(id, ledgerFile))
+func (c *changeStore) readMetadata(id string) (metadata, error) {
+	content, err := os.ReadFile(c.path(id, metadataFile))
 	if err != nil {
-		return ledger{}, err
+		return metadata{}, err
 	}
-	return l, json.Unmarshal(content, &l)
+	var meta metadata
+	err = json.Unmarshal(content, &meta)
+	return meta, err
 }
 
-func (s shelf) putLedger(id string, l ledger) error {
-	return s.put(id, ledgerFile, func(file *os.File) error { return json.NewEncoder(file).Encode(l) })
+func (c *changeStore) writeMetadata(id string, meta metadata) error {
+	return c.writeFile(id, metadataFile, func(file *os.File) error { return json.NewEncoder(file).Encode(meta) })
 }
 
-func (s shelf) update(id string, change func(*ledger)) error {
-	l, err := s.ledger(id)
+func (c *changeStore) updateMetadata(id string, update func(*metadata)) error {
+	meta, err := c.readMetadata(id)
 	if err != nil {
 		return err
 	}
-	change(&l)
-	return s.putLedger(id, l)
+	update(&meta)
+	return c.writeMetadata(id, meta)
 }
 
-// put leaves the old file as it is unless write succeeds, whenever a crash comes.
-func (s shelf) put(id, name string, write func(*os.File) error) error {
-	path := s.path(id, name)
+// writeFile replaces a file atomically. If write fails or serve crashes, the old file stays.
+func (c *changeStore) writeFile(id, name string, write func(*os.File) error) error {
+	path := c.path(id, name)
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
 	return atomicfile.Write(path, write)
 }
+
+// remove deletes all of a session's files.
+func (c *changeStore) remove(id string) error { return os.RemoveAll(c.path(id, "")) }

@@ -14,44 +14,54 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestACopyOfAShelfIsAnotherInstallation(t *testing.T) {
-	first, second := shelf(filepath.Join(t.TempDir(), "a")), shelf(filepath.Join(t.TempDir(), "b"))
-	if label := testnet.Must(first.installation())(t); label != "" {
+func TestCopyOfChangeStoreIsAnotherInstallation(t *testing.T) {
+	original := &changeStore{folder: filepath.Join(t.TempDir(), "a")}
+	if label := testnet.Must(original.installation())(t); label != "" {
 		t.Errorf("it has the label %q before its first sandbox", label)
 	}
-	label := testnet.Must(first.makeInstallation())(t)
-	testnet.Check(t, os.CopyFS(string(second), os.DirFS(string(first))))
-	if again, other := testnet.Must(first.makeInstallation())(t), testnet.Must(second.installation())(t); again != label || other == label {
-		t.Errorf("got %q, then %q, and for the copy %q", label, again, other)
+	label := testnet.Must(original.ensureInstallation())(t)
+	if again := testnet.Must(original.ensureInstallation())(t); again != label {
+		t.Errorf("got the label %q and then %q", label, again)
+	}
+
+	copied := &changeStore{folder: filepath.Join(t.TempDir(), "b")}
+	testnet.Check(t, os.CopyFS(copied.folder, os.DirFS(original.folder)))
+	if testnet.Must(copied.installation())(t) == label {
+		t.Errorf("the copy has the label %q too", label)
 	}
 }
 
-func TestAFailedStoreLeavesTheLastOne(t *testing.T) {
-	s := shelf(t.TempDir())
-	put := func(text string, room int64) error {
-		return s.put("s_a", changesFile, func(file *os.File) error {
-			_, err := io.WriteString(&boundedWriter{file: file, left: room}, text)
+func TestFailedWriteKeepsEarlierFile(t *testing.T) {
+	store := &changeStore{folder: t.TempDir()}
+	write := func(text string) error {
+		return store.writeFile("s_a", changesFile, func(file *os.File) error {
+			_, err := io.WriteString(&limitedWriter{writer: file, remaining: 4}, text)
 			return err
 		})
 	}
-	testnet.Check(t, put("fits", 4))
-	if err := put("too much", 4); !errors.Is(err, errTooLarge) {
-		t.Errorf("got %v", err)
+	testnet.Check(t, write("fits"))
+	if err := write("too much"); !errors.Is(err, errTooLarge) {
+		t.Errorf("got %v, want %v", err, errTooLarge)
 	}
-	if files, kept := testnet.Must(os.ReadDir(s.path("s_a", "")))(t), testnet.Must(os.ReadFile(s.path("s_a", changesFile)))(t); len(files) != 1 || string(kept) != "fits" {
-		t.Errorf("there are %v, with %q", files, kept)
+	files := testnet.Must(os.ReadDir(store.path("s_a", "")))(t)
+	content := testnet.Must(os.ReadFile(store.path("s_a", changesFile)))(t)
+	if len(files) != 1 || string(content) != "fits" {
+		t.Errorf("got the files %v, and the content %q", files, content)
 	}
 }
 
-func TestAShelfOfTheFirstFormatIsReadWhole(t *testing.T) {
-	s := shelf("testdata/format1")
-	again := testnet.Must(json.Marshal(testnet.Must(s.ledger("s_a"))(t)))(t)
-	testnet.WantText(t, string(testnet.Must(os.ReadFile(s.path("s_a", ledgerFile)))(t)), string(again))
+func TestChangeStoreReadsFormat1(t *testing.T) {
+	store := &changeStore{folder: "testdata/format1"}
+	stored := testnet.Must(os.ReadFile(store.path("s_a", metadataFile)))(t)
+	meta := testnet.Must(store.readMetadata("s_a"))(t)
+	testnet.WantText(t, string(stored), string(testnet.Must(json.Marshal(meta))(t)))
 
-	var read []string
-	for changes, err := range repo.Read(bytes.NewReader(testnet.Must(os.ReadFile(s.path("s_a", changesFile)))(t))) {
+	var got []string
+	content := testnet.Must(os.ReadFile(store.path("s_a", changesFile)))(t)
+	for changes, err := range repo.Read(bytes.NewReader(content)) {
 		testnet.Check(t, err)
-		read = append(read, fmt.Sprintf("%s %.2s %.2s %s", changes.Name, changes.Base, changes.Parents, testnet.Must(io.ReadAll(changes.Patch))(t)))
+		patch := testnet.Must(io.ReadAll(changes.Patch))(t)
+		got = append(got, fmt.Sprintf("%s %.2s %.2s %s", changes.Name, changes.Base, changes.Parents, patch))
 	}
-	testnet.WantText(t, fmt.Sprint(read), "[shop 11 [22] changes\n]")
+	testnet.WantText(t, fmt.Sprint(got), "[shop 11 [22] changes\n]")
 }

@@ -8,81 +8,95 @@ import (
 )
 
 const (
-	tick = time.Second
-	// longestTick is all that counts of a longer gap, in which the computer was asleep.
-	longestTick = 2 * tick
-	// pulsePatience is how long a sandbox outlives the command that made it.
-	pulsePatience = 20 * time.Second
-	// activeWithin is how long after its last sign of life an agent counts as active.
-	activeWithin = time.Minute
-	lookEvery    = 20 * time.Second
-	warnAhead    = 5 * time.Minute
+	tickInterval = time.Second
+	// maxTick is the most that one tick counts for. A longer gap means that the computer was asleep.
+	maxTick = 2 * tickInterval
+	// heartbeatTimeout is how long a sandbox outlives the command that built it.
+	heartbeatTimeout = 20 * time.Second
+	// activeWindow is how long after its last activity an agent still counts as working on its turn.
+	activeWindow = time.Minute
+	// cpuCheckInterval is how often the CPU use of an otherwise idle sandbox is checked.
+	cpuCheckInterval = 20 * time.Second
+	// warningLead is how long before a limit the user is warned.
+	warningLead = 5 * time.Minute
 )
 
-// A clock counts a sandbox's waking time against its limits.
-type clock struct {
-	idle, turn time.Duration
+// An activityClock counts a run's time against its three time limits: the heartbeat timeout, the
+// idle limit and the turn limit. Activity is input, output, network traffic or a busy processor.
+type activityClock struct {
+	idleLimit, turnLimit time.Duration
 
-	unheard  time.Duration // since the last pulse
-	quiet    time.Duration // since anything happened
-	inTurn   time.Duration // that it has been active since the last input
-	unlooked time.Duration // since anything happened, or the processor was looked at
-	looking  bool
+	sinceHeartbeat time.Duration
+	sinceActivity  time.Duration
+	sinceCPUCheck  time.Duration // or since the last activity, if that was later
+	turnTime       time.Duration // how long the agent has been working since the last input
+	checkingCPU    bool
 }
 
-// advance returns the limit that has been reached, if one has.
-func (c *clock) advance(by time.Duration, started bool) api.Ending {
-	by = min(by, longestTick)
-	if c.unheard += by; started {
-		if c.quiet < activeWithin {
-			c.inTurn += by
+// advance adds elapsed time, and returns the limit that has been reached, or "". Until the
+// sandbox has started, only the heartbeat timeout runs.
+func (c *activityClock) advance(elapsed time.Duration, started bool) api.Ending {
+	elapsed = min(elapsed, maxTick)
+	c.sinceHeartbeat += elapsed
+	if started {
+		if c.isWorking() {
+			c.turnTime += elapsed
 		}
-		c.quiet += by
-		c.unlooked += by
+		c.sinceActivity += elapsed
+		c.sinceCPUCheck += elapsed
 	}
 	switch {
-	case c.unheard >= pulsePatience:
+	case c.sinceHeartbeat >= heartbeatTimeout:
 		return api.EndingAbandoned
-	case c.inTurn >= c.turn:
+	case c.turnTime >= c.turnLimit:
 		return api.EndingTurn
-	case c.quiet >= c.idle && !c.looking:
+	case c.sinceActivity >= c.idleLimit && !c.checkingCPU: // The check may still find the sandbox busy.
 		return api.EndingIdle
 	}
 	return ""
 }
 
-// stir notes that something has happened.
-func (c *clock) stir() { c.quiet, c.unlooked = 0, 0 }
+func (c *activityClock) isWorking() bool { return c.sinceActivity < activeWindow }
 
-func (c *clock) pulse(p api.Heartbeat) {
-	if c.unheard = 0; p.Input || p.Output {
-		c.stir()
+func (c *activityClock) noteActivity() {
+	c.sinceActivity = 0
+	c.sinceCPUCheck = 0
+}
+
+func (c *activityClock) noteHeartbeat(beat api.Heartbeat) {
+	c.sinceHeartbeat = 0
+	if beat.Input || beat.Output {
+		c.noteActivity()
 	}
-	if p.Input {
-		c.inTurn = 0
+	if beat.Input {
+		c.turnTime = 0
 	}
 }
 
-// startLook reports whether it is time to see if the processor is busy. endLook must follow.
-func (c *clock) startLook() bool {
-	c.looking = c.unlooked >= min(lookEvery, c.idle/3)
-	return c.looking
+// beginCPUCheck reports whether a check of the CPU use is due. If it is, the caller must make
+// the check and call endCPUCheck.
+func (c *activityClock) beginCPUCheck() bool {
+	c.checkingCPU = c.sinceCPUCheck >= min(cpuCheckInterval, c.idleLimit/3)
+	return c.checkingCPU
 }
 
-func (c *clock) endLook(busy bool) {
-	if c.looking, c.unlooked = false, 0; busy {
-		c.stir()
+func (c *activityClock) endCPUCheck(busy bool) {
+	c.checkingCPU = false
+	c.sinceCPUCheck = 0
+	if busy {
+		c.noteActivity()
 	}
 }
 
-// news names the nearer limit once it is five minutes away, or half of a short one.
-func (c *clock) news() api.SandboxStatus {
-	near, left, limit := api.EndingIdle, c.idle-c.quiet, c.idle
-	if turnLeft := c.turn - c.inTurn; turnLeft < left && c.quiet < activeWithin {
-		near, left, limit = api.EndingTurn, turnLeft, c.turn
+// status names the nearer of the idle and turn limits, once that is warningLead away or, for a
+// short limit, half used up. Until then it returns the zero status.
+func (c *activityClock) status() api.SandboxStatus {
+	ending, limit, left := api.EndingIdle, c.idleLimit, c.idleLimit-c.sinceActivity
+	if turnLeft := c.turnLimit - c.turnTime; turnLeft < left && c.isWorking() {
+		ending, limit, left = api.EndingTurn, c.turnLimit, turnLeft
 	}
-	if left > min(warnAhead, limit/2) {
+	if left > min(warningLead, limit/2) {
 		return api.SandboxStatus{}
 	}
-	return api.SandboxStatus{Near: near, Left: duration.Duration(max(left, 0).Round(time.Second))}
+	return api.SandboxStatus{Near: ending, Left: duration.Duration(max(left, 0).Round(time.Second))}
 }

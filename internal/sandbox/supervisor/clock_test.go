@@ -8,90 +8,105 @@ import (
 	"github.com/sandstile/sandstile/internal/api/duration"
 )
 
-func newClock() *clock { return &clock{idle: 15 * time.Minute, turn: 2 * time.Hour} }
-
-// run returns when a limit is reached or most has passed. Each second has the pulse that pulseAt gives.
-func (c *clock) run(most time.Duration, pulseAt func(time.Duration) api.Heartbeat) (passed time.Duration, ending api.Ending) {
-	for ; passed < most && ending == ""; passed += tick {
-		c.pulse(pulseAt(passed))
-		ending = c.advance(tick, true)
-	}
-	return passed, ending
+func newClock() *activityClock {
+	return &activityClock{idleLimit: 15 * time.Minute, turnLimit: 2 * time.Hour}
 }
 
-func silent(time.Duration) api.Heartbeat   { return api.Heartbeat{} }
-func printing(time.Duration) api.Heartbeat { return api.Heartbeat{Output: true} }
+// A heartbeatFunc returns the heartbeat that the command sends after the elapsed time.
+type heartbeatFunc func(elapsed time.Duration) api.Heartbeat
 
-func TestWhichLimitEndsASandbox(t *testing.T) {
+func noActivity(time.Duration) api.Heartbeat   { return api.Heartbeat{} }
+func steadyOutput(time.Duration) api.Heartbeat { return api.Heartbeat{Output: true} }
+
+// runClock advances c, with a heartbeat at each tick, until it reaches a limit or d has passed.
+func runClock(c *activityClock, d time.Duration, heartbeat heartbeatFunc) (elapsed time.Duration, ending api.Ending) {
+	for ; elapsed < d && ending == ""; elapsed += tickInterval {
+		c.noteHeartbeat(heartbeat(elapsed))
+		ending = c.advance(tickInterval, true)
+	}
+	return elapsed, ending
+}
+
+func TestClockReachesIdleAndTurnLimits(t *testing.T) {
+	inputAfterAnHour := func(elapsed time.Duration) api.Heartbeat {
+		return api.Heartbeat{Input: elapsed == time.Hour, Output: true}
+	}
+	rareOutput := func(elapsed time.Duration) api.Heartbeat {
+		return api.Heartbeat{Output: elapsed%(10*time.Minute) == 0}
+	}
 	for name, c := range map[string]struct {
-		pulseAt func(time.Duration) api.Heartbeat
-		after   time.Duration
-		ending  api.Ending
+		heartbeat heartbeatFunc
+		after     time.Duration
+		ending    api.Ending
 	}{
-		"nothing happens":    {silent, 15 * time.Minute, api.EndingIdle},
-		"the agent works on": {printing, 2 * time.Hour, api.EndingTurn},
-		"input starts a new turn": {
-			func(at time.Duration) api.Heartbeat { return api.Heartbeat{Input: at == time.Hour, Output: true} }, 3 * time.Hour, api.EndingTurn,
-		},
-		"a pause is no part of a turn": {
-			func(at time.Duration) api.Heartbeat { return api.Heartbeat{Output: at%(10*time.Minute) == 0} }, 5 * time.Hour, "",
-		},
+		"nothing happens":                        {noActivity, 15 * time.Minute, api.EndingIdle},
+		"the agent keeps working":                {steadyOutput, 2 * time.Hour, api.EndingTurn},
+		"input starts a new turn":                {inputAfterAnHour, 3 * time.Hour, api.EndingTurn},
+		"long pauses do not count toward a turn": {rareOutput, 5 * time.Hour, ""},
 	} {
-		if after, ending := newClock().run(5*time.Hour, c.pulseAt); after != c.after || ending != c.ending {
+		after, ending := runClock(newClock(), 5*time.Hour, c.heartbeat)
+		if after != c.after || ending != c.ending {
 			t.Errorf("%s: got %q after %s, want %q after %s", name, ending, after, c.ending, c.after)
 		}
 	}
 }
 
-func TestSleepAndStartingDoNotCount(t *testing.T) {
+func TestClockIgnoresStartupAndComputerSleep(t *testing.T) {
 	c := newClock()
 	for range 3600 {
-		c.pulse(api.Heartbeat{})
-		c.advance(tick, false)
+		c.noteHeartbeat(api.Heartbeat{})
+		c.advance(tickInterval, false)
 	}
-	if ending := c.advance(9*time.Hour, true); ending != "" || c.news().Near != "" {
-		t.Errorf("got %q and %+v", ending, c.news())
-	}
-}
-
-func TestASandboxWithNoPulseIsAbandoned(t *testing.T) {
-	c, passed := newClock(), tick
-	for c.advance(tick, false) != api.EndingAbandoned {
-		passed += tick
-	}
-	if passed != pulsePatience {
-		t.Errorf("it took %s", passed)
+	if ending := c.advance(9*time.Hour, true); ending != "" || c.status().Near != "" {
+		t.Errorf("got %q and %+v", ending, c.status())
 	}
 }
 
-func TestAWarningComesFiveMinutesAhead(t *testing.T) {
-	for near, c := range map[api.Ending]struct {
-		pulseAt func(time.Duration) api.Heartbeat
-		after   time.Duration
-	}{api.EndingIdle: {silent, 10 * time.Minute}, api.EndingTurn: {printing, 115 * time.Minute}} {
+func TestClockTimesOutWithoutHeartbeats(t *testing.T) {
+	c, elapsed := newClock(), tickInterval
+	for c.advance(tickInterval, false) != api.EndingAbandoned {
+		elapsed += tickInterval
+	}
+	if elapsed != heartbeatTimeout {
+		t.Errorf("it took %s, want %s", elapsed, heartbeatTimeout)
+	}
+}
+
+func TestClockWarnsFiveMinutesBeforeALimit(t *testing.T) {
+	for limit, c := range map[api.Ending]struct {
+		heartbeat heartbeatFunc
+		after     time.Duration
+	}{
+		api.EndingIdle: {noActivity, 10 * time.Minute},
+		api.EndingTurn: {steadyOutput, 115 * time.Minute},
+	} {
 		clock := newClock()
-		if clock.run(c.after-tick, c.pulseAt); clock.news().Near != "" {
-			t.Errorf("%s: warned early: %+v", near, clock.news())
+		runClock(clock, c.after-tickInterval, c.heartbeat)
+		if status := clock.status(); status.Near != "" {
+			t.Errorf("%s: warned early: %+v", limit, status)
 		}
-		if clock.run(tick, c.pulseAt); clock.news().Near != near || clock.news().Left != duration.Duration(5*time.Minute) {
-			t.Errorf("%s: got %+v", near, clock.news())
+		runClock(clock, tickInterval, c.heartbeat)
+		if status := clock.status(); status.Near != limit || status.Left != duration.Duration(5*time.Minute) {
+			t.Errorf("%s: got %+v", limit, status)
 		}
 	}
 }
 
-func TestABusyProcessorIsWaitedForAndCounts(t *testing.T) {
+func TestClockWaitsForCPUCheckAndCountsBusyCPU(t *testing.T) {
 	c := newClock()
-	if c.run(lookEvery-tick, silent); c.startLook() {
-		t.Error("it looked early")
+	runClock(c, cpuCheckInterval-tickInterval, noActivity)
+	if c.beginCPUCheck() {
+		t.Error("the check was due early")
 	}
-	if c.run(tick, silent); !c.startLook() {
-		t.Fatal("it did not look")
+	runClock(c, tickInterval, noActivity)
+	if !c.beginCPUCheck() {
+		t.Fatal("the check was not due")
 	}
-	if _, ending := c.run(time.Hour, silent); ending != "" {
-		t.Errorf("it ended as %s during the look", ending)
+	if _, ending := runClock(c, time.Hour, noActivity); ending != "" {
+		t.Errorf("it ended as %s during the check", ending)
 	}
-	c.endLook(true)
-	if after, ending := c.run(time.Hour, silent); after != c.idle || ending != api.EndingIdle {
+	c.endCPUCheck(true)
+	if after, ending := runClock(c, time.Hour, noActivity); after != c.idleLimit || ending != api.EndingIdle {
 		t.Errorf("got %q after %s", ending, after)
 	}
 }

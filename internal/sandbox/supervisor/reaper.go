@@ -4,46 +4,51 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
 )
 
-const reapEvery = 3 * time.Minute
+const reapInterval = 3 * time.Minute
 
-// reapRegularly calls no engine until this folder has had a sandbox.
-func (k *Supervisor) reapRegularly(ctx context.Context) {
-	for going := true; going; going = sleep(ctx, reapEvery) {
-		installation, err := k.shelf.installation()
-		if err == nil && installation != "" {
-			err = k.reap(ctx, installation)
+// reapPeriodically calls reap at once and then at intervals, until ctx ends.
+func (s *Supervisor) reapPeriodically(ctx context.Context) {
+	for {
+		if err := s.reap(ctx); err != nil && ctx.Err() == nil {
+			s.logger.Warn("a sandbox that has ended is still there", zap.Error(err))
 		}
-		if err != nil && ctx.Err() == nil {
-			k.Logger.Warn("a sandbox that has ended is still there", zap.Error(err))
+		if !sleep(ctx, reapInterval) {
+			return
 		}
 	}
 }
 
-func (k *Supervisor) reap(ctx context.Context, installation string) (err error) {
-	found := map[string][]string{}
-	for _, e := range engine.Installed() {
-		for _, each := range []sandbox.Kind{sandbox.ContainerKind, sandbox.VolumeKind} {
-			names, _ := sandbox.List(ctx, e, each, installation) // an engine that is not running has nothing to reap
-			maps.Copy(found, names)
+// reap tears down the sandboxes that have no run: those that a crashed serve has left, and those
+// whose tear-down has failed. It calls no engine until this state folder has had a sandbox.
+func (s *Supervisor) reap(ctx context.Context) error {
+	installation, err := s.store.installation()
+	if err != nil || installation == "" {
+		return err
+	}
+	sessions := map[string]bool{}
+	for _, name := range sandbox.EngineNames {
+		// An engine that is not installed or not running has nothing to reap.
+		ids, _ := s.engine(name).ListSessions(ctx, installation)
+		for _, id := range ids {
+			sessions[id] = true
 		}
 	}
-	for id := range found {
-		unlock := k.lock(id)
-		if k.stayOf(id) == nil && ctx.Err() == nil {
-			if failed := k.tidy(ctx, id); failed != nil {
-				err = errors.Join(err, fmt.Errorf("%s: %w", id, failed))
+	var errs []error
+	for id := range sessions {
+		unlock := s.lockSession(id)
+		if s.currentRun(id) == nil && ctx.Err() == nil {
+			if err := s.tearDown(ctx, id); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", id, err))
 			}
 		}
 		unlock()
 	}
-	return err
+	return errors.Join(errs...)
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,229 +14,247 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/sandbox/relay"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
 const (
-	relayPatience = time.Minute
-	// busyPercent is the share of a processor from which a sandbox counts as working. An
-	// agent that waits at its prompt takes less.
-	busyPercent   = 5
-	statsPatience = 30 * time.Second
+	relayStartTimeout = time.Minute
+	cpuCheckTimeout   = 30 * time.Second
+	// busyCPUPercent is the CPU use from which a sandbox counts as active. An agent that waits
+	// at its prompt uses less.
+	busyCPUPercent = 5
 )
 
-// A stay is a sandbox, from the opening of its session until it has been removed.
-type stay struct {
-	id     string
-	keeper *Supervisor
-	parts  sandbox.Resources
-	plan   sandbox.Plan
-	live   filter.Session
+// A run is the life of one sandbox, from the opening of its session until its tear-down. A resume
+// begins another run of the same session.
+type run struct {
+	id         string
+	supervisor *Supervisor
+	engine     Engine
+	logger     *zap.Logger
+	resources  sandbox.Resources
+	plan       sandbox.Plan
+	session    filter.Session
 
-	ctx     context.Context // ends with an ended as its cause, or with the session
-	cancel  context.CancelCauseFunc
-	done    chan struct{}
-	failure error // of storing or removing; set before done
+	// ctx ends when the run does. Its cause is an endedError, unless the session ended first.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// done is closed after the tear-down, when tearDownErr is set.
+	done        chan struct{}
+	tearDownErr error
 
-	link    atomic.Pointer[relay.Link] // nil until it has started
-	working sync.WaitGroup             // added to under the session's lock, or by what it counts
+	link    atomic.Pointer[relay.Link] // nil until the run has started
+	workers sync.WaitGroup             // added to only by start, under the session's lock
 
 	mu          sync.Mutex
-	clock       clock
+	clock       activityClock
 	diskWarning disk.Warning
 }
 
-type ended api.Ending
+// An endedError is the cause with which a run's context is cancelled.
+type endedError api.Ending
 
-func (e ended) Error() string { return "the session ended because " + api.Ending(e).Cause() }
+func (e endedError) Error() string { return "the session ended because " + api.Ending(e).Cause() }
 
-func newStay(k *Supervisor, parts sandbox.Resources, plan sandbox.Plan, live filter.Session) *stay {
-	plan.Settings.Disk = cmp.Or(plan.Settings.Disk, k.Configured().Disk)
-	s := &stay{id: randomText(12), keeper: k, parts: parts, plan: plan, live: live, done: make(chan struct{})}
-	s.clock = clock{idle: time.Duration(plan.Settings.Idle), turn: time.Duration(plan.Settings.Turn)}
-	s.ctx, s.cancel = context.WithCancelCause(live.Rules.Context())
-	return s
+func (s *Supervisor) newRun(resources sandbox.Resources, plan sandbox.Plan, sess filter.Session) *run {
+	plan.Settings.Disk = cmp.Or(plan.Settings.Disk, s.Settings().Disk)
+	ctx, cancel := context.WithCancelCause(sess.Rules.Context())
+	return &run{
+		id:         randomText(12),
+		supervisor: s,
+		engine:     s.engine(plan.Engine),
+		logger:     s.logger.With(zap.String("session", sess.Name)),
+		resources:  resources,
+		plan:       plan,
+		session:    sess,
+		ctx:        ctx,
+		cancel:     cancel,
+		done:       make(chan struct{}),
+		clock:      activityClock{idleLimit: time.Duration(plan.Settings.Idle), turnLimit: time.Duration(plan.Settings.Turn)},
+	}
 }
 
-func (s *stay) end(ending api.Ending) { s.cancel(ended(ending)) }
+// end asks for the run to end, and does not wait for that. The first ending is the one that counts.
+func (r *run) end(ending api.Ending) { r.cancel(endedError(ending)) }
 
-// attend is the stay's whole life.
-func (s *stay) attend() {
-	defer close(s.done)
-	k, id := s.keeper, s.parts.Session
-	s.watchTime()
+// supervise is the run's own goroutine. It waits for the run to end, ends the session, waits for
+// the workers, and tears the sandbox down.
+func (r *run) supervise() {
+	defer close(r.done)
+	s, id := r.supervisor, r.resources.Session
+	r.enforceTimeLimits()
 
 	ctx := context.Background()
-	if ending, ok := errors.AsType[ended](context.Cause(s.ctx)); ok {
-		if err := k.Sessions.End(ctx, id, api.Ending(ending)); err != nil && !errors.Is(err, session.ErrNotFound) {
-			k.Logger.Error("a sandbox is removed, but its session stays open", zap.String("session", s.live.Name), zap.Error(err))
+	if ending, ok := errors.AsType[endedError](context.Cause(r.ctx)); ok {
+		err := s.sessions.End(ctx, id, api.Ending(ending))
+		if err != nil && !errors.Is(err, session.ErrNotFound) {
+			r.logger.Error("a sandbox is removed, but its session stays open", zap.Error(err))
 		}
 	}
-	k.lock(id)() // after which start adds no work
-	s.working.Wait()
 
-	defer k.lock(id)()
-	if s.failure = k.tidy(ctx, id); s.failure != nil {
-		k.Logger.Error("a sandbox is not removed yet", zap.String("session", s.live.Name), zap.Error(s.failure))
+	// A call of start may be in progress. Once that has released the lock, no worker can be
+	// added. The lock must be free during the wait, because a worker may need it.
+	unlock := s.lockSession(id)
+	unlock()
+	r.workers.Wait()
+
+	unlock = s.lockSession(id)
+	defer unlock()
+	r.tearDownErr = s.tearDown(ctx, id)
+	if r.tearDownErr != nil {
+		r.logger.Error("a sandbox is not removed yet", zap.Error(r.tearDownErr))
 	}
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	delete(k.stays, id)
-}
-
-func (s *stay) watchTime() {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for last := time.Now(); ; {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-ticker.C:
-		}
-		l, now := s.link.Load(), time.Now()
-		s.mu.Lock()
-		if l != nil && l.Moved() {
-			s.clock.stir()
-		}
-		ending := s.clock.advance(now.Sub(last), l != nil)
-		s.mu.Unlock()
-		if last = now; ending != "" {
-			s.end(ending)
-		}
-	}
-}
-
-func (s *stay) pulse(p api.Heartbeat) api.SandboxStatus {
 	s.mu.Lock()
-	s.clock.pulse(p)
-	news := s.clock.news()
-	news.Disk = s.diskWarning
-	s.mu.Unlock()
-	news.Pending = []string{}
-	for _, entry := range s.live.Rules.Pending() {
-		news.Pending = append(news.Pending, entry.Rule.String())
-	}
-	return news
+	defer s.mu.Unlock()
+	delete(s.runs, id)
 }
 
-func (s *stay) start(ctx context.Context) error {
-	k, id := s.keeper, s.parts.Session
-	defer k.lock(id)()
-	if s.ctx.Err() != nil || s.link.Load() != nil {
+// enforceTimeLimits advances the clock and ends the run at a limit. It returns when the run has
+// ended, for whatever reason.
+func (r *run) enforceTimeLimits() {
+	ticks := time.Tick(tickInterval)
+	lastTick := time.Now()
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-ticks:
+		}
+		now := time.Now()
+		link := r.link.Load()
+		started := link != nil
+		r.mu.Lock()
+		if started && link.HadTraffic() {
+			r.clock.noteActivity()
+		}
+		ending := r.clock.advance(now.Sub(lastTick), started)
+		r.mu.Unlock()
+		lastTick = now
+		if ending != "" {
+			r.end(ending)
+		}
+	}
+}
+
+func (r *run) heartbeat(beat api.Heartbeat) api.SandboxStatus {
+	r.mu.Lock()
+	r.clock.noteHeartbeat(beat)
+	status := r.clock.status()
+	status.Disk = r.diskWarning
+	r.mu.Unlock()
+
+	status.Pending = []string{}
+	for _, entry := range r.session.Rules.Pending() {
+		status.Pending = append(status.Pending, entry.Rule.String())
+	}
+	return status
+}
+
+// start connects the relay to the filter and starts the run's workers.
+func (r *run) start(ctx context.Context) error {
+	s, id := r.supervisor, r.resources.Session
+	unlock := s.lockSession(id)
+	defer unlock()
+	if r.ctx.Err() != nil || r.link.Load() != nil {
 		return session.Errorf(session.ErrConflict, "the sandbox has ended, or was started before")
 	}
-	if missing, err := s.parts.MissingVolumes(ctx, s.plan.Engine); err != nil || len(missing) > 0 { // or they could not be stored
+	// No agent may work in volumes that serve could not store later.
+	missing, err := r.engine.MissingVolumes(ctx, r.resources)
+	if err != nil || len(missing) > 0 {
 		return session.Errorf(session.ErrConflict, "serve cannot find the sandbox's volumes: %v", cmp.Or(err, errors.New("they lack its label")))
 	}
-	l, err := s.attach()
+	link, err := r.connectRelay()
 	if err != nil {
 		return session.Errorf(session.ErrConflict, "serve cannot start the sandbox's relay: %v", err)
 	}
-	if !s.plan.Review {
-		if err := s.startKeeping(ctx); err != nil {
+	if !r.plan.Review {
+		if err := r.markResumable(ctx); err != nil {
 			return err
 		}
+		r.workers.Go(r.storePeriodically)
 	}
-	for protocol, listener := range l.Listeners() {
-		s.working.Go(func() { _ = k.Filter.ServeSession(listener, protocol, k.Sessions.Finder(id)) }) // which ends with the link
+	for protocol, listener := range link.Listeners() {
+		// ServeSession returns when the link ends.
+		r.workers.Go(func() { _ = s.filter.ServeSession(listener, protocol, s.sessions.Finder(id)) })
 	}
-	s.link.Store(l)
-	s.working.Go(s.watchProcessor)
-	s.working.Go(s.watchDisk)
+	r.link.Store(link)
+	r.workers.Go(r.watchCPU)
+	r.workers.Go(r.enforceDiskLimit)
 	return nil
 }
 
-func (s *stay) startKeeping(ctx context.Context) error {
-	k, id := s.keeper, s.parts.Session
-	if err := k.shelf.update(id, func(l *ledger) { l.Plan, l.Planted = s.plan, true }); err != nil {
-		return err
-	}
-	if err := k.Sessions.SetKept(ctx, id, true); err != nil {
-		return err
-	}
-	s.working.Go(s.storeRegularly)
-	return nil
-}
-
-// attach starts the relay. The link and the stay end together.
-func (s *stay) attach() (*relay.Link, error) {
-	var complaint engine.Complaint
-	cmd := s.plan.Engine.Command(s.ctx, "start", "--attach", "--interactive", s.parts.Name(sandbox.RoleRelay))
-	cmd.Stderr = &complaint
-	in, errIn := cmd.StdinPipe()
-	out, errOut := cmd.StdoutPipe()
-	if err := errors.Join(errIn, errOut); err != nil {
-		return nil, err
-	}
-	if err := cmd.Start(); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(s.ctx, relayPatience)
-	defer cancel()
-	l, err := relay.Open(ctx, pipes{out, in})
+// connectRelay starts the relay. If the link to it ends, so does the run, and the other way round.
+func (r *run) connectRelay() (*relay.Link, error) {
+	stdio, wait, err := r.engine.AttachRelay(r.ctx, r.resources)
 	if err != nil {
-		defer time.AfterFunc(time.Second, func() { _ = cmd.Cancel() }).Stop() // it has that long to say why
-		_ = cmd.Wait()
-		return nil, complaint.Or(err)
+		return nil, err
 	}
-	s.working.Go(func() {
+	ctx, cancel := context.WithTimeout(r.ctx, relayStartTimeout)
+	defer cancel()
+	link, err := relay.Open(ctx, stdio)
+	if err != nil {
+		return nil, cmp.Or(wait(), err)
+	}
+	r.workers.Go(func() {
 		select {
-		case <-l.Done():
-			s.end(api.EndingFailed)
-		case <-s.ctx.Done():
+		case <-link.Done():
+			r.end(api.EndingFailed)
+		case <-r.ctx.Done():
 		}
-		l.Close()
-		_ = cmd.Wait()
+		link.Close()
+		_ = wait()
 	})
-	return l, nil
+	return link, nil
 }
 
-type pipes struct {
-	io.ReadCloser
-	in io.WriteCloser
+// markResumable records that the volumes hold work from now on, and stores the run's plan.
+func (r *run) markResumable(ctx context.Context) error {
+	s, id := r.supervisor, r.resources.Session
+	err := s.store.updateMetadata(id, func(m *metadata) {
+		m.Plan = r.plan
+		m.NeedsStoring = true
+	})
+	if err != nil {
+		return err
+	}
+	return s.sessions.SetKept(ctx, id, true)
 }
 
-func (p pipes) Write(b []byte) (int, error) { return p.in.Write(b) }
-func (p pipes) Close() error                { return errors.Join(p.in.Close(), p.ReadCloser.Close()) }
-
-func (s *stay) storeRegularly() {
-	for sleep(s.ctx, time.Duration(s.plan.Settings.StoreEvery)) {
-		unlock := s.keeper.lock(s.parts.Session)
-		err := s.keeper.store(s.ctx, s.parts, s.plan)
-		if unlock(); err != nil && s.ctx.Err() == nil {
-			s.keeper.Logger.Warn("a sandbox's changes were not stored this time", zap.String("session", s.live.Name), zap.Error(err))
+func (r *run) storePeriodically() {
+	for sleep(r.ctx, time.Duration(r.plan.Settings.StoreEvery)) {
+		unlock := r.supervisor.lockSession(r.resources.Session)
+		err := r.supervisor.storeWork(r.ctx, r.resources, r.plan)
+		unlock()
+		if err != nil && r.ctx.Err() == nil {
+			r.logger.Warn("a sandbox's changes were not stored this time", zap.Error(err))
 		}
 	}
 }
 
-// watchProcessor asks the engine only while nothing else happens, since that takes seconds.
-func (s *stay) watchProcessor() {
-	for sleep(s.ctx, tick) {
-		s.mu.Lock()
-		due := s.clock.startLook()
-		s.mu.Unlock()
+// watchCPU counts a busy processor as activity. It asks the engine only while there is no other
+// activity, because the answer takes seconds.
+func (r *run) watchCPU() {
+	for sleep(r.ctx, tickInterval) {
+		r.mu.Lock()
+		due := r.clock.beginCPUCheck()
+		r.mu.Unlock()
 		if !due {
 			continue
 		}
-		percent, _ := s.processorUse() // a sandbox that cannot be asked does no work
-		s.mu.Lock()
-		s.clock.endLook(percent >= busyPercent)
-		s.mu.Unlock()
+		ctx, cancel := context.WithTimeout(r.ctx, cpuCheckTimeout)
+		percent, _ := r.engine.CPUPercent(ctx, r.resources) // A sandbox that cannot be checked counts as idle.
+		cancel()
+		r.mu.Lock()
+		r.clock.endCPUCheck(percent >= busyCPUPercent)
+		r.mu.Unlock()
 	}
 }
 
-func (s *stay) processorUse() (percent float64, err error) {
-	ctx, cancel := context.WithTimeout(s.ctx, statsPatience)
-	defer cancel()
-	return s.plan.Engine.ProcessorUse(ctx, s.parts.Name(sandbox.RoleSandbox))
-}
-
-// sleep reports whether ctx has lasted for all of the while.
-func sleep(ctx context.Context, while time.Duration) bool {
+// sleep waits for d. It returns false, and may return early, if ctx has ended.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(while):
+	case <-time.After(d):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil

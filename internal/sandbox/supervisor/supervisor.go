@@ -1,5 +1,10 @@
-// Package sandbox is serve's side of `sandstile run`. The command makes a sandbox's parts;
-// a [Keeper] carries its traffic, watches its time, stores its changes and removes it.
+// Package supervisor is serve's side of `sandstile run`. The command builds a sandbox. The
+// [Supervisor] connects it to the filter, enforces its limits, stores its changes and removes it.
+//
+// Package sandbox describes a sandbox's life step by step. In this package, start with
+// [Supervisor.Open], and then read run.supervise and Supervisor.tearDown.
+//
+// Each session has a lock, which is held during all work on its containers, volumes and files.
 package supervisor
 
 import (
@@ -13,251 +18,331 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
-// Options describe a [Keeper].
+// Options configure a [Supervisor].
 type Options struct {
-	Folder   string // in the state folder; it is made on first use
-	Sessions *session.Registry
-	Filter   *filter.Filter
+	// Folder is where the sandboxes' changes are stored. It is created on first use.
+	Folder   string
+	Sessions Sessions
+	Filter   Filter
+	// Settings are the configured settings. [Supervisor.Configure] replaces them.
 	Settings sandbox.Settings
 	Logger   *zap.Logger
+	// Engine returns the engine of a given name. If it is nil, the engine's own command is used.
+	Engine func(sandbox.EngineName) Engine
 }
 
-// A Supervisor has the sandboxes of one state folder. Its errors for a caller are of the kinds
-// that package session has.
+// A Supervisor looks after the sandboxes of one state folder. An error that the caller can mend
+// wraps one of package session's errors, such as [session.ErrConflict].
 type Supervisor struct {
-	Options
-	shelf    shelf
+	sessions Sessions
+	filter   Filter
+	engine   func(sandbox.EngineName) Engine
+	logger   *zap.Logger
+	store    changeStore
 	settings atomic.Pointer[sandbox.Settings]
-	stop     context.CancelFunc // of the reaper
-	running  sync.WaitGroup
+
+	stopReaper context.CancelFunc
+	goroutines sync.WaitGroup // the reaper, and one for each run
 
 	mu       sync.Mutex
 	stopping bool
-	stays    map[string]*stay       // by their session's id
-	locks    map[string]*sync.Mutex // likewise, held through any work on its parts or files
+	runs     map[string]*run          // by session id
+	locks    map[string]chan struct{} // by session id
 }
 
-// New starts the reaper. End it with [Keeper.Shutdown].
+// New returns a supervisor and starts its reaper. The caller must call [Supervisor.Shutdown].
 func New(options Options) *Supervisor {
-	k := &Supervisor{Options: options, shelf: shelf(options.Folder), stays: map[string]*stay{}, locks: map[string]*sync.Mutex{}}
-	k.Configure(options.Settings)
-	ctx, stop := context.WithCancel(context.Background())
-	k.stop = stop
-	k.running.Go(func() { k.reapRegularly(ctx) })
-	return k
-}
-
-// Configure changes the settings of sandboxes to come.
-func (k *Supervisor) Configure(s sandbox.Settings) { k.settings.Store(&s) }
-
-// Configured returns the configuration's settings.
-func (k *Supervisor) Configured() sandbox.Settings { return *k.settings.Load() }
-
-// Shutdown ends every sandbox, and returns when their changes are stored and they are removed.
-func (k *Supervisor) Shutdown() {
-	k.mu.Lock()
-	k.stopping = true
-	for _, s := range k.stays {
-		s.end(api.EndingServeStopped)
+	s := &Supervisor{
+		sessions: options.Sessions,
+		filter:   options.Filter,
+		engine:   options.Engine,
+		logger:   options.Logger,
+		store:    changeStore{folder: options.Folder},
+		runs:     map[string]*run{},
+		locks:    map[string]chan struct{}{},
 	}
-	k.mu.Unlock()
-	k.stop()
-	k.running.Wait()
-}
-
-func (k *Supervisor) lock(id string) (unlock func()) {
-	k.mu.Lock()
-	if k.locks[id] == nil {
-		k.locks[id] = new(sync.Mutex)
+	if s.engine == nil {
+		s.engine = func(name sandbox.EngineName) Engine { return engine.New(name) }
 	}
-	lock := k.locks[id]
-	k.mu.Unlock()
-	lock.Lock()
-	return lock.Unlock
+	s.Configure(options.Settings)
+	ctx, cancel := context.WithCancel(context.Background())
+	s.stopReaper = cancel
+	s.goroutines.Go(func() { s.reapPeriodically(ctx) })
+	return s
 }
 
-func (k *Supervisor) stayOf(id string) *stay {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	return k.stays[id]
+// Configure replaces the configured settings. Sandboxes that are running keep theirs.
+func (s *Supervisor) Configure(settings sandbox.Settings) { s.settings.Store(&settings) }
+
+// Settings returns the configured settings.
+func (s *Supervisor) Settings() sandbox.Settings { return *s.settings.Load() }
+
+// Shutdown ends every run, and returns when all of them have been torn down.
+func (s *Supervisor) Shutdown() {
+	s.mu.Lock()
+	s.stopping = true
+	for _, r := range s.runs {
+		r.end(api.EndingServeStopped)
+	}
+	s.mu.Unlock()
+	s.stopReaper()
+	s.goroutines.Wait()
 }
 
-// Open opens a session for a sandbox that its caller is about to make.
-func (k *Supervisor) Open(ctx context.Context, spec api.SessionSpec, plan sandbox.Plan) (api.SandboxRun, error) {
-	if err := checkPlan(ctx, plan); err != nil {
+// Open opens a session for a sandbox that the caller is about to build. From then on, the caller
+// must send heartbeats.
+func (s *Supervisor) Open(ctx context.Context, spec api.SessionSpec, plan sandbox.Plan) (api.SandboxRun, error) {
+	if err := s.checkPlan(ctx, plan); err != nil {
 		return api.SandboxRun{}, err
 	}
 	kind := api.KindSandbox
 	if plan.Review {
 		kind = api.KindReview
 	}
-	opened, warnings, err := k.Sessions.OpenSandbox(ctx, spec, kind)
+	sess, warnings, err := s.sessions.OpenSandbox(ctx, spec, kind)
 	if err != nil {
 		return api.SandboxRun{}, err
 	}
-	defer k.lock(opened.ID)()
-	begun, err := k.begin(ctx, opened, ledger{Plan: plan}, plan)
-	begun.Warnings = warnings
-	return begun, err
+	unlock := s.lockSession(sess.ID)
+	defer unlock()
+	opened, err := s.beginRun(ctx, sess, metadata{Plan: plan}, plan)
+	opened.Warnings = warnings
+	return opened, err
 }
 
-// Resume is Open for a session that has ended. Once it has started, the plan takes the place of the one that is kept.
-func (k *Supervisor) Resume(ctx context.Context, name string, plan sandbox.Plan, hold *duration.Duration) (api.SandboxRun, error) {
-	if err := checkPlan(ctx, plan); err != nil {
+// Resume is like [Supervisor.Open] for a session that has ended and has stored changes. The new
+// plan replaces the stored one only when the sandbox starts, so a failed resume loses nothing.
+func (s *Supervisor) Resume(ctx context.Context, name string, plan sandbox.Plan, hold *duration.Duration) (api.SandboxRun, error) {
+	if err := s.checkPlan(ctx, plan); err != nil {
 		return api.SandboxRun{}, err
 	}
-	found, err := k.findKept(ctx, name)
+	sess, err := s.findResumable(ctx, name)
 	if err != nil {
 		return api.SandboxRun{}, err
 	}
-	defer k.settle(ctx, found)()
-	if k.stayOf(found.ID) != nil {
-		return api.SandboxRun{}, session.Errorf(session.ErrConflict, "the sandbox of %q is still running", found.Name)
+	unlock := s.lockAfterTearDown(ctx, sess)
+	defer unlock()
+	if s.currentRun(sess.ID) != nil {
+		return api.SandboxRun{}, session.Errorf(session.ErrConflict, "the sandbox of %q is still running", sess.Name)
 	}
-	kept, err := k.tidyIfStanding(ctx, found.ID)
+	meta, err := s.tearDownIfNeeded(ctx, sess.ID)
 	if err != nil {
 		return api.SandboxRun{}, err
 	}
-	opened, err := k.Sessions.Resume(ctx, found.ID, hold)
+	sess, err = s.sessions.Resume(ctx, sess.ID, hold)
 	if err != nil {
 		return api.SandboxRun{}, err
 	}
-	kept.Plan.Engine, kept.Plan.EngineID = plan.Engine, plan.EngineID
-	if err := k.removeAll(ctx, plan.Engine, found.ID, kept.heldVolumes()); err != nil {
-		k.Logger.Warn("a part of an earlier sandbox is still there", zap.Error(err))
+
+	// Tear-down needs to know the new engine even if this run never starts.
+	meta.Plan.Engine, meta.Plan.EngineID = plan.Engine, plan.EngineID
+	if err := s.removeResources(ctx, s.engine(plan.Engine), sess.ID, meta.retainedVolumes()); err != nil {
+		s.logger.Warn("a part of an earlier sandbox is still there", zap.Error(err))
 	}
-	if len(kept.Held) > 0 {
-		kept.Generation++
+	if len(meta.Retained) > 0 {
+		meta.Generation++
 	}
-	return k.begin(ctx, opened, kept, plan)
+	return s.beginRun(ctx, sess, meta, plan)
 }
 
-// begin needs the session's lock.
-func (k *Supervisor) begin(ctx context.Context, opened api.Session, l ledger, plan sandbox.Plan) (_ api.SandboxRun, err error) {
+// beginRun starts to supervise a session that has just been opened. If that fails, it ends the
+// session. The caller must hold the session's lock.
+func (s *Supervisor) beginRun(ctx context.Context, sess api.Session, meta metadata, plan sandbox.Plan) (_ api.SandboxRun, err error) {
 	defer func() {
 		if err != nil {
-			err = errors.Join(fmt.Errorf("the sandbox cannot be started: %w", err), k.Sessions.End(ctx, opened.ID, api.EndingFailed))
+			err = errors.Join(fmt.Errorf("the sandbox cannot be started: %w", err), s.sessions.End(ctx, sess.ID, api.EndingFailed))
 		}
 	}()
-	installation, err := k.shelf.makeInstallation()
+	installation, err := s.store.ensureInstallation()
 	if err != nil {
 		return api.SandboxRun{}, err
 	}
-	l.Standing = true
-	if err := k.shelf.putLedger(opened.ID, l); err != nil {
+	meta.NeedsTearDown = true
+	if err := s.store.writeMetadata(sess.ID, meta); err != nil {
 		return api.SandboxRun{}, err
 	}
-	live, err := k.Sessions.Live(ctx, opened.ID)
+	live, err := s.sessions.Live(ctx, sess.ID)
 	if err != nil {
 		return api.SandboxRun{}, err
 	}
-	s := newStay(k, l.parts(installation, opened.ID), plan, live)
+	r := s.newRun(meta.resources(installation, sess.ID), plan, live)
 
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if k.stopping {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopping {
 		return api.SandboxRun{}, errors.New("serve is stopping")
 	}
-	k.stays[opened.ID] = s
-	k.running.Go(s.attend)
-	return api.SandboxRun{ID: s.id, Session: opened, Resources: s.parts}, nil
+	s.runs[sess.ID] = r
+	s.goroutines.Go(r.supervise)
+	return api.SandboxRun{ID: r.id, Session: sess, Resources: r.resources}, nil
 }
 
-// find returns a stay that is under way, or else nil, with its session.
-func (k *Supervisor) find(ctx context.Context, name, stayID string) (*stay, api.Session, error) {
-	found, err := k.Sessions.Find(ctx, name)
-	if err == nil && !found.Kind.HasSandbox() {
-		err = session.Errorf(session.ErrConflict, "the session %q has no sandbox", found.Name)
-	}
-	if s := k.stayOf(found.ID); err == nil && s != nil && s.id == stayID {
-		return s, found, nil
-	}
-	return nil, found, err
-}
-
-// Start joins a sandbox's relay to the filter. The repositories must be in place, since
-// from now on what is there counts as the session's changes.
-func (k *Supervisor) Start(ctx context.Context, name, stayID string) error {
-	s, found, err := k.find(ctx, name, stayID)
-	switch {
-	case err != nil:
-		return err
-	case s == nil:
-		return session.Errorf(session.ErrConflict, "the session ended because %s", found.Ending.Cause())
-	}
-	return s.start(ctx)
-}
-
-// Heartbeat keeps a stay from counting as abandoned.
-func (k *Supervisor) Heartbeat(ctx context.Context, name, stayID string, p api.Heartbeat) (api.SandboxStatus, error) {
-	s, found, err := k.find(ctx, name, stayID)
-	switch {
-	case err != nil:
-		return api.SandboxStatus{}, err
-	case s != nil && found.State == api.StateOpen:
-		return s.pulse(p), nil
-	case found.Ending == "": // it has been resumed since
-		found.Ending = api.EndingAbandoned
-	}
-	return api.SandboxStatus{Ending: found.Ending, Pending: []string{}}, nil
-}
-
-// Finish ends a stay unless it is over, and returns its session once all is stored and
-// removed. That takes in what its caller has made after the end.
-func (k *Supervisor) Finish(ctx context.Context, name, stayID string, ending api.Ending) (api.Session, error) {
-	s, found, err := k.find(ctx, name, stayID)
+// Start connects a sandbox's relay to the filter, and begins to enforce the limits. The
+// repositories must have been copied, because from now on the volumes count as the session's work.
+func (s *Supervisor) Start(ctx context.Context, name, runID string) error {
+	r, sess, err := s.findRun(ctx, name, runID)
 	if err != nil {
-		return found, err
+		return err
 	}
-	if s != nil {
-		s.end(ending)
-		<-s.done
+	if r == nil {
+		return session.Errorf(session.ErrConflict, "the session ended because %s", sess.Ending.Cause())
 	}
-	defer k.lock(found.ID)()
-	if k.stayOf(found.ID) == nil {
-		if err := k.tidy(context.WithoutCancel(ctx), found.ID); err != nil {
-			return found, err
+	return r.start(ctx)
+}
+
+// Heartbeat notes that a run's command is still there, and returns the run's status. A run whose
+// heartbeats stop is ended as abandoned.
+func (s *Supervisor) Heartbeat(ctx context.Context, name, runID string, beat api.Heartbeat) (api.SandboxStatus, error) {
+	r, sess, err := s.findRun(ctx, name, runID)
+	if err != nil {
+		return api.SandboxStatus{}, err
+	}
+	if r != nil && sess.State == api.StateOpen {
+		return r.heartbeat(beat), nil
+	}
+	ending := sess.Ending
+	if ending == "" { // The session has been resumed, so it no longer says how this run ended.
+		ending = api.EndingAbandoned
+	}
+	return api.SandboxStatus{Ending: ending, Pending: []string{}}, nil
+}
+
+// Finish ends a run, unless it has ended already. It returns the session once the changes are
+// stored and the sandbox is removed.
+func (s *Supervisor) Finish(ctx context.Context, name, runID string, ending api.Ending) (api.Session, error) {
+	r, sess, err := s.findRun(ctx, name, runID)
+	if err != nil {
+		return sess, err
+	}
+	if r != nil {
+		r.end(ending)
+		<-r.done
+	}
+	unlock := s.lockSession(sess.ID)
+	defer unlock()
+	if s.currentRun(sess.ID) == nil {
+		// If the run ended while its sandbox was being built, the caller may have created more
+		// containers since the first tear-down.
+		if err := s.tearDown(context.WithoutCancel(ctx), sess.ID); err != nil {
+			return sess, err
 		}
 	}
-	if s != nil && errors.Is(s.failure, errVolumeGone) {
-		return found, s.failure
+	if r != nil && errors.Is(r.tearDownErr, errVolumeGone) {
+		return sess, r.tearDownErr
 	}
-	return k.Sessions.Find(ctx, found.ID)
+	return s.sessions.Find(ctx, sess.ID)
 }
 
-// AwaitRemoval returns when the sandbox of a session that has ended is gone, or ctx ends.
-func (k *Supervisor) AwaitRemoval(ctx context.Context, id string) {
-	if s := k.stayOf(id); s != nil {
+// AwaitRemoval waits until the run of a session that has ended is torn down, or ctx ends.
+func (s *Supervisor) AwaitRemoval(ctx context.Context, id string) {
+	if r := s.currentRun(id); r != nil {
 		select {
-		case <-s.done:
+		case <-r.done:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// settle takes a session's lock, after the removal that is under way if it has ended.
-func (k *Supervisor) settle(ctx context.Context, found api.Session) (unlock func()) {
-	if found.State == api.StateEnded {
-		k.AwaitRemoval(ctx, found.ID)
-	}
-	return k.lock(found.ID)
-}
-
-func randomText(length int) string { return strings.ToLower(rand.Text()[:length]) }
-
-func checkPlan(ctx context.Context, p sandbox.Plan) error {
-	if err := p.CheckEngine(ctx); err != nil {
+func (s *Supervisor) checkPlan(ctx context.Context, plan sandbox.Plan) error {
+	if err := s.checkEngine(ctx, plan); err != nil {
 		return session.Errorf(session.ErrConflict, "%v", err)
 	}
-	if s := p.Settings; s.Image == "" || s.Idle <= 0 || s.Turn <= 0 || s.StoreEvery <= 0 {
+	settings := plan.Settings
+	if settings.Image == "" || settings.Idle <= 0 || settings.Turn <= 0 || settings.StoreEvery <= 0 {
 		return session.Errorf(session.ErrInvalid, "a sandbox needs an image, and times above zero")
 	}
 	return nil
 }
+
+var errOtherEngine = errors.New("serve reaches another engine than the sandbox's: switch the context back, or restart serve with the same DOCKER_HOST or CONTAINER_HOST")
+
+// checkEngine fails if serve reaches another engine than the one in the plan. The sandbox would
+// seem to be gone there, and its changes would be taken for lost.
+func (s *Supervisor) checkEngine(ctx context.Context, plan sandbox.Plan) error {
+	if plan.EngineID == "" {
+		return nil
+	}
+	id, err := s.engine(plan.Engine).ID(ctx)
+	if err != nil {
+		return err
+	}
+	if id != plan.EngineID {
+		return errOtherEngine
+	}
+	return nil
+}
+
+// findSession returns a session of a kind that has a sandbox, by its name or id.
+func (s *Supervisor) findSession(ctx context.Context, name string) (api.Session, error) {
+	sess, err := s.sessions.Find(ctx, name)
+	if err == nil && !sess.Kind.HasSandbox() {
+		err = session.Errorf(session.ErrConflict, "the session %q has no sandbox", sess.Name)
+	}
+	return sess, err
+}
+
+// findResumable is like findSession, but fails if the session has no changes to resume from.
+func (s *Supervisor) findResumable(ctx context.Context, name string) (api.Session, error) {
+	sess, err := s.findSession(ctx, name)
+	switch {
+	case err != nil:
+		return sess, err
+	case sess.Kind == api.KindReview:
+		return sess, session.Errorf(session.ErrNotFound, "the session %q is a review, of which nothing is kept", sess.Name)
+	case !sess.Kept:
+		return sess, session.Errorf(session.ErrNotFound, "nothing is kept of the session %q: its sandbox has not started, or it was discarded", sess.Name)
+	}
+	return sess, nil
+}
+
+// findRun returns a session and its run with the given id. The run is nil once it has been torn down.
+func (s *Supervisor) findRun(ctx context.Context, name, runID string) (*run, api.Session, error) {
+	sess, err := s.findSession(ctx, name)
+	if err != nil {
+		return nil, sess, err
+	}
+	r := s.currentRun(sess.ID)
+	if r == nil || r.id != runID {
+		return nil, sess, nil
+	}
+	return r, sess, nil
+}
+
+// currentRun returns the session's run that has not been torn down yet, or nil.
+func (s *Supervisor) currentRun(id string) *run {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.runs[id]
+}
+
+// lockSession takes a session's lock. The lock is a channel and not a mutex, because the fake
+// time of testing/synctest does not advance while a goroutine waits for a mutex.
+func (s *Supervisor) lockSession(id string) (unlock func()) {
+	s.mu.Lock()
+	lock, ok := s.locks[id]
+	if !ok {
+		lock = make(chan struct{}, 1)
+		s.locks[id] = lock
+	}
+	s.mu.Unlock()
+	lock <- struct{}{}
+	return func() { <-lock }
+}
+
+// lockAfterTearDown takes a session's lock. If the session has ended, it first waits for the
+// tear-down that may be in progress.
+func (s *Supervisor) lockAfterTearDown(ctx context.Context, sess api.Session) (unlock func()) {
+	if sess.State == api.StateEnded {
+		s.AwaitRemoval(ctx, sess.ID)
+	}
+	return s.lockSession(sess.ID)
+}
+
+func randomText(length int) string { return strings.ToLower(rand.Text()[:length]) }

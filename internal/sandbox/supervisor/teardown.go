@@ -6,130 +6,160 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"slices"
-	"strings"
 
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
-// tidyIfStanding needs the session's lock. It spares the engine any call where there is nothing to do.
-func (k *Supervisor) tidyIfStanding(ctx context.Context, id string) (ledger, error) {
-	l, err := k.shelf.ledger(id)
-	if err != nil || !l.Standing || k.stayOf(id) != nil {
-		return l, err
-	}
-	if err := k.tidy(context.WithoutCancel(ctx), id); err != nil {
-		return l, err
-	}
-	return k.shelf.ledger(id)
-}
+// A conflictError makes an error match [session.ErrConflict] too, so that the admin API shows its
+// text. Unlike [session.Errorf], it keeps the errors that it wraps.
+type conflictError struct{ error }
 
-// tidy stops the sandbox of a session that has ended, stores its changes, and only then
-// removes its volumes. It needs the session's lock.
-func (k *Supervisor) tidy(ctx context.Context, id string) error {
-	installation, errLabel := k.shelf.installation()
-	l, err := k.shelf.ledger(id)
-	if errors.Is(err, fs.ErrNotExist) { // nothing was kept, but a late part may have been made
-		return k.tidyUnknown(ctx, l.parts(installation, id), engine.Installed()...)
-	} else if err := errors.Join(errLabel, err); err != nil {
+func (c conflictError) Unwrap() []error { return []error{c.error, session.ErrConflict} }
+
+var errVolumeGone = conflictError{errors.New("the sandbox's volume was removed by someone else, so its changes are those that were last stored")}
+
+// tearDown removes the sandbox of a session that has ended. It removes the containers, so that
+// nothing writes any more, then stores the work, and only then removes the volumes. It is safe to
+// call again after a failure or a crash at any step. The caller must hold the session's lock.
+//
+// If the result is errVolumeGone, the tear-down is complete but the latest changes are lost.
+func (s *Supervisor) tearDown(ctx context.Context, id string) error {
+	installation, errInstallation := s.store.installation()
+	meta, err := s.store.readMetadata(id)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s.tearDownOrphan(ctx, sandbox.Resources{Installation: installation, Session: id})
+	}
+	if err := errors.Join(errInstallation, err); err != nil {
 		return err
 	}
-	e, parts := l.Plan.Engine, l.parts(installation, id)
-	if err = l.Plan.CheckEngine(ctx); err == nil {
-		err = sandbox.Remove(ctx, e, sandbox.ContainerKind, parts)
+	engine, resources := s.engine(meta.Plan.Engine), meta.resources(installation, id)
+
+	err = s.checkEngine(ctx, meta.Plan)
+	if err == nil {
+		err = engine.RemoveContainers(ctx, resources)
 	}
 	if err != nil {
-		return conflict{fmt.Errorf("the sandbox cannot be removed yet, so its changes stay in it: %w", err)}
+		return conflictError{fmt.Errorf("the sandbox cannot be removed yet, so its changes stay in it: %w", err)}
 	}
-	var loss error
-	if l.Planted {
-		if loss = k.storeLast(ctx, parts, l.Plan); loss != nil && !errors.Is(loss, errVolumeGone) {
-			_ = sandbox.Remove(ctx, e, sandbox.VolumeKind, parts, append(parts.VolumeNames(), l.heldVolumes()...)...) // the reaper tries again
-			return conflict{fmt.Errorf("the changes cannot be stored (%w), so they stay in the volume %s; that is tried again every few minutes, until `sandstile discard %s`",
-				loss, parts.Name(sandbox.RoleRepos), id)}
+
+	var errLost error
+	if meta.NeedsStoring {
+		err := s.storeFinalWork(ctx, resources, meta.Plan)
+		if errors.Is(err, errVolumeGone) {
+			errLost = err
+		} else if err != nil {
+			// Only the volumes that hold no work, such as the services', can go. If this fails too,
+			// the reaper tries again.
+			_ = engine.RemoveVolumes(ctx, resources, slices.Concat(resources.VolumeNames(), meta.retainedVolumes()))
+			return conflictError{fmt.Errorf("the changes cannot be stored (%w), so they stay in the volume %s; that is tried again every few minutes, until `sandstile discard %s`",
+				err, resources.Name(sandbox.RoleRepos), id)}
 		}
 	}
-	last, err := k.shelf.ledger(id)
+
+	latest, err := s.store.readMetadata(id) // Storing may have added volumes to retain.
 	if err != nil {
 		return err
 	}
-	if err := k.removeAll(ctx, e, id, last.heldVolumes()); err != nil {
-		return conflict{fmt.Errorf("no change is lost, but a part of the sandbox cannot be removed yet: %w", err)}
+	if err := s.removeResources(ctx, engine, id, latest.retainedVolumes()); err != nil {
+		return conflictError{fmt.Errorf("no change is lost, but a part of the sandbox cannot be removed yet: %w", err)}
 	}
-	if found, err := k.Sessions.Find(ctx, id); err == nil && !found.Kept && !l.Planted && l.Stored.IsZero() {
-		return os.RemoveAll(k.shelf.path(id, "")) // it never started, or was a review
+
+	sess, err := s.sessions.Find(ctx, id)
+	if err == nil && !sess.Kept && !meta.NeedsStoring && meta.Stored.IsZero() {
+		return s.store.remove(id) // The sandbox never started or was a review, so it has nothing to resume.
 	}
-	return cmp.Or(k.shelf.update(id, func(l *ledger) { l.Standing = false }), loss)
+	if err := s.store.updateMetadata(id, func(m *metadata) { m.NeedsTearDown = false }); err != nil {
+		return err
+	}
+	return errLost
 }
 
-// A conflict is an error that its caller is to be told as it is.
-type conflict struct{ error }
+// tearDownIfNeeded completes a tear-down that has failed or was interrupted, and returns the
+// session's metadata. It calls no engine if there is nothing to do, and leaves a running sandbox
+// alone. The caller must hold the session's lock.
+func (s *Supervisor) tearDownIfNeeded(ctx context.Context, id string) (metadata, error) {
+	meta, err := s.store.readMetadata(id)
+	if err != nil || !meta.NeedsTearDown || s.currentRun(id) != nil {
+		return meta, err
+	}
+	if err := s.tearDown(context.WithoutCancel(ctx), id); err != nil {
+		return meta, err
+	}
+	return s.store.readMetadata(id)
+}
 
-func (c conflict) Unwrap() []error { return []error{c.error, session.ErrConflict} }
-
-// removeAll spares the volumes in held. The other parts must hold nothing which is not stored.
-func (k *Supervisor) removeAll(ctx context.Context, e engine.Engine, id string, held []string) error {
-	installation, err := k.shelf.installation()
+// storeFinalWork stores the work of a sandbox that has stopped, and records that its volumes can
+// be removed. If a volume has gone, it leaves the last stored work as it is, because the engine
+// would give the helper an empty volume in its place.
+func (s *Supervisor) storeFinalWork(ctx context.Context, resources sandbox.Resources, plan sandbox.Plan) error {
+	missing, err := s.engine(plan.Engine).MissingVolumes(ctx, resources)
 	if err != nil {
 		return err
 	}
-	parts := sandbox.Resources{Installation: installation, Session: id}
-	return cmp.Or(sandbox.Remove(ctx, e, sandbox.ContainerKind, parts), sandbox.Remove(ctx, e, sandbox.VolumeKind, parts, held...))
-}
-
-var errVolumeGone = conflict{errors.New("the sandbox's volume was removed by someone else, so its changes are those that were last stored")}
-
-// storeLast keeps what was stored before if a volume has gone, since the engine would
-// make an empty one in its place.
-func (k *Supervisor) storeLast(ctx context.Context, parts sandbox.Resources, plan sandbox.Plan) (loss error) {
-	missing, err := parts.MissingVolumes(ctx, plan.Engine)
-	missing = slices.DeleteFunc(missing, func(name string) bool { return name == parts.Name(sandbox.RoleTemp) }) // the rest can be stored without it
-	switch {
-	case err != nil:
-		return err
-	case slices.Contains(missing, parts.Name(sandbox.RoleRepos)):
-		loss = errVolumeGone
-	case len(missing) > 0:
-		return fmt.Errorf("the volume %s has gone", missing[0])
-	default:
-		if err := k.store(ctx, parts, plan); err != nil {
+	if slices.Contains(missing, resources.Name(sandbox.RoleRepos)) {
+		if err := s.store.updateMetadata(resources.Session, func(m *metadata) { m.NeedsStoring = false }); err != nil {
 			return err
 		}
+		return errVolumeGone
 	}
-	return cmp.Or(k.shelf.update(parts.Session, func(l *ledger) {
-		if l.Planted = false; loss == nil {
-			l.holdLeftOut(parts)
+	for _, name := range missing {
+		if name != resources.Name(sandbox.RoleTemp) { // The rest of the work can be stored without /tmp.
+			return fmt.Errorf("the volume %s has gone", name)
 		}
-	}), loss)
+	}
+	if err := s.storeWork(ctx, resources, plan); err != nil {
+		return err
+	}
+	return s.store.updateMetadata(resources.Session, func(m *metadata) {
+		m.NeedsStoring = false
+		m.retainLeftOut(resources)
+	})
 }
 
-// tidyUnknown is for parts that no ledger tells of. Their repositories stay unless the
-// session is known to have nothing worth keeping.
-func (k *Supervisor) tidyUnknown(ctx context.Context, parts sandbox.Resources, engines ...engine.Engine) (err error) {
-	found, errFind := k.Sessions.Find(ctx, parts.Session)
-	spares := errFind != nil || found.Kept
-	if spares {
-		k.Logger.Warn("a sandbox's volume stays, since the state folder has lost what is needed to store it", zap.String("volume", parts.Name(sandbox.RoleRepos)))
+// removeResources removes a session's containers, and its volumes except for those in keep. The
+// other volumes must hold no work that is not stored.
+func (s *Supervisor) removeResources(ctx context.Context, engine Engine, id string, keep []string) error {
+	installation, err := s.store.installation()
+	if err != nil {
+		return err
 	}
-	for _, e := range engines {
-		if _, down := e.Machine(ctx); down != nil {
+	resources := sandbox.Resources{Installation: installation, Session: id}
+	errContainers := engine.RemoveContainers(ctx, resources)
+	errVolumes := engine.RemoveVolumes(ctx, resources, keep)
+	return cmp.Or(errContainers, errVolumes)
+}
+
+// tearDownOrphan removes the resources of a session that has no metadata, from every engine that
+// is running. Usually the command has created them after its run ended. But the state folder may
+// also have lost the metadata, so the repositories stay unless the session is known to have no work.
+func (s *Supervisor) tearDownOrphan(ctx context.Context, resources sandbox.Resources) error {
+	sess, err := s.sessions.Find(ctx, resources.Session)
+	mayHaveWork := err != nil || sess.Kept
+	if mayHaveWork {
+		s.logger.Warn("a sandbox's volume stays, since the state folder has lost what is needed to store it", zap.String("volume", resources.Name(sandbox.RoleRepos)))
+	}
+	var errs []error
+	for _, name := range sandbox.EngineNames {
+		engine := s.engine(name)
+		if _, err := engine.ID(ctx); err != nil {
 			continue
 		}
-		standing, errList := parts.Standing(ctx, e, sandbox.VolumeKind)
-		if errList != nil {
-			err = errors.Join(err, errList)
+		volumes, err := engine.ListVolumes(ctx, resources)
+		if err != nil {
+			errs = append(errs, err)
 			continue
 		}
-		spared := slices.DeleteFunc(standing, func(name string) bool {
-			stem, _, _ := strings.Cut(name, ".") // which is that of every generation
-			return !spares || stem != parts.Name(sandbox.RoleRepos)
-		})
-		err = errors.Join(err, sandbox.Remove(ctx, e, sandbox.ContainerKind, parts), sandbox.Remove(ctx, e, sandbox.VolumeKind, parts, spared...))
+		var keep []string
+		for _, volume := range volumes {
+			if mayHaveWork && resources.IsReposVolume(volume) {
+				keep = append(keep, volume)
+			}
+		}
+		errs = append(errs, engine.RemoveContainers(ctx, resources), engine.RemoveVolumes(ctx, resources, keep))
 	}
-	return err
+	return errors.Join(errs...)
 }

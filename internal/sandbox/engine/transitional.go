@@ -1,0 +1,33 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/sandstile/sandstile/internal/sandbox"
+)
+
+// These have moved to package sandbox.
+type (
+	// Engine is sandbox.EngineName.
+	Engine = sandbox.EngineName
+	// Controller is sandbox.Controller.
+	Controller = sandbox.Controller
+)
+
+// These have moved to package sandbox.
+const (
+	Docker = sandbox.Docker
+	Podman = sandbox.Podman
+	CPU    = sandbox.ControllerCPU
+	Memory = sandbox.ControllerMemory
+	PIDs   = sandbox.ControllerPIDs
+)
+
+func init() {
+	sandbox.TransitionalHasImage = func(ctx context.Context, name sandbox.EngineName, image string) bool {
+		return New(name).HasImage(ctx, image)
+	}
+	sandbox.TransitionalLacks = func(ctx context.Context, name sandbox.EngineName, machine any, image string) []sandbox.Controller {
+		return New(name).MissingControllers(ctx, machine.(Machine), image)
+	}
+}

@@ -1,0 +1,60 @@
+package sandbox
+
+import (
+	"strings"
+
+	"github.com/sandstile/sandstile/internal/changes/repo"
+)
+
+// UserID is the id of the agent's user and of its group.
+const UserID = 1000
+
+// Program is the path of Sandstile's own program in every container but a service's.
+const Program = toolsFolder + "/sandstile"
+
+// The folders in a sandbox's containers.
+const (
+	ReposFolder = "/repos"
+	HomeFolder  = "/home/agent"
+	TempFolder  = "/tmp"
+	// StartFolder is mounted only in helper containers, so the agent cannot change it.
+	StartFolder = "/sandstile-start"
+	// MeasuredFolder has a mount of everything that counts towards the disk limit, in the
+	// container that measures it.
+	MeasuredFolder = "/sandstile-measured"
+
+	toolsFolder = "/sandstile"
+)
+
+// MountPoints says where a container mounts each volume. The one exception is the sandbox's own
+// container, which has [RoleTemp] at [TempFolder]. A helper container needs a /tmp of its own.
+var MountPoints = map[Role]string{
+	RoleTools: toolsFolder,
+	RoleRepos: ReposFolder,
+	RoleHome:  HomeFolder,
+	RoleTemp:  "/sandstile-temp",
+	RoleStart: StartFolder,
+}
+
+// Layout tells package repo where a helper container finds the agent's work.
+var Layout = repo.Layout{
+	Repos:     ReposFolder,
+	Start:     StartFolder,
+	Elsewhere: map[string]string{HomeFolder: MountPoints[RoleHome], TempFolder: MountPoints[RoleTemp]},
+}
+
+// agentFolders has the volumes that the agent can write, and the folders at which it sees them.
+var agentFolders = map[Role]string{RoleRepos: ReposFolder, RoleHome: HomeFolder, RoleTemp: TempFolder}
+
+// VolumeOf returns the volume that holds a path in the sandbox. The default is [RoleRepos].
+func VolumeOf(path string) Role {
+	for role, folder := range agentFolders {
+		if strings.HasPrefix(path, folder+"/") {
+			return role
+		}
+	}
+	return RoleRepos
+}
+
+// FolderOf returns the folder at which the sandbox sees the volume that holds path.
+func FolderOf(path string) string { return agentFolders[VolumeOf(path)] }
