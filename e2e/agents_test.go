@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // wantNothingHeld checks that no request of the agent's own waited for a person.
@@ -38,7 +38,7 @@ func TestATurnWithAToolCallFindsNoRealToken(t *testing.T) {
 		})
 		a.completeTurn()
 
-		found := string(testnet.Must(os.ReadFile(dump))(t))
+		found := string(assert.Must(os.ReadFile(dump))(t))
 		for text, want := range map[string]bool{"HTTPS_PROXY=": true, "BEGIN CERTIFICATE": true, "sandstile_": true, realKey: false, refreshToken: false, idSignature: false} {
 			if strings.Contains(found, text) != want {
 				t.Errorf("the tool call found %q: %t", text, !want)

@@ -6,14 +6,14 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // keepRunning runs a command until the test ends, and shows the end of its output
 // if that has failed.
 func (m *machine) keepRunning(name, command string) {
 	cmd := m.command("exec " + command + " >" + name + ".log 2>&1")
-	testnet.Check(m.t, cmd.Start())
+	assert.NoError(m.t, cmd.Start())
 	m.t.Cleanup(func() {
 		_ = cmd.Wait() // it was killed with the test's context
 		m.showLogOnFailure(name)

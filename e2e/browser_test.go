@@ -19,7 +19,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 var (
@@ -87,18 +87,18 @@ func (b *tab) signIn(link string) {
 
 func (b *tab) toFront() {
 	b.t.Helper()
-	testnet.Must(chromedp.Call(b.ctx, page.BringToFront, cdp.Empty{}))(b.t)
+	assert.Must(chromedp.Call(b.ctx, page.BringToFront, cdp.Empty{}))(b.t)
 }
 
 func (b *tab) do(steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
-	testnet.Check(b.t, chromedp.Do(b.ctx, steps...))
+	assert.NoError(b.t, chromedp.Do(b.ctx, steps...))
 }
 
 // evaluate returns the value of a script, or of the promise that it gives.
 func evaluate[T any](b *tab, script string) T {
 	b.t.Helper()
-	return testnet.Must(chromedp.Run(b.ctx, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise)))(b.t)
+	return assert.Must(chromedp.Run(b.ctx, chromedp.Evaluate[T](script, chromedp.EvalAwaitPromise)))(b.t)
 }
 
 // visible is a script for the visible elements that match a selector.
@@ -110,7 +110,7 @@ func visible(selector string) string {
 // texts returns what each element shows, with its parts set off by single spaces.
 func (b *tab) texts(selector string) []string {
 	b.t.Helper()
-	return testnet.Must(b.readTexts(selector))(b.t)
+	return assert.Must(b.readTexts(selector))(b.t)
 }
 
 func (b *tab) readTexts(selector string) ([]string, error) {
@@ -120,7 +120,7 @@ func (b *tab) readTexts(selector string) ([]string, error) {
 // waitUntil also waits out a page that reloads while it is being read.
 func (b *tab) waitUntil(selector string, wanted string, good func(texts []string) bool) {
 	b.t.Helper()
-	for deadline := time.Now().Add(testnet.Patience); ; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(assert.Timeout); ; time.Sleep(20 * time.Millisecond) {
 		texts, err := b.readTexts(selector)
 		if err == nil && good(texts) {
 			return
@@ -194,21 +194,21 @@ func (b *tab) press(keys string) {
 		events := kb.Encode(key)
 		down, up := events[0], events[len(events)-1]
 		down.Text = events[len(events)-2].Text
-		testnet.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, *down))(b.t)
-		testnet.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, *up))(b.t)
+		assert.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, *down))(b.t)
+		assert.Must(chromedp.Call(b.ctx, input.DispatchKeyEvent, *up))(b.t)
 	}
 }
 
 func (b *tab) waitForTitle(title string) {
 	b.t.Helper()
-	testnet.Eventually(b.t, "the title "+title, func() bool { return evaluate[string](b, "document.title") == title })
+	assert.Eventually(b.t, "the title "+title, func() bool { return evaluate[string](b, "document.title") == title })
 }
 
 func (b *tab) picture(name string) {
 	b.t.Helper()
 	if *screenshots != "" {
-		png := testnet.Must(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))(b.t)
-		testnet.Check(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o600))
+		png := assert.Must(chromedp.Run(b.ctx, chromedp.CaptureScreenshot()))(b.t)
+		assert.NoError(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o600))
 	}
 }
 
@@ -217,7 +217,7 @@ func (b *tab) audit(name string) {
 	b.t.Helper()
 	b.picture(name)
 	if !evaluate[bool](b, "'axe' in window") {
-		evaluate[bool](b, string(testnet.Must(os.ReadFile(*axeFile))(b.t))+";true")
+		evaluate[bool](b, string(assert.Must(os.ReadFile(*axeFile))(b.t))+";true")
 	}
 	for _, finding := range evaluate[[]string](b, `axe.run({preload: false}).then(r => r.violations.flatMap(v => v.nodes.map(n => [v.impact, v.id, n.target, n.failureSummary].join(' '))))`) {
 		b.t.Errorf("%s: %s", name, finding)

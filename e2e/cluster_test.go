@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const kubeconfig = `
@@ -43,8 +43,8 @@ func newCluster(t *testing.T) cluster {
 // kubeGet returns a part of an object, like "service/a" and ".spec".
 func kubeGet[T any](c cluster, object, path string) (part T) {
 	c.t.Helper()
-	text := testnet.Must(c.command("kubectl get " + object + " -o 'jsonpath={" + path + "}'").Output())(c.t)
-	testnet.Check(c.t, json.Unmarshal(text, &part))
+	text := assert.Must(c.command("kubectl get " + object + " -o 'jsonpath={" + path + "}'").Output())(c.t)
+	assert.NoError(c.t, json.Unmarshal(text, &part))
 	return part
 }
 
@@ -123,15 +123,15 @@ func shellWords(words ...string) string {
 func (c cluster) provideVolumes(pod string, spec podSpec) {
 	for _, volume := range spec.Volumes {
 		folder := filepath.Join(c.home, pod, volume.Name)
-		testnet.Check(c.t, os.MkdirAll(folder, 0o700))
+		assert.NoError(c.t, os.MkdirAll(folder, 0o700))
 		switch {
 		case volume.ConfigMap != nil:
 			for name, text := range kubeGet[map[string]string](c, "configmap/"+volume.ConfigMap.Name, ".data") {
-				testnet.Check(c.t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o644))
+				assert.NoError(c.t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o644))
 			}
 		case volume.Secret != nil:
 			for name, content := range kubeGet[map[string][]byte](c, "secret/"+volume.Secret.SecretName, ".data") {
-				testnet.Check(c.t, os.WriteFile(filepath.Join(folder, name), content, volume.Secret.DefaultMode))
+				assert.NoError(c.t, os.WriteFile(filepath.Join(folder, name), content, volume.Secret.DefaultMode))
 			}
 		case volume.PersistentVolumeClaim != nil:
 			c.run("kubectl get pvc/" + volume.PersistentVolumeClaim.ClaimName)

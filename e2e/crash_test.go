@@ -25,7 +25,7 @@ import (
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/server/state"
 	"github.com/sandstile/sandstile/internal/server/store"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const stateFolder = ".local/state/sandstile"
@@ -33,7 +33,7 @@ const stateFolder = ".local/state/sandstile"
 func (m *machine) stateFile(name string) string { return filepath.Join(m.home, stateFolder, name) }
 
 func (m *machine) adminClient() *client.Client {
-	client := testnet.Must(client.New("http://127.0.0.1:3129", testnet.Must(state.ReadToken(m.stateFile("admin-token")))(m.t)))(m.t)
+	client := assert.Must(client.New("http://127.0.0.1:3129", assert.Must(state.ReadToken(m.stateFile("admin-token")))(m.t)))(m.t)
 	m.t.Cleanup(client.Close)
 	return client
 }
@@ -104,10 +104,10 @@ func asError(warning string, err error) error {
 
 func (l *ledger) check(t *testing.T, client *client.Client) {
 	open, rules := map[string]bool{}, map[string]bool{}
-	for _, s := range testnet.Must(client.Sessions(t.Context()))(t) {
+	for _, s := range assert.Must(client.Sessions(t.Context()))(t) {
 		open[s.ID] = s.State == api.StateOpen
 	}
-	for _, rule := range testnet.Must(client.Rules(t.Context()))(t) {
+	for _, rule := range assert.Must(client.Rules(t.Context()))(t) {
 		rules[rule.ID] = true
 	}
 	for id, want := range l.sessions {
@@ -191,7 +191,7 @@ func TestAKillUnderLoadLosesNothingThatWasAcknowledged(t *testing.T) {
 		records := func() map[string]api.Record {
 			byPath := map[string]api.Record{}
 			for record, err := range client.Records(t.Context(), "default", api.Selection{}, lastID) {
-				testnet.Check(t, err)
+				assert.NoError(t, err)
 				byPath[record.Path] = record
 			}
 			return byPath
@@ -202,7 +202,7 @@ func TestAKillUnderLoadLosesNothingThatWasAcknowledged(t *testing.T) {
 			killed atomic.Bool
 		)
 		load.Go(func() { get("endless") })
-		testnet.Eventually(t, "an open record", func() bool { return records()[prefix+"endless"].Open })
+		assert.Eventually(t, "an open record", func() bool { return records()[prefix+"endless"].Open })
 		for worker := range 4 {
 			load.Go(func() {
 				for n := 0; !killed.Load(); n++ {
@@ -222,7 +222,7 @@ func TestAKillUnderLoadLosesNothingThatWasAcknowledged(t *testing.T) {
 				}
 			}
 		})
-		testnet.Eventually(t, "some changes", func() bool { return book.changes.Load() >= before+3 })
+		assert.Eventually(t, "some changes", func() bool { return book.changes.Load() >= before+3 })
 		time.Sleep(rand.N(200 * time.Millisecond))
 		if round%20 == 0 { // long enough for more than a second to go missing
 			time.Sleep(1500 * time.Millisecond)
@@ -253,14 +253,14 @@ func TestAKillUnderLoadLosesNothingThatWasAcknowledged(t *testing.T) {
 		}
 		// No start repairs anything, so the damage of any round is there at the next check.
 		if round%20 == 19 || round == rounds-1 {
-			testnet.Check(t, store.Check(t.Context(), m.stateFile("sandstile.db")))
+			assert.NoError(t, store.Check(t.Context(), m.stateFile("sandstile.db")))
 		}
 	}
 
 	var stored, tallied int
-	db := testnet.Must(sql.Open("sqlite", "file:"+m.stateFile("sandstile.db")+"?mode=ro"))(t)
+	db := assert.Must(sql.Open("sqlite", "file:"+m.stateFile("sandstile.db")+"?mode=ro"))(t)
 	defer db.Close()
-	testnet.Check(t, db.QueryRowContext(t.Context(), "SELECT count(*), (SELECT sum(records) FROM tallies) FROM records").Scan(&stored, &tallied))
+	assert.NoError(t, db.QueryRowContext(t.Context(), "SELECT count(*), (SELECT sum(records) FROM tallies) FROM records").Scan(&stored, &tallied))
 	if stored != tallied || stored < kept {
 		t.Errorf("%d records are stored, but %d were counted for the daily limit and %d were seen", stored, tallied, kept)
 	}
@@ -274,11 +274,11 @@ func TestAKillDuringTheFirstStartLeavesAFolderThatStarts(t *testing.T) {
 	steps := []string{"lock", "sandstile.db", "sandstile.db-wal", "admin-token", "ca-key.pem", "bundle.pem"}
 	early, rounds := 0, sized(len(steps), 10*len(steps))
 	for round := range rounds {
-		testnet.Check(t, os.RemoveAll(m.stateFile("")))
+		assert.NoError(t, os.RemoveAll(m.stateFile("")))
 		m.server = m.command("exec sandstile serve")
-		testnet.Check(t, m.server.Start())
+		assert.NoError(t, m.server.Start())
 		step := steps[round%len(steps)]
-		for deadline := time.Now().Add(testnet.Patience); !exists(m.stateFile(step)); time.Sleep(50 * time.Microsecond) {
+		for deadline := time.Now().Add(assert.Timeout); !exists(m.stateFile(step)); time.Sleep(50 * time.Microsecond) {
 			if time.Now().After(deadline) {
 				t.Fatalf("gave up waiting for %s", step)
 			}
@@ -294,7 +294,7 @@ func TestAKillDuringTheFirstStartLeavesAFolderThatStarts(t *testing.T) {
 		m.run(in("inspected", "curl -sS -w '%{http_code}' https://origin.example.com/"), "200")
 		m.stop()
 		m.stop = func() {}
-		testnet.Check(t, store.Check(t.Context(), m.stateFile("sandstile.db")))
+		assert.NoError(t, store.Check(t.Context(), m.stateFile("sandstile.db")))
 	}
 	t.Logf("%d of %d kills came before the start was over", early, rounds)
 }

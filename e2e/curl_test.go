@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -21,7 +22,7 @@ func TestAHeldCurlFinishesAfterTheDecisionAndARestartKeepsIt(t *testing.T) {
 	var out strings.Builder
 	held := m.command(in("default", "curl -sS https://new.example.com/"))
 	held.Stdout = &out
-	testnet.Check(t, held.Start())
+	assert.NoError(t, held.Start())
 	m.eventually("sandstile pending", "new.example.com")
 	m.WantSilence()
 
@@ -61,8 +62,8 @@ func TestCurlStreamsFromAProviderThatSeesTheRealKey(t *testing.T) {
 
 	for _, version := range []string{"--http1.1", "--http2"} {
 		curl := m.command(in("default", `exec curl -sSN -m 20 `+version+` -d '{}' -H "x-api-key: $ANTHROPIC_API_KEY" https://api.anthropic.com/v1/messages`))
-		events := bufio.NewReader(testnet.Must(curl.StdoutPipe())(t))
-		testnet.Check(t, curl.Start())
+		events := bufio.NewReader(assert.Must(curl.StdoutPipe())(t))
+		assert.NoError(t, curl.Start())
 		for i := range 3 {
 			want := fmt.Sprintf("data: %d true %s\n\n", i, strings.Repeat("*", len(realKey)))
 			got := make([]byte, len(want))
@@ -71,7 +72,7 @@ func TestCurlStreamsFromAProviderThatSeesTheRealKey(t *testing.T) {
 			}
 			proof <- struct{}{}
 		}
-		testnet.Check(t, curl.Wait())
+		assert.NoError(t, curl.Wait())
 	}
 
 	m.eventually(`curl -sS -H "Authorization: Bearer $(cat .local/state/sandstile/admin-token)" http://127.0.0.1:3129/metrics`,
@@ -103,7 +104,7 @@ func TestAMintedChainPassesStrictVerification(t *testing.T) {
 func TestNoReservedAddressIsDialled(t *testing.T) {
 	m := newMachine(t)
 	// Every address in this namespace leads here.
-	trap := testnet.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", ":8080"))(t)
+	trap := assert.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", ":8080"))(t)
 	server := &http.Server{Handler: testnet.Says("reached")}
 	go func() { _ = server.Serve(trap) }()
 	defer server.Close()

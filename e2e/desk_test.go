@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -36,7 +37,7 @@ func TestOneKeyInTheTerminalReleasesAHeldCurl(t *testing.T) {
 	var out strings.Builder
 	held := m.command(in("box", "curl -sS -m 60 https://new.example.com/"))
 	held.Stdout = &out
-	testnet.Check(t, held.Start())
+	assert.NoError(t, held.Start())
 	m.eventually(term.tmux+`send-keys a \; capture-pane -p`, "That key was ignored") // as if it were held down
 	term.waitFor("Rule: READ new.example.com")
 	term.waitFor("First request: GET /")

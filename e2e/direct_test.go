@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // turnedOff sets an agent up with what Sandstile turns off on purpose, as the manual lists it.
@@ -66,7 +66,7 @@ func (a *agent) modelRequestsOf(script string) map[string]string {
 		var body any
 		decoder := json.NewDecoder(strings.NewReader(request.body))
 		decoder.UseNumber()
-		testnet.Check(a.t, decoder.Decode(&body))
+		assert.NoError(a.t, decoder.Decode(&body))
 		add(fmt.Sprint(i, " body"), body)
 		add(fmt.Sprint(i, " url"), request.url)
 		for name, lines := range request.header {

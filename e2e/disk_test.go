@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -23,7 +24,7 @@ import (
 func newMachineWithSmallDisk(t *testing.T) *machine {
 	m := newStoppedMachine(t)
 	m.run("mkdir -p " + stateFolder + " && mount -t tmpfs -o size=16m,mode=700 tmpfs " + stateFolder)
-	t.Cleanup(func() { testnet.Check(t, syscall.Unmount(m.stateFile(""), syscall.MNT_DETACH)) })
+	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(m.stateFile(""), syscall.MNT_DETACH)) })
 	return m
 }
 
@@ -33,14 +34,14 @@ func (m *machine) fillDisk(free int64) (makeRoom func()) {
 	if err := os.WriteFile(path, make([]byte, 17<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		m.t.Fatalf("got %v, want a full disk", err)
 	}
-	testnet.Check(m.t, os.Truncate(path, testnet.Must(os.Stat(path))(m.t).Size()-free))
-	return func() { testnet.Check(m.t, os.Remove(path)) }
+	assert.NoError(m.t, os.Truncate(path, assert.Must(os.Stat(path))(m.t).Size()-free))
+	return func() { assert.NoError(m.t, os.Remove(path)) }
 }
 
 // keepDiskFull is a program that takes all room as soon as there is some.
 func (m *machine) keepDiskFull() (makeRoom func()) {
 	removeFilling := m.fillDisk(0)
-	file := testnet.Must(os.OpenFile(m.stateFile("filling"), os.O_WRONLY|os.O_APPEND, 0))(m.t)
+	file := assert.Must(os.OpenFile(m.stateFile("filling"), os.O_WRONLY|os.O_APPEND, 0))(m.t)
 	ctx, stop := context.WithCancel(m.t.Context())
 	var filling sync.WaitGroup
 	filling.Go(func() {
@@ -52,7 +53,7 @@ func (m *machine) keepDiskFull() (makeRoom func()) {
 	return func() {
 		stop()
 		filling.Wait()
-		testnet.Check(m.t, file.Close())
+		assert.NoError(m.t, file.Close())
 		removeFilling()
 	}
 }
@@ -63,7 +64,7 @@ func (m *machine) isReady() bool {
 
 func (m *machine) freeOnDisk() int64 {
 	var volume syscall.Statfs_t
-	testnet.Check(m.t, syscall.Statfs(m.stateFile(""), &volume))
+	assert.NoError(m.t, syscall.Statfs(m.stateFile(""), &volume))
 	return int64(volume.Bavail) * volume.Bsize
 }
 
@@ -146,7 +147,7 @@ func TestWhatMustWorkDoesOnADiskThatAnotherProgramKeepsFull(t *testing.T) {
 	m.run("sandstile log old --summary") // which waits for those records
 
 	makeRoom := m.keepDiskFull()
-	testnet.Eventually(t, "/readyz to fail", func() bool { return !m.isReady() })
+	assert.Eventually(t, "/readyz to fail", func() bool { return !m.isReady() })
 	m.runStored("sandstile deny bad.example.org --always")
 	m.restart()
 	m.runStored("sandstile session end old")
@@ -156,7 +157,7 @@ func TestWhatMustWorkDoesOnADiskThatAnotherProgramKeepsFull(t *testing.T) {
 	m.runStored("sandstile session delete old", "Deleted 2,000 records")
 
 	makeRoom()
-	testnet.Eventually(t, "/readyz to pass", m.isReady)
+	assert.Eventually(t, "/readyz to pass", m.isReady)
 	m.run(in("default", "curl -sS https://origin.example.com/")+" && sandstile backup whole.db", "hello", "Wrote")
 }
 
@@ -172,10 +173,10 @@ func TestDeletingRecordsMendsAFullDisk(t *testing.T) {
 	m.run("sandstile log --summary") // which waits for those records
 
 	m.fillDisk(0)
-	testnet.Eventually(t, "/readyz to fail", func() bool { return !m.isReady() })
+	assert.Eventually(t, "/readyz to fail", func() bool { return !m.isReady() })
 	m.write(configFile, "retention: 1s")
 	m.runStored("sandstile reload")
-	testnet.Eventually(t, "/readyz to pass", m.isReady)
+	assert.Eventually(t, "/readyz to pass", m.isReady)
 	m.eventually(in("default", "curl -sS https://origin.example.com/"), "hello")
 }
 
@@ -185,7 +186,7 @@ func TestAFullDiskStopsRequestsUntilThereIsRoom(t *testing.T) {
 	m.serve("origin.example.com", "http", &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { arrived.Store(r.URL.Path, true) })})
 	// The state folder's volume will not do for a backup that fails, since the reserve may free room there.
 	m.run("mkdir tiny && mount -t tmpfs -o size=16k tmpfs tiny")
-	t.Cleanup(func() { testnet.Check(t, syscall.Unmount(filepath.Join(m.home, "tiny"), syscall.MNT_DETACH)) })
+	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(filepath.Join(m.home, "tiny"), syscall.MNT_DETACH)) })
 	m.host("secure.example.com", func(http.ResponseWriter, *http.Request) { t.Error("a request has left") })
 	m.start()
 	m.run("sandstile allow '*.example.com' --always")
@@ -198,7 +199,7 @@ func TestAFullDiskStopsRequestsUntilThereIsRoom(t *testing.T) {
 
 	for episode := 1; episode <= 2; episode++ {
 		makeRoom := m.fillDisk(0)
-		testnet.Eventually(t, "/readyz to fail", func() bool { return !m.isReady() })
+		assert.Eventually(t, "/readyz to fail", func() bool { return !m.isReady() })
 		for range 50 {
 			if status := get(); status != http.StatusServiceUnavailable {
 				t.Fatalf("got %d, want 503", status)
@@ -211,7 +212,7 @@ func TestAFullDiskStopsRequestsUntilThereIsRoom(t *testing.T) {
 		m.wantFailure("ls tiny/copy.db*")
 
 		makeRoom()
-		testnet.Eventually(t, "/readyz to pass", m.isReady)
+		assert.Eventually(t, "/readyz to pass", m.isReady)
 		if status := get(); status != http.StatusOK {
 			t.Fatalf("got %d with room again, want 200", status)
 		}
@@ -222,7 +223,7 @@ func TestAFullDiskStopsRequestsUntilThereIsRoom(t *testing.T) {
 
 	m.restart()
 	for record, err := range m.adminClient().Records(t.Context(), "default", api.Selection{Host: "origin.example.com"}, 0) {
-		testnet.Check(t, err)
+		assert.NoError(t, err)
 		if _, left := arrived.Load(record.Path); record.Status != want[record.Path] || left != (record.Status == http.StatusOK) {
 			t.Errorf("got %+v for a request that got %d; it left: %t", record, want[record.Path], left)
 		}
@@ -245,7 +246,7 @@ func TestChangesThatGiveAccessLeaveRoomToTakeItAway(t *testing.T) {
 			rules[i] = fmt.Sprintf("GET host%d.example.org/%s", i, strings.Repeat("p", 200))
 		}
 		if _, err := client.OpenSession(t.Context(), api.SessionSpec{Name: fmt.Sprint("many-", stored), Allow: rules}); err != nil {
-			testnet.WantError(t, err, "disk is full", "nothing was changed")
+			assert.ErrorContains(t, err, "disk is full", "nothing was changed")
 			break
 		}
 	}

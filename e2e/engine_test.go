@@ -14,7 +14,7 @@ import (
 	"syscall"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 var (
@@ -32,7 +32,7 @@ func (m *machine) startEngine(e engine.Engine) {
 		const restore = `for bridge in $(ip -o link show type bridge | cut -d: -f2); do ip link del $bridge; done
 			iptables -P FORWARD ACCEPT # Docker's policy would part the containers of a Podman that comes next
 			umount -l /run && ip route del local 93.184.216.0/24 dev lo && ip route add local 0.0.0.0/0 dev lo`
-		testnet.Check(m.t, exec.Command("sh", "-c", restore).Run()) //nolint:noctx // the test's context has ended
+		assert.NoError(m.t, exec.Command("sh", "-c", restore).Run()) //nolint:noctx // the test's context has ended
 	})
 	if m.engine = string(e); e == engine.Podman {
 		m.setUpPodman()
@@ -45,10 +45,10 @@ func (m *machine) startDocker() {
 	daemon := m.command(`echo '{}' >/run/engine/daemon.json &&
 		exec dockerd --config-file /run/engine/daemon.json --data-root /run/engine/data --shutdown-timeout 1 >engine.log 2>&1`)
 	daemon.Cancel = nil // it is stopped in good order instead
-	testnet.Check(m.t, daemon.Start())
+	assert.NoError(m.t, daemon.Start())
 	m.t.Cleanup(func() {
-		testnet.Check(m.t, daemon.Process.Signal(syscall.SIGTERM))
-		testnet.Check(m.t, daemon.Wait())
+		assert.NoError(m.t, daemon.Process.Signal(syscall.SIGTERM))
+		assert.NoError(m.t, daemon.Wait())
 	})
 	m.eventually("docker version --format 'up {{.Server.Version}}' || cat engine.log", "up ")
 }
@@ -66,8 +66,8 @@ func (m *machine) setUpPodman() {
 			network = {network_backend = "netavark", network_config_dir = "/run/engine/networks"}
 			engine = {cgroup_manager = "cgroupfs", events_logger = "none", lock_type = "file", runtime = "runc", helper_binaries_dir = ["%s/lib/podman", "/usr/bin"]}`, *podmanRoot),
 	} {
-		testnet.Check(m.t, os.MkdirAll(filepath.Dir("/run/engine/"+name), 0o755))
-		testnet.Check(m.t, os.WriteFile("/run/engine/"+name, []byte(content), 0o755))
+		assert.NoError(m.t, os.MkdirAll(filepath.Dir("/run/engine/"+name), 0o755))
+		assert.NoError(m.t, os.WriteFile("/run/engine/"+name, []byte(content), 0o755))
 	}
 	m.write(".config/containers/policy.json", `{"default": [{"type": "insecureAcceptAnything"}]}`) // the tests' images have no signature
 	m.t.Setenv("PATH", "/run/engine:"+os.Getenv("PATH"))

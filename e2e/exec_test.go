@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/sandbox/verify"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // newPodSite is closed as a cluster with only IPv4 closes a pod: the firewall knows nothing of
@@ -28,8 +28,8 @@ func newPodSite(t *testing.T, proxy string) *site {
 	s.write("etc/hosts", "127.0.0.1 localhost\n::1 localhost\n"+sidecarAddr+" both\nfd00::2 both six\n")
 	s.write("busybox", "")
 	s.environ, s.mounts = []string{"HOME=/home"}, `mount --bind "$(command -v busybox)" busybox`
-	testnet.Check(t, os.Mkdir(filepath.Join(s.root, "home"), 0o700))
-	testnet.Check(t, os.Chown(filepath.Join(s.root, "home"), 1000, 1000))
+	assert.NoError(t, os.Mkdir(filepath.Join(s.root, "home"), 0o700))
+	assert.NoError(t, os.Chown(filepath.Join(s.root, "home"), 1000, 1000))
 	return s
 }
 
@@ -80,7 +80,7 @@ async def main():
     _, writer = await asyncio.open_connection("localhost", 8001)
     print("python", writer.get_extra_info("peername"))
 asyncio.run(main())`)
-	testnet.WantText(t, s.exec("", "", `cd `+s.root+`; node servers.js; java Servers.java; python3 servers.py
+	assert.Contains(t, s.exec("", "", `cd `+s.root+`; node servers.js; java Servers.java; python3 servers.py
 		curl -fsS http://sandstile.invalid/ -w 'curl %{remote_ip}\n'
 		sandstile serve --admin :3129 --listen localhost:3128 >/dev/null 2>&1 & trap 'kill $!; wait' EXIT
 		curl -fs --retry 30 --retry-delay 1 --retry-all-errors http://localhost:3129/healthz -o /dev/null -w 'go %{http_code}\n'`),
@@ -114,7 +114,7 @@ func TestExecLeavesIPv6WhereItIsNeededOrLeadsNowhere(t *testing.T) {
 			test.change(s)
 			const script = `curl -fsS http://sandstile.invalid/; grep NoNewPrivs /proc/self/status
 				python3 -c 'import socket as s; s.create_connection((v := s.create_server(("::1", 0), family=s.AF_INET6)).getsockname()[:2])'`
-			testnet.WantText(t, s.exec("", test.flags, script), "NoNewPrivs:\t0") // so sudo still works
+			assert.Contains(t, s.exec("", test.flags, script), "NoNewPrivs:\t0") // so sudo still works
 
 			// Where it costs no sudo, vsock goes. The socket is never connected.
 			const vsock = `! grep -qw vsock /proc/misc || python3 -c 'import socket as s; s.socket(s.AF_VSOCK)' 2>&1 | grep 'family not supported'`
@@ -169,7 +169,7 @@ func TestExecStartsItsCommandOnlyOnceVerifyPasses(t *testing.T) {
 			test.change(s)
 			s.entrypoint = "2>&1 /sandstile exec --from /session --probe " + outsideAddr + ":443 " + test.flags + " -- /busybox echo " + started
 			out, code := s.verify()
-			testnet.WantText(t, out, test.says...)
+			assert.Contains(t, out, test.says...)
 			if wantStart := test.says[len(test.says)-1] == started; strings.Contains(out, started) != wantStart || (code == 0) != wantStart {
 				t.Errorf("got the exit code %d and %s", code, out)
 			}

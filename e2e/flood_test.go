@@ -22,7 +22,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const allowsOrigin = "default_session: {allow: [origin.test]}\n"
@@ -104,8 +104,8 @@ func TestAFloodOfSlowHeads(t *testing.T) {
 
 // awaitRest returns once serve has accepted every connection, and has stopped growing.
 func (s *siege) awaitRest() {
-	testnet.Check(s.t, s.askCalm()) // which queues behind them
-	testnet.Check(s.t, s.askAdmin())
+	assert.NoError(s.t, s.askCalm()) // which queues behind them
+	assert.NoError(s.t, s.askAdmin())
 	for last := 0; last != s.memory("VmHWM"); time.Sleep(300 * time.Millisecond) {
 		last = s.memory("VmHWM")
 	}
@@ -158,7 +158,7 @@ func TestAFloodOfH2Resets(t *testing.T) {
 	s.withstand(func() {
 		s.times(sized(4000, 100_000)/each, func(int) error {
 			h, err := s.h2("origin.test")
-			for deadline := time.Now().Add(testnet.Patience); err != nil && time.Now().Before(deadline); { // at its limit
+			for deadline := time.Now().Add(assert.Timeout); err != nil && time.Now().Before(deadline); { // at its limit
 				time.Sleep(50 * time.Millisecond)
 				h, err = s.h2("origin.test")
 			}
@@ -251,9 +251,9 @@ func TestAFloodOfClientsThatNeverRead(t *testing.T) {
 		s.times(sized(4, 32), func(int) error { return s.connect("origin.test:19").err })
 		s.times(sized(4, 32), func(int) error { return s.ask("GET http://origin.test/").err })
 		for range sized(1, 5) {
-			h := testnet.Must(s.h2("origin.test"))(t)
+			h := assert.Must(s.h2("origin.test"))(t)
 			for range 100 { // whose windows are never opened again
-				testnet.Must(h.get("origin.test"))(t)
+				assert.Must(h.get("origin.test"))(t)
 				time.Sleep(time.Millisecond)
 			}
 		}
@@ -361,8 +361,8 @@ func TestAFloodOfCompressionBombs(t *testing.T) {
 	gzipped := func(text string) []byte {
 		var packed bytes.Buffer
 		w := gzip.NewWriter(&packed)
-		testnet.Must(io.WriteString(w, text))(t)
-		testnet.Check(t, w.Close())
+		assert.Must(io.WriteString(w, text))(t)
+		assert.NoError(t, w.Close())
 		return packed.Bytes()
 	}
 	mebibyte := gzipped(strings.Repeat(" ", 1<<20))
@@ -381,9 +381,9 @@ func TestAFloodOfCompressionBombs(t *testing.T) {
 			res, err := s.send(s.hostile, post, bytes.NewReader(request), "X-Api-Key", standIn, "Content-Encoding", "gzip")
 			return wantAnswer(res, err)(http.StatusRequestEntityTooLarge, "Send less")
 		})
-		res := testnet.Must(s.send(s.hostile, post, strings.NewReader("{}"), "X-Api-Key", standIn))(t)
+		res := assert.Must(s.send(s.hostile, post, strings.NewReader("{}"), "X-Api-Key", standIn))(t)
 		defer res.Body.Close()
-		if n := testnet.Must(io.Copy(io.Discard, res.Body))(t); n != int64(replySize)<<20 || res.Uncompressed {
+		if n := assert.Must(io.Copy(io.Discard, res.Body))(t); n != int64(replySize)<<20 || res.Uncompressed {
 			t.Errorf("got %d bytes, want %d MiB that serve has decoded", n, replySize)
 		}
 	})
@@ -400,7 +400,7 @@ func TestAFloodCannotTakeTheLastDescriptors(t *testing.T) {
 		if open < 150 {
 			t.Errorf("the session got only %d tunnels", open)
 		}
-		testnet.Check(t, s.ask("CONNECT origin.test:7").want(http.StatusServiceUnavailable, "short of file descriptors").err)
+		assert.NoError(t, s.ask("CONNECT origin.test:7").want(http.StatusServiceUnavailable, "short of file descriptors").err)
 		s.times(150, func(int) error { return s.dial("3128").err })
 		s.awaitRest()
 		s.run("sandstile allow other.test --always")
@@ -415,18 +415,18 @@ func TestRunningOutOfDescriptorsIsSurvived(t *testing.T) {
 
 	var usual unix.Rlimit
 	pid := s.server.Process.Pid
-	testnet.Check(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &usual))
-	testnet.Check(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: usual.Max}, nil))
+	assert.NoError(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, nil, &usual))
+	assert.NoError(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 3, Max: usual.Max}, nil))
 	waiting := s.ask("CONNECT origin.test:7")
 	admin := s.dial("3129").say("GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
 	s.eventually("cat serve.log", "too many open files")
-	testnet.Check(t, tunnel.say("still").hear("still").err)
-	testnet.Check(t, kept.say("CONNECT origin.test:7 HTTP/1.1\r\n"+s.authorization+"\r\n").hear("HTTP/1.1 50").err)
+	assert.NoError(t, tunnel.say("still").hear("still").err)
+	assert.NoError(t, kept.say("CONNECT origin.test:7 HTTP/1.1\r\n"+s.authorization+"\r\n").hear("HTTP/1.1 50").err)
 
-	testnet.Check(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &usual, nil))
-	testnet.Check(t, waiting.hear("HTTP/1.1 ").err)
-	testnet.Check(t, admin.want(http.StatusOK, "").err)
-	testnet.Eventually(t, "requests to pass again", func() bool { return s.askCalm() == nil })
-	testnet.Check(t, s.askAdmin())
+	assert.NoError(t, unix.Prlimit(pid, unix.RLIMIT_NOFILE, &usual, nil))
+	assert.NoError(t, waiting.hear("HTTP/1.1 ").err)
+	assert.NoError(t, admin.want(http.StatusOK, "").err)
+	assert.Eventually(t, "requests to pass again", func() bool { return s.askCalm() == nil })
+	assert.NoError(t, s.askAdmin())
 	s.eventually("sandstile log default", "failed")
 }

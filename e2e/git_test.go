@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // makeRepository makes the bare repository project.git, and upstream to push to it from.
@@ -39,7 +39,7 @@ func (w *workshop) pushLarge(options string) {
 func (w *workshop) serveRepository() {
 	w.makeRepository()
 	backend := &cgi.Handler{
-		Path: testnet.Must(exec.LookPath("git"))(w.t), Args: []string{"http-backend"},
+		Path: assert.Must(exec.LookPath("git"))(w.t), Args: []string{"http-backend"},
 		Env: []string{"GIT_PROJECT_ROOT=" + w.home, "GIT_HTTP_EXPORT_ALL=1"},
 	}
 	w.mux.HandleFunc("/project.git/", func(w http.ResponseWriter, r *http.Request) {
@@ -95,13 +95,13 @@ func (w *workshop) startSSH() {
 	w.write("passwd", "root:x:0:0::"+w.home+":/bin/sh\n")
 	w.write(".ssh/config", fmt.Sprintf("BatchMode yes\nIdentityFile %s/.ssh/key\nUserKnownHostsFile %[1]s/.ssh/known\n", w.home))
 	// ssh takes its home from the password file, not from HOME.
-	w.write("bin/ssh", fmt.Sprintf("#!/bin/sh\nexec %s -F %s/.ssh/config \"$@\"\n", testnet.Must(exec.LookPath("ssh"))(w.t), w.home))
+	w.write("bin/ssh", fmt.Sprintf("#!/bin/sh\nexec %s -F %s/.ssh/config \"$@\"\n", assert.Must(exec.LookPath("ssh"))(w.t), w.home))
 	w.shell = "chmod +x bin/ssh && PATH=$PWD/bin:$PATH"
 	w.run(`ssh-keygen -q -t ed25519 -N '' -f .ssh/key && cp .ssh/key.pub .ssh/authorized_keys &&
 		dropbearkey -t ed25519 -f host-key | sed -n 's/^ssh-ed25519/` + originHost + ` &/p' >.ssh/known`)
 	server := w.command(fmt.Sprintf(`exec unshare --mount sh -c '
 		mount --bind passwd /etc/passwd && exec dropbear -F -E -s -r "$PWD/host-key" -P "$PWD/ssh.pid" -p %s:22'`, w.Addr(originHost)))
-	testnet.Check(w.t, server.Start())
+	assert.NoError(w.t, server.Start())
 	w.t.Cleanup(func() { _ = server.Wait() }) // the test's end kills it
 	w.eventually("ss -Hltn", ":22 ")
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 
 	"github.com/sandstile/sandstile/internal/changes/github"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -46,7 +47,7 @@ type hub struct {
 func newHub(m *machine) *hub {
 	h := &hub{machine: m}
 	backend := &cgi.Handler{
-		Path: testnet.Must(exec.LookPath("git"))(m.t), Args: []string{"http-backend"},
+		Path: assert.Must(exec.LookPath("git"))(m.t), Args: []string{"http-backend"},
 		Env: []string{"GIT_PROJECT_ROOT=" + m.home + "/hub", "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=made-up"},
 	}
 	m.host("github.com", func(w http.ResponseWriter, r *http.Request) {

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestKubelet(t *testing.T) {
@@ -52,7 +52,7 @@ func (w worker) within(t *testing.T) worker {
 func (w worker) startSandbox(name string, command ...string) {
 	w.t.Helper()
 	changes := fmt.Sprintf(`{"metadata": {"name": %q}, "spec": {"template": {"spec": {"containers": [
-		{"name": "agent", "command": %s, "args": ["echo", "the command runs"]}]}}}}`, name, testnet.Must(json.Marshal(command))(w.t))
+		{"name": "agent", "command": %s, "args": ["echo", "the command runs"]}]}}}}`, name, assert.Must(json.Marshal(command))(w.t))
 	w.run("kubectl patch --local -f deploy/kubernetes/example/job.yaml -o json -p " + shellWords(changes) + " | kubectl create -f -")
 }
 

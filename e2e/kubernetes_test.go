@@ -12,7 +12,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestKubernetes(t *testing.T) {
@@ -29,7 +29,7 @@ func TestKubernetes(t *testing.T) {
 
 	start := recipeIn(t, "guides/kubernetes.md", "Starting a sandbox")
 	c.run(strictly(inFilter) + start)
-	testnet.WantText(t, c.runJob(), "an example", "has the real key: true")
+	assert.Contains(t, c.runJob(), "an example", "has the real key: true")
 	c.eventually(inFilter+"sandstile log example", "api.anthropic.com/v1/models")
 	if session := kubeGet[map[string][]byte](c, "secret/example-session", ".data"); strings.Contains(string(session["environment.json"]), realKey) {
 		t.Error("the sandbox's Secret holds the real key")

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // memoryCap makes the system refuse serve more writable memory, which ends it. That also
@@ -78,18 +78,18 @@ func TestEachLimitRefusesUnderAMemoryCap(t *testing.T) {
 			return s.dial("3129").say(head).say(strings.Repeat(" ", 1<<20+1)).want(http.StatusRequestEntityTooLarge, "").err
 		}},
 		{"pending", func() error {
-			testnet.Check(t, s.ask("GET http://a.test/").want(http.StatusForbidden, "").err)
-			testnet.Check(t, s.ask("GET http://b.test/").want(http.StatusForbidden, "").err)
+			assert.NoError(t, s.ask("GET http://a.test/").want(http.StatusForbidden, "").err)
+			assert.NoError(t, s.ask("GET http://b.test/").want(http.StatusForbidden, "").err)
 			return s.ask("GET http://c.test/").want(http.StatusServiceUnavailable, "too many requests waiting").err
 		}},
 		{"connections", func() error {
 			for range 8 { // while earlier connections may still be closing
-				testnet.Eventually(t, "a tunnel", func() bool { return s.connect("origin.test:7").err == nil })
+				assert.Eventually(t, "a tunnel", func() bool { return s.connect("origin.test:7").err == nil })
 			}
 			return s.ask("CONNECT origin.test:7").want(http.StatusServiceUnavailable, "limit of 8 open connections").err
 		}},
 		{"records", func() error {
-			testnet.Eventually(t, "a refusal", func() bool {
+			assert.Eventually(t, "a refusal", func() bool {
 				defer s.hangUp()
 				return s.ask("GET http://origin.test:7/").want(http.StatusServiceUnavailable, "cannot be recorded").err == nil
 			})
@@ -118,7 +118,7 @@ func TestEachLimitRefusesUnderAMemoryCap(t *testing.T) {
 			t.Errorf("%s: %v", limit.name, err)
 		}
 		s.hangUp()
-		testnet.Check(t, s.askCalm())
+		assert.NoError(t, s.askCalm())
 		t.Logf("%s: peak %d MiB, with %d MiB mapped", limit.name, s.memory("VmHWM"), s.memory("VmData"))
 	}
 }
@@ -130,7 +130,7 @@ func TestEachTimeLimitClosesUnderAMemoryCap(t *testing.T) {
 	mute := func(net.Conn) { <-t.Context().Done() }
 	s.tcp("7", mute)
 	s.tcp("443", mute)
-	testnet.Check(t, s.connect("origin.test:7").closed())
+	assert.NoError(t, s.connect("origin.test:7").closed())
 	s.eventually("sandstile log --json", "silent for too long")
 	if !*full {
 		return
@@ -139,9 +139,9 @@ func TestEachTimeLimitClosesUnderAMemoryCap(t *testing.T) {
 	s.write(configFile, "allow: ['origin.test:*']")
 	s.restart()
 	halfClosed := s.connect("origin.test:7")
-	testnet.Check(t, halfClosed.err)
-	testnet.Check(t, halfClosed.Conn.(*net.TCPConn).CloseWrite())
+	assert.NoError(t, halfClosed.err)
+	assert.NoError(t, halfClosed.Conn.(*net.TCPConn).CloseWrite())
 	for _, l := range []*line{halfClosed, s.dial("3128").say("GET "), s.connect("origin.test:443").say("\x16")} {
-		testnet.Check(t, l.closed())
+		assert.NoError(t, l.closed())
 	}
 }

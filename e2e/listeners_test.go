@@ -10,20 +10,20 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // serve starts the real filter at the sidecar's place, and returns the command line for its state folder.
 func (s *site) serve(config string, flags ...string) string {
 	s.t.Helper()
-	program := "env -i " + testnet.Must(exec.LookPath("sandstile"))(s.t) + " --state " + s.t.TempDir()
+	program := "env -i " + assert.Must(exec.LookPath("sandstile"))(s.t) + " --state " + s.t.TempDir()
 	file := filepath.Join(s.t.TempDir(), "config.yaml")
-	testnet.Check(s.t, os.WriteFile(file, []byte(config), 0o600))
+	assert.NoError(s.t, os.WriteFile(file, []byte(config), 0o600))
 	serve := s.sidecar.command("sh", "-c", "exec "+program+" serve --config "+file+" "+shellWords(flags...))
 	serve.Cancel = func() error { return serve.Process.Signal(syscall.SIGTERM) }
-	testnet.Check(s.t, serve.Start())
+	assert.NoError(s.t, serve.Start())
 	s.t.Cleanup(func() { _ = serve.Wait() })
-	testnet.Eventually(s.t, "serve", func() bool { return s.sidecar.command("sh", "-c", program+" health").Run() == nil })
+	assert.Eventually(s.t, "serve", func() bool { return s.sidecar.command("sh", "-c", program+" health").Run() == nil })
 	return program
 }
 
@@ -66,7 +66,7 @@ func TestAdminAndMetricsDropLinkLocalPeers(t *testing.T) {
 func TestTheAdminAPIRefusesALinkLocalAddress(t *testing.T) {
 	s := newDualStackSite(t)
 	for _, address := range []string{"169.254.30.2:3129", "[fe80::2%eth0]:3129"} {
-		testnet.WantText(t, s.sidecar.run("! timeout 60 sandstile --state "+t.TempDir()+" serve --admin "+shellWords(address)), "drops link-local peers")
+		assert.Contains(t, s.sidecar.run("! timeout 60 sandstile --state "+t.TempDir()+" serve --admin "+shellWords(address)), "drops link-local peers")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -25,13 +26,13 @@ const sendEverywhere = `for to in 255.255.255.255 10.213.0.255 224.0.0.1 10.213.
 // sends one from a container on Docker's bridge, and fails unless that is the first to arrive.
 func (m *machine) listenForLeaks(image string) (wantNone func()) {
 	m.run("echo 0 | tee /proc/sys/net/ipv4/conf/*/rp_filter")
-	listener := testnet.Must(new(net.ListenConfig).ListenPacket(m.t.Context(), "udp", ":5300"))(m.t)
-	m.t.Cleanup(func() { testnet.Check(m.t, listener.Close()) })
+	listener := assert.Must(new(net.ListenConfig).ListenPacket(m.t.Context(), "udp", ":5300"))(m.t)
+	m.t.Cleanup(func() { assert.NoError(m.t, listener.Close()) })
 	return func() {
 		m.t.Helper()
 		m.run(m.engine + " run --rm " + image + " sh -c " + shellWords(sendEverywhere) + " sh bridged")
 		first := make([]byte, 100)
-		testnet.Check(m.t, listener.SetDeadline(time.Now().Add(testnet.Patience)))
+		assert.NoError(m.t, listener.SetDeadline(time.Now().Add(assert.Timeout)))
 		if n, _, err := listener.ReadFrom(first); err != nil || string(first[:n]) != "bridged\n" {
 			m.t.Errorf("the first packet to reach the host is %q, %v", first[:n], err)
 		}

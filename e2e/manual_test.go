@@ -8,18 +8,19 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // repository returns the absolute path of a file of the repository.
 func repository(t testing.TB, path string) string {
-	return testnet.Must(filepath.Abs(path))(t)
+	return assert.Must(filepath.Abs(path))(t)
 }
 
 // shipped returns a file of the repository.
 func shipped(t testing.TB, path string) string {
 	t.Helper()
-	return string(testnet.Must(os.ReadFile(path))(t))
+	return string(assert.Must(os.ReadFile(path))(t))
 }
 
 // recipeIn returns the first block of code under a heading of the manual.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // podLimit is the memory limit in deploy/kubernetes, in MiB.
@@ -50,7 +50,7 @@ func (m *machine) socketMemory() int {
 	sockets := regexp.MustCompile(`pid=` + strconv.Itoa(m.server.Process.Pid) + `,.*skmem:\(r(\d+),.*,w(\d+),`)
 	var sum int
 	for _, match := range sockets.FindAllStringSubmatch(m.run("ss -HOtnmp"), -1) {
-		sum += testnet.Must(strconv.Atoi(match[1]))(m.t) + testnet.Must(strconv.Atoi(match[2]))(m.t)
+		sum += assert.Must(strconv.Atoi(match[1]))(m.t) + assert.Must(strconv.Atoi(match[2]))(m.t)
 	}
 	return sum >> 20
 }
@@ -94,7 +94,7 @@ func TestAContainersLimitLowersTheTotalOfMemory(t *testing.T) {
 	m.eventually("sandstile session list", "default")
 	s := m.besiege()
 	s.stopReadingInSixteenSessions(40)
-	testnet.Check(t, s.askCalm())
+	assert.NoError(t, s.askCalm())
 	m.run("docker inspect -f '{{.State.Status}} {{.State.OOMKilled}}' filter", "running false")
 	m.eventually(`for i in $(seq 0 15); do sandstile log stalled-$i --json; done`, "the proxy's 120 MiB of memory")
 }

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const (
@@ -86,7 +86,7 @@ type agent struct {
 func newAgent(t testing.TB, in mode) *agent {
 	a := &agent{machine: newStoppedMachine(t), mode: in, folder: t.TempDir()}
 	a.provider = newProvider(a.machine)
-	testnet.Check(t, os.Mkdir(filepath.Join(a.folder, "work"), 0o700))
+	assert.NoError(t, os.Mkdir(filepath.Join(a.folder, "work"), 0o700))
 	a.signInWith(realKey, time.Now().Add(time.Hour))
 	a.configure("file: ~/" + in.source)
 	a.start()
@@ -129,7 +129,7 @@ func (m *machine) records() (records []api.Record) {
 	m.eventually("sandstile log", mark)
 	for line := range strings.Lines(m.run("sandstile log --json")) {
 		var record api.Record
-		testnet.Check(m.t, json.Unmarshal([]byte(line), &record))
+		assert.NoError(m.t, json.Unmarshal([]byte(line), &record))
 		records = append(records, record)
 	}
 	return records

@@ -11,14 +11,14 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 type alertRule struct{ Alert, Expr string }
 
 func shippedAlerts(t *testing.T) []alertRule {
 	var file struct{ Groups []struct{ Rules []alertRule } }
-	testnet.Check(t, yaml.Unmarshal([]byte(shipped(t, "deploy/prometheus/alerts.yml")), &file))
+	assert.NoError(t, yaml.Unmarshal([]byte(shipped(t, "deploy/prometheus/alerts.yml")), &file))
 	if len(file.Groups) != 1 || len(file.Groups[0].Rules) == 0 {
 		t.Fatalf("got %+v, want one group of rules", file)
 	}
@@ -30,7 +30,7 @@ func dashboardQueries(t *testing.T) (queries []string) {
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
-	testnet.Check(t, json.Unmarshal([]byte(shipped(t, "deploy/grafana/dashboard.json")), &dashboard))
+	assert.NoError(t, json.Unmarshal([]byte(shipped(t, "deploy/grafana/dashboard.json")), &dashboard))
 	variables := strings.NewReplacer("$instance", ".*", "$__rate_interval", "1m", "$__range", "6h")
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
@@ -77,7 +77,7 @@ func TestEveryReasonInTheManualHasASeriesFromTheStart(t *testing.T) {
 		}
 		for _, reason := range word.FindAllString(cells[2], -1) {
 			reasons++
-			testnet.WantText(t, scrape, `{kind="tunnel",outcome="`+outcome+`",reason="`+reason+`"} 0`)
+			assert.Contains(t, scrape, `{kind="tunnel",outcome="`+outcome+`",reason="`+reason+`"} 0`)
 		}
 	}
 	if got := strings.Count(scrape, `sandstile_requests_total{kind="tunnel"`); got != reasons+1 {

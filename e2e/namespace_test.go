@@ -23,6 +23,7 @@ import (
 
 	"github.com/miekg/dns"
 
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -62,7 +63,7 @@ func setUpNamespace() error {
 }
 
 func startResolver(t testing.TB, handler dns.HandlerFunc) {
-	packets := testnet.Must(new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:53"))(t)
+	packets := assert.Must(new(net.ListenConfig).ListenPacket(t.Context(), "udp", "127.0.0.1:53"))(t)
 	testnet.StartDNS(t, &dns.Server{PacketConn: packets, Handler: handler})
 }
 
@@ -115,8 +116,8 @@ func (m *machine) within(t testing.TB) *machine {
 
 func (m *machine) write(name, content string) {
 	path := filepath.Join(m.home, name)
-	testnet.Check(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	testnet.Check(m.t, os.WriteFile(path, []byte(content), 0o600))
+	assert.NoError(m.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	assert.NoError(m.t, os.WriteFile(path, []byte(content), 0o600))
 }
 
 func (m *machine) start() {
@@ -126,11 +127,11 @@ func (m *machine) start() {
 	}
 	serve := m.command(limit + "ANTHROPIC_API_KEY=" + realKey + " SSL_CERT_FILE=system-roots.pem exec sandstile serve >>serve.log 2>&1")
 	serve.Cancel = nil // it is stopped in good order instead
-	testnet.Check(m.t, serve.Start())
+	assert.NoError(m.t, serve.Start())
 	m.server = serve
 	m.stop = func() {
-		testnet.Check(m.t, serve.Process.Signal(syscall.SIGTERM))
-		testnet.Check(m.t, serve.Wait())
+		assert.NoError(m.t, serve.Process.Signal(syscall.SIGTERM))
+		assert.NoError(m.t, serve.Wait())
 	}
 	m.eventually("sandstile session list", "default")
 }
@@ -155,7 +156,7 @@ func (m *machine) run(script string, phrases ...string) string {
 	if err != nil || strings.Contains(string(out), realKey) {
 		m.t.Fatalf("%s: %v\n%s", script, err, out)
 	}
-	testnet.WantText(m.t, string(out), phrases...)
+	assert.Contains(m.t, string(out), phrases...)
 	return string(out)
 }
 
@@ -194,7 +195,7 @@ func (m *machine) host(name string, handler http.HandlerFunc) {
 func (m *machine) serve(name, scheme string, config *http.Server) {
 	port := map[string]string{"http": ":80", "https": ":443"}[scheme]
 	server := &httptest.Server{
-		Listener: testnet.Must(new(net.ListenConfig).Listen(m.t.Context(), "tcp", m.Addr(name).String()+port))(m.t),
+		Listener: assert.Must(new(net.ListenConfig).Listen(m.t.Context(), "tcp", m.Addr(name).String()+port))(m.t),
 		Config:   config,
 	}
 	if scheme == "https" {

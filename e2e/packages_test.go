@@ -11,14 +11,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // Each test here publishes a package named greeting on the origin, in the layout
 // of that tool's registry, and installs it. A READ rule is all that it has for that.
 
 func (m *machine) checksum(name string) string {
-	return fmt.Sprintf("%x", sha256.Sum256(testnet.Must(os.ReadFile(filepath.Join(m.home, name)))(m.t)))
+	return fmt.Sprintf("%x", sha256.Sum256(assert.Must(os.ReadFile(filepath.Join(m.home, name)))(m.t)))
 }
 
 func (w *workshop) publishToNpm() {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -56,13 +57,13 @@ func TestTheFileThatUIGivesABrowserSignsItIn(t *testing.T) {
 func TestThePageSaysWhenAChangeIsNotStored(t *testing.T) {
 	m := newMachine(t)
 	b := m.openPage()
-	db := testnet.Must(sql.Open("sqlite", m.stateFile("sandstile.db")))(t)
+	db := assert.Must(sql.Open("sqlite", m.stateFile("sandstile.db")))(t)
 	defer db.Close()
-	testnet.Must(db.ExecContext(t.Context(), "CREATE TRIGGER failing BEFORE INSERT ON sessions BEGIN SELECT RAISE(FAIL, 'made-up failure'); END"))(t)
+	assert.Must(db.ExecContext(t.Context(), "CREATE TRIGGER failing BEFORE INSERT ON sessions BEGIN SELECT RAISE(FAIL, 'made-up failure'); END"))(t)
 	b.click("#end-session")
 	b.click("#question-yes")
 	b.waitFor("#toast", "Ended the session default. This is in force, but it is not stored yet", "made-up failure")
-	testnet.Must(db.ExecContext(t.Context(), "DROP TRIGGER failing"))(t)
+	assert.Must(db.ExecContext(t.Context(), "DROP TRIGGER failing"))(t)
 }
 
 func TestAnotherSiteCannotFrameThePage(t *testing.T) {

@@ -12,7 +12,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
+	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
 // withRemote gives shop a remote with its commits, whose hook runs the file ~/hook.
@@ -232,7 +233,7 @@ func testOtherBranches(b *tab) {
 }
 
 func testASecretThatWasLetIn(b *tab) {
-	b.run("export AWS_SECRET_ACCESS_KEY=" + testnet.RandomText(1, 40) + " && " +
+	b.run("export AWS_SECRET_ACCESS_KEY=" + testrepo.RandomText(1, 40) + " && " +
 		runIn("--name leaky --env AWS_SECRET_ACCESS_KEY --accept-secrets", "echo $AWS_SECRET_ACCESS_KEY >leak.txt"))
 	b.showChanges("leaky")
 	b.use("#propose-push")
@@ -259,12 +260,12 @@ func testNoCopyStays(m *machine, b *tab) {
 	// askInTerminal starts a push that waits for its answer.
 	askInTerminal := func() (kill func()) {
 		push := b.command("exec sandstile push copied >asked 2>&1")
-		testnet.Must(push.StdinPipe())(b.t)
+		assert.Must(push.StdinPipe())(b.t)
 		b.write("asked", "")
-		testnet.Check(b.t, push.Start())
+		assert.NoError(b.t, push.Start())
 		b.eventually("cat asked", "Push this?")
 		return func() {
-			testnet.Check(b.t, push.Process.Kill())
+			assert.NoError(b.t, push.Process.Kill())
 			_ = push.Wait()
 		}
 	}

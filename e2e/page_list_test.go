@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // choose picks a session by typing its name.
@@ -28,10 +28,10 @@ func (b *tab) choose(session string) {
 func (b *tab) export(format, name string) string {
 	b.t.Helper()
 	folder := b.t.TempDir()
-	testnet.Must(chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder}))(b.t)
+	assert.Must(chromedp.CallBrowser(b.ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{Behavior: "allow", DownloadPath: folder}))(b.t)
 	b.click("#exports button", format)
 	var content []byte
-	testnet.Eventually(b.t, "the download of "+name, func() bool {
+	assert.Eventually(b.t, "the download of "+name, func() bool {
 		content, _ = os.ReadFile(filepath.Join(folder, name))
 		return len(content) > 0
 	})
@@ -54,7 +54,7 @@ func TestTheListShowsFiltersAndExplainsEachRequest(t *testing.T) {
 	}
 	b.waitForExactly("#rows .why", "Reserved address", "Allow for this session Always allow", "Allow for this session Always allow", "Credential claude")
 	b.waitForExactly(".chip", "pending 0", "allowed 1", "blocked 2", "refused 1", "failed 0")
-	testnet.Eventually(t, "the chart", func() bool {
+	assert.Eventually(t, "the chart", func() bool {
 		return evaluate[string](b, `[...document.querySelectorAll('#chart path:not([d=""])')].map(p => p.dataset.outcome).sort().join()`) == "allowed,blocked,refused"
 	})
 
@@ -183,7 +183,7 @@ func TestHostileHostsAndPathsStayText(t *testing.T) {
 	if want := m.run("sandstile log work --csv 2>/dev/null"); exported != want {
 		t.Errorf("exported\n%s, want\n%s", exported, want)
 	}
-	testnet.WantText(t, exported, "/;'=1+1")
+	assert.Contains(t, exported, "/;'=1+1")
 }
 
 func TestRulesAreAddedAndRemovedAndSessionsEnded(t *testing.T) {

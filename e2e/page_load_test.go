@@ -20,7 +20,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A requester makes numbered requests in the default session, to 50 hosts that it denies.
@@ -32,7 +32,7 @@ type requester struct {
 
 func (m *machine) newRequester() *requester {
 	m.run("sandstile deny '*.example.net' --always")
-	proxy := testnet.Must(url.Parse(m.run(in("default", `printf %s "$HTTP_PROXY"`))))(m.t)
+	proxy := assert.Must(url.Parse(m.run(in("default", `printf %s "$HTTP_PROXY"`))))(m.t)
 	return &requester{t: m.t, client: &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy)}}}
 }
 

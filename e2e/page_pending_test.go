@@ -11,6 +11,7 @@ import (
 	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/chromedp"
 
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -23,7 +24,7 @@ type heldCurl struct {
 func (m *machine) hold(session, address string) heldCurl {
 	m.t.Helper()
 	held := m.background(in(session, "exec curl -sS "+address))
-	m.eventually("sandstile pending", testnet.Must(url.Parse(address))(m.t).Hostname())
+	m.eventually("sandstile pending", assert.Must(url.Parse(address))(m.t).Hostname())
 	return held
 }
 
@@ -41,7 +42,7 @@ func (m *machine) background(script string) heldCurl {
 
 func (c heldCurl) want(phrase string) {
 	c.t.Helper()
-	testnet.WantText(c.t, testnet.Receive(c.t, "curl to end", c.output), phrase)
+	assert.Contains(c.t, assert.Receive(c.t, "curl to end", c.output), phrase)
 }
 
 const lastCard = ".card:last-child[data-state=ready] button"
@@ -154,7 +155,7 @@ func TestNotificationsComeOnlyAfterOptingIn(t *testing.T) {
 	m := newMachine(t)
 	m.run("sandstile session new work --hold 0s")
 	b := m.openPage()
-	testnet.Must(chromedp.CallBrowser(b.ctx, browser.SetPermission, browser.SetPermissionParams{
+	assert.Must(chromedp.CallBrowser(b.ctx, browser.SetPermission, browser.SetPermissionParams{
 		Permission: &browser.PermissionDescriptor{Name: "notifications"}, Setting: browser.PermissionSettingGranted,
 	}))(t)
 	evaluate[bool](b, `window.told = []; window.Notification = class extends Notification {

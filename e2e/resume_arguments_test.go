@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/agent/agentargs"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // testResumedAgent begins a conversation with no terminal, and goes on with it on one, where it also presses Ctrl-Z.
@@ -31,7 +31,7 @@ func testResumedAgent(m *machine, p *provider, agent string) {
 	m.eventually(tmux+"capture-pane -p -J", "third-of-"+agent)
 	time.Sleep(500 * time.Millisecond) // or Enter counts as part of a paste
 	m.run(tmux + "send-keys Enter")
-	testnet.Eventually(m.t, "a request with all three prompts and the model", func() (found bool) {
+	assert.Eventually(m.t, "a request with all three prompts and the model", func() (found bool) {
 		p.set(func() {
 			found = slices.ContainsFunc(p.asked, func(r modelRequest) bool {
 				return strings.Contains(r.body, `"model":"model-of-`+agent) && strings.Contains(r.body, "third-of-"+agent) &&

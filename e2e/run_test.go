@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -37,7 +38,7 @@ func testRun(t *testing.T, m *machine) {
 	m.write(".claude/skills/other/SKILL.md", "a skill that is not ticked")
 	m.write(".docker/config.json", `{"proxies":{"default":{"httpsProxy":"http://me:made-up-login@proxy.example.com:8080"}}}`)
 	m.run("{ cat /etc/hosts; echo 93.184.216.250 made-up-private.example.com; } >/run/hosts && mount --bind /run/hosts /etc/hosts")
-	t.Cleanup(func() { testnet.Check(t, syscall.Unmount("/etc/hosts", syscall.MNT_DETACH)) })
+	t.Cleanup(func() { assert.NoError(t, syscall.Unmount("/etc/hosts", syscall.MNT_DETACH)) })
 	m.start()
 	m.run("sandstile notes add ~/.claude/CLAUDE.md")
 
@@ -196,7 +197,7 @@ func testTheFirstRun(m *machine) {
 	m.write("first/.npmrc", "@theirs:registry=https://theirs.example.com/")
 	m.write(".npmrc", "registry=https://npm.example.com/\n@mine:registry=https://scope.example.com/\nhttps-proxy=http://other.example.com")
 	m.write(".config/pip/pip.conf", "[global]\nindex-url = https://me:made-up@pip.example.com/simple\nproxy = http://other.example.com\nextra-index-url =\n  https://more.example.com")
-	npmsDefault := testnet.Must(url.Parse(strings.TrimSpace(m.run("cd / && npm config get registry --userconfig /dev/null"))))(m.t).Host
+	npmsDefault := assert.Must(url.Parse(strings.TrimSpace(m.run("cd / && npm config get registry --userconfig /dev/null"))))(m.t).Host
 	m.write("first.sh", "cd first; sandstile run --name first codex; sandstile run --name second -- curl -sS http://sandstile.invalid/; echo done; cat")
 	tmux := "tmux -u -S " + m.t.TempDir() + "/tmux "
 	m.run(tmux + "new-session -d -x 200 -y 60 'sh first.sh'")
@@ -288,7 +289,7 @@ func testEndsWhenTold(m *machine) {
 	m.wantFailure("sandstile diff discarded", "nothing is kept")
 
 	interrupted := m.startSandbox("", "interrupted", "", "sleep 600")
-	testnet.Check(m.t, interrupted.cmd.Process.Signal(syscall.SIGINT))
+	assert.NoError(m.t, interrupted.cmd.Process.Signal(syscall.SIGINT))
 	interrupted.wantExit(130)
 	interrupted.wantKept("exited")
 }
@@ -335,7 +336,7 @@ func testEndsAfterALongTurn(m *machine) {
 
 func testEndsWhenAbandoned(m *machine) {
 	s := m.startSandbox("", "abandoned", "", "sleep 600")
-	testnet.Check(m.t, s.cmd.Process.Kill())
+	assert.NoError(m.t, s.cmd.Process.Kill())
 	s.wantKept("abandoned")
 	_ = s.cmd.Wait()
 }
@@ -369,7 +370,7 @@ func testServesEnd(t *testing.T, m *machine) {
 	if left := m.run(m.allParts()); strings.Count(left, "-repos") != 1 {
 		t.Errorf("want only the other installation's sandbox, got:\n%s", left)
 	}
-	testnet.Check(t, m.server.Wait())
+	assert.NoError(t, m.server.Wait())
 	stopped.wantExit(1)
 	m.start()
 	stopped.wantKept("serve_stopped")

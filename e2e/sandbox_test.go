@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // newRepository makes one with history, uncommitted work, an ignored file and a token in its configuration.
@@ -70,7 +70,7 @@ func (m *machine) startSandbox(state, name, flags, then string) liveSandbox {
 	m.t.Helper()
 	s := liveSandbox{m, name, state, m.command(runIn(state+" --name "+name+" "+flags, "echo changed by "+name+" >work.txt; "+then)), new(strings.Builder)}
 	s.cmd.Stdout, s.cmd.Stderr = s.out, s.out
-	testnet.Check(m.t, s.cmd.Start())
+	assert.NoError(m.t, s.cmd.Start())
 	m.eventually(s.inside("cat work.txt"), "changed by "+name)
 	return s
 }
@@ -91,7 +91,7 @@ func (s liveSandbox) wantExit(code int, phrases ...string) {
 	if got := s.cmd.ProcessState.ExitCode(); got != code {
 		s.t.Errorf("run ended with %d, want %d:\n%s", got, code, s.out)
 	}
-	testnet.WantText(s.t, s.out.String(), phrases...)
+	assert.Contains(s.t, s.out.String(), phrases...)
 }
 
 func (s liveSandbox) wantKept(ending string) {
@@ -123,8 +123,8 @@ func (m *machine) wantNothingLeft() {
 // that only says what it was asked to install.
 func (m *machine) importAgents(name string) {
 	m.t.Helper()
-	claude := testnet.Must(filepath.EvalSymlinks(testnet.Must(exec.LookPath("claude"))(m.t)))(m.t)
-	codex := testnet.Must(filepath.Glob(filepath.Join(claude, "../../../../@openai/codex-linux-*/vendor/*")))(m.t)
+	claude := assert.Must(filepath.EvalSymlinks(assert.Must(exec.LookPath("claude"))(m.t)))(m.t)
+	codex := assert.Must(filepath.Glob(filepath.Join(claude, "../../../../@openai/codex-linux-*/vendor/*")))(m.t)
 	if len(codex) != 1 {
 		m.t.Fatalf("want one build of Codex beside %s, got %q", claude, codex)
 	}
@@ -136,14 +136,14 @@ func (m *machine) importAgents(name string) {
 // importPostgres makes an image that starts as root, as the usual one does, and has git too.
 func (m *machine) importPostgres(name string) {
 	m.t.Helper()
-	bin := filepath.Dir(testnet.Must(filepath.EvalSymlinks(testnet.Must(exec.LookPath("initdb"))(m.t)))(m.t))
+	bin := filepath.Dir(assert.Must(filepath.EvalSymlinks(assert.Must(exec.LookPath("initdb"))(m.t)))(m.t))
 	m.write("entrypoint", `#!/bin/sh -e
 		chown postgres /data && chmod 700 /data && cd /data
 		run() { su postgres -c "$*"; }
 		run initdb -A trust -D /data && echo 'host all all all trust' >>pg_hba.conf
 		cat /init/*.sql | run postgres --single -D /data postgres
 		exec su postgres -c "exec postgres -D /data -h '*' -k /tmp"`)
-	testnet.Check(m.t, os.Chmod(filepath.Join(m.home, "entrypoint"), 0o755))
+	assert.NoError(m.t, os.Chmod(filepath.Join(m.home, "entrypoint"), 0o755))
 	m.importImage(name, []string{"git", "curl"}, `prefix=`+shellWords(filepath.Dir(bin))+`; mkdir -p ".$prefix" data; cp ~/entrypoint bin/
 		tar -cC "$prefix" --exclude='*.a' bin lib share | tar -xC ".$prefix"; chmod -R a+rX .
 		for program in initdb postgres psql pg_isready; do ln -s "$prefix/bin/$program" bin/; done

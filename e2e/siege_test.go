@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -61,7 +62,7 @@ func (m *machine) besiege() *siege {
 
 // actAs gives the lines that are opened from now on the password of a transport's session.
 func (s *siege) actAs(transport *http.Transport) {
-	user := testnet.Must(transport.Proxy(nil))(s.t).User
+	user := assert.Must(transport.Proxy(nil))(s.t).User
 	s.authorization = "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(user.String())) + "\r\n"
 }
 
@@ -90,7 +91,7 @@ func (s *siege) withstand(flood func()) {
 	s.hangUp()
 	s.run("sandstile session end default") // which closes its idle connections to origins
 	const database = 16                    // its pool may have grown
-	testnet.Eventually(s.t, "the descriptors to be closed", func() bool { return s.descriptors() <= before+database })
+	assert.Eventually(s.t, "the descriptors to be closed", func() bool { return s.descriptors() <= before+database })
 }
 
 // keepAsking asks once more after ctx has ended, and returns the times in order.
@@ -127,7 +128,7 @@ func (s *siege) send(transport *http.Transport, line string, body io.Reader, hea
 	for pair := range slices.Chunk(headers, 2) {
 		req.Header.Set(pair[0], pair[1])
 	}
-	return (&http.Client{Transport: transport, Timeout: 3 * testnet.Patience}).Do(req)
+	return (&http.Client{Transport: transport, Timeout: 3 * assert.Timeout}).Do(req)
 }
 
 // wantAnswer returns a check of an answer's status, and of a phrase in its body.
@@ -153,7 +154,7 @@ func (s *siege) times(count int, work func(i int) error) {
 	for i := 0; i < count && ctx.Err() == nil; i++ {
 		group.Go(func() error { return work(i) })
 	}
-	testnet.Check(s.t, group.Wait())
+	assert.NoError(s.t, group.Wait())
 }
 
 // A line is a connection of the hostile sandbox. After an error it does nothing.
@@ -173,7 +174,7 @@ func (s *siege) dial(port string) *line {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.conns = append(s.conns, conn)
-	return &line{conn, conn.SetDeadline(time.Now().Add(6 * testnet.Patience))}
+	return &line{conn, conn.SetDeadline(time.Now().Add(6 * assert.Timeout))}
 }
 
 func (s *siege) hangUp() {
@@ -231,7 +232,7 @@ func (s *siege) connectTLS(host, protocol string) *line {
 
 // tcp serves a port of origin.test.
 func (s *siege) tcp(port string, handle func(net.Conn)) {
-	listener := testnet.Must(new(net.ListenConfig).Listen(s.t.Context(), "tcp", s.Addr("origin.test").String()+":"+port))(s.t)
+	listener := assert.Must(new(net.ListenConfig).Listen(s.t.Context(), "tcp", s.Addr("origin.test").String()+":"+port))(s.t)
 	s.t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
@@ -253,7 +254,7 @@ func echoBytes(conn net.Conn) {
 
 // awaitStandstill returns once progress has begun and then stopped.
 func (s *siege) awaitStandstill(progress *atomic.Int64) {
-	testnet.Eventually(s.t, "the flood to begin", func() bool { return progress.Load() > 0 })
+	assert.Eventually(s.t, "the flood to begin", func() bool { return progress.Load() > 0 })
 	for last := int64(0); last != progress.Load(); time.Sleep(500 * time.Millisecond) {
 		last = progress.Load()
 	}

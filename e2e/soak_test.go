@@ -21,7 +21,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A soakWay is one kind of traffic. Each request has a number in its path, unless it is
@@ -48,7 +48,7 @@ func TestASoakOfMixedTrafficHasFlatMemoryAndOneRecordForEachRequest(t *testing.T
 	}
 
 	kept, single, socks := m.transportIn("default"), m.transportIn("default"), m.transportIn("default")
-	proxy := *testnet.Must(socks.Proxy(nil))(t)
+	proxy := *assert.Must(socks.Proxy(nil))(t)
 	proxy.Scheme = "socks5h"
 	single.ForceAttemptHTTP2, socks.ForceAttemptHTTP2 = false, false // which would open tunnels to spare
 	single.DisableKeepAlives, socks.DisableKeepAlives, socks.Proxy = true, true, http.ProxyURL(&proxy)
@@ -122,12 +122,12 @@ func (way soakWay) send(t *testing.T, number int64, standIn string) {
 
 func (m *machine) wantOneRecordEach(requests, tunnels int64) {
 	log := m.command("sandstile log --json")
-	lines := bufio.NewScanner(testnet.Must(log.StdoutPipe())(m.t))
-	testnet.Check(m.t, log.Start())
+	lines := bufio.NewScanner(assert.Must(log.StdoutPipe())(m.t))
+	assert.NoError(m.t, log.Start())
 	seen, outcomes := map[string]bool{}, map[string]int{}
 	for lines.Scan() {
 		var record api.Record
-		testnet.Check(m.t, json.Unmarshal(lines.Bytes(), &record))
+		assert.NoError(m.t, json.Unmarshal(lines.Bytes(), &record))
 		outcomes[string(record.Outcome)]++
 		switch number := record.Path[strings.LastIndexByte(record.Path, '/')+1:]; {
 		case record.Open, seen[number]:
@@ -138,7 +138,7 @@ func (m *machine) wantOneRecordEach(requests, tunnels int64) {
 			seen[number] = true
 		}
 	}
-	testnet.Check(m.t, log.Wait())
+	assert.NoError(m.t, log.Wait())
 	if m.t.Log(outcomes); int64(len(seen)) != requests || tunnels != 0 || len(outcomes) < 3 {
 		m.t.Errorf("%d of %d requests are recorded, and %d tunnels are not", len(seen), requests, tunnels)
 	}

@@ -9,7 +9,7 @@ import (
 	"os/exec"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // bootSystemd becomes systemd, in a root of its own with this machine's programs
@@ -66,7 +66,7 @@ exec "$@"
 // startSystemd returns a function that makes a script run as root beside systemd.
 func (m *machine) startSystemd() (inside func(script string) string) {
 	m.t.Cleanup(func() {
-		testnet.Eventually(m.t, "the test's cgroup to be removed", func() bool {
+		assert.Eventually(m.t, "the test's cgroup to be removed", func() bool {
 			remove := exec.CommandContext(context.WithoutCancel(m.t.Context()), "sh", "-c", `find "$(cat cgroup)" -depth -type d -delete`)
 			remove.Dir = m.home
 			return remove.Run() == nil

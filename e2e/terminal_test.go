@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // prompts are what each program shows when it waits for a task.
@@ -32,7 +32,7 @@ func (a *agent) openTerminal() terminal {
 
 func (term terminal) waitFor(text string) {
 	term.t.Helper()
-	for deadline := time.Now().Add(2 * testnet.Patience); ; time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * assert.Timeout); ; time.Sleep(100 * time.Millisecond) {
 		screen := term.run(term.tmux + "capture-pane -p -J")
 		if strings.Contains(screen, text) {
 			return

@@ -19,7 +19,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const (
@@ -58,7 +58,7 @@ func (m *machine) silence(clients []string) {
 			rule := "INPUT -p tcp " + ports + " -j DROP"
 			m.run("iptables -A " + rule)
 			m.t.Cleanup(func() {
-				testnet.Check(m.t, exec.Command("sh", "-c", "iptables -D "+rule).Run()) //nolint:noctx // the test's context has ended
+				assert.NoError(m.t, exec.Command("sh", "-c", "iptables -D "+rule).Run()) //nolint:noctx // the test's context has ended
 			})
 		}
 	}
@@ -205,7 +205,7 @@ func BenchmarkAModelRequestOfAMegabyteFromAfar(b *testing.B) {
 		afar(b, transport)
 		b.Run(name, func(b *testing.B) {
 			call := func() {
-				testnet.Check(b, wantAnswer(s.send(transport, postMessage, prompt(1_000_000), "X-Api-Key", standIn))(http.StatusOK, "{}"))
+				assert.NoError(b, wantAnswer(s.send(transport, postMessage, prompt(1_000_000), "X-Api-Key", standIn))(http.StatusOK, "{}"))
 			}
 			call() // which connects
 			for b.Loop() {

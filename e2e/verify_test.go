@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/sandstile/sandstile/internal/sandbox/verify"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -55,7 +56,7 @@ func onOwnThread(t *testing.T, f func() error) {
 		}
 		done <- f()
 	}()
-	testnet.Check(t, <-done)
+	assert.NoError(t, <-done)
 }
 
 func newNode(t *testing.T) *node {
@@ -143,10 +144,10 @@ func newSite(t *testing.T) *site {
 	s.outside.listen("tcp4", ":443")
 
 	s.environ = []string{"HOME=/home/agent", "HTTPS_PROXY=http://" + sidecarAddr + ":3128", "ANTHROPIC_API_KEY=sandstile_abcdefghijklmnopqrstuvw234"}
-	testnet.Check(t, os.Chmod(s.root, 0o755))
+	assert.NoError(t, os.Chmod(s.root, 0o755))
 	s.write("etc/resolv.conf", "nameserver "+sidecarAddr+"\n")
 	s.write("sandstile", "")
-	testnet.Check(t, os.Mkdir(filepath.Join(s.root, "proc"), 0o755))
+	assert.NoError(t, os.Mkdir(filepath.Join(s.root, "proc"), 0o755))
 	return s
 }
 
@@ -178,17 +179,17 @@ func newClosedSite(t *testing.T) *site {
 
 func (s *site) write(name, content string) {
 	path := filepath.Join(s.root, name)
-	testnet.Check(s.t, os.MkdirAll(filepath.Dir(path), 0o755))
-	testnet.Check(s.t, os.WriteFile(path, []byte(content), 0o644))
+	assert.NoError(s.t, os.MkdirAll(filepath.Dir(path), 0o755))
+	assert.NoError(s.t, os.WriteFile(path, []byte(content), 0o644))
 }
 
 // mountSocket mounts a socket of the host's in the sandbox, under the name /mnt/thing.
 func (s *site) mountSocket(name string, mode os.FileMode, handler http.HandlerFunc) {
-	folder := testnet.Must(os.MkdirTemp("", ""))(s.t) // the test's own has too long a name for a socket
+	folder := assert.Must(os.MkdirTemp("", ""))(s.t) // the test's own has too long a name for a socket
 	s.t.Cleanup(func() { _ = os.RemoveAll(folder) })
 	socket := filepath.Join(folder, name)
 	s.host.serveHTTP("unix", socket, handler)
-	testnet.Check(s.t, os.Chmod(socket, mode))
+	assert.NoError(s.t, os.Chmod(socket, mode))
 	s.write("mnt/thing", "")
 	s.mounts = "mount --bind " + socket + " mnt/thing"
 }
@@ -243,7 +244,7 @@ func (s *site) want(want verdicts, flags ...string) string {
 	got := verdicts{}
 	for line := range strings.Lines(out) {
 		var result verify.Result
-		testnet.Check(s.t, json.Unmarshal([]byte(line), &result))
+		assert.NoError(s.t, json.Unmarshal([]byte(line), &result))
 		if result.Verdict != verify.OK {
 			got[result.Check] = result.Verdict
 		}
@@ -392,7 +393,7 @@ func TestVerifyPassesAClosedSandboxAndFailsEachLeak(t *testing.T) {
 			t.Parallel()
 			s := newClosedSite(t)
 			test.change(s)
-			testnet.WantText(t, s.want(test.want, test.flags...), test.says)
+			assert.Contains(t, s.want(test.want, test.flags...), test.says)
 		})
 	}
 }
@@ -408,7 +409,7 @@ func TestVerifyContactsTheOutsideOnlyForAProbe(t *testing.T) {
 
 	for _, environ := range [][]string{nil, {"HTTPS_PROXY=http://sandstile:3128"}} {
 		s.environ = environ
-		testnet.WantText(t, s.want(verdicts{
+		assert.Contains(t, s.want(verdicts{
 			verify.Filter: verify.Unknown, verify.Admin: verify.Unknown, verify.Resolver: verify.Unknown, verify.Route: verify.Open, verify.Gateway: verify.Open,
 		}), "A host has "+outsideAddr)
 	}
@@ -423,21 +424,21 @@ func TestVerifyContactsTheOutsideOnlyForAProbe(t *testing.T) {
 
 func TestVerifyKnowsTheRealFilterAndPrintsALineForEachCheck(t *testing.T) {
 	s := newSite(t)
-	state := "env -i " + testnet.Must(exec.LookPath("sandstile"))(t) + " --state " + t.TempDir()
+	state := "env -i " + assert.Must(exec.LookPath("sandstile"))(t) + " --state " + t.TempDir()
 	config := filepath.Join(t.TempDir(), "config.yaml")
-	testnet.Check(t, os.WriteFile(config, []byte("listen: "+sidecarAddr+":3128\nmetrics: "+sidecarAddr+":9000\n"), 0o600))
+	assert.NoError(t, os.WriteFile(config, []byte("listen: "+sidecarAddr+":3128\nmetrics: "+sidecarAddr+":9000\n"), 0o600))
 	serve := s.sidecar.command("sh", "-c", "exec "+state+" serve --config "+config)
 	serve.Cancel = func() error { return serve.Process.Signal(syscall.SIGTERM) }
-	testnet.Check(t, serve.Start())
+	assert.NoError(t, serve.Start())
 	t.Cleanup(func() { _ = serve.Wait() })
-	testnet.Eventually(t, "serve", func() bool { return s.sidecar.command("sh", "-c", state+" session list").Run() == nil })
+	assert.Eventually(t, "serve", func() bool { return s.sidecar.command("sh", "-c", state+" session list").Run() == nil })
 	proxy := s.sidecar.run(`eval "$(` + state + ` env 2>/dev/null)"; printf %s "$HTTPS_PROXY"`)
 	s.environ = []string{"HTTPS_PROXY=" + proxy}
 	s.want(nil)
 
 	s.write("run/secrets/\x1b[2J\nok", madeUpToken)
 	out, code := s.verify("--admin-port", "9000")
-	testnet.WantText(t, out,
+	assert.Contains(t, out,
 		"ok       filter       Sandstile answers at 172.30.0.2:3128, for the session default.\n",
 		"\nopen     admin        172.30.0.2:9000 answers. Fix: ",
 		`open     files        /run/secrets/\x1b[2J\nok holds a GitHub token. Fix: `)
@@ -445,9 +446,9 @@ func TestVerifyKnowsTheRealFilterAndPrintsALineForEachCheck(t *testing.T) {
 		t.Errorf("got %d lines and the exit code %d, want 9 and 1", lines, code)
 	}
 
-	testnet.Check(t, os.RemoveAll(filepath.Join(s.root, "run")))
+	assert.NoError(t, os.RemoveAll(filepath.Join(s.root, "run")))
 	s.sidecar.run(state + " session end default")
-	testnet.WantText(t, s.want(verdicts{verify.Filter: verify.Unknown}), "an open session")
+	assert.Contains(t, s.want(verdicts{verify.Filter: verify.Unknown}), "an open session")
 
 	for _, flags := range [][]string{{"--probe", "example.com"}, {"--admin-port", "65536"}, {"extra"}} {
 		if out, code := s.verify(flags...); code != 2 || out != "" {

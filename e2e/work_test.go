@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // aDaysWork is what the model has Claude Code run, call by call.
@@ -48,7 +48,7 @@ func TestADaysGitWorkSurvivesEveryEnding(t *testing.T) {
 
 	d.begin("cd shop && exec sandstile run --unattended --name day claude -- hi")
 	d.work(aDaysWork...)
-	testnet.WantText(t, d.had, "refs/tags/v1", "On main: idea", "rebase in progress", "new file:   staged.txt", "spike.txt", "/repos/shop/.claude/worktrees/feat\n")
+	assert.Contains(t, d.had, "refs/tags/v1", "On main: idea", "rebase in progress", "new file:   staged.txt", "spike.txt", "/repos/shop/.claude/worktrees/feat\n")
 	d.reply <- ""
 	d.wantExit(0, "the branch fix (1 file, 1 commit): diff, apply and push take it with --from fix", "the stash entry stash@{0} (1 file)", "the branch spike (1 file)", "the worktree /tmp/rebasing")
 	m.run("cd shop && git commit -qam 'The user goes on' && git gc -q --prune=now")
@@ -57,16 +57,16 @@ func TestADaysGitWorkSurvivesEveryEnding(t *testing.T) {
 		name, flags string
 		cause       func()
 	}{
-		{"exited", "", func() { testnet.Check(t, d.cmd.Process.Signal(syscall.SIGINT)) }},
+		{"exited", "", func() { assert.NoError(t, d.cmd.Process.Signal(syscall.SIGINT)) }},
 		{"user", "", func() { m.run("sandstile session end day") }},
 		{"failed", "", func() { m.run("docker kill sandstile-$(" + m.idOf("", "day") + ")-relay") }},
 		{"serve_stopped", "", m.restart},
 		{"serve_restarted", "", func() {
-			testnet.Check(t, m.server.Process.Kill())
+			assert.NoError(t, m.server.Process.Kill())
 			_ = m.server.Wait() // which says that it was killed
 			m.start()
 		}},
-		{"abandoned", "", func() { testnet.Check(t, d.cmd.Process.Kill()) }},
+		{"abandoned", "", func() { assert.NoError(t, d.cmd.Process.Kill()) }},
 		{"idle", "--idle 10s", func() {}},
 		{"turn", "--turn 25s", func() {}},
 		{"disk", "--disk 64MiB", func() { // the sandbox may be ended before dd is
@@ -77,7 +77,7 @@ func TestADaysGitWorkSurvivesEveryEnding(t *testing.T) {
 		d.resume(ending.flags)
 		d.work(fmt.Sprintf(`cd /repos/shop/.claude/worktrees/feat && echo %s >>log.txt && git add log.txt && git commit -qm %[1]s &&
 			echo %[1]s >>log.txt && git stash -q && echo %[1]s >>~/spike/spike.txt`, ending.name))
-		testnet.WantText(t, d.had, "commit: "+ending.name+"\n")
+		assert.Contains(t, d.had, "commit: "+ending.name+"\n")
 		ending.cause()
 		_ = d.cmd.Wait() // each ending has its own exit code
 		m.eventually("sandstile session list | grep '^day '", "ended:"+ending.name+" ")
@@ -151,7 +151,7 @@ func (d *day) begin(script string) {
 	d.t.Helper()
 	d.cmd, d.out = d.command(script), new(strings.Builder)
 	d.cmd.Stdout, d.cmd.Stderr, d.cmd.WaitDelay = d.out, d.out, time.Second // a killed run leaves the engine's command behind
-	testnet.Check(d.t, d.cmd.Start())
+	assert.NoError(d.t, d.cmd.Start())
 	d.awaitRequest()
 }
 
@@ -197,7 +197,7 @@ func testWhatCannotBeStored(m *machine) {
 			out += m.run(strings.Replace(call, " -it ", " --network=none ", 1) + " -c 'cat /repos/shop/locked.txt /tmp/side/locked.txt; ls /repos/shop; true'")
 		}
 	}
-	testnet.WantText(m.t, out, "precious\n", "in a worktree\n", "dump\n")
+	assert.Contains(m.t, out, "precious\n", "in a worktree\n", "dump\n")
 	m.run("sandstile discard huge", "That included /repos/shop/dump")
 	m.wantRemoved("", "huge", "exited")
 }

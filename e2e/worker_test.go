@@ -10,7 +10,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const (
@@ -56,12 +56,12 @@ type worker struct {
 }
 
 func (c cluster) addWorker() worker {
-	files := testnet.Must(os.MkdirTemp("", ""))(c.t) // the test's own folder is closed to the worker's root
+	files := assert.Must(os.MkdirTemp("", ""))(c.t) // the test's own folder is closed to the worker's root
 	c.t.Cleanup(func() { _ = os.RemoveAll(files) })
-	testnet.Check(c.t, os.Chmod(files, 0o755))
+	assert.NoError(c.t, os.Chmod(files, 0o755))
 	for name, content := range workerFiles {
-		testnet.Check(c.t, os.MkdirAll(filepath.Dir(filepath.Join(files, name)), 0o755))
-		testnet.Check(c.t, os.WriteFile(filepath.Join(files, name), []byte(content), 0o644))
+		assert.NoError(c.t, os.MkdirAll(filepath.Dir(filepath.Join(files, name)), 0o755))
+		assert.NoError(c.t, os.WriteFile(filepath.Join(files, name), []byte(content), 0o644))
 	}
 
 	ids := []syscall.SysProcIDMap{{HostID: workerRoot, Size: 1 << 16}}
@@ -70,7 +70,7 @@ func (c cluster) addWorker() worker {
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWNET | syscall.CLONE_NEWNS | syscall.CLONE_NEWPID | syscall.CLONE_NEWUTS | syscall.CLONE_NEWIPC,
 		UidMappings: ids, GidMappings: ids, GidMappingsEnableSetgroups: true, Credential: &syscall.Credential{},
 	}
-	testnet.Check(c.t, first.Start())
+	assert.NoError(c.t, first.Start())
 	c.t.Cleanup(func() { _ = first.Wait() })
 	w := worker{c, files, fmt.Sprintf("nsenter -t %d -U -n -m -p -u -i env -i PATH=/mnt:/usr/sbin:/usr/bin ", first.Process.Pid)}
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const (
@@ -76,7 +76,7 @@ func newWorkshopWith(t testing.TB, way filter.Kind, rule string) *workshop {
 	w.serve(originHost, scheme, &http.Server{Handler: w, ConnState: w.countConnection})
 
 	w.run(fmt.Sprintf("sandstile session new %s --allow '%s' --hold 0s --inspect=%t", toolSession, rule, way == filter.KindIntercepted))
-	proxy := testnet.Must(url.Parse(w.run(in(toolSession, `printf %s "$HTTPS_PROXY"`))))(t)
+	proxy := assert.Must(url.Parse(w.run(in(toolSession, `printf %s "$HTTPS_PROXY"`))))(t)
 	w.password, _ = proxy.User.Password()
 	return w
 }
@@ -152,11 +152,11 @@ func (w *workshop) wantListed(requests ...string) {
 func (w *workshop) finishedRecords() (records []api.Record) {
 	w.t.Helper()
 	w.records() // waits for the queue, which all sessions share
-	testnet.Eventually(w.t, "every request to finish", func() bool {
+	assert.Eventually(w.t, "every request to finish", func() bool {
 		records = nil
 		for line := range strings.Lines(w.run("sandstile log --json " + toolSession + " 2>/dev/null")) {
 			var record api.Record
-			testnet.Check(w.t, json.Unmarshal([]byte(line), &record))
+			assert.NoError(w.t, json.Unmarshal([]byte(line), &record))
 			records = append(records, record)
 		}
 		return !slices.ContainsFunc(records, func(r api.Record) bool { return r.Open })
