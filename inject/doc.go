@@ -1,13 +1,24 @@
-// Package inject keeps real credentials out of a sandbox.
+// Package inject keeps real credentials out of a sandbox. The sandbox holds a random stand-in, and a
+// proxy replaces it by the real value on the requests that are allowed to carry it.
 //
-// [Load] or [Open] gives a [Credential] its [Source]. A session's [Keyring] pairs
-// credentials with the random stand-ins that the sandbox holds instead. For a
-// request to a credential's host, [Keyring.Check] refuses foreign keys and
-// routes that are not listed, and otherwise returns the [Swap] that puts the
-// real value on the request and masks it in the reply. It reads the source again
-// when that is due, so a credential follows its user's own sign-in.
+// A [Definition] says where a credential is read from and which routes get it. [Load] or [Open] turns
+// the definition into a [Credential], which reads its [Source] again whenever the value may have
+// changed. A session's [Keyring] pairs each of its credentials with a [StandIn], and
+// [Keyring.Env] and [Keyring.Files] give those stand-ins to the sandbox.
 //
-// What is known about each agent and its provider is data, in profiles.yaml.
+// For each request to a credential's host, a proxy does this:
 //
-// No function of this package returns a real value.
+//	swap, err := keyring.Check(ctx, request) // refuses foreign keys and unlisted routes
+//	...
+//	swap.Apply(out) // puts the real value on the outgoing request
+//	res, err := transport.RoundTrip(out)
+//	...
+//	err = swap.MaskReply(res) // hides the real value if the origin echoes it
+//
+// A request to a model can also make the provider fetch URLs and run tools. [Swap.ReadModelRequest]
+// finds those before the request is sent, and [Swap.NewModelReply] counts the tokens of the reply.
+// Package filter does all of the above for you.
+//
+// No function of this package returns a real value. What the package knows about each agent and its
+// provider is data, in profiles.yaml. To read the source, start with keyring.go and swap.go.
 package inject

@@ -4,36 +4,47 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/sandstile/sandstile/inject/internal/source"
 )
 
-// A Health says whether a credential works, as far as is known without asking
-// its provider.
+// A Health says whether a credential works, as far as is known without asking its provider.
 type Health string
 
-// With the first three, requests get the credential. With the others they fail.
+// Requests get the credential if it is Healthy, Stale or Rejected. Otherwise they fail with an
+// [UnhealthyError].
 const (
-	Healthy  Health = "ok"
-	Stale    Health = "stale"    // its file is not complete, so the last good value is used
-	Rejected Health = "rejected" // the provider's latest answer to it was a 401
-	Expired  Health = "expired"
-	Failed   Health = "failed" // its source gives no token
+	// Healthy means that the source gave a token that has not expired.
+	Healthy Health = "ok"
+	// Stale means that the source's file seems half written, so the last good value is used.
+	Stale Health = "stale"
+	// Rejected means that the provider's latest answer to the value was a 401.
+	Rejected Health = "rejected"
+	// Expired means that the token is past the expiry time that the source states.
+	Expired Health = "expired"
+	// Failed means that the source gives no token.
+	Failed Health = "failed"
 )
 
-// A Status is what may be shown about a credential's value.
+// A Status describes a credential's value without revealing it.
 type Status struct {
-	Health  Health
-	Detail  string    // what is wrong and what to do; empty if it is healthy
-	Expires time.Time // zero if the source does not say
+	Health Health
+	// Detail says what is wrong and what to do about it. It is empty for a healthy credential. It
+	// may name the source, so it must not be shown to a sandbox.
+	Detail string
+	// Expires is zero if the source does not say when the token expires.
+	Expires time.Time
 }
 
-// An UnhealthyError is for a request whose credential is [Expired] or has
-// [Failed]. Its text is fit for the sandbox. The detail of a failure is not, since
-// it names the source.
+// An UnhealthyError is returned for a request whose credential is [Expired] or [Failed]. Unlike
+// [Status.Detail], the text of the error may be shown to the sandbox.
 type UnhealthyError struct {
+	// Credential is the credential's name.
 	Credential string
 	Status
 }
 
+// Error describes the problem without naming the source.
 func (e *UnhealthyError) Error() string {
 	if e.Health == Expired {
 		return fmt.Sprintf("the credential %s cannot be used: %s", e.Credential, e.Detail)
@@ -41,43 +52,49 @@ func (e *UnhealthyError) Error() string {
 	return fmt.Sprintf("the credential %s cannot be read from its source: `sandstile credentials`, outside the sandbox, says why", e.Credential)
 }
 
-// Status reads the source if it is due, and waits for it no longer than ctx lasts.
+// Status returns the credential's status. It first reads the source if that is due, and waits for
+// the source until ctx ends at the latest.
 func (c *Credential) Status(ctx context.Context) Status {
-	if c.missing() {
+	if c.isMissing() {
 		return Status{Health: Failed, Detail: ErrMissingCredential.Error()}
 	}
-	return c.statusOf(c.supply.current(ctx))
+	return c.status(c.cache.Get(ctx))
 }
 
-func (c *Credential) statusOf(s state) Status {
-	switch {
-	case s.failure != nil:
-		return Status{Failed, s.failure.Error(), time.Time{}}
-	case s.expired(time.Now()):
-		return Status{Expired, fmt.Sprintf("it expired at %s; %s", s.expires.UTC().Format("2006-01-02 15:04 MST"), c.remedy()), s.expires}
-	case s.rejected:
-		return Status{Rejected, "the provider answered 401; " + c.remedy(), s.expires}
-	case s.flaw != nil:
-		return Status{Stale, s.flaw.Error() + ", so the last good value is used", s.expires}
+func (c *Credential) status(state source.State) Status {
+	if state.Err != nil {
+		return Status{Health: Failed, Detail: state.Err.Error()}
 	}
-	return Status{Healthy, "", s.expires}
+	status := Status{Health: Healthy, Expires: state.Value.Expires}
+	switch {
+	case state.Value.Expired(time.Now()):
+		status.Health = Expired
+		status.Detail = fmt.Sprintf("it expired at %s; %s", status.Expires.UTC().Format("2006-01-02 15:04 MST"), c.renewalHint())
+	case state.Rejected:
+		status.Health = Rejected
+		status.Detail = "the provider answered 401; " + c.renewalHint()
+	case state.StaleErr != nil:
+		status.Health = Stale
+		status.Detail = state.StaleErr.Error() + ", so the last good value is used"
+	}
+	return status
 }
 
-func (c *Credential) remedy() string {
-	switch again := c.profile.SignIn.Again; {
+func (c *Credential) renewalHint() string {
+	switch {
 	case c.Source().Env != "":
 		return "restart `sandstile serve` with a new one"
-	case again != "":
-		return "to sign in again, " + again
+	case c.profile.SignInHint != "":
+		return "to sign in again, " + c.profile.SignInHint
 	}
 	return "put a new one into its source"
 }
 
-// usable returns the value for a request.
-func (c *Credential) usable(ctx context.Context) (*value, error) {
-	s := c.supply.current(ctx)
-	if status := c.statusOf(s); status.Health == Failed || status.Health == Expired {
-		return nil, &UnhealthyError{c.Name(), status}
+// valueForRequest returns the current value, or an [UnhealthyError] if it must not be sent.
+func (c *Credential) valueForRequest(ctx context.Context) (*source.Value, error) {
+	state := c.cache.Get(ctx)
+	if status := c.status(state); status.Health == Failed || status.Health == Expired {
+		return nil, &UnhealthyError{Credential: c.Name(), Status: status}
 	}
-	return s.value, nil
+	return state.Value, nil
 }

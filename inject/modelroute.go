@@ -1,101 +1,100 @@
 package inject
 
 import (
-	"fmt"
 	"net/url"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/sandstile/sandstile/inject/internal/model"
 )
 
-// A knownRoute is an item of the catalogue's model_routes.
-type knownRoute struct {
-	Path   string     `yaml:"path"`
-	Format wireFormat `yaml:"format"` // zero if its body is not read
-	Free   bool       `yaml:"free"`
-	Tool   string     `yaml:"tool"`
-}
-
-// A wireFormat is a [model.Provider] as the catalogue names it.
-type wireFormat model.Provider
-
-func (f *wireFormat) UnmarshalText(text []byte) error {
-	provider, ok := map[string]model.Provider{"anthropic": model.Anthropic, "openai": model.OpenAI, "openai-media": model.OpenAIMedia}[string(text)]
-	if !ok {
-		return fmt.Errorf("unknown format %q", text)
-	}
-	*f = wireFormat(provider)
-	return nil
-}
-
-// A modelRoute is what the catalogue says about a request to a credential's host.
+// A modelRoute is an item of model_routes in profiles.yaml. The zero value stands for any other route.
 type modelRoute struct {
-	provider model.Provider // zero unless it has a model request
-	free     bool           // it spends no tokens, which only its exact spelling proves
-	tool     string         // that the route itself is
-}
-
-func modelRouteOf(req Request) modelRoute {
-	known := knownRouteOf(req)
-	r := modelRoute{tool: known.Tool}
-	if req.HasBody || req.isWebSocket() {
-		r.provider = model.Provider(known.Format)
-	}
-	if base, exact := strings.CutSuffix(req.Path, known.Path); known.Free && exact {
-		r.free = plainBase.MatchString(base) && !slices.ContainsFunc(builtIn().ModelRoutes, func(other knownRoute) bool {
-			return strings.Contains(strings.ToLower(base), other.Path)
-		})
-	}
-	return r
-}
-
-// knownRouteOf returns the route that an origin could take req for, or the zero one.
-func knownRouteOf(req Request) knownRoute {
-	routes, readings := builtIn().ModelRoutes, readingsOf(req.Path)
-	matches := []func(path, route string) bool{strings.HasSuffix}
-	if IsAIHost(req.Target.Host) { // where whatever is below a model's route is about a model too
-		matches = append(matches, strings.Contains)
-	}
-	for _, match := range matches {
-		for _, reading := range readings {
-			if i := slices.IndexFunc(routes, func(r knownRoute) bool { return match(reading, r.Path) }); i >= 0 {
-				return routes[i]
-			}
-		}
-	}
-	return knownRoute{}
+	// Path is the end of the request's path, because a gateway may put a base path before it.
+	Path string `yaml:"path"`
+	// Format is nil if the request's body is not read.
+	Format *wireFormat `yaml:"format"`
+	// Free is true if the request costs no tokens.
+	Free bool `yaml:"free"`
+	// Tool names the provider tool that the route itself runs.
+	Tool string `yaml:"tool"`
 }
 
 var (
-	// plainBase is a gateway's base path in which no server finds the end of a path.
-	plainBase    = regexp.MustCompile(`^[\w/.~-]*$`)
-	percentByte  = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
-	segmentsTail = regexp.MustCompile(`(\.\w*|[\s.]+)$`)
+	// simpleBasePath matches a gateway's base path that has no character at which a server might end the path.
+	simpleBasePath = regexp.MustCompile(`^[\w/.~-]*$`)
+	percentEscape  = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
+	// ignoredSuffix matches an extension such as ".json", or trailing spaces and dots.
+	ignoredSuffix = regexp.MustCompile(`(\.\w*|[\s.]+)$`)
 )
 
-// maxDecodings is more than a path that is not ambiguous can need.
+// maxDecodings is more rounds of percent-decoding than an unambiguous path can need.
 const maxDecodings = 8
 
-// readingsOf returns what lenient servers make of a path. They decode it more than once, ignore
-// letter case, empty segments, parameters and a format's extension, or end it early.
-func readingsOf(sent string) (readings []string) {
+// modelRouteFor returns what applies to req. Matching is generous where it leads to more checks,
+// and exact where it would exempt a request from the token budget.
+func modelRouteFor(req Request) modelRoute {
+	route := matchModelRoute(req)
+	if !req.HasBody && !req.isWebSocket() {
+		route.Format = nil
+	}
+	route.Free = route.Free && isExactRoute(req.Path, route)
+	return route
+}
+
+// isExactRoute reports whether no server could take requestPath for a model route other than route.
+func isExactRoute(requestPath string, route modelRoute) bool {
+	base, ok := strings.CutSuffix(requestPath, route.Path)
+	if !ok || !simpleBasePath.MatchString(base) {
+		return false
+	}
+	return !slices.ContainsFunc(catalog().ModelRoutes, func(other modelRoute) bool {
+		return strings.Contains(strings.ToLower(base), other.Path)
+	})
+}
+
+// matchModelRoute returns the model route that an origin could take req for, or the zero value.
+func matchModelRoute(req Request) modelRoute {
+	matchers := []func(path, route string) bool{strings.HasSuffix}
+	if IsAIHost(req.Target.Host) {
+		// On an AI host, whatever is below a model's route also concerns a model.
+		matchers = append(matchers, strings.Contains)
+	}
+	variants := pathVariants(req.Path)
+	for _, matches := range matchers {
+		for _, variant := range variants {
+			for _, route := range catalog().ModelRoutes {
+				if matches(variant, route.Path) {
+					return route
+				}
+			}
+		}
+	}
+	return modelRoute{}
+}
+
+// pathVariants returns the paths that lenient servers could read requestPath as. Such servers decode
+// a path more than once, end it at the first special character, or ignore letter case, empty
+// segments, parameters and extensions.
+func pathVariants(requestPath string) []string {
+	decoded := requestPath
 	for range maxDecodings {
-		sent = percentByte.ReplaceAllStringFunc(sent, func(escape string) string {
-			decoded, _ := url.PathUnescape(escape) // which is valid
-			return decoded
+		decoded = percentEscape.ReplaceAllStringFunc(decoded, func(escape string) string {
+			char, _ := url.PathUnescape(escape) // The pattern matches only valid escapes.
+			return char
 		})
 	}
-	sent = strings.ToLower(strings.ToUpper(sent))
-	for _, ends := range []string{";?#\x00", "?#\x00", ""} {
-		reading := sent
-		if i := strings.IndexAny(sent, ends); i >= 0 {
-			reading = sent[:i]
+	// Going through upper case also folds characters such as the long s to ASCII.
+	decoded = strings.ToLower(strings.ToUpper(decoded))
+
+	var variants []string
+	for _, terminators := range []string{";?#\x00", "?#\x00", ""} {
+		variant := decoded
+		if i := strings.IndexAny(decoded, terminators); i >= 0 {
+			variant = decoded[:i]
 		}
-		reading = path.Clean(pathParameters.ReplaceAllString(reading, ""))
-		readings = append(readings, segmentsTail.ReplaceAllString(reading, ""))
+		variant = path.Clean(pathParameters.ReplaceAllString(variant, ""))
+		variants = append(variants, ignoredSuffix.ReplaceAllString(variant, ""))
 	}
-	return slices.Compact(readings)
+	return slices.Compact(variants)
 }

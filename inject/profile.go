@@ -10,78 +10,103 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject/internal/source"
 )
 
 // placeholder stands for the credential in a header's format.
 const placeholder = "{}"
 
-// A profile says how one API takes its credential and what its clients need.
+// A profile says how an API takes its credential, and what the API's clients need in a sandbox. Each
+// credential has its own profile, which [Definition.compile] derives from a built-in one or creates.
 type profile struct {
-	Header      string              `yaml:"header"`
-	Format      string              `yaml:"format"`
-	Headers     map[string]template `yaml:"headers"`     // go along with the credential
-	Routes      []route             `yaml:"routes"`      // get the credential
-	OpenRoutes  []route             `yaml:"open_routes"` // pass without it
-	Cookies     []string            `yaml:"cookies"`     // pass in both directions
-	SideHosts   []string            `yaml:"anonymous_side_hosts"`
-	Errors      errorShape          `yaml:"errors"`
-	SignIn      signInFormat        `yaml:"sign_in"`
-	Env         map[string]template `yaml:"env"`
-	Unset       []string            `yaml:"unset"`        // may hold another key for the same provider
-	OutrankedBy []string            `yaml:"outranked_by"` // the same, and the agent would prefer that
-	Files       map[string]template `yaml:"files"`
+	// Header carries the credential, in the given Format.
+	Header string `yaml:"header"`
+	Format string `yaml:"format"`
+	// Headers are set on each request that gets the credential.
+	Headers map[string]template `yaml:"headers"`
+	// Routes get the credential, and OpenRoutes pass without it.
+	Routes     routes `yaml:"routes"`
+	OpenRoutes routes `yaml:"open_routes"`
+	// Cookies names the only cookies that pass, in either direction.
+	Cookies []string `yaml:"cookies"`
+	// SideHosts are hosts for [Keyring.IsSideRequest] that other programs use too.
+	SideHosts []string `yaml:"anonymous_side_hosts"`
+	// WireFormat decides the form of the errors that the API's clients can show.
+	WireFormat *wireFormat `yaml:"wire_format"`
 
-	builtIn    bool
-	ownHeaders map[string]string // those of the credential's definition, which outrank Headers
+	// SignIn describes the JSON in which the agent keeps its sign-in, and SignInHint tells a user
+	// how to sign in again.
+	SignIn     source.Layout `yaml:"sign_in"`
+	SignInHint string        `yaml:"sign_in_hint"`
+
+	// Env and Files give the agent its stand-in and its settings.
+	Env   map[string]template `yaml:"env"`
+	Files map[string]template `yaml:"files"`
+	// Unset names variables that may hold another key for the same provider.
+	Unset []string `yaml:"unset"`
+	// OverriddenBy names more such variables, which the agent would prefer to this stand-in.
+	OverriddenBy []string `yaml:"overridden_by"`
+
+	targets        []allowlist.Target
+	literalHeaders map[string]string // Definition.Headers, which take precedence over Headers
 }
 
-// A catalogue is profiles.yaml, whose comments explain it.
-type catalogue struct {
-	Profiles       map[string]profile `yaml:"profiles"`
-	ClosedRoutes   []route            `yaml:"closed_routes"`
-	ModelRoutes    []knownRoute       `yaml:"model_routes"`
-	SideRoutes     []route            `yaml:"side_routes"`
-	SideHosts      []string           `yaml:"side_hosts"`
-	BillingHeaders []string           `yaml:"billing_headers"`
-	SignInFiles    map[string][]field `yaml:"sign_in_files"`
+// catalogFile is the structure of profiles.yaml, whose comments explain the keys.
+type catalogFile struct {
+	Profiles       map[string]profile           `yaml:"profiles"`
+	ClosedRoutes   routes                       `yaml:"closed_routes"`
+	ModelRoutes    []modelRoute                 `yaml:"model_routes"`
+	SideRoutes     routes                       `yaml:"side_routes"`
+	SideHosts      []string                     `yaml:"side_hosts"`
+	BillingHeaders []string                     `yaml:"billing_headers"`
+	SignInFiles    map[string][]source.JSONPath `yaml:"sign_in_files"`
 }
 
 //go:embed profiles.yaml
 var profilesYAML []byte
 
-var builtIn = sync.OnceValue(func() *catalogue {
-	c := new(catalogue)
+// catalog returns the content of profiles.yaml, which callers must not change.
+var catalog = sync.OnceValue(func() *catalogFile {
+	c := new(catalogFile)
 	if err := yaml.Load(profilesYAML, c, yaml.WithKnownFields()); err != nil {
 		panic(fmt.Sprintf("inject: profiles.yaml: %v", err))
 	}
 	return c
 })
 
-var aiHosts = sync.OnceValue(func() map[allowlist.Host]errorShape {
-	hosts := map[allowlist.Host]errorShape{}
-	for _, p := range builtIn().Profiles {
+// aiHosts returns the wire format for each host of a built-in profile.
+var aiHosts = sync.OnceValue(func() map[allowlist.Host]*wireFormat {
+	hosts := map[allowlist.Host]*wireFormat{}
+	for _, p := range catalog().Profiles {
 		for _, r := range p.Routes {
-			hosts[r.target.Host] = p.Errors
+			hosts[r.target.Host] = p.WireFormat
 		}
 	}
 	return hosts
 })
 
-// IsAIHost reports whether host belongs to a built-in profile.
+// IsAIHost reports whether host belongs to a built-in profile, as api.anthropic.com does.
 func IsAIHost(host allowlist.Host) bool {
 	_, ok := aiHosts()[host]
 	return ok
 }
 
-// IsSideRequest reports whether a request looks like one that an agent's program
-// makes on its own, and works without. To hold it would only stall the agent. The
-// header is that of a CONNECT whose requests will not be read, or else nil.
+// IsSideRequest reports whether a request to host looks like one that an agent makes in the
+// background and can work without, such as a check for updates. Holding such a request for a
+// decision would only stall the agent.
+//
+// For a CONNECT that will not be inspected, pass its header. Otherwise pass nil.
 func (k Keyring) IsSideRequest(host allowlist.Host, header http.Header) bool {
-	bare := header != nil && (len(header) == 0 || len(header) == 1 && header["Proxy-Authorization"] != nil)
-	return slices.Contains(builtIn().SideHosts, host.String()) || bare &&
-		slices.ContainsFunc(k, func(key Key) bool { return slices.Contains(key.Credential.profile.SideHosts, host.String()) })
+	if slices.Contains(catalog().SideHosts, host.String()) {
+		return true
+	}
+	// Most other programs add headers such as User-Agent to a CONNECT.
+	isAnonymous := header != nil && (len(header) == 0 || len(header) == 1 && header["Proxy-Authorization"] != nil)
+	return isAnonymous && slices.ContainsFunc(k, func(key Key) bool {
+		return slices.Contains(key.Credential.profile.SideHosts, host.String())
+	})
 }
 
-// IsSideRoute is like [Keyring.IsSideRequest] for a request that has been read, and so can be
-// told from any other to its host.
-func IsSideRoute(req Request) bool { return anyCovers(builtIn().SideRoutes, req) }
+// IsSideRoute is like [Keyring.IsSideRequest], but for an inspected request. The method and path
+// tell such a request from other requests to the same host.
+func IsSideRoute(req Request) bool { return catalog().SideRoutes.cover(req) }

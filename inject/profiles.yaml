@@ -1,13 +1,14 @@
-# What Sandstile knows about the agents and their providers.
+# This file holds what Sandstile knows about the agents and their providers. The
+# type profile in profile.go documents the keys of a profile.
 #
-# In env, files and headers, ${...} is filled from the stand-in and the facts that
-# sign_in finds. template.go has the names. A variable that comes out empty is left out.
+# In env, files and headers, ${...} expands to the stand-in or to metadata from
+# sign_in. template.go lists the names. A variable that expands to nothing is not set.
 #
-# A field, like "tokens > access_token > exp", is a way into a JSON document. A
-# step into a JWT goes on in its claims.
+# A path such as "tokens > access_token > exp" leads to a value in a JSON document.
+# Where it meets a JWT, it continues in the JWT's claims.
 
-# The hosts of these profiles are the AI hosts. Routes are exact: a prefix would
-# also open routes that store data where a stranger can read it.
+# The hosts of these profiles are the AI hosts. Their routes are exact, because a
+# prefix would also open routes that store data where other people can read it.
 profiles:
   claude-api-key:
     header: X-Api-Key
@@ -18,17 +19,17 @@ profiles:
       - GET api.anthropic.com/v1/models
       - GET api.anthropic.com/api/claude_code/settings
       - GET api.anthropic.com/api/claude_code/policy_limits
-    # Claude Code asks this before each WebFetch, with no credential.
+    # Claude Code sends this request without a credential before each WebFetch.
     open_routes: &claude-open-routes
       - GET api.anthropic.com/api/web/domain_info
-    errors: anthropic
+    wire_format: anthropic
     env:
       ANTHROPIC_API_KEY: "${stand_in}"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
     unset: [ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
     files:
-      # Trust in / does not reach into a git repository, which is still asked about.
+      # Trusting / does not extend to git repositories, so Claude Code still asks about those.
       .claude.json: |
         {
           "hasCompletedOnboarding": true,
@@ -41,23 +42,23 @@ profiles:
     format: "Bearer {}"
     routes: *claude-routes
     open_routes: *claude-open-routes
-    errors: anthropic
+    wire_format: anthropic
     sign_in:
       token: claudeAiOauth > accessToken
       expires: [claudeAiOauth > expiresAt]
-      again: start `claude` outside the sandbox, which renews it or asks for /login
-      facts:
+      metadata:
         plan: [claudeAiOauth > subscriptionType]
         tier: [claudeAiOauth > rateLimitTier]
+    sign_in_hint: start `claude` outside the sandbox, which renews it or asks for /login
     env:
       CLAUDE_CODE_OAUTH_TOKEN: "${stand_in}"
-      # Claude Code chooses its default model by these, which a token does not tell it.
+      # Claude Code chooses its default model by these two values, which it cannot get from a token.
       CLAUDE_CODE_SUBSCRIPTION_TYPE: "${plan}"
       CLAUDE_CODE_RATE_LIMIT_TIER: "${tier}"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
     unset: [ANTHROPIC_AUTH_TOKEN]
-    outranked_by: [ANTHROPIC_API_KEY]
+    overridden_by: [ANTHROPIC_API_KEY]
     files:
       .claude.json: |
         {
@@ -74,22 +75,22 @@ profiles:
       - POST api.openai.com/v1/alpha/search
       - GET api.openai.com/v1/models
       - GET chatgpt.com/backend-api/codex/models
-    # Cloudflare's own, which identify no account.
+    # These cookies are Cloudflare's, and identify no account.
     cookies: &codex-cookies [__cf_bm, __cflb, _cfuvid, cf_clearance]
     # Codex fetches a tip from here at each start, and no setting stops it.
     anonymous_side_hosts: &codex-side-hosts [raw.githubusercontent.com]
-    errors: openai
+    wire_format: openai
     sign_in:
       token: OPENAI_API_KEY
     env:
-      OPENAI_API_KEY: "${stand_in}" # the SDKs
-      CODEX_API_KEY: "${stand_in}" # codex exec
+      OPENAI_API_KEY: "${stand_in}" # for the SDKs
+      CODEX_API_KEY: "${stand_in}" # for codex exec
     files:
       .codex/auth.json: |
         {"OPENAI_API_KEY": ${stand_in:json}}
-      # Web search would be offered with each request, and need its rule each time.
-      # The image tool would call a route that is not listed.
-      # The daemon would update itself, and outlive the session whose password it has.
+      # These settings turn off web search, which would make every request need a tool rule,
+      # the image tool, which calls a route that is not listed, and the daemon, which would
+      # update itself and outlive the session whose password it has.
       .codex/config.toml: &codex-settings |
         check_for_update_on_startup = false
         web_search = "disabled"
@@ -106,7 +107,7 @@ profiles:
   codex-chatgpt:
     header: Authorization
     format: "Bearer {}"
-    # Set here whatever the sandbox sent, so that it cannot choose another workspace.
+    # This replaces the sandbox's header, so that the sandbox cannot choose another workspace.
     headers:
       ChatGPT-Account-ID: "${account}"
     routes:
@@ -119,24 +120,24 @@ profiles:
       - GET chatgpt.com/backend-api/wham/usage
     cookies: *codex-cookies
     anonymous_side_hosts: *codex-side-hosts
-    errors: openai
+    wire_format: openai
     sign_in:
       token: tokens > access_token
       expires: [tokens > access_token > exp]
-      again: start `codex` outside the sandbox, which renews it, or run `codex login` there
-      facts:
+      metadata:
         account:
           - tokens > account_id
           - tokens > access_token > https://api.openai.com/auth > chatgpt_account_id
         plan:
           - tokens > id_token > https://api.openai.com/auth > chatgpt_plan_type
           - tokens > access_token > https://api.openai.com/auth > chatgpt_plan_type
+    sign_in_hint: start `codex` outside the sandbox, which renews it, or run `codex login` there
     unset: [OPENAI_API_KEY]
-    outranked_by: [CODEX_API_KEY]
+    overridden_by: [CODEX_API_KEY]
     files:
-      # In this mode Codex never refreshes. The real id_token can be exchanged for
-      # an API key, so this one is made up. It has the true plan, by which Codex
-      # knows to fetch a workspace's policy.
+      # In this auth_mode, Codex never refreshes its token. The real id_token can be
+      # exchanged for an API key, so the sandbox gets a fake one. The fake names the real
+      # plan, from which Codex learns whether to fetch a workspace's policy.
       .codex/auth.json: |
         {
           "auth_mode": "chatgptAuthTokens",
@@ -150,7 +151,8 @@ profiles:
         }
       .codex/config.toml: *codex-settings
 
-# These choose who is billed, so a sandbox's are dropped on every credential's host.
+# These headers choose who is billed, so they are removed from a sandbox's requests
+# to every credential's host.
 billing_headers:
   - OpenAI-Organization
   - OpenAI-Project
@@ -158,15 +160,15 @@ billing_headers:
   - anthropic-workspace-id
   - anthropic-user-profile-id
 
-# These answer with a new credential, so no configured route opens them.
+# These routes answer with a new credential, so no configured route can open them.
 closed_routes:
   - api.anthropic.com/api/oauth/claude_cli/create_api_key*
   - chatgpt.com/backend-api/accounts/switch-workspace-token*
 
-# On every credential's host, a request whose path ends in one of these is read before it
-# is sent: its body or its WebSocket's messages, in that format. On an AI host, so is any
-# request below one. A free route spends no tokens. A route with a tool needs that tool's
-# rule, whatever its body says.
+# On every credential's host, a request whose path ends in one of these paths is checked
+# before it is sent: its body or its WebSocket messages are read in the given format. On an
+# AI host, that also applies to the paths below these. A free route costs no tokens. A route
+# with a tool needs the rule for that tool, whatever the body says.
 model_routes:
   - {path: /v1/messages, format: anthropic}
   - {path: /v1/messages/batches, format: anthropic}
@@ -181,21 +183,24 @@ model_routes:
   - {path: /v1/moderations, format: openai-media, free: true}
   - {path: /alpha/search, tool: web_search}
 
-# The agents ask for these at each start and work without them, so nobody is
-# asked about them, or advised to add them.
+# The agents request these routes at each start, and work without them. So they do not
+# become pending, and no error suggests adding them.
 side_routes:
   - GET raw.githubusercontent.com/openai/codex/main/announcement_tip.toml
   - GET chatgpt.com/backend-api/wham/settings/user
   - GET chatgpt.com/backend-api/wham/rate-limit-reset-credits
 
-# The agents ask these on their own and work without them, but wait for the answer.
-# A profile's anonymous_side_hosts are of use to other programs too. In a session that does not
-# inspect, a CONNECT to one is taken for the agent's if it has no header but Host and the password.
+# The agents contact these hosts in the background. They work without them, but they wait
+# for the answer, so requests to these hosts are not held.
+#
+# A profile's anonymous_side_hosts are similar, but other programs use them too. In a session
+# that does not inspect, a CONNECT to one of them counts as the agent's only if it has no
+# headers other than Host and Proxy-Authorization.
 side_hosts:
   - ab.chatgpt.com
   - downloads.claude.ai
 
-# Where a home folder shows that an agent is really signed in.
+# These files in a home directory show that an agent is signed in with a real credential.
 sign_in_files:
   .claude/.credentials.json:
     - claudeAiOauth > accessToken
@@ -206,7 +211,7 @@ sign_in_files:
     - env > CLAUDE_CODE_OAUTH_TOKEN
   .claude.json: &claude-state
     - primaryApiKey
-    - oauthAccount > accountUuid # the tokens may be in the macOS Keychain
+    - oauthAccount > accountUuid # The tokens themselves may be in the macOS Keychain.
   .claude.json.backup: *claude-state
   .codex/auth.json:
     - OPENAI_API_KEY

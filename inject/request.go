@@ -1,8 +1,8 @@
 package inject
 
 import (
+	"fmt"
 	"net/http"
-	"slices"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -10,25 +10,23 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// reroutingHeaders make some servers act on another method or path than the one
-// that was checked.
-var reroutingHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url"}
-
-// A Request is what [Keyring.Check] judges.
+// A Request holds the parts of a sandbox's HTTP request that this package examines.
 type Request struct {
 	Target allowlist.Target
 	Method string
-	Path   string // as it will be sent, without the query
+	// Path is the escaped path exactly as it will be sent, without the query.
+	Path   string
 	Header http.Header
-	// HasBody is true unless the request is known to have none.
+	// HasBody is true unless the request is known to have no body.
 	HasBody bool
 }
 
-// RuleMethod returns what rules and routes call r's method. That is "" if an origin
-// might act on another method or path.
+// RuleMethod returns the method that rules and routes are matched against. That is
+// [allowlist.WebSocket] for a WebSocket handshake. It is "" if an origin might act on another method
+// or path than the request shows, as with an X-HTTP-Method-Override header.
 func (r Request) RuleMethod() string {
 	switch {
-	case r.headerAmong(reroutingHeaders...) != "", strings.EqualFold(r.Method, allowlist.WebSocket):
+	case findHeader(r.Header, overrideHeaders...) != "", strings.EqualFold(r.Method, allowlist.WebSocket):
 		return ""
 	case r.isWebSocket():
 		return allowlist.WebSocket
@@ -36,32 +34,26 @@ func (r Request) RuleMethod() string {
 	return r.Method
 }
 
-// isWebSocket reports whether r is a WebSocket's handshake and can be taken for
-// nothing else.
+// isWebSocket reports whether r is a WebSocket handshake that cannot be taken for anything else.
 func (r Request) isWebSocket() bool {
 	upgrade := r.Header["Upgrade"]
-	return len(upgrade) == 1 && strings.EqualFold(upgrade[0], "websocket") && r.Method == http.MethodGet && !r.HasBody &&
+	return r.Method == http.MethodGet && !r.HasBody &&
+		len(upgrade) == 1 && strings.EqualFold(upgrade[0], "websocket") &&
 		httpguts.HeaderValuesContainsToken(r.Header["Connection"], "Upgrade")
 }
 
-// headerAmong returns one of names that r has, or "".
-func (r Request) headerAmong(names ...string) string {
-	for has := range r.Header {
-		for _, name := range names {
-			if sameHeader(has, name) {
-				return name
-			}
-		}
+// checkUnambiguous refuses a request that the origin could route differently from what its method
+// and path say. It also refuses an upgrade to a protocol whose replies could not be masked.
+func (r Request) checkUnambiguous() error {
+	if allowlist.IsAmbiguousPath(r.Path) {
+		return allowlist.ErrAmbiguous
 	}
-	return ""
-}
-
-func isHeaderAmong(name string, names []string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return sameHeader(name, other) })
-}
-
-// sameHeader compares names like a server that passes headers on as CGI
-// variables, to which a hyphen and an underscore are one.
-func sameHeader(a, b string) bool {
-	return len(a) == len(b) && strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
+	header := findHeader(r.Header, overrideHeaders...)
+	if header == "" && !r.isWebSocket() {
+		header = findHeader(r.Header, "Upgrade")
+	}
+	if header != "" {
+		return fmt.Errorf("%w: no route takes the %s header", ErrRouteNotListed, header)
+	}
+	return nil
 }

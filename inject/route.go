@@ -1,7 +1,6 @@
 package inject
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -15,78 +14,92 @@ import (
 
 const httpsPort = 443
 
-// A route is a rule for one host and port, over HTTPS.
+// forbiddenMethods echo the request or open a tunnel, so they never get a credential.
+var forbiddenMethods = []string{http.MethodTrace, "TRACK", http.MethodConnect}
+
+var (
+	// safeRoute matches a route that has no wildcard and needs no escaping between quotes in YAML.
+	safeRoute = regexp.MustCompile(`^[A-Z]{1,16} [a-z0-9.:\[\]-]+/[A-Za-z0-9/._~:@%+=,-]{0,200}$`)
+	// pathParameters matches parameters such as ";v=1", which some servers ignore.
+	pathParameters = regexp.MustCompile(`;[^/]*`)
+)
+
+// A route is a rule for the HTTPS requests to one host and port.
 type route struct {
 	rule   allowlist.Rule
 	target allowlist.Target
 }
 
-// neverRouted are methods that echo the request or open a tunnel.
-var neverRouted = []string{http.MethodTrace, "TRACK", http.MethodConnect}
-
-func (r *route) UnmarshalText(text []byte) (err error) {
-	if r.rule, err = allowlist.ParseRule(string(text)); err != nil {
-		return fmt.Errorf("routes: %w", err)
+func parseRoute(text string) (route, error) {
+	rule, err := allowlist.ParseRule(text)
+	if err != nil {
+		return route{}, fmt.Errorf("routes: %w", err)
 	}
-	var single bool
-	if r.target, single = r.rule.Target(httpsPort); !single {
-		err = errors.New("a route is for one host and port")
-	}
-	if r.rule.IsTunnel() || r.rule.HasRead() {
-		err = errors.New("READ and TUNNEL are only for rules: name the route's methods, like GET,HEAD")
-	}
-	for _, method := range r.rule.Methods() {
-		if slices.Contains(neverRouted, method) {
-			err = fmt.Errorf("%q is not a method that can carry a credential", method)
+	for _, method := range rule.Methods() {
+		if slices.Contains(forbiddenMethods, method) {
+			return route{}, fmt.Errorf("route %q: %q is not a method that can carry a credential", rule, method)
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("route %q: %w", r.rule, err)
+	if rule.IsTunnel() || rule.HasRead() {
+		return route{}, fmt.Errorf("route %q: READ and TUNNEL are only for rules: name the route's methods, like GET,HEAD", rule)
 	}
-	return nil
+	target, ok := rule.Target(httpsPort)
+	if !ok {
+		return route{}, fmt.Errorf("route %q: a route is for one host and port", rule)
+	}
+	return route{rule: rule, target: target}, nil
 }
 
-func anyCovers(routes []route, req Request) bool {
+// UnmarshalText parses a route in profiles.yaml.
+func (r *route) UnmarshalText(text []byte) (err error) {
+	*r, err = parseRoute(string(text))
+	return err
+}
+
+type routes []route
+
+// cover reports whether any of the routes covers req.
+func (rs routes) cover(req Request) bool {
 	method := req.RuleMethod()
-	return isRoutable(method) && slices.ContainsFunc(routes, func(r route) bool {
+	return isRoutableMethod(method) && slices.ContainsFunc(rs, func(r route) bool {
 		return r.target == req.Target && r.rule.CoversRequest(method, req.Path)
 	})
 }
 
-func isRoutable(method string) bool {
-	return method != "" && !slices.Contains(neverRouted, strings.ToUpper(method))
+func isRoutableMethod(method string) bool {
+	return method != "" && !slices.Contains(forbiddenMethods, strings.ToUpper(method))
 }
 
-// plainRoute needs no escape inside quotes in YAML, and has no wildcard.
-var plainRoute = regexp.MustCompile(`^[A-Z]{1,16} [a-z0-9.:\[\]-]+/[A-Za-z0-9/._~:@%+=,-]{0,200}$`)
-
-// routeFor returns the route that covers just req, or "".
-func routeFor(req Request) string {
-	text := req.RuleMethod() + " " + authorityOf(req.Target) + req.Path
-	if !isRoutable(req.RuleMethod()) || !plainRoute.MatchString(text) {
+// suggestRoute returns the text of a route that covers only req, or "".
+func suggestRoute(req Request) string {
+	method := req.RuleMethod()
+	text := method + " " + httpsAuthority(req.Target) + req.Path
+	if !isRoutableMethod(method) || !safeRoute.MatchString(text) {
 		return ""
 	}
 	return text
 }
 
-func authorityOf(target allowlist.Target) string { return strings.TrimSuffix(target.String(), ":443") }
+// httpsAuthority returns host:port, or only the host if the port is 443.
+func httpsAuthority(target allowlist.Target) string {
+	return strings.TrimSuffix(target.String(), ":443")
+}
 
-var pathParameters = regexp.MustCompile(`;[^/]*`)
-
-// namesAny reports whether an origin could take r for one of routes, with any method.
-// Its path must not be ambiguous, which also bounds how often it can be decoded.
-func (r Request) namesAny(routes []route) bool {
+// isClosedRoute reports whether an origin could take r, with any method, for a route that hands out
+// a credential. The caller has refused ambiguous paths, which bounds the rounds of decoding.
+func (r Request) isClosedRoute() bool {
 	if !IsAIHost(r.Target.Host) {
 		return false
 	}
-	loose := r.Path
-	for strings.Contains(loose, "%") {
-		decoded, err := url.PathUnescape(loose)
+	decoded := r.Path
+	for strings.Contains(decoded, "%") {
+		var err error
+		decoded, err = url.PathUnescape(decoded)
 		if err != nil {
-			return true // no provider has such a route, and what an origin makes of it is anyone's guess
+			// No provider has a route with an invalid escape, and an origin could read it in any way.
+			return true
 		}
-		loose = decoded
 	}
-	loose = strings.ToLower(path.Clean(pathParameters.ReplaceAllString(loose, "")))
-	return anyCovers(routes, Request{Target: r.Target, Method: http.MethodPost, Path: loose})
+	normalized := strings.ToLower(path.Clean(pathParameters.ReplaceAllString(decoded, "")))
+	return catalog().ClosedRoutes.cover(Request{Target: r.Target, Method: http.MethodPost, Path: normalized})
 }

@@ -3,26 +3,28 @@ package inject
 import (
 	"errors"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject/internal/mask"
+	"github.com/sandstile/sandstile/inject/internal/source"
 )
 
-// A Swap is the permission for one request to a credential's host. It edits the
-// request on its way out, and all that comes back.
+// A Swap is the permission for one request to a credential's host, and only [Keyring.Check] grants
+// one. It puts the real value on the request, and masks that value in everything that comes back.
 type Swap struct {
 	target     allowlist.Target
-	keys       Keyring     // the session's keys for target
-	credential *Credential // nil on a route that passes without one
-	value      *value      // the credential's, when the request was checked
+	keys       Keyring       // the session's keys for target
+	credential *Credential   // nil on a route that passes without one
+	value      *source.Value // the credential's value at the time of the check
 	webSocket  bool
-	route      modelRoute
+	modelRoute modelRoute
 }
 
-// Credential returns the name of the credential that the request gets, or "".
+// Credential returns the name of the credential that the request gets, or "" if its route passes
+// without one.
 func (s *Swap) Credential() string {
 	if s.credential == nil {
 		return ""
@@ -30,66 +32,89 @@ func (s *Swap) Credential() string {
 	return s.credential.Name()
 }
 
-// Apply replaces the stand-in in out by the real value, and drops whatever else
-// could authenticate it or choose who is billed. It is the only place where a real value
-// is put on a request, and it points that request at the credential's own host, over TLS.
-// The caller's transport must verify the host's certificate.
+// Apply replaces the stand-in in out by the real value. It removes every other header, cookie and
+// trailer that could authenticate the request or choose who is billed for it.
+//
+// Apply is the only place where a real value is put on a request. It also points the request at the
+// credential's own host over HTTPS, whatever out said before. The caller's transport must verify that
+// host's certificate.
 func (s *Swap) Apply(out *http.Request) {
 	out.URL.Scheme, out.URL.Host = "https", s.target.String()
-	out.Host = authorityOf(s.target)
+	out.Host = httpsAuthority(s.target)
 	out.Trailer = nil
-	s.keepNamedCookies(out.Header)
+	s.filterCookies(out.Header)
 	for name := range out.Header {
-		if _, ok := s.keys.authHeader(name); ok || isHeaderAmong(name, builtIn().BillingHeaders) {
+		if _, isAuth := s.keys.authHeaderName(name); isAuth || containsHeader(catalog().BillingHeaders, name) {
 			delete(out.Header, name)
 		}
 	}
-	dropBillingProtocols(out.Header)
-	if c := s.credential; c != nil {
-		s.setProfileHeaders(out.Header)
-		out.Header.Set(c.profile.Header, strings.Replace(c.profile.Format, placeholder, s.value.token.reveal(), 1))
-		// Masking must be able to read what comes back.
-		out.Header.Set("Accept-Encoding", "identity")
-		out.Header.Del(webSocketExtensions)
+	removeBillingSubprotocols(out.Header)
+	if s.credential == nil {
+		return
 	}
+
+	p := &s.credential.profile
+	for name, text := range p.Headers {
+		replaceHeader(out.Header, name, text.expand(templateData{metadata: s.value.Metadata}))
+	}
+	for name, value := range p.literalHeaders {
+		replaceHeader(out.Header, name, value)
+	}
+	out.Header.Set(p.Header, strings.Replace(p.Format, placeholder, s.value.Token.Reveal(), 1))
+	// The reply can be masked only if it can be read, so compression is turned off.
+	out.Header.Set("Accept-Encoding", "identity")
+	out.Header.Del(webSocketExtensionsHeader)
 }
 
-// dropBillingProtocols drops the subprotocols, like "openai-project.ID", that stand for a
-// billing header in the handshake of a browser, which can set no header.
-func dropBillingProtocols(header http.Header) {
-	offered := strings.Split(strings.Join(header.Values(webSocketProtocol), ","), ",")
-	kept := slices.DeleteFunc(slices.Clone(offered), func(protocol string) bool {
-		name, _, _ := strings.Cut(strings.TrimSpace(protocol), ".")
-		return isHeaderAmong(name, builtIn().BillingHeaders)
+// removeBillingSubprotocols removes WebSocket subprotocols such as "openai-project.ID". Browsers
+// cannot set headers on a handshake, so providers accept these in place of the billing headers.
+func removeBillingSubprotocols(header http.Header) {
+	offered := strings.Split(strings.Join(header.Values(webSocketProtocolHeader), ","), ",")
+	remaining := slices.DeleteFunc(slices.Clone(offered), func(subprotocol string) bool {
+		name, _, _ := strings.Cut(strings.TrimSpace(subprotocol), ".")
+		return containsHeader(catalog().BillingHeaders, name)
 	})
-	switch len(kept) {
+	switch len(remaining) {
 	case len(offered):
 	case 0:
-		header.Del(webSocketProtocol)
+		header.Del(webSocketProtocolHeader)
 	default:
-		header.Set(webSocketProtocol, strings.TrimSpace(strings.Join(kept, ",")))
+		header.Set(webSocketProtocolHeader, strings.TrimSpace(strings.Join(remaining, ",")))
 	}
 }
 
-// setProfileHeaders leaves the sandbox no say in them, even where they are empty.
-func (s *Swap) setProfileHeaders(header http.Header) {
-	for own := range s.value.header {
-		maps.DeleteFunc(header, func(name string, _ []string) bool { return sameHeader(name, own) })
-		if text := s.value.header.Get(own); text != "" {
-			header.Set(own, text)
+// filterCookies removes the request's cookies, except for those that a profile lists.
+func (s *Swap) filterCookies(header http.Header) {
+	var allowed []string
+	for _, line := range header["Cookie"] {
+		for cookie := range strings.SplitSeq(line, ";") {
+			cookie = strings.TrimSpace(cookie)
+			// Some servers also split at a comma or a space, and would find a second cookie there.
+			if s.isListedCookie(cookie) && !strings.ContainsAny(cookie, ", \t") {
+				allowed = append(allowed, cookie)
+			}
 		}
 	}
+	header.Del("Cookie")
+	if len(allowed) > 0 {
+		header.Set("Cookie", strings.Join(allowed, "; "))
+	}
 }
 
-// MaskReply masks the real value in the headers of res, and arranges the same
-// for its body, and for its trailers once the body is closed. It fails if the
-// body is in a form that it cannot read; the reply must then be dropped.
+func (s *Swap) isListedCookie(cookie string) bool {
+	name, _, _ := strings.Cut(cookie, "=")
+	return slices.ContainsFunc(s.keys, func(key Key) bool { return slices.Contains(key.Credential.profile.Cookies, name) })
+}
+
+// MaskReply masks the real value in the headers of res, and replaces res.Body by a body that is
+// decompressed and masked as it is read. The trailers are masked when that body is closed. If
+// MaskReply fails, the reply is in a form that cannot be masked, and the caller must discard it.
 //
-// The body of a WebSocket's 101 stays its connection, with the frames from the
-// origin masked. After a 401, the next request reads the source again.
+// After a WebSocket's 101, res.Body is still an [io.ReadWriteCloser] for the connection, and the
+// frames from the origin are masked. After a 401, the next request reads the source again.
 func (s *Swap) MaskReply(res *http.Response) error {
 	if s.credential != nil {
-		s.credential.supply.answered(s.value, res.StatusCode)
+		s.credential.cache.ReportStatus(s.value, res.StatusCode)
 	}
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		return s.maskWebSocket(res)
@@ -99,11 +124,11 @@ func (s *Swap) MaskReply(res *http.Response) error {
 	}
 	body := &maskedBody{Reader: res.Body, swap: s, res: res, closers: []io.Closer{res.Body}}
 	if s.credential != nil {
-		decoder, err := newDecoder(res)
+		decoder, err := mask.Decompress(res)
 		if err != nil {
 			return err
 		}
-		body.Reader = s.value.mask.reader(decoder)
+		body.Reader = s.value.Masker.Reader(decoder)
 		body.closers = append(body.closers, decoder)
 	}
 	res.Body = body
@@ -113,63 +138,43 @@ func (s *Swap) MaskReply(res *http.Response) error {
 }
 
 func (s *Swap) maskWebSocket(res *http.Response) error {
-	conn, ok := res.Body.(io.ReadWriteCloser)
-	switch {
-	case !ok || !s.webSocket || s.credential == nil || !strings.EqualFold(strings.Join(res.Header["Upgrade"], ","), "websocket"):
+	conn, isConn := res.Body.(io.ReadWriteCloser)
+	isWebSocket := strings.EqualFold(strings.Join(res.Header["Upgrade"], ","), "websocket")
+	if !isConn || !isWebSocket || !s.webSocket || s.credential == nil {
 		return errors.New("the reply switches to a protocol that was not asked for")
-	case strings.Join(res.Header.Values(webSocketExtensions), "") != "":
+	}
+	if strings.Join(res.Header.Values(webSocketExtensionsHeader), "") != "" {
 		return errors.New("the WebSocket has an extension that was not offered")
 	}
-	res.Body = newMaskedSocket(conn, s.value.mask)
+	res.Body = s.value.Masker.WebSocket(conn)
 	s.MaskHeader(res.Header)
 	return nil
 }
 
-// MaskHeader masks the real value in header and drops the cookies that the
-// profile does not name. An informational (1xx) reply needs this call.
+// MaskHeader masks the real value in a reply's header, and removes the cookies that the profile does
+// not list. [Swap.MaskReply] calls it for the final reply. The caller must call it for each
+// informational (1xx) reply.
 func (s *Swap) MaskHeader(header http.Header) {
-	if kept := slices.DeleteFunc(header["Set-Cookie"], s.unnamedCookie); len(kept) > 0 {
-		header["Set-Cookie"] = kept
+	cookies := slices.DeleteFunc(header["Set-Cookie"], func(cookie string) bool { return !s.isListedCookie(cookie) })
+	if len(cookies) > 0 {
+		header["Set-Cookie"] = cookies
 	} else {
 		delete(header, "Set-Cookie")
 	}
 	if s.credential != nil {
-		s.value.mask.header(header)
+		s.value.Masker.Header(header)
 	}
 }
 
-// MaskText masks the real value in text, such as an error that quotes the origin.
+// MaskText returns text with the real value masked. Use it for an error that may quote the origin.
 func (s *Swap) MaskText(text string) string {
 	if s.credential == nil {
 		return text
 	}
-	return s.value.mask.text(text)
+	return s.value.Masker.Text(text)
 }
 
-func (s *Swap) keepNamedCookies(header http.Header) {
-	var kept []string
-	for _, line := range header["Cookie"] {
-		for cookie := range strings.SplitSeq(line, ";") {
-			// Some servers also split at a comma or a space, and would find a
-			// second cookie there.
-			if cookie = strings.TrimSpace(cookie); !s.unnamedCookie(cookie) && !strings.ContainsAny(cookie, ", \t") {
-				kept = append(kept, cookie)
-			}
-		}
-	}
-	header.Del("Cookie")
-	if len(kept) > 0 {
-		header.Set("Cookie", strings.Join(kept, "; "))
-	}
-}
-
-func (s *Swap) unnamedCookie(cookie string) bool {
-	name, _, _ := strings.Cut(cookie, "=")
-	return !slices.ContainsFunc(s.keys, func(key Key) bool {
-		return slices.Contains(key.Credential.profile.Cookies, name)
-	})
-}
-
+// A maskedBody masks the reply's trailers when it is closed, since they arrive after the body.
 type maskedBody struct {
 	io.Reader
 	swap    *Swap

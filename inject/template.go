@@ -2,62 +2,59 @@ package inject
 
 import (
 	"encoding/base64"
-	"encoding/json"
 	"os"
 	"strings"
+
+	"github.com/sandstile/sandstile/inject/internal/model"
 )
 
-// A template is text of a profile, in which ${name} stands for a value, and ${name:json}
-// for that value in JSON. It never sees a real value.
+// A template is text from profiles.yaml in which ${name} stands for a value, and ${name:json} for
+// that value as JSON. A template has no access to a real credential.
 //
-// It is no text/template, because that package keeps the linker from dropping unused
-// methods anywhere in a program.
+// It does not use text/template, because that package stops the linker from removing unused methods
+// anywhere in the program.
 type template string
 
 type templateData struct {
-	StandIn string
-	Facts   facts
+	standIn  string
+	metadata map[string]string
 }
 
-// standInTail is how much of a key Claude Code keeps, to know that it was approved.
-const standInTail = 20
+// standInTailLength is how many trailing characters of a key Claude Code stores to remember that the
+// user has approved the key.
+const standInTailLength = 20
 
-func (d templateData) value(name string) string {
+func (d templateData) lookup(name string) string {
 	switch name {
 	case "stand_in":
-		return d.StandIn
+		return d.standIn
 	case "stand_in_tail":
-		return d.StandIn[max(0, len(d.StandIn)-standInTail):]
+		return d.standIn[max(0, len(d.standIn)-standInTailLength):]
 	case "account", "plan", "tier":
-		return d.Facts[name]
-	case "id_token": // a JWT that nobody has signed
-		claims := `{"https://api.openai.com/auth":{"chatgpt_plan_type":` + quoteOrNull(d.Facts["plan"]) + "}}"
+		return d.metadata[name]
+	case "id_token": // This is an unsigned JWT that states only the plan.
+		claims := `{"https://api.openai.com/auth":{"chatgpt_plan_type":` + jsonStringOrNull(d.metadata["plan"]) + "}}"
 		return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".x"
 	}
 	panic("inject: profiles.yaml has the unknown name " + name)
 }
 
-func (t template) fill(data templateData) string {
+func (t template) expand(data templateData) string {
 	return os.Expand(string(t), func(name string) string {
-		if name, inJSON := strings.CutSuffix(name, ":json"); inJSON {
-			return quoteOrNull(data.value(name))
+		if name, asJSON := strings.CutSuffix(name, ":json"); asJSON {
+			return jsonStringOrNull(data.lookup(name))
 		}
-		return data.value(name)
+		return data.lookup(name)
 	})
 }
 
-func quoteOrNull(text string) string {
+func (t template) containsStandIn() bool {
+	return strings.Contains(t.expand(templateData{standIn: StandInPrefix}), StandInPrefix)
+}
+
+func jsonStringOrNull(text string) string {
 	if text == "" {
 		return "null"
 	}
-	return quoteJSON(text)
-}
-
-func quoteJSON(text string) string {
-	quoted, _ := json.Marshal(text) // a string always marshals
-	return string(quoted)
-}
-
-func (t template) hasStandIn() bool {
-	return strings.Contains(t.fill(templateData{StandIn: StandInPrefix}), StandInPrefix)
+	return model.QuoteJSON(text)
 }

@@ -1,0 +1,171 @@
+package source
+
+import (
+	"bytes"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+var (
+	errInvalidJSON = errors.New("holds JSON that is broken or not complete")
+	errNoToken     = errors.New("holds no token")
+)
+
+var (
+	// safeMetadata matches values that are safe in a header and in a file, and too short to be a JWT.
+	safeMetadata = regexp.MustCompile(`^[A-Za-z0-9_.:@-]{1,100}$`)
+	// embeddedJSON finds a JSON object inside other text. Such text may be a whole sign-in, which
+	// must not be sent as if it were a token.
+	embeddedJSON = regexp.MustCompile(`\{[\s\\n]*"`)
+	// shellSyntax matches what users often paste along with a token. No AI provider's token has it.
+	shellSyntax = regexp.MustCompile(`["' ]|^[A-Z_]+=.`)
+)
+
+// A SignIn is the parsed content of a source. Other secrets in the source, such as a refresh
+// token, are not kept.
+type SignIn struct {
+	Token Secret
+	// Expires is zero if the source does not say when the token expires.
+	Expires time.Time
+	// Metadata holds values that are not secret and that a sandbox may see, such as the plan.
+	Metadata map[string]string
+}
+
+// Expired reports whether the token has expired by now.
+func (s SignIn) Expired(now time.Time) bool { return !s.Expires.IsZero() && !now.Before(s.Expires) }
+
+// A Layout says where the parts of a [SignIn] are in the JSON document that an agent writes.
+// Where it lists several paths, the first one that has a value counts.
+type Layout struct {
+	Token    JSONPath              `yaml:"token"`
+	Expires  []JSONPath            `yaml:"expires"`
+	Metadata map[string][]JSONPath `yaml:"metadata"`
+}
+
+// A Parser turns the content of one credential's source into a [SignIn].
+type Parser struct {
+	// Layout is zero if the source must hold a bare token.
+	Layout Layout
+	// TokenPaths has the token's path for each built-in profile, by name. It lets an error say
+	// which profile a sign-in belongs to.
+	TokenPaths map[string]JSONPath
+	// RejectShellSyntax refuses a token with quotes, spaces or a leading NAME=.
+	RejectShellSyntax bool
+}
+
+// Parse accepts a sign-in in JSON or a bare token.
+func (p Parser) Parse(content []byte) (SignIn, error) {
+	document := decodeText(content)
+	// The macOS Keychain prints a value in hex if the value has a line break.
+	if decoded, err := hex.DecodeString(string(document)); err == nil && looksLikeJSON(decoded) && json.Valid(decoded) {
+		document = decoded
+	}
+
+	if looksLikeJSON(document) {
+		token, err := p.findToken(document)
+		if err != nil {
+			return SignIn{}, err
+		}
+		return p.newSignIn(token, document)
+	}
+	if embeddedJSON.Match(document) {
+		return SignIn{}, errors.New("holds JSON inside something else: give the sign-in as it is, or its token alone")
+	}
+	// A bare token may be a JWT, whose claims the layout's other paths lead into.
+	token := string(document)
+	return p.newSignIn(token, p.Layout.Token.documentWith(token))
+}
+
+func (p Parser) findToken(document []byte) (string, error) {
+	if !json.Valid(document) {
+		return "", errInvalidJSON
+	}
+	if token := p.Layout.Token.lookup(document); token != "" {
+		return token, nil
+	}
+	for _, profile := range slices.Sorted(maps.Keys(p.TokenPaths)) {
+		if p.TokenPaths[profile].lookup(document) != "" {
+			return "", fmt.Errorf("%w of this kind, but a sign-in for the profile %s", errNoToken, profile)
+		}
+	}
+	if p.Layout.Token == nil {
+		return "", fmt.Errorf("%w, but JSON: give the credential alone", errNoToken)
+	}
+	return "", fmt.Errorf("%w in %s, as after signing out", errNoToken, strings.Join(p.Layout.Token, "."))
+}
+
+func (p Parser) newSignIn(token string, document []byte) (SignIn, error) {
+	secret, err := newSecret(token)
+	if err != nil {
+		return SignIn{}, err
+	}
+	if p.RejectShellSyntax && shellSyntax.MatchString(secret.Reveal()) {
+		return SignIn{}, errors.New("must hold the token alone, with no quotes, spaces or NAME= before it")
+	}
+	signIn := SignIn{
+		Token:    secret,
+		Expires:  parseUnixTime(lookupFirst(document, p.Layout.Expires)),
+		Metadata: map[string]string{},
+	}
+	for name, paths := range p.Layout.Metadata {
+		if value := lookupFirst(document, paths); safeMetadata.MatchString(value) {
+			signIn.Metadata[name] = value
+		}
+	}
+	return signIn, nil
+}
+
+// FileHasSecret reports whether the named JSON file has a value other than a stand-in at one of
+// the paths. A file that is missing or empty has none, and invalid JSON is an error.
+func FileHasSecret(fsys fs.FS, name string, paths []JSONPath) (bool, error) {
+	content, err := fs.ReadFile(fsys, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	document := decodeText(content)
+	if len(document) > 0 && !json.Valid(document) {
+		return false, fmt.Errorf("%s %w, so it may hold a real sign-in", name, errInvalidJSON)
+	}
+	return slices.ContainsFunc(paths, func(path JSONPath) bool {
+		value := path.lookup(document)
+		return value != "" && !strings.HasPrefix(value, StandInPrefix)
+	}), nil
+}
+
+func looksLikeJSON(content []byte) bool { return bytes.HasPrefix(decodeText(content), []byte("{")) }
+
+// decodeText converts content to UTF-8 as its byte order mark says, because PowerShell writes
+// UTF-16, and trims the white space around it.
+func decodeText(content []byte) []byte {
+	// The decoder replaces invalid input instead of failing.
+	content, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
+	return bytes.TrimSpace(content)
+}
+
+// parseUnixTime accepts seconds or milliseconds, and tells them apart by their magnitude. It
+// returns the zero time for any other text.
+func parseUnixTime(text string) time.Time {
+	const year1973InMilliseconds, year9999InMilliseconds = 1e11, 2.5e14
+	n, err := strconv.ParseFloat(text, 64)
+	switch {
+	case err == nil && 0 < n && n < year1973InMilliseconds:
+		return time.Unix(int64(n), 0)
+	case err == nil && 0 < n && n < year9999InMilliseconds:
+		return time.UnixMilli(int64(n))
+	}
+	return time.Time{}
+}

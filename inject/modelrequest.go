@@ -1,0 +1,142 @@
+package inject
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject/internal/model"
+	"github.com/sandstile/sandstile/inject/internal/openai"
+)
+
+// MaxModelRequest is the size in bytes of the largest model request that is read. It applies both
+// before and after decompression.
+const MaxModelRequest = model.MaxSize
+
+// ContextWindow is the most input tokens that any model is assumed to read for one request.
+const ContextWindow = model.ContextWindow
+
+// An error from [Swap.ReadModelRequest] is the context's error, or wraps one of these, or else means
+// that the request is malformed. Its text quotes nothing from the request.
+var (
+	// ErrRequestTooLarge means that the request exceeds [MaxModelRequest] or a limit on its structure.
+	ErrRequestTooLarge = model.ErrTooLarge
+	// ErrRequestUnreadable means that reading the body failed.
+	ErrRequestUnreadable = model.ErrUnreadable
+)
+
+// A ModelRequest summarises what a request to a model asks of the provider.
+type ModelRequest struct {
+	// Model is the name of the requested model.
+	Model string
+	// Fetches lists the URLs that the provider would fetch.
+	Fetches []Fetch
+	// Tools lists the tools that the provider would run, by their names in a tool: rule.
+	Tools []string
+	// Offered lists all tools that the model is given, whoever runs them. A function is listed by
+	// its name, prefixed by each of its namespaces and a dot. Any other tool is listed as "type:"
+	// and its type. After 1,000 tools, one last entry says that there are more. The sandbox chooses
+	// these names, and they may hold any character.
+	Offered []string
+	// Previous is the ID of the stored response that the request continues, or "".
+	Previous string
+	// Spends is false if the request is known to cost no tokens.
+	Spends bool
+	// Answered is true if the request spends tokens on a reply of its own. It is false for a
+	// WebSocket message that only steers or cancels a response that is already under way.
+	Answered bool
+	// Input estimates the input tokens. It excludes the history that Previous refers to until
+	// [ModelRequest.AddHistory] is called.
+	Input Input
+}
+
+// A Fetch is an HTTP request that the provider would make on behalf of the sandbox.
+type Fetch struct {
+	// Method is GET, or POST for an MCP server.
+	Method string
+	Target allowlist.Target
+	// Secure is true for an https URL.
+	Secure bool
+	// Path is the URL's path as written, without the query.
+	Path string
+}
+
+// An Input says how many tokens a model will read, as far as that is known before a request is sent.
+type Input struct {
+	// Likely is the best estimate.
+	Likely int64
+	// Most is an upper bound. It is at least [ContextWindow] if the request's size does not limit
+	// the input, as with an image, a URL or a provider tool.
+	Most int64
+}
+
+// AddHistory adds the input that Previous refers to. The caller gets history from
+// [ModelReply.History] of that earlier response.
+func (r *ModelRequest) AddHistory(history Input) {
+	r.Input.Likely += history.Likely
+	// A model reads at most one context window, unless the history has proved that it reads more.
+	combined := min(r.Input.Most+history.Most, max(history.Most, ContextWindow))
+	r.Input.Most = max(r.Input.Most, r.Input.Likely, combined)
+}
+
+// CarriesModelRequests reports whether the request's body, or each message on its WebSocket, must be
+// checked with [Swap.ReadModelRequest] before it is sent.
+func (s *Swap) CarriesModelRequests() bool { return s.modelRoute.Format != nil }
+
+// Tool returns the name of the provider tool that the route itself runs, whatever the body says. It
+// returns "" for most routes.
+func (s *Swap) Tool() string { return s.modelRoute.Tool }
+
+// ReadModelRequest reads a request's body or a WebSocket message. The header is nil for a message.
+//
+// The whole body must have arrived already. Only a few large requests are read at a time, so a body
+// that waits for its client would hold up others. See [ErrRequestTooLarge] for the errors.
+func (s *Swap) ReadModelRequest(ctx context.Context, body io.Reader, header http.Header) (ModelRequest, error) {
+	parsed, err := s.parseBody(ctx, body, header)
+	if err != nil {
+		return ModelRequest{}, err
+	}
+	isControl := s.webSocket && openai.IsControlMessage(parsed.Type)
+	isCancel := s.webSocket && openai.IsCancelMessage(parsed.Type)
+	spends := !s.modelRoute.Free && !isCancel
+	request := ModelRequest{
+		Model:    parsed.Model,
+		Tools:    parsed.Tools,
+		Offered:  parsed.Offered,
+		Previous: parsed.Previous,
+		Spends:   spends,
+		Answered: spends && !isControl,
+		Input:    Input{Likely: parsed.Tokens, Most: parsed.MaxTokens},
+	}
+	for _, fetch := range parsed.Fetches {
+		request.Fetches = append(request.Fetches, Fetch(fetch))
+	}
+	return request, nil
+}
+
+// simpleContentType allows no parameter other than charset=utf-8. With another charset or a
+// boundary, the provider could find different content in the same bytes.
+var simpleContentType = regexp.MustCompile(`(?i)^([\w.+-]+/[\w.+-]+(\s*;\s*charset=(utf-?8|"utf-?8"))?)?$`)
+
+func (s *Swap) parseBody(ctx context.Context, body io.Reader, header http.Header) (model.Request, error) {
+	format := s.modelRoute.Format
+	if format == nil {
+		return model.Request{}, errors.New("its provider is not known")
+	}
+	contentTypes, coding := header["Content-Type"], strings.Join(header["Content-Encoding"], ",")
+	if format.acceptsForms && coding == "" {
+		if boundary := openai.FormBoundary(contentTypes); boundary != "" {
+			return openai.ReadForm(ctx, body, boundary)
+		}
+	}
+	for _, contentType := range contentTypes {
+		if !simpleContentType.MatchString(contentType) {
+			return model.Request{}, errors.New("its Content-Type has more than a type and charset=utf-8")
+		}
+	}
+	return format.requests.Read(ctx, body, coding)
+}
