@@ -1,194 +1,244 @@
-import * as api from './api.js';
-import { byId, element, inView, setText, shortcut } from './dom.js';
-import { keyCounts } from './intent.js';
-import { attempt, say } from './messages.js';
-import { settleTime } from './pointer.js';
-import * as words from './words.js';
+// This module draws the card for one pending entry, and sends the user's decision.
 
-/** @type {(Decision & {label: string, key: string, done: string})[]} */
+import * as api from './api.js';
+import { byId, element, isInView, isRepeatClick, setText, shortcutKey } from './dom.js';
+import * as format from './format.js';
+import { reportErrors, showToast } from './messages.js';
+import { acceptKey, reactionTime } from './misclick.js';
+
+/**
+ * A Choice is a decision together with its button's label, its shortcut key and the text that confirms it.
+ * @typedef {Decision & {label: string, key: string, confirmation: string}} Choice
+ */
+
+/**
+ * A CardResult records what the user did on a card.
+ * @typedef {object} CardResult
+ * @property {string} text
+ * @property {number} visibleUntil when the card may be removed, according to performance.now
+ * @property {MadeRule} [addedRule] the rule that Undo would remove
+ * @property {boolean} [undone]
+ */
+
+/** @type {Choice[]} */
 export const choices = [
-  { action: 'allow', scope: 'session', label: 'Allow for this session', key: 's', done: 'Allowed for this session' },
-  { action: 'allow', scope: 'always', label: 'Always allow', key: 'a', done: 'Always allowed' },
-  { action: 'deny', scope: 'session', label: 'Deny', key: 'd', done: 'Denied for this session' },
+  { action: 'allow', scope: 'session', label: 'Allow for this session', key: 's', confirmation: 'Allowed for this session' },
+  { action: 'allow', scope: 'always', label: 'Always allow', key: 'a', confirmation: 'Always allowed' },
+  { action: 'deny', scope: 'session', label: 'Deny', key: 'd', confirmation: 'Denied for this session' },
 ];
 
 /** @type {Record<Caution['kind'], string>} */
-const marks = {
-  look_alike: 'Look-alike', punycode: 'Punycode', shared_suffix: 'Shared suffix', ai_host: 'AI host', provider_tool: 'Provider’s tool',
-  uninspected: 'Uninspected', upload: 'Upload',
+const cautionLabels = {
+  look_alike: 'Look-alike',
+  punycode: 'Punycode',
+  shared_suffix: 'Shared suffix',
+  ai_host: 'AI host',
+  provider_tool: 'Provider’s tool',
+  uninspected: 'Uninspected',
+  upload: 'Upload',
 };
 
-/** How long a card stays for its decision to be undone. After that, the rule can be removed. */
-const undoTime = 30_000;
+/** A decided card stays this long, so that the user can undo the decision. Later the rule can be removed in the Rules view. */
+const undoWindow = 30_000;
 
-/** A Card shows a pending entry, and then what became of it. Only reshape changes its height. */
+/** @type {(label: string, code: string) => HTMLElement} */
+const labelledCode = (label, code) => element('p', { className: 'labelled-code' }, element('span', {}, label), element('code', {}, code));
+
+/** A Card shows a pending entry, and afterwards how it was decided. Only its resize method changes its height. */
 export class Card {
-  /** The entry is on the server's list. */
-  waiting = true;
-  /** @type {{text: string, made?: MadeRule, undone?: boolean, until: number} | undefined} what was done here */
+  /** This is true while the server lists the entry as waiting. */
+  isWaiting = true;
+  /** @type {CardResult | undefined} */
   #result;
   #busy = false;
-  #settledAt = 0;
-  #changed;
+  #disabledUntil = 0;
+  #onChange;
 
-  #mark = element('span', { className: 'mark' });
-  #count = element('span');
-  #hold = element('span', { className: 'hold' });
-  #bar = element('div');
-  #cautions = element('ul', { className: 'cautions' });
-  #said = element('p', { className: 'result' });
-  #corner = element('button', { className: 'quiet corner', onclick: (event) => this.#press(event, this.#canUndo ? this.#undo : this.#dismiss) });
+  #cautionBadge = element('span', { className: 'mark' });
+  #requestCount = element('span');
+  #timeLeft = element('span', { className: 'hold' });
+  #timeBar = element('div');
+  #cautionList = element('ul', { className: 'cautions' });
+  #resultText = element('p', { className: 'result' });
+  #cornerButton = element('button', {
+    className: 'quiet corner',
+    onclick: (event) => this.#runAction(event, () => (this.#canUndo ? this.#undo() : this.#dismiss())),
+  });
 
   /**
    * @param {Pending} entry
-   * @param {() => void} changed
+   * @param {() => void} onChange is called when the card needs to be redrawn
    */
-  constructor(entry, changed) {
+  constructor(entry, onChange) {
     this.entry = entry;
-    this.#changed = changed;
+    this.#onChange = onChange;
     const buttons = choices.map((choice, i) =>
       element('button', {
         className: i === 0 ? 'primary' : '',
-        title: `Makes the rule: ${words.rule(this.#spec(choice))}`,
+        title: `Makes the rule: ${format.rule(this.#ruleFor(choice))}`,
         ariaKeyShortcuts: choice.key,
-        onclick: (event) => this.#press(event, () => this.#decide(choice)),
+        onclick: (event) => this.#runAction(event, () => this.#decide(choice)),
       }, choice.label));
-    const [allow, , deny] = choices.map((choice) => this.#spec(choice).rule);
-    /** @type {(label: string, rule: string) => HTMLElement} */
-    const makes = (label, rule) => element('p', { className: 'makes' }, element('span', {}, label), element('code', {}, rule));
-    const asked = makes('Asked', `${entry.method} ${entry.path}`.trim());
-    asked.classList.add('asked');
-    asked.title = `The first request: ${entry.method} ${entry.path}`;
+    const [allowRule, , denyRule] = choices.map((choice) => this.#ruleFor(choice).rule);
+    const ruleLines = allowRule === denyRule
+      ? [labelledCode('Rule', allowRule)]
+      : [labelledCode('Allow', allowRule), labelledCode('Deny', denyRule)];
+    const firstRequest = labelledCode('Asked', `${entry.method} ${entry.path}`.trim());
+    firstRequest.classList.add('asked');
+    firstRequest.title = `The first request: ${entry.method} ${entry.path}`;
+    const sessionName = element('b', { title: `Session ${entry.session_name}` }, entry.session_name);
 
-    this.element = element('li', { className: 'card', tabIndex: -1, onkeydown: (event) => this.#key(event) },
-      element('h3', {}, entry.kind === 'tool' ? entry.rule : words.hostAndPort(entry)),
-      this.#corner,
-      element('p', { className: 'facts' }, element('b', { title: `Session ${entry.session_name}` }, entry.session_name), this.#count, this.#mark, this.#hold),
-      element('div', { className: 'bar' }, this.#bar),
-      this.#cautions,
-      ...(entry.path ? [asked] : []),
-      ...(allow === deny ? [makes('Rule', allow)] : [makes('Allow', allow), makes('Deny', deny)]),
-      element('div', { className: 'choices' }, ...buttons, this.#said));
-    this.unsettle();
-    this.reshape();
+    this.element = element('li', { className: 'card', tabIndex: -1, onkeydown: (event) => this.#onKey(event) },
+      element('h3', {}, entry.kind === 'tool' ? entry.rule : format.hostAndPort(entry)),
+      this.#cornerButton,
+      element('p', { className: 'facts' }, sessionName, this.#requestCount, this.#cautionBadge, this.#timeLeft),
+      element('div', { className: 'bar' }, this.#timeBar),
+      this.#cautionList,
+      ...(entry.path ? [firstRequest] : []),
+      ...ruleLines,
+      element('div', { className: 'choices' }, ...buttons, this.#resultText));
+    this.disableBriefly();
+    this.resize();
   }
 
-  /** @param {Pending} entry its new state */
-  show(entry) {
-    if (JSON.stringify(entry.cautions) !== JSON.stringify(this.entry.cautions)) this.unsettle();
+  /** @param {Pending} entry the entry's new state */
+  update(entry) {
+    if (JSON.stringify(entry.cautions) !== JSON.stringify(this.entry.cautions)) this.disableBriefly();
     this.entry = entry;
-    this.waiting = entry.state === 'waiting';
+    this.isWaiting = entry.state === 'waiting';
   }
 
   /**
-   * Lets a new entry take over the question of an undone one.
-   * @param {Pending} entry
+   * Closes this card if its decision was undone and a new entry asks for the same rule.
+   * @param {Pending} newEntry
    */
-  giveWayTo({ session, rule }) {
-    if (this.#result?.undone && session === this.entry.session && rule === this.entry.rule) this.#result = { text: 'Asked again', until: 0 };
+  retireIfReplacedBy({ session, rule }) {
+    if (this.#result?.undone && session === this.entry.session && rule === this.entry.rule) {
+      this.#result = { text: 'Asked again', visibleUntil: 0 };
+    }
   }
 
-  /** Has the buttons do nothing for a moment. */
-  unsettle() {
-    this.#settledAt = performance.now() + settleTime;
+  /** Makes the buttons ignore clicks until the user has had time to notice a change. */
+  disableBriefly() {
+    this.#disabledUntil = performance.now() + reactionTime;
   }
 
-  /** There is nothing more to see or do on it. */
-  get spent() {
-    return !this.waiting && !this.#busy && !this.#hasKeyboard && performance.now() > (this.#result?.until ?? 0);
+  /** This is true when the card has nothing more to show or offer, and can be removed. */
+  get isFinished() {
+    return !this.isWaiting && !this.#busy && !this.#hasKeyboardFocus && performance.now() > (this.#result?.visibleUntil ?? 0);
   }
 
-  get #hasKeyboard() {
+  get #hasKeyboardFocus() {
     return this.element.matches(':focus-visible, :has(:focus-visible)');
   }
 
-  get #open() {
-    return this.#result ? Boolean(this.#result.undone) : this.waiting;
+  /** A card offers its choices until it is decided, and again after an undo. */
+  get #canDecide() {
+    return this.#result ? Boolean(this.#result.undone) : this.isWaiting;
   }
 
   get #canUndo() {
-    return Boolean(this.#result?.made);
+    return Boolean(this.#result?.addedRule);
   }
 
-  reshape() {
+  /** Applies the changes that affect the card's height. */
+  resize() {
     const texts = this.entry.cautions.map(({ text }) => text);
-    if (texts.join('') !== this.#cautions.textContent) this.#cautions.replaceChildren(...texts.map((text) => element('li', {}, text)));
-    this.element.classList.toggle('small', !this.#open);
+    if (texts.join('') !== this.#cautionList.textContent) this.#cautionList.replaceChildren(...texts.map((text) => element('li', {}, text)));
+    this.element.classList.toggle('small', !this.#canDecide);
   }
 
+  /** Applies the changes that do not affect the card's height. */
   draw() {
-    const { count, cautions, first_seen, held_until, state } = this.entry;
-    const left = this.waiting ? Math.max(0, Date.parse(held_until) - api.now()) : 0;
+    const { count, cautions, state } = this.entry;
+    setText(this.#requestCount, format.plural(count, 'request'));
+    this.#drawCountdown();
+    setText(this.#cautionBadge, cautions.length > 0 ? (cautionLabels[cautions[0].kind] ?? 'Take care') : '');
+    const result = this.#result?.text ?? (state === 'dismissed' ? 'Dismissed' : 'No longer pending');
+    setText(this.#resultText, this.#canDecide ? '' : result);
+    setText(this.#cornerButton, this.#canUndo ? 'Undo' : 'Dismiss');
+    this.#cornerButton.hidden = !this.#canDecide && !this.#canUndo;
+    this.element.dataset.state = this.#buttonState();
+    this.element.classList.toggle('has-cautions', cautions.length > 0);
+  }
+
+  #drawCountdown() {
+    const holdStart = Date.parse(this.entry.first_seen);
+    const holdEnd = Date.parse(this.entry.held_until);
+    const left = this.isWaiting ? Math.max(0, holdEnd - api.serverTime()) : 0;
     const seconds = Math.ceil(left / 1000);
-    setText(this.#count, words.counted(count, 'request'));
-    setText(this.#hold, left ? `${seconds < 100 ? `${seconds} s` : words.duration(left)} left` : 'not held');
-    this.#hold.title = left ? 'Its requests wait this long' : 'Its requests have been refused. After an allow, the next one goes through';
-    this.#bar.style.scale = `${left && left / (Date.parse(held_until) - Date.parse(first_seen))} 1`;
-    setText(this.#mark, cautions.length > 0 ? (marks[cautions[0].kind] ?? 'Take care') : '');
-    setText(this.#said, this.#open ? '' : (this.#result?.text ?? (state === 'dismissed' ? 'Dismissed' : 'No longer pending')));
-    setText(this.#corner, this.#canUndo ? 'Undo' : 'Dismiss');
-    this.#corner.hidden = !this.#open && !this.#canUndo;
-    this.element.dataset.state = !this.#open ? 'done' : this.#busy || performance.now() < this.#settledAt ? 'settling' : 'ready';
-    this.element.classList.toggle('careful', cautions.length > 0);
+    const leftText = seconds < 100 ? `${seconds} s` : format.duration(left);
+    setText(this.#timeLeft, left ? `${leftText} left` : 'not held');
+    this.#timeLeft.title = left ? 'Its requests wait this long' : 'Its requests have been refused. After an allow, the next one goes through';
+    this.#timeBar.style.scale = `${left ? left / (holdEnd - holdStart) : 0} 1`;
+  }
+
+  /** @returns {'ready' | 'disabled' | 'done'} */
+  #buttonState() {
+    if (!this.#canDecide) return 'done';
+    return this.#busy || performance.now() < this.#disabledUntil ? 'disabled' : 'ready';
   }
 
   /**
-   * A deny is for the whole host.
+   * Returns the rule that a decision adds. An allow uses the entry's rule, but a deny covers the whole host.
    * @param {Decision} decision
    * @returns {NamedRuleSpec}
    */
-  #spec({ action, scope }) {
+  #ruleFor({ action, scope }) {
     const { rule, kind, session, session_name } = this.entry;
-    return { rule: action === 'deny' && kind !== 'tool' ? words.hostAndPort(this.entry) : rule, action, scope, session, session_name };
+    return { rule: action === 'deny' && kind !== 'tool' ? format.hostAndPort(this.entry) : rule, action, scope, session, session_name };
   }
 
   /** @param {KeyboardEvent} event */
-  #key(event) {
-    const key = shortcut(event);
-    const choice = choices.find((choice) => choice.key === key);
+  #onKey(event) {
     if (event.repeat) return;
+    const key = shortcutKey(event);
+    const choice = choices.find((choice) => choice.key === key);
     if (key === 'u' && this.#canUndo) {
-      this.#press(event, this.#undo);
-    } else if ((choice || key === 'x') && this.#open && keyCounts(inView(this.element, byId('pending-scroller')))) {
-      this.#press(event, choice ? () => this.#decide(choice) : this.#dismiss);
+      this.#runAction(event, () => this.#undo());
+    } else if ((choice || key === 'x') && this.#canDecide && acceptKey(isInView(this.element, byId('pending-scroller')))) {
+      this.#runAction(event, () => (choice ? this.#decide(choice) : this.#dismiss()));
     }
   }
 
   /**
+   * Runs the action for a click or a key, unless the card is busy or briefly disabled.
    * @param {UIEvent} event
-   * @param {(this: Card) => Promise<void>} action
+   * @param {() => Promise<void>} action
    */
-  async #press(event, action) {
+  async #runAction(event, action) {
     event.stopPropagation();
-    if (this.#busy || event.detail > 1 || (this.#open && performance.now() < this.#settledAt)) return;
-    this.element.focus({ preventScroll: true }); // since the button is about to go
+    if (this.#busy || isRepeatClick(event) || this.#buttonState() === 'disabled') return;
+    this.element.focus({ preventScroll: true }); // The focused button is about to disappear.
     this.#busy = true;
-    this.#changed();
-    await attempt(() => action.call(this));
+    this.#onChange();
+    await reportErrors(action);
     this.#busy = false;
-    this.#changed();
+    this.#onChange();
   }
 
-  /** @param {typeof choices[number]} choice */
+  /** @param {Choice} choice */
   async #decide(choice) {
-    const spec = this.#spec(choice);
-    const made = await (this.waiting && (spec.action === 'allow' || this.entry.kind !== 'path') ? api.decide(this.entry.id, spec) : api.addRule(spec));
-    this.#result = { text: choice.done, made: made.existed ? undefined : made, until: performance.now() + undoTime };
-    if (made.warning) say(words.problem(made.warning));
+    const spec = this.#ruleFor(choice);
+    // The rule is added directly if the entry is gone, as after an undo, or if the user denies a path entry's whole host.
+    const decidesEntry = this.isWaiting && (spec.action === 'allow' || this.entry.kind !== 'path');
+    const rule = await (decidesEntry ? api.decide(this.entry.id, spec) : api.addRule(spec));
+    this.#result = { text: choice.confirmation, addedRule: rule.existed ? undefined : rule, visibleUntil: performance.now() + undoWindow };
+    if (rule.warning) showToast(format.errorSentence(rule.warning));
   }
 
   async #dismiss() {
-    if (this.waiting) await api.dismiss(this.entry.id);
-    this.#result = { text: 'Dismissed', until: 0 };
+    if (this.isWaiting) await api.dismiss(this.entry.id);
+    this.#result = { text: 'Dismissed', visibleUntil: 0 };
   }
 
   async #undo() {
-    const made = this.#result?.made;
-    if (!made) return;
-    const warning = await api.removeRule(made.id);
-    this.#result = { text: '', undone: true, until: performance.now() + undoTime };
-    this.unsettle();
-    this.reshape(); // it grows away from the button
-    say(words.withWarning(`Removed the rule: ${words.rule(made)}. The next request asks again.`, warning));
+    const rule = this.#result?.addedRule;
+    if (!rule) return;
+    const warning = await api.removeRule(rule.id);
+    this.#result = { text: '', undone: true, visibleUntil: performance.now() + undoWindow };
+    this.disableBriefly();
+    this.resize(); // This is safe under the pointer, because the card grows downwards, away from the Undo button.
+    showToast(format.withWarning(`Removed the rule: ${format.rule(rule)}. The next request asks again.`, warning));
   }
 }

@@ -1,283 +1,374 @@
-// A sandbox's changes: reading them, keeping that reading fresh, and the two steps of applying or pushing them.
+// This module is the Changes view. It fetches the selected session's changes as a proposal, and refreshes
+// that in the background. Applying or pushing takes two steps: the page first fetches a proposal for that
+// action and shows it with the consent form, and then sends the user's consent to exactly that proposal.
 
 import * as api from './api.js';
 import * as consent from './consent.js';
 import * as diff from './diff.js';
 import { discard } from './discard.js';
 import { byId, element, setText } from './dom.js';
-import { visible } from './filediff.js';
-import { leaveOutTick, list } from './findings.js';
-import { attempt, say } from './messages.js';
-import { placeOf, Reading } from './reading.js';
+import { renderExcludeCheckbox, renderList } from './findings.js';
+import * as format from './format.js';
+import { markInvisible } from './invisible.js';
+import { showError, showToast } from './messages.js';
+import { sandboxPath, SeenFiles } from './seen.js';
 import * as sessions from './sessions.js';
 import * as views from './views.js';
-import * as words from './words.js';
 
-/** A running sandbox is read again after this long, or after twenty times as long as a reading takes. */
-const shortestPause = 15_000;
+/** @import { DiffContext } from './diff.js' */
+/** @import { FileActions } from './findings.js' */
 
-const [bar, news, stamp] = [byId('changes-bar'), byId('changes-news'), byId('changes-time')];
-const branch = byId('push-branch', HTMLInputElement);
-const source = byId('changes-from', HTMLSelectElement);
+/** The changes of a running sandbox are fetched again after this delay, or after a multiple of the last fetch's duration if that is longer. */
+const minRefreshDelay = 15_000;
+const refreshDelayFactor = 20;
 
-/** What the view knows of one session. It lasts while other views are in front. */
-class State {
-  /** The branch or stash entry that the work comes from, or '' for the work tree. */
+const toolbar = byId('changes-bar');
+const messageArea = byId('changes-news');
+const statusLine = byId('changes-time');
+const branchInput = byId('push-branch', HTMLInputElement);
+const sourcePicker = byId('changes-from', HTMLSelectElement);
+
+/** A ViewState holds what the view knows about one session. It survives switching to another view, but not to another session. */
+class ViewState {
+  /** The changes come from this branch or stash entry, or from the work tree if it is ''. */
   from = '';
-  /** @type {Set<string>} the places of the files that the user leaves out */
+  /** @type {Set<string>} the sandbox paths of the files that the user leaves out */
   excluded = new Set();
-  /** @type {ProposalAction} */
+  /** @type {ProposalAction} the action of the current proposal */
   action = 'show';
   /** @type {Proposal | undefined} */
   proposal;
-  /** @type {Map<string, Reading>} what the user has looked at, by where it came from */
-  looked = new Map();
-  /** The session's `life` when the proposal was asked for, and whether its sandbox was running. */
-  read = { life: '', running: false };
-  /** The session's `life` at the last try, and when the next is due. */
-  tried = { life: '', next: 0 };
-  /** Why the last try that nobody asked for has failed. */
-  failure = '';
-  /** Whether a call that the user has asked for is under way, and one that they have not. */
-  working = false;
-  refreshing = false;
-  /** Only the latest call may draw its answer. */
-  calls = 0;
+  /** @type {Map<string, SeenFiles>} what the user has looked at, for each value of `from` */
+  seenBySource = new Map();
+  /** This is the sandbox's condition at the time when the current proposal was requested. */
+  proposalSandbox = { phase: '', running: false };
+  /** This is the sandbox's phase at the last attempt to fetch. Setting it to '' forces a refresh. */
+  attemptedPhase = '';
+  nextRefreshAt = 0;
+  /** This says why the last background refresh failed. */
+  refreshError = '';
+  /** This is true while an action that the user asked for is running. */
+  isBusy = false;
+  /** This is true while a background refresh is running. */
+  isRefreshing = false;
+  /** Each fetch or action takes the next number, and only the latest one may draw its result. */
+  sequence = 0;
 
-  /** @param {string} id the session's, or '' */
-  constructor(id) {
-    this.id = id;
+  /** @param {string} sessionId the session's id, or '' if no session with kept changes is selected */
+  constructor(sessionId) {
+    this.sessionId = sessionId;
   }
 }
 
-let state = new State('');
+/** An async function takes its own reference to the state, because the user may select another session while it waits. */
+let current = new ViewState('');
 
-/** It changes whenever a sandbox starts or ends. */
-const life = () => `${sessions.chosen()?.state} ${sessions.chosen()?.ended}`;
+/** Returns a value that changes whenever the selected session's sandbox starts or ends. */
+const sandboxPhase = () => `${sessions.selected()?.state} ${sessions.selected()?.ended}`;
 
-/** @param {State} s */
-const inFront = (s) => s === state && views.current() === 'changes';
+const isSandboxRunning = () => sessions.selected()?.state === 'open';
+
+/** @param {ViewState} state */
+const isShowing = (state) => state === current && views.current() === 'changes';
 
 /**
- * Runs a call with the buttons off. A failure is reported wherever the user is by then.
- * @param {string} doing
- * @param {(s: State, report: (doing: string) => void) => Promise<void>} call It reports its later steps, and '' while it waits for the user.
+ * Runs an action that the user asked for, with the toolbar disabled. A failure is reported even if the user has left the view.
+ * @param {string} progressText
+ * @param {(state: ViewState, setProgress: (text: string) => void) => Promise<void>} action
  */
-async function busy(doing, call) {
-  const [s, name, focused] = [state, sessions.chosen()?.name, document.activeElement];
-  if (s.working) return;
-  s.calls++;
-  if (s.refreshing) s.tried.life = ''; // that reading is dropped, so it is still due
-  s.working = true;
+async function runAction(progressText, action) {
+  const state = current;
+  if (state.isBusy) return;
+  const sessionName = sessions.selected()?.name;
+  const focused = document.activeElement;
+  state.sequence++;
+  if (state.isRefreshing) state.attemptedPhase = ''; // The running refresh will be discarded, so another one is due.
+  state.isBusy = true;
   consent.close();
-  const waiting = element('p', {}, doing);
-  news.replaceChildren(waiting);
+  const progress = element('p', {}, progressText);
+  messageArea.replaceChildren(progress);
   drawControls();
   try {
-    await call(s, (text) => Object.assign(waiting, { textContent: text, hidden: text === '' }));
+    await action(state, (text) => {
+      progress.textContent = text;
+      progress.hidden = text === '';
+    });
   } catch (error) {
-    if (s.proposal) s.tried.life = ''; // which may be out of date, or for a question that is closed by now
-    if (s === state) news.append(element('p', { className: 'problem' }, visible(words.problem(error))));
-    if (!inFront(s)) attempt(() => Promise.reject(new Error(`the changes of ${name}: ${error instanceof Error ? error.message : error}`)));
+    // The proposal on screen may be out of date, or may belong to the consent form that was closed above.
+    if (state.proposal) state.attemptedPhase = '';
+    if (state === current) messageArea.append(element('p', { className: 'problem' }, markInvisible(format.errorSentence(error))));
+    if (!isShowing(state)) showError(`the changes of ${sessionName}: ${format.errorMessage(error)}`);
   }
-  s.working = false;
-  waiting.remove();
+  state.isBusy = false;
+  progress.remove();
   drawControls();
-  if (document.activeElement === document.body && focused instanceof HTMLElement) focused.focus({ preventScroll: true }); // which the inert bar had lost
+  // The toolbar lost the focus when it became inert.
+  if (document.activeElement === document.body && focused instanceof HTMLElement) focused.focus({ preventScroll: true });
 }
+
+/** @param {Proposal} [proposal] */
+const contentKey = (proposal) => JSON.stringify([proposal?.repositories, proposal?.others, proposal?.left_out]);
 
 /**
- * Reads the changes and draws them, unless a later call has come meanwhile.
- * @param {State} s
+ * Fetches a proposal and draws it, unless a later fetch or action has started in the meantime.
+ * @param {ViewState} state
  * @param {ProposalAction} action
- * @param {boolean} looks whether the user has asked for the diff, which then counts as seen
+ * @param {{markSeen?: boolean}} [options] markSeen means that the user asked for the diff, which then counts as seen
  */
-async function read(s, action, looks) {
-  const [mine, started, before] = [++s.calls, performance.now(), { life: life(), running: sessions.chosen()?.state === 'open' }];
-  const request = { action, from: s.from, exclude: [...s.excluded], branch: action === 'push' && !branch.hidden ? branch.value.trim() : '' };
-  s.tried = { life: before.life, next: Infinity };
-  const proposal = await api.propose(s.id, request).finally(() => {
-    if (mine === s.calls) s.tried.next = performance.now() + Math.max(shortestPause, 20 * (performance.now() - started));
+async function loadProposal(state, action, { markSeen = false } = {}) {
+  const sequence = ++state.sequence;
+  const startedAt = performance.now();
+  const sandbox = { phase: sandboxPhase(), running: isSandboxRunning() };
+  const branch = action === 'push' && !branchInput.hidden ? branchInput.value.trim() : '';
+  state.attemptedPhase = sandbox.phase;
+  state.nextRefreshAt = Infinity;
+  const proposal = await api.propose(state.sessionId, { action, from: state.from, exclude: [...state.excluded], branch }).finally(() => {
+    if (sequence !== state.sequence) return;
+    const elapsed = performance.now() - startedAt;
+    state.nextRefreshAt = performance.now() + Math.max(minRefreshDelay, refreshDelayFactor * elapsed);
   });
-  if (mine !== s.calls || s !== state) return;
+  if (sequence !== state.sequence || state !== current) return;
 
-  /** @param {Proposal} [p] */
-  const content = (p) => JSON.stringify([p?.repositories, p?.others, p?.left_out]);
-  const same = !looks && action === 'show' && s.action === 'show' && content(s.proposal) === content(proposal);
-  if (!s.proposal && !s.working) news.replaceChildren(); // which has why the first reading failed
-  Object.assign(s, { action, proposal, read: before, failure: '' });
-  if (action === 'show' && !s.looked.has(s.from)) s.looked.set(s.from, new Reading(proposal));
-  if (!same) draw(proposal);
-  if (looks) s.looked.set(s.from, new Reading(proposal));
+  const isUnchanged = !markSeen && action === 'show' && state.action === 'show' && contentKey(state.proposal) === contentKey(proposal);
+  if (!state.proposal && !state.isBusy) messageArea.replaceChildren(); // This removes the error of a failed first fetch.
+  state.action = action;
+  state.proposal = proposal;
+  state.proposalSandbox = sandbox;
+  state.refreshError = '';
+  // Nothing is highlighted as new in the first diff. A later diff counts as seen only after it is drawn with its highlights.
+  if (action === 'show' && !state.seenBySource.has(state.from)) state.seenBySource.set(state.from, new SeenFiles(proposal));
+  if (!isUnchanged) drawProposal(proposal);
+  if (markSeen) state.seenBySource.set(state.from, new SeenFiles(proposal));
 }
 
-/** @type {(action: ProposalAction, looks?: boolean) => Promise<void>} */
-const propose = (action, looks = false) => busy('Checking the changes…', (s) => read(s, action, looks));
+/** @type {(action: ProposalAction, options?: {markSeen?: boolean}) => Promise<void>} */
+const propose = (action, options) => runAction('Checking the changes…', (state) => loadProposal(state, action, options));
 
-/** @type {import('./findings.js').FileActions} */
-const actions = {
-  goTo: diff.goTo,
-  leaveOut: (repository, path) => reshape(() => state.excluded.add(placeOf(repository, path))),
+/** @type {FileActions} */
+const fileActions = {
+  scrollTo: diff.scrollToFile,
+  exclude: (repository, path) => setExcluded(sandboxPath(repository, path), true),
 };
 
 /**
- * Changes which files count, and checks those for the same action.
- * @param {() => unknown} change
+ * Leaves a file out or takes it back in, and fetches a new proposal for the same action.
+ * @param {string} path the file's sandbox path
+ * @param {boolean} excluded
  */
-function reshape(change) {
-  if (state.working) return;
-  change();
+function setExcluded(path, excluded) {
+  if (current.isBusy) return;
+  if (excluded) current.excluded.add(path);
+  else current.excluded.delete(path);
   drawExcluded();
-  propose(state.action);
+  propose(current.action);
+}
+
+/** @param {string} from a branch or stash entry, or '' for the work tree */
+function selectSource(from) {
+  if (current.isBusy) return;
+  current.from = from;
+  current.proposal = undefined;
+  current.excluded.clear();
+  sourcePicker.value = from;
+  drawExcluded();
+  diff.clear();
+  propose('show', { markSeen: true });
+}
+
+/** @type {DiffContext['fetchPage']} */
+function fetchDiffPage(repository, path, offset) {
+  const { sessionId, proposal } = current;
+  const files = proposal?.repositories.find((report) => report.name === repository)?.files ?? [];
+  return api.getDiffPage(sessionId, proposal?.diff_id ?? '', repository, files.findIndex((file) => file.path === path), offset);
 }
 
 /** @param {Proposal} proposal */
-function draw(proposal) {
-  const s = state;
-  const { id, repositories, fixes } = proposal;
-  const context = { action: s.action, looked: s.looked.get(s.from) ?? new Reading(), actions, read: readDiff, asking: Boolean(id) && repositories.length > 0 };
-  branch.hidden = Boolean(fixes);
-  drawRest(proposal);
+function drawProposal(proposal) {
+  const { id = '', repositories, fixes } = proposal;
+  /** @type {DiffContext} */
+  const context = {
+    action: current.action,
+    seen: current.seenBySource.get(current.from) ?? new SeenFiles(),
+    actions: fileActions,
+    fetchPage: fetchDiffPage,
+    asksConsent: id !== '' && repositories.length > 0,
+  };
+  branchInput.hidden = Boolean(fixes);
+  drawOtherWork(proposal);
   diff.draw(repositories, context);
-  if (context.asking) consent.open(proposal, context, s.from, (given) => carry(id ?? '', given));
-  else if (s.action !== 'show') document.querySelector('#repositories .refused')?.scrollIntoView({ block: 'start' });
-}
-
-/** @type {(repository: string, path: string, offset: number) => Promise<DiffPage>} */
-function readDiff(repository, path, offset) {
-  const file = state.proposal?.repositories.find((r) => r.name === repository)?.files?.findIndex((f) => f.path === path);
-  return api.diff(state.id, state.proposal?.diff_id ?? '', repository, file ?? -1, offset);
+  if (context.asksConsent) consent.open(proposal, context, current.from, (given) => submitConsent(id, given));
+  else if (current.action !== 'show') document.querySelector('#repositories .refused')?.scrollIntoView({ block: 'start' });
 }
 
 /**
- * Draws the other places that hold work, and offers those that it can be taken from.
+ * Lists the work that is not in the diff, such as other branches, and offers those sources that can be shown instead.
  * @param {Proposal} proposal
  */
-function drawRest({ repositories, others = [], left_out: leftOut = [] }) {
-  const several = new Set([...others.map((o) => o.repository), ...repositories.map((r) => r.name)]).size > 1;
-  const choices = new Map(others.flatMap((o) => (o.from ? [[o.from, several ? o.from : o.text]] : [])));
-  if (state.from && !choices.has(state.from)) choices.set(state.from, state.from);
-  source.replaceChildren(element('option', { value: '' }, 'From the work tree'), ...[...choices].map(([value, text]) => element('option', { value }, 'From ', visible(text))));
-  source.value = state.from;
-  source.hidden = choices.size === 0;
+function drawOtherWork({ repositories, others = [], left_out: leftOut = [] }) {
+  const repositoryNames = new Set([...others.map((other) => other.repository), ...repositories.map((report) => report.name)]);
+  const hasSeveralRepositories = repositoryNames.size > 1;
+
+  /** @type {Map<string, string>} */
+  const labelsBySource = new Map();
+  for (const { from, text } of others) {
+    if (from) labelsBySource.set(from, hasSeveralRepositories ? from : text);
+  }
+  if (current.from && !labelsBySource.has(current.from)) labelsBySource.set(current.from, current.from);
+  sourcePicker.replaceChildren(
+    element('option', { value: '' }, 'From the work tree'),
+    ...[...labelsBySource].map(([value, label]) => element('option', { value }, 'From ', markInvisible(label))));
+  sourcePicker.value = current.from;
+  sourcePicker.hidden = labelsBySource.size === 0;
 
   /** @param {OtherWork} other */
-  const place = ({ repository, text, from }) => [
-    element('span', {}, visible(`${several ? `${repository}: ${text}` : words.capitalised(text)}${from ? '' : ', which only sandstile resume brings back'}`)),
-    from ? element('button', { className: 'link', ariaLabel: `Show ${text}`, onclick: () => takeFrom(from) }, 'Show') : '',
-  ];
+  const otherItem = ({ repository, text, from }) => {
+    const label = hasSeveralRepositories ? `${repository}: ${text}` : format.capitalise(text);
+    if (!from) return [element('span', {}, markInvisible(`${label}, which only sandstile resume brings back`))];
+    return [
+      element('span', {}, markInvisible(label)),
+      element('button', { className: 'link', ariaLabel: `Show ${text}`, onclick: () => selectSource(from) }, 'Show'),
+    ];
+  };
+  const notInDiff = others.filter(({ from }) => !from || from !== current.from);
   byId('changes-rest').replaceChildren(
-    ...list('', 'There is work that is not in this diff', others.filter(({ from }) => !from || from !== state.from).map(place)),
-    ...list('refused', 'These could not be stored', leftOut.map(({ text }) => [element('span', {}, visible(text))])));
+    ...renderList('', 'There is work that is not in this diff', notInDiff.map(otherItem)),
+    ...renderList('refused', 'These could not be stored', leftOut.map(({ text }) => [element('span', {}, markInvisible(text))])));
 }
 
-/** These are drawn apart from any proposal, so that a tick which makes the check fail can be taken back. */
+/** Lists the excluded files. The list does not depend on a proposal, so the user can undo an exclusion that makes the check fail. */
 function drawExcluded() {
-  byId('changes-excluded').replaceChildren(...list('', 'You leave these out. They stay kept', [...state.excluded].map((place) => {
-    const name = place.replace('/repos/', '');
-    return [element('code', {}, visible(name)), leaveOutTick(true, name, () => reshape(() => state.excluded.delete(place)))];
-  })));
+  const items = [...current.excluded].map((path) => {
+    const name = path.replace('/repos/', '');
+    return [element('code', {}, markInvisible(name)), renderExcludeCheckbox(true, name, () => setExcluded(path, false))];
+  });
+  byId('changes-excluded').replaceChildren(...renderList('', 'You leave these out. They stay kept', items));
 }
 
-/** @param {string} from */
-function takeFrom(from) {
-  if (state.working) return;
-  Object.assign(state, { from, proposal: undefined });
-  source.value = from;
-  state.excluded.clear();
-  drawExcluded();
-  diff.clear();
-  propose('show', true);
-}
-
-/** Draws what depends on the calls and on the session, and not on the diff. */
+/** Draws everything around the diff: the toolbar, the status line and the placeholders. */
 function drawControls() {
-  const { id, proposal, read: { running, life: then }, from, failure, working } = state;
-  const outdated = then !== life();
-  byId('changes-empty').hidden = id !== '';
-  byId('reports').hidden = stamp.hidden = id === '';
-  bar.hidden = id === '' || consent.isOpen();
-  bar.inert = working;
-  byId('reports').ariaBusy = String(working);
+  const { sessionId, proposal, proposalSandbox, refreshError, isBusy } = current;
+  const hasSession = sessionId !== '';
+  const isOutdated = proposalSandbox.phase !== sandboxPhase();
+  byId('changes-empty').hidden = hasSession;
+  byId('reports').hidden = !hasSession;
+  byId('reports').ariaBusy = String(isBusy);
+  toolbar.hidden = !hasSession || consent.isOpen();
+  toolbar.inert = isBusy;
 
-  const since = outdated ? ` The sandbox has ${sessions.chosen()?.state === 'open' ? 'started again' : 'ended'} since, and may have changed more.` : '';
-  const when = proposal ? `Read at ${words.recent(proposal.time)}, ${running ? 'while the sandbox was running' : 'after the sandbox had ended'}.${since}` : '';
-  setText(stamp, `${when}${failure && ` The changes cannot be read${proposal ? ' again' : ''}. ${failure}`}`);
-  stamp.classList.toggle('caution', Boolean(proposal && outdated || failure));
+  statusLine.hidden = !hasSession;
+  setText(statusLine, statusText(current, isOutdated));
+  statusLine.classList.toggle('caution', Boolean((proposal && isOutdated) || refreshError));
 
-  const isEmpty = proposal?.repositories.length === 0 && !outdated && !failure;
-  const elsewhere = from !== '' || proposal?.others || proposal?.left_out;
-  byId('changes-none').hidden = !isEmpty;
-  setText(byId('changes-none'), elsewhere ? `${from || 'The work tree'} has no changes of its own.` : running ? 'The sandbox has changed nothing so far.' : 'There are no changes.');
+  const isKnownToBeEmpty = proposal?.repositories.length === 0 && !isOutdated && !refreshError;
+  byId('changes-none').hidden = !isKnownToBeEmpty;
+  setText(byId('changes-none'), noChangesText(current));
 }
 
-/** @type {(proposal: string, given: Consent) => Promise<void>} */
-function carry(proposal, given) {
-  const [isPush, name, pushes] = [state.action === 'push', sessions.chosen()?.name, sessions.chosen()?.pushes?.at(-1)?.id];
-  return busy(isPush ? 'Pushing…' : 'Applying…', async (s) => {
-    const answer = await api.consent(s.id, proposal, given).catch((error) => /** @type {ConsentResult} */ ({ failure: error.message }));
-    s.tried.life = ''; // the proposal is used up, so the diff is read again
-    if (!answer.failure && s.proposal) s.looked.set(s.from, (s.looked.get(s.from) ?? new Reading()).with(s.proposal));
-
-    // A push that the session has kept is shown in every view. Anything else is said here.
-    const session = isPush ? await api.session(s.id).catch(() => undefined) : undefined;
-    const kept = session?.pushes?.at(-1);
-    if (session) sessions.show(session);
-    const isShown = kept && kept.id !== pushes && kept.state !== 'started';
-    const texts = isShown ? [] : answer.outcomes?.map(({ text, link }) => (link ? `${text} ${link}` : text)) ?? [];
-    const problems = [isShown && kept.state === 'failed' ? '' : answer.failure, answer.warning].filter(Boolean);
-    if (s === state) news.append(...texts.map((text) => element('p', {}, visible(text))));
-    if (problems.length > 0) throw new Error([...(inFront(s) ? [] : texts), ...problems].join('; '));
-    if (!inFront(s) && texts.length > 0) say(`The changes of ${name}: ${texts.join(' ')}`);
-  }).then(refresh);
+/** @type {(state: ViewState, isOutdated: boolean) => string} */
+function statusText({ proposal, proposalSandbox, refreshError }, isOutdated) {
+  let text = '';
+  if (proposal) {
+    text += `Read at ${format.shortTime(proposal.time)}, ${proposalSandbox.running ? 'while the sandbox was running' : 'after the sandbox had ended'}.`;
+    if (isOutdated) text += ` The sandbox has ${isSandboxRunning() ? 'started again' : 'ended'} since, and may have changed more.`;
+  }
+  if (refreshError) text += ` The changes cannot be read${proposal ? ' again' : ''}. ${refreshError}`;
+  return text;
 }
 
-/** Reads the changes again if they may be out of date, unless the user is in the middle of something. */
-async function refresh() {
-  const s = state;
-  if (s.id === '' || !inFront(s) || document.hidden || s.working || s.refreshing || consent.isOpen()) return;
-  const mayMove = s.failure !== '' || !s.proposal || s.action === 'show' && sessions.chosen()?.state === 'open';
-  if (s.tried.life === life() && !(mayMove && performance.now() >= s.tried.next)) return;
-  s.refreshing = true;
-  const mine = s.calls + 1;
-  await read(s, 'show', false).catch((error) => mine === s.calls && (s.failure = words.problem(error)));
-  s.refreshing = false;
+/** @param {ViewState} state */
+function noChangesText({ from, proposal, proposalSandbox }) {
+  const hasWorkElsewhere = from !== '' || proposal?.others || proposal?.left_out;
+  if (hasWorkElsewhere) return `${from || 'The work tree'} has no changes of its own.`;
+  return proposalSandbox.running ? 'The sandbox has changed nothing so far.' : 'There are no changes.';
+}
+
+/**
+ * Applies or pushes a proposal, and reports the result.
+ * @param {string} proposalId
+ * @param {Consent} given
+ */
+async function submitConsent(proposalId, given) {
+  const isPush = current.action === 'push';
+  const sessionName = sessions.selected()?.name;
+  const previousPushId = sessions.selected()?.pushes?.at(-1)?.id;
+  await runAction(isPush ? 'Pushing…' : 'Applying…', async (state) => {
+    /** @type {ConsentResult} */
+    const result = await api.sendConsent(state.sessionId, proposalId, given).catch((error) => ({ failure: error.message }));
+    state.attemptedPhase = ''; // A proposal can be used only once, so a new one is needed.
+    if (!result.failure && state.proposal) {
+      const seen = state.seenBySource.get(state.from) ?? new SeenFiles();
+      state.seenBySource.set(state.from, seen.mergedWith(state.proposal));
+    }
+
+    // pushes.js shows a push that the server has recorded with the session. Any other result is shown here.
+    const session = isPush ? await api.getSession(state.sessionId).catch(() => undefined) : undefined;
+    if (session) sessions.update(session);
+    const push = session?.pushes?.at(-1);
+    const isRecorded = push && push.id !== previousPushId && push.state !== 'started';
+    const outcomes = isRecorded ? [] : (result.outcomes ?? []).map(({ text, link }) => (link ? `${text} ${link}` : text));
+    const problems = [isRecorded && push.state === 'failed' ? '' : result.failure, result.warning].filter(Boolean);
+
+    if (state === current) messageArea.append(...outcomes.map((text) => element('p', {}, markInvisible(text))));
+    const unseenOutcomes = isShowing(state) ? [] : outcomes;
+    if (problems.length > 0) throw new Error([...unseenOutcomes, ...problems].join('; '));
+    if (unseenOutcomes.length > 0) showToast(`The changes of ${sessionName}: ${unseenOutcomes.join(' ')}`);
+  });
+  await refreshIfDue();
+}
+
+/** Fetches the changes again in the background if they may be out of date, unless the user is in the middle of something. */
+async function refreshIfDue() {
+  const state = current;
+  if (state.sessionId === '' || !isShowing(state) || document.hidden || state.isBusy || state.isRefreshing || consent.isOpen()) return;
+  const needsPolling = state.refreshError !== '' || !state.proposal || (state.action === 'show' && isSandboxRunning());
+  const isDue = state.attemptedPhase !== sandboxPhase() || (needsPolling && performance.now() >= state.nextRefreshAt);
+  if (!isDue) return;
+
+  state.isRefreshing = true;
+  const sequence = state.sequence + 1; // This is the number that loadProposal will take.
+  await loadProposal(state, 'show').catch((error) => {
+    if (sequence === state.sequence) state.refreshError = format.errorSentence(error);
+  });
+  state.isRefreshing = false;
   drawControls();
 }
 
-function follow() {
-  const session = sessions.chosen();
-  const wanted = session?.kept ? session.id : '';
-  if (wanted !== state.id) {
-    state = new State(wanted);
+/** Resets the view if another session has been selected, and loads or refreshes the changes. */
+function showSelectedSession() {
+  const session = sessions.selected();
+  const sessionId = session?.kept ? session.id : '';
+  if (sessionId !== current.sessionId) {
+    current = new ViewState(sessionId);
     consent.close();
-    consent.forgetMessage();
+    consent.clearMessage();
     diff.clear();
-    for (const part of [news, byId('changes-rest'), byId('changes-excluded')]) part.replaceChildren();
-    branch.value = '';
-    branch.placeholder = `New branch: sandstile/${session?.name}`;
-    source.hidden = true;
+    for (const part of [messageArea, byId('changes-rest'), byId('changes-excluded')]) part.replaceChildren();
+    branchInput.value = '';
+    branchInput.placeholder = `New branch: sandstile/${session?.name}`;
+    sourcePicker.hidden = true;
   }
   drawControls();
-  if (inFront(state) && wanted !== '' && state.calls === 0) propose('show', true);
-  else refresh();
+  const isFirstVisit = isShowing(current) && sessionId !== '' && current.sequence === 0;
+  if (isFirstVisit) propose('show', { markSeen: true });
+  else refreshIfDue();
 }
 
-function comeBack() {
-  state.tried.next = 0;
-  follow();
+/** A user who returns to the view or the tab gets a refresh without the usual delay. */
+function onVisibilityChange() {
+  current.nextRefreshAt = 0;
+  showSelectedSession();
 }
 
-source.onchange = () => takeFrom(source.value);
+sourcePicker.onchange = () => selectSource(sourcePicker.value);
 byId('propose-push').onclick = () => propose('push');
 byId('propose-apply').onclick = () => propose('apply');
-byId('reread-changes').onclick = () => propose('show', true);
+byId('reread-changes').onclick = () => propose('show', { markSeen: true });
 byId('consent-no').onclick = () => propose('show');
 byId('discard').onclick = () => {
-  const session = sessions.chosen();
-  if (session) busy('Counting the work, to discard it after your yes…', (_, report) => discard(session, report));
+  const session = sessions.selected();
+  if (session) runAction('Counting the work, to discard it after your yes…', (_, setProgress) => discard(session, setProgress));
 };
-views.onChange(comeBack);
-document.addEventListener('visibilitychange', comeBack);
-sessions.onChange(follow);
-setInterval(refresh, 1000);
+views.onChange(onVisibilityChange);
+document.addEventListener('visibilitychange', onVisibilityChange);
+sessions.onChange(showSelectedSession);
+setInterval(refreshIfDue, 1000);

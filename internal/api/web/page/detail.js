@@ -1,18 +1,46 @@
-// All about one record.
+// This module draws the panel with the details of one record.
 
-import { allow, allows, describe } from './allow.js';
-import { byId, element } from './dom.js';
-import * as words from './words.js';
+import { allowChoices, allowRecord, updateAllowButton } from './allow.js';
+import { byId, element, isRepeatClick } from './dom.js';
+import * as format from './format.js';
+import { longExplanation } from './reasons.js';
 
-const panel = byId('detail');
-let drawn = '';
+/** A value with more characters than this gets a whole line of the panel. */
+const maxShortValue = 60;
 
 /** @type {Record<RequestRecord['kind'], string>} */
-const kinds = {
+const kindDescriptions = {
   http: 'A request in cleartext',
   tunnel: 'A tunnel, so what it carried cannot be seen',
   intercepted: 'A request that Sandstile read, and sent on over its own TLS',
 };
+
+const panel = byId('detail');
+/** The panel is redrawn only when this key changes, which preserves the user's focus and text selection. */
+let drawnKey = '';
+
+/**
+ * Returns the panel's fields by label. A field whose value is empty, zero or false is not shown.
+ * @param {RequestRecord} record
+ */
+const fieldsOf = (record) => ({
+  'In full': record.detail,
+  Time: format.dateTime(record.time),
+  Kind: kindDescriptions[record.kind],
+  Port: record.port,
+  Address: record.address,
+  Reason: record.reason,
+  Rule: record.rule,
+  'Rule offered': record.needed_rule,
+  Credential: record.credential,
+  Model: record.model,
+  Tokens: record.usage && format.tokenBreakdown(record.usage),
+  Status: record.status,
+  Sent: !record.open && format.size(record.bytes_sent),
+  Received: !record.open && format.size(record.bytes_received),
+  Duration: record.open ? 'Still open' : format.duration(record.duration_ms),
+  Record: record.id,
+});
 
 export const isOpen = () => !panel.hidden;
 
@@ -27,38 +55,32 @@ export function close() {
  */
 export function show(record, session) {
   panel.hidden = false;
-  if (drawn === (drawn = JSON.stringify([record, session.state]))) return;
+  const key = JSON.stringify([record, session.state]);
+  if (key === drawnKey) return;
+  drawnKey = key;
+
   panel.dataset.outcome = record.outcome;
   byId('detail-title').replaceChildren(
-    element('span', { className: 'outcome' }, record.outcome), ` ${record.method} ${words.hostAndPort(record)}${record.path}`);
-  byId('detail-why').textContent = words.whyInFull(record);
-  byId('detail-actions').replaceChildren(...(record.outcome === 'blocked' ? allows : []).map((choice) => {
-    const button = element('button', { onclick: (event) => event.detail < 2 && allow(record, session, choice) }, choice.label);
-    describe(button, record, session, choice);
+    element('span', { className: 'outcome' }, record.outcome), ` ${record.method} ${format.hostAndPort(record)}${record.path}`);
+  byId('detail-why').textContent = longExplanation(record);
+  const choices = record.outcome === 'blocked' ? allowChoices : [];
+  byId('detail-actions').replaceChildren(...choices.map((choice) => {
+    const button = element('button', {}, choice.label);
+    button.onclick = (event) => {
+      if (!isRepeatClick(event)) allowRecord(record, session, choice);
+    };
+    updateAllowButton(button, record, session, choice);
     return button;
   }));
-
-  const over = !record.open;
-  byId('detail-fields').replaceChildren(...Object.entries({
-    'In full': record.detail,
-    Time: words.moment(record.time),
-    Kind: kinds[record.kind],
-    Port: record.port,
-    Address: record.address,
-    Reason: record.reason,
-    Rule: record.rule,
-    'Rule offered': record.needed_rule,
-    Credential: record.credential,
-    Model: record.model,
-    Tokens: record.usage && words.tokensInFull(record.usage),
-    Status: record.status,
-    Sent: over && words.size(record.bytes_sent),
-    Received: over && words.size(record.bytes_received),
-    Duration: over ? words.duration(record.duration_ms) : 'Still open',
-    Record: record.id,
-  }).filter(([, value]) => value).map(([name, value]) =>
-    element('div', { className: String(value).length > 60 ? 'long' : '' }, element('dt', {}, name), element('dd', {}, String(value)))));
+  const fields = Object.entries(fieldsOf(record)).filter(([, value]) => value);
+  byId('detail-fields').replaceChildren(...fields.map(([label, value]) => createField(label, String(value))));
 }
 
+/** @type {(label: string, value: string) => HTMLElement} */
+const createField = (label, value) =>
+  element('div', { className: value.length > maxShortValue ? 'long' : '' }, element('dt', {}, label), element('dd', {}, value));
+
 byId('detail-close').onclick = close;
-byId('network').addEventListener('keydown', (event) => event.key === 'Escape' && close());
+byId('network').addEventListener('keydown', (event) => {
+  if (event.key === 'Escape') close();
+});

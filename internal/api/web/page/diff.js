@@ -1,92 +1,128 @@
-// The changes of each repository, with what the check has found. All of it is the sandbox's text.
+// This module draws a proposal's repositories, each with its findings and its changed files. All of that text comes from the sandbox.
 
-import { byId, element, inView } from './dom.js';
-import { fileDiff, visible } from './filediff.js';
-import { findings } from './findings.js';
-import { placeOf } from './reading.js';
-import * as words from './words.js';
+import { byId, element, isInView } from './dom.js';
+import { renderFileDiff } from './filediff.js';
+import { renderFindings, renderNewFiles, renderNotes } from './findings.js';
+import * as format from './format.js';
+import { markInvisible } from './invisible.js';
+import { sandboxPath } from './seen.js';
 
-/** Files start folded once this many lines are shown. Those that need consent or are new have that room again. */
-const mostOpenLines = 3000;
-
-const [reports, repositoryList] = [byId('reports'), byId('repositories')];
-
-/** @type {Map<string, {details: HTMLDetailsElement, content: string}>} the files that are drawn, by their places */
-let drawn = new Map();
+/** @import { FileActions } from './findings.js' */
+/** @import { SeenFiles } from './seen.js' */
 
 /**
- * @typedef {object} Context
+ * @typedef {object} DiffContext
  * @property {ProposalAction} action
- * @property {import('./reading.js').Reading} looked
- * @property {import('./findings.js').FileActions} actions
- * @property {(repository: string, path: string, offset: number) => Promise<DiffPage>} read
- * @property {boolean} asking whether the findings are beside the button, and so are not repeated here
+ * @property {SeenFiles} seen
+ * @property {FileActions} actions
+ * @property {(repository: string, path: string, offset: number) => Promise<DiffPage>} fetchPage
+ * @property {boolean} asksConsent whether the consent form shows the findings, so that the diff need not repeat them
  */
 
+/**
+ * A DrawnFile's element is reused for as long as its key stays the same.
+ * @typedef {{details: HTMLDetailsElement, key: string}} DrawnFile
+ */
+
+/**
+ * Files start collapsed once this many lines are expanded. Files that need consent, new files and the rest
+ * each have this allowance, so that one group cannot crowd out another.
+ */
+const maxExpandedLines = 3000;
+
+const scroller = byId('reports');
+const repositoryList = byId('repositories');
+
+/** @type {Map<string, DrawnFile>} keyed by sandboxPath */
+let drawnFiles = new Map();
+
 export function clear() {
-  drawn = new Map();
+  drawnFiles = new Map();
   repositoryList.replaceChildren();
 }
 
 /**
- * Draws the repositories. A file that is as it was stays open or folded, and in its place on the screen.
- * @type {(repositories: RepositoryReport[], context: Context) => void}
+ * Draws the repositories. A file that has not changed stays expanded or collapsed, and keeps its position on the screen.
+ * @type {(repositories: RepositoryReport[], context: DiffContext) => void}
  */
 export function draw(repositories, context) {
-  const before = drawn;
-  const anchor = reports.scrollTop > 0 ? [...before].find(([, { details }]) => inView(details, reports)) : undefined;
-  const [top, focused] = [anchor?.[1].details.getBoundingClientRect().top ?? 0, document.activeElement];
-  drawn = new Map();
-  repositoryList.replaceChildren(...repositories.map((r) => report(r, context, before)));
-  const moved = anchor && drawn.get(anchor[0])?.details.getBoundingClientRect().top;
-  if (moved !== undefined) reports.scrollTop += moved - top;
-  if (focused instanceof HTMLElement && reports.contains(focused)) focused.focus({ preventScroll: true });
+  const previous = drawnFiles;
+  const anchor = scroller.scrollTop > 0 ? [...previous].find(([, { details }]) => isInView(details, scroller)) : undefined;
+  const anchorTopBefore = anchor?.[1].details.getBoundingClientRect().top ?? 0;
+  const focused = document.activeElement;
+
+  drawnFiles = new Map();
+  repositoryList.replaceChildren(...repositories.map((report) => renderRepository(report, context, previous)));
+
+  const anchorTopAfter = anchor && drawnFiles.get(anchor[0])?.details.getBoundingClientRect().top;
+  if (anchorTopAfter !== undefined) scroller.scrollTop += anchorTopAfter - anchorTopBefore;
+  if (focused instanceof HTMLElement && scroller.contains(focused)) focused.focus({ preventScroll: true });
 }
 
 /** @type {(repository: string, path: string) => void} */
-export function goTo(repository, path) {
-  const details = drawn.get(placeOf(repository, path))?.details;
+export function scrollToFile(repository, path) {
+  const details = drawnFiles.get(sandboxPath(repository, path))?.details;
   if (!details) return;
   details.open = true;
   details.scrollIntoView({ block: 'start' });
   details.querySelector('summary')?.focus({ preventScroll: true });
 }
 
-/** @type {(r: RepositoryReport, context: Context, before: typeof drawn) => HTMLElement} */
-function report(r, context, before) {
-  const { action, actions, looked, asking } = context;
-  const article = element('article', {},
-    element('h2', { title: r.folder }, r.name),
-    ...(asking ? [] : [...(r.notes ?? []).map((text) => element('p', {}, visible(text))), ...findings(r, action, actions), ...looked.news(r, actions)]));
-  /** @param {ChangedFile} f */
-  const rank = (f) => (f.needs_consent ? 0 : looked.isNew(r.name, f) ? 1 : 2);
-  const shown = [0, 0, 0];
-  for (const f of (r.files ?? []).toSorted((a, b) => Number(!a.needs_consent) - Number(!b.needs_consent))) {
-    const lines = f.added + f.removed + (f.cut ? 500 : 10);
-    const open = (f.needs_consent || !f.cut) && shown[rank(f)] + (f.needs_consent ? 0 : lines) < mostOpenLines;
-    if (open) shown[rank(f)] += lines;
-    const [place, content] = [placeOf(r.name, f.path), JSON.stringify([action, f, rank(f)])];
-    const known = before.get(place);
-    const entry = known?.content === content ? known : { details: file(r.name, f, open || Boolean(known?.details.open), context), content };
-    drawn.set(place, entry);
-    if (f.was && !drawn.has(placeOf(r.name, f.was))) drawn.set(placeOf(r.name, f.was), entry);
-    article.append(entry.details);
+/** @type {(report: RepositoryReport, context: DiffContext, previous: Map<string, DrawnFile>) => HTMLElement} */
+function renderRepository(report, context, previous) {
+  const { action, actions, seen, asksConsent } = context;
+  const article = element('article', {}, element('h2', { title: report.folder }, report.name));
+  if (!asksConsent) article.append(...renderNotes(report), ...renderFindings(report, action, actions), ...renderNewFiles(report, seen, actions));
+
+  /** @param {ChangedFile} file */
+  const groupOf = (file) => {
+    if (file.needs_consent) return 'consent';
+    return seen.isNew(report.name, file) ? 'new' : 'seen';
+  };
+  const expandedLines = { consent: 0, new: 0, seen: 0 };
+  const consentFirst = (report.files ?? []).toSorted((a, b) => Number(!a.needs_consent) - Number(!b.needs_consent));
+  for (const file of consentFirst) {
+    const group = groupOf(file);
+    const estimatedLines = file.added + file.removed + (file.cut ? 500 : 10);
+    // A file that needs consent is expanded however long it is, as long as its group has any allowance left.
+    const expand = file.needs_consent
+      ? expandedLines[group] < maxExpandedLines
+      : !file.cut && expandedLines[group] + estimatedLines < maxExpandedLines;
+    if (expand) expandedLines[group] += estimatedLines;
+
+    const path = sandboxPath(report.name, file.path);
+    const key = JSON.stringify([action, file, group]);
+    let drawn = previous.get(path);
+    if (drawn?.key !== key) drawn = { details: renderFile(report.name, file, expand || Boolean(drawn?.details.open), context), key };
+    drawnFiles.set(path, drawn);
+    // A finding may refer to a renamed file by its old name.
+    if (file.was && !drawnFiles.has(sandboxPath(report.name, file.was))) drawnFiles.set(sandboxPath(report.name, file.was), drawn);
+    article.append(drawn.details);
   }
   return article;
 }
 
-/** @type {(repository: string, f: ChangedFile, open: boolean, context: Context) => HTMLDetailsElement} */
-function file(repository, f, open, { looked, read }) {
-  const size = f.binary ? ['binary'] : [element('span', { className: 'plus' }, `+${words.number(f.added)}`), ' ', element('span', { className: 'minus' }, `−${words.number(f.removed)}`)];
-  const isNew = looked.isNew(repository, f);
+/** @type {(repository: string, file: ChangedFile, open: boolean, context: DiffContext) => HTMLDetailsElement} */
+function renderFile(repository, file, open, { seen, fetchPage }) {
+  const lineCounts = file.binary ? ['binary'] : [
+    element('span', { className: 'plus' }, `+${format.number(file.added)}`),
+    ' ',
+    element('span', { className: 'minus' }, `−${format.number(file.removed)}`),
+  ];
+  const isNew = seen.isNew(repository, file);
   const details = element('details', { open }, element('summary', {},
-    element('code', {}, ...(f.was ? [visible(f.was), ' → '] : []), visible(f.path)),
-    element('span', { className: 'about' }, `${f.status}, `, ...size),
-    f.needs_consent ? element('span', { className: 'tag caution' }, 'Needs your consent') : '',
-    isNew ? element('span', { className: 'tag fresh' }, 'New since you looked') : ''));
-  const fill = () => details.open && details.childElementCount === 1
-    && details.append(fileDiff(f, (offset) => read(repository, f.path, offset), isNew ? looked.earlier(repository, f.path) : undefined));
-  details.ontoggle = fill;
-  fill();
+    element('code', {}, ...(file.was ? [markInvisible(file.was), ' → '] : []), markInvisible(file.path)),
+    element('span', { className: 'meta' }, `${file.status}, `, ...lineCounts),
+    file.needs_consent ? element('span', { className: 'tag caution' }, 'Needs your consent') : '',
+    isNew ? element('span', { className: 'tag new' }, 'New since you looked') : ''));
+
+  // The diff is rendered when the file is first expanded.
+  const renderIfOpen = () => {
+    if (!details.open || details.childElementCount > 1) return;
+    const seenVersion = isNew ? seen.get(repository, file.path) : undefined;
+    details.append(renderFileDiff(file, (offset) => fetchPage(repository, file.path, offset), seenVersion));
+  };
+  details.ontoggle = renderIfOpen;
+  renderIfOpen();
   return details;
 }

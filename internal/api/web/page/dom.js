@@ -1,30 +1,33 @@
-// Elements are built from text and other elements, never from markup.
+// This module has the helpers for building and updating elements. The page builds elements only from text
+// and other elements, never from HTML, because much of what it shows comes from a sandbox.
 
 /**
+ * Creates an element with the given properties and children.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Partial<HTMLElementTagNameMap[Tag]>} [properties]
  * @param {(Node | string)[]} children
  */
 export function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+  const created = Object.assign(document.createElement(tag), properties);
+  created.append(...children);
+  return created;
 }
 
 /**
- * @template {Element} [Kind=HTMLElement]
+ * Returns an element of index.html. It throws if the element is missing or has another type.
+ * @template {Element} [Type=HTMLElement]
  * @param {string} id
- * @param {new () => Kind} [kind]
+ * @param {new () => Type} [type]
  */
-export function byId(id, kind) {
+export function byId(id, type) {
   const found = /** @type {Element | null} */ (document.getElementById(id));
-  if (!(found instanceof (kind ?? HTMLElement))) throw new Error(`the page has no such element: ${id}`);
-  return /** @type {Kind} */ (found);
+  if (!(found instanceof (type ?? HTMLElement))) throw new Error(`the page has no such element: ${id}`);
+  return /** @type {Type} */ (found);
 }
 
 /**
- * Leaves equal text alone, and with it the user's selection.
+ * Sets an element's text only if it differs, which preserves the user's text selection.
  * @param {Element} target
  * @param {string} text
  */
@@ -33,51 +36,63 @@ export function setText(target, text) {
 }
 
 /**
- * Gives parent these children. One that is in its place already keeps its focus.
+ * Works like replaceChildren, except that a child that is already in the right position is not moved, and so keeps its focus.
  * @param {Element} parent
  * @param {Element[]} children
  */
-export function arrange(parent, children) {
+export function setChildren(parent, children) {
   const wanted = new Set(children);
-  for (const child of [...parent.children]) if (!wanted.has(child)) child.remove();
-  children.forEach((child, i) => parent.children[i] === child || parent.insertBefore(child, parent.children[i] ?? null));
+  for (const child of [...parent.children]) {
+    if (!wanted.has(child)) child.remove();
+  }
+  children.forEach((child, i) => {
+    if (parent.children[i] !== child) parent.insertBefore(child, parent.children[i] ?? null);
+  });
 }
 
 /**
- * Reports whether some of target is within the height of a scrolling view.
+ * Reports whether any part of target is scrolled into view vertically.
  * @param {Element} target
- * @param {Element} view
- * @param {number} covered how much of the view's top is hidden
+ * @param {Element} scroller
+ * @param {number} headerHeight how many pixels at the top of scroller are covered by a sticky header
  */
-export function inView(target, view, covered = 0) {
-  const [inner, outer] = [target.getBoundingClientRect(), view.getBoundingClientRect()];
-  return inner.bottom > outer.top + covered && inner.top < outer.bottom;
+export function isInView(target, scroller, headerHeight = 0) {
+  const inner = target.getBoundingClientRect();
+  const outer = scroller.getBoundingClientRect();
+  return inner.bottom > outer.top + headerHeight && inner.top < outer.bottom;
 }
 
 /**
- * Returns a function that has draw called in the next frame, once however often it is asked.
+ * Returns a function that schedules draw for the next animation frame. However often it is called, draw runs once per frame.
  * @param {() => void} draw
  */
-export function nextFrame(draw) {
-  let asked = false;
+export function oncePerFrame(draw) {
+  let scheduled = false;
   return () => {
-    if (asked) return;
-    asked = true;
+    if (scheduled) return;
+    scheduled = true;
     requestAnimationFrame(() => {
-      asked = false;
+      scheduled = false;
       draw();
     });
   };
 }
 
 /**
- * Returns the key of an event, or '' if it is typed into a field or is the browser's.
+ * Returns the pressed key if it can be one of the page's shortcuts. It returns '' for a key that is pressed in
+ * a form field or a dialog, or with a modifier.
  * @param {KeyboardEvent} event
  */
-export function shortcut(event) {
-  const typed = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
-  return typed || event.ctrlKey || event.metaKey || event.altKey ? '' : event.key;
+export function shortcutKey(event) {
+  const inField = event.target instanceof Element && event.target.closest('input, textarea, select, dialog');
+  return inField || event.ctrlKey || event.metaKey || event.altKey ? '' : event.key;
 }
+
+/**
+ * Reports whether a click is the second or a later click of a double click.
+ * @param {UIEvent} event
+ */
+export const isRepeatClick = (event) => event.detail > 1;
 
 /** @param {number} milliseconds */
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));

@@ -1,54 +1,75 @@
-// Saves the records that a filter finds, in the formats of `sandstile log`.
+// This module downloads the records that match the filter, in the formats of `sandstile log --csv` and `--json`.
 
 import * as api from './api.js';
 import { element } from './dom.js';
-import { say } from './messages.js';
-import { counted } from './words.js';
+import { plural } from './format.js';
+import { showToast } from './messages.js';
 
 /** @import { Filter } from './records.js' */
 
-/** @type {(Exclude<keyof RequestRecord, 'usage'> | keyof Usage)[]} */
-const columns = ['id', 'session', 'time', 'kind', 'method', 'host', 'port', 'path', 'address', 'outcome', 'reason', 'detail', 'rule',
-  'needed_rule', 'credential', 'status', 'open', 'bytes_sent', 'bytes_received', 'duration_ms', 'fetched_by', 'model',
-  'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens', 'estimated'];
+/**
+ * @typedef {object} Encoder
+ * @property {string} mediaType
+ * @property {string} extension
+ * @property {string} header
+ * @property {(record: RequestRecord) => string} encode
+ */
+
+/** @typedef {Exclude<keyof RequestRecord, 'usage'> | keyof Usage} Column */
+
+/** @type {Encoder} */
+const jsonEncoder = { mediaType: 'application/jsonl', extension: 'jsonl', header: '', encode: (record) => `${JSON.stringify(record)}\n` };
 
 /**
- * A spreadsheet starts a formula at the start of a cell, and after a semicolon, at which it splits cells in many countries.
+ * Returns the CSV encoder. It takes its columns from the OpenAPI document, so a new field of a record is
+ * exported without a change here. A schema lists its required fields in the order of the JSON.
+ * @returns {Promise<Encoder>}
+ */
+async function loadCSVEncoder() {
+  const schemas = await api.getSchemas();
+  const columns = /** @type {Column[]} */ ([...schemas.Record.required, ...schemas.Usage.required]);
+  return {
+    mediaType: 'text/csv',
+    extension: 'csv',
+    header: `${columns.join(',')}\n`,
+    encode(record) {
+      const fields = { ...record, ...record.usage };
+      return `${columns.map((column) => csvCell(fields[column] ?? '')).join(',')}\n`;
+    },
+  };
+}
+
+/**
+ * Quotes a value for CSV, and puts an apostrophe before anything that a spreadsheet could run as a formula. A formula can
+ * start at the beginning of a cell, and also after a semicolon, which separates cells in many locales.
  * @param {string | number | boolean} value
  */
-function cell(value) {
+function csvCell(value) {
   const text = String(value).replace(/(^|;)([ "]*[-+=@])/g, "$1'$2");
   return /^\s|[",\r\n]/.test(text) ? `"${text.replaceAll('"', '""')}"` : text;
 }
 
-/** @param {RequestRecord & Partial<Usage>} fields */
-const row = (fields) => `${columns.map((name) => cell(fields[name] ?? ''))}\n`;
-
-/** @type {Record<'csv' | 'json', {type: string, ending: string, head: string, line: (record: RequestRecord) => string}>} */
-const formats = {
-  csv: { type: 'text/csv', ending: 'csv', head: `${columns}\n`, line: (record) => row({ ...record, ...record.usage }) },
-  json: { type: 'application/jsonl', ending: 'jsonl', head: '', line: (record) => `${JSON.stringify(record)}\n` },
-};
-
 /**
  * @param {Session} session
  * @param {Filter} filter
- * @param {keyof typeof formats} format
+ * @param {'csv' | 'json'} fileFormat
  */
-export async function save(session, filter, format) {
-  const { type, ending, head, line } = formats[format];
-  const parts = [new Blob([head])];
-  let [cursor, count] = ['', 0];
+export async function exportRecords(session, filter, fileFormat) {
+  const { mediaType, extension, header, encode } = fileFormat === 'csv' ? await loadCSVEncoder() : jsonEncoder;
+  const parts = [new Blob([header])];
+  let cursor = '';
+  let count = 0;
   do {
-    const page = await api.records(session.id, 'oldest', cursor);
-    const found = page.items.filter((record) => filter.findsText(record) && filter.findsOutcome(record));
-    parts.push(new Blob([found.map(line).join('')]));
-    count += found.length;
+    const page = await api.listRecords(session.id, 'oldest', cursor);
+    const matching = page.items.filter((record) => filter.matchesSearch(record) && filter.matchesOutcome(record));
+    parts.push(new Blob([matching.map(encode).join('')]));
+    count += matching.length;
     cursor = page.next;
   } while (cursor);
 
-  const link = element('a', { href: URL.createObjectURL(new Blob(parts, { type })), download: `sandstile-${session.name}.${ending}` });
+  const href = URL.createObjectURL(new Blob(parts, { type: mediaType }));
+  const link = element('a', { href, download: `sandstile-${session.name}.${extension}` });
   link.click();
-  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
-  say(`Exported ${counted(count, 'request')} as ${link.download}.`);
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  showToast(`Exported ${plural(count, 'request')} as ${link.download}.`);
 }

@@ -1,100 +1,118 @@
-// One file's diff. A long one is read a part at a time, so that all of it can be seen and the tab stays small.
+// This module draws the diff of one file. A long diff is fetched and shown one page at a time, so
+// that the user can read all of it without the tab holding all of it.
 
 import { element } from './dom.js';
-import * as words from './words.js';
-
-/** Runs of a character that would hide or reorder text. */
-const unseen = /((?!\t)[\p{C}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])\1{0,9999}/gu;
-
-/** @param {string} text */
-export function visible(text) {
-  /** @type {(Node | string)[]} */
-  const pieces = [];
-  let done = 0;
-  for (const { 0: run, 1: letter, index } of text.matchAll(unseen)) {
-    const name = letter === '\r' ? 'CR' : `U+${letter.codePointAt(0)?.toString(16).toUpperCase().padStart(4, '0')}`;
-    pieces.push(text.slice(done, index), element('mark', {}, run === letter ? name : `${name} ×${words.number(run.length / letter.length)}`));
-    done = index + run.length;
-  }
-  const all = document.createDocumentFragment();
-  for (const piece of [...pieces, text.slice(done)]) all.append(piece); // there may be more than a call takes
-  return all;
-}
+import * as format from './format.js';
+import { markInvisible } from './invisible.js';
 
 /**
- * Where a part of a diff starts. `amid` is the kind of the line that the part before has left unfinished.
- * @typedef {{offset: number, was: number, now: number, amid: string}} Place
+ * A line's kind is also its CSS class.
+ * @typedef {'plus' | 'minus' | 'context' | 'meta'} LineKind
  */
 
-/** @type {Place} */
-const start = { offset: 0, was: 0, now: 0, amid: '' };
+/**
+ * A PageStart holds the state that is needed to continue a diff at the start of a page.
+ * @typedef {object} PageStart
+ * @property {number} offset the position in the diff, in bytes
+ * @property {number} oldLine the next line number in the old file
+ * @property {number} newLine the next line number in the new file
+ * @property {LineKind} [continuedKind] the kind of the line in the middle of which the previous page ended
+ */
+
+/** @type {PageStart} */
+const firstPageStart = { offset: 0, oldLine: 0, newLine: 0 };
+
+/** @type {Record<string, LineKind | undefined>} */
+const kindsByPrefix = { '+': 'plus', '-': 'minus', ' ': 'context' };
 
 /**
- * Returns the lines of a part, and the place after them.
+ * Returns the element for one page of a diff, and the state at the end of the page.
  * @param {string} diff
- * @param {Place} place
- * @param {Set<string>} [earlier] the lines that the user has seen; the others are marked
+ * @param {PageStart} start
+ * @param {Set<string>} [seenLines] the lines that the user has already seen; other changed lines are highlighted
  */
-function lines(diff, { offset, was, now, amid }, earlier) {
-  const box = element('div', { className: 'diff' });
-  const texts = diff.split('\n');
-  const unfinished = texts.at(-1) !== '';
-  if (!unfinished) texts.pop();
-  let kind = '';
-  for (const text of texts) {
-    kind = amid || ({ '+': 'plus', '-': 'minus', ' ': 'same' }[text[0]] ?? 'about');
-    const hunk = amid ? null : /^@@ -(\d+)\S* \+(\d+)/.exec(text);
-    if (hunk) [was, now] = [Number(hunk[1]), Number(hunk[2])];
-    const row = element('div', { className: kind }, element('span', {}, visible(text)));
-    row.dataset.was = !amid && (kind === 'minus' || kind === 'same') ? String(was++) : '';
-    row.dataset.now = amid ? '…' : kind === 'plus' || kind === 'same' ? String(now++) : '';
-    if (earlier && (kind === 'plus' || kind === 'minus') && !earlier.has(text)) row.classList.add('unread');
-    box.append(row);
-    amid = '';
+function renderLines(diff, { oldLine, newLine, continuedKind }, seenLines) {
+  const container = element('div', { className: 'diff' });
+  const lines = diff.split('\n');
+  const endsMidLine = lines.at(-1) !== '';
+  if (!endsMidLine) lines.pop();
+  /** @type {LineKind | undefined} */
+  let kind;
+  for (const line of lines) {
+    kind = continuedKind ?? kindsByPrefix[line[0]] ?? 'meta';
+    const row = element('div', { className: kind }, element('span', {}, markInvisible(line)));
+    // changes.css shows these two attributes as the old and the new line number.
+    if (continuedKind) {
+      row.dataset.was = '';
+      row.dataset.now = '…';
+      continuedKind = undefined;
+    } else {
+      const hunkHeader = /^@@ -(\d+)\S* \+(\d+)/.exec(line);
+      if (hunkHeader) {
+        oldLine = Number(hunkHeader[1]);
+        newLine = Number(hunkHeader[2]);
+      }
+      row.dataset.was = kind === 'minus' || kind === 'context' ? String(oldLine++) : '';
+      row.dataset.now = kind === 'plus' || kind === 'context' ? String(newLine++) : '';
+    }
+    if (seenLines && (kind === 'plus' || kind === 'minus') && !seenLines.has(line)) row.classList.add('unread');
+    container.append(row);
   }
-  return { box, after: { offset, was, now, amid: unfinished ? kind : '' } };
+  return { container, end: { oldLine, newLine, continuedKind: endsMidLine ? kind : undefined } };
 }
 
 /**
  * @param {ChangedFile} file
- * @param {(offset: number) => Promise<DiffPage>} read
- * @param {ChangedFile} [earlier] as the user has seen it, if it has changed since
+ * @param {(offset: number) => Promise<DiffPage>} fetchPage
+ * @param {ChangedFile} [seenVersion] the version of the file that the user has seen, if it has changed since
  */
-export function fileDiff(file, read, earlier) {
-  const holder = element('div');
-  /** Where each part starts, as far as they have been read. */
-  const places = [start];
+export function renderFileDiff(file, fetchPage, seenVersion) {
+  const root = element('div');
+  /** This list grows as the user pages forward. */
+  const pageStarts = [firstPageStart];
 
-  /** @type {(label: string, part: number) => HTMLElement} */
-  const button = (label, part) => element('button', { type: 'button', onclick: () => show(part, true) }, label);
+  /** @type {(label: string, index: number) => HTMLElement} */
+  const pageButton = (label, index) => element('button', { type: 'button', onclick: () => goToPage(index) }, label);
 
-  /** @type {(part: number, asked: boolean) => Promise<void>} */
-  async function show(part, asked) {
-    holder.inert = true;
+  /** @type {(index: number, page: DiffPage) => HTMLElement | ''} */
+  function renderPager(index, { next, size }) {
+    if (!next && index === 0) return '';
+    const range = `${format.size(pageStarts[index].offset)} to ${format.size(next || size)} of ${format.size(size)}`;
+    return element('p', { className: 'pager' },
+      element('span', {}, `Part ${index + 1}${next ? '' : ', the last'}: ${range}.`),
+      index > 0 ? pageButton('Previous part', index - 1) : '',
+      next ? pageButton('Next part', index + 1) : '');
+  }
+
+  /** @param {number} index */
+  async function loadPage(index) {
+    root.inert = true;
     try {
-      const { diff, next, size } = await read(places[part].offset);
-      const { box, after } = lines(diff, places[part]);
-      places[part + 1] = { ...after, offset: next };
-      const where = `Part ${part + 1}${next ? '' : ', the last'}: ${words.size(places[part].offset)} to ${words.size(next || size)} of ${words.size(size)}.`;
-      const pager = () => (next || part > 0
-        ? element('p', { className: 'pager' }, element('span', {}, where), part > 0 ? button('Previous part', part - 1) : '', next ? button('Next part', part + 1) : '')
-        : '');
-      holder.replaceChildren(pager(), box, pager());
+      const page = await fetchPage(pageStarts[index].offset);
+      const { container, end } = renderLines(page.diff, pageStarts[index]);
+      pageStarts[index + 1] = { ...end, offset: page.next };
+      root.replaceChildren(renderPager(index, page), container, renderPager(index, page));
     } catch (error) {
-      holder.replaceChildren(element('p', { className: 'pager problem' }, element('span', {}, `This is not shown. ${words.problem(error)}`), button('Try again', part)));
+      const message = element('span', {}, `This is not shown. ${format.errorSentence(error)}`);
+      root.replaceChildren(element('p', { className: 'pager problem' }, message, pageButton('Try again', index)));
     }
-    holder.inert = false;
-    if (!asked) return;
-    holder.parentElement?.scrollIntoView({ block: 'start' });
-    /** @type {HTMLElement | null} */ (holder.querySelector('button:last-child'))?.focus({ preventScroll: true });
+    root.inert = false;
   }
 
-  if (file.cut) {
-    holder.append(element('p', { className: 'pager' }, 'Reading…'));
-    show(0, false);
-  } else {
-    holder.append(lines(file.diff, start, earlier && !earlier.cut ? new Set(earlier.diff.split('\n')) : undefined).box);
-    if (file.binary) holder.append(element('p', { className: 'pager' }, element('span', {}, 'This file is binary.'), button('Show it as text', 0)));
+  /** @param {number} index */
+  async function goToPage(index) {
+    await loadPage(index);
+    root.parentElement?.scrollIntoView({ block: 'start' });
+    /** @type {HTMLElement | null} */ (root.querySelector('button:last-child'))?.focus({ preventScroll: true });
   }
-  return holder;
+
+  if (file.cut) { // The proposal holds only the beginning of this diff.
+    root.append(element('p', { className: 'pager' }, 'Reading…'));
+    loadPage(0);
+    return root;
+  }
+  const seenLines = seenVersion && !seenVersion.cut ? new Set(seenVersion.diff.split('\n')) : undefined;
+  root.append(renderLines(file.diff, firstPageStart, seenLines).container);
+  if (file.binary) root.append(element('p', { className: 'pager' }, element('span', {}, 'This file is binary.'), pageButton('Show it as text', 0)));
+  return root;
 }

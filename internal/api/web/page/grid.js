@@ -1,37 +1,45 @@
-// The list of requests, newest first. Only the rows in view exist, and the list holds still while it is being used.
+// This module draws the list of requests, newest first. The list is virtualised: only the rows in view exist
+// as elements. It freezes while the user is working in it, so that new records do not move the rows.
 
-import { allow, allows } from './allow.js';
+import { allowChoices, allowRecord } from './allow.js';
 import * as detail from './detail.js';
-import { byId, inView, nextFrame, setText, shortcut } from './dom.js';
-import { keyCounts } from './intent.js';
-import { Pointer } from './pointer.js';
-import { position } from './records.js';
+import { byId, isInView, oncePerFrame, setText, shortcutKey } from './dom.js';
+import * as format from './format.js';
+import { acceptKey } from './misclick.js';
+import { PointerTracker } from './pointer.js';
+import { binarySearch } from './records.js';
 import { Row } from './row.js';
-import * as words from './words.js';
 
 /** @import { RecordList } from './records.js' */
 
-/** Rows drawn beyond each edge, for scrolling that runs ahead of a frame. */
-const margin = 10;
+/** This many extra rows are drawn beyond each edge, because scrolling can run ahead of drawing. */
+const overscan = 10;
 
 const grid = byId('grid');
-const head = byId('grid-head');
+const header = byId('grid-head');
 const body = byId('rows');
-const resume = byId('resume');
-export const redraw = nextFrame(draw);
-const pointer = new Pointer(grid, redraw);
+const showNewButton = byId('resume');
+export const redraw = oncePerFrame(draw);
+const pointer = new PointerTracker(grid, redraw);
 
 /** @type {{list: RecordList, session: Session} | undefined} */
 let source;
-/** @type {{records: RequestRecord[], pages: number} | undefined} what is shown while the list holds still */
-let still;
+/**
+ * While the list is frozen, it shows this snapshot.
+ * @type {{records: RequestRecord[], pagesLoaded: number} | undefined}
+ */
+let frozen;
 /** @type {Row[]} */
 const rows = [];
-let drawnAt = 0;
-/** @type {RequestRecord | undefined} the keyboard's, and the detail view's if that is open */
-let current;
+let lastScrollTop = 0;
+/**
+ * The keyboard acts on the selected record, and the detail panel shows it.
+ * @type {RequestRecord | undefined}
+ */
+let selected;
 
-const shown = () => still?.records ?? source?.list.selection.records ?? [];
+/** Returns the records in the list, oldest first. */
+const listedRecords = () => frozen?.records ?? source?.list.selection.records ?? [];
 const rowHeight = () => parseFloat(getComputedStyle(body).getPropertyValue('--row-height'));
 
 /**
@@ -40,104 +48,133 @@ const rowHeight = () => parseFloat(getComputedStyle(body).getPropertyValue('--ro
  */
 export function show(list, session) {
   if (list !== source?.list) {
-    current = session.id === source?.session.id ? current : undefined;
-    still = undefined;
+    if (session.id !== source?.session.id) selected = undefined;
+    frozen = undefined;
     grid.scrollTop = 0;
   }
   source = { list, session };
-  if (!current) detail.close();
+  if (!selected) detail.close();
   redraw();
 }
 
-/** Goes back to the newest record, and lets new ones in. */
-export function rewind() {
-  still = undefined;
+/** Unfreezes the list and scrolls to the newest record. */
+export function showNewest() {
+  frozen = undefined;
   grid.scrollTop = 0;
-  if (!detail.isOpen()) current = undefined;
+  if (!detail.isOpen()) selected = undefined;
   redraw();
 }
 
-function inUse() {
-  const buttons = body.querySelector('.why')?.getBoundingClientRect();
-  const overButtons = buttons && pointer.at && pointer.at.x >= buttons.left && pointer.at.x <= buttons.right;
-  return grid.scrollTop > 0 || pointer.moving || overButtons || (current !== undefined && (detail.isOpen() || grid.matches(':focus-visible')));
+function isInUse() {
+  const buttonColumn = body.querySelector('.why')?.getBoundingClientRect();
+  const { position } = pointer;
+  const isOverButtons = buttonColumn && position && position.x >= buttonColumn.left && position.x <= buttonColumn.right;
+  const hasActiveSelection = selected !== undefined && (detail.isOpen() || grid.matches(':focus-visible'));
+  return grid.scrollTop > 0 || pointer.isMoving || isOverButtons || hasActiveSelection;
 }
 
-/** @param {RecordList} list */
-function holdStill(list) {
+/**
+ * Freezes or unfreezes the list. A frozen list still takes in older records as they are loaded, because they move no row.
+ * @param {RecordList} list
+ */
+function updateFreeze(list) {
   const { records } = list.selection;
-  if (!inUse() || records.length === 0) still = undefined;
-  else if (still?.pages !== list.pages) {
-    still = { records: records.slice(0, position(records, (still?.records.at(-1)?.id ?? Infinity) + 1)), pages: list.pages };
+  if (!isInUse() || records.length === 0) {
+    frozen = undefined;
+  } else if (frozen?.pagesLoaded !== list.pagesLoaded) {
+    const newestId = frozen?.records.at(-1)?.id ?? Infinity;
+    frozen = { records: records.slice(0, binarySearch(records, newestId + 1)), pagesLoaded: list.pagesLoaded };
   }
-  const newer = still ? records.length - position(records, (still.records.at(-1)?.id ?? 0) + 1) : 0;
-  resume.hidden = newer === 0 || grid.offsetParent === null;
-  setText(resume, `Show ${words.counted(newer, 'new request')}`);
+  const newerCount = frozen ? records.length - binarySearch(records, (frozen.records.at(-1)?.id ?? 0) + 1) : 0;
+  showNewButton.hidden = newerCount === 0 || grid.offsetParent === null;
+  setText(showNewButton, `Show ${format.plural(newerCount, 'new request')}`);
+}
+
+/** @param {number} count */
+function setRowCount(count) {
+  while (rows.length > count) rows.pop()?.element.remove();
+  while (rows.length < count) {
+    const row = new Row(openDetail, allow);
+    rows.push(row);
+    body.append(row.element);
+  }
 }
 
 function draw() {
   if (!source) return;
   const { list, session } = source;
-  const [height, top, viewHeight] = [rowHeight(), grid.scrollTop, grid.clientHeight];
-  holdStill(list);
-  const records = shown();
-  const first = Math.max(0, Math.floor(top / height) - margin);
-  const count = Math.max(0, Math.min(records.length - first, Math.ceil(viewHeight / height) + 2 * margin));
-  while (rows.length > count) rows.pop()?.element.remove();
-  while (rows.length < count) body.append(rows[rows.push(new Row(select, decide)) - 1].element);
+  const height = rowHeight();
+  const { scrollTop, clientHeight } = grid;
+  updateFreeze(list);
+  const records = listedRecords();
+  const first = Math.max(0, Math.floor(scrollTop / height) - overscan);
+  setRowCount(Math.max(0, Math.min(records.length - first, Math.ceil(clientHeight / height) + 2 * overscan)));
 
-  current &&= list.find(current.id) ?? current;
+  // If the list has been reloaded, it holds another object for the selected record.
+  if (selected) selected = list.find(selected.id) ?? selected;
   rows.forEach((row, i) => {
     const record = records[records.length - 1 - first - i];
-    row.draw(record, session, top !== drawnAt);
-    row.element.ariaRowIndex = String(first + i + 2);
-    row.element.ariaSelected = String(record === current);
+    row.draw(record, session, scrollTop !== lastScrollTop);
+    row.element.ariaRowIndex = String(first + i + 2); // The header is row 1.
+    row.element.ariaSelected = String(record === selected);
   });
-  drawnAt = top;
+  lastScrollTop = scrollTop;
   body.style.height = `${records.length * height}px`;
   body.style.paddingTop = `${first * height}px`;
   grid.ariaRowCount = String(records.length + 1);
-  const active = rows.find((row) => row.record === current);
-  if (active) grid.setAttribute('aria-activedescendant', active.element.id);
+  const selectedRow = rows.find((row) => row.record === selected);
+  if (selectedRow) grid.setAttribute('aria-activedescendant', selectedRow.element.id);
   else grid.removeAttribute('aria-activedescendant');
-  if (current && detail.isOpen()) detail.show(current, session);
+  if (selected && detail.isOpen()) detail.show(selected, session);
 }
 
 /** @param {RequestRecord} record */
-function select(record) {
+function openDetail(record) {
   if (!source) return;
-  current = record;
+  selected = record;
   detail.show(record, source.session);
-  reveal(record);
+  scrollIntoView(record);
 }
 
 /** @param {RequestRecord} record */
-function reveal(record) {
+function scrollIntoView(record) {
+  const records = listedRecords();
   const height = rowHeight();
-  const top = (shown().length - 1 - position(shown(), record.id)) * height;
-  grid.scrollTop = Math.min(top, Math.max(grid.scrollTop, top + height + head.offsetHeight - grid.clientHeight));
+  const rowTop = (records.length - 1 - binarySearch(records, record.id)) * height;
+  const minScrollTop = rowTop + height + header.offsetHeight - grid.clientHeight;
+  grid.scrollTop = Math.min(rowTop, Math.max(grid.scrollTop, minScrollTop));
   redraw();
 }
 
 /** @type {(record: RequestRecord, decision: Decision) => void} */
-const decide = (record, decision) => source && allow(record, source.session, decision);
+function allow(record, decision) {
+  if (source) allowRecord(record, source.session, decision);
+}
+
+/** @param {number} rowsDown */
+function moveSelection(rowsDown) {
+  const records = listedRecords();
+  const from = selected ? binarySearch(records, selected.id) : records.length;
+  selected = records[Math.max(0, Math.min(records.length - 1, from - rowsDown))];
+  if (selected) scrollIntoView(selected);
+}
+
+const isSelectionVisible = () =>
+  detail.isOpen() || rows.some((row) => row.record === selected && isInView(row.element, grid, header.offsetHeight));
 
 grid.addEventListener('keydown', (event) => {
-  const key = shortcut(event);
-  const records = shown();
+  const key = shortcutKey(event);
   const page = Math.max(1, Math.floor(grid.clientHeight / rowHeight()) - 1);
-  const older = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[key];
-  const choice = allows.find((choice) => choice.key === key);
-  if (older) {
-    const from = current ? position(records, current.id) : records.length;
-    current = records[Math.max(0, Math.min(records.length - 1, from - older))];
-    if (current) reveal(current);
-  } else if (key === 'Enter' && current) {
-    select(current);
+  const rowsDown = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1, PageDown: page, PageUp: -page, End: Infinity, Home: -Infinity }[key];
+  const choice = allowChoices.find((choice) => choice.key === key);
+  if (rowsDown) {
+    moveSelection(rowsDown);
+  } else if (key === 'Enter' && selected) {
+    openDetail(selected);
   } else if (key === 'Escape' && !detail.isOpen()) {
-    rewind();
-  } else if (choice && current?.outcome === 'blocked' && !event.repeat) {
-    if (keyCounts(detail.isOpen() || rows.some((row) => row.record === current && inView(row.element, grid, head.offsetHeight)))) decide(current, choice);
+    showNewest();
+  } else if (choice && selected?.outcome === 'blocked' && !event.repeat) {
+    if (acceptKey(isSelectionVisible())) allow(selected, choice);
   } else {
     return;
   }
@@ -145,4 +182,4 @@ grid.addEventListener('keydown', (event) => {
 });
 grid.addEventListener('scroll', redraw, { passive: true });
 new ResizeObserver(redraw).observe(grid);
-resume.onclick = rewind;
+showNewButton.onclick = showNewest;

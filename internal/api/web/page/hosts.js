@@ -1,42 +1,53 @@
-// The list added up by host.
+// This module draws the Hosts view, a table with the totals of the filtered records for each host.
 
-import { arrange, byId, element, setText } from './dom.js';
-import * as words from './words.js';
+import { byId, element, setChildren, setText } from './dom.js';
+import * as format from './format.js';
+import { outcomes } from './records.js';
 
-/** @import { HostSum } from './records.js' */
+/** @import { HostTotals } from './records.js' */
 
-/** A sandbox can make up any number of hosts. The filter finds the others. */
-export const mostHosts = 300;
+/** A sandbox can invent any number of hosts, so the table is limited. The user can filter for the rest. */
+export const maxRows = 300;
 
 const body = byId('host-rows');
-/** @type {Map<string, HTMLTableRowElement>} in the order shown */
-let rows = new Map();
+/**
+ * The map's order is the table's order.
+ * @type {Map<string, HTMLTableRowElement>}
+ */
+let rowsByHost = new Map();
 
 /**
- * @param {Map<string, HostSum>} hosts
- * @param {(host: string) => void} open
+ * Draws the busiest hosts first. While the user is in the table, the existing rows keep their order.
+ * @param {Map<string, HostTotals>} hosts
+ * @param {(host: string) => void} onSelect
  */
-export function draw(hosts, open) {
-  const inUse = body.matches(':hover, :focus-within');
-  const kept = inUse ? [...rows.keys()].flatMap((host) => hosts.get(host) ?? []) : [];
-  const sums = [...new Set([...kept, ...[...hosts.values()].sort((a, b) => b.requests - a.requests)])].slice(0, mostHosts);
+export function draw(hosts, onSelect) {
+  const isInUse = body.matches(':hover, :focus-within');
+  const pinned = isInUse ? [...rowsByHost.keys()].flatMap((host) => hosts.get(host) ?? []) : [];
+  const busiestFirst = [...hosts.values()].sort((a, b) => b.requests - a.requests);
+  const shown = [...new Set([...pinned, ...busiestFirst])].slice(0, maxRows);
 
-  rows = new Map(sums.map((sum) => {
+  rowsByHost = new Map(shown.map((totals) => {
     const texts = [
-      words.number(sum.requests), ...words.outcomes.map((outcome) => (sum[outcome] ? words.number(sum[outcome]) : '')),
-      words.size(sum.sent), words.size(sum.received), words.recent(sum.last),
+      format.number(totals.requests),
+      ...outcomes.map((outcome) => (totals[outcome] ? format.number(totals[outcome]) : '')),
+      format.size(totals.bytesSent),
+      format.size(totals.bytesReceived),
+      format.shortTime(totals.lastSeen),
     ];
-    const row = rows.get(sum.host) ?? newRow(sum.host, texts.length, open);
+    const row = rowsByHost.get(totals.host) ?? createRow(totals.host, texts.length, onSelect);
     texts.forEach((text, i) => setText(row.cells[i + 1], text));
-    return [sum.host, row];
+    return [totals.host, row];
   }));
-  arrange(body, [...rows.values()]);
+  setChildren(body, [...rowsByHost.values()]);
 }
 
-/** @type {(host: string, cells: number, open: (host: string) => void) => HTMLTableRowElement} */
-function newRow(host, cells, open) {
-  const name = host ? element('button', { className: 'link', title: 'Show its requests', onclick: () => open(host) }, host) : 'No valid host';
-  const row = element('tr', {}, element('th', { scope: 'row' }, name), ...Array.from({ length: cells }, () => element('td')));
-  words.outcomes.forEach((outcome, i) => (row.cells[i + 2].dataset.outcome = outcome));
+/** @type {(host: string, cellCount: number, onSelect: (host: string) => void) => HTMLTableRowElement} */
+function createRow(host, cellCount, onSelect) {
+  const name = host ? element('button', { className: 'link', title: 'Show its requests', onclick: () => onSelect(host) }, host) : 'No valid host';
+  const row = element('tr', {}, element('th', { scope: 'row' }, name), ...Array.from({ length: cellCount }, () => element('td')));
+  outcomes.forEach((outcome, i) => {
+    row.cells[i + 2].dataset.outcome = outcome; // The outcomes follow the host and its total.
+  });
   return row;
 }

@@ -1,30 +1,36 @@
-// Signs the tab in, and hands each of the server's events to the part that shows it.
+// This is the page's entry point. It signs the tab in, follows the server's events, and passes
+// each event to the module that shows it. The modules attach their own handlers when they are imported.
 
-import * as alerts from './alerts.js';
 import * as api from './api.js';
 import './changes.js';
-import { byId, setText, shortcut } from './dom.js';
+import { byId, setText, shortcutKey } from './dom.js';
+import { followEvents } from './events.js';
+import * as format from './format.js';
 import * as network from './network.js';
+import * as notifications from './notifications.js';
 import * as pending from './pending.js';
 import './pushes.js';
 import * as rules from './rules.js';
 import * as sessions from './sessions.js';
-import { follow } from './stream.js';
 import './theme.js';
 import * as views from './views.js';
-import * as words from './words.js';
+
+/** @import { ConnectionState } from './events.js' */
 
 const codeInLink = () => new URLSearchParams(location.hash.slice(1)).get('code');
 
 /** @param {string} reason */
-function shutOut(reason) {
+function showSignedOut(reason) {
   byId('app').hidden = true;
   byId('gate').hidden = false;
   byId('gate-reason').textContent = reason;
-  alerts.count(0);
+  notifications.setTitleCount(0);
 }
 
-/** Returns why the tab cannot be let in, or ''. */
+/**
+ * Exchanges the code in the link for a token, if the link has a code.
+ * @returns {Promise<string>} why the tab is not signed in, or '' if it is
+ */
 async function signIn() {
   const code = codeInLink();
   if (code === null) return api.hasToken() ? '' : 'It takes a link that Sandstile has made for you.';
@@ -34,68 +40,82 @@ async function signIn() {
     return '';
   } catch (error) {
     if (api.hasToken()) return '';
-    return error instanceof api.Problem && error.status === 401 ? 'This link has been used already, or is more than 10 minutes old.' : words.problem(error);
+    if (error instanceof api.ApiError && error.status === 401) return 'This link has been used already, or is more than 10 minutes old.';
+    return format.errorSentence(error);
   }
 }
 
-async function catchUp() {
-  const [allSessions, entries] = await Promise.all([api.sessions(), api.pending()]);
-  network.show(undefined); // its records may have a gap
-  sessions.showOnly(allSessions);
-  pending.showOnly(entries);
-  rules.changed();
+/** Fetches every list again. It runs at the start, and whenever events have been missed. */
+async function reloadLists() {
+  const [allSessions, entries] = await Promise.all([api.listSessions(), api.listPending()]);
+  network.showSession(undefined); // The loaded records may have a gap, so they are dropped.
+  sessions.replaceAll(allSessions);
+  pending.replaceAll(entries);
+  rules.invalidate();
 }
 
-/** @param {ServerEvent} change */
-function apply({ type, data }) {
+/** @param {ServerEvent} event */
+function onEvent({ type, data }) {
   switch (type) {
     case 'request':
-      if (data.usage && !data.open) sessions.spent(data.session);
-      return network.put(data);
+      if (data.usage && !data.open) sessions.refreshUsage(data.session);
+      network.updateRecord(data);
+      break;
     case 'pending':
-      return pending.show(data);
+      pending.update(data);
+      break;
     case 'session':
-      sessions.show(data);
-      return rules.changed();
+      sessions.update(data);
+      rules.invalidate();
+      break;
     case 'rule':
-      pending.rereadCautions();
-      return rules.changed();
+      pending.refreshCautions();
+      rules.invalidate();
+      break;
   }
 }
 
-/** @param {'live' | 'lost' | 'asleep'} state */
-function connection(state) {
+/** @param {ConnectionState} state */
+function onConnectionChange(state) {
   byId('app').dataset.connection = state;
   setText(byId('connection'), state === 'live' ? 'Live' : 'Reconnecting…');
-  alerts.count(state === 'live' ? pending.waiting().length : 0);
+  notifications.setTitleCount(state === 'live' ? pending.waitingCards().length : 0);
 }
 
 /** @param {KeyboardEvent} event */
 function onKey(event) {
-  switch (shortcut(event)) {
+  switch (shortcutKey(event)) {
     case 'p':
       views.open('pending');
-      return pending.focusFirst();
+      pending.focusFirst();
+      break;
     case 'n':
       views.open('network');
-      return byId('grid').focus();
+      byId('grid').focus();
+      break;
     case '/':
       event.preventDefault();
       if (views.current() === 'pending' || views.current() === 'changes') views.open('network');
-      return byId(views.current() === 'rules' ? 'rule-filter' : 'filter').focus();
+      byId(views.current() === 'rules' ? 'rule-filter' : 'filter').focus();
+      break;
     case 'u':
-      return document.getElementById('undo')?.click();
+      document.getElementById('undo')?.click();
+      break;
   }
 }
 
-addEventListener('hashchange', () => codeInLink() !== null && location.reload());
-api.signedOut.addEventListener('abort', () => shutOut('Its token has run out, or the admin token has changed.'));
-const refusal = await signIn();
-if (refusal) {
-  shutOut(refusal);
+// Opening a new link in this tab changes only the fragment, which does not reload the page by itself.
+addEventListener('hashchange', () => {
+  if (codeInLink() !== null) location.reload();
+});
+api.signedOut.addEventListener('abort', () => showSignedOut('Its token has run out, or the admin token has changed.'));
+
+const signInFailure = await signIn();
+if (signInFailure) {
+  showSignedOut(signInFailure);
 } else {
   byId('app').hidden = false;
   addEventListener('keydown', onKey);
-  sessions.onChange(() => network.show(sessions.chosen()));
-  follow({ catchUp, apply, connection });
+  sessions.onChange(() => network.showSession(sessions.selected()));
+  followEvents({ reloadLists, onEvent, onConnectionChange });
 }

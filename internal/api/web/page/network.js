@@ -1,23 +1,24 @@
-// The chosen session's Network list: its filter, and the parts that show it.
+// This module is the Network view of the selected session. It owns the list of records and the
+// filter, and tells the grid, the chart and the table of hosts when to redraw.
 
 import * as api from './api.js';
 import * as chart from './chart.js';
-import { byId, element, nextFrame, setText } from './dom.js';
-import { save } from './export.js';
+import { byId, element, oncePerFrame, setText } from './dom.js';
+import { exportRecords } from './export.js';
+import * as format from './format.js';
 import * as grid from './grid.js';
 import * as hosts from './hosts.js';
-import { attempt, say } from './messages.js';
-import { Filter, RecordList } from './records.js';
+import { reportErrors, showToast } from './messages.js';
+import { Filter, outcomes, RecordList } from './records.js';
 import * as views from './views.js';
-import * as words from './words.js';
 
-/** How often the chart and the hosts are drawn, since their cost grows with the list. */
+/** The chart and the table of hosts are drawn at most this often, because their cost grows with the list. */
 const summaryInterval = 500;
 
-const search = byId('filter', HTMLInputElement);
-const chips = words.outcomes.map((outcome) => {
+const searchInput = byId('filter', HTMLInputElement);
+const outcomeChips = outcomes.map((outcome) => {
   const count = element('span');
-  const button = element('button', { className: 'chip', ariaPressed: 'false', onclick: () => toggle(button) }, outcome, ' ', count);
+  const button = element('button', { className: 'chip', ariaPressed: 'false', onclick: () => toggleChip(button) }, outcome, ' ', count);
   button.dataset.outcome = outcome;
   byId('outcomes').append(button);
   return { outcome, button, count };
@@ -25,109 +26,128 @@ const chips = words.outcomes.map((outcome) => {
 
 /** @type {{list: RecordList, session: Session} | undefined} */
 let shown;
-let summedAt = -Infinity;
-const redraw = nextFrame(draw);
+let summariesDrawnAt = -Infinity;
+const redraw = oncePerFrame(draw);
 
-const filter = () => new Filter(search.value, new Set(chips.filter(({ button }) => button.ariaPressed === 'true').map(({ outcome }) => outcome)));
+function currentFilter() {
+  const pressed = outcomeChips.filter(({ button }) => button.ariaPressed === 'true');
+  return new Filter(searchInput.value, new Set(pressed.map(({ outcome }) => outcome)));
+}
 
-/** @param {Session | undefined} session */
-export function show(session) {
+/**
+ * Shows a session's records, and starts loading them if another session was showing.
+ * @param {Session | undefined} session
+ */
+export function showSession(session) {
   let list = shown?.list;
-  if (list?.session !== session?.id) {
-    list?.close();
-    list = session && new RecordList(session.id, filter());
-    list?.load(changed);
-    summedAt = -Infinity;
+  if (list?.sessionId !== session?.id) {
+    list?.stopLoading();
+    list = session && new RecordList(session.id, currentFilter());
+    list?.load(redrawWithGrid);
+    summariesDrawnAt = -Infinity;
   }
   shown = list && session && { list, session };
   if (shown) grid.show(shown.list, shown.session);
   redraw();
 }
 
-/** @param {RequestRecord} record */
-export function put(record) {
+/**
+ * Adds or updates a record from an event.
+ * @param {RequestRecord} record
+ */
+export function updateRecord(record) {
   if (record.session !== shown?.session.id) return;
-  shown.list.put(record);
-  changed();
+  shown.list.upsert(record);
+  redrawWithGrid();
 }
 
-function changed() {
+function redrawWithGrid() {
   grid.redraw();
   redraw();
 }
 
+/** Redraws everything, without waiting for the summaries' interval. */
 function redrawAll() {
-  summedAt = -Infinity;
-  changed();
+  summariesDrawnAt = -Infinity;
+  redrawWithGrid();
 }
 
-const refilter = nextFrame(() => {
-  shown?.list.select(filter());
-  grid.rewind();
+const applyFilter = oncePerFrame(() => {
+  shown?.list.setFilter(currentFilter());
+  grid.showNewest();
   redrawAll();
 });
 
 /** @param {HTMLElement} chip */
-function toggle(chip) {
+function toggleChip(chip) {
   chip.ariaPressed = String(chip.ariaPressed !== 'true');
-  refilter();
+  applyFilter();
 }
 
 /** @param {string} host */
-function openHost(host) {
-  search.value = `host:${host}`;
-  refilter();
+function filterByHost(host) {
+  searchInput.value = `host:${host}`;
+  applyFilter();
   views.open('network');
   byId('grid').focus();
 }
 
-function emptiness() {
+/**
+ * Returns why there is nothing to show, which selects a placeholder in index.html.
+ * @returns {'' | 'no-session' | 'no-match' | 'no-request' | 'ended'}
+ */
+function emptyReason() {
   if (!shown) return 'no-session';
-  if (shown.list.selection.records.length > 0 || shown.list.extent === 'loading') return '';
+  if (shown.list.selection.records.length > 0 || shown.list.status === 'loading') return '';
   if (shown.list.all.length > 0) return 'no-match';
   return shown.session.state === 'open' ? 'no-request' : 'ended';
 }
 
 /** @param {RecordList} list */
-function totals({ all, extent, selection }) {
-  const some = selection.records.length < all.length ? `${words.number(selection.records.length)} of ` : '';
-  const sums = [
-    `${some}${extent === 'newest' ? 'the newest ' : ''}${words.counted(all.length, 'request')}`,
-    `${words.counted(selection.hosts.size, 'host')}${views.current() === 'hosts' && selection.hosts.size > hosts.mostHosts ? `, ${hosts.mostHosts} shown` : ''}`,
-    `${words.size(selection.sent)} sent`,
-    `${words.size(selection.received)} received`,
+function formatTotals({ all, status, selection }) {
+  const matchingOf = selection.records.length < all.length ? `${format.number(selection.records.length)} of ` : '';
+  const hidesHosts = views.current() === 'hosts' && selection.hosts.size > hosts.maxRows;
+  const parts = [
+    `${matchingOf}${status === 'truncated' ? 'the newest ' : ''}${format.plural(all.length, 'request')}`,
+    `${format.plural(selection.hosts.size, 'host')}${hidesHosts ? `, ${hosts.maxRows} shown` : ''}`,
+    `${format.size(selection.bytesSent)} sent`,
+    `${format.size(selection.bytesReceived)} received`,
   ];
-  return words.capitalised([...sums, ...(extent === 'loading' ? ['loading…'] : [])].join(' · '));
+  if (status === 'loading') parts.push('loading…');
+  return format.capitalise(parts.join(' · '));
 }
 
 function draw() {
-  byId('network').dataset.empty = emptiness();
+  byId('network').dataset.empty = emptyReason();
   if (!shown) return;
   const { list, session } = shown;
   setText(byId('empty-session'), session.name);
-  setText(byId('totals'), totals(list));
-  for (const { outcome, count } of chips) setText(count, words.number(list.selection.outcomes[outcome]));
+  setText(byId('totals'), formatTotals(list));
+  for (const { outcome, count } of outcomeChips) setText(count, format.number(list.selection.outcomeCounts[outcome]));
 
-  if (performance.now() - summedAt < summaryInterval) return;
-  summedAt = performance.now();
-  chart.draw(list.selection.seconds, session.ended ? Date.parse(session.ended) : api.now());
-  if (views.current() === 'hosts') hosts.draw(list.selection.hosts, openHost);
+  if (performance.now() - summariesDrawnAt < summaryInterval) return;
+  summariesDrawnAt = performance.now();
+  chart.draw(list.selection.countsBySecond, session.ended ? Date.parse(session.ended) : api.serverTime());
+  if (views.current() === 'hosts') hosts.draw(list.selection.hosts, filterByHost);
 }
 
-search.oninput = refilter;
+searchInput.oninput = applyFilter;
 chart.spanPicker.onchange = redrawAll;
 views.onChange(redrawAll);
 byId('clear-filter').onclick = () => {
-  search.value = '';
-  for (const { button } of chips) button.ariaPressed = 'false';
-  refilter();
-  search.focus();
+  searchInput.value = '';
+  for (const { button } of outcomeChips) button.ariaPressed = 'false';
+  applyFilter();
+  searchInput.focus();
 };
 for (const button of byId('exports').querySelectorAll('button')) {
-  button.onclick = () => attempt(async () => {
+  button.onclick = () => reportErrors(async () => {
     if (!shown) return;
-    say('Reading the requests…');
-    await save(shown.session, filter(), button.dataset.format === 'csv' ? 'csv' : 'json');
+    showToast('Reading the requests…');
+    await exportRecords(shown.session, currentFilter(), button.dataset.format === 'csv' ? 'csv' : 'json');
   });
 }
-setInterval(() => shown && changed(), summaryInterval / 2); // time moves the chart, and lets the list go
+// Even without events, the chart moves with the clock, and the grid unfreezes when the pointer comes to rest.
+setInterval(() => {
+  if (shown) redrawWithGrid();
+}, summaryInterval / 2);

@@ -1,125 +1,152 @@
-// The column of pending entries. New cards come last, and nothing at or above the pointer changes its height.
+// This module draws the column of pending entries, with one card for each. A button must never move under the pointer,
+// because the user could then allow the wrong host. So new cards go last, and no card at or above the pointer changes its height.
 
-import * as alerts from './alerts.js';
 import * as api from './api.js';
 import { Card } from './card.js';
-import { byId, nextFrame, setText, shortcut } from './dom.js';
-import { Pointer } from './pointer.js';
+import { byId, oncePerFrame, setText, shortcutKey } from './dom.js';
+import * as notifications from './notifications.js';
+import { PointerTracker } from './pointer.js';
 
-/** @type {Map<string, Card>} by id, in the order of the column */
-const cards = new Map();
-/** @type {WeakMap<Card, number>} where each card's buttons were last drawn */
-const places = new WeakMap();
+/** The cards are redrawn this often, to advance their countdowns. */
+const redrawInterval = 100;
+
+/**
+ * The map's order is the column's order.
+ * @type {Map<string, Card>}
+ */
+const cardsById = new Map();
+/**
+ * This map holds the offset of each card's bottom edge, where its buttons are, as of the last draw.
+ * @type {WeakMap<Card, number>}
+ */
+const cardBottoms = new WeakMap();
 
 const list = byId('cards');
 const scroller = byId('pending-scroller');
-const below = byId('pending-below');
-const redraw = nextFrame(draw);
-const pointer = new Pointer(byId('pending'), redraw);
+const moreBelowButton = byId('pending-below');
+const redraw = oncePerFrame(draw);
+const pointer = new PointerTracker(byId('pending'), redraw);
 
-export const waiting = () => [...cards.values()].filter((card) => card.waiting);
+const allCards = () => [...cardsById.values()];
 
-/** @param {Pending} entry */
-export function show(entry) {
-  const isNew = entry.state === 'waiting' && !cards.has(entry.id);
+export const waitingCards = () => allCards().filter((card) => card.isWaiting);
+
+/**
+ * Shows a new entry, or an entry's new state.
+ * @param {Pending} entry
+ */
+export function update(entry) {
+  const isNew = entry.state === 'waiting' && !cardsById.has(entry.id);
   if (isNew) {
-    for (const card of cards.values()) card.giveWayTo(entry);
+    for (const card of cardsById.values()) card.retireIfReplacedBy(entry);
     const card = new Card(entry, redraw);
-    cards.set(entry.id, card);
+    cardsById.set(entry.id, card);
     list.append(card.element);
-    alerts.announce(entry);
+    notifications.announce(entry);
   }
-  cards.get(entry.id)?.show(entry);
-  if (entry.state !== 'waiting') alerts.withdraw(entry);
-  else if (!isNew) return; // a count can wait for the clock, so a flood does not redraw every card in every frame
-  counted();
+  cardsById.get(entry.id)?.update(entry);
+  // A higher count of requests can wait for the timer, so that a flood does not redraw every card in every frame.
+  if (entry.state === 'waiting' && !isNew) return;
+  if (entry.state !== 'waiting') notifications.withdraw(entry);
+  updateCounts();
   redraw();
 }
 
-/** @param {Pending[]} entries all that there are */
-export function showOnly(entries) {
+/** @param {Pending[]} entries every entry that is waiting */
+export function replaceAll(entries) {
   const listed = new Set(entries.map((entry) => entry.id));
-  for (const { entry } of waiting()) if (!listed.has(entry.id)) show({ ...entry, state: 'settled' });
-  entries.forEach(show);
-  counted();
+  for (const { entry } of waitingCards()) {
+    if (!listed.has(entry.id)) update({ ...entry, state: 'settled' });
+  }
+  entries.forEach(update);
+  updateCounts();
 }
 
-let rereading = Promise.resolve();
-let rereadIsDue = false;
+let cautionRefreshes = Promise.resolve();
+let refreshIsQueued = false;
 
-/** A look-alike depends on the rules. All else in this list may be older than the events. */
-export function rereadCautions() {
-  if (rereadIsDue) return;
-  rereadIsDue = true;
-  rereading = rereading.then(async () => {
-    rereadIsDue = false;
-    for (const entry of await api.pending().catch(() => [])) {
-      const card = cards.get(entry.id);
-      if (card?.waiting) card.show({ ...card.entry, cautions: entry.cautions });
+/**
+ * Fetches the entries' cautions again, because the look-alike caution depends on the rules. The
+ * response's other fields are ignored, since they may be older than the latest events.
+ */
+export function refreshCautions() {
+  if (refreshIsQueued) return;
+  refreshIsQueued = true;
+  cautionRefreshes = cautionRefreshes.then(async () => {
+    refreshIsQueued = false;
+    for (const entry of await api.listPending().catch(() => [])) {
+      const card = cardsById.get(entry.id);
+      if (card?.isWaiting) card.update({ ...card.entry, cautions: entry.cautions });
     }
     redraw();
   });
 }
 
-/** Does not wait for a frame, since a hidden tab gets none. */
-function counted() {
-  const count = waiting().length;
-  alerts.count(count);
+/** Updates the number of waiting entries at once, because a hidden tab gets no animation frames. */
+function updateCounts() {
+  const count = waitingCards().length;
+  notifications.setTitleCount(count);
   for (const id of ['pending-count', 'tab-count']) setText(byId(id), count > 0 ? String(count) : '');
-  if (document.hidden) tidy([...cards.values()]);
+  if (document.hidden) resizeOrRemove(allCards());
 }
 
-/** Returns the cards that can change their height with nothing moving under the pointer. */
-function outOfReach() {
-  const all = [...cards.values()];
-  const { at, moving } = pointer;
-  if (moving) return [];
-  return at ? all.slice(all.findIndex((card) => card.element.getBoundingClientRect().bottom > at.y) + 1) : all;
+/** Returns the cards that can change their height without moving anything under the pointer. */
+function resizableCards() {
+  const { position, isMoving } = pointer;
+  if (isMoving) return [];
+  const cards = allCards();
+  if (!position) return cards;
+  const underPointer = cards.findIndex((card) => card.element.getBoundingClientRect().bottom > position.y);
+  return cards.slice(underPointer + 1);
 }
 
-/** @param {Card[]} free */
-function tidy(free) {
-  for (const card of free) {
-    if (card.spent) {
-      cards.delete(card.entry.id);
+/** @param {Card[]} cards */
+function resizeOrRemove(cards) {
+  for (const card of cards) {
+    if (card.isFinished) {
+      cardsById.delete(card.entry.id);
       card.element.remove();
     } else {
-      card.reshape();
+      card.resize();
     }
   }
 }
 
 function draw() {
-  // A list that got shorter would scroll by itself.
-  list.style.minHeight = (pointer.at || pointer.moving) && scroller.scrollTop > 0 ? `${scroller.scrollTop + scroller.clientHeight}px` : '';
-  tidy(outOfReach());
-  for (const card of cards.values()) {
-    const place = card.element.offsetTop + card.element.offsetHeight;
-    if (places.get(card) !== place) card.unsettle();
-    places.set(card, place);
+  // A scrolled list that got shorter would scroll by itself, so it keeps its height while the pointer is near.
+  const keepHeight = (pointer.position || pointer.isMoving) && scroller.scrollTop > 0;
+  list.style.minHeight = keepHeight ? `${scroller.scrollTop + scroller.clientHeight}px` : '';
+  resizeOrRemove(resizableCards());
+  for (const card of cardsById.values()) {
+    const bottom = card.element.offsetTop + card.element.offsetHeight;
+    if (cardBottoms.get(card) !== bottom) card.disableBriefly();
+    cardBottoms.set(card, bottom);
   }
-  const unseen = beyondView().length;
-  for (const card of cards.values()) card.draw();
-  below.hidden = unseen === 0;
-  setText(below, `${unseen} more below`);
-  byId('pending-empty').hidden = cards.size > 0;
+  const countBelow = cardsBelowView().length;
+  for (const card of cardsById.values()) card.draw();
+  moreBelowButton.hidden = countBelow === 0;
+  setText(moreBelowButton, `${countBelow} more below`);
+  byId('pending-empty').hidden = cardsById.size > 0;
 }
 
-function beyondView() {
-  const end = scroller.scrollTop + scroller.clientHeight;
-  return waiting().filter((card) => (places.get(card) ?? 0) > end);
+function cardsBelowView() {
+  const viewBottom = scroller.scrollTop + scroller.clientHeight;
+  return waitingCards().filter((card) => (cardBottoms.get(card) ?? 0) > viewBottom);
 }
 
 export function focusFirst() {
-  (waiting()[0] ?? cards.values().next().value)?.element.focus();
+  (waitingCards()[0] ?? allCards()[0])?.element.focus();
 }
 
 list.addEventListener('keydown', (event) => {
-  const step = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 }[shortcut(event)];
+  const step = { ArrowDown: 1, j: 1, ArrowUp: -1, k: -1 }[shortcutKey(event)];
   if (!step) return;
   event.preventDefault();
-  const all = [...cards.values()];
-  all[all.findIndex((card) => card.element.contains(document.activeElement)) + step]?.element.focus();
+  const cards = allCards();
+  const focused = cards.findIndex((card) => card.element.contains(document.activeElement));
+  cards[focused + step]?.element.focus();
 });
-below.onclick = () => beyondView()[0]?.element.focus();
-setInterval(() => cards.size > 0 && redraw(), 100);
+moreBelowButton.onclick = () => cardsBelowView()[0]?.element.focus();
+setInterval(() => {
+  if (cardsById.size > 0) redraw();
+}, redrawInterval);

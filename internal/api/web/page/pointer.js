@@ -1,34 +1,37 @@
-/** A click this soon after its button came or moved was meant for what was there before. */
-export const settleTime = 500;
+// This module tracks the pointer, so that a list can avoid moving what the user is about to click.
 
-/** After this long without moving, a pointer is no longer on its way somewhere. */
+/** A pointer that has not moved for this long is no longer on its way to a target. */
 const restTime = 2000;
 
-/** A Pointer knows what the user may be about to click in an area. */
-export class Pointer {
-  /** @type {{x: number, y: number} | undefined} where it is, while it is in the area */
-  at;
+/** A PointerTracker follows the mouse or finger within one element. */
+export class PointerTracker {
+  /**
+   * The position is undefined while the pointer is outside the element.
+   * @type {{x: number, y: number} | undefined}
+   */
+  position;
   #movedAt = -Infinity;
 
   /**
    * @param {HTMLElement} area
-   * @param {() => void} left
+   * @param {() => void} onLeave
    */
-  constructor(area, left) {
+  constructor(area, onLeave) {
     for (const type of /** @type {const} */ (['pointerenter', 'pointermove', 'pointerdown', 'pointerup', 'wheel'])) {
       area.addEventListener(type, (event) => {
-        this.at = { x: event.clientX, y: event.clientY };
+        this.position = { x: event.clientX, y: event.clientY };
         this.#movedAt = performance.now();
       }, { passive: true });
     }
     area.addEventListener('pointerleave', (event) => {
-      this.at = undefined;
-      this.#movedAt = event.pointerType === 'mouse' ? -Infinity : performance.now(); // a finger comes back
-      left();
+      this.position = undefined;
+      // A finger leaves after every tap, and is likely to come back, so it still counts as moving.
+      this.#movedAt = event.pointerType === 'mouse' ? -Infinity : performance.now();
+      onLeave();
     });
   }
 
-  get moving() {
+  get isMoving() {
     return performance.now() - this.#movedAt < restTime;
   }
 }

@@ -1,67 +1,90 @@
-// One session's records in memory, with the sums over those that the filter lets through.
+// This module holds one session's records in memory, filters them, and keeps the totals of those that match.
 
 import * as api from './api.js';
 import { sleep } from './dom.js';
-import { hostAndPort } from './words.js';
+import { hostAndPort } from './format.js';
 
-/** How many records a tab holds. An export reads them all from the server. */
+/** A tab holds this many records. An export is not limited, because it fetches them from the server. */
 const capacity = 200_000;
+/** The list may exceed its capacity by this many records, so that the oldest are dropped in batches. */
 const slack = 5000;
+const retryDelay = 1000;
 
-/** @typedef {Record<Outcome, number>} Counts */
-/** @typedef {Counts & {host: string, requests: number, sent: number, received: number, last: number}} HostSum */
+/** @typedef {Record<Outcome, number>} OutcomeCounts */
+/** @typedef {OutcomeCounts & {host: string, requests: number, bytesSent: number, bytesReceived: number, lastSeen: number}} HostTotals */
 
-/** @returns {Counts} */
-export const noCounts = () => ({ pending: 0, allowed: 0, blocked: 0, refused: 0, failed: 0 });
+/** @type {Outcome[]} */
+export const outcomes = ['pending', 'allowed', 'blocked', 'refused', 'failed'];
 
-/** @type {(host: string) => HostSum} */
-const noRequests = (host) => ({ ...noCounts(), host, requests: 0, sent: 0, received: 0, last: 0 });
+/** @returns {OutcomeCounts} */
+export const zeroCounts = () => ({ pending: 0, allowed: 0, blocked: 0, refused: 0, failed: 0 });
 
-/** @type {<Key, Value>(map: Map<Key, Value>, key: Key, make: (key: Key) => Value) => Value} */
-function kept(map, key, make) {
+/** @type {(host: string) => HostTotals} */
+const zeroTotals = (host) => ({ ...zeroCounts(), host, requests: 0, bytesSent: 0, bytesReceived: 0, lastSeen: 0 });
+
+/** @type {<Key, Value>(map: Map<Key, Value>, key: Key, create: (key: Key) => Value) => Value} */
+function getOrInsert(map, key, create) {
   let value = map.get(key);
-  if (value === undefined) map.set(key, (value = make(key)));
+  if (value === undefined) {
+    value = create(key);
+    map.set(key, value);
+  }
   return value;
 }
 
-/** A Filter wants each word in some field, no -word in any, and the whole of a host:NAME. */
+/** @param {string} text */
+const escapeRegExp = (text) => text.replace(/[^\w]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
+
+/**
+ * Parses one word of the search field. A URL's scheme is ignored, so that a pasted URL finds its records.
+ * @param {string} word
+ */
+function parseTerm(word) {
+  const [, minus, prefix, text] = /^(-?)(host:|https?:\/\/)?(.*)$/i.exec(word) ?? [];
+  const isHost = prefix?.toLowerCase() === 'host:' && text !== '';
+  const literal = escapeRegExp(text);
+  return { negated: Boolean(minus), isHost, pattern: new RegExp(isHost ? `^${literal}$` : literal, 'i') };
+}
+
+/** @param {RequestRecord} r */
+const searchableText = (r) => `${r.method} ${hostAndPort(r)}${r.path} ${r.status || ''} ${r.outcome} ${r.reason} ${r.credential}`;
+
+/**
+ * A Filter selects records by search terms and by outcome. Every term must match: a word must occur in one
+ * of the record's fields, -word must occur in none, and host:NAME must equal the whole host.
+ */
 export class Filter {
   #terms;
+  #outcomes;
 
   /**
-   * @param {string} text
-   * @param {Set<Outcome>} outcomes none means all
+   * @param {string} search
+   * @param {Set<Outcome>} outcomes the outcomes to select; an empty set selects all
    */
-  constructor(text = '', outcomes = new Set()) {
-    this.outcomes = outcomes;
-    this.#terms = text.split(/\s+/).filter((word) => word && word !== '-').map((word) => {
-      const [, minus, host, rest] = /^(-?)(host:|https?:\/\/)?(.*)$/i.exec(word) ?? [];
-      const literal = rest.replace(/[^\w]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
-      const whole = host?.toLowerCase() === 'host:' && rest !== '';
-      return { wanted: !minus, whole, pattern: new RegExp(whole ? `^${literal}$` : literal, 'i') };
-    });
-  }
-
-  /** @param {RequestRecord} r */
-  findsText(r) {
-    return this.#terms.every(({ wanted, whole, pattern }) => wanted === (whole
-      ? pattern.test(r.host)
-      : pattern.test(`${r.method} ${hostAndPort(r)}${r.path} ${r.status || ''} ${r.outcome} ${r.reason} ${r.credential}`)));
+  constructor(search, outcomes) {
+    this.#terms = search.split(/\s+/).filter((word) => word && word !== '-').map(parseTerm);
+    this.#outcomes = outcomes;
   }
 
   /** @param {RequestRecord} record */
-  findsOutcome(record) {
-    return this.outcomes.size === 0 || this.outcomes.has(record.outcome);
+  matchesSearch(record) {
+    return this.#terms.every(({ negated, isHost, pattern }) => pattern.test(isHost ? record.host : searchableText(record)) !== negated);
+  }
+
+  /** @param {RequestRecord} record */
+  matchesOutcome(record) {
+    return this.#outcomes.size === 0 || this.#outcomes.has(record.outcome);
   }
 }
 
 /**
- * Returns where the record with that id is, or would be.
- * @param {RequestRecord[]} records in the order of their ids
+ * Returns the index at which the record with the given id is, or would be inserted.
+ * @param {RequestRecord[]} records sorted by id
  * @param {number} id
  */
-export function position(records, id) {
-  let [low, high] = [0, records.length];
+export function binarySearch(records, id) {
+  let low = 0;
+  let high = records.length;
   while (low < high) {
     const middle = (low + high) >> 1;
     if (records[middle].id < id) low = middle + 1;
@@ -70,24 +93,29 @@ export function position(records, id) {
   return low;
 }
 
-/** @type {(records: RequestRecord[], older: RequestRecord[]) => RequestRecord[]} */
-function merged(records, older) {
-  const end = position(records, older.at(-1)?.id ?? 0);
-  return older.concat(records.slice(0, end)).sort((a, b) => a.id - b.id).concat(records.slice(end));
+/**
+ * Merges two lists that are sorted by id. Only the part where they overlap is sorted again.
+ * @param {RequestRecord[]} records
+ * @param {RequestRecord[]} older
+ */
+function mergeOlder(records, older) {
+  const overlapEnd = binarySearch(records, older.at(-1)?.id ?? 0);
+  const start = older.concat(records.slice(0, overlapEnd)).sort((a, b) => a.id - b.id);
+  return start.concat(records.slice(overlapEnd));
 }
 
-/** A Selection is the records that a filter finds. A change to one of them costs no pass over the rest. */
+/** A Selection holds the records that match a filter. Its totals are updated incrementally, so an event costs no pass over the list. */
 class Selection {
   /** @type {RequestRecord[]} oldest first */
   records = [];
-  /** Of the records with the filter's text, whatever their outcome. */
-  outcomes = noCounts();
-  /** @type {Map<string, HostSum>} */
+  /** These counts ignore the filter's outcomes, so that each chip shows how many records it would select. */
+  outcomeCounts = zeroCounts();
+  /** @type {Map<string, HostTotals>} */
   hosts = new Map();
-  /** @type {Map<number, Counts>} by seconds since 1970 */
-  seconds = new Map();
-  sent = 0;
-  received = 0;
+  /** @type {Map<number, OutcomeCounts>} keyed by Unix time */
+  countsBySecond = new Map();
+  bytesSent = 0;
+  bytesReceived = 0;
 
   /** @param {Filter} filter */
   constructor(filter) {
@@ -95,108 +123,124 @@ class Selection {
   }
 
   /**
-   * Adds a record to the sums, or takes it out, and reports whether it is selected.
+   * Adds a record to the totals, or subtracts it from them. The caller updates the list of records.
    * @param {RequestRecord} record
    * @param {1 | -1} sign
+   * @returns {boolean} whether the record matches the filter
    */
-  count(record, sign) {
-    if (!this.filter.findsText(record)) return false;
-    this.outcomes[record.outcome] += sign;
-    if (!this.filter.findsOutcome(record)) return false;
+  updateTotals(record, sign) {
+    if (!this.filter.matchesSearch(record)) return false;
+    this.outcomeCounts[record.outcome] += sign;
+    if (!this.filter.matchesOutcome(record)) return false;
 
     const time = Date.parse(record.time);
     const second = Math.floor(time / 1000);
-    const counts = kept(this.seconds, second, noCounts);
+    const counts = getOrInsert(this.countsBySecond, second, zeroCounts);
     counts[record.outcome] += sign;
-    if (sign < 0 && !Object.values(counts).some(Boolean)) this.seconds.delete(second);
+    if (sign < 0 && !Object.values(counts).some(Boolean)) this.countsBySecond.delete(second);
 
-    const host = kept(this.hosts, record.host, noRequests);
+    const host = getOrInsert(this.hosts, record.host, zeroTotals);
     host[record.outcome] += sign;
     host.requests += sign;
-    host.sent += sign * record.bytes_sent;
-    host.received += sign * record.bytes_received;
-    host.last = Math.max(host.last, time);
+    host.bytesSent += sign * record.bytes_sent;
+    host.bytesReceived += sign * record.bytes_received;
+    host.lastSeen = Math.max(host.lastSeen, time);
     if (host.requests === 0) this.hosts.delete(record.host);
 
-    this.sent += sign * record.bytes_sent;
-    this.received += sign * record.bytes_received;
+    this.bytesSent += sign * record.bytes_sent;
+    this.bytesReceived += sign * record.bytes_received;
     return true;
   }
 }
 
+/** A RecordList holds a session's records. Events add the new ones while the older ones are still being loaded. */
 export class RecordList {
   /** @type {RequestRecord[]} oldest first */
   all = [];
-  /** @type {'loading' | 'whole' | 'newest'} */
-  extent = 'loading';
-  /** Counts the pages of earlier records that have come. */
-  pages = 0;
-  #closed = false;
+  /**
+   * A truncated list has dropped its oldest records.
+   * @type {'loading' | 'complete' | 'truncated'}
+   */
+  status = 'loading';
+  pagesLoaded = 0;
+  #stopped = false;
 
   /**
-   * @param {string} session its id
+   * @param {string} sessionId
    * @param {Filter} filter
    */
-  constructor(session, filter) {
-    this.session = session;
+  constructor(sessionId, filter) {
+    this.sessionId = sessionId;
     this.selection = new Selection(filter);
   }
 
   /** @param {Filter} filter */
-  select(filter) {
-    const selection = (this.selection = new Selection(filter));
-    selection.records = this.all.filter((record) => selection.count(record, 1));
+  setFilter(filter) {
+    const selection = new Selection(filter);
+    selection.records = this.all.filter((record) => selection.updateTotals(record, 1));
+    this.selection = selection;
   }
 
   /** @param {number} id */
   find(id) {
-    const record = this.all[position(this.all, id)];
+    const record = this.all[binarySearch(this.all, id)];
     return record?.id === id ? record : undefined;
   }
 
   /**
-   * Takes an event's record. It changes the one that is there, so that whoever shows that sees it.
-   * @param {RequestRecord} news
+   * Adds a record from an event. A known record is updated in place, so that a row that holds it sees the change.
+   * @param {RequestRecord} incoming
    */
-  put(news) {
+  upsert(incoming) {
     const { all, selection } = this;
-    if (this.extent === 'newest' && news.id < all[0].id) return;
-    const known = this.find(news.id);
-    if (!known) all.splice(position(all, news.id), 0, news);
-    const was = known !== undefined && selection.count(known, -1);
-    const record = known ? Object.assign(known, news) : news;
-    const is = selection.count(record, 1);
-    if (is !== was) selection.records.splice(position(selection.records, record.id), Number(was), ...(is ? [record] : []));
-    if (all.length > capacity + slack) this.#forgetOldest();
+    if (this.status === 'truncated' && incoming.id < all[0].id) return;
+    const known = this.find(incoming.id);
+    if (!known) all.splice(binarySearch(all, incoming.id), 0, incoming);
+    const wasSelected = known !== undefined && selection.updateTotals(known, -1);
+    const record = known ? Object.assign(known, incoming) : incoming;
+    const isSelected = selection.updateTotals(record, 1);
+    if (isSelected !== wasSelected) {
+      const index = binarySearch(selection.records, record.id);
+      if (isSelected) selection.records.splice(index, 0, record);
+      else selection.records.splice(index, 1);
+    }
+    if (all.length > capacity + slack) this.#dropOldest();
   }
 
-  #forgetOldest() {
-    const forgotten = this.all.splice(0, this.all.length - capacity);
-    this.selection.records.splice(0, forgotten.filter((record) => this.selection.count(record, -1)).length);
-    this.extent = 'newest';
+  #dropOldest() {
+    const dropped = this.all.splice(0, this.all.length - capacity);
+    const droppedFromSelection = dropped.filter((record) => this.selection.updateTotals(record, -1));
+    this.selection.records.splice(0, droppedFromSelection.length);
+    this.status = 'truncated';
   }
 
   /**
-   * Reads the records from before the events. One that an event has brought is at least as new, or soon will be.
-   * @param {() => void} progress
+   * Loads the existing records, newest first, and retries after an error. It skips a record that an event
+   * has already delivered, because the events keep that copy up to date.
+   * @param {() => void} onProgress
    */
-  async load(progress) {
-    for (let cursor = ''; this.extent === 'loading' && !this.#closed && !api.signedOut.aborted; ) {
-      const page = await api.records(this.session, 'newest', cursor).catch(() => sleep(1000).then(() => undefined));
-      if (!page || this.extent !== 'loading') continue;
+  async load(onProgress) {
+    let cursor = '';
+    while (this.status === 'loading' && !this.#stopped && !api.signedOut.aborted) {
+      const page = await api.listRecords(this.sessionId, 'newest', cursor).catch(() => undefined);
+      if (!page) {
+        await sleep(retryDelay);
+        continue;
+      }
+      if (this.status !== 'loading') return; // Events have filled the list in the meantime.
       const { selection } = this;
       const older = page.items.filter(({ id }) => !this.find(id)).reverse();
-      this.all = merged(this.all, older);
-      selection.records = merged(selection.records, older.filter((record) => selection.count(record, 1)));
-      this.pages++;
+      this.all = mergeOlder(this.all, older);
+      selection.records = mergeOlder(selection.records, older.filter((record) => selection.updateTotals(record, 1)));
+      this.pagesLoaded++;
       cursor = page.next;
-      if (!cursor) this.extent = 'whole';
-      else if (this.all.length > capacity) this.#forgetOldest();
-      progress();
+      if (!cursor) this.status = 'complete';
+      else if (this.all.length > capacity) this.#dropOldest();
+      onProgress();
     }
   }
 
-  close() {
-    this.#closed = true;
+  stopLoading() {
+    this.#stopped = true;
   }
 }

@@ -1,25 +1,28 @@
-// Which part of the page is in front. On a wide screen the pending entries always are too.
+// This module switches between the page's views. On a wide screen the pending entries are always
+// visible beside the current view; on a narrow screen they are a view of their own.
 
 import { byId } from './dom.js';
 
 /** @typedef {'pending' | 'network' | 'hosts' | 'rules' | 'changes'} View */
 
 const viewKey = 'sandstile-view';
-const narrow = matchMedia('(width < 48rem)'); // as in layout.css
+const narrowScreen = matchMedia('(width < 48rem)'); // This must match the breakpoint in layout.css.
 const tabs = [...byId('tabs').querySelectorAll('button')];
 /** @type {(() => void)[]} */
 const listeners = [];
-let wanted = /** @type {View} */ (sessionStorage.getItem(viewKey) ?? 'pending');
+let selected = /** @type {View} */ (sessionStorage.getItem(viewKey) ?? 'pending');
 
-export const current = () => (wanted === 'pending' && !narrow.matches ? 'network' : wanted);
+/** Returns the view that is showing. */
+export const current = () => (selected === 'pending' && !narrowScreen.matches ? 'network' : selected);
 
 /** @param {() => void} listener */
 export const onChange = (listener) => listeners.push(listener);
 
 /** @param {View} view */
 export function open(view) {
-  if (view === 'pending' && !narrow.matches) return;
-  sessionStorage.setItem(viewKey, (wanted = view));
+  if (view === 'pending' && !narrowScreen.matches) return;
+  selected = view;
+  sessionStorage.setItem(viewKey, view);
   draw();
 }
 
@@ -30,5 +33,5 @@ function draw() {
 }
 
 for (const tab of tabs) tab.onclick = () => open(/** @type {View} */ (tab.dataset.view));
-narrow.onchange = draw;
+narrowScreen.onchange = draw;
 draw();
