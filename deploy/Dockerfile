@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t sandstile .
+# Build this image from the repository's root: docker build -f deploy/Dockerfile -t sandstile .
 
 ARG BUILDER=golang:1.26
 FROM ${BUILDER} AS build
@@ -17,7 +17,7 @@ COPY --from=build /image/ /
 COPY --from=build --chown=65532:65532 /owned/ /
 USER 65532:65532
 ENV PATH=/usr/local/bin SANDSTILE_STATE=/var/lib/sandstile XDG_CONFIG_HOME=/etc
-# For a large sort, since nothing else may be writable.
+# SQLite needs temporary files for large sorts, and the state volume may be the only writable folder.
 ENV SQLITE_TMPDIR=/var/lib/sandstile
 VOLUME /var/lib/sandstile
 EXPOSE 3128 3129

@@ -1,5 +1,5 @@
-# A sandbox whose only way out is its sidecar. Run ./make-secrets once, then docker compose up.
-# docs/guides/sidecar.md says why each line is here.
+# This project runs a sandbox whose only way out is its sidecar. Run ./make-secrets once, then docker compose up.
+# docs/guides/sidecar.md explains each line.
 
 name: sandstile
 
@@ -28,17 +28,17 @@ services:
   # The relay holds the sandbox's network namespace, which has only a loopback interface.
   relay:
     <<: *confined
-    # With the sidecar's image, each update of Sandstile would replace the sandbox and its files.
+    # If the relay used the sidecar's image, each update of Sandstile would replace the sandbox and its files.
     image: ${SANDBOX_IMAGE:-node:24}
     entrypoint: [/sandstile/sandstile, relay, /run/sandstile]
-    # It becomes an ordinary user once it has set that namespace up.
+    # The relay drops to an ordinary user after it has set up the network namespace.
     user: "0:0"
     cap_add: [NET_ADMIN, NET_RAW, SETGID, SETUID]
     read_only: true
     depends_on:
       sandstile: {condition: service_healthy}
     network_mode: none
-    # The sandbox gets these from the relay.
+    # The sandbox inherits the following settings from the relay.
     hostname: sandbox
     dns: [127.0.0.11]
     dns_search: [.]
@@ -51,7 +51,7 @@ services:
     user: ${SANDBOX_USER:-node}
     entrypoint: [/sandstile/sandstile, exec, --]
     command: [sleep, infinity]
-    # Or Compose would pass on the proxies of ~/.docker/config.json, with their passwords.
+    # Without these empty values, Compose would pass on the proxies in ~/.docker/config.json, with their passwords.
     environment:
       HTTP_PROXY: ""
       HTTPS_PROXY: ""
@@ -78,7 +78,8 @@ services:
       - ../prometheus:/etc/prometheus:ro
       - prometheus:/prometheus
 
-# The sandbox is on neither. They have subnets of their own, since Docker's pools end at 15 such projects.
+# The sandbox is on neither network. The subnets are explicit because Docker's default address
+# pools run out after 15 projects like this one.
 networks:
   control:
     internal: true

@@ -1,5 +1,5 @@
 listen: ":3128"
-admin: 127.0.0.1:3129 # no other pod can reach it; kubectl's exec and port-forward can
+admin: 127.0.0.1:3129 # No other pod can reach this address, but kubectl exec and port-forward can.
 metrics: ":9464"
 
 allow: []

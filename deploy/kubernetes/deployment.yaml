@@ -4,7 +4,7 @@ metadata:
   name: sandstile
   labels: {app.kubernetes.io/name: sandstile}
 spec:
-  # One serve uses a state folder at a time.
+  # Only one server can use a state folder at a time.
   replicas: 1
   strategy: {type: Recreate}
   selector:
@@ -20,7 +20,7 @@ spec:
         runAsUser: 65532
         runAsGroup: 65532
         fsGroup: 65532
-        fsGroupChangePolicy: OnRootMismatch # or each start would open the CA's key to the group
+        fsGroupChangePolicy: OnRootMismatch # Otherwise each start would make the CA's key readable by the group.
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: sandstile
@@ -28,7 +28,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [serve, --config, /etc/sandstile/config.yaml]
           env:
-            # The volume's top belongs to root, so serve could not make that private.
+            # The state is in a subfolder, because root owns the volume's top folder and the server could not make it private.
             - {name: SANDSTILE_STATE, value: /var/lib/sandstile/state}
           ports:
             - {name: proxy, containerPort: 3128}
@@ -36,7 +36,7 @@ spec:
           startupProbe:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 2
-            failureThreshold: 150 # a migration of a large database takes time
+            failureThreshold: 150 # Migrating a large database takes time.
           livenessProbe:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
@@ -46,7 +46,7 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: {cpu: 100m, memory: 128Mi}
-            # serve stays within limits.total_memory, 512 MiB by default. The rest is for the
+            # The server stays within limits.total_memory, 512 MiB by default. The rest is for the
             # system's socket buffers. Raise the two together.
             limits: {memory: 1Gi}
           securityContext:

@@ -1,5 +1,5 @@
-# The filter, in a namespace of its own that it shares with its sandboxes.
-# docs/guides/kubernetes.md says how to use it.
+# These manifests run the filter in a dedicated namespace, which it shares with its sandboxes.
+# docs/guides/kubernetes.md says how to use them.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sandstile
@@ -20,5 +20,5 @@ configMapGenerator:
 
 images:
   - name: sandstile
-    newName: sandstile # where you pushed the image of deploy/Dockerfile
+    newName: sandstile # Set this to where you pushed the image that deploy/Dockerfile builds.
     newTag: latest

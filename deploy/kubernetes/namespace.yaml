@@ -3,6 +3,6 @@ kind: Namespace
 metadata:
   name: sandstile
   labels:
-    # Among much else this forbids hostNetwork, which would escape the NetworkPolicies.
+    # Among other things, this level forbids hostNetwork, which would escape the NetworkPolicies.
     pod-security.kubernetes.io/enforce: restricted
     pod-security.kubernetes.io/warn: restricted

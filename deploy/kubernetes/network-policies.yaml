@@ -1,4 +1,5 @@
-# Policies only add up, so a pod whose label is missing or misspelt has no network at all.
+# This policy denies everything and the others only add exceptions, so a pod whose label is missing or misspelt
+# has no network at all.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -51,7 +52,7 @@ spec:
       ports:
         - {protocol: UDP, port: 53}
         - {protocol: TCP, port: 53}
-    # Sandstile refuses these ranges itself. This is a second fence.
+    # Sandstile refuses these ranges itself. This rule is a second line of defence.
     - to:
         - ipBlock:
             cidr: 0.0.0.0/0

@@ -42,7 +42,7 @@ groups:
           summary: A session has reached a limit.
           description: Find it with `sandstile log SESSION --outcome refused`. One record counts the requests that were past a limit of records or of disk.
 
-      # A cut is left out, because agents cancel requests all the time.
+      # The reason "cut" is left out, because agents cancel requests all the time.
       - alert: SandstileRequestsFailing
         expr: |
           sum without (kind, outcome, reason) (rate(sandstile_requests_total{outcome="failed", reason!="cut"}[5m]))

@@ -1,5 +1,5 @@
 # Run with: promtool test rules alerts_test.yml
-# Each series has one sample a minute. A check with no exp_alerts wants silence.
+# Each series has one sample a minute. A check with no exp_alerts expects that the alert does not fire.
 rule_files: [alerts.yml]
 
 tests:

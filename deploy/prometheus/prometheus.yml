@@ -6,6 +6,6 @@ rule_files:
   - alerts.yml
 
 scrape_configs:
-  - job_name: sandstile # SandstileDown looks for this name
+  - job_name: sandstile # The alert SandstileDown depends on this name.
     static_configs:
       - targets: ["sandstile:9464"]

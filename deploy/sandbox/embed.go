@@ -1,9 +1,10 @@
-// Package sandbox lets the program carry the default image's Dockerfile.
+// Package sandbox embeds the Dockerfile of the default sandbox image, so that `sandstile run`
+// can build the image on first use.
 package sandbox
 
-import _ "embed" // for the file
+import _ "embed" // for the go:embed directive
 
-// Dockerfile needs no other file to be built.
+// Dockerfile is the text of the default image's Dockerfile. It needs no build context.
 //
 //go:embed Dockerfile
 var Dockerfile string

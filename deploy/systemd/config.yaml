@@ -1,7 +1,7 @@
 # Every key is described in docs/reference/configuration.md.
 allow: []
 
-# systemd hands over /etc/sandstile/keys/NAME as keys_NAME, when the service starts.
+# When the service starts, systemd provides /etc/sandstile/keys/NAME as the credential keys_NAME.
 # credentials:
 #   - name: claude
 #     profile: claude-api-key

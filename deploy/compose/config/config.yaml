@@ -1,4 +1,4 @@
-# The sidecar's configuration. After a change: docker compose exec sandstile sandstile reload
+# This is the sidecar's configuration. After a change, run: docker compose exec sandstile sandstile reload
 
 admin: ":3129"
 admin_hosts: [sandstile]
@@ -7,7 +7,7 @@ metrics: ":9464"
 
 credentials:
   - name: claude
-    profile: claude-api-key # or claude-oauth, for a token of `claude setup-token`
+    profile: claude-api-key # or claude-oauth, for a token from `claude setup-token`
     file: /run/secrets/claude_key
 
 allow: []

@@ -7,12 +7,12 @@ spec:
   activeDeadlineSeconds: 3600
   template:
     metadata:
-      labels: {app.kubernetes.io/name: sandbox} # which opens the proxy's port, and nothing else
+      labels: {app.kubernetes.io/name: sandbox} # This label allows access to the proxy's port, and to nothing else.
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # Nothing listens there, so a look-up fails at once instead of timing out.
+      # Nothing listens at this name server, so a look-up fails at once instead of timing out.
       dnsPolicy: None
       dnsConfig:
         nameservers: [127.0.0.1]
@@ -38,7 +38,7 @@ spec:
             - {name: program, mountPath: /opt/sandstile}
       containers:
         - name: agent
-          image: buildpack-deps:bookworm-curl # or any other: it needs to know nothing of Sandstile
+          image: buildpack-deps:bookworm-curl # Any image works; it needs no support for Sandstile.
           command:
             - /opt/sandstile/sandstile
             - exec

@@ -1,4 +1,4 @@
-# One sandbox. It needs the Secret of its session first: see docs/guides/kubernetes.md.
+# This example runs one sandbox. Create its session's Secret first: see docs/guides/kubernetes.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: sandstile
@@ -8,5 +8,5 @@ resources:
 
 images:
   - name: sandstile
-    newName: sandstile # where you pushed the image of deploy/Dockerfile
+    newName: sandstile # Set this to where you pushed the image that deploy/Dockerfile builds.
     newTag: latest
