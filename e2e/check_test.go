@@ -8,12 +8,11 @@ import (
 
 	"github.com/sandstile/sandstile/internal/changes/github"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
 func TestForksAndSecrets(t *testing.T) {
-	m := newSandboxMachine(t, engine.Docker)
+	m := newSandboxMachine(t, sandbox.Docker)
 	h := newHub(m)
 	m.write(configFile, "sandbox: {image: tools}")
 	m.keepRunning("serve", "sh -c "+shellWords(withGitHub+"ANTHROPIC_API_KEY="+realKey+" exec sandstile serve"))

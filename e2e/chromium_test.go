@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -121,7 +121,7 @@ func TestTheCAIsAddedToAHomesOwnNSSDatabase(t *testing.T) {
 }
 
 func TestASandboxOfRunHasTheToolsFiles(t *testing.T) {
-	m := newSandboxMachine(t, engine.Docker)
+	m := newSandboxMachine(t, sandbox.Docker)
 	m.start()
 	m.run("(" + runIn("--unattended", `cd && echo "$DENO_CERT" "$MAMBA_SSL_VERIFY" "$GIT_SSH" >variables && tar -c .pki .m2 variables`) + ") >out")
 	m.run("mkdir taken && tar -xf out -C taken")

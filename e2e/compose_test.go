@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -26,7 +26,7 @@ const (
 // network's roots are added to them.
 func newComposeMachine(t *testing.T) *machine {
 	m := newStoppedMachine(t)
-	m.startEngine(engine.Docker)
+	m.startEngine(sandbox.Docker)
 	m.importBuilder("builder")
 	m.importImage("plain", []string{"curl", "socat"}, `echo node:x:1000:1000::/home/node:/bin/sh >etc/passwd; mkdir -p home/node; chown 1000 home/node`)
 	m.importImage("prometheus", []string{"prometheus"}, "mkdir prometheus; chown 65534 prometheus", "USER 65534", `ENTRYPOINT ["prometheus"]`,

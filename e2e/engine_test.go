@@ -13,7 +13,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
@@ -24,7 +24,7 @@ var (
 )
 
 // startEngine gives the machine one of the test's own, which forgets all when the test ends.
-func (m *machine) startEngine(e engine.Engine) {
+func (m *machine) startEngine(e sandbox.EngineName) {
 	// The route that makes every address a test host would also take the containers'.
 	m.run(`ip route del local 0.0.0.0/0 dev lo && ip route add local 93.184.216.0/24 dev lo &&
 		mount -t tmpfs tmpfs /run && mkdir /run/engine`)
@@ -34,7 +34,7 @@ func (m *machine) startEngine(e engine.Engine) {
 			umount -l /run && ip route del local 93.184.216.0/24 dev lo && ip route add local 0.0.0.0/0 dev lo`
 		assert.NoError(m.t, exec.Command("sh", "-c", restore).Run()) //nolint:noctx // the test's context has ended
 	})
-	if m.engine = string(e); e == engine.Podman {
+	if m.engine = string(e); e == sandbox.Podman {
 		m.setUpPodman()
 	} else {
 		m.startDocker()

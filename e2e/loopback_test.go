@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
@@ -46,7 +46,7 @@ func TestASandboxAndItsServicesHaveOnlyALoopback(t *testing.T) {
 		m.start()
 		m.step(t, "with services", testTheServicesNetwork)
 		m.step(t, "with every port to itself", testTheSandboxsOwnPorts)
-		if m.engine == string(engine.Docker) {
+		if m.engine == string(sandbox.Docker) {
 			m.step(t, "on a kernel with no nftables", testWithoutNftables)
 		}
 	})

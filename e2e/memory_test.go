@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
@@ -87,7 +87,7 @@ func TestAFloodOfSessionsThatStopReading(t *testing.T) {
 
 func TestAContainersLimitLowersTheTotalOfMemory(t *testing.T) {
 	m := newStoppedMachine(t)
-	m.startEngine(engine.Docker)
+	m.startEngine(sandbox.Docker)
 	m.importImage("filter", []string{"sandstile"}, "")
 	m.run(`docker run -d --name filter --network host --memory 160m --memory-swap 160m -v "$HOME:$HOME" -w "$HOME" \
 		-e HOME -e SSL_CERT_FILE=system-roots.pem filter sandstile serve`)

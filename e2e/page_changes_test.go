@@ -11,7 +11,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
@@ -21,7 +21,7 @@ const withRemote = `git clone -q --bare shop remote.git && git -C shop remote ad
 	printf '#!/bin/sh\n. %s/hook\n' "$HOME" >remote.git/hooks/pre-receive && chmod +x remote.git/hooks/pre-receive`
 
 func TestTheChangesViewTellsTheTruth(t *testing.T) {
-	m := newSandboxMachine(t, engine.Docker)
+	m := newSandboxMachine(t, sandbox.Docker)
 	m.run(withRemote)
 	m.start()
 	b := m.openPage()

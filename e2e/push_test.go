@@ -10,13 +10,13 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/sandstile/sandstile/internal/changes/github"
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
 const inHub = "git -C ~/hub/acme/shop.git "
 
 func TestWorkLeavesOnlyAsACheckedPatch(t *testing.T) {
-	m := newSandboxMachine(t, engine.Docker)
+	m := newSandboxMachine(t, sandbox.Docker)
 	h := newHub(m)
 	h.down = true
 	m.write(configFile, "sandbox: {image: tools}\npush: {automatic: {own_pull_requests: true, trusted_bots: [updater]}}")

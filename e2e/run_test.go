@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
@@ -53,10 +53,10 @@ func testRun(t *testing.T, m *machine) {
 			"ends during its start":                     testEndsDuringItsStart,
 			"ends when idle":                            testEndsWhenIdle,
 		}
-		if m.engine == string(engine.Podman) {
+		if m.engine == string(sandbox.Podman) {
 			steps["minds how Podman is set up"] = testPodmansSetUp
 		}
-		if m.engine == string(engine.Docker) || *full { // these depend least on the engine
+		if m.engine == string(sandbox.Docker) || *full { // these depend least on the engine
 			maps.Copy(steps, map[string]func(*machine){
 				"copies odd checkouts":             testOddCheckouts,
 				"refuses credentials and mistakes": testWhatRunRefuses,
@@ -386,7 +386,7 @@ func TestRealAgentsEditAndReviewInTheDefaultImage(t *testing.T) {
 	if *full {
 		onEachEngine(t, testRealAgents)
 	} else {
-		testRealAgents(t, newSandboxMachine(t, engine.Docker))
+		testRealAgents(t, newSandboxMachine(t, sandbox.Docker))
 	}
 }
 

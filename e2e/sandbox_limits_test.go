@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
 func TestASandboxIsStoppedBeforeItFillsTheDisk(t *testing.T) {
@@ -15,7 +15,7 @@ func TestASandboxIsStoppedBeforeItFillsTheDisk(t *testing.T) {
 		m.start()
 		t.Run("each", func(t *testing.T) {
 			m.step(t, "counts every place", testEveryPlaceCounts)
-			if m.engine == string(engine.Docker) || *full {
+			if m.engine == string(sandbox.Docker) || *full {
 				m.step(t, "counts a layer that the engine does not show", testAHiddenLayerCounts)
 			}
 		})
@@ -93,7 +93,7 @@ func TestAnEngineThatCannotDoAllIsExplained(t *testing.T) {
 		if strings.Contains(out, "no memory controller") {
 			t.Errorf("a limit that works was given up:\n%s", out)
 		}
-		if m.engine != string(engine.Docker) {
+		if m.engine != string(sandbox.Docker) {
 			return
 		}
 		m.write("snap/docker", `#!/bin/sh

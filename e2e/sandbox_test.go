@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
@@ -22,7 +22,7 @@ const newRepository = `git init -q -b main shop && cd shop && echo one >kept.txt
 var madeUpGitHubToken = "ghp_" + strings.Repeat("madeup", 6)
 
 // newSandboxMachine has an engine, the image "tools" and the repository shop. Its serve is not running.
-func newSandboxMachine(t *testing.T, e engine.Engine) *machine {
+func newSandboxMachine(t *testing.T, e sandbox.EngineName) *machine {
 	m := newStoppedMachine(t)
 	m.startEngine(e)
 	m.importImage("tools", []string{"git", "curl"}, "")
@@ -33,7 +33,7 @@ func newSandboxMachine(t *testing.T, e engine.Engine) *machine {
 }
 
 func onEachEngine(t *testing.T, test func(*testing.T, *machine)) {
-	for _, e := range []engine.Engine{engine.Docker, engine.Podman} {
+	for _, e := range []sandbox.EngineName{sandbox.Docker, sandbox.Podman} {
 		t.Run(string(e), func(t *testing.T) { test(t, newSandboxMachine(t, e)) })
 	}
 }

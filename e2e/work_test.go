@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
@@ -37,7 +37,7 @@ const allWork = `git for-each-ref; git stash list --format='%H %gs'; git fsck --
 // One session goes through every ending but disk_full, which is stored as disk is. Each of its sandboxes must have what the last one had just
 // before its end, and adds a commit, a stash entry and an edit in a worktree.
 func TestADaysGitWorkSurvivesEveryEnding(t *testing.T) {
-	m := newSandboxMachine(t, engine.Docker)
+	m := newSandboxMachine(t, sandbox.Docker)
 	m.importAgents("agents")
 	d := &day{liveSandbox: liveSandbox{machine: m, name: "day"}, provider: &provider{machine: m, token: realKey}, asked: make(chan chan string)}
 	m.host("api.anthropic.com", d.serveModel)
