@@ -1,53 +1,58 @@
-// Package git runs the program, with as much of the user's set-up as each job can trust.
+// Package git runs the git program, with only as much of the user's configuration as each job can trust.
+//
+// Start with [Git] and its constructors in git.go. [User] has the user's configuration and access,
+// [Reader] is the same but read-only, and [Init] and [Borrow] create repositories that have no
+// configuration at all. The other files wrap the plumbing commands for objects, trees, the index and remotes.
 package git
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"unicode"
+	"sync"
 )
 
-// A Git runs the program for one repository.
+// A Git runs git commands in one repository. It is a value, so adding variables or settings makes a copy.
 type Git struct {
-	Dir      string
-	env      []string
-	settings []string
+	Dir string // the working directory of the commands
+
+	env    []string
+	config []string
+	format string // the object format, or "" if git has to be asked
 }
 
-// redirecting are the variables that lead git to another repository, as they do in a hook.
-var redirecting = []string{"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE", "GIT_CONFIG"}
+// repositoryVariables point git at another repository. Git sets them when it runs a hook.
+var repositoryVariables = []string{
+	"GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE",
+	"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE", "GIT_CONFIG",
+}
 
-// User has the user's configuration and access. It runs no hook, since hooks often run
-// files of the work tree, which may have come from a sandbox.
-func User(dir string) Git { return configured(dir).Set("core.hooksPath=" + os.DevNull) }
+// User returns a Git with the user's configuration and access. It runs no hooks, because hooks
+// often run files of the work tree, which may have come from a sandbox.
+func User(dir string) Git { return withUserConfig(dir).Set("core.hooksPath=" + os.DevNull) }
 
-func configured(dir string) Git {
+// Reader returns a Git with the user's configuration that neither writes nor fetches.
+func Reader(dir string) Git {
+	// Older versions of git ignore GIT_NO_LAZY_FETCH, so all protocols are forbidden as well.
+	return withUserConfig(dir).With("GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none")
+}
+
+func withUserConfig(dir string) Git {
 	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return slices.Contains(redirecting, name)
+		return slices.Contains(repositoryVariables, name)
 	})
-	return Git{Dir: dir, env: env, settings: []string{"core.fsmonitor=false"}}
+	return Git{Dir: dir, env: env, config: []string{"core.fsmonitor=false"}}
 }
 
-// Reader has the user's configuration, but neither writes nor fetches.
-func Reader(dir string) Git {
-	// Not every git knows GIT_NO_LAZY_FETCH, so no protocol is allowed either.
-	return configured(dir).With("GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none")
-}
-
-// Init makes a repository in gitDir, and returns a Git that has no other configuration.
-// So it knows no hook, filter or other program that it could run.
+// Init creates a repository in gitDir with the given object format. The Git that it returns reads
+// no other configuration, so it knows no hook, filter or other program that it could run.
 func Init(ctx context.Context, gitDir, workTree, format string) (Git, error) {
 	g := Git{
 		Dir: workTree,
@@ -55,8 +60,9 @@ func Init(ctx context.Context, gitDir, workTree, format string) (Git, error) {
 			"PATH=" + os.Getenv("PATH"), "GIT_DIR=" + gitDir, "GIT_WORK_TREE=" + workTree,
 			"GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "GIT_LITERAL_PATHSPECS=1", "GIT_DEFAULT_REF_FORMAT=files",
 		},
-		// A name that is unsafe only on Windows is not left out, so that the host can refuse it by name.
-		settings: []string{"core.protectNTFS=false", "core.safecrlf=false"},
+		// Git would silently skip a name that is unsafe only on Windows. The host must see it to refuse it by name.
+		config: []string{"core.protectNTFS=false", "core.safecrlf=false"},
+		format: format,
 	}
 	if err := g.Do(ctx, nil, "init", "--quiet", "--template=", "--object-format="+format); err != nil {
 		return Git{}, err
@@ -64,104 +70,55 @@ func Init(ctx context.Context, gitDir, workTree, format string) (Git, error) {
 	return g, os.Mkdir(filepath.Join(gitDir, "info"), 0o755)
 }
 
-// Borrow is [Init] for a scratch repository that can read the objects of lender's.
-func Borrow(ctx context.Context, gitDir, workTree string, lender Git) (Git, error) {
-	format, errFormat := lender.Format(ctx)
-	objects, errObjects := lender.Path(ctx, "objects")
-	if err := cmp.Or(errFormat, errObjects); err != nil {
+// Borrow is like [Init], but the new repository can also read the objects of source.
+func Borrow(ctx context.Context, gitDir, workTree string, source Git) (Git, error) {
+	out, err := source.Text(ctx, nil, "rev-parse", "--show-object-format", "--path-format=absolute", "--git-path", "objects")
+	if err != nil {
 		return Git{}, err
 	}
+	format, objects, _ := strings.Cut(out, "\n")
 	g, err := Init(ctx, gitDir, workTree, format)
 	if err != nil {
 		return Git{}, err
 	}
-	return g, os.WriteFile(filepath.Join(gitDir, "objects", "info", "alternates"), []byte(objects+"\n"), 0o600)
+	return g, os.WriteFile(filepath.Join(gitDir, AlternatesFile), []byte(filepath.FromSlash(objects)+"\n"), 0o600)
 }
 
-// With adds variables, each like NAME=value.
+// With returns a copy of g with more environment variables, each in the form NAME=value.
 func (g Git) With(variables ...string) Git {
 	g.env = slices.Concat(g.env, variables)
 	return g
 }
 
-// Set adds configuration, each like core.name=value.
+// Set returns a copy of g with more configuration settings, each in the form section.key=value.
 func (g Git) Set(settings ...string) Git {
-	g.settings = slices.Concat(g.settings, settings)
+	g.config = slices.Concat(g.config, settings)
 	return g
 }
 
-// Environment returns the variables, for a program that runs git in turn.
+// WithWorkTree returns a copy of g that uses dir as its work tree.
+func (g Git) WithWorkTree(dir string) Git {
+	g.Dir = dir
+	return g.With("GIT_WORK_TREE=" + dir)
+}
+
+// Environment returns g's environment variables, for starting a program that runs git itself.
 func (g Git) Environment() []string { return slices.Clone(g.env) }
 
-// An Error is a run of git that failed.
-type Error struct {
-	Said    string
-	command string
-	cause   error
-}
+// skippedFileWarnings start the lines that git prints when it skips files and still exits with 0.
+var skippedFileWarnings = []string{"warning: could not open directory", "Ignoring path "}
 
-func (e *Error) Unwrap() error { return e.cause }
-
-// maxSaid is how much of the end of git's message an error repeats.
-const maxSaid = 1000
-
-func (e *Error) Error() string {
-	if e.Said == "" {
-		return fmt.Sprintf("git %s: %v", e.command, e.cause)
-	}
-	said := e.Said
-	if len(said) > maxSaid { // No word is cut, since half a credential could not be recognised and redacted.
-		said = "…" + strings.TrimLeftFunc(said[len(said)-maxSaid:], func(r rune) bool { return !unicode.IsSpace(r) })
-	}
-	return fmt.Sprintf("git %s: %s", e.command, oneLine(said))
-}
-
-// terminalStyles are the colours and the like that a remote's hook may print.
-var terminalStyles = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
-
-// oneLine returns git's message as a line of plain text. That can repeat a remote's words and the
-// agent's file names, so any character that is not printable is spelled out.
-func oneLine(said string) string {
-	var out strings.Builder
-	separator := ""
-	for line := range strings.FieldsFuncSeq(terminalStyles.ReplaceAllString(said, ""), func(r rune) bool { return r == '\n' || r == '\r' }) {
-		line = strings.Join(strings.Fields(line), " ")
-		if line == "" || line == "remote:" || line == "hint:" {
-			continue
-		}
-		out.WriteString(separator)
-		for _, r := range line {
-			if unicode.IsPrint(r) {
-				out.WriteRune(r)
-			} else {
-				out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
-			}
-		}
-		if separator = "; "; strings.ContainsAny(line[len(line)-1:], ".,:;!?") {
-			separator = " "
-		}
-	}
-	return out.String()
-}
-
-// SaidNo reports whether git exited with 1, by which many of its commands answer no.
-func SaidNo(err error) bool {
-	exit, ok := errors.AsType[*exec.ExitError](err)
-	return ok && exit.ExitCode() == 1
-}
-
-// omissions are what git says when it leaves files out and still succeeds.
-var omissions = []string{"warning: could not open directory", "Ignoring path "}
-
-// Run runs a command. Either stream may be nil.
+// Run runs a git command. Both stdin and stdout may be nil. If git fails, or warns that it has
+// skipped files, the error is an [*Error].
 func (g Git) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ...string) error {
 	var options []string
-	for _, setting := range g.settings {
+	for _, setting := range g.config {
 		options = append(options, "-c", setting)
 	}
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "git", append(options, args...)...)
-	cmd.Dir, cmd.Env = g.Dir, g.With("LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1").env
+	cmd.Dir = g.Dir
+	cmd.Env = g.With("LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1").env
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
 	err := cmd.Run()
 	switch {
@@ -170,60 +127,73 @@ func (g Git) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ..
 	case errors.Is(err, exec.ErrNotFound):
 		return errors.New("git is not installed, or not on the PATH; install git 2.39 or later")
 	case err != nil:
-		return &Error{strings.TrimSpace(stderr.String()), args[0], err}
+		return &Error{Stderr: strings.TrimSpace(stderr.String()), command: args[0], cause: err}
 	}
 	for line := range strings.Lines(stderr.String()) {
-		if slices.ContainsFunc(omissions, func(prefix string) bool { return strings.HasPrefix(line, prefix) }) {
-			return &Error{strings.TrimSpace(line), args[0], errors.New("files were left out")}
+		if slices.ContainsFunc(skippedFileWarnings, func(prefix string) bool { return strings.HasPrefix(line, prefix) }) {
+			return &Error{Stderr: strings.TrimSpace(line), command: args[0], cause: errors.New("files were left out")}
 		}
 	}
 	return nil
 }
 
-// Do is for a command whose output does not matter.
+// Do runs a command and discards its output.
 func (g Git) Do(ctx context.Context, stdin io.Reader, args ...string) error {
 	return g.Run(ctx, stdin, nil, args...)
 }
 
-// Text returns the output without its last line break.
+// Text runs a command and returns its output without the final newline.
 func (g Git) Text(ctx context.Context, stdin io.Reader, args ...string) (string, error) {
 	var out strings.Builder
 	err := g.Run(ctx, stdin, &out, args...)
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
-// LookUp is for a command that exits with 1 when there is no answer, and returns "" then.
+// LookUp runs a command that exits with 1 when it finds nothing, such as git config. It returns
+// the command's output, or "" and no error in that case.
 func (g Git) LookUp(ctx context.Context, args ...string) (string, error) {
 	out, err := g.Text(ctx, nil, args...)
-	if SaidNo(err) {
+	if IsExitCode1(err) {
 		return "", nil
 	}
 	return out, err
 }
 
-// List returns the records of a command that was given -z.
+// List runs a command that has the option -z, and returns the NUL-terminated records that it prints.
+// It returns the records that were printed even if the command fails.
 func (g Git) List(ctx context.Context, args ...string) ([]string, error) {
 	var out strings.Builder
 	err := g.Run(ctx, nil, &out, args...)
 	return strings.FieldsFunc(out.String(), func(r rune) bool { return r == 0 }), err
 }
 
-// Feed gives records to a command that was given -z. With none, it does not run it.
+// Feed runs a command that reads NUL-terminated records from its input. It does nothing if there are no records.
 func (g Git) Feed(ctx context.Context, records []string, args ...string) error {
 	if len(records) == 0 {
 		return nil
 	}
-	return g.Do(ctx, terminated(records, 0), args...)
+	return g.Do(ctx, terminate(records, 0), args...)
 }
 
-// Lines returns the input of a command that reads a record from each line.
-func Lines(records []string) *bytes.Buffer { return terminated(records, '\n') }
+// Lines returns the input for a command that reads one record from each line.
+func Lines(records []string) *bytes.Buffer { return terminate(records, '\n') }
 
-func terminated(records []string, end byte) *bytes.Buffer {
+func terminate(records []string, terminator byte) *bytes.Buffer {
 	var b bytes.Buffer
 	for _, record := range records {
 		b.WriteString(record)
-		b.WriteByte(end)
+		b.WriteByte(terminator)
 	}
 	return &b
+}
+
+// Pipe streams the output of write, such as a large diff, into read. It waits for both functions and
+// returns read's error. If write fails, read gets that error from its reader.
+func Pipe(write func(io.Writer) error, read func(io.Reader) error) error {
+	r, w := io.Pipe()
+	var writer sync.WaitGroup
+	writer.Go(func() { _ = w.CloseWithError(write(w)) })
+	defer writer.Wait()
+	defer r.Close()
+	return read(r)
 }

@@ -11,7 +11,7 @@ import (
 
 func TestMain(m *testing.M) { testrepo.Main(m) }
 
-func TestCommitsKeepTheirOrderWhateverTheirDates(t *testing.T) {
+func TestResolvedCommitsKeepInputOrder(t *testing.T) {
 	repo := testrepo.New(t, nil)
 	commitIn := func(year string) string {
 		t.Setenv("GIT_COMMITTER_DATE", year+"-01-01T00:00:00Z")
@@ -22,5 +22,17 @@ func TestCommitsKeepTheirOrderWhateverTheirDates(t *testing.T) {
 	got := testnet.Must(git.Reader(repo.Dir).Commits(t.Context(), []string{second, "missing", first, "main"}))(t)
 	if want := []string{second, first, third}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestEmptyIDMatchesGit(t *testing.T) {
+	for _, format := range []string{"sha1", "sha256"} {
+		repo := testrepo.New(t, nil, "--object-format="+format)
+		for _, objectType := range []string{"tree", "blob"} {
+			got := testnet.Must(git.Reader(repo.Dir).EmptyID(t.Context(), objectType))(t)
+			if want := repo.Git("hash-object", "-t", objectType, "--stdin"); got != want {
+				t.Errorf("the empty %s in %s: got %s, want %s", objectType, format, got, want)
+			}
+		}
 	}
 }

@@ -135,5 +135,5 @@ func Fork(ctx context.Context, checkout git.Git, of git.Remote, name string) (gi
 	if match == nil || !fullName.MatchString(name) || strings.HasSuffix(name, "/..") {
 		return git.Remote{}, fmt.Errorf("the URL of %.100q cannot be told from that of %s; add it with git remote add", name, of.Name)
 	}
-	return checkout.RemoteAt(name, at[:match[6]]+name+at[match[7]:]), nil
+	return checkout.RemoteWithURL(name, at[:match[6]]+name+at[match[7]:]), nil
 }

@@ -28,7 +28,7 @@ func (p *part) check(ctx context.Context) (err error) {
 	}
 	linksBefore, linksAfter = linksBefore.beside(p.source.Dir, before), linksAfter.beside(p.source.Dir, before)
 
-	linkPaths := after.folded(git.Link)
+	linkPaths := after.folded(git.Symlink)
 	for _, c := range p.changes {
 		switch why := unsafeName(c.path); {
 		case why != "":
@@ -74,7 +74,7 @@ func (p *part) check(ctx context.Context) (err error) {
 func (p *part) refuseShadows(before, after listing) {
 	added := map[string]string{}
 	for _, c := range p.changes {
-		if c.now.mode == git.Link {
+		if c.now.mode == git.Symlink {
 			added[fold(c.path)] = c.path
 		}
 	}

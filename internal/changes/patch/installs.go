@@ -44,8 +44,8 @@ func (p *part) findInstallSteps(ctx context.Context, before, after listing, l li
 			readAs[name] = append(readAs[name], name)
 		}
 		switch {
-		case withheld[c.path] || c.was.id == c.now.id && c.was.mode != git.Link && c.now.mode != git.Link:
-		case len(readAs[name]) > 0 && c.now.mode == git.Link:
+		case withheld[c.path] || c.was.id == c.now.id && c.was.mode != git.Symlink && c.now.mode != git.Symlink:
+		case len(readAs[name]) > 0 && c.now.mode == git.Symlink:
 			p.pointOut(c.path, 0, "it is a link in place of a file that says what runs at install time")
 		case len(readAs[name]) > 0:
 			compared = append(compared, c)

@@ -26,7 +26,7 @@ type links struct {
 func (s *scratch) links(ctx context.Context, tree listing) (links, error) {
 	var names, ids []string
 	for name, e := range tree {
-		if e.mode == git.Link {
+		if e.mode == git.Symlink {
 			names, ids = append(names, name), append(ids, e.id)
 		}
 	}

@@ -75,7 +75,7 @@ func (p *part) vetParent(ctx context.Context, parent string) (needed bool, _ err
 	}
 	if slices.Contains(here, parent) {
 		if t.onto != "" {
-			if has, err := p.reader.Leads(ctx, t.onto, parent); has || err != nil {
+			if has, err := p.reader.Contains(ctx, t.onto, parent); has || err != nil {
 				return false, err
 			}
 		}

@@ -116,7 +116,7 @@ func (p *part) rebuild(ctx context.Context) error {
 	}
 	p.end, err = p.scratch.apply(ctx, p.start, changesFile)
 	if failure, ok := errors.AsType[*git.Error](err); ok {
-		if match := beyondLink.FindStringSubmatch(failure.Said); match != nil {
+		if match := beyondLink.FindStringSubmatch(failure.Stderr); match != nil {
 			p.refuse(match[1], throughLink)
 		} else {
 			p.refuse("", "the patch does not fit the tree that the sandbox started with: "+failure.Error())

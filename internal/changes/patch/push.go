@@ -108,7 +108,7 @@ func (p *part) laterHead(ctx context.Context) (string, error) {
 		return "", err
 	}
 	if p.base != "" {
-		if later, err := p.reader.Leads(ctx, head, p.base); !later {
+		if later, err := p.reader.Contains(ctx, head, p.base); !later {
 			return "", err
 		}
 	}
@@ -184,7 +184,7 @@ func (p *part) send(ctx context.Context, commit string, consent Consent, session
 	t := p.target
 	done := []Outcome{{Text: p.Name + ": " + p.Summary}}
 	if !t.pushed {
-		if err := t.remote.Advance(ctx, t.branch, t.tip, commit); err != nil {
+		if err := t.remote.FastForward(ctx, t.branch, t.tip, commit); err != nil {
 			return nil, err
 		}
 		done[0].Text = fmt.Sprintf("%s: Pushed %.12s to %s.", p.Name, commit, t)

@@ -101,7 +101,7 @@ var movedAside = regexp.MustCompile(`~[0-9a-f]{40,64}$`)
 
 func (s *scratch) merge(ctx context.Context, ours, theirs string) (tree string, conflicts []string, err error) {
 	out, err := s.List(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, theirs)
-	if len(out) == 0 || err != nil && (!git.SaidNo(err) || len(out) == 1) {
+	if len(out) == 0 || err != nil && (!git.IsExitCode1(err) || len(out) == 1) {
 		return "", nil, err
 	}
 	for _, name := range out[1:] {

@@ -106,7 +106,7 @@ const gitsHooks = `applypatch-msg pre-applypatch post-applypatch pre-commit pre-
 // placesInCheckout returns the folded paths that only this checkout makes sensitive: where it has its
 // hooks, and where links lead that git may not know of. It looks for those from the top folder.
 func (p *part) placesInCheckout(ctx context.Context) (map[string]string, error) {
-	hooks, err := p.reader.Path(ctx, "hooks")
+	hooks, err := p.reader.GitPath(ctx, "hooks")
 	if err != nil {
 		return nil, err
 	}

@@ -82,7 +82,7 @@ func (s *swap) putIn(c change) error {
 		return fs.ErrExist // under another spelling, on this system
 	}
 	staged := s.stagingFolder() + "/" + c.path
-	if was, err := s.work.Lstat(s.old(c.path)); err == nil && was.Mode().IsRegular() && c.now.mode != git.Link {
+	if was, err := s.work.Lstat(s.old(c.path)); err == nil && was.Mode().IsRegular() && c.now.mode != git.Symlink {
 		if err := s.work.Chmod(staged, keptPermissions(was.Mode().Perm(), c)); err != nil {
 			return err
 		}

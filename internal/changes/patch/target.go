@@ -22,7 +22,7 @@ type target struct {
 
 	// upstream has the branch that it is to be merged into. It differs from remote for a fork.
 	upstream git.Remote
-	listing  git.Listing
+	listing  git.RemoteRefs
 	into     string // "" if it has none
 }
 
@@ -46,14 +46,14 @@ func (p *part) aimAtFix(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if t.remote, err = t.remote.AsPushedTo(ctx); err != nil {
+	if t.remote, err = t.remote.ForPush(ctx); err != nil {
 		return err
 	}
-	home, err := t.remote.List(ctx)
+	home, err := t.remote.ListRefs(ctx)
 	switch {
 	case err != nil:
 	case fix.Fork != "":
-		t.listing, err = t.upstream.List(ctx)
+		t.listing, err = t.upstream.ListRefs(ctx)
 	case t.branch == home.Default:
 		err = fmt.Errorf("%s is the default branch, which nothing is pushed to; use sandstile apply", t)
 	default:
@@ -95,16 +95,16 @@ func (p *part) checkOpen(ctx context.Context) error {
 
 func (p *part) aimAtNewBranch(ctx context.Context, branch string) (err error) {
 	t := &p.target
-	if err := p.reader.CheckBranch(ctx, branch); err != nil {
+	if err := p.reader.CheckBranchName(ctx, branch); err != nil {
 		return err
 	}
 	if t.remote, err = p.user.PushRemote(ctx, p.branch); err != nil {
 		return err
 	}
-	if t.remote, err = t.remote.AsPushedTo(ctx); err != nil {
+	if t.remote, err = t.remote.ForPush(ctx); err != nil {
 		return err
 	}
-	if t.listing, err = t.remote.List(ctx); err != nil {
+	if t.listing, err = t.remote.ListRefs(ctx); err != nil {
 		return err
 	}
 	t.upstream, t.branch, t.tip, t.onto = t.remote, branch, t.listing.Branches[branch], p.base

@@ -101,7 +101,7 @@ func (p *part) readApplied(ctx context.Context) (listing, error) {
 
 func (p *part) writeApplied(ctx context.Context) error {
 	changes, errChanges := p.scratch.changes(ctx, p.start, p.end)
-	file, errFile := p.reader.Path(ctx, p.appliedFile())
+	file, errFile := p.reader.GitPath(ctx, p.appliedFile())
 	if err := cmp.Or(errChanges, errFile); err != nil {
 		return err
 	}

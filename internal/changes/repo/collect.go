@@ -212,7 +212,7 @@ func (c *collection) limitTime(ctx context.Context, timeout time.Duration) (_ co
 func isDamage(err error) bool {
 	failure, ok := errors.AsType[*git.Error](err)
 	return errors.Is(err, errNoRepository) || errors.Is(err, errTooSlow) || errors.Is(err, fs.ErrPermission) ||
-		ok && failure.Said != "" && !strings.Contains(failure.Said, "No space left")
+		ok && failure.Stderr != "" && !strings.Contains(failure.Stderr, "No space left")
 }
 
 // borrow makes a scratch git folder that has the objects of the lenders, and nothing else of theirs.

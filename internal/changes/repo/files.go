@@ -149,7 +149,7 @@ func (w archiveWriter) addFile(kind string, work folder, name string, as hostFil
 		return err
 	}
 	header := &tar.Header{Name: kind + "/" + name, Mode: 0o644, ModTime: info.ModTime().Truncate(time.Second)}
-	if isLink(info) || as.noLinks && as.mode == git.Link {
+	if isLink(info) || as.noLinks && as.mode == git.Symlink {
 		header.Typeflag = tar.TypeSymlink
 		if header.Linkname, err = linkTarget(work, name, info); err != nil {
 			return err

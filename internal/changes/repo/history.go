@@ -13,7 +13,7 @@ import (
 // describe returns what a first copy and a resume have in common.
 func describe(ctx context.Context, g git.Git, name string) (m manifest, err error) {
 	m.Name = name
-	if m.Format, err = g.Format(ctx); err != nil {
+	if m.Format, err = g.ObjectFormat(ctx); err != nil {
 		return m, err
 	}
 	if m.UserName, err = g.LookUp(ctx, "config", "user.name"); err != nil {

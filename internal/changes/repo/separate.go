@@ -198,7 +198,7 @@ func (h *history) mergeFile(ctx context.Context, ancestor, ours, theirs blob, op
 		}
 	}
 	err := h.git.Do(ctx, nil, slices.Concat([]string{"merge-file"}, options, files)...)
-	if failure, ok := errors.AsType[*git.Error](err); ok && failure.Said == "" { // it exits with the number of conflicts
+	if failure, ok := errors.AsType[*git.Error](err); ok && failure.Stderr == "" { // it exits with the number of conflicts
 		return blob{}, nil
 	} else if err != nil {
 		return blob{}, err

@@ -72,9 +72,9 @@ func topLevel(ctx context.Context, dir string) (string, error) {
 	top, err := git.Reader(dir).Text(ctx, nil, "rev-parse", "--show-toplevel")
 	if failure, ok := errors.AsType[*git.Error](err); ok {
 		switch {
-		case strings.Contains(failure.Said, "not a git repository"):
+		case strings.Contains(failure.Stderr, "not a git repository"):
 			return "", fmt.Errorf("%s is not in a git repository; run git init there, or name one with --repo", dir)
-		case strings.Contains(failure.Said, "must be run in a work tree"):
+		case strings.Contains(failure.Stderr, "must be run in a work tree"):
 			return "", fmt.Errorf("%s is a bare repository or a .git folder; name a checkout with --repo", dir)
 		}
 		return "", fmt.Errorf("in %s: %w", dir, err)

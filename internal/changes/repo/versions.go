@@ -173,7 +173,7 @@ func (h *history) originOf(ctx context.Context, c candidate) origin {
 		o.Base = h.Base
 	}
 	if git.IsID(c.was) && len(c.heads) > 0 {
-		if goesOn, _ := h.git.Leads(ctx, c.heads[0], c.was); goesOn { // not if the user's commit has gone
+		if goesOn, _ := h.git.Contains(ctx, c.heads[0], c.was); goesOn { // not if the user's commit has gone
 			o.Base, o.Branch = c.was, git.BranchPrefix+c.name
 		}
 	}

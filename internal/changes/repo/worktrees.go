@@ -241,7 +241,7 @@ func (r reading) listUntracked(ctx context.Context) ([]string, error) {
 		if !ok {
 			return names, err
 		}
-		match := closedFolder.FindStringSubmatch(failure.Said)
+		match := closedFolder.FindStringSubmatch(failure.Stderr)
 		if match == nil {
 			return nil, err
 		}

@@ -13,14 +13,14 @@ import (
 // FetchBranch fetches a branch and the remote's default one, into the repository in dir.
 func FetchBranch(ctx context.Context, dir, branch string) (*repo.Fix, error) {
 	g := git.User(dir)
-	if err := g.CheckBranch(ctx, branch); err != nil {
+	if err := g.CheckBranchName(ctx, branch); err != nil {
 		return nil, err
 	}
 	remote, err := g.PushRemote(ctx, branch)
 	if err != nil {
 		return nil, err
 	}
-	there, err := remote.List(ctx)
+	there, err := remote.ListRefs(ctx)
 	switch {
 	case err != nil:
 		return nil, err
@@ -50,7 +50,7 @@ func FetchPullRequest(ctx context.Context, dir string, number int) (_ *repo.Fix,
 	}
 	fix := &repo.Fix{Remote: remote.Name, Branch: pull.Head.Branch, Into: pull.Base.Branch, PullRequest: number}
 	for _, branch := range []string{fix.Branch, fix.Into} {
-		if err := g.CheckBranch(ctx, branch); err != nil {
+		if err := g.CheckBranchName(ctx, branch); err != nil {
 			return nil, false, fmt.Errorf("pull request %d: %w", number, err)
 		}
 	}
