@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // These are paths of files inside a git folder.
@@ -40,4 +41,19 @@ func WriteLines(gitDir, name string, lines ...string) error {
 		return nil
 	}
 	return os.WriteFile(filepath.Join(gitDir, name), Lines(lines).Bytes(), 0o644)
+}
+
+// CheckoutSettings returns the settings that decide how files differ between the work tree and git's objects:
+// core.autocrlf, core.eol, core.filemode and core.symlinks. Booleans are "true" or "false", and a key that is not set is missing.
+func (g Git) CheckoutSettings(ctx context.Context) (map[string]string, error) {
+	records, err := g.List(ctx, "config", "-z", "--type=bool-or-str", "--get-regexp", `^core\.(autocrlf|eol|filemode|symlinks)$`)
+	if err != nil && !IsExitCode1(err) {
+		return nil, err
+	}
+	settings := map[string]string{}
+	for _, record := range records {
+		key, value, _ := strings.Cut(record, "\n")
+		settings[key] = value // As in git, the last value wins.
+	}
+	return settings, nil
 }

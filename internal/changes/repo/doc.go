@@ -1,14 +1,11 @@
-// Package repo copies repositories into a sandbox, and collects the work that was done there.
+// Package repo copies the user's repositories into a sandbox. Package collect gathers the work that is done there.
 //
-// On the host, [Find] and [Send] only read the user's repositories. In a container,
-// [Plant] builds the copies, and [Collect] later makes a patch of each. Back on the
-// host, [Read] takes those patches as untrusted data.
+// Start with [Find] in source.go, which turns the user's arguments into sources. [Send] runs on the host, only reads
+// those repositories, and writes them as a tar stream. [Receive] runs in a helper container and builds the copies
+// from that stream. For a resume, Send also passes on the archive of the earlier sandbox's work. The host never
+// opens the agent's git folders in that archive; restore.go does so in the container.
 //
-// Three trees matter. The base is the commit that was checked out. The start tree adds
-// the user's uncommitted work, and has a submodule's files in place of the submodule.
-// The changes lead from there to the sandbox's work tree.
-//
-// Each branch, stash entry and linked worktree that holds work gets a patch too, for [ReadFrom].
-// For a resume, Collect adds the state: the agent's git folder with a pack of its own objects.
-// The host passes that from Collect to Plant, and never opens it.
+// All packages below internal/changes speak of three trees. The base is the commit that was checked out. The start
+// tree is the base plus the user's uncommitted work, with each submodule's files in place of the submodule.
+// The end tree has the agent's files, and the changes are the difference between the start and the end.
 package repo

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"path"
 	"path/filepath"
 	"runtime"
@@ -17,22 +16,26 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/changes/tarstream"
+	"github.com/sandstile/sandstile/internal/changes/volume"
 )
 
-// A hostFile has what the host's git makes of a file, by settings that the sandbox will not have.
+// A hostFile says how the host's git interprets a file. The sandbox does not get the settings behind
+// that, so the file is converted when it is sent.
 type hostFile struct {
-	mode     git.Mode // in the index; "" if it is untracked
-	noModes  bool     // core.filemode is off
-	noLinks  bool     // core.symlinks is off, so a link is a file with its target in it
-	autoCRLF bool     // core.autocrlf gave it its line ends
+	indexMode      git.Mode // "" if the file is untracked
+	ignoreFileMode bool     // core.filemode is off, so only the index knows whether the file is executable
+	noSymlinks     bool     // core.symlinks is off, so a symlink is a regular file that contains its target
+	autoCRLF       bool     // core.autocrlf has converted the file's line ends
 }
 
-// A listing has the files of a work tree that git does not ignore, by their slash paths.
-type listing map[string]hostFile
+// A fileList has the files to send, by their slash-separated paths in the work tree.
+type fileList map[string]hostFile
 
-// add lists the repository in a subfolder of work, "." at first, and those inside it.
-func (l listing) add(ctx context.Context, g git.Git, work folder, sub string, index []entry) error {
-	untracked, err := untrackedOf(ctx, g)
+// addRepository lists the tracked and untracked files of the repository in the folder subdir of workTree, which
+// is "." for the top one. It includes the files of submodules and other nested repositories.
+func (files fileList) addRepository(ctx context.Context, g git.Git, workTree volume.Dir, subdir string, index git.Index) error {
+	untracked, err := g.ListUntracked(ctx)
 	if err != nil {
 		return err
 	}
@@ -43,24 +46,34 @@ func (l listing) add(ctx context.Context, g git.Git, work folder, sub string, in
 	for _, e := range index {
 		modes[e.Path] = e.Mode
 	}
-	filemode, err1 := g.LookUp(ctx, "config", "--type=bool", "core.filemode")
-	symlinks, err2 := g.LookUp(ctx, "config", "--type=bool", "core.symlinks")
-	converted, err3 := autoCRLF(ctx, g)
-	if err := errors.Join(err1, err2, err3); err != nil {
+	settings, err := g.CheckoutSettings(ctx)
+	if err != nil {
 		return err
+	}
+	var autoCRLF map[string]bool
+	if value := settings["core.autocrlf"]; value != "" && value != "false" {
+		autoCRLF, err = listAutoCRLF(ctx, g)
+		if err != nil {
+			return err
+		}
 	}
 
 	for name, mode := range modes {
-		full := path.Join(sub, name)
-		if !inWorkTree(full) {
+		fullName := path.Join(subdir, name)
+		if !volume.IsWorkTreePath(fullName) {
 			continue
 		}
-		info, err := work.find(full)
+		info, err := workTree.Find(fullName)
 		switch {
-		case isFile(info):
-			l[full] = hostFile{mode, filemode == "false" || runtime.GOOS == "windows", symlinks == "false", converted[name]}
+		case volume.IsFile(info):
+			files[fullName] = hostFile{
+				indexMode:      mode,
+				ignoreFileMode: settings["core.filemode"] == "false" || runtime.GOOS == "windows",
+				noSymlinks:     settings["core.symlinks"] == "false",
+				autoCRLF:       autoCRLF[name],
+			}
 		case info != nil && info.IsDir():
-			err = l.addNested(ctx, work, full)
+			err = files.addNestedRepository(ctx, workTree, fullName)
 		}
 		if err != nil {
 			return err
@@ -69,54 +82,52 @@ func (l listing) add(ctx context.Context, g git.Git, work folder, sub string, in
 	return nil
 }
 
-func (l listing) addNested(ctx context.Context, work folder, sub string) error {
-	if info, err := work.find(sub + "/.git"); info == nil {
+// addNestedRepository does nothing if subdir is not a repository, as with a submodule that is not checked out.
+func (files fileList) addNestedRepository(ctx context.Context, workTree volume.Dir, subdir string) error {
+	if info, err := workTree.Find(subdir + "/.git"); info == nil {
 		return err
 	}
-	dir := filepath.Join(work.Name(), filepath.FromSlash(sub))
+	dir := filepath.Join(workTree.Name(), filepath.FromSlash(subdir))
 	g := git.Reader(dir).With("GIT_CEILING_DIRECTORIES=" + filepath.Dir(dir))
-	index, err := entriesOf(ctx, g)
+	index, err := g.ListIndex(ctx)
 	if err != nil {
-		return fmt.Errorf("in %s: %w", sub, err)
+		return fmt.Errorf("in %s: %w", subdir, err)
 	}
-	return l.add(ctx, g, work, sub, index)
+	return files.addRepository(ctx, g, workTree, subdir, index)
 }
 
-// autoCRLF returns the files whose CRLF git would store as LF only because of core.autocrlf.
-func autoCRLF(ctx context.Context, g git.Git) (map[string]bool, error) {
-	setting, err := g.LookUp(ctx, "config", "--type=bool-or-str", "core.autocrlf")
-	if setting == "" || setting == "false" {
-		return nil, err
-	}
-	records, err := untrackedOf(ctx, g, "--cached", "--eol")
+// listAutoCRLF returns the files whose CRLF line ends git would store as LF only because of core.autocrlf.
+func listAutoCRLF(ctx context.Context, g git.Git) (map[string]bool, error) {
+	records, err := g.ListUntracked(ctx, "--cached", "--eol")
 	converted := map[string]bool{}
 	for _, record := range records {
-		head, name, _ := strings.Cut(record, "\t")
-		has := func(words ...string) bool {
-			return slices.ContainsFunc(strings.Fields(head), func(field string) bool { return slices.Contains(words, field) })
+		// The fields describe the line ends in the index (i/) and the work tree (w/), and the file's attribute.
+		info, name, _ := strings.Cut(record, "\t")
+		has := func(values ...string) bool {
+			return slices.ContainsFunc(strings.Fields(info), func(field string) bool { return slices.Contains(values, field) })
 		}
 		converted[name] = has("attr/") && has("w/crlf", "w/mixed") && !has("i/crlf", "i/mixed")
 	}
 	return converted, err
 }
 
-// takeExtra returns the files that only --copy brings along. An untracked file that it
-// names outright is one of them even if it is not ignored, and leaves the listing.
-func (l listing) takeExtra(work folder, names []string) ([]string, error) {
-	extra := map[string]bool{}
+// splitOffExtra returns the files at or below the --copy paths that would not be sent otherwise. An untracked file
+// that --copy names directly counts as extra even if it is not ignored, and is removed from files.
+func (files fileList) splitOffExtra(workTree volume.Dir, names []string) (fileList, error) {
+	extra := fileList{}
 	var walk func(name string) error
 	walk = func(name string) error {
-		if !inWorkTree(name) {
+		if !volume.IsWorkTreePath(name) {
 			return nil
 		}
-		info, err := work.find(name)
-		if _, listed := l[name]; isFile(info) && !listed {
-			extra[name] = true
+		info, err := workTree.Find(name)
+		if _, listed := files[name]; volume.IsFile(info) && !listed {
+			extra[name] = hostFile{}
 		}
 		if info == nil || !info.IsDir() {
 			return err
 		}
-		dir, err := work.Open(name)
+		dir, err := workTree.Open(name)
 		if err != nil {
 			return err
 		}
@@ -132,41 +143,46 @@ func (l listing) takeExtra(work folder, names []string) ([]string, error) {
 		return nil
 	}
 	for _, name := range names {
-		if l[name].mode == "" {
-			delete(l, name)
+		if files[name].indexMode == "" {
+			delete(files, name)
 		}
 		if err := walk(name); err != nil {
 			return nil, err
 		}
 	}
-	return slices.Sorted(maps.Keys(extra)), nil
+	return extra, nil
 }
 
-// addFile sends a file or a link as an entry of that kind.
-func (w archiveWriter) addFile(kind string, work folder, name string, as hostFile) error {
-	info, err := work.find(name)
-	if !isFile(info) {
+// sendFile writes the entry for a file or a symlink. It skips a file that has been removed since it was listed.
+func sendFile(out tarstream.Writer, prefix string, workTree volume.Dir, name string, host hostFile) error {
+	info, err := workTree.Find(name)
+	if !volume.IsFile(info) {
 		return err
 	}
-	header := &tar.Header{Name: kind + "/" + name, Mode: 0o644, ModTime: info.ModTime().Truncate(time.Second)}
-	if isLink(info) || as.noLinks && as.mode == git.Symlink {
-		header.Typeflag = tar.TypeSymlink
-		if header.Linkname, err = linkTarget(work, name, info); err != nil {
+	header := &tar.Header{Name: prefix + name, Mode: 0o644, ModTime: info.ModTime().Truncate(time.Second)}
+	if volume.IsSymlink(info) || host.noSymlinks && host.indexMode == git.Symlink {
+		target, err := readSymlink(workTree, name, info)
+		if err != nil {
 			return err
 		}
-		return w.WriteHeader(header)
+		header.Typeflag, header.Linkname = tar.TypeSymlink, target
+		return out.WriteHeader(header)
 	}
-	if as.noModes && as.mode == git.Executable || !as.noModes && info.Mode()&0o100 != 0 {
+	executable := info.Mode()&0o100 != 0
+	if host.ignoreFileMode {
+		executable = host.indexMode == git.Executable
+	}
+	if executable {
 		header.Mode = 0o755
 	}
 
-	file, err := work.Open(name)
+	file, err := workTree.Open(name)
 	if err != nil {
 		return err
 	}
 	defer file.Close()
 	content := io.NewSectionReader(file, 0, info.Size())
-	if as.autoCRLF {
+	if host.autoCRLF {
 		text, err := io.ReadAll(content)
 		if err != nil {
 			return err
@@ -175,20 +191,22 @@ func (w archiveWriter) addFile(kind string, work folder, name string, as hostFil
 		content = io.NewSectionReader(bytes.NewReader(text), 0, int64(len(text)))
 	}
 	header.Size = content.Size()
-	if err := w.WriteHeader(header); err != nil {
+	if err := out.WriteHeader(header); err != nil {
 		return err
 	}
-	if _, err = io.CopyN(w, content, header.Size); errors.Is(err, io.EOF) {
+	_, err = io.CopyN(out, content, header.Size)
+	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s changed while it was copied; try again", name)
 	}
 	return err
 }
 
-func linkTarget(work folder, name string, info fs.FileInfo) (string, error) {
-	if isLink(info) {
-		target, err := work.Readlink(name)
+// readSymlink returns the target of a real symlink, or of a regular file that git uses in place of one.
+func readSymlink(workTree volume.Dir, name string, info fs.FileInfo) (string, error) {
+	if volume.IsSymlink(info) {
+		target, err := workTree.Readlink(name)
 		return filepath.ToSlash(target), err
 	}
-	target, err := work.ReadFile(name)
+	target, err := workTree.ReadFile(name)
 	return string(target), err
 }

@@ -14,14 +14,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
-func TestResumeIgnoresWhatTheUserHasDoneSince(t *testing.T) {
+func TestResumeIgnoresLaterCommitsOnHost(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{"a": "1\n", "b": "1\n", "c": "1\n", ".gitignore": "*.out\n.env\n"})
 	base := host.Head()
-	box := copyOf(host.Write(files{"a": "user\n", "draft": "user\n", ".env": "old"}), ".env")
+	box := newSandbox(host.Write(files{"a": "user\n", "draft": "user\n", ".env": "old"}), ".env")
 	box.Write(files{"forced.out": "kept", "built.out": "lost"}).Git("add", "--force", "forced.out")
 	box.Remove("c")
 	box.Commit(files{"b": "agent\n", "draft": "user\nagent\n"})
@@ -39,58 +40,58 @@ func TestResumeIgnoresWhatTheUserHasDoneSince(t *testing.T) {
 	equal(t, "patched", next.changes().paths(), "b c draft forced.out")
 }
 
-func TestResumeNeedsTheBase(t *testing.T) {
+func TestResumeFailsWithoutBaseCommit(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{"a": "1"})
-	kept := copyOf(host).kept()
+	saved := newSandbox(host).collect()
 	other := testrepo.New(t, files{"b": "2"})
-	wantError(t, Send(t.Context(), io.Discard, []Source{sourceOf(other)}, kept), "no longer has commit "+host.Head())
+	testnet.WantError(t, Send(t.Context(), io.Discard, []Source{newSource(other)}, saved), "no longer has commit "+host.Head())
 }
 
-func TestResumeNeedsWholeChangesForTheSameRepositories(t *testing.T) {
+func TestResumeRejectsTruncatedOrMismatchedArchive(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{"a": "1"})
-	box := copyOf(host)
+	box := newSandbox(host)
 	box.Write(files{"a": "2"})
-	kept, other := box.kept().Bytes(), Source{Name: "other", Dir: host.Dir}
-	send := func(kept []byte, sources ...Source) error {
-		return Send(t.Context(), io.Discard, sources, bytes.NewReader(kept))
+	saved, other := box.collect().Bytes(), Source{Name: "other", Dir: host.Dir}
+	send := func(saved []byte, sources ...Source) error {
+		return Send(t.Context(), io.Discard, sources, bytes.NewReader(saved))
 	}
-	wantError(t, send(kept, other), "are for project")
-	wantError(t, send(kept, sourceOf(host), other), "nothing for other")
-	wantError(t, send(kept[:len(kept)-1], sourceOf(host)), "cut short")
-	wantError(t, send(kept[:len(kept)-10], sourceOf(host)), "cut short")
+	testnet.WantError(t, send(saved, other), "are for project")
+	testnet.WantError(t, send(saved, newSource(host), other), "nothing for other")
+	testnet.WantError(t, send(saved[:len(saved)-1], newSource(host)), "cut short")
+	testnet.WantError(t, send(saved[:len(saved)-10], newSource(host)), "cut short")
 }
 
-func TestResumePutsNoExtraFileThroughTheAgentsLink(t *testing.T) {
+func TestResumeWritesNoExtraFileThroughSymlink(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{".gitignore": "/conf/key\n/gone\n", "public/a": "1"})
-	box := copyOf(host.Write(files{"conf/key": "made up", "gone": "soon"}), "conf/key", "gone")
+	box := newSandbox(host.Write(files{"conf/key": "made up", "gone": "soon"}), "conf/key", "gone")
 	box.Write(files{"conf": "-> public"})
 	host.Remove("gone")
 	equal(t, "files", box.resume().Read(), files{".gitignore": "/conf/key\n/gone\n", "public/a": "1", "conf": "-> public"})
 }
 
-func TestRandomChangesSurvive(t *testing.T) {
+func TestResumePreservesRandomChanges(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(5) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 0))
 			host := testrepo.New(t, nil)
-			scramble(random, host)
+			mutateRandomly(random, host)
 			host.Commit(nil)
-			scramble(random, host)
+			mutateRandomly(random, host)
 			host.Git("add", "--all")
-			scramble(random, host)
-			box := copyOf(host)
-			box.sameAs(host)
+			mutateRandomly(random, host)
+			box := newSandbox(host)
+			box.wantSameAs(host)
 			for range 2 {
-				scramble(random, box.checkout)
+				mutateRandomly(random, box.checkout)
 				if random.IntN(2) == 0 {
 					box.Commit(nil)
 				}
-				scramble(random, host)
+				mutateRandomly(random, host)
 				want := box.Read()
 				box = box.resume()
 				equal(t, "files", box.Read(), want)
@@ -99,8 +100,8 @@ func TestRandomChangesSurvive(t *testing.T) {
 	}
 }
 
-// scramble uses few names, so that files, links and folders take each other's places.
-func scramble(random *rand.Rand, c checkout) {
+// mutateRandomly adds, edits, renames and removes files. It uses few names, so that files, symlinks and folders often replace each other.
+func mutateRandomly(random *rand.Rand, c checkout) {
 	names := []string{"a", "b", "c d", "-e ", "日本", "line\nbreak", `q"\*`, "\ttab\r"}
 	texts := []string{"one\n", "two\r\n", "three", " \n", "\n", "\r", "#!", "\x00\xff", "-- \n", "\\ No newline at end of file\n", "diff --git a/a b/a\n"}
 	name := func() string {
@@ -135,7 +136,7 @@ func scramble(random *rand.Rand, c checkout) {
 		case choice == 2:
 			c.Write(files{name(): "-> " + name()})
 		case choice == 3 && !link:
-			must(c.T, os.Chmod(filepath.Join(c.Dir, one), []os.FileMode{0o644, 0o755}[random.IntN(2)]))
+			testnet.Check(c.T, os.Chmod(filepath.Join(c.Dir, one), []os.FileMode{0o644, 0o755}[random.IntN(2)]))
 		case choice == 4 && !link:
 			c.Write(files{one: text() + now[one] + text()})
 		default:

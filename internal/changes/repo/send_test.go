@@ -12,10 +12,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/changes/collect"
+	"github.com/sandstile/sandstile/internal/changes/volume"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
-func TestUncommittedWorkReadsAsOnTheHost(t *testing.T) {
+func TestCopyPreservesUncommittedWork(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{"staged": "1", "unstaged": "1", "both": "1", "deleted": "1", "removed": "1", "skipped": "1", "assumed": "1", "empty": "", "dir/a": "1"})
 	host.Write(files{"staged": "2", "both": "2", "added": "2"}).Git("add", ".")
@@ -27,19 +30,19 @@ func TestUncommittedWorkReadsAsOnTheHost(t *testing.T) {
 	host.Git("update-index", "--assume-unchanged", "assumed")
 
 	before := host.At(".git").Read()
-	box := copyOf(host)
+	box := newSandbox(host)
 	equal(t, "the host's .git", host.At(".git").Read(), before)
-	box.sameAs(host)
+	box.wantSameAs(host)
 	equal(t, "what is staged", box.Git("diff", "--cached"), host.Git("diff", "--cached"))
 	box.Write(files{"skipped": "4", "assumed": "4"})
 	equal(t, "patched", box.changes().paths(), "assumed skipped")
 }
 
-func TestHistoryComesWithoutTheStash(t *testing.T) {
+func TestCopyHasHistoryButNoStash(t *testing.T) {
 	t.Parallel()
-	large := make([]byte, 3<<19) // more than one piece of a pack
+	large := make([]byte, 3<<19) // larger than one chunk of the pack stream
 	_, err := rand.NewChaCha8([32]byte{}).Read(large)
-	must(t, err)
+	testnet.Check(t, err)
 	host := testrepo.New(t, files{"a": "1", "large": string(large)})
 	host.Git("tag", "--annotate", "--message=first", "v1")
 	host.Git("tag", "blob", "HEAD:a")
@@ -49,7 +52,7 @@ func TestHistoryComesWithoutTheStash(t *testing.T) {
 	refs := host.Git("for-each-ref", "--format=%(refname) %(objectname) %(symref)")
 	host.Write(files{"a": "stashed"}).Git("stash")
 
-	box := copyOf(host)
+	box := newSandbox(host)
 	equal(t, "refs", box.Git("for-each-ref", "--format=%(refname) %(objectname) %(symref)"), refs)
 	equal(t, "fsck", box.Git("fsck"), "")
 	if _, err := box.Try("", "cat-file", "-e", host.Git("rev-parse", "stash:a")); err == nil {
@@ -57,20 +60,20 @@ func TestHistoryComesWithoutTheStash(t *testing.T) {
 	}
 }
 
-func TestLinkedWorktree(t *testing.T) {
+func TestCopyOfLinkedWorktreeIsStandalone(t *testing.T) {
 	t.Parallel()
 	main := testrepo.New(t, files{"a": "1"})
 	host := main.At("../linked")
 	main.Git("worktree", "add", "-b", "side", host.Dir)
 	host.Commit(files{"b": "1"})
 	host.Write(files{"a": "2"}).Git("add", "a")
-	box := copyOf(host)
-	box.sameAs(host)
+	box := newSandbox(host)
+	box.wantSameAs(host)
 	equal(t, "git folder", box.Git("rev-parse", "--git-common-dir"), ".git")
 	equal(t, "HEAD", box.Head(), host.Head())
 }
 
-func TestShallowDetachedCheckoutLeavesItsTokensBehind(t *testing.T) {
+func TestCopyOfShallowCloneOmitsTokens(t *testing.T) {
 	t.Parallel()
 	origin := testrepo.New(t, files{"a": "1"})
 	origin.Commit(files{"a": "2"})
@@ -82,8 +85,8 @@ func TestShallowDetachedCheckoutLeavesItsTokensBehind(t *testing.T) {
 	host.Git("config", "user.name", "-Ada \"L\"")
 	host.Git("config", "user.email", "ada@example.com")
 
-	box := copyOf(host)
-	box.sameAs(host)
+	box := newSandbox(host)
+	box.wantSameAs(host)
 	box.Write(files{"a": "3"})
 	for _, box := range []sandbox{box, box.resume()} {
 		if bytes.Contains(box.sent, []byte("made-up-token")) {
@@ -101,7 +104,7 @@ func TestShallowDetachedCheckoutLeavesItsTokensBehind(t *testing.T) {
 	}
 }
 
-func TestPartialCloneFetchesNothing(t *testing.T) {
+func TestCopyOfPartialCloneFetchesNothing(t *testing.T) {
 	t.Parallel()
 	origin := testrepo.New(t, files{"dir/a": "1"})
 	origin.Commit(files{"dir/a": "2"})
@@ -110,37 +113,37 @@ func TestPartialCloneFetchesNothing(t *testing.T) {
 		host := testrepo.Folder(t)
 		host.Git("clone", "--filter="+filter, "file://"+origin.Dir, ".")
 		before := host.Git("count-objects", "-v")
-		box := copyOf(host)
-		box.sameAs(host)
+		box := newSandbox(host)
+		box.wantSameAs(host)
 		equal(t, "the host's objects", host.Git("count-objects", "-v"), before)
 		equal(t, "history", box.Git("rev-list", "HEAD"), host.Git("rev-list", "HEAD"))
 	}
 	host := testrepo.Folder(t)
 	host.Git("clone", "--filter=blob:none", "--sparse", "file://"+origin.Dir, ".")
-	wantError(t, Send(t.Context(), io.Discard, []Source{sourceOf(host)}, nil), "partial clone that lacks files")
+	testnet.WantError(t, Send(t.Context(), io.Discard, []Source{newSource(host)}, nil), "partial clone that lacks files")
 }
 
-func TestSparseCheckoutIsFilledIn(t *testing.T) {
+func TestCopyOfSparseCheckoutHasAllFiles(t *testing.T) {
 	t.Parallel()
 	all := files{"in/a": "1", "out/b": "2"}
 	host := testrepo.New(t, all)
 	host.Git("sparse-checkout", "set", "--sparse-index", "in")
-	box := copyOf(host)
+	box := newSandbox(host)
 	equal(t, "files", box.Read(), all)
 	equal(t, "status", box.Status(), "")
 	equal(t, "files after a resume", box.resume().Read(), all)
 }
 
-func TestUnbornBranch(t *testing.T) {
+func TestCopyAndResumeWithoutCommits(t *testing.T) {
 	t.Parallel()
 	for _, format := range []string{"sha1", "sha256"} {
 		host := testrepo.New(t, nil, "--object-format="+format)
-		box := copyOf(host)
-		box.sameAs(host)
+		box := newSandbox(host)
+		box.wantSameAs(host)
 
 		host.Write(files{"staged": "1", "untracked": "1"}).Git("add", "staged")
-		box = copyOf(host)
-		box.sameAs(host)
+		box = newSandbox(host)
+		box.wantSameAs(host)
 		box.Commit(files{"new": "2"})
 		host.Commit(nil)
 		box = box.resume()
@@ -150,20 +153,20 @@ func TestUnbornBranch(t *testing.T) {
 	}
 }
 
-func TestConflictComesAlong(t *testing.T) {
+func TestCopyPreservesMergeConflict(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{"a": "1\n"})
 	side := host.Commit(files{"a": "2\n"})
 	host.Git("reset", "--hard", "HEAD~")
 	host.Commit(files{"a": "3\n"})
 	_, err := host.Try("", "merge", side)
-	wantError(t, err, "exit status 1")
-	box := copyOf(host)
-	box.sameAs(host)
+	testnet.WantError(t, err, "exit status 1")
+	box := newSandbox(host)
+	box.wantSameAs(host)
 	equal(t, "parents", box.changes().Parents, []string{side})
 }
 
-func TestSubmodulesBecomePlainFiles(t *testing.T) {
+func TestCopyTurnsSubmodulesIntoFiles(t *testing.T) {
 	t.Parallel()
 	library := testrepo.New(t, files{"lib.go": "1\n", ".gitignore": "*.o\n"})
 	host := testrepo.New(t, nil)
@@ -173,7 +176,7 @@ func TestSubmodulesBecomePlainFiles(t *testing.T) {
 	host.Commit(nil)
 	host.Write(files{"sub/lib.o": "ignored"}).At("nested").Write(files{"n": "1"}).Git("init")
 
-	box := copyOf(host)
+	box := newSandbox(host)
 	want := files{".gitmodules": host.Read()[".gitmodules"], "sub/lib.go": "1\n", "sub/.gitignore": "*.o\n", "nested/n": "1"}
 	equal(t, "files", box.Read(), want)
 	equal(t, "status", box.Status(), host.Status())
@@ -185,30 +188,30 @@ func TestSubmodulesBecomePlainFiles(t *testing.T) {
 	equal(t, "status after a resume", box.Status(), host.Status())
 }
 
-func TestSettingsOfAWindowsCheckout(t *testing.T) {
+func TestCopyUndoesWindowsCheckoutSettings(t *testing.T) {
 	t.Parallel()
 	want := files{"text": "a\nb\n", "crlf": "a\r\n", "binary": "\x00\r\n", "script": "#!\n", "link": "-> text"}
 	origin, host := testrepo.New(t, want), testrepo.Folder(t)
 	host.Git("clone", "-c", "core.autocrlf=true", "-c", "core.symlinks=false", origin.Dir, ".")
 	host.Git("config", "core.filemode", "false")
-	must(t, errors.Join(os.Chmod(host.At("script").Dir, 0o644), os.Chmod(host.At("text").Dir, 0o755)))
+	testnet.Check(t, errors.Join(os.Chmod(host.At("script").Dir, 0o644), os.Chmod(host.At("text").Dir, 0o755)))
 	host.Write(files{"new": "c\r\n"})
 	want["new"] = "c\n"
 
-	box := copyOf(host)
+	box := newSandbox(host)
 	equal(t, "files", box.Read(), want)
 	equal(t, "status", box.Status(), host.Status())
 }
 
-func TestIgnoredFilesComeOnlyAsExtra(t *testing.T) {
+func TestIgnoredFilesAreCopiedOnlyAsExtra(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{".gitignore": ".env\n*.key\n", "conf/tracked": "1\n"})
 	host.Write(files{"../ignore": "odd*\n", ".git/info/exclude": "*.tmp\n"}).Git("config", "core.excludesFile", host.At("../ignore").Dir)
 	extra := files{".env": "secret 1", "conf/a.key": "secret 2", "conf/odd [*]\n!": "secret 3", "plain": "secret 4"}
 	host.Write(extra).Write(files{"other.key": "left", "a.tmp": "left", "conf/draft": "1\n", "conf/x.key/.git/config": "left"})
-	source := sourceOf(host, ".env", "conf", "plain")
+	source := newSource(host, ".env", "conf", "plain")
 
-	box := plant(t, source, nil)
+	box := startSandbox(t, source, nil)
 	got := box.Read()
 	for name, text := range extra {
 		equal(t, name, got[name], text)
@@ -220,30 +223,30 @@ func TestIgnoredFilesComeOnlyAsExtra(t *testing.T) {
 	box.Write(files{".env": "secret 5", "conf/tracked": "2\n", "conf/draft": "2\n", "conf/new": "2\n", "b.tmp": ""}).Git("add", "--force", ".env", "conf", "plain")
 	box = box.resume()
 	equal(t, "patched", box.changes().paths(), ".gitignore conf/draft conf/new conf/tracked")
-	if strings.Contains(box.patches(box.kept().String()), "secret") {
+	if strings.Contains(box.dumpPatches(box.collect().String()), "secret") {
 		t.Error("an Extra file is in a patch")
 	}
 }
 
-func TestManyExtraFilesTakeOnePattern(t *testing.T) {
+func TestManyExtraFilesShareOneExcludePattern(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{"a": "1"})
 	host.Write(files{"../ignore": "modules\n"}).Git("config", "core.excludesFile", host.At("../ignore").Dir)
-	for i := range maxPatterns + 1 {
+	for i := range maxExcludePatterns + 1 {
 		host.Write(files{"modules/" + strconv.Itoa(i): ""})
 	}
-	equal(t, "patterns", copyOf(host, "modules").At(".git/info").Read()["exclude"], "\n# Copied in with --copy\n/modules/\n")
+	equal(t, "patterns", newSandbox(host, "modules").At(".git/info").Read()["exclude"], "\n# Copied in with --copy\n/modules/\n")
 }
 
-func TestPlantRefusesACopyThatWasCutShort(t *testing.T) {
+func TestReceiveRejectsTruncatedStream(t *testing.T) {
 	t.Parallel()
-	sent := copyOf(testrepo.New(t, files{"a": "1"})).sent
-	for size := 0; size < len(sent)-1024; size += 512 { // a tar ends with 1024 zeros
-		at := newLayout(t)
-		if err := Plant(t.Context(), bytes.NewReader(sent[:size]), at); err == nil {
-			t.Errorf("%d of %d bytes were planted", size, len(sent))
+	sent := newSandbox(testrepo.New(t, files{"a": "1"})).sent
+	for size := 0; size < len(sent)-1024; size += 512 { // A tar ends with 1024 zero bytes.
+		layout := newLayout(t)
+		if err := Receive(t.Context(), bytes.NewReader(sent[:size]), layout); err == nil {
+			t.Errorf("%d of %d bytes were accepted", size, len(sent))
 		}
-		if err := Collect(t.Context(), io.Discard, at); !errors.Is(err, errNotPlanted) {
+		if err := collect.Run(t.Context(), io.Discard, layout); !errors.Is(err, volume.ErrNotCopied) {
 			t.Errorf("after %d bytes, Collect gave %v", size, err)
 		}
 	}

@@ -5,44 +5,45 @@ package repo
 import (
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
-func TestFind(t *testing.T) {
+func TestFindDeduplicatesAndAssignsExtraFiles(t *testing.T) {
 	app := testrepo.New(t, files{"src/a": "1"}).Write(files{"src/.env": "", "data/x": ""})
-	twin := testrepo.New(t, nil)
+	sameName := testrepo.New(t, nil)
 	inner := app.At("Über uns").Write(files{"key": ""})
 	inner.Git("init")
 	outside := testrepo.Folder(t).Write(files{"link": "-> " + app.Dir, "deep": "-> " + app.At("src").Dir})
 	t.Chdir(outside.At("deep").Dir)
 
 	got, err := Find(t.Context(),
-		[]string{".", twin.Dir, outside.At("link").Dir, inner.Dir},
+		[]string{".", sameName.Dir, outside.At("link").Dir, inner.Dir},
 		[]string{".env", "../data/", outside.At("link/src/.env").Dir, inner.At("key").Dir})
-	must(t, err)
+	testnet.Check(t, err)
 	equal(t, "sources", got, []Source{
 		{Name: "project", Dir: app.Dir, Extra: []string{"src/.env", "data"}},
-		{Name: "project-2", Dir: twin.Dir},
+		{Name: "project-2", Dir: sameName.Dir},
 		{Name: "ber-uns", Dir: inner.Dir, Extra: []string{"key"}},
 	})
 }
 
-func TestFindSaysWhatIsWrong(t *testing.T) {
+func TestFindExplainsBadArguments(t *testing.T) {
 	host := testrepo.New(t, nil).Write(files{"real/a": "", "link": "-> real"})
-	bare, plain := testrepo.New(t, nil, "--bare"), testrepo.Folder(t)
+	bare, noRepo := testrepo.New(t, nil, "--bare"), testrepo.Folder(t)
 	t.Chdir(host.Dir)
 	for dir, want := range map[string]string{
-		plain.Dir: "not in a git repository",
-		bare.Dir:  "bare repository",
-		"missing": "not a folder",
+		noRepo.Dir: "not in a git repository",
+		bare.Dir:   "bare repository",
+		"missing":  "not a folder",
 	} {
 		_, err := Find(t.Context(), []string{dir}, nil)
-		wantError(t, err, want)
+		testnet.WantError(t, err, want)
 	}
 	for name, want := range map[string]string{
 		"missing":     "does not exist",
 		"..":          "outside the repositories",
-		plain.Dir:     "outside the repositories",
+		noRepo.Dir:    "outside the repositories",
 		"link/a":      "is a link",
 		"link":        "is a link",
 		".git/config": "nothing in .git",
@@ -50,25 +51,25 @@ func TestFindSaysWhatIsWrong(t *testing.T) {
 		".":           "whole repository",
 	} {
 		_, err := Find(t.Context(), []string{"."}, []string{name})
-		wantError(t, err, want)
+		testnet.WantError(t, err, want)
 	}
-	t.Setenv("PATH", plain.Dir)
+	t.Setenv("PATH", noRepo.Dir)
 	_, err := Find(t.Context(), []string{"."}, nil)
-	wantError(t, err, "git is not installed")
+	testnet.WantError(t, err, "git is not installed")
 }
 
-func TestFindInAHook(t *testing.T) {
+func TestFindIgnoresGitDirVariable(t *testing.T) {
 	host, other := testrepo.New(t, nil), testrepo.New(t, nil)
 	t.Setenv("GIT_DIR", other.At(".git").Dir)
 	t.Setenv("GIT_WORK_TREE", other.Dir)
 	got, err := Find(t.Context(), []string{host.Dir}, nil)
-	must(t, err)
-	equal(t, "sources", got, []Source{sourceOf(host)})
+	testnet.Check(t, err)
+	equal(t, "sources", got, []Source{newSource(host)})
 }
 
-func TestFreeName(t *testing.T) {
-	taken := map[string]bool{}
+func TestUniqueNameIsSafeAndDistinct(t *testing.T) {
+	used := map[string]bool{}
 	for _, c := range [][2]string{{"App", "App"}, {"app", "app-2"}, {".dotfiles", "dotfiles"}, {"-rf", "rf"}, {"日本", "repo"}, {"/", "repo-2"}} {
-		equal(t, c[0], freeName(c[0], taken), c[1])
+		equal(t, c[0], uniqueName(c[0], used), c[1])
 	}
 }

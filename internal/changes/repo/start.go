@@ -5,97 +5,110 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/changes/patchfile"
+	"github.com/sandstile/sandstile/internal/changes/volume"
 )
 
-const (
-	excludeFile = "info/exclude"
-	// maxPatterns keeps git quick: it tries each pattern on each file.
-	maxPatterns = 1000
-)
+// maxExcludePatterns is the number of files from --copy above which whole folders are ignored instead.
+// Git tries every pattern on every file, so many patterns make it slow.
+const maxExcludePatterns = 1000
 
-// keepStart makes the git folder in Start independent of the agent's.
-func (p *planting) keepStart(ctx context.Context, tree string, extra []string) (s start, err error) {
-	s = start{Name: p.Name, Format: p.Format, Branch: p.Branch, Base: p.Base, Tree: tree, Shallow: p.Shallow, Extra: extra, Given: p.given()}
-	if s.Staged, err = p.onlyStaged(ctx); err != nil {
-		return s, err
-	}
-	if s.Exclude, err = p.ignoreExtra(ctx); err != nil {
-		return s, err
-	}
-	if s.Tips, err = p.start.Commits(ctx, p.tips()); err != nil {
-		return s, err
-	}
-	from := p.Base
-	if from == "" {
-		if from, err = p.start.EmptyID(ctx, "tree"); err != nil {
-			return s, err
-		}
-	}
-	if err := writePatch(ctx, p.start, p.startDir, startPatch, from, tree); err != nil {
-		return s, err
-	}
-
-	indexed, err := writeTree(ctx, p.start, nil) // differs from tree after a resume
+// saveStart completes the repository's git folder in the start volume, and returns the info that goes with it.
+func (b *builder) saveStart(ctx context.Context, startTree string, extra []string) (volume.StartInfo, error) {
+	staged, err := b.stagedOnlyBlobs(ctx)
 	if err != nil {
-		return s, err
+		return volume.StartInfo{}, err
 	}
-	var objects strings.Builder
-	if err := errors.Join(
-		p.start.Run(ctx, git.Lines(s.Tips), &objects, "rev-list", "--stdin"),
-		p.start.Run(ctx, nil, &objects, "rev-list", "--objects", "--no-object-names", "--missing=allow-any", tree, indexed, from+"^{tree}"),
-	); err != nil {
-		return s, err
+	exclude, err := b.writeExcludeFile(ctx)
+	if err != nil {
+		return volume.StartInfo{}, err
 	}
-	pack := filepath.Join(p.startDir, "objects", "pack", "pack")
-	if err := p.start.Do(ctx, strings.NewReader(objects.String()), "pack-objects", "--quiet", "--window=0", pack); err != nil {
-		return s, err
+	tips, err := b.startGit.Commits(ctx, b.tips())
+	if err != nil {
+		return volume.StartInfo{}, err
 	}
-	if err := os.Remove(filepath.Join(p.startDir, borrowed)); err != nil {
-		return s, err
+	base, err := b.startGit.OrEmptyTree(ctx, b.Base)
+	if err != nil {
+		return volume.StartInfo{}, err
 	}
-	return s, p.start.Do(ctx, nil, "prune-packed", "--quiet")
+	if err := patchfile.Write(ctx, b.startGit, b.startGitDir, volume.StartPatch, base, startTree); err != nil {
+		return volume.StartInfo{}, err
+	}
+	info := volume.StartInfo{
+		Name: b.Name, Format: b.Format, Branch: b.Branch, Base: b.Base, Tree: startTree,
+		Tips: tips, Shallow: b.Shallow, Exclude: exclude, Extra: extra, Given: b.initialRefs(), Staged: staged,
+	}
+	return info, b.copyStartObjects(ctx, tips, base, startTree)
 }
 
-// onlyStaged returns the blobs that the user has in the index, and not in the work tree.
-func (p *planting) onlyStaged(ctx context.Context) (ids []string, _ error) {
-	entries, err := entriesOf(ctx, p.start)
-	present := map[string]bool{}
-	for _, e := range entries {
-		present[e.ID] = true
+// copyStartObjects gives the start's git folder its own copy of the commits and of the trees that it needs.
+// After that, nothing that the agent does to its objects affects the start.
+func (b *builder) copyStartObjects(ctx context.Context, tips []string, base, startTree string) error {
+	indexTree, err := b.startGit.Text(ctx, nil, "write-tree") // After a resume, this differs from the start tree.
+	if err != nil {
+		return err
 	}
-	for _, e := range p.Index {
-		if !present[e.ID] {
+	var objects strings.Builder
+	err = errors.Join(
+		b.startGit.Run(ctx, git.Lines(tips), &objects, "rev-list", "--stdin"),
+		b.startGit.Run(ctx, nil, &objects, "rev-list", "--objects", "--no-object-names", "--missing=allow-any", startTree, indexTree, base+"^{tree}"),
+	)
+	if err != nil {
+		return err
+	}
+	packPrefix := filepath.Join(b.startGitDir, "objects", "pack", "pack")
+	if err := b.startGit.Do(ctx, strings.NewReader(objects.String()), "pack-objects", "--quiet", "--window=0", packPrefix); err != nil {
+		return err
+	}
+	if err := os.Remove(filepath.Join(b.startGitDir, git.AlternatesFile)); err != nil {
+		return err
+	}
+	return b.startGit.Do(ctx, nil, "prune-packed", "--quiet")
+}
+
+// stagedOnlyBlobs returns the blobs that the user has in the index but not in the work tree.
+func (b *builder) stagedOnlyBlobs(ctx context.Context) ([]string, error) {
+	files, err := b.startGit.ListIndex(ctx)
+	if err != nil {
+		return nil, err
+	}
+	inWorkTree := map[string]bool{}
+	for _, e := range files {
+		inWorkTree[e.ID] = true
+	}
+	var ids []string
+	for _, e := range b.Index {
+		if !inWorkTree[e.ID] {
 			ids = append(ids, e.ID)
 		}
 	}
-	return ids, err
+	return ids, nil
 }
 
-// ignoreExtra gives the agent the user's info/exclude, with patterns for the Extra files
-// that nothing in the sandbox ignores yet, and returns it.
-func (p *planting) ignoreExtra(ctx context.Context) ([]byte, error) {
-	if err := os.WriteFile(filepath.Join(p.startDir, excludeFile), p.Exclude, 0o644); err != nil {
+// writeExcludeFile writes the agent's info/exclude and returns its content. That is the user's file, plus patterns for
+// the files from --copy that nothing in the sandbox ignores yet.
+func (b *builder) writeExcludeFile(ctx context.Context) ([]byte, error) {
+	if err := os.WriteFile(filepath.Join(b.startGitDir, git.ExcludeFile), b.Exclude, 0o644); err != nil {
 		return nil, err
 	}
-	names, err := untrackedOf(ctx, p.start) // its index has every other file
-	if len(names) > maxPatterns {
-		names, err = untrackedOf(ctx, p.start, "--directory", "--no-empty-directory")
+	// The start's index has every other file, so only files from --copy can be untracked.
+	names, err := b.startGit.ListUntracked(ctx)
+	if len(names) > maxExcludePatterns {
+		names, err = b.startGit.ListUntracked(ctx, "--directory", "--no-empty-directory")
 	}
 	if err != nil {
 		return nil, err
 	}
-	exclude := append([]byte(nil), p.Exclude...)
+	exclude := slices.Clone(b.Exclude)
 	if len(names) > 0 {
 		exclude = append(exclude, "\n# Copied in with --copy\n"...)
 	}
 	for _, name := range names {
-		exclude = append(exclude, "/"+patternEscaper.Replace(name)+"\n"...)
+		exclude = append(exclude, "/"+git.EscapePattern(name)+"\n"...)
 	}
-	return exclude, os.WriteFile(filepath.Join(p.agentDir, excludeFile), exclude, 0o644)
+	return exclude, os.WriteFile(filepath.Join(b.agentGitDir, git.ExcludeFile), exclude, 0o644)
 }
-
-// A pattern has no way to spell a line break.
-var patternEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, ` `, `\ `, "\n", "?", "\r", "?")
