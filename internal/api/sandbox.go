@@ -9,27 +9,29 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 )
 
-// StaleHeader says, escaped as in a query, why changes are not the latest.
+// StaleHeader is set on a response with a sandbox's changes if those are not the latest. Its value
+// is the reason, escaped as in a URL's query.
 const StaleHeader = "Sandstile-Stale"
 
-// A NewSandbox is a session to be opened for one.
+// NewSandbox asks for a session to be opened for a sandbox that the caller will build.
 type NewSandbox struct {
 	Session SessionSpec  `json:"session"`
 	Plan    sandbox.Plan `json:"plan"`
 }
 
-// A Resumption is how a kept session is to be opened again.
+// A Resumption asks for a session that has ended to be opened again, for a new sandbox.
 type Resumption struct {
 	Plan sandbox.Plan       `json:"plan"`
-	Hold *duration.Duration `json:"hold,omitempty" doc:"Default: the configuration's"`
+	Hold *duration.Duration `json:"hold,omitempty" doc:"The session's hold. The default is the configured hold"`
 }
 
-// A Finish says how a sandbox's command has ended.
+// A Finish ends a run, and says how the sandbox's command has ended.
 type Finish struct {
 	Ending Ending `json:"ending" enum:"exited,failed"`
 }
 
-// A SandboxRun is one sandbox of a session. A resume begins another.
+// A SandboxRun identifies one run, which is the life of one sandbox of a session. A resume begins
+// another run. The API's paths call a run a "stay".
 type SandboxRun struct {
 	ID        string            `json:"id"`
 	Session   Session           `json:"session"`
@@ -37,25 +39,27 @@ type SandboxRun struct {
 	Warnings  []string          `json:"warnings,omitempty"`
 }
 
-// A Heartbeat tells serve, every second, that the command which made a sandbox is still there.
+// A Heartbeat tells serve, every second, that the command which built a sandbox is still there.
+// The API's paths call it a "pulse".
 type Heartbeat struct {
-	Input  bool `json:"input" doc:"The user has typed since the last one"`
-	Output bool `json:"output" doc:"The sandbox has printed since the last one"`
+	Input  bool `json:"input" doc:"The user has typed since the last heartbeat"`
+	Output bool `json:"output" doc:"The sandbox has printed since the last heartbeat"`
 }
 
-// SandboxStatus is the answer to a pulse.
+// A SandboxStatus is the response to a [Heartbeat].
 type SandboxStatus struct {
-	Ending  Ending            `json:"ending,omitempty" doc:"Set once the stay is over"`
-	Near    Ending            `json:"near,omitempty" enum:"idle,turn" doc:"A limit that will soon end it"`
-	Left    duration.Duration `json:"left" doc:"Until then"`
+	Ending  Ending            `json:"ending,omitempty" doc:"Why the sandbox has ended. It is absent while the sandbox is running"`
+	Near    Ending            `json:"near,omitempty" enum:"idle,turn" doc:"The time limit that will soon end the sandbox"`
+	Left    duration.Duration `json:"left" doc:"The time until that limit is reached"`
 	Disk    disk.Warning      `json:"disk,omitzero" required:"false"`
-	Pending []string          `json:"pending" nullable:"false" doc:"The rules of its pending entries"`
+	Pending []string          `json:"pending" nullable:"false" doc:"The rules of the session's pending entries"`
 }
 
-// KeptSandbox describes what a sandbox's session has to be resumed from.
+// A KeptSandbox describes what serve has stored of a session's sandbox, and so what a resume
+// would start from.
 type KeptSandbox struct {
 	Plan         sandbox.Plan `json:"plan"`
-	Stored       time.Time    `json:"stored,omitzero" required:"false" doc:"When its changes last were"`
-	Conversation bool         `json:"conversation"`
+	Stored       time.Time    `json:"stored,omitzero" required:"false" doc:"When the changes were last stored"`
+	Conversation bool         `json:"conversation" doc:"The agent's conversation is stored too"`
 	repo.Rest
 }

@@ -11,57 +11,53 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
-func sandboxOf(name string) string { return "/v1/sessions/" + segment(name) + "/sandbox" }
+// Many of these calls have no timeout, because they may wait for a sandbox's changes to be stored.
 
-func pathOf(stay api.SandboxRun) string {
-	return sandboxOf(stay.Session.ID) + "/stays/" + segment(stay.ID)
+func sandboxPath(session string) string { return sessionPath(session) + "/sandbox" }
+
+func runPath(run api.SandboxRun) string {
+	return sandboxPath(run.Session.ID) + "/stays/" + segment(run.ID)
 }
 
-// patient returns a client for calls that may wait for changes to be stored.
-func (c *Client) patient() *Client {
-	transport := c.transport.Clone()
-	transport.ResponseHeaderTimeout, transport.DisableKeepAlives = 0, true
-	return &Client{Renew: c.Renew, base: c.base, token: c.token, transport: transport}
-}
-
-// SandboxSettings returns the configuration's.
+// SandboxSettings returns the configured settings for sandboxes.
 func (c *Client) SandboxSettings(ctx context.Context) (sandbox.Settings, error) {
 	return get[sandbox.Settings](ctx, c, "/v1/sandboxes/settings")
 }
 
-// OpenSandbox opens a session for a sandbox.
+// OpenSandbox opens a session for a sandbox that the caller will build.
 func (c *Client) OpenSandbox(ctx context.Context, spec api.SessionSpec, plan sandbox.Plan) (api.SandboxRun, error) {
 	return post[api.SandboxRun](ctx, c, "/v1/sandboxes", api.NewSandbox{Session: spec, Plan: plan})
 }
 
-// ResumeSandbox opens a kept session again.
-func (c *Client) ResumeSandbox(ctx context.Context, name string, as api.Resumption) (api.SandboxRun, error) {
-	return post[api.SandboxRun](ctx, c.patient(), sandboxOf(name)+"/stays", as)
+// ResumeSandbox opens a session with stored changes again, for a sandbox that the caller will build.
+func (c *Client) ResumeSandbox(ctx context.Context, session string, request api.Resumption) (api.SandboxRun, error) {
+	return post[api.SandboxRun](ctx, c.withoutTimeout(), sandboxPath(session)+"/stays", request)
 }
 
-// StartSandbox joins a sandbox's relay to the filter.
-func (c *Client) StartSandbox(ctx context.Context, stay api.SandboxRun) error {
-	return c.patient().do(ctx, http.MethodPost, pathOf(stay)+"/start")
+// StartSandbox has serve start the sandbox's relay and connect it to the filter.
+func (c *Client) StartSandbox(ctx context.Context, run api.SandboxRun) error {
+	return c.withoutTimeout().do(ctx, http.MethodPost, runPath(run)+"/start")
 }
 
-// Heartbeat says that a sandbox's command is still there.
-func (c *Client) Heartbeat(ctx context.Context, stay api.SandboxRun, pulse api.Heartbeat) (api.SandboxStatus, error) {
-	return post[api.SandboxStatus](ctx, c, pathOf(stay)+"/pulse", pulse)
+// Heartbeat tells serve that a run's command is still there, and returns the run's status.
+func (c *Client) Heartbeat(ctx context.Context, run api.SandboxRun, beat api.Heartbeat) (api.SandboxStatus, error) {
+	return post[api.SandboxStatus](ctx, c, runPath(run)+"/pulse", beat)
 }
 
-// FinishSandbox returns the session once its sandbox's changes are stored and it is removed.
-func (c *Client) FinishSandbox(ctx context.Context, stay api.SandboxRun, ending api.Ending) (api.Session, error) {
-	return post[api.Session](ctx, c.patient(), pathOf(stay)+"/finish", api.Finish{Ending: ending})
+// FinishSandbox ends a run. It returns the session once the changes are stored and the sandbox is removed.
+func (c *Client) FinishSandbox(ctx context.Context, run api.SandboxRun, ending api.Ending) (api.Session, error) {
+	return post[api.Session](ctx, c.withoutTimeout(), runPath(run)+"/finish", api.Finish{Ending: ending})
 }
 
 // Kept describes what a session would be resumed from.
-func (c *Client) Kept(ctx context.Context, name string) (api.KeptSandbox, error) {
-	return get[api.KeptSandbox](ctx, c.patient(), sandboxOf(name))
+func (c *Client) Kept(ctx context.Context, session string) (api.KeptSandbox, error) {
+	return get[api.KeptSandbox](ctx, c.withoutTimeout(), sandboxPath(session))
 }
 
-// Changes returns a session's. If they are not the latest, stale says why.
-func (c *Client) Changes(ctx context.Context, name string) (_ io.ReadCloser, stale string, _ error) {
-	res, err := c.patient().exchange(ctx, http.MethodGet, sandboxOf(name)+"/changes", nil)
+// Changes returns a session's changes, which the caller must close. If they are not the latest,
+// stale says why.
+func (c *Client) Changes(ctx context.Context, session string) (changes io.ReadCloser, stale string, err error) {
+	res, err := c.withoutTimeout().exchange(ctx, http.MethodGet, sandboxPath(session)+"/changes", nil)
 	if err != nil {
 		return nil, "", err
 	}
@@ -69,45 +65,50 @@ func (c *Client) Changes(ctx context.Context, name string) (_ io.ReadCloser, sta
 	return res.Body, stale, nil
 }
 
-// Conversation returns a session's.
-func (c *Client) Conversation(ctx context.Context, name string) (io.ReadCloser, error) {
-	return c.send(ctx, http.MethodGet, sandboxOf(name)+"/conversation", nil)
+// Conversation returns a session's stored conversation, which the caller must close.
+func (c *Client) Conversation(ctx context.Context, session string) (io.ReadCloser, error) {
+	return c.send(ctx, http.MethodGet, sandboxPath(session)+"/conversation", nil)
 }
 
-// PushSettings returns the configuration's.
+// Inventory lists the work that discarding a sandbox would delete.
+func (c *Client) Inventory(ctx context.Context, session string) (api.Inventory, error) {
+	return get[api.Inventory](ctx, c.withoutTimeout(), sandboxPath(session)+"/inventory")
+}
+
+// Discard deletes a session's sandbox, changes and conversation. Given the tag of an inventory, it
+// deletes nothing if the work differs from that inventory.
+func (c *Client) Discard(ctx context.Context, session, tag string) error {
+	path := sandboxPath(session)
+	if tag != "" {
+		path += "?tag=" + url.QueryEscape(tag)
+	}
+	return c.withoutTimeout().do(ctx, http.MethodDelete, path)
+}
+
+// PushSettings returns the configured settings for pushes.
 func (c *Client) PushSettings(ctx context.Context) (api.PushSettings, error) {
 	return get[api.PushSettings](ctx, c, "/v1/push/settings")
 }
 
-// SecretIn is a patch.Secrets.
+// RecordPush stores the state of a push with its session.
+func (c *Client) RecordPush(ctx context.Context, session string, push api.Push) error {
+	request, err := json.Marshal(push)
+	if err != nil {
+		return err
+	}
+	response, err := c.send(ctx, http.MethodPost, sandboxPath(session)+"/pushes", request)
+	if err != nil {
+		return err
+	}
+	return response.Close()
+}
+
+// SecretIn asks serve whether text contains a real credential or the admin token. It returns a
+// phrase that names the secret, or "".
 func (c *Client) SecretIn(ctx context.Context, text []byte) (string, error) {
-	answer, err := post[api.SecretSearchResult](ctx, c, "/v1/credentials/search", api.SecretSearch{Text: append([]byte{}, text...)})
-	return answer.Holds, err
-}
-
-// Inventory counts the work that a discard would delete.
-func (c *Client) Inventory(ctx context.Context, name string) (api.Inventory, error) {
-	return get[api.Inventory](ctx, c.patient(), sandboxOf(name)+"/inventory")
-}
-
-// Discard deletes a session's sandbox, changes and conversation. With an inventory's tag, it deletes no other work than that.
-func (c *Client) Discard(ctx context.Context, name, tag string) error {
-	path := sandboxOf(name)
-	if tag != "" {
-		path += "?tag=" + url.QueryEscape(tag)
+	if text == nil {
+		text = []byte{} // The API does not accept null.
 	}
-	return c.patient().do(ctx, http.MethodDelete, path)
-}
-
-// RecordPush keeps a push with a session.
-func (c *Client) RecordPush(ctx context.Context, name string, push api.Push) error {
-	content, err := json.Marshal(push)
-	if err != nil {
-		return err
-	}
-	answer, err := c.send(ctx, http.MethodPost, sandboxOf(name)+"/pushes", content)
-	if err != nil {
-		return err
-	}
-	return answer.Close()
+	result, err := post[api.SecretSearchResult](ctx, c, "/v1/credentials/search", api.SecretSearch{Text: text})
+	return result.Holds, err
 }

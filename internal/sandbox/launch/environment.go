@@ -33,7 +33,7 @@ var systemBundles = []string{
 
 // environment gets the session's variables and home files from serve, and adds the sandbox's own.
 func (l *Sandbox) environment(ctx context.Context) (environment.Environment, error) {
-	viewpoint := environment.Viewpoint{Proxy: loopback.Address(filter.Proxy).String(), Home: sandbox.HomeFolder}
+	viewpoint := environment.Viewpoint{Proxy: loopback.FilterAddrPort(filter.Proxy).String(), Home: sandbox.HomeFolder}
 	env, err := l.Serve.Environment(ctx, l.Stay.Session.ID, viewpoint)
 	if err != nil {
 		return env, err

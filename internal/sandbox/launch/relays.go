@@ -95,13 +95,13 @@ func (l *Sandbox) relayArgs(h host) []string {
 		"--network=none", "--interactive", "--read-only", "--workdir=/", "--user=0:0", "--no-healthcheck",
 		"--sysctl=net.ipv4.ip_unprivileged_port_start=0", // The host can listen on port 80 without a capability.
 		e.MountFlag(r, sandbox.RoleTools, engine.ReadOnly), engine.EntrypointFlag)
-	for _, capability := range loopback.Capabilities {
+	for _, capability := range loopback.RelayCapabilities {
 		args = append(args, "--cap-add="+capability)
 	}
 	if plan.Engine == sandbox.Docker {
 		// Docker passes these on to the container that joins the relay's namespace.
 		args = append(args, "--hostname="+h.hostname, "--add-host="+h.hostname+":"+h.addr.String(),
-			"--dns="+loopback.Resolver.String(), "--dns-search=.")
+			"--dns="+loopback.ResolverAddr.String(), "--dns-search=.")
 	}
 
 	config := loopback.Config{Self: h.addr}
@@ -131,5 +131,5 @@ func (l *Sandbox) networkFlags(role sandbox.Role) []string {
 // mounts the relay's own files over them.
 func (h host) addResolverFiles(a *archive) {
 	a.addFile("/etc/hosts", 0o644, fmt.Sprintf("127.0.0.1 localhost\n::1 localhost\n%s %s\n", h.addr, h.hostname))
-	a.addFile("/etc/resolv.conf", 0o644, fmt.Sprintf("nameserver %s\nsearch .\n", loopback.Resolver))
+	a.addFile("/etc/resolv.conf", 0o644, fmt.Sprintf("nameserver %s\nsearch .\n", loopback.ResolverAddr))
 }

@@ -17,40 +17,48 @@ import (
 )
 
 const (
-	handoverTimeout = 10 * time.Second
-	acceptPause     = 50 * time.Millisecond
+	handoverTimeout  = 10 * time.Second
+	acceptRetryDelay = 50 * time.Millisecond
 )
 
-func (h Handover) socket(protocol filter.Protocol) *net.UnixAddr {
-	return &net.UnixAddr{Net: "unix", Name: filepath.Join(string(h), strconv.Itoa(int(Ports[protocol]))+".sock")}
+// socketAddr returns the Unix socket for a protocol, which is named after the protocol's port.
+func (h Handover) socketAddr(protocol filter.Protocol) *net.UnixAddr {
+	return &net.UnixAddr{Net: "unix", Name: filepath.Join(string(h), strconv.Itoa(int(FilterPorts[protocol]))+".sock")}
 }
 
-// Carry is the relay's end, and a [Carrier]. While no sidecar listens, it resets each connection.
+// Carry hands the connections of listeners over to the sidecar, until ctx ends. It runs in the
+// relay, as a [ForwardFunc]. While no sidecar listens, it resets each connection.
 func (h Handover) Carry(ctx context.Context, listeners map[filter.Protocol]net.Listener) error {
-	var carrying sync.WaitGroup
-	defer carrying.Wait()
+	var acceptLoops sync.WaitGroup
+	defer acceptLoops.Wait()
 	for protocol, listener := range listeners {
 		defer listener.Close()
-		carrying.Go(func() {
-			for {
-				conn, err := listener.Accept()
-				if errors.Is(err, net.ErrClosed) {
-					return
-				} else if err != nil { // the system is short of descriptors or memory
-					time.Sleep(acceptPause)
-					continue
-				}
-				if tcp := conn.(*net.TCPConn); sendConn(tcp, h.socket(protocol)) != nil {
-					_ = tcp.SetLinger(0)
-				}
-				_ = conn.Close()
-			}
-		})
+		acceptLoops.Go(func() { handOverConnections(listener, h.socketAddr(protocol)) })
 	}
 	<-ctx.Done()
 	return context.Cause(ctx)
 }
 
+// handOverConnections sends each accepted connection to the sidecar, until listener is closed.
+func handOverConnections(listener net.Listener, sidecar *net.UnixAddr) {
+	for {
+		accepted, err := listener.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil { // The system is short of descriptors or memory.
+			time.Sleep(acceptRetryDelay)
+			continue
+		}
+		conn := accepted.(*net.TCPConn)
+		if err := sendConn(conn, sidecar); err != nil {
+			_ = conn.SetLinger(0)
+		}
+		_ = conn.Close()
+	}
+}
+
+// sendConn sends a connection's descriptor to a Unix socket.
 func sendConn(conn *net.TCPConn, to *net.UnixAddr) error {
 	sidecar, err := net.DialUnix(to.Net, nil, to)
 	if err != nil {
@@ -66,21 +74,22 @@ func sendConn(conn *net.TCPConn, to *net.UnixAddr) error {
 	return errors.Join(err, errSend)
 }
 
-// Listen is the sidecar's end. It replaces the socket that an earlier sidecar has left.
+// Listen returns the sidecar's listener for the connections of one protocol. It replaces a socket
+// that an earlier sidecar has left.
 func (h Handover) Listen(protocol filter.Protocol) (net.Listener, error) {
-	addr := h.socket(protocol)
+	addr := h.socketAddr(protocol)
 	if info, err := os.Lstat(addr.Name); err == nil && info.Mode().Type() == fs.ModeSocket {
-		_ = os.Remove(addr.Name) // if that fails, so does listening
+		_ = os.Remove(addr.Name) // If this fails, listening fails too.
 	}
 	listener, err := net.ListenUnix(addr.Net, addr)
 	if err != nil {
 		return nil, err
 	}
-	// Whoever can connect has the session, with no password.
+	// Whoever can connect to the socket can use the session without a password.
 	if err := os.Chmod(addr.Name, 0o600); err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	return handoverListener{listener, net.TCPAddrFromAddrPort(Address(protocol))}, nil
+	return handoverListener{listener, net.TCPAddrFromAddrPort(FilterAddrPort(protocol))}, nil
 }
 
 // A handoverListener accepts the TCP connections that a relay sends. Its address is the one that the sandbox uses.
@@ -99,15 +108,16 @@ func (l handoverListener) Accept() (net.Conn, error) {
 		}
 		conn, err := receiveConn(relay)
 		_ = relay.Close()
-		if err == nil { // a connection that got lost on the way is closed, which its client sees
+		if err == nil { // Otherwise the connection is closed, which its client sees.
 			return conn, nil
 		}
 	}
 }
 
+// receiveConn reads the descriptor that sendConn has sent.
 func receiveConn(relay *net.UnixConn) (net.Conn, error) {
 	_ = relay.SetDeadline(time.Now().Add(handoverTimeout))
-	control := make([]byte, unix.CmsgLen(4)) // it has room for one descriptor, and the kernel closes any others
+	control := make([]byte, unix.CmsgLen(4)) // This has room for one descriptor. The kernel closes any others.
 	_, size, _, _, err := relay.ReadMsgUnix(make([]byte, 1), control)
 	if err != nil {
 		return nil, err

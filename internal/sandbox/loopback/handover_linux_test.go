@@ -15,20 +15,21 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// startRelay returns the folder, and a function that connects as a sandbox would.
+// startRelay starts a relay. It returns the shared folder, and a function that connects as a sandbox would.
 func startRelay(t *testing.T) (loopback.Handover, func() (net.Conn, error)) {
 	handover := loopback.Handover(t.TempDir())
 	port := testnet.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
-	carried := make(chan error)
-	go func() { carried <- handover.Carry(t.Context(), map[filter.Protocol]net.Listener{filter.Proxy: port}) }()
+	forwarded := make(chan error)
+	go func() { forwarded <- handover.Carry(t.Context(), map[filter.Protocol]net.Listener{filter.Proxy: port}) }()
 	t.Cleanup(func() {
-		if err := <-carried; !errors.Is(err, context.Canceled) {
+		if err := <-forwarded; !errors.Is(err, context.Canceled) {
 			t.Errorf("the relay ended with %v", err)
 		}
 	})
 	return handover, func() (net.Conn, error) { return new(net.Dialer).DialContext(t.Context(), "tcp", port.Addr().String()) }
 }
 
+// wantHandedOver checks that the sidecar gets the very connection that a client has made.
 func wantHandedOver(t *testing.T, dial func() (net.Conn, error), sidecar net.Listener) {
 	t.Helper()
 	client := testnet.Must(dial())(t)
@@ -47,7 +48,7 @@ func wantHandedOver(t *testing.T, dial func() (net.Conn, error), sidecar net.Lis
 	}
 }
 
-func TestASidecarGetsTheSandboxsOwnConnections(t *testing.T) {
+func TestHandoverGivesSidecarTheOriginalConnection(t *testing.T) {
 	handover, dial := startRelay(t)
 	sidecar := testnet.Must(handover.Listen(filter.Proxy))(t)
 	defer sidecar.Close()
@@ -59,13 +60,14 @@ func TestASidecarGetsTheSandboxsOwnConnections(t *testing.T) {
 		t.Errorf("the socket has the mode %o", mode)
 	}
 
-	stranger := testnet.Must(new(net.Dialer).DialContext(t.Context(), "unix", socket))(t)
-	defer stranger.Close()
-	testnet.Must(io.WriteString(stranger, "GET / HTTP/1.0\r\n\r\n"))(t)
+	// A client of the socket that sends no descriptor is ignored.
+	nonRelay := testnet.Must(new(net.Dialer).DialContext(t.Context(), "unix", socket))(t)
+	defer nonRelay.Close()
+	testnet.Must(io.WriteString(nonRelay, "GET / HTTP/1.0\r\n\r\n"))(t)
 	wantHandedOver(t, dial, sidecar)
 }
 
-func TestConnectionsAreResetUntilASidecarIsBack(t *testing.T) {
+func TestHandoverResetsConnectionsUntilSidecarListens(t *testing.T) {
 	handover, dial := startRelay(t)
 	crashed := testnet.Must(net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(string(handover), "3128.sock")}))(t)
 	crashed.SetUnlinkOnClose(false)

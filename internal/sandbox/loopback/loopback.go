@@ -1,9 +1,11 @@
 // Package loopback gives a network to containers that have only a loopback interface, and
-// so no way to the engine's host.
+// therefore no route to the engine's host.
 //
-// Each network namespace has a relay. The sandbox's relay listens at [Filter] for what is
-// meant for the filter. If there are services, each has a namespace and a relay of its own,
-// and the relays hand each other IP packets over Unix sockets in a shared folder.
+// Each network namespace belongs to a relay container. The sandbox's relay listens at [FilterAddr]
+// for the connections that are meant for the filter. Each service has a namespace and a relay of
+// its own, and the relays pass each other IP packets over Unix sockets in a shared folder.
+//
+// Start with [RunRelay], which is a relay's main function.
 package loopback
 
 import (
@@ -16,79 +18,82 @@ import (
 	"github.com/sandstile/sandstile/filter"
 )
 
-// These addresses exist only inside a sandbox's namespaces, so every sandbox has the same.
+// These addresses exist only inside a sandbox's namespaces, so every sandbox has the same ones.
 var (
-	// Filter is the address at which the sandbox and its services reach the filter.
-	Filter = netip.AddrFrom4([4]byte{10, 213, 0, 2})
-	// Sandbox is the sandbox's own address. The services have those that follow it.
-	Sandbox = Filter.Next()
-	// Resolver is the DNS server in every namespace. Docker's has this address too, and
-	// services' settings often name it.
-	Resolver = netip.AddrFrom4([4]byte{127, 0, 0, 11})
+	// FilterAddr is the address at which the sandbox and its services reach the filter.
+	FilterAddr = netip.AddrFrom4([4]byte{10, 213, 0, 2})
+	// Sandbox is the sandbox's own address. The services have the addresses that follow it.
+	Sandbox = FilterAddr.Next()
+	// ResolverAddr is the address of the DNS server in every namespace. It is the same as
+	// Docker's, because services' settings often name that one.
+	ResolverAddr = netip.AddrFrom4([4]byte{127, 0, 0, 11})
 )
 
-// Ports are the ports at [Filter].
-var Ports = map[filter.Protocol]uint16{filter.Proxy: 3128, filter.DirectHTTP: 80, filter.DirectHTTPS: 443}
+// FilterPorts has the port at [FilterAddr] for each of the filter's protocols.
+var FilterPorts = map[filter.Protocol]uint16{filter.Proxy: 3128, filter.DirectHTTP: 80, filter.DirectHTTPS: 443}
 
-// Address returns where the filter speaks a protocol.
-func Address(protocol filter.Protocol) netip.AddrPort {
-	return netip.AddrPortFrom(Filter, Ports[protocol])
+// FilterAddrPort returns where a sandbox reaches the filter for a protocol.
+func FilterAddrPort(protocol filter.Protocol) netip.AddrPort {
+	return netip.AddrPortFrom(FilterAddr, FilterPorts[protocol])
 }
 
 // SwitchFolder holds each relay's Unix socket. Only the relays mount it.
 const SwitchFolder = "/sandstile-switch"
 
-// Capabilities are what a relay needs, as root, to set up its namespace and then to become
+// RelayCapabilities are what a relay needs, as root, to set up its namespace and then to become
 // an ordinary user.
-var Capabilities = []string{"NET_ADMIN", "NET_RAW", "SETGID", "SETUID"}
+var RelayCapabilities = []string{"NET_ADMIN", "NET_RAW", "SETGID", "SETUID"}
 
-// A Host is the sandbox or one of its services.
+// A Host is the sandbox or one of its services, with its DNS names.
 type Host struct {
 	Addr  netip.Addr `json:"addr"`
 	Names []string   `json:"names"`
 }
 
-// A Config tells a relay which namespace it is in, and who else there is.
+// A Config describes a sandbox's network to one of its relays.
 type Config struct {
-	Self  netip.Addr `json:"self"`
-	Hosts []Host     `json:"hosts"`
+	// Self is the address of the host whose namespace the relay owns.
+	Self netip.Addr `json:"self"`
+	// Hosts lists all hosts, including that one.
+	Hosts []Host `json:"hosts"`
 }
 
-// A Carrier takes the connections of listeners to the filter until ctx ends.
-type Carrier func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error
+// A ForwardFunc passes the connections of listeners on to the filter, until ctx ends.
+type ForwardFunc func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error
 
-// A Handover is a folder that a relay shares with a sidecar on the same machine. Over the Unix
-// sockets there, the relay sends the descriptor of each connection, so no data passes through it.
+// A Handover is a folder that a relay shares with a sidecar on the same machine. The relay sends
+// the descriptor of each connection over a Unix socket in that folder, so no data passes through it.
 type Handover string
 
 func (c Config) isSandbox() bool { return c.Self == Sandbox }
 
-// own returns the addresses of this namespace.
-func (c Config) own() []netip.Addr {
+// localAddrs returns the addresses of this namespace.
+func (c Config) localAddrs() []netip.Addr {
 	if c.isSandbox() {
-		return []netip.Addr{Sandbox, Filter}
+		return []netip.Addr{Sandbox, FilterAddr}
 	}
 	return []netip.Addr{c.Self}
 }
 
-// others returns the addresses of the other namespaces.
-func (c Config) others() []netip.Addr {
-	all := []netip.Addr{Filter}
+// peerAddrs returns the addresses of the other namespaces.
+func (c Config) peerAddrs() []netip.Addr {
+	all := []netip.Addr{FilterAddr}
 	for _, host := range c.Hosts {
 		all = append(all, host.Addr)
 	}
-	return slices.DeleteFunc(all, func(addr netip.Addr) bool { return slices.Contains(c.own(), addr) })
+	return slices.DeleteFunc(all, func(addr netip.Addr) bool { return slices.Contains(c.localAddrs(), addr) })
 }
 
-// names returns the addresses of each name, which is in lower case and ends in a dot.
-func (c Config) names() map[string][]netip.Addr {
-	names := map[string][]netip.Addr{}
+// dnsRecords returns the addresses of each name. The names are in lower case and end in a dot.
+func (c Config) dnsRecords() map[string][]netip.Addr {
+	records := map[string][]netip.Addr{}
 	for _, host := range c.Hosts {
 		for _, name := range host.Names {
-			if name = strings.ToLower(name) + "."; !slices.Contains(names[name], host.Addr) {
-				names[name] = append(names[name], host.Addr)
+			name = strings.ToLower(name) + "."
+			if !slices.Contains(records[name], host.Addr) {
+				records[name] = append(records[name], host.Addr)
 			}
 		}
 	}
-	return names
+	return records
 }

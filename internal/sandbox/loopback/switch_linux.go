@@ -19,41 +19,49 @@ import (
 )
 
 const (
-	// A frame is a virtio header, an Ethernet header and an IPv4 packet. The first carries the
-	// checksumming and segmenting that the kernel has put off, so that nobody has to do them.
+	// A frame is a virtio header, an Ethernet header and an IPv4 packet. The virtio header
+	// describes the checksums and segmentation that the kernel has deferred. Passing it on spares
+	// both sides that work.
 	virtioHeaderSize   = 10
 	ethernetHeaderSize = 14
 	maxFrameSize       = virtioHeaderSize + ethernetHeaderSize + math.MaxUint16
 
 	captureBufferSize = 8 << 20
 	relayStartTimeout = 30 * time.Second
+	relayPollInterval = 10 * time.Millisecond
 )
 
-// A packetSwitch passes whole IP packets between this namespace and the others. So TCP and UDP
-// work on every port, a closed port refuses, and a server sees its client's own address.
-// As on any network, a packet that cannot be passed on is dropped. A nil switch has nothing to do.
+// A packetSwitch passes whole IP packets between this namespace and the others. TCP and UDP
+// therefore work on every port, a closed port refuses connections, and a server sees its client's
+// own address. As on any network, a packet that cannot be delivered is dropped.
+//
+// A sandbox with no services has a nil switch, whose methods do nothing.
 type packetSwitch struct {
-	loopback *socket.Conn    // it reads the frames for other namespaces, and writes those for this one
-	inboxes  []*net.UnixConn // there is one for each address of this namespace
-	running  sync.WaitGroup
+	loopback   *socket.Conn    // a packet socket on the loopback interface
+	inboxes    []*net.UnixConn // one for each address of this namespace
+	goroutines sync.WaitGroup
 }
 
-func inboxOf(addr netip.Addr) *net.UnixAddr {
+// inboxAddr returns the Unix socket that receives the packets for addr.
+func inboxAddr(addr netip.Addr) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unixgram", Name: path.Join(SwitchFolder, addr.String())}
 }
 
-// openSwitch needs root. It makes the inboxes last, since they tell that a namespace is ready.
-func openSwitch(c Config) (_ *packetSwitch, err error) {
-	if len(c.others()) == 0 {
+// openSwitch opens the switch's sockets, which needs root. It creates the inboxes last, because
+// they tell the sandbox's relay that this namespace is ready.
+func openSwitch(c Config) (*packetSwitch, error) {
+	if len(c.peerAddrs()) == 0 {
 		return nil, nil
 	}
-	s := new(packetSwitch)
-	if s.loopback, err = capture(c.others()); err != nil {
+	loopback, err := openPacketSocket(c.peerAddrs())
+	if err != nil {
 		return nil, err
 	}
-	defer unix.Umask(unix.Umask(0)) // the other relays write to the inboxes as ordinary users
-	for _, addr := range c.own() {
-		inbox, err := net.ListenUnixgram("unixgram", inboxOf(addr))
+	s := &packetSwitch{loopback: loopback}
+	oldUmask := unix.Umask(0) // The other relays write to the inboxes as ordinary users.
+	defer unix.Umask(oldUmask)
+	for _, addr := range c.localAddrs() {
+		inbox, err := net.ListenUnixgram("unixgram", inboxAddr(addr))
 		if err != nil {
 			s.close()
 			return nil, err
@@ -63,11 +71,14 @@ func openSwitch(c Config) (_ *packetSwitch, err error) {
 	return s, nil
 }
 
-// capture returns a packet socket on the loopback interface that gets only what is sent to addrs.
-func capture(addrs []netip.Addr) (*socket.Conn, error) {
-	program := []bpf.Instruction{bpf.LoadAbsolute{Off: ethernetHeaderSize + destinationOffset, Size: net.IPv4len}}
+// openPacketSocket returns a packet socket on the loopback interface that receives only the packets for addrs.
+func openPacketSocket(addrs []netip.Addr) (*socket.Conn, error) {
+	program := []bpf.Instruction{bpf.LoadAbsolute{Off: ethernetHeaderSize + destinationAddrOffset, Size: net.IPv4len}}
 	for _, addr := range addrs {
-		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: binary.BigEndian.Uint32(addr.AsSlice()), SkipFalse: 1}, bpf.RetConstant{Val: maxFrameSize})
+		program = append(program,
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: binary.BigEndian.Uint32(addr.AsSlice()), SkipFalse: 1},
+			bpf.RetConstant{Val: maxFrameSize},
+		)
 	}
 	assembled, err := bpf.Assemble(append(program, bpf.RetConstant{Val: 0}))
 	if err != nil {
@@ -77,39 +88,48 @@ func capture(addrs []netip.Addr) (*socket.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	ipv4 := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_IP))
-	if err := errors.Join(conn.SetBPF(assembled), conn.SetsockoptInt(unix.SOL_PACKET, unix.PACKET_VNET_HDR, 1), conn.SetReadBuffer(captureBufferSize),
-		conn.Bind(&unix.SockaddrLinklayer{Protocol: ipv4, Ifindex: loopbackIndex})); err != nil {
+	ipv4 := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_IP)) // htons
+	err = errors.Join(
+		conn.SetBPF(assembled),
+		conn.SetsockoptInt(unix.SOL_PACKET, unix.PACKET_VNET_HDR, 1),
+		conn.SetReadBuffer(captureBufferSize),
+		conn.Bind(&unix.SockaddrLinklayer{Protocol: ipv4, Ifindex: loopbackIndex}),
+	)
+	if err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
 	return conn, nil
 }
 
-// start passes packets on until close. It tells failed when it no longer can.
-func (s *packetSwitch) start(failed func(error)) {
+// start switches packets in the background until close is called. It calls onError when one
+// direction stops.
+func (s *packetSwitch) start(onError func(error)) {
 	if s == nil {
 		return
 	}
-	s.running.Go(func() { failed(s.send()) })
+	s.goroutines.Go(func() { onError(s.send()) })
 	for _, inbox := range s.inboxes {
-		s.running.Go(func() { failed(s.receive(inbox)) })
+		s.goroutines.Go(func() { onError(s.receive(inbox)) })
 	}
 }
 
+// send passes the packets that this namespace sends to the inboxes of the others.
 func (s *packetSwitch) send() error {
 	outboxes := map[netip.Addr]*net.UnixConn{}
-	for frame := make([]byte, maxFrameSize); ; {
+	frame := make([]byte, maxFrameSize)
+	for {
 		n, err := s.loopback.Read(frame)
-		if errors.Is(err, unix.EINVAL) { // this kernel has no virtio header for that one packet
+		if errors.Is(err, unix.EINVAL) { // The kernel cannot make a virtio header for this one packet.
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
-		to := netip.AddrFrom4([4]byte(frame[virtioHeaderSize+ethernetHeaderSize+destinationOffset:]))
+		to := netip.AddrFrom4([4]byte(frame[virtioHeaderSize+ethernetHeaderSize+destinationAddrOffset:]))
 		if outboxes[to] == nil {
-			outbox, err := net.DialUnix("unixgram", nil, inboxOf(to))
-			if err != nil { // that relay has not started yet
+			outbox, err := net.DialUnix("unixgram", nil, inboxAddr(to))
+			if err != nil { // That relay has not started yet.
 				continue
 			}
 			defer outbox.Close()
@@ -119,8 +139,10 @@ func (s *packetSwitch) send() error {
 	}
 }
 
+// receive injects the packets from an inbox into this namespace.
 func (s *packetSwitch) receive(inbox *net.UnixConn) error {
-	for frame := make([]byte, maxFrameSize); ; {
+	frame := make([]byte, maxFrameSize)
+	for {
 		n, err := inbox.Read(frame)
 		if err != nil {
 			return err
@@ -137,22 +159,26 @@ func (s *packetSwitch) close() {
 	for _, inbox := range s.inboxes {
 		_ = inbox.Close()
 	}
-	s.running.Wait()
+	s.goroutines.Wait()
 }
 
-// awaitRelays returns once every other namespace is set up, so that a service finds its address there.
-func awaitRelays(ctx context.Context, c Config) error {
+// waitForRelays returns once every service's namespace is set up, so that each service has its
+// address when it starts.
+func waitForRelays(ctx context.Context, c Config) error {
 	ctx, cancel := context.WithTimeout(ctx, relayStartTimeout)
 	defer cancel()
 	for _, host := range c.Hosts {
-		for host.Addr != c.Self {
-			if _, err := os.Stat(inboxOf(host.Addr).Name); err == nil {
+		if host.Addr == c.Self {
+			continue
+		}
+		for {
+			if _, err := os.Stat(inboxAddr(host.Addr).Name); err == nil {
 				break
 			}
 			select {
 			case <-ctx.Done():
 				return fmt.Errorf("the relay of the service %s has not started", host.Names[0])
-			case <-time.After(10 * time.Millisecond):
+			case <-time.After(relayPollInterval):
 			}
 		}
 	}

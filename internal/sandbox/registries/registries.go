@@ -1,17 +1,14 @@
-// Package registries says which package registries a repository needs.
+// Package registries finds the package registries that a repository needs, so that `sandstile run`
+// can offer to allow downloads from them.
 //
-// A host comes from the table, from the settings of the user's own tools, or from a URL in
-// the repository. The last kind is a stranger's text, so it is kept apart from the others.
+// A registry's host comes from the table of ecosystems, from the settings of the user's own tools,
+// or from a URL in the repository. The repository's authors chose that URL, so such a host is
+// untrusted and is returned apart from the others. Start with [Detect].
 package registries
 
 import (
-	"bytes"
 	"context"
-	"io"
-	"io/fs"
 	"iter"
-	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -21,72 +18,69 @@ import (
 )
 
 const (
-	maxDepth   = 3 // of folders beneath the top
-	maxFolders = 2000
-	maxEntries = 5000     // in each
-	maxBytes   = 32 << 20 // that are read of all lock files together
-	// maxNamed keeps a repository's own hosts few enough that a person can look at each.
-	maxNamed = 10
+	// maxBytes limits how much is read of all lock files together.
+	maxBytes = 32 << 20
+	// maxUntrusted keeps the repository's own hosts few enough for a person to check each one.
+	maxUntrusted = 10
 )
 
-// A Registry is a host from which a repository downloads.
+// A Registry is a host from which a repository downloads packages.
 type Registry struct {
-	Rule   allowlist.Rule // for the reads of that one host
-	Source string         // a file's slash path in the repository, or the name of a user's setting
+	// Rule allows reads from that one host.
+	Rule allowlist.Rule
+	// Source says where the host was found: a file's slash path in the repository, or the name of
+	// one of the user's settings.
+	Source string
 }
 
-// Implied returns the registries of a repository's lock files, nearest to the top first,
-// and no rule twice. Those in known come from the table or from the user's settings. Those
-// in named come from the repository's text alone. What cannot be read implies nothing.
-func Implied(ctx context.Context, repository string) (known, named []Registry) {
-	var files []string
-	var seen []*ecosystem
+// Implied returns the registries that a repository's lock files need. The trusted ones come from
+// the table or from the user's settings, and the untrusted ones only from the repository's text.
+// Files nearer to the top come first, and no rule appears twice. What cannot be read is ignored.
+func Implied(ctx context.Context, repository string) (trusted, untrusted []Registry) {
+	var lockFiles []string
+	seen := map[*ecosystem]bool{}
 	for file := range filesNearTop(repository) {
 		e := ecosystemOf(file)
 		if e == nil {
 			continue
 		}
-		if files = append(files, file); slices.Contains(seen, e) {
+		lockFiles = append(lockFiles, file)
+		if seen[e] {
 			continue
 		}
-		seen = append(seen, e)
+		seen[e] = true
 		for _, host := range e.hosts {
-			known = add(known, host, file)
+			trusted = addRegistry(trusted, host, file)
 		}
-		for _, s := range e.settings {
-			for url := range urlsIn(s.read(ctx), s.urls) {
-				known = add(known, url, s.source())
+		for _, setting := range e.settings {
+			for url := range findURLs(setting.read(ctx), setting.urls) {
+				trusted = addRegistry(trusted, url, setting.source())
 			}
 		}
 	}
 
-	all := slices.Clone(known)
-	for file, url := range urlsInFiles(repository, files) {
-		if all = add(all, url, file); len(all) == len(known)+maxNamed {
+	all := slices.Clone(trusted)
+	for file, url := range findURLsInFiles(repository, lockFiles) {
+		all = addRegistry(all, url, file)
+		if len(all) == len(trusted)+maxUntrusted {
 			break
 		}
 	}
-	return known, all[len(known):]
+	return trusted, all[len(trusted):]
 }
 
-func ecosystemOf(file string) *ecosystem {
-	for _, e := range ecosystems {
-		for _, pattern := range e.files {
-			if matched, _ := path.Match(pattern, path.Base(file)); matched {
-				return e
-			}
-		}
-	}
-	return nil
-}
-
-// add adds the host of a URL that has no path. It leaves out a wildcard, an address and a
-// reserved name, so the rule opens one host, and no guard refuses it.
-func add(list []Registry, url, source string) []Registry {
+// addRegistry appends the host of a URL that has no path, unless list has it already. It skips a
+// wildcard, an IP address and a reserved name, so that the rule allows exactly one host and the
+// guard does not refuse it.
+func addRegistry(list []Registry, url, source string) []Registry {
 	const httpsPort = 443
-	authority := url[strings.LastIndexAny(url, "/@")+1:] // without the scheme and any login
-	target, err := allowlist.ParseTarget(authority, httpsPort)
-	if _, literal := target.Host.Addr(); err != nil || literal || (allowlist.Guard{}).CheckHost(target.Host) != nil {
+	hostAndPort := url[strings.LastIndexAny(url, "/@")+1:] // This drops the scheme and any login.
+	target, err := allowlist.ParseTarget(hostAndPort, httpsPort)
+	if err != nil {
+		return list
+	}
+	var guard allowlist.Guard
+	if _, isAddr := target.Host.Addr(); isAddr || guard.CheckHost(target.Host) != nil {
 		return list
 	}
 	rule := allowlist.RuleFor(target).Reads()
@@ -96,9 +90,10 @@ func add(list []Registry, url, source string) []Registry {
 	return append(list, Registry{rule, source})
 }
 
-func urlsIn(text []byte, urls *regexp.Regexp) iter.Seq[string] {
+// findURLs yields the first group of each match of pattern.
+func findURLs(text []byte, pattern *regexp.Regexp) iter.Seq[string] {
 	return func(yield func(string) bool) {
-		for _, match := range urls.FindAllSubmatch(text, -1) {
+		for _, match := range pattern.FindAllSubmatch(text, -1) {
 			if !yield(string(match[1])) {
 				return
 			}
@@ -106,71 +101,22 @@ func urlsIn(text []byte, urls *regexp.Regexp) iter.Seq[string] {
 	}
 }
 
-// urlsInFiles yields each URL with its file.
-func urlsInFiles(repository string, files []string) iter.Seq2[string, string] {
+// findURLsInFiles yields the download URLs in a repository's lock files, each with its file.
+func findURLsInFiles(repository string, lockFiles []string) iter.Seq2[string, string] {
 	return func(yield func(file, url string) bool) {
-		left := maxBytes
-		for _, file := range files {
-			urls := ecosystemOf(file).urls
-			if urls == nil {
+		remaining := maxBytes
+		for _, file := range lockFiles {
+			pattern := ecosystemOf(file).urls
+			if pattern == nil {
 				continue
 			}
-			text := readStart(filepath.Join(repository, file), left)
-			left -= len(text)
-			for url := range urlsIn(text, urls) {
+			text := readWholeLines(filepath.Join(repository, file), remaining)
+			remaining -= len(text)
+			for url := range findURLs(text, pattern) {
 				if !yield(file, url) {
 					return
 				}
 			}
 		}
 	}
-}
-
-// readStart returns the whole lines within limit, since a URL that is cut names another host.
-// It reads only a regular file: a link could lead to a device, or to a file of the user's.
-func readStart(name string, limit int) []byte {
-	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() {
-		return nil
-	}
-	file, err := os.Open(name)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	text, _ := io.ReadAll(io.LimitReader(file, int64(limit)))
-	if len(text) == limit {
-		return text[:bytes.LastIndexByte(text, '\n')+1]
-	}
-	return text
-}
-
-// filesNearTop follows no link to a folder.
-func filesNearTop(repository string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		folders := []string{"."}
-		for i := 0; i < len(folders); i++ {
-			for _, entry := range entriesOf(filepath.Join(repository, folders[i])) {
-				switch name := path.Join(folders[i], entry.Name()); {
-				case !entry.IsDir():
-					if !yield(name) {
-						return
-					}
-				case strings.HasPrefix(entry.Name(), "."), slices.Contains(foreignFolders, entry.Name()):
-				case strings.Count(name, "/") < maxDepth && len(folders) < maxFolders:
-					folders = append(folders, name)
-				}
-			}
-		}
-	}
-}
-
-func entriesOf(folder string) []fs.DirEntry {
-	file, err := os.Open(folder)
-	if err != nil {
-		return nil
-	}
-	defer file.Close()
-	entries, _ := file.ReadDir(maxEntries)
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-	return entries
 }

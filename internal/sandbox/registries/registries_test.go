@@ -12,7 +12,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// folderWith takes the name and then the content of each file.
+// folderWith creates a folder with files, each given as its name and then its content.
 func folderWith(t testing.TB, files ...string) string {
 	folder := t.TempDir()
 	for file := range slices.Chunk(files, 2) {
@@ -31,13 +31,14 @@ func useHome(t *testing.T, files ...string) {
 	}
 }
 
-// useNoTools leaves only the table and the repository.
+// useNoTools hides the user's tools and settings, so that only the table and the repository count.
 func useNoTools(t *testing.T) {
 	useHome(t)
 	t.Setenv("PATH", "")
 }
 
-func rulesOf(list []Registry) string {
+// formatRules lists the registries' rules on one line.
+func formatRules(list []Registry) string {
 	var rules []string
 	for _, r := range list {
 		rules = append(rules, r.Rule.String())
@@ -45,7 +46,7 @@ func rulesOf(list []Registry) string {
 	return strings.Join(rules, ", ")
 }
 
-// Each of these downloads from one.example.com and then two.example.com, and only links to the other hosts.
+// Each of these files downloads from one.example.com and then two.example.com, and only links to the other hosts.
 var lockFiles = map[string]string{
 	"package-lock.json": `{"a": {"resolved": "https://one.example.com/a.tgz", "funding": {"url": "https://link.example.com"},
 		"deprecated": "see https://link.example.com"}, "b": {"resolved":"git+https://user:made-up@two.example.com/b.git"}}`,
@@ -68,52 +69,52 @@ var lockFiles = map[string]string{
 	"build.gradle.kts": "// https://link.example.com\nmaven(\"https://one.example.com\")\nmaven {\n  url = uri(\"https://two.example.com/m2\")\n}",
 }
 
-func TestALockFileNamesTheHostsThatItDownloadsFrom(t *testing.T) {
+func TestDetectFindsDownloadHostsInLockFiles(t *testing.T) {
 	useNoTools(t)
 	for name, content := range lockFiles {
-		known, named := Implied(t.Context(), folderWith(t, name, content))
-		if got := rulesOf(named); got != "READ one.example.com, READ two.example.com" || named[0].Source != name {
-			t.Errorf("%s names %v", name, named)
+		trusted, untrusted := Implied(t.Context(), folderWith(t, name, content))
+		if got := formatRules(untrusted); got != "READ one.example.com, READ two.example.com" || untrusted[0].Source != name {
+			t.Errorf("%s: got the untrusted hosts %v", name, untrusted)
 		}
-		if strings.Contains(rulesOf(known), "example.com") || len(known) != len(ecosystemOf(name).hosts) {
-			t.Errorf("%s: got the known hosts %v, want the table's", name, known)
+		if strings.Contains(formatRules(trusted), "example.com") || len(trusted) != len(ecosystemOf(name).hosts) {
+			t.Errorf("%s: got the trusted hosts %v, want the table's", name, trusted)
 		}
 	}
 }
 
-func TestAStrangersURLOpensOneNamedHostOrNothing(t *testing.T) {
+func TestUntrustedURLAllowsOneHostOrNothing(t *testing.T) {
 	useNoTools(t)
 	var lock strings.Builder
 	for host := range strings.FieldsSeq(`* *.example.com example.com:* localhost:4873 a.localhost 127.0.0.1 93.184.216.34 [::1] bücher.example.com
 		${HOST} pypi.org PyPI.org.:443 pypi.org@evil.example.com mirror.example.com:8443`) {
 		fmt.Fprintf(&lock, "url = \"https://%s/simple\"\n", host)
 	}
-	if _, named := Implied(t.Context(), folderWith(t, "uv.lock", lock.String())); rulesOf(named) != "READ evil.example.com, READ mirror.example.com:8443" {
-		t.Errorf("got %v", named)
+	if _, untrusted := Implied(t.Context(), folderWith(t, "uv.lock", lock.String())); formatRules(untrusted) != "READ evil.example.com, READ mirror.example.com:8443" {
+		t.Errorf("got %v", untrusted)
 	}
 
 	for i := range 100 {
 		fmt.Fprintf(&lock, "url = \"https://h%d.example.com/\"\n", i)
 	}
-	if _, named := Implied(t.Context(), folderWith(t, "uv.lock", lock.String())); len(named) != maxNamed {
-		t.Errorf("got %d hosts, want %d", len(named), maxNamed)
+	if _, untrusted := Implied(t.Context(), folderWith(t, "uv.lock", lock.String())); len(untrusted) != maxUntrusted {
+		t.Errorf("got %d hosts, want %d", len(untrusted), maxUntrusted)
 	}
 }
 
 func TestOnlyWholeLinesOfRegularFilesAreRead(t *testing.T) {
 	const text = "registry=https://one.example.com\nregistry=https://two.example.community\n"
 	folder := folderWith(t, "mine", text)
-	start := readStart(filepath.Join(folder, "mine"), len(text)-len("munity\n"))
-	if got := slices.Collect(urlsIn(start, anyURL)); !slices.Equal(got, []string{"https://one.example.com"}) {
+	start := readWholeLines(filepath.Join(folder, "mine"), len(text)-len("munity\n"))
+	if got := slices.Collect(findURLs(start, anyURL)); !slices.Equal(got, []string{"https://one.example.com"}) {
 		t.Errorf("got %q", got)
 	}
-	_ = os.Symlink("mine", filepath.Join(folder, ".npmrc")) // Windows may not allow it
-	if got := readStart(filepath.Join(folder, ".npmrc"), maxBytes); got != nil {
+	_ = os.Symlink("mine", filepath.Join(folder, ".npmrc")) // Windows may not allow this.
+	if got := readWholeLines(filepath.Join(folder, ".npmrc"), maxBytes); got != nil {
 		t.Errorf("read %q through a link", got)
 	}
 }
 
-func TestTheUsersOwnFilesAndVariablesNameKnownHosts(t *testing.T) {
+func TestUserSettingsGiveTrustedHosts(t *testing.T) {
 	useNoTools(t)
 	useHome(t,
 		".yarnrc.yml", "npmRegistryServer: 'https://yarn.example.com'\nhttpsProxy: http://proxy.example.com",
@@ -126,17 +127,17 @@ func TestTheUsersOwnFilesAndVariablesNameKnownHosts(t *testing.T) {
 		"yarn.lock": "READ yarn.example.com", "uv.lock": "READ uv.example.com, READ a.example.com, READ b.example.com",
 		"Cargo.lock": "READ cargo.example.com", "Gemfile.lock": "READ bundler.example.com", "pom.xml": "READ maven.example.com",
 	} {
-		known, _ := Implied(t.Context(), folderWith(t, file, ""))
-		if got := rulesOf(known[len(ecosystemOf(file).hosts):]); got != want {
+		trusted, _ := Implied(t.Context(), folderWith(t, file, ""))
+		if got := formatRules(trusted[len(ecosystemOf(file).hosts):]); got != want {
 			t.Errorf("%s: got %s, want %s", file, got, want)
 		}
 	}
 }
 
-func TestGoTellsItsMirrorsAndItsDefaults(t *testing.T) {
+func TestGoSettingsGiveMirrorsAndDefaults(t *testing.T) {
 	useHome(t, "telemetry/mode", "off")
-	t.Setenv("TEST_TELEMETRY_DIR", filepath.Join(os.Getenv("HOME"), "telemetry")) // or a process of go's may outlive the test
-	// In this folder, go would refuse to start.
+	t.Setenv("TEST_TELEMETRY_DIR", filepath.Join(os.Getenv("HOME"), "telemetry")) // Otherwise a child of go may outlive the test.
+	// If go ran in this folder, it would refuse to start.
 	repository := folderWith(t, "go.sum", "", "go.mod", "module a\ngo 1.999\n")
 	t.Chdir(repository)
 	t.Setenv("GOPROXY", "off")
@@ -148,29 +149,30 @@ func TestGoTellsItsMirrorsAndItsDefaults(t *testing.T) {
 
 	t.Setenv("GOPROXY", "https://me:made-up@one.example.com/go|two.example.com:8443/go,file:///a.b/c,direct")
 	t.Setenv("GOSUMDB", "three.example.com+033de0ae+Ac4z/x https://four.example.com/sumdb")
-	want := "READ one.example.com, READ two.example.com:8443, READ three.example.com, READ four.example.com, " + rulesOf(defaults)
-	if known, _ := Implied(t.Context(), repository); rulesOf(known) != want {
-		t.Errorf("got %s, want %s", rulesOf(known), want)
+	want := "READ one.example.com, READ two.example.com:8443, READ three.example.com, READ four.example.com, " + formatRules(defaults)
+	if trusted, _ := Implied(t.Context(), repository); formatRules(trusted) != want {
+		t.Errorf("got %s, want %s", formatRules(trusted), want)
 	}
 }
 
-func TestOnlyTheProjectsOwnFoldersNearTheTopCount(t *testing.T) {
+func TestDetectSkipsDeepHiddenAndVendoredFolders(t *testing.T) {
 	useNoTools(t)
 	var files []string
 	for i, name := range []string{"a/b/c/.npmrc", "web/.npmrc", ".npmrc", "a/b/c/d/.npmrc", "web/node_modules/x/.npmrc", "vendor/.npmrc", ".cache/.npmrc", "pom.xml/README"} {
 		files = append(files, name, fmt.Sprintf("registry=https://h%d.example.com", i))
 	}
 	repository := folderWith(t, files...)
-	_ = os.Symlink(folderWith(t, "poetry.lock", ""), filepath.Join(repository, "outside")) // Windows may not allow it
-	if known, named := Implied(t.Context(), repository); known != nil || rulesOf(named) != "READ h2.example.com, READ h1.example.com, READ h0.example.com" {
-		t.Errorf("got %v and %v", known, named)
+	_ = os.Symlink(folderWith(t, "poetry.lock", ""), filepath.Join(repository, "outside")) // Windows may not allow this.
+	if trusted, untrusted := Implied(t.Context(), repository); trusted != nil || formatRules(untrusted) != "READ h2.example.com, READ h1.example.com, READ h0.example.com" {
+		t.Errorf("got %v and %v", trusted, untrusted)
 	}
-	if known, named := Implied(t.Context(), filepath.Join(repository, "absent")); len(known)+len(named) > 0 {
-		t.Errorf("a folder that is not there implies %v and %v", known, named)
+	if trusted, untrusted := Implied(t.Context(), filepath.Join(repository, "absent")); len(trusted)+len(untrusted) > 0 {
+		t.Errorf("a folder that does not exist gives %v and %v", trusted, untrusted)
 	}
 }
 
-// Whatever a lock file says, a rule from it is for the reads of one name, and keeps its meaning when it is stored.
+// FuzzLockFiles checks that any rule from a lock file allows only reads from one host, and keeps
+// its meaning when it is stored.
 func FuzzLockFiles(f *testing.F) {
 	for name, content := range lockFiles {
 		f.Add(name, []byte(content))
@@ -181,10 +183,10 @@ func FuzzLockFiles(f *testing.F) {
 		if e == nil || e.urls == nil {
 			return
 		}
-		for url := range urlsIn(content, e.urls) {
-			for _, r := range add(nil, url, name) {
+		for url := range findURLs(content, e.urls) {
+			for _, r := range addRegistry(nil, url, name) {
 				stored, err := allowlist.ParseRule(r.Rule.String())
-				if _, one := stored.Target(443); err != nil || stored != r.Rule || !one || !stored.CoversAllReads() {
+				if _, isOneHost := stored.Target(443); err != nil || stored != r.Rule || !isOneHost || !stored.CoversAllReads() {
 					t.Errorf("%q gave %s, which is read as %s, %v", url, r.Rule, stored, err)
 				}
 			}

@@ -12,17 +12,17 @@ import (
 
 const commandTimeout = 20 * time.Second
 
-// A setting is a place where the user's own tool is told which registries to use. It has
-// a command, a file or a variable.
+// A setting is a place where the user configures the registries of a package manager. Exactly one
+// of command, homeFile and variable is set.
 type setting struct {
 	command  []string
-	env      []string // more variables for the command
+	env      []string // extra variables for the command
 	homeFile string   // a slash path under the user's home
 	variable string
-	urls     *regexp.Regexp
+	urls     *regexp.Regexp // finds the registries in the setting's text
 }
 
-// source names s for the user.
+// source returns the setting's name, as it is shown to the user.
 func (s setting) source() string {
 	switch {
 	case s.command != nil:
@@ -33,25 +33,31 @@ func (s setting) source() string {
 	return s.variable
 }
 
-// read returns the text of s, which may hold secrets, or nothing if it cannot be had.
+// read returns the setting's text, or nothing if that cannot be read. The text may hold secrets.
 func (s setting) read(ctx context.Context) []byte {
-	switch home, err := os.UserHomeDir(); {
+	switch {
 	case s.command != nil:
-		return s.run(ctx)
-	case s.homeFile != "" && err == nil:
+		return s.runCommand(ctx)
+	case s.homeFile != "":
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return nil
+		}
 		content, _ := os.ReadFile(filepath.Join(home, s.homeFile))
 		return content
 	}
 	return []byte(os.Getenv(s.variable))
 }
 
-// run starts the command in the root folder. In a repository, that one's files would count as
-// the user's settings, and could choose the program that a version manager fetches and runs.
-func (s setting) run(ctx context.Context) []byte {
+// runCommand returns the command's output. It runs the command in the root folder. Inside a
+// repository, that repository's files would pass for the user's settings, and could even choose
+// the program that a version manager fetches and runs.
+func (s setting) runCommand(ctx context.Context) []byte {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, s.command[0], s.command[1:]...)
-	cmd.Dir, cmd.WaitDelay = string(os.PathSeparator), time.Second
+	cmd.Dir = string(os.PathSeparator)
+	cmd.WaitDelay = time.Second
 	cmd.Env = slices.Concat(cmd.Environ(), []string{"GOTOOLCHAIN=local", "GOWORK=off"}, s.env)
 	out, _ := cmd.Output()
 	return out

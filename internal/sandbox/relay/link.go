@@ -1,5 +1,7 @@
-// Package relay carries a sandbox's connections to serve, over the stdin and stdout of its
-// relay. [Carry] is the container's end, and a [Link] is serve's.
+// Package relay forwards a sandbox's connections to serve. A sandbox has no network, so they are
+// multiplexed with yamux over the stdin and stdout of its relay container.
+//
+// Start with [Link], which is serve's end, and with [Forward], which is the container's end.
 package relay
 
 import (
@@ -17,58 +19,67 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/loopback"
 )
 
-// maxConnections is how many a link carries at once. Further ones wait.
+// maxConnections is how many connections a link has at once. Further ones wait.
 const maxConnections = 512
 
-// maxWaiting is how many more a relay opens before serve has accepted them. Their buffers
-// count against no limit yet.
-const maxWaiting = 4
+// maxUnaccepted is how many more streams a relay opens before serve has accepted them. It is small
+// because their buffers count against no memory limit yet.
+const maxUnaccepted = 4
 
-// A stream's first byte is its filter.Protocol, or this from a relay that is listening.
-const ready = 0xff
+// The first byte of a stream is its [filter.Protocol]. The exception is the relay's first stream,
+// which has only readyMarker and tells serve that the relay is listening.
+const readyMarker = 0xff
 
-func config() *yamux.Config {
-	c := yamux.DefaultConfig()
-	c.AcceptBacklog, c.LogOutput = 32, io.Discard
-	// Only the end of the pipes ends a link: a computer may sleep, and a reader may pause.
-	c.EnableKeepAlive, c.StreamOpenTimeout, c.StreamCloseTimeout, c.ConnectionWriteTimeout = false, 0, 0, 24*time.Hour
-	return c
+func yamuxConfig() *yamux.Config {
+	config := yamux.DefaultConfig()
+	config.AcceptBacklog = 32
+	config.LogOutput = io.Discard
+	// No timeout may end a link, because a computer may sleep and a reader may pause. Only the end
+	// of the pipes does.
+	config.EnableKeepAlive = false
+	config.StreamOpenTimeout = 0
+	config.StreamCloseTimeout = 0
+	config.ConnectionWriteTimeout = 24 * time.Hour
+	return config
 }
 
-// A Link is serve's end. Nothing that comes over it says whose it is.
+// A Link is serve's end of the connection to one relay. Its connections need no password, because
+// serve knows which sandbox it has attached to and believes nothing that the relay says about that.
 type Link struct {
-	session   *yamux.Session
-	trunk     *trunk
-	listeners map[filter.Protocol]*listener
-	moved     atomic.Bool
-	accepting sync.WaitGroup
+	session    *yamux.Session
+	transport  *transport
+	listeners  map[filter.Protocol]*listener
+	hadTraffic atomic.Bool
+	acceptLoop sync.WaitGroup
 }
 
-// Open returns once the relay is listening. The link closes pipes.
-func Open(ctx context.Context, pipes io.ReadWriteCloser) (*Link, error) {
-	trunk := newTrunk(pipes)
-	session, err := yamux.Server(trunk, config())
+// Open takes a relay's stdout and stdin, and returns once the relay is listening. The link closes
+// stdio when it ends, and so does Open if it fails.
+func Open(ctx context.Context, stdio io.ReadWriteCloser) (*Link, error) {
+	transport := newTransport(stdio)
+	session, err := yamux.Server(transport, yamuxConfig())
 	if err != nil {
-		return nil, err
+		return nil, errors.Join(err, stdio.Close())
 	}
-	stop := context.AfterFunc(ctx, func() { _ = session.Close() })
-	stream, kind, err := accept(session)
-	if !stop() || err != nil || kind != ready {
+	stopCancel := context.AfterFunc(ctx, func() { _ = session.Close() })
+	stream, firstByte, err := acceptStream(session)
+	if !stopCancel() || err != nil || firstByte != readyMarker {
 		_ = session.Close()
 		return nil, errors.New("the relay did not answer")
 	}
 	_ = stream.Close()
 
-	l := &Link{session: session, trunk: trunk, listeners: map[filter.Protocol]*listener{}}
-	for protocol := range loopback.Ports {
+	l := &Link{session: session, transport: transport, listeners: map[filter.Protocol]*listener{}}
+	for protocol := range loopback.FilterPorts {
 		l.listeners[protocol] = newListener(session)
 	}
-	l.accepting.Go(l.acceptAll)
+	l.acceptLoop.Go(l.acceptStreams)
 	return l, nil
 }
 
-func accept(session *yamux.Session) (stream *yamux.Stream, kind byte, err error) {
-	if stream, err = session.AcceptStream(); err != nil {
+func acceptStream(session *yamux.Session) (stream *yamux.Stream, firstByte byte, err error) {
+	stream, err = session.AcceptStream()
+	if err != nil {
 		return nil, 0, err
 	}
 	var first [1]byte
@@ -76,25 +87,28 @@ func accept(session *yamux.Session) (stream *yamux.Stream, kind byte, err error)
 	return stream, first[0], err
 }
 
-func (l *Link) acceptAll() {
+// acceptStreams hands each stream to the listener for its protocol. Any error ends the link.
+func (l *Link) acceptStreams() {
 	defer l.session.Close()
-	places := make(chan struct{}, maxConnections)
+	slots := make(chan struct{}, maxConnections)
+	noteTraffic := func() { l.hadTraffic.Store(true) }
+	releaseSlot := func() { <-slots }
 	for {
 		select {
-		case places <- struct{}{}:
+		case slots <- struct{}{}:
 		case <-l.session.CloseChan():
 			return
 		}
-		stream, kind, err := accept(l.session)
-		to := l.listeners[filter.Protocol(kind)]
-		if err != nil || to == nil {
+		stream, firstByte, err := acceptStream(l.session)
+		listener := l.listeners[filter.Protocol(firstByte)]
+		if err != nil || listener == nil {
 			return
 		}
-		to.deliver(l.trunk.newConn(stream, func() { l.moved.Store(true) }, func() { <-places }))
+		listener.deliver(l.transport.newConn(stream, noteTraffic, releaseSlot))
 	}
 }
 
-// Listeners returns one for each of the relay's ports.
+// Listeners returns a listener for each of the relay's ports.
 func (l *Link) Listeners() map[filter.Protocol]net.Listener {
 	listeners := map[filter.Protocol]net.Listener{}
 	for protocol, listener := range l.listeners {
@@ -104,53 +118,53 @@ func (l *Link) Listeners() map[filter.Protocol]net.Listener {
 }
 
 // HadTraffic reports whether any bytes have passed since the last call.
-func (l *Link) HadTraffic() bool { return l.moved.Swap(false) }
+func (l *Link) HadTraffic() bool { return l.hadTraffic.Swap(false) }
 
-// Done is closed when the link has ended.
+// Done returns a channel that is closed when the link has ended.
 func (l *Link) Done() <-chan struct{} { return l.session.CloseChan() }
 
-// Close cuts every connection.
+// Close ends the link and resets every connection on it.
 func (l *Link) Close() {
-	l.trunk.end()
+	l.transport.interruptConns()
 	_ = l.session.Close()
-	l.accepting.Wait()
+	l.acceptLoop.Wait()
 }
 
+// A listener is a [net.Listener] for the streams of one protocol.
 type listener struct {
 	session *yamux.Session
 	conns   chan net.Conn
-	open    context.Context
-	close   context.CancelFunc
+	closed  chan struct{}
+	once    sync.Once
 }
 
 func newListener(session *yamux.Session) *listener {
-	l := &listener{session: session, conns: make(chan net.Conn)}
-	l.open, l.close = context.WithCancel(context.Background())
-	return l
+	return &listener{session: session, conns: make(chan net.Conn), closed: make(chan struct{})}
 }
 
+// deliver waits for Accept to take c. It resets c if the listener or the link ends first.
 func (l *listener) deliver(c *conn) {
 	select {
 	case l.conns <- c:
-		return
-	case <-l.open.Done():
+	case <-l.closed:
+		reset(c)
 	case <-l.session.CloseChan():
+		reset(c)
 	}
-	abort(c)
 }
 
 func (l *listener) Accept() (net.Conn, error) {
 	select {
 	case conn := <-l.conns:
 		return conn, nil
-	case <-l.open.Done():
+	case <-l.closed:
 	case <-l.session.CloseChan():
 	}
 	return nil, net.ErrClosed
 }
 
 func (l *listener) Close() error {
-	l.close()
+	l.once.Do(func() { close(l.closed) })
 	return nil
 }
 

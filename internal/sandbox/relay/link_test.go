@@ -19,60 +19,64 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-type hostConn interface {
+// A tcpLikeConn is either end of a forwarded connection.
+type tcpLikeConn interface {
 	net.Conn
 	CloseWrite() error
 	SetLinger(int) error
 }
 
-// A rig is a relay on real sockets, and its link.
-type rig struct {
+// A testRelay is a relay that listens on real sockets, together with serve's link to it.
+type testRelay struct {
 	*relay.Link
 	t     *testing.T
 	ports map[filter.Protocol]net.Listener
 }
 
-func newRig(t *testing.T) *rig {
-	r := &rig{t: t, ports: map[filter.Protocol]net.Listener{filter.Proxy: testnet.Listen(t), filter.DirectHTTPS: testnet.Listen(t)}}
-	near, far := net.Pipe()
-	carried := make(chan error, 1)
-	go func() { carried <- relay.Carry(t.Context(), far, r.ports) }()
-	r.Link = testnet.Must(relay.Open(t.Context(), near))(t)
+func startRelay(t *testing.T) *testRelay {
+	r := &testRelay{t: t, ports: map[filter.Protocol]net.Listener{filter.Proxy: testnet.Listen(t), filter.DirectHTTPS: testnet.Listen(t)}}
+	serveEnd, relayEnd := net.Pipe()
+	forwarded := make(chan error, 1)
+	go func() { forwarded <- relay.Carry(t.Context(), relayEnd, r.ports) }()
+	r.Link = testnet.Must(relay.Open(t.Context(), serveEnd))(t)
 	t.Cleanup(func() {
 		r.Close()
-		<-carried
+		<-forwarded
 	})
 	return r
 }
 
-func (r *rig) dial(protocol filter.Protocol) *net.TCPConn {
+// dial connects to the relay as the sandbox would.
+func (r *testRelay) dial(protocol filter.Protocol) *net.TCPConn {
 	conn := testnet.Must(new(net.Dialer).DialContext(r.t.Context(), "tcp", r.ports[protocol].Addr().String()))(r.t)
 	r.t.Cleanup(func() { _ = conn.Close() })
 	testnet.Check(r.t, conn.SetDeadline(time.Now().Add(3*testnet.Patience)))
 	return conn.(*net.TCPConn)
 }
 
-func (r *rig) accept(protocol filter.Protocol) hostConn {
+// accept returns serve's end of the next connection.
+func (r *testRelay) accept(protocol filter.Protocol) tcpLikeConn {
 	conn := testnet.Must(r.Listeners()[protocol].Accept())(r.t)
 	r.t.Cleanup(func() { _ = conn.Close() })
 	testnet.Check(r.t, conn.SetDeadline(time.Now().Add(3*testnet.Patience)))
-	return conn.(hostConn)
+	return conn.(tcpLikeConn)
 }
 
 // inBothDirections runs test with each end as the sender.
-func inBothDirections(t *testing.T, test func(t *testing.T, from, to hostConn)) {
-	t.Run("up", func(t *testing.T) {
-		r := newRig(t)
+func inBothDirections(t *testing.T, test func(t *testing.T, from, to tcpLikeConn)) {
+	t.Run("from the sandbox", func(t *testing.T) {
+		r := startRelay(t)
 		test(t, r.dial(filter.DirectHTTPS), r.accept(filter.DirectHTTPS))
 	})
-	t.Run("down", func(t *testing.T) {
-		r := newRig(t)
+	t.Run("to the sandbox", func(t *testing.T) {
+		r := startRelay(t)
 		sandbox := r.dial(filter.Proxy)
 		test(t, r.accept(filter.Proxy), sandbox)
 	})
 }
 
-func wantPassed(t *testing.T, from, to hostConn, size int, end func() error) {
+// wantTransfer sends size random bytes and calls end. The peer must get those bytes and a clean EOF.
+func wantTransfer(t *testing.T, from, to tcpLikeConn, size int, end func() error) {
 	data := make([]byte, size)
 	_, _ = rand.Read(data)
 	go func() {
@@ -84,15 +88,15 @@ func wantPassed(t *testing.T, from, to hostConn, size int, end func() error) {
 	}
 }
 
-func TestAnAnswerFollowsAHalfClose(t *testing.T) {
-	inBothDirections(t, func(t *testing.T, from, to hostConn) {
-		wantPassed(t, from, to, 3<<20, from.CloseWrite)
-		wantPassed(t, to, from, 1<<20+1, to.Close)
+func TestResponseFollowsHalfClose(t *testing.T) {
+	inBothDirections(t, func(t *testing.T, from, to tcpLikeConn) {
+		wantTransfer(t, from, to, 3<<20, from.CloseWrite)
+		wantTransfer(t, to, from, 1<<20+1, to.Close)
 	})
 }
 
 func TestACutLooksLikeACut(t *testing.T) {
-	inBothDirections(t, func(t *testing.T, from, to hostConn) {
+	inBothDirections(t, func(t *testing.T, from, to tcpLikeConn) {
 		testnet.Must(io.WriteString(from, "half"))(t)
 		testnet.Must(io.ReadFull(to, make([]byte, 4)))(t)
 		testnet.Check(t, errors.Join(from.SetLinger(0), from.Close()))
@@ -102,8 +106,8 @@ func TestACutLooksLikeACut(t *testing.T) {
 	})
 }
 
-func TestAWriterLearnsThatItsPeerHasClosed(t *testing.T) {
-	inBothDirections(t, func(t *testing.T, from, to hostConn) {
+func TestWriteFailsAfterPeerCloses(t *testing.T) {
+	inBothDirections(t, func(t *testing.T, from, to tcpLikeConn) {
 		testnet.Check(t, to.Close())
 		testnet.Must(io.ReadAll(from))(t)
 		var err error
@@ -116,33 +120,34 @@ func TestAWriterLearnsThatItsPeerHasClosed(t *testing.T) {
 	})
 }
 
-func TestTheEndOfTheLinkIsACut(t *testing.T) {
-	r := newRig(t)
-	sandbox, host := r.dial(filter.Proxy), r.accept(filter.Proxy)
+func TestClosingLinkResetsConnections(t *testing.T) {
+	r := startRelay(t)
+	sandbox, serve := r.dial(filter.Proxy), r.accept(filter.Proxy)
 	r.Close()
-	for _, conn := range []net.Conn{sandbox, host} {
+	for _, conn := range []net.Conn{sandbox, serve} {
 		if _, err := io.ReadAll(conn); err == nil || os.IsTimeout(err) {
 			t.Errorf("the end was %v, want a reset", err)
 		}
 	}
 }
 
-func TestAReadThatTimesOutLosesNothing(t *testing.T) {
-	r := newRig(t)
-	sandbox, host := r.dial(filter.Proxy), r.accept(filter.Proxy)
-	testnet.Check(t, host.SetReadDeadline(time.Now()))
-	if _, err := host.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || r.HadTraffic() {
+func TestReadTimeoutLosesNoData(t *testing.T) {
+	r := startRelay(t)
+	sandbox, serve := r.dial(filter.Proxy), r.accept(filter.Proxy)
+	testnet.Check(t, serve.SetReadDeadline(time.Now()))
+	if _, err := serve.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || r.HadTraffic() {
 		t.Fatalf("got %v, want a time-out and no bytes", err)
 	}
-	testnet.Check(t, host.SetReadDeadline(time.Time{}))
-	if wantPassed(t, sandbox, host, 100, sandbox.CloseWrite); !r.HadTraffic() || r.HadTraffic() {
-		t.Error("want the bytes reported once")
+	testnet.Check(t, serve.SetReadDeadline(time.Time{}))
+	wantTransfer(t, sandbox, serve, 100, sandbox.CloseWrite)
+	if !r.HadTraffic() || r.HadTraffic() {
+		t.Error("want the traffic to be reported exactly once")
 	}
 }
 
 func TestConnectionsPastTheLimitWait(t *testing.T) {
-	r := newRig(t)
-	r.dial(filter.Proxy) // which it never closes
+	r := startRelay(t)
+	r.dial(filter.Proxy) // The sandbox never closes this connection.
 	first := r.accept(filter.Proxy)
 	for range 511 {
 		r.dial(filter.Proxy)
@@ -160,15 +165,15 @@ func TestConnectionsPastTheLimitWait(t *testing.T) {
 	case <-time.After(100 * time.Millisecond):
 	}
 	testnet.Check(t, first.Close())
-	testnet.Check(t, testnet.Receive(t, "the one that waited", accepted).Close())
+	testnet.Check(t, testnet.Receive(t, "the waiting connection", accepted).Close())
 }
 
-func TestWhatIsNoRelayIsNotTakenForOne(t *testing.T) {
-	near, far := net.Pipe()
+func TestOpenFailsIfPeerIsNoRelay(t *testing.T) {
+	serveEnd, relayEnd := net.Pipe()
 	go func() {
-		_, _ = io.WriteString(far, "exec format error\n")
-		_ = far.Close()
+		_, _ = io.WriteString(relayEnd, "exec format error\n")
+		_ = relayEnd.Close()
 	}()
-	_, err := relay.Open(t.Context(), near)
+	_, err := relay.Open(t.Context(), serveEnd)
 	testnet.WantError(t, err, "did not answer")
 }

@@ -12,11 +12,11 @@ import (
 
 var errNotLinux = errors.New("a relay works only between Linux containers")
 
-// Run fails, since only Linux has network namespaces.
-func Run(context.Context, Config, Carrier) error { return errNotLinux }
+// Run always fails, because only Linux has network namespaces.
+func Run(context.Context, Config, ForwardFunc) error { return errNotLinux }
 
-// Carry fails, as [Run] does.
+// Carry always fails, because a relay needs Linux.
 func (Handover) Carry(context.Context, map[filter.Protocol]net.Listener) error { return errNotLinux }
 
-// Listen fails, as [Run] does.
+// Listen always fails, because a relay needs Linux.
 func (Handover) Listen(filter.Protocol) (net.Listener, error) { return nil, errNotLinux }

@@ -1,32 +1,50 @@
 package registries
 
-import "regexp"
+import (
+	"path"
+	"regexp"
+)
 
-// An ecosystem is known by its lock files.
+// An ecosystem is a family of package managers that share a registry.
 type ecosystem struct {
-	files []string       // patterns of path.Match, for the name of a lock file or of a project's settings
-	urls  *regexp.Regexp // finds the places in those files from which a tool downloads
-	// hosts are those of the public registry, where the tool does not tell them itself.
+	// files are path.Match patterns for the names of its lock files and project settings.
+	files []string
+	// urls finds the download URLs in those files. It is nil if they have none.
+	urls *regexp.Regexp
+	// hosts are the public registry's hosts. They are empty if the tool's settings name them.
 	hosts    []string
 	settings []setting
 }
 
-// urlAfter finds a URL that follows a text. Its one group is the URL up to its path.
-func urlAfter(text string) *regexp.Regexp {
-	return regexp.MustCompile(`(?:` + text + `)(https?://[^\s/?#"'<>,|\\}]+)`)
+// ecosystemOf returns the ecosystem that a file belongs to, or nil.
+func ecosystemOf(file string) *ecosystem {
+	for _, e := range ecosystems {
+		for _, pattern := range e.files {
+			if matched, _ := path.Match(pattern, path.Base(file)); matched {
+				return e
+			}
+		}
+	}
+	return nil
+}
+
+// urlAfter returns a pattern for a URL that follows the pattern prefix. Its only group is the URL
+// without its path.
+func urlAfter(prefix string) *regexp.Regexp {
+	return regexp.MustCompile(`(?:` + prefix + `)(https?://[^\s/?#"'<>,|\\}]+)`)
 }
 
 var anyURL = urlAfter(``)
 
-// ecosystems has no general host, such as a forge or a cloud's storage, even where some
-// downloads lead to one. Each expression begins with a key, because a lock file also has
-// links to home pages and sponsors.
+// ecosystems lists the supported ecosystems. It names no general-purpose host, such as GitHub or a
+// cloud's storage, even where some downloads are redirected to one. Each pattern for URLs begins
+// with a key, because a lock file also has links to home pages and sponsors.
 var ecosystems = []*ecosystem{
 	{
 		files: []string{"package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb", ".npmrc", ".yarnrc.yml"},
 		urls:  urlAfter(`(?:resolved"?:?|tarball:|registry *=|RegistryServer:|@\d[^"\s]*",) *["']?(?:git\+)?`),
 		settings: []setting{
-			// The long list also has the default, as a comment, where a setting overrides it.
+			// With --long, npm prints the default registry too, as a comment if a setting overrides it.
 			{command: []string{"npm", "config", "list", "--long", "--no-update-notifier"}, urls: urlAfter(`registry = "`)},
 			{homeFile: ".yarnrc.yml", urls: urlAfter(`RegistryServer: *["']?`)},
 		},
@@ -43,7 +61,7 @@ var ecosystems = []*ecosystem{
 		},
 	},
 	{
-		// The sources that begin with "registry+" are names, from which cargo fetches nothing by default.
+		// A source that begins with "registry+" only names a registry. By default, cargo does not fetch from it.
 		files:    []string{"Cargo.lock"},
 		urls:     urlAfter(`source = "(?:sparse|git)\+`),
 		hosts:    []string{"index.crates.io", "static.crates.io"},
@@ -52,8 +70,8 @@ var ecosystems = []*ecosystem{
 	{
 		files: []string{"go.sum", "go.work.sum"},
 		settings: []setting{
-			{command: goSettings, urls: goURLs},
-			{command: goSettings, urls: goURLs, env: []string{"GOENV=off", "GOPROXY=", "GOSUMDB="}}, // the defaults
+			{command: goEnvCommand, urls: goURLs},
+			{command: goEnvCommand, urls: goURLs, env: []string{"GOENV=off", "GOPROXY=", "GOSUMDB="}}, // This prints the defaults.
 		},
 	},
 	{
@@ -82,12 +100,9 @@ var ecosystems = []*ecosystem{
 }
 
 var (
-	goSettings = []string{"go", "env", "GOPROXY", "GOSUMDB"}
+	goEnvCommand = []string{"go", "env", "GOPROXY", "GOSUMDB"}
 	// Both settings may name a host with no scheme. A checksum database's key follows a plus sign.
 	goURLs = regexp.MustCompile(`(?m)(?:^|[,| ])(https?://[^\s/,|]+|[\w-]+\.[\w.:-]+)`)
 
 	mavenURLs = urlAfter(`<(?:repository|pluginRepository|mirror)>(?s:.*?)<url>\s*`)
 )
-
-// foreignFolders hold other people's code, or what was built. So do hidden ones.
-var foreignFolders = []string{"node_modules", "bower_components", "vendor", "third_party", "venv", "site-packages", "target", "build", "dist", "testdata", "fixtures"}
