@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/server/store"
+	"github.com/sandstile/sandstile/internal/server/store/sqlite"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -34,7 +34,7 @@ type formatNote struct {
 
 func migrationSums(t *testing.T) map[string]string {
 	sums := map[string]string{}
-	for _, path := range testnet.Must(filepath.Glob("store/migrations/*.sql"))(t) {
+	for _, path := range testnet.Must(filepath.Glob("store/sqlite/migrations/*.sql"))(t) {
 		script := strings.ReplaceAll(string(testnet.Must(os.ReadFile(path))(t)), "\r\n", "\n")
 		sums[filepath.Base(path)] = fmt.Sprintf("%x", sha256.Sum256([]byte(script)))
 	}
@@ -77,7 +77,7 @@ func TestEveryKeptFormatOpensWhole(t *testing.T) {
 			build.do("GET https://files.example.com/simple/a").want(http.StatusOK)
 			build.do("GET http://ads.example.org/").want(http.StatusForbidden, "*.example.org")
 			r.stop()
-			testnet.Check(t, store.Check(t.Context(), r.path("state", "sandstile.db")))
+			testnet.Check(t, sqlite.Check(t.Context(), r.path("state", "sandstile.db")))
 		})
 	}
 }

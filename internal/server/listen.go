@@ -5,90 +5,105 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/netip"
 	"os"
-	"time"
 
 	"go.uber.org/zap"
 )
 
-// Limits of the admin and metrics listeners.
-const (
-	headTimeout  = 10 * time.Second
-	idleTimeout  = 2 * time.Minute
-	maxHeadSize  = 64 << 10
-	closeTimeout = time.Second
-)
-
-type sockets struct {
+type listeners struct {
 	proxy, admin                     net.Listener
 	metrics, directHTTP, directHTTPS net.Listener // nil if off
 }
 
-func (d *Daemon) listen(ctx context.Context) (err error) {
-	c := d.options.Config
+// listen opens the proxy, admin and metrics listeners.
+func (s *Daemon) listen(ctx context.Context) (err error) {
+	c := s.options.Config
 	if c.Relay != "" {
-		err = d.listenForRelay()
+		err = s.listenForRelay()
 	} else {
-		d.sockets.proxy, d.Proxy, err = d.bindForSandbox(ctx, "--listen", c.Listen)
+		s.listeners.proxy, s.Proxy, err = s.listenForSandboxes(ctx, "--listen", c.Listen)
 	}
 	if err != nil {
 		return err
 	}
-	d.proxyForSandbox = reachable(d.Proxy)
-	if d.sockets.admin, d.Admin, err = d.bind(ctx, "--admin", c.Admin, d.notForSandbox); err != nil {
+	s.sandboxProxy = localAddress(s.Proxy)
+
+	s.listeners.admin, s.Admin, err = s.listenForOperators(ctx, "--admin", c.Admin)
+	if err != nil {
 		return err
 	}
-	switch own := netip.MustParseAddrPort(reachable(d.Admin)).Addr(); {
-	case c.SandboxNetwork.Has(own):
-		return fmt.Errorf("the admin API is reached at %s, which is in sandbox_network: keep the two apart", own)
-	case own.IsLinkLocalUnicast():
-		return fmt.Errorf("the admin API drops link-local peers, so it cannot be reached at %s: choose another address with --admin", own)
+	switch admin := netip.MustParseAddrPort(localAddress(s.Admin)).Addr(); {
+	case c.SandboxNetwork.Has(admin):
+		return fmt.Errorf("the admin API is reached at %s, which is in sandbox_network: keep the two apart", admin)
+	case admin.IsLinkLocalUnicast():
+		return fmt.Errorf("the admin API drops link-local peers, so it cannot be reached at %s: choose another address with --admin", admin)
 	}
+
 	if c.Metrics != "" {
-		d.sockets.metrics, d.Metrics, err = d.bind(ctx, "--metrics", c.Metrics, d.notForSandbox)
+		s.listeners.metrics, s.Metrics, err = s.listenForOperators(ctx, "--metrics", c.Metrics)
 	}
 	return err
 }
 
-// bind listens on the address that a flag or key gives. The gate chooses the peers.
-func (d *Daemon) bind(ctx context.Context, setting, address string, gate func(net.Listener) net.Listener) (_ net.Listener, bound string, _ error) {
-	var plainTCP net.ListenConfig
-	plainTCP.SetMultipathTCP(false) // no sandbox has two paths, and the offer costs each connection
-	listener, err := plainTCP.Listen(ctx, networkFor("tcp", address), address)
+// listenForSandboxes opens a listener that admits only peers in sandbox_network, or all peers if that
+// key is not set. It refuses an address that no such peer could reach.
+func (s *Daemon) listenForSandboxes(ctx context.Context, setting, address string) (_ net.Listener, bound string, _ error) {
+	listener, err := s.listenTCP(ctx, setting, address)
 	if err != nil {
-		return nil, "", cannotListen(setting, address, err)
+		return nil, "", err
 	}
-	d.closers = append(d.closers, func() error {
-		_ = listener.Close() // its server has, if it got one
-		return nil
-	})
-	return gate(listener), listener.Addr().String(), nil
+	bound = listener.Addr().String()
+	network := s.options.Config.SandboxNetwork
+	if len(network) == 0 {
+		return listener, bound, nil
+	}
+	if addrPort(listener).Addr().IsLoopback() && !network.HasLoopback() {
+		return nil, "", fmt.Errorf("%s is this machine's loopback, which sandbox_network %v cannot reach: choose another address with %s, like :%d",
+			bound, network, setting, addrPort(listener).Port())
+	}
+	return network.Inside(listener, s.droppedPeerLogger("dropped a connection from outside sandbox_network", listener)), bound, nil
 }
 
-// networkFor narrows "tcp" or "udp" to IPv4 for an IPv4 address. Go would otherwise
-// take 0.0.0.0 for every address of both families.
+// listenForOperators opens a listener that drops peers in sandbox_network, and IPv6 link-local peers.
+func (s *Daemon) listenForOperators(ctx context.Context, setting, address string) (_ net.Listener, bound string, _ error) {
+	listener, err := s.listenTCP(ctx, setting, address)
+	if err != nil {
+		return nil, "", err
+	}
+	logDropped := s.droppedPeerLogger("dropped a connection from a sandbox's or a link-local address", listener)
+	return s.options.Config.SandboxNetwork.Outside(listener, logDropped), listener.Addr().String(), nil
+}
+
+// listenTCP listens on address. The setting is the flag or key that gave the address, for the error.
+func (s *Daemon) listenTCP(ctx context.Context, setting, address string) (net.Listener, error) {
+	var listenConfig net.ListenConfig
+	listenConfig.SetMultipathTCP(false) // No sandbox has two paths, and offering them slows every connection.
+	listener, err := listenConfig.Listen(ctx, networkFor("tcp", address), address)
+	if err != nil {
+		return nil, listenError(setting, address, err)
+	}
+	s.closeListenerOnShutdown(listener)
+	return listener, nil
+}
+
+// closeListenerOnShutdown is for a start that fails before the listener is served. Otherwise the
+// listener's server has closed it already, which is why the error is ignored.
+func (s *Daemon) closeListenerOnShutdown(listener net.Listener) {
+	s.onShutdownFunc(func() { _ = listener.Close() })
+}
+
+// networkFor narrows "tcp" or "udp" to IPv4 if the address is an IPv4 one. Otherwise Go would take
+// 0.0.0.0 to mean every address of both families.
 func networkFor(protocol, address string) string {
-	host, _, _ := net.SplitHostPort(address) // listening reports a bad address
+	host, _, _ := net.SplitHostPort(address) // Listening will report a bad address.
 	if addr, err := netip.ParseAddr(host); err == nil && addr.Unmap().Is4() {
 		return protocol + "4"
 	}
 	return protocol
 }
 
-// bindForSandbox refuses an address at which every peer would be dropped.
-func (d *Daemon) bindForSandbox(ctx context.Context, setting, address string) (_ net.Listener, bound string, _ error) {
-	network := d.options.Config.SandboxNetwork
-	listener, bound, err := d.bind(ctx, setting, address, d.forSandbox)
-	if err == nil && len(network) > 0 && addressOf(listener).Addr().IsLoopback() && !network.HasLoopback() {
-		return nil, "", fmt.Errorf("%s is this machine's loopback, which sandbox_network %v cannot reach: choose another address with %s, like :%d",
-			bound, network, setting, addressOf(listener).Port())
-	}
-	return listener, bound, err
-}
-
-func cannotListen(setting, address string, err error) error {
+func listenError(setting, address string, err error) error {
 	if opErr, ok := errors.AsType[*net.OpError](err); ok {
 		err = opErr.Err
 	}
@@ -99,59 +114,20 @@ func cannotListen(setting, address string, err error) error {
 	return fmt.Errorf("cannot listen on %s (%w): choose another address with %s", address, err, setting)
 }
 
-func (d *Daemon) forSandbox(listener net.Listener) net.Listener {
-	if len(d.options.Config.SandboxNetwork) == 0 {
-		return listener
-	}
-	return d.options.Config.SandboxNetwork.Inside(listener, d.logDropped("dropped a connection from outside sandbox_network", listener))
-}
-
-func (d *Daemon) notForSandbox(listener net.Listener) net.Listener {
-	return d.options.Config.SandboxNetwork.Outside(listener, d.logDropped("dropped a connection from a sandbox's or a link-local address", listener))
-}
-
-// dropLinkLocal answers an IPv4 link-local peer only for the health probes, which some
-// Kubernetes nodes send from such an address. The listener has dropped the IPv6 ones.
-func (d *Daemon) dropLinkLocal(listener net.Listener, next http.Handler) http.Handler {
-	dropped := d.logDropped("dropped a request from a link-local address", listener)
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		peer, _ := netip.ParseAddrPort(r.RemoteAddr) // the listener admits no peer without an address
-		if peer.Addr().IsLinkLocalUnicast() && r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
-			dropped(peer.Addr())
-			panic(http.ErrAbortHandler)
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-func (d *Daemon) logDropped(message string, listener net.Listener) func(netip.Addr) {
+// droppedPeerLogger returns a function that logs a peer which listener has dropped.
+func (s *Daemon) droppedPeerLogger(message string, listener net.Listener) func(netip.Addr) {
 	return func(peer netip.Addr) {
-		d.options.Logger.Warn(message, zap.Stringer("from", peer), zap.Stringer("to", listener.Addr()))
+		s.logger.Warn(message, zap.Stringer("from", peer), zap.Stringer("to", listener.Addr()))
 	}
 }
 
-func (d *Daemon) serveHTTP(listener net.Listener, handler http.Handler) {
-	server := &http.Server{
-		Handler:           d.dropLinkLocal(listener, handler),
-		ReadHeaderTimeout: headTimeout,
-		IdleTimeout:       idleTimeout,
-		MaxHeaderBytes:    maxHeadSize,
-		ErrorLog:          zap.NewStdLog(d.options.Logger),
-	}
-	limitWaiting(server)
-	d.closers = append(d.closers, func() error {
-		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			return server.Close()
-		}
-		return nil
-	})
-	d.run(func() error { return server.Serve(listener) })
+// addrPort returns the address of a TCP listener.
+func addrPort(listener net.Listener) netip.AddrPort {
+	return netip.MustParseAddrPort(listener.Addr().String())
 }
 
-// reachable returns where this machine's programs reach a bound address.
-func reachable(bound string) string {
+// localAddress returns the address at which programs on this machine reach a listener.
+func localAddress(bound string) string {
 	if address, err := netip.ParseAddrPort(bound); err == nil && address.Addr().IsUnspecified() {
 		return fmt.Sprintf("127.0.0.1:%d", address.Port())
 	}

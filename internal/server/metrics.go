@@ -12,31 +12,33 @@ import (
 	"github.com/sandstile/sandstile/metrics"
 )
 
-func (d *Daemon) metricsHandler() http.Handler {
+// metricsHandler returns the handler that Prometheus scrapes. Every metric has the prefix sandstile_.
+func (s *Daemon) metricsHandler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
-		d.recorder,
-		metrics.NewPendingCollector(d.sessions.PendingCount),
-		metrics.NewReadyCollector(d.ready),
-		metrics.NewCredentialCollector(d.credentialHealths),
+		s.recorder,
+		metrics.NewPendingCollector(s.sessions.PendingCount),
+		metrics.NewReadyCollector(s.checkReady),
+		metrics.NewCredentialCollector(s.credentialHealths),
 	)
 	prometheus.WrapRegistererWithPrefix("sandstile_", registry).
 		MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
-func (d *Daemon) credentialHealths() (healths []inject.Health) {
-	for _, credential := range d.sessions.Credentials(context.Background()) { // which has its own time limit
+func (s *Daemon) credentialHealths() (healths []inject.Health) {
+	for _, credential := range s.sessions.Credentials(context.Background()) { // Credentials has its own time limit.
 		healths = append(healths, credential.Health)
 	}
 	return healths
 }
 
-// expectTokens lets Prometheus see the increase of a credential's first request.
-func (d *Daemon) expectTokens(in inputs) {
-	for _, credential := range in.allCredentials() {
+// initTokenMetrics starts the token counters of each AI credential at zero, so that Prometheus sees the
+// increase from the credential's first request.
+func (s *Daemon) initTokenMetrics(c loadedConfig) {
+	for _, credential := range c.openCredentials() {
 		if credential.Profile() != "" {
-			d.recorder.Expect(credential.Name())
+			s.recorder.Expect(credential.Name())
 		}
 	}
 }

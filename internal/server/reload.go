@@ -13,116 +13,119 @@ import (
 	"github.com/sandstile/sandstile/internal/server/config"
 )
 
-// Reload reads the configuration again and applies it, or else changes nothing.
-// It logs either. What follows for the disk is written only once the configuration is in
-// force, and is a warning if it fails.
-func (d *Daemon) Reload(ctx context.Context) (api.Reloaded, error) {
-	log := d.options.Logger
-	in, err := d.reload(ctx)
+// Reload reads the configuration again and applies it, or fails and changes nothing. It logs the result.
+// It writes to the disk only after the new configuration is in force, and a failed write is only a warning.
+func (s *Daemon) Reload(ctx context.Context) (api.Reloaded, error) {
+	c, err := s.replaceConfig(ctx)
 	if err != nil {
-		log.Error("the configuration was not reloaded, and the old one stays", zap.Error(err))
+		s.logger.Error("the configuration was not reloaded, and the old one stays", zap.Error(err))
 		return api.Reloaded{}, fmt.Errorf("%w; the old configuration stays", err)
 	}
-	c := in.config
-	warnings := slices.Concat(c.Warnings, in.credentialWarnings(), d.sessions.DefaultWarnings(), needingRestart(d.options.Config, c), d.awaitWrites(ctx))
-	log.Info("reloaded the configuration", zap.String("file", c.File))
+	warnings := slices.Concat(
+		c.Warnings,
+		credentialWarnings(c),
+		s.sessions.DefaultWarnings(),
+		restartWarnings(s.options.Config, c.Config),
+		s.awaitWrites(ctx),
+	)
+	s.logger.Info("reloaded the configuration", zap.String("file", c.File))
 	for _, warning := range warnings {
-		log.Warn(warning)
+		s.logger.Warn(warning)
 	}
 	return api.Reloaded{File: c.File, Warnings: warnings}, nil
 }
 
-func (d *Daemon) reload(ctx context.Context) (inputs, error) {
-	d.changing.Lock()
-	defer d.changing.Unlock()
-	if d.stopping.Load() {
-		return inputs{}, errors.New("serve is stopping")
+func (s *Daemon) replaceConfig(ctx context.Context) (loadedConfig, error) {
+	s.configMu.Lock()
+	defer s.configMu.Unlock()
+	if s.stopping.Load() {
+		return loadedConfig{}, errors.New("serve is stopping")
 	}
-	c, err := d.options.Reread(d.inputs.config)
+	old := s.loaded
+	c, err := s.options.Reread(old.Config)
 	if err != nil {
-		return inputs{}, err
+		return loadedConfig{}, err
 	}
-	token, err := readTokenFile(c)
+	next, err := loadConfig(ctx, c, old.loadedCredentials)
 	if err != nil {
-		return inputs{}, err
+		return loadedConfig{}, err
 	}
-	old := d.inputs
-	next, err := readInputs(ctx, c, old.credentials)
-	if err != nil {
-		return inputs{}, err
+	if err := s.applyConfig(next); err != nil {
+		next.closeCredentialsExcept(old.loadedCredentials)
+		return loadedConfig{}, err
 	}
-	if err := d.apply(next, token); err != nil {
-		next.closeCredentialsNotIn(old)
-		return inputs{}, err
-	}
-	old.closeCredentialsNotIn(next)
-	d.inputs = next
-	d.sandboxes.Configure(c.Sandbox)
-	d.automatic.Store(&c.AutomaticPush)
+	old.closeCredentialsExcept(next.loadedCredentials)
+	s.loaded = next
 	return next, nil
 }
 
-// apply changes nothing if it fails. It does not use the state folder.
-func (d *Daemon) apply(in inputs, token adminToken) error {
-	trust, err := d.lease.Trust(d.ca.Leaf, in.upstreamRoots)
+// applyConfig gives every component the new configuration, or fails and changes nothing. It does not
+// write to the state folder.
+func (s *Daemon) applyConfig(c loadedConfig) error {
+	trust, err := s.lock.Trust(s.ca.Leaf, c.upstreamRoots)
 	if err != nil {
 		return err
 	}
-	changeSessions := func() error { return d.sessions.Reconfigure(d.sessionOptions(in, trust)) }
-	if err := d.filter.Reconfigure(d.filterConfig(in), changeSessions); err != nil {
+	reconfigureSessions := func() error { return s.sessions.Reconfigure(s.sessionOptions(c, trust)) }
+	if err := s.filter.Reconfigure(s.filterConfig(c), reconfigureSessions); err != nil {
 		return err
 	}
-	d.reportTotalMemory()
-	d.publisher.change(publication{token, trust})
-	d.expectTokens(in)
-	d.notifier.SetCommand(in.notifyCommand())
-	d.records.SetLimits(recordLimits(in.config))
+	s.reportTotalMemory()
+	s.stateFiles.setDesired(desiredState{c.adminToken, trust})
+	s.initTokenMetrics(c)
+	s.notifier.SetCommand(c.notifyCommand())
+	s.records.SetLimits(recordLimits(c.Config))
+	s.sandboxes.Configure(c.Sandbox)
+	s.automaticPush.Store(&c.AutomaticPush)
 	return nil
 }
 
-func (d *Daemon) reportTotalMemory() {
-	if d.options.SetTotalMemory != nil {
-		d.options.SetTotalMemory(d.filter.TotalMemory())
-	}
-}
-
-// awaitWrites waits a few seconds at most for all that a reload has to write, and returns
-// a warning for each part that is not written.
-func (d *Daemon) awaitWrites(ctx context.Context) []string {
+// awaitWrites waits up to a few seconds for everything that a reload has to write. It returns a warning
+// for each part that is not written by then.
+func (s *Daemon) awaitWrites(ctx context.Context) []string {
 	var (
-		writes                  sync.WaitGroup
-		sessions, files, export string
+		wg                                           sync.WaitGroup
+		sessionsWarning, filesWarning, exportWarning string
 	)
-	writes.Go(func() { sessions = d.sessions.AwaitStored(ctx) })
-	writes.Go(func() {
-		if err := d.publisher.Flush(ctx); err != nil {
-			files = "the configuration is in force, but the state folder's files are out of date, and serve keeps trying: " + err.Error()
+	wg.Go(func() { sessionsWarning = s.sessions.AwaitStored(ctx) })
+	wg.Go(func() {
+		if err := s.stateFiles.writer.Flush(ctx); err != nil {
+			filesWarning = "the configuration is in force, but the state folder's files are out of date, and serve keeps trying: " + err.Error()
 		}
 	})
-	writes.Go(func() {
-		if err := d.updateExport(ctx); err != nil {
-			export = "the export is out of date: " + err.Error()
+	wg.Go(func() {
+		if err := s.updateExport(ctx); err != nil {
+			exportWarning = "the export is out of date: " + err.Error()
 		}
 	})
-	writes.Wait()
-	return slices.DeleteFunc([]string{sessions, files, export}, func(warning string) bool { return warning == "" })
+	wg.Wait()
+	return slices.DeleteFunc([]string{sessionsWarning, filesWarning, exportWarning}, func(warning string) bool { return warning == "" })
 }
 
-// needingRestart compares the keys that belong to the listeners.
-func needingRestart(started, now config.Config) (warnings []string) {
-	for _, key := range []struct {
-		name string
-		same bool
+func credentialWarnings(c loadedConfig) (warnings []string) {
+	for _, credential := range c.unhealthyCredentials() {
+		warnings = append(warnings, fmt.Sprintf("the credential %s is not healthy (%s): %s", credential.Name(), credential.status.Health, credential.status.Detail))
+	}
+	return warnings
+}
+
+// restartWarnings returns a warning for each key of the listeners that has changed, since a reload does
+// not apply those keys.
+func restartWarnings(initial, current config.Config) (warnings []string) {
+	keys := []struct {
+		name      string
+		unchanged bool
 	}{
-		{"listen", started.Listen == now.Listen},
-		{"admin", started.Admin == now.Admin},
-		{"admin_hosts", slices.Equal(started.AdminHosts, now.AdminHosts)},
-		{"metrics", started.Metrics == now.Metrics},
-		{"sandbox_network", slices.Equal(started.SandboxNetwork, now.SandboxNetwork)},
-		{"dns.listen", started.DNSListen == now.DNSListen},
-		{"direct", started.DirectHTTP == now.DirectHTTP && started.DirectHTTPS == now.DirectHTTPS},
-	} {
-		if !key.same {
+		{"listen", initial.Listen == current.Listen},
+		{"admin", initial.Admin == current.Admin},
+		{"admin_hosts", slices.Equal(initial.AdminHosts, current.AdminHosts)},
+		{"metrics", initial.Metrics == current.Metrics},
+		{"sandbox_network", slices.Equal(initial.SandboxNetwork, current.SandboxNetwork)},
+		{"dns.listen", initial.DNSListen == current.DNSListen},
+		{"direct", initial.DirectHTTP == current.DirectHTTP && initial.DirectHTTPS == current.DirectHTTPS},
+	}
+	for _, key := range keys {
+		if !key.unchanged {
 			warnings = append(warnings, "the change to "+key.name+" takes effect only when serve is restarted")
 		}
 	}

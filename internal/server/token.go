@@ -7,28 +7,31 @@ import (
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
-// An adminToken is the admin token with the file that it was read from.
+// An adminToken is the admin token together with the file that it was read from.
 type adminToken struct{ file, value string }
 
-// readTokenFile returns the configured token, which is zero if there is none.
-func readTokenFile(c config.Config) (token adminToken, err error) {
-	if token.file = c.AdminTokenFile; token.file == "" {
-		return token, nil
+// readConfiguredToken returns the token in admin_token_file, or the zero token if that key is not set.
+func readConfiguredToken(c config.Config) (adminToken, error) {
+	if c.AdminTokenFile == "" {
+		return adminToken{}, nil
 	}
-	if token.value, err = state.ReadToken(token.file); err != nil {
-		return token, fmt.Errorf("admin_token_file: %w", err)
+	value, err := state.ReadToken(c.AdminTokenFile)
+	if err != nil {
+		return adminToken{}, fmt.Errorf("admin_token_file: %w", err)
 	}
-	return token, nil
+	return adminToken{c.AdminTokenFile, value}, nil
 }
 
-// orFolders returns t, or if that is zero the state folder's token, which is made on first use.
-func (t adminToken) orFolders(lease *state.Lease) (_ adminToken, err error) {
-	if t.file != "" {
-		return t, nil
+// effectiveToken returns the configured token. If that is zero, it returns the state folder's own token,
+// which is created on first use.
+func effectiveToken(configured adminToken, lock *state.Lock) (adminToken, error) {
+	if configured.file != "" {
+		return configured, nil
 	}
-	if t.file, err = lease.TokenFile(); err != nil {
-		return t, err
+	file, err := lock.TokenFile()
+	if err != nil {
+		return adminToken{}, err
 	}
-	t.value, err = state.ReadToken(t.file)
-	return t, err
+	value, err := state.ReadToken(file)
+	return adminToken{file, value}, err
 }

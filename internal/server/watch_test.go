@@ -8,7 +8,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/server/store"
+	"github.com/sandstile/sandstile/internal/server/store/sqlite"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -54,5 +54,5 @@ func TestABackupThatWasMovedInUnderARunningServeStaysAsItWas(t *testing.T) {
 
 	r.start("").wantRules()
 	r.stop()
-	testnet.Check(t, store.Check(t.Context(), r.path("state", "sandstile.db")))
+	testnet.Check(t, sqlite.Check(t.Context(), r.path("state", "sandstile.db")))
 }

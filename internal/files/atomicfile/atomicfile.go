@@ -1,5 +1,5 @@
-// Package atomicfile replaces a private file, so that a reader or a crash finds the old or
-// the new content and nothing between.
+// Package atomicfile replaces a private file atomically. A reader, or the next start after a crash,
+// finds either the old content or the new content. Its one function is [Write].
 package atomicfile
 
 import (
@@ -8,30 +8,34 @@ import (
 	"path/filepath"
 )
 
-// Write leaves the old file as it is unless write succeeds. It uses path with ".new" at its
-// end, which the next call clears up after a crash, so the caller must be the only writer.
+// Write calls write with a new file, and moves that file to path if write succeeds. The new file's name
+// is path with ".new" appended, so that the next call replaces whatever a crash left. For that reason
+// the caller must be the only writer of path.
 func Write(path string, write func(*os.File) error) error {
 	file, err := os.OpenFile(path+".new", os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	if err = write(file); err == nil {
+	err = write(file)
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {
-		_ = os.Remove(file.Name()) // or the next call does
+		_ = os.Remove(file.Name()) // If this fails, the next call reuses the file.
 		return err
 	}
-	SyncFolder(filepath.Dir(path))
+	syncFolder(filepath.Dir(path))
 	return nil
 }
 
-// SyncFolder makes a new name in it outlast a loss of power, on the systems that can.
-func SyncFolder(path string) {
+// syncFolder makes a rename in the folder survive a loss of power, on the systems that support it.
+func syncFolder(path string) {
 	if folder, err := os.Open(path); err == nil {
-		_, _ = folder.Sync(), folder.Close()
+		_ = folder.Sync()
+		_ = folder.Close()
 	}
 }

@@ -1,5 +1,5 @@
-// Package tempdir makes temporary folders that do not outlast their process for long, even if
-// it is killed. Each is locked while it is in use, and the next process removes the others.
+// Package tempdir creates temporary folders that are cleaned up even if their process is killed. Each
+// folder is locked while it is in use, and a later process removes the unlocked ones. Start with [Root].
 package tempdir
 
 import (
@@ -12,11 +12,11 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// lockFile is in each folder, and in the root. The root's keeps a sweep from meeting a folder
-// that has been made but not yet locked.
+// lockFile is the name of the lock in each folder and in the root. The root's lock keeps a clean-up from
+// seeing a folder that has been created but not yet locked.
 const lockFile = ".lock"
 
-// A Root is the folder that holds the temporary ones. It is made on first use.
+// A Root is the folder that holds the temporary folders. It is created on first use.
 type Root string
 
 // A Dir is a temporary folder. It must be closed.
@@ -25,25 +25,25 @@ type Dir struct {
 	lock *flock.Flock
 }
 
-func lockOf(folder string) *flock.Flock {
+func newLock(folder string) *flock.Flock {
 	return flock.New(filepath.Join(folder, lockFile), flock.SetPermissions(0o600))
 }
 
-// New makes a private folder. Its owner is a name without a dot, for [Root.RemoveOwned].
+// New creates a private folder. The owner is a name without a dot, by which [Root.RemoveOwned] finds it.
 func (r Root) New(owner string) (*Dir, error) {
 	if err := os.MkdirAll(string(r), 0o700); err != nil {
 		return nil, err
 	}
-	turn := lockOf(string(r))
-	if err := turn.Lock(); err != nil {
+	rootLock := newLock(string(r))
+	if err := rootLock.Lock(); err != nil {
 		return nil, err
 	}
-	defer turn.Close()
+	defer rootLock.Close()
 	path, err := os.MkdirTemp(string(r), owner+".")
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{path, lockOf(path)}
+	d := &Dir{path, newLock(path)}
 	if err := d.lock.Lock(); err != nil {
 		d.Close()
 		return nil, err
@@ -51,27 +51,28 @@ func (r Root) New(owner string) (*Dir, error) {
 	return d, nil
 }
 
-// Close removes the folder. The next sweep removes whatever cannot be removed now.
+// Close removes the folder. If that fails, a later clean-up of the root removes it.
 func (d *Dir) Close() {
-	_ = d.lock.Close() // first, since Windows removes no file that is open
+	_ = d.lock.Close() // Windows cannot remove a file that is open.
 	_ = os.RemoveAll(d.Path)
 }
 
 // Sweep removes the folders whose process has ended.
 func (r Root) Sweep() error {
-	return r.each(func(folder string) error {
-		probe := lockOf(folder)
-		free, err := probe.TryLock()
-		if err = errors.Join(err, probe.Close()); !free {
+	return r.forEachFolder(func(folder string) error {
+		lock := newLock(folder)
+		unused, err := lock.TryLock()
+		err = errors.Join(err, lock.Close())
+		if !unused {
 			return err
 		}
 		return os.RemoveAll(folder)
 	})
 }
 
-// RemoveOwned removes what is in an owner's folders, even if a process is using them.
+// RemoveOwned empties an owner's folders, even if a process is using them.
 func (r Root) RemoveOwned(owner string) error {
-	return r.each(func(folder string) error {
+	return r.forEachFolder(func(folder string) error {
 		if !strings.HasPrefix(filepath.Base(folder), owner+".") {
 			return nil
 		}
@@ -85,26 +86,28 @@ func (r Root) RemoveOwned(owner string) error {
 	})
 }
 
-// each calls visit for every folder, and passes over one that is closed meanwhile.
-func (r Root) each(visit func(folder string) error) (failures error) {
+// forEachFolder calls visit for every temporary folder, and joins the errors. It ignores a folder that
+// is removed meanwhile.
+func (r Root) forEachFolder(visit func(folder string) error) (errs error) {
 	children, err := os.ReadDir(string(r))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	turn := lockOf(string(r))
-	if err := turn.Lock(); err != nil {
+	rootLock := newLock(string(r))
+	if err := rootLock.Lock(); err != nil {
 		return err
 	}
-	defer turn.Close()
+	defer rootLock.Close()
 	for _, child := range children {
 		if !child.IsDir() {
 			continue
 		}
 		if err := visit(filepath.Join(string(r), child.Name())); !errors.Is(err, fs.ErrNotExist) {
-			failures = errors.Join(failures, err)
+			errs = errors.Join(errs, err)
 		}
 	}
-	return failures
+	return errs
 }

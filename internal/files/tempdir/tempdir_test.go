@@ -10,7 +10,8 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func fill(t *testing.T, r Root, owner string) *Dir {
+// newDirWithFile creates a folder that has one file, which is named after the owner.
+func newDirWithFile(t *testing.T, r Root, owner string) *Dir {
 	t.Helper()
 	d := testnet.Must(r.New(owner))(t)
 	t.Cleanup(d.Close)
@@ -24,42 +25,43 @@ func wantFiles(t *testing.T, r Root, want ...string) {
 	for _, path := range testnet.Must(filepath.Glob(filepath.Join(string(r), "*", "[^.]*")))(t) {
 		got = append(got, filepath.Base(path))
 	}
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		t.Errorf("the folders have %q, want %q", got, want)
 	}
 }
 
-func TestOnlyFoldersInUseOutlastASweep(t *testing.T) {
+func TestOnlyFoldersOfDeadProcessesAreRemoved(t *testing.T) {
 	r := Root(filepath.Join(t.TempDir(), "root"))
 	testnet.Check(t, r.Sweep())
-	fill(t, r, "used")
-	testnet.Check(t, fill(t, r, "killed").lock.Close()) // as the system does for a process that dies
-	fill(t, r, "closed").Close()
+	newDirWithFile(t, r, "used")
+	testnet.Check(t, newDirWithFile(t, r, "killed").lock.Close()) // The system does this when a process dies.
+	newDirWithFile(t, r, "closed").Close()
 	wantFiles(t, r, "killed", "used")
 	testnet.Check(t, r.Sweep())
 	wantFiles(t, r, "used")
 }
 
-func TestAnOwnersFilesAreRemovedWhileInUse(t *testing.T) {
+func TestRemoveOwnedEmptiesFoldersInUse(t *testing.T) {
 	r := Root(t.TempDir())
 	for _, owner := range []string{"a", "a", "ab"} {
-		fill(t, r, owner)
+		newDirWithFile(t, r, owner)
 	}
 	testnet.Check(t, r.RemoveOwned("a"))
 	wantFiles(t, r, "ab")
 }
 
-func TestASweepSparesAFolderThatIsBeingMade(t *testing.T) {
+func TestCleanUpSparesAFolderThatIsBeingCreated(t *testing.T) {
 	r := Root(t.TempDir())
-	var sweeps sync.WaitGroup
+	var cleanUps sync.WaitGroup
 	for range 50 {
-		sweeps.Go(func() {
+		cleanUps.Go(func() {
 			if err := r.Sweep(); err != nil {
 				t.Error(err)
 			}
 		})
-		fill(t, r, "a")
+		newDirWithFile(t, r, "a")
 	}
-	sweeps.Wait()
+	cleanUps.Wait()
 	wantFiles(t, r, slices.Repeat([]string{"a"}, 50)...)
 }

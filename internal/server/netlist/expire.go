@@ -9,28 +9,30 @@ import (
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
-// Old records are deleted at start, and then as often as the retention passes,
-// within these bounds.
+// The interval between two runs of the expiry is the retention, within these bounds.
 const (
 	minExpireInterval = time.Second
 	maxExpireInterval = 10 * time.Minute
 )
 
-func (l *List) expireRegularly(ctx context.Context) {
-	for failing := false; ; {
+// expireLoop deletes old records at once, then regularly and after each change of the limits.
+func (l *List) expireLoop(ctx context.Context) {
+	failedBefore := false
+	for {
 		l.mu.Lock()
 		retention := l.retention
 		l.mu.Unlock()
 		now := time.Now()
-		l.forgetOverflows(now)
+		l.dropOldSummaries(now)
 		err := l.store.Expire(ctx, now.Add(-retention), now, firstQuotaHour(store.HourOf(now)))
-		if err != nil && ctx.Err() == nil && !failing && l.writeFailure() == nil { // or the log says why already
-			l.options.Logger.Warn("old records cannot be deleted", zap.Error(err))
+		alreadyLogged := failedBefore || l.lastWriteError() != nil
+		if err != nil && ctx.Err() == nil && !alreadyLogged {
+			l.logger.Warn("old records cannot be deleted", zap.Error(err))
 		}
-		failing = err != nil
+		failedBefore = err != nil
 		select {
 		case <-time.After(min(max(retention, minExpireInterval), maxExpireInterval)):
-		case <-l.limited:
+		case <-l.limitsChanged:
 		case <-ctx.Done():
 			return
 		}

@@ -15,24 +15,26 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
-	"modernc.org/sqlite"
+	modernc "modernc.org/sqlite"
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/server/diskreserve"
 	"github.com/sandstile/sandstile/internal/server/netlist"
-	"github.com/sandstile/sandstile/internal/server/reserve"
 	"github.com/sandstile/sandstile/internal/server/store"
+	"github.com/sandstile/sandstile/internal/server/store/sqlite"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func openStore(t testing.TB) (s *store.Store, path string) {
-	path = filepath.Join(t.TempDir(), "db")
-	s = testnet.Must(store.Open(t.Context(), path, reserve.In(filepath.Dir(path))))(t)
+// openStore returns an empty store, and the path of its file.
+func openStore(t testing.TB) (store.RecordStore, string) {
+	path := filepath.Join(t.TempDir(), "db")
+	s := testnet.Must(sqlite.Open(t.Context(), path, diskreserve.New(filepath.Dir(path))))(t)
 	t.Cleanup(func() { testnet.Check(t, s.Close()) })
 	return s, path
 }
 
-func openList(t testing.TB, s *store.Store, options netlist.Options) *netlist.List {
+func openList(t testing.TB, s store.RecordStore, options netlist.Options) *netlist.List {
 	options.Limits = netlist.Limits{Retention: 30 * duration.Day, DailyRecords: cmp.Or(options.DailyRecords, 1<<30), Disk: cmp.Or(options.Disk, 1<<30)}
 	l := testnet.Must(netlist.Open(t.Context(), s, options))(t)
 	t.Cleanup(func() { testnet.Check(t, l.Close()) })
@@ -43,11 +45,11 @@ func newRecord(session string, open bool) *filter.Record {
 	return &filter.Record{Session: session, Time: time.Now(), Outcome: filter.Allowed, Open: open}
 }
 
-func all(t *testing.T, l *netlist.List) []filter.Record {
+func allRecords(t *testing.T, l *netlist.List) []filter.Record {
 	return testnet.Must(l.Records(t.Context(), store.RecordQuery{RecordFilter: store.RecordFilter{Session: "s_1"}, OldestFirst: true, Limit: 1 << 30}))(t)
 }
 
-func TestARecordWithinOneBatchIsOneWrite(t *testing.T) {
+func TestRecordUpdatedWithinABatchIsWrittenOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := openStore(t)
 		batches := make(chan string, 9)
@@ -76,7 +78,7 @@ func TestARecordWithinOneBatchIsOneWrite(t *testing.T) {
 	})
 }
 
-func TestAFullQueueSlowsRequestsAndDropsNone(t *testing.T) {
+func TestFullQueueSlowsRequestsAndDropsNone(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const count = 9000
 		s, _ := openStore(t)
@@ -93,43 +95,40 @@ func TestAFullQueueSlowsRequestsAndDropsNone(t *testing.T) {
 				failures <- l.Record(t.Context(), newRecord("s_1", false))
 			}
 		})
-		if synctest.Wait(); len(failures) == count {
+		synctest.Wait()
+		if len(failures) == count {
 			t.Error("the queue has no bound")
 		}
 		open.Open = false
-		testnet.Check(t, l.Record(t.Context(), open)) // an ending never waits
+		testnet.Check(t, l.Record(t.Context(), open)) // An update never waits.
 
 		close(slowDisk)
 		for range count {
 			testnet.Check(t, <-failures)
 		}
 		requests.Wait()
-		if got := all(t, l); len(got) != count+1 || got[0].Open {
+		if got := allRecords(t, l); len(got) != count+1 || got[0].Open {
 			t.Errorf("got %d records, the first %+v, want %d complete ones", len(got), got[0], count+1)
 		}
 	})
 }
 
-func TestAFailingStoreRefusesRequestsAndLosesNothing(t *testing.T) {
+func TestFailingStoreRefusesRequestsAndLosesNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, path := openStore(t)
 		core, logs := observer.New(zap.InfoLevel)
 		l := openList(t, s, netlist.Options{Logger: zap.New(core)})
-		synctest.Wait()
-		db := testnet.Must(sql.Open("sqlite", path))(t)
-		defer db.Close()
-		testnet.Must(db.ExecContext(t.Context(), "CREATE TRIGGER full BEFORE INSERT ON records BEGIN SELECT RAISE(FAIL, 'no space'); END"))(t)
+		execSQL(t, path, "CREATE TRIGGER full BEFORE INSERT ON records BEGIN SELECT RAISE(FAIL, 'no space'); END")
 
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
 		time.Sleep(time.Minute)
 		testnet.WantError(t, l.Err(), "no space")
 		testnet.WantError(t, l.Record(t.Context(), newRecord("s_1", false)), "cannot be written")
 
-		synctest.Wait()
-		testnet.Must(db.ExecContext(t.Context(), "DROP TRIGGER full"))(t)
+		execSQL(t, path, "DROP TRIGGER full")
 		time.Sleep(time.Minute)
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
-		if got := all(t, l); len(got) != 3 || logs.Len() != 2 {
+		if got := allRecords(t, l); len(got) != 3 || logs.Len() != 2 {
 			t.Errorf("got %d records and the log %v, want all three, and one line each for failing and recovering", len(got), logs.All())
 		}
 	})
@@ -139,31 +138,33 @@ func TestAFailingStoreRefusesRequestsAndLosesNothing(t *testing.T) {
 var hang func()
 
 func init() {
-	sqlite.MustRegisterScalarFunction("hang", 0, func(*sqlite.FunctionContext, []driver.Value) (driver.Value, error) {
+	modernc.MustRegisterScalarFunction("hang", 0, func(*modernc.FunctionContext, []driver.Value) (driver.Value, error) {
 		hang()
 		return nil, nil
 	})
 }
 
-func alter(t *testing.T, path, statement string) {
+// execSQL runs a statement on a connection of its own, once the list is idle.
+func execSQL(t *testing.T, path, statement string) {
 	synctest.Wait()
 	db := testnet.Must(sql.Open("sqlite", path))(t)
 	defer db.Close()
 	testnet.Must(db.ExecContext(t.Context(), statement))(t)
 }
 
-func TestADiskThatHangsHoldsRequestsAndThenRefusesThem(t *testing.T) {
+func TestHungStoreDelaysRequestsAndThenRefusesThem(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, path := openStore(t)
 		core, logs := observer.New(zap.InfoLevel)
 		l := openList(t, s, netlist.Options{Logger: zap.New(core)})
 		disk, release := context.WithCancel(t.Context())
 		hang = func() { <-disk.Done() }
-		alter(t, path, "CREATE TRIGGER slow BEFORE INSERT ON records BEGIN SELECT hang(); END")
+		execSQL(t, path, "CREATE TRIGGER slow BEFORE INSERT ON records BEGIN SELECT hang(); END")
 
 		start, admitted := time.Now(), 0
-		for ; admitted < 99 && l.Record(t.Context(), newRecord("s_1", false)) == nil; time.Sleep(300 * time.Millisecond) {
+		for admitted < 99 && l.Record(t.Context(), newRecord("s_1", false)) == nil {
 			admitted++
+			time.Sleep(300 * time.Millisecond)
 		}
 		if waited := time.Since(start); admitted != 4 || waited != 10100*time.Millisecond {
 			t.Errorf("%d requests were let out before a refusal at %s, want those of one second, and a refusal when the write is 10 s old", admitted, waited)
@@ -173,41 +174,42 @@ func TestADiskThatHangsHoldsRequestsAndThenRefusesThem(t *testing.T) {
 		release()
 		time.Sleep(time.Second)
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
-		if got := all(t, l); len(got) != admitted+2 || logs.Len() != 2 {
+		if got := allRecords(t, l); len(got) != admitted+2 || logs.Len() != 2 {
 			t.Errorf("got %d records and the log %v, want %d, and one line each for failing and recovering", len(got), logs.All(), admitted+2)
 		}
 	})
 }
 
-func TestRoomForOneBatchIsNoRecovery(t *testing.T) {
+func TestOneSuccessfulBatchDoesNotEndAFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, path := openStore(t)
 		core, logs := observer.New(zap.InfoLevel)
 		l := openList(t, s, netlist.Options{Logger: zap.New(core)})
-		const roomFor = "DROP TRIGGER IF EXISTS full; CREATE TRIGGER full BEFORE INSERT ON records WHEN new.id > %d BEGIN SELECT RAISE(FAIL, 'no space'); END"
-		alter(t, path, fmt.Sprintf(roomFor, 0))
+		const failAfterID = "DROP TRIGGER IF EXISTS full; CREATE TRIGGER full BEFORE INSERT ON records WHEN new.id > %d BEGIN SELECT RAISE(FAIL, 'no space'); END"
+		execSQL(t, path, fmt.Sprintf(failAfterID, 0))
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
 		time.Sleep(time.Minute)
 		testnet.WantError(t, l.Record(t.Context(), newRecord("s_1", false)), "cannot be written")
 
-		alter(t, path, fmt.Sprintf(roomFor, 1))
+		execSQL(t, path, fmt.Sprintf(failAfterID, 1))
 		time.Sleep(time.Minute)
-		if got := all(t, l); len(got) != 1 || logs.Len() != 1 {
+		if got := allRecords(t, l); len(got) != 1 || logs.Len() != 1 {
 			t.Errorf("got %d records and the log %v, want the first, and only the failure", len(got), logs.All())
 		}
-		alter(t, path, "DROP TRIGGER full")
+		execSQL(t, path, "DROP TRIGGER full")
 	})
 }
 
-func TestExpiryThatKeepsFailingIsLoggedOnce(t *testing.T) {
+func TestRepeatedExpiryFailureIsLoggedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, path := openStore(t)
 		core, logs := observer.New(zap.InfoLevel)
 		l := openList(t, s, netlist.Options{Logger: zap.New(core)})
-		alter(t, path, "CREATE TRIGGER full BEFORE DELETE ON records BEGIN SELECT RAISE(FAIL, 'no space'); END")
+		execSQL(t, path, "CREATE TRIGGER full BEFORE DELETE ON records BEGIN SELECT RAISE(FAIL, 'no space'); END")
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
 		l.SetLimits(netlist.Limits{Retention: time.Minute})
-		if time.Sleep(10 * time.Minute); logs.Len() != 1 {
+		time.Sleep(10 * time.Minute)
+		if logs.Len() != 1 {
 			t.Errorf("got the log %v, want one line", logs.All())
 		}
 	})
@@ -221,12 +223,12 @@ func TestRecordsLeftOpenAreCutAtTheNextStart(t *testing.T) {
 
 	l = openList(t, s, netlist.Options{})
 	testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
-	if got := all(t, l); len(got) != 2 || got[0].Open || got[0].Outcome != filter.Failed || got[0].Reason != filter.Cut || got[1].Outcome != filter.Allowed {
+	if got := allRecords(t, l); len(got) != 2 || got[0].Open || got[0].Outcome != filter.Failed || got[0].Reason != filter.Cut || got[1].Outcome != filter.Allowed {
 		t.Errorf("got %+v", got)
 	}
 }
 
-func TestTheDailyLimitIsPerSessionAndSurvivesARestart(t *testing.T) {
+func TestDailyLimitIsPerSessionAndSurvivesARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := openStore(t)
 		l := openList(t, s, netlist.Options{Limits: netlist.Limits{DailyRecords: 2}})
@@ -244,22 +246,23 @@ func TestTheDailyLimitIsPerSessionAndSurvivesARestart(t *testing.T) {
 	})
 }
 
-func TestRecordsExpireWhileItRuns(t *testing.T) {
+func TestRecordsExpireWithoutARestart(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := openStore(t)
 		l := testnet.Must(netlist.Open(t.Context(), s, netlist.Options{Limits: netlist.Limits{Retention: time.Hour, DailyRecords: 9, Disk: 1 << 20}}))(t)
 		defer l.Close()
 		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
 		for _, want := range []int{1, 0} {
-			if time.Sleep(45 * time.Minute); len(all(t, l)) != want {
-				t.Errorf("got %d records, want %d", len(all(t, l)), want)
+			time.Sleep(45 * time.Minute)
+			if len(allRecords(t, l)) != want {
+				t.Errorf("got %d records, want %d", len(allRecords(t, l)), want)
 			}
 		}
 	})
 }
 
-// request makes the three calls of one tunnel.
-func request(b *testing.B, l *netlist.List, host string) {
+// recordTunnel makes the three calls that the filter makes for one tunnel.
+func recordTunnel(b *testing.B, l *netlist.List, host string) {
 	r := filter.Record{
 		Session: "s_0123456789ab", Time: time.Now(), Kind: filter.KindTunnel, Method: "CONNECT", Host: host, Port: 443,
 		Outcome: filter.Allowed, Rule: "*.example.com", Open: true,
@@ -276,7 +279,7 @@ func request(b *testing.B, l *netlist.List, host string) {
 // BenchmarkRecording gives the time for one request's record to reach the disk
 // when the writer is never idle, and the part of it that the request itself spends.
 func BenchmarkRecording(b *testing.B) {
-	const burst = 2000 // fits the queue
+	const burst = 2000 // This many records fit into the queue.
 	s, _ := openStore(b)
 	l := openList(b, s, netlist.Options{})
 	hosts := make([]string, 50)
@@ -288,10 +291,10 @@ func BenchmarkRecording(b *testing.B) {
 	for b.Loop() {
 		start := time.Now()
 		for i := range burst {
-			request(b, l, hosts[i%len(hosts)])
+			recordTunnel(b, l, hosts[i%len(hosts)])
 		}
 		inRequests += time.Since(start)
-		testnet.Must(l.Records(b.Context(), store.RecordQuery{}))(b) // which waits for the write
+		testnet.Must(l.Records(b.Context(), store.RecordQuery{}))(b) // Reading waits for the write.
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*burst), "ns/request")

@@ -1,52 +1,47 @@
 package netlist
 
 import (
-	"context"
 	"fmt"
-	"time"
 
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
-// quotaHours is the window of the quota, the present hour included.
+// quotaHours is the length of the quota's sliding window, including the current hour.
 const quotaHours = 24
 
-// A quota limits each session's records in a day, so that a flood cannot bury what
-// came before it.
+// A quota limits how many records each session makes in a day, so that a flood of requests cannot bury
+// the records before it.
 type quota struct {
-	limit   int
-	hour    store.Hour // the latest seen
-	tallies store.Tallies
-	totals  map[string]int // of the tallies, by session
+	limit  int
+	hour   store.Hour // the last hour of the window
+	counts store.HourlyCounts
+	totals map[string]int // the sums of counts, by session id
 }
 
-func firstQuotaHour(now store.Hour) store.Hour { return now - quotaHours + 1 }
+// firstQuotaHour returns the first hour of the window that ends with last.
+func firstQuotaHour(last store.Hour) store.Hour { return last - quotaHours + 1 }
 
-func loadQuota(ctx context.Context, s *store.Store, limit int) (quota, error) {
-	tallies, err := s.Tallies(ctx, firstQuotaHour(store.HourOf(time.Now())))
-	return quota{limit: limit, tallies: tallies}, err
-}
-
-// take counts one more record, unless that would pass the limit.
-func (q *quota) take(at store.SessionHour) error {
-	if at.Hour != q.hour {
-		q.moveTo(at.Hour)
+// take counts one more record, unless that would exceed the limit.
+func (q *quota) take(key store.SessionHour) error {
+	if key.Hour != q.hour {
+		q.moveWindow(key.Hour)
 	}
-	if q.totals[at.Session] >= q.limit {
+	if q.totals[key.SessionID] >= q.limit {
 		return fmt.Errorf("this session has reached its limit of %d records in 24 hours (limits.records)", q.limit)
 	}
-	q.totals[at.Session]++
-	q.tallies[at]++
+	q.totals[key.SessionID]++
+	q.counts[key]++
 	return nil
 }
 
-func (q *quota) moveTo(hour store.Hour) {
-	q.hour, q.totals = hour, map[string]int{}
-	for at, count := range q.tallies {
-		if at.Hour < firstQuotaHour(hour) {
-			delete(q.tallies, at)
+func (q *quota) moveWindow(last store.Hour) {
+	q.hour = last
+	q.totals = map[string]int{}
+	for key, count := range q.counts {
+		if key.Hour < firstQuotaHour(last) {
+			delete(q.counts, key)
 		} else {
-			q.totals[at.Session] += count
+			q.totals[key.SessionID] += count
 		}
 	}
 }

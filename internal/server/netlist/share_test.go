@@ -8,13 +8,12 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/server/netlist"
-	"github.com/sandstile/sandstile/internal/server/store"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestRecordsAndBodiesHaveOneShareWhichSurvivesARestart(t *testing.T) {
+func TestRecordsAndBodiesUseOneShareThatSurvivesARestart(t *testing.T) {
 	s, _ := openStore(t)
-	size := store.SizeOf(newRecord("s_1", false))
+	size := s.RecordSize(newRecord("s_1", false))
 	options := netlist.Options{Limits: netlist.Limits{Disk: 100 * size}}
 	l := openList(t, s, options)
 	for range 60 {
@@ -31,11 +30,11 @@ func TestRecordsAndBodiesHaveOneShareWhichSurvivesARestart(t *testing.T) {
 	testnet.Check(t, l.Record(t.Context(), newRecord("s_2", false)))
 	testnet.Check(t, l.Err())
 
-	bodies.Give(40 * size) // of which the record that counts the refusal takes some
+	bodies.Give(40 * size) // The record that counts the refusal has taken some of this.
 	testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
 }
 
-func TestARequestThatIsUnderWayCanEndBeyondTheShare(t *testing.T) {
+func TestOpenRecordCanBeCompletedBeyondTheShare(t *testing.T) {
 	s, _ := openStore(t)
 	l := openList(t, s, netlist.Options{})
 	record := newRecord("s_1", true)
@@ -44,15 +43,15 @@ func TestARequestThatIsUnderWayCanEndBeyondTheShare(t *testing.T) {
 	record.Open = false
 	testnet.Check(t, l.Record(t.Context(), record))
 	testnet.Check(t, l.Close())
-	if got := all(t, l); len(got) != 1 || got[0].Open || l.DiskUse("s_1") != store.SizeOf(record) {
+	if got := allRecords(t, l); len(got) != 1 || got[0].Open || l.DiskUse("s_1") != s.RecordSize(record) {
 		t.Errorf("got %+v in %d bytes, want one complete record", got, l.DiskUse("s_1"))
 	}
 }
 
-func TestNoShareIsMoreThanHalfOfWhatIsFree(t *testing.T) {
+func TestShareIsAtMostHalfOfTheFreeSpace(t *testing.T) {
 	s, _ := openStore(t)
 	l := openList(t, s, netlist.Options{Limits: netlist.Limits{Disk: 1 << 62}})
-	free := testnet.Must(s.Free(t.Context()))(t) // which other programs change, so the margins are wide
+	free := testnet.Must(s.FreeSpace(t.Context()))(t) // Other programs change this figure, so the margins are wide.
 	if l.Share("s_1").Take(free / 10 * 7) {
 		t.Error("a session got most of what is free")
 	}
@@ -61,7 +60,7 @@ func TestNoShareIsMoreThanHalfOfWhatIsFree(t *testing.T) {
 	}
 }
 
-func TestOneRecordAnHourCountsTheRequestsBeyondAShare(t *testing.T) {
+func TestRequestsBeyondTheShareAreCountedInOneRecordAnHour(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := openStore(t)
 		l := openList(t, s, netlist.Options{Limits: netlist.Limits{Disk: 1}})
@@ -72,7 +71,7 @@ func TestOneRecordAnHourCountsTheRequestsBeyondAShare(t *testing.T) {
 			}
 			time.Sleep(time.Hour)
 		}
-		got := all(t, l)
+		got := allRecords(t, l)
 		if len(got) != len(counts) {
 			t.Fatalf("got %d records, want %d", len(got), len(counts))
 		}

@@ -9,55 +9,57 @@ import (
 )
 
 const (
+	// batchDelay is how long the first record of a batch waits for others.
 	batchDelay = 100 * time.Millisecond
 	retryDelay = time.Second
-	// writePatience is how long a write may take before the disk counts as failing.
-	writePatience = 10 * time.Second
-	// flushPatience is how long a reader waits for the queue before it reads without.
-	flushPatience = 2 * time.Second
+	// writeTimeout is how long a write may take before the store counts as failing.
+	writeTimeout = 10 * time.Second
+	// flushTimeout is how long a reader waits for the queue to be written.
+	flushTimeout = 2 * time.Second
 )
 
-// writeBatches runs until ctx has ended and the queue is written.
-func (l *List) writeBatches(ctx context.Context) {
+// writeLoop writes the queue in batches. When ctx ends, it writes what is left and returns.
+func (l *List) writeLoop(ctx context.Context) {
 	for stopping := false; !stopping; {
 		select {
-		case <-l.wake:
+		case <-l.queued:
 			select {
 			case <-time.After(batchDelay):
-			case <-l.hurry:
+			case <-l.writeNow:
 			case <-ctx.Done():
 			}
 		case <-ctx.Done():
 		}
 		stopping = ctx.Err() != nil
-		if b := l.take(); b != nil && !l.write(ctx, b) {
+		if b := l.takeBatch(); b != nil && !l.writeBatch(ctx, b) {
 			return
 		}
 	}
 }
 
-// take returns the queue and starts a new one, or returns nil if it is empty.
-func (l *List) take() *batch {
+// takeBatch returns the queue and starts a new one. It returns nil if the queue is empty.
+func (l *List) takeBatch() *batch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.queue.records) == 0 {
 		return nil
 	}
-	l.writing, l.queue = l.queue, newBatch(len(l.queue.records))
+	l.lastBatch = l.queue
+	l.queue = newBatch(len(l.lastBatch.records))
 	l.wakeWaiters()
-	return l.writing
+	return l.lastBatch
 }
 
-// write tries until b is on disk. Once ctx has ended it tries only once more.
-func (l *List) write(ctx context.Context, b *batch) (written bool) {
+// writeBatch retries until b is stored. After ctx has ended, it makes only one more attempt.
+func (l *List) writeBatch(ctx context.Context, b *batch) (stored bool) {
 	for {
-		last := ctx.Err() != nil
-		err := l.put(ctx, b)
+		isLastAttempt := ctx.Err() != nil
+		err := l.attemptWrite(ctx, b)
 		if err == nil {
 			break
 		}
-		l.fail(err)
-		if last {
+		l.markFailed(b, err)
+		if isLastAttempt {
 			return false
 		}
 		select {
@@ -65,68 +67,77 @@ func (l *List) write(ctx context.Context, b *batch) (written bool) {
 		case <-ctx.Done():
 		}
 	}
-	l.succeed(b)
-	if l.options.OnWritten != nil {
-		l.options.OnWritten(b.records)
+	l.markStored(b)
+	if l.onWritten != nil {
+		l.onWritten(b.records)
 	}
-	close(b.written)
+	close(b.done)
 	return true
 }
 
-// put cannot interrupt a disk that hangs, but keeps requests from hanging with it.
-func (l *List) put(ctx context.Context, b *batch) error {
-	noted := make(chan struct{})
-	overdue := time.AfterFunc(writePatience, func() {
-		defer close(noted)
-		l.fail(fmt.Errorf("the disk has not finished a write in %s", writePatience))
+// attemptWrite writes b once. A hung write cannot be interrupted, but after writeTimeout it is marked as
+// failing, so that requests are refused instead of hanging with it.
+func (l *List) attemptWrite(ctx context.Context, b *batch) error {
+	marked := make(chan struct{})
+	timer := time.AfterFunc(writeTimeout, func() {
+		defer close(marked)
+		l.markFailed(b, fmt.Errorf("the disk has not finished a write in %s", writeTimeout))
 	})
-	err := l.store.PutRecords(ctx, b.records, b.tallies)
-	l.Measure(ctx) // before the batch stops counting as unwritten
-	if !overdue.Stop() {
-		<-noted
+	err := l.store.PutRecords(ctx, b.records, b.counts)
+	l.Measure(ctx) // The free space must include the batch before the batch stops counting as unwritten.
+	if !timer.Stop() {
+		<-marked
 	}
 	return err
 }
 
-// fail logs only the first of a run of failures.
-func (l *List) fail(err error) {
+// markFailed notes a failed write. It logs only the first of a series of failures.
+func (l *List) markFailed(b *batch, err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.failure == nil {
-		l.options.Logger.Error("records cannot be written, so new requests are refused", zap.Error(err))
-		l.wakeWaiters() // to be refused too
+	if l.writeErr == nil {
+		l.logger.Error("records cannot be written, so new requests are refused", zap.Error(err))
+		l.wakeWaiters() // The waiting requests are refused too.
 	}
-	l.failure, l.writing.failed = err, true
+	l.writeErr = err
+	b.failed = true
 }
 
-// succeed ends a run of failures, but not before what has queued up meanwhile is written
-// too: room for one small batch is no reason to let requests out.
-func (l *List) succeed(b *batch) {
+// markStored notes a successful write. A series of failures ends only when the records that were queued
+// during it are stored too, because space for one small batch is no reason to let requests out.
+func (l *List) markStored(b *batch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.failure != nil && (!b.failed || len(l.queue.records) == 0) {
-		l.options.Logger.Info("records are written again")
-		l.failure = nil
+	if l.writeErr != nil && (!b.failed || len(l.queue.records) == 0) {
+		l.logger.Info("records are written again")
+		l.writeErr = nil
 	}
 	b.stored = true
 	l.wakeWaiters()
 }
 
-// Flush waits for what has been queued so far to be written.
+func (l *List) lastWriteError() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.writeErr
+}
+
+// Flush waits until the records that are queued have been written, for flushTimeout at most. It returns
+// at once while writes are failing.
 func (l *List) Flush(ctx context.Context) {
 	l.mu.Lock()
-	last, failing := l.writing, l.failure != nil
+	newest, failing := l.lastBatch, l.writeErr != nil
 	if len(l.queue.records) > 0 {
-		last = l.queue
-		signal(l.hurry)
+		newest = l.queue
+		signal(l.writeNow)
 	}
 	l.mu.Unlock()
-	if last == nil || failing {
+	if newest == nil || failing {
 		return
 	}
 	select {
-	case <-last.written:
-	case <-time.After(flushPatience):
+	case <-newest.done:
+	case <-time.After(flushTimeout):
 	case <-ctx.Done():
 	}
 }

@@ -4,5 +4,5 @@ package notify
 
 import "os/exec"
 
-// killAsGroup does nothing where there are no process groups.
-func killAsGroup(*exec.Cmd) {}
+// killGroupOnCancel does nothing on systems without process groups.
+func killGroupOnCancel(*exec.Cmd) {}

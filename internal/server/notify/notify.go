@@ -1,10 +1,12 @@
-// Package notify runs the user's command for each new pending entry.
+// Package notify runs the configuration's notify.command for each new pending entry, at a limited
+// rate. Start with [Notifier].
 package notify
 
 import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -20,45 +22,48 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-// After the first burst, the command runs once in each interval. With the timeout,
-// that also bounds how many run at once.
+// After the first burst, the command runs once in each interval. Together with the timeout, that also
+// bounds how many commands run at once.
 const (
-	burst    = 5
-	interval = 10 * time.Second
-	timeout  = time.Minute
+	burst          = 5
+	interval       = 10 * time.Second
+	commandTimeout = time.Minute
 )
 
-// A Command is a program with its arguments. With none, nothing is run.
+// A Command is the program to run.
 type Command struct {
+	// Args are the program and its arguments. If there are none, nothing is run.
 	Args []string
-	// Unset are the variables of this process that it does not get.
+	// Unset names the environment variables of this process that the program does not get.
 	Unset []string
 }
 
-// A Notifier keeps no queue. Whenever it may run the command, it picks an entry
-// that still waits and that it has not told of, so a flood costs it nothing.
+// A Notifier runs a command for pending entries. It keeps no queue: whenever the rate allows, it picks
+// an entry that is still pending and that it has not announced. A flood of entries costs it nothing.
 type Notifier struct {
 	command atomic.Pointer[Command]
 	wake    chan struct{}
-	log     *zap.Logger
+	logger  *zap.Logger
 }
 
-// New returns a notifier, which does nothing until [Notifier.Run].
-func New(log *zap.Logger) *Notifier {
-	n := &Notifier{wake: make(chan struct{}, 1), log: log}
+// New returns a notifier, which does nothing until [Notifier.Run] is called.
+func New(logger *zap.Logger) *Notifier {
+	n := &Notifier{wake: make(chan struct{}, 1), logger: logger}
 	n.command.Store(&Command{})
 	return n
 }
 
-// SetCommand changes the command for the entries that have not been told of. What
-// was unset stays so, since a key is still in its variable when nothing reads it.
+// SetCommand changes the command for the entries that have not been announced yet. A variable that an
+// earlier command had unset stays unset, because it still holds a key after its credential is removed.
 func (n *Notifier) SetCommand(command Command) {
-	command.Unset = slices.Compact(slices.Sorted(slices.Values(slices.Concat(command.Unset, n.command.Load().Unset))))
+	unset := slices.Concat(command.Unset, n.command.Load().Unset)
+	slices.Sort(unset)
+	command.Unset = slices.Compact(unset)
 	n.command.Store(&command)
 	n.Wake()
 }
 
-// Wake says that there may be a new entry. It never waits.
+// Wake tells the notifier that there may be a new entry. It never blocks.
 func (n *Notifier) Wake() {
 	select {
 	case n.wake <- struct{}{}:
@@ -66,78 +71,89 @@ func (n *Notifier) Wake() {
 	}
 }
 
-// Run tells of the entries that pending lists, oldest first, until ctx ends. It then
-// stops the commands that are still running.
+// Run announces the entries that pending returns, which must be sorted oldest first. When ctx ends, it
+// kills the commands that are still running, and returns.
 func (n *Notifier) Run(ctx context.Context, pending func() []api.Pending) {
-	n.schedule(ctx, pending, n.tell)
+	n.schedule(ctx, pending, n.runCommand)
 }
 
-func (n *Notifier) schedule(ctx context.Context, pending func() []api.Pending, tell func(context.Context, *Command, api.Pending)) {
+func (n *Notifier) schedule(ctx context.Context, pending func() []api.Pending, announce func(context.Context, *Command, api.Pending)) {
 	var running sync.WaitGroup
 	defer running.Wait()
-	limiter, told := rate.NewLimiter(rate.Every(interval), burst), map[string]bool{}
+	limiter := rate.NewLimiter(rate.Every(interval), burst)
+	announced := map[string]bool{} // by entry id
 	for ctx.Err() == nil {
-		var turn <-chan time.Time
-		wake := n.wake
 		if missing := 1 - limiter.Tokens(); missing > 0 {
-			turn, wake = time.After(time.Duration(missing*float64(interval))+time.Millisecond), nil
-		} else if command := n.command.Load(); len(command.Args) > 0 {
-			if entry, ok := next(pending(), told); ok {
+			select {
+			case <-time.After(time.Duration(missing*float64(interval)) + time.Millisecond):
+			case <-ctx.Done():
+			}
+			continue
+		}
+		if command := n.command.Load(); len(command.Args) > 0 {
+			if entry, ok := pickEntry(pending(), announced); ok {
 				limiter.Allow()
-				running.Go(func() { tell(ctx, command, entry) })
+				running.Go(func() { announce(ctx, command, entry) })
 				continue
 			}
 		}
 		select {
-		case <-turn:
-		case <-wake:
+		case <-n.wake:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// next picks from the session that has been told of least, so that one's flood does
-// not hide another's question. It leaves in told only that entry and those still there.
-func next(entries []api.Pending, told map[string]bool) (_ api.Pending, ok bool) {
-	toldOf := map[string]int{} // by session
-	var kept []string
-	entries = slices.DeleteFunc(entries, func(p api.Pending) bool {
-		if told[p.ID] {
-			toldOf[p.Session]++
-			kept = append(kept, p.ID)
+// pickEntry returns the oldest unannounced entry of the session that has the fewest announced ones, so
+// that one session's flood does not hide another's entry. It adds the entry to announced, and removes
+// the entries that are not pending any more.
+func pickEntry(entries []api.Pending, announced map[string]bool) (_ api.Pending, ok bool) {
+	var candidates []api.Pending
+	stillPending := map[string]bool{}
+	announcedBySession := map[string]int{}
+	for _, entry := range entries {
+		if announced[entry.ID] {
+			stillPending[entry.ID] = true
+			announcedBySession[entry.Session]++
+		} else {
+			candidates = append(candidates, entry)
 		}
-		return told[p.ID]
-	})
-	clear(told)
-	for _, id := range kept {
-		told[id] = true
 	}
-	if len(entries) == 0 {
+	maps.DeleteFunc(announced, func(id string, _ bool) bool { return !stillPending[id] })
+	if len(candidates) == 0 {
 		return api.Pending{}, false
 	}
-	entry := slices.MinFunc(entries, func(a, b api.Pending) int { return toldOf[a.Session] - toldOf[b.Session] })
-	told[entry.ID] = true
+	entry := slices.MinFunc(candidates, func(a, b api.Pending) int { return announcedBySession[a.Session] - announcedBySession[b.Session] })
+	announced[entry.ID] = true
 	return entry, true
 }
 
-// tell drops the command's output, which may hold the secret of a web hook.
-func (n *Notifier) tell(stopping context.Context, command *Command, entry api.Pending) {
-	ctx, cancel := context.WithTimeout(stopping, timeout)
+// runCommand runs the command with the entry, as JSON, on its standard input. It discards the command's
+// output, which may contain the secret URL of a webhook.
+func (n *Notifier) runCommand(ctx context.Context, command *Command, entry api.Pending) {
+	commandCtx, cancel := context.WithTimeout(ctx, commandTimeout)
 	defer cancel()
-	line, _ := json.Marshal(entry) // its types cannot fail
-	cmd := exec.CommandContext(ctx, command.Args[0], command.Args[1:]...)
-	cmd.Stdin, cmd.WaitDelay = bytes.NewReader(append(line, '\n')), time.Second
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		name, value, _ := strings.Cut(variable, "=")
-		isName := func(unset string) bool { return strings.EqualFold(unset, name) }        // as on Windows
-		return slices.ContainsFunc(command.Unset, isName) || environment.IsProxyURL(value) // or its own request would wait for a decision
-	})
-	killAsGroup(cmd)
+	input, _ := json.Marshal(entry) // Encoding these types cannot fail.
+	cmd := exec.CommandContext(commandCtx, command.Args[0], command.Args[1:]...)
+	cmd.Stdin = bytes.NewReader(append(input, '\n'))
+	cmd.Env = slices.DeleteFunc(os.Environ(), command.omits)
+	cmd.WaitDelay = time.Second
+	killGroupOnCancel(cmd)
 	switch err := cmd.Run(); {
-	case err == nil, stopping.Err() != nil:
-	case ctx.Err() != nil:
-		n.log.Warn("notify.command took too long, and was stopped", zap.Duration("after", timeout))
+	case err == nil, ctx.Err() != nil:
+	case commandCtx.Err() != nil:
+		n.logger.Warn("notify.command took too long, and was stopped", zap.Duration("after", commandTimeout))
 	default:
-		n.log.Warn("notify.command failed; run it yourself to see its output", zap.Error(err))
+		n.logger.Warn("notify.command failed; run it yourself to see its output", zap.Error(err))
 	}
+}
+
+// omits reports whether the command must not get a variable, given as "name=value".
+func (c *Command) omits(variable string) bool {
+	name, value, _ := strings.Cut(variable, "=")
+	if environment.IsProxyURL(value) { // With a session's proxy, the command's own request would wait for a decision.
+		return true
+	}
+	// Names are compared without regard to case, as Windows does.
+	return slices.ContainsFunc(c.Unset, func(unset string) bool { return strings.EqualFold(unset, name) })
 }

@@ -13,70 +13,71 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-// A board has the entries, and notes which were told of and when.
-type board struct {
+// A fixture gives a notifier its pending entries, and records which ones it announces, and when.
+type fixture struct {
 	t        *testing.T
 	notifier *Notifier
 	start    time.Time
 
-	mu      sync.Mutex
-	entries []api.Pending
-	told    []string
+	mu        sync.Mutex
+	entries   []api.Pending
+	announced []string
 }
 
-func newBoard(t *testing.T) *board {
-	b := &board{t: t, notifier: New(zap.NewNop()), start: time.Now()}
-	b.notifier.SetCommand(Command{Args: []string{"never-run"}})
-	go b.notifier.schedule(t.Context(), func() []api.Pending {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		return slices.Clone(b.entries)
+func newFixture(t *testing.T) *fixture {
+	f := &fixture{t: t, notifier: New(zap.NewNop()), start: time.Now()}
+	f.notifier.SetCommand(Command{Args: []string{"never-run"}})
+	go f.notifier.schedule(t.Context(), func() []api.Pending {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		return slices.Clone(f.entries)
 	}, func(_ context.Context, _ *Command, entry api.Pending) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.told = append(b.told, entry.ID+" "+time.Since(b.start).Round(time.Second).String())
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.announced = append(f.announced, entry.ID+" "+time.Since(f.start).Round(time.Second).String())
 	})
-	return b
+	return f
 }
 
-// set replaces the entries. An id's first letter is its session.
-func (b *board) set(ids ...string) {
-	b.mu.Lock()
-	b.entries = nil
+// setPending replaces the entries. The first letter of an id names the entry's session.
+func (f *fixture) setPending(ids ...string) {
+	f.mu.Lock()
+	f.entries = nil
 	for _, id := range ids {
-		b.entries = append(b.entries, api.Pending{ID: id, Session: id[:1]})
+		f.entries = append(f.entries, api.Pending{ID: id, Session: id[:1]})
 	}
-	b.mu.Unlock()
-	b.notifier.Wake()
+	f.mu.Unlock()
+	f.notifier.Wake()
 	synctest.Wait()
 }
 
-func (b *board) wantTold(want ...string) {
-	b.t.Helper()
+func (f *fixture) wantAnnounced(want ...string) {
+	f.t.Helper()
 	time.Sleep(time.Hour)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if slices.Sort(b.told); !slices.Equal(b.told, want) {
-		b.t.Errorf("told of %q, want %q", b.told, want)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	slices.Sort(f.announced)
+	if !slices.Equal(f.announced, want) {
+		f.t.Errorf("announced %q, want %q", f.announced, want)
 	}
-	b.told, b.start = nil, time.Now()
+	f.announced, f.start = nil, time.Now()
 }
 
-func TestEachEntryIsToldOfOnceAndAFloodSlowly(t *testing.T) {
+func TestEachEntryIsAnnouncedOnceAtALimitedRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBoard(t)
-		b.set("a1", "a2", "a3", "a4", "a5", "a6", "a7")
-		b.wantTold("a1 0s", "a2 0s", "a3 0s", "a4 0s", "a5 0s", "a6 10s", "a7 20s")
-		b.set("a1", "a7", "a8")
-		b.wantTold("a8 0s")
+		f := newFixture(t)
+		f.setPending("a1", "a2", "a3", "a4", "a5", "a6", "a7")
+		f.wantAnnounced("a1 0s", "a2 0s", "a3 0s", "a4 0s", "a5 0s", "a6 10s", "a7 20s")
+		f.setPending("a1", "a7", "a8")
+		f.wantAnnounced("a8 0s")
 	})
 }
 
-func TestAFloodHidesNoOtherSessionAndWhatIsDecidedIsNotToldOf(t *testing.T) {
+func TestSessionsTakeTurnsAndDecidedEntriesAreSkipped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBoard(t)
-		b.set("a1", "a2", "a3", "a4", "a5", "a6", "a7")
-		b.set("a1", "a2", "a3", "a4", "a5", "a7", "b1")
-		b.wantTold("a1 0s", "a2 0s", "a3 0s", "a4 0s", "a5 0s", "a7 20s", "b1 10s")
+		f := newFixture(t)
+		f.setPending("a1", "a2", "a3", "a4", "a5", "a6", "a7")
+		f.setPending("a1", "a2", "a3", "a4", "a5", "a7", "b1")
+		f.wantAnnounced("a1 0s", "a2 0s", "a3 0s", "a4 0s", "a5 0s", "a7 20s", "b1 10s")
 	})
 }

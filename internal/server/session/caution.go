@@ -2,7 +2,6 @@ package session
 
 import (
 	"cmp"
-	"fmt"
 	"net/http"
 	"strings"
 
@@ -12,80 +11,81 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/server/session/lookalike"
 )
 
-// Cautions returns those about a host that a session, given by its id, asks for,
-// and about the rule that it is offered.
-// It waits for a change of the rules, so it is not for the data path.
-func (r *Registry) Cautions(session, host, offered string) []api.Caution {
+const httpsPort = 443
+
+// Cautions returns what a person should know before allowing a session the offered rule for host.
+// It waits for a rule change in progress, so it must not be called on a request's path.
+func (r *Registry) Cautions(sessionID, host, offered string) []api.Caution {
 	rule, _ := allowlist.ParseRule(offered)
 	if rule.Tool() != "" {
 		return []api.Caution{{Kind: api.CautionProviderTool, Text: "Sandstile cannot see what the provider then reads or reaches, which may be any host"}}
 	}
 	cautions := []api.Caution{}
-	add := func(kind api.CautionKind, format string, args ...any) {
-		cautions = append(cautions, api.Caution{Kind: kind, Text: fmt.Sprintf(format, args...)})
-	}
-	var keys inject.Keyring
-	if s := r.lookUp(session); s != nil {
-		keys = s.live.Keys
-		if s.widensReads(rule) {
-			add(api.CautionUpload, "Only reading is allowed so far. This also lets the sandbox upload, push and publish there")
+	var keyring inject.Keyring
+	if s := r.lookUp(sessionID); s != nil {
+		keyring = s.live.Keys
+		if s.wouldGainWrites(rule) {
+			cautions = append(cautions, api.Caution{
+				Kind: api.CautionUpload,
+				Text: "Only reading is allowed so far. This also lets the sandbox upload, push and publish there",
+			})
 		}
 	}
 	if rule.IsTunnel() {
-		add(api.CautionUninspected, "A tunnel hides its requests: it can carry uploads, and reach other sites on the same server. "+
-			"If the client only lacks Sandstile's CA, give it that instead")
+		cautions = append(cautions, api.Caution{
+			Kind: api.CautionUninspected,
+			Text: "A tunnel hides its requests: it can carry uploads, and reach other sites on the same server. " +
+				"If the client only lacks Sandstile's CA, give it that instead",
+		})
 	}
 
-	parsed, err := allowlist.ParseHost(host)
-	if _, literal := parsed.Addr(); err != nil || literal {
+	name, err := allowlist.ParseHost(host)
+	if _, isAddress := name.Addr(); err != nil || isAddress {
 		return cautions
 	}
-	if allowed := r.imitated(session, host, keys); allowed != "" {
-		add(api.CautionLookAlike, "Looks like %s, which is allowed", allowed)
+	if imitated := r.imitatedName(sessionID, host, keyring); imitated != "" {
+		cautions = append(cautions, api.Caution{Kind: api.CautionLookAlike, Text: "Looks like " + imitated + ", which is allowed"})
 	}
-	return append(cautions, nameCautions(parsed, keys)...)
+	return append(cautions, nameCautions(name, keyring)...)
 }
 
-// CautionsAmong returns those about a name that is offered beside others which are trusted,
-// before there is a session.
+// CautionsAmong returns the cautions about a name that is offered before there is a session. It
+// looks for imitations of the trusted names.
 func CautionsAmong(name allowlist.Host, trusted []allowlist.Host) (cautions []api.Caution) {
-	var found resemblance
+	var match lookalike.Match
 	for _, other := range trusted {
-		found.compare(name.String(), other.String())
+		match.Compare(name.String(), other.String())
 	}
-	if imitated := found.imitated(); imitated != "" {
+	if imitated := match.Imitated(); imitated != "" {
 		cautions = append(cautions, api.Caution{Kind: api.CautionLookAlike, Text: "Looks like " + imitated})
 	}
 	return append(cautions, nameCautions(name, nil)...)
 }
 
-// nameCautions returns those that depend on no rule.
-func nameCautions(name allowlist.Host, keys inject.Keyring) (cautions []api.Caution) {
-	add := func(kind api.CautionKind, format string, args ...any) {
-		cautions = append(cautions, api.Caution{Kind: kind, Text: fmt.Sprintf(format, args...)})
-	}
+// nameCautions returns the cautions that do not depend on any rule.
+func nameCautions(name allowlist.Host, keyring inject.Keyring) (cautions []api.Caution) {
 	host := name.String()
 	if strings.Contains("."+host, ".xn--") {
-		if shown, err := idna.Display.ToUnicode(host); err == nil {
-			add(api.CautionPunycode, "Punycode, which can imitate a name: %s", shown)
-		} else {
-			add(api.CautionPunycode, "Punycode that is not valid")
+		text := "Punycode that is not valid"
+		if decoded, err := idna.Display.ToUnicode(host); err == nil {
+			text = "Punycode, which can imitate a name: " + decoded
 		}
+		cautions = append(cautions, api.Caution{Kind: api.CautionPunycode, Text: text})
 	}
 	if suffix, icann := publicsuffix.PublicSuffix(host); !icann && strings.Contains(suffix, ".") {
-		add(api.CautionSharedSuffix, "Anyone can host under %s", suffix)
+		cautions = append(cautions, api.Caution{Kind: api.CautionSharedSuffix, Text: "Anyone can host under " + suffix})
 	}
-	if inject.IsAIHost(name) && !keys.HasHost(name) {
-		add(api.CautionAIHost, "An AI host: an allow lets any key reach it")
+	if inject.IsAIHost(name) && !keyring.HasHost(name) {
+		cautions = append(cautions, api.Caution{Kind: api.CautionAIHost, Text: "An AI host: an allow lets any key reach it"})
 	}
 	return cautions
 }
 
-// widensReads reports whether rule allows writes where s may only read.
-func (s *openSession) widensReads(rule allowlist.Rule) bool {
-	const httpsPort = 443
+// wouldGainWrites reports whether rule allows writes where the session may only read.
+func (s *openSession) wouldGainWrites(rule allowlist.Rule) bool {
 	target, ok := rule.Target(httpsPort)
 	if !ok || rule.HasRead() || rule.IsTunnel() {
 		return false
@@ -94,15 +94,16 @@ func (s *openSession) widensReads(rule allowlist.Rule) bool {
 	return verdict.Action == allowlist.Allow && verdict.Rule.HasRead()
 }
 
-// imitated returns an allowed name that host looks like, or "".
-func (r *Registry) imitated(session, host string, keys inject.Keyring) string {
-	r.changing.Lock()
-	found := r.rules.names.resemblance(session, host)
-	r.changing.Unlock()
-	for _, key := range keys {
+// imitatedName returns the name that host looks like, or "". It considers the session's allow rules
+// and the hosts of its credentials.
+func (r *Registry) imitatedName(sessionID, host string, keyring inject.Keyring) string {
+	r.changeMu.Lock()
+	match := r.rules.allowedNames.Match(sessionID, host)
+	r.changeMu.Unlock()
+	for _, key := range keyring {
 		for _, target := range key.Credential.Targets() {
-			found.compare(host, target.Host.String())
+			match.Compare(host, target.Host.String())
 		}
 	}
-	return found.imitated()
+	return match.Imitated()
 }

@@ -6,30 +6,31 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-// sourcePatience is how long a call waits for a credential's source.
-const sourcePatience = 5 * time.Second
+// sourceTimeout is how long a call waits for the credentials' sources.
+const sourceTimeout = 5 * time.Second
 
-// Credentials describes the credentials, in the configuration's order.
+// Credentials returns the configured credentials with their health, in the configuration's order.
 func (r *Registry) Credentials(ctx context.Context) []api.Credential {
-	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
+	ctx, cancel := context.WithTimeout(ctx, sourceTimeout)
 	defer cancel()
-	credentials := r.options().Credentials // once, since a reload may change them
+	credentials := r.options().Credentials // A reload may replace the options meanwhile.
 	described := make([]api.Credential, len(credentials))
-	var reading sync.WaitGroup
+	var wg sync.WaitGroup
 	for i, credential := range credentials {
-		reading.Go(func() { described[i] = describeCredential(ctx, credential) })
+		wg.Go(func() { described[i] = describeCredential(ctx, credential) })
 	}
-	reading.Wait()
+	wg.Wait()
 	return described
 }
 
-// CredentialIn returns the name of one whose real value is in text, or "".
+// CredentialIn returns the name of a credential whose real value is in text, or "".
 func (r *Registry) CredentialIn(ctx context.Context, text []byte) string {
-	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
+	ctx, cancel := context.WithTimeout(ctx, sourceTimeout)
 	defer cancel()
 	for _, credential := range r.options().Credentials {
 		if credential.IsIn(ctx, text) {
@@ -42,11 +43,36 @@ func (r *Registry) CredentialIn(ctx context.Context, text []byte) string {
 func describeCredential(ctx context.Context, c *inject.Credential) api.Credential {
 	status := c.Status(ctx)
 	described := api.Credential{
-		Name: c.Name(), Profile: c.Profile(), Source: c.Source().String(), File: c.Source().File,
-		Health: status.Health, Detail: status.Detail, Expires: status.Expires.UTC(),
+		Name:    c.Name(),
+		Profile: c.Profile(),
+		Source:  c.Source().String(),
+		File:    c.Source().File,
+		Health:  status.Health,
+		Detail:  status.Detail,
+		Expires: status.Expires.UTC(),
 	}
 	for _, target := range c.Targets() {
 		described.Hosts = append(described.Hosts, strings.TrimSuffix(target.String(), ":443"))
 	}
 	return described
+}
+
+// findCredential returns the configured credential with that name, or nil.
+func (o *Options) findCredential(name string) *inject.Credential {
+	for _, credential := range o.Credentials {
+		if credential.Name() == name {
+			return credential
+		}
+	}
+	return nil
+}
+
+// credentialHosts returns the hosts of all configured credentials.
+func (o *Options) credentialHosts() (hosts []allowlist.Host) {
+	for _, credential := range o.Credentials {
+		for _, target := range credential.Targets() {
+			hosts = append(hosts, target.Host)
+		}
+	}
+	return hosts
 }

@@ -7,36 +7,47 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	"github.com/sandstile/sandstile/internal/api"
 )
 
-// Environment returns that of an open session.
-func (r *Registry) Environment(ctx context.Context, session string, from environment.Viewpoint) (environment.Environment, error) {
-	o := r.options()
-	s, err := r.findOpen(ctx, session)
-	if err == nil {
-		err = o.checkServed(s.stored.Name)
-	}
+// Environment returns the variables and files for an open session's sandbox.
+func (r *Registry) Environment(ctx context.Context, idOrName string, from environment.Viewpoint) (environment.Environment, error) {
+	options := r.options()
+	s, err := r.findOpen(ctx, idOrName)
 	if err != nil {
 		return environment.Environment{}, err
 	}
-	spec := environment.Spec{Viewpoint: from, Trust: o.Trust, Inspect: s.stored.Inspect, Keys: s.live.Keys, StandIns: map[string]inject.StandIn{}}
-	if relayed := api.SessionKind(s.stored.Kind).HasSandbox() && from.Proxy != ""; !o.Sidecar && !relayed {
-		spec.User = url.UserPassword(s.stored.Name, s.stored.Password)
-	}
-	spec.Proxy = cmp.Or(from.Proxy, o.Proxy)
-	for _, credential := range o.Credentials { // not only the session's own
-		spec.Secrets = append(spec.Secrets, credential.Variables()...)
-	}
-	for _, key := range s.stored.Keys { // which may have gone missing
-		spec.StandIns[key.Credential], spec.Secrets = key.StandIn, append(spec.Secrets, key.Variables...)
+	if err := options.checkReachable(s.stored.Name); err != nil {
+		return environment.Environment{}, err
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, sourcePatience)
-	defer cancel()
-	e, err := environment.New(ctx, spec)
-	if err != nil {
-		return e, Errorf(ErrInvalid, "%v", err)
+	spec := environment.Spec{
+		Viewpoint: from,
+		Trust:     options.Trust,
+		Inspect:   s.stored.Inspect,
+		Keys:      s.live.Keys,
+		StandIns:  map[string]inject.StandIn{},
 	}
-	return e, nil
+	spec.Proxy = cmp.Or(from.Proxy, options.Proxy)
+	// A sidecar or a relay knows the session from the connection, so its sandbox needs no password.
+	usesRelay := s.stored.Kind.HasSandbox() && from.Proxy != ""
+	if !options.Sidecar && !usesRelay {
+		spec.User = url.UserPassword(s.stored.Name, s.stored.Password)
+	}
+	// The sandbox must not inherit the variable of any credential: neither of another session's
+	// credential, nor of one that has left the configuration.
+	for _, credential := range options.Credentials {
+		spec.Secrets = append(spec.Secrets, credential.Variables()...)
+	}
+	for _, credential := range s.stored.Credentials {
+		spec.Secrets = append(spec.Secrets, credential.Variables...)
+		spec.StandIns[credential.Name] = credential.StandIn
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, sourceTimeout)
+	defer cancel()
+	env, err := environment.New(ctx, spec)
+	if err != nil {
+		return env, Errorf(ErrInvalid, "%v", err)
+	}
+	return env, nil
 }

@@ -8,11 +8,12 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-// Pending returns the pending entries of one session, or with "" of all, oldest first.
-func (r *Registry) Pending(ctx context.Context, session string) ([]api.Pending, error) {
+// Pending returns the pending entries of one session, oldest first. If idOrName is empty, it returns
+// the entries of all sessions.
+func (r *Registry) Pending(ctx context.Context, idOrName string) ([]api.Pending, error) {
 	entries := r.allPending()
-	if session != "" {
-		s, err := r.Find(ctx, session)
+	if idOrName != "" {
+		s, err := r.findStored(ctx, idOrName)
 		if err != nil {
 			return nil, err
 		}
@@ -26,7 +27,7 @@ func (r *Registry) Pending(ctx context.Context, session string) ([]api.Pending, 
 	return described, nil
 }
 
-// WithCautions completes an entry that an [Observer] was given.
+// WithCautions adds the cautions to an entry that an [Observer] was given.
 func (r *Registry) WithCautions(p api.Pending) api.Pending {
 	p.Cautions = r.Cautions(p.Session, p.Host, p.Rule)
 	return p
@@ -35,16 +36,16 @@ func (r *Registry) WithCautions(p api.Pending) api.Pending {
 // PendingCount returns the number of pending entries in all sessions.
 func (r *Registry) PendingCount() int { return len(r.allPending()) }
 
-// Decide makes the rule of a pending entry, which settles it.
+// Decide allows or denies a pending entry by adding the rule that it offers.
 func (r *Registry) Decide(ctx context.Context, id string, decision api.Decision) (api.MadeRule, error) {
 	entries := r.allPending()
 	i := slices.IndexFunc(entries, func(p allowlist.Pending) bool { return p.ID == id })
 	if i < 0 {
-		return api.MadeRule{}, noSuchEntry(id)
+		return api.MadeRule{}, errNoSuchEntry(id)
 	}
 	rule := entries[i].Rule
 	if decision.Action == allowlist.Deny {
-		if kindOf(rule) == api.PendingPath {
+		if pendingKind(rule) == api.PendingPath {
 			return api.MadeRule{}, Errorf(ErrInvalid, "a deny has no method or path: dismiss the entry, or deny all of %s", rule.HostWide())
 		}
 		rule = rule.HostWide()
@@ -53,32 +54,32 @@ func (r *Registry) Decide(ctx context.Context, id string, decision api.Decision)
 	if decision.Scope == api.ScopeSession {
 		spec.Session = entries[i].Session
 	}
-	return r.makeRule(ctx, spec, api.SourceDecision)
+	return r.addRule(ctx, spec, api.SourceDecision)
 }
 
-// Dismiss drops a pending entry without making a rule, and refuses what it held.
+// Dismiss drops a pending entry without adding a rule, and refuses the requests that it held.
 func (r *Registry) Dismiss(id string) error {
-	for _, s := range r.openSessions() {
+	for _, s := range r.allOpen() {
 		if s.live.Rules.Dismiss(id) {
 			return nil
 		}
 	}
-	return noSuchEntry(id)
+	return errNoSuchEntry(id)
 }
 
-func noSuchEntry(id string) error {
+func errNoSuchEntry(id string) error {
 	return Errorf(ErrNotFound, "there is no pending entry %+.80q: it may have been decided already", id)
 }
 
 func (r *Registry) allPending() (entries []allowlist.Pending) {
-	for _, s := range r.openSessions() {
+	for _, s := range r.allOpen() {
 		entries = append(entries, s.live.Rules.Pending()...)
 	}
 	return entries
 }
 
-// kindOf returns the kind of the entry that offers a rule.
-func kindOf(offered allowlist.Rule) api.PendingKind {
+// pendingKind returns the kind of the entry that offers a rule.
+func pendingKind(offered allowlist.Rule) api.PendingKind {
 	switch {
 	case offered.Tool() != "":
 		return api.PendingTool
@@ -94,8 +95,8 @@ func (r *Registry) describePending(p allowlist.Pending) api.Pending {
 	return api.Pending{
 		ID:          p.ID,
 		Session:     p.Session,
-		SessionName: r.nameOf(p.Session),
-		Kind:        kindOf(p.Rule),
+		SessionName: r.sessionName(p.Session),
+		Kind:        pendingKind(p.Rule),
 		State:       p.State,
 		Rule:        p.Rule.String(),
 		Host:        p.Target.Host.String(),

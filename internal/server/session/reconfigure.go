@@ -12,113 +12,107 @@ import (
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
-// Reconfigure brings the open sessions and the configured rules in line with new
-// options. It closes only the connections that those no longer allow. It does not use
-// the disk: see [Registry.AwaitStored].
-func (r *Registry) Reconfigure(options Options) error {
-	r.changing.Lock()
-	defer r.changing.Unlock()
+// Reconfigure applies new options to the open sessions and the configured rules, or fails and changes
+// nothing. It closes only the connections that the new rules do not allow. Changes to sessions are
+// stored later: see [Registry.AwaitStored].
+func (r *Registry) Reconfigure(options Options) (err error) {
+	r.changeMu.Lock()
+	defer r.changeMu.Unlock()
 
+	// Everything that can fail comes first.
 	var sessions []*openSession
 	rules := slices.Concat(configuredRules("", allowlist.Deny, options.Deny), configuredRules("", allowlist.Allow, options.Allow))
-	for _, s := range r.openSessions() {
+	for _, s := range r.allOpen() {
 		next := *s
-		var err error
-		if next.stored, err = options.update(s.stored); err != nil {
+		next.stored, err = options.applyTo(s.stored)
+		if err != nil {
 			return err
 		}
-		if next.live.Keys, err = options.keyring(s.stored.Name, next.stored.Keys); err != nil {
+		next.live.Keys, err = options.keyring(next.stored)
+		if err != nil {
 			return err
 		}
 		next.live.Inspect = next.stored.Inspect
-		sessions, rules = append(sessions, &next), append(rules, options.rulesOf(next.stored)...)
+		sessions = append(sessions, &next)
+		rules = append(rules, options.sessionRules(next.stored)...)
 	}
-	added, removed := r.rules.differenceToConfigured(rules)
-	if err := r.checkRoomFor(len(added) - len(removed)); err != nil {
+	added, removed := r.rules.diffConfigured(rules)
+	if err := r.checkRuleLimit(len(added) - len(removed)); err != nil {
 		return err
 	}
 
-	before := r.options()
-	r.configured.Store(&options)
+	oldOptions := r.currentOptions.Swap(&options)
 	for _, s := range sessions {
-		previous := r.lookUp(s.stored.ID).stored
-		was := before.describe(previous)
-		r.storeIfChanged(previous, s.stored)
-		s.live.Rules.SetLimits(options.hold(s.stored), options.MaxPending)
+		old := r.lookUp(s.stored.ID).stored
+		r.storeLaterIfChanged(old, s.stored)
+		s.live.Rules.SetLimits(options.effectiveHold(s.stored), options.MaxPending)
 		r.register(s)
 		s.dismissCredentialHosts()
-		if now := options.describe(s.stored); !reflect.DeepEqual(now, was) {
+		if !reflect.DeepEqual(options.describe(s.stored), oldOptions.describe(old)) {
 			options.Observer.SessionChanged(r.describe(s.stored))
 		}
 	}
-	r.exchangeRules(added, removed)
+	r.replaceRules(added, removed)
 	return nil
 }
 
-// exchangeRules takes one step, which cuts nothing that both the old and the new rules allow.
-func (r *Registry) exchangeRules(added, removed []store.Rule) {
+// replaceRules adds and removes rules in one step, so that no connection is closed that both the old
+// and the new rules allow.
+func (r *Registry) replaceRules(added, removed []store.Rule) {
 	var changes []allowlist.Change
-	for i, rule := range slices.Concat(added, removed) {
-		change := allowlist.Change{Action: rule.Action, Rule: rule.Rule, Remove: i >= len(added)}
-		if rule.Session != "" {
-			change.Session = r.lookUp(rule.Session).live.Rules
-		}
-		if change.Remove {
-			r.rules.forget(rule)
-		} else {
-			r.rules.add(rule)
-		}
-		changes = append(changes, change)
-		r.options().Observer.RuleChanged(r.describeRule(rule), change.Remove)
+	for _, rule := range added {
+		r.rules.add(rule)
+		changes = append(changes, r.listChange(rule, false))
+		r.options().Observer.RuleChanged(r.describeRule(rule), false)
+	}
+	for _, rule := range removed {
+		r.rules.remove(rule)
+		changes = append(changes, r.listChange(rule, true))
+		r.options().Observer.RuleChanged(r.describeRule(rule), true)
 	}
 	r.list.Apply(changes)
 }
 
-// dismissCredentialHosts drops the entries for hosts that no rule matters to any more.
+// listChange returns the change that adds rule to the allowlist, or removes it.
+func (r *Registry) listChange(rule store.Rule, remove bool) allowlist.Change {
+	change := allowlist.Change{Action: rule.Action, Rule: rule.Rule, Remove: remove}
+	if rule.SessionID != "" {
+		change.Session = r.lookUp(rule.SessionID).live.Rules
+	}
+	return change
+}
+
+// dismissCredentialHosts dismisses the pending entries for hosts that the session has a credential
+// for, since rules do not apply there. An entry for a tool stays: its host is only the provider.
 func (s *openSession) dismissCredentialHosts() {
 	for _, entry := range s.live.Rules.Pending() {
-		if entry.Rule.Tool() == "" && s.live.Keys.HasHost(entry.Target.Host) { // a tool's is its provider
+		if entry.Rule.Tool() == "" && s.live.Keys.HasHost(entry.Target.Host) {
 			s.live.Rules.Dismiss(entry.ID)
 		}
 	}
 }
 
-// update returns a stored session as the options make it.
-func (o *Options) update(stored store.Session) (_ store.Session, err error) {
-	if stored.Configured {
-		err = o.applyDefaults(&stored)
-	} else {
-		stored.Keys = o.withCurrentDefinitions(stored.Keys)
-	}
-	return stored, err
-}
-
-// storeIfChanged needs r.changing.
-func (r *Registry) storeIfChanged(was, now store.Session) {
-	if !reflect.DeepEqual(was, now) {
-		r.storeLater(store.Change{Session: &now})
-	}
-}
-
-func (o *Options) rulesOf(stored store.Session) []store.Rule {
-	if !stored.Configured {
+// sessionRules returns the rules that the configuration has for one session.
+func (o *Options) sessionRules(stored store.Session) []store.Rule {
+	if !stored.FromConfig {
 		return nil
 	}
 	return configuredRules(stored.ID, allowlist.Allow, o.Default.Allow)
 }
 
-// configuredRules live in the configuration and not in the store. Their ids come
-// from their content, and so stay the same from run to run.
-func configuredRules(session string, action allowlist.Action, rules []allowlist.Rule) (configured []store.Rule) {
-	created, seen := now(), make(map[allowlist.Rule]bool, len(rules))
+// configuredRules gives ids to rules from the configuration, and drops duplicates. These rules are not
+// stored, so each id is a hash of its rule and stays the same across restarts.
+func configuredRules(sessionID string, action allowlist.Action, rules []allowlist.Rule) (configured []store.Rule) {
+	created := now()
+	seen := make(map[allowlist.Rule]bool, len(rules))
 	for _, rule := range rules {
 		if seen[rule] {
 			continue
 		}
 		seen[rule] = true
-		hash := sha256.Sum256([]byte(session + " " + string(action) + " " + rule.String()))
+		hash := sha256.Sum256([]byte(sessionID + " " + string(action) + " " + rule.String()))
 		id := "r_" + strings.ToLower(base32.StdEncoding.EncodeToString(hash[:10])[:12])
-		configured = append(configured, store.Rule{ID: id, Session: session, Action: action, Rule: rule, Source: string(api.SourceConfig), Created: created})
+		configured = append(configured, store.Rule{ID: id, SessionID: sessionID, Action: action, Rule: rule, Source: api.SourceConfig, Created: created})
 	}
 	return configured
 }

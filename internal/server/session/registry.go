@@ -1,17 +1,19 @@
-// Package session keeps the sessions and their rules. The data path reads only memory.
+// Package session keeps the sessions and their rules in memory, backed by a store. Requests read
+// only the memory.
 //
-// A change that gives access is stored first, and fails if it cannot be. A change that takes
-// access away is enforced first, and waits in a backlog until the disk has taken it.
+// Start with [Registry]. It orders each change by its direction:
 //
-// Where a function takes a session as text, that is its id or its name.
+//   - A change that grants access is stored first, and fails if it cannot be stored.
+//   - A change that revokes access is enforced first, and then waits in a backlog until the store
+//     has taken it. A failing disk therefore never keeps access open. See backlog.go.
+//
+// A parameter named idOrName takes a session's id or its name.
 package session
 
 import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -21,121 +23,50 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 	"github.com/sandstile/sandstile/internal/server/writeback"
 )
 
-// The kinds of error that are the caller's to mend. The text of an error of
-// these kinds is written for a person.
-var (
-	ErrInvalid  = errors.New("invalid")
-	ErrNotFound = errors.New("not found")
-	ErrConflict = errors.New("conflict")
-)
-
-type callerError struct {
-	kind error
-	text string
-}
-
-func (e callerError) Error() string { return e.text }
-func (e callerError) Unwrap() error { return e.kind }
-
-// Errorf returns an error of one of those kinds.
-func Errorf(kind error, format string, args ...any) error {
-	return callerError{kind, fmt.Sprintf(format, args...)}
-}
-
-// Options are what the configuration says about sessions and rules.
-type Options struct {
-	Credentials []*inject.Credential
-	Guard       allowlist.Guard
-	Allow, Deny []allowlist.Rule
-	Hold        time.Duration
-	MaxPending  int
-	TokenBudget *int64 // nil: none
-	Default     Defaults
-
-	// Sidecar leaves only the default session, whose sandbox needs no password.
-	Sidecar bool
-	// Proxy is the proxy's host:port for a sandbox on this machine, or for the sidecar's.
-	Proxy string
-	Trust environment.Trust
-
-	// Disk keeps the sessions' shares of the disk.
-	Disk     Disk
-	Observer Observer
-}
-
-// A Disk knows what each session, given by its id, has on the disk.
-type Disk interface {
-	Share(session string) filter.DiskShare
-	DiskUse(session string) int64
-}
-
-// An Observer is told of each change. Its methods must not block or call the
-// registry.
-type Observer interface {
-	SessionOpened(api.Session)
-	SessionChanged(api.Session)
-	SessionEnded(api.Session)
-	RuleChanged(rule api.Rule, removed bool)
-	PendingChanged(api.Pending) // without its cautions
-	// CredentialMissing names a session and a credential of its own that is
-	// gone, or is no longer for all the hosts that it was.
-	CredentialMissing(session, credential string)
-	// StoringFailed is told why changes that are in force cannot be stored, and then nil once they are.
-	StoringFailed(error)
-}
-
-// A Registry is the [filter.Sessions] that a store is behind.
+// A Registry has the open sessions and the rules in force. It implements [filter.Sessions].
+// [Restore] creates one.
+//
+// Its three locks are taken in this order: storeLock, changeMu, mu.
 type Registry struct {
-	store      *store.Store
-	configured atomic.Pointer[Options]
-	list       allowlist.List
+	store          store.SessionStore
+	currentOptions atomic.Pointer[Options]
+	list           allowlist.List
 
-	// storing is the turn to write, and the only lock that is held while the disk is used.
-	// It is taken before changing, and never to take access away.
-	storing chan struct{}
-	writer  *writeback.Writer // of the backlog
+	// storeLock is a semaphore of one, held to write to the store. It is the only lock that is
+	// held during I/O, and revoking access never takes it.
+	storeLock     chan struct{}
+	backlogWriter *writeback.Writer
 
-	// changing is held to check a change and to enforce it.
-	changing sync.Mutex
-	rules    ruleBook
-	removing string // the id of a deny whose removal is being stored
+	// changeMu is held while a change is checked and enforced. It guards the next two fields.
+	changeMu sync.Mutex
+	rules    ruleIndex
+	// removingDenyID is the id of the deny rule whose removal is being stored, if any.
+	removingDenyID string
 
-	// mu is held only to look at or edit these, so no request waits for a change.
+	// mu guards the fields below. It is held only briefly, so that no request waits for a change.
 	mu         sync.RWMutex
-	open       map[string]*openSession // by id and by name, which cannot look like an id
+	byIDOrName map[string]*openSession // A valid name cannot look like an id.
 	byPassword map[[sha256.Size]byte]*openSession
-	backlog    []store.Change // in force and not stored yet, oldest first
+	backlog    []store.Change // in force but not stored yet, oldest first
 }
 
-// Restore returns a registry with the stored sessions and rules and the
-// configured ones. The session "default" is open in it. End it with [Registry.Close].
-func Restore(ctx context.Context, s *store.Store, options Options) (*Registry, error) {
-	r := &Registry{
-		store:      s,
-		storing:    make(chan struct{}, 1),
-		open:       map[string]*openSession{},
-		byPassword: map[[sha256.Size]byte]*openSession{},
-	}
-	r.configured.Store(&options)
-	r.list.OnPending = func(p allowlist.Pending) { options.Observer.PendingChanged(r.describePending(p)) }
-	r.writer = writeback.Start(r.storeBacklog, options.Observer.StoringFailed)
-	if err := r.restore(ctx); err != nil {
-		return nil, errors.Join(err, r.Close())
-	}
-	return r, nil
+// An openSession is the state of an open session at one moment. It is immutable: a change registers
+// a modified copy.
+type openSession struct {
+	stored           store.Session
+	live             filter.Session
+	budgetReductions int // how many times the token budget has been lowered
 }
 
-func (r *Registry) options() *Options { return r.configured.Load() }
+func (r *Registry) options() *Options { return r.currentOptions.Load() }
 
-// Identify implements [filter.Sessions]. It looks up a hash, so that its time
-// tells nothing about any password.
+// Identify implements [filter.Sessions]. It looks up a hash of the password, so that its timing
+// reveals nothing about any password.
 func (r *Registry) Identify(password string) (filter.Session, bool) {
 	hash := sha256.Sum256([]byte(password))
 	r.mu.RLock()
@@ -147,41 +78,70 @@ func (r *Registry) Identify(password string) (filter.Session, bool) {
 	return s.live, true
 }
 
+// Default returns the default session, if it is open.
+func (r *Registry) Default() (filter.Session, bool) {
+	if s := r.lookUp(api.DefaultSession); s != nil {
+		return s.live, true
+	}
+	return filter.Session{}, false
+}
+
+// Live returns an open session in the form that the filter uses.
+func (r *Registry) Live(ctx context.Context, idOrName string) (filter.Session, error) {
+	s, err := r.findOpen(ctx, idOrName)
+	if err != nil {
+		return filter.Session{}, err
+	}
+	return s.live, nil
+}
+
+// Finder returns a function that gives the current state of an open session. After the session has
+// ended, the function reports false for good, even if the session is resumed.
+func (r *Registry) Finder(id string) func() (filter.Session, bool) {
+	original := r.lookUp(id)
+	return func() (filter.Session, bool) {
+		current := r.lookUp(id)
+		if current == nil || original == nil || current.live.Rules != original.live.Rules {
+			return filter.Session{}, false
+		}
+		return current.live, true
+	}
+}
+
+// register adds an open session, or replaces its earlier state.
+func (r *Registry) register(s *openSession) {
+	s.live.Account.SetBudget(r.options().effectiveBudget(s.stored))
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.byIDOrName[s.stored.ID] = s
+	r.byIDOrName[s.stored.Name] = s
+	r.byPassword[sha256.Sum256([]byte(s.stored.Password))] = s
+}
+
+func (r *Registry) unregister(s *openSession) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.byIDOrName, s.stored.ID)
+	delete(r.byIDOrName, s.stored.Name)
+	delete(r.byPassword, sha256.Sum256([]byte(s.stored.Password)))
+}
+
 // lookUp returns an open session, or nil.
-func (r *Registry) lookUp(session string) *openSession {
+func (r *Registry) lookUp(idOrName string) *openSession {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
-	return r.open[session]
+	return r.byIDOrName[idOrName]
 }
 
-// findOpen is lookUp with an error that tells an ended session from an unknown one.
-// That error may need the disk, so r.changing must not be held.
-func (r *Registry) findOpen(ctx context.Context, session string) (*openSession, error) {
-	if s := r.lookUp(session); s != nil {
-		return s, nil
-	}
-	ended, err := r.Find(ctx, session)
-	if err != nil {
-		return nil, err
-	}
-	if ended.Kept {
-		return nil, Errorf(ErrNotFound, "session %q has ended; `sandstile resume %s` starts its sandbox again", session, ended.Name)
-	}
-	return nil, Errorf(ErrNotFound, "session %q has ended; `sandstile session new %s` opens a new one", session, ended.Name)
-}
-
-func errEndedMeanwhile(name string) error {
-	return Errorf(ErrNotFound, "session %q has just ended", name)
-}
-
-func (r *Registry) openSessions() []*openSession {
+// allOpen returns the open sessions in no particular order.
+func (r *Registry) allOpen() []*openSession {
 	r.mu.RLock()
 	defer r.mu.RUnlock()
 	return slices.Collect(maps.Values(r.byPassword))
 }
 
-// nameOf returns the name of an open session.
-func (r *Registry) nameOf(id string) string {
+// sessionName returns the name of an open session, or "".
+func (r *Registry) sessionName(id string) string {
 	if s := r.lookUp(id); s != nil {
 		return s.stored.Name
 	}
@@ -190,5 +150,7 @@ func (r *Registry) nameOf(id string) string {
 
 func newID(prefix string) string { return prefix + strings.ToLower(rand.Text()[:12]) }
 
-// now has the precision that the store keeps.
+func newPassword() string { return strings.ToLower(rand.Text()) }
+
+// now returns the current time with the precision that the store keeps.
 func now() time.Time { return time.Now().Truncate(time.Microsecond) }

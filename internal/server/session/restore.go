@@ -2,35 +2,54 @@ package session
 
 import (
 	"context"
+	"crypto/sha256"
+	"errors"
 	"reflect"
 	"slices"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
+	"github.com/sandstile/sandstile/internal/server/writeback"
 )
 
-// restore brings back the configured rules, then the open sessions, then the
-// stored rules.
-func (r *Registry) restore(ctx context.Context) error {
-	configured := slices.Concat(configuredRules("", allowlist.Allow, r.options().Allow), configuredRules("", allowlist.Deny, r.options().Deny))
-	sessions, err := r.endSandboxes(ctx)
-	if err != nil {
-		return err
+// Restore returns a registry with the stored sessions, the stored rules and the configured rules.
+// It opens the default session if that is not open. The caller must call [Registry.Close].
+func Restore(ctx context.Context, s store.SessionStore, options Options) (*Registry, error) {
+	r := &Registry{
+		store:      s,
+		storeLock:  make(chan struct{}, 1),
+		byIDOrName: map[string]*openSession{},
+		byPassword: map[[sha256.Size]byte]*openSession{},
 	}
-	rules, err := r.store.RulesInForce(ctx)
-	if err != nil {
-		return err
+	r.currentOptions.Store(&options)
+	r.list.OnPending = func(p allowlist.Pending) { options.Observer.PendingChanged(r.describePending(p)) }
+	r.backlogWriter = writeback.Start(r.storeBacklog, options.Observer.StoringFailed)
+	if err := r.restore(ctx); err != nil {
+		return nil, errors.Join(err, r.Close())
 	}
-	r.rules = newRuleBook(len(configured) + len(rules))
-	r.enforceAll(configured)
+	return r, nil
+}
 
+func (r *Registry) restore(ctx context.Context) error {
+	sessions, err := r.endSandboxSessions(ctx)
+	if err != nil {
+		return err
+	}
+	storedRules, err := r.store.ActiveRules(ctx)
+	if err != nil {
+		return err
+	}
+	configured := slices.Concat(configuredRules("", allowlist.Allow, r.options().Allow), configuredRules("", allowlist.Deny, r.options().Deny))
+	r.rules = newRuleIndex(len(configured) + len(storedRules))
+
+	r.enforceRules(configured)
 	for _, stored := range sessions {
 		if err := r.restoreSession(ctx, stored); err != nil {
 			return err
 		}
 	}
-	r.enforceAll(rules)
+	r.enforceRules(storedRules)
 
 	if r.lookUp(api.DefaultSession) == nil {
 		_, _, err = r.Open(ctx, api.SessionSpec{Name: api.DefaultSession})
@@ -38,30 +57,47 @@ func (r *Registry) restore(ctx context.Context) error {
 	return err
 }
 
-// enforceAll makes one change of it, since each change looks at every session.
-func (r *Registry) enforceAll(rules []store.Rule) {
-	changes := make([]allowlist.Change, len(rules))
-	for i, rule := range rules {
-		r.rules.add(rule)
-		changes[i] = allowlist.Change{Action: rule.Action, Rule: rule.Rule}
-		if rule.Session != "" {
-			changes[i].Session = r.lookUp(rule.Session).live.Rules
+// endSandboxSessions ends the stored sessions whose sandboxes belonged to an earlier process. It
+// returns the other open sessions.
+func (r *Registry) endSandboxSessions(ctx context.Context) (stillOpen []store.Session, err error) {
+	sessions, err := r.store.OpenSessions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, stored := range sessions {
+		if !stored.Kind.HasSandbox() {
+			stillOpen = append(stillOpen, stored)
+			continue
+		}
+		ended := r.options().markEnded(stored, api.EndingServeRestarted)
+		if err := r.store.Apply(ctx, store.Essential, store.Change{Session: &ended}); err != nil {
+			return nil, err
 		}
 	}
-	r.list.Apply(changes)
+	return stillOpen, nil
 }
 
-// restoreSession brings a session in line with the configuration, which may have
-// changed since it was stored, and activates it.
+// restoreSession activates a stored session. It first applies the configuration, which may have
+// changed since the session was stored.
 func (r *Registry) restoreSession(ctx context.Context, stored store.Session) error {
-	current, err := r.options().update(stored)
+	current, err := r.options().applyTo(stored)
 	if err != nil {
 		return err
 	}
 	if !reflect.DeepEqual(stored, current) {
-		if err := r.store.PutSession(ctx, current); err != nil {
+		if err := r.store.Apply(ctx, store.Essential, store.Change{Session: &current}); err != nil {
 			return err
 		}
 	}
 	return r.activate(current)
+}
+
+// enforceRules adds many rules as one change of the allowlist, since each change visits every session.
+func (r *Registry) enforceRules(rules []store.Rule) {
+	changes := make([]allowlist.Change, len(rules))
+	for i, rule := range rules {
+		r.rules.add(rule)
+		changes[i] = r.listChange(rule, false)
+	}
+	r.list.Apply(changes)
 }

@@ -2,43 +2,39 @@ package session
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/server/reserve"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
-// MaxRules is how many rules may be in force, over all scopes.
-const MaxRules = 200_000
-
-// scope is the list for rules that apply always, or one of its sessions.
+// A scope holds rules. It is either the [allowlist.List], whose rules apply always, or one of the
+// list's sessions.
 type scope interface {
 	Add(allowlist.Action, allowlist.Rule)
 	Remove(allowlist.Action, allowlist.Rule)
 	Shadowing(allow allowlist.Rule) (deny allowlist.Rule, ok bool)
-	Covering(allow allowlist.Rule) (wide allowlist.Rule, ok bool)
+	Covering(allow allowlist.Rule) (wider allowlist.Rule, ok bool)
 }
 
-// scope returns the scope for the id of an open session, or for "".
-func (r *Registry) scope(session string) scope {
-	if session == "" {
+// scope returns the scope of an open session, or for "" the scope of the rules that apply always.
+func (r *Registry) scope(sessionID string) scope {
+	if sessionID == "" {
 		return &r.list
 	}
-	return r.lookUp(session).live.Rules
+	return r.lookUp(sessionID).live.Rules
 }
 
-// AddRule makes a rule, unless it is in force already. A deny is in force even if it cannot
-// be stored, which its warning then says.
+// AddRule adds a rule, unless it is in force already. A deny takes effect even if it cannot be stored,
+// and the result's warning then says so.
 func (r *Registry) AddRule(ctx context.Context, spec api.RuleSpec) (api.MadeRule, error) {
-	return r.makeRule(ctx, spec, api.SourceAPI)
+	return r.addRule(ctx, spec, api.SourceAPI)
 }
 
-func (r *Registry) makeRule(ctx context.Context, spec api.RuleSpec, source api.RuleSource) (api.MadeRule, error) {
-	var session store.Session // zero for a rule that applies always
+func (r *Registry) addRule(ctx context.Context, spec api.RuleSpec, source api.RuleSource) (api.MadeRule, error) {
+	var session store.Session // It stays zero for a rule that applies always.
 	switch {
 	case spec.Action != allowlist.Allow && spec.Action != allowlist.Deny:
 		return api.MadeRule{}, Errorf(ErrInvalid, "the action must be %q or %q", allowlist.Allow, allowlist.Deny)
@@ -47,8 +43,8 @@ func (r *Registry) makeRule(ctx context.Context, spec api.RuleSpec, source api.R
 		if err != nil {
 			return api.MadeRule{}, err
 		}
-		if api.SessionKind(s.stored.Kind) == api.KindReview && spec.Action == allowlist.Allow {
-			return api.MadeRule{}, errReviewRule
+		if s.stored.Kind == api.KindReview && spec.Action == allowlist.Allow {
+			return api.MadeRule{}, errAllowInReview
 		}
 		session = s.stored
 	case spec.Scope != api.ScopeAlways || spec.Session != "":
@@ -67,197 +63,148 @@ func (r *Registry) makeRule(ctx context.Context, spec api.RuleSpec, source api.R
 	if err != nil {
 		return api.MadeRule{}, err
 	}
-	if unstored := r.AwaitStored(ctx); unstored != "" {
-		made.Warning = strings.TrimPrefix(made.Warning+"; "+unstored, "; ")
+	if warning := r.AwaitStored(ctx); warning != "" {
+		made.Warning = strings.TrimPrefix(made.Warning+"; "+warning, "; ")
 	}
 	return made, nil
 }
 
-// putInForce needs the turn to write for an allow, and does not use the disk for a deny.
+// putInForce checks a rule and enforces it. An allow is stored first, for which the caller must hold
+// the store lock. A deny goes to the backlog, and so never waits for the store.
 func (r *Registry) putInForce(ctx context.Context, session store.Session, spec api.RuleSpec, source api.RuleSource) (api.MadeRule, error) {
-	r.changing.Lock()
-	defer r.changing.Unlock()
+	r.changeMu.Lock()
+	defer r.changeMu.Unlock()
 	hasEnded := func() bool { return session.ID != "" && r.lookUp(session.ID) == nil }
 	if hasEnded() {
-		return api.MadeRule{}, errEndedMeanwhile(session.Name)
+		return api.MadeRule{}, errJustEnded(session.Name)
 	}
-	rule, warning, err := r.checkRule(r.scope(session.ID), session.Keys, spec.Action, spec.Rule)
+	parsed, warning, err := r.checkRule(r.scope(session.ID), session.Credentials, spec.Action, spec.Rule)
 	if err != nil {
 		return api.MadeRule{}, err
 	}
-	stored := store.Rule{ID: newID("r_"), Session: session.ID, Action: spec.Action, Rule: rule, Source: string(source), Created: now()}
-	if existing, ok := r.rules.equal(stored); ok && existing.ID != r.removing {
+	rule := newRule(session.ID, spec.Action, parsed, source)
+	if existing, ok := r.rules.find(contentOf(rule)); ok && existing.ID != r.removingDenyID {
 		return api.MadeRule{Rule: r.describeRule(existing), Existed: true, Warning: warning}, nil
 	}
 
-	if spec.Action == allowlist.Deny { // which not even the limit of rules refuses
-		r.storeLater(store.Change{Rule: &stored})
+	if spec.Action == allowlist.Deny { // Not even the limit on rules refuses a deny.
+		r.storeLater(store.Change{Rule: &rule})
 	} else {
-		if err := r.checkRoomFor(1); err != nil {
+		if err := r.checkRuleLimit(1); err != nil {
 			return api.MadeRule{}, err
 		}
-		if err := r.storeFirst(ctx, reserve.Ordinary, store.Change{Rule: &stored}); err != nil {
+		if err := r.storeFirst(ctx, store.Ordinary, store.Change{Rule: &rule}); err != nil {
 			return api.MadeRule{}, err
 		}
-		if hasEnded() { // as if the rule had been made just before
-			return api.MadeRule{Rule: r.describeRule(stored), Warning: errEndedMeanwhile(session.Name).Error()}, nil
+		if hasEnded() { // The rule is stored, so it counts as added just before the end.
+			return api.MadeRule{Rule: r.describeRule(rule), Warning: errJustEnded(session.Name).Error()}, nil
 		}
 	}
-	r.options().Observer.RuleChanged(r.describeRule(stored), false)
-	r.enforce(stored)
-	return api.MadeRule{Rule: r.describeRule(stored), Warning: warning}, nil
+	r.options().Observer.RuleChanged(r.describeRule(rule), false)
+	r.enforceRule(rule)
+	return api.MadeRule{Rule: r.describeRule(rule), Warning: warning}, nil
 }
 
-// firstRules returns the allow rules that a new session asks for.
-func (r *Registry) firstRules(session store.Session, texts []string) (rules []store.Rule, warnings []string, err error) {
-	seen := map[allowlist.Rule]bool{}
-	for _, text := range texts {
-		rule, warning, err := r.checkRule(&r.list, session.Keys, allowlist.Allow, text)
-		if err != nil {
-			return nil, nil, err
-		}
-		if seen[rule] {
-			continue
-		}
-		seen[rule] = true
-		rules = append(rules, store.Rule{
-			ID: newID("r_"), Session: session.ID, Action: allowlist.Allow, Rule: rule, Source: string(api.SourceAPI), Created: now(),
-		})
-		if warning != "" {
-			warnings = append(warnings, warning)
-		}
-	}
-	return rules, warnings, r.checkRoomFor(len(rules))
+func newRule(sessionID string, action allowlist.Action, rule allowlist.Rule, source api.RuleSource) store.Rule {
+	return store.Rule{ID: newID("r_"), SessionID: sessionID, Action: action, Rule: rule, Source: source, Created: now()}
 }
 
-// checkRule parses and judges a rule for a scope. A session's scope comes with its keys.
-func (r *Registry) checkRule(in scope, keys []store.Key, action allowlist.Action, text string) (rule allowlist.Rule, warning string, err error) {
-	if rule, err = allowlist.ParseRule(text); err == nil {
-		warning, err = r.options().Guard.CheckRule(action, rule)
-	}
-	if err != nil {
-		return rule, "", Errorf(ErrInvalid, "%v", err)
-	}
-	if action != allowlist.Allow {
-		return rule, warning, nil
-	}
-	if deny, shadowed := in.Shadowing(rule); shadowed {
-		return rule, "", Errorf(ErrConflict,
-			"allowing %s would change nothing, because the deny rule %s covers it: remove that first (`sandstile rules` shows its id)", rule, deny)
-	}
-	if err := CheckTunnel(rule, r.options().credentialHosts()); err != nil {
-		return rule, "", Errorf(ErrInvalid, "%v", err)
-	}
-	if wide, ok := in.Covering(rule); ok && rule.HasPath() {
-		warning = fmt.Sprintf("the rule %s allows the whole host, so this one narrows nothing until that is removed", wide)
-	}
-	if host, ok := keyedHost(keys, rule); ok {
-		warning = fmt.Sprintf("the session has a credential for %s, so only that credential's routes pass there, whatever the rules allow", host)
-	}
-	return rule, warning, nil
-}
-
-func (r *Registry) checkRoomFor(more int) error {
-	if more > 0 && r.rules.len()+more > MaxRules {
-		return Errorf(ErrConflict, "the limit of %d rules is reached: remove some, or end sessions", MaxRules)
-	}
-	return nil
-}
-
-func (r *Registry) enforce(rule store.Rule) {
+// enforceRule adds a rule to the index and to the allowlist. The caller must hold r.changeMu.
+func (r *Registry) enforceRule(rule store.Rule) {
 	r.rules.add(rule)
-	r.scope(rule.Session).Add(rule.Action, rule.Rule)
+	r.scope(rule.SessionID).Add(rule.Action, rule.Rule)
 }
 
-// RemoveRule removes a rule, and closes the connections that only it allowed. The removal
-// of an allow is stored later: see [Registry.AwaitStored].
+// dropRule undoes [Registry.enforceRule], and notifies the observer.
+func (r *Registry) dropRule(rule store.Rule) {
+	r.rules.remove(rule)
+	r.scope(rule.SessionID).Remove(rule.Action, rule.Rule)
+	r.options().Observer.RuleChanged(r.describeRule(rule), true)
+}
+
+// RemoveRule removes a rule, and closes the connections that only it allowed. The removal of an allow
+// is stored later: see [Registry.AwaitStored].
 func (r *Registry) RemoveRule(ctx context.Context, id string) error {
-	r.changing.Lock()
-	rule, err := r.removable(id)
+	r.changeMu.Lock()
+	rule, err := r.findRemovable(id)
 	if err == nil && rule.Action == allowlist.Allow {
-		r.storeLater(store.Change{RemovedRule: id})
-		r.withdraw(rule)
+		r.storeLater(store.Change{RemovedRuleID: id})
+		r.dropRule(rule)
 	}
-	r.changing.Unlock()
+	r.changeMu.Unlock()
 	if err != nil || rule.Action == allowlist.Allow {
 		return err
 	}
 	return r.removeDeny(ctx, id)
 }
 
-// removeDeny gives access, so it stores first.
+// removeDeny removes a deny rule. That grants access, so it is stored first.
 func (r *Registry) removeDeny(ctx context.Context, id string) error {
 	unlock, err := r.lockStore(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	r.changing.Lock()
-	defer r.changing.Unlock()
-	if _, err := r.removable(id); err != nil {
+	r.changeMu.Lock()
+	defer r.changeMu.Unlock()
+	if _, err := r.findRemovable(id); err != nil {
 		return err
 	}
-	r.removing = id // so that the same deny, if it is asked for meanwhile, is made anew
-	defer func() { r.removing = "" }()
-	if err := r.storeFirst(ctx, reserve.Ordinary, store.Change{RemovedRule: id}); err != nil {
+	// If the same deny is added during the write, it must become a new rule that outlasts this one.
+	r.removingDenyID = id
+	defer func() { r.removingDenyID = "" }()
+	if err := r.storeFirst(ctx, store.Ordinary, store.Change{RemovedRuleID: id}); err != nil {
 		return err
 	}
-	if rule, ok := r.rules.get(id); ok { // or it has ended with its session
-		r.withdraw(rule)
+	if rule, ok := r.rules.get(id); ok { // The rule's session may have ended during the write.
+		r.dropRule(rule)
 	}
 	return nil
 }
 
-func (r *Registry) removable(id string) (store.Rule, error) {
+func (r *Registry) findRemovable(id string) (store.Rule, error) {
 	rule, ok := r.rules.get(id)
 	switch {
 	case !ok:
 		return rule, Errorf(ErrNotFound, "there is no rule with the id %+.80q: `sandstile rules` shows the ids", id)
-	case api.RuleSource(rule.Source) == api.SourceConfig:
+	case rule.Source == api.SourceConfig:
 		return rule, Errorf(ErrConflict, "the rule %s comes from the configuration: remove it there and run `sandstile reload`", rule.Rule)
 	}
 	return rule, nil
 }
 
-// withdraw undoes enforce.
-func (r *Registry) withdraw(rule store.Rule) {
-	r.rules.forget(rule)
-	r.scope(rule.Session).Remove(rule.Action, rule.Rule)
-	r.options().Observer.RuleChanged(r.describeRule(rule), true)
-}
-
-// RuleInForce returns a session's own rule with that text, or else the one for all
-// sessions, or nil.
-func (r *Registry) RuleInForce(session string, action allowlist.Action, text string) *api.Rule {
-	r.changing.Lock()
-	defer r.changing.Unlock()
-	rule, _ := allowlist.ParseRule(text) // the zero rule is never in force
-	for _, scope := range []string{session, ""} {
-		if stored, ok := r.rules.equal(store.Rule{Session: scope, Action: action, Rule: rule}); ok {
-			return new(r.describeRule(stored))
+// RuleInForce returns the session's own rule with that action and text, or else such a rule that
+// applies always, or else nil.
+func (r *Registry) RuleInForce(sessionID string, action allowlist.Action, text string) *api.Rule {
+	r.changeMu.Lock()
+	defer r.changeMu.Unlock()
+	parsed, _ := allowlist.ParseRule(text) // An error gives the zero rule, which is never in force.
+	for _, id := range []string{sessionID, ""} {
+		if rule, ok := r.rules.find(ruleContent{id, action, parsed}); ok {
+			return new(r.describeRule(rule))
 		}
 	}
 	return nil
 }
 
-// Rules returns the rules in force: the configured ones, then the others from
-// oldest to newest. With a session, it leaves out those of other sessions.
-func (r *Registry) Rules(ctx context.Context, session string) ([]api.Rule, error) {
-	r.changing.Lock()
-	stored := r.rules.all()
-	r.changing.Unlock()
-	if session != "" {
-		s, err := r.Find(ctx, session)
+// Rules returns the rules in force: the configured ones, and then the others from oldest to newest.
+// Unless idOrName is empty, it leaves out the rules of other sessions.
+func (r *Registry) Rules(ctx context.Context, idOrName string) ([]api.Rule, error) {
+	r.changeMu.Lock()
+	rules := r.rules.all()
+	r.changeMu.Unlock()
+	if idOrName != "" {
+		s, err := r.findStored(ctx, idOrName)
 		if err != nil {
 			return nil, err
 		}
-		stored = slices.DeleteFunc(stored, func(rule store.Rule) bool { return rule.Session != "" && rule.Session != s.ID })
+		rules = slices.DeleteFunc(rules, func(rule store.Rule) bool { return rule.SessionID != "" && rule.SessionID != s.ID })
 	}
-	rules := make([]api.Rule, len(stored))
-	for i, rule := range stored {
-		rules[i] = r.describeRule(rule)
+	described := make([]api.Rule, len(rules))
+	for i, rule := range rules {
+		described[i] = r.describeRule(rule)
 	}
-	return rules, nil
+	return described, nil
 }
 
 func (r *Registry) describeRule(stored store.Rule) api.Rule {
@@ -265,11 +212,13 @@ func (r *Registry) describeRule(stored store.Rule) api.Rule {
 		ID:       stored.ID,
 		Rule:     stored.Rule.String(),
 		Decision: api.Decision{Action: stored.Action, Scope: api.ScopeAlways},
-		Source:   api.RuleSource(stored.Source),
+		Source:   stored.Source,
 		Created:  stored.Created.UTC(),
 	}
-	if stored.Session != "" {
-		rule.Scope, rule.Session, rule.SessionName = api.ScopeSession, stored.Session, r.nameOf(stored.Session)
+	if stored.SessionID != "" {
+		rule.Scope = api.ScopeSession
+		rule.Session = stored.SessionID
+		rule.SessionName = r.sessionName(stored.SessionID)
 	}
 	return rule
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -11,110 +12,122 @@ import (
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
-// Suggest returns the allow rules that cover a session's uses and no other host or
-// port. What is denied, or was, is left out.
-func (r *Registry) Suggest(ctx context.Context, session string, uses []store.Use) ([]string, error) {
-	found, err := r.Find(ctx, session)
+// unlistedMethod is a method that no rule names. Only a rule for all methods matches it.
+const unlistedMethod = "ANY-OTHER"
+
+// Suggest returns allow rules that cover what a session has used, and no other host or port. It leaves
+// out whatever a deny rule covers.
+func (r *Registry) Suggest(ctx context.Context, idOrName string, uses []store.RuleUse) ([]string, error) {
+	session, err := r.findStored(ctx, idOrName)
 	if err != nil {
 		return nil, err
 	}
 	var denies scope = &r.list
-	if s := r.lookUp(found.ID); s != nil {
+	if s := r.lookUp(session.ID); s != nil {
 		denies = s.live.Rules
 	}
 
 	wanted := map[allowlist.Rule]bool{}
 	for _, use := range uses {
-		if rule, ok := ruleForUse(use); ok {
-			_, shadowed := denies.Shadowing(rule)
-			wanted[rule] = !shadowed
+		rule, ok := ruleForUse(use)
+		if !ok {
+			continue
+		}
+		if _, shadowed := denies.Shadowing(rule); !shadowed {
+			wanted[rule] = true
 		}
 	}
-	maps.DeleteFunc(wanted, func(_ allowlist.Rule, kept bool) bool { return !kept })
-	return mergeMethods(withoutCovered(slices.Collect(maps.Keys(wanted)))), nil
+	return mergeMethods(withoutRedundant(slices.Collect(maps.Keys(wanted)))), nil
 }
 
-// ruleForUse narrows the rule that allowed a use, or was offered for it, to its host, and
-// to reads if the use is one.
-func ruleForUse(use store.Use) (allowlist.Rule, bool) {
+// ruleForUse narrows the rule of a use to the use's target, and to reads if the use only read.
+func ruleForUse(use store.RuleUse) (allowlist.Rule, bool) {
 	host, err := allowlist.ParseHost(use.Host)
 	if err != nil {
 		return allowlist.Rule{}, false
 	}
 	rule, err := allowlist.ParseRule(use.Rule)
-	if named, ok := rule.Target(0); ok && named.Host != host {
-		return allowlist.Rule{}, false // a URL in a model request, which has a record of its own
+	if err != nil {
+		return allowlist.Rule{}, false
+	}
+	if target, ok := rule.Target(0); ok && target.Host != host {
+		return allowlist.Rule{}, false // The rule is for a URL in a model request, which has a record of its own.
 	}
 	if use.Read && rule == rule.HostWide() {
 		rule = rule.Reads()
 	}
-	return rule.At(allowlist.Target{Host: host, Port: use.Port}), err == nil
+	return rule.At(allowlist.Target{Host: host, Port: use.Port}), true
 }
 
-// withoutCovered drops each rule that another rule covers.
-func withoutCovered(rules []allowlist.Rule) (kept []allowlist.Rule) {
-	// Wider ones first: a rule that covers another has a shorter path or more methods.
+// withoutRedundant drops each rule that other rules cover.
+func withoutRedundant(rules []allowlist.Rule) (needed []allowlist.Rule) {
+	// Wider rules are sorted first. A rule that covers another has a shorter path or more methods.
 	slices.SortFunc(rules, func(a, b allowlist.Rule) int {
-		return cmp.Or(cmp.Compare(pathRank(a), pathRank(b)), cmp.Compare(methodRank(b), methodRank(a)))
+		return cmp.Or(cmp.Compare(pathNarrowness(a), pathNarrowness(b)), cmp.Compare(methodCount(b), methodCount(a)))
 	})
-	covered := new(allowlist.List).Open(allowlist.SessionOptions{})
+	allowed := new(allowlist.List).Open(allowlist.SessionOptions{})
 	for _, rule := range rules {
-		if !coversAllOf(covered, rule) {
-			covered.Add(allowlist.Allow, rule)
-			kept = append(kept, rule)
+		if !covers(allowed, rule) {
+			allowed.Add(allowlist.Allow, rule)
+			needed = append(needed, rule)
 		}
 	}
-	return kept
+	return needed
 }
 
-func pathRank(rule allowlist.Rule) int {
+// pathNarrowness orders rules so that a tunnel comes first, and a path prefix before the paths under it.
+func pathNarrowness(rule allowlist.Rule) int {
 	if rule.IsTunnel() {
 		return -1
 	}
-	prefix, open := strings.CutSuffix(rule.Path(), "*")
-	if open {
-		return 2*len(prefix) - 1
+	path, isPrefix := strings.CutSuffix(rule.Path(), "*")
+	if isPrefix {
+		return 2*len(path) - 1
 	}
-	return 2 * len(prefix)
+	return 2 * len(path)
 }
 
-func methodRank(rule allowlist.Rule) int { return cmp.Or(len(rule.Methods()), 1<<16) }
+// methodCount returns how many methods a rule allows. A rule that names none allows them all.
+func methodCount(rule allowlist.Rule) int { return cmp.Or(len(rule.Methods()), math.MaxInt) }
 
-// coversAllOf asks with a path that ends in a *, and a method that nobody lists, where
-// rule stands for all of them.
-func coversAllOf(rules *allowlist.Session, rule allowlist.Rule) bool {
-	const httpsPort = 443
+// covers reports whether the allowed rules match everything that rule matches. A path that ends in *
+// is queried as it is, since only a prefix at least as wide can match that.
+func covers(allowed *allowlist.Session, rule allowlist.Rule) bool {
 	target, _ := rule.Target(httpsPort)
 	methods := rule.Methods()
 	if methods == nil {
-		methods = []string{"ANY-OTHER"}
+		methods = []string{unlistedMethod}
 	}
-	return !slices.ContainsFunc(methods, func(method string) bool {
-		q := allowlist.Query{Target: target, Method: method, Path: rule.Path(), Uninspected: rule.IsTunnel()}
+	for _, method := range methods {
+		query := allowlist.Query{Target: target, Method: method, Path: rule.Path(), Uninspected: rule.IsTunnel()}
 		if method == allowlist.Read {
-			q.Method, q.Read = "ANY-OTHER", true
+			query.Method, query.Read = unlistedMethod, true
 		}
-		return !rules.Decide(q).Decided()
-	})
+		if !allowed.Decide(query).Decided() {
+			return false
+		}
+	}
+	return true
 }
 
-// mergeMethods writes the rules for one path as one, in the order of their hosts.
+// mergeMethods returns the rules as text, sorted by host and path. It joins rules that differ only in
+// their methods.
 func mergeMethods(rules []allowlist.Rule) (merged []string) {
-	byPlace := map[string][]allowlist.Rule{}
+	byURL := map[string][]allowlist.Rule{}
 	for _, rule := range rules {
-		place := rule.HostWide().String() + rule.Path()
-		byPlace[place] = append(byPlace[place], rule)
+		url := rule.HostWide().String() + rule.Path()
+		byURL[url] = append(byURL[url], rule)
 	}
-	for _, place := range slices.Sorted(maps.Keys(byPlace)) {
+	for _, url := range slices.Sorted(maps.Keys(byURL)) {
+		if len(byURL[url]) == 1 {
+			merged = append(merged, byURL[url][0].String())
+			continue
+		}
 		var methods []string
-		for _, rule := range byPlace[place] {
+		for _, rule := range byURL[url] {
 			methods = union(methods, rule.Methods()...)
 		}
-		if len(byPlace[place]) == 1 {
-			merged = append(merged, byPlace[place][0].String())
-		} else {
-			merged = append(merged, strings.Join(methods, ",")+" "+place)
-		}
+		merged = append(merged, strings.Join(methods, ",")+" "+url)
 	}
 	return merged
 }

@@ -14,16 +14,16 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/agent/environment"
-	"github.com/sandstile/sandstile/internal/server/roots"
+	"github.com/sandstile/sandstile/internal/server/rootcerts"
 )
 
-// CA returns the folder's certificate authority, which it makes on first use.
-// Its key and certificate share a file, so a crash cannot part them.
-func (l *Lease) CA() (tls.Certificate, error) {
+// CA returns the folder's certificate authority, which it creates on first use. The key and the
+// certificate are in one file, so a crash cannot leave one without the other.
+func (l *Lock) CA() (tls.Certificate, error) {
 	path := l.folder.path(caKeyFile)
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return l.makeCA()
+		return l.createCA()
 	}
 	if err != nil {
 		return tls.Certificate{}, err
@@ -39,7 +39,7 @@ func (l *Lease) CA() (tls.Certificate, error) {
 	return ca, nil
 }
 
-func (l *Lease) makeCA() (tls.Certificate, error) {
+func (l *Lock) createCA() (tls.Certificate, error) {
 	ca, err := filter.NewCA()
 	if err != nil {
 		return tls.Certificate{}, err
@@ -48,16 +48,15 @@ func (l *Lease) makeCA() (tls.Certificate, error) {
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	content := append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), roots.List{ca.Leaf.Raw}.PEM()...)
-	return ca, l.write(caKeyFile, content)
+	content := append(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), rootcerts.List{ca.Leaf.Raw}.PEM()...)
+	return ca, l.writeFile(caKeyFile, content)
 }
 
-// Trust returns the content of the files that a sandbox's programs are pointed at: the
-// CA's certificate alone, a bundle of it, the system's roots and others, and
-// settings that name the bundle. It writes nothing.
-func (l *Lease) Trust(ca *x509.Certificate, others roots.List) (environment.Trust, error) {
-	own := roots.List{ca.Raw}
-	bundle := slices.Concat(own, roots.System(l.folder.path(environment.BundleFile)), others)
+// Trust returns the content of the trust files, which a sandbox's programs are pointed at. The bundle has
+// the CA, the system's roots and extraRoots. Trust writes nothing.
+func (l *Lock) Trust(ca *x509.Certificate, extraRoots rootcerts.List) (environment.Trust, error) {
+	own := rootcerts.List{ca.Raw}
+	bundle := slices.Concat(own, rootcerts.System(l.folder.path(environment.BundleFile)), extraRoots)
 	javaStore, err := bundle.PKCS12()
 	if err != nil {
 		return environment.Trust{}, err
@@ -65,13 +64,13 @@ func (l *Lease) Trust(ca *x509.Certificate, others roots.List) (environment.Trus
 	return environment.Trust{Folder: string(l.folder), CA: string(own.PEM()), Bundle: string(bundle.PEM()), JavaStore: javaStore}, nil
 }
 
-// WriteTrust writes those of the files that are not up to date.
-func (l *Lease) WriteTrust(trust environment.Trust) error {
+// WriteTrust writes the trust files that are not up to date.
+func (l *Lock) WriteTrust(trust environment.Trust) error {
 	for name, content := range trust.Files() {
 		if old, err := os.ReadFile(l.folder.path(name)); err == nil && bytes.Equal(old, content) {
 			continue
 		}
-		if err := l.write(name, content); err != nil {
+		if err := l.writeFile(name, content); err != nil {
 			return err
 		}
 	}

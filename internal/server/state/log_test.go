@@ -10,7 +10,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestTheLogKeepsItsNewestLinesWithinItsLimit(t *testing.T) {
+func TestLogRotationKeepsNewestLines(t *testing.T) {
 	folder := Folder(filepath.Join(t.TempDir(), "state"))
 	file := testnet.Must(folder.OpenLog())(t)
 	defer file.Close()
@@ -27,7 +27,7 @@ func TestTheLogKeepsItsNewestLinesWithinItsLimit(t *testing.T) {
 	}
 }
 
-func TestALogOfTheUsersOwnIsNeverShortened(t *testing.T) {
+func TestUsersOwnLogFileIsNotRotated(t *testing.T) {
 	folder := Folder(filepath.Join(t.TempDir(), "state"))
 	testnet.Check(t, testnet.Must(folder.OpenLog())(t).Close())
 	file := testnet.Must(os.Create(filepath.Join(t.TempDir(), logFile)))(t)

@@ -5,18 +5,21 @@ import (
 	"path/filepath"
 )
 
-// Overlap reports whether one of two paths is, or is inside, the other. Neither need exist.
+// Overlap reports whether two paths are the same, or one is inside the other. Neither has to exist.
 func Overlap(a, b string) bool {
-	a, b = resolved(a), resolved(b)
-	there, errThere := filepath.Rel(a, b)
-	back, errBack := filepath.Rel(b, a)
-	return errThere == nil && filepath.IsLocal(there) || errBack == nil && filepath.IsLocal(back)
+	a, b = resolveLinks(a), resolveLinks(b)
+	return contains(a, b) || contains(b, a)
 }
 
-// resolved follows the links in as much of a path as exists.
-func resolved(path string) string {
+func contains(parent, path string) bool {
+	relative, err := filepath.Rel(parent, path)
+	return err == nil && filepath.IsLocal(relative)
+}
+
+// resolveLinks follows the symbolic links in as much of a path as exists.
+func resolveLinks(path string) string {
 	if target, err := filepath.EvalSymlinks(path); err == nil || filepath.Dir(path) == path {
 		return cmp.Or(target, path)
 	}
-	return filepath.Join(resolved(filepath.Dir(path)), filepath.Base(path))
+	return filepath.Join(resolveLinks(filepath.Dir(path)), filepath.Base(path))
 }

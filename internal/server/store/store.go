@@ -1,156 +1,105 @@
-// Package store keeps sessions, rules and records in one SQLite file. It holds
-// all of the project's SQL. A write is on disk when its call returns.
+// Package store defines how sessions, rules and records are stored. It has the stored types and
+// the interfaces that a database implements, and no SQL. Package sqlite is the implementation.
+//
+// Start with [Database]. These rules hold for every implementation, and the tests of this
+// package check each one that they list:
+//
+//   - All methods are safe for concurrent use.
+//   - A write is durable when its call returns, and a read sees every write that has returned.
+//   - Times and durations are stored to the microsecond.
 package store
 
 import (
 	"context"
-	"database/sql"
-	"errors"
-	"fmt"
-	"net/url"
-	"path/filepath"
-	"strings"
-	"sync"
-	"sync/atomic"
+	"io"
+	"time"
 
-	_ "modernc.org/sqlite" // the driver
-
-	"github.com/sandstile/sandstile/internal/server/reserve"
+	"github.com/sandstile/sandstile/filter"
 )
 
-const (
-	maxReaders  = 4
-	maxScanners = 2
-	// pageSize is SQLite's default.
-	pageSize = 4096
-)
+// A Database is an open store. Each of its users depends only on the part that it needs.
+type Database interface {
+	SessionStore
+	RecordStore
+	Backuper
 
-// A Store is an open database.
-type Store struct {
-	// MigratedFrom is the earlier format that Open found, or 0 if there was nothing to migrate.
-	MigratedFrom int
-
-	path     string
-	writer   *sql.DB // one connection, so that writes queue here and not on SQLite's lock
-	readers  *sql.DB
-	scanners *sql.DB // for reads that grow with the records, so that no page waits for one
-	reserve  *reserve.Reserve
-
-	writing sync.Mutex // held through each write
-	files   files
-	sizes   sizes
-
-	damage, loss atomic.Pointer[error]
+	// CheckStorage fails once the next start would not find what is being written, as when
+	// the database's file was deleted. The failure is permanent. The server calls it regularly.
+	CheckStorage() error
+	// Close closes the store. No call may be in progress.
+	Close() error
 }
 
-// Open opens the database at path, making and migrating it as needed. One that is
-// damaged, newer or another program's is left as it is. Only one process may have it open.
-// Writes draw on room when the volume is full.
-func Open(ctx context.Context, path string, room *reserve.Reserve) (*Store, error) {
-	s, err := open(ctx, path, room, migrations())
-	if err != nil {
-		return nil, fmt.Errorf("database %s: %w", path, err)
-	}
-	return s, nil
+// A SessionStore stores sessions and rules.
+type SessionStore interface {
+	// Apply stores changes in order, in one transaction. Cancelling ctx does not interrupt
+	// it, so an error always means that nothing was changed.
+	Apply(ctx context.Context, priority Priority, changes ...Change) error
+
+	// Sessions returns every session, oldest first.
+	Sessions(ctx context.Context) ([]Session, error)
+	// OpenSessions returns the sessions that have not ended, oldest first.
+	OpenSessions(ctx context.Context) ([]Session, error)
+	// FindSession returns the session with that id, or the newest one with that name.
+	FindSession(ctx context.Context, idOrName string) (session Session, found bool, err error)
+
+	// ActiveRules returns the rules that apply always or to an open session, oldest first.
+	ActiveRules(ctx context.Context) ([]Rule, error)
+	// SessionRules returns the rules of one session, open or ended, oldest first.
+	SessionRules(ctx context.Context, sessionID string) ([]Rule, error)
 }
 
-func open(ctx context.Context, path string, room *reserve.Reserve, scripts []string) (*Store, error) {
-	path, err := filepath.Abs(path)
-	if err != nil {
-		return nil, err
-	}
-	var format int
-	if err := room.Write(reserve.Essential, func() (err error) { // reading a log makes an index of it
-		format, err = inspect(ctx, path, len(scripts))
-		return markFull(err)
-	}); err != nil {
-		return nil, err
-	}
-	reserved, _, err := room.Measure()
-	if err != nil {
-		return nil, err
-	}
-	s := &Store{path: path, reserve: room}
-	if format < len(scripts) {
-		s.MigratedFrom = format
-	}
-	if err := s.files.open(path); err != nil {
-		return nil, err
-	}
+// A RecordStore stores the records of the Network lists. The caller assigns the records' ids.
+type RecordStore interface {
+	// PutRecords stores records in one transaction, replacing any that have the same ids.
+	// It adds counts to the hourly counts, and the usage of each complete record to that
+	// record's session, so a record must be put as complete only once. Cancelling ctx does
+	// not interrupt it, so an error always means that nothing was changed.
+	PutRecords(ctx context.Context, records []filter.Record, counts HourlyCounts) error
+	// CutOpenRecords completes every open record with the outcome failed, the reason cut and
+	// the given detail. It is for the records that a crash left, and works on a full disk.
+	CutOpenRecords(ctx context.Context, detail string) error
 
-	// With temp_store in memory, no statement's journal goes to a file of its own.
-	// A backup copies whole pages, so what is deleted is zeroed where that takes no further write.
-	// On macOS only a full sync empties the drive's own cache. Other systems ignore those two settings.
-	// The log is kept small enough for the reserve to take it in, and shrinks again after a long read.
-	s.writer = connect(path, 1, url.Values{"_txlock": {"immediate"}, "_pragma": {
-		"synchronous(FULL)", "fullfsync(ON)", "checkpoint_fullfsync(ON)", "foreign_keys(ON)", "temp_store(MEMORY)", "secure_delete(FAST)",
-		fmt.Sprintf("wal_autocheckpoint(%d)", reserved/4/pageSize), fmt.Sprintf("journal_size_limit(%d)", reserved/2),
-	}})
-	s.readers = connect(path, maxReaders, url.Values{"mode": {"ro"}})
-	s.scanners = connect(path, maxScanners, url.Values{"mode": {"ro"}})
-	if err = s.migrate(ctx, format, scripts); err == nil {
-		err = errors.Join(s.loadSizes(ctx), s.files.noteLog(path))
-	}
-	if err != nil {
-		return nil, errors.Join(err, s.Close())
-	}
-	return s, nil
+	// Records returns the page that q selects. Its cost depends on the size of the page, and
+	// not on how many records the session has.
+	Records(ctx context.Context, q RecordQuery) ([]filter.Record, error)
+	// Hosts adds up the records that f selects by host, the most requested host first.
+	Hosts(ctx context.Context, f RecordFilter) ([]HostSummary, error)
+	// RuleUses returns the targets that a session needed rules for. It leaves out requests
+	// that no rule can allow, and targets that were denied afterwards. It also leaves out a
+	// CONNECT that says nothing about the rule that is needed: one whose TLS handshake failed,
+	// or one whose requests have records of their own.
+	RuleUses(ctx context.Context, sessionID string) ([]RuleUse, error)
+	// LastRecordID returns the highest id that a record has ever had, even a deleted one.
+	LastRecordID(ctx context.Context) (int64, error)
+	// HourlyCounts returns the counts of the hour first and of all later hours.
+	HourlyCounts(ctx context.Context, first Hour) (HourlyCounts, error)
+
+	// Expire deletes the complete records that began before cutoff, and the hourly counts
+	// before firstHour. It also deletes each session that ended before cutoff, with its rules,
+	// unless the session is kept or still has records. Records dated after now, as by a wrong
+	// clock, do not hold it up. It frees the space, and works on a full disk.
+	Expire(ctx context.Context, cutoff, now time.Time, firstHour Hour) error
+	// DeleteRecords deletes a session's complete records that began before cutoff, or all of
+	// them if cutoff is zero. It frees the space, and works on a full disk. After an error,
+	// the result counts what had been deleted by then.
+	DeleteRecords(ctx context.Context, sessionID string, cutoff time.Time) (Deletion, error)
+
+	// RecordSize estimates how many bytes a record takes once it is stored. Like SessionSize
+	// and Err, it is called for every request and must do no I/O.
+	RecordSize(record *filter.Record) int64
+	// SessionSize returns the sum of RecordSize over a session's stored records.
+	SessionSize(sessionID string) int64
+	// FreeSpace returns how many more bytes of records there is room for. It may be negative.
+	FreeSpace(ctx context.Context) (int64, error)
+	// Err returns the permanent failure, such as corruption, because of which the next start
+	// would not find what is written. It returns nil while the store is healthy.
+	Err() error
 }
 
-// connect takes an absolute path. The file is opened only when it is needed.
-func connect(path string, connections int, options url.Values) *sql.DB {
-	options.Add("_pragma", "busy_timeout(5000)")
-	name := url.URL{
-		Scheme:   "file",
-		Path:     "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), // also before a drive letter
-		RawQuery: options.Encode(),
-	}
-	db, _ := sql.Open("sqlite", name.String()) // which fails only for an unknown driver
-	db.SetMaxOpenConns(connections)
-	return db
-}
-
-// Close closes the database.
-func (s *Store) Close() error {
-	ctx := context.Background()
-	// The last connection to close moves the log into the file, unless it is read-only.
-	if s.Damage() != nil {
-		_, _ = s.readers.ExecContext(ctx, "PRAGMA user_version") // so that there is one
-		return errors.Join(s.writer.Close(), s.scanners.Close(), s.readers.Close(), s.files.close())
-	}
-	err := errors.Join(s.scanners.Close(), s.readers.Close())
-	if s.loss.Load() != nil {
-		// SQLite leaves the log of a file that has moved, and would apply it to the next file at that path.
-		_, _ = s.writer.ExecContext(ctx, "PRAGMA wal_checkpoint(TRUNCATE)")
-	}
-	return errors.Join(err, s.writer.Close(), s.files.close())
-}
-
-// query returns what scan makes of each row.
-func query[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), statement string, args ...any) ([]T, error) {
-	results, err := collect(ctx, s.readers, scan, statement, args...)
-	return results, s.noteDamage(err)
-}
-
-// longQuery is query for a statement that may read all of a session's records.
-func longQuery[T any](ctx context.Context, s *Store, scan func(*sql.Rows) (T, error), statement string, args ...any) ([]T, error) {
-	results, err := collect(ctx, s.scanners, scan, statement, args...)
-	return results, s.noteDamage(err)
-}
-
-func collect[T any](ctx context.Context, db *sql.DB, scan func(*sql.Rows) (T, error), statement string, args ...any) ([]T, error) {
-	rows, err := db.QueryContext(ctx, statement, args...)
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Close()
-	var results []T
-	for rows.Next() {
-		result, err := scan(rows)
-		if err != nil {
-			return nil, err
-		}
-		results = append(results, result)
-	}
-	return results, rows.Err()
+// A Backuper copies a store while the store is in use.
+type Backuper interface {
+	// Backup writes a consistent snapshot as one file. It calls begin with the file's size,
+	// and writes to the writer that begin returns. It blocks no write and needs no disk space.
+	Backup(ctx context.Context, begin func(size int64) io.Writer) error
 }

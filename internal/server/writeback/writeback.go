@@ -1,7 +1,8 @@
-// Package writeback brings the disk in line with a change that is already in force.
+// Package writeback writes a change to the disk in the background, after the change has taken effect
+// in memory, and retries until the write succeeds. Start with [Writer].
 //
-// Whoever made the change waits only briefly for that, so a disk that fails or hangs
-// delays the answer but never the change.
+// The caller waits only briefly for the write, so a disk that fails or hangs can delay the caller's
+// answer but never the change.
 package writeback
 
 import (
@@ -17,7 +18,7 @@ const (
 	retryDelay = time.Second
 )
 
-var errOverdue = fmt.Errorf("the disk has not finished a write in %s", Timeout)
+var errTimeout = fmt.Errorf("the disk has not finished a write in %s", Timeout)
 
 // A Writer calls a function on its own goroutine whenever it is asked to, and again every
 // second until the function succeeds.
@@ -29,20 +30,20 @@ type Writer struct {
 	done   chan struct{}
 
 	mu      sync.Mutex
-	next    *attempt // nil if none is wanted
-	running *attempt
-	failure error // of the last attempt
+	next    *attempt // nil unless a write has been requested
+	running *attempt // nil between attempts
+	lastErr error    // the result of the last attempt
 }
 
 // An attempt is one call of the function.
 type attempt struct {
-	began time.Time
-	done  chan struct{}
-	err   error // set before done is closed
+	started time.Time
+	done    chan struct{}
+	err     error // set before done is closed
 }
 
-// Start returns a writer, which must be closed. It calls report with the first error of a
-// run of failures, and with nil when that run ends.
+// Start returns a writer that calls write. The writer calls report with the first error of a series of
+// failures, and with nil when the series ends. The caller must call [Writer.Close].
 func Start(write func() error, report func(error)) *Writer {
 	ctx, stop := context.WithCancel(context.Background())
 	w := &Writer{write: write, report: report, wake: make(chan struct{}, 1), stop: stop, done: make(chan struct{})}
@@ -53,7 +54,9 @@ func Start(write func() error, report func(error)) *Writer {
 // Request asks for a write, and does not wait for it.
 func (w *Writer) Request() { w.request() }
 
-func (w *Writer) request() (wanted *attempt, hung bool) {
+// request returns the attempt that will serve this request, and whether the running attempt has taken
+// longer than [Timeout].
+func (w *Writer) request() (next *attempt, hung bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.next == nil {
@@ -63,32 +66,32 @@ func (w *Writer) request() (wanted *attempt, hung bool) {
 	case w.wake <- struct{}{}:
 	default:
 	}
-	return w.next, w.running != nil && time.Since(w.running.began) >= Timeout
+	return w.next, w.running != nil && time.Since(w.running.started) >= Timeout
 }
 
 // Flush asks for a write and returns its error. It gives up after [Timeout], and at once
 // if an earlier write has already taken that long.
 func (w *Writer) Flush(ctx context.Context) error {
-	wanted, hung := w.request()
+	next, hung := w.request()
 	if hung {
-		return errOverdue
+		return errTimeout
 	}
 	select {
-	case <-wanted.done:
-		return wanted.err
+	case <-next.done:
+		return next.err
 	case <-time.After(Timeout):
-		return errOverdue
+		return errTimeout
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
 }
 
-// Close makes one last attempt if anything is unwritten, and returns its error. It waits
-// for a disk that hangs.
+// Close makes one last attempt if anything is unwritten, and returns its error. It has no
+// time limit, even if the disk hangs.
 func (w *Writer) Close() error {
 	w.stop()
 	<-w.done
-	return w.failure
+	return w.lastErr
 }
 
 func (w *Writer) run(ctx context.Context) {
@@ -100,17 +103,18 @@ func (w *Writer) run(ctx context.Context) {
 		case <-retry:
 		case <-ctx.Done():
 		}
-		stopping, retry = ctx.Err() != nil, nil
-		if w.attempt() != nil {
+		stopping = ctx.Err() != nil
+		retry = nil
+		if w.writeIfNeeded() != nil {
 			retry = time.After(retryDelay)
 		}
 	}
 }
 
-// attempt writes if that has been asked for, or if the last write failed.
-func (w *Writer) attempt() error {
+// writeIfNeeded makes an attempt if one has been requested, or if the last one failed.
+func (w *Writer) writeIfNeeded() error {
 	w.mu.Lock()
-	a, failedBefore := w.next, w.failure != nil
+	a, failedBefore := w.next, w.lastErr != nil
 	if a == nil && !failedBefore {
 		w.mu.Unlock()
 		return nil
@@ -118,12 +122,13 @@ func (w *Writer) attempt() error {
 	if a == nil {
 		a = &attempt{done: make(chan struct{})}
 	}
-	a.began, w.next, w.running = time.Now(), nil, a
+	a.started = time.Now()
+	w.next, w.running = nil, a
 	w.mu.Unlock()
 
 	a.err = w.write()
 	w.mu.Lock()
-	w.running, w.failure = nil, a.err
+	w.running, w.lastErr = nil, a.err
 	w.mu.Unlock()
 	if failedBefore != (a.err != nil) {
 		w.report(a.err)

@@ -14,14 +14,15 @@ import (
 
 var errDisk = errors.New("made-up failure")
 
-func TestAFailedWriteIsTriedUntilItSucceedsAndReportedOnce(t *testing.T) {
+func TestFailedWriteIsRetriedAndReportedOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var (
 			writes  int
 			reports []error
 		)
 		w := writeback.Start(func() error {
-			if writes++; writes < 5 {
+			writes++
+			if writes < 5 {
 				return errDisk
 			}
 			return nil
@@ -36,7 +37,7 @@ func TestAFailedWriteIsTriedUntilItSucceedsAndReportedOnce(t *testing.T) {
 	})
 }
 
-func TestAWriteThatHangsDelaysOnlyTheFirstFlush(t *testing.T) {
+func TestHungWriteDelaysOnlyTheFirstFlush(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var writes atomic.Int64
 		disk := make(chan struct{})
@@ -46,11 +47,11 @@ func TestAWriteThatHangsDelaysOnlyTheFirstFlush(t *testing.T) {
 			return nil
 		}, func(err error) { t.Errorf("got the report %v", err) })
 
-		began := time.Now()
+		start := time.Now()
 		for range 3 {
 			testnet.WantError(t, w.Flush(t.Context()), "has not finished a write")
 		}
-		if waited := time.Since(began); waited != writeback.Timeout {
+		if waited := time.Since(start); waited != writeback.Timeout {
 			t.Errorf("waited %s, want %s", waited, writeback.Timeout)
 		}
 		close(disk)

@@ -1,0 +1,64 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"slices"
+
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/server/config"
+)
+
+// Check reads the files that a configuration names, without starting a server. It is stricter than a
+// start in one way: it fails if a credential's file gives no token. It runs no command. A missing
+// program or variable is only a warning, since the server may run in another environment.
+func Check(ctx context.Context, c config.Config) (warnings []string, err error) {
+	if _, err := readConfiguredToken(c); err != nil {
+		return nil, err
+	}
+	var fileCredentials []*inject.Credential
+	for _, definition := range c.Credentials {
+		if definition.Source.File == "" {
+			if err := checkCommandOrVariable(ctx, definition); err != nil {
+				warnings = append(warnings, fmt.Sprintf("in this shell, %v", err))
+			}
+			continue
+		}
+		credential, err := inject.Open(definition)
+		if err != nil {
+			return nil, err
+		}
+		defer credential.Close()
+		fileCredentials = append(fileCredentials, credential)
+	}
+	if command := c.NotifyCommand; len(command) > 0 {
+		if _, err := exec.LookPath(command[0]); err != nil {
+			warnings = append(warnings, fmt.Sprintf("in this shell, the program %+q of notify.command is not found", command[0]))
+		}
+	}
+	_, _, err = readUpstreamRoots(c)
+	for i, status := range readSources(ctx, fileCredentials) {
+		if status.Health == inject.Failed {
+			err = errors.Join(err, fmt.Errorf("credential %q: %s", fileCredentials[i].Name(), status.Detail))
+		}
+	}
+	return slices.Concat(c.Warnings, warnings), err
+}
+
+// checkCommandOrVariable checks that a credential's program exists, or that its variable has a token.
+func checkCommandOrVariable(ctx context.Context, definition inject.Definition) error {
+	if command := definition.Source.Command; len(command) > 0 {
+		if _, err := exec.LookPath(command[0]); err != nil {
+			return fmt.Errorf("credential %q: %s is not found", definition.Name, definition.Source)
+		}
+		return nil
+	}
+	credential, err := inject.Load(ctx, definition)
+	if err != nil {
+		return err
+	}
+	credential.Close()
+	return nil
+}

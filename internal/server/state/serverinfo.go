@@ -1,0 +1,72 @@
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+// ErrNotServing means that no server is ready on a state folder.
+var ErrNotServing = errors.New("no serve is running")
+
+// Serving is the content of serving.json, which a running server writes for the other commands.
+type Serving struct {
+	PID      int    `json:"pid"`
+	AdminURL string `json:"admin_url"`
+	// TokenFile is the file from which the server last read the admin token.
+	TokenFile string `json:"token_file"`
+	// Token has the admin token's rights for as long as this server runs with that admin token.
+	Token string `json:"token"`
+}
+
+// WriteServerInfo writes serving.json.
+func (l *Lock) WriteServerInfo(info Serving) error {
+	content, err := json.Marshal(info)
+	if err != nil {
+		return err
+	}
+	return l.writeFile(serverInfoFile, append(content, '\n'))
+}
+
+// RemoveServerInfo removes serving.json. A server that does not shut down cleanly leaves the file behind.
+func (l *Lock) RemoveServerInfo() error {
+	if l.Check() != nil {
+		return nil //nolint:nilerr // The file at that path may belong to another server.
+	}
+	if err := os.Remove(l.folder.path(serverInfoFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Serving returns the details of the server that has locked the folder, or [ErrNotServing]. It ignores a
+// file that a crash left, because another program may have that port by now and must not get the token.
+func (f Folder) Serving() (Serving, error) {
+	locked, err := f.isLocked()
+	if err != nil {
+		return Serving{}, err
+	}
+	info, err := f.readServerInfo()
+	if !locked || errors.Is(err, fs.ErrNotExist) {
+		return Serving{}, fmt.Errorf("%w on the state folder %s", ErrNotServing, f)
+	}
+	return info, err
+}
+
+// Abandoned reports whether the folder is not locked and its last server did not shut down cleanly.
+func (f Folder) Abandoned() bool {
+	_, err := f.readServerInfo()
+	return err == nil && f.CheckFree() == nil
+}
+
+func (f Folder) readServerInfo() (Serving, error) {
+	content, err := os.ReadFile(f.path(serverInfoFile))
+	if err != nil {
+		return Serving{}, err
+	}
+	var info Serving
+	err = json.Unmarshal(content, &info)
+	return info, err
+}

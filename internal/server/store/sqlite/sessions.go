@@ -1,0 +1,115 @@
+package sqlite
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"encoding/json"
+	"time"
+
+	"github.com/sandstile/sandstile/internal/server/diskreserve"
+	"github.com/sandstile/sandstile/internal/server/store"
+)
+
+const (
+	// sessionColumns are the columns that [putSession] writes.
+	sessionColumns = "id, name, kind, configured, hold, inspect, keeps_inspect, password, keys, created, ended, ending, kept, pushes, token_budget"
+	// selectSessions starts a statement whose rows [scanSession] reads.
+	selectSessions = "SELECT " + sessionColumns + ", input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated FROM sessions "
+)
+
+// Apply implements [store.SessionStore].
+func (db *DB) Apply(ctx context.Context, priority store.Priority, changes ...store.Change) error {
+	reservePriority := diskreserve.Ordinary
+	if priority == store.Essential {
+		reservePriority = diskreserve.Essential
+	}
+	return db.write(ctx, reservePriority, func(ctx context.Context, tx *sql.Tx) (err error) {
+		for _, change := range changes {
+			switch {
+			case change.Session != nil:
+				err = putSession(ctx, tx, change.Session)
+			case change.Rule != nil:
+				err = insertRule(ctx, tx, change.Rule)
+			default:
+				err = deleteRule(ctx, tx, change.RemovedRuleID)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Sessions implements [store.SessionStore].
+func (db *DB) Sessions(ctx context.Context) ([]store.Session, error) {
+	return query(ctx, db, scanSession, selectSessions+"ORDER BY rowid")
+}
+
+// OpenSessions implements [store.SessionStore].
+func (db *DB) OpenSessions(ctx context.Context) ([]store.Session, error) {
+	return query(ctx, db, scanSession, selectSessions+"WHERE ended IS NULL ORDER BY rowid")
+}
+
+// FindSession implements [store.SessionStore].
+func (db *DB) FindSession(ctx context.Context, idOrName string) (session store.Session, found bool, err error) {
+	sessions, err := query(ctx, db, scanSession, selectSessions+"WHERE id = ?1 OR name = ?1 ORDER BY rowid DESC LIMIT 1", idOrName)
+	if len(sessions) == 0 {
+		return store.Session{}, false, err
+	}
+	return sessions[0], true, nil
+}
+
+func putSession(ctx context.Context, tx *sql.Tx, s *store.Session) error {
+	credentials, err := json.Marshal(s.Credentials)
+	if err != nil {
+		return err
+	}
+	pushes, err := json.Marshal(s.Pushes)
+	if err != nil {
+		return err
+	}
+	var hold, ended *int64
+	if s.Hold != nil {
+		hold = new(s.Hold.Microseconds())
+	}
+	if !s.Ended.IsZero() {
+		ended = new(s.Ended.UnixMicro())
+	}
+	_, err = tx.ExecContext(ctx, `
+		INSERT INTO sessions (`+sessionColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (id) DO UPDATE SET hold = excluded.hold, inspect = excluded.inspect, keeps_inspect = excluded.keeps_inspect,
+			password = excluded.password, keys = excluded.keys, ended = excluded.ended, ending = excluded.ending, kept = excluded.kept,
+			pushes = excluded.pushes, token_budget = excluded.token_budget`,
+		s.ID, s.Name, s.Kind, s.FromConfig, hold, s.Inspect, s.KeepsInspect, s.Password, string(credentials),
+		s.Created.UnixMicro(), ended, s.Ending, s.Kept, string(pushes), s.TokenBudget,
+	)
+	return err
+}
+
+func scanSession(rows *sql.Rows) (store.Session, error) {
+	var (
+		s                   store.Session
+		hold, ended         *int64
+		credentials, pushes []byte
+		created             int64
+	)
+	err := rows.Scan(
+		&s.ID, &s.Name, &s.Kind, &s.FromConfig, &hold, &s.Inspect, &s.KeepsInspect, &s.Password, &credentials,
+		&created, &ended, &s.Ending, &s.Kept, &pushes, &s.TokenBudget,
+		&s.Usage.Input, &s.Usage.Output, &s.Usage.CacheRead, &s.Usage.CacheWrite, &s.Usage.Estimated,
+	)
+	if err != nil {
+		return store.Session{}, err
+	}
+	s.Created = time.UnixMicro(created)
+	if hold != nil {
+		s.Hold = new(time.Duration(*hold) * time.Microsecond)
+	}
+	if ended != nil {
+		s.Ended = time.UnixMicro(*ended)
+	}
+	err = cmp.Or(json.Unmarshal(credentials, &s.Credentials), json.Unmarshal(pushes, &s.Pushes))
+	return s, err
+}
