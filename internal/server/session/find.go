@@ -109,7 +109,7 @@ func (o *Options) describe(stored store.Session) api.Session {
 		Hold:        duration.Duration(o.effectiveHold(stored)),
 		Inspect:     stored.Inspect,
 		Credentials: make([]string, len(stored.Credentials)),
-		Usage:       api.Usage(stored.Usage),
+		Usage:       stored.Usage,
 		TokenBudget: o.effectiveBudget(stored),
 		Created:     stored.Created.UTC(),
 		Ending:      stored.Ending,

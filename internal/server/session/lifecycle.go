@@ -9,7 +9,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/review/toolset"
+	"github.com/sandstile/sandstile/internal/review/tools"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
@@ -119,7 +119,7 @@ func (r *Registry) activate(stored store.Session) error {
 	}
 	live.Account.Add(stored.Usage)
 	if stored.Kind == api.KindReview {
-		live.ReadOnly = &filter.ReadOnly{Tools: toolset.Listed()}
+		live.ReadOnly = &filter.ReadOnly{Tools: tools.Allowed()}
 	}
 	r.register(&openSession{stored: stored, live: live})
 	for _, rule := range options.sessionRules(stored) {
