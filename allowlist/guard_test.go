@@ -46,7 +46,7 @@ func TestGuardRefusesBothEndsOfEveryRange(t *testing.T) {
 	}
 }
 
-func TestGuardPassesTheNeighboursOfRanges(t *testing.T) {
+func TestGuardAcceptsTheNeighboursOfRanges(t *testing.T) {
 	for text := range strings.FieldsSeq(`
 		1.0.0.0 9.255.255.255 11.0.0.0 100.63.255.255 100.128.0.0 126.255.255.255 128.0.0.0 168.63.129.17 169.253.255.255
 		172.15.255.255 172.32.0.0 192.0.1.0 192.169.0.0 198.17.255.255 198.20.0.0 223.255.255.255
@@ -64,13 +64,13 @@ func TestGuardRefusesLocalAndMetadataNames(t *testing.T) {
 		"metadata": true, "metadata.goog": true, "instance-data": true, "metadata.tencentyun.com": true,
 		"localhost.example.com": false, "notlocal": false, "internal.example.com": false, "metadata.example.com": false,
 	} {
-		if got := isReserved(allowlist.Guard{}.CheckHost(target(t, name).Host)); got != want {
+		if got := isReserved(allowlist.Guard{}.CheckHost(mustTarget(t, name).Host)); got != want {
 			t.Errorf("%s reserved: %t, want %t", name, got, want)
 		}
 	}
 }
 
-func TestGuardWithOnlyAdds(t *testing.T) {
+func TestGuardWithAddsRangesToACopy(t *testing.T) {
 	base := allowlist.Guard{}.With("office", netip.MustParsePrefix("203.0.114.9/24"))
 	wider := base.With("lab", netip.MustParsePrefix("::ffff:203.0.115.0/120"))
 	for _, text := range []string{"127.0.0.1", "203.0.114.200", "64:ff9b::cb00:7201", "203.0.115.1"} {

@@ -9,32 +9,27 @@ import (
 	"strings"
 )
 
-// The lengths of RFC 1035, section 2.3.4, for a name written as text.
+// These are the limits of RFC 1035, section 2.3.4, for a name that is written as text.
 const (
 	maxNameLength  = 253
 	maxLabelLength = 63
 )
 
-// The ports that a rule without a port allows.
-const (
-	httpPort  = 80
-	httpsPort = 443
-)
-
-// A Host is a name or an address in canonical form: every spelling of one host
-// gives an equal Host. Its text is always safe to print and to put in a
-// command.
+// A Host is a name or an IP address in canonical form. All spellings of one host give equal values,
+// so hosts can be compared with == and used as map keys. Its text is always safe to print and to put
+// in a command. Only [ParseHost] and the parsers built on it create a Host.
 type Host struct {
 	text string
-	addr netip.Addr // valid for an address literal
+	addr netip.Addr // invalid for a name
 }
 
 // ParseHost parses a host as it appears on the wire: an ASCII name, an IPv4
 // address in any spelling that inet_aton accepts, or an IPv6 address with or
-// without brackets. Its errors never repeat the input.
+// without brackets. Its errors never quote the input.
 func ParseHost(s string) (Host, error) {
-	if inner, ok := strings.CutPrefix(s, "["); ok {
-		if inner, ok = strings.CutSuffix(inner, "]"); !ok {
+	if rest, ok := strings.CutPrefix(s, "["); ok {
+		inner, closed := strings.CutSuffix(rest, "]")
+		if !closed {
 			return Host{}, errors.New("a bracket is not closed")
 		}
 		return parseIPv6(inner)
@@ -47,9 +42,9 @@ func ParseHost(s string) (Host, error) {
 	if err := checkName(name); err != nil {
 		return Host{}, err
 	}
-	// Only after checkName: ToLower turns the Kelvin sign into an ASCII k.
+	// This must follow checkName, because ToLower turns the Kelvin sign into an ASCII k.
 	name = strings.ToLower(name)
-	if isNumber(name[strings.LastIndexByte(name, '.')+1:]) {
+	if isNumericLabel(lastLabel(name)) {
 		return parseIPv4(name)
 	}
 	return Host{text: name}, nil
@@ -59,7 +54,7 @@ func ParseHost(s string) (Host, error) {
 // with no brackets.
 func (h Host) String() string { return h.text }
 
-// Addr returns the address if the host is an address literal.
+// Addr returns the IP address, and whether the host is an address rather than a name.
 func (h Host) Addr() (netip.Addr, bool) { return h.addr, h.addr.IsValid() }
 
 // bracketed returns the host as it is written before a port.
@@ -76,21 +71,21 @@ func checkName(name string) error {
 		return errors.New("the host is empty")
 	case len(name) > maxNameLength:
 		return fmt.Errorf("the host is longer than %d characters", maxNameLength)
-	case name[0] == '-': // it would read as an option in a command
+	case name[0] == '-': // A command would take such a name for an option.
 		return errors.New("the host starts with a hyphen")
 	}
 	for label := range strings.SplitSeq(name, ".") {
 		if label == "" || len(label) > maxLabelLength {
 			return fmt.Errorf("each part of a host must have 1 to %d characters", maxLabelLength)
 		}
-		if strings.ContainsFunc(label, notNameRune) {
+		if strings.ContainsFunc(label, isInvalidNameRune) {
 			return errors.New("a host may hold only ASCII letters, digits, hyphens, underscores and dots")
 		}
 	}
 	return nil
 }
 
-func notNameRune(r rune) bool {
+func isInvalidNameRune(r rune) bool {
 	switch {
 	case 'a' <= r && r <= 'z', 'A' <= r && r <= 'Z', '0' <= r && r <= '9':
 		return false
@@ -98,17 +93,19 @@ func notNameRune(r rune) bool {
 	return r != '-' && r != '_'
 }
 
-// isNumber reports whether a resolver could read a last label as part of an
-// address. Such a host is an address or nothing, as in the WHATWG URL standard.
-func isNumber(label string) bool {
+func lastLabel(name string) string { return name[strings.LastIndexByte(name, '.')+1:] }
+
+// isNumericLabel reports whether a resolver could read a label as part of an IPv4 address. As in the
+// WHATWG URL standard, a host that ends in such a label is either an address or invalid.
+func isNumericLabel(label string) bool {
 	if hex, ok := strings.CutPrefix(label, "0x"); ok {
 		return strings.TrimLeft(hex, "0123456789abcdef") == ""
 	}
 	return strings.TrimLeft(label, "0123456789") == ""
 }
 
-// parseIPv4 reads one to four decimal, octal or hexadecimal numbers, of which
-// the last fills the remaining bytes.
+// parseIPv4 reads one to four decimal, octal or hexadecimal numbers, as inet_aton does. The last
+// number fills all remaining bytes.
 func parseIPv4(s string) (Host, error) {
 	errInvalid := errors.New("the host ends in a number but is no IPv4 address")
 	parts := strings.Split(s, ".")
@@ -126,12 +123,15 @@ func parseIPv4(s string) (Host, error) {
 			return Host{}, errInvalid
 		}
 		for j := i + width - 1; j >= i; j-- {
-			octets[j], n = byte(n), n>>8
+			octets[j] = byte(n)
+			n >>= 8
 		}
 	}
-	return literal(netip.AddrFrom4(octets)), nil
+	return hostFromAddr(netip.AddrFrom4(octets)), nil
 }
 
+// parseCNumber parses an integer as C writes it. Unlike base 0 of strconv, it accepts a bare "0x"
+// and refuses underscores.
 func parseCNumber(s string, bits int) (uint64, error) {
 	if hex, ok := strings.CutPrefix(s, "0x"); ok {
 		return strconv.ParseUint("0"+hex, 16, bits)
@@ -147,64 +147,13 @@ func parseIPv6(s string) (Host, error) {
 	if err != nil || !addr.Is6() {
 		return Host{}, errors.New("the host has brackets or colons but is no IPv6 address")
 	}
-	// A zone picks one of this machine's links. On a reserved address it can be
-	// dropped, since the guard refuses what is left.
-	bare := addr.WithZone("")
-	if bare != addr && (Guard{}).check(bare) == nil {
+	// A zone selects one of this machine's interfaces. It can be dropped from a reserved address,
+	// because the guard refuses that address anyway.
+	withoutZone := addr.WithZone("")
+	if withoutZone != addr && (Guard{}).check(withoutZone) == nil {
 		return Host{}, errors.New("a public address cannot have a zone")
 	}
-	return literal(bare), nil
+	return hostFromAddr(withoutZone), nil
 }
 
-func literal(addr netip.Addr) Host { return Host{text: addr.String(), addr: addr} }
-
-// A Target is the host and port that a sandbox asked for.
-type Target struct {
-	Host Host
-	Port uint16
-}
-
-// ParseTarget parses host:port. Without a port it uses defaultPort, or fails if
-// that is zero. Its errors never repeat the input.
-func ParseTarget(authority string, defaultPort uint16) (Target, error) {
-	hostText, portText, hasPort := cutPort(authority)
-	if strings.Contains(hostText, ":") && !strings.HasPrefix(hostText, "[") {
-		return Target{}, errors.New("an IPv6 address needs brackets")
-	}
-	host, err := ParseHost(hostText)
-	if err != nil {
-		return Target{}, err
-	}
-	port := defaultPort
-	if hasPort {
-		if port, err = parsePort(portText); err != nil {
-			return Target{}, err
-		}
-	}
-	if port == 0 {
-		return Target{}, errors.New("the port is missing")
-	}
-	return Target{Host: host, Port: port}, nil
-}
-
-// String returns host:port.
-func (t Target) String() string {
-	return t.Host.bracketed() + ":" + strconv.Itoa(int(t.Port))
-}
-
-// cutPort splits at the last colon that is outside brackets.
-func cutPort(s string) (host, port string, found bool) {
-	colon := strings.LastIndexByte(s, ':')
-	if colon < 0 || colon < strings.LastIndexByte(s, ']') {
-		return s, "", false
-	}
-	return s[:colon], s[colon+1:], true
-}
-
-func parsePort(s string) (uint16, error) {
-	port, err := strconv.ParseUint(s, 10, 16)
-	if err != nil || port == 0 {
-		return 0, errors.New("the port must be a number from 1 to 65535")
-	}
-	return uint16(port), nil
-}
+func hostFromAddr(addr netip.Addr) Host { return Host{text: addr.String(), addr: addr} }

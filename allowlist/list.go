@@ -2,74 +2,74 @@ package allowlist
 
 import "sync"
 
-// A List holds the rules that apply always, and the sessions that they apply
-// to. The zero List allows nothing. Its methods, and those of its sessions,
-// are safe for concurrent use.
+// A List holds the rules that apply to all of its sessions. The zero List is ready for use and allows
+// nothing. Its methods, and the methods of its sessions, are safe for concurrent use.
 type List struct {
-	// OnPending, if set, is told in order of each pending entry that appears,
-	// counts another request or goes away. It must not block or call the List
-	// or its sessions. Set it before the first call of Open.
+	// OnPending, if set, is called when a pending entry appears, counts another request or goes away.
+	// The calls for one session come in order. It runs while locks are held, so it must not block or
+	// call the List or its sessions. Set it before the first call of [List.Open].
 	OnPending func(Pending)
 
-	mu       sync.RWMutex // guards the sessions' rules too; taken before Session.mu
-	always   ruleSet
+	// mu also guards the rules of the sessions. It is locked before Session.mu.
+	mu       sync.RWMutex
+	rules    ruleSet
 	sessions map[*Session]struct{}
 }
 
-// Add makes a rule for every session. It settles the pending entries that the
-// rule covers, and revokes what is no longer allowed.
+// Add adds a rule for all sessions. It settles the pending entries that the rule covers, and cancels
+// the contexts from [Session.WhileAllowed] that the rule denies. A rule that is added twice must be
+// removed twice.
 func (l *List) Add(action Action, rule Rule) {
-	l.change(func() { l.always.count(action, rule, +1) })
+	l.Apply([]Change{{Action: action, Rule: rule}})
 }
 
-// Remove undoes one call of Add, and revokes what is no longer allowed.
+// Remove undoes one call of [List.Add]. It cancels the contexts from [Session.WhileAllowed] that
+// depended on the rule.
 func (l *List) Remove(action Action, rule Rule) {
-	l.change(func() { l.always.count(action, rule, -1) })
+	l.Apply([]Change{{Action: action, Rule: rule, Remove: true}})
 }
 
-// A Change is one call of Add or Remove.
+// A Change adds or removes one rule in a call of [List.Apply].
 type Change struct {
-	Session *Session // of the list; nil for a rule that applies always
+	// Session is one of the list's sessions, or nil for a rule that applies to all of them.
+	Session *Session
 	Action  Action
 	Rule    Rule
-	Remove  bool
+	// Remove is true to remove the rule instead of adding it.
+	Remove bool
 }
 
-// Apply makes changes in one step, so that nothing is decided by half of them.
+// Apply makes all the changes atomically, so that no query is decided by only some of them.
 func (l *List) Apply(changes []Change) {
-	l.change(func() {
-		for _, c := range changes {
-			rules, by := &l.always, +1
-			if c.Session != nil {
-				rules = &c.Session.rules
-			}
-			if c.Remove {
-				by = -1
-			}
-			rules.count(c.Action, c.Rule, by)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range changes {
+		rules, delta := &l.rules, +1
+		if c.Session != nil {
+			rules = &c.Session.rules
 		}
-	})
+		if c.Remove {
+			delta = -1
+		}
+		rules.update(c.Action, c.Rule, delta)
+	}
+	for s := range l.sessions {
+		s.reevaluate()
+	}
 }
 
-// Shadowing returns a deny of the list if such denies leave nothing of allow.
+// Shadowing reports whether the list's denies cover everything that allow covers, so that allow would
+// have no effect. It returns one of those denies.
 func (l *List) Shadowing(allow Rule) (deny Rule, ok bool) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return scopes{l.always}.coveringAll(Deny, allow)
+	return matcher{session: &ruleSet{}, list: &l.rules}.findCovering(Deny, allow)
 }
 
-// Covering returns a host-wide allow of the list if such allows cover all of allow.
+// Covering reports whether the list's host-wide allows already cover everything that allow covers. It
+// returns one of those allows.
 func (l *List) Covering(allow Rule) (wide Rule, ok bool) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	return scopes{l.always}.coveringAll(Allow, allow)
-}
-
-func (l *List) change(edit func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	edit()
-	for s := range l.sessions {
-		s.review()
-	}
+	return matcher{session: &ruleSet{}, list: &l.rules}.findCovering(Allow, allow)
 }

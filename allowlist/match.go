@@ -5,226 +5,161 @@ import (
 	"strings"
 )
 
-// A Query is a connection or a request to be decided. With only a Target, it is a
-// tunnel, which no method or path rule allows.
-type Query struct {
-	Target Target
-	Need   Need
-
-	// Parsed marks a connection in which each request will be decided too.
-	Parsed bool
-	// Method and Path are a request's, as it will be sent, without the query.
-	// Leave Method empty if the origin might act on another.
-	Method, Path string
-	// Read marks a request that only fetches, which [Read] in a rule covers.
-	Read bool
-	// Inspected marks a request of a session in which the others to its target are seen
-	// too. If it is a read, its pending entry then offers a rule for reads only.
-	Inspected bool
-	// Uninspected marks a connection that only a TUNNEL rule can allow.
-	Uninspected bool
-	// Tool, if set, is all that is decided: a tool that the provider at Target is to run.
-	Tool string
+// A matcher decides queries by the two sets of rules that apply to a session. Its user holds List.mu.
+type matcher struct {
+	session, list *ruleSet
 }
 
-func (q Query) isRequest() bool { return q.Path != "" }
-
-// A Need says what it takes to allow a target that no rule denies.
-type Need int
-
-const (
-	// AnyRule is the need of an ordinary host.
-	AnyRule Need = iota
-	// ExactRule is for a host that no wildcard may allow, such as an AI host.
-	ExactRule
-	// NoRule is for a host that the session holds a credential for.
-	NoRule
-)
-
-// A Verdict is the answer to a [Query]. With no Action it is undecided.
-type Verdict struct {
-	Action Action
-	// Rule is the one that decided, or if none did, the one that a pending entry
-	// offers. It is zero if the query needed none or can have none, and for a
-	// connection that is allowed ByPath.
-	Rule Rule
-	// ByPath says that the target has only method and path rules, such as a READ rule.
-	ByPath bool
-}
-
-// Decided reports whether the query was allowed or denied.
-func (v Verdict) Decided() bool { return v.Action != "" }
-
-// A ruleSet counts how often each rule was added. A search never walks it, but
-// builds the few rules that could cover a target and looks each of them up.
-type ruleSet struct {
-	allowed, denied map[Rule]int      // host-wide. Most sets have no deny, which spares all those look-ups.
-	reads, tunnels  map[Rule]int      // the rules for all reads, and the TUNNEL rules, by their host-wide form
-	paths           map[Rule]*pathSet // likewise
-}
-
-func (s *ruleSet) hostWide(action Action) map[Rule]int {
-	if action == Allow {
-		return s.allowed
-	}
-	return s.denied
-}
-
-func (s *ruleSet) count(action Action, rule Rule, by int) {
-	if s.paths == nil {
-		s.allowed, s.denied, s.paths = map[Rule]int{}, map[Rule]int{}, map[Rule]*pathSet{}
-		s.reads, s.tunnels = map[Rule]int{}, map[Rule]int{}
-	}
-	switch wide := rule.HostWide(); {
-	case action == Deny || rule == wide: // CheckRule refuses any other deny; this fails closed
-		addTo(s.hostWide(action), wide, by)
-	case rule.tunnel:
-		addTo(s.tunnels, wide, by)
-	case rule.CoversAllReads():
-		addTo(s.reads, wide, by)
-	default:
-		if s.paths[wide] == nil {
-			s.paths[wide] = &pathSet{map[requestSet]map[string]int{}, map[int]int{}}
-		}
-		if s.paths[wide].count(rule.requests, by); len(s.paths[wide].methods) == 0 {
-			delete(s.paths, wide)
-		}
-	}
-}
-
-func (s ruleSet) allows(yield func(Rule) bool) {
-	for rule := range s.allowed {
-		if !yield(rule) {
-			return
-		}
-	}
-	for rule := range s.reads {
-		if !yield(rule.Reads()) {
-			return
-		}
-	}
-	for rule := range s.tunnels {
-		if !yield(rule.Tunnel()) {
-			return
-		}
-	}
-	for rule, paths := range s.paths {
-		for set, methods := range paths.methods {
-			for set.methods = range methods {
-				if rule.requests = set; !yield(rule) {
-					return
-				}
-			}
-		}
-	}
-}
-
-// scopes are the sets that apply to one session: its own, and the list's.
-type scopes [2]ruleSet
-
-// decide is the whole order of precedence.
-func (s scopes) decide(q Query) Verdict {
+// decide applies the rules in their order of precedence: denies, TUNNEL rules, the session's
+// credentials, host-wide allows, and then method and path rules.
+func (m matcher) decide(q Query) Verdict {
 	if q.Tool != "" {
-		return s.decideTool(Rule{tool: q.Tool})
+		return m.decideTool(Rule{tool: q.Tool})
 	}
-	asked := Rule{host: q.Target.Host, ports: ports(q.Target.Port)}
-	if rule, ok := s.covering(Deny, asked, true); ok {
+	target := exactRule(q.Target)
+	if rule, ok := m.findHostWide(Deny, target, true); ok {
 		return Verdict{Action: Deny, Rule: rule}
 	}
-	switch rule, ok := s.tunnelFor(q); {
-	case ok:
-		return Verdict{Action: Allow, Rule: rule}
-	case q.Uninspected && q.Need == AnyRule:
-		return Verdict{Rule: RuleFor(q.Target).Tunnel()}
-	case q.Uninspected:
+
+	// An AI host and a credential's host must be inspected, so TUNNEL rules do not apply to them.
+	if q.Need == AnyRule {
+		if rule, ok := m.findTunnel(target); ok {
+			return Verdict{Action: Allow, Rule: rule}
+		}
+		if q.Uninspected {
+			return Verdict{Rule: RuleFor(q.Target).Tunnel()}
+		}
+	}
+	if q.Uninspected {
 		return Verdict{}
-	case q.Need == NoRule:
+	}
+
+	if q.Need == NoRule {
 		return Verdict{Action: Allow}
 	}
-	wildcards := q.Need == AnyRule && !asked.host.addr.IsValid()
-	if rule, ok := s.covering(Allow, asked, wildcards); ok {
+	useWildcards := q.Need == AnyRule && !q.Target.Host.addr.IsValid()
+	if rule, ok := m.findHostWide(Allow, target, useWildcards); ok {
 		return Verdict{Action: Allow, Rule: rule}
 	}
 	if q.Parsed || q.isRequest() {
-		return s.decideByPath(q, candidates(Allow, asked, wildcards))
+		return m.decideByPath(q, candidates(Allow, target, useWildcards))
 	}
 	return Verdict{Rule: RuleFor(q.Target)}
 }
 
-// decideByPath is for a target that has no host-wide allow.
-func (s scopes) decideByPath(q Query, patterns iter.Seq[Rule]) Verdict {
-	var hasReads, hasPaths bool
-	path := asWritten(q.Path)
-	for rule := range patterns {
-		for _, paths := range [...]*pathSet{s[0].paths[rule], s[1].paths[rule]} {
-			if hasPaths = hasPaths || paths != nil; paths == nil || q.isAmbiguous() {
+// decideTool ignores wildcards, because a provider tool can reach every host, including denied ones.
+func (m matcher) decideTool(rule Rule) Verdict {
+	for _, action := range [...]Action{Deny, Allow} {
+		if m.hasHostWide(action, rule) {
+			return Verdict{Action: action, Rule: rule}
+		}
+	}
+	return Verdict{Rule: rule}
+}
+
+// decideByPath decides a query whose target has no host-wide allow. It looks for method and path rules
+// under each of the host-wide rules in hosts.
+func (m matcher) decideByPath(q Query, hosts iter.Seq[Rule]) Verdict {
+	var hasReadRule, hasPathRules bool
+	path := escapePath(q.Path)
+	for rule := range hosts {
+		for _, index := range [...]*pathIndex{m.session.paths[rule], m.list.paths[rule]} {
+			if index == nil {
 				continue
 			}
-			if set, ok := paths.covering(q, path); ok {
-				rule.requests = set
+			hasPathRules = true
+			if isAmbiguousRequest(q.Method, q.Path) {
+				continue
+			}
+			if pattern, ok := index.longestMatch(q, path); ok {
+				rule.request = pattern
 				return Verdict{Action: Allow, Rule: rule, ByPath: true}
 			}
 		}
-		if s[0].reads[rule]+s[1].reads[rule] > 0 {
-			if hasReads = true; q.Read { // on any path, so it does not matter how an origin reads that
+		if m.session.reads[rule] > 0 || m.list.reads[rule] > 0 {
+			hasReadRule = true
+			if q.Read { // The rule covers every path, so even an ambiguous one is safe.
 				return Verdict{Action: Allow, Rule: rule.Reads(), ByPath: true}
 			}
 		}
 	}
 
-	offer := RuleFor(q.Target)
-	switch {
-	case !q.isRequest() && (hasPaths || hasReads):
+	byPath := hasPathRules || hasReadRule
+	if byPath && !q.isRequest() { // Each request on this connection will be decided separately.
 		return Verdict{Action: Allow, ByPath: true}
-	case hasPaths && q.isAmbiguous():
-		return Verdict{ByPath: true}
-	case hasPaths:
-		offer.requests = requestSetFor(q.Method, path)
+	}
+	// Once a user has limited a host to some paths, a pending entry offers only one more path.
+	offer := RuleFor(q.Target)
+	if hasPathRules {
+		if isAmbiguousRequest(q.Method, q.Path) {
+			return Verdict{ByPath: true}
+		}
+		offer.request = narrowestPattern(q.Method, path)
 	}
 	if q.Read && q.Inspected {
 		offer = offer.Reads()
 	}
-	return Verdict{Rule: offer, ByPath: hasPaths || hasReads}
+	return Verdict{Rule: offer, ByPath: byPath}
 }
 
-// coveringAll returns a host-wide rule if those with that action cover all of allow.
-func (s scopes) coveringAll(action Action, allow Rule) (Rule, bool) {
-	if allow.tool != "" {
-		return allow, s.has(action, allow)
+// findTunnel returns the TUNNEL rule that covers target.
+func (m matcher) findTunnel(target Rule) (Rule, bool) {
+	if len(m.session.tunnels) == 0 && len(m.list.tunnels) == 0 {
+		return Rule{}, false
 	}
-	wildcards := action == Deny || !allow.host.addr.IsValid()
-	if allow.ports == unstatedPorts {
-		allow.ports = httpPort
-		if _, ok := s.covering(action, allow, wildcards); !ok {
+	for rule := range candidates(Allow, target, false) {
+		if m.session.tunnels[rule] > 0 || m.list.tunnels[rule] > 0 {
+			return rule.Tunnel(), true
+		}
+	}
+	return Rule{}, false
+}
+
+// findCovering reports whether the host-wide rules with that action cover everything that allow
+// covers, and returns one of them.
+func (m matcher) findCovering(action Action, allow Rule) (Rule, bool) {
+	if allow.tool != "" {
+		return allow, m.hasHostWide(action, allow)
+	}
+	useWildcards := action == Deny || !allow.host.addr.IsValid()
+	if allow.port == defaultPorts { // Two separate rules may cover its two ports.
+		allow.port = httpPort
+		if _, ok := m.findHostWide(action, allow, useWildcards); !ok {
 			return Rule{}, false
 		}
-		allow.ports = httpsPort
+		allow.port = httpsPort
 	}
-	return s.covering(action, allow, wildcards)
+	return m.findHostWide(action, allow, useWildcards)
 }
 
-// covering returns the most specific host-wide rule that covers all of asked.
-func (s scopes) covering(action Action, asked Rule, wildcards bool) (Rule, bool) {
-	for rule := range candidates(action, asked, wildcards) {
-		if s.has(action, rule) {
+// findHostWide returns the most specific host-wide rule with that action that covers all of target.
+func (m matcher) findHostWide(action Action, target Rule, useWildcards bool) (Rule, bool) {
+	for rule := range candidates(action, target, useWildcards) {
+		if m.hasHostWide(action, rule) {
 			return rule, true
 		}
 	}
 	return Rule{}, false
 }
 
-func (s scopes) has(action Action, rule Rule) bool {
-	return s[0].hostWide(action)[rule] > 0 || s[1].hostWide(action)[rule] > 0
+func (m matcher) hasHostWide(action Action, rule Rule) bool {
+	return m.session.hostWide(action)[rule] > 0 || m.list.hostWide(action)[rule] > 0
 }
 
-// candidates yields the host-wide rules that would cover all of asked, whose ports
-// must be stated, from the most specific on.
-func candidates(action Action, asked Rule, wildcards bool) iter.Seq[Rule] {
-	unstatedCovers := action == Deny || asked.ports == httpPort || asked.ports == httpsPort
+// candidates yields the host-wide rules that would cover all of target, the most specific first. The
+// port of target must not be defaultPorts.
+func candidates(action Action, target Rule, useWildcards bool) iter.Seq[Rule] {
+	defaultPortsCover := action == Deny || target.port == httpPort || target.port == httpsPort
 	return func(yield func(Rule) bool) {
-		for hosts, more := asked, true; more && (wildcards || !hosts.wildcard); hosts, more = hosts.widen() {
-			for _, ports := range [...]ports{asked.ports, unstatedPorts, everyPort} {
-				if (ports != unstatedPorts || unstatedCovers) && !yield(Rule{host: hosts.host, wildcard: hosts.wildcard, ports: ports}) {
+		for hosts, ok := target, true; ok; hosts, ok = hosts.parentWildcard() {
+			if hosts.wildcard && !useWildcards {
+				return
+			}
+			for _, port := range [...]portPattern{target.port, defaultPorts, anyPort} {
+				if port == defaultPorts && !defaultPortsCover {
+					continue
+				}
+				if !yield(Rule{host: hosts.host, wildcard: hosts.wildcard, port: port}) {
 					return
 				}
 			}
@@ -232,8 +167,8 @@ func candidates(action Action, asked Rule, wildcards bool) iter.Seq[Rule] {
 	}
 }
 
-// widen returns the narrowest wildcard above r's hosts. There is none above "*".
-func (r Rule) widen() (Rule, bool) {
+// parentWildcard returns the narrowest wildcard that covers more hosts than r. It returns false for "*".
+func (r Rule) parentWildcard() (Rule, bool) {
 	if r.host == (Host{}) {
 		return Rule{}, false
 	}

@@ -14,26 +14,26 @@ import (
 
 const undecided allowlist.Action = ""
 
-// sessionWith opens a session under rules like "example.com !bad.example.com",
+// sessionWithListRules opens a session on a list with rules such as "example.com !bad.example.com",
 // where ! marks a deny.
-func sessionWith(t testing.TB, rules string) *allowlist.Session {
+func sessionWithListRules(t testing.TB, rules string) *allowlist.Session {
 	list := new(allowlist.List)
 	for text := range strings.FieldsSeq(rules) {
 		if denied, ok := strings.CutPrefix(text, "!"); ok {
-			list.Add(allowlist.Deny, rule(t, denied))
+			list.Add(allowlist.Deny, mustRule(t, denied))
 		} else {
-			list.Add(allowlist.Allow, rule(t, text))
+			list.Add(allowlist.Allow, mustRule(t, text))
 		}
 	}
 	return list.Open(allowlist.SessionOptions{})
 }
 
-func TestDecide(t *testing.T) {
-	for _, c := range []struct {
+func TestDecideByHostWideRules(t *testing.T) {
+	for _, test := range []struct {
 		rules, target string
 		need          allowlist.Need
 		want          allowlist.Action
-		by            string
+		wantRule      string
 	}{
 		{"", "example.com", allowlist.AnyRule, undecided, ""},
 		{"example.com", "example.com:80", allowlist.AnyRule, allowlist.Allow, "example.com"},
@@ -55,14 +55,14 @@ func TestDecide(t *testing.T) {
 		{"", "api.example.com", allowlist.NoRule, allowlist.Allow, ""},
 		{"!*.example.com", "api.example.com", allowlist.NoRule, allowlist.Deny, "*.example.com"},
 	} {
-		got := sessionWith(t, c.rules).Decide(allowlist.Query{Target: target(t, c.target), Need: c.need})
-		if got.Action != c.want || got.Decided() && got.Rule.String() != c.by {
-			t.Errorf("with %q, %s is %q by %q, want %q by %q", c.rules, c.target, got.Action, got.Rule, c.want, c.by)
+		got := sessionWithListRules(t, test.rules).Decide(allowlist.Query{Target: mustTarget(t, test.target), Need: test.need})
+		if got.Action != test.want || got.Decided() && got.Rule.String() != test.wantRule {
+			t.Errorf("with %q, %s is %q by %q, want %q by %q", test.rules, test.target, got.Action, got.Rule, test.want, test.wantRule)
 		}
 	}
 }
 
-// naiveCovers is the table of rule forms in the manual, read literally.
+// naiveCovers is a literal translation of the table of rule forms in the documentation of Rule.
 func naiveCovers(text string, deny bool, host string, port int) bool {
 	pattern, ports, _ := strings.Cut(text, ":")
 	hostMatches := pattern == host || pattern == "*" || strings.HasPrefix(pattern, "*.") && strings.HasSuffix(host, pattern[1:])
@@ -81,15 +81,15 @@ func TestDecideAgreesWithANaiveMatcher(t *testing.T) {
 		} else if slices.ContainsFunc(texts, func(s string) bool { return s[0] != '!' && naiveCovers(s, false, host, port) }) {
 			want = allowlist.Allow
 		}
-		query := allowlist.Query{Target: target(t, fmt.Sprintf("%s:%d", host, port))}
-		if got := sessionWith(t, strings.Join(texts, " ")).Decide(query).Action; got != want {
+		query := allowlist.Query{Target: mustTarget(t, fmt.Sprintf("%s:%d", host, port))}
+		if got := sessionWithListRules(t, strings.Join(texts, " ")).Decide(query).Action; got != want {
 			r.Fatalf("got %q, want %q", got, want)
 		}
 	})
 }
 
-func TestShadowing(t *testing.T) {
-	for _, c := range []struct {
+func TestShadowingNeedsDeniesThatCoverTheWholeAllow(t *testing.T) {
+	for _, test := range []struct {
 		denies, allow string
 		want          bool
 	}{
@@ -106,18 +106,19 @@ func TestShadowing(t *testing.T) {
 		{"!bad.example.com", "*.example.com", false},
 		{"!*.example.com", "*", false},
 	} {
-		if _, got := sessionWith(t, c.denies).Shadowing(rule(t, c.allow)); got != c.want {
-			t.Errorf("%q shadows %s: %t, want %t", c.denies, c.allow, got, c.want)
+		if _, got := sessionWithListRules(t, test.denies).Shadowing(mustRule(t, test.allow)); got != test.want {
+			t.Errorf("%q shadows %s: %t, want %t", test.denies, test.allow, got, test.want)
 		}
 	}
 }
 
-func TestARuleAddedTwiceNeedsRemovingTwice(t *testing.T) {
-	s, r, q := sessionWith(t, ""), rule(t, "example.com"), allowlist.Query{Target: target(t, "example.com")}
+func TestRuleAddedTwiceMustBeRemovedTwice(t *testing.T) {
+	s, r, q := sessionWithListRules(t, ""), mustRule(t, "example.com"), allowlist.Query{Target: mustTarget(t, "example.com")}
 	s.Add(allowlist.Allow, r)
 	s.Add(allowlist.Allow, r)
 	for _, want := range []allowlist.Action{allowlist.Allow, undecided} {
-		if s.Remove(allowlist.Allow, r); s.Decide(q).Action != want {
+		s.Remove(allowlist.Allow, r)
+		if s.Decide(q).Action != want {
 			t.Errorf("got %q, want %q", s.Decide(q).Action, want)
 		}
 	}
@@ -130,7 +131,7 @@ func BenchmarkDecide(b *testing.B) {
 			for i := range count / 2 {
 				fmt.Fprintf(&rules, "*.host%d.example.com !bad%[1]d.example.com ", i)
 			}
-			s, q := sessionWith(b, rules.String()), allowlist.Query{Target: target(b, "cdn.host3.example.com")}
+			s, q := sessionWithListRules(b, rules.String()), allowlist.Query{Target: mustTarget(b, "cdn.host3.example.com")}
 			for b.Loop() {
 				if s.Decide(q).Action != allowlist.Allow {
 					b.Fatal("not allowed")

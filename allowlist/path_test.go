@@ -14,23 +14,24 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// request reads one like "GET example.com/path".
-func request(t testing.TB, text string) allowlist.Query {
+// requestQuery returns the query for a request such as "GET example.com/path".
+func requestQuery(t testing.TB, text string) allowlist.Query {
 	method, rest, _ := strings.Cut(text, " ")
 	authority, path, _ := strings.Cut(rest, "/")
-	return allowlist.Query{Target: target(t, authority), Method: method, Path: "/" + path}
+	return allowlist.Query{Target: mustTarget(t, authority), Method: method, Path: "/" + path}
 }
 
-func allowing(t testing.TB, rules ...string) *allowlist.Session {
-	s := new(allowlist.List).Open(allowlist.SessionOptions{Hold: hold})
+func sessionAllowing(t testing.TB, rules ...string) *allowlist.Session {
+	s := new(allowlist.List).Open(allowlist.SessionOptions{Hold: testHold})
 	for _, text := range rules {
-		s.Add(allowlist.Allow, rule(t, text))
+		s.Add(allowlist.Allow, mustRule(t, text))
 	}
 	return s
 }
 
-func TestDecideByPath(t *testing.T) {
-	s := allowing(t, "GET,HEAD a.test/pub/*", "a.test/pub/open", "POST *.b.test/in*", "wide.b.test", "GET a.test:8443/*")
+func TestDecideByPathRules(t *testing.T) {
+	s := sessionAllowing(t, "GET,HEAD a.test/pub/*", "a.test/pub/open", "POST *.b.test/in*", "wide.b.test", "GET a.test:8443/*")
+	// Each result is the action, which is empty if there is no decision, and the deciding or offered rule.
 	for text, want := range map[string]string{
 		"GET a.test/pub/x":            "allow GET,HEAD a.test/pub/*",
 		"HEAD a.test:80/pub/":         "allow GET,HEAD a.test/pub/*",
@@ -58,29 +59,32 @@ func TestDecideByPath(t *testing.T) {
 		"get a.test/pub/open":         " ",
 		" a.test/pub/open":            " ",
 	} {
-		if got := s.Decide(request(t, text)); fmt.Sprint(got.Action, " ", got.Rule) != want {
+		if got := s.Decide(requestQuery(t, text)); fmt.Sprint(got.Action, " ", got.Rule) != want {
 			t.Errorf("%s: got %+v, want %q", text, got, want)
 		}
 	}
 
-	exact := request(t, "POST x.b.test/in")
+	exact := requestQuery(t, "POST x.b.test/in")
 	exact.Need = allowlist.ExactRule
-	if s.Add(allowlist.Deny, rule(t, "a.test")); s.Decide(request(t, "GET a.test/pub/x")).Action != allowlist.Deny || s.Decide(exact).Decided() {
+	s.Add(allowlist.Deny, mustRule(t, "a.test"))
+	if s.Decide(requestQuery(t, "GET a.test/pub/x")).Action != allowlist.Deny || s.Decide(exact).Decided() {
 		t.Error("a path rule beat a deny, or a wildcard covered a host that needs an exact rule")
 	}
 }
 
-func TestAPathRuleAllowsOnlyAConnectionThatIsParsed(t *testing.T) {
-	s := allowing(t, "GET a.test/pub/*", "a.test")
-	tunnel, release := s.WhileAllowed(t.Context(), allowlist.Query{Target: target(t, "a.test")})
+func TestPathRuleAllowsOnlyParsedConnections(t *testing.T) {
+	s := sessionAllowing(t, "GET a.test/pub/*", "a.test")
+	tunnel, release := s.WhileAllowed(t.Context(), allowlist.Query{Target: mustTarget(t, "a.test")})
 	defer release(nil)
-	parsed, release := s.WhileAllowed(t.Context(), allowlist.Query{Target: target(t, "a.test"), Parsed: true})
+	parsed, release := s.WhileAllowed(t.Context(), allowlist.Query{Target: mustTarget(t, "a.test"), Parsed: true})
 	defer release(nil)
 
-	if s.Remove(allowlist.Allow, rule(t, "a.test")); tunnel.Err() == nil || parsed.Err() != nil {
+	s.Remove(allowlist.Allow, mustRule(t, "a.test"))
+	if tunnel.Err() == nil || parsed.Err() != nil {
 		t.Errorf("with only the path rule left, the tunnel has %v and the parsed connection %v", tunnel.Err(), parsed.Err())
 	}
-	if s.Remove(allowlist.Allow, rule(t, "GET a.test/pub/*")); parsed.Err() == nil {
+	s.Remove(allowlist.Allow, mustRule(t, "GET a.test/pub/*"))
+	if parsed.Err() == nil {
 		t.Error("the parsed connection outlived its last rule")
 	}
 }
@@ -90,45 +94,51 @@ func TestPathRulesAgreeWithANaiveMatcherAndOfferARuleThatWorks(t *testing.T) {
 	rapid.Check(t, func(r *rapid.T) {
 		texts, removed := rules.Draw(r, "rules"), rules.Draw(r, "removed")
 		method, path := rapid.SampledFrom([]string{"GET", "PUT"}).Draw(r, "method"), rapid.StringMatching(`/[ab/*'é]{0,4}`).Draw(r, "path")
-		s := allowing(t, slices.Concat(texts, removed)...)
+		s := sessionAllowing(t, slices.Concat(texts, removed)...)
 		for _, text := range removed {
-			s.Remove(allowlist.Allow, rule(t, text))
+			s.Remove(allowlist.Allow, mustRule(t, text))
 		}
 		want := slices.ContainsFunc(texts, func(text string) bool {
 			methods, pattern, _ := strings.Cut(text, " a.test")
-			prefix, open := strings.CutSuffix(pattern, "*")
-			return strings.Contains(methods, method) && (path == pattern || open && strings.HasPrefix(path, prefix))
+			prefix, isPrefix := strings.CutSuffix(pattern, "*")
+			return strings.Contains(methods, method) && (path == pattern || isPrefix && strings.HasPrefix(path, prefix))
 		})
-		q := request(t, method+" a.test"+path)
+		q := requestQuery(t, method+" a.test"+path)
 		got := s.Decide(q)
-		if got.Decided() != want || !want && strings.HasSuffix(got.Rule.String(), "*") || !got.Rule.CoversRequest(method, path) || !allowing(t, got.Rule.String()).Decide(q).Decided() {
+		if got.Decided() != want {
 			r.Fatalf("got %+v, want it allowed: %t", got, want)
+		}
+		if !want && strings.HasSuffix(got.Rule.String(), "*") {
+			r.Fatalf("the offered rule %s covers more than the request", got.Rule)
+		}
+		if !got.Rule.CoversRequest(method, path) || !sessionAllowing(t, got.Rule.String()).Decide(q).Decided() {
+			r.Fatalf("the rule %s does not allow the request", got.Rule)
 		}
 	})
 }
 
-func TestARequestMovesToAPathEntryWhenItsHostGetsPathRules(t *testing.T) {
+func TestHeldRequestMovesToAPathEntryWhenItsHostGetsPathRules(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := allowing(t)
-		covered, other := awaitQuery(t.Context(), s, request(t, "GET a.test/pub/x")), awaitQuery(t.Context(), s, request(t, "PUT a.test/x"))
-		dotted := awaitQuery(t.Context(), s, request(t, "GET a.test/pub/../x"))
+		s := sessionAllowing(t)
+		covered, other := startAwait(t.Context(), s, requestQuery(t, "GET a.test/pub/x")), startAwait(t.Context(), s, requestQuery(t, "PUT a.test/x"))
+		ambiguous := startAwait(t.Context(), s, requestQuery(t, "GET a.test/pub/../x"))
 		if got := s.Pending(); len(got) != 1 || got[0].Rule.String() != "a.test" {
 			t.Errorf("pending: %+v", got)
 		}
 
-		s.Add(allowlist.Allow, rule(t, "GET a.test/pub/*"))
+		s.Add(allowlist.Allow, mustRule(t, "GET a.test/pub/*"))
 		covered.want(t, allowlist.Allow, nil)
-		dotted.want(t, undecided, allowlist.ErrAmbiguous)
+		ambiguous.want(t, undecided, allowlist.ErrAmbiguous)
 		other.wantHeld(t)
 		if got := s.Pending(); len(got) != 1 || got[0].Rule.String() != "PUT a.test/x" {
 			t.Errorf("pending: %+v", got)
 		}
 
-		s.Add(allowlist.Allow, rule(t, "a.test"))
+		s.Add(allowlist.Allow, mustRule(t, "a.test"))
 		other.want(t, allowlist.Allow, nil)
-		gone, leave := context.WithCancel(t.Context())
-		leave()
-		if verdict, err := s.Await(gone, request(t, "GET b.test/")); !errors.Is(err, context.Canceled) || verdict.Rule.String() != "b.test" || len(s.Pending()) != 1 {
+		canceled, cancel := context.WithCancel(t.Context())
+		cancel()
+		if verdict, err := s.Await(canceled, requestQuery(t, "GET b.test/")); !errors.Is(err, context.Canceled) || verdict.Rule.String() != "b.test" || len(s.Pending()) != 1 {
 			t.Errorf("got %+v, %v, with %+v pending", verdict, err, s.Pending())
 		}
 	})

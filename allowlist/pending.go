@@ -10,166 +10,206 @@ import (
 	"time"
 )
 
-// Errors of [Session.Await], besides [ErrSessionEnded] and [ErrAmbiguous].
+// [Session.Await] returns these errors, as well as [ErrSessionEnded] and [ErrAmbiguous].
 var (
-	ErrUndecided      = errors.New("nobody has decided yet")
-	ErrDismissed      = errors.New("the pending entry was dismissed")
+	// ErrUndecided means that the hold has passed without a decision.
+	ErrUndecided = errors.New("nobody has decided yet")
+	// ErrDismissed means that [Session.Dismiss] removed the request's pending entry.
+	ErrDismissed = errors.New("the pending entry was dismissed")
+	// ErrTooManyPending means that a new entry would exceed [SessionOptions.MaxPending].
 	ErrTooManyPending = errors.New("the session has too many pending entries")
 )
 
-// errMoved releases a request that must go on another entry, as when its host has been
-// given path rules, none of them for it.
-var errMoved = errors.New("the request needs another rule now")
+// errRequeue releases a request that belongs on another entry after a change of the rules. That
+// happens when its host gets path rules, and none of them covers the request.
+var errRequeue = errors.New("the request needs another rule now")
 
-// A PendingState says whether an entry still wants a decision.
+// A PendingState says whether a pending entry still needs a decision.
 type PendingState string
 
-// An entry is Waiting until rules have Settled all that it asked for, or it is
-// Dismissed by a person or by the end of its session.
 const (
-	Waiting   PendingState = "waiting"
-	Settled   PendingState = "settled"
+	// Waiting means that the entry needs a decision.
+	Waiting PendingState = "waiting"
+	// Settled means that rules have decided all of the entry's requests, or moved them to other entries.
+	Settled PendingState = "settled"
+	// Dismissed means that the entry was removed by [Session.Dismiss] or by the end of its session.
 	Dismissed PendingState = "dismissed"
 )
 
-// Pending is a snapshot of a pending entry: the requests of one session that
-// the same rule would allow.
+// Pending is a snapshot of a pending entry. An entry groups the undecided requests of one session
+// that the same rule would allow.
 type Pending struct {
-	ID        string
-	Session   string // its ID
-	State     PendingState
-	Rule      Rule
-	Target    Target // of the first request
-	Method    string // of the first request, if that was seen and its method is an ordinary word
-	Path      string // likewise; escaped and shortened as in a rule
-	Count     int
+	// ID identifies the entry.
+	ID string
+	// Session is the ID of the entry's session.
+	Session string
+	State   PendingState
+	// Rule is the rule that the entry offers.
+	Rule Rule
+	// Target is the target of the first request.
+	Target Target
+	// Method is the method of the first request. It is empty for a connection, and for a method that
+	// no rule could name.
+	Method string
+	// Path is the path of the first request, escaped and shortened as in a rule. It is empty for a connection.
+	Path string
+	// Count is the number of requests so far.
+	Count int
+	// FirstSeen and LastSeen are the times of the first and the latest request.
 	FirstSeen time.Time
 	LastSeen  time.Time
+	// HeldUntil is the time at which the entry's requests stop waiting.
 	HeldUntil time.Time
 }
 
-type entry struct {
+// A pendingEntry is guarded by Session.mu.
+type pendingEntry struct {
 	Pending
-	asked []Query // the distinct undecided queries: port 80 and 443 share a rule
-	held  map[*heldRequest]struct{}
+	// queries are the distinct undecided queries. There can be several, since ports 80 and 443 share
+	// a rule. The entry is settled when none is left.
+	queries []Query
+	held    map[*heldRequest]struct{}
 }
 
 type heldRequest struct {
-	query    Query
-	released chan struct{} // closed once the two fields below are final; nil if nobody waits
+	query Query
+	// released is closed once verdict and err are final. It is nil for a request that does not wait.
+	released chan struct{}
 	verdict  Verdict
 	err      error
 }
 
-// Await counts q on its pending entry, which it makes if there is none, and
-// waits for a rule that decides q. When the entry's hold has passed it returns
-// [ErrUndecided], and the entry stays. If ctx ends first, it returns the cause.
-// With an error, the verdict has the rule that was offered, if one was.
+// Await waits for a rule that decides q. Unless q is decided already, Await counts it on its pending
+// entry, and creates that entry if necessary.
+//
+// When the entry's hold has passed, Await returns [ErrUndecided], and the entry stays. If ctx ends
+// first, it returns the context's cause. Along with an error, the verdict has the offered rule, if
+// there is one.
 func (s *Session) Await(ctx context.Context, q Query) (Verdict, error) {
 	for {
-		if verdict, err := s.await(ctx, q); !errors.Is(err, errMoved) {
+		if verdict, err := s.awaitOnce(ctx, q); !errors.Is(err, errRequeue) {
 			return verdict, err
 		}
 	}
 }
 
-// Ask counts q on its pending entry like [Session.Await], but holds nothing. It is for a
-// connection that has failed already. It returns the rule that is offered, and whether one is.
+// Ask counts q on its pending entry as [Session.Await] does, but does not wait. It is for a connection
+// that has already failed. It returns the offered rule, and whether q is on a pending entry.
 func (s *Session) Ask(q Query) (offered Rule, ok bool) {
-	h := &heldRequest{query: q}
-	ok = s.enter(h) != nil
-	return h.verdict.Rule, ok
+	request := &heldRequest{query: q}
+	entry := s.enqueue(request)
+	return request.verdict.Rule, entry != nil
 }
 
-func (s *Session) await(ctx context.Context, q Query) (Verdict, error) {
-	h := &heldRequest{query: q, released: make(chan struct{})}
-	if e := s.enter(h); e != nil {
-		timer := time.NewTimer(time.Until(e.HeldUntil))
-		defer timer.Stop()
-		select {
-		case <-h.released:
-		case <-timer.C:
-		case <-ctx.Done():
-		}
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		e.release(h, h.verdict, cmp.Or(context.Cause(ctx), ErrUndecided))
+func (s *Session) awaitOnce(ctx context.Context, q Query) (Verdict, error) {
+	request := &heldRequest{query: q, released: make(chan struct{})}
+	entry := s.enqueue(request)
+	if entry == nil {
+		return request.verdict, request.err
 	}
-	return h.verdict, h.err
+	timer := time.NewTimer(time.Until(entry.HeldUntil))
+	defer timer.Stop()
+	select {
+	case <-request.released:
+	case <-timer.C:
+	case <-ctx.Done():
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	entry.release(request, request.verdict, cmp.Or(context.Cause(ctx), ErrUndecided))
+	return request.verdict, request.err
 }
 
-// enter puts h on its entry, or answers it at once and returns nil.
-func (s *Session) enter(h *heldRequest) *entry {
+// enqueue puts a request on its pending entry and returns that entry. If the request can be answered
+// at once, enqueue sets its verdict and error, and returns nil.
+func (s *Session) enqueue(request *heldRequest) *pendingEntry {
 	s.list.mu.RLock()
 	defer s.list.mu.RUnlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	if h.verdict, h.err = s.decide(h.query), context.Cause(s.ctx); h.verdict.Decided() || h.err != nil {
+	request.verdict, request.err = s.decideLocked(request.query), context.Cause(s.ctx)
+	if request.verdict.Decided() || request.err != nil {
 		return nil
 	}
-	now, rule := time.Now(), h.verdict.Rule
+	rule := request.verdict.Rule
 	if rule == (Rule{}) {
-		h.err = ErrAmbiguous
+		request.err = ErrAmbiguous
 		return nil
 	}
+	now := time.Now()
 	e := s.pending[rule]
 	if e == nil {
 		if len(s.pending) >= s.maxPending {
-			h.err = ErrTooManyPending
+			request.err = ErrTooManyPending
 			return nil
 		}
-		e = &entry{held: map[*heldRequest]struct{}{}, Pending: Pending{
-			ID:        "p_" + strings.ToLower(rand.Text()[:12]),
-			Session:   s.id,
-			State:     Waiting,
-			Rule:      rule,
-			Target:    h.query.Target,
-			Path:      asWritten(h.query.Path),
-			FirstSeen: now,
-			HeldUntil: now,
-		}}
-		if isMethod(h.query.Method) {
-			e.Method = strings.Clone(h.query.Method)
-		}
-		if h.released != nil {
-			e.HeldUntil = now.Add(s.hold)
-		}
+		e = s.newEntry(request, now)
 		s.pending[rule] = e
 	}
+
 	e.Count++
 	e.LastSeen = now
-	if h.released != nil {
-		e.held[h] = struct{}{}
+	if request.released != nil {
+		e.held[request] = struct{}{}
 	}
-	if q := e.standingFor(h.query); !slices.Contains(e.asked, q) {
-		e.asked = append(e.asked, q)
+	if q := e.normalize(request.query); !slices.Contains(e.queries, q) {
+		e.queries = append(e.queries, q)
 	}
 	s.notify(e)
 	return e
 }
 
-// standingFor leaves out of q what e's rule does not tell apart, so that a sandbox
-// cannot make e grow.
-func (e *entry) standingFor(q Query) Query {
+func (s *Session) newEntry(first *heldRequest, now time.Time) *pendingEntry {
+	p := Pending{
+		ID:        "p_" + strings.ToLower(rand.Text()[:12]),
+		Session:   s.id,
+		State:     Waiting,
+		Rule:      first.verdict.Rule,
+		Target:    first.query.Target,
+		Path:      escapePath(first.query.Path),
+		FirstSeen: now,
+		HeldUntil: now,
+	}
+	if isValidMethod(first.query.Method) {
+		p.Method = strings.Clone(first.query.Method) // The original would keep the whole request line in memory.
+	}
+	if first.released != nil {
+		p.HeldUntil = now.Add(s.hold)
+	}
+	return &pendingEntry{Pending: p, held: map[*heldRequest]struct{}{}}
+}
+
+// normalize removes from q the details that the entry's rule does not distinguish, so that a sandbox
+// cannot make e.queries grow without bound.
+func (e *pendingEntry) normalize(q Query) Query {
 	switch {
 	case !q.isRequest():
-	case e.isForAPath():
-		q.Path = e.Rule.requests.sample()
+	case e.offersPathRule():
+		q.Path = e.Rule.Path()
 	case q.Read:
-		q.Method, q.Path = "GET", allReads.sample()
+		q.Method, q.Path = "GET", "/*"
 	default:
-		q.Method, q.Path = "POST", allReads.sample()
+		q.Method, q.Path = "POST", "/*"
 	}
 	return q
 }
 
-func (e *entry) isForAPath() bool { return e.Rule.HasPath() && !e.Rule.CoversAllReads() }
+func (e *pendingEntry) offersPathRule() bool { return e.Rule.HasPath() && !e.Rule.CoversAllReads() }
 
-// isOutdatedBy reports whether a request with that verdict has left e: it is decided, or e
-// is for a whole host and the request is offered another rule now.
-func (e *entry) isOutdatedBy(verdict Verdict) bool {
-	return verdict.Decided() || !e.isForAPath() && verdict.Rule != e.Rule
+// keeps reports whether a request with that verdict still belongs on e. A request leaves when it is
+// decided, or when e is for a whole host and the request is offered another rule.
+func (e *pendingEntry) keeps(verdict Verdict) bool {
+	return !verdict.Decided() && (e.offersPathRule() || verdict.Rule == e.Rule)
+}
+
+// release answers a held request. It does nothing if the request has been answered already.
+func (e *pendingEntry) release(request *heldRequest, verdict Verdict, err error) {
+	if _, held := e.held[request]; held {
+		delete(e.held, request)
+		request.verdict, request.err = verdict, err
+		close(request.released)
+	}
 }
 
 // Pending returns the session's pending entries, oldest first.
@@ -184,58 +224,49 @@ func (s *Session) Pending() []Pending {
 	return entries
 }
 
-// Dismiss drops a pending entry without making a rule, and refuses the requests
-// that it held. It reports whether the session had that entry.
+// Dismiss removes a pending entry without adding a rule. The entry's held requests fail with
+// [ErrDismissed]. Dismiss reports whether the session had an entry with that ID.
 func (s *Session) Dismiss(id string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, e := range s.pending {
 		if e.ID == id {
-			s.drop(e, Dismissed, ErrDismissed)
+			s.removeEntry(e, Dismissed, ErrDismissed)
 			return true
 		}
 	}
 	return false
 }
 
-func (s *Session) reviewEntry(e *entry) {
-	if s.ended() {
-		s.drop(e, Dismissed, ErrSessionEnded)
+func (s *Session) reevaluateEntry(e *pendingEntry) {
+	if s.hasEnded() {
+		s.removeEntry(e, Dismissed, ErrSessionEnded)
 		return
 	}
-	for h := range e.held {
-		if verdict := s.decide(h.query); verdict.Decided() {
-			e.release(h, verdict, nil)
-		} else if e.isOutdatedBy(verdict) {
-			e.release(h, verdict, errMoved)
+	for request := range e.held {
+		if verdict := s.decideLocked(request.query); verdict.Decided() {
+			e.release(request, verdict, nil)
+		} else if !e.keeps(verdict) {
+			e.release(request, verdict, errRequeue)
 		}
 	}
-	e.asked = slices.DeleteFunc(e.asked, func(q Query) bool { return e.isOutdatedBy(s.decide(q)) })
-	if len(e.asked) == 0 {
-		s.drop(e, Settled, errMoved)
+	e.queries = slices.DeleteFunc(e.queries, func(q Query) bool { return !e.keeps(s.decideLocked(q)) })
+	if len(e.queries) == 0 {
+		s.removeEntry(e, Settled, errRequeue)
 	}
 }
 
-// drop removes e, and releases what it still holds with err.
-func (s *Session) drop(e *entry, state PendingState, err error) {
-	for h := range e.held {
-		e.release(h, h.verdict, err)
+// removeEntry removes e, and releases its remaining requests with err.
+func (s *Session) removeEntry(e *pendingEntry, state PendingState, err error) {
+	for request := range e.held {
+		e.release(request, request.verdict, err)
 	}
 	delete(s.pending, e.Rule)
 	e.State = state
 	s.notify(e)
 }
 
-// release answers h, unless it has its answer already. It needs Session.mu.
-func (e *entry) release(h *heldRequest, verdict Verdict, err error) {
-	if _, held := e.held[h]; held {
-		delete(e.held, h)
-		h.verdict, h.err = verdict, err
-		close(h.released)
-	}
-}
-
-func (s *Session) notify(e *entry) {
+func (s *Session) notify(e *pendingEntry) {
 	if s.list.OnPending != nil {
 		s.list.OnPending(e.Pending)
 	}

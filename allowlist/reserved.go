@@ -1,24 +1,21 @@
 package allowlist
 
-import (
-	"net/netip"
-	"strings"
-)
+import "net/netip"
 
 type reservedRange struct {
 	prefix  netip.Prefix
 	purpose string
 }
 
-// reservedRanges holds IANA's special-purpose address registries (RFC 6890),
-// multicast, and ranges that are withdrawn but may still be routed. The first
-// match names the range.
+// reservedRanges lists the addresses that [Guard] always refuses: IANA's special-purpose address
+// registries (RFC 6890), multicast, and ranges that are withdrawn but may still be routed. An error
+// names the first range that matches.
 var reservedRanges = []reservedRange{
 	{netip.MustParsePrefix("0.0.0.0/8"), "this network"},                 // RFC 791
 	{netip.MustParsePrefix("10.0.0.0/8"), "private"},                     // RFC 1918
 	{netip.MustParsePrefix("100.64.0.0/10"), "carrier-grade NAT"},        // RFC 6598
 	{netip.MustParsePrefix("127.0.0.0/8"), "loopback"},                   // RFC 1122
-	{netip.MustParsePrefix("168.63.129.16/32"), "Azure platform"},        // in no special range
+	{netip.MustParsePrefix("168.63.129.16/32"), "Azure platform"},        // outside the registries
 	{netip.MustParsePrefix("169.254.0.0/16"), "link-local and metadata"}, // RFC 3927
 	{netip.MustParsePrefix("172.16.0.0/12"), "private"},                  // RFC 1918
 	{netip.MustParsePrefix("192.0.0.0/24"), "protocol assignments"},      // RFC 6890
@@ -51,16 +48,17 @@ var reservedRanges = []reservedRange{
 	{netip.MustParsePrefix("fec0::/10"), "site-local"},           // RFC 3879
 	{netip.MustParsePrefix("ff00::/8"), "multicast"},             // RFC 4291
 
-	// Public IPv6 addresses come from 2000::/3 alone. Refusing all the rest
-	// covers the registry's other entries, and those yet to be added there.
+	// All public IPv6 addresses are in 2000::/3. Refusing everything else covers the registry's
+	// other entries, including future ones.
 	{netip.MustParsePrefix("::/3"), "not global unicast"},
 	{netip.MustParsePrefix("4000::/2"), "not global unicast"},
 	{netip.MustParsePrefix("8000::/1"), "not global unicast"},
 }
 
-// nat64 carries an IPv4 address in its last four bytes (RFC 6052). It is the
-// only way from an IPv6-only network to an IPv4 host.
-var nat64 = netip.MustParsePrefix("64:ff9b::/96")
+// An address in nat64Prefix has an IPv4 address in its last four bytes (RFC 6052). The guard checks
+// that IPv4 address instead of refusing the whole prefix, because an IPv6-only network has no other
+// route to IPv4 hosts.
+var nat64Prefix = netip.MustParsePrefix("64:ff9b::/96")
 
 // isReservedName reports whether name is known to mean this machine, its local
 // network or a cloud's metadata service.
@@ -72,9 +70,9 @@ func isReservedName(name string) bool {
 	return isReservedDomain(name)
 }
 
-// isReservedDomain reports whether name and every name below it is reserved.
+// isReservedDomain reports whether name and all names below it are reserved.
 func isReservedDomain(name string) bool {
-	switch name[strings.LastIndexByte(name, '.')+1:] {
+	switch lastLabel(name) {
 	case "localhost", "local", "internal":
 		return true
 	}

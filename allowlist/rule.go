@@ -2,286 +2,178 @@ package allowlist
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"net/netip"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-
-	"golang.org/x/net/idna"
-	"golang.org/x/net/publicsuffix"
 )
 
 // An Action is what a rule does to the targets that it covers.
 type Action string
 
-// A deny beats any allow.
+// A deny takes precedence over every allow.
 const (
 	Allow Action = "allow"
 	Deny  Action = "deny"
 )
 
-// A Rule covers a set of targets:
+// A Rule describes a set of targets that can be allowed or denied. [ParseRule] accepts these forms:
 //
 //	example.com      that name: ports 80 and 443 as an allow, every port as a deny
-//	*.example.com    names below it at any depth, not example.com itself
+//	*.example.com    the names below it at any depth, but not example.com itself
 //	example.com:22   that port
 //	example.com:*    every port
-//	93.184.216.34    that address, when asked for as a literal
-//	*                every name; as a deny, every literal too
+//	93.184.216.34    that address, when a sandbox asks for it instead of a name
+//	*                every name; as a deny, every address too
 //
-// An allow may also have methods, a path, or both. It then covers only such
-// requests, and so a connection only if each request in it is decided:
+// Those are host-wide rules. An allow may also have methods, a path, or both. Such a rule covers only
+// the matching requests, so it covers a connection only if each request on it is decided separately:
 //
 //	GET,HEAD example.com/docs/*
 //
-// Among the methods, READ stands for every request that only fetches:
+// The pseudo-method READ stands for every request that only fetches:
 //
 //	READ example.com
 //
-// TUNNEL allows one host, and has its connections pass without inspection:
+// TUNNEL allows one host, and lets its connections pass without inspection:
 //
 //	TUNNEL example.com
 //
-// Or a rule is for a tool that a model's provider runs, which no other rule covers:
+// A tool rule is for a tool that a model's provider runs. No other kind of rule covers a tool:
 //
 //	tool:web_search
 //
-// Equal rules compare equal, however they were spelled.
+// Rules with the same meaning are equal under ==, however they were spelled.
 type Rule struct {
-	host     Host // zero with wildcard for "*"
-	wildcard bool // covers the names below host
-	ports    ports
-	requests requestSet
-	tunnel   bool   // if set, requests is zero
-	tool     string // if set, all else is zero
+	host     Host // zero for "*"
+	wildcard bool // true if the rule covers the names below host
+	port     portPattern
+	request  requestPattern
+	tunnel   bool   // if set, request is zero
+	tool     string // if set, all other fields are zero
 }
 
-// ports is a port number or one of the two sets below.
-type ports int32
+// A portPattern is a port number or one of the two constants below.
+type portPattern int32
 
 const (
-	unstatedPorts ports = 0
-	everyPort     ports = -1
+	defaultPorts portPattern = 0 // the rule names no port
+	anyPort      portPattern = -1
 )
 
-// typedNames maps a name as a person types it to the one that is on the wire.
-// ParseHost judges the result, so the profile's own ASCII check is off.
-var typedNames = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false))
+const toolPrefix = "tool:"
 
-// ParseRule parses a rule as a person types it, or pastes it as a URL. A Unicode
-// name becomes punycode. [Guard.CheckRule] tells whether the rule should be made.
-func ParseRule(s string) (Rule, error) {
-	rule, err := parseRule(strings.TrimSpace(s))
-	if err != nil {
-		return Rule{}, fmt.Errorf("rule %+.300q: %w", secretsInURL.ReplaceAllString(s, "$1..."), err)
-	}
-	return rule, nil
-}
-
-// secretsInURL finds a user with a password, and a query.
-var secretsInURL = regexp.MustCompile(`(^|//| )[^/ ]*@|\?.*`)
-
-func parseRule(s string) (Rule, error) {
-	if name, ok := cutTool(s); ok {
-		return parseTool(name)
-	}
-	if !isUnusualMethod(strings.ToUpper(s)) || isPseudoMethod(s) {
-		return Rule{}, errors.New(`a method needs a host after it; between YAML's brackets, quote a rule with a comma, like "GET,HEAD example.com/*"`)
-	}
-	if slices.Contains(notMethods, strings.ToUpper(s)) {
-		return Rule{}, errors.New("that is no host; in a file of rules, write deny before each rule that it is for")
-	}
-	space := strings.LastIndexAny(s, " \t")
-	methods, err := parseMethods(s[:space+1])
-	if err != nil {
-		return Rule{}, err
-	}
-	authority, path, err := splitURL(s[space+1:])
-	if err != nil {
-		return Rule{}, err
-	}
-	if _, err := netip.ParsePrefix(authority + path); err == nil && methods == "" {
-		return Rule{}, errors.New("a rule is for one address, not an address range")
-	}
-	rule, err := parseAuthority(authority)
-	if err != nil {
-		return Rule{}, err
-	}
-	if methods == tunnelWord && len(path) <= len("/") {
-		return rule.Tunnel(), nil
-	}
-	if methods == Read && path == "/" && strings.Contains(s, "://") { // as a browser shows a host
-		path = ""
-	}
-	rule.requests, err = parseRequestSet(methods, path)
-	return rule, err
-}
-
-// splitURL drops the scheme of the web, which a rule covers in both forms.
-func splitURL(s string) (authority, path string, err error) {
-	if scheme, rest, ok := strings.Cut(s, "://"); ok && !strings.Contains(scheme, "/") {
-		if s = rest; !strings.EqualFold(scheme, "http") && !strings.EqualFold(scheme, "https") {
-			return "", "", errors.New("for another scheme than http and https, write the host and its port, like example.com:22")
-		}
-	}
-	end := strings.IndexAny(s+"/", "/?#")
-	if authority, path = s[:end], s[end:]; strings.Contains(authority, "@") {
-		if strings.Contains(authority[strings.LastIndex(authority, "@"):], ":") && strings.HasPrefix(authority, "git@") {
-			return "", "", errors.New("for git over ssh, write the host and its port, like example.com:22")
-		}
-		return "", "", errors.New("leave the user and password out")
-	}
-	if path != "" && path[0] != '/' {
-		path = "/" + path
-	}
-	return authority, path, nil
-}
-
-func parseAuthority(s string) (rule Rule, err error) {
-	if _, err := netip.ParseAddr(s); err == nil { // an IPv6 address may go without brackets
-		rule.host, err = ParseHost(s)
-		return rule, err
-	}
-
-	pattern, port, hasPort := cutPort(s)
-	if rule.ports, err = parsePorts(port, hasPort); err != nil {
-		return Rule{}, err
-	}
-	if pattern == "*" {
-		rule.wildcard = true
-		return rule, nil
-	}
-	pattern, rule.wildcard = strings.CutPrefix(pattern, "*.")
-	if rule.host, err = parseTypedHost(pattern); err != nil {
-		return Rule{}, err
-	}
-	if rule.wildcard && rule.host.addr.IsValid() {
-		return Rule{}, errors.New("a wildcard goes before a name, not an address")
-	}
-	return rule, nil
-}
-
-func parsePorts(s string, stated bool) (ports, error) {
-	switch {
-	case !stated:
-		return unstatedPorts, nil
-	case s == "*":
-		return everyPort, nil
-	}
-	port, err := parsePort(s)
-	return ports(port), err
-}
-
-func parseTypedHost(s string) (Host, error) {
-	if name := strings.TrimLeft(s, "*."); name != s {
-		if host, err := parseTypedHost(name); err == nil {
-			return Host{}, fmt.Errorf("write *.%[1]s for the names below it, or %[1]s for that name alone", host)
-		}
-	}
-	if strings.Contains(s, "*") {
-		return Host{}, errors.New("a * may stand only for the start of a name, as in *.example.com")
-	}
-	if strings.ContainsFunc(s, func(r rune) bool { return r > unicode.MaxASCII }) {
-		if strings.ContainsFunc(s, isTypography) {
-			return Host{}, errors.New("it holds typographic punctuation: use straight quotes and plain hyphens")
-		}
-		ascii, err := typedNames.ToASCII(s)
-		if err != nil {
-			return Host{}, errors.New("the host is no valid international name")
-		}
-		s = ascii
-	}
-	host, err := ParseHost(s)
-	if err == nil && host.addr.Is4() && host.text != s {
-		return Host{}, fmt.Errorf("write the address as four decimal numbers; this spelling means %s", host)
-	}
-	return host, err
-}
-
-// isTypography reports whether r is a quote or a dash that an editor puts in. IDNA
-// would encode it, and the rule would silently be for another host.
-func isTypography(r rune) bool {
-	return r > unicode.MaxASCII && (unicode.In(r, unicode.Quotation_Mark, unicode.Dash) || unicode.IsSymbol(r) || r == '…')
-}
-
-// RuleFor returns the rule that a pending entry for all of target offers.
+// RuleFor returns the host-wide rule that a pending entry offers for target. For ports 80 and 443,
+// that rule covers both.
 func RuleFor(target Target) Rule {
 	if target.Port == httpPort || target.Port == httpsPort {
 		return Rule{host: target.Host}
 	}
-	return Rule{host: target.Host, ports: ports(target.Port)}
+	return exactRule(target)
 }
 
-// HasPath reports whether r is a method or path rule.
-func (r Rule) HasPath() bool { return r.requests != requestSet{} }
+// exactRule returns the host-wide rule for only the host and port of target.
+func exactRule(target Target) Rule { return Rule{host: target.Host, port: portPattern(target.Port)} }
 
-// HostWide returns r without its methods, its path and its TUNNEL.
+// Host returns the host that r names. If r has a wildcard, r covers the names below that host.
+func (r Rule) Host() Host { return r.host }
+
+// Target returns the single host and port that r names. If r names no port, it uses defaultPort. It
+// returns false if the host or the port is a wildcard, and for a tool rule.
+func (r Rule) Target(defaultPort uint16) (target Target, ok bool) {
+	if r.wildcard || r.port == anyPort || r.tool != "" {
+		return Target{}, false
+	}
+	return Target{Host: r.host, Port: cmp.Or(uint16(r.port), defaultPort)}, true
+}
+
+// Methods returns the methods that r is limited to, or nil if it covers all methods.
+func (r Rule) Methods() []string {
+	if r.request.methods == "" {
+		return nil
+	}
+	return strings.Split(r.request.methods, ",")
+}
+
+// Path returns the path of r, including any final *, or "" if r has none.
+func (r Rule) Path() string { return r.request.pathText() }
+
+// Tool returns the name of the provider tool that r is for, or "" if r is not a tool rule.
+func (r Rule) Tool() string { return r.tool }
+
+// HasPath reports whether r is limited to certain methods or paths.
+func (r Rule) HasPath() bool { return r.request != requestPattern{} }
+
+// HasRead reports whether [Read] is among the methods of r.
+func (r Rule) HasRead() bool { return slices.Contains(r.Methods(), Read) }
+
+// CoversAllReads reports whether r is a rule such as "READ example.com", with no path and no other method.
+func (r Rule) CoversAllReads() bool { return r.request == allReads }
+
+// IsTunnel reports whether r is a TUNNEL rule.
+func (r Rule) IsTunnel() bool { return r.tunnel }
+
+// CoversRequest reports whether the methods and path of r match a request, without looking at the
+// host. The path must be as it is sent, without the query. [Read] matches nothing here, because a
+// method and a path do not show that a request only fetches.
+func (r Rule) CoversRequest(method, path string) bool {
+	if !r.HasPath() {
+		return true
+	}
+	return r.request.matches(method, path) && !isAmbiguousRequest(method, path)
+}
+
+// HostWide returns r without its methods, its path and TUNNEL.
 func (r Rule) HostWide() Rule {
-	r.requests, r.tunnel = requestSet{}, false
+	r.request, r.tunnel = requestPattern{}, false
 	return r
 }
 
-// Host returns the host that r names. With a wildcard, r covers the names below that.
-func (r Rule) Host() Host { return r.host }
-
-// Target returns the one host and port that r names, taking defaultPort if it
-// states none. It fails for a wildcard in either, and for a tool.
-func (r Rule) Target(defaultPort uint16) (target Target, ok bool) {
-	if r.wildcard || r.ports == everyPort || r.tool != "" {
-		return Target{}, false
+// Reads returns the rule that covers only the reads on the hosts, ports and path of r. It returns a
+// tool rule unchanged.
+func (r Rule) Reads() Rule {
+	switch {
+	case r.tool != "":
+	case r.HasPath():
+		r.request.methods = Read
+	default:
+		r.request, r.tunnel = allReads, false
 	}
-	return Target{Host: r.host, Port: cmp.Or(uint16(r.ports), defaultPort)}, true
+	return r
 }
 
-// At returns r's methods and path, or its TUNNEL, on the hosts and ports of [RuleFor]. A tool's
-// rule is the same anywhere.
+// Tunnel returns the TUNNEL rule for the host and ports of r. It returns a tool rule unchanged.
+func (r Rule) Tunnel() Rule {
+	if r.tool == "" {
+		r.request, r.tunnel = requestPattern{}, true
+	}
+	return r
+}
+
+// At returns r with its host and port replaced by those of [RuleFor] for target. It keeps the methods,
+// the path and TUNNEL, and returns a tool rule unchanged.
 func (r Rule) At(target Target) Rule {
 	if r.tool != "" {
 		return r
 	}
 	rule := RuleFor(target)
-	rule.requests, rule.tunnel = r.requests, r.tunnel
+	rule.request, rule.tunnel = r.request, r.tunnel
 	return rule
 }
 
-// Path returns r's path as it is written, or "".
-func (r Rule) Path() string { return r.requests.sample() }
-
-// Methods returns those that r is limited to, or nil.
-func (r Rule) Methods() []string {
-	if r.requests.methods == "" {
-		return nil
-	}
-	return strings.Split(r.requests.methods, ",")
-}
-
-// CoversRequest reports whether r's methods and path have a request to one of its
-// targets. The path is as it is sent, without the query. [Read] covers nothing here,
-// since a method and a path do not show that a request only fetches.
-func (r Rule) CoversRequest(method, path string) bool {
-	return !r.HasPath() || r.requests.covers(method, path) && !(Query{Method: method, Path: path}).isAmbiguous()
-}
-
-// String returns the rule's canonical spelling, which [ParseRule] accepts. The
-// zero Rule gives "". It has no quote, and no byte but printable ASCII.
+// String returns the canonical spelling of r, which [ParseRule] accepts. The text is printable ASCII
+// without quotes. It is empty for the zero Rule.
 func (r Rule) String() string {
 	switch {
 	case r.tool != "":
 		return toolPrefix + r.tool
 	case r.tunnel:
-		return tunnelWord + " " + r.authority()
+		return tunnelKeyword + " " + r.authority()
 	case r.CoversAllReads():
 		return Read + " " + r.authority()
+	case r.request.methods != "":
+		return r.request.methods + " " + r.authority() + r.Path()
 	}
-	text := r.authority() + r.requests.sample()
-	if r.requests.methods != "" {
-		return r.requests.methods + " " + text
-	}
-	return text
+	return r.authority() + r.Path()
 }
 
 func (r Rule) authority() string {
@@ -289,71 +181,27 @@ func (r Rule) authority() string {
 	if r.wildcard {
 		host = strings.TrimSuffix("*."+host, ".")
 	}
-	if r.readsAsAWord() {
+	if r.hostLooksLikeKeyword() {
 		host += "."
 	}
-	switch r.ports {
-	case unstatedPorts:
+	switch r.port {
+	case defaultPorts:
 		return host
-	case everyPort:
+	case anyPort:
 		return host + ":*"
 	}
-	return host + ":" + strconv.Itoa(int(r.ports))
+	return host + ":" + strconv.Itoa(int(r.port))
 }
 
-// readsAsAWord reports whether r would be taken for something other than a host, unless
-// its name has the final dot. A sandbox may ask for a host that is called get.
-func (r Rule) readsAsAWord() bool {
+// hostLooksLikeKeyword reports whether the parser would take the host of r for a keyword unless the
+// name has a final dot. A sandbox may ask for a host that is called "get".
+func (r Rule) hostLooksLikeKeyword() bool {
 	word := strings.ToUpper(r.host.text)
-	alone := r.ports == unstatedPorts && (!isUnusualMethod(word) || slices.Contains(notMethods, word))
-	return !r.wildcard && (alone || r.ports == everyPort && word == "TOOL")
-}
-
-// CheckRule refuses a rule that can never work or that allows a whole public
-// suffix. It warns of one that allows a suffix where anyone can host, or an odd method.
-func (g Guard) CheckRule(action Action, rule Rule) (warning string, err error) {
-	if rule.tool != "" {
-		return checkTool(rule), nil
-	}
-	if err := checkTunnel(action, rule); err != nil {
-		return "", err
-	}
-	if action == Deny && rule.HasPath() {
-		return "", fmt.Errorf("rule %q: a deny has no method or path. Deny %s, or allow only the paths that you want", rule, rule.HostWide())
-	}
-	if !rule.wildcard || isReservedDomain(rule.host.text) {
-		if err := g.CheckHost(rule.host); err != nil {
-			return "", reservedRuleError(action, rule, err)
-		}
-	}
-	if action == Allow && rule.wildcard && rule.host != (Host{}) {
-		warning, err = checkSuffix(rule)
-	}
-	if i := slices.IndexFunc(rule.Methods(), isUnknownMethod); i >= 0 && warning == "" && err == nil {
-		warning = fmt.Sprintf("%s is no usual method, so check its spelling in %s; a rule with no methods allows them all", rule.Methods()[i], rule)
-	}
-	return warning, err
-}
-
-func checkSuffix(rule Rule) (warning string, err error) {
-	// Asking about a name below the host also finds suffixes like *.ck.
-	name := rule.host.text
-	suffix, icann := publicsuffix.PublicSuffix("x." + name)
 	switch {
-	case len(suffix) < len(name):
-		return "", nil
-	case icann:
-		return "", fmt.Errorf("rule %q allows every domain registered under .%s: name the domains that you need", rule, name)
-	case strings.Contains(suffix, "."): // else it is merely an unknown top-level domain
-		return fmt.Sprintf("anyone can host under %s, so %s lets the sandbox reach strangers' sites", name, rule), nil
+	case r.wildcard:
+		return false
+	case r.port == defaultPorts:
+		return isCommonMethod(word) || isActionWord(word)
 	}
-	return "", nil
-}
-
-func reservedRuleError(action Action, rule Rule, cause error) error {
-	if action == Deny {
-		return fmt.Errorf("rule %q is not needed: %w, so it is always refused", rule, cause)
-	}
-	return fmt.Errorf("rule %q can never work: %w, and no rule opens that. "+
-		"Run the service inside the sandbox or on its network, where it is reached without the proxy", rule, cause)
+	return r.port == anyPort && word == "TOOL"
 }

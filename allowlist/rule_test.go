@@ -9,7 +9,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func rule(t testing.TB, text string) allowlist.Rule {
+func mustRule(t testing.TB, text string) allowlist.Rule {
 	t.Helper()
 	return testnet.Must(allowlist.ParseRule(text))(t)
 }
@@ -45,15 +45,15 @@ var canonicalRules = map[string]string{
 	"[2606:4700::1111]:22":                 "[2606:4700::1111]:22",
 }
 
-func TestRulesAreShownInCanonicalSpelling(t *testing.T) {
+func TestParseRuleCanonicalisesEverySpelling(t *testing.T) {
 	for typed, want := range canonicalRules {
-		if got := rule(t, typed); got.String() != want || got != rule(t, want) {
+		if got := mustRule(t, typed); got.String() != want || got != mustRule(t, want) {
 			t.Errorf("ParseRule(%q) = %q, want %q", typed, got, want)
 		}
 	}
 }
 
-func TestBadRulesNameTheirFault(t *testing.T) {
+func TestParseRuleExplainsEachMistake(t *testing.T) {
 	for typed, want := range map[string]string{
 		"":                               "empty",
 		".example.com":                   "write *.example.com",
@@ -80,14 +80,15 @@ func TestBadRulesNameTheirFault(t *testing.T) {
 		"\u202eexample.com\u05d0": "international",
 	} {
 		_, err := allowlist.ParseRule(typed)
-		if testnet.WantError(t, err, want); strings.Contains(fmt.Sprint(err), "hunter2") {
+		testnet.WantError(t, err, want)
+		if strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("the error shows a secret: %v", err)
 		}
 	}
 }
 
-func TestCheckRule(t *testing.T) {
-	for _, c := range []struct {
+func TestCheckRuleRefusesUselessRulesAndWarnsOfRiskyOnes(t *testing.T) {
+	for _, test := range []struct {
 		action             allowlist.Action
 		rule, warning, err string
 	}{
@@ -116,19 +117,20 @@ func TestCheckRule(t *testing.T) {
 		{allowlist.Allow, "GET,TUNNEL example.com", "", "write TUNNEL example.com"},
 		{allowlist.Deny, "TUNNEL example.com", "", "only for an allow"},
 	} {
-		t.Run(string(c.action)+" "+c.rule, func(t *testing.T) {
-			warning, err := allowlist.Guard{}.CheckRule(c.action, rule(t, c.rule))
-			if (warning == "") != (c.warning == "") || (err == nil) != (c.err == "") {
-				t.Fatalf("got warning %q and error %v, want %q and %q", warning, err, c.warning, c.err)
+		t.Run(string(test.action)+" "+test.rule, func(t *testing.T) {
+			warning, err := allowlist.Guard{}.CheckRule(test.action, mustRule(t, test.rule))
+			if (warning == "") != (test.warning == "") || (err == nil) != (test.err == "") {
+				t.Fatalf("got warning %q and error %v, want %q and %q", warning, err, test.warning, test.err)
 			}
-			if testnet.WantText(t, warning, c.warning); err != nil {
-				testnet.WantError(t, err, c.err)
+			testnet.WantText(t, warning, test.warning)
+			if err != nil {
+				testnet.WantError(t, err, test.err)
 			}
 		})
 	}
 }
 
-// A rule is stored as its text, so that text must mean the same rule.
+// A rule is stored as its text, so parsing that text must give the same rule.
 func FuzzParseRule(f *testing.F) {
 	for _, seed := range []string{"get.", "http://deny", "tool.:*", "tool:22", "Tool: X_1"} {
 		f.Add(seed)
@@ -137,7 +139,7 @@ func FuzzParseRule(f *testing.F) {
 		f.Add(typed)
 	}
 	f.Fuzz(func(t *testing.T, typed string) {
-		if got, err := allowlist.ParseRule(typed); err == nil && rule(t, got.String()) != got {
+		if got, err := allowlist.ParseRule(typed); err == nil && mustRule(t, got.String()) != got {
 			t.Errorf("ParseRule(%q) = %q, which parses as another rule", typed, got)
 		}
 	})

@@ -9,14 +9,14 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// inspected is request in an inspecting session. A text that starts with GET is a read.
-func inspected(t testing.TB, text string) allowlist.Query {
-	q := request(t, text)
+// inspectedQuery is like requestQuery for a session that inspects. Every GET counts as a read.
+func inspectedQuery(t testing.TB, text string) allowlist.Query {
+	q := requestQuery(t, text)
 	q.Inspected, q.Read = true, q.Method == "GET"
 	return q
 }
 
-func offers(s *allowlist.Session) (texts []string) {
+func describePending(s *allowlist.Session) (texts []string) {
 	for _, p := range s.Pending() {
 		texts = append(texts, fmt.Sprintf("%s (%s %s)", p.Rule, p.Method, p.Path))
 	}
@@ -24,8 +24,8 @@ func offers(s *allowlist.Session) (texts []string) {
 	return texts
 }
 
-func TestAReadRuleCoversOnlyReads(t *testing.T) {
-	s := allowing(t, "READ a.test", "READ *.b.test", "READ c.test/pub/*", "READ,PUT d.test/x")
+func TestReadRuleCoversOnlyReads(t *testing.T) {
+	s := sessionAllowing(t, "READ a.test", "READ *.b.test", "READ c.test/pub/*", "READ,PUT d.test/x")
 	for text, want := range map[string]string{
 		"GET a.test/x":          "allow READ a.test",
 		"GET a.test:80/a/../b":  "allow READ a.test",
@@ -47,46 +47,47 @@ func TestAReadRuleCoversOnlyReads(t *testing.T) {
 		"READ c.test/pub/x":     " ",
 		"TUNNEL c.test/pub/any": " ",
 	} {
-		if got := s.Decide(inspected(t, text)); fmt.Sprint(got.Action, " ", got.Rule) != want {
+		if got := s.Decide(inspectedQuery(t, text)); fmt.Sprint(got.Action, " ", got.Rule) != want {
 			t.Errorf("%s: got %+v, want %q", text, got, want)
 		}
 	}
-	if got := s.Decide(allowlist.Query{Target: target(t, "a.test")}); got.Decided() {
+	if got := s.Decide(allowlist.Query{Target: mustTarget(t, "a.test")}); got.Decided() {
 		t.Errorf("a tunnel got %+v", got)
 	}
-	unseen := inspected(t, "GET new.test/x")
-	if unseen.Inspected = false; s.Decide(unseen).Rule != rule(t, "new.test") {
-		t.Errorf("a session that does not inspect is offered %s", s.Decide(unseen).Rule)
+	uninspected := inspectedQuery(t, "GET new.test/x")
+	uninspected.Inspected = false
+	if s.Decide(uninspected).Rule != mustRule(t, "new.test") {
+		t.Errorf("a session that does not inspect is offered %s", s.Decide(uninspected).Rule)
 	}
 }
 
-func TestReadsAndWritesAreTwoQuestions(t *testing.T) {
+func TestReadsAndWritesGetSeparatePendingEntries(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := allowing(t)
-		read, other := awaitQuery(t.Context(), s, inspected(t, "GET a.test/it's")), awaitQuery(t.Context(), s, inspected(t, "GET a.test/b"))
-		write := awaitQuery(t.Context(), s, inspected(t, "PUT a.test/c"))
-		if got := offers(s); !slices.Equal(got, []string{"READ a.test (GET /it%27s)", "a.test (PUT /c)"}) {
+		s := sessionAllowing(t)
+		read, other := startAwait(t.Context(), s, inspectedQuery(t, "GET a.test/it's")), startAwait(t.Context(), s, inspectedQuery(t, "GET a.test/b"))
+		write := startAwait(t.Context(), s, inspectedQuery(t, "PUT a.test/c"))
+		if got := describePending(s); !slices.Equal(got, []string{"READ a.test (GET /it%27s)", "a.test (PUT /c)"}) {
 			t.Errorf("pending: %q", got)
 		}
 		before := s.Pending()
 
-		s.Add(allowlist.Allow, rule(t, "READ a.test"))
+		s.Add(allowlist.Allow, mustRule(t, "READ a.test"))
 		read.want(t, allowlist.Allow, nil)
 		other.want(t, allowlist.Allow, nil)
 		write.wantHeld(t)
 		if left := s.Pending(); len(left) != 1 || !slices.Contains(before, left[0]) {
 			t.Errorf("pending: %+v, want the write's entry as it was", left)
 		}
-		s.Add(allowlist.Allow, rule(t, "a.test"))
+		s.Add(allowlist.Allow, mustRule(t, "a.test"))
 		write.want(t, allowlist.Allow, nil)
 	})
 }
 
-func TestOnlyATunnelRulePassesAConnectionUninspected(t *testing.T) {
-	s := allowing(t, "a.test", "*")
-	q := allowlist.Query{Target: target(t, "a.test"), Uninspected: true}
+func TestOnlyATunnelRuleAllowsAnUninspectedConnection(t *testing.T) {
+	s := sessionAllowing(t, "a.test", "*")
+	q := allowlist.Query{Target: mustTarget(t, "a.test"), Uninspected: true}
 	offered, ok := s.Ask(q)
-	if pending := s.Pending(); !ok || offered != rule(t, "TUNNEL a.test") || len(pending) != 1 || pending[0].HeldUntil != pending[0].FirstSeen {
+	if pending := s.Pending(); !ok || offered != mustRule(t, "TUNNEL a.test") || len(pending) != 1 || pending[0].HeldUntil != pending[0].FirstSeen {
 		t.Fatalf("offered %s, with %+v pending", offered, pending)
 	}
 	s.Add(allowlist.Allow, offered)
@@ -96,12 +97,14 @@ func TestOnlyATunnelRulePassesAConnectionUninspected(t *testing.T) {
 		t.Errorf("got %+v and %v, with %+v pending", got, tunnel.Err(), s.Pending())
 	}
 
-	for _, q.Need = range []allowlist.Need{allowlist.NoRule, allowlist.ExactRule} {
+	for _, need := range []allowlist.Need{allowlist.NoRule, allowlist.ExactRule} {
+		q.Need = need
 		if _, asked := s.Ask(q); asked || s.Decide(q).Decided() || s.Decide(allowlist.Query{Target: q.Target, Need: q.Need}).Rule.IsTunnel() {
-			t.Errorf("a credential's host is tunnelled or asked about, with the need %d", q.Need)
+			t.Errorf("a credential's host is tunnelled or pending with Need %d", q.Need)
 		}
 	}
-	if s.Remove(allowlist.Allow, offered); tunnel.Err() == nil {
+	s.Remove(allowlist.Allow, offered)
+	if tunnel.Err() == nil {
 		t.Error("a tunnel outlived its rule")
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func target(t testing.TB, authority string) allowlist.Target {
+func mustTarget(t testing.TB, authority string) allowlist.Target {
 	t.Helper()
 	return testnet.Must(allowlist.ParseTarget(authority, 443))(t)
 }
@@ -44,15 +44,15 @@ var malformedTargets = []string{
 	strings.Repeat("a", 64) + ".example", strings.Repeat("a.", 127) + "a",
 }
 
-func TestEverySpellingOfATargetIsOneTarget(t *testing.T) {
+func TestParseTargetCanonicalisesEverySpelling(t *testing.T) {
 	for spelling, want := range canonicalTargets {
-		if got := target(t, spelling); got.String() != want || got != target(t, want) {
+		if got := mustTarget(t, spelling); got.String() != want || got != mustTarget(t, want) {
 			t.Errorf("ParseTarget(%q) = %s, want %s", spelling, got, want)
 		}
 	}
 }
 
-func TestMalformedTargets(t *testing.T) {
+func TestParseTargetRefusesMalformedInput(t *testing.T) {
 	for _, spelling := range malformedTargets {
 		if got, err := allowlist.ParseTarget(spelling, 443); err == nil {
 			t.Errorf("ParseTarget(%q) = %s, want an error", spelling, got)
@@ -75,10 +75,10 @@ func FuzzParseTarget(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if !safe.MatchString(got.String()) || target(t, got.String()) != got {
+		if !safe.MatchString(got.String()) || mustTarget(t, got.String()) != got {
 			t.Errorf("ParseTarget(%q) = %q, which is not canonical", spelling, got)
 		}
-		if offered := allowlist.RuleFor(got); rule(t, offered.String()) != offered {
+		if offered := allowlist.RuleFor(got); mustRule(t, offered.String()) != offered {
 			t.Errorf("the rule %q for %q does not parse as itself", offered, spelling)
 		}
 	})
