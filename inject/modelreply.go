@@ -13,7 +13,7 @@ type Usage struct {
 	CacheRead  int64 `json:"cache_read_tokens"`
 	CacheWrite int64 `json:"cache_write_tokens"`
 	// Estimated is true if some of the counts are estimates, because the provider did not report them.
-	Estimated bool `json:"estimated" doc:"Some of the counts are estimates, because the provider did not report them"`
+	Estimated bool `json:"estimated" doc:"The provider did not report all of it"`
 }
 
 // Total returns the sum of the counts.

@@ -6,8 +6,8 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-// NewPendingCollector reports the number of pending entries, which it gets from
-// count at each scrape.
+// NewPendingCollector returns the gauge sandstile_pending_decisions. At each scrape, it calls count for
+// the number of pending entries.
 func NewPendingCollector(count func() int) prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "sandstile_pending_decisions",
@@ -15,8 +15,8 @@ func NewPendingCollector(count func() int) prometheus.Collector {
 	}, func() float64 { return float64(count()) })
 }
 
-// NewReadyCollector reports whether new requests would be carried: they would if
-// check, which it calls at each scrape, returns nil.
+// NewReadyCollector returns the gauge sandstile_ready, which says whether new requests would be served.
+// At each scrape, it calls check, and reports 1 if that returns nil.
 func NewReadyCollector(check func() error) prometheus.Collector {
 	return prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "sandstile_ready",
@@ -29,8 +29,8 @@ func NewReadyCollector(check func() error) prometheus.Collector {
 	})
 }
 
-// NewCredentialCollector counts credentials by their health, which it gets from
-// list at each scrape.
+// NewCredentialCollector returns the gauge sandstile_credentials, which counts credentials by their
+// health. At each scrape, it calls list for the health of every credential.
 func NewCredentialCollector(list func() []inject.Health) prometheus.Collector {
 	description := prometheus.NewDesc("sandstile_credentials", "Credentials, by their health.", []string{"health"}, nil)
 	return credentialCollector{description, list}

@@ -19,9 +19,9 @@ import (
 	"github.com/sandstile/sandstile/metrics"
 )
 
-type failing struct{}
+type failingRecorder struct{}
 
-func (failing) Record(context.Context, *filter.Record) error { return errors.New("full") }
+func (failingRecorder) Record(context.Context, *filter.Record) error { return errors.New("full") }
 
 // scrape returns a collector's metrics as text, after linting them.
 func scrape(t *testing.T, collector prometheus.Collector) string {
@@ -36,8 +36,8 @@ func scrape(t *testing.T, collector prometheus.Collector) string {
 	return reply.Body.String()
 }
 
-func TestEachRequestCountsOnceWhenItIsOver(t *testing.T) {
-	recorder := metrics.NewRecorder(failing{})
+func TestRecorderCountsEachRequestOnceWhenItFinishes(t *testing.T) {
+	recorder := metrics.NewRecorder(failingRecorder{})
 	for _, record := range []filter.Record{
 		{Kind: filter.KindTunnel, Outcome: filter.Pending, Open: true},
 		{Kind: filter.KindTunnel, Outcome: filter.Allowed, Open: true},
@@ -60,25 +60,25 @@ func TestEachRequestCountsOnceWhenItIsOver(t *testing.T) {
 }
 
 func TestCountersStartAtZero(t *testing.T) {
-	testnet.WantText(t, scrape(t, metrics.NewRecorder(failing{})),
+	testnet.WantText(t, scrape(t, metrics.NewRecorder(failingRecorder{})),
 		`{kind="http",outcome="allowed",reason=""} 0`,
 		`{kind="http",outcome="blocked",reason="denied"} 0`,
 		`{kind="tunnel",outcome="refused",reason="reserved_address"} 0`,
 		`{kind="intercepted",outcome="failed",reason="credential_error"} 0`)
 }
 
-func TestGaugesAskAtEachScrape(t *testing.T) {
+func TestGaugesCallTheirFunctionAtEachScrape(t *testing.T) {
 	var (
-		count   int
-		trouble error
-		healths []inject.Health
+		count    int
+		readyErr error
+		healths  []inject.Health
 	)
 	pending := metrics.NewPendingCollector(func() int { return count })
-	ready := metrics.NewReadyCollector(func() error { return trouble })
+	ready := metrics.NewReadyCollector(func() error { return readyErr })
 	credentials := metrics.NewCredentialCollector(func() []inject.Health { return healths })
 	all := func() string { return scrape(t, pending) + scrape(t, ready) + scrape(t, credentials) }
 
 	testnet.WantText(t, all(), "\nsandstile_pending_decisions 0", "\nsandstile_ready 1", `{health="ok"} 0`, `{health="expired"} 0`)
-	count, trouble, healths = 3, errors.New("full"), []inject.Health{inject.Healthy, inject.Expired, inject.Healthy}
+	count, readyErr, healths = 3, errors.New("full"), []inject.Health{inject.Healthy, inject.Expired, inject.Healthy}
 	testnet.WantText(t, all(), "\nsandstile_pending_decisions 3", "\nsandstile_ready 0", `{health="ok"} 2`, `{health="expired"} 1`, `{health="failed"} 0`)
 }

@@ -1,7 +1,8 @@
-// Package metrics counts a filter's requests for Prometheus.
+// Package metrics provides Prometheus collectors for a [filter.Filter]. Start with [Recorder], which
+// counts requests, bytes and tokens. The other collectors are gauges that call a function at each scrape.
 //
-// No label holds a host, a path or a session. A sandbox chooses those, and could
-// use them to fill the scraper's memory or to send it messages.
+// No label holds a host, a path or a session. A sandbox can choose those values, and could use them
+// to exhaust the scraper's memory or to send it messages.
 package metrics
 
 import (
@@ -13,9 +14,9 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-// endings are the ways in which a request can be over. Each has a series from the
-// start, because Prometheus sees no increase in one that first appears at 1.
-var endings = map[filter.Outcome][]filter.Reason{
+// reasonsByOutcome lists the ways in which a request can end. Each of them gets a series at zero from
+// the start, because Prometheus sees no increase in a series that first appears with the value 1.
+var reasonsByOutcome = map[filter.Outcome][]filter.Reason{
 	filter.Allowed: {""},
 	filter.Blocked: {filter.NotAllowed, filter.Denied},
 	filter.Refused: {
@@ -24,8 +25,14 @@ var endings = map[filter.Outcome][]filter.Reason{
 	filter.Failed: {filter.DNSError, filter.ConnectError, filter.TLSError, filter.CredentialError, filter.Cut},
 }
 
-// A Recorder counts records on their way to another [filter.Recorder]. It is a
-// [prometheus.Collector].
+// A Recorder is a [filter.Recorder] that counts each finished request, and passes every record on to
+// another recorder. It is also a [prometheus.Collector], so register it to export these metrics:
+//
+//	sandstile_requests_total{kind,outcome,reason}
+//	sandstile_request_duration_seconds{kind}
+//	sandstile_sent_bytes_total
+//	sandstile_received_bytes_total
+//	sandstile_tokens_total{credential,type}
 type Recorder struct {
 	next     filter.Recorder
 	requests *prometheus.CounterVec
@@ -35,7 +42,7 @@ type Recorder struct {
 	tokens   *prometheus.CounterVec
 }
 
-// NewRecorder returns a recorder that passes every call on to next.
+// NewRecorder returns a Recorder that passes every record on to next.
 func NewRecorder(next filter.Recorder) *Recorder {
 	r := &Recorder{
 		next: next,
@@ -62,7 +69,7 @@ func NewRecorder(next filter.Recorder) *Recorder {
 		}, []string{"credential", "type"}),
 	}
 	for _, kind := range []filter.Kind{filter.KindHTTP, filter.KindTunnel, filter.KindIntercepted} {
-		for outcome, reasons := range endings {
+		for outcome, reasons := range reasonsByOutcome {
 			for _, reason := range reasons {
 				r.requests.WithLabelValues(string(kind), string(outcome), string(reason))
 			}
@@ -71,28 +78,34 @@ func NewRecorder(next filter.Recorder) *Recorder {
 	return r
 }
 
-// Record implements [filter.Recorder]. It counts a request even if next fails.
+// Record implements [filter.Recorder]. It counts a finished request even if the next recorder fails.
 func (r *Recorder) Record(ctx context.Context, record *filter.Record) error {
 	if !record.Open {
-		r.requests.WithLabelValues(string(record.Kind), string(record.Outcome), string(record.Reason)).Inc()
-		r.sent.Add(float64(record.BytesSent))
-		r.received.Add(float64(record.BytesReceived))
-		if record.Usage.Total() > 0 {
-			r.countTokens(record.Credential, record.Usage)
-		}
-		if record.Outcome == filter.Allowed && record.FetchedBy == "" {
-			r.duration.WithLabelValues(string(record.Kind)).Observe(record.Duration.Seconds())
-		}
+		r.count(record)
 	}
 	return r.next.Record(ctx, record)
 }
 
-// Expect starts a credential's series of tokens at zero.
+func (r *Recorder) count(record *filter.Record) {
+	r.requests.WithLabelValues(string(record.Kind), string(record.Outcome), string(record.Reason)).Inc()
+	r.sent.Add(float64(record.BytesSent))
+	r.received.Add(float64(record.BytesReceived))
+	if record.Usage.Total() > 0 {
+		r.countTokens(record.Credential, record.Usage)
+	}
+	// A provider fetch does not pass through the filter, so it has no duration.
+	if record.Outcome == filter.Allowed && record.FetchedBy == "" {
+		r.duration.WithLabelValues(string(record.Kind)).Observe(record.Duration.Seconds())
+	}
+}
+
+// Expect creates the token series for the named credential at zero, so that Prometheus sees the
+// credential's first request as an increase.
 func (r *Recorder) Expect(credential string) { r.countTokens(credential, inject.Usage{}) }
 
 func (r *Recorder) countTokens(credential string, u inject.Usage) {
-	for kind, count := range map[string]int64{"input": u.Input, "output": u.Output, "cache_read": u.CacheRead, "cache_write": u.CacheWrite} {
-		r.tokens.WithLabelValues(credential, kind).Add(float64(count))
+	for tokenType, count := range map[string]int64{"input": u.Input, "output": u.Output, "cache_read": u.CacheRead, "cache_write": u.CacheWrite} {
+		r.tokens.WithLabelValues(credential, tokenType).Add(float64(count))
 	}
 }
 
