@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/api/duration"
-	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 )
@@ -61,5 +61,5 @@ type KeptSandbox struct {
 	Plan         sandbox.Plan `json:"plan"`
 	Stored       time.Time    `json:"stored,omitzero" required:"false" doc:"When the changes were last stored"`
 	Conversation bool         `json:"conversation" doc:"The agent's conversation is stored too"`
-	repo.Rest
+	archive.Rest
 }

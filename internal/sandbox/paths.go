@@ -3,7 +3,7 @@ package sandbox
 import (
 	"strings"
 
-	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/volume"
 )
 
 // UserID is the id of the agent's user and of its group.
@@ -17,13 +17,13 @@ const (
 	ReposFolder = "/repos"
 	HomeFolder  = "/home/agent"
 	TempFolder  = "/tmp"
-	// StartFolder is mounted only in helper containers, so the agent cannot change it.
-	StartFolder = "/sandstile-start"
 	// MeasuredFolder has a mount of everything that counts towards the disk limit, in the
 	// container that measures it.
 	MeasuredFolder = "/sandstile-measured"
 
 	toolsFolder = "/sandstile"
+	// startFolder is mounted only in helper containers, so the agent cannot change it.
+	startFolder = "/sandstile-start"
 )
 
 // MountPoints says where a container mounts each volume. The one exception is the sandbox's own
@@ -33,13 +33,13 @@ var MountPoints = map[Role]string{
 	RoleRepos: ReposFolder,
 	RoleHome:  HomeFolder,
 	RoleTemp:  "/sandstile-temp",
-	RoleStart: StartFolder,
+	RoleStart: startFolder,
 }
 
-// Layout tells package repo where a helper container finds the agent's work.
-var Layout = repo.Layout{
+// Layout says where a helper container finds the agent's work.
+var Layout = volume.Layout{
 	Repos:     ReposFolder,
-	Start:     StartFolder,
+	Start:     startFolder,
 	Elsewhere: map[string]string{HomeFolder: MountPoints[RoleHome], TempFolder: MountPoints[RoleTemp]},
 }
 

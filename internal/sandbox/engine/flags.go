@@ -100,9 +100,7 @@ func (c CLI) MountAtFlag(r sandbox.Resources, volume sandbox.Role, target string
 		flag += ",ro"
 	}
 	if c.name == sandbox.Docker {
-		for _, label := range labels(r) {
-			flag += ",volume-label=" + label
-		}
+		flag += ",volume-label=" + strings.Join(labels(r), ",volume-label=")
 	}
 	return flag
 }

@@ -8,16 +8,12 @@ import (
 
 // These have moved to package sandbox.
 type (
-	// Engine is sandbox.EngineName.
-	Engine = sandbox.EngineName
 	// Controller is sandbox.Controller.
 	Controller = sandbox.Controller
 )
 
 // These have moved to package sandbox.
 const (
-	Docker = sandbox.Docker
-	Podman = sandbox.Podman
 	CPU    = sandbox.ControllerCPU
 	Memory = sandbox.ControllerMemory
 	PIDs   = sandbox.ControllerPIDs

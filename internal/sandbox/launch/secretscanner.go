@@ -39,7 +39,7 @@ func (s *secretScanner) scanText(ctx context.Context, place, text string) error 
 // scanFile scans a file under root. The place of a finding is prefix followed by name.
 func (s *secretScanner) scanFile(ctx context.Context, root *os.Root, prefix, name string) error {
 	if info, err := root.Lstat(name); err != nil || !info.Mode().IsRegular() {
-		return nil //nolint:nilerr // What cannot be found, or is a link, is not copied as a file either.
+		return nil // What cannot be found, or is a link, is not copied as a file either.
 	}
 	file, err := root.Open(name)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -58,7 +58,7 @@ func TestChangeStoreReadsFormat1(t *testing.T) {
 
 	var got []string
 	content := testnet.Must(os.ReadFile(store.path("s_a", changesFile)))(t)
-	for changes, err := range repo.Read(bytes.NewReader(content)) {
+	for changes, err := range archive.Read(bytes.NewReader(content)) {
 		testnet.Check(t, err)
 		patch := testnet.Must(io.ReadAll(changes.Patch))(t)
 		got = append(got, fmt.Sprintf("%s %.2s %.2s %s", changes.Name, changes.Base, changes.Parents, patch))

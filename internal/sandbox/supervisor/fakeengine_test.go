@@ -13,7 +13,7 @@ import (
 	"sync"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/relay"
@@ -41,8 +41,8 @@ type engineState struct {
 
 	cpuPercent float64
 	diskUsed   int64
-	leftOut    []repo.LeftOut // files that the collect job reports as not stored
-	sizeLimit  string         // the argument of the last collect job
+	leftOut    []archive.LeftOut // files that the collect job reports as not stored
+	sizeLimit  string            // the argument of the last collect job
 	stopRelay  func()
 
 	down         bool  // every operation fails
@@ -209,7 +209,7 @@ func (e *fakeEngine) ReadVolumes(_ context.Context, r sandbox.Resources, _ sandb
 }
 
 // encodeChanges returns the stored format of one repository's patch.
-func encodeChanges(patch string, leftOut []repo.LeftOut) string {
+func encodeChanges(patch string, leftOut []archive.LeftOut) string {
 	files, _ := json.Marshal(leftOut) // These types always marshal.
 	header := fmt.Sprintf(`{"name": "shop", "branch": "refs/heads/main", "size": %d, "left_out": %s}`, len(patch), files)
 	return "sandstile changes 2\n" + header + "\n" + patch + "end\n"

@@ -16,7 +16,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
-	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/supervisor"
@@ -224,7 +224,7 @@ func (f *fixture) wantStaleChanges(want, reason string) {
 
 func readPatch(t *testing.T, r io.Reader) (patch string) {
 	t.Helper()
-	for changes, err := range repo.Read(r) {
+	for changes, err := range archive.Read(r) {
 		testnet.Check(t, err)
 		patch += string(testnet.Must(io.ReadAll(changes.Patch))(t))
 	}

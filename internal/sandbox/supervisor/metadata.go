@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
@@ -18,11 +18,11 @@ type metadata struct {
 	NeedsStoring bool `json:"planted"`
 	// Stored is when the changes were last stored.
 	Stored time.Time `json:"stored,omitzero"`
-	// Rest lists the work, at that time, that is not among the work tree's changes.
-	Rest repo.Rest `json:"rest,omitzero"`
+	// Remainder lists the work, at that time, that is not among the work tree's changes.
+	Remainder archive.Rest `json:"rest,omitzero"`
 	// Retained lists the files that could not be stored when a run ended. Their volumes stay
 	// until the session is discarded.
-	Retained []repo.LeftOut `json:"held,omitempty"`
+	Retained []archive.LeftOut `json:"held,omitempty"`
 	// Generation is the [sandbox.Resources.Generation] of the latest sandbox.
 	Generation int `json:"generation,omitempty"`
 }
@@ -31,19 +31,19 @@ func (m *metadata) resources(installation, id string) sandbox.Resources {
 	return sandbox.Resources{Installation: installation, Session: id, Generation: m.Generation}
 }
 
-// retainLeftOut moves the files that the final store has left out from Rest to Retained, each
+// retainLeftOut moves the files that the final store has left out from Remainder to Retained, each
 // with the name of its volume. A file that is in no volume cannot be retained.
 func (m *metadata) retainLeftOut(resources sandbox.Resources) {
-	var lost []repo.LeftOut
-	for _, file := range m.Rest.LeftOut {
-		if file.Why == repo.Unreachable {
+	var lost []archive.LeftOut
+	for _, file := range m.Remainder.LeftOut {
+		if file.Why == archive.Unreachable {
 			lost = append(lost, file)
 			continue
 		}
 		file.Volume = resources.Name(sandbox.VolumeOf(file.Path))
 		m.Retained = append(m.Retained, file)
 	}
-	m.Rest.LeftOut = lost
+	m.Remainder.LeftOut = lost
 }
 
 // retainedVolumes returns the names of the volumes that tear-down must not remove.
@@ -55,7 +55,7 @@ func (m *metadata) retainedVolumes() []string {
 	return names
 }
 
-// restOfAllRuns returns Rest together with the retained files of all of the session's runs.
-func (m *metadata) restOfAllRuns() repo.Rest {
-	return repo.Rest{Others: m.Rest.Others, LeftOut: slices.Concat(m.Retained, m.Rest.LeftOut)}
+// remainderOfAllRuns returns Remainder together with the retained files of all of the session's runs.
+func (m *metadata) remainderOfAllRuns() archive.Rest {
+	return archive.Rest{Others: m.Remainder.Others, LeftOut: slices.Concat(m.Retained, m.Remainder.LeftOut)}
 }

@@ -26,10 +26,10 @@ func (s *Supervisor) Kept(ctx context.Context, name string) (api.KeptSandbox, er
 	}
 	info, err := os.Stat(s.store.path(sess.ID, conversationFile))
 	hasConversation := err == nil && info.Size() > 0
-	return api.KeptSandbox{Plan: meta.Plan, Stored: meta.Stored, Conversation: hasConversation, Rest: meta.restOfAllRuns()}, nil
+	return api.KeptSandbox{Plan: meta.Plan, Stored: meta.Stored, Conversation: hasConversation, Rest: meta.remainderOfAllRuns()}, nil
 }
 
-// Changes opens a session's changes, which package repo can read. If the sandbox is running, it
+// Changes opens a session's changes, which package archive can read. If the sandbox is running, it
 // stores them first. If they cannot be brought up to date, it returns the last stored changes, and
 // stale says why.
 func (s *Supervisor) Changes(ctx context.Context, name string) (file *os.File, stale, err error) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
@@ -63,7 +63,7 @@ func TestResumeThatNeverStartsKeepsChangesAndPlan(t *testing.T) {
 func TestFileThatCannotBeStoredKeepsItsVolumeUntilDiscard(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
-		f.engine.with(func(s *engineState) { s.leftOut = []repo.LeftOut{{Path: "/home/agent/huge", Why: "too_large"}} })
+		f.engine.with(func(s *engineState) { s.leftOut = []archive.LeftOut{{Path: "/home/agent/huge", Why: archive.TooLarge}} })
 		testnet.Must(f.finish())(f.t)
 		sleep(reapInterval)
 		f.wantResources("home")

@@ -9,14 +9,15 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/archive"
+	"github.com/sandstile/sandstile/internal/changes/volume"
 	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
 const (
 	// maxFileSize limits the file with a session's changes, and the one with its conversation.
-	// Changes of repo.MaxRoom bytes take more than that as patches and git objects.
-	maxFileSize  = 4 * repo.MaxRoom
+	// Changes of volume.DefaultMaxBytes bytes take more than that as patches and git objects.
+	maxFileSize  = 4 * volume.DefaultMaxBytes
 	storeTimeout = 10 * time.Minute
 )
 
@@ -42,18 +43,18 @@ func (s *Supervisor) storeWork(ctx context.Context, resources sandbox.Resources,
 }
 
 func (s *Supervisor) storeChanges(ctx context.Context, resources sandbox.Resources, plan sandbox.Plan) error {
-	var rest repo.Rest
+	var remainder archive.Rest
 	err := s.store.writeFile(resources.Session, changesFile, func(file *os.File) error {
 		limit := s.changesLimit(ctx, resources.Session, plan)
 		if err := s.runHelper(ctx, resources, plan, sandbox.Collect, file, fmt.Sprint(limit)); err != nil {
 			return err
 		}
 		// Reading the changes back checks their format before they replace the earlier ones.
-		for changes, err := range repo.Read(io.NewSectionReader(file, 0, maxFileSize)) {
+		for changes, err := range archive.Read(io.NewSectionReader(file, 0, maxFileSize)) {
 			if err != nil {
 				return err
 			}
-			rest.Add(changes.Rest)
+			remainder.Add(changes.Rest)
 		}
 		return nil
 	})
@@ -62,7 +63,7 @@ func (s *Supervisor) storeChanges(ctx context.Context, resources sandbox.Resourc
 	}
 	return s.store.updateMetadata(resources.Session, func(m *metadata) {
 		m.Stored = time.Now()
-		m.Rest = rest
+		m.Remainder = remainder
 	})
 }
 
@@ -72,9 +73,9 @@ func (s *Supervisor) storeChanges(ctx context.Context, resources sandbox.Resourc
 func (s *Supervisor) changesLimit(ctx context.Context, id string, plan sandbox.Plan) int64 {
 	sess, err := s.sessions.Find(ctx, id)
 	if err == nil && sess.Ending == api.EndingDisk && plan.Settings.Disk > 0 {
-		return min(repo.MaxRoom, plan.Settings.Disk/4)
+		return min(volume.DefaultMaxBytes, plan.Settings.Disk/4)
 	}
-	return repo.MaxRoom
+	return volume.DefaultMaxBytes
 }
 
 // runHelper runs a job on the sandbox's volumes, and writes at most maxFileSize bytes of its output to file.
