@@ -10,7 +10,7 @@ import (
 	"github.com/sandstile/sandstile/inject/internal/source"
 )
 
-// StandInPrefix, which is "sandstile_", starts every stand-in, so that a stand-in is easy to recognise.
+// StandInPrefix is "sandstile_". It starts every stand-in, so that a stand-in is easy to recognise.
 const StandInPrefix = source.StandInPrefix
 
 // A StandIn is the token that a sandbox holds in place of a real credential. It is worthless outside

@@ -216,3 +216,9 @@ func TestMaskReplyMasksWebSocketFrames(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestReadModelRequestFailsOnARouteWithoutAWireFormat(t *testing.T) {
+	swap := mustSwap(t, fileKey(t, searchAPI, realKey), "POST api.example.com/any", bearerHeader)
+	_, err := swap.ReadModelRequest(t.Context(), strings.NewReader(`{}`), nil)
+	testnet.WantError(t, err, "provider is not known")
+}

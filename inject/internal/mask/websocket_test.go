@@ -57,23 +57,23 @@ func TestWebSocketMasksHoweverAMessageIsFragmented(t *testing.T) {
 			r.Fatal(err)
 		}
 
-		var got string
+		var got strings.Builder
 		for rest, state := bytes.NewReader(masked), ws.StateClientSide; rest.Len() > 0; {
 			f, err := ws.ReadFrame(rest) //nolint:staticcheck // The frame is in memory already.
 			if err := errors.Join(err, ws.CheckHeader(f.Header, state)); err != nil {
 				r.Fatal(err)
 			}
 			if f.Header.OpCode.IsData() {
-				got += string(f.Payload)
+				got.Write(f.Payload)
 				state = state.Set(ws.StateFragmented)
 				if f.Header.Fin {
-					got += "|"
+					got.WriteString("|")
 					state = ws.StateClientSide
 				}
 			}
 		}
-		if got != want {
-			r.Fatalf("got %q, want %q", got, want)
+		if got.String() != want {
+			r.Fatalf("got %q, want %q", got.String(), want)
 		}
 	})
 }

@@ -65,7 +65,7 @@ func readParts(form *multipart.Reader) (_ model.Request, parts int, _ error) {
 	request := model.Request{MaxTokens: model.ContextWindow}
 	for ; parts < model.MaxKeys; parts++ {
 		part, err := form.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // Only io.EOF itself is a clean end.
+		if err == io.EOF { // A truncated form gives an error that only wraps io.EOF.
 			return request, parts, nil
 		} else if err != nil {
 			return model.Request{}, 0, errFormSyntax

@@ -93,9 +93,9 @@ func (w *Walker) OfferTool(tool *Object) {
 	}
 	switch {
 	case len(offered) < model.MaxOffered:
-		w.request.Offered = append(offered, name)
+		w.request.Offered = append(w.request.Offered, name)
 	case len(offered) == model.MaxOffered:
-		w.request.Offered = append(offered, "too many to be listed")
+		w.request.Offered = append(w.request.Offered, "too many to be listed")
 	}
 }
 
