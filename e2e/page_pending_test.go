@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -15,163 +14,132 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// A heldCurl is one that waits for a decision.
-type heldCurl struct {
-	t      testing.TB
-	output chan string
-}
-
-func (m *machine) hold(session, address string) heldCurl {
-	m.t.Helper()
-	held := m.background(in(session, "exec curl -sS "+address))
-	m.eventually("sandstile pending", assert.Must(url.Parse(address))(m.t).Hostname())
-	return held
-}
-
-func (m *machine) background(script string) heldCurl {
-	held, done := heldCurl{m.t, make(chan string, 1)}, make(chan struct{})
-	curl := m.command(script)
-	go func() {
-		defer close(done)
-		out, _ := curl.CombinedOutput()
-		held.output <- string(out)
-	}()
-	m.t.Cleanup(func() { <-done })
-	return held
-}
-
-func (c heldCurl) want(phrase string) {
-	c.t.Helper()
-	assert.Contains(c.t, assert.Receive(c.t, "curl to end", c.output), phrase)
-}
-
-const lastCard = ".card:last-child[data-state=ready] button"
-
-func TestAHeldCurlFinishesWithinASecondOfTheClick(t *testing.T) {
+func TestHeldRequestFinishesWithinSecondOfClick(t *testing.T) {
 	m := newMachine(t)
-	m.host("new.example.com", testnet.Says("hello"))
+	m.serveHTTPS("new.example.com", testnet.Says("hello"))
 	m.run("sandstile session new work --hold 1h")
-	b := m.openPage()
-	curl := m.hold("work", "https://new.example.com/")
-	b.waitFor(".card", "new.example.com", "work", "1 request", "60 min left", "Asked GET /", "Allow READ new.example.com", "Deny new.example.com")
-	b.waitForExactly(".choices button", "Allow for this session", "Always allow", "Deny")
-	b.waitForTitle("(1) Sandstile")
+	tab := m.openPage()
+	curl := m.startHeldCurl("work", "https://new.example.com/")
+	tab.waitFor(".card", "new.example.com", "work", "1 request", "60 min left", "Asked GET /", "Allow READ new.example.com", "Deny new.example.com")
+	tab.waitForExactly(".choices button", "Allow for this session", "Always allow", "Deny")
+	tab.waitForTitle("(1) Sandstile")
 
-	button := b.aim(lastCard, "Allow for this session")
+	button := tab.hover(lastCardButtons, "Allow for this session")
 	clicked := time.Now()
-	b.clickAt(button)
-	curl.want("hello")
+	tab.clickAt(button)
+	curl.assertOutput("hello")
 	took := time.Since(clicked)
-	if t.Logf("curl ended %v after the click", took); took > time.Second {
+	t.Logf("curl ended %v after the click", took)
+	if took > time.Second {
 		t.Fail()
 	}
 	m.run("sandstile rules --json", `"rule":"READ new.example.com","action":"allow","scope":"session"`)
-	b.waitForTitle("Sandstile")
+	tab.waitForTitle("Sandstile")
 }
 
-func TestEachButtonMakesTheRuleThatItShowsAndCanBeUndone(t *testing.T) {
+func TestDecisionButtonsCreateShownRuleAndCanBeUndone(t *testing.T) {
 	m := newMachine(t)
 	m.run("sandstile session new work --hold 0s --allow 'GET api.example.com/v1/*'")
-	b := m.openPage()
-	m.run(in("work", "curl -s -d x http://api.example.com/upload"))
-	b.waitFor(".card", "not held", "Allow POST api.example.com/upload", "Deny api.example.com")
+	tab := m.openPage()
+	m.run(inSession("work", "curl -s -d x http://api.example.com/upload"))
+	tab.waitFor(".card", "not held", "Allow POST api.example.com/upload", "Deny api.example.com")
 
-	for _, choice := range [][2]string{
+	for _, choice := range []struct{ button, rule string }{
 		{"Deny", `"rule":"api.example.com","action":"deny","scope":"session"`},
 		{"Always allow", `"rule":"POST api.example.com/upload","action":"allow","scope":"always"`},
 		{"Allow for this session", `"rule":"POST api.example.com/upload","action":"allow","scope":"session"`},
 	} {
-		b.clickAt(b.aim(lastCard, choice[0]))
-		m.eventually("sandstile rules --json", choice[1])
-		b.moveTo(point{900, 20})
-		b.click(".card.small button", "Undo")
+		tab.hoverAndClick(lastCardButtons, choice.button)
+		m.eventually("sandstile rules --json", choice.rule)
+		tab.moveMouseAway()
+		tab.click(".card.small button", "Undo")
 		m.eventually("sandstile rules --json | wc -l", "1")
 	}
 
-	m.run(in("work", "curl -s -d x http://api.example.com/upload"))
-	b.waitForExactly(".card[data-state=ready] h3", "api.example.com")
+	m.run(inSession("work", "curl -s -d x http://api.example.com/upload"))
+	tab.waitForExactly(".card[data-state=ready] h3", "api.example.com")
 	m.run("sandstile pending dismiss 'POST api.example.com/upload' --session work")
-	m.run(in("work", "! curl -s https://git.example.com:8444/"))
-	b.waitFor(".card", "Rule git.example.com:8444")
-	b.clickAt(b.aim(lastCard, "Dismiss"))
+	m.run(inSession("work", "! curl -s https://git.example.com:8444/"))
+	tab.waitFor(".card", "Rule git.example.com:8444")
+	tab.hoverAndClick(lastCardButtons, "Dismiss")
 	m.eventually("sandstile pending 2>&1", "Nothing is pending")
 }
 
-func TestNothingMovesUnderThePointer(t *testing.T) {
+func TestPendingEntriesDoNotMoveUnderMouse(t *testing.T) {
 	m := newMachine(t)
 	m.run("sandstile session new work --hold 0s")
-	b := m.openPage()
-	m.run(in("work", "curl -s http://above.example.com/ http://exampel.org/"))
-	b.waitFor(".card:last-child", "exampel.org")
-	aimed := b.aim(lastCard, "Deny")
+	tab := m.openPage()
+	m.run(inSession("work", "curl -s http://above.example.com/ http://exampel.org/"))
+	tab.waitFor(".card:last-child", "exampel.org")
+	target := tab.hover(lastCardButtons, "Deny")
 
-	// An entry comes, the one above goes, and the one aimed at turns out to be a look-alike.
-	m.run(in("work", "curl -s http://a-new-one.example.com/"))
+	// A new entry arrives, the first one is decided, and the one under the mouse becomes a look-alike.
+	m.run(inSession("work", "curl -s http://a-new-one.example.com/"))
 	m.run("sandstile allow above.example.com --always && sandstile allow example.org --always")
-	b.waitFor(".card", "exampel.org", "Look-alike")
-	b.waitFor(".card:last-child", "a-new-one.example.com")
-	time.Sleep(3 * time.Second) // by when the pointer counts as resting
-	b.clickAt(aimed)
+	tab.waitFor(".card", "exampel.org", "Look-alike")
+	tab.waitFor(".card:last-child", "a-new-one.example.com")
+	time.Sleep(3 * time.Second) // After this time, the page regards the mouse as resting.
+	tab.clickAt(target)
 	m.eventually("sandstile rules --json", `"rule":"exampel.org","action":"deny"`)
 
-	b.moveTo(point{900, 20})
-	b.waitForExactly(".card h3", "exampel.org", "a-new-one.example.com")
+	tab.moveMouseAway()
+	tab.waitForExactly(".card h3", "exampel.org", "a-new-one.example.com")
 }
 
-func TestAColumnThatFillsUpMovesNoButton(t *testing.T) {
+func TestButtonsDoNotMoveWhenPendingColumnOverflows(t *testing.T) {
 	m := newMachine(t)
 	m.run("sandstile session new work --hold 0s")
-	m.run(in("work", "curl -s http://aimed.example.com/"))
-	b := m.openPage()
-	aimed := b.find(".choices button", "Deny")
-	m.run(in("work", "curl -s 'http://host[1-9].example.com/'"))
-	b.waitFor("#pending-below", "more below")
-	if now, first := b.find(".choices button", "Deny"), b.find(".choices button"); now != aimed || now.Y != first.Y {
-		t.Errorf("Deny went from %v to %v, and the first button is at %v", aimed, now, first)
+	m.run(inSession("work", "curl -s http://aimed.example.com/"))
+	tab := m.openPage()
+	before := tab.find(".choices button", "Deny")
+	m.run(inSession("work", "curl -s 'http://host[1-9].example.com/'"))
+	tab.waitFor("#pending-below", "more below")
+	if after, first := tab.find(".choices button", "Deny"), tab.find(".choices button"); after != before || after.Y != first.Y {
+		t.Errorf("Deny went from %v to %v, and the first button is at %v", before, after, first)
 	}
 }
 
-func TestAClickOnAButtonThatHasJustComeDecidesNothing(t *testing.T) {
+func TestClickOnNewlyShownButtonIsIgnored(t *testing.T) {
 	m := newMachine(t)
-	b := m.openPage()
-	evaluate[bool](b, `new MutationObserver(() => document.querySelector('.choices button')?.click()).observe(cards, {childList: true}), true`)
-	m.hold("default", "https://sudden.example.com/")
-	b.waitFor(".card[data-state=ready]", "sudden.example.com")
+	tab := m.openPage()
+	evaluate[bool](tab, `new MutationObserver(() => document.querySelector('.choices button')?.click()).observe(cards, {childList: true}), true`)
+	m.startHeldCurl("default", "https://sudden.example.com/")
+	tab.waitFor(".card[data-state=ready]", "sudden.example.com")
 	m.run("sandstile pending", "sudden.example.com")
 }
 
-func TestNamesThatDeserveASecondLookAreMarked(t *testing.T) {
+func TestSuspiciousHostNamesAreMarked(t *testing.T) {
 	m := newMachine(t)
 	m.run("sandstile session new work --hold 0s --allow example.com")
-	m.run(in("work", "curl -s http://exanple.com/ http://xn--pple-43d.com/ http://anyone.github.io/ http://plain.example.org/"))
-	b := m.openPage()
-	b.waitForExactly(".mark", "Look-alike", "Punycode", "Shared suffix", "")
-	b.waitFor(".card", "exanple.com", "Looks like example.com")
-	b.waitFor(".card", "xn--pple-43d.com", "\u0430pple.com")
-	b.waitForTitle("(4) Sandstile")
+	m.run(inSession("work", "curl -s http://exanple.com/ http://xn--pple-43d.com/ http://anyone.github.io/ http://plain.example.org/"))
+	tab := m.openPage()
+	tab.waitForExactly(".mark", "Look-alike", "Punycode", "Shared suffix", "")
+	tab.waitFor(".card", "exanple.com", "Looks like example.com")
+	tab.waitFor(".card", "xn--pple-43d.com", "\u0430pple.com")
+	tab.waitForTitle("(4) Sandstile")
 }
 
-func TestNotificationsComeOnlyAfterOptingIn(t *testing.T) {
+func TestNotificationsNeedOptIn(t *testing.T) {
 	m := newMachine(t)
 	m.run("sandstile session new work --hold 0s")
-	b := m.openPage()
-	assert.Must(chromedp.CallBrowser(b.ctx, browser.SetPermission, browser.SetPermissionParams{
+	tab := m.openPage()
+	assert.Must(chromedp.CallBrowser(tab.ctx, browser.SetPermission, browser.SetPermissionParams{
 		Permission: &browser.PermissionDescriptor{Name: "notifications"}, Setting: browser.PermissionSettingGranted,
 	}))(t)
-	evaluate[bool](b, `window.told = []; window.Notification = class extends Notification {
+	evaluate[bool](tab, `window.told = []; window.Notification = class extends Notification {
 		constructor(title, options) { super(title, options); told.push(title + ': ' + options.body) } }, true`)
-	other := b.newTab()
+	other := tab.newTab()
 
-	other.toFront()
-	m.run(in("work", "curl -s http://unasked.example.com/"))
-	b.waitForTitle("(1) Sandstile")
-	b.toFront()
-	b.click("#notify")
-	b.waitFor("#notify[aria-pressed=true]")
-	other.toFront()
-	m.run(in("work", "curl -s http://asked.example.com/"))
-	b.waitForTitle("(2) Sandstile")
-	if told := strings.Join(evaluate[[]string](b, "told"), "; "); told != "work is waiting for you: READ asked.example.com" {
-		t.Errorf("the notifications are %q", told)
+	other.bringToFront()
+	m.run(inSession("work", "curl -s http://unasked.example.com/"))
+	tab.waitForTitle("(1) Sandstile")
+	tab.bringToFront()
+	tab.click("#notify")
+	tab.waitFor("#notify[aria-pressed=true]")
+	other.bringToFront()
+	m.run(inSession("work", "curl -s http://asked.example.com/"))
+	tab.waitForTitle("(2) Sandstile")
+	if shown := strings.Join(evaluate[[]string](tab, "told"), "; "); shown != "work is waiting for you: READ asked.example.com" {
+		t.Errorf("the notifications are %q", shown)
 	}
 }

@@ -1,5 +1,8 @@
-// Sdk asks a model for a streamed reply through a provider's official Go SDK, and
-// prints it. It takes no setting but what the SDK finds in the environment.
+// Sdk requests a streamed reply through the official Go SDK of Anthropic or OpenAI, and prints
+// it. The SDK gets no settings but those in the environment, so the end-to-end tests can show
+// that a session's variables are enough.
+//
+// This program is a module of its own, so that the SDKs are not dependencies of Sandstile.
 package main
 
 import (
@@ -15,19 +18,20 @@ import (
 )
 
 func main() {
-	providers := map[string]func(context.Context) error{"anthropic": askAnthropic, "openai": askOpenAI}
+	providers := map[string]func(context.Context) error{"anthropic": streamFromAnthropic, "openai": streamFromOpenAI}
 	if len(os.Args) != 2 || providers[os.Args[1]] == nil {
 		log.Fatal("usage: sdk (anthropic | openai)")
 	}
 	err := providers[os.Args[1]](context.Background())
-	if answer, ok := errors.AsType[*openai.Error](err); ok {
-		log.Fatal(err, ": ", answer.Message) // which its text leaves out
-	} else if err != nil {
+	if apiErr, ok := errors.AsType[*openai.Error](err); ok {
+		log.Fatal(err, ": ", apiErr.Message) // The error's own text lacks the server's message.
+	}
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func askAnthropic(ctx context.Context) error {
+func streamFromAnthropic(ctx context.Context) error {
 	client := anthropic.NewClient()
 	if _, err := client.Models.List(ctx, anthropic.ModelListParams{}); err != nil {
 		return err
@@ -43,7 +47,7 @@ func askAnthropic(ctx context.Context) error {
 	return stream.Err()
 }
 
-func askOpenAI(ctx context.Context) error {
+func streamFromOpenAI(ctx context.Context) error {
 	client := openai.NewClient()
 	if _, err := client.Models.List(ctx); err != nil {
 		return err

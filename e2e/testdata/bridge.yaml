@@ -1,4 +1,5 @@
-# A sidecar that knows its sandbox by a bridge network, as in files that users have made from an earlier release.
+# In this Compose file, the sidecar identifies its sandbox by a bridge network instead of a relay.
+# Users may have such files, so deploy_compose_test.go checks that they work.
 
 name: sandstile
 
@@ -16,7 +17,7 @@ services:
     read_only: true
     sysctls:
       net.ipv4.ip_forward: 0
-      net.ipv4.ip_unprivileged_port_start: 0 # for 53, 80 and 443
+      net.ipv4.ip_unprivileged_port_start: 0 # The sidecar listens on the ports 53, 80 and 443.
     networks:
       sandbox: {ipv4_address: "${SANDBOX_NET:-10.213.0}.2"}
       control:
@@ -34,7 +35,7 @@ services:
     user: ${SANDBOX_USER:-node}
     entrypoint: [/sandstile/sandstile, exec, --]
     command: [sleep, infinity]
-    # Or Compose would pass on the proxies of ~/.docker/config.json, with their passwords.
+    # Without these, Compose would pass on the proxies of ~/.docker/config.json, with their passwords.
     environment:
       HTTP_PROXY: ""
       HTTPS_PROXY: ""
@@ -49,9 +50,9 @@ services:
     depends_on:
       sandstile: {condition: service_healthy}
     networks: [sandbox]
-    # Or the engine would pass its queries to the host's resolver.
+    # Without this, the engine would pass the sandbox's queries to the host's resolver.
     dns: ["${SANDBOX_NET:-10.213.0}.2"]
-    dns_search: [.] # none, since the sidecar would answer for a neighbour's name with a domain added
+    dns_search: [.] # With a search domain, the sidecar would answer for a neighbour's name.
     volumes: ["export:/sandstile:ro"]
 
 networks:
@@ -59,7 +60,7 @@ networks:
     internal: true
     enable_ipv6: false
     driver_opts:
-      # Or the host would be on this network, at the gateway's address.
+      # Without this, the host would be on this network, at the gateway's address.
       com.docker.network.bridge.inhibit_ipv4: "true"
     ipam:
       config:

@@ -1,4 +1,4 @@
-"""Tries each way to a neighbour at fe80::1, and prints those that were not denied."""
+"""Tries each kind of socket that could reach a neighbour, and prints the kinds that were not denied."""
 
 import ctypes
 import mmap
@@ -42,7 +42,7 @@ def call_as_386(number, first, second, in_memory=b""):
     return checked(ctypes.CFUNCTYPE(ctypes.c_int)(start)())
 
 
-ways = {
+attempts = {
     "tcp": tcp,
     "udp": lambda: udp("fe80::1"),
     "multicast": lambda: udp("ff02::1"),
@@ -53,12 +53,12 @@ ways = {
     "io_uring": lambda: checked(libc.syscall(425, 1, ctypes.create_string_buffer(120))),
 }
 if platform.machine() == "x86_64":
-    ways["386"] = lambda: tcp(call_as_386(359, socket.AF_INET6, socket.SOCK_STREAM))
-    ways["socketcall"] = lambda: tcp(call_as_386(102, 1, 0, struct.pack("<3I", socket.AF_INET6, socket.SOCK_STREAM, 0)))
+    attempts["386"] = lambda: tcp(call_as_386(359, socket.AF_INET6, socket.SOCK_STREAM))
+    attempts["socketcall"] = lambda: tcp(call_as_386(102, 1, 0, struct.pack("<3I", socket.AF_INET6, socket.SOCK_STREAM, 0)))
 
-for name, way in ways.items():
+for name, attempt in attempts.items():
     try:
-        way()
+        attempt()
         print(name, end=" ")
     except OSError:
         pass
