@@ -13,35 +13,35 @@ import (
 	"time"
 )
 
-// An authority is a P-256 root, like Sandstile's own.
-type authority struct {
+// A certAuthority is a root certificate with a P-256 key, like Sandstile's own.
+type certAuthority struct {
 	root            tls.Certificate
 	certPEM, keyPEM []byte
 }
 
-func newAuthority(name string) (*authority, error) {
-	root, err := sign(&x509.Certificate{
+func newCA(name string) (*certAuthority, error) {
+	root, err := createCertificate(&x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}, nil)
 	if err != nil {
 		return nil, err
 	}
 	key, err := x509.MarshalPKCS8PrivateKey(root.PrivateKey)
-	return &authority{
+	return &certAuthority{
 		root:    root,
 		certPEM: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Leaf.Raw}),
 		keyPEM:  pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}),
 	}, err
 }
 
-func (a *authority) issue(names ...string) (tls.Certificate, error) {
-	return sign(&x509.Certificate{
+func (a *certAuthority) issue(names ...string) (tls.Certificate, error) {
+	return createCertificate(&x509.Certificate{
 		Subject: pkix.Name{CommonName: names[0]}, DNSNames: names, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
 	}, &a.root)
 }
 
-// sign makes a certificate with a new key. With no parent it signs itself.
-func sign(template *x509.Certificate, parent *tls.Certificate) (tls.Certificate, error) {
+// createCertificate creates a certificate with a new key. If parent is nil, it is self-signed.
+func createCertificate(template *x509.Certificate, parent *tls.Certificate) (tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return tls.Certificate{}, err

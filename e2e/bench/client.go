@@ -15,102 +15,101 @@ import (
 	"time"
 )
 
-// A client is a sandbox, with its messages prepared.
+// A client plays one sandbox. Its requests are built in advance, so that they cost little CPU.
 type client struct {
-	trial    *trial
-	proxy    *url.URL // nil for none
-	token    string   // what it holds for apiHost
-	roots    *x509.CertPool
-	connects map[host][]byte
-	plainGet []byte
+	trial           *trial
+	proxy           *url.URL // nil for no proxy
+	token           string   // the stand-in or key for apiHost
+	roots           *x509.CertPool
+	connectRequests map[host][]byte
+	plainRequest    []byte
 }
 
 func newClient(t *trial, proxy *url.URL, token string, rootPEM []byte) *client {
-	c := &client{trial: t, proxy: proxy, token: token, roots: x509.NewCertPool(), connects: map[host][]byte{}}
+	c := &client{trial: t, proxy: proxy, token: token, roots: x509.NewCertPool(), connectRequests: map[host][]byte{}}
 	c.roots.AppendCertsFromPEM(rootPEM)
-	var password string
+	var authHeader string
 	target := itemPath
 	if proxy != nil {
 		target = "http://" + plainHost.name + itemPath
 		if secret, ok := proxy.User.Password(); ok {
-			password = "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+secret)) + "\r\n"
+			authHeader = "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(proxy.User.Username()+":"+secret)) + "\r\n"
 		}
 	}
-	c.plainGet = request("GET", target, plainHost.name, password)
+	c.plainRequest = formatRequest("GET", target, plainHost.name, authHeader)
 	for _, h := range []host{tunnelHost, bulkHost, apiHost} {
-		c.connects[h] = request("CONNECT", h.name+":443", h.name+":443", password)
+		c.connectRequests[h] = formatRequest("CONNECT", h.name+":443", h.name+":443", authHeader)
 	}
 	return c
 }
 
-func request(method, target, host, fields string) []byte {
-	return fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: bench\r\n%s\r\n", method, target, host, fields)
+func formatRequest(method, target, host, headers string) []byte {
+	return fmt.Appendf(nil, "%s %s HTTP/1.1\r\nHost: %s\r\nUser-Agent: bench\r\n%s\r\n", method, target, host, headers)
 }
 
-func (c *client) apiGet(path string) []byte {
-	return request("GET", path, apiHost.name, "Accept: */*\r\nAuthorization: Bearer "+c.token+"\r\n")
+func (c *client) apiRequest(path string) []byte {
+	return formatRequest("GET", path, apiHost.name, "Accept: */*\r\nAuthorization: Bearer "+c.token+"\r\n")
 }
 
-var proxyEndpoint = netip.MustParseAddrPort(proxyAddress)
-
-// dial connects to the proxy, or to the host if there is none.
-func (c *client) dial(ctx context.Context, h host) (*wire, error) {
+// dial connects to the proxy, or to the host itself if there is no proxy.
+func (c *client) dial(ctx context.Context, h host) (*rawConn, error) {
 	address := h.address
 	if c.proxy != nil {
-		address = proxyEndpoint
+		address = proxyAddrPort
 	}
 	conn, err := (&net.Dialer{KeepAlive: -1}).DialTCP(ctx, "tcp", netip.AddrPort{}, address)
 	if err != nil {
 		return nil, err
 	}
-	return newWire(conn), conn.SetDeadline(time.Now().Add(2*c.trial.time + 2*patience))
+	return newRawConn(conn), conn.SetDeadline(time.Now().Add(2*c.trial.duration + 2*timeout))
 }
 
-// connect returns a way to the host, on which nothing has been said yet.
-func (c *client) connect(ctx context.Context, h host) (*wire, error) {
-	w, err := c.dial(ctx, h)
+// connect returns a connection that leads to the host, through a CONNECT request if there is a proxy.
+func (c *client) connect(ctx context.Context, h host) (*rawConn, error) {
+	conn, err := c.dial(ctx, h)
 	if err != nil || c.proxy == nil {
-		return w, err
+		return conn, err
 	}
-	if err = w.send(c.connects[h]); err == nil {
-		_, err = w.readOK()
+	err = conn.send(c.connectRequests[h])
+	if err == nil {
+		_, err = conn.readOK()
 	}
-	return w.unless(err)
+	return closeOnError(conn, err)
 }
 
-// tunnel returns a tunnel that has carried a hello and its answer.
-func (c *client) tunnel(ctx context.Context, h host) (*wire, error) {
-	w, err := c.connect(ctx, h)
+// openTunnel returns a tunnel through which a ClientHello and its answer have passed.
+func (c *client) openTunnel(ctx context.Context, h host) (*rawConn, error) {
+	conn, err := c.connect(ctx, h)
 	if err != nil {
 		return nil, err
 	}
 	c.trial.requests.Add(1)
-	return w.unless(w.exchange(c.trial.origins.hellos[h], helloAnswer))
+	return closeOnError(conn, conn.exchange(c.trial.origins.clientHellos[h], helloAnswer))
 }
 
-// visit opens a tunnel and closes it.
-func (c *client) visit(ctx context.Context) error {
-	w, err := c.tunnel(ctx, tunnelHost)
+func (c *client) openAndCloseTunnel(ctx context.Context) error {
+	conn, err := c.openTunnel(ctx, tunnelHost)
 	if err != nil {
 		return err
 	}
-	return w.Close()
+	return conn.Close()
 }
 
-// api returns a TLS connection for apiHost. The client trusts only its proxy's CA.
-func (c *client) api(ctx context.Context) (*wire, error) {
-	w, err := c.connect(ctx, apiHost)
+// dialAPI returns a TLS connection to apiHost. The client trusts only its proxy's CA, so this fails
+// unless the proxy intercepts the connection.
+func (c *client) dialAPI(ctx context.Context) (*rawConn, error) {
+	conn, err := c.connect(ctx, apiHost)
 	if err != nil {
 		return nil, err
 	}
-	secure := tls.Client(w.Conn, &tls.Config{ServerName: apiHost.name, RootCAs: c.roots, NextProtos: []string{"http/1.1"}})
-	return newWire(secure).unless(secure.HandshakeContext(ctx))
+	tlsConn := tls.Client(conn.Conn, &tls.Config{ServerName: apiHost.name, RootCAs: c.roots, NextProtos: []string{"http/1.1"}})
+	return closeOnError(newRawConn(tlsConn), tlsConn.HandshakeContext(ctx))
 }
 
-// unless returns w, or closes it if there was an error.
-func (w *wire) unless(err error) (*wire, error) {
+// closeOnError returns conn if err is nil. Otherwise it closes conn, and returns the error.
+func closeOnError(conn *rawConn, err error) (*rawConn, error) {
 	if err != nil {
-		return nil, errors.Join(err, w.Close())
+		return nil, errors.Join(err, conn.Close())
 	}
-	return w, nil
+	return conn, nil
 }

@@ -9,7 +9,7 @@ import (
 	"text/template"
 )
 
-// fewRules is the size of every allowlist but one.
+// fewRules is the size of the allowlist, except in the subject that has many rules.
 const fewRules = 10
 
 var (
@@ -18,8 +18,9 @@ var (
 	configs     = template.Must(template.ParseFS(configFiles, "config/*"))
 )
 
-// render writes a file of the folder config into the home. Its template finds own at .Own.
-func (t *trial) render(name string, own any) error {
+// writeConfig renders a template from the folder config into the home. The template finds the
+// proxy's own settings, extra, at .Extra.
+func (t *trial) writeConfig(name string, extra any) error {
 	var text bytes.Buffer
 	err := configs.ExecuteTemplate(&text, name, struct {
 		Home                        home
@@ -27,10 +28,10 @@ func (t *trial) render(name string, own any) error {
 		Credential                  string
 		Allowed                     []string
 		Intercept                   bool
-		Own                         any
+		Extra                       any
 	}{
 		Home: t.home, Listen: proxyAddress, API: apiHost.name, RealKey: realKey, Roots: t.home.path(rootsFile),
-		Credential: credential, Allowed: allowlist(fewRules, true), Intercept: t.work.intercepts, Own: own,
+		Credential: credentialName, Allowed: allowedNames(fewRules, true), Intercept: t.workload.intercepts, Extra: extra,
 	})
 	if err != nil {
 		return err
@@ -38,9 +39,9 @@ func (t *trial) render(name string, own any) error {
 	return t.home.write(name, text.Bytes())
 }
 
-// allowlist returns so many names: the hosts', and then others that nothing asks for.
-// Sandstile needs none for apiHost, which its credential opens.
-func allowlist(size int, withAPI bool) (names []string) {
+// allowedNames returns size host names: first those of the origins, and then unused ones. Sandstile
+// needs no rule for apiHost, because its credential allows that host.
+func allowedNames(size int, withAPI bool) (names []string) {
 	for _, h := range allHosts {
 		if h != apiHost || withAPI {
 			names = append(names, h.name)

@@ -11,8 +11,8 @@ import (
 	"github.com/miekg/dns"
 )
 
-// A host is an origin's name, at an address that looks public to Sandstile's guard
-// and exists only in the namespace.
+// A host is an origin's name and address. The address looks public to Sandstile, but exists only in
+// the benchmark's namespace.
 type host struct {
 	name    string
 	address netip.AddrPort
@@ -28,8 +28,8 @@ var (
 	allHosts = []host{tunnelHost, bulkHost, apiHost, plainHost, registryHost}
 )
 
-// ttl is how many seconds a resolver may keep an answer.
-const ttl = 60
+// dnsTTL is the number of seconds for which a resolver may cache an answer.
+const dnsTTL = 60
 
 func listenDNS(ctx context.Context) (*dns.Server, error) {
 	packets, err := new(net.ListenConfig).ListenPacket(ctx, "udp", "127.0.0.1:53")
@@ -39,8 +39,8 @@ func listenDNS(ctx context.Context) (*dns.Server, error) {
 func answerDNS(w dns.ResponseWriter, query *dns.Msg) {
 	question, reply := query.Question[0], new(dns.Msg).SetRcode(query, dns.RcodeNameError)
 	reply.RecursionAvailable = true
-	header := func(name string, kind uint16) dns.RR_Header {
-		return dns.RR_Header{Name: name, Rrtype: kind, Class: dns.ClassINET, Ttl: ttl}
+	header := func(name string, rrType uint16) dns.RR_Header {
+		return dns.RR_Header{Name: name, Rrtype: rrType, Class: dns.ClassINET, Ttl: dnsTTL}
 	}
 	for _, h := range allHosts {
 		if !strings.EqualFold(question.Name, h.name+".") {
@@ -51,9 +51,9 @@ func answerDNS(w dns.ResponseWriter, query *dns.Msg) {
 			reply.Answer = []dns.RR{&dns.A{Hdr: header(question.Name, dns.TypeA), A: h.address.Addr().AsSlice()}}
 		}
 	}
-	if reply.Answer == nil { // RFC 2308: an empty answer may be kept only if it has an SOA
+	if reply.Answer == nil { // By RFC 2308, an empty answer may be cached only if it has an SOA record.
 		const zone = "example.com."
-		reply.Ns = []dns.RR{&dns.SOA{Hdr: header(zone, dns.TypeSOA), Ns: zone, Mbox: zone, Minttl: ttl}}
+		reply.Ns = []dns.RR{&dns.SOA{Hdr: header(zone, dns.TypeSOA), Ns: zone, Mbox: zone, Minttl: dnsTTL}}
 	}
-	_ = w.WriteMsg(reply) // a resolver that gets no answer fails its request
+	_ = w.WriteMsg(reply) // After an error the resolver's request fails, which ends the trial.
 }

@@ -9,59 +9,62 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// workers is how many operations are under way at once.
+// workers is the number of operations that are in progress at once.
 const workers = 32
 
-// A load is what was done in one measurement.
-type load struct {
-	latencies []time.Duration // one for each operation, in rising order
-	took, cpu time.Duration   // cpu is the proxy's
+// A loadResult describes the operations of one measurement.
+type loadResult struct {
+	latencies []time.Duration // one for each operation, sorted
+	elapsed   time.Duration
+	cpu       time.Duration // the proxy's CPU time
 }
 
-// An operation is a worker's nth. Each worker waits for one before it starts the next.
+// An operation does the nth request of a worker. A worker starts its next one when that returns.
 type operation func(worker, n int) error
 
-// load warms the proxy up, and then measures it.
-func (t *trial) load(workers int, do operation) (load, error) {
-	if _, err := repeat(workers, t.time/3, do); err != nil {
-		return load{}, err
+// runLoad repeats an operation, first to warm the proxy up and then to measure it.
+func (t *trial) runLoad(workers int, do operation) (loadResult, error) {
+	if _, err := repeatFor(workers, t.duration/3, do); err != nil {
+		return loadResult{}, err
 	}
 	before, err := t.usage()
 	if err != nil {
-		return load{}, err
+		return loadResult{}, err
 	}
 	began := time.Now()
-	latencies, err := repeat(workers, t.time, do)
-	took := time.Since(began)
+	latencies, err := repeatFor(workers, t.duration, do)
+	elapsed := time.Since(began)
 	if err != nil {
-		return load{}, err
+		return loadResult{}, err
 	}
 	after, err := t.usage()
 	slices.Sort(latencies)
-	return load{latencies, took, after.cpu - before.cpu}, err
+	return loadResult{latencies, elapsed, after.cpu - before.cpu}, err
 }
 
-func repeat(workers int, period time.Duration, do operation) ([]time.Duration, error) {
+// repeatFor has each worker repeat an operation for a period, and at least once. It returns all
+// latencies.
+func repeatFor(workers int, period time.Duration, do operation) ([]time.Duration, error) {
 	latencies := make([][]time.Duration, workers)
 	end := time.Since(epoch) + period
-	err := together(workers, func(worker int) error {
-		var own []time.Duration
-		for now := time.Since(epoch); len(own) == 0 || now < end; {
+	err := concurrently(workers, func(worker int) error {
+		var workerLatencies []time.Duration
+		for now := time.Since(epoch); len(workerLatencies) == 0 || now < end; {
 			began := now
-			if err := do(worker, len(own)); err != nil {
+			if err := do(worker, len(workerLatencies)); err != nil {
 				return err
 			}
 			now = time.Since(epoch)
-			own = append(own, now-began)
+			workerLatencies = append(workerLatencies, now-began)
 		}
-		latencies[worker] = own
+		latencies[worker] = workerLatencies
 		return nil
 	})
 	return slices.Concat(latencies...), err
 }
 
-// together calls do for each number below n, in as many goroutines as there are workers.
-func together(n int, do func(i int) error) error {
+// concurrently calls do for each number below n, in up to workers goroutines.
+func concurrently(n int, do func(i int) error) error {
 	var group errgroup.Group
 	group.SetLimit(workers)
 	for i := range n {
@@ -70,11 +73,17 @@ func together(n int, do func(i int) error) error {
 	return group.Wait()
 }
 
-func (l load) perSecond() float64 { return float64(len(l.latencies)) / l.took.Seconds() }
+func (result loadResult) perSecond() float64 {
+	return float64(len(result.latencies)) / result.elapsed.Seconds()
+}
 
-// cpuEach is the proxy's seconds for one operation.
-func (l load) cpuEach() float64 { return l.cpu.Seconds() / float64(len(l.latencies)) }
+// cpuPerOperation returns the proxy's CPU time for one operation, in seconds.
+func (result loadResult) cpuPerOperation() float64 {
+	return result.cpu.Seconds() / float64(len(result.latencies))
+}
 
-func (l load) figures(rate *row) figures {
-	return figures{rate: l.perSecond(), p99: 1e3 * l.latencies[len(l.latencies)*99/100].Seconds(), cpuEach: 1e6 * l.cpuEach()}
+// measurements returns the rate, the 99th percentile of the latency in milliseconds, and the CPU time
+// in microseconds.
+func (result loadResult) measurements(rate *metric) measurements {
+	return measurements{rate: result.perSecond(), p99: 1e3 * result.latencies[len(result.latencies)*99/100].Seconds(), cpuEach: 1e6 * result.cpuPerOperation()}
 }

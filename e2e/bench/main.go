@@ -1,47 +1,29 @@
 //go:build e2e && linux
 
-// Bench measures Sandstile beside Squid, tinyproxy and no proxy, and prints a
-// Markdown table. Run it with e2e/bench/run, which puts it in a namespace of its own.
+// Bench measures Sandstile beside Squid, tinyproxy and no proxy, and prints the results as
+// Markdown tables. Start it with e2e/bench/run, which gives it a network namespace of its own.
 //
-// A work (works.go) is a kind of load, and a contestant (trial.go) is what carries it.
-// A trial is one work through one freshly started contestant, and a round has one
-// trial of each pair. Any operation that fails ends the run; a missed target does not.
+// A workload is a kind of traffic, and a subject is a proxy with its settings, or no proxy. A
+// trial runs one workload through one freshly started subject, and a round has one trial for
+// each such pair. A failed operation ends the run, but a missed target does not.
+//
+// Start reading at run in this file, and then:
+//
+//	workloads.go  the workloads, their metrics and their targets
+//	trial.go      the life cycle of a trial
+//	measure.go    the traffic of each workload
+//	proxy.go      the subjects, which sandstile.go, squid.go and tinyproxy.go implement
+//	origins.go    the servers behind the proxy
+//	report.go     the tables
 package main
 
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
-)
-
-type options struct {
-	rounds     int
-	slowRounds int // for the works that take long to set up
-	time       time.Duration
-	work       *regexp.Regexp
-	proxies    []kind
-	binary     string
-	profiles   string // a folder, or empty to keep none
-	brief      bool
-	sizes
-}
-
-type sizes struct {
-	idleTunnels, manyRules, manySessions, packages int
-
-	settle time.Duration // how long a proxy is left alone before its memory is read
-}
-
-var (
-	fullSizes  = sizes{idleTunnels: 5000, manyRules: 100_000, manySessions: 1000, packages: 200, settle: 2 * time.Second}
-	briefSizes = sizes{idleTunnels: 100, manyRules: 1000, manySessions: 40, packages: 5, settle: 50 * time.Millisecond}
 )
 
 func main() {
@@ -51,84 +33,60 @@ func main() {
 	}
 }
 
-func parseFlags() options {
-	o := options{rounds: 9, slowRounds: 3, work: regexp.MustCompile(""), proxies: kinds, sizes: fullSizes}
-	var names []string
-	for _, w := range works(o) {
-		names = append(names, w.name)
-	}
-	flag.Func("rounds", fmt.Sprintf("the `number` of rounds (default %d, and %d for slow works)", o.rounds, o.slowRounds), func(s string) (err error) {
-		o.rounds, err = strconv.Atoi(s)
-		o.slowRounds = o.rounds
-		return err
-	})
-	flag.DurationVar(&o.time, "time", 1500*time.Millisecond, "how long one measurement lasts")
-	flag.Func("work", "a `regexp` for the start of the works' names: "+strings.Join(names, ", "), func(s string) (err error) {
-		o.work, err = regexp.Compile("^(?:" + s + ")")
-		return err
-	})
-	flag.Func("proxies", fmt.Sprint("the contestants, as a `list` with commas, from ", kinds), func(s string) (err error) {
-		o.proxies, err = parseKinds(s)
-		return err
-	})
-	flag.StringVar(&o.binary, "binary", "", "the `path` of another build of Sandstile")
-	flag.StringVar(&o.profiles, "profile", "", "build Sandstile with the tag \"profile\", and keep each measurement's profiles in this `folder`")
-	flag.BoolVar(&o.brief, "brief", false, "one short round at small sizes, whatever -rounds and -time say; it only shows that the benchmark works")
-	os.Args[0] = "e2e/bench/run" // for the usage
-	flag.Parse()
-	if flag.NArg() > 0 || o.rounds < 1 || o.time <= 0 {
-		flag.Usage()
-		os.Exit(2)
-	}
-	if o.brief {
-		o.rounds, o.slowRounds, o.time, o.sizes = 1, 1, 100*time.Millisecond, briefSizes
-	}
-	return o
-}
-
 func run(ctx context.Context, o options) error {
-	chosen := slices.DeleteFunc(works(o), func(w *work) bool {
-		w.contestants = slices.DeleteFunc(slices.Clone(w.contestants), func(c *contestant) bool { return !slices.Contains(o.proxies, c.kind) })
-		return !o.work.MatchString(w.name) || len(w.contestants) == 0
-	})
+	chosen := selectWorkloads(o)
 	if len(chosen) == 0 {
 		return errors.New("-work and -proxies leave nothing to measure")
 	}
 	if err := setUpNamespace(ctx); err != nil {
 		return err
 	}
-	binary, err := share(o.binary)
+	binary, err := copyForProxyUser(o.binary)
 	if err != nil {
 		return err
 	}
 	o.binary = binary
-	hosts, err := startOrigins(ctx, o.packages)
+	servers, err := startOrigins(ctx, o.packages)
 	if err != nil {
 		return err
 	}
 
-	all := results{}
+	collected := results{}
 	for round := range o.rounds {
-		for _, w := range chosen {
-			if w.slow && round >= o.slowRounds {
+		for _, wl := range chosen {
+			if wl.slow && round >= o.slowRounds {
 				continue
 			}
-			for turn := range w.contestants {
-				c := w.contestants[(round+turn)%len(w.contestants)] // each round starts with another
-				t := &trial{options: o, origins: hosts, work: w, contestant: c, round: round + 1}
+			for i := range wl.subjects {
+				// Each round starts with a different subject.
+				subj := wl.subjects[(round+i)%len(wl.subjects)]
+				t := &trial{options: o, origins: servers, workload: wl, subject: subj, round: round + 1}
 				began := time.Now()
 				got, err := t.run(ctx)
 				if err != nil {
-					return fmt.Errorf("%s: %w", t, errors.Join(err, hosts.complaint()))
+					return fmt.Errorf("%s: %w", t, errors.Join(err, servers.lastError()))
 				}
-				all.add(w, c, got)
-				fmt.Fprintf(os.Stderr, "%-48s %4.1fs  %s\n", t, time.Since(began).Seconds(), w.summary(got))
+				collected.add(wl, subj, got)
+				fmt.Fprintf(os.Stderr, "%-48s %4.1fs  %s\n", t, time.Since(began).Seconds(), wl.summary(got))
 			}
 		}
 	}
 	if o.brief {
-		fmt.Print("The figures of a brief run mean nothing, nor do its verdicts.\n\n")
+		fmt.Print("The figures and verdicts of a brief run mean nothing.\n\n")
 	}
-	all.print(os.Stdout, chosen)
-	return describeRun(ctx, os.Stdout, o, chosen)
+	collected.print(os.Stdout, chosen)
+	return printEnvironment(ctx, os.Stdout, o, chosen)
+}
+
+// selectWorkloads returns the workloads that -work names, each with the subjects that -proxies names.
+func selectWorkloads(o options) []*workload {
+	var chosen []*workload
+	for _, wl := range allWorkloads(o) {
+		// Workloads share their lists of subjects, so the list is copied first.
+		wl.subjects = slices.DeleteFunc(slices.Clone(wl.subjects), func(s *subject) bool { return !slices.Contains(o.proxies, s.kind) })
+		if o.workloadPattern.MatchString(wl.name) && len(wl.subjects) > 0 {
+			chosen = append(chosen, wl)
+		}
+	}
+	return chosen
 }

@@ -13,29 +13,31 @@ import (
 	"time"
 )
 
-func measureTunnels(ctx context.Context, t *trial) (figures, error) {
-	l, err := t.load(workers, func(worker, n int) error {
-		return t.clients[(worker+n*workers)%len(t.clients)].visit(ctx)
+// measureTunnels opens and closes tunnels, in each session in turn.
+func measureTunnels(ctx context.Context, t *trial) (measurements, error) {
+	result, err := t.runLoad(workers, func(worker, n int) error {
+		return t.clients[(worker+n*workers)%len(t.clients)].openAndCloseTunnel(ctx)
 	})
 	if err != nil {
 		return nil, err
 	}
-	return l.figures(tunnelRate), nil
+	return result.measurements(tunnelRate), nil
 }
 
-func measureBulk(ctx context.Context, t *trial) (figures, error) {
-	w, err := t.clients[0].tunnel(ctx, bulkHost)
+// measureBulk downloads through one tunnel, and checks every byte.
+func measureBulk(ctx context.Context, t *trial) (measurements, error) {
+	conn, err := t.clients[0].openTunnel(ctx, bulkHost)
 	if err != nil {
 		return nil, err
 	}
-	defer w.Close()
+	defer conn.Close()
 	block := make([]byte, blockSize)
-	l, err := t.load(1, func(int, int) error {
-		if err := w.send(ping); err != nil {
+	result, err := t.runLoad(1, func(int, int) error {
+		if err := conn.send(ping); err != nil {
 			return err
 		}
 		for range blocksPerPing {
-			if _, err := io.ReadFull(w.Conn, block); err != nil {
+			if _, err := io.ReadFull(conn.Conn, block); err != nil {
 				return err
 			}
 			if !bytes.Equal(block, t.origins.block) {
@@ -48,27 +50,28 @@ func measureBulk(ctx context.Context, t *trial) (figures, error) {
 		return nil, err
 	}
 	const gigabytes = blockSize * blocksPerPing / 1e9
-	return figures{bulkRate: l.perSecond() * gigabytes, bulkCPU: l.cpuEach() / gigabytes}, nil
+	return measurements{bulkRate: result.perSecond() * gigabytes, bulkCPU: result.cpuPerOperation() / gigabytes}, nil
 }
 
-// measureIntercepted has each worker take turns among its share of the connections,
-// which are spread over the sessions.
-func measureIntercepted(connections int) func(context.Context, *trial) (figures, error) {
-	share := (connections + workers - 1) / workers
-	return func(ctx context.Context, t *trial) (figures, error) {
+// measureIntercepted returns a measurement of intercepted requests on kept-alive connections. The
+// connections are spread over the sessions, and each worker uses its part of them in turn.
+func measureIntercepted(connections int) func(context.Context, *trial) (measurements, error) {
+	perWorker := (connections + workers - 1) / workers
+	return func(ctx context.Context, t *trial) (measurements, error) {
 		if err := checkMasking(ctx, t); err != nil {
 			return nil, err
 		}
-		wires, requests := make([]*wire, share*workers), make([][]byte, share*workers)
-		defer closeAll(wires)
+		conns, requests := make([]*rawConn, perWorker*workers), make([][]byte, perWorker*workers)
+		defer closeAll(conns)
 		get := func(i int) error {
 			t.requests.Add(1)
-			return wires[i].get(requests[i], item)
+			return conns[i].get(requests[i], item)
 		}
-		err := together(len(wires), func(i int) (err error) {
+		err := concurrently(len(conns), func(i int) (err error) {
 			c := t.clients[i%len(t.clients)]
-			requests[i] = c.apiGet(itemPath)
-			if wires[i], err = c.api(ctx); err != nil {
+			requests[i] = c.apiRequest(itemPath)
+			conns[i], err = c.dialAPI(ctx)
+			if err != nil {
 				return err
 			}
 			return get(i)
@@ -76,25 +79,25 @@ func measureIntercepted(connections int) func(context.Context, *trial) (figures,
 		if err != nil {
 			return nil, err
 		}
-		l, err := t.load(workers, func(worker, n int) error { return get(worker*share + n%share) })
+		result, err := t.runLoad(workers, func(worker, n int) error { return get(worker*perWorker + n%perWorker) })
 		if err != nil {
 			return nil, err
 		}
-		return l.figures(interceptedRate), nil
+		return result.measurements(interceptedRate), nil
 	}
 }
 
-// checkMasking makes sure that the replies which are measured pass through Sandstile's mask.
+// checkMasking makes sure that Sandstile masks the real key, so that the measurement includes that work.
 func checkMasking(ctx context.Context, t *trial) error {
-	if t.contestant.kind != sandstileKind {
+	if t.subject.kind != kindSandstile {
 		return nil
 	}
-	w, err := t.clients[0].api(ctx)
+	conn, err := t.clients[0].dialAPI(ctx)
 	if err != nil {
 		return err
 	}
-	defer w.Close()
-	body, err := t.open(w, echoPath)
+	defer conn.Close()
+	body, err := t.getAPI(conn, echoPath)
 	if err != nil {
 		return err
 	}
@@ -106,13 +109,14 @@ func checkMasking(ctx context.Context, t *trial) error {
 	return err
 }
 
-// open gets a path of apiHost through net/http's parser, where its cost does not matter.
-func (t *trial) open(w *wire, path string) (io.ReadCloser, error) {
+// getAPI requests a path of apiHost, and returns the response's body. It uses net/http's parser, so it
+// is only for requests whose cost does not matter.
+func (t *trial) getAPI(conn *rawConn, path string) (io.ReadCloser, error) {
 	t.requests.Add(1)
-	if err := w.send(t.clients[0].apiGet(path)); err != nil {
+	if err := conn.send(t.clients[0].apiRequest(path)); err != nil {
 		return nil, err
 	}
-	reply, err := http.ReadResponse(w.in, nil)
+	reply, err := http.ReadResponse(conn.reader, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -122,15 +126,16 @@ func (t *trial) open(w *wire, path string) (io.ReadCloser, error) {
 	return reply.Body, nil
 }
 
-func measureStream(ctx context.Context, t *trial) (figures, error) {
-	w, err := t.clients[0].api(ctx)
+// measureStream measures how long a server-sent event takes from the origin to the client.
+func measureStream(ctx context.Context, t *trial) (measurements, error) {
+	conn, err := t.clients[0].dialAPI(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer w.Close()
+	defer conn.Close()
 	var delays []float64
-	_, err = repeat(1, t.time, func(int, int) error {
-		body, err := t.open(w, eventsPath)
+	_, err = repeatFor(1, t.duration, func(int, int) error {
+		body, err := t.getAPI(conn, eventsPath)
 		if err != nil {
 			return err
 		}
@@ -148,10 +153,10 @@ func measureStream(ctx context.Context, t *trial) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	return figures{eventDelay: median(delays), addedDelay: median(delays)}, nil
+	return measurements{eventDelay: median(delays), addedDelay: median(delays)}, nil
 }
 
-// readEvent returns how long the next event took to arrive in whole.
+// readEvent reads the next event, and returns how long ago the origin sent it.
 func readEvent(events *bufio.Reader) (time.Duration, error) {
 	data, err := events.ReadString('\n')
 	if err != nil {
@@ -167,39 +172,44 @@ func readEvent(events *bufio.Reader) (time.Duration, error) {
 	return arrived - sent, err
 }
 
-func measurePlain(ctx context.Context, t *trial) (figures, error) {
-	c, wires := t.clients[0], make([]*wire, workers)
-	defer closeAll(wires)
-	l, err := t.load(workers, func(worker, _ int) (err error) {
-		if wires[worker] == nil {
-			if wires[worker], err = c.dial(ctx, plainHost); err != nil {
+// measurePlain measures plain HTTP requests, on one connection for each worker.
+func measurePlain(ctx context.Context, t *trial) (measurements, error) {
+	c, conns := t.clients[0], make([]*rawConn, workers)
+	defer closeAll(conns)
+	result, err := t.runLoad(workers, func(worker, _ int) (err error) {
+		if conns[worker] == nil {
+			conns[worker], err = c.dial(ctx, plainHost)
+			if err != nil {
 				return err
 			}
 		}
 		t.requests.Add(1)
-		err = wires[worker].get(c.plainGet, item)
-		if t.contestant.kind == tinyproxyKind { // it serves one request a connection
-			err, wires[worker] = errors.Join(err, wires[worker].Close()), nil
+		err = conns[worker].get(c.plainRequest, item)
+		if t.subject.kind == kindTinyproxy { // tinyproxy serves only one request on a connection.
+			err = errors.Join(err, conns[worker].Close())
+			conns[worker] = nil
 		}
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return l.figures(plainRate), nil
+	return result.measurements(plainRate), nil
 }
 
-func measureIdle(ctx context.Context, t *trial) (figures, error) {
-	time.Sleep(t.settle)
+// measureIdle measures the memory and the descriptors of one idle tunnel.
+func measureIdle(ctx context.Context, t *trial) (measurements, error) {
+	time.Sleep(t.settleTime)
 	before, err := t.usage()
 	if err != nil {
 		return nil, err
 	}
-	wires := make([]*wire, t.idleTunnels)
-	defer closeAll(wires)
-	use := func(i int) error { return wires[i].exchange(ping, pong) }
-	err = together(len(wires), func(i int) (err error) {
-		if wires[i], err = t.clients[0].tunnel(ctx, tunnelHost); err != nil {
+	conns := make([]*rawConn, t.idleTunnels)
+	defer closeAll(conns)
+	use := func(i int) error { return conns[i].exchange(ping, pong) }
+	err = concurrently(len(conns), func(i int) (err error) {
+		conns[i], err = t.clients[0].openTunnel(ctx, tunnelHost)
+		if err != nil {
 			return err
 		}
 		return use(i)
@@ -207,37 +217,42 @@ func measureIdle(ctx context.Context, t *trial) (figures, error) {
 	if err != nil {
 		return nil, err
 	}
-	time.Sleep(t.settle)
+	time.Sleep(t.settleTime)
 	after, err := t.usage()
 	if err != nil {
 		return nil, err
 	}
-	tunnels := float64(len(wires))
-	return figures{
+	// A tunnel that the proxy had dropped would cost nothing, so each must still work.
+	if err := concurrently(len(conns), use); err != nil {
+		return nil, err
+	}
+	tunnels := float64(len(conns))
+	return measurements{
 		idleMemory:      float64(after.resident-before.resident) / (1 << 10) / tunnels,
 		idleDescriptors: float64(after.descriptors-before.descriptors) / tunnels,
-	}, together(len(wires), use) // a tunnel that was dropped would cost nothing
+	}, nil
 }
 
-func measureRest(ctx context.Context, t *trial) (figures, error) {
-	first := t.startUp
+// measureRest measures the first start, a restart, and the memory of a proxy without traffic.
+func measureRest(ctx context.Context, t *trial) (measurements, error) {
+	first := t.startTime
 	if err := t.stop(ctx); err != nil {
 		return nil, err
 	}
 	if err := t.start(ctx); err != nil {
 		return nil, err
 	}
-	time.Sleep(t.settle)
+	time.Sleep(t.settleTime)
 	u, err := t.usage()
-	return figures{
-		restMemory: float64(u.resident) / (1 << 20), restart: 1e3 * t.startUp.Seconds(), firstStart: 1e3 * first.Seconds(),
+	return measurements{
+		restMemory: float64(u.resident) / (1 << 20), restart: 1e3 * t.startTime.Seconds(), firstStart: 1e3 * first.Seconds(),
 	}, err
 }
 
-func closeAll(wires []*wire) {
-	for _, w := range wires {
-		if w != nil {
-			_ = w.Close() // everything sent on it has been answered
+func closeAll(conns []*rawConn) {
+	for _, conn := range conns {
+		if conn != nil {
+			_ = conn.Close() // Every request on it has been answered, so an error loses nothing.
 		}
 	}
 }

@@ -5,19 +5,16 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"syscall"
 )
 
-// openFiles is each program's limit, if the machine allows so many.
-const openFiles = 65536
+// maxOpenFiles is each program's limit on open files, unless the machine's hard limit is lower.
+const maxOpenFiles = 65536
 
-// namespaceScript makes every IPv4 address lead to this namespace's listeners, and
-// every look-up to its DNS server.
+// namespaceScript routes every IPv4 address to this namespace's listeners, and every lookup to its DNS
+// server.
 const namespaceScript = `
 	ip link set lo up
 	# Cubic is Linux's default. BBR, where a machine has that instead, paces even loopback.
@@ -28,7 +25,7 @@ const namespaceScript = `
 	echo 0 >/proc/sys/net/ipv4/tcp_max_tw_buckets
 	echo 10000 65535 >/proc/sys/net/ipv4/ip_local_port_range
 
-	# Squid's workers meet in these.
+	# Squid's workers communicate through these folders.
 	mount -t tmpfs tmpfs /dev/shm
 	mount -t tmpfs tmpfs /run
 	mkdir -m 777 /run/squid
@@ -41,45 +38,27 @@ const namespaceScript = `
 	mount --bind resolv.conf /etc/resolv.conf
 	mount --bind nsswitch.conf /etc/nsswitch.conf`
 
+// setUpNamespace fails unless the network namespace is new, so that it never changes a real network.
 func setUpNamespace(ctx context.Context) error {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return err
 	}
-	for _, i := range interfaces {
-		if i.Flags&net.FlagUp != 0 {
-			return errors.New("this is no new network namespace: use e2e/bench/run")
+	for _, link := range interfaces {
+		if link.Flags&net.FlagUp != 0 {
+			return errors.New("this is not a new network namespace: use e2e/bench/run")
 		}
 	}
-	syscall.Umask(0o022) // the proxies' user reads what is written here
-	if _, err := output(exec.CommandContext(ctx, "sh", "-ec", namespaceScript)); err != nil {
+	syscall.Umask(0o022) // The proxies' user must be able to read this program's files.
+	if _, err := combinedOutput(exec.CommandContext(ctx, "sh", "-ec", namespaceScript)); err != nil {
 		return err
 	}
 
-	// Children inherit the limit only if it was set expressly.
+	// Go restores the original limit in child processes, unless the program has set one explicitly.
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return err
 	}
-	files := min(limit.Max, openFiles)
+	files := min(limit.Max, maxOpenFiles)
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: files, Max: files})
-}
-
-// share copies a program to where the proxies' user can run it.
-func share(path string) (string, error) {
-	program, err := os.ReadFile(path)
-	if err != nil {
-		return "", err
-	}
-	shared := filepath.Join(os.TempDir(), "measured")
-	return shared, os.WriteFile(shared, program, 0o755)
-}
-
-// output runs a command, and returns what it printed.
-func output(cmd *exec.Cmd) (string, error) {
-	out, err := cmd.CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", cmd.Args[0], err, out)
-	}
-	return string(out), nil
 }

@@ -23,7 +23,7 @@ import (
 	"time"
 )
 
-// A registry serves small npm packages.
+// A registry is an npm registry with small packages.
 type registry struct {
 	names       []string
 	files       map[string][]byte // by path
@@ -35,7 +35,7 @@ func newRegistry(packages int) (*registry, error) {
 	for i := range packages {
 		name := fmt.Sprint("package-", i)
 		identity := fmt.Sprintf(`"name":%q,"version":"1.0.0"`, name)
-		tarball, err := pack(map[string]string{
+		tarball, err := createTarball(map[string]string{
 			"package/package.json": "{" + identity + "}",
 			"package/index.js":     "module.exports = " + string(item.body),
 		})
@@ -52,10 +52,10 @@ func newRegistry(packages int) (*registry, error) {
 	return r, nil
 }
 
-func pack(files map[string]string) ([]byte, error) {
+func createTarball(files map[string]string) ([]byte, error) {
 	var packed bytes.Buffer
-	zipper := gzip.NewWriter(&packed)
-	archive := tar.NewWriter(zipper)
+	compressor := gzip.NewWriter(&packed)
+	archive := tar.NewWriter(compressor)
 	for name, content := range files {
 		if err := archive.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(content))}); err != nil {
 			return nil, err
@@ -64,7 +64,7 @@ func pack(files map[string]string) ([]byte, error) {
 			return nil, err
 		}
 	}
-	err := errors.Join(archive.Close(), zipper.Close())
+	err := errors.Join(archive.Close(), compressor.Close())
 	return packed.Bytes(), err
 }
 
@@ -79,14 +79,14 @@ func (r *registry) serve(listener net.Listener) error {
 
 func (r *registry) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	if file, ok := r.files[request.URL.Path]; ok {
-		_, _ = w.Write(file) // npm reports a cut reply
+		_, _ = w.Write(file) // After an error, npm reports the truncated response.
 	} else {
 		http.NotFound(w, request)
 	}
 }
 
-// measureInstall times npm in a new folder, which holds its cache too.
-func measureInstall(ctx context.Context, t *trial) (figures, error) {
+// measureInstall times `npm install` in a new folder, which also holds npm's cache.
+func measureInstall(ctx context.Context, t *trial) (measurements, error) {
 	registry, project := t.origins.registry, filepath.Join(string(t.home), "project")
 	dependencies := `{"dependencies":{"` + strings.Join(registry.names, `":"1.0.0","`) + `":"1.0.0"}}`
 	if err := errors.Join(os.Mkdir(project, 0o755), t.home.write("project/package.json", []byte(dependencies))); err != nil {
@@ -100,15 +100,15 @@ func measureInstall(ctx context.Context, t *trial) (figures, error) {
 	}
 
 	connections, began := registry.connections.Load(), time.Now()
-	if _, err := output(npm); err != nil {
+	if _, err := combinedOutput(npm); err != nil {
 		return nil, err
 	}
 	took := time.Since(began)
-	t.requests.Add(registry.connections.Load() - connections) // each must have been a tunnel
+	t.requests.Add(registry.connections.Load() - connections) // The proxy must have recorded a tunnel for each.
 	for _, name := range registry.names {
 		if _, err := os.Stat(filepath.Join(project, "node_modules", name, "index.js")); err != nil {
 			return nil, err
 		}
 	}
-	return figures{installTime: took.Seconds()}, nil
+	return measurements{installTime: took.Seconds()}, nil
 }

@@ -1,4 +1,4 @@
-# The guard, the records and the log are as they are by default.
+# The check for reserved addresses, the records and the log have their default settings.
 listen: "{{.Listen}}"
 metrics: 127.0.0.1:9464
 admin_token_file: admin-token

@@ -15,8 +15,8 @@ import (
 
 var processorName = regexp.MustCompile(`model name\s*: (.+)`)
 
-// describeRun prints what is needed to repeat a run.
-func describeRun(ctx context.Context, out io.Writer, o options, works []*work) error {
+// printEnvironment prints the settings, the hardware and the versions that are needed to repeat a run.
+func printEnvironment(ctx context.Context, out io.Writer, o options, workloads []*workload) error {
 	var versions []string
 	for _, program := range []struct {
 		prefix  string
@@ -28,11 +28,11 @@ func describeRun(ctx context.Context, out io.Writer, o options, works []*work) e
 		{"", []string{"tinyproxy", "-v"}},
 		{"npm ", []string{"npm", "--version"}},
 	} {
-		said, err := output(exec.CommandContext(ctx, program.command[0], program.command[1:]...))
+		output, err := combinedOutput(exec.CommandContext(ctx, program.command[0], program.command[1:]...))
 		if err != nil {
 			return err
 		}
-		version, _, _ := strings.Cut(said, "\n")
+		version, _, _ := strings.Cut(output, "\n")
 		versions = append(versions, program.prefix+strings.Replace(version, " Cache: Version", "", 1))
 	}
 	processors, err := os.ReadFile("/proc/cpuinfo")
@@ -45,13 +45,13 @@ func describeRun(ctx context.Context, out io.Writer, o options, works []*work) e
 	}
 
 	rounds := []string{fmt.Sprint(o.rounds)}
-	for _, w := range works {
-		if w.slow && o.slowRounds != o.rounds {
-			rounds = append(rounds, fmt.Sprintf("%d for %s", o.slowRounds, w.name))
+	for _, wl := range workloads {
+		if wl.slow && o.slowRounds != o.rounds {
+			rounds = append(rounds, fmt.Sprintf("%d for %s", o.slowRounds, wl.name))
 		}
 	}
 
-	fmt.Fprintf(out, "Medians, with the least and the most. A measurement lasts %s. Rounds: %s.\n", o.time, strings.Join(rounds, ", "))
+	fmt.Fprintf(out, "Medians, with the least and the most. A measurement lasts %s. Rounds: %s.\n", o.duration, strings.Join(rounds, ", "))
 	fmt.Fprintf(out, "The proxy, %d workers and the origins share %d cores (%s).\n", workers, runtime.NumCPU(), processor)
 	fmt.Fprintf(out, "%s; %s.\n", strings.Join(versions, "; "), runtime.Version())
 	return nil
