@@ -1,8 +1,8 @@
-// Package textfile reads text as people's editors and shells save it.
+// Package textfile reads a text file that a person has written, whichever editor or shell saved it. Its
+// one function is [Read].
 package textfile
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -14,8 +14,8 @@ import (
 
 const maxSize = 16 << 20
 
-// Read returns a file as UTF-8, with no byte order mark and with \n for every line
-// break. Bytes that are neither UTF-8 nor UTF-16 stay as they are.
+// Read returns a file's content without a byte order mark, and with \n for every line break. It converts
+// UTF-16 to UTF-8 if the file starts with a byte order mark. Without one, the bytes are not converted.
 func Read(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -29,23 +29,12 @@ func Read(path string) (string, error) {
 	if len(content) > maxSize {
 		return "", fmt.Errorf("%s is over the limit of %d MiB", path, maxSize>>20)
 	}
-	content, _, err = transform.Bytes(unicode.BOMOverride(decoderWithoutMark(content)), content)
+	content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", path, err)
 	}
-	return tidy.Replace(string(content)), nil
+	return normalizer.Replace(string(content)), nil
 }
 
-// tidy also drops the marks that joining files leaves in the middle.
-var tidy = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\uFEFF", "")
-
-// decoderWithoutMark knows UTF-16 by the zero in a first character that is ASCII.
-func decoderWithoutMark(content []byte) transform.Transformer {
-	switch bytes.IndexByte(content, 0) {
-	case 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	case 1:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	return transform.Nop
-}
+// normalizer converts line breaks. It also drops the byte order marks that concatenating files leaves.
+var normalizer = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\uFEFF", "")

@@ -1,5 +1,7 @@
-// Package config reads the configuration file. Every error in it is reported
-// with its file and line.
+// Package config reads the configuration file and files of rules, and saves credentials in the
+// configuration. An error names the file and the line.
+//
+// Start with [Load]. To find or add a key, see keys.go, which lists them all.
 package config
 
 import (
@@ -10,6 +12,7 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,18 +30,19 @@ import (
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
-// A Config is a checked configuration with its defaults filled in.
+// A Config is a checked configuration with its defaults filled in. The manual describes the keys that
+// its fields come from.
 type Config struct {
-	File     string // empty if there is none
+	File     string // empty if there is no file
 	Warnings []string
 
-	Listen         string
+	Listen         string // empty until [Config.Finish], unless it is configured
 	Admin          string
 	AdminHosts     []allowlist.Host
 	AdminTokenFile string
 	Metrics        string
 
-	// Sidecar and Relay are set by their flags. Listen is empty until [Config.Finish], unless it was given.
+	// Relay and Sidecar have no keys. The caller sets them from flags.
 	Relay                   loopback.Handover
 	Sidecar                 bool
 	SandboxNetwork          sidecar.Network
@@ -64,7 +68,7 @@ type Config struct {
 	AutomaticPush patch.Automatic
 }
 
-// Limits are for each session, except TotalMemory.
+// Limits are the keys under limits. Each one applies to a single session, except TotalMemory.
 type Limits struct {
 	Connections int
 	Memory      int64
@@ -75,8 +79,8 @@ type Limits struct {
 	Idle        time.Duration
 }
 
-// Detectable are the credentials that are taken from the environment when the
-// configuration has no credentials key. Of those with one name, the first counts.
+// Detectable returns the credentials that are taken from the environment when the configuration has no
+// credentials key. If several with one name are set, the first one is used.
 func Detectable() []inject.Definition {
 	return []inject.Definition{
 		{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Env: "ANTHROPIC_API_KEY"}},
@@ -112,14 +116,23 @@ func (c *Config) hasCredential(name string) bool {
 	return slices.ContainsFunc(c.Credentials, func(d inject.Definition) bool { return d.Name == name })
 }
 
-// Load reads the file at path. With "" it reads sandstile/config.yaml in the
-// platform's configuration folder, which need not exist.
+// DefaultPath returns the path of sandstile/config.yaml in the platform's configuration folder.
+func DefaultPath() (string, error) {
+	folder, err := os.UserConfigDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no folder for the configuration: %w", err)
+	}
+	return filepath.Join(folder, "sandstile", "config.yaml"), nil
+}
+
+// Load reads the file at path. If path is empty, it reads the file at [DefaultPath], which need not exist.
 func Load(path string) (Config, error) {
 	optional := path == ""
 	if optional {
 		var err error
-		if path, err = DefaultPath(); err != nil {
-			return defaults(), nil //nolint:nilerr // with no home there is no such file
+		path, err = DefaultPath()
+		if err != nil {
+			return defaults(), nil //nolint:nilerr // Without a home folder there is no default file.
 		}
 	}
 	text, err := textfile.Read(path)
@@ -140,7 +153,7 @@ func (c Config) Reread() (Config, error) {
 	return Load(c.File)
 }
 
-// CheckAddress checks an address to listen on.
+// CheckAddress fails unless address is a host and port to listen on.
 func CheckAddress(address string) error {
 	_, port, err := net.SplitHostPort(address)
 	if err == nil {

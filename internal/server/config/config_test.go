@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -75,9 +76,9 @@ push: {automatic: {own_pull_requests: true, trusted_bots: [updater, "helper[bot]
 limits: {connections: 1, memory: 1g, pending: 2, records: 3_000, idle: 4s}
 `
 
-func TestEveryKey(t *testing.T) {
+func TestEveryKeyIsRead(t *testing.T) {
 	home := newHome(t)
-	for name, text := range asSaved(everyKey) {
+	for name, text := range encodings(everyKey) {
 		got := testnet.Must(load(t, text))(t)
 		folder := filepath.Dir(got.File)
 		rule := func(text string) allowlist.Rule { return testnet.Must(allowlist.ParseRule(text))(t) }
@@ -116,7 +117,7 @@ func TestEveryKey(t *testing.T) {
 	}
 }
 
-func TestAnEmptyAbsentOrNullAllowlistHasNoRules(t *testing.T) {
+func TestEmptyAbsentOrNullAllowlistHasNoRules(t *testing.T) {
 	newHome(t)
 	for _, text := range []string{"", "# nothing\n", "---\n", "allow: []", "allow:", "allow: null", "allow: ~\ndns:\nhold:\n"} {
 		if c := testnet.Must(load(t, text))(t); len(c.Allow) > 0 || c.Hold != 30*time.Second || c.Finish() != nil || c.Listen != "127.0.0.1:3128" {
@@ -125,12 +126,20 @@ func TestAnEmptyAbsentOrNullAllowlistHasNoRules(t *testing.T) {
 	}
 }
 
-func TestEmptyDocumentsHideNothing(t *testing.T) {
+func TestEmptyDocumentsAreSkipped(t *testing.T) {
 	newHome(t)
 	for _, text := range []string{"---\n# a header\n---\ndeny: [a.test]", "%YAML 1.2\n---\ndeny: # why\n  - a.test\n...\n---\n"} {
 		if c := testnet.Must(load(t, text))(t); len(c.Deny) != 1 {
 			t.Errorf("%q denies %v", text, c.Deny)
 		}
+	}
+}
+
+func TestAddressWithoutHostNeedsNoQuotesInBraces(t *testing.T) {
+	newHome(t)
+	c := testnet.Must(load(t, "dns: {listen: :53}\ndirect: {http: :80, https: :443 }"))(t)
+	if got := []string{c.DNSListen, c.DirectHTTP, c.DirectHTTPS}; !slices.Equal(got, []string{":53", ":80", ":443"}) {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -160,7 +169,7 @@ func TestCredentialsAreDetectedOnlyWithoutTheKey(t *testing.T) {
 	}
 }
 
-func TestAnAPIKeyIsPreferredToASubscriptionsToken(t *testing.T) {
+func TestAPIKeyIsPreferredToSubscriptionToken(t *testing.T) {
 	newHome(t)
 	for _, c := range [][2]string{{"CLAUDE_CODE_OAUTH_TOKEN", "claude-oauth"}, {"ANTHROPIC_API_KEY", "claude-api-key"}} {
 		t.Setenv(c[0], "made-up")
@@ -173,20 +182,29 @@ func TestAnAPIKeyIsPreferredToASubscriptionsToken(t *testing.T) {
 func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 	newHome(t)
 	for text, want := range map[string]string{
-		"hold: 1s\nalow: [a.test]":                           `:2: unknown key "alow"; the nearest known key is "allow"`,
-		"allowlist: []":                                      `nearest known key is "allow"`,
-		"dns:\n\n  Server: []":                               `:3: dns: unknown key "Server"; the nearest known key is "servers"`,
-		"credentials:\n- name: a\n  profil: x":               `:3: credentials: unknown key "profil"; the nearest known key is "profile"`,
-		"hold: 1s\nhold: 2s":                                 `:2: this is not valid YAML`,
-		"hold: 1s\n---\ndeny: [a.test]":                      ":3: a second YAML document",
-		"\n# caf\xe9":                                        ":2: the file is not UTF-8",
-		"hold: 1s\n---\n# denies\n---\ndeny: [a.test]":       ":5: a second YAML document",
-		"allow: [&x a.test]\ndeny: [*x, &x b.test]":          `:2: the anchor "x" is defined twice`,
-		"deny: [“bad.test”]":                                 "straight quotes",
-		"upstream: {proxy:http://u:hunter2@p.test}":          `put a space after "proxy:"`,
-		"upstream: {proxy: http://u:x,hunter2@p.test}":       "put the URL in quotes",
-		"upstream: {proxy: 'http://u:hunter2@p.test:99999'}": "port",
-		"credentials: [{stand_in_env: https_proxy}]":         "choose another name",
+		"hold: 1s\nalow: [a.test]":                                           `:2: unknown key "alow"; the nearest known key is "allow"`,
+		"allowlist: []":                                                      `nearest known key is "allow"`,
+		"dns:\n\n  Server: []":                                               `:3: dns: unknown key "Server"; the nearest known key is "servers"`,
+		"credentials:\n- name: a\n  profil: x":                               `:3: credentials: unknown key "profil"; the nearest known key is "profile"`,
+		"hold: 1s\nhold: 2s":                                                 `:2: this is not valid YAML`,
+		"hold: 1s\n---\ndeny: [a.test]":                                      ":3: a second YAML document",
+		"\n# caf\xe9":                                                        ":2: the file is not UTF-8",
+		"hold: 1s\n---\n# denies\n---\ndeny: [a.test]":                       ":5: a second YAML document",
+		"allow: [&x a.test]\ndeny: [*x, &x b.test]":                          `:2: the anchor "x" is defined twice`,
+		"deny: [“bad.test”]":                                                 "straight quotes",
+		"upstream: {proxy:http://u:hunter2@p.test}":                          `put a space after "proxy:"`,
+		"upstream: {proxy: http://u:x,hunter2@p.test}":                       "put the URL in quotes",
+		"upstream: {proxy: 'http://u:hunter2@p.test:99999'}":                 "port",
+		"credentials: [{stand_in_env: https_proxy}]":                         "choose another name",
+		"allow:\n- ! a.test":                                                 ":2: YAML tags are not supported",
+		"allow: !!str a.test":                                                ":1: YAML tags are not supported",
+		"hold: 1s\n\nallow: a.test: b\n":                                     ":3: this is not valid YAML",
+		"hold: 1s\nallow: [a.test\ndeny: [b.test]\n":                         ":3: this is not valid YAML",
+		"# é é é\nallow:\n  - a.test\n - b.test\n":                           ":4: this is not valid YAML",
+		"allow:\n-\ta.test":                                                  ":2: YAML is indented with spaces",
+		"hold: 1s\n\nallow: \x01":                                            ":3: this is not valid YAML",
+		"h\x00o\x00l\x00d\x00":                                               ":1: the file is not UTF-8",
+		"upstream:\n  proxy: *hunter2":                                       ":2: proxy: YAML reads this as an alias",
 		"- a.test":                                                           ":1: write keys with values",
 		"hold: 30":                                                           `:1: hold: "30" is no duration`,
 		"retention: 6m":                                                      "write 6m0s for minutes, or 180d for months",
@@ -224,13 +242,14 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"credentials:\n- &a {name: a, profile: codex-api-key, env: A}\n- *a": `:3: credentials: there is a credential named "a" already`,
 	} {
 		_, err := load(t, text)
-		if testnet.WantError(t, err, "config.yaml:", want); err != nil && strings.Contains(err.Error(), "hunter2") {
+		testnet.WantError(t, err, "config.yaml:", want)
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("a password is shown: %v", err)
 		}
 	}
 }
 
-func TestWarnings(t *testing.T) {
+func TestDoubtfulRulesGiveWarnings(t *testing.T) {
 	newHome(t)
 	c := testnet.Must(load(t, "allow:\n- '*.github.io'\n- a.test\n- GTE b.test\ndeny: a.test"))(t)
 	testnet.WantText(t, fmt.Sprint(c.Warnings), "config.yaml:2: allow: anyone can host", "allowing a.test changes nothing", "GTE is no usual method")
@@ -244,4 +263,18 @@ func TestLimitsOfTheFile(t *testing.T) {
 	half := strings.Repeat("a,", session.MaxRules/2)
 	_, err = load(t, "allow: &half ["+half+"a]\ndeny: *half")
 	testnet.WantError(t, err, "limit of 200000 rules")
+}
+
+func TestAFullListOfRulesLoadsBesideManyKeys(t *testing.T) {
+	newHome(t)
+	var text strings.Builder
+	text.WriteString("credentials:\n")
+	for i := range 200 {
+		name := strings.Repeat("a", 1+i%20) + strings.Repeat("b", i/20)
+		text.WriteString("- name: " + name + "\n  host: a.test\n  header: X\n  routes: [GET a.test/*]\n  env: A\n  stand_in_env: " + strings.ToUpper(name) + "_KEY\n")
+	}
+	text.WriteString("allow: &all\n" + strings.Repeat("- a.test:22 # why, and [who]\n", session.MaxRules))
+	if got := len(testnet.Must(load(t, text.String()))(t).Allow); got != session.MaxRules {
+		t.Errorf("got %d rules, want %d", got, session.MaxRules)
+	}
 }

@@ -2,128 +2,133 @@ package config
 
 import (
 	"errors"
+	"io"
 	"regexp"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 )
 
-const notUnicode = "the file is not UTF-8 or UTF-16 text: save it as UTF-8"
+const notUnicodeMessage = "the file is not UTF-8 or UTF-16 text: save it as UTF-8"
 
-// parseYAML returns the file's only document. Its errors do not quote the file,
-// which may hold a password.
-func parseYAML(path string, text string) (value, error) {
-	root := value{file: path, line: 1, anchors: map[string]ast.Node{}}
-	if err := root.checkMarks(text); err != nil {
+// parseYAML returns the root of the file's only document, which may be empty. Its errors do not quote
+// the file, because the file may contain a password.
+func parseYAML(path, text string) (value, error) {
+	root := value{file: path, line: 1}
+	if err := checkCharacters(path, text); err != nil {
 		return root, err
 	}
+	text = adaptToLibrary(text)
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for {
+		var document yaml.Node
+		err := decoder.Decode(&document)
+		if errors.Is(err, io.EOF) {
+			return root, nil
+		}
+		if err != nil {
+			return root, syntaxError(path, text, err)
+		}
+		body := root.child(document.Content[0], "")
+		if body.node == nil {
+			continue
+		}
+		if root.node != nil {
+			return root, body.errorf("a second YAML document starts here; put all keys in one")
+		}
+		checker := treeChecker{file: path, anchors: map[string]bool{}, exclamationMarks: findExclamationMarks(text)}
+		if err := checker.check(body.node); err != nil {
+			return root, err
+		}
+		root = body
+	}
+}
+
+var (
+	version12Directive = regexp.MustCompile(`(?m)^%YAML 1\.2`)
+	barePortInBraces   = regexp.MustCompile(`\b((?:listen|admin|metrics|https?): +)(:\d+)(\s*[,}])`)
+)
+
+// adaptToLibrary rewrites two forms that are valid YAML 1.2 but that the library refuses: the directive for
+// that version, and an address without a host in braces, as in {listen: :53}. Line numbers do not change.
+func adaptToLibrary(text string) string {
+	text = version12Directive.ReplaceAllString(text, "%YAML 1.1")
+	return barePortInBraces.ReplaceAllString(text, `$1"$2"$3`)
+}
+
+// misplacedNoBreakSpace finds a no-break space where YAML needs a plain one. YAML would read it as a letter.
+var misplacedNoBreakSpace = regexp.MustCompile(`^[ -]*(\w+: *)?\x{A0}`)
+
+// checkCharacters reports a wrong encoding or a misplaced no-break space, with its line.
+func checkCharacters(path, text string) error {
+	at := value{file: path}
 	for line := range strings.Lines(text) {
+		at.line++
 		switch {
-		case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
-			return root, root.errorf(notUnicode)
-		case noBreakSpace.MatchString(line):
-			return root, root.errorf("a no-break space stands here, as in text copied from a web page: type a plain one")
-		}
-		root.line++
-	}
-	root.line = 1
-
-	tokens, secondDocument := onlyDocument(rejoinAtColons(lexer.Tokenize(text)))
-	if secondDocument != nil {
-		root.line = secondDocument.Position.Line
-		return root, root.errorf("a second YAML document starts here; put all keys in one")
-	}
-	if err := root.checkTokens(tokens); err != nil {
-		return root, err
-	}
-	file, err := parser.Parse(tokens, 0)
-	if err != nil {
-		return root, root.syntaxError(err, text)
-	}
-	if len(file.Docs) == 0 || file.Docs[0].Body == nil {
-		return root, nil
-	}
-
-	body := file.Docs[0].Body
-	for _, node := range ast.Filter(ast.AnchorType, body) {
-		anchor := node.(*ast.AnchorNode)
-		name := anchor.Name.GetToken()
-		if _, taken := root.anchors[name.Value]; taken {
-			root.line = name.Position.Line
-			return root, root.errorf("the anchor %+.40q is defined twice", name.Value)
-		}
-		root.anchors[name.Value] = anchor.Value
-	}
-	return root.at(body, "")
-}
-
-func (v value) syntaxError(err error, text string) error {
-	for _, slip := range slips {
-		if i := slip.pattern.FindStringIndex(text); i != nil {
-			v.line = 1 + strings.Count(text[:i[1]-1], "\n")
-			return v.errorf("%s", slip.advice)
+		case !isUnicodeText(line):
+			return at.errorf(notUnicodeMessage)
+		case misplacedNoBreakSpace.MatchString(line):
+			return at.errorf("a no-break space stands here, as in text copied from a web page: type a plain one")
 		}
 	}
-	if syntax, ok := errors.AsType[yaml.Error](err); ok {
-		v.line = syntax.GetToken().Position.Line
-		return v.errorf("this is not valid YAML: %s", syntax.GetMessage())
-	}
-	return v.errorf("this is not valid YAML")
+	return nil
 }
 
-// onlyDocument returns the tokens of the first document that is not empty, and the
-// first token of another if there is one. The parser cannot be left to split them:
-// it silently drops all that follows an empty document.
-func onlyDocument(tokens token.Tokens) (document token.Tokens, second *token.Token) {
-	directiveLine, ended := 0, false
-	for _, t := range tokens {
-		switch {
-		case t.Type == token.DocumentHeaderType || t.Type == token.DocumentEndType:
-			ended = len(document) > 0
-		case t.Type == token.DirectiveType:
-			directiveLine = t.Position.Line
-		case t.Type == token.CommentType, t.Position.Line == directiveLine:
-		case ended:
-			return document, t
-		default:
-			document.Add(t)
+// isUnicodeText reports whether s is UTF-8 without zero bytes. UTF-16 that lacks a byte order mark has those.
+func isUnicodeText(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
+
+// A treeChecker refuses the YAML that the library accepts but that would hide a mistake: a repeated key,
+// a repeated anchor, or a tag.
+type treeChecker struct {
+	file    string
+	anchors map[string]bool
+	// exclamationMarks reveal the bare tag "!", which the library drops. Without them, "! example.com"
+	// in a list of allow rules would allow that host.
+	exclamationMarks map[position]bool
+}
+
+// A position is a line and a column, counted in characters from 1.
+type position struct{ line, column int }
+
+func findExclamationMarks(text string) map[position]bool {
+	found := map[position]bool{}
+	at := position{1, 1}
+	for _, c := range text {
+		if c == '!' {
+			found[at] = true
+		}
+		at.column++
+		if c == '\n' {
+			at = position{at.line + 1, 1}
 		}
 	}
-	return document, nil
+	return found
 }
 
-// rejoinAtColons mends a fault of the lexer: between braces it splits a plain
-// scalar at a colon, as in {servers: [192.0.2.53:53]}. In YAML that takes a space.
-func rejoinAtColons(tokens token.Tokens) (joined token.Tokens) {
-	plain := func(t *token.Token) bool { return t.Indicator == token.NotIndicator && t.Type != token.InvalidType }
-	for i := 0; i < len(tokens); i++ {
-		t := tokens[i]
-		for ; i+2 < len(tokens) && plain(t) && tokens[i+1].Type == token.MappingValueType && plain(tokens[i+2]); i += 2 {
-			after := tokens[i+2]
-			if after.Position.Line != t.Position.Line || !strings.HasPrefix(after.Origin, after.Value) {
-				break
-			}
-			t = token.String(t.Value+":"+after.Value, t.Origin+":"+after.Origin, t.Position)
-		}
-		joined.Add(t)
+func (c *treeChecker) check(node *yaml.Node) error {
+	at := value{file: c.file, line: node.Line}
+	if node.Style&yaml.TaggedStyle != 0 || c.exclamationMarks[position{node.Line, node.Column}] {
+		return at.errorf("YAML tags are not supported; put text that starts with ! in quotes")
 	}
-	return joined
+	if node.Anchor != "" {
+		if c.anchors[node.Anchor] {
+			return at.errorf("the anchor %+.40q is defined twice", node.Anchor)
+		}
+		c.anchors[node.Anchor] = true
+	}
+	keyLines := map[string]int{}
+	for key := range pairs(node) {
+		if first, repeated := keyLines[key.Value]; repeated {
+			at.line = key.Line
+			return at.errorf("this is not valid YAML: the key %q is already on line %d", safeKeyName.FindString(key.Value), first)
+		}
+		keyLines[key.Value] = key.Line
+	}
+	for _, child := range node.Content {
+		if err := c.check(child); err != nil {
+			return err
+		}
+	}
+	return nil
 }
-
-// slips are the usual causes of a syntax error, which the parser does not name.
-var slips = []struct {
-	pattern *regexp.Regexp
-	advice  string
-}{
-	{regexp.MustCompile(`(?m)^[^#"'\n]*[-\[,] *\*([.:,\] ]|$)`), quoteHint}, // an item that YAML takes for an alias
-	{regexp.MustCompile(`(?m)^ *\t[ \t]*[^\s#]`), "YAML is indented with spaces, and this line has a tab"},
-	{regexp.MustCompile("(?m)^```"), "remove the ``` lines that were copied along with the text"},
-}
-
-// noBreakSpace finds one where YAML needs a space. It would read it as a letter.
-var noBreakSpace = regexp.MustCompile(`^[ -]*(\w+: *)?\x{A0}`)

@@ -6,163 +6,206 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/lexer"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/sandstile/sandstile/inject"
 )
 
 const credentialsKey = "credentials"
 
-// lines are a file's, each with its line break. They are edited as text, since
-// printing the tree again would lose the user's layout.
+// lines are the lines of a file, each with its line break. A file is edited as text, because encoding
+// the YAML tree again would lose the user's layout. Indexes count from 0.
 type lines []string
 
-// withCredential does its best with an odd layout, so its result must be checked.
+// withCredential returns text with the credential d in its list of credentials. If the file has no such
+// list, the detected credentials are added too. An unusual layout can give a wrong result, so the caller
+// must check it with [checkEdit].
 func withCredential(text string, root value, d inject.Definition, detected []inject.Definition) string {
 	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
 	file := lines(slices.Collect(strings.Lines(text)))
-	pair := pairOf(root.node, credentialsKey)
-	if pair == nil {
-		var margin string
-		if top, ok := root.node.(*ast.MappingNode); ok && len(top.Values) > 0 {
-			margin = file.margin(file.lineOf(top.Values[0].Key.GetToken()))
+	key, list := findPair(root.node, credentialsKey)
+	if key == nil {
+		var indent string
+		if root.node != nil && root.node.Kind == yaml.MappingNode && len(root.node.Content) > 0 {
+			indent = file.indent(file.lineIndex(root.node.Content[0]))
 		}
-		text += margin + credentialsKey + ":\n" + blockItem(margin+"  ", d)
+		text += indent + credentialsKey + ":\n" + formatBlockItem(indent+"  ", d)
 		for _, other := range detected {
 			if other.Name != d.Name {
-				text += blockItem(margin+"  ", other)
+				text += formatBlockItem(indent+"  ", other)
 			}
 		}
 		return text
 	}
 
-	key := file.lineOf(pair.Key.GetToken())
-	switch list, _ := pair.Value.(*ast.SequenceNode); {
-	case list == nil || len(list.Values) == 0 && file.lineOf(list.End) == key:
-		file[key] = emptyValue.ReplaceAllString(file[key], "$1")
-		return file.spliced(key+1, key+1, blockItem(file.margin(key)+"  ", d))
-	case list.IsFlowStyle:
+	keyLine := file.lineIndex(key)
+	switch {
+	case list.Kind != yaml.SequenceNode || len(list.Content) == 0 && emptyValue.MatchString(file[keyLine]):
+		file[keyLine] = emptyValue.ReplaceAllString(file[keyLine], "$1")
+		return file.replace(keyLine+1, keyLine+1, formatBlockItem(file.indent(keyLine)+"  ", d))
+	case list.Style&yaml.FlowStyle != 0:
 		return file.withFlowItem(list, d)
 	default:
-		return file.withBlockItem(key, list, d)
+		return file.withBlockItem(keyLine, list, d)
 	}
 }
 
+// emptyValue matches a key that is followed by an empty list or a null.
 var emptyValue = regexp.MustCompile(`^([^#:]*:) +(\[ *\]|~|null)`)
 
-func (file lines) withBlockItem(key int, list *ast.SequenceNode, d inject.Definition) string {
-	margin := file.margin(file.lineOf(list.Start))
-	i := indexOfCredential(list, d.Name)
-	if i < 0 {
-		return file.spliced(key+1, key+1, blockItem(margin, d))
+// withBlockItem puts d in a list whose items start with dashes. It keeps the comments of an item that it replaces.
+func (file lines) withBlockItem(keyLine int, list *yaml.Node, d inject.Definition) string {
+	indent := file.indent(file.dashLine(list.Content[0]))
+	old := findCredential(list, d.Name)
+	if old == nil {
+		return file.replace(keyLine+1, keyLine+1, formatBlockItem(indent, d))
 	}
-	first := file.lineOf(list.Entries[i].Start)
+	first := file.dashLine(old)
 	last := first
-	for n := first + 1; n < len(file); n++ {
-		if line := strings.TrimSpace(file[n]); line != "" && line[0] != '#' {
-			if len(file.margin(n)) <= len(margin) {
-				break
-			}
-			last = n
+	for i := first + 1; i < len(file); i++ {
+		if line := strings.TrimSpace(file[i]); line == "" || line[0] == '#' {
+			continue
+		}
+		if len(file.indent(i)) <= len(indent) {
+			break
+		}
+		last = i
+	}
+	var comments strings.Builder
+	for _, token := range quoteCommentOrBrace.FindAllString(strings.Join(file[first:last+1], ""), -1) {
+		if comment := strings.TrimLeft(token, " \t\n"); strings.HasPrefix(comment, "#") {
+			comments.WriteString(indent + comment + "\n")
 		}
 	}
-	return file.spliced(first, last+1, file[first:last+1].comments(margin)+blockItem(margin, d))
+	return file.replace(first, last+1, comments.String()+formatBlockItem(indent, d))
 }
 
-// comments returns each comment on a line of its own.
-func (file lines) comments(margin string) (comments string) {
-	for _, t := range lexer.Tokenize(strings.Join(file, "")) {
-		if t.Type == token.CommentType {
-			comments += margin + "#" + t.Value + "\n"
-		}
-	}
-	return comments
-}
+// quoteCommentOrBrace finds comments and braces. It also matches quoted strings, so that a # or a brace
+// inside one is skipped.
+var quoteCommentOrBrace = regexp.MustCompile(`\B"(?:[^"\\]|\\.)*"|\B'[^']*'|(?:^|\s)#.*|[{}]`)
 
-func (file lines) withFlowItem(list *ast.SequenceNode, d inject.Definition) string {
+// withFlowItem puts d in a list that is written in brackets.
+func (file lines) withFlowItem(list *yaml.Node, d inject.Definition) string {
 	text, item := strings.Join(file, ""), FormatCredential(d)
-	if i := indexOfCredential(list, d.Name); i >= 0 {
-		if old := list.Values[i].(*ast.MappingNode); old.End != nil {
-			return text[:file.offset(old.Start, 0)] + item + text[file.offset(old.End, 1):]
+	if old := findCredential(list, d.Name); old != nil {
+		start := file.offset(old)
+		if length, ok := flowMappingLength(text[start:]); ok {
+			return text[:start] + item + text[start+length:]
 		}
 	}
-	if len(list.Values) > 0 {
+	if len(list.Content) > 0 {
 		item += ", "
 	}
-	at := file.offset(list.Start, 1)
-	if strings.HasPrefix(text[at:], "\n") {
-		item = "\n" + file.margin(min(file.lineOf(list.Start)+1, len(file)-1)) + strings.TrimSpace(item)
+	start := file.offset(list)
+	beforeBracket, afterBracket, _ := strings.Cut(text[start:], "[")
+	if strings.HasPrefix(afterBracket, "\n") {
+		nextLine := min(file.lineIndex(list)+1, len(file)-1)
+		item = "\n" + file.indent(nextLine) + strings.TrimSpace(item)
 	}
-	return text[:at] + item + text[at:]
+	return text[:start] + beforeBracket + "[" + item + afterBracket
 }
 
-func (file lines) lineOf(t *token.Token) int { return max(min(t.Position.Line, len(file))-1, 0) }
-
-// offset is that of the character which comes some after the start of a token.
-func (file lines) offset(t *token.Token, after int) int {
-	n := file.lineOf(t)
-	line := []rune(file[n])
-	return len(strings.Join(file[:n], "")) + len(string(line[:max(min(t.Position.Column-1+after, len(line)), 0)]))
+// flowMappingLength returns the length of the mapping in braces that text starts with.
+func flowMappingLength(text string) (length int, ok bool) {
+	if !strings.HasPrefix(text, "{") {
+		return 0, false
+	}
+	depth := 0
+	for _, match := range quoteCommentOrBrace.FindAllStringIndex(text, -1) {
+		switch text[match[0]:match[1]] {
+		case "{":
+			depth++
+		case "}":
+			depth--
+		}
+		if depth == 0 {
+			return match[1], true
+		}
+	}
+	return 0, false
 }
 
-func (file lines) margin(n int) string {
-	return strings.TrimSuffix(file[n], strings.TrimLeft(file[n], " "))
+func (file lines) lineIndex(node *yaml.Node) int { return max(min(node.Line, len(file))-1, 0) }
+
+// dashLine returns the line with the dash of a list's item. The item itself may start on a later line.
+func (file lines) dashLine(item *yaml.Node) int {
+	i := file.lineIndex(item)
+	for i > 0 && !strings.HasPrefix(strings.TrimSpace(file[i]), "-") {
+		i--
+	}
+	return i
 }
 
-func (file lines) spliced(from, to int, text string) string {
+// offset returns the byte offset of a node in the file. The node's column counts characters.
+func (file lines) offset(node *yaml.Node) int {
+	i := file.lineIndex(node)
+	line := []rune(file[i])
+	column := min(node.Column-1, len(line))
+	return len(strings.Join(file[:i], "")) + len(string(line[:column]))
+}
+
+// indent returns the spaces that a line starts with.
+func (file lines) indent(i int) string {
+	return strings.TrimSuffix(file[i], strings.TrimLeft(file[i], " "))
+}
+
+// replace returns the file with text in place of file[from:to].
+func (file lines) replace(from, to int, text string) string {
 	return strings.Join(file[:from], "") + text + strings.Join(file[to:], "")
 }
 
-func pairOf(node ast.Node, key string) *ast.MappingValueNode {
-	if mapping, ok := node.(*ast.MappingNode); ok {
-		for _, pair := range mapping.Values {
-			if pair.Key.GetToken().Value == key {
-				return pair
-			}
+// findPair returns the key with that name in a mapping, and its value. Both are nil if there is none.
+func findPair(mapping *yaml.Node, name string) (key, value *yaml.Node) {
+	for key, value := range pairs(mapping) {
+		if key.Value == name {
+			return key, value
+		}
+	}
+	return nil, nil
+}
+
+// findCredential returns the item of a list of credentials that has that name, or nil.
+func findCredential(list *yaml.Node, name string) *yaml.Node {
+	for _, item := range list.Content {
+		if _, value := findPair(item, "name"); value != nil && value.Value == name {
+			return item
 		}
 	}
 	return nil
 }
 
-func indexOfCredential(list *ast.SequenceNode, name string) int {
-	return slices.IndexFunc(list.Values, func(item ast.Node) bool {
-		pair := pairOf(item, "name")
-		return pair != nil && pair.Value.GetToken().Value == name
-	})
+// FormatCredential returns a credential that has a profile as one line of YAML.
+func FormatCredential(d inject.Definition) string {
+	return "{" + strings.Join(formatPairs(d), ", ") + "}"
 }
 
-// FormatCredential returns a credential with a profile as YAML on one line.
-func FormatCredential(d inject.Definition) string { return "{" + strings.Join(pairsOf(d), ", ") + "}" }
-
-func blockItem(margin string, d inject.Definition) string {
-	return margin + "- " + strings.Join(pairsOf(d), "\n"+margin+"  ") + "\n"
+func formatBlockItem(indent string, d inject.Definition) string {
+	return indent + "- " + strings.Join(formatPairs(d), "\n"+indent+"  ") + "\n"
 }
 
-func pairsOf(d inject.Definition) []string {
+func formatPairs(d inject.Definition) []string {
 	var source string
 	switch {
 	case d.Source.Env != "":
-		source = "env: " + scalar(d.Source.Env)
+		source = "env: " + quoteIfNeeded(d.Source.Env)
 	case d.Source.File != "":
-		source = "file: " + scalar(d.Source.File)
+		source = "file: " + quoteIfNeeded(d.Source.File)
 	default:
-		var words []string
-		for _, word := range d.Source.Command {
-			words = append(words, scalar(word))
+		var args []string
+		for _, arg := range d.Source.Command {
+			args = append(args, quoteIfNeeded(arg))
 		}
-		source = "command: [" + strings.Join(words, ", ") + "]"
+		source = "command: [" + strings.Join(args, ", ") + "]"
 	}
-	return []string{"name: " + scalar(d.Name), "profile: " + scalar(d.Profile), source}
+	return []string{"name: " + quoteIfNeeded(d.Name), "profile: " + quoteIfNeeded(d.Profile), source}
 }
 
-var plainScalar = regexp.MustCompile(`^[\w/][\w./-]*$`)
+var needsNoQuotes = regexp.MustCompile(`^[\w/][\w./-]*$`)
 
-func scalar(text string) string {
-	if plainScalar.MatchString(text) {
+func quoteIfNeeded(text string) string {
+	if needsNoQuotes.MatchString(text) {
 		return text
 	}
 	return strconv.Quote(text)

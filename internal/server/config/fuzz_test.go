@@ -10,7 +10,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// Any file gives an error that names it, or rules that may be made.
+// FuzzConfiguration checks that every file gives either an error that names the file, or valid rules.
 func FuzzConfiguration(f *testing.F) {
 	for _, seed := range []string{
 		"allow: [example.com, '*.example.org', tool:web_search]\ndeny:\n  - a.test:22\nhold: 1d2h\ntoken_budget: 1.5M\n",
@@ -22,7 +22,7 @@ func FuzzConfiguration(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		if text := strings.ReplaceAll(string(content), "\x00", ""); strings.Contains(text, "include") {
-			return // which would read this machine's files
+			return // An include would read this machine's files.
 		}
 		path := filepath.Join(t.TempDir(), "config.yaml")
 		testnet.Check(t, os.WriteFile(path, content, 0o600))
@@ -41,6 +41,7 @@ func FuzzConfiguration(f *testing.F) {
 	})
 }
 
+// FuzzFileOfRules checks that every rule that is read can be printed and parsed again.
 func FuzzFileOfRules(f *testing.F) {
 	f.Add([]byte("# why\r\nexample.com # and\n\ndeny *.a.test\nallow GET,HEAD b.test/x*\n"))
 	f.Add([]byte("\xfe\xff\x00a\x00\n\xd8\x00"))

@@ -7,171 +7,155 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-const dnsPort = 53
-
 // A loader fills a Config from one file.
 type loader struct {
 	Config
-	rules int // so far
+	ruleCount int
 }
 
-func parse(path string, text string) (Config, error) {
+// parse returns the configuration that text describes. Errors name path, and relative paths start at it.
+func parse(path, text string) (Config, error) {
 	l := &loader{Config: defaults()}
 	l.File = path
 	root, err := parseYAML(path, text)
-	if err == nil {
-		err = l.keys()(root)
-	}
-	if err == nil {
-		err = l.checkTunnels()
-	}
 	if err != nil {
+		return Config{}, err
+	}
+	if err := l.fileReader()(root); err != nil {
+		return Config{}, err
+	}
+	if err := l.checkTunnels(); err != nil {
 		return Config{}, err
 	}
 	l.warnOfShadowedRules()
 	return l.Config, nil
 }
 
-// keys is the whole file. Its keys are read in this order, whatever theirs is.
-func (l *loader) keys() reader {
+// fileReader lists every key of the file. The keys are read in this order, which matters: rules are checked
+// against reserved, and default_session refers to credentials.
+func (l *loader) fileReader() reader {
 	return mapping(
-		key{"listen", one(&l.Listen, parseAddress)},
-		key{"admin", one(&l.Admin, parseAddress)},
-		key{"admin_hosts", many(&l.AdminHosts, parseAdminHost)},
-		key{"admin_token_file", one(&l.AdminTokenFile, l.parsePath)},
-		key{"metrics", one(&l.Metrics, parseAddress)},
-		key{"sandbox_network", oneOrList(l.sandboxRange)},
+		key{"listen", scalar(&l.Listen, parseAddress)},
+		key{"admin", scalar(&l.Admin, parseAddress)},
+		key{"admin_hosts", scalarList(&l.AdminHosts, parseAdminHost)},
+		key{"admin_token_file", scalar(&l.AdminTokenFile, l.parsePath)},
+		key{"metrics", scalar(&l.Metrics, parseAddress)},
+		key{"sandbox_network", oneOrList(appendScalar(&l.SandboxNetwork, ParseSandboxRange))},
 		key{"direct", mapping(
-			key{"http", one(&l.DirectHTTP, parseAddress)},
-			key{"https", one(&l.DirectHTTPS, parseAddress)},
+			key{"http", scalar(&l.DirectHTTP, parseAddress)},
+			key{"https", scalar(&l.DirectHTTPS, parseAddress)},
 		)},
-		key{"hold", one(&l.Hold, parseDuration)},
-		key{"retention", one(&l.Retention, parseRetention)},
-		key{"token_budget", one(&l.TokenBudget, api.ParseBudget)},
-		key{"reserved", l.reserved},
-		key{"allow", oneOrList(l.rule(allowlist.Allow, &l.Allow))},
-		key{"deny", oneOrList(l.rule(allowlist.Deny, &l.Deny))},
-		key{"include", oneOrList(l.include)},
+		key{"hold", scalar(&l.Hold, parseDuration)},
+		key{"retention", scalar(&l.Retention, parseRetention)},
+		key{"token_budget", scalar(&l.TokenBudget, api.ParseBudget)},
+		key{"reserved", l.readReserved},
+		key{"allow", oneOrList(l.ruleReader(allowlist.Allow, &l.Allow))},
+		key{"deny", oneOrList(l.ruleReader(allowlist.Deny, &l.Deny))},
+		key{"include", oneOrList(l.readInclude)},
 		key{"dns", mapping(
-			key{"servers", many(&l.DNSServers, parseDNSServer)},
-			key{"listen", one(&l.DNSListen, parseAddress)},
+			key{"servers", scalarList(&l.DNSServers, parseDNSServer)},
+			key{"listen", scalar(&l.DNSListen, parseAddress)},
 		)},
 		key{"upstream", mapping(
-			key{"proxy", one(&l.UpstreamProxy, parseProxyURL)},
-			key{"no_proxy", oneOrList(l.noProxy)},
-			key{"ca_file", one(&l.UpstreamCAFile, l.parsePath)},
+			key{"proxy", scalar(&l.UpstreamProxy, parseProxyURL)},
+			key{"no_proxy", oneOrList(scalarFunc(l.addNoProxy))},
+			key{"ca_file", scalar(&l.UpstreamCAFile, l.parsePath)},
 		)},
-		key{"credentials", l.credentials},
+		key{"credentials", l.readCredentials},
 		key{"default_session", mapping(
-			key{"allow", oneOrList(l.rule(allowlist.Allow, &l.DefaultSession.Allow))},
-			key{"hold", one(&l.DefaultSession.Hold, func(s string) (*time.Duration, error) {
-				d, err := parseDuration(s)
-				return &d, err
-			})},
-			key{"credentials", many(&l.DefaultSession.Credentials, l.parseCredentialName)},
-			key{"inspect", one(&l.DefaultSession.Inspect, func(s string) (*bool, error) {
-				on, err := parseSwitch(s)
-				return &on, err
-			})},
-			key{"token_budget", one(&l.DefaultSession.TokenBudget, api.ParseBudget)},
+			key{"allow", oneOrList(l.ruleReader(allowlist.Allow, &l.DefaultSession.Allow))},
+			key{"hold", scalar(&l.DefaultSession.Hold, optional(parseDuration))},
+			key{"credentials", scalarList(&l.DefaultSession.Credentials, l.parseCredentialName)},
+			key{"inspect", scalar(&l.DefaultSession.Inspect, optional(parseBool))},
+			key{"token_budget", scalar(&l.DefaultSession.TokenBudget, api.ParseBudget)},
 		)},
 		key{"notify", mapping(
-			key{"command", l.notifyCommand},
+			key{"command", l.readNotifyCommand},
 		)},
-		key{"sandbox", l.sandboxKeys()},
+		key{"sandbox", l.sandboxReader()},
 		key{"push", mapping(
 			key{"automatic", mapping(
-				key{"own_pull_requests", one(&l.AutomaticPush.OwnPullRequests, parseSwitch)},
-				key{"trusted_bots", many(&l.AutomaticPush.TrustedBots, parseBot)},
+				key{"own_pull_requests", scalar(&l.AutomaticPush.OwnPullRequests, parseBool)},
+				key{"trusted_bots", scalarList(&l.AutomaticPush.TrustedBots, parseBot)},
 			)},
 		)},
 		key{"limits", mapping(
-			key{"connections", one(&l.Limits.Connections, parseCount)},
-			key{"memory", one(&l.Limits.Memory, sizeFrom(1))},
-			key{"total_memory", one(&l.Limits.TotalMemory, sizeFrom(16))},
-			key{"disk", one(&l.Limits.Disk, sizeFrom(1))},
-			key{"pending", one(&l.Limits.Pending, parseCount)},
-			key{"records", one(&l.Limits.Records, parseCount)},
-			key{"idle", one(&l.Limits.Idle, parsePositiveDuration)},
+			key{"connections", scalar(&l.Limits.Connections, parseCount)},
+			key{"memory", scalar(&l.Limits.Memory, sizeAtLeast(1))},
+			key{"total_memory", scalar(&l.Limits.TotalMemory, sizeAtLeast(16))},
+			key{"disk", scalar(&l.Limits.Disk, sizeAtLeast(1))},
+			key{"pending", scalar(&l.Limits.Pending, parseCount)},
+			key{"records", scalar(&l.Limits.Records, parseCount)},
+			key{"idle", scalar(&l.Limits.Idle, parsePositiveDuration)},
 		)},
 	)
 }
 
-func (l *loader) reserved(v value) error {
+func (l *loader) readReserved(v value) error {
 	var prefixes []netip.Prefix
-	err := many(&prefixes, parseRange)(v)
+	err := scalarList(&prefixes, parseRange)(v)
 	l.Guard = l.Guard.With("reserved in the configuration", prefixes...)
 	return err
 }
 
-// noProxy also takes a whole value of NO_PROXY.
-func (l *loader) noProxy(v value) error {
-	var text string
-	if err := one(&text, verbatim)(v); err != nil {
-		return err
-	}
+// addNoProxy adds an item of upstream.no_proxy. The item may be a whole value of NO_PROXY, with commas.
+func (l *loader) addNoProxy(text string) error {
 	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }) {
-		if _, err := netip.ParsePrefix(item); err != nil {
-			if strings.HasPrefix(item, ".") {
-				item = "*" + item
-			}
-			rule, err := allowlist.ParseRule(item)
-			if err != nil || rule.HasPath() || rule.Tool() != "" || strings.HasSuffix(item, ":*") {
-				return v.errorf("an item is no name, address or range, like corp.example or 203.0.114.0/24")
-			}
-			if item = rule.String(); strings.HasSuffix(item, "]") {
-				item = strings.Trim(item, "[]")
-			}
+		parsed, err := parseNoProxy(item)
+		if err != nil {
+			return err
 		}
-		l.NoProxy = append(l.NoProxy, item)
+		l.NoProxy = append(l.NoProxy, parsed)
 	}
 	return nil
 }
 
-// credentials replaces those found in the environment, even if it lists none.
-func (l *loader) credentials(v value) error {
+// readCredentials replaces the credentials that were found in the environment, even if the list is empty.
+func (l *loader) readCredentials(v value) error {
 	l.Credentials = nil
-	return list(func(v value) error {
-		var d inject.Definition
-		if err := mapping(
-			key{"name", one(&d.Name, verbatim)},
-			key{"profile", one(&d.Profile, verbatim)},
-			key{"host", one(&d.Host, verbatim)},
-			key{"header", one(&d.Header, verbatim)},
-			key{"format", one(&d.Format, verbatim)},
-			key{"routes", many(&d.Routes, verbatim)},
-			key{"headers", headers(&d.Headers)},
-			key{"stand_in_env", one(&d.StandInEnv, parseStandInVariable)},
-			key{"env", one(&d.Source.Env, verbatim)},
-			key{"file", one(&d.Source.File, l.parsePath)},
-			key{"command", many(&d.Source.Command, verbatim)},
-			key{"refresh", one(&d.Source.Refresh, parsePositiveDuration)},
-		)(v); err != nil {
-			return err
-		}
-		if err := d.Validate(); err != nil {
-			return v.errorf("%v", err)
-		}
-		if l.hasCredential(d.Name) {
-			return v.errorf("there is a credential named %q already", d.Name)
-		}
-		if err := l.resolvePaths(d.Source.Command); err != nil {
-			return v.errorf("%v", err)
-		}
-		l.Credentials = append(l.Credentials, d)
-		return nil
-	})(v)
+	return list(l.readCredential)(v)
 }
 
-func (l *loader) notifyCommand(v value) error {
-	if err := many(&l.NotifyCommand, verbatim)(v); err != nil {
+func (l *loader) readCredential(v value) error {
+	var d inject.Definition
+	read := mapping(
+		key{"name", scalar(&d.Name, parseString)},
+		key{"profile", scalar(&d.Profile, parseString)},
+		key{"host", scalar(&d.Host, parseString)},
+		key{"header", scalar(&d.Header, parseString)},
+		key{"format", scalar(&d.Format, parseString)},
+		key{"routes", scalarList(&d.Routes, parseString)},
+		key{"headers", stringMap(&d.Headers)},
+		key{"stand_in_env", scalar(&d.StandInEnv, parseStandInVariable)},
+		key{"env", scalar(&d.Source.Env, parseString)},
+		key{"file", scalar(&d.Source.File, l.parsePath)},
+		key{"command", scalarList(&d.Source.Command, parseString)},
+		key{"refresh", scalar(&d.Source.Refresh, parsePositiveDuration)},
+	)
+	if err := read(v); err != nil {
+		return err
+	}
+	if err := d.Validate(); err != nil {
+		return v.errorf("%v", err)
+	}
+	if l.hasCredential(d.Name) {
+		return v.errorf("there is a credential named %q already", d.Name)
+	}
+	if err := l.resolvePaths(d.Source.Command); err != nil {
+		return v.errorf("%v", err)
+	}
+	l.Credentials = append(l.Credentials, d)
+	return nil
+}
+
+func (l *loader) readNotifyCommand(v value) error {
+	if err := scalarList(&l.NotifyCommand, parseString)(v); err != nil {
 		return err
 	}
 	if err := l.resolvePaths(l.NotifyCommand); err != nil {
@@ -180,14 +164,21 @@ func (l *loader) notifyCommand(v value) error {
 	return nil
 }
 
-// resolvePaths changes a program that is a path, and arguments that start with ~/.
-func (l *loader) resolvePaths(command []string) (err error) {
-	for i, word := range command {
-		if word = filepath.ToSlash(word); err == nil && (i == 0 && strings.Contains(word, "/") || strings.HasPrefix(word, "~/")) {
-			command[i], err = l.parsePath(command[i])
+// resolvePaths makes a command's program absolute if it is a path, and expands ~/ in the arguments.
+func (l *loader) resolvePaths(command []string) error {
+	for i, arg := range command {
+		slashed := filepath.ToSlash(arg)
+		isProgramPath := i == 0 && strings.Contains(slashed, "/")
+		if !isProgramPath && !strings.HasPrefix(slashed, "~/") {
+			continue
 		}
+		path, err := l.parsePath(arg)
+		if err != nil {
+			return err
+		}
+		command[i] = path
 	}
-	return err
+	return nil
 }
 
 func (l *loader) parseCredentialName(name string) (string, error) {
@@ -202,7 +193,8 @@ func (l *loader) parseCredentialName(name string) (string, error) {
 	return "", fmt.Errorf("there is no credential %+.80q: define it under credentials", name)
 }
 
-// parsePath starts a relative path at the configuration file, and ~ at the home.
+// parsePath returns an absolute path. A relative path starts at the configuration file's folder, and ~ is
+// the home folder.
 func (l *loader) parsePath(path string) (string, error) {
 	if path == "" {
 		return "", errors.New("the path is empty")

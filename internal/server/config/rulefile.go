@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/files/textfile"
 )
 
-// A ListedRule is a line of a file of rules.
+// A ListedRule is a rule together with the place where it was written.
 type ListedRule struct {
 	Action allowlist.Action
 	Rule   allowlist.Rule
@@ -18,34 +17,37 @@ type ListedRule struct {
 }
 
 var (
-	comment = regexp.MustCompile(`(^|[\s\x{A0}])#.*`)
-	// decoration finds the action, and what comes along from a list in YAML.
-	decoration = regexp.MustCompile(`^(?:- +)?(?:(?i:(allow|deny))\s+)?(?:"(.*)"|'(.*)'|(.*))$`)
+	ruleComment = regexp.MustCompile(`(^|[\s\x{A0}])#.*`)
+	// ruleLine captures the action, and the rule in double quotes, single quotes or none. It permits the
+	// dash and the quotes of a line that was copied from a YAML list.
+	ruleLine = regexp.MustCompile(`^(?:- +)?(?:(?i:(allow|deny))\s+)?(?:"(.*)"|'(.*)'|(.*))$`)
 )
 
-// ReadRules reads a file with one rule a line, and comments from #. A rule is an
-// allow unless the word deny is before it.
+// ReadRules reads a file that has one rule on each line. A # starts a comment. A rule is an allow rule
+// unless the word deny comes before it.
 func ReadRules(path string) (rules []ListedRule, err error) {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(comment.ReplaceAllString(line, "")); line == "" || line == "allow:" { // as suggest prints it
+		line = strings.TrimSpace(ruleComment.ReplaceAllString(line, ""))
+		if line == "" || line == "allow:" { // The output of `sandstile suggest` starts with that key.
 			continue
 		}
-		listed := ListedRule{Action: allowlist.Allow, Place: fmt.Sprintf("%s:%d", path, i+1)}
-		if !utf8.ValidString(line) {
-			return nil, fmt.Errorf("%s: %s", listed.Place, notUnicode)
+		entry := ListedRule{Action: allowlist.Allow, Place: fmt.Sprintf("%s:%d", path, i+1)}
+		if !isUnicodeText(line) {
+			return nil, fmt.Errorf("%s: %s", entry.Place, notUnicodeMessage)
 		}
-		parts := decoration.FindStringSubmatch(line)
+		parts := ruleLine.FindStringSubmatch(line)
 		if strings.EqualFold(parts[1], string(allowlist.Deny)) {
-			listed.Action = allowlist.Deny
+			entry.Action = allowlist.Deny
 		}
-		if listed.Rule, err = allowlist.ParseRule(parts[2] + parts[3] + parts[4]); err != nil {
-			return nil, fmt.Errorf("%s: %w", listed.Place, err)
+		entry.Rule, err = allowlist.ParseRule(parts[2] + parts[3] + parts[4])
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", entry.Place, err)
 		}
-		rules = append(rules, listed)
+		rules = append(rules, entry)
 	}
 	return rules, nil
 }

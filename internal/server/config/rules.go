@@ -9,54 +9,56 @@ import (
 
 var errTooManyRules = fmt.Errorf("the configuration is over the limit of %d rules", session.MaxRules)
 
-// rule reads one into a list.
-func (l *loader) rule(action allowlist.Action, into *[]allowlist.Rule) reader {
+// ruleReader returns a reader that checks one rule and appends it to a list.
+func (l *loader) ruleReader(action allowlist.Action, into *[]allowlist.Rule) reader {
 	return func(v value) error {
-		listed := ListedRule{Action: action, Place: v.place()}
-		if err := one(&listed.Rule, allowlist.ParseRule)(v); err != nil {
+		entry := ListedRule{Action: action, Place: v.location()}
+		if err := scalar(&entry.Rule, allowlist.ParseRule)(v); err != nil {
 			return err
 		}
-		return l.add(listed, into)
+		return l.addRule(entry, into)
 	}
 }
 
-func (l *loader) include(v value) error {
+// readInclude adds the rules of one included file.
+func (l *loader) readInclude(v value) error {
 	var path string
-	if err := one(&path, l.parsePath)(v); err != nil {
+	if err := scalar(&path, l.parsePath)(v); err != nil {
 		return err
 	}
 	rules, err := ReadRules(path)
 	if err != nil {
 		return v.errorf("%v", err)
 	}
-	for _, listed := range rules {
+	for _, entry := range rules {
 		into := &l.Allow
-		if listed.Action == allowlist.Deny {
+		if entry.Action == allowlist.Deny {
 			into = &l.Deny
 		}
-		if err := l.add(listed, into); err != nil {
+		if err := l.addRule(entry, into); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *loader) add(listed ListedRule, into *[]allowlist.Rule) error {
-	if l.rules++; l.rules > session.MaxRules {
-		return fmt.Errorf("%s: %w", listed.Place, errTooManyRules)
+func (l *loader) addRule(entry ListedRule, into *[]allowlist.Rule) error {
+	l.ruleCount++
+	if l.ruleCount > session.MaxRules {
+		return fmt.Errorf("%s: %w", entry.Place, errTooManyRules)
 	}
-	warning, err := l.Guard.CheckRule(listed.Action, listed.Rule)
+	warning, err := l.Guard.CheckRule(entry.Action, entry.Rule)
 	if err != nil {
-		return fmt.Errorf("%s: %w", listed.Place, err)
+		return fmt.Errorf("%s: %w", entry.Place, err)
 	}
 	if warning != "" {
-		l.Warnings = append(l.Warnings, listed.Place+": "+warning)
+		l.Warnings = append(l.Warnings, entry.Place+": "+warning)
 	}
-	*into = append(*into, listed.Rule)
+	*into = append(*into, entry.Rule)
 	return nil
 }
 
-// checkTunnels comes last, since it needs the credentials.
+// checkTunnels refuses TUNNEL rules that could never work. It must run after the credentials are read.
 func (l *loader) checkTunnels() error {
 	var credentialHosts []allowlist.Host
 	for _, definition := range l.Credentials {
@@ -64,7 +66,7 @@ func (l *loader) checkTunnels() error {
 			credentialHosts = append(credentialHosts, rule.Host())
 		}
 	}
-	for _, rules := range [...][]allowlist.Rule{l.Allow, l.DefaultSession.Allow} {
+	for _, rules := range [][]allowlist.Rule{l.Allow, l.DefaultSession.Allow} {
 		for _, rule := range rules {
 			if err := session.CheckTunnel(rule, credentialHosts); err != nil {
 				return fmt.Errorf("%s: %w", l.File, err)

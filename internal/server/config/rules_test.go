@@ -13,17 +13,17 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// asSaved returns text in the forms that editors and shells give it.
-func asSaved(text string) map[string]string {
+// encodings returns text in the encodings and line endings that editors and shells save it with.
+func encodings(text string) map[string]string {
 	windows := strings.ReplaceAll(text, "\n", " \r\n")
-	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
-		encoded, _ := unicode.UTF16(order, mark).NewEncoder().String(windows)
+	utf16 := func(order unicode.Endianness) string {
+		encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(windows)
 		return encoded
 	}
 	return map[string]string{
 		"as typed": text, "with no last line break": strings.TrimSuffix(text, "\n"), "with CR": strings.ReplaceAll(text, "\n", "\r"),
-		"from Notepad": "\uFEFF" + windows, "from PowerShell": utf16(unicode.LittleEndian, unicode.UseBOM),
-		"big-endian": utf16(unicode.BigEndian, unicode.UseBOM), "with no mark": utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"from Notepad": "\uFEFF" + windows, "from PowerShell": utf16(unicode.LittleEndian),
+		"big-endian": utf16(unicode.BigEndian),
 	}
 }
 
@@ -45,10 +45,10 @@ Deny ads.example.org
 #b.test
 `
 
-func TestIncludedRulesAreTheSameHoweverTheFileIsSaved(t *testing.T) {
+func TestIncludedRulesAreReadInEveryEncoding(t *testing.T) {
 	home := newHome(t)
 	writeFile(t, home, "mine.txt", "# caf\xe9\nmine.test")
-	for name, text := range asSaved(teamRules) {
+	for name, text := range encodings(teamRules) {
 		folder := t.TempDir()
 		writeFile(t, folder, "lists/team.txt", text)
 		c := testnet.Must(config.Load(writeFile(t, folder, "config.yaml", "include: [lists/team.txt, ~/mine.txt]\nallow: [first.test]")))(t)
@@ -59,13 +59,14 @@ func TestIncludedRulesAreTheSameHoweverTheFileIsSaved(t *testing.T) {
 	}
 }
 
-func TestAMistakeInAnIncludedFileNamesItsLine(t *testing.T) {
+func TestErrorInIncludedFileNamesItsLine(t *testing.T) {
 	newHome(t)
 	for text, want := range map[string]string{
 		"a.test\n\n.example.com": "team.txt:3: rule \".example.com\": write *.example.com",
 		"a.test, b.test":         "team.txt:1: rule \"a.test, b.test\": write one host",
 		"0.0.0.0 ads.test":       "write one host",
 		"a.test\ncaf\xe9.test":   "team.txt:2: the file is not UTF-8",
+		"a\x00.\x00b\x00":        "team.txt:1: the file is not UTF-8",
 		"localhost:3000":         "team.txt:1: rule \"localhost:3000\" can never work",
 		"deny POST a.test":       "a deny has no method or path",
 		"a.test#b":               "no query or fragment",

@@ -9,23 +9,24 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
-// A SandboxKey is one under sandbox. A flag of that name, where there is one, takes the same text.
+// A SandboxKey is a key under sandbox. If a command has a flag of that name, the flag takes the same text.
 type SandboxKey struct {
 	Name string
-	Set  func(*sandbox.Settings, string) error
+	// Set parses the text into its field of the settings.
+	Set func(*sandbox.Settings, string) error
 }
 
-// SandboxKeys returns them all.
+// SandboxKeys returns all keys under sandbox.
 func SandboxKeys() []SandboxKey {
 	return []SandboxKey{
 		sandboxKey("image", func(s *sandbox.Settings) *string { return &s.Image }, parseImage),
 		sandboxKey("cpus", func(s *sandbox.Settings) *float64 { return &s.CPUs }, parseCPUs),
-		sandboxKey("memory", func(s *sandbox.Settings) *int64 { return &s.Memory }, sizeFrom(32)),
+		sandboxKey("memory", func(s *sandbox.Settings) *int64 { return &s.Memory }, sizeAtLeast(32)),
 		sandboxKey("pids", func(s *sandbox.Settings) *int { return &s.PIDs }, parseCount),
-		sandboxKey("disk", func(s *sandbox.Settings) *int64 { return &s.Disk }, sizeFrom(32)),
-		sandboxKey("idle", func(s *sandbox.Settings) *duration.Duration { return &s.Idle }, parseLimit),
-		sandboxKey("turn", func(s *sandbox.Settings) *duration.Duration { return &s.Turn }, parseLimit),
-		sandboxKey("store_every", func(s *sandbox.Settings) *duration.Duration { return &s.StoreEvery }, parseLimit),
+		sandboxKey("disk", func(s *sandbox.Settings) *int64 { return &s.Disk }, sizeAtLeast(32)),
+		sandboxKey("idle", func(s *sandbox.Settings) *duration.Duration { return &s.Idle }, parseAPIDuration),
+		sandboxKey("turn", func(s *sandbox.Settings) *duration.Duration { return &s.Turn }, parseAPIDuration),
+		sandboxKey("store_every", func(s *sandbox.Settings) *duration.Duration { return &s.StoreEvery }, parseAPIDuration),
 	}
 }
 
@@ -36,10 +37,10 @@ func sandboxKey[T any](name string, field func(*sandbox.Settings) *T, parse func
 	}}
 }
 
-func (l *loader) sandboxKeys() reader {
+func (l *loader) sandboxReader() reader {
 	var keys []key
 	for _, k := range SandboxKeys() {
-		keys = append(keys, key{k.Name, one(new(struct{}), func(text string) (struct{}, error) { return struct{}{}, k.Set(&l.Sandbox, text) })})
+		keys = append(keys, key{k.Name, scalarFunc(func(text string) error { return k.Set(&l.Sandbox, text) })})
 	}
 	return mapping(keys...)
 }
@@ -60,7 +61,8 @@ func parseCPUs(s string) (float64, error) {
 	return 0, fmt.Errorf("%+.40q is no number of processors, like 2 or 0.5", s)
 }
 
-func parseLimit(s string) (duration.Duration, error) {
+// parseAPIDuration parses a positive duration into the type that the API's JSON uses.
+func parseAPIDuration(s string) (duration.Duration, error) {
 	d, err := parsePositiveDuration(s)
 	return duration.Duration(d), err
 }

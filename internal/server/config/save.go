@@ -16,26 +16,17 @@ import (
 	"github.com/sandstile/sandstile/internal/files/textfile"
 )
 
-// DefaultPath returns the file that [Load] reads when it is given none.
-func DefaultPath() (string, error) {
-	folder, err := os.UserConfigDir()
-	if err != nil {
-		return "", fmt.Errorf("there is no folder for the configuration: %w", err)
-	}
-	return filepath.Join(folder, "sandstile", "config.yaml"), nil
-}
-
-// SaveSecret writes a file that only its owner can read. Undo brings back what was there.
+// SaveSecret writes a secret to a file that only its owner can read. The undo function restores the file.
 func SaveSecret(path, secret string) (undo func() error, err error) {
 	return replaceFile(path, []byte(secret+"\n"), 0o600)
 }
 
-// SaveCredential puts a credential with a profile in the file at path, which it
-// makes if need be: in place of one of that name, or else first, where its agent
-// will use it. The rest of the text stays as it is.
+// SaveCredential saves a credential that has a profile in the configuration at path, and creates the file
+// if needed. The credential replaces one of the same name, or else becomes the first in the list. The rest
+// of the text stays as it is. The undo function restores the file.
 //
-// A credentials key ends the search of the environment, so if there is none yet,
-// those that were detected are written too.
+// A credentials key turns off the detection of credentials in the environment. So if the file has no such
+// key yet, the detected credentials are saved too.
 func SaveCredential(path string, d inject.Definition, detected []inject.Definition) (undo func() error, err error) {
 	before, err := textfile.Read(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -46,13 +37,16 @@ func SaveCredential(path string, d inject.Definition, detected []inject.Definiti
 		return nil, err
 	}
 	after := withCredential(before, root, d, detected)
-	if err := checkEdit(path, before, after, d); err != nil {
+	key, _ := findPair(root.node, credentialsKey)
+	if err := checkEdit(path, before, after, key != nil, d); err != nil {
 		return nil, fmt.Errorf("%w; add this under credentials yourself: %s", err, FormatCredential(d))
 	}
 
 	target, mode := path, fs.FileMode(0o600)
 	if info, err := os.Stat(path); err == nil {
-		if target, err = filepath.EvalSymlinks(path); err != nil { // a dotfile manager's link stays one
+		// If the path is a symbolic link, as dotfile tools make, the link must stay.
+		target, err = filepath.EvalSymlinks(path)
+		if err != nil {
 			return nil, err
 		}
 		mode = info.Mode().Perm()
@@ -63,31 +57,35 @@ func SaveCredential(path string, d inject.Definition, detected []inject.Definiti
 	return replaceFile(target, []byte(after), mode)
 }
 
-// checkEdit makes sure that the text loads, and says the same but for d.
-func checkEdit(path, before, after string, d inject.Definition) error {
+// checkEdit makes sure that the edited text loads, has the credential d, and means the same as before in
+// every other way.
+func checkEdit(path, before, after string, hadCredentialsKey bool, d inject.Definition) error {
 	errLayout := fmt.Errorf("%s is laid out in a way that cannot be edited safely", path)
-	old, oldErr := parse(path, before) // it may fail for want of this very credential
+	old, oldErr := parse(path, before) // The old text may fail only because it lacks this credential.
 	edited, err := parse(path, after)
 	if err != nil {
 		return cmp.Or(oldErr, errLayout)
 	}
-	named := func(other inject.Definition) bool { return other.Name == d.Name }
-	if i := slices.IndexFunc(edited.Credentials, named); i < 0 || edited.Credentials[i].Profile != d.Profile {
+	hasSameName := func(other inject.Definition) bool { return other.Name == d.Name }
+	if i := slices.IndexFunc(edited.Credentials, hasSameName); i < 0 || edited.Credentials[i].Profile != d.Profile {
 		return errLayout
 	}
-	if root, _ := parseYAML(path, before); pairOf(root.node, credentialsKey) == nil {
-		old.Credentials = edited.Credentials // this process may not have serve's variables
+	if !hadCredentialsKey {
+		// The old credentials were detected in this process's environment, which may differ from the server's.
+		old.Credentials = edited.Credentials
 	}
-	rest := func(c Config) Config {
-		c.Warnings, c.Credentials = nil, append([]inject.Definition{}, slices.DeleteFunc(slices.Clone(c.Credentials), named)...)
+	withoutEdit := func(c Config) Config {
+		c.Warnings = nil // Their line numbers may have moved.
+		c.Credentials = slices.DeleteFunc(append([]inject.Definition{}, c.Credentials...), hasSameName)
 		return c
 	}
-	if oldErr == nil && !reflect.DeepEqual(rest(old), rest(edited)) {
+	if oldErr == nil && !reflect.DeepEqual(withoutEdit(old), withoutEdit(edited)) {
 		return errLayout
 	}
 	return nil
 }
 
+// replaceFile writes a file, and returns a function that restores the old content or removes the new file.
 func replaceFile(path string, content []byte, mode fs.FileMode) (undo func() error, err error) {
 	switch old, err := os.ReadFile(path); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -95,16 +93,17 @@ func replaceFile(path string, content []byte, mode fs.FileMode) (undo func() err
 	case err != nil:
 		return nil, err
 	default:
-		undo = func() error { return writeWhole(path, old, mode) }
+		undo = func() error { return writeAtomically(path, old, mode) }
 	}
-	if err := writeWhole(path, content, mode); err != nil {
+	if err := writeAtomically(path, content, mode); err != nil {
 		return nil, fmt.Errorf("%s cannot be written: %w", path, err)
 	}
 	return undo, nil
 }
 
-// writeWhole lets a reader or a crash find the old or the new content, and nothing between.
-func writeWhole(path string, content []byte, mode fs.FileMode) error {
+// writeAtomically replaces a file by renaming a new one. Unlike package atomicfile, it gives the new file a
+// unique name, because several commands may save at once.
+func writeAtomically(path string, content []byte, mode fs.FileMode) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
@@ -113,7 +112,8 @@ func writeWhole(path string, content []byte, mode fs.FileMode) error {
 		return err
 	}
 	_, err = file.Write(content)
-	if err = cmp.Or(err, file.Chmod(mode), file.Sync(), file.Close()); err == nil {
+	err = cmp.Or(err, file.Chmod(mode), file.Sync(), file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-var savedKey = inject.Definition{Name: "claude", Profile: "claude-api-key", Source: inject.Source{File: "key"}}
+var savedCredential = inject.Definition{Name: "claude", Profile: "claude-api-key", Source: inject.Source{File: "key"}}
 
 const (
 	savedBlock = "  - name: claude\n    profile: claude-api-key\n    file: key\n"
@@ -28,7 +28,7 @@ var edits = map[string]struct{ before, after string }{
 	"no value":     {"credentials: # none\nhold: 5s\n", "credentials: # none\n" + savedBlock + "hold: 5s\n"},
 	"empty list":   {"credentials: [] # none\n", "credentials: # none\n" + savedBlock},
 	"another name": {"credentials:\n  # work\n" + codexBlock, "credentials:\n" + savedBlock + "  # work\n" + codexBlock},
-	"no margin":    {"credentials:\n- " + codexFlow + "\n", "credentials:\n- name: claude\n  profile: claude-api-key\n  file: key\n- " + codexFlow + "\n"},
+	"no indent":    {"credentials:\n- " + codexFlow + "\n", "credentials:\n- name: claude\n  profile: claude-api-key\n  file: key\n- " + codexFlow + "\n"},
 	"same name": {
 		"credentials:\n  # above\n  - profile: claude-oauth # why\n\n    # inside\n    name: 'claude'\n    command:\n    - echo\n    - 'a #b'\n\n  # next\n" + codexBlock,
 		"credentials:\n  # above\n  # why\n  # inside\n" + savedBlock + "\n  # next\n" + codexBlock,
@@ -37,13 +37,15 @@ var edits = map[string]struct{ before, after string }{
 		"credentials:\n" + codexBlock + "  - {name: claude, profile: claude-oauth, env: T}\n# end\nhold: 5s\n",
 		"credentials:\n" + codexBlock + savedBlock + "# end\nhold: 5s\n",
 	},
-	"brackets":             {"credentials: [" + codexFlow + "] # é\n", "credentials: [" + savedFlow + ", " + codexFlow + "] # é\n"},
-	"brackets, over lines": {"credentials: [\n  " + codexFlow + ",\n]\n", "credentials: [\n  " + savedFlow + ",\n  " + codexFlow + ",\n]\n"},
-	"brackets, same name":  {"# é\ncredentials: [{name: claude, profile: claude-oauth, file: \"é\"}, " + codexFlow + "]\n", "# é\ncredentials: [" + savedFlow + ", " + codexFlow + "]\n"},
-	"Windows":              {"credentials:\r\nhold: 5s\r\n", strings.ReplaceAll("credentials:\n"+savedBlock+"hold: 5s\n", "\n", "\r\n")},
+	"brackets":               {"credentials: [" + codexFlow + "] # é\n", "credentials: [" + savedFlow + ", " + codexFlow + "] # é\n"},
+	"brackets, over lines":   {"credentials: [\n  " + codexFlow + ",\n]\n", "credentials: [\n  " + savedFlow + ",\n  " + codexFlow + ",\n]\n"},
+	"brackets, same name":    {"# é\ncredentials: [{name: claude, profile: claude-oauth, file: \"é\"}, " + codexFlow + "]\n", "# é\ncredentials: [" + savedFlow + ", " + codexFlow + "]\n"},
+	"brackets, quoted brace": {"credentials: [{name: claude, profile: claude-oauth, file: '}', headers: {}}]\n", "credentials: [" + savedFlow + "]\n"},
+	"dash on its own line":   {"credentials:\n  -\n    name: claude\n    profile: claude-oauth\n    file: it's # isn't\n", "credentials:\n  # isn't\n" + savedBlock},
+	"Windows":                {"credentials:\r\nhold: 5s\r\n", strings.ReplaceAll("credentials:\n"+savedBlock+"hold: 5s\n", "\n", "\r\n")},
 }
 
-func fileToEdit(t *testing.T, text string) string {
+func newConfigFile(t *testing.T, text string) string {
 	t.Setenv("HOME", t.TempDir())
 	for _, d := range Detectable() {
 		t.Setenv(d.Source.Env, "")
@@ -53,26 +55,26 @@ func fileToEdit(t *testing.T, text string) string {
 	return path
 }
 
-func wantSaved(t *testing.T, path, want string) {
+func wantContent(t *testing.T, path, want string) {
 	t.Helper()
 	if got := string(testnet.Must(os.ReadFile(path))(t)); got != want {
 		t.Errorf("the file has\n%s\nwant\n%s", got, want)
 	}
 }
 
-func TestSavingACredentialKeepsTheRestOfTheText(t *testing.T) {
+func TestSaveCredentialKeepsTheRestOfTheText(t *testing.T) {
 	for name, edit := range edits {
 		t.Run(name, func(t *testing.T) {
-			path := fileToEdit(t, edit.before)
-			undo := testnet.Must(SaveCredential(path, savedKey, Detectable()[1:]))(t)
-			wantSaved(t, path, edit.after)
+			path := newConfigFile(t, edit.before)
+			undo := testnet.Must(SaveCredential(path, savedCredential, Detectable()[1:]))(t)
+			wantContent(t, path, edit.after)
 			testnet.Check(t, undo())
-			wantSaved(t, path, edit.before)
+			wantContent(t, path, edit.before)
 		})
 	}
 }
 
-func TestAFileThatWouldNotLoadIsLeftAlone(t *testing.T) {
+func TestSaveCredentialLeavesAnInvalidFileUnchanged(t *testing.T) {
 	for text, want := range map[string]string{
 		"holt: 5s\n":        `unknown key "holt"`,
 		"allow: [\n":        "not valid YAML",
@@ -80,15 +82,15 @@ func TestAFileThatWouldNotLoadIsLeftAlone(t *testing.T) {
 		"{hold: 5s}\n":      "add this under credentials yourself: " + savedFlow,
 		"hold: 5s\n...\n":   "cannot be edited safely",
 	} {
-		path := fileToEdit(t, text)
-		_, err := SaveCredential(path, savedKey, nil)
+		path := newConfigFile(t, text)
+		_, err := SaveCredential(path, savedCredential, nil)
 		testnet.WantError(t, err, want)
-		wantSaved(t, path, text)
+		wantContent(t, path, text)
 	}
 }
 
-func TestASavedSourceIsReadBackAsItWas(t *testing.T) {
-	path := filepath.Join(filepath.Dir(fileToEdit(t, "")), "new", "config.yaml")
+func TestSavedSourceIsReadBackUnchanged(t *testing.T) {
+	path := filepath.Join(filepath.Dir(newConfigFile(t, "")), "new", "config.yaml")
 	for _, source := range []inject.Source{
 		{File: filepath.Join(t.TempDir(), `é: #"a" \n`)},
 		{Command: []string{"security", "-w", "Claude Code-credentials"}},
@@ -100,15 +102,15 @@ func TestASavedSourceIsReadBackAsItWas(t *testing.T) {
 	}
 }
 
-func TestSavingKeepsALinkAndAMode(t *testing.T) {
+func TestSaveCredentialKeepsSymlinkAndMode(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("it needs links and modes")
 	}
-	target, link := fileToEdit(t, ""), filepath.Join(t.TempDir(), "config.yaml")
+	target, link := newConfigFile(t, ""), filepath.Join(t.TempDir(), "config.yaml")
 	testnet.Check(t, os.Chmod(target, 0o640))
 	testnet.Check(t, os.Symlink(target, link))
-	testnet.Must(SaveCredential(link, savedKey, nil))(t)
-	wantSaved(t, target, "credentials:\n"+savedBlock)
+	testnet.Must(SaveCredential(link, savedCredential, nil))(t)
+	wantContent(t, target, "credentials:\n"+savedBlock)
 	if mode := testnet.Must(os.Stat(target))(t).Mode(); mode != 0o640 {
 		t.Errorf("the mode is %v", mode)
 	}
@@ -120,10 +122,10 @@ func FuzzWithCredential(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		root, err := parseYAML("config.yaml", text)
-		if err != nil || strings.Contains(text, "\r") { // textfile leaves none
+		if err != nil || strings.Contains(text, "\r") { // textfile.Read removes carriage returns.
 			return
 		}
-		if after := withCredential(text, root, savedKey, nil); !strings.Contains(after, "file: key") {
+		if after := withCredential(text, root, savedCredential, nil); !strings.Contains(after, "file: key") {
 			t.Errorf("got %q", after)
 		}
 	})

@@ -8,7 +8,7 @@ import (
 	"net/netip"
 )
 
-// ParseSandboxRange reads an item of sandbox_network.
+// ParseSandboxRange parses an item of sandbox_network.
 func ParseSandboxRange(s string) (netip.Prefix, error) {
 	prefix, err := parseRange(s)
 	switch {
@@ -22,12 +22,8 @@ func ParseSandboxRange(s string) (netip.Prefix, error) {
 	return prefix.Masked(), nil
 }
 
-func (l *loader) sandboxRange(v value) error {
-	l.SandboxNetwork = append(l.SandboxNetwork, netip.Prefix{})
-	return one(&l.SandboxNetwork[len(l.SandboxNetwork)-1], ParseSandboxRange)(v)
-}
-
-// Finish checks what depends on the flags, and fills in the defaults that do.
+// Finish checks the settings that depend on the command's flags, and fills in their defaults. The caller
+// must apply the flags first.
 func (c *Config) Finish() error {
 	if !c.Sidecar {
 		c.Listen = cmp.Or(c.Listen, "127.0.0.1:3128")
@@ -47,7 +43,8 @@ func (c *Config) Finish() error {
 	}
 	c.Listen = cmp.Or(c.Listen, ":3128")
 	if host, _, err := net.SplitHostPort(c.DNSListen); err == nil {
-		c.DirectHTTP, c.DirectHTTPS = cmp.Or(c.DirectHTTP, net.JoinHostPort(host, "80")), cmp.Or(c.DirectHTTPS, net.JoinHostPort(host, "443"))
+		c.DirectHTTP = cmp.Or(c.DirectHTTP, net.JoinHostPort(host, "80"))
+		c.DirectHTTPS = cmp.Or(c.DirectHTTPS, net.JoinHostPort(host, "443"))
 	}
 	return nil
 }

@@ -19,7 +19,17 @@ import (
 	"github.com/sandstile/sandstile/internal/api/duration"
 )
 
-func verbatim(s string) (string, error) { return s, nil }
+const dnsPort = 53
+
+// optional adapts a parser to a field in which nil means that the key is absent.
+func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
+	return func(s string) (*T, error) {
+		parsed, err := parse(s)
+		return &parsed, err
+	}
+}
+
+func parseString(s string) (string, error) { return s, nil }
 
 func parseStandInVariable(name string) (string, error) {
 	if environment.IsTakenVariable(name) {
@@ -30,7 +40,7 @@ func parseStandInVariable(name string) (string, error) {
 
 func parseAddress(s string) (string, error) { return s, CheckAddress(s) }
 
-// parseAdminHost ignores a port, since a Host header is judged by its name.
+// parseAdminHost ignores a port, since only the name in a Host header is checked.
 func parseAdminHost(s string) (allowlist.Host, error) {
 	target, err := allowlist.ParseTarget(s, 1)
 	return target.Host, err
@@ -56,7 +66,7 @@ func parseRetention(s string) (time.Duration, error) {
 	return parsePositiveDuration(s)
 }
 
-func parseSwitch(s string) (bool, error) {
+func parseBool(s string) (bool, error) {
 	switch strings.ToLower(s) {
 	case "true", "yes", "on":
 		return true, nil
@@ -96,7 +106,26 @@ func parseDNSServer(s string) (netip.AddrPort, error) {
 	return server, nil
 }
 
-// parseProxyURL never repeats the URL, which may hold a password.
+// parseNoProxy returns a name, address or range in the form that the filter expects.
+func parseNoProxy(s string) (string, error) {
+	if _, err := netip.ParsePrefix(s); err == nil {
+		return s, nil
+	}
+	if strings.HasPrefix(s, ".") {
+		s = "*" + s
+	}
+	rule, err := allowlist.ParseRule(s)
+	if err != nil || rule.HasPath() || rule.Tool() != "" || strings.HasSuffix(s, ":*") {
+		return "", errors.New("an item is no name, address or range, like corp.example or 203.0.114.0/24")
+	}
+	canonical := rule.String()
+	if strings.HasSuffix(canonical, "]") { // An IPv6 address without a port has no brackets.
+		return strings.Trim(canonical, "[]"), nil
+	}
+	return canonical, nil
+}
+
+// parseProxyURL does not quote the URL in its errors, since the URL may contain a password.
 func parseProxyURL(s string) (*url.URL, error) {
 	u, err := url.Parse(s)
 	if err != nil || u.Hostname() == "" || strings.Trim(u.Path, "/") != "" || u.RawQuery != "" || u.Fragment != "" {
@@ -111,19 +140,19 @@ func parseProxyURL(s string) (*url.URL, error) {
 	return u, nil
 }
 
-// engineSize is a size as docker takes it, where 2g is 2 GiB.
-var engineSize = regexp.MustCompile(`(?i)^[0-9.]+[kmg]$`)
+// dockerSize matches a size as Docker writes it, where 2g is 2 GiB.
+var dockerSize = regexp.MustCompile(`(?i)^[0-9.]+[kmg]$`)
 
-// sizeFrom returns a parser for sizes of at least so many MiB.
-func sizeFrom(least uint64) func(string) (int64, error) {
+// sizeAtLeast returns a parser for sizes of at least minMiB mebibytes.
+func sizeAtLeast(minMiB uint64) func(string) (int64, error) {
 	return func(s string) (int64, error) {
 		text := s
-		if engineSize.MatchString(s) {
+		if dockerSize.MatchString(s) {
 			text += "iB"
 		}
 		size, err := humanize.ParseBytes(text)
-		if err != nil || size < least<<20 || size > math.MaxInt64 {
-			return 0, fmt.Errorf("%+.40q is no size of %dMiB or more, like 512MiB", s, least)
+		if err != nil || size < minMiB<<20 || size > math.MaxInt64 {
+			return 0, fmt.Errorf("%+.40q is no size of %dMiB or more, like 512MiB", s, minMiB)
 		}
 		return int64(size), nil
 	}
