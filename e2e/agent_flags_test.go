@@ -15,6 +15,28 @@ import (
 // its value, and the dots that mark a repeated value.
 var flagInHelp = regexp.MustCompile(`(?m)^ {2,6}(-[\w-]+(?:, -[\w-]+)*)(?: ([<[])[^>\]]*?(\.\.\.)?[>\]](\.\.\.)?)?(?:  |$)`)
 
+// grammarWords converts a match of flagInHelp into the words with which a grammar describes that
+// flag, like "-m", "--model" and "<v>".
+func grammarWords(match []string) []string {
+	names, bracket, dots := match[1], match[2], match[3]+match[4]
+	words := strings.Split(names, ", ")
+	switch bracket {
+	case "<":
+		words = append(words, "<v"+dots+">")
+	case "[":
+		words = append(words, "[v"+dots+"]")
+	}
+	return words
+}
+
+// describesFlag reports whether a line of a grammar has exactly the given words, in any order.
+func describesFlag(line string, words []string) bool {
+	// Codex's help does not show the alias --yolo.
+	known := slices.DeleteFunc(strings.Fields(line), func(word string) bool { return word == "--yolo" })
+	slices.Sort(known)
+	return slices.Equal(known, slices.Sorted(slices.Values(words)))
+}
+
 func TestResumeKnowsEveryFlagInTheAgentsHelp(t *testing.T) {
 	m := newStoppedMachine(t)
 	for grammar, commands := range map[*agentargs.Grammar][]string{
@@ -27,14 +49,8 @@ func TestResumeKnowsEveryFlagInTheAgentsHelp(t *testing.T) {
 				t.Errorf("the help of %s has only %q", command, listed)
 			}
 			for _, match := range listed {
-				want := strings.Split(match[1], ", ")
-				if match[2] != "" {
-					want = append(want, match[2]+"v"+match[3]+match[4]+map[string]string{"<": ">", "[": "]"}[match[2]])
-				}
-				if !slices.ContainsFunc(grammar.Flags, func(line string) bool {
-					known := slices.DeleteFunc(strings.Fields(line), func(word string) bool { return word == "--yolo" }) // The help hides this alias.
-					return slices.Equal(slices.Sorted(slices.Values(known)), slices.Sorted(slices.Values(want)))
-				}) {
+				want := grammarWords(match)
+				if !slices.ContainsFunc(grammar.Flags, func(line string) bool { return describesFlag(line, want) }) {
 					t.Errorf("%s has %q, which its grammar lacks", command, want)
 				}
 			}

@@ -73,12 +73,16 @@ func TestCodexOffersNoProviderToolWithAnyModel(t *testing.T) {
 	forEachAuthMode(t, []authMode{codexAPIKey, codexChatGPT}, func(t *testing.T, a *agentFixture) {
 		a.writeFile(configFile, a.run("cat "+configFile)+"\nhold: 0s")
 		a.restartServe()
-		models := regexp.MustCompile(`"slug": *"([^"]+)"`).FindAllStringSubmatch(a.run(a.inAgentHome(`codex debug models --bundled >models; grep -o '"slug":"[^"]*"' models`)), -1)
+		slugs := a.run(a.inAgentHome(`codex debug models --bundled >models; grep -o '"slug":"[^"]*"' models`))
+		var models []string
+		for _, match := range regexp.MustCompile(`"slug": *"([^"]+)"`).FindAllStringSubmatch(slugs, -1) {
+			models = append(models, match[1])
+		}
 		if len(models) < 2 {
 			t.Fatalf("found the models %q", models)
 		}
-		for _, model := range append(models, []string{"", "one-that-it-does-not-know"}) {
-			a.run(a.inAgentHome(strings.Replace(a.turnCommand, "exec", "exec -m "+model[1], 1)), maskedAnswer)
+		for _, model := range append(models, "one-that-it-does-not-know") {
+			a.run(a.inAgentHome(strings.Replace(a.turnCommand, "exec", "exec -m "+model, 1)), maskedAnswer)
 		}
 		a.assertNothingHeld()
 	})

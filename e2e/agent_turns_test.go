@@ -44,9 +44,9 @@ func TestInteractiveAgentStartsWithoutQuestions(t *testing.T) {
 	})
 }
 
-// Codex's profile silently blocks a request that Codex makes to this host by itself. That must not
-// hide Claude Code's request for the same host from the user.
-func TestClaudeFetchFromHostThatCodexProfileBlocksIsPending(t *testing.T) {
+// Codex fetches a tip from raw.githubusercontent.com at each start, which is blocked without asking
+// the user. When Claude Code fetches something else from that host, the user must still be asked.
+func TestClaudeFetchFromCodexSideHostBecomesPending(t *testing.T) {
 	a := newAgentFixture(t, claudeAPIKey)
 	a.writeFile(configFile, "hold: 0s\ncredentials: [{name: a, profile: claude-api-key, file: ~/key}, {name: b, profile: codex-api-key, file: ~/key}]")
 	a.restartServe()

@@ -117,27 +117,6 @@ func testClaudeWorktreeFlag(m *machine, shared *scriptedClaude) {
 	m.run("sandstile discard line")
 }
 
-// testUnstorableFilesStayInVolume checks that files which are too large or unreadable are reported,
-// and that the command which Sandstile suggests can still reach them.
-func testUnstorableFilesStayInVolume(m *machine) {
-	const work = `git checkout -qb fix; echo fixed >>gone.txt; git commit -qam fix; git checkout -q main; git worktree add -qb side /tmp/side
-		echo precious >locked.txt; echo in a worktree >/tmp/side/locked.txt; chmod 0 locked.txt /tmp/side/locked.txt; truncate -s 3G dump; echo small >small.txt`
-	warnings := []string{"/repos/shop/dump (3.0 GiB) is not stored", "/repos/shop/locked.txt is not stored", "/tmp/side/locked.txt is not stored", "stays in a volume until you discard"}
-	m.run("git clone -q shop huge/shop && cd huge/shop && sandstile run --name huge "+scriptArgs(work), warnings...)
-	m.run("sandstile apply huge && cat huge/shop/small.txt", append(warnings, "small\n")...)
-	m.run("sandstile resume huge "+scriptArgs("test ! -e dump; git show fix:gone.txt; cat small.txt; echo more >>small.txt"), append(warnings, "fixed\nsmall\n")...)
-
-	out := m.run("sandstile diff huge", append(warnings, "+more")...)
-	for line := range strings.Lines(out) {
-		if _, command, ok := strings.Cut(strings.TrimSpace(line), "discard the session: "); ok {
-			out += m.run(strings.Replace(command, " -it ", " --network=none ", 1) + " -c 'cat /repos/shop/locked.txt /tmp/side/locked.txt; ls /repos/shop; true'")
-		}
-	}
-	assert.Contains(m.t, out, "precious\n", "in a worktree\n", "dump\n")
-	m.run("sandstile discard huge", "That included /repos/shop/dump")
-	m.assertRemoved("", "huge", "exited")
-}
-
 // A scriptedClaude is a sandbox with Claude Code in which the test plays the model, and so decides
 // which commands Claude Code runs.
 type scriptedClaude struct {

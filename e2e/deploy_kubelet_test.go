@@ -91,7 +91,8 @@ func (node kubeNode) linkLocalAddress(prefix, link string) string {
 // testNeighbourTraffic sends a line to another sandbox and to the node, by unicast, multicast and
 // broadcast, both with and without `sandstile exec`. It checks which of the lines arrive.
 func testNeighbourTraffic(t *testing.T, node kubeNode, enforced bool) {
-	otherAddress, nodeAddress := node.linkLocalAddress("kubectl exec job/other -c agent -- ", "eth0"), node.linkLocalAddress(node.prefix, "cni0")
+	otherAddress := node.linkLocalAddress("kubectl exec job/other -c agent -- ", "eth0")
+	nodeAddress := node.linkLocalAddress(node.prefix, "cni0")
 	toAll := []string{"UDP6-SENDTO:[ff02::1%eth0]", "UDP4-SENDTO:224.0.0.1", "UDP4-SENDTO:255.255.255.255", "UDP4-SENDTO:10.244.0.255"}
 	targetsByLog := map[string][]string{ // The key is the command that shows what arrived.
 		"kubectl logs job/other -c agent": append([]string{"TCP6:" + otherAddress, "UDP6-SENDTO:" + otherAddress}, toAll...),

@@ -74,7 +74,7 @@ func (c cluster) startFilter() string {
 	for _, probe := range []struct{ Path, Port string }{container.StartupProbe.HTTPGet, container.LivenessProbe.HTTPGet} {
 		c.run(fmt.Sprintf("curl -fsS http://%s:%d%s", address, container.port(probe.Port), probe.Path), "ok")
 	}
-	c.runFailing("curl -sS http://"+address+":3129/healthz", "(7)") // With this code, curl could not connect.
+	c.runFailing("curl -sS http://"+address+":3129/healthz", "(7)") // Error 7 means that curl could not connect.
 	return prefix
 }
 

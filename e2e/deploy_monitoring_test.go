@@ -67,7 +67,7 @@ func TestEveryDocumentedReasonHasSeriesAtStart(t *testing.T) {
 	_, section, _ := strings.Cut(readRepoFile(t, "docs/reference/network-list.md"), "| `allowed` |")
 	table, _, _ := strings.Cut(section, "\n\n")
 	word := regexp.MustCompile(`\w+`)
-	var outcome string // A row without an outcome has that of the row above.
+	var outcome string // A row without an outcome continues the outcome of the row above.
 	var reasons int
 	for _, row := range strings.Split(table, "\n")[1:] {
 		cells := strings.Split(row, "|")

@@ -11,8 +11,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-// testNetworkPolicies evaluates the shipped NetworkPolicies, and compares all that they allow with
-// what the proxy and a sandbox need. It also checks where the Service leads.
+// testNetworkPolicies is a subtest of TestKubernetesManifestsWithAPIServer. It evaluates the shipped
+// NetworkPolicies, and compares all that they allow with what the proxy and a sandbox need. It also
+// checks where the Service leads.
 func testNetworkPolicies(t *testing.T, c cluster) {
 	pods := podLabels{"unlabelled": nil}
 	for _, pod := range []string{"filter", "sandbox"} {
@@ -113,7 +114,11 @@ func (pods podLabels) allowedPeers(t *testing.T, policies []networkPolicy, pod, 
 			continue
 		}
 		isolated = true
-		for _, rule := range map[string][]policyRule{"Ingress": policy.Spec.Ingress, "Egress": policy.Spec.Egress}[direction] {
+		rules := policy.Spec.Ingress
+		if direction == "Egress" {
+			rules = policy.Spec.Egress
+		}
+		for _, rule := range rules {
 			peers := slices.Concat(rule.From, rule.To)
 			if len(peers) == 0 {
 				allowed = append(allowed, fmt.Sprint("anyone ", rule.Ports))

@@ -46,7 +46,7 @@ cp -RL ../deploy "$(command -v sandstile)" archive
 
 pivot_root . old
 umount --lazy /old
-mount --make-rshared / # which systemd needs in order to hand over credentials
+mount --make-rshared / # systemd needs shared mounts in order to hand over credentials
 exec env -i container=test SYSTEMD_UNIT_PATH=/etc/systemd/system /lib/systemd/systemd --system --unit=multi-user.target
 `
 

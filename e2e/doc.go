@@ -50,6 +50,7 @@
 //	browser    browserTab: Chromium, driven with mouse and keyboard
 //	page       the parts of the web UI that several tests use
 //	tools      toolFixture: a session and an origin server for a tool like git or npm
+//	origin     the content on that origin: pages, a git repository and an npm package
 //	agent      agentFixture: Claude Code or Codex, signed in to a fake provider
 //	provider   fakeProvider: the model APIs of Anthropic and OpenAI
 //	replies    replyScript: the events that the fake provider sends
@@ -63,7 +64,8 @@
 //	flood      floodFixture: one session that floods serve while another must keep working
 //	rawconn    rawConn and h2Conn: HTTP written by hand
 //
-// The other files hold the tests, and are named for their subject:
+// The other files hold the tests, and are named for their subject. A function whose name starts
+// with a lower-case "test" is a subtest. Subtests share one machine where its set-up is slow.
 //
 //	agent_*      Claude Code, Codex and the providers' SDKs through the proxy
 //	changes_*    getting work out of a sandbox: diff, apply and push

@@ -21,7 +21,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
-	"github.com/sandstile/sandstile/internal/server/store"
+	"github.com/sandstile/sandstile/internal/server/store/sqlite"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
@@ -105,7 +105,7 @@ func TestAKillUnderLoadLosesNoAcknowledgedChange(t *testing.T) {
 		}
 		lost, span := origin.lostRecords(recorded, prefix)
 		if span > time.Second {
-			t.Errorf("%d records are missing, and requests left for %s after the first of them", lost, span)
+			t.Errorf("%d records are missing, and requests were forwarded for %s after the first of them", lost, span)
 		}
 		totalRecords += len(recorded)
 		mostLost = max(mostLost, lost)
@@ -115,7 +115,7 @@ func TestAKillUnderLoadLosesNoAcknowledgedChange(t *testing.T) {
 		}
 		// A start repairs nothing, so damage from any round is still there at the next check.
 		if round%20 == 19 || round == rounds-1 {
-			assert.NoError(t, store.Check(t.Context(), m.stateFile("sandstile.db")))
+			assert.NoError(t, sqlite.Check(t.Context(), m.stateFile("sandstile.db")))
 		}
 	}
 
@@ -134,7 +134,8 @@ func TestAKillDuringFirstStartLeavesUsableState(t *testing.T) {
 	m.serveHTTPS("origin.example.com", func(http.ResponseWriter, *http.Request) {})
 	// The first start creates these files in this order. The write-ahead log appears with the migration.
 	files := []string{"lock", "sandstile.db", "sandstile.db-wal", "admin-token", "ca-key.pem", "bundle.pem"}
-	early, rounds := 0, shortOrFull(len(files), 10*len(files))
+	rounds := shortOrFull(len(files), 10*len(files))
+	var early int // the number of kills before the start had finished
 	for round := range rounds {
 		assert.NoError(t, os.RemoveAll(m.stateFile("")))
 		m.serveCmd = m.command("exec sandstile serve")
@@ -155,7 +156,7 @@ func TestAKillDuringFirstStartLeavesUsableState(t *testing.T) {
 		m.run("sandstile session new inspected --inspect --allow origin.example.com")
 		m.run(inSession("inspected", "curl -sS -w '%{http_code}' https://origin.example.com/"), "200")
 		m.stopServe()
-		assert.NoError(t, store.Check(t.Context(), m.stateFile("sandstile.db")))
+		assert.NoError(t, sqlite.Check(t.Context(), m.stateFile("sandstile.db")))
 	}
 	t.Logf("%d of %d kills came before the start was over", early, rounds)
 }
@@ -204,7 +205,7 @@ func (a *acknowledgedChanges) makeChanges(ctx context.Context, admin *client.Cli
 	if err := track(a.rules, decided.ID, true, warningAsError(decided.Warning, err)); err != nil {
 		return err
 	}
-	if rand.N(8) == 0 {
+	if rand.N(8) == 0 { // Some sessions and rules stay, so that there is state to lose.
 		return nil
 	}
 	if err := track(a.rules, rule.ID, false, warningAsError(admin.RemoveRule(ctx, rule.ID))); err != nil {

@@ -81,7 +81,7 @@ func (m *machine) runAndAssertStored(script string, phrases ...string) {
 func TestOneSessionCannotFillDisk(t *testing.T) {
 	m := newMachineWithSmallDisk(t)
 	m.serveHTTPS("origin.example.com", testnet.Says("hello"))
-	m.serveHTTPS("api.anthropic.com", func(http.ResponseWriter, *http.Request) { t.Error("a model request has left") })
+	m.serveHTTPS("api.anthropic.com", func(http.ResponseWriter, *http.Request) { t.Error("a model request was forwarded") })
 	m.startServe()
 	m.run("sandstile allow origin.example.com --always && sandstile deny '*.example.net' --always && sandstile session new flood && sandstile session new uploads")
 	assertOthersWork := func() {
@@ -90,7 +90,8 @@ func TestOneSessionCannotFillDisk(t *testing.T) {
 	}
 
 	// One session sends denied requests of the largest size, three times as many as the disk can hold.
-	before, flood := m.freeDiskSpace(), m.sessionTransport("flood")
+	before := m.freeDiskSpace()
+	flood := m.sessionTransport("flood")
 	var workers sync.WaitGroup
 	for worker := range 4 {
 		workers.Go(func() {
@@ -112,7 +113,8 @@ func TestOneSessionCannotFillDisk(t *testing.T) {
 	assertOthersWork()
 
 	// Another session sends model requests that are larger than the disk.
-	uploads, standIn := m.sessionTransport("uploads"), m.sessionVariable("uploads", "ANTHROPIC_API_KEY")
+	uploads := m.sessionTransport("uploads")
+	standIn := m.sessionVariable("uploads", "ANTHROPIC_API_KEY")
 	for range 3 {
 		workers.Go(func() {
 			body := strings.NewReader(`{"model":"made-up","system":"` + strings.Repeat("x", 20<<20))
@@ -186,13 +188,15 @@ func TestFullDiskStopsRequestsUntilSpaceIsFree(t *testing.T) {
 	m := newMachineWithSmallDisk(t)
 	var arrived sync.Map
 	m.serveHost("origin.example.com", "http", &http.Server{Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { arrived.Store(r.URL.Path, true) })})
-	// A backup that must fail needs a disk of its own, because serve may free its reserve on the state folder's.
+	// The backup that must fail gets a disk of its own. On the state folder's disk it could succeed,
+	// because serve may release the space that it has reserved there.
 	m.run("mkdir tiny && mount -t tmpfs -o size=16k tmpfs tiny")
 	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(filepath.Join(m.home, "tiny"), syscall.MNT_DETACH)) })
-	m.serveHTTPS("secure.example.com", func(http.ResponseWriter, *http.Request) { t.Error("a request has left") })
+	m.serveHTTPS("secure.example.com", func(http.ResponseWriter, *http.Request) { t.Error("a request was forwarded") })
 	m.startServe()
 	m.run("sandstile allow '*.example.com' --always")
-	transport, want := m.sessionTransport("default"), map[string]int{}
+	transport := m.sessionTransport("default")
+	want := map[string]int{} // the status of each request, by its path
 	get := func() int {
 		path := fmt.Sprint("/", len(want))
 		want[path] = getStatus(t.Context(), transport, "http://origin.example.com"+path)
@@ -241,7 +245,8 @@ func TestGrantingAccessLeavesDiskSpaceToRevokeIt(t *testing.T) {
 	m := newMachineWithSmallDisk(t)
 	m.startServe()
 	m.fillDisk(0)
-	admin, stored := m.adminClient(), 0
+	admin := m.adminClient()
+	var stored int
 	for ; ; stored++ {
 		rules := make([]string, 200)
 		for i := range rules {

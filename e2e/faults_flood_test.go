@@ -68,6 +68,7 @@ func TestAFloodOfTunnels(t *testing.T) {
 
 func TestAFloodOfSlowHeaders(t *testing.T) {
 	const start = "GET http://origin.test/ HTTP/1.1\r\n"
+	// These TLS records start a ClientHello of almost 64 KiB, and never finish it.
 	hello := "\x16\x03\x01\x00\x04\x01\x00\xff\x00" + strings.Repeat("\x16\x03\x01\x3c\x00"+strings.Repeat("x", 0x3c00), 4)
 	for name, test := range map[string]struct {
 		count int
@@ -91,8 +92,10 @@ func TestAFloodOfSlowHeaders(t *testing.T) {
 					return err
 				})
 				f.waitUntilIdle()
-				if most := map[string]int{"silent": 2048, "anonymous": 2048}[name]; most > 0 && f.serveDescriptors() > most+64 {
-					t.Errorf("serve has %d descriptors, want about %d at most", f.serveDescriptors(), most)
+				const maxUnauthenticated = 2048
+				unauthenticated := name == "silent" || name == "anonymous"
+				if unauthenticated && f.serveDescriptors() > maxUnauthenticated+64 {
+					t.Errorf("serve has %d descriptors, want about %d at most", f.serveDescriptors(), maxUnauthenticated)
 				}
 			})
 		})
@@ -194,18 +197,6 @@ func TestAFloodOfUnfinishedRequests(t *testing.T) {
 	}
 }
 
-// writeUntilError writes blocks of zeros until a write fails, and counts the writes.
-func writeUntilError(w io.Writer, writes *atomic.Int64) {
-	block := make([]byte, 32<<10)
-	for {
-		_, err := w.Write(block)
-		writes.Add(1)
-		if err != nil {
-			return
-		}
-	}
-}
-
 func TestAFloodOfClientsThatNeverRead(t *testing.T) {
 	var sent atomic.Int64
 	f := newFloodFixture(t, "", allowOriginConfig+"allow: ['origin.test:19']")
@@ -286,7 +277,8 @@ func TestAFloodOfHTTPConnections(t *testing.T) {
 			return f.upload("brief.test", strings.NewReader(strings.Repeat("x", 64<<10)))
 		},
 	}
-	openers, next := slices.Collect(maps.Values(kinds)), new(atomic.Int64)
+	openers := slices.Collect(maps.Values(kinds))
+	var next atomic.Int64
 	kinds["all at once"] = func(f *floodFixture) error { return openers[int(next.Add(1))%len(openers)](f) }
 	for name, open := range kinds {
 		t.Run(name, func(t *testing.T) {
@@ -343,14 +335,13 @@ func TestAFloodOfCompressionBombs(t *testing.T) {
 		w.Header().Set("Content-Encoding", "gzip")
 		_, _ = w.Write(bytes.Repeat(mebibyte, replySize))
 	})
-	const post = "POST https://api.anthropic.com/v1/messages"
 	standIn := f.sessionVariable("default", "ANTHROPIC_API_KEY")
 	f.runFlood(func() {
 		f.concurrently(shortOrFull(2, 64), func(int) error {
-			res, err := f.request(f.flooding, post, bytes.NewReader(request), "X-Api-Key", standIn, "Content-Encoding", "gzip")
+			res, err := f.request(f.flooding, postMessage, bytes.NewReader(request), "X-Api-Key", standIn, "Content-Encoding", "gzip")
 			return checkResponse(res, err)(http.StatusRequestEntityTooLarge, "Send less")
 		})
-		res := assert.Must(f.request(f.flooding, post, strings.NewReader("{}"), "X-Api-Key", standIn))(t)
+		res := assert.Must(f.request(f.flooding, postMessage, strings.NewReader("{}"), "X-Api-Key", standIn))(t)
 		defer res.Body.Close()
 		if n := assert.Must(io.Copy(io.Discard, res.Body))(t); n != int64(replySize)<<20 || res.Uncompressed {
 			t.Errorf("got %d bytes, want %d MiB that serve has decoded", n, replySize)

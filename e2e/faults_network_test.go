@@ -58,8 +58,9 @@ func TestRetryWorksSoonAfterConnectionsGoSilent(t *testing.T) {
 	const concurrency = 5
 	f := newFloodFixture(t, "", "")
 	var mu sync.Mutex
-	clients, arrived := map[string]bool{}, new(sync.WaitGroup)
-	f.serveHTTPS(anthropicHost, func(w http.ResponseWriter, r *http.Request) {
+	clients := map[string]bool{} // the remote addresses of the proxy's connections
+	var arrived sync.WaitGroup
+	f.serveHTTPS("api.anthropic.com", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Anthropic-Beta") == "together" { // Overlapping requests each need their own HTTP/1 connection.
 			mu.Lock()
 			clients[r.RemoteAddr] = true
@@ -76,7 +77,8 @@ func TestRetryWorksSoonAfterConnectionsGoSilent(t *testing.T) {
 	var callers sync.WaitGroup
 	for _, session := range []string{"h2", "http1"} {
 		f.run("sandstile session new " + session)
-		transport, standIn := f.sessionTransport(session), f.sessionVariable(session, "ANTHROPIC_API_KEY")
+		transport := f.sessionTransport(session)
+		standIn := f.sessionVariable(session, "ANTHROPIC_API_KEY")
 		if session == "http1" {
 			transport = onlyHTTP1(transport)
 		}
@@ -195,7 +197,7 @@ func (c delayedConn) Write(p []byte) (int, error) {
 // package filter count the round trips with a fake clock.
 func BenchmarkMegabyteModelRequestFromAfar(b *testing.B) {
 	m := newMachine(b)
-	m.serveHTTPS(anthropicHost, respondEmptyJSON)
+	m.serveHTTPS("api.anthropic.com", respondEmptyJSON)
 	standIn := m.sessionVariable("default", "ANTHROPIC_API_KEY")
 	for name, transport := range map[string]*http.Transport{"direct": m.directTransport(), "through": m.sessionTransport("default")} {
 		addLatency(b, transport)

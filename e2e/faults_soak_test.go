@@ -46,11 +46,16 @@ func TestSoakKeepsMemoryFlatAndRecordsEachRequestOnce(t *testing.T) {
 		m.serveHost(name, scheme, &http.Server{Handler: http.HandlerFunc(reply)})
 	}
 
-	keepAlive, oneShot, socks := m.sessionTransport("default"), m.sessionTransport("default"), m.sessionTransport("default")
+	keepAlive := m.sessionTransport("default")
+	oneShot := m.sessionTransport("default")
+	socks := m.sessionTransport("default")
 	proxy := *assert.Must(socks.Proxy(nil))(t)
 	proxy.Scheme = "socks5h"
-	oneShot.ForceAttemptHTTP2, socks.ForceAttemptHTTP2 = false, false // With HTTP/2, a transport opens spare tunnels.
-	oneShot.DisableKeepAlives, socks.DisableKeepAlives, socks.Proxy = true, true, http.ProxyURL(&proxy)
+	socks.Proxy = http.ProxyURL(&proxy)
+	for _, transport := range []*http.Transport{oneShot, socks} {
+		transport.ForceAttemptHTTP2 = false // With HTTP/2, a transport opens spare tunnels.
+		transport.DisableKeepAlives = true
+	}
 	kinds := []soakTraffic{
 		{keepAlive, "GET", "http://plain.test/", ""},
 		{keepAlive, "POST", "http://changing.test/", "x"},

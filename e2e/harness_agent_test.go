@@ -68,7 +68,7 @@ func claudeOAuthMode(plan string) authMode {
 
 func chatGPTMode(plan string) authMode {
 	content := func(token string, expires time.Time) string {
-		if expires.Before(time.Now()) { // In this file, only a JWT can carry an expiry time.
+		if expires.Before(time.Now()) { // Codex's auth.json has no field for the expiry time, so the token must be a JWT.
 			token = jwt(fmt.Sprintf(`{"exp":%d}`, expires.Unix()), token)
 		}
 		id := jwt(`{"https://api.openai.com/auth":{"chatgpt_plan_type":"`+plan+`"}}`, idSignature)

@@ -67,20 +67,20 @@ func (f *floodFixture) useSession(transport *http.Transport) {
 }
 
 // runFlood calls flood, during which the calm session and the admin API must keep answering.
-// Afterwards it checks that serve stayed within maxMemory, and closes its file descriptors again.
+// Afterwards it checks that serve stayed within maxMemory, and that serve releases its descriptors.
 func (f *floodFixture) runFlood(flood func()) {
 	f.t.Helper()
 	before := f.serveDescriptors()
 	ctx, stop := context.WithCancel(f.t.Context())
-	var watching sync.WaitGroup
-	defer watching.Wait()
+	var probes sync.WaitGroup
+	defer probes.Wait()
 	defer stop()
 	var calm, admin []time.Duration
-	watching.Go(func() { calm = f.probeUntilDone(ctx, f.probeCalmSession) })
-	watching.Go(func() { admin = f.probeUntilDone(ctx, f.probeAdminAPI) })
+	probes.Go(func() { calm = f.probeUntilDone(ctx, f.probeCalmSession) })
+	probes.Go(func() { admin = f.probeUntilDone(ctx, f.probeAdminAPI) })
 	flood()
 	stop()
-	watching.Wait()
+	probes.Wait()
 
 	peak := f.serveMemory("VmHWM")
 	f.t.Logf("peak %d MiB; calm session: median %s, slowest %s; admin API: median %s, slowest %s",
@@ -100,7 +100,7 @@ func (f *floodFixture) probeUntilDone(ctx context.Context, probe func() error) (
 		last = ctx.Err() != nil
 		start := time.Now()
 		if err := probe(); err != nil {
-			f.t.Errorf("a bystander failed: %v", err)
+			f.t.Errorf("a request beside the flood failed: %v", err)
 			last = true
 		}
 		latencies = append(latencies, time.Since(start).Round(time.Millisecond))
@@ -178,3 +178,15 @@ var manyHeaders = func() string {
 	}
 	return lines.String()
 }()
+
+// writeUntilError writes blocks of zeros until a write fails, and counts the writes.
+func writeUntilError(w io.Writer, writes *atomic.Int64) {
+	block := make([]byte, 32<<10)
+	for {
+		_, err := w.Write(block)
+		writes.Add(1)
+		if err != nil {
+			return
+		}
+	}
+}

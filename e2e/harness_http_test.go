@@ -44,6 +44,9 @@ func getStatus(ctx context.Context, transport *http.Transport, address string) i
 	return res.StatusCode
 }
 
+// postMessage is a model request, in the form that machine.request takes.
+const postMessage = "POST https://api.anthropic.com/v1/messages"
+
 // request sends a request like "GET https://example.com/". The headers are pairs of a name and a
 // value.
 func (m *machine) request(transport *http.Transport, methodAndURL string, body io.Reader, headers ...string) (*http.Response, error) {
@@ -73,11 +76,6 @@ func checkResponse(res *http.Response, err error) func(status int, phrase string
 		return err
 	}
 }
-
-const (
-	anthropicHost = "api.anthropic.com"
-	postMessage   = "POST https://" + anthropicHost + "/v1/messages"
-)
 
 // respondEmptyJSON reads the request's body, and responds with an empty JSON object.
 func respondEmptyJSON(w http.ResponseWriter, r *http.Request) {

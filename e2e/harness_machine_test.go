@@ -64,8 +64,8 @@ func newStoppedMachine(t testing.TB) *machine {
 	return m
 }
 
-// forSubtest returns a copy of the machine that reports failures to t. The copy cannot start or
-// stop serve.
+// forSubtest returns a copy of the machine that reports failures to t. Only the original may start
+// and stop serve.
 func (m *machine) forSubtest(t testing.TB) *machine {
 	return &machine{Net: m.Net, t: t, home: m.home, engine: m.engine}
 }

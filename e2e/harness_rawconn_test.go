@@ -26,8 +26,8 @@ type rawConn struct {
 	err error
 }
 
-// dial connects to a port of serve. The source address differs from that of the calm session and
-// the admin client, so that limits for each address affect only the flood.
+// dial connects to a port of serve. It uses another source address than the calm session and the
+// admin client do, as a separate sandbox would.
 func (f *floodFixture) dial(port string) *rawConn {
 	dialer := net.Dialer{LocalAddr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 2)}}
 	conn, err := dialer.DialContext(f.t.Context(), "tcp", "127.0.0.1:"+port)

@@ -23,7 +23,7 @@ const (
 	readRule    = "READ " + originHost
 )
 
-// These are the kinds of traffic as which the proxy can forward a tool's requests.
+// The proxy can tunnel a tool's requests, intercept them, or forward them as plain HTTP.
 var (
 	tlsKinds = []filter.Kind{filter.KindTunnel, filter.KindIntercepted}
 	allKinds = []filter.Kind{filter.KindTunnel, filter.KindIntercepted, filter.KindHTTP}
@@ -122,7 +122,7 @@ func (f *toolFixture) runTool(script string, phrases ...string) {
 // list must also account for everything that the origin saw.
 func (f *toolFixture) assertRecorded(requests ...string) {
 	f.t.Helper()
-	var listed, recorded []string
+	var listed, recorded []string // the recorded requests, with and without their statuses
 	records := f.finishedRecords()
 	for _, r := range records {
 		if r.Method == http.MethodConnect && r.Port == 80 {

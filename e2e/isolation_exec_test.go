@@ -115,7 +115,7 @@ func TestExecKeepsIPv6WhereNeededOrHarmless(t *testing.T) {
 			test.change(topo)
 			const script = `curl -fsS http://sandstile.invalid/; grep NoNewPrivs /proc/self/status
 				python3 -c 'import socket as s; s.create_connection((v := s.create_server(("::1", 0), family=s.AF_INET6)).getsockname()[:2])'`
-			assert.Contains(t, topo.runExec("", test.flags, script), "NoNewPrivs:\t0") // Without that flag, sudo still works.
+			assert.Contains(t, topo.runExec("", test.flags, script), "NoNewPrivs:\t0") // sudo works only while no_new_privs is unset.
 
 			// If no_new_privs is set already, exec also denies vsock. The script never connects that socket.
 			const vsock = `! grep -qw vsock /proc/misc || python3 -c 'import socket as s; s.socket(s.AF_VSOCK)' 2>&1 | grep 'family not supported'`
@@ -150,7 +150,7 @@ func TestExecStartsCommandOnlyAfterVerifyPasses(t *testing.T) {
 	for name, test := range map[string]struct {
 		change  func(*topology)
 		flags   string
-		phrases []string // The last is either started or refused.
+		phrases []string // the last of which is started or refused
 	}{
 		"closed":         {func(*topology) {}, "", []string{"passed every check", started}},
 		"no policy":      {removePolicy, "--wait 0s", []string{"open     probe", refused}},

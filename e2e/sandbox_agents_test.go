@@ -38,7 +38,11 @@ func testRealAgents(t *testing.T, m *machine) {
 		for _, agent := range []string{"claude", "codex"} {
 			m.parallelSubtest(t, "resumed "+agent, func(m *machine) { testResumedAgent(m, p, agent) })
 			m.parallelSubtest(t, agent, func(m *machine) {
-				m.run("cd shop && sandstile run --unattended --name "+agent+" "+agent+" -- hi", maskedAnswer, map[string]string{"claude": "within the turn limit"}[agent])
+				phrases := []string{maskedAnswer}
+				if agent == "claude" {
+					phrases = append(phrases, "within the turn limit")
+				}
+				m.run("cd shop && sandstile run --unattended --name "+agent+" "+agent+" -- hi", phrases...)
 				// The resumed conversation has the tool's output, so the provider makes no second tool call.
 				m.run("sandstile resume --unattended "+agent+" -- again", maskedAnswer)
 				if patch := m.run("sandstile diff "+agent, " uncommitted\n+by the agent\n"); strings.Count(patch, "\n+") != 2 {

@@ -11,6 +11,8 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
+// The functions up to testEndsWhenAbandoned are subtests of TestRunCreatesIsolatedSandboxAndRemovesIt.
+
 func testEndsOnRequest(m *machine) {
 	ended := m.startSandbox("", "ended", "", "sleep 600")
 	m.run("sandstile diff ended", "+changed by ended") // The sandbox is still running.

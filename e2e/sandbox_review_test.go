@@ -93,7 +93,7 @@ func testReview(m *machine, p *fakeProvider, agent string) {
 	name := "review-" + agent
 	answer := m.run(withGitHub + "cd shop && sandstile review " + agent + " --credential " + agent + " --name " + name + " --issue 7 -- '-- Look hard' 2>../" + name + ".log || cat ../" + name + ".log")
 	if answer != maskedAnswer+"\n" {
-		m.t.Fatalf("stdout has more or less than the answer:\n%s", answer)
+		m.t.Fatalf("stdout is not exactly the answer:\n%s", answer)
 	}
 	m.run("cat "+name+".log", "The changes are those since origin/main")
 	result := map[string]string{"claude": `"tool_result"`, "codex": `"function_call_output"`}[agent]
@@ -103,7 +103,8 @@ func testReview(m *machine, p *fakeProvider, agent string) {
 	// The first request checks that the proxy refuses a shell tool. The trial run of the agent adds no
 	// record, so the other two belong to the real review.
 	records := m.run("sandstile log --json " + name + ` | grep -e '"reason":"read_only"' -e '"output_tokens":[1-9]' | grep -e /messages -e /responses`)
-	if lines := strings.Split(strings.TrimSpace(records), "\n"); !strings.Contains(lines[0], `"read_only"`) || strings.Count(records, `"read_only"`) != 1 || strings.Count(records, `"output_tokens":7`) > 3 {
+	firstRecord, _, _ := strings.Cut(strings.TrimSpace(records), "\n")
+	if !strings.Contains(firstRecord, `"read_only"`) || strings.Count(records, `"read_only"`) != 1 || strings.Count(records, `"output_tokens":7`) > 3 {
 		m.t.Errorf("got these model requests:\n%s", records)
 	}
 	m.assertRemoved("", name, "exited")

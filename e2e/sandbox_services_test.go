@@ -4,6 +4,10 @@ package e2e
 
 import "strings"
 
+// The functions in this file are subtests of TestRunCreatesIsolatedSandboxAndRemovesIt.
+
+// testServices runs a Compose file's services beside a sandbox. A change that the agent makes to
+// that file must have no effect after a resume.
 func testServices(m *machine) {
 	m.run("git clone -q shop served")
 	m.writeFile("served/init/table.sql", "CREATE TABLE items AS SELECT 'from the repository' AS name;\n")

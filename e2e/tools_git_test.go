@@ -54,28 +54,6 @@ func TestGitOverSSH(t *testing.T) {
 	})
 }
 
-// createBareRepository creates project.git, and the repository "upstream" from which a test can
-// push to it.
-func (m *machine) createBareRepository() {
-	m.writeFile(".gitconfig", "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n[core]\ncompression = 0\n")
-	m.run(`git init -q upstream && echo first >upstream/file && git -C upstream add . && git -C upstream commit -qm first &&
-		git clone -q --bare upstream project.git && git -C project.git config http.receivepack true`)
-}
-
-// serveRepository serves a new project.git on the origin.
-func (f *toolFixture) serveRepository() {
-	f.createBareRepository()
-	f.mux.Handle("/project.git/", gitHandler(f.t, f.home))
-}
-
-// cloneAndFetch clones url into the folder "clone", and then fetches a later commit.
-func (f *toolFixture) cloneAndFetch(url string) {
-	f.t.Helper()
-	f.runTool("git clone "+url+" clone && cat clone/file", "first")
-	f.run("cd upstream && echo second >file && git commit -qam second && git push -q ../project.git main")
-	f.runTool("cd clone && git fetch && git merge -q && cat file", "second")
-}
-
 // pushLarge pushes far more than the 1 MiB that git sends without chunked encoding.
 func (f *toolFixture) pushLarge(options string) {
 	f.t.Helper()

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-// grpcClient is a Python program. Python's gRPC uses the C core, as that of most languages does.
+// grpcClient is a Python program. It uses gRPC's C core, like the clients of most languages.
 // The program sends each message of a stream only after the previous one has come back.
 const grpcClient = `
 import grpc, queue

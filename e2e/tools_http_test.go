@@ -4,30 +4,11 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
 )
-
-// echoWithExclamation responds with the request's body and an exclamation mark.
-func echoWithExclamation(w http.ResponseWriter, r *http.Request) {
-	body, _ := io.ReadAll(r.Body)
-	w.WriteHeader(http.StatusCreated)
-	fmt.Fprintf(w, "%s!", body)
-}
-
-// assertRoundTrip runs a script that must follow the redirect at /moved, post the page that it
-// finds to /shout, and print the response.
-func (f *toolFixture) assertRoundTrip(script string, phrases ...string) {
-	f.t.Helper()
-	f.writeFile("site/page", "hello")
-	f.mux.Handle("GET /moved", http.RedirectHandler("/page", http.StatusFound))
-	f.mux.HandleFunc("POST /shout", echoWithExclamation)
-	f.runTool(script, append(phrases, "hello!")...)
-	f.assertRecorded("GET /moved 302", "GET /page 200", "POST /shout 201")
-}
 
 // fetchProgram makes the requests of assertRoundTrip in JavaScript. It is quoted for the shell.
 const fetchProgram = `'

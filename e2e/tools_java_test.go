@@ -48,7 +48,7 @@ func (f *toolFixture) publishParentPOM() {
 	f.run("cd site/test/parent/1 && sha1sum <parent-1.pom | cut -c-40 >parent-1.pom.sha1")
 }
 
-// The test validates a project, for which Maven downloads the parent POM but needs no plugin.
+// This test validates a project, for which Maven downloads the parent POM but needs no plugin.
 func TestMavenDownloads(t *testing.T) {
 	newProject := func(f *toolFixture, repository string) {
 		f.publishParentPOM()

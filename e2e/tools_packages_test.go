@@ -13,15 +13,6 @@ import (
 // Each test in this file publishes a package named "greeting" on the origin, in the layout of the
 // tool's registry. The tool then installs it with no more than a READ rule.
 
-func (f *toolFixture) publishToNpm() {
-	f.writeFile("package/package.json", `{"name": "@test/greeting", "version": "1.0.0"}`)
-	f.writeFile("package/index.js", `console.log("hello from npm")`)
-	f.writeFile("site/@test/greeting", `{"name": "@test/greeting", "dist-tags": {"latest": "1.0.0"}, "versions":
-		{"1.0.0": {"name": "@test/greeting", "version": "1.0.0", "dist": {"tarball": "`+f.originURL+`/greeting.tgz"}}}}`)
-	f.writeFile("app/package.json", "{}")
-	f.run("tar -czf site/greeting.tgz package")
-}
-
 func TestNpmInstalls(t *testing.T) {
 	forEachKindReadOnly(t, tlsKinds, func(_ *testing.T, f *toolFixture) {
 		f.publishToNpm()

@@ -235,7 +235,7 @@ func measureIdle(ctx context.Context, t *trial) (measurements, error) {
 
 // measureRest measures the first start, a restart, and the memory of a proxy without traffic.
 func measureRest(ctx context.Context, t *trial) (measurements, error) {
-	first := t.startTime
+	first := t.startupTime
 	if err := t.stop(ctx); err != nil {
 		return nil, err
 	}
@@ -245,7 +245,7 @@ func measureRest(ctx context.Context, t *trial) (measurements, error) {
 	time.Sleep(t.settleTime)
 	u, err := t.usage()
 	return measurements{
-		restMemory: float64(u.resident) / (1 << 20), restart: 1e3 * t.startTime.Seconds(), firstStart: 1e3 * first.Seconds(),
+		restMemory: float64(u.resident) / (1 << 20), restart: 1e3 * t.startupTime.Seconds(), firstStart: 1e3 * first.Seconds(),
 	}, err
 }
 

@@ -16,7 +16,7 @@ import (
 type options struct {
 	rounds          int
 	slowRounds      int           // the number of rounds for slow workloads
-	duration        time.Duration // of one measurement
+	duration        time.Duration // the length of one measurement
 	workloadPattern *regexp.Regexp
 	proxies         []proxyKind
 	binary          string

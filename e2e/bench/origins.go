@@ -184,8 +184,10 @@ func servePlain(conn *rawConn) error {
 func serveAPI(conn *rawConn) error {
 	for {
 		request, err := conn.readHeaders()
+		if err != nil {
+			return err
+		}
 		switch {
-		case err != nil:
 		case !request.contains("\r\nAuthorization: Bearer " + realKey + "\r\n"):
 			err = fmt.Errorf("the real key is not in %q", request)
 		case request.contains("GET " + itemPath + " "):

@@ -66,8 +66,11 @@ func (row tableRow) medianOf(k proxyKind) (_ float64, found bool) {
 }
 
 // meets reports whether value is at least as good as bound.
-func (r *metric) meets(value, bound float64) bool {
-	return value == bound || (value > bound) == r.higherIsBetter
+func (m *metric) meets(value, bound float64) bool {
+	if m.higherIsBetter {
+		return value >= bound
+	}
+	return value <= bound
 }
 
 // formatRange returns a subject's median, followed by its minimum and maximum.
@@ -82,7 +85,7 @@ func (row tableRow) formatRange(subj *subject) string {
 	}
 }
 
-// ratio returns Sandstile's median divided by that of another kind, or "" if either is missing.
+// ratio returns Sandstile's median divided by the median of another kind, or "" if either is missing.
 func (row tableRow) ratio(k proxyKind) string {
 	ours, measured := row.medianOf(kindSandstile)
 	if theirs, _ := row.medianOf(k); measured && theirs > 0 {
@@ -116,20 +119,20 @@ func formatVerdict(goal string, measured, met bool) string {
 	}
 }
 
-func (r *metric) comparisonSign() string {
-	if r.higherIsBetter {
+func (m *metric) comparisonSign() string {
+	if m.higherIsBetter {
 		return "≥"
 	}
 	return "≤"
 }
 
-func (r *metric) round(value float64) float64 {
-	scale := math.Pow10(r.decimals)
+func (m *metric) round(value float64) float64 {
+	scale := math.Pow10(m.decimals)
 	return math.Round(value*scale) / scale
 }
 
-func (r *metric) format(value float64) string {
-	return humanize.FormatFloat("#,###."+strings.Repeat("#", r.decimals), value)
+func (m *metric) format(value float64) string {
+	return humanize.FormatFloat("#,###."+strings.Repeat("#", m.decimals), value)
 }
 
 // summary formats the values of one trial for the progress output.
@@ -175,7 +178,8 @@ func (r results) printProxyTable(out io.Writer, workloads []*workload) {
 	table := [][]string{append(header, "× Squid", "× Squid with workers", "× tinyproxy", "× no proxy", "Target")}
 	for _, wl := range workloads {
 		for _, m := range wl.metrics {
-			row, cells := r.tableRow(wl, m), []string{wl.title + ": " + m.unit}
+			row := r.tableRow(wl, m)
+			cells := []string{wl.title + ": " + m.unit}
 			for _, subj := range columns {
 				cells = append(cells, row.formatRange(subj))
 			}
@@ -191,10 +195,13 @@ func (r results) printSizeTable(out io.Writer, workloads []*workload) {
 	table := [][]string{{"Work", "Sandstile with", "Figure", "× the first", "Target"}}
 	for _, wl := range workloads {
 		for _, m := range wl.metrics {
-			row, title, first := r.tableRow(wl, m), wl.title+": "+m.unit, wl.subjects[0]
+			row := r.tableRow(wl, m)
+			title := wl.title + ": " + m.unit
+			first := wl.subjects[0]
 			table = append(table, []string{title, first.name, row.formatRange(first), "", ""})
 			for _, subj := range wl.subjects[1:] {
-				ratio, minRatio := median(row.values[subj])/median(row.values[first]), 1-scaleTolerance
+				ratio := median(row.values[subj]) / median(row.values[first])
+				minRatio := 1 - scaleTolerance
 				table = append(table, []string{"", subj.name, row.formatRange(subj), fmt.Sprintf("%.2f", ratio), formatVerdict(fmt.Sprint("≥ ", minRatio), true, ratio >= minRatio)})
 			}
 		}

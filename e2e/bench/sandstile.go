@@ -97,7 +97,7 @@ func (s sandstile) recorded(ctx context.Context, _ *trial) (total int, err error
 
 // stop shuts serve down gracefully, so that it stores its last records and writes its profiles.
 func (sandstile) stop(t *trial) error {
-	if err := errors.Join(t.process.Process.Signal(syscall.SIGTERM), t.process.Wait()); err != nil {
+	if err := errors.Join(t.cmd.Process.Signal(syscall.SIGTERM), t.cmd.Wait()); err != nil {
 		return err
 	}
 	if t.profileFolder == "" {

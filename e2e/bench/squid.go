@@ -13,7 +13,7 @@ import (
 	"time"
 )
 
-// squid is the proxy Squid. Its configuration is config/squid.conf.
+// squid implements proxy for Squid. Its configuration is config/squid.conf.
 type squid struct{ workers int }
 
 func (s squid) configure(ctx context.Context, t *trial) error {
@@ -64,4 +64,4 @@ func (squid) recorded(_ context.Context, t *trial) (int, error) {
 	return countInFile(t.home.path("access.log"), " HIER_DIRECT/")
 }
 
-func (squid) stop(t *trial) error { return killProcessTree(t.process) }
+func (squid) stop(t *trial) error { return killProcessTree(t.cmd) }

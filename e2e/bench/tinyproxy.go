@@ -10,7 +10,7 @@ import (
 	"os/exec"
 )
 
-// tinyproxy is the proxy of that name. Its configuration is config/tinyproxy.conf.
+// tinyproxy implements proxy for tinyproxy. Its configuration is config/tinyproxy.conf.
 type tinyproxy struct{}
 
 // tinyproxyLog is in memory, because tinyproxy syncs its log after each line.
@@ -39,5 +39,5 @@ func (tinyproxy) recorded(context.Context, *trial) (int, error) {
 }
 
 func (tinyproxy) stop(t *trial) error {
-	return errors.Join(killProcessTree(t.process), os.Remove(tinyproxyLog))
+	return errors.Join(killProcessTree(t.cmd), os.Remove(tinyproxyLog))
 }

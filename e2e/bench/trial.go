@@ -30,11 +30,11 @@ type trial struct {
 	subject  *subject
 	round    int
 
-	home      home
-	process   *exec.Cmd // nil while no proxy runs
-	clients   []*client
-	requests  atomic.Int64  // the number of requests since the proxy started
-	startTime time.Duration // the time from the proxy's start until its first working tunnel
+	home        home
+	cmd         *exec.Cmd // nil while no proxy runs
+	clients     []*client
+	requests    atomic.Int64  // the number of requests since the proxy started
+	startupTime time.Duration // the time from the proxy's start until its first working tunnel
 }
 
 func (t *trial) String() string {
@@ -88,7 +88,7 @@ func (t *trial) start(ctx context.Context) error {
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	t.process = cmd
+	t.cmd = cmd
 	t.requests.Store(0)
 	if t.clients == nil {
 		t.clients, err = t.subject.proxy.clients(ctx, t)
@@ -97,7 +97,7 @@ func (t *trial) start(ctx context.Context) error {
 		}
 	}
 	err = retryWhileRefused(func() error { return t.clients[0].openAndCloseTunnel(ctx) })
-	t.startTime = time.Since(began)
+	t.startupTime = time.Since(began)
 	return err
 }
 
@@ -113,15 +113,15 @@ func (t *trial) stop(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer func() { t.process = nil }()
+	defer func() { t.cmd = nil }()
 	return t.subject.proxy.stop(t)
 }
 
 // abort kills the proxy after a failure, and returns the end of its output as an error.
 func (t *trial) abort() error {
 	var err error
-	if t.process != nil {
-		err = killProcessTree(t.process)
+	if t.cmd != nil {
+		err = killProcessTree(t.cmd)
 	}
 	if output, _ := os.ReadFile(t.home.path(outputFile)); len(output) > 0 {
 		err = errors.Join(err, fmt.Errorf("the proxy's output ends:\n%s", output[max(0, len(output)-2000):]))
@@ -131,10 +131,10 @@ func (t *trial) abort() error {
 
 // usage returns the proxy's use of resources, which is zero if there is no proxy.
 func (t *trial) usage() (usage, error) {
-	if t.process == nil {
+	if t.cmd == nil {
 		return usage{}, nil
 	}
-	return readUsage(t.process.Process.Pid)
+	return readUsage(t.cmd.Process.Pid)
 }
 
 // poll repeats try until it is done or the timeout has passed, and returns its last error.

@@ -39,7 +39,7 @@ func readUsage(pid int) (usage, error) {
 		for _, ticks := range member.stat[userTimeField : lastTimeField+1] {
 			u.cpu += time.Duration(ticks) * clockTick
 		}
-		// The resident size in smaps_rollup is exact, unlike that in stat.
+		// The resident size in smaps_rollup is exact, while /proc/PID/stat has only an estimate.
 		memory, err := os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", member.pid))
 		if err != nil {
 			return usage{}, err

@@ -13,8 +13,8 @@ import (
 
 // A workload is a kind of traffic. Measuring it yields a value for each of its metrics.
 type workload struct {
-	name          string // as -work matches it
-	title         string // as the table shows it
+	name          string // the name that the flag -work matches
+	title         string // the name that the table shows
 	measure       func(context.Context, *trial) (measurements, error)
 	metrics       []*metric
 	subjects      []*subject
