@@ -14,10 +14,11 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/certs"
+	"github.com/sandstile/sandstile/filter/internal/limits"
 	"github.com/sandstile/sandstile/inject"
 )
 
-// The defaults of [Limits].
+// These are the defaults of [Limits].
 const (
 	DefaultMaxConnections = 8192
 	DefaultMaxMemory      = 160 << 20
@@ -25,15 +26,15 @@ const (
 	DefaultIdle           = time.Hour
 )
 
-// The limits of a request's head and of a TLS hello.
-const (
-	maxHeadSize = 64 << 10
-	headTimeout = 10 * time.Second
-)
+// A Protocol is what sandboxes speak to a listener.
+type Protocol int
 
+// These are the protocols. The direct ones are for programs that know of no proxy, and take the
+// filter's address for the host's.
 const (
-	httpPort  = 80
-	httpsPort = 443
+	Proxy       Protocol = iota // CONNECT, requests with an absolute URL, and SOCKS5
+	DirectHTTP                  // as on port 80: the Host header names the target
+	DirectHTTPS                 // as on port 443: the TLS ClientHello names the target
 )
 
 // Config describes a [Filter]. Sessions, Recorder and CA are required.
@@ -42,12 +43,12 @@ type Config struct {
 	Recorder Recorder
 	// CA signs the certificates of intercepted hosts. See [NewCA].
 	CA tls.Certificate
-	// Credentials are all that any session may hold. Like an AI host, the host
-	// of one is allowed by no wildcard.
+	// Credentials lists every credential that a session may have. No wildcard rule allows
+	// the host of a credential, just as none allows an AI provider's host.
 	Credentials []*inject.Credential
 
 	// Guard may add reserved ranges. The filter itself adds this machine's
-	// addresses and networks, as they are from moment to moment.
+	// addresses and networks, and follows them as they change.
 	Guard allowlist.Guard
 
 	// DNSServers are asked in order. Empty means the system's resolver.
@@ -55,7 +56,7 @@ type Config struct {
 	// UpstreamProxy, if set, is an http://, https:// or socks5:// proxy that
 	// traffic leaves through. It is given vetted addresses, never names.
 	UpstreamProxy *url.URL
-	// NoProxy is what does not go through it, written like the items of NO_PROXY.
+	// NoProxy lists the targets that bypass UpstreamProxy, written like the items of NO_PROXY.
 	// A range also matches the addresses that a name resolves to.
 	NoProxy []string
 	// RootCAs verify intercepted origins and the upstream proxy. Nil means the system's roots.
@@ -73,20 +74,20 @@ type Config struct {
 	SpoolFolder string
 
 	Limits Limits
-	// Logger is told why requests were not carried. Nil means no log.
+	// Logger is told why requests were refused or failed. Nil means no log.
 	Logger *zap.Logger
 }
 
 // Limits bound what sessions can use. A zero field means its default.
 type Limits struct {
-	// Connections is how many a session may have open.
+	// Connections is how many connections a session may have open.
 	Connections int
-	// Memory is how many bytes its open connections and requests may take, by an
-	// estimate for each kind. Those that are parsed take the most.
+	// Memory is how many bytes a session's open connections and requests may take, by an
+	// estimate for each kind. Inspected connections take the most.
 	Memory int64
 	// TotalMemory is how many bytes the whole process may take. Sessions share about 60% of
-	// it fairly: when that is full, connections of those that have most are cut to make room
-	// for one that has little. The default is at most three quarters of a cgroup's limit.
+	// it fairly: when that is full, the sessions that use most lose connections to make room
+	// for one that uses little. The default is at most three quarters of a cgroup's limit.
 	TotalMemory int64
 	// Idle is how long a connection may carry no byte in either direction.
 	Idle time.Duration
@@ -96,11 +97,11 @@ func (l Limits) withDefaults() Limits {
 	return Limits{
 		Connections: cmp.Or(l.Connections, DefaultMaxConnections),
 		Memory:      cmp.Or(l.Memory, DefaultMaxMemory),
-		TotalMemory: cmp.Or(l.TotalMemory, defaultTotalMemory()),
+		TotalMemory: cmp.Or(l.TotalMemory, limits.FitCgroup(DefaultTotalMemory)),
 		Idle:        cmp.Or(l.Idle, DefaultIdle),
 	}
 }
 
-// NewCA makes a P-256 certificate authority, good for ten years, that can sign
-// only leaves. Sandboxes must trust it; nothing else should.
+// NewCA makes a P-256 certificate authority, valid for ten years, that can sign
+// only leaf certificates. Sandboxes must trust it; nothing else should.
 func NewCA() (tls.Certificate, error) { return certs.NewCA() }

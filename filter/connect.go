@@ -1,155 +1,184 @@
 package filter
 
 import (
+	"bytes"
 	"cmp"
-	"context"
-	"errors"
 	"net"
 	"net/http"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/limits"
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/sni"
 	"github.com/sandstile/sandstile/filter/internal/sniff"
+	"github.com/sandstile/sandstile/filter/internal/socks5"
 )
 
-// A carrier answers a CONNECT on its connection, and carries what follows.
-type carrier func(conn net.Conn) (fate, error)
-
-// A fate is what a carrier has done with its connection.
-type fate int
-
-const (
-	spent   fate = iota // it is to be closed
-	served              // the server has it, and the CONNECT is over
-	relayed             // a relay has both
-)
-
-// serveConnect admits a CONNECT and chooses how it is carried.
-func (x *exchange) serveConnect(ctx context.Context) carrier {
-	if err := x.admit(ctx); err != nil {
-		return x.refuseConnect(err)
-	}
-	switch {
-	case x.intercepts() && !x.client.reweigh(weightOfIntercepted):
-		return x.refuseConnect(x.session.outOfMemory())
-	case x.intercepts():
-		return x.intercept
-	case x.target.Port == httpPort:
-		return x.serveCleartext
-	}
-	origin, err := x.filter.dial(x.ctx, x.target)
-	if err != nil {
-		return x.refuseConnect(err)
-	}
-	x.origin, x.record.Address = origin, origin.address.AddrPort()
-	return x.tunnel
-}
-
-// carry runs a carrier, and then ends what that has not passed on.
-func (x *exchange) carry(conn net.Conn, carrier carrier) {
-	x.carried, x.greeting.header, x.unserved = true, nil, nil
-	fate, err := spent, errUnfinished
+// serveConnect takes over the connection of a request for a tunnel, answers the request, and
+// serves what follows. refused is the pipeline's error, or nil.
+func serveConnect(t *transaction, conn net.Conn, refused error) {
+	t.detached = true
+	owner, err := ownerNobody, errPanicked
 	defer func() {
-		if fate != relayed {
-			x.finish(err)
+		if owner != ownerRelay {
+			t.finish(err)
 		}
-		if fate == spent {
+		if owner == ownerNobody {
 			_ = conn.Close()
 		}
 	}()
-	fate, err = carrier(conn)
+
+	if refused == nil {
+		refused = prepareConnect(t)
+	}
+	if refused != nil {
+		owner, err = refuseConnect(t, conn, t.refuse(refused))
+		return
+	}
+	owner, err = acceptConnect(t, conn)
 }
 
-func (x *exchange) refuseConnect(err error) carrier {
-	r := x.refuse(err)
-	// The agents' programs hide why a CONNECT was refused, and retry for minutes.
-	// They do show an answer that comes inside TLS, and so do most other tools.
-	toAPIHost := x.toCredentialHost() || x.query.Need == allowlist.ExactRule
-	inspected := x.session.Inspect && (r.reason == NotAllowed || r.reason == ReadOnlySession)
-	if (toAPIHost || inspected) && x.target.Port == httpsPort && x.client.reweigh(weightOfIntercepted) {
-		return func(conn net.Conn) (fate, error) { return x.refuseInsideTLS(conn, r) }
+// prepareConnect does what can still fail before the client is told that its tunnel is open.
+func prepareConnect(t *transaction) error {
+	switch {
+	case t.intercepts():
+		return t.client.conn.SetCost(limits.CostIntercepted)
+	case t.request.target.Port == httpPort:
+		return nil // Each request inside is dialled by itself.
 	}
-	return func(conn net.Conn) (fate, error) {
-		switch x.greeting.form {
-		case httpForm:
-			r.answerLast(conn, x.target.Host)
-		case socksForm:
-			sayLast(conn, r.socksReply().bytes())
-		case helloForm:
-			sayLast(conn, r.tlsAlert().bytes())
-		}
-		return spent, nil
+	origin, err := t.session.network.Dial(t.ctx, t.request.target)
+	if err != nil {
+		return err
 	}
+	t.origin, t.entry.Address = origin, origin.Address()
+	return nil
 }
 
-// establish tells the client that its CONNECT is accepted.
-func (x *exchange) establish(conn net.Conn) error {
-	x.record.Status = cmp.Or(x.record.Status, http.StatusOK) // a refusal inside TLS keeps its own
+func acceptConnect(t *transaction, conn net.Conn) (connOwner, error) {
+	t.request = t.request.withoutHeader()
+	if t.intercepts() {
+		t.entry.Kind = KindIntercepted
+	}
+	if err := confirmConnect(t, conn); err != nil {
+		return ownerNobody, endedWithoutRequest(t, err)
+	}
+	switch {
+	case t.intercepts():
+		return interceptConnect(t, conn)
+	case t.request.target.Port == httpPort:
+		return servePort80(t, conn)
+	}
+	return relayTunnel(t, conn)
+}
+
+// confirmConnect tells the client that its tunnel is open.
+func confirmConnect(t *transaction, conn net.Conn) error {
+	t.entry.Status = cmp.Or(t.entry.Status, http.StatusOK) // A refusal inside TLS keeps its own status.
 	var answer []byte
-	switch x.greeting.form {
-	case httpForm:
+	switch t.request.wire {
+	case wireHTTP:
 		answer = []byte("HTTP/1.1 200 Connection established\r\n\r\n")
-	case socksForm:
-		answer = socksSucceeded.bytes()
-	case helloForm:
-		return nil // the origin's own hello says so
+	case wireSOCKS:
+		answer = socks5.Succeeded.Bytes()
+	case wireTLS:
+		return nil // The ServerHello will say so.
 	}
 	if _, err := conn.Write(answer); err != nil {
-		return errClientLeft
+		return netconn.ErrClientLeft
 	}
 	return nil
 }
 
-// tunnel relays bytes unread, on port 443 once they start with the right hello. On another
-// port, an inspecting session has that done only with what is neither TLS nor HTTP.
-func (x *exchange) tunnel(conn net.Conn) (_ fate, err error) {
-	if err := x.establish(conn); err != nil {
-		return spent, err
-	}
-	_ = x.save() // shows the address while the tunnel is open; begin's record vouches for it
-	var read []byte
-	if x.target.Port == httpsPort {
-		if read, err = checkHello(x.ctx, conn, x.target); err != nil {
-			return spent, ignoreUnused(err)
+func refuseConnect(t *transaction, conn net.Conn, r *refusal) (connOwner, error) {
+	if canRefuseInsideTLS(t, r) {
+		if err := confirmConnect(t, conn); err != nil {
+			return ownerNobody, err
 		}
-	} else if x.inspects() {
-		protocol, all, sent := x.sniff(conn)
+		return refuseInsideTLS(t, conn, r)
+	}
+	switch t.request.wire {
+	case wireHTTP:
+		netconn.WriteFinal(conn, renderLastHTTP(r, t.request.target.Host))
+	case wireSOCKS:
+		netconn.WriteFinal(conn, renderSOCKS(r).Bytes())
+	case wireTLS:
+		netconn.WriteFinal(conn, renderTLSAlert(r).Bytes())
+	}
+	return ownerNobody, nil
+}
+
+// canRefuseInsideTLS reports whether the filter should accept a refused CONNECT, only to refuse the
+// request inside. Agents hide why a CONNECT was refused, and retry for minutes. They do show a
+// response that comes inside TLS, and so do most other tools.
+func canRefuseInsideTLS(t *transaction, r *refusal) bool {
+	if t.session == nil || t.request.target.Port != httpsPort {
+		return false
+	}
+	toAPIHost := t.decision.toCredentialHost() || t.decision.query.Need == allowlist.ExactRule
+	inspected := t.session.Inspect && (r.reason == NotAllowed || r.reason == ReadOnlySession)
+	return (toAPIHost || inspected) && t.client.conn.SetCost(limits.CostIntercepted) == nil
+}
+
+// servePort80 has the HTTP server read each request inside a CONNECT to port 80.
+func servePort80(t *transaction, conn net.Conn) (connOwner, error) {
+	if t.decision.deferred {
+		first, _ := readFirstBytes(t, conn)
+		if len(first) == 0 {
+			return ownerNobody, endedWithoutRequest(t, sni.ErrNothingSent)
+		}
+		conn = netconn.Prefixed(conn, first)
+	}
+	t.finish(nil) // Each request inside has its own record.
+	return serveCleartextInside(t, conn), nil
+}
+
+// relayTunnel relays bytes unread. On port 443 they must start with a ClientHello for the target.
+// On other ports, an inspecting session relays only what is neither TLS nor HTTP.
+func relayTunnel(t *transaction, conn net.Conn) (connOwner, error) {
+	t.entry.update() // The Network list shows the address while the tunnel is open.
+	switch {
+	case t.request.target.Port == httpsPort:
+		hello, err := readMatchingHello(t.ctx, t, conn)
+		if err != nil {
+			return ownerNobody, endedWithoutRequest(t, err)
+		}
+		conn = netconn.Prefixed(conn, hello.Raw)
+	case t.inspects():
+		tunnel := sniff.Tunnel{Sandbox: conn, Origin: t.origin, Client: t.client.conn, Meter: t.meter}
+		protocol, read, sent := tunnel.Sniff(t.ctx)
+		t.origin = tunnel.Origin
 		if protocol != sniff.Other {
-			return x.inspectInstead(conn, all, protocol)
+			return inspectInstead(t, conn, read, protocol)
 		}
-		read = all[sent:]
+		conn = netconn.Prefixed(conn, read[sent:])
 	}
-	conn = relay.Prefixed(conn, read)
-	x.client.reweigh(weightOfTunnel)
+
+	_ = t.client.conn.SetCost(limits.CostTunnel) // Lowering the cost fails only for a closed connection.
 	var cut error
-	finish := x.filter.task(func() { x.finish(cut) })
-	relay.Start(x.ctx, conn, x.origin, x.meter, &x.session.memory, func(err error) {
+	finish := t.session.tasks.Task(func() { t.finish(cut) })
+	relay.Start(t.ctx, conn, t.origin, t.meter, t.session.limits.Memory(), func(err error) {
 		cut = err
 		finish()
 	})
-	return relayed, nil
+	return ownerRelay, nil
 }
 
-// serveCleartext has the server parse each request inside a CONNECT to port 80.
-func (x *exchange) serveCleartext(conn net.Conn) (_ fate, err error) {
-	if err := x.establish(conn); err != nil {
-		return spent, x.withoutRequest(err)
-	}
-	if x.deferred {
-		first, _ := x.awaitFirstBytes(conn)
-		if conn = relay.Prefixed(conn, first); len(first) == 0 {
-			return spent, x.withoutRequest(errUnused)
+// inspectInstead gives up the tunnel that was dialled, because its client speaks TLS or HTTP.
+// read is what has been read from conn.
+func inspectInstead(t *transaction, conn net.Conn, read []byte, protocol sniff.Protocol) (connOwner, error) {
+	_ = t.origin.Close()
+	conn = netconn.Prefixed(conn, read)
+	if protocol == sniff.TLS {
+		t.entry.Kind = KindIntercepted
+		if err := t.client.conn.SetCost(limits.CostIntercepted); err != nil {
+			return ownerNobody, err
 		}
+		return interceptTLS(t, conn)
 	}
-	x.finish(nil) // each request inside has its own record
-	return x.handOver(newH1Conn(conn), inside{kind: KindHTTP}), nil
-}
-
-// ignoreUnused treats a connection that was opened in advance and never used as
-// one that ended well.
-func ignoreUnused(err error) error {
-	if errors.Is(err, errUnused) {
-		return nil
+	t.entry.Kind = KindHTTP
+	if bytes.HasPrefix(read, []byte("PRI * HTTP/2")) {
+		return ownerNobody, notInspectable(t.request.target, "it is h2 without TLS", t.offerTunnel())
 	}
-	return err
+	return serveCleartextInside(t, conn), nil
 }

@@ -1,19 +1,20 @@
 // Package filter is the proxy that a sandbox's traffic goes through.
 //
-// A [Filter] accepts CONNECT, plain HTTP, SOCKS5 and direct TLS. Every request takes
-// the same way:
+// A [Filter] accepts CONNECT, plain HTTP, SOCKS5 and direct TLS. Every request goes through the
+// same steps:
 //
-//  1. Identify its session by the proxy password ([Sessions]), or by its listener.
-//  2. Parse the target once into canonical form.
+//  1. Identify its session, by the proxy password ([Sessions]) or by its listener.
+//  2. Parse its target once, into a canonical host and port.
 //  3. Refuse a reserved address or name.
-//  4. Decide by the session's rules, holding an unknown host for a decision.
-//  5. Record it ([Recorder]) before anything leaves.
-//  6. Resolve the name and drop reserved answers.
-//  7. Dial what is left.
-//  8. Carry it: through a tunnel, as parsed HTTP, or intercepted so that a
-//     stand-in can be swapped for the real credential.
+//  4. Decide by the session's rules, and hold an unknown host until a person decides.
+//  5. Check a credential's route and, for a model request, its body and the token budget.
+//  6. Record it ([Recorder]) before anything leaves.
+//  7. Resolve the name, drop reserved addresses, and dial one of the others.
+//  8. Relay a tunnel, or forward the HTTP request with the real credential in place of the stand-in.
 //
-// The package keeps no state on disk. The example shows all that a program
-// needs to embed it. A program with credentials should also discard the output
-// of the standard logger, to which net/http quotes an origin's stray bytes.
+// The package keeps no state on disk. The example shows all that a program needs to embed it.
+// A program with credentials should also discard the output of the standard logger, because
+// net/http quotes an origin's stray bytes there.
+//
+// To read the source, start with pipeline.go, and see docs/architecture.md for a map.
 package filter

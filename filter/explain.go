@@ -10,96 +10,115 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-var errWouldWait = errors.New("the request would be held")
-
-// Explain returns the record with which a request of session would begin, or be
-// refused. It sends, looks up and records nothing, and asks nobody.
+// Explain returns the record with which a request of session would begin, or be refused. It sends
+// nothing, looks nothing up, records nothing and asks nobody.
 //
 // target is an http or https URL, or the host:port of a CONNECT. The method may be
-// [allowlist.WebSocket]. On a credential's host, the request has the stand-in that
-// serves it best.
+// [allowlist.WebSocket]. On a credential's host, the request gets the stand-in that serves it best.
 func (f *Filter) Explain(ctx context.Context, session Session, method, target string) Record {
-	request := greeting{kind: KindTunnel, method: http.MethodConnect, authority: target}
+	s := &activeSession{Session: session, generation: f.shared.generations.current()}
+	header := http.Header{}
+	if method == allowlist.WebSocket {
+		method, header = http.MethodGet, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
+	}
+	r := newConnectRequest(wireHTTP, target, nil)
 	if strings.Contains(target, "://") {
-		request = new(client).splitRequestLine(method, target, "")
+		r = newURLRequest(method, target, header)
 	}
-	request.header = http.Header{}
-	if request.method == allowlist.WebSocket {
-		request.method, request.header = http.MethodGet, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}}
-	}
-	if request.kind == KindHTTP {
-		return f.foresee(ctx, session, request).record
+	if r.kind == KindHTTP {
+		return dryRun(ctx, s, r).record
 	}
 
-	connect := greeting{kind: KindTunnel, method: http.MethodConnect, authority: request.authority, defaultPort: httpsPort}
-	x := f.foresee(ctx, session, connect)
-	switch speaksTLS := request.kind == KindIntercepted; {
-	case x.deferred && !speaksTLS:
-		x.record.Kind = KindIntercepted
-		return x.foreseen(x.foreseeVerdict()).record
-	case x.record.Outcome != Allowed, !x.intercepts() && (!x.inspects() || !speaksTLS):
-		return x.record
-	case !speaksTLS:
-		x.record.Kind = KindIntercepted
-		return x.record
+	// An https URL is two requests: a CONNECT and, if that is intercepted, the request inside.
+	connect := dryRun(ctx, s, r.asConnect())
+	switch isURL := r.kind == KindIntercepted; {
+	case connect.decision.deferred && !isURL:
+		connect.record.Kind = KindIntercepted
+		connect.decision.deferred = false
+		connect.conclude(connect.verdictError())
+		return connect.record
+	case connect.record.Outcome != Allowed, !connect.intercepts() && (!connect.inspects() || !isURL):
+		return connect.record
+	case !isURL:
+		connect.record.Kind = KindIntercepted
+		return connect.record
 	}
 
-	best := f.foresee(ctx, session, request).record
+	best := dryRun(ctx, s, r).record
 	for _, key := range session.Keys {
-		if (inject.Keyring{key}).HasTarget(x.target) && best.Outcome != Allowed && best.Outcome != Pending && best.Reason != CredentialError {
-			request.header.Set("Authorization", "Bearer "+string(key.StandIn))
-			best = f.foresee(ctx, session, request).record
+		if best.Outcome == Allowed || best.Outcome == Pending || best.Reason == CredentialError {
+			break
+		}
+		if (inject.Keyring{key}).HasTarget(r.target) {
+			withStandIn := header.Clone()
+			withStandIn.Set("Authorization", "Bearer "+string(key.StandIn))
+			best = dryRun(ctx, s, newURLRequest(method, target, withStandIn)).record
 		}
 	}
 	return best
 }
 
-// foresee takes the steps of admit that have no effect.
-func (f *Filter) foresee(ctx context.Context, session Session, g greeting) *exchange {
-	x := newExchange(&client{filter: f}, &activeSession{Session: session, era: f.currentEra()}, g)
-	err := x.parse()
-	if err == nil {
-		err = x.judge(ctx, func(context.Context) (allowlist.Verdict, error) { return x.verdict, errWouldWait })
-	}
-	if err == nil && x.swap != nil && x.swap.Tool() != "" {
-		err = x.foreseeTool(x.swap.Tool())
-	}
-	return x.foreseen(err)
-}
-
 // ExplainTool is like [Filter.Explain], for a tool that the provider would run.
 func (f *Filter) ExplainTool(session Session, tool string) Record {
-	x := newExchange(&client{filter: f}, &activeSession{Session: session, era: f.currentEra()}, greeting{kind: KindIntercepted})
-	return x.foreseen(x.foreseeTool(tool)).record
+	s := &activeSession{Session: session, generation: f.shared.generations.current()}
+	p := newPrediction(s, request{kind: KindIntercepted})
+	p.conclude(p.decideTool(tool))
+	return p.record
 }
 
-func (x *exchange) foreseeTool(name string) error {
-	x.query = allowlist.Query{Target: x.target, Tool: name}
-	if err := x.session.ReadOnly.check(x.query); err != nil {
+// A prediction is the result of a dry run.
+type prediction struct {
+	evaluation
+	record Record
+}
+
+func newPrediction(s *activeSession, r request) *prediction {
+	return &prediction{evaluation: evaluation{session: s, request: r}, record: newEntry(s, r).Record}
+}
+
+// dryRun applies the pipeline's policy to r.
+func dryRun(ctx context.Context, s *activeSession, r request) *prediction {
+	p := newPrediction(s, r)
+	err := pipeline.policy.evaluate(ctx, &p.evaluation)
+	if swap := p.decision.swap; err == nil && swap != nil && swap.Tool() != "" {
+		err = p.decideTool(swap.Tool())
+	}
+	p.conclude(err)
+	return p
+}
+
+func (p *prediction) decideTool(name string) error {
+	d := &p.decision
+	d.query = allowlist.Query{Target: p.request.target, Tool: name}
+	if err := checkReadOnly(p.session, d.query); err != nil {
 		return err
 	}
-	x.verdict = x.session.Rules.Decide(x.query)
-	return x.foreseeVerdict()
+	d.verdict = p.session.Rules.Decide(d.query)
+	return p.verdictError()
 }
 
-func (x *exchange) foreseeVerdict() error {
-	if !x.verdict.Decided() {
-		return errWouldWait
+func (p *prediction) verdictError() error {
+	switch d := p.decision; {
+	case !d.verdict.Decided():
+		return errWouldHold
+	case d.verdict.Action == allowlist.Deny:
+		return denied(d.query, d.verdict.Rule)
 	}
-	return x.accept()
+	return nil
 }
 
-func (x *exchange) foreseen(err error) *exchange {
+// conclude fills in the record for a dry run that ended with err.
+func (p *prediction) conclude(err error) {
+	p.decision.describe(&p.record)
 	switch {
-	case errors.Is(err, errWouldWait):
-		x.record.Outcome, x.record.NeededRule = Pending, x.verdict.Rule.String()
+	case errors.Is(err, errWouldHold):
+		p.record.Outcome, p.record.NeededRule = Pending, p.decision.verdict.Rule.String()
 	case err != nil:
-		r := x.explain(err)
-		x.record.Outcome, x.record.Reason, x.record.Detail = r.reason.outcome(), r.reason, recordText(r.Error())
+		setRefusal(&p.record, refusalOf(p.session.Name, err), nil)
 	default:
-		if x.record.Outcome = Allowed; x.swap != nil {
-			x.record.Credential = x.swap.Credential()
+		p.record.Outcome = Allowed
+		if swap := p.decision.swap; swap != nil {
+			p.record.Credential = swap.Credential()
 		}
 	}
-	return x
 }

@@ -2,10 +2,13 @@ package filter
 
 import "github.com/sandstile/sandstile/allowlist"
 
-// MemoryOf returns a gauge of what counts against a session's memory. It outlasts the session.
-func (f *Filter) MemoryOf(rules *allowlist.Session) func() int64 { return f.stateOf(rules).memory.Used }
+// MemoryOf returns a function that reports a session's reserved memory, also after the session has ended.
+func (f *Filter) MemoryOf(rules *allowlist.Session) func() int64 {
+	return f.shared.stateOf(rules).limits.Memory().Used
+}
 
-// SharedMemory returns what all sessions have taken of the memory that they share, and its limit.
+// SharedMemory returns what all sessions have reserved of the memory that they share, and its limit.
 func (f *Filter) SharedMemory() (used, limit int64) {
-	return f.capacity.memory.Used(), f.capacity.memory.Limit()
+	memory := f.shared.pool.Memory()
+	return memory.Used(), memory.Limit()
 }

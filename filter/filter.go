@@ -3,44 +3,26 @@ package filter
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
+	"net"
 	"sync"
-	"sync/atomic"
 
 	"github.com/elazarl/goproxy"
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter/internal/certs"
-	"github.com/sandstile/sandstile/filter/internal/panics"
+	"github.com/sandstile/sandstile/filter/internal/httpserver"
+	"github.com/sandstile/sandstile/filter/internal/lifecycle"
+	"github.com/sandstile/sandstile/filter/internal/limits"
 	"github.com/sandstile/sandstile/filter/internal/spool"
+	"github.com/sandstile/sandstile/filter/internal/upstream"
 )
-
-var errStopping = errors.New("the proxy is stopping")
 
 // A Filter is the proxy. Make one with [New].
 type Filter struct {
-	config   Config // for what is not in settings
-	log      *zap.Logger
-	era      atomic.Pointer[era]
-	changing sync.Mutex // held through Reconfigure
-	origins  originSet
-	spools   *spool.Store
-	capacity *capacity
-	// bodyChecks has one place, for the body that is being checked for a read.
-	bodyChecks chan struct{}
-
-	servers    servers
-	dispatcher *goproxy.ProxyHttpServer
-	intercepts *tls.Config
-
-	sessions sync.Map // *allowlist.Session to *sessionState
-	tasks    tasks    // connections, requests and goroutines
-
-	holding     context.Context // ends when Shutdown starts
-	stopHolding context.CancelCauseFunc
-	running     context.Context // ends when Shutdown's patience does
-	cutAll      context.CancelCauseFunc
+	shared    *shared
+	proxy     *goproxy.ProxyHttpServer
+	reloading sync.Mutex
 }
 
 // New returns a filter, which must be ended with [Filter.Shutdown].
@@ -56,105 +38,98 @@ func New(config Config) (*Filter, error) {
 	if err != nil {
 		return nil, err
 	}
-	config.Limits = settings.limits
 
-	f := &Filter{
-		config:     config,
-		log:        cmp.Or(config.Logger, zap.NewNop()),
-		spools:     spool.NewStore(config.SpoolFolder),
-		capacity:   newCapacity(descriptorLimit(), config.Limits.TotalMemory),
-		bodyChecks: make(chan struct{}, 1),
-		intercepts: newInterceptConfig(issuer),
+	log := cmp.Or(config.Logger, zap.NewNop())
+	tasks := lifecycle.NewGroup(log)
+	sh := &shared{
+		sessions:  config.Sessions,
+		recorder:  config.Recorder,
+		log:       log,
+		tasks:     tasks,
+		pool:      limits.NewPool(settings.limits, tasks, log),
+		server:    httpserver.New(tasks, settings.idleTimeout, log),
+		issuer:    issuer,
+		spools:    spool.NewStore(config.SpoolFolder),
+		bodyCheck: make(chan struct{}, 1),
 	}
-	f.era.Store(newEra(settings))
-	f.holding, f.stopHolding = context.WithCancelCause(context.Background())
-	f.running, f.cutAll = context.WithCancelCause(context.Background())
-	f.dispatcher = f.newDispatcher()
-	f.startServers()
-	return f, nil
+	sh.network.SetDialer(settings.dialer)
+	sh.generations.start(settings)
+	return &Filter{shared: sh, proxy: newProxy(log)}, nil
 }
 
-// Shutdown stops accepting, closes idle connections, refuses held requests and
-// lets the others finish. When ctx ends it cuts what is left, and returns ctx's
-// error. Either way, every record is complete when it returns.
-func (f *Filter) Shutdown(ctx context.Context) error {
-	f.stopHolding(errStopping)
-	err := f.servers.shutDown(ctx)
-	if err == nil {
-		err = f.tasks.wait(ctx)
-	}
-	f.cutAll(errStopping)
-	_ = f.tasks.wait(context.WithoutCancel(ctx)) // all of them end with f.running
-	f.era.Load().dialer.close()
-	return err
+// Serve accepts sandboxes' connections until [Filter.Shutdown], and then returns nil. It closes
+// the listener. Several calls may run at once.
+func (f *Filter) Serve(l net.Listener) error {
+	return listener{Listener: l, shared: f.shared, proxy: f.proxy, protocol: Proxy}.serve()
 }
 
-// enter starts a task on a goroutine of the server or of the caller, unless Shutdown may
-// already have stopped waiting for those.
-func (f *Filter) enter() bool {
-	f.tasks.add()
-	if f.running.Err() != nil {
-		f.tasks.done()
-		return false
+// ServeSession is like [Filter.Serve], for a listener that only one sandbox can reach. It asks for
+// no password. Each request belongs to the session that the function returns at that moment, and is
+// refused if there is none.
+//
+// The listener's connections need not be TCP. They pass on a half-close if they have a CloseWrite
+// method, and a cut if they have SetLinger. If their unread bytes wait in this process, they should
+// have a method OnBufferGrowth(report func(bytes int64)). What it reports counts against
+// [Limits.TotalMemory].
+func (f *Filter) ServeSession(l net.Listener, protocol Protocol, session func() (Session, bool)) error {
+	if session == nil || protocol < Proxy || protocol > DirectHTTPS {
+		return errors.Join(errors.New("filter: ServeSession needs a protocol and a session"), l.Close())
 	}
-	return true
+	return listener{Listener: l, shared: f.shared, proxy: f.proxy, protocol: protocol, session: session}.serve()
 }
 
-// spawn runs a task in a new goroutine.
-func (f *Filter) spawn(work func()) { go f.task(work)() }
+// Reconfigure applies config to new requests. It ignores Sessions, Recorder, CA, SpoolFolder and
+// Logger, and a connection that waits between two requests keeps the first Limits.Idle.
+//
+// If changeSessions is not nil, requests wait while it runs, so it must not wait for a disk or a
+// network. Each request is decided with both changes or with neither. If either fails, the old
+// Config stays in force.
+//
+// Reconfigure cuts the open connections whose address is now reserved, and those that a change of
+// credentials no longer allows.
+func (f *Filter) Reconfigure(config Config, changeSessions func() error) error {
+	settings, err := newSettings(config)
+	if err != nil {
+		return err
+	}
+	f.reloading.Lock()
+	defer f.reloading.Unlock()
+	sh := f.shared
+	old := sh.generations.latest.Load()
+	old.end()
+	defer close(old.replaced)
 
-// task returns work as a function that must be called once, and that Shutdown waits for.
-// A panic ends that call alone, as it would a handler.
-func (f *Filter) task(work func()) func() {
-	f.tasks.add()
-	return func() {
-		defer f.tasks.done()
-		if p, ok := errors.AsType[*panics.Error](panics.Call(func() error { work(); return nil })); ok {
-			f.logPanic(p.Cause, p.Stack)
+	if changeSessions != nil {
+		if err := changeSessions(); err != nil {
+			settings.dialer.Close()
+			sh.generations.start(old.settings)
+			return err
 		}
 	}
+	sh.network.SetDialer(settings.dialer)
+	sh.generations.start(settings)
+	sh.tasks.Go(func() {
+		lifecycle.Sleep(sh.tasks.Accepting(), upstream.LookupTimeout) // A request may still be using it.
+		old.dialer.Close()
+	})
+	return nil
 }
 
-func (f *Filter) logPanic(cause string, stack []byte) {
-	f.log.Error("panic while carrying a connection", zap.String("cause", cause), zap.ByteString("stack", stack))
-}
+// TotalMemory returns the [Limits.TotalMemory] that is in force.
+func (f *Filter) TotalMemory() int64 { return f.shared.generations.latest.Load().limits.TotalMemory }
 
-// tasks is a wait group that may be added to while it is waited for.
-type tasks struct {
-	mu      sync.Mutex
-	count   int
-	drained chan struct{} // non-nil while someone waits
-}
-
-func (t *tasks) add() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.count++
-}
-
-func (t *tasks) done() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.count--; t.count == 0 && t.drained != nil {
-		close(t.drained)
-		t.drained = nil
+// Shutdown stops accepting, closes idle connections, refuses held requests and lets the others
+// finish. When ctx ends it cuts what is left, and returns the error of ctx. Either way, every record
+// is complete when it returns.
+func (f *Filter) Shutdown(ctx context.Context) error {
+	tasks := f.shared.tasks
+	tasks.Drain()
+	err := f.shared.server.Shutdown(ctx)
+	if err == nil {
+		err = tasks.Wait(ctx)
 	}
-}
-
-func (t *tasks) wait(ctx context.Context) error {
-	t.mu.Lock()
-	if t.count > 0 && t.drained == nil {
-		t.drained = make(chan struct{})
-	}
-	drained := t.drained
-	t.mu.Unlock()
-	if drained == nil {
-		return nil
-	}
-	select {
-	case <-drained:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	tasks.Abort()
+	_ = tasks.Wait(context.WithoutCancel(ctx)) // Every task ends with the abort.
+	f.shared.generations.latest.Load().dialer.Close()
+	return err
 }

@@ -1,170 +1,142 @@
 package filter
 
 import (
+	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"log"
-	"net"
+	"math"
 	"net/http"
 	"net/http/httputil"
 	"net/netip"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/httpserver"
+	"github.com/sandstile/sandstile/filter/internal/limits"
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/spool"
+	"github.com/sandstile/sandstile/filter/internal/upstream"
 )
 
-var (
-	errReplyEndedEarly = errors.New("the body ended early")
-	errBodyFraming     = errors.New("its body is not framed as its headers say")
-)
+// errUpgradeTaken stops ReverseProxy when the filter relays an upgraded connection by itself.
+var errUpgradeTaken = errors.New("the upgrade is relayed by the filter")
 
-// headPatience is how long the head of a reply waits for its body, so that mostly the two
-// leave in one write. That of a stream does not wait, and no byte of a body ever does.
-const headPatience = time.Millisecond
+// discardLog is for ReverseProxy, whose messages may quote a reply before it is masked.
+var discardLog = log.New(io.Discard, "", 0)
 
-// silentLog is for ReverseProxy, whose messages may quote a reply unmasked.
-var silentLog = log.New(io.Discard, "", 0)
-
-// forwardingHeaders are dropped by ReverseProxy, but are the client's to send.
+// forwardingHeaders are dropped by ReverseProxy, but a client may send them if it wants to.
 var forwardingHeaders = []string{"Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto"}
 
-// A forwarding is an exchange that is carried as parsed HTTP, in cleartext or
-// intercepted. ReverseProxy reports to it through callbacks.
-type forwarding struct {
-	*exchange
-	reply    *reply
-	progress progress
-	switched *http.Response // the origin's 101, with its connection as the body
+// A forwarder sends an allowed HTTP request to its origin with a ReverseProxy, and copies the reply.
+type forwarder struct {
+	*transaction
+	transfer *httpserver.Transfer // the sandbox's side
+	call     *upstream.Call       // the origin's side
+	upgraded *http.Response       // the origin's 101, whose body is the connection
 	err      error
-	head     *tab  // for the reply's, while that arrives
-	window   int64 // what is kept of the session's memory for a reply over h2
 }
 
-// progress is how far the transport has come with a request.
-type progress int
-
-const (
-	unsent     progress = iota
-	connecting          // which includes verifying the origin's certificate
-	connected
-)
-
-// serveRequest admits a request and forwards it.
-func (x *exchange) serveRequest(w http.ResponseWriter, r *http.Request) {
-	x.client.requests.Add(1)
-	defer x.client.requests.Add(-1)
-	ctx, stopWatching := x.watchClient(r)
-	defer stopWatching()
-	if x.greeting.hasBody {
-		x.source, x.body = x.bodyOf(w, r), &peekedBody{ReadCloser: r.Body, controller: http.NewResponseController(w), length: r.ContentLength}
+// forward sends a request that has passed the pipeline, and finishes t. It returns an error instead
+// only if nothing has been written yet, so that the client can still get a refusal.
+func forward(t *transaction) error {
+	if t.decision.statusPage {
+		t.finish(serveStatusPage(t))
+		return nil
 	}
-	if err := x.admit(ctx); err != nil {
-		refusal := x.refuse(err)
-		if refusal.reason == Limit {
-			w.Header().Set("Connection", "close")
-		}
-		refusal.answer(w, x.greeting.to(x.target))
-		return
+	f := newForwarder(t)
+	if err := f.roundTrip(); err != nil {
+		return err
 	}
-
-	if x.target.Host == ownHost {
-		x.finish(x.answerStatus(w, r))
-		return
+	if f.upgraded != nil {
+		return f.relayUpgrade()
 	}
-
-	if r = x.withPeekedBody(r); x.model != nil {
-		r = x.model.withSpooledBody(r)
-		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(x.model.body.Reader()), nil }
-	}
-	f := &forwarding{exchange: x, reply: newReply(x, w, r)}
-	if err := f.forward(r); err != nil {
-		x.refuse(err).answer(w, x.greeting.to(x.target))
-	} else if f.switched != nil {
-		stopWatching()
-		defer f.reply.presence.upgrade()()
-		x.finish(f.relayUpgrade(w))
-	}
-	x.finish(nil)
+	t.finish(nil)
+	return nil
 }
 
-// forward sends r and copies the reply. It returns an error only while the
-// client can still be answered. After that, ReverseProxy aborts the handler with
-// a panic, so that the client does not take half a reply for the whole.
-func (f *forwarding) forward(r *http.Request) error {
-	stop := context.AfterFunc(f.ctx, f.reply.interrupt)
-	returned := false
+func newForwarder(t *transaction) *forwarder {
+	options := httpserver.TransferOptions{Meter: t.meter}
+	if t.model != nil {
+		options.Body = func() io.Reader { return t.model.body.Reader() }
+	}
+	if swap := t.decision.swap; swap != nil {
+		options.MaskHeader = swap.MaskHeader
+	}
+	f := &forwarder{transaction: t, transfer: t.exchange.NewTransfer(t.ctx, options)}
+	f.call = t.session.upstream.NewCall(upstream.CallOptions{
+		Target:     t.request.target,
+		TLS:        t.request.kind == KindIntercepted,
+		OfferHTTP2: t.request.http2,
+		SlowReply:  t.model != nil,
+	}, f)
+	return f
+}
+
+// roundTrip sends the request and copies the reply. If the reply fails halfway, ReverseProxy aborts
+// the handler with a panic, so that the client does not take half a reply for the whole.
+func (f *forwarder) roundTrip() error {
+	aborted := true
 	defer func() {
-		stop()
-		f.reply.close()
-		if !returned {
-			f.aborted(r)
+		f.call.Close()
+		f.transfer.Close()
+		if !aborted {
+			return
+		}
+		f.finish(f.transfer.ReplyErr())
+		if !f.exchange.Request.ProtoAtLeast(1, 1) { // An HTTP/1.0 body ends with its connection.
+			f.client.conn.Abort()
 		}
 	}()
 
-	if p := f.reply.presence; p != nil {
-		defer context.AfterFunc(p.finished, f.meter.HalfClosed)()
-	}
-
-	r = r.WithContext(f.reply.body.ctx)
-	r.Body = f.reply.body
-	defer f.freeWindow()
 	proxy := httputil.ReverseProxy{
-		Transport:      f,
+		Transport:      f.call,
 		Rewrite:        f.rewrite,
-		ModifyResponse: f.inspect,
-		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { f.fail(err) },
-		FlushInterval:  headPatience,
-		BufferPool:     replyBuffers,
-		ErrorLog:       silentLog,
+		ModifyResponse: f.checkResponse,
+		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { f.err = f.explain(err) },
+		FlushInterval:  -1,
+		BufferPool:     httpserver.Buffers,
+		ErrorLog:       discardLog,
 	}
-	proxy.ServeHTTP(f.reply, r)
-	if f.err == nil && f.reply.length < 0 && f.wasCut() {
-		panic(http.ErrAbortHandler) // an origin may answer our hanging up with a clean end
+	r := f.transfer.Request()
+	r.URL = f.request.url()
+	proxy.ServeHTTP(f.transfer, r)
+	if f.err == nil && !f.transfer.HasLength() && f.wasCutByFilter() {
+		panic(http.ErrAbortHandler) // An origin may answer the filter's hanging up with a clean end.
 	}
-	returned = true
+	aborted = false
 	return f.err
 }
 
-// wasCut reports whether the filter has ended the request, and not its client.
-func (f *forwarding) wasCut() bool {
+func (f *forwarder) wasCutByFilter() bool {
 	cause := context.Cause(f.ctx)
-	return f.switched == nil && cause != nil && (!errors.Is(cause, context.Canceled) || f.filter.running.Err() != nil)
+	clientLeft := errors.Is(cause, context.Canceled) && f.session.tasks.Running().Err() == nil
+	return f.upgraded == nil && cause != nil && !clientLeft
 }
 
-func (f *forwarding) aborted(r *http.Request) {
-	f.finish(f.reply.failure())
-	if !r.ProtoAtLeast(1, 1) { // whose bodies end with the connection
-		relay.Abort(f.client)
-	}
-}
-
-// rewrite points the request at the checked target, and otherwise undoes what
-// ReverseProxy changes in it.
-func (f *forwarding) rewrite(pr *httputil.ProxyRequest) {
-	in, out := pr.In, pr.Out
+// rewrite points the request at the checked target, and puts the credential on. Apart from that,
+// it undoes what ReverseProxy has changed.
+func (f *forwarder) rewrite(pr *httputil.ProxyRequest) {
+	in, out, d := pr.In, pr.Out, f.decision
 	out.URL.RawQuery, out.Trailer = in.URL.RawQuery, in.Trailer
-	if f.reply.body.expectation != nil && out.Header["Expect"] == nil {
-		out.Header.Set("Expect", "100-continue")
-	}
-	if f.swap != nil {
-		f.swap.Apply(out)
+	f.transfer.SetExpect(out.Header)
+	if d.swap != nil {
+		d.swap.Apply(out)
 		return
 	}
 
-	out.URL.Scheme, out.URL.Host = "http", f.target.String()
-	defaultPort := httpPort
-	if f.greeting.kind == KindIntercepted {
-		out.URL.Scheme, defaultPort = "https", httpsPort
+	scheme, defaultPort := "http", httpPort
+	if f.request.kind == KindIntercepted {
+		scheme, defaultPort = "https", httpsPort
 	}
+	out.URL.Scheme, out.URL.Host = scheme, f.request.target.String()
 	out.Host = out.URL.Host
-	if !strings.EqualFold(f.greeting.authority, out.Host) { // a stated port may be signed
+	if !strings.EqualFold(f.request.authority, out.Host) { // A port that the client stated may be part of a signature.
 		out.Host = strings.TrimSuffix(out.Host, ":"+strconv.Itoa(defaultPort))
 	}
 	for _, name := range forwardingHeaders {
@@ -172,100 +144,168 @@ func (f *forwarding) rewrite(pr *httputil.ProxyRequest) {
 			out.Header[name] = values
 		}
 	}
-	// With a body, the transport could still be reading it when the connection is
-	// taken over. And a path rule allows no protocol but the one that it names.
-	unruled := f.verdict.ByPath && f.query.Method != allowlist.WebSocket
-	if in.ContentLength != 0 || carriesHTTP(out.Header.Get("Upgrade")) || unruled {
-		out.Header.Del("Upgrade") // an origin is always free to ignore it
+	// An origin is free to ignore Upgrade, so the filter may remove it. With a body, the HTTP client
+	// could still be reading when the connection is taken over. A path rule allows only the protocol
+	// that it names.
+	notInRule := d.verdict.ByPath && d.query.Method != allowlist.WebSocket
+	if f.request.hasBody || upgradesToHTTP(out.Header.Get("Upgrade")) || notInRule {
+		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
 	}
 }
 
-func (f *forwarding) connected(conn net.Conn, h2 bool) {
-	f.progress = connected
-	if e := f.reply.body.expectation; e != nil {
-		time.AfterFunc(continueTimeout, e.meet) // many origins ignore Expect
+// Connected implements [upstream.Caller].
+func (f *forwarder) Connected(address netip.AddrPort) {
+	f.transfer.Connected()
+	f.entry.Address = address
+	if swap := f.decision.swap; swap != nil {
+		f.entry.Credential = swap.Credential()
 	}
-	f.record.Address = netip.AddrPort{}
-	if origin, ok := relay.Find[*originConn](conn); ok {
-		f.record.Address = origin.address.AddrPort()
-	}
-	if pooled, ok := relay.Find[*pooledConn](conn); ok {
-		if pooled.used.Store(true); !h2 {
-			pooled.head.Store(f.head)
-		}
-	}
-	if f.swap != nil {
-		f.record.Credential = f.swap.Credential()
-		f.expectReply()
+	if f.model != nil {
+		f.model.expectReply(f.decision.swap)
 	}
 }
 
-func speaksH2(conn net.Conn) bool {
-	secure, ok := conn.(*tls.Conn)
-	return ok && secure.ConnectionState().NegotiatedProtocol == "h2"
+// Unprocessed implements [upstream.Caller].
+func (f *forwarder) Unprocessed() {
+	if f.model != nil {
+		f.model.forgetReply()
+	}
 }
 
-// inspect sees each final reply before the client does.
-func (f *forwarding) inspect(res *http.Response) error {
-	if err := f.tab.add(replyWeight(res, f.record.Credential != "")); err != nil {
+// InterruptBody implements [upstream.Caller].
+func (f *forwarder) InterruptBody(cause error) { f.transfer.InterruptBody(cause) }
+
+// NewBodyCopy implements [upstream.Caller].
+func (f *forwarder) NewBodyCopy() *spool.Spool {
+	return f.session.spools.New(spool.Spare{Quota: f.session.disk(), Taken: &f.session.copiedBytes}, math.MaxInt64)
+}
+
+// checkResponse sees each final response before the client does.
+func (f *forwarder) checkResponse(res *http.Response) error {
+	if err := f.exchange.Memory().Add(limits.ExtraReplyCost(res, f.entry.Credential != "")); err != nil {
 		return err
 	}
-	if f.swap != nil {
-		if err := f.swap.MaskReply(res); err != nil {
-			return unmaskable(f.target, err)
+	if swap := f.decision.swap; swap != nil {
+		if err := swap.MaskReply(res); err != nil {
+			return unmaskable(f.request.target, err)
 		}
 	}
-	if f.askedForCertificate.Load() {
+	if f.call.CertificateRequested(nil) {
 		f.noteCertificateRequest(res)
 	}
-	if res.StatusCode == http.StatusSwitchingProtocols {
+	switch {
+	case res.StatusCode == http.StatusSwitchingProtocols:
 		return f.takeUpgrade(res)
-	}
-	if res.StatusCode < http.StatusOK {
+	case res.StatusCode < http.StatusOK:
 		return errors.New("its status is invalid")
 	}
-	if f.verdict.ByPath && f.query.Method == allowlist.WebSocket && res.StatusCode < http.StatusMultipleChoices {
-		if verdict := f.session.Rules.Decide(asRead(f.query)); verdict.Action != allowlist.Allow {
-			f.record.NeededRule = verdict.Rule.String()
-			return notAWebSocket(f.session.Name, f.target, verdict.Rule)
-		}
+	if err := f.checkIgnoredUpgrade(res); err != nil {
+		return err
 	}
-	if body := f.reply.body; !body.finished.Load() {
-		body.answered(res.StatusCode)
-		res.Body = earlyReplyBody{res.Body, body.abandon}
+
+	f.transfer.Answered(res)
+	if f.model != nil {
+		f.model.watchResponse(res)
 	}
-	f.watchReply(res)
-	f.record.Status, f.reply.length = res.StatusCode, res.ContentLength
-	_ = f.save() // shows the status while the body streams; begin's record vouches for it
+	f.entry.Status = res.StatusCode
+	f.entry.update() // The Network list shows the status while the body streams.
 	return nil
 }
 
-func (f *forwarding) fail(err error) {
-	_, explained := errors.AsType[*refusal](err)
-	switch {
-	case f.switched != nil:
-		// takeUpgrade stopped ReverseProxy on purpose.
-	case explained || f.ctx.Err() != nil:
-		f.err = err
-	case f.progress == unsent:
-		f.err = malformed(errors.New("its method or one of its headers cannot be sent on"))
-	case f.reply.body.truncated.Load(), f.reply.clientGone():
-		f.err = errClientLeft
-	case f.reply.body.broken.Load():
-		f.err = malformed(errBodyFraming)
-	case f.lacksClientCertificate(err):
-		f.reply.Header().Set("Connection", "close") // only a new connection can be a tunnel
-		f.err = originWantsCertificate(f.target, f.offerTunnel(), err)
-	case f.failedInHandshake(err):
-		f.err = originNotVerified(f.target, err)
-	default:
-		f.err = err
+// noteCertificateRequest is for an origin that has asked for a client certificate, and then answers
+// without one. That answer may be a refusal, or a page for anonymous clients.
+func (f *forwarder) noteCertificateRequest(res *http.Response) {
+	if f.offerTunnel() == "" {
+		return
+	}
+	f.entry.Detail = "The origin asked for a client certificate, and got none. Only a tunnel can carry one."
+	if res.StatusCode >= http.StatusBadRequest {
+		res.Header.Set("Connection", "close") // Only a new connection can be a tunnel.
 	}
 }
 
-// failedInHandshake relies on the dialer, which explains its own failures.
-func (f *forwarding) failedInHandshake(err error) bool {
-	_, explained := errors.AsType[*refusal](err)
-	return !explained && f.ctx.Err() == nil && f.progress == connecting && f.greeting.kind == KindIntercepted
+// checkIgnoredUpgrade drops a plain reply to a request that only a WebSocket rule allows.
+func (f *forwarder) checkIgnoredUpgrade(res *http.Response) error {
+	q := f.decision.query
+	if !f.decision.verdict.ByPath || q.Method != allowlist.WebSocket || res.StatusCode >= http.StatusMultipleChoices {
+		return nil
+	}
+	q.Method, q.Read = http.MethodGet, true
+	verdict := f.session.Rules.Decide(q)
+	if verdict.Action == allowlist.Allow {
+		return nil
+	}
+	f.entry.NeededRule = verdict.Rule.String()
+	return notAWebSocket(f.session.Name, f.request.target, verdict.Rule)
+}
+
+// explain returns the real cause of an error that ReverseProxy reports.
+func (f *forwarder) explain(err error) error {
+	switch {
+	case f.upgraded != nil:
+		return nil // takeUpgrade has stopped ReverseProxy on purpose.
+	case refusalOf(f.session.Name, err) != nil, f.ctx.Err() != nil:
+		return err
+	case !f.call.Attempted():
+		return malformed(errors.New("its method or one of its headers cannot be sent on"))
+	case f.transfer.RequestErr() != nil:
+		return f.transfer.RequestErr()
+	case f.call.CertificateRequested(err):
+		f.transfer.Header().Set("Connection", "close") // Only a new connection can be a tunnel.
+		return originWantsCertificate(f.request.target, f.offerTunnel(), err)
+	case upstream.HandshakeFailure(err) != nil:
+		return originNotVerified(f.request.target, upstream.HandshakeFailure(err))
+	}
+	return err
+}
+
+// takeUpgrade takes a 101 away from ReverseProxy, whose own relay loses the bytes that the client
+// sent early and hides how the connection ended.
+func (f *forwarder) takeUpgrade(res *http.Response) error {
+	asked := res.Request.Header.Get("Upgrade")
+	if _, ok := res.Body.(io.ReadWriteCloser); !ok || asked == "" || !strings.EqualFold(asked, res.Header.Get("Upgrade")) {
+		return errors.New("it switched to a protocol that was not asked for")
+	}
+	f.upgraded = new(*res)
+	res.Body = http.NoBody
+	return errUpgradeTaken
+}
+
+// relayUpgrade passes the 101 on, relays both ways like a tunnel, and finishes the transaction.
+// It fails only if the client's connection cannot be taken over.
+func (f *forwarder) relayUpgrade() error {
+	origin := f.upgraded.Body.(io.ReadWriteCloser)
+	defer origin.Close()
+	sandbox, done, err := f.exchange.Upgrade()
+	if err != nil {
+		return err
+	}
+	defer done()
+	defer sandbox.Close()
+
+	// The header goes in one write, because some clients reject one that comes in many TLS records.
+	header := bytes.NewBufferString("HTTP/1.1 101 Switching Protocols\r\n")
+	_ = f.upgraded.Header.Write(header)
+	header.WriteString("\r\n")
+	if _, err := sandbox.Write(header.Bytes()); err != nil {
+		f.finish(netconn.ErrClientLeft)
+		return nil //nolint:nilerr // The client cannot be answered any more.
+	}
+	f.entry.Status = http.StatusSwitchingProtocols
+	f.entry.update()
+
+	d, memory := f.decision, f.session.limits.Memory()
+	switch {
+	case d.query.Method != allowlist.WebSocket:
+		// No path rule names another protocol, so the whole host must stay allowed.
+		ctx, cancel := f.session.Rules.WhileAllowed(f.ctx, allowlist.Query{Target: f.request.target, Need: d.query.Need})
+		defer cancel(nil)
+		f.finish(relay.Run(ctx, sandbox, origin, f.meter, memory))
+	case d.swap != nil && d.swap.CarriesModelRequests():
+		f.finish(relayModelSocket(f.transaction, sandbox, origin))
+	default:
+		f.finish(relay.Run(f.ctx, sandbox, origin, f.meter, memory))
+	}
+	return nil
 }

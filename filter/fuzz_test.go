@@ -9,13 +9,13 @@ import (
 	"github.com/gobwas/ws"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 )
 
 // sendAll sends all that a client has to say, and reads until the filter has no more.
 func sendAll(w *wire, data string) {
 	_, _ = io.WriteString(w.Conn, data)
-	_ = relay.CloseWrite(w.Conn)
+	_ = netconn.CloseWrite(w.Conn)
 	_, _ = io.Copy(io.Discard, w)
 }
 
@@ -82,7 +82,7 @@ func FuzzWebSocketFrames(f *testing.F) {
 		s := r.sandboxWith(r.codex)
 		w := s.connectTLS(openAI).send("GET /v1/responses HTTP/1.1\r\nHost: " + openAI + "\r\nAuthorization: Bearer " + s.standIn() +
 			"\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n" + fromSandbox)
-		_ = relay.CloseWrite(w.Conn)
+		_ = netconn.CloseWrite(w.Conn)
 		all, _ := io.ReadAll(w)
 		_, frames, _ := strings.Cut(string(all), "\r\n\r\n")
 		for _, message := range messagesIn(frames) {

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -8,156 +9,246 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/filter/internal/certs"
-	"github.com/sandstile/sandstile/filter/internal/hello"
-	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/lifecycle"
+	"github.com/sandstile/sandstile/filter/internal/limits"
+	"github.com/sandstile/sandstile/filter/internal/netconn"
+	"github.com/sandstile/sandstile/filter/internal/sni"
 	"github.com/sandstile/sandstile/filter/internal/sniff"
 )
 
-// A handshakeError is a client's failure in its TLS handshake with the filter.
-type handshakeError struct{ error }
+// This file looks inside an accepted CONNECT. It ends the client's TLS, and gives the connection
+// back to the HTTP server, so that each request inside goes through the pipeline.
 
-// newInterceptConfig returns the TLS configuration towards sandboxes. The
-// certificate is for the CONNECT's target, whatever the hello says.
-func newInterceptConfig(issuer *certs.Issuer) *tls.Config {
-	return &tls.Config{
-		MinVersion:         tls.VersionTLS12,
-		NextProtos:         []string{"h2", "http/1.1"},
-		GetConfigForClient: hello.RestoreFinalDot,
-		GetCertificate: func(info *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return issuer.Leaf(exchangeOf(info.Context()).target.Host)
-		},
+const (
+	// firstReadSize is enough for the start of most protocols.
+	firstReadSize = 2 << 10
+	// rejectionTime is how soon after the handshake a client hangs up if it has rejected the
+	// certificate without an alert. Node, and most clients that pin a key, do that.
+	rejectionTime = 2 * time.Second
+	// siblingTime is how long a client's other connections get to show that it trusts the CA.
+	siblingTime = 250 * time.Millisecond
+)
+
+// A connOwner says who has a CONNECT's connection after a step.
+type connOwner int
+
+const (
+	ownerNobody connOwner = iota // it must be closed
+	ownerServer                  // the HTTP server has it, and the CONNECT's transaction is over
+	ownerRelay                   // a relay has it, and will finish the transaction
+)
+
+// A clientHandshakeError is a client's failure in its TLS handshake with the filter.
+type clientHandshakeError struct{ error }
+
+// interceptConnect serves an accepted CONNECT whose requests must be read.
+func interceptConnect(t *transaction, conn net.Conn) (connOwner, error) {
+	d := t.decision
+	if t.request.target.Port == httpsPort || !d.verdict.ByPath && !d.deferred {
+		return interceptTLS(t, conn)
 	}
+
+	// On another port, the client may speak TLS or cleartext.
+	first, err := readFirstBytes(t, conn)
+	switch {
+	case d.deferred && (netconn.IsTimeout(err) || sniff.Of(first) == sniff.Other):
+		return ownerNobody, askForWholePort(t)
+	case d.deferred && len(first) == 0:
+		return ownerNobody, endedWithoutRequest(t, sni.ErrNothingSent)
+	case len(first) > 0 && first[0] == sni.FirstByte:
+		return interceptTLS(t, netconn.Prefixed(conn, first))
+	}
+	return serveCleartextInside(t, netconn.Prefixed(conn, first)), nil
 }
 
-// intercept ends the client's TLS, and has the server read the requests inside.
-func (x *exchange) intercept(conn net.Conn) (fate, error) {
-	x.record.Kind = KindIntercepted
-	if err := x.establish(conn); err != nil {
-		return spent, x.withoutRequest(err)
-	}
-	if (x.verdict.ByPath || x.deferred) && x.target.Port != httpsPort { // where either may come
-		first, err := x.awaitFirstBytes(conn)
-		switch {
-		case x.deferred && (isTimeout(err) || sniff.Of(first) == sniff.Other):
-			return spent, x.askForWholePort()
-		case x.deferred && len(first) == 0:
-			return spent, x.withoutRequest(errUnused)
-		}
-		if conn = relay.Prefixed(conn, first); len(first) == 0 || first[0] != hello.FirstByte {
-			return x.handOver(newH1Conn(conn), inside{kind: KindHTTP}), nil
-		}
-	}
-	return x.serveTLS(conn)
-}
-
-// askForWholePort is for a CONNECT that was accepted undecided, and then carried neither TLS nor
-// HTTP. It has no request to hold, so its client must come again.
-func (x *exchange) askForWholePort() error {
-	rule, offered := x.session.Rules.Ask(x.query)
+// askForWholePort is for a deferred CONNECT that has carried neither TLS nor HTTP. There is no
+// request to hold, so the client must connect again after the decision.
+func askForWholePort(t *transaction) error {
+	rule, offered := t.session.Rules.Ask(t.decision.query)
 	if !offered {
-		return x.withoutRequest(errUnused)
+		return endedWithoutRequest(t, sni.ErrNothingSent)
 	}
-	x.record.NeededRule = rule.String()
-	return undecided(x.session.Name, x.query, rule, nil)
+	t.entry.NeededRule = rule.String()
+	return undecided(t.session.Name, t.decision.query, rule, nil)
 }
 
-// serveTLS is intercept for a CONNECT that has been established.
-func (x *exchange) serveTLS(conn net.Conn) (fate, error) {
-	secure, err := x.endTLS(x.ctx, conn)
-	if failure, ok := errors.AsType[handshakeError](err); ok {
-		switch {
-		case x.rejectedCertificate(failure.error):
-			err = clientDistrusts(x.target, x.offerTunnel(), failure.error)
-		case isHangUp(failure.error): // it had a connection to spare
-			err = errUnused
-		default:
-			err = clientDistrusts(x.target, "", failure.error)
+// interceptTLS ends the client's TLS, and has the HTTP server read the requests inside.
+func interceptTLS(t *transaction, conn net.Conn) (connOwner, error) {
+	secure, err := terminateTLS(t.ctx, t, conn)
+	if failure, ok := errors.AsType[clientHandshakeError](err); ok {
+		err = explainHandshakeFailure(t, failure.error)
+	}
+	if err != nil {
+		return ownerNobody, endedWithoutRequest(t, err)
+	}
+	first, err := awaitRequest(t, secure)
+	if err != nil {
+		return ownerNobody, endedWithoutRequest(t, err)
+	}
+	t.client.conn.OnClose(t.session.trust.Add(t.request.target))
+	return serveTLSInside(t, secure, first, nil), nil
+}
+
+// refuseInsideTLS answers the first request inside a refused CONNECT with r. The CONNECT's record
+// is already complete, and stands for both.
+func refuseInsideTLS(t *transaction, conn net.Conn, r *refusal) (connOwner, error) {
+	secure, err := terminateTLS(t.session.ctx, t, conn)
+	if err != nil {
+		return ownerNobody, err
+	}
+	return serveTLSInside(t, secure, nil, r), nil
+}
+
+// readMatchingHello reads a TLS ClientHello that must name the CONNECT's host. For an address
+// literal it may also name none.
+func readMatchingHello(ctx context.Context, t *transaction, conn net.Conn) (sni.Hello, error) {
+	target := t.request.target
+	hello, err := sni.Read(ctx, conn, t.client.conn)
+	switch {
+	case errors.Is(err, sni.ErrInvalid):
+		return hello, nameMismatch(target, "it does not start with a TLS hello")
+	case err != nil:
+		return hello, err
+	case hello.ServerName == "":
+		if _, literal := target.Host.Addr(); !literal {
+			return hello, nameMismatch(target, "its TLS hello names no host")
+		}
+	default:
+		if named, err := allowlist.ParseHost(hello.ServerName); err != nil || named != target.Host {
+			return hello, nameMismatch(target, "its TLS hello names "+sanitizeWord(hello.ServerName))
 		}
 	}
-	if err != nil {
-		return spent, x.withoutRequest(err)
-	}
-	first, err := x.awaitRequest(secure)
-	if err != nil {
-		return spent, x.withoutRequest(err)
-	}
-	x.client.onClose(x.session.trusting.add(x.target))
-	return x.handOver(x.servedConn(secure, first), inside{kind: KindIntercepted}), nil
+	return hello, nil
 }
 
-// awaitRequest returns the first bytes inside TLS. It fails if there are none, or if they
-// are of a protocol that needs a tunnel.
-func (x *exchange) awaitRequest(secure *tls.Conn) (first []byte, _ error) {
-	agreedOnHTTP, start := secure.ConnectionState().NegotiatedProtocol != "", time.Now()
-	first, err := x.awaitFirstBytes(secure)
-	switch {
-	case len(first) > 0 && (agreedOnHTTP || sniff.Of(first) == sniff.HTTP || sniff.Of(first) == sniff.Unknown):
-		return first, nil
-	case len(first) > 0:
-		r := notInspectable(x.target, "what its TLS carries is not HTTP", x.offerTunnel())
-		r.answerLast(secure, x.target.Host)
-		return nil, r
-	case x.filter.holding.Err() != nil:
-	case isTimeout(err) && !agreedOnHTTP && x.target.Port != httpsPort: // it waits for the origin to speak first
-		return nil, notInspectable(x.target, "its client sent no request inside TLS", x.offerTunnel())
-	case time.Since(start) < rejectionTime && x.rejectedCertificate(err):
-		return nil, clientDistrusts(x.target, x.offerTunnel(), errors.New("it hung up as soon as the handshake was over"))
-	}
-	return nil, errUnused
-}
-
-// withoutRequest returns what is recorded of a CONNECT that ended with err before its first request.
-func (x *exchange) withoutRequest(err error) error {
-	switch {
-	case x.deferred && x.verdict.Action == allowlist.Deny:
-		x.record.Rule = x.verdict.Rule.String()
-		return denied(x.query, x.verdict.Rule)
-	case x.deferred && (errors.Is(err, errUnused) || errors.Is(err, errClientLeft)):
-		return nothingAsked(x.target)
-	}
-	return ignoreUnused(err)
-}
-
-// refuseInsideTLS gives the answer to a refused CONNECT to the first request
-// inside it. The CONNECT's record, which is complete, stands for both.
-func (x *exchange) refuseInsideTLS(conn net.Conn, r *refusal) (fate, error) {
-	if err := x.establish(conn); err != nil {
-		return spent, err
-	}
-	secure, err := x.endTLS(x.session.ctx, conn)
-	if err != nil {
-		return spent, err
-	}
-	return x.handOver(x.servedConn(secure, nil), inside{kind: KindIntercepted, refusal: r}), nil
-}
-
-// endTLS returns the cleartext of an established CONNECT.
-func (x *exchange) endTLS(ctx context.Context, conn net.Conn) (*tls.Conn, error) {
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, exchangeKey{}, x), 2*headTimeout)
+func terminateTLS(ctx context.Context, t *transaction, conn net.Conn) (*tls.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*limits.HeaderTimeout)
 	defer cancel()
-	read, err := checkHello(ctx, conn, x.target)
+	hello, err := readMatchingHello(ctx, t, conn)
 	if err != nil {
 		return nil, err
 	}
-
-	handshake := hello.HideFinalDot(ctx, read)
-	secure := tls.Server(relay.Prefixed(conn, read), x.filter.intercepts)
-	switch err := secure.HandshakeContext(handshake); {
-	case ctx.Err() != nil && !isTimeout(ctx.Err()):
+	secure, err := t.session.issuer.Handshake(ctx, conn, hello, t.request.target.Host)
+	switch {
+	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, context.Cause(ctx)
-	case errors.Is(err, hello.ErrFinalDot):
-		return nil, malformed(err)
+	case errors.Is(err, sni.ErrFinalDot):
+		return nil, err
 	case err != nil:
-		return nil, handshakeError{err}
+		return nil, clientHandshakeError{err}
 	}
 	return secure, nil
 }
 
-// servedConn returns secure, of which first has been read, for the server of the protocol agreed.
-func (x *exchange) servedConn(secure *tls.Conn, first []byte) servedConn {
-	if speaksH2(secure) {
-		return newH2Conn(relay.Prefixed(secure, first), x.session.sessionState)
+func explainHandshakeFailure(t *transaction, err error) error {
+	switch {
+	case rejectedCertificate(t, err):
+		return clientDistrustsCA(t.request.target, t.offerTunnel(), err)
+	case netconn.IsHangUp(err): // The client had opened a connection to spare.
+		return sni.ErrNothingSent
 	}
-	return newH1Conn(relay.Prefixed(secure, first))
+	return clientDistrustsCA(t.request.target, "", err)
+}
+
+// rejectedCertificate reports whether a failure during or just after the handshake means that the
+// client does not accept the certificate. A client that only hangs up may have opened more
+// connections than it needs, and then it uses another one at about the same time.
+func rejectedCertificate(t *transaction, err error) bool {
+	switch {
+	case netconn.IsTimeout(err), errors.Is(err, net.ErrClosed):
+		return false
+	case netconn.IsHangUp(err):
+		return lifecycle.Sleep(t.ctx, siblingTime) && !t.session.trust.TrustedSince(t.request.target, t.entry.Time)
+	}
+	return true // The client has sent an alert, or has asked for something that the filter does not speak.
+}
+
+// awaitRequest returns the first bytes inside TLS. It fails if there are none, or if they belong to
+// a protocol that needs a tunnel.
+func awaitRequest(t *transaction, secure *tls.Conn) ([]byte, error) {
+	target, start := t.request.target, time.Now()
+	agreedOnHTTP := secure.ConnectionState().NegotiatedProtocol != ""
+	first, err := readFirstBytes(t, secure)
+	if len(first) > 0 {
+		if protocol := sniff.Of(first); agreedOnHTTP || protocol == sniff.HTTP || protocol == sniff.Unknown {
+			return first, nil
+		}
+		r := notInspectable(target, "what its TLS carries is not HTTP", t.offerTunnel())
+		netconn.WriteFinal(secure, renderLastHTTP(r, target.Host))
+		return nil, r
+	}
+
+	switch {
+	case t.session.tasks.Accepting().Err() != nil:
+	case netconn.IsTimeout(err) && !agreedOnHTTP && target.Port != httpsPort: // The client waits for the origin to speak first.
+		return nil, notInspectable(target, "its client sent no request inside TLS", t.offerTunnel())
+	case time.Since(start) < rejectionTime && rejectedCertificate(t, err):
+		return nil, clientDistrustsCA(target, t.offerTunnel(), errors.New("it hung up as soon as the handshake was over"))
+	}
+	return nil, sni.ErrNothingSent
+}
+
+// readFirstBytes returns what the client sends first inside a CONNECT. It gives up when the filter
+// starts to shut down, as the HTTP server does with a connection that has no request.
+func readFirstBytes(t *transaction, conn net.Conn) ([]byte, error) {
+	_ = conn.SetReadDeadline(time.Now().Add(limits.HeaderTimeout))
+	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
+	for _, ctx := range [...]context.Context{t.ctx, t.session.tasks.Accepting()} {
+		defer context.AfterFunc(ctx, func() { _ = t.client.conn.Close() })()
+	}
+	buf := make([]byte, firstReadSize)
+	n, err := conn.Read(buf)
+	return bytes.Clone(buf[:n]), err
+}
+
+// endedWithoutRequest returns what is recorded for a CONNECT that ended with err before its first
+// request. That is nothing for an allowed one that was opened in advance and never used.
+func endedWithoutRequest(t *transaction, err error) error {
+	d, unused := t.decision, errors.Is(err, sni.ErrNothingSent)
+	switch {
+	case d.deferred && d.verdict.Action == allowlist.Deny:
+		t.entry.Rule = d.verdict.Rule.String()
+		return denied(d.query, d.verdict.Rule)
+	case d.deferred && (unused || errors.Is(err, netconn.ErrClientLeft)):
+		return noRequestSent(t.request.target)
+	case unused:
+		return nil
+	}
+	return err
+}
+
+// serveCleartextInside has the HTTP server read plain requests from conn.
+func serveCleartextInside(t *transaction, conn net.Conn) connOwner {
+	enterConnect(t, KindHTTP, nil)
+	return ownerIf(t.session.server.ServeHTTP1(conn, t.client.conn, t.client.handler))
+}
+
+// serveTLSInside has the HTTP server read requests from secure, of which first has been read. If r
+// is not nil, it is the answer to all of them.
+func serveTLSInside(t *transaction, secure *tls.Conn, first []byte, r *refusal) connOwner {
+	enterConnect(t, KindIntercepted, r)
+	c, conn := t.client, netconn.Prefixed(secure, first)
+	if secure.ConnectionState().NegotiatedProtocol == "h2" {
+		return ownerIf(t.session.server.ServeHTTP2(conn, c.conn, t.session.limits, c.handler))
+	}
+	return ownerIf(t.session.server.ServeHTTP1(conn, c.conn, c.handler))
+}
+
+// enterConnect binds the client's further requests to the CONNECT's session and target. The
+// connection stays open only while that target is allowed.
+func enterConnect(t *transaction, kind Kind, r *refusal) {
+	c := t.client
+	c.inside = &insideConnect{outerConnect: outerConnect{t.request.target, kind}, session: t.session, refusal: r}
+	if r != nil {
+		c.conn.After(limits.HeaderTimeout, c.conn.AbortSoon)
+		return
+	}
+	c.abortAfter(t.whileAllowed(context.Background()))
+}
+
+func ownerIf(serverTookIt bool) connOwner {
+	if serverTookIt {
+		return ownerServer
+	}
+	return ownerNobody
 }

@@ -1,199 +1,257 @@
 package filter
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"io"
-	"net/http"
 	"slices"
-	"time"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/lifecycle"
+	"github.com/sandstile/sandstile/filter/internal/netconn"
+	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 	"github.com/sandstile/sandstile/filter/internal/spool"
+	"github.com/sandstile/sandstile/filter/internal/upstream"
 	"github.com/sandstile/sandstile/inject"
 )
 
-const (
-	// maxResponses is how many ids of responses are remembered for a session.
-	maxResponses = 4096
-	// storedTool is the rule's name for what the provider keeps, and a request only refers to.
-	storedTool = "stored"
-)
+// This file has the pipeline's stages for a request with a credential. They keep the sandbox from
+// using the provider as a way out, and from spending more than its budget.
 
-// A modelCall is the part of an exchange that the provider's model answers.
-type modelCall struct {
-	inject.ModelRequest
-	body    *spool.Spool
-	reply   *inject.ModelReply // nil unless the provider may be at work on it
-	charged inject.Usage
+// parallelLookups is how many hosts of one model request's URLs are resolved at once.
+const parallelLookups = 8
 
-	reservation *reservation // nil unless it spends from an account
-	socket      *turns       // nil unless it is a message on a WebSocket
-	steered     bool         // a message with no reply of its own was sent while it was under way
-}
+const waitingForBudget = "It waits for other model requests of the session, which may use up the token budget. Nothing has left yet."
 
-// whileWatched runs a wait that ends if the sandbox leaves its WebSocket. The server sees to
-// that for HTTP.
-func (m *modelCall) whileWatched(wait func() error) error {
-	if m == nil || m.socket == nil {
-		return wait()
-	}
-	return m.socket.whileWatched(wait)
-}
-
-// A modelSource gets a request's body into a spool, and reads it.
-type modelSource func(context.Context, *spool.Spool) (inject.ModelRequest, error)
-
-// judgeModelRequest has the checks that stand between a credential and the provider's
-// own ways out.
-func (x *exchange) judgeModelRequest(ctx context.Context) error {
-	if x.swap == nil {
+// findProviderActions reads the body of a model request, and lists the tools that the provider
+// would run and the URLs that it would fetch.
+func findProviderActions(ctx context.Context, t *transaction) error {
+	swap := t.decision.swap
+	if swap == nil {
 		return nil
 	}
-	if tool := x.swap.Tool(); tool != "" {
-		x.addTool(tool)
+	addTool := func(name string) { t.actions = append(t.actions, newProviderTool(t.request.target, name)) }
+	if tool := swap.Tool(); tool != "" {
+		addTool(tool)
 	}
-	if x.swap.CarriesModelRequests() && x.source != nil {
-		if err := x.readModelRequest(ctx); err != nil {
-			return err
-		}
-	}
-	if x.model == nil && len(x.errands) == 0 {
+	if !swap.CarriesModelRequests() || !t.request.hasBody && t.message == nil {
 		return nil
 	}
-	if err := x.checkBudget(); err != nil {
-		return err
-	}
-	if err := x.refuseAtOnce(); err != nil {
-		return err
-	}
-	if err := x.awaitErrands(ctx); err != nil {
-		return err
-	}
-	if err := x.reserveInput(ctx); err != nil { // after any hold, so that nobody waits behind a question
-		return err
-	}
-	// That may have taken long, and meanwhile anything may have changed.
-	if err := x.judgeInOneEra(ctx); err != nil {
-		return err
-	}
-	if x.swap == nil {
-		return errCredentialChanged
-	}
-	if err := x.refuseAtOnce(); err != nil {
-		return err
-	}
-	return x.recordErrands()
-}
 
-// refuseAtOnce comes before a hold, so that nobody is asked about a request that could
-// not be sent anyway.
-func (x *exchange) refuseAtOnce() error {
-	for _, e := range x.errands {
-		if err := e.judge(x.session); err != nil {
-			return x.failFor(e, err)
+	t.model = &modelCall{session: t.session, entry: t.entry}
+	request, err := readModelRequest(ctx, t)
+	if err != nil {
+		return explainReadError(ctx, t, err)
+	}
+	t.entry.Model = sanitizeWord(request.Model)
+	if err := checkOfferedTools(t.session.ReadOnly, request.Offered); err != nil {
+		return err
+	}
+	request.Offered = nil // The list would otherwise stay in memory for as long as the reply takes.
+
+	for _, tool := range request.Tools {
+		addTool(tool)
+	}
+	if request.Previous != "" {
+		history, own := t.session.storedResponses.Peek(request.Previous)
+		if !own {
+			history = inject.Input{Most: inject.ContextWindow}
+		}
+		if !own && !slices.Contains(request.Tools, storedTool) {
+			addTool(storedTool)
+		}
+		if request.Answered || t.message == nil || !t.message.historyReserved {
+			request.AddHistory(history)
 		}
 	}
+	for _, url := range request.Fetches {
+		t.actions = append(t.actions, newProviderFetch(t.session, t.entry.Host, url))
+	}
+	t.model.request = request
 	return nil
 }
 
-func (x *exchange) readModelRequest(ctx context.Context) (err error) {
-	x.model = &modelCall{body: x.newSpool()}
-	x.model.ModelRequest, err = x.source(ctx, x.model.body)
-	switch _, refused := errors.AsType[*refusal](err); {
-	case err == nil:
-	case refused, ctx.Err() != nil, errors.Is(err, errClientLeft), errors.Is(err, relay.ErrSilent):
-		return cmp.Or(context.Cause(x.filter.running), err)
+func readModelRequest(ctx context.Context, t *transaction) (inject.ModelRequest, error) {
+	swap := t.decision.swap
+	if t.message != nil {
+		payload, err := t.message.Payload()
+		if err != nil {
+			return inject.ModelRequest{}, err
+		}
+		return swap.ReadModelRequest(ctx, payload, nil)
+	}
+
+	if t.exchange.Request.ContentLength > inject.MaxModelRequest {
+		return inject.ModelRequest{}, spool.ErrTooLarge
+	}
+	t.model.body = t.session.newModelSpool()
+	if err := t.exchange.CopyBody(ctx, t.model.body, t.session.generation.idleTimeout); err != nil {
+		return inject.ModelRequest{}, err
+	}
+	return swap.ReadModelRequest(ctx, t.model.body.Reader(), t.request.header)
+}
+
+func explainReadError(ctx context.Context, t *transaction, err error) error {
+	switch {
+	case refusalOf(t.session.Name, err) != nil, ctx.Err() != nil, errors.Is(err, netconn.ErrClientLeft), errors.Is(err, relay.ErrSilent):
+		return err
 	case errors.Is(err, inject.ErrRequestTooLarge):
 		return modelRequestTooLarge(err)
 	case errors.Is(err, inject.ErrRequestUnreadable):
 		return notSpooled(err)
-	default:
-		return malformed(err)
 	}
+	return malformed(err)
+}
 
-	x.record.Model = recordWord(x.model.Model)
-	if err := x.session.ReadOnly.checkOffer(x.model.Offered); err != nil {
+// checkOfferedTools refuses, in a read-only session, a request that offers the model a tool which
+// is not listed.
+func checkOfferedTools(readOnly *ReadOnly, offered []string) error {
+	if readOnly == nil {
+		return nil
+	}
+	for _, tool := range offered {
+		if !slices.Contains(readOnly.Tools, tool) {
+			return toolNotListed(tool)
+		}
+	}
+	return nil
+}
+
+// checkBudget refuses a model request that cannot fit the token budget. It reserves nothing yet.
+func checkBudget(_ context.Context, t *transaction) error {
+	m := t.model
+	if m == nil || !m.request.Spends || t.session.Account == nil {
+		return nil
+	}
+	m.reservation = t.session.Account.tokens.NewReservation(m.request)
+	return m.reservation.Check()
+}
+
+// checkProviderActions refuses a request with an action that is reserved or denied. It runs before
+// any hold, so that nobody is asked about a request that could not be sent anyway.
+func checkProviderActions(_ context.Context, t *transaction) error {
+	for _, action := range t.actions {
+		if err := action.check(t.session); err != nil {
+			return action.refuse(*t.refusalFor(err), t.entry)
+		}
+	}
+	return nil
+}
+
+// holdProviderActions asks a person about all undecided actions at once.
+func holdProviderActions(ctx context.Context, t *transaction) error {
+	held := slices.DeleteFunc(slices.Clone(t.actions), func(a *providerAction) bool { return a.verdict.Decided() })
+	if len(held) == 0 {
+		return nil
+	}
+	if err := t.entry.savePending(held[0].verdict.Rule); err != nil {
 		return err
 	}
-	x.model.Offered = nil // for as long as the reply takes
-	for _, tool := range x.model.Tools {
-		x.addTool(tool)
+	for _, action := range held {
+		if action.fetch == nil {
+			continue
+		}
+		if err := action.fetch.savePending(action.verdict.Rule); err != nil {
+			return err
+		}
 	}
-	if id := x.model.Previous; id != "" && !x.session.responses.Contains(id) && !slices.Contains(x.model.Tools, storedTool) {
-		x.addTool(storedTool)
+	return t.watcher.Watch(ctx, func(ctx context.Context) error {
+		return forEachAction(ctx, t, held, len(held), func(ctx context.Context, a *providerAction) (err error) {
+			a.verdict, err = t.session.awaitDecision(ctx, a.query)
+			return err
+		})
+	})
+}
+
+// vetProviderFetches resolves the hosts of the allowed URLs, and refuses those with only reserved
+// addresses. The provider resolves for itself, so a name that fails here is not held against it.
+func vetProviderFetches(ctx context.Context, t *transaction) error {
+	if len(t.actions) == 0 {
+		return nil
 	}
-	if id := x.model.Previous; id != "" && (x.model.Answered || !x.model.socket.isSteered()) {
-		x.model.AddHistory(x.session.historyOf(id))
+	var seen sync.Map
+	return forEachAction(ctx, t, t.actions, parallelLookups, func(ctx context.Context, a *providerAction) error {
+		if a.fetch == nil {
+			return nil
+		}
+		if _, again := seen.LoadOrStore(a.query.Target.Host, true); again {
+			return nil
+		}
+		// A reload during the hold may have brought another guard and resolver.
+		_, err := t.session.generations.current().dialer.Resolve(ctx, a.query.Target)
+		if e, ok := errors.AsType[*upstream.DialError](err); ok && notDialled(e).reason == ReservedAddress {
+			return err
+		}
+		return ctx.Err()
+	})
+}
+
+// forEachAction calls work for up to limit actions at a time, and refuses the first for which it fails.
+func forEachAction(ctx context.Context, t *transaction, actions []*providerAction, limit int, work func(context.Context, *providerAction) error) error {
+	type failure struct {
+		error
+		action *providerAction
 	}
-	for _, fetch := range x.model.Fetches {
-		x.addFetch(fetch)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(limit)
+	for _, action := range actions {
+		group.Go(func() error {
+			if err := panics.Call(func() error { return work(ctx, action) }); err != nil {
+				return failure{err, action}
+			}
+			return nil
+		})
+	}
+	if first, ok := errors.AsType[failure](group.Wait()); ok {
+		return first.action.refuse(*t.refusalFor(first.error), t.entry)
 	}
 	return nil
 }
 
-// bodyOf is the source for an HTTP request.
-func (x *exchange) bodyOf(w http.ResponseWriter, r *http.Request) modelSource {
-	return func(ctx context.Context, into *spool.Spool) (inject.ModelRequest, error) {
-		if r.ContentLength > inject.MaxModelRequest {
-			return inject.ModelRequest{}, errModelRequestSize
-		}
-		controller, buf := http.NewResponseController(w), replyBuffers.Get()
-		defer replyBuffers.Put(buf)
-		for done := false; !done; {
-			_ = controller.SetReadDeadline(time.Now().Add(x.session.era.limits.Idle))
-			n, err := r.Body.Read(buf)
-			switch done = errors.Is(err, io.EOF); {
-			case isTimeout(err):
-				return inject.ModelRequest{}, relay.ErrSilent
-			case errors.Is(err, io.ErrUnexpectedEOF):
-				return inject.ModelRequest{}, errClientLeft
-			case err != nil && !done:
-				return inject.ModelRequest{}, cmp.Or(ctx.Err(), errBodyFraming)
-			}
-			if err := spoolBytes(into, buf[:n]); err != nil {
-				return inject.ModelRequest{}, err
-			}
-		}
-		_ = controller.SetReadDeadline(time.Time{})
-		return x.swap.ReadModelRequest(ctx, into.Reader(), r.Header)
+// reserveBudget reserves the request's input, and waits while only other requests' reservations
+// are in the way. It runs after any hold, so that no request waits behind a person's decision.
+func reserveBudget(ctx context.Context, t *transaction) error {
+	if t.model == nil || t.model.reservation == nil {
+		return nil
 	}
+	reservation := t.model.reservation
+	if !t.model.request.Answered {
+		return reservation.Commit()
+	}
+	if mustWait := reservation.Enqueue(); !mustWait {
+		return reservation.Wait(ctx)
+	}
+
+	t.entry.Outcome, t.entry.NeededRule, t.entry.Detail = Pending, "", waitingForBudget
+	err := t.entry.save()
+	t.entry.Detail = ""
+	if err != nil {
+		return err
+	}
+	ctx, cancel := t.session.whileOpen(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(t.session.tasks.Accepting(), func() { cancel(lifecycle.ErrStopping) })()
+	return t.watcher.Watch(ctx, reservation.Wait)
 }
 
-func spoolBytes(into *spool.Spool, p []byte) error {
-	const framing = 1 << 20 // what a WebSocket's frames or a compressor may add
-	if into.Size()+int64(len(p)) > inject.MaxModelRequest+framing {
-		return errModelRequestSize
+// recordProviderActions puts each URL on the Network list before the provider learns of it.
+func recordProviderActions(_ context.Context, t *transaction) error {
+	if t.model == nil && len(t.actions) == 0 {
+		return nil
 	}
-	if _, err := into.Write(p); err != nil {
-		return notSpooled(err)
+	for _, action := range t.actions {
+		if !action.verdict.Decided() { // Its rule has been removed again.
+			return action.refuse(*undecided(t.session.Name, action.query, action.verdict.Rule, allowlist.ErrUndecided), t.entry)
+		}
+	}
+	t.entry.NeededRule = ""
+	for _, action := range t.actions {
+		if err := action.recordAllowed(t.entry); err != nil {
+			return err
+		}
 	}
 	return nil
-}
-
-// withSpooledBody returns r with the body that was read.
-func (m *modelCall) withSpooledBody(r *http.Request) *http.Request {
-	r = r.Clone(r.Context())
-	r.Body = m.body.Reader()
-	r.Header.Del("Expect") // it has been met
-	return r
-}
-
-// endModelCall is the model's part of finish.
-func (x *exchange) endModelCall() {
-	x.dropErrands()
-	if m := x.model; m != nil {
-		_ = m.body.Close()
-		if m.reply != nil {
-			x.charge()
-		}
-		m.reservation.release()
-	}
-}
-
-// isSocket reports whether x is a WebSocket whose messages are model requests.
-func (x *exchange) isSocket() bool {
-	return x.swap != nil && x.swap.CarriesModelRequests() && x.query.Method == allowlist.WebSocket
 }

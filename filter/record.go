@@ -11,42 +11,44 @@ import (
 
 // A Recorder keeps the sessions' Network lists.
 type Recorder interface {
-	// Record stores a copy of the record's present state. The filter calls it
-	// before a request leaves or is held, as it learns more, and exactly once
-	// with Open false. While the ID is zero, the recorder may set it.
+	// Record stores a copy of the record's present state. The filter calls it before a request
+	// leaves or is held, again whenever it learns more, and exactly once with Open false. While
+	// the ID is zero, the recorder may set it.
 	//
-	// It may block to slow requests down. If it fails, a request that has not
-	// left gets a 503, and the error's text goes to the sandbox.
+	// Record may block, to slow requests down. If it fails, a request that has not left yet gets
+	// a 503 with the error's text.
 	Record(ctx context.Context, record *Record) error
 }
 
 // A Record is one line of a Network list. Its strings are printable ASCII,
 // whatever the sandbox or the origin sent.
+//
+// To add a field, see "Adding a field to a record" in CONTRIBUTING.md.
 type Record struct {
 	ID      int64
-	Session string // its ID
+	Session string // the session's ID
 	Time    time.Time
 	Kind    Kind
 	Method  string
 	Host    string
 	Port    uint16
 	Path    string         // without the query
-	Read    bool           // it only fetches, so a READ rule could cover it
-	Address netip.AddrPort // what was dialled, if anything
+	Read    bool           // the request only fetches, so a READ rule could cover it
+	Address netip.AddrPort // the address that was dialled, if any
 
 	Outcome    Outcome
 	Reason     Reason
 	Detail     string // the reason in plain words
 	Rule       string // the rule that decided
-	NeededRule string // the rule that a person was offered for it
-	Credential string // the name of the one that was put on
-	Status     int    // what the sandbox was answered; zero if nothing
+	NeededRule string // the rule that a person was asked to allow
+	Credential string // the name of the credential that was added
+	Status     int    // the HTTP status that the sandbox got, or zero
 
-	// FetchedBy is the provider's host, if this is no request of the sandbox's own but a
-	// URL in a model request, which the provider was to fetch.
+	// FetchedBy is set if the record is for a URL that a model request asks the provider to
+	// fetch. It is the provider's host.
 	FetchedBy string
 	Model     string
-	// Usage is a model request's. It is an estimate while the record is open.
+	// Usage counts a model request's tokens. It is an estimate while the record is open.
 	Usage inject.Usage
 
 	// Open is true until the request is over. Only then are the fields below set.
@@ -59,7 +61,7 @@ type Record struct {
 // A Kind says how much of a request the filter could see.
 type Kind string
 
-// The kinds of record.
+// These are the kinds of record.
 const (
 	KindHTTP        Kind = "http"        // a request in cleartext
 	KindTunnel      Kind = "tunnel"      // a CONNECT, with all that it carried
@@ -69,25 +71,25 @@ const (
 // An Outcome says what became of a request.
 type Outcome string
 
-// The outcomes.
+// These are the outcomes.
 const (
 	Pending Outcome = "pending" // held for a decision
 	Allowed Outcome = "allowed"
 	Blocked Outcome = "blocked" // a person could allow it
-	Refused Outcome = "refused" // no rule opens it
-	Failed  Outcome = "failed"  // not carried to its end
+	Refused Outcome = "refused" // no rule could allow it
+	Failed  Outcome = "failed"  // it was allowed, but did not complete
 )
 
 // A Reason explains an outcome other than [Pending] and [Allowed].
 type Reason string
 
-// The reasons for [Blocked].
+// These are the reasons for [Blocked].
 const (
 	NotAllowed Reason = "not_allowed"
 	Denied     Reason = "denied"
 )
 
-// The reasons for [Refused].
+// These are the reasons for [Refused].
 const (
 	ReservedAddress   Reason = "reserved_address"
 	NameMismatch      Reason = "name_mismatch"
@@ -98,7 +100,7 @@ const (
 	Limit             Reason = "limit"
 )
 
-// The reasons for [Failed].
+// These are the reasons for [Failed].
 const (
 	DNSError        Reason = "dns_error"
 	ConnectError    Reason = "connect_error"
@@ -118,21 +120,21 @@ func (r Reason) outcome() Outcome {
 	}
 }
 
-// How much of a stranger's text a record keeps.
+// A record keeps at most this much of a text that a sandbox or an origin chose.
 const (
 	maxWordLength = 255
 	maxTextLength = 1024
 )
 
-// recordText makes text from a sandbox or an origin safe for a terminal or a log.
-func recordText(s string) string {
-	return escape(s, maxTextLength, func(b byte) bool { return ' ' <= b && b <= '~' })
+// sanitizeText makes text from a sandbox or an origin safe for a terminal or a log.
+func sanitizeText(s string) string {
+	return percentEncode(s, maxTextLength, func(b byte) bool { return ' ' <= b && b <= '~' })
 }
 
-// recordWord is recordText for a method or an unparsed host. What is left cannot
-// be markup, an option or a formula either.
-func recordWord(s string) string {
-	word := escape(s, maxWordLength, func(b byte) bool {
+// sanitizeWord is like sanitizeText, for a method, a host or a model's name. The result also cannot
+// be taken for markup, a command's option or a spreadsheet's formula.
+func sanitizeWord(s string) string {
+	word := percentEncode(s, maxWordLength, func(b byte) bool {
 		return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || strings.IndexByte("-._:[]", b) >= 0
 	})
 	if rest, ok := strings.CutPrefix(word, "-"); ok {
@@ -141,16 +143,16 @@ func recordWord(s string) string {
 	return word
 }
 
-// escape percent-encodes the bytes that are not plain, and shortens the result
-// to about limit. It always copies, so a record keeps no request head alive.
-func escape(s string, limit int, plain func(byte) bool) string {
+// percentEncode escapes the bytes that are not safe, and shortens the result to about limit.
+// It always copies, so that a record does not keep a request's headers in memory.
+func percentEncode(s string, limit int, safe func(byte) bool) string {
 	var out strings.Builder
 	out.Grow(min(len(s), limit))
 	for i := range len(s) {
 		switch {
 		case out.Len() >= limit:
 			return out.String() + "..."
-		case plain(s[i]):
+		case safe(s[i]):
 			out.WriteByte(s[i])
 		default:
 			const hex = "0123456789ABCDEF"

@@ -11,21 +11,39 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/filter/internal/budget"
+	"github.com/sandstile/sandstile/filter/internal/httpserver"
+	"github.com/sandstile/sandstile/filter/internal/lifecycle"
+	"github.com/sandstile/sandstile/filter/internal/limits"
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/sni"
+	"github.com/sandstile/sandstile/filter/internal/socks5"
+	"github.com/sandstile/sandstile/filter/internal/spool"
+	"github.com/sandstile/sandstile/filter/internal/upstream"
+	"github.com/sandstile/sandstile/filter/internal/websocket"
 	"github.com/sandstile/sandstile/inject"
 )
 
-// A refusal is why a request was not carried, or not to its end. This file has
-// every one of them, and so with status.go all that the filter says to a sandbox.
+// These are causes for which the filter cuts a request that it had allowed.
+var (
+	errCredentialChanged = errors.New("the credential for it has changed")
+	errNowReserved       = errors.New("its address has been reserved")
+	errNotSent           = errors.New("the model request that named it was not sent")
+	errPanicked          = errors.New("the proxy failed while carrying it")
+)
+
+// A refusal says why a request was not sent, or did not complete. This file has the text of every
+// refusal. Each text says what happened, and whether the sandbox's user can help.
 type refusal struct {
-	reason  Reason
-	status  int
-	kind    string     // a proxy error type of RFC 9209, section 2.3
-	text    string     // for the sandbox: what, why, and whether its user can help
-	cause   error      // for the record and the log only
-	lasting bool       // though its reason mostly passes
-	socks   socksReply // if not the one that follows from the status
+	reason    Reason
+	status    int
+	errorType string       // for the Proxy-Status header (RFC 9209, section 2.3)
+	text      string       // for the sandbox
+	cause     error        // only for the record and the log
+	permanent bool         // retrying will not help, although it does for most refusals with this reason
+	socks     socks5.Reply // set if the status does not imply the right one
 }
 
 func (r *refusal) Error() string {
@@ -35,41 +53,79 @@ func (r *refusal) Error() string {
 	return r.text + " (" + r.cause.Error() + ")"
 }
 
-func (r *refusal) because(cause error) *refusal {
+func (r *refusal) withCause(cause error) *refusal {
 	r.cause = cause
 	return r
 }
 
-func forbidden(reason Reason, format string, args ...any) *refusal {
-	return &refusal{reason: reason, status: http.StatusForbidden, kind: "http_request_denied", text: fmt.Sprintf(format, args...)}
+func (r *refusal) asPermanent() *refusal {
+	r.permanent = true
+	return r
 }
 
-func badGateway(reason Reason, kind, format string, args ...any) *refusal {
-	return &refusal{reason: reason, status: http.StatusBadGateway, kind: kind, text: fmt.Sprintf(format, args...)}
-}
-
-func overLimit(kind, format string, args ...any) *refusal {
-	return &refusal{reason: Limit, status: http.StatusServiceUnavailable, kind: kind, text: fmt.Sprintf(format, args...)}
-}
-
-// timedOut turns a 502 into a 504 if its cause is a time-out.
-func (r *refusal) timedOut(kind string) *refusal {
-	if isTimeout(r.cause) {
-		r.status, r.kind = http.StatusGatewayTimeout, kind
+// orTimeout turns a 502 into a 504 of that error type if its cause is a timeout.
+func (r *refusal) orTimeout(errorType string) *refusal {
+	if netconn.IsTimeout(r.cause) {
+		r.status, r.errorType = http.StatusGatewayTimeout, errorType
 	}
 	return r
 }
 
-func isTimeout(err error) bool {
-	var timeout interface{ Timeout() bool }
-	return errors.As(err, &timeout) && timeout.Timeout()
+func newRefusal(reason Reason, status int, errorType, format string, args ...any) *refusal {
+	return &refusal{reason: reason, status: status, errorType: errorType, text: fmt.Sprintf(format, args...)}
 }
 
-func unidentified() *refusal {
-	return &refusal{
-		status: http.StatusProxyAuthRequired, kind: "http_request_denied",
-		text: "This proxy needs the password of an open session. Use the proxy URL that `sandstile env` prints.",
+func forbidden(reason Reason, format string, args ...any) *refusal {
+	return newRefusal(reason, http.StatusForbidden, "http_request_denied", format, args...)
+}
+
+func badGateway(reason Reason, errorType, format string, args ...any) *refusal {
+	return newRefusal(reason, http.StatusBadGateway, errorType, format, args...)
+}
+
+func overLimit(errorType, format string, args ...any) *refusal {
+	return newRefusal(Limit, http.StatusServiceUnavailable, errorType, format, args...)
+}
+
+// refusalOf returns the refusal that err is or stands for. It returns nil for an error that says
+// only that some I/O failed.
+func refusalOf(session string, err error) *refusal {
+	if r, ok := errors.AsType[*refusal](err); ok {
+		return r
 	}
+	if e, ok := errors.AsType[*limits.Error](err); ok {
+		return limitReached(e)
+	}
+	if e, ok := errors.AsType[*upstream.DialError](err); ok {
+		return notDialled(e)
+	}
+	if e, ok := errors.AsType[*budget.SpentError](err); ok {
+		return budgetSpent(session, e)
+	}
+	if e, ok := errors.AsType[*budget.TooLargeError](err); ok {
+		return budgetTooSmall(session, e)
+	}
+	if e, ok := errors.AsType[*spool.Error](err); ok {
+		return notSpooled(e)
+	}
+	switch {
+	case errors.Is(err, spool.ErrTooLarge):
+		return modelRequestTooLarge(fmt.Errorf("%w: it is over %d MiB", inject.ErrRequestTooLarge, inject.MaxModelRequest>>20))
+	case errors.Is(err, httpserver.ErrBadFraming), errors.Is(err, websocket.ErrInvalidFrame), errors.Is(err, sni.ErrFinalDot):
+		return malformed(err)
+	case errors.Is(err, websocket.ErrTooManyAnswers):
+		return tooManyUnanswered()
+	case errors.Is(err, sni.ErrOverLimit):
+		return overLimit("http_request_error", "No TLS hello arrived within %s and %d KiB.", limits.HeaderTimeout, limits.MaxHeaderSize>>10)
+	}
+	return nil
+}
+
+// The refusals of a request that has no session, or is not valid, follow.
+
+func passwordRequired() *refusal {
+	return newRefusal("", http.StatusProxyAuthRequired, "http_request_denied",
+		"This proxy needs the password of an open session. Use the proxy URL that `sandstile env` prints.")
 }
 
 // sessionEnded is for a listener whose one session is not open.
@@ -77,54 +133,39 @@ func sessionEnded() *refusal {
 	return forbidden("", "This sandbox's session has ended, so nothing may leave. Only your user can open a new one.")
 }
 
-func onlyTheProvider() *refusal {
-	return forbidden(ReadOnlySession, "This session is read-only: it reaches nothing but its model, and the provider runs and fetches nothing for it. Your user cannot allow more.")
-}
-
-func toolNotListed(tool string) *refusal {
-	return forbidden(ReadOnlySession, "This session is read-only, and the request offers the model a tool that is not on its list. Your user cannot allow it.").
-		because(fmt.Errorf("the tool is %+.80q", tool))
-}
-
 // malformed takes a problem whose text repeats nothing from the request.
 func malformed(problem error) *refusal {
-	return &refusal{
-		reason: Malformed, status: http.StatusBadRequest, kind: "http_request_error",
-		text: fmt.Sprintf("The request is malformed: %v. Correct it; your user cannot allow it.", problem),
+	return newRefusal(Malformed, http.StatusBadRequest, "http_request_error", "The request is malformed: %v. Correct it; your user cannot allow it.", problem)
+}
+
+func headersTooLarge() *refusal {
+	return newRefusal(Limit, http.StatusRequestHeaderFieldsTooLarge, "http_request_error",
+		"The request's head is over %d KiB. Send fewer or shorter headers; your user cannot allow more.", limits.MaxHeaderSize>>10)
+}
+
+func nameMismatch(target allowlist.Target, problem string) *refusal {
+	return forbidden(NameMismatch, "The connection is for %s, but %s. Open one connection for each host; your user cannot allow this.", target, problem)
+}
+
+// The refusals for limits follow.
+
+func limitReached(e *limits.Error) *refusal {
+	var text string
+	switch size := humanize.IBytes(uint64(e.Limit)); e.Resource {
+	case limits.Connections:
+		text = fmt.Sprintf("This session has reached its limit of %d open connections. Close some, or ask your user to raise limits.connections.", e.Limit)
+	case limits.Descriptors:
+		text = "The proxy is short of file descriptors, and this session has its share of them. Close some connections, or ask your user to raise its limit of open files."
+	case limits.SessionMemory:
+		text = "This session's open connections and requests take all of its " + size + " of the proxy's memory. Let some finish, or ask your user to raise limits.memory."
+	case limits.TotalMemory:
+		text = "All sessions together have filled the proxy's " + size + " of memory, and this one has its share. " +
+			"Let some connections and requests finish, or ask your user to raise limits.total_memory."
+	case limits.HeldUploads:
+		text = "This session's uploads that wait for a decision take too much of the proxy's memory. " +
+			"Send fewer at once, or ask your user to decide, or to raise limits.memory and limits.total_memory."
 	}
-}
-
-func headTooLarge() *refusal {
-	return &refusal{
-		reason: Limit, status: http.StatusRequestHeaderFieldsTooLarge, kind: "http_request_error",
-		text: fmt.Sprintf("The request's head is over %d KiB. Send fewer or shorter headers; your user cannot allow more.", maxHeadSize>>10),
-	}
-}
-
-func helloOverLimit() *refusal {
-	return overLimit("http_request_error", "No TLS hello arrived within %s and %d KiB.", headTimeout, maxHeadSize>>10)
-}
-
-func tooManyConnections(limit int) *refusal {
-	return overLimit("connection_limit_reached",
-		"This session has reached its limit of %d open connections. Close some, or ask your user to raise limits.connections.", limit)
-}
-
-func outOfDescriptors() *refusal {
-	return overLimit("connection_limit_reached",
-		"The proxy is short of file descriptors, and this session has its share of them. Close some connections, or ask your user to raise its limit of open files.")
-}
-
-func outOfMemory(limit int64) *refusal {
-	return overLimit("connection_limit_reached",
-		"This session's open connections and requests take all of its %s of the proxy's memory. Let some finish, or ask your user to raise limits.memory.",
-		humanize.IBytes(uint64(limit)))
-}
-
-func outOfTotalMemory(total int64) *refusal {
-	return overLimit("connection_limit_reached",
-		"All sessions together have filled the proxy's %s of memory, and this one has its share. Let some connections and requests finish, or ask your user to raise limits.total_memory.",
-		humanize.IBytes(uint64(total)))
+	return overLimit("connection_limit_reached", "%s", text)
 }
 
 func cutForMemory() *refusal {
@@ -132,37 +173,14 @@ func cutForMemory() *refusal {
 		"The connection was cut, because the proxy ran out of memory and this session was keeping more than its share. See limits.memory and limits.total_memory.")
 }
 
-func tooMuchHeld() *refusal {
-	return overLimit("connection_limit_reached",
-		"This session's uploads that wait for a decision take too much of the proxy's memory. Send fewer at once, or ask your user to decide, or to raise limits.memory and limits.total_memory.")
-}
-
-func notForStatus() *refusal {
-	return malformed(fmt.Errorf("%s answers only GET and HEAD, on ports 80 and 443", ownHost))
-}
-
 func notRecorded(err error) *refusal {
 	return overLimit("proxy_internal_error", "The request was not sent because it cannot be recorded: %v. Tell your user.", err)
 }
 
-// reserved is for an error of the guard, about host itself or its addresses.
-func reserved(host allowlist.Host, err error) *refusal {
-	e, ok := errors.AsType[*allowlist.ReservedError](err)
-	if !ok {
-		return badGateway(ConnectError, "proxy_internal_error",
-			"The proxy cannot tell which addresses are its own, so nothing may leave. Tell your user.").because(err)
-	}
-	r := forbidden(ReservedAddress, "%v. That is always refused, and your user cannot allow it.", e)
-	if e.Host != host.String() {
-		r = forbidden(ReservedAddress, "%s resolves into the reserved range %s (%s), which your user cannot allow. "+
-			"If it is a public host and a VPN or a local resolver answers for it, they can set dns.servers.", host, e.Range, e.Purpose).because(e)
-	}
-	r.kind = "destination_ip_prohibited"
-	return r
-}
+// The refusals that come from the session's rules follow.
 
-// subject is what a sentence about q starts with.
-func subject(q allowlist.Query) string {
+// describeQuery returns the subject of a sentence about q.
+func describeQuery(q allowlist.Query) string {
 	switch q.Tool {
 	case "":
 		return q.Target.String()
@@ -174,36 +192,26 @@ func subject(q allowlist.Query) string {
 	return "The provider's tool " + q.Tool
 }
 
-func denied(q allowlist.Query, rule allowlist.Rule) *refusal {
-	return forbidden(Denied, "%s is denied by the rule %s. Your user chose that, and only removing the rule would change it.", subject(q), rule)
-}
+// storedTool is how rules name what the provider has stored and a request only refers to.
+const storedTool = "stored"
 
-// howToAllow completes "Ask your user to".
+// howToAllow completes the sentence "Ask your user to".
 func howToAllow(session string, rule allowlist.Rule) string {
-	word := rule.String()
-	if strings.ContainsAny(word, " /[") {
-		word = "'" + word + "'" // or a shell would act on it
+	argument := rule.String()
+	if strings.ContainsAny(argument, " /[") {
+		argument = "'" + argument + "'" // A shell would act on those characters.
 	}
-	return fmt.Sprintf("run `sandstile allow %s --session %s`", word, session)
+	return fmt.Sprintf("run `sandstile allow %s --session %s`", argument, session)
 }
 
-// howToTunnel is the advice for a connection that works only without inspection.
-func howToTunnel(session string, rule allowlist.Rule) string {
-	return "To have it pass uninspected, ask your user to " + howToAllow(session, rule) + "."
+func denied(q allowlist.Query, rule allowlist.Rule) *refusal {
+	return forbidden(Denied, "%s is denied by the rule %s. Your user chose that, and only removing the rule would change it.", describeQuery(q), rule)
 }
 
-func nothingAsked(target allowlist.Target) *refusal {
-	return forbidden(NotAllowed, "%s is not allowed. The client opened a connection for it but sent no request, so nobody was asked.", target)
-}
-
-func notAsked(session string, target allowlist.Target, rule allowlist.Rule) *refusal {
-	return forbidden(NotAllowed, "%s is not allowed, and nobody is asked about it, since the request looks like an agent's side traffic. "+
-		"If you need it, ask your user to %s.", target, howToAllow(session, rule))
-}
-
-// undecided is for an error of [allowlist.Session.Await], and the rule that it offered.
+// undecided is for a request that no rule decides. rule is the one that would allow it, and err
+// says why its hold ended, as [allowlist.Session.Await] does.
 func undecided(session string, q allowlist.Query, rule allowlist.Rule, err error) *refusal {
-	what, ask := subject(q), howToAllow(session, rule)
+	what, ask := describeQuery(q), howToAllow(session, rule)
 	switch {
 	case rule.HasPath() && !rule.CoversAllReads():
 		what = "This method and path on " + what
@@ -220,7 +228,7 @@ func undecided(session string, q allowlist.Query, rule allowlist.Rule, err error
 			"%s is not allowed, and this session has too many requests waiting for a decision. Ask your user to %s.", what, ask)
 	case errors.Is(err, allowlist.ErrDismissed):
 		return forbidden(NotAllowed, "%s is not allowed, and your user dismissed the question. If you need it, explain why and ask them to %s.", what, ask)
-	case errors.Is(err, allowlist.ErrSessionEnded), errors.Is(err, errStopping):
+	case errors.Is(err, allowlist.ErrSessionEnded), errors.Is(err, lifecycle.ErrStopping):
 		return forbidden(NotAllowed, "%s is not allowed, and %v.", what, err)
 	case errors.Is(err, context.Canceled):
 		return forbidden(NotAllowed, "%s is not allowed yet, and the client stopped waiting. Ask your user to %s, then try again.", what, ask)
@@ -228,57 +236,42 @@ func undecided(session string, q allowlist.Query, rule allowlist.Rule, err error
 	return forbidden(NotAllowed, "%s is not allowed yet. Ask your user to %s, then try again.", what, ask)
 }
 
-func notAWebSocket(session string, target allowlist.Target, get allowlist.Rule) *refusal {
-	return forbidden(NotAllowed, "%s answered the WebSocket's handshake like a plain GET, which is not allowed there, so the reply was dropped. "+
-		"If you need it, ask your user to %s.", target, howToAllow(session, get))
+func noRequestSent(target allowlist.Target) *refusal {
+	return forbidden(NotAllowed, "%s is not allowed. The client opened a connection for it but sent no request, so nobody was asked.", target)
 }
 
-func nameMismatch(target allowlist.Target, problem string) *refusal {
-	return forbidden(NameMismatch, "The connection is for %s, but %s. Open one connection for each host; your user cannot allow this.", target, problem)
+func sideTraffic(session string, target allowlist.Target, rule allowlist.Rule) *refusal {
+	return forbidden(NotAllowed, "%s is not allowed, and nobody is asked about it, since the request looks like an agent's side traffic. "+
+		"If you need it, ask your user to %s.", target, howToAllow(session, rule))
 }
+
+func notAWebSocket(session string, target allowlist.Target, ruleForGET allowlist.Rule) *refusal {
+	return forbidden(NotAllowed, "%s answered the WebSocket's handshake like a plain GET, which is not allowed there, so the reply was dropped. "+
+		"If you need it, ask your user to %s.", target, howToAllow(session, ruleForGET))
+}
+
+func readOnlySession() *refusal {
+	return forbidden(ReadOnlySession, "This session is read-only: it reaches nothing but its model, and the provider runs and fetches nothing for it. Your user cannot allow more.")
+}
+
+func toolNotListed(tool string) *refusal {
+	return forbidden(ReadOnlySession, "This session is read-only, and the request offers the model a tool that is not on its list. Your user cannot allow it.").
+		withCause(fmt.Errorf("the tool is %+.80q", tool))
+}
+
+// The refusals for credentials and model requests follow.
 
 func notOverTLS(target allowlist.Target) *refusal {
 	return forbidden(RouteNotListed,
 		"This session has a credential for %s, so it is reached only over HTTPS on the credential's port. No allow rule changes that.", target.Host)
 }
 
-func notForProvider(target allowlist.Target) *refusal {
+func fetchFromCredentialHost(target allowlist.Target) *refusal {
 	return forbidden(RouteNotListed, "This session has a credential for %s, so only that credential's routes reach it. Your user cannot allow more.", target.Host)
 }
 
-var errModelRequestSize = fmt.Errorf("%w: it is over %d MiB", inject.ErrRequestTooLarge, inject.MaxModelRequest>>20)
-
-func modelRequestTooLarge(problem error) *refusal {
-	return &refusal{
-		reason: Limit, status: http.StatusRequestEntityTooLarge, kind: "http_request_error", lasting: true,
-		text: fmt.Sprintf("The model request was not sent: %v. Send less; your user cannot allow more.", problem),
-	}
-}
-
-func notSpooled(err error) *refusal {
-	return overLimit("proxy_internal_error", "The model request was not sent, since there is no room to keep it while it is read. Try again, or tell your user.").because(err)
-}
-
-func tooManyTurns() *refusal {
-	return overLimit("http_request_denied", "Too many requests on this WebSocket are waiting for their answers. Read those first.")
-}
-
-func budgetSpent(session string, spent, budget int64) *refusal {
-	r := overLimit("http_request_denied", "This session has spent its token budget (%d of %d), so the model gets no more requests. "+
-		"Your user can raise it with `sandstile session set %s --token-budget TOKENS`.", spent, budget, session)
-	r.lasting = true
-	return r
-}
-
-func budgetTooSmall(session string, needed, left, budget int64) *refusal {
-	r := overLimit("http_request_denied", "This request has about %d tokens of input, but the session's token budget has only %d of %d left. "+
-		"Your user can raise it with `sandstile session set %s --token-budget TOKENS`.", needed, left, budget, session)
-	r.lasting = true
-	return r
-}
-
-// keyRefused is for an error of [inject.Keyring.Check].
-func keyRefused(target allowlist.Target, err error) *refusal {
+// credentialRefused is for an error of [inject.Keyring.Check].
+func credentialRefused(target allowlist.Target, err error) *refusal {
 	if unhealthy, ok := errors.AsType[*inject.UnhealthyError](err); ok {
 		r := badGateway(CredentialError, "proxy_configuration_error", "Nothing was sent to %s, because %v. Tell your user.", target, err)
 		if unhealthy.Health == inject.Failed {
@@ -298,8 +291,7 @@ func keyRefused(target allowlist.Target, err error) *refusal {
 	case errors.Is(err, inject.ErrRouteNotListed):
 		return forbidden(RouteNotListed, "%s was refused: %v. No allow rule opens it; your user could add it to the credential's routes.", target, err)
 	case errors.Is(err, inject.ErrMissingCredential):
-		return badGateway(CredentialError, "proxy_configuration_error",
-			"%s cannot be reached: %v. Ask your user to configure it again.", target, err)
+		return badGateway(CredentialError, "proxy_configuration_error", "%s cannot be reached: %v. Ask your user to configure it again.", target, err)
 	}
 	return forbidden(ForeignCredential, "%s was refused: %v. Use the stand-in from your environment; your user cannot allow another key.", target, err)
 }
@@ -309,23 +301,74 @@ func unmaskable(target allowlist.Target, err error) *refusal {
 		"The reply from %s was dropped, since it is not safe to pass on: %v. Tell your user.", target, err)
 }
 
-func notResolved(host allowlist.Host, err error) *refusal {
-	return badGateway(DNSError, "dns_error", "%s is allowed, but its name did not resolve. Check the spelling, or try again later.", host).
-		because(err).timedOut("dns_timeout")
+func modelRequestTooLarge(problem error) *refusal {
+	return newRefusal(Limit, http.StatusRequestEntityTooLarge, "http_request_error",
+		"The model request was not sent: %v. Send less; your user cannot allow more.", problem).asPermanent()
+}
+
+func notSpooled(err error) *refusal {
+	return overLimit("proxy_internal_error",
+		"The model request was not sent, since there is no room to keep it while it is read. Try again, or tell your user.").withCause(err)
+}
+
+func tooManyUnanswered() *refusal {
+	return overLimit("http_request_denied", "Too many requests on this WebSocket are waiting for their answers. Read those first.")
+}
+
+const howToRaiseBudget = "Your user can raise it with `sandstile session set %s --token-budget TOKENS`."
+
+func budgetSpent(session string, e *budget.SpentError) *refusal {
+	return overLimit("http_request_denied", "This session has spent its token budget (%d of %d), so the model gets no more requests. "+howToRaiseBudget,
+		e.Spent, e.Budget, session).asPermanent()
+}
+
+func budgetTooSmall(session string, e *budget.TooLargeError) *refusal {
+	return overLimit("http_request_denied", "This request has about %d tokens of input, but the session's token budget has only %d of %d left. "+howToRaiseBudget,
+		e.Needed, e.Left, e.Budget, session).asPermanent()
+}
+
+// The refusals for a target that cannot be reached follow.
+
+func notDialled(e *upstream.DialError) *refusal {
+	switch e.Step {
+	case upstream.Resolving:
+		return badGateway(DNSError, "dns_error", "%s is allowed, but its name did not resolve. Check the spelling, or try again later.", e.Target.Host).
+			withCause(e.Cause).orTimeout("dns_timeout")
+	case upstream.Vetting:
+		return reserved(e.Target.Host, e.Cause)
+	default:
+		return notConnected(e.Target, e.Cause)
+	}
+}
+
+// reserved is for an error of the guard, which is about host itself or about its addresses.
+func reserved(host allowlist.Host, err error) *refusal {
+	e, ok := errors.AsType[*allowlist.ReservedError](err)
+	if !ok {
+		return badGateway(ConnectError, "proxy_internal_error",
+			"The proxy cannot tell which addresses are its own, so nothing may leave. Tell your user.").withCause(err)
+	}
+	r := forbidden(ReservedAddress, "%v. That is always refused, and your user cannot allow it.", e)
+	if e.Host != host.String() {
+		r = forbidden(ReservedAddress, "%s resolves into the reserved range %s (%s), which your user cannot allow. "+
+			"If it is a public host and a VPN or a local resolver answers for it, they can set dns.servers.", host, e.Range, e.Purpose).withCause(e)
+	}
+	r.errorType = "destination_ip_prohibited"
+	return r
 }
 
 func notConnected(target allowlist.Target, err error) *refusal {
-	kind, problem := "destination_unavailable", "no connection to it could be made. Try again, or tell your user, whose log has the cause."
+	errorType, problem := "destination_unavailable", "no connection to it could be made. Try again, or tell your user, whose log has the cause."
 	switch {
-	case errors.Is(err, errUpstreamPassword):
-		kind, problem = "proxy_configuration_error", "the upstream proxy behind this one asked for another password (over HTTP, its 407). "+
-			"Yours is right; ask your user to check upstream.proxy."
-	case errors.Is(err, errUpstreamPolicy):
+	case errors.Is(err, upstream.ErrProxyPassword):
+		errorType = "proxy_configuration_error"
+		problem = "the upstream proxy behind this one asked for another password (over HTTP, its 407). Yours is right; ask your user to check upstream.proxy."
+	case errors.Is(err, upstream.ErrProxyForbidden):
 		problem = "the upstream proxy behind this one refused it (its 403). Trying again will not help; tell your user."
-	case errors.Is(err, errUpstream):
+	case errors.Is(err, upstream.ErrProxy):
 		problem = "the upstream proxy behind this one made no connection to it. Try again, or tell your user, whose log has the cause."
 	}
-	return badGateway(ConnectError, kind, "%s is allowed, but %s", target, problem).because(err).timedOut("connection_timeout")
+	return badGateway(ConnectError, errorType, "%s is allowed, but %s", target, problem).withCause(err).orTimeout("connection_timeout")
 }
 
 func originNotVerified(target allowlist.Target, err error) *refusal {
@@ -334,45 +377,44 @@ func originNotVerified(target allowlist.Target, err error) *refusal {
 		advice = "If the host has a private CA, or this network inspects TLS, your user can set upstream.ca_file."
 	}
 	return badGateway(TLSError, "tls_protocol_error", "No verified TLS connection to %s could be made, so nothing was sent. %s", target, advice).
-		because(err).timedOut("connection_timeout")
+		withCause(err).orTimeout("connection_timeout")
 }
 
-// The next three take the advice of howToTunnel, or "" if the target cannot have a tunnel.
+// connectionCut is for any other error of a request that was allowed.
+func connectionCut(target allowlist.Target, err error) *refusal {
+	if _, ok := errors.AsType[*panics.Error](err); ok || errors.Is(err, errPanicked) {
+		return badGateway(Cut, "proxy_internal_error", "The connection to %s was cut: %v. Tell your user, whose log has the cause.", target, errPanicked).withCause(err)
+	}
+	// The sandbox is told only these causes. Any other could quote the origin or name an address.
+	for _, known := range []error{
+		allowlist.ErrRevoked, allowlist.ErrSessionEnded, errCredentialChanged, errNowReserved, errNotSent,
+		lifecycle.ErrStopping, relay.ErrSilent, netconn.ErrClientLeft, websocket.ErrClosed,
+	} {
+		if errors.Is(err, known) {
+			return badGateway(Cut, "connection_terminated", "The connection to %s was cut: %v.", target, known)
+		}
+	}
+	return badGateway(Cut, "connection_terminated", "%s broke the connection off before its reply was complete. Try again later.", target).withCause(err)
+}
 
-func clientDistrusts(target allowlist.Target, advice string, err error) *refusal {
+// The refusals for a connection that cannot be inspected follow. Their advice comes from
+// tunnelAdvice, or is empty if the target cannot have a tunnel.
+
+// tunnelAdvice returns a sentence with a space before it.
+func tunnelAdvice(session string, rule allowlist.Rule) string {
+	return " To have it pass uninspected, ask your user to " + howToAllow(session, rule) + "."
+}
+
+func clientDistrustsCA(target allowlist.Target, advice string, err error) *refusal {
 	return badGateway(TLSError, "tls_protocol_error", "The client gave up the TLS handshake for %s. "+
-		"It probably does not trust Sandstile's CA: use the variables from `sandstile env`, or its own option for a CA file.%s", target, spaced(advice)).because(err)
+		"It probably does not trust Sandstile's CA: use the variables from `sandstile env`, or its own option for a CA file.%s", target, advice).withCause(err)
 }
 
 func originWantsCertificate(target allowlist.Target, advice string, err error) *refusal {
 	return badGateway(TLSError, "tls_protocol_error",
-		"%s asks for a client certificate, which an inspected connection cannot carry.%s", target, spaced(advice)).because(err)
+		"%s asks for a client certificate, which an inspected connection cannot carry.%s", target, advice).withCause(err)
 }
 
 func notInspectable(target allowlist.Target, problem, advice string) *refusal {
-	return &refusal{
-		reason: Malformed, status: http.StatusBadRequest, kind: "http_request_error",
-		text: fmt.Sprintf("The connection to %s cannot be inspected, since %s.%s", target, problem, spaced(advice)),
-	}
-}
-
-// spaced returns a sentence with the space that goes before it, or "".
-func spaced(sentence string) string { return strings.TrimSuffix(" "+sentence, " ") }
-
-// panicked is for a fault of the filter's own.
-func panicked(target allowlist.Target, err error) *refusal {
-	return badGateway(Cut, "proxy_internal_error", "The connection to %s was cut: %v. Tell your user, whose log has the cause.", target, errUnfinished).because(err)
-}
-
-// cut is for any other error of a request that was allowed.
-func cut(target allowlist.Target, err error) *refusal {
-	if _, ok := errors.AsType[*panics.Error](err); ok || errors.Is(err, errUnfinished) {
-		return panicked(target, err)
-	}
-	for _, own := range []error{allowlist.ErrRevoked, allowlist.ErrSessionEnded, errCredentialChanged, errNowReserved, errStopping, relay.ErrSilent, errClientLeft, errNotSent, errSocketClosed} {
-		if errors.Is(err, own) {
-			return badGateway(Cut, "connection_terminated", "The connection to %s was cut: %v.", target, own)
-		}
-	}
-	return badGateway(Cut, "connection_terminated", "%s broke the connection off before its reply was complete. Try again later.", target).because(err)
+	return newRefusal(Malformed, http.StatusBadRequest, "http_request_error", "The connection to %s cannot be inspected, since %s.%s", target, problem, advice)
 }

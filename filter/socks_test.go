@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -119,7 +119,7 @@ func TestAHeldSOCKSRequestKeepsItsEarlyBytesAndNoticesALeaver(t *testing.T) {
 	testnet.Eventually(t, "the hold", func() bool { return s.Rules.Pending()[0].Count == 2 })
 	s.add("example.com:22")
 	w.wantText(socksReply("\x00"))
-	testnet.Check(t, relay.CloseWrite(w.send("late").Conn))
+	testnet.Check(t, netconn.CloseWrite(w.send("late").Conn))
 	w.wantText("early late")
 	testnet.Check(t, w.wantClosed())
 	r.wantRecords(filter.NotAllowed, "")

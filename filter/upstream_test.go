@@ -16,7 +16,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -69,7 +69,7 @@ func TestAnUpstreamProxyGetsOnlyVettedAddresses(t *testing.T) {
 
 		w := s.connect("six.example.com:22")
 		w.wantText("first ")
-		testnet.Check(t, relay.CloseWrite(w.send("after the half-close").Conn))
+		testnet.Check(t, netconn.CloseWrite(w.send("after the half-close").Conn))
 		w.wantText("after the half-close")
 	})
 }

@@ -47,6 +47,7 @@ func NewCA() (tls.Certificate, error) {
 type Issuer struct {
 	ca     tls.Certificate
 	leaves *lru.Cache[allowlist.Host, *tls.Certificate]
+	config *tls.Config
 }
 
 // NewIssuer returns an issuer that signs with ca.
@@ -58,7 +59,9 @@ func NewIssuer(ca tls.Certificate) (*Issuer, error) {
 		return nil, fmt.Errorf("the CA expired on %s", ca.Leaf.NotAfter.Format(time.DateOnly))
 	}
 	leaves, err := lru.New[allowlist.Host, *tls.Certificate](cachedLeaves)
-	return &Issuer{ca: ca, leaves: leaves}, err
+	issuer := &Issuer{ca: ca, leaves: leaves}
+	issuer.config = issuer.serverConfig()
+	return issuer, err
 }
 
 // Leaf returns a certificate for host that is valid now.

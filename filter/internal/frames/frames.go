@@ -1,22 +1,30 @@
-// Package frames follows the frames that one side of an h2 connection sends. It checks
-// nothing: the client or server that reads the same bytes does.
+// Package frames follows the frames that one side of an HTTP/2 connection sends. It validates
+// nothing, because the client or server that reads the same bytes does.
 package frames
 
 import "encoding/binary"
 
-// These are from RFC 9113, sections 3.4, 4.1 and 6.
+// These numbers are from RFC 9113, sections 3.4, 4.1 and 6.
 const (
-	prefaceSize = 24
-	headerSize  = 9
+	prefaceSize  = 24
+	headerSize   = 9
+	prioritySize = 5
 
-	ackFlag        = 0x1
-	endHeadersFlag = 0x4
+	flagAck        = 0x1
+	flagEndStream  = 0x1
+	flagEndHeaders = 0x4
+	flagPadded     = 0x8
+	flagPriority   = 0x20
 )
+
+// MaxSize is the largest frame that the proxy accepts, which is the least that HTTP/2 allows.
+// Each connection keeps a buffer of this size.
+const MaxSize = 16 << 10
 
 // A Type is the type of a frame.
 type Type byte
 
-// The types that matter to a proxy.
+// These are the types that matter to a proxy.
 const (
 	Data         Type = 0x0
 	Headers      Type = 0x1
@@ -28,7 +36,7 @@ const (
 	Continuation Type = 0x9
 )
 
-// A Frame is a frame's header and the start of its payload.
+// A Frame is a frame's header and the first bytes of its payload.
 type Frame struct {
 	Type   Type
 	Stream uint32
@@ -38,98 +46,156 @@ type Frame struct {
 	start [8]byte
 }
 
-// IsAck reports whether a ping or settings are the answer to the other side's.
-func (f Frame) IsAck() bool { return f.flags&ackFlag != 0 }
+// IsAck reports whether a PING or SETTINGS frame acknowledges one from the other side.
+func (f Frame) IsAck() bool { return f.flags&flagAck != 0 }
 
-// Word returns the payload's first or second four bytes, without the reserved bit.
+// EndsStream reports whether f is the last frame that its sender has for the stream.
+func (f Frame) EndsStream() bool {
+	return f.Type == ResetStream || (f.Type == Data || f.Type == Headers) && f.flags&flagEndStream != 0
+}
+
+// EndsHeaders reports whether f is the last frame of a header block.
+func (f Frame) EndsHeaders() bool {
+	return (f.Type == Headers || f.Type == Continuation) && f.flags&flagEndHeaders != 0
+}
+
+// Word returns the first or the second four bytes of the payload, without the reserved bit.
 func (f Frame) Word(index int) uint32 { return word(f.start[4*index:]) }
 
 func word(p []byte) uint32 { return binary.BigEndian.Uint32(p) &^ (1 << 31) }
 
-// A Head says whether the sender is in the midst of a head or of trailers.
-type Head int
-
-// The states of a head.
-const (
-	NoHead    Head = iota
-	Begun          // within its only frame
-	Continued      // it has several, and the reader keeps all that they unpack to
-)
-
-// A Follower follows one direction of a connection. Its zero value is at the start of a client's.
-type Follower struct {
-	// FromServer says that there is no preface.
-	FromServer bool
-	// OnFrame, if set, is told each frame when its last byte has passed.
-	OnFrame func(Frame)
-	// OnSettings, if set, is given each piece of a settings frame's payload, which it may change.
-	OnSettings func(piece []byte)
-
-	preface int // how much of it has passed
-	header  [headerSize]byte
-	filled  int // of header
-	frame   Frame
-	left    int // of the frame's payload
-	head    Head
+// fragmentBounds returns where the header block fragment lies within the payload of a HEADERS or
+// CONTINUATION frame. The first byte of the payload must have arrived.
+func (f Frame) fragmentBounds() (from, to int) {
+	from, to = 0, f.Length
+	if f.Type == Headers && f.flags&flagPadded != 0 {
+		from, to = 1, to-int(f.start[0])
+	}
+	if f.Type == Headers && f.flags&flagPriority != 0 {
+		from += prioritySize
+	}
+	return from, to
 }
 
-// Head returns the state after the bytes so far.
-func (f *Follower) Head() Head { return f.head }
+// A HeaderState says whether the sender is in the middle of headers or trailers.
+type HeaderState int
 
-// Between reports whether a frame of another stream could come after the bytes so far.
-func (f *Follower) Between() bool {
-	return (f.FromServer || f.preface == prefaceSize) && f.filled == 0 && f.head == NoHead
+// These are the header states.
+const (
+	NoHeaders       HeaderState = iota
+	InOneFrame                  // the block has a single frame
+	InSeveralFrames             // the block has CONTINUATION frames, so it may decode to a lot
+)
+
+// A Follower follows one direction of a connection. Its zero value is at the start of what a
+// client sends. All of its callbacks are optional.
+type Follower struct {
+	// FromServer says that the bytes do not start with the client's preface.
+	FromServer bool
+	// OnStart is called when a frame's header has passed.
+	OnStart func(Frame)
+	// OnFrame is called when a frame's last byte has passed.
+	OnFrame func(Frame)
+	// OnSettings is given each piece of the payload of a SETTINGS frame, and may change it.
+	OnSettings func(piece []byte)
+	// OnHeaderBlock is given each piece of a header block, without padding and priority.
+	OnHeaderBlock func(piece []byte)
+
+	prefaceRead int
+	header      [headerSize]byte
+	headerRead  int
+	frame       Frame
+	payloadLeft int
+	state       HeaderState
+}
+
+// HeaderState returns the state after the bytes so far.
+func (f *Follower) HeaderState() HeaderState { return f.state }
+
+// BetweenFrames reports whether a frame of another stream could follow the bytes so far.
+func (f *Follower) BetweenFrames() bool {
+	return f.prefaceLeft() == 0 && f.headerRead == 0 && f.state == NoHeaders
+}
+
+// Remaining returns how many bytes are missing from the current part: the preface, a frame's
+// header, or its payload.
+func (f *Follower) Remaining() int {
+	switch {
+	case f.prefaceLeft() > 0:
+		return f.prefaceLeft()
+	case f.headerRead < headerSize:
+		return headerSize - f.headerRead
+	}
+	return f.payloadLeft
+}
+
+func (f *Follower) prefaceLeft() int {
+	if f.FromServer {
+		return 0
+	}
+	return prefaceSize - f.prefaceRead
 }
 
 // Follow takes the next bytes, and returns how many frames end in them.
 func (f *Follower) Follow(p []byte) (ended int) {
-	if !f.FromServer {
-		n := min(len(p), prefaceSize-f.preface)
-		f.preface, p = f.preface+n, p[n:]
-	}
 	for len(p) > 0 {
-		var n int
-		if f.filled < headerSize {
-			n = copy(f.header[f.filled:], p)
-			if f.filled += n; f.filled == headerSize {
-				f.begin()
+		n := min(len(p), f.Remaining())
+		switch {
+		case f.prefaceLeft() > 0:
+			f.prefaceRead += n
+		case f.headerRead < headerSize:
+			f.headerRead += copy(f.header[f.headerRead:], p)
+			if f.headerRead == headerSize {
+				f.startFrame()
 			}
-		} else {
-			n = min(len(p), f.left)
+		default:
 			f.payload(p[:n])
 		}
-		if p = p[n:]; f.filled == headerSize && f.left == 0 {
-			f.end()
+		p = p[n:]
+		if f.headerRead == headerSize && f.payloadLeft == 0 {
+			f.endFrame()
 			ended++
 		}
 	}
 	return ended
 }
 
-func (f *Follower) begin() {
-	f.left = int(f.header[0])<<16 | int(f.header[1])<<8 | int(f.header[2])
-	f.frame = Frame{Type: Type(f.header[3]), Stream: word(f.header[5:]), Length: f.left, flags: f.header[4]}
-	switch kind := f.frame.Type; {
-	case kind == Headers && f.frame.flags&endHeadersFlag != 0:
-		f.head = Begun
-	case kind == Headers, kind == Continuation:
-		f.head = Continued
+func (f *Follower) startFrame() {
+	f.payloadLeft = int(f.header[0])<<16 | int(f.header[1])<<8 | int(f.header[2])
+	f.frame = Frame{Type: Type(f.header[3]), Stream: word(f.header[5:]), Length: f.payloadLeft, flags: f.header[4]}
+	switch {
+	case f.frame.Type == Headers && f.frame.EndsHeaders():
+		f.state = InOneFrame
+	case f.frame.Type == Headers, f.frame.Type == Continuation:
+		f.state = InSeveralFrames
+	}
+	if f.OnStart != nil {
+		f.OnStart(f.frame)
 	}
 }
 
 func (f *Follower) payload(piece []byte) {
-	if passed := f.frame.Length - f.left; passed < len(f.frame.start) {
-		copy(f.frame.start[passed:], piece)
+	offset := f.frame.Length - f.payloadLeft
+	f.payloadLeft -= len(piece)
+	if offset < len(f.frame.start) {
+		copy(f.frame.start[offset:], piece)
 	}
-	if f.frame.Type == Settings && f.OnSettings != nil {
+	switch kind := f.frame.Type; {
+	case kind == Settings && f.OnSettings != nil:
 		f.OnSettings(piece)
+	case (kind == Headers || kind == Continuation) && f.OnHeaderBlock != nil:
+		from, to := f.frame.fragmentBounds()
+		from, to = max(from-offset, 0), min(to-offset, len(piece))
+		if from < to {
+			f.OnHeaderBlock(piece[from:to])
+		}
 	}
-	f.left -= len(piece)
 }
 
-func (f *Follower) end() {
-	if f.filled = 0; f.frame.flags&endHeadersFlag != 0 {
-		f.head = NoHead
+func (f *Follower) endFrame() {
+	f.headerRead = 0
+	if f.frame.EndsHeaders() {
+		f.state = NoHeaders
 	}
 	if f.OnFrame != nil {
 		f.OnFrame(f.frame)

@@ -25,11 +25,11 @@ func FuzzFollower(f *testing.F) {
 			return ended
 		}
 		follow([]byte(http2.ClientPreface))
-		between := frames.NoHead
+		between := frames.NoHeaders
 		for _, step := range script {
 			kind := [...]http2.FrameType{http2.FrameData, http2.FrameHeaders, http2.FrameContinuation, http2.FramePing}[step>>6]
 			flags, payload := http2.Flags(step>>3)&http2.FlagHeadersEndHeaders, bytes.Repeat([]byte{1}, int(step&31)*20)
-			if (kind == http2.FrameContinuation) != (between == frames.Continued) {
+			if (kind == http2.FrameContinuation) != (between == frames.InSeveralFrames) {
 				continue // the server ends such a connection
 			}
 			var frame bytes.Buffer
@@ -38,17 +38,17 @@ func FuzzFollower(f *testing.F) {
 			within := between
 			switch {
 			case kind == http2.FrameHeaders && flags != 0:
-				within = frames.Begun
+				within = frames.InOneFrame
 			case kind == http2.FrameHeaders:
-				within, between = frames.Continued, frames.Continued
+				within, between = frames.InSeveralFrames, frames.InSeveralFrames
 			case flags != 0:
-				between = frames.NoHead
+				between = frames.NoHeaders
 			}
-			if ended := follow(frame.Next(frame.Len() - 1)); ended != 0 || len(payload) > 0 && follower.Head() != within {
-				t.Fatalf("within %#x, %d frames ended and the head is %d, want %d", step, ended, follower.Head(), within)
+			if ended := follow(frame.Next(frame.Len() - 1)); ended != 0 || len(payload) > 0 && follower.HeaderState() != within {
+				t.Fatalf("within %#x, %d frames ended and the head is %d, want %d", step, ended, follower.HeaderState(), within)
 			}
-			if ended := follow(frame.Bytes()); ended != 1 || follower.Head() != between {
-				t.Fatalf("after %#x, %d frames ended and the head is %d, want %d", step, ended, follower.Head(), between)
+			if ended := follow(frame.Bytes()); ended != 1 || follower.HeaderState() != between {
+				t.Fatalf("after %#x, %d frames ended and the head is %d, want %d", step, ended, follower.HeaderState(), between)
 			}
 		}
 	})

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/quota"
 )
@@ -88,7 +89,7 @@ func (r *relay) passEnd(f *flow) {
 		f.from.finished = true
 		both := f.to.finished
 		r.mu.Unlock()
-		if both || errors.Is(CloseWrite(f.to.conn), errors.ErrUnsupported) {
+		if both || errors.Is(netconn.CloseWrite(f.to.conn), errors.ErrUnsupported) {
 			_ = r.end(nil, nil)
 		}
 	}
@@ -128,6 +129,6 @@ func hangUp(conn io.Closer, cleanly bool) {
 	if cleanly {
 		_ = conn.Close()
 	} else {
-		Abort(conn)
+		netconn.Abort(conn)
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"net"
 	"syscall"
 	"time"
+
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 )
 
 // writePatience is how long the end of a side's bytes waits for a write to it
@@ -26,7 +28,7 @@ type side struct {
 
 func newSide(conn io.ReadWriteCloser) *side {
 	s := &side{conn: conn, writing: make(chan struct{}, 1)}
-	if s.tcp, s.ahead = socketOf(conn); s.tcp != nil {
+	if s.tcp, s.ahead = netconn.Socket(conn); s.tcp != nil {
 		s.socket, _ = s.tcp.SyscallConn() // which fails only for a zero value
 	}
 	return s

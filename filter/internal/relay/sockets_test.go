@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/filter/internal/quota"
 	"github.com/sandstile/sandstile/filter/internal/relay"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
@@ -61,8 +62,8 @@ func onBothRelays(t *testing.T, test func(*testing.T, opener)) {
 				origin, far := pair()
 				meter, result := relay.NewMeter(time.Hour, func() {}), make(chan error, 1)
 				ctx, cancel := context.WithCancel(t.Context())
-				go func() { result <- relay.Run(tardy{ctx}, relay.Prefixed(near, []byte(early)), far, meter, memory) }()
-				socket, _ := relay.Find[*net.TCPConn](near)
+				go func() { result <- relay.Run(tardy{ctx}, netconn.Prefixed(near, []byte(early)), far, meter, memory) }()
+				socket, _ := netconn.Find[*net.TCPConn](near)
 				return tunnel{sandbox, origin, socket, meter, result, cancel}
 			})
 		})
@@ -125,7 +126,7 @@ func TestWhatACutLeavesOnItsWayReachesNoOtherTunnel(t *testing.T) {
 			testnet.Check(t, cut.origin.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
 			_, err = cut.origin.Write(block)
 		}
-		relay.Abort(cut.sandbox)
+		netconn.Abort(cut.sandbox)
 		testnet.Check(t, testnet.Receive(t, "the relay's end", cut.result))
 
 		next := open("", memory)
@@ -140,7 +141,7 @@ func TestAResetInTheMidstOfBulkIsPassedOn(t *testing.T) {
 		defer tunnel.meter.Stop()
 		go func() {
 			_, _ = tunnel.origin.Write(random(4 << 20))
-			relay.Abort(tunnel.origin)
+			netconn.Abort(tunnel.origin)
 		}()
 		_, err := io.Copy(io.Discard, tunnel.sandbox)
 		if cut := testnet.Receive(t, "the relay's end", tunnel.result); err == nil || !errors.Is(cut, syscall.ECONNRESET) {
@@ -192,7 +193,7 @@ func TestATunnelThatHasRestedEndsAsAnyOther(t *testing.T) {
 		wantPassed(t, whole.origin, whole.sandbox, "", nil)
 		testnet.Check(t, testnet.Receive(t, "the relay's end", whole.result))
 
-		relay.Abort(cut.origin)
+		netconn.Abort(cut.origin)
 		if _, err := io.ReadAll(cut.sandbox); err == nil || !errors.Is(testnet.Receive(t, "the relay's end", cut.result), syscall.ECONNRESET) {
 			t.Errorf("the sandbox met %v, want a reset", err)
 		}

@@ -4,7 +4,7 @@
 // checked and any other protocol is not.
 package sniff
 
-import "github.com/sandstile/sandstile/filter/internal/hello"
+import "github.com/sandstile/sandstile/filter/internal/sni"
 
 // A Protocol is what a client speaks.
 type Protocol int
@@ -40,7 +40,7 @@ func Of(first []byte) Protocol { return new(Sniffer).Feed(first) }
 // Feed takes the next bytes. It must not be called again once the protocol is known.
 func (s *Sniffer) Feed(next []byte) (protocol Protocol) {
 	for _, b := range next {
-		if s.record != nil || !s.started && (b == hello.FirstByte || b == alertRecord) {
+		if s.record != nil || !s.started && (b == sni.FirstByte || b == alertRecord) {
 			protocol = s.feedRecord(b)
 		} else {
 			protocol = s.feedLine(b)
@@ -59,7 +59,7 @@ func (s *Sniffer) feedRecord(b byte) Protocol {
 	switch r := s.record; {
 	case len(r) < recordStart:
 		return Unknown
-	case r[1] < versionLimit && (r[0] == hello.FirstByte && r[5] == clientHello || r[0] == alertRecord && r[5] == warning):
+	case r[1] < versionLimit && (r[0] == sni.FirstByte && r[5] == clientHello || r[0] == alertRecord && r[5] == warning):
 		return TLS
 	}
 	return Other

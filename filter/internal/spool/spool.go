@@ -26,8 +26,19 @@ const (
 	chunkCost = 64
 )
 
-// ErrQuota means that a spool's quota is used up.
-var ErrQuota = errors.New("too much is waiting to be sent")
+var (
+	// ErrTooLarge means that a write would take a spool past its maximum size.
+	ErrTooLarge = errors.New("it is too large to be kept")
+	// ErrQuota means that a spool's quota is used up.
+	ErrQuota = errors.New("too much is waiting to be sent")
+)
+
+// An Error means that a spool could not keep its bytes, for lack of quota or because of the disk.
+type Error struct{ Err error }
+
+func (e *Error) Error() string { return e.Err.Error() }
+
+func (e *Error) Unwrap() error { return e.Err }
 
 // A Quota limits the bytes of several spools.
 type Quota interface {
@@ -49,8 +60,9 @@ func (s *Store) LimitMemory(n int64) { s.memory.SetLimit(min(n, memoryAll)) }
 
 // A Spool is written first and read after. It may be closed at any time.
 type Spool struct {
-	store *Store
-	quota Quota
+	store   *Store
+	quota   Quota
+	maxSize int64
 
 	mu       sync.Mutex
 	closed   bool
@@ -62,10 +74,27 @@ type Spool struct {
 	encrypts io.Writer
 }
 
-// New returns a spool whose bytes count against q until it is closed.
-func (s *Store) New(q Quota) *Spool { return &Spool{store: s, quota: q} }
+// New returns a spool for up to maxSize bytes, which count against q until it is closed.
+func (s *Store) New(q Quota, maxSize int64) *Spool {
+	return &Spool{store: s, quota: q, maxSize: maxSize}
+}
 
+// Fits reports whether n more bytes are within the spool's maximum size.
+func (s *Spool) Fits(n int64) bool { return n <= s.maxSize-s.Size() }
+
+// Write appends p. It fails with [ErrTooLarge] or an [*Error].
 func (s *Spool) Write(p []byte) (int, error) {
+	if !s.Fits(int64(len(p))) {
+		return 0, ErrTooLarge
+	}
+	n, err := s.write(p)
+	if err != nil {
+		return n, &Error{err}
+	}
+	return n, nil
+}
+
+func (s *Spool) write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {

@@ -16,7 +16,7 @@ import (
 func TestWhatIsPastTheMemoryIsOnDiskEncrypted(t *testing.T) {
 	store, shared := NewStore(t.TempDir()), quota.New(1<<20)
 	store.memory.SetLimit(1000)
-	content, s := bytes.Repeat([]byte("a prompt. "), 1000), store.New(shared)
+	content, s := bytes.Repeat([]byte("a prompt. "), 1000), store.New(shared, 1<<20)
 	for chunk := range slices.Chunk(content, 333) {
 		testnet.Must(s.Write(chunk))(t)
 	}
@@ -39,7 +39,7 @@ func TestTheEndComesWithTheLastBytes(t *testing.T) {
 	for _, memory := range []int64{0, 100, 1000} { // on disk, in both, and in memory
 		store := NewStore(t.TempDir())
 		store.memory.SetLimit(memory)
-		s := store.New(quota.New(20))
+		s := store.New(quota.New(20), 20)
 		for range 2 {
 			testnet.Must(s.Write(make([]byte, 10)))(t)
 		}
@@ -54,7 +54,7 @@ func TestTheEndComesWithTheLastBytes(t *testing.T) {
 
 func TestSpoolsShareAQuota(t *testing.T) {
 	store, shared := NewStore(t.TempDir()), quota.New(10)
-	first, second := store.New(shared), store.New(shared)
+	first, second := store.New(shared, 1<<20), store.New(shared, 1<<20)
 	testnet.Must(first.Write(make([]byte, 6)))(t)
 	if _, err := second.Write(make([]byte, 6)); !errors.Is(err, ErrQuota) {
 		t.Errorf("got %v", err)

@@ -1,5 +1,0 @@
-//go:build !unix
-
-package filter
-
-func descriptorLimit() int { return manyDescriptors }
