@@ -23,6 +23,7 @@ type Filter struct {
 	shared    *shared
 	proxy     *goproxy.ProxyHttpServer
 	reloading sync.Mutex
+	_         [0]func() // Being comparable would become a part of the API.
 }
 
 // New returns a filter, which must be ended with [Filter.Shutdown].

@@ -290,7 +290,7 @@ func (f *forwarder) relayUpgrade() error {
 	header.WriteString("\r\n")
 	if _, err := sandbox.Write(header.Bytes()); err != nil {
 		f.finish(netconn.ErrClientLeft)
-		return nil //nolint:nilerr // The client cannot be answered any more.
+		return nil // The client cannot be answered any more.
 	}
 	f.entry.Status = http.StatusSwitchingProtocols
 	f.entry.update()

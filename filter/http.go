@@ -66,7 +66,7 @@ func connectHandler(stage stage) goproxy.FuncHttpsHandler {
 		case opensTunnel(t):
 			return hijackConnect(t, err), host
 		}
-		ctx.Resp = refuseRequest(t, err)
+		ctx.Resp = refuseRequest(t, err) //nolint:bodyclose // goproxy closes it.
 		return goproxy.RejectConnect, host
 	}
 }

@@ -1,4 +1,4 @@
-// Package hello finds the server's name in a TLS ClientHello (RFC 8446, sections 4.1.2 and
+// Package sni finds the server's name in a TLS ClientHello (RFC 8446, sections 4.1.2 and
 // 5.1; RFC 6066, section 3).
 //
 // crypto/tls can do that too, but copies the hello five times and costs a tunnel more than
