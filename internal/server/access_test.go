@@ -12,11 +12,11 @@ import (
 )
 
 func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
-	r := newRig(t).start("")
+	ts := newTestServer(t).start("")
 	description := decode[struct {
 		Paths map[string]map[string]json.RawMessage
-	}](r.call("GET /openapi.json", "", "Authorization: "))
-	password := r.sandbox("default").ProxyURL
+	}](ts.callAPI("GET /openapi.json", "", "Authorization: "))
+	password := ts.sandbox("default").ProxyURL
 	password = password[strings.Index(password, "default:")+8 : strings.Index(password, "@")]
 
 	calls := 0
@@ -24,14 +24,14 @@ func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
 		for method := range methods {
 			calls++
 			request := strings.ToUpper(method) + " " + strings.NewReplacer("{session}", "default", "{id}", "x").Replace(path)
-			for _, authorization := range []string{"", "Bearer", "Bearer " + password, "Bearer " + r.token + "x", "Basic " + r.token} {
+			for _, authorization := range []string{"", "Bearer", "Bearer " + password, "Bearer " + ts.token + "x", "Basic " + ts.token} {
 				switch header := "Authorization: " + authorization; path {
 				case "/healthz", "/readyz":
-					r.call(request, "", header).want(http.StatusOK)
+					ts.callAPI(request, "", header).want(http.StatusOK)
 				case "/v1/page/tokens":
-					r.call(request, `{"code":""}`, header).wantProblem(http.StatusUnauthorized)
+					ts.callAPI(request, `{"code":""}`, header).wantProblem(http.StatusUnauthorized)
 				default:
-					r.call(request, "", header).wantProblem(http.StatusUnauthorized)
+					ts.callAPI(request, "", header).wantProblem(http.StatusUnauthorized)
 				}
 			}
 		}
@@ -41,31 +41,31 @@ func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
 	}
 }
 
-func TestTheTokenCanComeFromAFile(t *testing.T) {
-	r := newRig(t)
-	r.write("token", "made-up-admin-token\n")
-	r.start("admin_token_file: token").call("GET /v1/rules", "", "Authorization: Bearer made-up-admin-token").want(http.StatusOK)
+func TestAdminTokenCanComeFromAFile(t *testing.T) {
+	ts := newTestServer(t)
+	ts.writeFile("token", "made-up-admin-token\n")
+	ts.start("admin_token_file: token").callAPI("GET /v1/rules", "", "Authorization: Bearer made-up-admin-token").want(http.StatusOK)
 }
 
 func TestTheProxyDoesNotLeadToTheAdminPort(t *testing.T) {
-	r := newRig(t).start("allow: ['*:*']\nadmin_hosts: [proxy.corp.example]")
-	r.Answer("proxy.corp.example", "127.0.0.1")
-	_, port, _ := net.SplitHostPort(r.daemon.Admin)
-	s := r.sandbox("default")
+	ts := newTestServer(t).start("allow: ['*:*']\nadmin_hosts: [proxy.corp.example]")
+	ts.Answer("proxy.corp.example", "127.0.0.1")
+	_, port, _ := net.SplitHostPort(ts.server.Admin)
+	s := ts.sandbox("default")
 	for _, host := range []string{"127.0.0.1", "localhost", "0.0.0.0", "2130706433", "[::ffff:127.0.0.1]", "proxy.corp.example"} {
-		a := s.do("GET http://"+host+":"+port+"/v1/sessions", "Authorization: Bearer "+r.token).want(http.StatusForbidden)
-		testnet.WantText(t, a.header.Get("Proxy-Status"), "reserved_address")
-		s.do("GET https://"+host+":"+port+"/v1/sessions").want(0, "Forbidden") // the CONNECT
+		res := s.request("GET http://"+host+":"+port+"/v1/sessions", "Authorization: Bearer "+ts.token).want(http.StatusForbidden)
+		testnet.WantText(t, res.header.Get("Proxy-Status"), "reserved_address")
+		s.request("GET https://"+host+":"+port+"/v1/sessions").want(0, "Forbidden") // The CONNECT itself is refused.
 	}
-	if len(r.Dials()) > 0 {
-		t.Errorf("dialled %v", r.Dials())
+	if len(ts.Dials()) > 0 {
+		t.Errorf("dialled %v", ts.Dials())
 	}
 }
 
-func TestAnotherSiteCannotDecide(t *testing.T) {
-	r := newRig(t).start("admin_hosts: [proxy.corp.example]")
-	r.sandbox("default").do("GET http://a.test/").want(http.StatusForbidden)
-	path := "/v1/pending/" + list[api.Pending](r, "/v1/pending")[0].ID + "/decision"
+func TestCrossSiteRequestsCannotDecide(t *testing.T) {
+	ts := newTestServer(t).start("admin_hosts: [proxy.corp.example]")
+	ts.sandbox("default").request("GET http://a.test/").want(http.StatusForbidden)
+	path := "/v1/pending/" + listItems[api.Pending](ts, "/v1/pending")[0].ID + "/decision"
 	const decision = `{"action":"allow","scope":"always"}`
 
 	for header, status := range map[string]int{
@@ -78,14 +78,14 @@ func TestAnotherSiteCannotDecide(t *testing.T) {
 		"Content-Type: text/plain":                        http.StatusUnsupportedMediaType,
 		"Content-Type: application/x-www-form-urlencoded": http.StatusUnsupportedMediaType,
 	} {
-		r.call("POST "+path, decision, header).wantProblem(status)
+		ts.callAPI("POST "+path, decision, header).wantProblem(status)
 	}
-	r.call("GET "+path+"?action=allow&scope=always", decision).wantProblem(http.StatusMethodNotAllowed)
-	r.call("GET /healthz", "", "Host: evil.test").wantProblem(http.StatusForbidden)
-	if rules := list[api.Rule](r, "/v1/rules"); len(rules) > 0 {
+	ts.callAPI("GET "+path+"?action=allow&scope=always", decision).wantProblem(http.StatusMethodNotAllowed)
+	ts.callAPI("GET /healthz", "", "Host: evil.test").wantProblem(http.StatusForbidden)
+	if rules := listItems[api.Rule](ts, "/v1/rules"); len(rules) > 0 {
 		t.Fatalf("made %+v", rules)
 	}
 
-	r.call("GET /v1/rules", "", "Host: localhost:1").want(http.StatusOK)
-	r.call("POST "+path, decision, "Host: PROXY.corp.example", "Origin: https://proxy.corp.example", "Sec-Fetch-Site: same-origin").want(http.StatusOK)
+	ts.callAPI("GET /v1/rules", "", "Host: localhost:1").want(http.StatusOK)
+	ts.callAPI("POST "+path, decision, "Host: PROXY.corp.example", "Origin: https://proxy.corp.example", "Sec-Fetch-Site: same-origin").want(http.StatusOK)
 }

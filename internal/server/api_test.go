@@ -17,39 +17,39 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestASessionsLife(t *testing.T) {
-	r := newRig(t).start(withClaude + codex + search)
-	opened := decode[api.OpenedSession](r.call("POST /v1/sessions", `{"name":"work","allow":["*.github.io"],"hold":"2d"}`).
+func TestSessionLifecycle(t *testing.T) {
+	ts := newTestServer(t).start(withClaude + codex + search)
+	opened := decode[api.OpenedSession](ts.callAPI("POST /v1/sessions", `{"name":"work","allow":["*.github.io"],"hold":"2d"}`).
 		want(http.StatusCreated, `"kind":"proxy"`, `"state":"open"`, `"hold":"2d"`, `"credentials":["claude","codex"]`, "anyone can host", "proxy_url"))
 	if !strings.HasPrefix(opened.ID, "s_") || len(opened.StandIns) != 2 {
 		t.Errorf("opened %+v", opened)
 	}
-	r.call("POST /v1/sessions", `{"name":"work"}`).wantProblem(http.StatusConflict, "open already")
-	r.call("POST /v1/sessions", `{"name":"bare","credentials":[]}`).want(http.StatusCreated, `"stand_ins":{}`)
+	ts.callAPI("POST /v1/sessions", `{"name":"work"}`).wantProblem(http.StatusConflict, "open already")
+	ts.callAPI("POST /v1/sessions", `{"name":"bare","credentials":[]}`).want(http.StatusCreated, `"stand_ins":{}`)
 
 	password := opened.ProxyURL[strings.LastIndex(opened.ProxyURL, "work:")+5 : strings.Index(opened.ProxyURL, "@")]
 	for _, path := range []string{"", "/work", "/" + opened.ID} {
-		if body := r.call("GET /v1/sessions"+path, "").want(http.StatusOK, opened.ID).body; strings.Contains(body, password) || strings.Contains(body, "sandstile_") {
+		if body := ts.callAPI("GET /v1/sessions"+path, "").want(http.StatusOK, opened.ID).body; strings.Contains(body, password) || strings.Contains(body, "sandstile_") {
 			t.Errorf("a secret is shown: %s", body)
 		}
 	}
 
-	r.sandbox("work").do("GET http://a.localhost/").want(http.StatusForbidden)
-	r.call("DELETE /v1/sessions/work", "").want(http.StatusNoContent)
-	r.call("GET /v1/sessions/work", "").want(http.StatusOK, `"state":"ended"`)
-	r.call("GET /v1/sessions/work/requests", "").want(http.StatusOK, "a.localhost")
-	r.call("GET /v1/rules", "").want(http.StatusOK, `"items":[]`)
-	r.call("DELETE /v1/sessions/work", "").wantProblem(http.StatusNotFound, "has ended")
-	r.call("GET /v1/sessions/work/environment", "").wantProblem(http.StatusNotFound, "has ended")
+	ts.sandbox("work").request("GET http://a.localhost/").want(http.StatusForbidden)
+	ts.callAPI("DELETE /v1/sessions/work", "").want(http.StatusNoContent)
+	ts.callAPI("GET /v1/sessions/work", "").want(http.StatusOK, `"state":"ended"`)
+	ts.callAPI("GET /v1/sessions/work/requests", "").want(http.StatusOK, "a.localhost")
+	ts.callAPI("GET /v1/rules", "").want(http.StatusOK, `"items":[]`)
+	ts.callAPI("DELETE /v1/sessions/work", "").wantProblem(http.StatusNotFound, "has ended")
+	ts.callAPI("GET /v1/sessions/work/environment", "").wantProblem(http.StatusNotFound, "has ended")
 
-	r.call("POST /v1/sessions", `{"name":"work"}`).want(http.StatusCreated)
-	r.call("GET /v1/sessions/work/requests", "").want(http.StatusOK, `"items":[]`)
-	r.call("GET /v1/sessions/"+opened.ID+"/requests", "").want(http.StatusOK, "a.localhost")
+	ts.callAPI("POST /v1/sessions", `{"name":"work"}`).want(http.StatusCreated)
+	ts.callAPI("GET /v1/sessions/work/requests", "").want(http.StatusOK, `"items":[]`)
+	ts.callAPI("GET /v1/sessions/"+opened.ID+"/requests", "").want(http.StatusOK, "a.localhost")
 }
 
 func TestBadCallsNameTheCauseAndChangeNothing(t *testing.T) {
-	r := newRig(t).start("deny: [bad.test]\n" + withClaude)
-	before := r.call("GET /v1/sessions", "").body + r.call("GET /v1/rules", "").body
+	ts := newTestServer(t).start("deny: [bad.test]\n" + withClaude)
+	before := ts.callAPI("GET /v1/sessions", "").body + ts.callAPI("GET /v1/rules", "").body
 	const invalid = http.StatusUnprocessableEntity
 	for _, c := range []struct {
 		request, body string
@@ -72,7 +72,7 @@ func TestBadCallsNameTheCauseAndChangeNothing(t *testing.T) {
 		{"POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"always","session":"default"}`, invalid, "name a session"},
 		{"POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"session","session":"nobody"}`, http.StatusNotFound, "no session"},
 		{"POST /v1/rules", `{"rule":"bad.test:22","action":"allow","scope":"session","session":"default"}`, http.StatusConflict, "deny rule"},
-		{"DELETE /v1/rules/" + list[api.Rule](r, "/v1/rules")[0].ID, "", http.StatusConflict, "from the configuration"},
+		{"DELETE /v1/rules/" + listItems[api.Rule](ts, "/v1/rules")[0].ID, "", http.StatusConflict, "from the configuration"},
 		{"DELETE /v1/rules/r_none", "", http.StatusNotFound, "no rule"},
 		{"POST /v1/pending/p_none/decision", `{"action":"allow","scope":"always"}`, http.StatusNotFound, "no pending entry"},
 		{"DELETE /v1/pending/p_none", "", http.StatusNotFound, "no pending entry"},
@@ -86,17 +86,17 @@ func TestBadCallsNameTheCauseAndChangeNothing(t *testing.T) {
 		{"PUT /v1/rules", "", http.StatusMethodNotAllowed, "GET and POST"},
 	} {
 		t.Log(c.request)
-		r.call(c.request, c.body).wantProblem(c.status, c.want)
+		ts.callAPI(c.request, c.body).wantProblem(c.status, c.want)
 	}
-	if diff := cmp.Diff(before, r.call("GET /v1/sessions", "").body+r.call("GET /v1/rules", "").body); diff != "" {
+	if diff := cmp.Diff(before, ts.callAPI("GET /v1/sessions", "").body+ts.callAPI("GET /v1/rules", "").body); diff != "" {
 		t.Errorf("(-before +after):\n%s", diff)
 	}
 }
 
-func TestAnEnvironmentForASandboxElsewhere(t *testing.T) {
+func TestEnvironmentForARemoteSandbox(t *testing.T) {
 	t.Setenv("TEST_CLAUDE_KEY", realKey)
-	r := newRig(t).start("credentials:\n- {name: claude, profile: claude-api-key, env: TEST_CLAUDE_KEY}" + codex)
-	e := decode[environment.Environment](r.call("GET /v1/sessions/default/environment?proxy=sidecar:3128&home=/home/agent", ""))
+	ts := newTestServer(t).start("credentials:\n- {name: claude, profile: claude-api-key, env: TEST_CLAUDE_KEY}" + codex)
+	e := decode[environment.Environment](ts.callAPI("GET /v1/sessions/default/environment?proxy=sidecar:3128&home=/home/agent", ""))
 	for name, want := range map[string]string{
 		"https_proxy": "@sidecar:3128", "HTTP_PROXY": "http://default:", "no_proxy": "localhost,127.0.0.1,::1", "ANTHROPIC_API_KEY": "sandstile_",
 		"SSL_CERT_FILE": "/home/agent/.sandstile/bundle.pem", "CODEX_CA_CERTIFICATE": "/home/agent/.sandstile/ca.pem",
@@ -105,8 +105,8 @@ func TestAnEnvironmentForASandboxElsewhere(t *testing.T) {
 	} {
 		testnet.WantText(t, e.Env[name], want)
 	}
-	ca := r.call("GET /v1/ca.pem", "").want(http.StatusOK, "BEGIN CERTIFICATE").body
-	testnet.WantText(t, e.Files[".sandstile/bundle.pem"], ca, string(r.CA.PEM()))
+	ca := ts.callAPI("GET /v1/ca.pem", "").want(http.StatusOK, "BEGIN CERTIFICATE").body
+	testnet.WantText(t, e.Files[".sandstile/bundle.pem"], ca, string(ts.CA.PEM()))
 	testnet.WantText(t, e.Files[".sandstile/sandstile-wgetrc"], "= /home/agent/.sandstile/bundle.pem\n")
 	root, _ := pem.Decode([]byte(ca))
 	if !bytes.Contains(e.BinaryFiles[".sandstile/bundle.p12"], root.Bytes) {
@@ -116,8 +116,8 @@ func TestAnEnvironmentForASandboxElsewhere(t *testing.T) {
 		t.Error("Chromium's database did not arrive with the CA in it")
 	}
 	testnet.WantText(t, e.Files[".sandstile/sandstile-apt.conf"], "CaInfo /home/agent/.sandstile/bundle.pem;")
-	r.call("POST /v1/sessions", `{"name":"tunnels","inspect":false}`).want(http.StatusCreated)
-	if settings, ok := decode[environment.Environment](r.call("GET /v1/sessions/tunnels/environment", "")).Env["APT_CONFIG"]; ok {
+	ts.callAPI("POST /v1/sessions", `{"name":"tunnels","inspect":false}`).want(http.StatusCreated)
+	if settings, ok := decode[environment.Environment](ts.callAPI("GET /v1/sessions/tunnels/environment", "")).Env["APT_CONFIG"]; ok {
 		t.Errorf("apt gets %s in place of its own roots, in a session that does not inspect", settings)
 	}
 	testnet.WantText(t, e.Files[".codex/auth.json"], string(e.StandIns["codex"]))
@@ -127,45 +127,45 @@ func TestAnEnvironmentForASandboxElsewhere(t *testing.T) {
 	}
 }
 
-func TestDecisions(t *testing.T) {
-	r := newRig(t).start("hold: 1h")
-	r.HTTP("a.test", testnet.Says("hello"))
-	r.call("POST /v1/sessions", `{"name":"other"}`).want(http.StatusCreated)
-	r.call("POST /v1/sessions", `{"name":"third"}`).want(http.StatusCreated)
-	decide := func(entry api.Pending, action, scope string) answer {
-		return r.call("POST /v1/pending/"+entry.ID+"/decision", fmt.Sprintf(`{"action":%q,"scope":%q}`, action, scope))
+func TestDecisionsSettleHeldRequestsInTheirScope(t *testing.T) {
+	ts := newTestServer(t).start("hold: 1h")
+	ts.HTTP("a.test", testnet.Says("hello"))
+	ts.callAPI("POST /v1/sessions", `{"name":"other"}`).want(http.StatusCreated)
+	ts.callAPI("POST /v1/sessions", `{"name":"third"}`).want(http.StatusCreated)
+	decide := func(entry api.Pending, action, scope string) response {
+		return ts.callAPI("POST /v1/pending/"+entry.ID+"/decision", fmt.Sprintf(`{"action":%q,"scope":%q}`, action, scope))
 	}
-	first, firstAnswer := r.sandbox("default").held("GET http://a.test/")
-	second, secondAnswer := r.sandbox("other").held("GET http://a.test/")
-	_, thirdAnswer := r.sandbox("third").held("GET http://a.test/")
-	r.call("GET /v1/pending?session=other", "").want(http.StatusOK, `"items":[{"id":"`+second.ID, `"kind":"host"`, `"rule":"READ a.test"`, `"port":80,"method":"GET","path":"/"`, `"count":1`)
-	r.call("GET /metrics", "").want(http.StatusOK, "sandstile_pending_decisions 3")
+	first, firstResponse := ts.sandbox("default").startHeldRequest("GET http://a.test/")
+	second, secondResponse := ts.sandbox("other").startHeldRequest("GET http://a.test/")
+	_, thirdResponse := ts.sandbox("third").startHeldRequest("GET http://a.test/")
+	ts.callAPI("GET /v1/pending?session=other", "").want(http.StatusOK, `"items":[{"id":"`+second.ID, `"kind":"host"`, `"rule":"READ a.test"`, `"port":80,"method":"GET","path":"/"`, `"count":1`)
+	ts.callAPI("GET /metrics", "").want(http.StatusOK, "sandstile_pending_decisions 3")
 
 	decide(first, "allow", "session").want(http.StatusOK, `"rule":"READ a.test"`, `"session":"`+first.Session, `"source":"decision"`)
-	testnet.Receive(t, "the first", firstAnswer).want(http.StatusOK)
+	testnet.Receive(t, "the first", firstResponse).want(http.StatusOK)
 	decide(first, "deny", "always").wantProblem(http.StatusNotFound)
-	if left := list[api.Pending](r, "/v1/pending"); len(left) != 2 || len(list[api.Rule](r, "/v1/rules?session=other")) != 0 {
+	if left := listItems[api.Pending](ts, "/v1/pending"); len(left) != 2 || len(listItems[api.Rule](ts, "/v1/rules?session=other")) != 0 {
 		t.Errorf("a decision for one session touched the others: %+v", left)
 	}
 	always := decode[api.Rule](decide(second, "allow", "always"))
-	testnet.Receive(t, "the second", secondAnswer).want(http.StatusOK)
-	testnet.Receive(t, "the third", thirdAnswer).want(http.StatusOK)
-	r.call("POST /v1/rules", `{"rule":"read A.test.","action":"allow","scope":"always"}`).want(http.StatusCreated, always.ID, `"existed":true`)
+	testnet.Receive(t, "the second", secondResponse).want(http.StatusOK)
+	testnet.Receive(t, "the third", thirdResponse).want(http.StatusOK)
+	ts.callAPI("POST /v1/rules", `{"rule":"read A.test.","action":"allow","scope":"always"}`).want(http.StatusCreated, always.ID, `"existed":true`)
 
-	entry, answered := r.sandbox("default").held("GET http://b.test:8080/")
+	entry, responseCh := ts.sandbox("default").startHeldRequest("GET http://b.test:8080/")
 	decide(entry, "deny", "session").want(http.StatusOK, `"rule":"b.test:8080"`)
-	testnet.Receive(t, "the denied", answered).want(http.StatusForbidden, "denied")
-	entry, answered = r.sandbox("default").held("GET http://c.test/")
-	r.call("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
-	testnet.Receive(t, "the dismissed", answered).want(http.StatusForbidden, "dismissed")
-	r.call("GET /v1/pending", "").want(http.StatusOK, `"items":[]`)
+	testnet.Receive(t, "the denied", responseCh).want(http.StatusForbidden, "denied")
+	entry, responseCh = ts.sandbox("default").startHeldRequest("GET http://c.test/")
+	ts.callAPI("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
+	testnet.Receive(t, "the dismissed", responseCh).want(http.StatusForbidden, "dismissed")
+	ts.callAPI("GET /v1/pending", "").want(http.StatusOK, `"items":[]`)
 }
 
-func TestPagesAndFiltersOfANetworkList(t *testing.T) {
-	r := newRig(t).start("allow: [a.test]")
-	r.HTTP("a.test", testnet.Says("hello"))
+func TestNetworkListPagesAndFilters(t *testing.T) {
+	ts := newTestServer(t).start("allow: [a.test]")
+	ts.HTTP("a.test", testnet.Says("hello"))
 	for i, host := range []string{"a.test", "b.test", "a.test", "localhost", "a.test", "b.test"} {
-		r.sandbox("default").do(fmt.Sprintf("GET http://%s/%d?token=secret", host, i))
+		ts.sandbox("default").request(fmt.Sprintf("GET http://%s/%d?token=secret", host, i))
 	}
 	for query, want := range map[string]string{
 		"limit=2":                        "/5/4 /3/2 /1/0 ",
@@ -176,7 +176,7 @@ func TestPagesAndFiltersOfANetworkList(t *testing.T) {
 	} {
 		got := ""
 		for page := (api.Page[api.Record]{}); got == "" || page.Next != ""; got += " " {
-			page = decode[api.Page[api.Record]](r.call("GET /v1/sessions/default/requests?"+query+"&cursor="+page.Next, ""))
+			page = decode[api.Page[api.Record]](ts.callAPI("GET /v1/sessions/default/requests?"+query+"&cursor="+page.Next, ""))
 			for _, record := range page.Items {
 				got += record.Path
 			}
@@ -186,7 +186,7 @@ func TestPagesAndFiltersOfANetworkList(t *testing.T) {
 		}
 	}
 
-	record := list[map[string]json.RawMessage](r, "/v1/sessions/default/requests")[0]
+	record := listItems[map[string]json.RawMessage](ts, "/v1/sessions/default/requests")[0]
 	for field := range strings.FieldsSeq("id session time kind method host port path address outcome reason rule credential status bytes_sent bytes_received duration_ms") {
 		if record[field] == nil {
 			t.Errorf("a record lacks %s", field)
@@ -194,10 +194,12 @@ func TestPagesAndFiltersOfANetworkList(t *testing.T) {
 	}
 }
 
-func TestMetricsHaveOurPrefixAndNothingOfTheSandboxs(t *testing.T) {
-	r := newRig(t).start("metrics: 127.0.0.1:0")
-	r.sandbox("default").do("GET http://chosen.test/chosen")
-	open := func(path string) answer { return send(t, &http.Transport{}, "GET http://"+r.daemon.Metrics+path, "") }
+func TestMetricsHaveThePrefixAndNoTextFromSandboxes(t *testing.T) {
+	ts := newTestServer(t).start("metrics: 127.0.0.1:0")
+	ts.sandbox("default").request("GET http://chosen.test/chosen")
+	open := func(path string) response {
+		return send(t, &http.Transport{}, "GET http://"+ts.server.Metrics+path, "")
+	}
 	text := open("/metrics").want(http.StatusOK, `sandstile_requests_total{kind="http",outcome="blocked",reason="not_allowed"} 1`).body
 	for line := range strings.Lines(text) {
 		if !strings.HasPrefix(line, "#") && (!strings.HasPrefix(line, "sandstile_") || strings.Contains(line, "chosen") || strings.Contains(line, "default")) {

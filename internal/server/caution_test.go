@@ -8,21 +8,21 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-func (r *rig) wantCautions(name, target, want string) {
-	r.t.Helper()
+func (ts *testServer) wantCautions(name, target, want string) {
+	ts.t.Helper()
 	var got []string
-	for _, c := range decode[api.Explanation](r.call("GET /v1/sessions/"+name+"/explanation?url=https://"+target, "")).Cautions {
+	for _, c := range decode[api.Explanation](ts.callAPI("GET /v1/sessions/"+name+"/explanation?url=https://"+target, "")).Cautions {
 		got = append(got, string(c.Kind)+": "+c.Text)
 	}
 	if got := strings.Join(got, "; "); got != want {
-		r.t.Errorf("%s in %s: got %q, want %q", target, name, got, want)
+		ts.t.Errorf("%s in %s: got %q, want %q", target, name, got, want)
 	}
 }
 
 func looksLike(name string) string { return "look_alike: Looks like " + name + ", which is allowed" }
 
-func TestCautions(t *testing.T) {
-	r := newRig(t).start(withClaude + `
+func TestSuspiciousHostsGetCautions(t *testing.T) {
+	ts := newTestServer(t).start(withClaude + `
 allow: [example.com, '*.wild.test', 'ssh.test:22', GET docs.test/a/*, a.twin.test, b.twin.test, me.github.io, 93.184.216.34, '[2606:4700::1111]', '*:8080']
 deny: [denied.test]`)
 	for target, want := range map[string]string{
@@ -44,7 +44,7 @@ deny: [denied.test]`)
 		"a.xn--a.test":       "punycode: Punycode that is not valid",
 		"api.openai.com":     "ai_host: An AI host: an allow lets any key reach it",
 
-		"api.anthropic.com": "", // the session has its credential
+		"api.anthropic.com": "", // The session has a credential for this host.
 		"exmp1e.com":        "",
 		"myexamp1e.com":     "",
 		"www.example.com":   "",
@@ -56,38 +56,38 @@ deny: [denied.test]`)
 		"axn--b.co.uk":      "",
 		"x":                 "",
 	} {
-		r.wantCautions("default", target, want)
+		ts.wantCautions("default", target, want)
 	}
 }
 
 func TestCautionsFollowTheSessionsOwnRules(t *testing.T) {
-	r := newRig(t).start("")
-	r.call("POST /v1/sessions", `{"name":"other"}`).want(http.StatusCreated)
-	r.wantCautions("default", "examp1e.com", "")
+	ts := newTestServer(t).start("")
+	ts.callAPI("POST /v1/sessions", `{"name":"other"}`).want(http.StatusCreated)
+	ts.wantCautions("default", "examp1e.com", "")
 
-	rule := decode[api.Rule](r.call("POST /v1/rules", `{"rule":"example.com","action":"allow","scope":"session","session":"default"}`))
-	r.wantCautions("default", "examp1e.com", looksLike("example.com"))
-	r.wantCautions("other", "examp1e.com", "")
-	port := decode[api.Rule](r.call("POST /v1/rules", `{"rule":"example.com:22","action":"allow","scope":"session","session":"default"}`))
-	r.call("DELETE /v1/rules/"+rule.ID, "").want(http.StatusNoContent)
-	r.wantCautions("default", "examp1e.com", looksLike("example.com"))
-	r.call("DELETE /v1/rules/"+port.ID, "").want(http.StatusNoContent)
-	r.wantCautions("default", "examp1e.com", "")
+	rule := decode[api.Rule](ts.callAPI("POST /v1/rules", `{"rule":"example.com","action":"allow","scope":"session","session":"default"}`))
+	ts.wantCautions("default", "examp1e.com", looksLike("example.com"))
+	ts.wantCautions("other", "examp1e.com", "")
+	port := decode[api.Rule](ts.callAPI("POST /v1/rules", `{"rule":"example.com:22","action":"allow","scope":"session","session":"default"}`))
+	ts.callAPI("DELETE /v1/rules/"+rule.ID, "").want(http.StatusNoContent)
+	ts.wantCautions("default", "examp1e.com", looksLike("example.com"))
+	ts.callAPI("DELETE /v1/rules/"+port.ID, "").want(http.StatusNoContent)
+	ts.wantCautions("default", "examp1e.com", "")
 
-	r.reload("allow: [example.com]").want(http.StatusOK)
-	r.wantCautions("other", "examp1e.com", looksLike("example.com"))
-	r.wantCautions("default", "api.examp1e.com", looksLike("example.com"))
-	r.reload("default_session: {credentials: [search]}\ncredentials:" + search).want(http.StatusOK)
-	r.wantCautions("default", "api.examp1e.com", looksLike("api.example.com"))
-	r.wantCautions("other", "api.examp1e.com", "")
+	ts.reload("allow: [example.com]").want(http.StatusOK)
+	ts.wantCautions("other", "examp1e.com", looksLike("example.com"))
+	ts.wantCautions("default", "api.examp1e.com", looksLike("example.com"))
+	ts.reload("default_session: {credentials: [search]}\ncredentials:" + search).want(http.StatusOK)
+	ts.wantCautions("default", "api.examp1e.com", looksLike("api.example.com"))
+	ts.wantCautions("other", "api.examp1e.com", "")
 }
 
-func TestAnEntryHasItsCautionsInTheListAndInEvents(t *testing.T) {
+func TestPendingEntryHasCautionsInListAndEvents(t *testing.T) {
 	for host, cautions := range map[string]string{"examp1e.com": `"cautions":[{"kind":"look_alike"`, "plain.test": `"cautions":[]`} {
-		r := newRig(t).start("allow: [example.com]")
-		events := r.events("", "")
-		r.sandbox("default").do("GET http://" + host + "/").want(http.StatusForbidden)
+		ts := newTestServer(t).start("allow: [example.com]")
+		events := ts.openEvents("", "")
+		ts.sandbox("default").request("GET http://" + host + "/").want(http.StatusForbidden)
 		events.want("pending", host, cautions)
-		r.call("GET /v1/pending", "").want(http.StatusOK, cautions)
+		ts.callAPI("GET /v1/pending", "").want(http.StatusOK, cautions)
 	}
 }

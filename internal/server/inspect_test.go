@@ -11,57 +11,57 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestEveryNewSessionInspectsUnlessItIsToldNotTo(t *testing.T) {
-	r := newRig(t).start("")
-	r.call("GET /v1/sessions/default", "").want(http.StatusOK, `"inspect":true`)
-	r.call("POST /v1/sessions", `{"name":"seen"}`).want(http.StatusCreated, `"inspect":true`)
-	r.call("POST /v1/sessions", `{"name":"unseen","inspect":false}`).want(http.StatusCreated, `"inspect":false`)
-	r.openSandbox("sandbox")
-	r.call("GET /v1/sessions/sandbox", "").want(http.StatusOK, `"inspect":true`)
+func TestNewSessionsInspectByDefault(t *testing.T) {
+	ts := newTestServer(t).start("")
+	ts.callAPI("GET /v1/sessions/default", "").want(http.StatusOK, `"inspect":true`)
+	ts.callAPI("POST /v1/sessions", `{"name":"seen"}`).want(http.StatusCreated, `"inspect":true`)
+	ts.callAPI("POST /v1/sessions", `{"name":"unseen","inspect":false}`).want(http.StatusCreated, `"inspect":false`)
+	ts.openSandbox("sandbox")
+	ts.callAPI("GET /v1/sessions/sandbox", "").want(http.StatusOK, `"inspect":true`)
 
-	r.reload("default_session: {inspect: false}").want(http.StatusOK)
-	r.call("GET /v1/sessions/default", "").want(http.StatusOK, `"inspect":false`)
-	r.start("")
-	r.call("GET /v1/sessions/default", "").want(http.StatusOK, `"inspect":true`)
-	r.call("GET /v1/sessions/unseen", "").want(http.StatusOK, `"inspect":false`)
+	ts.reload("default_session: {inspect: false}").want(http.StatusOK)
+	ts.callAPI("GET /v1/sessions/default", "").want(http.StatusOK, `"inspect":false`)
+	ts.start("")
+	ts.callAPI("GET /v1/sessions/default", "").want(http.StatusOK, `"inspect":true`)
+	ts.callAPI("GET /v1/sessions/unseen", "").want(http.StatusOK, `"inspect":false`)
 }
 
-func TestAWriteAfterAReadIsANewQuestionWithACaution(t *testing.T) {
-	r := newRig(t).start("hold: 1h")
-	r.HTTPS("a.test", testnet.Says("hello"))
-	s := r.sandbox("default")
-	entry, answered := s.held("GET https://a.test/x?secret")
+func TestWriteAfterReadGetsANewEntryWithACaution(t *testing.T) {
+	ts := newTestServer(t).start("hold: 1h")
+	ts.HTTPS("a.test", testnet.Says("hello"))
+	s := ts.sandbox("default")
+	entry, responseCh := s.startHeldRequest("GET https://a.test/x?secret")
 	if entry.Rule != "READ a.test" || entry.Kind != api.PendingHost || entry.Method != http.MethodGet || entry.Path != "/x" || len(entry.Cautions) > 0 {
 		t.Errorf("pending: %+v", entry)
 	}
-	r.call("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
-	testnet.Receive(t, "the read", answered).want(http.StatusOK)
+	ts.callAPI("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
+	testnet.Receive(t, "the read", responseCh).want(http.StatusOK)
 
-	entry, answered = s.held("PUT https://a.test/y")
+	entry, responseCh = s.startHeldRequest("PUT https://a.test/y")
 	if entry.Rule != "a.test" || len(entry.Cautions) != 1 || entry.Cautions[0].Kind != api.CautionUpload {
 		t.Errorf("pending: %+v", entry)
 	}
-	r.call("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
-	testnet.Receive(t, "the write", answered).want(http.StatusForbidden)
+	ts.callAPI("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
+	testnet.Receive(t, "the write", responseCh).want(http.StatusForbidden)
 
-	r.call("POST /v1/rules", `{"rule":"READ c.test/app.git/*","action":"allow","scope":"always"}`).want(http.StatusCreated)
-	entry, answered = s.held("GET https://c.test/app.git/info/refs?service=git-receive-pack")
+	ts.callAPI("POST /v1/rules", `{"rule":"READ c.test/app.git/*","action":"allow","scope":"always"}`).want(http.StatusCreated)
+	entry, responseCh = s.startHeldRequest("GET https://c.test/app.git/info/refs?service=git-receive-pack")
 	if entry.Rule != "GET c.test/app.git/info/refs" || !slices.ContainsFunc(entry.Cautions, func(c api.Caution) bool { return c.Kind == api.CautionUpload }) {
 		t.Errorf("pending: %+v", entry)
 	}
-	r.call("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
-	testnet.Receive(t, "the push", answered).want(http.StatusForbidden)
+	ts.callAPI("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
+	testnet.Receive(t, "the push", responseCh).want(http.StatusForbidden)
 
-	entry, answered = s.held("GET https://b.test/")
-	r.call("POST /v1/pending/"+entry.ID+"/decision", `{"action":"deny","scope":"session"}`).want(http.StatusOK, `"rule":"b.test"`)
-	testnet.Receive(t, "the denied read", answered).want(http.StatusForbidden, "denied")
+	entry, responseCh = s.startHeldRequest("GET https://b.test/")
+	ts.callAPI("POST /v1/pending/"+entry.ID+"/decision", `{"action":"deny","scope":"session"}`).want(http.StatusOK, `"rule":"b.test"`)
+	testnet.Receive(t, "the denied read", responseCh).want(http.StatusForbidden, "denied")
 }
 
-func TestAPinningClientGetsATunnelEntryWithACaution(t *testing.T) {
-	r := newRig(t).start("allow: [a.test]\n" + withClaude)
-	r.HTTPS("a.test", testnet.Says("hello"))
-	proxy := testnet.Must(url.Parse(r.sandbox("default").ProxyURL))(t)
-	pinning := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: r.CA.Pool()}, DisableKeepAlives: true}}
+func TestPinningClientGetsATunnelEntryWithACaution(t *testing.T) {
+	ts := newTestServer(t).start("allow: [a.test]\n" + withClaude)
+	ts.HTTPS("a.test", testnet.Says("hello"))
+	proxy := testnet.Must(url.Parse(ts.sandbox("default").ProxyURL))(t)
+	pinning := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: ts.CA.Pool()}, DisableKeepAlives: true}}
 	get := func() error {
 		res, err := pinning.Do(testnet.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://a.test/", nil))(t))
 		if err == nil {
@@ -71,17 +71,17 @@ func TestAPinningClientGetsATunnelEntryWithACaution(t *testing.T) {
 	}
 
 	testnet.WantError(t, get(), "unknown authority")
-	testnet.Eventually(t, "the entry", func() bool { return len(list[api.Pending](r, "/v1/pending")) == 1 })
-	entry := list[api.Pending](r, "/v1/pending")[0]
+	testnet.Eventually(t, "the entry", func() bool { return len(listItems[api.Pending](ts, "/v1/pending")) == 1 })
+	entry := listItems[api.Pending](ts, "/v1/pending")[0]
 	if entry.Kind != api.PendingTunnel || entry.Rule != "TUNNEL a.test" || len(entry.Cautions) != 1 || entry.Cautions[0].Kind != api.CautionUninspected {
 		t.Errorf("pending: %+v", entry)
 	}
-	r.call("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
-	r.start("allow: [a.test]\n" + withClaude)
-	proxy.Host = testnet.Must(url.Parse(r.sandbox("default").ProxyURL))(t).Host
+	ts.callAPI("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
+	ts.start("allow: [a.test]\n" + withClaude)
+	proxy.Host = testnet.Must(url.Parse(ts.sandbox("default").ProxyURL))(t).Host
 	testnet.Check(t, get())
 
-	r.call("POST /v1/rules", `{"rule":"TUNNEL api.anthropic.com","action":"allow","scope":"always"}`).wantProblem(http.StatusUnprocessableEntity, "not tunnelled")
-	r.reload("allow: [TUNNEL b.test]\ncredentials: [{name: b, host: 'b.test:8443', header: Key, routes: ['b.test:8443/*'], stand_in_env: B, env: B}]").
+	ts.callAPI("POST /v1/rules", `{"rule":"TUNNEL api.anthropic.com","action":"allow","scope":"always"}`).wantProblem(http.StatusUnprocessableEntity, "not tunnelled")
+	ts.reload("allow: [TUNNEL b.test]\ncredentials: [{name: b, host: 'b.test:8443', header: Key, routes: ['b.test:8443/*'], stand_in_env: B, env: B}]").
 		wantProblem(http.StatusUnprocessableEntity, "not tunnelled")
 }

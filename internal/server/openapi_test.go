@@ -10,7 +10,7 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestTheOpenAPIDocumentIsValid(t *testing.T) {
+func TestOpenAPIDocumentIsValid(t *testing.T) {
 	validate := func(document string) error {
 		parsed, err := openapi3.NewLoader().LoadFromData([]byte(document))
 		if err != nil {
@@ -18,7 +18,7 @@ func TestTheOpenAPIDocumentIsValid(t *testing.T) {
 		}
 		return parsed.Validate(t.Context())
 	}
-	document := newRig(t).start("").call("GET /openapi.json", "").want(http.StatusOK).body
+	document := newTestServer(t).start("").callAPI("GET /openapi.json", "").want(http.StatusOK).body
 	testnet.Check(t, validate(document))
 
 	// The names of schemas come from Go's types, and a generic one can give a name like this.

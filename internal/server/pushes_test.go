@@ -10,42 +10,42 @@ import (
 )
 
 const (
-	pullLink = "https://github.com/acme/shop/compare/main...work?expand=1"
-	somePush = `{"id":"first","time":"2026-01-02T03:04:05Z","state":"done","repositories":[{"name":"shop","text":"Pushed.","link":"` + pullLink + `"}]}`
+	pullLink    = "https://github.com/acme/shop/compare/main...work?expand=1"
+	examplePush = `{"id":"first","time":"2026-01-02T03:04:05Z","state":"done","repositories":[{"name":"shop","text":"Pushed.","link":"` + pullLink + `"}]}`
 )
 
-func (r *rig) recordPush(id, state, rest string) {
-	r.call("POST /v1/sessions/work/sandbox/pushes", fmt.Sprintf(`{"id":%q,"time":"2026-01-02T03:04:05Z","state":%q%s}`, id, state, rest)).want(http.StatusNoContent)
+func (ts *testServer) recordPush(id, state, rest string) {
+	ts.callAPI("POST /v1/sessions/work/sandbox/pushes", fmt.Sprintf(`{"id":%q,"time":"2026-01-02T03:04:05Z","state":%q%s}`, id, state, rest)).want(http.StatusNoContent)
 }
 
-func (r *rig) pushes() []api.Push {
-	return decode[api.Session](r.call("GET /v1/sessions/work", "")).Pushes
+func (ts *testServer) pushes() []api.Push {
+	return decode[api.Session](ts.callAPI("GET /v1/sessions/work", "")).Pushes
 }
 
-func TestASessionKeepsItsPushesOverItsEndAndARestart(t *testing.T) {
-	r := newRig(t).start("")
-	r.openSandbox("work")
-	r.recordPush("first", "started", "")
-	r.call("POST /v1/sessions/work/sandbox/pushes", somePush).want(http.StatusNoContent)
-	r.call("DELETE /v1/sessions/work", "").want(http.StatusNoContent)
+func TestPushesSurviveSessionEndAndRestart(t *testing.T) {
+	ts := newTestServer(t).start("")
+	ts.openSandbox("work")
+	ts.recordPush("first", "started", "")
+	ts.callAPI("POST /v1/sessions/work/sandbox/pushes", examplePush).want(http.StatusNoContent)
+	ts.callAPI("DELETE /v1/sessions/work", "").want(http.StatusNoContent)
 	for i := range 12 {
-		r.recordPush(fmt.Sprint("later", i), "failed", `,"failure":"no network"`)
+		ts.recordPush(fmt.Sprint("later", i), "failed", `,"failure":"no network"`)
 	}
-	r.stop()
-	r.start("")
-	if got := r.pushes(); len(got) != 10 || got[0].State != api.PushDone || got[0].Repositories[0].Link != pullLink || got[9].ID != "later11" || got[9].Failure != "no network" {
+	ts.stop()
+	ts.start("")
+	if got := ts.pushes(); len(got) != 10 || got[0].State != api.PushDone || got[0].Repositories[0].Link != pullLink || got[9].ID != "later11" || got[9].Failure != "no network" {
 		t.Errorf("got %+v, want the push with its link, and the last nine failures", got)
 	}
-	r.call("POST /v1/sessions/default/sandbox/pushes", somePush).wantProblem(http.StatusConflict, "has no changes to push")
+	ts.callAPI("POST /v1/sessions/default/sandbox/pushes", examplePush).wantProblem(http.StatusConflict, "has no changes to push")
 }
 
-func TestAKeptPushHasNoCredentialAndOnlyALinkToTheWeb(t *testing.T) {
-	r := newRig(t).start(withClaude)
-	r.openSandbox("work")
+func TestStoredPushHasNoCredentialAndOnlyWebLinks(t *testing.T) {
+	ts := newTestServer(t).start(withClaude)
+	ts.openSandbox("work")
 	token := "ghp_" + strings.Repeat("madeup", 6)
 	for _, link := range []string{"javascript:alert(1)", "file:///etc/passwd", "//example.com/", "https://me:word@example.com/", "https://example.com/?t=" + token, "https://example.com/" + realKey} {
-		r.recordPush("a", "done", fmt.Sprintf(`,"repositories":[{"name":"shop","link":%q}]`, link))
-		if got := r.pushes()[0].Repositories[0].Link; got != "" {
+		ts.recordPush("a", "done", fmt.Sprintf(`,"repositories":[{"name":"shop","link":%q}]`, link))
+		if got := ts.pushes()[0].Repositories[0].Link; got != "" {
 			t.Errorf("the link %s is kept", got)
 		}
 	}
@@ -55,8 +55,8 @@ func TestAKeptPushHasNoCredentialAndOnlyALinkToTheWeb(t *testing.T) {
 		"bad token " + token:                         "bad token [redacted]",
 		"bad key " + realKey:                         "since it holds the credential claude",
 	} {
-		r.recordPush("a", "failed", fmt.Sprintf(`,"failure":%q`, failure))
-		if got := r.pushes()[0].Failure; strings.Contains(got, realKey) || !strings.Contains(got, want) {
+		ts.recordPush("a", "failed", fmt.Sprintf(`,"failure":%q`, failure))
+		if got := ts.pushes()[0].Failure; strings.Contains(got, realKey) || !strings.Contains(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -15,17 +15,19 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func (r *rig) serving() state.Serving {
-	return testnet.Must(state.Folder(r.path("state")).Serving())(r.t)
+func (ts *testServer) serverInfo() state.Serving {
+	return testnet.Must(state.Folder(ts.path("state")).Serving())(ts.t)
 }
 
-// asCommand returns the header that a command would send now.
-func (r *rig) asCommand() string { return "Authorization: Bearer " + r.serving().Token }
+// commandAuthHeader returns the Authorization header that a command would send.
+func (ts *testServer) commandAuthHeader() string {
+	return "Authorization: Bearer " + ts.serverInfo().Token
+}
 
-// follow opens a stream of events, and returns a channel that gets its end.
-func (r *rig) follow(header string) <-chan error {
-	client := testnet.Must(client.New("http://"+r.daemon.Admin, strings.TrimPrefix(header, "Authorization: Bearer ")))(r.t)
-	stream, ended := testnet.Must(client.Follow(r.t.Context(), ""))(r.t), make(chan error, 1)
+// followEvents opens a stream of events, and returns a channel that receives the error that ends it.
+func (ts *testServer) followEvents(header string) <-chan error {
+	client := testnet.Must(client.New("http://"+ts.server.Admin, strings.TrimPrefix(header, "Authorization: Bearer ")))(ts.t)
+	stream, ended := testnet.Must(client.Follow(ts.t.Context(), ""))(ts.t), make(chan error, 1)
 	go func() {
 		defer client.Close()
 		defer stream.Close()
@@ -39,8 +41,8 @@ func (r *rig) follow(header string) <-chan error {
 	return ended
 }
 
-func TestAReloadTakesUpAnotherAdminTokenAndRevokesAllThatCameFromTheOld(t *testing.T) {
-	r := newRig(t).start("")
+func TestNewAdminTokenRevokesTokensDerivedFromTheOld(t *testing.T) {
+	ts := newTestServer(t).start("")
 	for _, step := range []struct{ settings, file string }{
 		{"admin_token_file: first", "first"},
 		{"admin_token_file: first", "first"},
@@ -48,53 +50,53 @@ func TestAReloadTakesUpAnotherAdminTokenAndRevokesAllThatCameFromTheOld(t *testi
 		{"", "state/admin-token"},
 		{"", "state/admin-token"},
 	} {
-		old, unused := []string{"Authorization: Bearer " + r.token, r.asPage(), r.asCommand()}, r.daemon.PageLink()
+		old, unused := []string{"Authorization: Bearer " + ts.token, ts.pageAuthHeader(), ts.commandAuthHeader()}, ts.server.PageLink()
 		var streams []<-chan error
 		for _, header := range old {
-			streams = append(streams, r.follow(header))
+			streams = append(streams, ts.followEvents(header))
 		}
-		r.token += "-next"
-		r.write(step.file, r.token+"\n")
-		r.configure(step.settings)
-		r.call("GET /v1/rules", "").wantProblem(http.StatusUnauthorized) // until the reload
-		r.call("POST /v1/reload", "", r.asCommand()).want(http.StatusOK)
+		ts.token += "-next"
+		ts.writeFile(step.file, ts.token+"\n")
+		ts.writeConfig(step.settings)
+		ts.callAPI("GET /v1/rules", "").wantProblem(http.StatusUnauthorized) // The new token is not valid before the reload.
+		ts.callAPI("POST /v1/reload", "", ts.commandAuthHeader()).want(http.StatusOK)
 
 		for i, header := range old {
-			r.call("GET /v1/rules", "", header).wantProblem(http.StatusUnauthorized)
+			ts.callAPI("GET /v1/rules", "", header).wantProblem(http.StatusUnauthorized)
 			testnet.WantError(t, testnet.Receive(t, "the stream's end", streams[i]))
 		}
-		r.exchange(unused).wantProblem(http.StatusUnauthorized)
-		for _, header := range []string{"Authorization: Bearer " + r.token, r.asPage(), r.asCommand()} {
-			r.call("GET /v1/rules", "", header).want(http.StatusOK)
+		ts.signIn(unused).wantProblem(http.StatusUnauthorized)
+		for _, header := range []string{"Authorization: Bearer " + ts.token, ts.pageAuthHeader(), ts.commandAuthHeader()} {
+			ts.callAPI("GET /v1/rules", "", header).want(http.StatusOK)
 		}
-		if got := r.serving().TokenFile; got != r.path(step.file) {
-			t.Errorf("the note names %s, want %s", got, step.file)
+		if got := ts.serverInfo().TokenFile; got != ts.path(step.file) {
+			t.Errorf("serving.json names %s, want %s", got, step.file)
 		}
 	}
 }
 
-func TestAReloadWithTheSameOrABadAdminTokenSignsNobodyOut(t *testing.T) {
-	r := newRig(t)
-	r.write("token", "made-up-admin-token")
-	r.start("admin_token_file: token")
-	page, commands := r.asPage(), r.asCommand()
-	testnet.Check(t, os.Rename(r.path("token"), r.path("moved")))
-	r.reload("admin_token_file: moved").want(http.StatusOK)
-	r.reload("admin_token_file: token").wantProblem(http.StatusUnprocessableEntity, "admin_token_file", "the old configuration stays")
-	r.write("moved", "\n")
-	r.reload("admin_token_file: moved").wantProblem(http.StatusUnprocessableEntity, "one word")
+func TestReloadWithSameOrBadAdminTokenSignsNobodyOut(t *testing.T) {
+	ts := newTestServer(t)
+	ts.writeFile("token", "made-up-admin-token")
+	ts.start("admin_token_file: token")
+	page, commands := ts.pageAuthHeader(), ts.commandAuthHeader()
+	testnet.Check(t, os.Rename(ts.path("token"), ts.path("moved")))
+	ts.reload("admin_token_file: moved").want(http.StatusOK)
+	ts.reload("admin_token_file: token").wantProblem(http.StatusUnprocessableEntity, "admin_token_file", "the old configuration stays")
+	ts.writeFile("moved", "\n")
+	ts.reload("admin_token_file: moved").wantProblem(http.StatusUnprocessableEntity, "one word")
 	for _, header := range []string{page, commands} {
-		r.call("GET /v1/rules", "", header).want(http.StatusOK)
+		ts.callAPI("GET /v1/rules", "", header).want(http.StatusOK)
 	}
 }
 
-func TestACallWhoseBodyArrivesAfterItsTokenWasRevokedDoesNothing(t *testing.T) {
-	r := newRig(t).start("")
-	conn := testnet.Must(new(net.Dialer).DialContext(t.Context(), "tcp", r.daemon.Admin))(t)
+func TestCallIsRefusedIfTokenIsRevokedBeforeItsBodyArrives(t *testing.T) {
+	ts := newTestServer(t).start("")
+	conn := testnet.Must(new(net.Dialer).DialContext(t.Context(), "tcp", ts.server.Admin))(t)
 	defer conn.Close()
 	const body = `{"rule":"*","action":"allow","scope":"always"}`
 	testnet.Must(fmt.Fprintf(conn, "POST /v1/rules HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n"+
-		"Content-Type: application/json\r\nContent-Length: %d\r\nExpect: 100-continue\r\n\r\n", r.token, len(body)))(t)
+		"Content-Type: application/json\r\nContent-Length: %d\r\nExpect: 100-continue\r\n\r\n", ts.token, len(body)))(t)
 	replies := bufio.NewReader(conn)
 	wantStatus := func(want int) {
 		res := testnet.Must(http.ReadResponse(replies, nil))(t)
@@ -105,10 +107,10 @@ func TestACallWhoseBodyArrivesAfterItsTokenWasRevokedDoesNothing(t *testing.T) {
 	}
 	wantStatus(http.StatusContinue)
 
-	r.write("token", "made-up-admin-token")
-	r.reload("admin_token_file: token").want(http.StatusOK)
-	r.token = "made-up-admin-token"
+	ts.writeFile("token", "made-up-admin-token")
+	ts.reload("admin_token_file: token").want(http.StatusOK)
+	ts.token = "made-up-admin-token"
 	testnet.Must(io.WriteString(conn, body))(t)
 	wantStatus(http.StatusUnauthorized)
-	r.wantRules()
+	ts.wantRules()
 }

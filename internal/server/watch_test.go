@@ -14,45 +14,45 @@ import (
 
 func TestServeStopsWhenItsStateIsLost(t *testing.T) {
 	for name, c := range map[string]struct {
-		harm func(r *rig) error
-		want string
+		damage func(ts *testServer) error
+		want   string
 	}{
-		"a deleted folder": {func(r *rig) error { return os.RemoveAll(r.path("state")) }, "was deleted"},
-		"a replaced folder": {func(r *rig) error {
-			return errors.Join(os.Rename(r.path("state"), r.path("moved")), os.CopyFS(r.path("state"), os.DirFS(r.path("moved"))))
+		"a deleted folder": {func(ts *testServer) error { return os.RemoveAll(ts.path("state")) }, "was deleted"},
+		"a replaced folder": {func(ts *testServer) error {
+			return errors.Join(os.Rename(ts.path("state"), ts.path("moved")), os.CopyFS(ts.path("state"), os.DirFS(ts.path("moved"))))
 		}, "deleted or replaced"},
-		"a deleted database": {func(r *rig) error { return os.Remove(r.path("state", "sandstile.db")) }, "sandstile.db was deleted"},
-		"a deleted log":      {func(r *rig) error { return os.Remove(r.path("state", "sandstile.db-wal")) }, "sandstile.db-wal was deleted"},
-		"a replaced database": {func(r *rig) error {
-			r.write("backup", r.call("GET /v1/backup", "").want(http.StatusOK).body)
-			return os.Rename(r.path("backup"), r.path("state", "sandstile.db"))
+		"a deleted database": {func(ts *testServer) error { return os.Remove(ts.path("state", "sandstile.db")) }, "sandstile.db was deleted"},
+		"a deleted log":      {func(ts *testServer) error { return os.Remove(ts.path("state", "sandstile.db-wal")) }, "sandstile.db-wal was deleted"},
+		"a replaced database": {func(ts *testServer) error {
+			ts.writeFile("backup", ts.callAPI("GET /v1/backup", "").want(http.StatusOK).body)
+			return os.Rename(ts.path("backup"), ts.path("state", "sandstile.db"))
 		}, "sandstile.db was replaced"},
-		"an overwritten database": {func(r *rig) error {
+		"an overwritten database": {func(ts *testServer) error {
 			older, err := os.ReadFile("testdata/formats/0002/state/sandstile.db")
-			return errors.Join(err, os.WriteFile(r.path("state", "sandstile.db"), older, 0o600))
+			return errors.Join(err, os.WriteFile(ts.path("state", "sandstile.db"), older, 0o600))
 		}, "was overwritten"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t).start("allow: [a.test]")
-			cut := r.sandbox("default").download("a.test")
-			testnet.Check(t, c.harm(r))
-			testnet.WantError(t, testnet.Receive(t, "the reason", r.daemon.MustStop()), c.want, "serve has stopped")
-			_ = r.stopWithError() // whether the last records can be written depends on the harm
+			ts := newTestServer(t).start("allow: [a.test]")
+			cut := ts.sandbox("default").startDownload("a.test")
+			testnet.Check(t, c.damage(ts))
+			testnet.WantError(t, testnet.Receive(t, "the reason", ts.server.MustStop()), c.want, "serve has stopped")
+			_ = ts.stopWithError() // Whether the last records can be written depends on the damage.
 			testnet.Receive(t, "the cut", cut)
 		})
 	}
 }
 
-func TestABackupThatWasMovedInUnderARunningServeStaysAsItWas(t *testing.T) {
-	r := newRig(t).start("")
-	r.write("backup", r.call("GET /v1/backup", "").want(http.StatusOK).body)
-	r.call("POST /v1/rules", `{"rule":"later.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
-	testnet.Check(t, os.Rename(r.path("backup"), r.path("state", "sandstile.db")))
-	testnet.WantError(t, testnet.Receive(t, "the reason", r.daemon.MustStop()), "was replaced")
-	r.stop()
+func TestBackupMovedOverTheOpenDatabaseStaysIntact(t *testing.T) {
+	ts := newTestServer(t).start("")
+	ts.writeFile("backup", ts.callAPI("GET /v1/backup", "").want(http.StatusOK).body)
+	ts.callAPI("POST /v1/rules", `{"rule":"later.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
+	testnet.Check(t, os.Rename(ts.path("backup"), ts.path("state", "sandstile.db")))
+	testnet.WantError(t, testnet.Receive(t, "the reason", ts.server.MustStop()), "was replaced")
+	ts.stop()
 
-	r.start("").wantRules()
-	r.stop()
-	testnet.Check(t, sqlite.Check(t.Context(), r.path("state", "sandstile.db")))
+	ts.start("").wantRules()
+	ts.stop()
+	testnet.Check(t, sqlite.Check(t.Context(), ts.path("state", "sandstile.db")))
 }

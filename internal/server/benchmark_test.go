@@ -22,17 +22,17 @@ var recordCount = flag.Int("records", 5_000_000, "how many records BenchmarkTenT
 
 const filledDays = 25
 
-// fill adds 1,000 open sessions, 100,000 rules of which half apply always, and the records.
-// The session big has every other record. Each outcome has a host that never has another,
-// so that a filter for the wrong pair finds nothing among many.
-func (r *rig) fill(now time.Time) {
-	db := testnet.Must(sql.Open("sqlite", r.path("state", "sandstile.db")))(r.t)
+// fillDatabase adds 1,000 open sessions, 100,000 rules of which half apply always, and the records.
+// The session big has every other record. Two hosts always have the same outcome, so that a filter for
+// such a host and another outcome has many records to skip and finds none.
+func (ts *testServer) fillDatabase(now time.Time) {
+	db := testnet.Must(sql.Open("sqlite", ts.path("state", "sandstile.db")))(ts.t)
 	defer db.Close()
 	numbers := func(count int) string {
 		return fmt.Sprintf("WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < %d) ", count)
 	}
 	period := filledDays * 24 * time.Hour
-	testnet.Must(db.ExecContext(r.t.Context(), `
+	testnet.Must(db.ExecContext(ts.t.Context(), `
 		PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000;
 		`+numbers(1000)+`INSERT INTO sessions (id, name, kind, configured, inspect, password, keys, created)
 		SELECT format('s_%012d', n), iif(n = 1, 'big', 'small-' || n), 'proxy', 0, 0, 'made-up-' || n, '[]', :start FROM numbers;
@@ -49,32 +49,34 @@ func (r *rig) fill(now time.Time) {
 		INSERT INTO spans SELECT id / 2048 * 2048, time FROM records WHERE id IN (`+numbers(*recordCount/2048+1)+`
 			SELECT min(n * 2048 - 1, (SELECT max(id) FROM records)) FROM numbers);
 		PRAGMA journal_mode = WAL`,
-		sql.Named("start", now.Add(-period).UnixMicro()), sql.Named("step", period.Microseconds()/int64(*recordCount))))(r.t)
+		sql.Named("start", now.Add(-period).UnixMicro()), sql.Named("step", period.Microseconds()/int64(*recordCount))))(ts.t)
 }
 
-// callPatiently is a GET with no time limit, whose answer is not kept.
-func (r *rig) callPatiently(path string) {
-	req := testnet.Must(http.NewRequestWithContext(r.t.Context(), http.MethodGet, "http://"+r.daemon.Admin+path, nil))(r.t)
-	req.Header.Set("Authorization", "Bearer "+r.token)
+// getWithoutTimeout makes a GET call with no time limit, and discards the body.
+func (ts *testServer) getWithoutTimeout(path string) {
+	req := testnet.Must(http.NewRequestWithContext(ts.t.Context(), http.MethodGet, "http://"+ts.server.Admin+path, nil))(ts.t)
+	req.Header.Set("Authorization", "Bearer "+ts.token)
 	req.Close = true
-	res := testnet.Must(new(http.Transport).RoundTrip(req))(r.t)
+	res := testnet.Must(new(http.Transport).RoundTrip(req))(ts.t)
 	defer res.Body.Close()
-	if testnet.Must(io.Copy(io.Discard, res.Body))(r.t); res.StatusCode != http.StatusOK {
-		r.t.Fatalf("%s: got %s", path, res.Status)
+	testnet.Must(io.Copy(io.Discard, res.Body))(ts.t)
+	if res.StatusCode != http.StatusOK {
+		ts.t.Fatalf("%s: got %s", path, res.Status)
 	}
 }
 
-func (r *rig) databaseMiB() (size float64) {
+func (ts *testServer) databaseMiB() (size float64) {
 	for _, name := range []string{"sandstile.db", "sandstile.db-wal"} {
-		size += float64(testnet.Must(os.Stat(r.path("state", name)))(r.t).Size()) / (1 << 20)
+		size += float64(testnet.Must(os.Stat(ts.path("state", name)))(ts.t).Size()) / (1 << 20)
 	}
 	return size
 }
 
-// A cost has the process's CPU time too, which other work on the machine changes less.
-type cost struct{ wall, cpu time.Duration }
+// A timing has the process's CPU time as well as the wall time, since other work on the machine affects
+// that less.
+type timing struct{ wall, cpu time.Duration }
 
-func timed(work func()) cost {
+func measure(work func()) timing {
 	cpu := func() time.Duration {
 		var usage syscall.Rusage
 		_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
@@ -82,80 +84,80 @@ func timed(work func()) cost {
 	}
 	start, used := time.Now(), cpu()
 	work()
-	return cost{time.Since(start), cpu() - used}
+	return timing{time.Since(start), cpu() - used}
 }
 
-// spread ranks the two times apart.
-func spread(costs []cost) (median, highest cost) {
+// medianAndMax ranks the wall times and the CPU times separately.
+func medianAndMax(timings []timing) (median, highest timing) {
 	var walls, cpus []time.Duration
-	for _, c := range costs {
+	for _, c := range timings {
 		walls, cpus = append(walls, c.wall), append(cpus, c.cpu)
 	}
 	slices.Sort(walls)
 	slices.Sort(cpus)
-	return cost{walls[len(costs)/2], cpus[len(costs)/2]}, cost{slices.Max(walls), slices.Max(cpus)}
+	return timing{walls[len(timings)/2], cpus[len(timings)/2]}, timing{slices.Max(walls), slices.Max(cpus)}
 }
 
-func medianOfFive(work func()) cost {
-	median, _ := spread([]cost{timed(work), timed(work), timed(work), timed(work), timed(work)})
+func medianOfFive(work func()) timing {
+	median, _ := medianAndMax([]timing{measure(work), measure(work), measure(work), measure(work), measure(work)})
 	return median
 }
 
-// BenchmarkTenTimesTheUsualSize is one run whatever b.N is, since filling takes minutes.
+// BenchmarkTenTimesTheUsualSize runs once whatever b.N is, since filling the database takes minutes.
 // Run it with -benchtime 1x.
 func BenchmarkTenTimesTheUsualSize(b *testing.B) {
 	const settings = "allow: [live.example.com]\n"
-	report := func(what string, c cost) {
+	report := func(what string, c timing) {
 		b.ReportMetric(c.wall.Seconds()*1000, what+"-ms")
 		b.ReportMetric(c.cpu.Seconds()*1000, what+"-cpu-ms")
 	}
-	r, now := newRig(b).start(settings), time.Now()
-	r.stop()
-	r.fill(now)
+	ts, now := newTestServer(b).start(settings), time.Now()
+	ts.stop()
+	ts.fillDatabase(now)
 	b.ReportMetric(0, "ns/op")
 
-	report("start", medianOfFive(func() { r.start(settings) }))
-	b.ReportMetric(r.databaseMiB(), "MiB")
-	report("sessions", medianOfFive(func() { r.call("GET /v1/sessions", "").want(http.StatusOK) }))
+	report("start", medianOfFive(func() { ts.start(settings) }))
+	b.ReportMetric(ts.databaseMiB(), "MiB")
+	report("sessions", medianOfFive(func() { ts.callAPI("GET /v1/sessions", "").want(http.StatusOK) }))
 	for _, limit := range []string{"100", "1000"} {
-		var times []cost
+		var times []timing
 		for _, query := range everyFilter(now) {
-			times = append(times, medianOfFive(func() { r.call("GET /v1/sessions/big/requests?limit="+limit+query, "").want(http.StatusOK) }))
+			times = append(times, medianOfFive(func() { ts.callAPI("GET /v1/sessions/big/requests?limit="+limit+query, "").want(http.StatusOK) }))
 		}
-		_, highest := spread(times)
+		_, highest := medianAndMax(times)
 		report("slowest-page-of-"+limit, highest)
 	}
 	for _, name := range []string{"small-2", "big"} {
-		report("hosts-of-"+name, timed(func() { r.callPatiently("/v1/sessions/" + name + "/hosts") }))
+		report("hosts-of-"+name, measure(func() { ts.getWithoutTimeout("/v1/sessions/" + name + "/hosts") }))
 	}
-	report("suggest-for-small-2", timed(func() { r.callPatiently("/v1/sessions/small-2/suggestion") }))
-	report("backup", timed(func() { r.callPatiently("/v1/backup") }))
+	report("suggest-for-small-2", measure(func() { ts.getWithoutTimeout("/v1/sessions/small-2/suggestion") }))
+	report("backup", measure(func() { ts.getWithoutTimeout("/v1/backup") }))
 
-	r.HTTP("live.example.com", func(http.ResponseWriter, *http.Request) {})
-	sandbox := r.sandbox("default")
+	ts.HTTP("live.example.com", func(http.ResponseWriter, *http.Request) {})
+	sandbox := ts.sandbox("default")
 	requestsUntil := func(when string, done func() bool) {
-		var times []cost
+		var times []timing
 		for ; len(times) == 0 || !done(); time.Sleep(10 * time.Millisecond) {
-			times = append(times, timed(func() { sandbox.do("GET http://live.example.com/").want(http.StatusOK) }))
+			times = append(times, measure(func() { sandbox.request("GET http://live.example.com/").want(http.StatusOK) }))
 		}
-		median, highest := spread(times)
+		median, highest := medianAndMax(times)
 		report("median-request-"+when, median)
 		report("slowest-request-"+when, highest)
 	}
 	start := time.Now()
 	requestsUntil("before", func() bool { return time.Since(start) > 5*time.Second })
 
-	r.configure(settings + fmt.Sprintf("retention: %dd", filledDays*4/5))
-	testnet.Must(r.client.Reload(b.Context()))(b)
-	db := testnet.Must(sql.Open("sqlite", r.path("state", "sandstile.db")))(b)
+	ts.writeConfig(settings + fmt.Sprintf("retention: %dd", filledDays*4/5))
+	testnet.Must(ts.client.Reload(b.Context()))(b)
+	db := testnet.Must(sql.Open("sqlite", ts.path("state", "sandstile.db")))(b)
 	defer db.Close()
-	report("expiring-a-fifth", timed(func() {
+	report("expiring-a-fifth", measure(func() {
 		requestsUntil("while-expiring", func() (done bool) {
 			testnet.Check(b, db.QueryRowContext(b.Context(), "SELECT min(id) >= ? FROM records", *recordCount/5).Scan(&done))
 			return done
 		})
 	}))
-	b.ReportMetric(r.databaseMiB(), "MiB-after")
+	b.ReportMetric(ts.databaseMiB(), "MiB-after")
 }
 
 // everyFilter returns each combination of a host, an outcome, a time and a place to start.

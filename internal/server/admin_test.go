@@ -11,19 +11,19 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestSilentConnectionsMakeRoomOnTheAdminListener(t *testing.T) {
-	r := newRig(t).start("")
-	live := r.events("", "")
+func TestAdminListenerEvictsTheOldestIdleConnection(t *testing.T) {
+	ts := newTestServer(t).start("")
+	live := ts.openEvents("", "")
 	conns := make([]net.Conn, 300)
 	for i := range conns {
-		conn := testnet.Must(r.DialListener(t.Context(), "tcp", r.daemon.Admin))(t)
+		conn := testnet.Must(ts.DialListener(t.Context(), "tcp", ts.server.Admin))(t)
 		defer conn.Close()
 		conns[i] = conn
 	}
-	r.call("POST /v1/sessions", `{"name":"work"}`).want(http.StatusCreated) // which is accepted after them all
+	ts.callAPI("POST /v1/sessions", `{"name":"work"}`).want(http.StatusCreated) // This connection is accepted after all the others.
 	live.want("session", `"name":"work"`)
 
-	// It is closed already, long before its head's time is up.
+	// The oldest connection must be closed long before the timeout for its headers.
 	testnet.Check(t, conns[0].SetDeadline(time.Now().Add(3*time.Second)))
 	if _, err := conns[0].Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the oldest connection gave %v, want it closed", err)

@@ -11,28 +11,28 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestAPathEntryCanBeAllowedButNotDenied(t *testing.T) {
-	r := newRig(t).start("hold: 1h\nallow: ['GET a.test/pub/*']")
-	r.HTTPS("a.test", testnet.Says("hello"))
-	entry, answered := r.sandbox("default").held("PUT https://a.test/x?q=1")
+func TestPathEntryCanBeAllowedButNotDenied(t *testing.T) {
+	ts := newTestServer(t).start("hold: 1h\nallow: ['GET a.test/pub/*']")
+	ts.HTTPS("a.test", testnet.Says("hello"))
+	entry, responseCh := ts.sandbox("default").startHeldRequest("PUT https://a.test/x?q=1")
 	if entry.Kind != api.PendingPath || entry.Rule != "PUT a.test/x" || entry.Host != "a.test" {
 		t.Errorf("pending: %+v", entry)
 	}
 	decision := "POST /v1/pending/" + entry.ID + "/decision"
-	r.call(decision, `{"action":"deny","scope":"session"}`).wantProblem(http.StatusUnprocessableEntity, "dismiss the entry, or deny all of a.test")
-	r.call(decision, `{"action":"allow","scope":"always"}`).want(http.StatusOK, `"rule":"PUT a.test/x"`)
-	testnet.Receive(t, "the answer", answered).want(http.StatusOK, "hello")
+	ts.callAPI(decision, `{"action":"deny","scope":"session"}`).wantProblem(http.StatusUnprocessableEntity, "dismiss the entry, or deny all of a.test")
+	ts.callAPI(decision, `{"action":"allow","scope":"always"}`).want(http.StatusOK, `"rule":"PUT a.test/x"`)
+	testnet.Receive(t, "the response", responseCh).want(http.StatusOK, "hello")
 
-	r.call("POST /v1/sessions", `{"name":"seen","allow":["a.test"],"inspect":true}`).want(http.StatusCreated)
-	r.start("")
-	r.sandbox("default").do("PUT https://a.test/x").want(http.StatusOK)
-	r.sandbox("seen").do("POST https://a.test/y").want(http.StatusOK)
-	r.call("GET /v1/sessions/seen/requests", "").want(http.StatusOK, `"kind":"intercepted","method":"POST"`, `"path":"/y"`)
-	r.call("POST /v1/rules", `{"rule":"GET a.test/z","action":"allow","scope":"session","session":"seen"}`).want(http.StatusCreated, "narrows nothing")
+	ts.callAPI("POST /v1/sessions", `{"name":"seen","allow":["a.test"],"inspect":true}`).want(http.StatusCreated)
+	ts.start("")
+	ts.sandbox("default").request("PUT https://a.test/x").want(http.StatusOK)
+	ts.sandbox("seen").request("POST https://a.test/y").want(http.StatusOK)
+	ts.callAPI("GET /v1/sessions/seen/requests", "").want(http.StatusOK, `"kind":"intercepted","method":"POST"`, `"path":"/y"`)
+	ts.callAPI("POST /v1/rules", `{"rule":"GET a.test/z","action":"allow","scope":"session","session":"seen"}`).want(http.StatusCreated, "narrows nothing")
 }
 
-func TestExplainReadsAURLAsItIsTyped(t *testing.T) {
-	r := newRig(t).start("allow: [bücher.example, 'GET a.test/pub/*', TUNNEL pinned.test, 'b.test:8443']\ndeny: [bad.test]")
+func TestExplainAcceptsURLsAsPeopleTypeThem(t *testing.T) {
+	ts := newTestServer(t).start("allow: [bücher.example, 'GET a.test/pub/*', TUNNEL pinned.test, 'b.test:8443']\ndeny: [bad.test]")
 	for typed, want := range map[string]string{
 		"https://user:secret@Bücher.example/x#y": "allowed GET xn--bcher-kva.example:443/x by xn--bcher-kva.example",
 		"a.test/pub/x?next=https://b.test/":      "allowed GET a.test:443/pub/x by GET a.test/pub/*",
@@ -50,7 +50,7 @@ func TestExplainReadsAURLAsItIsTyped(t *testing.T) {
 		"HTTP://BAD.test.":                       "blocked GET bad.test:80/ by bad.test",
 		"http://0x7f000001/":                     "refused GET 127.0.0.1:80/",
 	} {
-		e := decode[api.Explanation](r.call("GET /v1/sessions/default/explanation?url="+url.QueryEscape(typed), ""))
+		e := decode[api.Explanation](ts.callAPI("GET /v1/sessions/default/explanation?url="+url.QueryEscape(typed), ""))
 		got := fmt.Sprintf("%s %s %s:%d%s", e.Outcome, e.Method, e.Host, e.Port, e.Path)
 		if e.DecidedBy != nil {
 			got += " by " + e.DecidedBy.Rule
@@ -60,40 +60,40 @@ func TestExplainReadsAURLAsItIsTyped(t *testing.T) {
 		}
 	}
 	for _, query := range []string{"url=a+b", "url=*.test", "url=a.test&method=G+T", ""} {
-		r.call("GET /v1/sessions/default/explanation?"+query, "").wantProblem(http.StatusUnprocessableEntity)
+		ts.callAPI("GET /v1/sessions/default/explanation?"+query, "").wantProblem(http.StatusUnprocessableEntity)
 	}
-	r.WantSilence()
-	if len(list[api.Pending](r, "/v1/pending"))+len(list[api.Record](r, "/v1/sessions/default/requests")) > 0 {
+	ts.WantSilence()
+	if len(listItems[api.Pending](ts, "/v1/pending"))+len(listItems[api.Record](ts, "/v1/sessions/default/requests")) > 0 {
 		t.Error("it left an entry or a record")
 	}
 }
 
-func TestASuggestionCoversWhatWasUsedOrAskedForAndNoMore(t *testing.T) {
-	r := newRig(t).start("allow: ['*.used.test', unused.test, TUNNEL pinned.used.test, 'GET *.docs.test/pub/*', 'PUT a.docs.test/pub/a']\ndeny: [bad.test]\n" + withClaude)
-	r.serveClaude()
+func TestSuggestionCoversOnlyWhatWasRequested(t *testing.T) {
+	ts := newTestServer(t).start("allow: ['*.used.test', unused.test, TUNNEL pinned.used.test, 'GET *.docs.test/pub/*', 'PUT a.docs.test/pub/a']\ndeny: [bad.test]\n" + withClaude)
+	ts.mockClaude()
 	for _, host := range []string{"a.used.test", "written.used.test", "pinned.used.test", "a.docs.test"} {
-		r.HTTP(host, testnet.Says(""))
-		r.HTTPS(host, testnet.Says(""))
+		ts.HTTP(host, testnet.Says(""))
+		ts.HTTPS(host, testnet.Says(""))
 	}
-	r.Answer("inside.used.test", "10.0.0.1")
-	s := r.sandbox("default")
-	s.askClaude()
+	ts.Answer("inside.used.test", "10.0.0.1")
+	s := ts.sandbox("default")
+	s.callClaude()
 	requests := []string{
 		"GET https://a.used.test/", "GET http://a.used.test/x", "GET https://asked.test:8443/", "GET http://asked.test/",
 		"GET https://written.used.test/", "PUT https://written.used.test/", "GET https://pinned.used.test/", "GET http://pinned.used.test/",
 		"GET https://a.docs.test/pub/a", "GET https://a.docs.test/pub/b", "PUT https://a.docs.test/pub/a", "POST https://a.docs.test/pub/a",
 	}
 	for _, request := range append(requests, "GET http://bad.test/", "GET http://later.test/", "GET http://localhost/", "GET http://inside.used.test/", "GET https://ab.chatgpt.com/") {
-		s.do(request)
+		s.request(request)
 	}
-	r.call("POST /v1/rules", `{"rule":"later.test","action":"deny","scope":"session","session":"default"}`).want(http.StatusCreated)
+	ts.callAPI("POST /v1/rules", `{"rule":"later.test","action":"deny","scope":"session","session":"default"}`).want(http.StatusCreated)
 
 	want := []string{"GET a.docs.test/pub/*", "POST,PUT a.docs.test/pub/a", "READ a.used.test", "READ asked.test", "READ asked.test:8443", "TUNNEL pinned.used.test", "written.used.test"}
 	for range 2 {
-		if got := decode[api.Suggestion](r.call("GET /v1/sessions/default/suggestion", "")).Allow; !slices.Equal(got, want) {
+		if got := decode[api.Suggestion](ts.callAPI("GET /v1/sessions/default/suggestion", "")).Allow; !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
-		s.do("GET http://later.test/")
-		r.call("DELETE /v1/sessions/default", "") // and with it the deny
+		s.request("GET http://later.test/")
+		ts.callAPI("DELETE /v1/sessions/default", "") // That also removes the session's deny rule.
 	}
 }
