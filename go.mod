@@ -16,7 +16,6 @@ require (
 	github.com/elazarl/goproxy v1.9.4
 	github.com/getkin/kin-openapi v0.150.0
 	github.com/gobwas/ws v1.5.0
-	github.com/goccy/go-yaml v1.19.2
 	github.com/gofrs/flock v0.13.2
 	github.com/google/go-cmp v0.7.0
 	github.com/google/nftables v0.3.0
