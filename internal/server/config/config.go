@@ -36,7 +36,7 @@ type Config struct {
 	File     string // empty if there is no file
 	Warnings []string
 
-	Listen         string // empty until [Config.Finish], unless it is configured
+	Listen         string // without a default until the flags have been applied
 	Admin          string
 	AdminHosts     []allowlist.Host
 	AdminTokenFile string

@@ -41,7 +41,7 @@ type diskState struct {
 func (d *diskState) isFull() bool { return d.recordsWhileFull != nil }
 
 // Measure updates the figure for the volume's free space. The list does that itself after each write.
-// The caller must also call Measure regularly, since other programs use the volume too.
+// The caller must also call it regularly, since other programs use the volume too.
 func (l *List) Measure(ctx context.Context) {
 	l.measureMu.Lock()
 	defer l.measureMu.Unlock()

@@ -48,7 +48,7 @@ type List struct {
 	stop          context.CancelFunc
 	workers       sync.WaitGroup
 
-	measureMu sync.Mutex // held during Measure, so that an older figure never replaces a newer one
+	measureMu sync.Mutex // held while measuring, so that an older figure never replaces a newer one
 
 	mu        sync.Mutex
 	retention time.Duration
