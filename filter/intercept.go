@@ -51,7 +51,7 @@ func interceptConnect(t *transaction, conn net.Conn) (connOwner, error) {
 	// On another port, the client may speak TLS or cleartext.
 	first, err := readFirstBytes(t, conn)
 	switch {
-	case d.deferred && (netconn.IsTimeout(err) || sniff.Of(first) == sniff.Other):
+	case d.deferred && (netconn.IsTimeout(err) || sniff.Detect(first) == sniff.Other):
 		return ownerNobody, askForWholePort(t)
 	case d.deferred && len(first) == 0:
 		return ownerNobody, endedWithoutRequest(t, sni.ErrNothingSent)
@@ -101,7 +101,7 @@ func refuseInsideTLS(t *transaction, conn net.Conn, r *refusal) (connOwner, erro
 
 // readMatchingHello reads a TLS ClientHello that must name the CONNECT's host. For an address
 // literal it may also name none.
-func readMatchingHello(ctx context.Context, t *transaction, conn net.Conn) (sni.Hello, error) {
+func readMatchingHello(ctx context.Context, t *transaction, conn net.Conn) (sni.ClientHello, error) {
 	target := t.request.target
 	hello, err := sni.Read(ctx, conn, t.client.conn)
 	switch {
@@ -170,7 +170,7 @@ func awaitRequest(t *transaction, secure *tls.Conn) ([]byte, error) {
 	agreedOnHTTP := secure.ConnectionState().NegotiatedProtocol != ""
 	first, err := readFirstBytes(t, secure)
 	if len(first) > 0 {
-		if protocol := sniff.Of(first); agreedOnHTTP || protocol == sniff.HTTP || protocol == sniff.Unknown {
+		if protocol := sniff.Detect(first); agreedOnHTTP || protocol == sniff.HTTP || protocol == sniff.Unknown {
 			return first, nil
 		}
 		r := notInspectable(target, "what its TLS carries is not HTTP", t.offerTunnel())

@@ -96,7 +96,7 @@ func readModelRequest(ctx context.Context, t *transaction) (inject.ModelRequest,
 
 func explainReadError(ctx context.Context, t *transaction, err error) error {
 	switch {
-	case refusalOf(t.session.Name, err) != nil, ctx.Err() != nil, errors.Is(err, netconn.ErrClientLeft), errors.Is(err, relay.ErrSilent):
+	case refusalOf(t.session.Name, err) != nil, ctx.Err() != nil, errors.Is(err, netconn.ErrClientLeft), errors.Is(err, relay.ErrIdleTimeout):
 		return err
 	case errors.Is(err, inject.ErrRequestTooLarge):
 		return modelRequestTooLarge(err)

@@ -388,7 +388,7 @@ func connectionCut(target allowlist.Target, err error) *refusal {
 	// The sandbox is told only these causes. Any other could quote the origin or name an address.
 	for _, known := range []error{
 		allowlist.ErrRevoked, allowlist.ErrSessionEnded, errCredentialChanged, errNowReserved, errNotSent,
-		lifecycle.ErrStopping, relay.ErrSilent, netconn.ErrClientLeft, websocket.ErrClosed,
+		lifecycle.ErrStopping, relay.ErrIdleTimeout, netconn.ErrClientLeft, websocket.ErrClosed,
 	} {
 		if errors.Is(err, known) {
 			return badGateway(Cut, "connection_terminated", "The connection to %s was cut: %v.", target, known)

@@ -20,7 +20,7 @@ func serveStatusPage(t *transaction) error {
 	controller := http.NewResponseController(w)
 	_ = controller.SetWriteDeadline(time.Now().Add(limits.HeaderTimeout)) // The client may never read.
 	n, err := w.Write(body)
-	t.meter.Received(n)
+	t.meter.AddReceived(n)
 	if err != nil || controller.Flush() != nil {
 		return netconn.ErrClientLeft
 	}

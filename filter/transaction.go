@@ -105,7 +105,7 @@ func (t *transaction) start(ctx context.Context) {
 		ctx = t.session.tasks.Running() // A tunnel outlives its CONNECT.
 	}
 	t.ctx, t.cut = t.whileAllowed(ctx)
-	t.meter = relay.NewMeter(t.session.generation.idleTimeout, func() { t.cut(relay.ErrSilent) })
+	t.meter = relay.NewMeter(t.session.generation.idleTimeout, func() { t.cut(relay.ErrIdleTimeout) })
 	t.stopWatchingCredentials = t.watchCredentials()
 }
 

@@ -81,8 +81,8 @@ func (s *modelSocket) Check(message *websocket.Message) (answer []byte) {
 
 	s.markSent(t.entry)
 	// The bytes move to the message's record, so that none is counted twice.
-	t.meter.Sent(int(message.Size()))
-	s.handshake.meter.Sent(-int(message.Size()))
+	t.meter.AddSent(int(message.Size()))
+	s.handshake.meter.AddSent(-int(message.Size()))
 	if t.model.request.Answered {
 		s.awaitReply(t)
 	} else {
@@ -154,8 +154,8 @@ func (s *modelSocket) OriginData(p []byte) {
 	}
 	oldest := s.unanswered[0]
 	oldest.model.readReply(p)
-	oldest.meter.Received(len(p))
-	s.handshake.meter.Received(-len(p))
+	oldest.meter.AddReceived(len(p))
+	s.handshake.meter.AddReceived(-len(p))
 }
 
 // OriginMessageEnd implements [websocket.Handler].

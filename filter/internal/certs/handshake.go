@@ -14,7 +14,7 @@ type hostKey struct{}
 
 // Handshake ends a sandbox's TLS on conn, from which hello has been read. It presents a
 // certificate for host, whatever name the ClientHello has.
-func (i *Issuer) Handshake(ctx context.Context, conn net.Conn, hello sni.Hello, host allowlist.Host) (*tls.Conn, error) {
+func (i *Issuer) Handshake(ctx context.Context, conn net.Conn, hello sni.ClientHello, host allowlist.Host) (*tls.Conn, error) {
 	ctx = sni.HideFinalDot(context.WithValue(ctx, hostKey{}, host), hello.Raw)
 	secure := tls.Server(netconn.Prefixed(conn, hello.Raw), i.config)
 	return secure, secure.HandshakeContext(ctx)

@@ -52,7 +52,7 @@ func (b *requestBody) Read(p []byte) (_ int, err error) {
 	if n > 0 && b.ctx.Err() != nil {
 		return 0, context.Cause(b.ctx) // The HTTP client would notice only a moment later.
 	}
-	b.meter.Sent(n)
+	b.meter.AddSent(n)
 	switch {
 	case err == nil:
 	case errors.Is(err, io.EOF):

@@ -167,7 +167,7 @@ func (e *Exchange) readBody(ctx context.Context, idleTimeout time.Duration, cons
 	case err == nil, e.bodyEnded:
 		return consume(buf[:n])
 	case netconn.IsTimeout(err):
-		return relay.ErrSilent
+		return relay.ErrIdleTimeout
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return netconn.ErrClientLeft
 	}

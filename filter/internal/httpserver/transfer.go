@@ -178,7 +178,7 @@ func (t *Transfer) Write(p []byte) (int, error) {
 	if err == nil {
 		err = t.FlushError()
 	}
-	t.options.Meter.Received(n)
+	t.options.Meter.AddReceived(n)
 	t.written += int64(n)
 	t.clientLeft = err != nil
 	return n, err

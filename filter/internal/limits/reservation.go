@@ -44,7 +44,7 @@ func (r *Reservation) Add(cost int) error {
 func (r *Reservation) AddOptional(cost, percent int64) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.released || !r.session.memory.TakeWithin(cost, percent) {
+	if r.released || !r.session.memory.TakeOptional(cost, percent) {
 		return false
 	}
 	r.size += cost

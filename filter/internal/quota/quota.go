@@ -43,10 +43,10 @@ func (q *Quota) Used() int64 { return q.used.Load() }
 // Take reports whether n bytes were free. If so, they must be given back.
 func (q *Quota) Take(n int64) bool { return q.takeUpTo(n, q.Limit()) }
 
-// TakeWithin is Take for what the caller can do without. It fails if more than that percentage
+// TakeOptional is Take for what the caller can do without. It fails if more than that percentage
 // of the limit would be in use, or of what the parent has to spare. The more the parent's other
 // children take, the less that is.
-func (q *Quota) TakeWithin(n, percent int64) bool {
+func (q *Quota) TakeOptional(n, percent int64) bool {
 	limit := percentOf(q.Limit(), percent)
 	if p := q.Parent; p != nil {
 		spare, free := p.Limit()/optionalPart-p.Used(), p.Limit()-p.Used()

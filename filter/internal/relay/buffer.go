@@ -28,7 +28,7 @@ func borrowSmall() []byte { return smallBuffers.Get().(*smallBuffer)[:] }
 
 // borrow returns a large buffer if memory has room for it.
 func borrow(memory *quota.Quota) []byte {
-	if !memory.TakeWithin(largeBufferSize, largeBufferShare) {
+	if !memory.TakeOptional(largeBufferSize, largeBufferShare) {
 		return borrowSmall()
 	}
 	return largeBuffers.Get().(*largeBuffer)[:]

@@ -11,8 +11,8 @@ import (
 // finished sending.
 const halfCloseSilence = 30 * time.Second
 
-// ErrSilent is the cause with which a meter's silence ends a request.
-var ErrSilent = errors.New("it was silent for too long")
+// ErrIdleTimeout is the cause with which a meter's silence ends a request.
+var ErrIdleTimeout = errors.New("it was silent for too long")
 
 // A Meter counts the bytes of one request and notices when they stop.
 type Meter struct {
@@ -35,11 +35,11 @@ func NewMeter(limit time.Duration, onSilence func()) *Meter {
 	return m
 }
 
-// Sent counts bytes from the sandbox to the origin. A negative count moves them to another meter.
-func (m *Meter) Sent(n int) { m.count(&m.sent, n) }
+// AddSent counts bytes from the sandbox to the origin. A negative count moves them to another meter.
+func (m *Meter) AddSent(n int) { m.count(&m.sent, n) }
 
-// Received counts bytes from the origin to the sandbox.
-func (m *Meter) Received(n int) { m.count(&m.received, n) }
+// AddReceived counts bytes from the origin to the sandbox.
+func (m *Meter) AddReceived(n int) { m.count(&m.received, n) }
 
 // Stop ends the watch and returns the totals.
 func (m *Meter) Stop() (sent, received int64) {

@@ -16,7 +16,7 @@ import (
 )
 
 // Run relays until both sides have finished, one has failed, or ctx ends, and
-// then closes both. The meter's silence must end ctx with [ErrSilent]. Large
+// then closes both. The meter's silence must end ctx with [ErrIdleTimeout]. Large
 // buffers count against memory.
 //
 // It returns an error if the exchange was cut: if the origin failed, or ctx
@@ -32,8 +32,8 @@ func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, 
 func Start(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, memory *quota.Quota, done func(cut error)) {
 	r := &relay{ctx: ctx, meter: meter, memory: memory, done: done, sandbox: newSide(sandbox), origin: newSide(origin)}
 	r.unwatch = context.AfterFunc(ctx, func() { _ = r.end(nil, context.Cause(ctx)) })
-	go r.carry(&flow{relay: r, from: r.sandbox, to: r.origin, count: meter.Sent})
-	go r.carry(&flow{relay: r, from: r.origin, to: r.sandbox, count: meter.Received})
+	go r.carry(&flow{relay: r, from: r.sandbox, to: r.origin, count: meter.AddSent})
+	go r.carry(&flow{relay: r, from: r.origin, to: r.sandbox, count: meter.AddReceived})
 }
 
 type relay struct {
@@ -113,7 +113,7 @@ func (r *relay) end(failed *side, cause error) error {
 }
 
 func (r *relay) isCut(failed *side, cause error) bool {
-	byThisProcess := failed == nil && !errors.Is(cause, ErrSilent) || errors.Is(cause, net.ErrClosed)
+	byThisProcess := failed == nil && !errors.Is(cause, ErrIdleTimeout) || errors.Is(cause, net.ErrClosed)
 	switch {
 	case r.origin.finished:
 		return false

@@ -39,7 +39,7 @@ func start(t *testing.T) (sandbox, origin end, result <-chan error) {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	done := make(chan error, 1)
 	go func() {
-		meter := relay.NewMeter(time.Hour, func() { cancel(relay.ErrSilent) })
+		meter := relay.NewMeter(time.Hour, func() { cancel(relay.ErrIdleTimeout) })
 		defer meter.Stop()
 		done <- relay.Run(ctx, near, far, meter, quota.New(1<<20))
 	}()
@@ -60,7 +60,7 @@ func TestOnlySilenceBothWaysEndsATunnel(t *testing.T) {
 			pass(t, origin, sandbox)
 		}
 		last := time.Now()
-		if err := <-result; !errors.Is(err, relay.ErrSilent) || time.Since(last) != time.Hour {
+		if err := <-result; !errors.Is(err, relay.ErrIdleTimeout) || time.Since(last) != time.Hour {
 			t.Errorf("ended with %v after %s of silence, want an hour", err, time.Since(last))
 		}
 	})

@@ -20,26 +20,26 @@ var (
 	ErrOverLimit   = errors.New("the TLS hello is too large or too slow")
 )
 
-// A Hello is a ClientHello that has been read from a connection.
-type Hello struct {
+// A ClientHello is a ClientHello that has been read from a connection.
+type ClientHello struct {
 	ServerName string // empty if it has none
 	Raw        []byte // all that was read, which may go beyond the ClientHello
 }
 
 // Read reads a ClientHello from conn. While it is incomplete, it counts against the limits of
 // client, which is the connection beneath conn. If ctx ends, conn is aborted.
-func Read(ctx context.Context, conn net.Conn, client *limits.Conn) (Hello, error) {
+func Read(ctx context.Context, conn net.Conn, client *limits.Conn) (ClientHello, error) {
 	_ = conn.SetReadDeadline(time.Now().Add(limits.HeaderTimeout))
 	stop := context.AfterFunc(ctx, func() { netconn.Abort(conn) })
 	hello, err := read(conn, client)
 	if !stop() {
-		return Hello{}, context.Cause(ctx)
+		return ClientHello{}, context.Cause(ctx)
 	}
 	_ = conn.SetReadDeadline(time.Time{})
 	return hello, err
 }
 
-func read(conn net.Conn, client *limits.Conn) (Hello, error) {
+func read(conn net.Conn, client *limits.Conn) (ClientHello, error) {
 	defer client.HeadersDone()
 	var parser Parser
 	var raw []byte
@@ -52,13 +52,13 @@ func read(conn net.Conn, client *limits.Conn) (Hello, error) {
 		name, err := parser.Parse(raw)
 		switch {
 		case !errors.Is(err, ErrIncomplete):
-			return Hello{ServerName: name, Raw: raw}, err
+			return ClientHello{ServerName: name, Raw: raw}, err
 		case netconn.IsTimeout(readErr), len(raw) == limits.MaxHeaderSize, client.WasEvicted():
-			return Hello{Raw: raw}, ErrOverLimit
+			return ClientHello{Raw: raw}, ErrOverLimit
 		case readErr != nil && len(raw) == 0:
-			return Hello{}, ErrNothingSent
+			return ClientHello{}, ErrNothingSent
 		case readErr != nil:
-			return Hello{Raw: raw}, ErrInvalid
+			return ClientHello{Raw: raw}, ErrInvalid
 		}
 	}
 }

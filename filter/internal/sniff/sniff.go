@@ -34,8 +34,8 @@ type Sniffer struct {
 	matched int    // how much of version the last bytes were
 }
 
-// Of returns the protocol of a client that has sent first.
-func Of(first []byte) Protocol { return new(Sniffer).Feed(first) }
+// Detect returns the protocol of a client that has sent first.
+func Detect(first []byte) Protocol { return new(Sniffer).Feed(first) }
 
 // Feed takes the next bytes. It must not be called again once the protocol is known.
 func (s *Sniffer) Feed(next []byte) (protocol Protocol) {

@@ -24,7 +24,7 @@ var firstBytes = map[string]sniff.Protocol{
 
 func TestTheFirstBytesTellTheProtocol(t *testing.T) {
 	for first, want := range firstBytes {
-		if got := sniff.Of([]byte(first)); got != want {
+		if got := sniff.Detect([]byte(first)); got != want {
 			t.Errorf("%q: got %d, want %d", first, got, want)
 		}
 	}
@@ -40,7 +40,7 @@ func FuzzItMakesNoDifferenceHowTheBytesArrive(f *testing.F) {
 		for i := 0; i < len(first) && got == sniff.Unknown; i++ {
 			got = sniffer.Feed(first[i : i+1])
 		}
-		if want := sniff.Of(first); got != want {
+		if want := sniff.Detect(first); got != want {
 			t.Errorf("got %d byte by byte, and %d at once", got, want)
 		}
 	})

@@ -47,7 +47,7 @@ func (t *Tunnel) Sniff(ctx context.Context) (protocol Protocol, read []byte, sen
 		}
 
 		n, err = t.Origin.Write(read[sent:])
-		t.Meter.Sent(n)
+		t.Meter.AddSent(n)
 		sent += n
 		if err != nil {
 			return Other, read, sent

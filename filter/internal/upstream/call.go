@@ -91,7 +91,7 @@ func (c *Call) RoundTrip(r *http.Request) (*http.Response, error) {
 }
 
 func (c *Call) takeWindow(tier windowTier) bool {
-	if !c.pool.session.Memory().TakeWithin(tiers[tier].window, tiers[tier].percent) {
+	if !c.pool.session.Memory().TakeOptional(tiers[tier].window, tiers[tier].percent) {
 		return false
 	}
 	c.window = tiers[tier].window

@@ -134,7 +134,7 @@ func (p *Pool) Send(r *http.Request, hooks Hooks) (*http.Response, error) {
 			}
 			return p.SendOn(opened, r, hooks)
 		}
-		c.watched.Expect(nil)
+		c.watched.ExpectReply(nil)
 		res, err := c.roundTrip(r, hooks)
 		// The origin may have closed the idle connection just as the request was on its way.
 		if err == nil || c.answered.Load() || !IsRepeatable(r) {
@@ -190,7 +190,7 @@ func (p *Pool) HasIdle(u *url.URL) bool {
 func (p *Pool) takeIdle(o origin) *conn {
 	for {
 		c := p.takeNewest(o)
-		if c == nil || c.watched.Trusted() {
+		if c == nil || c.watched.Reusable() {
 			return c
 		}
 		_ = c.client.Close()

@@ -95,7 +95,7 @@ func (c *conn) roundTrip(r *http.Request, reused bool) (_ *http.Response, unproc
 	})
 	defer started()
 	if reused {
-		w.watched.Expect(w)
+		w.watched.ExpectReply(w)
 	}
 
 	var written atomic.Pointer[stream]

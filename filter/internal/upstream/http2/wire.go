@@ -234,7 +234,7 @@ func (w *wire) pingIfDue() {
 func (w *wire) takesRequests() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return !w.goneAway && w.pongs-w.forgiven < maxPings && w.watched.Trusted()
+	return !w.goneAway && w.pongs-w.forgiven < maxPings && w.watched.Reusable()
 }
 
 // Close says no goodbye in TLS, which could wait for an origin that does not read.

@@ -28,7 +28,7 @@ var ErrDead = errors.New("the connection no longer answers, as after a change of
 
 // A Group is connections that share their fate. Its zero value is ready for use.
 type Group struct {
-	// waits numbers the calls of [Conn.Expect] that start a wait, and so serves as a clock.
+	// waits numbers the calls of [Conn.ExpectReply] that start a wait, and so serves as a clock.
 	waits atomic.Int64
 	// doubted is the latest wait that went unanswered.
 	doubted atomic.Int64
@@ -66,19 +66,19 @@ func (g *Group) Watch(conn net.Conn) *Conn {
 // NetConn returns the connection beneath.
 func (c *Conn) NetConn() net.Conn { return c.Conn }
 
-// Trusted reports whether c may be given another request. It may not while it has been silent
+// Reusable reports whether c may be given another request. It may not while it has been silent
 // since before a request that any connection of its group left unanswered.
-func (c *Conn) Trusted() bool { return c.heard.Load() >= c.group.doubted.Load() }
+func (c *Conn) Reusable() bool { return c.heard.Load() >= c.group.doubted.Load() }
 
 // Dead reports whether c was closed because it was found dead.
 func (c *Conn) Dead() bool { return c.dead.Load() }
 
-// Waiting reports whether no byte has come since the last call of [Conn.Expect].
+// Waiting reports whether no byte has come since the last call of [Conn.ExpectReply].
 func (c *Conn) Waiting() bool { return c.waiting.Load() != 0 }
 
-// Expect is told that a request is about to be sent on a connection that was kept. The
+// ExpectReply is told that a request is about to be sent on a connection that was kept. The
 // pinger may be nil.
-func (c *Conn) Expect(pinger Pinger) {
+func (c *Conn) ExpectReply(pinger Pinger) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.Waiting() {
