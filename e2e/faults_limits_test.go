@@ -73,7 +73,7 @@ func TestEachLimitRefusesUnderMemoryCap(t *testing.T) {
 			return nil
 		}},
 		{"the configuration file", func() error { return reloadFails("#"+strings.Repeat(" ", 16<<20), "limit of 16 MiB") }},
-		{"the marks in its YAML", func() error { return reloadFails(strings.Repeat("[", 16<<20), "limit of 1050000 values") }},
+		{"nesting in its YAML", func() error { return reloadFails(strings.Repeat("[", 16<<20), "exceeded max depth") }},
 		{"rules in its YAML", func() error {
 			return reloadFails("allow:\n"+strings.Repeat("  - host.example.org\n", 200_001), "limit of 200000 rules")
 		}},
