@@ -44,13 +44,13 @@ func TestAgentUsesFirstCredentialOfItsSession(t *testing.T) {
 	for _, order := range [][]authMode{authModes, {codexChatGPT, codexAPIKey, claudeOAuth, claudeAPIKey}} {
 		t.Run(order[0].profile+" first", func(t *testing.T) {
 			a := newAgentFixture(t, claudeAPIKey)
-			config := "credentials:"
-			var names []string
+			var names, entries []string
 			for _, mode := range order {
 				names = append(names, mode.profile)
 				a.writeFile(mode.profile, mode.sourceContent(realKey, time.Now().Add(time.Hour)))
-				config += "\n- {name: " + mode.profile + ", profile: " + mode.profile + ", file: ~/" + mode.profile + "}"
+				entries = append(entries, "- {name: "+mode.profile+", profile: "+mode.profile+", file: ~/"+mode.profile+"}")
 			}
+			config := "credentials:\n" + strings.Join(entries, "\n")
 			a.writeFile(configFile, config)
 			a.restartServe()
 			a.run("grep 'no credential for' serve.log", "claude, because there are several", "codex, because there are several")
