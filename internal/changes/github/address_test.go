@@ -2,7 +2,7 @@ package github
 
 import "testing"
 
-func TestARemotesURLGivesItsAddress(t *testing.T) {
+func TestParseAddressAcceptsOnlyHostedURLs(t *testing.T) {
 	shop := Address{"github.com", "acme/shop.js"}
 	for url, want := range map[string]Address{
 		"https://github.com/acme/shop.js":              shop,

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// A Discussion is the text of an issue or a pull request. Anyone may have written it.
+// A Discussion is the text of an issue or a pull request with its comments. Anyone may have written it, so it is untrusted.
 type Discussion struct {
 	Number int    `json:"number"`
 	Title  string `json:"title"`
@@ -16,50 +16,50 @@ type Discussion struct {
 	Comments []Post `json:"comments"` // oldest first
 }
 
-// A Post is what one account has written.
+// A Post is a description, a comment or a review.
 type Post struct {
 	Author string    `json:"author"`
-	Role   string    `json:"role"` // in the repository, like OWNER or NONE
+	Role   string    `json:"role"` // the author's relation to the repository, such as OWNER or NONE
 	Time   time.Time `json:"time"`
-	State  string    `json:"state,omitempty"` // of the issue, or of a review
-	Path   string    `json:"path,omitempty"`  // for a comment on a line
+	State  string    `json:"state,omitempty"` // set for an issue, a pull request or a review
+	Path   string    `json:"path,omitempty"`  // set for a comment on a line
 	Line   int       `json:"line,omitempty"`
 	Text   string    `json:"text"`
 }
 
-// A wirePost has the fields of an issue, a comment or a review.
-type wirePost struct {
+// An apiPost has the fields that the REST API returns for an issue, a comment or a review.
+type apiPost struct {
 	Title, Body, State, Path string
 	Line                     int
 	User                     Account
 	Role                     string    `json:"author_association"`
 	Created                  time.Time `json:"created_at"`
 	Submitted                time.Time `json:"submitted_at"`
-	PullRequest              *struct{} `json:"pull_request"`
+	PullRequest              *struct{} `json:"pull_request"` // not nil if the issue is a pull request
 }
 
-func (w wirePost) post() Post {
-	return Post{w.User.Login, w.Role, cmp.Or(w.Created, w.Submitted), w.State, w.Path, w.Line, w.Body}
+func (p apiPost) toPost() Post {
+	return Post{Author: p.User.Login, Role: p.Role, Time: cmp.Or(p.Created, p.Submitted), State: p.State, Path: p.Path, Line: p.Line, Text: p.Body}
 }
 
-// Discussion returns that of an issue, or that of a pull request with its reviews.
+// Discussion returns the discussion of an issue or a pull request. For a pull request, it includes the reviews and their comments.
 func (r Repository) Discussion(ctx context.Context, number int) (Discussion, error) {
-	first, err := one[wirePost](ctx, r, r.path("/issues/%d", number), nil)
+	issue, err := callAPI[apiPost](ctx, r, r.apiPath("/issues/%d", number), nil)
 	if err != nil {
 		return Discussion{}, fmt.Errorf("#%d of %s: %w", number, r.FullName, err)
 	}
-	d := Discussion{Number: number, Title: first.Title, Post: first.post(), Comments: []Post{}}
-	lists := []string{"/issues/%d/comments"}
-	if first.PullRequest != nil {
-		lists = append(lists, "/pulls/%d/reviews", "/pulls/%d/comments")
+	d := Discussion{Number: number, Title: issue.Title, Post: issue.toPost(), Comments: []Post{}}
+	pathFormats := []string{"/issues/%d/comments"}
+	if issue.PullRequest != nil {
+		pathFormats = append(pathFormats, "/pulls/%d/reviews", "/pulls/%d/comments")
 	}
-	for _, list := range lists {
-		pages, err := call[[]wirePost](ctx, r, r.path(list, number), nil, "--paginate")
+	for _, format := range pathFormats {
+		pages, err := callAPIPages[[]apiPost](ctx, r, r.apiPath(format, number), nil, "--paginate")
 		if err != nil {
 			return Discussion{}, fmt.Errorf("the comments on #%d of %s: %w", number, r.FullName, err)
 		}
 		for _, comment := range slices.Concat(pages...) {
-			d.Comments = append(d.Comments, comment.post())
+			d.Comments = append(d.Comments, comment.toPost())
 		}
 	}
 	slices.SortStableFunc(d.Comments, func(a, b Post) int { return a.Time.Compare(b.Time) })

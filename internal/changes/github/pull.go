@@ -5,67 +5,77 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/url"
+
+	"github.com/sandstile/sandstile/internal/changes/git"
 )
 
-// An Account is a person's or a bot's.
+// An Account is a GitHub user or bot.
 type Account struct {
 	ID    int64
 	Login string
 	Type  string // "User" or "Bot"
 }
 
-// User returns the account that gh is signed in to.
-func (r Repository) User(ctx context.Context) (Account, error) {
-	return one[Account](ctx, r, "user", nil)
+// CurrentUser returns the account that gh is signed in to.
+func (r Repository) CurrentUser(ctx context.Context) (Account, error) {
+	return callAPI[Account](ctx, r, "user", nil)
 }
 
-// A PullRequest is as GitHub gives it.
+// A PullRequest has the fields of a pull request that Sandstile uses.
 type PullRequest struct {
 	Link       string  `json:"html_url"`
 	State      string  // "open" or "closed"
 	Author     Account `json:"user"`
-	Head, Base Side
+	Head, Base Ref
 }
 
-// A Side is a branch that a pull request leads from, or into.
-type Side struct {
+// A Ref is the head or the base of a pull request.
+type Ref struct {
 	Branch     string `json:"ref"`
 	Repository struct {
-		FullName string `json:"full_name"` // "" if it has been deleted
+		FullName string `json:"full_name"` // "" if the repository has been deleted
 	} `json:"repo"`
 }
 
-// IsOpen reports whether it is neither merged nor closed.
+// IsOpen reports whether the pull request is neither merged nor closed.
 func (p PullRequest) IsOpen() bool { return p.State == "open" }
 
-// PullRequest returns the one with that number.
-func (r Repository) PullRequest(ctx context.Context, number int) (PullRequest, error) {
-	pull, err := one[PullRequest](ctx, r, r.path("/pulls/%d", number), nil)
+// FindPullRequest returns the repository of a checkout, as [Find] does, and its pull request with the given number.
+func FindPullRequest(ctx context.Context, checkout git.Git, number int) (Repository, PullRequest, error) {
+	r, err := Find(ctx, checkout)
 	if err != nil {
-		return pull, fmt.Errorf("pull request %d of %s: %w", number, r.FullName, err)
+		return Repository{}, PullRequest{}, err
 	}
-	return pull, nil
+	pull, err := callAPI[PullRequest](ctx, r, r.apiPath("/pulls/%d", number), nil)
+	if err != nil {
+		return Repository{}, PullRequest{}, fmt.Errorf("pull request %d of %s: %w", number, r.FullName, err)
+	}
+	return r, pull, nil
 }
 
-// A NewPullRequest is one to be opened.
+// A NewPullRequest is the request body for opening a pull request.
 type NewPullRequest struct {
-	Head  string `json:"head"` // owner:branch
+	Head  string `json:"head"` // in the form owner:branch
 	Base  string `json:"base"`
 	Title string `json:"title"`
 	Body  string `json:"body"`
 	Draft bool   `json:"draft"`
 }
 
-// Open opens a pull request, unless one is open for its head.
-func (r Repository) Open(ctx context.Context, wanted NewPullRequest) (_ PullRequest, existed bool, _ error) {
-	open, err := one[[]PullRequest](ctx, r, r.path("/pulls?%s", url.Values{"head": {wanted.Head}, "state": {"open"}}.Encode()), nil)
+// OpenPullRequest opens a pull request. If one is already open for the same head, it returns that one instead.
+func (r Repository) OpenPullRequest(ctx context.Context, request NewPullRequest) (_ PullRequest, existed bool, _ error) {
+	query := url.Values{"head": {request.Head}, "state": {"open"}}
+	existing, err := callAPI[[]PullRequest](ctx, r, r.apiPath("/pulls?%s", query.Encode()), nil)
 	if err != nil {
 		return PullRequest{}, false, err
 	}
-	if len(open) > 0 {
-		return open[0], true, nil
+	if len(existing) > 0 {
+		return existing[0], true, nil
 	}
-	body, _ := json.Marshal(wanted) // its types cannot fail
-	opened, err := one[PullRequest](ctx, r, r.path("/pulls"), body)
+	body, err := json.Marshal(request)
+	if err != nil {
+		return PullRequest{}, false, err
+	}
+	opened, err := callAPI[PullRequest](ctx, r, r.apiPath("/pulls"), body)
 	return opened, false, err
 }

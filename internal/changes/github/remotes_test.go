@@ -11,8 +11,8 @@ import (
 
 func TestMain(m *testing.M) { testrepo.Main(m) }
 
-func TestTheLinkLeadsToTheHostAndTheRepositoryThatAreMeant(t *testing.T) {
-	// This answers as ssh -G does, whose own configuration is the machine's.
+func TestNewPullRequestLinkResolvesAliasesAndForks(t *testing.T) {
+	// This script stands in for ssh -G, because the real ssh would read this machine's configuration.
 	checkout := testrepo.New(t, testrepo.Files{"ssh": `#!/bin/sh
 		test "$1 $2" = "-G --" && echo user git && case $3 in
 			work | github.com-me) echo hostname github.com;; tunnel) echo hostname ssh.github.com;; git.example.com) echo hostname 192.0.2.1;; *) echo hostname $3;; esac`})
@@ -20,7 +20,7 @@ func TestTheLinkLeadsToTheHostAndTheRepositoryThatAreMeant(t *testing.T) {
 	checkout.Git("config", "url.git@work:.insteadOf", "gh:")
 	checkout.Git("remote", "add", "upstream", "https://github.com/acme/shop")
 	g := git.User(checkout.Dir)
-	want := func(url, link string) {
+	wantLink := func(url, link string) {
 		t.Helper()
 		checkout.Git("config", "remote.origin.url", url)
 		if got := NewPullRequestLink(t.Context(), g, g.Remote("origin"), "main", "a/b#c"); got != link {
@@ -28,16 +28,16 @@ func TestTheLinkLeadsToTheHostAndTheRepositoryThatAreMeant(t *testing.T) {
 		}
 	}
 	for _, url := range []string{"https://github.com/me/shop", "git@github.com:me/shop.git", "work:me/shop", "git@github.com-me:me/shop", "ssh://git@tunnel:443/me/shop", "gh:me/shop"} {
-		want(url, "https://github.com/me/shop/compare/main...a/b%23c?expand=1")
+		wantLink(url, "https://github.com/me/shop/compare/main...a/b%23c?expand=1")
 	}
-	want("git@git.example.com:me/shop", "https://git.example.com/me/shop/compare/main...a/b%23c?expand=1")
-	want("unknown:me/shop", "")
-	want("../folder", "")
+	wantLink("git@git.example.com:me/shop", "https://git.example.com/me/shop/compare/main...a/b%23c?expand=1")
+	wantLink("unknown:me/shop", "")
+	wantLink("../folder", "")
 
 	const toParent = "https://github.com/acme/shop/compare/me:a/b%23c?expand=1"
 	checkout.Git("config", "remote.origin.gh-resolved", "acme/shop")
-	want("work:me/shop", toParent)
+	wantLink("work:me/shop", toParent)
 	checkout.Git("config", "--unset", "remote.origin.gh-resolved")
 	checkout.Git("config", "remote.upstream.gh-resolved", "base")
-	want("work:me/shop", toParent)
+	wantLink("work:me/shop", toParent)
 }

@@ -1,7 +1,6 @@
 package patch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,206 +10,236 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
+	"github.com/sandstile/sandstile/internal/changes/patch/swap"
 )
 
-// planApply merges the changes with the user's work tree as it is now.
-func (p *part) planApply(ctx context.Context) (err error) {
-	if p.applied, err = p.readApplied(ctx); err != nil {
+// planApply merges the changes with the user's work tree as it is now, and sets r.from and r.to. It does not touch the work tree.
+func (r *repoProposal) planApply(ctx context.Context) error {
+	if err := r.loadLastApplied(ctx); err != nil {
 		return err
 	}
-	if p.from, err = p.readWorkTree(ctx); err != nil || len(p.Refused) > 0 {
-		return err
-	}
-	ancestor, err := p.ancestor(ctx)
+	g, err := r.workTreeGit(ctx)
 	if err != nil {
 		return err
 	}
-	var conflicts []string
-	if p.to, conflicts, err = p.scratch.threeWay(ctx, ancestor, p.from, p.end); err != nil {
+	r.from, err = r.snapshotWorkTree(ctx, g)
+	if err != nil || r.isRefused() {
 		return err
 	}
+	ancestor, err := r.applyAncestor(ctx)
+	if err != nil {
+		return err
+	}
+	merged, conflicts, err := r.scratch.MergeTrees(ctx, ancestor, r.from, r.end)
+	if err != nil {
+		return err
+	}
+	r.to = merged
+
 	for _, name := range conflicts {
-		p.refuse(name, "it conflicts with what your work tree has there")
+		r.refuse(name, "it conflicts with what your work tree has there")
 	}
-	if fix := p.source.Fix; fix != nil && len(conflicts) > 0 {
-		p.Notes = append(p.Notes, "The changes were made on "+fix.Branch+". If you are on another branch, check that one out first.")
+	if fix := r.source.Fix; fix != nil && len(conflicts) > 0 {
+		r.addNote("The changes were made on " + fix.Branch + ". If you are on another branch, check that one out first.")
 	}
-	if p.from == p.to {
-		p.Summary = "There is nothing to apply."
+	if r.from == r.to {
+		r.Summary = "There is nothing to apply."
 		return nil
 	}
-	if p.Summary = "Put the changes in " + p.source.Dir + "."; len(p.parents) > 0 {
-		p.Notes = append(p.Notes, "The sandbox has made a merge. Its changes are applied as plain ones, and only push makes a merge commit.")
+	r.Summary = "Put the changes in " + r.source.Dir + "."
+	if len(r.parents) > 0 {
+		r.addNote("The sandbox has made a merge. Its changes are applied as plain ones, and only push makes a merge commit.")
 	}
 	return nil
 }
 
-// inWorkTree returns the scratch's git with the user's work tree. It converts line ends as
-// the user's does, but has none of their filters.
-func (p *part) inWorkTree(ctx context.Context) (git.Git, error) {
-	g := p.scratch.With("GIT_WORK_TREE=" + p.source.Dir)
-	g.Dir = p.source.Dir
-	for _, key := range []string{"core.autocrlf", "core.eol", "core.fileMode", "core.symlinks"} {
-		value, err := p.reader.LookUp(ctx, "config", "--type=bool-or-str", key)
-		if err != nil {
-			return g, err
-		}
-		if value != "" {
-			g = g.Set(key + "=" + value)
-		}
+// workTreeGit returns the scratch repository's git, pointed at the user's work tree. It converts line ends
+// and file modes as the user's git does, but knows none of the user's filters.
+func (r *repoProposal) workTreeGit(ctx context.Context) (git.Git, error) {
+	settings, err := r.reader.CheckoutSettings(ctx)
+	g := r.scratch.WithWorkTree(r.source.Dir)
+	for key, value := range settings {
+		g = g.Set(key + "=" + value)
 	}
-	return g, nil
+	return g, err
 }
 
-// readWorkTree returns the start tree with what the user's work tree has at the changed paths,
-// or in their way, even if git ignores it.
-func (p *part) readWorkTree(ctx context.Context) (string, error) {
-	changes, errChanges := p.scratch.changes(ctx, p.start, p.end)
-	g, errGit := p.inWorkTree(ctx)
-	if err := cmp.Or(errChanges, errGit); err != nil {
-		return "", err
-	}
-	work, err := os.OpenRoot(p.source.Dir)
+// snapshotWorkTree returns a copy of the start tree that has the user's current files at every path that the apply could
+// change, even if git ignores them. It refuses the changes that a symlink or a non-empty folder is in the way of.
+func (r *repoProposal) snapshotWorkTree(ctx context.Context, g git.Git) (string, error) {
+	workTree, err := os.OpenRoot(r.source.Dir)
 	if err != nil {
 		return "", err
 	}
-	defer work.Close()
+	defer workTree.Close()
 
-	changed, present := setOf(pathsIn(changes)), map[string]bool{}
-	for name := range p.applied {
-		if !p.excludes(name) && !changed[name] { // the sandbox has taken that change back since
-			changed[name], changes = true, append(changes, change{path: name, now: entry{mode: git.Absent}})
+	changes := slices.Clone(r.agentChanges)
+	isChanged := git.NameSet(git.ChangedPaths(changes))
+	for name := range r.lastApplied {
+		// The sandbox has reverted this file since the last apply, so this apply has to revert it too.
+		if !r.isExcluded(name) && !isChanged[name] {
+			isChanged[name] = true
+			changes = append(changes, git.Change{Path: name, New: git.Entry{Mode: git.Absent}})
 		}
 	}
+
+	isPresent := map[string]bool{}
 	for _, c := range changes {
-		name, info, err := firstFile(work, c.path)
+		name, info, err := lstatFirstNonDir(workTree, c.Path)
+		isWritten := c.New.Mode != git.Absent
 		switch {
 		case err != nil:
 			return "", err
 		case info == nil:
-		case info.Mode().Type() == fs.ModeSymlink && !changed[name] && c.now.mode != git.Absent:
-			p.refuse(c.path, throughLink)
+		case info.Mode().Type() == fs.ModeSymlink && !isChanged[name] && isWritten:
+			r.refuse(c.Path, pathcheck.ThroughSymlink)
 		case !info.IsDir():
-			present[name] = true
-		case c.now.mode != git.Absent:
-			if err := p.refuseIfHolding(work, name, changed); err != nil {
+			isPresent[name] = true
+		case isWritten:
+			if err := r.refuseIfFolderRemains(name, isChanged); err != nil {
 				return "", err
 			}
 		}
 	}
-	maps.DeleteFunc(changed, func(name string, _ bool) bool { return present[name] })
-	return p.scratch.edit(ctx, p.start, func() error {
-		return errors.Join(
-			g.Feed(ctx, slices.Sorted(maps.Keys(changed)), "update-index", "-z", "--force-remove", "--stdin"),
-			g.Feed(ctx, slices.Sorted(maps.Keys(present)), "update-index", "-z", "--add", "--replace", "--stdin"))
+
+	present := slices.Sorted(maps.Keys(isPresent))
+	absent := slices.DeleteFunc(slices.Sorted(maps.Keys(isChanged)), func(name string) bool { return isPresent[name] })
+	return r.scratch.EditIndex(ctx, r.start, func() error {
+		return errors.Join(g.RemoveFromIndex(ctx, absent), g.Feed(ctx, present, "update-index", "-z", "--add", "--replace", "--stdin"))
 	})
 }
 
-// firstFile returns what is at name, or else what is in place of one of its folders. Info
-// is nil if there is neither.
-func firstFile(work *os.Root, name string) (at string, info fs.FileInfo, err error) {
-	for at = range foldersOf(name + "/") {
-		if info, err = work.Lstat(at); errors.Is(err, fs.ErrNotExist) {
-			return at, nil, nil
-		} else if err != nil || !info.IsDir() {
+// lstatFirstNonDir returns the file or symlink that stands in place of one of name's folders, or else whatever is at name itself.
+// Info is nil if there is neither.
+func lstatFirstNonDir(root *os.Root, name string) (path string, info fs.FileInfo, err error) {
+	for path = range pathcheck.ParentDirsAndSelf(name) {
+		info, err = root.Lstat(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return path, nil, nil
+		}
+		if err != nil || !info.IsDir() {
 			break
 		}
 	}
-	return at, info, err
+	return path, info, err
 }
 
-// refuseIfHolding lets a file take a folder's place only if all that is in it goes too.
-func (p *part) refuseIfHolding(work *os.Root, folder string, going map[string]bool) error {
-	top := filepath.Join(work.Name(), filepath.FromSlash(folder))
-	return filepath.WalkDir(top, func(file string, e fs.DirEntry, err error) error {
-		if name := folder + filepath.ToSlash(file[len(top):]); err == nil && !e.IsDir() && !going[name] {
-			p.refuse(folder, "it conflicts with a folder in your work tree, which has "+name)
+// refuseIfFolderRemains refuses to replace a folder with a file, unless the changes remove every file in that folder.
+func (r *repoProposal) refuseIfFolderRemains(folder string, isChanged map[string]bool) error {
+	dir := filepath.Join(r.source.Dir, filepath.FromSlash(folder))
+	return filepath.WalkDir(dir, func(file string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		if name := folder + filepath.ToSlash(file[len(dir):]); !entry.IsDir() && !isChanged[name] {
+			r.refuse(folder, "it conflicts with a folder in your work tree, which has "+name)
 			return filepath.SkipAll
 		}
-		return err
+		return nil
 	})
 }
 
+// apply changes the work trees of all repositories, or of none.
 func (p *Proposal) apply(ctx context.Context) ([]Outcome, error) {
-	outcomes, err := p.swapAll(ctx)
-	for _, part := range p.parts {
-		if err == nil {
-			err = part.writeApplied(ctx)
-		}
+	var swaps swapGroup
+	outcomes, err := p.stageAll(ctx, &swaps)
+	if err == nil {
+		err = swaps.run()
 	}
-	return outcomes, err
-}
-
-func (p *Proposal) swapAll(ctx context.Context) (outcomes []Outcome, err error) {
-	var swaps []*swap
-	defer func() {
-		for _, s := range slices.Backward(swaps) {
-			if undone := s.finish(err != nil); undone != nil {
-				err = errors.Join(err, undone)
-			}
-		}
-	}()
-	for _, part := range p.parts {
-		if len(part.changes) == 0 {
-			text := part.source.Dir + " has these changes already."
-			if part.start == part.end && len(part.left) > 0 {
-				text = "All changes to " + part.source.Dir + " are excluded."
-			}
-			outcomes = append(outcomes, Outcome{Text: text})
-			continue
-		}
-		s, err := newSwap(part.source.Dir, part.changes)
-		if err != nil {
-			return nil, err
-		}
-		swaps = append(swaps, s)
-		if err := part.stage(ctx, s.stagingFolder()); err != nil {
-			return nil, fmt.Errorf("%s: %w", part.Name, err)
-		}
-		text := fmt.Sprintf("Applied the changes to %s in %s.", counted(len(part.Files), "file"), part.source.Dir)
-		if kept, err := part.keepReplaced(ctx, p.session); err != nil {
-			return nil, fmt.Errorf("%s: %w", part.Name, err)
-		} else if kept {
-			text += " The files that had uncommitted work are kept as they were: git show " + replacedRef + ":FILE"
-		}
-		outcomes = append(outcomes, Outcome{Text: text})
+	if err != nil {
+		return nil, swaps.rollback(err)
 	}
 	for _, s := range swaps {
-		if err := s.run(); err != nil {
-			return nil, err
+		s.Commit()
+	}
+	for _, r := range p.repos {
+		if err := r.saveLastApplied(ctx); err != nil {
+			return outcomes, err
 		}
 	}
 	return outcomes, nil
 }
 
-// stage writes the new files below a folder, if the work tree is still as it was.
-func (p *part) stage(ctx context.Context, folder string) error {
-	switch now, err := p.readWorkTree(ctx); {
-	case err != nil:
-		return err
-	case now != p.from || len(p.Refused) > 0:
-		return errors.New("your work tree has changed since the check, so nothing was applied; try again")
+// A swapGroup has the swaps of all repositories, which succeed or fail together.
+type swapGroup []*swap.Swap
+
+func (swaps swapGroup) run() error {
+	for _, s := range swaps {
+		if err := s.Run(); err != nil {
+			return err
+		}
 	}
-	g, err := p.inWorkTree(ctx)
+	return nil
+}
+
+// rollback undoes all swaps, and returns cause together with any errors from doing so.
+func (swaps swapGroup) rollback(cause error) error {
+	for _, s := range slices.Backward(swaps) {
+		if err := s.Rollback(); err != nil {
+			cause = errors.Join(cause, err)
+		}
+	}
+	return cause
+}
+
+// stageAll prepares a swap for each repository that changes, and adds it to swaps. It returns the outcomes that running the swaps will have.
+func (p *Proposal) stageAll(ctx context.Context, swaps *swapGroup) ([]Outcome, error) {
+	var outcomes []Outcome
+	for _, r := range p.repos {
+		if len(r.changes) == 0 {
+			text := r.source.Dir + " has these changes already."
+			if r.start == r.end && len(r.excludedPaths) > 0 {
+				text = "All changes to " + r.source.Dir + " are excluded."
+			}
+			outcomes = append(outcomes, Outcome{Text: text})
+			continue
+		}
+		s, err := swap.New(r.source.Dir, r.changes)
+		if err != nil {
+			return nil, err
+		}
+		*swaps = append(*swaps, s)
+		if err := r.stage(ctx, s.StagingDir()); err != nil {
+			return nil, fmt.Errorf("%s: %w", r.Name, err)
+		}
+		backedUp, err := r.backUpUncommittedWork(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", r.Name, err)
+		}
+		text := fmt.Sprintf("Applied the changes to %s in %s.", english.Plural(len(r.Files), "file", ""), r.source.Dir)
+		if backedUp {
+			text += " The files that had uncommitted work are kept as they were: git show " + backupRef + ":FILE"
+		}
+		outcomes = append(outcomes, Outcome{Text: text})
+	}
+	return outcomes, nil
+}
+
+// stage writes the new files below stagingDir. It fails if the work tree has changed since the check.
+func (r *repoProposal) stage(ctx context.Context, stagingDir string) error {
+	g, err := r.workTreeGit(ctx)
 	if err != nil {
 		return err
 	}
+	current, err := r.snapshotWorkTree(ctx, g)
+	if err != nil {
+		return err
+	}
+	if current != r.from || r.isRefused() {
+		return errors.New("your work tree has changed since the check, so nothing was applied; try again")
+	}
 	var names []string
-	for _, c := range p.changes {
-		if c.now.mode != git.Absent {
-			names = append(names, c.path)
+	for _, c := range r.changes {
+		if c.New.Mode != git.Absent {
+			names = append(names, c.Path)
 		}
 	}
-	_, err = p.scratch.edit(ctx, p.to, func() error {
-		return g.Feed(ctx, names, "checkout-index", "-z", "--stdin", "--prefix="+folder+"/")
-	})
-	return err
-}
-
-func counted(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
+	if err := r.scratch.LoadIndex(ctx, r.to); err != nil {
+		return err
 	}
-	return fmt.Sprint(n, " ", noun)
+	return g.Feed(ctx, names, "checkout-index", "-z", "--stdin", "--prefix="+stagingDir+"/")
 }

@@ -12,16 +12,11 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-const tenLines = "1\n2\n3\n4\n5\n6\n7\n8\n9\n10\n"
-
-func withLines(replacements ...string) string {
-	return strings.NewReplacer(replacements...).Replace(tenLines)
-}
-
-func TestApplyMergesWithTheWorkTreeAsItIsNow(t *testing.T) {
+func TestApplyMergesWithCurrentWorkTree(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": tenLines, "folder/gone": "x", "private": "1"})
 	s := p.Write(files{"a": withLines("2", "before"), "draft": "mine\n"})
@@ -30,15 +25,15 @@ func TestApplyMergesWithTheWorkTreeAsItIsNow(t *testing.T) {
 	s.Write(files{"a": withLines("2", "before", "9", "after")})
 	testnet.Check(t, os.Chmod(p.At("private").Dir, 0o600))
 
-	box.propose(Apply).carry(Consent{}, "4 files in "+p.Dir)
+	box.propose(Apply).mustExecute(Consent{}, "4 files in "+p.Dir)
 	equal(t, "the files", p.Read(), files{"a": withLines("2", "before", "5", "agent", "9", "after"), "draft": "mine\nagent\n", "private": "2"})
 	equal(t, "the status", p.Status(), " M a\n D folder/gone\n M private\n?? draft")
 	equal(t, "the entries", len(testnet.Must(os.ReadDir(p.Dir))(t)), 4)
 	equal(t, "the permissions", testnet.Must(os.Stat(p.At("private").Dir))(t).Mode(), 0o600)
-	box.propose(Apply).carry(Consent{}, "has these changes already")
+	box.propose(Apply).mustExecute(Consent{}, "has these changes already")
 }
 
-func TestApplyLosesNoUncommittedWork(t *testing.T) {
+func TestApplyBacksUpUncommittedWork(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": tenLines, "b": tenLines})
 	mine := files{"a": withLines("2", "mine"), "b": withLines("2", "mine"), "draft": "precious"}
@@ -46,34 +41,34 @@ func TestApplyLosesNoUncommittedWork(t *testing.T) {
 	s := p.sandbox()
 	s.Git("stash", "--include-untracked")
 	proposal := s.write(files{"a": withLines("8", "agent"), "b": withLines("2", "agent")}).propose(Apply)
-	equal(t, "what is undone", pathsOf(proposal.Reports()[0].Undone), []string{"a", "draft"})
-	_, err := proposal.try(Consent{Sensitive: true})
+	equal(t, "what is undone", findingPaths(proposal.Reports()[0].Undone), []string{"a", "draft"})
+	_, err := proposal.execute(Consent{Sensitive: true})
 	testnet.WantError(t, err, ErrUndone.Error())
 	equal(t, "the files", p.Read(), mine)
 
-	proposal.carry(Consent{Undone: true}, "git show "+replacedRef)
+	proposal.mustExecute(Consent{Undone: true}, "git show "+backupRef)
 	equal(t, "the files", p.Read(), s.Read())
 	for name, content := range mine {
-		equal(t, name, p.Git("show", replacedRef+":"+name), strings.TrimSuffix(content, "\n"))
+		equal(t, name, p.Git("show", backupRef+":"+name), strings.TrimSuffix(content, "\n"))
 	}
 }
 
-func TestASecondApplyGoesOnFromTheFirst(t *testing.T) {
+func TestSecondApplyContinuesFromFirst(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": "1", "back": "1", "gone": "1"})
 	s := p.sandbox().write(files{"a": "2", "new": "2", "for-now": "2"})
 	s.Remove("gone", "back")
-	s.propose(Apply).carry(Consent{})
+	s.propose(Apply).mustExecute(Consent{})
 	s.write(files{"a": "3", "new": "3", "back": "1"}).Remove("for-now")
-	s.propose(Apply).carry(Consent{})
+	s.propose(Apply).mustExecute(Consent{})
 	equal(t, "the files", p.Read(), s.Read())
 
 	p.Git("stash", "--include-untracked")
-	s.propose(Apply).carry(Consent{})
+	s.propose(Apply).mustExecute(Consent{})
 	equal(t, "the files once more", p.Read(), s.Read())
 }
 
-func TestAConflictChangesNothingAndSaysWhere(t *testing.T) {
+func TestApplyWithConflictChangesNothing(t *testing.T) {
 	t.Parallel()
 	p, other := newProject(t, files{"a": tenLines, "b": "1", ".gitignore": "*.local\n"}), newProject(t, files{"c": "1"})
 	other.source.Name = "other"
@@ -84,70 +79,73 @@ func TestAConflictChangesNothingAndSaysWhere(t *testing.T) {
 	equal(t, "the files", p.Read(), before)
 
 	p.Write(files{"built/out.local": "precious", "linked": "-> " + outer.Dir})
-	s.propose(Apply).wantRefused("built: it conflicts with a folder in your work tree, which has built/out.local", "linked/x: "+throughLink)
+	s.propose(Apply).wantRefused("built: it conflicts with a folder in your work tree, which has built/out.local", "linked/x: "+pathcheck.ThroughSymlink)
 	equal(t, "what is outside", outer.Read(), files{})
 	equal(t, "the other's files", other.Read(), files{"c": "1"})
 }
 
-func TestApplyLosesNoEditThatCameAfterTheCheck(t *testing.T) {
+func TestApplyFailsIfWorkTreeChangedAfterCheck(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": "1", "b": "1"})
 	proposal := p.sandbox().write(files{"a": "agent", "b": "agent"}).propose(Apply)
 	p.Write(files{"b": "late"})
-	_, err := proposal.try(Consent{})
+	_, err := proposal.execute(Consent{})
 	testnet.WantError(t, err, "has changed since the check")
 	equal(t, "the files", p.Read(), files{"a": "1", "b": "late"})
 }
 
-func TestAnApplyThatFailsHalfwayIsTakenBack(t *testing.T) {
+func TestApplyRollsBackAllRepositoriesOnFailure(t *testing.T) {
 	t.Parallel()
 	first, second := newProject(t, files{"a": "1", "folder/gone": "1"}), newProject(t, files{"b": "1"})
 	second.source.Name = "second"
 	s := first.sandbox(second).write(files{"a": "2", "new/file": "2", "../second/b": "2"})
 	s.Remove("folder")
 	proposal := s.propose(Apply)
-	last := proposal.parts[1] // one of whose files vanishes at the last moment
-	last.changes = append(last.changes, change{"z", last.changes[0].was, entry{mode: git.Absent}})
-	_, err := proposal.try(Consent{})
+	// Deleting a file that does not exist makes the swap in the second repository fail.
+	last := proposal.repos[1]
+	last.changes = append(last.changes, git.Change{Path: "z", Old: last.changes[0].Old, New: git.Entry{Mode: git.Absent}})
+	_, err := proposal.execute(Consent{})
 	testnet.WantError(t, err, second.Dir+"/z cannot be changed, so nothing was applied")
 	equal(t, "the first", first.Read(), files{"a": "1", "folder/gone": "1"})
 	equal(t, "its entries", len(testnet.Must(os.ReadDir(first.Dir))(t)), 3)
 	equal(t, "the second", second.Read(), files{"b": "1"})
 }
 
-func TestApplyKeepsTheUsersLineEnds(t *testing.T) {
+func TestApplyKeepsUserLineEndings(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": "1\n2\n"})
 	p.Git("config", "core.autocrlf", "true")
 	p.Write(files{"a": "1\r\n2\r\n"})
 	s := p.sandbox().write(files{"a": "1\n2\n3\n"})
-	s.propose(Push).carry(Consent{})
-	s.propose(Apply).carry(Consent{})
+	s.propose(Push).mustExecute(Consent{})
+	s.propose(Apply).mustExecute(Consent{})
 	equal(t, "the work tree", p.Read(), files{"a": "1\r\n2\r\n3\r\n"})
-	equal(t, "the branch", p.pushed(newBranch).Read(), files{"a": "1\n2\n3\n"})
+	equal(t, "the branch", p.cloneRemote(newBranch).Read(), files{"a": "1\n2\n3\n"})
 }
 
-func TestAnyChangeComesOutExactlyAsItWentIn(t *testing.T) {
+func TestApplyAndPushPreserveRandomChanges(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 11))
 			p := newProject(t, files{"first": "1"})
-			scramble(random, p.checkout, 30)
+			mutateRandomly(random, p.checkout, 30)
 			p.Commit(nil)
 			s := p.sandbox()
-			scramble(random, s.checkout, 30)
+			mutateRandomly(random, s.checkout, 30)
 
-			s.propose(Push).carry(Consent{Unpushed: true})
-			equal(t, "the branch", p.pushed(newBranch).Read(), s.Read())
-			s.propose(Apply).carry(Consent{})
+			work := s.collect()
+			work.propose(Push).mustExecute(Consent{Unpushed: true})
+			equal(t, "the branch", p.cloneRemote(newBranch).Read(), s.Read())
+			work.propose(Apply).mustExecute(Consent{})
 			equal(t, "the work tree", p.Read(), s.Read())
 		})
 	}
 }
 
-// scramble adds, edits, renames and removes files, links and folders, and changes modes.
-func scramble(random *rand.Rand, c checkout, steps int) {
+// mutateRandomly adds, edits, renames and removes files, links and folders, and changes modes.
+func mutateRandomly(random *rand.Rand, c checkout, steps int) {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	newName := func() string {
 		parts := make([]string, 1+random.IntN(3))
@@ -156,7 +154,7 @@ func scramble(random *rand.Rand, c checkout, steps int) {
 		}
 		return strings.Join(parts, "/")
 	}
-	piece := func() string {
+	randomText := func() string {
 		noise := make([]byte, random.IntN(3000))
 		for i := range noise {
 			noise[i] = byte(random.Uint32())
@@ -167,7 +165,7 @@ func scramble(random *rand.Rand, c checkout, steps int) {
 		now := c.Read()
 		old := pick(append(slices.Sorted(maps.Keys(now)), "absent")...)
 		content := now[old]
-		if _, rest, noted := strings.Cut(content, "(executable: true) "); noted {
+		if _, rest, hasModeNote := strings.Cut(content, "(executable: true) "); hasModeNote {
 			content = rest
 		}
 		switch isLink := strings.HasPrefix(content, "-> "); random.IntN(8) {
@@ -184,25 +182,25 @@ func scramble(random *rand.Rand, c checkout, steps int) {
 			}
 		case 4, 5:
 			middle := len(content) / 2
-			c.Write(files{old: "x" + content[:middle] + piece() + content[middle:]})
+			c.Write(files{old: "x" + content[:middle] + randomText() + content[middle:]})
 		default:
-			c.Write(files{newName(): pick("", "#!") + piece() + piece()})
+			c.Write(files{newName(): pick("", "#!") + randomText() + randomText()})
 		}
 	}
 }
 
-func TestApplySaysOnlyWhatIsTrue(t *testing.T) {
+func TestApplyMentionsBackupOnlyWhenMade(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": tenLines})
 	p.Write(files{"a": withLines("2", "mine")})
 	s := p.sandbox().write(files{"a": withLines("2", "mine", "8", "agent"), "new": "1"})
 	p.Commit(nil)
-	equal(t, "the outcome", testnet.Must(s.propose(Apply).try(Consent{}))(t), "[{Applied the changes to 2 files in "+p.Dir+". }]")
-	equal(t, "what is kept", p.Git("for-each-ref", replacedRef), "")
+	equal(t, "the outcome", testnet.Must(s.propose(Apply).execute(Consent{}))(t), "[{Applied the changes to 2 files in "+p.Dir+". }]")
+	equal(t, "what is kept", p.Git("for-each-ref", backupRef), "")
 	equal(t, "what a second one would do", s.propose(Apply).Reports()[0].Summary, "There is nothing to apply.")
 
-	// To go back to what the session started from is uncommitted work too.
+	// Reverting a file to its content at the session's start is uncommitted work too.
 	p.Commit(nil)
 	p.Write(files{"a": tenLines})
-	s.propose(Apply).carry(Consent{}, "git show "+replacedRef)
+	s.propose(Apply).mustExecute(Consent{}, "git show "+backupRef)
 }

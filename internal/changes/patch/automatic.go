@@ -12,16 +12,15 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/repo"
 )
 
-// Automatic says to whose pull requests a push may go without a question. The zero value allows none.
+// Automatic is the setting push.automatic. It says whose pull requests may be pushed to without asking the user.
+// The zero value allows none.
 type Automatic struct {
 	OwnPullRequests bool     `json:"own_pull_requests"`
 	TrustedBots     []string `json:"trusted_bots,omitempty"`
 }
 
-const botSuffix = "[bot]"
-
-// Allows returns nil if GitHub says, now, that the source's pull request is one of those, and
-// still has the branch that the sandbox started from.
+// Allows returns nil if the source's pull request may be pushed to automatically. It asks GitHub whether the pull
+// request is still open, still has the branch that the sandbox started from, and is by an author that a covers.
 func (a Automatic) Allows(ctx context.Context, source repo.Source) error {
 	fix := source.Fix
 	switch {
@@ -30,34 +29,38 @@ func (a Automatic) Allows(ctx context.Context, source repo.Source) error {
 	case fix == nil || fix.PullRequest == 0:
 		return errors.New("the session is not for a pull request")
 	}
-	hub, err := github.Find(ctx, git.User(source.Dir))
+	upstream, pull, err := github.FindPullRequest(ctx, git.User(source.Dir), fix.PullRequest)
 	if err != nil {
 		return err
 	}
-	pull, err := hub.PullRequest(ctx, fix.PullRequest)
-	if err != nil {
-		return err
+	headRepository := pull.Head.Repository.FullName
+	isSameRepository := upstream.HasName(headRepository)
+	if fix.Fork != "" {
+		isSameRepository = fix.Fork == headRepository
 	}
-	home := pull.Head.Repository.FullName
-	if sameHome := fix.Fork == "" && hub.Is(home) || fix.Fork != "" && fix.Fork == home; !pull.IsOpen() || !sameHome || pull.Head.Branch != fix.Branch {
+	if !pull.IsOpen() || !isSameRepository || pull.Head.Branch != fix.Branch {
 		return fmt.Errorf("pull request %d is closed, or has another branch by now", fix.PullRequest)
 	}
 
-	author := pull.Author
-	if a.trusts(author) {
+	if a.isTrustedBot(pull.Author) {
 		return nil
 	}
 	if a.OwnPullRequests {
-		if user, err := hub.User(ctx); err != nil || user.ID != 0 && user.ID == author.ID {
+		user, err := upstream.CurrentUser(ctx)
+		if err != nil {
 			return err
 		}
+		if user.ID != 0 && user.ID == pull.Author.ID {
+			return nil
+		}
 	}
-	return fmt.Errorf("pull request %d is by %s, whom push.automatic does not cover", fix.PullRequest, author.Login)
+	return fmt.Errorf("pull request %d is by %s, whom push.automatic does not cover", fix.PullRequest, pull.Author.Login)
 }
 
-// trusts goes by an account's type too, since a person can take a bot's name without its suffix.
-func (a Automatic) trusts(author github.Account) bool {
+// isTrustedBot also checks the account's type, because a person can register a bot's name without its suffix.
+func (a Automatic) isTrustedBot(author github.Account) bool {
+	const suffix = "[bot]"
 	return author.Type == "Bot" && slices.ContainsFunc(a.TrustedBots, func(name string) bool {
-		return strings.EqualFold(strings.TrimSuffix(name, botSuffix)+botSuffix, author.Login)
+		return strings.EqualFold(strings.TrimSuffix(name, suffix)+suffix, author.Login)
 	})
 }

@@ -1,92 +1,177 @@
 package patch
 
 import (
-	"cmp"
 	"context"
-	"maps"
+	"fmt"
+	"io"
 	"slices"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/changes/patch/diffview"
+	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
+	"github.com/sandstile/sandstile/internal/changes/patch/scratch"
+	"github.com/sandstile/sandstile/internal/changes/patch/secretscan"
 )
 
-const (
-	throughLink      = "it is written through a link"
-	changesSubmodule = "it changes a submodule"
-)
-
-// check judges the tree that would leave, whatever patch has led to it.
-func (p *part) check(ctx context.Context) (err error) {
-	if p.changes, err = p.scratch.changes(ctx, p.from, p.to); err != nil {
-		return err
-	}
-	before, errBefore := p.scratch.entries(ctx, p.from)
-	after, errAfter := p.scratch.entries(ctx, p.to)
-	linksBefore, errOld := p.scratch.links(ctx, before)
-	linksAfter, errNew := p.scratch.links(ctx, after)
-	if err := cmp.Or(errBefore, errAfter, errOld, errNew); err != nil {
-		return err
-	}
-	linksBefore, linksAfter = linksBefore.beside(p.source.Dir, before), linksAfter.beside(p.source.Dir, before)
-
-	linkPaths := after.folded(git.Symlink)
-	for _, c := range p.changes {
-		switch why := unsafeName(c.path); {
-		case why != "":
-			p.refuse(c.path, why)
-		case c.was.mode == git.Submodule || c.now.mode == git.Submodule || modulesFile.MatchString(fold(c.path)):
-			p.refuse(c.path, changesSubmodule)
-		case c.now.mode != git.Absent && linkPaths.areAbove(c.path):
-			p.refuse(c.path, throughLink)
-		}
-	}
-	// One that has not changed may lead through one that has.
-	for _, name := range slices.Sorted(maps.Keys(linksAfter.targets)) {
-		_, wasInside := linksBefore.follow(name)
-		if _, inside := linksAfter.follow(name); !inside && (wasInside || before[name] != after[name]) {
-			p.refuse(name, "it is a link that may lead outside the repository, or into .git")
-		}
-	}
-	p.refuseShadows(before, after)
-	if err := p.refuseConflicts(ctx); err != nil {
-		return err
-	}
-
-	if err := p.findSensitive(ctx, after, linksAfter); err != nil {
-		return err
-	}
-	holding, err := p.findCredentials(ctx, before)
+// check judges the difference between r.from and r.to, and fills in the report. It looks at the trees and not at
+// the patch, so it sees exactly what would be applied or pushed, whichever patch and merge have produced that.
+func (r *repoProposal) check(ctx context.Context) error {
+	before, after, err := r.loadTrees(ctx)
 	if err != nil {
 		return err
 	}
-	p.withheld = holding
-	if err := p.findLookalikes(ctx, before, holding); err != nil {
+	for _, finding := range pathcheck.FindRefused(before, after, r.changes) {
+		r.refuse(finding.Path, finding.Why)
+	}
+	r.refuseConflictMarkers()
+	if err := r.findSensitivePaths(ctx, after); err != nil {
 		return err
 	}
-	if !p.holdsSecret {
-		if err := p.findInstallSteps(ctx, before, after, linksAfter, holding); err != nil {
+	if err := r.findSecrets(ctx, before); err != nil || r.withholdAll {
+		return err
+	}
+	if err := r.findInstallSteps(ctx, before, after); err != nil {
+		return err
+	}
+	return r.listFiles(ctx, after)
+}
+
+// loadTrees returns the trees r.from and r.to, and sets r.changes to their difference.
+func (r *repoProposal) loadTrees(ctx context.Context) (before, after *pathcheck.Tree, err error) {
+	r.changes = r.agentChanges
+	if r.from != r.start || r.to != r.end {
+		r.changes, err = r.scratch.DiffTrees(ctx, r.from, r.to)
+		if err != nil {
+			return nil, nil, err
+		}
+	}
+	oldEntries, oldSymlinks, err := r.readTree(ctx, r.from)
+	if err != nil {
+		return nil, nil, err
+	}
+	newEntries, newSymlinks, err := r.readTree(ctx, r.to)
+	if err != nil {
+		return nil, nil, err
+	}
+	checkout := pathcheck.Checkout{Dir: r.source.Dir, Tracked: oldEntries}
+	return pathcheck.NewTree(oldEntries, oldSymlinks, checkout), pathcheck.NewTree(newEntries, newSymlinks, checkout), nil
+}
+
+// readTree returns the entries of a tree, and the targets of its symlinks by path.
+func (r *repoProposal) readTree(ctx context.Context, tree string) (git.Entries, map[string]string, error) {
+	entries, err := r.scratch.ListTree(ctx, tree)
+	if err != nil {
+		return nil, nil, err
+	}
+	var symlinks []scratch.File
+	for name, entry := range entries {
+		if entry.Mode == git.Symlink {
+			symlinks = append(symlinks, scratch.File{Path: name, Entry: entry})
+		}
+	}
+	targets := map[string]string{}
+	err = r.scratch.EachFile(ctx, symlinks, func(symlink scratch.File, content io.Reader) error {
+		target, err := io.ReadAll(io.LimitReader(content, pathcheck.MaxPath+1))
+		targets[symlink.Path] = string(target)
+		return err
+	})
+	return entries, targets, err
+}
+
+const hasConflictMarkers = "it still has the marks of a conflict; resume the session to have that settled"
+
+// refuseConflictMarkers refuses the files in which the sandbox has left a conflict unresolved, unless they are excluded.
+func (r *repoProposal) refuseConflictMarkers() {
+	isConflicted := git.NameSet(r.conflictedPaths)
+	for _, c := range r.agentChanges {
+		if isConflicted[c.Path] {
+			r.refuse(c.Path, hasConflictMarkers+", or leave the file out with --exclude")
+		}
+	}
+	if isConflicted[""] {
+		r.refuse("", "more files have the marks of a conflict than can be named; resume the session to have them settled")
+	}
+}
+
+// findSensitivePaths reports the changed files that would run by themselves, such as CI workflows and git hooks.
+func (r *repoProposal) findSensitivePaths(ctx context.Context, after *pathcheck.Tree) error {
+	hooksDir, err := r.reader.GitPath(ctx, "hooks")
+	if err != nil {
+		return err
+	}
+	// Resolving a conflict is a decision of the sandbox's even if it leaves no difference.
+	paths := append(git.ChangedPaths(r.changes), r.mergeConflicts...)
+	slices.Sort(paths)
+	findings, err := pathcheck.FindSensitive(after, hooksDir, slices.Compact(paths))
+	for _, finding := range findings {
+		r.Sensitive = append(r.Sensitive, Finding{Path: finding.Path, Why: finding.Why})
+	}
+	return err
+}
+
+// findSecrets refuses real credentials, reports text that looks like a secret, and sets up the masked view of the changes.
+func (r *repoProposal) findSecrets(ctx context.Context, before *pathcheck.Tree) error {
+	scanner := secretscan.Scanner{Repo: r.scratch, FindCredential: r.session.Secrets, Accepted: r.session.Accepted}
+	result, err := scanner.Scan(ctx, secretscan.Diff{From: r.from, To: r.to, FromEntries: before.Entries, Changes: r.changes})
+	if err != nil {
+		return err
+	}
+	for _, refusal := range result.Refusals {
+		r.refuse(refusal.Path, refusal.Why)
+	}
+	for _, f := range result.Findings {
+		r.Secrets = append(r.Secrets, Finding{Path: f.Path, Line: f.Line, Why: "it looks like " + string(f.Kind), Kind: f.Rule, Masked: f.Masked})
+	}
+	r.withheld, r.withholdAll = result.Withheld, result.WithholdAll
+	r.view = diffview.View{Repo: r.scratch, From: result.MaskedFrom, To: result.MaskedTo, MaskBlob: scanner.MaskBlob}
+	return nil
+}
+
+// listFiles adds the changed files to the report. It must run after the steps that report sensitive files and secrets.
+func (r *repoProposal) listFiles(ctx context.Context, after *pathcheck.Tree) error {
+	files, err := r.view.ListFiles(ctx)
+	if err != nil {
+		return err
+	}
+	endEntries := after.Entries
+	if r.to != r.end {
+		endEntries, err = r.scratch.ListTree(ctx, r.end)
+		if err != nil {
 			return err
 		}
 	}
-	return p.listFiles(ctx)
+	for i, f := range files {
+		files[i].Version = string(endEntries[f.Path].Mode) + ":" + endEntries[f.Path].ID
+	}
+	r.Files = files
+	r.markFilesNeedingConsent()
+	r.view.KeyStores = r.keyStores()
+
+	var unseen []string
+	for _, f := range r.Files {
+		if f.Binary && !f.NeedsConsent && f.Status != diffview.Deleted && f.Status != diffview.Renamed {
+			unseen = append(unseen, f.Path)
+		}
+	}
+	if len(unseen) > 0 {
+		r.addNote(fmt.Sprintf("The diff leaves out what is in %s, such as %s. One NUL makes even a script binary.", english.Plural(len(unseen), "binary file", ""), unseen[0]))
+	}
+	return nil
 }
 
-// refuseShadows finds a new link that some system takes for a folder which is there.
-func (p *part) refuseShadows(before, after listing) {
-	added := map[string]string{}
-	for _, c := range p.changes {
-		if c.now.mode == git.Symlink {
-			added[fold(c.path)] = c.path
+// keyStores returns the files whose name marks them as a secret as a whole. A sensitive file never
+// counts as one, or a script could hide its content behind such a name.
+func (r *repoProposal) keyStores() map[string]bool {
+	paths := map[string]bool{}
+	for _, finding := range r.Secrets {
+		if finding.Line == 0 {
+			paths[finding.Path] = true
 		}
 	}
-	for name, e := range after {
-		if len(added) == 0 || before[name] != e {
-			continue
-		}
-		for folder := range foldersOf(fold(name)) {
-			if link, ok := added[folder]; ok {
-				p.refuse(link, "it is a link with a folder's name on Windows or macOS, so files would be written through it")
-				delete(added, folder)
-			}
-		}
+	for _, finding := range r.Sensitive {
+		delete(paths, finding.Path)
 	}
+	return paths
 }

@@ -3,56 +3,19 @@
 package patch
 
 import (
-	"bytes"
-	"compress/zlib"
 	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
+	"github.com/sandstile/sandstile/internal/changes/secrets"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
-
-// adding returns the patch for a new file of one line.
-func adding(name, mode, content string) string {
-	a, b := strconv.QuoteToASCII("a/"+name), strconv.QuoteToASCII("b/"+name)
-	for _, r := range name {
-		if r > 127 { // git writes bytes in octal
-			var octal strings.Builder
-			for _, c := range []byte(string(r)) {
-				fmt.Fprintf(&octal, `\%03o`, c)
-			}
-			a, b = strings.ReplaceAll(a, fmt.Sprintf(`\u%04x`, r), octal.String()), strings.ReplaceAll(b, fmt.Sprintf(`\u%04x`, r), octal.String())
-		}
-	}
-	return fmt.Sprintf("diff --git %s %s\nnew file mode %s\n--- /dev/null\n+++ %[2]s\n@@ -0,0 +1 @@\n+%[4]s\n\\ No newline at end of file\n", a, b, mode, content)
-}
-
-func file(name string) string         { return adding(name, "100644", "text") }
-func link(name, target string) string { return adding(name, "120000", target) }
-
-// packed returns a block of a binary patch.
-func packed(kind string, size int, content []byte) string {
-	var compressed bytes.Buffer
-	w := zlib.NewWriter(&compressed)
-	_, _ = w.Write(content)
-	_ = w.Close()
-	block := fmt.Appendf(nil, "GIT binary patch\n%s %d\n", kind, size)
-	for line := range slices.Chunk(compressed.Bytes(), len(lineLengths)) {
-		block = append(block, lineLengths[len(line)-1])
-		for word := range slices.Chunk(line, 4) {
-			n := binary.BigEndian.Uint32(append(word, 0, 0, 0))
-			block = append(block, base85[n/85/85/85/85], base85[n/85/85/85%85], base85[n/85/85%85], base85[n/85%85], base85[n%85])
-		}
-		block = append(block, '\n')
-	}
-	return string(block) + "\n"
-}
 
 func TestAHostilePatchIsRefusedByItsFilesName(t *testing.T) {
 	t.Parallel()
@@ -62,70 +25,78 @@ func TestAHostilePatchIsRefusedByItsFilesName(t *testing.T) {
 	p.Write(files{"ignored": "-> /etc"})
 	before := p.Read()
 
-	const inGit, leadsOut, malformed = ": it is inside .git", ": it is a link that may lead outside", ": its patch is not in the form"
+	const (
+		outside   = "it is outside the repository"
+		inGit     = ": it is inside .git"
+		leadsOut  = ": it is a link that may lead outside"
+		malformed = ": its patch is not in the form"
+	)
 	change := "--- a/a\n+++ b/a\n@@ -1 +1 @@\n-one\n+two\n"
 	bomb := binary.AppendUvarint([]byte{4}, 1<<33)
 	var many strings.Builder
-	for i := range maxFiles + 1 {
+	for i := range maxPatchFiles + 1 {
 		fmt.Fprintf(&many, "diff --git a/%d b/%[1]d\nnew file mode 100644\n", i)
 	}
+	// Each key is a part of the expected refusal, and each value is a patch.
 	cases := map[string]string{
-		"../up: " + outside:                                file("../up"),
-		"Docs/../../up: " + outside:                        file("Docs/../../up"),
-		`..\up: ` + outside:                                file(`..\up`),
-		".. /up: " + outside:                               file(".. /up"),
-		"/etc/passwd: " + outside:                          file("/etc/passwd"),
-		"C:/up: " + outside:                                file("C:/up"),
-		"two//slashes: no file can":                        file("two//slashes"),
-		"out/passwd: " + throughLink:                       file("out/passwd"),
-		"in/y: " + throughLink:                             file("in/y"),
-		"OUT/passwd: " + throughLink:                       file("OUT/passwd"),
-		"new/y: " + throughLink:                            link("new", "Docs") + file("new/y"),
-		"docs: it is a link with a folder's name":          link("docs", "a"),
-		"root" + leadsOut:                                  link("root", "/"),
-		"Docs/up" + leadsOut:                               link("Docs/up", "../.."),
-		"hooks" + leadsOut:                                 link("hooks", ".GIT/hooks"),
-		"drive" + leadsOut:                                 link("drive", "c:/"),
-		"back" + leadsOut:                                  link("back", `..\up`),
-		"by-way" + leadsOut:                                link("by-way", "out/passwd"),
-		"by-ignored" + leadsOut:                            link("by-ignored", "ignored/passwd"),
-		"second" + leadsOut:                                link("Docs/top", "..") + link("second", "Docs/top/.."),
-		"far" + leadsOut:                                   link("deep/er", ".."),
-		"loop" + leadsOut:                                  link("loop", "loop"),
-		"other: " + changesSubmodule:                       adding("other", "160000", "Subproject commit "+p.Head()),
-		"module/file: " + changesSubmodule:                 file("module/file"),
-		".gitmodules: " + changesSubmodule:                 file(".gitmodules"),
-		"GITMOD~1: " + changesSubmodule:                    file("GITMOD~1"),
-		"key: it holds the credential search":              adding("key", "100644", "x"+realSecret),
-		"the name of [redacted] holds what looks like":     file("ghp_" + strings.Repeat("madeup", 6)),
-		"env: it holds a stand-in":                         adding("env", "100644", "KEY="+string(inject.NewStandIn())),
-		"target: it holds the credential search":           link("target", realSecret),
-		"long: it holds the credential search":             adding("long", "100644", strings.Repeat("-", maxSearch-20)+realSecret),
-		"a file's name holds the credential search":        file(realSecret),
-		"large: the changes are larger than 100 MiB":       file("small") + adding("large", "100644", strings.Repeat("x", maxBytes)),
-		"zeros: the changes are larger than 100 MiB":       "diff --git a/zeros b/zeros\nnew file mode 100644\n" + packed("literal", 1<<30, nil),
-		"a: the changes are larger than 100 MiB":           "diff --git a/a b/a\n" + packed("delta", len(bomb), bomb),
+		"../up: " + outside:                                addFile("../up"),
+		"Docs/../../up: " + outside:                        addFile("Docs/../../up"),
+		`..\up: ` + outside:                                addFile(`..\up`),
+		".. /up: " + outside:                               addFile(".. /up"),
+		"/etc/passwd: " + outside:                          addFile("/etc/passwd"),
+		"C:/up: " + outside:                                addFile("C:/up"),
+		"two//slashes: no file can":                        addFile("two//slashes"),
+		"out/passwd: " + pathcheck.ThroughSymlink:          addFile("out/passwd"),
+		"in/y: " + pathcheck.ThroughSymlink:                addFile("in/y"),
+		"OUT/passwd: " + pathcheck.ThroughSymlink:          addFile("OUT/passwd"),
+		"new/y: " + pathcheck.ThroughSymlink:               addSymlink("new", "Docs") + addFile("new/y"),
+		"docs: it is a link with a folder's name":          addSymlink("docs", "a"),
+		"root" + leadsOut:                                  addSymlink("root", "/"),
+		"Docs/up" + leadsOut:                               addSymlink("Docs/up", "../.."),
+		"hooks" + leadsOut:                                 addSymlink("hooks", ".GIT/hooks"),
+		"drive" + leadsOut:                                 addSymlink("drive", "c:/"),
+		"back" + leadsOut:                                  addSymlink("back", `..\up`),
+		"by-way" + leadsOut:                                addSymlink("by-way", "out/passwd"),
+		"by-ignored" + leadsOut:                            addSymlink("by-ignored", "ignored/passwd"),
+		"second" + leadsOut:                                addSymlink("Docs/top", "..") + addSymlink("second", "Docs/top/.."),
+		"far" + leadsOut:                                   addSymlink("deep/er", ".."),
+		"loop" + leadsOut:                                  addSymlink("loop", "loop"),
+		"other: " + pathcheck.ChangesSubmodule:             addPatch("other", "160000", "Subproject commit "+p.Head()),
+		"module/file: " + pathcheck.ChangesSubmodule:       addFile("module/file"),
+		".gitmodules: " + pathcheck.ChangesSubmodule:       addFile(".gitmodules"),
+		"GITMOD~1: " + pathcheck.ChangesSubmodule:          addFile("GITMOD~1"),
+		"key: it holds the credential search":              addPatch("key", "100644", "x"+realSecret),
+		"the name of [redacted] holds what looks like":     addFile("ghp_" + strings.Repeat("madeup", 6)),
+		"env: it holds a stand-in":                         addPatch("env", "100644", "KEY="+string(inject.NewStandIn())),
+		"target: it holds the credential search":           addSymlink("target", realSecret),
+		"long: it holds the credential search":             addPatch("long", "100644", strings.Repeat("-", secrets.MaxCredentialText-20)+realSecret),
+		"a file's name holds the credential search":        addFile(realSecret),
+		"large: the changes are larger than 100 MiB":       addFile("small") + addPatch("large", "100644", strings.Repeat("x", maxPatchBytes)),
+		"zeros: the changes are larger than 100 MiB":       "diff --git a/zeros b/zeros\nnew file mode 100644\n" + binaryBlock("literal", 1<<30, nil),
+		"a: the changes are larger than 100 MiB":           "diff --git a/a b/a\n" + binaryBlock("delta", len(bomb), bomb),
 		"20000: the changes have more than 20000 files":    many.String(),
 		"copy" + malformed:                                 "diff --git a/copy b/copy\n" + change,
 		"a" + malformed:                                    strings.Repeat("diff --git a/a b/a\n"+change, 3),
-		"[its patch is not in the form":                    file("first") + change,
+		"[its patch is not in the form":                    addFile("first") + change,
 		"[its patch is not in the form that":               "diff --git a/b b/b\ncopy from a\ncopy to b\n",
 		"the patch does not fit the tree that the sandbox": "diff --git a/a b/a\n" + strings.Replace(change, "one", "other", 1),
 	}
 	for _, name := range []string{".git/config", ".GIT/hooks/x", "sub/.git/config", ".git", ".git./x", ".git /x", "GIT~1/x", ".git::$INDEX_ALLOCATION/x", `sub\.git\x`, ".g\u200cit/x", ".g\u0131t/x"} {
-		cases[name+inGit] = file(name)
+		cases[name+inGit] = addFile(name)
 	}
 	for i, refusal := range slices.Sorted(maps.Keys(cases)) {
 		t.Run(refusal, func(t *testing.T) {
 			p := *p
 			p.T = t
+			work := p.forge(cases[refusal])
 			for _, action := range []Action{Apply, Push} {
 				if len(cases[refusal]) > 1<<20 && (i%2 == 0) == (action == Apply) {
-					continue // once is enough for what is slow, and refused before the action matters
+					continue // A large patch is slow, and is refused before the action matters, so one action is enough.
 				}
-				proposal := p.forge(action, cases[refusal])
+				proposal := work.propose(action)
 				proposal.wantRefused(refusal)
-				if testnet.Check(t, proposal.FillDiffs(t.Context())); strings.Contains(fmt.Sprint(proposal.Reports()), realSecret) {
+				testnet.Check(t, proposal.FillDiffs(t.Context()))
+				if strings.Contains(fmt.Sprint(proposal.Reports()), realSecret) {
 					t.Errorf("the report has the credential: %+v", proposal.Reports())
 				}
 			}
@@ -133,14 +104,6 @@ func TestAHostilePatchIsRefusedByItsFilesName(t *testing.T) {
 	}
 	equal(t, "the work tree", p.Read(), before)
 	equal(t, "the remote's branches", p.remote.Git("branch"), "* main")
-}
-
-func TestACredentialIsFoundInBinaryContentButNotInWhatWasThere(t *testing.T) {
-	t.Parallel()
-	dummy := "key = sk-ant-" + strings.Repeat("madeup", 6) + "\n"
-	s := newProject(t, files{"test": dummy}).sandbox()
-	s.write(files{"test": dummy + "more\n", "copy": dummy}).propose(Push).carry(Consent{})
-	s.write(files{"picture": "\x00\x01" + realSecret + "\x02"}).propose(Apply).wantRefused("picture: it holds the credential search")
 }
 
 func TestWhatRunsByItselfNeedsItsOwnConsent(t *testing.T) {
@@ -161,13 +124,14 @@ func TestWhatRunsByItselfNeedsItsOwnConsent(t *testing.T) {
 	s.Remove(".husky/gone")
 	sensitive[".husky/gone"] = ""
 
+	work := s.collect()
 	for _, action := range []Action{Push, Apply} {
-		proposal := s.propose(action)
-		equal(t, "what is pointed out", pathsOf(proposal.Reports()[0].Sensitive), slices.Sorted(maps.Keys(sensitive)))
-		_, err := proposal.try(Consent{Unpushed: true})
+		proposal := work.propose(action)
+		equal(t, "the sensitive files", findingPaths(proposal.Reports()[0].Sensitive), slices.Sorted(maps.Keys(sensitive)))
+		_, err := proposal.execute(Consent{Unpushed: true})
 		testnet.WantError(t, err, ErrSensitive.Error())
 		equal(t, "the status", p.Status(), "")
-		proposal.carry(acceptingAll)
+		proposal.mustExecute(FullConsent())
 	}
 }
 
@@ -176,7 +140,7 @@ func TestNoHookOrFilterRuns(t *testing.T) {
 	p := newProject(t, files{"a": "one\n", ".gitattributes": "* filter=trap diff=trap merge=trap\n"})
 	s := p.sandbox().write(files{"a": "two\n", "sub/.gitattributes": "* filter=trap diff=trap merge=trap\n", "sub/b": "new\n"})
 	traps := testrepo.Folder(t)
-	trap := "#!/bin/sh\necho $0 >>" + traps.Dir + "/sprung; exit 1\n"
+	trap := "#!/bin/sh\necho $0 >>" + traps.Dir + "/ran; exit 1\n"
 	for name := range strings.FieldsSeq("trap pre-push pre-commit post-checkout post-index-change reference-transaction pre-auto-gc") {
 		traps.Write(files{name: trap})
 	}
@@ -188,45 +152,9 @@ func TestNoHookOrFilterRuns(t *testing.T) {
 	s.propose(Push).wantRefused("a: git stores it through the filter trap", "sub/b: git stores")
 	proposal := s.propose(Apply)
 	testnet.Check(t, proposal.FillDiffs(t.Context()))
-	proposal.carry(acceptingAll)
+	proposal.mustExecute(FullConsent())
 	equal(t, "the files", p.Read(), s.Read())
 	p.Write(files{".gitattributes": "* diff=trap merge=trap\n", "sub/.gitattributes": ""})
-	s.propose(Push).carry(acceptingAll)
-	equal(t, "what has run", traps.Read()["sprung"], "")
-}
-
-func TestAReportHasEachFilesDiff(t *testing.T) {
-	t.Parallel()
-	text := strings.Repeat("line\n", 20)
-	s := newProject(t, files{"moved": text, "linked": "file\n", "gone": "old\n", "run": "x\n"}).sandbox()
-	s.write(files{"ä": text, "linked": "-> run", "picture": "\x00", "long": strings.Repeat("diff --git a/x b/x\n", 20_000), "run": "#!\n"}).Remove("moved", "gone")
-	proposal := s.propose(Show)
-	testnet.Check(t, proposal.FillDiffs(t.Context()))
-	got := proposal.Reports()[0].Files
-	if len(got[2].Diff) < maxFileDiff-100 || len(got[2].Diff) > maxFileDiff {
-		t.Errorf("the long diff has %d bytes", len(got[2].Diff))
-	}
-	got[2].Diff = ""
-	equal(t, "the files", got, []File{
-		{Path: "gone", Status: "deleted", Removed: 1, Diff: "@@ -1 +0,0 @@\n-old\n"},
-		{Path: "linked", Status: "changed", Added: 1, Removed: 1, Diff: "@@ -1 +0,0 @@\n-file\nnew file mode 120000\n@@ -0,0 +1 @@\n+run\n\\ No newline at end of file\n"},
-		{Path: "long", Status: "added", Added: 20_000, Cut: true},
-		{Path: "picture", Status: "added", Binary: true},
-		{Path: "run", Status: "changed", Added: 1, Removed: 1, Diff: "old mode 100644\nnew mode 100755\n@@ -1 +1 @@\n-x\n+#!\n"},
-		{Path: "ä", Was: "moved", Status: "renamed"},
-	})
-	_, err := proposal.try(acceptingAll)
-	testnet.WantError(t, err, "only to be shown")
-}
-
-func FuzzScan(f *testing.F) {
-	f.Add(file("a") + link("ä", "a"))
-	f.Add("diff --git a/a b/a\nindex 1..2 100644\n" + packed("delta", 2, []byte{1, 2}))
-	f.Add("diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1,2 +1,2 @@\n x\n-y\n+z\n")
-	f.Fuzz(func(t *testing.T, patch string) {
-		patched, err := scan(strings.NewReader(patch), limit{1 << 10, 3})
-		if headers := strings.Count("\n"+patch, "\ndiff --git "); err == nil && (len(patched) != headers || len(patch) > 1<<10) {
-			t.Errorf("it took %d bytes with %d headers as %v", len(patch), headers, patched)
-		}
-	})
+	s.propose(Push).mustExecute(FullConsent())
+	equal(t, "what has run", traps.Read()["ran"], "")
 }

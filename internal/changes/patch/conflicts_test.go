@@ -6,124 +6,127 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 const (
-	disputed   = "read me é.md"
-	attributes = "*.md -diff\n"
-	example    = "Title\n=======\n\n<<<<<<< HEAD\nmine\n=======\nyours\n>>>>>>> f\n"
-	refusal    = disputed + ": it still has the marks of a conflict; resume the session to have that settled, or leave the file out with --exclude"
+	conflictFile    = "read me é.md"
+	attributes      = "*.md -diff\n"
+	intendedMarkers = "Title\n=======\n\n<<<<<<< HEAD\nmine\n=======\nyours\n>>>>>>> f\n"
+	conflictRefusal = conflictFile + ": it still has the marks of a conflict; resume the session to have that settled, or leave the file out with --exclude"
 )
 
-// diverged has the branches f and main, which disagree on one line of a file that ends with tail.
-func diverged(t *testing.T, tail string) (*project, sandbox) {
-	p := newProject(t, files{disputed: tenLines + tail, ".gitattributes": attributes})
-	s := p.sandbox().onBranch("f", files{disputed: withLines("2", "A") + tail})
-	s.Commit(files{disputed: withLines("2", "B") + tail, "other": "1\n"})
+// newDivergedSandbox returns a sandbox whose branches f and main disagree on one line of a file that ends with tail.
+func newDivergedSandbox(t *testing.T, tail string) (*project, sandbox) {
+	p := newProject(t, files{conflictFile: tenLines + tail, ".gitattributes": attributes})
+	s := p.sandbox().commitOnBranch("f", files{conflictFile: withLines("2", "A") + tail})
+	s.Commit(files{conflictFile: withLines("2", "B") + tail, "other": "1\n"})
 	return p, s
 }
 
-// stop runs a git command that must stop at a conflict.
-func stop(c checkout, args ...string) {
+// gitWithConflict runs a git command that must stop with a conflict.
+func gitWithConflict(c checkout, args ...string) {
 	c.T.Helper()
 	if _, err := c.Try("", args...); err == nil || c.Git("ls-files", "--unmerged") == "" {
 		c.T.Fatalf("git %s has left no conflict: %v", args, err)
 	}
 }
 
-func TestAConflictAmongTheAgentsOwnCommitsIsRefused(t *testing.T) {
+func TestUnresolvedConflictIsRefused(t *testing.T) {
 	t.Parallel()
-	merge := func(s sandbox) { stop(s.checkout, "merge", "f") }
+	merge := func(s sandbox) { gitWithConflict(s.checkout, "merge", "f") }
 	pop := func(s sandbox) {
-		s.Write(files{disputed: strings.Replace(s.Read()[disputed], "B", "C", 1)}).Git("stash")
-		s.Commit(files{disputed: strings.Replace(s.Read()[disputed], "B", "D", 1)})
-		stop(s.checkout, "stash", "pop")
+		s.Write(files{conflictFile: strings.Replace(s.Read()[conflictFile], "B", "C", 1)}).Git("stash")
+		s.Commit(files{conflictFile: strings.Replace(s.Read()[conflictFile], "B", "D", 1)})
+		gitWithConflict(s.checkout, "stash", "pop")
 	}
 	for name, c := range map[string]struct {
-		work       func(sandbox)
-		from, amid string
+		work            func(sandbox)
+		from, operation string
 	}{
 		"merge":       {merge, "", "merge"},
 		"by its name": {merge, "main", "merge"},
-		"diff3":       {func(s sandbox) { stop(s.checkout, "-c", "merge.conflictStyle=diff3", "merge", "f"); s.Commit(nil) }, "", ""},
-		"rebase":      {func(s sandbox) { stop(s.checkout, "rebase", "f") }, "", "rebase"},
-		"cherry-pick": {func(s sandbox) { stop(s.checkout, "cherry-pick", "f") }, "", "cherry-pick"},
+		"diff3": {func(s sandbox) {
+			gitWithConflict(s.checkout, "-c", "merge.conflictStyle=diff3", "merge", "f")
+			s.Commit(nil)
+		}, "", ""},
+		"rebase":      {func(s sandbox) { gitWithConflict(s.checkout, "rebase", "f") }, "", "rebase"},
+		"cherry-pick": {func(s sandbox) { gitWithConflict(s.checkout, "cherry-pick", "f") }, "", "cherry-pick"},
 		"revert": {func(s sandbox) {
-			s.Commit(files{disputed: strings.Replace(s.Read()[disputed], "B", "C", 1), "more": "1\n"})
-			s.Commit(files{disputed: strings.Replace(s.Read()[disputed], "C", "D", 1)})
-			stop(s.checkout, "revert", "HEAD^")
+			s.Commit(files{conflictFile: strings.Replace(s.Read()[conflictFile], "B", "C", 1), "more": "1\n"})
+			s.Commit(files{conflictFile: strings.Replace(s.Read()[conflictFile], "C", "D", 1)})
+			gitWithConflict(s.checkout, "revert", "HEAD^")
 		}, "", "revert"},
 		"stash pop":           {pop, "", "conflict"},
 		"stash pop and reset": {func(s sandbox) { pop(s); s.Git("reset") }, "", ""},
 		"one mark left, and added": {func(s sandbox) {
 			merge(s)
-			s.Write(files{disputed: strings.Replace(s.Read()[disputed], "<<<<<<< HEAD\nB\n=======\n", "", 1)}).Git("add", ".")
+			s.Write(files{conflictFile: strings.Replace(s.Read()[conflictFile], "<<<<<<< HEAD\nB\n=======\n", "", 1)}).Git("add", ".")
 		}, "", "merge"},
 		"committed on a branch": {func(s sandbox) { merge(s); s.Commit(nil); s.Git("switch", "f") }, "main", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			p, s := diverged(t, example)
+			p, s := newDivergedSandbox(t, intendedMarkers)
 			c.work(s)
-			s.proposeFrom(Apply, c.from).wantRefused(refusal)
-			push := s.proposeFrom(Push, c.from)
-			push.wantRefused(refusal)
-			_, amid, _ := strings.Cut(fmt.Sprint(push.Reports()[0].Notes), "in the middle of a ")
-			amid, _, _ = strings.Cut(amid, ",")
-			equal(t, "what is in progress", amid, c.amid)
+			work := s.collect()
+			work.proposeFrom(Apply, c.from).wantRefused(conflictRefusal)
+			push := work.proposeFrom(Push, c.from)
+			push.wantRefused(conflictRefusal)
+			_, operation, _ := strings.Cut(fmt.Sprint(push.Reports()[0].Notes), "in the middle of a ")
+			operation, _, _ = strings.Cut(operation, ",")
+			equal(t, "what is in progress", operation, c.operation)
 
-			proposal{t, testnet.Must(s.try(Request{Action: Push, From: c.from, Exclude: []string{disputed}}))(t)}.carry(Consent{})
-			equal(t, "what is pushed", p.pushed(newBranch).Read(), files{disputed: tenLines + example, ".gitattributes": attributes, "other": "1\n"})
+			work.mustPrepare(Request{Action: Push, From: c.from, Exclude: []string{conflictFile}}).mustExecute(Consent{})
+			equal(t, "what is pushed", p.cloneRemote(newBranch).Read(), files{conflictFile: tenLines + intendedMarkers, ".gitattributes": attributes, "other": "1\n"})
 		})
 	}
 }
 
-func TestARebaseThatHasStoppedInAWorktreeIsListedAsSuchAndRefused(t *testing.T) {
+func TestStoppedRebaseInWorktreeIsListedAndRefused(t *testing.T) {
 	t.Parallel()
-	_, s := diverged(t, "")
-	s.Git("worktree", "add", "../reb", "f")
-	reb := s.At("../reb")
-	reb.Commit(files{"last": "1\n"})
-	stop(reb, "rebase", "main")
+	_, s := newDivergedSandbox(t, "")
+	s.Git("worktree", "add", "../rebasing", "f")
+	linked := s.At("../rebasing")
+	linked.Commit(files{"last": "1\n"})
+	gitWithConflict(linked, "rebase", "main")
+	work := s.collect()
 	var listed []string
-	for _, other := range s.propose(Show).Rest().Others {
+	for _, other := range work.propose(Show).Rest().Others {
 		listed = append(listed, other.Text)
 	}
 	equal(t, "the list", listed, []string{
-		"the worktree " + reb.Dir + " (2 files, 1 commit, in the middle of a rebase)",
+		"the worktree " + linked.Dir + " (2 files, 1 commit, in the middle of a rebase)",
 		"the branch f (2 files, 2 commits, as it was before the unfinished rebase)",
 	})
-	s.proposeFrom(Push, reb.Dir).wantRefused(refusal)
-	s.proposeFrom(Push, "f").carry(Consent{})
-	s.propose(Apply).carry(Consent{})
+	work.proposeFrom(Push, linked.Dir).wantRefused(conflictRefusal)
+	work.proposeFrom(Push, "f").mustExecute(Consent{})
+	work.propose(Apply).mustExecute(Consent{})
 }
 
-func TestMarksThatAreMeantPass(t *testing.T) {
+func TestIntendedConflictMarkersAreAllowed(t *testing.T) {
 	t.Parallel()
-	p, s := diverged(t, example)
-	stop(s.checkout, "merge", "f")
-	want := files{disputed: withLines("2", "both") + example, "other": "1\n", "fixture": example, ".gitattributes": attributes}
-	s.write(want).propose(Apply).carry(Consent{}) // while the index still has the conflict
+	p, s := newDivergedSandbox(t, intendedMarkers)
+	gitWithConflict(s.checkout, "merge", "f")
+	want := files{conflictFile: withLines("2", "both") + intendedMarkers, "other": "1\n", "fixture": intendedMarkers, ".gitattributes": attributes}
+	s.write(want).propose(Apply).mustExecute(Consent{}) // The index still has the conflict.
 	equal(t, "the work tree", p.Read(), want)
 
 	s.Commit(nil)
-	s.Commit(files{"fixture": strings.Replace(example, "mine", "ours", 1)})
-	want["fixture"], want[disputed] = strings.Replace(example, "yours", "theirs", 1), want[disputed]+"<<<<<<< HEAD\nleft\n=======\nright\n>>>>>>> f\n"
-	s.write(want).propose(Push).carry(Consent{})
-	equal(t, "what is pushed", p.pushed(newBranch).Read(), want)
+	s.Commit(files{"fixture": strings.Replace(intendedMarkers, "mine", "ours", 1)})
+	want["fixture"], want[conflictFile] = strings.Replace(intendedMarkers, "yours", "theirs", 1), want[conflictFile]+"<<<<<<< HEAD\nleft\n=======\nright\n>>>>>>> f\n"
+	s.write(want).propose(Push).mustExecute(Consent{})
+	equal(t, "what is pushed", p.cloneRemote(newBranch).Read(), want)
 }
 
-func TestMarksThatAreMeantPassInAMergeOfTheBase(t *testing.T) {
+func TestIntendedConflictMarkersAreAllowedInMergeOfBaseBranch(t *testing.T) {
 	t.Parallel()
-	p := newProject(t, files{"a": tenLines + example})
-	p.elsewhere("feature", files{"a": withLines("2", "feature") + example})
-	p.elsewhere("main", files{"a": withLines("2", "main") + example})
-	s := p.fix("feature").sandbox()
-	stop(s.checkout, "merge", "origin/main")
+	p := newProject(t, files{"a": tenLines + intendedMarkers})
+	p.commitOnRemote("feature", files{"a": withLines("2", "feature") + intendedMarkers})
+	p.commitOnRemote("main", files{"a": withLines("2", "main") + intendedMarkers})
+	s := p.withFix("feature").sandbox()
+	gitWithConflict(s.checkout, "merge", "origin/main")
 	s.propose(Push).wantRefused("a: it still has the marks")
 	s.propose(Apply).wantRefused("a: it")
-	s.Commit(files{"a": withLines("2", "both") + example})
-	s.propose(Push).carry(Consent{})
+	s.Commit(files{"a": withLines("2", "both") + intendedMarkers})
+	s.propose(Push).mustExecute(Consent{})
 }

@@ -11,159 +11,180 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandstile/sandstile/internal/changes/archive"
+	"github.com/sandstile/sandstile/internal/changes/patchfile"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
-// reposFolder is where a sandbox has its repositories.
-const reposFolder = "/repos/"
+// sandboxReposDir is the folder in which a sandbox has its repositories.
+const sandboxReposDir = "/repos/"
 
-// An Exclusion leaves files out of patches. It works on their text, so git never sees such a
-// file, and whatever remains is checked like any other patch. It must be closed.
+// An Exclusion removes the files that the user names with --exclude from patches. It edits the patches' text, so
+// git never sees an excluded file, and the remaining patch is checked like any other. It must be closed.
 type Exclusion struct {
-	paths   []*excludedPath
-	several bool
-	spools  []*os.File
+	rules           []*exclusionRule
+	hasSeveralRepos bool
+	tempFiles       []*os.File
 }
 
-type excludedPath struct {
-	given      string
-	repository string // "" stands for each of them
-	name       string // "." stands for all files
+type exclusionRule struct {
+	argument   string // as the user wrote it
+	repository string // "" for every repository
+	path       string // "." for all files
 	matched    bool
 }
 
-// NewExclusion takes files and folders as the user wrote them, for the repository only or, if
-// that is "", for all sources. A path starts at a repository's top. Among several it may start
-// with a repository's name. An absolute one is in the sandbox or in the user's work tree.
+// NewExclusion parses paths of files and folders as the user wrote them. They apply to the repository named only, or to all
+// sources if that is "". A relative path starts at the top of a repository, and among several repositories it may
+// start with a repository's name. An absolute path may be one in the sandbox or in the user's work tree.
 func NewExclusion(paths []string, sources []repo.Source, only string) (*Exclusion, error) {
-	e := &Exclusion{several: len(sources) > 1 && only == ""}
-	for _, given := range paths {
-		if given == "" {
+	e := &Exclusion{hasSeveralRepos: len(sources) > 1 && only == ""}
+	for _, argument := range paths {
+		if argument == "" {
 			return nil, errors.New("a path to exclude is empty")
 		}
-		excluded := &excludedPath{given: given, name: path.Clean(filepath.ToSlash(given))}
-		whole, longest := excluded.name+"/", 0
-		for _, source := range sources {
-			tops := []string{reposFolder + source.Name, filepath.ToSlash(source.Dir)}
-			if e.several {
-				tops = append(tops, source.Name)
-			}
-			for _, top := range tops {
-				if rest, ok := strings.CutPrefix(whole, top+"/"); ok && len(top) > longest {
-					excluded.repository, excluded.name, longest = source.Name, path.Clean(rest), len(top)
-				}
-			}
-		}
-		e.paths = append(e.paths, excluded)
+		e.rules = append(e.rules, e.parseRule(argument, sources))
 	}
 	return e, nil
 }
 
-// covers reports whether the user has named a file, or a folder that it is in.
-func (e *Exclusion) covers(repository, name string) (covered bool) {
-	for _, p := range e.paths {
-		if (p.repository == "" || p.repository == repository) && (p.name == "." || strings.HasPrefix(name+"/", p.name+"/")) {
-			p.matched, covered = true, true
+// parseRule assigns the path to the repository with the longest matching prefix, if there is one.
+func (e *Exclusion) parseRule(argument string, sources []repo.Source) *exclusionRule {
+	cleaned := path.Clean(filepath.ToSlash(argument))
+	rule := &exclusionRule{argument: argument, path: cleaned}
+	longest := 0
+	for _, source := range sources {
+		prefixes := []string{sandboxReposDir + source.Name, filepath.ToSlash(source.Dir)}
+		if e.hasSeveralRepos {
+			prefixes = append(prefixes, source.Name)
 		}
-	}
-	return covered
-}
-
-// Filter returns a repository's changes without the excluded files, and the paths of those.
-// A rename is one change, so either name leaves out both. The patches can be read until Close.
-func (e *Exclusion) Filter(changes repo.Changes) (_ repo.Changes, left []string, _ error) {
-	if len(e.paths) == 0 {
-		return changes, nil, nil
-	}
-	spool, err := os.CreateTemp("", "sandstile-exclude-")
-	if err != nil {
-		return changes, nil, err
-	}
-	e.spools = append(e.spools, spool)
-	_ = os.Remove(spool.Name()) // where an open file cannot be removed, Close does it
-	// Reading the patch would pass over the start.
-	startSize, err := io.Copy(spool, changes.Start)
-	if err != nil {
-		return changes, nil, err
-	}
-	changes.Start = io.NewSectionReader(spool, 0, startSize)
-	sections, err := split(io.TeeReader(changes.Patch, spool))
-	if err != nil {
-		return changes, nil, err
-	}
-	excluded := map[string]bool{}
-	for _, s := range sections {
-		if s.name != "" && e.covers(changes.Name, s.name) {
-			excluded[s.name] = true
-		}
-	}
-	if len(excluded) > 0 {
-		for was, now := range renames(sections) {
-			if excluded[was] || excluded[now] {
-				excluded[was], excluded[now] = true, true
+		for _, prefix := range prefixes {
+			if relative, ok := strings.CutPrefix(cleaned+"/", prefix+"/"); ok && len(prefix) > longest {
+				rule.repository, rule.path = source.Name, path.Clean(relative)
+				longest = len(prefix)
 			}
 		}
 	}
-	var kept []io.Reader
-	changes.Size = 0
-	for _, s := range sections {
-		if !excluded[s.name] {
-			kept, changes.Size = append(kept, io.NewSectionReader(spool, startSize+s.start, s.size)), changes.Size+s.size
-		}
-	}
-	changes.Patch = io.MultiReader(kept...)
-	return changes, slices.Sorted(maps.Keys(excluded)), nil
+	return rule
 }
 
-// Unmatched returns an error if a path has left nothing out, since a misspelt one would let its file through.
+// match reports whether the user has named a file, or a folder that contains it. It marks the rules that do so as matched.
+func (e *Exclusion) match(repository, name string) bool {
+	matched := false
+	for _, rule := range e.rules {
+		inRepository := rule.repository == "" || rule.repository == repository
+		if inRepository && (rule.path == "." || strings.HasPrefix(name+"/", rule.path+"/")) {
+			rule.matched, matched = true, true
+		}
+	}
+	return matched
+}
+
+// Filter returns a repository's changes without the excluded files, and the sorted paths of those files. A rename
+// is one change, so naming either of its paths excludes both. The returned patches can be read until Close.
+func (e *Exclusion) Filter(changes archive.Changes) (_ archive.Changes, excluded []string, _ error) {
+	if len(e.rules) == 0 {
+		return changes, nil, nil
+	}
+	temp, err := os.CreateTemp("", "sandstile-exclude-")
+	if err != nil {
+		return changes, nil, err
+	}
+	e.tempFiles = append(e.tempFiles, temp)
+	_ = os.Remove(temp.Name()) // On a system that cannot remove an open file, Close does it.
+
+	// The start patch is copied too, because reading the other patch would skip it.
+	startSize, err := io.Copy(temp, changes.Start)
+	if err != nil {
+		return changes, nil, err
+	}
+	sections, err := patchfile.Split(io.TeeReader(changes.Patch, temp))
+	if err != nil {
+		return changes, nil, err
+	}
+	isExcluded := e.matchSections(changes.Name, sections)
+	var remaining []io.Reader
+	changes.Size = 0
+	for _, s := range sections {
+		if !isExcluded[s.Path] {
+			remaining = append(remaining, io.NewSectionReader(temp, startSize+s.Offset, s.Size))
+			changes.Size += s.Size
+		}
+	}
+	changes.Start, changes.Patch = io.NewSectionReader(temp, 0, startSize), io.MultiReader(remaining...)
+	return changes, slices.Sorted(maps.Keys(isExcluded)), nil
+}
+
+func (e *Exclusion) matchSections(repository string, sections []patchfile.Section) map[string]bool {
+	isExcluded := map[string]bool{}
+	for _, s := range sections {
+		if s.Path != "" && e.match(repository, s.Path) {
+			isExcluded[s.Path] = true
+		}
+	}
+	if len(isExcluded) > 0 {
+		for oldPath, newPath := range patchfile.FindRenames(sections) {
+			if isExcluded[oldPath] || isExcluded[newPath] {
+				isExcluded[oldPath], isExcluded[newPath] = true, true
+			}
+		}
+	}
+	return isExcluded
+}
+
+// Unmatched returns an error if one of the user's paths has excluded nothing. A misspelt path would otherwise let its file through.
 func (e *Exclusion) Unmatched() error {
-	for _, p := range e.paths {
-		if p.matched {
+	for _, rule := range e.rules {
+		if rule.matched {
 			continue
 		}
-		from := "from the top of the repository"
-		if e.several {
-			from = "like REPOSITORY/PATH"
+		hint := "from the top of the repository"
+		if e.hasSeveralRepos {
+			hint = "like REPOSITORY/PATH"
 		}
-		return fmt.Errorf("there is no change in %q to exclude; name a file or a folder %s, with no wildcard", secrets.Redact(p.given), from)
+		return fmt.Errorf("there is no change in %q to exclude; name a file or a folder %s, with no wildcard", secrets.Redact(rule.argument), hint)
 	}
 	return nil
 }
 
 // Close removes the copies of the patches.
 func (e *Exclusion) Close() {
-	for _, spool := range e.spools {
-		_ = spool.Close()
-		_ = os.Remove(spool.Name())
+	for _, temp := range e.tempFiles {
+		_ = temp.Close()
+		_ = os.Remove(temp.Name())
 	}
 }
 
-func (p *part) leaveOut(exclusion *Exclusion, left []string) {
-	p.exclusion, p.left = exclusion, left
-	for _, name := range left {
-		p.Excluded = append(p.Excluded, secrets.Redact(name))
+func (r *repoProposal) setExcluded(exclusion *Exclusion, paths []string) {
+	r.exclusion, r.excludedPaths = exclusion, paths
+	for _, name := range paths {
+		r.Excluded = append(r.Excluded, secrets.Redact(name))
 	}
 }
 
-// excludes reports whether a file stays as it is, whatever the sandbox has done to it.
-func (p *part) excludes(name string) bool {
-	_, left := slices.BinarySearch(p.left, name)
-	return p.exclusion.covers(p.Name, name) || left
+// isExcluded reports whether a file must stay as it is, whatever the sandbox has done to it.
+func (r *repoProposal) isExcluded(name string) bool {
+	_, isRemovedFromPatch := slices.BinarySearch(r.excludedPaths, name)
+	return r.exclusion.match(r.Name, name) || isRemovedFromPatch
 }
 
-// Excludable returns the paths that would leave out all that is refused, or nil if that cannot be done.
-func (p *Proposal) Excludable() (paths []string) {
-	for _, part := range p.parts {
-		for _, refused := range part.Refused {
-			if refused.Path == "" {
+// Excludable returns the arguments for --exclude that would leave out everything that is refused.
+// It returns nil if some refusal is not about a file.
+func (p *Proposal) Excludable() []string {
+	var paths []string
+	for _, r := range p.repos {
+		for _, refused := range r.Refused {
+			switch {
+			case refused.Path == "":
 				return nil
+			case r.exclusion.hasSeveralRepos:
+				paths = append(paths, r.Name+"/"+refused.Path)
+			default:
+				paths = append(paths, refused.Path)
 			}
-			if part.exclusion.several {
-				refused.Path = part.Name + "/" + refused.Path
-			}
-			paths = append(paths, refused.Path)
 		}
 	}
-	return slices.Compact(slices.Sorted(slices.Values(paths)))
+	slices.Sort(paths)
+	return slices.Compact(paths)
 }

@@ -9,25 +9,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
-func (s sandbox) proposeFrom(action Action, from string) proposal {
-	s.T.Helper()
-	return proposal{s.T, testnet.Must(s.try(Request{Action: action, From: from}))(s.T)}
-}
-
-// onBranch commits content on a new branch, with all that the work tree has, and goes back to main.
-func (s sandbox) onBranch(name string, content files) sandbox {
-	s.Git("switch", "--create", name)
-	s.Commit(content)
-	s.Git("switch", "main")
-	return s
-}
-
-func TestFromNeitherSendsTheUsersUncommittedWorkNorTakesItBack(t *testing.T) {
+func TestFromNeitherPushesNorRevertsUncommittedWork(t *testing.T) {
 	t.Parallel()
 	const (
 		first = "one\n2\n3\n4\n5\n6\nseven\n"
@@ -37,20 +25,20 @@ func TestFromNeitherSendsTheUsersUncommittedWorkNorTakesItBack(t *testing.T) {
 	stashed := func(content files) func(sandbox) {
 		return func(s sandbox) {
 			s.Git("stash", "--include-untracked")
-			s.onBranch("fix", content)
+			s.commitOnBranch("fix", content)
 		}
 	}
 	for name, c := range map[string]struct {
 		work            func(sandbox)
 		from            string
-		pushed, applied string // the file a; "" if that is refused
+		pushed, applied string // the expected content of the file a; "" if the action is refused
 	}{
-		"committed along": {func(s sandbox) { s.onBranch("fix", files{"a": edit(users)}) }, "fix", edit(first), edit(users)},
+		"committed along": {func(s sandbox) { s.commitOnBranch("fix", files{"a": edit(users)}) }, "fix", edit(first), edit(users)},
 		"stashed first":   {stashed(files{"a": edit(first)}), "refs/heads/fix", edit(first), edit(users)},
 		"in a worktree": {func(s sandbox) {
 			s.Git("worktree", "add", "-b", "fix", ".claude/worktrees/fix")
 			s.At(".claude/worktrees/fix").Write(files{"a": edit(first)})
-			s.Commit(nil) // which takes the worktree for a submodule
+			s.Commit(nil) // This records the worktree as a submodule.
 		}, "fix", edit(first), edit(users)},
 		"in a stash entry": {func(s sandbox) { s.Write(files{"a": edit(users)}).Git("stash", "--include-untracked") }, "stash", edit(first), edit(users)},
 		"checked out, and not committed": {func(s sandbox) {
@@ -58,8 +46,8 @@ func TestFromNeitherSendsTheUsersUncommittedWorkNorTakesItBack(t *testing.T) {
 			s.Git("switch", "--create", "fix")
 			s.Write(files{"a": edit(first)})
 		}, "fix", edit(first), edit(users)},
-		"built on it":             {func(s sandbox) { s.onBranch("fix", files{"a": users + "the agent's\n"}) }, "fix", "", users + "the agent's\n"},
-		"rewritten":               {func(s sandbox) { s.onBranch("fix", files{"a": first + "the user's, mended\n"}) }, "fix", "", first + "the user's, mended\n"},
+		"built on it":             {func(s sandbox) { s.commitOnBranch("fix", files{"a": users + "the agent's\n"}) }, "fix", "", users + "the agent's\n"},
+		"rewritten":               {func(s sandbox) { s.commitOnBranch("fix", files{"a": first + "the user's, mended\n"}) }, "fix", "", first + "the user's, mended\n"},
 		"apart, at the same line": {stashed(files{"a": first + "the agent's\n"}), "fix", first + "the agent's\n", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -68,40 +56,42 @@ func TestFromNeitherSendsTheUsersUncommittedWorkNorTakesItBack(t *testing.T) {
 			p.Write(files{"a": users, "b": "the user's\n", "draft": "the user's\n"}).Remove("c")
 			box := p.sandbox()
 			c.work(box)
+			work := box.collect()
 
-			if push := box.proposeFrom(Push, c.from); c.pushed == "" {
+			if push := work.proposeFrom(Push, c.from); c.pushed == "" {
 				push.wantRefused("a: the change builds on uncommitted work of yours")
 			} else {
-				push.carry(Consent{})
-				equal(t, "what is pushed", p.pushed(newBranch).Read(), files{"a": c.pushed, "b": "1\n", "c": "1\n"})
+				push.mustExecute(Consent{})
+				equal(t, "what is pushed", p.cloneRemote(newBranch).Read(), files{"a": c.pushed, "b": "1\n", "c": "1\n"})
 				equal(t, "its history", p.remote.Git("log", "--format=%an", newBranch), "User\nTester")
 			}
-			if apply := box.proposeFrom(Apply, c.from); c.applied == "" {
+			if apply := work.proposeFrom(Apply, c.from); c.applied == "" {
 				apply.wantRefused("a: it conflicts")
 			} else {
-				apply.carry(Consent{})
+				apply.mustExecute(Consent{})
 				equal(t, "the work tree", p.Read(), files{"a": c.applied, "b": "the user's\n", "draft": "the user's\n"})
 			}
 		})
 	}
 }
 
-func TestFromLeavesOutAPartOfTheUsersWorkThatABranchHas(t *testing.T) {
+func TestFromOmitsPartlyIncludedUncommittedWork(t *testing.T) {
 	t.Parallel()
 	text := func(top, middle, end string) files {
 		return files{"a": top + "\n2\n3\n4\n" + middle + "\n6\n7\n8\n" + end + "\n"}
 	}
 	p := newProject(t, text("top", "middle", "end"))
 	p.Write(text("the user's top", "middle", "the user's end"))
-	box := p.sandbox().onBranch("fix", text("the user's top", "the agent's", "end"))
-	box.proposeFrom(Push, "fix").carry(Consent{})
-	equal(t, "what is pushed", p.pushed(newBranch).Read(), text("top", "the agent's", "end"))
-	box.proposeFrom(Apply, "fix").carry(Consent{})
+	box := p.sandbox().commitOnBranch("fix", text("the user's top", "the agent's", "end"))
+	work := box.collect()
+	work.proposeFrom(Push, "fix").mustExecute(Consent{})
+	equal(t, "what is pushed", p.cloneRemote(newBranch).Read(), text("top", "the agent's", "end"))
+	work.proposeFrom(Apply, "fix").mustExecute(Consent{})
 	equal(t, "the work tree", p.Read(), text("the user's top", "the agent's", "the user's end"))
 }
 
-// Claude Code starts a worktree from origin/HEAD, wherever the user is.
-func TestFromStartsWhereTheBranchDoes(t *testing.T) {
+// Claude Code starts a worktree from origin/HEAD, whichever branch the user is on.
+func TestFromUsesBaseOfBranch(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": "1\n"})
 	upstream := p.Head()
@@ -115,17 +105,18 @@ func TestFromStartsWhereTheBranchDoes(t *testing.T) {
 	box.Git("worktree", "add", "../dev", "dev")
 	box.At("../dev").Commit(files{"new": "1\n"})
 
-	push := box.proposeFrom(Push, "feat")
-	push.carry(Consent{})
-	equal(t, "its parent, and where it is to be merged", []string{p.remote.Git("rev-parse", newBranch+"^"), push.parts[0].target.into}, []string{upstream, "main"})
-	equal(t, "what is pushed", p.pushed(newBranch).Read(), files{"a": "1\n2\n"})
+	work := box.collect()
+	push := work.proposeFrom(Push, "feat")
+	push.mustExecute(Consent{})
+	equal(t, "its parent, and where it is to be merged", []string{p.remote.Git("rev-parse", newBranch+"^"), push.repos[0].target.baseBranch}, []string{upstream, "main"})
+	equal(t, "what is pushed", p.cloneRemote(newBranch).Read(), files{"a": "1\n2\n"})
 
-	onDev := testnet.Must(box.try(Request{Action: Push, From: "dev", Branch: "second"}))(t)
+	onDev := testnet.Must(work.prepare(Request{Action: Push, From: "dev", Branch: "second"}))(t)
 	equal(t, "the user's commits that would go along", onDev.Reports()[0].Unpushed, []Commit{{dev, "work"}})
 
-	// The second does not take the first back.
-	box.proposeFrom(Apply, "feat").carry(Consent{})
-	box.proposeFrom(Apply, "dev").carry(Consent{})
+	// The second apply must not revert the first.
+	work.proposeFrom(Apply, "feat").mustExecute(Consent{})
+	work.proposeFrom(Apply, "dev").mustExecute(Consent{})
 	equal(t, "the work tree", p.Read(), files{"a": "1\n2\n", "mine": "not pushed\n", "new": "1\n"})
 }
 
@@ -134,37 +125,38 @@ func TestFromIsCheckedLikeTheWorkTree(t *testing.T) {
 	p := newProject(t, files{"a": "1\n", ".gitignore": ".env\n"})
 	p.Write(files{".env": "copied in\n"})
 	p.source.Extra = []string{".env"}
-	box := p.sandbox().onBranch("leak", files{"key": realSecret}).onBranch("$(ci);", files{".github/workflows/x.yml": "on: push\n"})
+	box := p.sandbox().commitOnBranch("leak", files{"key": realSecret}).commitOnBranch("$(ci);", files{".github/workflows/x.yml": "on: push\n"})
 	box.Git("add", "--force", ".env")
-	box.onBranch("forced", files{"a": "2\n"})
+	box.commitOnBranch("forced", files{"a": "2\n"})
 
-	box.proposeFrom(Push, "leak").wantRefused("key")
-	_, err := box.proposeFrom(Apply, "$(ci);").try(Consent{})
+	work := box.collect()
+	work.proposeFrom(Push, "leak").wantRefused("key")
+	_, err := work.proposeFrom(Apply, "$(ci);").execute(Consent{})
 	testnet.WantError(t, err, ErrSensitive.Error())
-	equal(t, "the files with one from --copy", pathsIn(box.proposeFrom(Show, "forced").parts[0].changes), []string{"a"})
-	_, err = box.try(Request{Action: Apply, From: "other"})
+	equal(t, "the files with one from --copy", git.ChangedPaths(work.proposeFrom(Show, "forced").repos[0].changes), []string{"a"})
+	_, err = work.prepare(Request{Action: Apply, From: "other"})
 	testnet.WantError(t, err, `"other" is not a name that the sandbox's work can be taken by; the names are ["$(ci);" "forced" "leak"]`)
 
-	shown := box.propose(Show)
+	shown := work.propose(Show)
 	equal(t, "the reports and the other branches", []int{len(shown.Reports()), len(shown.Rest().Others)}, []int{0, 3})
 }
 
-func TestFromPushesAFixWithItsMerge(t *testing.T) {
+func TestFromPushesFixWithItsMerge(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": "1\n"})
-	head, later := p.elsewhere("fix", files{"fix": "1\n"}), p.elsewhere("main", files{"later": "1\n"})
-	box := p.fix("fix").sandbox()
+	head, later := p.commitOnRemote("fix", files{"fix": "1\n"}), p.commitOnRemote("main", files{"later": "1\n"})
+	box := p.withFix("fix").sandbox()
 	box.Git("switch", "--create", "try")
 	box.Git("merge", "origin/main")
 	box.Commit(files{"a": "2\n"})
 	box.Git("switch", "fix")
-	box.proposeFrom(Push, "try").carry(Consent{})
+	box.collect().proposeFrom(Push, "try").mustExecute(Consent{})
 	equal(t, "the parents", p.remote.Git("log", "-1", "--format=%P", "fix"), head+" "+later)
-	equal(t, "what is pushed", p.pushed("fix").Read(), files{"a": "2\n", "fix": "1\n", "later": "1\n"})
+	equal(t, "what is pushed", p.cloneRemote("fix").Read(), files{"a": "2\n", "fix": "1\n", "later": "1\n"})
 }
 
-// The released code wrote these changes. Its user had edited b, and its agent had merged the branch side.
-func TestChangesOfTheFirstFormatAreAppliedPushedAndResumed(t *testing.T) {
+// A released version of Sandstile wrote the archive in testdata. The user had edited the file b, and the agent had merged the branch side.
+func TestFormat1ArchiveIsAppliedPushedAndResumed(t *testing.T) {
 	t.Parallel()
 	data := testnet.Must(filepath.Abs("testdata/format1"))(t)
 	stored := testnet.Must(os.ReadFile(filepath.Join(data, "changes")))(t)
@@ -175,25 +167,21 @@ func TestChangesOfTheFirstFormatAreAppliedPushedAndResumed(t *testing.T) {
 	sources, side := []repo.Source{p.source}, host.Git("rev-parse", "origin/side")
 	want := files{"a": "agent\n", "b": "user\n", "c": "1\n", "side": "1\n", "binary": "\x00\x01"}
 
-	folder := t.TempDir()
-	box := sandbox{checkout{T: t, Dir: filepath.Join(folder, "repos", "project")}, sources, repo.Layout{Repos: filepath.Join(folder, "repos"), Start: filepath.Join(folder, "start")}}
-	var sent bytes.Buffer
-	testnet.Check(t, repo.Send(t.Context(), &sent, sources, bytes.NewReader(stored)))
-	testnet.Check(t, repo.Plant(t.Context(), &sent, box.layout))
+	box := startSandbox(t, sources, bytes.NewReader(stored))
 	equal(t, "the files after a resume", box.Read(), want)
 	equal(t, "what is being merged", box.Git("rev-parse", "MERGE_HEAD"), side)
-	equal(t, "its changes", pathsIn(box.propose(Show).parts[0].changes), []string{"a", "binary", "gone", "side"})
+	equal(t, "its changes", git.ChangedPaths(box.propose(Show).repos[0].changes), []string{"a", "binary", "gone", "side"})
 
 	for _, action := range []Action{Push, Apply} {
-		proposal{t, testnet.Must(prepare(t, sources, bytes.NewReader(stored), Request{Action: action}))(t)}.carry(acceptingAll)
+		storedWork{t: t, sources: sources, archive: string(stored)}.propose(action).mustExecute(FullConsent())
 	}
 	equal(t, "the work tree", p.Read(), want)
 	want["b"] = "1\n"
-	equal(t, "what is pushed", p.pushed(newBranch).Read(), want)
+	equal(t, "what is pushed", p.cloneRemote(newBranch).Read(), want)
 	equal(t, "its second parent", remote.Git("rev-parse", newBranch+"^2"), side)
 }
 
-func TestFromTakesAWorktreesPath(t *testing.T) {
+func TestFromAcceptsWorktreePath(t *testing.T) {
 	t.Parallel()
 	s := newProject(t, files{"a": "1\n"}).sandbox().write(files{"main": "1\n"})
 	s.Git("worktree", "add", "-b", "feat", "../wt")
@@ -201,12 +189,13 @@ func TestFromTakesAWorktreesPath(t *testing.T) {
 	linked := s.At("../wt")
 	linked.Commit(files{"committed": "1\n"})
 	linked.Write(files{"draft": "1\n"}).Git("tag", "v2")
+	work := s.collect()
 	for _, from := range []string{linked.Dir, linked.Dir + "/", "../wt"} {
-		shown := s.proposeFrom(Show, from).parts[0]
-		equal(t, "the branch and its files", append(pathsIn(shown.changes), shown.takenFrom), []string{"committed", "draft", "feat"})
+		shown := work.proposeFrom(Show, from).repos[0]
+		equal(t, "the branch and its files", append(git.ChangedPaths(shown.changes), shown.versionName), []string{"committed", "draft", "feat"})
 	}
-	equal(t, "the main one's files", pathsIn(s.proposeFrom(Show, s.Dir).parts[0].changes), []string{"main"})
-	equal(t, "the reports of one with no work", len(s.proposeFrom(Show, s.At("../idle").Dir).Reports()), 0)
-	_, err := s.try(Request{Action: Show, From: "v2"})
+	equal(t, "the main one's files", git.ChangedPaths(work.proposeFrom(Show, s.Dir).repos[0].changes), []string{"main"})
+	equal(t, "the reports of one with no work", len(work.proposeFrom(Show, s.At("../idle").Dir).Reports()), 0)
+	_, err := work.prepare(Request{Action: Show, From: "v2"})
 	testnet.WantError(t, err, `"v2" is not a name that the sandbox's work can be taken by; the names are ["main" "feat"]`)
 }

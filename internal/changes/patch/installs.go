@@ -10,125 +10,137 @@ import (
 
 	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/patch/manifest"
+	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
+	"github.com/sandstile/sandstile/internal/changes/patch/scratch"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
-// maxPerManifest findings are listed for one file.
-const maxPerManifest = 20
+// maxFindingsPerManifest limits the findings that are listed for one file.
+const maxFindingsPerManifest = 20
 
-// findInstallSteps points out changes to what a package manager runs, and to where it fetches from.
-// A withheld file is not read, since a finding could repeat its credential.
-func (p *part) findInstallSteps(ctx context.Context, before, after listing, l links, withheld map[string]bool) error {
-	runBy, err := p.filesRunByManifests(ctx, after)
+// findInstallSteps reports as sensitive the changes to what a package manager runs, and to where it fetches from.
+// It does not read withheld files, because a finding could repeat the credential in them.
+func (r *repoProposal) findInstallSteps(ctx context.Context, before, after *pathcheck.Tree) error {
+	// Both maps are keyed by folded path. runBy has the manifest that runs a file, and manifestNames has
+	// the names under which a package manager reads a file.
+	runBy, err := r.findFilesRunByManifests(ctx, after.Entries)
 	if err != nil {
 		return err
 	}
-	// What a link leads to is read under the link's name.
-	readAs := map[string][]string{}
-	for _, name := range slices.Sorted(maps.Keys(l.targets)) {
-		targets, _ := l.follow(name)
+	manifestNames := map[string][]string{}
+	for _, symlink := range slices.Sorted(maps.Keys(after.Symlinks)) {
+		name := pathcheck.Fold(symlink)
+		targets, _ := after.Resolve(symlink)
 		for _, target := range targets {
-			if manifest.Covers(fold(name)) {
-				readAs[fold(target)] = append(readAs[fold(target)], fold(name))
-			} else if by := runBy[fold(name)]; by != "" {
-				runBy[fold(target)] = by
+			target = pathcheck.Fold(target)
+			if manifest.IsManifest(name) {
+				manifestNames[target] = append(manifestNames[target], name)
+			} else if runBy[name] != "" {
+				runBy[target] = runBy[name]
 			}
 		}
 	}
 
-	var compared []change
-	for _, c := range p.changes {
-		name := fold(c.path)
-		covered := manifest.Covers(name) && !isPythonModule(c.path, before, after)
-		if covered {
-			readAs[name] = append(readAs[name], name)
+	var changedManifests []git.Change
+	for _, c := range r.changes {
+		name := pathcheck.Fold(c.Path)
+		if manifest.IsManifest(name) && !isPythonModule(c.Path, before.Entries, after.Entries) {
+			manifestNames[name] = append(manifestNames[name], name)
 		}
-		switch {
-		case withheld[c.path] || c.was.id == c.now.id && c.was.mode != git.Symlink && c.now.mode != git.Symlink:
-		case len(readAs[name]) > 0 && c.now.mode == git.Symlink:
-			p.pointOut(c.path, 0, "it is a link in place of a file that says what runs at install time")
-		case len(readAs[name]) > 0:
-			compared = append(compared, c)
-		case runBy[name] != "" && c.now.mode != git.Absent:
-			p.pointOut(c.path, 0, runBy[name]+" runs it at install or build time")
+		onlyModeChanges := c.Old.ID == c.New.ID && c.Old.Mode != git.Symlink && c.New.Mode != git.Symlink
+		switch isManifest := len(manifestNames[name]) > 0; {
+		case r.withheld[c.Path] || onlyModeChanges:
+		case isManifest && c.New.Mode == git.Symlink:
+			r.addInstallFinding(c.Path, 0, "it is a link in place of a file that says what runs at install time")
+		case isManifest:
+			changedManifests = append(changedManifests, c)
+		case runBy[name] != "" && c.New.Mode != git.Absent:
+			r.addInstallFinding(c.Path, 0, runBy[name]+" runs it at install or build time")
 		}
 	}
-	err = p.eachVersion(ctx, compared, func(c change, was, now []byte) {
-		for _, name := range readAs[fold(c.path)] {
-			changes := manifest.Compare(name, was, now)
-			for _, found := range changes[:min(len(changes), maxPerManifest)] {
-				p.pointOut(c.path, found.Line, found.Why)
+	err = r.readManifestChanges(ctx, changedManifests, func(c git.Change, oldContent, newContent []byte) {
+		for _, name := range manifestNames[pathcheck.Fold(c.Path)] {
+			findings := manifest.Compare(name, oldContent, newContent)
+			for _, finding := range findings[:min(len(findings), maxFindingsPerManifest)] {
+				r.addInstallFinding(c.Path, finding.Line, finding.Why)
 			}
 		}
 	})
-	slices.SortStableFunc(p.Sensitive, func(a, b Finding) int { return strings.Compare(a.Path, b.Path) })
-	p.Sensitive = slices.Compact(p.Sensitive)
+	slices.SortStableFunc(r.Sensitive, func(a, b Finding) int { return strings.Compare(a.Path, b.Path) })
+	r.Sensitive = slices.Compact(r.Sensitive)
 	return err
 }
 
-func (p *part) pointOut(name string, line int, why string) {
-	p.Sensitive = append(p.Sensitive, Finding{Path: name, Line: line, Why: secrets.Redact(why)})
+func (r *repoProposal) addInstallFinding(name string, line int, why string) {
+	r.Sensitive = append(r.Sensitive, Finding{Path: name, Line: line, Why: secrets.Redact(why)})
 }
 
-// isPythonModule reports whether a setup.py has been inside a package all along, where nothing installs it.
-func isPythonModule(name string, before, after listing) bool {
-	folder, file := path.Split(name)
-	has := func(tree listing, sibling string) bool { return tree[folder+sibling].id != "" }
-	return file == "setup.py" && folder != "" && has(before, "__init__.py") && !has(after, "pyproject.toml") && !has(after, "setup.cfg")
+// isPythonModule reports whether a setup.py is an ordinary module that no installer runs. That is so if its
+// folder was already a Python package before the changes, and is not the top of a project.
+func isPythonModule(name string, before, after git.Entries) bool {
+	dir, file := path.Split(name)
+	has := func(tree git.Entries, sibling string) bool { return tree[dir+sibling].ID != "" }
+	return file == "setup.py" && dir != "" && has(before, "__init__.py") && !has(after, "pyproject.toml") && !has(after, "setup.cfg")
 }
 
-// filesRunByManifests returns the manifest that runs each, by folded path. It reads those in the
-// folders above a changed file.
-func (p *part) filesRunByManifests(ctx context.Context, tree listing) (map[string]string, error) {
-	folders := map[string]bool{".": true}
-	for _, c := range p.changes {
-		for folder := range foldersOf(c.path) {
-			folders[folder] = true
+// findFilesRunByManifests maps the folded path of each file that runs at install or build time to the
+// manifest that runs it. It reads only the manifests in the folders above a changed file.
+func (r *repoProposal) findFilesRunByManifests(ctx context.Context, entries git.Entries) (map[string]string, error) {
+	dirs := map[string]bool{".": true}
+	for _, c := range r.changes {
+		for dir := range pathcheck.ParentDirs(c.Path) {
+			dirs[dir] = true
 		}
 	}
-	var manifests []change
-	for name, e := range tree {
-		if e.isBlob() && folders[path.Dir(name)] && manifest.NamesFiles(strings.ToLower(path.Base(name))) {
-			manifests = append(manifests, change{path: name, now: e})
+	var manifests []scratch.File
+	for name, entry := range entries {
+		if entry.IsBlob() && dirs[path.Dir(name)] && manifest.CanRunFiles(strings.ToLower(path.Base(name))) {
+			manifests = append(manifests, scratch.File{Path: name, Entry: entry})
 		}
 	}
-	slices.SortFunc(manifests, func(a, b change) int { return strings.Compare(a.path, b.path) })
+	slices.SortFunc(manifests, func(a, b scratch.File) int { return strings.Compare(a.Path, b.Path) })
+
 	runBy := map[string]string{}
-	return runBy, p.scratch.eachBlob(ctx, idsOf(manifests, change.after), func(i int, content io.Reader) error {
+	err := r.scratch.EachFile(ctx, manifests, func(file scratch.File, content io.Reader) error {
 		text, err := manifest.Read(content)
-		for _, file := range manifest.Runs(strings.ToLower(manifests[i].path), text) {
-			runBy[fold(file)] = manifests[i].path
+		for _, name := range manifest.FilesRun(strings.ToLower(file.Path), text) {
+			runBy[pathcheck.Fold(name)] = file.Path
 		}
 		return err
 	})
+	return runBy, err
 }
 
-// eachVersion calls compare with what each file was and is. A side that is no regular file is empty.
-func (p *part) eachVersion(ctx context.Context, changes []change, compare func(c change, was, now []byte)) error {
+// readManifestChanges calls visit with the old and the new content of each change. A side that is not a regular file is empty.
+func (r *repoProposal) readManifestChanges(ctx context.Context, changes []git.Change, visit func(c git.Change, oldContent, newContent []byte)) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	empty, err := p.scratch.Text(ctx, nil, "hash-object", "-w", "--stdin")
+	emptyBlob, err := r.scratch.WriteBlob(ctx, nil)
 	if err != nil {
 		return err
 	}
 	var ids []string
 	for _, c := range changes {
-		for _, e := range []entry{c.was, c.now} {
-			if e.mode != git.Regular && e.mode != git.Executable {
-				e.id = empty
+		for _, entry := range []git.Entry{c.Old, c.New} {
+			if entry.IsFile() {
+				ids = append(ids, entry.ID)
+			} else {
+				ids = append(ids, emptyBlob)
 			}
-			ids = append(ids, e.id)
 		}
 	}
-	var was []byte
-	return p.scratch.eachBlob(ctx, ids, func(i int, content io.Reader) error {
+	var oldContent []byte
+	return r.scratch.EachBlob(ctx, ids, func(i int, content io.Reader) error {
 		text, err := manifest.Read(content)
-		if i%2 == 0 {
-			was = text
-		} else if err == nil {
-			compare(changes[i/2], was, text)
+		if err != nil {
+			return err
 		}
-		return err
+		if i%2 == 0 {
+			oldContent = text
+		} else {
+			visit(changes[i/2], oldContent, text)
+		}
+		return nil
 	})
 }

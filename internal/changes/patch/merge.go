@@ -3,171 +3,185 @@ package patch
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/changes/patch/scratch"
+	"github.com/sandstile/sandstile/internal/changes/patchfile"
 )
 
-// planMerge takes the parents that the sandbox has merged, if the remote has them.
+// planMerge makes the commits that the sandbox has merged further parents of the pushed commit, if the upstream has them.
 //
-// What they bring along of the base branch is not the sandbox's work, so the check starts from
-// the merge of that which the host makes itself. Then it sees what the sandbox has dropped of it,
-// too. Whatever else they bring is checked in full.
-func (p *part) planMerge(ctx context.Context) error {
-	if len(p.parents) == 0 {
+// What those commits bring in from the base branch is not the sandbox's work. So the host repeats that part of the merge
+// itself, and checks the changes against the result. That also reveals whatever the sandbox has dropped from the base
+// branch. Everything else that the commits bring in is checked in full.
+func (r *repoProposal) planMerge(ctx context.Context) error {
+	if len(r.parents) == 0 {
 		return nil
 	}
-	if p.source.Merging {
+	if r.source.Merging {
 		return errors.New("the session started amid a merge of yours, which a push would leave half out; use sandstile apply")
 	}
-	t := &p.target
-	if err := p.fetchBranches(ctx, t.into); err != nil {
+	if err := r.fetchUpstreamBranches(ctx, r.target.baseBranch); err != nil {
 		return err
 	}
-	var ofBase []string
-	for _, parent := range p.parents {
-		switch needed, err := p.vetParent(ctx, parent); {
-		case err != nil:
+	var baseCommits []string
+	for _, parent := range r.parents {
+		needed, err := r.checkParent(ctx, parent)
+		if err != nil {
 			return err
-		case !needed:
+		}
+		if !needed {
 			continue
 		}
-		described, errParent := p.describe(ctx, []string{parent}, "--no-walk")
-		shared, errShared := p.sharedWithBase(ctx, parent)
-		if err := cmp.Or(errParent, errShared); err != nil {
+		commits, err := r.listCommits(ctx, []string{parent}, "--no-walk")
+		if err != nil {
 			return err
 		}
-		if p.Merged, ofBase = append(p.Merged, described...), append(ofBase, shared...); !slices.Contains(shared, parent) {
-			p.Sensitive = append(p.Sensitive, Finding{Why: fmt.Sprintf("%.12s is not from the base branch, and would count as merged, whatever has been kept of it", parent)})
+		mergeBases, err := r.mergeBasesWithBaseBranch(ctx, parent)
+		if err != nil {
+			return err
+		}
+		r.Merged = append(r.Merged, commits...)
+		baseCommits = append(baseCommits, mergeBases...)
+		if !slices.Contains(mergeBases, parent) {
+			r.Sensitive = append(r.Sensitive, Finding{Why: fmt.Sprintf("%.12s is not from the base branch, and would count as merged, whatever has been kept of it", parent)})
 		}
 	}
-	if len(ofBase) == 0 || t.onto == "" {
+	if len(baseCommits) == 0 || r.target.parent == "" {
 		return nil
 	}
-	p.Notes = append(p.Notes, fmt.Sprintf("What the merge brings along of %s is not shown, only what the sandbox has changed beyond that.", t.into))
-	return p.mergeOnHost(ctx, ofBase)
+	r.addNote(fmt.Sprintf("What the merge brings along of %s is not shown, only what the sandbox has changed beyond that.", r.target.baseBranch))
+	return r.mergeOnHost(ctx, baseCommits)
 }
 
-// sharedWithBase returns the latest commits of the base branch that are in a commit's history.
-func (p *part) sharedWithBase(ctx context.Context, commit string) ([]string, error) {
-	tip := p.target.listing.Branches[p.target.into]
+// mergeBasesWithBaseBranch returns the latest commits of the base branch that are in the history of commit.
+func (r *repoProposal) mergeBasesWithBaseBranch(ctx context.Context, commit string) ([]string, error) {
+	tip := r.target.upstreamRefs.Branches[r.target.baseBranch]
 	if tip == "" {
 		return nil, nil
 	}
-	shared, err := p.reader.LookUp(ctx, "merge-base", "--all", commit, tip)
-	return strings.Fields(shared), err
+	mergeBases, err := r.reader.LookUp(ctx, "merge-base", "--all", commit, tip)
+	return strings.Fields(mergeBases), err
 }
 
-// vetParent refuses a commit that the remote lacks. One that the branch has by now is not needed.
-func (p *part) vetParent(ctx context.Context, parent string) (needed bool, _ error) {
-	t := &p.target
-	here, err := p.reader.Commits(ctx, []string{parent})
+// checkParent reports whether a merged commit is needed as a parent. It is not if the target branch already
+// contains it. A commit that the upstream lacks is refused, since pushing it would publish its history.
+func (r *repoProposal) checkParent(ctx context.Context, parent string) (needed bool, _ error) {
+	exists, err := r.reader.HasCommit(ctx, parent)
 	if err != nil {
 		return false, err
 	}
-	if slices.Contains(here, parent) {
-		if t.onto != "" {
-			if has, err := p.reader.Contains(ctx, t.onto, parent); has || err != nil {
+	if exists {
+		if r.target.parent != "" {
+			if contained, err := r.reader.Contains(ctx, r.target.parent, parent); contained || err != nil {
 				return false, err
 			}
 		}
-		if local, err := p.notUpstream(ctx, parent); len(local) == 0 {
-			return err == nil, err
+		unpushed, err := r.unpushedCommits(ctx, parent)
+		if err != nil {
+			return false, err
+		}
+		if len(unpushed) == 0 {
+			return true, nil
 		}
 	}
-	p.refuse("", fmt.Sprintf("the sandbox has merged commit %s, which is not on %s", parent, t.upstream.Name))
+	r.refuse("", fmt.Sprintf("the sandbox has merged commit %s, which is not on %s", parent, r.target.upstream.Name))
 	return false, nil
 }
 
-// mergeOnHost makes its result the tree that is checked against. It also gives the pushed tree
-// that merge's submodules, since a sandbox has only their files, and its excluded files.
-func (p *part) mergeOnHost(ctx context.Context, parents []string) error {
-	shallow, err := p.reader.ReadFile(ctx, "shallow")
-	if err := cmp.Or(err, os.WriteFile(p.scratch.path("git/shallow"), shallow, 0o600)); err != nil {
+// mergeOnHost merges commits into the target's parent, and makes the result r.from. It also copies the merge's
+// submodules into r.to, because a sandbox has only their files, and likewise the merge's versions of the excluded files.
+func (r *repoProposal) mergeOnHost(ctx context.Context, commits []string) error {
+	if err := r.scratch.CopyShallow(ctx, r.reader); err != nil {
 		return err
 	}
-	first, merged := p.from, p.target.onto
-	for _, parent := range parents {
-		var conflicts []string
-		if p.from, conflicts, err = p.scratch.merge(ctx, merged, parent); err != nil {
+	parentTree, head := r.from, r.target.parent
+	for _, commit := range commits {
+		tree, conflicts, err := r.scratch.MergeCommits(ctx, head, commit)
+		if err != nil {
 			return err
 		}
-		p.settled = append(p.settled, conflicts...)
-		if merged, err = p.scratch.commit(ctx, p.from, merged, parent); err != nil {
+		r.from = tree
+		r.mergeConflicts = append(r.mergeConflicts, conflicts...)
+		head, err = r.scratch.CommitTree(ctx, tree, []string{head, commit}, "")
+		if err != nil {
 			return err
 		}
 	}
 
-	brought, err := p.scratch.changes(ctx, first, p.from)
+	mergedChanges, err := r.scratch.DiffTrees(ctx, parentTree, r.from)
 	if err != nil {
 		return err
 	}
-	taken := listing{}
-	for _, c := range brought {
-		if c.now.mode == git.Submodule || c.was.mode == git.Submodule && c.now.mode == git.Absent || p.excludes(c.path) {
-			taken[c.path] = c.now
+	takenFromMerge := git.Entries{}
+	for _, c := range mergedChanges {
+		isSubmodule := c.New.Mode == git.Submodule || c.Old.Mode == git.Submodule && c.New.Mode == git.Absent
+		if isSubmodule || r.isExcluded(c.Path) {
+			takenFromMerge[c.Path] = c.New
 		}
 	}
-	if p.to, err = p.scratch.with(ctx, p.to, taken); err != nil || len(p.settled) == 0 {
+	r.to, err = r.scratch.Replace(ctx, r.to, takenFromMerge)
+	if err != nil || len(r.mergeConflicts) == 0 {
 		return err
 	}
-	p.Notes = append(p.Notes, "The merge had conflicts in "+strings.Join(p.settled, ", ")+".")
-	return p.refuseUnsettled(ctx, append(parents, p.target.onto))
+	r.addNote("The merge had conflicts in " + strings.Join(r.mergeConflicts, ", ") + ".")
+	return r.refuseUnresolved(ctx, append(commits, r.target.parent))
 }
 
-// refuseUnsettled refuses a file of the merge's conflicts that has more marks than any side has.
-func (p *part) refuseUnsettled(ctx context.Context, sides []string) error {
-	tree, err := p.scratch.entries(ctx, p.to)
+// refuseUnresolved refuses each file that conflicts in the merge and has more conflict markers than it has on any
+// of the merge's sides. The markers that a side has are there on purpose.
+func (r *repoProposal) refuseUnresolved(ctx context.Context, sides []string) error {
+	result, err := r.scratch.ListTree(ctx, r.to)
 	if err != nil {
 		return err
 	}
-	marks, err := p.countMarks(ctx, tree)
+	markers, err := r.countConflictMarkers(ctx, result)
 	if err != nil {
 		return err
 	}
 	for _, side := range sides {
-		files, err := p.scratch.entries(ctx, side)
+		entries, err := r.scratch.ListTree(ctx, side)
 		if err != nil {
 			return err
 		}
-		intended, err := p.countMarks(ctx, files)
+		intended, err := r.countConflictMarkers(ctx, entries)
 		if err != nil {
 			return err
 		}
-		maps.DeleteFunc(marks, func(name string, n int) bool { return n <= intended[name] })
+		maps.DeleteFunc(markers, func(name string, count int) bool { return count <= intended[name] })
 	}
-	for _, name := range p.settled {
-		if tree[name].mode == git.Submodule {
-			p.refuse(name, "both sides of the merge change this submodule, which a sandbox cannot settle")
-		} else if marks[name] > 0 {
-			p.refuse(name, hasMarks)
+	for _, name := range r.mergeConflicts {
+		if result[name].Mode == git.Submodule {
+			r.refuse(name, "both sides of the merge change this submodule, which a sandbox cannot settle")
+		} else if markers[name] > 0 {
+			r.refuse(name, hasConflictMarkers)
 		}
 	}
 	return nil
 }
 
-// countMarks returns how many conflicts seem to begin in each file of the merge's conflicts.
-func (p *part) countMarks(ctx context.Context, tree listing) (map[string]int, error) {
-	var names, ids []string
-	for name := range setOf(p.settled) {
-		if e, present := tree[name]; present && e.mode != git.Submodule {
-			names, ids = append(names, name), append(ids, e.id)
+// countConflictMarkers counts the lines that start a conflict, in each of a tree's files that conflict in the merge.
+func (r *repoProposal) countConflictMarkers(ctx context.Context, entries git.Entries) (map[string]int, error) {
+	var files []scratch.File
+	for name := range git.NameSet(r.mergeConflicts) {
+		if entry, exists := entries[name]; exists && entry.IsBlob() {
+			files = append(files, scratch.File{Path: name, Entry: entry})
 		}
 	}
-	marks := map[string]int{}
-	return marks, p.scratch.eachBlob(ctx, ids, func(i int, content io.Reader) error {
-		return eachLine(bufio.NewReader(content), func(line []byte, _ bool) {
+	counts := map[string]int{}
+	err := r.scratch.EachFile(ctx, files, func(file scratch.File, content io.Reader) error {
+		return patchfile.EachLine(bufio.NewReader(content), func(line []byte, _ bool) {
 			if bytes.HasPrefix(line, []byte("<<<<<<< ")) {
-				marks[names[i]]++
+				counts[file.Path]++
 			}
 		})
 	})
+	return counts, err
 }

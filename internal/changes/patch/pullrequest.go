@@ -9,49 +9,60 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/github"
 )
 
-// An Opening is the pull request that a new branch gets.
+// An Opening says which kind of pull request is opened for a new branch.
 type Opening string
 
-// The openings. None is the same as a draft.
+// These are the kinds of pull request. The zero value means Draft.
 const (
 	Draft         Opening = "draft"
 	Ready         Opening = "ready"
 	NoPullRequest Opening = "none"
 )
 
-// openPullRequest falls back on a link if gh is missing, or does not know the repository.
-func (p *part) openPullRequest(ctx context.Context, consent Consent, message string) (Outcome, error) {
-	t := p.target
-	at, err := t.remote.URL(ctx)
+// openPullRequest opens a pull request for the pushed branch. If gh is missing or does not know the
+// repository, it returns a link to the page on which the user can open one.
+func (r *repoProposal) openPullRequest(ctx context.Context, consent Consent) (Outcome, error) {
+	t := &r.target
+	remoteURL, err := t.remote.URL(ctx)
 	if err != nil {
 		return Outcome{}, err
 	}
-	hub, err := github.Find(ctx, p.user)
+	upstream, err := github.Find(ctx, r.user)
 	if err != nil {
-		instead := Outcome{Text: fmt.Sprintf("%s: No pull request was opened: %s.", p.Name, strings.TrimSuffix(err.Error(), "."))}
-		if instead.Link = github.NewPullRequestLink(ctx, p.user, t.remote, t.into, t.branch); instead.Link != "" {
-			instead.Text += " This page opens one:"
+		outcome := Outcome{
+			Text: fmt.Sprintf("%s: No pull request was opened: %s.", r.Name, strings.TrimSuffix(err.Error(), ".")),
+			Link: github.NewPullRequestLink(ctx, r.user, t.remote, t.baseBranch, t.branch),
 		}
-		return instead, ctx.Err()
+		if outcome.Link != "" {
+			outcome.Text += " This page opens one:"
+		}
+		return outcome, ctx.Err()
 	}
 
-	subject, body, _ := strings.Cut(message, "\n")
-	if p.source.Issue != 0 {
-		body += fmt.Sprintf("\nFor #%d.", p.source.Issue)
+	subject, body, _ := strings.Cut(r.commitMessage(consent), "\n")
+	if r.source.Issue != 0 {
+		body += fmt.Sprintf("\nFor #%d.", r.source.Issue)
 	}
-	wanted := github.NewPullRequest{
-		Head: hub.Owner() + ":" + t.branch, Base: t.into,
-		Title: cmp.Or(strings.TrimSpace(consent.Title), subject), Body: strings.TrimSpace(body), Draft: consent.PullRequest != Ready,
+	request := github.NewPullRequest{
+		Head:  upstream.Owner() + ":" + t.branch,
+		Base:  t.baseBranch,
+		Title: cmp.Or(strings.TrimSpace(consent.Title), subject),
+		Body:  strings.TrimSpace(body),
+		Draft: consent.PullRequest != Ready,
 	}
-	if home, ok := github.ParseAddress(at); ok {
-		if home = hub.Current(ctx, home); !hub.Is(home.FullName) { // so it is the user's fork
-			wanted.Head, wanted.Base = home.Owner()+":"+t.branch, hub.DefaultBranch
+	if address, ok := github.ParseAddress(remoteURL); ok {
+		address = upstream.CurrentAddress(ctx, address)
+		if !upstream.HasName(address.FullName) { // The branch is in the user's fork.
+			request.Head, request.Base = address.Owner()+":"+t.branch, upstream.DefaultBranch
 		}
 	}
-	pull, existed, err := hub.Open(ctx, wanted)
-	said := map[bool]string{true: "Opened a draft pull request into %s:", false: "Opened a pull request into %s:"}[wanted.Draft]
+
+	pull, existed, err := upstream.OpenPullRequest(ctx, request)
+	format := "%s: Opened a pull request into %s:"
 	if existed {
-		said = "Its pull request into %s is open already:"
+		format = "%s: Its pull request into %s is open already:"
+	} else if request.Draft {
+		format = "%s: Opened a draft pull request into %s:"
 	}
-	return Outcome{p.Name + ": " + fmt.Sprintf(said, cmp.Or(pull.Base.Branch, wanted.Base)), pull.Link}, err
+	return Outcome{Text: fmt.Sprintf(format, r.Name, cmp.Or(pull.Base.Branch, request.Base)), Link: pull.Link}, err
 }

@@ -7,195 +7,245 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/sandstile/sandstile/internal/changes/git"
 )
 
-// planPush works out the one commit that would be pushed.
-func (p *part) planPush(ctx context.Context, named, unnamed string) (err error) {
-	t, isFix := &p.target, p.source.Fix != nil
-	switch {
-	case isFix && named != "":
-		return fmt.Errorf("this session pushes only to %s, so it takes no other branch", p.source.Fix.Branch)
-	case isFix:
-		err = p.aimAtFix(ctx)
-	default:
-		err = p.aimAtNewBranch(ctx, cmp.Or(named, unnamed))
-	}
-	if err != nil {
+// planPush works out the single commit that would be pushed, and sets r.target, r.from and r.to.
+// Branch is the name that the user has asked for, or "".
+func (r *repoProposal) planPush(ctx context.Context, branch string) error {
+	if err := r.chooseTarget(ctx, branch); err != nil {
 		return err
 	}
-	if err := p.reader.Do(ctx, nil, "var", "GIT_COMMITTER_IDENT"); err != nil {
+	if err := r.reader.Do(ctx, nil, "var", "GIT_COMMITTER_IDENT"); err != nil {
 		return errors.New("git does not know who you are; set user.name and user.email with git config")
 	}
-	for _, step := range []func(context.Context) error{p.refuseFiltered, p.planTree, p.planMerge} {
-		if err := step(ctx); err != nil || len(p.Refused) > 0 {
+	for _, step := range []func(context.Context) error{r.refuseFilteredFiles, r.planPushTree, r.planMerge} {
+		if err := step(ctx); err != nil || r.isRefused() {
 			return err
 		}
 	}
 
-	switch {
-	case p.from == p.to && len(p.Merged) == 0:
-		t.pushed, p.Summary = true, "There is nothing to push."
-	case isFix:
-		p.Summary = fmt.Sprintf("Push one commit to %s.", t)
+	var err error
+	switch t := &r.target; {
+	case r.from == r.to && len(r.Merged) == 0:
+		r.Summary = "There is nothing to push."
+		t.upToDate = true
+	case r.source.Fix != nil:
+		r.Summary = fmt.Sprintf("Push one commit to %s.", t)
 	case t.tip != "":
-		p.Summary = fmt.Sprintf("The branch %s has these changes already.", t)
-		return p.recognise(ctx)
+		r.Summary = fmt.Sprintf("The branch %s has these changes already.", t)
+		err = r.requireSameCommit(ctx)
 	default:
-		if p.Summary = fmt.Sprintf("Push one commit to the new branch %s.", t); t.onto != "" {
-			p.Unpushed, err = p.notUpstream(ctx, t.onto)
+		r.Summary = fmt.Sprintf("Push one commit to the new branch %s.", t)
+		if t.parent != "" {
+			r.Unpushed, err = r.unpushedCommits(ctx, t.parent)
 		}
 	}
 	return err
 }
 
-// refuseFiltered keeps a file that git would first encrypt, or hand to LFS, from being pushed as it is.
-func (p *part) refuseFiltered(ctx context.Context) error {
-	filters, err := p.reader.LookUp(ctx, "config", "--name-only", "--get-regexp", `^filter\..*\.(clean|process)$`)
-	if filters == "" {
+// refuseFilteredFiles refuses the files that the user's git would pass through a filter, for example to encrypt
+// them or to store them with LFS. A push runs no filter, so it would publish their raw content.
+func (r *repoProposal) refuseFilteredFiles(ctx context.Context) error {
+	filterKeys, err := r.reader.LookUp(ctx, "config", "--name-only", "--get-regexp", `^filter\..*\.(clean|process)$`)
+	if filterKeys == "" || len(r.agentChanges) == 0 {
 		return err
 	}
-	changes, err := p.scratch.changes(ctx, p.start, p.end)
-	if err != nil || len(changes) == 0 {
-		return err
-	}
-	answer, err := p.reader.Text(ctx, strings.NewReader(strings.Join(pathsIn(changes), "\x00")), "check-attr", "-z", "--stdin", "filter")
-	for said := range slices.Chunk(strings.Split(answer, "\x00"), 3) {
-		if len(said) == 3 && strings.Contains(filters, "filter."+said[2]+".") {
-			p.refuse(said[0], "git stores it through the filter "+said[2]+", and a push runs none; use sandstile apply, and commit it yourself")
+	paths := strings.Join(git.ChangedPaths(r.agentChanges), "\x00")
+	out, err := r.reader.Text(ctx, strings.NewReader(paths), "check-attr", "-z", "--stdin", "filter")
+	for fields := range slices.Chunk(strings.Split(out, "\x00"), 3) {
+		if len(fields) < 3 {
+			break
+		}
+		if name, filter := fields[0], fields[2]; strings.Contains(filterKeys, "filter."+filter+".") {
+			r.refuse(name, "git stores it through the filter "+filter+", and a push runs none; use sandstile apply, and commit it yourself")
 		}
 	}
 	return err
 }
 
-// planTree puts the changes on the first parent, and so leaves out the uncommitted work
-// that the sandbox started with.
-func (p *part) planTree(ctx context.Context) error {
-	t := &p.target
-	var conflicts []string
-	place := func() (err error) {
-		if p.from, err = p.scratch.treeOf(ctx, t.onto); err == nil {
-			p.to, conflicts, err = p.scratch.threeWay(ctx, p.start, p.from, p.end)
-		}
+// planPushTree moves the changes from the start tree onto the commit's first parent. That leaves out
+// the user's uncommitted work, which is never pushed.
+func (r *repoProposal) planPushTree(ctx context.Context) error {
+	conflicts, err := r.rebaseOntoParent(ctx)
+	if err != nil || len(conflicts) == 0 {
 		return err
 	}
-	if err := place(); err != nil || len(conflicts) == 0 {
-		return err
-	}
-
-	why := fmt.Sprintf("it conflicts with what %s has gained meanwhile, by an earlier push too; use sandstile apply, or start anew from there", t)
-	if p.source.Fix == nil {
+	why := fmt.Sprintf("it conflicts with what %s has gained meanwhile, by an earlier push too; use sandstile apply, or start anew from there", &r.target)
+	if r.source.Fix == nil {
 		why = "the change builds on uncommitted work of yours, which is never pushed; commit that first, or use sandstile apply"
-		later, err := p.laterHead(ctx)
-		if later != "" {
-			t.onto, why = later, "it conflicts with your uncommitted work at the start, and with what you have committed since; use sandstile apply"
-			err = place()
-			p.Notes = append(p.Notes, "The changes build on work that you have committed since, so they go on top of your HEAD.")
-		}
+		// The user may have committed that work in the meantime.
+		head, err := r.headAfterBase(ctx)
 		if err != nil {
 			return err
 		}
+		if head != "" {
+			why = "it conflicts with your uncommitted work at the start, and with what you have committed since; use sandstile apply"
+			r.addNote("The changes build on work that you have committed since, so they go on top of your HEAD.")
+			r.target.parent = head
+			conflicts, err = r.rebaseOntoParent(ctx)
+			if err != nil {
+				return err
+			}
+		}
 	}
 	for _, name := range conflicts {
-		p.refuse(name, why)
+		r.refuse(name, why)
 	}
 	return nil
 }
 
-// laterHead returns the user's HEAD if that has moved on from the base, or else "".
-func (p *part) laterHead(ctx context.Context) (string, error) {
-	head, err := p.reader.LookUp(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
-	if head == "" || head == p.base {
+// rebaseOntoParent sets r.from to the tree of the target's parent, and r.to to that tree with the changes.
+func (r *repoProposal) rebaseOntoParent(ctx context.Context) (conflicts []string, err error) {
+	r.from, err = r.scratch.TreeOf(ctx, r.target.parent)
+	if err != nil {
+		return nil, err
+	}
+	r.to, conflicts, err = r.scratch.MergeTrees(ctx, r.start, r.from, r.end)
+	return conflicts, err
+}
+
+// headAfterBase returns the user's HEAD if that is a descendant of the base, or else "".
+func (r *repoProposal) headAfterBase(ctx context.Context) (string, error) {
+	head, err := r.reader.Head(ctx)
+	if head == "" || head == r.base {
 		return "", err
 	}
-	if p.base != "" {
-		if later, err := p.reader.Contains(ctx, head, p.base); !later {
+	if r.base != "" {
+		if isDescendant, err := r.reader.Contains(ctx, head, r.base); !isDescendant {
 			return "", err
 		}
 	}
 	return head, nil
 }
 
-func (p *part) commitParents() (parents []string) {
-	if p.target.onto != "" {
-		parents = append(parents, p.target.onto)
+func (r *repoProposal) commitParents() []string {
+	var parents []string
+	if r.target.parent != "" {
+		parents = append(parents, r.target.parent)
 	}
-	for _, merged := range p.Merged {
+	for _, merged := range r.Merged {
 		parents = append(parents, merged.ID)
 	}
 	return parents
 }
 
-// push makes every commit before it sends one, and goes on after one has failed.
-func (p *Proposal) push(ctx context.Context, consent Consent) (outcomes []Outcome, _ error) {
+// push creates the commits of all repositories before it pushes any. If one push fails, it still tries the others.
+func (p *Proposal) push(ctx context.Context, consent Consent) ([]Outcome, error) {
 	if strings.ContainsRune(consent.Message+consent.Title, 0) {
 		return nil, errors.New("a message cannot have a NUL in it")
 	}
-	commits := make([]string, len(p.parts))
-	for i, part := range p.parts {
-		var err error
-		if part.target.pushed {
+	commits := make([]string, len(p.repos))
+	for i, r := range p.repos {
+		if r.target.upToDate {
 			continue
 		}
-		if commits[i], err = part.commit(ctx, part.message(consent, p.session)); err != nil {
-			return nil, fmt.Errorf("%s: nothing was pushed: %w", part.Name, p.redact(ctx, err))
+		commit, err := r.createCommit(ctx, r.commitMessage(consent))
+		if err != nil {
+			return nil, fmt.Errorf("%s: nothing was pushed: %w", r.Name, p.redactor.redactError(ctx, err))
 		}
+		commits[i] = commit
 	}
+
+	var allOutcomes []Outcome
 	var failures []string
-	for i, part := range p.parts {
-		done, err := part.send(ctx, commits[i], consent, p.session)
-		err = p.redact(ctx, err)
-		p.results = append(p.results, resultOf(part.Name, done, err))
-		if outcomes = append(outcomes, done...); err != nil {
-			failures = append(failures, part.Name+": "+err.Error())
+	for i, r := range p.repos {
+		outcomes, err := r.pushCommit(ctx, commits[i], consent)
+		err = p.redactor.redactError(ctx, err)
+		allOutcomes = append(allOutcomes, outcomes...)
+		p.pushResults = append(p.pushResults, newResult(r.Name, outcomes, err))
+		if err != nil {
+			failures = append(failures, r.Name+": "+err.Error())
 		}
 	}
 	if len(failures) > 0 {
-		return outcomes, errors.New(strings.Join(failures, "; ") + "; the changes are kept, and pushing again finishes what is left")
+		return allOutcomes, errors.New(strings.Join(failures, "; ") + "; the changes are kept, and pushing again finishes what is left")
 	}
-	return outcomes, nil
+	return allOutcomes, nil
 }
 
-// message has nothing that the sandbox wrote.
-func (p *part) message(consent Consent, session string) string {
-	standard := "Changes from the sandbox " + session
-	if len(p.Merged) > 0 {
-		standard = fmt.Sprintf("Merge %.12s, with changes from the sandbox %s", p.Merged[0].ID, session)
+// commitMessage returns the user's message, or else a default one. It never contains text from the sandbox.
+func (r *repoProposal) commitMessage(consent Consent) string {
+	fallback := "Changes from the sandbox " + r.session.Session
+	if len(r.Merged) > 0 {
+		fallback = fmt.Sprintf("Merge %.12s, with changes from the sandbox %s", r.Merged[0].ID, r.session.Session)
 	}
-	return cmp.Or(strings.TrimSpace(consent.Message), strings.TrimSpace(consent.Title), standard) + "\n"
+	return cmp.Or(strings.TrimSpace(consent.Message), strings.TrimSpace(consent.Title), fallback) + "\n"
 }
 
-// commit makes the user's own, in their repository.
-func (p *part) commit(ctx context.Context, message string) (string, error) {
-	if err := p.handOver(ctx, p.to); err != nil {
+// createCommit creates the commit in the user's repository, with the user as its author. It signs the commit if the user's git would.
+func (r *repoProposal) createCommit(ctx context.Context, message string) (string, error) {
+	if err := r.scratch.CopyTreeTo(ctx, r.user, r.to); err != nil {
 		return "", err
 	}
-	call := slices.Concat([]string{"commit-tree", p.to}, parentFlags(p.commitParents()))
-	sign, err := p.reader.LookUp(ctx, "config", "--type=bool", "commit.gpgSign")
+	sign, err := r.reader.LookUp(ctx, "config", "--type=bool", "commit.gpgSign")
 	if err != nil {
 		return "", err
 	}
+	var options []string
 	if sign == "true" {
-		call = append(call, "-S")
+		options = append(options, "-S")
 	}
-	return p.user.Text(ctx, strings.NewReader(message), call...)
+	return r.user.CommitTree(ctx, r.to, r.commitParents(), message, options...)
 }
 
-func (p *part) send(ctx context.Context, commit string, consent Consent, session string) ([]Outcome, error) {
-	t := p.target
-	done := []Outcome{{Text: p.Name + ": " + p.Summary}}
-	if !t.pushed {
+// pushCommit pushes the commit unless the branch is up to date, and then opens a pull request for a new branch.
+func (r *repoProposal) pushCommit(ctx context.Context, commit string, consent Consent) ([]Outcome, error) {
+	t := &r.target
+	text := r.Summary
+	if !t.upToDate {
 		if err := t.remote.FastForward(ctx, t.branch, t.tip, commit); err != nil {
 			return nil, err
 		}
-		done[0].Text = fmt.Sprintf("%s: Pushed %.12s to %s.", p.Name, commit, t)
+		text = fmt.Sprintf("Pushed %.12s to %s.", commit, t)
 	}
-	if p.source.Fix != nil || consent.PullRequest == NoPullRequest || t.into == "" || !p.hasWork() {
-		return done, nil
+	outcomes := []Outcome{{Text: r.Name + ": " + text}}
+	if r.source.Fix != nil || consent.PullRequest == NoPullRequest || t.baseBranch == "" || !r.hasWork() {
+		return outcomes, nil
 	}
-	opened, err := p.openPullRequest(ctx, consent, p.message(consent, session))
+	opened, err := r.openPullRequest(ctx, consent)
 	if err != nil {
-		return done, fmt.Errorf("no pull request was opened: %w", err)
+		return outcomes, fmt.Errorf("no pull request was opened: %w", err)
 	}
-	opened.Text = Redact(ctx, opened.Text, p.secrets) // which may have what gh has said
-	return append(done, opened), nil
+	opened.Text = Redact(ctx, opened.Text, r.session.Secrets) // The text may quote gh.
+	return append(outcomes, opened), nil
+}
+
+// A Result summarises what a push has done in one repository.
+type Result struct {
+	Name, Text, Link string
+	Failure          string // why the push or its pull request has failed; "" on success
+}
+
+func newResult(name string, outcomes []Outcome, failure error) Result {
+	result := Result{Name: name}
+	var texts []string
+	for _, outcome := range outcomes {
+		texts = append(texts, strings.TrimPrefix(outcome.Text, name+": "))
+		result.Link = cmp.Or(outcome.Link, result.Link)
+	}
+	result.Text = strings.Join(texts, " ")
+	if failure != nil {
+		result.Failure = failure.Error()
+	}
+	return result
+}
+
+// Results returns a result for each repository that a push has been tried for, or whose changes the check refuses.
+func (p *Proposal) Results() []Result {
+	results := slices.Clone(p.pushResults)
+	for _, r := range p.repos {
+		if !r.isRefused() {
+			continue
+		}
+		failure := "nothing was pushed, since the check refuses " + r.Refused[0].String()
+		if more := len(r.Refused) - 1; more > 0 {
+			failure += "; and " + english.Plural(more, "other", "")
+		}
+		results = append(results, Result{Name: r.Name, Failure: failure})
+	}
+	return results
 }

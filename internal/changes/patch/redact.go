@@ -9,38 +9,44 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
+	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
-const (
-	redacted = "[redacted]"
-	// minSecret keeps a short value, like "1" or "git", from being taken out of every word.
-	minSecret = 8
-)
-
 var (
-	urlLogin       = regexp.MustCompile(`://([^\s/]+)@`)
-	urlQuery       = regexp.MustCompile(`(://[^\s?]+\?)[^\s"']+`)
-	secretVariable = regexp.MustCompile(`(?i)(TOKEN|SECRET|PASSWORD|PASSPHRASE|_PAT|_KEY)$`)
+	urlUserInfo        = regexp.MustCompile(`://([^\s/]+)@`)
+	urlQuery           = regexp.MustCompile(`(://[^\s?]+\?)[^\s"']+`)
+	secretVariableName = regexp.MustCompile(`(?i)(TOKEN|SECRET|PASSWORD|PASSPHRASE|_PAT|_KEY)$`)
 )
 
-// Redact takes credentials out of a message, which may repeat whatever git, gh or a remote has said.
-func Redact(ctx context.Context, message string, search Secrets) string {
-	message = urlLogin.ReplaceAllLiteralString(message, "://"+redacted+"@")
-	message = secrets.Redact(urlQuery.ReplaceAllString(message, "${1}"+redacted))
-	if message == "" {
-		return ""
-	}
-	switch held, err := search(context.WithoutCancel(ctx), []byte(message[:min(len(message), maxSearch)])); {
+// Redact removes credentials from a message, which may quote anything that git, gh or a remote has printed. If
+// find recognises a real credential in what is left, or fails, Redact replaces the whole message.
+func Redact(ctx context.Context, message string, find secrets.CredentialFinder) string {
+	message = urlUserInfo.ReplaceAllLiteralString(message, "://"+secrets.Redacted+"@")
+	message = urlQuery.ReplaceAllString(message, "${1}"+secrets.Redacted)
+	message = secrets.Redact(message)
+	// The message is often about a cancelled call, and must be searched all the same.
+	switch found, err := find.Search(context.WithoutCancel(ctx), strings.NewReader(message)); {
 	case err != nil:
 		return "the cause is not shown, since it could not be searched for credentials: " + err.Error()
-	case held != "":
-		return "the cause is not shown, since it holds " + held
+	case found != "":
+		return "the cause is not shown, since it holds " + found
 	}
 	return message
 }
 
-// A redactedError has another's kind, but not its text.
+// A redactor removes secrets from the errors of one proposal.
+type redactor struct {
+	sources        []repo.Source
+	findCredential secrets.CredentialFinder
+	accepted       *secrets.Set
+}
+
+func newRedactor(work Work) redactor {
+	return redactor{sources: work.Sources, findCredential: work.Secrets, accepted: work.Accepted}
+}
+
+// A redactedError wraps another error, but has a different text.
 type redactedError struct {
 	text  string
 	cause error
@@ -49,37 +55,59 @@ type redactedError struct {
 func (e redactedError) Error() string { return e.text }
 func (e redactedError) Unwrap() error { return e.cause }
 
-// redact is [Redact] for an error of this process. It also knows the logins that git and gh were given.
-func (w Work) redact(ctx context.Context, err error) error {
+// redactError applies [Redact] to an error, which may be nil. It also removes the accepted secrets, and the
+// secrets that this process has passed to git and gh.
+func (r redactor) redactError(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	text := w.Accepted.Redact(err.Error())
-	for _, login := range w.logins(context.WithoutCancel(ctx)) {
-		text = strings.ReplaceAll(text, login, redacted)
+	text := r.accepted.Redact(err.Error())
+	for _, secret := range r.localSecrets(context.WithoutCancel(ctx)) {
+		text = strings.ReplaceAll(text, secret, secrets.Redacted)
 	}
-	return redactedError{Redact(ctx, text, w.Secrets), err}
+	return redactedError{Redact(ctx, text, r.findCredential), err}
 }
 
-// logins returns the secrets in the environment and in the repositories' configuration, longest first.
-func (w Work) logins(ctx context.Context) (logins []string) {
+// minSecretLength keeps a short value, such as "1" or "git", from being redacted in every word that contains it.
+const minSecretLength = 8
+
+// localSecrets returns the secrets in the environment and in the repositories' git configuration, longest first.
+func (r redactor) localSecrets(ctx context.Context) []string {
+	var values []string
 	for _, variable := range os.Environ() {
-		if name, value, _ := strings.Cut(variable, "="); secretVariable.MatchString(name) {
-			logins = append(logins, value)
+		if name, value, _ := strings.Cut(variable, "="); secretVariableName.MatchString(name) {
+			values = append(values, value)
 		}
 	}
-	for _, source := range w.Sources {
-		// A repository that cannot be read has given git no login.
+	for _, source := range r.sources {
+		// If the configuration cannot be read, git cannot have used a secret from it either.
 		settings, _ := git.Reader(source.Dir).LookUp(ctx, "config", "--get-regexp", `^(remote\..*url|url\..*|http\..*extraheader)$`)
 		for setting := range strings.Lines(settings) {
 			if words := strings.Fields(setting); len(words) > 1 && strings.HasSuffix(words[0], "extraheader") {
-				logins = append(logins, words[len(words)-1])
-			} else if match := urlLogin.FindStringSubmatch(setting); match != nil {
+				values = append(values, words[len(words)-1])
+			} else if match := urlUserInfo.FindStringSubmatch(setting); match != nil {
 				user, password, _ := strings.Cut(match[1], ":")
-				logins = append(logins, cmp.Or(password, user))
+				values = append(values, cmp.Or(password, user))
 			}
 		}
 	}
-	slices.SortFunc(logins, func(a, b string) int { return len(b) - len(a) })
-	return slices.DeleteFunc(logins, func(login string) bool { return len(login) < minSecret })
+	slices.SortFunc(values, func(a, b string) int { return len(b) - len(a) })
+	return slices.DeleteFunc(values, func(value string) bool { return len(value) < minSecretLength })
+}
+
+// redactFindings removes the secrets that the report's findings may quote from a file's name or content.
+func (r *repoProposal) redactFindings() {
+	accepted := r.session.Accepted
+	for _, findings := range [][]Finding{r.Refused, r.Sensitive, r.Undone} {
+		for i := range findings {
+			f := &findings[i]
+			if r.withheld[f.Path] {
+				f.Path = secrets.Redact(f.Path)
+			}
+			f.Path, f.Why = accepted.Redact(f.Path), accepted.Redact(f.Why)
+		}
+	}
+	for i, name := range r.Excluded {
+		r.Excluded[i] = accepted.Redact(name)
+	}
 }

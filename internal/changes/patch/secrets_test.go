@@ -10,16 +10,9 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/changes/patch/diffview"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
-
-// allShown returns what the command and the page would show.
-func (p proposal) allShown() string {
-	var shown strings.Builder
-	testnet.Check(p.t, p.WriteDiff(p.t.Context(), &shown))
-	testnet.Check(p.t, p.FillDiffs(p.t.Context()))
-	return fmt.Sprint(shown.String(), p.Reports())
-}
 
 func TestWhatLooksLikeASecretIsMaskedAndNeedsItsOwnConsent(t *testing.T) {
 	t.Parallel()
@@ -30,27 +23,28 @@ func TestWhatLooksLikeASecretIsMaskedAndNeedsItsOwnConsent(t *testing.T) {
 		".env": "OPENAI_API_KEY=sk-proj-" + strings.Repeat("x", 48) + "\n",
 	})
 	s.Remove("fixture")
+	work := s.collect()
 	for _, action := range []Action{Push, Apply} {
-		proposal := s.propose(action)
+		proposal := work.propose(action)
 		equal(t, "the findings", proposal.Reports()[0].Secrets, []Finding{
 			{Path: "settings", Line: 3, Why: "it looks like an AWS access token", Kind: "aws-access-token", Masked: "AKIA…"},
 			{Path: "ssh/id", Line: 1, Why: "it looks like a private key", Kind: "private-key", Masked: "BEGIN OPENSSH PRIVATE KEY…"},
 			{Path: "store.p12", Why: "it looks like a PKCS #12 file", Kind: "pkcs12-file"},
 		})
-		shown := proposal.allShown()
+		shown := proposal.shownText()
 		testnet.WantText(t, shown, "+id = AKIA**************** # new\n")
 		if strings.Contains(shown, aws[4:]) || strings.Contains(shown, strings.Split(key, "\n")[3]) {
 			t.Errorf("a secret is shown: %s", shown)
 		}
-		_, err := proposal.try(Consent{Sensitive: true, Unpushed: true, Undone: true})
+		_, err := proposal.execute(Consent{Sensitive: true, Unpushed: true, Undone: true})
 		testnet.WantError(t, err, ErrSecrets.Error())
-		proposal.carry(Consent{Secrets: true})
+		proposal.mustExecute(Consent{Secrets: true})
 	}
 	equal(t, "the work tree", p.Read(), s.Read())
-	equal(t, "the branch", p.pushed(newBranch).Read(), s.Read())
+	equal(t, "the branch", p.cloneRemote(newBranch).Read(), s.Read())
 }
 
-func TestACredentialIsRefusedHoweverItIsWrapped(t *testing.T) {
+func TestEncodedCredentialIsRefused(t *testing.T) {
 	t.Parallel()
 	wrap := func(text string, width int, between string) string {
 		var lines []string
@@ -59,7 +53,7 @@ func TestACredentialIsRefusedHoweverItIsWrapped(t *testing.T) {
 		}
 		return strings.Join(lines, between)
 	}
-	for held, secret := range map[string]string{"the credential search": realSecret, "a stand-in": string(inject.NewStandIn())} {
+	for description, secret := range map[string]string{"the credential search": realSecret, "a stand-in": string(inject.NewStandIn())} {
 		content := files{"split": wrap(secret, 20, "\n"), "wide": wrap(secret, 1, "\x00")}
 		for i, before := range []string{"", "?", "u:"} {
 			encoded := base64.StdEncoding.EncodeToString([]byte(before + secret + "???>>>"))
@@ -71,10 +65,18 @@ func TestACredentialIsRefusedHoweverItIsWrapped(t *testing.T) {
 		}
 		var want []string
 		for name := range content {
-			want = append(want, name+": it holds "+held)
+			want = append(want, name+": it holds "+description)
 		}
 		proposal := newProject(t, files{"a": "1\n"}).sandbox().write(content).write(files{"a": "2\n"}).propose(Push)
 		proposal.wantRefused(want...)
-		equal(t, "what is still shown", proposal.Reports()[0].Files, []File{{Path: "a", Status: "changed", Added: 1, Removed: 1}})
+		equal(t, "what is still shown", proposal.Reports()[0].Files, []diffview.File{{Path: "a", Status: "changed", Added: 1, Removed: 1}})
 	}
+}
+
+func TestCredentialIsFoundInBinaryFileButNotInOldContent(t *testing.T) {
+	t.Parallel()
+	dummy := "key = sk-ant-" + strings.Repeat("madeup", 6) + "\n"
+	s := newProject(t, files{"test": dummy}).sandbox()
+	s.write(files{"test": dummy + "more\n", "copy": dummy}).propose(Push).mustExecute(Consent{})
+	s.write(files{"picture": "\x00\x01" + realSecret + "\x02"}).propose(Apply).wantRefused("picture: it holds the credential search")
 }

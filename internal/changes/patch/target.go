@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -12,179 +13,206 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/github"
 )
 
-// A target is where a commit is to go.
-type target struct {
-	remote git.Remote
-	branch string
-	tip    string // where that is now; "" if it does not exist
-	onto   string // the commit's first parent; "" for a repository's first
-	pushed bool   // the branch has the changes already
+// A pushTarget is the branch that a commit is pushed to.
+type pushTarget struct {
+	remote   git.Remote
+	branch   string
+	tip      string // the branch's current commit; "" if the branch does not exist
+	parent   string // the new commit's first parent; "" for a repository's first commit
+	upToDate bool   // the branch already has the changes
 
-	// upstream has the branch that it is to be merged into. It differs from remote for a fork.
-	upstream git.Remote
-	listing  git.RemoteRefs
-	into     string // "" if it has none
+	// upstream is the remote that has baseBranch. It differs from remote if the branch is in a fork.
+	upstream     git.Remote
+	upstreamRefs git.RemoteRefs
+	baseBranch   string // the branch that a pull request merges into; "" if there is none
 }
 
-func (t target) String() string { return t.branch + " on " + t.remote.Name }
+// String returns a phrase such as "fix on origin".
+func (t *pushTarget) String() string { return t.branch + " on " + t.remote.Name }
 
-// aimAtFix goes by what the host has noted, never by what the sandbox says.
-func (p *part) aimAtFix(ctx context.Context) (err error) {
-	fix, t := p.source.Fix, &p.target
-	if p.base != fix.Head {
+// chooseTarget sets r.target. Branch is the name that the user has asked for, or "".
+func (r *repoProposal) chooseTarget(ctx context.Context, branch string) error {
+	switch fix := r.source.Fix; {
+	case fix == nil:
+		return r.targetNewBranch(ctx, cmp.Or(branch, "sandstile/"+r.session.Session))
+	case branch != "":
+		return fmt.Errorf("this session pushes only to %s, so it takes no other branch", fix.Branch)
+	default:
+		return r.targetFixBranch(ctx)
+	}
+}
+
+// targetFixBranch targets the branch of a session that was started with --fix. It relies only on
+// what the host recorded at the start, never on what the sandbox claims.
+func (r *repoProposal) targetFixBranch(ctx context.Context) error {
+	fix := r.source.Fix
+	if r.base != fix.Head {
 		return errors.New("the changes do not start from the head that was fetched")
 	}
-	if err := p.checkOpen(ctx); err != nil {
+	if err := r.requireOpenPullRequest(ctx); err != nil {
 		return err
 	}
-	t.branch, t.into = fix.Branch, fix.Into
-	if t.upstream, err = github.Reopen(ctx, p.user, fix.Remote); err != nil {
+	upstream, err := github.RemoteByName(ctx, r.user, fix.Remote)
+	if err != nil {
 		return err
 	}
-	if t.remote = t.upstream; fix.Fork != "" {
-		if t.remote, err = github.Fork(ctx, p.user, t.upstream, fix.Fork); err != nil {
+	remote := upstream
+	if fix.Fork != "" {
+		remote, err = github.RelatedRemote(ctx, r.user, upstream, fix.Fork)
+		if err != nil {
 			return err
 		}
 	}
-	if t.remote, err = t.remote.ForPush(ctx); err != nil {
-		return err
-	}
-	home, err := t.remote.ListRefs(ctx)
-	switch {
-	case err != nil:
-	case fix.Fork != "":
-		t.listing, err = t.upstream.ListRefs(ctx)
-	case t.branch == home.Default:
-		err = fmt.Errorf("%s is the default branch, which nothing is pushed to; use sandstile apply", t)
-	default:
-		t.upstream, t.listing = t.remote, home
-	}
+	remote, err = remote.ForPush(ctx)
 	if err != nil {
 		return err
 	}
+	refs, err := remote.ListRefs(ctx)
+	if err != nil {
+		return err
+	}
+	tip := refs.Branches[fix.Branch]
+	r.target = pushTarget{remote: remote, branch: fix.Branch, tip: tip, parent: tip, upstream: remote, upstreamRefs: refs, baseBranch: fix.Into}
 
-	t.tip = home.Branches[t.branch]
-	if t.onto = t.tip; t.tip == "" {
+	t := &r.target
+	if fix.Fork != "" {
+		t.upstream = upstream
+		t.upstreamRefs, err = upstream.ListRefs(ctx)
+		if err != nil {
+			return err
+		}
+	} else if t.branch == refs.Default {
+		return fmt.Errorf("%s is the default branch, which nothing is pushed to; use sandstile apply", t)
+	}
+	if tip == "" {
 		return fmt.Errorf("the branch %s is gone; the changes are kept, for sandstile apply", t)
 	}
-	if t.tip == fix.Head {
+	if tip == fix.Head {
 		return nil
 	}
-	p.Notes = append(p.Notes, "The branch has moved since the sandbox started, so the changes go on top of what it has now.")
-	return t.remote.Fetch(ctx, git.BranchPrefix+t.branch)
+	r.addNote("The branch has moved since the sandbox started, so the changes go on top of what it has now.")
+	return remote.Fetch(ctx, git.BranchPrefix+t.branch)
 }
 
-// checkOpen does without an answer, since a push needs only git.
-func (p *part) checkOpen(ctx context.Context) error {
-	number := p.source.Fix.PullRequest
+// requireOpenPullRequest returns an error if the session's pull request is closed. If GitHub cannot
+// be asked, it only adds a note, because the push itself needs nothing but git.
+func (r *repoProposal) requireOpenPullRequest(ctx context.Context) error {
+	number := r.source.Fix.PullRequest
 	if number == 0 {
 		return nil
 	}
-	var pull github.PullRequest
-	hub, err := github.Find(ctx, p.user)
-	if err == nil {
-		pull, err = hub.PullRequest(ctx, number)
-	}
+	_, pull, err := github.FindPullRequest(ctx, r.user, number)
 	if err != nil {
-		p.Notes = append(p.Notes, "The pull request may be closed by now, since "+strings.TrimSuffix(err.Error(), ".")+".")
-	} else if !pull.IsOpen() {
+		r.addNote("The pull request may be closed by now, since " + strings.TrimSuffix(err.Error(), ".") + ".")
+		return nil
+	}
+	if !pull.IsOpen() {
 		return fmt.Errorf("pull request %d has been merged or closed; the changes are kept, for sandstile apply", number)
 	}
 	return nil
 }
 
-func (p *part) aimAtNewBranch(ctx context.Context, branch string) (err error) {
-	t := &p.target
-	if err := p.reader.CheckBranchName(ctx, branch); err != nil {
+// targetNewBranch targets a new branch on the remote that git push would choose.
+func (r *repoProposal) targetNewBranch(ctx context.Context, branch string) error {
+	if err := r.reader.CheckBranchName(ctx, branch); err != nil {
 		return err
 	}
-	if t.remote, err = p.user.PushRemote(ctx, p.branch); err != nil {
+	remote, err := r.user.PushRemote(ctx, r.branch)
+	if err != nil {
 		return err
 	}
-	if t.remote, err = t.remote.ForPush(ctx); err != nil {
+	remote, err = remote.ForPush(ctx)
+	if err != nil {
 		return err
 	}
-	if t.listing, err = t.remote.ListRefs(ctx); err != nil {
+	refs, err := remote.ListRefs(ctx)
+	if err != nil {
 		return err
 	}
-	t.upstream, t.branch, t.tip, t.onto = t.remote, branch, t.listing.Branches[branch], p.base
-	tracked, err := p.reader.LookUp(ctx, "config", "--get", "branch."+p.branch+".merge")
-	for _, into := range []string{p.branch, strings.TrimPrefix(tracked, git.BranchPrefix), t.listing.Default} {
-		if t.into == "" && t.listing.Branches[into] != "" {
-			t.into = into
+	tracked, err := r.reader.LookUp(ctx, "config", "--get", "branch."+r.branch+".merge")
+	if err != nil {
+		return err
+	}
+	r.target = pushTarget{remote: remote, branch: branch, tip: refs.Branches[branch], parent: r.base, upstream: remote, upstreamRefs: refs}
+	for _, name := range []string{r.branch, strings.TrimPrefix(tracked, git.BranchPrefix), refs.Default} {
+		if name != "" && refs.Branches[name] != "" {
+			r.target.baseBranch = name
+			break
 		}
-	}
-	return err
-}
-
-// recognise accepts a new branch that exists only if an earlier push of these very changes made it.
-func (p *part) recognise(ctx context.Context) error {
-	t := &p.target
-	if err := t.remote.Fetch(ctx, git.BranchPrefix+t.branch); err != nil {
-		return err
-	}
-	there, err := p.reader.Text(ctx, nil, "rev-list", "--no-walk", "--no-commit-header", "--format=%T %P", t.tip)
-	if t.pushed = slices.Equal(strings.Fields(there), append([]string{p.to}, p.commitParents()...)); !t.pushed || t.branch == t.listing.Default {
-		return cmp.Or(err, fmt.Errorf("the branch %s exists, and only a new one is pushed: name another, or work on that one with sandstile run --fix", t))
 	}
 	return nil
 }
 
-// notUpstream returns the commits in the history of heads that the remote does not have, newest first.
-func (p *part) notUpstream(ctx context.Context, heads ...string) ([]Commit, error) {
-	t := &p.target
-	list := func() ([]Commit, error) {
-		tips := slices.Clone(t.listing.Tags)
-		for _, tip := range t.listing.Branches {
-			tips = append(tips, tip)
-		}
-		known, err := p.reader.Commits(ctx, tips)
-		if err != nil {
-			return nil, err
-		}
-		revisions := slices.Clone(heads)
-		for _, id := range known {
-			revisions = append(revisions, "^"+id)
-		}
-		return p.describe(ctx, revisions)
+// requireSameCommit handles a new branch that already exists. That is an error unless the branch has the same
+// tree and parents as the planned commit, which means that an earlier push of these changes has created it.
+func (r *repoProposal) requireSameCommit(ctx context.Context) error {
+	t := &r.target
+	if err := t.remote.Fetch(ctx, git.BranchPrefix+t.branch); err != nil {
+		return err
 	}
-	if commits, err := list(); len(commits) == 0 {
+	treeAndParents, err := r.reader.Text(ctx, nil, "rev-list", "--no-walk", "--no-commit-header", "--format=%T %P", t.tip)
+	if err != nil {
+		return err
+	}
+	t.upToDate = slices.Equal(strings.Fields(treeAndParents), append([]string{r.to}, r.commitParents()...))
+	if !t.upToDate || t.branch == t.upstreamRefs.Default {
+		return fmt.Errorf("the branch %s exists, and only a new one is pushed: name another, or work on that one with sandstile run --fix", t)
+	}
+	return nil
+}
+
+// unpushedCommits returns the commits in the history of head that the upstream does not have, newest first.
+func (r *repoProposal) unpushedCommits(ctx context.Context, head string) ([]Commit, error) {
+	commits, err := r.commitsBeyondUpstreamRefs(ctx, head)
+	if len(commits) == 0 {
 		return nil, err
 	}
-	// They may be behind a branch that has moved on, to a commit which is not here yet.
-	prefix := "refs/remotes/" + t.upstream.Name + "/"
-	tracked, err := p.reader.Text(ctx, nil, "for-each-ref", "--format=%(refname)", prefix)
+	// The upstream may still have them, on a branch whose latest commit has not been fetched yet.
+	prefix := git.RemotePrefix + r.target.upstream.Name + "/"
+	trackingRefs, err := r.reader.Text(ctx, nil, "for-each-ref", "--format=%(refname)", prefix)
 	if err != nil {
 		return nil, err
 	}
-	if err := p.fetchBranches(ctx, append(strings.Fields(strings.ReplaceAll(tracked, prefix, "")), t.into)...); err != nil {
+	branches := strings.Fields(strings.ReplaceAll(trackingRefs, prefix, ""))
+	if err := r.fetchUpstreamBranches(ctx, append(branches, r.target.baseBranch)...); err != nil {
 		return nil, err
 	}
-	return list()
+	return r.commitsBeyondUpstreamRefs(ctx, head)
 }
 
-// fetchBranches fetches those of the upstream whose tips are not here.
-func (p *part) fetchBranches(ctx context.Context, branches ...string) error {
-	t := &p.target
-	missing := map[string]string{}
-	var tips, refs []string
+// commitsBeyondUpstreamRefs is like unpushedCommits, but ignores the upstream's branches and tags that have not been fetched.
+func (r *repoProposal) commitsBeyondUpstreamRefs(ctx context.Context, head string) ([]Commit, error) {
+	refs := r.target.upstreamRefs
+	fetched, err := r.reader.Commits(ctx, slices.AppendSeq(slices.Clone(refs.Tags), maps.Values(refs.Branches)))
+	if err != nil {
+		return nil, err
+	}
+	return r.listCommits(ctx, append([]string{head}, git.Negate(fetched)...))
+}
+
+// fetchUpstreamBranches fetches those of the upstream's branches whose latest commit the user's repository lacks.
+func (r *repoProposal) fetchUpstreamBranches(ctx context.Context, branches ...string) error {
+	refByTip := map[string]string{}
 	for _, branch := range branches {
-		if tip := t.listing.Branches[branch]; tip != "" {
-			missing[tip], tips = git.BranchPrefix+branch, append(tips, tip)
+		if tip := r.target.upstreamRefs.Branches[branch]; tip != "" {
+			refByTip[tip] = git.BranchPrefix + branch
 		}
 	}
-	known, err := p.reader.Commits(ctx, tips)
-	for _, tip := range known {
-		delete(missing, tip)
+	fetched, err := r.reader.Commits(ctx, slices.Collect(maps.Keys(refByTip)))
+	if err != nil {
+		return err
 	}
-	for _, ref := range missing {
-		refs = append(refs, ref)
+	for _, tip := range fetched {
+		delete(refByTip, tip)
 	}
-	return cmp.Or(err, t.upstream.Fetch(ctx, refs...))
+	return r.target.upstream.Fetch(ctx, slices.Collect(maps.Values(refByTip))...)
 }
 
-func (p *part) describe(ctx context.Context, revisions []string, options ...string) (commits []Commit, _ error) {
-	out, err := p.reader.Text(ctx, git.Lines(revisions), append([]string{"rev-list", "--stdin", "--no-commit-header", "--format=%H %s"}, options...)...)
+// listCommits runs git rev-list in the user's repository.
+func (r *repoProposal) listCommits(ctx context.Context, revisions []string, options ...string) ([]Commit, error) {
+	args := append([]string{"rev-list", "--stdin", "--no-commit-header", "--format=%H %s"}, options...)
+	out, err := r.reader.Text(ctx, git.Lines(revisions), args...)
+	var commits []Commit
 	for line := range strings.Lines(out) {
 		id, subject, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 		commits = append(commits, Commit{id, subject})

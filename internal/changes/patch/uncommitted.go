@@ -1,132 +1,78 @@
 package patch
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"errors"
-	"fmt"
-	"maps"
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
 )
 
-// A work tree has work that is in no commit: the user's, and what an earlier apply has put there.
-
-// replacedRef has a commit for each apply that replaced some of it.
-const replacedRef = "refs/sandstile/replaced"
-
-// findUndone points out the user's work that the sandbox has taken back, as git stash does.
-// That is what would return if the work were merged into the sandbox's tree once more.
-func (p *part) findUndone(ctx context.Context) error {
-	base, err := p.scratch.treeOf(ctx, p.base)
+// findUndoneWork reports the files in which the sandbox has reverted the user's uncommitted work, as git stash does.
+// It finds them by merging that work into the sandbox's tree once more, and looking at what comes back.
+func (r *repoProposal) findUndoneWork(ctx context.Context) error {
+	base, err := r.scratch.TreeOf(ctx, r.base)
 	if err != nil {
 		return err
 	}
-	again, conflicts, err := p.scratch.threeWay(ctx, base, p.end, p.start)
+	remerged, conflicts, err := r.scratch.MergeTrees(ctx, base, r.end, r.start)
 	if err != nil {
 		return err
 	}
-	returning, err := p.scratch.changes(ctx, p.end, again)
-	applied := setOf(pathsIn(p.changes))
-	for _, c := range returning {
-		if edited := c.was.mode != git.Absent && slices.Contains(conflicts, c.path); applied[c.path] && !edited {
-			p.Undone = append(p.Undone, Finding{Path: c.path, Why: "it deletes what you had not committed"})
-		}
-	}
-	return err
-}
-
-// keepReplaced commits the files that the apply replaces, if they are not as the user's HEAD has them by now.
-func (p *part) keepReplaced(ctx context.Context, session string) (kept bool, _ error) {
-	head, err := p.reader.LookUp(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	restored, err := r.scratch.DiffTrees(ctx, r.end, remerged)
 	if err != nil {
-		return false, err
-	}
-	committed, err := p.scratch.entries(ctx, head)
-	if err != nil {
-		return false, err
-	}
-	replaced := listing{}
-	for _, c := range p.changes {
-		if c.was.mode != git.Absent && c.was != committed[c.path] && c.was != p.applied[c.path] {
-			replaced[c.path] = c.was
-		}
-	}
-	if len(replaced) == 0 {
-		return false, nil
-	}
-	tree, err := p.scratch.with(ctx, "", replaced)
-	if err != nil {
-		return false, err
-	}
-	earlier, errRef := p.reader.Commits(ctx, []string{replacedRef})
-	if err := cmp.Or(errRef, p.handOver(ctx, tree)); err != nil {
-		return false, err
-	}
-	commit, err := p.user.Set("user.name=Sandstile", "user.email=sandstile@invalid").
-		Text(ctx, strings.NewReader("Replaced by the changes of "+session+"\n"), slices.Concat([]string{"commit-tree", tree}, parentFlags(earlier))...)
-	if err != nil {
-		return false, err
-	}
-	return true, p.user.Do(ctx, nil, "update-ref", replacedRef, commit)
-}
-
-// appliedFile is another for each branch, or applying one would take the last one back. A
-// branch's name is the sandbox's text, so it is no part of a path.
-func (p *part) appliedFile() string {
-	name := "sandstile/applied/" + p.sessionID
-	if p.takenFrom != "" {
-		name += fmt.Sprintf("-%.16x", sha256.Sum256([]byte(p.takenFrom)))
-	}
-	return name
-}
-
-// readApplied returns the sandbox's changed files as they were at the session's last apply.
-func (p *part) readApplied(ctx context.Context) (listing, error) {
-	content, err := p.reader.ReadFile(ctx, p.appliedFile())
-	applied := listing{}
-	for record := range strings.SplitSeq(string(content), "\x00") {
-		head, name, _ := strings.Cut(record, "\t")
-		if mode, id, _ := strings.Cut(head, " "); git.IsID(id) && unsafeName(name) == "" {
-			applied[name] = entry{git.Mode(mode), id}
-		}
-	}
-	return applied, err
-}
-
-func (p *part) writeApplied(ctx context.Context) error {
-	changes, errChanges := p.scratch.changes(ctx, p.start, p.end)
-	file, errFile := p.reader.GitPath(ctx, p.appliedFile())
-	if err := cmp.Or(errChanges, errFile); err != nil {
 		return err
 	}
-	applied := maps.Clone(p.applied)
-	maps.DeleteFunc(applied, func(name string, _ entry) bool { return !p.excludes(name) })
-	for _, c := range changes {
-		applied[c.path] = c.now
+	isApplied := git.NameSet(git.ChangedPaths(r.changes))
+	for _, c := range restored {
+		// A conflict in a file that still exists means that the agent has edited the user's work, and not dropped it.
+		isEdited := c.Old.Mode != git.Absent && slices.Contains(conflicts, c.Path)
+		if isApplied[c.Path] && !isEdited {
+			r.Undone = append(r.Undone, Finding{Path: c.Path, Why: "it deletes what you had not committed"})
+		}
 	}
-	if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o777), os.WriteFile(file, []byte(strings.Join(applied.records(), "\x00")), 0o666)); err != nil {
-		return fmt.Errorf("the changes are applied, but a second apply will not know that: %w", err)
-	}
+	r.markFilesNeedingConsent()
 	return nil
 }
 
-// ancestor returns the start, with the files that are in the work tree just as the last apply
-// left them. So the session's later changes do not conflict with its earlier ones.
-func (p *part) ancestor(ctx context.Context) (string, error) {
-	now, err := p.scratch.entries(ctx, p.from)
+// backupRef is a ref in the user's repository that has a commit for each apply which has overwritten uncommitted work.
+const backupRef = "refs/sandstile/replaced"
+
+// backUpUncommittedWork commits the files that the apply will overwrite to backupRef. It skips the files that are the same as in
+// the user's current HEAD, or as the last apply left them, and reports whether any file remained.
+func (r *repoProposal) backUpUncommittedWork(ctx context.Context) (backedUp bool, _ error) {
+	head, err := r.reader.Head(ctx)
 	if err != nil {
-		return "", err
+		return false, err
 	}
-	untouched := maps.Clone(p.applied)
-	maps.DeleteFunc(untouched, func(name string, e entry) bool {
-		there, present := now[name]
-		return p.excludes(name) || there != e && (present || e.mode != git.Absent)
-	})
-	return p.scratch.with(ctx, p.start, untouched)
+	committed, err := r.scratch.ListTree(ctx, head)
+	if err != nil {
+		return false, err
+	}
+	uncommitted := git.Entries{}
+	for _, c := range r.changes {
+		if c.Old.Mode != git.Absent && c.Old != committed[c.Path] && c.Old != r.lastApplied[c.Path] {
+			uncommitted[c.Path] = c.Old
+		}
+	}
+	if len(uncommitted) == 0 {
+		return false, nil
+	}
+
+	tree, err := r.scratch.Replace(ctx, "", uncommitted)
+	if err != nil {
+		return false, err
+	}
+	if err := r.scratch.CopyTreeTo(ctx, r.user, tree); err != nil {
+		return false, err
+	}
+	parents, err := r.reader.Commits(ctx, []string{backupRef})
+	if err != nil {
+		return false, err
+	}
+	asSandstile := r.user.Set("user.name=Sandstile", "user.email=sandstile@invalid")
+	commit, err := asSandstile.CommitTree(ctx, tree, parents, "Replaced by the changes of "+r.session.Session+"\n")
+	if err != nil {
+		return false, err
+	}
+	return true, r.user.Do(ctx, nil, "update-ref", backupRef, commit)
 }

@@ -2,63 +2,71 @@ package secrets
 
 import "strings"
 
-// shown returns how many bytes of a secret may be: enough for a prefix, and never over a fifth.
-func shown(secret string) int { return min(len(secret)/5, 8) }
+// Redacted is the text that replaces a secret in a message.
+const Redacted = "[redacted]"
 
-// hint returns the start of a secret, by which its owner can tell it from another.
+// visibleLength returns how many bytes of a secret may be shown. That is enough for a provider's prefix, but never more than a fifth.
+func visibleLength(secret string) int { return min(len(secret)/5, 8) }
+
+// hint returns the start of a secret, by which its owner can tell it from others.
 func hint(secret string) string {
 	if header, _, ok := strings.Cut(secret, "KEY-----"); ok && strings.HasPrefix(header, "-----BEGIN ") && len(header) < 40 {
 		return strings.TrimPrefix(header, "-----") + "KEY…"
 	}
-	return strings.ToValidUTF8(strings.TrimSpace(secret[:shown(secret)]), "") + "…"
+	return strings.ToValidUTF8(strings.TrimSpace(secret[:visibleLength(secret)]), "") + "…"
 }
 
-// Mask returns the text of a [Match] with stars for its secret. Lines and punctuation stay, and
-// in a match of several lines the short words do too, so that no code can hide behind the stars.
+// Mask replaces the secret in the text of a [Match] with stars, and keeps the text's length. Line breaks and punctuation
+// stay visible. In a match of several lines or words the short words stay too, so that no code can hide behind the stars.
 func Mask(secret string) string {
 	masked := []byte(secret)
-	star := func(s span) {
+	mask := func(s span) {
 		for i := s.start; i < s.end; i++ {
 			if isAlphanumeric(rune(masked[i])) {
 				masked[i] = '*'
 			}
 		}
 	}
-	if !strings.Contains(secret, "\n") && !hasKeyData(secret) || !strings.ContainsAny(secret, " \n") {
-		star(span{shown(secret), len(secret)})
+	mayHideCode := strings.Contains(secret, "\n") || strings.Contains(secret, " ") && hasKeyData(secret)
+	if !mayHideCode {
+		mask(span{visibleLength(secret), len(secret)})
 		return string(masked)
 	}
 	for run := range base64Runs(secret) {
-		word := strings.Trim(secret[run.start:run.end], "-")
-		if len(word) >= 16 || strings.HasPrefix(secret[run.end:], "=") {
-			star(run)
+		isLong := len(strings.Trim(secret[run.start:run.end], "-")) >= 16
+		isPadded := strings.HasPrefix(secret[run.end:], "=")
+		if isLong || isPadded {
+			mask(run)
 		}
 	}
 	return string(masked)
 }
 
-// MaskAll is [Mask] for a match of a [Set], all of which is the secret. Only punctuation and spaces stay.
+// MaskAll is like [Mask] for a match of a [Set], all of which is known to be secret. Only ASCII punctuation and white space stay visible.
 func MaskAll(secret string) string {
 	masked := []byte(secret)
 	for i, b := range masked {
-		if isText := ' ' <= b && b <= '~' || strings.IndexByte("\x00\t\r\n", b) >= 0; !isText || isAlphanumeric(rune(b)) {
+		isASCIIText := ' ' <= b && b <= '~' || strings.IndexByte("\x00\t\r\n", b) >= 0
+		if !isASCIIText || isAlphanumeric(rune(b)) {
 			masked[i] = '*'
 		}
 	}
 	return string(masked)
 }
 
-// Redact replaces the known kinds of secret. The name of a file or a variable can hold one too.
+// Redact replaces the known kinds of secret, and all JSON web tokens, with [Redacted]. Use it for any text
+// that goes into a message, since even the name of a file or a variable can contain a secret.
 func Redact(text string) string {
-	return patterns().signedClaims.ReplaceAllLiteralString(redact(text, newSearch("", KnownKinds).find(text)), "[redacted]")
+	text = redactHits(text, newMatcher("", KnownKinds).find(text))
+	return tokenPatterns().jwt.ReplaceAllLiteralString(text, Redacted)
 }
 
-func redact(text string, all []found) string {
+func redactHits(text string, hits []hit) string {
 	var out strings.Builder
-	done := 0
-	for _, f := range all {
-		out.WriteString(text[done:f.start] + "[redacted]")
-		done = f.end
+	copied := 0
+	for _, h := range hits {
+		out.WriteString(text[copied:h.start] + Redacted)
+		copied = h.end
 	}
-	return out.String() + text[done:]
+	return out.String() + text[copied:]
 }

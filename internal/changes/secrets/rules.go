@@ -14,11 +14,11 @@ import (
 	gitleaks "github.com/zricethezav/gitleaks/v8/config"
 )
 
-// Most rules are those of Gitleaks (MIT licence, copyright Zachary Rice). Its scanner is not used,
-// since that compiles every rule at once, and obeys a "gitleaks:allow" that an agent could write.
+// Most rules come from Gitleaks (MIT licence, copyright Zachary Rice). This package does not use Gitleaks' scanner,
+// because that compiles every rule at once, and obeys a "gitleaks:allow" comment that an agent could write.
 
-// moreRules are for common secrets that those leave to a guess, or miss.
-const moreRules = `
+// extraRules cover the common secrets that Gitleaks misses, or finds only with a generic rule.
+const extraRules = `
 [[rules]]
 id = "aws-secret-key"
 regex = '''(?i)(?:(?:aws|s3)[\w.-]{0,20}secret|secret[_.-]?access[_.-]?key)[\w.-]{0,20}["']?\s*(?:=>|:=|[=:,\s])\s*["']?([a-z0-9/+]{40})(?:[^a-z0-9/+]|$)'''
@@ -48,7 +48,7 @@ id = "azure-storage-key"
 regex = '''(?i)(?:Account|SharedAccess)Key=([a-z0-9/+]{43,86}=)'''
 entropy = 3
 keywords = ["accountkey=", "sharedaccesskey="]
-allowlists = [{regexes = ['^Eby8vdM02xNOcqFl']}] # the emulator's, which is published
+allowlists = [{regexes = ['^Eby8vdM02xNOcqFl']}] # The storage emulator's key is public.
 
 [[rules]]
 id = "npm-access-token"
@@ -70,31 +70,33 @@ keywords = ["://"]
 allowlists = [{regexes = ['^\D*$']}, {regexTarget = "match", regexes = ['@(?:127\.|(?:.*\.)?example\.|.*\.(?:test|local|localhost|invalid)$)']}]
 `
 
-// guesses are the rules that know no provider. They also find the password of a test database.
-var guesses = []string{genericKey, "password-in-url", "jwt", "jwt-base64", "curl-auth-user", "curl-auth-header", "kubernetes-secret-yaml", "hashicorp-tf-password"}
+// guessRules are the rules that are not specific to a provider. They also match harmless values, such as the password of a test database.
+var guessRules = []string{genericKeyRule, "password-in-url", "jwt", "jwt-base64", "curl-auth-user", "curl-auth-header", "kubernetes-secret-yaml", "hashicorp-tf-password"}
 
-// publicEndings are those of the rules for what is no secret.
-var publicEndings = []string{"-client-id", "-pub-key", "-pub-api-key", "-public-key"}
+// publicRuleSuffixes end the IDs of the Gitleaks rules that match values which are not secret.
+var publicRuleSuffixes = []string{"-client-id", "-pub-key", "-pub-api-key", "-public-key"}
 
-// An expression is compiled when it is first needed, which most never are.
-type expression struct {
+// A lazyRegexp is compiled on first use. Most rules never need theirs.
+type lazyRegexp struct {
 	source   string
 	compiled func() *regexp.Regexp
 }
 
-func (e *expression) UnmarshalText(text []byte) error {
+// UnmarshalText lets the TOML decoder fill in a lazyRegexp.
+func (e *lazyRegexp) UnmarshalText(text []byte) error {
 	source := string(text)
 	e.source, e.compiled = source, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(source) })
 	return nil
 }
 
-func anyMatches(expressions []expression, text string) bool {
-	return slices.ContainsFunc(expressions, func(e expression) bool { return e.compiled().MatchString(text) })
+func anyMatches(patterns []lazyRegexp, text string) bool {
+	return slices.ContainsFunc(patterns, func(e lazyRegexp) bool { return e.compiled().MatchString(text) })
 }
 
+// A rule has the fields of a rule in Gitleaks' configuration. A rule without a Regex matches a whole file by its path.
 type rule struct {
 	ID, Description string
-	Regex, Path     expression
+	Regex, Path     lazyRegexp
 	SecretGroup     int
 	Entropy         float64
 	Keywords        []string
@@ -103,97 +105,109 @@ type rule struct {
 	isGuess, spansLines bool
 }
 
-// An allowlist says what is no secret.
+// An allowlist describes the false positives of a rule.
 type allowlist struct {
 	Description, Condition, RegexTarget string
-	Paths, Regexes                      []expression
+	Paths, Regexes                      []lazyRegexp
 	Stopwords                           []string
 }
 
-// allows takes a match's secret, all of the match, and its line.
+// allows reports whether a match in the file name is a false positive. Secret is the part of match that would be the secret.
 func (a allowlist) allows(name, secret, match, line string) bool {
-	target := cmp.Or(map[string]string{"match": match, "line": line}[a.RegexTarget], secret)
+	target := secret
+	switch a.RegexTarget {
+	case "match":
+		target = match
+	case "line":
+		target = cmp.Or(line, secret)
+	}
 	if a.Condition == "AND" {
 		return anyMatches(a.Paths, name) && anyMatches(a.Regexes, target)
 	}
 	lower := strings.ToLower(secret)
-	return slices.ContainsFunc(a.Stopwords, func(word string) bool { return strings.Contains(lower, word) }) || anyMatches(a.Paths, name) || anyMatches(a.Regexes, target)
+	hasStopword := slices.ContainsFunc(a.Stopwords, func(word string) bool { return strings.Contains(lower, word) })
+	return hasStopword || anyMatches(a.Paths, name) || anyMatches(a.Regexes, target)
 }
 
 type keyword struct {
-	text string
-	rule int
+	text string // in lower case
+	rule int    // index in ruleSet.Rules
 }
+
+func keywordPrefix(first, second byte) uint16 { return uint16(first)<<8 | uint16(second) }
 
 type ruleSet struct {
 	Title, MinVersion string
-	Allowlist         allowlist // its paths are dependencies, lock files and pictures
+	Allowlist         allowlist // applies to all rules; its paths match dependencies, lock files and images
 	Rules             []rule
 
-	// The keywords are found by their first two bytes.
-	starts   [1 << 16]bool
-	keywords map[uint16][]keyword
+	// These two fields are indexed by the first two bytes of a keyword. The array is a fast filter in front of the map.
+	isKeywordPrefix [1 << 16]bool
+	keywords        map[uint16][]keyword
 }
 
-var loaded struct {
+var ruleCache struct {
 	sync.Mutex
 	rules weak.Pointer[ruleSet]
 }
 
-// loadRules returns rules that are freed once nobody uses them, so that serve does not keep them after a check.
+// loadRules returns the parsed rules. The cache is a weak pointer, so a long-running server does not keep them in memory between checks.
 func loadRules() *ruleSet {
-	loaded.Lock()
-	defer loaded.Unlock()
-	if set := loaded.rules.Value(); set != nil {
+	ruleCache.Lock()
+	defer ruleCache.Unlock()
+	if set := ruleCache.rules.Value(); set != nil {
 		return set
 	}
 	set := &ruleSet{keywords: map[uint16][]keyword{}}
-	if err := toml.NewDecoder(strings.NewReader(gitleaks.DefaultConfig + moreRules)).DisallowUnknownFields().Decode(set); err != nil {
+	if err := toml.NewDecoder(strings.NewReader(gitleaks.DefaultConfig + extraRules)).DisallowUnknownFields().Decode(set); err != nil {
 		panic(fmt.Sprint("the rules that are built in cannot be read: ", err))
 	}
 	set.Rules = slices.DeleteFunc(set.Rules, func(r rule) bool {
-		return slices.ContainsFunc(publicEndings, func(ending string) bool { return strings.HasSuffix(r.ID, ending) })
+		return slices.ContainsFunc(publicRuleSuffixes, func(suffix string) bool { return strings.HasSuffix(r.ID, suffix) })
 	})
 	for i := range set.Rules {
 		r := &set.Rules[i]
-		r.isGuess = slices.Contains(guesses, r.ID)
-		r.spansLines = r.ID == privateKey || r.ID == "kubernetes-secret-yaml" || strings.HasPrefix(r.ID, "curl-") || slices.Contains(r.Keywords, "akia")
+		r.isGuess = slices.Contains(guessRules, r.ID)
+		r.spansLines = r.ID == privateKeyRule || r.ID == "kubernetes-secret-yaml" || strings.HasPrefix(r.ID, "curl-") || slices.Contains(r.Keywords, "akia")
 		for _, text := range r.Keywords {
 			text = strings.ToLower(text)
-			start := uint16(text[0])<<8 | uint16(text[1])
-			set.starts[start], set.keywords[start] = true, append(set.keywords[start], keyword{text, i})
+			prefix := keywordPrefix(text[0], text[1])
+			set.isKeywordPrefix[prefix] = true
+			set.keywords[prefix] = append(set.keywords[prefix], keyword{text, i})
 		}
 	}
-	loaded.rules = weak.Make(set)
+	ruleCache.rules = weak.Make(set)
 	return set
 }
 
+// These are the IDs of the rules that get special treatment.
 const (
-	privateKey = "private-key"
-	genericKey = "generic-api-key"
+	privateKeyRule = "private-key"
+	genericKeyRule = "generic-api-key"
 )
 
-var spellings = strings.NewReplacer("Aws", "AWS", "Gcp", "Google Cloud", "Github", "GitHub", "Gitlab", "GitLab", "Npm", "npm", "Jwt", "JWT", "Pkcs", "PKCS #",
+// kindSpellings corrects the words that come from a rule's ID.
+var kindSpellings = strings.NewReplacer("Aws", "AWS", "Gcp", "Google Cloud", "Github", "GitHub", "Gitlab", "GitLab", "Npm", "npm", "Jwt", "JWT", "Pkcs", "PKCS #",
 	"Private key", "private key", "Generic api key", "key or a password", "Password in url", "password in a URL", " api ", " API ", " pat", " token")
 
-// kind makes words of the rule's id.
+// kind turns the rule's ID into a phrase, such as "an AWS access token".
 func (r *rule) kind() Kind {
-	words := spellings.Replace(strings.ToUpper(r.ID[:1]) + strings.ReplaceAll(r.ID[1:], "-", " "))
-	if strings.ContainsAny(words[:1], "AEIOn") {
+	words := kindSpellings.Replace(strings.ToUpper(r.ID[:1]) + strings.ReplaceAll(r.ID[1:], "-", " "))
+	if strings.ContainsAny(words[:1], "AEIOn") { // The n is for "npm".
 		return Kind("an " + words)
 	}
 	return Kind("a " + words)
 }
 
-// entropy returns Shannon's, in bits for each byte.
+// entropy returns the Shannon entropy of text, in bits per byte.
 func entropy(text string) (bits float64) {
 	var counts [256]float64
 	for i := range len(text) {
 		counts[text[i]]++
 	}
 	for _, count := range counts {
-		if share := count / float64(len(text)); count > 0 {
-			bits -= share * math.Log2(share)
+		if probability := count / float64(len(text)); count > 0 {
+			bits -= probability * math.Log2(probability)
 		}
 	}
 	return bits

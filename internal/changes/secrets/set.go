@@ -8,41 +8,44 @@ import (
 	"slices"
 )
 
-// letIn is the kind of what a [Set] finds.
-const letIn Kind = "a secret that you let into the sandbox"
+// Every match of a Set has this kind and this rule.
+const (
+	acceptedKind Kind = "a secret that you let into the sandbox"
+	acceptedRule      = "accepted-secret"
+)
 
-const letInRule = "accepted-secret"
-
-// A Set finds particular secrets by their digests, with no name or shape beside them: amid other
-// text, split over lines, in UTF-16 and in base64. A nil one is empty.
+// A Set finds particular secrets by their digests, so it needs no keyword or prefix to recognise them. It finds
+// them inside other text, split over lines, in UTF-16 and in base64. A nil Set is empty.
 type Set struct {
 	digests map[Digest]bool
-	// The lengths of the secrets are found by the hash of their tails.
-	tails   [1 << 16]bool
+	// These two fields are indexed by the hash of a secret's tail. The array is a fast filter in front of the map.
+	hasTail [1 << 16]bool
 	lengths map[uint16][]int
 }
 
-// NewSet returns nil if there is nothing to search for.
+// NewSet returns a Set of the digests that can be searched for, or nil if there is none.
 func NewSet(digests []Digest) *Set {
 	var s *Set
 	for _, digest := range digests {
 		var sum []byte
 		var length int
-		var last uint16
-		if _, err := fmt.Sscanf(string(digest), digestFormat, &sum, &length, &last); err != nil || length < tailLength {
+		var tailHash uint16
+		if _, err := fmt.Sscanf(string(digest), digestFormat, &sum, &length, &tailHash); err != nil || length < tailLength {
 			continue
 		}
 		if s == nil {
 			s = &Set{digests: map[Digest]bool{}, lengths: map[uint16][]int{}}
 		}
-		if s.digests[digest], s.tails[last] = true, true; !slices.Contains(s.lengths[last], length) {
-			s.lengths[last] = append(s.lengths[last], length)
+		s.digests[digest] = true
+		s.hasTail[tailHash] = true
+		if !slices.Contains(s.lengths[tailHash], length) {
+			s.lengths[tailHash] = append(s.lengths[tailHash], length)
 		}
 	}
 	return s
 }
 
-// Search is like the function [Search], for the set's secrets. Its time does not grow with their number.
+// Search is like the function [Search], but finds the set's secrets. Its running time does not grow with their number.
 func (s *Set) Search(ctx context.Context, r io.Reader) iter.Seq2[Match, error] {
 	return func(yield func(Match, error) bool) {
 		if s != nil {
@@ -51,69 +54,78 @@ func (s *Set) Search(ctx context.Context, r io.Reader) iter.Seq2[Match, error] {
 	}
 }
 
-// Redact replaces the set's secrets.
+// Redact replaces the set's secrets in text with [Redacted].
 func (s *Set) Redact(text string) string {
 	if s == nil {
 		return text
 	}
-	return redact(text, s.find(text))
+	return redactHits(text, s.find(text))
 }
 
-func (s *Set) find(text string) []found {
-	all := s.inText(text)
+func (s *Set) find(text string) []hit {
+	return mergeHits(append(s.findInText(text), s.findInBase64(text)...))
+}
+
+// findInBase64 joins all base64 characters in text, and decodes them at each of the four alignments.
+func (s *Set) findInBase64(text string) []hit {
 	encoded := make([]byte, 0, len(text))
-	for run := range encodedRuns(text) {
+	for run := range dataRuns(text) {
 		encoded = append(encoded, text[run.start:run.end]...)
 	}
-	var places []int // of the encoded bytes in text
-	for skipped := range min(4, len(encoded)) {
-		for _, f := range s.inText(string(decodeBase64(string(encoded[skipped:])))) {
-			if places == nil {
-				places = placesOf(encodedRuns(text))
+	var hits []hit
+	var offsets []int // of each encoded byte in text; computed at the first hit
+	for alignment := range min(4, len(encoded)) {
+		for _, h := range s.findInText(string(decodeBase64(string(encoded[alignment:])))) {
+			if offsets == nil {
+				offsets = dataOffsets(text)
 			}
-			first, last := skipped+f.start*4/3, skipped+(f.end*4-1)/3
-			f.span = span{places[first], places[last] + 1}
-			all = append(all, f)
+			first, last := alignment+h.start*4/3, alignment+(h.end*4-1)/3
+			h.span = span{offsets[first], offsets[last] + 1}
+			hits = append(hits, h)
 		}
 	}
-	return merge(all)
+	return hits
 }
 
-// encodedRuns is [base64Runs] without what only joins strings or starts a comment.
-func encodedRuns(text string) iter.Seq[span] {
+// dataRuns yields the base64 runs of text that are not operators.
+func dataRuns(text string) iter.Seq[span] {
 	return func(yield func(span) bool) {
 		for run := range base64Runs(text) {
-			if word := text[run.start:run.end]; word != "+" && word != "//" && !yield(run) {
+			if !isOperator(text[run.start:run.end]) && !yield(run) {
 				return
 			}
 		}
 	}
 }
 
-func placesOf(runs iter.Seq[span]) (places []int) {
-	for run := range runs {
+func dataOffsets(text string) []int {
+	var offsets []int
+	for run := range dataRuns(text) {
 		for i := run.start; i < run.end; i++ {
-			places = append(places, i)
+			offsets = append(offsets, i)
 		}
 	}
-	return places
+	return offsets
 }
 
-// inText reads text both with and without escapes, since what looks like one may be the start of a secret.
-func (s *Set) inText(text string) []found {
-	all := s.inLetters(text)
+// findInText searches text both with and without its escapes, because what looks like an escape may be the start of a secret.
+func (s *Set) findInText(text string) []hit {
+	hits := s.findInAlphanumerics(text)
 	if blanked := blankEscapes(text); blanked != text {
-		all = append(all, s.inLetters(blanked)...)
+		hits = append(hits, s.findInAlphanumerics(blanked)...)
 	}
-	return all
+	return hits
 }
 
-func (s *Set) inLetters(text string) (all []found) {
+// findInAlphanumerics computes a full digest only where the last few characters match the tail of a secret.
+func (s *Set) findInAlphanumerics(text string) []hit {
+	var hits []hit
 	var last tail
-	var places []int // of the letters in text
-	letters := lettersOf(text)
-	for i, b := range letters {
-		if last = last.add(b); !s.tails[last.hash()] {
+	var offsets []int // of each letter and digit in text; computed at the first hit
+	characters := alphanumerics(text)
+	for i, b := range characters {
+		last = last.add(b)
+		if !s.hasTail[last.hash()] {
 			continue
 		}
 		for _, length := range s.lengths[last.hash()] {
@@ -121,22 +133,25 @@ func (s *Set) inLetters(text string) (all []found) {
 			if start < 0 {
 				continue
 			}
-			if digest := digestOfLetters(letters[start : i+1]); s.digests[digest] {
-				if places == nil {
-					places = placesOfLetters(text)
-				}
-				all = append(all, found{span: span{places[start], places[i] + 1}, kind: letIn, rule: letInRule, digest: digest})
+			digest := digestAlphanumerics(characters[start : i+1])
+			if !s.digests[digest] {
+				continue
 			}
+			if offsets == nil {
+				offsets = alphanumericOffsets(text)
+			}
+			hits = append(hits, hit{span: span{offsets[start], offsets[i] + 1}, kind: acceptedKind, rule: acceptedRule, digest: digest})
 		}
 	}
-	return all
+	return hits
 }
 
-func placesOfLetters(text string) (places []int) {
+func alphanumericOffsets(text string) []int {
+	var offsets []int
 	for i := range len(text) {
 		if isAlphanumeric(rune(text[i])) {
-			places = append(places, i)
+			offsets = append(offsets, i)
 		}
 	}
-	return places
+	return offsets
 }

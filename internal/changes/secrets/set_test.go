@@ -12,8 +12,8 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// setOf returns the secrets that a search finds in text, as a run would keep them.
-func setOf(t testing.TB, text string) *Set {
+// newSetFromText returns a Set of the secrets that Search finds in text.
+func newSetFromText(t testing.TB, text string) *Set {
 	var digests []Digest
 	for m, err := range Search(t.Context(), "", strings.NewReader(text), KnownKinds) {
 		testnet.Check(t, err)
@@ -22,22 +22,22 @@ func setOf(t testing.TB, text string) *Set {
 	return NewSet(digests)
 }
 
-func placesIn(t testing.TB, s *Set, text string) (places []string) {
+func findInSet(t testing.TB, s *Set, text string) (matches []string) {
 	for m, err := range s.Search(t.Context(), strings.NewReader(text)) {
 		testnet.Check(t, err)
-		places = append(places, fmt.Sprint(m.Line, ":", text[m.Start:m.End]))
+		matches = append(matches, fmt.Sprint(m.Line, ":", text[m.Start:m.End]))
 	}
-	return places
+	return matches
 }
 
-func TestASetFindsItsSecretsWithNothingBesideThem(t *testing.T) {
+func TestSetFindsSecretsWithoutContext(t *testing.T) {
 	secret, key := "n"+testnet.RandomText(1, 18)+"/+"+testnet.RandomText(2, 19), testnet.MadeUpPrivateKey(3)
-	s := setOf(t, "AWS_SECRET_ACCESS_KEY="+secret+"\n"+string(testnet.Must(json.Marshal(key))(t)))
+	s := newSetFromText(t, "AWS_SECRET_ACCESS_KEY="+secret+"\n"+string(testnet.Must(json.Marshal(key))(t)))
 	lines := strings.Split(strings.TrimSpace(key), "\n")
 	body := strings.TrimRight(strings.Join(lines[1:len(lines)-1], ""), "=")
 	for _, written := range []string{secret, secret[:9] + "\" +\n\t\"" + secret[9:], url.QueryEscape(secret), strings.Join(strings.Split(secret, ""), "\x00"), body} {
 		for _, before := range []string{"", "glued", strings.Repeat(" ", searchWindow-10), strings.Repeat(" ", searchWindow-searchOverlap-10)} {
-			if got := placesIn(t, s, "\n"+before+written+"glued\n"); !slices.Equal(got, []string{"2:" + written}) {
+			if got := findInSet(t, s, "\n"+before+written+"glued\n"); !slices.Equal(got, []string{"2:" + written}) {
 				t.Errorf("in %q after %d bytes, got %q", written, len(before), got)
 			}
 		}
@@ -53,20 +53,20 @@ func TestASetFindsItsSecretsWithNothingBesideThem(t *testing.T) {
 			}
 		}
 	}
-	if got := placesIn(t, s, secret[1:]+" "+secret[:39]+" "+testnet.RandomText(4, 1<<20)+testnet.MadeUpPrivateKey(5)); got != nil {
+	if got := findInSet(t, s, secret[1:]+" "+secret[:39]+" "+testnet.RandomText(4, 1<<20)+testnet.MadeUpPrivateKey(5)); got != nil {
 		t.Errorf("in other text, got %q", got)
 	}
 }
 
-func TestASetOfNothingToSearchForIsNil(t *testing.T) {
-	if s := NewSet([]Digest{"", "no digest", digestOf("short")}); s != nil || s.Redact("short") != "short" || placesIn(t, s, "short") != nil {
+func TestNewSetReturnsNilWithoutUsableDigests(t *testing.T) {
+	if s := NewSet([]Digest{"", "no digest", newDigest("short")}); s != nil || s.Redact("short") != "short" || findInSet(t, s, "short") != nil {
 		t.Errorf("got %v", s)
 	}
 }
 
 func FuzzSet(f *testing.F) {
 	secret := testnet.RandomText(1, 40)
-	s := NewSet([]Digest{digestOf(secret)})
+	s := NewSet([]Digest{newDigest(secret)})
 	f.Add("a\\", "%2")
 	f.Add(base64.StdEncoding.EncodeToString([]byte(secret)), "+")
 	f.Fuzz(func(t *testing.T, before, after string) {
@@ -79,11 +79,11 @@ func FuzzSet(f *testing.F) {
 func BenchmarkSet(b *testing.B) {
 	var digests []Digest
 	for i := range 100 {
-		digests = append(digests, digestOf(testnet.RandomText(uint64(i), 20+i)))
+		digests = append(digests, newDigest(testnet.RandomText(uint64(i), 20+i)))
 	}
 	s, text := NewSet(digests), strings.Join(strings.SplitAfter(testnet.RandomText(100, 8<<20), "a"), "\n")
 	b.SetBytes(int64(len(text)))
 	for b.Loop() {
-		placesIn(b, s, text)
+		findInSet(b, s, text)
 	}
 }

@@ -1,7 +1,3 @@
-// Package secrets knows secrets by their looks. It never returns one.
-//
-// [In] knows the AI and GitHub tokens, which stand-ins replace. [Search] also knows other
-// providers' keys and private keys. Neither takes a plain placeholder for a secret.
 package secrets
 
 import (
@@ -14,117 +10,126 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-// A Kind completes "holds".
+// A Kind names a type of secret in a way that completes the sentence "The file holds …".
 type Kind string
 
-// The kinds that [In] knows.
+// These are the kinds that [FindToken] returns.
 const (
-	None      Kind = ""
-	anthropic Kind = "an Anthropic token"
-	openAI    Kind = "an OpenAI token"
-	gitHub    Kind = "a GitHub token"
-	Admin     Kind = "Sandstile's admin token"
+	None           Kind = ""
+	anthropicToken Kind = "an Anthropic token"
+	openAIToken    Kind = "an OpenAI token"
+	gitHubToken    Kind = "a GitHub token"
+	Admin          Kind = "Sandstile's admin token"
 )
 
-var basicRules = map[Kind]string{anthropic: "anthropic-token", openAI: "openai-token", gitHub: "github-token", Admin: "sandstile-admin-token"}
+// tokenRules has the rule ID that is reported for each kind of token.
+var tokenRules = map[Kind]string{anthropicToken: "anthropic-token", openAIToken: "openai-token", gitHubToken: "github-token", Admin: "sandstile-admin-token"}
 
-type pattern struct {
+type tokenPattern struct {
 	kind Kind
 	*regexp.Regexp
 }
 
-type patternSet struct {
-	// shapes are known by their looks, wherever they are.
-	shapes []pattern
-	// places are known by what comes before them, since older tokens have no prefix.
-	places []pattern
-	// encodedLogins are in git's http.extraheader and in Docker's config.json.
-	encodedLogins []*regexp.Regexp
-	signedClaims  *regexp.Regexp
+type tokenPatternSet struct {
+	// byPrefix matches the tokens that have a distinctive prefix, wherever they are.
+	byPrefix []tokenPattern
+	// byContext matches a token by the text before it, because older tokens have no prefix. The token is the first group.
+	byContext []tokenPattern
+	// basicAuth matches the base64 logins in git's http.extraheader and in Docker's config.json.
+	basicAuth []*regexp.Regexp
+	// jwt matches a JSON web token. Its claims are the first group.
+	jwt *regexp.Regexp
 }
 
-// Each pattern starts with plain text, which makes it many times as fast.
-var patterns = sync.OnceValue(func() patternSet {
+// tokenPatterns compiles the patterns on first use. Each starts with a literal, which makes the search many times faster.
+var tokenPatterns = sync.OnceValue(func() tokenPatternSet {
 	const (
-		assigned = `["']?[ \t]*[=:][ \t]*["']?([\w-]{20,})` // follows a name in a shell, in YAML or in JSON
+		assigned = `["']?[ \t]*[=:][ \t]*["']?([\w-]{20,})` // an assignment in a shell, YAML or JSON
 		encoded  = `([A-Za-z0-9+/]{24,})`
 	)
-	return patternSet{
-		shapes: []pattern{
-			{anthropic, regexp.MustCompile(`sk-ant-[\w-]{20,}`)},
-			{openAI, regexp.MustCompile(`sk-(?:(?:proj|svcacct|admin|None)-[\w-]{20,}|[A-Za-z0-9]{40,})`)},
-			{gitHub, regexp.MustCompile(`gh[pousr]_[A-Za-z0-9][\w.-]{29,}`)},
-			{gitHub, regexp.MustCompile(`github_pat_\w{22,}`)},
+	return tokenPatternSet{
+		byPrefix: []tokenPattern{
+			{anthropicToken, regexp.MustCompile(`sk-ant-[\w-]{20,}`)},
+			{openAIToken, regexp.MustCompile(`sk-(?:(?:proj|svcacct|admin|None)-[\w-]{20,}|[A-Za-z0-9]{40,})`)},
+			{gitHubToken, regexp.MustCompile(`gh[pousr]_[A-Za-z0-9][\w.-]{29,}`)},
+			{gitHubToken, regexp.MustCompile(`github_pat_\w{22,}`)},
 		},
-		places: []pattern{
-			{anthropic, regexp.MustCompile(`ANTHROPIC_(?:API_KEY|AUTH_TOKEN)` + assigned)},
-			{anthropic, regexp.MustCompile(`CLAUDE_CODE_OAUTH_TOKEN` + assigned)},
-			{openAI, regexp.MustCompile(`OPENAI_API_KEY` + assigned)},
-			{openAI, regexp.MustCompile(`CODEX_API_KEY` + assigned)},
-			{gitHub, regexp.MustCompile(`G(?:H|ITHUB)_(?:ENTERPRISE_)?TOKEN` + assigned)},
-			{gitHub, regexp.MustCompile(`oauth_token` + assigned)}, // gh's hosts.yml
-			{gitHub, regexp.MustCompile(`://(?:[^\s/@:]*:)?([\w-]{20,})(?::[^\s/@]*)?@(?:[\w-]+\.)?github\.com\b`)},
-			{gitHub, regexp.MustCompile(`machine\s+(?:[\w-]+\.)?github\.com\s+(?:login\s+\S+\s+)?password\s+"?([\w-]{20,})`)},
+		byContext: []tokenPattern{
+			{anthropicToken, regexp.MustCompile(`ANTHROPIC_(?:API_KEY|AUTH_TOKEN)` + assigned)},
+			{anthropicToken, regexp.MustCompile(`CLAUDE_CODE_OAUTH_TOKEN` + assigned)},
+			{openAIToken, regexp.MustCompile(`OPENAI_API_KEY` + assigned)},
+			{openAIToken, regexp.MustCompile(`CODEX_API_KEY` + assigned)},
+			{gitHubToken, regexp.MustCompile(`G(?:H|ITHUB)_(?:ENTERPRISE_)?TOKEN` + assigned)},
+			{gitHubToken, regexp.MustCompile(`oauth_token` + assigned)}, // gh's hosts.yml
+			{gitHubToken, regexp.MustCompile(`://(?:[^\s/@:]*:)?([\w-]{20,})(?::[^\s/@]*)?@(?:[\w-]+\.)?github\.com\b`)},
+			{gitHubToken, regexp.MustCompile(`machine\s+(?:[\w-]+\.)?github\.com\s+(?:login\s+\S+\s+)?password\s+"?([\w-]{20,})`)},
 			{Admin, regexp.MustCompile(`SANDSTILE_ADMIN_TOKEN=(\S+)`)},
 		},
-		encodedLogins: []*regexp.Regexp{
+		basicAuth: []*regexp.Regexp{
 			regexp.MustCompile(`Basic ` + encoded), regexp.MustCompile(`basic ` + encoded), regexp.MustCompile(`BASIC ` + encoded),
 			regexp.MustCompile(`"auth":\s*"` + encoded),
 		},
-		signedClaims: regexp.MustCompile(`eyJ[\w-]+\.(eyJ[\w-]+)\.[\w-]{20,}`),
+		jwt: regexp.MustCompile(`eyJ[\w-]+\.(eyJ[\w-]+)\.[\w-]{20,}`),
 	}
 })
 
-// In returns the kind of a real-looking AI or GitHub token in text.
+// In returns the kind of the first realistic AI or GitHub token in text, or [NoToken].
 func In(text string) Kind {
-	if all := basicTokens(text); len(all) > 0 {
-		return all[0].kind
+	if hits := findTokens(text); len(hits) > 0 {
+		return hits[0].kind
 	}
 	return None
 }
 
-// Refuse fails if text, which is on its way into a sandbox, has such a token. What names it in the error.
-func Refuse(what, text string) error {
+// Refuse returns an error if text, which is about to enter a sandbox, contains a token that [FindToken] knows.
+// The error calls the text by the given description.
+func Refuse(description, text string) error {
 	if kind := In(text); kind != None {
-		return fmt.Errorf("%s holds %s, which a sandbox must not have", what, kind)
+		return fmt.Errorf("%s holds %s, which a sandbox must not have", description, kind)
 	}
 	return nil
 }
 
-func basicTokens(text string) (all []found) {
-	p := patterns()
+func findTokens(text string) []hit {
+	patterns := tokenPatterns()
+	var hits []hit
 	add := func(kind Kind, start, end int) {
 		if !isPlaceholder(text[start:end]) {
-			all = append(all, found{span: span{start, end}, kind: kind, rule: basicRules[kind]})
+			hits = append(hits, hit{span: span{start, end}, kind: kind, rule: tokenRules[kind]})
 		}
 	}
-	for _, shape := range p.shapes {
-		for _, at := range shape.FindAllStringIndex(text, -1) {
-			// "task-" ends as OpenAI's keys start.
-			if shape.kind != openAI || at[0] == 0 || !isAlphanumeric(rune(text[at[0]-1])) && text[at[0]-1] != '_' {
-				add(shape.kind, at[0], at[1])
+	for _, p := range patterns.byPrefix {
+		for _, match := range p.FindAllStringIndex(text, -1) {
+			// OpenAI's prefix "sk-" is also the end of words like "task-", so it counts only at the start of a word.
+			start := match[0]
+			isInsideWord := start > 0 && (isAlphanumeric(rune(text[start-1])) || text[start-1] == '_')
+			if p.kind != openAIToken || !isInsideWord {
+				add(p.kind, start, match[1])
 			}
 		}
 	}
-	for _, place := range p.places {
-		for _, at := range place.FindAllStringSubmatchIndex(text, -1) {
-			// Text with no digit is a placeholder too, like ask_your_administrator.
-			if value := text[at[2]:at[3]]; place.kind == Admin || !strings.HasPrefix(value, inject.StandInPrefix) && strings.ContainsAny(value, "0123456789") {
-				add(place.kind, at[2], at[3])
+	for _, p := range patterns.byContext {
+		for _, match := range p.FindAllStringSubmatchIndex(text, -1) {
+			// A value without a digit, like ask_your_administrator, is a placeholder too.
+			value := text[match[2]:match[3]]
+			isRealistic := !strings.HasPrefix(value, inject.StandInPrefix) && strings.ContainsAny(value, "0123456789")
+			if isRealistic || p.kind == Admin {
+				add(p.kind, match[2], match[3])
 			}
 		}
 	}
-	for _, at := range p.signedClaims.FindAllStringSubmatchIndex(text, -1) {
-		if claims, _ := base64.RawURLEncoding.DecodeString(text[at[2]:at[3]]); strings.Contains(string(claims), "api.openai.com") {
-			add(openAI, at[0], at[1])
+	for _, match := range patterns.jwt.FindAllStringSubmatchIndex(text, -1) {
+		claims, _ := base64.RawURLEncoding.DecodeString(text[match[2]:match[3]])
+		if strings.Contains(string(claims), "api.openai.com") {
+			add(openAIToken, match[0], match[1])
 		}
 	}
-	for _, login := range p.encodedLogins {
-		for _, at := range login.FindAllStringSubmatchIndex(text, -1) {
-			if kind := In(string(decodeBase64(text[at[2]:at[3]]))); kind != None {
-				add(kind, at[2], at[3])
+	for _, p := range patterns.basicAuth {
+		for _, match := range p.FindAllStringSubmatchIndex(text, -1) {
+			if kind := In(string(decodeBase64(text[match[2]:match[3]]))); kind != None {
+				add(kind, match[2], match[3])
 			}
 		}
 	}
-	return all
+	return hits
 }

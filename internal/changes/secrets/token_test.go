@@ -8,7 +8,7 @@ import (
 	"github.com/sandstile/sandstile/inject"
 )
 
-func TestTokensAreToldFromStandInsAndPlaceholders(t *testing.T) {
+func TestFindTokenIgnoresStandInsAndPlaceholders(t *testing.T) {
 	madeUp := strings.Repeat("madeUp0", 6)
 	madeUpGitHub := "ghp_" + madeUp
 	const hex = "0123456789abcdef0123456789abcdef01234567"
@@ -20,9 +20,9 @@ func TestTokensAreToldFromStandInsAndPlaceholders(t *testing.T) {
 		return "extraheader = AUTHORIZATION: basic " + base64.StdEncoding.EncodeToString([]byte("x-access-token:"+password))
 	}
 	for want, texts := range map[Kind][]string{
-		anthropic: {"sk-ant-api03-" + madeUp, "Bearer sk-ant-oat01-" + madeUp, "export ANTHROPIC_AUTH_TOKEN='" + hex + "'", `"CLAUDE_CODE_OAUTH_TOKEN": "` + hex},
-		openAI:    {"sk-proj-" + madeUp, "key=sk-" + madeUp, "CODEX_API_KEY=" + hex, jwt(`{"aud":["https://api.openai.com/v1"]}`, madeUp)},
-		gitHub: {
+		anthropicToken: {"sk-ant-api03-" + madeUp, "Bearer sk-ant-oat01-" + madeUp, "export ANTHROPIC_AUTH_TOKEN='" + hex + "'", `"CLAUDE_CODE_OAUTH_TOKEN": "` + hex},
+		openAIToken:    {"sk-proj-" + madeUp, "key=sk-" + madeUp, "CODEX_API_KEY=" + hex, jwt(`{"aud":["https://api.openai.com/v1"]}`, madeUp)},
+		gitHubToken: {
 			madeUpGitHub, "ghs_" + madeUp, "github_pat_" + madeUp, "GH_ENTERPRISE_TOKEN=" + hex, "oauth_token: " + hex, login("ghs_" + madeUp),
 			"https://me:" + hex + "@github.com", "https://" + hex + ":x-oauth-basic@github.com/a/b", "machine api.github.com\n login me\n password " + hex,
 			"GITHUB_TOKEN=" + standIn + "\nGITHUB_TOKEN=" + hex,

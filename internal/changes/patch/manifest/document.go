@@ -11,24 +11,26 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
-// A table is an object of JSON, a table of TOML or a mapping of YAML.
+// A table is a JSON object, a TOML table or a YAML mapping.
 type table = map[string]any
 
-// parsed makes a reader of a format's parser.
-func parsed(parse func(string) (table, error), read func(*summary, table)) reader {
-	return func(s *summary, text string) (err error) {
-		var document table
-		if strings.TrimSpace(text) != "" {
-			document, err = parse(text)
+// documentReader returns a reader that parses a structured file and passes it to read. For an empty file, read gets nil.
+func documentReader(parse func(string) (table, error), read func(*summary, table)) reader {
+	return func(s *summary, text string) error {
+		if strings.TrimSpace(text) == "" {
+			read(s, nil)
+			return nil
 		}
-		if err == nil {
-			read(s, document)
+		document, err := parse(text)
+		if err != nil {
+			return err
 		}
-		return err
+		read(s, document)
+		return nil
 	}
 }
 
-// parseJSON takes the last of two keys that are the same, as npm and Composer do.
+// parseJSON keeps the last of two equal keys, as npm and Composer do.
 func parseJSON(text string) (document table, _ error) {
 	err := json.Unmarshal([]byte(text), &document)
 	return document, err
@@ -39,10 +41,11 @@ func parseTOML(text string) (document table, _ error) {
 	return document, err
 }
 
-// parseYAML puts any later document under a key of the first. Lock files of pnpm can have two.
+// parseYAML returns the first document, with each later one added under a key of its own. The lock files of pnpm can have two documents.
 func parseYAML(text string) (table, error) {
 	first := table{}
-	for decoder, i := yaml.NewDecoder(strings.NewReader(text)), 0; ; i++ {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	for i := 0; ; i++ {
 		var document table
 		switch err := decoder.Decode(&document); {
 		case errors.Is(err, io.EOF):
@@ -57,17 +60,17 @@ func parseYAML(text string) (table, error) {
 	}
 }
 
-// at returns the value below those keys, or nil.
-func at(value any, keys ...string) any {
+// lookup returns the value at a path of keys, or nil.
+func lookup(value any, keys ...string) any {
 	for _, key := range keys {
-		value = tableOf(value)[key]
+		value = asTable(value)[key]
 	}
 	return value
 }
 
-// tableOf returns nil for any other value.
-func tableOf(value any) table {
-	if mixed, ok := value.(map[any]any); ok { // in YAML a key can be a number
+// asTable returns nil if value is not a table.
+func asTable(value any) table {
+	if mixed, ok := value.(map[any]any); ok { // In YAML, a key can be a number.
 		t := table{}
 		for key, v := range mixed {
 			t[fmt.Sprint(key)] = v
@@ -78,22 +81,22 @@ func tableOf(value any) table {
 	return t
 }
 
-// textsOf takes a text, or a list of them.
-func textsOf(value any) (texts []string) {
+// asStrings returns the strings in a value that is a string or a list of strings.
+func asStrings(value any) (values []string) {
 	switch value := value.(type) {
 	case string:
 		return []string{value}
 	case []any:
 		for _, item := range value {
-			texts = append(texts, textsOf(item)...)
+			values = append(values, asStrings(item)...)
 		}
 	}
-	return texts
+	return values
 }
 
-// watch notes the value below those keys, if there is one. Why completes "its KEY".
+// watch records the value at a path of keys as an effect, if there is such a value. Why completes the sentence "its KEY …".
 func (s *summary) watch(document table, why string, keys ...string) {
-	if value := at(document, keys...); value != nil {
+	if value := lookup(document, keys...); value != nil {
 		s.effects[effect{"its " + strings.Join(keys, ".") + " " + why, keys[len(keys)-1]}] = fmt.Sprintf("%#v", value)
 	}
 }

@@ -2,82 +2,58 @@ package manifest
 
 import (
 	"encoding/json"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
-// plainHTTP starts a host that is used without TLS, which is news even if the host is not.
-const plainHTTP = "http://"
+// insecurePrefix marks a host that is used without TLS. That needs consent even if the host itself is not new.
+const insecurePrefix = "http://"
 
+// publicRegistries are the default registries of the package managers.
 var publicRegistries = []string{
 	"registry.npmjs.org", "jsr.io", "npm.jsr.io", "pypi.org", "crates.io", "rubygems.org", "packagist.org", "pub.dev", "conda.anaconda.org", "services.gradle.org", "repo.maven.apache.org",
 }
 
-// sameHosts are other names of one service.
-var sameHosts = map[string]string{
+// hostAliases maps other host names of a service to its main one.
+var hostAliases = map[string]string{
 	"registry.yarnpkg.com": "registry.npmjs.org", "files.pythonhosted.org": "pypi.org", "pypi.python.org": "pypi.org", "index.crates.io": "crates.io",
 	"repo.packagist.org": "packagist.org", "pub.dartlang.org": "pub.dev", "codeload.github.com": "github.com", "api.github.com": "github.com",
 }
 
-// cratesIndex is how Cargo names crates.io. It makes no other repository on GitHub a known one.
+// cratesIndex is how Cargo names crates.io. It must not count as a use of github.com, or any repository there would pass.
 const cratesIndex = "registry+https://github.com/rust-lang/crates.io-index"
 
-// lazily keeps a pattern from being compiled at the start of every command.
-func lazily(pattern string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
-}
-
 var (
-	// Node takes any number of slashes or backslashes after http:, even none.
-	address     = lazily(`(?i)(?:\b(https?):[/\\]*|\b([a-z][a-z0-9]*)://|^//)([^/?#]*)`)
-	scpAddress  = lazily(`(?:^|[\s@+:"'])[\w.-]+@([\w-]+(?:\.[\w-]+)*\.[A-Za-z][\w-]*|\d+(?:\.\d+){3}):[\w~/]`)
-	forgePrefix = lazily(`(?:^|[@\s"'])(github|gist|gitlab|bitbucket):\s*["']?[\w.-]+`)
-	// shorthand is what npm takes for a repository on GitHub.
-	shorthand   = lazily(`^[\w-][\w.-]*/[\w.-]+(?:#.*)?$`)
-	quoted      = lazily(`"(?:[^"\\\n]|\\.)*"`)
-	commentLine = lazily(`(?m)^[ \t]*#.*$`)
-	comment     = lazily(`(?m)(?:^|\s)#.*$`)
+	// urlPattern matches a scheme and an authority. Node accepts any number of slashes or backslashes after "http:", even none.
+	urlPattern  = lazyRegexp(`(?i)(?:\b(https?):[/\\]*|\b([a-z][a-z0-9]*)://|^//)([^/?#]*)`)
+	scpAddress  = lazyRegexp(`(?:^|[\s@+:"'])[\w.-]+@([\w-]+(?:\.[\w-]+)*\.[A-Za-z][\w-]*|\d+(?:\.\d+){3}):[\w~/]`)
+	forgePrefix = lazyRegexp(`(?:^|[@\s"'])(github|gist|gitlab|bitbucket):\s*["']?[\w.-]+`)
+	// githubShorthand matches owner/name, which npm takes for a repository on GitHub.
+	githubShorthand = lazyRegexp(`^[\w-][\w.-]*/[\w.-]+(?:#.*)?$`)
+	quotedString    = lazyRegexp(`"(?:[^"\\\n]|\\.)*"`)
+	commentLine     = lazyRegexp(`(?m)^[ \t]*#.*$`)
+	trailingComment = lazyRegexp(`(?m)(?:^|\s)#.*$`)
 
 	forges = map[string]string{"github": "github.com", "gist": "gist.github.com", "gitlab": "gitlab.com", "bitbucket": "bitbucket.org"}
-	// asParsed drops what a URL parser does, and undoes the escapes of Yarn's __archiveUrl.
-	asParsed = strings.NewReplacer("\t", "", "\n", "", "\r", "", "%3A%2F%2F", "://", "%3a%2f%2f", "://")
+	// urlNormalizer removes the white space that URL parsers ignore, and unescapes the scheme in Yarn's __archiveUrl.
+	urlNormalizer = strings.NewReplacer("\t", "", "\n", "", "\r", "", "%3A%2F%2F", "://", "%3a%2f%2f", "://")
 )
 
-// addHosts notes the hosts in one value. An odd one is kept as it is spelt, and so is never a known one.
+// addHosts records the hosts in one string. A host with an unusual spelling is recorded as it is spelt, so it never equals a known one.
 func (s *summary) addHosts(value string) {
-	if value = asParsed.Replace(value); value == cratesIndex {
+	value = urlNormalizer.Replace(value)
+	if value == cratesIndex {
 		s.hosts["crates.io"] = true
 		return
 	}
 	if !strings.Contains(value, ":") && !strings.HasPrefix(value, "//") {
 		return
 	}
-	addresses := address().FindAllStringSubmatch(value, -1)
-	for _, match := range addresses {
-		scheme, host := strings.ToLower(match[1]+match[2]), strings.ToLower(match[3])
-		if before, _, odd := strings.Cut(host, `\`); odd && strings.Contains(host, "@") { // parsers differ on which side is the host
-			s.hosts[before[strings.LastIndexByte(before, '@')+1:]+`\`] = true
-		}
-		host = host[strings.LastIndexByte(host, '@')+1:]
-		if !strings.Contains(host, ":") && strings.Contains(value, "__archiveUrl=") {
-			host, _, _ = strings.Cut(host, "%2f")
-		}
-		if name, rest, _ := strings.Cut(host, ":"); rest == "443" || scheme == "ssh" && strings.Trim(rest, "0123456789") != "" {
-			host = name
-		}
-		if same, ok := sameHosts[host]; ok {
-			host = same
-		}
-		if scheme == "http" {
-			host = plainHTTP + host
-		}
-		if host != "" && scheme != "file" {
-			s.hosts[host] = true
-		}
+	urls := urlPattern().FindAllStringSubmatch(value, -1)
+	for _, match := range urls {
+		s.addURLHost(strings.ToLower(match[1]+match[2]), strings.ToLower(match[3]), strings.Contains(value, "__archiveUrl="))
 	}
-	if len(addresses) > 0 {
+	if len(urls) > 0 {
 		return
 	}
 	for _, match := range scpAddress().FindAllStringSubmatch(value, -1) {
@@ -88,18 +64,46 @@ func (s *summary) addHosts(value string) {
 	}
 }
 
-// prose are the keys under which a lock file or a manifest has links for people.
-var prose = []string{"funding", "deprecated", "homepage", "support", "authors", "description", "license", "extra", "suggest", "abandoned", "keywords", "engines", "scripts"}
+// addURLHost records the host in a URL's authority. If isEscaped is set, the authority may be followed by a percent-encoded path.
+func (s *summary) addURLHost(scheme, authority string, isEscaped bool) {
+	stripUser := func(text string) string { return text[strings.LastIndexByte(text, '@')+1:] }
+	// URL parsers disagree on which side of a backslash is the host, so both are recorded.
+	if before, _, ok := strings.Cut(authority, `\`); ok && strings.Contains(authority, "@") {
+		s.hosts[stripUser(before)+`\`] = true
+	}
+	host := stripUser(authority)
+	if isEscaped && !strings.Contains(host, ":") {
+		host, _, _ = strings.Cut(host, "%2f")
+	}
+	// In an ssh URL, npm also accepts a path after the colon.
+	if name, port, _ := strings.Cut(host, ":"); port == "443" || scheme == "ssh" && strings.Trim(port, "0123456789") != "" {
+		host = name
+	}
+	if canonical, ok := hostAliases[host]; ok {
+		host = canonical
+	}
+	if scheme == "http" {
+		host = insecurePrefix + host
+	}
+	if host != "" && scheme != "file" {
+		s.hosts[host] = true
+	}
+}
 
-// listsPackages reports whether the keys below this one are the names of packages, whatever they read like.
+// informationalKeys are the keys under which a lock file or a manifest has links that are only for people.
+var informationalKeys = []string{"funding", "deprecated", "homepage", "support", "authors", "description", "license", "extra", "suggest", "abandoned", "keywords", "engines", "scripts"}
+
+// listsPackages reports whether the keys below key are package names. A package may be called "funding", like an informational key.
 func listsPackages(key string) bool {
 	key = strings.ToLower(key)
 	return strings.HasSuffix(key, "dependencies") || strings.HasSuffix(key, "packages") ||
 		slices.Contains([]string{"requires", "default", "develop", "overrides", "resolutions", "catalog", "sources", "repositories"}, key)
 }
 
+// readHosts records the hosts anywhere in a document.
 func readHosts(s *summary, document table) { s.addHostsBelow("", document) }
 
+// addHostsBelow records the hosts in a value, which is stored under key, and in all of its children.
 func (s *summary) addHostsBelow(key string, value any) {
 	switch value := value.(type) {
 	case string:
@@ -109,12 +113,15 @@ func (s *summary) addHostsBelow(key string, value any) {
 			s.addHostsBelow("", item)
 		}
 	}
-	for name, child := range tableOf(value) {
-		// Dart's lock files have a package's address in its description.
-		if slices.Contains(prose, name) && !listsPackages(key) && (name != "description" || tableOf(child) == nil) {
+	for name, child := range asTable(value) {
+		// Dart's lock files have a package's URL in a table named description.
+		isDartDescription := name == "description" && asTable(child) != nil
+		if slices.Contains(informationalKeys, name) && !listsPackages(key) && !isDartDescription {
 			continue
 		}
-		if spec, _ := child.(string); (listsPackages(key) || name == "resolved") && strings.Contains(spec, "/") && at(value, "link") != true && shorthand().MatchString(spec) {
+		spec, _ := child.(string)
+		isPackageSpec := (listsPackages(key) || name == "resolved") && lookup(value, "link") != true // A link is a local path.
+		if isPackageSpec && strings.Contains(spec, "/") && githubShorthand().MatchString(spec) {
 			s.hosts[forges["github"]] = true
 		}
 		s.addHosts(name)
@@ -122,13 +129,13 @@ func (s *summary) addHostsBelow(key string, value any) {
 	}
 }
 
-// readHostsInText is for formats that have an address as a word, or in quotes.
+// readHostsInText records the hosts in a line-based format, where a URL is a word or a quoted string.
 func readHostsInText(s *summary, text string) error {
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
 			continue
 		}
-		line = quoted().ReplaceAllStringFunc(line, func(literal string) string {
+		line = quotedString().ReplaceAllStringFunc(line, func(literal string) string {
 			var value string
 			if json.Unmarshal([]byte(literal), &value) != nil {
 				return literal
@@ -141,32 +148,4 @@ func readHostsInText(s *summary, text string) error {
 		}
 	}
 	return nil
-}
-
-func readYarnLock(s *summary, text string) error {
-	if strings.Contains(text, "__metadata") {
-		return parsed(parseYAML, readHosts)(s, text)
-	}
-	return readHostsInText(s, text)
-}
-
-// readRequirements joins lines and drops quotes, as pip does.
-func readRequirements(s *summary, text string) error {
-	text = commentLine().ReplaceAllString(strings.Map(asPythonsLineEnd, text), "") // which no backslash continues
-	text = comment().ReplaceAllString(strings.ReplaceAll(text, "\\\n", ""), "")
-	for word := range strings.FieldsSeq(strings.NewReplacer(`"`, "", "'", "").Replace(text)) {
-		if len(word) > 2 && word[0] == '-' && word[1] != '-' { // a short option can have its value attached
-			word = word[2:]
-		}
-		s.addHosts(word)
-		s.addHosts(strings.ReplaceAll(word, `\`, ""))
-	}
-	return nil
-}
-
-func asPythonsLineEnd(r rune) rune {
-	if strings.ContainsRune("\v\f\x1c\x1d\x1e\u0085\u2028\u2029", r) {
-		return '\n'
-	}
-	return r
 }

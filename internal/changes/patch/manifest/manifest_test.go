@@ -50,11 +50,11 @@ setup(
 	gemfile = "source \"https://rubygems.org\"\n\ngem \"rails\", \"~> 1.0.0\", require: false # the framework\n"
 	npmrc   = "ignore-scripts=true\nsave-exact=true\n"
 
-	other = "from evil.example.net,"
+	newHost = "from evil.example.net,"
 )
 
-// Each edit replaces one text in a file. Want is part of the finding, or "" if it needs no consent.
-var edits = []struct{ name, content, old, now, want string }{
+// Each edit replaces old with replacement in a file's content. Want is a part of the expected finding, or "" if the edit needs no consent.
+var edits = []struct{ name, content, old, replacement, want string }{
 	{"package.json", packageJSON, "1.0.0", "2.0.0", ""},
 	{"package.json", packageJSON, `"jest"`, `"vitest", "lint": "eslint ."`, ""},
 	{"package.json", packageJSON, `"left-pad"`, `"@a/b": "npm:c@1", "d": "workspace:*", "e": "file:../e", "left-pad"`, ""},
@@ -71,52 +71,52 @@ var edits = []struct{ name, content, old, now, want string }{
 	{"package.json", packageJSON, "sass", "curl", "script make:css"},
 	{"package.json", packageJSON, `"name"`, `"pnpm": {"onlyBuiltDependencies": ["a"]}, "name"`, "may run their install scripts"},
 	{"package.json", packageJSON, "^1.0.0", "someone/left-pad#main", "from github.com"},
-	{"package.json", packageJSON, "^1.0.0", "git@evil.example.net:a/b.git", other},
+	{"package.json", packageJSON, "^1.0.0", "git@evil.example.net:a/b.git", newHost},
 	{"package.json", packageJSON, `"jest",`, `"jest"`, "cannot be parsed"},
 	{"package.json", `{"scripts": {"install": "x"},}`, ",}", "}", "script install"},
 	{"pnpm-workspace.yaml", "packages: [a]\ncatalog: {b: ^1.0.0}\n", "1.0.0", "2.0.0", ""},
-	{"pnpm-workspace.yaml", "packages: [a]\n", "\n", "\ndangerouslyAllowAllBuilds: true\n", steersInstalls},
+	{"pnpm-workspace.yaml", "packages: [a]\n", "\n", "\ndangerouslyAllowAllBuilds: true\n", controlsInstalls},
 	{"composer.json", `{"scripts": {"test": "phpunit", "post-install-cmd": ["@assets"], "assets": "a"}}`, "phpunit", "pest", ""},
 	{"composer.json", `{"scripts": {"test": "phpunit", "post-install-cmd": ["@assets"], "assets": "a"}}`, `"a"`, `"b"`, "script assets"},
 
 	{"package-lock.json", packageLock, "1.0.0", "2.0.0", ""},
 	{"package-lock.json", packageLock, "opencollective.com", "patreon.com", ""},
 	{"package-lock.json", "", "", packageLock, ""},
-	{"package-lock.json", packageLock, "registry.npmjs.org", "evil.example.net", other + " which it did not use before 2}"},
+	{"package-lock.json", packageLock, "registry.npmjs.org", "evil.example.net", newHost + " which it did not use before 2}"},
 	{"package-lock.json", packageLock, "registry.npmjs.org", "opencollective.com", "from opencollective.com"},
-	{"package-lock.json", packageLock, "registry.npmjs.org", "registry.npmjs.org:secret@evil.example.net", other},
+	{"package-lock.json", packageLock, "registry.npmjs.org", "registry.npmjs.org:secret@evil.example.net", newHost},
 	{"package-lock.json", packageLock, "registry.npmjs.org", `evil.example.net\\@registry.npmjs.org`, "from evil.example.net"},
-	{"package-lock.json", packageLock, "https://registry.npmjs.org", `h\ttTPS:\u0065vil.example.net`, other},
+	{"package-lock.json", packageLock, "https://registry.npmjs.org", `h\ttTPS:\u0065vil.example.net`, newHost},
 	{"package-lock.json", packageLock, "registry.npmjs.org", "user:pass/word@evil.example.net", "from user,"},
 	{"package-lock.json", packageLock, "https://registry", "http://registry", "from http://registry.npmjs.org"},
 	{"package-lock.json", strings.Replace(packageLock, "registry.npmjs.org", "npm.corp.example", 1), "npm.corp.example", "registry.npmjs.org", "from registry.npmjs.org"},
-	{"package-lock.json", `{"dependencies": {"funding": {"version": "1"}}}`, `"1"`, `"git+ssh://git@evil.example.net:a/b"`, other},
+	{"package-lock.json", `{"dependencies": {"funding": {"version": "1"}}}`, `"1"`, `"git+ssh://git@evil.example.net:a/b"`, newHost},
 	{"package-lock.json", packageLock, `  "node_modules/own"`, `<<<<<<< ours`, "cannot be parsed"},
 	{"yarn.lock", yarnLock, "1.0.0", "2.0.0", ""},
 	{"yarn.lock", yarnLock, "registry.yarnpkg.com", "registry.npmjs.org", ""},
-	{"yarn.lock", yarnLock, "https://registry.yarnpkg.com", `https\u003a//evil.example.net`, other},
+	{"yarn.lock", yarnLock, "https://registry.yarnpkg.com", `https\u003a//evil.example.net`, newHost},
 	{"yarn.lock", berryLock, "1.0.0", "2.0.0", ""},
-	{"yarn.lock", berryLock, "npm:1.0.0", "npm:1.0.0::__archiveUrl=https%3A%2F%2Fevil.example.net%2Fa.tgz", other},
+	{"yarn.lock", berryLock, "npm:1.0.0", "npm:1.0.0::__archiveUrl=https%3A%2F%2Fevil.example.net%2Fa.tgz", newHost},
 	{"pnpm-lock.yaml", pnpmLock, "a.example.com", "b.example.com", ""},
-	{"pnpm-lock.yaml", pnpmLock, "integrity: sha512-x", "tarball: 'https://evil.example.net/a.tgz'", other},
-	{"pnpm-lock.yaml", pnpmLock, "deprecated: See https://a.example.com", "deprecated: &a https://evil.example.net\n---\ntarball: https://evil.example.net", other},
-	{"bun.lock", `{"packages": {"a": ["a@1.0.0", ""],},}`, "a@1.0.0", "a@https://evil.example.net/a.tgz", other},
+	{"pnpm-lock.yaml", pnpmLock, "integrity: sha512-x", "tarball: 'https://evil.example.net/a.tgz'", newHost},
+	{"pnpm-lock.yaml", pnpmLock, "deprecated: See https://a.example.com", "deprecated: &a https://evil.example.net\n---\ntarball: https://evil.example.net", newHost},
+	{"bun.lock", `{"packages": {"a": ["a@1.0.0", ""],},}`, "a@1.0.0", "a@https://evil.example.net/a.tgz", newHost},
 	{"cargo.lock", cargoLock, "1.0.0", "2.0.0", ""},
 	{"cargo.lock", cargoLock, cratesIndex, "git+https://github.com/someone/a#1", "from github.com"},
 	{"uv.lock", uvLock, "1.0.0", "2.0.0", ""},
-	{"uv.lock", uvLock, "files.pythonhosted.org", "evil.example.net", other},
+	{"uv.lock", uvLock, "files.pythonhosted.org", "evil.example.net", newHost},
 	{"poetry.lock", "[[package]]\ndescription = \"a\"\n", `"a"`, `"See https://a.example.com"`, ""},
-	{"poetry.lock", "[[package]]\n", "\n", "\n[package.source]\nurl = \"https://evil.example.net/simple\"\n", other},
-	{"pipfile.lock", `{"_meta": {"sources": [{"url": "https://pypi.org/simple"}]}}`, "pypi.org", "evil.example.net", other},
+	{"poetry.lock", "[[package]]\n", "\n", "\n[package.source]\nurl = \"https://evil.example.net/simple\"\n", newHost},
+	{"pipfile.lock", `{"_meta": {"sources": [{"url": "https://pypi.org/simple"}]}}`, "pypi.org", "evil.example.net", newHost},
 	{"requirements.txt", "a==1.0.0\n", "1.0.0", "2.0.0 # https://a.example.com\nb>=1", ""},
-	{"requirements-dev.txt", "a==1\n", "a==1", "--extra-index-url=https://evil.example.net/simple", other},
-	{"requirements/dev.txt", "a==1\n", "a==1", "# why \\\n-ihttps://evil.exa\\\nmple.net", other},
+	{"requirements-dev.txt", "a==1\n", "a==1", "--extra-index-url=https://evil.example.net/simple", newHost},
+	{"requirements/dev.txt", "a==1\n", "a==1", "# why \\\n-ihttps://evil.exa\\\nmple.net", newHost},
 	{"gemfile.lock", "GEM\n  remote: https://rubygems.org/\n  specs:\n    a (1.0.0)\n", "1.0.0", "2.0.0", ""},
-	{"gemfile.lock", "GEM\n  remote: https://rubygems.org/\n", "rubygems.org", "evil.example.net", other},
+	{"gemfile.lock", "GEM\n  remote: https://rubygems.org/\n", "rubygems.org", "evil.example.net", newHost},
 	{"composer.lock", `{"packages": [{"homepage": "https://a.example", "dist": {"url": "https://api.github.com/a"}}]}`, "a.example", "b.example", ""},
-	{"composer.lock", `{"packages": [{"dist": {"url": "https:\/\/api.github.com\/a"}}]}`, "api.github.com", "evil.example.net", other},
-	{"pubspec.lock", "packages:\n  a:\n    description: {url: \"https://pub.dev\"}\n", "pub.dev", "evil.example.net", other},
-	{"gradle/wrapper/gradle-wrapper.properties", `distributionUrl=https\://services.gradle.org/g-8.zip`, "services.gradle.org", "evil.example.net", other},
+	{"composer.lock", `{"packages": [{"dist": {"url": "https:\/\/api.github.com\/a"}}]}`, "api.github.com", "evil.example.net", newHost},
+	{"pubspec.lock", "packages:\n  a:\n    description: {url: \"https://pub.dev\"}\n", "pub.dev", "evil.example.net", newHost},
+	{"gradle/wrapper/gradle-wrapper.properties", `distributionUrl=https\://services.gradle.org/g-8.zip`, "services.gradle.org", "evil.example.net", newHost},
 
 	{"setup.py", setupPy, "1.0.0", "2.0.0rc1", ""},
 	{"setup.py", setupPy, "(1, 0, 0)", `(1, 1, 0, "dev")`, ""},
@@ -142,7 +142,7 @@ var edits = []struct{ name, content, old, now, want string }{
 	{"pyproject.toml", pyproject, "cython<3", "evil", "build requirement evil"},
 	{"pyproject.toml", pyproject, "hatchling.build", "evil", "build-backend"},
 	{"pyproject.toml", pyproject, "[project]", "[tool.hatch.build.hooks.custom]\n[project]", "hooks"},
-	{"pyproject.toml", pyproject, `["a"]`, `["a @ git+https://evil.example.net/a"]`, other},
+	{"pyproject.toml", pyproject, `["a"]`, `["a @ git+https://evil.example.net/a"]`, newHost},
 	{"build.rs", buildRs, "1.0.0", "2.0.0", ""},
 	{"build.rs", buildRs, "Tells the", `Says "the"`, ""},
 	{"build.rs", buildRs, "// Tells the version.", "use evil::*;", runsAsCode},
@@ -154,21 +154,21 @@ var edits = []struct{ name, content, old, now, want string }{
 	{"cargo.toml", cargoTOML, `"1"`, `{ git = "https://github.com/someone/b" }`, "from github.com"},
 	{"gemfile", gemfile, `"~> 1.0.0"`, "\"~> 2.0\"\ngem 'b'", ""},
 	{"gemfile", gemfile, `"rails"`, "\"#{`curl`}\"", runsAsCode},
-	{"gemfile", gemfile, "require: false", `git: "https://evil.example.net/a"`, other},
+	{"gemfile", gemfile, "require: false", `git: "https://evil.example.net/a"`, newHost},
 	{"a.gemspec", "Gem::Specification.new do |s|\n  s.version = '1'\nend\n", "s.version = '1'", "s.extensions = ['x']", runsAsCode},
 
 	{".npmrc", npmrc, "save-exact=true", "; why\nsave-exact = false\nfund=false", ""},
-	{".npmrc", npmrc, "ignore-scripts=true\n", "", steersInstalls},
-	{".npmrc", npmrc, npmrc, "", steersInstalls},
-	{".npmrc", npmrc, "save-exact=true", "# why\rscript-shell=./x", steersInstalls},
-	{"web/.npmrc", "", "", "registry=https://evil.example.net", steersInstalls},
-	{".yarnrc.yml", "", "", "yarnPath: x.cjs", steersInstalls},
-	{".cargo/config.toml", "", "", "[build]\nrustc-wrapper = \"x\"", steersInstalls},
+	{".npmrc", npmrc, "ignore-scripts=true\n", "", controlsInstalls},
+	{".npmrc", npmrc, npmrc, "", controlsInstalls},
+	{".npmrc", npmrc, "save-exact=true", "# why\rscript-shell=./x", controlsInstalls},
+	{"web/.npmrc", "", "", "registry=https://evil.example.net", controlsInstalls},
+	{".yarnrc.yml", "", "", "yarnPath: x.cjs", controlsInstalls},
+	{".cargo/config.toml", "", "", "[build]\nrustc-wrapper = \"x\"", controlsInstalls},
 	{".pnpmfile.cjs", "", "", "evil()", runsAsCode},
 }
 
-func TestOnlyWhatRunsOrIsFetchedAnewNeedsConsent(t *testing.T) {
-	ways := map[string]func(string) string{
+func TestCompareReportsOnlyNewCodeAndHosts(t *testing.T) {
+	encodings := map[string]func(string) string{
 		"as it is":   func(text string) string { return text },
 		"with CRLF":  func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
 		"with a BOM": func(text string) string { return "\ufeff" + text },
@@ -177,53 +177,53 @@ func TestOnlyWhatRunsOrIsFetchedAnewNeedsConsent(t *testing.T) {
 		},
 	}
 	for _, edit := range edits {
-		if !Covers(edit.name) || !strings.Contains(edit.content, edit.old) {
-			t.Fatalf("%s is not covered, or lacks %q", edit.name, edit.old)
+		if !IsManifest(edit.name) || !strings.Contains(edit.content, edit.old) {
+			t.Fatalf("%s is no manifest, or lacks %q", edit.name, edit.old)
 		}
-		for way, save := range ways {
-			changes := Compare(edit.name, []byte(edit.content), []byte(save(strings.ReplaceAll(edit.content, edit.old, edit.now))))
-			if (len(changes) == 0) != (edit.want == "") || !strings.Contains(fmt.Sprint(changes), edit.want) {
-				t.Errorf("%s with %q, saved %s: got %v, want %q", edit.name, edit.now, way, changes, edit.want)
+		for encoding, encode := range encodings {
+			findings := Compare(edit.name, []byte(edit.content), []byte(encode(strings.ReplaceAll(edit.content, edit.old, edit.replacement))))
+			if (len(findings) == 0) != (edit.want == "") || !strings.Contains(fmt.Sprint(findings), edit.want) {
+				t.Errorf("%s with %q, saved %s: got %v, want %q", edit.name, edit.replacement, encoding, findings, edit.want)
 				break
 			}
 		}
 	}
 }
 
-func TestOtherFilesAreNotCovered(t *testing.T) {
+func TestIsManifestRejectsSimilarNames(t *testing.T) {
 	for _, name := range []string{"src/commands/build.rs", "my-package.json", "config.toml", "docs/setup.py.txt", "requirements/a/b.txt"} {
-		if Covers(name) {
-			t.Errorf("%s is covered", name)
+		if IsManifest(name) {
+			t.Errorf("%s counts as a manifest", name)
 		}
 	}
 }
 
-func TestRunsNamesTheFilesThatAManifestRuns(t *testing.T) {
+func TestFilesRunListsBuildScripts(t *testing.T) {
 	for _, test := range []struct{ name, content, want string }{
 		{"cargo.toml", cargoTOML, "build.rs"},
 		{"a/cargo.toml", "[package]\nbuild = \"src/build.rs\"", "a/src/build.rs"},
 		{"pyproject.toml", "[build-system]\nbuild-backend = \"own\"\nbackend-path = [\"tools\"]", "tools/own.py tools/own/__init__.py"},
 		{"package.json", `{"scripts": {"install": "tsc src/index.ts", "test": "node test.js"}}`, ""},
 	} {
-		if diff := cmp.Diff(test.want, strings.Join(Runs(test.name, []byte(test.content)), " ")); diff != "" {
+		if diff := cmp.Diff(test.want, strings.Join(FilesRun(test.name, []byte(test.content)), " ")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", test.name, diff)
 		}
 	}
-	testnet.WantText(t, fmt.Sprint(Runs("web/package.json", []byte(packageJSON))), "web/hook.js", "web/tools/setup.js")
+	testnet.WantText(t, fmt.Sprint(FilesRun("web/package.json", []byte(packageJSON))), "web/hook.js", "web/tools/setup.js")
 }
 
 func FuzzCompare(f *testing.F) {
 	for _, edit := range edits {
-		f.Add(edit.name, strings.ReplaceAll(edit.content, edit.old, edit.now))
+		f.Add(edit.name, strings.ReplaceAll(edit.content, edit.old, edit.replacement))
 	}
 	f.Fuzz(func(t *testing.T, name, content string) {
-		if !Covers(name) {
+		if !IsManifest(name) {
 			return
 		}
 		Compare(name, nil, []byte(content))
-		Runs(name, []byte(content))
-		if changes := Compare(name, []byte(content), []byte(content)); len(changes) > 0 && !strings.Contains(changes[0].Why, "cannot be parsed") {
-			t.Errorf("no change gives %v", changes)
+		FilesRun(name, []byte(content))
+		if findings := Compare(name, []byte(content), []byte(content)); len(findings) > 0 && !strings.Contains(findings[0].Why, "cannot be parsed") {
+			t.Errorf("no change gives %v", findings)
 		}
 	})
 }

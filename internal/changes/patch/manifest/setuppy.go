@@ -6,128 +6,152 @@ import (
 )
 
 var (
-	pythonToken = lazily(`(?s)[A-Za-z]{0,2}(?:"""(?:[^\\]|\\.)*?"""|'''(?:[^\\]|\\.)*?'''|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|#[^\n]*|\\\n|\n[ \t\f]*|[ \t\f]+|\w+|[=!<>:+-]=|.`)
-	// plainFormat is an f-string that surely ends where pythonToken takes it to.
-	plainFormat   = lazily(`^(?:[^{}]|\{\{|\}\}|\{(?:[^{}'"#]|'[^'"{}]*'|"[^'"{}]*")*\})*$`)
-	sourceCoding  = lazily(`\A(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([\w.-]+)`)
-	dataVariable  = lazily(`(?i)^_*(?:\w*version|\w*require\w*|\w*deps|\w*dependencies|extras\w*|classifiers|description|author|email|keywords)_*$`)
-	plainConstant = lazily(`^(?:\d+|True|False|None|dict|OrderedDict|[\[\](){},:.])$`)
+	pythonToken = lazyRegexp(`(?s)[A-Za-z]{0,2}(?:"""(?:[^\\]|\\.)*?"""|'''(?:[^\\]|\\.)*?'''|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')|#[^\n]*|\\\n|\n[ \t\f]*|[ \t\f]+|\w+|[=!<>:+-]=|.`)
+	// simpleFString matches an f-string without nested quotes or comments that could make it end elsewhere than pythonToken assumes.
+	simpleFString = lazyRegexp(`^(?:[^{}]|\{\{|\}\}|\{(?:[^{}'"#]|'[^'"{}]*'|"[^'"{}]*")*\})*$`)
+	sourceCoding  = lazyRegexp(`\A(?:.*\n)?[ \t\f]*#.*?coding[:=][ \t]*([\w.-]+)`)
+	// dataVariable matches the names of variables that usually hold metadata.
+	dataVariable = lazyRegexp(`(?i)^_*(?:\w*version|\w*require\w*|\w*deps|\w*dependencies|extras\w*|classifiers|description|author|email|keywords)_*$`)
+	literalToken = lazyRegexp(`^(?:\d+|True|False|None|dict|OrderedDict|[\[\](){},:.])$`)
 )
 
-// describing are the arguments of setup() that run nothing.
-var describing = strings.Fields(`name version description long_description long_description_content_type author author_email maintainer maintainer_email
+// metadataArguments are the arguments of setup() that run nothing.
+var metadataArguments = strings.Fields(`name version description long_description long_description_content_type author author_email maintainer maintainer_email
 	url download_url project_urls license license_files classifiers keywords platforms python_requires install_requires extras_require tests_require
 	packages py_modules package_data include_package_data zip_safe entry_points`)
 
-// setupPyCode returns a setup.py without comments, layout, and the plain data that describes
-// the package. Where it cannot be sure of reading it as Python does, it drops only version numbers.
-func setupPyCode(text string) string {
+// normalizeSetupPy removes comments, docstrings, layout and the package's literal metadata from a setup.py. If it cannot
+// be sure of reading the file as Python does, it removes only version numbers.
+func normalizeSetupPy(text string) string {
 	tokens, ok := pythonTokens(text)
 	if !ok {
-		return withoutVersions(text)
+		return normalizeVersions(text)
 	}
-	evaluates := slices.Contains(tokens, "exec") || slices.Contains(tokens, "eval")
-	var kept, calls []string // calls has the token before each open bracket
+	// With exec or eval, even a docstring can be code.
+	evaluatesStrings := slices.Contains(tokens, "exec") || slices.Contains(tokens, "eval")
+	var code []string
+	var openCalls []string // the token before each bracket that is still open
 	for i := 0; i < len(tokens); i++ {
-		previous := "\n"
+		token, previous := tokens[i], "\n"
 		if i > 0 {
 			previous = tokens[i-1]
 		}
-		isArgument := len(calls) > 0 && calls[len(calls)-1] == "setup" && slices.Contains(describing, tokens[i])
-		if prefix, isString := stringPrefix(tokens[i]); isString && !strings.ContainsAny(prefix, "ft") && previous[0] == '\n' && tokens[i+1][0] == '\n' && !evaluates {
-			i++ // past a docstring
+		startsStatement := isNewline(previous)
+		if startsStatement && isStringLiteral(token) && isNewline(tokens[i+1]) && !evaluatesStrings {
+			i++ // This skips a docstring with its newline.
 			continue
 		}
-		isVariable := previous[0] == '\n' && dataVariable().MatchString(tokens[i])
+
+		isArgument := len(openCalls) > 0 && openCalls[len(openCalls)-1] == "setup" && slices.Contains(metadataArguments, token)
+		isVariable := startsStatement && dataVariable().MatchString(token)
 		if (isArgument || isVariable) && i+1 < len(tokens) && tokens[i+1] == "=" {
-			if end := endOfData(tokens, i+2, strings.Contains(tokens[i], "url") || tokens[i] == "long_description"); end > 0 && (isArgument || !isOddVersion(tokens[i:end])) {
+			mayHaveURL := strings.Contains(token, "url") || token == "long_description"
+			if end := endOfLiteral(tokens, i+2, mayHaveURL); end > 0 && (isArgument || !isSuspiciousVersion(tokens[i:end])) {
 				if isVariable {
-					kept = append(kept, tokens[i])
+					code = append(code, token)
 				}
-				if i = end - 1; isArgument && end < len(tokens) && tokens[end] == "," {
-					i++
+				if isArgument && end < len(tokens) && tokens[end] == "," {
+					end++
 				}
+				i = end - 1
 				continue
 			}
 		}
-		switch t := tokens[i]; {
-		case isOpening(t):
-			calls = append(calls, previous)
-		case isClosing(t):
-			if calls = calls[:len(calls)-1]; len(kept) > 0 && kept[len(kept)-1] == "," && len(calls) == 0 {
-				kept = kept[:len(kept)-1]
+
+		switch {
+		case isOpening(token):
+			openCalls = append(openCalls, previous)
+		case isClosing(token):
+			openCalls = openCalls[:len(openCalls)-1]
+			// Whether a trailing comma remains depends on which arguments were removed.
+			if len(openCalls) == 0 && len(code) > 0 && code[len(code)-1] == "," {
+				code = code[:len(code)-1]
 			}
 		}
-		kept = append(kept, withoutVersions(tokens[i]))
+		code = append(code, normalizeVersions(token))
 	}
-	return strings.Join(kept, " ")
+	return strings.Join(code, " ")
 }
 
-// isOddVersion reports whether an assignment gives a version what could act in a command or an address that is made of it.
-func isOddVersion(assignment []string) bool {
+// isSuspiciousVersion reports whether an assignment gives a version variable characters that would
+// have an effect in a shell command or a URL that is built from it.
+func isSuspiciousVersion(assignment []string) bool {
 	return strings.Contains(strings.ToLower(assignment[0]), "version") && strings.ContainsAny(strings.Join(assignment, ""), ";|&$`/<> ")
+}
+
+func isNewline(token string) bool { return token[0] == '\n' }
+
+// isStringLiteral reports whether a token is a string that cannot contain code, unlike an f-string or a t-string.
+func isStringLiteral(token string) bool {
+	prefix, isString := stringPrefix(token)
+	return isString && !strings.ContainsAny(prefix, "ft")
 }
 
 func isOpening(token string) bool { return token == "(" || token == "[" || token == "{" }
 
 func isClosing(token string) bool { return token == ")" || token == "]" || token == "}" }
 
-// stringPrefix returns the letters before a string's quote.
+// stringPrefix returns the letters before a string's opening quote, in lower case.
 func stringPrefix(token string) (prefix string, isString bool) {
 	quote := strings.IndexAny(token, `"'`)
 	return strings.ToLower(token[:max(quote, 0)]), quote >= 0 && token[0] != '#'
 }
 
-// pythonTokens leaves out spaces and comments. A statement starts with a line end and its indentation.
+// pythonTokens splits Python source into tokens, without spaces and comments. Each statement starts with a token that
+// has a newline and the indentation, and such a token also ends the list. It returns false if it may misread the source.
 func pythonTokens(text string) (tokens []string, ok bool) {
 	if coding := sourceCoding().FindStringSubmatch(text); coding != nil && !slices.Contains([]string{"utf-8", "utf8", "ascii"}, strings.ToLower(coding[1])) {
 		return nil, false
 	}
 	depth := 0
-	for _, t := range pythonToken().FindAllString("\n"+text+"\n", -1) {
-		prefix, isString := stringPrefix(t)
+	for _, token := range pythonToken().FindAllString("\n"+text+"\n", -1) {
+		_, isString := stringPrefix(token)
+		isUnclosedString := isString && len(token) == 1
+		isComplexFString := isString && !isStringLiteral(token) && !simpleFString().MatchString(token)
 		switch {
-		case isString && (len(t) == 1 || strings.ContainsAny(prefix, "ft") && !plainFormat().MatchString(t)), isClosing(t) && depth == 0:
+		case isUnclosedString, isComplexFString, isClosing(token) && depth == 0:
 			return nil, false
-		case t[0] == '#', t == "\\\n", strings.Trim(t, " \t\f") == "", t[0] == '\n' && depth > 0:
+		case token[0] == '#', token == "\\\n", strings.Trim(token, " \t\f") == "", isNewline(token) && depth > 0:
 			continue
-		case t[0] == '\n' && len(tokens) > 0 && tokens[len(tokens)-1][0] == '\n':
-			tokens = tokens[:len(tokens)-1]
-		case isOpening(t):
+		case isNewline(token) && len(tokens) > 0 && isNewline(tokens[len(tokens)-1]):
+			tokens = tokens[:len(tokens)-1] // The previous line was blank.
+		case isOpening(token):
 			depth++
-		case isClosing(t):
+		case isClosing(token):
 			depth--
 		}
-		tokens = append(tokens, t)
+		tokens = append(tokens, token)
 	}
-	return tokens, depth == 0 && tokens[len(tokens)-1][0] == '\n'
+	return tokens, depth == 0 && isNewline(tokens[len(tokens)-1])
 }
 
-// endOfData returns where the value at start ends, or 0 if it is more than literals. A requirement
-// can name a host, so an address counts as data only in a link.
-func endOfData(tokens []string, start int, isLink bool) int {
-	depth, spelt := 0, ""
+// endOfLiteral returns the index after the value that begins at start, or 0 if that value is more than literals.
+// A requirement can name a host to fetch from, so a URL counts as a literal only if mayHaveURL is set.
+func endOfLiteral(tokens []string, start int, mayHaveURL bool) int {
+	depth, joined := 0, ""
 	for i := start; i < len(tokens); i++ {
-		t := tokens[i]
-		prefix, isString := stringPrefix(t)
+		token := tokens[i]
 		switch {
-		case depth == 0 && (t == "," || t[0] == '\n' || isClosing(t)):
+		case depth == 0 && (token == "," || isNewline(token) || isClosing(token)):
 			return i
-		case isString && !strings.ContainsAny(prefix, "ft"):
-			// Python joins strings that follow each other, and an escape can spell anything.
-			spelt += strings.Trim(t[len(prefix):], `"'`)
-			if !isLink && (strings.Contains(spelt, "@") && strings.Contains(spelt, ":") || strings.Contains(spelt, "://") || strings.Contains(strings.ReplaceAll(t, `\n`, ""), `\`)) {
+		case isStringLiteral(token):
+			// Python joins adjacent strings, and an escape can spell any character.
+			prefix, _ := stringPrefix(token)
+			joined += strings.Trim(token[len(prefix):], `"'`)
+			looksLikeURL := strings.Contains(joined, "://") || strings.Contains(joined, "@") && strings.Contains(joined, ":")
+			hasEscape := strings.Contains(strings.ReplaceAll(token, `\n`, ""), `\`)
+			if !mayHaveURL && (looksLikeURL || hasEscape) {
 				return 0
 			}
 			continue
-		case !plainConstant().MatchString(t):
+		case !literalToken().MatchString(token):
 			return 0
-		case isOpening(t):
+		case isOpening(token):
 			depth++
-		case isClosing(t):
+		case isClosing(token):
 			depth--
 		}
-		spelt = ""
+		joined = ""
 	}
 	return 0
 }

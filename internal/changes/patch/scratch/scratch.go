@@ -1,0 +1,212 @@
+// Package scratch provides the temporary repository in which the host rebuilds and examines a sandbox's changes.
+//
+// Start with [Repo]. It can read the objects of the user's repository but has none of its configuration, so no hook,
+// filter or merge driver can run. The sandbox's files only ever exist in its index and objects, never in its work tree.
+package scratch
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/sandstile/sandstile/internal/changes/git"
+)
+
+// A Repo is a scratch repository. The methods that return a tree use its index, so only one of them may run at a time.
+// Wherever a method takes a tree, it also accepts a commit, and "" for the empty tree.
+type Repo struct {
+	git.Git
+	dir       string
+	emptyTree string
+}
+
+// Open creates a scratch repository in the existing folder dir, with access to the objects of source.
+// The caller removes dir when it is done.
+func Open(ctx context.Context, dir string, source git.Git) (*Repo, error) {
+	r := &Repo{dir: dir}
+	if err := os.Mkdir(r.Path("empty"), 0o700); err != nil {
+		return nil, err
+	}
+	g, err := git.Borrow(ctx, r.Path("git"), r.Path("empty"), source)
+	if err != nil {
+		return nil, err
+	}
+	// These settings make a tree come out the same on every system. Package pathcheck judges its names for all systems.
+	r.Git = g.Set("core.ignoreCase=false", "core.precomposeUnicode=false", "core.protectHFS=false",
+		"merge.directoryRenames=false", "user.name=scratch", "user.email=scratch@invalid")
+	r.emptyTree, err = r.EmptyID(ctx, "tree")
+	if err != nil {
+		return nil, err
+	}
+	return r, git.WriteLines(r.Path("git"), git.AttributesFile, "* !diff !merge !filter")
+}
+
+// Path returns the path of a file in the repository's folder, where callers may keep temporary files.
+func (r *Repo) Path(name string) string { return filepath.Join(r.dir, filepath.FromSlash(name)) }
+
+// CreateTemp creates a new file in the repository's folder.
+func (r *Repo) CreateTemp() (*os.File, error) { return os.CreateTemp(r.dir, "temp") }
+
+// CopyShallow tells the repository where the history of source is cut off. Merging commits of a shallow clone needs that.
+func (r *Repo) CopyShallow(ctx context.Context, source git.Git) error {
+	shallow, err := source.ReadFile(ctx, "shallow")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(r.Path("git/shallow"), shallow, 0o600)
+}
+
+// TreeOf returns the ID of a commit's tree.
+func (r *Repo) TreeOf(ctx context.Context, commit string) (string, error) {
+	return r.Text(ctx, nil, "rev-parse", "--verify", cmp.Or(commit, r.emptyTree)+"^{tree}")
+}
+
+// LoadIndex replaces the index with the content of a tree.
+func (r *Repo) LoadIndex(ctx context.Context, tree string) error {
+	return r.Do(ctx, nil, "read-tree", cmp.Or(tree, r.emptyTree))
+}
+
+// EditIndex loads a tree into the index, calls edit, and returns the tree that the index has afterwards.
+func (r *Repo) EditIndex(ctx context.Context, tree string, edit func() error) (string, error) {
+	if err := r.LoadIndex(ctx, tree); err != nil {
+		return "", err
+	}
+	if err := edit(); err != nil {
+		return "", err
+	}
+	return r.Text(ctx, nil, "write-tree")
+}
+
+// ApplyPatch returns the result of applying the patch in a file to a tree.
+func (r *Repo) ApplyPatch(ctx context.Context, tree, patchFile string) (string, error) {
+	return r.EditIndex(ctx, tree, func() error {
+		if info, err := os.Stat(patchFile); err != nil || info.Size() == 0 {
+			return err
+		}
+		return r.Do(ctx, nil, "apply", "--cached", "--allow-empty", "--whitespace=nowarn", patchFile)
+	})
+}
+
+// Replace returns a copy of a tree with the given entries put in. An entry with the mode [git.Absent] removes its path.
+func (r *Repo) Replace(ctx context.Context, tree string, entries git.Entries) (string, error) {
+	if len(entries) == 0 {
+		return cmp.Or(tree, r.emptyTree), nil
+	}
+	return r.EditIndex(ctx, tree, func() error { return r.Feed(ctx, entries.IndexInfo(), "update-index", "-z", "--index-info") })
+}
+
+// MergeTrees returns ours with the changes from ancestor to theirs, and the paths at which those conflict.
+// All three arguments must be trees.
+func (r *Repo) MergeTrees(ctx context.Context, ancestor, ours, theirs string) (tree string, conflicts []string, _ error) {
+	switch ancestor {
+	case ours:
+		return theirs, nil, nil
+	case theirs:
+		return ours, nil, nil
+	}
+	// The command git merge-tree takes only commits in git 2.39.
+	ancestorCommit, err := r.CommitTree(ctx, ancestor, nil, "")
+	if err != nil {
+		return "", nil, err
+	}
+	ourCommit, errOurs := r.CommitTree(ctx, ours, []string{ancestorCommit}, "")
+	theirCommit, errTheirs := r.CommitTree(ctx, theirs, []string{ancestorCommit}, "")
+	if err := cmp.Or(errOurs, errTheirs); err != nil {
+		return "", nil, err
+	}
+	return r.MergeCommits(ctx, ourCommit, theirCommit)
+}
+
+// conflictSuffix matches the suffix that git adds to a file's name when a folder has taken its place.
+var conflictSuffix = regexp.MustCompile(`~[0-9a-f]{40,64}$`)
+
+// MergeCommits returns the tree that results from merging two commits, and the paths at which they conflict.
+func (r *Repo) MergeCommits(ctx context.Context, ours, theirs string) (tree string, conflicts []string, _ error) {
+	// The command prints the tree and then the conflicting paths. It exits with 1 if there are any.
+	records, err := r.List(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, theirs)
+	hasConflicts := git.IsExitCode1(err) && len(records) > 1
+	if len(records) == 0 || err != nil && !hasConflicts {
+		return "", nil, err
+	}
+	for _, name := range records[1:] {
+		conflicts = append(conflicts, conflictSuffix.ReplaceAllString(name, ""))
+	}
+	return records[0], conflicts, nil
+}
+
+// Spool runs a command whose output may be large, and returns a file with that output. The caller must close the file.
+func (r *Repo) Spool(ctx context.Context, stdin io.Reader, args ...string) (*os.File, error) {
+	file, err := r.CreateTemp()
+	if err != nil {
+		return nil, err
+	}
+	err = r.Run(ctx, stdin, file, args...)
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+// EachBlob calls read with the index and the content of each blob in ids, in order. Read need not consume all of the content.
+func (r *Repo) EachBlob(ctx context.Context, ids []string, read func(i int, content io.Reader) error) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	file, err := r.Spool(ctx, git.Lines(ids), "cat-file", "--batch")
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	in := bufio.NewReader(file)
+	for i, id := range ids {
+		header, _ := in.ReadString('\n') // After a read error, the size cannot be parsed.
+		size, err := strconv.ParseInt(strings.TrimSpace(strings.TrimPrefix(header, id+" blob ")), 10, 64)
+		if err != nil {
+			return fmt.Errorf("the repository lacks the content %s, as a partial clone may", id)
+		}
+		content := &io.LimitedReader{R: in, N: size}
+		if err := read(i, content); err != nil {
+			return err
+		}
+		if _, err := in.Discard(int(content.N) + len("\n")); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A File is a blob together with its path.
+type File struct {
+	Path string
+	git.Entry
+}
+
+// EachFile is like [Repo.EachBlob], but passes each file to read instead of its index.
+func (r *Repo) EachFile(ctx context.Context, files []File, read func(file File, content io.Reader) error) error {
+	ids := make([]string, len(files))
+	for i, file := range files {
+		ids[i] = file.ID
+	}
+	return r.EachBlob(ctx, ids, func(i int, content io.Reader) error { return read(files[i], content) })
+}
+
+// CopyTreeTo copies the objects of a tree that only the scratch repository has into the repository dest.
+func (r *Repo) CopyTreeTo(ctx context.Context, dest git.Git, tree string) error {
+	pack, err := r.Spool(ctx, git.Lines([]string{tree}), "pack-objects", "--quiet", "--revs", "--local", "--stdout")
+	if err != nil {
+		return err
+	}
+	defer pack.Close()
+	return dest.Do(ctx, pack, "unpack-objects", "-q")
+}
