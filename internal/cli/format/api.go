@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/cli/console"
 )
@@ -64,7 +65,7 @@ func Request(r api.Record) string {
 }
 
 // Tokens returns the total number of tokens, with a tilde before it if it is an estimate.
-func Tokens(usage api.Usage) string {
+func Tokens(usage inject.Usage) string {
 	if usage.Estimated {
 		return "~" + humanize.Comma(usage.Total())
 	}

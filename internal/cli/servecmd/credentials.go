@@ -1,0 +1,65 @@
+package servecmd
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
+	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/cli/console"
+	"github.com/sandstile/sandstile/internal/cli/format"
+)
+
+// NewCredentialsCommand returns the credentials command.
+func NewCredentialsCommand(env *command.Env) *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "credentials",
+		Short: "List the server's credentials and their health",
+		Long: `List the server's credentials and their health. Their values are never shown.
+The command contacts no provider, so "ok" only means that no problem is known.
+
+  ok         The credential is in use.
+  stale      Its file is incomplete, so the last good value is used.
+  rejected   The provider answered its latest request with a 401.
+  expired    Requests fail until you sign in again.
+  failed     Requests fail until its source gives a token.`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: env.WithClient(func(ctx context.Context, admin *client.Client, _ []string) error {
+			credentials, err := admin.Credentials(ctx)
+			if err != nil {
+				return err
+			}
+			return printCredentials(env.Console, credentials, asJSON)
+		}),
+	}
+	command.AddJSONFlag(cmd, &asJSON)
+	return cmd
+}
+
+func printCredentials(c *console.Console, credentials []api.Credential, asJSON bool) error {
+	table := console.Table[api.Credential]{
+		Header: []string{"NAME", "PROFILE", "HOSTS", "HEALTH", "EXPIRES", "SOURCE"},
+		Row: func(credential api.Credential) []string {
+			var expires string
+			if !credential.Expires.IsZero() {
+				expires = format.Time(credential.Expires)
+			}
+			return []string{credential.Name, credential.Profile, strings.Join(credential.Hosts, ","), string(credential.Health), expires, credential.Source}
+		},
+		Empty: "There are no credentials. Name some in the configuration, or start serve with " + credentialVariables() + ".",
+	}
+	if err := table.Print(c, credentials, asJSON); err != nil || asJSON {
+		return err
+	}
+	for _, credential := range credentials {
+		if credential.Detail != "" {
+			c.Messagef("%s: %s.", credential.Name, credential.Detail)
+		}
+	}
+	return nil
+}

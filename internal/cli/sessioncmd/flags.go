@@ -1,0 +1,97 @@
+package sessioncmd
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/duration"
+	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/server/config"
+)
+
+// SpecFlags are the flags that describe a new session. Both "session new" and "run" take them.
+type SpecFlags struct {
+	spec       api.SessionSpec
+	allowFiles []string
+}
+
+// AddTo adds the flags to a command.
+func (f *SpecFlags) AddTo(cmd *cobra.Command) {
+	set := cmd.Flags()
+	set.StringArrayVar(&f.spec.Allow, "allow", nil, "allow what this `rule` covers, for this session only (repeatable)")
+	set.StringArrayVar(&f.allowFiles, "allow-file", nil, "read allow rules from this `file`, one per line (repeatable)")
+	set.StringArrayVar(&f.spec.Credentials, "credential", nil,
+		"give the session the credential with this `name`, or none with '' (repeatable; default: an agent's credential, if it has only one)")
+	set.Func("hold", "hold a request for this `duration` while it waits for a decision (default: from the configuration)", func(text string) error {
+		f.spec.Hold = new(duration.Duration)
+		return f.spec.Hold.UnmarshalText([]byte(text))
+	})
+	set.BoolFunc("inspect", "decide and record each HTTPS request (default true; --inspect=false tunnels HTTPS without reading it)", func(text string) error {
+		inspect, err := strconv.ParseBool(text)
+		f.spec.Inspect = &inspect
+		return err
+	})
+	AddBudgetFlag(cmd, &f.spec.TokenBudget)
+	for _, flag := range []string{"allow", "credential", "hold"} {
+		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
+	}
+}
+
+// Spec returns the session that the flags describe, without a name. Its list of credentials is
+// nil if the user named none, and empty if the user asked for none.
+func (f *SpecFlags) Spec(env *command.Env) (api.SessionSpec, error) {
+	spec := f.spec
+	spec.Credentials = slices.DeleteFunc(spec.Credentials, func(name string) bool { return name == "" })
+	for _, path := range f.allowFiles {
+		rules, err := readAllowFile(env, path)
+		if err != nil {
+			return api.SessionSpec{}, err
+		}
+		spec.Allow = append(spec.Allow, rules...)
+	}
+	return spec, nil
+}
+
+func readAllowFile(env *command.Env, path string) ([]string, error) {
+	path, err := env.ExpandHome(path)
+	if err != nil {
+		return nil, err
+	}
+	lines, err := config.ReadRules(path)
+	if err != nil {
+		return nil, err
+	}
+	var rules []string
+	for _, line := range lines {
+		if line.Action != allowlist.Allow {
+			return nil, fmt.Errorf("%s: --allow-file takes no deny: include the file in the configuration, or use `sandstile deny`", line.Place)
+		}
+		// The server makes the same check, but could not name the line.
+		if _, err := (allowlist.Guard{}).CheckRule(line.Action, line.Rule); err != nil {
+			return nil, fmt.Errorf("%s: %w", line.Place, err)
+		}
+		rules = append(rules, line.Rule.String())
+	}
+	return rules, nil
+}
+
+const budgetFlag = "token-budget"
+
+// AddBudgetFlag adds --token-budget to a command. A nil budget stands for the configured one.
+func AddBudgetFlag(cmd *cobra.Command, budget **int64) {
+	usage := "let the session spend this many `tokens` in total, such as 2M, or \"default\" for the configured budget"
+	cmd.Flags().Func(budgetFlag, usage, func(text string) (err error) {
+		if text == "default" {
+			*budget = nil
+			return nil
+		}
+		*budget, err = api.ParseBudget(text)
+		return err
+	})
+	_ = cmd.RegisterFlagCompletionFunc(budgetFlag, cobra.NoFileCompletions)
+}

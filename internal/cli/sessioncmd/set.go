@@ -1,0 +1,52 @@
+package sessioncmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
+	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/cli/console"
+)
+
+func newSetCommand(env *command.Env) *cobra.Command {
+	var (
+		change api.SessionChange
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "set NAME --token-budget TOKENS",
+		Short: "Change an open session's token budget",
+		Args: cobra.MatchAll(command.OneArg("NAME"), func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flag(budgetFlag).Changed {
+				return errors.New("give --" + budgetFlag)
+			}
+			return nil
+		}),
+		ValidArgsFunction: env.CompleteArg(command.SessionsIn(api.StateOpen)),
+		RunE: env.WithClient(func(ctx context.Context, admin *client.Client, args []string) error {
+			changed, err := admin.ChangeSession(ctx, args[0], change)
+			if err != nil {
+				return err
+			}
+			env.Warn(changed.Warning)
+			if asJSON {
+				return env.PrintJSON(changed)
+			}
+			name, spent := console.Cell(changed.Name), tokensSpent(changed.Session)
+			if changed.TokenBudget == nil {
+				_, err = fmt.Fprintf(env.Out, "Session %s has no budget, and has spent %s tokens.\n", name, spent)
+			} else {
+				_, err = fmt.Fprintf(env.Out, "Session %s has spent %s tokens.\n", name, spent)
+			}
+			return err
+		}),
+	}
+	AddBudgetFlag(cmd, &change.TokenBudget)
+	command.AddJSONFlag(cmd, &asJSON)
+	return cmd
+}
