@@ -1,0 +1,104 @@
+package changescmd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/changes/patch"
+	"github.com/sandstile/sandstile/internal/cli/command"
+)
+
+type pushOptions struct {
+	consent                   patch.Consent
+	yes, ready, noPullRequest bool
+}
+
+// NewPushCommand returns the push command.
+func NewPushCommand(env *command.Env) *cobra.Command {
+	request := patch.Request{Action: patch.Push}
+	var options pushOptions
+	cmd := &cobra.Command{
+		Use:   "push SESSION",
+		Short: "Check a sandbox's changes, and push them as one commit in your name",
+		Long: `Check a sandbox's changes and show them. Once you agree, push exactly those changes
+as one commit, in your name and with your own access. Neither the agent's commits
+nor your uncommitted work is sent.
+
+A session that was started with "run --pr" or "run --fix" pushes to its branch and
+then ends. Any other session pushes a new branch, and opens a draft pull request
+through gh.`,
+		Example: `  sandstile push shop-k3x7 -m "Fix the checkout's rounding"
+  sandstile push shop-k3x7 --yes --branch rounding --no-pr`,
+		Args:              cobra.MatchAll(command.OneArg("SESSION"), command.NotBoth("ready", "no-pr"), command.NotBlank("branch", "message", "title")),
+		ValidArgsFunction: env.CompleteArg(command.SessionsWithChanges()),
+		RunE:              withProposal(env, &request, func(ctx context.Context, p *proposal) error { return p.confirmAndPush(ctx, options) }),
+	}
+	set := cmd.Flags()
+	set.BoolVarP(&options.yes, "yes", "y", false, "push without showing the diff or asking")
+	set.StringVarP(&options.consent.Message, "message", "m", "", "use this `text` as the commit message")
+	set.StringVar(&options.consent.Title, "title", "", "use this `text` as the pull request's title (default: the first line of the message)")
+	set.StringVar(&request.Branch, "branch", "", "give the new branch this `name` (default: sandstile/SESSION)")
+	set.BoolVar(&options.ready, "ready", false, "open the pull request as ready for review, and not as a draft")
+	set.BoolVar(&options.noPullRequest, "no-pr", false, "do not open a pull request")
+	set.BoolVar(&options.consent.Unpushed, "accept-unpushed", false, "accept that your own unpushed commits are pushed too")
+	addSelectionFlags(cmd, &request)
+	addConsentFlags(cmd, &options.consent)
+	return cmd
+}
+
+// confirmAndPush shows the proposal, asks the user unless options.yes is set, and pushes.
+func (p *proposal) confirmAndPush(ctx context.Context, options pushOptions) error {
+	if len(p.Reports()) == 0 {
+		p.printSummary()
+		return nil
+	}
+	consent := options.consent
+	if branch := p.Fixes(); branch != "" && (options.ready || consent.Title != "") {
+		return fmt.Errorf("this session pushes to %s and opens no pull request, so it takes no --ready or --title", branch)
+	}
+	if options.ready {
+		consent.PullRequest = patch.Ready
+	} else if options.noPullRequest {
+		consent.PullRequest = patch.NoPullRequest
+	}
+
+	// The user is asked only if a yes would be enough. Unpushed commits get a question of their own.
+	yesIsEnough := p.Allows(patch.Consent{Sensitive: consent.Sensitive, Secrets: consent.Secrets, Unpushed: true}) == nil
+	if options.yes || p.IsEmpty() || !yesIsEnough {
+		if err := p.printUnacceptedDiff(ctx, consent); err != nil {
+			return err
+		}
+		p.printSummary()
+		return p.publish(ctx, consent)
+	}
+
+	if err := p.printDiff(ctx, p.WriteDiff); err != nil {
+		return err
+	}
+	p.printSummary()
+	if errors.Is(p.Allows(consent), patch.ErrUnpushed) {
+		if err := p.requireYes(ctx, "Push your own commits too?"); err != nil {
+			return err
+		}
+		consent.Unpushed = true
+	}
+	if err := p.requireYes(ctx, "Push this?"); err != nil {
+		return err
+	}
+	return p.publish(ctx, consent)
+}
+
+// requireYes returns an error unless the user answers a question about a push with yes.
+func (p *proposal) requireYes(ctx context.Context, question string) error {
+	agreed, err := p.console.Confirm(ctx, question)
+	if err != nil {
+		return err
+	}
+	if !agreed {
+		return errors.New("nothing was pushed, since that needs your yes; --yes gives it ahead")
+	}
+	return nil
+}

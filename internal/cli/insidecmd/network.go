@@ -1,0 +1,77 @@
+package insidecmd
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
+	"github.com/sandstile/sandstile/internal/sandbox/relay"
+)
+
+const serviceDialTimeout = 10 * time.Second
+
+// relayOverStdio passes the sandbox's connections to the server over stdin and stdout. Its
+// argument is the relay's configuration in JSON.
+func relayOverStdio(ctx context.Context, env *command.Env, args []string) error {
+	var config loopback.Config
+	if err := json.Unmarshal([]byte(strings.Join(args, "")), &config); err != nil {
+		return fmt.Errorf("reading the relay's configuration: %w", err)
+	}
+	return loopback.Run(ctx, config, func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error {
+		stdio := struct {
+			io.ReadCloser
+			io.Writer
+		}{interruptibleReader(env.In), env.Out}
+		return relay.Carry(ctx, stdio, listeners)
+	})
+}
+
+// interruptibleReader returns a reader of in that can be closed during a read, which stdin itself
+// cannot. Its goroutine may last until the process exits.
+func interruptibleReader(in io.Reader) io.ReadCloser {
+	reader, writer := io.Pipe()
+	go func() {
+		_, err := io.Copy(writer, in)
+		_ = writer.CloseWithError(err)
+	}()
+	return reader
+}
+
+// forwardPortsAndWait is the sandbox's main process. It forwards local ports to the sandbox's
+// services, with one argument such as 5432=db:5432 for each.
+func forwardPortsAndWait(ctx context.Context, _ *command.Env, mappings []string) error {
+	for _, mapping := range mappings {
+		if err := forwardPort(ctx, mapping); err != nil {
+			return fmt.Errorf("publishing %s: %w", mapping, err)
+		}
+	}
+	// The process does not even end on a signal, or an agent's pkill would end its own sandbox.
+	select {}
+}
+
+func forwardPort(ctx context.Context, mapping string) error {
+	portText, service, _ := strings.Cut(mapping, "=")
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil {
+		return err
+	}
+	return relay.Publish(ctx, uint16(port), func() (*net.TCPConn, error) { return dialService(service) })
+}
+
+// dialService connects to a service on the sandbox's own network.
+func dialService(address string) (*net.TCPConn, error) {
+	dialer := net.Dialer{Timeout: serviceDialTimeout}
+	conn, err := dialer.Dial("tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
+}
