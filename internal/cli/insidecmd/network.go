@@ -26,23 +26,24 @@ func relayOverStdio(ctx context.Context, env *command.Env, args []string) error 
 		return fmt.Errorf("reading the relay's configuration: %w", err)
 	}
 	return loopback.Run(ctx, config, func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error {
-		stdio := struct {
-			io.ReadCloser
-			io.Writer
-		}{interruptibleReader(env.In), env.Out}
-		return relay.Carry(ctx, stdio, listeners)
+		return relay.Carry(ctx, newStdioConn(env), listeners)
 	})
 }
 
-// interruptibleReader returns a reader of in that can be closed during a read, which stdin itself
-// cannot. Its goroutine may last until the process exits.
-func interruptibleReader(in io.Reader) io.ReadCloser {
+// A stdioConn is a connection over stdin and stdout. It can be closed during a read, which stdin itself cannot.
+type stdioConn struct {
+	io.ReadCloser
+	io.Writer
+}
+
+// newStdioConn starts a goroutine that reads stdin, and that may last until the process exits.
+func newStdioConn(env *command.Env) stdioConn {
 	reader, writer := io.Pipe()
 	go func() {
-		_, err := io.Copy(writer, in)
+		_, err := io.Copy(writer, env.In)
 		_ = writer.CloseWithError(err)
 	}()
-	return reader
+	return stdioConn{reader, env.Out}
 }
 
 // forwardPortsAndWait is the sandbox's main process. It forwards local ports to the sandbox's

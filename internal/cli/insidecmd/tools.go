@@ -31,7 +31,8 @@ Protocol. The tools write nothing, and read nothing outside the repository.
 				return err
 			}
 			options := tools.Options{Dir: sources[0].Dir, Base: base.Commit, Task: taskFile, Ready: readyFile}
-			return tools.Serve(ctx, options, env.Version, interruptibleReader(env.In), env.Out)
+			conn := newStdioConn(env)
+			return tools.Serve(ctx, options, env.Version, conn, conn)
 		}),
 	}
 	env.AddRepoFlag(cmd, &dir)

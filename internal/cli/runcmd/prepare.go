@@ -1,0 +1,183 @@
+package runcmd
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/internal/agent/notes"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/cli/format"
+	"github.com/sandstile/sandstile/internal/cli/signin"
+	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/engine"
+	"github.com/sandstile/sandstile/internal/sandbox/launch"
+	"github.com/sandstile/sandstile/internal/sandbox/terminal"
+	"github.com/sandstile/sandstile/internal/server/state"
+)
+
+// A runner takes one sandbox from its plan to its removal.
+type runner struct {
+	launch.Sandbox
+
+	env         *command.Env
+	flags       *sandboxFlags
+	stateFolder state.Folder
+	engineInfo  engine.Machine
+
+	canAsk          bool   // whether the user may be asked questions
+	noInput         bool   // whether the sandbox's command gets neither the terminal nor stdin
+	agentCredential string // the credential's name, which prepare sets
+}
+
+// newRunner finds all that the sandbox needs on this machine, and only then connects to the server,
+// which it starts if necessary. The caller closes the runner's client.
+func newRunner(ctx context.Context, env *command.Env, flags *sandboxFlags, plan sandbox.Plan, recipe launch.Recipe) (r *runner, err error) {
+	r = &runner{
+		Sandbox: launch.Sandbox{Plan: plan, Recipe: recipe, Warn: func(warning string) { env.Warn(warning) }},
+		env:     env,
+		flags:   flags,
+		canAsk:  !flags.unattended && env.CanAsk(),
+	}
+	r.Variables, err = recipe.Variables(env.LookupEnv)
+	if err != nil {
+		return nil, err
+	}
+	r.stateFolder, err = env.StateFolder()
+	if err != nil {
+		return nil, err
+	}
+	if err := r.checkOutsideRepositories("the state folder", string(r.stateFolder)); err != nil {
+		return nil, err
+	}
+	if !plan.Review {
+		r.Notes, err = notes.Files(r.stateFolder, recipe.Notes, pathsInSandbox(plan))
+		if err != nil {
+			return nil, err
+		}
+	}
+	r.Plan.Engine, r.engineInfo, err = engine.Find(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r.Plan.EngineID = r.engineInfo.ID
+	r.Program, err = launch.FindProgram(r.engineInfo.Arch)
+	if err != nil {
+		return nil, err
+	}
+	r.Plan.Recipe, err = json.Marshal(recipe)
+	if err != nil {
+		return nil, err
+	}
+	r.Serve, err = env.ConnectOrStartLocal(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// pathsInSandbox maps each repository's folder on this machine to its folder in the sandbox.
+func pathsInSandbox(plan sandbox.Plan) map[string]string {
+	paths := map[string]string{}
+	for _, source := range plan.Repositories {
+		paths[source.Dir] = path.Join(sandbox.ReposFolder, source.Name)
+	}
+	return paths
+}
+
+// prepare completes the settings, finds the agent's credential, checks for secrets and gets the
+// images. It may ask the user questions. A nil list of credentials means that the user named none.
+func (r *runner) prepare(ctx context.Context, credentials []string) error {
+	settings := &r.Plan.Settings
+	for _, override := range r.flags.overrides {
+		override(settings)
+	}
+	settings.Image = cmp.Or(settings.Image, launch.DefaultImage())
+	settings.CPUs = min(settings.CPUs, float64(max(r.engineInfo.CPUs, 1))) // The engine refuses more processors than it has.
+
+	if r.Recipe.Agent != "" {
+		credential, err := signin.FindCredential(ctx, r.env, r.Serve, r.Recipe.Agent, credentials, r.canAsk)
+		if err != nil {
+			return err
+		}
+		r.agentCredential = credential.Name
+		r.warnAboutExpiry(credential)
+	}
+	if err := r.checkServerSecrets(ctx); err != nil {
+		return err
+	}
+	if err := r.confirmSecrets(ctx); err != nil {
+		return err
+	}
+	if err := r.fetchImages(ctx); err != nil {
+		return err
+	}
+	r.findUnenforcedLimits(ctx)
+	return nil
+}
+
+// openSession opens the sandbox's session. An interrupt does not cancel the call, so that supervise can end the session.
+func (r *runner) openSession(ctx context.Context, spec api.SessionSpec) (err error) {
+	r.Stay, err = r.Serve.OpenSandbox(context.WithoutCancel(ctx), spec, r.Plan)
+	return err
+}
+
+func (r *runner) warnAboutExpiry(credential api.Credential) {
+	if !credential.Expires.IsZero() && time.Until(credential.Expires) < time.Duration(r.Plan.Settings.Turn) {
+		r.Warn(fmt.Sprintf("the token of %s expires at %s, within the turn limit; using %s outside the sandbox renews it",
+			credential.Name, format.Time(credential.Expires), r.Recipe.Agent))
+	}
+}
+
+// fetchImages gets the images that the engine lacks. It pulls a service's image only with the
+// user's consent, because the repository has chosen that image.
+func (r *runner) fetchImages(ctx context.Context) error {
+	containerEngine := engine.New(r.Plan.Engine)
+	var missing []string
+	for _, service := range r.Recipe.Services.Services {
+		if !slices.Contains(missing, service.Image) && !containerEngine.HasImage(ctx, service.Image) {
+			missing = append(missing, service.Image)
+		}
+	}
+	if len(missing) > 0 && !r.flags.pull {
+		list := strings.Join(missing, ", ")
+		agreed := false
+		if r.canAsk {
+			agreed, _ = r.env.Confirm(ctx, "The services need images that are not here: "+list+". Pull them?") // An error counts as a no.
+		}
+		if !agreed {
+			return fmt.Errorf("the services need images that are not here: %s; give --pull to have them pulled", list)
+		}
+	}
+	if image := r.Plan.Settings.Image; !containerEngine.HasImage(ctx, image) {
+		missing = append(missing, image)
+	}
+	for _, image := range missing {
+		r.env.Messagef("Getting the image %s. That happens once, and may take minutes.", image)
+		if err := launch.FetchImage(ctx, r.Plan.Engine, image, terminal.Filter(r.env.Err)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findUnenforcedLimits notes in the plan which limits the engine cannot enforce, and warns about each.
+func (r *runner) findUnenforcedLimits(ctx context.Context) {
+	resources := map[sandbox.Controller]string{
+		sandbox.ControllerCPU:    "processors",
+		sandbox.ControllerMemory: "memory",
+		sandbox.ControllerPIDs:   "processes",
+	}
+	r.Plan.Unenforced = engine.New(r.Plan.Engine).MissingControllers(ctx, r.engineInfo, r.Plan.Settings.Image)
+	for _, controller := range r.Plan.Unenforced {
+		r.Warn(fmt.Sprintf("%s has no %s controller, so the sandbox has no limit on its %s; "+
+			"without root, that takes cgroups v2 and `Delegate=cpu memory pids` for systemd's user@.service",
+			r.Plan.Engine, controller, resources[controller]))
+	}
+}

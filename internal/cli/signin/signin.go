@@ -1,0 +1,83 @@
+// Package signin finds the credential that an agent will use in a sandbox. If the server has none,
+// it guides the user through setting one up on the terminal.
+//
+// Start with [FindCredential]. The file wizard.go has the dialogue, and methods.go the ways to sign in.
+package signin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/api/client"
+	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/sandbox/launch"
+	"github.com/sandstile/sandstile/internal/server/session"
+)
+
+// FindCredential returns the credential that an agent will use. That is the first one for the agent
+// among those named or, if named is nil, the only one that the server has for the agent.
+//
+// If that credential is missing or unusable, canAsk is set and named is nil, it offers to set one up.
+func FindCredential(ctx context.Context, env *command.Env, admin *client.Client, agent launch.Agent, named []string, canAsk bool) (api.Credential, error) {
+	canOffer := canAsk && named == nil
+	for {
+		all, err := admin.Credentials(ctx)
+		if err != nil {
+			return api.Credential{}, err
+		}
+		candidates := namesForAgent(all, agent)
+		if named != nil {
+			candidates = slices.DeleteFunc(slices.Clone(named), func(name string) bool { return !slices.Contains(candidates, name) })
+		} else if len(candidates) > 1 {
+			return api.Credential{}, fmt.Errorf("there are several credentials for %s (%s): choose one with --credential NAME", agent, session.ListNames(candidates))
+		}
+
+		var problem string
+		switch {
+		case len(candidates) > 0:
+			credential := findByName(all, candidates[0])
+			if credential.Health == inject.Healthy || credential.Health == inject.Stale {
+				return credential, nil
+			}
+			problem = fmt.Sprintf("the credential %s is not healthy (%s): %s", credential.Name, credential.Health, strings.TrimSuffix(credential.Detail, "."))
+		case named != nil:
+			problem = fmt.Sprintf("%s has no credential among those that you named (%s)", agent, strings.Join(named, ", "))
+		default:
+			problem = fmt.Sprintf("%s has no credential", agent)
+		}
+		if !canOffer {
+			return api.Credential{}, fmt.Errorf("%s; run `sandstile run %s` on a terminal to set one up, or add it under credentials in the configuration; "+
+				"a variable counts only if serve was started with it", problem, agent)
+		}
+
+		canOffer = false
+		if err := runWizard(ctx, env, admin, agent); err != nil {
+			return api.Credential{}, err
+		}
+	}
+}
+
+// namesForAgent returns the names of the credentials that an agent can use.
+func namesForAgent(credentials []api.Credential, agent launch.Agent) []string {
+	var names []string
+	for _, credential := range credentials {
+		if credential.Agent() == string(agent) {
+			names = append(names, credential.Name)
+		}
+	}
+	return names
+}
+
+// findByName returns the zero Credential if there is none with that name.
+func findByName(credentials []api.Credential, name string) api.Credential {
+	for _, credential := range credentials {
+		if credential.Name == name {
+			return credential
+		}
+	}
+	return api.Credential{}
+}
