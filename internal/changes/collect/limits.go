@@ -70,5 +70,5 @@ func (r *repository) addLeftOut(item archive.LeftOut) {
 			}
 		}
 	}
-	r.header.LeftOut = append(list, item)
+	r.header.LeftOut = append(r.header.LeftOut, item)
 }

@@ -10,8 +10,8 @@ import (
 
 // Every match of a Set has this kind and this rule.
 const (
-	acceptedKind Kind = "a secret that you let into the sandbox"
-	acceptedRule      = "accepted-secret"
+	acceptedKind Kind   = "a secret that you let into the sandbox"
+	acceptedRule string = "accepted-secret"
 )
 
 // A Set finds particular secrets by their digests, so it needs no keyword or prefix to recognise them. It finds
