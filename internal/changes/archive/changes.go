@@ -46,7 +46,7 @@ func Read(r io.Reader) iter.Seq2[Changes, error] { return ReadFrom(r, "") }
 const maxSuggestions = 20
 
 // ReadFrom is like [Read], but yields the work on a branch, in a stash entry or in a linked worktree.
-// From is the From field of an [Other], or a worktree's path, or "" for the main work tree. A repository that
+// From is the From field of an [OtherWork], or a worktree's path, or "" for the main work tree. A repository that
 // does not know the name yields empty changes. It is an error if no repository knows it.
 func ReadFrom(r io.Reader, from string) iter.Seq2[Changes, error] {
 	return func(yield func(Changes, error) bool) {

@@ -84,7 +84,7 @@ type Progress struct {
 	Conflicts [][]byte `json:"conflicts,omitempty"`
 }
 
-// A Version is work outside the main work tree, such as a branch or a stash entry. Readers see it as an [Other].
+// A Version is work outside the main work tree, such as a branch or a stash entry. Readers see it as an [OtherWork].
 type Version struct {
 	Kind    Kind   `json:"kind"`
 	Name    string `json:"name,omitempty"`

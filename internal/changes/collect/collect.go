@@ -5,6 +5,8 @@
 // is made without reading the agent's git objects, so nothing that the agent does to its .git can lose
 // that patch. Each branch, stash entry and linked worktree that holds work gets a patch of its own. The
 // agent's git folder, its objects and any files outside the work trees go into the resume state.
+//
+// The tests are in package repo, because each of them first has to copy a repository into the volumes.
 package collect
 
 import (

@@ -1,7 +1,7 @@
 // Package git runs the git program, with only as much of the user's configuration as each job can trust.
 //
-// Start with [Git] and its constructors in git.go. [User] has the user's configuration and access,
-// [Reader] is the same but read-only, and [Init] and [Borrow] create repositories that have no
+// Start with [Git] and its constructors in git.go. [AsUser] has the user's configuration and access,
+// [ReadOnly] is the same but read-only, and [Init] and [InitWithAlternates] create repositories that have no
 // configuration at all. The other files wrap the plumbing commands for objects, trees, the index and remotes.
 package git
 

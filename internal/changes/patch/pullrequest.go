@@ -9,7 +9,7 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/github"
 )
 
-// An Opening says which kind of pull request is opened for a new branch.
+// Opening says which kind of pull request is opened for a new branch.
 type Opening string
 
 // These are the kinds of pull request. The zero value means Draft.

@@ -38,6 +38,7 @@ func newHostWithBranches(t *testing.T) checkout {
 
 func TestResumeRestoresGitAsItWas(t *testing.T) {
 	t.Parallel()
+	source := newSource(newHostWithBranches(t)) // No case changes the host.
 	for name, c := range map[string]struct {
 		work      string // the script that the agent runs
 		remainder string // what the user is told besides the changes
@@ -120,7 +121,7 @@ func TestResumeRestoresGitAsItWas(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			box := newSandbox(newHostWithBranches(t))
+			box := startSandbox(t, source, nil)
 			box.sh(c.work)
 			saved := box.collect().String()
 			remainder := box.remainderText(strings.NewReader(saved))

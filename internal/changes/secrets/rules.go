@@ -1,7 +1,6 @@
 package secrets
 
 import (
-	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -119,7 +118,7 @@ func (a allowlist) allows(name, secret, match, line string) bool {
 	case "match":
 		target = match
 	case "line":
-		target = cmp.Or(line, secret)
+		target = line
 	}
 	if a.Condition == "AND" {
 		return anyMatches(a.Paths, name) && anyMatches(a.Regexes, target)
