@@ -1,30 +1,42 @@
 package main
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/sandstile/sandstile/internal/cli"
+	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/cli/console"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-func TestNoCommandOrFlagGoes(t *testing.T) {
-	var facts []string
+// newRootCommand returns the command tree for a test that inspects it and runs nothing.
+func newRootCommand() *cobra.Command {
+	return cli.NewRootCommand(&command.Env{Console: &console.Console{Environ: []string{"HOME=/home/user", `USERPROFILE=C:\Users\user`}}})
+}
+
+// The baseline lists every command and flag that has been released, so that none is removed by accident.
+func TestCommandsMatchBaseline(t *testing.T) {
+	var lines []string
 	var walk func(*cobra.Command)
 	walk = func(cmd *cobra.Command) {
-		facts = append(facts, cmd.CommandPath())
+		lines = append(lines, cmd.CommandPath())
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
-			facts = append(facts, fmt.Sprintf("%s --%s%s", cmd.CommandPath(), flag.Name, map[bool]string{true: " VALUE"}[flag.NoOptDefVal == ""]))
+			line := cmd.CommandPath() + " --" + flag.Name
+			if flag.NoOptDefVal == "" {
+				line += " VALUE"
+			}
+			lines = append(lines, line)
 			if flag.Shorthand != "" {
-				facts = append(facts, cmd.CommandPath()+" -"+flag.Shorthand)
+				lines = append(lines, cmd.CommandPath()+" -"+flag.Shorthand)
 			}
 		})
-		for _, below := range cmd.Commands() {
-			walk(below)
+		for _, subcommand := range cmd.Commands() {
+			walk(subcommand)
 		}
 	}
 	walk(newRootCommand())
-	testnet.WantBaseline(t, "../../baselines/commands.txt", facts)
+	testnet.WantBaseline(t, "../../baselines/commands.txt", lines)
 }

@@ -13,8 +13,8 @@ import (
 	"strings"
 )
 
-// fetchMain is the scripts' client: fetch METHOD URL [HEADER]... It uses only what
-// `sandstile env` sets, never goes past the proxy, and fails unless it gets a 200.
+// fetchMain is the scripts' HTTP client, "fetch METHOD URL [HEADER]...". It uses only the variables
+// that "sandstile env" sets, never bypasses the proxy, and fails unless it gets a 200.
 func fetchMain() {
 	if err := fetch(os.Args[1], os.Args[2], os.Args[3:]); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -40,7 +40,7 @@ func fetch(method, address string, headers []string) error {
 			if res.StatusCode == http.StatusOK {
 				return nil
 			}
-			return show(res)
+			return printResponse(res)
 		},
 	}
 
@@ -57,10 +57,11 @@ func fetch(method, address string, headers []string) error {
 		return err
 	}
 	defer res.Body.Close()
-	return show(res)
+	return printResponse(res)
 }
 
-func show(res *http.Response) error {
+// printResponse prints the body, and returns an error unless the status is 200.
+func printResponse(res *http.Response) error {
 	if _, err := io.Copy(os.Stdout, res.Body); err != nil || res.StatusCode == http.StatusOK {
 		return err
 	}

@@ -11,8 +11,10 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// manual returns each page by its path. The end-to-end tests run the examples; these are checks of all.
-func manual(t *testing.T) map[string]string {
+// The end-to-end tests run some of the manual's examples. The tests in this file check all of them, without running any.
+
+// readManual returns the text of each page, by its path.
+func readManual(t *testing.T) map[string]string {
 	pages := map[string]string{}
 	for _, pattern := range []string{"../../*.md", "../../docs/*.md", "../../docs/*/*.md"} {
 		for _, name := range testnet.Must(filepath.Glob(pattern))(t) {
@@ -22,19 +24,20 @@ func manual(t *testing.T) map[string]string {
 	return pages
 }
 
-func blocksIn(page, language string) (blocks []string) {
+// codeBlocks returns the contents of the fenced blocks whose language matches a regular expression.
+func codeBlocks(page, language string) (blocks []string) {
 	for _, match := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(page, -1) {
 		blocks = append(blocks, match[1])
 	}
 	return blocks
 }
 
-func TestEveryCommandInTheManualIsWellFormed(t *testing.T) {
-	call := regexp.MustCompile(`(?m)(?:^(?:\$ |\w+=\S+ )?|\$\(|&& )sandstile ((?:"[^"]*"|'[^']*'|[^#|&;<>)\n])+)`)
+func TestManualCommandsAreValid(t *testing.T) {
+	invocation := regexp.MustCompile(`(?m)(?:^(?:\$ |\w+=\S+ )?|\$\(|&& )sandstile ((?:"[^"]*"|'[^']*'|[^#|&;<>)\n])+)`)
 	word := regexp.MustCompile(`"[^"]*"|'[^']*'|\S+`)
 	found := 0
-	for name, page := range manual(t) {
-		for _, match := range call.FindAllStringSubmatch(strings.Join(blocksIn(page, "(?:sh|console)"), ""), -1) {
+	for name, page := range readManual(t) {
+		for _, match := range invocation.FindAllStringSubmatch(strings.Join(codeBlocks(page, "(?:sh|console)"), ""), -1) {
 			args := word.FindAllString(match[1], -1)
 			for i := range args {
 				args[i] = strings.Trim(args[i], `"'`)
@@ -57,18 +60,18 @@ func TestEveryCommandInTheManualIsWellFormed(t *testing.T) {
 	}
 }
 
-func TestEveryConfigurationInTheManualIsRead(t *testing.T) {
-	others := regexp.MustCompile(`(?m)^(args|services|scrape_configs):`)
+func TestManualConfigurationsAreValid(t *testing.T) {
+	notSandstileConfig := regexp.MustCompile(`(?m)^(args|services|scrape_configs):`)
 	found := 0
-	for name, page := range manual(t) {
-		for _, block := range blocksIn(page, "yaml") {
-			if others.MatchString(block) {
+	for name, page := range readManual(t) {
+		for _, block := range codeBlocks(page, "yaml") {
+			if notSandstileConfig.MatchString(block) {
 				continue
 			}
 			found++
 			file := filepath.Join(t.TempDir(), "config.yaml")
 			testnet.Check(t, os.WriteFile(file, []byte(block), 0o600))
-			if _, err := config.Load(file); err != nil && !strings.Contains(block, "include:") { // whose files are the reader's
+			if _, err := config.Load(file); err != nil && !strings.Contains(block, "include:") { // Included files do not exist here.
 				t.Errorf("%s: %v", name, err)
 			}
 		}
@@ -78,9 +81,11 @@ func TestEveryConfigurationInTheManualIsRead(t *testing.T) {
 	}
 }
 
-func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
-	pages := manual(t)
-	link, heading, dropped := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`), regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+func TestManualLinksResolve(t *testing.T) {
+	pages := readManual(t)
+	link := regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`)
+	heading := regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor := regexp.MustCompile(`[^\w -]`)
 	for name, page := range pages {
 		for _, match := range link.FindAllStringSubmatch(page, -1) {
 			target := name
@@ -89,7 +94,7 @@ func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 			}
 			anchors := map[string]bool{"": true}
 			for _, title := range heading.FindAllStringSubmatch(pages[target], -1) {
-				anchors[strings.ReplaceAll(dropped.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")] = true
+				anchors[strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-")] = true
 			}
 			if _, err := os.Stat(target); err != nil || !anchors[match[2]] {
 				t.Errorf("%s: %s leads nowhere", name, match[0])

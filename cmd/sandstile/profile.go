@@ -32,6 +32,6 @@ func writeAllocations(path string) error {
 	if err != nil {
 		return err
 	}
-	runtime.GC() // the profile is as of the last collection
+	runtime.GC() // The profile shows the state at the last garbage collection.
 	return errors.Join(pprof.Lookup("allocs").WriteTo(file, 0), file.Close())
 }

@@ -26,8 +26,8 @@ func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"sandstile": main, "fetch": fetchMain})
 }
 
-// TestScripts runs the program as a user would, in a new home with an empty
-// environment. The default configuration file puts serve on a test network.
+// TestScripts runs the scripts in testdata. Each uses the program as a user would, in a new home
+// with an empty environment. The default configuration file puts the server on a test network.
 func TestScripts(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("the scripts need signals and a POSIX shell")
@@ -35,23 +35,25 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
 		RequireExplicitExec: true,
-		Setup:               func(env *testscript.Env) error { return setUp(t, env) },
+		Setup:               func(env *testscript.Env) error { return setUpScript(t, env) },
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"start":      start,
-			"signal":     sendSignal,
-			"eventually": eventually,
-			"evaluate":   evaluate,
+			"start":      startProcess,
+			"signal":     signalProcess,
+			"eventually": waitForMatch,
+			"eval-env":   evalEnv,
 		},
 	})
 }
 
+// processesKey is the key under which a script keeps the processes that it has started, by name.
 type processesKey struct{}
 
-func setUp(t *testing.T, env *testscript.Env) error {
+func setUpScript(t *testing.T, env *testscript.Env) error {
 	network := testnet.New(t)
 	network.HTTPS("new.example.com", testnet.Says("hello from new\n"))
-	network.HTTPS("api.anthropic.com", provider)
-	network.HTTP("slow.example.com", func(w http.ResponseWriter, r *http.Request) { // answers once its path exists as a file
+	network.HTTPS("api.anthropic.com", fakeProvider)
+	// This host finishes a response only once the request's path exists in the script's folder.
+	network.HTTP("slow.example.com", func(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		for r.Context().Err() == nil {
 			if _, err := os.Stat(filepath.Join(env.WorkDir, r.URL.Path)); err == nil {
@@ -90,8 +92,8 @@ func setUp(t *testing.T, env *testscript.Env) error {
 		network.DNSServer(), network.UpstreamProxy("http", nil).Host), 0o600)
 }
 
-// provider accepts only the real key, and echoes it.
-func provider(w http.ResponseWriter, r *http.Request) {
+// fakeProvider accepts only the real key, and echoes it.
+func fakeProvider(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("X-Api-Key") != realKey && r.Header.Get("Authorization") != "Bearer "+realKey {
 		http.Error(w, "wrong key", http.StatusUnauthorized)
 		return
@@ -99,12 +101,12 @@ func provider(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, "data: you sent %s\n\n", realKey)
 }
 
-// start NAME ARGS... runs sandstile in the background, with the home and the
-// Claude key alone, and with its output in NAME.out and NAME.err.
-func start(ts *testscript.TestScript, _ bool, args []string) {
+// startProcess is the script command "start NAME ARGS...". It runs sandstile in the background, with
+// its output in NAME.out and NAME.err. The process does not get the proxy variables that eval-env sets.
+func startProcess(ts *testscript.TestScript, _ bool, args []string) {
 	program, err := exec.LookPath("sandstile")
 	ts.Check(err)
-	cmd := exec.Command(program, args[1:]...) //nolint:noctx // ended by the deferred function
+	cmd := exec.Command(program, args[1:]...) //nolint:noctx // the deferred function ends the process
 	cmd.Dir = ts.MkAbs(".")
 	for _, name := range []string{"HOME", "PATH", "GORACE", "GOCOVERDIR", "ANTHROPIC_API_KEY"} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
@@ -123,9 +125,9 @@ func start(ts *testscript.TestScript, _ bool, args []string) {
 	})
 }
 
-// signal NAME (TERM | KILL | HUP | none) [exit CODE] signals what start ran, and then
-// perhaps waits for it.
-func sendSignal(ts *testscript.TestScript, _ bool, args []string) {
+// signalProcess is the script command "signal NAME (TERM | KILL | HUP | none) [exit CODE]". It signals
+// a process that start has run. With "exit", it then waits for the process and checks its exit code.
+func signalProcess(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := ts.Value(processesKey{}).(map[string]*exec.Cmd)[args[0]]
 	if signal, ok := map[string]os.Signal{"TERM": syscall.SIGTERM, "KILL": os.Kill, "HUP": syscall.SIGHUP}[args[1]]; ok {
 		ts.Check(cmd.Process.Signal(signal))
@@ -138,18 +140,21 @@ func sendSignal(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// eventually PATTERN FILE waits for a file to match.
-func eventually(ts *testscript.TestScript, _ bool, args []string) {
+// waitForMatch is the script command "eventually PATTERN FILE". It waits until the file matches.
+func waitForMatch(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	for deadline := time.Now().Add(testnet.Patience); !pattern.MatchString(ts.ReadFile(args[1])); time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(testnet.Patience)
+	for !pattern.MatchString(ts.ReadFile(args[1])) {
 		if time.Now().After(deadline) {
 			ts.Fatalf("no match for %s in %s:\n%s", args[0], args[1], ts.ReadFile(args[1]))
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 
-// evaluate ARGS... is eval "$(sandstile env ARGS...)", done by a real shell.
-func evaluate(ts *testscript.TestScript, _ bool, args []string) {
+// evalEnv is the script command "eval-env ARGS...". It has a real shell evaluate the output of
+// "sandstile env ARGS...", and gives the script that shell's variables.
+func evalEnv(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(ts.Exec("sh", append([]string{"-ec", `script=$(sandstile env "$@"); eval "$script"; env`, "sh"}, args...)...))
 	for line := range strings.Lines(ts.ReadFile("stdout")) {
 		name, value, _ := strings.Cut(strings.TrimSuffix(line, "\n"), "=")

@@ -1,0 +1,127 @@
+// Package cli is the sandstile command line. [NewRootCommand] lists every command, and [Run] turns
+// a command's error into a message and an exit code.
+//
+// Each subpackage whose name ends in "cmd" implements one group of commands. The packages
+// pendingprompt and signin are interactive terminal interfaces. The packages command, console,
+// follow and format have what the commands share.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sandstile/sandstile/internal/cli/changescmd"
+	"github.com/sandstile/sandstile/internal/cli/checkcmd"
+	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/cli/insidecmd"
+	"github.com/sandstile/sandstile/internal/cli/logcmd"
+	"github.com/sandstile/sandstile/internal/cli/notescmd"
+	"github.com/sandstile/sandstile/internal/cli/rulescmd"
+	"github.com/sandstile/sandstile/internal/cli/runcmd"
+	"github.com/sandstile/sandstile/internal/cli/sandboxcmd"
+	"github.com/sandstile/sandstile/internal/cli/servecmd"
+	"github.com/sandstile/sandstile/internal/cli/sessioncmd"
+	"github.com/sandstile/sandstile/internal/cli/uicmd"
+)
+
+// The help lists commands in the order in which they are added. Cobra has only a global switch for that.
+func init() { cobra.EnableCommandSorting = false }
+
+// Run runs the command that args name, and returns the program's exit code. Cancelling ctx interrupts the command.
+func Run(ctx context.Context, env *command.Env, args []string) int {
+	root := NewRootCommand(env)
+	root.SetArgs(append([]string{}, args...)) // Cobra would replace nil with os.Args.
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	if code, ok := errors.AsType[command.ExitCode](err); ok {
+		return int(code)
+	}
+	// Joined errors have a line each, but the message is one line.
+	env.Messagef("%s%s", command.ErrorPrefix, strings.ReplaceAll(err.Error(), "\n", "; "))
+	if _, ok := errors.AsType[command.Failure](err); ok {
+		return command.ExitFailure
+	}
+	env.Messagef("Run `%s --help` for its usage.", cmd.CommandPath())
+	return command.ExitUsage
+}
+
+// NewRootCommand returns the sandstile command with all its subcommands. It can be executed once.
+func NewRootCommand(env *command.Env) *cobra.Command {
+	root := command.NewGroup("sandstile", "The only way out of an AI agent's sandbox")
+	root.Long = `Sandstile is a proxy for an AI agent's sandbox. It refuses reserved addresses,
+holds requests to unknown hosts until you decide, swaps stand-in tokens for your
+real credentials, and records every request.
+
+To run an agent in a new sandbox, go to a repository and run "sandstile run claude".
+To use a sandbox of your own, run "sandstile serve", and then "sandstile env" in a
+second terminal.`
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetIn(env.In)
+	root.SetOut(env.Out)
+	root.SetErr(env.Err)
+	env.AddStateFlag(root)
+
+	root.AddCommand(
+		runcmd.NewRunCommand(env),
+		runcmd.NewReviewCommand(env),
+		changescmd.NewDiffCommand(env),
+		changescmd.NewApplyCommand(env),
+		changescmd.NewPushCommand(env),
+		runcmd.NewResumeCommand(env),
+		changescmd.NewDiscardCommand(env),
+		servecmd.NewServeCommand(env),
+		checkcmd.NewCheckCommand(env),
+		servecmd.NewReloadCommand(env),
+		servecmd.NewStopCommand(env),
+		servecmd.NewHealthCommand(env),
+		servecmd.NewBackupCommand(env),
+		sandboxcmd.NewEnvCommand(env),
+		sessioncmd.NewSessionCommand(env),
+		servecmd.NewCredentialsCommand(env),
+		notescmd.NewNotesCommand(env),
+		uicmd.NewUICommand(env),
+		rulescmd.NewPendingCommand(env),
+		rulescmd.NewAllowCommand(env),
+		rulescmd.NewDenyCommand(env),
+		rulescmd.NewRulesCommand(env),
+		rulescmd.NewExplainCommand(env),
+		rulescmd.NewSuggestCommand(env),
+		logcmd.NewLogCommand(env),
+		sandboxcmd.NewExecCommand(env),
+		sandboxcmd.NewRelayCommand(),
+		sandboxcmd.NewInstallCommand(),
+		sandboxcmd.NewConnectCommand(env),
+		sandboxcmd.NewVerifyCommand(env),
+		insidecmd.NewToolsCommand(env),
+		insidecmd.NewInsideCommand(env),
+	)
+
+	// Cobra's completion command is made to report a missing or unknown shell as any other group does.
+	root.InitDefaultCompletionCmd()
+	completion, _, _ := root.Find([]string{"completion"})
+	completion.Args, completion.RunE = root.Args, root.RunE
+
+	addVersionFlag(root, env)
+	refuseRepeatedFlags(root)
+	return root
+}
+
+// addVersionFlag replaces cobra's version flag, whose wording can be changed only through
+// text/template. Using that package would keep the linker from dropping unused methods.
+func addVersionFlag(root *cobra.Command, env *command.Env) {
+	showVersion := root.Flags().BoolP("version", "v", false, "print the version")
+	runWithoutFlag := root.RunE
+	root.RunE = func(cmd *cobra.Command, args []string) error {
+		if !*showVersion {
+			return runWithoutFlag(cmd, args)
+		}
+		_, err := fmt.Fprintln(env.Out, "sandstile", env.Version)
+		return err
+	}
+}

@@ -1,0 +1,221 @@
+//go:build unix
+
+package signin
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"go.uber.org/zap"
+
+	"github.com/sandstile/sandstile/internal/api/client"
+	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/cli/console/consoletest"
+	"github.com/sandstile/sandstile/internal/sandbox/launch"
+	"github.com/sandstile/sandstile/internal/server"
+	"github.com/sandstile/sandstile/internal/server/config"
+	"github.com/sandstile/sandstile/internal/server/state"
+	"github.com/sandstile/sandstile/internal/testutil/testnet"
+)
+
+const realKey = "made-up-real-key-0123456789"
+
+// A fixture is a user at a terminal, with a new home that has no credential in it.
+type fixture struct {
+	t          *testing.T
+	terminal   *consoletest.Terminal
+	env        *command.Env
+	home       string
+	configFile string         // the default configuration file, which does not exist at first
+	admin      *client.Client // set by startServer
+}
+
+func newFixture(t *testing.T) *fixture {
+	f := &fixture{t: t, terminal: consoletest.NewTerminal(t), home: t.TempDir()}
+	f.env = &command.Env{Console: f.terminal.Console}
+	f.env.Environ = []string{"HOME=" + f.home}
+	// The server runs in this process, and package config reads this process's variables.
+	t.Setenv("HOME", f.home)
+	for _, name := range []string{"XDG_CONFIG_HOME", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY"} {
+		t.Setenv(name, "")
+	}
+	f.configFile = testnet.Must(config.DefaultPath())(t)
+	return f
+}
+
+func (f *fixture) writeFile(name, content string) string {
+	path := filepath.Join(f.home, name)
+	testnet.Check(f.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	testnet.Check(f.t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// startServer starts a server with a configuration file, or with the default one if file is empty.
+func (f *fixture) startServer(file string) {
+	t := f.t
+	onFreePorts := func(cfg config.Config, err error) (config.Config, error) {
+		if err != nil {
+			return cfg, err
+		}
+		cfg.Listen, cfg.Admin = "127.0.0.1:0", "127.0.0.1:0"
+		err = cfg.Finish()
+		return cfg, err
+	}
+	folder := state.Folder(filepath.Join(f.home, "state"))
+	srv := testnet.Must(server.Start(t.Context(), server.Options{
+		Config: testnet.Must(onFreePorts(config.Load(file)))(t), State: folder, Logger: zap.NewNop(),
+		Reread: func(c config.Config) (config.Config, error) { return onFreePorts(c.Reread()) },
+	}))(t)
+	serving := testnet.Must(folder.Serving())(t)
+	f.admin = testnet.Must(client.New(serving.AdminURL, serving.Token))(t)
+	t.Cleanup(func() {
+		f.admin.Close()
+		testnet.Check(t, srv.Shutdown(context.Background()))
+	})
+}
+
+// runWizard types a choice, and then a paste if there is one. It returns all that the terminal showed.
+func (f *fixture) runWizard(agent launch.Agent, choice, paste string) (shown string, err error) {
+	done := make(chan error, 1)
+	go func() { done <- runWizard(f.t.Context(), f.env, f.admin, agent) }()
+	shown = f.terminal.WaitFor("nothing to stop: ")
+	f.terminal.Type(choice + "\n")
+	if paste != "" {
+		shown += f.terminal.WaitFor("press Enter: ")
+		f.terminal.Type(paste)
+	}
+	err = testnet.Receive(f.t, "the end of the wizard", done)
+	f.env.Messagef("THE END")
+	return shown + f.terminal.WaitFor("THE END"), err
+}
+
+func (f *fixture) wantCredentials(want ...string) {
+	f.t.Helper()
+	var got []string
+	for _, c := range testnet.Must(f.admin.Credentials(f.t.Context()))(f.t) {
+		got = append(got, c.Name+" "+c.Profile+" "+string(c.Health))
+	}
+	if !slices.Equal(got, want) {
+		f.t.Errorf("serve has %q, want %q", got, want)
+	}
+}
+
+func (f *fixture) wantNothingSaved() {
+	f.t.Helper()
+	if files, err := os.ReadDir(filepath.Dir(f.configFile)); len(files) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		f.t.Errorf("saved %v, %v", files, err)
+	}
+}
+
+func TestPastedSecretIsSavedWithoutEcho(t *testing.T) {
+	f := newFixture(t)
+	t.Setenv("OPENAI_API_KEY", "made-up-other-key-0123456789")
+	f.startServer("")
+	shown, err := f.runWizard("claude", "9\n2", "wrong\x15 made-up-real-\r key-0123456789x\x7f\r")
+	testnet.Check(t, err)
+	testnet.WantText(t, shown, "claude setup-token", "Anthropic's terms", "needs OPENAI_API_KEY")
+	f.wantCredentials("claude claude-oauth ok", "codex codex-api-key ok")
+
+	file := filepath.Join(filepath.Dir(f.configFile), "claude-oauth.secret")
+	if secret, mode := testnet.Must(os.ReadFile(file))(t), testnet.Must(os.Stat(file))(t).Mode(); string(secret) != realKey+"\n" || mode != 0o600 {
+		t.Errorf("the file has %q, and the mode %v", secret, mode)
+	}
+	if text := shown + string(testnet.Must(os.ReadFile(f.configFile))(t)); strings.Contains(text, "made-up") {
+		t.Errorf("a secret is in %s", text)
+	}
+}
+
+func TestExpiredSignInIsReportedAndCanBeReplaced(t *testing.T) {
+	f := newFixture(t)
+	file := f.writeFile(".claude/.credentials.json", `{"claudeAiOauth":{"accessToken":"`+realKey+`","expiresAt":1000000000000}}`)
+	f.startServer("")
+	shown, err := f.runWizard("claude", "3", "")
+	testnet.WantText(t, shown, file)
+	testnet.WantError(t, err, "expired", "start `claude`")
+
+	shown, err = f.runWizard("claude", "1", realKey+"\r")
+	testnet.Check(t, err)
+	testnet.WantText(t, shown, "expired", "replace it")
+	f.wantCredentials("claude claude-api-key ok")
+}
+
+func TestFailedCredentialIsReplacedUnderSameName(t *testing.T) {
+	f := newFixture(t)
+	f.writeFile(strings.TrimPrefix(f.configFile, f.home), "credentials:\n  - {name: mine, profile: claude-api-key, file: gone}\n")
+	f.startServer("")
+	_, err := f.runWizard("claude", "1", realKey+"\r")
+	testnet.Check(t, err)
+	f.wantCredentials("mine claude-api-key ok")
+}
+
+func TestFindCredentialTakesOnlyOrFirstNamed(t *testing.T) {
+	f := newFixture(t)
+	f.writeFile("key", realKey)
+	f.startServer(f.writeFile("config.yaml", "credentials: [{name: ann, profile: claude-api-key, file: key}, {name: bob, profile: claude-oauth, file: key},"+
+		"{name: gone, profile: claude-api-key, file: gone}, {name: codex, profile: codex-api-key, file: key}]"))
+	choose := func(agent launch.Agent, named ...string) (string, error) {
+		credential, err := FindCredential(t.Context(), f.env, f.admin, agent, named, false)
+		return credential.Name, err
+	}
+	if only, first := testnet.Must(choose(launch.Codex))(t), testnet.Must(choose(launch.Claude, "codex", "bob", "ann"))(t); only != "codex" || first != "bob" {
+		t.Errorf("chose %q and %q", only, first)
+	}
+	_, err := choose(launch.Claude)
+	testnet.WantError(t, err, "several credentials for claude (ann, bob, gone)", "--credential NAME")
+	_, err = choose(launch.Claude, "gone", "ann")
+	testnet.WantError(t, err, "gone is not healthy (failed)")
+}
+
+func TestSourceWithoutTokenIsNotSaved(t *testing.T) {
+	f := newFixture(t)
+	authFile := f.writeFile("elsewhere/auth.json", `{"OPENAI_API_KEY":"`+realKey+`"}`)
+	f.env.Environ = append(f.env.Environ, "CODEX_HOME="+filepath.Dir(authFile))
+	f.startServer("")
+	shown, err := f.runWizard("codex", "2", "")
+	testnet.WantText(t, shown, "OpenAI's terms")
+	testnet.WantError(t, err, "nothing was saved")
+	f.wantNothingSaved()
+
+	_, err = f.runWizard("codex", "3", "")
+	testnet.Check(t, err)
+	f.wantCredentials("codex codex-api-key ok")
+}
+
+func TestNothingIsSavedWithoutAnAnswer(t *testing.T) {
+	f := newFixture(t)
+	f.startServer("")
+	for _, test := range []struct{ choice, paste, want string }{
+		{"", "", "codex needs a credential"},
+		{"1", "half\x03", "interrupted"},
+		{"1", "\r", "no key or token"},
+		{"1", "export KEY=x\r", "no key or token"},
+	} {
+		_, err := f.runWizard("codex", test.choice, test.paste)
+		testnet.WantError(t, err, test.want)
+		f.wantNothingSaved()
+	}
+}
+
+func TestWizardReportsServerWithOtherConfigFile(t *testing.T) {
+	f := newFixture(t)
+	other := f.writeFile("other.yaml", "hold: 5s\n")
+	f.startServer(other)
+	_, err := f.runWizard("claude", "1", realKey+"\r")
+	testnet.WantError(t, err, "saved in "+f.configFile, "serve uses "+other, "{name: claude, profile: claude-api-key, file: ")
+}
+
+func TestKeychainIsOfferedOnlyOnMacOS(t *testing.T) {
+	env := newFixture(t).env
+	if methods := availableMethods(env, "claude", "linux"); len(methods) != 2 {
+		t.Errorf("Linux has %+v", methods)
+	}
+	methods := availableMethods(env, "claude", "darwin")
+	manual := testnet.Must(os.ReadFile("../../../docs/guides/claude-code.md"))(t)
+	testnet.WantText(t, string(manual), "command: ["+strings.Join(methods[len(methods)-1].source.Command, ", ")+"]")
+}
