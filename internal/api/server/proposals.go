@@ -11,9 +11,10 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/changes/patch"
+	"github.com/sandstile/sandstile/internal/changes/patch/diffview"
 	"github.com/sandstile/sandstile/internal/changes/publish"
-	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
@@ -50,11 +51,11 @@ func (s *server) addProposalRoutes() {
 			return one(s.propose(ctx, in.Session, in.Body))
 		})
 	route(s, operation("read-diff", http.MethodGet, proposalsPath+"/{id}/diff", "Read a piece of one file's whole diff, as text"),
-		func(ctx context.Context, in *diffInput) (*body[patch.DiffPage], error) {
+		func(ctx context.Context, in *diffInput) (*body[diffview.DiffPage], error) {
 			return one(s.readDiff(ctx, in))
 		})
 	route(s, operation("consent", http.MethodPost, proposalsPath+"/{id}/consent", "Apply or push a proposal, just as it was shown"),
-		func(ctx context.Context, in *consentInput) (*body[api.Carried], error) {
+		func(ctx context.Context, in *consentInput) (*body[api.ConsentResult], error) {
 			return one(s.publishProposal(context.WithoutCancel(ctx), in.Session, in.ID, in.Body))
 		})
 	route(s, operation("get-push-settings", http.MethodGet, "/v1/push/settings", "Show what the configuration says about pushes"),
@@ -110,28 +111,28 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 
 // withFilesInVolumes adds to the unstored files that the changes list those that remain in a volume.
 // The changes know nothing of volumes, nor of the files of the session's earlier sandboxes.
-func withFilesInVolumes(inChanges, inSession []repo.LeftOut) []repo.LeftOut {
+func withFilesInVolumes(inChanges, inSession []archive.LeftOut) []archive.LeftOut {
 	for _, file := range inSession {
 		if file.Volume == "" {
 			continue
 		}
-		inChanges = slices.DeleteFunc(inChanges, func(listed repo.LeftOut) bool { return listed.Path == file.Path && listed.Volume == "" })
+		inChanges = slices.DeleteFunc(inChanges, func(listed archive.LeftOut) bool { return listed.Path == file.Path && listed.Volume == "" })
 		inChanges = append(inChanges, file)
 	}
 	return inChanges
 }
 
-func (s *server) readDiff(ctx context.Context, in *diffInput) (patch.DiffPage, error) {
+func (s *server) readDiff(ctx context.Context, in *diffInput) (diffview.DiffPage, error) {
 	found, err := s.Sessions.Find(ctx, in.Session)
 	if err != nil {
-		return patch.DiffPage{}, err
+		return diffview.DiffPage{}, err
 	}
 	proposal := s.Proposals.Peek(found.ID, in.ID)
 	if proposal == nil {
-		return patch.DiffPage{}, errProposalGone
+		return diffview.DiffPage{}, errProposalGone
 	}
 	page, err := proposal.ReadDiff(ctx, in.Repository, in.File, in.Offset)
-	if errors.Is(err, patch.ErrNoSuchDiff) {
+	if errors.Is(err, diffview.ErrNoSuchDiff) {
 		return page, session.Errorf(session.ErrInvalid, "%v", err)
 	}
 	return page, conflict(err)
@@ -139,28 +140,28 @@ func (s *server) readDiff(ctx context.Context, in *diffInput) (patch.DiffPage, e
 
 // publishProposal applies or pushes a proposal that propose has held on to. Once anything has
 // been done, a failure is part of the response, so that the caller still learns what was done.
-func (s *server) publishProposal(ctx context.Context, name, id string, consent patch.Consent) (api.Carried, error) {
+func (s *server) publishProposal(ctx context.Context, name, id string, consent patch.Consent) (api.ConsentResult, error) {
 	found, err := s.Sessions.Find(ctx, name)
 	if err != nil {
-		return api.Carried{}, err
+		return api.ConsentResult{}, err
 	}
 	if !found.Kept {
-		return api.Carried{}, conflict(publish.ErrDiscarded)
+		return api.ConsentResult{}, conflict(publish.ErrDiscarded)
 	}
 	proposal := s.Proposals.Take(found.ID, id)
 	if proposal == nil {
-		return api.Carried{}, errProposalGone
+		return api.ConsentResult{}, errProposalGone
 	}
 	defer proposal.Close()
 
 	ctx, cancel := withGitTimeout(ctx)
 	defer cancel()
-	var response api.Carried
+	var response api.ConsentResult
 	publisher := s.newPublisher(found)
 	publisher.Warn = func(warning string) { response.Warning = warning }
 	response.Outcomes, err = publisher.Publish(ctx, proposal, consent)
 	if err != nil && len(response.Outcomes) == 0 {
-		return api.Carried{}, conflict(err)
+		return api.ConsentResult{}, conflict(err)
 	}
 	if err != nil {
 		response.Failure = err.Error()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/sandstile/sandstile/internal/api/client"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/cli/command"
@@ -31,7 +32,7 @@ func PushAfterRun(ctx context.Context, env *command.Env, admin *client.Client, s
 		p.publisher.RecordFailedPush(ctx, err)
 		return err
 	}
-	p.sandbox.Rest = repo.Rest{} // The end of the run has just listed the other work.
+	p.sandbox.Rest = archive.Rest{} // The end of the run has just listed the other work.
 
 	if len(p.Reports()) == 0 || p.Allows(patch.Consent{}) != nil {
 		// This call pushes nothing. It reports that there are no changes, or what they need.
@@ -63,7 +64,7 @@ func PushAfterRun(ctx context.Context, env *command.Env, admin *client.Client, s
 
 // notInWorkTreeError reports that all the work is outside the work tree, and names the first
 // branch or stash entry that the user could push instead.
-func notInWorkTreeError(sessionID string, otherWork repo.Rest) error {
+func notInWorkTreeError(sessionID string, otherWork archive.Rest) error {
 	err := errors.New("nothing was pushed, since the work is not in the work tree")
 	for _, other := range otherWork.Others {
 		if other.From != "" {

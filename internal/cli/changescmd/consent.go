@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/changes/piped"
 	"github.com/sandstile/sandstile/internal/cli/format"
 )
 
@@ -45,7 +45,7 @@ func (p *proposal) printUnacceptedDiff(ctx context.Context, consent patch.Consen
 
 // printDiff prints the patch that write produces.
 func (p *proposal) printDiff(ctx context.Context, write func(context.Context, io.Writer) error) error {
-	return piped.Through(
+	return git.Pipe(
 		func(w io.Writer) error { return write(ctx, w) },
 		func(r io.Reader) error { return printPatch(p.console, r) })
 }

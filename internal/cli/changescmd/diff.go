@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/api/client"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/cli/console"
 )
@@ -97,9 +97,9 @@ func printSelectedChanges(c *console.Console, stream io.Reader, request patch.Re
 	var (
 		result       diffResult
 		repositories []string
-		buffered     []repo.Changes
+		buffered     []archive.Changes
 	)
-	for changes, err := range repo.ReadFrom(stream, request.From) {
+	for changes, err := range archive.ReadFrom(stream, request.From) {
 		if err != nil {
 			return result, err
 		}
@@ -144,7 +144,7 @@ func printSelectedChanges(c *console.Console, stream io.Reader, request patch.Re
 }
 
 // printChanges prints one repository's patch, after a comment line that git apply skips.
-func printChanges(c *console.Console, changes repo.Changes) error {
+func printChanges(c *console.Console, changes archive.Changes) error {
 	comment := "# " + changes.Name + ", from " + console.Cell(changes.Base)
 	for _, parent := range changes.Parents {
 		comment += ", merged with " + parent

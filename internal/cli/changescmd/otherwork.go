@@ -6,8 +6,8 @@ import (
 	"slices"
 
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/cli/console"
 	"github.com/sandstile/sandstile/internal/cli/format"
 	"github.com/sandstile/sandstile/internal/sandbox"
@@ -48,7 +48,7 @@ func PrintOtherWork(c *console.Console, request patch.Request, stored api.KeptSa
 	PrintUnstoredFiles(c, stored)
 }
 
-func describeOtherWork(other repo.Other, stored api.KeptSandbox) string {
+func describeOtherWork(other archive.Other, stored api.KeptSandbox) string {
 	if len(stored.Plan.Repositories) > 1 && !path.IsAbs(other.Name) {
 		return fmt.Sprintf("in %s, %s", other.Repository, other.Text)
 	}
@@ -59,7 +59,7 @@ func describeOtherWork(other repo.Other, stored api.KeptSandbox) string {
 func PrintUnstoredFiles(c *console.Console, stored api.KeptSandbox) {
 	for i, file := range stored.LeftOut {
 		c.Messagef("Warning: %s", file.Text)
-		isLastInVolume := !slices.ContainsFunc(stored.LeftOut[i+1:], func(later repo.LeftOut) bool { return later.Volume == file.Volume })
+		isLastInVolume := !slices.ContainsFunc(stored.LeftOut[i+1:], func(later archive.LeftOut) bool { return later.Volume == file.Volume })
 		if file.Volume != "" && isLastInVolume {
 			c.Messagef("  What is not stored stays in a volume until you discard the session: %s run --rm -it --user=0 -v %s:%s --entrypoint=sh %s",
 				stored.Plan.Engine, file.Volume, sandbox.FolderOf(file.Path), format.ShellWord(stored.Plan.Settings.Image))

@@ -12,6 +12,7 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/changes/patch"
+	"github.com/sandstile/sandstile/internal/changes/patch/diffview"
 	"github.com/sandstile/sandstile/internal/changes/publish"
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/cli/console"
@@ -111,7 +112,7 @@ func describeCommit(commit patch.Commit) string {
 	return fmt.Sprintf("%.12s %s", commit.ID, commit.Subject)
 }
 
-func describeFile(file patch.File) string {
+func describeFile(file diffview.File) string {
 	name := file.Path
 	if file.Was != "" {
 		name = file.Was + " -> " + file.Path

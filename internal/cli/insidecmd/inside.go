@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/agent/conversation"
+	"github.com/sandstile/sandstile/internal/changes/collect"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/sandbox"
@@ -53,7 +54,7 @@ func initVolumes(_ context.Context, env *command.Env, _ []string) error {
 }
 
 func copyRepositories(ctx context.Context, env *command.Env, _ []string) error {
-	return repo.Plant(ctx, env.In, sandbox.Layout)
+	return repo.Receive(ctx, env.In, sandbox.Layout)
 }
 
 // collectChanges writes the repositories' changes to stdout. Its argument is their size limit in bytes.
@@ -64,7 +65,7 @@ func collectChanges(ctx context.Context, env *command.Env, args []string) error 
 	}
 	layout := sandbox.Layout
 	layout.Room = limit
-	return repo.Collect(ctx, env.Out, layout)
+	return collect.Run(ctx, env.Out, layout)
 }
 
 func unpackConversation(_ context.Context, env *command.Env, _ []string) error {
