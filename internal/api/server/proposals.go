@@ -165,7 +165,7 @@ func (s *server) publishProposal(ctx context.Context, name, id string, consent p
 	}
 	if err != nil {
 		response.Failure = err.Error()
-		return response, nil //nolint:nilerr // the response reports the failure
+		return response, nil
 	}
 
 	warning, err := publisher.EndSessionIfDone(ctx, proposal)

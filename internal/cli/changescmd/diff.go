@@ -146,8 +146,8 @@ func printSelectedChanges(c *console.Console, stream io.Reader, request patch.Re
 // printChanges prints one repository's patch, after a comment line that git apply skips.
 func printChanges(c *console.Console, changes archive.Changes) error {
 	comment := "# " + changes.Name + ", from " + console.Cell(changes.Base)
-	for _, parent := range changes.Parents {
-		comment += ", merged with " + parent
+	if len(changes.Parents) > 0 {
+		comment += ", merged with " + strings.Join(changes.Parents, ", merged with ")
 	}
 	fmt.Fprintln(c.Out, console.Escape(comment))
 	return printPatch(c, changes.Patch)

@@ -42,7 +42,7 @@ func (e *Env) startServer(ctx context.Context, folder state.Folder) error {
 	}
 	defer log.Close()
 	server.Dir, server.Stdout, server.Stderr = string(folder), log, log
-	server.Env = append(server.Env, "PWD="+server.Dir)
+	server.Env = append(server.Env, "PWD="+server.Dir) // Package exec updates PWD only when Env is nil.
 	if err := server.Start(); err != nil {
 		return err
 	}

@@ -10,17 +10,14 @@ import (
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
-// A ConnectFunc returns a client for a server's admin API. The caller closes it.
-type ConnectFunc func(context.Context) (*client.Client, error)
-
-// A ClientFunc is the work of a command that calls the admin API.
-type ClientFunc func(ctx context.Context, admin *client.Client, args []string) error
+// A clientFunc is the work of a command that calls the admin API.
+type clientFunc func(ctx context.Context, admin *client.Client, args []string) error
 
 // WithClient is like [Action], for a command that needs a server to be running.
-func (e *Env) WithClient(work ClientFunc) RunFunc { return WithClientFrom(e.Connect, work) }
+func (e *Env) WithClient(work clientFunc) RunFunc { return WithClientFrom(e.Connect, work) }
 
 // WithClientFrom is like [Action], for a command that gets its client from connect.
-func WithClientFrom(connect ConnectFunc, work ClientFunc) RunFunc {
+func WithClientFrom(connect func(context.Context) (*client.Client, error), work clientFunc) RunFunc {
 	return Action(func(ctx context.Context, args []string) error {
 		admin, err := connect(ctx)
 		if err != nil {
@@ -37,7 +34,7 @@ func (e *Env) UsesRemoteServer() bool {
 	return e.Getenv(environment.AdminURLVariable) != "" && e.stateFlag == nil
 }
 
-// Connect returns a client for the running server, whether that is local or remote.
+// Connect returns a client for the running server, whether that is local or remote. The caller closes it.
 func (e *Env) Connect(context.Context) (*client.Client, error) {
 	if e.UsesRemoteServer() {
 		token := e.Getenv(environment.AdminTokenVariable)

@@ -57,7 +57,7 @@ func copyRepositories(ctx context.Context, env *command.Env, _ []string) error {
 	return repo.Receive(ctx, env.In, sandbox.Layout)
 }
 
-// collectChanges writes the repositories' changes to stdout. Its argument is their size limit in bytes.
+// collectChanges writes the repositories' changes to stdout. Its argument is the most bytes of files that it may include.
 func collectChanges(ctx context.Context, env *command.Env, args []string) error {
 	limit, err := strconv.ParseInt(strings.Join(args, " "), 10, 64)
 	if err != nil {

@@ -62,14 +62,16 @@ func loop(ctx context.Context, c *console.Console, admin *client.Client, m *mode
 	defer cancel()
 
 	var listChanged atomic.Bool
-	markChanged := func() error {
-		listChanged.Store(true)
-		return nil
-	}
 	follower := follow.Follower[api.Pending]{
 		EventType: api.PendingEvent,
-		Sync:      markChanged,
-		Update:    func(api.Pending) error { return markChanged() },
+		Sync: func() error {
+			listChanged.Store(true)
+			return nil
+		},
+		Update: func(api.Pending) error {
+			listChanged.Store(true)
+			return nil
+		},
 	}
 	followerDone := make(chan error, 1)
 	following.Go(func() { followerDone <- follower.Run(ctx, admin) })
