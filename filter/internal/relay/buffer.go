@@ -9,9 +9,9 @@ import (
 const (
 	smallBufferSize = 2 << 10
 	largeBufferSize = 64 << 10
-	// largeBufferShare is the percentage of a quota up to which large buffers are lent. One
-	// whose reader has stalled is not given back, and a small one does the same work.
-	largeBufferShare = 75
+	// largeBufferPercent is how much of a quota may be in use for a large buffer to be granted.
+	// A relay keeps its buffer for as long as the receiver stalls, and a small one works too.
+	largeBufferPercent = 75
 )
 
 type (
@@ -24,17 +24,18 @@ var (
 	largeBuffers = sync.Pool{New: func() any { return new(largeBuffer) }}
 )
 
-func borrowSmall() []byte { return smallBuffers.Get().(*smallBuffer)[:] }
+func getSmallBuffer() []byte { return smallBuffers.Get().(*smallBuffer)[:] }
 
-// borrow returns a large buffer if memory has room for it.
-func borrow(memory *quota.Quota) []byte {
-	if !memory.TakeOptional(largeBufferSize, largeBufferShare) {
-		return borrowSmall()
+// getBuffer returns a large buffer if memory has room for it, and otherwise a small one.
+func getBuffer(memory *quota.Quota) []byte {
+	if !memory.TakeOptional(largeBufferSize, largeBufferPercent) {
+		return getSmallBuffer()
 	}
 	return largeBuffers.Get().(*largeBuffer)[:]
 }
 
-func giveBack(buf []byte, memory *quota.Quota) {
+// putBuffer returns buf to its pool. Only a large buffer was charged to memory.
+func putBuffer(buf []byte, memory *quota.Quota) {
 	if len(buf) == smallBufferSize {
 		smallBuffers.Put((*smallBuffer)(buf))
 		return

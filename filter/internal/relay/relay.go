@@ -1,5 +1,8 @@
-// Package relay carries bytes between two connections, and passes on how each
-// of them ended: a half-close as a half-close, a cut as a cut.
+// Package relay copies bytes in both directions between a sandbox and an origin. It also passes on
+// how each connection ended, so that a half-close arrives as a half-close and a reset as a reset.
+//
+// Start reading at [Run]. On Linux, bulk data moves between TCP sockets with splice(2), and an
+// idle relay holds no buffer.
 package relay
 
 import (
@@ -15,116 +18,128 @@ import (
 	"github.com/sandstile/sandstile/filter/internal/quota"
 )
 
-// Run relays until both sides have finished, one has failed, or ctx ends, and
-// then closes both. The meter's silence must end ctx with [ErrIdleTimeout]. Large
-// buffers count against memory.
+// Run relays until both sides have finished, one has failed, or ctx ends. Then it closes both
+// connections. The meter's idle callback must cancel ctx with [ErrIdleTimeout]. Large buffers count
+// against memory.
 //
-// It returns an error if the exchange was cut: if the origin failed, or ctx
-// ended, before the origin had finished. A sandbox that hangs up, however
-// rudely, is no error.
+// Run returns an error if the exchange was cut, which means that the origin failed or ctx ended
+// before the origin had finished sending. A sandbox that closes or resets its connection is not
+// an error.
 func Run(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, memory *quota.Quota) error {
 	result := make(chan error, 1)
-	Start(ctx, sandbox, origin, meter, memory, func(cut error) { result <- cut })
+	Start(ctx, sandbox, origin, meter, memory, func(err error) { result <- err })
 	return <-result
 }
 
-// Start is Run with no goroutine to wait for it. The last thing that it does is call done.
-func Start(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, memory *quota.Quota, done func(cut error)) {
-	r := &relay{ctx: ctx, meter: meter, memory: memory, done: done, sandbox: newSide(sandbox), origin: newSide(origin)}
-	r.unwatch = context.AfterFunc(ctx, func() { _ = r.end(nil, context.Cause(ctx)) })
-	go r.carry(&flow{relay: r, from: r.sandbox, to: r.origin, count: meter.AddSent})
-	go r.carry(&flow{relay: r, from: r.origin, to: r.sandbox, count: meter.AddReceived})
+// Start is like [Run], but returns at once, so that no goroutine has to wait for the relay. The
+// relay's last action is to call done with the result.
+func Start(ctx context.Context, sandbox, origin io.ReadWriteCloser, meter *Meter, memory *quota.Quota, done func(error)) {
+	r := &relay{ctx: ctx, meter: meter, memory: memory, done: done, sandbox: newEndpoint(sandbox), origin: newEndpoint(origin)}
+	r.stopWatchingContext = context.AfterFunc(ctx, func() { _ = r.close(nil, context.Cause(ctx)) })
+	go r.run(&copier{relay: r, src: r.sandbox, dst: r.origin, count: meter.AddSent})
+	go r.run(&copier{relay: r, src: r.origin, dst: r.sandbox, count: meter.AddReceived})
 }
 
+// A relay is the state that the two directions share.
 type relay struct {
-	ctx             context.Context
-	meter           *Meter
-	memory          *quota.Quota
-	sandbox, origin *side
-	unwatch         func() bool
-	done            func(cut error)
-	flowsOver       atomic.Int32
+	ctx                 context.Context
+	meter               *Meter
+	memory              *quota.Quota
+	sandbox, origin     *endpoint
+	stopWatchingContext func() bool
+	done                func(error)
+	directionsEnded     atomic.Int32
 
-	mu    sync.Mutex // guards the sides' finished too
-	ended bool
-	cut   error
+	mu     sync.Mutex
+	closed bool
+	result error
 }
 
-// carry copies one direction, then passes its end on.
-func (r *relay) carry(f *flow) {
-	resting := false
-	if err := panics.Call(func() error {
-		f.send(f.from.ahead)
-		f.from.ahead = nil
-		f.copy()
-		if resting = f.going(); !resting {
-			r.passEnd(f)
+// run copies one direction and propagates its end. The direction that ends last calls r.done.
+//
+// If copying only pauses, run continues in a new goroutine. Copying doubles a goroutine's stack,
+// and keeping that stack would account for a quarter of an idle tunnel's memory.
+func (r *relay) run(c *copier) {
+	paused := false
+	panicErr := panics.Call(func() error {
+		c.writeBytes(c.src.buffered)
+		c.src.buffered = nil
+		c.copy()
+		paused = c.active()
+		if !paused {
+			r.propagateEnd(c)
 		}
 		return nil
-	}); err != nil {
-		_ = r.end(nil, err)
+	})
+	if panicErr != nil {
+		_ = r.close(nil, panicErr)
 	}
-	if resting {
-		// Copying has doubled this goroutine's stack, which is a quarter of an idle tunnel's memory.
+	if paused {
 		go func() {
-			f.await()
-			r.carry(f)
+			c.waitReadable()
+			r.run(c)
 		}()
-	} else if r.flowsOver.Add(1) == 2 {
-		r.unwatch()
-		r.done(r.end(nil, context.Cause(r.ctx)))
+		return
+	}
+	if r.directionsEnded.Add(1) == 2 {
+		r.stopWatchingContext()
+		r.done(r.close(nil, context.Cause(r.ctx)))
 	}
 }
 
-func (r *relay) passEnd(f *flow) {
+// propagateEnd tells the destination of c how its source ended.
+func (r *relay) propagateEnd(c *copier) {
 	r.meter.HalfClosed()
-	switch readErr := f.from.endOf(f.readErr); {
-	case f.writeErr != nil:
-		// What that side said before it left may still be unread, so the opposite
-		// direction goes on until it meets the end itself.
+	readErr := c.src.checkEOF(c.readErr)
+	switch {
+	case c.writeErr != nil:
+		// The destination has gone, but its last bytes may still be unread. The opposite
+		// direction continues until its own read meets the end.
 	case !errors.Is(readErr, io.EOF):
-		_ = r.end(f.from, readErr)
+		_ = r.close(c.src, readErr)
 	default:
 		r.mu.Lock()
-		f.from.finished = true
-		both := f.to.finished
+		c.src.finished = true
+		bothFinished := c.dst.finished
 		r.mu.Unlock()
-		if both || errors.Is(netconn.CloseWrite(f.to.conn), errors.ErrUnsupported) {
-			_ = r.end(nil, nil)
+		if bothFinished || errors.Is(netconn.CloseWrite(c.dst.conn), errors.ErrUnsupported) {
+			_ = r.close(nil, nil)
 		}
 	}
 }
 
-// end closes both sides, once, and returns the cause if that was a cut. A side
-// gets a clean end only if it has been sent all that the other meant to send.
-// failed is the side whose read gave the cause, or nil.
-func (r *relay) end(failed *side, cause error) error {
+// close closes both connections and returns the relay's result. Only the first call has an effect.
+// A connection is closed cleanly only if the other side finished sending, and is reset otherwise.
+// failed is the endpoint whose read returned cause, or nil.
+func (r *relay) close(failed *endpoint, cause error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.ended {
-		r.ended = true
-		if r.isCut(failed, cause) {
-			r.cut = cause
+	if !r.closed {
+		r.closed = true
+		if r.isCutLocked(failed, cause) {
+			r.result = cause
 		}
 		hangUp(r.sandbox.conn, r.origin.finished)
 		hangUp(r.origin.conn, r.sandbox.finished)
 	}
-	return r.cut
+	return r.result
 }
 
-func (r *relay) isCut(failed *side, cause error) bool {
-	byThisProcess := failed == nil && !errors.Is(cause, ErrIdleTimeout) || errors.Is(cause, net.ErrClosed)
+// isCutLocked reports whether ending for that cause deprives the sandbox of data that it still wants.
+func (r *relay) isCutLocked(failed *endpoint, cause error) bool {
+	endedByProxy := failed == nil && !errors.Is(cause, ErrIdleTimeout) || errors.Is(cause, net.ErrClosed)
 	switch {
 	case r.origin.finished:
 		return false
-	case byThisProcess:
+	case endedByProxy:
 		return true
 	}
-	// A sandbox that has finished has mostly gone, and then it is normal for the
-	// origin to fall silent or to reset.
+	// A sandbox that has finished sending has usually closed its connection altogether. It is then
+	// normal for the origin to go idle or to reset.
 	return failed != r.sandbox && !r.sandbox.finished
 }
 
+// hangUp closes conn cleanly, or else resets it.
 func hangUp(conn io.Closer, cleanly bool) {
 	if cleanly {
 		_ = conn.Close()

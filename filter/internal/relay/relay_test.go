@@ -12,97 +12,99 @@ import (
 
 	"github.com/sandstile/sandstile/filter/internal/quota"
 	"github.com/sandstile/sandstile/filter/internal/relay"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
-// An end is one end of an in-memory connection that can be half-closed. A fake
-// clock cannot wait on a socket.
-type end struct {
+// A memoryConn is one end of an in-memory connection that can be half-closed. The tests in this
+// file need it because synctest's fake clock does not advance while a goroutine waits on a socket.
+type memoryConn struct {
 	io.ReadCloser
 	out net.Conn
 }
 
-func pipe() (a, b end) {
+func newMemoryPair() (a, b memoryConn) {
 	aIn, bOut := net.Pipe()
 	bIn, aOut := net.Pipe()
-	return end{aIn, aOut}, end{bIn, bOut}
+	return memoryConn{aIn, aOut}, memoryConn{bIn, bOut}
 }
 
-func (e end) Write(p []byte) (int, error) { return e.out.Write(p) }
-func (e end) CloseWrite() error           { return e.out.Close() }
-func (e end) Close() error                { return errors.Join(e.ReadCloser.Close(), e.out.Close()) }
+func (c memoryConn) Write(p []byte) (int, error) { return c.out.Write(p) }
+func (c memoryConn) CloseWrite() error           { return c.out.Close() }
+func (c memoryConn) Close() error                { return errors.Join(c.ReadCloser.Close(), c.out.Close()) }
 
-// start runs a relay with an idle limit of an hour.
-func start(t *testing.T) (sandbox, origin end, result <-chan error) {
-	sandbox, near := pipe()
-	origin, far := pipe()
+// startMemoryRelay runs a relay with an idle timeout of one hour.
+func startMemoryRelay(t *testing.T) (sandbox, origin memoryConn, result <-chan error) {
+	sandbox, toSandbox := newMemoryPair()
+	origin, toOrigin := newMemoryPair()
 	ctx, cancel := context.WithCancelCause(t.Context())
 	done := make(chan error, 1)
 	go func() {
 		meter := relay.NewMeter(time.Hour, func() { cancel(relay.ErrIdleTimeout) })
 		defer meter.Stop()
-		done <- relay.Run(ctx, near, far, meter, quota.New(1<<20))
+		done <- relay.Run(ctx, toSandbox, toOrigin, meter, quota.New(1<<20))
 	}()
 	return sandbox, origin, done
 }
 
-func pass(t *testing.T, from, to end) {
+func sendOneByte(t *testing.T, from, to memoryConn) {
 	t.Helper()
-	testnet.Must(from.Write([]byte("x")))(t)
-	testnet.Must(io.ReadFull(to, make([]byte, 1)))(t)
+	assert.Must(from.Write([]byte("x")))(t)
+	assert.Must(io.ReadFull(to, make([]byte, 1)))(t)
 }
 
-func TestOnlySilenceBothWaysEndsATunnel(t *testing.T) {
+func TestIdleTimeoutNeedsBothDirectionsIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		sandbox, origin, result := start(t)
+		sandbox, origin, result := startMemoryRelay(t)
 		for range 10 {
 			time.Sleep(59 * time.Minute)
-			pass(t, origin, sandbox)
+			sendOneByte(t, origin, sandbox)
 		}
-		last := time.Now()
-		if err := <-result; !errors.Is(err, relay.ErrIdleTimeout) || time.Since(last) != time.Hour {
-			t.Errorf("ended with %v after %s of silence, want an hour", err, time.Since(last))
+		lastByte := time.Now()
+		err := <-result
+		if idle := time.Since(lastByte); !errors.Is(err, relay.ErrIdleTimeout) || idle != time.Hour {
+			t.Errorf("the relay ended with %v after %s idle, want the idle timeout after an hour", err, idle)
 		}
 	})
 }
 
-func TestAfterAHalfCloseSilenceIsShorter(t *testing.T) {
+func TestHalfCloseShortensIdleTimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		sandbox, origin, result := start(t)
+		sandbox, origin, result := startMemoryRelay(t)
 		time.Sleep(10 * time.Minute)
-		testnet.Check(t, sandbox.CloseWrite())
+		assert.NoError(t, sandbox.CloseWrite())
 		for range 10 {
 			time.Sleep(29 * time.Second)
-			pass(t, origin, sandbox)
+			sendOneByte(t, origin, sandbox)
 		}
-		last := time.Now()
-		if err := <-result; err != nil || time.Since(last) != 30*time.Second {
-			t.Errorf("ended with %v after %s of silence, want no error after 30s", err, time.Since(last))
+		lastByte := time.Now()
+		err := <-result
+		if idle := time.Since(lastByte); err != nil || idle != 30*time.Second {
+			t.Errorf("the relay ended with %v after %s idle, want no error after 30s", err, idle)
 		}
 	})
 }
 
-// A resetOrigin behaves like a socket whose reset is reported to a write: reads
-// find a clean end, and find it first.
-type resetOrigin struct {
-	end
-}
+// A resetOnWriteConn behaves like a socket whose reset is reported to a write. A read sees a clean
+// end, and sees it before that write returns.
+type resetOnWriteConn struct{ memoryConn }
 
-func (o resetOrigin) Write([]byte) (int, error) {
-	_ = o.out.Close()
+func (c resetOnWriteConn) Write([]byte) (int, error) {
+	_ = c.out.Close()
 	time.Sleep(time.Millisecond)
 	return 0, syscall.ECONNRESET
 }
 
-func TestAResetThatAWriteMeetsIsStillACut(t *testing.T) {
+func TestResetReportedToWriteIsAnError(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		sandbox, near := pipe()
+		sandbox, toSandbox := newMemoryPair()
 		in, out := net.Pipe()
+		toOrigin := resetOnWriteConn{memoryConn{in, out}}
 		meter := relay.NewMeter(time.Hour, func() {})
 		defer meter.Stop()
 		go func() { _, _ = sandbox.Write([]byte("x")) }()
-		if err := relay.Run(t.Context(), near, resetOrigin{end{in, out}}, meter, quota.New(1<<20)); !errors.Is(err, syscall.ECONNRESET) {
-			t.Errorf("got %v, want the reset", err)
+		err := relay.Run(t.Context(), toSandbox, toOrigin, meter, quota.New(1<<20))
+		if !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("got %v, want a reset", err)
 		}
 	})
 }

@@ -15,187 +15,210 @@ import (
 	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/filter/internal/quota"
 	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// An opaque connection keeps a relay from its socket, so that it is copied as on other systems.
-type opaque struct{ net.Conn }
+// An opaqueConn cannot be bypassed, so the relay copies it with the portable code.
+type opaqueConn struct{ net.Conn }
 
-func (o opaque) NetConn() net.Conn { return o.Conn }
+func (c opaqueConn) NetConn() net.Conn { return c.Conn }
 
+// A delayedContext runs its AfterFunc callbacks late, as happens on a busy machine.
+type delayedContext struct{ context.Context }
+
+// Value hides the parent context. The context package would otherwise register callbacks there.
+func (delayedContext) Value(any) any { return nil }
+
+func (c delayedContext) AfterFunc(f func()) (stop func() bool) {
+	return context.AfterFunc(c.Context, func() { time.AfterFunc(100*time.Millisecond, f) })
+}
+
+// A tunnel is a running relay between two TCP connections, whose other ends the test holds.
 type tunnel struct {
 	sandbox, origin *net.TCPConn
-	near            *net.TCPConn // the relay's end of sandbox
+	toSandbox       *net.TCPConn // the relay's end of the sandbox's connection
 	meter           *relay.Meter
 	result          <-chan error
 	cancel          func()
 }
 
-// A tardy context runs a function late after its end, as happens on busy processors.
-type tardy struct{ context.Context }
-
-func (tardy) Value(any) any { return nil } // or the context beneath would be asked
-
-func (c tardy) AfterFunc(f func()) (stop func() bool) {
-	return context.AfterFunc(c.Context, func() { time.AfterFunc(100*time.Millisecond, f) })
+// wait returns the relay's result.
+func (tn tunnel) wait(t *testing.T) error {
+	t.Helper()
+	return assert.Receive(t, "the relay to end", tn.result)
 }
 
-// An opener starts a relay between sockets. The sandbox has already sent early.
-type opener func(early string, memory *quota.Quota) tunnel
+// An openFunc starts a tunnel. The relay treats buffered as already read from the sandbox.
+type openFunc func(buffered string, memory *quota.Quota) tunnel
 
-func onBothRelays(t *testing.T, test func(*testing.T, opener)) {
+// forEachCopier runs test with this system's way of copying, and with the portable one.
+func forEachCopier(t *testing.T, test func(*testing.T, openFunc)) {
 	for name, wrap := range map[string]func(net.Conn) net.Conn{
-		"this system's": func(c net.Conn) net.Conn { return c },
-		"portable":      func(c net.Conn) net.Conn { return opaque{c} },
+		"native":   func(c net.Conn) net.Conn { return c },
+		"portable": func(c net.Conn) net.Conn { return opaqueConn{c} },
 	} {
 		t.Run(name, func(t *testing.T) {
 			network := testnet.New(t)
 			listener := network.Listen()
-			pair := func() (*net.TCPConn, net.Conn) {
-				outer := testnet.Must(network.DialListener(t.Context(), "tcp", listener.Addr().String()))(t)
-				t.Cleanup(func() { _ = outer.Close() })
-				testnet.Check(t, outer.SetDeadline(time.Now().Add(3*testnet.Patience)))
-				return outer.(*net.TCPConn), wrap(testnet.Must(listener.Accept())(t))
+			connect := func() (testEnd *net.TCPConn, relayEnd net.Conn) {
+				conn := assert.Must(network.DialListener(t.Context(), "tcp", listener.Addr().String()))(t)
+				t.Cleanup(func() { _ = conn.Close() })
+				assert.NoError(t, conn.SetDeadline(time.Now().Add(3*assert.Timeout)))
+				return conn.(*net.TCPConn), wrap(assert.Must(listener.Accept())(t))
 			}
-			test(t, func(early string, memory *quota.Quota) tunnel {
-				sandbox, near := pair()
-				origin, far := pair()
-				meter, result := relay.NewMeter(time.Hour, func() {}), make(chan error, 1)
+			test(t, func(buffered string, memory *quota.Quota) tunnel {
+				sandbox, toSandbox := connect()
+				origin, toOrigin := connect()
+				meter := relay.NewMeter(time.Hour, func() {})
+				t.Cleanup(func() { meter.Stop() })
+				result := make(chan error, 1)
 				ctx, cancel := context.WithCancel(t.Context())
-				go func() { result <- relay.Run(tardy{ctx}, netconn.Prefixed(near, []byte(early)), far, meter, memory) }()
-				socket, _ := netconn.Find[*net.TCPConn](near)
-				return tunnel{sandbox, origin, socket, meter, result, cancel}
+				go func() {
+					result <- relay.Run(delayedContext{ctx}, netconn.Prefixed(toSandbox, []byte(buffered)), toOrigin, meter, memory)
+				}()
+				socket, _ := netconn.Find[*net.TCPConn](toSandbox)
+				return tunnel{sandbox: sandbox, origin: origin, toSandbox: socket, meter: meter, result: result, cancel: cancel}
 			})
 		})
 	}
 }
 
-func random(size int) []byte {
+func randomBytes(size int) []byte {
 	data := make([]byte, size)
 	_, _ = rand.Read(data)
 	return data
 }
 
-// wantPassed sends data and its end, which must arrive behind early.
-func wantPassed(t *testing.T, from, to *net.TCPConn, early string, data []byte) {
+// wantRelayed writes data to src and half-closes it. dst must read prefix, data and a clean end.
+func wantRelayed(t *testing.T, src, dst *net.TCPConn, prefix string, data []byte) {
+	t.Helper()
 	go func() {
-		_, _ = from.Write(data)
-		_ = from.CloseWrite()
+		_, _ = src.Write(data)
+		_ = src.CloseWrite()
 	}()
-	if got, err := io.ReadAll(to); err != nil || !bytes.Equal(got, append([]byte(early), data...)) {
-		t.Errorf("got %d bytes and %v, want the %d that were sent", len(got), err, len(early)+len(data))
+	want := append([]byte(prefix), data...)
+	if got, err := io.ReadAll(dst); err != nil || !bytes.Equal(got, want) {
+		t.Errorf("got %d bytes and %v, want the %d bytes that were sent", len(got), err, len(want))
 	}
 }
 
-func TestBytesPassUnchangedWithOrWithoutMemory(t *testing.T) {
-	onBothRelays(t, func(t *testing.T, open opener) {
+func TestBytesPassUnchangedWithAnyMemoryQuota(t *testing.T) {
+	const buffered = "buffered"
+	forEachCopier(t, func(t *testing.T, open openFunc) {
 		var tunnels sync.WaitGroup
 		defer tunnels.Wait()
-		for i := range 12 { // more than there are pipes
+		for i := range 12 { // There are more tunnels than pipes.
 			memory := quota.New(int64(i%3) << 20)
-			tunnel, up, down := open("early", memory), random(1<<20+i), random(3<<20+i)
+			tunnel := open(buffered, memory)
+			upload, download := randomBytes(1<<20+i), randomBytes(3<<20+i)
 			tunnels.Go(func() {
-				wantPassed(t, tunnel.sandbox, tunnel.origin, "early", up)
-				wantPassed(t, tunnel.origin, tunnel.sandbox, "", down)
-				err := <-tunnel.result
-				if sent, received := tunnel.meter.Stop(); err != nil || sent != int64(len(up)+5) || received != int64(len(down)) || memory.Used() != 0 {
-					t.Errorf("ended with %v, %d sent, %d received and %d of memory kept", err, sent, received, memory.Used())
+				wantRelayed(t, tunnel.sandbox, tunnel.origin, buffered, upload)
+				wantRelayed(t, tunnel.origin, tunnel.sandbox, "", download)
+				if err := <-tunnel.result; err != nil {
+					t.Errorf("the relay ended with %v", err)
+				}
+				sent, received := tunnel.meter.Stop()
+				if sent != int64(len(buffered)+len(upload)) || received != int64(len(download)) {
+					t.Errorf("the meter counted %d bytes sent and %d received", sent, received)
+				}
+				if memory.Used() != 0 {
+					t.Errorf("%d bytes of memory are still taken", memory.Used())
 				}
 			})
 		}
 	})
 }
 
-func TestAnIdleTunnelKeepsNoLargeBuffer(t *testing.T) {
-	onBothRelays(t, func(t *testing.T, open opener) {
+func TestIdleTunnelHoldsNoLargeBuffer(t *testing.T) {
+	forEachCopier(t, func(t *testing.T, open openFunc) {
 		memory := quota.New(1 << 20)
 		tunnel := open("", memory)
-		defer tunnel.meter.Stop()
-		testnet.Must(tunnel.origin.Write(random(10_000)))(t)
-		testnet.Must(io.ReadFull(tunnel.sandbox, make([]byte, 10_000)))(t)
-		testnet.Eventually(t, "the buffer to be given back", func() bool { return memory.Used() == 0 })
+		assert.Must(tunnel.origin.Write(randomBytes(10_000)))(t)
+		assert.Must(io.ReadFull(tunnel.sandbox, make([]byte, 10_000)))(t)
+		assert.Eventually(t, "the buffer to be released", func() bool { return memory.Used() == 0 })
 	})
 }
 
-func TestWhatACutLeavesOnItsWayReachesNoOtherTunnel(t *testing.T) {
-	onBothRelays(t, func(t *testing.T, open opener) {
+func TestUndeliveredBytesReachNoOtherTunnel(t *testing.T) {
+	forEachCopier(t, func(t *testing.T, open openFunc) {
 		memory := quota.New(1 << 20)
-		cut := open("", memory)
-		defer cut.meter.Stop()
-		for block, err := random(1<<20), error(nil); err == nil; { // until the sandbox's not reading has stalled it
-			testnet.Check(t, cut.origin.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
-			_, err = cut.origin.Write(block)
+		stalled := open("", memory)
+		// The sandbox does not read, so the origin's writes time out once all buffers are full.
+		block := randomBytes(1 << 20)
+		for {
+			assert.NoError(t, stalled.origin.SetWriteDeadline(time.Now().Add(200*time.Millisecond)))
+			if _, err := stalled.origin.Write(block); err != nil {
+				break
+			}
 		}
-		netconn.Abort(cut.sandbox)
-		testnet.Check(t, testnet.Receive(t, "the relay's end", cut.result))
+		netconn.Abort(stalled.sandbox)
+		assert.NoError(t, stalled.wait(t))
 
 		next := open("", memory)
-		defer next.meter.Stop()
-		wantPassed(t, next.origin, next.sandbox, "", random(4<<20))
+		wantRelayed(t, next.origin, next.sandbox, "", randomBytes(4<<20))
 	})
 }
 
-func TestAResetInTheMidstOfBulkIsPassedOn(t *testing.T) {
-	onBothRelays(t, func(t *testing.T, open opener) {
+func TestResetDuringBulkTransferIsPropagated(t *testing.T) {
+	forEachCopier(t, func(t *testing.T, open openFunc) {
 		tunnel := open("", quota.New(1<<20))
-		defer tunnel.meter.Stop()
 		go func() {
-			_, _ = tunnel.origin.Write(random(4 << 20))
+			_, _ = tunnel.origin.Write(randomBytes(4 << 20))
 			netconn.Abort(tunnel.origin)
 		}()
-		_, err := io.Copy(io.Discard, tunnel.sandbox)
-		if cut := testnet.Receive(t, "the relay's end", tunnel.result); err == nil || !errors.Is(cut, syscall.ECONNRESET) {
-			t.Errorf("the sandbox met %v and the relay %v, want a reset for both", err, cut)
+		_, readErr := io.Copy(io.Discard, tunnel.sandbox)
+		if relayErr := tunnel.wait(t); readErr == nil || !errors.Is(relayErr, syscall.ECONNRESET) {
+			t.Errorf("the sandbox got %v and the relay %v, want a reset for both", readErr, relayErr)
 		}
 	})
 }
 
-func TestNothingPassesOnceItsContextHasEnded(t *testing.T) {
-	onBothRelays(t, func(t *testing.T, open opener) {
+func TestNothingIsRelayedAfterCancellation(t *testing.T) {
+	forEachCopier(t, func(t *testing.T, open openFunc) {
 		tunnel := open("early", quota.New(1<<20))
-		defer tunnel.meter.Stop()
-		testnet.Must(io.ReadFull(tunnel.origin, make([]byte, len("early"))))(t)
+		assert.Must(io.ReadFull(tunnel.origin, make([]byte, len("early"))))(t)
 		tunnel.cancel()
-		_, _ = io.WriteString(tunnel.sandbox, "late") // which may meet the reset
+		_, _ = io.WriteString(tunnel.sandbox, "late") // The connection may have been reset already.
 		if got, err := io.ReadAll(tunnel.origin); len(got) > 0 || err == nil {
 			t.Errorf("the origin got %q and %v, want only a reset", got, err)
 		}
-		if cut := testnet.Receive(t, "the relay's end", tunnel.result); !errors.Is(cut, context.Canceled) {
-			t.Errorf("ended with %v, want the context's cause", cut)
+		if err := tunnel.wait(t); !errors.Is(err, context.Canceled) {
+			t.Errorf("the relay ended with %v, want the context's cause", err)
 		}
 	})
 }
 
-// The system's buffers hide a slow reader, so here they are small.
-func TestWhatASlowReaderHasTakenIsCounted(t *testing.T) {
-	onBothRelays(t, func(t *testing.T, open opener) {
+func TestMeterKeepsUpWithSlowReader(t *testing.T) {
+	forEachCopier(t, func(t *testing.T, open openFunc) {
 		tunnel := open("", quota.New(1<<20))
-		testnet.Check(t, errors.Join(tunnel.near.SetWriteBuffer(32<<10), tunnel.sandbox.SetReadBuffer(64<<10)))
-		go func() { _, _ = tunnel.origin.Write(random(8 << 20)) }()
-		const lag = 64 << 10 // a buffer, which counts once all of it is written
-		for taken := int64(0); taken < 4<<20; {
-			taken += testnet.Must(io.CopyN(io.Discard, tunnel.sandbox, 32<<10))(t)
-			testnet.Eventually(t, "the meter to catch up", func() bool {
+		// Large socket buffers would hide the slow reader from the relay.
+		assert.NoError(t, tunnel.toSandbox.SetWriteBuffer(32<<10))
+		assert.NoError(t, tunnel.sandbox.SetReadBuffer(64<<10))
+		go func() { _, _ = tunnel.origin.Write(randomBytes(8 << 20)) }()
+		const maxLag = 64 << 10 // A buffer is counted only when all of it has been written.
+		for read := int64(0); read < 4<<20; {
+			read += assert.Must(io.CopyN(io.Discard, tunnel.sandbox, 32<<10))(t)
+			assert.Eventually(t, "the meter to catch up", func() bool {
 				_, received := tunnel.meter.Stop()
-				return received >= taken-lag
+				return received >= read-maxLag
 			})
 		}
 	})
 }
 
-func TestATunnelThatHasRestedEndsAsAnyOther(t *testing.T) {
-	onBothRelays(t, func(t *testing.T, open opener) {
-		whole, cut := open("", quota.New(1<<20)), open("", quota.New(1<<20))
-		defer whole.meter.Stop()
-		defer cut.meter.Stop()
-		time.Sleep(700 * time.Millisecond) // after which other goroutines wait
-		wantPassed(t, whole.sandbox, whole.origin, "", random(1<<20))
-		wantPassed(t, whole.origin, whole.sandbox, "", nil)
-		testnet.Check(t, testnet.Receive(t, "the relay's end", whole.result))
+func TestEndIsPropagatedAfterGoroutineHandoff(t *testing.T) {
+	forEachCopier(t, func(t *testing.T, open openFunc) {
+		closed, reset := open("", quota.New(1<<20)), open("", quota.New(1<<20))
+		time.Sleep(700 * time.Millisecond) // This is longer than the relay's handoff interval.
+		wantRelayed(t, closed.sandbox, closed.origin, "", randomBytes(1<<20))
+		wantRelayed(t, closed.origin, closed.sandbox, "", nil)
+		assert.NoError(t, closed.wait(t))
 
-		netconn.Abort(cut.origin)
-		if _, err := io.ReadAll(cut.sandbox); err == nil || !errors.Is(testnet.Receive(t, "the relay's end", cut.result), syscall.ECONNRESET) {
-			t.Errorf("the sandbox met %v, want a reset", err)
+		netconn.Abort(reset.origin)
+		_, readErr := io.ReadAll(reset.sandbox)
+		if relayErr := reset.wait(t); readErr == nil || !errors.Is(relayErr, syscall.ECONNRESET) {
+			t.Errorf("the sandbox got %v and the relay %v, want a reset for both", readErr, relayErr)
 		}
 	})
 }

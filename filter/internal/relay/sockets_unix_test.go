@@ -8,18 +8,20 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter/internal/quota"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
-func TestBytesBehindAnUrgentOneArrive(t *testing.T) {
-	onBothRelays(t, func(t *testing.T, open opener) {
+func TestBytesAfterUrgentDataArrive(t *testing.T) {
+	forEachCopier(t, func(t *testing.T, open openFunc) {
 		tunnel := open("", quota.New(1<<20))
-		defer tunnel.meter.Stop()
-		testnet.Must(tunnel.origin.Write(random(40_000)))(t) // so much that the next read is spliced
-		testnet.Must(io.ReadFull(tunnel.sandbox, make([]byte, 40_000)))(t)
-		testnet.Check(t, testnet.Must(tunnel.origin.SyscallConn())(t).Control(func(socket uintptr) {
-			testnet.Check(t, syscall.Sendto(int(socket), []byte("!"), syscall.MSG_OOB, nil))
+		const size = 40_000 // This is enough for the next read to use splice.
+		assert.Must(tunnel.origin.Write(randomBytes(size)))(t)
+		assert.Must(io.ReadFull(tunnel.sandbox, make([]byte, size)))(t)
+
+		socket := assert.Must(tunnel.origin.SyscallConn())(t)
+		assert.NoError(t, socket.Control(func(fd uintptr) {
+			assert.NoError(t, syscall.Sendto(int(fd), []byte("!"), syscall.MSG_OOB, nil))
 		}))
-		wantPassed(t, tunnel.origin, tunnel.sandbox, "", random(10_000))
+		wantRelayed(t, tunnel.origin, tunnel.sandbox, "", randomBytes(10_000))
 	})
 }
