@@ -1,5 +1,5 @@
-// Package panics turns a panic into an error, on goroutines where it would
-// otherwise end the process.
+// Package panics turns a panic into an error, for goroutines in which a panic would otherwise end
+// the process. Defer [Catch], or wrap a function in [Call].
 package panics
 
 import (
@@ -7,23 +7,24 @@ import (
 	"runtime/debug"
 )
 
-// An Error is a panic that was caught. Its text leaves the cause to the log.
+// An Error is a recovered panic. Its message may reach a sandbox, so it includes neither field.
+// The fields are meant for the log.
 type Error struct {
-	Cause string
+	Cause string // the value that was passed to panic
 	Stack []byte
 }
 
 func (*Error) Error() string { return "the proxy failed while carrying it" }
 
-// Catch sets *err if the function that has deferred it panics.
+// Catch recovers from a panic and stores it in *err as an [*Error]. It must be deferred directly.
 func Catch(err *error) {
 	if cause := recover(); cause != nil {
-		*err = &Error{fmt.Sprint(cause), debug.Stack()}
+		*err = &Error{Cause: fmt.Sprint(cause), Stack: debug.Stack()}
 	}
 }
 
-// Call returns the error of work, or its panic.
-func Call(work func() error) (err error) {
+// Call calls f and returns its error, or an [*Error] if f panics.
+func Call(f func() error) (err error) {
 	defer Catch(&err)
-	return work()
+	return f()
 }

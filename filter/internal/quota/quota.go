@@ -1,20 +1,23 @@
-// Package quota counts bytes that many share, up to a limit. Nobody waits for them.
+// Package quota counts bytes of a shared resource, such as memory, against a limit. Taking bytes
+// never blocks: it succeeds or fails at once. Start reading at [Quota].
 package quota
 
 import "sync/atomic"
 
+// These constants limit [Quota.TakeOptional] by the state of the parent.
 const (
-	// optionalPart is the part of a parent that what is optional may draw on. The rest stays for
-	// what is needed.
-	optionalPart = 2
-	// newcomersPart is the part of what is free in a parent that a child may use for anything.
-	// So a child that has little is not denied what is optional only because others came first.
-	newcomersPart = 32
+	// optionalDivisor confines optional uses to half of the parent's limit. The other half stays
+	// free for required uses.
+	optionalDivisor = 2
+	// minShareDivisor lets a child use 1/32 of the parent's free bytes in any case. A child that
+	// uses little is then not refused only because the others came first.
+	minShareDivisor = 32
 )
 
-// A Quota is a number of bytes. Its zero value has none.
+// A Quota is a limit in bytes and a count of the bytes in use. It is safe for concurrent use. The
+// zero Quota has a limit of zero.
 type Quota struct {
-	// Parent, if set, is charged for all that is taken. It must have no parent itself.
+	// Parent, if set, is also charged for all that is taken. It must have no parent itself.
 	Parent *Quota
 
 	limit, used atomic.Int64
@@ -27,47 +30,59 @@ func New(limit int64) *Quota {
 	return q
 }
 
-// SetLimit changes the limit. What has been taken stays taken.
+// SetLimit changes the limit. Bytes that have been taken stay taken, even beyond the new limit.
 func (q *Quota) SetLimit(limit int64) {
 	if q.limit.Load() != limit {
 		q.limit.Store(limit)
 	}
 }
 
-// Limit returns the limit.
+// Limit returns the limit in bytes.
 func (q *Quota) Limit() int64 { return q.limit.Load() }
 
-// Used returns how much has been taken.
+// Used returns how many bytes have been taken and not given back.
 func (q *Quota) Used() int64 { return q.used.Load() }
 
-// Take reports whether n bytes were free. If so, they must be given back.
+// Take takes n bytes if they are free, and reports whether it did. The caller must return them
+// with [Quota.Give].
 func (q *Quota) Take(n int64) bool { return q.takeUpTo(n, q.Limit()) }
 
-// TakeOptional is Take for what the caller can do without. It fails if more than that percentage
-// of the limit would be in use, or of what the parent has to spare. The more the parent's other
-// children take, the less that is.
+// TakeOptional is like [Quota.Take], for bytes that the caller can do without. It fails if q would
+// then use more than that percentage of its own limit, or of what the parent has left for optional
+// uses. The more the parent's other children take, the sooner it fails.
 func (q *Quota) TakeOptional(n, percent int64) bool {
 	limit := percentOf(q.Limit(), percent)
-	if p := q.Parent; p != nil {
-		spare, free := p.Limit()/optionalPart-p.Used(), p.Limit()-p.Used()
-		limit = min(limit, max(percentOf(spare, percent), free/newcomersPart))
+	if parent := q.Parent; parent != nil {
+		optional := parent.Limit()/optionalDivisor - parent.Used()
+		free := parent.Limit() - parent.Used()
+		limit = min(limit, max(percentOf(optional, percent), free/minShareDivisor))
 	}
 	return q.takeUpTo(n, limit)
 }
 
+// percentOf divides first, so that it cannot overflow. For 100 percent it returns exactly n.
 func percentOf(n, percent int64) int64 { return n - n/100*(100-percent) }
 
-// Overdraw is Take, except that the parent may pass its limit. It also returns what of the
-// parent was in use before.
+// Overdraw is like [Quota.Take], but lets the parent exceed its limit. It also returns how much of
+// the parent was in use before the call. q must have a parent.
 func (q *Quota) Overdraw(n int64) (parentUsed int64, ok bool) {
-	if !q.add(n, q.Limit()) {
+	if !q.addUpTo(n, q.Limit()) {
 		return 0, false
 	}
 	return q.Parent.used.Add(n) - n, true
 }
 
+// Give gives back n bytes that were taken.
+func (q *Quota) Give(n int64) {
+	q.used.Add(-n)
+	if q.Parent != nil {
+		q.Parent.Give(n)
+	}
+}
+
+// takeUpTo takes n bytes from both q and its parent, or from neither.
 func (q *Quota) takeUpTo(n, limit int64) bool {
-	if !q.add(n, limit) {
+	if !q.addUpTo(n, limit) {
 		return false
 	}
 	if q.Parent != nil && !q.Parent.Take(n) {
@@ -77,7 +92,8 @@ func (q *Quota) takeUpTo(n, limit int64) bool {
 	return true
 }
 
-func (q *Quota) add(n, limit int64) bool {
+// addUpTo adds n to the count of q alone, unless the sum would exceed limit.
+func (q *Quota) addUpTo(n, limit int64) bool {
 	for {
 		used := q.used.Load()
 		if used+n > limit {
@@ -86,13 +102,5 @@ func (q *Quota) add(n, limit int64) bool {
 		if q.used.CompareAndSwap(used, used+n) {
 			return true
 		}
-	}
-}
-
-// Give gives back n bytes.
-func (q *Quota) Give(n int64) {
-	q.used.Add(-n)
-	if q.Parent != nil {
-		q.Parent.Give(n)
 	}
 }

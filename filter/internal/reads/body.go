@@ -11,35 +11,38 @@ import (
 	"github.com/klauspost/compress/gzip"
 )
 
-// MaxBody is the largest body that is checked, both as it is sent and decoded. The audit of
-// a project with ten thousand packages has a few MiB.
+// MaxBody is the size of the largest body that is checked, both before and after decompression.
+// An npm audit of a project with ten thousand packages takes a few MiB.
 const MaxBody = 8 << 20
 
-// A BodyCheck reports whether the members of a JSON object are those of a read.
+// maxMembers bounds the memory that parsing a body with very short members takes.
+const maxMembers = 100_000
+
+// A BodyCheck reports whether a JSON object with these top-level members is the body of a read.
 type BodyCheck func(members map[string]json.RawMessage) bool
 
-// Passes reports whether a whole body, as it is sent with header, is that of a read.
+// Passes reports whether the complete body of a request with that header passes the check. It
+// decompresses gzip, and rejects any other content encoding.
 func (check BodyCheck) Passes(body []byte, header http.Header) bool {
-	var plain io.Reader = bytes.NewReader(body)
-	switch coding := strings.Join(header["Content-Encoding"], ","); {
-	case strings.EqualFold(coding, "gzip"):
-		var err error
-		if plain, err = gzip.NewReader(plain); err != nil {
+	var decoded io.Reader = bytes.NewReader(body)
+	switch encoding := strings.Join(header["Content-Encoding"], ","); {
+	case strings.EqualFold(encoding, "gzip"):
+		decompressed, err := gzip.NewReader(decoded)
+		if err != nil {
 			return false
 		}
-	case coding != "":
+		decoded = decompressed
+	case encoding != "":
 		return false
 	}
-	limited := &io.LimitedReader{R: plain, N: MaxBody + 1}
-	members, ok := membersOf(json.NewDecoder(limited))
+	limited := &io.LimitedReader{R: decoded, N: MaxBody + 1}
+	members, ok := parseObject(json.NewDecoder(limited))
 	return ok && limited.N > 0 && check(members)
 }
 
-// maxMembers bounds the memory that a body of very short members takes.
-const maxMembers = 100_000
-
-// membersOf fails unless decoder has just one object, in which no name stands twice.
-func membersOf(decoder *json.Decoder) (members map[string]json.RawMessage, ok bool) {
+// parseObject returns the members of a JSON object. It fails if a name occurs twice, or if
+// anything follows the object.
+func parseObject(decoder *json.Decoder) (members map[string]json.RawMessage, ok bool) {
 	if first, _ := decoder.Token(); first != json.Delim('{') {
 		return nil, false
 	}
@@ -47,8 +50,11 @@ func membersOf(decoder *json.Decoder) (members map[string]json.RawMessage, ok bo
 	for decoder.More() {
 		token, _ := decoder.Token()
 		name, isName := token.(string)
+		if !isName || members[name] != nil || len(members) == maxMembers {
+			return nil, false
+		}
 		var value json.RawMessage
-		if !isName || members[name] != nil || len(members) == maxMembers || decoder.Decode(&value) != nil {
+		if err := decoder.Decode(&value); err != nil {
 			return nil, false
 		}
 		members[name] = value
@@ -58,11 +64,12 @@ func membersOf(decoder *json.Decoder) (members map[string]json.RawMessage, ok bo
 	return members, last == json.Delim('}') && err == io.EOF
 }
 
+// isLFSDownload accepts a Git LFS batch request whose operation is a download.
 func isLFSDownload(members map[string]json.RawMessage) bool {
 	return string(members["operation"]) == `"download"` && hasOnly(members, "operation", "transfers", "ref", "objects", "hash_algo")
 }
 
-// isBulkAudit wants a list of versions for each package.
+// isBulkAudit accepts npm's bulk audit, which has a flat list of versions for each package.
 func isBulkAudit(members map[string]json.RawMessage) bool {
 	for _, versions := range members {
 		if versions[0] != '[' || bytes.ContainsAny(versions[1:], "[{") {
@@ -72,7 +79,7 @@ func isBulkAudit(members map[string]json.RawMessage) bool {
 	return true
 }
 
-// isTreeAudit wants the tree of packages that older versions of npm, Yarn and pnpm send.
+// isTreeAudit accepts the dependency tree that older versions of npm, Yarn and pnpm send for an audit.
 func isTreeAudit(members map[string]json.RawMessage) bool {
 	return hasOnly(members, "name", "version", "requires", "dependencies", "install", "remove", "metadata", "dev", "integrity", "lockfileVersion")
 }

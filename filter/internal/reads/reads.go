@@ -1,7 +1,7 @@
-// Package reads tells the requests that only fetch from those that may write. A READ rule
-// covers the first kind.
+// Package reads distinguishes requests that only fetch data from those that may write. A READ rule
+// allows only the first kind. Start reading at [Classify].
 //
-// Whatever two readers could understand differently is not a read.
+// A request that two servers could interpret differently does not count as a read.
 package reads
 
 import (
@@ -14,27 +14,28 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 )
 
-// A Request is what can be known before a request's body has been read.
+// A Request is what is known about a request before its body has been read.
 type Request struct {
-	// Method is what rules call it, which is not GET for a WebSocket or an overridden method.
+	// Method is the method that rules match. It is not GET for a WebSocket handshake, or if a
+	// header overrides the method.
 	Method  string
 	Path    string // as it will be sent
-	Query   string // with its "?", or empty
+	Query   string // including the "?", or empty
 	Header  http.Header
 	HasBody bool
 }
 
-// A post is a kind of POST that read-only clients need.
-type post struct {
-	pathEnd   string
-	mediaType string
-	body      BodyCheck // nil if the media type says enough
+// A readOnlyPost is a POST route that clients need in order to download.
+type readOnlyPost struct {
+	pathSuffix string
+	mediaType  string
+	checkBody  BodyCheck // nil if the media type is specific enough
 }
 
-// posts are found by the end of their path, since a forge or a mirror puts its own start
-// before that. A server may ignore such an end and act on the start alone. So a JSON body,
-// which many routes would accept, must also have the right form.
-var posts = []post{
+// readOnlyPosts are matched by the end of the path, because a Git host or a mirror adds its own
+// prefix. A server may ignore that end and route by the prefix alone. Many routes would accept a
+// JSON body, so such a body must also have the expected shape.
+var readOnlyPosts = []readOnlyPost{
 	{"/git-upload-pack", "application/x-git-upload-pack-request", nil},
 	{"/objects/batch", "application/vnd.git-lfs+json", isLFSDownload},
 	{"/-/npm/v1/security/advisories/bulk", "application/json", isBulkAudit},
@@ -42,46 +43,58 @@ var posts = []post{
 	{"/-/npm/v1/security/audits", "application/json", isTreeAudit},
 }
 
-// Classify reports whether r is a read. If that depends on its body, it returns false and
-// the check for that.
+// Classify reports whether r is a read. If that depends on the body, it returns false and the
+// check that the body must pass.
 func Classify(r Request) (isRead bool, check BodyCheck) {
 	switch r.Method {
 	case http.MethodGet, http.MethodHead:
 		return !r.HasBody && !startsPush(r) && !overridesMethod(r.Query), nil
 	case http.MethodPost:
-		i := slices.IndexFunc(posts, func(p post) bool { return strings.HasSuffix(r.Path, p.pathEnd) })
-		switch {
-		case i < 0 || r.Query != "" || !isPlainPath(r.Path):
-		case !r.HasBody:
-			return true, nil
-		case hasMediaType(r.Header, posts[i].mediaType):
-			return posts[i].body == nil, posts[i].body
-		}
+		return classifyPost(r)
 	}
 	return false, nil
 }
 
-// startsPush reports whether r is a part of git's receive-pack. That service may be named
-// in a link or a file's name too, which is only a read.
-func startsPush(r Request) bool {
-	path := loosely(r.Path)
-	return strings.HasSuffix(strings.TrimRight(path, "/"), "/git-receive-pack") ||
-		strings.Contains(path, "refs") && strings.Contains(loosely(r.Query), "receive-pack")
+func classifyPost(r Request) (isRead bool, check BodyCheck) {
+	i := slices.IndexFunc(readOnlyPosts, func(p readOnlyPost) bool { return strings.HasSuffix(r.Path, p.pathSuffix) })
+	if i < 0 || r.Query != "" || hasAmbiguousSuffix(r.Path) {
+		return false, nil
+	}
+	if !r.HasBody {
+		return true, nil
+	}
+	post := readOnlyPosts[i]
+	if !hasMediaType(r.Header, post.mediaType) {
+		return false, nil
+	}
+	return post.checkBody == nil, post.checkBody
 }
 
-// overridesMethod finds the parameter with which web frameworks let one method stand for another.
+// startsPush reports whether r belongs to Git's receive-pack service. A request that merely has
+// that name in a file name or an unrelated query does not.
+func startsPush(r Request) bool {
+	path := normalize(r.Path)
+	if strings.HasSuffix(strings.TrimRight(path, "/"), "/git-receive-pack") {
+		return true
+	}
+	return strings.Contains(path, "refs") && strings.Contains(normalize(r.Query), "receive-pack")
+}
+
+// overridesMethod reports whether query has the _method parameter, with which some web frameworks
+// let a request replace its method.
 func overridesMethod(query string) bool {
-	query = loosely(query)
+	query = normalize(query)
 	return strings.Contains(query, "?_method=") || strings.Contains(query, "&_method=")
 }
 
-// isPlainPath reports whether every origin takes the end of path for a part of it.
-func isPlainPath(path string) bool {
-	return !allowlist.IsAmbiguousPath(path) && !strings.ContainsAny(loosely(path), ";?#%")
+// hasAmbiguousSuffix reports whether some origin might not treat the end of path as part of the path.
+func hasAmbiguousSuffix(path string) bool {
+	return allowlist.IsAmbiguousPath(path) || strings.ContainsAny(normalize(path), ";?#%")
 }
 
-// loosely returns text in lower case, with its valid escapes decoded.
-func loosely(text string) string {
+// normalize returns text as a lenient server might read it: in lower case, with valid
+// percent-escapes decoded and invalid ones left alone.
+func normalize(text string) string {
 	if !strings.Contains(text, "%") {
 		return strings.ToLower(text)
 	}
@@ -95,6 +108,8 @@ func loosely(text string) string {
 	return strings.ToLower(strings.Join(parts, ""))
 }
 
+// hasMediaType reports whether header has exactly one Content-Type, which is want. The only
+// parameter that it accepts is charset=utf-8.
 func hasMediaType(header http.Header, want string) bool {
 	values := header["Content-Type"]
 	if len(values) != 1 {

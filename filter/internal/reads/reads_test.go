@@ -11,71 +11,73 @@ import (
 )
 
 const (
-	pack  = "application/x-git-upload-pack-request"
-	lfs   = "application/vnd.git-lfs+json; charset=utf-8"
-	plain = "application/json"
-	batch = "POST /r.git/info/lfs/objects/batch"
-	bulk  = "POST /mirror/-/npm/v1/security/advisories/bulk"
+	uploadPackType = "application/x-git-upload-pack-request"
+	lfsType        = "application/vnd.git-lfs+json; charset=utf-8"
+	jsonType       = "application/json"
+	lfsBatch       = "POST /r.git/info/lfs/objects/batch"
+	bulkAudit      = "POST /mirror/-/npm/v1/security/advisories/bulk"
 )
 
-func isRead(line, mediaType, coding string, body []byte) bool {
-	method, target, _ := strings.Cut(line, " ")
+// isRead classifies a request, and checks its body if the result depends on that.
+func isRead(requestLine, mediaType, encoding string, body []byte) bool {
+	method, target, _ := strings.Cut(requestLine, " ")
 	path, _, _ := strings.Cut(target, "?")
 	header := http.Header{"Content-Type": {mediaType}}
-	if coding != "" {
-		header.Set("Content-Encoding", coding)
+	if encoding != "" {
+		header.Set("Content-Encoding", encoding)
 	}
-	read, check := reads.Classify(reads.Request{Method: method, Path: path, Query: target[len(path):], Header: header, HasBody: len(body) > 0})
+	query := target[len(path):]
+	read, check := reads.Classify(reads.Request{Method: method, Path: path, Query: query, Header: header, HasBody: len(body) > 0})
 	return read || check != nil && check.Passes(body, header)
 }
 
-func TestWhatIsARead(t *testing.T) {
-	for _, c := range []struct {
-		line, mediaType, body string
-		want                  bool
+func TestClassify(t *testing.T) {
+	for _, test := range []struct {
+		requestLine, mediaType, body string
+		want                         bool
 	}{
 		{"GET /a?b=c", "", "", true},
 		{"HEAD /a/../b", "", "", true},
 		{"GET /r.git/info/refs?service=git-upload-pack", "", "", true},
 		{"GET /docs/git-receive-pack.html?from=git-receive-pack", "", "", true},
-		{"POST /r.git/git-upload-pack", pack, "0000", true},
-		{batch, lfs, `{"operation": "download", "transfers": ["basic"], "objects": [{"oid": "a", "size": 1}]}`, true},
-		{bulk, plain, `{"@a/b": ["1.0.0"], "query": []}`, true},
-		{"POST /-/npm/v1/security/audits/quick", plain, `{"name": "a", "requires": {}, "dependencies": {}}`, true},
+		{"POST /r.git/git-upload-pack", uploadPackType, "0000", true},
+		{lfsBatch, lfsType, `{"operation": "download", "transfers": ["basic"], "objects": [{"oid": "a", "size": 1}]}`, true},
+		{bulkAudit, jsonType, `{"@a/b": ["1.0.0"], "query": []}`, true},
+		{"POST /-/npm/v1/security/audits/quick", jsonType, `{"name": "a", "requires": {}, "dependencies": {}}`, true},
 
 		{"GET /a", "", "a body", false},
 		{"GET /a?x=1&%5Fmethod=DELETE", "", "", false},
 		{"WEBSOCKET /a", "", "", false},
 		{"OPTIONS /a", "", "", false},
-		{"PUT /@a%2fb", plain, "{}", false},
+		{"PUT /@a%2fb", jsonType, "{}", false},
 		{"POST /a", "", "", false},
 		{"GET /r.git/info/refs?service=git-receive-pack", "", "", false},
 		{"GET /r.git/info/%72efs/?bad=%&service=git-%52eceive-pack", "", "", false},
 		{"GET /r.git/git-receive-pack", "", "", false},
-		{"POST /r.git/git-receive-pack", pack, "0000", false},
-		{"POST /r.git/git-receive-pack/../git-upload-pack", pack, "0000", false},
-		{"POST /r.git/git-receive-pack%3F/git-upload-pack", pack, "0000", false},
-		{"POST /r.git/git-receive-pack;/git-upload-pack", pack, "0000", false},
-		{"POST /files/git-upload-pack?content=secret", pack, "0000", false},
-		{"POST /files/git-upload-pack", plain, `{"content": "secret"}`, false},
-		{"POST /files/git-upload-pack", pack + "; x=application/json", "{}", false},
-		{batch, lfs, `{"operation": "upload"}`, false},
-		{batch, lfs, `{"objects": []}`, false},
-		{batch, lfs, `{"operation": "upload", "operation": "download"}`, false},
-		{batch, lfs, `{"operation": "download", "Operation": "upload"}`, false},
-		{batch, lfs, `{"operation": "download"} {"operation": "upload"}`, false},
-		{batch, lfs, `{"operation": "download"`, false},
-		{"POST /graphql/-/npm/v1/security/advisories/bulk", plain, `{"query": "mutation { publish }"}`, false},
-		{"POST /graphql/-/npm/v1/security/audits", plain, `{"query": "mutation { publish }"}`, false},
-		{bulk, plain, `{"files": [{"content": "secret"}]}`, false},
+		{"POST /r.git/git-receive-pack", uploadPackType, "0000", false},
+		{"POST /r.git/git-receive-pack/../git-upload-pack", uploadPackType, "0000", false},
+		{"POST /r.git/git-receive-pack%3F/git-upload-pack", uploadPackType, "0000", false},
+		{"POST /r.git/git-receive-pack;/git-upload-pack", uploadPackType, "0000", false},
+		{"POST /files/git-upload-pack?content=secret", uploadPackType, "0000", false},
+		{"POST /files/git-upload-pack", jsonType, `{"content": "secret"}`, false},
+		{"POST /files/git-upload-pack", uploadPackType + "; x=application/json", "{}", false},
+		{lfsBatch, lfsType, `{"operation": "upload"}`, false},
+		{lfsBatch, lfsType, `{"objects": []}`, false},
+		{lfsBatch, lfsType, `{"operation": "upload", "operation": "download"}`, false},
+		{lfsBatch, lfsType, `{"operation": "download", "Operation": "upload"}`, false},
+		{lfsBatch, lfsType, `{"operation": "download"} {"operation": "upload"}`, false},
+		{lfsBatch, lfsType, `{"operation": "download"`, false},
+		{"POST /graphql/-/npm/v1/security/advisories/bulk", jsonType, `{"query": "mutation { publish }"}`, false},
+		{"POST /graphql/-/npm/v1/security/audits", jsonType, `{"query": "mutation { publish }"}`, false},
+		{bulkAudit, jsonType, `{"files": [{"content": "secret"}]}`, false},
 	} {
-		if got := isRead(c.line, c.mediaType, "", []byte(c.body)); got != c.want {
-			t.Errorf("%s with %s: got %t", c.line, c.body, got)
+		if got := isRead(test.requestLine, test.mediaType, "", []byte(test.body)); got != test.want {
+			t.Errorf("%s with the body %q: got %t, want %t", test.requestLine, test.body, got, test.want)
 		}
 	}
 }
 
-func zipped(text string) []byte {
+func gzipped(text string) []byte {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
 	_, _ = w.Write([]byte(text))
@@ -83,22 +85,30 @@ func zipped(text string) []byte {
 	return out.Bytes()
 }
 
-func TestABodyIsCheckedAsItsOriginWillDecodeIt(t *testing.T) {
+func TestBodyIsCheckedAfterDecompression(t *testing.T) {
 	const audit = `{"a": ["1.0.0"]}`
-	if !isRead(bulk, plain, "gzip", zipped(audit)) {
-		t.Error("npm's compressed audit is no read")
+	if !isRead(bulkAudit, jsonType, "gzip", gzipped(audit)) {
+		t.Error("npm's compressed audit does not count as a read")
 	}
-	if isRead(bulk, plain, "br", []byte(audit)) || isRead(bulk, plain, "gzip", append(zipped(audit), zipped(audit)...)) ||
-		isRead(bulk, plain, "gzip", zipped(audit+strings.Repeat(" ", reads.MaxBody)+"hidden")) {
-		t.Error("a body that was not wholly understood is a read")
+	for _, test := range []struct {
+		name, encoding string
+		body           []byte
+	}{
+		{"an unknown encoding", "br", []byte(audit)},
+		{"a second gzip member", "gzip", append(gzipped(audit), gzipped(audit)...)},
+		{"data beyond the size limit", "gzip", gzipped(audit + strings.Repeat(" ", reads.MaxBody) + "hidden")},
+	} {
+		if isRead(bulkAudit, jsonType, test.encoding, test.body) {
+			t.Errorf("a body with %s counts as a read", test.name)
+		}
 	}
 }
 
-func FuzzAnLFSReadNamesTheDownload(f *testing.F) {
+func FuzzLFSReadRequiresDownload(f *testing.F) {
 	f.Add([]byte(`{"operation":"download","objects":[]}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		if len(body) > 0 && isRead(batch, lfs, "", body) && !bytes.Contains(body, []byte(`"download"`)) {
-			t.Errorf("%q is a read", body)
+		if len(body) > 0 && isRead(lfsBatch, lfsType, "", body) && !bytes.Contains(body, []byte(`"download"`)) {
+			t.Errorf("%q counts as a read", body)
 		}
 	})
 }

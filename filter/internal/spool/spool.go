@@ -1,7 +1,8 @@
-// Package spool keeps a request between its arrival and its sending, in bounded memory.
+// Package spool buffers request bodies and WebSocket messages until they are sent, in bounded
+// memory. Start reading at [Store.New].
 //
-// What does not fit goes to a file that has no name, encrypted with a key that is
-// only in memory. So no prompt can be read from the disk, not even after a crash.
+// Data that does not fit in memory goes to an unlinked temporary file, encrypted with a key that
+// exists only in memory. So no prompt can be read from the disk, not even after a crash.
 package spool
 
 import (
@@ -17,66 +18,77 @@ import (
 	"github.com/sandstile/sandstile/filter/internal/quota"
 )
 
-// How much memory one spool may take, and all together. Nobody waits for it, so a
-// sandbox that holds on to it only sends the others to the disk.
+// A spool never waits for memory. If one sandbox holds all of it, the other spools use the disk.
 const (
-	memoryEach = 4 << 20
-	memoryAll  = 32 << 20
-	// chunkCost is what a chunk takes besides its bytes.
-	chunkCost = 64
+	maxSpoolMemory = 4 << 20
+	maxStoreMemory = 32 << 20
+	// chunkOverhead is the memory that a chunk takes in addition to its bytes.
+	chunkOverhead = 64
 )
 
-var (
-	// ErrTooLarge means that a write would take a spool past its maximum size.
-	ErrTooLarge = errors.New("it is too large to be kept")
-	// ErrQuota means that a spool's quota is used up.
-	ErrQuota = errors.New("too much is waiting to be sent")
-)
+// ErrTooLarge means that a write would make a spool exceed its maximum size.
+var ErrTooLarge = errors.New("it is too large to be kept")
 
-// An Error means that a spool could not keep its bytes, for lack of quota or because of the disk.
+var errQuotaExceeded = errors.New("too much is waiting to be sent")
+
+// An Error means that a spool could not store data, because its quota is used up or the disk failed.
 type Error struct{ Err error }
 
 func (e *Error) Error() string { return e.Err.Error() }
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// A Quota limits the bytes of several spools.
+// A Quota limits the total size of several spools, in memory and on disk.
 type Quota interface {
+	// Take takes n bytes if they are free, and reports whether it did.
 	Take(n int64) bool
+	// Give gives back n bytes.
 	Give(n int64)
 }
 
-// A Store makes spools that share their memory.
+// A Store creates spools that share one memory limit and one folder.
 type Store struct {
 	folder string
 	memory *quota.Quota
 }
 
-// NewStore returns a store whose files are in folder, or with "" in the system's temporary one.
-func NewStore(folder string) *Store { return &Store{folder: folder, memory: quota.New(memoryAll)} }
+// NewStore returns a store that creates its files in folder. If folder is empty, it uses the
+// system's temporary folder.
+func NewStore(folder string) *Store {
+	return &Store{folder: folder, memory: quota.New(maxStoreMemory)}
+}
 
-// LimitMemory lowers how much memory all spools may take together, or with a large n restores it.
-func (s *Store) LimitMemory(n int64) { s.memory.SetLimit(min(n, memoryAll)) }
+// LimitMemory sets how much memory all spools may use together. It cannot raise the limit above
+// that of a new store.
+func (s *Store) LimitMemory(n int64) { s.memory.SetLimit(min(n, maxStoreMemory)) }
 
-// A Spool is written first and read after. It may be closed at any time.
+// New returns an empty spool for up to maxSize bytes, which count against q until it is closed.
+func (s *Store) New(q Quota, maxSize int64) *Spool {
+	return &Spool{store: s, quota: q, maxSize: maxSize}
+}
+
+// A Spool is a buffer that is first written and then read. It may be closed at any time, from any
+// goroutine. Its first bytes are in memory, and the rest is in a file.
 type Spool struct {
 	store   *Store
 	quota   Quota
 	maxSize int64
 
-	mu       sync.Mutex
-	closed   bool
-	size     int64
-	chunks   [][]byte // its start
-	memory   int64
-	file     *os.File // the rest
-	key      cipher.Block
-	encrypts io.Writer
+	mu         sync.Mutex
+	closed     bool
+	size       int64
+	chunks     [][]byte
+	memoryUsed int64    // taken from the store for chunks
+	file       *os.File // nil while everything fits in memory
+	cipher     cipher.Block
+	fileWriter io.Writer // encrypts into file
 }
 
-// New returns a spool for up to maxSize bytes, which count against q until it is closed.
-func (s *Store) New(q Quota, maxSize int64) *Spool {
-	return &Spool{store: s, quota: q, maxSize: maxSize}
+// Size returns how many bytes have been written.
+func (s *Spool) Size() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.size
 }
 
 // Fits reports whether n more bytes are within the spool's maximum size.
@@ -97,67 +109,89 @@ func (s *Spool) Write(p []byte) (int, error) {
 func (s *Spool) write(p []byte) (int, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch {
-	case s.closed:
+	if s.closed {
 		return 0, os.ErrClosed
-	case !s.quota.Take(int64(len(p))):
-		return 0, ErrQuota
+	}
+	if !s.quota.Take(int64(len(p))) {
+		return 0, errQuotaExceeded
 	}
 	s.size += int64(len(p))
-	if cost := int64(len(p) + chunkCost); s.file == nil && s.memory+cost <= memoryEach && s.store.memory.Take(cost) {
-		s.memory, s.chunks = s.memory+cost, append(s.chunks, bytes.Clone(p))
-		return len(p), nil
-	}
+
 	if s.file == nil {
-		if err := s.openFile(); err != nil {
+		cost := int64(len(p) + chunkOverhead)
+		if s.memoryUsed+cost <= maxSpoolMemory && s.store.memory.Take(cost) {
+			s.memoryUsed += cost
+			s.chunks = append(s.chunks, bytes.Clone(p))
+			return len(p), nil
+		}
+		if err := s.createFileLocked(); err != nil {
 			return 0, err
 		}
 	}
-	return s.encrypts.Write(p)
+	return s.fileWriter.Write(p)
 }
 
-func (s *Spool) openFile() (err error) {
+func (s *Spool) createFileLocked() error {
 	key := make([]byte, 32)
-	_, _ = rand.Read(key) // which never fails
-	if s.key, err = aes.NewCipher(key); err != nil {
+	_, _ = rand.Read(key) // It never fails.
+	block, err := aes.NewCipher(key)
+	if err != nil {
 		return err
 	}
-	if s.file, err = os.CreateTemp(s.store.folder, "spool-"); err != nil {
+	file, err := os.CreateTemp(s.store.folder, "spool-")
+	if err != nil {
 		return err
 	}
-	_ = os.Remove(s.file.Name()) // on Windows, that is left to Close
-	s.encrypts = cipher.StreamWriter{S: s.keyStream(), W: s.file}
+	_ = os.Remove(file.Name()) // Windows cannot remove an open file, so Close tries again.
+	s.cipher, s.file = block, file
+	s.fileWriter = cipher.StreamWriter{S: s.keyStream(), W: file}
 	return nil
 }
 
-// keyStream needs no nonce, since a key is for one file.
-func (s *Spool) keyStream() cipher.Stream { return cipher.NewCTR(s.key, make([]byte, aes.BlockSize)) }
-
-// Size returns how much has been written.
-func (s *Spool) Size() int64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.size
+// keyStream returns the key stream from the start of the file. A zero IV is safe, because each key
+// encrypts only one file.
+func (s *Spool) keyStream() cipher.Stream {
+	return cipher.NewCTR(s.cipher, make([]byte, aes.BlockSize))
 }
 
-// Reader returns a reader from the start, whose Close closes the spool. Like a body
-// of net/http's, it gives [io.EOF] with the last bytes, so that a request is known to
-// be whole before its origin can answer.
+// Reader returns a reader of the spool from its start. Closing the reader closes the spool.
+//
+// Like a body from net/http, the reader returns [io.EOF] together with the last bytes. So the
+// sender knows that a request is complete before the origin can answer it.
 func (s *Spool) Reader() io.ReadCloser {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	r := &reader{Spool: s, left: s.size, rest: bytes.NewReader(nil)}
+	r := &reader{Spool: s, remaining: s.size, fileReader: bytes.NewReader(nil)}
 	if s.file != nil {
-		r.rest = cipher.StreamReader{S: s.keyStream(), R: io.NewSectionReader(s.file, 0, s.size)}
+		r.fileReader = cipher.StreamReader{S: s.keyStream(), R: io.NewSectionReader(s.file, 0, s.size)}
 	}
 	return r
 }
 
+// Close releases the spool's memory, quota and file. Later reads and writes fail.
+func (s *Spool) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.closed {
+		return nil
+	}
+	s.closed, s.chunks = true, nil
+	s.store.memory.Give(s.memoryUsed)
+	s.quota.Give(s.size)
+	if s.file == nil {
+		return nil
+	}
+	err := s.file.Close()
+	_ = os.Remove(s.file.Name())
+	return err
+}
+
+// A reader reads a spool's chunks, and then its file.
 type reader struct {
 	*Spool
-	left          int64
-	chunk, offset int
-	rest          io.Reader
+	remaining     int64
+	chunk, offset int // the position in chunks
+	fileReader    io.Reader
 }
 
 func (r *reader) Read(p []byte) (n int, err error) {
@@ -168,32 +202,19 @@ func (r *reader) Read(p []byte) (n int, err error) {
 	}
 	for n < len(p) && r.chunk < len(r.chunks) {
 		copied := copy(p[n:], r.chunks[r.chunk][r.offset:])
-		if n, r.offset = n+copied, r.offset+copied; r.offset == len(r.chunks[r.chunk]) {
-			r.chunk, r.offset = r.chunk+1, 0
+		n += copied
+		r.offset += copied
+		if r.offset == len(r.chunks[r.chunk]) {
+			r.chunk++
+			r.offset = 0
 		}
 	}
 	if n == 0 && len(p) > 0 {
-		n, err = r.rest.Read(p)
+		n, err = r.fileReader.Read(p)
 	}
-	if r.left -= int64(n); n > 0 && r.left == 0 {
+	r.remaining -= int64(n)
+	if n > 0 && r.remaining == 0 {
 		err = io.EOF
 	}
 	return n, err
-}
-
-// Close gives back all that the spool holds.
-func (s *Spool) Close() (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed {
-		return nil
-	}
-	s.closed, s.chunks = true, nil
-	s.store.memory.Give(s.memory)
-	s.quota.Give(s.size)
-	if s.file != nil {
-		err = s.file.Close()
-		_ = os.Remove(s.file.Name())
-	}
-	return err
 }
