@@ -1,5 +1,6 @@
-// Package certs makes the certificate authority and the certificates that an
-// intercepted connection is served with.
+// Package certs terminates a sandbox's TLS on intercepted connections. It creates the proxy's
+// certificate authority, and issues a leaf certificate for each host. Start reading at
+// [Issuer.Handshake].
 package certs
 
 import (
@@ -25,16 +26,16 @@ const (
 
 	caLifetime   = 10 * 365 * day
 	leafLifetime = 7 * day
-	// clockSkew is how far a sandbox's clock may be from ours.
+	// clockSkew is how far a sandbox's clock may differ from the proxy's.
 	clockSkew = day
 
-	cachedLeaves = 1024
+	leafCacheSize = 1024
 )
 
-// NewCA makes a P-256 authority that can sign only leaves.
+// NewCA creates a P-256 certificate authority that can sign only leaf certificates.
 func NewCA() (tls.Certificate, error) {
-	return sign(&x509.Certificate{
-		// The random part tells two installations apart in one trust store.
+	return createCertificate(&x509.Certificate{
+		// The random suffix distinguishes two installations in one trust store.
 		Subject:               pkix.Name{Organization: []string{"Sandstile"}, CommonName: "Sandstile CA " + rand.Text()[:8]},
 		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 		BasicConstraintsValid: true,
@@ -43,14 +44,14 @@ func NewCA() (tls.Certificate, error) {
 	}, caLifetime, nil)
 }
 
-// An Issuer mints and caches leaves.
+// An Issuer issues leaf certificates and caches them. It is safe for concurrent use.
 type Issuer struct {
 	ca     tls.Certificate
 	leaves *lru.Cache[allowlist.Host, *tls.Certificate]
 	config *tls.Config
 }
 
-// NewIssuer returns an issuer that signs with ca.
+// NewIssuer returns an issuer that signs with ca. It fails if ca is not a CA or has expired.
 func NewIssuer(ca tls.Certificate) (*Issuer, error) {
 	if _, ok := ca.PrivateKey.(crypto.Signer); !ok || ca.Leaf == nil || !ca.Leaf.IsCA {
 		return nil, errors.New("the CA needs a CA certificate and its key")
@@ -58,23 +59,23 @@ func NewIssuer(ca tls.Certificate) (*Issuer, error) {
 	if time.Now().After(ca.Leaf.NotAfter) {
 		return nil, fmt.Errorf("the CA expired on %s", ca.Leaf.NotAfter.Format(time.DateOnly))
 	}
-	leaves, err := lru.New[allowlist.Host, *tls.Certificate](cachedLeaves)
+	leaves, err := lru.New[allowlist.Host, *tls.Certificate](leafCacheSize)
+	if err != nil {
+		return nil, err
+	}
 	issuer := &Issuer{ca: ca, leaves: leaves}
 	issuer.config = issuer.serverConfig()
-	return issuer, err
+	return issuer, nil
 }
 
-// Leaf returns a certificate for host that is valid now.
-func (i *Issuer) Leaf(host allowlist.Host) (*tls.Certificate, error) {
-	if leaf, ok := i.leaves.Get(host); ok {
-		// Leaf times have no monotonic reading, so a machine's sleep counts.
-		if now := time.Now(); now.After(leaf.Leaf.NotBefore) && now.Add(clockSkew).Before(leaf.Leaf.NotAfter) {
-			return leaf, nil
-		}
+// certificateFor returns a currently valid leaf certificate for host, from the cache if possible.
+func (i *Issuer) certificateFor(host allowlist.Host) (*tls.Certificate, error) {
+	if cached, ok := i.leaves.Get(host); ok && isFresh(cached.Leaf) {
+		return cached, nil
 	}
 
 	template := &x509.Certificate{
-		// A common name holds only 64 bytes, and clients no longer read it.
+		// The subject has no common name, which holds only 64 bytes and which clients ignore.
 		Subject:               pkix.Name{Organization: []string{"Sandstile"}},
 		KeyUsage:              x509.KeyUsageDigitalSignature,
 		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
@@ -85,7 +86,7 @@ func (i *Issuer) Leaf(host allowlist.Host) (*tls.Certificate, error) {
 	} else {
 		template.DNSNames = []string{host.String()}
 	}
-	leaf, err := sign(template, leafLifetime, &i.ca)
+	leaf, err := createCertificate(template, leafLifetime, &i.ca)
 	if err != nil {
 		return nil, err
 	}
@@ -93,8 +94,16 @@ func (i *Issuer) Leaf(host allowlist.Host) (*tls.Certificate, error) {
 	return &leaf, nil
 }
 
-// sign gives template a new key and signs it with parent, or with itself.
-func sign(template *x509.Certificate, lifetime time.Duration, parent *tls.Certificate) (tls.Certificate, error) {
+// isFresh reports whether cert is valid, and will be even for a sandbox whose clock is ahead. A
+// certificate's times have no monotonic reading, so the time in which the machine slept counts.
+func isFresh(cert *x509.Certificate) bool {
+	now := time.Now()
+	return now.After(cert.NotBefore) && now.Add(clockSkew).Before(cert.NotAfter)
+}
+
+// createCertificate completes template with a new key and a validity period, and signs it with
+// parent. If parent is nil, the certificate is self-signed.
+func createCertificate(template *x509.Certificate, lifetime time.Duration, parent *tls.Certificate) (tls.Certificate, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return tls.Certificate{}, err
@@ -103,7 +112,7 @@ func sign(template *x509.Certificate, lifetime time.Duration, parent *tls.Certif
 	if err != nil {
 		return tls.Certificate{}, err
 	}
-	// Strict verifiers want key identifiers. This is method 1 of RFC 7093.
+	// Strict verifiers require key identifiers. This is method 1 of RFC 7093.
 	id := sha256.Sum256(public)
 	template.SubjectKeyId = id[:20]
 	now := time.Now()

@@ -28,7 +28,7 @@ func (i *Issuer) serverConfig() *tls.Config {
 		NextProtos:         []string{"h2", "http/1.1"},
 		GetConfigForClient: sni.RestoreFinalDot,
 		GetCertificate: func(info *tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return i.Leaf(info.Context().Value(hostKey{}).(allowlist.Host))
+			return i.certificateFor(info.Context().Value(hostKey{}).(allowlist.Host))
 		},
 	}
 }

@@ -1,62 +1,73 @@
-package sni_test
+package sni
 
 import (
 	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
-	"io"
+	"strings"
 	"testing"
-
-	"github.com/sandstile/sandstile/filter/internal/sni"
 )
 
+// These are extensions.
 var (
-	dotted = names(host("a.test."))
-	points = "\x00\x0b" + sized(2, sized(1, "\x00"))
+	dottedName   = nameExtension(hostEntry("a.test."))
+	pointFormats = "\x00\x0b" + vector(2, vector(1, "\x00"))
 )
 
-// restore takes a hello as far as crypto/tls's callback, and returns what that was shown.
-func restore(ctx context.Context, data []byte) (shown *tls.ClientHelloInfo, err error) {
-	ctx = sni.HideFinalDot(ctx, data)
-	_ = tls.Server(&recording{in: bytes.NewReader(data)}, &tls.Config{GetConfigForClient: func(info *tls.ClientHelloInfo) (*tls.Config, error) {
-		shown = info
-		_, err = sni.RestoreFinalDot(info)
-		return nil, io.EOF
-	}}).HandshakeContext(ctx)
-	return shown, err
+// hideAndRestore runs data through HideFinalDot, crypto/tls and RestoreFinalDot. It returns a nil
+// info if crypto/tls rejects the ClientHello.
+func hideAndRestore(ctx context.Context, data []byte) (info *tls.ClientHelloInfo, err error) {
+	inspectWithCryptoTLS(HideFinalDot(ctx, data), data, func(parsed *tls.ClientHelloInfo) {
+		info = parsed
+		_, err = RestoreFinalDot(parsed)
+	})
+	return info, err
 }
 
-// Go's own client never sends such a dot, so a whole handshake is among the end-to-end tests.
-func TestAFinalDotGetsPastCryptoTLSAndIsPutBack(t *testing.T) {
-	whole := message(sized(2, points, dotted, padding))
-	for title, data := range map[string]string{"in one record": record(whole), "in two": record(whole[:50]) + record(whole[50:])} {
-		shown, err := restore(t.Context(), []byte(data))
-		if shown == nil || err != nil {
-			t.Fatalf("%s: got %v, %v", title, shown, err)
+// Go's TLS client never sends a final dot, so the end-to-end tests cover the complete handshake.
+func TestFinalDotIsHiddenAndRestored(t *testing.T) {
+	message := helloMessage(vector(2, pointFormats, dottedName, padding))
+	for title, data := range map[string]string{
+		"one record":  handshakeRecord(message),
+		"two records": splitIntoRecords(message, 50),
+	} {
+		info, err := hideAndRestore(t.Context(), []byte(data))
+		if info == nil || err != nil {
+			t.Fatalf("%s: got %v, %v", title, info, err)
 		}
-		if after := shown.SupportedPoints[:cap(shown.SupportedPoints)]; !bytes.Contains(after, []byte(dotted)) {
-			t.Errorf("%s: the hello that is hashed ends in %q", title, after)
+		tail := info.SupportedPoints[:cap(info.SupportedPoints)]
+		if !bytes.Contains(tail, []byte(dottedName)) {
+			t.Errorf("%s: the message that crypto/tls hashes ends in %q, which lacks the dot", title, tail)
 		}
 	}
-	if shown, err := restore(t.Context(), []byte(with(dotted, points, padding))); shown == nil || err != nil {
-		t.Errorf("with the name first: got %v, %v", shown, err)
+
+	info, err := hideAndRestore(t.Context(), []byte(helloRecord(dottedName, pointFormats, padding)))
+	if info == nil || err != nil {
+		t.Errorf("name before the point formats: got %v, %v", info, err)
 	}
-	for _, data := range []string{with(dotted, padding), with(dotted, points)} {
-		if _, err := restore(t.Context(), []byte(data)); !errors.Is(err, sni.ErrFinalDot) {
-			t.Errorf("%q: got %v, want it refused", data, err)
+}
+
+func TestFinalDotIsRejectedIfItCannotBeRestored(t *testing.T) {
+	for title, data := range map[string]string{
+		"no point formats":                helloRecord(dottedName, padding),
+		"nothing after the point formats": helloRecord(dottedName, pointFormats),
+	} {
+		if _, err := hideAndRestore(t.Context(), []byte(data)); !errors.Is(err, ErrFinalDot) {
+			t.Errorf("%s: got %v, want ErrFinalDot", title, err)
 		}
 	}
 }
 
-// Under the race detector, this also checks that the pointer stays within its allocation.
+// Under the race detector, this also checks that the unsafe pointer stays within its allocation.
 func FuzzRestoreFinalDot(f *testing.F) {
-	f.Add([]byte(with(dotted, points, padding)))
-	f.Add([]byte(with(points, dotted)))
+	f.Add([]byte(helloRecord(dottedName, pointFormats, padding)))
+	f.Add([]byte(helloRecord(pointFormats, dottedName)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		name, _ := parse(data, len(data))
-		if _, err := restore(t.Context(), data); err != nil && (!errors.Is(err, sni.ErrFinalDot) || name[len(name)-1] != '.') {
-			t.Errorf("the hello for %q got %v", name, err)
+		name, _ := parseInSteps(data, len(data))
+		_, err := hideAndRestore(t.Context(), data)
+		if err != nil && (!errors.Is(err, ErrFinalDot) || !strings.HasSuffix(name, ".")) {
+			t.Errorf("got %v for the name %q", err, name)
 		}
 	})
 }

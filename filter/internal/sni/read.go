@@ -41,7 +41,7 @@ func Read(ctx context.Context, conn net.Conn, client *limits.Conn) (ClientHello,
 
 func read(conn net.Conn, client *limits.Conn) (ClientHello, error) {
 	defer client.HeadersDone()
-	var parser Parser
+	var p parser
 	var raw []byte
 	for {
 		raw = slices.Grow(raw, readSize)
@@ -49,9 +49,9 @@ func read(conn net.Conn, client *limits.Conn) (ClientHello, error) {
 		raw = raw[:len(raw)+n]
 		client.HeadersGrew(limits.HeaderCost(len(raw), 0))
 
-		name, err := parser.Parse(raw)
+		name, err := p.parse(raw)
 		switch {
-		case !errors.Is(err, ErrIncomplete):
+		case !errors.Is(err, errIncomplete):
 			return ClientHello{ServerName: name, Raw: raw}, err
 		case netconn.IsTimeout(readErr), len(raw) == limits.MaxHeaderSize, client.WasEvicted():
 			return ClientHello{Raw: raw}, ErrOverLimit

@@ -1,15 +1,16 @@
-// Package sniff tells TLS and HTTP from other protocols by the first bytes that a client sends.
+// Package sniff distinguishes TLS and HTTP from other protocols by the first bytes that a client
+// sends. Start reading at [Detect]. [Tunnel.Sniff] does the same on a live connection.
 //
-// It takes for one of those two whatever a lenient server might, since that is then
-// checked and any other protocol is not.
+// The proxy checks TLS and HTTP, but relays other protocols unchecked. So anything that a lenient
+// server might accept as TLS or HTTP is classified as such.
 package sniff
 
 import "github.com/sandstile/sandstile/filter/internal/sni"
 
-// A Protocol is what a client speaks.
+// A Protocol is the protocol that a client speaks.
 type Protocol int
 
-// The protocols.
+// These are the results of detection.
 const (
 	Unknown Protocol = iota // more bytes are needed
 	TLS
@@ -17,70 +18,82 @@ const (
 	Other
 )
 
-const (
-	// version is the part of a request line that other protocols do not have in their first line.
-	version = " http/"
+// httpMarker is the part of an HTTP request line that the first lines of other protocols lack.
+const httpMarker = " http/"
 
-	alertRecord = 21 // which some servers skip before a hello
-	// recordStart is the length of a TLS record's header with the first byte of its content.
-	recordStart = 6
+const (
+	// alertRecord is the content type of a TLS alert. Some servers skip a warning that comes
+	// before the ClientHello.
+	alertRecord = 21
+	// recordPrefixSize covers a TLS record's header and the first byte of its content.
+	recordPrefixSize = 6
 )
 
-// A Sniffer reads one client's bytes as they arrive.
-type Sniffer struct {
+// Detect returns the protocol of a client whose first bytes are data.
+func Detect(data []byte) Protocol { return new(detector).feed(data) }
+
+// A detector examines one client's bytes as they arrive.
+type detector struct {
 	started bool
-	record  []byte // nil unless the first byte was that of a TLS record
-	inLine  bool   // a byte that is no white space has come
-	matched int    // how much of version the last bytes were
+	record  []byte // nil unless the first byte could start a TLS record
+	inLine  bool   // a byte other than white space has arrived
+	matched int    // how much of httpMarker the latest bytes match
 }
 
-// Detect returns the protocol of a client that has sent first.
-func Detect(first []byte) Protocol { return new(Sniffer).Feed(first) }
-
-// Feed takes the next bytes. It must not be called again once the protocol is known.
-func (s *Sniffer) Feed(next []byte) (protocol Protocol) {
-	for _, b := range next {
-		if s.record != nil || !s.started && (b == sni.FirstByte || b == alertRecord) {
-			protocol = s.feedRecord(b)
+// feed takes the next bytes. It must not be called again once it has returned a known protocol.
+func (d *detector) feed(data []byte) Protocol {
+	for _, b := range data {
+		startsRecord := !d.started && (b == sni.FirstByte || b == alertRecord)
+		d.started = true
+		var protocol Protocol
+		if startsRecord || d.record != nil {
+			protocol = d.feedRecord(b)
 		} else {
-			protocol = s.feedLine(b)
+			protocol = d.feedLine(b)
 		}
-		if s.started = true; protocol != Unknown {
-			break
+		if protocol != Unknown {
+			return protocol
 		}
 	}
-	return protocol
+	return Unknown
 }
 
-// feedRecord looks past the first byte, which a binary protocol's length may happen to equal.
-func (s *Sniffer) feedRecord(b byte) Protocol {
-	const clientHello, warning, versionLimit = 1, 1, 16
-	s.record = append(s.record, b)
-	switch r := s.record; {
-	case len(r) < recordStart:
+// feedRecord takes the next byte of what may be a TLS record. The first byte alone proves nothing,
+// because a binary protocol may start with a length that has the same value.
+func (d *detector) feedRecord(b byte) Protocol {
+	const clientHello, warningLevel, maxMajorVersion = 1, 1, 15
+	d.record = append(d.record, b)
+	if len(d.record) < recordPrefixSize {
 		return Unknown
-	case r[1] < versionLimit && (r[0] == sni.FirstByte && r[5] == clientHello || r[0] == alertRecord && r[5] == warning):
+	}
+	contentType, majorVersion, firstContent := d.record[0], d.record[1], d.record[5]
+	isHello := contentType == sni.FirstByte && firstContent == clientHello
+	isWarning := contentType == alertRecord && firstContent == warningLevel
+	if majorVersion <= maxMajorVersion && (isHello || isWarning) {
 		return TLS
 	}
 	return Other
 }
 
-func (s *Sniffer) feedLine(b byte) Protocol {
+// feedLine takes the next byte of what may be an HTTP request line. It skips empty lines before it.
+func (d *detector) feedLine(b byte) Protocol {
+	const lowerCaseBit = 0x20
 	switch {
-	case b == '\n' && s.inLine:
+	case b == '\n' && d.inLine:
 		return Other
-	case b == ' ', '\t' <= b && b <= '\r': // RFC 9112, section 3, lets a server take these for a space
-		s.matched = 1
+	case b == ' ', '\t' <= b && b <= '\r': // A server may treat all of these as a space (RFC 9112, section 3).
+		d.matched = 1
 		return Unknown
 	case b < ' ':
 		return Other
-	case s.matched > 0 && b|0x20 == version[s.matched]:
-		if s.matched++; s.matched == len(version) {
+	case d.matched > 0 && b|lowerCaseBit == httpMarker[d.matched]:
+		d.matched++
+		if d.matched == len(httpMarker) {
 			return HTTP
 		}
 	default:
-		s.matched = 0
+		d.matched = 0
 	}
-	s.inLine = true
+	d.inLine = true
 	return Unknown
 }

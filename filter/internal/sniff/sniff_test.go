@@ -1,47 +1,46 @@
-package sniff_test
+package sniff
 
-import (
-	"testing"
+import "testing"
 
-	"github.com/sandstile/sandstile/filter/internal/sniff"
-)
-
-var firstBytes = map[string]sniff.Protocol{
-	"\x16\x03\x01\x02\x00\x01":       sniff.TLS,
-	"\x15\x03\x01\x00\x02\x01\x00":   sniff.TLS,
-	"GET / HTTP/1.1\r\n":             sniff.HTTP,
-	"\r\n\r\n get\t/a\vhttp/1.0":     sniff.HTTP,
-	"PRI * HTTP/2.0":                 sniff.HTTP,
-	"":                               sniff.Unknown,
-	"GET /a-long-path":               sniff.Unknown,
-	"\x16\x03":                       sniff.Unknown,
-	"SSH-2.0-OpenSSH_9.2 Debian\r\n": sniff.Other,
-	"0032git-upload-pack /repo.git\x00host=a.test\x00": sniff.Other,
-	"\x00\x00\x00\x08\x04\xd2\x16\x2f":                 sniff.Other, // PostgreSQL
-	"\x16\x01\x00\x00\x01\x00\x00\x00":                 sniff.Other, // MongoDB, with a message of 278 bytes
-	"*1\r\n$4\r\n GET / HTTP/1.1":                      sniff.Other, // Redis
+var detectTests = []struct {
+	name, data string
+	want       Protocol
+}{
+	{"ClientHello", "\x16\x03\x01\x02\x00\x01", TLS},
+	{"TLS warning alert", "\x15\x03\x01\x00\x02\x01\x00", TLS},
+	{"request line", "GET / HTTP/1.1\r\n", HTTP},
+	{"sloppy request line", "\r\n\r\n get\t/a\vhttp/1.0", HTTP},
+	{"HTTP/2 preface", "PRI * HTTP/2.0", HTTP},
+	{"no bytes", "", Unknown},
+	{"part of a request line", "GET /a-long-path", Unknown},
+	{"part of a TLS record", "\x16\x03", Unknown},
+	{"SSH", "SSH-2.0-OpenSSH_9.2 Debian\r\n", Other},
+	{"Git", "0032git-upload-pack /repo.git\x00host=a.test\x00", Other},
+	{"PostgreSQL", "\x00\x00\x00\x08\x04\xd2\x16\x2f", Other},
+	{"MongoDB message of 278 bytes", "\x16\x01\x00\x00\x01\x00\x00\x00", Other},
+	{"Redis", "*1\r\n$4\r\n GET / HTTP/1.1", Other},
 }
 
-func TestTheFirstBytesTellTheProtocol(t *testing.T) {
-	for first, want := range firstBytes {
-		if got := sniff.Detect([]byte(first)); got != want {
-			t.Errorf("%q: got %d, want %d", first, got, want)
+func TestDetect(t *testing.T) {
+	for _, test := range detectTests {
+		if got := Detect([]byte(test.data)); got != test.want {
+			t.Errorf("%s: got %d, want %d", test.name, got, test.want)
 		}
 	}
 }
 
-func FuzzItMakesNoDifferenceHowTheBytesArrive(f *testing.F) {
-	for first := range firstBytes {
-		f.Add([]byte(first))
+func FuzzDetectByteByByte(f *testing.F) {
+	for _, test := range detectTests {
+		f.Add([]byte(test.data))
 	}
-	f.Fuzz(func(t *testing.T, first []byte) {
-		var sniffer sniff.Sniffer
-		got := sniff.Unknown
-		for i := 0; i < len(first) && got == sniff.Unknown; i++ {
-			got = sniffer.Feed(first[i : i+1])
+	f.Fuzz(func(t *testing.T, data []byte) {
+		var d detector
+		got := Unknown
+		for i := 0; i < len(data) && got == Unknown; i++ {
+			got = d.feed(data[i : i+1])
 		}
-		if want := sniff.Detect(first); got != want {
-			t.Errorf("got %d byte by byte, and %d at once", got, want)
+		if want := Detect(data); got != want {
+			t.Errorf("got %d byte by byte, but %d at once", got, want)
 		}
 	})
 }

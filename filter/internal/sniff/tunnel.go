@@ -29,14 +29,14 @@ type Tunnel struct {
 func (t *Tunnel) Sniff(ctx context.Context) (protocol Protocol, read []byte, sent int) {
 	defer t.Client.HeadersDone()
 	defer t.interruptWhenOriginSpeaks(ctx)()
-	var sniffer Sniffer
+	var d detector
 	for {
 		read = slices.Grow(read, readSize)
 		n, err := t.Sandbox.Read(read[sent:cap(read)])
 		read = read[:sent+n]
 		t.Client.HeadersGrew(limits.HeaderCost(len(read), 0))
 
-		protocol = sniffer.Feed(read[sent:])
+		protocol = d.feed(read[sent:])
 		switch {
 		case protocol != Unknown:
 			return protocol, read, sent
