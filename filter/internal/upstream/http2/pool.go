@@ -1,8 +1,9 @@
-// Package http2 offers origins h2, sends requests over it, and keeps the connections.
+// Package http2 keeps HTTP/2 connections to origins, and sends requests over them. It hands a
+// request to the HTTP/1 pool if the origin declines HTTP/2. Start reading at [Pool.Send].
 //
-// Each connection is an [http.ClientConn]. The pool of an [http.Transport] would not do: it
-// cannot keep requests away from a connection that has gone silent, it waits for seconds
-// before it sends a request again, and it also does so with some that the origin has processed.
+// Each connection is an [http.ClientConn]. The pool of an [http.Transport] would not do: it cannot
+// keep requests away from a connection that has gone silent, it waits for seconds before a retry,
+// and it also retries some requests that the origin has already processed.
 package http2
 
 import (
@@ -13,7 +14,6 @@ import (
 	"net/url"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -24,171 +24,187 @@ import (
 )
 
 const (
-	// shareTimeout is how long a request waits for a connection that another is making, before
-	// it makes its own.
-	shareTimeout = time.Second
-	// maxDeclined is how many origins are remembered not to speak h2.
-	maxDeclined = 256
+	// sharedDialTimeout is how long a request waits for a connection that another request is
+	// opening. After that it opens its own.
+	sharedDialTimeout = time.Second
+	// maxHTTP1Origins is how many origins the pool remembers as having declined HTTP/2.
+	maxHTTP1Origins = 256
 )
 
-// A Pool is for https URLs, and sets no limit on how long a reply may take. All of its fields
-// must be set, and none may change once it is in use.
+// A Pool sends requests to https URLs. It sets no limit on how long a reply may take. All exported
+// fields are required, and must not change once the pool is in use.
 type Pool struct {
-	// HTTP1 makes the connections and sets their limits. It carries the requests to an
-	// origin that declines h2.
+	// HTTP1 opens the connections and supplies their limits. It also sends the requests to
+	// origins that decline HTTP/2.
 	HTTP1 *http1.Pool
-	// Config is for each connection.
+	// Config applies to each connection.
 	Config http.HTTP2Config
-	// OnLargeHeaders is told when a connection gets its first head in several frames. An error ends it.
+	// OnLargeHeaders is called when a connection first receives headers that span several frames.
+	// An error closes the connection.
 	OnLargeHeaders func(net.Conn) error
 
 	mu        sync.Mutex
 	transport *http.Transport
-	conns     map[string][]*conn               // by authority, as the next two are
-	dialling  map[string]chan struct{}         // closed when there is news of the connection
-	declined  *simplelru.LRU[string, struct{}] // it chose HTTP/1 the last time
+	// The keys of these three are the authorities of URLs.
+	conns        map[string][]*conn
+	dials        map[string]chan struct{}         // closed when the dial in progress has an outcome
+	http1Origins *simplelru.LRU[string, struct{}] // origins that chose HTTP/1 in their last handshake
 }
 
-// A conn is a connection to an origin that speaks h2.
-type conn struct {
-	client *http.ClientConn
-	wire   *wire
-	// starting counts the requests that were given it and have no stream yet. A reservation
-	// of the client's would deadlock if the origin lowered its limit of streams meanwhile.
-	starting atomic.Int32
-	ready    atomic.Bool // the origin's limit of streams is known
-	private  atomic.Bool // it is kept for the request that made it
-	closed   atomic.Bool
-}
-
-func (c *conn) isIdle() bool { return c.starting.Load() == 0 && c.client.InFlight() == 0 }
-
-// A route is what a request has been given. With neither connection, it is for the HTTP/1 pool.
-type route struct {
-	h2     *conn
-	h1     net.Conn
+// An assignment is the connection that a request is to be sent on. If neither connection is set,
+// the request goes to the HTTP/1 pool.
+type assignment struct {
+	http2  *conn
+	http1  net.Conn // a new connection on which the origin declined HTTP/2
 	reused bool
 }
 
-// find returns a connection that is open, or one that another request is making, or a new one.
-func (p *Pool) find(ctx context.Context, u *url.URL, hooks Hooks) (route, error) {
+// acquire assigns a shared connection to a request. It prefers an open connection, then one that
+// another request is opening, and then a new one.
+func (p *Pool) acquire(ctx context.Context, u *url.URL, hooks Hooks) (assignment, error) {
 	var timeout <-chan time.Time
 	for {
-		found, news, mine := p.look(u.Host)
+		c, dialDone, mustDial := p.reserveOrJoinDial(u.Host)
 		switch {
-		case found != nil:
-			return route{h2: found, reused: true}, nil
-		case news == nil && p.HTTP1.HasIdle(u):
-			return route{}, nil
-		case news == nil: // which is unlikely to be one that others can share
-			return p.connect(ctx, u, hooks, false, func() {})
-		case mine:
-			return p.connect(ctx, u, hooks, false, sync.OnceFunc(func() {
+		case c != nil:
+			return assignment{http2: c, reused: true}, nil
+		case dialDone == nil && p.HTTP1.HasIdle(u):
+			return assignment{}, nil
+		case dialDone == nil:
+			// The origin will probably choose HTTP/1 again, so no request waits for this dial.
+			return p.dial(ctx, u, hooks, shared, func() {})
+		case mustDial:
+			return p.dial(ctx, u, hooks, shared, sync.OnceFunc(func() {
 				p.mu.Lock()
 				defer p.mu.Unlock()
-				delete(p.dialling, u.Host)
-				close(news)
+				delete(p.dials, u.Host)
+				close(dialDone)
 			}))
-		case timeout == nil:
-			timeout = time.After(shareTimeout)
+		}
+
+		if timeout == nil {
+			timeout = time.After(sharedDialTimeout)
 		}
 		select {
-		case <-news:
+		case <-dialDone:
 		case <-timeout:
-			return p.connect(ctx, u, hooks, false, func() {})
+			return p.dial(ctx, u, hooks, shared, func() {})
 		case <-ctx.Done():
-			return route{}, context.Cause(ctx)
+			return assignment{}, context.Cause(ctx)
 		}
 	}
 }
 
-// look returns a connection with room for a request, or else a channel for news of the next
-// one, and whether the caller is to make that. It returns neither if the origin has declined h2.
-func (p *Pool) look(authority string) (_ *conn, news chan struct{}, mine bool) {
-	var useless []*conn
-	defer func() { closeAll(useless) }()
+// reserveOrJoinDial reserves a stream on an open connection to authority, and returns that
+// connection. If none has room, it returns the channel of the next dial instead, and whether the
+// caller must perform that dial. For an origin that has declined HTTP/2 it returns neither.
+func (p *Pool) reserveOrJoinDial(authority string) (_ *conn, dialDone chan struct{}, mustDial bool) {
+	var unusable []*conn
+	defer func() { closeAll(unusable) }() // This runs after the unlock, because closing takes the lock.
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.prepare()
+	p.initLocked()
 	for _, c := range p.conns[authority] {
 		switch {
-		case !c.ready.Load(), c.private.Load():
-		case !c.wire.takesRequests():
+		case !c.ready.Load(), c.exclusive.Load():
+		case !c.frames.acceptsRequests():
 			if c.isIdle() {
-				useless = append(useless, c)
+				unusable = append(unusable, c)
 			}
-		case int(c.starting.Load()) < c.client.Available():
-			c.starting.Add(1)
+		case int(c.reserved.Load()) < c.client.Available():
+			c.reserved.Add(1)
 			return c, nil, false
 		}
 	}
-	if _, ok := p.declined.Get(authority); ok {
+	if _, declined := p.http1Origins.Get(authority); declined {
 		return nil, nil, false
 	}
-	if mine = p.dialling[authority] == nil; mine {
-		p.dialling[authority] = make(chan struct{})
+	if inProgress := p.dials[authority]; inProgress != nil {
+		return nil, inProgress, false
 	}
-	return nil, p.dialling[authority], mine
+	dialDone = make(chan struct{})
+	p.dials[authority] = dialDone
+	return nil, dialDone, true
 }
 
-// prepare needs p.mu.
-func (p *Pool) prepare() {
+// initLocked sets the pool up on first use, since most pools never send a request.
+func (p *Pool) initLocked() {
 	if p.transport != nil {
 		return
 	}
-	p.conns, p.dialling = map[string][]*conn{}, map[string]chan struct{}{}
-	p.declined, _ = simplelru.NewLRU[string, struct{}](maxDeclined, nil) // which fails only for no size
+	p.conns = map[string][]*conn{}
+	p.dials = map[string]chan struct{}{}
+	p.http1Origins, _ = simplelru.NewLRU[string, struct{}](maxHTTP1Origins, nil) // It fails only for a size below 1.
 	p.transport = p.HTTP1.NewTransport()
-	p.transport.Protocols, p.transport.HTTP2 = new(http.Protocols), &p.Config
-	p.transport.Protocols.SetUnencryptedHTTP2(true) // a wire is above its TLS
+	p.transport.HTTP2 = &p.Config
+	p.transport.Protocols = new(http.Protocols)
+	p.transport.Protocols.SetUnencryptedHTTP2(true) // net/http sees a frameConn, which is above the TLS layer.
 }
 
-// connect makes a connection for one request. It calls announce, perhaps more than once, when
-// other requests can use that too, or never will.
-func (p *Pool) connect(ctx context.Context, u *url.URL, hooks Hooks, private bool, announce func()) (route, error) {
+// A dialMode says whether other requests may use a new connection from the start.
+type dialMode int
+
+const (
+	shared dialMode = iota
+	// exclusive keeps other requests off the connection until its first request has been written.
+	exclusive
+)
+
+// dial opens a connection and assigns it to one request. It calls wakeWaiters, perhaps more than
+// once, as soon as it is known whether other requests can use that connection.
+func (p *Pool) dial(ctx context.Context, u *url.URL, hooks Hooks, mode dialMode, wakeWaiters func()) (assignment, error) {
 	opened, err := p.HTTP1.Open(ctx, u, hooks, "h2", "http/1.1")
 	if err != nil {
-		announce()
-		return route{}, err
+		wakeWaiters()
+		return assignment{}, err
 	}
 	if opened.(*tls.Conn).ConnectionState().NegotiatedProtocol != "h2" {
-		defer announce()
 		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.declined.Add(u.Host, struct{}{})
-		return route{h1: opened}, nil
+		p.http1Origins.Add(u.Host, struct{}{})
+		p.mu.Unlock()
+		wakeWaiters()
+		return assignment{http1: opened}, nil
 	}
 
 	watched, _ := netconn.Find[*liveness.Conn](opened)
-	c := &conn{wire: newWire(opened, watched)}
-	c.starting.Store(1)
-	c.private.Store(private)
-	listed := make(chan struct{})
-	c.wire.largeHead = func() error { return p.OnLargeHeaders(opened) }
-	c.wire.ready = func() {
-		<-listed
+	c := &conn{frames: newFrameConn(opened, watched)}
+	c.reserved.Store(1)
+	c.exclusive.Store(mode == exclusive)
+
+	// Waiters must not wake before c is in the pool, or they would find nothing and dial again.
+	added := make(chan struct{})
+	defer close(added)
+	c.frames.onLargeHeaders = func() error { return p.OnLargeHeaders(opened) }
+	c.frames.onSettingsApplied = func() {
+		<-added
 		c.ready.Store(true)
-		announce()
+		wakeWaiters()
 	}
-	c.wire.closed = func() {
+	c.frames.onClose = func() {
 		c.closed.Store(true)
-		p.forget(u.Host, c)
-		announce()
+		p.remove(u.Host, c)
+		wakeWaiters()
 	}
-	defer close(listed)
-	if c.client, err = http1.NewClientConn(ctx, p.transport, c.wire); err != nil {
-		_ = c.wire.Close()
-		return route{}, err
+	c.client, err = http1.NewClientConn(ctx, p.transport, c.frames)
+	if err != nil {
+		_ = c.frames.Close()
+		return assignment{}, err
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.declined.Remove(u.Host); !c.closed.Load() {
-		p.conns[u.Host] = append(p.conns[u.Host], c)
-	}
-	return route{h2: c}, nil
+	p.add(u.Host, c)
+	return assignment{http2: c}, nil
 }
 
-func (p *Pool) forget(authority string, c *conn) {
+// add puts c into the pool, unless it has been closed already.
+func (p *Pool) add(authority string, c *conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.http1Origins.Remove(authority)
+	if !c.closed.Load() {
+		p.conns[authority] = append(p.conns[authority], c)
+	}
+}
+
+func (p *Pool) remove(authority string, c *conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.conns[authority] = slices.DeleteFunc(p.conns[authority], func(other *conn) bool { return other == c })
@@ -197,14 +213,14 @@ func (p *Pool) forget(authority string, c *conn) {
 	}
 }
 
-// CloseIdleConnections closes the h2 connections that no request is using.
+// CloseIdleConnections closes the HTTP/2 connections that no request is using.
 func (p *Pool) CloseIdleConnections() {
 	var idle []*conn
 	p.mu.Lock()
 	for _, conns := range p.conns {
 		for _, c := range conns {
 			if c.isIdle() {
-				c.private.Store(true) // so that no request takes it meanwhile
+				c.exclusive.Store(true) // No request may take it between the unlock and the close.
 				idle = append(idle, c)
 			}
 		}

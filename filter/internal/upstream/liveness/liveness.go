@@ -1,9 +1,9 @@
-// Package liveness finds out that a kept connection has died without a word, as they all do
-// when a computer changes its network.
+// Package liveness detects pooled connections that have died without a FIN or a reset, as all
+// connections do when a computer changes its network. Start reading at [Conn.ExpectReply].
 //
-// Silence alone proves nothing, because an origin may take an hour to answer. So silence
-// only keeps further requests away. A connection is closed only when something that needs
-// no thought from the origin stays unanswered: a ping, or the bytes of TCP itself.
+// Silence alone proves nothing, because an origin may take an hour to answer. So silence only
+// stops connections from being reused. A connection is closed only if the origin fails to answer
+// something that takes it no work: an HTTP/2 ping, or the retransmissions of TCP.
 package liveness
 
 import (
@@ -16,96 +16,111 @@ import (
 	"github.com/sandstile/sandstile/filter/internal/netconn"
 )
 
-// These count from the moment that a request is sent, for as long as no byte comes back.
+// These are the stages of a wait for a reply. They count from when the request is sent, and any
+// byte from the origin ends the wait.
 const (
-	pingAfter  = time.Second
-	doubtAfter = 2 * time.Second
-	closeAfter = 12 * time.Second
+	// After pingDelay the origin is pinged.
+	pingDelay = time.Second
+	// After staleTimeout, connections that have received nothing since the wait began are not reused.
+	staleTimeout = 2 * time.Second
+	// After deadTimeout the connection is closed if a ping or a TCP segment is still unanswered.
+	deadTimeout = 12 * time.Second
 )
 
-// ErrDead is the error of a connection that was found dead.
-var ErrDead = errors.New("the connection no longer answers, as after a change of network")
+var errDead = errors.New("the connection no longer answers, as after a change of network")
 
-// A Group is connections that share their fate. Its zero value is ready for use.
+// A Group is a set of connections that are likely to die together. The zero Group is ready for use.
 type Group struct {
-	// waits numbers the calls of [Conn.ExpectReply] that start a wait, and so serves as a clock.
-	waits atomic.Int64
-	// doubted is the latest wait that went unanswered.
-	doubted atomic.Int64
+	// latestWait is the sequence number of the latest wait on any connection. It serves as the
+	// group's logical clock.
+	latestWait atomic.Int64
+	// latestUnanswered is the number of the latest wait that went unanswered.
+	latestUnanswered atomic.Int64
 }
 
-// A Pinger can ask the origin for an answer at once.
+// Watch adds a newly opened connection to the group. The caller must use the result in its place.
+func (g *Group) Watch(conn net.Conn) *Conn {
+	c := &Conn{Conn: conn, group: g}
+	c.lastReadAt.Store(g.latestWait.Load())
+	return c
+}
+
+// markUnanswered raises latestUnanswered to wait, and never lowers it.
+func (g *Group) markUnanswered(wait int64) {
+	for {
+		latest := g.latestUnanswered.Load()
+		if wait <= latest || g.latestUnanswered.CompareAndSwap(latest, wait) {
+			return
+		}
+	}
+}
+
+// A Pinger can ask the origin for an immediate answer.
 type Pinger interface {
-	// Ping sends a ping, if the origin tolerates one. It may block until the connection is closed.
+	// Ping sends a ping if the origin will tolerate one. It may block until the connection is closed.
 	Ping()
 	// AwaitsPong reports whether a ping is unanswered.
 	AwaitsPong() bool
 }
 
-// A Conn is a connection that is watched.
+// A Conn is a connection whose liveness is watched.
 type Conn struct {
 	net.Conn
-	group   *Group
-	heard   atomic.Int64 // the group's latest wait when bytes last came
-	waiting atomic.Int64 // the number of the wait that no byte has ended yet, or zero
-	dead    atomic.Bool
+	group       *Group
+	lastReadAt  atomic.Int64 // the group's latestWait when bytes last arrived
+	currentWait atomic.Int64 // the number of the wait in progress, or zero
+	dead        atomic.Bool
 
 	mu     sync.Mutex
 	timer  *time.Timer
-	waited time.Duration // how long the wait will have lasted when the timer fires
+	stage  time.Duration // how long the wait will have lasted when the timer fires
 	pinger Pinger        // nil if the protocol has no ping
 }
 
-// Watch adds a connection that has just been made.
-func (g *Group) Watch(conn net.Conn) *Conn {
-	c := &Conn{Conn: conn, group: g}
-	c.heard.Store(g.waits.Load())
-	return c
-}
-
-// NetConn returns the connection beneath.
-func (c *Conn) NetConn() net.Conn { return c.Conn }
-
-// Reusable reports whether c may be given another request. It may not while it has been silent
-// since before a request that any connection of its group left unanswered.
-func (c *Conn) Reusable() bool { return c.heard.Load() >= c.group.doubted.Load() }
-
-// Dead reports whether c was closed because it was found dead.
-func (c *Conn) Dead() bool { return c.dead.Load() }
-
-// Waiting reports whether no byte has come since the last call of [Conn.ExpectReply].
-func (c *Conn) Waiting() bool { return c.waiting.Load() != 0 }
-
-// ExpectReply is told that a request is about to be sent on a connection that was kept. The
-// pinger may be nil.
+// ExpectReply starts a wait for a reply, unless one is in progress. A pool calls it just before it
+// sends a request on a reused connection. pinger may be nil.
 func (c *Conn) ExpectReply(pinger Pinger) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.Waiting() {
 		return
 	}
-	c.waiting.Store(c.group.waits.Add(1))
-	c.waited, c.pinger = 0, pinger
-	c.checkAt(pingAfter)
+	c.currentWait.Store(c.group.latestWait.Add(1))
+	c.stage, c.pinger = 0, pinger
+	c.scheduleLocked(pingDelay)
 }
 
+// Waiting reports whether no byte has arrived since the last call of [Conn.ExpectReply].
+func (c *Conn) Waiting() bool { return c.currentWait.Load() != 0 }
+
+// Reusable reports whether c may be given another request. It may not if a request on any connection
+// of its group went unanswered, and c has received nothing since that request was sent.
+func (c *Conn) Reusable() bool { return c.lastReadAt.Load() >= c.group.latestUnanswered.Load() }
+
+// Dead reports whether c was closed because it was found to be dead.
+func (c *Conn) Dead() bool { return c.dead.Load() }
+
+// NetConn returns the underlying connection.
+func (c *Conn) NetConn() net.Conn { return c.Conn }
+
+// Read reads from the connection. Any byte that arrives ends the wait in progress.
 func (c *Conn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
-		c.heard.Store(c.group.waits.Load())
-		c.waiting.Store(0)
+		c.lastReadAt.Store(c.group.latestWait.Load())
+		c.currentWait.Store(0)
 	}
 	if err != nil && c.Dead() {
-		err = ErrDead
+		err = errDead
 	}
 	return n, err
 }
 
-// Close casts doubt on the group if a request is still unanswered. Its client has mostly
-// given up, and is about to try again.
+// Close closes the connection. A wait in progress counts as unanswered, because its client has
+// probably timed out and is about to try again.
 func (c *Conn) Close() error {
 	c.mu.Lock()
-	c.group.doubt(c.waiting.Swap(0))
+	c.group.markUnanswered(c.currentWait.Swap(0))
 	if c.timer != nil {
 		c.timer.Stop()
 	}
@@ -113,51 +128,47 @@ func (c *Conn) Close() error {
 	return c.Conn.Close()
 }
 
-func (c *Conn) check() {
-	if act := c.nextStep(); act != nil {
-		act()
+// scheduleLocked sets the timer for the time between the current stage and the given one.
+func (c *Conn) scheduleLocked(stage time.Duration) {
+	if c.timer == nil {
+		c.timer = time.AfterFunc(stage-c.stage, c.onTimer)
+	} else {
+		c.timer.Reset(stage - c.stage)
+	}
+	c.stage = stage
+}
+
+func (c *Conn) onTimer() {
+	if action := c.advance(); action != nil {
+		action()
 	}
 }
 
-// nextStep returns what is due and may block, or nil. It skips no step, however late the
-// timer is, so that a process that was suspended still gives the origin its time.
-func (c *Conn) nextStep() func() {
+// advance moves the wait to its next stage. It returns any action that may block, which the caller
+// runs without the lock. It never skips a stage, however late the timer fires, so that an origin
+// still gets its full time after this process was suspended.
+func (c *Conn) advance() (action func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	wait := c.waiting.Load()
+	wait := c.currentWait.Load()
 	if wait == 0 {
 		return nil
 	}
-	switch c.waited {
-	case pingAfter:
-		c.checkAt(doubtAfter)
+	switch c.stage {
+	case pingDelay:
+		c.scheduleLocked(staleTimeout)
 		if c.pinger != nil {
 			return c.pinger.Ping
 		}
-	case doubtAfter:
-		c.checkAt(closeAfter)
-		c.group.doubt(wait)
-	default: // closeAfter
-		if c.pinger != nil && c.pinger.AwaitsPong() || unacknowledged(c.Conn, closeAfter-doubtAfter) {
+	case staleTimeout:
+		c.scheduleLocked(deadTimeout)
+		c.group.markUnanswered(wait)
+	default: // deadTimeout
+		pingUnanswered := c.pinger != nil && c.pinger.AwaitsPong()
+		if pingUnanswered || isRetransmitting(c.Conn, deadTimeout-staleTimeout) {
 			c.dead.Store(true)
 			return func() { netconn.Abort(c) }
 		}
 	}
 	return nil
-}
-
-// checkAt needs c.mu.
-func (c *Conn) checkAt(waited time.Duration) {
-	if c.timer == nil {
-		c.timer = time.AfterFunc(waited-c.waited, c.check)
-	} else {
-		c.timer.Reset(waited - c.waited)
-	}
-	c.waited = waited
-}
-
-func (g *Group) doubt(wait int64) {
-	for known := g.doubted.Load(); wait > known && !g.doubted.CompareAndSwap(known, wait); {
-		known = g.doubted.Load()
-	}
 }

@@ -9,19 +9,24 @@ import (
 	"github.com/sandstile/sandstile/filter/internal/netconn"
 )
 
-// unacknowledged reports whether the system keeps sending conn's bytes again, and has had
-// no acknowledgement for that long. TCP_USER_TIMEOUT would also end a connection whose origin
-// is alive and only pauses in reading an upload.
-func unacknowledged(conn net.Conn, limit time.Duration) (stalled bool) {
+// isRetransmitting reports whether the kernel is retransmitting on conn, and has received no
+// acknowledgement for at least minDuration. TCP_USER_TIMEOUT is no substitute, because it would
+// also close a connection to a live origin that merely pauses in reading an upload.
+func isRetransmitting(conn net.Conn, minDuration time.Duration) bool {
 	tcp, ok := netconn.Find[*net.TCPConn](conn)
 	if !ok {
 		return false
 	}
-	socket, _ := tcp.SyscallConn() // which fails only for a zero value
+	stalled := false
+	socket, _ := tcp.SyscallConn() // It fails only for a zero TCPConn.
 	_ = socket.Control(func(fd uintptr) {
 		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
-		// Bytes for which there is no route count as probes.
-		stalled = err == nil && (info.Retransmits > 0 || info.Probes > 0) && time.Duration(info.Last_ack_recv)*time.Millisecond >= limit
+		if err != nil {
+			return
+		}
+		retrying := info.Retransmits > 0 || info.Probes > 0 // Without a route, Linux counts its attempts as probes.
+		sinceLastAck := time.Duration(info.Last_ack_recv) * time.Millisecond
+		stalled = retrying && sinceLastAck >= minDuration
 	})
 	return stalled
 }

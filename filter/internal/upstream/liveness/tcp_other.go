@@ -7,5 +7,5 @@ import (
 	"time"
 )
 
-// unacknowledged leaves it to the system to give up on bytes that are never acknowledged.
-func unacknowledged(net.Conn, time.Duration) bool { return false }
+// isRetransmitting cannot tell on this system, so it leaves a dead connection to TCP's own timeout.
+func isRetransmitting(net.Conn, time.Duration) bool { return false }

@@ -1,4 +1,5 @@
-// Package resolve looks names up, at configured DNS servers or by the system, and caches them.
+// Package resolve is a caching DNS resolver. It queries either the configured DNS servers or the
+// system's resolver. Start reading at [Resolver.Lookup].
 package resolve
 
 import (
@@ -17,90 +18,74 @@ import (
 )
 
 const (
-	cachedAnswers = 8192
-	// keptOfFamily is more addresses than are ever tried. An answer can have thousands.
-	keptOfFamily = 16
-	maxTTL       = time.Hour
-	// systemTTL stands in for the one that the system does not tell. It is short enough for
-	// any record, and spares a burst of connections all look-ups but one.
+	cacheSize = 8192
+	// maxAddrsPerFamily is more addresses than the dialer ever tries. An answer can have thousands.
+	maxAddrsPerFamily = 16
+	maxTTL            = time.Hour
+	// systemTTL is the TTL for answers from the system's resolver, which reports none. It is short
+	// enough for any record, and still lets a burst of connections share one lookup.
 	systemTTL = time.Second
 
-	// ipv6Patience is how long IPv4 addresses wait for the IPv6 ones. Some
+	// ipv6Timeout is how long a lookup waits for IPv6 addresses once it has IPv4 addresses. Some
 	// networks drop AAAA queries.
-	ipv6Patience = 300 * time.Millisecond
+	ipv6Timeout = 300 * time.Millisecond
 )
 
-// A Resolver caches answers for their TTL.
+// A Resolver looks up names and caches the answers for their TTL. Concurrent lookups of one name
+// share their queries.
 type Resolver struct {
 	servers []netip.AddrPort
-	system  SystemLookup // asked in their place, if it is set
+	system  SystemLookup // if set, it is used instead of servers
 	ctx     context.Context
-	stop    context.CancelFunc
+	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	mu      sync.Mutex
-	lookups *simplelru.LRU[question, *lookup]
+	mu    sync.Mutex
+	cache *simplelru.LRU[question, *lookup]
 }
 
-type question struct {
-	name  string
-	qtype uint16
-}
-
-// A lookup is one question, under way or answered. Requests share it.
-type lookup struct {
-	question
-	stop    context.CancelFunc
-	waiters int // guarded by the resolver's lock
-
-	done    chan struct{} // closed once the fields below are set
-	addrs   []netip.Addr
-	err     error
-	expires time.Time
-}
-
-// New returns a resolver that asks servers in order. Close it after use.
+// New returns a resolver that queries servers in order. It must be closed.
 func New(servers []netip.AddrPort) *Resolver {
 	r := &Resolver{servers: slices.Clone(servers)}
-	r.ctx, r.stop = context.WithCancel(context.Background())
-	r.lookups, _ = simplelru.NewLRU[question, *lookup](cachedAnswers, nil) // fails only for a size below 1
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.cache, _ = simplelru.NewLRU[question, *lookup](cacheSize, nil) // It fails only for a size below 1.
 	return r
 }
 
-// A SystemLookup is like [net.Resolver.LookupNetIP].
+// A SystemLookup is a function like [net.Resolver.LookupNetIP].
 type SystemLookup func(ctx context.Context, network, name string) ([]netip.Addr, error)
 
-// System returns a resolver that asks the system's. Close it after use.
+// System returns a resolver that caches the answers of the system's resolver. It must be closed.
 func System(system SystemLookup) *Resolver {
 	r := New(nil)
 	r.system = system
 	return r
 }
 
-// Close interrupts the lookups under way and waits for them.
+// Close cancels the lookups in progress and waits for them.
 func (r *Resolver) Close() {
-	r.mu.Lock()
-	r.stop()
+	r.mu.Lock() // The lock keeps join from starting a goroutine after the wait has begun.
+	r.cancel()
 	r.mu.Unlock()
 	r.running.Wait()
 }
 
-// Lookup returns the IPv6 and IPv4 addresses of an absolute name. Like
-// [net.Resolver], it fails with a [*net.DNSError].
+// Lookup returns the IPv6 and IPv4 addresses of a name that ends in a dot. Like [net.Resolver], it
+// fails with a [*net.DNSError].
 func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error) {
 	if r.system != nil {
-		both := r.start(question{name, dns.TypeNone})
+		both := r.join(question{name, dns.TypeNone})
 		defer r.leave(ctx, both)
 		addrs, err := both.wait(ctx)
 		return slices.Clone(addrs), err
 	}
-	v4, v6 := r.start(question{name, dns.TypeA}), r.start(question{name, dns.TypeAAAA})
+	v4, v6 := r.join(question{name, dns.TypeA}), r.join(question{name, dns.TypeAAAA})
 	defer r.leave(ctx, v4, v6)
 
 	addrs4, err4 := v4.wait(ctx)
-	if len(addrs4) > 0 && !v6.answered() {
+	if len(addrs4) > 0 && !v6.isDone() {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, ipv6Patience)
+		ctx, cancel = context.WithTimeout(ctx, ipv6Timeout)
 		defer cancel()
 	}
 	addrs6, err6 := v6.wait(ctx)
@@ -115,36 +100,57 @@ func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error
 	return nil, &net.DNSError{Name: name, Err: err.Error(), UnwrapErr: err, IsTimeout: isTimeout(err)}
 }
 
-// start returns the lookup for q that is cached or under way, or a new one.
-func (r *Resolver) start(q question) *lookup {
+// join adds the caller as a waiter to the lookup for q. It starts a new lookup unless one is cached
+// or in progress. The caller must call leave afterwards.
+func (r *Resolver) join(q question) *lookup {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if l, ok := r.lookups.Get(q); ok && (!l.answered() || time.Now().Before(l.expires)) {
+	if l, ok := r.cache.Get(q); ok && (!l.isDone() || time.Now().Before(l.expires)) {
 		l.waiters++
 		return l
 	}
 	l := &lookup{question: q, waiters: 1, done: make(chan struct{})}
-	if l.err = r.ctx.Err(); l.err != nil {
+	if err := r.ctx.Err(); err != nil {
+		l.err = err
 		close(l.done)
 		return l
 	}
-	r.lookups.Add(q, l)
-	var ctx context.Context
-	ctx, l.stop = context.WithCancel(r.ctx)
+	r.cache.Add(q, l)
+	ctx, cancel := context.WithCancel(r.ctx)
+	l.cancel = cancel
 	r.running.Go(func() {
-		defer l.stop()
+		defer l.cancel()
 		defer close(l.done)
 		defer panics.Catch(&l.err)
-		addrs, ttl, err := r.ask(ctx, q)
-		l.addrs, l.err = firstOfEachFamily(addrs), err
-		l.expires = time.Now().Round(0).Add(min(ttl, maxTTL)) // by the wall clock, so that sleep counts
+		addrs, ttl, err := r.query(ctx, q)
+		l.addrs, l.err = limitPerFamily(addrs), err
+		// Round(0) selects the wall clock, which also counts the time in which the machine sleeps.
+		l.expires = time.Now().Round(0).Add(min(ttl, maxTTL))
 	})
 	return l
 }
 
-func (r *Resolver) ask(ctx context.Context, q question) ([]netip.Addr, time.Duration, error) {
+// leave removes a waiter from each lookup. If ctx has ended, it cancels the unfinished lookups that
+// have no waiter left. Otherwise a sandbox could hold any number of sockets to a server that hangs.
+func (r *Resolver) leave(ctx context.Context, lookups ...*lookup) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, l := range lookups {
+		l.waiters--
+		if l.waiters > 0 || l.isDone() || ctx.Err() == nil {
+			continue
+		}
+		l.cancel()
+		if cached, _ := r.cache.Peek(l.question); cached == l {
+			r.cache.Remove(l.question)
+		}
+	}
+}
+
+// query returns the answer to q and its TTL, without using the cache.
+func (r *Resolver) query(ctx context.Context, q question) ([]netip.Addr, time.Duration, error) {
 	if r.system == nil {
-		return ask(ctx, r.servers, q)
+		return queryServers(ctx, r.servers, q)
 	}
 	addrs, err := r.system(ctx, "ip", q.name)
 	if err != nil {
@@ -153,34 +159,33 @@ func (r *Resolver) ask(ctx context.Context, q question) ([]netip.Addr, time.Dura
 	return addrs, systemTTL, nil
 }
 
-func firstOfEachFamily(addrs []netip.Addr) (kept []netip.Addr) {
+// limitPerFamily returns the first maxAddrsPerFamily addresses of each family, in their order.
+func limitPerFamily(addrs []netip.Addr) []netip.Addr {
+	var limited []netip.Addr
 	counts := map[bool]int{}
 	for _, addr := range addrs {
 		is4 := addr.Unmap().Is4()
-		if counts[is4]++; counts[is4] <= keptOfFamily {
-			kept = append(kept, addr)
+		counts[is4]++
+		if counts[is4] <= maxAddrsPerFamily {
+			limited = append(limited, addr)
 		}
 	}
-	return kept
+	return limited
 }
 
-// leave stops those lookups that their last request has given up, or a sandbox could
-// have any number of sockets open to a server that hangs.
-func (r *Resolver) leave(ctx context.Context, lookups ...*lookup) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, l := range lookups {
-		if l.waiters--; l.waiters > 0 || l.answered() || ctx.Err() == nil {
-			continue
-		}
-		l.stop()
-		if cached, _ := r.lookups.Peek(l.question); cached == l {
-			r.lookups.Remove(l.question)
-		}
-	}
+// A lookup is a cache entry: one question that is in progress or has its result.
+type lookup struct {
+	question
+	cancel  context.CancelFunc
+	waiters int // guarded by Resolver.mu
+
+	done    chan struct{} // closed once the fields below are set
+	addrs   []netip.Addr
+	err     error
+	expires time.Time
 }
 
-func (l *lookup) answered() bool {
+func (l *lookup) isDone() bool {
 	select {
 	case <-l.done:
 		return true
@@ -189,8 +194,9 @@ func (l *lookup) answered() bool {
 	}
 }
 
+// wait returns the lookup's result. A result that is already there wins over a ctx that has ended.
 func (l *lookup) wait(ctx context.Context) ([]netip.Addr, error) {
-	if l.answered() {
+	if l.isDone() {
 		return l.addrs, l.err
 	}
 	select {
