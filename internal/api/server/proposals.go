@@ -41,7 +41,7 @@ type diffInput struct {
 	Session    string `path:"session" doc:"A session's id or name"`
 	ID         string `path:"id" doc:"A proposal's diff_id"`
 	Repository string `query:"repository" required:"true"`
-	File       int    `query:"file" required:"true" doc:"Its index in the repository's files"`
+	File       int    `query:"file" required:"true" doc:"The file's index in the repository's list of files"`
 	Offset     int64  `query:"offset"`
 }
 

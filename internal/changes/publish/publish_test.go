@@ -12,8 +12,8 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
-// A fakeBackend has one session, whose changes have been discarded or are stale. The tests of the
-// admin API and the end-to-end tests cover publishing with real repositories.
+// A fakeBackend has one session, whose changes have been discarded or are stale. The tests of
+// package changescmd and the end-to-end tests cover publishing with real repositories.
 type fakeBackend struct {
 	Backend
 	stale     string
