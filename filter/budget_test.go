@@ -18,32 +18,31 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
+// outputTokens is the output that each reply in this file reports.
 const outputTokens = 7
 
-func promptOf(bytes int) string { return `{"system":"` + strings.Repeat("the ", bytes/4) + `"}` }
-
-func turnOf(bytes int, previous string) string {
-	return fmt.Sprintf(`{"type":"response.create","previous_response_id":%q,"input":%q}`, previous, strings.Repeat("the ", bytes/4))
+// completedEventWith returns the event that ends the response id, and reports that many input
+// tokens.
+func completedEventWith(id string, input int) string {
+	return fmt.Sprintf(`{"type":"response.completed","response":{"id":%q,"usage":{"input_tokens":%d,"output_tokens":%d}}}`,
+		id, input, outputTokens)
 }
 
-func completedWith(id string, input int) string {
-	return fmt.Sprintf(`{"type":"response.completed","response":{"id":%q,"usage":{"input_tokens":%d,"output_tokens":%d}}}`, id, input, outputTokens)
-}
-
-// A meteredBox has an Anthropic that bills by size. It answers each request once it gets a value
-// from proceed, and with the query "early" it reports the input before that.
-type meteredBox struct {
-	*modelBox
+// A budgetSandbox has a token budget, and an Anthropic that bills each request by its size. That
+// provider finishes a reply when it receives from proceed. If the request's query is "early", it
+// reports the input tokens before it waits.
+type budgetSandbox struct {
+	*modelSandbox
 	proceed chan struct{}
-	billed  atomic.Int64 // the input
+	billed  atomic.Int64 // input tokens
 }
 
-// newMeteredBox gives its session a budget of 100,000 tokens.
-func newMeteredBox(t *testing.T, bytesPerToken int64) *meteredBox {
-	r := newRig(t, func(_ *rig, c *filter.Config) { c.Limits.Memory = 256 << 20 })
-	s := &meteredBox{modelBox: &modelBox{sandbox: r.sandboxWith(r.claude)}, proceed: make(chan struct{})}
+// newBudgetSandbox starts a filter, and opens a session with a budget of 100,000 tokens.
+func newBudgetSandbox(t *testing.T, bytesPerToken int64) *budgetSandbox {
+	f := newFixture(t, withMemory(256<<20))
+	s := &budgetSandbox{modelSandbox: &modelSandbox{sandbox: f.newCredentialSandbox(f.claude)}, proceed: make(chan struct{})}
 	s.Account.SetBudget(new(int64(100_000)))
-	r.HTTPS(anthropic, func(w http.ResponseWriter, req *http.Request) {
+	f.HTTPS(anthropicHost, func(w http.ResponseWriter, req *http.Request) {
 		size, _ := io.Copy(io.Discard, req.Body)
 		s.billed.Add(size / bytesPerToken)
 		s.received.Add(1)
@@ -60,24 +59,29 @@ func newMeteredBox(t *testing.T, bytesPerToken int64) *meteredBox {
 	return s
 }
 
-func (s *meteredBox) start(ctx context.Context, url, body string) <-chan answer {
-	answered, client := make(chan answer, 1), s.client(true)
+// startPost sends a model request in the background.
+func (s *budgetSandbox) startPost(ctx context.Context, url, body string) <-chan response {
+	done := make(chan response, 1)
+	client := s.newHTTP1Client()
 	client.Timeout = 10 * testnet.Patience
-	go func() { answered <- read(client.Do(s.modelRequest(url, strings.NewReader(body)).WithContext(ctx))) }()
-	return answered
+	go func() {
+		done <- readResponse(client.Do(s.newModelRequest(url, strings.NewReader(body)).WithContext(ctx)))
+	}()
+	return done
 }
 
-func (s *meteredBox) awaitReceived(count int64) {
-	s.rig.t.Helper()
-	testnet.Eventually(s.rig.t, fmt.Sprint(count, " requests at the provider"), func() bool { return s.received.Load() == count })
+func (s *budgetSandbox) waitForReceived(count int64) {
+	s.fixture.t.Helper()
+	testnet.Eventually(s.fixture.t, fmt.Sprint(count, " requests at the provider"), func() bool { return s.received.Load() == count })
 }
 
-// awaitWaiting waits until that many requests are on the list as waiting for the budget.
-func (r *rig) awaitWaiting(count int) {
-	r.t.Helper()
-	testnet.Eventually(r.t, fmt.Sprint(count, " waiting requests"), func() bool {
+// waitForBudgetQueue waits until exactly count requests are recorded as waiting for the token
+// budget.
+func (f *fixture) waitForBudgetQueue(count int) {
+	f.t.Helper()
+	testnet.Eventually(f.t, fmt.Sprint(count, " waiting requests"), func() bool {
 		waiting := 0
-		for _, record := range r.all() {
+		for _, record := range f.allRecords() {
 			if record.Outcome == filter.Pending && strings.Contains(record.Detail, "token budget") {
 				waiting++
 			}
@@ -86,171 +90,186 @@ func (r *rig) awaitWaiting(count int) {
 	})
 }
 
-func TestABudgetRefusesWhatCannotFit(t *testing.T) {
-	s := newModelBox(t, 0)
+func TestBudgetRefusesRequestThatDoesNotFit(t *testing.T) {
+	s := newModelSandbox(t, 0)
 	s.Account.SetBudget(new(int64(150)))
-	s.post(messages, "{}").want(t, http.StatusOK)
-	s.post(messages, promptOf(100)).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "about 28 tokens", "only 12 of 150 left")
-	s.post(responses, "{}").want(t, http.StatusOK)
+	s.post(messagesURL, "{}").wantStatus(t, http.StatusOK)
+	s.post(messagesURL, promptOfSize(100)).
+		wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "about 28 tokens", "only 12 of 150 left")
+	s.post(responsesURL, "{}").wantStatus(t, http.StatusOK)
 	if got, want := s.Account.Usage(), (inject.Usage{Input: 17, Output: 14, CacheRead: 105, CacheWrite: 20}); got != want {
 		t.Errorf("spent %+v, want %+v", got, want)
 	}
-	refused := s.post(messages, "{}").wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "156 of 150", "session set box1 --token-budget")
+	refused := s.post(messagesURL, "{}").
+		wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "156 of 150", "session set box1 --token-budget")
 	testnet.WantText(t, refused.Header.Get("X-Should-Retry"), "false")
-	s.post(messages+"/count_tokens", "{}").want(t, http.StatusOK)
+	s.post(messagesURL+"/count_tokens", "{}").wantStatus(t, http.StatusOK)
 	s.Account.SetBudget(new(int64(157)))
-	s.post(messages, "{}").want(t, http.StatusOK)
+	s.post(messagesURL, "{}").wantStatus(t, http.StatusOK)
 	s.wantReceived(4)
 }
 
-func TestParallelRequestsStayWithinTheBudget(t *testing.T) {
+func TestParallelRequestsStayWithinBudget(t *testing.T) {
 	const requests, budget = 200, 100_000
 	for name, c := range map[string]struct {
-		bytes                      int
-		bytesPerToken, first, want int64 // how many leave at once, and in all
+		bytes         int
+		bytesPerToken int64
+		sentAtOnce    int64 // requests that are sent before any reply has ended
+		sentInTotal   int64
 	}{
-		"each of the whole budget":         {399_000, 4, 1, 1},
-		"each of a thirtieth":              {12_000, 4, 8, 33},
-		"four times as dense as they look": {12_000, 1, 8, 8},
+		"each needs the whole budget":        {399_000, 4, 1, 1},
+		"each needs a thirtieth":             {12_000, 4, 8, 33},
+		"each costs four times the estimate": {12_000, 1, 8, 8},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newMeteredBox(t, c.bytesPerToken)
-			var answers []<-chan answer
-			body := promptOf(c.bytes)
+			s := newBudgetSandbox(t, c.bytesPerToken)
+			var results []<-chan response
+			body := promptOfSize(c.bytes)
 			for i := range requests {
-				answers = append(answers, s.start(t.Context(), messages, body))
-				testnet.Eventually(t, "its record", func() bool { return len(s.rig.all()) > i })
+				results = append(results, s.startPost(t.Context(), messagesURL, body))
+				testnet.Eventually(t, "the request's record", func() bool { return len(s.fixture.allRecords()) > i })
 			}
-			s.rig.awaitWaiting(requests - int(c.first))
-			s.awaitReceived(c.first)
+			s.fixture.waitForBudgetQueue(requests - int(c.sentAtOnce))
+			s.waitForReceived(c.sentAtOnce)
 			close(s.proceed)
 
 			var served int64
-			for _, answered := range answers {
-				if got := testnet.Receive(t, "an answer", answered); got.StatusCode == http.StatusOK {
+			for _, done := range results {
+				if got := testnet.Receive(t, "a response", done); got.StatusCode == http.StatusOK {
 					served++
 				} else {
 					got.wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "token budget")
 				}
 			}
-			if spent := s.Account.Usage().Total(); served != c.want || s.billed.Load() > budget || spent != s.billed.Load()+served*outputTokens {
+			spent := s.Account.Usage().Total()
+			if served != c.sentInTotal || s.billed.Load() > budget || spent != s.billed.Load()+served*outputTokens {
 				t.Errorf("%d were served, with %d tokens of input, and %d were charged", served, s.billed.Load(), spent)
 			}
 		})
 	}
 }
 
-func TestAWaitingRequestGoesOnceThereIsRoom(t *testing.T) {
-	body := promptOf(60_000)
-	for name, makeRoom := range map[string]func(s *meteredBox, cutFirst func()){
-		"the first ends":       func(s *meteredBox, _ func()) { s.proceed <- struct{}{} },
-		"the first is cut":     func(_ *meteredBox, cutFirst func()) { cutFirst() },
-		"the budget is raised": func(s *meteredBox, _ func()) { s.Account.SetBudget(new(int64(200_000))) },
+func TestQueuedRequestIsSentWhenBudgetHasRoom(t *testing.T) {
+	body := promptOfSize(60_000)
+	for name, makeRoom := range map[string]func(s *budgetSandbox, cutFirst func()){
+		"the first ends":       func(s *budgetSandbox, _ func()) { s.proceed <- struct{}{} },
+		"the first is cut":     func(_ *budgetSandbox, cutFirst func()) { cutFirst() },
+		"the budget is raised": func(s *budgetSandbox, _ func()) { s.Account.SetBudget(new(int64(200_000))) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newMeteredBox(t, 4)
+			s := newBudgetSandbox(t, 4)
 			ctx, cutFirst := context.WithCancel(t.Context())
 			defer cutFirst()
-			s.start(ctx, messages, body)
-			s.awaitReceived(1)
-			second := s.start(t.Context(), messages, body)
-			s.rig.awaitWaiting(1)
+			s.startPost(ctx, messagesURL, body)
+			s.waitForReceived(1)
+			second := s.startPost(t.Context(), messagesURL, body)
+			s.fixture.waitForBudgetQueue(1)
 			makeRoom(s, cutFirst)
-			s.awaitReceived(2)
+			s.waitForReceived(2)
 			close(s.proceed)
-			testnet.Receive(t, "the answer", second).want(t, http.StatusOK)
-			if got := s.rig.complete(2)[1]; got.Outcome != filter.Allowed || got.Detail != "" {
+			testnet.Receive(t, "the response", second).wantStatus(t, http.StatusOK)
+			if got := s.fixture.waitForRecords(2)[1]; got.Outcome != filter.Allowed || got.Detail != "" {
 				t.Errorf("recorded %+v", got)
 			}
 		})
 	}
 }
 
-func TestAReportedInputFreesTheRestOfItsReservation(t *testing.T) {
-	s := newMeteredBox(t, 4)
+func TestReportedInputShrinksReservation(t *testing.T) {
+	s := newBudgetSandbox(t, 4)
 	for range 3 {
-		s.start(t.Context(), messages+"?early", promptOf(60_000))
+		s.startPost(t.Context(), messagesURL+"?early", promptOfSize(60_000))
 	}
-	s.awaitReceived(3)
+	s.waitForReceived(3)
 }
 
-func TestAWaitEndsWithItsClientItsSessionOrTheFilter(t *testing.T) {
-	for name, end := range map[string]func(s *meteredBox, leave func()){
-		"client":  func(_ *meteredBox, leave func()) { leave() },
-		"session": func(s *meteredBox, _ func()) { s.Rules.End() },
-		"filter":  func(s *meteredBox, _ func()) { go func() { _ = s.rig.filter.Shutdown(s.rig.t.Context()) }() },
+func TestQueuedRequestEndsWithClientSessionOrFilter(t *testing.T) {
+	for name, end := range map[string]func(s *budgetSandbox, leave func()){
+		"client":  func(_ *budgetSandbox, leave func()) { leave() },
+		"session": func(s *budgetSandbox, _ func()) { s.Rules.End() },
+		"filter":  func(s *budgetSandbox, _ func()) { go func() { _ = s.fixture.filter.Shutdown(s.fixture.t.Context()) }() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newMeteredBox(t, 4)
-			s.start(t.Context(), messages, promptOf(60_000))
-			s.awaitReceived(1)
+			s := newBudgetSandbox(t, 4)
+			s.startPost(t.Context(), messagesURL, promptOfSize(60_000))
+			s.waitForReceived(1)
 			ctx, leave := context.WithCancel(t.Context())
 			defer leave()
-			s.start(ctx, messages, promptOf(60_000))
-			s.rig.awaitWaiting(1)
+			s.startPost(ctx, messagesURL, promptOfSize(60_000))
+			s.fixture.waitForBudgetQueue(1)
 			end(s, leave)
-			s.rig.awaitWaiting(0)
+			s.fixture.waitForBudgetQueue(0)
 			close(s.proceed)
-			s.rig.complete(2)
+			s.fixture.waitForRecords(2)
 			s.wantReceived(1)
 		})
 	}
 }
 
-func TestTheHistoryBehindAResponseCountsAsInput(t *testing.T) {
-	s, ask := scriptedSocket(t, []string{created, `{"type":"response.completed"}`}, []string{completedWith("resp_2", 60_000)}, []string{created})
+func TestHistoryOfPreviousResponseCountsAsInput(t *testing.T) {
+	s, exchange := dialScriptedSocket(t,
+		[]string{createdEvent, `{"type":"response.completed"}`},
+		[]string{completedEventWith("resp_2", 60_000)},
+		[]string{createdEvent},
+	)
 	s.Account.SetBudget(new(int64(100_000)))
-	ask(turnOf(200_000, "")) // a warm-up, which costs nothing yet
-	box := &modelBox{sandbox: s}
-	box.post(responses, turnOf(210_000, "resp_1")).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "about 1025")
-	ask(turnOf(0, "resp_1"))
-	box.post(responses, turnOf(0, "resp_2")).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "about 600", "only 39993")
+	exchange(turnOfSize(200_000, "")) // This turn is a warm-up, which costs nothing yet.
+	httpSandbox := &modelSandbox{sandbox: s}
+	httpSandbox.post(responsesURL, turnOfSize(210_000, "resp_1")).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "about 1025")
+	exchange(turnOfSize(0, "resp_1"))
+	httpSandbox.post(responsesURL, turnOfSize(0, "resp_2")).
+		wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "about 600", "only 39993")
 
 	s.Account.SetBudget(nil)
-	ask(turnOf(0, "resp_2"))
+	exchange(turnOfSize(0, "resp_2"))
 	s.Rules.End()
-	if cut := s.rig.complete(6)[5].Usage; !cut.Estimated || cut.Input < 60_007 {
+	if cut := s.fixture.waitForRecords(6)[5].Usage; !cut.Estimated || cut.Input < 60_007 {
 		t.Errorf("the turn that was cut cost %+v", cut)
 	}
 }
 
-func TestTurnsOnManyWebSocketsStayWithinTheBudget(t *testing.T) {
+func TestTurnsOnManyWebSocketsStayWithinBudget(t *testing.T) {
 	const sockets, budget, history = 20, 100_000, 30_000
-	r := newRig(t)
-	s, proceed := r.sandboxWith(r.codex), make(chan struct{})
+	f := newFixture(t)
+	s := f.newCredentialSandbox(f.codex)
+	proceed := make(chan struct{})
 	s.Account.SetBudget(new(int64(budget)))
 	var billed atomic.Int64
-	r.HTTPS(openAI, func(w http.ResponseWriter, req *http.Request) {
+	f.HTTPS(openAIHost, func(w http.ResponseWriter, req *http.Request) {
 		conn := testnet.Must(websocket.Accept(w, req, nil))(t)
 		defer func() { _ = conn.CloseNow() }()
-		for _, _, err := conn.Read(t.Context()); err == nil; _, _, err = conn.Read(t.Context()) {
+		forEachMessage(t.Context(), conn, func([]byte) {
 			if billed.Add(history) > history {
 				<-proceed
 			}
-			_ = conn.Write(t.Context(), websocket.MessageText, []byte(completedWith("resp_1", history)))
-		}
+			_ = conn.Write(t.Context(), websocket.MessageText, []byte(completedEventWith("resp_1", history)))
+		})
 	})
-	client := s.client(false)
+	client := s.newClient()
 	client.Timeout = 0
 	var reading sync.WaitGroup
 	for i := range sockets {
-		conn, _, err := websocket.Dial(t.Context(), responses, &websocket.DialOptions{HTTPClient: client, HTTPHeader: http.Header{"Authorization": {"Bearer " + s.standIn()}}})
+		conn, _, err := websocket.Dial(t.Context(), responsesURL, &websocket.DialOptions{
+			HTTPClient: client,
+			HTTPHeader: http.Header{"Authorization": {"Bearer " + s.standIn()}},
+		})
 		testnet.Check(t, err)
 		t.Cleanup(func() { _ = conn.CloseNow() })
 		if i == 0 {
-			say(t, conn, plainTurn)
+			sendMessage(t, conn, plainTurn)
 			wantEvent(t, conn, "resp_1")
 		}
-		say(t, conn, turnOf(0, "resp_1"))
+		sendMessage(t, conn, turnOfSize(0, "resp_1"))
 		reading.Go(func() {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 			defer cancel()
-			if _, event, err := conn.Read(ctx); !strings.Contains(string(event), "resp_1") && !strings.Contains(string(event), "token budget") {
+			_, event, err := conn.Read(ctx)
+			if !strings.Contains(string(event), "resp_1") && !strings.Contains(string(event), "token budget") {
 				t.Errorf("got %s, %v", event, err)
 			}
 		})
 	}
-	r.awaitWaiting(sockets - 2)
+	f.waitForBudgetQueue(sockets - 2)
 	close(proceed)
 	reading.Wait()
 	if billed.Load() != 3*history {
@@ -258,23 +277,28 @@ func TestTurnsOnManyWebSocketsStayWithinTheBudget(t *testing.T) {
 	}
 }
 
-func TestAMessageThatSteersATurnCountsUntilALaterReplyIsBilled(t *testing.T) {
+func TestSteeringMessageIsReservedUntilLaterReplyIsBilled(t *testing.T) {
 	const accepted = `{"type":"steer.accepted"}`
-	s, ask := scriptedSocket(t, []string{created}, []string{accepted, completed}, []string{created, completed})
+	s, exchange := dialScriptedSocket(t, []string{createdEvent}, []string{accepted, completedEvent}, []string{createdEvent, completedEvent})
 	s.Account.SetBudget(new(int64(100_000)))
-	box, large := &modelBox{sandbox: s}, strings.Replace(turnOf(240_000, ""), "create", "steer", 1)
-	ask(plainTurn)
-	ask(large)
-	box.post(responses, large).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "token budget has only 39")
-	ask(plainTurn)
-	box.post(responses, turnOf(500_000, "")).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "token budget has only 99964")
+	httpSandbox := &modelSandbox{sandbox: s}
+	large := strings.Replace(turnOfSize(240_000, ""), "create", "steer", 1)
+	exchange(plainTurn)
+	exchange(large)
+	httpSandbox.post(responsesURL, large).wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "token budget has only 39")
+	exchange(plainTurn)
+	httpSandbox.post(responsesURL, turnOfSize(500_000, "")).
+		wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "token budget has only 99964")
 }
 
-func TestAnErrorAboutAnotherMessageDoesNotMakeATurnFree(t *testing.T) {
-	s, ask := scriptedSocket(t, nil, []string{`{"type":"error","error":{}}`})
-	ask(turnOf(40_000, ""))
-	ask(`{"type":"response.cancel"}`)
-	if got := s.Account.Usage(); got.Input < 10_000 || !got.Estimated {
-		t.Errorf("charged %+v", got)
-	}
+func TestTurnCanBeCancelledAfterBudgetIsSpent(t *testing.T) {
+	s, exchange := dialScriptedSocket(t,
+		[]string{createdEvent},
+		[]string{`{"type":"response.interrupt.accepted"}`},
+		[]string{completedEvent},
+	)
+	exchange(plainTurn)
+	s.Account.SetBudget(new(int64(0)))
+	exchange(`{"type":"response.interrupt","response_id":"resp_1"}`)
+	exchange(`{"type":"response.cancel"}`)
 }

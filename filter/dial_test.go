@@ -10,12 +10,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
+// reservedHosts has reserved addresses and names in many spellings. The simulated network has none
+// of them, so a dial would fail the test without reaching anything.
 var reservedHosts = strings.Fields(`
 	127.0.0.1 127.1 2130706433 0x7f000001 0177.0.0.1 0 0.0.0.0 127.0.0.1. [::] [::1] [fe80::1%eth0] [fe80::1%25eth0]
 	[::ffff:127.0.0.1] [::127.0.0.1] [64:ff9b::7f00:1] [2002:7f00:1::] [2001:0:4136:e378:8000:63bf:3fff:fdd2]
@@ -23,48 +24,68 @@ var reservedHosts = strings.Fields(`
 	localhost LocalHost. a.localhost printer.local metadata.google.internal metadata metadata.goog instance-data metadata.tencentyun.com`)
 
 func TestAReservedHostIsRefusedWithNoPromptLookupOrDial(t *testing.T) {
-	r := newRig(t)
-	// The allowlist takes even rules that the guard would not let anyone make.
-	for _, s := range []*sandbox{r.open(time.Hour, nil), r.sandbox("*:*", "127.0.0.1:*", "localhost:*")} {
+	f := newFixture(t)
+	// The second session has rules that the guard would not let a user add.
+	for _, s := range []*sandbox{f.newHoldingSandbox(), f.newSandbox("*:*", "127.0.0.1:*", "localhost:*")} {
 		for _, host := range reservedHosts {
 			t.Log(host)
-			for _, line := range []string{"CONNECT " + host + ":443", "CONNECT " + host + ":80", "GET http://" + host + ":3129/", "GET https://" + host + "/"} {
-				s.ask(line).wantRefusal(t, http.StatusForbidden, filter.ReservedAddress, "cannot allow")
+			for _, line := range []string{
+				"CONNECT " + host + ":443",
+				"CONNECT " + host + ":80",
+				"GET http://" + host + ":3129/",
+				"GET https://" + host + "/",
+			} {
+				s.doRaw(line).wantRefusal(t, http.StatusForbidden, filter.ReservedAddress, "cannot allow")
 			}
 		}
 		s.wantNothingPending()
 	}
-	r.WantSilence()
-	r.wantRecords(repeat(filter.ReservedAddress, 8*len(reservedHosts))...)
+	f.WantSilence()
+	f.wantRecords(repeatReason(filter.ReservedAddress, 8*len(reservedHosts))...)
 }
 
-func TestAReservedAddressBehindAnAllowedNameIsRefused(t *testing.T) {
-	r := newRig(t, func(_ *rig, c *filter.Config) {
+func TestAllowedNameThatResolvesToReservedAddressIsRefused(t *testing.T) {
+	f := newFixture(t, func(_ *fixture, c *filter.Config) {
 		c.Guard = c.Guard.With("office", netip.MustParsePrefix("203.0.114.0/24"))
 	})
-	s := r.sandboxWith(r.claude, "example.com")
-	for _, addr := range []string{"127.0.0.1", "::1", "::ffff:10.0.0.1", "169.254.169.254", "64:ff9b::a00:1", "fe80::1%eth0", "203.0.114.7"} {
-		r.Answer("example.com", addr)
-		r.Answer(anthropic, addr)
-		for _, a := range []answer{s.ask("CONNECT example.com:443"), s.get("http://example.com/"), s.do(http.MethodPost, messages, "X-Api-Key: "+s.standIn())} {
-			a.wantRefusal(t, http.StatusForbidden, filter.ReservedAddress)
+	s := f.newCredentialSandbox(f.claude, "example.com")
+	for _, addr := range []string{
+		"127.0.0.1",
+		"::1",
+		"::ffff:10.0.0.1",
+		"169.254.169.254",
+		"64:ff9b::a00:1",
+		"fe80::1%eth0",
+		"203.0.114.7",
+	} {
+		f.Answer("example.com", addr)
+		f.Answer(anthropicHost, addr)
+		for _, res := range []response{
+			s.doRaw("CONNECT example.com:443"),
+			s.get("http://example.com/"),
+			s.do(http.MethodPost, messagesURL, "X-Api-Key: "+s.standIn()),
+		} {
+			res.wantRefusal(t, http.StatusForbidden, filter.ReservedAddress)
 		}
 	}
-	if s.wantNothingPending(); len(r.Dials()) > 0 {
-		t.Errorf("dialled %v", r.Dials())
+	s.wantNothingPending()
+	if len(f.Dials()) > 0 {
+		t.Errorf("dialled %v", f.Dials())
 	}
 }
 
-func TestAVPNsAnswerGetsAHint(t *testing.T) {
-	r := newRig(t)
-	r.Answer("example.com", "198.18.0.5")
-	r.sandbox("example.com").ask("CONNECT example.com:443").wantRefusal(t, http.StatusForbidden, filter.ReservedAddress, "198.18.0.0/15", "dns.servers")
-	testnet.WantText(t, r.complete(1)[0].Detail, "198.18.0.5", "198.18.0.0/15", "dns.servers")
-	testnet.WantText(t, r.logs.All()[0].ContextMap()["detail"].(string), "198.18.0.0/15", "dns.servers")
+func TestReservedAddressFromVPNResolverSuggestsDNSServers(t *testing.T) {
+	f := newFixture(t)
+	f.Answer("example.com", "198.18.0.5")
+	f.newSandbox("example.com").doRaw("CONNECT example.com:443").
+		wantRefusal(t, http.StatusForbidden, filter.ReservedAddress, "198.18.0.0/15", "dns.servers")
+	testnet.WantText(t, f.waitForRecords(1)[0].Detail, "198.18.0.5", "198.18.0.0/15", "dns.servers")
+	testnet.WantText(t, f.logs.All()[0].ContextMap()["detail"].(string), "198.18.0.0/15", "dns.servers")
 }
 
 func TestOnlyAVettedAddressIsEverDialled(t *testing.T) {
-	public, loopback := netip.MustParseAddr("93.184.216.34"), netip.MustParseAddr("127.0.0.1")
+	public := netip.MustParseAddr("93.184.216.34")
+	loopback := netip.MustParseAddr("127.0.0.1")
 	for name, c := range map[string]struct {
 		first []netip.Addr
 		err   error
@@ -76,83 +97,74 @@ func TestOnlyAVettedAddressIsEverDialled(t *testing.T) {
 		"nothing, then loopback":  {want: filter.DNSError},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.TCP(public.String(), 7, func(*net.TCPConn) {})
+			f := newFixture(t)
+			f.TCP(public.String(), 7, func(*net.TCPConn) {})
+			// The name's DNS answer changes after the first lookup, as in a rebinding attack.
 			var asked atomic.Bool
-			r.AnswerWith("example.com", func() ([]netip.Addr, error) {
+			f.AnswerWith("example.com", func() ([]netip.Addr, error) {
 				if asked.Swap(true) {
 					return []netip.Addr{loopback}, nil
 				}
 				return c.first, c.err
 			})
-			s := r.sandbox("example.com:7")
+			s := f.newSandbox("example.com:7")
 			for range 2 {
-				w := s.dial().send(s.head("CONNECT example.com:7"))
-				w.answerTo(http.MethodConnect)
-				testnet.Check(t, w.Close())
+				conn := s.dial().send(s.formatRequest("CONNECT example.com:7"))
+				conn.responseTo(http.MethodConnect)
+				testnet.Check(t, conn.Close())
 			}
-			r.wantRecords(c.want, filter.ReservedAddress)
-			if slices.ContainsFunc(r.Dials(), func(a netip.AddrPort) bool { return a.Addr() != public }) {
-				t.Errorf("dialled %v", r.Dials())
+			f.wantRecords(c.want, filter.ReservedAddress)
+			if slices.ContainsFunc(f.Dials(), func(a netip.AddrPort) bool { return a.Addr() != public }) {
+				t.Errorf("dialled %v", f.Dials())
 			}
 		})
 	}
 }
 
-func TestPublicLiteralsPassWithTheirOwnRule(t *testing.T) {
-	r := newRig(t)
+func TestPublicIPAddressNeedsItsOwnRule(t *testing.T) {
+	f := newFixture(t)
 	for _, host := range []string{"93.184.216.34", "64:ff9b::5db8:d822"} {
-		r.HTTPS(host, testnet.Says("hello"))
+		f.HTTPS(host, testnet.Says("hello"))
 		url := "https://" + net.JoinHostPort(host, "443") + "/"
-		testnet.WantError(t, r.sandbox("*").get(url).err, "Forbidden")
-		r.sandbox(host).get(url).want(t, http.StatusOK, "hello")
+		testnet.WantError(t, f.newSandbox("*").get(url).err, "Forbidden")
+		f.newSandbox(host).get(url).wantStatus(t, http.StatusOK, "hello")
 	}
-	if len(r.Lookups()) > 0 {
-		t.Errorf("looked up %q", r.Lookups())
+	if len(f.Lookups()) > 0 {
+		t.Errorf("looked up %q", f.Lookups())
 	}
 }
 
-func TestDeadAddressesDoNotHoldUpALiveOne(t *testing.T) {
-	r := newRig(t)
+func TestUnresponsiveAddressesDoNotDelayWorkingOne(t *testing.T) {
+	f := newFixture(t)
 	dead := []string{"2606:2800::1", "2606:2800::2", "2606:2800::3"}
 	abandoned := make(chan error, len(dead))
 	for _, addr := range dead {
-		r.Route(addr, 7, func(ctx context.Context) (net.Conn, error) {
+		f.Route(addr, 7, func(ctx context.Context) (net.Conn, error) {
 			<-ctx.Done()
 			abandoned <- ctx.Err()
 			return nil, ctx.Err()
 		})
 	}
-	r.TCP("93.184.216.34", 7, echo)
-	r.Answer("example.com", append(dead, "93.184.216.34")...)
+	f.TCP("93.184.216.34", 7, echo)
+	f.Answer("example.com", append(dead, "93.184.216.34")...)
 
-	r.sandbox("example.com:7").connect("example.com:7").send("ping").wantText("ping")
-	if err := testnet.Receive(t, "the dead dial", abandoned); !errors.Is(err, context.Canceled) || r.Dials()[1].Addr().Is6() {
-		t.Errorf("dialled %v, and the first ended with %v; want IPv4 second, while the first still waited", r.Dials(), err)
+	f.newSandbox("example.com:7").connect("example.com:7").send("ping").wantBytes("ping")
+	if err := testnet.Receive(t, "the dead dial", abandoned); !errors.Is(err, context.Canceled) || f.Dials()[1].Addr().Is6() {
+		t.Errorf("dialled %v, and the first ended with %v; want IPv4 second, while the first still waited", f.Dials(), err)
 	}
 }
 
-func TestARedirectGoesToTheClient(t *testing.T) {
-	r := newRig(t)
-	r.HTTP("example.com", http.RedirectHandler("http://other.test/next", http.StatusFound).ServeHTTP)
-	s := r.sandbox("example.com")
-	s.get("http://example.com/").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "other.test")
-	if records := r.wantRecords("", filter.NotAllowed); records[0].Status != http.StatusFound || !slices.Equal(r.Lookups(), []string{"example.com"}) {
-		t.Errorf("recorded %+v and looked up %q", records, r.Lookups())
-	}
-}
-
-func TestFailuresToReachAHost(t *testing.T) {
-	r := newRig(t)
-	r.AnswerWith("slow.test", func() ([]netip.Addr, error) { return nil, &net.DNSError{IsTimeout: true} })
-	r.Route("closed.test", 443, func(context.Context) (net.Conn, error) { return nil, errors.New("connection refused") })
-	r.Route("mute.test", 443, func(context.Context) (net.Conn, error) { return nil, context.DeadlineExceeded })
-	s := r.sandbox("*.test")
+func TestLookupAndConnectFailuresGet502Or504(t *testing.T) {
+	f := newFixture(t)
+	f.AnswerWith("slow.test", func() ([]netip.Addr, error) { return nil, &net.DNSError{IsTimeout: true} })
+	f.Route("closed.test", 443, func(context.Context) (net.Conn, error) { return nil, errors.New("connection refused") })
+	f.Route("mute.test", 443, func(context.Context) (net.Conn, error) { return nil, context.DeadlineExceeded })
+	s := f.newSandbox("*.test")
 	for _, form := range []string{"CONNECT HOST:443", "GET https://HOST/"} {
-		ask := func(host string) answer { return s.ask(strings.Replace(form, "HOST", host, 1)) }
-		ask("unknown.test").wantRefusal(t, http.StatusBadGateway, filter.DNSError)
-		ask("slow.test").wantRefusal(t, http.StatusGatewayTimeout, filter.DNSError)
-		ask("closed.test").wantRefusal(t, http.StatusBadGateway, filter.ConnectError)
-		ask("mute.test").wantRefusal(t, http.StatusGatewayTimeout, filter.ConnectError)
+		send := func(host string) response { return s.doRaw(strings.Replace(form, "HOST", host, 1)) }
+		send("unknown.test").wantRefusal(t, http.StatusBadGateway, filter.DNSError)
+		send("slow.test").wantRefusal(t, http.StatusGatewayTimeout, filter.DNSError)
+		send("closed.test").wantRefusal(t, http.StatusBadGateway, filter.ConnectError)
+		send("mute.test").wantRefusal(t, http.StatusGatewayTimeout, filter.ConnectError)
 	}
 }

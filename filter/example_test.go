@@ -35,7 +35,7 @@ func (printer) Record(_ context.Context, r *filter.Record) error {
 }
 
 // This program embeds a filter with one session, and sends it three requests
-// that do not get out. To give the session a credential, load one with package
+// that it refuses. To give the session a credential, load one with package
 // inject and put it in Config.Credentials and Session.Keys.
 func Example() {
 	var list allowlist.List
