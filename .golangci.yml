@@ -56,7 +56,7 @@ linters:
     rules:
       # The dialer with its upstream proxy, the commands' clients, verify, the relays' Unix sockets, tests and the benchmark.
       - linters: [forbidigo]
-        path: ^(filter/internal/upstream/(dialer|proxy)\.go|internal/api/client/client\.go|cmd/sandstile/(connect|exec_confine|inside)\.go|internal/sandbox/verify/dial\.go|internal/sandbox/loopback/.*|internal/testutil/testnet/.*|e2e/bench/.*|.*_test\.go)$
+        path: ^(filter/internal/upstream/(dialer|proxy)\.go|internal/api/client/client\.go|internal/cli/(sandboxcmd/(connect|sockets)|insidecmd/network)\.go|internal/sandbox/verify/dial\.go|internal/sandbox/loopback/.*|internal/testutil/testnet/.*|e2e/bench/.*|.*_test\.go)$
       # The tests' helpers read and close bodies where this linter cannot follow.
       - linters: [bodyclose]
         path: _test\.go$

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func isReserved(err error) bool {
@@ -79,7 +79,7 @@ func TestGuardWithAddsRangesToACopy(t *testing.T) {
 		}
 	}
 	_, err := base.Vet(netip.MustParseAddr("203.0.114.1"), 80)
-	testnet.WantError(t, err, "203.0.114.0/24", "office")
+	assert.ErrorContains(t, err, "203.0.114.0/24", "office")
 	if _, err := base.Vet(netip.MustParseAddr("203.0.115.1"), 80); err != nil {
 		t.Errorf("With changed the guard that it was called on: %v", err)
 	}

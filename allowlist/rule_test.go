@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func mustRule(t testing.TB, text string) allowlist.Rule {
 	t.Helper()
-	return testnet.Must(allowlist.ParseRule(text))(t)
+	return assert.Must(allowlist.ParseRule(text))(t)
 }
 
 var canonicalRules = map[string]string{
@@ -80,7 +80,7 @@ func TestParseRuleExplainsEachMistake(t *testing.T) {
 		"\u202eexample.com\u05d0": "international",
 	} {
 		_, err := allowlist.ParseRule(typed)
-		testnet.WantError(t, err, want)
+		assert.ErrorContains(t, err, want)
 		if strings.Contains(fmt.Sprint(err), "hunter2") {
 			t.Errorf("the error shows a secret: %v", err)
 		}
@@ -122,9 +122,9 @@ func TestCheckRuleRefusesUselessRulesAndWarnsOfRiskyOnes(t *testing.T) {
 			if (warning == "") != (test.warning == "") || (err == nil) != (test.err == "") {
 				t.Fatalf("got warning %q and error %v, want %q and %q", warning, err, test.warning, test.err)
 			}
-			testnet.WantText(t, warning, test.warning)
+			assert.Contains(t, warning, test.warning)
 			if err != nil {
-				testnet.WantError(t, err, test.err)
+				assert.ErrorContains(t, err, test.err)
 			}
 		})
 	}

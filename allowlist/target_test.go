@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func mustTarget(t testing.TB, authority string) allowlist.Target {
 	t.Helper()
-	return testnet.Must(allowlist.ParseTarget(authority, 443))(t)
+	return assert.Must(allowlist.ParseTarget(authority, 443))(t)
 }
 
 var canonicalTargets = map[string]string{
@@ -59,7 +59,7 @@ func TestParseTargetRefusesMalformedInput(t *testing.T) {
 		}
 	}
 	_, err := allowlist.ParseTarget("example.com", 0)
-	testnet.WantError(t, err, "port is missing")
+	assert.ErrorContains(t, err, "port is missing")
 }
 
 func FuzzParseTarget(f *testing.F) {

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const modulePrefix = "github.com/sandstile/sandstile/"
@@ -30,7 +30,7 @@ func TestGoAPIMatchesBaseline(t *testing.T) {
 			lines = append(lines, "pkg "+name+", "+line)
 		}
 	}
-	testnet.WantBaseline(t, "go-api.txt", lines)
+	assert.MatchesBaseline(t, "go-api.txt", lines)
 }
 
 // The baseline reports a break when one of its lines is missing, so every incompatible change
@@ -71,9 +71,9 @@ func TestOnlyIncompatibleChangesRemoveALine(t *testing.T) {
 
 func describeSource(t *testing.T, declarations string) []string {
 	fset := token.NewFileSet()
-	file := testnet.Must(parser.ParseFile(fset, "", "package p; "+declarations, 0))(t)
+	file := assert.Must(parser.ParseFile(fset, "", "package p; "+declarations, 0))(t)
 	config := types.Config{IgnoreFuncBodies: true}
-	return describePackage(testnet.Must(config.Check("p", fset, []*ast.File{file}, nil))(t))
+	return describePackage(assert.Must(config.Check("p", fset, []*ast.File{file}, nil))(t))
 }
 
 // packageSet holds type-checked packages by import path. It is a [types.Importer].
@@ -98,7 +98,7 @@ func loadPackages(t *testing.T, names []string) packageSet {
 	}
 	list.Env = append(os.Environ(), "GOOS=linux", "GOARCH=amd64", "CGO_ENABLED=0")
 	list.Stderr = t.Output()
-	decoder := json.NewDecoder(bytes.NewReader(testnet.Must(list.Output())(t)))
+	decoder := json.NewDecoder(bytes.NewReader(assert.Must(list.Output())(t)))
 
 	fset := token.NewFileSet()
 	loaded := packageSet{"unsafe": types.Unsafe}
@@ -108,17 +108,17 @@ func loadPackages(t *testing.T, names []string) packageSet {
 			ImportPath, Dir string
 			GoFiles         []string
 		}
-		testnet.Check(t, decoder.Decode(&listed))
+		assert.NoError(t, decoder.Decode(&listed))
 		if listed.ImportPath == "unsafe" {
 			continue
 		}
 		// Reading the directory makes go test discard its cached result when a file is added.
-		testnet.Must(os.ReadDir(listed.Dir))(t)
+		assert.Must(os.ReadDir(listed.Dir))(t)
 		var files []*ast.File
 		for _, name := range listed.GoFiles {
-			files = append(files, testnet.Must(parser.ParseFile(fset, filepath.Join(listed.Dir, name), nil, parser.SkipObjectResolution))(t))
+			files = append(files, assert.Must(parser.ParseFile(fset, filepath.Join(listed.Dir, name), nil, parser.SkipObjectResolution))(t))
 		}
-		loaded[listed.ImportPath] = testnet.Must(config.Check(listed.ImportPath, fset, files, nil))(t)
+		loaded[listed.ImportPath] = assert.Must(config.Check(listed.ImportPath, fset, files, nil))(t)
 	}
 	return loaded
 }

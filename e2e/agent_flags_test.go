@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/agent/agentargs"
+	"github.com/sandstile/sandstile/internal/agent/cmdline"
 )
 
 // flagInHelp matches a flag in an agent's help. It captures the flag's names, the bracket before
@@ -39,9 +39,9 @@ func describesFlag(line string, words []string) bool {
 
 func TestResumeKnowsEveryFlagInTheAgentsHelp(t *testing.T) {
 	m := newStoppedMachine(t)
-	for grammar, commands := range map[*agentargs.Grammar][]string{
-		agentargs.Claude: {"claude"},
-		agentargs.Codex:  {"codex", "codex exec", "codex resume", "codex fork", "codex review"},
+	for grammar, commands := range map[*cmdline.Grammar][]string{
+		cmdline.Claude: {"claude"},
+		cmdline.Codex:  {"codex", "codex exec", "codex resume", "codex fork", "codex review"},
 	} {
 		for _, command := range commands {
 			listed := flagInHelp.FindAllStringSubmatch(m.run(command+" --help"), -1)

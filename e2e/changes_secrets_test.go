@@ -50,7 +50,7 @@ func testPlaceholderKeyIsNotASecret(m *machine) {
 	inClone := m.cloneFromGitHub("dummy")
 	m.run(inClone + "echo OPENAI_API_KEY=sk-proj-" + strings.Repeat("x", 48) + " >.env && git add .env && git commit -qm 'a placeholder'")
 	lookalike := "sk-proj-" + testrepo.RandomText(1, 48)
-	m.run(inClone + "sandstile run --name dummy " + scriptArgs(sandbox.Program+" verify; printf 'OPENAI_API_KEY=sk%s' "+lookalike[2:]+" >>.env"))
+	m.run(inClone + "sandstile run --name dummy " + scriptArgs(sandbox.ProgramPath+" verify; printf 'OPENAI_API_KEY=sk%s' "+lookalike[2:]+" >>.env"))
 	if out := m.run(inClone+"! sandstile apply dummy", ".env:2: it looks like an OpenAI token"); strings.Contains(out, lookalike) {
 		m.t.Errorf("apply printed %s", out)
 	}

@@ -48,7 +48,7 @@ func TestAKillUnderLoadLosesNoAcknowledgedChange(t *testing.T) {
 		}
 		records := func() map[string]api.Record {
 			byPath := map[string]api.Record{}
-			for record, err := range admin.Records(t.Context(), "default", api.Selection{}, lastID) {
+			for record, err := range admin.Records(t.Context(), "default", api.RecordFilter{}, lastID) {
 				assert.NoError(t, err)
 				byPath[record.Path] = record
 			}

@@ -228,7 +228,7 @@ func TestFullDiskStopsRequestsUntilSpaceIsFree(t *testing.T) {
 	}
 
 	m.restartServe()
-	for record, err := range m.adminClient().Records(t.Context(), "default", api.Selection{Host: "origin.example.com"}, 0) {
+	for record, err := range m.adminClient().Records(t.Context(), "default", api.RecordFilter{Host: "origin.example.com"}, 0) {
 		assert.NoError(t, err)
 		if _, forwarded := arrived.Load(record.Path); record.Status != want[record.Path] || forwarded != (record.Status == http.StatusOK) {
 			t.Errorf("got %+v for a request that got %d; it was forwarded: %t", record, want[record.Path], forwarded)

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestValidateExplainsBadDefinitions(t *testing.T) {
@@ -35,9 +35,9 @@ func TestValidateExplainsBadDefinitions(t *testing.T) {
 	} {
 		d := searchAPI
 		d.Source.Env = "TEST_KEY"
-		testnet.Check(t, d.Validate())
+		assert.NoError(t, d.Validate())
 		edit(&d)
-		testnet.WantError(t, d.Validate(), want)
+		assert.ErrorContains(t, d.Validate(), want)
 	}
 }
 
@@ -49,7 +49,7 @@ func TestPrintingShowsNoRealValue(t *testing.T) {
 	log := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(zap.NewProductionEncoderConfig()), zapcore.AddSync(&out), zap.DebugLevel))
 	for _, holder := range []any{key, key.Credential, *key.Credential, inject.Keyring{key}, swap, *swap} {
 		fmt.Fprintf(&out, "%v %+[1]v %#[1]v %[1]s %[1]q %[1]d", holder)
-		out.Write(testnet.Must(json.Marshal(holder))(t))
+		out.Write(assert.Must(json.Marshal(holder))(t))
 		log.Info("", zap.Any("holder", holder))
 	}
 	if text := out.String(); strings.Contains(text, "Real+Key") || strings.Contains(text, strings.Trim(fmt.Sprintf("%d", []byte(realKey)), "[]")) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const (
@@ -63,7 +63,7 @@ func TestMain(m *testing.M) {
 
 func writeTempFile(t testing.TB, content string) string {
 	path := filepath.Join(t.TempDir(), "key")
-	testnet.Check(t, os.WriteFile(path, []byte(content), 0o600))
+	assert.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -73,7 +73,7 @@ func newKey(t testing.TB, credential *inject.Credential) inject.Key {
 }
 
 func loadKey(t testing.TB, d inject.Definition) inject.Key {
-	return newKey(t, testnet.Must(inject.Load(t.Context(), d))(t))
+	return newKey(t, assert.Must(inject.Load(t.Context(), d))(t))
 }
 
 // fileKey loads d from a new file with the given content.
@@ -84,7 +84,7 @@ func fileKey(t testing.TB, d inject.Definition, content string) inject.Key {
 
 // writeSource replaces the content of the key's file.
 func writeSource(t *testing.T, key inject.Key, content string) {
-	testnet.Check(t, os.WriteFile(key.Credential.Source().File, []byte(content), 0o600))
+	assert.NoError(t, os.WriteFile(key.Credential.Source().File, []byte(content), 0o600))
 }
 
 func jwt(claims string) string {
@@ -115,14 +115,14 @@ func parseHeaders(standIn inject.StandIn, lines ...string) http.Header {
 func checkRequest(t testing.TB, keyring inject.Keyring, request string, headers ...string) (*inject.Swap, error) {
 	method, rest, _ := strings.Cut(request, " ")
 	authority, path, _ := strings.Cut(rest, "/")
-	target := testnet.Must(allowlist.ParseTarget(authority, 443))(t)
+	target := assert.Must(allowlist.ParseTarget(authority, 443))(t)
 	return keyring.Check(t.Context(), inject.Request{Target: target, Method: method, Path: "/" + path, Header: parseHeaders(keyring[0].StandIn, headers...)})
 }
 
 // mustSwap returns the swap for a request that must pass.
 func mustSwap(t testing.TB, key inject.Key, request string, headers ...string) *inject.Swap {
 	t.Helper()
-	return testnet.Must(checkRequest(t, inject.Keyring{key}, request, headers...))(t)
+	return assert.Must(checkRequest(t, inject.Keyring{key}, request, headers...))(t)
 }
 
 // applySwap returns the outgoing request after Apply. Before Apply, that request points at another

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestCheckAcceptsOnlyTheStandInOnListedRoutes(t *testing.T) {
@@ -97,7 +97,7 @@ func TestWildcardRouteDoesNotOpenAClosedRoute(t *testing.T) {
 	wide := codexChatGPT
 	wide.Routes = []string{"chatgpt.com/*"}
 	keyring := inject.Keyring{fileKey(t, wide, realKey)}
-	testnet.Must(checkRequest(t, keyring, "POST chatgpt.com/backend-api/accounts/other", bearerHeader))(t)
+	assert.Must(checkRequest(t, keyring, "POST chatgpt.com/backend-api/accounts/other", bearerHeader))(t)
 	for path := range strings.FieldsSeq("accounts/switch-workspace-token /accounts//Switch-Workspace-Token/ accounts%2Fswitch%252Dworkspace-token accounts;v=1/switch-workspace-token") {
 		if _, err := checkRequest(t, keyring, "POST chatgpt.com/backend-api/"+path, bearerHeader); !errors.Is(err, inject.ErrClosedRoute) {
 			t.Errorf("%s: got %v", path, err)
@@ -110,7 +110,7 @@ func TestStandInSelectsTheCredential(t *testing.T) {
 	missing := inject.Key{Credential: inject.Missing("old", first.Credential.Targets()), StandIn: inject.NewStandIn()}
 	keyring := inject.Keyring{first, second, missing}
 
-	if got := testnet.Must(checkRequest(t, keyring, claudeMessages, "X-Api-Key: "+string(second.StandIn)))(t).Credential(); got != "work" {
+	if got := assert.Must(checkRequest(t, keyring, claudeMessages, "X-Api-Key: "+string(second.StandIn)))(t).Credential(); got != "work" {
 		t.Errorf("chose %q, want work", got)
 	}
 	if _, err := checkRequest(t, keyring, claudeMessages, "X-Api-Key: {}", "Authorization: Bearer "+string(second.StandIn)); !errors.Is(err, inject.ErrForeignCredential) {
@@ -147,7 +147,7 @@ func TestRefusedRequestDoesNotRunTheCommand(t *testing.T) {
 	marker := filepath.Join(t.TempDir(), "ran")
 	d := claudeOAuth
 	d.Source.Command = []string{os.Args[0], "touch", marker}
-	keyring := inject.Keyring{newKey(t, testnet.Must(inject.Open(d))(t))}
+	keyring := inject.Keyring{newKey(t, assert.Must(inject.Open(d))(t))}
 	for request, header := range map[string]string{"POST api.anthropic.com/v1/files": bearerHeader, claudeMessages: "Authorization: Bearer other"} {
 		if _, err := checkRequest(t, keyring, request, header); err == nil {
 			t.Errorf("%s passed", request)
@@ -158,5 +158,5 @@ func TestRefusedRequestDoesNotRunTheCommand(t *testing.T) {
 	}
 
 	_, _ = checkRequest(t, keyring, claudeMessages, bearerHeader)
-	testnet.Must(os.Stat(marker))(t)
+	assert.Must(os.Stat(marker))(t)
 }

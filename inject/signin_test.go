@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestSignInGivesOnlyItsTokenAccountAndExpiry(t *testing.T) {
@@ -69,7 +69,7 @@ func TestSignInOfTheWrongKindIsRefused(t *testing.T) {
 	} {
 		test.definition.Source.File = writeTempFile(t, test.content)
 		_, err := inject.Load(t.Context(), test.definition)
-		testnet.WantError(t, err, test.want)
+		assert.ErrorContains(t, err, test.want)
 		if strings.Contains(fmt.Sprint(err), "made-up") {
 			t.Errorf("the error shows the content: %v", err)
 		}
@@ -94,11 +94,11 @@ func TestFindSignInDetectsOnlyRealCredentials(t *testing.T) {
 		{".claude/.credentials.json", `{"mcpOAuth":{}}`, false},
 		{".claude.json", `{"numStartups":3}`, false},
 	} {
-		got := testnet.Must(inject.FindSignIn(fstest.MapFS{test.name: {Data: []byte(test.content)}}))(t)
+		got := assert.Must(inject.FindSignIn(fstest.MapFS{test.name: {Data: []byte(test.content)}}))(t)
 		if (got == test.name) != test.isReal {
 			t.Errorf("%s with %s: found %q", test.name, test.content, got)
 		}
 	}
 	_, err := inject.FindSignIn(fstest.MapFS{".codex/auth.json": {Data: []byte(`{"tokens":{"acc`)}})
-	testnet.WantError(t, err, ".codex/auth.json", "may hold a real sign-in")
+	assert.ErrorContains(t, err, ".codex/auth.json", "may hold a real sign-in")
 }

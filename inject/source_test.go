@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestEachKindOfSourceGivesTheValue(t *testing.T) {
@@ -49,7 +49,7 @@ func TestSourceErrorNamesTheSourceButNotItsContent(t *testing.T) {
 		d := claudeAPIKey
 		d.Source = source
 		_, err := inject.Load(t.Context(), d)
-		testnet.WantError(t, err, `credential "claude"`, want)
+		assert.ErrorContains(t, err, `credential "claude"`, want)
 		if err != nil && strings.Contains(err.Error(), realKey) {
 			t.Errorf("the error shows the key: %v", err)
 		}
@@ -82,14 +82,14 @@ func wantUnusable(t *testing.T, key inject.Key, health inject.Health, phrases ..
 	if !ok || unhealthy.Health != health {
 		t.Fatalf("got %v, want the credential %s", err, health)
 	}
-	testnet.WantText(t, unhealthy.Detail, phrases...)
+	assert.Contains(t, unhealthy.Detail, phrases...)
 	return err.Error()
 }
 
 func respond(t *testing.T, swap *inject.Swap, status int) {
 	res := newResponse(strings.NewReader(""))
 	res.StatusCode = status
-	testnet.Check(t, swap.MaskReply(res))
+	assert.NoError(t, swap.MaskReply(res))
 }
 
 func respond401(t *testing.T, key inject.Key) {
@@ -97,7 +97,7 @@ func respond401(t *testing.T, key inject.Key) {
 }
 
 func setModTime(t *testing.T, key inject.Key, at time.Time) {
-	testnet.Check(t, os.Chtimes(key.Credential.Source().File, at, at))
+	assert.NoError(t, os.Chtimes(key.Credential.Source().File, at, at))
 }
 
 func TestFileIsReadAgainWhenItChanges(t *testing.T) {
@@ -115,7 +115,7 @@ func TestFileIsReadAgainWhenItChanges(t *testing.T) {
 		setModTime(t, key, tick)
 		wantToken(t, key, token, inject.Healthy)
 	}
-	testnet.Check(t, os.Rename(writeTempFile(t, "token-c"), key.Credential.Source().File))
+	assert.NoError(t, os.Rename(writeTempFile(t, "token-c"), key.Credential.Source().File))
 	wantToken(t, key, "token-c", inject.Healthy)
 }
 
@@ -165,25 +165,25 @@ func TestSigningOutEndsTheUseOfAToken(t *testing.T) {
 	writeSource(t, key, claudeSignIn(realKey, tomorrow))
 	wantToken(t, key, realKey, inject.Healthy)
 	path := key.Credential.Source().File
-	testnet.Check(t, os.Remove(path))
+	assert.NoError(t, os.Remove(path))
 	if shown := wantUnusable(t, key, inject.Failed, path, "cannot be read"); strings.Contains(shown, path) {
 		t.Errorf("the sandbox is told the path: %s", shown)
 	}
-	testnet.Check(t, os.Mkdir(path, 0o700))
+	assert.NoError(t, os.Mkdir(path, 0o700))
 	wantUnusable(t, key, inject.Failed, "no regular file")
-	testnet.Check(t, os.Remove(path))
+	assert.NoError(t, os.Remove(path))
 	writeSource(t, key, "new-token")
 	wantToken(t, key, "new-token", inject.Healthy)
 }
 
 func TestExpiredTokenIsNotSentAndSaysHowToSignInAgain(t *testing.T) {
 	key := fileKey(t, claudeOAuth, claudeSignIn(realKey, time.Date(2026, 1, 2, 3, 4, 0, 0, time.UTC)))
-	testnet.WantText(t, wantUnusable(t, key, inject.Expired), "expired at 2026-01-02 03:04 UTC", "sign in again", "`claude`")
+	assert.Contains(t, wantUnusable(t, key, inject.Expired), "expired at 2026-01-02 03:04 UTC", "sign in again", "`claude`")
 	writeSource(t, key, claudeSignIn("new-token", tomorrow))
 	wantToken(t, key, "new-token", inject.Healthy)
 
 	_, err := checkRequest(t, inject.Keyring{fileKey(t, codexChatGPT, codexSignIn(jwt(`{"exp":1000}`), "a"))}, codexResponses, bearerHeader)
-	testnet.WantError(t, err, "expired", "`codex login`")
+	assert.ErrorContains(t, err, "expired", "`codex login`")
 }
 
 func TestPreviousValueIsMaskedToo(t *testing.T) {
@@ -206,17 +206,17 @@ func TestPreviousValueIsMaskedToo(t *testing.T) {
 func TestOpenedCredentialFailsUntilItsSourceGivesAToken(t *testing.T) {
 	d := codexChatGPT
 	d.Source.File = filepath.Join(t.TempDir(), "auth.json")
-	keyring := inject.Keyring{newKey(t, testnet.Must(inject.Open(d))(t))}
-	testnet.WantText(t, keyring.Files(t.Context())[".codex/auth.json"], `"account_id": null`)
+	keyring := inject.Keyring{newKey(t, assert.Must(inject.Open(d))(t))}
+	assert.Contains(t, keyring.Files(t.Context())[".codex/auth.json"], `"account_id": null`)
 	if keyring[0].Credential.IsIn(t.Context(), []byte(realKey)) {
 		t.Error("IsIn found a credential that has no value")
 	}
 
 	d.Profile = claudeOAuth.Profile
-	testnet.Check(t, os.Mkdir(d.Source.File, 0o700)) // Docker creates a directory for a mount whose file is gone.
-	key := newKey(t, testnet.Must(inject.Open(d))(t))
+	assert.NoError(t, os.Mkdir(d.Source.File, 0o700)) // Docker creates a directory for a mount whose file is gone.
+	key := newKey(t, assert.Must(inject.Open(d))(t))
 	wantUnusable(t, key, inject.Failed, "no regular file")
-	testnet.Check(t, os.Remove(d.Source.File))
+	assert.NoError(t, os.Remove(d.Source.File))
 	wantUnusable(t, key, inject.Failed, "cannot be read")
 	writeSource(t, key, realKey)
 	wantToken(t, key, realKey, inject.Healthy)

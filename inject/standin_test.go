@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestEnvAndFilesHoldOnlyStandIns(t *testing.T) {
@@ -27,8 +27,8 @@ func TestEnvAndFilesHoldOnlyStandIns(t *testing.T) {
 		t.Errorf("Env (-want +got):\n%s", diff)
 	}
 	files := keyring.Files(t.Context())
-	testnet.WantText(t, files[".codex/auth.json"], `"OPENAI_API_KEY": "`+standIn(1)+`"`)
-	testnet.WantText(t, files[".claude.json"], `["`+standIn(0)[len(standIn(0))-20:]+`"]`)
+	assert.Contains(t, files[".codex/auth.json"], `"OPENAI_API_KEY": "`+standIn(1)+`"`)
+	assert.Contains(t, files[".claude.json"], `["`+standIn(0)[len(standIn(0))-20:]+`"]`)
 	if !strings.HasPrefix(standIn(0), "sandstile_") || standIn(0) == standIn(3) {
 		t.Errorf("stand-ins %q and %q must be recognisable and differ", standIn(0), standIn(3))
 	}
@@ -54,7 +54,7 @@ func TestCodexAuthFileHasAccountAndPlanButNoRealToken(t *testing.T) {
 	content := inject.Keyring{key}.Files(t.Context())[".codex/auth.json"]
 
 	var auth struct{ Tokens map[string]string }
-	testnet.Check(t, json.Unmarshal([]byte(content), &auth))
+	assert.NoError(t, json.Unmarshal([]byte(content), &auth))
 	claims := base64.RawURLEncoding.EncodeToString([]byte(`{"https://api.openai.com/auth":{"chatgpt_plan_type":"business"}}`))
 	want := map[string]string{"access_token": string(key.StandIn), "refresh_token": "", "account_id": "second", "id_token": "e30." + claims + ".x"}
 	if diff := cmp.Diff(want, auth.Tokens); diff != "" {

@@ -16,7 +16,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestApplySetsTheRealValueAndTargetsTheCredentialHost(t *testing.T) {
@@ -92,7 +92,7 @@ func codexSwap(t *testing.T, value string) *inject.Swap {
 
 func maskBody(t *testing.T, swap *inject.Swap, body io.Reader, headers ...string) io.Reader {
 	res := newResponse(body, headers...)
-	testnet.Check(t, swap.MaskReply(res))
+	assert.NoError(t, swap.MaskReply(res))
 	t.Cleanup(func() { _ = res.Body.Close() })
 	return res.Body
 }
@@ -103,7 +103,7 @@ func TestMaskReplyMasksAllOfAValueThatExtendsThePreviousOne(t *testing.T) {
 	key := fileKey(t, claudeOAuth, realKey[:10])
 	writeSource(t, key, realKey)
 	body := maskBody(t, messagesSwap(t, key), iotest.OneByteReader(strings.NewReader(realKey+" "+realKey[:10])))
-	if got := string(testnet.Must(io.ReadAll(body))(t)); got != maskedKey+" "+maskedKey[:10] {
+	if got := string(assert.Must(io.ReadAll(body))(t)); got != maskedKey+" "+maskedKey[:10] {
 		t.Errorf("got %q", got)
 	}
 }
@@ -111,9 +111,9 @@ func TestMaskReplyMasksAllOfAValueThatExtendsThePreviousOne(t *testing.T) {
 func TestMaskReplyMasksHeadersAndTrailers(t *testing.T) {
 	const key = "made-up-KEY"
 	res := newResponse(strings.NewReader(""), "X-Echo: Bearer "+key, "X-"+key+": 1", "Set-Cookie: session=new", "Set-Cookie: __cf_bm="+key)
-	testnet.Check(t, codexSwap(t, key).MaskReply(res))
+	assert.NoError(t, codexSwap(t, key).MaskReply(res))
 	res.Trailer = parseHeaders("", "X-Echo: "+key, "Set-Cookie: session=new") // net/http sets the trailers at the end of the body.
-	testnet.Check(t, res.Body.Close())
+	assert.NoError(t, res.Body.Close())
 
 	if diff := cmp.Diff(parseHeaders("", "X-Echo: Bearer ***********", "Set-Cookie: __cf_bm=***********"), res.Header); diff != "" {
 		t.Errorf("headers (-want +got):\n%s", diff)
@@ -131,7 +131,7 @@ type compressor interface {
 func compressors(t *testing.T) map[string]func(io.Writer) compressor {
 	return map[string]func(io.Writer) compressor{
 		"GZIP": func(w io.Writer) compressor { return gzip.NewWriter(w) },
-		"zstd": func(w io.Writer) compressor { return testnet.Must(zstd.NewWriter(w))(t) },
+		"zstd": func(w io.Writer) compressor { return assert.Must(zstd.NewWriter(w))(t) },
 	}
 }
 
@@ -143,10 +143,10 @@ func TestMaskReplyReportsACutBetweenCompressedFrames(t *testing.T) {
 			for range 2 {
 				var frame bytes.Buffer
 				w := newWriter(&frame)
-				testnet.Must(io.WriteString(w, "event\n"))(t)
-				testnet.Check(t, w.Close())
+				assert.Must(io.WriteString(w, "event\n"))(t)
+				assert.NoError(t, w.Close())
 				go func() { _, _ = frame.WriteTo(origin) }()
-				testnet.Must(io.ReadFull(body, make([]byte, len("event\n"))))(t) // This must not wait for the next frame.
+				assert.Must(io.ReadFull(body, make([]byte, len("event\n"))))(t) // This must not wait for the next frame.
 			}
 			origin.CloseWithError(end)
 			if _, err := io.ReadAll(body); (err == nil) != errors.Is(end, io.EOF) {
@@ -164,8 +164,8 @@ func TestMaskReplyDecompressesWithoutDelay(t *testing.T) {
 			defer w.Close()
 			body := maskBody(t, codexSwap(t, realKey), &wire, "Content-Encoding: "+coding) // There is nothing to read yet.
 			for range 2 {
-				testnet.Must(io.WriteString(w, "data: "+realKey+"\n\n"))(t)
-				testnet.Check(t, w.Flush())
+				assert.Must(io.WriteString(w, "data: "+realKey+"\n\n"))(t)
+				assert.NoError(t, w.Flush())
 				want := "data: " + maskedKey + "\n\n"
 				got := make([]byte, len(want))
 				if _, err := io.ReadFull(body, got); err != nil || string(got) != want {
@@ -182,8 +182,8 @@ func TestMaskReplyDecompressesWithoutDelay(t *testing.T) {
 func TestMaskReplyRefusesUnknownContentCodings(t *testing.T) {
 	for _, headers := range [][]string{{"Content-Encoding: br"}, {"Content-Encoding: gzip, gzip"}, {"Content-Encoding: identity", "Content-Encoding: gzip"}} {
 		res := newResponse(strings.NewReader("x"), headers...)
-		testnet.WantError(t, codexSwap(t, realKey).MaskReply(res), "content coding")
-		testnet.Check(t, res.Body.Close())
+		assert.ErrorContains(t, codexSwap(t, realKey).MaskReply(res), "content coding")
+		assert.NoError(t, res.Body.Close())
 	}
 }
 
@@ -202,17 +202,17 @@ func TestMaskReplyAcceptsOnlyARequestedWebSocketWithoutExtensions(t *testing.T) 
 	if got := applySwap(t, fileKey(t, codexAPIKey, realKey), responsesWebSocket, handshakeHeaders...).Header; got.Get("Sec-WebSocket-Extensions") != "" {
 		t.Errorf("offered %v", got)
 	}
-	testnet.WantError(t, webSocketSwap(t).MaskReply(newUpgradeResponse(nil, "Upgrade: websocket", "Sec-WebSocket-Extensions: permessage-deflate")), "extension")
-	testnet.WantError(t, webSocketSwap(t).MaskReply(newUpgradeResponse(nil, "Upgrade: h2c")), "not asked for")
-	testnet.WantError(t, webSocketSwap(t).MaskReply(newResponse(strings.NewReader("a list"))), "like a plain GET")
-	testnet.WantError(t, codexSwap(t, realKey).MaskReply(newUpgradeResponse(nil, "Upgrade: websocket")), "not asked for")
+	assert.ErrorContains(t, webSocketSwap(t).MaskReply(newUpgradeResponse(nil, "Upgrade: websocket", "Sec-WebSocket-Extensions: permessage-deflate")), "extension")
+	assert.ErrorContains(t, webSocketSwap(t).MaskReply(newUpgradeResponse(nil, "Upgrade: h2c")), "not asked for")
+	assert.ErrorContains(t, webSocketSwap(t).MaskReply(newResponse(strings.NewReader("a list"))), "like a plain GET")
+	assert.ErrorContains(t, codexSwap(t, realKey).MaskReply(newUpgradeResponse(nil, "Upgrade: websocket")), "not asked for")
 }
 
 func TestMaskReplyMasksWebSocketFrames(t *testing.T) {
 	frame := func(payload string) []byte { return ws.MustCompileFrame(ws.NewFrame(ws.OpText, true, []byte(payload))) }
 	res := newUpgradeResponse(bytes.NewReader(frame(realKey)), "Upgrade: websocket")
-	testnet.Check(t, webSocketSwap(t).MaskReply(res))
-	if got := testnet.Must(io.ReadAll(res.Body))(t); !bytes.Equal(got, frame(maskedKey)) {
+	assert.NoError(t, webSocketSwap(t).MaskReply(res))
+	if got := assert.Must(io.ReadAll(res.Body))(t); !bytes.Equal(got, frame(maskedKey)) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -220,5 +220,5 @@ func TestMaskReplyMasksWebSocketFrames(t *testing.T) {
 func TestReadModelRequestFailsOnARouteWithoutAWireFormat(t *testing.T) {
 	swap := mustSwap(t, fileKey(t, searchAPI, realKey), "POST api.example.com/any", bearerHeader)
 	_, err := swap.ReadModelRequest(t.Context(), strings.NewReader(`{}`), nil)
-	testnet.WantError(t, err, "provider is not known")
+	assert.ErrorContains(t, err, "provider is not known")
 }

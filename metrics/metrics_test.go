@@ -15,7 +15,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/metrics"
 )
 
@@ -28,7 +28,7 @@ func scrape(t *testing.T, collector prometheus.Collector) string {
 	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(collector)
-	if problems := testnet.Must(testutil.GatherAndLint(registry))(t); len(problems) > 0 {
+	if problems := assert.Must(testutil.GatherAndLint(registry))(t); len(problems) > 0 {
 		t.Errorf("lint: %v", problems)
 	}
 	reply := httptest.NewRecorder()
@@ -44,7 +44,7 @@ func TestRecorderCountsEachRequestOnceWhenItFinishes(t *testing.T) {
 		{Kind: filter.KindTunnel, Outcome: filter.Allowed, BytesSent: 5, BytesReceived: 7},
 		{Kind: filter.KindHTTP, Outcome: filter.Refused, Reason: filter.Limit},
 	} {
-		testnet.WantError(t, recorder.Record(t.Context(), &record), "full")
+		assert.ErrorContains(t, recorder.Record(t.Context(), &record), "full")
 	}
 
 	got := regexp.MustCompile(`(?m)^sandstile_\w+_total\S* [1-9].*`).FindAllString(scrape(t, recorder), -1)
@@ -60,7 +60,7 @@ func TestRecorderCountsEachRequestOnceWhenItFinishes(t *testing.T) {
 }
 
 func TestCountersStartAtZero(t *testing.T) {
-	testnet.WantText(t, scrape(t, metrics.NewRecorder(failingRecorder{})),
+	assert.Contains(t, scrape(t, metrics.NewRecorder(failingRecorder{})),
 		`{kind="http",outcome="allowed",reason=""} 0`,
 		`{kind="http",outcome="blocked",reason="denied"} 0`,
 		`{kind="tunnel",outcome="refused",reason="reserved_address"} 0`,
@@ -78,7 +78,7 @@ func TestGaugesCallTheirFunctionAtEachScrape(t *testing.T) {
 	credentials := metrics.NewCredentialCollector(func() []inject.Health { return healths })
 	all := func() string { return scrape(t, pending) + scrape(t, ready) + scrape(t, credentials) }
 
-	testnet.WantText(t, all(), "\nsandstile_pending_decisions 0", "\nsandstile_ready 1", `{health="ok"} 0`, `{health="expired"} 0`)
+	assert.Contains(t, all(), "\nsandstile_pending_decisions 0", "\nsandstile_ready 1", `{health="ok"} 0`, `{health="expired"} 0`)
 	count, readyErr, healths = 3, errors.New("full"), []inject.Health{inject.Healthy, inject.Expired, inject.Healthy}
-	testnet.WantText(t, all(), "\nsandstile_pending_decisions 3", "\nsandstile_ready 0", `{health="ok"} 2`, `{health="expired"} 1`, `{health="failed"} 0`)
+	assert.Contains(t, all(), "\nsandstile_pending_decisions 3", "\nsandstile_ready 0", `{health="ok"} 2`, `{health="expired"} 1`, `{health="failed"} 0`)
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/sandstile/sandstile/internal/cli"
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/cli/console"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // newRootCommand returns the command tree for a test that inspects it and runs nothing.
@@ -38,5 +38,5 @@ func TestCommandsMatchBaseline(t *testing.T) {
 		}
 	}
 	walk(newRootCommand())
-	testnet.WantBaseline(t, "../../baselines/commands.txt", lines)
+	assert.MatchesBaseline(t, "../../baselines/commands.txt", lines)
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/server/config"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // The end-to-end tests run some of the manual's examples. The tests in this file check all of them, without running any.
@@ -17,8 +17,8 @@ import (
 func readManual(t *testing.T) map[string]string {
 	pages := map[string]string{}
 	for _, pattern := range []string{"../../*.md", "../../docs/*.md", "../../docs/*/*.md"} {
-		for _, name := range testnet.Must(filepath.Glob(pattern))(t) {
-			pages[name] = string(testnet.Must(os.ReadFile(name))(t))
+		for _, name := range assert.Must(filepath.Glob(pattern))(t) {
+			pages[name] = string(assert.Must(os.ReadFile(name))(t))
 		}
 	}
 	return pages
@@ -70,7 +70,7 @@ func TestManualConfigurationsAreValid(t *testing.T) {
 			}
 			found++
 			file := filepath.Join(t.TempDir(), "config.yaml")
-			testnet.Check(t, os.WriteFile(file, []byte(block), 0o600))
+			assert.NoError(t, os.WriteFile(file, []byte(block), 0o600))
 			if _, err := config.Load(file); err != nil && !strings.Contains(block, "include:") { // Included files do not exist here.
 				t.Errorf("%s: %v", name, err)
 			}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -143,7 +144,7 @@ func signalProcess(ts *testscript.TestScript, _ bool, args []string) {
 // waitForMatch is the script command "eventually PATTERN FILE". It waits until the file matches.
 func waitForMatch(ts *testscript.TestScript, _ bool, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	deadline := time.Now().Add(testnet.Patience)
+	deadline := time.Now().Add(assert.Timeout)
 	for !pattern.MatchString(ts.ReadFile(args[1])) {
 		if time.Now().After(deadline) {
 			ts.Fatalf("no match for %s in %s:\n%s", args[0], args[1], ts.ReadFile(args[1]))

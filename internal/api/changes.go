@@ -3,8 +3,8 @@ package api
 import (
 	"time"
 
+	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/changes/repo"
 )
 
 // An Inventory lists the work that discarding a sandbox would delete.
@@ -22,7 +22,7 @@ type Proposal struct {
 	Time         time.Time      `json:"time" doc:"When the changes were read"`
 	Repositories []patch.Report `json:"repositories" nullable:"false" doc:"A report for each repository that has changes"`
 	Fixes        string         `json:"fixes,omitempty" doc:"The only branch that the session may push to, if it is restricted to one"`
-	repo.Rest
+	archive.Remainder
 }
 
 // A ConsentResult reports what happened when a proposal was applied or pushed.

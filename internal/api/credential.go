@@ -21,11 +21,11 @@ type Credential struct {
 
 // Agent returns the name of the agent that uses the credential, or "" if the credential is
 // user-defined.
-func (c Credential) Agent() string { return AgentOf(c.Profile) }
+func (c Credential) Agent() string { return ProfileAgent(c.Profile) }
 
-// AgentOf returns the name of the agent that a profile belongs to. A profile's name
+// ProfileAgent returns the name of the agent that a profile belongs to. A profile's name
 // starts with its agent's name, as in claude-api-key.
-func AgentOf(profile string) string {
+func ProfileAgent(profile string) string {
 	agent, _, _ := strings.Cut(profile, "-")
 	return agent
 }

@@ -74,16 +74,16 @@ func NewRecord(r filter.Record) Record {
 	return record
 }
 
-// A Selection holds the query parameters that select records from a Network list. The
+// A RecordFilter holds the query parameters that select records from a Network list. The
 // zero value selects every record.
-type Selection struct {
+type RecordFilter struct {
 	Host    string         `query:"host" doc:"Select only the records for this host"`
 	Outcome filter.Outcome `query:"outcome" enum:"pending,allowed,blocked,refused,failed" doc:"Select only the records with this outcome"`
 	Since   time.Time      `query:"since" doc:"Select only the records from this time on, in RFC 3339 format"`
 }
 
 // Query encodes s as URL query parameters.
-func (s Selection) Query() url.Values {
+func (s RecordFilter) Query() url.Values {
 	query := url.Values{"host": {s.Host}, "outcome": {string(s.Outcome)}}
 	if !s.Since.IsZero() {
 		query.Set("since", s.Since.Format(time.RFC3339Nano))
@@ -91,15 +91,15 @@ func (s Selection) Query() url.Values {
 	return query
 }
 
-// Has reports whether s selects r.
-func (s Selection) Has(r Record) bool {
+// Matches reports whether s selects r.
+func (s RecordFilter) Matches(r Record) bool {
 	return (s.Host == "" || r.Host == s.CanonicalHost()) &&
 		(s.Outcome == "" || r.Outcome == s.Outcome) &&
 		!r.Time.Before(s.Since)
 }
 
 // CanonicalHost returns s.Host in the spelling that records use, however the user typed it.
-func (s Selection) CanonicalHost() string {
+func (s RecordFilter) CanonicalHost() string {
 	if rule, err := allowlist.ParseRule(s.Host); err == nil {
 		if target, ok := rule.Target(0); ok {
 			return target.Host.String()

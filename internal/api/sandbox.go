@@ -13,20 +13,20 @@ import (
 // is the reason, escaped as in a URL's query.
 const StaleHeader = "Sandstile-Stale"
 
-// NewSandbox asks for a session to be opened for a sandbox that the caller will build.
-type NewSandbox struct {
+// OpenSandboxRequest asks for a session to be opened for a sandbox that the caller will build.
+type OpenSandboxRequest struct {
 	Session SessionSpec  `json:"session"`
 	Plan    sandbox.Plan `json:"plan"`
 }
 
-// A Resumption asks for a session that has ended to be opened again, for a new sandbox.
-type Resumption struct {
+// A ResumeSandboxRequest asks for a session that has ended to be opened again, for a new sandbox.
+type ResumeSandboxRequest struct {
 	Plan sandbox.Plan       `json:"plan"`
 	Hold *duration.Duration `json:"hold,omitempty" doc:"The session's hold. The default is the configured hold"`
 }
 
-// A Finish ends a run, and says how the sandbox's command has ended.
-type Finish struct {
+// A FinishSandboxRequest ends a run, and says how the sandbox's command has ended.
+type FinishSandboxRequest struct {
 	Ending Ending `json:"ending" enum:"exited,failed"`
 }
 
@@ -48,18 +48,18 @@ type Heartbeat struct {
 
 // A SandboxStatus is the response to a [Heartbeat].
 type SandboxStatus struct {
-	Ending  Ending            `json:"ending,omitempty" doc:"Why the sandbox has ended. It is absent while the sandbox is running"`
-	Near    Ending            `json:"near,omitempty" enum:"idle,turn" doc:"The time limit that will soon end the sandbox"`
-	Left    duration.Duration `json:"left" doc:"The time until that limit is reached"`
-	Disk    disk.Warning      `json:"disk,omitzero" required:"false"`
-	Pending []string          `json:"pending" nullable:"false" doc:"The rules of the session's pending entries"`
+	Ending    Ending            `json:"ending,omitempty" doc:"Why the sandbox has ended. It is absent while the sandbox is running"`
+	NearLimit Ending            `json:"near,omitempty" enum:"idle,turn" doc:"The time limit that will soon end the sandbox"`
+	TimeLeft  duration.Duration `json:"left" doc:"The time until that limit is reached"`
+	Disk      disk.Warning      `json:"disk,omitzero" required:"false"`
+	Pending   []string          `json:"pending" nullable:"false" doc:"The rules of the session's pending entries"`
 }
 
-// A KeptSandbox describes what serve has stored of a session's sandbox, and so what a resume
+// A StoredSandbox describes what serve has stored of a session's sandbox, and so what a resume
 // would start from.
-type KeptSandbox struct {
+type StoredSandbox struct {
 	Plan         sandbox.Plan `json:"plan"`
 	Stored       time.Time    `json:"stored,omitzero" required:"false" doc:"When the changes were last stored"`
 	Conversation bool         `json:"conversation" doc:"The agent's conversation is stored too"`
-	archive.Rest
+	archive.Remainder
 }

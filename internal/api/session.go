@@ -63,9 +63,9 @@ type SessionSpec struct {
 	TokenBudget *int64             `json:"token_budget,omitempty" minimum:"0" maximum:"9007199254740991" doc:"How many tokens the session may spend. The default comes from the configuration"`
 }
 
-// IsPlainDefault reports whether spec asks for the default session with the rules, hold,
+// IsConfiguredDefault reports whether spec asks for the default session with the rules, hold,
 // credentials and inspection that the configuration gives it.
-func (spec SessionSpec) IsPlainDefault() bool {
+func (spec SessionSpec) IsConfiguredDefault() bool {
 	return spec.Name == DefaultSession && spec.Allow == nil && spec.Hold == nil && spec.Credentials == nil && spec.Inspect == nil
 }
 

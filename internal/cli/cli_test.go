@@ -9,7 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/cli/console"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // These tests run commands in the test's own process, side by side. The scripts in
@@ -107,7 +107,7 @@ func TestLogPrintsDetailOfUnlistedRouteOnce(t *testing.T) {
 			{"id":3,"reason":"denied","detail":"A rule denies it."}]}`,
 	})
 	got := run(t, console.Console{Environ: environ}, "log")
-	testnet.WantText(t, got.stdout, "  ^ Add the route.\n")
+	assert.Contains(t, got.stdout, "  ^ Add the route.\n")
 	if strings.Count(got.stdout, "  ^ ") != 1 {
 		t.Errorf("got %+v, want one detail", got)
 	}
@@ -116,5 +116,5 @@ func TestLogPrintsDetailOfUnlistedRouteOnce(t *testing.T) {
 func TestBackupRefusesToWriteToTerminal(t *testing.T) {
 	t.Parallel()
 	got := run(t, console.Console{OutIsTerminal: true, Environ: fakeAdminAPI(t, nil)}, "backup -")
-	testnet.WantText(t, got.stderr, "send stdout to a file")
+	assert.Contains(t, got.stderr, "send stdout to a file")
 }

@@ -22,18 +22,18 @@ var defaultBases = []string{"origin/HEAD", "origin/main", "origin/master", "main
 // FindBase returns the merge base of the source's head and ref. An empty ref means the pull request's
 // base branch, or else the default branch.
 func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error) {
-	g, head, candidates := git.Reader(source.Dir), "HEAD", defaultBases
+	g, head, candidates := git.ReadOnly(source.Dir), "HEAD", defaultBases
 	if fix := source.Fix; fix != nil {
 		head, ref = fix.Head, cmp.Or(ref, "remotes/"+fix.Remote+"/"+fix.Into)
 	}
 	if ref != "" {
 		candidates = []string{ref}
 	}
-	if commits, err := g.Commits(ctx, []string{head}); len(commits) == 0 && ref == "" {
+	if commits, err := g.ResolveCommits(ctx, []string{head}); len(commits) == 0 && ref == "" {
 		return Base{}, err
 	}
 	for _, name := range candidates {
-		tip, err := g.LookUp(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", name+"^{commit}")
+		tip, err := g.Lookup(ctx, "rev-parse", "--quiet", "--verify", "--end-of-options", name+"^{commit}")
 		if err != nil {
 			return Base{}, err
 		}
@@ -46,7 +46,7 @@ func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error)
 				return Base{}, err
 			}
 		}
-		mergeBase, err := g.LookUp(ctx, "merge-base", tip, head)
+		mergeBase, err := g.Lookup(ctx, "merge-base", tip, head)
 		if mergeBase != "" || err != nil {
 			return Base{mergeBase, name}, err
 		}
@@ -58,8 +58,8 @@ func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error)
 // commitBeforeMerge returns the commit that a branch was at before head was merged into it. If head
 // was not merged, it returns tip. Without this, a merged pull request would have no changes.
 func commitBeforeMerge(ctx context.Context, g git.Git, tip, head string) (string, error) {
-	firstParents, errParents := g.Text(ctx, nil, "rev-list", "--first-parent", head+".."+tip)
-	descendants, errDescendants := g.Text(ctx, nil, "rev-list", "--ancestry-path", head+".."+tip)
+	firstParents, errParents := g.Output(ctx, nil, "rev-list", "--first-parent", head+".."+tip)
+	descendants, errDescendants := g.Output(ctx, nil, "rev-list", "--ancestry-path", head+".."+tip)
 	containsHead := map[string]bool{}
 	for commit := range strings.FieldsSeq(descendants) {
 		containsHead[commit] = true
@@ -74,15 +74,15 @@ func commitBeforeMerge(ctx context.Context, g git.Git, tip, head string) (string
 
 // HasChanges reports whether the source differs from b, counting uncommitted work.
 func (b Base) HasChanges(ctx context.Context, source repo.Source) (bool, error) {
-	g, head := git.Reader(source.Dir), "HEAD"
+	g, head := git.ReadOnly(source.Dir), "HEAD"
 	if source.Fix != nil {
 		head = source.Fix.Head
 	} else {
-		status, err := g.List(ctx, "status", "--porcelain", "-z", "--untracked-files=normal", "--ignore-submodules=none")
+		status, err := g.OutputRecords(ctx, "status", "--porcelain", "-z", "--untracked-files=normal", "--ignore-submodules=none")
 		if len(status) > 0 || err != nil || b.Commit == "" {
 			return len(status) > 0, err
 		}
 	}
-	changed, err := g.List(ctx, "diff-tree", "-z", "--name-only", "--ignore-submodules=none", b.Commit, head)
+	changed, err := g.OutputRecords(ctx, "diff-tree", "-z", "--name-only", "--ignore-submodules=none", b.Commit, head)
 	return len(changed) > 0, err
 }

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/changes/repo"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -15,8 +15,8 @@ func TestFindBaseReturnsMergeBase(t *testing.T) {
 	source := repo.Source{Dir: c.Dir}
 	want := func(ref string, base Base, changed bool) {
 		t.Helper()
-		got := testnet.Must(FindBase(t.Context(), source, ref))(t)
-		if has := testnet.Must(got.HasChanges(t.Context(), source))(t); got != base || has != changed {
+		got := assert.Must(FindBase(t.Context(), source, ref))(t)
+		if has := assert.Must(got.HasChanges(t.Context(), source))(t); got != base || has != changed {
 			t.Errorf("for %q got %v with changes: %t, want %v and %t", ref, got, has, base, changed)
 		}
 	}
@@ -35,10 +35,10 @@ func TestFindBaseReturnsMergeBase(t *testing.T) {
 	c.Git("checkout", "--orphan", "unrelated")
 	c.Commit(nil)
 	_, err := FindBase(t.Context(), source, "")
-	testnet.WantError(t, err, "nothing in common with main")
+	assert.ErrorContains(t, err, "nothing in common with main")
 	for _, ref := range []string{"absent", "--all", "HEAD:b", "^main"} {
 		_, err := FindBase(t.Context(), source, ref)
-		testnet.WantError(t, err, "names no commit")
+		assert.ErrorContains(t, err, "names no commit")
 	}
 }
 
@@ -52,8 +52,8 @@ func TestFindBaseOfMergedPullRequest(t *testing.T) {
 	for _, step := range [][]string{{"commit", "--allow-empty", "-m", "before"}, {"merge", "--no-edit", "feature"}, {"commit", "--allow-empty", "-m", "after"}} {
 		c.Git(step...)
 		c.Git("update-ref", "refs/remotes/origin/main", "main")
-		base := testnet.Must(FindBase(t.Context(), source, ""))(t)
-		if base.Commit != first || !testnet.Must(base.HasChanges(t.Context(), source))(t) {
+		base := assert.Must(FindBase(t.Context(), source, ""))(t)
+		if base.Commit != first || !assert.Must(base.HasChanges(t.Context(), source))(t) {
 			t.Errorf("after %q the base is %v, want %s", step, base, first)
 		}
 	}

@@ -18,9 +18,9 @@ const waitForToolsHook = `{"hooks":{"SessionStart":[{"matcher":"startup","hooks"
 const readyFile = ".tools-ready"
 
 // Claude returns the setup for a review by Claude Code.
-func Claude(options Kit) Setup {
-	toolArgs := append(slices.Clone(options.Tools[1:]), "--ready-file="+filepath.Join(options.Home, readyFile))
-	servers := fmt.Sprintf(`{"mcpServers":{%q:{"command":%s,"args":%s}}}`, tools.ServerName, toJSON(options.Tools[0]), toJSON(toolArgs))
+func Claude(options Options) Setup {
+	toolArgs := append(slices.Clone(options.ToolsCommand[1:]), "--ready-file="+filepath.Join(options.Home, readyFile))
+	servers := fmt.Sprintf(`{"mcpServers":{%q:{"command":%s,"args":%s}}}`, tools.ServerName, toJSON(options.ToolsCommand[0]), toJSON(toolArgs))
 	args := []string{
 		"--tools=", "--restricted", "--disable-slash-commands", "--permission-mode=dontAsk", "--allowedTools=" + tools.NamePrefix,
 		"--strict-mcp-config", "--mcp-config=" + servers, "--append-system-prompt=" + options.instructions(),

@@ -73,7 +73,7 @@ var noToolsOverrides = map[string]json.RawMessage{
 
 // Codex returns the setup for a review by Codex. It creates a separate CODEX_HOME under the home, and
 // copies the session's stand-in sign-in there.
-func Codex(ctx context.Context, options Kit) (Setup, error) {
+func Codex(ctx context.Context, options Options) (Setup, error) {
 	s := Setup{program: "codex", batchArgs: []string{"exec", "--skip-git-repo-check", "--ephemeral", "--color=never"}}
 	signIn, err := os.ReadFile(filepath.Join(options.Home, ".codex", "auth.json"))
 	if err != nil {
@@ -91,7 +91,7 @@ func Codex(ctx context.Context, options Kit) (Setup, error) {
 	}
 	models := filepath.Join(folder, "models.json")
 	settings := fmt.Sprintf(codexSettings, toJSON(models), toJSON(options.instructions()), toJSON(workdir),
-		tools.ServerName, toJSON(options.Tools[0]), toJSON(options.Tools[1:]))
+		tools.ServerName, toJSON(options.ToolsCommand[0]), toJSON(options.ToolsCommand[1:]))
 	s.env = []string{"CODEX_HOME=" + folder}
 	if options.Model != "" {
 		settings = "model = " + toJSON(options.Model) + "\n" + settings

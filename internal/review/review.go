@@ -46,15 +46,15 @@ type Setup struct {
 	provider  provider
 }
 
-// Kit are the inputs from which a [Setup] is built.
-type Kit struct {
-	Tools   []string // the command line that starts the tools' MCP server
-	Home    string   // the sandbox's home folder
-	HasTask bool     // whether there is a pull request or an issue at [tools.TaskPath]
-	Model   string   // empty for the agent's default
+// Options are the inputs from which a [Setup] is built.
+type Options struct {
+	ToolsCommand []string // the command line that starts the tools' MCP server
+	Home         string   // the sandbox's home folder
+	HasTask      bool     // whether there is a pull request or an issue at [tools.TaskPath]
+	Model        string   // empty for the agent's default
 }
 
-func (o Kit) instructions() string {
+func (o Options) instructions() string {
 	if o.HasTask {
 		return instructions + taskInstructions
 	}
@@ -67,8 +67,8 @@ func (s Setup) command(ctx context.Context, args []string) *exec.Cmd {
 	return cmd
 }
 
-// Chat returns the command that runs the agent interactively. The prompt may be empty.
-func (s Setup) Chat(ctx context.Context, prompt string) *exec.Cmd {
+// ChatCommand returns the command that runs the agent interactively. The prompt may be empty.
+func (s Setup) ChatCommand(ctx context.Context, prompt string) *exec.Cmd {
 	if prompt == "" {
 		return s.command(ctx, s.chatArgs)
 	}

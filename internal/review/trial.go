@@ -170,7 +170,7 @@ func (s Setup) runTrial(ctx context.Context, proxy *trialProxy, chat bool) error
 		_, err := s.Ask(ctx, prompt)
 		return err
 	}
-	code, err := terminal.RunHeadless(s.Chat(ctx, prompt), proxy.answered.Done())
+	code, err := terminal.RunHeadless(s.ChatCommand(ctx, prompt), proxy.answered.Done())
 	if err == nil && proxy.answered.Err() == nil {
 		err = fmt.Errorf("%s ended by itself, with the status %d", s.program, code)
 	}

@@ -8,34 +8,34 @@ type Job string
 // These jobs each run in a helper container, which is short-lived, has no network, and is out
 // of the agent's reach.
 const (
-	// InitVolumes gives the new volumes to the agent's user, and writes the notes from stdin.
-	InitVolumes Job = "stock"
-	// CopyRepositories writes the repositories from stdin, with the stored changes of a resume.
-	CopyRepositories Job = "plant"
-	// UnpackConversation restores the agent's conversation from stdin.
-	UnpackConversation Job = "unpack"
-	// Collect writes the agent's changes to stdout.
-	Collect Job = "collect"
-	// PackConversation writes the agent's conversation to stdout.
-	PackConversation Job = "pack"
-	// MeasureDisk prints how many bytes there are under [MeasuredFolder].
-	MeasureDisk Job = "measure-disk"
+	// JobInitVolumes gives the new volumes to the agent's user, and writes the notes from stdin.
+	JobInitVolumes Job = "stock"
+	// JobCopyRepositories writes the repositories from stdin, with the stored changes of a resume.
+	JobCopyRepositories Job = "plant"
+	// JobUnpackConversation restores the agent's conversation from stdin.
+	JobUnpackConversation Job = "unpack"
+	// JobCollectChanges writes the agent's changes to stdout.
+	JobCollectChanges Job = "collect"
+	// JobPackConversation writes the agent's conversation to stdout.
+	JobPackConversation Job = "pack"
+	// JobMeasureDisk prints how many bytes there are under [MeasuredFolder].
+	JobMeasureDisk Job = "measure-disk"
 )
 
 // These jobs run in a relay's container.
 const (
-	// RunRelay is the container's main process.
-	RunRelay Job = "relay"
-	// WatchDisk reports the free space of the engine's disk on stdout.
-	WatchDisk Job = "watch-disk"
+	// JobRelay is the container's main process.
+	JobRelay Job = "relay"
+	// JobWatchDisk reports the free space of the engine's disk on stdout.
+	JobWatchDisk Job = "watch-disk"
 )
 
 // These jobs run in the sandbox's own container.
 const (
-	// Wait is the container's main process. It publishes the services' ports, and then waits.
-	Wait Job = "wait"
-	// OnTerminal runs a command on a pseudo-terminal.
-	OnTerminal Job = "terminal"
-	// Review runs an agent as a read-only reviewer.
-	Review Job = "review"
+	// JobWait is the container's main process. It publishes the services' ports, and then waits.
+	JobWait Job = "wait"
+	// JobTerminal runs a command on a pseudo-terminal.
+	JobTerminal Job = "terminal"
+	// JobReview runs an agent as a read-only reviewer.
+	JobReview Job = "review"
 )

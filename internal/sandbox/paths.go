@@ -9,8 +9,8 @@ import (
 // UserID is the id of the agent's user and of its group.
 const UserID = 1000
 
-// Program is the path of Sandstile's own program in every container but a service's.
-const Program = toolsFolder + "/sandstile"
+// ProgramPath is the path of Sandstile's own program in every container but a service's.
+const ProgramPath = toolsFolder + "/sandstile"
 
 // The folders in a sandbox's containers.
 const (
@@ -36,11 +36,11 @@ var MountPoints = map[Role]string{
 	RoleStart: startFolder,
 }
 
-// Layout says where a helper container finds the agent's work.
-var Layout = volume.Layout{
-	Repos:     ReposFolder,
-	Start:     startFolder,
-	Elsewhere: map[string]string{HomeFolder: MountPoints[RoleHome], TempFolder: MountPoints[RoleTemp]},
+// RepoLayout says where a helper container finds the agent's work.
+var RepoLayout = volume.Layout{
+	Repos:        ReposFolder,
+	Start:        startFolder,
+	OtherVolumes: map[string]string{HomeFolder: MountPoints[RoleHome], TempFolder: MountPoints[RoleTemp]},
 }
 
 // agentFolders has the volumes that the agent can write, and the folders at which it sees them.
@@ -56,5 +56,5 @@ func VolumeOf(path string) Role {
 	return RoleRepos
 }
 
-// FolderOf returns the folder at which the sandbox sees the volume that holds path.
-func FolderOf(path string) string { return agentFolders[VolumeOf(path)] }
+// VolumeFolderOf returns the folder at which the sandbox sees the volume that holds path.
+func VolumeFolderOf(path string) string { return agentFolders[VolumeOf(path)] }

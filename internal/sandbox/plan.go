@@ -36,8 +36,8 @@ type Settings struct {
 	StoreEvery duration.Duration `json:"store_every" doc:"How often the changes of a running sandbox are stored"`
 }
 
-// Defaults are the settings that apply where the configuration gives none.
-var Defaults = Settings{
+// DefaultSettings are the settings that apply where the configuration gives none.
+var DefaultSettings = Settings{
 	CPUs:       4,
 	Memory:     8 << 30,
 	PIDs:       4096,
@@ -73,7 +73,7 @@ const (
 // a tight limit on the agent cannot keep its changes from being stored.
 func (p Plan) ForHelper() Plan {
 	const minMemory = 2 << 30
-	p.Settings.PIDs = max(p.Settings.PIDs, Defaults.PIDs)
+	p.Settings.PIDs = max(p.Settings.PIDs, DefaultSettings.PIDs)
 	p.Settings.Memory = max(p.Settings.Memory, minMemory)
 	return p
 }

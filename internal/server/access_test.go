@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
@@ -54,7 +54,7 @@ func TestTheProxyDoesNotLeadToTheAdminPort(t *testing.T) {
 	s := ts.sandbox("default")
 	for _, host := range []string{"127.0.0.1", "localhost", "0.0.0.0", "2130706433", "[::ffff:127.0.0.1]", "proxy.corp.example"} {
 		res := s.request("GET http://"+host+":"+port+"/v1/sessions", "Authorization: Bearer "+ts.token).want(http.StatusForbidden)
-		testnet.WantText(t, res.header.Get("Proxy-Status"), "reserved_address")
+		assert.Contains(t, res.header.Get("Proxy-Status"), "reserved_address")
 		s.request("GET https://"+host+":"+port+"/v1/sessions").want(0, "Forbidden") // The CONNECT itself is refused.
 	}
 	if len(ts.Dials()) > 0 {

@@ -14,7 +14,6 @@ import (
 	"github.com/sandstile/sandstile/filter/evict"
 	apiserver "github.com/sandstile/sandstile/internal/api/server"
 	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/server/store"
 )
 
 // These limits apply to the admin listener and to the metrics listener.
@@ -31,30 +30,30 @@ const (
 )
 
 // serveAdmin serves the admin API, and the metrics on their own listener if there is one.
-func (s *Daemon) serveAdmin(context.Context) error {
+func (s *Server) serveAdmin(context.Context) error {
 	if address, err := netip.ParseAddrPort(s.Admin); err == nil && !address.Addr().IsLoopback() && len(s.options.Config.SandboxNetwork) == 0 {
 		s.logger.Warn("the admin API has no TLS: keep its network private, and sandboxes off it", zap.String("admin", s.Admin))
 	}
 	metrics := s.metricsHandler()
 	s.serveHTTP(s.listeners.admin, apiserver.New(apiserver.Options{
-		Tokens:    s.tokens,
-		Hosts:     s.options.Config.AdminHosts,
-		Sessions:  s.sessions,
-		Sandboxes: s.sandboxes,
-		Proposals: &s.proposals,
-		Scratch:   s.options.State.Scratch(),
-		Automatic: func() patch.Automatic { return *s.automaticPush.Load() },
-		Records:   s.records,
-		Store:     &store.Store{Backuper: s.store},
-		Filter:    s.filter,
-		Feed:      s.feed,
-		Reload:    s.Reload,
-		Stop:      s.stopOnRequest,
-		Export:    s.updateExport,
-		Metrics:   metrics,
-		CA:        s.initialTrust.CA,
-		Ready:     s.checkReady,
-		Version:   s.options.Version,
+		Tokens:        s.tokens,
+		Hosts:         s.options.Config.AdminHosts,
+		Sessions:      s.sessions,
+		Sandboxes:     s.sandboxes,
+		Proposals:     &s.proposals,
+		Scratch:       s.options.State.Scratch(),
+		AutomaticPush: func() patch.Automatic { return *s.automaticPush.Load() },
+		Records:       s.records,
+		Store:         s.store,
+		Filter:        s.filter,
+		Feed:          s.feed,
+		Reload:        s.Reload,
+		Stop:          s.stopOnRequest,
+		Export:        s.updateExport,
+		Metrics:       metrics,
+		CA:            s.initialTrust.CA,
+		Ready:         s.checkReady,
+		Version:       s.options.Version,
 	}))
 	if s.listeners.metrics != nil {
 		s.serveHTTP(s.listeners.metrics, apiserver.NewMetricsHandler(metrics))
@@ -63,11 +62,11 @@ func (s *Daemon) serveAdmin(context.Context) error {
 }
 
 // adminURL returns the URL at which programs on this machine reach the admin API.
-func (s *Daemon) adminURL() string { return "http://" + localAddress(s.Admin) }
+func (s *Server) adminURL() string { return "http://" + localAddress(s.Admin) }
 
 // checkReady answers the readiness probe. The probe needs no token, so the error does not include the
 // cause. The log has that.
-func (s *Daemon) checkReady() error {
+func (s *Server) checkReady() error {
 	switch {
 	case s.stopping.Load():
 		return errors.New("serve is stopping")
@@ -79,12 +78,12 @@ func (s *Daemon) checkReady() error {
 	return nil
 }
 
-func (s *Daemon) stopOnRequest() {
+func (s *Server) stopOnRequest() {
 	s.logger.Info("the admin API was asked to stop serve")
 	s.requestStop(nil)
 }
 
-func (s *Daemon) serveHTTP(listener net.Listener, handler http.Handler) {
+func (s *Server) serveHTTP(listener net.Listener, handler http.Handler) {
 	server := &http.Server{
 		Handler:           s.dropLinkLocal(listener, handler),
 		ReadHeaderTimeout: readHeaderTimeout,
@@ -106,7 +105,7 @@ func (s *Daemon) serveHTTP(listener net.Listener, handler http.Handler) {
 
 // dropLinkLocal drops every request from an IPv4 link-local peer except the health probes, which some
 // Kubernetes nodes send from such an address. The listener has already dropped IPv6 link-local peers.
-func (s *Daemon) dropLinkLocal(listener net.Listener, next http.Handler) http.Handler {
+func (s *Server) dropLinkLocal(listener net.Listener, next http.Handler) http.Handler {
 	logDropped := s.droppedPeerLogger("dropped a request from a link-local address", listener)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		peer, _ := netip.ParseAddrPort(r.RemoteAddr) // The listener admits no peer without an address.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestAdminListenerEvictsTheOldestIdleConnection(t *testing.T) {
@@ -16,7 +16,7 @@ func TestAdminListenerEvictsTheOldestIdleConnection(t *testing.T) {
 	live := ts.openEvents("", "")
 	conns := make([]net.Conn, 300)
 	for i := range conns {
-		conn := testnet.Must(ts.DialListener(t.Context(), "tcp", ts.server.Admin))(t)
+		conn := assert.Must(ts.DialListener(t.Context(), "tcp", ts.server.Admin))(t)
 		defer conn.Close()
 		conns[i] = conn
 	}
@@ -24,7 +24,7 @@ func TestAdminListenerEvictsTheOldestIdleConnection(t *testing.T) {
 	live.want("session", `"name":"work"`)
 
 	// The oldest connection must be closed long before the timeout for its headers.
-	testnet.Check(t, conns[0].SetDeadline(time.Now().Add(3*time.Second)))
+	assert.NoError(t, conns[0].SetDeadline(time.Now().Add(3*time.Second)))
 	if _, err := conns[0].Read(make([]byte, 1)); !errors.Is(err, io.EOF) {
 		t.Errorf("the oldest connection gave %v, want it closed", err)
 	}

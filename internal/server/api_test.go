@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -103,11 +104,11 @@ func TestEnvironmentForARemoteSandbox(t *testing.T) {
 		"JAVA_TOOL_OPTIONS": " -Dhttps.proxyHost=sidecar -Dhttps.proxyPort=3128 ", "APT_CONFIG": "/home/agent/.sandstile/sandstile-apt.conf",
 		"DENO_CERT": "/home/agent/.sandstile/bundle.pem", "MAMBA_SSL_VERIFY": "/home/agent/.sandstile/bundle.pem",
 	} {
-		testnet.WantText(t, e.Env[name], want)
+		assert.Contains(t, e.Env[name], want)
 	}
 	ca := ts.callAPI("GET /v1/ca.pem", "").want(http.StatusOK, "BEGIN CERTIFICATE").body
-	testnet.WantText(t, e.Files[".sandstile/bundle.pem"], ca, string(ts.CA.PEM()))
-	testnet.WantText(t, e.Files[".sandstile/sandstile-wgetrc"], "= /home/agent/.sandstile/bundle.pem\n")
+	assert.Contains(t, e.Files[".sandstile/bundle.pem"], ca, string(ts.CA.PEM()))
+	assert.Contains(t, e.Files[".sandstile/sandstile-wgetrc"], "= /home/agent/.sandstile/bundle.pem\n")
 	root, _ := pem.Decode([]byte(ca))
 	if !bytes.Contains(e.BinaryFiles[".sandstile/bundle.p12"], root.Bytes) {
 		t.Error("Java's trust store did not arrive with the CA in it")
@@ -115,12 +116,12 @@ func TestEnvironmentForARemoteSandbox(t *testing.T) {
 	if !bytes.Contains(e.BinaryFiles[".pki/nssdb/cert9.db"], root.Bytes) {
 		t.Error("Chromium's database did not arrive with the CA in it")
 	}
-	testnet.WantText(t, e.Files[".sandstile/sandstile-apt.conf"], "CaInfo /home/agent/.sandstile/bundle.pem;")
+	assert.Contains(t, e.Files[".sandstile/sandstile-apt.conf"], "CaInfo /home/agent/.sandstile/bundle.pem;")
 	ts.callAPI("POST /v1/sessions", `{"name":"tunnels","inspect":false}`).want(http.StatusCreated)
 	if settings, ok := decode[environment.Environment](ts.callAPI("GET /v1/sessions/tunnels/environment", "")).Env["APT_CONFIG"]; ok {
 		t.Errorf("apt gets %s in place of its own roots, in a session that does not inspect", settings)
 	}
-	testnet.WantText(t, e.Files[".codex/auth.json"], string(e.StandIns["codex"]))
+	assert.Contains(t, e.Files[".codex/auth.json"], string(e.StandIns["codex"]))
 	want := strings.Fields("ANTHROPIC_AUTH_TOKEN CLAUDE_CODE_OAUTH_TOKEN CLAUDE_CONFIG_DIR CODEX_HOME SANDSTILE_ADMIN_TOKEN SANDSTILE_ADMIN_URL TEST_CLAUDE_KEY")
 	if !slices.Equal(e.Unset, want) || e.Files[".sandstile/ca.pem"] != ca {
 		t.Errorf("got %q to unset, want %q; the CA file is %q", e.Unset, want, e.Files[".sandstile/ca.pem"])
@@ -142,22 +143,22 @@ func TestDecisionsSettleHeldRequestsInTheirScope(t *testing.T) {
 	ts.callAPI("GET /metrics", "").want(http.StatusOK, "sandstile_pending_decisions 3")
 
 	decide(first, "allow", "session").want(http.StatusOK, `"rule":"READ a.test"`, `"session":"`+first.Session, `"source":"decision"`)
-	testnet.Receive(t, "the first", firstResponse).want(http.StatusOK)
+	assert.Receive(t, "the first", firstResponse).want(http.StatusOK)
 	decide(first, "deny", "always").wantProblem(http.StatusNotFound)
 	if left := listItems[api.Pending](ts, "/v1/pending"); len(left) != 2 || len(listItems[api.Rule](ts, "/v1/rules?session=other")) != 0 {
 		t.Errorf("a decision for one session touched the others: %+v", left)
 	}
 	always := decode[api.Rule](decide(second, "allow", "always"))
-	testnet.Receive(t, "the second", secondResponse).want(http.StatusOK)
-	testnet.Receive(t, "the third", thirdResponse).want(http.StatusOK)
+	assert.Receive(t, "the second", secondResponse).want(http.StatusOK)
+	assert.Receive(t, "the third", thirdResponse).want(http.StatusOK)
 	ts.callAPI("POST /v1/rules", `{"rule":"read A.test.","action":"allow","scope":"always"}`).want(http.StatusCreated, always.ID, `"existed":true`)
 
 	entry, responseCh := ts.sandbox("default").startHeldRequest("GET http://b.test:8080/")
 	decide(entry, "deny", "session").want(http.StatusOK, `"rule":"b.test:8080"`)
-	testnet.Receive(t, "the denied", responseCh).want(http.StatusForbidden, "denied")
+	assert.Receive(t, "the denied", responseCh).want(http.StatusForbidden, "denied")
 	entry, responseCh = ts.sandbox("default").startHeldRequest("GET http://c.test/")
 	ts.callAPI("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
-	testnet.Receive(t, "the dismissed", responseCh).want(http.StatusForbidden, "dismissed")
+	assert.Receive(t, "the dismissed", responseCh).want(http.StatusForbidden, "dismissed")
 	ts.callAPI("GET /v1/pending", "").want(http.StatusOK, `"items":[]`)
 }
 

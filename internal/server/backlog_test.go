@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -17,7 +18,7 @@ const notStoredWarning = "in force, but it is not stored yet"
 
 // openDatabase returns another connection to the server's database.
 func (ts *testServer) openDatabase() *sql.DB {
-	db := testnet.Must(sql.Open("sqlite", ts.path("state", "sandstile.db")+"?_pragma=busy_timeout(20000)"))(ts.t)
+	db := assert.Must(sql.Open("sqlite", ts.path("state", "sandstile.db")+"?_pragma=busy_timeout(20000)"))(ts.t)
 	db.SetMaxOpenConns(1)
 	return db
 }
@@ -32,7 +33,7 @@ func (ts *testServer) failSessionWrites() (restore func()) {
 	run := func(script string) {
 		db := ts.openDatabase()
 		defer db.Close()
-		testnet.Must(db.ExecContext(context.Background(), script))(ts.t)
+		assert.Must(db.ExecContext(context.Background(), script))(ts.t)
 	}
 	run(create.String())
 	return func() { run(drop.String()) }
@@ -41,8 +42,8 @@ func (ts *testServer) failSessionWrites() (restore func()) {
 // stallWrites makes every write wait, until resume is called.
 func (ts *testServer) stallWrites() (resume func()) {
 	db := ts.openDatabase()
-	testnet.Must(db.ExecContext(ts.t.Context(), "BEGIN IMMEDIATE"))(ts.t)
-	return func() { testnet.Check(ts.t, db.Close()) }
+	assert.Must(db.ExecContext(ts.t.Context(), "BEGIN IMMEDIATE"))(ts.t)
+	return func() { assert.NoError(ts.t, db.Close()) }
 }
 
 // startDownload starts a request that never ends. It returns a channel that is closed when the request is cut.
@@ -55,7 +56,7 @@ func (s sandbox) startDownload(host string) (cut <-chan struct{}) {
 		close(ended)
 	})
 	go s.request("GET http://" + host + "/")
-	testnet.Receive(s.ts.t, "the download", arrived)
+	assert.Receive(s.ts.t, "the download", arrived)
 	return ended
 }
 
@@ -86,7 +87,7 @@ func TestAccessIsTakenAwayWhenStoringFailsAndStoredLater(t *testing.T) {
 			cut := build.startDownload("a.test")
 			restore := ts.failSessionWrites()
 			revoke().want(v.unstoredStatus, notStoredWarning, "made-up failure")
-			testnet.Receive(t, "the cut", cut)
+			assert.Receive(t, "the cut", cut)
 			build.request("GET http://a.test/").want(v.laterStatus)
 
 			restore()
@@ -107,11 +108,11 @@ func TestAccessIsTakenAwayWhileTheDiskHangs(t *testing.T) {
 				responses <- ts.callAPI("POST /v1/rules", `{"rule":"b.test","action":"allow","scope":"always"}`)
 			}()
 			go func() { responses <- revoke() }()
-			testnet.Receive(t, "the cut", cut)
+			assert.Receive(t, "the cut", cut)
 
 			resume()
-			testnet.Receive(t, "one response", responses)
-			testnet.Receive(t, "the other response", responses)
+			assert.Receive(t, "one response", responses)
+			assert.Receive(t, "the other response", responses)
 			ts.start("")
 			build.request("GET http://a.test/").want(v.laterStatus)
 		})
@@ -147,7 +148,7 @@ func TestShutdownReportsUnstoredChanges(t *testing.T) {
 	ts.failSessionWrites()
 	ts.callAPI("DELETE /v1/sessions/default", "").want(http.StatusAccepted, notStoredWarning)
 	ts.callAPI("GET /v1/sessions", "").want(http.StatusOK, `"state":"ended"`)
-	testnet.WantError(t, ts.stopWithError(), "were not stored", "made-up failure")
+	assert.ErrorContains(t, ts.stopWithError(), "were not stored", "made-up failure")
 }
 
 func TestReloadBlocksNoRequestWhileItWrites(t *testing.T) {
@@ -157,13 +158,13 @@ func TestReloadBlocksNoRequestWhileItWrites(t *testing.T) {
 	resume := ts.stallWrites()
 	reloaded := make(chan response, 1)
 	go func() { reloaded <- ts.reload("allow: [a.test]\ndefault_session: {hold: 7s}") }()
-	testnet.Eventually(t, "the new rule", func() bool {
+	assert.Eventually(t, "the new rule", func() bool {
 		return slices.ContainsFunc(listItems[api.Rule](ts, "/v1/rules"), func(rule api.Rule) bool { return rule.Rule == "a.test" })
 	})
 	s.request("GET http://a.test/").want(http.StatusOK)
 
 	resume()
-	testnet.Receive(t, "the reload", reloaded).want(http.StatusOK)
+	assert.Receive(t, "the reload", reloaded).want(http.StatusOK)
 }
 
 func TestReloadThatCannotBeStoredIsInForceWithAWarning(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // proseKeys are the keys of an OpenAPI document whose values are only for people.
@@ -45,7 +45,7 @@ func flatten(prefix string, value json.RawMessage, keysAreNames bool) (facts []s
 
 func TestOpenAPIDocumentKeepsItsBaseline(t *testing.T) {
 	document := newTestServer(t).start("").callAPI("GET /openapi.json", "").want(http.StatusOK).body
-	testnet.WantBaseline(t, "../../baselines/openapi.txt", flatten("", json.RawMessage(document), false))
+	assert.MatchesBaseline(t, "../../baselines/openapi.txt", flatten("", json.RawMessage(document), false))
 }
 
 func TestMetricsKeepTheirBaseline(t *testing.T) {
@@ -53,7 +53,7 @@ func TestMetricsKeepTheirBaseline(t *testing.T) {
 	ts.mockClaude()
 	ts.sandbox("default").callClaude().want(http.StatusOK)
 	var facts []string
-	testnet.Eventually(t, "the request to be counted", func() bool {
+	assert.Eventually(t, "the request to be counted", func() bool {
 		facts = nil
 		for _, series := range regexp.MustCompile(`(?m)^(sandstile_\w+)(\{.*\})? `).FindAllStringSubmatch(ts.callAPI("GET /metrics", "").body, -1) {
 			if !regexp.MustCompile(`^sandstile_(go|process)_`).MatchString(series[1]) { // Those come from the library, and differ by system.
@@ -62,5 +62,5 @@ func TestMetricsKeepTheirBaseline(t *testing.T) {
 		}
 		return slices.Contains(facts, "sandstile_request_duration_seconds_sum{kind}")
 	})
-	testnet.WantBaseline(t, "../../baselines/metrics.txt", facts)
+	assert.MatchesBaseline(t, "../../baselines/metrics.txt", facts)
 }

@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 var recordCount = flag.Int("records", 5_000_000, "how many records BenchmarkTenTimesTheUsualSize starts with")
@@ -26,13 +26,13 @@ const filledDays = 25
 // The session big has every other record. Two hosts always have the same outcome, so that a filter for
 // such a host and another outcome has many records to skip and finds none.
 func (ts *testServer) fillDatabase(now time.Time) {
-	db := testnet.Must(sql.Open("sqlite", ts.path("state", "sandstile.db")))(ts.t)
+	db := assert.Must(sql.Open("sqlite", ts.path("state", "sandstile.db")))(ts.t)
 	defer db.Close()
 	numbers := func(count int) string {
 		return fmt.Sprintf("WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < %d) ", count)
 	}
 	period := filledDays * 24 * time.Hour
-	testnet.Must(db.ExecContext(ts.t.Context(), `
+	assert.Must(db.ExecContext(ts.t.Context(), `
 		PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -500000;
 		`+numbers(1000)+`INSERT INTO sessions (id, name, kind, configured, inspect, password, keys, created)
 		SELECT format('s_%012d', n), iif(n = 1, 'big', 'small-' || n), 'proxy', 0, 0, 'made-up-' || n, '[]', :start FROM numbers;
@@ -54,12 +54,12 @@ func (ts *testServer) fillDatabase(now time.Time) {
 
 // getWithoutTimeout makes a GET call with no time limit, and discards the body.
 func (ts *testServer) getWithoutTimeout(path string) {
-	req := testnet.Must(http.NewRequestWithContext(ts.t.Context(), http.MethodGet, "http://"+ts.server.Admin+path, nil))(ts.t)
+	req := assert.Must(http.NewRequestWithContext(ts.t.Context(), http.MethodGet, "http://"+ts.server.Admin+path, nil))(ts.t)
 	req.Header.Set("Authorization", "Bearer "+ts.token)
 	req.Close = true
-	res := testnet.Must(new(http.Transport).RoundTrip(req))(ts.t)
+	res := assert.Must(new(http.Transport).RoundTrip(req))(ts.t)
 	defer res.Body.Close()
-	testnet.Must(io.Copy(io.Discard, res.Body))(ts.t)
+	assert.Must(io.Copy(io.Discard, res.Body))(ts.t)
 	if res.StatusCode != http.StatusOK {
 		ts.t.Fatalf("%s: got %s", path, res.Status)
 	}
@@ -67,7 +67,7 @@ func (ts *testServer) getWithoutTimeout(path string) {
 
 func (ts *testServer) databaseMiB() (size float64) {
 	for _, name := range []string{"sandstile.db", "sandstile.db-wal"} {
-		size += float64(testnet.Must(os.Stat(ts.path("state", name)))(ts.t).Size()) / (1 << 20)
+		size += float64(assert.Must(os.Stat(ts.path("state", name)))(ts.t).Size()) / (1 << 20)
 	}
 	return size
 }
@@ -148,12 +148,12 @@ func BenchmarkTenTimesTheUsualSize(b *testing.B) {
 	requestsUntil("before", func() bool { return time.Since(start) > 5*time.Second })
 
 	ts.writeConfig(settings + fmt.Sprintf("retention: %dd", filledDays*4/5))
-	testnet.Must(ts.client.Reload(b.Context()))(b)
-	db := testnet.Must(sql.Open("sqlite", ts.path("state", "sandstile.db")))(b)
+	assert.Must(ts.client.Reload(b.Context()))(b)
+	db := assert.Must(sql.Open("sqlite", ts.path("state", "sandstile.db")))(b)
 	defer db.Close()
 	report("expiring-a-fifth", measure(func() {
 		requestsUntil("while-expiring", func() (done bool) {
-			testnet.Check(b, db.QueryRowContext(b.Context(), "SELECT min(id) >= ? FROM records", *recordCount/5).Scan(&done))
+			assert.NoError(b, db.QueryRowContext(b.Context(), "SELECT min(id) >= ? FROM records", *recordCount/5).Scan(&done))
 			return done
 		})
 	}))

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func (s sandbox) sendPrompt(body string) response {
@@ -47,12 +47,12 @@ func TestUsageAndBudgetSurviveRestartAndExpiry(t *testing.T) {
 		ts.callAPI("PATCH /v1/sessions/default", bad).wantProblem(http.StatusUnprocessableEntity)
 	}
 	ts.stop()
-	if stored := string(testnet.Must(os.ReadFile(ts.path("state", "sandstile.db")))(t)); strings.Contains(stored, "a private") || !strings.Contains(stored, "mock") {
+	if stored := string(assert.Must(os.ReadFile(ts.path("state", "sandstile.db")))(t)); strings.Contains(stored, "a private") || !strings.Contains(stored, "mock") {
 		t.Error("the database has a prompt or a reply, or no model")
 	}
 
 	ts.start(withClaude + "\nretention: 1ms")
-	testnet.Eventually(t, "the records to expire", func() bool { return len(listItems[api.Record](ts, "/v1/sessions/default/requests")) == 0 })
+	assert.Eventually(t, "the records to expire", func() bool { return len(listItems[api.Record](ts, "/v1/sessions/default/requests")) == 0 })
 	s.sendPrompt("{}").want(http.StatusOK)
 	s.sendPrompt("{}").want(http.StatusServiceUnavailable, "30 of 21")
 	ts.callAPI("PATCH /v1/sessions/default", `{"token_budget":null}`).want(http.StatusOK, `"token_budget":null`)

@@ -11,10 +11,10 @@ import (
 	"github.com/sandstile/sandstile/internal/server/config"
 )
 
-// Check reads the files that a configuration names, without starting a server. It is stricter than a
+// CheckConfig reads the files that a configuration names, without starting a server. It is stricter than a
 // start in one way: it fails if a credential's file gives no token. It runs no command. A missing
 // program or variable is only a warning, since the server may run in another environment.
-func Check(ctx context.Context, c config.Config) (warnings []string, err error) {
+func CheckConfig(ctx context.Context, c config.Config) (warnings []string, err error) {
 	if _, err := readConfiguredToken(c); err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 	apiserver "github.com/sandstile/sandstile/internal/api/server"
 	"github.com/sandstile/sandstile/internal/sandbox/supervisor"
 	"github.com/sandstile/sandstile/internal/server/config"
-	"github.com/sandstile/sandstile/internal/server/netlist"
+	"github.com/sandstile/sandstile/internal/server/networklist"
 	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/server/store/sqlite"
 	"github.com/sandstile/sandstile/metrics"
@@ -20,18 +20,18 @@ import (
 
 // checkStateIsFree comes before listening. Otherwise a second server on the same state folder would
 // report only that its port is in use.
-func (s *Daemon) checkStateIsFree(context.Context) error {
-	return s.options.State.CheckFree()
+func (s *Server) checkStateIsFree(context.Context) error {
+	return s.options.State.CheckUnlocked()
 }
 
-func (s *Daemon) loadInitialConfig(ctx context.Context) (err error) {
+func (s *Server) loadInitialConfig(ctx context.Context) (err error) {
 	s.loaded, err = loadConfig(ctx, s.options.Config, nil)
 	return err
 }
 
 // openStore locks the state folder and opens the database. It is the one place that chooses the store's
 // implementation.
-func (s *Daemon) openStore(ctx context.Context) (err error) {
+func (s *Server) openStore(ctx context.Context) (err error) {
 	s.lock, err = s.options.State.Lock(ctx)
 	if err != nil {
 		return err
@@ -54,7 +54,7 @@ func (s *Daemon) openStore(ctx context.Context) (err error) {
 
 // loadCAAndToken reads the CA and the admin token, which the state folder creates on first use, and
 // writes the trust files.
-func (s *Daemon) loadCAAndToken(context.Context) (err error) {
+func (s *Server) loadCAAndToken(context.Context) (err error) {
 	s.ca, err = s.lock.CA()
 	if err != nil {
 		return err
@@ -71,9 +71,9 @@ func (s *Daemon) loadCAAndToken(context.Context) (err error) {
 	return s.lock.WriteTrust(s.initialTrust)
 }
 
-func (s *Daemon) openRecords(ctx context.Context) (err error) {
+func (s *Server) openRecords(ctx context.Context) (err error) {
 	s.refillReserve(false)
-	s.records, err = netlist.Open(ctx, s.store, netlist.Options{
+	s.records, err = networklist.Open(ctx, s.store, networklist.Options{
 		Limits:    recordLimits(s.options.Config),
 		OnWritten: s.feed.RecordsWritten,
 		Logger:    s.logger,
@@ -86,13 +86,13 @@ func (s *Daemon) openRecords(ctx context.Context) (err error) {
 	return nil
 }
 
-func recordLimits(c config.Config) netlist.Limits {
-	return netlist.Limits{Retention: c.Retention, DailyRecords: c.Limits.Records, Disk: c.Limits.Disk}
+func recordLimits(c config.Config) networklist.Limits {
+	return networklist.Limits{Retention: c.Retention, DailyRecords: c.Limits.Records, Disk: c.Limits.Disk}
 }
 
 // restoreSessions must follow openRecords, which adds the usage of the requests that a crash cut to
 // their sessions.
-func (s *Daemon) restoreSessions(ctx context.Context) (err error) {
+func (s *Server) restoreSessions(ctx context.Context) (err error) {
 	s.sessions, err = session.Restore(ctx, s.store, s.sessionOptions(s.loaded, s.initialTrust))
 	if err != nil {
 		return err
@@ -109,7 +109,7 @@ func (s *Daemon) restoreSessions(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *Daemon) sessionOptions(c loadedConfig, trust environment.Trust) session.Options {
+func (s *Server) sessionOptions(c loadedConfig, trust environment.Trust) session.Options {
 	return session.Options{
 		Credentials: c.openCredentials(),
 		Guard:       s.guard(c),
@@ -129,11 +129,11 @@ func (s *Daemon) sessionOptions(c loadedConfig, trust environment.Trust) session
 
 // guard returns the configured guard with the sandbox's network reserved too. That network need not be
 // on one of this machine's links, so the guard might not know it otherwise.
-func (s *Daemon) guard(c loadedConfig) allowlist.Guard {
+func (s *Server) guard(c loadedConfig) allowlist.Guard {
 	return c.Guard.With("the sandbox's network", s.options.Config.SandboxNetwork...)
 }
 
-func (s *Daemon) startNotifier(ctx context.Context) error {
+func (s *Server) startNotifier(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	s.onShutdownFunc(cancel)
 	s.notifier.SetCommand(s.loaded.notifyCommand())
@@ -146,7 +146,7 @@ func (s *Daemon) startNotifier(ctx context.Context) error {
 	return nil
 }
 
-func (s *Daemon) serveProxy(context.Context) (err error) {
+func (s *Server) serveProxy(context.Context) (err error) {
 	s.filter, err = filter.New(s.filterConfig(s.loaded))
 	if err != nil {
 		return err
@@ -160,7 +160,7 @@ func (s *Daemon) serveProxy(context.Context) (err error) {
 	return nil
 }
 
-func (s *Daemon) filterConfig(c loadedConfig) filter.Config {
+func (s *Server) filterConfig(c loadedConfig) filter.Config {
 	return filter.Config{
 		Sessions:      s.sessions,
 		Recorder:      s.recorder,
@@ -177,7 +177,7 @@ func (s *Daemon) filterConfig(c loadedConfig) filter.Config {
 	}
 }
 
-func (s *Daemon) reportTotalMemory() {
+func (s *Server) reportTotalMemory() {
 	if s.options.SetTotalMemory != nil {
 		s.options.SetTotalMemory(s.filter.TotalMemory())
 	}
@@ -185,8 +185,8 @@ func (s *Daemon) reportTotalMemory() {
 
 // startSupervisor prepares what the sandboxes of `sandstile run` need: their supervisor, and the state
 // for checking and pushing their changes.
-func (s *Daemon) startSupervisor(context.Context) error {
-	if err := s.options.State.Scratch().Sweep(); err != nil {
+func (s *Server) startSupervisor(context.Context) error {
+	if err := s.options.State.Scratch().RemoveStale(); err != nil {
 		s.logger.Warn("a copy of a sandbox's changes, left by a process that was killed, cannot be removed", zap.Error(err))
 	}
 	s.sandboxes = supervisor.New(supervisor.Options{

@@ -4,14 +4,15 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
+	"github.com/sandstile/sandstile/internal/testutil/testenv"
 )
 
 func TestHungCredentialFileBlocksNothing(t *testing.T) {
 	ts := newTestServer(t)
 	ts.mockClaude()
 	ts.writeFile("hung", realKey)
-	testnet.HangFile(t, ts.path("hung"))
+	testenv.HangFile(t, ts.path("hung"))
 	const settings = "credentials:\n- {name: claude, profile: claude-api-key, file: hung}" + codex
 
 	ts.start(settings).sandbox("default").callClaude().want(http.StatusBadGateway, "cannot be read from its source")
@@ -22,5 +23,5 @@ func TestHungCredentialFileBlocksNothing(t *testing.T) {
 		ts.stop()
 		close(stopped)
 	}()
-	testnet.Receive(t, "the shutdown", stopped)
+	assert.Receive(t, "the shutdown", stopped)
 }

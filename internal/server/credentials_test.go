@@ -13,7 +13,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // startupWarnings starts the server, stops it again, and returns the warnings that it logged.
@@ -22,7 +22,7 @@ func (ts *testServer) startupWarnings(settings string) string {
 	core, logs := observer.New(zap.WarnLevel)
 	options := ts.options(settings)
 	options.Logger = zap.New(core)
-	testnet.Check(ts.t, testnet.Must(server.Start(ts.t.Context(), options))(ts.t).Shutdown(ts.t.Context()))
+	assert.NoError(ts.t, assert.Must(server.Start(ts.t.Context(), options))(ts.t).Shutdown(ts.t.Context()))
 	return fmt.Sprint(logs.All())
 }
 
@@ -41,20 +41,20 @@ func TestBrokenSourceFailsOnlyItsCredential(t *testing.T) {
 	warnings := []string{"failed", "revoked cannot be read", "NOT_SET_ANYWHERE is not set", "not-there cannot be run"}
 	ts := newTestServer(t)
 	ts.mockClaude()
-	testnet.WantText(t, ts.startupWarnings(settings), warnings...)
-	_, err := server.Check(t.Context(), ts.options(settings).Config)
-	testnet.WantError(t, err, `credential "claude"`, "revoked cannot be read")
+	assert.Contains(t, ts.startupWarnings(settings), warnings...)
+	_, err := server.CheckConfig(t.Context(), ts.options(settings).Config)
+	assert.ErrorContains(t, err, `credential "claude"`, "revoked cannot be read")
 
 	ts.start("").reload(settings).want(http.StatusOK, warnings...)
 	var healths []string
 	for _, c := range listItems[api.Credential](ts.start(settings), "/v1/credentials") {
 		healths = append(healths, string(c.Health))
 	}
-	testnet.WantText(t, strings.Join(healths, " "), "failed ok failed failed")
+	assert.Contains(t, strings.Join(healths, " "), "failed ok failed failed")
 	s := ts.sandbox("default")
 	s.callClaude().want(http.StatusBadGateway, "cannot be read from its source")
 
-	testnet.Check(t, os.Link(ts.path("key"), ts.path("revoked")))
+	assert.NoError(t, os.Link(ts.path("key"), ts.path("revoked")))
 	s.callClaude().want(http.StatusOK)
 }
 
@@ -72,11 +72,11 @@ func TestAmbiguousCredentialsAreNotAssigned(t *testing.T) {
 
 	ts.reload(several).want(http.StatusOK, "the session default "+wantWarning, "default_session.credentials")
 	ts.wantCredentials("default", "codex")
-	testnet.WantText(t, open(`{"name":"unnamed"}`), "the session unnamed "+wantWarning, "--credential NAME")
+	assert.Contains(t, open(`{"name":"unnamed"}`), "the session unnamed "+wantWarning, "--credential NAME")
 	ts.wantCredentials("unnamed", "codex")
 	warnings += open(`{"name":"named","credentials":["user7"]}`) + open(`{"name":"none","credentials":[]}`)
 	ts.wantCredentials("named", "user7")
-	testnet.WantText(t, ts.startupWarnings(several), "the session default "+wantWarning)
+	assert.Contains(t, ts.startupWarnings(several), "the session default "+wantWarning)
 
 	several += "\ndefault_session: {credentials: [user1]}"
 	warnings += ts.startupWarnings(several)

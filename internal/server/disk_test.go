@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -21,7 +22,7 @@ func TestASessionThatUsesUpItsShareStopsNoOther(t *testing.T) {
 	ts.callAPI("POST /v1/sessions", `{"name":"flood"}`).want(http.StatusCreated)
 	flood, long := ts.sandbox("flood"), strings.Repeat("x", 1000)
 	fill := func() {
-		transport := &http.Transport{Proxy: http.ProxyURL(testnet.Must(url.Parse(ts.sandbox("flood").ProxyURL))(t))}
+		transport := &http.Transport{Proxy: http.ProxyURL(assert.Must(url.Parse(ts.sandbox("flood").ProxyURL))(t))}
 		for range 1000 {
 			send(t, transport, "GET http://bad.test/"+long, "").want(http.StatusForbidden)
 		}
@@ -52,7 +53,7 @@ func TestDeletingRecordsKeepsUsageAndOtherSessions(t *testing.T) {
 	ts.callAPI("POST /v1/sessions", `{"name":"build"}`).want(http.StatusCreated)
 	for _, name := range []string{"build", "default"} {
 		ts.sandbox(name).sendPrompt(`{"model":"mock"}`).want(http.StatusOK)
-		testnet.Eventually(t, "a complete record", func() bool {
+		assert.Eventually(t, "a complete record", func() bool {
 			return strings.Contains(ts.callAPI("GET /v1/sessions/"+name+"/requests", "").body, `"output_tokens":2`)
 		})
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // An eventReader reads /v1/events as any client of server-sent events would.
@@ -18,13 +18,13 @@ type eventReader struct {
 }
 
 func (ts *testServer) openEvents(query, lastID string) *eventReader {
-	req := testnet.Must(http.NewRequestWithContext(ts.t.Context(), http.MethodGet, "http://"+ts.server.Admin+"/v1/events"+query, nil))(ts.t)
+	req := assert.Must(http.NewRequestWithContext(ts.t.Context(), http.MethodGet, "http://"+ts.server.Admin+"/v1/events"+query, nil))(ts.t)
 	req.Header.Set("Authorization", "Bearer "+ts.token)
 	req.Header.Set("Last-Event-ID", lastID)
 	req.Close = true
-	res := testnet.Must((&http.Client{Transport: &http.Transport{}, Timeout: testnet.Patience}).Do(req))(ts.t)
+	res := assert.Must((&http.Client{Transport: &http.Transport{}, Timeout: assert.Timeout}).Do(req))(ts.t)
 	ts.t.Cleanup(func() { _ = res.Body.Close() })
-	testnet.WantText(ts.t, res.Header.Get("Content-Type"), "text/event-stream")
+	assert.Contains(ts.t, res.Header.Get("Content-Type"), "text/event-stream")
 	return &eventReader{t: ts.t, lines: bufio.NewScanner(res.Body)}
 }
 
@@ -40,7 +40,7 @@ func (e *eventReader) want(name string, phrases ...string) {
 	if fields["event"] != name || e.lastID == "" {
 		e.t.Fatalf("got %v, %v, want a %s event", fields, e.lines.Err(), name)
 	}
-	testnet.WantText(e.t, fields["data"], phrases...)
+	assert.Contains(e.t, fields["data"], phrases...)
 }
 
 func TestEventsShowEachChangeAndResume(t *testing.T) {
@@ -55,7 +55,7 @@ func TestEventsShowEachChangeAndResume(t *testing.T) {
 	live.want("request", `"path":"/x"`, `"outcome":"pending"`, `"open":true`)
 	middle := live.lastID
 	rule := decode[api.Rule](ts.callAPI("POST /v1/rules", `{"rule":"a.test","action":"deny","scope":"always"}`))
-	testnet.Receive(t, "the response", responseCh).want(http.StatusForbidden)
+	assert.Receive(t, "the response", responseCh).want(http.StatusForbidden)
 	ts.callAPI("GET /v1/sessions/work/requests", "") // Reading flushes the records.
 	ts.callAPI("DELETE /v1/rules/"+rule.ID, "")
 	ts.callAPI("DELETE /v1/sessions/work", "")

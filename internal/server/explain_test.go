@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -21,7 +22,7 @@ func TestPathEntryCanBeAllowedButNotDenied(t *testing.T) {
 	decision := "POST /v1/pending/" + entry.ID + "/decision"
 	ts.callAPI(decision, `{"action":"deny","scope":"session"}`).wantProblem(http.StatusUnprocessableEntity, "dismiss the entry, or deny all of a.test")
 	ts.callAPI(decision, `{"action":"allow","scope":"always"}`).want(http.StatusOK, `"rule":"PUT a.test/x"`)
-	testnet.Receive(t, "the response", responseCh).want(http.StatusOK, "hello")
+	assert.Receive(t, "the response", responseCh).want(http.StatusOK, "hello")
 
 	ts.callAPI("POST /v1/sessions", `{"name":"seen","allow":["a.test"],"inspect":true}`).want(http.StatusCreated)
 	ts.start("")

@@ -10,11 +10,11 @@ import (
 )
 
 // openExport writes a sidecar's export folder, and starts the writer that keeps it up to date.
-func (s *Daemon) openExport(context.Context) error {
+func (s *Server) openExport(context.Context) error {
 	if s.options.Export == "" {
 		return nil
 	}
-	if err := s.options.Export.Open(); err != nil {
+	if err := s.options.Export.Create(); err != nil {
 		return err
 	}
 	if err := s.writeExport(); err != nil {
@@ -25,7 +25,7 @@ func (s *Daemon) openExport(context.Context) error {
 }
 
 // updateExport has the export written again, and waits up to a few seconds for that.
-func (s *Daemon) updateExport(ctx context.Context) error {
+func (s *Server) updateExport(ctx context.Context) error {
 	if s.exportWriter == nil {
 		return nil
 	}
@@ -34,11 +34,11 @@ func (s *Daemon) updateExport(ctx context.Context) error {
 
 // writeExport exports the default session's environment, or removes it if that session has ended. After
 // a failure, the server is not ready until a later call succeeds.
-func (s *Daemon) writeExport() error {
-	env, err := s.sessions.Environment(context.Background(), api.DefaultSession, environment.Viewpoint{Home: environment.AnyHome})
+func (s *Server) writeExport() error {
+	env, err := s.sessions.Environment(context.Background(), api.DefaultSession, environment.SandboxView{Home: environment.AnyHome})
 	switch {
 	case errors.Is(err, session.ErrNotFound):
-		err = s.options.Export.Withdraw()
+		err = s.options.Export.ClearSession()
 	case err == nil:
 		err = s.options.Export.Write(env)
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store/sqlite"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -35,8 +36,8 @@ type formatFixture struct {
 
 func migrationHashes(t *testing.T) map[string]string {
 	hashes := map[string]string{}
-	for _, path := range testnet.Must(filepath.Glob("store/sqlite/migrations/*.sql"))(t) {
-		script := strings.ReplaceAll(string(testnet.Must(os.ReadFile(path))(t)), "\r\n", "\n")
+	for _, path := range assert.Must(filepath.Glob("store/sqlite/migrations/*.sql"))(t) {
+		script := strings.ReplaceAll(string(assert.Must(os.ReadFile(path))(t)), "\r\n", "\n")
 		hashes[filepath.Base(path)] = fmt.Sprintf("%x", sha256.Sum256([]byte(script)))
 	}
 	return hashes
@@ -52,10 +53,10 @@ func TestEveryStoredFormatOpensWithAllItsData(t *testing.T) {
 		saveFormatFixture(t, newest, migrations)
 	}
 
-	for _, folder := range testnet.Must(filepath.Glob("testdata/formats/*"))(t) {
+	for _, folder := range assert.Must(filepath.Glob("testdata/formats/*"))(t) {
 		t.Run(filepath.Base(folder), func(t *testing.T) {
 			var fixture formatFixture
-			testnet.Check(t, json.Unmarshal(testnet.Must(os.ReadFile(filepath.Join(folder, "note.json")))(t), &fixture))
+			assert.NoError(t, json.Unmarshal(assert.Must(os.ReadFile(filepath.Join(folder, "note.json")))(t), &fixture))
 			for name, hash := range fixture.Migrations {
 				if migrations[name] != hash {
 					t.Errorf("the migration %s has changed since this folder had it: undo that, and add the next one", name)
@@ -63,7 +64,7 @@ func TestEveryStoredFormatOpensWithAllItsData(t *testing.T) {
 			}
 
 			ts := newTestServer(t)
-			testnet.Check(t, os.CopyFS(ts.path("state"), os.DirFS(filepath.Join(folder, "state"))))
+			assert.NoError(t, os.CopyFS(ts.path("state"), os.DirFS(filepath.Join(folder, "state"))))
 			ts.start(formatSettings).mockFormatHosts()
 			for path, want := range fixture.Responses {
 				if diff := cmp.Diff(want, withoutNewFields(decode[any](ts.callAPI("GET "+path, "")), want)); diff != "" {
@@ -78,14 +79,14 @@ func TestEveryStoredFormatOpensWithAllItsData(t *testing.T) {
 			build.request("GET https://files.example.com/simple/a").want(http.StatusOK)
 			build.request("GET http://ads.example.org/").want(http.StatusForbidden, "*.example.org")
 			ts.stop()
-			testnet.Check(t, sqlite.Check(t.Context(), ts.path("state", "sandstile.db")))
+			assert.NoError(t, sqlite.Check(t.Context(), ts.path("state", "sandstile.db")))
 		})
 	}
 }
 
 func TestMigratedDefaultSessionKeepsInspectUntilConfigured(t *testing.T) {
 	ts := newTestServer(t)
-	testnet.Check(t, os.CopyFS(ts.path("state"), os.DirFS("testdata/formats/0002/state")))
+	assert.NoError(t, os.CopyFS(ts.path("state"), os.DirFS("testdata/formats/0002/state")))
 	for _, step := range []struct{ settings, want string }{
 		{"", `"inspect":false`},
 		{"", `"inspect":false`},
@@ -98,8 +99,8 @@ func TestMigratedDefaultSessionKeepsInspectUntilConfigured(t *testing.T) {
 
 func TestMigrationIsLoggedOnce(t *testing.T) {
 	ts := newTestServer(t)
-	testnet.Check(t, os.CopyFS(ts.path("state"), os.DirFS("testdata/formats/0002/state")))
-	testnet.WantText(t, ts.startupWarnings(formatSettings), "migrated the database")
+	assert.NoError(t, os.CopyFS(ts.path("state"), os.DirFS("testdata/formats/0002/state")))
+	assert.Contains(t, ts.startupWarnings(formatSettings), "migrated the database")
 	if again := ts.startupWarnings(formatSettings) + newTestServer(t).startupWarnings(""); strings.Contains(again, "migrated") {
 		t.Errorf("logged %s", again)
 	}
@@ -168,12 +169,12 @@ func saveFormatFixture(t *testing.T, folder string, migrations map[string]string
 	ts.sandbox("default").request("GET http://files.example.com/").want(http.StatusForbidden)
 	ts.callAPI("POST /v1/pending/"+listItems[api.Pending](ts, "/v1/pending")[0].ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
 	ts.sandbox("default").request("GET https://files.example.com/").want(http.StatusOK)
-	testnet.Eventually(t, "all records to be complete", func() bool {
+	assert.Eventually(t, "all records to be complete", func() bool {
 		return !strings.Contains(ts.callAPI("GET /v1/sessions/default/requests", "").body+ts.callAPI("GET /v1/sessions/build/requests", "").body, `"open":true`)
 	})
 
 	fixture := formatFixture{Migrations: migrations, Responses: map[string]any{}, StandIn: build.Env["ANTHROPIC_API_KEY"]}
-	fixture.Password, _ = testnet.Must(url.Parse(build.ProxyURL))(t).User.Password()
+	fixture.Password, _ = assert.Must(url.Parse(build.ProxyURL))(t).User.Password()
 	for _, path := range []string{
 		"/v1/sessions", "/v1/rules", "/v1/sessions/default/requests", "/v1/sessions/" + ended + "/requests",
 		"/v1/sessions/build/requests?since=2000-01-01T00:00:00Z", "/v1/sessions/build/hosts", "/v1/sessions/default/suggestion",
@@ -182,12 +183,12 @@ func saveFormatFixture(t *testing.T, folder string, migrations map[string]string
 	}
 	ts.stop()
 
-	testnet.Check(t, os.MkdirAll(filepath.Join(folder, "state"), 0o755))
+	assert.NoError(t, os.MkdirAll(filepath.Join(folder, "state"), 0o755))
 	for name, content := range map[string][]byte{
-		"note.json":          append(testnet.Must(json.MarshalIndent(fixture, "", "  "))(t), '\n'),
-		"state/sandstile.db": testnet.Must(os.ReadFile(ts.path("state", "sandstile.db")))(t),
+		"note.json":          append(assert.Must(json.MarshalIndent(fixture, "", "  "))(t), '\n'),
+		"state/sandstile.db": assert.Must(os.ReadFile(ts.path("state", "sandstile.db")))(t),
 		"state/admin-token":  []byte("made-up-admin-token\n"),
 	} {
-		testnet.Check(t, os.WriteFile(filepath.Join(folder, name), content, 0o644))
+		assert.NoError(t, os.WriteFile(filepath.Join(folder, name), content, 0o644))
 	}
 }

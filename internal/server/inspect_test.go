@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -35,14 +36,14 @@ func TestWriteAfterReadGetsANewEntryWithACaution(t *testing.T) {
 		t.Errorf("pending: %+v", entry)
 	}
 	ts.callAPI("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
-	testnet.Receive(t, "the read", responseCh).want(http.StatusOK)
+	assert.Receive(t, "the read", responseCh).want(http.StatusOK)
 
 	entry, responseCh = s.startHeldRequest("PUT https://a.test/y")
 	if entry.Rule != "a.test" || len(entry.Cautions) != 1 || entry.Cautions[0].Kind != api.CautionUpload {
 		t.Errorf("pending: %+v", entry)
 	}
 	ts.callAPI("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
-	testnet.Receive(t, "the write", responseCh).want(http.StatusForbidden)
+	assert.Receive(t, "the write", responseCh).want(http.StatusForbidden)
 
 	ts.callAPI("POST /v1/rules", `{"rule":"READ c.test/app.git/*","action":"allow","scope":"always"}`).want(http.StatusCreated)
 	entry, responseCh = s.startHeldRequest("GET https://c.test/app.git/info/refs?service=git-receive-pack")
@@ -50,36 +51,36 @@ func TestWriteAfterReadGetsANewEntryWithACaution(t *testing.T) {
 		t.Errorf("pending: %+v", entry)
 	}
 	ts.callAPI("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
-	testnet.Receive(t, "the push", responseCh).want(http.StatusForbidden)
+	assert.Receive(t, "the push", responseCh).want(http.StatusForbidden)
 
 	entry, responseCh = s.startHeldRequest("GET https://b.test/")
 	ts.callAPI("POST /v1/pending/"+entry.ID+"/decision", `{"action":"deny","scope":"session"}`).want(http.StatusOK, `"rule":"b.test"`)
-	testnet.Receive(t, "the denied read", responseCh).want(http.StatusForbidden, "denied")
+	assert.Receive(t, "the denied read", responseCh).want(http.StatusForbidden, "denied")
 }
 
 func TestPinningClientGetsATunnelEntryWithACaution(t *testing.T) {
 	ts := newTestServer(t).start("allow: [a.test]\n" + withClaude)
 	ts.HTTPS("a.test", testnet.Says("hello"))
-	proxy := testnet.Must(url.Parse(ts.sandbox("default").ProxyURL))(t)
+	proxy := assert.Must(url.Parse(ts.sandbox("default").ProxyURL))(t)
 	pinning := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: ts.CA.Pool()}, DisableKeepAlives: true}}
 	get := func() error {
-		res, err := pinning.Do(testnet.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://a.test/", nil))(t))
+		res, err := pinning.Do(assert.Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "https://a.test/", nil))(t))
 		if err == nil {
 			err = res.Body.Close()
 		}
 		return err
 	}
 
-	testnet.WantError(t, get(), "unknown authority")
-	testnet.Eventually(t, "the entry", func() bool { return len(listItems[api.Pending](ts, "/v1/pending")) == 1 })
+	assert.ErrorContains(t, get(), "unknown authority")
+	assert.Eventually(t, "the entry", func() bool { return len(listItems[api.Pending](ts, "/v1/pending")) == 1 })
 	entry := listItems[api.Pending](ts, "/v1/pending")[0]
 	if entry.Kind != api.PendingTunnel || entry.Rule != "TUNNEL a.test" || len(entry.Cautions) != 1 || entry.Cautions[0].Kind != api.CautionUninspected {
 		t.Errorf("pending: %+v", entry)
 	}
 	ts.callAPI("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)
 	ts.start("allow: [a.test]\n" + withClaude)
-	proxy.Host = testnet.Must(url.Parse(ts.sandbox("default").ProxyURL))(t).Host
-	testnet.Check(t, get())
+	proxy.Host = assert.Must(url.Parse(ts.sandbox("default").ProxyURL))(t).Host
+	assert.NoError(t, get())
 
 	ts.callAPI("POST /v1/rules", `{"rule":"TUNNEL api.anthropic.com","action":"allow","scope":"always"}`).wantProblem(http.StatusUnprocessableEntity, "not tunnelled")
 	ts.reload("allow: [TUNNEL b.test]\ncredentials: [{name: b, host: 'b.test:8443', header: Key, routes: ['b.test:8443/*'], stand_in_env: B, env: B}]").

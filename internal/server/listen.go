@@ -17,7 +17,7 @@ type listeners struct {
 }
 
 // listen opens the proxy, admin and metrics listeners.
-func (s *Daemon) listen(ctx context.Context) (err error) {
+func (s *Server) listen(ctx context.Context) (err error) {
 	c := s.options.Config
 	if c.Relay != "" {
 		err = s.listenForRelay()
@@ -34,7 +34,7 @@ func (s *Daemon) listen(ctx context.Context) (err error) {
 		return err
 	}
 	switch admin := netip.MustParseAddrPort(localAddress(s.Admin)).Addr(); {
-	case c.SandboxNetwork.Has(admin):
+	case c.SandboxNetwork.Contains(admin):
 		return fmt.Errorf("the admin API is reached at %s, which is in sandbox_network: keep the two apart", admin)
 	case admin.IsLinkLocalUnicast():
 		return fmt.Errorf("the admin API drops link-local peers, so it cannot be reached at %s: choose another address with --admin", admin)
@@ -48,7 +48,7 @@ func (s *Daemon) listen(ctx context.Context) (err error) {
 
 // listenForSandboxes opens a listener that admits only peers in sandbox_network, or all peers if that
 // key is not set. It refuses an address that no such peer could reach.
-func (s *Daemon) listenForSandboxes(ctx context.Context, setting, address string) (_ net.Listener, bound string, _ error) {
+func (s *Server) listenForSandboxes(ctx context.Context, setting, address string) (_ net.Listener, bound string, _ error) {
 	listener, err := s.listenTCP(ctx, setting, address)
 	if err != nil {
 		return nil, "", err
@@ -62,21 +62,21 @@ func (s *Daemon) listenForSandboxes(ctx context.Context, setting, address string
 		return nil, "", fmt.Errorf("%s is this machine's loopback, which sandbox_network %v cannot reach: choose another address with %s, like :%d",
 			bound, network, setting, addrPort(listener).Port())
 	}
-	return network.Inside(listener, s.droppedPeerLogger("dropped a connection from outside sandbox_network", listener)), bound, nil
+	return network.AcceptSandboxes(listener, s.droppedPeerLogger("dropped a connection from outside sandbox_network", listener)), bound, nil
 }
 
 // listenForOperators opens a listener that drops peers in sandbox_network, and IPv6 link-local peers.
-func (s *Daemon) listenForOperators(ctx context.Context, setting, address string) (_ net.Listener, bound string, _ error) {
+func (s *Server) listenForOperators(ctx context.Context, setting, address string) (_ net.Listener, bound string, _ error) {
 	listener, err := s.listenTCP(ctx, setting, address)
 	if err != nil {
 		return nil, "", err
 	}
 	logDropped := s.droppedPeerLogger("dropped a connection from a sandbox's or a link-local address", listener)
-	return s.options.Config.SandboxNetwork.Outside(listener, logDropped), listener.Addr().String(), nil
+	return s.options.Config.SandboxNetwork.RejectSandboxes(listener, logDropped), listener.Addr().String(), nil
 }
 
 // listenTCP listens on address. The setting is the flag or key that gave the address, for the error.
-func (s *Daemon) listenTCP(ctx context.Context, setting, address string) (net.Listener, error) {
+func (s *Server) listenTCP(ctx context.Context, setting, address string) (net.Listener, error) {
 	var listenConfig net.ListenConfig
 	listenConfig.SetMultipathTCP(false) // No sandbox has two paths, and offering them slows every connection.
 	listener, err := listenConfig.Listen(ctx, networkFor("tcp", address), address)
@@ -89,7 +89,7 @@ func (s *Daemon) listenTCP(ctx context.Context, setting, address string) (net.Li
 
 // closeListenerOnShutdown is for a start that fails before the listener is served. Otherwise the
 // listener's server has closed it already, which is why the error is ignored.
-func (s *Daemon) closeListenerOnShutdown(listener net.Listener) {
+func (s *Server) closeListenerOnShutdown(listener net.Listener) {
 	s.onShutdownFunc(func() { _ = listener.Close() })
 }
 
@@ -115,7 +115,7 @@ func listenError(setting, address string, err error) error {
 }
 
 // droppedPeerLogger returns a function that logs a peer which listener has dropped.
-func (s *Daemon) droppedPeerLogger(message string, listener net.Listener) func(netip.Addr) {
+func (s *Server) droppedPeerLogger(message string, listener net.Listener) func(netip.Addr) {
 	return func(peer netip.Addr) {
 		s.logger.Warn(message, zap.Stringer("from", peer), zap.Stringer("to", listener.Addr()))
 	}

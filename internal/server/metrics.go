@@ -13,7 +13,7 @@ import (
 )
 
 // metricsHandler returns the handler that Prometheus scrapes. Every metric has the prefix sandstile_.
-func (s *Daemon) metricsHandler() http.Handler {
+func (s *Server) metricsHandler() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(
 		s.recorder,
@@ -26,7 +26,7 @@ func (s *Daemon) metricsHandler() http.Handler {
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
-func (s *Daemon) credentialHealths() (healths []inject.Health) {
+func (s *Server) credentialHealths() (healths []inject.Health) {
 	for _, credential := range s.sessions.Credentials(context.Background()) { // Credentials has its own time limit.
 		healths = append(healths, credential.Health)
 	}
@@ -35,7 +35,7 @@ func (s *Daemon) credentialHealths() (healths []inject.Health) {
 
 // initTokenMetrics starts the token counters of each AI credential at zero, so that Prometheus sees the
 // increase from the credential's first request.
-func (s *Daemon) initTokenMetrics(c loadedConfig) {
+func (s *Server) initTokenMetrics(c loadedConfig) {
 	for _, credential := range c.openCredentials() {
 		if credential.Profile() != "" {
 			s.recorder.Expect(credential.Name())

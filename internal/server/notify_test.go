@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -25,7 +26,7 @@ func (ts *testServer) notifySetting(script string) string {
 // waitForLine waits for a file to end with a line break, and returns its content.
 func (ts *testServer) waitForLine(name string) (text string) {
 	ts.t.Helper()
-	testnet.Eventually(ts.t, name, func() bool {
+	assert.Eventually(ts.t, name, func() bool {
 		content, _ := os.ReadFile(ts.path(name))
 		text = string(content)
 		return strings.HasSuffix(text, "\n")
@@ -43,7 +44,7 @@ func TestNotifyCommandGetsTheEntryAndNoCredential(t *testing.T) {
 	ts.sandbox("default").request(`GET http://a.github.io/$(id);"%0a`).want(http.StatusForbidden)
 
 	var got api.Pending
-	testnet.Check(t, json.Unmarshal([]byte(ts.waitForLine("entry")), &got))
+	assert.NoError(t, json.Unmarshal([]byte(ts.waitForLine("entry")), &got))
 	if want := listItems[api.Pending](ts, "/v1/pending")[0]; fmt.Sprint(got) != fmt.Sprint(want) || len(got.Cautions) != 1 {
 		t.Errorf("the command got %+v, want %+v", got, want)
 	}
@@ -53,7 +54,7 @@ func TestNotifyCommandGetsTheEntryAndNoCredential(t *testing.T) {
 
 	ts.reload(ts.notifySetting(`echo "$MY_KEY" >env; cat >next`)).want(http.StatusOK)
 	ts.sandbox("default").request("GET http://b.test/").want(http.StatusForbidden)
-	testnet.WantText(t, ts.waitForLine("next"), `"rule":"READ b.test"`)
+	assert.Contains(t, ts.waitForLine("next"), `"rule":"READ b.test"`)
 	if env := ts.waitForLine("env"); env != "\n" {
 		t.Errorf("the command got %q, the key of a credential that a reload removed", env)
 	}
@@ -63,7 +64,7 @@ func TestHungNotifyCommandBlocksNothingAndIsKilledAtShutdown(t *testing.T) {
 	ts := newTestServer(t)
 	ts.HTTP("a.test", testnet.Says("hello"))
 	// The pipe has a writer for as long as the script's child lives.
-	testnet.Check(t, syscall.Mkfifo(ts.path("alive"), 0o600))
+	assert.NoError(t, syscall.Mkfifo(ts.path("alive"), 0o600))
 	started, ended := make(chan struct{}), make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -76,12 +77,12 @@ func TestHungNotifyCommandBlocksNothingAndIsKilledAtShutdown(t *testing.T) {
 	ts.start("hold: 1h" + ts.notifySetting("sleep 50 >alive & wait"))
 
 	entry, responseCh := ts.sandbox("default").startHeldRequest("GET http://a.test/")
-	testnet.Receive(t, "the command", started)
+	assert.Receive(t, "the command", started)
 	ts.callAPI("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"always"}`).want(http.StatusOK)
-	testnet.Receive(t, "the response", responseCh).want(http.StatusOK, "hello")
+	assert.Receive(t, "the response", responseCh).want(http.StatusOK, "hello")
 
 	var stopping sync.WaitGroup
 	defer stopping.Wait()
 	stopping.Go(ts.stop)
-	testnet.Receive(t, "the command's end", ended)
+	assert.Receive(t, "the command's end", ended)
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/getkin/kin-openapi/openapi3"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestOpenAPIDocumentIsValid(t *testing.T) {
@@ -19,8 +19,8 @@ func TestOpenAPIDocumentIsValid(t *testing.T) {
 		return parsed.Validate(t.Context())
 	}
 	document := newTestServer(t).start("").callAPI("GET /openapi.json", "").want(http.StatusOK).body
-	testnet.Check(t, validate(document))
+	assert.NoError(t, validate(document))
 
 	// The names of schemas come from Go's types, and a generic one can give a name like this.
-	testnet.WantError(t, validate(strings.ReplaceAll(document, `PageCode"`, `InputStruct {}Body"`)), "InputStruct {}Body")
+	assert.ErrorContains(t, validate(strings.ReplaceAll(document, `PageCode"`, `InputStruct {}Body"`)), "InputStruct {}Body")
 }

@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // signIn exchanges the code in a page link for a page token.
@@ -24,7 +24,7 @@ func (ts *testServer) pageAuthHeader() string {
 
 func TestPageLinkWorksOnce(t *testing.T) {
 	ts := newTestServer(t).start("")
-	for _, link := range []string{ts.server.PageLink(), testnet.Must(ts.client.PageLink(t.Context()))(t)} {
+	for _, link := range []string{ts.server.PageLink(), assert.Must(ts.client.PageLink(t.Context()))(t)} {
 		code, ok := strings.CutPrefix(link, "http://"+ts.server.Admin+"/#code=")
 		if !ok {
 			t.Fatalf("got the link %s", link)
@@ -98,7 +98,7 @@ func TestPageFilesNeedNoTokenAndCannotBeFramed(t *testing.T) {
 		"X-Frame-Options":         {"DENY"},
 		"X-Content-Type-Options":  {"nosniff"},
 	} {
-		testnet.WantText(t, res.header.Get(name), phrases...)
+		assert.Contains(t, res.header.Get(name), phrases...)
 	}
 	ts.callAPI("GET /", "", "Host: evil.test").wantProblem(http.StatusForbidden)
 	for _, request := range []string{"POST /", "GET /page", "GET /page/", "GET /page/index.html", "GET /page/none.js", "GET /web.go", "GET /v1/sessions/a.js"} {

@@ -15,7 +15,7 @@ import (
 
 // Reload reads the configuration again and applies it, or fails and changes nothing. It logs the result.
 // It writes to the disk only after the new configuration is in force, and a failed write is only a warning.
-func (s *Daemon) Reload(ctx context.Context) (api.Reloaded, error) {
+func (s *Server) Reload(ctx context.Context) (api.Reloaded, error) {
 	c, err := s.replaceConfig(ctx)
 	if err != nil {
 		s.logger.Error("the configuration was not reloaded, and the old one stays", zap.Error(err))
@@ -35,7 +35,7 @@ func (s *Daemon) Reload(ctx context.Context) (api.Reloaded, error) {
 	return api.Reloaded{File: c.File, Warnings: warnings}, nil
 }
 
-func (s *Daemon) replaceConfig(ctx context.Context) (loadedConfig, error) {
+func (s *Server) replaceConfig(ctx context.Context) (loadedConfig, error) {
 	s.configMu.Lock()
 	defer s.configMu.Unlock()
 	if s.stopping.Load() {
@@ -61,7 +61,7 @@ func (s *Daemon) replaceConfig(ctx context.Context) (loadedConfig, error) {
 
 // applyConfig gives every component the new configuration, or fails and changes nothing. It does not
 // write to the state folder.
-func (s *Daemon) applyConfig(c loadedConfig) error {
+func (s *Server) applyConfig(c loadedConfig) error {
 	trust, err := s.lock.Trust(s.ca.Leaf, c.upstreamRoots)
 	if err != nil {
 		return err
@@ -82,7 +82,7 @@ func (s *Daemon) applyConfig(c loadedConfig) error {
 
 // awaitWrites waits up to a few seconds for everything that a reload has to write. It returns a warning
 // for each part that is not written by then.
-func (s *Daemon) awaitWrites(ctx context.Context) []string {
+func (s *Server) awaitWrites(ctx context.Context) []string {
 	var (
 		wg                                           sync.WaitGroup
 		sessionsWarning, filesWarning, exportWarning string

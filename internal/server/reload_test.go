@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/session"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -46,14 +47,14 @@ func TestReloadCutsOnlyWhatIsNoLongerAllowed(t *testing.T) {
 		s, responseCh := ts.sandbox("default"), make(chan response, 1)
 		go func() { responseCh <- s.request("GET https://" + host + "/") }()
 		responses[host] = responseCh
-		testnet.Receive(t, "the request", started)
+		assert.Receive(t, "the request", started)
 	}
 
 	ts.reload("allow: ['*.stays.test']\ndeny: [denied.stays.test]").want(http.StatusOK, "config.yaml")
-	testnet.Receive(t, "the cut", responses["goes.test"]).want(http.StatusBadGateway, "the rules no longer allow it")
-	testnet.Receive(t, "the cut", responses["denied.stays.test"]).want(http.StatusBadGateway, "the rules no longer allow it")
+	assert.Receive(t, "the cut", responses["goes.test"]).want(http.StatusBadGateway, "the rules no longer allow it")
+	assert.Receive(t, "the cut", responses["denied.stays.test"]).want(http.StatusBadGateway, "the rules no longer allow it")
 	close(finish)
-	testnet.Receive(t, "the response", responses["a.stays.test"]).want(http.StatusOK, "finished")
+	assert.Receive(t, "the response", responses["a.stays.test"]).want(http.StatusOK, "finished")
 }
 
 func TestReloadReleasesHeldRequestsAndKeepsTheOtherRules(t *testing.T) {
@@ -64,7 +65,7 @@ func TestReloadReleasesHeldRequestsAndKeepsTheOtherRules(t *testing.T) {
 	_, responseCh := s.startHeldRequest("GET http://a.test/")
 
 	ts.reload("allow: [both.test]\ndefault_session: {allow: [a.test], inspect: true}").want(http.StatusOK)
-	testnet.Receive(t, "the response", responseCh).want(http.StatusOK, "hello")
+	assert.Receive(t, "the response", responseCh).want(http.StatusOK, "hello")
 	ts.wantRules("allow both.test config", "allow a.test config", "allow both.test api")
 	ts.callAPI("GET /v1/sessions/default", "").want(http.StatusOK, `"hold":"0s"`, `"inspect":true`)
 	s.request("GET http://b.test/").want(http.StatusForbidden) // The request is not held.
@@ -147,7 +148,7 @@ func TestHeldRequestIsDecidedByTheReloadedConfig(t *testing.T) {
 			ts.HTTPS(c.host, testnet.Says("hello"))
 			_, responseCh := ts.sandbox("default").startHeldRequest("GET https://" + c.host + "/x")
 			ts.reload(c.settings).want(http.StatusOK)
-			testnet.Receive(t, "the response", responseCh).want(c.status)
+			assert.Receive(t, "the response", responseCh).want(c.status)
 			ts.callAPI("GET /v1/sessions/default/requests", "").want(http.StatusOK, `"kind":"intercepted","method":"GET"`)
 			ts.callAPI("GET /v1/pending", "").want(http.StatusOK, `"items":[]`)
 		})
@@ -159,7 +160,7 @@ func TestEntryCanBeDismissedAfterReload(t *testing.T) {
 	entry, responseCh := ts.sandbox("default").startHeldRequest("GET http://a.test/")
 	ts.reload("hold: 1h").want(http.StatusOK)
 	ts.callAPI("DELETE /v1/pending/"+entry.ID, "").want(http.StatusNoContent)
-	testnet.Receive(t, "the response", responseCh).want(http.StatusForbidden, "dismissed")
+	assert.Receive(t, "the response", responseCh).want(http.StatusForbidden, "dismissed")
 }
 
 func manyRules(count int) string {
@@ -199,7 +200,7 @@ func TestAReloadOverTheLimitOfRulesChangesNothing(t *testing.T) {
 	ts.writeFile("list.txt", manyRules(session.MaxRules))
 	ts.writeConfig(fmt.Sprintf("include: list.txt\nreserved: [%s]", ts.Addr("a.test")))
 	_, err := ts.server.Reload(t.Context())
-	testnet.WantError(t, err, "limit of 200000 rules", "the old configuration stays")
+	assert.ErrorContains(t, err, "limit of 200000 rules", "the old configuration stays")
 	ts.sandbox("default").request("GET http://a.test/").want(http.StatusOK)
 }
 
@@ -210,10 +211,10 @@ func TestHeldModelRequestIsDecidedByTheReloadedConfig(t *testing.T) {
 	go func() {
 		responseCh <- s.sendPrompt(`{"tools":[{"type":"web_search_20250305"}],"messages":[{"content":[{"source":{"type":"url","url":"https://a.test/"}}]}]}`)
 	}()
-	testnet.Eventually(t, "two entries", func() bool { return len(listItems[api.Pending](ts, "/v1/pending")) == 2 })
+	assert.Eventually(t, "two entries", func() bool { return len(listItems[api.Pending](ts, "/v1/pending")) == 2 })
 	ts.reload(fmt.Sprintf("%s\nhold: 1h\nreserved: [%s]", withClaude, ts.Addr("a.test"))).want(http.StatusOK)
 	for _, entry := range listItems[api.Pending](ts, "/v1/pending") {
 		ts.callAPI("POST /v1/pending/"+entry.ID+"/decision", `{"action":"allow","scope":"session"}`)
 	}
-	testnet.Receive(t, "the response", responseCh).want(http.StatusForbidden, "reserved")
+	assert.Receive(t, "the response", responseCh).want(http.StatusForbidden, "reserved")
 }

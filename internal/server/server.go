@@ -24,7 +24,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 	"github.com/sandstile/sandstile/internal/sandbox/supervisor"
 	"github.com/sandstile/sandstile/internal/server/config"
-	"github.com/sandstile/sandstile/internal/server/netlist"
+	"github.com/sandstile/sandstile/internal/server/networklist"
 	"github.com/sandstile/sandstile/internal/server/notify"
 	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/server/state"
@@ -48,8 +48,8 @@ type Options struct {
 	SetTotalMemory func(bytes int64)
 }
 
-// A Daemon is a running `sandstile serve`.
-type Daemon struct {
+// A Server is a running `sandstile serve`.
+type Server struct {
 	// These are the addresses of the listeners. An address is empty if its listener is off.
 	Proxy, Admin, Metrics, DNS, DirectHTTP, DirectHTTPS string
 
@@ -67,7 +67,7 @@ type Daemon struct {
 	stateFiles   *stateFiles
 
 	sessions  *session.Registry
-	records   *netlist.List
+	records   *networklist.List
 	recorder  *metrics.Recorder
 	filter    *filter.Filter
 	notifier  *notify.Notifier
@@ -75,7 +75,7 @@ type Daemon struct {
 
 	tokens        *apiserver.Tokens
 	feed          *apiserver.Feed
-	proposals     patch.Waiting
+	proposals     patch.ProposalStore
 	automaticPush atomic.Pointer[patch.Automatic]
 
 	exportWriter  *writeback.Writer // nil without an export
@@ -94,8 +94,8 @@ type Daemon struct {
 
 // Start starts a server. It touches the state folder only after it has read its configuration and
 // bound its ports, so that a mistake in those changes nothing.
-func Start(ctx context.Context, options Options) (*Daemon, error) {
-	s := &Daemon{
+func Start(ctx context.Context, options Options) (*Server, error) {
+	s := &Server{
 		options:       options,
 		logger:        options.Logger,
 		feed:          apiserver.NewFeed(),
@@ -108,7 +108,7 @@ func Start(ctx context.Context, options Options) (*Daemon, error) {
 	return s, nil
 }
 
-func (s *Daemon) start(ctx context.Context) error {
+func (s *Server) start(ctx context.Context) error {
 	s.configMu.Lock()
 	defer s.configMu.Unlock()
 	steps := []func(context.Context) error{
@@ -138,16 +138,16 @@ func (s *Daemon) start(ctx context.Context) error {
 }
 
 // PageLink returns a one-time link that signs a browser tab in to the web page.
-func (s *Daemon) PageLink() string {
+func (s *Server) PageLink() string {
 	return s.tokens.NewPageCode().Link(s.adminURL())
 }
 
-// MustStop returns a channel that receives when the caller must shut the server down. The value is the
+// StopRequested returns a channel that receives when the caller must shut the server down. The value is the
 // failure, such as a listener that has stopped, or nil if the admin API was asked to stop the server.
-func (s *Daemon) MustStop() <-chan error { return s.stopRequested }
+func (s *Server) StopRequested() <-chan error { return s.stopRequested }
 
 // requestStop sends cause to the caller of Start, unless an earlier cause is still unread.
-func (s *Daemon) requestStop(cause error) {
+func (s *Server) requestStop(cause error) {
 	select {
 	case s.stopRequested <- cause:
 	default:
@@ -155,7 +155,7 @@ func (s *Daemon) requestStop(cause error) {
 }
 
 // goServe runs a serving loop on its own goroutine, and requests a stop if the loop fails.
-func (s *Daemon) goServe(serve func() error) {
+func (s *Server) goServe(serve func() error) {
 	s.workers.Go(func() {
 		if err := serve(); err != nil && !errors.Is(err, http.ErrServerClosed) {
 			s.requestStop(err)
@@ -164,10 +164,10 @@ func (s *Daemon) goServe(serve func() error) {
 }
 
 // onShutdown registers a closer. Shutdown runs the closers in reverse order, and reports their errors.
-func (s *Daemon) onShutdown(closer func() error) { s.closers = append(s.closers, closer) }
+func (s *Server) onShutdown(closer func() error) { s.closers = append(s.closers, closer) }
 
 // onShutdownFunc is onShutdown for a closer that has no error to report.
-func (s *Daemon) onShutdownFunc(closer func()) {
+func (s *Server) onShutdownFunc(closer func()) {
 	s.onShutdown(func() error {
 		closer()
 		return nil
@@ -177,7 +177,7 @@ func (s *Daemon) onShutdownFunc(closer func()) {
 // Shutdown lets open requests finish until ctx ends, cuts the rest, and writes their records. The admin
 // API keeps answering until that is done. If the state folder has been lost, Shutdown cuts all requests
 // at once. It also cleans up after a start that failed part way.
-func (s *Daemon) Shutdown(ctx context.Context) (err error) {
+func (s *Server) Shutdown(ctx context.Context) (err error) {
 	s.stopping.Store(true)
 	if s.stateLost.Load() {
 		var cancel context.CancelFunc

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -45,7 +46,7 @@ func TestRestartKeepsSessionsRulesAndRecords(t *testing.T) {
 		return strings.Join(all, "\n")
 	}
 	use()
-	testnet.Eventually(t, "complete records", func() bool { return !strings.Contains(snapshot(), `"open":true`) })
+	assert.Eventually(t, "complete records", func() bool { return !strings.Contains(snapshot(), `"open":true`) })
 	before := snapshot()
 
 	ts.start(withClaude)
@@ -66,10 +67,10 @@ func TestCredentialMissingAfterRestartFailsClosed(t *testing.T) {
 
 	ts.start("allow: [api.anthropic.com]\ncredentials:" + strings.ReplaceAll(search, "api.example.com", "moved.example.com"))
 	for _, res := range []response{work.callClaude(), defaultSandbox.callClaude(), work.request("GET https://api.example.com/")} {
-		testnet.WantText(t, res.want(http.StatusBadGateway, "no longer configured").header.Get("Proxy-Status"), "credential_error")
+		assert.Contains(t, res.want(http.StatusBadGateway, "no longer configured").header.Get("Proxy-Status"), "credential_error")
 	}
 	ts.WantSilence()
-	testnet.WantText(t, fmt.Sprint(ts.sandbox("default").Unset), "ANTHROPIC_API_KEY", "SEARCH_TOKEN")
+	assert.Contains(t, fmt.Sprint(ts.sandbox("default").Unset), "ANTHROPIC_API_KEY", "SEARCH_TOKEN")
 
 	ts.start(withClaude)
 	work.callClaude().want(http.StatusOK)
@@ -131,7 +132,7 @@ func TestBundleVerifiesInterceptedAndTunnelledHosts(t *testing.T) {
 	s.callClaude().want(http.StatusOK)
 	s.request("GET https://company.test/").want(http.StatusOK)
 	s.request("GET https://public.test/").want(http.StatusOK)
-	if bundle := testnet.Must(os.ReadFile(s.Env["SSL_CERT_FILE"]))(t); strings.Contains(string(bundle), "PRIVATE KEY") {
+	if bundle := assert.Must(os.ReadFile(s.Env["SSL_CERT_FILE"]))(t); strings.Contains(string(bundle), "PRIVATE KEY") {
 		t.Errorf("the bundle holds a key:\n%s", bundle)
 	}
 }
@@ -140,27 +141,27 @@ func TestReplacedCAIsRemovedFromTheBundle(t *testing.T) {
 	ts := newTestServer(t).start("")
 	old := ts.callAPI("GET /v1/ca.pem", "").body
 	t.Setenv("SSL_CERT_FILE", ts.path("state", "bundle.pem"))
-	testnet.Check(t, os.Remove(ts.path("state", "ca-key.pem")))
+	assert.NoError(t, os.Remove(ts.path("state", "ca-key.pem")))
 	ts.start("")
-	if strings.Contains(string(testnet.Must(os.ReadFile(ts.path("state", "bundle.pem")))(t)), old) {
+	if strings.Contains(string(assert.Must(os.ReadFile(ts.path("state", "bundle.pem")))(t)), old) {
 		t.Error("the old CA is still trusted")
 	}
 }
 
 func TestStateFolderIsPrivateAndHoldsNoRealKey(t *testing.T) {
 	ts := newTestServer(t)
-	testnet.Check(t, os.Mkdir(ts.path("state"), 0o755))
+	assert.NoError(t, os.Mkdir(ts.path("state"), 0o755))
 	ts.start(withClaude).mockClaude()
 	ts.sandbox("default").callClaude().want(http.StatusOK)
 	listItems[api.Record](ts, "/v1/sessions/default/requests") // Reading flushes the records to the database.
 
 	names := []string{"."}
-	for _, entry := range testnet.Must(os.ReadDir(ts.path("state")))(t) {
+	for _, entry := range assert.Must(os.ReadDir(ts.path("state")))(t) {
 		names = append(names, entry.Name())
 	}
-	testnet.WantText(t, fmt.Sprint(names), "admin-token", "sandstile.db-wal", "ca-key.pem")
+	assert.Contains(t, fmt.Sprint(names), "admin-token", "sandstile.db-wal", "ca-key.pem")
 	for _, name := range names {
-		if mode := testnet.Must(os.Stat(ts.path("state", name)))(t).Mode(); mode.Perm()&0o077 != 0 && runtime.GOOS != "windows" {
+		if mode := assert.Must(os.Stat(ts.path("state", name)))(t).Mode(); mode.Perm()&0o077 != 0 && runtime.GOOS != "windows" {
 			t.Errorf("%s has the mode %s", name, mode)
 		}
 		if content, _ := os.ReadFile(ts.path("state", name)); strings.Contains(string(content), realKey) {
@@ -180,7 +181,7 @@ func TestFailedStartNamesTheCauseAndChangesNothing(t *testing.T) {
 		"admin_token_file: empty": "must hold one word",
 	} {
 		_, err := server.Start(t.Context(), ts.options(settings))
-		testnet.WantError(t, err, want)
+		assert.ErrorContains(t, err, want)
 		if _, err := os.Stat(ts.path("state")); !os.IsNotExist(err) {
 			t.Fatalf("with %q the state folder was made", settings)
 		}
@@ -188,14 +189,14 @@ func TestFailedStartNamesTheCauseAndChangesNothing(t *testing.T) {
 
 	ts.start("")
 	_, err := server.Start(t.Context(), ts.options("listen: "+ts.server.Proxy))
-	testnet.WantError(t, err, "another serve", fmt.Sprint("process ", os.Getpid()), ts.path("state"))
-	testnet.Must(ts.options("").State.Serving())(t) // The commands still find the first server.
+	assert.ErrorContains(t, err, "another serve", fmt.Sprint("process ", os.Getpid()), ts.path("state"))
+	assert.Must(ts.options("").State.RunningServer())(t) // The commands still find the first server.
 
 	ts.stop()
 	ts.writeFile("state/ca-key.pem", "damaged")
 	_, err = server.Start(t.Context(), ts.options(""))
-	testnet.WantError(t, err, "ca-key.pem cannot be used")
-	testnet.Check(t, ts.options("").State.CheckFree())
+	assert.ErrorContains(t, err, "ca-key.pem cannot be used")
+	assert.NoError(t, ts.options("").State.CheckUnlocked())
 }
 
 func TestConfiguredLimitsApply(t *testing.T) {

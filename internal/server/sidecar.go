@@ -14,32 +14,32 @@ import (
 
 // checkSidecar finds a sidecar's network links to its sandbox, and refuses an export folder that would
 // show the sandbox too much.
-func (s *Daemon) checkSidecar(context.Context) error {
+func (s *Server) checkSidecar(context.Context) error {
 	c, export := s.options.Config, s.options.Export
 	if !c.Sidecar {
 		return nil
 	}
-	links, err := sidecar.Links()
+	links, err := sidecar.LocalLinks()
 	if err != nil {
 		return fmt.Errorf("listing this machine's addresses: %w", err)
 	}
-	s.sandboxLinks, err = c.SandboxNetwork.Among(links)
+	s.sandboxLinks, err = c.SandboxNetwork.MatchingLinks(links)
 	if err != nil || export == "" {
 		return err
 	}
-	if state.Overlap(string(export), string(s.options.State)) {
+	if state.PathsOverlap(string(export), string(s.options.State)) {
 		return errors.New("the sandbox must not see the state folder: give --export a folder apart from it")
 	}
-	if c.Relay != "" && state.Overlap(string(export), string(c.Relay)) {
+	if c.Relay != "" && state.PathsOverlap(string(export), string(c.Relay)) {
 		return errors.New("the sandbox must not see the relay's sockets: give --export a folder apart from that of --relay")
 	}
 	return export.Check()
 }
 
 // sandboxLinksTo returns the links on which the sandbox reaches a listener. It fails if there are none.
-func (s *Daemon) sandboxLinksTo(listener net.Listener) ([]sidecar.Link, error) {
+func (s *Server) sandboxLinksTo(listener net.Listener) ([]sidecar.Link, error) {
 	bound := addrPort(listener).Addr()
-	links := sidecar.At(bound, s.sandboxLinks)
+	links := sidecar.LinksForListener(bound, s.sandboxLinks)
 	if bound.Is4() {
 		links = sidecar.OnlyIPv4(links)
 	}
@@ -52,7 +52,7 @@ func (s *Daemon) sandboxLinksTo(listener net.Listener) ([]sidecar.Link, error) {
 
 // listenForRelay listens on Unix sockets instead of ports, since all of the sandbox's connections come
 // through its relay.
-func (s *Daemon) listenForRelay() (err error) {
+func (s *Server) listenForRelay() (err error) {
 	listen := func(protocol filter.Protocol) (_ net.Listener, bound string, _ error) {
 		listener, err := s.options.Config.Relay.Listen(protocol)
 		if err != nil {
@@ -75,7 +75,7 @@ func (s *Daemon) listenForRelay() (err error) {
 
 // listenAsSidecar opens the direct and DNS listeners of a sidecar that has no relay. It also works out
 // the proxy address that the sandbox is told.
-func (s *Daemon) listenAsSidecar(ctx context.Context) error {
+func (s *Server) listenAsSidecar(ctx context.Context) error {
 	c := s.options.Config
 	if !c.Sidecar || c.Relay != "" {
 		return nil
@@ -104,7 +104,7 @@ func (s *Daemon) listenAsSidecar(ctx context.Context) error {
 	return nil
 }
 
-func (s *Daemon) serveDNS(ctx context.Context) error {
+func (s *Server) serveDNS(ctx context.Context) error {
 	links, err := s.sandboxLinksTo(s.listeners.directHTTPS)
 	if err != nil {
 		return err
@@ -117,7 +117,7 @@ func (s *Daemon) serveDNS(ctx context.Context) error {
 	if err != nil {
 		return listenError("dns.listen", bound, err)
 	}
-	server := sidecar.DNS{Network: s.options.Config.SandboxNetwork, Own: links}
+	server := sidecar.DNSServer{Network: s.options.Config.SandboxNetwork, Links: links}
 	stop := server.Start(udp, tcp, s.requestStop)
 	s.onShutdownFunc(stop)
 	s.DNS = bound
@@ -125,7 +125,7 @@ func (s *Daemon) serveDNS(ctx context.Context) error {
 }
 
 // serveSidecar serves the default session on each of the sandbox's listeners, without a password.
-func (s *Daemon) serveSidecar() {
+func (s *Server) serveSidecar() {
 	byProtocol := map[filter.Protocol]net.Listener{
 		filter.Proxy:       s.listeners.proxy,
 		filter.DirectHTTP:  s.listeners.directHTTP,

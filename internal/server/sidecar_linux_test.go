@@ -22,7 +22,7 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 	"github.com/sandstile/sandstile/internal/server"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // On Linux all of 127/8 is loopback, so a sandbox can have an address of its own there.
@@ -49,7 +49,7 @@ func dialerFrom(source, network string) *net.Dialer {
 // It trusts the export's bundle.
 func (ts *testServer) transportFrom(source, to string) *http.Transport {
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(testnet.Must(os.ReadFile(ts.path("export", "bundle.pem")))(ts.t))
+	roots.AppendCertsFromPEM(assert.Must(os.ReadFile(ts.path("export", "bundle.pem")))(ts.t))
 	return &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
 		return dialerFrom(source, network).DialContext(ctx, network, to)
 	}}
@@ -57,12 +57,12 @@ func (ts *testServer) transportFrom(source, to string) *http.Transport {
 
 func (ts *testServer) readExport() environment.Environment {
 	ts.t.Helper()
-	return testnet.Must(sidecar.Export(ts.path("export")).Read())(ts.t)
+	return assert.Must(sidecar.Export(ts.path("export")).Read())(ts.t)
 }
 
 func (ts *testServer) callClaudeWith(env environment.Environment) response {
 	transport := ts.transportFrom(sandboxAddress, ts.server.Proxy)
-	transport.Proxy = http.ProxyURL(testnet.Must(url.Parse(env.ProxyURL))(ts.t))
+	transport.Proxy = http.ProxyURL(assert.Must(url.Parse(env.ProxyURL))(ts.t))
 	return send(ts.t, transport, "POST https://api.anthropic.com/v1/messages", "", "X-Api-Key: "+env.Env["ANTHROPIC_API_KEY"])
 }
 
@@ -103,7 +103,7 @@ func TestDNSListenerAnswersWithItsOwnAddressWithoutLookups(t *testing.T) {
 	for _, network := range []string{"udp", "tcp"} {
 		for _, name := range []string{"example.com.", "c2VjcmV0.Evil.test.", ".", strings.Repeat("a.", 127)} {
 			for _, kind := range []uint16{dns.TypeA, dns.TypeAAAA, dns.TypeTXT, dns.TypeNS, dns.TypeHTTPS, dns.TypeANY, dns.TypeAXFR} {
-				reply := testnet.Must(query(sandboxAddress, network, name, kind, testnet.Patience))(t)
+				reply := assert.Must(query(sandboxAddress, network, name, kind, assert.Timeout))(t)
 				var got, want []string
 				for _, record := range slices.Concat(reply.Answer, reply.Ns, reply.Extra) {
 					got = append(got, record.String())
@@ -127,9 +127,9 @@ func TestExportIsReadableByAllAndHoldsNoSecret(t *testing.T) {
 	defer syscall.Umask(syscall.Umask(0o077))
 	ts := newTestSidecar(t).start(sidecarSettings + "default_session: {inspect: true}")
 	var names []string
-	testnet.Check(t, fs.WalkDir(os.DirFS(ts.path("export")), ".", func(name string, entry fs.DirEntry, err error) error {
-		testnet.Check(t, err)
-		names = append(names, name+" "+testnet.Must(entry.Info())(t).Mode().String())
+	assert.NoError(t, fs.WalkDir(os.DirFS(ts.path("export")), ".", func(name string, entry fs.DirEntry, err error) error {
+		assert.NoError(t, err)
+		names = append(names, name+" "+assert.Must(entry.Info())(t).Mode().String())
 		content, _ := os.ReadFile(ts.path("export", name))
 		for _, secret := range []string{realKey, ts.token, "PRIVATE KEY", ts.path("state")} {
 			if name != "sandstile" && strings.Contains(string(content), secret) { // The exported program is this test's binary.
@@ -138,16 +138,16 @@ func TestExportIsReadableByAllAndHoldsNoSecret(t *testing.T) {
 		}
 		return nil
 	}))
-	testnet.WantText(t, strings.Join(names, ","), ". drwxr-xr-x", "bundle.pem -rw-r--r--", "ca.pem -rw-r--r--", "env -rw-r--r--",
+	assert.Contains(t, strings.Join(names, ","), ". drwxr-xr-x", "bundle.pem -rw-r--r--", "ca.pem -rw-r--r--", "env -rw-r--r--",
 		"home drwxr-xr-x", "home/.claude.json -rw-r--r--", "sandstile -rwxr-xr-x")
-	testnet.WantText(t, string(testnet.Must(os.ReadFile(ts.path("export", "env")))(t)),
+	assert.Contains(t, string(assert.Must(os.ReadFile(ts.path("export", "env")))(t)),
 		"export HTTPS_PROXY='http://"+ts.server.Proxy+"'", "export SSL_CERT_FILE='"+ts.path("export", "bundle.pem")+"'", "export APT_CONFIG='"+ts.path("export"))
-	if apt := string(testnet.Must(os.ReadFile(ts.path("export", "sandstile-apt.conf")))(t)); strings.Contains(apt, `"root"`) {
+	if apt := string(assert.Must(os.ReadFile(ts.path("export", "sandstile-apt.conf")))(t)); strings.Contains(apt, `"root"`) {
 		t.Errorf("everyone can read the export, but apt is to download as root:\n%s", apt)
 	}
 
 	ts.reload(strings.Replace(sidecarSettings, claude, codex, 1)).want(http.StatusOK)
-	if files := testnet.Must(filepath.Glob(ts.path("export", "home", "*")))(t); len(files) != 2 || filepath.Base(files[0]) != ".codex" || filepath.Base(files[1]) != ".pki" {
+	if files := assert.Must(filepath.Glob(ts.path("export", "home", "*")))(t); len(files) != 2 || filepath.Base(files[0]) != ".codex" || filepath.Base(files[1]) != ".pki" {
 		t.Errorf("after a reload the home has %q", files)
 	}
 }
@@ -164,46 +164,46 @@ func TestSidecarRefusesUntilDefaultSessionIsReopened(t *testing.T) {
 		ts.callAPI("DELETE /v1/sessions/default", "").want(http.StatusNoContent)
 		ts.callClaudeWith(old).want(0, "Forbidden")
 		_, err := sidecar.Export(ts.path("export")).Read()
-		testnet.WantError(t, err, "no open session")
+		assert.ErrorContains(t, err, "no open session")
 
 		reopen()
 		ts.callClaudeWith(old).want(http.StatusForbidden, "stand-in")
 		ts.callClaudeWith(ts.readExport()).want(http.StatusOK)
 	}
-	testnet.Eventually(t, "the newest session's records", func() bool { return len(listItems[api.Record](ts, "/v1/sessions/default/requests")) == 2 })
+	assert.Eventually(t, "the newest session's records", func() bool { return len(listItems[api.Record](ts, "/v1/sessions/default/requests")) == 2 })
 }
 
 func TestSidecarIsNotReadyWhileItsExportIsStale(t *testing.T) {
 	ts := newTestSidecar(t).start(sidecarSettings)
 	ts.callAPI("DELETE /v1/sessions/default", "").want(http.StatusNoContent)
-	testnet.Check(t, os.Rename(ts.path("export"), ts.path("away")))
+	assert.NoError(t, os.Rename(ts.path("export"), ts.path("away")))
 	ts.callAPI("POST /v1/sessions", `{"name":"default"}`).want(http.StatusCreated, "export is out of date")
-	testnet.WantError(t, ts.client.Ready(t.Context()), "export")
+	assert.ErrorContains(t, ts.client.Ready(t.Context()), "export")
 
-	testnet.Check(t, os.Rename(ts.path("away"), ts.path("export")))
+	assert.NoError(t, os.Rename(ts.path("away"), ts.path("export")))
 	ts.reload(sidecarSettings).want(http.StatusOK)
-	testnet.Check(t, ts.client.Ready(t.Context()))
+	assert.NoError(t, ts.client.Ready(t.Context()))
 	ts.callClaudeWith(ts.readExport()).want(http.StatusOK)
 }
 
 func TestSidecarRefusesToExposeStateOrAdminAPI(t *testing.T) {
 	ts := newTestSidecar(t)
-	testnet.Check(t, os.MkdirAll(ts.path("project", "home"), 0o700))
-	testnet.Check(t, os.Symlink(".", ts.path("link")))
+	assert.NoError(t, os.MkdirAll(ts.path("project", "home"), 0o700))
+	assert.NoError(t, os.Symlink(".", ts.path("link")))
 	for export, want := range map[string]string{".": "state folder", "link/state/export": "state folder", "project": `holds "home"`} {
 		options := ts.options(sidecarSettings)
 		options.Export = sidecar.Export(ts.path(export))
 		_, err := server.Start(t.Context(), options)
-		testnet.WantError(t, err, want)
+		assert.ErrorContains(t, err, want)
 	}
 	_, err := server.Start(t.Context(), ts.options("sandbox_network: [127.0.0.0/8]"))
-	testnet.WantError(t, err, "admin API is reached at 127.0.0.1")
+	assert.ErrorContains(t, err, "admin API is reached at 127.0.0.1")
 }
 
 func TestServeDoesNotStartWhereNoSandboxCouldReachIt(t *testing.T) {
 	for _, ts := range []*testServer{newTestSidecar(t), newTestServer(t)} {
 		_, err := server.Start(t.Context(), ts.options("sandbox_network: 93.184.216.0/24"))
-		testnet.WantError(t, err, "loopback, which sandbox_network [93.184.216.0/24] cannot reach")
+		assert.ErrorContains(t, err, "loopback, which sandbox_network [93.184.216.0/24] cannot reach")
 	}
 }
 

@@ -27,7 +27,7 @@ type stateFiles struct {
 	mu      sync.Mutex
 	desired *desiredState
 
-	writtenInfo state.Serving // used only by writeServerInfo, which never runs concurrently
+	writtenInfo state.ServerInfo // used only by writeServerInfo, which never runs concurrently
 }
 
 // A desiredState is what one configuration wants in the state folder.
@@ -37,7 +37,7 @@ type desiredState struct {
 }
 
 // publishStateFiles is the last step of a start. After it, the commands can find the server.
-func (s *Daemon) publishStateFiles(context.Context) error {
+func (s *Server) publishStateFiles(context.Context) error {
 	files := &stateFiles{
 		lock:     s.lock,
 		tokens:   s.tokens,
@@ -90,7 +90,7 @@ func (f *stateFiles) writeServerInfo(desired *desiredState) error {
 	f.mu.Unlock()
 
 	return f.tokens.PublishCommandToken(func(commandToken string) error {
-		info := state.Serving{PID: os.Getpid(), AdminURL: f.adminURL, TokenFile: token.file, Token: commandToken}
+		info := state.ServerInfo{PID: os.Getpid(), AdminURL: f.adminURL, TokenFile: token.file, Token: commandToken}
 		if info == f.writtenInfo {
 			return nil
 		}
@@ -104,7 +104,7 @@ func (f *stateFiles) writeServerInfo(desired *desiredState) error {
 
 // startWriter starts a background writer for files that every start writes again, so that a failure at
 // shutdown does not matter. The log calls the files by the given description.
-func (s *Daemon) startWriter(description string, write func() error) *writeback.Writer {
+func (s *Server) startWriter(description string, write func() error) *writeback.Writer {
 	writer := writeback.Start(write, func(err error) {
 		if err != nil {
 			s.logger.Error("cannot write "+description+"; that is tried again every second", zap.Error(err))

@@ -24,6 +24,7 @@ import (
 	"github.com/sandstile/sandstile/internal/server"
 	"github.com/sandstile/sandstile/internal/server/config"
 	"github.com/sandstile/sandstile/internal/server/state"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -48,7 +49,7 @@ type testServer struct {
 
 	sidecar bool // whether to run as a sidecar, with an export in the folder
 
-	server *server.Daemon // nil while it is stopped
+	server *server.Server // nil while it is stopped
 	token  string
 	client *client.Client
 }
@@ -67,7 +68,7 @@ func (ts *testServer) path(names ...string) string {
 }
 
 func (ts *testServer) writeFile(name, content string) {
-	testnet.Check(ts.t, os.WriteFile(ts.path(name), []byte(content), 0o600))
+	assert.NoError(ts.t, os.WriteFile(ts.path(name), []byte(content), 0o600))
 }
 
 // writeConfig writes the configuration file. Unless settings say otherwise, the hold is 0s and there are
@@ -87,11 +88,11 @@ func (ts *testServer) options(settings string) server.Options {
 		c, err := c.Reread()
 		c.Sidecar = ts.sidecar
 		if err == nil {
-			err = c.Finish()
+			err = c.Finalize()
 		}
 		return c, err
 	}
-	c := testnet.Must(reread(config.Config{File: ts.path("config.yaml")}))(ts.t)
+	c := assert.Must(reread(config.Config{File: ts.path("config.yaml")}))(ts.t)
 	options := server.Options{Config: c, Reread: reread, State: state.Folder(ts.path("state")), Logger: zap.NewNop(), Version: "test"}
 	if ts.sidecar {
 		options.Export = sidecar.Export(ts.path("export"))
@@ -104,16 +105,16 @@ func (ts *testServer) start(settings string) *testServer {
 	ts.t.Helper()
 	ts.stop()
 	options := ts.options(settings)
-	ts.server = testnet.Must(server.Start(ts.t.Context(), options))(ts.t)
-	serving := testnet.Must(options.State.Serving())(ts.t)
-	ts.token = testnet.Must(state.ReadToken(serving.TokenFile))(ts.t)
-	ts.client = testnet.Must(client.New(serving.AdminURL, ts.token))(ts.t)
+	ts.server = assert.Must(server.Start(ts.t.Context(), options))(ts.t)
+	serving := assert.Must(options.State.RunningServer())(ts.t)
+	ts.token = assert.Must(state.ReadToken(serving.TokenFile))(ts.t)
+	ts.client = assert.Must(client.New(serving.AdminURL, ts.token))(ts.t)
 	return ts
 }
 
 func (ts *testServer) stop() {
 	if ts.server != nil {
-		testnet.Check(ts.t, ts.stopWithError())
+		assert.NoError(ts.t, ts.stopWithError())
 	}
 }
 
@@ -148,7 +149,7 @@ func send(t testing.TB, transport *http.Transport, request, body string, headers
 		}
 	}
 	req.Host, req.Close = cmp.Or(req.Header.Get("Host"), req.Host), true
-	res, err := (&http.Client{Transport: transport, Timeout: testnet.Patience}).Do(req)
+	res, err := (&http.Client{Transport: transport, Timeout: assert.Timeout}).Do(req)
 	if err != nil {
 		return response{t: t, body: err.Error()}
 	}
@@ -172,7 +173,7 @@ func (res response) want(status int, phrases ...string) response {
 	if res.status != status {
 		res.t.Fatalf("got %d %.500s, want status %d", res.status, res.body, status)
 	}
-	testnet.WantText(res.t, res.body, phrases...)
+	assert.Contains(res.t, res.body, phrases...)
 	return res
 }
 
@@ -180,9 +181,9 @@ func (res response) want(status int, phrases ...string) response {
 func (res response) wantProblem(status int, phrases ...string) {
 	res.t.Helper()
 	var problem struct{ Detail string }
-	testnet.Check(res.t, json.Unmarshal([]byte(res.want(status, fmt.Sprintf(`"status":%d`, status)).body), &problem))
-	testnet.WantText(res.t, problem.Detail, phrases...)
-	testnet.WantText(res.t, res.header.Get("Content-Type"), "application/problem+json")
+	assert.NoError(res.t, json.Unmarshal([]byte(res.want(status, fmt.Sprintf(`"status":%d`, status)).body), &problem))
+	assert.Contains(res.t, problem.Detail, phrases...)
+	assert.Contains(res.t, res.header.Get("Content-Type"), "application/problem+json")
 }
 
 func decode[T any](res response) (value T) {
@@ -206,7 +207,7 @@ type sandbox struct {
 
 func (ts *testServer) sandbox(name string) sandbox {
 	ts.t.Helper()
-	return sandbox{testnet.Must(ts.client.Environment(ts.t.Context(), name, environment.Viewpoint{}))(ts.t), ts}
+	return sandbox{assert.Must(ts.client.Environment(ts.t.Context(), name, environment.SandboxView{}))(ts.t), ts}
 }
 
 func (s sandbox) request(request string, headers ...string) response {
@@ -246,7 +247,7 @@ func (s sandbox) startHeldRequest(request string) (api.Pending, <-chan response)
 	before, responseCh := len(listItems[api.Pending](s.ts, "/v1/pending")), make(chan response, 1)
 	go func() { responseCh <- s.request(request) }()
 	var entries []api.Pending
-	testnet.Eventually(s.ts.t, "a pending entry", func() bool {
+	assert.Eventually(s.ts.t, "a pending entry", func() bool {
 		entries = listItems[api.Pending](s.ts, "/v1/pending")
 		return len(entries) > before
 	})

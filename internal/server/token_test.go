@@ -12,11 +12,11 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/server/state"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
-func (ts *testServer) serverInfo() state.Serving {
-	return testnet.Must(state.Folder(ts.path("state")).Serving())(ts.t)
+func (ts *testServer) serverInfo() state.ServerInfo {
+	return assert.Must(state.Folder(ts.path("state")).RunningServer())(ts.t)
 }
 
 // commandAuthHeader returns the Authorization header that a command would send.
@@ -26,8 +26,8 @@ func (ts *testServer) commandAuthHeader() string {
 
 // followEvents opens a stream of events, and returns a channel that receives the error that ends it.
 func (ts *testServer) followEvents(header string) <-chan error {
-	client := testnet.Must(client.New("http://"+ts.server.Admin, strings.TrimPrefix(header, "Authorization: Bearer ")))(ts.t)
-	stream, ended := testnet.Must(client.Follow(ts.t.Context(), ""))(ts.t), make(chan error, 1)
+	client := assert.Must(client.New("http://"+ts.server.Admin, strings.TrimPrefix(header, "Authorization: Bearer ")))(ts.t)
+	stream, ended := assert.Must(client.Follow(ts.t.Context(), ""))(ts.t), make(chan error, 1)
 	go func() {
 		defer client.Close()
 		defer stream.Close()
@@ -63,7 +63,7 @@ func TestNewAdminTokenRevokesTokensDerivedFromTheOld(t *testing.T) {
 
 		for i, header := range old {
 			ts.callAPI("GET /v1/rules", "", header).wantProblem(http.StatusUnauthorized)
-			testnet.WantError(t, testnet.Receive(t, "the stream's end", streams[i]))
+			assert.ErrorContains(t, assert.Receive(t, "the stream's end", streams[i]))
 		}
 		ts.signIn(unused).wantProblem(http.StatusUnauthorized)
 		for _, header := range []string{"Authorization: Bearer " + ts.token, ts.pageAuthHeader(), ts.commandAuthHeader()} {
@@ -80,7 +80,7 @@ func TestReloadWithSameOrBadAdminTokenSignsNobodyOut(t *testing.T) {
 	ts.writeFile("token", "made-up-admin-token")
 	ts.start("admin_token_file: token")
 	page, commands := ts.pageAuthHeader(), ts.commandAuthHeader()
-	testnet.Check(t, os.Rename(ts.path("token"), ts.path("moved")))
+	assert.NoError(t, os.Rename(ts.path("token"), ts.path("moved")))
 	ts.reload("admin_token_file: moved").want(http.StatusOK)
 	ts.reload("admin_token_file: token").wantProblem(http.StatusUnprocessableEntity, "admin_token_file", "the old configuration stays")
 	ts.writeFile("moved", "\n")
@@ -92,14 +92,14 @@ func TestReloadWithSameOrBadAdminTokenSignsNobodyOut(t *testing.T) {
 
 func TestCallIsRefusedIfTokenIsRevokedBeforeItsBodyArrives(t *testing.T) {
 	ts := newTestServer(t).start("")
-	conn := testnet.Must(new(net.Dialer).DialContext(t.Context(), "tcp", ts.server.Admin))(t)
+	conn := assert.Must(new(net.Dialer).DialContext(t.Context(), "tcp", ts.server.Admin))(t)
 	defer conn.Close()
 	const body = `{"rule":"*","action":"allow","scope":"always"}`
-	testnet.Must(fmt.Fprintf(conn, "POST /v1/rules HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n"+
+	assert.Must(fmt.Fprintf(conn, "POST /v1/rules HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\n"+
 		"Content-Type: application/json\r\nContent-Length: %d\r\nExpect: 100-continue\r\n\r\n", ts.token, len(body)))(t)
 	replies := bufio.NewReader(conn)
 	wantStatus := func(want int) {
-		res := testnet.Must(http.ReadResponse(replies, nil))(t)
+		res := assert.Must(http.ReadResponse(replies, nil))(t)
 		defer res.Body.Close()
 		if res.StatusCode != want {
 			t.Fatalf("got %s, want %d", res.Status, want)
@@ -110,7 +110,7 @@ func TestCallIsRefusedIfTokenIsRevokedBeforeItsBodyArrives(t *testing.T) {
 	ts.writeFile("token", "made-up-admin-token")
 	ts.reload("admin_token_file: token").want(http.StatusOK)
 	ts.token = "made-up-admin-token"
-	testnet.Must(io.WriteString(conn, body))(t)
+	assert.Must(io.WriteString(conn, body))(t)
 	wantStatus(http.StatusUnauthorized)
 	ts.wantRules()
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/sandstile/sandstile/internal/server/state"
 )
 
-func (s *Daemon) startStateWatcher(ctx context.Context) error {
+func (s *Server) startStateWatcher(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var watcher sync.WaitGroup
 	watcher.Go(func() { s.watchState(ctx) })
@@ -25,7 +25,7 @@ func (s *Daemon) startStateWatcher(ctx context.Context) error {
 
 // watchState regularly refills the disk reserve and measures the free space. It stops the server if the
 // state is not where the next start and the commands would look for it.
-func (s *Daemon) watchState(ctx context.Context) {
+func (s *Server) watchState(ctx context.Context) {
 	ticker := time.NewTicker(state.CheckInterval)
 	defer ticker.Stop()
 	refillFailed := false
@@ -42,12 +42,12 @@ func (s *Daemon) watchState(ctx context.Context) {
 			return
 		}
 		refillFailed = s.refillReserve(refillFailed)
-		s.records.Measure(ctx)
+		s.records.MeasureFreeSpace(ctx)
 	}
 }
 
 // refillReserve refills the disk reserve. It logs only the first of a series of failures.
-func (s *Daemon) refillReserve(failedBefore bool) (failed bool) {
+func (s *Server) refillReserve(failedBefore bool) (failed bool) {
 	err := s.lock.Reserve.Refill()
 	if err != nil && !failedBefore {
 		s.logger.Warn("no room can be kept in reserve", zap.Error(err))

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/server/store/sqlite"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestServeStopsWhenItsStateIsLost(t *testing.T) {
@@ -36,10 +36,10 @@ func TestServeStopsWhenItsStateIsLost(t *testing.T) {
 			t.Parallel()
 			ts := newTestServer(t).start("allow: [a.test]")
 			cut := ts.sandbox("default").startDownload("a.test")
-			testnet.Check(t, c.damage(ts))
-			testnet.WantError(t, testnet.Receive(t, "the reason", ts.server.MustStop()), c.want, "serve has stopped")
+			assert.NoError(t, c.damage(ts))
+			assert.ErrorContains(t, assert.Receive(t, "the reason", ts.server.StopRequested()), c.want, "serve has stopped")
 			_ = ts.stopWithError() // Whether the last records can be written depends on the damage.
-			testnet.Receive(t, "the cut", cut)
+			assert.Receive(t, "the cut", cut)
 		})
 	}
 }
@@ -48,11 +48,11 @@ func TestBackupMovedOverTheOpenDatabaseStaysIntact(t *testing.T) {
 	ts := newTestServer(t).start("")
 	ts.writeFile("backup", ts.callAPI("GET /v1/backup", "").want(http.StatusOK).body)
 	ts.callAPI("POST /v1/rules", `{"rule":"later.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
-	testnet.Check(t, os.Rename(ts.path("backup"), ts.path("state", "sandstile.db")))
-	testnet.WantError(t, testnet.Receive(t, "the reason", ts.server.MustStop()), "was replaced")
+	assert.NoError(t, os.Rename(ts.path("backup"), ts.path("state", "sandstile.db")))
+	assert.ErrorContains(t, assert.Receive(t, "the reason", ts.server.StopRequested()), "was replaced")
 	ts.stop()
 
 	ts.start("").wantRules()
 	ts.stop()
-	testnet.Check(t, sqlite.Check(t.Context(), ts.path("state", "sandstile.db")))
+	assert.NoError(t, sqlite.Check(t.Context(), ts.path("state", "sandstile.db")))
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/gobwas/ws"
 	"pgregory.net/rapid"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A sampleKey is a made-up key in the format of a real provider's.
@@ -94,7 +94,7 @@ func TestPartlyEscapedKeyIsMasked(t *testing.T) {
 	const key = `made/up+key&"=`
 	for _, escaped := range []string{
 		url.QueryEscape(key), strings.ToLower(url.QueryEscape(key)), `made/up%2Bkey%26%22%3D`,
-		strings.Trim(string(testnet.Must(json.Marshal(key))(t)), `"`), `made\/up+key&\"=`, `made/up+key\u0026\"\u003d`, `made/up\u002Bkey\u0026\"=`,
+		strings.Trim(string(assert.Must(json.Marshal(key))(t)), `"`), `made\/up+key&\"=`, `made/up+key\u0026\"\u003d`, `made/up\u002Bkey\u0026\"=`,
 	} {
 		if got, want := New(key).Text("<"+escaped+">"), "<"+strings.Repeat("*", len(escaped))+">"; got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -167,7 +167,7 @@ func TestEveryEncodingIsMaskedInHeadersFramesAndEvents(t *testing.T) {
 		if !isMasked(name, masked) || header.Get("X-Echo") != masked || len(header) != 1 {
 			t.Errorf("%s: the headers are %v", name, header)
 		}
-		if got := testnet.Must(readWebSocket(m, strings.NewReader(frame(ws.OpText, true, encoded))))(t); string(got) != frame(ws.OpText, true, masked) {
+		if got := assert.Must(readWebSocket(m, strings.NewReader(frame(ws.OpText, true, encoded))))(t); string(got) != frame(ws.OpText, true, masked) {
 			t.Errorf("%s: the frame is %q", name, got)
 		}
 		if got := passedWithoutDelay(t, "data: "+encoded+"\n\n"); got != "data: "+masked+"\n\n" {

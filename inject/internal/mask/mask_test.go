@@ -12,7 +12,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const testKey = "made-up/Real+Key_0123456789"
@@ -104,7 +104,7 @@ func BenchmarkMask(b *testing.B) {
 				m, buf := New(secret.text), make([]byte, 32<<10)
 				b.SetBytes(int64(len(reply.text)))
 				for b.Loop() {
-					testnet.Must(io.CopyBuffer(struct{ io.Writer }{io.Discard}, m.Reader(strings.NewReader(reply.text)), buf))(b)
+					assert.Must(io.CopyBuffer(struct{ io.Writer }{io.Discard}, m.Reader(strings.NewReader(reply.text)), buf))(b)
 				}
 			})
 		}

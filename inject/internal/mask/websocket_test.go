@@ -11,7 +11,7 @@ import (
 	"github.com/gobwas/ws"
 	"pgregory.net/rapid"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // readWebSocket returns what the sandbox reads when the origin sends these bytes.
@@ -31,7 +31,7 @@ func TestWebSocketChangesOnlyTheSecretInWholeFrames(t *testing.T) {
 	wire := frame(ws.OpText, true, `{"key":"`+testKey+`"}`) + frame(ws.OpText, true, "") + frame(ws.OpPing, true, testKey) +
 		frame(ws.OpBinary, true, strings.Repeat("\x00"+testKey, 5000)) + frame(ws.OpText, true, "ends-in-token-bytes") + frame(ws.OpClose, true, "\x03\xf0"+testKey)
 	for _, origin := range []io.Reader{strings.NewReader(wire), iotest.OneByteReader(strings.NewReader(wire))} {
-		if got := testnet.Must(readWebSocket(New(testKey), origin))(t); string(got) != strings.ReplaceAll(wire, testKey, maskedKey) {
+		if got := assert.Must(readWebSocket(New(testKey), origin))(t); string(got) != strings.ReplaceAll(wire, testKey, maskedKey) {
 			t.Errorf("got %.200q", got)
 		}
 	}

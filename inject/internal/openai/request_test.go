@@ -7,7 +7,7 @@ import (
 
 	"github.com/sandstile/sandstile/inject/internal/model/modeltest"
 	"github.com/sandstile/sandstile/inject/internal/openai"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // requestTests pairs a request with the summary of its fetches and provider tools.
@@ -87,7 +87,7 @@ func FuzzRequests(f *testing.F) {
 			return
 		}
 		var members map[string]json.RawMessage
-		testnet.Check(t, json.Unmarshal([]byte(body), &members))
+		assert.NoError(t, json.Unmarshal([]byte(body), &members))
 		if background := string(members["background"]) == "true"; background != slices.Contains(got.Tools, "background") {
 			t.Errorf("got the tools %v, but background is %t", got.Tools, background)
 		}

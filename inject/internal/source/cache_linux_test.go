@@ -6,20 +6,21 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
+	"github.com/sandstile/sandstile/internal/testutil/testenv"
 )
 
 func writeTempFile(t *testing.T, content string) string {
 	path := filepath.Join(t.TempDir(), "token")
-	testnet.Check(t, os.WriteFile(path, []byte(content), 0o600))
+	assert.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
 // newHungCache returns a cache whose file has changed, and whose read of that file has timed out.
 func newHungCache(t *testing.T) (_ *Cache, release func()) {
 	c := loadCache(t, Config{File: writeTempFile(t, "old-token")})
-	testnet.Check(t, os.WriteFile(c.config.File, []byte("newer-token"), 0o600))
-	release = testnet.HangFile(t, c.config.File)
+	assert.NoError(t, os.WriteFile(c.config.File, []byte("newer-token"), 0o600))
+	release = testenv.HangFile(t, c.config.File)
 	c.fileTimeout = 20 * time.Millisecond
 	wantFailure(t, c, "does not answer")
 	c.fileTimeout = defaultFileTimeout
@@ -33,13 +34,13 @@ func TestHungFileFailsUntilItAnswers(t *testing.T) {
 		t.Error("the last value is forgotten")
 	}
 	release()
-	testnet.Eventually(t, "the file to be read", func() bool { return c.Get(t.Context()).Err == nil })
+	assert.Eventually(t, "the file to be read", func() bool { return c.Get(t.Context()).Err == nil })
 	wantToken(t, c, "newer-token")
 }
 
 func TestHungReadIsEventuallyAbandoned(t *testing.T) {
 	c, _ := newHungCache(t)
-	testnet.Check(t, os.Rename(writeTempFile(t, "newest-token"), c.config.File))
+	assert.NoError(t, os.Rename(writeTempFile(t, "newest-token"), c.config.File))
 	c.advance(time.Minute)
 	wantToken(t, c, "newest-token")
 }

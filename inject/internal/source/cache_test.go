@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // TestMain lets the test binary act as a credential command.
@@ -56,18 +56,18 @@ func newKeychain(t *testing.T, refresh time.Duration) *keychain {
 func loadKeychain(t *testing.T, item string, refresh time.Duration) *keychain {
 	k := newKeychain(t, refresh)
 	k.write("item", item)
-	testnet.Check(t, k.cache.Load(t.Context()))
+	assert.NoError(t, k.cache.Load(t.Context()))
 	return k
 }
 
 func (k *keychain) write(name, content string) {
-	testnet.Check(k.t, os.WriteFile(filepath.Join(k.dir, name), []byte(content), 0o600))
+	assert.NoError(k.t, os.WriteFile(filepath.Join(k.dir, name), []byte(content), 0o600))
 }
 
-func (k *keychain) remove(name string) { testnet.Check(k.t, os.Remove(filepath.Join(k.dir, name))) }
+func (k *keychain) remove(name string) { assert.NoError(k.t, os.Remove(filepath.Join(k.dir, name))) }
 
 func (k *keychain) runs() int {
-	return len(testnet.Must(filepath.Glob(filepath.Join(k.dir, "run*")))(k.t))
+	return len(assert.Must(filepath.Glob(filepath.Join(k.dir, "run*")))(k.t))
 }
 
 func (k *keychain) wantRuns(want int) {
@@ -85,7 +85,7 @@ func newCache(t *testing.T, config Config) *Cache {
 
 func loadCache(t *testing.T, config Config) *Cache {
 	c := newCache(t, config)
-	testnet.Check(t, c.Load(t.Context()))
+	assert.NoError(t, c.Load(t.Context()))
 	return c
 }
 
@@ -120,13 +120,13 @@ func wantToken(t *testing.T, c *Cache, token string) {
 
 func wantFailure(t *testing.T, c *Cache, phrases ...string) {
 	t.Helper()
-	testnet.WantError(t, c.Get(t.Context()).Err, phrases...)
+	assert.ErrorContains(t, c.Get(t.Context()).Err, phrases...)
 }
 
 // report401 acts as a request that the provider rejects.
 func report401(t *testing.T, c *Cache) {
 	state := c.Get(t.Context())
-	testnet.Check(t, state.Err)
+	assert.NoError(t, state.Err)
 	c.ReportStatus(state.Value, http.StatusUnauthorized)
 }
 
@@ -152,13 +152,13 @@ func TestConcurrentRequestsShareOneCommandRun(t *testing.T) {
 	canceled, cancel := context.WithCancel(t.Context())
 	cancel()
 	for range 10 {
-		testnet.WantError(t, k.cache.Get(canceled).Err, "has not finished yet")
+		assert.ErrorContains(t, k.cache.Get(canceled).Err, "has not finished yet")
 	}
 	var requests sync.WaitGroup
 	for range 50 {
 		requests.Go(func() { wantToken(t, k.cache, "new-token") })
 	}
-	testnet.Eventually(t, "the command", func() bool { return k.runs() > 1 })
+	assert.Eventually(t, "the command", func() bool { return k.runs() > 1 })
 	k.remove("locked")
 	requests.Wait()
 	k.wantRuns(2)
@@ -233,9 +233,9 @@ func TestCloseKillsTheCommandAndPreventsFurtherRuns(t *testing.T) {
 	k.cache.advance(time.Hour)
 	states := make(chan State)
 	go func() { states <- k.cache.Get(t.Context()) }()
-	testnet.Eventually(t, "the command", func() bool { return k.runs() == 2 })
+	assert.Eventually(t, "the command", func() bool { return k.runs() == 2 })
 	k.cache.Close()
-	testnet.WantError(t, testnet.Receive(t, "the state", states).Err, "was stopped")
+	assert.ErrorContains(t, assert.Receive(t, "the state", states).Err, "was stopped")
 	k.cache.advance(time.Hour)
 	wantFailure(t, k.cache)
 	k.wantRuns(2)
@@ -252,7 +252,7 @@ func TestPanicWhileReadingFailsOnlyTheCredential(t *testing.T) {
 		causePanic(c)
 		c.advance(time.Hour)
 		err := c.Get(t.Context()).Err
-		testnet.WantError(t, err, "a panic at "+file)
+		assert.ErrorContains(t, err, "a panic at "+file)
 		if strings.Contains(fmt.Sprint(err), token) {
 			t.Errorf("the error shows the token: %v", err)
 		}

@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func newPipe(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "pipe")
-	testnet.Check(t, syscall.Mkfifo(path, 0o600))
+	assert.NoError(t, syscall.Mkfifo(path, 0o600))
 	return path
 }
 
@@ -26,7 +26,7 @@ func TestCloseKillsTheChildrenOfACommand(t *testing.T) {
 	c.advance(time.Hour)
 	go c.Get(t.Context())
 
-	fromChild := testnet.Must(os.Open(pipe))(t) // This blocks until the child has opened its end.
+	fromChild := assert.Must(os.Open(pipe))(t) // This blocks until the child has opened its end.
 	defer fromChild.Close()
 	c.Close()
 	ended := make(chan error)
@@ -34,7 +34,7 @@ func TestCloseKillsTheChildrenOfACommand(t *testing.T) {
 		_, err := io.ReadAll(fromChild)
 		ended <- err
 	}()
-	testnet.Check(t, testnet.Receive(t, "the child's exit", ended))
+	assert.NoError(t, assert.Receive(t, "the child's exit", ended))
 }
 
 func TestPipeIsReadOnlyOnce(t *testing.T) {

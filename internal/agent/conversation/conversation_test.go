@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/agent/conversation"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func listFiles(t *testing.T, home string) (names []string) {
-	testnet.Check(t, fs.WalkDir(os.DirFS(home), ".", func(name string, entry fs.DirEntry, err error) error {
+	assert.NoError(t, fs.WalkDir(os.DirFS(home), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			names = append(names, name)
 		}
@@ -28,24 +28,24 @@ func listFiles(t *testing.T, home string) (names []string) {
 func TestPackIncludesOnlyConversationFiles(t *testing.T) {
 	old, next := t.TempDir(), t.TempDir()
 	var packed bytes.Buffer
-	testnet.Check(t, conversation.Pack(&packed, old))
+	assert.NoError(t, conversation.Pack(&packed, old))
 	if packed.Len() > 0 {
 		t.Error("an empty home has a conversation")
 	}
 	const claude, codex = ".claude/projects/-repos-a/1.jsonl", ".codex/sessions/2026/1.jsonl"
-	testnet.Check(t, os.CopyFS(old, fstest.MapFS{
+	assert.NoError(t, os.CopyFS(old, fstest.MapFS{
 		claude: {Data: []byte("said")}, codex: {}, ".claude/settings.json": {}, ".codex/auth.json": {}, ".bashrc": {}, ".claude/projects/-repos-a/memory/MEMORY.md": {},
 		".claude/projects/link": {Data: []byte("../../.codex/auth.json"), Mode: fs.ModeSymlink},
 	}))
 	written := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
-	testnet.Check(t, os.Chtimes(filepath.Join(old, claude), written, written))
-	testnet.Check(t, conversation.Pack(&packed, old))
-	testnet.Check(t, conversation.Unpack(&packed, next))
+	assert.NoError(t, os.Chtimes(filepath.Join(old, claude), written, written))
+	assert.NoError(t, conversation.Pack(&packed, old))
+	assert.NoError(t, conversation.Unpack(&packed, next))
 
 	if got := listFiles(t, next); !slices.Equal(got, []string{claude, codex}) {
 		t.Errorf("got %q", got)
 	}
-	if info := testnet.Must(os.Stat(filepath.Join(next, claude)))(t); info.Size() != 4 || !info.ModTime().Equal(written) {
+	if info := assert.Must(os.Stat(filepath.Join(next, claude)))(t); info.Size() != 4 || !info.ModTime().Equal(written) {
 		t.Errorf("it has %d bytes, from %s", info.Size(), info.ModTime())
 	}
 }
@@ -56,9 +56,9 @@ func TestUnpackRefusesOtherFiles(t *testing.T) {
 		{Name: ".claude/projects/a", Typeflag: tar.TypeSymlink, Linkname: ".."},
 	} {
 		var packed bytes.Buffer
-		testnet.Check(t, tar.NewWriter(&packed).WriteHeader(&header))
+		assert.NoError(t, tar.NewWriter(&packed).WriteHeader(&header))
 		home := t.TempDir()
-		testnet.WantError(t, conversation.Unpack(&packed, home), "no part of a conversation")
+		assert.ErrorContains(t, conversation.Unpack(&packed, home), "no part of a conversation")
 		if len(listFiles(t, home)) > 0 {
 			t.Errorf("%s was unpacked", header.Name)
 		}

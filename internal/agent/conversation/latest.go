@@ -14,10 +14,10 @@ var (
 	claudeMessage    = regexp.MustCompile(`"type":"user"`)
 )
 
-// LatestOfClaude returns the id of the latest Claude Code conversation in an archive from [Pack], or
+// LatestClaudeID returns the id of the latest Claude Code conversation in an archive from [Pack], or
 // "" if no conversation has a user message. The archive is untrusted and this runs on the host, so the
 // result is always a well-formed UUID.
-func LatestOfClaude(r io.Reader) (id string, _ error) {
+func LatestClaudeID(r io.Reader) (id string, _ error) {
 	var latest time.Time
 	for archive := tar.NewReader(r); ; {
 		header, err := archive.Next()

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/agent/conversation"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestLatestClaudeConversationMustHaveMessage(t *testing.T) {
@@ -23,12 +23,12 @@ func TestLatestClaudeConversationMustHaveMessage(t *testing.T) {
 		{"-repos-shop/--help.jsonl", message, "2" + id},
 	} {
 		path, written := filepath.Join(home, ".claude/projects", step.file), time.Unix(int64(1e9+i), 0)
-		testnet.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		testnet.Check(t, os.WriteFile(path, []byte(step.content), 0o600))
-		testnet.Check(t, os.Chtimes(path, written, written))
+		assert.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		assert.NoError(t, os.WriteFile(path, []byte(step.content), 0o600))
+		assert.NoError(t, os.Chtimes(path, written, written))
 		var packed bytes.Buffer
-		testnet.Check(t, conversation.Pack(&packed, home))
-		if got := testnet.Must(conversation.LatestOfClaude(&packed))(t); got != step.want {
+		assert.NoError(t, conversation.Pack(&packed, home))
+		if got := assert.Must(conversation.LatestClaudeID(&packed))(t); got != step.want {
 			t.Errorf("after %s: got %q, want %q", step.file, got, step.want)
 		}
 	}

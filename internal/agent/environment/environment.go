@@ -39,9 +39,9 @@ var (
 	agentHomeVariables = []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME"}
 )
 
-// A Viewpoint gives the proxy's address and the home folder as a sandbox sees them, which may differ
+// A SandboxView gives the proxy's address and the home folder as a sandbox sees them, which may differ
 // from how this machine sees them.
-type Viewpoint struct {
+type SandboxView struct {
 	Proxy string `query:"proxy" doc:"The proxy's host:port as the sandbox sees it"`
 	Home  string `query:"home" doc:"The sandbox's home folder. With it, the CA variables point there and files has the certificates"`
 }
@@ -68,10 +68,10 @@ func (e *Environment) AllFiles() map[string]string {
 	return files
 }
 
-// PlainFiles returns the files that can be written without regard to what the home holds. That leaves
+// FilesToWrite returns the files that can be written without regard to what the home holds. That leaves
 // out Chromium's certificate database, because the home may already have one to which the CA must be
 // added.
-func (e *Environment) PlainFiles() map[string]string {
+func (e *Environment) FilesToWrite() map[string]string {
 	files := e.AllFiles()
 	maps.DeleteFunc(files, func(name, _ string) bool { return path.Dir(name) == nssdb.Folder })
 	return files
@@ -79,15 +79,15 @@ func (e *Environment) PlainFiles() map[string]string {
 
 // A Spec holds the inputs from which an [Environment] is built.
 type Spec struct {
-	Viewpoint
+	SandboxView
 	User    *url.Userinfo // the proxy login; nil if the proxy needs no password
 	Trust   Trust
 	Inspect bool // the session's inspect setting
 	Keys    inject.Keyring
 	// StandIns maps a credential's name to its stand-in, even if the credential has gone missing.
 	StandIns map[string]inject.StandIn
-	// Secrets are the names of the variables that may hold a real credential.
-	Secrets []string
+	// SecretVariables are the names of the variables that may hold a real credential.
+	SecretVariables []string
 }
 
 // New returns a session's environment. It fails if the proxy's address or the home folder in s is
@@ -114,7 +114,7 @@ func New(ctx context.Context, s Spec) (Environment, error) {
 	e.setTrustVariables(pathOf, s.Inspect)
 	e.Env[javaVariable] = javaOptions(target, pathOf(javaStoreFile))
 	maps.Copy(e.Env, s.Keys.Env())
-	e.Unset = append([]string{AdminURLVariable, AdminTokenVariable}, s.Secrets...)
+	e.Unset = append([]string{AdminURLVariable, AdminTokenVariable}, s.SecretVariables...)
 	if s.Home != "" {
 		e.Unset = append(e.Unset, agentHomeVariables...)
 	}
@@ -138,9 +138,9 @@ func (e *Environment) setProxyVariables() {
 	e.Env[nodeProxyVariable] = "1"
 }
 
-// IsTakenVariable reports whether an environment or any shell already uses a variable, so that it
+// IsReservedVariable reports whether an environment or any shell already uses a variable, so that it
 // cannot hold a stand-in.
-func IsTakenVariable(name string) bool {
+func IsReservedVariable(name string) bool {
 	others := []string{
 		"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable,
 		nodeProxyVariable, codexCAVariable, javaVariable, wgetVariable, AptVariable,

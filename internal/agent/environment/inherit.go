@@ -33,10 +33,10 @@ func (e *Environment) Inherit(getenv func(name string) string) (warnings []strin
 	return warnings
 }
 
-// KeepNoProxy merges a sandbox's own NO_PROXY into e's, because it names the sandbox's neighbours.
+// MergeNoProxy merges a sandbox's own NO_PROXY into e's, because it names the sandbox's neighbours.
 // [Environment.Inherit] does not do this, because on a user's machine the variable may name hosts that
 // must not bypass the filter.
-func (e *Environment) KeepNoProxy(getenv func(name string) string) {
+func (e *Environment) MergeNoProxy(getenv func(name string) string) {
 	all := getenv("NO_PROXY") + "," + getenv("no_proxy") + "," + e.Env["NO_PROXY"]
 	var items []string
 	for item := range strings.FieldsSeq(strings.ReplaceAll(all, ",", " ")) {
@@ -48,8 +48,8 @@ func (e *Environment) KeepNoProxy(getenv func(name string) string) {
 	e.Env["no_proxy"] = e.Env["NO_PROXY"]
 }
 
-// Over returns a list of variables, in the form of [os.Environ], with e's variables set and unset.
-func (e *Environment) Over(variables []string) []string {
+// ApplyTo returns a list of variables, in the form of [os.Environ], with e's variables set and unset.
+func (e *Environment) ApplyTo(variables []string) []string {
 	variables = slices.DeleteFunc(slices.Clone(variables), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		_, set := e.Env[name]

@@ -6,12 +6,12 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestInheritKeepsOrReportsShellSettings(t *testing.T) {
-	ours := javaOptions(testnet.Must(allowlist.ParseTarget("proxy:3128", 0))(t), "/new/"+javaStoreFile)
-	previous := javaOptions(testnet.Must(allowlist.ParseTarget("[::1]:1", 0))(t), `/it's "an old"/`+javaStoreFile)
+	ours := javaOptions(assert.Must(allowlist.ParseTarget("proxy:3128", 0))(t), "/new/"+javaStoreFile)
+	previous := javaOptions(assert.Must(allowlist.ParseTarget("[::1]:1", 0))(t), `/it's "an old"/`+javaStoreFile)
 	for _, c := range []struct{ variable, inherited, keptOptions, warning string }{
 		{javaVariable, "", "", ""},
 		{javaVariable, ` -Xmx1g  -Dname="a  b" `, `-Xmx1g -Dname="a  b" `, ""},

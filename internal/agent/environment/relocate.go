@@ -15,8 +15,8 @@ import (
 // environment with one of the methods below.
 const AnyHome = "/"
 
-// MoveTo adapts an environment that was built for one home to another home.
-func (e *Environment) MoveTo(home string) error {
+// MoveToHome adapts an environment that was built for one home to another home.
+func (e *Environment) MoveToHome(home string) error {
 	files, err := e.relocateTrust(Trust{Folder: filepath.Join(home, TrustFolder)})
 	for name, content := range files {
 		e.BinaryFiles[path.Join(TrustFolder, name)] = content
@@ -24,10 +24,10 @@ func (e *Environment) MoveTo(home string) error {
 	return err
 }
 
-// MoveTrust removes the trust files from an environment that was built for a home, and points its
+// ExtractTrustFiles removes the trust files from an environment that was built for a home, and points its
 // variables at a world-readable folder instead. It returns the files that the folder must hold, by
 // name.
-func (e *Environment) MoveTrust(folder string) (map[string][]byte, error) {
+func (e *Environment) ExtractTrustFiles(folder string) (map[string][]byte, error) {
 	return e.relocateTrust(Trust{Folder: folder, worldReadable: true})
 }
 
@@ -50,9 +50,9 @@ func (e *Environment) relocateTrust(trust Trust) (map[string][]byte, error) {
 	return trust.Files(), nil
 }
 
-// IsFrom reports whether an environment that was built for a home has the CA of the given state
+// HasCAFrom reports whether an environment that was built for a home has the CA of the given state
 // folder.
-func (e *Environment) IsFrom(stateFolder string) bool {
+func (e *Environment) HasCAFrom(stateFolder string) bool {
 	ca, _ := e.Certificates()
 	content, err := os.ReadFile(filepath.Join(stateFolder, caFile))
 	return err == nil && string(content) == ca

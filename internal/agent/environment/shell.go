@@ -10,9 +10,9 @@ import (
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
-// Shell returns e as commands for a POSIX shell. It validates the variables' names, because they come
+// ShellScript returns e as commands for a POSIX shell. It validates the variables' names, because they come
 // from the server and the shell will execute them.
-func (e *Environment) Shell() (string, error) {
+func (e *Environment) ShellScript() (string, error) {
 	names := slices.Sorted(maps.Keys(e.Env))
 	for _, name := range slices.Concat(names, e.Unset) {
 		if !variableName.MatchString(name) {
@@ -24,10 +24,10 @@ func (e *Environment) Shell() (string, error) {
 		fmt.Fprintf(&script, "unset %s\n", name)
 	}
 	for _, name := range names {
-		fmt.Fprintf(&script, "export %s=%s\n", name, ShellQuoted(e.Env[name]))
+		fmt.Fprintf(&script, "export %s=%s\n", name, ShellQuote(e.Env[name]))
 	}
 	return script.String(), nil
 }
 
-// ShellQuoted quotes text as a single word for a POSIX shell.
-func ShellQuoted(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+// ShellQuote quotes text as a single word for a POSIX shell.
+func ShellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

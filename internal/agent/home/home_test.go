@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/internal/agent/home"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const (
@@ -33,17 +33,17 @@ var sessionFiles = files{
 func newFolder(t *testing.T, initial files) string {
 	dir := t.TempDir()
 	for name, content := range initial {
-		testnet.Check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
-		testnet.Check(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
+		assert.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
+		assert.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600))
 	}
 	return dir
 }
 
 func readFiles(t *testing.T, dir string) files {
 	found := files{}
-	testnet.Check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	assert.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
-			found[name] = string(testnet.Must(os.ReadFile(filepath.Join(dir, name)))(t))
+			found[name] = string(assert.Must(os.ReadFile(filepath.Join(dir, name)))(t))
 		}
 		return err
 	}))
@@ -60,7 +60,7 @@ func wantFiles(t *testing.T, dir string, want files) {
 func TestWriteCreatesFolderAndReplacesPreviousSession(t *testing.T) {
 	for _, dir := range []string{filepath.Join(t.TempDir(), "a", "b"), newFolder(t, files{auth: `{"OPENAI_API_KEY":"sandstile_old"}`, ca: "old", claude: "\n"})} {
 		for range 2 {
-			testnet.Check(t, home.Write(dir, sessionFiles))
+			assert.NoError(t, home.Write(dir, sessionFiles))
 			wantFiles(t, dir, sessionFiles)
 		}
 	}
@@ -82,7 +82,7 @@ func TestWriteRefusesFolderWithPossibleSignIn(t *testing.T) {
 		initial := files{c.name: c.content}
 		dir := newFolder(t, initial)
 		err := home.Write(dir, sessionFiles)
-		testnet.WantError(t, err, "nothing was written", c.name, c.wantError)
+		assert.ErrorContains(t, err, "nothing was written", c.name, c.wantError)
 		if err != nil && strings.Contains(err.Error(), "made-up") {
 			t.Errorf("the error shows the content: %v", err)
 		}
@@ -92,12 +92,12 @@ func TestWriteRefusesFolderWithPossibleSignIn(t *testing.T) {
 
 func TestWriteKeepsClaudeSettings(t *testing.T) {
 	dir := newFolder(t, files{claude: `{"id":12345678901234567890,"onboarded":false,"keys":{"approved":["old"],"rejected":[]}}`})
-	testnet.Check(t, home.Write(dir, sessionFiles))
+	assert.NoError(t, home.Write(dir, sessionFiles))
 	merged := readFiles(t, dir)
 	if got, want := strings.TrimSpace(merged[claude]), `{"id":12345678901234567890,"keys":{"approved":["old","new"],"rejected":[]},"onboarded":false}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	testnet.Check(t, home.Write(dir, sessionFiles))
+	assert.NoError(t, home.Write(dir, sessionFiles))
 	wantFiles(t, dir, merged)
 }
 
@@ -112,7 +112,7 @@ func TestWriteKeepsCodexSettingsAndComments(t *testing.T) {
 		dir, all := newFolder(t, files{settings: existing}), maps.Clone(sessionFiles)
 		all[settings] = want
 		for range 2 {
-			testnet.Check(t, home.Write(dir, sessionFiles))
+			assert.NoError(t, home.Write(dir, sessionFiles))
 			wantFiles(t, dir, all)
 		}
 	}
@@ -121,7 +121,7 @@ func TestWriteKeepsCodexSettingsAndComments(t *testing.T) {
 func TestWriteRefusesNamesOutsideFolder(t *testing.T) {
 	outer := t.TempDir()
 	for _, name := range []string{"../out", filepath.Join(outer, "out")} {
-		testnet.WantError(t, home.Write(filepath.Join(outer, "home"), files{name: "x"}), "nothing was written")
+		assert.ErrorContains(t, home.Write(filepath.Join(outer, "home"), files{name: "x"}), "nothing was written")
 	}
 	wantFiles(t, outer, files{})
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/agent/home"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestWriteDoesNotFollowPlantedLinks(t *testing.T) {
@@ -22,30 +22,30 @@ func TestWriteDoesNotFollowPlantedLinks(t *testing.T) {
 		".codex is a":                     func(dir string) error { return os.Symlink("nowhere", filepath.Join(dir, ".codex")) },
 		".claude.json is no regular file": func(dir string) error { return syscall.Mkfifo(filepath.Join(dir, claude), 0o600) },
 		".claude.json is larger than 64 MiB": func(dir string) error {
-			testnet.Check(t, os.WriteFile(filepath.Join(dir, claude), nil, 0o600))
+			assert.NoError(t, os.WriteFile(filepath.Join(dir, claude), nil, 0o600))
 			return os.Truncate(filepath.Join(dir, claude), 1<<36)
 		},
 	} {
 		dir := t.TempDir()
-		testnet.Check(t, leave(dir))
-		testnet.WantError(t, home.Write(dir, sessionFiles), "nothing was written", want)
+		assert.NoError(t, leave(dir))
+		assert.ErrorContains(t, home.Write(dir, sessionFiles), "nothing was written", want)
 	}
 
 	link := filepath.Join(t.TempDir(), "home")
-	testnet.Check(t, os.Symlink(outside, link))
-	testnet.WantError(t, home.Write(link, sessionFiles), "is a link")
+	assert.NoError(t, os.Symlink(outside, link))
+	assert.ErrorContains(t, home.Write(link, sessionFiles), "is a link")
 
 	dir := newFolder(t, files{".sandstile/other": ""})
-	testnet.Check(t, os.Link(filepath.Join(outside, "ca.pem"), filepath.Join(dir, ca)))
-	testnet.Check(t, home.Write(dir, sessionFiles))
+	assert.NoError(t, os.Link(filepath.Join(outside, "ca.pem"), filepath.Join(dir, ca)))
+	assert.NoError(t, home.Write(dir, sessionFiles))
 	wantFiles(t, outside, users)
 }
 
 func TestWriteCreatesPrivateFiles(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "new")
-	testnet.Check(t, home.Write(dir, sessionFiles))
+	assert.NoError(t, home.Write(dir, sessionFiles))
 	for _, name := range []string{".", ".codex", auth, claude} {
-		if mode := testnet.Must(os.Stat(filepath.Join(dir, name)))(t).Mode(); mode&0o077 != 0 {
+		if mode := assert.Must(os.Stat(filepath.Join(dir, name)))(t).Mode(); mode&0o077 != 0 {
 			t.Errorf("%s has the mode %s", name, mode)
 		}
 	}

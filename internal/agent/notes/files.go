@@ -149,7 +149,7 @@ func (r *reader) addFile(source, name string) error {
 	if r.size > maxTotalSize {
 		return fmt.Errorf("with %s the notes are over the limit of %d MiB: leave some out", source, maxTotalSize>>20)
 	}
-	if err := secrets.Refuse(source, string(content)); err != nil {
+	if err := secrets.RejectToken(source, string(content)); err != nil {
 		return fmt.Errorf("%w: take it out, or leave that note out", err)
 	}
 	r.files[name] = File{Content: content, Executable: info.Mode()&0o111 != 0}

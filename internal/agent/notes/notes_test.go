@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/internal/server/state"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A testUser has a new home folder, which is also the working folder.
@@ -28,7 +28,7 @@ type testUser struct {
 
 // newTestUser creates the given files, each with its own name as its content.
 func newTestUser(t *testing.T, files ...string) testUser {
-	home := testnet.Must(filepath.EvalSymlinks(t.TempDir()))(t)
+	home := assert.Must(filepath.EvalSymlinks(t.TempDir()))(t)
 	t.Setenv("HOME", home)
 	for _, name := range []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME", "XDG_CONFIG_HOME"} {
 		t.Setenv(name, "")
@@ -42,21 +42,21 @@ func newTestUser(t *testing.T, files ...string) testUser {
 }
 
 func (u testUser) write(name, content string) {
-	testnet.Check(u, os.MkdirAll(filepath.Dir(name), 0o700))
-	testnet.Check(u, os.WriteFile(name, []byte(content), 0o600))
+	assert.NoError(u, os.MkdirAll(filepath.Dir(name), 0o700))
+	assert.NoError(u, os.WriteFile(name, []byte(content), 0o600))
 }
 
 func (u testUser) link(link func(target, name string) error, target, name string) {
-	testnet.Check(u, os.MkdirAll(filepath.Dir(name), 0o700))
-	testnet.Check(u, link(filepath.Join(u.home, target), name))
+	assert.NoError(u, os.MkdirAll(filepath.Dir(name), 0o700))
+	assert.NoError(u, link(filepath.Join(u.home, target), name))
 }
 
-func (u testUser) tick(names ...string) { testnet.Must(Add(u.state, names))(u) }
+func (u testUser) tick(names ...string) { assert.Must(Add(u.state, names))(u) }
 
 func (u testUser) wantList(want ...string) {
 	u.Helper()
 	var got []string
-	for _, note := range testnet.Must(List(u.state))(u) {
+	for _, note := range assert.Must(List(u.state))(u) {
 		got = append(got, fmt.Sprint(note.Name, " ", note.Kind, " ", note.Ticked))
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
@@ -66,7 +66,7 @@ func (u testUser) wantList(want ...string) {
 
 func (u testUser) wantFiles(extra []string, repositories map[string]string, want ...string) map[string]File {
 	u.Helper()
-	files := testnet.Must(Files(u.state, extra, repositories))(u)
+	files := assert.Must(Files(u.state, extra, repositories))(u)
 	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(files))); diff != "" {
 		u.Error(diff)
 	}
@@ -76,20 +76,20 @@ func (u testUser) wantFiles(extra []string, repositories map[string]string, want
 func (u testUser) wantRefusal(extra string, phrases ...string) {
 	u.Helper()
 	_, err := Files(u.state, []string{extra}, nil)
-	testnet.WantError(u, err, phrases...)
+	assert.ErrorContains(u, err, phrases...)
 }
 
 func TestOnlyTickedNotesAreCopied(t *testing.T) {
 	u := newTestUser(t, ".claude/CLAUDE.md", ".claude/rules/go/style.md", ".claude/rules/other.txt", ".claude/agents/a.md", ".claude/commands/c.md",
 		".claude/skills/s/SKILL.md", ".claude/skills/s/bin/run", ".claude/skills/s/.git/config", ".claude/skills/none/x.md",
 		".claude/projects/-p/memory/MEMORY.md", ".claude/projects/-p/1.jsonl", ".claude/settings.json")
-	testnet.Check(t, os.Chmod(".claude/skills/s/bin/run", 0o700))
-	testnet.Check(t, syscall.Mkfifo(".claude/skills/s/pipe", 0o600))
+	assert.NoError(t, os.Chmod(".claude/skills/s/bin/run", 0o700))
+	assert.NoError(t, syscall.Mkfifo(".claude/skills/s/pipe", 0o600))
 	u.wantFiles(nil, nil)
 
 	u.tick("rules", ".claude/skills/s/SKILL.md", "CLAUDE.md", "agents/a.md")
-	testnet.Must(Remove(u.state, []string{"CLAUDE.md"}))(t)
-	testnet.Check(t, os.Remove(".claude/agents/a.md"))
+	assert.Must(Remove(u.state, []string{"CLAUDE.md"}))(t)
+	assert.NoError(t, os.Remove(".claude/agents/a.md"))
 	u.wantList("CLAUDE.md instructions false", "rules/go/style.md rule true", "commands/c.md command false", "skills/s skill true",
 		"projects/-p/memory memory false", "agents/a.md missing true")
 	files := u.wantFiles(nil, nil, ".claude/rules/go/style.md", ".claude/skills/s/SKILL.md", ".claude/skills/s/bin/run")
@@ -145,7 +145,7 @@ func TestExtraNotesAreFoundByNameOrPath(t *testing.T) {
 	u.wantRefusal(".claude", "is no note")
 	u.wantRefusal("absent.md", "no such note")
 	_, err := Files(u.state, []string{"CLAUDE.md", "other/CLAUDE.md"}, nil)
-	testnet.WantError(t, err, "would both be ~/.claude/rules/CLAUDE.md")
+	assert.ErrorContains(t, err, "would both be ~/.claude/rules/CLAUDE.md")
 }
 
 func TestLinksToNotesAreFollowed(t *testing.T) {
@@ -179,9 +179,9 @@ func TestPrivateFilesAreNeverCopied(t *testing.T) {
 				u.tick("skills/s")
 				u.link(link, private, ".claude/skills/s/data")
 				_, err := Files(u.state, nil, nil)
-				testnet.WantError(t, err, "skills/s/data is a link", "never copied")
+				assert.ErrorContains(t, err, "skills/s/data is a link", "never copied")
 				_, err = Add(u.state, []string{"skills/s"})
-				testnet.WantError(t, err, "never copied")
+				assert.ErrorContains(t, err, "never copied")
 			})
 		}
 	}
@@ -208,12 +208,12 @@ func TestNoteWithTokenIsRefused(t *testing.T) {
 
 func TestSizeAndFileCountAreLimited(t *testing.T) {
 	u := newTestUser(t, "big/SKILL.md", "big/data", "wide/SKILL.md")
-	testnet.Check(t, os.Truncate("big/data", maxTotalSize))
+	assert.NoError(t, os.Truncate("big/data", maxTotalSize))
 	u.wantRefusal("big", "over the limit of 32 MiB")
 
 	// Each level links twice to the next, which doubles the number of paths.
 	for i, folder := 0, "wide"; i < 14; i, folder = i+1, fmt.Sprint(i) {
-		testnet.Check(t, os.Mkdir(fmt.Sprint(i), 0o700))
+		assert.NoError(t, os.Mkdir(fmt.Sprint(i), 0o700))
 		u.link(os.Symlink, fmt.Sprint(i), folder+"/a")
 		u.link(os.Symlink, fmt.Sprint(i), folder+"/b")
 	}

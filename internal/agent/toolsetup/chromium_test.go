@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -16,21 +17,21 @@ const certificates = ".pki/nssdb/cert9.db"
 // The end-to-end tests show that NSS and Chromium accept these files.
 func TestNewCAReplacesOldOneInChromiumDatabase(t *testing.T) {
 	dir, earlier, later := t.TempDir(), testnet.NewCA(t).PEM(), testnet.NewCA(t).PEM()
-	testnet.Check(t, trustInChromium(t.Context(), dir, string(earlier)))
+	assert.NoError(t, trustInChromium(t.Context(), dir, string(earlier)))
 	// Chromium sets an empty password when it first starts.
-	keys := testnet.Must(sql.Open("sqlite", filepath.Join(dir, ".pki/nssdb/key4.db")))(t)
-	testnet.Must(keys.ExecContext(t.Context(), "INSERT INTO metaData (id, item1) VALUES ('password', x'0102')"))(t)
-	testnet.Check(t, keys.Close())
-	testnet.Check(t, trustInChromium(t.Context(), dir, string(later)))
+	keys := assert.Must(sql.Open("sqlite", filepath.Join(dir, ".pki/nssdb/key4.db")))(t)
+	assert.Must(keys.ExecContext(t.Context(), "INSERT INTO metaData (id, item1) VALUES ('password', x'0102')"))(t)
+	assert.NoError(t, keys.Close())
+	assert.NoError(t, trustInChromium(t.Context(), dir, string(later)))
 	once := readFiles(t, dir)
-	testnet.Check(t, trustInChromium(t.Context(), dir, string(later)))
+	assert.NoError(t, trustInChromium(t.Context(), dir, string(later)))
 	wantFiles(t, dir, once)
 
-	db := testnet.Must(sql.Open("sqlite", filepath.Join(dir, certificates)))(t)
+	db := assert.Must(sql.Open("sqlite", filepath.Join(dir, certificates)))(t)
 	defer db.Close()
 	var count int
 	var der []byte
-	testnet.Check(t, db.QueryRowContext(t.Context(), "SELECT count(a11), max(a11) FROM nssPublic").Scan(&count, &der))
+	assert.NoError(t, db.QueryRowContext(t.Context(), "SELECT count(a11), max(a11) FROM nssPublic").Scan(&count, &der))
 	if want, _ := pem.Decode(later); count != 1 || !bytes.Equal(der, want.Bytes) {
 		t.Errorf("the database has %d certificates, want the later CA alone", count)
 	}
@@ -38,11 +39,11 @@ func TestNewCAReplacesOldOneInChromiumDatabase(t *testing.T) {
 
 func TestDamagedChromiumDatabaseIsLeftUnchanged(t *testing.T) {
 	dir, ca := t.TempDir(), string(testnet.NewCA(t).PEM())
-	testnet.Check(t, trustInChromium(t.Context(), dir, string(testnet.NewCA(t).PEM())))
+	assert.NoError(t, trustInChromium(t.Context(), dir, string(testnet.NewCA(t).PEM())))
 	intact := readFiles(t, dir)[certificates]
-	db := testnet.Must(sql.Open("sqlite", filepath.Join(dir, certificates)))(t)
-	testnet.Must(db.ExecContext(t.Context(), "CREATE TRIGGER theirs AFTER INSERT ON nssPublic BEGIN SELECT 1; END"))(t)
-	testnet.Check(t, db.Close())
+	db := assert.Must(sql.Open("sqlite", filepath.Join(dir, certificates)))(t)
+	assert.Must(db.ExecContext(t.Context(), "CREATE TRIGGER theirs AFTER INSERT ON nssPublic BEGIN SELECT 1; END"))(t)
+	assert.NoError(t, db.Close())
 
 	for problem, initial := range map[string]files{
 		"a trigger":      readFiles(t, dir),

@@ -4,17 +4,17 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestGradleLoginOfPreviousSessionIsRemoved(t *testing.T) {
 	dir := newHome(t, files{gradlePropertiesFile: "before=1"})
-	testnet.Check(t, setGradleProperties(dir, "systemProp.http.proxyPassword=earlier\n"))
+	assert.NoError(t, setGradleProperties(dir, "systemProp.http.proxyPassword=earlier\n"))
 	dir = newHome(t, files{gradlePropertiesFile: readFiles(t, dir)[gradlePropertiesFile] + "after=2"})
-	testnet.Check(t, setGradleProperties(dir, "systemProp.http.proxyPassword=later\n"))
+	assert.NoError(t, setGradleProperties(dir, "systemProp.http.proxyPassword=later\n"))
 	if got := readFiles(t, dir)[gradlePropertiesFile]; strings.Contains(got, "earlier") || strings.Index(got, "after") > strings.Index(got, "later") {
 		t.Errorf("want only the later password, and at the end:\n%s", got)
 	}
-	testnet.Check(t, setGradleProperties(dir, ""))
+	assert.NoError(t, setGradleProperties(dir, ""))
 	wantFiles(t, dir, files{gradlePropertiesFile: "before=1\n\nafter=2"})
 }

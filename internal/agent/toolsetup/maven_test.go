@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestMavenProxyIsInsertedFirstAndOtherSettingsAreKept(t *testing.T) {
@@ -20,8 +20,8 @@ func TestMavenProxyIsInsertedFirstAndOtherSettingsAreKept(t *testing.T) {
 		"<settings><proxies>\n <proxy><id>mine</id></proxy></proxies></settings>": "<settings><proxies>@\n <proxy><id>mine</id></proxy></proxies></settings>",
 	} {
 		dir := newHome(t, files{mavenSettingsFile: existing})
-		testnet.Check(t, setMavenProxies(dir, earlier))
-		testnet.Check(t, setMavenProxies(dir, proxy))
+		assert.NoError(t, setMavenProxies(dir, earlier))
+		assert.NoError(t, setMavenProxies(dir, proxy))
 		wantFiles(t, dir, files{mavenSettingsFile: strings.Replace(want, "@", proxy, 1)})
 	}
 	for _, existing := range []string{"<other/>", "<settings><password>&made-up-secret;</password></settings>", "<settings>"} {

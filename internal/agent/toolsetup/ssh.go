@@ -30,7 +30,7 @@ func (in installer) setUpSSH() error {
 	if err != nil {
 		return err
 	}
-	script, err := in.writeHelper(sshFile, strings.Replace(sshScript, "@PROGRAM@", environment.ShellQuoted(program), 1), 0o700)
+	script, err := in.writeHelper(sshFile, strings.Replace(sshScript, "@PROGRAM@", environment.ShellQuote(program), 1), 0o700)
 	if err != nil {
 		return err
 	}

@@ -21,27 +21,27 @@ import (
 // helperFolder holds the files that this package creates. It is next to the trust files.
 const helperFolder = "tools"
 
-// A Place describes where the tools will run.
-type Place struct {
+// A Target describes where the tools will run.
+type Target struct {
 	// Home is the sandbox's home folder, or "" if the session has none.
 	Home string
-	// OwnHome is set if the user also uses Home outside any sandbox. No tool's settings are changed
+	// SharedHome is set if the user also uses Home outside any sandbox. No tool's settings are changed
 	// then, so that the user's own browser in particular does not come to trust the CA.
-	OwnHome bool
-	// Elsewhere is set if the tools will see Home, but not the rest of this machine.
-	Elsewhere bool
+	SharedHome bool
+	// SeesOnlyHome is set if the tools will see Home, but not the rest of this machine.
+	SeesOnlyHome bool
 }
 
 // An installer writes helper files and adds the variables that point to them.
 type installer struct {
-	Place
+	Target
 	env *environment.Environment
 }
 
 // Apply writes the tools' files and adds their variables to env, on which Inherit must already have
 // been called. A tool must not keep a sandbox from starting, so Apply does not fail. It returns a
 // warning for each tool that it could not set up.
-func Apply(ctx context.Context, env *environment.Environment, target Place) (warnings []string) {
+func Apply(ctx context.Context, env *environment.Environment, target Target) (warnings []string) {
 	in := installer{target, env}
 	warnOnError := func(consequence string, err error) {
 		if err != nil {
@@ -50,7 +50,7 @@ func Apply(ctx context.Context, env *environment.Environment, target Place) (war
 	}
 	switch proxy, err := url.Parse(env.ProxyURL); {
 	case target.Home == "" || err != nil:
-	case target.OwnHome:
+	case target.SharedHome:
 		warnings = append(warnings, "Chromium, Maven and Gradle are not set up, because this home is also yours outside the sandbox. Give the sandbox a home of its own.")
 	default:
 		ca, _ := env.Certificates()
@@ -63,7 +63,7 @@ func Apply(ctx context.Context, env *environment.Environment, target Place) (war
 		env.SetJavaHome(target.Home)
 	}
 	// The bundle is missing if serve runs on another machine.
-	if _, err := os.Stat(env.BundlePath()); err == nil && !target.Elsewhere {
+	if _, err := os.Stat(env.BundlePath()); err == nil && !target.SeesOnlyHome {
 		warnOnError("git over ssh will not find the proxy", in.setUpSSH())
 		warnOnError("Node's fetch will not find the proxy", in.setUpNode(ctx))
 		warnOnError("Run as root, apt will also download as root", in.setUpApt())

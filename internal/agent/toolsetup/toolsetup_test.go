@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // files maps slash-separated names to their content.
@@ -20,15 +20,15 @@ func newHome(t *testing.T, initial files) string {
 	for name, content := range initial {
 		source[name] = &fstest.MapFile{Data: []byte(content)}
 	}
-	testnet.Check(t, os.CopyFS(dir, source))
+	assert.NoError(t, os.CopyFS(dir, source))
 	return dir
 }
 
 func readFiles(t *testing.T, dir string) files {
 	found := files{}
-	testnet.Check(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	assert.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
-			found[name] = string(testnet.Must(os.ReadFile(filepath.Join(dir, name)))(t))
+			found[name] = string(assert.Must(os.ReadFile(filepath.Join(dir, name)))(t))
 		}
 		return err
 	}))

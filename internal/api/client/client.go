@@ -27,8 +27,8 @@ import (
 // timeout limits each of connecting, the TLS handshake and the wait for the response headers.
 const timeout = 30 * time.Second
 
-// ErrNoAnswer means that a call did not reach the server, or got no response.
-var ErrNoAnswer = errors.New("no serve answers")
+// ErrUnreachable means that a call did not reach the server, or got no response.
+var ErrUnreachable = errors.New("no serve answers")
 
 var errWrongToken = errors.New("does not accept this admin token")
 
@@ -36,7 +36,7 @@ var errWrongToken = errors.New("does not accept this admin token")
 type Client struct {
 	// Renew, if it is set, is called when the server rejects the current token. It
 	// returns a newer token, or "" if there is none.
-	Renew func() string
+	RenewToken func() string
 
 	base  string
 	token *atomic.Pointer[string]
@@ -73,12 +73,12 @@ func (c *Client) withoutTimeout() *Client {
 	transport := c.transport.Clone()
 	transport.ResponseHeaderTimeout = 0
 	transport.DisableKeepAlives = true
-	return &Client{Renew: c.Renew, base: c.base, token: c.token, transport: transport}
+	return &Client{RenewToken: c.RenewToken, base: c.base, token: c.token, transport: transport}
 }
 
-// segment escapes text so that it is exactly one segment of a URL's path, even if it is
+// escapeSegment escapes text so that it is exactly one segment of a URL's path, even if it is
 // empty or consists of dots.
-func segment(text string) string {
+func escapeSegment(text string) string {
 	if text == "" {
 		text = " "
 	}
@@ -130,7 +130,7 @@ func (c *Client) do(ctx context.Context, method, path string) error {
 // deleteWithWarning sends a DELETE request whose response is either empty or an
 // [api.StorageWarning].
 func (c *Client) deleteWithWarning(ctx context.Context, path string) (warning string, err error) {
-	res, err := c.exchange(ctx, http.MethodDelete, path, nil)
+	res, err := c.roundTrip(ctx, http.MethodDelete, path, nil)
 	if err != nil {
 		return "", err
 	}
@@ -145,21 +145,21 @@ func (c *Client) deleteWithWarning(ctx context.Context, path string) (warning st
 // send sends a request and returns the body of a successful response, which the caller
 // must close.
 func (c *Client) send(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
-	res, err := c.exchange(ctx, method, path, body)
+	res, err := c.roundTrip(ctx, method, path, body)
 	if err != nil {
 		return nil, err
 	}
 	return res.Body, nil
 }
 
-// exchange sends a request and returns a successful response. Any other status becomes an
+// roundTrip sends a request and returns a successful response. Any other status becomes an
 // error. If the server rejects the token and a newer one is available, the request is sent
 // once more. That is safe for every method, because a rejected call has had no effect.
-func (c *Client) exchange(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
+func (c *Client) roundTrip(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	token := *c.token.Load()
 	res, err := c.roundTripWithToken(ctx, token, method, path, body)
-	if errors.Is(err, errWrongToken) && c.Renew != nil {
-		if newer := c.Renew(); newer != "" && newer != token {
+	if errors.Is(err, errWrongToken) && c.RenewToken != nil {
+		if newer := c.RenewToken(); newer != "" && newer != token {
 			c.token.Store(&newer)
 			return c.roundTripWithToken(ctx, newer, method, path, body)
 		}
@@ -178,7 +178,7 @@ func (c *Client) roundTripWithToken(ctx context.Context, token, method, path str
 	}
 	res, err := c.transport.RoundTrip(req)
 	if err != nil {
-		return nil, fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base, err)
+		return nil, fmt.Errorf("%w at %s: %w", ErrUnreachable, c.base, err)
 	}
 	if res.StatusCode/100 == 2 {
 		return res, nil

@@ -13,7 +13,7 @@ import (
 
 // Records yields a session's selected records whose id is greater than afterID, oldest
 // first. It fetches them a page at a time, and stops after yielding an error.
-func (c *Client) Records(ctx context.Context, session string, selection api.Selection, afterID int64) iter.Seq2[api.Record, error] {
+func (c *Client) Records(ctx context.Context, session string, selection api.RecordFilter, afterID int64) iter.Seq2[api.Record, error] {
 	return func(yield func(api.Record, error) bool) {
 		query := selection.Query()
 		query.Set("order", "oldest")
@@ -41,7 +41,7 @@ func (c *Client) Records(ctx context.Context, session string, selection api.Sele
 }
 
 // Hosts returns the totals of a session's selected records for each host.
-func (c *Client) Hosts(ctx context.Context, session string, selection api.Selection) ([]api.HostSummary, error) {
+func (c *Client) Hosts(ctx context.Context, session string, selection api.RecordFilter) ([]api.HostSummary, error) {
 	return list[api.HostSummary](ctx, c, sessionPath(session)+"/hosts?"+selection.Query().Encode())
 }
 

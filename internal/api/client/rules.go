@@ -20,7 +20,7 @@ func (c *Client) AddRule(ctx context.Context, spec api.RuleSpec) (api.MadeRule, 
 
 // RemoveRule removes a rule. It returns a warning if the server could not store the change yet.
 func (c *Client) RemoveRule(ctx context.Context, id string) (warning string, err error) {
-	return c.deleteWithWarning(ctx, "/v1/rules/"+segment(id))
+	return c.deleteWithWarning(ctx, "/v1/rules/"+escapeSegment(id))
 }
 
 // Pending lists the pending entries of all sessions.
@@ -30,12 +30,12 @@ func (c *Client) Pending(ctx context.Context) ([]api.Pending, error) {
 
 // Decide allows or denies a pending entry by adding a rule for it.
 func (c *Client) Decide(ctx context.Context, id string, decision api.Decision) (api.MadeRule, error) {
-	return post[api.MadeRule](ctx, c, "/v1/pending/"+segment(id)+"/decision", decision)
+	return post[api.MadeRule](ctx, c, "/v1/pending/"+escapeSegment(id)+"/decision", decision)
 }
 
 // Dismiss removes a pending entry without adding a rule. Its held requests are refused.
 func (c *Client) Dismiss(ctx context.Context, id string) error {
-	return c.do(ctx, http.MethodDelete, "/v1/pending/"+segment(id))
+	return c.do(ctx, http.MethodDelete, "/v1/pending/"+escapeSegment(id))
 }
 
 // Explain returns what the filter would do with a request, without sending the request.

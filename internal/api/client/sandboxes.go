@@ -16,7 +16,7 @@ import (
 func sandboxPath(session string) string { return sessionPath(session) + "/sandbox" }
 
 func runPath(run api.SandboxRun) string {
-	return sandboxPath(run.Session.ID) + "/stays/" + segment(run.ID)
+	return sandboxPath(run.Session.ID) + "/stays/" + escapeSegment(run.ID)
 }
 
 // SandboxSettings returns the configured settings for sandboxes.
@@ -26,11 +26,11 @@ func (c *Client) SandboxSettings(ctx context.Context) (sandbox.Settings, error) 
 
 // OpenSandbox opens a session for a sandbox that the caller will build.
 func (c *Client) OpenSandbox(ctx context.Context, spec api.SessionSpec, plan sandbox.Plan) (api.SandboxRun, error) {
-	return post[api.SandboxRun](ctx, c, "/v1/sandboxes", api.NewSandbox{Session: spec, Plan: plan})
+	return post[api.SandboxRun](ctx, c, "/v1/sandboxes", api.OpenSandboxRequest{Session: spec, Plan: plan})
 }
 
 // ResumeSandbox opens a session with stored changes again, for a sandbox that the caller will build.
-func (c *Client) ResumeSandbox(ctx context.Context, session string, request api.Resumption) (api.SandboxRun, error) {
+func (c *Client) ResumeSandbox(ctx context.Context, session string, request api.ResumeSandboxRequest) (api.SandboxRun, error) {
 	return post[api.SandboxRun](ctx, c.withoutTimeout(), sandboxPath(session)+"/stays", request)
 }
 
@@ -46,18 +46,18 @@ func (c *Client) Heartbeat(ctx context.Context, run api.SandboxRun, beat api.Hea
 
 // FinishSandbox ends a run. It returns the session once the changes are stored and the sandbox is removed.
 func (c *Client) FinishSandbox(ctx context.Context, run api.SandboxRun, ending api.Ending) (api.Session, error) {
-	return post[api.Session](ctx, c.withoutTimeout(), runPath(run)+"/finish", api.Finish{Ending: ending})
+	return post[api.Session](ctx, c.withoutTimeout(), runPath(run)+"/finish", api.FinishSandboxRequest{Ending: ending})
 }
 
-// Kept describes what a session would be resumed from.
-func (c *Client) Kept(ctx context.Context, session string) (api.KeptSandbox, error) {
-	return get[api.KeptSandbox](ctx, c.withoutTimeout(), sandboxPath(session))
+// StoredSandbox describes what a session would be resumed from.
+func (c *Client) StoredSandbox(ctx context.Context, session string) (api.StoredSandbox, error) {
+	return get[api.StoredSandbox](ctx, c.withoutTimeout(), sandboxPath(session))
 }
 
 // Changes returns a session's changes, which the caller must close. If they are not the latest,
 // stale says why.
 func (c *Client) Changes(ctx context.Context, session string) (changes io.ReadCloser, stale string, err error) {
-	res, err := c.withoutTimeout().exchange(ctx, http.MethodGet, sandboxPath(session)+"/changes", nil)
+	res, err := c.withoutTimeout().roundTrip(ctx, http.MethodGet, sandboxPath(session)+"/changes", nil)
 	if err != nil {
 		return nil, "", err
 	}
@@ -103,9 +103,9 @@ func (c *Client) RecordPush(ctx context.Context, session string, push api.Push) 
 	return response.Close()
 }
 
-// SecretIn asks serve whether text contains a real credential or the admin token. It returns a
+// FindSecret asks serve whether text contains a real credential or the admin token. It returns a
 // phrase that names the secret, or "".
-func (c *Client) SecretIn(ctx context.Context, text []byte) (string, error) {
+func (c *Client) FindSecret(ctx context.Context, text []byte) (string, error) {
 	if text == nil {
 		text = []byte{} // The API does not accept null.
 	}

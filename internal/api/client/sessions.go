@@ -10,7 +10,7 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 )
 
-func sessionPath(session string) string { return "/v1/sessions/" + segment(session) }
+func sessionPath(session string) string { return "/v1/sessions/" + escapeSegment(session) }
 
 // OpenSession opens a new session.
 func (c *Client) OpenSession(ctx context.Context, spec api.SessionSpec) (api.OpenedSession, error) {
@@ -48,7 +48,7 @@ func (c *Client) EndSession(ctx context.Context, session string) (warning string
 
 // Environment returns the variables and files for an open session's sandbox, with the
 // proxy address and home folder that the sandbox sees.
-func (c *Client) Environment(ctx context.Context, session string, viewpoint environment.Viewpoint) (environment.Environment, error) {
+func (c *Client) Environment(ctx context.Context, session string, viewpoint environment.SandboxView) (environment.Environment, error) {
 	query := url.Values{"proxy": {viewpoint.Proxy}, "home": {viewpoint.Home}}
 	return get[environment.Environment](ctx, c, sessionPath(session)+"/environment?"+query.Encode())
 }

@@ -20,7 +20,7 @@ const (
 func (s *server) addBackupRoute() {
 	op := operation("get-backup", http.MethodGet, "/v1/backup", "Get a consistent copy of the database")
 	op = withResponse(op, databaseType, &huma.Schema{Type: huma.TypeString, Format: "binary"})
-	route(s, op, func(context.Context, *struct{}) (*huma.StreamResponse, error) {
+	register(s, op, func(context.Context, *struct{}) (*huma.StreamResponse, error) {
 		return respondWithHandler(s.sendBackup), nil
 	})
 }

@@ -13,8 +13,8 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/changes/repo"
+	"github.com/sandstile/sandstile/internal/changes/archive"
+	"github.com/sandstile/sandstile/internal/changes/patchfile"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
@@ -26,11 +26,11 @@ type discardInput struct {
 // addDiscardRoutes adds the two steps of a discard. A client shows the inventory to the user
 // and then passes its tag to the discard, so that only work that the user saw is deleted.
 func (s *server) addDiscardRoutes() {
-	route(s, operation("get-inventory", http.MethodGet, sandboxPath+"/inventory", "List the work that discarding a sandbox would delete"),
-		func(ctx context.Context, in *sessionPath) (*body[api.Inventory], error) {
-			return one(s.inventory(ctx, in.Session))
+	register(s, operation("get-inventory", http.MethodGet, sandboxPath+"/inventory", "List the work that discarding a sandbox would delete"),
+		func(ctx context.Context, in *sessionPath) (*jsonBody[api.Inventory], error) {
+			return respond(s.inventory(ctx, in.Session))
 		})
-	route(s, operation("discard-sandbox", http.MethodDelete, sandboxPath, "End a session and delete its sandbox, changes and conversation"),
+	register(s, operation("discard-sandbox", http.MethodDelete, sandboxPath, "End a session and delete its sandbox, changes and conversation"),
 		func(ctx context.Context, in *discardInput) (*struct{}, error) {
 			return nil, s.discard(ctx, in.Session, in.Tag)
 		})
@@ -55,14 +55,14 @@ func (s *server) inventory(ctx context.Context, name string) (api.Inventory, err
 		// Storing the changes has just failed, and the call below would only try it again.
 		return inventory, nil
 	}
-	kept, err := s.Sandboxes.Kept(ctx, found.ID)
+	kept, err := s.Sandboxes.StoredSandbox(ctx, found.ID)
 	addVolumes(&inventory, kept.LeftOut)
 	return inventory, err
 }
 
 // addVolumes adds an item for each volume that is kept because it holds files that could not
 // be stored. Such a volume may come from an earlier sandbox of the session.
-func addVolumes(inventory *api.Inventory, leftOut []repo.LeftOut) {
+func addVolumes(inventory *api.Inventory, leftOut []archive.LeftOut) {
 	listed := map[string]bool{}
 	for _, file := range leftOut {
 		if file.Volume != "" && !listed[file.Volume] {
@@ -93,12 +93,12 @@ func newInventory(changes io.Reader, incomplete error) api.Inventory {
 // addChanges adds the stored changes of each repository to the inventory, and writes
 // everything that identifies them to hash.
 func addChanges(inventory *api.Inventory, stored io.Reader, hash io.Writer) error {
-	for changes, err := range repo.Read(stored) {
+	for changes, err := range archive.Read(stored) {
 		if err != nil {
 			return err
 		}
 		fmt.Fprintln(hash, changes.Name, changes.Parents, changes.Size)
-		files, err := patch.CountFiles(io.TeeReader(changes.Patch, hash))
+		files, err := patchfile.CountFiles(io.TeeReader(changes.Patch, hash))
 		if err != nil {
 			return err
 		}
@@ -108,11 +108,11 @@ func addChanges(inventory *api.Inventory, stored io.Reader, hash io.Writer) erro
 		} else if len(changes.Parents) > 0 {
 			inventory.Items = append(inventory.Items, changes.Name+": a merge that changes no file")
 		}
-		for _, other := range changes.Rest.Others {
+		for _, other := range changes.Remainder.Others {
 			fmt.Fprintf(hash, "%q %q\n", other.Text, other.ID)
 			inventory.Items = append(inventory.Items, changes.Name+": "+other.Text)
 		}
-		for _, file := range changes.Rest.LeftOut {
+		for _, file := range changes.Remainder.LeftOut {
 			fmt.Fprintf(hash, "%q %d\n", file.Path, file.More)
 			item := file.Path + ", which could not be stored"
 			if file.More > 0 {

@@ -34,7 +34,7 @@ func (s *server) addEventRoutes() {
 	data := &huma.Schema{OneOf: []*huma.Schema{
 		schemaFor[api.Record](s), schemaFor[api.Pending](s), schemaFor[api.RuleChange](s), schemaFor[api.Session](s),
 	}}
-	route(s, withResponse(op, eventStreamType, data), s.followEvents)
+	register(s, withResponse(op, eventStreamType, data), s.followEvents)
 }
 
 func (s *server) followEvents(ctx context.Context, in *eventsInput) (*huma.StreamResponse, error) {

@@ -22,24 +22,24 @@ type explainInput struct {
 
 // addExplainRoutes adds the routes that help a user to write rules.
 func (s *server) addExplainRoutes() {
-	route(s, operation("explain", http.MethodGet, "/v1/sessions/{session}/explanation", "Explain what the filter would do with a request, without sending it"), s.explain)
-	route(s, operation("suggest", http.MethodGet, "/v1/sessions/{session}/suggestion", "Suggest allow rules that cover a session's requests"), s.suggest)
+	register(s, operation("explain", http.MethodGet, "/v1/sessions/{session}/explanation", "Explain what the filter would do with a request, without sending it"), s.explain)
+	register(s, operation("suggest", http.MethodGet, "/v1/sessions/{session}/suggestion", "Suggest allow rules that cover a session's requests"), s.suggest)
 }
 
-func (s *server) suggest(ctx context.Context, in *sessionPath) (*body[api.Suggestion], error) {
+func (s *server) suggest(ctx context.Context, in *sessionPath) (*jsonBody[api.Suggestion], error) {
 	found, err := s.Sessions.Find(ctx, in.Session)
 	if err != nil {
 		return nil, err
 	}
-	uses, err := s.Records.Uses(ctx, found.ID)
+	uses, err := s.Records.RuleUses(ctx, found.ID)
 	if err != nil {
 		return nil, err
 	}
 	rules, err := s.Sessions.Suggest(ctx, found.ID, uses)
-	return one(api.Suggestion{Allow: append([]string{}, rules...)}, err)
+	return respond(api.Suggestion{Allow: append([]string{}, rules...)}, err)
 }
 
-func (s *server) explain(ctx context.Context, in *explainInput) (*body[api.Explanation], error) {
+func (s *server) explain(ctx context.Context, in *explainInput) (*jsonBody[api.Explanation], error) {
 	live, err := s.Sessions.Live(ctx, in.Session)
 	if err != nil {
 		return nil, err
@@ -56,13 +56,13 @@ func (s *server) explain(ctx context.Context, in *explainInput) (*body[api.Expla
 	}
 
 	if rule, _ := allowlist.ParseRule(url); rule.Tool() != "" {
-		return one(s.newExplanation(s.Filter.ExplainTool(live, rule.Tool())), nil)
+		return respond(s.newExplanation(s.Filter.ExplainTool(live, rule.Tool())), nil)
 	}
 	record := s.Filter.Explain(ctx, live, method, normalizeTarget(url))
 	if record.Port == 0 { // The filter could not parse the target.
 		return nil, huma.Error422UnprocessableEntity("that is no URL or host:port: write one like https://example.com/docs/ or example.com:22, with no wildcard")
 	}
-	return one(s.newExplanation(record), nil)
+	return respond(s.newExplanation(record), nil)
 }
 
 // newExplanation builds an explanation from the record of a dry run.

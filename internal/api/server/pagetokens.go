@@ -60,18 +60,18 @@ type codeExchange struct {
 }
 
 func (s *server) addPageTokenRoutes() {
-	route(s, created(operation("make-page-code", http.MethodPost, "/v1/page/codes", "Create a single-use code for a link to the web page")),
-		func(_ context.Context, in *pageCodeInput) (*body[api.PageCode], error) {
-			return one(s.Tokens.newPageCode(in.lifetime()), nil)
+	register(s, withStatusCreated(operation("make-page-code", http.MethodPost, "/v1/page/codes", "Create a single-use code for a link to the web page")),
+		func(_ context.Context, in *pageCodeInput) (*jsonBody[api.PageCode], error) {
+			return respond(s.Tokens.newPageCode(in.lifetime()), nil)
 		})
 
-	route(s, withoutSecurity(created(operation("make-page-token", http.MethodPost, pageTokensPath, "Exchange a single-use code for a page token"))),
-		func(_ context.Context, in *body[codeExchange]) (*body[api.PageToken], error) {
+	register(s, withoutSecurity(withStatusCreated(operation("make-page-token", http.MethodPost, pageTokensPath, "Exchange a single-use code for a page token"))),
+		func(_ context.Context, in *jsonBody[codeExchange]) (*jsonBody[api.PageToken], error) {
 			token, ok := s.Tokens.redeemPageCode(in.Body.Code)
 			if !ok {
 				return nil, huma.Error401Unauthorized("this link has been used already, or is too old: `sandstile ui` makes a new one")
 			}
-			return one(token, nil)
+			return respond(token, nil)
 		})
 }
 

@@ -17,11 +17,11 @@ const (
 
 // addProcessRoutes adds the routes that control and monitor the server process.
 func (s *server) addProcessRoutes() {
-	route(s, operation("reload", http.MethodPost, "/v1/reload", "Read the configuration again and apply it"), s.reload)
+	register(s, operation("reload", http.MethodPost, "/v1/reload", "Read the configuration again and apply it"), s.reload)
 
 	stop := operation("stop", http.MethodPost, "/v1/stop", "Begin a graceful shutdown, as SIGTERM does")
 	stop.DefaultStatus = http.StatusAccepted
-	route(s, stop, func(context.Context, *struct{}) (*struct{}, error) {
+	register(s, stop, func(context.Context, *struct{}) (*struct{}, error) {
 		s.Stop()
 		return &struct{}{}, nil
 	})
@@ -36,13 +36,13 @@ func (s *server) addProcessRoutes() {
 		textType, http.HandlerFunc(s.serveReadiness))
 }
 
-func (s *server) reload(ctx context.Context, _ *struct{}) (*body[api.Reloaded], error) {
+func (s *server) reload(ctx context.Context, _ *struct{}) (*jsonBody[api.Reloaded], error) {
 	// A caller that disconnects must not leave the configuration half applied.
 	reloaded, err := s.Reload(context.WithoutCancel(ctx))
 	if err != nil {
 		return nil, huma.Error422UnprocessableEntity(err.Error())
 	}
-	return one(reloaded, nil)
+	return respond(reloaded, nil)
 }
 
 func (s *server) serveReadiness(w http.ResponseWriter, r *http.Request) {
@@ -55,7 +55,7 @@ func (s *server) serveReadiness(w http.ResponseWriter, r *http.Request) {
 
 // addTextRoute registers an operation that has no input, and whose text response handler writes.
 func (s *server) addTextRoute(op huma.Operation, mediaType string, handler http.Handler) {
-	route(s, withResponse(op, mediaType, &huma.Schema{Type: huma.TypeString}),
+	register(s, withResponse(op, mediaType, &huma.Schema{Type: huma.TypeString}),
 		func(context.Context, *struct{}) (*huma.StreamResponse, error) {
 			return respondWithHandler(handler.ServeHTTP), nil
 		})

@@ -46,21 +46,21 @@ type diffInput struct {
 }
 
 func (s *server) addProposalRoutes() {
-	route(s, created(operation("propose", http.MethodPost, proposalsPath, "Check a sandbox's changes, and show what would be applied or pushed")),
-		func(ctx context.Context, in *proposalInput) (*body[api.Proposal], error) {
-			return one(s.propose(ctx, in.Session, in.Body))
+	register(s, withStatusCreated(operation("propose", http.MethodPost, proposalsPath, "Check a sandbox's changes, and show what would be applied or pushed")),
+		func(ctx context.Context, in *proposalInput) (*jsonBody[api.Proposal], error) {
+			return respond(s.propose(ctx, in.Session, in.Body))
 		})
-	route(s, operation("read-diff", http.MethodGet, proposalsPath+"/{id}/diff", "Read a piece of one file's whole diff, as text"),
-		func(ctx context.Context, in *diffInput) (*body[diffview.DiffPage], error) {
-			return one(s.readDiff(ctx, in))
+	register(s, operation("read-diff", http.MethodGet, proposalsPath+"/{id}/diff", "Read a piece of one file's whole diff, as text"),
+		func(ctx context.Context, in *diffInput) (*jsonBody[diffview.DiffPage], error) {
+			return respond(s.readDiff(ctx, in))
 		})
-	route(s, operation("consent", http.MethodPost, proposalsPath+"/{id}/consent", "Apply or push a proposal, just as it was shown"),
-		func(ctx context.Context, in *consentInput) (*body[api.ConsentResult], error) {
-			return one(s.publishProposal(context.WithoutCancel(ctx), in.Session, in.ID, in.Body))
+	register(s, operation("consent", http.MethodPost, proposalsPath+"/{id}/consent", "Apply or push a proposal, just as it was shown"),
+		func(ctx context.Context, in *consentInput) (*jsonBody[api.ConsentResult], error) {
+			return respond(s.publishProposal(context.WithoutCancel(ctx), in.Session, in.ID, in.Body))
 		})
-	route(s, operation("get-push-settings", http.MethodGet, "/v1/push/settings", "Show what the configuration says about pushes"),
-		func(context.Context, *struct{}) (*body[api.PushSettings], error) {
-			return one(api.PushSettings{Automatic: s.Automatic()}, nil)
+	register(s, operation("get-push-settings", http.MethodGet, "/v1/push/settings", "Show what the configuration says about pushes"),
+		func(context.Context, *struct{}) (*jsonBody[api.PushSettings], error) {
+			return respond(api.PushSettings{Automatic: s.AutomaticPush()}, nil)
 		})
 }
 
@@ -88,7 +88,7 @@ func (s *server) propose(ctx context.Context, name string, request patch.Request
 		proposal.Close()
 		return api.Proposal{}, conflict(err)
 	}
-	response := api.Proposal{Time: readAt, Repositories: proposal.Reports(), Fixes: proposal.Fixes(), Rest: proposal.Rest()}
+	response := api.Proposal{Time: readAt, Repositories: proposal.Reports(), Fixes: proposal.FixBranch(), Remainder: proposal.Remainder()}
 	response.LeftOut = withFilesInVolumes(response.LeftOut, changes.Sandbox.LeftOut)
 
 	publishable := request.Action != patch.Show && proposal.Allows(patch.FullConsent()) == nil
@@ -209,8 +209,8 @@ func (b publishBackend) EndSession(ctx context.Context, id string) (warning stri
 	return b.server.Sessions.AwaitStored(ctx), nil
 }
 
-func (b publishBackend) Kept(ctx context.Context, id string) (api.KeptSandbox, error) {
-	return b.server.Sandboxes.Kept(ctx, id)
+func (b publishBackend) StoredSandbox(ctx context.Context, id string) (api.StoredSandbox, error) {
+	return b.server.Sandboxes.StoredSandbox(ctx, id)
 }
 
 func (b publishBackend) Changes(ctx context.Context, id string) (changes io.ReadCloser, stale string, err error) {
@@ -224,8 +224,8 @@ func (b publishBackend) Changes(ctx context.Context, id string) (changes io.Read
 	return file, stale, nil
 }
 
-func (b publishBackend) SecretIn(ctx context.Context, text []byte) (string, error) {
-	return b.server.secretIn(ctx, text)
+func (b publishBackend) FindSecret(ctx context.Context, text []byte) (string, error) {
+	return b.server.findSecret(ctx, text)
 }
 
 func (b publishBackend) RecordPush(ctx context.Context, id string, push api.Push) error {

@@ -20,7 +20,7 @@ type pushInput struct {
 }
 
 func (s *server) addPushRoutes() {
-	route(s, operation("record-push", http.MethodPost, sandboxPath+"/pushes", "Keep what became of a push that a command has made"),
+	register(s, operation("record-push", http.MethodPost, sandboxPath+"/pushes", "Keep what became of a push that a command has made"),
 		func(ctx context.Context, in *pushInput) (*struct{}, error) {
 			return nil, s.recordPush(ctx, in.Session, in.Body)
 		})
@@ -37,7 +37,7 @@ func (s *server) recordPush(ctx context.Context, name string, push api.Push) err
 		return session.Errorf(session.ErrConflict, "the session %q has no changes to push", found.Name)
 	}
 	sanitize := func(text string) string {
-		text = patch.Redact(ctx, text, s.secretIn)
+		text = patch.Redact(ctx, text, s.findSecret)
 		return strings.ToValidUTF8(text[:min(len(text), maxPushText)], "")
 	}
 	push.Failure = sanitize(push.Failure)
@@ -59,7 +59,7 @@ func (s *server) safeLink(ctx context.Context, link string) string {
 	}
 	// Redact removes every URL's query. The query is split off here, so that a harmless one may stay.
 	words := strings.ReplaceAll(link, "?", " ")
-	if patch.Redact(ctx, words, s.secretIn) != words {
+	if patch.Redact(ctx, words, s.findSecret) != words {
 		return ""
 	}
 	return link

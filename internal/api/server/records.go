@@ -15,12 +15,12 @@ import (
 
 type listHostsInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	api.Selection
+	api.RecordFilter
 }
 
 type listRecordsInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	api.Selection
+	api.RecordFilter
 	Limit  int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
 	Cursor string `query:"cursor" doc:"The value of next in the previous page"`
 	Order  string `query:"order" enum:"newest,oldest" default:"newest" doc:"Whether the newest or the oldest records come first"`
@@ -32,12 +32,12 @@ type deleteRecordsInput struct {
 }
 
 func (s *server) addRecordRoutes() {
-	route(s, operation("list-requests", http.MethodGet, "/v1/sessions/{session}/requests", "List the records of a session's Network list"), s.listRecords)
-	route(s, operation("list-hosts", http.MethodGet, "/v1/sessions/{session}/hosts", "List the totals of a session's records for each host"), s.listHosts)
-	route(s, operation("delete-requests", http.MethodDelete, "/v1/sessions/{session}/requests", "Delete a session's records to free disk space"), s.deleteRecords)
+	register(s, operation("list-requests", http.MethodGet, "/v1/sessions/{session}/requests", "List the records of a session's Network list"), s.listRecords)
+	register(s, operation("list-hosts", http.MethodGet, "/v1/sessions/{session}/hosts", "List the totals of a session's records for each host"), s.listHosts)
+	register(s, operation("delete-requests", http.MethodDelete, "/v1/sessions/{session}/requests", "Delete a session's records to free disk space"), s.deleteRecords)
 }
 
-func (s *server) deleteRecords(ctx context.Context, in *deleteRecordsInput) (*body[api.Deletion], error) {
+func (s *server) deleteRecords(ctx context.Context, in *deleteRecordsInput) (*jsonBody[api.Deletion], error) {
 	found, err := s.Sessions.Find(ctx, in.Session)
 	if err != nil {
 		return nil, err
@@ -47,15 +47,15 @@ func (s *server) deleteRecords(ctx context.Context, in *deleteRecordsInput) (*bo
 			"session %q is open: end it first, or delete only its older records (`--older-than 1h`, or `before`); an earlier session of that name goes by its id", found.Name)
 	}
 	deleted, err := s.Records.Delete(ctx, found.ID, in.Before)
-	return one(api.Deletion{Session: found.ID, Records: deleted.Records, Bytes: deleted.Bytes}, err)
+	return respond(api.Deletion{Session: found.ID, Records: deleted.Records, Bytes: deleted.Bytes}, err)
 }
 
-func (s *server) listHosts(ctx context.Context, in *listHostsInput) (*body[api.Page[api.HostSummary]], error) {
+func (s *server) listHosts(ctx context.Context, in *listHostsInput) (*jsonBody[api.Page[api.HostSummary]], error) {
 	found, err := s.Sessions.Find(ctx, in.Session)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := s.Records.Hosts(ctx, storeFilter(in.Selection, found.ID))
+	stored, err := s.Records.Hosts(ctx, storeFilter(in.RecordFilter, found.ID))
 	hosts := make([]api.HostSummary, len(stored))
 	for i, host := range stored {
 		hosts[i] = api.HostSummary(host)
@@ -64,16 +64,16 @@ func (s *server) listHosts(ctx context.Context, in *listHostsInput) (*body[api.P
 	return respondWithList(hosts, err)
 }
 
-func (s *server) listRecords(ctx context.Context, in *listRecordsInput) (*body[api.Page[api.Record]], error) {
+func (s *server) listRecords(ctx context.Context, in *listRecordsInput) (*jsonBody[api.Page[api.Record]], error) {
 	found, err := s.Sessions.Find(ctx, in.Session)
 	if err != nil {
 		return nil, err
 	}
 	// Fetching one extra record shows whether there is a next page.
-	q := store.RecordQuery{RecordFilter: storeFilter(in.Selection, found.ID), OldestFirst: in.Order == "oldest", Limit: in.Limit + 1}
+	q := store.RecordQuery{RecordFilter: storeFilter(in.RecordFilter, found.ID), OldestFirst: in.Order == "oldest", Limit: in.Limit + 1}
 	if in.Cursor != "" {
-		q.Past, err = strconv.ParseInt(in.Cursor, 10, 64)
-		if err != nil || q.Past < 1 {
+		q.Cursor, err = strconv.ParseInt(in.Cursor, 10, 64)
+		if err != nil || q.Cursor < 1 {
 			return nil, huma.Error422UnprocessableEntity("the cursor must be the next of an earlier page")
 		}
 	}
@@ -91,9 +91,9 @@ func (s *server) listRecords(ctx context.Context, in *listRecordsInput) (*body[a
 	for i, record := range records {
 		page.Items[i] = api.NewRecord(record)
 	}
-	return one(page, nil)
+	return respond(page, nil)
 }
 
-func storeFilter(s api.Selection, sessionID string) store.RecordFilter {
+func storeFilter(s api.RecordFilter, sessionID string) store.RecordFilter {
 	return store.RecordFilter{Session: sessionID, Host: s.CanonicalHost(), Outcome: s.Outcome, Since: s.Since}
 }

@@ -21,18 +21,18 @@ const (
 	binaryType  = "application/octet-stream"
 )
 
-// A body is the input or output of an operation that consists of a JSON body alone.
+// A jsonBody is the input or output of an operation that consists of a JSON body alone.
 // huma recognises the body by the field's name.
-type body[T any] struct {
+type jsonBody[T any] struct {
 	Body T
 }
 
-// one turns a function's results into a handler's results, with value as the JSON body.
-func one[T any](value T, err error) (*body[T], error) { return &body[T]{value}, err }
+// respond turns a function's results into a handler's results, with value as the JSON body.
+func respond[T any](value T, err error) (*jsonBody[T], error) { return &jsonBody[T]{value}, err }
 
 // respondWithList responds with a list that always fits in one page.
-func respondWithList[T any](items []T, err error) (*body[api.Page[T]], error) {
-	return one(api.Page[T]{Items: items}, err)
+func respondWithList[T any](items []T, err error) (*jsonBody[api.Page[T]], error) {
+	return respond(api.Page[T]{Items: items}, err)
 }
 
 // respondWithWarning responds with 202 and the warning, or with 204 if the warning is empty.
@@ -48,9 +48,9 @@ func respondWithWarning(warning string) *huma.StreamResponse {
 	})
 }
 
-// sendFile responds with the content of file and closes it. If the content is out of
+// respondWithFile responds with the content of file and closes it. If the content is out of
 // date, stale gives the reason, which is sent in the [api.StaleHeader].
-func sendFile(file *os.File, stale, err error) (*huma.StreamResponse, error) {
+func respondWithFile(file *os.File, stale, err error) (*huma.StreamResponse, error) {
 	if err != nil {
 		return nil, err
 	}

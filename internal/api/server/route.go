@@ -29,9 +29,9 @@ type idPath struct {
 	ID string `path:"id"`
 }
 
-// route registers handle for an operation. huma fills In from the request according to its
+// register registers handle for an operation. huma fills In from the request according to its
 // struct tags, and writes Out as the response.
-func route[In, Out any](s *server, op huma.Operation, handle func(context.Context, *In) (*Out, error)) {
+func register[In, Out any](s *server, op huma.Operation, handle func(context.Context, *In) (*Out, error)) {
 	s.pagePatterns[op.Method+" "+op.Path] = slices.Contains(pageOperations, op.OperationID)
 	huma.Register(s.api, op, func(ctx context.Context, in *In) (*Out, error) {
 		// The guard ran before the body was read, and the token may have been revoked since.
@@ -89,8 +89,8 @@ func operation(id, method, path, summary string) huma.Operation {
 	return huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary}
 }
 
-// created makes an operation respond with 201 Created on success.
-func created(op huma.Operation) huma.Operation {
+// withStatusCreated makes an operation respond with 201 Created on success.
+func withStatusCreated(op huma.Operation) huma.Operation {
 	op.DefaultStatus = http.StatusCreated
 	return op
 }
@@ -108,8 +108,8 @@ func withResponse(op huma.Operation, mediaType string, schema *huma.Schema) huma
 	return op
 }
 
-// opaque documents the response of an operation that uses sendFile.
-func opaque(op huma.Operation) huma.Operation {
+// withBinaryResponse documents the response of an operation that uses respondWithFile.
+func withBinaryResponse(op huma.Operation) huma.Operation {
 	return withResponse(op, binaryType, &huma.Schema{Type: huma.TypeString, Format: "binary"})
 }
 

@@ -18,7 +18,7 @@ const (
 
 type resumeSandboxInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	Body    api.Resumption
+	Body    api.ResumeSandboxRequest
 }
 
 type runPathInput struct {
@@ -35,43 +35,43 @@ type runInput[T any] struct {
 // addSandboxRoutes adds the routes through which the command and the supervisor run a sandbox.
 // Opening and resuming are not cancelled with their request, which could leave a session half open.
 func (s *server) addSandboxRoutes() {
-	route(s, operation("get-sandbox-settings", http.MethodGet, "/v1/sandboxes/settings", "Show the configured settings for sandboxes"),
-		func(context.Context, *struct{}) (*body[sandbox.Settings], error) {
-			return one(s.Sandboxes.Settings(), nil)
+	register(s, operation("get-sandbox-settings", http.MethodGet, "/v1/sandboxes/settings", "Show the configured settings for sandboxes"),
+		func(context.Context, *struct{}) (*jsonBody[sandbox.Settings], error) {
+			return respond(s.Sandboxes.Settings(), nil)
 		})
-	route(s, created(operation("open-sandbox", http.MethodPost, "/v1/sandboxes", "Open a session for a sandbox that the caller will build")),
-		func(ctx context.Context, in *body[api.NewSandbox]) (*body[api.SandboxRun], error) {
-			return one(s.Sandboxes.Open(context.WithoutCancel(ctx), in.Body.Session, in.Body.Plan))
+	register(s, withStatusCreated(operation("open-sandbox", http.MethodPost, "/v1/sandboxes", "Open a session for a sandbox that the caller will build")),
+		func(ctx context.Context, in *jsonBody[api.OpenSandboxRequest]) (*jsonBody[api.SandboxRun], error) {
+			return respond(s.Sandboxes.Open(context.WithoutCancel(ctx), in.Body.Session, in.Body.Plan))
 		})
-	route(s, created(operation("resume-sandbox", http.MethodPost, sandboxPath+"/stays", "Open a session with stored changes again, for a new sandbox")),
-		func(ctx context.Context, in *resumeSandboxInput) (*body[api.SandboxRun], error) {
+	register(s, withStatusCreated(operation("resume-sandbox", http.MethodPost, sandboxPath+"/stays", "Open a session with stored changes again, for a new sandbox")),
+		func(ctx context.Context, in *resumeSandboxInput) (*jsonBody[api.SandboxRun], error) {
 			s.Records.Flush(ctx) // The resumed session continues from its stored token usage.
-			return one(s.Sandboxes.Resume(context.WithoutCancel(ctx), in.Session, in.Body.Plan, in.Body.Hold))
+			return respond(s.Sandboxes.Resume(context.WithoutCancel(ctx), in.Session, in.Body.Plan, in.Body.Hold))
 		})
-	route(s, operation("start-sandbox", http.MethodPost, runPath+"/start", "Start a sandbox's relay and connect it to the filter"),
+	register(s, operation("start-sandbox", http.MethodPost, runPath+"/start", "Start a sandbox's relay and connect it to the filter"),
 		func(ctx context.Context, in *runPathInput) (*struct{}, error) {
 			return nil, s.Sandboxes.Start(ctx, in.Session, in.RunID)
 		})
-	route(s, operation("pulse-sandbox", http.MethodPost, runPath+"/pulse", "Send a heartbeat for a sandbox, and get its status"),
-		func(ctx context.Context, in *runInput[api.Heartbeat]) (*body[api.SandboxStatus], error) {
-			return one(s.Sandboxes.Heartbeat(ctx, in.Session, in.RunID, in.Body))
+	register(s, operation("pulse-sandbox", http.MethodPost, runPath+"/pulse", "Send a heartbeat for a sandbox, and get its status"),
+		func(ctx context.Context, in *runInput[api.Heartbeat]) (*jsonBody[api.SandboxStatus], error) {
+			return respond(s.Sandboxes.Heartbeat(ctx, in.Session, in.RunID, in.Body))
 		})
-	route(s, operation("finish-sandbox", http.MethodPost, runPath+"/finish", "End a sandbox, store its changes and remove it"),
-		func(ctx context.Context, in *runInput[api.Finish]) (*body[api.Session], error) {
-			return one(s.Sandboxes.Finish(ctx, in.Session, in.RunID, in.Body.Ending))
+	register(s, operation("finish-sandbox", http.MethodPost, runPath+"/finish", "End a sandbox, store its changes and remove it"),
+		func(ctx context.Context, in *runInput[api.FinishSandboxRequest]) (*jsonBody[api.Session], error) {
+			return respond(s.Sandboxes.Finish(ctx, in.Session, in.RunID, in.Body.Ending))
 		})
-	route(s, operation("get-sandbox", http.MethodGet, sandboxPath, "Show what a session would be resumed from"),
-		func(ctx context.Context, in *sessionPath) (*body[api.KeptSandbox], error) {
-			return one(s.Sandboxes.Kept(ctx, in.Session))
+	register(s, operation("get-sandbox", http.MethodGet, sandboxPath, "Show what a session would be resumed from"),
+		func(ctx context.Context, in *sessionPath) (*jsonBody[api.StoredSandbox], error) {
+			return respond(s.Sandboxes.StoredSandbox(ctx, in.Session))
 		})
 	s.addDiscardRoutes()
-	route(s, opaque(operation("get-changes", http.MethodGet, sandboxPath+"/changes", "Get a sandbox's changes, in the format that diff and resume read")),
+	register(s, withBinaryResponse(operation("get-changes", http.MethodGet, sandboxPath+"/changes", "Get a sandbox's changes, in the format that diff and resume read")),
 		func(ctx context.Context, in *sessionPath) (*huma.StreamResponse, error) {
-			return sendFile(s.Sandboxes.Changes(ctx, in.Session))
+			return respondWithFile(s.Sandboxes.Changes(ctx, in.Session))
 		})
-	route(s, opaque(operation("get-conversation", http.MethodGet, sandboxPath+"/conversation", "Get a sandbox's conversation, in the format that resume reads")),
+	register(s, withBinaryResponse(operation("get-conversation", http.MethodGet, sandboxPath+"/conversation", "Get a sandbox's conversation, in the format that resume reads")),
 		func(ctx context.Context, in *sessionPath) (*huma.StreamResponse, error) {
 			file, err := s.Sandboxes.Conversation(ctx, in.Session)
-			return sendFile(file, nil, err)
+			return respondWithFile(file, nil, err)
 		})
 }

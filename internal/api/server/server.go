@@ -19,7 +19,7 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/files/tempdir"
 	"github.com/sandstile/sandstile/internal/sandbox/supervisor"
-	"github.com/sandstile/sandstile/internal/server/netlist"
+	"github.com/sandstile/sandstile/internal/server/networklist"
 	"github.com/sandstile/sandstile/internal/server/session"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
@@ -34,18 +34,18 @@ type Options struct {
 
 	Sessions  *session.Registry
 	Sandboxes *supervisor.Supervisor
-	Proposals *patch.Waiting
+	Proposals *patch.ProposalStore
 	Scratch   tempdir.Root // where proposals keep their temporary files
-	Records   *netlist.List
-	Store     *store.Store
+	Records   *networklist.List
+	Store     store.Backuper
 	Filter    *filter.Filter
 	Feed      *Feed
 	Metrics   http.Handler
 	CA        string // the filter's CA certificate, in PEM form
 	Version   string
 
-	// Automatic returns the current settings for automatic pushes.
-	Automatic func() patch.Automatic
+	// AutomaticPush returns the current settings for automatic pushes.
+	AutomaticPush func() patch.Automatic
 	// Export updates the folder of `serve --export`. It is called after a session has been
 	// opened or ended, before the response is sent.
 	Export func(context.Context) error

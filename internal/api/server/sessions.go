@@ -25,20 +25,20 @@ type changeSessionInput struct {
 
 type environmentInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
-	environment.Viewpoint
+	environment.SandboxView
 }
 
 func (s *server) addSessionRoutes() {
 	const path = "/v1/sessions/{session}"
-	route(s, created(operation("open-session", http.MethodPost, "/v1/sessions", "Open a session")), s.openSession)
-	route(s, operation("list-sessions", http.MethodGet, "/v1/sessions", "List the open and ended sessions"), s.listSessions)
-	route(s, operation("get-session", http.MethodGet, path, "Get a session"), s.getSession)
-	route(s, operation("change-session", http.MethodPatch, path, "Change an open session's token budget"), s.changeSession)
-	route(s, s.withWarningResponse(operation("end-session", http.MethodDelete, path, "End a session and keep its Network list")), s.endSession)
-	route(s, operation("get-environment", http.MethodGet, path+"/environment", "Get the variables and files that a session's sandbox needs"), s.getEnvironment)
+	register(s, withStatusCreated(operation("open-session", http.MethodPost, "/v1/sessions", "Open a session")), s.openSession)
+	register(s, operation("list-sessions", http.MethodGet, "/v1/sessions", "List the open and ended sessions"), s.listSessions)
+	register(s, operation("get-session", http.MethodGet, path, "Get a session"), s.getSession)
+	register(s, operation("change-session", http.MethodPatch, path, "Change an open session's token budget"), s.changeSession)
+	register(s, s.withWarningResponse(operation("end-session", http.MethodDelete, path, "End a session and keep its Network list")), s.endSession)
+	register(s, operation("get-environment", http.MethodGet, path+"/environment", "Get the variables and files that a session's sandbox needs"), s.getEnvironment)
 }
 
-func (s *server) openSession(ctx context.Context, in *body[api.SessionSpec]) (*body[api.OpenedSession], error) {
+func (s *server) openSession(ctx context.Context, in *jsonBody[api.SessionSpec]) (*jsonBody[api.OpenedSession], error) {
 	opened, warnings, err := s.Sessions.Open(ctx, in.Body)
 	if err != nil {
 		return nil, err
@@ -46,11 +46,11 @@ func (s *server) openSession(ctx context.Context, in *body[api.SessionSpec]) (*b
 	if err := s.Export(ctx); err != nil {
 		warnings = append(warnings, "the export is out of date: "+err.Error())
 	}
-	env, err := s.Sessions.Environment(ctx, opened.ID, environment.Viewpoint{})
-	return one(api.OpenedSession{Session: opened, Environment: env, Warnings: warnings}, err)
+	env, err := s.Sessions.Environment(ctx, opened.ID, environment.SandboxView{})
+	return respond(api.OpenedSession{Session: opened, Environment: env, Warnings: warnings}, err)
 }
 
-func (s *server) listSessions(ctx context.Context, in *listSessionsInput) (*body[api.Page[api.Session]], error) {
+func (s *server) listSessions(ctx context.Context, in *listSessionsInput) (*jsonBody[api.Page[api.Session]], error) {
 	if in.State == api.StateOpen {
 		return respondWithList(s.Sessions.OpenSessions(), nil)
 	}
@@ -59,17 +59,17 @@ func (s *server) listSessions(ctx context.Context, in *listSessionsInput) (*body
 	return respondWithList(s.Sessions.Sessions(ctx))
 }
 
-func (s *server) getSession(ctx context.Context, in *sessionPath) (*body[api.Session], error) {
+func (s *server) getSession(ctx context.Context, in *sessionPath) (*jsonBody[api.Session], error) {
 	s.Records.Flush(ctx) // This completes the usage, as in listSessions.
-	return one(s.Sessions.Find(ctx, in.Session))
+	return respond(s.Sessions.Find(ctx, in.Session))
 }
 
-func (s *server) changeSession(ctx context.Context, in *changeSessionInput) (*body[api.ChangedSession], error) {
+func (s *server) changeSession(ctx context.Context, in *changeSessionInput) (*jsonBody[api.ChangedSession], error) {
 	changed, err := s.Sessions.SetBudget(ctx, in.Session, in.Body.TokenBudget)
 	if err != nil {
 		return nil, err
 	}
-	return one(api.ChangedSession{Session: changed, Warning: s.Sessions.AwaitStored(ctx)}, nil)
+	return respond(api.ChangedSession{Session: changed, Warning: s.Sessions.AwaitStored(ctx)}, nil)
 }
 
 func (s *server) endSession(ctx context.Context, in *sessionPath) (*huma.StreamResponse, error) {
@@ -90,6 +90,6 @@ func (s *server) endSession(ctx context.Context, in *sessionPath) (*huma.StreamR
 	return respondWithWarning(warning), nil
 }
 
-func (s *server) getEnvironment(ctx context.Context, in *environmentInput) (*body[environment.Environment], error) {
-	return one(s.Sessions.Environment(ctx, in.Session, in.Viewpoint))
+func (s *server) getEnvironment(ctx context.Context, in *environmentInput) (*jsonBody[environment.Environment], error) {
+	return respond(s.Sessions.Environment(ctx, in.Session, in.SandboxView))
 }

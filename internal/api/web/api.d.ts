@@ -206,7 +206,7 @@ interface ProposalRequest {
   exclude: string[];
 }
 
-/** Schema: Other */
+/** Schema: OtherWork */
 interface OtherWork {
   repository: string;
   from?: string;

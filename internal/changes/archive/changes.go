@@ -13,13 +13,13 @@ import (
 
 // Changes are the work that was done in one repository.
 type Changes struct {
-	Name    string
-	From    string   // canonical name of the branch, stash entry or worktree; "" for the main work tree
-	Branch  string   // full name of the user's branch that the work started on; "" if HEAD was detached
-	Base    string   // commit that the work started from; "" if there was no commit yet
-	Parents []string // the user's commits that the agent has merged
-	Size    int64    // size of Patch; 0 if nothing changed
-	Rest    Rest     // work that the main work tree's changes lack, regardless of From
+	Name      string
+	From      string    // canonical name of the branch, stash entry or worktree; "" for the main work tree
+	Branch    string    // full name of the user's branch that the work started on; "" if HEAD was detached
+	Base      string    // commit that the work started from; "" if there was no commit yet
+	Parents   []string  // the user's commits that the agent has merged
+	Size      int64     // size of Patch; 0 if nothing changed
+	Remainder Remainder // work that the main work tree's changes lack, regardless of From
 
 	Operation Operation // unfinished git command; "" if there is none
 	Conflicts []string  // files that still have conflict markers; "" stands for more files than are listed
@@ -122,7 +122,7 @@ func (r Record) findVersion(from, dir string) int {
 func (h Header) newChanges(from string, origin Origin, progress Progress, start, patch io.Reader) Changes {
 	c := Changes{
 		Name: h.Name, From: from, Branch: origin.Branch, Base: origin.Base, Parents: origin.Parents, Size: origin.Size,
-		Rest: h.remainder(), Operation: progress.Operation, Start: start, Patch: patch,
+		Remainder: h.remainder(), Operation: progress.Operation, Start: start, Patch: patch,
 	}
 	for _, name := range progress.Conflicts {
 		c.Conflicts = append(c.Conflicts, string(name))

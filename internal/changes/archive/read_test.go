@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const (
@@ -61,12 +61,12 @@ func TestReadFromSelectsVersionByName(t *testing.T) {
 	for from, want := range map[string]string{"": " b", "main": "main b", "refs/heads/main": "main b", "stash": "stash@{0} ddd", "stash@{0}": "stash@{0} ddd"} {
 		var got []string
 		for changes, err := range ReadFrom(strings.NewReader(format2Sample), from) {
-			testnet.Check(t, err)
+			assert.NoError(t, err)
 			patch, err := io.ReadAll(changes.Patch)
-			testnet.Check(t, err)
+			assert.NoError(t, err)
 			got = append(got, changes.From+" "+string(patch))
-			equal(t, "the rest", changes.Rest, Rest{
-				Others: []Other{
+			equal(t, "the rest", changes.Remainder, Remainder{
+				Others: []OtherWork{
 					{Repository: "one", Kind: Folder, Name: "/repos/new", Files: 2, Text: "/repos/new (2 files)"},
 					{Repository: "one", Kind: Stash, Name: "stash@{0}", From: "stash@{0}", Files: 1, Text: "the stash entry stash@{0} (1 file)"},
 				},
@@ -79,7 +79,7 @@ func TestReadFromSelectsVersionByName(t *testing.T) {
 	for _, err := range ReadFrom(strings.NewReader(format2Sample), "/repos/new") {
 		last = err
 	}
-	testnet.WantError(t, last, `the names are ["main" "stash@{0}"]`)
+	assert.ErrorContains(t, last, `the names are ["main" "stash@{0}"]`)
 }
 
 func TestReadRejectsInvalidVersionsAndState(t *testing.T) {
@@ -97,18 +97,18 @@ func TestReadRejectsInvalidVersionsAndState(t *testing.T) {
 		{"end\nend\n", "end\nend\nmore", "follows their end"},
 	} {
 		_, err := readAll(strings.NewReader(strings.Replace(format2Sample, c.old, c.with, 1)))
-		testnet.WantError(t, err, c.want)
+		assert.ErrorContains(t, err, c.want)
 	}
 }
 
 func TestReadParsesFormat1(t *testing.T) {
 	got, err := readAll(strings.NewReader(format1Sample))
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	equal(t, "changes", got, []collected{{"one", someID, []string{someID}, "end\n"}, {Name: "two"}})
 
 	var names []string
 	for changes, err := range Read(strings.NewReader(format1Sample)) {
-		testnet.Check(t, err)
+		assert.NoError(t, err)
 		names = append(names, changes.Name)
 	}
 	equal(t, "names, with no patch read", names, []string{"one", "two"})
@@ -148,7 +148,7 @@ func TestReadRejectsInvalidHeaders(t *testing.T) {
 		{"}\nend\n", "}\nend\nmore", "follows their end"},
 	} {
 		_, err := readAll(strings.NewReader(strings.Replace(format1Sample, c.old, c.with, 1)))
-		testnet.WantError(t, err, c.want)
+		assert.ErrorContains(t, err, c.want)
 	}
 }
 

@@ -9,29 +9,29 @@ import (
 	"github.com/dustin/go-humanize/english"
 )
 
-// Rest is the work that the changes of the main work tree do not include. The names in it come
+// Remainder is the work that the changes of the main work tree do not include. The names in it come
 // from the sandbox, so they are untrusted.
-type Rest struct {
-	Others  []Other   `json:"others,omitempty" doc:"Work that is stored, but is not in the work tree's changes"`
-	LeftOut []LeftOut `json:"left_out,omitempty" doc:"Files that could not be stored"`
+type Remainder struct {
+	Others  []OtherWork `json:"others,omitempty" doc:"Work that is stored, but is not in the work tree's changes"`
+	LeftOut []LeftOut   `json:"left_out,omitempty" doc:"Files that could not be stored"`
 }
 
 // IsEmpty reports whether the work tree's changes include all of the agent's work.
-func (r Rest) IsEmpty() bool { return len(r.Others) == 0 && len(r.LeftOut) == 0 }
+func (r Remainder) IsEmpty() bool { return len(r.Others) == 0 && len(r.LeftOut) == 0 }
 
 // Add appends the remainder of another repository.
-func (r *Rest) Add(more Rest) {
+func (r *Remainder) Add(more Remainder) {
 	r.Others = append(r.Others, more.Others...)
 	r.LeftOut = append(r.LeftOut, more.LeftOut...)
 }
 
-func (h Header) remainder() Rest {
-	var remainder Rest
+func (h Header) remainder() Remainder {
+	var remainder Remainder
 	for _, v := range h.Versions {
 		if v.Included {
 			continue
 		}
-		other := Other{Repository: h.Name, Kind: v.Kind, Name: v.Name, ID: v.ID, Files: v.Files, Commits: v.Commits, Text: v.describe()}
+		other := OtherWork{Repository: h.Name, Kind: v.Kind, Name: v.Name, ID: v.ID, Files: v.Files, Commits: v.Commits, Text: v.describe()}
 		if v.HasPatch {
 			other.From = v.Name
 		}
@@ -61,8 +61,8 @@ const (
 
 var kinds = []Kind{Branch, Worktree, Stash, Tag, Commits, Folder, Index}
 
-// An Other describes work that is stored, but is held somewhere other than the main work tree.
-type Other struct {
+// An OtherWork describes work that is stored, but is held somewhere other than the main work tree.
+type OtherWork struct {
 	Repository string `json:"repository"`
 	Kind       Kind   `json:"kind" enum:"branch,worktree,stash,tag,commits,folder,index"`
 	Name       string `json:"name,omitempty"`

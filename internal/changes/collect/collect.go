@@ -85,7 +85,7 @@ func newCollector(layout volume.Layout, infos []volume.StartInfo, tempDir string
 	c := &collector{
 		layout:          layout,
 		linkedWorktrees: map[volume.Location]bool{},
-		fileBudget:      cmp.Or(layout.Room, volume.DefaultMaxBytes),
+		fileBudget:      cmp.Or(layout.MaxFileBytes, volume.DefaultMaxBytes),
 		objectBudget:    cmp.Or(layout.MaxObjectBytes, volume.DefaultMaxBytes),
 		patchBudget:     maxVersionPatchBytes,
 	}

@@ -90,7 +90,7 @@ func listUnmerged(ctx context.Context, w *worktree, includeResolved bool) (map[s
 	}
 	all := map[string]conflictStages{}
 	for _, option := range options {
-		records, err := w.git.List(ctx, "ls-files", "-z", option)
+		records, err := w.git.OutputRecords(ctx, "ls-files", "-z", option)
 		if err != nil {
 			return nil, err
 		}

@@ -44,10 +44,10 @@ func (r *repository) storeFiles(ctx context.Context, g git.Git, w *worktree, for
 	if err != nil {
 		return "", err
 	}
-	if err := g.Do(ctx, nil, "update-index", "-q", "--ignore-submodules", "--refresh"); err != nil {
+	if err := g.Exec(ctx, nil, "update-index", "-q", "--ignore-submodules", "--refresh"); err != nil {
 		return "", err
 	}
-	modified, err := g.List(ctx, "diff-files", "-z", "--name-only", "--ignore-submodules")
+	modified, err := g.OutputRecords(ctx, "diff-files", "-z", "--name-only", "--ignore-submodules")
 	if err != nil {
 		return "", err
 	}
@@ -70,7 +70,7 @@ func (r *repository) storeFiles(ctx context.Context, g git.Git, w *worktree, for
 	if err := g.Stage(ctx, names); err != nil {
 		return "", err
 	}
-	return g.Text(ctx, nil, "write-tree", "--missing-ok")
+	return g.Output(ctx, nil, "write-tree", "--missing-ok")
 }
 
 // find returns nil for a path that does not exist or that git could not store. If the permission
@@ -121,7 +121,7 @@ func (s fileScanner) removeDeleted(ctx context.Context) (indexed, present map[st
 	}
 	return indexed, present, errors.Join(
 		s.git.RemoveFromIndex(ctx, deleted),
-		s.git.Feed(ctx, skippedButPresent, "update-index", "-z", "--no-skip-worktree", "--stdin"),
+		s.git.ExecWithRecords(ctx, skippedButPresent, "update-index", "-z", "--no-skip-worktree", "--stdin"),
 	)
 }
 

@@ -59,14 +59,14 @@ func (r *repository) openHistory(ctx context.Context, mainGitDir string) (h *his
 		}
 	}
 	main := r.worktrees[0]
-	tracked, err = main.git.List(ctx, "ls-files", "-z")
+	tracked, err = main.git.OutputRecords(ctx, "ls-files", "-z")
 	if err != nil {
 		return nil, nil, err
 	}
 	if err := h.findCommits(ctx); err != nil || main.head == "" {
 		return h, tracked, err
 	}
-	committed, err := h.git.List(ctx, "ls-tree", "-z", "-r", "--name-only", main.head, "--")
+	committed, err := h.git.OutputRecords(ctx, "ls-tree", "-z", "-r", "--name-only", main.head, "--")
 	return h, append(tracked, committed...), err
 }
 
@@ -96,7 +96,7 @@ func (h *history) gitWithIndexCopy(ctx context.Context, w *worktree) (git.Git, e
 		workTree = h.layout.LocalPath(w.location)
 	}
 	g, err := h.initScratch(ctx, gitDir, workTree)
-	g = g.With("GIT_OBJECT_DIRECTORY=" + filepath.Join(h.gitDir, "objects"))
+	g = g.WithEnv("GIT_OBJECT_DIRECTORY=" + filepath.Join(h.gitDir, "objects"))
 	return g, errors.Join(err, h.snapshot.Files.CopyIndex(w.dir, gitDir))
 }
 
@@ -156,7 +156,7 @@ func (h *history) findCommits(ctx context.Context) error {
 	}
 
 	revisions := slices.Concat(slices.Sorted(maps.Values(h.commitByID)), git.Negate(h.start.Tips))
-	out, err := h.git.Text(ctx, git.Lines(revisions), "rev-list", "--parents", "--stdin")
+	out, err := h.git.Output(ctx, git.Lines(revisions), "rev-list", "--parents", "--stdin")
 	for line := range strings.Lines(out) {
 		ids := strings.Fields(line)
 		h.agentCommits[ids[0]] = ids[1:]
@@ -205,7 +205,7 @@ func independentCommits(ctx context.Context, g git.Git, commits []string) []stri
 	if len(commits) == 0 {
 		return nil
 	}
-	out, err := g.Text(ctx, nil, append([]string{"merge-base", "--independent"}, commits...)...)
+	out, err := g.Output(ctx, nil, append([]string{"merge-base", "--independent"}, commits...)...)
 	if err != nil {
 		return nil
 	}
@@ -253,11 +253,11 @@ func (h *history) editTree(ctx context.Context, tree string, entries git.Entries
 	if err != nil || len(entries) == 0 {
 		return tree, err
 	}
-	if err := h.git.Do(ctx, nil, "read-tree", tree); err != nil {
+	if err := h.git.Exec(ctx, nil, "read-tree", tree); err != nil {
 		return "", err
 	}
-	if err := h.git.Feed(ctx, entries.IndexInfo(), "update-index", "-z", "--index-info"); err != nil {
+	if err := h.git.ExecWithRecords(ctx, entries.IndexInfo(), "update-index", "-z", "--index-info"); err != nil {
 		return "", err
 	}
-	return h.git.Text(ctx, nil, "write-tree", "--missing-ok")
+	return h.git.Output(ctx, nil, "write-tree", "--missing-ok")
 }

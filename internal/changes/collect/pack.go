@@ -75,7 +75,7 @@ func (h *history) writePack(ctx context.Context, needs []string) error {
 	if err != nil {
 		return err
 	}
-	g := h.git.Set("core.bigFileThreshold=32m", "pack.windowMemory=128m")
+	g := h.git.WithConfig("core.bigFileThreshold=32m", "pack.windowMemory=128m")
 	err = g.Run(ctx, git.Lines(input), file, "pack-objects", "--quiet", "--stdout", "--delta-base-offset")
 	return errors.Join(err, file.Close())
 }
@@ -86,7 +86,7 @@ func (h *history) listObjects(ctx context.Context, needs []string) (ids []string
 	paths, h.missing = map[string]string{}, map[string]bool{}
 	list := func(g git.Git, revisions []string, options ...string) error {
 		args := slices.Concat([]string{"rev-list", "--objects", "--missing=print"}, options, []string{"--stdin"})
-		out, err := g.Text(ctx, git.Lines(revisions), args...)
+		out, err := g.Output(ctx, git.Lines(revisions), args...)
 		for line := range strings.Lines(out) {
 			id, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
 			if missingID, ok := strings.CutPrefix(id, "?"); ok {

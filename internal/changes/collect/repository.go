@@ -70,7 +70,7 @@ func (r *repository) collectMainWorkTree(ctx context.Context) error {
 	if err := copyIndex(gitDir, r.startGitDir()); err != nil {
 		return err
 	}
-	startPaths, err := g.List(ctx, "ls-tree", "-z", "-r", "--name-only", r.start.Tree)
+	startPaths, err := g.OutputRecords(ctx, "ls-tree", "-z", "-r", "--name-only", r.start.Tree)
 	if err != nil {
 		return err
 	}

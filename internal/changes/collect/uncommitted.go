@@ -198,7 +198,7 @@ func (h *history) mergeFile(ctx context.Context, ancestor, ours, theirs git.Entr
 	if preferTheirs {
 		args = append(args, "--theirs")
 	}
-	err := h.git.Do(ctx, nil, append(args, files...)...)
+	err := h.git.Exec(ctx, nil, append(args, files...)...)
 	if failure, isGit := errors.AsType[*git.Error](err); isGit && failure.Stderr == "" {
 		// The command exits silently with the number of conflicts.
 		return git.Entry{}, false, nil
@@ -210,6 +210,6 @@ func (h *history) mergeFile(ctx context.Context, ancestor, ours, theirs git.Entr
 	if theirs.Mode == ancestor.Mode {
 		mode = ours.Mode
 	}
-	id, err := h.git.Text(ctx, nil, "hash-object", "-w", "--no-filters", "--", files[0])
+	id, err := h.git.Output(ctx, nil, "hash-object", "-w", "--no-filters", "--", files[0])
 	return git.Entry{Mode: mode, ID: id}, err == nil, err
 }

@@ -149,7 +149,7 @@ func (h *history) listIndexVersions(ctx context.Context) error {
 		if len(staged) == 0 {
 			continue
 		}
-		names, err := w.git.List(ctx, "diff-index", "-z", "--cached", "--no-renames", "--name-only", w.tree, "--")
+		names, err := w.git.OutputRecords(ctx, "diff-index", "-z", "--cached", "--no-renames", "--name-only", w.tree, "--")
 		if err != nil && !isDamaged(err) {
 			return err
 		}

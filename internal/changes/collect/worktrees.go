@@ -86,7 +86,7 @@ func (r *repository) storeLinkedWorktree(ctx context.Context, w *worktree) error
 	assumed := index.Filter(func(e git.IndexEntry) bool { return e.Assumed && !e.Intended }).Paths()
 	err = errors.Join(
 		g.RemoveFromIndex(ctx, incomplete),
-		g.Feed(ctx, assumed, "update-index", "-z", "--no-assume-unchanged", "--stdin"),
+		g.ExecWithRecords(ctx, assumed, "update-index", "-z", "--no-assume-unchanged", "--stdin"),
 	)
 	if err != nil {
 		return err
@@ -94,7 +94,7 @@ func (r *repository) storeLinkedWorktree(ctx context.Context, w *worktree) error
 	if w.present {
 		w.tree, err = r.storeFiles(ctx, g, w, incomplete)
 	} else {
-		w.tree, err = g.Text(ctx, nil, "write-tree", "--missing-ok")
+		w.tree, err = g.Output(ctx, nil, "write-tree", "--missing-ok")
 	}
 	return err
 }

@@ -18,12 +18,12 @@ const (
 // GitPath returns the absolute path of a file in the git folder. It asks git, because a linked
 // worktree shares some of those files with the main one.
 func (g Git) GitPath(ctx context.Context, name string) (string, error) {
-	file, err := g.Text(ctx, nil, "rev-parse", "--path-format=absolute", "--git-path", name)
+	file, err := g.Output(ctx, nil, "rev-parse", "--path-format=absolute", "--git-path", name)
 	return filepath.FromSlash(file), err
 }
 
-// ReadFile returns the content of a file in the git folder, or nil if the file does not exist.
-func (g Git) ReadFile(ctx context.Context, name string) ([]byte, error) {
+// ReadGitFile returns the content of a file in the git folder, or nil if the file does not exist.
+func (g Git) ReadGitFile(ctx context.Context, name string) ([]byte, error) {
 	file, err := g.GitPath(ctx, name)
 	if err != nil {
 		return nil, err
@@ -46,7 +46,7 @@ func WriteLines(gitDir, name string, lines ...string) error {
 // CheckoutSettings returns the settings that decide how files differ between the work tree and git's objects:
 // core.autocrlf, core.eol, core.filemode and core.symlinks. Booleans are "true" or "false", and a key that is not set is missing.
 func (g Git) CheckoutSettings(ctx context.Context) (map[string]string, error) {
-	records, err := g.List(ctx, "config", "-z", "--type=bool-or-str", "--get-regexp", `^core\.(autocrlf|eol|filemode|symlinks)$`)
+	records, err := g.OutputRecords(ctx, "config", "-z", "--type=bool-or-str", "--get-regexp", `^core\.(autocrlf|eol|filemode|symlinks)$`)
 	if err != nil && !IsExitCode1(err) {
 		return nil, err
 	}

@@ -33,14 +33,14 @@ var repositoryVariables = []string{
 	"GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES", "GIT_NAMESPACE", "GIT_CONFIG",
 }
 
-// User returns a Git with the user's configuration and access. It runs no hooks, because hooks
+// AsUser returns a Git with the user's configuration and access. It runs no hooks, because hooks
 // often run files of the work tree, which may have come from a sandbox.
-func User(dir string) Git { return withUserConfig(dir).Set("core.hooksPath=" + os.DevNull) }
+func AsUser(dir string) Git { return withUserConfig(dir).WithConfig("core.hooksPath=" + os.DevNull) }
 
-// Reader returns a Git with the user's configuration that neither writes nor fetches.
-func Reader(dir string) Git {
+// ReadOnly returns a Git with the user's configuration that neither writes nor fetches.
+func ReadOnly(dir string) Git {
 	// Older versions of git ignore GIT_NO_LAZY_FETCH, so all protocols are forbidden as well.
-	return withUserConfig(dir).With("GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none")
+	return withUserConfig(dir).WithEnv("GIT_OPTIONAL_LOCKS=0", "GIT_NO_LAZY_FETCH=1", "GIT_ALLOW_PROTOCOL=none")
 }
 
 func withUserConfig(dir string) Git {
@@ -64,15 +64,15 @@ func Init(ctx context.Context, gitDir, workTree, format string) (Git, error) {
 		config: []string{"core.protectNTFS=false", "core.safecrlf=false"},
 		format: format,
 	}
-	if err := g.Do(ctx, nil, "init", "--quiet", "--template=", "--object-format="+format); err != nil {
+	if err := g.Exec(ctx, nil, "init", "--quiet", "--template=", "--object-format="+format); err != nil {
 		return Git{}, err
 	}
 	return g, os.Mkdir(filepath.Join(gitDir, "info"), 0o755)
 }
 
-// Borrow is like [Init], but the new repository can also read the objects of source.
-func Borrow(ctx context.Context, gitDir, workTree string, source Git) (Git, error) {
-	out, err := source.Text(ctx, nil, "rev-parse", "--show-object-format", "--path-format=absolute", "--git-path", "objects")
+// InitWithAlternates is like [Init], but the new repository can also read the objects of source.
+func InitWithAlternates(ctx context.Context, gitDir, workTree string, source Git) (Git, error) {
+	out, err := source.Output(ctx, nil, "rev-parse", "--show-object-format", "--path-format=absolute", "--git-path", "objects")
 	if err != nil {
 		return Git{}, err
 	}
@@ -84,14 +84,14 @@ func Borrow(ctx context.Context, gitDir, workTree string, source Git) (Git, erro
 	return g, os.WriteFile(filepath.Join(gitDir, AlternatesFile), []byte(filepath.FromSlash(objects)+"\n"), 0o600)
 }
 
-// With returns a copy of g with more environment variables, each in the form NAME=value.
-func (g Git) With(variables ...string) Git {
+// WithEnv returns a copy of g with more environment variables, each in the form NAME=value.
+func (g Git) WithEnv(variables ...string) Git {
 	g.env = slices.Concat(g.env, variables)
 	return g
 }
 
-// Set returns a copy of g with more configuration settings, each in the form section.key=value.
-func (g Git) Set(settings ...string) Git {
+// WithConfig returns a copy of g with more configuration settings, each in the form section.key=value.
+func (g Git) WithConfig(settings ...string) Git {
 	g.config = slices.Concat(g.config, settings)
 	return g
 }
@@ -99,7 +99,7 @@ func (g Git) Set(settings ...string) Git {
 // WithWorkTree returns a copy of g that uses dir as its work tree.
 func (g Git) WithWorkTree(dir string) Git {
 	g.Dir = dir
-	return g.With("GIT_WORK_TREE=" + dir)
+	return g.WithEnv("GIT_WORK_TREE=" + dir)
 }
 
 // Environment returns g's environment variables, for starting a program that runs git itself.
@@ -118,7 +118,7 @@ func (g Git) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ..
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, "git", append(options, args...)...)
 	cmd.Dir = g.Dir
-	cmd.Env = g.With("LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1").env
+	cmd.Env = g.WithEnv("LC_ALL=C", "GIT_NO_REPLACE_OBJECTS=1").env
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, &stderr
 	err := cmd.Run()
 	switch {
@@ -137,42 +137,42 @@ func (g Git) Run(ctx context.Context, stdin io.Reader, stdout io.Writer, args ..
 	return nil
 }
 
-// Do runs a command and discards its output.
-func (g Git) Do(ctx context.Context, stdin io.Reader, args ...string) error {
+// Exec runs a command and discards its output.
+func (g Git) Exec(ctx context.Context, stdin io.Reader, args ...string) error {
 	return g.Run(ctx, stdin, nil, args...)
 }
 
-// Text runs a command and returns its output without the final newline.
-func (g Git) Text(ctx context.Context, stdin io.Reader, args ...string) (string, error) {
+// Output runs a command and returns its output without the final newline.
+func (g Git) Output(ctx context.Context, stdin io.Reader, args ...string) (string, error) {
 	var out strings.Builder
 	err := g.Run(ctx, stdin, &out, args...)
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
-// LookUp runs a command that exits with 1 when it finds nothing, such as git config. It returns
+// Lookup runs a command that exits with 1 when it finds nothing, such as git config. It returns
 // the command's output, or "" and no error in that case.
-func (g Git) LookUp(ctx context.Context, args ...string) (string, error) {
-	out, err := g.Text(ctx, nil, args...)
+func (g Git) Lookup(ctx context.Context, args ...string) (string, error) {
+	out, err := g.Output(ctx, nil, args...)
 	if IsExitCode1(err) {
 		return "", nil
 	}
 	return out, err
 }
 
-// List runs a command that has the option -z, and returns the NUL-terminated records that it prints.
+// OutputRecords runs a command that has the option -z, and returns the NUL-terminated records that it prints.
 // It returns the records that were printed even if the command fails.
-func (g Git) List(ctx context.Context, args ...string) ([]string, error) {
+func (g Git) OutputRecords(ctx context.Context, args ...string) ([]string, error) {
 	var out strings.Builder
 	err := g.Run(ctx, nil, &out, args...)
 	return strings.FieldsFunc(out.String(), func(r rune) bool { return r == 0 }), err
 }
 
-// Feed runs a command that reads NUL-terminated records from its input. It does nothing if there are no records.
-func (g Git) Feed(ctx context.Context, records []string, args ...string) error {
+// ExecWithRecords runs a command that reads NUL-terminated records from its input. It does nothing if there are no records.
+func (g Git) ExecWithRecords(ctx context.Context, records []string, args ...string) error {
 	if len(records) == 0 {
 		return nil
 	}
-	return g.Do(ctx, terminate(records, 0), args...)
+	return g.Exec(ctx, terminate(records, 0), args...)
 }
 
 // Lines returns the input for a command that reads one record from each line.

@@ -37,7 +37,7 @@ func (index Index) Paths() []string {
 
 // ListIndex returns the entries of the repository's index.
 func (g Git) ListIndex(ctx context.Context) (Index, error) {
-	records, err := g.List(ctx, "ls-files", "-z", "--stage", "-v")
+	records, err := g.OutputRecords(ctx, "ls-files", "-z", "--stage", "-v")
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func (g Git) MarkIntentToAdd(ctx context.Context, index Index) error {
 	if err != nil {
 		return err
 	}
-	names, err := g.List(ctx, "diff-index", "-z", "--cached", "--name-only", "--ita-invisible-in-index", emptyTree)
+	names, err := g.OutputRecords(ctx, "diff-index", "-z", "--cached", "--name-only", "--ita-invisible-in-index", emptyTree)
 	if err != nil {
 		return err
 	}
@@ -85,25 +85,25 @@ func (g Git) AddToIndex(ctx context.Context, entries Index) error {
 	for _, e := range entries {
 		records = append(records, string(e.Mode)+" "+e.ID+" "+e.Stage+"\t"+e.Path)
 	}
-	return g.Feed(ctx, records, "update-index", "-z", "--index-info")
+	return g.ExecWithRecords(ctx, records, "update-index", "-z", "--index-info")
 }
 
 // RemoveFromIndex removes paths from the index, whether or not the work tree has them.
 func (g Git) RemoveFromIndex(ctx context.Context, paths []string) error {
-	return g.Feed(ctx, paths, "update-index", "-z", "--force-remove", "--stdin")
+	return g.ExecWithRecords(ctx, paths, "update-index", "-z", "--force-remove", "--stdin")
 }
 
 // Stage updates the index from files in the work tree, even from ignored ones. A file that has
 // vanished in the meantime is removed from the index.
 func (g Git) Stage(ctx context.Context, paths []string) error {
 	paths = slices.Compact(slices.Sorted(slices.Values(paths)))
-	return g.Feed(ctx, paths, "update-index", "-z", "--add", "--remove", "--replace", "--stdin")
+	return g.ExecWithRecords(ctx, paths, "update-index", "-z", "--add", "--remove", "--replace", "--stdin")
 }
 
 // ListUntracked returns the files that are neither tracked nor ignored. A repository in a subfolder
 // is listed as one name that ends in a slash. Options are passed to git ls-files.
 func (g Git) ListUntracked(ctx context.Context, options ...string) ([]string, error) {
-	return g.List(ctx, append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, options...)...)
+	return g.OutputRecords(ctx, append([]string{"ls-files", "-z", "--others", "--exclude-standard"}, options...)...)
 }
 
 var patternEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, ` `, `\ `, "\n", "?", "\r", "?")

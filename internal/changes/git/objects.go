@@ -35,7 +35,7 @@ func (g Git) ObjectFormat(ctx context.Context) (string, error) {
 	if g.format != "" {
 		return g.format, nil
 	}
-	return g.Text(ctx, nil, "rev-parse", "--show-object-format")
+	return g.Output(ctx, nil, "rev-parse", "--show-object-format")
 }
 
 // EmptyID returns the ID of the empty object of a type, which is "tree" or "blob".
@@ -70,7 +70,7 @@ func (g Git) Objects(ctx context.Context, names []string) ([]Object, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
-	out, err := g.Text(ctx, Lines(names), "cat-file", "--buffer", "--batch-check=%(objectname) %(objecttype) %(objectsize) %(objectsize:disk)")
+	out, err := g.Output(ctx, Lines(names), "cat-file", "--buffer", "--batch-check=%(objectname) %(objecttype) %(objectsize) %(objectsize:disk)")
 	if err != nil {
 		return nil, err
 	}
@@ -90,32 +90,32 @@ func (g Git) Objects(ctx context.Context, names []string) ([]Object, error) {
 
 // WriteBlob stores content unchanged as a blob, and returns its ID.
 func (g Git) WriteBlob(ctx context.Context, content io.Reader) (string, error) {
-	return g.Text(ctx, content, "hash-object", "-w", "--no-filters", "--stdin")
+	return g.Output(ctx, content, "hash-object", "-w", "--no-filters", "--stdin")
 }
 
-// Commits resolves names to commit IDs, in the same order. It skips the names that do not resolve.
-func (g Git) Commits(ctx context.Context, names []string) ([]string, error) {
+// ResolveCommits resolves names to commit IDs, in the same order. It skips the names that do not resolve.
+func (g Git) ResolveCommits(ctx context.Context, names []string) ([]string, error) {
 	if len(names) == 0 {
 		return nil, nil
 	}
-	out, err := g.Text(ctx, Lines(names), "rev-list", "--no-walk=unsorted", "--ignore-missing", "--stdin")
+	out, err := g.Output(ctx, Lines(names), "rev-list", "--no-walk=unsorted", "--ignore-missing", "--stdin")
 	return strings.Fields(out), err
 }
 
 // HasCommit reports whether the repository has the commit with the given ID.
 func (g Git) HasCommit(ctx context.Context, id string) (bool, error) {
-	found, err := g.Commits(ctx, []string{id})
+	found, err := g.ResolveCommits(ctx, []string{id})
 	return slices.Contains(found, id), err
 }
 
 // Head returns the commit that is checked out, or "" if there is no commit yet.
 func (g Git) Head(ctx context.Context) (string, error) {
-	return g.LookUp(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
+	return g.Lookup(ctx, "rev-parse", "--quiet", "--verify", "HEAD")
 }
 
 // Contains reports whether ancestor is commit itself or in its history.
 func (g Git) Contains(ctx context.Context, commit, ancestor string) (bool, error) {
-	err := g.Do(ctx, nil, "merge-base", "--is-ancestor", ancestor, commit)
+	err := g.Exec(ctx, nil, "merge-base", "--is-ancestor", ancestor, commit)
 	if IsExitCode1(err) {
 		return false, nil
 	}
@@ -128,7 +128,7 @@ func (g Git) CommitTree(ctx context.Context, tree string, parents []string, mess
 	for _, parent := range parents {
 		args = append(args, "-p", parent)
 	}
-	return g.Text(ctx, strings.NewReader(message), append(args, options...)...)
+	return g.Output(ctx, strings.NewReader(message), append(args, options...)...)
 }
 
 // Negate returns the revisions that make git rev-list exclude the given objects and their history.

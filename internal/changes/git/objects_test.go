@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -19,7 +19,7 @@ func TestResolvedCommitsKeepInputOrder(t *testing.T) {
 	}
 	first, second, third := commitIn("2001"), commitIn("2002"), commitIn("2003")
 
-	got := testnet.Must(git.Reader(repo.Dir).Commits(t.Context(), []string{second, "missing", first, "main"}))(t)
+	got := assert.Must(git.ReadOnly(repo.Dir).ResolveCommits(t.Context(), []string{second, "missing", first, "main"}))(t)
 	if want := []string{second, first, third}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -29,7 +29,7 @@ func TestEmptyIDMatchesGit(t *testing.T) {
 	for _, format := range []string{"sha1", "sha256"} {
 		repo := testrepo.New(t, nil, "--object-format="+format)
 		for _, objectType := range []string{"tree", "blob"} {
-			got := testnet.Must(git.Reader(repo.Dir).EmptyID(t.Context(), objectType))(t)
+			got := assert.Must(git.ReadOnly(repo.Dir).EmptyID(t.Context(), objectType))(t)
 			if want := repo.Git("hash-object", "-t", objectType, "--stdin"); got != want {
 				t.Errorf("the empty %s in %s: got %s, want %s", objectType, format, got, want)
 			}

@@ -24,7 +24,7 @@ func IsFullRefName(name string) bool { return fullRefName.MatchString(name) }
 func (g Git) CheckBranchName(ctx context.Context, name string) error {
 	special := name == "HEAD" || name == "@" || strings.HasPrefix(name, "-") || strings.HasPrefix(name, "refs/") || strings.ContainsRune(name, 0)
 	if !special {
-		if err := g.Do(ctx, nil, "check-ref-format", BranchPrefix+name); !IsExitCode1(err) {
+		if err := g.Exec(ctx, nil, "check-ref-format", BranchPrefix+name); !IsExitCode1(err) {
 			return err
 		}
 	}

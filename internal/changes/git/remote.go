@@ -30,7 +30,7 @@ func (g Git) RemoteWithURL(name, url string) Remote {
 
 // Remotes returns the names of the configured remotes.
 func (g Git) Remotes(ctx context.Context) ([]string, error) {
-	names, err := g.Text(ctx, nil, "remote")
+	names, err := g.Output(ctx, nil, "remote")
 	return strings.Fields(names), err
 }
 
@@ -46,7 +46,7 @@ func (g Git) PushRemote(ctx context.Context, branch string) (Remote, error) {
 		return g.Remote(names[0]), nil
 	}
 	for _, key := range []string{"branch." + branch + ".pushRemote", "remote.pushDefault", "branch." + branch + ".remote"} {
-		name, err := g.LookUp(ctx, "config", "--get", key)
+		name, err := g.Lookup(ctx, "config", "--get", key)
 		if err != nil {
 			return Remote{}, err
 		}
@@ -66,8 +66,8 @@ func (r Remote) ForPush(ctx context.Context) (Remote, error) {
 	if r.pushTo != r.Name {
 		return r, nil
 	}
-	fetchURL, errFetch := r.git.Text(ctx, nil, "remote", "get-url", "--", r.pushTo)
-	pushURL, errPush := r.git.Text(ctx, nil, "remote", "get-url", "--push", "--all", "--", r.pushTo)
+	fetchURL, errFetch := r.git.Output(ctx, nil, "remote", "get-url", "--", r.pushTo)
+	pushURL, errPush := r.git.Output(ctx, nil, "remote", "get-url", "--push", "--all", "--", r.pushTo)
 	if strings.Contains(pushURL, "\n") {
 		return r, fmt.Errorf("%s pushes to several URLs, and only one can be checked; choose another remote with git config remote.pushDefault", r.Name)
 	}
@@ -82,23 +82,23 @@ func (r Remote) URL(ctx context.Context) (string, error) {
 	if r.readFrom != r.Name {
 		return r.readFrom, nil
 	}
-	urls, err := r.git.LookUp(ctx, "config", "--get-all", "remote."+r.pushTo+".url")
+	urls, err := r.git.Lookup(ctx, "config", "--get-all", "remote."+r.pushTo+".url")
 	first, _, _ := strings.Cut(urls, "\n")
 	return first, err
 }
 
 // ExpandedURL returns the remote's URL after git has applied the url.*.insteadOf settings.
 func (r Remote) ExpandedURL(ctx context.Context) (string, error) {
-	return r.git.Text(ctx, nil, "ls-remote", "--get-url", "--", r.readFrom)
+	return r.git.Output(ctx, nil, "ls-remote", "--get-url", "--", r.readFrom)
 }
 
 // SSHHost returns the host that git's ssh command would connect to for an alias, or "" if ssh does not tell.
 // It makes no connection.
 func (g Git) SSHHost(ctx context.Context, alias string) string {
-	configured, _ := g.LookUp(ctx, "config", "--get", "core.sshCommand")
+	configured, _ := g.Lookup(ctx, "config", "--get", "core.sshCommand")
 	command := cmp.Or(os.Getenv("GIT_SSH_COMMAND"), configured, "ssh")
 	// A git alias runs the command in the shell that git itself would use for it, also on Windows.
-	settings, _ := g.Set("alias.sandstile-ssh=!"+command).Text(ctx, nil, "sandstile-ssh", "-G", "--", alias)
+	settings, _ := g.WithConfig("alias.sandstile-ssh=!"+command).Output(ctx, nil, "sandstile-ssh", "-G", "--", alias)
 	for line := range strings.Lines(settings) {
 		if host, ok := strings.CutPrefix(line, "hostname "); ok {
 			return strings.TrimSpace(host)
@@ -116,7 +116,7 @@ type RemoteRefs struct {
 
 // ListRefs asks the remote for its branches and tags.
 func (r Remote) ListRefs(ctx context.Context) (RemoteRefs, error) {
-	out, err := r.git.Text(ctx, nil, "ls-remote", "--symref", "--", r.readFrom, "HEAD", BranchPrefix+"*", TagPrefix+"*")
+	out, err := r.git.Output(ctx, nil, "ls-remote", "--symref", "--", r.readFrom, "HEAD", BranchPrefix+"*", TagPrefix+"*")
 	if err != nil {
 		return RemoteRefs{}, fmt.Errorf("%s cannot be read: %w", r.Name, err)
 	}
@@ -139,7 +139,7 @@ func (r Remote) Fetch(ctx context.Context, refspecs ...string) error {
 	if len(refspecs) == 0 {
 		return nil
 	}
-	err := r.git.Do(ctx, Lines(refspecs), "fetch", "--quiet", "--stdin", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head",
+	err := r.git.Exec(ctx, Lines(refspecs), "fetch", "--quiet", "--stdin", "--refmap=", "--no-tags", "--no-prune", "--no-write-fetch-head",
 		"--no-recurse-submodules", "--no-auto-maintenance", "--", r.readFrom)
 	if err != nil {
 		return fmt.Errorf("fetching from %s: %w", r.Name, err)
@@ -161,7 +161,7 @@ func (r Remote) FastForward(ctx context.Context, branch, from, to string) error 
 	}
 	// Without the lease, git would also push onto a branch that somebody has just created or rewound.
 	ref := BranchPrefix + branch
-	out, err := r.git.Text(ctx, nil, "push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no",
+	out, err := r.git.Output(ctx, nil, "push", "--porcelain", "--no-follow-tags", "--recurse-submodules=no",
 		"--force-with-lease="+ref+":"+from, "--", r.pushTo, to+":"+ref)
 	for line := range strings.SplitSeq(out, "\n") {
 		fields := strings.Split(line, "\t") // flag, refspec and summary

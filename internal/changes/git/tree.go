@@ -58,7 +58,7 @@ func (g Git) ListTree(ctx context.Context, id string) (Entries, error) {
 	if id == "" {
 		return Entries{}, nil
 	}
-	records, err := g.List(ctx, "ls-tree", "-z", "-r", id)
+	records, err := g.OutputRecords(ctx, "ls-tree", "-z", "-r", id)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (g Git) DiffTrees(ctx context.Context, from, to string, paths ...string) ([
 // RawDiff runs a command that prints git's raw diff format, and parses its output. The command must
 // have the options -z and --no-renames.
 func (g Git) RawDiff(ctx context.Context, args ...string) ([]Change, error) {
-	records, err := g.List(ctx, args...)
+	records, err := g.OutputRecords(ctx, args...)
 	if err != nil {
 		return nil, err
 	}

@@ -108,7 +108,7 @@ func (r Repository) CurrentAddress(ctx context.Context, address Address) Address
 
 // defaultRepository returns the owner/name that gh repo set-default has stored, or "" if there is none or it cannot be read.
 func defaultRepository(ctx context.Context, checkout git.Git) string {
-	settings, _ := checkout.LookUp(ctx, "config", "--get-regexp", `^remote\..*\.gh-resolved$`)
+	settings, _ := checkout.Lookup(ctx, "config", "--get-regexp", `^remote\..*\.gh-resolved$`)
 	first, _, _ := strings.Cut(settings, "\n")
 	key, value, _ := strings.Cut(first, " ")
 	if value == "base" { // The default is the repository of the remote in the key.

@@ -19,7 +19,7 @@ func TestNewPullRequestLinkResolvesAliasesAndForks(t *testing.T) {
 	checkout.Git("config", "core.sshCommand", "./ssh")
 	checkout.Git("config", "url.git@work:.insteadOf", "gh:")
 	checkout.Git("remote", "add", "upstream", "https://github.com/acme/shop")
-	g := git.User(checkout.Dir)
+	g := git.AsUser(checkout.Dir)
 	wantLink := func(url, link string) {
 		t.Helper()
 		checkout.Git("config", "remote.origin.url", url)

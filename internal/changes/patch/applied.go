@@ -19,7 +19,7 @@ import (
 // lastAppliedFile returns the path of that record in the git folder. Each branch of the sandbox has its own, or applying one
 // branch would revert the previous one. The branch's name comes from the sandbox, so only its hash is part of the path.
 func (r *repoProposal) lastAppliedFile() string {
-	name := "sandstile/applied/" + r.session.ID
+	name := "sandstile/applied/" + r.session.SessionID
 	if r.versionName != "" {
 		name += fmt.Sprintf("-%.16x", sha256.Sum256([]byte(r.versionName)))
 	}
@@ -28,7 +28,7 @@ func (r *repoProposal) lastAppliedFile() string {
 
 // loadLastApplied sets r.lastApplied to the sandbox's changed files as they were at the last apply.
 func (r *repoProposal) loadLastApplied(ctx context.Context) error {
-	content, err := r.reader.ReadFile(ctx, r.lastAppliedFile())
+	content, err := r.reader.ReadGitFile(ctx, r.lastAppliedFile())
 	r.lastApplied = git.Entries{}
 	for record := range strings.SplitSeq(string(content), "\x00") {
 		info, name, _ := strings.Cut(record, "\t")

@@ -63,7 +63,7 @@ func (r *repoProposal) workTreeGit(ctx context.Context) (git.Git, error) {
 	settings, err := r.reader.CheckoutSettings(ctx)
 	g := r.scratch.WithWorkTree(r.source.Dir)
 	for key, value := range settings {
-		g = g.Set(key + "=" + value)
+		g = g.WithConfig(key + "=" + value)
 	}
 	return g, err
 }
@@ -109,7 +109,7 @@ func (r *repoProposal) snapshotWorkTree(ctx context.Context, g git.Git) (string,
 	present := slices.Sorted(maps.Keys(isPresent))
 	absent := slices.DeleteFunc(slices.Sorted(maps.Keys(isChanged)), func(name string) bool { return isPresent[name] })
 	return r.scratch.EditIndex(ctx, r.start, func() error {
-		return errors.Join(g.RemoveFromIndex(ctx, absent), g.Feed(ctx, present, "update-index", "-z", "--add", "--replace", "--stdin"))
+		return errors.Join(g.RemoveFromIndex(ctx, absent), g.ExecWithRecords(ctx, present, "update-index", "-z", "--add", "--replace", "--stdin"))
 	})
 }
 
@@ -241,5 +241,5 @@ func (r *repoProposal) stage(ctx context.Context, stagingDir string) error {
 	if err := r.scratch.LoadIndex(ctx, r.to); err != nil {
 		return err
 	}
-	return g.Feed(ctx, names, "checkout-index", "-z", "--stdin", "--prefix="+stagingDir+"/")
+	return g.ExecWithRecords(ctx, names, "checkout-index", "-z", "--stdin", "--prefix="+stagingDir+"/")
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestApplyMergesWithCurrentWorkTree(t *testing.T) {
@@ -23,13 +23,13 @@ func TestApplyMergesWithCurrentWorkTree(t *testing.T) {
 	box := p.sandbox().write(files{"a": withLines("2", "before", "5", "agent"), "draft": "mine\nagent\n", "private": "2"})
 	box.Remove("folder")
 	s.Write(files{"a": withLines("2", "before", "9", "after")})
-	testnet.Check(t, os.Chmod(p.At("private").Dir, 0o600))
+	assert.NoError(t, os.Chmod(p.Subfolder("private").Dir, 0o600))
 
 	box.propose(Apply).mustExecute(Consent{}, "4 files in "+p.Dir)
 	equal(t, "the files", p.Read(), files{"a": withLines("2", "before", "5", "agent", "9", "after"), "draft": "mine\nagent\n", "private": "2"})
 	equal(t, "the status", p.Status(), " M a\n D folder/gone\n M private\n?? draft")
-	equal(t, "the entries", len(testnet.Must(os.ReadDir(p.Dir))(t)), 4)
-	equal(t, "the permissions", testnet.Must(os.Stat(p.At("private").Dir))(t).Mode(), 0o600)
+	equal(t, "the entries", len(assert.Must(os.ReadDir(p.Dir))(t)), 4)
+	equal(t, "the permissions", assert.Must(os.Stat(p.Subfolder("private").Dir))(t).Mode(), 0o600)
 	box.propose(Apply).mustExecute(Consent{}, "has these changes already")
 }
 
@@ -43,7 +43,7 @@ func TestApplyBacksUpUncommittedWork(t *testing.T) {
 	proposal := s.write(files{"a": withLines("8", "agent"), "b": withLines("2", "agent")}).propose(Apply)
 	equal(t, "what is undone", findingPaths(proposal.Reports()[0].Undone), []string{"a", "draft"})
 	_, err := proposal.execute(Consent{Sensitive: true})
-	testnet.WantError(t, err, ErrUndone.Error())
+	assert.ErrorContains(t, err, ErrUndone.Error())
 	equal(t, "the files", p.Read(), mine)
 
 	proposal.mustExecute(Consent{Undone: true}, "git show "+backupRef)
@@ -73,7 +73,7 @@ func TestApplyWithConflictChangesNothing(t *testing.T) {
 	p, other := newProject(t, files{"a": tenLines, "b": "1", ".gitignore": "*.local\n"}), newProject(t, files{"c": "1"})
 	other.source.Name = "other"
 	s := p.sandbox(other).write(files{"a": withLines("5", "agent"), "b": "2", ".gitignore": "", "keys.local": "agent", "built": "file", "was/a": "x", "linked/x": "x", "../other/c": "2"})
-	outer := p.At("../outer").Write(nil)
+	outer := p.Subfolder("../outer").Write(nil)
 	before := p.Write(files{"a": withLines("5", "user"), "keys.local": "user", "was": "a file"}).Read()
 	s.propose(Apply).wantRefused("a: it conflicts", "keys.local: it conflicts", "was: it conflicts")
 	equal(t, "the files", p.Read(), before)
@@ -90,7 +90,7 @@ func TestApplyFailsIfWorkTreeChangedAfterCheck(t *testing.T) {
 	proposal := p.sandbox().write(files{"a": "agent", "b": "agent"}).propose(Apply)
 	p.Write(files{"b": "late"})
 	_, err := proposal.execute(Consent{})
-	testnet.WantError(t, err, "has changed since the check")
+	assert.ErrorContains(t, err, "has changed since the check")
 	equal(t, "the files", p.Read(), files{"a": "1", "b": "late"})
 }
 
@@ -105,9 +105,9 @@ func TestApplyRollsBackAllRepositoriesOnFailure(t *testing.T) {
 	last := proposal.repos[1]
 	last.changes = append(last.changes, git.Change{Path: "z", Old: last.changes[0].Old, New: git.Entry{Mode: git.Absent}})
 	_, err := proposal.execute(Consent{})
-	testnet.WantError(t, err, second.Dir+"/z cannot be changed, so nothing was applied")
+	assert.ErrorContains(t, err, second.Dir+"/z cannot be changed, so nothing was applied")
 	equal(t, "the first", first.Read(), files{"a": "1", "folder/gone": "1"})
-	equal(t, "its entries", len(testnet.Must(os.ReadDir(first.Dir))(t)), 3)
+	equal(t, "its entries", len(assert.Must(os.ReadDir(first.Dir))(t)), 3)
 	equal(t, "the second", second.Read(), files{"b": "1"})
 }
 
@@ -178,7 +178,7 @@ func mutateRandomly(random *rand.Rand, c checkout, steps int) {
 			c.Write(files{pick(old, newName()): "-> " + pick("first", "nowhere/ü")})
 		case 3:
 			if _, exists := now[old]; exists && !isLink {
-				testnet.Check(c.T, os.Chmod(c.At(old).Dir, 0o755))
+				assert.NoError(c.T, os.Chmod(c.Subfolder(old).Dir, 0o755))
 			}
 		case 4, 5:
 			middle := len(content) / 2
@@ -195,7 +195,7 @@ func TestApplyMentionsBackupOnlyWhenMade(t *testing.T) {
 	p.Write(files{"a": withLines("2", "mine")})
 	s := p.sandbox().write(files{"a": withLines("2", "mine", "8", "agent"), "new": "1"})
 	p.Commit(nil)
-	equal(t, "the outcome", testnet.Must(s.propose(Apply).execute(Consent{}))(t), "[{Applied the changes to 2 files in "+p.Dir+". }]")
+	equal(t, "the outcome", assert.Must(s.propose(Apply).execute(Consent{}))(t), "[{Applied the changes to 2 files in "+p.Dir+". }]")
 	equal(t, "what is kept", p.Git("for-each-ref", backupRef), "")
 	equal(t, "what a second one would do", s.propose(Apply).Reports()[0].Summary, "There is nothing to apply.")
 

@@ -29,7 +29,7 @@ func (a Automatic) Allows(ctx context.Context, source repo.Source) error {
 	case fix == nil || fix.PullRequest == 0:
 		return errors.New("the session is not for a pull request")
 	}
-	upstream, pull, err := github.FindPullRequest(ctx, git.User(source.Dir), fix.PullRequest)
+	upstream, pull, err := github.FindPullRequest(ctx, git.AsUser(source.Dir), fix.PullRequest)
 	if err != nil {
 		return err
 	}

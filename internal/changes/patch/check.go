@@ -113,7 +113,7 @@ func (r *repoProposal) findSensitivePaths(ctx context.Context, after *pathcheck.
 
 // findSecrets refuses real credentials, reports text that looks like a secret, and sets up the masked view of the changes.
 func (r *repoProposal) findSecrets(ctx context.Context, before *pathcheck.Tree) error {
-	scanner := secretscan.Scanner{Repo: r.scratch, FindCredential: r.session.Secrets, Accepted: r.session.Accepted}
+	scanner := secretscan.Scanner{Repo: r.scratch, FindCredential: r.session.FindCredential, Accepted: r.session.Accepted}
 	result, err := scanner.Scan(ctx, secretscan.Diff{From: r.from, To: r.to, FromEntries: before.Entries, Changes: r.changes})
 	if err != nil {
 		return err

@@ -13,7 +13,7 @@ import (
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -95,7 +95,7 @@ func TestAHostilePatchIsRefusedByItsFilesName(t *testing.T) {
 				}
 				proposal := work.propose(action)
 				proposal.wantRefused(refusal)
-				testnet.Check(t, proposal.FillDiffs(t.Context()))
+				assert.NoError(t, proposal.FillDiffs(t.Context()))
 				if strings.Contains(fmt.Sprint(proposal.Reports()), realSecret) {
 					t.Errorf("the report has the credential: %+v", proposal.Reports())
 				}
@@ -129,7 +129,7 @@ func TestWhatRunsByItselfNeedsItsOwnConsent(t *testing.T) {
 		proposal := work.propose(action)
 		equal(t, "the sensitive files", findingPaths(proposal.Reports()[0].Sensitive), slices.Sorted(maps.Keys(sensitive)))
 		_, err := proposal.execute(Consent{Unpushed: true})
-		testnet.WantError(t, err, ErrSensitive.Error())
+		assert.ErrorContains(t, err, ErrSensitive.Error())
 		equal(t, "the status", p.Status(), "")
 		proposal.mustExecute(FullConsent())
 	}
@@ -139,7 +139,7 @@ func TestNoHookOrFilterRuns(t *testing.T) {
 	t.Parallel()
 	p := newProject(t, files{"a": "one\n", ".gitattributes": "* filter=trap diff=trap merge=trap\n"})
 	s := p.sandbox().write(files{"a": "two\n", "sub/.gitattributes": "* filter=trap diff=trap merge=trap\n", "sub/b": "new\n"})
-	traps := testrepo.Folder(t)
+	traps := testrepo.NewFolder(t)
 	trap := "#!/bin/sh\necho $0 >>" + traps.Dir + "/ran; exit 1\n"
 	for name := range strings.FieldsSeq("trap pre-push pre-commit post-checkout post-index-change reference-transaction pre-auto-gc") {
 		traps.Write(files{name: trap})
@@ -151,7 +151,7 @@ func TestNoHookOrFilterRuns(t *testing.T) {
 	}
 	s.propose(Push).wantRefused("a: git stores it through the filter trap", "sub/b: git stores")
 	proposal := s.propose(Apply)
-	testnet.Check(t, proposal.FillDiffs(t.Context()))
+	assert.NoError(t, proposal.FillDiffs(t.Context()))
 	proposal.mustExecute(FullConsent())
 	equal(t, "the files", p.Read(), s.Read())
 	p.Write(files{".gitattributes": "* diff=trap merge=trap\n", "sub/.gitattributes": ""})

@@ -26,7 +26,7 @@ func newDivergedSandbox(t *testing.T, tail string) (*project, sandbox) {
 // gitWithConflict runs a git command that must stop with a conflict.
 func gitWithConflict(c checkout, args ...string) {
 	c.T.Helper()
-	if _, err := c.Try("", args...); err == nil || c.Git("ls-files", "--unmerged") == "" {
+	if _, err := c.TryGit("", args...); err == nil || c.Git("ls-files", "--unmerged") == "" {
 		c.T.Fatalf("git %s has left no conflict: %v", args, err)
 	}
 }
@@ -86,12 +86,12 @@ func TestStoppedRebaseInWorktreeIsListedAndRefused(t *testing.T) {
 	t.Parallel()
 	_, s := newDivergedSandbox(t, "")
 	s.Git("worktree", "add", "../rebasing", "f")
-	linked := s.At("../rebasing")
+	linked := s.Subfolder("../rebasing")
 	linked.Commit(files{"last": "1\n"})
 	gitWithConflict(linked, "rebase", "main")
 	work := s.collect()
 	var listed []string
-	for _, other := range work.propose(Show).Rest().Others {
+	for _, other := range work.propose(Show).Remainder().Others {
 		listed = append(listed, other.Text)
 	}
 	equal(t, "the list", listed, []string{

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sandstile/sandstile/internal/changes/patch/diffview"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // findFile returns a changed file in the first repository, and its index.
@@ -36,7 +36,7 @@ func (p proposal) readDiff(path string) string {
 	}
 	var whole strings.Builder
 	for offset := int64(0); ; {
-		page := testnet.Must(p.ReadDiff(p.t.Context(), "project", i, offset))(p.t)
+		page := assert.Must(p.ReadDiff(p.t.Context(), "project", i, offset))(p.t)
 		if !utf8.ValidString(page.Diff) || len(page.Diff) > diffview.MaxFileDiff {
 			p.t.Errorf("the page of %s at %d has %d bytes, or is not UTF-8", path, offset, len(page.Diff))
 		}
@@ -51,7 +51,7 @@ func (p proposal) readDiff(path string) string {
 func TestFilesNeedingConsentCanBeReadInFull(t *testing.T) {
 	t.Parallel()
 	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy, text string) string {
-		return testnet.Must(unicode.UTF16(order, bom).NewEncoder().String(text))(t)
+		return assert.Must(unicode.UTF16(order, bom).NewEncoder().String(text))(t)
 	}
 	long, wide := strings.Repeat("a line of the hook\n", 40_000)+"the last line\n", "#"+strings.Repeat("€", 300_000)+"; run wide\n"
 	cases := map[string]struct{ content, shown string }{
@@ -75,7 +75,7 @@ func TestFilesNeedingConsentCanBeReadInFull(t *testing.T) {
 	}
 	p := s.propose(Push)
 	var all, consented strings.Builder
-	testnet.Check(t, errors.Join(p.FillDiffs(t.Context()), p.WriteDiff(t.Context(), &all), p.WriteNeedingConsent(t.Context(), &consented)))
+	assert.NoError(t, errors.Join(p.FillDiffs(t.Context()), p.WriteDiff(t.Context(), &all), p.WriteNeedingConsent(t.Context(), &consented)))
 	for name, c := range cases {
 		for where, diff := range map[string]string{"on the page": p.readDiff(name), "in the whole diff": all.String(), "among what needs consent": consented.String()} {
 			if !strings.Contains(diff, c.shown) {
@@ -91,7 +91,7 @@ func TestFilesNeedingConsentCanBeReadInFull(t *testing.T) {
 	}
 	for _, at := range [][2]int{{-1, 0}, {99, 0}, {0, -1}, {0, 1 << 30}} {
 		_, err := p.ReadDiff(t.Context(), "project", at[0], int64(at[1]))
-		testnet.WantError(t, err, diffview.ErrNoSuchDiff.Error())
+		assert.ErrorContains(t, err, diffview.ErrNoSuchDiff.Error())
 	}
 }
 
@@ -99,10 +99,10 @@ func TestDiffOfUTF16FileHidesSecrets(t *testing.T) {
 	t.Parallel()
 	lookalike := "AKIA" + "Q3ZV7NW2XK5TJ6RB"
 	for _, secret := range []string{realSecret, lookalike} {
-		wide := testnet.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("key = " + secret + "\n"))(t)
+		wide := assert.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("key = " + secret + "\n"))(t)
 		p := newProject(t, files{"a": "a\n"}).sandbox().write(files{".envrc": wide}).propose(Show)
 		var diff strings.Builder
-		testnet.Check(t, p.WriteDiff(t.Context(), &diff))
+		assert.NoError(t, p.WriteDiff(t.Context(), &diff))
 		if strings.Contains(strings.ReplaceAll(diff.String(), "\x00", ""), secret) {
 			t.Errorf("the diff has %s:\n%s", secret, &diff)
 		}
@@ -129,7 +129,7 @@ func TestReportHasDiffOfEachFile(t *testing.T) {
 	s := newProject(t, files{"moved": text, "linked": "file\n", "gone": "old\n", "run": "x\n"}).sandbox()
 	s.write(files{"ä": text, "linked": "-> run", "picture": "\x00", "long": strings.Repeat("diff --git a/x b/x\n", 20_000), "run": "#!\n"}).Remove("moved", "gone")
 	proposal := s.propose(Show)
-	testnet.Check(t, proposal.FillDiffs(t.Context()))
+	assert.NoError(t, proposal.FillDiffs(t.Context()))
 	got := proposal.Reports()[0].Files
 	if len(got[2].Diff) < diffview.MaxFileDiff-100 || len(got[2].Diff) > diffview.MaxFileDiff {
 		t.Errorf("the long diff has %d bytes", len(got[2].Diff))
@@ -141,8 +141,8 @@ func TestReportHasDiffOfEachFile(t *testing.T) {
 		{Path: "long", Status: "added", Added: 20_000, Truncated: true},
 		{Path: "picture", Status: "added", Binary: true},
 		{Path: "run", Status: "changed", Added: 1, Removed: 1, Diff: "old mode 100644\nnew mode 100755\n@@ -1 +1 @@\n-x\n+#!\n"},
-		{Path: "ä", Was: "moved", Status: "renamed"},
+		{Path: "ä", OldPath: "moved", Status: "renamed"},
 	})
 	_, err := proposal.execute(FullConsent())
-	testnet.WantError(t, err, "only to be shown")
+	assert.ErrorContains(t, err, "only to be shown")
 }

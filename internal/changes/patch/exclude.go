@@ -133,8 +133,8 @@ func (e *Exclusion) matchSections(repository string, sections []patchfile.Sectio
 	return isExcluded
 }
 
-// Unmatched returns an error if one of the user's paths has excluded nothing. A misspelt path would otherwise let its file through.
-func (e *Exclusion) Unmatched() error {
+// RequireAllMatched returns an error if one of the user's paths has excluded nothing. A misspelt path would otherwise let its file through.
+func (e *Exclusion) RequireAllMatched() error {
 	for _, rule := range e.rules {
 		if rule.matched {
 			continue
@@ -169,9 +169,9 @@ func (r *repoProposal) isExcluded(name string) bool {
 	return r.exclusion.match(r.Name, name) || isRemovedFromPatch
 }
 
-// Excludable returns the arguments for --exclude that would leave out everything that is refused.
+// SuggestedExclusions returns the arguments for --exclude that would leave out everything that is refused.
 // It returns nil if some refusal is not about a file.
-func (p *Proposal) Excludable() []string {
+func (p *Proposal) SuggestedExclusions() []string {
 	var paths []string
 	for _, r := range p.repos {
 		for _, refused := range r.Refused {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -18,8 +18,8 @@ func TestExcludeRemovesRefusedFiles(t *testing.T) {
 	p.Git("commit", "-m", "a submodule")
 	p.Git("push", "origin", "main")
 	work := p.sandbox().write(files{"a": "2", "module/inner": "2", "modules": "new", "ä b/key": realSecret, "out": "-> /etc"}).collect()
-	equal(t, "the suggested exclusions", work.propose(Push).Excludable(), []string{"module/inner"})
-	equal(t, "the suggested exclusions in the second round", work.proposeExcluding(Push, "module").Excludable(), []string{"out", "ä b/key"})
+	equal(t, "the suggested exclusions", work.propose(Push).SuggestedExclusions(), []string{"module/inner"})
+	equal(t, "the suggested exclusions in the second round", work.proposeExcluding(Push, "module").SuggestedExclusions(), []string{"out", "ä b/key"})
 
 	for _, action := range []Action{Push, Apply} {
 		proposal := work.proposeExcluding(action, "./module/", "/repos/project/ä b/key", p.Dir+"/out")
@@ -45,10 +45,10 @@ func TestExcludeMustMatchChange(t *testing.T) {
 	work := newProject(t, files{"same": "1"}).sandbox().write(files{"src/new": "1"}).collect()
 	for _, path := range []string{"same", "sr", "new", "src/*", "../src", "/src", "/repos/other/src", "SRC"} {
 		_, err := work.prepare(Request{Action: Apply, Exclude: []string{"src", path}})
-		testnet.WantError(t, err, fmt.Sprintf("no change in %q", path))
+		assert.ErrorContains(t, err, fmt.Sprintf("no change in %q", path))
 	}
 	_, err := work.prepare(Request{Action: Apply, Exclude: []string{""}})
-	testnet.WantError(t, err, "is empty")
+	assert.ErrorContains(t, err, "is empty")
 	work.proposeExcluding(Apply, ".").mustExecute(Consent{}, "are excluded")
 	work.proposeExcluding(Push, "src").mustExecute(Consent{}, "nothing to push")
 }
@@ -86,9 +86,9 @@ func TestExcludeResolvesRepositoryPrefixes(t *testing.T) {
 	p, lib := newProject(t, files{"a": "1"}), newProject(t, files{"a": "1"})
 	lib.source.Name = "lib"
 	work := p.sandbox(lib).write(files{"a": "2", "key": realSecret, "../lib/a": "2", "../lib/lib/b": "2"}).collect()
-	equal(t, "the suggested exclusions", work.propose(Apply).Excludable(), []string{"project/key"})
+	equal(t, "the suggested exclusions", work.propose(Apply).SuggestedExclusions(), []string{"project/key"})
 	excluded := func(only, path string) (all []string) {
-		for _, r := range testnet.Must(work.prepare(Request{Action: Show, Repository: only, Exclude: []string{path}}))(t).Reports() {
+		for _, r := range assert.Must(work.prepare(Request{Action: Show, Repository: only, Exclude: []string{path}}))(t).Reports() {
 			all = append(all, fmt.Sprint(r.Name, r.Excluded))
 		}
 		return all

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/repo"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -37,7 +37,7 @@ func TestFromNeitherPushesNorRevertsUncommittedWork(t *testing.T) {
 		"stashed first":   {stashed(files{"a": edit(first)}), "refs/heads/fix", edit(first), edit(users)},
 		"in a worktree": {func(s sandbox) {
 			s.Git("worktree", "add", "-b", "fix", ".claude/worktrees/fix")
-			s.At(".claude/worktrees/fix").Write(files{"a": edit(first)})
+			s.Subfolder(".claude/worktrees/fix").Write(files{"a": edit(first)})
 			s.Commit(nil) // This records the worktree as a submodule.
 		}, "fix", edit(first), edit(users)},
 		"in a stash entry": {func(s sandbox) { s.Write(files{"a": edit(users)}).Git("stash", "--include-untracked") }, "stash", edit(first), edit(users)},
@@ -101,9 +101,9 @@ func TestFromUsesBaseOfBranch(t *testing.T) {
 	p.Commit(files{"mine": "not pushed\n"})
 	box := p.sandbox()
 	box.Git("worktree", "add", "-b", "feat", "../feat", "origin/main")
-	box.At("../feat").Write(files{"a": "1\n2\n"})
+	box.Subfolder("../feat").Write(files{"a": "1\n2\n"})
 	box.Git("worktree", "add", "../dev", "dev")
-	box.At("../dev").Commit(files{"new": "1\n"})
+	box.Subfolder("../dev").Commit(files{"new": "1\n"})
 
 	work := box.collect()
 	push := work.proposeFrom(Push, "feat")
@@ -111,7 +111,7 @@ func TestFromUsesBaseOfBranch(t *testing.T) {
 	equal(t, "its parent, and where it is to be merged", []string{p.remote.Git("rev-parse", newBranch+"^"), push.repos[0].target.baseBranch}, []string{upstream, "main"})
 	equal(t, "what is pushed", p.cloneRemote(newBranch).Read(), files{"a": "1\n2\n"})
 
-	onDev := testnet.Must(work.prepare(Request{Action: Push, From: "dev", Branch: "second"}))(t)
+	onDev := assert.Must(work.prepare(Request{Action: Push, From: "dev", Branch: "second"}))(t)
 	equal(t, "the user's commits that would go along", onDev.Reports()[0].Unpushed, []Commit{{dev, "work"}})
 
 	// The second apply must not revert the first.
@@ -132,13 +132,13 @@ func TestFromIsCheckedLikeTheWorkTree(t *testing.T) {
 	work := box.collect()
 	work.proposeFrom(Push, "leak").wantRefused("key")
 	_, err := work.proposeFrom(Apply, "$(ci);").execute(Consent{})
-	testnet.WantError(t, err, ErrSensitive.Error())
+	assert.ErrorContains(t, err, ErrSensitive.Error())
 	equal(t, "the files with one from --copy", git.ChangedPaths(work.proposeFrom(Show, "forced").repos[0].changes), []string{"a"})
 	_, err = work.prepare(Request{Action: Apply, From: "other"})
-	testnet.WantError(t, err, `"other" is not a name that the sandbox's work can be taken by; the names are ["$(ci);" "forced" "leak"]`)
+	assert.ErrorContains(t, err, `"other" is not a name that the sandbox's work can be taken by; the names are ["$(ci);" "forced" "leak"]`)
 
 	shown := work.propose(Show)
-	equal(t, "the reports and the other branches", []int{len(shown.Reports()), len(shown.Rest().Others)}, []int{0, 3})
+	equal(t, "the reports and the other branches", []int{len(shown.Reports()), len(shown.Remainder().Others)}, []int{0, 3})
 }
 
 func TestFromPushesFixWithItsMerge(t *testing.T) {
@@ -158,9 +158,9 @@ func TestFromPushesFixWithItsMerge(t *testing.T) {
 // A released version of Sandstile wrote the archive in testdata. The user had edited the file b, and the agent had merged the branch side.
 func TestFormat1ArchiveIsAppliedPushedAndResumed(t *testing.T) {
 	t.Parallel()
-	data := testnet.Must(filepath.Abs("testdata/format1"))(t)
-	stored := testnet.Must(os.ReadFile(filepath.Join(data, "changes")))(t)
-	remote, host := testrepo.Folder(t), testrepo.Folder(t)
+	data := assert.Must(filepath.Abs("testdata/format1"))(t)
+	stored := assert.Must(os.ReadFile(filepath.Join(data, "changes")))(t)
+	remote, host := testrepo.NewFolder(t), testrepo.NewFolder(t)
 	remote.Git("clone", "--bare", "--template=", "--branch=main", filepath.Join(data, "project.bundle"), ".")
 	host.Git("clone", "--template=", "--config=user.name=User", "--config=user.email=user@example.com", remote.Dir, ".")
 	p := &project{host.Write(files{"b": "user\n"}), remote, repo.Source{Name: "project", Dir: host.Dir}}
@@ -186,7 +186,7 @@ func TestFromAcceptsWorktreePath(t *testing.T) {
 	s := newProject(t, files{"a": "1\n"}).sandbox().write(files{"main": "1\n"})
 	s.Git("worktree", "add", "-b", "feat", "../wt")
 	s.Git("worktree", "add", "-b", "idle", "../idle")
-	linked := s.At("../wt")
+	linked := s.Subfolder("../wt")
 	linked.Commit(files{"committed": "1\n"})
 	linked.Write(files{"draft": "1\n"}).Git("tag", "v2")
 	work := s.collect()
@@ -195,7 +195,7 @@ func TestFromAcceptsWorktreePath(t *testing.T) {
 		equal(t, "the branch and its files", append(git.ChangedPaths(shown.changes), shown.versionName), []string{"committed", "draft", "feat"})
 	}
 	equal(t, "the main one's files", git.ChangedPaths(work.proposeFrom(Show, s.Dir).repos[0].changes), []string{"main"})
-	equal(t, "the reports of one with no work", len(work.proposeFrom(Show, s.At("../idle").Dir).Reports()), 0)
+	equal(t, "the reports of one with no work", len(work.proposeFrom(Show, s.Subfolder("../idle").Dir).Reports()), 0)
 	_, err := work.prepare(Request{Action: Show, From: "v2"})
-	testnet.WantError(t, err, `"v2" is not a name that the sandbox's work can be taken by; the names are ["main" "feat"]`)
+	assert.ErrorContains(t, err, `"v2" is not a name that the sandbox's work can be taken by; the names are ["main" "feat"]`)
 }

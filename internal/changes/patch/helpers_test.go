@@ -26,7 +26,7 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/task"
 	"github.com/sandstile/sandstile/internal/changes/volume"
 	"github.com/sandstile/sandstile/internal/files/tempdir"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -76,20 +76,20 @@ func newProject(t testing.TB, content files) *project {
 	host := testrepo.New(t, content)
 	host.Git("clone", "--quiet", "--bare", "--template=", ".", "../remote")
 	// Writing these two files has the same effect as git remote add --fetch and git config, with far fewer processes.
-	config := testnet.Must(os.ReadFile(host.At(".git/config").Dir))(t)
-	host.At(".git").Write(files{
+	config := assert.Must(os.ReadFile(host.Subfolder(".git/config").Dir))(t)
+	host.Subfolder(".git").Write(files{
 		"config": string(config) + "[user]\nname = User\nemail = user@example.com\n" +
 			"[remote \"origin\"]\nurl = ../remote\nfetch = +refs/heads/*:refs/remotes/origin/*\n",
 		"refs/remotes/origin/main": host.Head() + "\n",
 	})
-	return &project{host, host.At("../remote"), repo.Source{Name: "project", Dir: host.Dir}}
+	return &project{host, host.Subfolder("../remote"), repo.Source{Name: "project", Dir: host.Dir}}
 }
 
 // commitOnRemote adds a commit to a branch of the remote, as another person would. A new branch starts at main.
 func (p *project) commitOnRemote(branch string, content files) (commit string) {
 	p.T.Helper()
 	other := p.cloneRemote("main")
-	_, _ = other.Try("", "checkout", branch) // This fails for a new branch.
+	_, _ = other.TryGit("", "checkout", branch) // This fails for a new branch.
 	commit = other.Commit(content)
 	other.Git("push", "origin", "HEAD:refs/heads/"+branch)
 	return commit
@@ -98,14 +98,14 @@ func (p *project) commitOnRemote(branch string, content files) (commit string) {
 // cloneRemote returns a new checkout of a branch of the remote.
 func (p *project) cloneRemote(branch string) checkout {
 	p.T.Helper()
-	clone := testrepo.Folder(p.T)
+	clone := testrepo.NewFolder(p.T)
 	clone.Git("clone", "--template=", "--branch="+branch, p.remote.Dir, ".")
 	return clone
 }
 
 // withFix makes the project's sandboxes work on a branch of the remote, as --fix does.
 func (p *project) withFix(branch string) *project {
-	p.source.Fix = testnet.Must(task.FetchBranch(p.T.Context(), p.Dir, branch))(p.T)
+	p.source.Fix = assert.Must(task.FetchBranch(p.T.Context(), p.Dir, branch))(p.T)
 	return p
 }
 
@@ -132,8 +132,8 @@ func startSandbox(t testing.TB, sources []repo.Source, saved io.Reader) sandbox 
 	dir := t.TempDir()
 	layout := volume.Layout{Repos: filepath.Join(dir, "repos"), Start: filepath.Join(dir, "start")}
 	var sent bytes.Buffer
-	testnet.Check(t, repo.Send(t.Context(), &sent, sources, saved))
-	testnet.Check(t, repo.Receive(t.Context(), &sent, layout))
+	assert.NoError(t, repo.Send(t.Context(), &sent, sources, saved))
+	assert.NoError(t, repo.Receive(t.Context(), &sent, layout))
 	return sandbox{checkout{T: t, Dir: filepath.Join(layout.Repos, sources[0].Name)}, sources, layout}
 }
 
@@ -154,7 +154,7 @@ func (s sandbox) commitOnBranch(name string, content files) sandbox {
 func (s sandbox) collect() storedWork {
 	s.T.Helper()
 	var archive strings.Builder
-	testnet.Check(s.T, collect.Run(s.T.Context(), &archive, s.layout))
+	assert.NoError(s.T, collect.Run(s.T.Context(), &archive, s.layout))
 	return storedWork{t: s.T, sources: s.sources, archive: archive.String()}
 }
 
@@ -177,7 +177,7 @@ type storedWork struct {
 func (p *project) forge(patch string, parents ...string) storedWork {
 	p.T.Helper()
 	header := fmt.Sprintf(`{"name":"project","branch":"refs/heads/main","base":%q,"parents":%s,"size":%d}`,
-		p.Head(), testnet.Must(json.Marshal(parents))(p.T), len(patch))
+		p.Head(), assert.Must(json.Marshal(parents))(p.T), len(patch))
 	return storedWork{t: p.T, sources: []repo.Source{p.source}, archive: "sandstile changes 1\n" + header + "\n" + patch + "end\n"}
 }
 
@@ -185,7 +185,7 @@ func (p *project) forge(patch string, parents ...string) storedWork {
 func (w storedWork) withAccepted(values ...string) storedWork {
 	var digests []secrets.Digest
 	for _, value := range values {
-		digests = append(digests, testnet.Must(secrets.DigestOfFile(strings.NewReader(value)))(w.t))
+		digests = append(digests, assert.Must(secrets.DigestOfFile(strings.NewReader(value)))(w.t))
 	}
 	w.accepted = secrets.NewSet(digests)
 	return w
@@ -203,8 +203,8 @@ func (w storedWork) findTestCredential(_ context.Context, text []byte) (string, 
 
 func (w storedWork) prepare(request Request) (*Proposal, error) {
 	work := Work{
-		ID: "s_1", Session: "work", Sources: w.sources, Changes: strings.NewReader(w.archive),
-		Secrets: w.findTestCredential, Accepted: w.accepted, Scratch: tempdir.Root(w.t.TempDir()),
+		SessionID: "s_1", SessionName: "work", Sources: w.sources, Changes: strings.NewReader(w.archive),
+		FindCredential: w.findTestCredential, Accepted: w.accepted, Scratch: tempdir.Root(w.t.TempDir()),
 	}
 	p, err := Prepare(w.t.Context(), work, request)
 	if err == nil {
@@ -215,7 +215,7 @@ func (w storedWork) prepare(request Request) (*Proposal, error) {
 
 func (w storedWork) mustPrepare(request Request) proposal {
 	w.t.Helper()
-	return proposal{w.t, testnet.Must(w.prepare(request))(w.t)}
+	return proposal{w.t, assert.Must(w.prepare(request))(w.t)}
 }
 
 func (w storedWork) propose(action Action) proposal {
@@ -242,7 +242,7 @@ type proposal struct {
 // execute returns the outcomes as text. It opens no pull request, so that the tests never run this machine's gh.
 func (p proposal) execute(consent Consent) (string, error) {
 	consent.PullRequest = NoPullRequest
-	outcomes, err := p.Carry(p.t.Context(), consent)
+	outcomes, err := p.Execute(p.t.Context(), consent)
 	return fmt.Sprint(outcomes), err
 }
 
@@ -253,7 +253,7 @@ func (p proposal) mustExecute(consent Consent, phrases ...string) {
 	if err != nil {
 		p.t.Fatalf("%v: %+v", err, p.Reports())
 	}
-	testnet.WantText(p.t, outcomes, phrases...)
+	assert.Contains(p.t, outcomes, phrases...)
 }
 
 // wantRefused checks that the refusals contain each of phrases, which are like "path: why", and that no consent overrides them.
@@ -263,22 +263,22 @@ func (p proposal) wantRefused(phrases ...string) {
 	for _, r := range p.Reports() {
 		refused = append(refused, r.Refused...)
 	}
-	testnet.WantText(p.t, fmt.Sprint(refused), phrases...)
+	assert.Contains(p.t, fmt.Sprint(refused), phrases...)
 	_, err := p.execute(FullConsent())
-	testnet.WantError(p.t, err, ErrRefused.Error())
+	assert.ErrorContains(p.t, err, ErrRefused.Error())
 }
 
 // shownText returns everything that the command line and the web page show of the proposal.
 func (p proposal) shownText() string {
 	var shown strings.Builder
-	testnet.Check(p.t, p.WriteDiff(p.t.Context(), &shown))
-	testnet.Check(p.t, p.FillDiffs(p.t.Context()))
+	assert.NoError(p.t, p.WriteDiff(p.t.Context(), &shown))
+	assert.NoError(p.t, p.FillDiffs(p.t.Context()))
 	return fmt.Sprint(shown.String(), p.Reports())
 }
 
 // consentText returns the diffs that are printed when the user is asked for consent.
 func (p proposal) consentText() string {
 	var shown strings.Builder
-	testnet.Check(p.t, p.WriteNeedingConsent(p.t.Context(), &shown))
+	assert.NoError(p.t, p.WriteNeedingConsent(p.t.Context(), &shown))
 	return shown.String()
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestInstallStepsNeedConsentButVersionBumpsDoNot(t *testing.T) {
@@ -33,12 +33,12 @@ func TestInstallStepsNeedConsentButVersionBumpsDoNot(t *testing.T) {
 	work := s.collect()
 	for _, action := range []Action{Push, Apply} {
 		proposal := work.propose(action)
-		testnet.WantText(t, fmt.Sprint(proposal.Reports()[0].Sensitive),
+		assert.Contains(t, fmt.Sprint(proposal.Reports()[0].Sensitive),
 			"package.json:3: its script postinstall runs at install time", "package-lock.json:1: it has packages fetched from example.net",
 			"tools/setup.js: package.json runs it", "web.json:1: its script install", "lib/Package.JSON: it cannot be parsed", "api/package.json: it is a link",
 			"py/setup.py: it runs", "crate/build.rs: it runs", ".npmrc: it says")
 		_, err := proposal.execute(Consent{})
-		testnet.WantError(t, err, ErrSensitive.Error())
+		assert.ErrorContains(t, err, ErrSensitive.Error())
 		proposal.mustExecute(Consent{Sensitive: true})
 	}
 }

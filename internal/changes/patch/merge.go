@@ -67,7 +67,7 @@ func (r *repoProposal) mergeBasesWithBaseBranch(ctx context.Context, commit stri
 	if tip == "" {
 		return nil, nil
 	}
-	mergeBases, err := r.reader.LookUp(ctx, "merge-base", "--all", commit, tip)
+	mergeBases, err := r.reader.Lookup(ctx, "merge-base", "--all", commit, tip)
 	return strings.Fields(mergeBases), err
 }
 

@@ -21,25 +21,25 @@ import (
 
 // Work is a session's stored changes, together with what the host knows about the session.
 type Work struct {
-	ID      string // the session's ID
-	Session string // the session's name
-	Sources []repo.Source
-	Changes io.Reader // an archive, which is untrusted
+	SessionID   string // the session's ID
+	SessionName string // the session's name
+	Sources     []repo.Source
+	Changes     io.Reader // an archive, which is untrusted
 
-	// Secrets searches text for the real credentials.
-	Secrets secrets.CredentialFinder
+	// FindCredential searches text for the real credentials.
+	FindCredential secrets.CredentialFinder
 	// Accepted has the secrets that the user has let into the sandbox. It may be nil.
 	Accepted *secrets.Set
 	// Scratch is where the proposal creates its temporary folder.
 	Scratch tempdir.Root
-	// Attended lets git ask for a password on the terminal.
-	Attended bool
+	// Interactive lets git ask for a password on the terminal.
+	Interactive bool
 }
 
 // Prepare checks a session's changes for the requested action. Apart from the objects that git fetches, it changes
 // nothing. Findings, even refusals, are not errors. They are in the proposal's reports.
 func Prepare(ctx context.Context, work Work, request Request) (*Proposal, error) {
-	tempDir, err := work.Scratch.New(work.ID)
+	tempDir, err := work.Scratch.New(work.SessionID)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (p *Proposal) prepare(ctx context.Context, work Work) error {
 		}
 		r.redactFindings()
 	}
-	return exclusion.Unmatched()
+	return exclusion.RequireAllMatched()
 }
 
 // A repoProposal is the part of a proposal that concerns one repository. Its Report is what the user sees.
@@ -160,7 +160,7 @@ func (p *Proposal) readArchive(work Work, exclusion *Exclusion) error {
 		if p.Repository != "" && p.Repository != changes.Name {
 			continue
 		}
-		p.remainder.Add(changes.Rest)
+		p.remainder.Add(changes.Remainder)
 		p.mayHaveMoreCommits = p.mayHaveMoreCommits || changes.Operation.MayHaveMoreCommits()
 		if isEmpty(changes) {
 			continue
@@ -195,16 +195,16 @@ func newRepoProposal(work Work, source repo.Source, changes archive.Changes) *re
 		Report:          Report{Name: source.Name, Folder: source.Dir},
 		source:          source,
 		session:         work,
-		reader:          git.Reader(source.Dir),
-		user:            git.User(source.Dir),
+		reader:          git.ReadOnly(source.Dir),
+		user:            git.AsUser(source.Dir),
 		versionName:     changes.From,
 		branch:          strings.TrimPrefix(changes.Branch, git.BranchPrefix),
 		base:            changes.Base,
 		parents:         changes.Parents,
 		conflictedPaths: changes.Conflicts,
 	}
-	if !work.Attended {
-		r.user = r.user.With("GIT_TERMINAL_PROMPT=0")
+	if !work.Interactive {
+		r.user = r.user.WithEnv("GIT_TERMINAL_PROMPT=0")
 	}
 	if warning := changes.Warning(); warning != "" {
 		r.addNote(warning)

@@ -31,13 +31,13 @@ type Request struct {
 
 // A Consent is the user's approval of a proposal.
 type Consent struct {
-	Sensitive   bool    `json:"accept_sensitive,omitempty" doc:"Accepts changes to files that run by themselves"`
-	Secrets     bool    `json:"accept_secrets,omitempty" doc:"Accepts text that looks like a secret"`
-	Unpushed    bool    `json:"accept_unpushed,omitempty" doc:"Accepts that commits of the user's own are pushed too"`
-	Undone      bool    `json:"accept_undone,omitempty" doc:"Accepts that uncommitted work of the user's is deleted, as it was in the sandbox"`
-	Message     string  `json:"message,omitempty" doc:"The commit message"`
-	Title       string  `json:"title,omitempty" doc:"The pull request's title. The default is the message's first line"`
-	PullRequest Opening `json:"pull_request,omitempty" enum:"draft,ready,none" doc:"The kind of pull request to open for a new branch. The default is draft"`
+	Sensitive   bool            `json:"accept_sensitive,omitempty" doc:"Accepts changes to files that run by themselves"`
+	Secrets     bool            `json:"accept_secrets,omitempty" doc:"Accepts text that looks like a secret"`
+	Unpushed    bool            `json:"accept_unpushed,omitempty" doc:"Accepts that commits of the user's own are pushed too"`
+	Undone      bool            `json:"accept_undone,omitempty" doc:"Accepts that uncommitted work of the user's is deleted, as it was in the sandbox"`
+	Message     string          `json:"message,omitempty" doc:"The commit message"`
+	Title       string          `json:"title,omitempty" doc:"The pull request's title. The default is the message's first line"`
+	PullRequest PullRequestKind `json:"pull_request,omitempty" enum:"draft,ready,none" doc:"The kind of pull request to open for a new branch. The default is draft"`
 }
 
 // FullConsent returns a Consent that accepts everything that can be accepted.
@@ -62,7 +62,7 @@ type Proposal struct {
 	redactor redactor
 
 	repos              []*repoProposal // only the repositories that have changes
-	remainder          archive.Rest
+	remainder          archive.Remainder
 	mayHaveMoreCommits bool
 	pushResults        []Result
 }
@@ -76,15 +76,15 @@ func (p *Proposal) Reports() []Report {
 	return reports
 }
 
-// IsHalfWay reports whether a rebase or a similar command has stopped in one of the work trees,
+// MayHaveMoreCommits reports whether a rebase or a similar command has stopped in one of the work trees,
 // so that the changes may lack some of the agent's commits.
-func (p *Proposal) IsHalfWay() bool { return p.mayHaveMoreCommits }
+func (p *Proposal) MayHaveMoreCommits() bool { return p.mayHaveMoreCommits }
 
-// Rest returns the work that the changes of the main work trees do not include, regardless of [Request.From].
-func (p *Proposal) Rest() archive.Rest { return p.remainder }
+// Remainder returns the work that the changes of the main work trees do not include, regardless of [Request.From].
+func (p *Proposal) Remainder() archive.Remainder { return p.remainder }
 
-// Fixes returns the only branch that the session may push to, or "" if it pushes a new branch.
-func (p *Proposal) Fixes() string {
+// FixBranch returns the only branch that the session may push to, or "" if it pushes a new branch.
+func (p *Proposal) FixBranch() string {
 	if p.fix == nil {
 		return ""
 	}
@@ -128,9 +128,9 @@ type Outcome struct {
 	Link string `json:"link,omitempty" doc:"A link to a pull request, or to the page that opens one"`
 }
 
-// Carry applies or pushes the changes, if consent allows it. An apply changes either all repositories or none.
+// Execute applies or pushes the changes, if consent allows it. An apply changes either all repositories or none.
 // A push can succeed for only some of them, so it returns the outcomes of those even with an error.
-func (p *Proposal) Carry(ctx context.Context, consent Consent) ([]Outcome, error) {
+func (p *Proposal) Execute(ctx context.Context, consent Consent) ([]Outcome, error) {
 	if err := p.Allows(consent); err != nil {
 		return nil, err
 	}

@@ -9,14 +9,14 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/github"
 )
 
-// Opening says which kind of pull request is opened for a new branch.
-type Opening string
+// PullRequestKind says which kind of pull request is opened for a new branch.
+type PullRequestKind string
 
 // These are the kinds of pull request. The zero value means Draft.
 const (
-	Draft         Opening = "draft"
-	Ready         Opening = "ready"
-	NoPullRequest Opening = "none"
+	Draft         PullRequestKind = "draft"
+	Ready         PullRequestKind = "ready"
+	NoPullRequest PullRequestKind = "none"
 )
 
 // openPullRequest opens a pull request for the pushed branch. If gh is missing or does not know the

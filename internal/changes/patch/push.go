@@ -19,7 +19,7 @@ func (r *repoProposal) planPush(ctx context.Context, branch string) error {
 	if err := r.chooseTarget(ctx, branch); err != nil {
 		return err
 	}
-	if err := r.reader.Do(ctx, nil, "var", "GIT_COMMITTER_IDENT"); err != nil {
+	if err := r.reader.Exec(ctx, nil, "var", "GIT_COMMITTER_IDENT"); err != nil {
 		return errors.New("git does not know who you are; set user.name and user.email with git config")
 	}
 	for _, step := range []func(context.Context) error{r.refuseFilteredFiles, r.planPushTree, r.planMerge} {
@@ -50,12 +50,12 @@ func (r *repoProposal) planPush(ctx context.Context, branch string) error {
 // refuseFilteredFiles refuses the files that the user's git would pass through a filter, for example to encrypt
 // them or to store them with LFS. A push runs no filter, so it would publish their raw content.
 func (r *repoProposal) refuseFilteredFiles(ctx context.Context) error {
-	filterKeys, err := r.reader.LookUp(ctx, "config", "--name-only", "--get-regexp", `^filter\..*\.(clean|process)$`)
+	filterKeys, err := r.reader.Lookup(ctx, "config", "--name-only", "--get-regexp", `^filter\..*\.(clean|process)$`)
 	if filterKeys == "" || len(r.agentChanges) == 0 {
 		return err
 	}
 	paths := strings.Join(git.ChangedPaths(r.agentChanges), "\x00")
-	out, err := r.reader.Text(ctx, strings.NewReader(paths), "check-attr", "-z", "--stdin", "filter")
+	out, err := r.reader.Output(ctx, strings.NewReader(paths), "check-attr", "-z", "--stdin", "filter")
 	for fields := range slices.Chunk(strings.Split(out, "\x00"), 3) {
 		if len(fields) < 3 {
 			break
@@ -169,9 +169,9 @@ func (p *Proposal) push(ctx context.Context, consent Consent) ([]Outcome, error)
 
 // commitMessage returns the user's message, or else a default one. It never contains text from the sandbox.
 func (r *repoProposal) commitMessage(consent Consent) string {
-	fallback := "Changes from the sandbox " + r.session.Session
+	fallback := "Changes from the sandbox " + r.session.SessionName
 	if len(r.Merged) > 0 {
-		fallback = fmt.Sprintf("Merge %.12s, with changes from the sandbox %s", r.Merged[0].ID, r.session.Session)
+		fallback = fmt.Sprintf("Merge %.12s, with changes from the sandbox %s", r.Merged[0].ID, r.session.SessionName)
 	}
 	return cmp.Or(strings.TrimSpace(consent.Message), strings.TrimSpace(consent.Title), fallback) + "\n"
 }
@@ -181,7 +181,7 @@ func (r *repoProposal) createCommit(ctx context.Context, message string) (string
 	if err := r.scratch.CopyTreeTo(ctx, r.user, r.to); err != nil {
 		return "", err
 	}
-	sign, err := r.reader.LookUp(ctx, "config", "--type=bool", "commit.gpgSign")
+	sign, err := r.reader.Lookup(ctx, "config", "--type=bool", "commit.gpgSign")
 	if err != nil {
 		return "", err
 	}
@@ -210,7 +210,7 @@ func (r *repoProposal) pushCommit(ctx context.Context, commit string, consent Co
 	if err != nil {
 		return outcomes, fmt.Errorf("no pull request was opened: %w", err)
 	}
-	opened.Text = Redact(ctx, opened.Text, r.session.Secrets) // The text may quote gh.
+	opened.Text = Redact(ctx, opened.Text, r.session.FindCredential) // The text may quote gh.
 	return append(outcomes, opened), nil
 }
 

@@ -13,14 +13,14 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/changes/task"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
 // wantNoObject checks that an object has not reached the remote.
 func (p *project) wantNoObject(id string) {
 	p.T.Helper()
-	if _, err := p.remote.Try("", "cat-file", "-e", id); err == nil {
+	if _, err := p.remote.TryGit("", "cat-file", "-e", id); err == nil {
 		p.T.Errorf("the remote has %s", id)
 	}
 }
@@ -59,7 +59,7 @@ func TestPushOnUncommittedWorkNeedsItCommitted(t *testing.T) {
 	proposal := s.propose(Push)
 	equal(t, "what is unpushed", proposal.Reports()[0].Unpushed, []Commit{{mine, "work"}})
 	_, err := proposal.execute(Consent{Sensitive: true})
-	testnet.WantError(t, err, ErrUnpushed.Error())
+	assert.ErrorContains(t, err, ErrUnpushed.Error())
 	p.wantNoObject(mine)
 	proposal.mustExecute(Consent{Unpushed: true})
 	equal(t, "the parent", p.remote.Git("rev-parse", newBranch+"^"), mine)
@@ -91,7 +91,7 @@ func TestUnpushedUsesPushURL(t *testing.T) {
 
 	p.Git("remote", "set-url", "--add", "--push", "origin", "../remote")
 	_, err := s.prepare(Request{Action: Push})
-	testnet.WantError(t, err, "several URLs")
+	assert.ErrorContains(t, err, "several URLs")
 }
 
 func TestPushRefusesExistingOrInvalidBranch(t *testing.T) {
@@ -102,12 +102,12 @@ func TestPushRefusesExistingOrInvalidBranch(t *testing.T) {
 		"main": "main on origin exists", "--force": "no name", "-d": "no name", "a:main": "no name", "HEAD": "no name", "refs/heads/main": "no name", "a b": "no name", "@{-1}": "no name",
 	} {
 		_, err := work.prepare(Request{Action: Push, Branch: branch})
-		testnet.WantError(t, err, phrase)
+		assert.ErrorContains(t, err, phrase)
 	}
 	proposal := work.propose(Push)
 	p.remote.Git("branch", newBranch, "main") // The push would be a fast-forward from this branch.
 	_, err := proposal.execute(Consent{})
-	testnet.WantError(t, err, "has just changed on origin")
+	assert.ErrorContains(t, err, "has just changed on origin")
 	equal(t, "the branch", p.remote.Git("rev-parse", newBranch), p.Head())
 }
 
@@ -121,12 +121,12 @@ func TestFixIsPushedOnlyOnTopOfItsBranch(t *testing.T) {
 	equal(t, "the sandbox", []string{s.Head(), s.Git("branch", "--show-current"), s.Status()}, []string{head, "feature", ""})
 	s.Write(files{"a": withLines("2", "agent")})
 	_, err := s.prepare(Request{Action: Push, Branch: "other"})
-	testnet.WantError(t, err, "pushes only to feature")
+	assert.ErrorContains(t, err, "pushes only to feature")
 
 	early := s.propose(Push)
 	moved := p.commitOnRemote("feature", files{"a": withLines("8", "other")})
 	_, err = early.execute(Consent{})
-	testnet.WantError(t, err, "has just changed")
+	assert.ErrorContains(t, err, "has just changed")
 	s.propose(Push).mustExecute(Consent{}, "feature on origin")
 	equal(t, "the files", p.cloneRemote("feature").Read(), files{"a": withLines("2", "agent", "8", "other"), "b": "1"})
 	equal(t, "the parents", p.remote.Git("log", "-1", "--format=%P", "feature"), moved)
@@ -136,17 +136,17 @@ func TestFixIsPushedOnlyOnTopOfItsBranch(t *testing.T) {
 	s.propose(Push).wantRefused("a: it conflicts with what feature on origin has gained")
 	p.remote.Git("branch", "-D", "feature")
 	_, err = s.prepare(Request{Action: Push})
-	testnet.WantError(t, err, "feature on origin is gone")
+	assert.ErrorContains(t, err, "feature on origin is gone")
 
 	for branch, phrase := range map[string]string{"main": "default branch", "absent": "has no branch absent", "--upload-pack=x": "no name"} {
 		_, err := task.FetchBranch(t.Context(), p.Dir, branch)
-		testnet.WantError(t, err, phrase)
+		assert.ErrorContains(t, err, phrase)
 	}
 }
 
 func TestNoPushIsAutomaticByDefault(t *testing.T) {
-	testnet.WantError(t, Automatic{}.Allows(t.Context(), repo.Source{Fix: &repo.Fix{PullRequest: 1}}), "push.automatic is off")
-	testnet.WantError(t, Automatic{OwnPullRequests: true}.Allows(t.Context(), repo.Source{Fix: &repo.Fix{}}), "not for a pull request")
+	assert.ErrorContains(t, Automatic{}.Allows(t.Context(), repo.Source{Fix: &repo.Fix{PullRequest: 1}}), "push.automatic is off")
+	assert.ErrorContains(t, Automatic{OwnPullRequests: true}.Allows(t.Context(), repo.Source{Fix: &repo.Fix{}}), "not for a pull request")
 }
 
 func TestPushRebuildsMergeFromRemoteCommits(t *testing.T) {
@@ -165,7 +165,7 @@ func TestPushRebuildsMergeFromRemoteCommits(t *testing.T) {
 	main := moveModule("main", "2")
 
 	s := p.withFix("feature").sandbox()
-	if _, err := s.Try("", "merge", "origin/main"); err == nil {
+	if _, err := s.TryGit("", "merge", "origin/main"); err == nil {
 		t.Fatal("the merge has no conflict")
 	}
 	s.propose(Push).wantRefused("a: it still has the marks of a conflict")
@@ -198,9 +198,9 @@ func TestMergeCannotHideChanges(t *testing.T) {
 	p.forge("", strings.Repeat("1", 40)).propose(Push).wantRefused("which is not on origin")
 
 	p.Git("merge", "--no-commit", "--no-ff", "origin/contributor")
-	p.source = testnet.Must(repo.Find(t.Context(), []string{p.Dir}, nil))(t)[0]
+	p.source = assert.Must(repo.Find(t.Context(), []string{p.Dir}, nil))(t)[0]
 	_, err := p.sandbox().prepare(Request{Action: Push})
-	testnet.WantError(t, err, "amid a merge of yours")
+	assert.ErrorContains(t, err, "amid a merge of yours")
 }
 
 func TestPushChecksAllRepositoriesFirstAndCanBeRetried(t *testing.T) {
@@ -213,8 +213,8 @@ func TestPushChecksAllRepositoriesFirstAndCanBeRetried(t *testing.T) {
 
 	second.remote.Write(files{"hooks/pre-receive": "#!/bin/sh\necho not today; exit 1"})
 	outcomes, err := s.write(files{"../second/b": "2"}).propose(Push).execute(Consent{})
-	testnet.WantText(t, outcomes, "project: Pushed")
-	testnet.WantError(t, err, "second: origin did not take", "not today", "pushing again")
+	assert.Contains(t, outcomes, "project: Pushed")
+	assert.ErrorContains(t, err, "second: origin did not take", "not today", "pushing again")
 	pushed := first.remote.Git("rev-parse", newBranch)
 
 	second.remote.Remove("hooks")
@@ -246,7 +246,7 @@ func TestPushFromShallowDetachedOrEmptyCheckout(t *testing.T) {
 			p := newProject(t, files{"a": "1"})
 			p.commitOnRemote("main", files{"b": "1"})
 			p.Git(strings.Fields(fmt.Sprintf(setUp, p.remote.Dir))...)
-			p.checkout = p.At("../odd")
+			p.checkout = p.Subfolder("../odd")
 			p.source.Dir = p.Dir
 			for key, value := range map[string]string{"user.name": "User", "user.email": "user@example.com", "remote.origin.url": p.remote.Dir} {
 				p.Git("config", key, value)
@@ -264,14 +264,14 @@ func TestFailedPushReportsEachRepositoryWithoutCredentials(t *testing.T) {
 	bad.source.Name = "other"
 	bad.Git("remote", "add", "mirror", "https://me:a-made-up-password@example.com/other.git")
 	s := good.sandbox(bad).write(files{"a": "new\n"})
-	s.At("../other").Write(files{"a": "new\n"})
+	s.Subfolder("../other").Write(files{"a": "new\n"})
 	hook := filepath.Join(bad.remote.Dir, "hooks", "pre-receive")
-	testnet.Check(t, os.MkdirAll(filepath.Dir(hook), 0o700))
+	assert.NoError(t, os.MkdirAll(filepath.Dir(hook), 0o700))
 	for hookOutput, want := range map[string]string{"not with a-made-up-password": "not with [redacted]", "not with " + realSecret: "since it holds the credential search"} {
-		testnet.Check(t, os.WriteFile(hook, []byte("#!/bin/sh\necho "+hookOutput+"; exit 1\n"), 0o700))
+		assert.NoError(t, os.WriteFile(hook, []byte("#!/bin/sh\necho "+hookOutput+"; exit 1\n"), 0o700))
 		p := s.propose(Push)
 		_, err := p.execute(Consent{})
-		testnet.WantError(t, err, want)
+		assert.ErrorContains(t, err, want)
 		results := p.Results()
 		if len(results) != 2 {
 			t.Fatalf("got %+v", results)

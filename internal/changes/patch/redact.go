@@ -43,7 +43,7 @@ type redactor struct {
 }
 
 func newRedactor(work Work) redactor {
-	return redactor{sources: work.Sources, findCredential: work.Secrets, accepted: work.Accepted}
+	return redactor{sources: work.Sources, findCredential: work.FindCredential, accepted: work.Accepted}
 }
 
 // A redactedError wraps another error, but has a different text.
@@ -81,7 +81,7 @@ func (r redactor) localSecrets(ctx context.Context) []string {
 	}
 	for _, source := range r.sources {
 		// If the configuration cannot be read, git cannot have used a secret from it either.
-		settings, _ := git.Reader(source.Dir).LookUp(ctx, "config", "--get-regexp", `^(remote\..*url|url\..*|http\..*extraheader)$`)
+		settings, _ := git.ReadOnly(source.Dir).Lookup(ctx, "config", "--get-regexp", `^(remote\..*url|url\..*|http\..*extraheader)$`)
 		for setting := range strings.Lines(settings) {
 			if words := strings.Fields(setting); len(words) > 1 && strings.HasSuffix(words[0], "extraheader") {
 				values = append(values, words[len(words)-1])

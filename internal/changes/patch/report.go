@@ -71,6 +71,6 @@ func (r *Report) markFilesNeedingConsent() {
 		}
 	}
 	for i, f := range r.Files {
-		r.Files[i].NeedsConsent = paths[f.Path] || paths[f.Was]
+		r.Files[i].NeedsConsent = paths[f.Path] || paths[f.OldPath]
 	}
 }

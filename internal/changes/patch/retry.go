@@ -15,16 +15,16 @@ import (
 // but only one of the files that make a patch too large.
 const maxRetries = 8
 
-// CheckingOtherFiles takes ownership of p. If a refusal has stopped the check early, it returns a new proposal with the same
+// CheckRemainingFiles takes ownership of p. If a refusal has stopped the check early, it returns a new proposal with the same
 // refusals, plus everything that the check finds once the refused files are excluded. That proposal can never be executed.
 // Otherwise it returns p. The function prepare must prepare the same changes as those of p.
-func (p *Proposal) CheckingOtherFiles(prepare func(Request) (*Proposal, error)) *Proposal {
+func (p *Proposal) CheckRemainingFiles(prepare func(Request) (*Proposal, error)) *Proposal {
 	return p.replaceWith(p.retryWithoutRefused(p.Action, prepare))
 }
 
-// ShowingOtherFiles is like [Proposal.CheckRemainingFiles], but also lists the files that are refused only for
+// ShowRemainingFiles is like [Proposal.CheckRemainingFiles], but also lists the files that are refused only for
 // this action, such as those that conflict with the work tree.
-func (p *Proposal) ShowingOtherFiles(prepare func(Request) (*Proposal, error)) *Proposal {
+func (p *Proposal) ShowRemainingFiles(prepare func(Request) (*Proposal, error)) *Proposal {
 	checked := p.retryWithoutRefused(p.Action, prepare)
 	if p.Action == Show {
 		return p.replaceWith(checked)

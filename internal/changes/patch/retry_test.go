@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -17,15 +17,15 @@ func TestRetryCollectsAllFindings(t *testing.T) {
 	p.Git("submodule", "add", testrepo.New(t, files{"inner": "1"}).Dir, "module")
 	p.Git("commit", "-m", "not pushed")
 	p.Write(files{"new": "uncommitted\n"})
-	s := p.sandbox().write(files{"module/inner": "2", "out": "-> /etc", ".envrc": "run\n", "key": testnet.MadeUpAWSKey(1)})
+	s := p.sandbox().write(files{"module/inner": "2", "out": "-> /etc", ".envrc": "run\n", "key": testrepo.FakeAWSKey(1)})
 	s.Remove("new")
 	work := s.collect()
-	for _, retry := range []func(*Proposal, func(Request) (*Proposal, error)) *Proposal{(*Proposal).CheckingOtherFiles, (*Proposal).ShowingOtherFiles} {
+	for _, retry := range []func(*Proposal, func(Request) (*Proposal, error)) *Proposal{(*Proposal).CheckRemainingFiles, (*Proposal).ShowRemainingFiles} {
 		for _, action := range []Action{Push, Apply} {
 			all := proposal{t, retry(work.propose(action).Proposal, work.prepare)}
 			all.wantRefused("module/inner: it changes a submodule", "out: it is a link")
 			r := all.Reports()[0]
-			equal(t, "the suggested exclusions", all.Excludable(), []string{"module/inner", "out"})
+			equal(t, "the suggested exclusions", all.SuggestedExclusions(), []string{"module/inner", "out"})
 			equal(t, "what needs consent", [][]string{findingPaths(r.Sensitive), findingPaths(r.Secrets)}, [][]string{{".envrc"}, {"key"}})
 			equal(t, "the user's commits and undone files", []int{len(r.Unpushed), len(r.Undone)}, map[Action][]int{Push: {1, 0}, Apply: {0, 1}}[action])
 		}
@@ -38,13 +38,13 @@ func TestRefusedFileDoesNotHideOtherFiles(t *testing.T) {
 	s := project.sandbox().write(files{"both": "theirs\n", "good": "good\n", ".envrc": "run\n"})
 	project.Write(files{"both": "mine\n"})
 	showRemaining := func(action Action, prepare func(Request) (*Proposal, error)) proposal {
-		p := proposal{t, testnet.Must(prepare(Request{Action: action}))(t).ShowingOtherFiles(prepare)}
-		testnet.Check(t, p.FillDiffs(t.Context()))
+		p := proposal{t, assert.Must(prepare(Request{Action: action}))(t).ShowRemainingFiles(prepare)}
+		assert.NoError(t, p.FillDiffs(t.Context()))
 		return p
 	}
 	p := showRemaining(Apply, s.collect().prepare)
 	p.wantRefused("both: it conflicts")
-	testnet.WantText(t, p.readDiff("good")+p.readDiff("both")+fmt.Sprint(p.Reports()[0].Sensitive), "+good", "+theirs", ".envrc")
+	assert.Contains(t, p.readDiff("good")+p.readDiff("both")+fmt.Sprint(p.Reports()[0].Sensitive), "+good", "+theirs", ".envrc")
 
 	s.Write(files{".claude/" + realSecret: "text\n"})
 	p = showRemaining(Push, s.collect().prepare)

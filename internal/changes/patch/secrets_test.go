@@ -11,12 +11,13 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/changes/patch/diffview"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
+	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
 func TestWhatLooksLikeASecretIsMaskedAndNeedsItsOwnConsent(t *testing.T) {
 	t.Parallel()
-	aws, mine, key := testnet.MadeUpAWSKey(1), testnet.MadeUpAWSKey(2), testnet.MadeUpPrivateKey(3)
+	aws, mine, key := testrepo.FakeAWSKey(1), testrepo.FakeAWSKey(2), testrepo.FakePrivateKey(3)
 	p := newProject(t, files{"fixture": tenLines + mine + "\n", "settings": "a\n"})
 	s := p.sandbox().write(files{
 		"settings": "a\nb\nid = " + aws + " # new\n", "ssh/id": key, "renamed": tenLines + "id: " + mine + "\n", "store.p12": "\x00",
@@ -32,12 +33,12 @@ func TestWhatLooksLikeASecretIsMaskedAndNeedsItsOwnConsent(t *testing.T) {
 			{Path: "store.p12", Why: "it looks like a PKCS #12 file", Kind: "pkcs12-file"},
 		})
 		shown := proposal.shownText()
-		testnet.WantText(t, shown, "+id = AKIA**************** # new\n")
+		assert.Contains(t, shown, "+id = AKIA**************** # new\n")
 		if strings.Contains(shown, aws[4:]) || strings.Contains(shown, strings.Split(key, "\n")[3]) {
 			t.Errorf("a secret is shown: %s", shown)
 		}
 		_, err := proposal.execute(Consent{Sensitive: true, Unpushed: true, Undone: true})
-		testnet.WantError(t, err, ErrSecrets.Error())
+		assert.ErrorContains(t, err, ErrSecrets.Error())
 		proposal.mustExecute(Consent{Secrets: true})
 	}
 	equal(t, "the work tree", p.Read(), s.Read())

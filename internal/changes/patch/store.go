@@ -16,9 +16,9 @@ const (
 	maxStored = 4
 )
 
-// A Waiting keeps the proposals that the API has returned, until they are executed or expire. It is safe for
+// A ProposalStore keeps the proposals that the API has returned, until they are executed or expire. It is safe for
 // concurrent use, and the zero value is empty.
-type Waiting struct {
+type ProposalStore struct {
 	mu      sync.Mutex
 	entries []storedProposal // oldest first
 }
@@ -30,7 +30,7 @@ type storedProposal struct {
 }
 
 // Add takes ownership of a session's proposal, and returns an ID for it. It may evict the oldest proposal.
-func (s *Waiting) Add(session string, p *Proposal) (id string) {
+func (s *ProposalStore) Add(session string, p *Proposal) (id string) {
 	id = strings.ToLower(rand.Text())
 	expire := func() {
 		if p := s.Take(session, id); p != nil {
@@ -53,7 +53,7 @@ func (s *Waiting) Add(session string, p *Proposal) (id string) {
 }
 
 // Peek returns a proposal for use with [Proposal.ReadDiff], or nil. The proposal stays stored, and its timeout starts again.
-func (s *Waiting) Peek(session, id string) *Proposal {
+func (s *ProposalStore) Peek(session, id string) *Proposal {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	i := s.index(session, id)
@@ -65,7 +65,7 @@ func (s *Waiting) Peek(session, id string) *Proposal {
 }
 
 // Take removes a proposal and returns it, or returns nil. So only one caller gets each proposal, and that caller must close it.
-func (s *Waiting) Take(session, id string) *Proposal {
+func (s *ProposalStore) Take(session, id string) *Proposal {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if i := s.index(session, id); i >= 0 {
@@ -75,7 +75,7 @@ func (s *Waiting) Take(session, id string) *Proposal {
 }
 
 // Drop removes and closes all proposals of a session.
-func (s *Waiting) Drop(session string) {
+func (s *ProposalStore) Drop(session string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Going backwards, a removal shifts only the entries that have already been visited.
@@ -87,7 +87,7 @@ func (s *Waiting) Drop(session string) {
 }
 
 // Close removes and closes all proposals.
-func (s *Waiting) Close() error {
+func (s *ProposalStore) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for len(s.entries) > 0 {
@@ -96,11 +96,11 @@ func (s *Waiting) Close() error {
 	return nil
 }
 
-func (s *Waiting) index(session, id string) int {
+func (s *ProposalStore) index(session, id string) int {
 	return slices.IndexFunc(s.entries, func(entry storedProposal) bool { return entry.session == session && entry.id == id })
 }
 
-func (s *Waiting) remove(i int) *Proposal {
+func (s *ProposalStore) remove(i int) *Proposal {
 	entry := s.entries[i]
 	entry.expiry.Stop()
 	s.entries = slices.Delete(s.entries, i, i+1)

@@ -10,7 +10,7 @@ import (
 func TestShowProposalsDoNotEvictPushProposal(t *testing.T) {
 	t.Parallel()
 	work := newProject(t, files{"a": "a\n"}).sandbox().write(files{"a": "new\n"}).collect()
-	var store Waiting
+	var store ProposalStore
 	push := work.propose(Push)
 	id, firstShown := store.Add("s_1", push.Proposal), store.Add("s_1", work.propose(Show).Proposal)
 	for range maxStored {

@@ -34,7 +34,7 @@ func (t *pushTarget) String() string { return t.branch + " on " + t.remote.Name 
 func (r *repoProposal) chooseTarget(ctx context.Context, branch string) error {
 	switch fix := r.source.Fix; {
 	case fix == nil:
-		return r.targetNewBranch(ctx, cmp.Or(branch, "sandstile/"+r.session.Session))
+		return r.targetNewBranch(ctx, cmp.Or(branch, "sandstile/"+r.session.SessionName))
 	case branch != "":
 		return fmt.Errorf("this session pushes only to %s, so it takes no other branch", fix.Branch)
 	default:
@@ -129,7 +129,7 @@ func (r *repoProposal) targetNewBranch(ctx context.Context, branch string) error
 	if err != nil {
 		return err
 	}
-	tracked, err := r.reader.LookUp(ctx, "config", "--get", "branch."+r.branch+".merge")
+	tracked, err := r.reader.Lookup(ctx, "config", "--get", "branch."+r.branch+".merge")
 	if err != nil {
 		return err
 	}
@@ -150,7 +150,7 @@ func (r *repoProposal) requireSameCommit(ctx context.Context) error {
 	if err := t.remote.Fetch(ctx, git.BranchPrefix+t.branch); err != nil {
 		return err
 	}
-	treeAndParents, err := r.reader.Text(ctx, nil, "rev-list", "--no-walk", "--no-commit-header", "--format=%T %P", t.tip)
+	treeAndParents, err := r.reader.Output(ctx, nil, "rev-list", "--no-walk", "--no-commit-header", "--format=%T %P", t.tip)
 	if err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ func (r *repoProposal) unpushedCommits(ctx context.Context, head string) ([]Comm
 	}
 	// The upstream may still have them, on a branch whose latest commit has not been fetched yet.
 	prefix := git.RemotePrefix + r.target.upstream.Name + "/"
-	trackingRefs, err := r.reader.Text(ctx, nil, "for-each-ref", "--format=%(refname)", prefix)
+	trackingRefs, err := r.reader.Output(ctx, nil, "for-each-ref", "--format=%(refname)", prefix)
 	if err != nil {
 		return nil, err
 	}
@@ -183,7 +183,7 @@ func (r *repoProposal) unpushedCommits(ctx context.Context, head string) ([]Comm
 // commitsBeyondUpstreamRefs is like unpushedCommits, but ignores the upstream's branches and tags that have not been fetched.
 func (r *repoProposal) commitsBeyondUpstreamRefs(ctx context.Context, head string) ([]Commit, error) {
 	refs := r.target.upstreamRefs
-	fetched, err := r.reader.Commits(ctx, slices.AppendSeq(slices.Clone(refs.Tags), maps.Values(refs.Branches)))
+	fetched, err := r.reader.ResolveCommits(ctx, slices.AppendSeq(slices.Clone(refs.Tags), maps.Values(refs.Branches)))
 	if err != nil {
 		return nil, err
 	}
@@ -198,7 +198,7 @@ func (r *repoProposal) fetchUpstreamBranches(ctx context.Context, branches ...st
 			refByTip[tip] = git.BranchPrefix + branch
 		}
 	}
-	fetched, err := r.reader.Commits(ctx, slices.Collect(maps.Keys(refByTip)))
+	fetched, err := r.reader.ResolveCommits(ctx, slices.Collect(maps.Keys(refByTip)))
 	if err != nil {
 		return err
 	}
@@ -211,7 +211,7 @@ func (r *repoProposal) fetchUpstreamBranches(ctx context.Context, branches ...st
 // listCommits runs git rev-list in the user's repository.
 func (r *repoProposal) listCommits(ctx context.Context, revisions []string, options ...string) ([]Commit, error) {
 	args := append([]string{"rev-list", "--stdin", "--no-commit-header", "--format=%H %s"}, options...)
-	out, err := r.reader.Text(ctx, git.Lines(revisions), args...)
+	out, err := r.reader.Output(ctx, git.Lines(revisions), args...)
 	var commits []Commit
 	for line := range strings.Lines(out) {
 		id, subject, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")

@@ -65,14 +65,14 @@ func (r *repoProposal) backUpUncommittedWork(ctx context.Context) (backedUp bool
 	if err := r.scratch.CopyTreeTo(ctx, r.user, tree); err != nil {
 		return false, err
 	}
-	parents, err := r.reader.Commits(ctx, []string{backupRef})
+	parents, err := r.reader.ResolveCommits(ctx, []string{backupRef})
 	if err != nil {
 		return false, err
 	}
-	asSandstile := r.user.Set("user.name=Sandstile", "user.email=sandstile@invalid")
-	commit, err := asSandstile.CommitTree(ctx, tree, parents, "Replaced by the changes of "+r.session.Session+"\n")
+	asSandstile := r.user.WithConfig("user.name=Sandstile", "user.email=sandstile@invalid")
+	commit, err := asSandstile.CommitTree(ctx, tree, parents, "Replaced by the changes of "+r.session.SessionName+"\n")
 	if err != nil {
 		return false, err
 	}
-	return true, r.user.Do(ctx, nil, "update-ref", backupRef, commit)
+	return true, r.user.Exec(ctx, nil, "update-ref", backupRef, commit)
 }

@@ -12,7 +12,7 @@ import (
 // Changes are a session's stored changes, opened so that they can be checked.
 type Changes struct {
 	// Sandbox describes the sandbox that the changes come from.
-	Sandbox api.KeptSandbox
+	Sandbox api.StoredSandbox
 
 	publisher *Publisher
 	stream    io.ReadCloser
@@ -29,7 +29,7 @@ func (p *Publisher) Open(ctx context.Context) (*Changes, error) {
 	}
 	// The description is read after the changes, because a running sandbox has just been stored,
 	// and because a resume may have let in another secret meanwhile.
-	sandbox, err := p.Backend.Kept(ctx, p.Session.ID)
+	sandbox, err := p.Backend.StoredSandbox(ctx, p.Session.ID)
 	if err != nil {
 		_ = stream.Close()
 		return nil, err
@@ -43,13 +43,13 @@ func (c *Changes) Close() { _ = c.stream.Close() }
 // Check runs the patch check and returns the proposal, which the caller must close. If some files
 // are refused, the proposal also has the findings for the other files.
 func (c *Changes) Check(ctx context.Context, request patch.Request) (*patch.Proposal, error) {
-	return c.check(ctx, request, (*patch.Proposal).CheckingOtherFiles)
+	return c.check(ctx, request, (*patch.Proposal).CheckRemainingFiles)
 }
 
 // CheckForDisplay is like [Changes.Check], but the proposal also has the diffs of files that only
 // the requested action refuses, such as files that conflict.
 func (c *Changes) CheckForDisplay(ctx context.Context, request patch.Request) (*patch.Proposal, error) {
-	return c.check(ctx, request, (*patch.Proposal).ShowingOtherFiles)
+	return c.check(ctx, request, (*patch.Proposal).ShowRemainingFiles)
 }
 
 type prepareFunc = func(patch.Request) (*patch.Proposal, error)
@@ -80,14 +80,14 @@ func (c *Changes) prepare(ctx context.Context, request patch.Request) (*patch.Pr
 	}
 	p := c.publisher
 	return patch.Prepare(ctx, patch.Work{
-		ID:       p.Session.ID,
-		Session:  p.Session.Name,
-		Sources:  c.Sandbox.Plan.Repositories,
-		Changes:  c.stream,
-		Secrets:  p.Backend.SecretIn,
-		Accepted: accepted,
-		Scratch:  p.Scratch,
-		Attended: p.Interactive,
+		SessionID:      p.Session.ID,
+		SessionName:    p.Session.Name,
+		Sources:        c.Sandbox.Plan.Repositories,
+		Changes:        c.stream,
+		FindCredential: p.Backend.FindSecret,
+		Accepted:       accepted,
+		Scratch:        p.Scratch,
+		Interactive:    p.Interactive,
 	}, request)
 }
 

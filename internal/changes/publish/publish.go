@@ -31,12 +31,12 @@ type Backend interface {
 	Session(ctx context.Context, id string) (api.Session, error)
 	// EndSession ends a session. It returns a warning if the end is not stored yet.
 	EndSession(ctx context.Context, id string) (warning string, err error)
-	// Kept describes what is stored of a session's sandbox.
-	Kept(ctx context.Context, id string) (api.KeptSandbox, error)
+	// StoredSandbox describes what is stored of a session's sandbox.
+	StoredSandbox(ctx context.Context, id string) (api.StoredSandbox, error)
 	// Changes opens a session's stored changes. If they are not the latest, stale says why.
 	Changes(ctx context.Context, id string) (changes io.ReadCloser, stale string, err error)
-	// SecretIn names the real credential that text contains, or returns "" if there is none.
-	SecretIn(ctx context.Context, text []byte) (string, error)
+	// FindSecret names the real credential that text contains, or returns "" if there is none.
+	FindSecret(ctx context.Context, text []byte) (string, error)
 	// RecordPush stores the state of a push with its session.
 	RecordPush(ctx context.Context, id string, push api.Push) error
 }
@@ -65,12 +65,12 @@ func (p *Publisher) Publish(ctx context.Context, proposal *patch.Proposal, conse
 	}
 	nothingToPush := proposal.IsEmpty() && proposal.Allows(consent) == nil
 	if proposal.Action != patch.Push || nothingToPush {
-		return proposal.Carry(ctx, consent)
+		return proposal.Execute(ctx, consent)
 	}
 
 	push := api.Push{ID: newPushID(), State: api.PushStarted}
 	_ = p.record(ctx, push) // If the result cannot be recorded either, recordResult warns.
-	outcomes, err := proposal.Carry(ctx, consent)
+	outcomes, err := proposal.Execute(ctx, consent)
 	for _, result := range proposal.Results() {
 		push.Repositories = append(push.Repositories, api.PushResult(result))
 	}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/patch"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A fakeBackend has one session, whose changes have been discarded or are stale. The tests of
@@ -23,8 +23,8 @@ type fakeBackend struct {
 
 func (*fakeBackend) Session(context.Context, string) (api.Session, error) { return api.Session{}, nil }
 
-func (*fakeBackend) Kept(context.Context, string) (api.KeptSandbox, error) {
-	return api.KeptSandbox{}, nil
+func (*fakeBackend) StoredSandbox(context.Context, string) (api.StoredSandbox, error) {
+	return api.StoredSandbox{}, nil
 }
 
 func (b *fakeBackend) Changes(context.Context, string) (io.ReadCloser, string, error) {
@@ -38,10 +38,10 @@ func (b *fakeBackend) RecordPush(ctx context.Context, _ string, push api.Push) e
 
 func TestCheckRefusesStaleChanges(t *testing.T) {
 	publisher := Publisher{Backend: &fakeBackend{stale: "the disk is full"}}
-	changes := testnet.Must(publisher.Open(t.Context()))(t)
+	changes := assert.Must(publisher.Open(t.Context()))(t)
 	defer changes.Close()
 	_, err := changes.Check(t.Context(), patch.Request{Action: patch.Apply})
-	testnet.WantError(t, err, "latest changes cannot be stored", "the disk is full")
+	assert.ErrorContains(t, err, "latest changes cannot be stored", "the disk is full")
 }
 
 func TestPublishRefusesDiscardedChanges(t *testing.T) {
@@ -66,5 +66,5 @@ func TestUnrecordedPushCausesWarning(t *testing.T) {
 	var warning string
 	publisher := Publisher{Backend: &fakeBackend{recordErr: errors.New("the store is down")}, Warn: func(text string) { warning = text }}
 	publisher.RecordFailedPush(t.Context(), errors.New("no network"))
-	testnet.WantText(t, warning, "is not kept with the session", "the store is down")
+	assert.Contains(t, warning, "is not kept with the session", "the store is down")
 }

@@ -16,7 +16,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/changes/collect"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -31,14 +31,14 @@ func TestCollectedPatchAppliesOnHost(t *testing.T) {
 	box.Remove("gone")
 	box.Commit(files{"binary": "\x00\x02\xff", "link": "-> /etc", "crlf": "a\r\nc\r\n"})
 	box.Write(files{"größe": "2", "line\nbreak": "2", "auto/a.txt": "a\r\nc\r\n", "empty": "", "space /binary": "\x00", "space /text": "1\n"})
-	testnet.Check(t, os.Chmod(box.At("mode").Dir, 0o644))
+	assert.NoError(t, os.Chmod(box.Subfolder("mode").Dir, 0o644))
 
-	volumes := box.At("../..").Read()
+	volumes := box.Subfolder("../..").Read()
 	changes := box.changes()
-	equal(t, "the volumes", box.At("../..").Read(), volumes)
+	equal(t, "the volumes", box.Subfolder("../..").Read(), volumes)
 	equal(t, "name, base and parents", collected{changes.Name, changes.Base, changes.Parents, ""}, collected{Name: "project", Base: host.Head()})
-	_, err := host.Try(changes.Patch, "apply", "--cached")
-	testnet.Check(t, err)
+	_, err := host.TryGit(changes.Patch, "apply", "--cached")
+	assert.NoError(t, err)
 	box.Git("add", "--all")
 	equal(t, "tree", host.Git("write-tree"), box.Git("write-tree"))
 	equal(t, "files after a resume", box.resume().Read(), box.Read())
@@ -47,13 +47,13 @@ func TestCollectedPatchAppliesOnHost(t *testing.T) {
 func TestCollectSeesEditWithUnchangedTimestamp(t *testing.T) {
 	t.Parallel()
 	box := newSandbox(testrepo.New(t, files{"a": "1"}))
-	file := box.At("a").Dir
+	file := box.Subfolder("a").Dir
 	info, err := os.Stat(file)
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	// The copy and the edit appear to happen within one tick of the file system's clock.
-	testnet.Check(t, os.WriteFile(file, []byte("2"), 0o644))
-	testnet.Check(t, os.Chtimes(file, info.ModTime(), info.ModTime()))
-	testnet.Check(t, os.Chtimes(box.layout.Start+"/project/index", info.ModTime(), info.ModTime()))
+	assert.NoError(t, os.WriteFile(file, []byte("2"), 0o644))
+	assert.NoError(t, os.Chtimes(file, info.ModTime(), info.ModTime()))
+	assert.NoError(t, os.Chtimes(box.layout.Start+"/project/index", info.ModTime(), info.ModTime()))
 	equal(t, "patched", box.changes().paths(), "a")
 }
 
@@ -74,8 +74,8 @@ func TestCollectTakesNestedRepositoriesAsFiles(t *testing.T) {
 	box := newSandbox(testrepo.New(t, files{"was-file": "1", ".gitignore": "*.o\n"}))
 	box.Write(files{"tool/a": "1", "tool/a.o": "1", "tool/deep/b": "1", "was-file/c": "1", "git~1": "1", ".GIT/x": "1"})
 	for _, dir := range []string{"tool/deep", "tool", "was-file"} {
-		box.At(dir).Git("init", "--template=")
-		box.At(dir).Commit(nil)
+		box.Subfolder(dir).Git("init", "--template=")
+		box.Subfolder(dir).Commit(nil)
 	}
 	box.Git("add", "tool")
 	equal(t, "patched", box.resume().changes().paths(), "git~1 tool/a tool/deep/b was-file was-file/c")
@@ -114,7 +114,7 @@ func TestCollectFindsMergedParents(t *testing.T) {
 				box.Git(strings.Fields(command)...)
 			}
 			equal(t, "parents", box.changes().Parents, c.want)
-			equal(t, "MERGE_HEAD", box.resume().At(".git").Read()["MERGE_HEAD"], box.At(".git").Read()["MERGE_HEAD"])
+			equal(t, "MERGE_HEAD", box.resume().Subfolder(".git").Read()["MERGE_HEAD"], box.Subfolder(".git").Read()["MERGE_HEAD"])
 		})
 	}
 }
@@ -132,17 +132,17 @@ func TestCollectKeepsPatchWhenGitDirIsDamaged(t *testing.T) {
 		"deleted": func(box sandbox) { box.Remove(".git") },
 		"a file":  func(box sandbox) { box.Write(files{".git": "gitdir: /nowhere"}) },
 		"garbage": func(box sandbox) {
-			box.At(".git").Write(files{"index": "x", "packed-refs": "x", "objects": "x", "config": "[", "MERGE_HEAD": strings.Repeat("1", 40)})
+			box.Subfolder(".git").Write(files{"index": "x", "packed-refs": "x", "objects": "x", "config": "[", "MERGE_HEAD": strings.Repeat("1", 40)})
 		},
 		"pipes": func(box sandbox) {
 			for _, name := range []string{"index", "HEAD", "MERGE_HEAD", "packed-refs", "config", "../pipe"} {
-				box.At(".git").Remove(name)
-				testnet.Check(box.T, syscall.Mkfifo(box.At(".git").At(name).Dir, 0o644))
+				box.Subfolder(".git").Remove(name)
+				assert.NoError(box.T, syscall.Mkfifo(box.Subfolder(".git").Subfolder(name).Dir, 0o644))
 			}
 		},
 		"hostile": func(box sandbox) {
-			run := "touch " + box.At("../ran").Dir
-			box.At(".git").Write(files{
+			run := "touch " + box.Subfolder("../ran").Dir
+			box.Subfolder(".git").Write(files{
 				"config": "[core]\nfsmonitor=" + run + "\nworktree=/nowhere\n[filter \"x\"]\nclean=" + run +
 					"\n[diff]\nnoprefix=true\nexternal=" + run + "\n[diff \"x\"]\ntextconv=" + run + "\n",
 				"hooks/post-index-change": "#!/bin/sh\n" + run,
@@ -156,7 +156,7 @@ func TestCollectKeepsPatchWhenGitDirIsDamaged(t *testing.T) {
 			box.Write(edit)
 			damage(box)
 			equal(t, "changes", box.changes(), want)
-			if _, err := os.Stat(box.At("../ran").Dir); err == nil {
+			if _, err := os.Stat(box.Subfolder("../ran").Dir); err == nil {
 				t.Error("the agent's command ran")
 			}
 		})
@@ -167,20 +167,20 @@ func TestCollectHandlesDeletedRepository(t *testing.T) {
 	t.Parallel()
 	one, two := testrepo.New(t, files{"a": "1", "dir/b": "1"}), testrepo.New(t, files{"c": "1"})
 	sources, err := Find(t.Context(), []string{one.Dir, two.Dir}, nil)
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	var sent, saved bytes.Buffer
 	layout, next := newLayout(t), newLayout(t)
-	testnet.Check(t, Send(t.Context(), &sent, sources, nil))
-	testnet.Check(t, Receive(t.Context(), &sent, layout))
+	assert.NoError(t, Send(t.Context(), &sent, sources, nil))
+	assert.NoError(t, Receive(t.Context(), &sent, layout))
 	checkout{T: t, Dir: layout.Repos}.Write(files{"project-2/c": "2"}).Remove("project")
-	testnet.Check(t, collect.Run(t.Context(), &saved, layout))
-	testnet.Check(t, Send(t.Context(), &sent, sources, &saved))
-	testnet.Check(t, Receive(t.Context(), &sent, next))
-	equal(t, "the first", checkout{T: t, Dir: next.Repos}.At("project").Read(), files{})
-	equal(t, "the second", checkout{T: t, Dir: next.Repos}.At("project-2").Read(), files{"c": "2"})
+	assert.NoError(t, collect.Run(t.Context(), &saved, layout))
+	assert.NoError(t, Send(t.Context(), &sent, sources, &saved))
+	assert.NoError(t, Receive(t.Context(), &sent, next))
+	equal(t, "the first", checkout{T: t, Dir: next.Repos}.Subfolder("project").Read(), files{})
+	equal(t, "the second", checkout{T: t, Dir: next.Repos}.Subfolder("project-2").Read(), files{"c": "2"})
 
 	checkout{T: t, Dir: layout.Repos}.Write(files{"project": "-> project-2"})
-	testnet.WantError(t, collect.Run(t.Context(), io.Discard, layout), "no longer a folder")
+	assert.ErrorContains(t, collect.Run(t.Context(), io.Discard, layout), "no longer a folder")
 }
 
 func TestCollectWorksOnReadOnlyVolumes(t *testing.T) {
@@ -189,7 +189,7 @@ func TestCollectWorksOnReadOnlyVolumes(t *testing.T) {
 	box.Commit(files{"a": "2"})
 	box.Write(files{"b": "1"})
 	chmod := func(mode string) {
-		testnet.Check(t, exec.CommandContext(t.Context(), "chmod", "-R", mode, box.At("../..").Dir).Run())
+		assert.NoError(t, exec.CommandContext(t.Context(), "chmod", "-R", mode, box.Subfolder("../..").Dir).Run())
 	}
 	chmod("a-w")
 	defer chmod("u+w")
@@ -230,7 +230,7 @@ func TestCollectWhileAgentWorksCanBeResumed(t *testing.T) {
 	t.Parallel()
 	box := newSandbox(newHostWithBranches(t))
 	box.sh(`git checkout -b fix; echo precious >>b; git commit -am precious`)
-	stop := box.At("../../stop")
+	stop := box.Subfolder("../../stop")
 	var working sync.WaitGroup
 	defer working.Wait()
 	defer stop.Write(nil)
@@ -250,7 +250,7 @@ func TestCollectLeavesOutOnlyHugeFiles(t *testing.T) {
 	box := newSandbox(newHostWithBranches(t))
 	box.sh(`git worktree add -b side ../side; echo 1 >>a; echo 2 >>../side/a; mkdir ../new; echo 1 >../new/small`)
 	for name, size := range map[string]int64{"dump": 20 << 30, "b": 200 << 20, "../side/dump": 2 << 30, "../new/dump": 3 << 30, "ignored": 2 << 30} {
-		testnet.Check(t, os.Truncate(box.Write(files{name: ""}).At(name).Dir, size))
+		assert.NoError(t, os.Truncate(box.Write(files{name: ""}).Subfolder(name).Dir, size))
 	}
 	const why = " is not stored, since the changes are too large with it."
 	equal(t, "what the user is told", box.remainderText(box.collect()), "the branch side (1 file); /repos/new (2 files); /repos/project/dump (20 GiB)"+why+
@@ -262,7 +262,7 @@ func TestCollectLeavesOutOnlyHugeFiles(t *testing.T) {
 func TestCollectCountsLeftOutFilesBeyondLimit(t *testing.T) {
 	t.Parallel()
 	box := newSandbox(newHostWithBranches(t))
-	box.layout.Room = 1000
+	box.layout.MaxFileBytes = 1000
 	const maxNamed = 5 // as in package collect
 	for i := range maxNamed + 5 {
 		box.Write(files{fmt.Sprint("log", i): strings.Repeat("x", 2000)})
@@ -274,7 +274,7 @@ func TestCollectCountsLeftOutFilesBeyondLimit(t *testing.T) {
 func TestCollectLeavesOutOnlyHugeBlobs(t *testing.T) {
 	t.Parallel()
 	box := newSandbox(newHostWithBranches(t))
-	box.layout.Room, box.layout.MaxObjectBytes = 10<<10, 10<<10
+	box.layout.MaxFileBytes, box.layout.MaxObjectBytes = 10<<10, 10<<10
 	box.sh(`git checkout -b fix; head -c 20480 /dev/urandom >dump; echo 1 >>a; git add .; git commit -m all; git checkout main; git worktree add ../fix fix`)
 	equal(t, "what the user is told", box.remainderText(box.collect()),
 		"the branch fix (1 file, 1 commit); Git's copy of /repos/project/dump (20 KiB) is not stored, since the commits are too large with it.")
@@ -286,7 +286,7 @@ func TestCollectLeavesOutOnlyHugeBlobs(t *testing.T) {
 func TestFileLimitDoesNotAffectCommits(t *testing.T) {
 	t.Parallel()
 	box := newSandbox(newHostWithBranches(t))
-	box.layout.Room = 10 << 10
+	box.layout.MaxFileBytes = 10 << 10
 	box.sh(`git checkout -b fix; head -c 20480 /dev/urandom >model; git add .; git commit -m all; git checkout main; head -c 20480 /dev/zero >junk`)
 	equal(t, "what the user is told", box.remainderText(box.collect()), "the branch fix (1 file, 1 commit); /repos/project/junk (20 KiB) is not stored, since the changes are too large with it.")
 	equal(t, "after a resume", box.restart().sh(`git checkout -q fix; git fsck --no-dangling; wc -c <model`), "20480")
@@ -310,13 +310,13 @@ func TestCollectLeavesOutOnlyUnreadableFiles(t *testing.T) {
 		{".git/refs", 0, "project/.git", "a new */b tracked/a"},
 		{"cache", 0, "", "a new */b tracked/a"},
 	} {
-		testnet.Check(t, os.Chmod(box.At(c.name).Dir, c.mode))
+		assert.NoError(t, os.Chmod(box.Subfolder(c.name).Dir, c.mode))
 		var named []string
 		for _, l := range box.remainder(box.collect()).LeftOut {
 			named = append(named, strings.TrimPrefix(l.Path, box.layout.Repos+"/"))
 		}
 		equal(t, "left out with "+c.name, strings.Join(named, " "), c.named)
 		equal(t, "patched with "+c.name, box.changes().paths(), c.patched)
-		testnet.Check(t, os.Chmod(box.At(c.name).Dir, 0o755))
+		assert.NoError(t, os.Chmod(box.Subfolder(c.name).Dir, 0o755))
 	}
 }

@@ -88,7 +88,7 @@ func (files fileList) addNestedRepository(ctx context.Context, workTree volume.D
 		return err
 	}
 	dir := filepath.Join(workTree.Name(), filepath.FromSlash(subdir))
-	g := git.Reader(dir).With("GIT_CEILING_DIRECTORIES=" + filepath.Dir(dir))
+	g := git.ReadOnly(dir).WithEnv("GIT_CEILING_DIRECTORIES=" + filepath.Dir(dir))
 	index, err := g.ListIndex(ctx)
 	if err != nil {
 		return fmt.Errorf("in %s: %w", subdir, err)

@@ -22,7 +22,7 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/changes/collect"
 	"github.com/sandstile/sandstile/internal/changes/volume"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -44,8 +44,8 @@ func equal[T any](t testing.TB, what string, got, want T) {
 // affects the whole process, so the test must not be parallel.
 func dropRoot(t *testing.T) {
 	if os.Geteuid() == 0 {
-		testnet.Check(t, syscall.Seteuid(65534))
-		t.Cleanup(func() { testnet.Check(t, syscall.Seteuid(0)) })
+		assert.NoError(t, syscall.Seteuid(65534))
+		t.Cleanup(func() { assert.NoError(t, syscall.Seteuid(0)) })
 		t.Setenv("HOME", t.TempDir())
 	}
 }
@@ -63,10 +63,10 @@ func newSource(host checkout, extra ...string) Source {
 }
 
 func newLayout(t testing.TB) volume.Layout {
-	dir := testnet.Must(filepath.EvalSymlinks(t.TempDir()))(t)
+	dir := assert.Must(filepath.EvalSymlinks(t.TempDir()))(t)
 	home := filepath.Join(dir, "home")
-	testnet.Check(t, os.Mkdir(home, 0o755))
-	return volume.Layout{Repos: filepath.Join(dir, "repos"), Start: filepath.Join(dir, "start"), Elsewhere: map[string]string{home: home}}
+	assert.NoError(t, os.Mkdir(home, 0o755))
+	return volume.Layout{Repos: filepath.Join(dir, "repos"), Start: filepath.Join(dir, "start"), OtherVolumes: map[string]string{home: home}}
 }
 
 // newSandbox copies host into a new sandbox, with the paths in extra as --copy.
@@ -84,9 +84,9 @@ func startSandbox(t testing.TB, source Source, saved io.Reader) sandbox {
 func startSandboxIn(t testing.TB, source Source, saved io.Reader, layout volume.Layout) sandbox {
 	t.Helper()
 	var sent bytes.Buffer
-	testnet.Check(t, Send(t.Context(), &sent, []Source{source}, saved))
-	testnet.Check(t, Receive(t.Context(), bytes.NewReader(sent.Bytes()), layout))
-	return sandbox{checkout{T: t, Dir: layout.Repos}.At(source.Name), layout, source, sent.Bytes()}
+	assert.NoError(t, Send(t.Context(), &sent, []Source{source}, saved))
+	assert.NoError(t, Receive(t.Context(), bytes.NewReader(sent.Bytes()), layout))
+	return sandbox{checkout{T: t, Dir: layout.Repos}.Subfolder(source.Name), layout, source, sent.Bytes()}
 }
 
 // sh runs a script in the work tree, with the sandbox's home as $HOME. It returns the output
@@ -95,7 +95,7 @@ func (s sandbox) sh(script string) string {
 	s.T.Helper()
 	cmd := exec.CommandContext(s.T.Context(), "sh", "-ec", script)
 	cmd.Dir = s.Dir
-	cmd.Env = append(os.Environ(), "HOME="+s.At("../../home").Dir, "GIT_EDITOR=true",
+	cmd.Env = append(os.Environ(), "HOME="+s.Subfolder("../../home").Dir, "GIT_EDITOR=true",
 		"GIT_AUTHOR_NAME=Agent", "GIT_AUTHOR_EMAIL=agent@example.com", "GIT_COMMITTER_NAME=Agent", "GIT_COMMITTER_EMAIL=agent@example.com")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
@@ -112,7 +112,7 @@ func (s sandbox) stripTempDir(text string) string {
 func (s sandbox) collect() *bytes.Buffer {
 	s.T.Helper()
 	var saved bytes.Buffer
-	testnet.Check(s.T, collect.Run(s.T.Context(), &saved, s.layout))
+	assert.NoError(s.T, collect.Run(s.T.Context(), &saved, s.layout))
 	return &saved
 }
 
@@ -128,8 +128,8 @@ func (s sandbox) changes() collected {
 	s.T.Helper()
 	var all []collected
 	for changes, err := range archive.Read(s.collect()) {
-		testnet.Check(s.T, err)
-		patch := testnet.Must(io.ReadAll(changes.Patch))(s.T)
+		assert.NoError(s.T, err)
+		patch := assert.Must(io.ReadAll(changes.Patch))(s.T)
 		equal(s.T, "the patch's size", int64(len(patch)), changes.Size)
 		all = append(all, collected{changes.Name, changes.Base, changes.Parents, string(patch)})
 	}
@@ -148,12 +148,12 @@ func (c collected) paths() string {
 }
 
 // remainder returns the work in an archive that the main work tree's changes do not include.
-func (s sandbox) remainder(saved io.Reader) archive.Rest {
+func (s sandbox) remainder(saved io.Reader) archive.Remainder {
 	s.T.Helper()
-	var remainder archive.Rest
+	var remainder archive.Remainder
 	for changes, err := range archive.Read(saved) {
-		testnet.Check(s.T, err)
-		remainder.Add(changes.Rest)
+		assert.NoError(s.T, err)
+		remainder.Add(changes.Remainder)
 	}
 	return remainder
 }
@@ -177,12 +177,12 @@ func (s sandbox) dumpPatches(saved string) string {
 	s.T.Helper()
 	var dump strings.Builder
 	for record, err := range archive.Records(strings.NewReader(saved)) {
-		testnet.Check(s.T, err)
+		assert.NoError(s.T, err)
 		for _, v := range record.Versions {
 			fmt.Fprintln(&dump, v.Kind, v.Name, v.Files, v.Commits, v.Included, v.Origin)
 		}
 		fmt.Fprintln(&dump, record.Name, record.Origin)
-		testnet.Must(io.Copy(&dump, io.MultiReader(record.Patches...)))(s.T)
+		assert.Must(io.Copy(&dump, io.MultiReader(record.Patches...)))(s.T)
 	}
 	return s.stripTempDir(dump.String())
 }
@@ -205,8 +205,8 @@ func (s sandbox) restart() sandbox {
 // restartFrom empties the volumes, and resumes from an archive in them.
 func (s sandbox) restartFrom(saved io.Reader) sandbox {
 	s.T.Helper()
-	s.At("../..").Remove("repos", "start", "home")
-	s.At("../../home").Write(nil)
+	s.Subfolder("../..").Remove("repos", "start", "home")
+	s.Subfolder("../../home").Write(nil)
 	return startSandboxIn(s.T, s.source, saved, s.layout)
 }
 

@@ -43,23 +43,23 @@ func readManifest(ctx context.Context, g git.Git, name string) (manifest, error)
 	if err != nil {
 		return manifest{}, err
 	}
-	userName, err := g.LookUp(ctx, "config", "user.name")
+	userName, err := g.Lookup(ctx, "config", "user.name")
 	if err != nil {
 		return manifest{}, err
 	}
-	userEmail, err := g.LookUp(ctx, "config", "user.email")
+	userEmail, err := g.Lookup(ctx, "config", "user.email")
 	if err != nil {
 		return manifest{}, err
 	}
-	exclude, err := g.ReadFile(ctx, git.ExcludeFile)
+	exclude, err := g.ReadGitFile(ctx, git.ExcludeFile)
 	if err != nil {
 		return manifest{}, err
 	}
-	shallow, err := g.ReadFile(ctx, "shallow")
+	shallow, err := g.ReadGitFile(ctx, "shallow")
 	if err != nil {
 		return manifest{}, err
 	}
-	refs, err := g.Text(ctx, nil, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", "refs/heads", "refs/remotes", "refs/tags")
+	refs, err := g.Output(ctx, nil, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", "refs/heads", "refs/remotes", "refs/tags")
 	if err != nil {
 		return manifest{}, err
 	}
@@ -75,7 +75,7 @@ func readManifest(ctx context.Context, g git.Git, name string) (manifest, error)
 
 // startFromWorkTree makes the copy start with the user's current HEAD and index.
 func (m *manifest) startFromWorkTree(ctx context.Context, g git.Git, workTree volume.Dir, index git.Index) error {
-	branch, err := g.LookUp(ctx, "symbolic-ref", "--quiet", "HEAD")
+	branch, err := g.Lookup(ctx, "symbolic-ref", "--quiet", "HEAD")
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (m *manifest) startFromWorkTree(ctx context.Context, g git.Git, workTree vo
 	if err != nil {
 		return err
 	}
-	mergeHead, err := g.ReadFile(ctx, "MERGE_HEAD")
+	mergeHead, err := g.ReadGitFile(ctx, "MERGE_HEAD")
 	if err != nil {
 		return err
 	}
@@ -118,10 +118,10 @@ func (m *manifest) startFromArchive(ctx context.Context, g git.Git, saved archiv
 	// A merged parent or a branch that the user has deleted is skipped, since it is no reason to give up the work.
 	var err error
 	if !saved.HasState {
-		m.Merging, err = g.Commits(ctx, saved.Parents)
+		m.Merging, err = g.ResolveCommits(ctx, saved.Parents)
 		return err
 	}
-	m.Kept, err = g.Commits(ctx, slices.Concat(saved.Needs, saved.Wants))
+	m.Kept, err = g.ResolveCommits(ctx, slices.Concat(saved.Needs, saved.Wants))
 	if err != nil {
 		return err
 	}

@@ -112,7 +112,7 @@ func newBuilder(ctx context.Context, m manifest, layout volume.Layout) (*builder
 
 // buildHistory gives the agent's git folder its objects, refs and identity. The start's git folder uses those objects for now.
 func (b *builder) buildHistory(ctx context.Context, in tarstream.Reader) error {
-	err := in.Stream(packEntry, func(pack io.Reader) error { return b.agentGit.Do(ctx, pack, "index-pack", "--stdin") })
+	err := in.Stream(packEntry, func(pack io.Reader) error { return b.agentGit.Exec(ctx, pack, "index-pack", "--stdin") })
 	if err != nil {
 		return err
 	}
@@ -153,7 +153,7 @@ func (b *builder) buildHistory(ctx context.Context, in tarstream.Reader) error {
 		return err
 	}
 	for _, command := range commands {
-		if err := b.agentGit.Do(ctx, nil, command...); err != nil {
+		if err := b.agentGit.Exec(ctx, nil, command...); err != nil {
 			return err
 		}
 	}
@@ -171,7 +171,7 @@ func (b *builder) buildFromFiles(ctx context.Context, in tarstream.Reader) (star
 	}
 	// The files that a sparse checkout leaves out are checked out, or they would look deleted.
 	sparse := b.Index.Filter(func(e git.IndexEntry) bool { return e.Skipped && e.Absent })
-	if err := b.agentGit.Feed(ctx, sparse.Paths(), "checkout-index", "-z", "--stdin"); err != nil {
+	if err := b.agentGit.ExecWithRecords(ctx, sparse.Paths(), "checkout-index", "-z", "--stdin"); err != nil {
 		return "", nil, err
 	}
 
@@ -180,7 +180,7 @@ func (b *builder) buildFromFiles(ctx context.Context, in tarstream.Reader) (star
 	if err := b.startGit.AddToIndex(ctx, seed); err != nil {
 		return "", nil, err
 	}
-	indexed, err := b.startGit.List(ctx, "ls-files", "-z")
+	indexed, err := b.startGit.OutputRecords(ctx, "ls-files", "-z")
 	if err != nil {
 		return "", nil, err
 	}
@@ -194,7 +194,7 @@ func (b *builder) buildFromFiles(ctx context.Context, in tarstream.Reader) (star
 	if err := b.startGit.Stage(ctx, append(tracked, files...)); err != nil {
 		return "", nil, err
 	}
-	startTree, err = b.startGit.Text(ctx, nil, "write-tree")
+	startTree, err = b.startGit.Output(ctx, nil, "write-tree")
 	return startTree, extra, err
 }
 
@@ -245,9 +245,9 @@ func (b *builder) finishAgentIndex(ctx context.Context) error {
 	skipped := paths(func(e git.IndexEntry) bool { return e.Skipped && !e.Absent })
 	assumed := paths(func(e git.IndexEntry) bool { return e.Assumed && !e.Intended })
 	return errors.Join(
-		b.agentGit.Feed(ctx, intended, "add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"),
-		b.agentGit.Do(ctx, nil, "update-index", "-q", "--unmerged", "--refresh"),
-		b.agentGit.Feed(ctx, skipped, "update-index", "-z", "--skip-worktree", "--stdin"),
-		b.agentGit.Feed(ctx, assumed, "update-index", "-z", "--assume-unchanged", "--stdin"),
+		b.agentGit.ExecWithRecords(ctx, intended, "add", "--intent-to-add", "--force", "--pathspec-from-file=-", "--pathspec-file-nul"),
+		b.agentGit.Exec(ctx, nil, "update-index", "-q", "--unmerged", "--refresh"),
+		b.agentGit.ExecWithRecords(ctx, skipped, "update-index", "-z", "--skip-worktree", "--stdin"),
+		b.agentGit.ExecWithRecords(ctx, assumed, "update-index", "-z", "--assume-unchanged", "--stdin"),
 	)
 }

@@ -121,14 +121,14 @@ func restoreGitDir(ctx context.Context, in tarstream.Reader, layout volume.Layou
 	if err != nil {
 		return err
 	}
-	r.git = g.With("GIT_OBJECT_DIRECTORY=" + filepath.Join(r.agentGitDir.Name(), "objects"))
+	r.git = g.WithEnv("GIT_OBJECT_DIRECTORY=" + filepath.Join(r.agentGitDir.Name(), "objects"))
 	return r.restore(ctx, in)
 }
 
 // restore writes the objects, the refs, the linked worktrees and finally all other files of the git folder.
 // The steps in between update r.state.Files.
 func (r *restorer) restore(ctx context.Context, in tarstream.Reader) error {
-	err := in.Stream(gitdir.PackEntry, func(pack io.Reader) error { return r.git.Do(ctx, pack, "index-pack", "--stdin") })
+	err := in.Stream(gitdir.PackEntry, func(pack io.Reader) error { return r.git.Exec(ctx, pack, "index-pack", "--stdin") })
 	if err != nil {
 		return err
 	}
@@ -170,11 +170,11 @@ func (r *restorer) checkOutWorktree(ctx context.Context, w gitdir.SavedWorktree)
 		return err
 	}
 	g := r.git.WithWorkTree(r.layout.LocalPath(location))
-	if err := errors.Join(g.Do(ctx, nil, "read-tree", w.Tree), g.RemoveFromIndex(ctx, w.Sparse)); err != nil {
+	if err := errors.Join(g.Exec(ctx, nil, "read-tree", w.Tree), g.RemoveFromIndex(ctx, w.Sparse)); err != nil {
 		return err
 	}
 	// If the pack is known to lack some blobs, git fails on those but still checks out all others.
-	if err := g.Do(ctx, nil, "checkout-index", "--all", "--force"); err != nil && (!r.state.Incomplete || !gitdir.IsDamaged(err)) {
+	if err := g.Exec(ctx, nil, "checkout-index", "--all", "--force"); err != nil && (!r.state.Incomplete || !gitdir.IsDamaged(err)) {
 		return err
 	}
 
@@ -214,7 +214,7 @@ func (r *restorer) refreshIndex(ctx context.Context, g git.Git, dir string) erro
 	if err := r.state.Files.CopyIndex(dir, r.scratchDir); err != nil {
 		return err
 	}
-	err := g.Do(ctx, nil, "update-index", "-q", "--no-split-index", "--unmerged", "--ignore-submodules", "--refresh")
+	err := g.Exec(ctx, nil, "update-index", "-q", "--no-split-index", "--unmerged", "--ignore-submodules", "--refresh")
 	if err == nil {
 		index.Content, err = os.ReadFile(scratchIndex)
 		r.state.Files[name] = index

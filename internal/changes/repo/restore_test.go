@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -166,7 +166,7 @@ func TestResumeCombinesAgentRefsWithNewUserRefs(t *testing.T) {
 	equal(t, "what the user is told", box.remainderText(box.collect()), "the branch fix (1 file, 1 commit)")
 
 	prune()
-	testnet.WantError(t, Send(t.Context(), io.Discard, []Source{box.source}, box.collect()), "no longer has commit "+box.Git("rev-parse", "dev"))
+	assert.ErrorContains(t, Send(t.Context(), io.Discard, []Source{box.source}, box.collect()), "no longer has commit "+box.Git("rev-parse", "dev"))
 }
 
 func TestCollectAndResumeRunNoAgentProgram(t *testing.T) {

@@ -16,7 +16,7 @@ const noIdent = "* !ident"
 // files from --copy. All of the work is left unstaged, until restoreState restores the agent's own index.
 func (b *builder) buildFromPatches(ctx context.Context, in tarstream.Reader) (startTree string, extra []string, err error) {
 	if b.Base != "" {
-		if err := errors.Join(b.agentGit.Do(ctx, nil, "read-tree", b.Base), b.startGit.Do(ctx, nil, "read-tree", b.Base)); err != nil {
+		if err := errors.Join(b.agentGit.Exec(ctx, nil, "read-tree", b.Base), b.startGit.Exec(ctx, nil, "read-tree", b.Base)); err != nil {
 			return "", nil, err
 		}
 	}
@@ -38,7 +38,7 @@ func (b *builder) buildFromPatches(ctx context.Context, in tarstream.Reader) (st
 	if err := b.startGit.RemoveFromIndex(ctx, submodules.Paths()); err != nil {
 		return "", nil, err
 	}
-	startTree, err = b.startGit.Text(ctx, nil, "write-tree")
+	startTree, err = b.startGit.Output(ctx, nil, "write-tree")
 	if err != nil {
 		return "", nil, err
 	}
@@ -50,7 +50,7 @@ func (b *builder) buildFromPatches(ctx context.Context, in tarstream.Reader) (st
 		return "", nil, err
 	}
 	// The start's index keeps the agent's changes, so the ignored files that the agent had added are collected again.
-	if err := b.startGit.Do(ctx, nil, "checkout-index", "--all", "--index"); err != nil {
+	if err := b.startGit.Exec(ctx, nil, "checkout-index", "--all", "--index"); err != nil {
 		return "", nil, err
 	}
 	_, extra, err = b.extractFiles(in, git.NameSet(startFiles.Paths()))
@@ -63,5 +63,5 @@ func (b *builder) applyPatch(ctx context.Context, in tarstream.Reader, entry str
 	if err != nil || size == 0 {
 		return err
 	}
-	return b.startGit.Do(ctx, in, "apply", "--cached", "--whitespace=nowarn")
+	return b.startGit.Exec(ctx, in, "apply", "--cached", "--whitespace=nowarn")
 }

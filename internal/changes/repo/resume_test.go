@@ -14,7 +14,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -45,7 +45,7 @@ func TestResumeFailsWithoutBaseCommit(t *testing.T) {
 	host := testrepo.New(t, files{"a": "1"})
 	saved := newSandbox(host).collect()
 	other := testrepo.New(t, files{"b": "2"})
-	testnet.WantError(t, Send(t.Context(), io.Discard, []Source{newSource(other)}, saved), "no longer has commit "+host.Head())
+	assert.ErrorContains(t, Send(t.Context(), io.Discard, []Source{newSource(other)}, saved), "no longer has commit "+host.Head())
 }
 
 func TestResumeRejectsTruncatedOrMismatchedArchive(t *testing.T) {
@@ -57,10 +57,10 @@ func TestResumeRejectsTruncatedOrMismatchedArchive(t *testing.T) {
 	send := func(saved []byte, sources ...Source) error {
 		return Send(t.Context(), io.Discard, sources, bytes.NewReader(saved))
 	}
-	testnet.WantError(t, send(saved, other), "are for project")
-	testnet.WantError(t, send(saved, newSource(host), other), "nothing for other")
-	testnet.WantError(t, send(saved[:len(saved)-1], newSource(host)), "cut short")
-	testnet.WantError(t, send(saved[:len(saved)-10], newSource(host)), "cut short")
+	assert.ErrorContains(t, send(saved, other), "are for project")
+	assert.ErrorContains(t, send(saved, newSource(host), other), "nothing for other")
+	assert.ErrorContains(t, send(saved[:len(saved)-1], newSource(host)), "cut short")
+	assert.ErrorContains(t, send(saved[:len(saved)-10], newSource(host)), "cut short")
 }
 
 func TestResumeWritesNoExtraFileThroughSymlink(t *testing.T) {
@@ -136,7 +136,7 @@ func mutateRandomly(random *rand.Rand, c checkout) {
 		case choice == 2:
 			c.Write(files{name(): "-> " + name()})
 		case choice == 3 && !link:
-			testnet.Check(c.T, os.Chmod(filepath.Join(c.Dir, one), []os.FileMode{0o644, 0o755}[random.IntN(2)]))
+			assert.NoError(c.T, os.Chmod(filepath.Join(c.Dir, one), []os.FileMode{0o644, 0o755}[random.IntN(2)]))
 		case choice == 4 && !link:
 			c.Write(files{one: text() + now[one] + text()})
 		default:

@@ -111,7 +111,7 @@ func sendRepository(ctx context.Context, out tarstream.Writer, source Source, sa
 		return err
 	}
 	defer workTree.Close()
-	g := git.Reader(source.Dir)
+	g := git.ReadOnly(source.Dir)
 
 	index, err := g.ListIndex(ctx)
 	if err != nil {
@@ -188,7 +188,7 @@ func writePack(ctx context.Context, w io.Writer, g git.Git, m manifest) error {
 		}
 	}
 	packObjects := []string{"pack-objects", "--quiet", "--stdout", "--delta-base-offset"}
-	partialCloneKeys, err := g.LookUp(ctx, "config", "--name-only", "--get-regexp", `^(remote\..*\.promisor|extensions\.partialclone)$`)
+	partialCloneKeys, err := g.Lookup(ctx, "config", "--name-only", "--get-regexp", `^(remote\..*\.promisor|extensions\.partialclone)$`)
 	if err != nil {
 		return err
 	}
@@ -198,7 +198,7 @@ func writePack(ctx context.Context, w io.Writer, g git.Git, m manifest) error {
 
 	// A partial clone may lack old objects, but it must have all of the base.
 	if m.Base != "" {
-		objects, err := g.Text(ctx, nil, "rev-list", "--objects", "--no-object-names", "--no-walk", "--missing=print", m.Base)
+		objects, err := g.Output(ctx, nil, "rev-list", "--objects", "--no-object-names", "--no-walk", "--missing=print", m.Base)
 		if err != nil {
 			return err
 		}
@@ -207,7 +207,7 @@ func writePack(ctx context.Context, w io.Writer, g git.Git, m manifest) error {
 		}
 	}
 	// Unlike pack-objects, rev-list can skip a missing tree.
-	objects, err := g.Text(ctx, git.Lines(roots), "rev-list", "--objects", "--missing=allow-any", "--stdin")
+	objects, err := g.Output(ctx, git.Lines(roots), "rev-list", "--objects", "--missing=allow-any", "--stdin")
 	if err != nil {
 		return err
 	}

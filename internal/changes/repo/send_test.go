@@ -14,7 +14,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/changes/collect"
 	"github.com/sandstile/sandstile/internal/changes/volume"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -29,9 +29,9 @@ func TestCopyPreservesUncommittedWork(t *testing.T) {
 	host.Git("update-index", "--skip-worktree", "skipped")
 	host.Git("update-index", "--assume-unchanged", "assumed")
 
-	before := host.At(".git").Read()
+	before := host.Subfolder(".git").Read()
 	box := newSandbox(host)
-	equal(t, "the host's .git", host.At(".git").Read(), before)
+	equal(t, "the host's .git", host.Subfolder(".git").Read(), before)
 	box.wantSameAs(host)
 	equal(t, "what is staged", box.Git("diff", "--cached"), host.Git("diff", "--cached"))
 	box.Write(files{"skipped": "4", "assumed": "4"})
@@ -42,7 +42,7 @@ func TestCopyHasHistoryButNoStash(t *testing.T) {
 	t.Parallel()
 	large := make([]byte, 3<<19) // larger than one chunk of the pack stream
 	_, err := rand.NewChaCha8([32]byte{}).Read(large)
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	host := testrepo.New(t, files{"a": "1", "large": string(large)})
 	host.Git("tag", "--annotate", "--message=first", "v1")
 	host.Git("tag", "blob", "HEAD:a")
@@ -55,7 +55,7 @@ func TestCopyHasHistoryButNoStash(t *testing.T) {
 	box := newSandbox(host)
 	equal(t, "refs", box.Git("for-each-ref", "--format=%(refname) %(objectname) %(symref)"), refs)
 	equal(t, "fsck", box.Git("fsck"), "")
-	if _, err := box.Try("", "cat-file", "-e", host.Git("rev-parse", "stash:a")); err == nil {
+	if _, err := box.TryGit("", "cat-file", "-e", host.Git("rev-parse", "stash:a")); err == nil {
 		t.Error("the stash came along")
 	}
 }
@@ -63,7 +63,7 @@ func TestCopyHasHistoryButNoStash(t *testing.T) {
 func TestCopyOfLinkedWorktreeIsStandalone(t *testing.T) {
 	t.Parallel()
 	main := testrepo.New(t, files{"a": "1"})
-	host := main.At("../linked")
+	host := main.Subfolder("../linked")
 	main.Git("worktree", "add", "-b", "side", host.Dir)
 	host.Commit(files{"b": "1"})
 	host.Write(files{"a": "2"}).Git("add", "a")
@@ -77,7 +77,7 @@ func TestCopyOfShallowCloneOmitsTokens(t *testing.T) {
 	t.Parallel()
 	origin := testrepo.New(t, files{"a": "1"})
 	origin.Commit(files{"a": "2"})
-	host := origin.At("../clone")
+	host := origin.Subfolder("../clone")
 	origin.Git("clone", "--depth=1", "file://"+origin.Dir, host.Dir)
 	host.Git("switch", "--detach")
 	host.Git("config", "http.https://example.com/.extraheader", "Authorization: Bearer made-up-token-1")
@@ -110,7 +110,7 @@ func TestCopyOfPartialCloneFetchesNothing(t *testing.T) {
 	origin.Commit(files{"dir/a": "2"})
 	origin.Git("config", "uploadpack.allowFilter", "true")
 	for _, filter := range []string{"blob:none", "tree:0"} {
-		host := testrepo.Folder(t)
+		host := testrepo.NewFolder(t)
 		host.Git("clone", "--filter="+filter, "file://"+origin.Dir, ".")
 		before := host.Git("count-objects", "-v")
 		box := newSandbox(host)
@@ -118,9 +118,9 @@ func TestCopyOfPartialCloneFetchesNothing(t *testing.T) {
 		equal(t, "the host's objects", host.Git("count-objects", "-v"), before)
 		equal(t, "history", box.Git("rev-list", "HEAD"), host.Git("rev-list", "HEAD"))
 	}
-	host := testrepo.Folder(t)
+	host := testrepo.NewFolder(t)
 	host.Git("clone", "--filter=blob:none", "--sparse", "file://"+origin.Dir, ".")
-	testnet.WantError(t, Send(t.Context(), io.Discard, []Source{newSource(host)}, nil), "partial clone that lacks files")
+	assert.ErrorContains(t, Send(t.Context(), io.Discard, []Source{newSource(host)}, nil), "partial clone that lacks files")
 }
 
 func TestCopyOfSparseCheckoutHasAllFiles(t *testing.T) {
@@ -159,8 +159,8 @@ func TestCopyPreservesMergeConflict(t *testing.T) {
 	side := host.Commit(files{"a": "2\n"})
 	host.Git("reset", "--hard", "HEAD~")
 	host.Commit(files{"a": "3\n"})
-	_, err := host.Try("", "merge", side)
-	testnet.WantError(t, err, "exit status 1")
+	_, err := host.TryGit("", "merge", side)
+	assert.ErrorContains(t, err, "exit status 1")
 	box := newSandbox(host)
 	box.wantSameAs(host)
 	equal(t, "parents", box.changes().Parents, []string{side})
@@ -172,9 +172,9 @@ func TestCopyTurnsSubmodulesIntoFiles(t *testing.T) {
 	host := testrepo.New(t, nil)
 	host.Git("submodule", "add", library.Dir, "sub")
 	host.Git("update-index", "--add", "--cacheinfo", "160000,"+library.Head()+",unused")
-	host.At("unused").Write(nil)
+	host.Subfolder("unused").Write(nil)
 	host.Commit(nil)
-	host.Write(files{"sub/lib.o": "ignored"}).At("nested").Write(files{"n": "1"}).Git("init")
+	host.Write(files{"sub/lib.o": "ignored"}).Subfolder("nested").Write(files{"n": "1"}).Git("init")
 
 	box := newSandbox(host)
 	want := files{".gitmodules": host.Read()[".gitmodules"], "sub/lib.go": "1\n", "sub/.gitignore": "*.o\n", "nested/n": "1"}
@@ -191,10 +191,10 @@ func TestCopyTurnsSubmodulesIntoFiles(t *testing.T) {
 func TestCopyUndoesWindowsCheckoutSettings(t *testing.T) {
 	t.Parallel()
 	want := files{"text": "a\nb\n", "crlf": "a\r\n", "binary": "\x00\r\n", "script": "#!\n", "link": "-> text"}
-	origin, host := testrepo.New(t, want), testrepo.Folder(t)
+	origin, host := testrepo.New(t, want), testrepo.NewFolder(t)
 	host.Git("clone", "-c", "core.autocrlf=true", "-c", "core.symlinks=false", origin.Dir, ".")
 	host.Git("config", "core.filemode", "false")
-	testnet.Check(t, errors.Join(os.Chmod(host.At("script").Dir, 0o644), os.Chmod(host.At("text").Dir, 0o755)))
+	assert.NoError(t, errors.Join(os.Chmod(host.Subfolder("script").Dir, 0o644), os.Chmod(host.Subfolder("text").Dir, 0o755)))
 	host.Write(files{"new": "c\r\n"})
 	want["new"] = "c\n"
 
@@ -206,7 +206,7 @@ func TestCopyUndoesWindowsCheckoutSettings(t *testing.T) {
 func TestIgnoredFilesAreCopiedOnlyAsExtra(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{".gitignore": ".env\n*.key\n", "conf/tracked": "1\n"})
-	host.Write(files{"../ignore": "odd*\n", ".git/info/exclude": "*.tmp\n"}).Git("config", "core.excludesFile", host.At("../ignore").Dir)
+	host.Write(files{"../ignore": "odd*\n", ".git/info/exclude": "*.tmp\n"}).Git("config", "core.excludesFile", host.Subfolder("../ignore").Dir)
 	extra := files{".env": "secret 1", "conf/a.key": "secret 2", "conf/odd [*]\n!": "secret 3", "plain": "secret 4"}
 	host.Write(extra).Write(files{"other.key": "left", "a.tmp": "left", "conf/draft": "1\n", "conf/x.key/.git/config": "left"})
 	source := newSource(host, ".env", "conf", "plain")
@@ -231,11 +231,11 @@ func TestIgnoredFilesAreCopiedOnlyAsExtra(t *testing.T) {
 func TestManyExtraFilesShareOneExcludePattern(t *testing.T) {
 	t.Parallel()
 	host := testrepo.New(t, files{"a": "1"})
-	host.Write(files{"../ignore": "modules\n"}).Git("config", "core.excludesFile", host.At("../ignore").Dir)
+	host.Write(files{"../ignore": "modules\n"}).Git("config", "core.excludesFile", host.Subfolder("../ignore").Dir)
 	for i := range maxExcludePatterns + 1 {
 		host.Write(files{"modules/" + strconv.Itoa(i): ""})
 	}
-	equal(t, "patterns", newSandbox(host, "modules").At(".git/info").Read()["exclude"], "\n# Copied in with --copy\n/modules/\n")
+	equal(t, "patterns", newSandbox(host, "modules").Subfolder(".git/info").Read()["exclude"], "\n# Copied in with --copy\n/modules/\n")
 }
 
 func TestReceiveRejectsTruncatedStream(t *testing.T) {

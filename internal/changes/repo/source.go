@@ -48,7 +48,7 @@ func Find(ctx context.Context, dirs, copies []string) ([]Source, error) {
 		if err != nil {
 			return nil, err
 		}
-		mergeHead, err := git.Reader(top).ReadFile(ctx, "MERGE_HEAD")
+		mergeHead, err := git.ReadOnly(top).ReadGitFile(ctx, "MERGE_HEAD")
 		if err != nil {
 			return nil, err
 		}
@@ -73,7 +73,7 @@ func findTopLevel(ctx context.Context, dir string) (string, error) {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
 		return "", fmt.Errorf("%s is not a folder; name a git repository with --repo", dir)
 	}
-	top, err := git.Reader(dir).Text(ctx, nil, "rev-parse", "--show-toplevel")
+	top, err := git.ReadOnly(dir).Output(ctx, nil, "rev-parse", "--show-toplevel")
 	if failure, ok := errors.AsType[*git.Error](err); ok {
 		switch {
 		case strings.Contains(failure.Stderr, "not a git repository"):

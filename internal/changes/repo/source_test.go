@@ -5,22 +5,22 @@ package repo
 import (
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
 func TestFindDeduplicatesAndAssignsExtraFiles(t *testing.T) {
 	app := testrepo.New(t, files{"src/a": "1"}).Write(files{"src/.env": "", "data/x": ""})
 	sameName := testrepo.New(t, nil)
-	inner := app.At("Über uns").Write(files{"key": ""})
+	inner := app.Subfolder("Über uns").Write(files{"key": ""})
 	inner.Git("init")
-	outside := testrepo.Folder(t).Write(files{"link": "-> " + app.Dir, "deep": "-> " + app.At("src").Dir})
-	t.Chdir(outside.At("deep").Dir)
+	outside := testrepo.NewFolder(t).Write(files{"link": "-> " + app.Dir, "deep": "-> " + app.Subfolder("src").Dir})
+	t.Chdir(outside.Subfolder("deep").Dir)
 
 	got, err := Find(t.Context(),
-		[]string{".", sameName.Dir, outside.At("link").Dir, inner.Dir},
-		[]string{".env", "../data/", outside.At("link/src/.env").Dir, inner.At("key").Dir})
-	testnet.Check(t, err)
+		[]string{".", sameName.Dir, outside.Subfolder("link").Dir, inner.Dir},
+		[]string{".env", "../data/", outside.Subfolder("link/src/.env").Dir, inner.Subfolder("key").Dir})
+	assert.NoError(t, err)
 	equal(t, "sources", got, []Source{
 		{Name: "project", Dir: app.Dir, Extra: []string{"src/.env", "data"}},
 		{Name: "project-2", Dir: sameName.Dir},
@@ -30,7 +30,7 @@ func TestFindDeduplicatesAndAssignsExtraFiles(t *testing.T) {
 
 func TestFindExplainsBadArguments(t *testing.T) {
 	host := testrepo.New(t, nil).Write(files{"real/a": "", "link": "-> real"})
-	bare, noRepo := testrepo.New(t, nil, "--bare"), testrepo.Folder(t)
+	bare, noRepo := testrepo.New(t, nil, "--bare"), testrepo.NewFolder(t)
 	t.Chdir(host.Dir)
 	for dir, want := range map[string]string{
 		noRepo.Dir: "not in a git repository",
@@ -38,7 +38,7 @@ func TestFindExplainsBadArguments(t *testing.T) {
 		"missing":  "not a folder",
 	} {
 		_, err := Find(t.Context(), []string{dir}, nil)
-		testnet.WantError(t, err, want)
+		assert.ErrorContains(t, err, want)
 	}
 	for name, want := range map[string]string{
 		"missing":     "does not exist",
@@ -51,19 +51,19 @@ func TestFindExplainsBadArguments(t *testing.T) {
 		".":           "whole repository",
 	} {
 		_, err := Find(t.Context(), []string{"."}, []string{name})
-		testnet.WantError(t, err, want)
+		assert.ErrorContains(t, err, want)
 	}
 	t.Setenv("PATH", noRepo.Dir)
 	_, err := Find(t.Context(), []string{"."}, nil)
-	testnet.WantError(t, err, "git is not installed")
+	assert.ErrorContains(t, err, "git is not installed")
 }
 
 func TestFindIgnoresGitDirVariable(t *testing.T) {
 	host, other := testrepo.New(t, nil), testrepo.New(t, nil)
-	t.Setenv("GIT_DIR", other.At(".git").Dir)
+	t.Setenv("GIT_DIR", other.Subfolder(".git").Dir)
 	t.Setenv("GIT_WORK_TREE", other.Dir)
 	got, err := Find(t.Context(), []string{host.Dir}, nil)
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	equal(t, "sources", got, []Source{newSource(host)})
 }
 

@@ -27,7 +27,7 @@ func (b *builder) saveStart(ctx context.Context, startTree string, extra []strin
 	if err != nil {
 		return volume.StartInfo{}, err
 	}
-	tips, err := b.startGit.Commits(ctx, b.tips())
+	tips, err := b.startGit.ResolveCommits(ctx, b.tips())
 	if err != nil {
 		return volume.StartInfo{}, err
 	}
@@ -48,7 +48,7 @@ func (b *builder) saveStart(ctx context.Context, startTree string, extra []strin
 // copyStartObjects gives the start's git folder its own copy of the commits and of the trees that it needs.
 // After that, nothing that the agent does to its objects affects the start.
 func (b *builder) copyStartObjects(ctx context.Context, tips []string, base, startTree string) error {
-	indexTree, err := b.startGit.Text(ctx, nil, "write-tree") // After a resume, this differs from the start tree.
+	indexTree, err := b.startGit.Output(ctx, nil, "write-tree") // After a resume, this differs from the start tree.
 	if err != nil {
 		return err
 	}
@@ -61,13 +61,13 @@ func (b *builder) copyStartObjects(ctx context.Context, tips []string, base, sta
 		return err
 	}
 	packPrefix := filepath.Join(b.startGitDir, "objects", "pack", "pack")
-	if err := b.startGit.Do(ctx, strings.NewReader(objects.String()), "pack-objects", "--quiet", "--window=0", packPrefix); err != nil {
+	if err := b.startGit.Exec(ctx, strings.NewReader(objects.String()), "pack-objects", "--quiet", "--window=0", packPrefix); err != nil {
 		return err
 	}
 	if err := os.Remove(filepath.Join(b.startGitDir, git.AlternatesFile)); err != nil {
 		return err
 	}
-	return b.startGit.Do(ctx, nil, "prune-packed", "--quiet")
+	return b.startGit.Exec(ctx, nil, "prune-packed", "--quiet")
 }
 
 // stagedOnlyBlobs returns the blobs that the user has in the index but not in the work tree.

@@ -9,14 +9,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
+	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
 // newSetFromText returns a Set of the secrets that Search finds in text.
 func newSetFromText(t testing.TB, text string) *Set {
 	var digests []Digest
 	for m, err := range Search(t.Context(), "", strings.NewReader(text), KnownKinds) {
-		testnet.Check(t, err)
+		assert.NoError(t, err)
 		digests = append(digests, m.Digest)
 	}
 	return NewSet(digests)
@@ -24,15 +25,15 @@ func newSetFromText(t testing.TB, text string) *Set {
 
 func findInSet(t testing.TB, s *Set, text string) (matches []string) {
 	for m, err := range s.Search(t.Context(), strings.NewReader(text)) {
-		testnet.Check(t, err)
+		assert.NoError(t, err)
 		matches = append(matches, fmt.Sprint(m.Line, ":", text[m.Start:m.End]))
 	}
 	return matches
 }
 
 func TestSetFindsSecretsWithoutContext(t *testing.T) {
-	secret, key := "n"+testnet.RandomText(1, 18)+"/+"+testnet.RandomText(2, 19), testnet.MadeUpPrivateKey(3)
-	s := newSetFromText(t, "AWS_SECRET_ACCESS_KEY="+secret+"\n"+string(testnet.Must(json.Marshal(key))(t)))
+	secret, key := "n"+testrepo.RandomText(1, 18)+"/+"+testrepo.RandomText(2, 19), testrepo.FakePrivateKey(3)
+	s := newSetFromText(t, "AWS_SECRET_ACCESS_KEY="+secret+"\n"+string(assert.Must(json.Marshal(key))(t)))
 	lines := strings.Split(strings.TrimSpace(key), "\n")
 	body := strings.TrimRight(strings.Join(lines[1:len(lines)-1], ""), "=")
 	for _, written := range []string{secret, secret[:9] + "\" +\n\t\"" + secret[9:], url.QueryEscape(secret), strings.Join(strings.Split(secret, ""), "\x00"), body} {
@@ -53,7 +54,7 @@ func TestSetFindsSecretsWithoutContext(t *testing.T) {
 			}
 		}
 	}
-	if got := findInSet(t, s, secret[1:]+" "+secret[:39]+" "+testnet.RandomText(4, 1<<20)+testnet.MadeUpPrivateKey(5)); got != nil {
+	if got := findInSet(t, s, secret[1:]+" "+secret[:39]+" "+testrepo.RandomText(4, 1<<20)+testrepo.FakePrivateKey(5)); got != nil {
 		t.Errorf("in other text, got %q", got)
 	}
 }
@@ -65,7 +66,7 @@ func TestNewSetReturnsNilWithoutUsableDigests(t *testing.T) {
 }
 
 func FuzzSet(f *testing.F) {
-	secret := testnet.RandomText(1, 40)
+	secret := testrepo.RandomText(1, 40)
 	s := NewSet([]Digest{newDigest(secret)})
 	f.Add("a\\", "%2")
 	f.Add(base64.StdEncoding.EncodeToString([]byte(secret)), "+")
@@ -79,9 +80,9 @@ func FuzzSet(f *testing.F) {
 func BenchmarkSet(b *testing.B) {
 	var digests []Digest
 	for i := range 100 {
-		digests = append(digests, newDigest(testnet.RandomText(uint64(i), 20+i)))
+		digests = append(digests, newDigest(testrepo.RandomText(uint64(i), 20+i)))
 	}
-	s, text := NewSet(digests), strings.Join(strings.SplitAfter(testnet.RandomText(100, 8<<20), "a"), "\n")
+	s, text := NewSet(digests), strings.Join(strings.SplitAfter(testrepo.RandomText(100, 8<<20), "a"), "\n")
 	b.SetBytes(int64(len(text)))
 	for b.Loop() {
 		findInSet(b, s, text)

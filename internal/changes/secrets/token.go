@@ -15,15 +15,15 @@ type Kind string
 
 // These are the kinds that [FindToken] returns.
 const (
-	None           Kind = ""
+	NoToken        Kind = ""
 	anthropicToken Kind = "an Anthropic token"
 	openAIToken    Kind = "an OpenAI token"
 	gitHubToken    Kind = "a GitHub token"
-	Admin          Kind = "Sandstile's admin token"
+	AdminToken     Kind = "Sandstile's admin token"
 )
 
 // tokenRules has the rule ID that is reported for each kind of token.
-var tokenRules = map[Kind]string{anthropicToken: "anthropic-token", openAIToken: "openai-token", gitHubToken: "github-token", Admin: "sandstile-admin-token"}
+var tokenRules = map[Kind]string{anthropicToken: "anthropic-token", openAIToken: "openai-token", gitHubToken: "github-token", AdminToken: "sandstile-admin-token"}
 
 type tokenPattern struct {
 	kind Kind
@@ -63,7 +63,7 @@ var tokenPatterns = sync.OnceValue(func() tokenPatternSet {
 			{gitHubToken, regexp.MustCompile(`oauth_token` + assigned)}, // gh's hosts.yml
 			{gitHubToken, regexp.MustCompile(`://(?:[^\s/@:]*:)?([\w-]{20,})(?::[^\s/@]*)?@(?:[\w-]+\.)?github\.com\b`)},
 			{gitHubToken, regexp.MustCompile(`machine\s+(?:[\w-]+\.)?github\.com\s+(?:login\s+\S+\s+)?password\s+"?([\w-]{20,})`)},
-			{Admin, regexp.MustCompile(`SANDSTILE_ADMIN_TOKEN=(\S+)`)},
+			{AdminToken, regexp.MustCompile(`SANDSTILE_ADMIN_TOKEN=(\S+)`)},
 		},
 		basicAuth: []*regexp.Regexp{
 			regexp.MustCompile(`Basic ` + encoded), regexp.MustCompile(`basic ` + encoded), regexp.MustCompile(`BASIC ` + encoded),
@@ -73,18 +73,18 @@ var tokenPatterns = sync.OnceValue(func() tokenPatternSet {
 	}
 })
 
-// In returns the kind of the first realistic AI or GitHub token in text, or [NoToken].
-func In(text string) Kind {
+// FindToken returns the kind of the first realistic AI or GitHub token in text, or [NoToken].
+func FindToken(text string) Kind {
 	if hits := findTokens(text); len(hits) > 0 {
 		return hits[0].kind
 	}
-	return None
+	return NoToken
 }
 
-// Refuse returns an error if text, which is about to enter a sandbox, contains a token that [FindToken] knows.
+// RejectToken returns an error if text, which is about to enter a sandbox, contains a token that [FindToken] knows.
 // The error calls the text by the given description.
-func Refuse(description, text string) error {
-	if kind := In(text); kind != None {
+func RejectToken(description, text string) error {
+	if kind := FindToken(text); kind != NoToken {
 		return fmt.Errorf("%s holds %s, which a sandbox must not have", description, kind)
 	}
 	return nil
@@ -113,7 +113,7 @@ func findTokens(text string) []hit {
 			// A value without a digit, like ask_your_administrator, is a placeholder too.
 			value := text[match[2]:match[3]]
 			isRealistic := !strings.HasPrefix(value, inject.StandInPrefix) && strings.ContainsAny(value, "0123456789")
-			if isRealistic || p.kind == Admin {
+			if isRealistic || p.kind == AdminToken {
 				add(p.kind, match[2], match[3])
 			}
 		}
@@ -126,7 +126,7 @@ func findTokens(text string) []hit {
 	}
 	for _, p := range patterns.basicAuth {
 		for _, match := range p.FindAllStringSubmatchIndex(text, -1) {
-			if kind := In(string(decodeBase64(text[match[2]:match[3]]))); kind != None {
+			if kind := FindToken(string(decodeBase64(text[match[2]:match[3]]))); kind != NoToken {
 				add(kind, match[2], match[3])
 			}
 		}

@@ -27,14 +27,14 @@ func TestFindTokenIgnoresStandInsAndPlaceholders(t *testing.T) {
 			"https://me:" + hex + "@github.com", "https://" + hex + ":x-oauth-basic@github.com/a/b", "machine api.github.com\n login me\n password " + hex,
 			"GITHUB_TOKEN=" + standIn + "\nGITHUB_TOKEN=" + hex,
 		},
-		None: {
+		NoToken: {
 			"ANTHROPIC_API_KEY=" + standIn, "OPENAI_API_KEY=", "OPENAI_API_KEY=your_api_key_goes_here", "GITHUB_TOKEN=${{ secrets.GITHUB_TOKEN }}",
 			"sk-ant-...", "task-" + hex, "GITHUB_SHA=" + hex, "git@github.com:a/b", "https://me:" + hex + "@example.com", "SANDSTILE_ADMIN_TOKEN=",
 			"https://x:" + standIn + "@github.com", login(standIn), jwt(`{"https://api.openai.com/auth":{}}`, "x"), jwt(`{"iss":"kubernetes"}`, madeUp),
 		},
 	} {
 		for _, text := range texts {
-			if got := In(text); got != want {
+			if got := FindToken(text); got != want {
 				t.Errorf("%q: got %q, want %q", text, got, want)
 			}
 		}

@@ -15,7 +15,7 @@ import (
 
 // FetchBranch fetches a branch, and its remote's default branch, into the repository in dir.
 func FetchBranch(ctx context.Context, dir, branch string) (*repo.Fix, error) {
-	g := git.User(dir)
+	g := git.AsUser(dir)
 	if err := g.CheckBranchName(ctx, branch); err != nil {
 		return nil, err
 	}
@@ -40,7 +40,7 @@ func FetchBranch(ctx context.Context, dir, branch string) (*repo.Fix, error) {
 // FetchPullRequest fetches the head and the base of a pull request into the repository in dir. It also reports
 // whether the pull request can be pushed to, which requires that it is open and that its repository still exists.
 func FetchPullRequest(ctx context.Context, dir string, number int) (_ *repo.Fix, isOpen bool, _ error) {
-	g := git.User(dir)
+	g := git.AsUser(dir)
 	upstream, pull, err := github.FindPullRequest(ctx, g, number)
 	if err != nil {
 		return nil, false, err
@@ -76,7 +76,7 @@ func fetchHead(ctx context.Context, g git.Git, remote git.Remote, remoteRef, loc
 	if err := remote.Fetch(ctx, refspecs...); err != nil {
 		return "", err
 	}
-	return g.Text(ctx, nil, "rev-parse", "--verify", localRef+"^{commit}")
+	return g.Output(ctx, nil, "rev-parse", "--verify", localRef+"^{commit}")
 }
 
 func trackingRef(remote git.Remote, branch string) string {

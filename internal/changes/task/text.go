@@ -31,7 +31,7 @@ func FetchText(ctx context.Context, source repo.Source) (string, error) {
 	if pullNumber == 0 && source.Issue == 0 {
 		return "", nil
 	}
-	upstream, err := github.Find(ctx, git.User(source.Dir))
+	upstream, err := github.Find(ctx, git.AsUser(source.Dir))
 	if err != nil {
 		return "", err
 	}

@@ -24,12 +24,12 @@ type Layout struct {
 	Repos string
 	// Start holds the state that the agent's work is compared with. The agent never sees it.
 	Start string
-	// Elsewhere lists the other volumes in which the agent may put a worktree. It maps their paths in
+	// OtherVolumes lists the other volumes in which the agent may put a worktree. It maps their paths in
 	// the sandbox to the paths at which this process finds them.
-	Elsewhere map[string]string
+	OtherVolumes map[string]string
 
-	// Room limits the total size of the new and changed files that are stored. Zero means [DefaultMaxBytes].
-	Room int64
+	// MaxFileBytes limits the total size of the new and changed files that are stored. Zero means [DefaultMaxBytes].
+	MaxFileBytes int64
 	// MaxObjectBytes limits the total size of the git objects that are stored. Zero means [DefaultMaxBytes].
 	MaxObjectBytes int64
 }
@@ -45,7 +45,7 @@ func (l Location) Join(name string) Location { return Location{l.Root, path.Join
 
 // Roots returns the Root of each of the agent's volumes, starting with "".
 func (l Layout) Roots() []string {
-	return append([]string{""}, slices.Sorted(maps.Keys(l.Elsewhere))...)
+	return append([]string{""}, slices.Sorted(maps.Keys(l.OtherVolumes))...)
 }
 
 // Locate converts a path in the sandbox to a location. It returns false if the path is in none of the volumes.
@@ -65,7 +65,7 @@ func (l Layout) SandboxPath(location Location) string {
 
 // LocalPath returns the path at which this process finds a location.
 func (l Layout) LocalPath(location Location) string {
-	return filepath.Join(cmp.Or(l.Elsewhere[location.Root], l.Repos), location.Path)
+	return filepath.Join(cmp.Or(l.OtherVolumes[location.Root], l.Repos), location.Path)
 }
 
 // Open opens the volume with the given root. The caller must close it.

@@ -26,13 +26,13 @@ func PushAfterRun(ctx context.Context, env *command.Env, admin *client.Client, s
 	}
 	defer p.Close()
 
-	otherWork := p.sandbox.Rest
+	otherWork := p.sandbox.Remainder
 	if len(p.Reports()) == 0 && !otherWork.IsEmpty() {
 		err := notInWorkTreeError(sessionID, otherWork)
 		p.publisher.RecordFailedPush(ctx, err)
 		return err
 	}
-	p.sandbox.Rest = archive.Rest{} // The end of the run has just listed the other work.
+	p.sandbox.Remainder = archive.Remainder{} // The end of the run has just listed the other work.
 
 	if len(p.Reports()) == 0 || p.Allows(patch.Consent{}) != nil {
 		// This call pushes nothing. It reports that there are no changes, or what they need.
@@ -48,7 +48,7 @@ func PushAfterRun(ctx context.Context, env *command.Env, admin *client.Client, s
 	case notAutomatic != nil:
 	case len(otherWork.LeftOut) > 0:
 		notAutomatic = errors.New("not all of the changes could be stored")
-	case p.IsHalfWay():
+	case p.MayHaveMoreCommits():
 		notAutomatic = errors.New("a rebase or the like is unfinished")
 	default:
 		return p.confirmAndPush(ctx, pushOptions{yes: true})
@@ -64,7 +64,7 @@ func PushAfterRun(ctx context.Context, env *command.Env, admin *client.Client, s
 
 // notInWorkTreeError reports that all the work is outside the work tree, and names the first
 // branch or stash entry that the user could push instead.
-func notInWorkTreeError(sessionID string, otherWork archive.Rest) error {
+func notInWorkTreeError(sessionID string, otherWork archive.Remainder) error {
 	err := errors.New("nothing was pushed, since the work is not in the work tree")
 	for _, other := range otherWork.Others {
 		if other.From != "" {

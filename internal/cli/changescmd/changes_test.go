@@ -22,7 +22,7 @@ import (
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/cli/console"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -41,7 +41,7 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, agentFiles testrepo.Files) *fixture {
-	f := &fixture{t: t, user: testrepo.New(t, testrepo.Files{"a": "old\n"}), remote: testrepo.Folder(t)}
+	f := &fixture{t: t, user: testrepo.New(t, testrepo.Files{"a": "old\n"}), remote: testrepo.NewFolder(t)}
 	f.env = &command.Env{Console: &console.Console{Out: &f.stdout, Err: &f.stderr, Environ: []string{command.StateVariable + "=" + t.TempDir()}}}
 	f.remote.Git("init", "--bare", "--initial-branch=main")
 	f.user.Git("config", "user.name", "User")
@@ -49,19 +49,19 @@ func newFixture(t *testing.T, agentFiles testrepo.Files) *fixture {
 	f.user.Git("remote", "add", "origin", f.remote.Dir)
 	f.user.Git("push", "--set-upstream", "origin", "main")
 
-	sources := testnet.Must(repo.Find(t.Context(), []string{f.user.Dir}, nil))(t)
-	volumes := testrepo.Folder(t)
+	sources := assert.Must(repo.Find(t.Context(), []string{f.user.Dir}, nil))(t)
+	volumes := testrepo.NewFolder(t)
 	layout := volume.Layout{Repos: filepath.Join(volumes.Dir, "repos"), Start: filepath.Join(volumes.Dir, "start")}
 	var sent, changes bytes.Buffer
-	testnet.Check(t, repo.Send(t.Context(), &sent, sources, nil))
-	testnet.Check(t, repo.Receive(t.Context(), &sent, layout))
-	volumes.At("repos").At(sources[0].Name).Write(agentFiles)
-	testnet.Check(t, collect.Run(t.Context(), &changes, layout))
+	assert.NoError(t, repo.Send(t.Context(), &sent, sources, nil))
+	assert.NoError(t, repo.Receive(t.Context(), &sent, layout))
+	volumes.Subfolder("repos").Subfolder(sources[0].Name).Write(agentFiles)
+	assert.NoError(t, collect.Run(t.Context(), &changes, layout))
 
 	mux := http.NewServeMux()
 	for route, body := range map[string][]byte{
 		"GET /v1/sessions/{session}":                 []byte(`{"id":"s_1","name":"shop","kept":true}`),
-		"GET /v1/sessions/{session}/sandbox":         testnet.Must(json.Marshal(api.KeptSandbox{Plan: sandbox.Plan{Repositories: sources}}))(t),
+		"GET /v1/sessions/{session}/sandbox":         assert.Must(json.Marshal(api.StoredSandbox{Plan: sandbox.Plan{Repositories: sources}}))(t),
 		"GET /v1/sessions/{session}/sandbox/changes": changes.Bytes(),
 		"POST /v1/credentials/search":                []byte("{}"),
 	} {
@@ -76,32 +76,32 @@ func newFixture(t *testing.T, agentFiles testrepo.Files) *fixture {
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	f.admin = testnet.Must(client.New(server.URL, "made-up"))(t)
+	f.admin = assert.Must(client.New(server.URL, "made-up"))(t)
 	t.Cleanup(f.admin.Close)
 	return f
 }
 
 func (f *fixture) propose(action patch.Action) *proposal {
-	p := testnet.Must(propose(f.t.Context(), f.env, f.admin, "shop", patch.Request{Action: action}))(f.t)
+	p := assert.Must(propose(f.t.Context(), f.env, f.admin, "shop", patch.Request{Action: action}))(f.t)
 	f.t.Cleanup(p.Close)
 	return p
 }
 
 func TestDiffLeavesOutExcludedFiles(t *testing.T) {
 	f := newFixture(t, testrepo.Files{"a": "new\n", "b": "added\n"})
-	testnet.Check(t, diff(t.Context(), f.env.Console, f.admin, "shop", patch.Request{Exclude: []string{"b"}}))
+	assert.NoError(t, diff(t.Context(), f.env.Console, f.admin, "shop", patch.Request{Exclude: []string{"b"}}))
 	if got := f.stdout.String(); !strings.Contains(got, "+new") || strings.Contains(got, "+added") {
 		t.Errorf("got\n%s", got)
 	}
-	testnet.Check(t, diff(t.Context(), f.env.Console, f.admin, "shop", patch.Request{Exclude: []string{"a", "b"}}))
-	testnet.WantText(t, f.stderr.String(), "All changes are excluded.")
+	assert.NoError(t, diff(t.Context(), f.env.Console, f.admin, "shop", patch.Request{Exclude: []string{"a", "b"}}))
+	assert.Contains(t, f.stderr.String(), "All changes are excluded.")
 }
 
 func TestApplyNamesMissingConsentFlag(t *testing.T) {
 	f := newFixture(t, testrepo.Files{"a": "new\n", ".github/workflows/ci.yml": "on: push\n"})
 	p := f.propose(patch.Apply)
-	testnet.WantError(t, p.publish(t.Context(), patch.Consent{}), "nothing was done", "give --accept-sensitive")
-	testnet.Check(t, p.publish(t.Context(), patch.Consent{Sensitive: true}))
+	assert.ErrorContains(t, p.publish(t.Context(), patch.Consent{}), "nothing was done", "give --accept-sensitive")
+	assert.NoError(t, p.publish(t.Context(), patch.Consent{Sensitive: true}))
 	if got := f.user.Read()["a"]; got != "new\n" {
 		t.Errorf("the work tree has %q", got)
 	}
@@ -111,7 +111,7 @@ func TestApplyNamesMissingConsentFlag(t *testing.T) {
 func TestApplyReportsOtherFindingsBesideRefusedFile(t *testing.T) {
 	f := newFixture(t, testrepo.Files{"link": "-> ../outside", ".github/workflows/ci.yml": "on: push\n"})
 	err := f.propose(patch.Apply).publish(t.Context(), patch.Consent{})
-	testnet.WantError(t, err, "add --exclude link", "--accept-sensitive")
+	assert.ErrorContains(t, err, "add --exclude link", "--accept-sensitive")
 }
 
 func TestPushNeedsYesAndIsRecorded(t *testing.T) {
@@ -119,14 +119,14 @@ func TestPushNeedsYesAndIsRecorded(t *testing.T) {
 	f.env.In = strings.NewReader("n\ny\n")
 	p := f.propose(patch.Push)
 	options := pushOptions{noPullRequest: true}
-	testnet.WantError(t, p.confirmAndPush(t.Context(), options), "needs your yes")
-	testnet.WantText(t, f.stdout.String(), "+new")
+	assert.ErrorContains(t, p.confirmAndPush(t.Context(), options), "needs your yes")
+	assert.Contains(t, f.stdout.String(), "+new")
 	if branches := f.remote.Git("branch", "--list", "sandstile/*"); branches != "" {
 		t.Errorf("after a no, the remote has %s", branches)
 	}
 
-	testnet.Check(t, p.confirmAndPush(t.Context(), options))
-	testnet.WantText(t, f.remote.Git("show", "sandstile/shop:a"), "new")
+	assert.NoError(t, p.confirmAndPush(t.Context(), options))
+	assert.Contains(t, f.remote.Git("show", "sandstile/shop:a"), "new")
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if want := []api.PushState{api.PushStarted, api.PushDone}; !slices.Equal(f.pushStates, want) {

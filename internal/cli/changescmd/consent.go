@@ -57,7 +57,7 @@ func (p *proposal) addAdvice(err error, consent patch.Consent) error {
 		return err
 	}
 	advice := []string{"nothing was done, and they are kept"}
-	if paths := p.Excludable(); len(paths) > maxSuggestedExcludes {
+	if paths := p.SuggestedExclusions(); len(paths) > maxSuggestedExcludes {
 		advice = append(advice, "--exclude PATH leaves a file or a folder out")
 	} else if len(paths) > 0 {
 		advice = append(advice, "to go on with the rest, add --exclude "+strings.Join(format.Each(paths, format.ShellWord), " --exclude "))

@@ -58,7 +58,7 @@ func diff(ctx context.Context, c *console.Console, admin *client.Client, session
 		return errors.New("these are the changes as they were last stored, and there may be later ones: " + stale)
 	}
 
-	stored, err := admin.Kept(ctx, session)
+	stored, err := admin.StoredSandbox(ctx, session)
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func newExclusion(ctx context.Context, admin *client.Client, session string, req
 	if len(request.Exclude) == 0 {
 		return &patch.Exclusion{}, nil
 	}
-	stored, err := admin.Kept(ctx, session)
+	stored, err := admin.StoredSandbox(ctx, session)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +132,7 @@ func printSelectedChanges(c *console.Console, stream io.Reader, request patch.Re
 	if request.Repository != "" && !slices.Contains(repositories, request.Repository) {
 		return result, fmt.Errorf("the sandbox has no repository %q, only %s", request.Repository, strings.Join(repositories, ", "))
 	}
-	if err := exclusion.Unmatched(); err != nil {
+	if err := exclusion.RequireAllMatched(); err != nil {
 		return result, err
 	}
 	for _, changes := range buffered {

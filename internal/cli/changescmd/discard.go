@@ -39,7 +39,7 @@ func discard(ctx context.Context, c *console.Console, admin *client.Client, name
 	}
 	var (
 		tag    string
-		stored api.KeptSandbox // left empty if the user is asked
+		stored api.StoredSandbox // left empty if the user is asked
 	)
 	if session.Kept && ask {
 		tag, err = confirmDiscard(ctx, c, admin, session.ID)
@@ -47,7 +47,7 @@ func discard(ctx context.Context, c *console.Console, admin *client.Client, name
 			return err
 		}
 	} else if session.Kept {
-		stored, _ = admin.Kept(ctx, session.ID) // Changes that cannot be stored can still be discarded.
+		stored, _ = admin.StoredSandbox(ctx, session.ID) // Changes that cannot be stored can still be discarded.
 	}
 	if err := admin.Discard(ctx, session.ID, tag); err != nil {
 		return err

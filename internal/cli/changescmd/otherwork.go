@@ -14,7 +14,7 @@ import (
 )
 
 // printNoChanges reports that a request has found no changes. It claims that for the whole session only if it is true.
-func printNoChanges(c *console.Console, request patch.Request, stored api.KeptSandbox) {
+func printNoChanges(c *console.Console, request patch.Request, stored api.StoredSandbox) {
 	switch {
 	case request.From != "" && request.Repository != "":
 		c.Messagef("%s changes no file in %s.", request.From, request.Repository)
@@ -31,7 +31,7 @@ func printNoChanges(c *console.Console, request patch.Request, stored api.KeptSa
 
 // PrintOtherWork lists the sandbox's work that a request does not cover, such as other branches
 // and stash entries, and says how to get it. It also lists the files that could not be stored.
-func PrintOtherWork(c *console.Console, request patch.Request, stored api.KeptSandbox) {
+func PrintOtherWork(c *console.Console, request patch.Request, stored api.StoredSandbox) {
 	var lines []string
 	for _, other := range stored.Others {
 		inOtherRepository := request.Repository != "" && other.Repository != request.Repository
@@ -48,7 +48,7 @@ func PrintOtherWork(c *console.Console, request patch.Request, stored api.KeptSa
 	PrintUnstoredFiles(c, stored)
 }
 
-func describeOtherWork(other archive.Other, stored api.KeptSandbox) string {
+func describeOtherWork(other archive.OtherWork, stored api.StoredSandbox) string {
 	if len(stored.Plan.Repositories) > 1 && !path.IsAbs(other.Name) {
 		return fmt.Sprintf("in %s, %s", other.Repository, other.Text)
 	}
@@ -56,13 +56,13 @@ func describeOtherWork(other archive.Other, stored api.KeptSandbox) string {
 }
 
 // PrintUnstoredFiles warns of the files that could not be stored, and says how to reach the volumes that still have them.
-func PrintUnstoredFiles(c *console.Console, stored api.KeptSandbox) {
+func PrintUnstoredFiles(c *console.Console, stored api.StoredSandbox) {
 	for i, file := range stored.LeftOut {
 		c.Messagef("Warning: %s", file.Text)
 		isLastInVolume := !slices.ContainsFunc(stored.LeftOut[i+1:], func(later archive.LeftOut) bool { return later.Volume == file.Volume })
 		if file.Volume != "" && isLastInVolume {
 			c.Messagef("  What is not stored stays in a volume until you discard the session: %s run --rm -it --user=0 -v %s:%s --entrypoint=sh %s",
-				stored.Plan.Engine, file.Volume, sandbox.FolderOf(file.Path), format.ShellWord(stored.Plan.Settings.Image))
+				stored.Plan.Engine, file.Volume, sandbox.VolumeFolderOf(file.Path), format.ShellWord(stored.Plan.Settings.Image))
 		}
 	}
 }

@@ -24,7 +24,7 @@ type proposal struct {
 	*patch.Proposal
 	console   *console.Console
 	publisher *publish.Publisher
-	sandbox   api.KeptSandbox
+	sandbox   api.StoredSandbox
 }
 
 // withProposal is like [command.Action], for a command that checks the changes of the session in
@@ -51,7 +51,7 @@ func propose(ctx context.Context, env *command.Env, admin *client.Client, name s
 		return nil, err
 	}
 	// A session that has no stored sandbox fails here, so that no failed push is recorded for it.
-	if _, err := admin.Kept(ctx, session.ID); err != nil {
+	if _, err := admin.StoredSandbox(ctx, session.ID); err != nil {
 		return nil, err
 	}
 	publisher := &publish.Publisher{
@@ -114,8 +114,8 @@ func describeCommit(commit patch.Commit) string {
 
 func describeFile(file diffview.File) string {
 	name := file.Path
-	if file.Was != "" {
-		name = file.Was + " -> " + file.Path
+	if file.OldPath != "" {
+		name = file.OldPath + " -> " + file.Path
 	}
 	size := fmt.Sprintf("+%d -%d", file.Added, file.Removed)
 	if file.Binary {

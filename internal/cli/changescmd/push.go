@@ -56,7 +56,7 @@ func (p *proposal) confirmAndPush(ctx context.Context, options pushOptions) erro
 		return nil
 	}
 	consent := options.consent
-	if branch := p.Fixes(); branch != "" && (options.ready || consent.Title != "") {
+	if branch := p.FixBranch(); branch != "" && (options.ready || consent.Title != "") {
 		return fmt.Errorf("this session pushes to %s and opens no pull request, so it takes no --ready or --title", branch)
 	}
 	if options.ready {

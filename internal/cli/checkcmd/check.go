@@ -69,7 +69,7 @@ func checkConfig(ctx context.Context, c *console.Console, file string, asJSON bo
 	if err != nil {
 		return err
 	}
-	warnings, err := server.Check(ctx, cfg)
+	warnings, err := server.CheckConfig(ctx, cfg)
 	if err != nil {
 		return err
 	}

@@ -51,14 +51,14 @@ func (e *Env) startServer(ctx context.Context, folder state.Folder) error {
 
 	timeout := time.After(startTimeout)
 	for {
-		if serving, err := folder.Serving(); err == nil {
+		if serving, err := folder.RunningServer(); err == nil {
 			e.Messagef("Started serve in the background, as process %d. `sandstile stop` stops it, and its log is %s.", serving.PID, log.Name())
 			return nil
 		}
 		select {
 		case <-time.After(startPollInterval):
 		case <-exited:
-			if folder.CheckFree() == nil {
+			if folder.CheckUnlocked() == nil {
 				output, _ := os.ReadFile(log.Name())
 				return fmt.Errorf("serve did not start: %s", strings.TrimPrefix(strings.TrimSpace(string(output)), ErrorPrefix))
 			}

@@ -67,7 +67,7 @@ func (e *Env) ConnectOrStartLocal(ctx context.Context) (*client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := folder.Serving(); errors.Is(err, state.ErrNotServing) {
+	if _, err := folder.RunningServer(); errors.Is(err, state.ErrNotServing) {
 		if err := e.startServer(ctx, folder); err != nil {
 			return nil, err
 		}
@@ -76,8 +76,8 @@ func (e *Env) ConnectOrStartLocal(ctx context.Context) (*client.Client, error) {
 }
 
 func connectToFolder(folder state.Folder) (*client.Client, error) {
-	_ = folder.Scratch().Sweep() // The server's next start reports what cannot be removed.
-	serving, err := folder.Serving()
+	_ = folder.Scratch().RemoveStale() // The server's next start reports what cannot be removed.
+	serving, err := folder.RunningServer()
 	if errors.Is(err, state.ErrNotServing) {
 		return nil, fmt.Errorf("%w: start `sandstile serve`, or name its folder with --state", err)
 	}
@@ -89,8 +89,8 @@ func connectToFolder(folder state.Folder) (*client.Client, error) {
 		return nil, err
 	}
 	// The token changes when the server restarts, or reloads with another admin token.
-	admin.Renew = func() string {
-		current, err := folder.Serving()
+	admin.RenewToken = func() string {
+		current, err := folder.RunningServer()
 		if err != nil || current.AdminURL != serving.AdminURL {
 			return ""
 		}

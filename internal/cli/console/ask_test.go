@@ -9,7 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/cli/console"
 	"github.com/sandstile/sandstile/internal/cli/console/consoletest"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestConfirmReadsOneLineAndAcceptsOnlyYes(t *testing.T) {
@@ -35,7 +35,7 @@ func TestInterruptEndsQuestion(t *testing.T) {
 	}()
 	terminal.WaitFor("Really? [y/N] ")
 	interrupt()
-	if err := testnet.Receive(t, "the end of the question", done); !errors.Is(err, console.ErrInterrupted) {
+	if err := assert.Receive(t, "the end of the question", done); !errors.Is(err, console.ErrInterrupted) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -29,7 +29,7 @@ func ShellWord(text string) string {
 	if safeShellWord.MatchString(text) {
 		return text
 	}
-	return environment.ShellQuoted(text)
+	return environment.ShellQuote(text)
 }
 
 // Truncate cuts text after limit characters, and adds an ellipsis if it has cut anything.

@@ -15,7 +15,7 @@ import (
 
 // watchDisk reports the disk's free space on stdout until its container stops.
 func watchDisk(ctx context.Context, env *command.Env, _ []string) error {
-	return disk.Watch(ctx, env.Out, path.Dir(sandbox.Program), "/")
+	return disk.Watch(ctx, env.Out, path.Dir(sandbox.ProgramPath), "/")
 }
 
 // measureDisk prints how many bytes the sandbox uses. Its argument is the limit in bytes. It gives up when stdin ends.

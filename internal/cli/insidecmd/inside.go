@@ -27,18 +27,18 @@ func NewInsideCommand(env *command.Env) *cobra.Command {
 	cmd := command.NewGroup("inside", "Run one of the jobs of a sandbox's containers")
 	cmd.Hidden = true
 	for name, job := range map[sandbox.Job]jobFunc{
-		sandbox.InitVolumes:        initVolumes,
-		sandbox.CopyRepositories:   copyRepositories,
-		sandbox.Collect:            collectChanges,
-		sandbox.UnpackConversation: unpackConversation,
-		sandbox.PackConversation:   packConversation,
-		sandbox.RunRelay:           relayOverStdio,
-		sandbox.Wait:               forwardPortsAndWait,
-		sandbox.OnTerminal:         runOnTerminal,
-		foregroundJob:              runInForeground,
-		sandbox.WatchDisk:          watchDisk,
-		sandbox.MeasureDisk:        measureDisk,
-		sandbox.Review:             runReview,
+		sandbox.JobInitVolumes:        initVolumes,
+		sandbox.JobCopyRepositories:   copyRepositories,
+		sandbox.JobCollectChanges:     collectChanges,
+		sandbox.JobUnpackConversation: unpackConversation,
+		sandbox.JobPackConversation:   packConversation,
+		sandbox.JobRelay:              relayOverStdio,
+		sandbox.JobWait:               forwardPortsAndWait,
+		sandbox.JobTerminal:           runOnTerminal,
+		foregroundJob:                 runInForeground,
+		sandbox.JobWatchDisk:          watchDisk,
+		sandbox.JobMeasureDisk:        measureDisk,
+		sandbox.JobReview:             runReview,
 	} {
 		cmd.AddCommand(&cobra.Command{
 			Use:    string(name),
@@ -54,7 +54,7 @@ func initVolumes(_ context.Context, env *command.Env, _ []string) error {
 }
 
 func copyRepositories(ctx context.Context, env *command.Env, _ []string) error {
-	return repo.Receive(ctx, env.In, sandbox.Layout)
+	return repo.Receive(ctx, env.In, sandbox.RepoLayout)
 }
 
 // collectChanges writes the repositories' changes to stdout. Its argument is the most bytes of files that it may include.
@@ -63,8 +63,8 @@ func collectChanges(ctx context.Context, env *command.Env, args []string) error 
 	if err != nil {
 		return fmt.Errorf("reading the room for the changes: %w", err)
 	}
-	layout := sandbox.Layout
-	layout.Room = limit
+	layout := sandbox.RepoLayout
+	layout.MaxFileBytes = limit
 	return collect.Run(ctx, env.Out, layout)
 }
 

@@ -25,8 +25,8 @@ func relayOverStdio(ctx context.Context, env *command.Env, args []string) error 
 	if err := json.Unmarshal([]byte(strings.Join(args, "")), &config); err != nil {
 		return fmt.Errorf("reading the relay's configuration: %w", err)
 	}
-	return loopback.Run(ctx, config, func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error {
-		return relay.Carry(ctx, newStdioConn(env), listeners)
+	return loopback.RunRelay(ctx, config, func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error {
+		return relay.Forward(ctx, newStdioConn(env), listeners)
 	})
 }
 
@@ -64,7 +64,7 @@ func forwardPort(ctx context.Context, mapping string) error {
 	if err != nil {
 		return err
 	}
-	return relay.Publish(ctx, uint16(port), func() (*net.TCPConn, error) { return dialService(service) })
+	return relay.PublishPort(ctx, uint16(port), func() (*net.TCPConn, error) { return dialService(service) })
 }
 
 // dialService connects to a service on the sandbox's own network.

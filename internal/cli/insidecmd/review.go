@@ -30,7 +30,7 @@ type ReviewJob struct {
 // Command returns the command line that runs the job inside the sandbox.
 func (j ReviewJob) Command(prompt string) []string {
 	encoded, _ := json.Marshal(j) // Strings and booleans always encode.
-	return []string{sandbox.Program, "inside", string(sandbox.Review), string(encoded), "--", prompt}
+	return []string{sandbox.ProgramPath, "inside", string(sandbox.JobReview), string(encoded), "--", prompt}
 }
 
 // runReview is the only place that starts a review's agent, and it first proves that the agent can only read.
@@ -50,7 +50,7 @@ func runReview(ctx context.Context, env *command.Env, args []string) error {
 	}
 
 	if job.Chat {
-		chat := setup.Chat(ctx, prompt)
+		chat := setup.ChatCommand(ctx, prompt)
 		return env.Exec(chat.Path, chat.Args, chat.Environ())
 	}
 	env.Messagef("That holds. Waiting for its answer; `sandstile log SESSION` shows how its provider responds.")
@@ -80,7 +80,7 @@ func (j ReviewJob) setUp(ctx context.Context, env *command.Env) (review.Setup, e
 	if j.HasTask {
 		toolsCommand = append(toolsCommand, "--task="+launch.TaskFile)
 	}
-	options := review.Kit{Tools: toolsCommand, Home: home, HasTask: j.HasTask, Model: j.Model}
+	options := review.Options{ToolsCommand: toolsCommand, Home: home, HasTask: j.HasTask, Model: j.Model}
 	if j.Agent == launch.Codex {
 		return review.Codex(ctx, options)
 	}

@@ -21,7 +21,7 @@ func runOnTerminal(ctx context.Context, env *command.Env, args []string) error {
 		return errNoCommand
 	}
 	args = append([]string{"inside", string(foregroundJob), "--"}, args...)
-	code, err := terminal.Serve(env.In, env.Out, exec.CommandContext(context.WithoutCancel(ctx), sandbox.Program, args...))
+	code, err := terminal.Serve(env.In, env.Out, exec.CommandContext(context.WithoutCancel(ctx), sandbox.ProgramPath, args...))
 	if err != nil {
 		return err
 	}

@@ -30,7 +30,7 @@ Protocol. The tools write nothing, and read nothing outside the repository.
 			if err != nil {
 				return err
 			}
-			options := tools.Options{Dir: sources[0].Dir, Base: base.Commit, Task: taskFile, Ready: readyFile}
+			options := tools.Options{Dir: sources[0].Dir, Base: base.Commit, TaskFile: taskFile, ReadyFile: readyFile}
 			conn := newStdioConn(env)
 			return tools.Serve(ctx, options, env.Version, conn, conn)
 		}),

@@ -11,18 +11,18 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/api"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func toCSV[T any](t *testing.T, items ...T) string {
 	var out strings.Builder
-	writer := testnet.Must(newCSVWriter[T](&out))(t)
-	testnet.Check(t, writer.writeAll(items))
+	writer := assert.Must(newCSVWriter[T](&out))(t)
+	assert.NoError(t, writer.writeAll(items))
 	return out.String()
 }
 
 func csvHeader[T any](t *testing.T) []string {
-	return testnet.Must(csv.NewReader(strings.NewReader(toCSV[T](t))).Read())(t)
+	return assert.Must(csv.NewReader(strings.NewReader(toCSV[T](t))).Read())(t)
 }
 
 func TestNoCSVCellIsAFormula(t *testing.T) {
@@ -38,7 +38,7 @@ func TestNoCSVCellIsAFormula(t *testing.T) {
 
 func TestCSVHasEveryJSONField(t *testing.T) {
 	jsonKeys := func(value any) (keys []string) {
-		encoded := testnet.Must(json.Marshal(value))(t)
+		encoded := assert.Must(json.Marshal(value))(t)
 		for _, match := range regexp.MustCompile(`"(\w+)":[^{]`).FindAllSubmatch(encoded, -1) {
 			keys = append(keys, string(match[1]))
 		}

@@ -23,7 +23,7 @@ import (
 )
 
 type logFlags struct {
-	selection       api.Selection
+	selection       api.RecordFilter
 	asJSON, asCSV   bool
 	follow, summary bool
 }
@@ -151,8 +151,8 @@ func printSummary(ctx context.Context, c *console.Console, admin *client.Client,
 	}.Print(c, hosts, flags.asJSON)
 }
 
-func emptyMessage(session api.Session, selection api.Selection) string {
-	if selection != (api.Selection{}) {
+func emptyMessage(session api.Session, selection api.RecordFilter) string {
+	if selection != (api.RecordFilter{}) {
 		return "No request of session " + session.Name + " matches."
 	}
 	return "The Network list of session " + session.Name + " is empty."

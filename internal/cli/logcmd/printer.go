@@ -31,13 +31,13 @@ func stageOf(r api.Record) stage {
 // A recordPrinter prints each stage of each selected record once, even if it is given a stage
 // twice or late. It relies on records first appearing in the order of their ids.
 type recordPrinter struct {
-	selection  api.Selection
+	selection  api.RecordFilter
 	print      func(api.Record) error
 	highestID  int64
 	unfinished map[int64]stage // the last seen stage of each record that has not finished, by id
 }
 
-func newRecordPrinter(selection api.Selection, printRecord func(api.Record) error) *recordPrinter {
+func newRecordPrinter(selection api.RecordFilter, printRecord func(api.Record) error) *recordPrinter {
 	return &recordPrinter{selection: selection, print: printRecord, unfinished: map[int64]stage{}}
 }
 
@@ -65,7 +65,7 @@ func (p *recordPrinter) sync(ctx context.Context, admin *client.Client, sessionI
 
 // update prints a record if it is selected, and is new or has reached a later stage.
 func (p *recordPrinter) update(r api.Record) error {
-	if !p.advance(r) || !p.selection.Has(r) {
+	if !p.advance(r) || !p.selection.Matches(r) {
 		return nil
 	}
 	return p.print(r)

@@ -13,7 +13,7 @@ func TestEachStageOfRecordIsPrintedOnce(t *testing.T) {
 	open := func(id int64) api.Record { return api.Record{ID: id, Outcome: filter.Allowed, Open: true} }
 	finished := func(id int64) api.Record { return api.Record{ID: id} }
 
-	printer := newRecordPrinter(api.Selection{}, nil)
+	printer := newRecordPrinter(api.RecordFilter{}, nil)
 	var printed []int
 	for i, r := range []api.Record{open(1), finished(2), pending(1), open(1), open(2), finished(2), finished(1), finished(1), pending(3), open(3)} {
 		if printer.advance(r) {

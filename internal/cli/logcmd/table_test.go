@@ -8,7 +8,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/cli/console"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestTableFitsTerminalWidth(t *testing.T) {
@@ -42,7 +42,7 @@ TIME     OUTCOME CODE   SENT  RECVD   TOOK  REQUEST
 				got += "\n" + table.row(r)
 			}
 			if styled {
-				testnet.WantText(t, got, "\x1b[31mblocked", "\x1b[33mpending", "\x1b[32mallowed")
+				assert.Contains(t, got, "\x1b[31mblocked", "\x1b[33mpending", "\x1b[32mallowed")
 				got = regexp.MustCompile("\x1b\\[\\d+m").ReplaceAllString(got, "")
 			}
 			if got != want {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/cli/console"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A fakeAdminAPI records the calls that it gets. It gives each new rule the id of its entry.
@@ -114,7 +114,7 @@ func TestViewShowsResultOfKey(t *testing.T) {
 	pressAndWant := func(key, phrase string) {
 		t.Helper()
 		m.handleKey(t.Context(), key)
-		testnet.WantText(t, strings.Join(m.view(console.Styler{}, 80, 24), "\n"), phrase)
+		assert.Contains(t, strings.Join(m.view(console.Styler{}, 80, 24), "\n"), phrase)
 	}
 	pressAndWant("s", "Nothing changed: it is gone.")
 	pressAndWant("u", "There is no rule to undo.")
@@ -141,8 +141,8 @@ func TestViewFitsTerminal(t *testing.T) {
 	}
 
 	m.cursor = 0
-	testnet.WantText(t, strings.Join(m.view(console.Styler{}, 80, 24), "\n"), "(1 of 52)", ">   a-long-name.w...", "real.owner.test  build", "Rule: "+rules[0])
+	assert.Contains(t, strings.Join(m.view(console.Styler{}, 80, 24), "\n"), "(1 of 52)", ">   a-long-name.w...", "real.owner.test  build", "Rule: "+rules[0])
 	m.cursor = 51
-	testnet.WantText(t, strings.Join(m.view(console.Styler{}, 80, 24), ""), "> ! GET a.test/", long, "Deny all of a.test")
-	testnet.WantText(t, strings.Join(m.view(console.Styler{}, 80, 5), ""), `! Odd \x1b[2J`, "Rule: GET a.test/")
+	assert.Contains(t, strings.Join(m.view(console.Styler{}, 80, 24), ""), "> ! GET a.test/", long, "Deny all of a.test")
+	assert.Contains(t, strings.Join(m.view(console.Styler{}, 80, 5), ""), `! Odd \x1b[2J`, "Rule: GET a.test/")
 }

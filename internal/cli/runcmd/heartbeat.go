@@ -28,7 +28,7 @@ func (r *runner) sendHeartbeats(ctx context.Context, streams *sandboxIO) error {
 		case <-ctx.Done():
 			return nil
 		}
-		status, err := r.Serve.Heartbeat(ctx, r.Stay, streams.takeActivity())
+		status, err := r.Serve.Heartbeat(ctx, r.Run, streams.takeActivity())
 		if err != nil {
 			missed++
 			continue
@@ -78,12 +78,12 @@ func (r *runner) newWarnings(previous, current api.SandboxStatus) []string {
 		warnings = append(warnings, fmt.Sprintf("the disk of %s has room for only %s more, and this sandbox ends before it is full.",
 			r.Plan.Engine, format.DiskSize(current.Disk.Free)))
 	}
-	if current.Near != "" && current.Near != previous.Near {
+	if current.NearLimit != "" && current.NearLimit != previous.NearLimit {
 		condition := "unless something happens"
-		if current.Near == api.EndingTurn {
+		if current.NearLimit == api.EndingTurn {
 			condition = "unless you type, since one turn may last " + settings.Turn.String()
 		}
-		warnings = append(warnings, fmt.Sprintf("this sandbox ends in %s, %s.", current.Left, condition))
+		warnings = append(warnings, fmt.Sprintf("this sandbox ends in %s, %s.", current.TimeLeft, condition))
 	}
 	return warnings
 }
@@ -100,8 +100,8 @@ func (r *runner) statusTitle(status api.SandboxStatus) string {
 	if len(status.Pending) > 0 {
 		parts = append(parts, fmt.Sprintf("%d pending: %s", len(status.Pending), strings.Join(status.Pending, ", ")))
 	}
-	if status.Near != "" {
-		parts = append(parts, "ends in "+status.Left.String())
+	if status.NearLimit != "" {
+		parts = append(parts, "ends in "+status.TimeLeft.String())
 	}
 	return strings.Join(parts, "; ")
 }

@@ -17,10 +17,10 @@ func TestStatusWithoutTerminalPrintsEachNoticeOnce(t *testing.T) {
 	var r runner
 	r.Plan.Settings.Disk = 10 << 30
 	status := api.SandboxStatus{
-		Near:    api.EndingIdle,
-		Left:    duration.Duration(30 * time.Second),
-		Disk:    disk.Warning{Used: 8 << 30},
-		Pending: []string{"a.test"},
+		NearLimit: api.EndingIdle,
+		TimeLeft:  duration.Duration(30 * time.Second),
+		Disk:      disk.Warning{Used: 8 << 30},
+		Pending:   []string{"a.test"},
 	}
 	r.showStatus(streams, api.SandboxStatus{}, status)
 	r.showStatus(streams, status, status)

@@ -24,12 +24,12 @@ import (
 
 // A runner takes one sandbox from its plan to its removal.
 type runner struct {
-	launch.Sandbox
+	launch.Launcher
 
 	env         *command.Env
 	flags       *sandboxFlags
 	stateFolder state.Folder
-	engineInfo  engine.Machine
+	engineInfo  engine.Info
 
 	canAsk          bool   // whether the user may be asked questions
 	noInput         bool   // whether the sandbox's command gets neither the terminal nor stdin
@@ -40,10 +40,10 @@ type runner struct {
 // which it starts if necessary. The caller closes the runner's client.
 func newRunner(ctx context.Context, env *command.Env, flags *sandboxFlags, plan sandbox.Plan, recipe launch.Recipe) (r *runner, err error) {
 	r = &runner{
-		Sandbox: launch.Sandbox{Plan: plan, Recipe: recipe, Warn: func(warning string) { env.Warn(warning) }},
-		env:     env,
-		flags:   flags,
-		canAsk:  !flags.unattended && env.CanAsk(),
+		Launcher: launch.Launcher{Plan: plan, Recipe: recipe, Warn: func(warning string) { env.Warn(warning) }},
+		env:      env,
+		flags:    flags,
+		canAsk:   !flags.unattended && env.CanAsk(),
 	}
 	r.Variables, err = recipe.Variables(env.LookupEnv)
 	if err != nil {
@@ -124,7 +124,7 @@ func (r *runner) prepare(ctx context.Context, credentials []string) error {
 
 // openSession opens the sandbox's session. An interrupt does not cancel the call, so that supervise can end the session.
 func (r *runner) openSession(ctx context.Context, spec api.SessionSpec) (err error) {
-	r.Stay, err = r.Serve.OpenSandbox(context.WithoutCancel(ctx), spec, r.Plan)
+	r.Run, err = r.Serve.OpenSandbox(context.WithoutCancel(ctx), spec, r.Plan)
 	return err
 }
 

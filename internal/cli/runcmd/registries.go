@@ -65,7 +65,7 @@ func acceptedRegistries(ctx context.Context, c *console.Console, file, repositor
 		return format.Each(saved.Rules, restrictToReads), nil
 	}
 
-	known, unknown := registries.Implied(ctx, repository)
+	known, unknown := registries.Detect(ctx, repository)
 	if len(known)+len(unknown) == 0 || ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -112,7 +112,7 @@ func askAboutRegistries(ctx context.Context, c *console.Console, repository stri
 	c.Messagef("Only the repository names the hosts below, so its authors chose them. A URL can carry data to whoever runs a host.")
 	for _, registry := range unknown {
 		c.Messagef("  %s (from %s)", registry.Rule, registry.Source)
-		for _, caution := range session.CautionsAmong(registry.Rule.Host(), knownHosts) {
+		for _, caution := range session.CautionsForName(registry.Rule.Host(), knownHosts) {
 			c.Messagef("    Caution: %s.", caution.Text)
 		}
 	}

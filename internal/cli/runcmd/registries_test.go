@@ -12,7 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/internal/cli/console/consoletest"
 	"github.com/sandstile/sandstile/internal/server/state"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 var cratesRules = []string{"READ index.crates.io", "READ static.crates.io"}
@@ -20,8 +20,8 @@ var cratesRules = []string{"READ index.crates.io", "READ static.crates.io"}
 // addFile writes a file into a folder, and returns that folder.
 func addFile(t *testing.T, folder, name, content string) string {
 	path := filepath.Join(folder, name)
-	testnet.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	testnet.Check(t, os.WriteFile(path, []byte(content), 0o600))
+	assert.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	assert.NoError(t, os.WriteFile(path, []byte(content), 0o600))
 	return folder
 }
 
@@ -42,11 +42,11 @@ func TestRegistriesAreOfferedOnceForEachRepository(t *testing.T) {
 
 	terminal.Type("y\n\n")
 	wantAcceptedRules(t, terminal, folder, cratesRules, withoutLockFile, accepted, declined)
-	testnet.WantText(t, terminal.WaitFor("[y/N]"), cratesRules[0], `\x1b[2J/Cargo.lock`)
+	assert.Contains(t, terminal.WaitFor("[y/N]"), cratesRules[0], `\x1b[2J/Cargo.lock`)
 
 	// A yes covers only what was shown, and holds whichever path names the repository.
 	link := filepath.Join(t.TempDir(), "link")
-	testnet.Check(t, os.Symlink(addFile(t, accepted, "pom.xml", ""), link))
+	assert.NoError(t, os.Symlink(addFile(t, accepted, "pom.xml", ""), link))
 	terminal.Type("y\n")
 	wantAcceptedRules(t, terminal, folder, cratesRules, declined, link, accepted)
 
@@ -72,13 +72,13 @@ func TestUnknownRegistriesGetCautionsAndSeparateQuestion(t *testing.T) {
 		if first := terminal.WaitFor("[y/N]"); strings.Contains(first, "mirror.example.com") {
 			t.Errorf("the first question has the repository's own host:\n%s", first)
 		}
-		testnet.WantText(t, terminal.WaitFor("[y/N]"), "its authors chose them", "READ mirror.example.com (from Cargo.lock)",
+		assert.Contains(t, terminal.WaitFor("[y/N]"), "its authors chose them", "READ mirror.example.com (from Cargo.lock)",
 			"Looks like index.crates.io", "bücher", "Anyone can host under github.io", "An AI host")
 	}
 }
 
 func TestSavedAnswerForWholeHostsAllowsOnlyReads(t *testing.T) {
-	repository := testnet.Must(filepath.EvalSymlinks(t.TempDir()))(t)
+	repository := assert.Must(filepath.EvalSymlinks(t.TempDir()))(t)
 	folder := addFile(t, t.TempDir(), answersFile, fmt.Sprintf(`{"repository":%q,"rules":["index.crates.io","static.crates.io"]}`, repository))
 	wantAcceptedRules(t, consoletest.NewTerminal(t), state.Folder(folder), cratesRules, repository)
 }

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/internal/agent/agentargs"
+	"github.com/sandstile/sandstile/internal/agent/cmdline"
 	"github.com/sandstile/sandstile/internal/agent/conversation"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
@@ -68,7 +68,7 @@ func resume(ctx context.Context, env *command.Env, admin *client.Client, flags *
 	if session.Kind == api.KindSandbox && session.State == api.StateOpen {
 		return fmt.Errorf("the sandbox of %s is still running: `sandstile session end %[1]s` ends it, and keeps its changes", session.Name)
 	}
-	stored, err := admin.Kept(ctx, session.ID)
+	stored, err := admin.StoredSandbox(ctx, session.ID)
 	if err != nil {
 		return err
 	}
@@ -81,8 +81,8 @@ func resume(ctx context.Context, env *command.Env, admin *client.Client, flags *
 	if err := json.Unmarshal(stored.Plan.Recipe, &recipe); err != nil {
 		return fmt.Errorf("what the session was started with cannot be read: %w", err)
 	}
-	options := agentargs.Resume{
-		New:             newArgs,
+	options := cmdline.ResumeOptions{
+		NewArgs:         newArgs,
 		Unattended:      flags.sandbox.unattended,
 		OnTerminal:      !flags.sandbox.unattended && env.IsInteractive(),
 		HasConversation: stored.Conversation,
@@ -118,8 +118,8 @@ func resume(ctx context.Context, env *command.Env, admin *client.Client, flags *
 		r.Warn("the task's text is left out: " + err.Error())
 	}
 	// An interrupt does not cancel this call, so that supervise can end the session.
-	request := api.Resumption{Plan: r.Plan, Hold: recipe.HoldWhen(flags.sandbox.unattended)}
-	r.Stay, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), session.ID, request)
+	request := api.ResumeSandboxRequest{Plan: r.Plan, Hold: recipe.SessionHold(flags.sandbox.unattended)}
+	r.Run, err = r.Serve.ResumeSandbox(context.WithoutCancel(ctx), session.ID, request)
 	if err != nil {
 		return err
 	}
@@ -133,7 +133,7 @@ func latestClaudeConversation(ctx context.Context, admin *client.Client, session
 		return "", err
 	}
 	defer archive.Close()
-	id, err := conversation.LatestOfClaude(archive)
+	id, err := conversation.LatestClaudeID(archive)
 	if err != nil {
 		return "", fmt.Errorf("the stored conversation cannot be read: %w", err)
 	}
@@ -142,7 +142,7 @@ func latestClaudeConversation(ctx context.Context, admin *client.Client, session
 
 // resumeArgs returns the command line that the resumed sandbox runs, and shows it to the user. It
 // updates the recipe for the next resume.
-func resumeArgs(c *console.Console, flags *resumeFlags, recipe *launch.Recipe, options agentargs.Resume) []string {
+func resumeArgs(c *console.Console, flags *resumeFlags, recipe *launch.Recipe, options cmdline.ResumeOptions) []string {
 	if flags.resetArgs && recipe.Agent != "" {
 		recipe.Args = nil
 	}

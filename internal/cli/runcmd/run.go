@@ -158,7 +158,7 @@ func run(ctx context.Context, env *command.Env, flags *runFlags, recipe launch.R
 	}
 
 	spec.Name = cmp.Or(flags.name, generateName(sources[0].Name))
-	spec.Hold = recipe.HoldWhen(flags.sandbox.unattended)
+	spec.Hold = recipe.SessionHold(flags.sandbox.unattended)
 	if spec.Credentials == nil && recipe.Agent != "" { // An agent has no use for another agent's credential.
 		spec.Credentials = []string{r.agentCredential}
 	}
@@ -179,7 +179,7 @@ func run(ctx context.Context, env *command.Env, flags *runFlags, recipe launch.R
 	if !flags.push {
 		return nil
 	}
-	return changescmd.PushAfterRun(ctx, env, r.Serve, r.Stay.Session.ID, r.Plan.Repositories[0], r.canAsk)
+	return changescmd.PushAfterRun(ctx, env, r.Serve, r.Run.Session.ID, r.Plan.Repositories[0], r.canAsk)
 }
 
 // resolvePaths checks and expands the flags that take paths, and sets the default repository.

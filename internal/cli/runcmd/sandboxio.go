@@ -88,7 +88,7 @@ func (s *sandboxIO) takeActivity() api.Heartbeat {
 // notify shows the user one line between the command's output.
 func (s *sandboxIO) notify(notice string) {
 	if t := s.terminal.Load(); t != nil {
-		t.Say(noticePrefix + notice)
+		t.PrintLine(noticePrefix + notice)
 	} else {
 		s.console.Messagef("%s%s", noticePrefix, notice)
 	}
@@ -104,6 +104,6 @@ func (s *sandboxIO) setTitle(status string, ringBell bool) bool {
 	if status != "" {
 		status = noticePrefix + status
 	}
-	t.Show(status, ringBell)
+	t.SetNotice(status, ringBell)
 	return true
 }

@@ -14,7 +14,7 @@ import (
 // checkServerSecrets fails if the admin token's file or a credential's file is in one of the
 // repositories. It goes by their paths, because not all of them look like a secret.
 func (r *runner) checkServerSecrets(ctx context.Context) error {
-	serving, err := r.stateFolder.Serving()
+	serving, err := r.stateFolder.RunningServer()
 	if err != nil {
 		return err
 	}
@@ -40,7 +40,7 @@ func (r *runner) checkServerSecrets(ctx context.Context) error {
 // the path, because --copy or a service's mount could still bring it into the sandbox.
 func (r *runner) checkOutsideRepositories(description, path string) error {
 	for _, source := range r.Plan.Repositories {
-		if state.Overlap(source.Dir, path) {
+		if state.PathsOverlap(source.Dir, path) {
 			return fmt.Errorf("%s (%s) and the repository %s overlap, so the sandbox could get at it: keep them apart", description, path, source.Dir)
 		}
 	}
@@ -50,12 +50,12 @@ func (r *runner) checkOutsideRepositories(description, path string) error {
 // confirmSecrets searches for secrets before anything is copied, and needs the user's consent for
 // any that it finds. That consent is stored in the recipe, so that a resume does not ask again.
 func (r *runner) confirmSecrets(ctx context.Context) error {
-	findings, err := r.FindSuspects(ctx, r.Serve.SecretIn)
+	findings, err := r.FindSecrets(ctx, r.Serve.FindSecret)
 	if err != nil || len(findings) == 0 {
 		return err
 	}
 	if !r.flags.acceptSecrets {
-		r.env.MessageList("The agent could read these:", format.TruncateList(format.Each(findings, launch.Suspect.String)))
+		r.env.MessageList("The agent could read these:", format.TruncateList(format.Each(findings, launch.SecretFinding.String)))
 		agreed := false
 		if r.canAsk {
 			agreed, err = r.env.Confirm(ctx, "Let them into the sandbox?")

@@ -53,8 +53,8 @@ func (r *runner) supervise(ctx context.Context, args []string) error {
 }
 
 func (r *runner) printSession(ctx context.Context) {
-	r.env.Warn(r.Stay.Warnings...)
-	session, settings := r.Stay.Session, r.Plan.Settings
+	r.env.Warn(r.Run.Warnings...)
+	session, settings := r.Run.Session, r.Plan.Settings
 	if r.flags.asJSON {
 		_ = json.NewEncoder(r.env.Err).Encode(session) // Stdout belongs to the sandbox's command.
 		return
@@ -94,16 +94,16 @@ func (r *runner) buildAndRun(ctx context.Context, streams *sandboxIO, args []str
 func (r *runner) finish(ctx context.Context, ending api.Ending, start time.Time, runErr error) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	session, err := r.Serve.FinishSandbox(ctx, r.Stay, ending)
+	session, err := r.Serve.FinishSandbox(ctx, r.Run, ending)
 	if ctx.Err() != nil {
 		return errors.New("interrupted; serve goes on storing the changes and removing the sandbox")
 	}
-	if errors.Is(err, client.ErrNoAnswer) {
-		r.Halt(ctx)
+	if errors.Is(err, client.ErrUnreachable) {
+		r.Kill(ctx)
 		if r.Plan.Review {
 			return errors.New("serve has stopped, and the review with it")
 		}
-		return fmt.Errorf("serve has stopped, and the sandbox with it; no change is lost: `sandstile resume %s` goes on from there", r.Stay.Session.ID)
+		return fmt.Errorf("serve has stopped, and the sandbox with it; no change is lost: `sandstile resume %s` goes on from there", r.Run.Session.ID)
 	}
 	if r.flags.unattended {
 		r.printBlockedHosts(ctx, start)
@@ -136,13 +136,13 @@ func (r *runner) printNextSteps(ctx context.Context, session api.Session) {
 		name = session.Name
 	}
 	r.env.Messagef("The sandbox is removed, and its changes are kept: sandstile diff %s; then apply, push, resume or discard it.", name)
-	if stored, err := r.Serve.Kept(ctx, session.ID); err == nil {
+	if stored, err := r.Serve.StoredSandbox(ctx, session.ID); err == nil {
 		changescmd.PrintOtherWork(r.env.Console, patch.Request{}, stored)
 	}
 }
 
 func (r *runner) printBlockedHosts(ctx context.Context, since time.Time) {
-	hosts, err := r.Serve.Hosts(ctx, r.Stay.Session.ID, api.Selection{Outcome: filter.Blocked, Since: since})
+	hosts, err := r.Serve.Hosts(ctx, r.Run.Session.ID, api.RecordFilter{Outcome: filter.Blocked, Since: since})
 	if err != nil {
 		r.Warn("the blocked hosts cannot be listed: " + err.Error())
 	}

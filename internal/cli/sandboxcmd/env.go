@@ -64,11 +64,11 @@ network does that.`,
 }
 
 func printEnvironment(ctx context.Context, env *command.Env, admin *client.Client, session string, flags envFlags) error {
-	sandboxEnv, err := admin.Environment(ctx, session, environment.Viewpoint{Proxy: flags.proxy, Home: flags.home})
+	sandboxEnv, err := admin.Environment(ctx, session, environment.SandboxView{Proxy: flags.proxy, Home: flags.home})
 	if err != nil {
 		return err
 	}
-	if err := writeHomeFiles(env, flags.home, sandboxEnv.PlainFiles()); err != nil {
+	if err := writeHomeFiles(env, flags.home, sandboxEnv.FilesToWrite()); err != nil {
 		if !flags.asJSON {
 			// A sandbox can cause this error, and the shell's eval would treat empty output as success.
 			fmt.Fprintln(env.Out, "false")
@@ -81,10 +81,10 @@ func printEnvironment(ctx context.Context, env *command.Env, admin *client.Clien
 	env.Messagef("Note: this isolates nothing. A program that ignores these variables, or reads your files, is stopped only by a sandbox.")
 
 	shellHome, _ := env.HomeDir()
-	target := toolsetup.Place{
-		Home:      flags.home,
-		OwnHome:   command.SameFile(flags.home, shellHome) || isAccountHome(flags.home),
-		Elsewhere: flags.proxy != "" || flags.asJSON,
+	target := toolsetup.Target{
+		Home:         flags.home,
+		SharedHome:   command.SameFile(flags.home, shellHome) || isAccountHome(flags.home),
+		SeesOnlyHome: flags.proxy != "" || flags.asJSON,
 	}
 	if flags.asJSON {
 		// The JSON is printed first, because the tools' setup adds values that are valid only on this machine.
@@ -94,13 +94,13 @@ func printEnvironment(ctx context.Context, env *command.Env, admin *client.Clien
 	}
 	printNotices(env, sandboxEnv.Inherit(env.Getenv))
 	printNotices(env, toolsetup.Apply(ctx, &sandboxEnv, target))
-	script, err := sandboxEnv.Shell()
+	script, err := sandboxEnv.ShellScript()
 	fmt.Fprint(env.Out, script)
 	return err
 }
 
 func printEnvironmentForExec(ctx context.Context, env *command.Env, admin *client.Client, session, proxy string) error {
-	sandboxEnv, err := admin.Environment(ctx, session, environment.Viewpoint{Proxy: proxy, Home: environment.AnyHome})
+	sandboxEnv, err := admin.Environment(ctx, session, environment.SandboxView{Proxy: proxy, Home: environment.AnyHome})
 	if err != nil {
 		return err
 	}

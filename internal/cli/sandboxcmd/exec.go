@@ -113,7 +113,7 @@ func setUpAndExec(ctx context.Context, env *command.Env, flags execFlags, args [
 	if err := setUpHome(ctx, env, &sandboxEnv, homeDir); err != nil {
 		return err
 	}
-	environ := sandboxEnv.Over(env.Environ)
+	environ := sandboxEnv.ApplyTo(env.Environ)
 	if flags.verify {
 		options := flags.checks.options
 		options.Environ = environ
@@ -137,13 +137,13 @@ func absoluteHomeDir(env *command.Env) (string, error) {
 func setUpHome(ctx context.Context, env *command.Env, sandboxEnv *environment.Environment, homeDir string) error {
 	// A user may try exec outside a sandbox, on the server's machine. Their own browser must not come to trust the CA.
 	stateFolder, err := env.StateFolder()
-	onServerMachine := err == nil && sandboxEnv.IsFrom(string(stateFolder))
+	onServerMachine := err == nil && sandboxEnv.HasCAFrom(string(stateFolder))
 	isRealHome := onServerMachine && (isAccountHome(homeDir) || isInside(string(stateFolder), homeDir))
 
-	if err := sandboxEnv.MoveTo(homeDir); err != nil {
+	if err := sandboxEnv.MoveToHome(homeDir); err != nil {
 		return err
 	}
-	err = home.Write(homeDir, sandboxEnv.PlainFiles())
+	err = home.Write(homeDir, sandboxEnv.FilesToWrite())
 	if errors.Is(err, os.ErrPermission) || errors.Is(err, syscall.EROFS) {
 		return fmt.Errorf("the session's files go into HOME: %w; set HOME to a folder that this user can write to, such as a volume or a tmpfs", err)
 	}
@@ -151,8 +151,8 @@ func setUpHome(ctx context.Context, env *command.Env, sandboxEnv *environment.En
 		return fmt.Errorf("the session's files go into HOME: %w", err)
 	}
 	printNotices(env, sandboxEnv.Inherit(env.Getenv))
-	sandboxEnv.KeepNoProxy(env.Getenv)
-	printNotices(env, toolsetup.Apply(ctx, sandboxEnv, toolsetup.Place{Home: homeDir, OwnHome: isRealHome}))
+	sandboxEnv.MergeNoProxy(env.Getenv)
+	printNotices(env, toolsetup.Apply(ctx, sandboxEnv, toolsetup.Target{Home: homeDir, SharedHome: isRealHome}))
 	return nil
 }
 

@@ -15,6 +15,6 @@ func NewInstallCommand() *cobra.Command {
 		Use:   "install FOLDER",
 		Short: "Copy this program into a folder, such as a volume that a sandbox mounts",
 		Args:  command.OneArg("FOLDER"),
-		RunE:  command.Action(func(_ context.Context, args []string) error { return sidecar.Install(args[0]) }),
+		RunE:  command.Action(func(_ context.Context, args []string) error { return sidecar.InstallProgram(args[0]) }),
 	}
 }

@@ -36,8 +36,8 @@ func runRelay(ctx context.Context, folder string) error {
 	if err != nil {
 		return err
 	}
-	config := loopback.Config{Self: loopback.Sandbox, Hosts: []loopback.Host{{Addr: loopback.Sandbox, Names: []string{hostname}}}}
-	err = loopback.Run(ctx, config, loopback.Handover(folder).Carry)
+	config := loopback.Config{Self: loopback.SandboxAddr, Hosts: []loopback.Host{{Addr: loopback.SandboxAddr, Names: []string{hostname}}}}
+	err = loopback.RunRelay(ctx, config, loopback.HandoverFolder(folder).Forward)
 	if ctx.Err() != nil {
 		return nil //nolint:nilerr // a signal is the normal way to stop the relay
 	}

@@ -56,7 +56,7 @@ a probe can show that.`,
 		}),
 	}
 	flags.addTo(cmd)
-	cmd.Flags().StringVar(&flags.options.Searched, "searched", "", "skip this `folder`, which run has already searched for tokens")
+	cmd.Flags().StringVar(&flags.options.SkipFolder, "searched", "", "skip this `folder`, which run has already searched for tokens")
 	_ = cmd.Flags().MarkHidden("searched")
 	command.AddJSONFlag(cmd, &asJSON)
 	return cmd

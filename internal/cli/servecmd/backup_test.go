@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/api/client"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestTruncatedOrCorruptBackupLeavesNoFile(t *testing.T) {
@@ -19,11 +19,11 @@ func TestTruncatedOrCorruptBackupLeavesNoFile(t *testing.T) {
 			w.Header().Set("Content-Length", length)
 			_, _ = io.WriteString(w, strings.Repeat("nonsense", 512))
 		}))
-		admin := testnet.Must(client.New(server.URL, "made-up"))(t)
+		admin := assert.Must(client.New(server.URL, "made-up"))(t)
 		folder := t.TempDir()
 		_, err := backUpToFile(t.Context(), admin, filepath.Join(folder, "copy.db"))
-		testnet.WantError(t, err, want)
-		if files := testnet.Must(os.ReadDir(folder))(t); len(files) > 0 {
+		assert.ErrorContains(t, err, want)
+		if files := assert.Must(os.ReadDir(folder))(t); len(files) > 0 {
 			t.Errorf("%s: %v is left", want, files)
 		}
 		admin.Close()

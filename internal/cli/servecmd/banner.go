@@ -20,7 +20,7 @@ import (
 
 // printBanner says where the server listens, which credentials it has found, and what to type
 // next. If the log is JSON, it gets the main facts as a line of its own.
-func printBanner(env *command.Env, srv *server.Daemon, options server.Options) {
+func printBanner(env *command.Env, srv *server.Server, options server.Options) {
 	cfg := options.Config
 	var credentials []string
 	for _, definition := range cfg.Credentials {
@@ -78,7 +78,7 @@ func printRow(banner io.Writer, label, value string) {
 // credentialVariables lists the variables in which the server looks for credentials, as "A, B or C".
 func credentialVariables() string {
 	var variables []string
-	for _, definition := range config.Detectable() {
+	for _, definition := range config.EnvCredentials() {
 		variables = append(variables, definition.Source.Env)
 	}
 	last := len(variables) - 1

@@ -51,11 +51,11 @@ func (f *serveFlags) override(cfg config.Config) (config.Config, error) {
 	cfg.Admin = cmp.Or(string(f.admin), cfg.Admin)
 	cfg.Metrics = cmp.Or(string(f.metrics), cfg.Metrics)
 	cfg.Sidecar = f.sidecar
-	cfg.Relay = loopback.Handover(f.relay)
+	cfg.Relay = loopback.HandoverFolder(f.relay)
 	if len(f.sandboxNetwork) > 0 {
 		cfg.SandboxNetwork = sidecar.Network(f.sandboxNetwork)
 	}
-	err := cfg.Finish()
+	err := cfg.Finalize()
 	return cfg, err
 }
 

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/cli/console"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestLoggerSilencesStandardLogger(t *testing.T) {
@@ -29,11 +29,11 @@ func TestLogWriterDoesNotBlockWithoutReader(t *testing.T) {
 	w := newLogWriter(stderr)
 	w.start()
 	for range 2 * logQueueSize {
-		testnet.Must(w.Write([]byte("line\n")))(t)
+		assert.Must(w.Write([]byte("line\n")))(t)
 	}
 	first := make([]byte, 5)
-	testnet.Must(io.ReadFull(unread, first))(t)
-	testnet.WantText(t, string(first), "line\n")
-	testnet.Check(t, unread.Close())
+	assert.Must(io.ReadFull(unread, first))(t)
+	assert.Contains(t, string(first), "line\n")
+	assert.NoError(t, unread.Close())
 	w.close()
 }

@@ -108,21 +108,21 @@ func serve(ctx context.Context, env *command.Env, flags *serveFlags) error {
 // a command has started in the background.
 func limitLogSize(stderr io.Writer, folder state.Folder) io.Writer {
 	if file, ok := stderr.(*os.File); ok {
-		return folder.LimitLog(file)
+		return folder.RotateLog(file)
 	}
 	return stderr
 }
 
 // reloadUntilStopped reloads the configuration on each SIGHUP until the server has to stop. Each
 // reload runs in a goroutine of its own, because one that waits for the disk must not delay a stop.
-func reloadUntilStopped(ctx context.Context, srv *server.Daemon, sighup <-chan os.Signal, reloads *sync.WaitGroup) error {
+func reloadUntilStopped(ctx context.Context, srv *server.Server, sighup <-chan os.Signal, reloads *sync.WaitGroup) error {
 	for {
 		select {
 		case <-sighup:
 			reloads.Go(func() { _, _ = srv.Reload(ctx) }) // Reload logs its result.
 		case <-ctx.Done():
 			return nil
-		case err := <-srv.MustStop():
+		case err := <-srv.StopRequested():
 			return err
 		}
 	}

@@ -66,7 +66,7 @@ func stopLocalServer(ctx context.Context, env *command.Env) error {
 	if err != nil {
 		return err
 	}
-	if folder.CheckFree() == nil {
+	if folder.CheckUnlocked() == nil {
 		return reportNoServer(ctx, env, folder)
 	}
 
@@ -75,8 +75,8 @@ func stopLocalServer(ctx context.Context, env *command.Env) error {
 		accepted bool // whether that process has accepted the request
 	)
 	deadline := time.Now().Add(stopRequestTimeout)
-	for folder.CheckFree() != nil {
-		serving, err := folder.Serving()
+	for folder.CheckUnlocked() != nil {
+		serving, err := folder.RunningServer()
 		switch {
 		case errors.Is(err, state.ErrNotServing):
 			if !accepted && time.Now().After(deadline) {
@@ -91,7 +91,7 @@ func stopLocalServer(ctx context.Context, env *command.Env) error {
 			pid = serving.PID
 			err := requestStop(ctx, env)
 			accepted = err == nil
-			mayBeStopping := errors.Is(err, client.ErrNoAnswer) || errors.Is(err, state.ErrNotServing)
+			mayBeStopping := errors.Is(err, client.ErrUnreachable) || errors.Is(err, state.ErrNotServing)
 			if !accepted && (!mayBeStopping || time.Now().After(deadline)) {
 				return fmt.Errorf("%w; serve is process %d, and SIGTERM stops it too", err, pid)
 			}
@@ -104,9 +104,9 @@ func stopLocalServer(ctx context.Context, env *command.Env) error {
 	}
 
 	switch {
-	case folder.Missing():
+	case folder.LockFileMissing():
 		return fmt.Errorf("the state folder was deleted or moved while serve was stopping, so its end cannot be seen; serve is process %d", pid)
-	case folder.Abandoned():
+	case folder.HadUncleanShutdown():
 		return errors.New("serve has ended, but not in good order, so its last records may be lost: see its log")
 	}
 	env.Messagef("It has stopped.")
@@ -116,7 +116,7 @@ func stopLocalServer(ctx context.Context, env *command.Env) error {
 // reportNoServer reports that the folder is not locked. If the folder may have been deleted or
 // replaced under a running server, it first gives that server the time to notice and stop.
 func reportNoServer(ctx context.Context, env *command.Env, folder state.Folder) error {
-	if !folder.Missing() && !folder.Abandoned() {
+	if !folder.LockFileMissing() && !folder.HadUncleanShutdown() {
 		env.Messagef("No serve is running on the state folder %s.", folder)
 		return nil
 	}

@@ -69,11 +69,11 @@ func readAllowFile(env *command.Env, path string) ([]string, error) {
 	var rules []string
 	for _, line := range lines {
 		if line.Action != allowlist.Allow {
-			return nil, fmt.Errorf("%s: --allow-file takes no deny: include the file in the configuration, or use `sandstile deny`", line.Place)
+			return nil, fmt.Errorf("%s: --allow-file takes no deny: include the file in the configuration, or use `sandstile deny`", line.Location)
 		}
 		// The server makes the same check, but could not name the line.
 		if _, err := (allowlist.Guard{}).CheckRule(line.Action, line.Rule); err != nil {
-			return nil, fmt.Errorf("%s: %w", line.Place, err)
+			return nil, fmt.Errorf("%s: %w", line.Location, err)
 		}
 		rules = append(rules, line.Rule.String())
 	}

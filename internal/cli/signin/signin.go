@@ -33,7 +33,7 @@ func FindCredential(ctx context.Context, env *command.Env, admin *client.Client,
 		if named != nil {
 			candidates = slices.DeleteFunc(slices.Clone(named), func(name string) bool { return !slices.Contains(candidates, name) })
 		} else if len(candidates) > 1 {
-			return api.Credential{}, fmt.Errorf("there are several credentials for %s (%s): choose one with --credential NAME", agent, session.ListNames(candidates))
+			return api.Credential{}, fmt.Errorf("there are several credentials for %s (%s): choose one with --credential NAME", agent, session.JoinNames(candidates))
 		}
 
 		var problem string

@@ -21,7 +21,7 @@ import (
 	"github.com/sandstile/sandstile/internal/server"
 	"github.com/sandstile/sandstile/internal/server/config"
 	"github.com/sandstile/sandstile/internal/server/state"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const realKey = "made-up-real-key-0123456789"
@@ -45,14 +45,14 @@ func newFixture(t *testing.T) *fixture {
 	for _, name := range []string{"XDG_CONFIG_HOME", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY"} {
 		t.Setenv(name, "")
 	}
-	f.configFile = testnet.Must(config.DefaultPath())(t)
+	f.configFile = assert.Must(config.DefaultPath())(t)
 	return f
 }
 
 func (f *fixture) writeFile(name, content string) string {
 	path := filepath.Join(f.home, name)
-	testnet.Check(f.t, os.MkdirAll(filepath.Dir(path), 0o700))
-	testnet.Check(f.t, os.WriteFile(path, []byte(content), 0o600))
+	assert.NoError(f.t, os.MkdirAll(filepath.Dir(path), 0o700))
+	assert.NoError(f.t, os.WriteFile(path, []byte(content), 0o600))
 	return path
 }
 
@@ -64,19 +64,19 @@ func (f *fixture) startServer(file string) {
 			return cfg, err
 		}
 		cfg.Listen, cfg.Admin = "127.0.0.1:0", "127.0.0.1:0"
-		err = cfg.Finish()
+		err = cfg.Finalize()
 		return cfg, err
 	}
 	folder := state.Folder(filepath.Join(f.home, "state"))
-	srv := testnet.Must(server.Start(t.Context(), server.Options{
-		Config: testnet.Must(onFreePorts(config.Load(file)))(t), State: folder, Logger: zap.NewNop(),
+	srv := assert.Must(server.Start(t.Context(), server.Options{
+		Config: assert.Must(onFreePorts(config.Load(file)))(t), State: folder, Logger: zap.NewNop(),
 		Reread: func(c config.Config) (config.Config, error) { return onFreePorts(c.Reread()) },
 	}))(t)
-	serving := testnet.Must(folder.Serving())(t)
-	f.admin = testnet.Must(client.New(serving.AdminURL, serving.Token))(t)
+	serving := assert.Must(folder.RunningServer())(t)
+	f.admin = assert.Must(client.New(serving.AdminURL, serving.Token))(t)
 	t.Cleanup(func() {
 		f.admin.Close()
-		testnet.Check(t, srv.Shutdown(context.Background()))
+		assert.NoError(t, srv.Shutdown(context.Background()))
 	})
 }
 
@@ -90,7 +90,7 @@ func (f *fixture) runWizard(agent launch.Agent, choice, paste string) (shown str
 		shown += f.terminal.WaitFor("press Enter: ")
 		f.terminal.Type(paste)
 	}
-	err = testnet.Receive(f.t, "the end of the wizard", done)
+	err = assert.Receive(f.t, "the end of the wizard", done)
 	f.env.Messagef("THE END")
 	return shown + f.terminal.WaitFor("THE END"), err
 }
@@ -98,7 +98,7 @@ func (f *fixture) runWizard(agent launch.Agent, choice, paste string) (shown str
 func (f *fixture) wantCredentials(want ...string) {
 	f.t.Helper()
 	var got []string
-	for _, c := range testnet.Must(f.admin.Credentials(f.t.Context()))(f.t) {
+	for _, c := range assert.Must(f.admin.Credentials(f.t.Context()))(f.t) {
 		got = append(got, c.Name+" "+c.Profile+" "+string(c.Health))
 	}
 	if !slices.Equal(got, want) {
@@ -118,15 +118,15 @@ func TestPastedSecretIsSavedWithoutEcho(t *testing.T) {
 	t.Setenv("OPENAI_API_KEY", "made-up-other-key-0123456789")
 	f.startServer("")
 	shown, err := f.runWizard("claude", "9\n2", "wrong\x15 made-up-real-\r key-0123456789x\x7f\r")
-	testnet.Check(t, err)
-	testnet.WantText(t, shown, "claude setup-token", "Anthropic's terms", "needs OPENAI_API_KEY")
+	assert.NoError(t, err)
+	assert.Contains(t, shown, "claude setup-token", "Anthropic's terms", "needs OPENAI_API_KEY")
 	f.wantCredentials("claude claude-oauth ok", "codex codex-api-key ok")
 
 	file := filepath.Join(filepath.Dir(f.configFile), "claude-oauth.secret")
-	if secret, mode := testnet.Must(os.ReadFile(file))(t), testnet.Must(os.Stat(file))(t).Mode(); string(secret) != realKey+"\n" || mode != 0o600 {
+	if secret, mode := assert.Must(os.ReadFile(file))(t), assert.Must(os.Stat(file))(t).Mode(); string(secret) != realKey+"\n" || mode != 0o600 {
 		t.Errorf("the file has %q, and the mode %v", secret, mode)
 	}
-	if text := shown + string(testnet.Must(os.ReadFile(f.configFile))(t)); strings.Contains(text, "made-up") {
+	if text := shown + string(assert.Must(os.ReadFile(f.configFile))(t)); strings.Contains(text, "made-up") {
 		t.Errorf("a secret is in %s", text)
 	}
 }
@@ -136,12 +136,12 @@ func TestExpiredSignInIsReportedAndCanBeReplaced(t *testing.T) {
 	file := f.writeFile(".claude/.credentials.json", `{"claudeAiOauth":{"accessToken":"`+realKey+`","expiresAt":1000000000000}}`)
 	f.startServer("")
 	shown, err := f.runWizard("claude", "3", "")
-	testnet.WantText(t, shown, file)
-	testnet.WantError(t, err, "expired", "start `claude`")
+	assert.Contains(t, shown, file)
+	assert.ErrorContains(t, err, "expired", "start `claude`")
 
 	shown, err = f.runWizard("claude", "1", realKey+"\r")
-	testnet.Check(t, err)
-	testnet.WantText(t, shown, "expired", "replace it")
+	assert.NoError(t, err)
+	assert.Contains(t, shown, "expired", "replace it")
 	f.wantCredentials("claude claude-api-key ok")
 }
 
@@ -150,7 +150,7 @@ func TestFailedCredentialIsReplacedUnderSameName(t *testing.T) {
 	f.writeFile(strings.TrimPrefix(f.configFile, f.home), "credentials:\n  - {name: mine, profile: claude-api-key, file: gone}\n")
 	f.startServer("")
 	_, err := f.runWizard("claude", "1", realKey+"\r")
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	f.wantCredentials("mine claude-api-key ok")
 }
 
@@ -163,13 +163,13 @@ func TestFindCredentialTakesOnlyOrFirstNamed(t *testing.T) {
 		credential, err := FindCredential(t.Context(), f.env, f.admin, agent, named, false)
 		return credential.Name, err
 	}
-	if only, first := testnet.Must(choose(launch.Codex))(t), testnet.Must(choose(launch.Claude, "codex", "bob", "ann"))(t); only != "codex" || first != "bob" {
+	if only, first := assert.Must(choose(launch.Codex))(t), assert.Must(choose(launch.Claude, "codex", "bob", "ann"))(t); only != "codex" || first != "bob" {
 		t.Errorf("chose %q and %q", only, first)
 	}
 	_, err := choose(launch.Claude)
-	testnet.WantError(t, err, "several credentials for claude (ann, bob, gone)", "--credential NAME")
+	assert.ErrorContains(t, err, "several credentials for claude (ann, bob, gone)", "--credential NAME")
 	_, err = choose(launch.Claude, "gone", "ann")
-	testnet.WantError(t, err, "gone is not healthy (failed)")
+	assert.ErrorContains(t, err, "gone is not healthy (failed)")
 }
 
 func TestSourceWithoutTokenIsNotSaved(t *testing.T) {
@@ -178,12 +178,12 @@ func TestSourceWithoutTokenIsNotSaved(t *testing.T) {
 	f.env.Environ = append(f.env.Environ, "CODEX_HOME="+filepath.Dir(authFile))
 	f.startServer("")
 	shown, err := f.runWizard("codex", "2", "")
-	testnet.WantText(t, shown, "OpenAI's terms")
-	testnet.WantError(t, err, "nothing was saved")
+	assert.Contains(t, shown, "OpenAI's terms")
+	assert.ErrorContains(t, err, "nothing was saved")
 	f.wantNothingSaved()
 
 	_, err = f.runWizard("codex", "3", "")
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	f.wantCredentials("codex codex-api-key ok")
 }
 
@@ -197,7 +197,7 @@ func TestNothingIsSavedWithoutAnAnswer(t *testing.T) {
 		{"1", "export KEY=x\r", "no key or token"},
 	} {
 		_, err := f.runWizard("codex", test.choice, test.paste)
-		testnet.WantError(t, err, test.want)
+		assert.ErrorContains(t, err, test.want)
 		f.wantNothingSaved()
 	}
 }
@@ -207,7 +207,7 @@ func TestWizardReportsServerWithOtherConfigFile(t *testing.T) {
 	other := f.writeFile("other.yaml", "hold: 5s\n")
 	f.startServer(other)
 	_, err := f.runWizard("claude", "1", realKey+"\r")
-	testnet.WantError(t, err, "saved in "+f.configFile, "serve uses "+other, "{name: claude, profile: claude-api-key, file: ")
+	assert.ErrorContains(t, err, "saved in "+f.configFile, "serve uses "+other, "{name: claude, profile: claude-api-key, file: ")
 }
 
 func TestKeychainIsOfferedOnlyOnMacOS(t *testing.T) {
@@ -216,6 +216,6 @@ func TestKeychainIsOfferedOnlyOnMacOS(t *testing.T) {
 		t.Errorf("Linux has %+v", methods)
 	}
 	methods := availableMethods(env, "claude", "darwin")
-	manual := testnet.Must(os.ReadFile("../../../docs/guides/claude-code.md"))(t)
-	testnet.WantText(t, string(manual), "command: ["+strings.Join(methods[len(methods)-1].source.Command, ", ")+"]")
+	manual := assert.Must(os.ReadFile("../../../docs/guides/claude-code.md"))(t)
+	assert.Contains(t, string(manual), "command: ["+strings.Join(methods[len(methods)-1].source.Command, ", ")+"]")
 }

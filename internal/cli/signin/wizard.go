@@ -131,7 +131,7 @@ func saveAndReload(ctx context.Context, admin *client.Client, configFile string,
 // the named one. It goes by the server's list, because the server's variables may differ from this process's.
 func detectedCredentials(credentials []api.Credential, except string) []inject.Definition {
 	var detected []inject.Definition
-	for _, definition := range config.Detectable() {
+	for _, definition := range config.EnvCredentials() {
 		credential := findByName(credentials, definition.Name)
 		if definition.Name != except && credential.Profile == definition.Profile && credential.Source == definition.Source.String() {
 			detected = append(detected, definition)

@@ -57,8 +57,8 @@ func (d *Dir) Close() {
 	_ = os.RemoveAll(d.Path)
 }
 
-// Sweep removes the folders whose process has ended.
-func (r Root) Sweep() error {
+// RemoveStale removes the folders whose process has ended.
+func (r Root) RemoveStale() error {
 	return r.forEachFolder(func(folder string) error {
 		lock := newLock(folder)
 		unused, err := lock.TryLock()

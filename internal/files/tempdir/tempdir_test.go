@@ -7,22 +7,22 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // newDirWithFile creates a folder that has one file, which is named after the owner.
 func newDirWithFile(t *testing.T, r Root, owner string) *Dir {
 	t.Helper()
-	d := testnet.Must(r.New(owner))(t)
+	d := assert.Must(r.New(owner))(t)
 	t.Cleanup(d.Close)
-	testnet.Check(t, os.WriteFile(filepath.Join(d.Path, owner), nil, 0o600))
+	assert.NoError(t, os.WriteFile(filepath.Join(d.Path, owner), nil, 0o600))
 	return d
 }
 
 func wantFiles(t *testing.T, r Root, want ...string) {
 	t.Helper()
 	var got []string
-	for _, path := range testnet.Must(filepath.Glob(filepath.Join(string(r), "*", "[^.]*")))(t) {
+	for _, path := range assert.Must(filepath.Glob(filepath.Join(string(r), "*", "[^.]*")))(t) {
 		got = append(got, filepath.Base(path))
 	}
 	slices.Sort(got)
@@ -33,12 +33,12 @@ func wantFiles(t *testing.T, r Root, want ...string) {
 
 func TestOnlyFoldersOfDeadProcessesAreRemoved(t *testing.T) {
 	r := Root(filepath.Join(t.TempDir(), "root"))
-	testnet.Check(t, r.Sweep())
+	assert.NoError(t, r.RemoveStale())
 	newDirWithFile(t, r, "used")
-	testnet.Check(t, newDirWithFile(t, r, "killed").lock.Close()) // The system does this when a process dies.
+	assert.NoError(t, newDirWithFile(t, r, "killed").lock.Close()) // The system does this when a process dies.
 	newDirWithFile(t, r, "closed").Close()
 	wantFiles(t, r, "killed", "used")
-	testnet.Check(t, r.Sweep())
+	assert.NoError(t, r.RemoveStale())
 	wantFiles(t, r, "used")
 }
 
@@ -47,7 +47,7 @@ func TestRemoveOwnedEmptiesFoldersInUse(t *testing.T) {
 	for _, owner := range []string{"a", "a", "ab"} {
 		newDirWithFile(t, r, owner)
 	}
-	testnet.Check(t, r.RemoveOwned("a"))
+	assert.NoError(t, r.RemoveOwned("a"))
 	wantFiles(t, r, "ab")
 }
 
@@ -56,7 +56,7 @@ func TestCleanUpSparesAFolderThatIsBeingCreated(t *testing.T) {
 	var cleanUps sync.WaitGroup
 	for range 50 {
 		cleanUps.Go(func() {
-			if err := r.Sweep(); err != nil {
+			if err := r.RemoveStale(); err != nil {
 				t.Error(err)
 			}
 		})

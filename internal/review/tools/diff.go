@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
-	"github.com/sandstile/sandstile/internal/changes/piped"
 )
 
 // A scratchIndex is a temporary git index of the work tree that includes untracked files. Its git
@@ -23,9 +22,9 @@ type scratchIndex struct {
 }
 
 func (x *scratchIndex) create(ctx context.Context, dir string) error {
-	reader := git.Reader(dir)
-	exclude, errExclude := reader.ReadFile(ctx, "info/exclude")
-	tracked, errTracked := reader.List(ctx, "ls-files", "-z", "--stage")
+	reader := git.ReadOnly(dir)
+	exclude, errExclude := reader.ReadGitFile(ctx, "info/exclude")
+	tracked, errTracked := reader.OutputRecords(ctx, "ls-files", "-z", "--stage")
 	if err := cmp.Or(errExclude, errTracked); err != nil {
 		return err
 	}
@@ -34,14 +33,14 @@ func (x *scratchIndex) create(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	x.git, err = git.Borrow(ctx, x.folder, dir, reader)
+	x.git, err = git.InitWithAlternates(ctx, x.folder, dir, reader)
 	if err != nil {
 		return err
 	}
 	return errors.Join(
 		os.WriteFile(filepath.Join(x.folder, "info", "exclude"), exclude, 0o600),
 		os.WriteFile(filepath.Join(x.folder, "info", "attributes"), []byte("* !diff !ident !working-tree-encoding\n"), 0o600),
-		x.git.Feed(ctx, tracked, "update-index", "-z", "--index-info"))
+		x.git.ExecWithRecords(ctx, tracked, "update-index", "-z", "--index-info"))
 }
 
 // refresh brings the index up to date, and returns the git that uses it. The caller must hold x.mu.
@@ -52,7 +51,7 @@ func (x *scratchIndex) refresh(ctx context.Context, dir string) (git.Git, error)
 			return git.Git{}, err
 		}
 	}
-	return x.git, x.git.Do(ctx, nil, "add", "--all")
+	return x.git, x.git.Exec(ctx, nil, "add", "--all")
 }
 
 func (x *scratchIndex) close() {
@@ -84,8 +83,8 @@ func (s *server) diff(ctx context.Context, in diffInput, p *page) error {
 		return err
 	}
 	args := []string{"diff-index", "--cached", "--numstat", "--patch", "--find-renames", "--ignore-submodules=none", cmp.Or(s.Base, emptyTree), "--", pathspec}
-	return piped.Through(
-		func(w io.Writer) error { return g.Set("core.quotePath=false").Run(ctx, nil, w, args...) },
+	return git.Pipe(
+		func(w io.Writer) error { return g.WithConfig("core.quotePath=false").Run(ctx, nil, w, args...) },
 		func(diff io.Reader) error {
 			return forEachLine(diff, maxLine, func(_ int, chunk []byte) error { return p.addLine("%s", chunk) })
 		})

@@ -85,8 +85,8 @@ func (s *server) read(_ context.Context, in readInput, p *page) error {
 
 // open opens a regular file in the repository, or the task's file.
 func (s *server) open(name string) (*os.File, error) {
-	if name == TaskPath && s.Task != "" {
-		return os.Open(s.Task)
+	if name == TaskPath && s.TaskFile != "" {
+		return os.Open(s.TaskFile)
 	}
 	name, err := s.resolvePath(name)
 	if err != nil {

@@ -26,11 +26,11 @@ const (
 
 // Options say what the tools show.
 type Options struct {
-	Dir  string // the root of a work tree
-	Base string // the commit that diff compares with; empty if there is none yet
-	Task string // the file that is offered as TaskPath; empty for none
-	// Ready names a file to create whenever a client has listed the tools. It may be empty.
-	Ready string
+	Dir      string // the root of a work tree
+	Base     string // the commit that diff compares with; empty if there is none yet
+	TaskFile string // the file that is offered as TaskPath; empty for none
+	// ReadyFile names a file to create whenever a client has listed the tools. It may be empty.
+	ReadyFile string
 }
 
 type server struct {
@@ -57,8 +57,8 @@ func Serve(ctx context.Context, options Options, version string, in io.ReadClose
 	mcpServer.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			result, err := next(ctx, method, request)
-			if err == nil && method == "tools/list" && s.Ready != "" {
-				err = os.WriteFile(s.Ready, nil, 0o600)
+			if err == nil && method == "tools/list" && s.ReadyFile != "" {
+				err = os.WriteFile(s.ReadyFile, nil, 0o600)
 			}
 			return result, err
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -32,10 +32,10 @@ func connect(t *testing.T, options Options) client {
 	fromServer, toClient := io.Pipe()
 	served := make(chan error, 1)
 	go func() { served <- Serve(t.Context(), options, "test", fromClient, toClient) }()
-	session := testnet.Must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.IOTransport{Reader: fromServer, Writer: toServer}, nil))(t)
+	session := assert.Must(mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), &mcp.IOTransport{Reader: fromServer, Writer: toServer}, nil))(t)
 	t.Cleanup(func() {
 		_ = session.Close()
-		testnet.Check(t, <-served)
+		assert.NoError(t, <-served)
 	})
 	return client{t, session}
 }
@@ -43,7 +43,7 @@ func connect(t *testing.T, options Options) client {
 // call returns a tool's answer, prefixed with "error: " if the tool failed.
 func (c client) call(tool, arguments string) string {
 	c.t.Helper()
-	result := testnet.Must(c.CallTool(c.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}))(c.t)
+	result := assert.Must(c.CallTool(c.t.Context(), &mcp.CallToolParams{Name: tool, Arguments: json.RawMessage(arguments)}))(c.t)
 	text := result.Content[0].(*mcp.TextContent).Text
 	if result.IsError {
 		return "error: " + text
@@ -56,8 +56,8 @@ func TestToolsReadRepositoryWithoutChangingIt(t *testing.T) {
 	base := repo.Head()
 	repo.Commit(testrepo.Files{"docs/b.md": "Two\ncommitted\n"})
 	before := repo.Write(testrepo.Files{"new\nline": "untracked\n", "link": "-> docs", "x.log": "ignored"}).Read()
-	task := repo.At("../task").Write(testrepo.Files{"text": "the task"}).At("text").Dir
-	c := connect(t, Options{Dir: repo.Dir, Base: base, Task: task})
+	task := repo.Subfolder("../task").Write(testrepo.Files{"text": "the task"}).Subfolder("text").Dir
+	c := connect(t, Options{Dir: repo.Dir, Base: base, TaskFile: task})
 
 	for args, want := range map[string]string{
 		`list {}`:                ".gitattributes (8 bytes)\n.gitignore (6 bytes)\na.go (9 bytes)\ndocs/\nlink -> docs\n\"new\\nline\" (10 bytes)\npicture (4 bytes)\nx.log (7 bytes)\n",
@@ -75,7 +75,7 @@ func TestToolsReadRepositoryWithoutChangingIt(t *testing.T) {
 			t.Errorf("%s (-want +got):\n%s", args, diff)
 		}
 	}
-	testnet.WantText(t, c.call("diff", `{}`), "1\t0\tdocs/b.md\n", " Two\n+committed\n", "+untracked\n")
+	assert.Contains(t, c.call("diff", `{}`), "1\t0\tdocs/b.md\n", " Two\n+committed\n", "+untracked\n")
 	if diff := c.call("diff", `{"path":"docs"}`); strings.Contains(diff, "untracked") || strings.Contains(c.call("diff", `{}`), "ignored") {
 		t.Errorf("a diff has too much:\n%s", diff)
 	}
@@ -85,7 +85,7 @@ func TestToolsReadRepositoryWithoutChangingIt(t *testing.T) {
 
 	var served []string
 	for tool, err := range c.Tools(t.Context(), nil) {
-		testnet.Check(t, err)
+		assert.NoError(t, err)
 		served = append(served, tool.Name)
 		if !tool.Annotations.ReadOnlyHint || !slices.Contains(Allowed(), NamePrefix+"__"+tool.Name) {
 			t.Errorf("%s is not listed, or not marked read-only", tool.Name)
@@ -99,20 +99,20 @@ func TestToolsReadRepositoryWithoutChangingIt(t *testing.T) {
 
 func TestDiffIgnoresSettingsThatHideChanges(t *testing.T) {
 	repo := testrepo.New(t, testrepo.Files{"a.py": `x = "$Id$"`, ".gitmodules": "[submodule \"m\"]\npath = m\nignore = all\n"})
-	repo.At("m").Write(nil)
+	repo.Subfolder("m").Write(nil)
 	repo.Git("update-index", "--add", "--cacheinfo", "160000,"+strings.Repeat("1", 40)+",m")
 	repo.Git("commit", "--message=a submodule")
 	repo.Git("update-index", "--cacheinfo", "160000,"+strings.Repeat("2", 40)+",m")
 	repo.Write(testrepo.Files{"a.py": `x = "$Id: "; hidden(); y = "$"`, ".gitattributes": "* ident -diff\n"})
-	testnet.WantText(t, connect(t, Options{Dir: repo.Dir, Base: repo.Head()}).call("diff", `{}`), "hidden()", "+Subproject commit 2222")
+	assert.Contains(t, connect(t, Options{Dir: repo.Dir, Base: repo.Head()}).call("diff", `{}`), "hidden()", "+Subproject commit 2222")
 }
 
 func TestNoToolReadsOutsideTheRepository(t *testing.T) {
 	repo := testrepo.New(t, testrepo.Files{"a": "1"})
-	outer := repo.At("../outer").Write(testrepo.Files{"hidden-name": "hidden-content"}).Dir
+	outer := repo.Subfolder("../outer").Write(testrepo.Files{"hidden-name": "hidden-content"}).Dir
 	repo.Git("config", "http.extraheader", "hidden-token")
 	repo.Write(testrepo.Files{"file": "-> " + outer + "/hidden-name", "up": "-> ../outer", "docs/twice": "-> ../up", "config": "-> .git/config", "inner": "-> .git"})
-	testnet.Check(t, syscall.Mkfifo(filepath.Join(repo.Dir, "pipe"), 0o600))
+	assert.NoError(t, syscall.Mkfifo(filepath.Join(repo.Dir, "pipe"), 0o600))
 	c := connect(t, Options{Dir: repo.Dir, Base: repo.Head()})
 
 	for _, path := range []string{
@@ -144,6 +144,6 @@ func TestLongAnswerIsPagedWithoutLoss(t *testing.T) {
 	if got.String() != content {
 		t.Errorf("got %d bytes, want %d", got.Len(), len(content))
 	}
-	testnet.WantText(t, c.call("search", `{"pattern":"^word.*the end$"}`), "long:1:word")
-	testnet.WantText(t, c.call("diff", `{}`), "+word word", "Call again with from=")
+	assert.Contains(t, c.call("search", `{"pattern":"^word.*the end$"}`), "long:1:word")
+	assert.Contains(t, c.call("diff", `{}`), "+word word", "Call again with from=")
 }

@@ -87,14 +87,14 @@ var shopModel = Model{
 	Services: []Service{{
 		Name: "cache", Image: "redis:7", Aliases: []string{"redis"}, Hostname: "redis", Init: true,
 		Command: []string{"--save", ""},
-		Health:  &Health{[]string{"redis-cli", "ping"}, 30 * time.Second, 30 * time.Second, time.Minute, 3},
+		Health:  &HealthCheck{[]string{"redis-cli", "ping"}, 30 * time.Second, 30 * time.Second, time.Minute, 3},
 		Ports:   []Port{{6379, 6379}},
 		Volumes: []Volume{{Target: "/data"}},
 		Tmpfs:   []string{"/tmp"},
 	}, {
 		Name: "db", Image: "postgres:16-alpine", Aliases: []string{"shop-db", "database"}, ShmSize: 128 << 20,
 		Env:     map[string]string{"POSTGRES_DB": "shop", "POSTGRES_USER": "shop_5433", "POSTGRES_PASSWORD_FILE": "/run/secrets/password", "PGPORT": "5432"},
-		Health:  &Health{[]string{"/bin/sh", "-c", "pg_isready -U $POSTGRES_USER"}, 5 * time.Second, 30 * time.Second, 0, 10},
+		Health:  &HealthCheck{[]string{"/bin/sh", "-c", "pg_isready -U $POSTGRES_USER"}, 5 * time.Second, 30 * time.Second, 0, 10},
 		Ports:   []Port{{5433, 5432}},
 		Volumes: []Volume{{Name: "data", Target: "/var/lib/postgresql/data"}},
 		Copies:  []Copy{{Source: "init", Target: "/docker-entrypoint-initdb.d"}, {Content: []byte("made up"), Target: "/run/secrets/password"}},
@@ -102,7 +102,7 @@ var shopModel = Model{
 		Name: "migrate", Image: "ghcr.io/example/migrate:4", User: "1000:1000", WorkDir: "/work",
 		Entrypoint: []string{},
 		Command:    []string{"migrate", "-path", "/my migrations", "up"},
-		Needs:      []Need{{"db", Healthy}},
+		DependsOn:  []Dependency{{"db", Healthy}},
 		Copies:     []Copy{{Content: []byte("port=5433"), Target: "/settings"}},
 	}},
 	Notices: []string{
@@ -164,7 +164,7 @@ func TestLoadChecksOnlySelectedServices(t *testing.T) {
 	for chosen, names := range map[string]string{"a": "z a", "app": "z", "tool": "tool", "z a z": "z a"} {
 		wantEqual(t, serviceNames(mustLoad(t, file, strings.Fields(chosen)...)), names)
 	}
-	wantEqual(t, mustLoad(t, file, "a").Services[1].Needs, []Need{{"z", Completed}})
+	wantEqual(t, mustLoad(t, file, "a").Services[1].DependsOn, []Dependency{{"z", Completed}})
 	if _, err := load(t, file, "y"); err == nil || !strings.Contains(err.Error(), `no service "y": choose among ["a" "app"`) {
 		t.Errorf("an unknown service got %v", err)
 	}

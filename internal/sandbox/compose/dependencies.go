@@ -17,7 +17,7 @@ var conditions = map[string]Condition{
 
 // checkDependencies adds the services in depends_on and links to the model, and returns those that
 // this service must wait for.
-func (c *serviceChecker) checkDependencies(ctx context.Context) []Need {
+func (c *serviceChecker) checkDependencies(ctx context.Context) []Dependency {
 	wanted := map[string]types.ServiceDependency{}
 	for _, link := range c.config.Links {
 		name, _, _ := strings.Cut(link, ":")
@@ -25,7 +25,7 @@ func (c *serviceChecker) checkDependencies(ctx context.Context) []Need {
 	}
 	maps.Copy(wanted, c.config.DependsOn)
 
-	var needs []Need
+	var needs []Dependency
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
 		key := "links"
 		if _, ok := c.config.DependsOn[name]; ok {
@@ -48,7 +48,7 @@ func (c *serviceChecker) checkDependencies(ctx context.Context) []Need {
 		case until == Healthy && other.healthCheckOff:
 			c.refuse(key, name, "%q has its health check turned off, so it never gets healthy", name)
 		default:
-			needs = append(needs, Need{name, until})
+			needs = append(needs, Dependency{name, until})
 		}
 	}
 	for _, link := range c.config.Links {

@@ -24,8 +24,8 @@ type Service struct {
 	User       string            `json:"user,omitzero"`
 	WorkDir    string            `json:"work_dir,omitzero"`
 	Hostname   string            `json:"hostname,omitzero"`
-	Needs      []Need            `json:"needs,omitzero"`
-	Health     *Health           `json:"health,omitzero"` // nil if the file has no test; the image may have one
+	DependsOn  []Dependency      `json:"needs,omitzero"`
+	Health     *HealthCheck      `json:"health,omitzero"` // nil if the file has no test; the image may have one
 	Ports      []Port            `json:"ports,omitzero"`
 	Volumes    []Volume          `json:"volumes,omitzero"`
 	Copies     []Copy            `json:"copies,omitzero"`   // sorted by target, so parents come first
@@ -37,10 +37,10 @@ type Service struct {
 // Names returns the host names of the service: its name and then its aliases.
 func (s Service) Names() []string { return append([]string{s.Name}, s.Aliases...) }
 
-// A Need makes a service wait until another service meets a condition.
-type Need struct {
-	Service string    `json:"service"`
-	Until   Condition `json:"until"`
+// A Dependency makes a service wait until another service meets a condition.
+type Dependency struct {
+	Service   string    `json:"service"`
+	Condition Condition `json:"until"`
 }
 
 // A Condition is a state of a service that another service can wait for.
@@ -53,8 +53,8 @@ const (
 	Completed Condition = "completed" // exited with status 0
 )
 
-// Health says how to test that a service is ready, with Docker's defaults filled in.
-type Health struct {
+// HealthCheck says how to test that a service is ready, with Docker's defaults filled in.
+type HealthCheck struct {
 	Test        []string      `json:"test"` // argument list, including the shell for CMD-SHELL
 	Interval    time.Duration `json:"interval"`
 	Timeout     time.Duration `json:"timeout"`

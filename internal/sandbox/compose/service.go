@@ -27,7 +27,7 @@ func (c *serviceChecker) refuse(key, word, format string, args ...any) {
 }
 
 // buildService checks every key of the service, and returns the result even if something was refused.
-func (c *serviceChecker) buildService(resolved map[string]any, needs []Need) *Service {
+func (c *serviceChecker) buildService(resolved map[string]any, needs []Dependency) *Service {
 	before := len(c.refusals)
 	for _, key := range refusedKeys("services", resolved) {
 		c.refuse(key, "", "not allowed beside a sandbox: remove it, or choose other services with --service")
@@ -42,7 +42,7 @@ func (c *serviceChecker) buildService(resolved map[string]any, needs []Need) *Se
 		User:       c.checkOptional("user", c.config.User, userName),
 		WorkDir:    c.checkOptional("working_dir", c.config.WorkingDir, absolutePath),
 		Hostname:   c.checkOptional("hostname", c.config.Hostname, hostName),
-		Needs:      needs,
+		DependsOn:  needs,
 		Health:     c.checkHealthCheck(),
 		Ports:      c.checkPorts(),
 		ShmSize:    int64(c.config.ShmSize),
@@ -124,7 +124,7 @@ func isHealthCheckDisabled(check *types.HealthCheckConfig) bool {
 }
 
 // checkHealthCheck returns the service's health check, or nil if the file gives no test.
-func (c *serviceChecker) checkHealthCheck() *Health {
+func (c *serviceChecker) checkHealthCheck() *HealthCheck {
 	check := c.config.HealthCheck
 	if check == nil || len(check.Test) == 0 || isHealthCheckDisabled(check) {
 		return nil
@@ -146,7 +146,7 @@ func (c *serviceChecker) checkHealthCheck() *Health {
 		}
 		return time.Duration(*written)
 	}
-	health := &Health{
+	health := &HealthCheck{
 		Test:        c.checkCommand("healthcheck.test", test),
 		Interval:    cmp.Or(duration("interval", check.Interval), 30*time.Second),
 		Timeout:     cmp.Or(duration("timeout", check.Timeout), 30*time.Second),

@@ -13,11 +13,11 @@ type Options struct {
 	KeepIPv6 bool
 }
 
-// Sockets permanently restricts which sockets this process and its descendants can create. It does
+// RestrictSockets permanently restricts which sockets this process and its descendants can create. It does
 // nothing on systems other than Linux.
 //
 // If IPv6 is enabled on an interface other than loopback, it must deny IPv6 sockets, and fails if
 // it cannot. Installing the filter sets no_new_privs, so sudo stops working. In any other sandbox,
 // it denies the remaining kinds only if no_new_privs is already set and the system has seccomp.
 // If loopback is the only interface, it denies only vsock.
-func Sockets(options Options) error { return restrictSockets(options) }
+func RestrictSockets(options Options) error { return restrictSockets(options) }

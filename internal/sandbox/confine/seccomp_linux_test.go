@@ -7,7 +7,7 @@ import (
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // runFilter runs the filter in a BPF interpreter, which can simulate any architecture, and returns the
@@ -23,7 +23,7 @@ func runFilter(t *testing.T, p policy, arch, call uint32, arguments ...uint32) u
 		// The kernel ignores the upper 32 bits, so the filter must ignore them too.
 		binary.BigEndian.PutUint32(data[20+8*i:], 0xdead)
 	}
-	verdict := uint32(testnet.Must(testnet.Must(bpf.NewVM(p.program()))(t).Run(data))(t))
+	verdict := uint32(assert.Must(assert.Must(bpf.NewVM(p.program()))(t).Run(data))(t))
 	if verdict != unix.SECCOMP_RET_ALLOW && (verdict&unix.SECCOMP_RET_ACTION_FULL != unix.SECCOMP_RET_ERRNO || verdict&unix.SECCOMP_RET_DATA == 0) {
 		t.Fatalf("got the verdict %#x, want to allow or an error", verdict)
 	}

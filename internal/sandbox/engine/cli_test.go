@@ -14,7 +14,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/engine"
 	"github.com/sandstile/sandstile/internal/sandbox/engine/enginetest"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 var resources = sandbox.Resources{Installation: "inst", Session: "s_aaaaaaaaaaaa"}
@@ -48,35 +48,35 @@ func TestSupervisorCommandLines(t *testing.T) {
 		t.Run(string(name), func(t *testing.T) {
 			calls := enginetest.Install(t, string(name), runningSandbox)
 			ctx, e := t.Context(), engine.New(name)
-			plan := sandbox.Plan{Engine: name, Settings: sandbox.Defaults}
+			plan := sandbox.Plan{Engine: name, Settings: sandbox.DefaultSettings}
 			plan.Settings.Image = "tools"
 
-			wantPrinted(t, testnet.Must(e.ID(ctx))(t), "one")
-			wantPrinted(t, testnet.Must(e.ListSessions(ctx, "inst"))(t), "[s_aaaaaaaaaaaa s_bbbbbbbbbbbb]")
-			testnet.Must(e.ListVolumes(ctx, resources))(t)
-			wantPrinted(t, testnet.Must(e.MissingVolumes(ctx, resources))(t), "[sandstile-aaaaaaaaaaaa-home]")
-			testnet.Check(t, e.RemoveContainers(ctx, resources))
-			testnet.Check(t, e.RemoveVolumes(ctx, resources, []string{resources.Name(sandbox.RoleRepos)}))
+			wantPrinted(t, assert.Must(e.ID(ctx))(t), "one")
+			wantPrinted(t, assert.Must(e.ListSessions(ctx, "inst"))(t), "[s_aaaaaaaaaaaa s_bbbbbbbbbbbb]")
+			assert.Must(e.ListVolumes(ctx, resources))(t)
+			wantPrinted(t, assert.Must(e.MissingVolumes(ctx, resources))(t), "[sandstile-aaaaaaaaaaaa-home]")
+			assert.NoError(t, e.RemoveContainers(ctx, resources))
+			assert.NoError(t, e.RemoveVolumes(ctx, resources, []string{resources.Name(sandbox.RoleRepos)}))
 
 			t.Setenv("UPPER_DIR", "/upper")
-			wantPrinted(t, testnet.Must(e.MeasureDisk(ctx, resources, plan))(t), "100")
+			wantPrinted(t, assert.Must(e.MeasureDisk(ctx, resources, plan))(t), "100")
 			t.Setenv("UPPER_DIR", "")
-			wantPrinted(t, testnet.Must(e.MeasureDisk(ctx, resources, plan))(t), "105")
+			wantPrinted(t, assert.Must(e.MeasureDisk(ctx, resources, plan))(t), "105")
 
-			testnet.Check(t, e.ReadVolumes(ctx, resources, plan, sandbox.Collect, io.Discard, "7"))
-			testnet.Check(t, e.ReadVolumes(ctx, resources, plan, sandbox.PackConversation, io.Discard))
-			testnet.Must(e.CPUPercent(ctx, resources))(t)
+			assert.NoError(t, e.ReadVolumes(ctx, resources, plan, sandbox.JobCollectChanges, io.Discard, "7"))
+			assert.NoError(t, e.ReadVolumes(ctx, resources, plan, sandbox.JobPackConversation, io.Discard))
+			assert.Must(e.CPUPercent(ctx, resources))(t)
 
 			var reports []disk.FreeSpace
 			err := e.WatchFreeSpace(ctx, resources, func(free disk.FreeSpace) { reports = append(reports, free) })
 			wantPrinted(t, fmt.Sprint(reports, err), "[[1 2 3 4]] EOF")
 
 			stdio, wait, err := e.AttachRelay(ctx, resources)
-			testnet.Check(t, err)
-			testnet.Must(io.WriteString(stdio, "echo"))(t)
-			testnet.Must(io.ReadFull(stdio, make([]byte, 4)))(t)
-			testnet.Check(t, stdio.Close())
-			testnet.WantError(t, wait(), "the relay failed")
+			assert.NoError(t, err)
+			assert.Must(io.WriteString(stdio, "echo"))(t)
+			assert.Must(io.ReadFull(stdio, make([]byte, 4)))(t)
+			assert.NoError(t, stdio.Close())
+			assert.ErrorContains(t, wait(), "the relay failed")
 
 			enginetest.WantCalls(t, "testdata/"+string(name)+".txt", calls())
 		})
@@ -93,7 +93,7 @@ func TestPauseLeavesTheRelayRunning(t *testing.T) {
 
 func TestFailedHelperIsRemoved(t *testing.T) {
 	calls := enginetest.Install(t, "docker", `[ "$1" = rm ] || { printf 'sandstile: no\nroom\n' >&2; exit 1; }`)
-	err := engine.New(sandbox.Docker).ReadVolumes(t.Context(), resources, sandbox.Plan{}, sandbox.Collect, io.Discard)
+	err := engine.New(sandbox.Docker).ReadVolumes(t.Context(), resources, sandbox.Plan{}, sandbox.JobCollectChanges, io.Discard)
 	wantPrinted(t, err, "no room")
 	wantPrinted(t, calls()[1:], "[rm --force --volumes sandstile-aaaaaaaaaaaa-collect]")
 }
@@ -104,7 +104,7 @@ func TestRemovalListsAgainAfterAFailure(t *testing.T) {
 		ls) [ -e "$GONE" ] || echo sandstile-aaaaaaaaaaaa-collect ;;
 		rm) touch "$GONE"; echo "removal is already in progress" >&2; exit 1 ;;
 		esac`)
-	testnet.Check(t, engine.New(sandbox.Docker).RemoveContainers(t.Context(), resources))
+	assert.NoError(t, engine.New(sandbox.Docker).RemoveContainers(t.Context(), resources))
 	wantPrinted(t, len(calls()), "3")
 }
 
@@ -121,10 +121,10 @@ func TestFindFallsBackToPodman(t *testing.T) {
 	enginetest.Install(t, "docker", `echo '{"ServerErrors": ["no daemon"]}'`)
 	enginetest.Install(t, "podman", `echo '{"host": {"arch": "arm64", "cpus": 2}, "store": {"graphRoot": "/data"}}'`)
 	name, info, err := engine.Find(t.Context())
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	wantPrinted(t, fmt.Sprintf("%s %s %s %d", name, info.ID, info.Arch, info.CPUs), "podman /data arm64 2")
 
 	enginetest.Install(t, "podman", "exit 1")
 	_, _, err = engine.Find(t.Context())
-	testnet.WantError(t, err, "docker is installed, but its engine does not answer (no daemon)")
+	assert.ErrorContains(t, err, "docker is installed, but its engine does not answer (no daemon)")
 }

@@ -32,7 +32,7 @@ func (c CLI) WatchFreeSpace(ctx context.Context, r sandbox.Resources, report fun
 	defer command.Wait()
 	defer reader.Close()
 	command.Go(func() {
-		err := c.stream(ctx, nil, writer, "exec", "--user=65534:65534", r.Name(sandbox.RoleRelay), sandbox.Program, "inside", string(sandbox.WatchDisk))
+		err := c.stream(ctx, nil, writer, "exec", "--user=65534:65534", r.Name(sandbox.RoleRelay), sandbox.ProgramPath, "inside", string(sandbox.JobWatchDisk))
 		_ = writer.CloseWithError(err)
 	})
 	decoder := json.NewDecoder(reader)
@@ -154,7 +154,7 @@ func (c CLI) layerSources(containers []containerDetails) []string {
 // runs as root, so that no folder is closed to it and the agent cannot signal it. It shares the
 // sandbox's PID namespace, to count the deleted files that the agent's processes hold open.
 func (c CLI) measureMounts(ctx context.Context, r sandbox.Resources, plan sandbox.Plan, containers []containerDetails, sources []string) (int64, error) {
-	args := append([]string{"run"}, c.ConfinementFlags(r, plan.ForHelper(), sandbox.Role(sandbox.MeasureDisk))...)
+	args := append([]string{"run"}, c.ConfinementFlags(r, plan.ForHelper(), sandbox.Role(sandbox.JobMeasureDisk))...)
 	args = append(args, "--rm", "--interactive", "--network=none", "--read-only", "--workdir=/", "--no-healthcheck",
 		c.MountFlag(r, sandbox.RoleTools, ReadOnly), EntrypointFlag,
 		"--user=0:0", "--cap-add=DAC_OVERRIDE", "--cap-add=SYS_PTRACE",
@@ -170,7 +170,7 @@ func (c CLI) measureMounts(ctx context.Context, r sandbox.Resources, plan sandbo
 	for i, source := range slices.Compact(sources) {
 		args = append(args, fmt.Sprintf("--mount=%s,target=%s/%d,ro", source, sandbox.MeasuredFolder, i))
 	}
-	args = append(args, JobArgs(plan, sandbox.MeasureDisk)...)
+	args = append(args, JobArgs(plan, sandbox.JobMeasureDisk)...)
 	args = append(args, fmt.Sprint(plan.Settings.Disk))
 
 	var stdout strings.Builder

@@ -68,7 +68,7 @@ func (c CLI) AgentContainerArgs(r sandbox.Resources, plan sandbox.Plan, role san
 }
 
 // EntrypointFlag makes a container run Sandstile's program instead of its image's entrypoint.
-const EntrypointFlag = "--entrypoint=" + sandbox.Program
+const EntrypointFlag = "--entrypoint=" + sandbox.ProgramPath
 
 // JobArgs returns what follows the flags of a container with [EntrypointFlag]: the image, and
 // the arguments that select a job.

@@ -13,8 +13,8 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox"
 )
 
-// Machine describes an engine and the machine on which it runs containers.
-type Machine struct {
+// Info describes an engine and the machine on which it runs containers.
+type Info struct {
 	// ID tells one engine from another. Podman has no id, so its data folder is used.
 	ID string
 	// Arch is the processor architecture, as GOARCH names it.
@@ -27,7 +27,7 @@ type Machine struct {
 
 // Find returns the first installed engine that answers. If none does, the error is that of the
 // preferred one.
-func Find(ctx context.Context) (sandbox.EngineName, Machine, error) {
+func Find(ctx context.Context) (sandbox.EngineName, Info, error) {
 	var firstErr error
 	for _, name := range sandbox.EngineNames {
 		if _, err := exec.LookPath(string(name)); err != nil {
@@ -39,7 +39,7 @@ func Find(ctx context.Context) (sandbox.EngineName, Machine, error) {
 		}
 		firstErr = cmp.Or(firstErr, err)
 	}
-	return "", Machine{}, cmp.Or(firstErr, errors.New("a sandbox needs a container engine, and neither docker nor podman is on the PATH: install one"))
+	return "", Info{}, cmp.Or(firstErr, errors.New("a sandbox needs a container engine, and neither docker nor podman is on the PATH: install one"))
 }
 
 // ID returns the id of the engine that the command reaches at present, which depends on the
@@ -73,7 +73,7 @@ type infoOutput struct {
 // goArch translates the names that Docker gives to architectures.
 var goArch = map[string]string{"x86_64": "amd64", "aarch64": "arm64"}
 
-func (c CLI) info(ctx context.Context) (Machine, error) {
+func (c CLI) info(ctx context.Context) (Info, error) {
 	text, err := c.output(ctx, "info", "--format", "{{json .}}")
 	var out infoOutput
 	errDecode := json.Unmarshal([]byte(text), &out)
@@ -81,13 +81,13 @@ func (c CLI) info(ctx context.Context) (Machine, error) {
 		err = errors.New(cmp.Or(strings.Join(out.ServerErrors, "; "), "its answer cannot be read"))
 	}
 	if err != nil {
-		return Machine{}, fmt.Errorf("%s is installed, but its engine does not answer (%w): start it, and check that `%[1]s info` works", c.name, err)
+		return Info{}, fmt.Errorf("%s is installed, but its engine does not answer (%w): start it, and check that `%[1]s info` works", c.name, err)
 	}
 	if c.name == sandbox.Docker && out.Store.GraphRoot != "" {
-		return Machine{}, errors.New("docker is Podman under another name: put podman itself on the PATH")
+		return Info{}, errors.New("docker is Podman under another name: put podman itself on the PATH")
 	}
 	arch := cmp.Or(out.Architecture, out.Host.Arch)
-	return Machine{
+	return Info{
 		ID:                  cmp.Or(out.ID, out.Store.GraphRoot),
 		Arch:                cmp.Or(goArch[arch], arch),
 		CPUs:                max(out.NCPU, out.Host.CPUs),
@@ -124,7 +124,7 @@ var probeFlags = map[sandbox.Controller]string{
 
 // MissingControllers returns the controllers that the engine cannot use for a container. A
 // rootless engine often lacks some. The image must be present and contain git.
-func (c CLI) MissingControllers(ctx context.Context, info Machine, image string) []sandbox.Controller {
+func (c CLI) MissingControllers(ctx context.Context, info Info, image string) []sandbox.Controller {
 	if c.name != sandbox.Podman {
 		return info.unlistedControllers
 	}
@@ -148,6 +148,6 @@ func (c CLI) MissingControllers(ctx context.Context, info Machine, image string)
 
 // IsSnapFailure reports whether err is the way in which every sandbox fails with Ubuntu's snap
 // of Docker. The snap's AppArmor profile lets no container start that has no-new-privileges.
-func (info Machine) IsSnapFailure(err error) bool {
+func (info Info) IsSnapFailure(err error) bool {
 	return info.isSnap && err != nil && strings.Contains(strings.ToLower(err.Error()), "operation not permitted")
 }

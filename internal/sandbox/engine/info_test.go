@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestUnlistedControllers(t *testing.T) {
@@ -23,7 +23,7 @@ func TestUnlistedControllers(t *testing.T) {
 		{sandbox.Podman, `{"host": {"cgroupControllers": ["memory", "pids"]}}`, []sandbox.Controller{"cpu"}},
 	} {
 		var out infoOutput
-		testnet.Check(t, json.Unmarshal([]byte(c.info), &out))
+		assert.NoError(t, json.Unmarshal([]byte(c.info), &out))
 		if got := out.unlistedControllers(c.engine); !slices.Equal(got, c.want) {
 			t.Errorf("%s with %s: got %q, want %q", c.engine, c.info, got, c.want)
 		}

@@ -26,7 +26,7 @@ const taskInstructions = "The pull request or issue that you are working on, wit
 
 // addManagedSettings adds the settings that neither an agent nor a repository may change. If
 // they were in the home folder, Codex would let a repository's settings override them.
-func (l *Sandbox) addManagedSettings(a *archive) {
+func (l *Launcher) addManagedSettings(a *archive) {
 	// Codex's own sandbox cannot work without privileges that this container lacks.
 	codexSettings := "sandbox_mode = \"danger-full-access\"\n"
 	if l.Task != "" {
@@ -42,7 +42,7 @@ func (l *Sandbox) addManagedSettings(a *archive) {
 // trustRepositories marks the copied repositories as trusted in both agents' settings, so that
 // the user is not asked in every run. That is safe because whatever a repository makes an agent
 // run stays in the sandbox.
-func (l *Sandbox) trustRepositories(homeFiles map[string]string) error {
+func (l *Launcher) trustRepositories(homeFiles map[string]string) error {
 	trusted := map[string]bool{"hasTrustDialogAccepted": true}
 	claudeProjects := map[string]map[string]bool{"/": trusted}
 	for _, source := range l.Plan.Repositories {

@@ -37,7 +37,7 @@ func (a *archive) addFile(name string, mode int64, content string) {
 }
 
 // copyInto puts the files that fill adds into a folder of a container that has not started.
-func (l *Sandbox) copyInto(ctx context.Context, role sandbox.Role, folder string, fill func(*archive)) error {
+func (l *Launcher) copyInto(ctx context.Context, role sandbox.Role, folder string, fill func(*archive)) error {
 	return l.engine().CopyInto(ctx, l.name(role), folder, func(w io.Writer) error {
 		a := &archive{writer: tar.NewWriter(w)}
 		fill(a)

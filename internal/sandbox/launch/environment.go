@@ -32,9 +32,9 @@ var systemBundles = []string{
 }
 
 // environment gets the session's variables and home files from serve, and adds the sandbox's own.
-func (l *Sandbox) environment(ctx context.Context) (environment.Environment, error) {
-	viewpoint := environment.Viewpoint{Proxy: loopback.FilterAddrPort(filter.Proxy).String(), Home: sandbox.HomeFolder}
-	env, err := l.Serve.Environment(ctx, l.Stay.Session.ID, viewpoint)
+func (l *Launcher) environment(ctx context.Context) (environment.Environment, error) {
+	viewpoint := environment.SandboxView{Proxy: loopback.FilterAddrPort(filter.Proxy).String(), Home: sandbox.HomeFolder}
+	env, err := l.Serve.Environment(ctx, l.Run.Session.ID, viewpoint)
 	if err != nil {
 		return env, err
 	}
@@ -62,7 +62,7 @@ func (l *Sandbox) environment(ctx context.Context) (environment.Environment, err
 
 // addSessionFiles adds the files that give the sandbox its environment and its task, and that
 // make it trust Sandstile's CA.
-func (l *Sandbox) addSessionFiles(a *archive, env environment.Environment) {
+func (l *Launcher) addSessionFiles(a *archive, env environment.Environment) {
 	encoded, err := json.Marshal(env)
 	if err != nil {
 		a.err = err

@@ -30,13 +30,13 @@ const (
 	reviewFolder = "/sandstile-review"
 )
 
-// A Sandbox builds one sandbox and runs a command in it. It never has to clean up after a
+// A Launcher builds one sandbox and runs a command in it. It never has to clean up after a
 // failure, because serve removes whatever was created when the session ends.
-type Sandbox struct {
+type Launcher struct {
 	// Serve is the client of the admin API.
 	Serve *client.Client
-	// Stay is serve's answer to opening or resuming the session.
-	Stay   api.SandboxRun
+	// Run is serve's answer to opening or resuming the session.
+	Run    api.SandboxRun
 	Plan   sandbox.Plan
 	Recipe Recipe
 	// Program is the build of Sandstile to put into the sandbox.
@@ -53,13 +53,13 @@ type Sandbox struct {
 	Warn func(string)
 }
 
-func (l *Sandbox) engine() engine.CLI { return engine.New(l.Plan.Engine) }
+func (l *Launcher) engine() engine.CLI { return engine.New(l.Plan.Engine) }
 
 // name returns the name of one of the sandbox's containers.
-func (l *Sandbox) name(role sandbox.Role) string { return l.Stay.Resources.Name(role) }
+func (l *Launcher) name(role sandbox.Role) string { return l.Run.Resources.Name(role) }
 
 // Build returns once the sandbox is running and has proved that the filter is its only way out.
-func (l *Sandbox) Build(ctx context.Context) error {
+func (l *Launcher) Build(ctx context.Context) error {
 	for _, step := range []func(context.Context) error{
 		l.createVolumes,
 		l.initVolumes,
@@ -78,8 +78,8 @@ func (l *Sandbox) Build(ctx context.Context) error {
 }
 
 // startSandbox starts the container in which the agent will run.
-func (l *Sandbox) startSandbox(ctx context.Context) error {
-	e, r := l.engine(), l.Stay.Resources
+func (l *Launcher) startSandbox(ctx context.Context) error {
+	e, r := l.engine(), l.Run.Resources
 	env, err := l.environment(ctx)
 	if err != nil {
 		return err
@@ -96,7 +96,7 @@ func (l *Sandbox) startSandbox(ctx context.Context) error {
 		e.MountFlag(r, sandbox.RoleHome, engine.ReadWrite),
 		e.MountAtFlag(r, sandbox.RoleTemp, sandbox.TempFolder, engine.ReadWrite),
 	)
-	args := e.AgentContainerArgs(r, l.Plan, sandbox.RoleSandbox, sandbox.Wait, flags)
+	args := e.AgentContainerArgs(r, l.Plan, sandbox.RoleSandbox, sandbox.JobWait, flags)
 	if err := e.Create(ctx, append(args, l.publishedPorts()...)); err != nil {
 		return err
 	}
@@ -108,9 +108,9 @@ func (l *Sandbox) startSandbox(ctx context.Context) error {
 
 // verifyClosed runs `sandstile verify` in the sandbox. That skips the repositories, which
 // [Launcher.FindSecrets] has searched already.
-func (l *Sandbox) verifyClosed(ctx context.Context) error {
+func (l *Launcher) verifyClosed(ctx context.Context) error {
 	var stdout strings.Builder
-	command := withSessionEnvironment(sandbox.Program, "verify", "--json", "--searched="+sandbox.ReposFolder)
+	command := withSessionEnvironment(sandbox.ProgramPath, "verify", "--json", "--searched="+sandbox.ReposFolder)
 	err := l.engine().Exec(ctx, l.name(sandbox.RoleSandbox), command, &stdout)
 	if err == nil {
 		return nil
@@ -127,22 +127,22 @@ func (l *Sandbox) verifyClosed(ctx context.Context) error {
 
 // withSessionEnvironment wraps a command so that it starts with the session's variables and files.
 func withSessionEnvironment(command ...string) []string {
-	return append([]string{sandbox.Program, "exec", "--from", environmentFolder, "--"}, command...)
+	return append([]string{sandbox.ProgramPath, "exec", "--from", environmentFolder, "--"}, command...)
 }
 
 // Command returns a process, not yet started, that runs command in the sandbox. If onTerminal is
 // true, its stdin and stdout speak the protocol of package terminal.
-func (l *Sandbox) Command(ctx context.Context, command []string, onTerminal bool) *exec.Cmd {
+func (l *Launcher) Command(ctx context.Context, command []string, onTerminal bool) *exec.Cmd {
 	command = withSessionEnvironment(command...)
 	if onTerminal {
-		command = slices.Concat([]string{sandbox.Program, "inside", string(sandbox.OnTerminal), "--"}, command)
+		command = slices.Concat([]string{sandbox.ProgramPath, "inside", string(sandbox.JobTerminal), "--"}, command)
 	}
 	return l.engine().InteractiveCommand(ctx, l.name(sandbox.RoleSandbox), command)
 }
 
-// Halt stops the sandbox's containers when serve has gone and cannot do it. It leaves the
+// Kill stops the sandbox's containers when serve has gone and cannot do it. It leaves the
 // volumes, from which the next serve stores the changes.
-func (l *Sandbox) Halt(ctx context.Context) {
+func (l *Launcher) Kill(ctx context.Context) {
 	for _, host := range l.hosts() {
 		// Either container may have stopped already.
 		_ = l.engine().Kill(ctx, l.name(host.role))

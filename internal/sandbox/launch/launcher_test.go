@@ -19,7 +19,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/engine/enginetest"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testrepo"
 )
 
@@ -52,26 +52,26 @@ func fakeServe(w http.ResponseWriter, r *http.Request) {
 }
 
 // newLauncher takes fields of the plan and the recipe as JSON.
-func newLauncher(t *testing.T, plan, recipe string) *launch.Sandbox {
+func newLauncher(t *testing.T, plan, recipe string) *launch.Launcher {
 	serve := httptest.NewServer(http.HandlerFunc(fakeServe))
 	t.Cleanup(serve.Close)
 	repository := testrepo.New(t, testrepo.Files{"a": "a"})
 	program := filepath.Join(t.TempDir(), "sandstile")
-	testnet.Check(t, os.WriteFile(program, nil, 0o600))
+	assert.NoError(t, os.WriteFile(program, nil, 0o600))
 
-	l := &launch.Sandbox{
-		Serve:   testnet.Must(client.New(serve.URL, "made-up"))(t),
-		Plan:    sandbox.Plan{Settings: sandbox.Defaults, Repositories: []repo.Source{{Name: "shop", Dir: repository.Dir}}},
+	l := &launch.Launcher{
+		Serve:   assert.Must(client.New(serve.URL, "made-up"))(t),
+		Plan:    sandbox.Plan{Settings: sandbox.DefaultSettings, Repositories: []repo.Source{{Name: "shop", Dir: repository.Dir}}},
 		Recipe:  launch.Recipe{ServicesFrom: repository.Dir},
 		Program: launch.Program(program),
 		Warn:    func(warning string) { t.Errorf("got the warning %q", warning) },
 	}
 	t.Cleanup(l.Serve.Close)
 	l.Plan.Settings.Image = "tools"
-	l.Stay.ID, l.Stay.Session.ID, l.Stay.Session.Name = "run", "s_id", "shop"
-	l.Stay.Resources = sandbox.Resources{Installation: "inst", Session: "s_id"}
-	testnet.Check(t, json.Unmarshal([]byte(plan), &l.Plan))
-	testnet.Check(t, json.Unmarshal([]byte(recipe), &l.Recipe))
+	l.Run.ID, l.Run.Session.ID, l.Run.Session.Name = "run", "s_id", "shop"
+	l.Run.Resources = sandbox.Resources{Installation: "inst", Session: "s_id"}
+	assert.NoError(t, json.Unmarshal([]byte(plan), &l.Plan))
+	assert.NoError(t, json.Unmarshal([]byte(recipe), &l.Recipe))
 	return l
 }
 
@@ -103,13 +103,13 @@ func TestLauncherCommandLines(t *testing.T) {
 			l := newLauncher(t, c.plan, c.recipe)
 			if c.resumed {
 				l.Resumed = true
-				l.Stay.Resources.Generation = 1
+				l.Run.Resources.Generation = 1
 			}
 			calls := enginetest.Install(t, string(l.Plan.Engine), workingEngine)
-			testnet.Check(t, l.Build(t.Context()))
-			testnet.Check(t, l.Command(t.Context(), []string{"make", "test"}, false).Run())
-			testnet.Check(t, l.Command(t.Context(), []string{"claude"}, true).Run())
-			l.Halt(t.Context())
+			assert.NoError(t, l.Build(t.Context()))
+			assert.NoError(t, l.Command(t.Context(), []string{"make", "test"}, false).Run())
+			assert.NoError(t, l.Command(t.Context(), []string{"claude"}, true).Run())
+			l.Kill(t.Context())
 			enginetest.WantCalls(t, "testdata/"+c.name+".txt", sortConcurrentCalls(calls()))
 		})
 	}
@@ -137,7 +137,7 @@ func TestBuildExplainsFailures(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			l := newLauncher(t, `{"engine": "docker"}`, recipeWithServices)
 			enginetest.Install(t, "docker", `case "$*" in `+c.script+" ;; esac\n"+workingEngine)
-			testnet.WantError(t, l.Build(t.Context()), c.want)
+			assert.ErrorContains(t, l.Build(t.Context()), c.want)
 		})
 	}
 }

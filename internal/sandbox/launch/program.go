@@ -52,7 +52,7 @@ func (p Program) addTo(a *archive) {
 		a.err = err
 		return
 	}
-	a.add(tar.Header{Name: path.Base(sandbox.Program), Mode: 0o755, Size: info.Size()}, file)
+	a.add(tar.Header{Name: path.Base(sandbox.ProgramPath), Mode: 0o755, Size: info.Size()}, file)
 }
 
 // explainFailure adds a hint to the engine's error if the program could not start because it

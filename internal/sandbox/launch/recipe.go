@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/sandstile/sandstile/internal/agent/agentargs"
+	"github.com/sandstile/sandstile/internal/agent/cmdline"
 	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
@@ -50,9 +50,9 @@ type Recipe struct {
 	ServicesFrom string `json:"services_from,omitempty"`
 }
 
-// HoldWhen returns the hold for the session, or nil for the configured one. An unattended run
+// SessionHold returns the hold for the session, or nil for the configured one. An unattended run
 // has a hold of zero, because nobody is there to decide.
-func (r Recipe) HoldWhen(unattended bool) *duration.Duration {
+func (r Recipe) SessionHold(unattended bool) *duration.Duration {
 	if unattended {
 		return new(duration.Duration)
 	}
@@ -65,7 +65,7 @@ func (r Recipe) Command(unattended bool) []string {
 	switch r.Agent {
 	case Claude:
 		if unattended {
-			command = append(command, agentargs.ClaudeUnattended...)
+			command = append(command, cmdline.ClaudeUnattended...)
 		}
 	case Codex:
 		hasExec := len(args) > 0 && (args[0] == "exec" || args[0] == "e")
@@ -84,23 +84,23 @@ func (r Recipe) Command(unattended bool) []string {
 // Resume returns the command for a resumed sandbox, with the earlier arguments that it had to
 // leave out, and updates r for the next resume. It sets the fields Earlier and LostWorktrees of
 // options itself. If the recipe has no agent, new arguments replace the whole command.
-func (r *Recipe) Resume(options agentargs.Resume) (command []string, leftOut []agentargs.Omission) {
+func (r *Recipe) Resume(options cmdline.ResumeOptions) (command []string, leftOut []cmdline.Omission) {
 	if r.Agent == "" {
-		if len(options.New) > 0 {
-			r.Args = options.New
+		if len(options.NewArgs) > 0 {
+			r.Args = options.NewArgs
 		}
 		return r.Args, nil
 	}
-	grammar := agentargs.Claude
+	grammar := cmdline.Claude
 	if r.Agent == Codex {
-		grammar = agentargs.Codex
+		grammar = cmdline.Codex
 	}
-	options.Earlier = r.Args
+	options.PreviousArgs = r.Args
 	options.LostWorktrees = !r.KeepsWorktrees
 	result := grammar.Resume(options)
-	r.Args = result.Kept
+	r.Args = result.SavedArgs
 	r.KeepsWorktrees = true
-	return append([]string{string(r.Agent)}, result.Args...), result.LeftOut
+	return append([]string{string(r.Agent)}, result.Args...), result.Omitted
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
@@ -111,7 +111,7 @@ func (r Recipe) Variables(lookupEnv func(string) (string, bool)) (map[string]str
 	variables := map[string]string{}
 	for _, item := range r.Env {
 		name, value, isSet := strings.Cut(item, "=")
-		if secrets.In(name) != secrets.None || !variableName.MatchString(name) {
+		if secrets.FindToken(name) != secrets.NoToken || !variableName.MatchString(name) {
 			return nil, fmt.Errorf("--env takes NAME or NAME=VALUE, and %.4q… is no variable's name", name)
 		}
 		if !isSet {
@@ -120,10 +120,10 @@ func (r Recipe) Variables(lookupEnv func(string) (string, bool)) (map[string]str
 		if !isSet {
 			return nil, fmt.Errorf("--env %s: that is not set here; set it, or write %[1]s=VALUE", name)
 		}
-		if err := secrets.Refuse("--env "+name, name+"="+value); err != nil {
+		if err := secrets.RejectToken("--env "+name, name+"="+value); err != nil {
 			return nil, err
 		}
-		if environment.IsTakenVariable(name) {
+		if environment.IsReservedVariable(name) {
 			return nil, fmt.Errorf("--env %s: the sandbox needs that variable as it is", name)
 		}
 		variables[name] = value

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/deploy/sandbox"
-	"github.com/sandstile/sandstile/internal/agent/agentargs"
+	"github.com/sandstile/sandstile/internal/agent/cmdline"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestRecipeCommand(t *testing.T) {
@@ -43,9 +43,9 @@ func TestRecipeResume(t *testing.T) {
 		{`{"agent": "claude"}`, "-w b", "claude -w b", "claude -w b"},
 	} {
 		var recipe launch.Recipe
-		testnet.Check(t, json.Unmarshal([]byte(c.stored), &recipe))
-		first, _ := recipe.Resume(agentargs.Resume{New: strings.Fields(c.args)})
-		second, _ := recipe.Resume(agentargs.Resume{})
+		assert.NoError(t, json.Unmarshal([]byte(c.stored), &recipe))
+		first, _ := recipe.Resume(cmdline.ResumeOptions{NewArgs: strings.Fields(c.args)})
+		second, _ := recipe.Resume(cmdline.ResumeOptions{})
 		if strings.Join(first, " ") != c.want || strings.Join(second, " ") != c.wantNext {
 			t.Errorf("%+v: got %q, and then %q", c, first, second)
 		}
@@ -58,7 +58,7 @@ func TestRecipeVariablesRefusesTokensAndReservedNames(t *testing.T) {
 		value, ok := map[string]string{"EDITOR": "vi", "GH": token}[name]
 		return value, ok
 	}
-	got := testnet.Must(launch.Recipe{Env: []string{"EDITOR", "A=b=c", "EMPTY="}}.Variables(lookupEnv))(t)
+	got := assert.Must(launch.Recipe{Env: []string{"EDITOR", "A=b=c", "EMPTY="}}.Variables(lookupEnv))(t)
 	if !maps.Equal(got, map[string]string{"EDITOR": "vi", "A": "b=c", "EMPTY": ""}) {
 		t.Errorf("got %q", got)
 	}
@@ -67,7 +67,7 @@ func TestRecipeVariablesRefusesTokensAndReservedNames(t *testing.T) {
 		"ABSENT": "not set", "https_proxy=x": "as it is",
 	} {
 		_, err := launch.Recipe{Env: []string{item}}.Variables(lookupEnv)
-		testnet.WantError(t, err, want)
+		assert.ErrorContains(t, err, want)
 		if err != nil && strings.Contains(err.Error(), token) {
 			t.Errorf("the error repeats the token: %v", err)
 		}
@@ -75,10 +75,10 @@ func TestRecipeVariablesRefusesTokensAndReservedNames(t *testing.T) {
 }
 
 func TestDefaultImageHasTestedAgentVersions(t *testing.T) {
-	tested := string(testnet.Must(os.ReadFile("../../../e2e/agents/package.json"))(t))
+	tested := string(assert.Must(os.ReadFile("../../../e2e/agents/package.json"))(t))
 	for _, name := range []string{"@anthropic-ai/claude-code", "@openai/codex"} {
 		_, rest, _ := strings.Cut(sandbox.Dockerfile, name+"@")
 		version, _, _ := strings.Cut(rest, " ")
-		testnet.WantText(t, tested, `"`+name+`": "`+version+`"`)
+		assert.Contains(t, tested, `"`+name+`": "`+version+`"`)
 	}
 }

@@ -37,12 +37,12 @@ type host struct {
 }
 
 // hosts returns the sandbox first, and then its services.
-func (l *Sandbox) hosts() []host {
-	hostname := l.Stay.Session.Name
+func (l *Launcher) hosts() []host {
+	hostname := l.Run.Session.Name
 	if slices.Contains(l.Recipe.Services.Hosts(), hostname) { // The session's name would hide a service.
 		hostname = l.name(sandbox.RoleSandbox)
 	}
-	addr := loopback.Sandbox
+	addr := loopback.SandboxAddr
 	hosts := []host{{role: sandbox.RoleSandbox, relayRole: sandbox.RoleRelay, addr: addr, hostname: hostname, dnsNames: []string{hostname}}}
 	for _, service := range l.Recipe.Services.Services {
 		addr = addr.Next()
@@ -58,14 +58,14 @@ func (l *Sandbox) hosts() []host {
 }
 
 // host returns the host whose container has the given role.
-func (l *Sandbox) host(role sandbox.Role) host {
+func (l *Launcher) host(role sandbox.Role) host {
 	hosts := l.hosts()
 	return hosts[slices.IndexFunc(hosts, func(h host) bool { return h.role == role })]
 }
 
 // startRelays returns once every network namespace is set up and the sandbox's relay is connected
 // to the filter.
-func (l *Sandbox) startRelays(ctx context.Context) error {
+func (l *Launcher) startRelays(ctx context.Context) error {
 	var group errgroup.Group
 	group.SetLimit(maxParallelRelayStarts)
 	for _, host := range l.hosts() {
@@ -82,12 +82,12 @@ func (l *Sandbox) startRelays(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return l.Serve.StartSandbox(ctx, l.Stay)
+	return l.Serve.StartSandbox(ctx, l.Run)
 }
 
 // relayArgs returns the arguments that create a host's relay.
-func (l *Sandbox) relayArgs(h host) []string {
-	e, r := l.engine(), l.Stay.Resources
+func (l *Launcher) relayArgs(h host) []string {
+	e, r := l.engine(), l.Run.Resources
 	plan := l.Plan
 	plan.Settings.CPUs, plan.Settings.Memory, plan.Settings.PIDs = relayCPUs, relayMemory, relayPIDs
 
@@ -113,11 +113,11 @@ func (l *Sandbox) relayArgs(h host) []string {
 		args = append(args, e.MountAtFlag(r, switchVolume, loopback.SwitchFolder, engine.ReadWrite), "--security-opt=label=level:s0")
 	}
 	encoded, _ := json.Marshal(config) // These types always marshal.
-	return slices.Concat(args, engine.JobArgs(plan, sandbox.RunRelay), []string{string(encoded)})
+	return slices.Concat(args, engine.JobArgs(plan, sandbox.JobRelay), []string{string(encoded)})
 }
 
 // networkFlags returns the flags that put a container into its relay's network namespace.
-func (l *Sandbox) networkFlags(role sandbox.Role) []string {
+func (l *Launcher) networkFlags(role sandbox.Role) []string {
 	h := l.host(role)
 	flags := []string{"--network=container:" + l.name(h.relayRole)}
 	if l.Plan.Engine == sandbox.Podman {

@@ -19,15 +19,15 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/verify"
 )
 
-// A Suspect is something that looks like a secret and would go into the sandbox.
-type Suspect struct {
+// A SecretFinding is something that looks like a secret and would go into the sandbox.
+type SecretFinding struct {
 	// Place says where it was found, like ".env:3" or "--env NAME".
 	Place string
 	secrets.Match
 }
 
 // String describes the finding to the user, without the secret itself.
-func (f Suspect) String() string {
+func (f SecretFinding) String() string {
 	if f.Masked == "" {
 		return fmt.Sprintf("%s looks like %s", f.Place, f.Kind)
 	}
@@ -38,12 +38,12 @@ func (f Suspect) String() string {
 // the one it has found, or "".
 type CredentialSearch func(ctx context.Context, text []byte) (string, error)
 
-// FindSuspects searches what would be copied into the sandbox, and returns the secrets that the
+// FindSecrets searches what would be copied into the sandbox, and returns the secrets that the
 // user has not accepted yet. It fails if it finds a real credential, which cannot be accepted.
 //
 // A resumed sandbox gets its repositories from the stored changes. The agent has seen those
 // already, so they are not searched.
-func (l *Sandbox) FindSuspects(ctx context.Context, findCredential CredentialSearch) ([]Suspect, error) {
+func (l *Launcher) FindSecrets(ctx context.Context, findCredential CredentialSearch) ([]SecretFinding, error) {
 	s := &secretScanner{findCredential: findCredential, accepted: l.Recipe.Accepted, namedFiles: map[string]bool{}}
 	for _, name := range slices.Sorted(maps.Keys(l.Variables)) {
 		if err := s.scanText(ctx, "--env "+name, name+"="+l.Variables[name]); err != nil {
@@ -98,7 +98,7 @@ type extraPath struct {
 }
 
 // extraPaths returns the paths in a repository that a service or --copy names.
-func (l *Sandbox) extraPaths(source repo.Source) []extraPath {
+func (l *Launcher) extraPaths(source repo.Source) []extraPath {
 	var paths []extraPath
 	for _, service := range l.Recipe.Services.Services {
 		for _, file := range service.Copies {
@@ -115,7 +115,7 @@ func (l *Sandbox) extraPaths(source repo.Source) []extraPath {
 
 // scanRepository scans the files of a repository that often hold secrets, such as .env, and
 // every ignored file that --copy or a service brings along.
-func (l *Sandbox) scanRepository(ctx context.Context, s *secretScanner, source repo.Source) error {
+func (l *Launcher) scanRepository(ctx context.Context, s *secretScanner, source repo.Source) error {
 	root, err := os.OpenRoot(source.Dir)
 	if err != nil {
 		return err
@@ -170,8 +170,8 @@ func (l *Sandbox) scanRepository(ctx context.Context, s *secretScanner, source r
 
 // scanCommit scans those of a commit's files that often hold secrets.
 func scanCommit(ctx context.Context, s *secretScanner, dir, commit, prefix string) error {
-	g := git.Reader(dir)
-	entries, err := g.List(ctx, "ls-tree", "-z", "-r", commit)
+	g := git.ReadOnly(dir)
+	entries, err := g.OutputRecords(ctx, "ls-tree", "-z", "-r", commit)
 	if err != nil {
 		return err
 	}
@@ -181,7 +181,7 @@ func scanCommit(ctx context.Context, s *secretScanner, dir, commit, prefix strin
 		if fields[1] != "blob" || !oftenHoldsSecrets(name) {
 			continue
 		}
-		content, err := g.Text(ctx, nil, "cat-file", "blob", fields[2])
+		content, err := g.Output(ctx, nil, "cat-file", "blob", fields[2])
 		if err != nil {
 			return err
 		}
@@ -194,7 +194,7 @@ func scanCommit(ctx context.Context, s *secretScanner, dir, commit, prefix strin
 
 // oftenHoldsSecrets reports whether a file's slash path is one where people keep secrets.
 func oftenHoldsSecrets(name string) bool {
-	return verify.IsUsualFile(name) || verify.IsAdminToken(name) || strings.HasSuffix("/"+name, "/.aws/credentials") ||
+	return verify.IsCredentialFile(name) || verify.IsAdminTokenFile(name) || strings.HasSuffix("/"+name, "/.aws/credentials") ||
 		slices.Contains([]string{".pypirc", ".yarnrc.yml"}, path.Base(name))
 }
 
@@ -230,12 +230,12 @@ func ignoreNotExist(err error) error {
 // unignoredFiles returns the files that git does not ignore, including those in submodules and
 // nested repositories.
 func unignoredFiles(ctx context.Context, dir string) (map[string]bool, error) {
-	g := git.Reader(dir).With("GIT_CEILING_DIRECTORIES=" + filepath.Dir(dir))
-	tracked, err := g.List(ctx, "ls-files", "-z", "--stage")
+	g := git.ReadOnly(dir).WithEnv("GIT_CEILING_DIRECTORIES=" + filepath.Dir(dir))
+	tracked, err := g.OutputRecords(ctx, "ls-files", "-z", "--stage")
 	if err != nil {
 		return nil, err
 	}
-	untracked, err := g.List(ctx, "ls-files", "-z", "--others", "--exclude-standard")
+	untracked, err := g.OutputRecords(ctx, "ls-files", "-z", "--others", "--exclude-standard")
 	if err != nil {
 		return nil, err
 	}

@@ -18,7 +18,7 @@ type secretScanner struct {
 	findCredential CredentialSearch
 	accepted       []secrets.Digest
 	namedFiles     map[string]bool // files that --copy or a service names, and not by their folder
-	findings       []Suspect
+	findings       []SecretFinding
 }
 
 func stringSection(text string) *io.SectionReader {
@@ -70,8 +70,8 @@ func (s *secretScanner) scanContent(ctx context.Context, prefix, name string, co
 // addMatches adds what looks like a secret in a file. It reports whether the content had any
 // match, including one that the user has accepted.
 func (s *secretScanner) addMatches(ctx context.Context, place, name string, content *io.SectionReader) (matched bool, err error) {
-	if verify.IsAdminToken(name) && content.Size() > 0 {
-		if err := s.addWholeFile(place, secrets.Match{Kind: secrets.Admin}, content); err != nil {
+	if verify.IsAdminTokenFile(name) && content.Size() > 0 {
+		if err := s.addWholeFile(place, secrets.Match{Kind: secrets.AdminToken}, content); err != nil {
 			return false, err
 		}
 	}
@@ -102,26 +102,18 @@ func (s *secretScanner) addWholeFile(place string, match secrets.Match, content 
 
 func (s *secretScanner) add(place string, match secrets.Match) {
 	if !slices.Contains(s.accepted, match.Digest) {
-		s.findings = append(s.findings, Suspect{secrets.Redact(place), match})
+		s.findings = append(s.findings, SecretFinding{secrets.Redact(place), match})
 	}
 }
 
 // refuseCredentials fails if content has one of serve's real credentials.
 func (s *secretScanner) refuseCredentials(ctx context.Context, place string, content *io.SectionReader) error {
-	// A chunk fits in one call of the admin API, and the overlap is longer than any credential.
-	const chunkSize, overlap = 512 << 10, 32 << 10
-	for start := int64(0); start < content.Size(); start += chunkSize - overlap {
-		chunk, err := io.ReadAll(io.NewSectionReader(content, start, chunkSize))
-		if err != nil {
-			return err
-		}
-		credential, err := s.findCredential(ctx, chunk)
-		if err != nil {
-			return err
-		}
-		if credential != "" {
-			return fmt.Errorf("%s holds %s, which a sandbox must not have", secrets.Redact(place), credential)
-		}
+	credential, err := secrets.CredentialFinder(s.findCredential).Search(ctx, io.NewSectionReader(content, 0, content.Size()))
+	if err != nil {
+		return err
+	}
+	if credential != "" {
+		return fmt.Errorf("%s holds %s, which a sandbox must not have", secrets.Redact(place), credential)
 	}
 	return nil
 }

@@ -35,13 +35,13 @@ func serviceHostname(service compose.Service) string {
 
 // startServices starts the Compose services in order. It returns once all of them have started,
 // and those that have a health check are healthy.
-func (l *Sandbox) startServices(ctx context.Context) error {
+func (l *Launcher) startServices(ctx context.Context) error {
 	started := map[string]compose.Service{}
 	createdVolumes := map[sandbox.Role]bool{}
 	for _, service := range l.Recipe.Services.Services {
-		for _, dependency := range service.Needs {
+		for _, dependency := range service.DependsOn {
 			if other, ok := started[dependency.Service]; ok {
-				if err := l.waitForService(ctx, other, dependency.Until); err != nil {
+				if err := l.waitForService(ctx, other, dependency.Condition); err != nil {
 					return err
 				}
 			}
@@ -59,13 +59,13 @@ func (l *Sandbox) startServices(ctx context.Context) error {
 	return nil
 }
 
-func (l *Sandbox) startService(ctx context.Context, service compose.Service, createdVolumes map[sandbox.Role]bool) error {
+func (l *Launcher) startService(ctx context.Context, service compose.Service, createdVolumes map[sandbox.Role]bool) error {
 	e, role := l.engine(), sandbox.ServiceRole(service.Name)
 	mountFlags, err := l.createServiceVolumes(ctx, service, createdVolumes)
 	if err != nil {
 		return err
 	}
-	args := slices.Concat(e.ConfinementFlags(l.Stay.Resources, l.Plan, role), l.networkFlags(role), serviceCapabilities,
+	args := slices.Concat(e.ConfinementFlags(l.Run.Resources, l.Plan, role), l.networkFlags(role), serviceCapabilities,
 		serviceFlags(service), mountFlags, imageAndCommand(service))
 	if err := e.Create(ctx, args); err != nil {
 		return err
@@ -123,8 +123,8 @@ func imageAndCommand(service compose.Service) []string {
 
 // createServiceVolumes creates those of a service's named volumes that are not in created, and
 // adds them to it. It returns the flags that mount all of the service's volumes.
-func (l *Sandbox) createServiceVolumes(ctx context.Context, service compose.Service, created map[sandbox.Role]bool) ([]string, error) {
-	e, r := l.engine(), l.Stay.Resources
+func (l *Launcher) createServiceVolumes(ctx context.Context, service compose.Service, created map[sandbox.Role]bool) ([]string, error) {
+	e, r := l.engine(), l.Run.Resources
 	var flags []string
 	for _, volume := range service.Volumes {
 		if volume.Name == "" {
@@ -153,7 +153,7 @@ func (l *Sandbox) createServiceVolumes(ctx context.Context, service compose.Serv
 }
 
 // copyServiceFiles copies in the files that the Compose file would have mounted from the repository.
-func (l *Sandbox) copyServiceFiles(ctx context.Context, service compose.Service) error {
+func (l *Launcher) copyServiceFiles(ctx context.Context, service compose.Service) error {
 	if len(service.Copies) == 0 {
 		return nil
 	}
@@ -188,7 +188,7 @@ func innermostMount(mounts []string, target string) string {
 
 // addFilesThatPodmanOmits gives a service what Docker would have made by itself: the resolver's
 // files, and the working folder if the image lacks it.
-func (l *Sandbox) addFilesThatPodmanOmits(ctx context.Context, service compose.Service) error {
+func (l *Launcher) addFilesThatPodmanOmits(ctx context.Context, service compose.Service) error {
 	role := sandbox.ServiceRole(service.Name)
 	// Copying an empty archive into a folder shows whether the folder exists.
 	lacksWorkDir := service.WorkDir != "" && l.copyInto(ctx, role, service.WorkDir, func(*archive) {}) != nil
@@ -203,7 +203,7 @@ func (l *Sandbox) addFilesThatPodmanOmits(ctx context.Context, service compose.S
 var errNotReady = errors.New("it is not ready")
 
 // waitForService waits until a service meets a condition. Its error has the end of the service's log.
-func (l *Sandbox) waitForService(ctx context.Context, service compose.Service, condition compose.Condition) error {
+func (l *Launcher) waitForService(ctx context.Context, service compose.Service, condition compose.Condition) error {
 	deadline := time.Now().Add(serviceStartTimeout)
 	if check := service.Health; check != nil {
 		deadline = deadline.Add(check.StartPeriod + time.Duration(check.Retries)*check.Interval)
@@ -222,7 +222,7 @@ func (l *Sandbox) waitForService(ctx context.Context, service compose.Service, c
 
 // checkService returns nil if a service meets a condition, and errNotReady if it may do so later.
 // A service that has exited with 0 meets every condition.
-func (l *Sandbox) checkService(ctx context.Context, service compose.Service, condition compose.Condition) error {
+func (l *Launcher) checkService(ctx context.Context, service compose.Service, condition compose.Condition) error {
 	e, container := l.engine(), l.name(sandbox.ServiceRole(service.Name))
 	state, err := e.State(ctx, container)
 	switch {
@@ -249,7 +249,7 @@ func (l *Sandbox) checkService(ctx context.Context, service compose.Service, con
 }
 
 // publishedPorts returns the arguments of `sandstile inside wait`, each like 5433=db:5432.
-func (l *Sandbox) publishedPorts() []string {
+func (l *Launcher) publishedPorts() []string {
 	var args []string
 	for _, service := range l.Recipe.Services.Services {
 		for _, port := range service.Ports {

@@ -17,14 +17,14 @@ import (
 )
 
 // createVolumes creates all volumes but those that the services ask for.
-func (l *Sandbox) createVolumes(ctx context.Context) error {
+func (l *Launcher) createVolumes(ctx context.Context) error {
 	volumes := slices.Clone(sandbox.VolumeRoles)
 	if len(l.Recipe.Services.Services) > 0 {
 		volumes = append(volumes, switchVolume)
 	}
 	var group errgroup.Group
 	for _, volume := range volumes {
-		group.Go(func() error { return l.engine().CreateVolume(ctx, l.Stay.Resources, volume) })
+		group.Go(func() error { return l.engine().CreateVolume(ctx, l.Run.Resources, volume) })
 	}
 	return group.Wait()
 }
@@ -32,20 +32,20 @@ func (l *Sandbox) createVolumes(ctx context.Context) error {
 // initVolumes puts Sandstile's program into the tools volume, and has it run [InitVolumes].
 // Engines differ on who owns a new volume, so this container runs as root to settle that. It is
 // gone before any repository is copied in.
-func (l *Sandbox) initVolumes(ctx context.Context) error {
-	const role = sandbox.Role(sandbox.InitVolumes)
-	e, r := l.engine(), l.Stay.Resources
+func (l *Launcher) initVolumes(ctx context.Context) error {
+	const role = sandbox.Role(sandbox.JobInitVolumes)
+	e, r := l.engine(), l.Run.Resources
 	args := append(e.ConfinementFlags(r, l.Plan.ForHelper(), role),
 		"--interactive", "--network=none", "--workdir=/", "--no-healthcheck",
 		"--user=0:0", "--cap-add=CHOWN", "--cap-add=DAC_OVERRIDE", "--cap-add=FOWNER", engine.EntrypointFlag)
 	for _, volume := range sandbox.VolumeRoles {
 		args = append(args, e.MountFlag(r, volume, engine.ReadWrite))
 	}
-	args = append(args, engine.JobArgs(l.Plan, sandbox.InitVolumes)...)
+	args = append(args, engine.JobArgs(l.Plan, sandbox.JobInitVolumes)...)
 	if err := e.CreateAndAudit(ctx, l.name(role), args, l.Warn); err != nil {
 		return err
 	}
-	if err := l.copyInto(ctx, role, path.Dir(sandbox.Program), l.Program.addTo); err != nil {
+	if err := l.copyInto(ctx, role, path.Dir(sandbox.ProgramPath), l.Program.addTo); err != nil {
 		return err
 	}
 	notes, _ := json.Marshal(l.Notes) // These types always marshal.
@@ -56,26 +56,26 @@ func (l *Sandbox) initVolumes(ctx context.Context) error {
 }
 
 // restoreConversation unpacks a resumed session's conversation into the agent's home.
-func (l *Sandbox) restoreConversation(ctx context.Context) error {
+func (l *Launcher) restoreConversation(ctx context.Context) error {
 	if !l.Resumed {
 		return nil
 	}
-	conversation, err := l.Serve.Conversation(ctx, l.Stay.Session.ID)
+	conversation, err := l.Serve.Conversation(ctx, l.Run.Session.ID)
 	if err != nil {
 		return err
 	}
 	defer conversation.Close()
-	if err := l.engine().WriteVolumes(ctx, l.Stay.Resources, l.Plan, sandbox.UnpackConversation, conversation); err != nil {
+	if err := l.engine().WriteVolumes(ctx, l.Run.Resources, l.Plan, sandbox.JobUnpackConversation, conversation); err != nil {
 		return fmt.Errorf("restoring the conversation: %w", err)
 	}
 	return nil
 }
 
 // copyRepositories copies the repositories into the volumes, with a resumed session's changes.
-func (l *Sandbox) copyRepositories(ctx context.Context) error {
+func (l *Launcher) copyRepositories(ctx context.Context) error {
 	var storedChanges io.Reader
 	if l.Resumed {
-		changes, _, err := l.Serve.Changes(ctx, l.Stay.Session.ID)
+		changes, _, err := l.Serve.Changes(ctx, l.Run.Session.ID)
 		if err != nil {
 			return err
 		}
@@ -83,7 +83,7 @@ func (l *Sandbox) copyRepositories(ctx context.Context) error {
 		storedChanges = changes
 	}
 	send := func(w io.Writer) error { return repo.Send(ctx, w, l.Plan.Repositories, storedChanges) }
-	if err := l.engine().WriteVolumesFunc(ctx, l.Stay.Resources, l.Plan, sandbox.CopyRepositories, send); err != nil {
+	if err := l.engine().WriteVolumesFunc(ctx, l.Run.Resources, l.Plan, sandbox.JobCopyRepositories, send); err != nil {
 		return fmt.Errorf("copying into the image %s: %w", l.Plan.Settings.Image, err)
 	}
 	return nil

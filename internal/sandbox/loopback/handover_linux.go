@@ -22,13 +22,13 @@ const (
 )
 
 // socketAddr returns the Unix socket for a protocol, which is named after the protocol's port.
-func (h Handover) socketAddr(protocol filter.Protocol) *net.UnixAddr {
+func (h HandoverFolder) socketAddr(protocol filter.Protocol) *net.UnixAddr {
 	return &net.UnixAddr{Net: "unix", Name: filepath.Join(string(h), strconv.Itoa(int(FilterPorts[protocol]))+".sock")}
 }
 
-// Carry hands the connections of listeners over to the sidecar, until ctx ends. It runs in the
+// Forward hands the connections of listeners over to the sidecar, until ctx ends. It runs in the
 // relay, as a [ForwardFunc]. While no sidecar listens, it resets each connection.
-func (h Handover) Carry(ctx context.Context, listeners map[filter.Protocol]net.Listener) error {
+func (h HandoverFolder) Forward(ctx context.Context, listeners map[filter.Protocol]net.Listener) error {
 	var acceptLoops sync.WaitGroup
 	defer acceptLoops.Wait()
 	for protocol, listener := range listeners {
@@ -76,7 +76,7 @@ func sendConn(conn *net.TCPConn, to *net.UnixAddr) error {
 
 // Listen returns the sidecar's listener for the connections of one protocol. It replaces a socket
 // that an earlier sidecar has left.
-func (h Handover) Listen(protocol filter.Protocol) (net.Listener, error) {
+func (h HandoverFolder) Listen(protocol filter.Protocol) (net.Listener, error) {
 	addr := h.socketAddr(protocol)
 	if info, err := os.Lstat(addr.Name); err == nil && info.Mode().Type() == fs.ModeSocket {
 		_ = os.Remove(addr.Name) // If this fails, listening fails too.

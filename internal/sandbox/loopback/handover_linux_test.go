@@ -12,15 +12,17 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/sandbox/loopback"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // startRelay starts a relay. It returns the shared folder, and a function that connects as a sandbox would.
-func startRelay(t *testing.T) (loopback.Handover, func() (net.Conn, error)) {
-	handover := loopback.Handover(t.TempDir())
-	port := testnet.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
+func startRelay(t *testing.T) (loopback.HandoverFolder, func() (net.Conn, error)) {
+	handover := loopback.HandoverFolder(t.TempDir())
+	port := assert.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
 	forwarded := make(chan error)
-	go func() { forwarded <- handover.Carry(t.Context(), map[filter.Protocol]net.Listener{filter.Proxy: port}) }()
+	go func() {
+		forwarded <- handover.Forward(t.Context(), map[filter.Protocol]net.Listener{filter.Proxy: port})
+	}()
 	t.Cleanup(func() {
 		if err := <-forwarded; !errors.Is(err, context.Canceled) {
 			t.Errorf("the relay ended with %v", err)
@@ -32,46 +34,46 @@ func startRelay(t *testing.T) (loopback.Handover, func() (net.Conn, error)) {
 // wantHandedOver checks that the sidecar gets the very connection that a client has made.
 func wantHandedOver(t *testing.T, dial func() (net.Conn, error), sidecar net.Listener) {
 	t.Helper()
-	client := testnet.Must(dial())(t)
+	client := assert.Must(dial())(t)
 	defer client.Close()
-	testnet.Must(io.WriteString(client, "asked"))(t)
-	testnet.Check(t, client.(*net.TCPConn).CloseWrite())
+	assert.Must(io.WriteString(client, "asked"))(t)
+	assert.NoError(t, client.(*net.TCPConn).CloseWrite())
 
-	server := testnet.Must(sidecar.Accept())(t)
+	server := assert.Must(sidecar.Accept())(t)
 	if server.RemoteAddr().String() != client.LocalAddr().String() {
 		t.Errorf("the sidecar's peer is %s, want the client itself at %s", server.RemoteAddr(), client.LocalAddr())
 	}
-	testnet.Must(server.Write(append(testnet.Must(io.ReadAll(server))(t), " and answered"...)))(t)
-	testnet.Check(t, server.Close())
-	if got := testnet.Must(io.ReadAll(client))(t); string(got) != "asked and answered" {
+	assert.Must(server.Write(append(assert.Must(io.ReadAll(server))(t), " and answered"...)))(t)
+	assert.NoError(t, server.Close())
+	if got := assert.Must(io.ReadAll(client))(t); string(got) != "asked and answered" {
 		t.Errorf("the client got %q", got)
 	}
 }
 
 func TestHandoverGivesSidecarTheOriginalConnection(t *testing.T) {
 	handover, dial := startRelay(t)
-	sidecar := testnet.Must(handover.Listen(filter.Proxy))(t)
+	sidecar := assert.Must(handover.Listen(filter.Proxy))(t)
 	defer sidecar.Close()
 	if got := sidecar.Addr().String(); got != "10.213.0.2:3128" {
 		t.Errorf("the sidecar says that it listens on %s", got)
 	}
 	socket := filepath.Join(string(handover), "3128.sock")
-	if mode := testnet.Must(os.Stat(socket))(t).Mode().Perm(); mode != 0o600 {
+	if mode := assert.Must(os.Stat(socket))(t).Mode().Perm(); mode != 0o600 {
 		t.Errorf("the socket has the mode %o", mode)
 	}
 
 	// A client of the socket that sends no descriptor is ignored.
-	nonRelay := testnet.Must(new(net.Dialer).DialContext(t.Context(), "unix", socket))(t)
+	nonRelay := assert.Must(new(net.Dialer).DialContext(t.Context(), "unix", socket))(t)
 	defer nonRelay.Close()
-	testnet.Must(io.WriteString(nonRelay, "GET / HTTP/1.0\r\n\r\n"))(t)
+	assert.Must(io.WriteString(nonRelay, "GET / HTTP/1.0\r\n\r\n"))(t)
 	wantHandedOver(t, dial, sidecar)
 }
 
 func TestHandoverResetsConnectionsUntilSidecarListens(t *testing.T) {
 	handover, dial := startRelay(t)
-	crashed := testnet.Must(net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(string(handover), "3128.sock")}))(t)
+	crashed := assert.Must(net.ListenUnix("unix", &net.UnixAddr{Name: filepath.Join(string(handover), "3128.sock")}))(t)
 	crashed.SetUnlinkOnClose(false)
-	testnet.Check(t, crashed.Close())
+	assert.NoError(t, crashed.Close())
 
 	client, err := dial()
 	if err == nil {
@@ -81,7 +83,7 @@ func TestHandoverResetsConnectionsUntilSidecarListens(t *testing.T) {
 	if !errors.Is(err, syscall.ECONNRESET) {
 		t.Errorf("with no sidecar, the client got %v", err)
 	}
-	sidecar := testnet.Must(handover.Listen(filter.Proxy))(t)
+	sidecar := assert.Must(handover.Listen(filter.Proxy))(t)
 	defer sidecar.Close()
 	wantHandedOver(t, dial, sidecar)
 }

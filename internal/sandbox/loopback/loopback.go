@@ -22,8 +22,8 @@ import (
 var (
 	// FilterAddr is the address at which the sandbox and its services reach the filter.
 	FilterAddr = netip.AddrFrom4([4]byte{10, 213, 0, 2})
-	// Sandbox is the sandbox's own address. The services have the addresses that follow it.
-	Sandbox = FilterAddr.Next()
+	// SandboxAddr is the sandbox's own address. The services have the addresses that follow it.
+	SandboxAddr = FilterAddr.Next()
 	// ResolverAddr is the address of the DNS server in every namespace. It is the same as
 	// Docker's, because services' settings often name that one.
 	ResolverAddr = netip.AddrFrom4([4]byte{127, 0, 0, 11})
@@ -61,16 +61,16 @@ type Config struct {
 // A ForwardFunc passes the connections of listeners on to the filter, until ctx ends.
 type ForwardFunc func(ctx context.Context, listeners map[filter.Protocol]net.Listener) error
 
-// A Handover is a folder that a relay shares with a sidecar on the same machine. The relay sends
+// A HandoverFolder is a folder that a relay shares with a sidecar on the same machine. The relay sends
 // the descriptor of each connection over a Unix socket in that folder, so no data passes through it.
-type Handover string
+type HandoverFolder string
 
-func (c Config) isSandbox() bool { return c.Self == Sandbox }
+func (c Config) isSandbox() bool { return c.Self == SandboxAddr }
 
 // localAddrs returns the addresses of this namespace.
 func (c Config) localAddrs() []netip.Addr {
 	if c.isSandbox() {
-		return []netip.Addr{Sandbox, FilterAddr}
+		return []netip.Addr{SandboxAddr, FilterAddr}
 	}
 	return []netip.Addr{c.Self}
 }

@@ -12,11 +12,13 @@ import (
 
 var errNotLinux = errors.New("a relay works only between Linux containers")
 
-// Run always fails, because only Linux has network namespaces.
-func Run(context.Context, Config, ForwardFunc) error { return errNotLinux }
+// RunRelay always fails, because only Linux has network namespaces.
+func RunRelay(context.Context, Config, ForwardFunc) error { return errNotLinux }
 
-// Carry always fails, because a relay needs Linux.
-func (Handover) Carry(context.Context, map[filter.Protocol]net.Listener) error { return errNotLinux }
+// Forward always fails, because a relay needs Linux.
+func (HandoverFolder) Forward(context.Context, map[filter.Protocol]net.Listener) error {
+	return errNotLinux
+}
 
 // Listen always fails, because a relay needs Linux.
-func (Handover) Listen(filter.Protocol) (net.Listener, error) { return nil, errNotLinux }
+func (HandoverFolder) Listen(filter.Protocol) (net.Listener, error) { return nil, errNotLinux }

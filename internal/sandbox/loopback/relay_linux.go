@@ -17,10 +17,10 @@ import (
 // sidecar's image runs as the same user.
 const relayUser = 65532
 
-// Run sets up the relay's namespace, gives up its privileges, and then answers DNS queries and
+// RunRelay sets up the relay's namespace, gives up its privileges, and then answers DNS queries and
 // switches packets until ctx ends. The sandbox's own relay also calls forward, once every service's
 // relay is ready, and returns when forward does.
-func Run(ctx context.Context, c Config, forward ForwardFunc) error {
+func RunRelay(ctx context.Context, c Config, forward ForwardFunc) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	listenAddr, err := setUpNamespace(c)
@@ -78,9 +78,9 @@ func startDNS(ctx context.Context, c Config, addr netip.AddrPort, onError func(e
 	if err := errors.Join(errUDP, errTCP); err != nil {
 		return nil, err
 	}
-	server := sidecar.DNS{
+	server := sidecar.DNSServer{
 		Network: sidecar.Network{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}, // Only this namespace can reach the server.
-		Own:     []sidecar.Link{{netip.PrefixFrom(FilterAddr, FilterAddr.BitLen())}},
+		Links:   []sidecar.Link{{netip.PrefixFrom(FilterAddr, FilterAddr.BitLen())}},
 		Hosts:   c.dnsRecords(),
 	}
 	return server.Start(packets, streams, onError), nil

@@ -33,10 +33,10 @@ type Registry struct {
 	Source string
 }
 
-// Implied returns the registries that a repository's lock files need. The trusted ones come from
+// Detect returns the registries that a repository's lock files need. The trusted ones come from
 // the table or from the user's settings, and the untrusted ones only from the repository's text.
 // Files nearer to the top come first, and no rule appears twice. What cannot be read is ignored.
-func Implied(ctx context.Context, repository string) (trusted, untrusted []Registry) {
+func Detect(ctx context.Context, repository string) (trusted, untrusted []Registry) {
 	var lockFiles []string
 	seen := map[*ecosystem]bool{}
 	for file := range filesNearTop(repository) {

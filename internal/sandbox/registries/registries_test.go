@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // folderWith creates a folder with files, each given as its name and then its content.
@@ -17,8 +17,8 @@ func folderWith(t testing.TB, files ...string) string {
 	folder := t.TempDir()
 	for file := range slices.Chunk(files, 2) {
 		path := filepath.Join(folder, file[0])
-		testnet.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-		testnet.Check(t, os.WriteFile(path, []byte(file[1]), 0o600))
+		assert.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+		assert.NoError(t, os.WriteFile(path, []byte(file[1]), 0o600))
 	}
 	return folder
 }
@@ -72,7 +72,7 @@ var lockFiles = map[string]string{
 func TestDetectFindsDownloadHostsInLockFiles(t *testing.T) {
 	useNoTools(t)
 	for name, content := range lockFiles {
-		trusted, untrusted := Implied(t.Context(), folderWith(t, name, content))
+		trusted, untrusted := Detect(t.Context(), folderWith(t, name, content))
 		if got := formatRules(untrusted); got != "READ one.example.com, READ two.example.com" || untrusted[0].Source != name {
 			t.Errorf("%s: got the untrusted hosts %v", name, untrusted)
 		}
@@ -89,14 +89,14 @@ func TestUntrustedURLAllowsOneHostOrNothing(t *testing.T) {
 		${HOST} pypi.org PyPI.org.:443 pypi.org@evil.example.com mirror.example.com:8443`) {
 		fmt.Fprintf(&lock, "url = \"https://%s/simple\"\n", host)
 	}
-	if _, untrusted := Implied(t.Context(), folderWith(t, "uv.lock", lock.String())); formatRules(untrusted) != "READ evil.example.com, READ mirror.example.com:8443" {
+	if _, untrusted := Detect(t.Context(), folderWith(t, "uv.lock", lock.String())); formatRules(untrusted) != "READ evil.example.com, READ mirror.example.com:8443" {
 		t.Errorf("got %v", untrusted)
 	}
 
 	for i := range 100 {
 		fmt.Fprintf(&lock, "url = \"https://h%d.example.com/\"\n", i)
 	}
-	if _, untrusted := Implied(t.Context(), folderWith(t, "uv.lock", lock.String())); len(untrusted) != maxUntrusted {
+	if _, untrusted := Detect(t.Context(), folderWith(t, "uv.lock", lock.String())); len(untrusted) != maxUntrusted {
 		t.Errorf("got %d hosts, want %d", len(untrusted), maxUntrusted)
 	}
 }
@@ -127,7 +127,7 @@ func TestUserSettingsGiveTrustedHosts(t *testing.T) {
 		"yarn.lock": "READ yarn.example.com", "uv.lock": "READ uv.example.com, READ a.example.com, READ b.example.com",
 		"Cargo.lock": "READ cargo.example.com", "Gemfile.lock": "READ bundler.example.com", "pom.xml": "READ maven.example.com",
 	} {
-		trusted, _ := Implied(t.Context(), folderWith(t, file, ""))
+		trusted, _ := Detect(t.Context(), folderWith(t, file, ""))
 		if got := formatRules(trusted[len(ecosystemOf(file).hosts):]); got != want {
 			t.Errorf("%s: got %s, want %s", file, got, want)
 		}
@@ -142,7 +142,7 @@ func TestGoSettingsGiveMirrorsAndDefaults(t *testing.T) {
 	t.Chdir(repository)
 	t.Setenv("GOPROXY", "off")
 	t.Setenv("GOSUMDB", "off")
-	defaults, _ := Implied(t.Context(), repository)
+	defaults, _ := Detect(t.Context(), repository)
 	if len(defaults) == 0 || defaults[0].Source != "go's settings" {
 		t.Fatalf("got the defaults %v", defaults)
 	}
@@ -150,7 +150,7 @@ func TestGoSettingsGiveMirrorsAndDefaults(t *testing.T) {
 	t.Setenv("GOPROXY", "https://me:made-up@one.example.com/go|two.example.com:8443/go,file:///a.b/c,direct")
 	t.Setenv("GOSUMDB", "three.example.com+033de0ae+Ac4z/x https://four.example.com/sumdb")
 	want := "READ one.example.com, READ two.example.com:8443, READ three.example.com, READ four.example.com, " + formatRules(defaults)
-	if trusted, _ := Implied(t.Context(), repository); formatRules(trusted) != want {
+	if trusted, _ := Detect(t.Context(), repository); formatRules(trusted) != want {
 		t.Errorf("got %s, want %s", formatRules(trusted), want)
 	}
 }
@@ -163,10 +163,10 @@ func TestDetectSkipsDeepHiddenAndVendoredFolders(t *testing.T) {
 	}
 	repository := folderWith(t, files...)
 	_ = os.Symlink(folderWith(t, "poetry.lock", ""), filepath.Join(repository, "outside")) // Windows may not allow this.
-	if trusted, untrusted := Implied(t.Context(), repository); trusted != nil || formatRules(untrusted) != "READ h2.example.com, READ h1.example.com, READ h0.example.com" {
+	if trusted, untrusted := Detect(t.Context(), repository); trusted != nil || formatRules(untrusted) != "READ h2.example.com, READ h1.example.com, READ h0.example.com" {
 		t.Errorf("got %v and %v", trusted, untrusted)
 	}
-	if trusted, untrusted := Implied(t.Context(), filepath.Join(repository, "absent")); len(trusted)+len(untrusted) > 0 {
+	if trusted, untrusted := Detect(t.Context(), filepath.Join(repository, "absent")); len(trusted)+len(untrusted) > 0 {
 		t.Errorf("a folder that does not exist gives %v and %v", trusted, untrusted)
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestConnReportsBufferGrowth(t *testing.T) {
@@ -20,8 +20,8 @@ func TestConnReportsBufferGrowth(t *testing.T) {
 	sandbox, reader := r.dial(filter.Proxy), r.accept(filter.Proxy)
 	promptReaderSize, headers := trackSize(reader), make([]byte, 1<<10)
 	for range 1000 {
-		testnet.Must(sandbox.Write(headers))(t)
-		testnet.Must(io.ReadFull(reader, headers))(t)
+		assert.Must(sandbox.Write(headers))(t)
+		assert.Must(io.ReadFull(reader, headers))(t)
 	}
 	if promptReaderSize.Load() != 0 {
 		t.Errorf("a connection that is read at once takes %d bytes", promptReaderSize.Load())
@@ -30,5 +30,5 @@ func TestConnReportsBufferGrowth(t *testing.T) {
 	sandbox = r.dial(filter.Proxy)
 	go func() { _, _ = sandbox.Write(make([]byte, 1<<20)) }()
 	stalledReaderSize := trackSize(r.accept(filter.Proxy))
-	testnet.Eventually(t, "a full window to be reported", func() bool { return stalledReaderSize.Load() == 512<<10 })
+	assert.Eventually(t, "a full window to be reported", func() bool { return stalledReaderSize.Load() == 512<<10 })
 }

@@ -16,9 +16,9 @@ import (
 
 const acceptRetryDelay = 50 * time.Millisecond
 
-// Carry sends the connections of listeners to serve over stdio, until stdio or ctx ends. It runs
+// Forward sends the connections of listeners to serve over stdio, until stdio or ctx ends. It runs
 // in the relay's container. It closes stdio and the listeners before it returns.
-func Carry(ctx context.Context, stdio io.ReadWriteCloser, listeners map[filter.Protocol]net.Listener) error {
+func Forward(ctx context.Context, stdio io.ReadWriteCloser, listeners map[filter.Protocol]net.Listener) error {
 	transport := newTransport(stdio)
 	config := yamuxConfig()
 	config.AcceptBacklog = maxUnaccepted // yamux also uses this to limit the streams that it opens.
@@ -60,9 +60,9 @@ func Carry(ctx context.Context, stdio io.ReadWriteCloser, listeners map[filter.P
 	}
 }
 
-// Publish listens on a port of this container's loopback interface, and connects each client to
+// PublishPort listens on a port of this container's loopback interface, and connects each client to
 // what dial returns, for as long as the process lasts. It leaves out IPv6 if there is none.
-func Publish(ctx context.Context, port uint16, dial func() (*net.TCPConn, error)) error {
+func PublishPort(ctx context.Context, port uint16, dial func() (*net.TCPConn, error)) error {
 	for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
 		listener, err := new(net.ListenConfig).Listen(ctx, "tcp", netip.AddrPortFrom(addr, port).String())
 		if err == nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/sandbox/relay"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -37,8 +38,8 @@ func startRelay(t *testing.T) *testRelay {
 	r := &testRelay{t: t, ports: map[filter.Protocol]net.Listener{filter.Proxy: testnet.Listen(t), filter.DirectHTTPS: testnet.Listen(t)}}
 	serveEnd, relayEnd := net.Pipe()
 	forwarded := make(chan error, 1)
-	go func() { forwarded <- relay.Carry(t.Context(), relayEnd, r.ports) }()
-	r.Link = testnet.Must(relay.Open(t.Context(), serveEnd))(t)
+	go func() { forwarded <- relay.Forward(t.Context(), relayEnd, r.ports) }()
+	r.Link = assert.Must(relay.Open(t.Context(), serveEnd))(t)
 	t.Cleanup(func() {
 		r.Close()
 		<-forwarded
@@ -48,17 +49,17 @@ func startRelay(t *testing.T) *testRelay {
 
 // dial connects to the relay as the sandbox would.
 func (r *testRelay) dial(protocol filter.Protocol) *net.TCPConn {
-	conn := testnet.Must(new(net.Dialer).DialContext(r.t.Context(), "tcp", r.ports[protocol].Addr().String()))(r.t)
+	conn := assert.Must(new(net.Dialer).DialContext(r.t.Context(), "tcp", r.ports[protocol].Addr().String()))(r.t)
 	r.t.Cleanup(func() { _ = conn.Close() })
-	testnet.Check(r.t, conn.SetDeadline(time.Now().Add(3*testnet.Patience)))
+	assert.NoError(r.t, conn.SetDeadline(time.Now().Add(3*assert.Timeout)))
 	return conn.(*net.TCPConn)
 }
 
 // accept returns serve's end of the next connection.
 func (r *testRelay) accept(protocol filter.Protocol) tcpLikeConn {
-	conn := testnet.Must(r.Listeners()[protocol].Accept())(r.t)
+	conn := assert.Must(r.Listeners()[protocol].Accept())(r.t)
 	r.t.Cleanup(func() { _ = conn.Close() })
-	testnet.Check(r.t, conn.SetDeadline(time.Now().Add(3*testnet.Patience)))
+	assert.NoError(r.t, conn.SetDeadline(time.Now().Add(3*assert.Timeout)))
 	return conn.(tcpLikeConn)
 }
 
@@ -97,9 +98,9 @@ func TestResponseFollowsHalfClose(t *testing.T) {
 
 func TestACutLooksLikeACut(t *testing.T) {
 	inBothDirections(t, func(t *testing.T, from, to tcpLikeConn) {
-		testnet.Must(io.WriteString(from, "half"))(t)
-		testnet.Must(io.ReadFull(to, make([]byte, 4)))(t)
-		testnet.Check(t, errors.Join(from.SetLinger(0), from.Close()))
+		assert.Must(io.WriteString(from, "half"))(t)
+		assert.Must(io.ReadFull(to, make([]byte, 4)))(t)
+		assert.NoError(t, errors.Join(from.SetLinger(0), from.Close()))
 		if _, err := io.ReadAll(to); err == nil || os.IsTimeout(err) {
 			t.Errorf("the end was %v, want a reset", err)
 		}
@@ -108,8 +109,8 @@ func TestACutLooksLikeACut(t *testing.T) {
 
 func TestWriteFailsAfterPeerCloses(t *testing.T) {
 	inBothDirections(t, func(t *testing.T, from, to tcpLikeConn) {
-		testnet.Check(t, to.Close())
-		testnet.Must(io.ReadAll(from))(t)
+		assert.NoError(t, to.Close())
+		assert.Must(io.ReadAll(from))(t)
 		var err error
 		for block := make([]byte, 1<<10); err == nil; time.Sleep(time.Millisecond) {
 			_, err = from.Write(block)
@@ -134,11 +135,11 @@ func TestClosingLinkResetsConnections(t *testing.T) {
 func TestReadTimeoutLosesNoData(t *testing.T) {
 	r := startRelay(t)
 	sandbox, serve := r.dial(filter.Proxy), r.accept(filter.Proxy)
-	testnet.Check(t, serve.SetReadDeadline(time.Now()))
+	assert.NoError(t, serve.SetReadDeadline(time.Now()))
 	if _, err := serve.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) || r.HadTraffic() {
 		t.Fatalf("got %v, want a time-out and no bytes", err)
 	}
-	testnet.Check(t, serve.SetReadDeadline(time.Time{}))
+	assert.NoError(t, serve.SetReadDeadline(time.Time{}))
 	wantTransfer(t, sandbox, serve, 100, sandbox.CloseWrite)
 	if !r.HadTraffic() || r.HadTraffic() {
 		t.Error("want the traffic to be reported exactly once")
@@ -164,8 +165,8 @@ func TestConnectionsPastTheLimitWait(t *testing.T) {
 		t.Fatal("one too many was accepted")
 	case <-time.After(100 * time.Millisecond):
 	}
-	testnet.Check(t, first.Close())
-	testnet.Check(t, testnet.Receive(t, "the waiting connection", accepted).Close())
+	assert.NoError(t, first.Close())
+	assert.NoError(t, assert.Receive(t, "the waiting connection", accepted).Close())
 }
 
 func TestOpenFailsIfPeerIsNoRelay(t *testing.T) {
@@ -175,5 +176,5 @@ func TestOpenFailsIfPeerIsNoRelay(t *testing.T) {
 		_ = relayEnd.Close()
 	}()
 	_, err := relay.Open(t.Context(), serveEnd)
-	testnet.WantError(t, err, "did not answer")
+	assert.ErrorContains(t, err, "did not answer")
 }

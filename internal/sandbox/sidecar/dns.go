@@ -17,14 +17,14 @@ const (
 	maxDNSConnections = 64
 )
 
-// A DNS answers every name outside Hosts with the sidecar's own address. It
+// A DNSServer answers every name outside Hosts with the sidecar's own address. It
 // never forwards a query, so a query cannot carry data out of the sandbox.
-type DNS struct {
+type DNSServer struct {
 	// Network holds the addresses whose queries are answered.
 	Network Network
-	// Own holds the sidecar's addresses. A client gets those on its own link, or else those on the
+	// Links holds the sidecar's addresses. A client gets those on its own link, or else those on the
 	// first link.
-	Own []Link
+	Links []Link
 	// Hosts maps the names of a sandbox's neighbours, in lower case with a final dot, to their
 	// addresses.
 	Hosts map[string][]netip.Addr
@@ -32,7 +32,7 @@ type DNS struct {
 
 // Start serves UDP on packets and TCP on streams until stop is called. It calls onError if either
 // fails.
-func (d DNS) Start(packets net.PacketConn, streams net.Listener, onError func(error)) (stop func()) {
+func (d DNSServer) Start(packets net.PacketConn, streams net.Listener, onError func(error)) (stop func()) {
 	var stops []func()
 	for _, server := range []*dns.Server{{PacketConn: packets}, {Listener: netutil.LimitListener(streams, maxDNSConnections)}} {
 		started, done := make(chan struct{}), make(chan struct{})
@@ -69,9 +69,9 @@ func (d DNS) Start(packets net.PacketConn, streams net.Listener, onError func(er
 }
 
 // ServeDNS implements [dns.Handler].
-func (d DNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
+func (d DNSServer) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	client := peerAddr(w.RemoteAddr())
-	if !d.Network.Has(client) || len(query.Question) != 1 {
+	if !d.Network.Contains(client) || len(query.Question) != 1 {
 		return
 	}
 	reply := new(dns.Msg).SetReply(query)
@@ -92,12 +92,12 @@ func (d DNS) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 
 // lookup returns a neighbour's addresses for its name. For any other name it returns the sidecar's
 // first address of each family.
-func (d DNS) lookup(name string, client netip.Addr) (addrs []netip.Addr) {
+func (d DNSServer) lookup(name string, client netip.Addr) (addrs []netip.Addr) {
 	if neighbour, ok := d.Hosts[strings.ToLower(name)]; ok {
 		return neighbour
 	}
-	link := slices.IndexFunc(d.Own, func(link Link) bool { return Network(link).Has(client) })
-	for _, own := range d.Own[max(link, 0)] {
+	link := slices.IndexFunc(d.Links, func(link Link) bool { return Network(link).Contains(client) })
+	for _, own := range d.Links[max(link, 0)] {
 		if !slices.ContainsFunc(addrs, func(addr netip.Addr) bool { return addr.Is4() == own.Addr().Is4() }) {
 			addrs = append(addrs, own.Addr())
 		}

@@ -9,16 +9,16 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestDNSAnswersWithNeighbourOrSidecarAddress(t *testing.T) {
 	var sockets net.ListenConfig
-	packets := testnet.Must(sockets.ListenPacket(t.Context(), "udp", "127.0.0.1:0"))(t)
-	streams := testnet.Must(sockets.Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
-	server := sidecar.DNS{
+	packets := assert.Must(sockets.ListenPacket(t.Context(), "udp", "127.0.0.1:0"))(t)
+	streams := assert.Must(sockets.Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
+	server := sidecar.DNSServer{
 		Network: sidecar.Network{netip.MustParsePrefix("127.0.0.0/8")},
-		Own:     []sidecar.Link{{netip.MustParsePrefix("10.0.0.2/24"), netip.MustParsePrefix("10.0.1.2/24"), netip.MustParsePrefix("fd00::2/64")}},
+		Links:   []sidecar.Link{{netip.MustParsePrefix("10.0.0.2/24"), netip.MustParsePrefix("10.0.1.2/24"), netip.MustParsePrefix("fd00::2/64")}},
 		Hosts:   map[string][]netip.Addr{"db.": {netip.MustParseAddr("10.0.0.4"), netip.MustParseAddr("10.0.0.5")}},
 	}
 	defer server.Start(packets, streams, func(err error) { t.Error(err) })()
@@ -34,9 +34,9 @@ func TestDNSAnswersWithNeighbourOrSidecarAddress(t *testing.T) {
 		{"db.example.com.", dns.TypeA, "[10.0.0.2]"},
 		{"db.example.com.", dns.TypeAAAA, "[fd00::2]"},
 	} {
-		client := dns.Client{Timeout: testnet.Patience}
+		client := dns.Client{Timeout: assert.Timeout}
 		reply, _, err := client.ExchangeContext(t.Context(), new(dns.Msg).SetQuestion(c.name, c.kind), packets.LocalAddr().String())
-		testnet.Check(t, err)
+		assert.NoError(t, err)
 		var addrs []string
 		for _, record := range reply.Answer {
 			addrs = append(addrs, dns.Field(record, 1))

@@ -56,8 +56,8 @@ func (e Export) Check() error {
 	return nil
 }
 
-// Open creates the export, with a copy of the running program and no session.
-func (e Export) Open() error {
+// Create creates the export, with a copy of the running program and no session.
+func (e Export) Create() error {
 	if err := os.MkdirAll(string(e), 0o755); err != nil {
 		return fmt.Errorf("--export: %w", err)
 	}
@@ -65,14 +65,14 @@ func (e Export) Open() error {
 		// Chmod fails if the folder belongs to someone else, whose choice of mode then stands.
 		_ = os.Chmod(string(e), info.Mode()|0o055)
 	}
-	if err := e.Withdraw(); err != nil {
+	if err := e.ClearSession(); err != nil {
 		return err
 	}
-	return Install(string(e))
+	return InstallProgram(string(e))
 }
 
-// Install copies the running program into a folder.
-func Install(folder string) error {
+// InstallProgram copies the running program into a folder.
+func InstallProgram(folder string) error {
 	executable, err := os.Executable()
 	if err != nil {
 		return err
@@ -84,8 +84,8 @@ func Install(folder string) error {
 	return Export(folder).withRoot(func(root *os.Root) error { return writeFile(root, programFile, program, 0o755) })
 }
 
-// Withdraw removes the session from the export, so that `sandstile exec` waits for the next one.
-func (e Export) Withdraw() error { return e.withRoot(clearSession) }
+// ClearSession removes the session from the export, so that `sandstile exec` waits for the next one.
+func (e Export) ClearSession() error { return e.withRoot(clearSession) }
 
 func clearSession(root *os.Root) error {
 	if err := writeFile(root, EnvironmentFile, []byte(`{"proxy_url":""}`+"\n"), 0o644); err != nil {
@@ -100,11 +100,11 @@ func (e Export) Write(env environment.Environment) error {
 	if err != nil {
 		return err
 	}
-	files, err := env.MoveTrust(string(e))
+	files, err := env.ExtractTrustFiles(string(e))
 	if err != nil {
 		return err
 	}
-	script, err := env.Shell()
+	script, err := env.ShellScript()
 	if err != nil {
 		return err
 	}

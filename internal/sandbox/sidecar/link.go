@@ -10,8 +10,8 @@ import (
 // A Link holds this machine's addresses on one interface, each with its network's prefix length.
 type Link []netip.Prefix
 
-// Links returns this machine's links, without loopback and link-local addresses.
-func Links() ([]Link, error) {
+// LocalLinks returns this machine's links, without loopback and link-local addresses.
+func LocalLinks() ([]Link, error) {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return nil, err
@@ -42,10 +42,10 @@ func OnlyIPv4(links []Link) (result []Link) {
 	return result
 }
 
-// Among returns the links that overlap n, in n's order. It fails if n covers only a part of such a
+// MatchingLinks returns the links that overlap n, in n's order. It fails if n covers only a part of such a
 // link, for example its IPv4 but not its IPv6 network. A sandbox could take an address in the rest,
 // and would then not be recognised as a sandbox.
-func (n Network) Among(links []Link) (matching []Link, err error) {
+func (n Network) MatchingLinks(links []Link) (matching []Link, err error) {
 	for _, prefix := range n {
 		for _, link := range links {
 			added := slices.ContainsFunc(matching, func(l Link) bool { return slices.Equal(l, link) })
@@ -64,8 +64,8 @@ func (n Network) Among(links []Link) (matching []Link, err error) {
 	return matching, nil
 }
 
-// At returns the links on which a listener can be reached, given the address that it is bound to.
-func At(bound netip.Addr, own []Link) []Link {
+// LinksForListener returns the links on which a listener can be reached, given the address that it is bound to.
+func LinksForListener(bound netip.Addr, own []Link) []Link {
 	if bound.IsUnspecified() {
 		return own
 	}

@@ -12,8 +12,8 @@ import (
 // A Network is the set of addresses that sandboxes can have.
 type Network []netip.Prefix
 
-// Has reports whether a sandbox may have the address.
-func (n Network) Has(addr netip.Addr) bool {
+// Contains reports whether a sandbox may have the address.
+func (n Network) Contains(addr netip.Addr) bool {
 	addr = addr.Unmap().WithZone("")
 	return slices.ContainsFunc(n, func(prefix netip.Prefix) bool { return prefix.Contains(addr) })
 }
@@ -23,17 +23,17 @@ func (n Network) HasLoopback() bool {
 	return slices.ContainsFunc(n, func(prefix netip.Prefix) bool { return prefix.Addr().IsLoopback() })
 }
 
-// Inside wraps a listener so that it accepts only sandboxes. It calls onDrop for each connection that
+// AcceptSandboxes wraps a listener so that it accepts only sandboxes. It calls onDrop for each connection that
 // it drops.
-func (n Network) Inside(listener net.Listener, onDrop func(netip.Addr)) net.Listener {
-	return filteredListener{listener, n.Has, onDrop}
+func (n Network) AcceptSandboxes(listener net.Listener, onDrop func(netip.Addr)) net.Listener {
+	return filteredListener{listener, n.Contains, onDrop}
 }
 
-// Outside wraps a listener so that it drops sandboxes, and calls onDrop for each. It also drops every
+// RejectSandboxes wraps a listener so that it drops sandboxes, and calls onDrop for each. It also drops every
 // peer with an IPv6 link-local address, because a sandbox has one without being assigned it.
-func (n Network) Outside(listener net.Listener, onDrop func(netip.Addr)) net.Listener {
+func (n Network) RejectSandboxes(listener net.Listener, onDrop func(netip.Addr)) net.Listener {
 	return filteredListener{listener, func(peer netip.Addr) bool {
-		return peer.IsValid() && !n.Has(peer) && (peer.Is4() || !peer.IsLinkLocalUnicast())
+		return peer.IsValid() && !n.Contains(peer) && (peer.Is4() || !peer.IsLinkLocalUnicast())
 	}, onDrop}
 }
 

@@ -11,22 +11,22 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/changes/archive"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestCopyOfChangeStoreIsAnotherInstallation(t *testing.T) {
 	original := &changeStore{folder: filepath.Join(t.TempDir(), "a")}
-	if label := testnet.Must(original.installation())(t); label != "" {
+	if label := assert.Must(original.installation())(t); label != "" {
 		t.Errorf("it has the label %q before its first sandbox", label)
 	}
-	label := testnet.Must(original.ensureInstallation())(t)
-	if again := testnet.Must(original.ensureInstallation())(t); again != label {
+	label := assert.Must(original.ensureInstallation())(t)
+	if again := assert.Must(original.ensureInstallation())(t); again != label {
 		t.Errorf("got the label %q and then %q", label, again)
 	}
 
 	copied := &changeStore{folder: filepath.Join(t.TempDir(), "b")}
-	testnet.Check(t, os.CopyFS(copied.folder, os.DirFS(original.folder)))
-	if testnet.Must(copied.installation())(t) == label {
+	assert.NoError(t, os.CopyFS(copied.folder, os.DirFS(original.folder)))
+	if assert.Must(copied.installation())(t) == label {
 		t.Errorf("the copy has the label %q too", label)
 	}
 }
@@ -39,12 +39,12 @@ func TestFailedWriteKeepsEarlierFile(t *testing.T) {
 			return err
 		})
 	}
-	testnet.Check(t, write("fits"))
+	assert.NoError(t, write("fits"))
 	if err := write("too much"); !errors.Is(err, errTooLarge) {
 		t.Errorf("got %v, want %v", err, errTooLarge)
 	}
-	files := testnet.Must(os.ReadDir(store.path("s_a", "")))(t)
-	content := testnet.Must(os.ReadFile(store.path("s_a", changesFile)))(t)
+	files := assert.Must(os.ReadDir(store.path("s_a", "")))(t)
+	content := assert.Must(os.ReadFile(store.path("s_a", changesFile)))(t)
 	if len(files) != 1 || string(content) != "fits" {
 		t.Errorf("got the files %v, and the content %q", files, content)
 	}
@@ -52,16 +52,16 @@ func TestFailedWriteKeepsEarlierFile(t *testing.T) {
 
 func TestChangeStoreReadsFormat1(t *testing.T) {
 	store := &changeStore{folder: "testdata/format1"}
-	stored := testnet.Must(os.ReadFile(store.path("s_a", metadataFile)))(t)
-	meta := testnet.Must(store.readMetadata("s_a"))(t)
-	testnet.WantText(t, string(stored), string(testnet.Must(json.Marshal(meta))(t)))
+	stored := assert.Must(os.ReadFile(store.path("s_a", metadataFile)))(t)
+	meta := assert.Must(store.readMetadata("s_a"))(t)
+	assert.Contains(t, string(stored), string(assert.Must(json.Marshal(meta))(t)))
 
 	var got []string
-	content := testnet.Must(os.ReadFile(store.path("s_a", changesFile)))(t)
+	content := assert.Must(os.ReadFile(store.path("s_a", changesFile)))(t)
 	for changes, err := range archive.Read(bytes.NewReader(content)) {
-		testnet.Check(t, err)
-		patch := testnet.Must(io.ReadAll(changes.Patch))(t)
+		assert.NoError(t, err)
+		patch := assert.Must(io.ReadAll(changes.Patch))(t)
 		got = append(got, fmt.Sprintf("%s %.2s %.2s %s", changes.Name, changes.Base, changes.Parents, patch))
 	}
-	testnet.WantText(t, fmt.Sprint(got), "[shop 11 [22] changes\n]")
+	assert.Contains(t, fmt.Sprint(got), "[shop 11 [22] changes\n]")
 }

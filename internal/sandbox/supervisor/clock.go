@@ -98,5 +98,5 @@ func (c *activityClock) status() api.SandboxStatus {
 	if left > min(warningLead, limit/2) {
 		return api.SandboxStatus{}
 	}
-	return api.SandboxStatus{Near: ending, Left: duration.Duration(max(left, 0).Round(time.Second))}
+	return api.SandboxStatus{NearLimit: ending, TimeLeft: duration.Duration(max(left, 0).Round(time.Second))}
 }

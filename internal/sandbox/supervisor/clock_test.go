@@ -57,7 +57,7 @@ func TestClockIgnoresStartupAndComputerSleep(t *testing.T) {
 		c.noteHeartbeat(api.Heartbeat{})
 		c.advance(tickInterval, false)
 	}
-	if ending := c.advance(9*time.Hour, true); ending != "" || c.status().Near != "" {
+	if ending := c.advance(9*time.Hour, true); ending != "" || c.status().NearLimit != "" {
 		t.Errorf("got %q and %+v", ending, c.status())
 	}
 }
@@ -82,11 +82,11 @@ func TestClockWarnsFiveMinutesBeforeALimit(t *testing.T) {
 	} {
 		clock := newClock()
 		runClock(clock, c.after-tickInterval, c.heartbeat)
-		if status := clock.status(); status.Near != "" {
+		if status := clock.status(); status.NearLimit != "" {
 			t.Errorf("%s: warned early: %+v", limit, status)
 		}
 		runClock(clock, tickInterval, c.heartbeat)
-		if status := clock.status(); status.Near != limit || status.Left != duration.Duration(5*time.Minute) {
+		if status := clock.status(); status.NearLimit != limit || status.TimeLeft != duration.Duration(5*time.Minute) {
 			t.Errorf("%s: got %+v", limit, status)
 		}
 	}

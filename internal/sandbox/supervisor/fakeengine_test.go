@@ -176,7 +176,7 @@ func (e *fakeEngine) AttachRelay(ctx context.Context, _ sandbox.Resources) (io.R
 	process.Go(func() {
 		defer relayEnd.Close()
 		if errRelay == nil {
-			_ = relay.Carry(ctx, relayEnd, map[filter.Protocol]net.Listener{filter.Proxy: e.proxyPort})
+			_ = relay.Forward(ctx, relayEnd, map[filter.Protocol]net.Listener{filter.Proxy: e.proxyPort})
 		}
 	})
 	wait := func() error {
@@ -189,7 +189,7 @@ func (e *fakeEngine) AttachRelay(ctx context.Context, _ sandbox.Resources) (io.R
 
 func (e *fakeEngine) ReadVolumes(_ context.Context, r sandbox.Resources, _ sandbox.Plan, job sandbox.Job, stdout io.Writer, jobArgs ...string) error {
 	return e.operate(func() error {
-		if job == sandbox.PackConversation {
+		if job == sandbox.JobPackConversation {
 			e.events = append(e.events, "store conversation")
 			_, err := io.WriteString(stdout, e.volumes[r.Name(sandbox.RoleHome)].content)
 			return err

@@ -20,7 +20,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/supervisor"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // These are the settings of the tests' sandboxes.
@@ -80,7 +80,7 @@ func (f *fixture) startSupervisor() {
 		Folder:   f.folder,
 		Sessions: f.sessions,
 		Filter:   fakeFilter{},
-		Settings: sandbox.Defaults,
+		Settings: sandbox.DefaultSettings,
 		Logger:   zap.NewNop(),
 		Engine:   func(name sandbox.EngineName) supervisor.Engine { return engines[name] },
 	})
@@ -98,7 +98,7 @@ func (f *fixture) crash() {
 // open opens the session, without building its sandbox.
 func (f *fixture) open() {
 	f.t.Helper()
-	f.run = testnet.Must(f.Open(f.t.Context(), api.SessionSpec{Name: "shop"}, f.plan))(f.t)
+	f.run = assert.Must(f.Open(f.t.Context(), api.SessionSpec{Name: "shop"}, f.plan))(f.t)
 }
 
 func (f *fixture) start() error { return f.Start(f.t.Context(), "shop", f.run.ID) }
@@ -113,14 +113,14 @@ func (f *fixture) launch(changes string) {
 // resume is like launch for a session that has ended.
 func (f *fixture) resume(changes string) {
 	f.t.Helper()
-	f.run = testnet.Must(f.Resume(f.t.Context(), "shop", f.plan, nil))(f.t)
+	f.run = assert.Must(f.Resume(f.t.Context(), "shop", f.plan, nil))(f.t)
 	f.buildAndStart(changes)
 }
 
 func (f *fixture) buildAndStart(changes string) {
 	f.t.Helper()
 	f.engine.build(f.run.Resources)
-	testnet.Check(f.t, f.start())
+	assert.NoError(f.t, f.start())
 	f.writeVolume(sandbox.RoleRepos, changes)
 	synctest.Wait()
 }
@@ -149,7 +149,7 @@ func (f *fixture) sendHeartbeats(d time.Duration, beat api.Heartbeat) (status ap
 	f.t.Helper()
 	for ; d > 0 && status.Ending == ""; d -= time.Second {
 		sleep(time.Second)
-		status = testnet.Must(f.Heartbeat(f.t.Context(), "shop", f.run.ID, beat))(f.t)
+		status = assert.Must(f.Heartbeat(f.t.Context(), "shop", f.run.ID, beat))(f.t)
 	}
 	return status
 }
@@ -164,7 +164,7 @@ func sleep(d time.Duration) {
 func (f *fixture) wantEnding(want api.Ending) {
 	f.t.Helper()
 	synctest.Wait()
-	if got := testnet.Must(f.sessions.Find(f.t.Context(), "shop"))(f.t).Ending; got != want {
+	if got := assert.Must(f.sessions.Find(f.t.Context(), "shop"))(f.t).Ending; got != want {
 		f.t.Errorf("the session has the ending %q, want %q", got, want)
 	}
 }
@@ -201,7 +201,7 @@ func (f *fixture) wantResources(want ...string) {
 func (f *fixture) changes() (patch string, stale error) {
 	f.t.Helper()
 	file, stale, err := f.Changes(f.t.Context(), "shop")
-	testnet.Check(f.t, err)
+	assert.NoError(f.t, err)
 	defer file.Close()
 	return readPatch(f.t, file), stale
 }
@@ -219,14 +219,14 @@ func (f *fixture) wantStaleChanges(want, reason string) {
 	if got != want {
 		f.t.Errorf("got the changes %q, want %q", got, want)
 	}
-	testnet.WantError(f.t, stale, reason)
+	assert.ErrorContains(f.t, stale, reason)
 }
 
 func readPatch(t *testing.T, r io.Reader) (patch string) {
 	t.Helper()
 	for changes, err := range archive.Read(r) {
-		testnet.Check(t, err)
-		patch += string(testnet.Must(io.ReadAll(changes.Patch))(t))
+		assert.NoError(t, err)
+		patch += string(assert.Must(io.ReadAll(changes.Patch))(t))
 	}
 	return patch
 }
@@ -237,5 +237,5 @@ func (f *fixture) wantError(err, kind error, phrases ...string) {
 	if !errors.Is(err, kind) {
 		f.t.Errorf("got the error %v, want one of the kind %q", err, kind)
 	}
-	testnet.WantError(f.t, err, phrases...)
+	assert.ErrorContains(f.t, err, phrases...)
 }

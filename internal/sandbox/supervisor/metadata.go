@@ -19,7 +19,7 @@ type metadata struct {
 	// Stored is when the changes were last stored.
 	Stored time.Time `json:"stored,omitzero"`
 	// Remainder lists the work, at that time, that is not among the work tree's changes.
-	Remainder archive.Rest `json:"rest,omitzero"`
+	Remainder archive.Remainder `json:"rest,omitzero"`
 	// Retained lists the files that could not be stored when a run ended. Their volumes stay
 	// until the session is discarded.
 	Retained []archive.LeftOut `json:"held,omitempty"`
@@ -56,6 +56,6 @@ func (m *metadata) retainedVolumes() []string {
 }
 
 // remainderOfAllRuns returns Remainder together with the retained files of all of the session's runs.
-func (m *metadata) remainderOfAllRuns() archive.Rest {
-	return archive.Rest{Others: m.Remainder.Others, LeftOut: slices.Concat(m.Retained, m.Remainder.LeftOut)}
+func (m *metadata) remainderOfAllRuns() archive.Remainder {
+	return archive.Remainder{Others: m.Remainder.Others, LeftOut: slices.Concat(m.Retained, m.Remainder.LeftOut)}
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/server/session"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestStartConnectsSandboxToFilterAsItsSession(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("")
-		if got := testnet.Must(io.ReadAll(f.engine.proxyPort.dial()))(f.t); string(got) != "shop" {
+		if got := assert.Must(io.ReadAll(f.engine.proxyPort.dial()))(f.t); string(got) != "shop" {
 			f.t.Errorf("the filter saw the session %q", got)
 		}
 		f.wantError(f.start(), session.ErrConflict, "was started before")
@@ -77,7 +77,7 @@ func TestRunEndsWhenHeartbeatsStop(t *testing.T) {
 func TestRunEndsWithItsSession(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
-		testnet.Check(f.t, f.sessions.End(f.t.Context(), "shop", api.EndingUser))
+		assert.NoError(f.t, f.sessions.End(f.t.Context(), "shop", api.EndingUser))
 		f.AwaitRemoval(f.t.Context(), f.run.Session.ID)
 		f.wantResources()
 		if status := f.sendHeartbeats(time.Second, silent); status.Ending != api.EndingUser {
@@ -92,7 +92,7 @@ func TestIdleLimit(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
 		status := f.sendHeartbeats(idleLimit-10*time.Second, silent)
-		if status.Near != api.EndingIdle || time.Duration(status.Left) != 10*time.Second {
+		if status.NearLimit != api.EndingIdle || time.Duration(status.TimeLeft) != 10*time.Second {
 			f.t.Errorf("got the status %+v, want a warning of the idle limit", status)
 		}
 		f.wantEnding("")
@@ -127,7 +127,7 @@ func TestNetworkTrafficCountsAsActivity(t *testing.T) {
 		f.launch("")
 		for range 3 {
 			f.sendHeartbeats(idleLimit/2, silent)
-			testnet.Must(io.ReadAll(f.engine.proxyPort.dial()))(f.t)
+			assert.Must(io.ReadAll(f.engine.proxyPort.dial()))(f.t)
 		}
 		f.wantEnding("")
 	})
@@ -136,7 +136,7 @@ func TestNetworkTrafficCountsAsActivity(t *testing.T) {
 func TestTurnLimitRestartsOnInput(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
-		if status := f.sendHeartbeats(turnLimit-time.Minute, printing); status.Near != api.EndingTurn {
+		if status := f.sendHeartbeats(turnLimit-time.Minute, printing); status.NearLimit != api.EndingTurn {
 			f.t.Errorf("got the status %+v, want a warning of the turn limit", status)
 		}
 		f.sendHeartbeats(time.Second, typing)
@@ -157,7 +157,7 @@ func TestChangesAreStoredPeriodically(t *testing.T) {
 			f.sendHeartbeats(storeInterval, typing)
 			f.wantEvents("store changes", "store conversation")
 		}
-		if stored := testnet.Must(f.Kept(f.t.Context(), "shop"))(f.t).Stored; time.Since(stored) > storeInterval {
+		if stored := assert.Must(f.StoredSandbox(f.t.Context(), "shop"))(f.t).Stored; time.Since(stored) > storeInterval {
 			f.t.Errorf("the changes were last stored %s ago", time.Since(stored))
 		}
 	})

@@ -12,21 +12,21 @@ import (
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
-// Kept describes what a session would be resumed from.
-func (s *Supervisor) Kept(ctx context.Context, name string) (api.KeptSandbox, error) {
+// StoredSandbox describes what a session would be resumed from.
+func (s *Supervisor) StoredSandbox(ctx context.Context, name string) (api.StoredSandbox, error) {
 	sess, err := s.findResumable(ctx, name)
 	if err != nil {
-		return api.KeptSandbox{}, err
+		return api.StoredSandbox{}, err
 	}
 	unlock := s.lockAfterTearDown(ctx, sess)
 	defer unlock()
 	meta, err := s.tearDownIfNeeded(ctx, sess.ID)
 	if err != nil {
-		return api.KeptSandbox{}, err
+		return api.StoredSandbox{}, err
 	}
 	info, err := os.Stat(s.store.path(sess.ID, conversationFile))
 	hasConversation := err == nil && info.Size() > 0
-	return api.KeptSandbox{Plan: meta.Plan, Stored: meta.Stored, Conversation: hasConversation, Rest: meta.remainderOfAllRuns()}, nil
+	return api.StoredSandbox{Plan: meta.Plan, Stored: meta.Stored, Conversation: hasConversation, Remainder: meta.remainderOfAllRuns()}, nil
 }
 
 // Changes opens a session's changes, which package archive can read. If the sandbox is running, it

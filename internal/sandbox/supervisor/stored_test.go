@@ -8,12 +8,12 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/server/session"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func (f *fixture) wantStoredImage(want string) {
 	f.t.Helper()
-	if got := testnet.Must(f.Kept(f.t.Context(), "shop"))(f.t).Plan.Settings.Image; got != want {
+	if got := assert.Must(f.StoredSandbox(f.t.Context(), "shop"))(f.t).Plan.Settings.Image; got != want {
 		f.t.Errorf("the stored plan has the image %q, want %q", got, want)
 	}
 }
@@ -23,7 +23,7 @@ func TestResumeBeginsAnotherRun(t *testing.T) {
 		f.launch("first")
 		_, err := f.Resume(f.t.Context(), "shop", f.plan, nil)
 		f.wantError(err, session.ErrConflict, "still running")
-		testnet.Must(f.finish())(f.t)
+		assert.Must(f.finish())(f.t)
 
 		firstRun := f.run
 		f.plan.Settings.Image = "newer"
@@ -31,15 +31,15 @@ func TestResumeBeginsAnotherRun(t *testing.T) {
 		f.wantStoredImage("newer")
 
 		// The command of the first run can neither keep the second alive nor end it.
-		status := testnet.Must(f.Heartbeat(f.t.Context(), "shop", firstRun.ID, typing))(f.t)
+		status := assert.Must(f.Heartbeat(f.t.Context(), "shop", firstRun.ID, typing))(f.t)
 		if status.Ending != api.EndingAbandoned {
 			f.t.Errorf("the first run has the status %+v", status)
 		}
-		testnet.Must(f.Finish(f.t.Context(), "shop", firstRun.ID, api.EndingExited))(f.t)
+		assert.Must(f.Finish(f.t.Context(), "shop", firstRun.ID, api.EndingExited))(f.t)
 		f.wantEnding("")
 		f.wantResources(allResources...)
 
-		testnet.Must(f.finish())(f.t)
+		assert.Must(f.finish())(f.t)
 		f.wantChanges("second")
 	})
 }
@@ -47,13 +47,13 @@ func TestResumeBeginsAnotherRun(t *testing.T) {
 func TestResumeThatNeverStartsKeepsChangesAndPlan(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
-		testnet.Must(f.finish())(f.t)
+		assert.Must(f.finish())(f.t)
 
 		f.plan.Settings.Image = "broken"
-		f.run = testnet.Must(f.Resume(f.t.Context(), "shop", f.plan, nil))(f.t)
+		f.run = assert.Must(f.Resume(f.t.Context(), "shop", f.plan, nil))(f.t)
 		f.engine.build(f.run.Resources) // The new volumes are still empty.
 		f.wantChanges("work")
-		testnet.Must(f.finish())(f.t)
+		assert.Must(f.finish())(f.t)
 		f.wantResources()
 		f.wantChanges("work")
 		f.wantStoredImage("tools")
@@ -64,21 +64,21 @@ func TestFileThatCannotBeStoredKeepsItsVolumeUntilDiscard(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
 		f.engine.with(func(s *engineState) { s.leftOut = []archive.LeftOut{{Path: "/home/agent/huge", Why: archive.TooLarge}} })
-		testnet.Must(f.finish())(f.t)
+		assert.Must(f.finish())(f.t)
 		sleep(reapInterval)
 		f.wantResources("home")
 
 		f.engine.with(func(s *engineState) { s.leftOut = nil })
 		f.resume("more work")
 		f.wantResources("home", "home.1", "relay", "repos.1", "sandbox", "start", "temp.1", "tools")
-		testnet.Must(f.finish())(f.t)
+		assert.Must(f.finish())(f.t)
 		f.wantResources("home")
-		leftOut := testnet.Must(f.Kept(f.t.Context(), "shop"))(f.t).LeftOut
+		leftOut := assert.Must(f.StoredSandbox(f.t.Context(), "shop"))(f.t).LeftOut
 		if len(leftOut) != 1 || leftOut[0].Volume != "sandstile-aaaaaaaaaaaa-home" {
 			f.t.Errorf("got the left-out files %+v", leftOut)
 		}
 
-		testnet.Check(f.t, f.Discard(f.t.Context(), "shop", nil))
+		assert.NoError(f.t, f.Discard(f.t.Context(), "shop", nil))
 		f.wantResources()
 	})
 }
@@ -86,7 +86,7 @@ func TestFileThatCannotBeStoredKeepsItsVolumeUntilDiscard(t *testing.T) {
 func TestDiscardEndsRunAndDeletesEverything(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
-		testnet.Check(f.t, f.Discard(f.t.Context(), "shop", nil))
+		assert.NoError(f.t, f.Discard(f.t.Context(), "shop", nil))
 		f.wantEnding(api.EndingUser)
 		f.wantResources()
 		f.wantNoFiles()
@@ -114,7 +114,7 @@ func TestDiscardRemovesVolumesThatCannotBeStored(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
 		f.engine.with(func(s *engineState) { s.errCollect = errors.New("no space left") })
-		testnet.Check(f.t, f.Discard(f.t.Context(), "shop", nil))
+		assert.NoError(f.t, f.Discard(f.t.Context(), "shop", nil))
 		f.wantResources()
 		f.wantNoFiles()
 	})

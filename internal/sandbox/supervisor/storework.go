@@ -34,7 +34,7 @@ func (s *Supervisor) storeWork(ctx context.Context, resources sandbox.Resources,
 	defer cancel()
 	errChanges := s.storeChanges(ctx, resources, plan)
 	errConversation := s.store.writeFile(resources.Session, conversationFile, func(file *os.File) error {
-		return s.runHelper(ctx, resources, plan, sandbox.PackConversation, file)
+		return s.runHelper(ctx, resources, plan, sandbox.JobPackConversation, file)
 	})
 	if errChanges == nil && errConversation != nil {
 		return fmt.Errorf("its conversation: %w", errConversation)
@@ -43,10 +43,10 @@ func (s *Supervisor) storeWork(ctx context.Context, resources sandbox.Resources,
 }
 
 func (s *Supervisor) storeChanges(ctx context.Context, resources sandbox.Resources, plan sandbox.Plan) error {
-	var remainder archive.Rest
+	var remainder archive.Remainder
 	err := s.store.writeFile(resources.Session, changesFile, func(file *os.File) error {
 		limit := s.changesLimit(ctx, resources.Session, plan)
-		if err := s.runHelper(ctx, resources, plan, sandbox.Collect, file, fmt.Sprint(limit)); err != nil {
+		if err := s.runHelper(ctx, resources, plan, sandbox.JobCollectChanges, file, fmt.Sprint(limit)); err != nil {
 			return err
 		}
 		// Reading the changes back checks their format before they replace the earlier ones.
@@ -54,7 +54,7 @@ func (s *Supervisor) storeChanges(ctx context.Context, resources sandbox.Resourc
 			if err != nil {
 				return err
 			}
-			remainder.Add(changes.Rest)
+			remainder.Add(changes.Remainder)
 		}
 		return nil
 	})

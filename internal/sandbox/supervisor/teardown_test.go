@@ -11,7 +11,7 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/server/session"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // The resources that remain after a failed store, and those of a running sandbox.
@@ -33,7 +33,7 @@ func TestTearDownStoresWorkBeforeRemovingVolumes(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
 		f.writeVolume(sandbox.RoleHome, "a talk")
-		if ended := testnet.Must(f.finish())(f.t); ended.Ending != api.EndingExited || !ended.Kept {
+		if ended := assert.Must(f.finish())(f.t); ended.Ending != api.EndingExited || !ended.Kept {
 			f.t.Errorf("got the session %+v", ended)
 		}
 		f.wantEvents("remove containers", "store changes", "store conversation", "remove volumes")
@@ -42,9 +42,9 @@ func TestTearDownStoresWorkBeforeRemovingVolumes(t *testing.T) {
 		// The stored work is available even without an engine.
 		f.engine.with(func(s *engineState) { s.down = true })
 		f.wantChanges("work")
-		conversation := testnet.Must(f.Conversation(f.t.Context(), "shop"))(f.t)
+		conversation := assert.Must(f.Conversation(f.t.Context(), "shop"))(f.t)
 		defer conversation.Close()
-		if got := testnet.Must(io.ReadAll(conversation))(f.t); string(got) != "a talk" {
+		if got := assert.Must(io.ReadAll(conversation))(f.t); string(got) != "a talk" {
 			f.t.Errorf("got the conversation %q", got)
 		}
 	})
@@ -59,7 +59,7 @@ func TestShutdownStoresWork(t *testing.T) {
 		f.wantChanges("work")
 
 		_, err := f.Resume(f.t.Context(), "shop", f.plan, nil)
-		testnet.WantError(f.t, err, "serve is stopping")
+		assert.ErrorContains(f.t, err, "serve is stopping")
 	})
 }
 
@@ -127,7 +127,7 @@ func TestLostTempVolumeDoesNotPreventStoring(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
 		f.removeVolume(sandbox.RoleTemp)
-		testnet.Must(f.finish())(f.t)
+		assert.Must(f.finish())(f.t)
 		f.wantChanges("work")
 	})
 }
@@ -137,10 +137,10 @@ func TestReviewStoresNothing(t *testing.T) {
 		f.plan.Review = true
 		f.launch("work")
 		f.sendHeartbeats(storeInterval, typing)
-		testnet.Must(f.finish())(f.t)
+		assert.Must(f.finish())(f.t)
 		f.wantEvents("remove containers", "remove volumes")
 		f.wantNoFiles()
-		_, err := f.Kept(f.t.Context(), "shop")
+		_, err := f.StoredSandbox(f.t.Context(), "shop")
 		f.wantError(err, session.ErrNotFound, "is a review")
 	})
 }
@@ -148,10 +148,10 @@ func TestReviewStoresNothing(t *testing.T) {
 func TestFinishRemovesWhatWasBuiltAfterTheRunEnded(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.open()
-		testnet.Check(f.t, f.sessions.End(f.t.Context(), "shop", api.EndingUser))
+		assert.NoError(f.t, f.sessions.End(f.t.Context(), "shop", api.EndingUser))
 		f.AwaitRemoval(f.t.Context(), f.run.Session.ID)
 		f.engine.build(f.run.Resources)
-		if ended := testnet.Must(f.finish())(f.t); ended.Ending != api.EndingUser || ended.Kept {
+		if ended := assert.Must(f.finish())(f.t); ended.Ending != api.EndingUser || ended.Kept {
 			f.t.Errorf("got the session %+v", ended)
 		}
 		f.wantResources()
@@ -174,11 +174,11 @@ func TestRestartKeepsReposVolumeIfMetadataIsLost(t *testing.T) {
 	runFixture(t, func(f *fixture) {
 		f.launch("work")
 		f.crash()
-		testnet.Check(f.t, os.RemoveAll(f.sessionFolder()))
+		assert.NoError(f.t, os.RemoveAll(f.sessionFolder()))
 		f.startSupervisor()
 		f.wantResources("repos")
 
-		testnet.Check(f.t, f.Discard(f.t.Context(), "shop", nil))
+		assert.NoError(f.t, f.Discard(f.t.Context(), "shop", nil))
 		sleep(reapInterval)
 		f.wantResources()
 	})
@@ -197,7 +197,7 @@ func TestReaperLeavesOtherInstallationsAlone(t *testing.T) {
 		f.launch("work")
 		f.crash()
 		copied := filepath.Join(f.t.TempDir(), "copy")
-		testnet.Check(f.t, os.CopyFS(copied, os.DirFS(f.folder)))
+		assert.NoError(f.t, os.CopyFS(copied, os.DirFS(f.folder)))
 		f.folder = copied
 		f.startSupervisor()
 		f.wantResources(allResources...)

@@ -140,12 +140,12 @@ func (t *Terminal) Activity() (input, output bool) {
 	return t.sawInput.Swap(false), t.sawOutput.Swap(false)
 }
 
-// Show puts a notice in the window's title, and rings the bell if ring is set. The program cannot
+// SetNotice puts a notice in the window's title, and rings the bell if ring is set. The program cannot
 // change the title until the notice is cleared with "".
-func (t *Terminal) Show(notice string, ring bool) { t.screen.setNotice(notice, ring) }
+func (t *Terminal) SetNotice(notice string, ring bool) { t.screen.setNotice(notice, ring) }
 
-// Say prints a line of Sandstile's own between the program's output.
-func (t *Terminal) Say(line string) { t.screen.printLine(line) }
+// PrintLine prints a line of Sandstile's own between the program's output.
+func (t *Terminal) PrintLine(line string) { t.screen.printLine(line) }
 
 // Close restores the terminal's modes and title, in whatever state the program left them.
 func (t *Terminal) Close() error { return t.close() }

@@ -15,7 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const scriptVariable = "TERMINAL_TEST_SCRIPT"
@@ -104,7 +104,7 @@ func (w *fakeEmulator) press(keys string) {
 // one.
 func (w *fakeEmulator) expect(want string) (before string) {
 	w.t.Helper()
-	testnet.Eventually(w.t, strconv.Quote(want), func() bool {
+	assert.Eventually(w.t, strconv.Quote(want), func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		skipped, rest, found := bytes.Cut(w.output, []byte(want))
@@ -167,20 +167,20 @@ func TestProgramDoesNotInheritIgnoredSignals(t *testing.T) {
 func TestNoticeStaysInTitleUntilCleared(t *testing.T) {
 	w := newFakeEmulator(t)
 	w.expect(pushTitle)
-	w.Show("first", false)
-	w.Show("", false)
+	w.SetNotice("first", false)
+	w.SetNotice("", false)
 	w.expect("\x1b]0;first\a" + popTitle + pushTitle)
 
 	wait := w.start(`printf '\033]0;one\007'; read a; printf '\033]2;two\007\033[23;0tdone'`)
 	w.expect("\x1b]0;one\a")
-	w.Show("1 pending", true)
+	w.SetNotice("1 pending", true)
 	w.expect("\x1b]0;1 pending\a\a")
 	w.press("\r")
 	if before := w.expect("done"); before != "\r\n" {
 		t.Errorf("%q passed during the notice", before)
 	}
 	wait()
-	w.Show("", false)
+	w.SetNotice("", false)
 	w.expect("\x1b]0;two\a")
 }
 

@@ -24,7 +24,7 @@ func (v *verifier) checkEnvironment(context.Context) (findings []finding) {
 	reported := map[string]bool{}
 	search := func(environ []string, suffix string) {
 		for _, variable := range environ {
-			if kind := secrets.In(variable); kind != secrets.None && !reported[variable] {
+			if kind := secrets.FindToken(variable); kind != secrets.NoToken && !reported[variable] {
 				reported[variable] = true
 				name, _, ok := strings.Cut(variable, "=")
 				// The text before the = is not a variable's name, and may contain the token.
@@ -53,7 +53,7 @@ func (v *verifier) checkEnvironment(context.Context) (findings []finding) {
 		search(environ, fmt.Sprint(" of process ", process.PID))
 		// The error is ignored, because a command line is readable either by everyone or by nobody.
 		arguments, _ := process.CmdLine()
-		if kind := secrets.In(strings.Join(arguments, " ")); kind != secrets.None {
+		if kind := secrets.FindToken(strings.Join(arguments, " ")); kind != secrets.NoToken {
 			findings = append(findings, openFinding(fixEnvironment, "The command line of process %d holds %s.", process.PID, kind))
 		}
 	}

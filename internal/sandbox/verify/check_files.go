@@ -44,7 +44,7 @@ func (v *verifier) checkFiles(context.Context) []finding {
 		}
 	}
 
-	searchPaths = slices.DeleteFunc(searchPaths, func(name string) bool { return v.Searched != "" && strings.HasPrefix(name+"/", v.Searched+"/") })
+	searchPaths = slices.DeleteFunc(searchPaths, func(name string) bool { return v.SkipFolder != "" && strings.HasPrefix(name+"/", v.SkipFolder+"/") })
 	// Some of the search paths are files themselves.
 	names := slices.Clone(searchPaths)
 	for _, pattern := range systemFiles {
@@ -106,11 +106,11 @@ func (v *verifier) searchFile(name, origin string) (f finding, found bool) {
 		return finding{}, false
 	case err != nil:
 		return unknownFinding("Remove it, or make it small and readable.", "Cannot search %s: %v.", name, withoutPath(err)), true
-	case (IsAdminToken(name) || IsAdminToken(origin)) && len(content) > 0:
-		return openFinding("Mount neither the state folder nor the admin token.", "%s holds %s.", name, secrets.Admin), true
+	case (IsAdminTokenFile(name) || IsAdminTokenFile(origin)) && len(content) > 0:
+		return openFinding("Mount neither the state folder nor the admin token.", "%s holds %s.", name, secrets.AdminToken), true
 	}
-	kind := secrets.In(string(content))
-	return openFinding(fixFiles, "%s holds %s.", name, kind), kind != secrets.None
+	kind := secrets.FindToken(string(content))
+	return openFinding(fixFiles, "%s holds %s.", name, kind), kind != secrets.NoToken
 }
 
 // A folderFS presents one folder as an [fs.ReadFileFS], with the limits of [fileSystem.readFile]. It

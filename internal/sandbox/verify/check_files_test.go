@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestFilesCheckFindsTokens(t *testing.T) {
@@ -35,9 +35,9 @@ func TestFilesCheckFindsTokens(t *testing.T) {
 		"a stand-in": {with("/home/agent/.codex/auth.json", `{"OPENAI_API_KEY":"`+string(inject.NewStandIn())+`"}`), OK, ""},
 		"a template": {with("/src/project/.env.example", fakeGitHubToken), OK, ""},
 		"a pipe": {func(s *fakeSandbox) {
-			testnet.Check(s.t, syscall.Mkfifo(s.realPath("/home/agent/.claude.json"), 0o600))
+			assert.NoError(s.t, syscall.Mkfifo(s.realPath("/home/agent/.claude.json"), 0o600))
 		}, OK, ""},
-		"a loop": {func(s *fakeSandbox) { testnet.Check(s.t, os.Symlink(".netrc", s.realPath("/home/agent/.netrc"))) }, OK, ""},
+		"a loop": {func(s *fakeSandbox) { assert.NoError(s.t, os.Symlink(".netrc", s.realPath("/home/agent/.netrc"))) }, OK, ""},
 	}
 	for _, name := range []string{
 		"/home/agent/.git-credentials", "/home/other/.config/gh/hosts.yml", "/root/.netrc", "/src/project/.git/config",

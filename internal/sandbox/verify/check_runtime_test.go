@@ -6,7 +6,7 @@ import (
 	"net"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestRuntimeCheckFindsContainerSockets(t *testing.T) {
@@ -43,7 +43,7 @@ func TestRuntimeCheckFindsContainerSockets(t *testing.T) {
 
 // listen serves a Unix socket at name inside the sandbox.
 func (s *fakeSandbox) listen(name string, serve func(net.Conn)) {
-	listener := testnet.Must(new(net.ListenConfig).Listen(s.t.Context(), "unix", s.realPath(name)))(s.t)
+	listener := assert.Must(new(net.ListenConfig).Listen(s.t.Context(), "unix", s.realPath(name)))(s.t)
 	s.t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {

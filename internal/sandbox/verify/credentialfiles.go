@@ -28,9 +28,9 @@ var (
 	templateExtensions = []string{".example", ".sample", ".template", ".dist"}
 )
 
-// IsUsualFile reports whether a slash-separated path names one of the files that are searched for
+// IsCredentialFile reports whether a slash-separated path names one of the files that are searched for
 // tokens.
-func IsUsualFile(name string) bool {
+func IsCredentialFile(name string) bool {
 	parts := strings.Split(name, "/")
 	return !isTemplate(name) && slices.ContainsFunc(credentialFiles, func(pattern string) bool {
 		// The pattern is matched against as many trailing elements as it has itself.
@@ -42,6 +42,6 @@ func IsUsualFile(name string) bool {
 
 func isTemplate(name string) bool { return slices.Contains(templateExtensions, path.Ext(name)) }
 
-// IsAdminToken reports whether a file has the name of the admin token's file. The token itself has no
+// IsAdminTokenFile reports whether a file has the name of the admin token's file. The token itself has no
 // recognisable format.
-func IsAdminToken(name string) bool { return slices.Contains(adminTokenFiles, path.Base(name)) }
+func IsAdminTokenFile(name string) bool { return slices.Contains(adminTokenFiles, path.Base(name)) }

@@ -22,7 +22,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 var (
@@ -55,7 +55,7 @@ type fakeSandbox struct {
 
 func newFakeSandbox(t *testing.T) *fakeSandbox {
 	// The path from t.TempDir is too long for a Unix socket.
-	root := testnet.Must(os.MkdirTemp("", ""))(t)
+	root := assert.Must(os.MkdirTemp("", ""))(t)
 	t.Cleanup(func() { _ = os.RemoveAll(root) })
 	s := &fakeSandbox{
 		t: t, root: root, environ: []string{"HOME=/home/agent", "HTTPS_PROXY=http://10.0.0.2:3128"},
@@ -74,23 +74,23 @@ func newFakeSandbox(t *testing.T) *fakeSandbox {
 	s.appendFile("/proc/1/environ", "HOME=/home/agent\x00")
 	s.appendFile("/proc/1/mountinfo", "1 0 0:1 / / rw - overlay overlay rw\n")
 	s.appendFile("/proc/net/unix", "Num RefCount Protocol Flags Type St Inode Path\n")
-	testnet.Check(t, os.Symlink("1", filepath.Join(root, "proc/self")))
+	assert.NoError(t, os.Symlink("1", filepath.Join(root, "proc/self")))
 	return s
 }
 
 // realPath returns the path of a sandbox's file on this machine, and creates its parent folders.
 func (s *fakeSandbox) realPath(name string) string {
 	name = filepath.Join(s.root, name)
-	testnet.Check(s.t, os.MkdirAll(filepath.Dir(name), 0o700))
+	assert.NoError(s.t, os.MkdirAll(filepath.Dir(name), 0o700))
 	return name
 }
 
 func (s *fakeSandbox) appendFile(name, content string) {
 	old, _ := os.ReadFile(s.realPath(name))
-	testnet.Check(s.t, os.WriteFile(s.realPath(name), append(old, content...), 0o600))
+	assert.NoError(s.t, os.WriteFile(s.realPath(name), append(old, content...), 0o600))
 }
 
-func (s *fakeSandbox) remove(name string) { testnet.Check(s.t, os.RemoveAll(s.realPath(name))) }
+func (s *fakeSandbox) remove(name string) { assert.NoError(s.t, os.RemoveAll(s.realPath(name))) }
 
 func (s *fakeSandbox) mount(origin, name string) {
 	s.appendFile("/proc/1/mountinfo", fmt.Sprintf("2 1 0:2 %s %s rw - tmpfs tmpfs rw\n", origin, strings.ReplaceAll(name, " ", `\040`)))
@@ -99,7 +99,7 @@ func (s *fakeSandbox) mount(origin, name string) {
 func (s *fakeSandbox) setenv(variables ...string) { s.environ = append(variables, s.environ...) }
 
 func (s *fakeSandbox) addProbe(target string) {
-	s.options.Probes = append(s.options.Probes, testnet.Must(allowlist.ParseTarget(target, 0))(s.t))
+	s.options.Probes = append(s.options.Probes, assert.Must(allowlist.ParseTarget(target, 0))(s.t))
 }
 
 func (s *fakeSandbox) runChecks(ctx context.Context) []Result {

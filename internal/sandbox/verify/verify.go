@@ -23,9 +23,9 @@ type Options struct {
 	AdminPorts []uint16
 	// Environ holds the variables that the agent will get. If it is nil, this process's are used.
 	Environ []string
-	// Searched is a folder that the files check skips, because `sandstile run` searched its files
+	// SkipFolder is a folder that the files check skips, because `sandstile run` searched its files
 	// before it copied them in.
-	Searched string
+	SkipFolder string
 }
 
 // A Check names one possible way out of a sandbox.

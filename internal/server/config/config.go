@@ -43,7 +43,7 @@ type Config struct {
 	Metrics        string
 
 	// Relay and Sidecar have no keys. The caller sets them from flags.
-	Relay                   loopback.Handover
+	Relay                   loopback.HandoverFolder
 	Sidecar                 bool
 	SandboxNetwork          sidecar.Network
 	DNSListen               string
@@ -79,9 +79,9 @@ type Limits struct {
 	Idle        time.Duration
 }
 
-// Detectable returns the credentials that are taken from the environment when the configuration has no
+// EnvCredentials returns the credentials that are taken from the environment when the configuration has no
 // credentials key. If several with one name are set, the first one is used.
-func Detectable() []inject.Definition {
+func EnvCredentials() []inject.Definition {
 	return []inject.Definition{
 		{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Env: "ANTHROPIC_API_KEY"}},
 		{Name: "claude", Profile: "claude-oauth", Source: inject.Source{Env: "CLAUDE_CODE_OAUTH_TOKEN"}},
@@ -94,7 +94,7 @@ func defaults() Config {
 		Admin:     "127.0.0.1:3129",
 		Hold:      30 * time.Second,
 		Retention: 30 * duration.Day,
-		Sandbox:   sandbox.Defaults,
+		Sandbox:   sandbox.DefaultSettings,
 		Limits: Limits{
 			Connections: filter.DefaultMaxConnections,
 			Memory:      filter.DefaultMaxMemory,
@@ -104,7 +104,7 @@ func defaults() Config {
 			Idle:        filter.DefaultIdle,
 		},
 	}
-	for _, definition := range Detectable() {
+	for _, definition := range EnvCredentials() {
 		if strings.TrimSpace(os.Getenv(definition.Source.Env)) != "" && !c.hasCredential(definition.Name) {
 			c.Credentials = append(c.Credentials, definition)
 		}

@@ -21,7 +21,7 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/server/config"
 	"github.com/sandstile/sandstile/internal/server/session"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // newHome gives the test a home of its own, and no credentials.
@@ -30,7 +30,7 @@ func newHome(t *testing.T) string {
 	for _, name := range []string{"HOME", "USERPROFILE", "AppData", "XDG_CONFIG_HOME"} {
 		t.Setenv(name, home)
 	}
-	for _, d := range config.Detectable() {
+	for _, d := range config.EnvCredentials() {
 		t.Setenv(d.Source.Env, "")
 	}
 	return home
@@ -38,7 +38,7 @@ func newHome(t *testing.T) string {
 
 func load(t *testing.T, text string) (config.Config, error) {
 	path := filepath.Join(t.TempDir(), "config.yaml")
-	testnet.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	assert.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return config.Load(path)
 }
 
@@ -79,14 +79,14 @@ limits: {connections: 1, memory: 1g, pending: 2, records: 3_000, idle: 4s}
 func TestEveryKeyIsRead(t *testing.T) {
 	home := newHome(t)
 	for name, text := range encodings(everyKey) {
-		got := testnet.Must(load(t, text))(t)
+		got := assert.Must(load(t, text))(t)
 		folder := filepath.Dir(got.File)
-		rule := func(text string) allowlist.Rule { return testnet.Must(allowlist.ParseRule(text))(t) }
+		rule := func(text string) allowlist.Rule { return assert.Must(allowlist.ParseRule(text))(t) }
 		want := config.Config{
 			AutomaticPush: patch.Automatic{OwnPullRequests: true, TrustedBots: []string{"updater", "helper[bot]"}},
 
 			File: got.File, Listen: "0.0.0.0:8080", Admin: "[::1]:8081", Metrics: ":9464",
-			AdminHosts: []allowlist.Host{testnet.Must(allowlist.ParseHost("proxy.corp.example"))(t)}, AdminTokenFile: filepath.Join(home, "token"),
+			AdminHosts: []allowlist.Host{assert.Must(allowlist.ParseHost("proxy.corp.example"))(t)}, AdminTokenFile: filepath.Join(home, "token"),
 			Retention:      7 * duration.Day,
 			DefaultSession: session.Defaults{Credentials: []string{"search"}, Inspect: new(true), Hold: new(time.Minute), Allow: []allowlist.Rule{rule("example.com:22"), rule("*.example.org")}},
 			Allow:          []allowlist.Rule{rule("example.com:22"), rule("*.example.org")},
@@ -112,7 +112,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 		}
 		for _, addr := range []string{"203.0.114.9", "203.0.115.1"} {
 			_, err := got.Guard.Vet(netip.MustParseAddr(addr), 443)
-			testnet.WantError(t, err, "reserved in the configuration")
+			assert.ErrorContains(t, err, "reserved in the configuration")
 		}
 	}
 }
@@ -120,7 +120,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 func TestEmptyAbsentOrNullAllowlistHasNoRules(t *testing.T) {
 	newHome(t)
 	for _, text := range []string{"", "# nothing\n", "---\n", "allow: []", "allow:", "allow: null", "allow: ~\ndns:\nhold:\n"} {
-		if c := testnet.Must(load(t, text))(t); len(c.Allow) > 0 || c.Hold != 30*time.Second || c.Finish() != nil || c.Listen != "127.0.0.1:3128" {
+		if c := assert.Must(load(t, text))(t); len(c.Allow) > 0 || c.Hold != 30*time.Second || c.Finalize() != nil || c.Listen != "127.0.0.1:3128" {
 			t.Errorf("%q gives %+v, want the defaults", text, c)
 		}
 	}
@@ -129,7 +129,7 @@ func TestEmptyAbsentOrNullAllowlistHasNoRules(t *testing.T) {
 func TestEmptyDocumentsAreSkipped(t *testing.T) {
 	newHome(t)
 	for _, text := range []string{"---\n# a header\n---\ndeny: [a.test]", "%YAML 1.2\n---\ndeny: # why\n  - a.test\n...\n---\n"} {
-		if c := testnet.Must(load(t, text))(t); len(c.Deny) != 1 {
+		if c := assert.Must(load(t, text))(t); len(c.Deny) != 1 {
 			t.Errorf("%q denies %v", text, c.Deny)
 		}
 	}
@@ -137,7 +137,7 @@ func TestEmptyDocumentsAreSkipped(t *testing.T) {
 
 func TestAddressWithoutHostNeedsNoQuotesInBraces(t *testing.T) {
 	newHome(t)
-	c := testnet.Must(load(t, "dns: {listen: :53}\ndirect: {http: :80, https: :443 }"))(t)
+	c := assert.Must(load(t, "dns: {listen: :53}\ndirect: {http: :80, https: :443 }"))(t)
 	if got := []string{c.DNSListen, c.DirectHTTP, c.DirectHTTPS}; !slices.Equal(got, []string{":53", ":80", ":443"}) {
 		t.Errorf("got %q", got)
 	}
@@ -145,16 +145,16 @@ func TestAddressWithoutHostNeedsNoQuotesInBraces(t *testing.T) {
 
 func TestOnlyTheDefaultFileIsOptional(t *testing.T) {
 	home := newHome(t)
-	if c := testnet.Must(config.Load(""))(t); c.File != "" {
+	if c := assert.Must(config.Load(""))(t); c.File != "" {
 		t.Errorf("read %s", c.File)
 	}
 	_, err := config.Load(filepath.Join(home, "missing.yaml"))
-	testnet.WantError(t, err, "missing.yaml")
+	assert.ErrorContains(t, err, "missing.yaml")
 
-	folder := filepath.Join(testnet.Must(os.UserConfigDir())(t), "sandstile")
-	testnet.Check(t, os.MkdirAll(folder, 0o700))
-	testnet.Check(t, os.WriteFile(filepath.Join(folder, "config.yaml"), []byte("hold: 1s"), 0o600))
-	if c := testnet.Must(config.Load(""))(t); c.Hold != time.Second {
+	folder := filepath.Join(assert.Must(os.UserConfigDir())(t), "sandstile")
+	assert.NoError(t, os.MkdirAll(folder, 0o700))
+	assert.NoError(t, os.WriteFile(filepath.Join(folder, "config.yaml"), []byte("hold: 1s"), 0o600))
+	if c := assert.Must(config.Load(""))(t); c.Hold != time.Second {
 		t.Errorf("the hold is %s, want the default file's", c.Hold)
 	}
 }
@@ -163,7 +163,7 @@ func TestCredentialsAreDetectedOnlyWithoutTheKey(t *testing.T) {
 	newHome(t)
 	t.Setenv("OPENAI_API_KEY", "made-up")
 	for text, want := range map[string]int{"hold: 1s": 1, "credentials: []": 0, "credentials:": 0} {
-		if got := testnet.Must(load(t, text))(t).Credentials; len(got) != want || want == 1 && got[0].Name != "codex" {
+		if got := assert.Must(load(t, text))(t).Credentials; len(got) != want || want == 1 && got[0].Name != "codex" {
 			t.Errorf("%q gives %+v", text, got)
 		}
 	}
@@ -173,7 +173,7 @@ func TestAPIKeyIsPreferredToSubscriptionToken(t *testing.T) {
 	newHome(t)
 	for _, c := range [][2]string{{"CLAUDE_CODE_OAUTH_TOKEN", "claude-oauth"}, {"ANTHROPIC_API_KEY", "claude-api-key"}} {
 		t.Setenv(c[0], "made-up")
-		if got := testnet.Must(config.Load(""))(t).Credentials; len(got) != 1 || got[0].Name != "claude" || got[0].Profile != c[1] {
+		if got := assert.Must(config.Load(""))(t).Credentials; len(got) != 1 || got[0].Name != "claude" || got[0].Profile != c[1] {
 			t.Errorf("with %s too, got %+v", c[0], got)
 		}
 	}
@@ -242,7 +242,7 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"credentials:\n- &a {name: a, profile: codex-api-key, env: A}\n- *a": `:3: credentials: there is a credential named "a" already`,
 	} {
 		_, err := load(t, text)
-		testnet.WantError(t, err, "config.yaml:", want)
+		assert.ErrorContains(t, err, "config.yaml:", want)
 		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("a password is shown: %v", err)
 		}
@@ -251,18 +251,18 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 
 func TestDoubtfulRulesGiveWarnings(t *testing.T) {
 	newHome(t)
-	c := testnet.Must(load(t, "allow:\n- '*.github.io'\n- a.test\n- GTE b.test\ndeny: a.test"))(t)
-	testnet.WantText(t, fmt.Sprint(c.Warnings), "config.yaml:2: allow: anyone can host", "allowing a.test changes nothing", "GTE is no usual method")
+	c := assert.Must(load(t, "allow:\n- '*.github.io'\n- a.test\n- GTE b.test\ndeny: a.test"))(t)
+	assert.Contains(t, fmt.Sprint(c.Warnings), "config.yaml:2: allow: anyone can host", "allowing a.test changes nothing", "GTE is no usual method")
 }
 
 func TestLimitsOfTheFile(t *testing.T) {
 	newHome(t)
 	_, err := load(t, "#"+strings.Repeat(" ", 16<<20))
-	testnet.WantError(t, err, "limit of 16 MiB")
+	assert.ErrorContains(t, err, "limit of 16 MiB")
 
 	half := strings.Repeat("a,", session.MaxRules/2)
 	_, err = load(t, "allow: &half ["+half+"a]\ndeny: *half")
-	testnet.WantError(t, err, "limit of 200000 rules")
+	assert.ErrorContains(t, err, "limit of 200000 rules")
 }
 
 func TestAFullListOfRulesLoadsBesideManyKeys(t *testing.T) {
@@ -274,7 +274,7 @@ func TestAFullListOfRulesLoadsBesideManyKeys(t *testing.T) {
 		text.WriteString("- name: " + name + "\n  host: a.test\n  header: X\n  routes: [GET a.test/*]\n  env: A\n  stand_in_env: " + strings.ToUpper(name) + "_KEY\n")
 	}
 	text.WriteString("allow: &all\n" + strings.Repeat("- a.test:22 # why, and [who]\n", session.MaxRules))
-	if got := len(testnet.Must(load(t, text.String()))(t).Allow); got != session.MaxRules {
+	if got := len(assert.Must(load(t, text.String()))(t).Allow); got != session.MaxRules {
 		t.Errorf("got %d rules, want %d", got, session.MaxRules)
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/allowlist"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // FuzzConfiguration checks that every file gives either an error that names the file, or valid rules.
@@ -25,10 +25,10 @@ func FuzzConfiguration(f *testing.F) {
 			return // An include would read this machine's files.
 		}
 		path := filepath.Join(t.TempDir(), "config.yaml")
-		testnet.Check(t, os.WriteFile(path, content, 0o600))
+		assert.NoError(t, os.WriteFile(path, content, 0o600))
 		c, err := Load(path)
 		if err != nil {
-			testnet.WantError(t, err, path)
+			assert.ErrorContains(t, err, path)
 		}
 		for _, rule := range c.Allow {
 			if _, err := c.Guard.CheckRule(allowlist.Allow, rule); err != nil {
@@ -47,10 +47,10 @@ func FuzzFileOfRules(f *testing.F) {
 	f.Add([]byte("\xfe\xff\x00a\x00\n\xd8\x00"))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		path := filepath.Join(t.TempDir(), "rules")
-		testnet.Check(t, os.WriteFile(path, content, 0o600))
+		assert.NoError(t, os.WriteFile(path, content, 0o600))
 		rules, err := ReadRules(path)
 		if err != nil {
-			testnet.WantError(t, err, path)
+			assert.ErrorContains(t, err, path)
 		}
 		for _, listed := range rules {
 			if again, err := allowlist.ParseRule(listed.Rule.String()); err != nil || again != listed.Rule {

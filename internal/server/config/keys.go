@@ -185,7 +185,7 @@ func (l *loader) parseCredentialName(name string) (string, error) {
 	if l.hasCredential(name) {
 		return name, nil
 	}
-	for _, d := range Detectable() {
+	for _, d := range EnvCredentials() {
 		if d.Name == name {
 			return "", fmt.Errorf("there is no credential %q: define it under credentials, or leave that key out and set %s", name, d.Source.Env)
 		}

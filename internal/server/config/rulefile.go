@@ -9,11 +9,11 @@ import (
 	"github.com/sandstile/sandstile/internal/files/textfile"
 )
 
-// A ListedRule is a rule together with the place where it was written.
-type ListedRule struct {
-	Action allowlist.Action
-	Rule   allowlist.Rule
-	Place  string // like "team.txt:12"
+// A RuleEntry is a rule together with the place where it was written.
+type RuleEntry struct {
+	Action   allowlist.Action
+	Rule     allowlist.Rule
+	Location string // like "team.txt:12"
 }
 
 var (
@@ -25,7 +25,7 @@ var (
 
 // ReadRules reads a file that has one rule on each line. A # starts a comment. A rule is an allow rule
 // unless the word deny comes before it.
-func ReadRules(path string) (rules []ListedRule, err error) {
+func ReadRules(path string) (rules []RuleEntry, err error) {
 	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
@@ -35,9 +35,9 @@ func ReadRules(path string) (rules []ListedRule, err error) {
 		if line == "" || line == "allow:" { // The output of `sandstile suggest` starts with that key.
 			continue
 		}
-		entry := ListedRule{Action: allowlist.Allow, Place: fmt.Sprintf("%s:%d", path, i+1)}
+		entry := RuleEntry{Action: allowlist.Allow, Location: fmt.Sprintf("%s:%d", path, i+1)}
 		if !isUnicodeText(line) {
-			return nil, fmt.Errorf("%s: %s", entry.Place, notUnicodeMessage)
+			return nil, fmt.Errorf("%s: %s", entry.Location, notUnicodeMessage)
 		}
 		parts := ruleLine.FindStringSubmatch(line)
 		if strings.EqualFold(parts[1], string(allowlist.Deny)) {
@@ -45,7 +45,7 @@ func ReadRules(path string) (rules []ListedRule, err error) {
 		}
 		entry.Rule, err = allowlist.ParseRule(parts[2] + parts[3] + parts[4])
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", entry.Place, err)
+			return nil, fmt.Errorf("%s: %w", entry.Location, err)
 		}
 		rules = append(rules, entry)
 	}

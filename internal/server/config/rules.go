@@ -12,7 +12,7 @@ var errTooManyRules = fmt.Errorf("the configuration is over the limit of %d rule
 // ruleReader returns a reader that checks one rule and appends it to a list.
 func (l *loader) ruleReader(action allowlist.Action, into *[]allowlist.Rule) reader {
 	return func(v value) error {
-		entry := ListedRule{Action: action, Place: v.location()}
+		entry := RuleEntry{Action: action, Location: v.location()}
 		if err := scalar(&entry.Rule, allowlist.ParseRule)(v); err != nil {
 			return err
 		}
@@ -42,17 +42,17 @@ func (l *loader) readInclude(v value) error {
 	return nil
 }
 
-func (l *loader) addRule(entry ListedRule, into *[]allowlist.Rule) error {
+func (l *loader) addRule(entry RuleEntry, into *[]allowlist.Rule) error {
 	l.ruleCount++
 	if l.ruleCount > session.MaxRules {
-		return fmt.Errorf("%s: %w", entry.Place, errTooManyRules)
+		return fmt.Errorf("%s: %w", entry.Location, errTooManyRules)
 	}
 	warning, err := l.Guard.CheckRule(entry.Action, entry.Rule)
 	if err != nil {
-		return fmt.Errorf("%s: %w", entry.Place, err)
+		return fmt.Errorf("%s: %w", entry.Location, err)
 	}
 	if warning != "" {
-		l.Warnings = append(l.Warnings, entry.Place+": "+warning)
+		l.Warnings = append(l.Warnings, entry.Location+": "+warning)
 	}
 	*into = append(*into, entry.Rule)
 	return nil

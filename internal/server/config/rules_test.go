@@ -10,7 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/sandstile/sandstile/internal/server/config"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // encodings returns text in the encodings and line endings that editors and shells save it with.
@@ -29,8 +29,8 @@ func encodings(text string) map[string]string {
 
 func writeFile(t *testing.T, folder, name, text string) string {
 	path := filepath.Join(folder, name)
-	testnet.Check(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	testnet.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	assert.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	assert.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
@@ -51,7 +51,7 @@ func TestIncludedRulesAreReadInEveryEncoding(t *testing.T) {
 	for name, text := range encodings(teamRules) {
 		folder := t.TempDir()
 		writeFile(t, folder, "lists/team.txt", text)
-		c := testnet.Must(config.Load(writeFile(t, folder, "config.yaml", "include: [lists/team.txt, ~/mine.txt]\nallow: [first.test]")))(t)
+		c := assert.Must(config.Load(writeFile(t, folder, "config.yaml", "include: [lists/team.txt, ~/mine.txt]\nallow: [first.test]")))(t)
 		const want = "[first.test example.com *.example.org xn--bcher-kva.example GET,HEAD docs.test/pub/* a.test:22 mine.test] [ads.example.org]"
 		if got := fmt.Sprint(c.Allow, c.Deny); got != want {
 			t.Errorf("%s: got %s, want %s", name, got, want)
@@ -75,8 +75,8 @@ func TestErrorInIncludedFileNamesItsLine(t *testing.T) {
 		folder := t.TempDir()
 		writeFile(t, folder, "team.txt", text)
 		_, err := config.Load(writeFile(t, folder, "config.yaml", "include: team.txt"))
-		testnet.WantError(t, err, want)
+		assert.ErrorContains(t, err, want)
 	}
 	_, err := load(t, "\ninclude: [missing.txt]")
-	testnet.WantError(t, err, "config.yaml:2: include:", "missing.txt")
+	assert.ErrorContains(t, err, "config.yaml:2: include:", "missing.txt")
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 var savedCredential = inject.Definition{Name: "claude", Profile: "claude-api-key", Source: inject.Source{File: "key"}}
@@ -47,17 +47,17 @@ var edits = map[string]struct{ before, after string }{
 
 func newConfigFile(t *testing.T, text string) string {
 	t.Setenv("HOME", t.TempDir())
-	for _, d := range Detectable() {
+	for _, d := range EnvCredentials() {
 		t.Setenv(d.Source.Env, "")
 	}
 	path := filepath.Join(t.TempDir(), "config.yaml")
-	testnet.Check(t, os.WriteFile(path, []byte(text), 0o600))
+	assert.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
 func wantContent(t *testing.T, path, want string) {
 	t.Helper()
-	if got := string(testnet.Must(os.ReadFile(path))(t)); got != want {
+	if got := string(assert.Must(os.ReadFile(path))(t)); got != want {
 		t.Errorf("the file has\n%s\nwant\n%s", got, want)
 	}
 }
@@ -66,9 +66,9 @@ func TestSaveCredentialKeepsTheRestOfTheText(t *testing.T) {
 	for name, edit := range edits {
 		t.Run(name, func(t *testing.T) {
 			path := newConfigFile(t, edit.before)
-			undo := testnet.Must(SaveCredential(path, savedCredential, Detectable()[1:]))(t)
+			undo := assert.Must(SaveCredential(path, savedCredential, EnvCredentials()[1:]))(t)
 			wantContent(t, path, edit.after)
-			testnet.Check(t, undo())
+			assert.NoError(t, undo())
 			wantContent(t, path, edit.before)
 		})
 	}
@@ -84,7 +84,7 @@ func TestSaveCredentialLeavesAnInvalidFileUnchanged(t *testing.T) {
 	} {
 		path := newConfigFile(t, text)
 		_, err := SaveCredential(path, savedCredential, nil)
-		testnet.WantError(t, err, want)
+		assert.ErrorContains(t, err, want)
 		wantContent(t, path, text)
 	}
 }
@@ -95,8 +95,8 @@ func TestSavedSourceIsReadBackUnchanged(t *testing.T) {
 		{File: filepath.Join(t.TempDir(), `é: #"a" \n`)},
 		{Command: []string{"security", "-w", "Claude Code-credentials"}},
 	} {
-		testnet.Must(SaveCredential(path, inject.Definition{Name: "claude", Profile: "claude-oauth", Source: source}, nil))(t)
-		if got := testnet.Must(Load(path))(t).Credentials; len(got) != 1 || got[0].Source.File != source.File || !slices.Equal(got[0].Source.Command, source.Command) {
+		assert.Must(SaveCredential(path, inject.Definition{Name: "claude", Profile: "claude-oauth", Source: source}, nil))(t)
+		if got := assert.Must(Load(path))(t).Credentials; len(got) != 1 || got[0].Source.File != source.File || !slices.Equal(got[0].Source.Command, source.Command) {
 			t.Errorf("got %+v, want %+v", got, source)
 		}
 	}
@@ -107,11 +107,11 @@ func TestSaveCredentialKeepsSymlinkAndMode(t *testing.T) {
 		t.Skip("it needs links and modes")
 	}
 	target, link := newConfigFile(t, ""), filepath.Join(t.TempDir(), "config.yaml")
-	testnet.Check(t, os.Chmod(target, 0o640))
-	testnet.Check(t, os.Symlink(target, link))
-	testnet.Must(SaveCredential(link, savedCredential, nil))(t)
+	assert.NoError(t, os.Chmod(target, 0o640))
+	assert.NoError(t, os.Symlink(target, link))
+	assert.Must(SaveCredential(link, savedCredential, nil))(t)
 	wantContent(t, target, "credentials:\n"+savedBlock)
-	if mode := testnet.Must(os.Stat(target))(t).Mode(); mode != 0o640 {
+	if mode := assert.Must(os.Stat(target))(t).Mode(); mode != 0o640 {
 		t.Errorf("the mode is %v", mode)
 	}
 }

@@ -22,9 +22,9 @@ func ParseSandboxRange(s string) (netip.Prefix, error) {
 	return prefix.Masked(), nil
 }
 
-// Finish checks the settings that depend on the command's flags, and fills in their defaults. The caller
+// Finalize checks the settings that depend on the command's flags, and fills in their defaults. The caller
 // must apply the flags first.
-func (c *Config) Finish() error {
+func (c *Config) Finalize() error {
 	if !c.Sidecar {
 		c.Listen = cmp.Or(c.Listen, "127.0.0.1:3128")
 		if c.DNSListen != "" || c.DirectHTTP != "" || c.DirectHTTPS != "" {

@@ -32,7 +32,7 @@ func optional[T any](parse func(string) (T, error)) func(string) (*T, error) {
 func parseString(s string) (string, error) { return s, nil }
 
 func parseStandInVariable(name string) (string, error) {
-	if environment.IsTakenVariable(name) {
+	if environment.IsReservedVariable(name) {
 		return "", fmt.Errorf("the sandbox needs %s for something else: choose another name", name)
 	}
 	return name, nil

@@ -8,16 +8,16 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func newFullReserve(t *testing.T) *Reserve {
 	r := New(t.TempDir())
-	testnet.Check(t, r.Refill())
+	assert.NoError(t, r.Refill())
 	return r
 }
 
-func fileSize(t *testing.T, r *Reserve) int64 { return testnet.Must(os.Stat(r.path))(t).Size() }
+func fileSize(t *testing.T, r *Reserve) int64 { return assert.Must(os.Stat(r.path))(t).Size() }
 
 func TestEachPriorityLeavesSpaceForHigherOnes(t *testing.T) {
 	r := newFullReserve(t)
@@ -37,7 +37,7 @@ func TestWriteReleasesOnlyWhatItNeeds(t *testing.T) {
 	if err := r.Write(Essential, func() error { return other }); !errors.Is(err, other) || fileSize(t, r) != r.size {
 		t.Errorf("got %v with %d of %d bytes left, want the failure and nothing released", err, fileSize(t, r), r.size)
 	}
-	testnet.Check(t, r.Write(Essential, func() error {
+	assert.NoError(t, r.Write(Essential, func() error {
 		if r.size-fileSize(t, r) < 2*chunkSize {
 			return fmt.Errorf("writing: %w", ErrFull)
 		}
@@ -53,7 +53,7 @@ func TestRefillWaitsAfterARelease(t *testing.T) {
 		r := newFullReserve(t)
 		r.release(Essential)
 		for _, missing := range []int64{chunkSize, 0} {
-			testnet.Check(t, r.Refill())
+			assert.NoError(t, r.Refill())
 			if got := r.size - fileSize(t, r); got != missing {
 				t.Errorf("%d bytes are missing, want %d", got, missing)
 			}

@@ -52,9 +52,9 @@ func (r *Registry) Cautions(sessionID, host, offered string) []api.Caution {
 	return append(cautions, nameCautions(name, keyring)...)
 }
 
-// CautionsAmong returns the cautions about a name that is offered before there is a session. It
+// CautionsForName returns the cautions about a name that is offered before there is a session. It
 // looks for imitations of the trusted names.
-func CautionsAmong(name allowlist.Host, trusted []allowlist.Host) (cautions []api.Caution) {
+func CautionsForName(name allowlist.Host, trusted []allowlist.Host) (cautions []api.Caution) {
 	var match lookalike.Match
 	for _, other := range trusted {
 		match.Compare(name.String(), other.String())

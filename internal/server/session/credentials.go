@@ -28,8 +28,8 @@ func (r *Registry) Credentials(ctx context.Context) []api.Credential {
 	return described
 }
 
-// CredentialIn returns the name of a credential whose real value is in text, or "".
-func (r *Registry) CredentialIn(ctx context.Context, text []byte) string {
+// FindCredentialIn returns the name of a credential whose real value is in text, or "".
+func (r *Registry) FindCredentialIn(ctx context.Context, text []byte) string {
 	ctx, cancel := context.WithTimeout(ctx, sourceTimeout)
 	defer cancel()
 	for _, credential := range r.options().Credentials {

@@ -10,7 +10,7 @@ import (
 )
 
 // Environment returns the variables and files for an open session's sandbox.
-func (r *Registry) Environment(ctx context.Context, idOrName string, from environment.Viewpoint) (environment.Environment, error) {
+func (r *Registry) Environment(ctx context.Context, idOrName string, from environment.SandboxView) (environment.Environment, error) {
 	options := r.options()
 	s, err := r.findOpen(ctx, idOrName)
 	if err != nil {
@@ -21,11 +21,11 @@ func (r *Registry) Environment(ctx context.Context, idOrName string, from enviro
 	}
 
 	spec := environment.Spec{
-		Viewpoint: from,
-		Trust:     options.Trust,
-		Inspect:   s.stored.Inspect,
-		Keys:      s.live.Keys,
-		StandIns:  map[string]inject.StandIn{},
+		SandboxView: from,
+		Trust:       options.Trust,
+		Inspect:     s.stored.Inspect,
+		Keys:        s.live.Keys,
+		StandIns:    map[string]inject.StandIn{},
 	}
 	spec.Proxy = cmp.Or(from.Proxy, options.Proxy)
 	// A sidecar or a relay knows the session from the connection, so its sandbox needs no password.
@@ -36,10 +36,10 @@ func (r *Registry) Environment(ctx context.Context, idOrName string, from enviro
 	// The sandbox must not inherit the variable of any credential: neither of another session's
 	// credential, nor of one that has left the configuration.
 	for _, credential := range options.Credentials {
-		spec.Secrets = append(spec.Secrets, credential.Variables()...)
+		spec.SecretVariables = append(spec.SecretVariables, credential.Variables()...)
 	}
 	for _, credential := range s.stored.Credentials {
-		spec.Secrets = append(spec.Secrets, credential.Variables...)
+		spec.SecretVariables = append(spec.SecretVariables, credential.Variables...)
 		spec.StandIns[credential.Name] = credential.StandIn
 	}
 

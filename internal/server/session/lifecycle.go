@@ -66,7 +66,7 @@ func (r *Registry) newSession(spec api.SessionSpec, kind api.SessionKind) (_ sto
 		return store.Session{}, err
 	}
 	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: kind, Password: newPassword(), Created: now(), TokenBudget: spec.TokenBudget}
-	if spec.IsPlainDefault() {
+	if spec.IsConfiguredDefault() {
 		return r.options().applyDefaults(stored)
 	}
 	stored.Hold = (*time.Duration)(spec.Hold)

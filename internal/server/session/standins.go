@@ -44,7 +44,7 @@ func (o *Options) errUnknownCredential(name string) error {
 	}
 	hint := "serve was started with none"
 	if len(known) > 0 {
-		hint = "serve has " + ListNames(known)
+		hint = "serve has " + JoinNames(known)
 	}
 	return Errorf(ErrInvalid, "there is no credential %+.80q: %s", name, hint)
 }
@@ -105,7 +105,7 @@ func (o *Options) keyring(session store.Session) (inject.Keyring, error) {
 func (o *Options) credentialsByAgent() map[string][]string {
 	names := map[string][]string{}
 	for _, credential := range o.Credentials {
-		if agent := api.AgentOf(credential.Profile()); agent != "" {
+		if agent := api.ProfileAgent(credential.Profile()); agent != "" {
 			names[agent] = append(names[agent], credential.Name())
 		}
 	}
@@ -117,7 +117,7 @@ func (o *Options) credentialsByAgent() map[string][]string {
 func (o *Options) unambiguousCredentials() (names []string) {
 	byAgent := o.credentialsByAgent()
 	for _, credential := range o.Credentials {
-		if len(byAgent[api.AgentOf(credential.Profile())]) == 1 {
+		if len(byAgent[api.ProfileAgent(credential.Profile())]) == 1 {
 			names = append(names, credential.Name())
 		}
 	}
@@ -148,14 +148,14 @@ func (o *Options) ambiguityWarnings(stored store.Session, requested []string) (w
 	byAgent := o.credentialsByAgent()
 	for _, agent := range slices.Sorted(maps.Keys(byAgent)) {
 		if names := byAgent[agent]; len(names) > 1 {
-			warnings = append(warnings, fmt.Sprintf("the session %s has no credential for %s, because there are several (%s): %s", stored.Name, agent, ListNames(names), remedy))
+			warnings = append(warnings, fmt.Sprintf("the session %s has no credential for %s, because there are several (%s): %s", stored.Name, agent, JoinNames(names), remedy))
 		}
 	}
 	return warnings
 }
 
-// ListNames joins the first few names for a message, and counts the others.
-func ListNames(names []string) string {
+// JoinNames joins the first few names for a message, and counts the others.
+func JoinNames(names []string) string {
 	const maxShown = 8
 	if len(names) <= maxShown {
 		return strings.Join(names, ", ")

@@ -62,8 +62,8 @@ func (f Folder) Lock(ctx context.Context) (*Lock, error) {
 	return l, nil
 }
 
-// CheckFree fails if a server has locked the folder. It changes nothing.
-func (f Folder) CheckFree() error {
+// CheckUnlocked fails if a server has locked the folder. It changes nothing.
+func (f Folder) CheckUnlocked() error {
 	locked, err := f.isLocked()
 	if locked {
 		return f.errInUse()
@@ -71,9 +71,9 @@ func (f Folder) CheckFree() error {
 	return err
 }
 
-// Missing reports whether the folder has no lock file, as when the folder has been deleted. A server that
+// LockFileMissing reports whether the folder has no lock file, as when the folder has been deleted. A server that
 // had locked the folder cannot be detected then. That server stops at its next [Lock.Check].
-func (f Folder) Missing() bool {
+func (f Folder) LockFileMissing() bool {
 	_, err := os.Stat(f.path(lockFile))
 	return errors.Is(err, fs.ErrNotExist)
 }

@@ -19,9 +19,9 @@ func (f Folder) OpenLog() (*os.File, error) {
 	return os.OpenFile(f.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_APPEND, 0o600)
 }
 
-// LimitLog returns a writer that rotates out whenever it is full, if out is the file of [Folder.OpenLog].
+// RotateLog returns a writer that rotates out whenever it is full, if out is the file of [Folder.OpenLog].
 // Otherwise it returns out itself. The writer is not safe for concurrent use.
-func (f Folder) LimitLog(out *os.File) io.Writer {
+func (f Folder) RotateLog(out *os.File) io.Writer {
 	if !f.isLog(out) {
 		return out
 	}

@@ -5,8 +5,8 @@ import (
 	"path/filepath"
 )
 
-// Overlap reports whether two paths are the same, or one is inside the other. Neither has to exist.
-func Overlap(a, b string) bool {
+// PathsOverlap reports whether two paths are the same, or one is inside the other. Neither has to exist.
+func PathsOverlap(a, b string) bool {
 	a, b = resolveLinks(a), resolveLinks(b)
 	return contains(a, b) || contains(b, a)
 }

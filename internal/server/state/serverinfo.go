@@ -11,8 +11,8 @@ import (
 // ErrNotServing means that no server is ready on a state folder.
 var ErrNotServing = errors.New("no serve is running")
 
-// Serving is the content of serving.json, which a running server writes for the other commands.
-type Serving struct {
+// ServerInfo is the content of serving.json, which a running server writes for the other commands.
+type ServerInfo struct {
 	PID      int    `json:"pid"`
 	AdminURL string `json:"admin_url"`
 	// TokenFile is the file from which the server last read the admin token.
@@ -22,7 +22,7 @@ type Serving struct {
 }
 
 // WriteServerInfo writes serving.json.
-func (l *Lock) WriteServerInfo(info Serving) error {
+func (l *Lock) WriteServerInfo(info ServerInfo) error {
 	content, err := json.Marshal(info)
 	if err != nil {
 		return err
@@ -41,32 +41,32 @@ func (l *Lock) RemoveServerInfo() error {
 	return nil
 }
 
-// Serving returns the details of the server that has locked the folder, or [ErrNotServing]. It ignores a
+// RunningServer returns the details of the server that has locked the folder, or [ErrNotServing]. It ignores a
 // file that a crash left, because another program may have that port by now and must not get the token.
-func (f Folder) Serving() (Serving, error) {
+func (f Folder) RunningServer() (ServerInfo, error) {
 	locked, err := f.isLocked()
 	if err != nil {
-		return Serving{}, err
+		return ServerInfo{}, err
 	}
 	info, err := f.readServerInfo()
 	if !locked || errors.Is(err, fs.ErrNotExist) {
-		return Serving{}, fmt.Errorf("%w on the state folder %s", ErrNotServing, f)
+		return ServerInfo{}, fmt.Errorf("%w on the state folder %s", ErrNotServing, f)
 	}
 	return info, err
 }
 
-// Abandoned reports whether the folder is not locked and its last server did not shut down cleanly.
-func (f Folder) Abandoned() bool {
+// HadUncleanShutdown reports whether the folder is not locked and its last server did not shut down cleanly.
+func (f Folder) HadUncleanShutdown() bool {
 	_, err := f.readServerInfo()
-	return err == nil && f.CheckFree() == nil
+	return err == nil && f.CheckUnlocked() == nil
 }
 
-func (f Folder) readServerInfo() (Serving, error) {
+func (f Folder) readServerInfo() (ServerInfo, error) {
 	content, err := os.ReadFile(f.path(serverInfoFile))
 	if err != nil {
-		return Serving{}, err
+		return ServerInfo{}, err
 	}
-	var info Serving
+	var info ServerInfo
 	err = json.Unmarshal(content, &info)
 	return info, err
 }

@@ -18,7 +18,7 @@ type RecordFilter struct {
 type RecordQuery struct {
 	RecordFilter
 	OldestFirst bool
-	Past        int64 // the id of the previous page's last record, or 0 for the first page
+	Cursor      int64 // the id of the previous page's last record, or 0 for the first page
 	Limit       int
 }
 

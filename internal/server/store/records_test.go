@@ -13,12 +13,12 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/server/store"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func recordsOf(t *testing.T, db store.RecordStore, sessionID string) []filter.Record {
 	query := store.RecordQuery{RecordFilter: store.RecordFilter{Session: sessionID}, OldestFirst: true, Limit: 1 << 30}
-	return testnet.Must(db.Records(t.Context(), query))(t)
+	return assert.Must(db.Records(t.Context(), query))(t)
 }
 
 // recordFields returns the fields of a record by name. It replaces a nested struct, such as Usage, by
@@ -86,7 +86,7 @@ func TestEveryRecordFieldIsStored(t *testing.T) {
 				changed = &batch[len(batch)-1]
 			}
 			changeField(t, name, recordFields(changed)[name])
-			testnet.Check(t, db.PutRecords(t.Context(), batch, nil))
+			assert.NoError(t, db.PutRecords(t.Context(), batch, nil))
 
 			got := recordsOf(t, db, "")
 			if changed.Session != "" {
@@ -111,12 +111,12 @@ func TestRecordsAndCountsSurviveReopening(t *testing.T) {
 		earlierState := filter.Record{ID: record.ID, Session: record.Session}
 		counts := store.HourlyCounts{{SessionID: "s_1", Hour: store.HourOf(noon)}: 1}
 		db := open()
-		testnet.Check(t, db.PutRecords(t.Context(), []filter.Record{earlierState, record}, counts))
-		testnet.Check(t, db.Close())
+		assert.NoError(t, db.PutRecords(t.Context(), []filter.Record{earlierState, record}, counts))
+		assert.NoError(t, db.Close())
 
 		db = open()
 		wantEqual(t, recordsOf(t, db, record.Session), []filter.Record{record})
-		wantEqual(t, testnet.Must(db.HourlyCounts(t.Context(), store.HourOf(noon)))(t), counts)
+		wantEqual(t, assert.Must(db.HourlyCounts(t.Context(), store.HourOf(noon)))(t), counts)
 	})
 }
 
@@ -131,9 +131,9 @@ func TestHourlyCountsAddUpOverBatches(t *testing.T) {
 				counts[key] = i + 1
 				want[key] += i + 1
 			}
-			testnet.Check(t, db.PutRecords(t.Context(), nil, counts))
+			assert.NoError(t, db.PutRecords(t.Context(), nil, counts))
 		}
-		wantEqual(t, testnet.Must(db.HourlyCounts(t.Context(), 0))(t), want)
+		wantEqual(t, assert.Must(db.HourlyCounts(t.Context(), 0))(t), want)
 	})
 }
 
@@ -161,7 +161,7 @@ func TestPagesAndHostsAgreeWithAFullScan(t *testing.T) {
 	forEachImplementation(t, func(t *testing.T, open openFunc) {
 		db := open()
 		for batch := range slices.Chunk(records, 23) {
-			testnet.Check(t, db.PutRecords(t.Context(), batch, nil))
+			assert.NoError(t, db.PutRecords(t.Context(), batch, nil))
 		}
 		for _, f := range filters {
 			var want []int64
@@ -178,7 +178,7 @@ func TestPagesAndHostsAgreeWithAFullScan(t *testing.T) {
 				slices.Reverse(want)
 			}
 			requests := 0
-			for _, host := range testnet.Must(db.Hosts(t.Context(), f))(t) {
+			for _, host := range assert.Must(db.Hosts(t.Context(), f))(t) {
 				requests += host.Requests
 			}
 			wantEqual(t, requests, len(want))
@@ -189,14 +189,14 @@ func TestPagesAndHostsAgreeWithAFullScan(t *testing.T) {
 // idsOfAllPages follows a query to its last page, or until it has more than limit ids.
 func idsOfAllPages(t *testing.T, db store.RecordStore, query store.RecordQuery, limit int) (ids []int64) {
 	for len(ids) <= limit {
-		page := testnet.Must(db.Records(t.Context(), query))(t)
+		page := assert.Must(db.Records(t.Context(), query))(t)
 		for _, record := range page {
 			ids = append(ids, record.ID)
 		}
 		if len(page) < query.Limit {
 			break
 		}
-		query.Past = ids[len(ids)-1]
+		query.Cursor = ids[len(ids)-1]
 	}
 	return ids
 }
@@ -218,7 +218,7 @@ func TestSessionSizesFollowEveryChangeAndSurviveReopening(t *testing.T) {
 		for i := range own {
 			own[i].Session, own[i].Open = "s_1", true
 		}
-		testnet.Check(t, db.PutRecords(t.Context(), records, nil))
+		assert.NoError(t, db.PutRecords(t.Context(), records, nil))
 		wantEqual(t, db.SessionSize("s_1"), sizeOf(own))
 
 		for i := range own[:299] {
@@ -226,15 +226,15 @@ func TestSessionSizesFollowEveryChangeAndSurviveReopening(t *testing.T) {
 			own[i].Time = noon.Add(time.Duration(i) * time.Hour)
 			own[i].Outcome = []filter.Outcome{filter.Allowed, filter.Failed}[i%2]
 		}
-		testnet.Check(t, db.PutRecords(t.Context(), own[:299], nil))
-		wantEqual(t, testnet.Must(db.DeleteRecords(t.Context(), "s_1", own[100].Time))(t), store.Deletion{Records: 100, Bytes: sizeOf(own[:100])})
-		testnet.Check(t, db.Close())
+		assert.NoError(t, db.PutRecords(t.Context(), own[:299], nil))
+		wantEqual(t, assert.Must(db.DeleteRecords(t.Context(), "s_1", own[100].Time))(t), store.Deletion{Records: 100, Bytes: sizeOf(own[:100])})
+		assert.NoError(t, db.Close())
 
 		db = open()
 		wantEqual(t, []int64{db.SessionSize("s_1"), db.SessionSize("s_2")}, []int64{sizeOf(own[100:]), sizeOf(other)})
-		testnet.Check(t, db.Expire(t.Context(), own[200].Time, own[298].Time, 0))
+		assert.NoError(t, db.Expire(t.Context(), own[200].Time, own[298].Time, 0))
 		wantEqual(t, []int64{db.SessionSize("s_1"), db.SessionSize("s_2")}, []int64{sizeOf(own[200:]), 0})
-		wantEqual(t, testnet.Must(db.DeleteRecords(t.Context(), "s_1", time.Time{}))(t).Records, 99)
+		wantEqual(t, assert.Must(db.DeleteRecords(t.Context(), "s_1", time.Time{}))(t).Records, 99)
 		wantEqual(t, db.SessionSize("s_1"), sizeOf(own[299:])) // The open record stays.
 	})
 }
@@ -248,8 +248,8 @@ func TestFutureRecordsDoNotStopExpiry(t *testing.T) {
 		}
 		records[futureRecords].Time = noon.Add(-time.Hour)
 		db := open()
-		testnet.Check(t, db.PutRecords(t.Context(), records, nil))
-		testnet.Check(t, db.Expire(t.Context(), noon, noon, 0))
-		wantEqual(t, testnet.Must(db.Records(t.Context(), store.RecordQuery{Limit: 1}))(t)[0].ID, futureRecords)
+		assert.NoError(t, db.PutRecords(t.Context(), records, nil))
+		assert.NoError(t, db.Expire(t.Context(), noon, noon, 0))
+		wantEqual(t, assert.Must(db.Records(t.Context(), store.RecordQuery{Limit: 1}))(t)[0].ID, futureRecords)
 	})
 }

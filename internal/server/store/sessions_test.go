@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/server/store"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestSessionsAndRulesSurviveReopening(t *testing.T) {
@@ -16,16 +16,16 @@ func TestSessionsAndRulesSurviveReopening(t *testing.T) {
 		}
 		ended := store.Session{ID: "s_0", Name: "one", Created: noon, Ended: noon.Add(time.Hour)}
 		db := open()
-		testnet.Check(t, putSession(t, db, ended, newRule(t, "r_0", "s_0")))
-		testnet.Check(t, putSession(t, db, session, newRule(t, "r_1", "s_1")))
-		testnet.Check(t, db.Apply(t.Context(), store.Ordinary, store.Change{Rule: new(newRule(t, "r_2", ""))}))
-		testnet.Check(t, db.Close())
+		assert.NoError(t, putSession(t, db, ended, newRule(t, "r_0", "s_0")))
+		assert.NoError(t, putSession(t, db, session, newRule(t, "r_1", "s_1")))
+		assert.NoError(t, db.Apply(t.Context(), store.Ordinary, store.Change{Rule: new(newRule(t, "r_2", ""))}))
+		assert.NoError(t, db.Close())
 
 		db = open()
-		wantEqual(t, testnet.Must(db.Sessions(t.Context()))(t), []store.Session{ended, session})
-		wantEqual(t, testnet.Must(db.OpenSessions(t.Context()))(t), []store.Session{session})
-		wantEqual(t, testnet.Must(db.ActiveRules(t.Context()))(t), []store.Rule{newRule(t, "r_1", "s_1"), newRule(t, "r_2", "")})
-		wantEqual(t, testnet.Must(db.SessionRules(t.Context(), "s_0"))(t), []store.Rule{newRule(t, "r_0", "s_0")})
+		wantEqual(t, assert.Must(db.Sessions(t.Context()))(t), []store.Session{ended, session})
+		wantEqual(t, assert.Must(db.OpenSessions(t.Context()))(t), []store.Session{session})
+		wantEqual(t, assert.Must(db.ActiveRules(t.Context()))(t), []store.Rule{newRule(t, "r_1", "s_1"), newRule(t, "r_2", "")})
+		wantEqual(t, assert.Must(db.SessionRules(t.Context(), "s_0"))(t), []store.Rule{newRule(t, "r_0", "s_0")})
 		for idOrName, wantID := range map[string]string{"s_0": "s_0", "one": "s_1", "unknown": ""} {
 			got, found, err := db.FindSession(t.Context(), idOrName)
 			if err != nil || got.ID != wantID || found != (wantID != "") {
@@ -39,7 +39,7 @@ func TestApplyStoresAllChangesOrNone(t *testing.T) {
 	forEachImplementation(t, func(t *testing.T, open openFunc) {
 		db := open()
 		duplicate := newRule(t, "r_1", "s_1")
-		testnet.WantError(t, putSession(t, db, store.Session{ID: "s_1"}, duplicate, duplicate), "UNIQUE")
-		wantEqual(t, testnet.Must(db.Sessions(t.Context()))(t), nil)
+		assert.ErrorContains(t, putSession(t, db, store.Session{ID: "s_1"}, duplicate, duplicate), "UNIQUE")
+		wantEqual(t, assert.Must(db.Sessions(t.Context()))(t), nil)
 	})
 }

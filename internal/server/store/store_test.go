@@ -13,7 +13,7 @@ import (
 	"github.com/sandstile/sandstile/internal/server/diskreserve"
 	"github.com/sandstile/sandstile/internal/server/store"
 	"github.com/sandstile/sandstile/internal/server/store/sqlite"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // An openFunc opens one test's database. Each call gives the same data, so a test can close the
@@ -26,8 +26,8 @@ var implementations = map[string]func(t *testing.T) openFunc{
 		folder := t.TempDir()
 		path := filepath.Join(folder, "odd #name %41?.db") // The name has characters that are special in a URL.
 		return func() store.Database {
-			db := testnet.Must(sqlite.Open(t.Context(), path, diskreserve.New(folder)))(t)
-			t.Cleanup(func() { testnet.Check(t, db.Close()) })
+			db := assert.Must(sqlite.Open(t.Context(), path, diskreserve.New(folder)))(t)
+			t.Cleanup(func() { assert.NoError(t, db.Close()) })
 			return db
 		}
 	},
@@ -50,7 +50,7 @@ func putSession(t *testing.T, db store.SessionStore, session store.Session, rule
 }
 
 func newRule(t *testing.T, id, sessionID string) store.Rule {
-	rule := testnet.Must(allowlist.ParseRule("*.a.test:22"))(t)
+	rule := assert.Must(allowlist.ParseRule("*.a.test:22"))(t)
 	return store.Rule{ID: id, SessionID: sessionID, Action: allowlist.Deny, Rule: rule, Source: "api", Created: noon}
 }
 

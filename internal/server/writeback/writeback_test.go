@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/internal/server/writeback"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 var errDisk = errors.New("made-up failure")
@@ -28,9 +28,9 @@ func TestFailedWriteIsRetriedAndReportedOnce(t *testing.T) {
 			return nil
 		}, func(err error) { reports = append(reports, err) })
 
-		testnet.WantError(t, w.Flush(t.Context()), "made-up failure")
+		assert.ErrorContains(t, w.Flush(t.Context()), "made-up failure")
 		time.Sleep(time.Minute)
-		testnet.Check(t, w.Close())
+		assert.NoError(t, w.Close())
 		if writes != 5 || !slices.Equal(reports, []error{errDisk, nil}) {
 			t.Errorf("got %d writes and the reports %v, want 5 writes, the failure and its end", writes, reports)
 		}
@@ -49,13 +49,13 @@ func TestHungWriteDelaysOnlyTheFirstFlush(t *testing.T) {
 
 		start := time.Now()
 		for range 3 {
-			testnet.WantError(t, w.Flush(t.Context()), "has not finished a write")
+			assert.ErrorContains(t, w.Flush(t.Context()), "has not finished a write")
 		}
 		if waited := time.Since(start); waited != writeback.Timeout {
 			t.Errorf("waited %s, want %s", waited, writeback.Timeout)
 		}
 		close(disk)
-		testnet.Check(t, w.Close())
+		assert.NoError(t, w.Close())
 		if got := writes.Load(); got != 2 {
 			t.Errorf("got %d writes, want one more for all that was asked for during the first", got)
 		}

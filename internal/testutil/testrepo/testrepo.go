@@ -46,23 +46,23 @@ type Checkout struct {
 // a symbolic link to the rest, and content that starts with "#!" makes the file executable.
 type Files map[string]string
 
-// Folder returns an empty folder that is not a repository yet. It skips the test if git is not
+// NewFolder returns an empty folder that is not a repository yet. It skips the test if git is not
 // installed.
-func Folder(t testing.TB) Checkout {
+func NewFolder(t testing.TB) Checkout {
 	t.Helper()
 	if _, err := exec.LookPath("git"); err != nil {
 		t.Skip("git is not installed")
 	}
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	assert.NoError(t, err)
-	return Checkout{t, dir}.At("project").Write(nil)
+	return Checkout{t, dir}.Subfolder("project").Write(nil)
 }
 
 // New creates a repository with the branch main, and commits content unless it is nil. The
 // options are passed to git init.
 func New(t testing.TB, content Files, options ...string) Checkout {
 	t.Helper()
-	c := Folder(t)
+	c := NewFolder(t)
 	c.Git(append([]string{"init", "--template=", "--initial-branch=main"}, options...)...)
 	if content != nil {
 		c.Commit(content)
@@ -70,11 +70,11 @@ func New(t testing.TB, content Files, options ...string) Checkout {
 	return c
 }
 
-// At returns the checkout for a subfolder of c, without creating the folder.
-func (c Checkout) At(name string) Checkout { return Checkout{c.T, filepath.Join(c.Dir, name)} }
+// Subfolder returns the checkout for a subfolder of c, without creating the folder.
+func (c Checkout) Subfolder(name string) Checkout { return Checkout{c.T, filepath.Join(c.Dir, name)} }
 
-// Try runs git with the given input, and returns its output without the final newline.
-func (c Checkout) Try(stdin string, args ...string) (string, error) {
+// TryGit runs git with the given input, and returns its output without the final newline.
+func (c Checkout) TryGit(stdin string, args ...string) (string, error) {
 	config := []string{"-c", "user.name=Tester", "-c", "user.email=tester@example.com", "-c", "protocol.file.allow=always"}
 	cmd := exec.CommandContext(c.T.Context(), "git", append(config, args...)...)
 	var stderr bytes.Buffer
@@ -89,7 +89,7 @@ func (c Checkout) Try(stdin string, args ...string) (string, error) {
 // Git runs git, which must succeed, and returns its output without the final newline.
 func (c Checkout) Git(args ...string) string {
 	c.T.Helper()
-	out, err := c.Try("", args...)
+	out, err := c.TryGit("", args...)
 	assert.NoError(c.T, err)
 	return out
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/sandstile/sandstile/inject/internal/model/decode"
 	"github.com/sandstile/sandstile/inject/internal/model/modeltest"
 	"github.com/sandstile/sandstile/inject/internal/openai"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // randomLetters returns n letters that hardly compress.
@@ -33,7 +33,7 @@ func webSearchAfter(text string) string {
 
 func TestCompressedRequestsAreDecodedCompletely(t *testing.T) {
 	_, errTrailingData := modeltest.Read(t, openai.Requests, `{}{}`)
-	testnet.WantError(t, errTrailingData, "after its JSON value")
+	assert.ErrorContains(t, errTrailingData, "after its JSON value")
 	for _, coding := range []string{"gzip", "zstd"} {
 		compress := func(s string) string { return modeltest.Compress(t, coding, strings.NewReader(s)) }
 		body := webSearchAfter("hello")

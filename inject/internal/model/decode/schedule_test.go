@@ -19,7 +19,7 @@ import (
 	"github.com/sandstile/sandstile/inject/internal/model/decode"
 	"github.com/sandstile/sandstile/inject/internal/model/modeltest"
 	"github.com/sandstile/sandstile/inject/internal/openai"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/testenv"
 )
 
 // oversized returns prefix, followed by copies of unit until the total exceeds model.MaxSize.
@@ -69,7 +69,7 @@ func TestZstdFramesWithoutContentCountTowardsTheSizeLimit(t *testing.T) {
 }
 
 func TestHostileRequestsAtOnce(t *testing.T) {
-	if testing.Short() || testnet.RaceDetector {
+	if testing.Short() || testenv.RaceDetector {
 		t.Skip("it reads several GiB")
 	}
 	// Each request makes the walker hold as much memory as it can, and then has one huge string.

@@ -32,7 +32,7 @@ type View struct {
 // A File describes the change to one file.
 type File struct {
 	Path      string `json:"path"`
-	Was       string `json:"was,omitempty" doc:"The file's path before a rename"`
+	OldPath   string `json:"was,omitempty" doc:"The file's path before a rename"`
 	Status    Status `json:"status" enum:"added,changed,deleted,renamed"`
 	Binary    bool   `json:"binary"`
 	Added     int    `json:"added" doc:"The number of added lines"`
@@ -47,7 +47,7 @@ type File struct {
 }
 
 // HidesContent reports whether git's ordinary diff omits some of the file's new content, as it does for a binary or renamed file.
-func (f File) HidesContent() bool { return f.Binary || f.Was != "" }
+func (f File) HidesContent() bool { return f.Binary || f.OldPath != "" }
 
 // A Status says what happens to a file.
 type Status string
@@ -68,7 +68,7 @@ func (v View) diffArgs(options ...string) []string {
 
 // ListFiles returns the changed files. It does not set their Diff, NeedsConsent and Version fields.
 func (v View) ListFiles(ctx context.Context) ([]File, error) {
-	records, err := v.Repo.List(ctx, v.diffArgs("-z", "--raw", "--numstat")...)
+	records, err := v.Repo.OutputRecords(ctx, v.diffArgs("-z", "--raw", "--numstat")...)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (v View) ListFiles(ctx context.Context) ([]File, error) {
 			newEntry: git.Entry{Mode: git.Mode(fields[1]), ID: fields[3]},
 		}
 		if file.Status == Renamed {
-			file.Was = file.Path
+			file.OldPath = file.Path
 			file.Path = next()
 		}
 		files = append(files, file)
@@ -115,7 +115,7 @@ func (v View) WritePatch(ctx context.Context, w io.Writer, folder string) error 
 	}
 	return git.Pipe(
 		func(w io.Writer) error {
-			return v.Repo.Set("core.quotePath=false").Run(ctx, nil, w, v.diffArgs(options...)...)
+			return v.Repo.WithConfig("core.quotePath=false").Run(ctx, nil, w, v.diffArgs(options...)...)
 		},
 		func(r io.Reader) error { return copyAsUTF8(w, r) })
 }

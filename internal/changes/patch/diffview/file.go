@@ -21,9 +21,9 @@ func (v View) WriteFullDiff(ctx context.Context, w io.Writer, f File) error {
 	}
 	var notes []string
 	oldEntry, newEntry := f.oldEntry, f.newEntry
-	if f.NeedsConsent && f.Was != "" {
+	if f.NeedsConsent && f.OldPath != "" {
 		oldEntry = git.Entry{Mode: git.Absent}
-		notes = append(notes, fmt.Sprintf("It was %q. This is all that it holds under its new name.", f.Was))
+		notes = append(notes, fmt.Sprintf("It was %q. This is all that it holds under its new name.", f.OldPath))
 	}
 	notes = append(notes, modeNotes(oldEntry.Mode, newEntry.Mode)...)
 

@@ -8,7 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const (
@@ -173,7 +173,7 @@ func TestCompareReportsOnlyNewCodeAndHosts(t *testing.T) {
 		"with CRLF":  func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
 		"with a BOM": func(text string) string { return "\ufeff" + text },
 		"in UTF-16": func(text string) string {
-			return testnet.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text))(t)
+			return assert.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text))(t)
 		},
 	}
 	for _, edit := range edits {
@@ -209,7 +209,7 @@ func TestFilesRunListsBuildScripts(t *testing.T) {
 			t.Errorf("%s (-want +got):\n%s", test.name, diff)
 		}
 	}
-	testnet.WantText(t, fmt.Sprint(FilesRun("web/package.json", []byte(packageJSON))), "web/hook.js", "web/tools/setup.js")
+	assert.Contains(t, fmt.Sprint(FilesRun("web/package.json", []byte(packageJSON))), "web/hook.js", "web/tools/setup.js")
 }
 
 func FuzzCompare(f *testing.F) {

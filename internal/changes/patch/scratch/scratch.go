@@ -35,12 +35,12 @@ func Open(ctx context.Context, dir string, source git.Git) (*Repo, error) {
 	if err := os.Mkdir(r.Path("empty"), 0o700); err != nil {
 		return nil, err
 	}
-	g, err := git.Borrow(ctx, r.Path("git"), r.Path("empty"), source)
+	g, err := git.InitWithAlternates(ctx, r.Path("git"), r.Path("empty"), source)
 	if err != nil {
 		return nil, err
 	}
 	// These settings make a tree come out the same on every system. Package pathcheck judges its names for all systems.
-	r.Git = g.Set("core.ignoreCase=false", "core.precomposeUnicode=false", "core.protectHFS=false",
+	r.Git = g.WithConfig("core.ignoreCase=false", "core.precomposeUnicode=false", "core.protectHFS=false",
 		"merge.directoryRenames=false", "user.name=scratch", "user.email=scratch@invalid")
 	r.emptyTree, err = r.EmptyID(ctx, "tree")
 	if err != nil {
@@ -57,7 +57,7 @@ func (r *Repo) CreateTemp() (*os.File, error) { return os.CreateTemp(r.dir, "tem
 
 // CopyShallow tells the repository where the history of source is cut off. Merging commits of a shallow clone needs that.
 func (r *Repo) CopyShallow(ctx context.Context, source git.Git) error {
-	shallow, err := source.ReadFile(ctx, "shallow")
+	shallow, err := source.ReadGitFile(ctx, "shallow")
 	if err != nil {
 		return err
 	}
@@ -66,12 +66,12 @@ func (r *Repo) CopyShallow(ctx context.Context, source git.Git) error {
 
 // TreeOf returns the ID of a commit's tree.
 func (r *Repo) TreeOf(ctx context.Context, commit string) (string, error) {
-	return r.Text(ctx, nil, "rev-parse", "--verify", cmp.Or(commit, r.emptyTree)+"^{tree}")
+	return r.Output(ctx, nil, "rev-parse", "--verify", cmp.Or(commit, r.emptyTree)+"^{tree}")
 }
 
 // LoadIndex replaces the index with the content of a tree.
 func (r *Repo) LoadIndex(ctx context.Context, tree string) error {
-	return r.Do(ctx, nil, "read-tree", cmp.Or(tree, r.emptyTree))
+	return r.Exec(ctx, nil, "read-tree", cmp.Or(tree, r.emptyTree))
 }
 
 // EditIndex loads a tree into the index, calls edit, and returns the tree that the index has afterwards.
@@ -82,7 +82,7 @@ func (r *Repo) EditIndex(ctx context.Context, tree string, edit func() error) (s
 	if err := edit(); err != nil {
 		return "", err
 	}
-	return r.Text(ctx, nil, "write-tree")
+	return r.Output(ctx, nil, "write-tree")
 }
 
 // ApplyPatch returns the result of applying the patch in a file to a tree.
@@ -91,7 +91,7 @@ func (r *Repo) ApplyPatch(ctx context.Context, tree, patchFile string) (string, 
 		if info, err := os.Stat(patchFile); err != nil || info.Size() == 0 {
 			return err
 		}
-		return r.Do(ctx, nil, "apply", "--cached", "--allow-empty", "--whitespace=nowarn", patchFile)
+		return r.Exec(ctx, nil, "apply", "--cached", "--allow-empty", "--whitespace=nowarn", patchFile)
 	})
 }
 
@@ -100,7 +100,7 @@ func (r *Repo) Replace(ctx context.Context, tree string, entries git.Entries) (s
 	if len(entries) == 0 {
 		return cmp.Or(tree, r.emptyTree), nil
 	}
-	return r.EditIndex(ctx, tree, func() error { return r.Feed(ctx, entries.IndexInfo(), "update-index", "-z", "--index-info") })
+	return r.EditIndex(ctx, tree, func() error { return r.ExecWithRecords(ctx, entries.IndexInfo(), "update-index", "-z", "--index-info") })
 }
 
 // MergeTrees returns ours with the changes from ancestor to theirs, and the paths at which those conflict.
@@ -131,7 +131,7 @@ var conflictSuffix = regexp.MustCompile(`~[0-9a-f]{40,64}$`)
 // MergeCommits returns the tree that results from merging two commits, and the paths at which they conflict.
 func (r *Repo) MergeCommits(ctx context.Context, ours, theirs string) (tree string, conflicts []string, _ error) {
 	// The command prints the tree and then the conflicting paths. It exits with 1 if there are any.
-	records, err := r.List(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, theirs)
+	records, err := r.OutputRecords(ctx, "merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories", ours, theirs)
 	hasConflicts := git.IsExitCode1(err) && len(records) > 1
 	if len(records) == 0 || err != nil && !hasConflicts {
 		return "", nil, err
@@ -208,5 +208,5 @@ func (r *Repo) CopyTreeTo(ctx context.Context, dest git.Git, tree string) error 
 		return err
 	}
 	defer pack.Close()
-	return dest.Do(ctx, pack, "unpack-objects", "-q")
+	return dest.Exec(ctx, pack, "unpack-objects", "-q")
 }

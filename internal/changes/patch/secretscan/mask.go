@@ -122,7 +122,7 @@ func (s Scanner) storeMasked(ctx context.Context, files []scratch.File, matches 
 	if err != nil {
 		return nil, err
 	}
-	ids, err := s.Repo.Text(ctx, git.Lines(copies), "hash-object", "-w", "--no-filters", "--stdin-paths")
+	ids, err := s.Repo.Output(ctx, git.Lines(copies), "hash-object", "-w", "--no-filters", "--stdin-paths")
 	for i, id := range strings.Fields(ids) {
 		masked[files[i].Path] = git.Entry{Mode: files[i].Mode, ID: id}
 	}

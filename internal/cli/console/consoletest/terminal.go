@@ -10,7 +10,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/sandstile/sandstile/internal/cli/console"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A Terminal is a Console whose three streams are one pseudo-terminal. It has no environment variables.
@@ -27,7 +27,7 @@ type Terminal struct {
 // NewTerminal opens a Terminal, which is closed when the test ends. It needs a Unix system.
 func NewTerminal(t *testing.T) *Terminal {
 	master, tty, err := pty.Open()
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	terminal := &Terminal{Console: console.New(tty, tty, tty, nil), t: t, master: master}
 	var reader sync.WaitGroup
 	reader.Go(terminal.collectOutput)
@@ -54,12 +54,12 @@ func (term *Terminal) collectOutput() {
 }
 
 // Type sends keys as if the user had typed them.
-func (term *Terminal) Type(keys string) { testnet.Must(term.master.WriteString(keys))(term.t) }
+func (term *Terminal) Type(keys string) { assert.Must(term.master.WriteString(keys))(term.t) }
 
 // WaitFor waits until text is printed. It returns the output since the previous call, up to and including text.
 func (term *Terminal) WaitFor(text string) (output string) {
 	term.t.Helper()
-	testnet.Eventually(term.t, text, func() bool {
+	assert.Eventually(term.t, text, func() bool {
 		term.mu.Lock()
 		defer term.mu.Unlock()
 		before, after, found := strings.Cut(term.unread, text)

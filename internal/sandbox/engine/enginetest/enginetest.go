@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // update is read at start-up, because some tests clear the environment.
@@ -24,8 +24,8 @@ func Install(t *testing.T, name, script string) (calls func() []string) {
 	folder := t.TempDir()
 	log := filepath.Join(folder, "calls")
 	program := fmt.Sprintf("#!/bin/sh\nprintf '%%s\\n' \"$*\" >>'%s'\n%s\n", log, script)
-	testnet.Check(t, os.WriteFile(log, nil, 0o600))
-	testnet.Check(t, os.WriteFile(filepath.Join(folder, name), []byte(program), 0o700))
+	assert.NoError(t, os.WriteFile(log, nil, 0o600))
+	assert.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(program), 0o700))
 	t.Setenv("PATH", folder+string(os.PathListSeparator)+os.Getenv("PATH"))
 	return func() []string { return readLines(t, log) }
 }
@@ -35,7 +35,7 @@ func Install(t *testing.T, name, script string) (calls func() []string) {
 func WantCalls(t *testing.T, file string, calls []string) {
 	t.Helper()
 	if update {
-		testnet.Check(t, os.WriteFile(file, []byte(strings.Join(calls, "\n")+"\n"), 0o600))
+		assert.NoError(t, os.WriteFile(file, []byte(strings.Join(calls, "\n")+"\n"), 0o600))
 	}
 	if diff := cmp.Diff(readLines(t, file), calls); diff != "" {
 		t.Errorf("the engine's calls differ from %s (-want +got):\n%s", file, diff)
@@ -44,6 +44,6 @@ func WantCalls(t *testing.T, file string, calls []string) {
 
 func readLines(t *testing.T, file string) []string {
 	t.Helper()
-	content := testnet.Must(os.ReadFile(file))(t)
+	content := assert.Must(os.ReadFile(file))(t)
 	return strings.FieldsFunc(string(content), func(r rune) bool { return r == '\n' })
 }

@@ -11,13 +11,13 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/server/store"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // copyAsCrashed returns a copy of an open database's files, which is what a kill would leave.
 func copyAsCrashed(t *testing.T, path string) string {
 	folder := t.TempDir()
-	testnet.Check(t, os.CopyFS(folder, os.DirFS(filepath.Dir(path))))
+	assert.NoError(t, os.CopyFS(folder, os.DirFS(filepath.Dir(path))))
 	return filepath.Join(folder, filepath.Base(path))
 }
 
@@ -25,9 +25,9 @@ func copyAsCrashed(t *testing.T, path string) string {
 // rebuilds from the WAL.
 func fileHashes(t *testing.T, path string) map[string]string {
 	sums := map[string]string{}
-	for _, name := range testnet.Must(filepath.Glob(path + "*"))(t) {
+	for _, name := range assert.Must(filepath.Glob(path + "*"))(t) {
 		if !strings.HasSuffix(name, "-shm") {
-			sums[name] = fmt.Sprintf("%x", sha256.Sum256(testnet.Must(os.ReadFile(name))(t)))
+			sums[name] = fmt.Sprintf("%x", sha256.Sum256(assert.Must(os.ReadFile(name))(t)))
 		}
 	}
 	return sums
@@ -36,26 +36,26 @@ func fileHashes(t *testing.T, path string) map[string]string {
 // openPopulated returns a database with some rows in its main file, and another in its WAL.
 func openPopulated(t *testing.T) *DB {
 	db := openAt(t, filepath.Join(t.TempDir(), "db"))
-	testnet.Check(t, applySession(t, db, store.Session{ID: "s_1"}, store.Rule{ID: "r_1", SessionID: "s_1"}))
-	testnet.Check(t, db.PutRecords(t.Context(), []filter.Record{{ID: 1, Session: "s_1"}}, nil))
-	testnet.Check(t, db.exec(t.Context(), "PRAGMA wal_checkpoint(TRUNCATE)"))
-	testnet.Check(t, db.exec(t.Context(), "INSERT INTO tallies VALUES ('s_1', 1, 1)"))
+	assert.NoError(t, applySession(t, db, store.Session{ID: "s_1"}, store.Rule{ID: "r_1", SessionID: "s_1"}))
+	assert.NoError(t, db.PutRecords(t.Context(), []filter.Record{{ID: 1, Session: "s_1"}}, nil))
+	assert.NoError(t, db.exec(t.Context(), "PRAGMA wal_checkpoint(TRUNCATE)"))
+	assert.NoError(t, db.exec(t.Context(), "INSERT INTO tallies VALUES ('s_1', 1, 1)"))
 	return db
 }
 
 func rootPageOffset(t *testing.T, db *DB, table string) (offset int64) {
-	testnet.Check(t, db.readers.QueryRowContext(t.Context(), "SELECT (rootpage - 1) * ? FROM sqlite_schema WHERE name = ?", pageSize, table).Scan(&offset))
+	assert.NoError(t, db.readers.QueryRowContext(t.Context(), "SELECT (rootpage - 1) * ? FROM sqlite_schema WHERE name = ?", pageSize, table).Scan(&offset))
 	return offset
 }
 
 func corruptPage(t *testing.T, path string, offset int64) {
-	file := testnet.Must(os.OpenFile(path, os.O_WRONLY, 0))(t)
-	testnet.Must(file.WriteAt(bytes.Repeat([]byte("nonsense"), pageSize/8), offset))(t)
-	testnet.Check(t, file.Close())
+	file := assert.Must(os.OpenFile(path, os.O_WRONLY, 0))(t)
+	assert.Must(file.WriteAt(bytes.Repeat([]byte("nonsense"), pageSize/8), offset))(t)
+	assert.NoError(t, file.Close())
 }
 
 // enlarge makes a file too large for its records to be checked at a start.
-func enlarge(t *testing.T, path string) { testnet.Check(t, os.Truncate(path, 2*maxFullCheckSize)) }
+func enlarge(t *testing.T, path string) { assert.NoError(t, os.Truncate(path, 2*maxFullCheckSize)) }
 
 func TestOpenLeavesAnUnusableDatabaseUnchanged(t *testing.T) {
 	for _, c := range []struct {
@@ -71,7 +71,7 @@ func TestOpenLeavesAnUnusableDatabaseUnchanged(t *testing.T) {
 		{name: "an index", want: "damaged", corrupt: func(t *testing.T, db *DB, path string) {
 			corruptPage(t, path, rootPageOffset(t, db, "records_by_host"))
 		}},
-		{name: "truncated", want: "damaged", corrupt: func(t *testing.T, _ *DB, path string) { testnet.Check(t, os.Truncate(path, 5*pageSize)) }},
+		{name: "truncated", want: "damaged", corrupt: func(t *testing.T, _ *DB, path string) { assert.NoError(t, os.Truncate(path, 5*pageSize)) }},
 		{name: "rules of a large one", want: "damaged", corrupt: func(t *testing.T, db *DB, path string) {
 			corruptPage(t, path, rootPageOffset(t, db, "rules"))
 			enlarge(t, path)
@@ -80,21 +80,21 @@ func TestOpenLeavesAnUnusableDatabaseUnchanged(t *testing.T) {
 		for _, end := range []string{"crash", "stop"} {
 			t.Run(c.name+" after a "+end, func(t *testing.T) {
 				db := openPopulated(t)
-				testnet.Check(t, db.exec(t.Context(), c.statement))
+				assert.NoError(t, db.exec(t.Context(), c.statement))
 				if end == "stop" {
-					testnet.Check(t, db.exec(t.Context(), "PRAGMA wal_checkpoint(TRUNCATE)"))
+					assert.NoError(t, db.exec(t.Context(), "PRAGMA wal_checkpoint(TRUNCATE)"))
 				}
 				path := copyAsCrashed(t, db.path)
 				if end == "stop" {
-					testnet.Check(t, os.Remove(path+"-wal"))
-					testnet.Check(t, os.Remove(path+"-shm"))
+					assert.NoError(t, os.Remove(path+"-wal"))
+					assert.NoError(t, os.Remove(path+"-shm"))
 				}
 				if c.corrupt != nil {
 					c.corrupt(t, db, path)
 				}
 				before := fileHashes(t, path)
 				_, err := Open(t.Context(), path, reserveFor(path))
-				testnet.WantError(t, err, path, c.want)
+				assert.ErrorContains(t, err, path, c.want)
 				wantEqual(t, fileHashes(t, path), before)
 			})
 		}
@@ -103,10 +103,10 @@ func TestOpenLeavesAnUnusableDatabaseUnchanged(t *testing.T) {
 
 func TestOpenKeepsAWALWhoseDatabaseIsMissing(t *testing.T) {
 	path := copyAsCrashed(t, openPopulated(t).path)
-	testnet.Check(t, os.Remove(path))
+	assert.NoError(t, os.Remove(path))
 	before := fileHashes(t, path)
 	_, err := Open(t.Context(), path, reserveFor(path))
-	testnet.WantError(t, err, "its -wal file is not")
+	assert.ErrorContains(t, err, "its -wal file is not")
 	wantEqual(t, fileHashes(t, path), before)
 }
 
@@ -126,12 +126,12 @@ func TestCorruptionFoundLaterStopsAllWrites(t *testing.T) {
 			before := fileHashes(t, path)
 
 			db := openAt(t, path)
-			testnet.WantError(t, find(db), path, "damaged")
-			testnet.WantError(t, db.Apply(t.Context(), store.Essential, store.Change{RemovedRuleID: "r_1"}), "damaged")
-			testnet.WantError(t, applySession(t, db, store.Session{ID: "s_2", Name: "two"}), "damaged")
-			testnet.Check(t, db.Close())
+			assert.ErrorContains(t, find(db), path, "damaged")
+			assert.ErrorContains(t, db.Apply(t.Context(), store.Essential, store.Change{RemovedRuleID: "r_1"}), "damaged")
+			assert.ErrorContains(t, applySession(t, db, store.Session{ID: "s_2", Name: "two"}), "damaged")
+			assert.NoError(t, db.Close())
 			wantEqual(t, fileHashes(t, path), before)
-			testnet.WantError(t, Check(t.Context(), path), "damaged")
+			assert.ErrorContains(t, Check(t.Context(), path), "damaged")
 		})
 	}
 }

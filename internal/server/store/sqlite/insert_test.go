@@ -7,7 +7,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/server/store"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // BenchmarkBatch puts 1,000 records at a time.
@@ -21,7 +21,7 @@ func BenchmarkBatch(b *testing.B) {
 				counts[store.SessionHour{SessionID: batch[i].Session, Hour: store.HourOf(noon)}]++
 			}
 			for b.Loop() {
-				testnet.Check(b, db.PutRecords(b.Context(), batch, counts))
+				assert.NoError(b, db.PutRecords(b.Context(), batch, counts))
 				for i := range batch {
 					batch[i].ID += int64(len(batch))
 				}

@@ -6,7 +6,7 @@ import (
 
 	modernc "modernc.org/sqlite"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // duringMigration is called by the SQL function of that name.
@@ -28,18 +28,18 @@ func TestCrashDuringMigrationLeavesThePreviousFormat(t *testing.T) {
 	original := copyAsCrashed(t, openPopulated(t).path)
 	var path string
 	duringMigration = func() { path = copyAsCrashed(t, original) }
-	testnet.Check(t, testnet.Must(open(t.Context(), original, reserveFor(original), scripts))(t).Close())
-	if size := testnet.Must(fileSize(path + "-wal"))(t); size < 1<<20 {
+	assert.NoError(t, assert.Must(open(t.Context(), original, reserveFor(original), scripts))(t).Close())
+	if size := assert.Must(fileSize(path + "-wal"))(t); size < 1<<20 {
 		t.Fatalf("the WAL has %d bytes, so the migration had not reached the disk", size)
 	}
 
 	const counts = "SELECT count(*) FROM rules UNION ALL SELECT count(*) FROM sqlite_schema WHERE name = 'later'"
 	before := openAt(t, copyAsCrashed(t, path))
-	wantEqual(t, testnet.Must(query(t.Context(), before, scanString, counts))(t), []string{"1", "0"})
+	wantEqual(t, assert.Must(query(t.Context(), before, scanString, counts))(t), []string{"1", "0"})
 
 	duringMigration = func() {}
-	after := testnet.Must(open(t.Context(), path, reserveFor(path), scripts))(t)
-	wantEqual(t, testnet.Must(query(t.Context(), after, scanString, counts))(t), []string{"0", "1"})
-	testnet.Check(t, after.Close())
-	testnet.Check(t, Check(t.Context(), path))
+	after := assert.Must(open(t.Context(), path, reserveFor(path), scripts))(t)
+	wantEqual(t, assert.Must(query(t.Context(), after, scanString, counts))(t), []string{"0", "1"})
+	assert.NoError(t, after.Close())
+	assert.NoError(t, Check(t.Context(), path))
 }

@@ -22,9 +22,9 @@ func (db *DB) Records(ctx context.Context, q store.RecordQuery) ([]filter.Record
 // one sorted list for each outcome. The queue of the recursive table holds the next id of each
 // list, which is why no more than a page is read.
 func pageStatement(q store.RecordQuery) (statement string, args []any) {
-	cursor, order := cmp.Or(q.Past, math.MaxInt64), " DESC"
+	cursor, order := cmp.Or(q.Cursor, math.MaxInt64), " DESC"
 	if q.OldestFirst {
-		cursor, order = q.Past, ""
+		cursor, order = q.Cursor, ""
 	}
 	// selectNext returns the SQL for the id that follows another one in the list of an outcome.
 	selectNext := func(id string) string {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/server/store"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func everyFilter() (filters []store.RecordFilter) {
@@ -38,9 +38,9 @@ func TestEveryPageQueryUsesAnIndex(t *testing.T) {
 		if f.Host != "" {
 			want = "records_by_host (session=? AND host=? AND outcome=? AND rowid>?"
 		}
-		for _, q := range []store.RecordQuery{{RecordFilter: f}, {RecordFilter: f, Past: 5}, {RecordFilter: f, Past: 5, OldestFirst: true}} {
+		for _, q := range []store.RecordQuery{{RecordFilter: f}, {RecordFilter: f, Cursor: 5}, {RecordFilter: f, Cursor: 5, OldestFirst: true}} {
 			statement, args := pageStatement(q)
-			plan := fmt.Sprint(testnet.Must(query(t.Context(), db, scanPlanStep, "EXPLAIN QUERY PLAN "+statement, args...))(t))
+			plan := fmt.Sprint(assert.Must(query(t.Context(), db, scanPlanStep, "EXPLAIN QUERY PLAN "+statement, args...))(t))
 			// One search finds the first record of each outcome, and the other finds the following ones.
 			if strings.Count(plan, want) != 2 || strings.Contains(plan, "SCAN records") || strings.Contains(plan, "TEMP B-TREE") ||
 				strings.Contains(plan, "spans") == f.Since.IsZero() {

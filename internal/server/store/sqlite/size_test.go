@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const sessionID = "s_0123456789ab"
@@ -36,17 +36,17 @@ func TestSessionSizeIsCloseToTheFilesGrowth(t *testing.T) {
 	for _, c := range []struct{ host, text int }{{15, 20}, {15, 700}, {15, 1300}, {15, 2050}, {250, 20}, {250, 2050}, {250, 4000}} {
 		db := openAt(t, filepath.Join(t.TempDir(), "db"))
 		onDisk := func() int64 {
-			testnet.Check(t, db.exec(t.Context(), "PRAGMA wal_checkpoint"))
-			return testnet.Must(fileSize(db.path))(t)
+			assert.NoError(t, db.exec(t.Context(), "PRAGMA wal_checkpoint"))
+			return assert.Must(fileSize(db.path))(t)
 		}
 		empty := onDisk()
-		testnet.Check(t, db.PutRecords(t.Context(), newRecords(sessionID, 1, 1000, c.host, c.text), nil))
+		assert.NoError(t, db.PutRecords(t.Context(), newRecords(sessionID, 1, 1000, c.host, c.text), nil))
 		if size, taken := db.SessionSize(sessionID), onDisk()-empty; size < taken*95/100 || size > 2*taken {
 			t.Errorf("%+v: the size is %d, and the file has grown by %d", c, size, taken)
 		}
 
-		deleted := testnet.Must(db.DeleteRecords(t.Context(), sessionID, time.Time{}))(t)
-		if left := testnet.Must(fileSize(db.path))(t); deleted.Records != 1000 || db.SessionSize(sessionID) != 0 || left != empty {
+		deleted := assert.Must(db.DeleteRecords(t.Context(), sessionID, time.Time{}))(t)
+		if left := assert.Must(fileSize(db.path))(t); deleted.Records != 1000 || db.SessionSize(sessionID) != 0 || left != empty {
 			t.Errorf("%+v: deleted %+v, which leaves a size of %d and a file of %d bytes, want 0 and %d", c, deleted, db.SessionSize(sessionID), left, empty)
 		}
 	}
@@ -59,11 +59,11 @@ func TestMigrationComputesTheSizesOfOlderRecords(t *testing.T) {
 		session := fmt.Sprint("s_", i)
 		records := newRecords(session, 10*i+1, 10, 15+i, text)
 		records[0].Open, records[1].NeededRule, records[2].Credential, records[3].FetchedBy, records[4].Model = true, "a", "bb", "ccc", "dddd"
-		testnet.Check(t, db.PutRecords(t.Context(), records, nil))
+		assert.NoError(t, db.PutRecords(t.Context(), records, nil))
 		want[session] = totalSize(records)
 	}
-	testnet.Check(t, db.exec(t.Context(), `DROP TABLE sizes; ALTER TABLE records DROP COLUMN read;
+	assert.NoError(t, db.exec(t.Context(), `DROP TABLE sizes; ALTER TABLE records DROP COLUMN read;
 		ALTER TABLE sessions DROP COLUMN keeps_inspect; ALTER TABLE sessions DROP COLUMN pushes; PRAGMA user_version = 2`))
-	testnet.Check(t, db.Close())
+	assert.NoError(t, db.Close())
 	wantEqual(t, openAt(t, path).sizes.bySession, want)
 }

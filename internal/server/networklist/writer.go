@@ -1,4 +1,4 @@
-package netlist
+package networklist
 
 import (
 	"context"
@@ -84,7 +84,7 @@ func (l *List) attemptWrite(ctx context.Context, b *batch) error {
 		l.markFailed(b, fmt.Errorf("the disk has not finished a write in %s", writeTimeout))
 	})
 	err := l.store.PutRecords(ctx, b.records, b.counts)
-	l.Measure(ctx) // The free space must include the batch before the batch stops counting as unwritten.
+	l.MeasureFreeSpace(ctx) // The free space must include the batch before the batch stops counting as unwritten.
 	if !timer.Stop() {
 		<-marked
 	}

@@ -1,9 +1,9 @@
-// Package netlist keeps each session's Network list: it queues records, writes them to a store, and
+// Package networklist keeps each session's Network list: it queues records, writes them to a store, and
 // enforces the limits on their number, size and age.
 //
 // Start with [List.Record]. A request only queues its record in memory. One goroutine writes the
 // queue in batches, so a record that starts and ends within one batch is written once.
-package netlist
+package networklist
 
 import (
 	"cmp"
@@ -92,7 +92,7 @@ func Open(ctx context.Context, s store.RecordStore, options Options) (*List, err
 		disk:          diskState{limit: options.Disk, spooled: map[string]int64{}},
 		refusals:      map[string]*refusalSummary{},
 	}
-	l.Measure(ctx)
+	l.MeasureFreeSpace(ctx)
 
 	ctx, l.stop = context.WithCancel(context.WithoutCancel(ctx))
 	l.workers.Go(func() { l.writeLoop(ctx) })
@@ -143,8 +143,8 @@ func (l *List) Hosts(ctx context.Context, f store.RecordFilter) ([]store.HostSum
 	return l.store.Hosts(ctx, f)
 }
 
-// Uses returns the targets that a session needed rules for. Like [List.Records], it flushes the queue first.
-func (l *List) Uses(ctx context.Context, sessionID string) ([]store.RuleUse, error) {
+// RuleUses returns the targets that a session needed rules for. Like [List.Records], it flushes the queue first.
+func (l *List) RuleUses(ctx context.Context, sessionID string) ([]store.RuleUse, error) {
 	l.Flush(ctx)
 	return l.store.RuleUses(ctx, sessionID)
 }
@@ -152,7 +152,7 @@ func (l *List) Uses(ctx context.Context, sessionID string) ([]store.RuleUse, err
 // Delete deletes a session's complete records that began before cutoff, or all of them if cutoff is zero.
 func (l *List) Delete(ctx context.Context, sessionID string, cutoff time.Time) (store.Deletion, error) {
 	l.Flush(ctx)
-	defer l.Measure(ctx)
+	defer l.MeasureFreeSpace(ctx)
 	return l.store.DeleteRecords(ctx, sessionID, cutoff)
 }
 

@@ -1,4 +1,4 @@
-package agentargs
+package cmdline
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package netlist
+package networklist
 
 import (
 	"context"
@@ -40,9 +40,9 @@ type diskState struct {
 
 func (d *diskState) isFull() bool { return d.recordsWhileFull != nil }
 
-// Measure updates the figure for the volume's free space. The list does that itself after each write.
+// MeasureFreeSpace updates the figure for the volume's free space. The list does that itself after each write.
 // The caller must also call it regularly, since other programs use the volume too.
-func (l *List) Measure(ctx context.Context) {
+func (l *List) MeasureFreeSpace(ctx context.Context) {
 	l.measureMu.Lock()
 	defer l.measureMu.Unlock()
 	l.mu.Lock()

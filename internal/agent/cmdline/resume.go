@@ -1,11 +1,11 @@
-package agentargs
+package cmdline
 
 import "slices"
 
-// Resume holds everything that determines an agent's arguments when its session is resumed.
-type Resume struct {
-	Earlier []string // the first run's arguments, or the ones saved by the last resume
-	New     []string // the arguments given to this resume
+// ResumeOptions holds everything that determines an agent's arguments when its session is resumed.
+type ResumeOptions struct {
+	PreviousArgs []string // the first run's arguments, or the ones saved by the last resume
+	NewArgs      []string // the arguments given to this resume
 
 	Unattended bool // whether nobody is there to answer the agent's questions
 	OnTerminal bool
@@ -20,9 +20,9 @@ type Resume struct {
 
 // A Result holds the arguments for a resumed agent.
 type Result struct {
-	Args    []string
-	Kept    []string // the arguments to save for the next resume
-	LeftOut []Omission
+	Args      []string
+	SavedArgs []string // the arguments to save for the next resume
+	Omitted   []Omission
 }
 
 // An Omission is a part of the previous arguments that is not repeated, with the reason for the user.
@@ -34,7 +34,7 @@ type Omission struct {
 
 func (r *Result) omit(words []string, reason string) {
 	if len(words) > 0 {
-		r.LeftOut = append(r.LeftOut, Omission{words, reason})
+		r.Omitted = append(r.Omitted, Omission{words, reason})
 	}
 }
 
@@ -44,19 +44,19 @@ var ClaudeUnattended = []string{"--print", "--dangerously-skip-permissions"}
 
 // Resume returns arguments that repeat the previous flags, add the new arguments, and make the agent
 // continue its conversation.
-func (g *Grammar) Resume(opts Resume) (r Result) {
-	previous, added := g.parse(opts.Earlier), g.parse(opts.New)
+func (g *Grammar) Resume(opts ResumeOptions) (r Result) {
+	previous, added := g.parse(opts.PreviousArgs), g.parse(opts.NewArgs)
 	if added.otherCommand {
-		return Result{Args: opts.New, Kept: opts.Earlier}
+		return Result{Args: opts.NewArgs, SavedArgs: opts.PreviousArgs}
 	}
 	repeated := g.flagsToRepeat(&r, opts, previous, added)
 	_, persistent := added.flags.partition(slices.Concat(g.selectors, g.singleRun)...)
 	persistent, _ = g.splitIncomplete(persistent)
 	if previous.exec || added.exec {
-		r.Kept = []string{"exec"}
+		r.SavedArgs = []string{"exec"}
 	}
 	// The final "--" tells the next resume that none of the saved arguments is a prompt.
-	r.Kept = slices.Concat(r.Kept, repeated.words(), persistent.words(), []string{"--"})
+	r.SavedArgs = slices.Concat(r.SavedArgs, repeated.words(), persistent.words(), []string{"--"})
 
 	// In batch mode the agent answers one prompt and exits. A session that ran that way stays so,
 	// unless it is resumed on a terminal without a new prompt.
@@ -85,11 +85,11 @@ func (g *Grammar) Resume(opts Resume) (r Result) {
 }
 
 // flagsToRepeat returns the previous flags that still apply, and records the others in r.
-func (g *Grammar) flagsToRepeat(r *Result, opts Resume, previous, added commandLine) (repeated flags) {
+func (g *Grammar) flagsToRepeat(r *Result, opts ResumeOptions, previous, added commandLine) (repeated flags) {
 	dropped, rest := previous.flags.partition(slices.Concat(g.selectors, g.singleRun)...)
 	words := dropped.words()
 	if previous.otherCommand {
-		words = opts.Earlier
+		words = opts.PreviousArgs
 	} else if previous.selector != "" {
 		words = slices.Insert(words, 0, previous.selector)
 	}
@@ -115,7 +115,7 @@ func (g *Grammar) flagsToRepeat(r *Result, opts Resume, previous, added commandL
 
 const reasonHasWorktree = "that would make another worktree, and the conversation has one"
 
-func (r *Result) resumeClaude(opts Resume, repeated flags, added commandLine) {
+func (r *Result) resumeClaude(opts ResumeOptions, repeated flags, added commandLine) {
 	if opts.Unattended {
 		r.Args = slices.Clone(ClaudeUnattended)
 	}
@@ -132,7 +132,7 @@ func (r *Result) resumeClaude(opts Resume, repeated flags, added commandLine) {
 	r.Args = slices.Concat(r.Args, repeated.words(), added.flags.words())
 }
 
-func (r *Result) resumeCodex(opts Resume, repeated flags, added commandLine, batch bool) {
+func (r *Result) resumeCodex(opts ResumeOptions, repeated flags, added commandLine, batch bool) {
 	var selector []string
 	switch {
 	case added.selector != "":

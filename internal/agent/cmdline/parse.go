@@ -1,8 +1,8 @@
-// Package agentargs parses the command lines of Claude Code and Codex, so that a resumed session can
+// Package cmdline parses the command lines of Claude Code and Codex, so that a resumed session can
 // repeat the agent's flags without repeating its first prompt.
 //
 // Start reading at [Grammar.Resume]. The flags of each agent are listed in grammar.go.
-package agentargs
+package cmdline
 
 import (
 	"slices"

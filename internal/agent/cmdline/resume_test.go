@@ -1,11 +1,11 @@
-package agentargs_test
+package cmdline_test
 
 import (
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/agent/agentargs"
+	"github.com/sandstile/sandstile/internal/agent/cmdline"
 )
 
 // words splits text at spaces. An underscore stands for a space inside a word.
@@ -18,9 +18,9 @@ func words(text string) (list []string) {
 
 // resumeOptions returns the options for a resume on a terminal with a conversation, modified by the
 // conditions: "unattended", "piped", "lost-worktrees" or "no-conversation".
-func resumeOptions(previous, added []string, conditions string) agentargs.Resume {
+func resumeOptions(previous, added []string, conditions string) cmdline.ResumeOptions {
 	is := func(word string) bool { return strings.Contains(conditions, word) }
-	opts := agentargs.Resume{Earlier: previous, New: added, Unattended: is("unattended"), OnTerminal: !is("unattended") && !is("piped"), LostWorktrees: is("lost-worktrees")}
+	opts := cmdline.ResumeOptions{PreviousArgs: previous, NewArgs: added, Unattended: is("unattended"), OnTerminal: !is("unattended") && !is("piped"), LostWorktrees: is("lost-worktrees")}
 	if !is("no-conversation") {
 		opts.HasConversation, opts.ConversationID = true, "ID"
 	}
@@ -29,11 +29,11 @@ func resumeOptions(previous, added []string, conditions string) agentargs.Resume
 
 type resumeCase struct{ previous, added, conditions, want, omitted string }
 
-func wantResumes(t *testing.T, g *agentargs.Grammar, cases []resumeCase) {
+func wantResumes(t *testing.T, g *cmdline.Grammar, cases []resumeCase) {
 	for _, c := range cases {
 		got := g.Resume(resumeOptions(words(c.previous), words(c.added), c.conditions))
 		var omitted []string
-		for _, omission := range got.LeftOut {
+		for _, omission := range got.Omitted {
 			omitted = append(omitted, omission.Args...)
 		}
 		if !slices.Equal(got.Args, words(c.want)) || !slices.Equal(omitted, words(c.omitted)) {
@@ -44,7 +44,7 @@ func wantResumes(t *testing.T, g *agentargs.Grammar, cases []resumeCase) {
 
 func TestResumeRepeatsClaudeFlags(t *testing.T) {
 	const skip = "--dangerously-skip-permissions"
-	wantResumes(t, agentargs.Claude, []resumeCase{
+	wantResumes(t, cmdline.Claude, []resumeCase{
 		{"", "", "", "--resume ID", ""},
 		{skip, "", "", "--resume ID " + skip, ""},
 		{skip + " hi", "", "no-conversation", skip, ""},
@@ -88,7 +88,7 @@ func TestResumeRepeatsClaudeFlags(t *testing.T) {
 
 func TestResumeRepeatsCodexFlags(t *testing.T) {
 	const last = "resume --last --include-non-interactive"
-	wantResumes(t, agentargs.Codex, []resumeCase{
+	wantResumes(t, cmdline.Codex, []resumeCase{
 		{"", "", "", last, ""},
 		{"-m one --yolo fix_it", "", "", last + " -m one --yolo", ""},
 		{"-m one fix_it", "go_on", "no-conversation", "-m one -- go_on", ""},
@@ -120,8 +120,8 @@ func TestFlagsAccumulateAcrossResumes(t *testing.T) {
 		{"doctor", "doctor"},
 		{"third --add-dir a", "--resume ID -p --newer a_value --model sonnet --add-dir a -- third"},
 	} {
-		got := agentargs.Claude.Resume(resumeOptions(repeated, words(step[0]), ""))
-		repeated = got.Kept
+		got := cmdline.Claude.Resume(resumeOptions(repeated, words(step[0]), ""))
+		repeated = got.SavedArgs
 		if !slices.Equal(got.Args, words(step[1])) {
 			t.Errorf("with %s: got %q", step[0], got.Args)
 		}
@@ -134,9 +134,9 @@ func FuzzResume(f *testing.F) {
 	f.Add("-m one exec --newer a_b resume --last x y")
 	f.Add("-p- --model")
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, g := range []*agentargs.Grammar{agentargs.Claude, agentargs.Codex} {
+		for _, g := range []*cmdline.Grammar{cmdline.Claude, cmdline.Codex} {
 			once := g.Resume(resumeOptions(words(text), nil, "piped"))
-			if twice := g.Resume(resumeOptions(once.Kept, nil, "piped")); !slices.Equal(once.Args, twice.Args) {
+			if twice := g.Resume(resumeOptions(once.SavedArgs, nil, "piped")); !slices.Equal(once.Args, twice.Args) {
 				t.Errorf("%q gave %q, and then %q", text, once.Args, twice.Args)
 			}
 		}

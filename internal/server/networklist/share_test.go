@@ -1,4 +1,4 @@
-package netlist_test
+package networklist_test
 
 import (
 	"fmt"
@@ -7,42 +7,42 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/server/netlist"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/server/networklist"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestRecordsAndBodiesUseOneShareThatSurvivesARestart(t *testing.T) {
 	s, _ := openStore(t)
 	size := s.RecordSize(newRecord("s_1", false))
-	options := netlist.Options{Limits: netlist.Limits{Disk: 100 * size}}
+	options := networklist.Options{Limits: networklist.Limits{Disk: 100 * size}}
 	l := openList(t, s, options)
 	for range 60 {
-		testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
+		assert.NoError(t, l.Record(t.Context(), newRecord("s_1", false)))
 	}
-	testnet.Check(t, l.Close())
+	assert.NoError(t, l.Close())
 
 	l = openList(t, s, options)
 	bodies := l.Share("s_1")
 	if bodies.Take(40*size+1) || !bodies.Take(40*size) || l.DiskUse("s_1") != 100*size {
 		t.Fatalf("the session uses %d bytes, want bodies to get just what the records leave of %d", l.DiskUse("s_1"), 100*size)
 	}
-	testnet.WantError(t, l.Record(t.Context(), newRecord("s_1", false)), "share of the disk", "limits.disk", "session delete s_1")
-	testnet.Check(t, l.Record(t.Context(), newRecord("s_2", false)))
-	testnet.Check(t, l.Err())
+	assert.ErrorContains(t, l.Record(t.Context(), newRecord("s_1", false)), "share of the disk", "limits.disk", "session delete s_1")
+	assert.NoError(t, l.Record(t.Context(), newRecord("s_2", false)))
+	assert.NoError(t, l.Err())
 
 	bodies.Give(40 * size) // The record that counts the refusal has taken some of this.
-	testnet.Check(t, l.Record(t.Context(), newRecord("s_1", false)))
+	assert.NoError(t, l.Record(t.Context(), newRecord("s_1", false)))
 }
 
 func TestOpenRecordCanBeCompletedBeyondTheShare(t *testing.T) {
 	s, _ := openStore(t)
-	l := openList(t, s, netlist.Options{})
+	l := openList(t, s, networklist.Options{})
 	record := newRecord("s_1", true)
-	testnet.Check(t, l.Record(t.Context(), record))
-	l.SetLimits(netlist.Limits{Retention: time.Hour, DailyRecords: 9, Disk: 1})
+	assert.NoError(t, l.Record(t.Context(), record))
+	l.SetLimits(networklist.Limits{Retention: time.Hour, DailyRecords: 9, Disk: 1})
 	record.Open = false
-	testnet.Check(t, l.Record(t.Context(), record))
-	testnet.Check(t, l.Close())
+	assert.NoError(t, l.Record(t.Context(), record))
+	assert.NoError(t, l.Close())
 	if got := allRecords(t, l); len(got) != 1 || got[0].Open || l.DiskUse("s_1") != s.RecordSize(record) {
 		t.Errorf("got %+v in %d bytes, want one complete record", got, l.DiskUse("s_1"))
 	}
@@ -50,8 +50,8 @@ func TestOpenRecordCanBeCompletedBeyondTheShare(t *testing.T) {
 
 func TestShareIsAtMostHalfOfTheFreeSpace(t *testing.T) {
 	s, _ := openStore(t)
-	l := openList(t, s, netlist.Options{Limits: netlist.Limits{Disk: 1 << 62}})
-	free := testnet.Must(s.FreeSpace(t.Context()))(t) // Other programs change this figure, so the margins are wide.
+	l := openList(t, s, networklist.Options{Limits: networklist.Limits{Disk: 1 << 62}})
+	free := assert.Must(s.FreeSpace(t.Context()))(t) // Other programs change this figure, so the margins are wide.
 	if l.Share("s_1").Take(free / 10 * 7) {
 		t.Error("a session got most of what is free")
 	}
@@ -63,11 +63,11 @@ func TestShareIsAtMostHalfOfTheFreeSpace(t *testing.T) {
 func TestRequestsBeyondTheShareAreCountedInOneRecordAnHour(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, _ := openStore(t)
-		l := openList(t, s, netlist.Options{Limits: netlist.Limits{Disk: 1}})
+		l := openList(t, s, networklist.Options{Limits: networklist.Limits{Disk: 1}})
 		counts := []int{5000, 3}
 		for _, count := range counts {
 			for range count {
-				testnet.WantError(t, l.Record(t.Context(), newRecord("s_1", false)), "share of the disk")
+				assert.ErrorContains(t, l.Record(t.Context(), newRecord("s_1", false)), "share of the disk")
 			}
 			time.Sleep(time.Hour)
 		}
@@ -76,7 +76,7 @@ func TestRequestsBeyondTheShareAreCountedInOneRecordAnHour(t *testing.T) {
 			t.Fatalf("got %d records, want %d", len(got), len(counts))
 		}
 		for i, record := range got {
-			testnet.WantText(t, record.Detail, fmt.Sprintf("of their own: %d,", counts[i]), "limits.disk")
+			assert.Contains(t, record.Detail, fmt.Sprintf("of their own: %d,", counts[i]), "limits.disk")
 			if record.Outcome != filter.Refused || record.Reason != filter.Limit {
 				t.Errorf("got %+v, want a refusal for a limit", record)
 			}
