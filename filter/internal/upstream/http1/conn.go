@@ -66,7 +66,7 @@ func (c *conn) roundTrip(r *http.Request, hooks Hooks) (*http.Response, error) {
 
 	if body, upgraded := res.Body.(io.ReadWriteCloser); upgraded {
 		c.replies.bodyLeft.Store(math.MaxInt64)
-		res.Body = upgradedConn{c.Conn, body}
+		res.Body = upgradedConn{c.Conn, body, c.markClosed}
 	} else if res.Body != http.NoBody && res.ContentLength > 0 {
 		c.replies.bodyLeft.Store(res.ContentLength)
 	}
@@ -127,10 +127,18 @@ func (c *conn) Close() error {
 // so that it also gets the bytes which came along with that response.
 type upgradedConn struct {
 	net.Conn
-	body io.Reader
+	body       io.Reader
+	markClosed context.CancelFunc
 }
 
 func (c upgradedConn) Read(p []byte) (int, error) { return c.body.Read(p) }
+
+// Close also releases net/http's writer, which is blocked in [conn.Write] if the response
+// interrupted an upload.
+func (c upgradedConn) Close() error {
+	c.markClosed()
+	return c.Conn.Close()
+}
 
 func (c upgradedConn) NetConn() net.Conn { return c.Conn }
 

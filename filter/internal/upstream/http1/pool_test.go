@@ -208,3 +208,15 @@ func TestResponseSurvivesFailedUpload(t *testing.T) {
 		}
 	})
 }
+
+// TestMain's leak check fails if the goroutine that writes the body outlives the connection.
+func TestUploadStopsWhenUpgradedConnectionIsClosed(t *testing.T) {
+	forEachScheme(t, func(t *testing.T, f *fixture) {
+		result := f.send(http.MethodPost, rand.Reader)
+		conn := f.accept()
+		conn.readHeaders(t)
+		assert.Must(io.WriteString(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: test\r\n\r\n"))(t)
+		_ = conn.Close()
+		result()
+	})
+}
