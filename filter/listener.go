@@ -78,9 +78,9 @@ func (l listener) newClient(conn net.Conn) *client {
 
 // serveClient tells by the first bytes of a connection which protocol it speaks.
 func serveClient(c *client) {
-	taken := false
+	handedOver := false
 	defer func() {
-		if !taken {
+		if !handedOver {
 			_ = c.conn.Close()
 		}
 	}()
@@ -90,15 +90,16 @@ func serveClient(c *client) {
 	switch {
 	case len(first) == 0:
 	case c.protocol == DirectHTTPS:
-		taken = serveDirectTLS(c, conn)
+		handedOver = serveDirectTLS(c, conn)
 	case c.protocol == Proxy && socks5.StartsWith(first[0]):
-		taken = serveSOCKS(c, conn)
+		handedOver = serveSOCKS(c, conn)
 	default:
-		taken = c.shared.server.ServeHTTP1(conn, c.conn, c.handler)
+		handedOver = c.shared.server.ServeHTTP1(conn, c.conn, c.handler)
 	}
 }
 
-// countBuffers charges a listener's own session for what the listener buffers for c.
+// countBuffers charges the session of a [Filter.ServeSession] listener for the unread bytes of c,
+// if those wait in this process.
 func countBuffers(c *client) {
 	if c.listenerSession == nil {
 		return
@@ -116,7 +117,7 @@ func awaitClient(c *client) []byte {
 	_ = c.conn.SetReadDeadline(time.Now().Add(limits.HeaderTimeout))
 	stop := context.AfterFunc(c.shared.tasks.Accepting(), func() { _ = c.conn.Close() })
 	buf := make([]byte, firstReadSize)
-	n, _ := c.conn.Read(buf) // Whoever reads next meets the error too.
+	n, _ := c.conn.Read(buf) // An error that comes with bytes is repeated by the next read.
 	if !stop() {
 		return nil
 	}
@@ -126,7 +127,7 @@ func awaitClient(c *client) []byte {
 
 // serveSOCKS reads a SOCKS5 request, and serves it like a CONNECT. It reports whether it got that far.
 func serveSOCKS(c *client, conn net.Conn) bool {
-	var accepts func(password string) bool // A session's own listener needs no password.
+	var accepts func(password string) bool // It stays nil on a listener that needs no password.
 	if c.listenerSession == nil {
 		accepts = func(password string) bool { return c.identify(password) != nil }
 	}
@@ -149,8 +150,8 @@ func serveSOCKS(c *client, conn net.Conn) bool {
 	return true
 }
 
-// serveDirectTLS takes a TLS ClientHello for a CONNECT to the host that it names. It reports
-// whether it got that far.
+// serveDirectTLS reads a TLS ClientHello, and serves the connection like a CONNECT to the host that
+// it names. It reports whether it got that far.
 func serveDirectTLS(c *client, conn net.Conn) bool {
 	hello, err := sni.Read(c.shared.tasks.Running(), conn, c.conn)
 	var authority string

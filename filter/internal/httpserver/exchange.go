@@ -33,10 +33,10 @@ type Exchange struct {
 	stopWatching func()
 
 	// These are set only over HTTP/2.
-	stream     *stream
-	uploads    *uploadBuffer
-	countedIn  *limits.Session // the session that counts the stream as a connection
-	unreserved bool
+	stream      *stream
+	uploads     *uploadBuffer
+	countedIn   *limits.Session // the session that counts the stream as a connection
+	unaccounted bool // the session had no memory left for the request
 
 	// These describe what was read of the body before the request was forwarded.
 	bodyStarted, bodyEnded bool
@@ -45,7 +45,8 @@ type Exchange struct {
 
 func newExchange(w http.ResponseWriter, r *http.Request, client *limits.Conn) *Exchange {
 	return &Exchange{
-		// The copy shares declared trailers with r, but does not get the undeclared ones.
+		// The server adds trailers to r as the body is read. This copy gets only those that the
+		// headers declared, so no other is forwarded.
 		Request:      r.WithContext(r.Context()),
 		Writer:       w,
 		ctx:          r.Context(),
@@ -79,10 +80,10 @@ func (e *Exchange) Reserve(session *limits.Session) error {
 	e.memory = memory
 	switch {
 	case err != nil && e.stream != nil:
-		e.unreserved = true
-		session.AddUnreserved(1)
+		e.unaccounted = true
+		session.AddUnaccounted(1)
 	case err != nil:
-		// The HTTP/1 headers go on counting as incomplete ones, which are bounded too.
+		// HeadersDone is not called, so the limit on incomplete headers still bounds this request.
 	case e.stream != nil:
 		err = e.client.AddStream(session)
 		if err == nil {
@@ -112,10 +113,10 @@ func (e *Exchange) Watch(ctx context.Context, wait func(context.Context) error) 
 func (e *Exchange) watchHTTP1(ctx context.Context, wait func(context.Context) error) error {
 	stop := func() (mayHaveLeft bool) { return e.peer.eof.Err() != nil }
 	if !e.bodyEnded {
-		stop = e.peer.watchBehindBody(e.Request.ContentLength)
+		stop = e.peer.readAheadForEOF(e.Request.ContentLength)
 	}
 	err := wait(ctx)
-	if mayHaveLeft := stop(); err == nil && mayHaveLeft && !e.peer.isWaiting(ctx) {
+	if mayHaveLeft := stop(); err == nil && mayHaveLeft && !e.peer.clientStillThere(ctx) {
 		return netconn.ErrClientLeft
 	}
 	return err

@@ -172,10 +172,10 @@ func (c *halfCloseConn) sinceLastWrite() time.Duration {
 	return time.Since(c.lastWrite)
 }
 
-// watchBehindBody looks for the client's end behind an unread body of that length, until stop is
+// readAheadForEOF looks for the client's end behind an unread body of that length, until stop is
 // called. The server would look only after the body has been read. stop reports whether the client
 // may have left unnoticed.
-func (c *halfCloseConn) watchBehindBody(length int64) (stop func() (mayHaveLeft bool)) {
+func (c *halfCloseConn) readAheadForEOF(length int64) (stop func() (mayHaveLeft bool)) {
 	c.paidToReadAhead = c.paidToReadAhead || c.client.AddCost(maxReadAhead) == nil
 	if !c.paidToReadAhead {
 		return func() bool { return true }
@@ -193,9 +193,9 @@ func (c *halfCloseConn) watchBehindBody(length int64) (stop func() (mayHaveLeft 
 	}
 }
 
-// isWaiting probes a client whose reply has not begun, and reports whether it is still there.
+// clientStillThere probes a client whose reply has not begun, and reports whether it is still there.
 // That takes a moment.
-func (c *halfCloseConn) isWaiting(ctx context.Context) bool {
+func (c *halfCloseConn) clientStillThere(ctx context.Context) bool {
 	for range netconn.ProbeCount - 1 {
 		if !c.probe(ctx) || !lifecycle.Sleep(ctx, netconn.ProbeInterval) {
 			return ctx.Err() == nil

@@ -20,8 +20,8 @@ const (
 	maxFramesPerWrite = 256
 	// pollInterval is how often a connection that may not be read checks again.
 	pollInterval = 5 * time.Millisecond
-	// unreservedTimeout is how long a client has to take a refusal for which there was no memory.
-	unreservedTimeout = time.Second
+	// unaccountedTimeout is how long a client has to take a refusal for which there was no memory.
+	unaccountedTimeout = time.Second
 )
 
 // An http2Conn is the cleartext of a connection that the server reads HTTP/2 from. It keeps a
@@ -75,13 +75,13 @@ func (c *http2Conn) serve(w http.ResponseWriter, r *http.Request) {
 	e.stream, e.uploads = c.streams.claim(), c.uploads
 
 	// A request that was reset takes a while to finish, but the client can send the next one at once.
-	stopWatchingReset := context.AfterFunc(r.Context(), func() { c.session.AddUnreserved(1) })
+	stopWatchingReset := context.AfterFunc(r.Context(), func() { c.session.AddUnaccounted(1) })
 	defer func() {
 		if !stopWatchingReset() {
-			c.session.AddUnreserved(-1)
+			c.session.AddUnaccounted(-1)
 		}
-		if e.unreserved {
-			c.finishUnreserved(e)
+		if e.unaccounted {
+			c.finishUnaccounted(e)
 			return
 		}
 		// The server keeps the request after the handler has returned, until its last frame is written.
@@ -90,14 +90,14 @@ func (c *http2Conn) serve(w http.ResponseWriter, r *http.Request) {
 	e.run(c.handler)
 }
 
-// finishUnreserved gives the client little time to take a reply that no reservation covers.
-func (c *http2Conn) finishUnreserved(e *Exchange) {
-	_ = e.controller.SetWriteDeadline(time.Now().Add(unreservedTimeout))
+// finishUnaccounted gives the client little time to take a reply that no reservation covers.
+func (c *http2Conn) finishUnaccounted(e *Exchange) {
+	_ = e.controller.SetWriteDeadline(time.Now().Add(unaccountedTimeout))
 	// The deadline makes the server send a reset, which a client may not take either.
 	abort := time.AfterFunc(limits.HeaderTimeout, c.client.Abort)
 	c.streams.afterEnd(e.stream, func() {
 		abort.Stop()
-		c.session.AddUnreserved(-1)
+		c.session.AddUnaccounted(-1)
 	})
 }
 
@@ -119,7 +119,7 @@ func (c *http2Conn) Read(p []byte) (int, error) {
 		c.framesSinceWrite.Store(0)
 		<-c.writing
 	}
-	for n > 0 && c.session.TooManyUnreserved() {
+	for n > 0 && c.session.TooManyUnaccounted() {
 		if !lifecycle.Sleep(c.open, pollInterval) {
 			break
 		}

@@ -14,8 +14,8 @@ const (
 	// freeConnectionsRatio lets a session have that many times the connections that are still
 	// free. So it can take most of them, but never the last.
 	freeConnectionsRatio = 16
-	// maxUnreserved is how many HTTP/2 requests of a session may be open without a reservation.
-	maxUnreserved = 64
+	// maxUnaccounted is how many HTTP/2 requests of a session may be open without a reservation.
+	maxUnaccounted = 64
 )
 
 // A Session counts what one session has open.
@@ -27,7 +27,7 @@ type Session struct {
 	maxConnections atomic.Int64
 	connections    atomic.Int64
 	conns          connSet
-	unreserved     atomic.Int64
+	unaccounted    atomic.Int64
 
 	memory     quota.Quota
 	buffers    quota.Quota // what its listener buffers for it, which counts only against the total
@@ -127,9 +127,9 @@ func (s *Session) removeConnection() {
 	s.pool.connections.Add(-1)
 }
 
-// AddUnreserved counts HTTP/2 requests that hold memory which no reservation covers: those that
+// AddUnaccounted counts HTTP/2 requests that hold memory which no reservation covers: those that
 // are being refused for lack of memory, and those that the client has reset.
-func (s *Session) AddUnreserved(delta int64) { s.unreserved.Add(delta) }
+func (s *Session) AddUnaccounted(delta int64) { s.unaccounted.Add(delta) }
 
-// TooManyUnreserved reports whether the session's HTTP/2 connections must stop reading for now.
-func (s *Session) TooManyUnreserved() bool { return s.unreserved.Load() > maxUnreserved }
+// TooManyUnaccounted reports whether the session's HTTP/2 connections must stop reading for now.
+func (s *Session) TooManyUnaccounted() bool { return s.unaccounted.Load() > maxUnaccounted }

@@ -57,16 +57,17 @@ type relay struct {
 
 // run copies one direction and propagates its end. The direction that ends last calls r.done.
 //
-// If copying only pauses, run continues in a new goroutine. Copying doubles a goroutine's stack,
-// and keeping that stack would account for a quarter of an idle tunnel's memory.
+// c.copy also returns when the source has been idle for a while, without having ended. run then
+// waits for more bytes in a new goroutine. Copying doubles a goroutine's stack, and keeping
+// that stack would account for a quarter of an idle tunnel's memory.
 func (r *relay) run(c *copier) {
-	paused := false
+	idle := false
 	panicErr := panics.Call(func() error {
 		c.writeBytes(c.src.buffered)
 		c.src.buffered = nil
 		c.copy()
-		paused = c.active()
-		if !paused {
+		idle = c.active() // Neither side has ended or failed.
+		if !idle {
 			r.propagateEnd(c)
 		}
 		return nil
@@ -74,7 +75,7 @@ func (r *relay) run(c *copier) {
 	if panicErr != nil {
 		_ = r.close(nil, panicErr)
 	}
-	if paused {
+	if idle {
 		go func() {
 			c.waitReadable()
 			r.run(c)
