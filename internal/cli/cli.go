@@ -9,7 +9,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,8 +41,12 @@ func Run(ctx context.Context, env *command.Env, args []string) int {
 	if code, ok := errors.AsType[command.ExitCode](err); ok {
 		return int(code)
 	}
+	prefix := command.ErrorPrefix
+	if env.Getenv(command.NoErrorPrefixVariable) != "" {
+		prefix = ""
+	}
 	// Joined errors have a line each, but the message is one line.
-	env.Messagef("%s%s", command.ErrorPrefix, strings.ReplaceAll(err.Error(), "\n", "; "))
+	env.Messagef("%s%s", prefix, strings.ReplaceAll(err.Error(), "\n", "; "))
 	if _, ok := errors.AsType[command.Failure](err); ok {
 		return command.ExitFailure
 	}
@@ -121,7 +124,6 @@ func addVersionFlag(root *cobra.Command, env *command.Env) {
 		if !*showVersion {
 			return runWithoutFlag(cmd, args)
 		}
-		_, err := fmt.Fprintln(env.Out, "sandstile", env.Version)
-		return err
+		return env.Resultf("sandstile %s", env.Version)
 	}
 }

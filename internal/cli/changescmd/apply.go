@@ -21,13 +21,7 @@ is staged or committed. If the check refuses a file, or a file conflicts, your w
 tree is not changed at all.`,
 		Args:              command.OneArg("SESSION"),
 		ValidArgsFunction: env.CompleteArg(command.SessionsWithChanges()),
-		RunE: withProposal(env, &request, func(ctx context.Context, p *proposal) error {
-			if err := p.printUnacceptedDiff(ctx, consent); err != nil {
-				return err
-			}
-			p.printSummary()
-			return p.publish(ctx, consent)
-		}),
+		RunE:              withProposal(env, &request, func(ctx context.Context, p *proposal) error { return p.showAndPublish(ctx, consent) }),
 	}
 	addSelectionFlags(cmd, &request)
 	addConsentFlags(cmd, &consent)

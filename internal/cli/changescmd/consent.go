@@ -34,13 +34,17 @@ func (p *proposal) missingFlags(consent patch.Consent) []string {
 	return flags
 }
 
-// printUnacceptedDiff prints the diff of the files that need consent, unless the user has accepted them all.
-func (p *proposal) printUnacceptedDiff(ctx context.Context, consent patch.Consent) error {
-	consent.Unpushed = true // Unpushed commits have no diff to show.
-	if len(p.missingFlags(consent)) == 0 {
-		return nil
+// showAndPublish prints the summary and publishes without asking. It first prints the diff of the
+// files that need consent, unless the user has accepted them all.
+func (p *proposal) showAndPublish(ctx context.Context, consent patch.Consent) error {
+	// Unpushed commits have no diff to show.
+	if missing := p.missingFlags(consent); len(missing) > 0 && missing[0] != acceptUnpushedFlag {
+		if err := p.printDiff(ctx, p.WriteNeedingConsent); err != nil {
+			return err
+		}
 	}
-	return p.printDiff(ctx, p.WriteNeedingConsent)
+	p.printSummary()
+	return p.publish(ctx, consent)
 }
 
 // printDiff prints the patch that write produces.

@@ -2,7 +2,6 @@ package changescmd
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -67,19 +66,9 @@ func discard(ctx context.Context, c *console.Console, admin *client.Client, name
 // the server refuses to delete any work that the user has not seen.
 func confirmDiscard(ctx context.Context, c *console.Console, admin *client.Client, sessionID string) (tag string, err error) {
 	inventory, err := admin.Inventory(ctx, sessionID)
-	if err != nil {
-		return "", err
-	}
-	if len(inventory.Items) == 0 {
-		return inventory.Tag, nil
+	if err != nil || len(inventory.Items) == 0 {
+		return inventory.Tag, err
 	}
 	c.MessageList("This deletes for good:", inventory.Items)
-	agreed, err := c.Confirm(ctx, "Discard all of that?")
-	if err != nil {
-		return "", err
-	}
-	if !agreed {
-		return "", errors.New("nothing was discarded, since that needs your yes; --yes gives it ahead")
-	}
-	return inventory.Tag, nil
+	return inventory.Tag, c.RequireYes(ctx, "Discard all of that?", "nothing was discarded, since that needs your yes; --yes gives it ahead")
 }

@@ -68,37 +68,22 @@ func (p *proposal) confirmAndPush(ctx context.Context, options pushOptions) erro
 	// The user is asked only if a yes would be enough. Unpushed commits get a question of their own.
 	yesIsEnough := p.Allows(patch.Consent{Sensitive: consent.Sensitive, Secrets: consent.Secrets, Unpushed: true}) == nil
 	if options.yes || p.IsEmpty() || !yesIsEnough {
-		if err := p.printUnacceptedDiff(ctx, consent); err != nil {
-			return err
-		}
-		p.printSummary()
-		return p.publish(ctx, consent)
+		return p.showAndPublish(ctx, consent)
 	}
 
 	if err := p.printDiff(ctx, p.WriteDiff); err != nil {
 		return err
 	}
 	p.printSummary()
+	const refusal = "nothing was pushed, since that needs your yes; --yes gives it ahead"
 	if errors.Is(p.Allows(consent), patch.ErrUnpushed) {
-		if err := p.requireYes(ctx, "Push your own commits too?"); err != nil {
+		if err := p.console.RequireYes(ctx, "Push your own commits too?", refusal); err != nil {
 			return err
 		}
 		consent.Unpushed = true
 	}
-	if err := p.requireYes(ctx, "Push this?"); err != nil {
+	if err := p.console.RequireYes(ctx, "Push this?", refusal); err != nil {
 		return err
 	}
 	return p.publish(ctx, consent)
-}
-
-// requireYes returns an error unless the user answers a question about a push with yes.
-func (p *proposal) requireYes(ctx context.Context, question string) error {
-	agreed, err := p.console.Confirm(ctx, question)
-	if err != nil {
-		return err
-	}
-	if !agreed {
-		return errors.New("nothing was pushed, since that needs your yes; --yes gives it ahead")
-	}
-	return nil
 }

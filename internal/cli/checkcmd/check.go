@@ -5,7 +5,6 @@ package checkcmd
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -23,7 +22,6 @@ func NewCheckCommand(env *command.Env) *cobra.Command {
 	var (
 		configFile             string
 		composeFiles, services []string
-		asJSON                 bool
 	)
 	cmd := &cobra.Command{
 		Use:   "check",
@@ -42,17 +40,16 @@ a sandbox would get. That needs no container engine.`,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: command.Action(func(ctx context.Context, _ []string) error {
 			if len(composeFiles) > 0 {
-				return checkCompose(ctx, env.Console, composeFiles, services, asJSON)
+				return checkCompose(ctx, env.Console, composeFiles, services)
 			}
-			return checkConfig(ctx, env.Console, configFile, asJSON)
+			return checkConfig(ctx, env.Console, configFile)
 		}),
 	}
 	env.AddConfigFlag(cmd, &configFile)
 	cmd.Flags().Var(env.PathListValue(&composeFiles), "compose", "check this Compose `file` instead (repeatable; the files are merged)")
 	cmd.Flags().StringArrayVar(&services, "service", nil, "check only the service with this `name` and its dependencies (repeatable)")
 	_ = cmd.RegisterFlagCompletionFunc("service", cobra.NoFileCompletions)
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
 // A configSummary shows how a configuration was understood. It contains nothing secret, and its lists are never null.
@@ -64,7 +61,7 @@ type configSummary struct {
 	Warnings    []string `json:"warnings"`
 }
 
-func checkConfig(ctx context.Context, c *console.Console, file string, asJSON bool) error {
+func checkConfig(ctx context.Context, c *console.Console, file string) error {
 	cfg, err := config.Load(file)
 	if err != nil {
 		return err
@@ -73,7 +70,7 @@ func checkConfig(ctx context.Context, c *console.Console, file string, asJSON bo
 	if err != nil {
 		return err
 	}
-	if asJSON {
+	if c.JSON {
 		return c.PrintJSON(configSummary{
 			File:        cfg.File,
 			Allow:       format.Each(cfg.Allow, allowlist.Rule.String),
@@ -84,10 +81,9 @@ func checkConfig(ctx context.Context, c *console.Console, file string, asJSON bo
 	}
 
 	c.Warn(warnings...)
-	verdict := console.Escape(cfg.File) + " is valid."
+	verdict := cfg.File + " is valid."
 	if cfg.File == "" {
 		verdict = "There is no configuration file, so the defaults apply."
 	}
-	_, err = fmt.Fprintf(c.Out, "%s Allow rules: %d. Deny rules: %d. Credentials: %d.\n", verdict, len(cfg.Allow), len(cfg.Deny), len(cfg.Credentials))
-	return err
+	return c.Resultf("%s Allow rules: %d. Deny rules: %d. Credentials: %d.", verdict, len(cfg.Allow), len(cfg.Deny), len(cfg.Credentials))
 }

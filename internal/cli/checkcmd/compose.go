@@ -2,6 +2,7 @@ package checkcmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,7 +21,7 @@ type serviceSummary struct {
 	Ports []compose.Port `json:"ports"`
 }
 
-func checkCompose(ctx context.Context, c *console.Console, files, services []string, asJSON bool) error {
+func checkCompose(ctx context.Context, c *console.Console, files, services []string) error {
 	model, _, err := LoadCompose(ctx, c, files, services)
 	if err != nil {
 		return err
@@ -36,7 +37,7 @@ func checkCompose(ctx context.Context, c *console.Console, files, services []str
 			return []string{s.Name, s.Image, strings.Join(ports, ",")}
 		},
 		Empty: "No service would start. Choose one with --service if it has a profile.",
-	}.Print(c, summaries, asJSON)
+	}.Print(c, summaries)
 }
 
 // LoadCompose loads the named services, or the default ones, from Compose files. It prints each
@@ -54,8 +55,12 @@ func LoadCompose(ctx context.Context, c *console.Console, files, services []stri
 	repository = sources[0].Dir
 	model, err = compose.Load(ctx, files, repository, services)
 	if err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") { // Messagef would escape the line breaks.
-			c.Messagef("%s", line)
+		problems, isList := errors.AsType[compose.Problems](err)
+		if !isList {
+			problems = compose.Problems{err}
+		}
+		for _, problem := range problems {
+			c.Messagef("%v", problem)
 		}
 		return compose.Model{}, "", fmt.Errorf("%s cannot be used for a sandbox", strings.Join(files, " with "))
 	}

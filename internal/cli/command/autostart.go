@@ -1,11 +1,11 @@
 package command
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"os"
 	"os/exec"
-	"strings"
 	"time"
 
 	"github.com/sandstile/sandstile/internal/cli/console"
@@ -42,7 +42,7 @@ func (e *Env) startServer(ctx context.Context, folder state.Folder) error {
 	}
 	defer log.Close()
 	server.Dir, server.Stdout, server.Stderr = string(folder), log, log
-	server.Env = append(server.Env, "PWD="+server.Dir) // Package exec updates PWD only when Env is nil.
+	server.Env = append(server.Env, NoErrorPrefixVariable+"=1", "PWD="+server.Dir) // Package exec updates PWD only when Env is nil.
 	if err := server.Start(); err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (e *Env) startServer(ctx context.Context, folder state.Folder) error {
 		case <-exited:
 			if folder.CheckUnlocked() == nil {
 				output, _ := os.ReadFile(log.Name())
-				return fmt.Errorf("serve did not start: %s", strings.TrimPrefix(strings.TrimSpace(string(output)), ErrorPrefix))
+				return fmt.Errorf("serve did not start: %s", bytes.TrimSpace(output))
 			}
 			// The folder is locked, so another command has just started a server. The loop waits for that one.
 		case <-timeout:

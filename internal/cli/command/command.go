@@ -33,6 +33,10 @@ const (
 // ErrorPrefix begins the line in which the program reports the error that has ended it.
 const ErrorPrefix = "sandstile: "
 
+// NoErrorPrefixVariable makes the program leave out [ErrorPrefix]. A command sets it for the server
+// that it starts, whose error it quotes in its own.
+const NoErrorPrefixVariable = "SANDSTILE_NO_ERROR_PREFIX"
+
 // A Failure is the error of a command that was used correctly. Any other error comes from
 // checking flags and arguments, and means wrong usage.
 type Failure struct{ error }

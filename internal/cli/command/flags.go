@@ -2,15 +2,15 @@ package command
 
 import (
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 )
 
-// AddJSONFlag adds --json to a command.
-func AddJSONFlag(cmd *cobra.Command, asJSON *bool) {
-	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON, with one object per line")
+// WithJSONFlag adds --json to a command, and returns that command.
+func (e *Env) WithJSONFlag(cmd *cobra.Command) *cobra.Command {
+	cmd.Flags().BoolVar(&e.JSON, "json", false, "print JSON, with one object per line")
+	return cmd
 }
 
 // AddBaseFlag adds --base to a command that looks at a repository's changes.
@@ -34,44 +34,39 @@ func (e *Env) AddRepoFlag(cmd *cobra.Command, dir *string) {
 	_ = cmd.MarkFlagDirname("repo")
 }
 
-// PathValue returns a flag value that stores an absolute path.
-func (e *Env) PathValue(path *string) pflag.Value { return pathValue{e, path} }
-
-type pathValue struct {
-	env  *Env
-	path *string
+// FuncValue returns a flag value that calls set, as [pflag.FlagSet.Func] does, but has a type's
+// name. A name that ends in "Array" tells cobra's completion that the flag may be repeated.
+func FuncValue(typeName string, set func(text string) error) pflag.Value {
+	return funcValue{typeName, set}
 }
 
-func (v pathValue) String() string { return *v.path }
-func (v pathValue) Type() string   { return "path" }
+type funcValue struct {
+	typeName string
+	set      func(string) error
+}
 
-func (v pathValue) Set(text string) error {
-	path, err := v.env.ParsePath(text)
-	if err != nil {
+func (v funcValue) String() string        { return "" }
+func (v funcValue) Type() string          { return v.typeName }
+func (v funcValue) Set(text string) error { return v.set(text) }
+
+// PathValue returns a flag value that stores an absolute path.
+func (e *Env) PathValue(path *string) pflag.Value {
+	return FuncValue("path", func(text string) error {
+		parsed, err := e.ParsePath(text)
+		if err != nil {
+			return err
+		}
+		*path, err = filepath.Abs(parsed)
 		return err
-	}
-	*v.path, err = filepath.Abs(path)
-	return err
+	})
 }
 
 // PathListValue is like [Env.PathValue], for a flag that may be repeated.
-func (e *Env) PathListValue(paths *[]string) pflag.Value { return pathListValue{e, paths} }
-
-type pathListValue struct {
-	env   *Env
-	paths *[]string
-}
-
-func (v pathListValue) String() string { return strings.Join(*v.paths, ", ") }
-
-// Type ends in "Array", which tells cobra's completion that the flag may be repeated.
-func (v pathListValue) Type() string { return "pathArray" }
-
-func (v pathListValue) Set(text string) error {
-	var path string
-	if err := v.env.PathValue(&path).Set(text); err != nil {
+func (e *Env) PathListValue(paths *[]string) pflag.Value {
+	return FuncValue("pathArray", func(text string) error {
+		var path string
+		err := e.PathValue(&path).Set(text)
+		*paths = append(*paths, path)
 		return err
-	}
-	*v.paths = append(*v.paths, path)
-	return nil
+	})
 }

@@ -20,6 +20,15 @@ func (c *Console) Confirm(ctx context.Context, question string) (bool, error) {
 	return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes"), err
 }
 
+// RequireYes is like [Console.Confirm], but turns a no into an error with the text refusal.
+func (c *Console) RequireYes(ctx context.Context, question, refusal string) error {
+	agreed, err := c.Confirm(ctx, question)
+	if err == nil && !agreed {
+		return errors.New(refusal)
+	}
+	return err
+}
+
 // Ask asks a question and returns the line that the user types. If the input ends before the
 // line does, the answer is empty.
 func (c *Console) Ask(ctx context.Context, question string) (string, error) {

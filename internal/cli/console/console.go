@@ -27,6 +27,9 @@ type Console struct {
 
 	// Environ has the environment variables, each in the form NAME=value.
 	Environ []string
+
+	// JSON is set by --json, and makes a command print its results as JSON.
+	JSON bool
 }
 
 // New returns a Console on three files, and finds out which of them are terminals.
@@ -80,6 +83,12 @@ func (c *Console) Warn(warnings ...string) {
 			c.Messagef("Warning: %s.", warning)
 		}
 	}
+}
+
+// Resultf prints one escaped line to Out.
+func (c *Console) Resultf(format string, args ...any) error {
+	_, err := fmt.Fprintln(c.Out, Escape(fmt.Sprintf(format, args...)))
+	return err
 }
 
 // PrintJSON prints a value to Out as one line of JSON.

@@ -16,8 +16,8 @@ type Table[T any] struct {
 }
 
 // Print prints the items in aligned columns, or as one JSON object per line.
-func (t Table[T]) Print(c *Console, items []T, asJSON bool) error {
-	if asJSON {
+func (t Table[T]) Print(c *Console, items []T) error {
+	if c.JSON {
 		for _, item := range items {
 			if err := c.PrintJSON(item); err != nil {
 				return err

@@ -60,23 +60,19 @@ func (f Follower[T]) read(stream *client.Stream) error {
 		if err != nil {
 			return err
 		}
-		if err := f.handle(event); err != nil {
+		switch event.Type {
+		case api.ResetEvent:
+			err = f.Sync()
+		case f.EventType:
+			var item T
+			if err := json.Unmarshal(event.Data, &item); err != nil {
+				return err
+			}
+			err = f.Update(item)
+		default:
+		}
+		if err != nil {
 			return err
 		}
-	}
-}
-
-func (f Follower[T]) handle(event api.Event) error {
-	switch event.Type {
-	case api.ResetEvent:
-		return f.Sync()
-	case f.EventType:
-		var item T
-		if err := json.Unmarshal(event.Data, &item); err != nil {
-			return err
-		}
-		return f.Update(item)
-	default:
-		return nil
 	}
 }

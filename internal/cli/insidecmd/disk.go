@@ -3,7 +3,6 @@ package insidecmd
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"path"
 	"strconv"
@@ -38,6 +37,5 @@ func measureDisk(ctx context.Context, env *command.Env, args []string) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(env.Out, used)
-	return err
+	return env.Resultf("%d", used)
 }

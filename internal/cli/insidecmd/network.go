@@ -64,15 +64,10 @@ func forwardPort(ctx context.Context, mapping string) error {
 	if err != nil {
 		return err
 	}
-	return relay.PublishPort(ctx, uint16(port), func() (*net.TCPConn, error) { return dialService(service) })
-}
-
-// dialService connects to a service on the sandbox's own network.
-func dialService(address string) (*net.TCPConn, error) {
 	dialer := net.Dialer{Timeout: serviceDialTimeout}
-	conn, err := dialer.Dial("tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	return conn.(*net.TCPConn), nil
+	return relay.PublishPort(ctx, uint16(port), func() (*net.TCPConn, error) {
+		conn, err := dialer.Dial("tcp", service)
+		tcp, _ := conn.(*net.TCPConn)
+		return tcp, err
+	})
 }

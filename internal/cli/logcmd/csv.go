@@ -72,14 +72,10 @@ func (c csvColumn) cell(item reflect.Value) string {
 	return fmt.Sprint(field.Interface())
 }
 
-func (w *csvWriter[T]) write(item T) error {
-	value := reflect.ValueOf(item)
-	return w.writeCells(format.Each(w.columns, func(column csvColumn) string { return column.cell(value) }))
-}
-
-func (w *csvWriter[T]) writeAll(items []T) error {
+func (w *csvWriter[T]) write(items ...T) error {
 	for _, item := range items {
-		if err := w.write(item); err != nil {
+		value := reflect.ValueOf(item)
+		if err := w.writeCells(format.Each(w.columns, func(column csvColumn) string { return column.cell(value) })); err != nil {
 			return err
 		}
 	}

@@ -17,7 +17,7 @@ import (
 func toCSV[T any](t *testing.T, items ...T) string {
 	var out strings.Builder
 	writer := assert.Must(newCSVWriter[T](&out))(t)
-	assert.NoError(t, writer.writeAll(items))
+	assert.NoError(t, writer.write(items...))
 	return out.String()
 }
 

@@ -23,9 +23,8 @@ import (
 )
 
 type logFlags struct {
-	selection       api.RecordFilter
-	asJSON, asCSV   bool
-	follow, summary bool
+	selection              api.RecordFilter
+	asCSV, follow, summary bool
 }
 
 // NewLogCommand returns the log command.
@@ -55,7 +54,7 @@ pending, while it is open, and when it has finished.`,
 		}),
 	}
 	flags.addTo(cmd)
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
 func (f *logFlags) addTo(cmd *cobra.Command) {
@@ -83,7 +82,6 @@ func (f *logFlags) addTo(cmd *cobra.Command) {
 	set.BoolVarP(&f.follow, "follow", "f", false, "keep running, and print requests as they happen")
 	set.BoolVar(&f.summary, "summary", false, "print one line of totals for each host")
 	set.BoolVar(&f.asCSV, "csv", false, "print CSV, escaped so that a spreadsheet runs no cell as a formula")
-	command.AddJSONFlag(cmd, &f.asJSON)
 	_ = cmd.RegisterFlagCompletionFunc("outcome", cobra.FixedCompletions(outcomes, cobra.ShellCompDirectiveNoFileComp))
 }
 
@@ -105,14 +103,14 @@ func printRecords(ctx context.Context, c *console.Console, admin *client.Client,
 	table := newRecordTable(c)
 	printRecord := table.print
 	switch {
-	case flags.asJSON:
+	case c.JSON:
 		printRecord = func(r api.Record) error { return c.PrintJSON(r) }
 	case flags.asCSV:
 		writer, err := newCSVWriter[api.Record](c.Out)
 		if err != nil {
 			return err
 		}
-		printRecord = writer.write
+		printRecord = func(r api.Record) error { return writer.write(r) }
 	}
 
 	printer := newRecordPrinter(flags.selection, printRecord)
@@ -120,7 +118,7 @@ func printRecords(ctx context.Context, c *console.Console, admin *client.Client,
 	if err := sync(); err != nil {
 		return err
 	}
-	if !flags.asJSON && !flags.asCSV && !table.started {
+	if !c.JSON && !flags.asCSV && !table.started {
 		c.Messagef("%s", emptyMessage(session, flags.selection))
 	}
 	if !flags.follow {
@@ -139,7 +137,7 @@ func printSummary(ctx context.Context, c *console.Console, admin *client.Client,
 		if err != nil {
 			return err
 		}
-		return writer.writeAll(hosts)
+		return writer.write(hosts...)
 	}
 	return console.Table[api.HostSummary]{
 		Header: []string{"HOST", "REQUESTS", "PENDING", "ALLOWED", "BLOCKED", "REFUSED", "FAILED", "SENT", "RECEIVED", "LAST SEEN"},
@@ -148,7 +146,7 @@ func printSummary(ctx context.Context, c *console.Console, admin *client.Client,
 			return slices.Concat([]string{h.Host}, counts, []string{formatBytes(h.BytesSent), formatBytes(h.BytesReceived), format.Time(h.LastSeen)})
 		},
 		Empty: emptyMessage(session, flags.selection),
-	}.Print(c, hosts, flags.asJSON)
+	}.Print(c, hosts)
 }
 
 func emptyMessage(session api.Session, selection api.RecordFilter) string {

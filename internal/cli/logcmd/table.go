@@ -104,7 +104,7 @@ func (t *recordTable) row(r api.Record) string {
 			dateLine = t.styler.Apply(console.Faint, date) + "\n"
 		}
 	}
-	return dateLine + t.layOut(cells, t.styler, outcomeStyle(r.Outcome))
+	return dateLine + t.layOut(cells, t.styler, outcomeStyles[r.Outcome])
 }
 
 // layOut pads and joins the cells, with the outcome and the reason in the given style. A request
@@ -133,21 +133,12 @@ func (t *recordTable) layOut(cells tableCells, styler console.Styler, style cons
 		gap + cells.request + styler.Apply(style, trailingReason)
 }
 
-func outcomeStyle(outcome filter.Outcome) console.Style {
-	switch outcome {
-	case filter.Pending:
-		return console.Yellow
-	case filter.Allowed:
-		return console.Green
-	case filter.Blocked:
-		return console.Red
-	case filter.Refused:
-		return console.Magenta
-	case filter.Failed:
-		return console.Cyan
-	default:
-		return console.Normal
-	}
+var outcomeStyles = map[filter.Outcome]console.Style{
+	filter.Pending: console.Yellow,
+	filter.Allowed: console.Green,
+	filter.Blocked: console.Red,
+	filter.Refused: console.Magenta,
+	filter.Failed:  console.Cyan,
 }
 
 func formatBytes(bytes int64) string { return humanize.Bytes(uint64(max(bytes, 0))) }

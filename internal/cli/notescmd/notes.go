@@ -5,7 +5,6 @@ package notescmd
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +16,6 @@ import (
 
 // NewNotesCommand returns the notes command with its subcommands.
 func NewNotesCommand(env *command.Env) *cobra.Command {
-	var asJSON bool
 	cmd := command.NewGroup("notes", "List your Claude Code notes and skills, and choose those that sandboxes get")
 	cmd.Long = `List your CLAUDE.md, rules, skills, agents, commands and project memories, from
 $CLAUDE_CONFIG_DIR or ~/.claude. "sandstile run" copies the ticked notes into the
@@ -34,14 +32,13 @@ that contains a token.`
 			Header: []string{"TICKED", "NAME", "KIND"},
 			Row:    noteRow,
 			Empty:  "There are no notes or skills in Claude Code's folder, which is $CLAUDE_CONFIG_DIR or ~/.claude.",
-		}.Print(env.Console, all, asJSON)
+		}.Print(env.Console, all)
 	})
-	command.AddJSONFlag(cmd, &asJSON)
 	cmd.AddCommand(
 		newTickCommand(env, tickAction{name: "add", short: "Tick notes, so that every new sandbox gets them", ticks: true, apply: notes.Add, done: "Ticked"}),
 		newTickCommand(env, tickAction{name: "remove", short: "Untick notes, without deleting their files", apply: notes.Remove, done: "Unticked"}),
 	)
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
 func listNotes(env *command.Env) ([]notes.Note, error) {
@@ -112,7 +109,7 @@ func (a tickAction) run(env *command.Env, names []string) error {
 		return err
 	}
 	for _, note := range changed {
-		if _, err := fmt.Fprintf(env.Out, "%s %s.\n", a.done, console.Escape(note.Name)); err != nil {
+		if err := env.Resultf("%s %s.", a.done, note.Name); err != nil {
 			return err
 		}
 	}

@@ -3,7 +3,6 @@ package rulescmd
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -45,8 +44,8 @@ func NewDenyCommand(env *command.Env) *cobra.Command {
 
 func newAddRuleCommand(env *command.Env, action allowlist.Action, short string, completions command.CompletionSource) *cobra.Command {
 	var (
-		session        string
-		always, asJSON bool
+		session string
+		always  bool
 	)
 	cmd := &cobra.Command{
 		Use:   string(action) + " RULE (--session NAME | --always)",
@@ -69,18 +68,16 @@ func newAddRuleCommand(env *command.Env, action allowlist.Action, short string, 
 				return err
 			}
 			env.Warn(added.Warning)
-			if asJSON {
+			if env.JSON {
 				return env.PrintJSON(added)
 			}
-			_, err = fmt.Fprintln(env.Out, format.AddedRule(added))
-			return err
+			return env.Resultf("%s", format.AddedRule(added))
 		}),
 	}
 	cmd.Flags().StringVar(&session, "session", "", "apply the rule only to the session with this `name`")
 	cmd.Flags().BoolVar(&always, "always", false, "apply the rule to every session, including future ones")
 	env.CompleteSessionFlag(cmd)
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
 // pendingRules offers the rules that would allow the pending entries.

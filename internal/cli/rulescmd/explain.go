@@ -18,10 +18,7 @@ import (
 
 // NewExplainCommand returns the explain command.
 func NewExplainCommand(env *command.Env) *cobra.Command {
-	var (
-		session, method string
-		asJSON          bool
-	)
+	var session, method string
 	cmd := &cobra.Command{
 		Use:   "explain URL",
 		Short: "Show what would happen to a request, without sending it",
@@ -38,7 +35,7 @@ allowed can still be refused if the name resolves to a reserved address.`,
 			if err != nil {
 				return err
 			}
-			if asJSON {
+			if env.JSON {
 				return env.PrintJSON(explanation)
 			}
 			fmt.Fprintln(env.Out, console.Escape(summarize(explanation)))
@@ -51,8 +48,7 @@ allowed can still be refused if the name resolves to a reserved address.`,
 	cmd.Flags().StringVar(&session, "session", api.DefaultSession, "explain the request for the session with this `name`")
 	cmd.Flags().StringVar(&method, "method", http.MethodGet, "the request's HTTP `method`, or WEBSOCKET")
 	env.CompleteSessionFlag(cmd)
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
 // isProviderTool reports whether an explanation is about a provider's tool, such as tool:web_search, and not a URL.
@@ -93,19 +89,12 @@ func reasons(e api.Explanation, session string) []string {
 	case e.Rule == "" && e.Method != http.MethodConnect:
 		sentences = append(sentences, "It is a route that passes without the credential.")
 	}
-	return append(sentences, describeKind(e.Kind))
+	return append(sentences, kindDescriptions[e.Kind])
 }
 
-// describeKind says how an allowed request is forwarded.
-func describeKind(kind filter.Kind) string {
-	switch kind {
-	case filter.KindTunnel:
-		return "It is tunnelled, so its method and path are not seen."
-	case filter.KindIntercepted:
-		return "It is intercepted, and each request is checked."
-	case filter.KindHTTP:
-		return "It goes in cleartext."
-	default:
-		return ""
-	}
+// kindDescriptions say how an allowed request is forwarded.
+var kindDescriptions = map[filter.Kind]string{
+	filter.KindTunnel:      "It is tunnelled, so its method and path are not seen.",
+	filter.KindIntercepted: "It is intercepted, and each request is checked.",
+	filter.KindHTTP:        "It goes in cleartext.",
 }

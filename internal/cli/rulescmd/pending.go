@@ -20,7 +20,7 @@ const maxRequestWidth = 60
 
 // NewPendingCommand returns the pending command with its subcommand.
 func NewPendingCommand(env *command.Env) *cobra.Command {
-	var watch, asJSON bool
+	var watch bool
 	cmd := &cobra.Command{
 		Use:               "pending",
 		Short:             "List the hosts and paths that are waiting for a decision",
@@ -29,21 +29,20 @@ func NewPendingCommand(env *command.Env) *cobra.Command {
 		RunE: env.WithClient(func(ctx context.Context, admin *client.Client, _ []string) error {
 			switch {
 			case !watch:
-				return listPending(ctx, env.Console, admin, asJSON)
-			case !asJSON && env.InIsTerminal && env.OutSupportsANSI():
+				return listPending(ctx, env.Console, admin)
+			case !env.JSON && env.InIsTerminal && env.OutSupportsANSI():
 				return pendingprompt.Run(ctx, env.Console, admin)
 			default:
-				return watchPending(ctx, env.Console, admin, asJSON)
+				return watchPending(ctx, env.Console, admin)
 			}
 		}),
 	}
 	cmd.Flags().BoolVar(&watch, "watch", false, "keep showing entries as they come and go; on a terminal, decide each one with a single key")
-	command.AddJSONFlag(cmd, &asJSON)
 	cmd.AddCommand(newDismissCommand(env))
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
-func listPending(ctx context.Context, c *console.Console, admin *client.Client, asJSON bool) error {
+func listPending(ctx context.Context, c *console.Console, admin *client.Client) error {
 	entries, err := admin.Pending(ctx)
 	if err != nil {
 		return err
@@ -58,10 +57,10 @@ func listPending(ctx context.Context, c *console.Console, admin *client.Client, 
 		},
 		Empty: "Nothing is pending.",
 	}
-	if err := table.Print(c, entries, asJSON); err != nil {
+	if err := table.Print(c, entries); err != nil {
 		return err
 	}
-	if len(entries) > 0 && !asJSON {
+	if len(entries) > 0 && !c.JSON {
 		c.Messagef("To let one through: %s (or --always)", allowCommandLine(entries[0].Rule, entries[0].SessionName))
 	}
 	return nil

@@ -4,7 +4,6 @@ package rulescmd
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +16,6 @@ import (
 
 // NewRulesCommand returns the rules command with its subcommand.
 func NewRulesCommand(env *command.Env) *cobra.Command {
-	var asJSON bool
 	cmd := command.NewGroup("rules", "List the rules in force, or remove one")
 	cmd.RunE = env.WithClient(func(ctx context.Context, admin *client.Client, _ []string) error {
 		rules, err := admin.Rules(ctx)
@@ -30,11 +28,10 @@ func NewRulesCommand(env *command.Env) *cobra.Command {
 				return []string{r.ID, string(r.Action), r.Rule, string(r.Scope), r.SessionName, string(r.Source)}
 			},
 			Empty: "There are no rules, so every host is asked about.",
-		}.Print(env.Console, rules, asJSON)
+		}.Print(env.Console, rules)
 	})
-	command.AddJSONFlag(cmd, &asJSON)
 	cmd.AddCommand(newRemoveCommand(env))
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
 func newRemoveCommand(env *command.Env) *cobra.Command {
@@ -49,8 +46,7 @@ func newRemoveCommand(env *command.Env) *cobra.Command {
 				return err
 			}
 			env.Warn(warning)
-			_, err = fmt.Fprintf(env.Out, "Removed rule %s.\n", console.Cell(args[0]))
-			return err
+			return env.Resultf("Removed rule %s.", args[0])
 		}),
 	}
 }

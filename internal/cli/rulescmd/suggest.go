@@ -16,8 +16,7 @@ import (
 
 // NewSuggestCommand returns the suggest command.
 func NewSuggestCommand(env *command.Env) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return env.WithJSONFlag(&cobra.Command{
 		Use:   "suggest [SESSION]",
 		Short: "Print an allow list that covers what a session used or asked for",
 		Long: `Print the smallest allow list that covers what a session used or asked for, in the
@@ -32,15 +31,13 @@ The sandbox chose these hosts, so read the list before you use it.`,
 			if err != nil {
 				return err
 			}
-			if asJSON {
+			if env.JSON {
 				return env.PrintJSON(suggestion)
 			}
 			_, err = fmt.Fprint(env.Out, allowListYAML(suggestion.Allow))
 			return err
 		}),
-	}
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	})
 }
 
 // safeUnquoted matches the rules that need no quotes in YAML. It requires a dot, because a single

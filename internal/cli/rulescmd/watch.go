@@ -2,7 +2,6 @@ package rulescmd
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -15,8 +14,8 @@ import (
 )
 
 // watchPending is "pending --watch" without a terminal. It prints a line when an entry appears, and another when it goes.
-func watchPending(ctx context.Context, c *console.Console, admin *client.Client, asJSON bool) error {
-	w := pendingWatcher{console: c, asJSON: asJSON, waiting: map[string]api.Pending{}}
+func watchPending(ctx context.Context, c *console.Console, admin *client.Client) error {
+	w := pendingWatcher{console: c, waiting: map[string]api.Pending{}}
 	return follow.Follower[api.Pending]{
 		EventType: api.PendingEvent,
 		Sync:      func() error { return w.sync(ctx, admin) },
@@ -26,7 +25,6 @@ func watchPending(ctx context.Context, c *console.Console, admin *client.Client,
 
 type pendingWatcher struct {
 	console *console.Console
-	asJSON  bool
 	waiting map[string]api.Pending // the entries that were last printed as waiting, by id
 }
 
@@ -36,7 +34,7 @@ func (w pendingWatcher) sync(ctx context.Context, admin *client.Client) error {
 	if err != nil {
 		return err
 	}
-	if len(entries) == 0 && !w.asJSON {
+	if len(entries) == 0 && !w.console.JSON {
 		w.console.Messagef("Nothing is pending yet.")
 	}
 	for id, entry := range w.waiting {
@@ -66,7 +64,7 @@ func (w pendingWatcher) update(entry api.Pending) error {
 	} else {
 		delete(w.waiting, entry.ID)
 	}
-	if w.asJSON {
+	if w.console.JSON {
 		return w.console.PrintJSON(entry)
 	}
 
@@ -78,7 +76,5 @@ func (w pendingWatcher) update(entry api.Pending) error {
 		}
 		advice += "  ->  " + allowCommandLine(entry.Rule, entry.SessionName)
 	}
-	line := fmt.Sprintf("%s  %-9s  %s  %s%s", format.Time(at), entry.State, entry.SessionName, entry.Rule, advice)
-	_, err := fmt.Fprintln(w.console.Out, console.Escape(line))
-	return err
+	return w.console.Resultf("%s  %-9s  %s  %s%s", format.Time(at), entry.State, entry.SessionName, entry.Rule, advice)
 }

@@ -71,15 +71,8 @@ func newRunner(ctx context.Context, env *command.Env, flags *sandboxFlags, plan 
 	if err != nil {
 		return nil, err
 	}
-	r.Plan.Recipe, err = json.Marshal(recipe)
-	if err != nil {
-		return nil, err
-	}
 	r.Serve, err = env.ConnectOrStartLocal(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return r, nil
+	return r, err
 }
 
 // pathsInSandbox maps each repository's folder on this machine to its folder in the sandbox.
@@ -91,10 +84,19 @@ func pathsInSandbox(plan sandbox.Plan) map[string]string {
 	return paths
 }
 
-// prepare completes the settings, finds the agent's credential, checks for secrets and gets the
+// prepare completes the plan, finds the agent's credential, checks for secrets and gets the
 // images. It may ask the user questions. A nil list of credentials means that the user named none.
 func (r *runner) prepare(ctx context.Context, credentials []string) error {
+	configured, err := r.Serve.SandboxSettings(ctx)
+	if err != nil {
+		return err
+	}
 	settings := &r.Plan.Settings
+	if r.Resumed {
+		*settings = resumeSettings(*settings, configured)
+	} else {
+		*settings = configured
+	}
 	for _, override := range r.flags.overrides {
 		override(settings)
 	}
@@ -119,7 +121,8 @@ func (r *runner) prepare(ctx context.Context, credentials []string) error {
 		return err
 	}
 	r.findUnenforcedLimits(ctx)
-	return nil
+	r.Plan.Recipe, err = json.Marshal(r.Recipe)
+	return err
 }
 
 // openSession opens the sandbox's session. An interrupt does not cancel the call, so that supervise can end the session.

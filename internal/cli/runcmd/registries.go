@@ -135,10 +135,7 @@ func restrictToReads(text string) string {
 // loadAnswer returns a repository's latest answer. It skips a damaged line, so that the question is asked again.
 func loadAnswer(file, repository string) (latest registryAnswer, found bool, err error) {
 	content, err := os.ReadFile(file)
-	if errors.Is(err, fs.ErrNotExist) {
-		return registryAnswer{}, false, nil
-	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return registryAnswer{}, false, err
 	}
 	for line := range bytes.Lines(content) {

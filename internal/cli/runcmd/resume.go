@@ -97,14 +97,7 @@ func resume(ctx context.Context, env *command.Env, admin *client.Client, flags *
 	args := resumeArgs(env.Console, flags, &recipe, options)
 	recipe.Notes = dropMissingNotes(env.Console, recipe.Notes)
 
-	configured, err := admin.SandboxSettings(ctx)
-	if err != nil {
-		return err
-	}
-	plan := stored.Plan
-	plan.Settings = resumeSettings(plan.Settings, configured)
-
-	r, err := newRunner(ctx, env, &flags.sandbox, plan, recipe)
+	r, err := newRunner(ctx, env, &flags.sandbox, stored.Plan, recipe)
 	if err != nil {
 		return err
 	}
@@ -113,7 +106,7 @@ func resume(ctx context.Context, env *command.Env, admin *client.Client, flags *
 	if err := r.prepare(ctx, session.Credentials); err != nil {
 		return err
 	}
-	r.Task, err = task.FetchText(ctx, plan.Repositories[0])
+	r.Task, err = task.FetchText(ctx, r.Plan.Repositories[0])
 	if err != nil {
 		r.Warn("the task's text is left out: " + err.Error())
 	}
@@ -185,9 +178,7 @@ func dropMissingNotes(c *console.Console, notes []string) []string {
 func resumeSettings(stored, configured sandbox.Settings) sandbox.Settings {
 	settings := stored
 	// A flag for a time limit applies to one run only.
-	settings.Idle = configured.Idle
-	settings.Turn = configured.Turn
-	settings.StoreEvery = configured.StoreEvery
+	settings.Idle, settings.Turn, settings.StoreEvery = configured.Idle, configured.Turn, configured.StoreEvery
 	settings.Disk = cmp.Or(stored.Disk, configured.Disk) // A plan in format 1 has no disk limit.
 	// The default image's name changes with its Dockerfile, so prepare chooses it afresh.
 	if launch.IsDefaultImage(stored.Image) {

@@ -107,10 +107,6 @@ func runReview(ctx context.Context, env *command.Env, flags *reviewFlags, agent 
 	defer r.Serve.Close()
 	r.Task = taskText
 	r.noInput = !flags.chat
-	r.Plan.Settings, err = r.Serve.SandboxSettings(ctx)
-	if err != nil {
-		return err
-	}
 	var credentials []string
 	if flags.credential != "" {
 		credentials = []string{flags.credential}

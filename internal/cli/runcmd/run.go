@@ -149,10 +149,6 @@ func run(ctx context.Context, env *command.Env, flags *runFlags, recipe launch.R
 	}
 	defer r.Serve.Close()
 	r.Task = taskText
-	r.Plan.Settings, err = r.Serve.SandboxSettings(ctx)
-	if err != nil {
-		return err
-	}
 	if err := r.prepare(ctx, spec.Credentials); err != nil {
 		return err
 	}
@@ -173,11 +169,8 @@ func run(ctx context.Context, env *command.Env, flags *runFlags, recipe launch.R
 	if err := r.openSession(ctx, spec); err != nil {
 		return err
 	}
-	if err := r.supervise(ctx, recipe.Command(flags.sandbox.unattended)); err != nil {
+	if err := r.supervise(ctx, recipe.Command(flags.sandbox.unattended)); err != nil || !flags.push {
 		return err
-	}
-	if !flags.push {
-		return nil
 	}
 	return changescmd.PushAfterRun(ctx, env, r.Serve, r.Run.Session.ID, r.Plan.Repositories[0], r.canAsk)
 }

@@ -79,9 +79,7 @@ func (s *sandboxIO) takeActivity() api.Heartbeat {
 	if t := s.terminal.Load(); t != nil {
 		activity.Input, activity.Output = t.Activity()
 	}
-	if s.pipedOutput.Swap(false) {
-		activity.Output = true
-	}
+	activity.Output = s.pipedOutput.Swap(false) || activity.Output
 	return activity
 }
 

@@ -2,7 +2,6 @@ package runcmd
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -56,20 +55,16 @@ func (r *runner) confirmSecrets(ctx context.Context) error {
 	}
 	if !r.flags.acceptSecrets {
 		r.env.MessageList("The agent could read these:", format.TruncateList(format.Each(findings, launch.SecretFinding.String)))
-		agreed := false
-		if r.canAsk {
-			agreed, err = r.env.Confirm(ctx, "Let them into the sandbox?")
-			if err != nil {
-				return err
-			}
+		const refusal = "nothing was copied, since that needs your yes: take the secrets out, or give --accept-secrets"
+		if !r.canAsk {
+			return errors.New(refusal)
 		}
-		if !agreed {
-			return errors.New("nothing was copied, since that needs your yes: take the secrets out, or give --accept-secrets")
+		if err := r.env.RequireYes(ctx, "Let them into the sandbox?", refusal); err != nil {
+			return err
 		}
 	}
 	for _, finding := range findings {
 		r.Recipe.Accepted = append(r.Recipe.Accepted, finding.Digest)
 	}
-	r.Plan.Recipe, err = json.Marshal(r.Recipe)
-	return err
+	return nil
 }

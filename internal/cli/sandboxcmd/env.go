@@ -23,8 +23,8 @@ import (
 )
 
 type envFlags struct {
-	home, proxy     string
-	asJSON, forExec bool
+	home, proxy string
+	forExec     bool
 }
 
 // NewEnvCommand returns the env command.
@@ -48,28 +48,33 @@ network does that.`,
 		ValidArgsFunction: env.CompleteArg(command.SessionsIn(api.StateOpen)),
 		PreRun:            func(*cobra.Command, []string) { warnAboutHome(env, flags.home) },
 		RunE: env.WithClient(func(ctx context.Context, admin *client.Client, args []string) error {
-			session := command.SessionOrDefault(args)
-			if flags.forExec {
-				return printEnvironmentForExec(ctx, env, admin, session, flags.proxy)
-			}
-			return printEnvironment(ctx, env, admin, session, flags)
+			return printEnvironment(ctx, env, admin, command.SessionOrDefault(args), flags)
 		}),
 	}
-	command.AddJSONFlag(cmd, &flags.asJSON)
 	cmd.Flags().Var(env.PathValue(&flags.home), "home", "write the session's files into this `folder`, which will be the sandbox's home")
 	cmd.Flags().StringVar(&flags.proxy, "proxy", "", "the `host:port` at which the sandbox reaches the proxy")
 	cmd.Flags().BoolVar(&flags.forExec, "for-exec", false, "print the "+sidecar.EnvironmentFile+" that \"sandstile exec\" needs to set up a sandbox elsewhere")
 	_ = cmd.MarkFlagDirname("home")
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
 func printEnvironment(ctx context.Context, env *command.Env, admin *client.Client, session string, flags envFlags) error {
-	sandboxEnv, err := admin.Environment(ctx, session, environment.SandboxView{Proxy: flags.proxy, Home: flags.home})
+	view := environment.SandboxView{Proxy: flags.proxy, Home: flags.home}
+	if flags.forExec {
+		view.Home = environment.AnyHome
+	}
+	sandboxEnv, err := admin.Environment(ctx, session, view)
 	if err != nil {
 		return err
 	}
+	if flags.forExec {
+		if err := warnAboutCredentials(ctx, env, admin, sandboxEnv, false); err != nil {
+			return err
+		}
+		return env.PrintJSON(sandboxEnv)
+	}
 	if err := writeHomeFiles(env, flags.home, sandboxEnv.FilesToWrite()); err != nil {
-		if !flags.asJSON {
+		if !env.JSON {
 			// A sandbox can cause this error, and the shell's eval would treat empty output as success.
 			fmt.Fprintln(env.Out, "false")
 		}
@@ -84,9 +89,9 @@ func printEnvironment(ctx context.Context, env *command.Env, admin *client.Clien
 	target := toolsetup.Target{
 		Home:         flags.home,
 		SharedHome:   command.SameFile(flags.home, shellHome) || isAccountHome(flags.home),
-		SeesOnlyHome: flags.proxy != "" || flags.asJSON,
+		SeesOnlyHome: flags.proxy != "" || env.JSON,
 	}
-	if flags.asJSON {
+	if env.JSON {
 		// The JSON is printed first, because the tools' setup adds values that are valid only on this machine.
 		err := env.PrintJSON(sandboxEnv)
 		printNotices(env, toolsetup.Apply(ctx, &sandboxEnv, target))
@@ -97,17 +102,6 @@ func printEnvironment(ctx context.Context, env *command.Env, admin *client.Clien
 	script, err := sandboxEnv.ShellScript()
 	fmt.Fprint(env.Out, script)
 	return err
-}
-
-func printEnvironmentForExec(ctx context.Context, env *command.Env, admin *client.Client, session, proxy string) error {
-	sandboxEnv, err := admin.Environment(ctx, session, environment.SandboxView{Proxy: proxy, Home: environment.AnyHome})
-	if err != nil {
-		return err
-	}
-	if err := warnAboutCredentials(ctx, env, admin, sandboxEnv, false); err != nil {
-		return err
-	}
-	return env.PrintJSON(sandboxEnv)
 }
 
 // writeHomeFiles writes the session's files into folder. Without a folder, it points the user to --home.

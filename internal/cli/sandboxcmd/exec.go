@@ -58,14 +58,14 @@ at an IPv4 address on the network.
 With --verify, COMMAND starts only if the checks of "sandstile verify" pass.`,
 		Example: `  /sandstile/sandstile exec -- claude
   /sandstile/sandstile exec --verify --probe 1.1.1.1:443 -- claude`,
-		Args: func(_ *cobra.Command, args []string) error {
+		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("give a COMMAND after --")
 			}
 			if len(flags.checks.probes) > 0 || len(flags.checks.adminPorts) > 0 {
 				flags.verify = true
 			}
-			return flags.checks.parse()
+			return flags.checks.parse(cmd, args)
 		},
 		RunE: command.Action(func(ctx context.Context, args []string) error { return setUpAndExec(ctx, env, flags, args) }),
 	}

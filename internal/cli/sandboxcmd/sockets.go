@@ -18,7 +18,7 @@ func restrictSockets(ctx context.Context, proxyURL string, keepIPv6 bool) error 
 	if err != nil {
 		return errBadProxyURL
 	}
-	if err := confine.RestrictSockets(confine.Options{KeepIPv6: keepIPv6 || mustKeepIPv6(ctx, proxy)}); err != nil {
+	if err := confine.RestrictSockets(keepIPv6 || mustKeepIPv6(ctx, proxy)); err != nil {
 		return fmt.Errorf("cannot deny IPv6 sockets, which get past a firewall (%w): turn IPv6 off on the sandbox's interfaces, or give --keep-ipv6", err)
 	}
 	return nil

@@ -23,10 +23,7 @@ const verifyRetryInterval = time.Second
 
 // NewVerifyCommand returns the verify command.
 func NewVerifyCommand(env *command.Env) *cobra.Command {
-	var (
-		flags  verifyFlags
-		asJSON bool
-	)
+	var flags verifyFlags
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Inside a sandbox, check that the proxy is the only way out",
@@ -40,13 +37,13 @@ Run it inside the sandbox, as the agent's user. It contacts no outside host unle
 a probe can show that.`,
 		Example: `  sandstile verify
   sandstile verify --probe 1.1.1.1:443`,
-		Args:              cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error { return flags.parse() }),
+		Args:              cobra.MatchAll(cobra.NoArgs, flags.parse),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: command.Action(func(ctx context.Context, _ []string) error {
 			flags.options.Environ = env.Environ
 			results := verify.Run(ctx, flags.options)
 			for _, result := range results {
-				if !asJSON {
+				if !env.JSON {
 					printResult(env.Out, env.OutStyler(), result)
 				} else if err := env.PrintJSON(result); err != nil {
 					return err
@@ -58,8 +55,7 @@ a probe can show that.`,
 	flags.addTo(cmd)
 	cmd.Flags().StringVar(&flags.options.SkipFolder, "searched", "", "skip this `folder`, which run has already searched for tokens")
 	_ = cmd.Flags().MarkHidden("searched")
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
 // verifyFlags are the flags that verify and exec share.
@@ -75,7 +71,7 @@ func (f *verifyFlags) addTo(cmd *cobra.Command) {
 	cmd.Flag("admin-port").DefValue = "" // The help would otherwise show "(default [])".
 }
 
-func (f *verifyFlags) parse() error {
+func (f *verifyFlags) parse(*cobra.Command, []string) error {
 	for _, probe := range f.probes {
 		target, err := allowlist.ParseTarget(probe, 0)
 		if err != nil {
@@ -126,20 +122,12 @@ func isPermanentFailure(result verify.Result) bool {
 }
 
 func printResult(out io.Writer, styler console.Styler, result verify.Result) {
-	var style console.Style
-	switch result.Verdict {
-	case verify.OK:
-		style = console.Green
-	case verify.Open:
-		style = console.Red
-	case verify.Unknown:
-		style = console.Yellow
-	}
+	styles := map[verify.Verdict]console.Style{verify.OK: console.Green, verify.Open: console.Red, verify.Unknown: console.Yellow}
 	text := result.Detail
 	if result.Fix != "" {
 		text += " Fix: " + result.Fix
 	}
-	verdict := styler.Apply(style, fmt.Sprintf("%-7s", result.Verdict))
+	verdict := styler.Apply(styles[result.Verdict], fmt.Sprintf("%-7s", result.Verdict))
 	fmt.Fprintf(out, "%s  %-11s  %s\n", verdict, result.Check, console.Escape(text))
 }
 

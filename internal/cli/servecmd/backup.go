@@ -11,7 +11,6 @@ import (
 
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/cli/command"
-	"github.com/sandstile/sandstile/internal/cli/console"
 	"github.com/sandstile/sandstile/internal/cli/format"
 	"github.com/sandstile/sandstile/internal/server/store/sqlite"
 )
@@ -43,8 +42,7 @@ credential, and neither the CA nor the admin token.`,
 			if err != nil {
 				return err
 			}
-			_, err = fmt.Fprintf(env.Out, "Wrote %s (%s).\n", console.Escape(path), format.DiskSize(size))
-			return err
+			return env.Resultf("Wrote %s (%s).", path, format.DiskSize(size))
 		}),
 	}
 }

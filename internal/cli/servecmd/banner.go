@@ -36,7 +36,7 @@ func printBanner(env *command.Env, srv *server.Server, options server.Options) {
 	printRow(banner, "proxy", srv.Proxy)
 	printRow(banner, "DNS", srv.DNS)
 	printRow(banner, "direct ports", strings.TrimSpace(srv.DirectHTTP+" "+srv.DirectHTTPS))
-	printRow(banner, "sandbox network", formatNetwork(cfg.SandboxNetwork))
+	printRow(banner, "sandbox network", strings.Trim(fmt.Sprint(cfg.SandboxNetwork), "[]"))
 	printRow(banner, "relay", string(cfg.Relay))
 	printRow(banner, "export", string(options.Export))
 	printRow(banner, "admin API", srv.Admin)

@@ -15,8 +15,7 @@ import (
 
 // NewCredentialsCommand returns the credentials command.
 func NewCredentialsCommand(env *command.Env) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return env.WithJSONFlag(&cobra.Command{
 		Use:   "credentials",
 		Short: "List the server's credentials and their health",
 		Long: `List the server's credentials and their health. Their values are never shown.
@@ -34,14 +33,12 @@ The command contacts no provider, so "ok" only means that no problem is known.
 			if err != nil {
 				return err
 			}
-			return printCredentials(env.Console, credentials, asJSON)
+			return printCredentials(env.Console, credentials)
 		}),
-	}
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	})
 }
 
-func printCredentials(c *console.Console, credentials []api.Credential, asJSON bool) error {
+func printCredentials(c *console.Console, credentials []api.Credential) error {
 	table := console.Table[api.Credential]{
 		Header: []string{"NAME", "PROFILE", "HOSTS", "HEALTH", "EXPIRES", "SOURCE"},
 		Row: func(credential api.Credential) []string {
@@ -53,7 +50,7 @@ func printCredentials(c *console.Console, credentials []api.Credential, asJSON b
 		},
 		Empty: "There are no credentials. Name some in the configuration, or start serve with " + credentialVariables() + ".",
 	}
-	if err := table.Print(c, credentials, asJSON); err != nil || asJSON {
+	if err := table.Print(c, credentials); err != nil || c.JSON {
 		return err
 	}
 	for _, credential := range credentials {

@@ -2,7 +2,6 @@ package servecmd
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,8 +25,7 @@ func NewHealthCommand(env *command.Env) *cobra.Command {
 			if err := admin.Ready(ctx); err != nil {
 				return err
 			}
-			_, err := fmt.Fprintln(env.Out, "ready")
-			return err
+			return env.Resultf("ready")
 		}),
 	}
 }

@@ -3,13 +3,11 @@ package servecmd
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/cli/command"
-	"github.com/sandstile/sandstile/internal/cli/console"
 )
 
 // NewReloadCommand returns the reload command.
@@ -28,9 +26,7 @@ server keeps the old one.`,
 				return err
 			}
 			env.Warn(reloaded.Warnings...)
-			source := cmp.Or(reloaded.File, "the defaults, since there is no configuration file")
-			_, err = fmt.Fprintf(env.Out, "Reloaded %s.\n", console.Escape(source))
-			return err
+			return env.Resultf("Reloaded %s.", cmp.Or(reloaded.File, "the defaults, since there is no configuration file"))
 		}),
 	}
 }

@@ -5,7 +5,6 @@ package servecmd
 import (
 	"context"
 	"errors"
-	"io"
 	"os"
 	"os/signal"
 	"sync"
@@ -19,7 +18,6 @@ import (
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 	"github.com/sandstile/sandstile/internal/server"
 	"github.com/sandstile/sandstile/internal/server/config"
-	"github.com/sandstile/sandstile/internal/server/state"
 )
 
 // drainTimeout is shorter than the 10 seconds after which a container engine kills a process.
@@ -39,7 +37,7 @@ and OPENAI_API_KEY.
 
 With --sidecar, the proxy serves a single sandbox. It recognises that sandbox by
 its network or its relay, and not by a password.`,
-		Args:              cobra.MatchAll(cobra.NoArgs, func(*cobra.Command, []string) error { return flags.validate() }),
+		Args:              cobra.MatchAll(cobra.NoArgs, flags.validate),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE:              command.Action(func(ctx context.Context, _ []string) error { return serve(ctx, env, &flags) }),
 	}
@@ -66,7 +64,12 @@ func serve(ctx context.Context, env *command.Env, flags *serveFlags) error {
 	raiseThreadLimit(env)
 	// Without a handler for SIGPIPE, the proxy would die as soon as the reader of its log went away.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	logOutput := newLogWriter(limitLogSize(env.Err, folder))
+	stderr := env.Err
+	if file, ok := stderr.(*os.File); ok {
+		// This limits the log's size if stderr is the folder's log file, as it is for a server in the background.
+		stderr = folder.RotateLog(file)
+	}
+	logOutput := newLogWriter(stderr)
 	defer logOutput.close()
 	logger := newLogger(env.Console, logOutput)
 
@@ -102,15 +105,6 @@ func serve(ctx context.Context, env *command.Env, flags *serveFlags) error {
 		logger.Info("stopping; open requests may finish, unless you interrupt now", zap.Duration("within", drainTimeout))
 	}
 	return errors.Join(err, srv.Shutdown(drainCtx))
-}
-
-// limitLogSize bounds the log if stderr is the state folder's log file, as it is for a server that
-// a command has started in the background.
-func limitLogSize(stderr io.Writer, folder state.Folder) io.Writer {
-	if file, ok := stderr.(*os.File); ok {
-		return folder.RotateLog(file)
-	}
-	return stderr
 }
 
 // reloadUntilStopped reloads the configuration on each SIGHUP until the server has to stop. Each

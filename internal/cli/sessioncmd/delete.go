@@ -2,7 +2,6 @@ package sessioncmd
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -13,15 +12,11 @@ import (
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/cli/command"
-	"github.com/sandstile/sandstile/internal/cli/console"
 	"github.com/sandstile/sandstile/internal/cli/format"
 )
 
 func newDeleteCommand(env *command.Env) *cobra.Command {
-	var (
-		before time.Time
-		asJSON bool
-	)
+	var before time.Time
 	cmd := &cobra.Command{
 		Use:   "delete NAME",
 		Short: "Delete an ended session's Network list to free disk space",
@@ -39,12 +34,11 @@ for new records.`,
 			if err != nil {
 				return err
 			}
-			if asJSON {
+			if env.JSON {
 				return env.PrintJSON(deleted)
 			}
 			records := humanize.Comma(int64(deleted.Records)) + " " + english.PluralWord(deleted.Records, "record", "")
-			_, err = fmt.Fprintf(env.Out, "Deleted %s of session %s, which frees %s.\n", records, console.Cell(args[0]), format.DiskSize(deleted.Bytes))
-			return err
+			return env.Resultf("Deleted %s of session %s, which frees %s.", records, args[0], format.DiskSize(deleted.Bytes))
 		}),
 	}
 	cmd.Flags().Func("older-than", "delete only the records that are older than this `duration`, such as 7d", func(text string) error {
@@ -53,6 +47,5 @@ for new records.`,
 		return err
 	})
 	_ = cmd.RegisterFlagCompletionFunc("older-than", cobra.NoFileCompletions)
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	return env.WithJSONFlag(cmd)
 }

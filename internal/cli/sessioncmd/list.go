@@ -19,8 +19,7 @@ import (
 const maxPushText = 160
 
 func newListCommand(env *command.Env) *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+	return env.WithJSONFlag(&cobra.Command{
 		Use:               "list",
 		Short:             "List the open and the ended sessions",
 		Args:              cobra.NoArgs,
@@ -34,11 +33,9 @@ func newListCommand(env *command.Env) *cobra.Command {
 				Header: []string{"NAME", "ID", "STATE", "HOLD", "CREDENTIALS", "INSPECT", "TOKENS", "DISK", "CREATED", "PUSH"},
 				Row:    sessionRow,
 				Empty:  "There are no sessions.",
-			}.Print(env.Console, sessions, asJSON)
+			}.Print(env.Console, sessions)
 		}),
-	}
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	})
 }
 
 func sessionRow(s api.Session) []string {

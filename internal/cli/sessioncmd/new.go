@@ -16,10 +16,7 @@ import (
 
 // newOpenCommand returns the "session new" command.
 func newOpenCommand(env *command.Env) *cobra.Command {
-	var (
-		flags  SpecFlags
-		asJSON bool
-	)
+	var flags SpecFlags
 	cmd := &cobra.Command{
 		Use:               "new NAME",
 		Short:             "Open a session with its own password, rules and stand-ins",
@@ -37,7 +34,7 @@ func newOpenCommand(env *command.Env) *cobra.Command {
 				return err
 			}
 			env.Warn(opened.Warnings...)
-			if asJSON {
+			if env.JSON {
 				return env.PrintJSON(opened)
 			}
 			fmt.Fprintf(env.Out, "Opened session %s (%s).\n", console.Cell(opened.Name), console.Cell(opened.ID))
@@ -51,8 +48,7 @@ func newOpenCommand(env *command.Env) *cobra.Command {
 		}),
 	}
 	flags.AddTo(cmd)
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	return env.WithJSONFlag(cmd)
 }
 
 // printAllowRules prints the first rules in their canonical form, to show how they were understood.

@@ -3,21 +3,16 @@ package sessioncmd
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/cli/command"
-	"github.com/sandstile/sandstile/internal/cli/console"
 )
 
 func newSetCommand(env *command.Env) *cobra.Command {
-	var (
-		change api.SessionChange
-		asJSON bool
-	)
+	var change api.SessionChange
 	cmd := &cobra.Command{
 		Use:   "set NAME --token-budget TOKENS",
 		Short: "Change an open session's token budget",
@@ -34,19 +29,16 @@ func newSetCommand(env *command.Env) *cobra.Command {
 				return err
 			}
 			env.Warn(changed.Warning)
-			if asJSON {
+			if env.JSON {
 				return env.PrintJSON(changed)
 			}
-			name, spent := console.Cell(changed.Name), tokensSpent(changed.Session)
+			spent := tokensSpent(changed.Session)
 			if changed.TokenBudget == nil {
-				_, err = fmt.Fprintf(env.Out, "Session %s has no budget, and has spent %s tokens.\n", name, spent)
-			} else {
-				_, err = fmt.Fprintf(env.Out, "Session %s has spent %s tokens.\n", name, spent)
+				return env.Resultf("Session %s has no budget, and has spent %s tokens.", changed.Name, spent)
 			}
-			return err
+			return env.Resultf("Session %s has spent %s tokens.", changed.Name, spent)
 		}),
 	}
 	AddBudgetFlag(cmd, &change.TokenBudget)
-	command.AddJSONFlag(cmd, &asJSON)
-	return cmd
+	return env.WithJSONFlag(cmd)
 }

@@ -27,17 +27,9 @@ type method struct {
 // availableMethods returns the methods for an agent on the operating system goos. It looks whether
 // sign-in files exist but reads none, because the user has not chosen one yet.
 func availableMethods(env *command.Env, agent launch.Agent, goos string) []method {
-	switch agent {
-	case launch.Claude:
-		return claudeMethods(env, goos)
-	case launch.Codex:
+	if agent == launch.Codex {
 		return codexMethods(env)
-	default:
-		return nil
 	}
-}
-
-func claudeMethods(env *command.Env, goos string) []method {
 	methods := []method{
 		{label: "Paste an API key", profile: "claude-api-key", paste: "key"},
 		{label: "Paste a one-year token from `claude setup-token`", profile: "claude-oauth", paste: "token", terms: anthropicTerms},

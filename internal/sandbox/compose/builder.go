@@ -12,12 +12,11 @@ import (
 	"github.com/compose-spec/compose-go/v2/types"
 )
 
-// A modelBuilder collects the services, notices and refusals of a project.
+// A modelBuilder collects the services and notices of a project.
 type modelBuilder struct {
 	*project
 	services   []*Service // in start order
 	notices    []string
-	refusals   []error
 	states     map[string]*serviceState // by service name
 	portOwners map[uint16]string        // service name by published port
 	networks   map[string]bool
@@ -32,9 +31,10 @@ type serviceState struct {
 
 // buildModel checks the chosen services and their dependencies. It returns a model only if nothing was
 // refused.
-func buildModel(ctx context.Context, project *project, chosen []string) (Model, error) {
+func buildModel(ctx context.Context, project *project, chosen, notices []string) (Model, error) {
 	b := &modelBuilder{
 		project:    project,
+		notices:    notices,
 		states:     map[string]*serviceState{},
 		portOwners: map[uint16]string{},
 		networks:   map[string]bool{},
@@ -55,7 +55,7 @@ func buildModel(ctx context.Context, project *project, chosen []string) (Model, 
 		return Model{}, err
 	}
 	if len(b.refusals) > 0 {
-		return Model{}, errors.Join(b.refusals...)
+		return Model{}, b.refusals
 	}
 	if len(b.networks) > 1 {
 		b.addNotice("the networks %s become one, so every service can reach every other", strings.Join(slices.Sorted(maps.Keys(b.networks)), ", "))

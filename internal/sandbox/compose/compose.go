@@ -12,6 +12,7 @@ package compose
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
@@ -20,9 +21,14 @@ import (
 	"github.com/sirupsen/logrus"
 )
 
+// Problems is an error that lists all that is wrong with a project, so that the user can mend it in one go.
+type Problems []error
+
+func (p Problems) Error() string { return errors.Join(p...).Error() }
+
 // Load merges one or more files inside the repository, as Compose does, and then checks the chosen
 // services and their dependencies. If chosen is empty, it takes the services that Compose would start
-// by default. The error lists every refusal, one per line.
+// by default. If it refuses anything in them, the error is of type [Problems].
 func Load(ctx context.Context, files []string, repository string, chosen []string) (model Model, err error) {
 	// compose-go logs its warnings through logrus, which nothing else in this program uses.
 	logrus.SetOutput(io.Discard)
@@ -53,10 +59,5 @@ func Load(ctx context.Context, files []string, repository string, chosen []strin
 	if err != nil {
 		return Model{}, err
 	}
-	model, err = buildModel(ctx, p, chosen)
-	if err != nil {
-		return Model{}, err
-	}
-	model.Notices = append(notices, model.Notices...)
-	return model, nil
+	return buildModel(ctx, p, chosen, notices)
 }

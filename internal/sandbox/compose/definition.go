@@ -167,12 +167,12 @@ func fillFromEarlierLayers(raw any, merged map[string]any) {
 	needs, _ := own["depends_on"].(map[string]any)
 	before, _ := merged["depends_on"].(map[string]any)
 	for name, need := range needs {
-		if earlier, ok := before[name].(map[string]any); ok {
-			if later, ok := need.(map[string]any); ok {
-				both := maps.Clone(earlier)
-				maps.Copy(both, later)
-				needs[name] = both
-			}
+		earlier, hadFields := before[name].(map[string]any)
+		later, hasFields := need.(map[string]any)
+		if hadFields && hasFields {
+			both := maps.Clone(earlier)
+			maps.Copy(both, later)
+			needs[name] = both
 		}
 	}
 }

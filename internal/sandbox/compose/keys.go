@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -60,8 +59,7 @@ func isHarmless(value any, harmless string) bool {
 }
 
 // checkTopLevelKeys refuses unknown keys at the top of a document, and sections of the wrong type.
-func (d document) checkTopLevelKeys() error {
-	var errs []error
+func (d document) checkTopLevelKeys() (errs Problems) {
 	for _, e := range mappingEntries(d.root) {
 		empty := e.value.ShortTag() == "!!null"
 		var problem string
@@ -69,7 +67,7 @@ func (d document) checkTopLevelKeys() error {
 		case e.key == "version", e.key == "name", e.key == "models", strings.HasPrefix(e.key, "x-"):
 		case e.key == "include":
 			if !empty && e.value.Kind != yaml.SequenceNode {
-				return fmt.Errorf("%s:%d: include must be a list", d.file, e.line)
+				return Problems{fmt.Errorf("%s:%d: include must be a list", d.file, e.line)}
 			}
 		case allowedKeys[e.key] == nil:
 			problem = "is not allowed at the top of the file: services go under services, and your own keys start with x-"
@@ -80,5 +78,5 @@ func (d document) checkTopLevelKeys() error {
 			errs = append(errs, fmt.Errorf("%s:%d: %q %s", d.file, e.line, e.key, problem))
 		}
 	}
-	return errors.Join(errs...)
+	return errs
 }

@@ -97,8 +97,7 @@ func (p *project) locateExpandError(d *definition, l layer, keys []string, err e
 // locateError adds a position to an error from compose-go. That library has no typed errors for these
 // cases, so the key is taken from the error's text.
 func (d *definition) locateError(l layer, err error) error {
-	text := strings.Join(strings.Fields(err.Error()), " ")
-	text = strings.Replace(text, "false schema", "is no key of Compose: check its spelling", 1)
+	text := strings.Replace(oneLine(err), "false schema", "is no key of Compose: check its spelling", 1)
 	var path []string
 	if _, rest, ok := strings.Cut(text, d.section+"."+d.name+"."); ok {
 		path = append(path, rest[:strings.IndexAny(rest+" ", " :")])
@@ -112,3 +111,6 @@ func (d *definition) locateError(l layer, err error) error {
 	single := definition{layers: []layer{l}}
 	return fmt.Errorf("%s: %s: %s", single.position(strings.Join(path, "."), ""), d, text)
 }
+
+// oneLine returns the text of an error from a library, which may have several lines, as one line.
+func oneLine(err error) string { return strings.Join(strings.Fields(err.Error()), " ") }

@@ -28,6 +28,7 @@ type project struct {
 	name      string
 	env       types.Mapping
 	documents []document // in merge order: later documents override earlier ones
+	refusals  Problems
 }
 
 // A document is one YAML document of a file.
@@ -66,15 +67,17 @@ func openProject(repository repoRoot, files []string) (*project, error) {
 	}
 	p.name = cmp.Or(loader.NormalizeProjectName(cmp.Or(p.env[consts.ComposeProjectName], name)), "default")
 	p.env[consts.ComposeProjectName] = p.name
-	var errs []error
 	for group, documents := range groups {
 		start := len(p.documents)
-		errs = append(errs, p.addDocuments(documents, map[string]bool{}))
+		p.addDocuments(documents, map[string]bool{})
 		for i := start; i < len(p.documents); i++ {
 			p.documents[i].fileIndex = group
 		}
 	}
-	return p, errors.Join(errs...)
+	if len(p.refusals) > 0 {
+		return nil, p.refusals
+	}
+	return p, nil
 }
 
 // loadVariables returns the variables of the given env files, or of the folder's .env if there are
@@ -117,7 +120,7 @@ func (p *project) readDocuments(file, folder string, env types.Mapping) ([]docum
 	}
 	roots, err := parseDocuments(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, fmt.Errorf("%s: %s", name, oneLine(err))
 	}
 	var documents []document
 	for _, top := range roots {
@@ -128,35 +131,26 @@ func (p *project) readDocuments(file, folder string, env types.Mapping) ([]docum
 
 // addDocuments adds the documents of one file, each after the documents that it includes. It skips a
 // file that is in seen.
-func (p *project) addDocuments(documents []document, seen map[string]bool) error {
+func (p *project) addDocuments(documents []document, seen map[string]bool) {
 	if len(documents) == 0 || seen[documents[0].file] {
-		return nil
+		return
 	}
 	seen[documents[0].file] = true
-	var errs []error
 	for _, d := range documents {
-		errs = append(errs, d.checkTopLevelKeys())
+		p.refusals = append(p.refusals, d.checkTopLevelKeys()...)
 		if list := findEntry(d.root, "include").value; list != nil {
 			for _, node := range list.Content {
-				errs = append(errs, p.addInclude(d, node, seen))
+				files, err := p.readInclude(d, node)
+				if err != nil {
+					p.refusals = append(p.refusals, fmt.Errorf("%s:%d: include: %s", d.file, node.Line, oneLine(err)))
+				}
+				for _, included := range files {
+					p.addDocuments(included, seen)
+				}
 			}
 		}
 		p.documents = append(p.documents, d)
 	}
-	return errors.Join(errs...)
-}
-
-// addInclude adds the files of one item of an include list.
-func (p *project) addInclude(from document, node *yaml.Node, seen map[string]bool) error {
-	files, err := p.readInclude(from, node)
-	if err != nil {
-		return fmt.Errorf("%s:%d: include: %w", from.file, node.Line, err)
-	}
-	var errs []error
-	for _, documents := range files {
-		errs = append(errs, p.addDocuments(documents, seen))
-	}
-	return errors.Join(errs...)
 }
 
 // readInclude returns the documents of each file that an item of an include list names.

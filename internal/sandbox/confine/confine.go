@@ -7,17 +7,12 @@
 // give up those sockets for itself and its descendants.
 package confine
 
-// Options say which sockets the command still needs.
-type Options struct {
-	// KeepIPv6 allows IPv6 sockets, even where they could reach outside the sandbox.
-	KeepIPv6 bool
-}
-
 // RestrictSockets permanently restricts which sockets this process and its descendants can create. It does
-// nothing on systems other than Linux.
+// nothing on systems other than Linux. With keepIPv6 it allows IPv6 sockets, even where they could reach
+// outside the sandbox.
 //
 // If IPv6 is enabled on an interface other than loopback, it must deny IPv6 sockets, and fails if
 // it cannot. Installing the filter sets no_new_privs, so sudo stops working. In any other sandbox,
 // it denies the remaining kinds only if no_new_privs is already set and the system has seccomp.
 // If loopback is the only interface, it denies only vsock.
-func RestrictSockets(options Options) error { return restrictSockets(options) }
+func RestrictSockets(keepIPv6 bool) error { return restrictSockets(keepIPv6) }

@@ -14,13 +14,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func restrictSockets(options Options) error {
+func restrictSockets(keepIPv6 bool) error {
 	links, err := externalInterfaces()
 	// Without netlink the interfaces are unknown, and the worst case is assumed.
 	linksUnknown := err != nil
 	p := allowIP
 	switch {
-	case !options.KeepIPv6 && (linksUnknown || slices.ContainsFunc(links, hasIPv6)):
+	case !keepIPv6 && (linksUnknown || slices.ContainsFunc(links, hasIPv6)):
 		return installFilter(allowIPv4)
 	case linksUnknown || len(links) > 0:
 	case hasVsock():

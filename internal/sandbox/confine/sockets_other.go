@@ -2,4 +2,4 @@
 
 package confine
 
-func restrictSockets(Options) error { return nil }
+func restrictSockets(bool) error { return nil }

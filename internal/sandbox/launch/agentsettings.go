@@ -62,9 +62,6 @@ func (l *Launcher) trustRepositories(homeFiles map[string]string) error {
 	}
 	settings["projects"], _ = json.Marshal(claudeProjects) // These types always marshal.
 	encoded, err := json.Marshal(settings)
-	if err != nil {
-		return err
-	}
 	homeFiles[claudeSettingsFile] = string(encoded)
-	return nil
+	return err
 }

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -22,24 +23,16 @@ func InitVolumes(stdin io.Reader) error {
 	if err := json.NewDecoder(stdin).Decode(&homeFiles); err != nil {
 		return fmt.Errorf("reading the notes: %w", err)
 	}
-	for _, volume := range []struct {
-		role  sandbox.Role
-		mode  os.FileMode
-		files map[string]notes.File
-	}{
-		{sandbox.RoleRepos, 0o755, nil},
-		{sandbox.RoleStart, 0o755, nil},
-		{sandbox.RoleHome, 0o755, homeFiles},
-		{sandbox.RoleTemp, os.ModeSticky | 0o777, nil},
-	} {
-		if err := initVolume(sandbox.MountPoints[volume.role], volume.mode, volume.files); err != nil {
-			return err
-		}
-	}
-	return nil
+	return cmp.Or(
+		initVolume(sandbox.RoleRepos, 0o755, nil),
+		initVolume(sandbox.RoleStart, 0o755, nil),
+		initVolume(sandbox.RoleHome, 0o755, homeFiles),
+		initVolume(sandbox.RoleTemp, os.ModeSticky|0o777, nil),
+	)
 }
 
-func initVolume(folder string, mode os.FileMode, files map[string]notes.File) error {
+func initVolume(role sandbox.Role, mode os.FileMode, files map[string]notes.File) error {
+	folder := sandbox.MountPoints[role]
 	volume, err := os.OpenRoot(folder)
 	if err != nil {
 		return err

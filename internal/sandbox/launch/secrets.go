@@ -34,16 +34,12 @@ func (f SecretFinding) String() string {
 	return fmt.Sprintf("%s holds what looks like %s (%s)", f.Place, f.Kind, f.Masked)
 }
 
-// A CredentialSearch looks for serve's real credentials in text. It returns a phrase that names
-// the one it has found, or "".
-type CredentialSearch func(ctx context.Context, text []byte) (string, error)
-
 // FindSecrets searches what would be copied into the sandbox, and returns the secrets that the
 // user has not accepted yet. It fails if it finds a real credential, which cannot be accepted.
 //
 // A resumed sandbox gets its repositories from the stored changes. The agent has seen those
 // already, so they are not searched.
-func (l *Launcher) FindSecrets(ctx context.Context, findCredential CredentialSearch) ([]SecretFinding, error) {
+func (l *Launcher) FindSecrets(ctx context.Context, findCredential secrets.CredentialFinder) ([]SecretFinding, error) {
 	s := &secretScanner{findCredential: findCredential, accepted: l.Recipe.Accepted, namedFiles: map[string]bool{}}
 	for _, name := range slices.Sorted(maps.Keys(l.Variables)) {
 		if err := s.scanText(ctx, "--env "+name, name+"="+l.Variables[name]); err != nil {

@@ -15,7 +15,7 @@ import (
 // A secretScanner collects findings from the texts and files that [Launcher.FindSecrets] gives it.
 // Its methods fail on a real credential.
 type secretScanner struct {
-	findCredential CredentialSearch
+	findCredential secrets.CredentialFinder
 	accepted       []secrets.Digest
 	namedFiles     map[string]bool // files that --copy or a service names, and not by their folder
 	findings       []SecretFinding
@@ -108,12 +108,9 @@ func (s *secretScanner) add(place string, match secrets.Match) {
 
 // refuseCredentials fails if content has one of serve's real credentials.
 func (s *secretScanner) refuseCredentials(ctx context.Context, place string, content *io.SectionReader) error {
-	credential, err := secrets.CredentialFinder(s.findCredential).Search(ctx, io.NewSectionReader(content, 0, content.Size()))
-	if err != nil {
+	credential, err := s.findCredential.Search(ctx, io.NewSectionReader(content, 0, content.Size()))
+	if err != nil || credential == "" {
 		return err
 	}
-	if credential != "" {
-		return fmt.Errorf("%s holds %s, which a sandbox must not have", secrets.Redact(place), credential)
-	}
-	return nil
+	return fmt.Errorf("%s holds %s, which a sandbox must not have", secrets.Redact(place), credential)
 }

@@ -16,10 +16,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 )
 
-const (
-	handoverTimeout  = 10 * time.Second
-	acceptRetryDelay = 50 * time.Millisecond
-)
+const handoverTimeout = 10 * time.Second
 
 // socketAddr returns the Unix socket for a protocol, which is named after the protocol's port.
 func (h HandoverFolder) socketAddr(protocol filter.Protocol) *net.UnixAddr {
@@ -41,21 +38,13 @@ func (h HandoverFolder) Forward(ctx context.Context, listeners map[filter.Protoc
 
 // handOverConnections sends each accepted connection to the sidecar, until listener is closed.
 func handOverConnections(listener net.Listener, sidecar *net.UnixAddr) {
-	for {
-		accepted, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil { // The system is short of descriptors or memory.
-			time.Sleep(acceptRetryDelay)
-			continue
-		}
+	AcceptEach(listener, func(accepted net.Conn) {
 		conn := accepted.(*net.TCPConn)
 		if err := sendConn(conn, sidecar); err != nil {
 			_ = conn.SetLinger(0)
 		}
 		_ = conn.Close()
-	}
+	})
 }
 
 // sendConn sends a connection's descriptor to a Unix socket.

@@ -10,10 +10,12 @@ package loopback
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sandstile/sandstile/filter"
 )
@@ -96,4 +98,20 @@ func (c Config) dnsRecords() map[string][]netip.Addr {
 		}
 	}
 	return records
+}
+
+// AcceptEach calls handle with each of a listener's connections in turn, until the listener is closed.
+func AcceptEach(listener net.Listener, handle func(net.Conn)) {
+	const retryDelay = 50 * time.Millisecond
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil: // The system is short of descriptors or memory.
+			time.Sleep(retryDelay)
+		default:
+			handle(conn)
+		}
+	}
 }

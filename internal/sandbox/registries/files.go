@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"io"
 	"io/fs"
-	"iter"
 	"os"
 	"path"
 	"path/filepath"
@@ -22,27 +21,23 @@ const (
 // skippedFolders hold other people's code or build output. Hidden folders are skipped too.
 var skippedFolders = []string{"node_modules", "bower_components", "vendor", "third_party", "venv", "site-packages", "target", "build", "dist", "testdata", "fixtures"}
 
-// filesNearTop yields the slash paths of a repository's files, breadth first. It follows no link
-// to a folder.
-func filesNearTop(repository string) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		folders := []string{"."}
-		for i := 0; i < len(folders); i++ { // The slice grows during the loop.
-			for _, entry := range readFolder(filepath.Join(repository, folders[i])) {
-				name := path.Join(folders[i], entry.Name())
-				if !entry.IsDir() {
-					if !yield(name) {
-						return
-					}
-					continue
-				}
-				skipped := strings.HasPrefix(entry.Name(), ".") || slices.Contains(skippedFolders, entry.Name())
-				if !skipped && strings.Count(name, "/") < maxDepth && len(folders) < maxFolders {
-					folders = append(folders, name)
-				}
+// findLockFiles returns the slash paths of the files that belong to an ecosystem, breadth first. It
+// follows no link to a folder.
+func findLockFiles(repository string) (files []string) {
+	folders := []string{"."}
+	for i := 0; i < len(folders); i++ { // The slice grows during the loop.
+		for _, entry := range readFolder(filepath.Join(repository, folders[i])) {
+			name := path.Join(folders[i], entry.Name())
+			skipped := strings.HasPrefix(entry.Name(), ".") || slices.Contains(skippedFolders, entry.Name())
+			switch {
+			case !entry.IsDir() && ecosystemOf(name) != nil:
+				files = append(files, name)
+			case entry.IsDir() && !skipped && strings.Count(name, "/") < maxDepth && len(folders) < maxFolders:
+				folders = append(folders, name)
 			}
 		}
 	}
+	return files
 }
 
 // readFolder returns up to maxEntriesPerFolder entries, sorted by name. It ignores errors.

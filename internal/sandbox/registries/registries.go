@@ -8,7 +8,6 @@ package registries
 
 import (
 	"context"
-	"iter"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -37,14 +36,10 @@ type Registry struct {
 // the table or from the user's settings, and the untrusted ones only from the repository's text.
 // Files nearer to the top come first, and no rule appears twice. What cannot be read is ignored.
 func Detect(ctx context.Context, repository string) (trusted, untrusted []Registry) {
-	var lockFiles []string
+	lockFiles := findLockFiles(repository)
 	seen := map[*ecosystem]bool{}
-	for file := range filesNearTop(repository) {
+	for _, file := range lockFiles {
 		e := ecosystemOf(file)
-		if e == nil {
-			continue
-		}
-		lockFiles = append(lockFiles, file)
 		if seen[e] {
 			continue
 		}
@@ -53,20 +48,33 @@ func Detect(ctx context.Context, repository string) (trusted, untrusted []Regist
 			trusted = addRegistry(trusted, host, file)
 		}
 		for _, setting := range e.settings {
-			for url := range findURLs(setting.read(ctx), setting.urls) {
+			for _, url := range findURLs(setting.read(ctx), setting.urls) {
 				trusted = addRegistry(trusted, url, setting.source())
 			}
 		}
 	}
 
-	all := slices.Clone(trusted)
-	for file, url := range findURLsInFiles(repository, lockFiles) {
-		all = addRegistry(all, url, file)
-		if len(all) == len(trusted)+maxUntrusted {
-			break
+	return trusted, findUntrusted(repository, lockFiles, trusted)
+}
+
+// findUntrusted returns the hosts of the download URLs in a repository's lock files, except for the trusted ones.
+func findUntrusted(repository string, lockFiles []string, trusted []Registry) []Registry {
+	all, remaining := slices.Clone(trusted), maxBytes
+	for _, file := range lockFiles {
+		pattern := ecosystemOf(file).urls
+		if pattern == nil {
+			continue
+		}
+		text := readWholeLines(filepath.Join(repository, file), remaining)
+		remaining -= len(text)
+		for _, url := range findURLs(text, pattern) {
+			all = addRegistry(all, url, file)
+			if len(all) == len(trusted)+maxUntrusted {
+				return all[len(trusted):]
+			}
 		}
 	}
-	return trusted, all[len(trusted):]
+	return all[len(trusted):]
 }
 
 // addRegistry appends the host of a URL that has no path, unless list has it already. It skips a
@@ -90,33 +98,10 @@ func addRegistry(list []Registry, url, source string) []Registry {
 	return append(list, Registry{rule, source})
 }
 
-// findURLs yields the first group of each match of pattern.
-func findURLs(text []byte, pattern *regexp.Regexp) iter.Seq[string] {
-	return func(yield func(string) bool) {
-		for _, match := range pattern.FindAllSubmatch(text, -1) {
-			if !yield(string(match[1])) {
-				return
-			}
-		}
+// findURLs returns the first group of each match of pattern.
+func findURLs(text []byte, pattern *regexp.Regexp) (urls []string) {
+	for _, match := range pattern.FindAllSubmatch(text, -1) {
+		urls = append(urls, string(match[1]))
 	}
-}
-
-// findURLsInFiles yields the download URLs in a repository's lock files, each with its file.
-func findURLsInFiles(repository string, lockFiles []string) iter.Seq2[string, string] {
-	return func(yield func(file, url string) bool) {
-		remaining := maxBytes
-		for _, file := range lockFiles {
-			pattern := ecosystemOf(file).urls
-			if pattern == nil {
-				continue
-			}
-			text := readWholeLines(filepath.Join(repository, file), remaining)
-			remaining -= len(text)
-			for url := range findURLs(text, pattern) {
-				if !yield(file, url) {
-					return
-				}
-			}
-		}
-	}
+	return urls
 }

@@ -105,7 +105,7 @@ func TestOnlyWholeLinesOfRegularFilesAreRead(t *testing.T) {
 	const text = "registry=https://one.example.com\nregistry=https://two.example.community\n"
 	folder := folderWith(t, "mine", text)
 	start := readWholeLines(filepath.Join(folder, "mine"), len(text)-len("munity\n"))
-	if got := slices.Collect(findURLs(start, anyURL)); !slices.Equal(got, []string{"https://one.example.com"}) {
+	if got := findURLs(start, anyURL); !slices.Equal(got, []string{"https://one.example.com"}) {
 		t.Errorf("got %q", got)
 	}
 	_ = os.Symlink("mine", filepath.Join(folder, ".npmrc")) // Windows may not allow this.
@@ -183,7 +183,7 @@ func FuzzLockFiles(f *testing.F) {
 		if e == nil || e.urls == nil {
 			return
 		}
-		for url := range findURLs(content, e.urls) {
+		for _, url := range findURLs(content, e.urls) {
 			for _, r := range addRegistry(nil, url, name) {
 				stored, err := allowlist.ParseRule(r.Rule.String())
 				if _, isOneHost := stored.Target(443); err != nil || stored != r.Rule || !isOneHost || !stored.CoversAllReads() {

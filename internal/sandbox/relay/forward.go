@@ -7,14 +7,12 @@ import (
 	"net"
 	"net/netip"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/yamux"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
 )
-
-const acceptRetryDelay = 50 * time.Millisecond
 
 // Forward sends the connections of listeners to serve over stdio, until stdio or ctx ends. It runs
 // in the relay's container. It closes stdio and the listeners before it returns.
@@ -83,23 +81,15 @@ type halfCloser interface {
 
 // proxyConnections splices each accepted connection to a dialled one, until listener is closed.
 func proxyConnections(listener net.Listener, dial func() (halfCloser, error)) {
-	for {
-		accepted, err := listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil { // The process may have run out of descriptors.
-			time.Sleep(acceptRetryDelay)
-			continue
-		}
+	loopback.AcceptEach(listener, func(accepted net.Conn) {
 		client := accepted.(halfCloser)
 		server, err := dial() // While this waits, the kernel queues further clients.
 		if err != nil {
 			reset(client)
-			continue
+			return
 		}
 		go splice(client, server)
-	}
+	})
 }
 
 // splice copies in both directions until both have ended, and then closes the two connections.

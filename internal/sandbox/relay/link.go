@@ -71,7 +71,7 @@ func Open(ctx context.Context, stdio io.ReadWriteCloser) (*Link, error) {
 
 	l := &Link{session: session, transport: transport, listeners: map[filter.Protocol]*listener{}}
 	for protocol := range loopback.FilterPorts {
-		l.listeners[protocol] = newListener(session)
+		l.listeners[protocol] = &listener{session: session, conns: make(chan net.Conn), closed: make(chan struct{})}
 	}
 	l.acceptLoop.Go(l.acceptStreams)
 	return l, nil
@@ -136,10 +136,6 @@ type listener struct {
 	conns   chan net.Conn
 	closed  chan struct{}
 	once    sync.Once
-}
-
-func newListener(session *yamux.Session) *listener {
-	return &listener{session: session, conns: make(chan net.Conn), closed: make(chan struct{})}
 }
 
 // deliver waits for Accept to take c. It resets c if the listener or the link ends first.

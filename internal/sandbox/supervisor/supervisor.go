@@ -8,6 +8,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -207,11 +208,8 @@ func (s *Supervisor) Heartbeat(ctx context.Context, name, runID string, beat api
 	if r != nil && sess.State == api.StateOpen {
 		return r.heartbeat(beat), nil
 	}
-	ending := sess.Ending
-	if ending == "" { // The session has been resumed, so it no longer says how this run ended.
-		ending = api.EndingAbandoned
-	}
-	return api.SandboxStatus{Ending: ending, Pending: []string{}}, nil
+	// A session that has been resumed has no ending, and so does not say how this run ended.
+	return api.SandboxStatus{Ending: cmp.Or(sess.Ending, api.EndingAbandoned), Pending: []string{}}, nil
 }
 
 // Finish ends a run, unless it has ended already. It returns the session once the changes are
@@ -270,13 +268,10 @@ func (s *Supervisor) checkEngine(ctx context.Context, plan sandbox.Plan) error {
 		return nil
 	}
 	id, err := s.engine(plan.Engine).ID(ctx)
-	if err != nil {
-		return err
-	}
-	if id != plan.EngineID {
+	if err == nil && id != plan.EngineID {
 		return errOtherEngine
 	}
-	return nil
+	return err
 }
 
 // findSession returns a session of a kind that has a sandbox, by its name or id.
@@ -305,14 +300,10 @@ func (s *Supervisor) findResumable(ctx context.Context, name string) (api.Sessio
 // findRun returns a session and its run with the given id. The run is nil once it has been torn down.
 func (s *Supervisor) findRun(ctx context.Context, name, runID string) (*run, api.Session, error) {
 	sess, err := s.findSession(ctx, name)
-	if err != nil {
-		return nil, sess, err
+	if r := s.currentRun(sess.ID); err == nil && r != nil && r.id == runID {
+		return r, sess, nil
 	}
-	r := s.currentRun(sess.ID)
-	if r == nil || r.id != runID {
-		return nil, sess, nil
-	}
-	return r, sess, nil
+	return nil, sess, err
 }
 
 // currentRun returns the session's run that has not been torn down yet, or nil.

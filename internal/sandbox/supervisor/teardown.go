@@ -153,12 +153,7 @@ func (s *Supervisor) tearDownOrphan(ctx context.Context, resources sandbox.Resou
 			errs = append(errs, err)
 			continue
 		}
-		var keep []string
-		for _, volume := range volumes {
-			if mayHaveWork && resources.IsReposVolume(volume) {
-				keep = append(keep, volume)
-			}
-		}
+		keep := slices.DeleteFunc(volumes, func(volume string) bool { return !mayHaveWork || !resources.IsReposVolume(volume) })
 		errs = append(errs, engine.RemoveContainers(ctx, resources), engine.RemoveVolumes(ctx, resources, keep))
 	}
 	return errors.Join(errs...)

@@ -35,7 +35,7 @@ func (v *verifier) checkEnvironment(context.Context) (findings []finding) {
 			}
 		}
 	}
-	search(v.environ, "")
+	search(v.Environ, "")
 
 	processes, err := v.processes()
 	if err != nil {

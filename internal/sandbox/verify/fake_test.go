@@ -103,7 +103,8 @@ func (s *fakeSandbox) addProbe(target string) {
 }
 
 func (s *fakeSandbox) runChecks(ctx context.Context) []Result {
-	v := &verifier{Options: s.options, network: s, files: fileSystem{s.root, os.Geteuid()}, environ: s.environ, workdir: "/src/project/part"}
+	s.options.Environ = s.environ
+	v := &verifier{Options: s.options, network: s, files: fileSystem{s.root, os.Geteuid()}, workdir: "/src/project/part"}
 	return v.runChecks(ctx)
 }
 

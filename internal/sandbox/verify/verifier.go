@@ -22,16 +22,10 @@ const (
 func run(ctx context.Context, options Options) []Result {
 	// A working folder that has been deleted has no files to search.
 	workdir, _ := os.Getwd()
-	v := &verifier{
-		Options: options,
-		network: kernelNetwork{},
-		files:   fileSystem{root: "/", uid: os.Geteuid()},
-		environ: os.Environ(),
-		workdir: workdir,
+	if options.Environ == nil {
+		options.Environ = os.Environ()
 	}
-	if options.Environ != nil {
-		v.environ = options.Environ
-	}
+	v := &verifier{Options: options, network: kernelNetwork{}, files: fileSystem{root: "/", uid: os.Geteuid()}, workdir: workdir}
 	return v.runChecks(ctx)
 }
 
@@ -40,7 +34,6 @@ type verifier struct {
 	Options
 	network network
 	files   fileSystem
-	environ []string
 	workdir string
 
 	// These fields cache what several checks need.
@@ -95,7 +88,7 @@ func (v *verifier) runChecks(ctx context.Context) []Result {
 }
 
 func (v *verifier) getenv(name string) string {
-	for _, variable := range v.environ {
+	for _, variable := range v.Environ {
 		if value, ok := strings.CutPrefix(variable, name+"="); ok {
 			return value
 		}
