@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/cli/format"
@@ -74,4 +76,12 @@ func (p *proposal) addAdvice(err error, consent patch.Consent) error {
 		advice = append(advice, "read the changes above and give "+strings.Join(flags, " ")+", or leave their files out with --exclude")
 	}
 	return fmt.Errorf("%w: %s", err, strings.Join(advice, "; "))
+}
+
+// addConsentFlags adds the flags with which the user accepts findings in both apply and push.
+func addConsentFlags(cmd *cobra.Command, consent *patch.Consent) {
+	set := cmd.Flags()
+	set.BoolVar(&consent.Sensitive, "accept-sensitive", false,
+		"accept changes to files that run by themselves, such as CI workflows, hooks, install scripts, editor tasks and agent settings")
+	set.BoolVar(&consent.Secrets, "accept-secrets", false, "accept new text that looks like a key, a token or a password")
 }

@@ -174,3 +174,13 @@ func printPatch(c *console.Console, patch io.Reader) error {
 		}
 	}
 }
+
+// addSelectionFlags adds the flags that choose which changes diff, apply and push work on. The
+// command's Args must be set already.
+func addSelectionFlags(cmd *cobra.Command, request *patch.Request) {
+	set := cmd.Flags()
+	set.StringVar(&request.Repository, "only", "", "take only the changes of the repository with this `name` under /repos")
+	set.StringVar(&request.From, "from", "", "take the changes from this `branch` or stash entry, such as stash@{0}, instead of the work tree")
+	set.StringArrayVar(&request.Exclude, "exclude", nil, "leave out the file or folder at this `path` in the repository (repeatable)")
+	cmd.Args = cobra.MatchAll(cmd.Args, command.NotBlank("from"))
+}

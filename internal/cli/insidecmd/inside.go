@@ -5,7 +5,11 @@ package insidecmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
+	"os/exec"
+	"path"
 	"strconv"
 	"strings"
 
@@ -16,7 +20,9 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/disk"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
+	"github.com/sandstile/sandstile/internal/sandbox/terminal"
 )
 
 // A jobFunc does the work of one subcommand.
@@ -74,4 +80,62 @@ func unpackConversation(_ context.Context, env *command.Env, _ []string) error {
 
 func packConversation(_ context.Context, env *command.Env, _ []string) error {
 	return conversation.Pack(env.Out, sandbox.HomeFolder)
+}
+
+// watchDisk reports the disk's free space on stdout until its container stops.
+func watchDisk(ctx context.Context, env *command.Env, _ []string) error {
+	return disk.Watch(ctx, env.Out, path.Dir(sandbox.ProgramPath), "/")
+}
+
+// measureDisk prints how many bytes the sandbox uses. Its argument is the limit in bytes. It gives up when stdin ends.
+func measureDisk(ctx context.Context, env *command.Env, args []string) error {
+	if len(args) != 1 {
+		return errors.New("give the limit")
+	}
+	limit, err := strconv.ParseInt(args[0], 10, 64)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// Nothing can interrupt a read of stdin, so this goroutine may last until the process exits.
+	go func() {
+		_, _ = io.Copy(io.Discard, env.In)
+		cancel()
+	}()
+	used, err := disk.Measure(ctx, sandbox.MeasuredFolder, "/proc", limit)
+	if err != nil {
+		return err
+	}
+	return env.Resultf("%d", used)
+}
+
+// foregroundJob is the job that runOnTerminal puts between the terminal and the user's command.
+const foregroundJob sandbox.Job = "foreground"
+
+var errNoCommand = errors.New("give a command")
+
+// runOnTerminal runs a command on a new pseudo-terminal, which it connects to the user's terminal over stdin and stdout.
+func runOnTerminal(ctx context.Context, env *command.Env, args []string) error {
+	if len(args) == 0 {
+		return errNoCommand
+	}
+	args = append([]string{"inside", string(foregroundJob), "--"}, args...)
+	code, err := terminal.Serve(env.In, env.Out, exec.CommandContext(context.WithoutCancel(ctx), sandbox.ProgramPath, args...))
+	if err != nil {
+		return err
+	}
+	return command.ExitCode(code)
+}
+
+// runInForeground runs a command as the terminal's foreground job. Package terminal explains why that takes a process of its own.
+func runInForeground(_ context.Context, _ *command.Env, args []string) error {
+	if len(args) == 0 {
+		return errNoCommand
+	}
+	code, err := terminal.Foreground(args)
+	if err != nil {
+		return err
+	}
+	return command.ExitCode(code)
 }

@@ -62,18 +62,26 @@ func loop(ctx context.Context, c *console.Console, admin *client.Client, m *mode
 	defer cancel()
 
 	var listChanged atomic.Bool
-	noteChange := func() error {
-		listChanged.Store(true)
-		return nil
+	follower := follow.Follower[api.Pending]{
+		EventType: api.PendingEvent,
+		Sync: func() error {
+			listChanged.Store(true)
+			return nil
+		},
+		Update: func(api.Pending) error {
+			listChanged.Store(true)
+			return nil
+		},
 	}
-	follower := follow.Follower[api.Pending]{EventType: api.PendingEvent, Sync: noteChange, Update: func(api.Pending) error { return noteChange() }}
 	followerDone := make(chan error, 1)
 	following.Go(func() { followerDone <- follower.Run(ctx, admin) })
 
 	keys := readKeys(c.In)
 	frames := time.Tick(frameInterval)
-	var lastRefresh time.Time
-	var lastScreen string
+	var (
+		lastRefresh time.Time
+		lastScreen  string
+	)
 	for {
 		select {
 		case err := <-followerDone:

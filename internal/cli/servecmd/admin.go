@@ -1,8 +1,10 @@
 package servecmd
 
 import (
+	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,6 +14,47 @@ import (
 	"github.com/sandstile/sandstile/internal/cli/console"
 	"github.com/sandstile/sandstile/internal/cli/format"
 )
+
+const healthTimeout = 3 * time.Second
+
+// NewHealthCommand returns the health command.
+func NewHealthCommand(env *command.Env) *cobra.Command {
+	return &cobra.Command{
+		Use:               "health",
+		Short:             "Exit with 0 if the server is ready for requests",
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: env.WithClient(func(ctx context.Context, admin *client.Client, _ []string) error {
+			ctx, cancel := context.WithTimeout(ctx, healthTimeout)
+			defer cancel()
+			if err := admin.Ready(ctx); err != nil {
+				return err
+			}
+			return env.Resultf("ready")
+		}),
+	}
+}
+
+// NewReloadCommand returns the reload command.
+func NewReloadCommand(env *command.Env) *cobra.Command {
+	return &cobra.Command{
+		Use:   "reload",
+		Short: "Make the running server read its configuration again",
+		Long: `Make the running server read its configuration again, as SIGHUP does. Connections
+that are still allowed stay open. If the new configuration has a mistake, the
+server keeps the old one.`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: env.WithClient(func(ctx context.Context, admin *client.Client, _ []string) error {
+			reloaded, err := admin.Reload(ctx)
+			if err != nil {
+				return err
+			}
+			env.Warn(reloaded.Warnings...)
+			return env.Resultf("Reloaded %s.", cmp.Or(reloaded.File, "the defaults, since there is no configuration file"))
+		}),
+	}
+}
 
 // NewCredentialsCommand returns the credentials command.
 func NewCredentialsCommand(env *command.Env) *cobra.Command {
