@@ -69,7 +69,7 @@ func changeField(t *testing.T, name string, field reflect.Value) {
 }
 
 // This test changes one field in one record of a batch at a time. The other records keep the field's
-// zero value, so it also catches a store that wrongly takes a column to be the same throughout a batch.
+// zero value, so it also catches a store that mixes up the rows of a batch.
 func TestEveryRecordFieldIsStored(t *testing.T) {
 	forEachImplementation(t, func(t *testing.T, open openFunc) {
 		db := open()

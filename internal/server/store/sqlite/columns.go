@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"net/netip"
 	"strings"
@@ -11,121 +12,54 @@ import (
 )
 
 // recordColumns maps each field of [filter.Record] to its column in the table records. Selects,
-// inserts, scans and the size estimate are all derived from it. The id must come first.
+// inserts, scans and the size estimate are all derived from it.
 //
 // To store a new field, add a line here and a migration that adds the column with a default.
 var recordColumns = []column{
-	integerColumn("id", func(r *filter.Record) *int64 { return &r.ID }),
-	textColumn("session", func(r *filter.Record) *string { return &r.Session }),
-	encodedColumn("time", func(r *filter.Record) *time.Time { return &r.Time }, time.Time.UnixMicro, decodeTime),
-	textColumn("kind", func(r *filter.Record) *filter.Kind { return &r.Kind }),
-	textColumn("method", func(r *filter.Record) *string { return &r.Method }),
-	textColumn("host", func(r *filter.Record) *string { return &r.Host }),
-	integerColumn("port", func(r *filter.Record) *uint16 { return &r.Port }),
-	textColumn("path", func(r *filter.Record) *string { return &r.Path }),
-	boolColumn("read", func(r *filter.Record) *bool { return &r.Read }),
-	encodedColumn("address", func(r *filter.Record) *netip.AddrPort { return &r.Address }, encodeAddress, decodeAddress),
-	textColumn("outcome", func(r *filter.Record) *filter.Outcome { return &r.Outcome }),
-	textColumn("reason", func(r *filter.Record) *filter.Reason { return &r.Reason }),
-	textColumn("detail", func(r *filter.Record) *string { return &r.Detail }),
-	textColumn("rule", func(r *filter.Record) *string { return &r.Rule }),
-	textColumn("needed_rule", func(r *filter.Record) *string { return &r.NeededRule }),
-	textColumn("credential", func(r *filter.Record) *string { return &r.Credential }),
-	integerColumn("status", func(r *filter.Record) *int { return &r.Status }),
-	boolColumn("open", func(r *filter.Record) *bool { return &r.Open }),
-	integerColumn("bytes_sent", func(r *filter.Record) *int64 { return &r.BytesSent }),
-	integerColumn("bytes_received", func(r *filter.Record) *int64 { return &r.BytesReceived }),
-	encodedColumn("duration", func(r *filter.Record) *time.Duration { return &r.Duration }, time.Duration.Microseconds, decodeDuration),
-	textColumn("fetched_by", func(r *filter.Record) *string { return &r.FetchedBy }),
-	textColumn("model", func(r *filter.Record) *string { return &r.Model }),
-	integerColumn("input_tokens", func(r *filter.Record) *int64 { return &r.Usage.Input }),
-	integerColumn("output_tokens", func(r *filter.Record) *int64 { return &r.Usage.Output }),
-	integerColumn("cache_read_tokens", func(r *filter.Record) *int64 { return &r.Usage.CacheRead }),
-	integerColumn("cache_write_tokens", func(r *filter.Record) *int64 { return &r.Usage.CacheWrite }),
-	boolColumn("estimated", func(r *filter.Record) *bool { return &r.Usage.Estimated }),
+	{"id", func(r *filter.Record) any { return &r.ID }},
+	{"session", func(r *filter.Record) any { return &r.Session }},
+	{"time", func(r *filter.Record) any { return timeField{&r.Time} }},
+	{"kind", func(r *filter.Record) any { return (*string)(&r.Kind) }},
+	{"method", func(r *filter.Record) any { return &r.Method }},
+	{"host", func(r *filter.Record) any { return &r.Host }},
+	{"port", func(r *filter.Record) any { return &r.Port }},
+	{"path", func(r *filter.Record) any { return &r.Path }},
+	{"read", func(r *filter.Record) any { return &r.Read }},
+	{"address", func(r *filter.Record) any { return addressField{&r.Address} }},
+	{"outcome", func(r *filter.Record) any { return (*string)(&r.Outcome) }},
+	{"reason", func(r *filter.Record) any { return (*string)(&r.Reason) }},
+	{"detail", func(r *filter.Record) any { return &r.Detail }},
+	{"rule", func(r *filter.Record) any { return &r.Rule }},
+	{"needed_rule", func(r *filter.Record) any { return &r.NeededRule }},
+	{"credential", func(r *filter.Record) any { return &r.Credential }},
+	{"status", func(r *filter.Record) any { return &r.Status }},
+	{"open", func(r *filter.Record) any { return &r.Open }},
+	{"bytes_sent", func(r *filter.Record) any { return &r.BytesSent }},
+	{"bytes_received", func(r *filter.Record) any { return &r.BytesReceived }},
+	{"duration", func(r *filter.Record) any { return durationField{&r.Duration} }},
+	{"fetched_by", func(r *filter.Record) any { return &r.FetchedBy }},
+	{"model", func(r *filter.Record) any { return &r.Model }},
+	{"input_tokens", func(r *filter.Record) any { return &r.Usage.Input }},
+	{"output_tokens", func(r *filter.Record) any { return &r.Usage.Output }},
+	{"cache_read_tokens", func(r *filter.Record) any { return &r.Usage.CacheRead }},
+	{"cache_write_tokens", func(r *filter.Record) any { return &r.Usage.CacheWrite }},
+	{"estimated", func(r *filter.Record) any { return &r.Usage.Estimated }},
 }
-
-// selectRecords starts a statement whose rows [scanRecord] reads.
-var selectRecords = "SELECT " + joinColumnNames(recordColumns, ", ") + " FROM records "
 
 // A column connects a field of a record to a column of the table records.
 type column struct {
 	name string
-	// equal reports whether two records have the same value in the field.
-	equal func(a, b *filter.Record) bool
-	// value returns the field as one of the driver's own types, which need no reflection.
-	value func(*filter.Record) any
-	// scanTarget returns the argument of [sql.Rows.Scan] that sets the field.
-	scanTarget func(*filter.Record) any
-	// textLength returns the length of the field. It is nil unless the field is a string.
-	textLength func(*filter.Record) int
+	// field returns a pointer to the field, which serves both to insert and to scan it. It must be a
+	// *string for text, so that the text counts towards the record's size.
+	field func(*filter.Record) any
 }
 
-func newColumn[Field comparable](name string, field func(*filter.Record) *Field, value func(*filter.Record) any) column {
-	return column{
-		name:       name,
-		equal:      func(a, b *filter.Record) bool { return *field(a) == *field(b) },
-		value:      value,
-		scanTarget: func(r *filter.Record) any { return field(r) },
-	}
-}
-
-func textColumn[Field ~string](name string, field func(*filter.Record) *Field) column {
-	c := newColumn(name, field, func(r *filter.Record) any { return string(*field(r)) })
-	c.textLength = func(r *filter.Record) int { return len(*field(r)) }
-	return c
-}
-
-func integerColumn[Field int | int64 | uint16](name string, field func(*filter.Record) *Field) column {
-	return newColumn(name, field, func(r *filter.Record) any { return int64(*field(r)) })
-}
-
-func boolColumn(name string, field func(*filter.Record) *bool) column {
-	return newColumn(name, field, func(r *filter.Record) any { return *field(r) })
-}
-
-// encodedColumn is for a field whose type SQLite does not have.
-func encodedColumn[Field comparable, Stored string | int64](
-	name string, field func(*filter.Record) *Field, encode func(Field) Stored, decode func(Stored) (Field, error),
-) column {
-	c := newColumn(name, field, func(r *filter.Record) any { return encode(*field(r)) })
-	c.scanTarget = func(r *filter.Record) any {
-		return scannerFunc(func(value any) (err error) {
-			stored, ok := value.(Stored)
-			if !ok {
-				return fmt.Errorf("got a %T, want a %T", value, stored)
-			}
-			*field(r), err = decode(stored)
-			return err
-		})
-	}
-	return c
-}
-
-// A scannerFunc adapts a function to [sql.Scanner].
-type scannerFunc func(value any) error
-
-func (f scannerFunc) Scan(value any) error { return f(value) }
-
-func decodeTime(microseconds int64) (time.Time, error) { return time.UnixMicro(microseconds), nil }
-
-func decodeDuration(microseconds int64) (time.Duration, error) {
-	return time.Duration(microseconds) * time.Microsecond, nil
-}
-
-func encodeAddress(address netip.AddrPort) string {
-	if !address.IsValid() {
-		return ""
-	}
-	return address.String()
-}
-
-func decodeAddress(text string) (netip.AddrPort, error) {
-	if text == "" {
-		return netip.AddrPort{}, nil
-	}
-	return netip.ParseAddrPort(text)
-}
+var (
+	// selectRecords starts a statement whose rows [scanRecord] reads.
+	selectRecords = "SELECT " + joinColumnNames(recordColumns, ", ") + " FROM records "
+	// insertRecords is the format for [insertRows], whose rows come from [recordFields].
+	insertRecords = "INSERT OR REPLACE INTO records (" + joinColumnNames(recordColumns, ", ") + ") VALUES %s"
+)
 
 func joinColumnNames(columns []column, separator string) string {
 	names := make([]string, len(columns))
@@ -135,12 +69,48 @@ func joinColumnNames(columns []column, separator string) string {
 	return strings.Join(names, separator)
 }
 
-func scanRecord(rows *sql.Rows) (filter.Record, error) {
-	var record filter.Record
-	targets := make([]any, len(recordColumns))
+// recordFields returns pointers to the fields of r, in the order of recordColumns.
+func recordFields(r *filter.Record) []any {
+	fields := make([]any, len(recordColumns))
 	for i, c := range recordColumns {
-		targets[i] = c.scanTarget(&record)
+		fields[i] = c.field(r)
 	}
-	err := rows.Scan(targets...)
+	return fields
+}
+
+func scanRecord(rows *sql.Rows) (record filter.Record, err error) {
+	err = rows.Scan(recordFields(&record)...)
 	return record, err
 }
+
+// These types store the fields whose types SQLite does not have. Each is a [driver.Valuer] and an [sql.Scanner].
+type (
+	timeField     struct{ time *time.Time }         // in microseconds since the Unix epoch
+	durationField struct{ duration *time.Duration } // in microseconds
+	addressField  struct{ address *netip.AddrPort } // as text, which is empty for no address
+)
+
+func (f timeField) Value() (driver.Value, error) { return f.time.UnixMicro(), nil }
+
+func (f timeField) Scan(value any) error {
+	var microseconds sql.NullInt64
+	err := microseconds.Scan(value)
+	*f.time = time.UnixMicro(microseconds.Int64)
+	return err
+}
+
+func (f durationField) Value() (driver.Value, error) { return f.duration.Microseconds(), nil }
+
+func (f durationField) Scan(value any) error {
+	var microseconds sql.NullInt64
+	err := microseconds.Scan(value)
+	*f.duration = time.Duration(microseconds.Int64) * time.Microsecond
+	return err
+}
+
+func (f addressField) Value() (driver.Value, error) {
+	text, err := f.address.MarshalText()
+	return string(text), err
+}
+
+func (f addressField) Scan(value any) error { return f.address.UnmarshalText(fmt.Append(nil, value)) }

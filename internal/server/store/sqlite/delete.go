@@ -27,19 +27,11 @@ func (db *DB) Expire(ctx context.Context, cutoff, now time.Time, firstHour store
 		return err
 	}
 	if err := db.exec(ctx, `
-		DELETE FROM sessions WHERE ended < ? AND NOT kept AND NOT EXISTS (SELECT 1 FROM records WHERE session = sessions.id)`,
-		cutoff.UnixMicro()); err != nil {
-		return err
-	}
-	if err := db.exec(ctx, `
-		DELETE FROM spans WHERE latest < ? AND NOT EXISTS (SELECT 1 FROM records WHERE id >= first AND id < first + ?)`,
-		cutoff.UnixMicro(), spanSize); err != nil {
-		return err
-	}
-	if err := db.exec(ctx, "DELETE FROM sizes WHERE bytes = 0"); err != nil {
-		return err
-	}
-	if err := db.exec(ctx, "DELETE FROM tallies WHERE hour < ?", firstHour); err != nil {
+		DELETE FROM sessions WHERE ended < :cutoff AND NOT kept AND NOT EXISTS (SELECT 1 FROM records WHERE session = sessions.id);
+		DELETE FROM spans WHERE latest < :cutoff AND NOT EXISTS (SELECT 1 FROM records WHERE id >= first AND id < first + :span);
+		DELETE FROM sizes WHERE bytes = 0;
+		DELETE FROM tallies WHERE hour < :hour`,
+		sql.Named("cutoff", cutoff.UnixMicro()), sql.Named("span", spanSize), sql.Named("hour", firstHour)); err != nil {
 		return err
 	}
 	return db.shrinkFile(ctx)

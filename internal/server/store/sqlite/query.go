@@ -3,6 +3,9 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"fmt"
+	"slices"
+	"strings"
 )
 
 // A querier is a pool or a transaction.
@@ -44,8 +47,29 @@ func queryPool[T any](ctx context.Context, db *DB, pool *sql.DB, scan func(*sql.
 	return results, nil
 }
 
-func scanString(rows *sql.Rows) (string, error) {
-	var s string
-	err := rows.Scan(&s)
+func scanString(rows *sql.Rows) (s string, err error) {
+	err = rows.Scan(&s)
 	return s, err
+}
+
+// rowsPerInsert spreads SQLite's cost per statement, such as the copy that it keeps of every
+// changed page, over many rows.
+const rowsPerInsert = 128
+
+// insertRows runs an INSERT for rows, many at a time. The %s in format stands for the list after VALUES.
+func insertRows(ctx context.Context, tx *sql.Tx, format string, rows [][]any) (err error) {
+	var prepared *sql.Stmt // The end of tx closes it.
+	for chunk := range slices.Chunk(rows, rowsPerInsert) {
+		if prepared == nil || len(chunk) < rowsPerInsert {
+			row := "(?" + strings.Repeat(",?", len(chunk[0])-1) + ")"
+			prepared, err = tx.PrepareContext(ctx, fmt.Sprintf(format, row+strings.Repeat(","+row, len(chunk)-1)))
+			if err != nil {
+				return err
+			}
+		}
+		if _, err := prepared.ExecContext(ctx, slices.Concat(chunk...)...); err != nil {
+			return err
+		}
+	}
+	return nil
 }

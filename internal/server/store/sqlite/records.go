@@ -3,8 +3,6 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"maps"
-	"slices"
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
@@ -36,14 +34,16 @@ func (db *DB) putRecords(ctx context.Context, priority diskreserve.Priority, rec
 		if err := deltas.subtractReplaced(ctx, tx, records); err != nil {
 			return err
 		}
-		if err := insertRecords(ctx, tx, records); err != nil {
-			return err
-		}
+		rows := make([][]any, len(records))
 		for i := range records {
+			rows[i] = recordFields(&records[i])
 			deltas[records[i].Session] += db.RecordSize(&records[i])
 			if err := addUsage(ctx, tx, &records[i]); err != nil {
 				return err
 			}
+		}
+		if err := insertRows(ctx, tx, insertRecords, rows); err != nil {
+			return err
 		}
 		if err := updateSpans(ctx, tx, records); err != nil {
 			return err
@@ -76,38 +76,28 @@ func updateSpans(ctx context.Context, tx *sql.Tx, records []filter.Record) error
 		firstID := records[i].ID / spanSize * spanSize
 		latestByFirstID[firstID] = max(latestByFirstID[firstID], records[i].Time.UnixMicro())
 	}
+	var rows [][]any
 	for firstID, latest := range latestByFirstID {
-		if _, err := tx.ExecContext(ctx, `
-			INSERT INTO spans (first, latest) VALUES (?, ?)
-			ON CONFLICT DO UPDATE SET latest = max(latest, excluded.latest)`, firstID, latest); err != nil {
-			return err
-		}
+		rows = append(rows, []any{firstID, latest})
 	}
-	return nil
+	return insertRows(ctx, tx, "INSERT INTO spans (first, latest) VALUES %s ON CONFLICT DO UPDATE SET latest = max(latest, excluded.latest)", rows)
 }
 
 // addHourlyCounts adds to the hourly counts, which are in the table tallies.
 func addHourlyCounts(ctx context.Context, tx *sql.Tx, counts store.HourlyCounts) error {
-	statement := func(rows int) string {
-		return "INSERT INTO tallies (session, hour, records) " + valuesClause(rows, 3) +
-			" ON CONFLICT DO UPDATE SET records = records + excluded.records"
+	var rows [][]any
+	for key, count := range counts {
+		rows = append(rows, []any{key.SessionID, key.Hour, count})
 	}
-	return insertRows(ctx, tx, slices.Collect(maps.Keys(counts)), statement, func(args []any, keys []store.SessionHour) []any {
-		for _, key := range keys {
-			args = append(args, key.SessionID, int64(key.Hour), int64(counts[key]))
-		}
-		return args
-	})
+	return insertRows(ctx, tx, "INSERT INTO tallies (session, hour, records) VALUES %s ON CONFLICT DO UPDATE SET records = records + excluded.records", rows)
 }
 
 // HourlyCounts implements [store.RecordStore].
 func (db *DB) HourlyCounts(ctx context.Context, first store.Hour) (store.HourlyCounts, error) {
 	counts := store.HourlyCounts{}
 	err := forEachRow(ctx, db.readers, func(rows *sql.Rows) error {
-		var (
-			key   store.SessionHour
-			count int
-		)
+		var key store.SessionHour
+		var count int
 		err := rows.Scan(&key.SessionID, &key.Hour, &count)
 		counts[key] = count
 		return err

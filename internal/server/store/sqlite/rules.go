@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/server/store"
@@ -30,22 +29,11 @@ func insertRule(ctx context.Context, tx *sql.Tx, r *store.Rule) error {
 	return err
 }
 
-func deleteRule(ctx context.Context, tx *sql.Tx, id string) error {
-	_, err := tx.ExecContext(ctx, "DELETE FROM rules WHERE id = ?", id)
-	return err
-}
-
-func scanRule(rows *sql.Rows) (store.Rule, error) {
-	var (
-		r       store.Rule
-		text    string
-		created int64
-	)
-	err := rows.Scan(&r.ID, &r.SessionID, &r.Action, &text, &r.Source, &created)
-	if err != nil {
+func scanRule(rows *sql.Rows) (r store.Rule, err error) {
+	var text string
+	if err := rows.Scan(&r.ID, &r.SessionID, &r.Action, &text, &r.Source, timeField{&r.Created}); err != nil {
 		return store.Rule{}, err
 	}
-	r.Created = time.UnixMicro(created)
 	r.Rule, err = allowlist.ParseRule(text)
 	if err != nil {
 		return store.Rule{}, fmt.Errorf("stored as %s: %w", r.ID, err)

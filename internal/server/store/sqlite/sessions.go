@@ -32,7 +32,7 @@ func (db *DB) Apply(ctx context.Context, priority store.Priority, changes ...sto
 			case change.Rule != nil:
 				err = insertRule(ctx, tx, change.Rule)
 			default:
-				err = deleteRule(ctx, tx, change.RemovedRuleID)
+				_, err = tx.ExecContext(ctx, "DELETE FROM rules WHERE id = ?", change.RemovedRuleID)
 			}
 			if err != nil {
 				return err
@@ -88,22 +88,17 @@ func putSession(ctx context.Context, tx *sql.Tx, s *store.Session) error {
 	return err
 }
 
-func scanSession(rows *sql.Rows) (store.Session, error) {
-	var (
-		s                   store.Session
-		hold, ended         *int64
-		credentials, pushes []byte
-		created             int64
-	)
-	err := rows.Scan(
+func scanSession(rows *sql.Rows) (s store.Session, err error) {
+	var hold, ended *int64
+	var credentials, pushes []byte
+	err = rows.Scan(
 		&s.ID, &s.Name, &s.Kind, &s.FromConfig, &hold, &s.Inspect, &s.KeepsInspect, &s.Password, &credentials,
-		&created, &ended, &s.Ending, &s.Kept, &pushes, &s.TokenBudget,
+		timeField{&s.Created}, &ended, &s.Ending, &s.Kept, &pushes, &s.TokenBudget,
 		&s.Usage.Input, &s.Usage.Output, &s.Usage.CacheRead, &s.Usage.CacheWrite, &s.Usage.Estimated,
 	)
 	if err != nil {
 		return store.Session{}, err
 	}
-	s.Created = time.UnixMicro(created)
 	if hold != nil {
 		s.Hold = new(time.Duration(*hold) * time.Microsecond)
 	}

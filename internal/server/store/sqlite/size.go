@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
-	"maps"
 	"slices"
 	"sync"
 
@@ -27,7 +26,10 @@ const (
 )
 
 // textColumns are the columns whose lengths count towards a record's size.
-var textColumns = slices.DeleteFunc(slices.Clone(recordColumns), func(c column) bool { return c.textLength == nil })
+var textColumns = slices.DeleteFunc(slices.Clone(recordColumns), func(c column) bool {
+	_, isText := c.field(new(filter.Record)).(*string)
+	return !isText
+})
 
 // sizeExpressions is the SQL for a stored record's session and the arguments of [estimateSize].
 // It must agree with [DB.RecordSize].
@@ -37,8 +39,8 @@ var sizeExpressions = "session, octet_length(" + joinColumnNames(textColumns, " 
 // RecordSize implements [store.RecordStore].
 func (*DB) RecordSize(r *filter.Record) int64 {
 	textBytes := 0
-	for i := range textColumns {
-		textBytes += textColumns[i].textLength(r)
+	for _, c := range textColumns {
+		textBytes += len(*c.field(r).(*string))
 	}
 	indexBytes := 2*(len(r.Session)+len(r.Outcome)) + len(r.Host)
 	return estimateSize(textBytes, indexBytes, r.Open)
@@ -76,10 +78,8 @@ func (db *DB) SessionSize(sessionID string) int64 {
 func (db *DB) loadSizes(ctx context.Context) error {
 	db.sizes.bySession = map[string]int64{}
 	err := forEachRow(ctx, db.writer, func(rows *sql.Rows) error {
-		var (
-			sessionID string
-			bytes     int64
-		)
+		var sessionID string
+		var bytes int64
 		err := rows.Scan(&sessionID, &bytes)
 		db.sizes.bySession[sessionID] = bytes
 		return err
@@ -110,7 +110,11 @@ func (db *DB) writeRecords(ctx context.Context, priority diskreserve.Priority, c
 		if err := change(ctx, tx, deltas); err != nil {
 			return err
 		}
-		return deltas.addToTable(ctx, tx)
+		var rows [][]any
+		for sessionID, delta := range deltas {
+			rows = append(rows, []any{sessionID, delta})
+		}
+		return insertRows(ctx, tx, "INSERT INTO sizes (session, bytes) VALUES %s ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes", rows)
 	})
 	if err != nil {
 		return err
@@ -119,32 +123,11 @@ func (db *DB) writeRecords(ctx context.Context, priority diskreserve.Priority, c
 	return nil
 }
 
-func (d sizeDeltas) addToTable(ctx context.Context, tx *sql.Tx) error {
-	statement := func(rows int) string {
-		return "INSERT INTO sizes (session, bytes) " + valuesClause(rows, 2) + " ON CONFLICT DO UPDATE SET bytes = bytes + excluded.bytes"
-	}
-	return insertRows(ctx, tx, slices.Collect(maps.Keys(d)), statement, func(args []any, sessionIDs []string) []any {
-		for _, id := range sessionIDs {
-			args = append(args, id, d[id])
-		}
-		return args
-	})
-}
-
 // subtractReplaced subtracts the sizes of the stored rows that records are about to replace.
 func (d sizeDeltas) subtractReplaced(ctx context.Context, tx *sql.Tx, records []filter.Record) error {
-	var highestID int64
-	if err := tx.QueryRowContext(ctx, "SELECT coalesce(max(id), 0) FROM records").Scan(&highestID); err != nil {
-		return err
-	}
-	var ids []int64
+	ids := make([]int64, len(records))
 	for i := range records {
-		if records[i].ID <= highestID {
-			ids = append(ids, records[i].ID)
-		}
-	}
-	if len(ids) == 0 {
-		return nil
+		ids[i] = records[i].ID
 	}
 	list, _ := json.Marshal(ids) // Encoding numbers cannot fail.
 	_, err := d.subtractRows(ctx, tx, "SELECT "+sizeExpressions+" FROM records WHERE id IN (SELECT value FROM json_each(?))", string(list))

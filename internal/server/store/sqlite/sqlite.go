@@ -6,6 +6,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -136,10 +137,7 @@ func newPool(path string, connections int, options url.Values) *sql.DB {
 
 // Err implements [store.RecordStore].
 func (db *DB) Err() error {
-	if err := loadError(&db.lostFileErr); err != nil {
-		return err
-	}
-	return loadError(&db.corruptionErr)
+	return cmp.Or(loadError(&db.lostFileErr), loadError(&db.corruptionErr))
 }
 
 func loadError(p *atomic.Pointer[error]) error {

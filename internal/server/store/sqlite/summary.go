@@ -3,7 +3,6 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"time"
 
 	"github.com/sandstile/sandstile/internal/server/store"
 )
@@ -22,13 +21,8 @@ func (db *DB) Hosts(ctx context.Context, f store.RecordFilter) ([]store.HostSumm
 	return queryPool(ctx, db, db.slowReaders, scanHostSummary, statement, filterArgs(f)...)
 }
 
-func scanHostSummary(rows *sql.Rows) (store.HostSummary, error) {
-	var (
-		h        store.HostSummary
-		lastSeen int64
-	)
-	err := rows.Scan(&h.Host, &h.Requests, &h.Pending, &h.Allowed, &h.Blocked, &h.Refused, &h.Failed, &h.BytesSent, &h.BytesReceived, &lastSeen)
-	h.LastSeen = time.UnixMicro(lastSeen)
+func scanHostSummary(rows *sql.Rows) (h store.HostSummary, err error) {
+	err = rows.Scan(&h.Host, &h.Requests, &h.Pending, &h.Allowed, &h.Blocked, &h.Refused, &h.Failed, &h.BytesSent, &h.BytesReceived, timeField{&h.LastSeen})
 	return h, err
 }
 
@@ -47,8 +41,7 @@ func (db *DB) RuleUses(ctx context.Context, sessionID string) ([]store.RuleUse, 
 		WHERE used <> '' AND uses.last > coalesce(denials.last, 0)`, sessionID)
 }
 
-func scanRuleUse(rows *sql.Rows) (store.RuleUse, error) {
-	var use store.RuleUse
-	err := rows.Scan(&use.Host, &use.Port, &use.Rule, &use.Read)
+func scanRuleUse(rows *sql.Rows) (use store.RuleUse, err error) {
+	err = rows.Scan(&use.Host, &use.Port, &use.Rule, &use.Read)
 	return use, err
 }
