@@ -50,7 +50,7 @@ func (m matcher) decide(q Query) Verdict {
 // decideTool ignores wildcards, because a provider tool can reach every host, including denied ones.
 func (m matcher) decideTool(rule Rule) Verdict {
 	for _, action := range [...]Action{Deny, Allow} {
-		if m.hasHostWide(action, rule) {
+		if m.has(action, rule) {
 			return Verdict{Action: action, Rule: rule}
 		}
 	}
@@ -63,7 +63,7 @@ func (m matcher) decideByPath(q Query, hosts iter.Seq[Rule]) Verdict {
 	var hasReadRule, hasPathRules bool
 	path := escapePath(q.Path)
 	for rule := range hosts {
-		for _, index := range [...]*pathIndex{m.session.paths[rule], m.list.paths[rule]} {
+		for _, index := range [...]pathIndex{m.session.paths[rule], m.list.paths[rule]} {
 			if index == nil {
 				continue
 			}
@@ -76,7 +76,7 @@ func (m matcher) decideByPath(q Query, hosts iter.Seq[Rule]) Verdict {
 				return Verdict{Action: Allow, Rule: rule, ByPath: true}
 			}
 		}
-		if m.session.reads[rule] > 0 || m.list.reads[rule] > 0 {
+		if m.has(Allow, rule.Reads()) {
 			hasReadRule = true
 			if q.Read { // The rule covers every path, so even an ambiguous one is safe.
 				return Verdict{Action: Allow, Rule: rule.Reads(), ByPath: true}
@@ -104,11 +104,8 @@ func (m matcher) decideByPath(q Query, hosts iter.Seq[Rule]) Verdict {
 
 // findTunnel returns the TUNNEL rule that covers target.
 func (m matcher) findTunnel(target Rule) (Rule, bool) {
-	if len(m.session.tunnels) == 0 && len(m.list.tunnels) == 0 {
-		return Rule{}, false
-	}
 	for rule := range candidates(Allow, target, false) {
-		if m.session.tunnels[rule] > 0 || m.list.tunnels[rule] > 0 {
+		if m.has(Allow, rule.Tunnel()) {
 			return rule.Tunnel(), true
 		}
 	}
@@ -119,7 +116,7 @@ func (m matcher) findTunnel(target Rule) (Rule, bool) {
 // covers, and returns one of them.
 func (m matcher) findCovering(action Action, allow Rule) (Rule, bool) {
 	if allow.tool != "" {
-		return allow, m.hasHostWide(action, allow)
+		return allow, m.has(action, allow)
 	}
 	useWildcards := action == Deny || !allow.host.addr.IsValid()
 	if allow.port == defaultPorts { // Two separate rules may cover its two ports.
@@ -135,15 +132,16 @@ func (m matcher) findCovering(action Action, allow Rule) (Rule, bool) {
 // findHostWide returns the most specific host-wide rule with that action that covers all of target.
 func (m matcher) findHostWide(action Action, target Rule, useWildcards bool) (Rule, bool) {
 	for rule := range candidates(action, target, useWildcards) {
-		if m.hasHostWide(action, rule) {
+		if m.has(action, rule) {
 			return rule, true
 		}
 	}
 	return Rule{}, false
 }
 
-func (m matcher) hasHostWide(action Action, rule Rule) bool {
-	return m.session.hostWide(action)[rule] > 0 || m.list.hostWide(action)[rule] > 0
+// has reports whether either set has exactly that rule. It does not find a rule with a path.
+func (m matcher) has(action Action, rule Rule) bool {
+	return m.session.counts(action)[rule] > 0 || m.list.counts(action)[rule] > 0
 }
 
 // candidates yields the host-wide rules that would cover all of target, the most specific first. The

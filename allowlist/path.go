@@ -98,9 +98,6 @@ var percentEscape = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
 
 // percentDecode decodes the valid escapes, and leaves the invalid ones as lenient servers do.
 func percentDecode(path string) string {
-	if !strings.Contains(path, "%") {
-		return path
-	}
 	return percentEscape.ReplaceAllStringFunc(path, func(escape string) string {
 		decoded, _ := url.PathUnescape(escape) // The pattern matches only valid escapes.
 		return decoded

@@ -107,11 +107,9 @@ func (s *Session) awaitOnce(ctx context.Context, q Query) (Verdict, error) {
 	if entry == nil {
 		return request.verdict, request.err
 	}
-	timer := time.NewTimer(time.Until(entry.HeldUntil))
-	defer timer.Stop()
 	select {
 	case <-request.released:
-	case <-timer.C:
+	case <-time.After(time.Until(entry.HeldUntil)):
 	case <-ctx.Done():
 	}
 	s.mu.Lock()
