@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -59,11 +60,7 @@ func findHeader(header http.Header, names ...string) string {
 
 // replaceHeader removes every spelling of a header, and then sets it unless value is empty.
 func replaceHeader(header http.Header, name, value string) {
-	for present := range header {
-		if sameHeader(present, name) {
-			delete(header, present)
-		}
-	}
+	maps.DeleteFunc(header, func(present string, _ []string) bool { return sameHeader(present, name) })
 	if value != "" {
 		header.Set(name, value)
 	}

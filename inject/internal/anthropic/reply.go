@@ -9,13 +9,10 @@ func handleEvent(r *reply.Reader, e *reply.Event) {
 	switch e.Type {
 	case "message":
 		r.EndWith(e)
-	case "message_start", "content_block_start", "content_block_delta":
+	case "message_start", "content_block_start", "content_block_delta", "message_delta":
 		r.Started = true
 		r.Record(e)
-	case "message_delta":
-		r.Started = true
-		r.Record(e)
-		if e.HasStopReason && e.HasCounts() {
+		if e.Type == "message_delta" && e.HasStopReason && e.HasCounts() {
 			r.MarkCountsFinal()
 		}
 	case "message_stop":

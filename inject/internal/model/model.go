@@ -14,6 +14,8 @@ package model
 
 import (
 	"bytes"
+	"encoding/json"
+	"net/http"
 	"strings"
 	"unicode"
 
@@ -68,4 +70,21 @@ func TruncateName(name []byte) string {
 // IsPrintable reports whether every character of text is printable.
 func IsPrintable(text []byte) bool {
 	return !bytes.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
+}
+
+// ErrorType returns the "type" that both providers put in the body of an error with that status.
+func ErrorType(status int) string {
+	switch status {
+	case http.StatusForbidden:
+		return "permission_error"
+	case http.StatusBadRequest:
+		return "invalid_request_error"
+	}
+	return "api_error"
+}
+
+// QuoteJSON returns text as a JSON string.
+func QuoteJSON(text string) string {
+	quoted, _ := json.Marshal(text) // Marshalling a string cannot fail.
+	return string(quoted)
 }

@@ -6,6 +6,7 @@ package openai
 
 import (
 	"bytes"
+	"strings"
 
 	"github.com/sandstile/sandstile/inject/internal/model/schema"
 )
@@ -204,4 +205,15 @@ func endItem(w *schema.Walker, item, _ *schema.Object) error {
 		return w.RequireTool(schema.Stored)
 	}
 	return nil
+}
+
+// IsControlMessage reports whether a client's WebSocket message of this type concerns a response
+// that is already under way, and so gets no response of its own.
+func IsControlMessage(messageType string) bool {
+	return strings.HasPrefix(messageType, "response.") && messageType != "response.create"
+}
+
+// IsCancelMessage reports whether a client's WebSocket message of this type only stops a response.
+func IsCancelMessage(messageType string) bool {
+	return messageType == "response.cancel" || messageType == "response.interrupt"
 }

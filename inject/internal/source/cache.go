@@ -191,8 +191,6 @@ func (c *Cache) wait(ctx context.Context, r *read) error {
 	if r == nil {
 		return nil
 	}
-	deadline := time.NewTimer(time.Until(r.deadline))
-	defer deadline.Stop()
 	select {
 	case <-r.done:
 		return nil
@@ -200,7 +198,7 @@ func (c *Cache) wait(ctx context.Context, r *read) error {
 		if c.config.File == "" {
 			return fmt.Errorf("%s has not finished yet", c.config)
 		}
-	case <-deadline.C:
+	case <-time.After(time.Until(r.deadline)):
 	}
 	return fmt.Errorf("%s does not answer, as with a file system that hangs or a pipe that nothing writes to", c.config)
 }

@@ -5,8 +5,8 @@
 package jsonlex
 
 import (
-	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"math/bits"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -282,35 +282,7 @@ func (l *Lexer) appendUTF16(r rune) {
 	l.appendText(utf8.AppendRune(l.runeBuf[:0], r))
 }
 
-// IsNumber reports whether p is a JSON number (RFC 8259, section 6).
-func IsNumber(p []byte) bool {
-	p = bytes.TrimPrefix(p, []byte("-"))
-	n := countDigits(p)
-	if n == 0 || n > 1 && p[0] == '0' {
-		return false
-	}
-	p = p[n:]
-	if len(p) > 0 && p[0] == '.' {
-		n = countDigits(p[1:])
-		if n == 0 {
-			return false
-		}
-		p = p[1+n:]
-	}
-	if len(p) > 1 && (p[0] == 'e' || p[0] == 'E') {
-		p = p[1:]
-		if p[0] == '+' || p[0] == '-' {
-			p = p[1:]
-		}
-		return len(p) > 0 && countDigits(p) == len(p)
-	}
-	return len(p) == 0
-}
-
-func countDigits(p []byte) int {
-	n := 0
-	for n < len(p) && '0' <= p[n] && p[n] <= '9' {
-		n++
-	}
-	return n
+// IsNumber reports whether the text of a [Literal] is a JSON number.
+func IsNumber(literal []byte) bool {
+	return len(literal) > 0 && (literal[0] == '-' || '0' <= literal[0] && literal[0] <= '9') && json.Valid(literal)
 }

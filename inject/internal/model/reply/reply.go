@@ -6,6 +6,8 @@
 package reply
 
 import (
+	"cmp"
+
 	"github.com/sandstile/sandstile/inject/internal/model"
 	"github.com/sandstile/sandstile/inject/internal/model/jsonlex"
 )
@@ -113,12 +115,8 @@ func (r *Reader) handleEvents() {
 
 // Record takes the ID, the model, the output and the counts from e. Its counts replace earlier ones.
 func (r *Reader) Record(e *Event) {
-	if e.id != "" {
-		r.ID = e.id
-	}
-	if e.model != "" {
-		r.Model = e.model
-	}
+	r.ID = cmp.Or(e.id, r.ID)
+	r.Model = cmp.Or(e.model, r.Model)
 	r.outputBytes += e.outputBytes
 	if e.outputBytes > 0 || e.HasCounts() {
 		r.Started = true

@@ -2,9 +2,9 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"unicode"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -37,8 +37,7 @@ func (w *Walker) addFetch(method string) error {
 		return err
 	}
 
-	hash := maphash.Comparable(hashSeed, fetch)
-	if i, ok := w.fetchIndex[hash]; ok && w.request.Fetches[i] == fetch {
+	if w.fetched[fetch] {
 		return nil
 	}
 	size := len(fetch.Target.Host.String()) + len(fetch.Path)
@@ -48,7 +47,7 @@ func (w *Walker) addFetch(method string) error {
 	case w.urlBytes+size > model.MaxURLBytes:
 		return model.TooLarge(model.MaxURLBytes>>10, "KiB in the hosts and paths of its URLs")
 	}
-	w.fetchIndex[hash] = len(w.request.Fetches)
+	w.fetched[fetch] = true
 	w.urlBytes += size
 	w.request.Fetches = append(w.request.Fetches, fetch)
 	return nil
@@ -89,10 +88,7 @@ func parseFetch(method string, url []byte) (model.Fetch, error) {
 	if err != nil {
 		return model.Fetch{}, fmt.Errorf("in a URL, %w", err)
 	}
-	path := string(rest[len(authority):])
-	if path == "" {
-		path = "/"
-	}
+	path := cmp.Or(string(rest[len(authority):]), "/")
 	return model.Fetch{Method: method, Target: target, Secure: secure, Path: path}, nil
 }
 

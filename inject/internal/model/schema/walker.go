@@ -40,12 +40,12 @@ type Walker struct {
 	// sawGlobalKey is set when a value under an OpaqueIn node has one of the schema's global keys.
 	sawGlobalKey bool
 
-	request    model.Request
-	fetchIndex map[uint64]int // from a fetch's hash to its index in request.Fetches
-	urlBytes   int
-	estimator  estimator
-	counter    tokenCounter // for the string or literal being read
-	latest     Payload      // the latest string or literal
+	request   model.Request
+	fetched   map[model.Fetch]bool // the items of request.Fetches
+	urlBytes  int
+	estimator estimator
+	counter   tokenCounter // for the string or literal being read
+	latest    Payload      // the latest string or literal
 }
 
 // Text returns the start of the string that a [Handler] is called for.
@@ -53,7 +53,7 @@ func (w *Walker) Text() []byte { return w.lexer.Text }
 
 // parse reads a decompressed request.
 func (s *Schema) parse(src io.Reader) (model.Request, error) {
-	w := &Walker{schema: s, src: src, buf: make([]byte, 32<<10), fetchIndex: map[uint64]int{}}
+	w := &Walker{schema: s, src: src, buf: make([]byte, 32<<10), fetched: map[model.Fetch]bool{}}
 	w.lexer = jsonlex.Lexer{MaxText: model.MaxText, OnText: w.counter.add}
 	err := w.readRequest()
 	switch {
