@@ -47,7 +47,7 @@ const (
 	PushFailed  PushState = "failed"
 )
 
-// A Push is one attempt to push a sandbox's changes.
+// A Push is one attempt to push a sandbox's changes. Its JSON is also the form in which it is stored.
 type Push struct {
 	ID           string       `json:"id" pattern:"^[a-z0-9]{1,32}$"`
 	Time         time.Time    `json:"time" doc:"When the push entered its current state"`

@@ -83,10 +83,8 @@ func (s *Server) applyConfig(c loadedConfig) error {
 // awaitWrites waits up to a few seconds for everything that a reload has to write. It returns a warning
 // for each part that is not written by then.
 func (s *Server) awaitWrites(ctx context.Context) []string {
-	var (
-		wg                                           sync.WaitGroup
-		sessionsWarning, filesWarning, exportWarning string
-	)
+	var wg sync.WaitGroup
+	var sessionsWarning, filesWarning, exportWarning string
 	wg.Go(func() { sessionsWarning = s.sessions.AwaitStored(ctx) })
 	wg.Go(func() {
 		if err := s.stateFiles.writer.Flush(ctx); err != nil {

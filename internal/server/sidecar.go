@@ -118,8 +118,7 @@ func (s *Server) serveDNS(ctx context.Context) error {
 		return listenError("dns.listen", bound, err)
 	}
 	server := sidecar.DNSServer{Network: s.options.Config.SandboxNetwork, Links: links}
-	stop := server.Start(udp, tcp, s.requestStop)
-	s.onShutdownFunc(stop)
+	s.onShutdownFunc(server.Start(udp, tcp, s.requestStop))
 	s.DNS = bound
 	return nil
 }

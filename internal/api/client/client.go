@@ -34,7 +34,7 @@ var errWrongToken = errors.New("does not accept this admin token")
 
 // A Client calls the admin API. It is safe for concurrent use.
 type Client struct {
-	// Renew, if it is set, is called when the server rejects the current token. It
+	// RenewToken, if it is set, is called when the server rejects the current token. It
 	// returns a newer token, or "" if there is none.
 	RenewToken func() string
 
@@ -97,34 +97,39 @@ func list[Item any](ctx context.Context, c *Client, path string) ([]Item, error)
 }
 
 // post sends in as the JSON body of a POST request and decodes the JSON response.
-func post[Out, In any](ctx context.Context, c *Client, path string, in In) (out Out, err error) {
-	body, err := json.Marshal(in)
-	if err != nil {
-		return out, err
-	}
-	return call[Out](ctx, c, http.MethodPost, path, body)
+func post[Out any](ctx context.Context, c *Client, path string, in any) (Out, error) {
+	return call[Out](ctx, c, http.MethodPost, path, in)
 }
 
-// call sends a request and decodes the JSON response. The request's body is JSON or nil.
-func call[Out any](ctx context.Context, c *Client, method, path string, body []byte) (out Out, err error) {
-	response, err := c.send(ctx, method, path, body)
+// call sends a request and decodes the JSON response.
+func call[Out any](ctx context.Context, c *Client, method, path string, in any) (out Out, err error) {
+	res, err := c.roundTrip(ctx, method, path, in)
 	if err != nil {
 		return out, err
 	}
-	defer response.Close()
-	if err := json.NewDecoder(response).Decode(&out); err != nil {
+	defer res.Body.Close()
+	if err := json.NewDecoder(res.Body).Decode(&out); err != nil {
 		return out, fmt.Errorf("the answer from %s is not the admin API's: %w", c.base, err)
 	}
 	return out, nil
 }
 
-// do sends a request that has no body, and ignores the body of a successful response.
-func (c *Client) do(ctx context.Context, method, path string) error {
-	response, err := c.send(ctx, method, path, nil)
+// do sends a request, and ignores the body of a successful response.
+func (c *Client) do(ctx context.Context, method, path string, in any) error {
+	res, err := c.roundTrip(ctx, method, path, in)
 	if err != nil {
 		return err
 	}
-	return response.Close()
+	return res.Body.Close()
+}
+
+// download sends a GET request and returns the response's body, which the caller must close.
+func (c *Client) download(ctx context.Context, path string) (io.ReadCloser, error) {
+	res, err := c.roundTrip(ctx, http.MethodGet, path, nil)
+	if err != nil {
+		return nil, err
+	}
+	return res.Body, nil
 }
 
 // deleteWithWarning sends a DELETE request whose response is either empty or an
@@ -142,20 +147,18 @@ func (c *Client) deleteWithWarning(ctx context.Context, path string) (warning st
 	return response.Warning, err
 }
 
-// send sends a request and returns the body of a successful response, which the caller
-// must close.
-func (c *Client) send(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
-	res, err := c.roundTrip(ctx, method, path, body)
-	if err != nil {
-		return nil, err
+// roundTrip sends a request, with in as its JSON body unless in is nil, and returns a successful
+// response. Any other status becomes an error. If the server rejects the token and a newer one is
+// available, the request is sent once more. That is safe for every method, because a rejected call
+// has had no effect.
+func (c *Client) roundTrip(ctx context.Context, method, path string, in any) (_ *http.Response, err error) {
+	var body []byte
+	if in != nil {
+		body, err = json.Marshal(in)
+		if err != nil {
+			return nil, err
+		}
 	}
-	return res.Body, nil
-}
-
-// roundTrip sends a request and returns a successful response. Any other status becomes an
-// error. If the server rejects the token and a newer one is available, the request is sent
-// once more. That is safe for every method, because a rejected call has had no effect.
-func (c *Client) roundTrip(ctx context.Context, method, path string, body []byte) (*http.Response, error) {
 	token := *c.token.Load()
 	res, err := c.roundTripWithToken(ctx, token, method, path, body)
 	if errors.Is(err, errWrongToken) && c.RenewToken != nil {

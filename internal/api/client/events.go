@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"net/http"
 	"net/url"
 	"strings"
 
@@ -25,7 +24,7 @@ type Stream struct {
 // Follow opens a stream of the future events of one session, or of all sessions if session
 // is "". To miss no change, open the stream first and fetch the lists afterwards.
 func (c *Client) Follow(ctx context.Context, session string) (*Stream, error) {
-	response, err := c.send(ctx, http.MethodGet, "/v1/events?"+url.Values{"session": {session}}.Encode(), nil)
+	response, err := c.download(ctx, "/v1/events?"+url.Values{"session": {session}}.Encode())
 	if err != nil {
 		return nil, err
 	}

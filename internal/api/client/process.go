@@ -11,7 +11,7 @@ import (
 )
 
 // Ready returns nil if the filter accepts new requests, or else the reason why it does not.
-func (c *Client) Ready(ctx context.Context) error { return c.do(ctx, http.MethodGet, "/readyz") }
+func (c *Client) Ready(ctx context.Context) error { return c.do(ctx, http.MethodGet, "/readyz", nil) }
 
 // Reload makes the server read and apply its configuration again.
 func (c *Client) Reload(ctx context.Context) (api.Reloaded, error) {
@@ -19,11 +19,11 @@ func (c *Client) Reload(ctx context.Context) (api.Reloaded, error) {
 }
 
 // Stop asks the server to shut down. It returns as soon as the shutdown has begun.
-func (c *Client) Stop(ctx context.Context) error { return c.do(ctx, http.MethodPost, "/v1/stop") }
+func (c *Client) Stop(ctx context.Context) error { return c.do(ctx, http.MethodPost, "/v1/stop", nil) }
 
 // Backup writes a consistent copy of the server's database to w.
 func (c *Client) Backup(ctx context.Context, w io.Writer) (size int64, err error) {
-	response, err := c.send(ctx, http.MethodGet, "/v1/backup", nil)
+	response, err := c.download(ctx, "/v1/backup")
 	if err != nil {
 		return 0, err
 	}

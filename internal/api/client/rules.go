@@ -35,7 +35,7 @@ func (c *Client) Decide(ctx context.Context, id string, decision api.Decision) (
 
 // Dismiss removes a pending entry without adding a rule. Its held requests are refused.
 func (c *Client) Dismiss(ctx context.Context, id string) error {
-	return c.do(ctx, http.MethodDelete, "/v1/pending/"+escapeSegment(id))
+	return c.do(ctx, http.MethodDelete, "/v1/pending/"+escapeSegment(id), nil)
 }
 
 // Explain returns what the filter would do with a request, without sending the request.

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"net/http"
 	"net/url"
@@ -36,7 +35,7 @@ func (c *Client) ResumeSandbox(ctx context.Context, session string, request api.
 
 // StartSandbox has serve start the sandbox's relay and connect it to the filter.
 func (c *Client) StartSandbox(ctx context.Context, run api.SandboxRun) error {
-	return c.withoutTimeout().do(ctx, http.MethodPost, runPath(run)+"/start")
+	return c.withoutTimeout().do(ctx, http.MethodPost, runPath(run)+"/start", nil)
 }
 
 // Heartbeat tells serve that a run's command is still there, and returns the run's status.
@@ -67,7 +66,7 @@ func (c *Client) Changes(ctx context.Context, session string) (changes io.ReadCl
 
 // Conversation returns a session's stored conversation, which the caller must close.
 func (c *Client) Conversation(ctx context.Context, session string) (io.ReadCloser, error) {
-	return c.send(ctx, http.MethodGet, sandboxPath(session)+"/conversation", nil)
+	return c.download(ctx, sandboxPath(session)+"/conversation")
 }
 
 // Inventory lists the work that discarding a sandbox would delete.
@@ -82,7 +81,7 @@ func (c *Client) Discard(ctx context.Context, session, tag string) error {
 	if tag != "" {
 		path += "?tag=" + url.QueryEscape(tag)
 	}
-	return c.withoutTimeout().do(ctx, http.MethodDelete, path)
+	return c.withoutTimeout().do(ctx, http.MethodDelete, path, nil)
 }
 
 // PushSettings returns the configured settings for pushes.
@@ -92,15 +91,7 @@ func (c *Client) PushSettings(ctx context.Context) (api.PushSettings, error) {
 
 // RecordPush stores the state of a push with its session.
 func (c *Client) RecordPush(ctx context.Context, session string, push api.Push) error {
-	request, err := json.Marshal(push)
-	if err != nil {
-		return err
-	}
-	response, err := c.send(ctx, http.MethodPost, sandboxPath(session)+"/pushes", request)
-	if err != nil {
-		return err
-	}
-	return response.Close()
+	return c.do(ctx, http.MethodPost, sandboxPath(session)+"/pushes", push)
 }
 
 // FindSecret asks serve whether text contains a real credential or the admin token. It returns a

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"net/url"
 
@@ -34,11 +33,7 @@ func (c *Client) Session(ctx context.Context, session string) (api.Session, erro
 
 // ChangeSession changes an open session.
 func (c *Client) ChangeSession(ctx context.Context, session string, change api.SessionChange) (api.ChangedSession, error) {
-	body, err := json.Marshal(change)
-	if err != nil {
-		return api.ChangedSession{}, err
-	}
-	return call[api.ChangedSession](ctx, c, http.MethodPatch, sessionPath(session), body)
+	return call[api.ChangedSession](ctx, c, http.MethodPatch, sessionPath(session), change)
 }
 
 // EndSession ends a session. It returns a warning if the server could not store the change yet.

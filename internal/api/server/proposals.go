@@ -26,11 +26,6 @@ const (
 
 var errProposalGone = session.Errorf(session.ErrNotFound, "this proposal has been used, or has waited too long: check the changes again")
 
-type proposalInput struct {
-	Session string `path:"session" doc:"A session's id or name"`
-	Body    patch.Request
-}
-
 type consentInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
 	ID      string `path:"id"`
@@ -47,7 +42,7 @@ type diffInput struct {
 
 func (s *server) addProposalRoutes() {
 	register(s, withStatusCreated(operation("propose", http.MethodPost, proposalsPath, "Check a sandbox's changes, and show what would be applied or pushed")),
-		func(ctx context.Context, in *proposalInput) (*jsonBody[api.Proposal], error) {
+		func(ctx context.Context, in *sessionInput[patch.Request]) (*jsonBody[api.Proposal], error) {
 			return respond(s.propose(ctx, in.Session, in.Body))
 		})
 	register(s, operation("read-diff", http.MethodGet, proposalsPath+"/{id}/diff", "Read a piece of one file's whole diff, as text"),

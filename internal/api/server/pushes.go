@@ -14,14 +14,9 @@ import (
 // maxPushText is the most bytes that are stored of each text in a push.
 const maxPushText = 2000
 
-type pushInput struct {
-	Session string `path:"session" doc:"A session's id or name"`
-	Body    api.Push
-}
-
 func (s *server) addPushRoutes() {
 	register(s, operation("record-push", http.MethodPost, sandboxPath+"/pushes", "Keep what became of a push that a command has made"),
-		func(ctx context.Context, in *pushInput) (*struct{}, error) {
+		func(ctx context.Context, in *sessionInput[api.Push]) (*struct{}, error) {
 			return nil, s.recordPush(ctx, in.Session, in.Body)
 		})
 }

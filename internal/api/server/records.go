@@ -55,13 +55,7 @@ func (s *server) listHosts(ctx context.Context, in *listHostsInput) (*jsonBody[a
 	if err != nil {
 		return nil, err
 	}
-	stored, err := s.Records.Hosts(ctx, storeFilter(in.RecordFilter, found.ID))
-	hosts := make([]api.HostSummary, len(stored))
-	for i, host := range stored {
-		hosts[i] = api.HostSummary(host)
-		hosts[i].LastSeen = host.LastSeen.UTC()
-	}
-	return respondWithList(hosts, err)
+	return respondWithList(s.Records.Hosts(ctx, storeFilter(in.RecordFilter, found.ID)))
 }
 
 func (s *server) listRecords(ctx context.Context, in *listRecordsInput) (*jsonBody[api.Page[api.Record]], error) {

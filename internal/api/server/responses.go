@@ -32,6 +32,9 @@ func respond[T any](value T, err error) (*jsonBody[T], error) { return &jsonBody
 
 // respondWithList responds with a list that always fits in one page.
 func respondWithList[T any](items []T, err error) (*jsonBody[api.Page[T]], error) {
+	if items == nil {
+		items = []T{} // The API sends [] and never null.
+	}
 	return respond(api.Page[T]{Items: items}, err)
 }
 

@@ -19,6 +19,12 @@ type sessionPath struct {
 	Session string `path:"session" doc:"A session's id or name"`
 }
 
+// sessionInput is the input of an operation that takes the session in its path, and a JSON body.
+type sessionInput[T any] struct {
+	Session string `path:"session" doc:"A session's id or name"`
+	Body    T
+}
+
 // sessionQuery is the input of a list that can be narrowed to one session.
 type sessionQuery struct {
 	Session string `query:"session" doc:"List only the items of the session with this id or name"`

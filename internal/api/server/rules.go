@@ -28,3 +28,25 @@ func (s *server) addRuleRoutes() {
 			return respondWithWarning(s.Sessions.AwaitStored(ctx)), nil
 		})
 }
+
+type decisionInput struct {
+	ID   string `path:"id"`
+	Body api.Decision
+}
+
+func (s *server) addPendingRoutes() {
+	register(s, operation("list-pending", http.MethodGet, "/v1/pending", "List the pending entries"),
+		func(ctx context.Context, in *sessionQuery) (*jsonBody[api.Page[api.Pending]], error) {
+			return respondWithList(s.Sessions.Pending(ctx, in.Session))
+		})
+
+	register(s, operation("decide", http.MethodPost, "/v1/pending/{id}/decision", "Allow or deny a pending entry by adding a rule for it"),
+		func(ctx context.Context, in *decisionInput) (*jsonBody[api.MadeRule], error) {
+			return respond(s.Sessions.Decide(ctx, in.ID, in.Body))
+		})
+
+	register(s, operation("dismiss", http.MethodDelete, "/v1/pending/{id}", "Dismiss a pending entry and refuse its held requests"),
+		func(_ context.Context, in *idPath) (*struct{}, error) {
+			return nil, s.Sessions.Dismiss(in.ID)
+		})
+}

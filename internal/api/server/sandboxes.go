@@ -16,11 +16,6 @@ const (
 	runPath = sandboxPath + "/stays/{stay}"
 )
 
-type resumeSandboxInput struct {
-	Session string `path:"session" doc:"A session's id or name"`
-	Body    api.ResumeSandboxRequest
-}
-
 type runPathInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
 	RunID   string `path:"stay" doc:"The id that opening or resuming the sandbox has returned"`
@@ -44,7 +39,7 @@ func (s *server) addSandboxRoutes() {
 			return respond(s.Sandboxes.Open(context.WithoutCancel(ctx), in.Body.Session, in.Body.Plan))
 		})
 	register(s, withStatusCreated(operation("resume-sandbox", http.MethodPost, sandboxPath+"/stays", "Open a session with stored changes again, for a new sandbox")),
-		func(ctx context.Context, in *resumeSandboxInput) (*jsonBody[api.SandboxRun], error) {
+		func(ctx context.Context, in *sessionInput[api.ResumeSandboxRequest]) (*jsonBody[api.SandboxRun], error) {
 			s.Records.Flush(ctx) // The resumed session continues from its stored token usage.
 			return respond(s.Sandboxes.Resume(context.WithoutCancel(ctx), in.Session, in.Body.Plan, in.Body.Hold))
 		})

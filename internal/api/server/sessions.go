@@ -18,11 +18,6 @@ type listSessionsInput struct {
 	State api.SessionState `query:"state" enum:"open" doc:"List only the open sessions. This works even when the database cannot be read"`
 }
 
-type changeSessionInput struct {
-	Session string `path:"session" doc:"A session's id or name"`
-	Body    api.SessionChange
-}
-
 type environmentInput struct {
 	Session string `path:"session" doc:"A session's id or name"`
 	environment.SandboxView
@@ -64,7 +59,7 @@ func (s *server) getSession(ctx context.Context, in *sessionPath) (*jsonBody[api
 	return respond(s.Sessions.Find(ctx, in.Session))
 }
 
-func (s *server) changeSession(ctx context.Context, in *changeSessionInput) (*jsonBody[api.ChangedSession], error) {
+func (s *server) changeSession(ctx context.Context, in *sessionInput[api.SessionChange]) (*jsonBody[api.ChangedSession], error) {
 	changed, err := s.Sessions.SetBudget(ctx, in.Session, in.Body.TokenBudget)
 	if err != nil {
 		return nil, err

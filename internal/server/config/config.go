@@ -155,11 +155,8 @@ func (c Config) Reread() (Config, error) {
 
 // CheckAddress fails unless address is a host and port to listen on.
 func CheckAddress(address string) error {
-	_, port, err := net.SplitHostPort(address)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
-	}
-	if err != nil {
+	_, port, _ := net.SplitHostPort(address) // After an error, the port is empty.
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return fmt.Errorf("%+.80q is no address to listen on: write host:port, like 127.0.0.1:3128", address)
 	}
 	return nil

@@ -76,7 +76,7 @@ func (l *loader) fileReader() reader {
 			key{"token_budget", scalar(&l.DefaultSession.TokenBudget, api.ParseBudget)},
 		)},
 		key{"notify", mapping(
-			key{"command", l.readNotifyCommand},
+			key{"command", l.commandReader(&l.NotifyCommand)},
 		)},
 		key{"sandbox", l.sandboxReader()},
 		key{"push", mapping(
@@ -135,7 +135,7 @@ func (l *loader) readCredential(v value) error {
 		key{"stand_in_env", scalar(&d.StandInEnv, parseStandInVariable)},
 		key{"env", scalar(&d.Source.Env, parseString)},
 		key{"file", scalar(&d.Source.File, l.parsePath)},
-		key{"command", scalarList(&d.Source.Command, parseString)},
+		key{"command", l.commandReader(&d.Source.Command)},
 		key{"refresh", scalar(&d.Source.Refresh, parsePositiveDuration)},
 	)
 	if err := read(v); err != nil {
@@ -147,38 +147,21 @@ func (l *loader) readCredential(v value) error {
 	if l.hasCredential(d.Name) {
 		return v.errorf("there is a credential named %q already", d.Name)
 	}
-	if err := l.resolvePaths(d.Source.Command); err != nil {
-		return v.errorf("%v", err)
-	}
 	l.Credentials = append(l.Credentials, d)
 	return nil
 }
 
-func (l *loader) readNotifyCommand(v value) error {
-	if err := scalarList(&l.NotifyCommand, parseString)(v); err != nil {
-		return err
-	}
-	if err := l.resolvePaths(l.NotifyCommand); err != nil {
-		return v.errorf("%v", err)
-	}
-	return nil
-}
-
-// resolvePaths makes a command's program absolute if it is a path, and expands ~/ in the arguments.
-func (l *loader) resolvePaths(command []string) error {
-	for i, arg := range command {
+// commandReader returns a reader for a program and its arguments. It makes the program absolute if
+// that is a path, and expands ~/ in the arguments.
+func (l *loader) commandReader(command *[]string) reader {
+	return scalarList(command, func(arg string) (string, error) {
 		slashed := filepath.ToSlash(arg)
-		isProgramPath := i == 0 && strings.Contains(slashed, "/")
-		if !isProgramPath && !strings.HasPrefix(slashed, "~/") {
-			continue
+		isProgram := len(*command) == 0
+		if isProgram && strings.Contains(slashed, "/") || strings.HasPrefix(slashed, "~/") {
+			return l.parsePath(arg)
 		}
-		path, err := l.parsePath(arg)
-		if err != nil {
-			return err
-		}
-		command[i] = path
-	}
-	return nil
+		return arg, nil
+	})
 }
 
 func (l *loader) parseCredentialName(name string) (string, error) {

@@ -76,16 +76,14 @@ func mapping(keys ...key) reader {
 		if v.node.Kind != yaml.MappingNode {
 			return v.errorf("write keys with values here, like %q", keys[0].name+": ...")
 		}
-		present := map[string]*yaml.Node{}
-		for name, node := range pairs(v.node) {
+		for name := range pairs(v.node) {
 			if !hasKey(keys, name.Value) {
 				return unknownKeyError(v.child(name, v.path), name.Value, keys)
 			}
-			present[name.Value] = node
 		}
 		for _, k := range keys {
-			node, ok := present[k.name]
-			if !ok {
+			_, node := findPair(v.node, k.name)
+			if node == nil {
 				continue
 			}
 			if err := k.read(v.child(node, strings.TrimPrefix(v.path+"."+k.name, "."))); err != nil {

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
@@ -86,7 +87,7 @@ func Open(ctx context.Context, s store.RecordStore, options Options) (*List, err
 		limitsChanged: make(chan struct{}, 1),
 		retention:     options.Retention,
 		lastID:        lastID,
-		queue:         newBatch(0),
+		queue:         newBatch(),
 		progress:      make(chan struct{}),
 		quota:         quota{limit: options.DailyRecords, counts: counts},
 		disk:          diskState{limit: options.Disk, spooled: map[string]int64{}},
@@ -138,7 +139,7 @@ func (l *List) Records(ctx context.Context, q store.RecordQuery) ([]filter.Recor
 }
 
 // Hosts adds up records by host. Like [List.Records], it flushes the queue first.
-func (l *List) Hosts(ctx context.Context, f store.RecordFilter) ([]store.HostSummary, error) {
+func (l *List) Hosts(ctx context.Context, f store.RecordFilter) ([]api.HostSummary, error) {
 	l.Flush(ctx)
 	return l.store.Hosts(ctx, f)
 }
@@ -161,5 +162,35 @@ func signal(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:
 	default:
+	}
+}
+
+// The interval between two runs of the expiry is the retention, within these bounds.
+const (
+	minExpireInterval = time.Second
+	maxExpireInterval = 10 * time.Minute
+)
+
+// expireLoop deletes old records at once, then regularly and after each change of the limits.
+func (l *List) expireLoop(ctx context.Context) {
+	failedBefore := false
+	for {
+		l.mu.Lock()
+		retention := l.retention
+		l.mu.Unlock()
+		now := time.Now()
+		l.dropOldSummaries(now)
+		err := l.store.Expire(ctx, now.Add(-retention), now, firstQuotaHour(store.HourOf(now)))
+		alreadyLogged := failedBefore || l.lastWriteError() != nil
+		if err != nil && ctx.Err() == nil && !alreadyLogged {
+			l.logger.Warn("old records cannot be deleted", zap.Error(err))
+		}
+		failedBefore = err != nil
+		select {
+		case <-time.After(min(max(retention, minExpireInterval), maxExpireInterval)):
+		case <-l.limitsChanged:
+		case <-ctx.Done():
+			return
+		}
 	}
 }

@@ -34,14 +34,8 @@ type batch struct {
 	done   chan struct{} // closed after it is stored and Options.OnWritten has returned
 }
 
-func newBatch(capacity int) *batch {
-	return &batch{
-		records:       make([]filter.Record, 0, capacity),
-		indexByID:     make(map[int64]int, capacity),
-		counts:        store.HourlyCounts{},
-		sizeBySession: map[string]int64{},
-		done:          make(chan struct{}),
-	}
+func newBatch() *batch {
+	return &batch{indexByID: map[int64]int{}, counts: store.HourlyCounts{}, sizeBySession: map[string]int64{}, done: make(chan struct{})}
 }
 
 // Record implements [filter.Recorder]. It fails while the store is failing or the volume is full, but

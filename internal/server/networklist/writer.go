@@ -45,7 +45,7 @@ func (l *List) takeBatch() *batch {
 		return nil
 	}
 	l.lastBatch = l.queue
-	l.queue = newBatch(len(l.lastBatch.records))
+	l.queue = newBatch()
 	l.wakeWaiters()
 	return l.lastBatch
 }

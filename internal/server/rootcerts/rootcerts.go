@@ -3,7 +3,6 @@
 package rootcerts
 
 import (
-	"bytes"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -66,12 +65,11 @@ func Read(path string) (List, error) {
 }
 
 // PEM returns the list in PEM form, without duplicates.
-func (l List) PEM() []byte {
-	var content bytes.Buffer
+func (l List) PEM() (content []byte) {
 	for _, der := range l.withoutDuplicates() {
-		_ = pem.Encode(&content, &pem.Block{Type: blockType, Bytes: der}) // Writing to a buffer cannot fail.
+		content = append(content, pem.EncodeToMemory(&pem.Block{Type: blockType, Bytes: der})...)
 	}
-	return content.Bytes()
+	return content
 }
 
 func (l List) withoutDuplicates() (list List) {

@@ -70,10 +70,7 @@ func (r *Registry) lockStore(ctx context.Context) (unlock func(), err error) {
 
 // storeBacklog is the function that r.backlogWriter calls.
 func (r *Registry) storeBacklog() error {
-	unlock, err := r.lockStore(context.Background())
-	if err != nil {
-		return err
-	}
+	unlock, _ := r.lockStore(context.Background()) // It fails only when its context ends.
 	defer unlock()
 	return r.write(context.Background(), store.Essential, r.copyBacklog(), nil)
 }

@@ -114,7 +114,7 @@ func (o *Options) describe(stored store.Session) api.Session {
 		Created:     stored.Created.UTC(),
 		Ending:      stored.Ending,
 		Kept:        stored.Kept,
-		Pushes:      describePushes(stored.Pushes),
+		Pushes:      stored.Pushes,
 	}
 	for i, credential := range stored.Credentials {
 		s.Credentials[i] = credential.Name

@@ -52,23 +52,27 @@ func (r *Registry) Reconfigure(options Options) (err error) {
 			options.Observer.SessionChanged(r.describe(s.stored))
 		}
 	}
-	r.replaceRules(added, removed)
+	for _, rule := range added {
+		options.Observer.RuleChanged(r.describeRule(rule), false)
+	}
+	for _, rule := range removed {
+		options.Observer.RuleChanged(r.describeRule(rule), true)
+	}
+	r.enforceRules(added, removed)
 	return nil
 }
 
-// replaceRules adds and removes rules in one step, so that no connection is closed that both the old
-// and the new rules allow.
-func (r *Registry) replaceRules(added, removed []store.Rule) {
+// enforceRules adds and removes rules as one change of the allowlist, so that no connection is closed
+// that both the old and the new rules allow, and so that the sessions are visited only once.
+func (r *Registry) enforceRules(added, removed []store.Rule) {
 	var changes []allowlist.Change
 	for _, rule := range added {
 		r.rules.add(rule)
 		changes = append(changes, r.listChange(rule, false))
-		r.options().Observer.RuleChanged(r.describeRule(rule), false)
 	}
 	for _, rule := range removed {
 		r.rules.remove(rule)
 		changes = append(changes, r.listChange(rule, true))
-		r.options().Observer.RuleChanged(r.describeRule(rule), true)
 	}
 	r.list.Apply(changes)
 }

@@ -19,6 +19,7 @@ func Restore(ctx context.Context, s store.SessionStore, options Options) (*Regis
 	r := &Registry{
 		store:      s,
 		storeLock:  make(chan struct{}, 1),
+		rules:      newRuleIndex(),
 		byIDOrName: map[string]*openSession{},
 		byPassword: map[[sha256.Size]byte]*openSession{},
 	}
@@ -40,16 +41,13 @@ func (r *Registry) restore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	configured := slices.Concat(configuredRules("", allowlist.Allow, r.options().Allow), configuredRules("", allowlist.Deny, r.options().Deny))
-	r.rules = newRuleIndex(len(configured) + len(storedRules))
-
-	r.enforceRules(configured)
+	r.enforceRules(slices.Concat(configuredRules("", allowlist.Allow, r.options().Allow), configuredRules("", allowlist.Deny, r.options().Deny)), nil)
 	for _, stored := range sessions {
 		if err := r.restoreSession(ctx, stored); err != nil {
 			return err
 		}
 	}
-	r.enforceRules(storedRules)
+	r.enforceRules(storedRules, nil)
 
 	if r.lookUp(api.DefaultSession) == nil {
 		_, _, err = r.Open(ctx, api.SessionSpec{Name: api.DefaultSession})
@@ -90,14 +88,4 @@ func (r *Registry) restoreSession(ctx context.Context, stored store.Session) err
 		}
 	}
 	return r.activate(current)
-}
-
-// enforceRules adds many rules as one change of the allowlist, since each change visits every session.
-func (r *Registry) enforceRules(rules []store.Rule) {
-	changes := make([]allowlist.Change, len(rules))
-	for i, rule := range rules {
-		r.rules.add(rule)
-		changes[i] = r.listChange(rule, false)
-	}
-	r.list.Apply(changes)
 }

@@ -15,7 +15,7 @@ const MaxRules = 200_000
 
 // checkRuleLimit fails if that many more rules would exceed [MaxRules].
 func (r *Registry) checkRuleLimit(more int) error {
-	if more > 0 && r.rules.len()+more > MaxRules {
+	if more > 0 && len(r.rules.byID)+more > MaxRules {
 		return Errorf(ErrConflict, "the limit of %d rules is reached: remove some, or end sessions", MaxRules)
 	}
 	return nil

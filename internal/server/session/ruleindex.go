@@ -37,15 +37,9 @@ func contentOf(rule store.Rule) ruleContent {
 	return ruleContent{rule.SessionID, rule.Action, rule.Rule}
 }
 
-func newRuleIndex(capacity int) ruleIndex {
-	return ruleIndex{
-		byID:         make(map[string]numberedRule, capacity),
-		idsByContent: make(map[ruleContent][]string, capacity),
-		allowedNames: lookalike.NewIndex(),
-	}
+func newRuleIndex() ruleIndex {
+	return ruleIndex{byID: map[string]numberedRule{}, idsByContent: map[ruleContent][]string{}, allowedNames: lookalike.NewIndex()}
 }
-
-func (x *ruleIndex) len() int { return len(x.byID) }
 
 func (x *ruleIndex) get(id string) (store.Rule, bool) {
 	rule, ok := x.byID[id]

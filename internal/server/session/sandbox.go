@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/sandstile/sandstile/inject"
@@ -42,20 +43,11 @@ func (r *Registry) Resume(ctx context.Context, id string, hold *duration.Duratio
 	if err := r.checkRuleLimit(len(rules)); err != nil {
 		return api.Session{}, err
 	}
-	resumed := store.Session{
-		ID:          session.ID,
-		Name:        session.Name,
-		Kind:        session.Kind,
-		Hold:        (*time.Duration)(hold),
-		Inspect:     session.Inspect,
-		Password:    newPassword(),
-		Credentials: r.options().withCurrentDefinitions(session.Credentials),
-		Created:     session.Created,
-		Kept:        session.Kept,
-		Pushes:      session.Pushes,
-		TokenBudget: session.TokenBudget,
-		Usage:       session.Usage,
-	}
+	resumed := session
+	resumed.Ended, resumed.Ending = time.Time{}, ""
+	resumed.Hold = (*time.Duration)(hold)
+	resumed.Password = newPassword()
+	resumed.Credentials = r.options().withCurrentDefinitions(session.Credentials)
 	for i := range resumed.Credentials {
 		resumed.Credentials[i].StandIn = inject.NewStandIn()
 	}
@@ -93,5 +85,25 @@ func (r *Registry) SetKept(ctx context.Context, id string, kept bool) error {
 		changed = s.Kept != kept
 		s.Kept = kept
 		return changed
+	})
+}
+
+// maxPushes is how many pushes a session remembers.
+const maxPushes = 10
+
+// PutPush stores a push with its session, which may have ended. It replaces a push with the same id.
+func (r *Registry) PutPush(ctx context.Context, sessionID string, push api.Push) error {
+	push.Time = push.Time.UTC()
+	push.Repositories = slices.Clone(push.Repositories)
+	return r.updateSession(ctx, sessionID, func(s *store.Session) (changed bool) {
+		pushes := slices.DeleteFunc(slices.Clone(s.Pushes), func(p api.Push) bool { return p.ID == push.ID })
+		if len(pushes) >= maxPushes {
+			// The oldest unsuccessful push is dropped first, so that a series of failures does not
+			// displace the link of a successful one.
+			drop := max(0, slices.IndexFunc(pushes, func(p api.Push) bool { return p.State != api.PushDone }))
+			pushes = slices.Delete(pushes, drop, drop+1)
+		}
+		s.Pushes = slices.Concat(pushes, []api.Push{push})
+		return true
 	})
 }

@@ -30,10 +30,7 @@ func (r *Registry) Suggest(ctx context.Context, idOrName string, uses []store.Ru
 	wanted := map[allowlist.Rule]bool{}
 	for _, use := range uses {
 		rule, ok := ruleForUse(use)
-		if !ok {
-			continue
-		}
-		if _, shadowed := denies.Shadowing(rule); !shadowed {
+		if _, shadowed := denies.Shadowing(rule); ok && !shadowed {
 			wanted[rule] = true
 		}
 	}
@@ -42,12 +39,9 @@ func (r *Registry) Suggest(ctx context.Context, idOrName string, uses []store.Ru
 
 // ruleForUse narrows the rule of a use to the use's target, and to reads if the use only read.
 func ruleForUse(use store.RuleUse) (allowlist.Rule, bool) {
-	host, err := allowlist.ParseHost(use.Host)
-	if err != nil {
-		return allowlist.Rule{}, false
-	}
-	rule, err := allowlist.ParseRule(use.Rule)
-	if err != nil {
+	host, hostErr := allowlist.ParseHost(use.Host)
+	rule, ruleErr := allowlist.ParseRule(use.Rule)
+	if hostErr != nil || ruleErr != nil {
 		return allowlist.Rule{}, false
 	}
 	if target, ok := rule.Target(0); ok && target.Host != host {

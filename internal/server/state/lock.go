@@ -82,13 +82,10 @@ func (f Folder) isLocked() (bool, error) {
 	file := flock.New(f.path(lockFile), flock.SetFlag(os.O_RDONLY))
 	defer file.Close()
 	free, err := file.TryRLock()
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return false, fmt.Errorf("state folder: %w", err)
 	}
-	return !free, nil
+	return err == nil && !free, nil
 }
 
 func (f Folder) errInUse() error {

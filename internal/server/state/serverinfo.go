@@ -23,10 +23,7 @@ type ServerInfo struct {
 
 // WriteServerInfo writes serving.json.
 func (l *Lock) WriteServerInfo(info ServerInfo) error {
-	content, err := json.Marshal(info)
-	if err != nil {
-		return err
-	}
+	content, _ := json.Marshal(info) // Encoding strings and numbers cannot fail.
 	return l.writeFile(serverInfoFile, append(content, '\n'))
 }
 
@@ -61,12 +58,10 @@ func (f Folder) HadUncleanShutdown() bool {
 	return err == nil && f.CheckUnlocked() == nil
 }
 
-func (f Folder) readServerInfo() (ServerInfo, error) {
+func (f Folder) readServerInfo() (info ServerInfo, err error) {
 	content, err := os.ReadFile(f.path(serverInfoFile))
-	if err != nil {
-		return ServerInfo{}, err
+	if err == nil {
+		err = json.Unmarshal(content, &info)
 	}
-	var info ServerInfo
-	err = json.Unmarshal(content, &info)
 	return info, err
 }

@@ -22,14 +22,6 @@ type RecordQuery struct {
 	Limit       int
 }
 
-// A HostSummary adds up the records for one host.
-type HostSummary struct {
-	Host                                                 string
-	Requests, Pending, Allowed, Blocked, Refused, Failed int
-	BytesSent, BytesReceived                             int64
-	LastSeen                                             time.Time
-}
-
 // A RuleUse is a target together with a rule that allowed requests to it, or was offered for them.
 type RuleUse struct {
 	Host string

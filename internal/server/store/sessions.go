@@ -22,7 +22,7 @@ type Session struct {
 	Ended       time.Time  // zero while the session is open
 	Ending      api.Ending // set only for a sandbox's session
 	Kept        bool       // whether it can be resumed, in which case it does not expire
-	Pushes      []Push     // oldest first
+	Pushes      []api.Push // oldest first
 	TokenBudget *int64     // nil for the configured budget
 
 	// KeepsInspect marks a default session that was stored before sessions inspected by
@@ -36,29 +36,12 @@ type Session struct {
 }
 
 // A Credential is a credential that a session was given. The real value is never stored.
-// The JSON names here, and in [Push] and [PushResult], are part of the stored format.
+// The JSON names here, and in [api.Push] and [api.PushResult], are part of the stored format.
 type Credential struct {
 	Name      string         `json:"credential"`
 	Targets   []string       `json:"targets"`   // every host:port that it has been configured for
 	Variables []string       `json:"variables"` // the environment variables that have held it or its stand-in
 	StandIn   inject.StandIn `json:"stand_in"`
-}
-
-// A Push is an attempt to push a sandbox's changes.
-type Push struct {
-	ID           string        `json:"id"`
-	Time         time.Time     `json:"time"`
-	State        api.PushState `json:"state"`
-	Failure      string        `json:"failure,omitempty"`
-	Repositories []PushResult  `json:"repositories,omitempty"`
-}
-
-// A PushResult is what a push did in one repository.
-type PushResult struct {
-	Name    string `json:"name"`
-	Text    string `json:"text,omitempty"`
-	Link    string `json:"link,omitempty"`
-	Failure string `json:"failure,omitempty"`
 }
 
 // A Rule is an allow or deny rule with its id and scope.

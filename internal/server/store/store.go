@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/api"
 )
 
 // A Database is an open store. Each of its users depends only on the part that it needs.
@@ -64,7 +65,7 @@ type RecordStore interface {
 	// not on how many records the session has.
 	Records(ctx context.Context, q RecordQuery) ([]filter.Record, error)
 	// Hosts adds up the records that f selects by host, the most requested host first.
-	Hosts(ctx context.Context, f RecordFilter) ([]HostSummary, error)
+	Hosts(ctx context.Context, f RecordFilter) ([]api.HostSummary, error)
 	// RuleUses returns the targets that a session needed rules for. It leaves out requests
 	// that no rule can allow, and targets that were denied afterwards. It also leaves out a
 	// CONNECT that says nothing about the rule that is needed: one whose TLS handshake failed,

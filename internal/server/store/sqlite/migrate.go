@@ -16,12 +16,11 @@ var migrationFiles embed.FS
 // migrations returns the migration scripts in the order of their names. A database's format is
 // the number of scripts that it has run, and is stored as its user_version. A script must not
 // change once it is released.
-func migrations() []string {
+func migrations() (scripts []string) {
 	names, _ := fs.Glob(migrationFiles, "migrations/*.sql") // Reading embedded files cannot fail.
-	scripts := make([]string, len(names))
-	for i, name := range names {
+	for _, name := range names {
 		script, _ := migrationFiles.ReadFile(name)
-		scripts[i] = string(script)
+		scripts = append(scripts, string(script))
 	}
 	return scripts
 }

@@ -4,11 +4,12 @@ import (
 	"context"
 	"database/sql"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
 
 // Hosts implements [store.RecordStore].
-func (db *DB) Hosts(ctx context.Context, f store.RecordFilter) ([]store.HostSummary, error) {
+func (db *DB) Hosts(ctx context.Context, f store.RecordFilter) ([]api.HostSummary, error) {
 	from := fromClause(f, "0") + " AND outcome IN outcomes"
 	if f == (store.RecordFilter{Session: f.Session}) {
 		// This index has the records in the order of hosts, so grouping them needs no sort.
@@ -21,8 +22,9 @@ func (db *DB) Hosts(ctx context.Context, f store.RecordFilter) ([]store.HostSumm
 	return queryPool(ctx, db, db.slowReaders, scanHostSummary, statement, filterArgs(f)...)
 }
 
-func scanHostSummary(rows *sql.Rows) (h store.HostSummary, err error) {
+func scanHostSummary(rows *sql.Rows) (h api.HostSummary, err error) {
 	err = rows.Scan(&h.Host, &h.Requests, &h.Pending, &h.Allowed, &h.Blocked, &h.Refused, &h.Failed, &h.BytesSent, &h.BytesReceived, timeField{&h.LastSeen})
+	h.LastSeen = h.LastSeen.UTC()
 	return h, err
 }
 
