@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -102,13 +103,11 @@ func readLine(r *bufio.Reader) (string, error) {
 }
 
 func expectEOF(r *bufio.Reader) error {
-	switch _, err := r.ReadByte(); {
-	case err == nil:
-		return fmt.Errorf("%w: something follows their end", errMalformed)
-	case !errors.Is(err, io.EOF):
-		return err
+	_, err := r.ReadByte()
+	if errors.Is(err, io.EOF) {
+		return nil
 	}
-	return nil
+	return cmp.Or(err, fmt.Errorf("%w: something follows their end", errMalformed))
 }
 
 // A section is like an io.LimitedReader, but fails if the underlying reader ends early.

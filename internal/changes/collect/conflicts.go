@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"regexp"
@@ -155,12 +156,9 @@ func (h *history) traceConflict(ctx context.Context, c git.Change) (bool, error)
 	if found, ok := h.tracedChanges[c]; ok || len(h.tracedChanges) == maxTracedFiles {
 		return found, nil
 	}
-	newText, _, err := h.readText(ctx, c.New)
-	if err != nil {
-		return false, err
-	}
-	oldText, _, err := h.readText(ctx, c.Old)
-	if err != nil {
+	newText, _, errNew := h.readText(ctx, c.New)
+	oldText, _, errOld := h.readText(ctx, c.Old)
+	if err := cmp.Or(errNew, errOld); err != nil {
 		return false, err
 	}
 	hunks, _ := splitConflicts(newText)

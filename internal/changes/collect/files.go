@@ -192,7 +192,8 @@ func (s fileScanner) listUntracked(ctx context.Context) ([]string, error) {
 // selectStorable returns those of names that are readable files and fit the budget. It decides by
 // their sizes alone, so a huge file is never read.
 func (s fileScanner) selectStorable(names []string) ([]string, error) {
-	var files []sizedItem
+	var files []string
+	sizes := map[string]int64{}
 	for _, name := range names {
 		switch info, _, err := s.find(name); {
 		case err != nil:
@@ -201,18 +202,15 @@ func (s fileScanner) selectStorable(names []string) ([]string, error) {
 		case !volume.IsSymlink(info) && !canRead(filepath.Join(s.dir.Name(), name)):
 			s.leaveOut(s.locate(name), archive.Unreadable, info.Size())
 		default:
-			files = append(files, sizedItem{name, info.Size()})
+			files = append(files, name)
+			sizes[name] = info.Size()
 		}
 	}
-	kept, dropped := fitBudget(files, &s.fileBudget, trimmedWorkTreeBytes)
-	for _, file := range dropped {
-		s.leaveOut(s.locate(file.name), archive.TooLarge, file.size)
+	kept, dropped := fitBudget(files, func(name string) int64 { return sizes[name] }, &s.fileBudget, trimmedWorkTreeBytes)
+	for _, name := range dropped {
+		s.leaveOut(s.locate(name), archive.TooLarge, sizes[name])
 	}
-	var storable []string
-	for _, file := range kept {
-		storable = append(storable, file.name)
-	}
-	return storable, nil
+	return kept, nil
 }
 
 func (s fileScanner) isNestedRepository(dir string) bool {

@@ -200,15 +200,9 @@ func (h *history) walk(heads ...string) ancestry {
 	return a
 }
 
-// independentCommits returns those of commits that are not ancestors of the others. It returns nil if g lacks one of them.
+// independentCommits returns those of commits that are not ancestors of the others. It returns none if g lacks one of them.
 func independentCommits(ctx context.Context, g git.Git, commits []string) []string {
-	if len(commits) == 0 {
-		return nil
-	}
-	out, err := g.Output(ctx, nil, append([]string{"merge-base", "--independent"}, commits...)...)
-	if err != nil {
-		return nil
-	}
+	out, _ := g.Output(ctx, nil, append([]string{"merge-base", "--independent"}, commits...)...)
 	return strings.Fields(out)
 }
 

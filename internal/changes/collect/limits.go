@@ -18,27 +18,20 @@ const (
 	maxNamedLeftOut = 5
 )
 
-// A sizedItem is a file or a blob that counts against a budget.
-type sizedItem struct {
-	name string
-	size int64
-}
-
-// cost caps the size, because the sizes of huge sparse files could overflow a sum.
-func (item sizedItem) cost() int64 { return min(item.size, volume.DefaultMaxBytes+1) }
-
 // fitBudget subtracts the size of items from budget. If they exceed it, it drops the largest items until
 // the others take at most target bytes and leave half of the budget for later. It reorders items.
-func fitBudget(items []sizedItem, budget *int64, target int64) (kept, dropped []sizedItem) {
+func fitBudget[T any](items []T, size func(T) int64, budget *int64, target int64) (kept, dropped []T) {
+	// The cost is capped, because the sizes of huge sparse files could overflow a sum.
+	cost := func(item T) int64 { return min(size(item), volume.DefaultMaxBytes+1) }
 	var total int64
 	for _, item := range items {
-		total += item.cost()
+		total += cost(item)
 	}
 	dropCount := 0
 	if total > *budget {
-		slices.SortStableFunc(items, func(a, b sizedItem) int { return cmp.Compare(b.size, a.size) })
+		slices.SortStableFunc(items, func(a, b T) int { return cmp.Compare(size(b), size(a)) })
 		for total > min(*budget/2, target) {
-			total -= items[dropCount].cost()
+			total -= cost(items[dropCount])
 			dropCount++
 		}
 	}

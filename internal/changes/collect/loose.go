@@ -8,7 +8,6 @@ import (
 	"math"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/archive"
@@ -74,25 +73,12 @@ func (c *collector) collectLooseFiles() error {
 			}
 		}
 	}
-	c.dropOversizedLooseFiles()
+	kept, dropped := fitBudget(c.looseFiles, func(f looseFile) int64 { return f.info.Size() }, &c.fileBudget, math.MaxInt64)
+	for _, f := range dropped {
+		f.owner.leaveOut(f.location, archive.TooLarge, f.info.Size())
+	}
+	c.looseFiles = kept
 	return nil
-}
-
-func (c *collector) dropOversizedLooseFiles() {
-	items := make([]sizedItem, len(c.looseFiles))
-	byPath := map[string]looseFile{}
-	for i, f := range c.looseFiles {
-		items[i] = sizedItem{c.layout.SandboxPath(f.location), f.info.Size()}
-		byPath[items[i].name] = f
-	}
-	_, dropped := fitBudget(items, &c.fileBudget, math.MaxInt64)
-	isDropped := map[volume.Location]bool{}
-	for _, item := range dropped {
-		f := byPath[item.name]
-		f.owner.leaveOut(f.location, archive.TooLarge, item.size)
-		isDropped[f.location] = true
-	}
-	c.looseFiles = slices.DeleteFunc(c.looseFiles, func(f looseFile) bool { return isDropped[f.location] })
 }
 
 // walkLooseRoot adds the files below root to the loose files, and lists root as a version. It also adds them

@@ -29,14 +29,9 @@ func (h *history) userCommits() (needs, wants []string) {
 	needs = h.walk(append(heads, h.start.Base)...).boundary
 	slices.Sort(needs)
 
-	listed := git.NameSet(needs)
-	for _, commit := range h.commitByID {
-		if !h.isAgentCommit(commit) && !listed[commit] {
-			listed[commit] = true
-			wants = append(wants, commit)
-		}
-	}
-	slices.Sort(wants)
+	isNeeded := git.NameSet(needs)
+	wants = slices.Compact(slices.Sorted(maps.Values(h.commitByID)))
+	wants = slices.DeleteFunc(wants, func(commit string) bool { return h.isAgentCommit(commit) || isNeeded[commit] })
 	return needs, wants[:min(len(wants), maxWants)]
 }
 
@@ -52,17 +47,14 @@ func (h *history) writePack(ctx context.Context, needs []string) error {
 		return err
 	}
 	h.blobSizes = map[string]int64{}
-	var blobs []sizedItem
-	for _, object := range objects {
-		if object.Type == "blob" {
-			h.blobSizes[object.ID] = object.Size
-			blobs = append(blobs, sizedItem{object.ID, object.DiskSize})
-		}
+	blobs := slices.DeleteFunc(objects, func(o git.Object) bool { return o.Type != "blob" })
+	for _, blob := range blobs {
+		h.blobSizes[blob.ID] = blob.Size
 	}
-	_, dropped := fitBudget(blobs, &h.objectBudget, math.MaxInt64)
+	_, dropped := fitBudget(blobs, func(blob git.Object) int64 { return blob.DiskSize }, &h.objectBudget, math.MaxInt64)
 	for _, blob := range dropped {
-		h.missing[blob.name] = true
-		h.leaveOut(h.root.Join(paths[blob.name]), archive.TooLargeInGit, h.blobSizes[blob.name])
+		h.missing[blob.ID] = true
+		h.leaveOut(h.root.Join(paths[blob.ID]), archive.TooLargeInGit, blob.Size)
 	}
 
 	var input []string

@@ -1,6 +1,7 @@
 package collect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -179,12 +180,9 @@ func (r *repository) finishHeader() {
 // git knows which stat data is too recent to trust.
 func copyIndex(toDir, fromDir string) error {
 	from, to := filepath.Join(fromDir, "index"), filepath.Join(toDir, "index")
-	info, err := os.Stat(from)
-	if err != nil {
-		return err
-	}
-	content, err := os.ReadFile(from)
-	if err != nil {
+	info, errStat := os.Stat(from)
+	content, errRead := os.ReadFile(from)
+	if err := cmp.Or(errStat, errRead); err != nil {
 		return err
 	}
 	return errors.Join(os.WriteFile(to, content, 0o644), os.Chtimes(to, info.ModTime(), info.ModTime()))

@@ -101,9 +101,5 @@ func writeLooseFile(out tarstream.Writer, localPath string, f looseFile) error {
 		return err
 	}
 	header.Size = min(current.Size(), f.info.Size())
-	if err := out.WriteHeader(header); err != nil {
-		return err
-	}
-	_, err = io.CopyN(out, file, header.Size)
-	return err
+	return out.AddEntry(header, file)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -124,13 +125,7 @@ func (h *history) readLineEdit(ctx context.Context, c git.Change) (lineEdit, err
 
 // difference returns the lines that are in a but not in b.
 func difference(a, b map[string]bool) []string {
-	var lines []string
-	for line := range a {
-		if !b[line] {
-			lines = append(lines, line)
-		}
-	}
-	return lines
+	return slices.DeleteFunc(slices.Collect(maps.Keys(a)), func(line string) bool { return b[line] })
 }
 
 func (e lineEdit) isPartlyIn(lines map[string]bool) bool {

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"path"
+	"slices"
+	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/archive"
 	"github.com/sandstile/sandstile/internal/changes/git"
@@ -97,4 +99,32 @@ func (r *repository) storeLinkedWorktree(ctx context.Context, w *worktree) error
 		w.tree, err = g.Output(ctx, nil, "write-tree", "--missing-ok")
 	}
 	return err
+}
+
+// operationIn returns the git command that is unfinished in a worktree, or "".
+func (r *repository) operationIn(w *worktree) archive.Operation {
+	has := func(name string) bool { return r.snapshot.Files.Has(path.Join(w.dir, name)) }
+	// Between two commits of a series, the to-do list is the only sign of a revert or a cherry-pick.
+	todo := r.snapshot.Files.Text(path.Join(w.dir, "sequencer/todo"))
+	switch {
+	case has("rebase-apply/applying"):
+		return archive.ApplyMail
+	case has("rebase-merge"), has("rebase-apply"):
+		return archive.Rebase
+	case has("MERGE_HEAD"):
+		return archive.Merge
+	case has("REVERT_HEAD"), strings.HasPrefix(todo, "revert"):
+		return archive.Revert
+	case has("CHERRY_PICK_HEAD"), todo != "":
+		return archive.CherryPick
+	}
+	return ""
+}
+
+// isBeingRebased reports whether any worktree is rebasing the branch with the given full name.
+func (r *repository) isBeingRebased(branch string) bool {
+	return slices.ContainsFunc(r.worktrees, func(w *worktree) bool {
+		text := func(name string) string { return r.snapshot.Files.Text(path.Join(w.dir, name)) }
+		return text("rebase-merge/head-name") == branch || text("rebase-apply/head-name") == branch
+	})
 }

@@ -162,9 +162,8 @@ func (g Git) Lookup(ctx context.Context, args ...string) (string, error) {
 // OutputRecords runs a command that has the option -z, and returns the NUL-terminated records that it prints.
 // It returns the records that were printed even if the command fails.
 func (g Git) OutputRecords(ctx context.Context, args ...string) ([]string, error) {
-	var out strings.Builder
-	err := g.Run(ctx, nil, &out, args...)
-	return strings.FieldsFunc(out.String(), func(r rune) bool { return r == 0 }), err
+	out, err := g.Output(ctx, nil, args...)
+	return strings.FieldsFunc(out, func(r rune) bool { return r == 0 }), err
 }
 
 // ExecWithRecords runs a command that reads NUL-terminated records from its input. It does nothing if there are no records.
@@ -172,19 +171,21 @@ func (g Git) ExecWithRecords(ctx context.Context, records []string, args ...stri
 	if len(records) == 0 {
 		return nil
 	}
-	return g.Exec(ctx, terminate(records, 0), args...)
+	return g.Exec(ctx, strings.NewReader(strings.Join(records, "\x00")+"\x00"), args...)
 }
 
 // Lines returns the input for a command that reads one record from each line.
-func Lines(records []string) *bytes.Buffer { return terminate(records, '\n') }
-
-func terminate(records []string, terminator byte) *bytes.Buffer {
+func Lines(records []string) *bytes.Buffer {
 	var b bytes.Buffer
 	for _, record := range records {
-		b.WriteString(record)
-		b.WriteByte(terminator)
+		b.WriteString(record + "\n")
 	}
 	return &b
+}
+
+// Stream runs a command whose output may be large, and passes that output to read as [Pipe] does.
+func (g Git) Stream(ctx context.Context, stdin io.Reader, read func(io.Reader) error, args ...string) error {
+	return Pipe(func(w io.Writer) error { return g.Run(ctx, stdin, w, args...) }, read)
 }
 
 // Pipe streams the output of write, such as a large diff, into read. It waits for both functions and

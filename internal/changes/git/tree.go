@@ -33,13 +33,15 @@ func (e Entry) IsFile() bool { return e.Mode == Regular || e.Mode == Executable 
 // Entries maps slash-separated paths to their entries.
 type Entries map[string]Entry
 
-// IDs returns the set of the entries' object IDs.
-func (entries Entries) IDs() map[string]bool {
-	ids := make(map[string]bool, len(entries))
-	for _, e := range entries {
-		ids[e.ID] = true
+// Filter returns the entries for which keep returns true.
+func (entries Entries) Filter(keep func(path string, e Entry) bool) Entries {
+	kept := Entries{}
+	for path, e := range entries {
+		if keep(path, e) {
+			kept[path] = e
+		}
 	}
-	return ids
+	return kept
 }
 
 // IndexInfo returns the entries as records for git update-index --index-info, which removes

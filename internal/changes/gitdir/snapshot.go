@@ -114,26 +114,22 @@ func Read(gitDir string) (*Snapshot, error) {
 }
 
 // load reads one file into the map. It ignores special files, such as a named pipe, which could block.
-func (files Files) load(name, file string, info fs.FileInfo) error {
-	f := File{Mode: info.Mode(), Written: info.ModTime()}
+func (files Files) load(name, file string, info fs.FileInfo) (err error) {
+	var content []byte
 	switch {
-	case f.Mode.IsRegular():
-		content, err := os.ReadFile(file)
-		if err != nil {
-			return err
-		}
-		f.Content = content
+	case info.Mode().IsRegular():
+		content, err = os.ReadFile(file)
 	case volume.IsSymlink(info):
-		target, err := os.Readlink(file)
-		if err != nil {
-			return err
-		}
-		f.Content = []byte(target)
-	case !f.Mode.IsDir():
+		var target string
+		target, err = os.Readlink(file)
+		content = []byte(target)
+	case !info.IsDir():
 		return nil
 	}
-	files[name] = f
-	return nil
+	if err == nil {
+		files[name] = File{info.Mode(), content, info.ModTime()}
+	}
+	return err
 }
 
 // Has reports whether a file or folder exists.

@@ -72,10 +72,7 @@ func (r Repository) OpenPullRequest(ctx context.Context, request NewPullRequest)
 	if len(existing) > 0 {
 		return existing[0], true, nil
 	}
-	body, err := json.Marshal(request)
-	if err != nil {
-		return PullRequest{}, false, err
-	}
+	body, _ := json.Marshal(request) // Strings and booleans always encode.
 	opened, err := callAPI[PullRequest](ctx, r, r.apiPath("/pulls"), body)
 	return opened, false, err
 }

@@ -46,12 +46,7 @@ func (r *repoProposal) saveLastApplied(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	applied := git.Entries{}
-	for name, entry := range r.lastApplied {
-		if r.isExcluded(name) {
-			applied[name] = entry
-		}
-	}
+	applied := r.lastApplied.Filter(func(name string, _ git.Entry) bool { return r.isExcluded(name) })
 	for _, c := range r.agentChanges {
 		applied[c.Path] = c.New
 	}
@@ -72,13 +67,9 @@ func (r *repoProposal) applyAncestor(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	untouched := git.Entries{}
-	for name, applied := range r.lastApplied {
+	untouched := r.lastApplied.Filter(func(name string, applied git.Entry) bool {
 		current, exists := workTree[name]
-		isUntouched := current == applied || !exists && applied.Mode == git.Absent
-		if !r.isExcluded(name) && isUntouched {
-			untouched[name] = applied
-		}
-	}
+		return !r.isExcluded(name) && (current == applied || !exists && applied.Mode == git.Absent)
+	})
 	return r.scratch.Replace(ctx, r.start, untouched)
 }

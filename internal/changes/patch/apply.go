@@ -145,13 +145,18 @@ func (r *repoProposal) refuseIfFolderRemains(folder string, isChanged map[string
 
 // apply changes the work trees of all repositories, or of none.
 func (p *Proposal) apply(ctx context.Context) ([]Outcome, error) {
-	var swaps swapGroup
+	var swaps []*swap.Swap
 	outcomes, err := p.stageAll(ctx, &swaps)
-	if err == nil {
-		err = swaps.run()
+	for _, s := range swaps {
+		if err == nil {
+			err = s.Run()
+		}
 	}
 	if err != nil {
-		return nil, swaps.rollback(err)
+		for _, s := range slices.Backward(swaps) {
+			err = errors.Join(err, s.Rollback())
+		}
+		return nil, err
 	}
 	for _, s := range swaps {
 		s.Commit()
@@ -164,30 +169,8 @@ func (p *Proposal) apply(ctx context.Context) ([]Outcome, error) {
 	return outcomes, nil
 }
 
-// A swapGroup has the swaps of all repositories, which succeed or fail together.
-type swapGroup []*swap.Swap
-
-func (swaps swapGroup) run() error {
-	for _, s := range swaps {
-		if err := s.Run(); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// rollback undoes all swaps, and returns cause together with any errors from doing so.
-func (swaps swapGroup) rollback(cause error) error {
-	for _, s := range slices.Backward(swaps) {
-		if err := s.Rollback(); err != nil {
-			cause = errors.Join(cause, err)
-		}
-	}
-	return cause
-}
-
 // stageAll prepares a swap for each repository that changes, and adds it to swaps. It returns the outcomes that running the swaps will have.
-func (p *Proposal) stageAll(ctx context.Context, swaps *swapGroup) ([]Outcome, error) {
+func (p *Proposal) stageAll(ctx context.Context, swaps *[]*swap.Swap) ([]Outcome, error) {
 	var outcomes []Outcome
 	for _, r := range p.repos {
 		if len(r.changes) == 0 {

@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,8 +12,8 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/patch/diffview"
 	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
-	"github.com/sandstile/sandstile/internal/changes/patch/scratch"
 	"github.com/sandstile/sandstile/internal/changes/patch/secretscan"
+	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
 // check judges the difference between r.from and r.to, and fills in the report. It looks at the trees and not at
@@ -22,9 +23,7 @@ func (r *repoProposal) check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, finding := range pathcheck.FindRefused(before, after, r.changes) {
-		r.refuse(finding.Path, finding.Why)
-	}
+	pathcheck.FindRefused(before, after, r.changes, r.refuse)
 	r.refuseConflictMarkers()
 	if err := r.findSensitivePaths(ctx, after); err != nil {
 		return err
@@ -47,16 +46,11 @@ func (r *repoProposal) loadTrees(ctx context.Context) (before, after *pathcheck.
 			return nil, nil, err
 		}
 	}
-	oldEntries, oldSymlinks, err := r.readTree(ctx, r.from)
-	if err != nil {
-		return nil, nil, err
-	}
-	newEntries, newSymlinks, err := r.readTree(ctx, r.to)
-	if err != nil {
-		return nil, nil, err
-	}
-	checkout := pathcheck.Checkout{Dir: r.source.Dir, Tracked: oldEntries}
-	return pathcheck.NewTree(oldEntries, oldSymlinks, checkout), pathcheck.NewTree(newEntries, newSymlinks, checkout), nil
+	oldEntries, oldSymlinks, errOld := r.readTree(ctx, r.from)
+	newEntries, newSymlinks, errNew := r.readTree(ctx, r.to)
+	before = pathcheck.NewTree(oldEntries, oldSymlinks, r.source.Dir, oldEntries)
+	after = pathcheck.NewTree(newEntries, newSymlinks, r.source.Dir, oldEntries)
+	return before, after, cmp.Or(errOld, errNew)
 }
 
 // readTree returns the entries of a tree, and the targets of its symlinks by path.
@@ -65,16 +59,11 @@ func (r *repoProposal) readTree(ctx context.Context, tree string) (git.Entries, 
 	if err != nil {
 		return nil, nil, err
 	}
-	var symlinks []scratch.File
-	for name, entry := range entries {
-		if entry.Mode == git.Symlink {
-			symlinks = append(symlinks, scratch.File{Path: name, Entry: entry})
-		}
-	}
+	symlinks := entries.Filter(func(_ string, e git.Entry) bool { return e.Mode == git.Symlink })
 	targets := map[string]string{}
-	err = r.scratch.EachFile(ctx, symlinks, func(symlink scratch.File, content io.Reader) error {
+	err = r.scratch.EachFile(ctx, symlinks, func(name string, content io.Reader) error {
 		target, err := io.ReadAll(io.LimitReader(content, pathcheck.MaxPath+1))
-		targets[symlink.Path] = string(target)
+		targets[name] = string(target)
 		return err
 	})
 	return entries, targets, err
@@ -104,29 +93,21 @@ func (r *repoProposal) findSensitivePaths(ctx context.Context, after *pathcheck.
 	// Resolving a conflict is a decision of the sandbox's even if it leaves no difference.
 	paths := append(git.ChangedPaths(r.changes), r.mergeConflicts...)
 	slices.Sort(paths)
-	findings, err := pathcheck.FindSensitive(after, hooksDir, slices.Compact(paths))
-	for _, finding := range findings {
-		r.Sensitive = append(r.Sensitive, Finding{Path: finding.Path, Why: finding.Why})
-	}
-	return err
+	return pathcheck.FindSensitive(after, hooksDir, slices.Compact(paths), func(path, why string) {
+		r.Sensitive = append(r.Sensitive, Finding{Path: path, Why: why})
+	})
 }
 
 // findSecrets refuses real credentials, reports text that looks like a secret, and sets up the masked view of the changes.
 func (r *repoProposal) findSecrets(ctx context.Context, before *pathcheck.Tree) error {
-	scanner := secretscan.Scanner{Repo: r.scratch, FindCredential: r.session.FindCredential, Accepted: r.session.Accepted}
+	report := func(path string, m secrets.Match) {
+		r.Secrets = append(r.Secrets, Finding{Path: path, Line: m.Line, Why: "it looks like " + string(m.Kind), Kind: m.Rule, Masked: m.Masked})
+	}
+	scanner := secretscan.Scanner{Repo: r.scratch, FindCredential: r.session.FindCredential, Accepted: r.session.Accepted, Refuse: r.refuse, Report: report}
 	result, err := scanner.Scan(ctx, secretscan.Diff{From: r.from, To: r.to, FromEntries: before.Entries, Changes: r.changes})
-	if err != nil {
-		return err
-	}
-	for _, refusal := range result.Refusals {
-		r.refuse(refusal.Path, refusal.Why)
-	}
-	for _, f := range result.Findings {
-		r.Secrets = append(r.Secrets, Finding{Path: f.Path, Line: f.Line, Why: "it looks like " + string(f.Kind), Kind: f.Rule, Masked: f.Masked})
-	}
 	r.withheld, r.withholdAll = result.Withheld, result.WithholdAll
 	r.view = diffview.View{Repo: r.scratch, From: result.MaskedFrom, To: result.MaskedTo, MaskBlob: scanner.MaskBlob}
-	return nil
+	return err
 }
 
 // listFiles adds the changed files to the report. It must run after the steps that report sensitive files and secrets.

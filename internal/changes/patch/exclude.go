@@ -156,13 +156,6 @@ func (e *Exclusion) Close() {
 	}
 }
 
-func (r *repoProposal) setExcluded(exclusion *Exclusion, paths []string) {
-	r.exclusion, r.excludedPaths = exclusion, paths
-	for _, name := range paths {
-		r.Excluded = append(r.Excluded, secrets.Redact(name))
-	}
-}
-
 // isExcluded reports whether a file must stay as it is, whatever the sandbox has done to it.
 func (r *repoProposal) isExcluded(name string) bool {
 	_, isRemovedFromPatch := slices.BinarySearch(r.excludedPaths, name)

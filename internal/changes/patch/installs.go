@@ -11,7 +11,6 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/patch/manifest"
 	"github.com/sandstile/sandstile/internal/changes/patch/pathcheck"
-	"github.com/sandstile/sandstile/internal/changes/patch/scratch"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
@@ -92,19 +91,14 @@ func (r *repoProposal) findFilesRunByManifests(ctx context.Context, entries git.
 			dirs[dir] = true
 		}
 	}
-	var manifests []scratch.File
-	for name, entry := range entries {
-		if entry.IsBlob() && dirs[path.Dir(name)] && manifest.CanRunFiles(strings.ToLower(path.Base(name))) {
-			manifests = append(manifests, scratch.File{Path: name, Entry: entry})
-		}
-	}
-	slices.SortFunc(manifests, func(a, b scratch.File) int { return strings.Compare(a.Path, b.Path) })
-
+	manifests := entries.Filter(func(name string, e git.Entry) bool {
+		return e.IsBlob() && dirs[path.Dir(name)] && manifest.CanRunFiles(strings.ToLower(path.Base(name)))
+	})
 	runBy := map[string]string{}
-	err := r.scratch.EachFile(ctx, manifests, func(file scratch.File, content io.Reader) error {
+	err := r.scratch.EachFile(ctx, manifests, func(file string, content io.Reader) error {
 		text, err := manifest.Read(content)
-		for _, name := range manifest.FilesRun(strings.ToLower(file.Path), text) {
-			runBy[pathcheck.Fold(name)] = file.Path
+		for _, name := range manifest.FilesRun(strings.ToLower(file), text) {
+			runBy[pathcheck.Fold(name)] = file
 		}
 		return err
 	})
@@ -133,14 +127,11 @@ func (r *repoProposal) readManifestChanges(ctx context.Context, changes []git.Ch
 	var oldContent []byte
 	return r.scratch.EachBlob(ctx, ids, func(i int, content io.Reader) error {
 		text, err := manifest.Read(content)
-		if err != nil {
-			return err
-		}
 		if i%2 == 0 {
 			oldContent = text
 		} else {
 			visit(changes[i/2], oldContent, text)
 		}
-		return nil
+		return err
 	})
 }

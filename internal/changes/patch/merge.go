@@ -3,6 +3,7 @@ package patch
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
-	"github.com/sandstile/sandstile/internal/changes/patch/scratch"
 	"github.com/sandstile/sandstile/internal/changes/patchfile"
 )
 
@@ -40,12 +40,9 @@ func (r *repoProposal) planMerge(ctx context.Context) error {
 		if !needed {
 			continue
 		}
-		commits, err := r.listCommits(ctx, []string{parent}, "--no-walk")
-		if err != nil {
-			return err
-		}
-		mergeBases, err := r.mergeBasesWithBaseBranch(ctx, parent)
-		if err != nil {
+		commits, errCommits := r.listCommits(ctx, []string{parent}, "--no-walk")
+		mergeBases, errBases := r.mergeBasesWithBaseBranch(ctx, parent)
+		if err := cmp.Or(errCommits, errBases); err != nil {
 			return err
 		}
 		r.Merged = append(r.Merged, commits...)
@@ -78,18 +75,14 @@ func (r *repoProposal) checkParent(ctx context.Context, parent string) (needed b
 	if err != nil {
 		return false, err
 	}
-	if exists {
-		if r.target.parent != "" {
-			if contained, err := r.reader.Contains(ctx, r.target.parent, parent); contained || err != nil {
-				return false, err
-			}
-		}
-		unpushed, err := r.unpushedCommits(ctx, parent)
-		if err != nil {
+	if exists && r.target.parent != "" {
+		if contained, err := r.reader.Contains(ctx, r.target.parent, parent); contained || err != nil {
 			return false, err
 		}
-		if len(unpushed) == 0 {
-			return true, nil
+	}
+	if exists {
+		if unpushed, err := r.unpushedCommits(ctx, parent); len(unpushed) == 0 || err != nil {
+			return err == nil, err
 		}
 	}
 	r.refuse("", fmt.Sprintf("the sandbox has merged commit %s, which is not on %s", parent, r.target.upstream.Name))
@@ -138,20 +131,12 @@ func (r *repoProposal) mergeOnHost(ctx context.Context, commits []string) error 
 // refuseUnresolved refuses each file that conflicts in the merge and has more conflict markers than it has on any
 // of the merge's sides. The markers that a side has are there on purpose.
 func (r *repoProposal) refuseUnresolved(ctx context.Context, sides []string) error {
-	result, err := r.scratch.ListTree(ctx, r.to)
-	if err != nil {
-		return err
-	}
-	markers, err := r.countConflictMarkers(ctx, result)
+	markers, result, err := r.countConflictMarkers(ctx, r.to)
 	if err != nil {
 		return err
 	}
 	for _, side := range sides {
-		entries, err := r.scratch.ListTree(ctx, side)
-		if err != nil {
-			return err
-		}
-		intended, err := r.countConflictMarkers(ctx, entries)
+		intended, _, err := r.countConflictMarkers(ctx, side)
 		if err != nil {
 			return err
 		}
@@ -168,20 +153,21 @@ func (r *repoProposal) refuseUnresolved(ctx context.Context, sides []string) err
 }
 
 // countConflictMarkers counts the lines that start a conflict, in each of a tree's files that conflict in the merge.
-func (r *repoProposal) countConflictMarkers(ctx context.Context, entries git.Entries) (map[string]int, error) {
-	var files []scratch.File
-	for name := range git.NameSet(r.mergeConflicts) {
-		if entry, exists := entries[name]; exists && entry.IsBlob() {
-			files = append(files, scratch.File{Path: name, Entry: entry})
-		}
+// It also returns the tree's entries.
+func (r *repoProposal) countConflictMarkers(ctx context.Context, tree string) (map[string]int, git.Entries, error) {
+	entries, err := r.scratch.ListTree(ctx, tree)
+	if err != nil {
+		return nil, nil, err
 	}
+	isConflicted := git.NameSet(r.mergeConflicts)
+	files := entries.Filter(func(name string, e git.Entry) bool { return isConflicted[name] && e.IsBlob() })
 	counts := map[string]int{}
-	err := r.scratch.EachFile(ctx, files, func(file scratch.File, content io.Reader) error {
+	err = r.scratch.EachFile(ctx, files, func(name string, content io.Reader) error {
 		return patchfile.EachLine(bufio.NewReader(content), func(line []byte, _ bool) {
 			if bytes.HasPrefix(line, []byte("<<<<<<< ")) {
-				counts[file.Path]++
+				counts[name]++
 			}
 		})
 	})
-	return counts, err
+	return counts, entries, err
 }

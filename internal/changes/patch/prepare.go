@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,25 +44,25 @@ func Prepare(ctx context.Context, work Work, request Request) (*Proposal, error)
 	if err != nil {
 		return nil, err
 	}
-	p := &Proposal{Request: request, tempDir: tempDir, redactor: newRedactor(work)}
+	p := &Proposal{Request: request, tempDir: tempDir, session: work}
 	if len(work.Sources) > 0 {
 		p.fix = work.Sources[0].Fix
 	}
-	if err := p.prepare(ctx, work); err != nil {
+	if err := p.prepare(ctx); err != nil {
 		p.Close()
-		return nil, p.redactor.redactError(ctx, err)
+		return nil, work.redactError(ctx, err)
 	}
 	return p, nil
 }
 
-func (p *Proposal) prepare(ctx context.Context, work Work) error {
-	exclusion, err := NewExclusion(p.Exclude, work.Sources, p.Repository)
+func (p *Proposal) prepare(ctx context.Context) error {
+	exclusion, err := NewExclusion(p.Exclude, p.session.Sources, p.Repository)
 	if err != nil {
 		return err
 	}
 	defer exclusion.Close()
 	// The archive is read to its end first, because only then is it known to be complete.
-	if err := p.readArchive(work, exclusion); err != nil {
+	if err := p.readArchive(p.session, exclusion); err != nil {
 		return err
 	}
 	for _, r := range p.repos {
@@ -77,7 +78,7 @@ func (p *Proposal) prepare(ctx context.Context, work Work) error {
 type repoProposal struct {
 	Report
 	source  repo.Source
-	session Work    // without its Changes, which have been read
+	session Work    // its Changes have been read
 	reader  git.Git // read-only access to the user's repository
 	user    git.Git // full access to the user's repository
 
@@ -177,7 +178,7 @@ func (p *Proposal) readArchive(work Work, exclusion *Exclusion) error {
 			return fmt.Errorf("%s has changes, but this session pushes only to a branch of %s: push --only that one, and apply the rest", changes.Name, work.Sources[0].Name)
 		}
 		r := newRepoProposal(work, source, changes)
-		r.setExcluded(exclusion, excluded)
+		r.exclusion, r.excludedPaths = exclusion, excluded
 		if err := r.savePatches(filepath.Join(p.tempDir.Path, source.Name), changes); err != nil {
 			return err
 		}
@@ -190,7 +191,6 @@ func (p *Proposal) readArchive(work Work, exclusion *Exclusion) error {
 }
 
 func newRepoProposal(work Work, source repo.Source, changes archive.Changes) *repoProposal {
-	work.Changes = nil
 	r := &repoProposal{
 		Report:          Report{Name: source.Name, Folder: source.Dir},
 		source:          source,
@@ -224,10 +224,7 @@ func (r *repoProposal) savePatches(dir string, changes archive.Changes) error {
 	if err := os.Mkdir(dir, 0o700); err != nil {
 		return err
 	}
-	if err := writeFile(r.startPatch(), changes.Start); err != nil {
-		return err
-	}
-	return writeFile(r.changesPatch(), io.LimitReader(changes.Patch, maxPatchBytes+1))
+	return cmp.Or(writeFile(r.startPatch(), changes.Start), writeFile(r.changesPatch(), io.LimitReader(changes.Patch, maxPatchBytes+1)))
 }
 
 func writeFile(name string, content io.Reader) error {

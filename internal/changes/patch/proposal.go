@@ -57,9 +57,9 @@ var (
 // A Proposal is a set of checked changes that waits for the user's consent. It must be closed.
 type Proposal struct {
 	Request
-	fix      *repo.Fix // set if the session pushes only to an existing branch
-	tempDir  *tempdir.Dir
-	redactor redactor
+	fix     *repo.Fix // set if the session pushes only to an existing branch
+	tempDir *tempdir.Dir
+	session Work
 
 	repos              []*repoProposal // only the repositories that have changes
 	remainder          archive.Remainder

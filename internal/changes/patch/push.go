@@ -145,7 +145,7 @@ func (p *Proposal) push(ctx context.Context, consent Consent) ([]Outcome, error)
 		}
 		commit, err := r.createCommit(ctx, r.commitMessage(consent))
 		if err != nil {
-			return nil, fmt.Errorf("%s: nothing was pushed: %w", r.Name, p.redactor.redactError(ctx, err))
+			return nil, fmt.Errorf("%s: nothing was pushed: %w", r.Name, p.session.redactError(ctx, err))
 		}
 		commits[i] = commit
 	}
@@ -154,7 +154,7 @@ func (p *Proposal) push(ctx context.Context, consent Consent) ([]Outcome, error)
 	var failures []string
 	for i, r := range p.repos {
 		outcomes, err := r.pushCommit(ctx, commits[i], consent)
-		err = p.redactor.redactError(ctx, err)
+		err = p.session.redactError(ctx, err)
 		allOutcomes = append(allOutcomes, outcomes...)
 		p.pushResults = append(p.pushResults, newResult(r.Name, outcomes, err))
 		if err != nil {

@@ -96,9 +96,6 @@ func (r *repoProposal) refuseUnsafePatch(ctx context.Context) error {
 		return err
 	}
 	base, err := r.scratch.ListTree(ctx, r.base)
-	if err != nil {
-		return err
-	}
 	submodules := pathcheck.FoldedPaths(base, git.Submodule)
 	for _, file := range files {
 		if why := pathcheck.UnsafeReason(file.Path); why != "" {
@@ -107,7 +104,7 @@ func (r *repoProposal) refuseUnsafePatch(ctx context.Context) error {
 			r.refuse(file.Path, pathcheck.ChangesSubmodule)
 		}
 	}
-	return nil
+	return err
 }
 
 func scanPatchFile(name string, limits patchfile.Limits) ([]patchfile.File, error) {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
-	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
@@ -35,17 +34,6 @@ func Redact(ctx context.Context, message string, find secrets.CredentialFinder) 
 	return message
 }
 
-// A redactor removes secrets from the errors of one proposal.
-type redactor struct {
-	sources        []repo.Source
-	findCredential secrets.CredentialFinder
-	accepted       *secrets.Set
-}
-
-func newRedactor(work Work) redactor {
-	return redactor{sources: work.Sources, findCredential: work.FindCredential, accepted: work.Accepted}
-}
-
 // A redactedError wraps another error, but has a different text.
 type redactedError struct {
 	text  string
@@ -57,29 +45,29 @@ func (e redactedError) Unwrap() error { return e.cause }
 
 // redactError applies [Redact] to an error, which may be nil. It also removes the accepted secrets, and the
 // secrets that this process has passed to git and gh.
-func (r redactor) redactError(ctx context.Context, err error) error {
+func (w Work) redactError(ctx context.Context, err error) error {
 	if err == nil {
 		return nil
 	}
-	text := r.accepted.Redact(err.Error())
-	for _, secret := range r.localSecrets(context.WithoutCancel(ctx)) {
+	text := w.Accepted.Redact(err.Error())
+	for _, secret := range w.localSecrets(context.WithoutCancel(ctx)) {
 		text = strings.ReplaceAll(text, secret, secrets.Redacted)
 	}
-	return redactedError{Redact(ctx, text, r.findCredential), err}
+	return redactedError{Redact(ctx, text, w.FindCredential), err}
 }
 
 // minSecretLength keeps a short value, such as "1" or "git", from being redacted in every word that contains it.
 const minSecretLength = 8
 
 // localSecrets returns the secrets in the environment and in the repositories' git configuration, longest first.
-func (r redactor) localSecrets(ctx context.Context) []string {
+func (w Work) localSecrets(ctx context.Context) []string {
 	var values []string
 	for _, variable := range os.Environ() {
 		if name, value, _ := strings.Cut(variable, "="); secretVariableName.MatchString(name) {
 			values = append(values, value)
 		}
 	}
-	for _, source := range r.sources {
+	for _, source := range w.Sources {
 		// If the configuration cannot be read, git cannot have used a secret from it either.
 		settings, _ := git.ReadOnly(source.Dir).Lookup(ctx, "config", "--get-regexp", `^(remote\..*url|url\..*|http\..*extraheader)$`)
 		for setting := range strings.Lines(settings) {
@@ -96,6 +84,7 @@ func (r redactor) localSecrets(ctx context.Context) []string {
 }
 
 // redactFindings removes the secrets that the report's findings may quote from a file's name or content.
+// It also adds the excluded files to the report, redacted likewise.
 func (r *repoProposal) redactFindings() {
 	accepted := r.session.Accepted
 	for _, findings := range [][]Finding{r.Refused, r.Sensitive, r.Undone} {
@@ -107,7 +96,7 @@ func (r *repoProposal) redactFindings() {
 			f.Path, f.Why = accepted.Redact(f.Path), accepted.Redact(f.Why)
 		}
 	}
-	for i, name := range r.Excluded {
-		r.Excluded[i] = accepted.Redact(name)
+	for _, name := range r.excludedPaths {
+		r.Excluded = append(r.Excluded, accepted.Redact(secrets.Redact(name)))
 	}
 }

@@ -33,7 +33,7 @@ type storedProposal struct {
 func (s *ProposalStore) Add(session string, p *Proposal) (id string) {
 	id = strings.ToLower(rand.Text())
 	expire := func() {
-		if p := s.Take(session, id); p != nil {
+		if s.Take(session, id) != nil {
 			p.Close()
 		}
 	}

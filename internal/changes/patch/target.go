@@ -30,6 +30,17 @@ type pushTarget struct {
 // String returns a phrase such as "fix on origin".
 func (t *pushTarget) String() string { return t.branch + " on " + t.remote.Name }
 
+// lookUp points t at a branch of the repository that remote pushes to, which also becomes the upstream.
+func (t *pushTarget) lookUp(ctx context.Context, remote git.Remote, branch string) error {
+	remote, err := remote.ForPush(ctx)
+	if err != nil {
+		return err
+	}
+	refs, err := remote.ListRefs(ctx)
+	*t = pushTarget{remote: remote, branch: branch, tip: refs.Branches[branch], upstream: remote, upstreamRefs: refs}
+	return err
+}
+
 // chooseTarget sets r.target. Branch is the name that the user has asked for, or "".
 func (r *repoProposal) chooseTarget(ctx context.Context, branch string) error {
 	switch fix := r.source.Fix; {
@@ -63,35 +74,28 @@ func (r *repoProposal) targetFixBranch(ctx context.Context) error {
 			return err
 		}
 	}
-	remote, err = remote.ForPush(ctx)
-	if err != nil {
-		return err
-	}
-	refs, err := remote.ListRefs(ctx)
-	if err != nil {
-		return err
-	}
-	tip := refs.Branches[fix.Branch]
-	r.target = pushTarget{remote: remote, branch: fix.Branch, tip: tip, parent: tip, upstream: remote, upstreamRefs: refs, baseBranch: fix.Into}
-
 	t := &r.target
+	if err := t.lookUp(ctx, remote, fix.Branch); err != nil {
+		return err
+	}
+	t.parent, t.baseBranch = t.tip, fix.Into
 	if fix.Fork != "" {
 		t.upstream = upstream
 		t.upstreamRefs, err = upstream.ListRefs(ctx)
 		if err != nil {
 			return err
 		}
-	} else if t.branch == refs.Default {
+	} else if t.branch == t.upstreamRefs.Default {
 		return fmt.Errorf("%s is the default branch, which nothing is pushed to; use sandstile apply", t)
 	}
-	if tip == "" {
+	if t.tip == "" {
 		return fmt.Errorf("the branch %s is gone; the changes are kept, for sandstile apply", t)
 	}
-	if tip == fix.Head {
+	if t.tip == fix.Head {
 		return nil
 	}
 	r.addNote("The branch has moved since the sandbox started, so the changes go on top of what it has now.")
-	return remote.Fetch(ctx, git.BranchPrefix+t.branch)
+	return t.remote.Fetch(ctx, git.BranchPrefix+t.branch)
 }
 
 // requireOpenPullRequest returns an error if the session's pull request is closed. If GitHub cannot
@@ -121,26 +125,19 @@ func (r *repoProposal) targetNewBranch(ctx context.Context, branch string) error
 	if err != nil {
 		return err
 	}
-	remote, err = remote.ForPush(ctx)
-	if err != nil {
+	t := &r.target
+	if err := t.lookUp(ctx, remote, branch); err != nil {
 		return err
 	}
-	refs, err := remote.ListRefs(ctx)
-	if err != nil {
-		return err
-	}
+	t.parent = r.base
 	tracked, err := r.reader.Lookup(ctx, "config", "--get", "branch."+r.branch+".merge")
-	if err != nil {
-		return err
-	}
-	r.target = pushTarget{remote: remote, branch: branch, tip: refs.Branches[branch], parent: r.base, upstream: remote, upstreamRefs: refs}
-	for _, name := range []string{r.branch, strings.TrimPrefix(tracked, git.BranchPrefix), refs.Default} {
-		if name != "" && refs.Branches[name] != "" {
-			r.target.baseBranch = name
+	for _, name := range []string{r.branch, strings.TrimPrefix(tracked, git.BranchPrefix), t.upstreamRefs.Default} {
+		if name != "" && t.upstreamRefs.Branches[name] != "" {
+			t.baseBranch = name
 			break
 		}
 	}
-	return nil
+	return err
 }
 
 // requireSameCommit handles a new branch that already exists. That is an error unless the branch has the same

@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -19,9 +20,6 @@ func (r *repoProposal) findUndoneWork(ctx context.Context) error {
 		return err
 	}
 	restored, err := r.scratch.DiffTrees(ctx, r.end, remerged)
-	if err != nil {
-		return err
-	}
 	isApplied := git.NameSet(git.ChangedPaths(r.changes))
 	for _, c := range restored {
 		// A conflict in a file that still exists means that the agent has edited the user's work, and not dropped it.
@@ -31,7 +29,7 @@ func (r *repoProposal) findUndoneWork(ctx context.Context) error {
 		}
 	}
 	r.markFilesNeedingConsent()
-	return nil
+	return err
 }
 
 // backupRef is a ref in the user's repository that has a commit for each apply which has overwritten uncommitted work.
@@ -58,15 +56,12 @@ func (r *repoProposal) backUpUncommittedWork(ctx context.Context) (backedUp bool
 		return false, nil
 	}
 
-	tree, err := r.scratch.Replace(ctx, "", uncommitted)
-	if err != nil {
+	tree, errTree := r.scratch.Replace(ctx, "", uncommitted)
+	parents, errParents := r.reader.ResolveCommits(ctx, []string{backupRef})
+	if err := cmp.Or(errTree, errParents); err != nil {
 		return false, err
 	}
 	if err := r.scratch.CopyTreeTo(ctx, r.user, tree); err != nil {
-		return false, err
-	}
-	parents, err := r.reader.ResolveCommits(ctx, []string{backupRef})
-	if err != nil {
 		return false, err
 	}
 	asSandstile := r.user.WithConfig("user.name=Sandstile", "user.email=sandstile@invalid")

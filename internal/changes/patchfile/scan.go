@@ -7,6 +7,7 @@ package patchfile
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -146,9 +147,7 @@ func (s *scanner) scanFile() (file File, ok bool) {
 		return file, false
 	}
 	for match := s.accept(modeLine); match != nil; match = s.accept(modeLine) {
-		if git.Mode(match[1]+match[2]) == git.Submodule {
-			file.IsSubmodule = true
-		}
+		file.IsSubmodule = file.IsSubmodule || git.Mode(match[1]+match[2]) == git.Submodule
 	}
 
 	if s.accept(binaryLine) != nil {
@@ -184,7 +183,9 @@ func isPath(word, prefix, path string) bool {
 // scanHunks scans one or more hunks, each of which must have exactly the lines that its header announces.
 func (s *scanner) scanHunks() (ok bool) {
 	for hunk := s.accept(hunkLine); hunk != nil; hunk = s.accept(hunkLine) {
-		oldLines, newLines := parseLineCount(hunk[1]), parseLineCount(hunk[2])
+		// Git omits a count of 1, and the pattern allows only numbers that fit.
+		oldLines, _ := strconv.Atoi(cmp.Or(hunk[1], "1"))
+		newLines, _ := strconv.Atoi(cmp.Or(hunk[2], "1"))
 		// A line that starts with a backslash says that the line before it has no newline.
 		for oldLines > 0 || newLines > 0 || strings.HasPrefix(s.line, `\ `) {
 			switch marker := s.line[:min(len(s.line), 1)]; {
@@ -204,12 +205,4 @@ func (s *scanner) scanHunks() (ok bool) {
 		ok = true
 	}
 	return ok
-}
-
-// parseLineCount parses a count in a hunk's header, where git omits a count of 1.
-func parseLineCount(text string) int {
-	if n, err := strconv.Atoi(text); err == nil {
-		return n
-	}
-	return 1
 }

@@ -28,33 +28,27 @@ func Write(ctx context.Context, g git.Git, gitDir, name, from, to string) error 
 		return file.Close()
 	}
 	out := bufio.NewWriter(file)
-	err = g.Run(ctx, nil, &headerQuoter{w: out}, "diff-tree", "-r", "--binary", "--full-index", "--no-renames",
+	copyPatch := func(patch io.Reader) error {
+		return EachLine(bufio.NewReaderSize(patch, MaxHeaderLine), func(line []byte, isComplete bool) {
+			if isComplete {
+				line = quoteHeader(line)
+			}
+			_, _ = out.Write(line) // Flush returns the error.
+		})
+	}
+	err = g.Stream(ctx, nil, copyPatch, "diff-tree", "-r", "--binary", "--full-index", "--no-renames",
 		"--no-ext-diff", "--no-textconv", "--src-prefix=a/", "--dst-prefix=b/", from, to, "--")
 	return errors.Join(err, out.Flush(), file.Close())
 }
 
-// A headerQuoter copies a patch line by line. It quotes the paths in a file's header if the name of one of
-// its folders ends with a space, because git 2.39 cannot read the header that it writes for such a path.
-type headerQuoter struct {
-	w    io.Writer
-	line []byte // the incomplete line so far
-}
-
-func (q *headerQuoter) Write(p []byte) (int, error) {
-	for part := range bytes.Lines(p) {
-		q.line = append(q.line, part...)
-		if !bytes.HasSuffix(part, []byte("\n")) {
-			break
-		}
-		if names, ok := bytes.CutPrefix(q.line, []byte("diff --git a/")); ok && bytes.Contains(names, []byte(" /")) {
-			// The patch has no renames, so the header has the same path twice.
-			name := names[:(len(names)-len(" b/\n"))/2]
-			q.line = fmt.Appendf(nil, "diff --git \"a/%s\" \"b/%s\"\n", name, name)
-		}
-		if _, err := q.w.Write(q.line); err != nil {
-			return 0, err
-		}
-		q.line = q.line[:0]
+// quoteHeader quotes the paths in a file's header if the name of one of its folders ends with a space, because
+// git 2.39 cannot read the header that it writes for such a path. It returns any other line unchanged.
+func quoteHeader(line []byte) []byte {
+	names, isHeader := bytes.CutPrefix(line, []byte("diff --git a/"))
+	if !isHeader || !bytes.Contains(names, []byte(" /")) {
+		return line
 	}
-	return len(p), nil
+	// The patch has no renames, so the header has the same path twice.
+	name := names[:(len(names)-len(" b/\n"))/2]
+	return fmt.Appendf(nil, "diff --git \"a/%s\" \"b/%s\"\n", name, name)
 }

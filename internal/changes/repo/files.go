@@ -191,10 +191,7 @@ func sendFile(out tarstream.Writer, prefix string, workTree volume.Dir, name str
 		content = io.NewSectionReader(bytes.NewReader(text), 0, int64(len(text)))
 	}
 	header.Size = content.Size()
-	if err := out.WriteHeader(header); err != nil {
-		return err
-	}
-	_, err = io.CopyN(out, content, header.Size)
+	err = out.AddEntry(header, content)
 	if errors.Is(err, io.EOF) {
 		return fmt.Errorf("%s changed while it was copied; try again", name)
 	}

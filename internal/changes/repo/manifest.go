@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -39,30 +40,12 @@ type ref struct {
 
 // readManifest returns the part of a manifest that is the same for a first copy and for a resume.
 func readManifest(ctx context.Context, g git.Git, name string) (manifest, error) {
-	format, err := g.ObjectFormat(ctx)
-	if err != nil {
-		return manifest{}, err
-	}
-	userName, err := g.Lookup(ctx, "config", "user.name")
-	if err != nil {
-		return manifest{}, err
-	}
-	userEmail, err := g.Lookup(ctx, "config", "user.email")
-	if err != nil {
-		return manifest{}, err
-	}
-	exclude, err := g.ReadGitFile(ctx, git.ExcludeFile)
-	if err != nil {
-		return manifest{}, err
-	}
-	shallow, err := g.ReadGitFile(ctx, "shallow")
-	if err != nil {
-		return manifest{}, err
-	}
-	refs, err := g.Output(ctx, nil, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", "refs/heads", "refs/remotes", "refs/tags")
-	if err != nil {
-		return manifest{}, err
-	}
+	format, errFormat := g.ObjectFormat(ctx)
+	userName, errName := g.Lookup(ctx, "config", "user.name")
+	userEmail, errEmail := g.Lookup(ctx, "config", "user.email")
+	exclude, errExclude := g.ReadGitFile(ctx, git.ExcludeFile)
+	shallow, errShallow := g.ReadGitFile(ctx, "shallow")
+	refs, errRefs := g.Output(ctx, nil, "for-each-ref", "--format=%(objectname) %(refname) %(symref)", "refs/heads", "refs/remotes", "refs/tags")
 
 	m := manifest{Name: name, Format: format, UserName: userName, UserEmail: userEmail, Exclude: exclude, Shallow: git.ParseIDs(string(shallow))}
 	for line := range strings.Lines(refs) {
@@ -70,21 +53,15 @@ func readManifest(ctx context.Context, g git.Git, name string) (manifest, error)
 		refName, target, _ := strings.Cut(names, " ")
 		m.Refs = append(m.Refs, ref{Name: refName, ID: id, Target: target})
 	}
-	return m, nil
+	return m, cmp.Or(errFormat, errName, errEmail, errExclude, errShallow, errRefs)
 }
 
 // startFromWorkTree makes the copy start with the user's current HEAD and index.
 func (m *manifest) startFromWorkTree(ctx context.Context, g git.Git, workTree volume.Dir, index git.Index) error {
-	branch, err := g.Lookup(ctx, "symbolic-ref", "--quiet", "HEAD")
-	if err != nil {
-		return err
-	}
-	head, err := g.Head(ctx)
-	if err != nil {
-		return err
-	}
-	mergeHead, err := g.ReadGitFile(ctx, "MERGE_HEAD")
-	if err != nil {
+	branch, errBranch := g.Lookup(ctx, "symbolic-ref", "--quiet", "HEAD")
+	head, errHead := g.Head(ctx)
+	mergeHead, errMerge := g.ReadGitFile(ctx, "MERGE_HEAD")
+	if err := cmp.Or(errBranch, errHead, errMerge); err != nil {
 		return err
 	}
 	for i, e := range index {

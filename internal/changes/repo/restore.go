@@ -42,17 +42,15 @@ func restoreState(ctx context.Context, state io.Reader, layout volume.Layout, in
 	in := tarstream.NewReader(uncompressed)
 	for {
 		header, err := in.Next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF):
 			// Reading to the end makes gzip verify its checksum.
 			_, err := io.Copy(io.Discard, uncompressed)
 			return err
-		}
-		if err != nil {
-			return err
-		}
-		if header.Name == gitdir.StateEntry {
+		case err != nil:
+		case header.Name == gitdir.StateEntry:
 			err = restoreGitDir(ctx, in, layout, volumes, infos)
-		} else {
+		default:
 			err = restoreLooseFile(in, header, volumes)
 		}
 		if err != nil {
@@ -152,15 +150,12 @@ func (r *restorer) restore(ctx context.Context, in tarstream.Reader) error {
 
 // resetGitDir removes the refs, reflogs and index that the builder has created, since the agent's own replace them.
 func (r *restorer) resetGitDir() error {
-	var errs []error
-	for _, name := range []string{"refs", "packed-refs", "logs", "index", "MERGE_HEAD"} {
-		errs = append(errs, r.agentGitDir.RemoveAll(name))
-	}
-	for _, name := range []string{"refs/heads", "refs/tags"} {
-		errs = append(errs, r.agentGitDir.MkdirAll(name, 0o755))
-	}
-	errs = append(errs, git.WriteLines(r.agentGitDir.Name(), "shallow", slices.Concat(r.start.Shallow, r.state.Shallow)...))
-	return errors.Join(errs...)
+	dir := r.agentGitDir
+	return errors.Join(
+		dir.RemoveAll("refs"), dir.RemoveAll("packed-refs"), dir.RemoveAll("logs"), dir.RemoveAll("index"), dir.RemoveAll("MERGE_HEAD"),
+		dir.MkdirAll("refs/heads", 0o755), dir.MkdirAll("refs/tags", 0o755),
+		git.WriteLines(dir.Name(), "shallow", slices.Concat(r.start.Shallow, r.state.Shallow)...),
+	)
 }
 
 // checkOutWorktree checks out a linked worktree, and links it to the git folder.

@@ -2,6 +2,7 @@ package repo
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -47,13 +48,7 @@ func Send(ctx context.Context, w io.Writer, sources []Source, saved io.Reader) e
 	if err != nil {
 		return err
 	}
-	if err := out.AddMarker(endEntry); err != nil {
-		return err
-	}
-	if err := out.Close(); err != nil {
-		return err
-	}
-	return buffer.Flush()
+	return cmp.Or(out.AddMarker(endEntry), out.Close(), buffer.Flush())
 }
 
 func sendNew(ctx context.Context, out tarstream.Writer, sources []Source) error {
@@ -80,10 +75,7 @@ func sendResumed(ctx context.Context, out tarstream.Writer, sources []Source, sa
 		}
 		if record.State != nil {
 			// The host passes the agent's git folders on without looking into them.
-			if err := out.AddMarker(stateEntry); err != nil {
-				return err
-			}
-			if err := out.CopyStream(stateEntry, record.State); err != nil {
+			if err := cmp.Or(out.AddMarker(stateEntry), out.CopyStream(stateEntry, record.State)); err != nil {
 				return err
 			}
 			continue
@@ -149,7 +141,7 @@ func sendRepository(ctx context.Context, out tarstream.Writer, source Source, sa
 	if saved == nil {
 		err = sendFiles(ctx, out, filePrefix, workTree, files)
 	} else {
-		err = sendPatches(out, saved)
+		err = cmp.Or(out.Add(startEntry, saved.StartSize, saved.Patches[0]), out.Add(changesEntry, saved.Size, saved.Patches[1]))
 	}
 	if err != nil {
 		return err
@@ -158,13 +150,6 @@ func sendRepository(ctx context.Context, out tarstream.Writer, source Source, sa
 		return err
 	}
 	return out.AddMarker(doneEntry)
-}
-
-func sendPatches(out tarstream.Writer, saved *archive.Record) error {
-	if err := out.Add(startEntry, saved.StartSize, saved.Patches[0]); err != nil {
-		return err
-	}
-	return out.Add(changesEntry, saved.Size, saved.Patches[1])
 }
 
 func sendFiles(ctx context.Context, out tarstream.Writer, prefix string, workTree volume.Dir, files fileList) error {

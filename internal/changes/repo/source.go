@@ -1,6 +1,7 @@
 package repo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -170,10 +171,7 @@ var unsafeCharacters = regexp.MustCompile(`[^\w.-]+`)
 // ignoring case. It adds the result to used, whose keys are in lower case.
 func uniqueName(folder string, used map[string]bool) string {
 	stem := strings.Trim(unsafeCharacters.ReplaceAllString(folder, "-"), ".-")
-	stem = stem[:min(len(stem), 64)]
-	if stem == "" {
-		stem = "repo"
-	}
+	stem = cmp.Or(stem[:min(len(stem), 64)], "repo")
 	name := stem
 	for n := 2; used[strings.ToLower(name)]; n++ {
 		name = stem + "-" + strconv.Itoa(n)

@@ -1,12 +1,13 @@
 package repo
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/patchfile"
@@ -19,20 +20,11 @@ const maxExcludePatterns = 1000
 
 // saveStart completes the repository's git folder in the start volume, and returns the info that goes with it.
 func (b *builder) saveStart(ctx context.Context, startTree string, extra []string) (volume.StartInfo, error) {
-	staged, err := b.stagedOnlyBlobs(ctx)
-	if err != nil {
-		return volume.StartInfo{}, err
-	}
-	exclude, err := b.writeExcludeFile(ctx)
-	if err != nil {
-		return volume.StartInfo{}, err
-	}
-	tips, err := b.startGit.ResolveCommits(ctx, b.tips())
-	if err != nil {
-		return volume.StartInfo{}, err
-	}
-	base, err := b.startGit.OrEmptyTree(ctx, b.Base)
-	if err != nil {
+	staged, errStaged := b.stagedOnlyBlobs(ctx)
+	exclude, errExclude := b.writeExcludeFile(ctx)
+	tips, errTips := b.startGit.ResolveCommits(ctx, b.tips())
+	base, errBase := b.startGit.OrEmptyTree(ctx, b.Base)
+	if err := cmp.Or(errStaged, errExclude, errTips, errBase); err != nil {
 		return volume.StartInfo{}, err
 	}
 	if err := patchfile.Write(ctx, b.startGit, b.startGitDir, volume.StartPatch, base, startTree); err != nil {
@@ -52,7 +44,7 @@ func (b *builder) copyStartObjects(ctx context.Context, tips []string, base, sta
 	if err != nil {
 		return err
 	}
-	var objects strings.Builder
+	var objects bytes.Buffer
 	err = errors.Join(
 		b.startGit.Run(ctx, git.Lines(tips), &objects, "rev-list", "--stdin"),
 		b.startGit.Run(ctx, nil, &objects, "rev-list", "--objects", "--no-object-names", "--missing=allow-any", startTree, indexTree, base+"^{tree}"),
@@ -61,7 +53,7 @@ func (b *builder) copyStartObjects(ctx context.Context, tips []string, base, sta
 		return err
 	}
 	packPrefix := filepath.Join(b.startGitDir, "objects", "pack", "pack")
-	if err := b.startGit.Exec(ctx, strings.NewReader(objects.String()), "pack-objects", "--quiet", "--window=0", packPrefix); err != nil {
+	if err := b.startGit.Exec(ctx, &objects, "pack-objects", "--quiet", "--window=0", packPrefix); err != nil {
 		return err
 	}
 	if err := os.Remove(filepath.Join(b.startGitDir, git.AlternatesFile)); err != nil {
@@ -73,9 +65,6 @@ func (b *builder) copyStartObjects(ctx context.Context, tips []string, base, sta
 // stagedOnlyBlobs returns the blobs that the user has in the index but not in the work tree.
 func (b *builder) stagedOnlyBlobs(ctx context.Context) ([]string, error) {
 	files, err := b.startGit.ListIndex(ctx)
-	if err != nil {
-		return nil, err
-	}
 	inWorkTree := map[string]bool{}
 	for _, e := range files {
 		inWorkTree[e.ID] = true
@@ -86,7 +75,7 @@ func (b *builder) stagedOnlyBlobs(ctx context.Context) ([]string, error) {
 			ids = append(ids, e.ID)
 		}
 	}
-	return ids, nil
+	return ids, err
 }
 
 // writeExcludeFile writes the agent's info/exclude and returns its content. That is the user's file, plus patterns for

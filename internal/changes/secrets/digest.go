@@ -4,9 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io"
-	"regexp"
 	"strings"
-	"sync"
 )
 
 // A Digest identifies a secret without revealing it. It depends only on the secret's letters and digits, so line
@@ -28,7 +26,7 @@ func (t tail) add(b byte) tail { return t<<8 | tail(b) }
 func (t tail) hash() uint16 { return uint16(t * 0x9e3779b97f4a7c15 >> 48) }
 
 // pemBoundary matches the first and the last line of a private key, which are the same for all keys.
-var pemBoundary = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`-----(?:BEGIN|END)[ A-Z0-9]*-----`) })
+var pemBoundary = compileLazily(`-----(?:BEGIN|END)[ A-Z0-9]*-----`)
 
 func newDigest(secret string) Digest {
 	return digestAlphanumerics(alphanumerics(blankEscapes(pemBoundary().ReplaceAllString(secret, ""))))

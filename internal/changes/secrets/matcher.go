@@ -1,10 +1,8 @@
 package secrets
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/sandstile/sandstile/inject"
@@ -136,24 +134,18 @@ func (m matcher) applyRule(r *rule, text string, region span) []hit {
 // isSecret filters out a rule's false positives. Value is the supposed secret, and match is all that the rule has matched.
 func (m matcher) isSecret(r *rule, value, match, line string) bool {
 	switch {
-	case r.Entropy > 0 && entropy(value) <= r.Entropy:
-		return false
-	case strings.Contains(value, inject.StandInPrefix):
-		return false
-	case r.ID == privateKeyRule && !hasKeyData(value):
-		return false
-	case r.ID == genericKeyRule && fieldAccess().MatchString(value):
-		return false
-	case r.ID != privateKeyRule && (isPlaceholder(value) || anyMatches(m.rules.Allowlist.Regexes, value)):
+	case r.Entropy > 0 && entropy(value) <= r.Entropy,
+		strings.Contains(value, inject.StandInPrefix),
+		r.ID == privateKeyRule && !hasKeyData(value),
+		r.ID == genericKeyRule && fieldAccess().MatchString(value),
+		r.ID != privateKeyRule && (isPlaceholder(value) || anyMatches(m.rules.Allowlist.Regexes, value)):
 		return false
 	}
 	return !slices.ContainsFunc(r.Allowlists, func(a allowlist) bool { return a.allows(m.fileName, value, match, line) })
 }
 
 // fieldAccess matches code such as options2.apiKey.
-var fieldAccess = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^[A-Za-z_]{1,20}\d{0,3}(?:\.[A-Za-z_]{1,30}\d{0,3})+$`)
-})
+var fieldAccess = compileLazily(`^[A-Za-z_]{1,20}\d{0,3}(?:\.[A-Za-z_]{1,30}\d{0,3})+$`)
 
 // hasLongWord reports whether text has ten characters in a row that are not all letters. The generic rule
 // needs such a word and is slow, so this check lets it skip most lines of code.

@@ -1,24 +1,18 @@
 package secrets
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 )
 
 // documentedExamples are parts of the example keys in the documentation of AWS, Stripe (two keys), GitHub and jwt.io.
 var documentedExamples = []string{"EXAMPLE", "4eC39HqLyjWDarjt", "BQokikJOvBiI2HlW", "16C7e42F292c6912", "SflKxwRJSMeKKF2Q"}
 
 var (
-	fillerWord = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)abcdefghijklmnopqrstuvwxyz|placeholder|changeme|redacted|password|example|replace|insert|sample|secret|dummy|token|` +
-			`paste|enter|your|here|goes|fake|mock|test|real|with|key|api`)
-	})
+	fillerWord = compileLazily(`(?i)abcdefghijklmnopqrstuvwxyz|placeholder|changeme|redacted|password|example|replace|insert|sample|secret|dummy|token|` +
+		`paste|enter|your|here|goes|fake|mock|test|real|with|key|api`)
 	// nonRandomWord matches a very short word, an ordinary word with a small number, or a row of digits like 123456.
-	nonRandomWord = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`^(?:.{0,5}|(?:[A-Z]?[a-z]{1,11}|[A-Z]{1,12})\d{0,3}|0?123456(?:7|78|789|7890)?)$`)
-	})
+	nonRandomWord = compileLazily(`^(?:.{0,5}|(?:[A-Z]?[a-z]{1,11}|[A-Z]{1,12})\d{0,3}|0?123456(?:7|78|789|7890)?)$`)
 )
 
 // isPlaceholder reports whether a value that is shaped like a key is obviously not a real one. That is so if at least a

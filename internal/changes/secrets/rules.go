@@ -83,9 +83,12 @@ type lazyRegexp struct {
 
 // UnmarshalText lets the TOML decoder fill in a lazyRegexp.
 func (e *lazyRegexp) UnmarshalText(text []byte) error {
-	source := string(text)
-	e.source, e.compiled = source, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(source) })
+	e.source, e.compiled = string(text), compileLazily(string(text))
 	return nil
+}
+
+func compileLazily(pattern string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
 
 func anyMatches(patterns []lazyRegexp, text string) bool {

@@ -23,13 +23,18 @@ type Writer struct{ *tar.Writer }
 // NewWriter returns a Writer that writes to w.
 func NewWriter(w io.Writer) Writer { return Writer{tar.NewWriter(w)} }
 
-// Add writes an entry with the first size bytes of content.
-func (w Writer) Add(name string, size int64, content io.Reader) error {
-	if err := w.WriteHeader(&tar.Header{Name: name, Size: size}); err != nil {
+// AddEntry writes an entry with the first header.Size bytes of content.
+func (w Writer) AddEntry(header *tar.Header, content io.Reader) error {
+	if err := w.WriteHeader(header); err != nil {
 		return err
 	}
-	_, err := io.CopyN(w, content, size)
+	_, err := io.CopyN(w, content, header.Size)
 	return err
+}
+
+// Add is like [Writer.AddEntry] for an entry that has only a name and a size.
+func (w Writer) Add(name string, size int64, content io.Reader) error {
+	return w.AddEntry(&tar.Header{Name: name, Size: size}, content)
 }
 
 // AddMarker writes an empty entry.

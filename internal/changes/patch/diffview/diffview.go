@@ -113,11 +113,7 @@ func (v View) WritePatch(ctx context.Context, w io.Writer, folder string) error 
 	if folder != "" {
 		options = append(options, "--src-prefix=a/"+folder+"/", "--dst-prefix=b/"+folder+"/")
 	}
-	return git.Pipe(
-		func(w io.Writer) error {
-			return v.Repo.WithConfig("core.quotePath=false").Run(ctx, nil, w, v.diffArgs(options...)...)
-		},
-		func(r io.Reader) error { return copyAsUTF8(w, r) })
+	return v.Repo.WithConfig("core.quotePath=false").Stream(ctx, nil, func(r io.Reader) error { return copyAsUTF8(w, r) }, v.diffArgs(options...)...)
 }
 
 const (
@@ -130,17 +126,15 @@ const (
 
 // FillDiffs sets the Diff and Truncated fields of files, which must be the result of [View.ListFiles].
 func (v View) FillDiffs(ctx context.Context, files []File) error {
-	patch, err := v.Repo.Spool(ctx, nil, v.diffArgs("--patch")...)
-	if err != nil {
-		return err
-	}
-	defer patch.Close()
+	return v.Repo.Stream(ctx, nil, func(patch io.Reader) error { return fillDiffs(files, patch) }, v.diffArgs("--patch")...)
+}
 
+func fillDiffs(files []File, patch io.Reader) error {
 	diffs := make([][]byte, len(files))
 	ordinaryBudget, consentBudget := maxTotalDiff, maxTotalDiff
 	current, header := -1, ""
 	inHunk, atLineStart := false, true
-	err = patchfile.EachLine(bufio.NewReaderSize(patch, patchfile.MaxHeaderLine), func(piece []byte, _ bool) {
+	err := patchfile.EachLine(bufio.NewReaderSize(patch, patchfile.MaxHeaderLine), func(piece []byte, _ bool) {
 		line := string(piece)
 		if atLineStart && strings.HasPrefix(line, "diff --git ") {
 			if line != header { // A file that becomes a symlink has the same header twice.

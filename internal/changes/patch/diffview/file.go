@@ -25,7 +25,13 @@ func (v View) WriteFullDiff(ctx context.Context, w io.Writer, f File) error {
 		oldEntry = git.Entry{Mode: git.Absent}
 		notes = append(notes, fmt.Sprintf("It was %q. This is all that it holds under its new name.", f.OldPath))
 	}
-	notes = append(notes, modeNotes(oldEntry.Mode, newEntry.Mode)...)
+	// The mode of an ordinary file is not worth mentioning.
+	if mode := oldEntry.Mode; mode != newEntry.Mode && mode != git.Absent && mode != git.Regular {
+		notes = append(notes, "old mode "+string(mode))
+	}
+	if mode := newEntry.Mode; mode != oldEntry.Mode && mode != git.Absent && mode != git.Regular {
+		notes = append(notes, "new mode "+string(mode))
+	}
 
 	oldText, errOld := v.loadText(ctx, oldEntry)
 	newText, errNew := v.loadText(ctx, newEntry)
@@ -47,21 +53,6 @@ func (v View) WriteFullDiff(ctx context.Context, w io.Writer, f File) error {
 	return v.writeHunks(ctx, w, f.Path, notes, oldText.raw, newText.raw)
 }
 
-// modeNotes describes a change of mode. It does not mention the mode of an ordinary file.
-func modeNotes(oldMode, newMode git.Mode) []string {
-	if oldMode == newMode {
-		return nil
-	}
-	var notes []string
-	if oldMode != git.Absent && oldMode != git.Regular {
-		notes = append(notes, "old mode "+string(oldMode))
-	}
-	if newMode != git.Absent && newMode != git.Regular {
-		notes = append(notes, "new mode "+string(newMode))
-	}
-	return notes
-}
-
 // writeHunks writes the notes, and then the diff of two blobs without its header. It masks both blobs
 // first, so that secrets which the file already had do not appear in context lines or removed lines.
 func (v View) writeHunks(ctx context.Context, w io.Writer, path string, notes []string, oldID, newID string) error {
@@ -79,11 +70,11 @@ func (v View) writeHunks(ctx context.Context, w io.Writer, path string, notes []
 		}
 	}
 
-	diff, err := v.Repo.Spool(ctx, nil, "diff", "--text", "--no-ext-diff", "--no-textconv", maskedOld, maskedNew)
-	if err != nil {
-		return err
-	}
-	defer diff.Close()
+	return v.Repo.Stream(ctx, nil, func(diff io.Reader) error { return copyHunks(w, diff) }, "diff", "--text", "--no-ext-diff", "--no-textconv", maskedOld, maskedNew)
+}
+
+// copyHunks copies the diff of one file without its header.
+func copyHunks(w io.Writer, diff io.Reader) error {
 	in := bufio.NewReader(diff)
 	for {
 		line, err := in.ReadString('\n')

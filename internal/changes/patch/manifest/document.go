@@ -16,17 +16,14 @@ type table = map[string]any
 
 // documentReader returns a reader that parses a structured file and passes it to read. For an empty file, read gets nil.
 func documentReader(parse func(string) (table, error), read func(*summary, table)) reader {
-	return func(s *summary, text string) error {
+	return func(s *summary, text string) {
 		if strings.TrimSpace(text) == "" {
 			read(s, nil)
-			return nil
+		} else if document, err := parse(text); err == nil {
+			read(s, document)
+		} else {
+			s.broken = true
 		}
-		document, err := parse(text)
-		if err != nil {
-			return err
-		}
-		read(s, document)
-		return nil
 	}
 }
 

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -79,9 +80,7 @@ func (s *summary) addURLHost(scheme, authority string, isEscaped bool) {
 	if name, port, _ := strings.Cut(host, ":"); port == "443" || scheme == "ssh" && strings.Trim(port, "0123456789") != "" {
 		host = name
 	}
-	if canonical, ok := hostAliases[host]; ok {
-		host = canonical
-	}
+	host = cmp.Or(hostAliases[host], host)
 	if scheme == "http" {
 		host = insecurePrefix + host
 	}
@@ -130,7 +129,7 @@ func (s *summary) addHostsBelow(key string, value any) {
 }
 
 // readHostsInText records the hosts in a line-based format, where a URL is a word or a quoted string.
-func readHostsInText(s *summary, text string) error {
+func readHostsInText(s *summary, text string) {
 	for line := range strings.Lines(text) {
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
 			continue
@@ -147,5 +146,4 @@ func readHostsInText(s *summary, text string) error {
 			s.addHosts(strings.Trim(word, `"',`))
 		}
 	}
-	return nil
 }

@@ -9,7 +9,6 @@ package manifest
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -35,6 +34,7 @@ type summary struct {
 	effects  map[effect]string // each with the text that must stay the same for the effect to count as unchanged
 	hosts    map[string]bool   // hosts that packages are fetched from
 	filesRun []string          // relative to the file's folder
+	broken   bool              // the file cannot be parsed, so the other fields are empty
 }
 
 // An effect is something that a file makes happen, such as running a script.
@@ -44,7 +44,7 @@ type effect struct {
 }
 
 // A reader adds the content of a file to its summary. A file that does not exist has the content "".
-type reader func(s *summary, text string) error
+type reader func(s *summary, text string)
 
 // A fileType says how to summarise the files with certain names.
 type fileType struct {
@@ -116,28 +116,25 @@ func CanRunFiles(name string) bool {
 // Read reads a file for [Compare] and [FilesRun]. Of a file that is too large for them, it reads only enough to tell that.
 func Read(r io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(r, maxSize+1)) }
 
-// summarize also returns the file's text, decoded and with normalised line ends. After an error the summary is empty or partial.
-func summarize(t *fileType, content []byte) (s summary, text string, err error) {
-	s = summary{effects: map[effect]string{}, hosts: map[string]bool{}}
-	if len(content) > maxSize {
-		return s, "", errors.New("it is too large")
-	}
+// summarize also returns the file's text, decoded and with normalised line ends.
+func summarize(t *fileType, content []byte) (s summary, text string) {
 	decoded, err := io.ReadAll(secrets.DecodeBOM(bytes.NewReader(content)))
-	if err != nil {
-		return s, "", err
+	if err != nil || len(content) > maxSize {
+		return summary{broken: true}, ""
 	}
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(decoded))
-	err = t.read(&s, text)
-	return s, text, err
+	s = summary{effects: map[effect]string{}, hosts: map[string]bool{}}
+	t.read(&s, text)
+	return s, text
 }
 
 // Compare returns what needs consent in a change to a file for which [IsManifest] is true. A side on which the file does not
 // exist is empty. Removing something that runs needs no consent. A new content that cannot be parsed always does.
 func Compare(name string, oldContent, newContent []byte) []Finding {
 	t := findFileType(name)
-	before, _, _ := summarize(t, oldContent) // If the old content is broken, everything counts as new.
-	after, text, err := summarize(t, newContent)
-	if err != nil {
+	before, _ := summarize(t, oldContent) // If the old content is broken, everything counts as new.
+	after, text := summarize(t, newContent)
+	if after.broken {
 		// The parser's message is not shown, because it could quote a secret.
 		return []Finding{{Why: "it cannot be parsed, so what it runs or fetches at install time is unknown"}}
 	}
@@ -162,7 +159,7 @@ func Compare(name string, oldContent, newContent []byte) []Finding {
 
 // FilesRun returns the sorted paths of the files that a manifest runs at install or build time. They need not all exist.
 func FilesRun(name string, content []byte) []string {
-	s, _, _ := summarize(findFileType(name), content) // A broken manifest runs nothing.
+	s, _ := summarize(findFileType(name), content) // A broken manifest runs nothing.
 	var paths []string
 	for _, file := range s.filesRun {
 		paths = append(paths, path.Join(path.Dir(name), file))
@@ -194,3 +191,31 @@ func findLine(text, anchor string) int {
 func lazyRegexp(pattern string) func() *regexp.Regexp {
 	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) })
 }
+
+// These are the reasons that several kinds of file share.
+const (
+	runsAsCode       = "it runs at install or build time"
+	runsAtBuild      = "runs at build time" // follows the name of a setting
+	controlsInstalls = "it says how packages are installed, and from where"
+)
+
+// codeReader returns a reader for a file that is a program. The function normalize removes the parts that an
+// ordinary edit changes, and any other difference needs consent.
+func codeReader(normalize func(string) string) reader {
+	return func(s *summary, text string) {
+		if text != "" {
+			s.effects[effect{why: runsAsCode}] = normalize(text)
+		}
+	}
+}
+
+// versionPattern allows at most three numbers, because four could be an IP address.
+const versionPattern = `v?\d{1,8}\.\d{1,8}(?:\.\d{1,8})?(?:[.+-]?(?:a|b|rc|alpha|beta|dev|pre|post)[.-]?\d*)*`
+
+var (
+	versionConstraint = lazyRegexp(`[<>=!~]=?\s*[\d.*]+`)
+	quotedVersion     = lazyRegexp(`"` + versionPattern + `"|'` + versionPattern + `'`)
+)
+
+// normalizeVersions replaces every quoted version number with the same one.
+func normalizeVersions(text string) string { return quotedVersion().ReplaceAllString(text, `"0.0"`) }

@@ -152,9 +152,10 @@ func filesRunBy(words []string) (files []string) {
 }
 
 // readYarnLock reads either Yarn 1's own format, or the YAML of later versions.
-func readYarnLock(s *summary, text string) error {
+func readYarnLock(s *summary, text string) {
 	if strings.Contains(text, "__metadata") {
-		return documentReader(parseYAML, readHosts)(s, text)
+		documentReader(parseYAML, readHosts)(s, text)
+	} else {
+		readHostsInText(s, text)
 	}
-	return readHostsInText(s, text)
 }

@@ -58,7 +58,7 @@ var (
 )
 
 // readSetupCfg finds custom build commands, setup requirements and the hosts of dependencies.
-func readSetupCfg(s *summary, text string) error {
+func readSetupCfg(s *summary, text string) {
 	text = "\n" + commentLine().ReplaceAllString(text, "")
 	headers := iniSection().FindAllStringSubmatch(text, -1)
 	for i, section := range iniSection().Split(text, -1)[1:] {
@@ -68,12 +68,9 @@ func readSetupCfg(s *summary, text string) error {
 			}
 		}
 		if name := headers[i][1]; strings.HasPrefix(name, "options") || name == "easy_install" {
-			if err := readRequirements(s, section); err != nil {
-				return err
-			}
+			readRequirements(s, section)
 		}
 	}
-	return nil
 }
 
 // dedent removes the indentation of the first line from all lines.
@@ -84,8 +81,8 @@ func dedent(text string) string {
 }
 
 // readRequirements finds the hosts in a requirements file. Like pip, it first joins continued lines and removes quotes.
-func readRequirements(s *summary, text string) error {
-	text = strings.Map(normalizePythonLineEnd, text)
+func readRequirements(s *summary, text string) {
+	text = pythonLineEnd().ReplaceAllString(text, "\n")
 	// Comment lines go first, because a backslash at the end of one does not continue it.
 	text = commentLine().ReplaceAllString(text, "")
 	text = trailingComment().ReplaceAllString(strings.ReplaceAll(text, "\\\n", ""), "")
@@ -96,13 +93,7 @@ func readRequirements(s *summary, text string) error {
 		s.addHosts(word)
 		s.addHosts(strings.ReplaceAll(word, `\`, ""))
 	}
-	return nil
 }
 
-// normalizePythonLineEnd maps the other characters that Python's splitlines treats as a line end to a newline.
-func normalizePythonLineEnd(r rune) rune {
-	if strings.ContainsRune("\v\f\x1c\x1d\x1e\u0085\u2028\u2029", r) {
-		return '\n'
-	}
-	return r
-}
+// pythonLineEnd matches the characters besides a newline that Python's splitlines treats as a line end.
+var pythonLineEnd = lazyRegexp("[\v\f\x1c\x1d\x1e\u0085\u2028\u2029]")

@@ -20,7 +20,7 @@ var (
 )
 
 // readRuby reads a Gemfile or a gemspec. Bundler runs these files, so every line that is more than a declaration counts as code.
-func readRuby(s *summary, text string) error {
+func readRuby(s *summary, text string) {
 	var codeLines []string
 	for line := range strings.Lines(text) {
 		line = strings.TrimSpace(line)
@@ -32,13 +32,10 @@ func readRuby(s *summary, text string) error {
 			if githubOption().MatchString(line) {
 				s.hosts[forges["github"]] = true
 			}
-			if err := readHostsInText(s, trailingComment().ReplaceAllString(line, "")); err != nil {
-				return err
-			}
+			readHostsInText(s, trailingComment().ReplaceAllString(line, ""))
 		}
 	}
 	if len(codeLines) > 0 {
 		s.effects[effect{why: runsAsCode}] = strings.Join(codeLines, "\n")
 	}
-	return nil
 }

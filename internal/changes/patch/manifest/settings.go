@@ -20,7 +20,7 @@ var simpleSetting = lazyRegexp(`^([\w-]+)[ \t]*[=: ][ \t]*(?:[\w.^~>=-]*|"[\w.^~
 
 // readSettings reads a package manager's configuration, such as .npmrc. Every line that is not known to be harmless
 // must stay the same. So removing a line, such as ignore-scripts, needs consent too.
-func readSettings(s *summary, text string) error {
+func readSettings(s *summary, text string) {
 	var relevant strings.Builder
 	for line := range strings.Lines(text) {
 		trimmed := strings.TrimSpace(line)
@@ -32,5 +32,4 @@ func readSettings(s *summary, text string) error {
 		}
 	}
 	s.effects[effect{why: controlsInstalls}] = relevant.String()
-	return nil
 }

@@ -12,68 +12,49 @@ import (
 	"github.com/sandstile/sandstile/internal/changes/git"
 )
 
-// A Finding gives the reason why a path is refused or sensitive.
-type Finding struct{ Path, Why string }
-
 // These are reasons for a refusal that callers also find by other means.
 const (
 	ThroughSymlink   = "it is written through a link"
 	ChangesSubmodule = "it changes a submodule"
 )
 
-// FindRefused returns the changes between two trees that could write outside the work tree or into .git, or that touch a submodule.
-func FindRefused(before, after *Tree, changes []git.Change) []Finding {
-	var findings []Finding
+// FindRefused calls refuse for each change between two trees that could write outside the work tree or into .git, or that touches a submodule.
+func FindRefused(before, after *Tree, changes []git.Change, refuse func(path, why string)) {
 	symlinks := FoldedPaths(after.Entries, git.Symlink)
+	newSymlinks := map[string]string{} // by folded path
 	for _, c := range changes {
 		switch why := UnsafeReason(c.Path); {
 		case why != "":
-			findings = append(findings, Finding{c.Path, why})
+			refuse(c.Path, why)
 		case c.Old.Mode == git.Submodule || c.New.Mode == git.Submodule || gitmodulesName.MatchString(Fold(c.Path)):
-			findings = append(findings, Finding{c.Path, ChangesSubmodule})
+			refuse(c.Path, ChangesSubmodule)
 		case c.New.Mode != git.Absent && symlinks.HasParentOf(c.Path):
-			findings = append(findings, Finding{c.Path, ThroughSymlink})
+			refuse(c.Path, ThroughSymlink)
 		}
-	}
-	return slices.Concat(findings, findEscapingSymlinks(before, after), findShadowingSymlinks(before, after, changes))
-}
-
-// findEscapingSymlinks returns the symlinks that may lead outside the work tree, except for those that did so
-// before and are unchanged. It looks at all symlinks, because an unchanged one may lead through a changed one.
-func findEscapingSymlinks(before, after *Tree) []Finding {
-	var findings []Finding
-	for _, name := range slices.Sorted(maps.Keys(after.Symlinks)) {
-		_, wasInside := before.Resolve(name)
-		_, isInside := after.Resolve(name)
-		if !isInside && (wasInside || before.Entries[name] != after.Entries[name]) {
-			findings = append(findings, Finding{name, "it is a link that may lead outside the repository, or into .git"})
-		}
-	}
-	return findings
-}
-
-// findShadowingSymlinks returns the new symlinks that some system would confuse with a folder of unchanged files.
-func findShadowingSymlinks(before, after *Tree, changes []git.Change) []Finding {
-	newSymlinks := map[string]string{} // by folded path
-	for _, c := range changes {
 		if c.New.Mode == git.Symlink {
 			newSymlinks[Fold(c.Path)] = c.Path
 		}
 	}
-	var findings []Finding
-	for name, entry := range after.Entries {
-		if len(newSymlinks) == 0 {
-			break
+
+	// An unchanged symlink may lead through a changed one, so all are resolved. One that led outside before may stay as it is.
+	for _, name := range slices.Sorted(maps.Keys(after.Symlinks)) {
+		_, wasInside := before.Resolve(name)
+		_, isInside := after.Resolve(name)
+		if !isInside && (wasInside || before.Entries[name] != after.Entries[name]) {
+			refuse(name, "it is a link that may lead outside the repository, or into .git")
 		}
-		if before.Entries[name] != entry {
+	}
+
+	// Some system may confuse a new symlink with a folder of unchanged files.
+	for name, entry := range after.Entries {
+		if len(newSymlinks) == 0 || before.Entries[name] != entry {
 			continue
 		}
 		for dir := range ParentDirs(Fold(name)) {
 			if symlink, ok := newSymlinks[dir]; ok {
-				findings = append(findings, Finding{symlink, "it is a link with a folder's name on Windows or macOS, so files would be written through it"})
+				refuse(symlink, "it is a link with a folder's name on Windows or macOS, so files would be written through it")
 				delete(newSymlinks, dir)
 			}
 		}
 	}
-	return findings
 }

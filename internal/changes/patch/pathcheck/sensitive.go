@@ -8,8 +8,6 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-
-	"github.com/sandstile/sandstile/internal/changes/git"
 )
 
 // These are the reasons why a file is sensitive.
@@ -61,25 +59,21 @@ func reasonByName(name string) string {
 	return ""
 }
 
-// FindSensitive returns those of paths that would run, or would control a program, without the user asking for it. A path can be
+// FindSensitive calls report for each of paths that would run, or would control a program, without the user asking for it. A path can be
 // sensitive by its name, by being in the checkout's hooks folder or in a bare repository, or because a sensitive symlink leads to it.
-func FindSensitive(tree *Tree, hooksDir string, paths []string) ([]Finding, error) {
+func FindSensitive(tree *Tree, hooksDir string, paths []string, report func(path, why string)) error {
 	s := sensitivity{tree: tree, locations: map[string]string{}}
 	if err := s.addCheckoutLocations(hooksDir); err != nil {
-		return nil, err
+		return err
 	}
-	for _, dir := range findBareRepositories(tree.Entries) {
-		s.locations[dir] = "git takes its folder for a repository, and obeys the configuration there"
-	}
+	s.addBareRepositories()
 	s.addSymlinkTargets()
-
-	var findings []Finding
 	for _, name := range paths {
 		if why := s.reason(name); why != "" {
-			findings = append(findings, Finding{name, why})
+			report(name, why)
 		}
 	}
-	return findings, nil
+	return nil
 }
 
 // A sensitivity knows which paths of one tree are sensitive.
@@ -135,10 +129,10 @@ func (s sensitivity) addCheckoutLocations(hooksDir string) error {
 		s.addDiskPath(filepath.Join(hooksDir, name), runsInGit, maxCheckoutDepth)
 	}
 	s.addDiskPath(hooksDir, runsInGit, 0)
-	children, err := os.ReadDir(s.tree.checkout.Dir)
+	children, err := os.ReadDir(s.tree.checkoutDir)
 	for _, child := range children {
 		if why := reasonByName(child.Name()); why != "" {
-			s.addDiskPath(filepath.Join(s.tree.checkout.Dir, child.Name()), why, maxCheckoutDepth)
+			s.addDiskPath(filepath.Join(s.tree.checkoutDir, child.Name()), why, maxCheckoutDepth)
 		}
 	}
 	return err
@@ -146,7 +140,7 @@ func (s sensitivity) addCheckoutLocations(hooksDir string) error {
 
 // addDiskPath makes a file or folder sensitive if it is inside the checkout, and then follows the symlinks at or below it.
 func (s sensitivity) addDiskPath(file, why string, depth int) {
-	if relative, err := filepath.Rel(s.tree.checkout.Dir, file); err == nil && filepath.IsLocal(relative) {
+	if relative, err := filepath.Rel(s.tree.checkoutDir, file); err == nil && filepath.IsLocal(relative) {
 		s.locations[Fold(filepath.ToSlash(relative))] = why
 	}
 	if depth == 0 {
@@ -168,10 +162,10 @@ func (s sensitivity) addDiskPath(file, why string, depth int) {
 	}
 }
 
-// findBareRepositories returns the folded paths of the folders that git would take for a repository, because they have a HEAD and objects.
-func findBareRepositories(entries git.Entries) []string {
+// addBareRepositories adds the folders that git would take for a repository, because they have a HEAD and objects.
+func (s sensitivity) addBareRepositories() {
 	hasHead, hasObjects := map[string]bool{}, map[string]bool{}
-	for name := range entries {
+	for name := range s.tree.Entries {
 		for location := range ParentDirsAndSelf(Fold(name)) {
 			switch path.Base(location) {
 			case "head":
@@ -181,11 +175,9 @@ func findBareRepositories(entries git.Entries) []string {
 			}
 		}
 	}
-	var dirs []string
 	for dir := range hasHead {
 		if hasObjects[dir] {
-			dirs = append(dirs, dir)
+			s.locations[dir] = "git takes its folder for a repository, and obeys the configuration there"
 		}
 	}
-	return dirs
 }

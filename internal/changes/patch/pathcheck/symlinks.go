@@ -13,25 +13,22 @@ import (
 // maxHops is more symlinks than any system follows to resolve one path.
 const maxHops = 64
 
-// A Checkout describes the user's work tree. That may have symlinks which are in no tree, because git ignores
-// them or they have not been added yet.
-type Checkout struct {
-	Dir     string
-	Tracked git.Entries // the paths for which a Tree decides, and the disk is not consulted
-}
-
 // A Tree is a git tree as it would be in a checkout.
 type Tree struct {
 	Entries  git.Entries
 	Symlinks map[string]string // targets by path
 
 	foldedSymlinks map[string][]string // targets by folded path
-	checkout       Checkout
+	// The user's work tree may have symlinks which are in no tree, because git ignores them or they have not been
+	// added yet. So checkoutDir is consulted for every path that is not tracked.
+	checkoutDir string
+	tracked     git.Entries
 }
 
-// NewTree returns a Tree. Symlinks has the target of each entry that is a symlink.
-func NewTree(entries git.Entries, symlinks map[string]string, checkout Checkout) *Tree {
-	t := &Tree{Entries: entries, Symlinks: symlinks, foldedSymlinks: map[string][]string{}, checkout: checkout}
+// NewTree returns a Tree. Symlinks has the target of each entry that is a symlink, and tracked
+// has the files that git knows of in the user's work tree checkoutDir.
+func NewTree(entries git.Entries, symlinks map[string]string, checkoutDir string, tracked git.Entries) *Tree {
+	t := &Tree{Entries: entries, Symlinks: symlinks, foldedSymlinks: map[string][]string{}, checkoutDir: checkoutDir, tracked: tracked}
 	for name, target := range symlinks {
 		folded := Fold(name)
 		t.foldedSymlinks[folded] = append(t.foldedSymlinks[folded], target)
@@ -51,10 +48,10 @@ func (t *Tree) Resolve(symlink string) (paths []string, inside bool) {
 // targetsAt returns the targets of all symlinks that some system would find at a path.
 func (t *Tree) targetsAt(name string) []string {
 	targets := t.foldedSymlinks[Fold(name)]
-	if _, tracked := t.checkout.Tracked[name]; tracked {
+	if _, tracked := t.tracked[name]; tracked {
 		return targets
 	}
-	if target, err := os.Readlink(filepath.Join(t.checkout.Dir, filepath.FromSlash(name))); err == nil {
+	if target, err := os.Readlink(filepath.Join(t.checkoutDir, filepath.FromSlash(name))); err == nil {
 		return append(slices.Clip(targets), filepath.ToSlash(target))
 	}
 	return targets

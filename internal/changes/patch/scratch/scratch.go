@@ -11,9 +11,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,10 +46,7 @@ func Open(ctx context.Context, dir string, source git.Git) (*Repo, error) {
 	r.Git = g.WithConfig("core.ignoreCase=false", "core.precomposeUnicode=false", "core.protectHFS=false",
 		"merge.directoryRenames=false", "user.name=scratch", "user.email=scratch@invalid")
 	r.emptyTree, err = r.EmptyID(ctx, "tree")
-	if err != nil {
-		return nil, err
-	}
-	return r, git.WriteLines(r.Path("git"), git.AttributesFile, "* !diff !merge !filter")
+	return r, errors.Join(err, git.WriteLines(r.Path("git"), git.AttributesFile, "* !diff !merge !filter"))
 }
 
 // Path returns the path of a file in the repository's folder, where callers may keep temporary files.
@@ -113,13 +113,10 @@ func (r *Repo) MergeTrees(ctx context.Context, ancestor, ours, theirs string) (t
 		return ours, nil, nil
 	}
 	// The command git merge-tree takes only commits in git 2.39.
-	ancestorCommit, err := r.CommitTree(ctx, ancestor, nil, "")
-	if err != nil {
-		return "", nil, err
-	}
+	ancestorCommit, errAncestor := r.CommitTree(ctx, ancestor, nil, "")
 	ourCommit, errOurs := r.CommitTree(ctx, ours, []string{ancestorCommit}, "")
 	theirCommit, errTheirs := r.CommitTree(ctx, theirs, []string{ancestorCommit}, "")
-	if err := cmp.Or(errOurs, errTheirs); err != nil {
+	if err := cmp.Or(errAncestor, errOurs, errTheirs); err != nil {
 		return "", nil, err
 	}
 	return r.MergeCommits(ctx, ourCommit, theirCommit)
@@ -142,71 +139,53 @@ func (r *Repo) MergeCommits(ctx context.Context, ours, theirs string) (tree stri
 	return records[0], conflicts, nil
 }
 
-// Spool runs a command whose output may be large, and returns a file with that output. The caller must close the file.
-func (r *Repo) Spool(ctx context.Context, stdin io.Reader, args ...string) (*os.File, error) {
-	file, err := r.CreateTemp()
-	if err != nil {
-		return nil, err
-	}
-	err = r.Run(ctx, stdin, file, args...)
-	if err == nil {
-		_, err = file.Seek(0, io.SeekStart)
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return file, nil
-}
-
 // EachBlob calls read with the index and the content of each blob in ids, in order. Read need not consume all of the content.
 func (r *Repo) EachBlob(ctx context.Context, ids []string, read func(i int, content io.Reader) error) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	file, err := r.Spool(ctx, git.Lines(ids), "cat-file", "--batch")
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	in := bufio.NewReader(file)
-	for i, id := range ids {
-		header, _ := in.ReadString('\n') // After a read error, the size cannot be parsed.
-		size, err := strconv.ParseInt(strings.TrimSpace(strings.TrimPrefix(header, id+" blob ")), 10, 64)
-		if err != nil {
-			return fmt.Errorf("the repository lacks the content %s, as a partial clone may", id)
+	return r.Stream(ctx, git.Lines(ids), func(output io.Reader) error {
+		in := bufio.NewReader(output)
+		for i, id := range ids {
+			header, err := in.ReadString('\n')
+			if err != nil {
+				return err
+			}
+			size, err := strconv.ParseInt(strings.TrimSpace(strings.TrimPrefix(header, id+" blob ")), 10, 64)
+			if err != nil {
+				return fmt.Errorf("the repository lacks the content %s, as a partial clone may", id)
+			}
+			content := &io.LimitedReader{R: in, N: size}
+			if err := read(i, content); err != nil {
+				return err
+			}
+			if _, err := in.Discard(int(content.N) + len("\n")); err != nil {
+				return err
+			}
 		}
-		content := &io.LimitedReader{R: in, N: size}
-		if err := read(i, content); err != nil {
-			return err
-		}
-		if _, err := in.Discard(int(content.N) + len("\n")); err != nil {
-			return err
-		}
-	}
-	return nil
+		return nil
+	}, "cat-file", "--batch")
 }
 
-// A File is a blob together with its path.
-type File struct {
-	Path string
-	git.Entry
-}
-
-// EachFile is like [Repo.EachBlob], but passes each file to read instead of its index.
-func (r *Repo) EachFile(ctx context.Context, files []File, read func(file File, content io.Reader) error) error {
-	ids := make([]string, len(files))
-	for i, file := range files {
-		ids[i] = file.ID
+// EachFile is like [Repo.EachBlob], but passes the path of each file to read, in sorted order.
+func (r *Repo) EachFile(ctx context.Context, files git.Entries, read func(path string, content io.Reader) error) error {
+	paths := slices.Sorted(maps.Keys(files))
+	ids := make([]string, len(paths))
+	for i, path := range paths {
+		ids[i] = files[path].ID
 	}
-	return r.EachBlob(ctx, ids, func(i int, content io.Reader) error { return read(files[i], content) })
+	return r.EachBlob(ctx, ids, func(i int, content io.Reader) error { return read(paths[i], content) })
 }
 
 // CopyTreeTo copies the objects of a tree that only the scratch repository has into the repository dest.
 func (r *Repo) CopyTreeTo(ctx context.Context, dest git.Git, tree string) error {
-	pack, err := r.Spool(ctx, git.Lines([]string{tree}), "pack-objects", "--quiet", "--revs", "--local", "--stdout")
+	pack, err := r.CreateTemp()
 	if err != nil {
 		return err
 	}
 	defer pack.Close()
-	return dest.Exec(ctx, pack, "unpack-objects", "-q")
+	if err := r.Run(ctx, strings.NewReader(tree+"\n"), pack, "pack-objects", "--quiet", "--revs", "--local", "--stdout"); err != nil {
+		return err
+	}
+	return dest.Exec(ctx, io.NewSectionReader(pack, 0, math.MaxInt64), "unpack-objects", "-q")
 }

@@ -52,10 +52,10 @@ func (s *scan) refuseCredentials(ctx context.Context) error {
 		}
 		s.result.Withheld[a.path] = true
 		if foundInName != "" {
-			s.refuse("", "a file's name holds "+foundInName)
+			s.Refuse("", "a file's name holds "+foundInName)
 			s.result.WithholdAll = true // Any other finding about that file would repeat its name.
 		} else {
-			s.refuse(a.path, "it holds "+found)
+			s.Refuse(a.path, "it holds "+found)
 		}
 		if len(s.result.Withheld) >= maxRefusedFiles {
 			s.result.WithholdAll = true // The remaining files have not been searched.
@@ -63,7 +63,7 @@ func (s *scan) refuseCredentials(ctx context.Context) error {
 		}
 	}
 	if len(s.result.Withheld) == 0 {
-		s.refuse("", "the changes hold a real credential or a stand-in, split between files")
+		s.Refuse("", "the changes hold a real credential or a stand-in, split between files")
 		s.result.WithholdAll = true
 	}
 	return nil
@@ -78,26 +78,19 @@ type addition struct {
 // writeAdditions writes the new lines of each changed file to w, after the file's path if that is new too.
 func (s *scan) writeAdditions(ctx context.Context, w io.Writer) ([]addition, error) {
 	// A file's old content, if it has any, is read just before its new content.
-	type blob struct {
-		change git.Change
-		isOld  bool
-	}
-	var blobs []blob
 	var ids []string
-	add := func(c git.Change, id string, isOld bool) {
-		blobs = append(blobs, blob{c, isOld})
-		ids = append(ids, id)
-	}
+	newAt := map[int]git.Change{} // by the index in ids of the change's new content
 	for _, c := range s.Changes {
 		if !c.New.IsBlob() {
 			continue
 		}
 		if s.oldBlobs[c.New.ID] { // The file is moved or copied, so none of its lines is new.
-			add(c, c.New.ID, true)
+			ids = append(ids, c.New.ID)
 		} else if c.Old.IsBlob() {
-			add(c, c.Old.ID, true)
+			ids = append(ids, c.Old.ID)
 		}
-		add(c, c.New.ID, false)
+		newAt[len(ids)] = c
+		ids = append(ids, c.New.ID)
 	}
 
 	out := bufio.NewWriter(w)
@@ -111,10 +104,11 @@ func (s *scan) writeAdditions(ctx context.Context, w io.Writer) ([]addition, err
 	seed, oldLines := maphash.MakeSeed(), map[uint64]bool{}
 	err := s.Repo.EachBlob(ctx, ids, func(i int, content io.Reader) error {
 		in.Reset(content)
-		if blobs[i].isOld {
+		c, isNew := newAt[i]
+		if !isNew {
 			return patchfile.EachLine(in, func(line []byte, _ bool) { oldLines[maphash.Bytes(seed, line)] = true })
 		}
-		c, start := blobs[i].change, size
+		start := size
 		if c.Old.Mode == git.Absent {
 			write([]byte(c.Path + "\n"))
 		}

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
-	"github.com/sandstile/sandstile/internal/changes/patch/scratch"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
@@ -35,7 +34,7 @@ func (s *scan) refuseSecretNames() {
 			continue
 		}
 		if redacted := secrets.Redact(s.Accepted.Redact(c.Path)); redacted != c.Path {
-			s.refuse("", "the name of "+redacted+" holds what looks like a secret")
+			s.Refuse("", "the name of "+redacted+" holds what looks like a secret")
 			s.result.Withheld[c.Path] = true
 		}
 	}
@@ -44,7 +43,7 @@ func (s *scan) refuseSecretNames() {
 // findLookalikes returns the new text that looks like a secret. It skips moved and copied files, and the matches that any
 // changed file had before. So a dummy key in the user's own tests needs no consent when its file is edited or renamed.
 func (s *scan) findLookalikes(ctx context.Context) (matchesByPath, error) {
-	files := slices.DeleteFunc(s.newFiles(), func(file scratch.File) bool { return s.oldBlobs[file.ID] })
+	files := s.newFiles().Filter(func(_ string, e git.Entry) bool { return !s.oldBlobs[e.ID] })
 	found, err := s.searchFiles(ctx, files, searchLookalikes)
 	if err != nil || len(found) == 0 {
 		return found, err
@@ -57,8 +56,8 @@ func (s *scan) findLookalikes(ctx context.Context) (matchesByPath, error) {
 		}
 	}
 	allOldFiles := s.oldFiles(func(string) bool { return true })
-	err = s.Repo.EachFile(ctx, allOldFiles, func(file scratch.File, content io.Reader) error {
-		for m, err := range searchLookalikes(ctx, file.Path, content) {
+	err = s.Repo.EachFile(ctx, allOldFiles, func(path string, content io.Reader) error {
+		for m, err := range searchLookalikes(ctx, path, content) {
 			if err != nil {
 				return err
 			}
@@ -86,9 +85,9 @@ func (s *scan) findAccepted(ctx context.Context) (matchesByPath, error) {
 		return nil, err
 	}
 	oldFiles := s.oldFiles(func(path string) bool { return len(found[path]) > 0 })
-	err = s.Repo.EachFile(ctx, oldFiles, func(file scratch.File, content io.Reader) error {
+	err = s.Repo.EachFile(ctx, oldFiles, func(path string, content io.Reader) error {
 		increase := map[secrets.Digest]int{}
-		for _, m := range found[file.Path] {
+		for _, m := range found[path] {
 			increase[m.Digest]++
 		}
 		for m, err := range s.Accepted.Search(ctx, content) {
@@ -97,30 +96,30 @@ func (s *scan) findAccepted(ctx context.Context) (matchesByPath, error) {
 			}
 			increase[m.Digest]--
 		}
-		found[file.Path] = slices.DeleteFunc(found[file.Path], func(m secrets.Match) bool { return increase[m.Digest] <= 0 })
+		found[path] = slices.DeleteFunc(found[path], func(m secrets.Match) bool { return increase[m.Digest] <= 0 })
 		return nil
 	})
 	return found, err
 }
 
 // searchFiles returns the matches of search in each file. It refuses and withholds a file that takes their total above maxMatches.
-func (s *scan) searchFiles(ctx context.Context, files []scratch.File, search searchFunc) (matchesByPath, error) {
+func (s *scan) searchFiles(ctx context.Context, files git.Entries, search searchFunc) (matchesByPath, error) {
 	found, total := matchesByPath{}, 0
-	err := s.Repo.EachFile(ctx, files, func(file scratch.File, content io.Reader) error {
+	err := s.Repo.EachFile(ctx, files, func(path string, content io.Reader) error {
 		var matches []secrets.Match
-		for m, err := range search(ctx, file.Path, content) {
+		for m, err := range search(ctx, path, content) {
 			if err != nil {
 				return err
 			}
 			matches = append(matches, m)
 			if total+len(matches) > maxMatches {
-				s.refuse(file.Path, fmt.Sprintf("with it the changes have more than %d texts that look like secrets", maxMatches))
-				s.result.Withheld[file.Path] = true
+				s.Refuse(path, fmt.Sprintf("with it the changes have more than %d texts that look like secrets", maxMatches))
+				s.result.Withheld[path] = true
 				return nil
 			}
 		}
 		if len(matches) > 0 {
-			found[file.Path] = matches
+			found[path] = matches
 			total += len(matches)
 		}
 		return nil

@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
-	"github.com/sandstile/sandstile/internal/changes/patch/scratch"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
@@ -91,9 +90,9 @@ func (s *scan) buildMaskedTrees(ctx context.Context, matches map[string]fileMatc
 func (s *scan) maskOldFiles(ctx context.Context, newMatches map[string]fileMatches) (git.Entries, error) {
 	files := s.oldFiles(func(path string) bool { return len(newMatches[path].accepted) > 0 })
 	oldMatches := map[string]fileMatches{}
-	err := s.Repo.EachFile(ctx, files, func(file scratch.File, content io.Reader) error {
+	err := s.Repo.EachFile(ctx, files, func(path string, content io.Reader) error {
 		accepted, err := collectMatches(s.Accepted.Search(ctx, content))
-		oldMatches[file.Path] = fileMatches{accepted: accepted}
+		oldMatches[path] = fileMatches{accepted: accepted}
 		return err
 	})
 	if err != nil {
@@ -103,28 +102,28 @@ func (s *scan) maskOldFiles(ctx context.Context, newMatches map[string]fileMatch
 }
 
 // storeMasked stores a masked copy of each file that has matches, and returns the entries of those copies.
-func (s Scanner) storeMasked(ctx context.Context, files []scratch.File, matches map[string]fileMatches) (git.Entries, error) {
-	files = slices.DeleteFunc(slices.Clone(files), func(file scratch.File) bool { return matches[file.Path].isEmpty() })
+func (s Scanner) storeMasked(ctx context.Context, files git.Entries, matches map[string]fileMatches) (git.Entries, error) {
+	files = files.Filter(func(path string, _ git.Entry) bool { return !matches[path].isEmpty() })
 	masked := git.Entries{}
 	if len(files) == 0 {
 		return masked, nil
 	}
-	var copies []string
-	err := s.Repo.EachFile(ctx, files, func(file scratch.File, content io.Reader) error {
+	var paths, copies []string
+	err := s.Repo.EachFile(ctx, files, func(path string, content io.Reader) error {
 		temp, err := s.Repo.CreateTemp()
 		if err != nil {
 			return err
 		}
-		copies = append(copies, temp.Name())
+		paths, copies = append(paths, path), append(copies, temp.Name())
 		out := bufio.NewWriter(temp)
-		return errors.Join(matches[file.Path].copyMasked(out, content), out.Flush(), temp.Close())
+		return errors.Join(matches[path].copyMasked(out, content), out.Flush(), temp.Close())
 	})
 	if err != nil {
 		return nil, err
 	}
 	ids, err := s.Repo.Output(ctx, git.Lines(copies), "hash-object", "-w", "--no-filters", "--stdin-paths")
 	for i, id := range strings.Fields(ids) {
-		masked[files[i].Path] = git.Entry{Mode: files[i].Mode, ID: id}
+		masked[paths[i]] = git.Entry{Mode: files[paths[i]].Mode, ID: id}
 	}
 	return masked, err
 }
@@ -145,7 +144,7 @@ func (s Scanner) MaskBlob(ctx context.Context, path, id string) (string, error) 
 	if err != nil || matches.isEmpty() {
 		return id, err
 	}
-	masked, err := s.storeMasked(ctx, []scratch.File{{Path: path, Entry: git.Entry{ID: id}}}, map[string]fileMatches{path: matches})
+	masked, err := s.storeMasked(ctx, git.Entries{path: {ID: id}}, map[string]fileMatches{path: matches})
 	return masked[path].ID, err
 }
 

@@ -10,6 +10,8 @@ package secretscan
 
 import (
 	"context"
+	"maps"
+	"slices"
 
 	"github.com/sandstile/sandstile/internal/changes/git"
 	"github.com/sandstile/sandstile/internal/changes/patch/scratch"
@@ -21,6 +23,10 @@ type Scanner struct {
 	Repo           *scratch.Repo
 	FindCredential secrets.CredentialFinder
 	Accepted       *secrets.Set // may be nil
+	// Refuse is called with each reason why the changes cannot leave the sandbox. Path is "" if no file can be named.
+	Refuse func(path, why string)
+	// Report is called for each secret that needs consent.
+	Report func(path string, match secrets.Match)
 }
 
 // A Diff is the input of a scan.
@@ -32,23 +38,12 @@ type Diff struct {
 
 // A Result is the outcome of a scan.
 type Result struct {
-	Refusals []Refusal
-	Findings []Finding // the secrets that need consent
 	// Withheld has the paths of the refused files whose content must not be shown.
 	Withheld map[string]bool
 	// WithholdAll is set if nothing of the changes may be shown, not even file names. The scan stops early in that case.
 	WithholdAll bool
 	// MaskedFrom and MaskedTo are the trees to show a diff of. They have the secrets masked, and do not differ in the withheld files.
 	MaskedFrom, MaskedTo string
-}
-
-// A Refusal says why the changes cannot leave the sandbox. Path is "" if no file can be named.
-type Refusal struct{ Path, Why string }
-
-// A Finding is a secret in a file.
-type Finding struct {
-	Path string
-	secrets.Match
 }
 
 // A scan holds the state of one call of Scan.
@@ -61,11 +56,10 @@ type scan struct {
 
 // Scan searches the changes for all three kinds of secret.
 func (s Scanner) Scan(ctx context.Context, diff Diff) (Result, error) {
-	run := &scan{
-		Scanner:  s,
-		Diff:     diff,
-		oldBlobs: diff.FromEntries.IDs(),
-		result:   Result{Withheld: map[string]bool{}, MaskedFrom: diff.From, MaskedTo: diff.To},
+	run := &scan{Scanner: s, Diff: diff, oldBlobs: map[string]bool{}}
+	run.result = Result{Withheld: map[string]bool{}, MaskedFrom: diff.From, MaskedTo: diff.To}
+	for _, entry := range diff.FromEntries {
+		run.oldBlobs[entry.ID] = true
 	}
 	if err := run.refuseCredentials(ctx); err != nil || run.result.WithholdAll {
 		return run.result, err
@@ -79,45 +73,34 @@ func (s Scanner) Scan(ctx context.Context, diff Diff) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	matches := run.recordFindings(lookalikes, accepted)
+	matches := map[string]fileMatches{}
+	for _, path := range slices.Sorted(maps.Keys(run.newFiles())) {
+		matches[path] = fileMatches{lookalikes[path], accepted[path]}
+		for _, m := range matches[path].distinct() {
+			s.Report(path, m)
+		}
+	}
 	err = run.buildMaskedTrees(ctx, matches)
 	return run.result, err
 }
 
-func (s *scan) refuse(path, why string) {
-	s.result.Refusals = append(s.result.Refusals, Refusal{path, why})
-}
-
-// recordFindings adds the matches in the files that are not withheld to the result, and returns them by path.
-func (s *scan) recordFindings(lookalikes, accepted matchesByPath) map[string]fileMatches {
-	byPath := map[string]fileMatches{}
-	for _, file := range s.newFiles() {
-		matches := fileMatches{lookalikes: lookalikes[file.Path], accepted: accepted[file.Path]}
-		for _, m := range matches.distinct() {
-			s.result.Findings = append(s.result.Findings, Finding{file.Path, m})
-			byPath[file.Path] = matches
-		}
-	}
-	return byPath
-}
-
 // newFiles returns the new content of each changed file that is not withheld.
-func (s *scan) newFiles() []scratch.File {
-	var files []scratch.File
+func (s *scan) newFiles() git.Entries {
+	files := git.Entries{}
 	for _, c := range s.Changes {
 		if c.New.IsBlob() && !s.result.Withheld[c.Path] {
-			files = append(files, scratch.File{Path: c.Path, Entry: c.New})
+			files[c.Path] = c.New
 		}
 	}
 	return files
 }
 
 // oldFiles returns the old content of each changed or deleted file for which include returns true.
-func (s *scan) oldFiles(include func(path string) bool) []scratch.File {
-	var files []scratch.File
+func (s *scan) oldFiles(include func(path string) bool) git.Entries {
+	files := git.Entries{}
 	for _, c := range s.Changes {
 		if c.Old.IsBlob() && include(c.Path) {
-			files = append(files, scratch.File{Path: c.Path, Entry: c.Old})
+			files[c.Path] = c.Old
 		}
 	}
 	return files
