@@ -22,16 +22,21 @@ func (list flags) has(names ...string) bool {
 	return slices.ContainsFunc(list, func(f flag) bool { return slices.Contains(names, f.name) })
 }
 
-// partition separates the flags that have one of the names from the others.
-func (list flags) partition(names ...string) (named, others flags) {
+// split separates the flags for which match returns true from the others.
+func (list flags) split(match func(flag) bool) (matching, others flags) {
 	for _, f := range list {
-		if slices.Contains(names, f.name) {
-			named = append(named, f)
+		if match(f) {
+			matching = append(matching, f)
 		} else {
 			others = append(others, f)
 		}
 	}
-	return named, others
+	return matching, others
+}
+
+// partition separates the flags that have one of the names from the others.
+func (list flags) partition(names ...string) (named, others flags) {
+	return list.split(func(f flag) bool { return slices.Contains(names, f.name) })
 }
 
 func (list flags) words() (words []string) {
@@ -112,18 +117,11 @@ func (g *Grammar) readFlags(word string, rest []string, hasPrompt bool) (parsed 
 	return append(parsed, flag{name, append([]string{word}, rest[:count]...)}), rest[count:]
 }
 
-// splitIncomplete separates out the flags that lack a required value. If such a flag were repeated, it
-// would consume the argument after it.
-func (g *Grammar) splitIncomplete(list flags) (complete, incomplete flags) {
-	for _, f := range list {
-		_, flagArity := g.lookup(f.words[0])
-		if len(f.words) == 1 && (flagArity == oneValue || flagArity == manyValues) {
-			incomplete = append(incomplete, f)
-		} else {
-			complete = append(complete, f)
-		}
-	}
-	return complete, incomplete
+// lacksValue reports whether a flag lacks a required value. If such a flag were repeated, it would
+// consume the argument after it.
+func (g *Grammar) lacksValue(f flag) bool {
+	_, flagArity := g.lookup(f.words[0])
+	return len(f.words) == 1 && (flagArity == oneValue || flagArity == manyValues)
 }
 
 // looksLikeAValue guesses whether the argument after an unknown flag is that flag's value. It is not

@@ -51,7 +51,7 @@ func (g *Grammar) Resume(opts ResumeOptions) (r Result) {
 	}
 	repeated := g.flagsToRepeat(&r, opts, previous, added)
 	_, persistent := added.flags.partition(slices.Concat(g.selectors, g.singleRun)...)
-	persistent, _ = g.splitIncomplete(persistent)
+	_, persistent = persistent.split(g.lacksValue)
 	if previous.exec || added.exec {
 		r.SavedArgs = []string{"exec"}
 	}
@@ -98,7 +98,7 @@ func (g *Grammar) flagsToRepeat(r *Result, opts ResumeOptions, previous, added c
 		dropped, rest = rest.partition("--worktree", "--tmux")
 		r.omit(dropped.words(), "this session's worktrees were stored as plain files")
 	}
-	rest, incomplete := g.splitIncomplete(rest)
+	incomplete, rest := rest.split(g.lacksValue)
 	r.omit(incomplete.words(), "it has no value")
 	var replaced flags
 	for _, f := range rest {

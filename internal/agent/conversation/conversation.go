@@ -7,14 +7,19 @@ package conversation
 
 import (
 	"archive/tar"
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/sandstile/sandstile/internal/changes/tarstream"
 )
 
 // conversationFolders are where Claude Code and Codex keep conversations, relative to the home.
@@ -32,7 +37,7 @@ func Pack(w io.Writer, home string) error {
 		return err
 	}
 	defer root.Close()
-	archive, empty := tar.NewWriter(w), true
+	archive, empty := tarstream.NewWriter(w), true
 	visit := func(name string, entry fs.DirEntry, err error) error {
 		if isMemory, _ := path.Match(memoryPattern, name); isMemory && err == nil && entry.IsDir() {
 			return fs.SkipDir
@@ -61,7 +66,7 @@ func Pack(w io.Writer, home string) error {
 	return archive.Close()
 }
 
-func packFile(archive *tar.Writer, root *os.Root, name string) error {
+func packFile(archive tarstream.Writer, root *os.Root, name string) error {
 	file, err := root.Open(name)
 	if err != nil {
 		return err
@@ -73,11 +78,7 @@ func packFile(archive *tar.Writer, root *os.Root, name string) error {
 	}
 	// The exact modification time is kept, because agents use it to find the latest conversation.
 	header := &tar.Header{Name: name, Size: info.Size(), Mode: 0o600, ModTime: info.ModTime(), Format: tar.FormatPAX}
-	if err := archive.WriteHeader(header); err != nil {
-		return err
-	}
-	_, err = io.CopyN(archive, file, info.Size())
-	return err
+	return archive.AddEntry(header, file)
 }
 
 // Unpack extracts an archive from [Pack] into home. It refuses any entry that is not a regular file in
@@ -115,4 +116,28 @@ func unpackFile(root *os.Root, header *tar.Header, content io.Reader) error {
 	}
 	_, err = io.Copy(file, content)
 	return errors.Join(err, file.Close(), root.Chtimes(header.Name, header.ModTime, header.ModTime))
+}
+
+var (
+	claudeTranscript = regexp.MustCompile(`^\.claude/projects/[^/]+/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl$`)
+	claudeMessage    = regexp.MustCompile(`"type":"user"`)
+)
+
+// LatestClaudeID returns the id of the latest Claude Code conversation in an archive from [Pack], or
+// "" if no conversation has a user message. The archive is untrusted and this runs on the host, so the
+// result is always a well-formed UUID.
+func LatestClaudeID(r io.Reader) (id string, _ error) {
+	var latest time.Time
+	for archive := tar.NewReader(r); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return id, nil
+		} else if err != nil {
+			return "", err
+		}
+		match := claudeTranscript.FindStringSubmatch(header.Name)
+		if match != nil && header.ModTime.After(latest) && claudeMessage.MatchReader(bufio.NewReader(archive)) {
+			id, latest = match[1], header.ModTime
+		}
+	}
 }

@@ -110,7 +110,12 @@ func New(ctx context.Context, s Spec) (Environment, error) {
 	if err != nil {
 		return Environment{}, err
 	}
-	e.setProxyVariables()
+	// Programs disagree on whether they read the upper or the lower case.
+	for _, name := range proxyVariables {
+		e.Env[name], e.Env[strings.ToLower(name)] = e.ProxyURL, e.ProxyURL
+	}
+	e.Env["NO_PROXY"], e.Env["no_proxy"] = loopbackHosts, loopbackHosts
+	e.Env[nodeProxyVariable] = "1"
 	e.setTrustVariables(pathOf, s.Inspect)
 	e.Env[javaVariable] = javaOptions(target, pathOf(javaStoreFile))
 	maps.Copy(e.Env, s.Keys.Env())
@@ -128,16 +133,6 @@ var proxyURLPattern = regexp.MustCompile(`^http://[a-z0-9-]+:[a-z2-7]{26}@`)
 // IsProxyURL reports whether text looks like an [Environment]'s ProxyURL with a session's password.
 func IsProxyURL(text string) bool { return proxyURLPattern.MatchString(text) }
 
-// setProxyVariables sets each variable in upper and lower case, because programs disagree on which
-// they read.
-func (e *Environment) setProxyVariables() {
-	for _, name := range proxyVariables {
-		e.Env[name], e.Env[strings.ToLower(name)] = e.ProxyURL, e.ProxyURL
-	}
-	e.Env["NO_PROXY"], e.Env["no_proxy"] = loopbackHosts, loopbackHosts
-	e.Env[nodeProxyVariable] = "1"
-}
-
 // IsReservedVariable reports whether an environment or any shell already uses a variable, so that it
 // cannot hold a stand-in.
 func IsReservedVariable(name string) bool {
@@ -147,3 +142,27 @@ func IsReservedVariable(name string) bool {
 	}
 	return slices.Contains(slices.Concat(proxyVariables, bundleVariables, others), strings.ToUpper(name))
 }
+
+var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+
+// ShellScript returns e as commands for a POSIX shell. It validates the variables' names, because they come
+// from the server and the shell will execute them.
+func (e *Environment) ShellScript() (string, error) {
+	names := slices.Sorted(maps.Keys(e.Env))
+	for _, name := range slices.Concat(names, e.Unset) {
+		if !variableName.MatchString(name) {
+			return "", fmt.Errorf("serve sent %q as a variable's name", name)
+		}
+	}
+	var script strings.Builder
+	for _, name := range e.Unset {
+		fmt.Fprintf(&script, "unset %s\n", name)
+	}
+	for _, name := range names {
+		fmt.Fprintf(&script, "export %s=%s\n", name, ShellQuote(e.Env[name]))
+	}
+	return script.String(), nil
+}
+
+// ShellQuote quotes text as a single word for a POSIX shell.
+func ShellQuote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

@@ -69,13 +69,9 @@ var javaProxyOption = regexp.MustCompile(`(?i)-D[\w.]*(proxy(User|Pass)|socks|no
 func mergeJavaOptions(inherited, ours string) string {
 	added := javaOption.FindAllString(ours, -1)
 	remaining := slices.DeleteFunc(javaOption.FindAllString(inherited, -1), func(option string) bool {
-		sameName := func(other string) bool { return javaOptionName(other) == javaOptionName(option) }
+		name, _, _ := strings.Cut(option, "=")
+		sameName := func(other string) bool { return strings.HasPrefix(other+"=", name+"=") }
 		return javaProxyOption.MatchString(option) || slices.ContainsFunc(added, sameName)
 	})
 	return strings.Join(append(remaining, added...), " ")
-}
-
-func javaOptionName(option string) string {
-	name, _, _ := strings.Cut(option, "=")
-	return name
 }

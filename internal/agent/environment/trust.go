@@ -71,7 +71,8 @@ func (t Trust) localPath(name string) string { return filepath.Join(t.Folder, na
 // AptSettings returns a configuration that makes apt trust a bundle. apt downloads as the user _apt,
 // so the bundle must be world-readable.
 func AptSettings(bundle string) string {
-	return fmt.Sprintf("Acquire::https::CaInfo %s;\n", aptEscape(bundle))
+	// apt decodes an unquoted value like a URL, whereas a quoted value could not contain a quote.
+	return fmt.Sprintf("Acquire::https::CaInfo %s;\n", strings.ReplaceAll(url.PathEscape(bundle), "%2F", "/"))
 }
 
 // aptAsRoot makes apt download as root, so that it can read a bundle in a private folder.
@@ -88,12 +89,6 @@ func (t Trust) textFiles(pathOf pathFunc) map[string]string {
 		wgetFile:   fmt.Sprintf("ca_certificate = %s\n", pathOf(BundleFile)),
 		AptFile:    apt,
 	}
-}
-
-// aptEscape percent-encodes a path. apt decodes an unquoted value like a URL, whereas a quoted value
-// could not contain a quote.
-func aptEscape(path string) string {
-	return strings.ReplaceAll(url.PathEscape(path), "%2F", "/")
 }
 
 // addTrustFiles adds the trust files to e if there is a home, and returns where the sandbox will find

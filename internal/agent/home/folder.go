@@ -83,13 +83,9 @@ func (f Folder) ReadFile(name string) ([]byte, error) {
 	return content, err
 }
 
-// Replace writes a private file by renaming a new one into place, so that a reader never sees half of
-// it and nothing is written through a link.
-func (f Folder) Replace(name string, content []byte) error {
-	return f.replaceWithMode(name, content, 0o600)
-}
-
-func (f Folder) replaceWithMode(name string, content []byte, mode fs.FileMode) error {
+// Replace writes a file by renaming a new one into place, so that a reader never sees half of it and
+// nothing is written through a link.
+func (f Folder) Replace(name string, content []byte, mode fs.FileMode) error {
 	if err := f.makeParents(name); err != nil {
 		return fileError(name, "written", err)
 	}

@@ -42,7 +42,7 @@ func Write(dir string, files map[string]string) error {
 		return fmt.Errorf("nothing was written to %s: %w", dir, err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(changes)) {
-		if err := home.Replace(name, changes[name]); err != nil {
+		if err := home.Replace(name, changes[name], 0o600); err != nil {
 			return fmt.Errorf("in %s: %w", dir, err)
 		}
 	}
@@ -75,7 +75,7 @@ func EditFile(dir, name string, mode fs.FileMode, change func(old []byte) ([]byt
 	if bytes.Equal(content, old) {
 		return nil
 	}
-	return home.replaceWithMode(name, content, mode)
+	return home.Replace(name, content, mode)
 }
 
 // planChanges returns the new content of each file that must change.

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 	"github.com/sandstile/sandstile/internal/server/state"
@@ -35,9 +36,10 @@ func Files(folder state.Folder, extra []string, repositories map[string]string) 
 	if err != nil {
 		return nil, err
 	}
+	listed = slices.DeleteFunc(listed, func(n Note) bool { return n.Kind == kindMissing })
 	var chosen []Note
 	for _, note := range listed {
-		if note.Ticked && note.Kind != kindMissing {
+		if note.Ticked {
 			chosen = append(chosen, sandboxCopies(note, repositories)...)
 		}
 	}
@@ -75,7 +77,7 @@ func extraNotes(claude claudeFolder, listed []Note, nameOrPath string, repositor
 	if statErr == nil {
 		nameOrPath = source
 	}
-	matches := claude.find(withoutMissing(listed), nameOrPath)
+	matches := claude.find(listed, nameOrPath)
 	for _, note := range matches {
 		notes = append(notes, sandboxCopies(note, repositories)...)
 	}

@@ -49,9 +49,8 @@ func mainWorktree(folder string) string {
 	if !filepath.IsAbs(gitFolder) {
 		gitFolder = filepath.Join(folder, gitFolder)
 	}
-	main, linked := strings.CutSuffix(filepath.Dir(gitFolder), filepath.FromSlash("/.git/worktrees"))
-	if !linked {
-		return ""
+	if main, linked := strings.CutSuffix(filepath.Dir(gitFolder), filepath.FromSlash("/.git/worktrees")); linked {
+		return main
 	}
-	return main
+	return ""
 }

@@ -45,18 +45,10 @@ func listNotes(ticks []string) (claudeFolder, []Note, error) {
 	return claude, notes, err
 }
 
-func withoutMissing(notes []Note) []Note {
-	return slices.DeleteFunc(slices.Clone(notes), func(n Note) bool { return n.Kind == kindMissing })
-}
-
 // Add ticks notes by name or path. A folder stands for all notes that are in it at this moment. If any
 // of the notes could not be copied, Add ticks none of them.
 func Add(folder state.Folder, namesOrPaths []string) (ticked []Note, err error) {
-	claude, listed, err := listNotes(nil)
-	if err != nil {
-		return nil, err
-	}
-	ticked, err = claude.findAll(listed, namesOrPaths)
+	claude, ticked, err := findNotes(nil, namesOrPaths)
 	if err != nil {
 		return nil, err
 	}
@@ -72,27 +64,28 @@ func Remove(folder state.Folder, namesOrPaths []string) (unticked []Note, err er
 	if err != nil {
 		return nil, err
 	}
-	claude, listed, err := listNotes(ticks)
-	if err != nil {
-		return nil, err
-	}
-	unticked, err = claude.findAll(listed, namesOrPaths)
+	_, unticked, err = findNotes(ticks, namesOrPaths)
 	if err != nil {
 		return nil, err
 	}
 	return unticked, setTicks(folder, unticked, false)
 }
 
-// findAll calls find for each name or path, and fails if one matches nothing.
-func (c claudeFolder) findAll(listed []Note, namesOrPaths []string) (chosen []Note, err error) {
+// findNotes is like listNotes, but returns only the notes that the names or paths refer to. It fails if
+// one of those matches nothing.
+func findNotes(ticks, namesOrPaths []string) (_ claudeFolder, chosen []Note, _ error) {
+	claude, listed, err := listNotes(ticks)
+	if err != nil {
+		return "", nil, err
+	}
 	for _, nameOrPath := range namesOrPaths {
-		matches := c.find(listed, nameOrPath)
+		matches := claude.find(listed, nameOrPath)
 		if len(matches) == 0 {
-			return nil, fmt.Errorf("there is no note %q in %s: `sandstile notes` lists them", nameOrPath, c)
+			return "", nil, fmt.Errorf("there is no note %q in %s: `sandstile notes` lists them", nameOrPath, claude)
 		}
 		chosen = append(chosen, matches...)
 	}
-	return chosen, nil
+	return claude, chosen, nil
 }
 
 func readTicks(folder state.Folder) (names []string, err error) {

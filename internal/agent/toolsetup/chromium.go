@@ -55,8 +55,8 @@ func trustInChromium(ctx context.Context, dir, ca string) error {
 	}
 	// The certificates are written last, because the next call takes the CA's presence to mean that
 	// everything is done.
-	if err := folder.Replace(keys, added.Keys); err != nil {
+	if err := folder.Replace(keys, added.Keys, 0o600); err != nil {
 		return err
 	}
-	return folder.Replace(certificates, added.Certificates)
+	return folder.Replace(certificates, added.Certificates, 0o600)
 }
