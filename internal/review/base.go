@@ -60,10 +60,7 @@ func FindBase(ctx context.Context, source repo.Source, ref string) (Base, error)
 func commitBeforeMerge(ctx context.Context, g git.Git, tip, head string) (string, error) {
 	firstParents, errParents := g.Output(ctx, nil, "rev-list", "--first-parent", head+".."+tip)
 	descendants, errDescendants := g.Output(ctx, nil, "rev-list", "--ancestry-path", head+".."+tip)
-	containsHead := map[string]bool{}
-	for commit := range strings.FieldsSeq(descendants) {
-		containsHead[commit] = true
-	}
+	containsHead := git.NameSet(strings.Fields(descendants))
 	for commit := range strings.FieldsSeq(firstParents) { // newest first
 		if containsHead[commit] {
 			tip = commit + "^"

@@ -30,15 +30,12 @@ func Claude(options Options) Setup {
 	}
 	return Setup{
 		program:   "claude",
-		provider:  anthropic,
+		provider:  provider{pathSuffix: "/v1/messages", shellRequest: anthropicShellRequest(), reply: anthropicReply},
 		chatArgs:  append(slices.Clone(args), "--settings="+waitForToolsHook),
 		batchArgs: append(args, "--print", "--no-session-persistence"),
 		env:       []string{"ENABLE_TOOL_SEARCH=false", "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "CLAUDE_CODE_DISABLE_CLAUDE_MDS=1"},
 	}
 }
-
-// anthropic is Claude Code's provider in a trial.
-var anthropic = provider{pathSuffix: "/v1/messages", shellRequest: anthropicShellRequest, reply: anthropicReply}
 
 func anthropicShellRequest() modelRequest {
 	r := modelRequest{

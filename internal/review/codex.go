@@ -79,7 +79,7 @@ func Codex(ctx context.Context, options Options) (Setup, error) {
 	if err != nil {
 		return s, err
 	}
-	s.provider = openAI(signIn)
+	s.provider = provider{pathSuffix: "/responses", shellRequest: openAIShellRequest(signIn), reply: openAIReply}
 	catalogue, err := s.loadModelCatalogue(ctx)
 	if err != nil {
 		return s, err
@@ -123,15 +123,7 @@ func (s Setup) loadModelCatalogue(ctx context.Context) ([]byte, error) {
 	return json.Marshal(catalogue)
 }
 
-// openAI returns Codex's provider in a trial. signIn is the content of auth.json.
-func openAI(signIn []byte) provider {
-	return provider{
-		pathSuffix:   "/responses",
-		shellRequest: func() modelRequest { return openAIShellRequest(signIn) },
-		reply:        openAIReply,
-	}
-}
-
+// openAIShellRequest returns the request for a trial, given the content of auth.json.
 func openAIShellRequest(signIn []byte) modelRequest {
 	var auth struct {
 		Key    string `json:"OPENAI_API_KEY"`

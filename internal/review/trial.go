@@ -29,9 +29,9 @@ const (
 type provider struct {
 	// pathSuffix is how the path of a model request ends.
 	pathSuffix string
-	// shellRequest returns a request that offers the model a shell. It names no model, so it would
+	// shellRequest offers the model a shell. It names no model, so it would
 	// cost nothing even if the filter let it through.
-	shellRequest func() modelRequest
+	shellRequest modelRequest
 	// reply returns the server-sent events of a scripted reply. The reply calls tools on the
 	// canaries, or just ends the turn if they are nil.
 	reply func(*canaries) []string
@@ -76,7 +76,7 @@ func (s Setup) Prove(ctx context.Context, chat bool) error {
 
 // proveFilter checks that the filter refuses a request that offers a shell.
 func (s Setup) proveFilter(ctx context.Context, toFilter http.RoundTripper) error {
-	shell := s.provider.shellRequest()
+	shell := s.provider.shellRequest
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, shell.url, strings.NewReader(shell.body))
 	if err != nil {
 		return err

@@ -23,7 +23,7 @@ type scratchIndex struct {
 
 func (x *scratchIndex) create(ctx context.Context, dir string) error {
 	reader := git.ReadOnly(dir)
-	exclude, errExclude := reader.ReadGitFile(ctx, "info/exclude")
+	exclude, errExclude := reader.ReadGitFile(ctx, git.ExcludeFile)
 	tracked, errTracked := reader.OutputRecords(ctx, "ls-files", "-z", "--stage")
 	if err := cmp.Or(errExclude, errTracked); err != nil {
 		return err
@@ -38,8 +38,8 @@ func (x *scratchIndex) create(ctx context.Context, dir string) error {
 		return err
 	}
 	return errors.Join(
-		os.WriteFile(filepath.Join(x.folder, "info", "exclude"), exclude, 0o600),
-		os.WriteFile(filepath.Join(x.folder, "info", "attributes"), []byte("* !diff !ident !working-tree-encoding\n"), 0o600),
+		os.WriteFile(filepath.Join(x.folder, git.ExcludeFile), exclude, 0o600),
+		git.WriteLines(x.folder, git.AttributesFile, "* !diff !ident !working-tree-encoding"),
 		x.git.ExecWithRecords(ctx, tracked, "update-index", "-z", "--index-info"))
 }
 
@@ -55,10 +55,8 @@ func (x *scratchIndex) refresh(ctx context.Context, dir string) (git.Git, error)
 }
 
 func (x *scratchIndex) close() {
-	if x.folder != "" {
-		_ = os.RemoveAll(x.folder)
-		x.folder = ""
-	}
+	_ = os.RemoveAll(x.folder) // This does nothing if the name is empty.
+	x.folder = ""
 }
 
 type diffInput struct {
@@ -78,14 +76,13 @@ func (s *server) diff(ctx context.Context, in diffInput, p *page) error {
 	if err != nil {
 		return err
 	}
-	emptyTree, err := g.EmptyID(ctx, "tree")
+	base, err := g.OrEmptyTree(ctx, s.Base)
 	if err != nil {
 		return err
 	}
-	args := []string{"diff-index", "--cached", "--numstat", "--patch", "--find-renames", "--ignore-submodules=none", cmp.Or(s.Base, emptyTree), "--", pathspec}
-	return git.Pipe(
-		func(w io.Writer) error { return g.WithConfig("core.quotePath=false").Run(ctx, nil, w, args...) },
-		func(diff io.Reader) error {
-			return forEachLine(diff, maxLine, func(_ int, chunk []byte) error { return p.addLine("%s", chunk) })
-		})
+	addLines := func(diff io.Reader) error {
+		return forEachLine(diff, maxLine, func(_ int, chunk []byte) error { return p.addLine("%s", chunk) })
+	}
+	return g.WithConfig("core.quotePath=false").Stream(ctx, nil, addLines,
+		"diff-index", "--cached", "--numstat", "--patch", "--find-renames", "--ignore-submodules=none", base, "--", pathspec)
 }

@@ -38,8 +38,6 @@ type page struct {
 	full       bool
 }
 
-func newPage(from int) *page { return &page{from: from, next: 1} }
-
 // addLine appends a line to the answer. It returns errPageFull when the tool should stop.
 func (p *page) addLine(format string, args ...any) error {
 	if p.next >= p.from {
