@@ -90,6 +90,17 @@ func (c *h2Conn) sendUnfinishedHeaders() {
 	c.sendHeaders(http2.HeadersFrameParam{StreamID: c.newStream(), BlockFragment: block, EndStream: true})
 }
 
+// sendInOneWrite calls writeFrames, and sends all of its frames together. The filter then has them
+// all before it has handled the first.
+func (c *h2Conn) sendInOneWrite(writeFrames func()) {
+	var frames bytes.Buffer
+	direct := c.framer
+	c.framer = http2.NewFramer(&frames, nil)
+	writeFrames()
+	c.framer = direct
+	c.send(frames.String())
+}
+
 // isClosedAfterDrain discards all that has arrived, and reports whether the filter has closed c.
 func (c *h2Conn) isClosedAfterDrain() bool {
 	for !c.isClosed() {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"testing"
+	"time"
 )
 
 // sseEvent is one server-sent event.
@@ -72,6 +73,14 @@ func hijackHandler(handle func(conn net.Conn, in *bufio.Reader)) http.HandlerFun
 func writeAndFlush(w http.ResponseWriter, text string) {
 	_, _ = io.WriteString(w, text)
 	_ = http.NewResponseController(w).Flush()
+}
+
+// flushHeadersFirst sends the headers, and pauses so that ReverseProxy's timer can pass them on.
+// An origin needs that if its client stalls on the fake clock. Otherwise the timer waits for a mutex
+// behind the stalled write, and the clock does not advance while a goroutine waits for a mutex.
+func flushHeadersFirst(w http.ResponseWriter) {
+	writeAndFlush(w, "")
+	time.Sleep(10 * time.Millisecond)
 }
 
 // digest reads r to its end, and returns a text with the length, the checksum and the read error.

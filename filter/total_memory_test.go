@@ -28,12 +28,9 @@ func withTotalMemory(size int64) fixtureOption {
 	}
 }
 
-// endlessStreamAfterHeaders is like endlessStream, but first lets ReverseProxy's timer flush the
-// headers. Otherwise that timer would wait for a mutex behind a stalled write, and the fake clock
-// does not advance while a goroutine waits for a mutex.
+// endlessStreamAfterHeaders is endlessStream for a client that stalls on the fake clock.
 func endlessStreamAfterHeaders(w http.ResponseWriter, req *http.Request) {
-	writeAndFlush(w, "")
-	time.Sleep(10 * time.Millisecond)
+	flushHeadersFirst(w)
 	endlessStream(w, req)
 }
 
