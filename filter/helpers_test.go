@@ -2,9 +2,9 @@
 // responses, the records and what reached the origin. A typical test looks like this:
 //
 //	f := newFixture(t)                              // a running filter on a simulated network
-//	f.HTTPS("example.com", testnet.Says("hello"))   // an origin on that network
+//	f.HTTPS("example.com", describeRequest)         // an origin on that network
 //	s := f.newSandbox("example.com", "!ads.test")   // a session with an allow rule and a deny rule
-//	s.get("https://example.com/").wantStatus(t, http.StatusOK, "hello")
+//	s.get("https://example.com/").wantStatus(t, http.StatusOK, "got GET /")
 //	s.get("http://ads.test/").wantRefusal(t, http.StatusForbidden, filter.Denied)
 //	f.wantRecords(allowed, filter.Denied)           // the whole Network list, in order
 //

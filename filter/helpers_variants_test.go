@@ -17,8 +17,8 @@ import (
 // such behaviour runs once for each variant:
 //
 //	forVariants(t, allVariants, func(t *testing.T, serve serveFunc) {
-//		sc := serve(testnet.Says("hello"))
-//		readResponse(sc.startGet("/"), nil).wantStatus(t, http.StatusOK, "hello")
+//		sc := serve(describeRequest)
+//		readResponse(sc.startGet("/"), nil).wantStatus(t, http.StatusOK, "got GET /v1/")
 //	})
 
 // A proxyMode is how the filter passes a request on.
