@@ -66,7 +66,7 @@ func TestShutdownClosesIdleFinishesShortAndCutsEndlessRequests(t *testing.T) {
 			}
 		})
 		idle := sc
-		idle.client = sc.sandbox.newClientFor(!sc.h2Client)
+		idle.client = sc.newClientFor(!sc.h2Client)
 		idleClosed := idle.notifyOnClose()
 		readResponse(idle.startGet("/idle"), nil).wantStatus(t, http.StatusOK)
 		short := sc.startGet("/short")
