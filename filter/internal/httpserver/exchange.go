@@ -36,7 +36,7 @@ type Exchange struct {
 	stream      *stream
 	uploads     *uploadBuffer
 	countedIn   *limits.Session // the session that counts the stream as a connection
-	unaccounted bool // the session had no memory left for the request
+	unaccounted bool            // the session had no memory left for the request
 
 	// These describe what was read of the body before the request was forwarded.
 	bodyStarted, bodyEnded bool

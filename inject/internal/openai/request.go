@@ -43,6 +43,8 @@ var toolTypes = schema.ToolTypes{
 	"mcp":         schema.Connector,
 }
 
+// These flags record what an object has been seen to contain. They use the bits that package schema
+// leaves to a provider.
 const (
 	hasID = schema.FirstProviderFlag << iota
 	hasRole
@@ -137,7 +139,7 @@ func newSchema() *schema.Schema {
 	}, toolNode)
 }
 
-// newMediaSchema relies on the global keys to find most URLs and stored files. The other members of
+// newMediaSchema relies on the schema's global keys, which are checked at any depth, to find most URLs and stored files. The other members of
 // these requests are settings.
 func newMediaSchema() *schema.Schema {
 	image := &schema.Node{String: schema.RecordURL, Fields: schema.Fields{}}

@@ -39,7 +39,7 @@ func (w pendingWatcher) sync(ctx context.Context, admin *client.Client) error {
 	}
 	for id, entry := range w.waiting {
 		if !slices.ContainsFunc(entries, func(current api.Pending) bool { return current.ID == id }) {
-			// The entry may have been dismissed instead, but the event that said which was missed.
+			// The entry went away while the stream was down, so it is unknown whether it was decided or dismissed.
 			entry.State = allowlist.Settled
 			entries = append(entries, entry)
 		}

@@ -18,7 +18,8 @@ import (
 )
 
 // CA returns the folder's certificate authority, which it creates on first use. The key and the
-// certificate are in one file, so a crash cannot leave one without the other.
+// certificate are in one file, so a crash cannot leave one without the other. It needs the folder's
+// lock, so that two servers cannot each create one.
 func (l *Lock) CA() (tls.Certificate, error) {
 	path := l.folder.path(caKeyFile)
 	content, err := os.ReadFile(path)

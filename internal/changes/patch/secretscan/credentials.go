@@ -19,7 +19,8 @@ const (
 	maxComparedLine = 32 << 10
 )
 
-// refuseCredentials refuses and withholds the files whose new lines or new name contain a real credential or a stand-in.
+// refuseCredentials refuses the files whose new lines or new name contain a real credential or a
+// stand-in. It also withholds them, which means that no diff shows their content.
 func (s *scan) refuseCredentials(ctx context.Context) error {
 	file, err := s.Repo.CreateTemp()
 	if err != nil {

@@ -65,5 +65,8 @@ func TestMigrationComputesTheSizesOfOlderRecords(t *testing.T) {
 	assert.NoError(t, db.exec(t.Context(), `DROP TABLE sizes; ALTER TABLE records DROP COLUMN read;
 		ALTER TABLE sessions DROP COLUMN keeps_inspect; ALTER TABLE sessions DROP COLUMN pushes; PRAGMA user_version = 2`))
 	assert.NoError(t, db.Close())
-	wantEqual(t, openAt(t, path).sizes.bySession, want)
+	// Only the third migration is undone above, so only that one may run again.
+	migrated := assert.Must(open(t.Context(), path, reserveFor(path), migrations()[:3]))(t)
+	defer migrated.Close()
+	wantEqual(t, migrated.sizes.bySession, want)
 }
