@@ -21,33 +21,18 @@ type client struct {
 	// handler gets the HTTP requests on the connection, also those inside a CONNECT.
 	handler httpserver.Handler
 
-	// inside is set when a CONNECT gives the connection back to the HTTP server.
-	inside        *insideConnect
+	// outer is set when a CONNECT gives the connection back to the HTTP server.
+	outer         *outerConnect
 	joined        atomic.Pointer[activeSession] // the session whose limits it counts against
 	passwordTimer sync.Once
-}
-
-// insideConnect is the state of a connection whose requests arrive inside a CONNECT.
-type insideConnect struct {
-	outerConnect
-	session *activeSession
-	// refusal is set if the CONNECT was refused. It is then the answer to every request.
-	refusal *refusal
-}
-
-func (c *client) outer() *outerConnect {
-	if c.inside == nil {
-		return nil
-	}
-	return &c.inside.outerConnect
 }
 
 // identify returns the session of a request on c, or nil if it has none. Inside a CONNECT that is
 // the session which opened it.
 func (c *client) identify(password string) *activeSession {
 	switch {
-	case c.inside != nil:
-		return c.inside.session.refreshed()
+	case c.outer != nil:
+		return c.outer.session.refreshed()
 	case c.listenerSession != nil:
 		return c.shared.activate(c.listenerSession)
 	case password == "":

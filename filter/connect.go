@@ -47,7 +47,7 @@ func prepareConnect(t *transaction) error {
 	case t.request.target.Port == httpPort:
 		return nil // Each request inside is dialled by itself.
 	}
-	origin, err := t.session.network.Dial(t.ctx, t.request.target)
+	origin, err := t.session.shared.network.Dial(t.ctx, t.request.target)
 	if err != nil {
 		return err
 	}
@@ -156,7 +156,7 @@ func relayTunnel(t *transaction, conn net.Conn) (connOwner, error) {
 
 	_ = t.client.conn.SetCost(limits.CostTunnel) // Lowering the cost fails only for a closed connection.
 	var cut error
-	finish := t.session.tasks.Task(func() { t.finish(cut) })
+	finish := t.session.shared.tasks.Task(func() { t.finish(cut) })
 	relay.Start(t.ctx, conn, t.origin, t.meter, t.session.limits.Memory(), func(err error) {
 		cut = err
 		finish()

@@ -40,7 +40,7 @@ func newEntry(session *activeSession, r request) *entry {
 
 // save stores the record's present state. If it fails, the request must not leave.
 func (e *entry) save() error {
-	if err := e.session.recorder.Record(e.session.tasks.Running(), &e.Record); err != nil {
+	if err := e.session.shared.recorder.Record(e.session.shared.tasks.Running(), &e.Record); err != nil {
 		return notRecorded(err)
 	}
 	return nil
@@ -83,13 +83,13 @@ func (e *entry) close(r *refusal, swap *inject.Swap) {
 	})
 
 	if p, ok := errors.AsType[*panics.Error](r.cause); ok {
-		e.session.tasks.LogPanic(maskText(p.Cause, swap), p.Stack)
+		e.session.shared.tasks.LogPanic(maskText(p.Cause, swap), p.Stack)
 	}
 	level := zap.InfoLevel
 	if e.Outcome == Failed && r.reason != Cut {
 		level = zap.WarnLevel
 	}
-	e.session.log.Log(level, "request "+string(e.Outcome), zap.String("session", e.session.Name),
+	e.session.shared.log.Log(level, "request "+string(e.Outcome), zap.String("session", e.session.Name),
 		zap.String("host", e.Host), zap.String("reason", string(r.reason)), zap.String("detail", e.Detail))
 }
 

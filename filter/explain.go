@@ -33,13 +33,16 @@ func (f *Filter) Explain(ctx context.Context, session Session, method, target st
 	connect := dryRun(ctx, s, r.asConnect())
 	switch isURL := r.kind == KindIntercepted; {
 	case connect.decision.deferred && !isURL:
+		// The filter would wait for the requests inside. Without one, the rules for the whole host answer.
 		connect.record.Kind = KindIntercepted
 		connect.decision.deferred = false
 		connect.conclude(connect.verdictError())
 		return connect.record
 	case connect.record.Outcome != Allowed, !connect.intercepts() && (!connect.inspects() || !isURL):
+		// The CONNECT is stopped or becomes a tunnel, so no request inside is ever seen.
 		return connect.record
 	case !isURL:
+		// The CONNECT is intercepted, but there is no request inside to decide.
 		connect.record.Kind = KindIntercepted
 		return connect.record
 	}

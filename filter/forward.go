@@ -115,7 +115,7 @@ func (f *forwarder) roundTrip() error {
 
 func (f *forwarder) wasCutByFilter() bool {
 	cause := context.Cause(f.ctx)
-	clientLeft := errors.Is(cause, context.Canceled) && f.session.tasks.Running().Err() == nil
+	clientLeft := errors.Is(cause, context.Canceled) && f.session.shared.tasks.Running().Err() == nil
 	return f.upgraded == nil && cause != nil && !clientLeft
 }
 
@@ -178,7 +178,7 @@ func (f *forwarder) InterruptBody(cause error) { f.transfer.InterruptBody(cause)
 
 // NewBodyCopy implements [upstream.Caller].
 func (f *forwarder) NewBodyCopy() *spool.Spool {
-	return f.session.spools.New(spool.Spare{Quota: f.session.disk(), Taken: &f.session.copiedBytes}, math.MaxInt64)
+	return f.session.shared.spools.New(spool.Spare{Quota: f.session.disk(), Taken: &f.session.copiedBytes}, math.MaxInt64)
 }
 
 // checkResponse sees each final response before the client does.

@@ -87,7 +87,7 @@ func hijackConnect(t *transaction, refused error) *goproxy.ConnectAction {
 func refuseRequest(t *transaction, err error) *http.Response {
 	r := t.refuse(err)
 	// After a refused CONNECT, only a new connection is decided anew.
-	if inside := t.client.inside; r.reason == Limit || inside != nil && inside.refusal != nil {
+	if outer := t.request.outer; r.reason == Limit || outer != nil && outer.refusal != nil {
 		t.exchange.Writer.Header().Set("Connection", "close")
 	}
 	return refusalResponse(t, r)
@@ -95,11 +95,11 @@ func refuseRequest(t *transaction, err error) *http.Response {
 
 func refusalResponse(t *transaction, r *refusal) *http.Response {
 	to := t.request.forInject()
-	switch inside := t.client.inside; {
+	switch outer := t.request.outer; {
 	case t.session == nil:
 		to.Target = allowlist.Target{} // A 407 must not be rendered like an AI provider's error.
-	case inside != nil && inside.refusal != nil:
-		to.Target = inside.target
+	case outer != nil && outer.refusal != nil:
+		to.Target = outer.target
 	}
 	if r.status == http.StatusForbidden && showsOnlyStatusLine(to.Header) {
 		// net/http lets nobody choose the words of the status line. HTTP/2 has none, and there this fails.
@@ -158,7 +158,7 @@ type httpHandler struct {
 func (h httpHandler) Serve(e *httpserver.Exchange) {
 	c := h.client
 	session := c.identify(basicPassword(e.Request.Header.Get("Proxy-Authorization")))
-	t := newTransaction(c, session, newHTTPRequest(e.Request, c.protocol, c.outer()))
+	t := newTransaction(c, session, newHTTPRequest(e.Request, c.protocol, c.outer))
 	defer t.finishAfterPanic()
 	t.exchange, t.watcher = e, e
 	if session != nil {
@@ -189,7 +189,7 @@ func (h httpHandler) RefuseUnparsed(conn net.Conn, unparsed httpserver.Unparsed)
 	if session := cmp.Or(c.identify(basicPassword(unparsed.ProxyAuthorization)), c.joined.Load()); session != nil {
 		// The request cannot pass. It goes through the pipeline all the same, so that a reserved
 		// address is recorded as such, however it was spelled.
-		t := newTransaction(c, session, newUnparsedRequest(unparsed.Method, unparsed.Target, c.protocol, c.outer(), r))
+		t := newTransaction(c, session, newUnparsedRequest(unparsed.Method, unparsed.Target, c.protocol, c.outer, r))
 		r, host = t.refuse(pipeline.run(tasks.Running(), t)), t.request.target.Host
 	}
 	netconn.WriteFinal(conn, renderLastHTTP(r, host))
@@ -201,6 +201,6 @@ func (h httpHandler) RecordRejected() {
 		return
 	}
 	defer tasks.Done()
-	t := newTransaction(c, c.identify(""), newRejectedRequest(c.outer()))
+	t := newTransaction(c, c.identify(""), newRejectedRequest(c.outer))
 	t.finish(malformed(errors.New("its path or headers are not valid in h2, or are too large")))
 }

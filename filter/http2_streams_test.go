@@ -280,3 +280,18 @@ func TestHTTP2RefusalsCostMemoryUntilClientReadsThem(t *testing.T) {
 		}
 	})
 }
+
+func TestHTTP2ExpectHeaderIsForwardedAfterLongHeaderValue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t, inMemory)
+		received := f.serveExpectRecorder()
+		s := f.newInspectingSandbox("example.com")
+		client := s.newClient()
+		enableKeepAlive(client)
+		readResponse(client.Do(s.newRequest(http.MethodGet, "https://example.com/", nil, "Cookie: "+strings.Repeat("{", 60<<10))))
+		readResponse(client.Do(s.newRequest(http.MethodPut, "https://example.com/put", strings.NewReader("x"), "Expect: 100-continue")))
+		if got := received()["/put"]; got != "100-continue" {
+			t.Errorf("the origin got Expect: %q", got)
+		}
+	})
+}

@@ -128,7 +128,7 @@ func terminateTLS(ctx context.Context, t *transaction, conn net.Conn) (*tls.Conn
 	if err != nil {
 		return nil, err
 	}
-	secure, err := t.session.issuer.Handshake(ctx, conn, hello, t.request.target.Host)
+	secure, err := t.session.shared.issuer.Handshake(ctx, conn, hello, t.request.target.Host)
 	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, context.Cause(ctx)
@@ -179,7 +179,7 @@ func awaitRequest(t *transaction, secure *tls.Conn) ([]byte, error) {
 	}
 
 	switch {
-	case t.session.tasks.Accepting().Err() != nil:
+	case t.session.shared.tasks.Accepting().Err() != nil: // The filter itself has closed the connection.
 	case netconn.IsTimeout(err) && !agreedOnHTTP && target.Port != httpsPort: // The client waits for the origin to speak first.
 		return nil, notInspectable(target, "its client sent no request inside TLS", t.offerTunnel())
 	case time.Since(start) < rejectionTime && rejectedCertificate(t, err):
@@ -193,7 +193,7 @@ func awaitRequest(t *transaction, secure *tls.Conn) ([]byte, error) {
 func readFirstBytes(t *transaction, conn net.Conn) ([]byte, error) {
 	_ = conn.SetReadDeadline(time.Now().Add(limits.HeaderTimeout))
 	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
-	for _, ctx := range [...]context.Context{t.ctx, t.session.tasks.Accepting()} {
+	for _, ctx := range [...]context.Context{t.ctx, t.session.shared.tasks.Accepting()} {
 		defer context.AfterFunc(ctx, func() { _ = t.client.conn.Close() })()
 	}
 	buf := make([]byte, firstReadSize)
@@ -220,7 +220,7 @@ func endedWithoutRequest(t *transaction, err error) error {
 // serveCleartextInside has the HTTP server read plain requests from conn.
 func serveCleartextInside(t *transaction, conn net.Conn) connOwner {
 	enterConnect(t, KindHTTP, nil)
-	return ownerIf(t.session.server.ServeHTTP1(conn, t.client.conn, t.client.handler))
+	return ownerIf(t.session.shared.server.ServeHTTP1(conn, t.client.conn, t.client.handler))
 }
 
 // serveTLSInside has the HTTP server read requests from secure, of which first has been read. If r
@@ -229,16 +229,16 @@ func serveTLSInside(t *transaction, secure *tls.Conn, first []byte, r *refusal) 
 	enterConnect(t, KindIntercepted, r)
 	c, conn := t.client, netconn.Prefixed(secure, first)
 	if secure.ConnectionState().NegotiatedProtocol == "h2" {
-		return ownerIf(t.session.server.ServeHTTP2(conn, c.conn, t.session.limits, c.handler))
+		return ownerIf(t.session.shared.server.ServeHTTP2(conn, c.conn, t.session.limits, c.handler))
 	}
-	return ownerIf(t.session.server.ServeHTTP1(conn, c.conn, c.handler))
+	return ownerIf(t.session.shared.server.ServeHTTP1(conn, c.conn, c.handler))
 }
 
 // enterConnect binds the client's further requests to the CONNECT's session and target. The
 // connection stays open only while that target is allowed.
 func enterConnect(t *transaction, kind Kind, r *refusal) {
 	c := t.client
-	c.inside = &insideConnect{outerConnect: outerConnect{t.request.target, kind}, session: t.session, refusal: r}
+	c.outer = &outerConnect{session: t.session, target: t.request.target, kind: kind, refusal: r}
 	if r != nil {
 		c.conn.After(limits.HeaderTimeout, c.conn.AbortSoon)
 		return

@@ -181,7 +181,7 @@ func vetProviderFetches(ctx context.Context, t *transaction) error {
 			return nil
 		}
 		// A reload during the hold may have brought another guard and resolver.
-		_, err := t.session.generations.current().dialer.Resolve(ctx, a.query.Target)
+		_, err := t.session.shared.generations.current().dialer.Resolve(ctx, a.query.Target)
 		if e, ok := errors.AsType[*upstream.DialError](err); ok && notDialled(e).reason == ReservedAddress {
 			return err
 		}
@@ -233,7 +233,7 @@ func reserveBudget(ctx context.Context, t *transaction) error {
 	}
 	ctx, cancel := t.session.whileOpen(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(t.session.tasks.Accepting(), func() { cancel(lifecycle.ErrStopping) })()
+	defer context.AfterFunc(t.session.shared.tasks.Accepting(), func() { cancel(lifecycle.ErrStopping) })()
 	return t.watcher.Watch(ctx, reservation.Wait)
 }
 

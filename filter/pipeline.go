@@ -17,12 +17,13 @@ func newPipeline() stages {
 		checkTarget,     // The host and port must be valid.
 		refuseReserved,  // Loopback, private and metadata addresses are always refused.
 		checkConnection, // A request must match the CONNECT that it came in.
+		checkRoom,       // The session must have memory for it.
 		applyRules,      // The session's rules allow it, deny it, or hold it for a person.
 		checkCredential, // On a credential's host, it needs the stand-in and a listed route.
 	}
 	return stages{policy: checks, all: []stage{
 		requireSession,
-		checkLimits,
+		countConnection,
 		decide(checks),
 
 		// These stages act only on a request with a credential. See model.go.
@@ -69,20 +70,14 @@ func requireSession(_ context.Context, t *transaction) error {
 			return sessionEnded()
 		}
 		return passwordRequired()
-	case c.inside != nil && c.inside.refusal != nil:
-		return c.inside.refusal
+	case c.outer != nil && c.outer.refusal != nil:
+		return c.outer.refusal
 	}
 	return nil
 }
 
-// checkLimits counts the connection against the session, and refuses a request that the session
-// has no room for.
-func checkLimits(_ context.Context, t *transaction) error {
-	if err := t.client.join(t.session); err != nil {
-		return err
-	}
-	return t.limitErr
-}
+// countConnection counts the connection against the session, and fails if it is one too many.
+func countConnection(_ context.Context, t *transaction) error { return t.client.join(t.session) }
 
 // decide returns the stage that applies the policy. It starts over if a reload happens meanwhile,
 // as it may during a hold, so that a request is decided under a single configuration.
@@ -105,12 +100,12 @@ func decide(checks policy) stage {
 
 // decideAgain is like decide, for a request that the provider acts on. That must still have its credential.
 func decideAgain(checks policy) stage {
-	decide := decide(checks)
+	applyPolicy := decide(checks)
 	return func(ctx context.Context, t *transaction) error {
 		if t.model == nil && len(t.actions) == 0 {
 			return nil
 		}
-		if err := decide(ctx, t); err != nil {
+		if err := applyPolicy(ctx, t); err != nil {
 			return err
 		}
 		if t.decision.swap == nil {

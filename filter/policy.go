@@ -48,6 +48,7 @@ type evaluation struct {
 	request  request
 	decision decision
 	live     liveRequest // nil in a dry run
+	limitErr error       // set by the listener if the session has no room for the request
 }
 
 // A liveRequest can do the two things that a decision may have to wait for.
@@ -102,6 +103,10 @@ func checkConnection(_ context.Context, e *evaluation) error {
 	}
 	return nil
 }
+
+// checkRoom refuses a request that is over one of the session's limits. It comes after the checks
+// whose refusals are final, so that nobody is invited to retry a reserved address.
+func checkRoom(_ context.Context, e *evaluation) error { return e.limitErr }
 
 // applyRules asks the session's rules, and holds the request if they do not decide it.
 func applyRules(ctx context.Context, e *evaluation) error {
@@ -188,8 +193,9 @@ func checkReadOnly(s *activeSession, q allowlist.Query) error {
 
 func checkStatusRequest(e *evaluation) error {
 	r := e.request
-	onlyReads := r.isConnect() || (r.method == http.MethodGet || r.method == http.MethodHead) && !r.hasBody
-	if !onlyReads || r.target.Port != httpPort && r.target.Port != httpsPort {
+	isRead := (r.method == http.MethodGet || r.method == http.MethodHead) && !r.hasBody
+	isWebPort := r.target.Port == httpPort || r.target.Port == httpsPort
+	if !isWebPort || (!isRead && !r.isConnect()) {
 		return malformed(fmt.Errorf("%s answers only GET and HEAD, on ports 80 and 443", statuspage.Host))
 	}
 	e.decision.statusPage = true
@@ -222,7 +228,7 @@ func (e *evaluation) checkWorthAsking() error {
 	if r.isConnect() && !e.canDecideInside() {
 		connectHeader = r.header
 	}
-	if !d.verdict.ByPath && s.Keys.IsSideRequest(r.target.Host, connectHeader) || inject.IsSideRoute(r.forInject()) {
+	if (!d.verdict.ByPath && s.Keys.IsSideRequest(r.target.Host, connectHeader)) || inject.IsSideRoute(r.forInject()) {
 		return sideTraffic(s.Name, r.target, d.verdict.Rule)
 	}
 	return nil
@@ -246,7 +252,7 @@ func (e *evaluation) intercepts() bool {
 	if !e.request.isConnect() || port == httpPort {
 		return false
 	}
-	return d.toCredentialHost() || d.verdict.ByPath || d.deferred || port == httpsPort && (e.inspects() || d.statusPage)
+	return d.toCredentialHost() || d.verdict.ByPath || d.deferred || (port == httpsPort && (e.inspects() || d.statusPage))
 }
 
 // sendsNothing reports whether the request is a CONNECT that only wraps other requests. Those have

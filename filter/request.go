@@ -50,10 +50,14 @@ const (
 	wireTLS
 )
 
-// An outerConnect is what every request inside one CONNECT must agree with.
+// An outerConnect is a CONNECT inside which further requests arrive. They belong to its session,
+// and must agree with its target and kind. It never changes.
 type outerConnect struct {
-	target allowlist.Target
-	kind   Kind
+	session *activeSession
+	target  allowlist.Target
+	kind    Kind
+	// refusal is set if the CONNECT was refused. It is then the answer to every request.
+	refusal *refusal
 }
 
 // newConnectRequest returns a request for a tunnel. problem may be nil.

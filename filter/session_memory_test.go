@@ -158,3 +158,8 @@ func TestResponseHeadersThatExceedMemoryAreRefused(t *testing.T) {
 		})
 	}
 }
+
+func TestReservedHostIsReportedWhenSessionIsOutOfMemory(t *testing.T) {
+	f := newFixture(t, withMemory(32<<10)) // The connection fits, but no request does.
+	f.newSandbox().doRaw("GET http://localhost/").wantRefusal(t, http.StatusForbidden, filter.ReservedAddress)
+}

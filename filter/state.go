@@ -49,7 +49,7 @@ type shared struct {
 
 // sessionState is what the filter keeps for a session from one request to the next.
 type sessionState struct {
-	*shared
+	shared   *shared
 	ctx      context.Context // ends with the session or the filter
 	limits   *limits.Session
 	upstream *upstream.Pool
@@ -110,10 +110,10 @@ func (sh *shared) activate(lookup sessionLookup) *activeSession {
 
 // refreshed returns a new snapshot of the same session. If that has ended, its rules allow nothing.
 func (s *activeSession) refreshed() *activeSession {
-	if now := s.activate(s.lookup); now != nil && now.Rules == s.Rules {
+	if now := s.shared.activate(s.lookup); now != nil && now.Rules == s.Rules {
 		return now
 	}
-	return &activeSession{s.Session, s.sessionState, s.generations.current(), s.lookup}
+	return &activeSession{s.Session, s.sessionState, s.shared.generations.current(), s.lookup}
 }
 
 // need returns what kind of rule it takes to allow host.
@@ -134,7 +134,7 @@ func (s *activeSession) noRuleToOffer(q allowlist.Query) *refusal {
 
 // awaitDecision holds q until a person decides, and fails with a refusal unless q is then allowed.
 func (s *activeSession) awaitDecision(ctx context.Context, q allowlist.Query) (allowlist.Verdict, error) {
-	ctx, cancel := withCancelFrom(ctx, s.tasks.Accepting(), lifecycle.ErrStopping)
+	ctx, cancel := withCancelFrom(ctx, s.shared.tasks.Accepting(), lifecycle.ErrStopping)
 	defer cancel(nil)
 	verdict, err := s.Rules.Await(ctx, q)
 	switch {
@@ -171,5 +171,5 @@ func (s *activeSession) disk() spool.Quota {
 // newModelSpool returns a place for a model request, which counts against the session's disk.
 func (s *activeSession) newModelSpool() *spool.Spool {
 	const overhead = 1 << 20 // A WebSocket's frames or a compressor may add this much.
-	return s.spools.New(s.disk(), inject.MaxModelRequest+overhead)
+	return s.shared.spools.New(s.disk(), inject.MaxModelRequest+overhead)
 }

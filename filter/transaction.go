@@ -28,7 +28,6 @@ type transaction struct {
 	watcher  clientWatcher
 	exchange *httpserver.Exchange
 	message  *socketMessage
-	limitErr error // set if the session has no room for the request
 
 	// These are set for a request that the provider acts on.
 	model   *modelCall
@@ -62,7 +61,7 @@ func newTransaction(c *client, session *activeSession, r request) *transaction {
 	t := &transaction{evaluation: evaluation{session: session, request: r}, client: c}
 	t.live = t
 	// The record of a refused CONNECT also stands for the requests inside it.
-	if session != nil && (c.inside == nil || c.inside.refusal == nil) {
+	if session != nil && (c.outer == nil || c.outer.refusal == nil) {
 		t.entry = newEntry(session, r)
 	}
 	return t
@@ -74,8 +73,8 @@ func (t *transaction) bodyPasses(ctx context.Context, check reads.BodyCheck) (bo
 		return false, err
 	}
 	select {
-	case t.session.bodyCheck <- struct{}{}:
-		defer func() { <-t.session.bodyCheck }()
+	case t.session.shared.bodyCheck <- struct{}{}:
+		defer func() { <-t.session.shared.bodyCheck }()
 		return check.Passes(body, t.request.header), nil
 	case <-ctx.Done():
 		return false, context.Cause(ctx)
@@ -102,7 +101,7 @@ func (t *transaction) hold(ctx context.Context, q allowlist.Query, offered allow
 // long, or if a change of rules or credentials no longer allows it.
 func (t *transaction) start(ctx context.Context) {
 	if t.request.isConnect() {
-		ctx = t.session.tasks.Running() // A tunnel outlives its CONNECT.
+		ctx = t.session.shared.tasks.Running() // A tunnel outlives its CONNECT.
 	}
 	t.ctx, t.cut = t.whileAllowed(ctx)
 	t.meter = relay.NewMeter(t.session.generation.idleTimeout, func() { t.cut(relay.ErrIdleTimeout) })
@@ -187,9 +186,9 @@ func (t *transaction) refusalFor(err error) *refusal {
 		return cutForMemory()
 	}
 	// When the request was cut on purpose, the I/O error is only the symptom.
-	err = cmp.Or(context.Cause(t.session.tasks.Running()), t.cutCause(), err)
+	err = cmp.Or(context.Cause(t.session.shared.tasks.Running()), t.cutCause(), err)
 	switch {
-	case t.session.network.IsReserved(t.entry.Address):
+	case t.session.shared.network.IsReserved(t.entry.Address):
 		err = errNowReserved
 	case errors.Is(err, context.Canceled):
 		err = netconn.ErrClientLeft

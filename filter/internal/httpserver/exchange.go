@@ -29,7 +29,7 @@ type Exchange struct {
 	memory     *limits.Reservation // nil if there is no session, or no room
 
 	// These are set only over HTTP/1.
-	peer         *halfCloseConn
+	http1        *halfCloseConn
 	stopWatching func()
 
 	// These are set only over HTTP/2.
@@ -102,7 +102,7 @@ func (e *Exchange) Memory() *limits.Reservation { return e.memory }
 // meanwhile, Watch fails with [netconn.ErrClientLeft], so that nothing is sent in its name.
 func (e *Exchange) Watch(ctx context.Context, wait func(context.Context) error) error {
 	switch {
-	case e.peer != nil:
+	case e.http1 != nil:
 		return e.watchHTTP1(ctx, wait)
 	case !e.bodyEnded:
 		return e.uploads.hold(ctx, wait)
@@ -111,12 +111,12 @@ func (e *Exchange) Watch(ctx context.Context, wait func(context.Context) error) 
 }
 
 func (e *Exchange) watchHTTP1(ctx context.Context, wait func(context.Context) error) error {
-	stop := func() (mayHaveLeft bool) { return e.peer.eof.Err() != nil }
+	stop := func() (mayHaveLeft bool) { return e.http1.eof.Err() != nil }
 	if !e.bodyEnded {
-		stop = e.peer.readAheadForEOF(e.Request.ContentLength)
+		stop = e.http1.readAheadForEOF(e.Request.ContentLength)
 	}
 	err := wait(ctx)
-	if mayHaveLeft := stop(); err == nil && mayHaveLeft && !e.peer.clientStillThere(ctx) {
+	if mayHaveLeft := stop(); err == nil && mayHaveLeft && !e.http1.clientStillThere(ctx) {
 		return netconn.ErrClientLeft
 	}
 	return err
@@ -184,10 +184,10 @@ func (e *Exchange) Hijack() (net.Conn, error) {
 	}
 	e.stopWatching()
 	if e.Request.Method == http.MethodConnect {
-		e.peer.cancel() // No request uses that context, so a tunnel need not keep it.
+		e.http1.cancel() // No request uses that context, so a tunnel need not keep it.
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
-	return netconn.Prefixed(e.peer, bytes.Clone(early)), nil
+	return netconn.Prefixed(e.http1, bytes.Clone(early)), nil
 }
 
 // Upgrade is [Exchange.Hijack] for a protocol switch. Until done is called, the client's leaving
@@ -197,8 +197,8 @@ func (e *Exchange) Upgrade() (conn net.Conn, done func(), err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	e.peer.upgraded.Store(true)
-	return conn, e.peer.cancel, nil
+	e.http1.upgraded.Store(true)
+	return conn, e.http1.cancel, nil
 }
 
 // LimitAnswerTime bounds how long the server waits for a client that gets an answer from the

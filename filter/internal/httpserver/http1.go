@@ -23,7 +23,8 @@ type Unparsed struct {
 	TooLarge           bool // its headers are over [limits.MaxHeaderSize]
 }
 
-func salvage(headers string) Unparsed {
+// parseLeniently finds what it can in the headers of an invalid request.
+func parseLeniently(headers string) Unparsed {
 	r := Unparsed{TooLarge: len(headers) >= limits.MaxHeaderSize}
 	requestLine, _, _ := strings.Cut(headers, "\n")
 	method, rest, _ := strings.Cut(strings.TrimSuffix(requestLine, "\r"), " ")
@@ -75,7 +76,7 @@ func (c *http1Conn) serve(w http.ResponseWriter, r *http.Request) {
 	c.mu.Unlock()
 
 	e := newExchange(w, r, c.client)
-	e.peer = c.peer
+	e.http1 = c.peer
 	if r.Method != http.MethodConnect { // A client that half-closes before its tunnel exists has left.
 		e.ctx, e.stopWatching = c.peer.gone, c.peer.watchRequest()
 	}
@@ -136,7 +137,7 @@ func (c *http1Conn) Write(p []byte) (int, error) {
 
 	defer c.Close()
 	c.client.ReleaseParser()
-	c.handler.RefuseUnparsed(c.Conn, salvage(string(headers)))
+	c.handler.RefuseUnparsed(c.Conn, parseLeniently(string(headers)))
 	return 0, net.ErrClosed
 }
 

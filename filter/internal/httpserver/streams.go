@@ -16,9 +16,9 @@ import (
 const (
 	// headerTableSize is the size of HPACK's dynamic table, which the server leaves at its default.
 	headerTableSize = 4096
-	// maxDecodedValue bounds the decoder's buffer. After a longer header value, the connection's
-	// Expect headers go unseen, and its clients are told to continue without asking the origin.
-	maxDecodedValue = 32 << 10
+	// maxDecodedValue bounds the decoder's buffer. A request with a longer header value is refused,
+	// and its connection takes no more requests.
+	maxDecodedValue = limits.MaxHeaderSize
 )
 
 // A stream is one HTTP/2 request, as its frames show it. The tracker's lock guards it.
@@ -73,7 +73,7 @@ func (t *streamTracker) clientFrameStarts(f frames.Frame) {
 		return
 	}
 	t.decoding = nil
-	if !t.closeGate() {
+	if !t.acquireGate() {
 		t.abort()
 		return
 	}
@@ -90,8 +90,8 @@ func (t *streamTracker) clientFrameStarts(f frames.Frame) {
 	t.decoder.SetEmitEnabled(t.decoding != nil && !f.EndsStream())
 }
 
-// closeGate waits until no stream is unclaimed. It reports false if that does not happen in time.
-func (t *streamTracker) closeGate() bool {
+// acquireGate waits until no stream is unclaimed. It reports false if that does not happen in time.
+func (t *streamTracker) acquireGate() bool {
 	select {
 	case t.gate <- struct{}{}:
 		return true

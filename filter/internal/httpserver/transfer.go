@@ -53,8 +53,8 @@ func (e *Exchange) NewTransfer(ctx context.Context, options TransferOptions) *Tr
 	t := &Transfer{ResponseWriter: e.Writer, exchange: e, options: options, ctx: ctx, body: e.newRequestBody(ctx, options), length: -1}
 	_ = e.controller.EnableFullDuplex() // An origin may answer while the body is still coming.
 	t.stops = append(t.stops, context.AfterFunc(ctx, t.interrupt))
-	if e.peer != nil {
-		t.stops = append(t.stops, context.AfterFunc(e.peer.eof, options.Meter.HalfClosed))
+	if e.http1 != nil {
+		t.stops = append(t.stops, context.AfterFunc(e.http1.eof, options.Meter.HalfClosed))
 	}
 	return t
 }
@@ -156,7 +156,7 @@ func (t *Transfer) preserveHeader(status int) {
 			header[name] = nil // Otherwise the server makes one up.
 		}
 	}
-	if t.exchange.peer == nil {
+	if t.exchange.http1 == nil {
 		return
 	}
 	if status == http.StatusNotModified {
@@ -201,7 +201,7 @@ func (t *Transfer) HasLength() bool { return t.length >= 0 }
 
 // RequestErr returns what the client did wrong while its request was being sent, or nil.
 func (t *Transfer) RequestErr() error {
-	peer := t.exchange.peer
+	peer := t.exchange.http1
 	switch {
 	case t.body.truncated.Load(), peer != nil && peer.gone.Err() != nil:
 		return netconn.ErrClientLeft
@@ -251,7 +251,7 @@ func (t *Transfer) Close() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.closed = true
-	if t.exchange.peer != nil && !t.body.finished.Load() {
+	if t.exchange.http1 != nil && !t.body.finished.Load() {
 		t.Header().Set("Connection", "close") // A refusal may follow.
 		// The server would wait for the rest of the body for ever.
 		client := t.exchange.client

@@ -15,7 +15,7 @@ const (
 
 	// CostLargeH2Headers is added to an HTTP/2 connection when it first sends headers in several
 	// frames. One byte of those can stand for a whole line, and the decoders keep their buffers.
-	CostLargeH2Headers = 320 << 10
+	CostLargeH2Headers = 384 << 10
 
 	// A request costs its headers and costRequest. One that is forwarded also costs costReply.
 	costRequest = 16 << 10
