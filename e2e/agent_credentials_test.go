@@ -81,7 +81,7 @@ func TestExpiredSignInIsExplainedAndNeverRefreshed(t *testing.T) {
 		a.signInWith(realKey, time.Now().Add(-time.Minute))
 		checksum := a.run("cksum " + a.source)
 		a.assertFailsWithoutRetries(filter.CredentialError, "expired at", "to sign in again, start `"+a.program+"` outside the sandbox")
-		a.WantSilence()
+		a.AssertNoTraffic()
 		a.run("cksum "+a.source, checksum)
 
 		a.signInWith(realKey, time.Now().Add(time.Hour))

@@ -20,7 +20,7 @@ func (term terminal) pressDecisionKey(key string) {
 
 func TestPendingWatchDecidesWithOneKey(t *testing.T) {
 	m := newMachine(t)
-	m.serveHTTPS("new.example.com", testnet.Says("hello"))
+	m.serveHTTPS("new.example.com", testnet.TextHandler("hello"))
 	m.run("sandstile session new box --hold 1h --allow 'GET docs.example.com/a'")
 	term := m.runOnTerminal("stty -g >before; sandstile pending --watch && stty -g >after")
 	term.waitFor("Nothing is pending")
@@ -33,7 +33,7 @@ func TestPendingWatchDecidesWithOneKey(t *testing.T) {
 	m.eventually(term.tmux+`send-keys a \; capture-pane -p`, "That key was ignored")
 	term.waitFor("Rule: READ new.example.com")
 	term.waitFor("First request: GET /")
-	m.WantSilence()
+	m.AssertNoTraffic()
 
 	term.pressDecisionKey("s")
 	if err := held.Wait(); err != nil || out.String() != "hello" {

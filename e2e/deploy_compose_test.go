@@ -50,9 +50,9 @@ func (m *machine) startHeldBySidecar(script, host string) backgroundScript {
 func TestComposeFileRunsIsolatedSandbox(t *testing.T) {
 	m := newComposeMachine(t)
 	for _, name := range []string{"new.example.com", "direct.example.com", "by-app.example.com"} {
-		m.serveHTTPS(name, testnet.Says("hello from "+name))
+		m.serveHTTPS(name, testnet.TextHandler("hello from "+name))
 	}
-	m.serveHost("direct.example.com", "http", &http.Server{Handler: testnet.Says("hello in cleartext")})
+	m.serveHost("direct.example.com", "http", &http.Server{Handler: testnet.TextHandler("hello in cleartext")})
 	m.serveHTTPS("api.anthropic.com", func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Api-Key") == realKey {
 			_, _ = io.WriteString(w, "the real key came")

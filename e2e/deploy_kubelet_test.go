@@ -15,7 +15,7 @@ import (
 // This test runs the manual's steps on a real node, first without and then with NetworkPolicies.
 func TestKubelet(t *testing.T) {
 	node := newCluster(t).addNode()
-	node.serveHTTPS("example.com", testnet.Says("an example\n"))
+	node.serveHTTPS("example.com", testnet.TextHandler("an example\n"))
 	node.serveHTTPS("api.anthropic.com", reportRealKey)
 	node.importImage("sandstile:latest", "add sandstile; install -Dm644 ~/system-roots.pem etc/ssl/certs/ca-certificates.crt", "sandstile")
 	node.importImage("buildpack-deps:bookworm-curl", "add curl; add socat", "sh")

@@ -15,7 +15,7 @@ import (
 // This test runs the manual's steps against an API server, and plays the kubelet itself.
 func TestKubernetesManifestsWithAPIServer(t *testing.T) {
 	c := newCluster(t)
-	c.serveHTTPS("example.com", testnet.Says("an example\n"))
+	c.serveHTTPS("example.com", testnet.TextHandler("an example\n"))
 	c.serveHTTPS("api.anthropic.com", reportRealKey)
 
 	c.writeFile("claude.key", realKey+"\n")

@@ -80,7 +80,7 @@ func (m *machine) runAndAssertStored(script string, phrases ...string) {
 
 func TestOneSessionCannotFillDisk(t *testing.T) {
 	m := newMachineWithSmallDisk(t)
-	m.serveHTTPS("origin.example.com", testnet.Says("hello"))
+	m.serveHTTPS("origin.example.com", testnet.TextHandler("hello"))
 	m.serveHTTPS("api.anthropic.com", func(http.ResponseWriter, *http.Request) { t.Error("a model request was forwarded") })
 	m.startServe()
 	m.run("sandstile allow origin.example.com --always && sandstile deny '*.example.net' --always && sandstile session new flood && sandstile session new uploads")
@@ -141,7 +141,7 @@ func TestOneSessionCannotFillDisk(t *testing.T) {
 
 func TestRevokingAndDeletingWorkWhileDiskStaysFull(t *testing.T) {
 	m := newMachineWithSmallDisk(t)
-	m.serveHTTPS("origin.example.com", testnet.Says("hello"))
+	m.serveHTTPS("origin.example.com", testnet.TextHandler("hello"))
 	m.startServe()
 	m.run("sandstile allow origin.example.com --always && sandstile session new old && sandstile deny '*.example.net' --session old")
 	old := m.sessionTransport("old")
@@ -167,7 +167,7 @@ func TestRevokingAndDeletingWorkWhileDiskStaysFull(t *testing.T) {
 
 func TestShorterRetentionFreesFullDisk(t *testing.T) {
 	m := newMachineWithSmallDisk(t)
-	m.serveHTTPS("origin.example.com", testnet.Says("hello"))
+	m.serveHTTPS("origin.example.com", testnet.TextHandler("hello"))
 	m.startServe()
 	m.run("sandstile allow origin.example.com --always && sandstile deny '*.example.net' --always")
 	transport := m.sessionTransport("default")

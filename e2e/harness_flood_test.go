@@ -50,7 +50,7 @@ func newFloodFixture(t *testing.T, ulimit, config string) *floodFixture {
 // floodFixture returns a fixture for a machine on which serve is already running.
 func (m *machine) floodFixture() *floodFixture {
 	f := &floodFixture{machine: m, maxMemory: maxFloodMemory}
-	f.serveHTTPS("calm.test", testnet.Says("calm"))
+	f.serveHTTPS("calm.test", testnet.TextHandler("calm"))
 	f.run("sandstile session new calm --allow calm.test")
 	f.flooding, f.calm = f.sessionTransport("default"), f.sessionTransport("calm")
 	f.calm.DisableKeepAlives = true

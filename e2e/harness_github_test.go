@@ -86,7 +86,7 @@ func (gh *fakeGitHub) apiHandler() *http.ServeMux {
 		"GET /repos/acme/shop/pulls/{n}/comments": "[" + post("On a line") + "]",
 		"GET /second-page":                        "[" + post("On the second page") + "]",
 	} {
-		mux.Handle(pattern, testnet.Says(answer))
+		mux.Handle(pattern, testnet.TextHandler(answer))
 	}
 	mux.HandleFunc("POST /graphql", serveGraphQL)
 	mux.HandleFunc("GET /repos/acme/shop/issues/{n}/comments", func(w http.ResponseWriter, _ *http.Request) {

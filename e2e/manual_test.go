@@ -10,7 +10,7 @@ import (
 
 func TestManualFirstExamplesWork(t *testing.T) {
 	m := newMachine(t)
-	m.serveHTTPS("example.com", testnet.Says("hello from example.com\n"))
+	m.serveHTTPS("example.com", testnet.TextHandler("hello from example.com\n"))
 	startFakeProvider(m)
 	// This fake browser plays the reader, who clicks Allow.
 	m.writeFile("browser", "#!/bin/sh\nuntil sandstile pending | grep -q example.com; do sleep 0.1; done; sandstile allow example.com --session default\n")

@@ -83,7 +83,7 @@ func TestOtherSiteCannotFramePage(t *testing.T) {
 // not use up.
 func TestManyOpenTabsDoNotBlockDecision(t *testing.T) {
 	m := newMachine(t)
-	m.serveHTTPS("new.example.com", testnet.Says("hello"))
+	m.serveHTTPS("new.example.com", testnet.TextHandler("hello"))
 	first := m.openPage()
 	last := first
 	for range 7 {

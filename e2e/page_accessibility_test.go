@@ -119,7 +119,7 @@ func TestControlsFitAtEveryWidth(t *testing.T) {
 
 func TestPageWorksFromKeyboard(t *testing.T) {
 	m := newMachine(t)
-	m.serveHTTPS("second.example.com", testnet.Says("hello"))
+	m.serveHTTPS("second.example.com", testnet.TextHandler("hello"))
 	m.run("sandstile session new quick --hold 0s && sandstile session new slow --hold 1h")
 	m.run(inSession("quick", "curl -s http://blocked.example.com/ http://10.0.0.1/ && sandstile pending dismiss blocked.example.com --session quick"))
 	m.startHeldCurl("slow", "https://first.example.com/")

@@ -16,7 +16,7 @@ import (
 
 func TestHeldRequestFinishesWithinSecondOfClick(t *testing.T) {
 	m := newMachine(t)
-	m.serveHTTPS("new.example.com", testnet.Says("hello"))
+	m.serveHTTPS("new.example.com", testnet.TextHandler("hello"))
 	m.run("sandstile session new work --hold 1h")
 	tab := m.openPage()
 	curl := m.startHeldCurl("work", "https://new.example.com/")

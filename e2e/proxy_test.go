@@ -18,13 +18,13 @@ import (
 
 func TestHeldRequestFinishesAfterDecisionThatSurvivesRestart(t *testing.T) {
 	m := newMachine(t)
-	m.serveHTTPS("new.example.com", testnet.Says("hello"))
+	m.serveHTTPS("new.example.com", testnet.TextHandler("hello"))
 	var out strings.Builder
 	held := m.command(inSession("default", "curl -sS https://new.example.com/"))
 	held.Stdout = &out
 	assert.NoError(t, held.Start())
 	m.eventually("sandstile pending", "new.example.com")
-	m.WantSilence()
+	m.AssertNoTraffic()
 
 	m.run("sandstile allow new.example.com --session default")
 	if err := held.Wait(); err != nil || out.String() != "hello" {
@@ -85,15 +85,15 @@ func TestNoReservedAddressIsDialled(t *testing.T) {
 	m := newMachine(t)
 	// Every address in this namespace leads to this listener.
 	listener := assert.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", ":8080"))(t)
-	server := &http.Server{Handler: testnet.Says("reached")}
+	server := &http.Server{Handler: testnet.TextHandler("reached")}
 	go func() { _ = server.Serve(listener) }()
 	defer server.Close()
 
 	m.run("sandstile allow '*:*' --always && sandstile allow 93.184.217.5:8080 --always")
-	m.Answer("own.example.com", "93.184.217.5")
-	m.Answer("neighbour.example.com", "93.184.217.6")
-	m.Answer("loopback.example.com", "127.0.0.1", "::1")
-	m.Answer("metadata.example.com", "169.254.169.254")
+	m.SetAddrs("own.example.com", "93.184.217.5")
+	m.SetAddrs("neighbour.example.com", "93.184.217.6")
+	m.SetAddrs("loopback.example.com", "127.0.0.1", "::1")
+	m.SetAddrs("metadata.example.com", "169.254.169.254")
 	curl := func(host string) string { return inSession("default", "curl -sSi --noproxy '' http://"+host+":8080/") }
 	m.run(curl("93.184.217.5"), "reached") // The address is not yet one of this machine's own.
 
@@ -110,7 +110,7 @@ func TestNoReservedAddressIsDialled(t *testing.T) {
 
 func TestOnlyNoProxyHostsBypassUpstreamProxyThatIsDown(t *testing.T) {
 	m := newMachineWithConfig(t, "allow: ['*.example.com']\nupstream: {proxy: 'http://127.0.0.1:1', no_proxy: near.example.com}")
-	m.serveHTTPS("near.example.com", testnet.Says("near"))
-	m.serveHTTPS("far.example.com", testnet.Says("far"))
+	m.serveHTTPS("near.example.com", testnet.TextHandler("near"))
+	m.serveHTTPS("far.example.com", testnet.TextHandler("far"))
 	m.run(inSession("default", "curl -sS https://near.example.com/ && ! curl -fsS https://far.example.com/"), "near", "502")
 }

@@ -12,8 +12,8 @@ import (
 
 func TestBundleCoversInterceptedAndTunnelledHosts(t *testing.T) {
 	m := newMachine(t)
-	m.serveHTTPS("api.anthropic.com", testnet.Says("intercepted "))
-	m.serveHTTPS("example.com", testnet.Says("tunnelled"))
+	m.serveHTTPS("api.anthropic.com", testnet.TextHandler("intercepted "))
+	m.serveHTTPS("example.com", testnet.TextHandler("tunnelled"))
 	m.run("sandstile allow 'TUNNEL example.com' --always")
 	m.run(inSession("default", "unset CURL_CA_BUNDLE && curl -sS https://api.anthropic.com/api/web/domain_info https://example.com/"), "intercepted tunnelled")
 

@@ -13,7 +13,7 @@ import (
 func TestSandboxAndServicesHaveOnlyLoopback(t *testing.T) {
 	forEachEngine(t, func(t *testing.T, m *machine) {
 		m.importImage("sockets", []string{"git", "curl", "socat"}, "")
-		m.serveHTTPS("allowed.example.com", testnet.Says("hello from outside"))
+		m.serveHTTPS("allowed.example.com", testnet.TextHandler("hello from outside"))
 		m.startServe()
 		m.parallelSubtest(t, "with services", testServicesNetwork)
 		m.parallelSubtest(t, "with every port to itself", testSandboxCanUseAnyPort)

@@ -22,7 +22,7 @@ func TestRunCreatesIsolatedSandboxAndRemovesIt(t *testing.T) { forEachEngine(t, 
 func testRun(t *testing.T, m *machine) {
 	m.importPostgresImage("postgres")
 	for _, name := range []string{"allowed.example.com", "new.example.com"} {
-		m.serveHTTPS(name, testnet.Says("hello from "+name))
+		m.serveHTTPS(name, testnet.TextHandler("hello from "+name))
 	}
 	m.serveHTTPS("cut.example.com", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "half")

@@ -86,7 +86,7 @@ func TestPlaywrightChromiumUsesProxy(t *testing.T) {
 
 	t.Run("beside a sidecar, with no recipe", func(t *testing.T) {
 		m := newStoppedMachine(t)
-		m.serveHTTPS(originHost, testnet.Says("hello from a page"))
+		m.serveHTTPS(originHost, testnet.TextHandler("hello from a page"))
 		m.writePlaywrightScript(defaultLaunch)
 		m.writeFile(configFile, "sandbox_network: 127.0.0.1/32\nlisten: 127.0.0.1:3128\nadmin: 127.0.0.2:3129\nhold: 0s\nallow: ["+readRule+"]")
 		m.startDaemon("serve", "env SSL_CERT_FILE=system-roots.pem sandstile serve --sidecar --export export")

@@ -64,7 +64,7 @@ func TestCurlOverSOCKSNeedsPasswordAndRule(t *testing.T) {
 	f.run("! "+curl+"tools:wrong "+f.originURL+"/page", "rejected")
 	f.run("! "+curl+"tools:"+f.password+" https://other.example.com/", "SOCKS5", "(2)")
 	f.eventually("sandstile log "+toolSession, "not_allowed")
-	f.WantSilence()
+	f.AssertNoTraffic()
 	f.run(curl+"tools:"+f.password+" --cacert system-roots.pem "+f.originURL+"/page", "hello")
 }
 

@@ -95,7 +95,7 @@ func TestReadRuleLetsNpmInstallAndAuditButNotPublish(t *testing.T) {
 	const audit = "POST /-/npm/v1/security/advisories/bulk"
 	f := newToolFixtureWithRule(t, filter.KindIntercepted, readRule)
 	f.publishToNpm()
-	f.mux.HandleFunc(audit, testnet.Says(`{"@test/greeting": [{"id": 1, "title": "A made-up flaw", "severity": "low", "vulnerable_versions": "*", "url": ""}]}`))
+	f.mux.HandleFunc(audit, testnet.TextHandler(`{"@test/greeting": [{"id": 1, "title": "A made-up flaw", "severity": "low", "vulnerable_versions": "*", "url": ""}]}`))
 	f.mux.HandleFunc("PUT /stolen", respondEmptyJSON)
 	f.writeFile(".npmrc", "registry="+f.originURL+"\n//"+originHost+"/:_authToken=made-up\nfetch-retries=0\nupdate-notifier=false\n")
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -23,16 +24,16 @@ func TestMissingPasswordGets407AndConnectionStaysOpen(t *testing.T) {
 		ended.formatRequest("CONNECT example.com:7"),
 	} {
 		res := conn.send(request).response().wantStatus(t, http.StatusProxyAuthRequired, "sandstile env")
-		testnet.WantText(t, res.Header.Get("Proxy-Authenticate")+res.Header.Get("Proxy-Status"), "Basic realm=", "sandstile; error=")
+		assert.Contains(t, res.Header.Get("Proxy-Authenticate")+res.Header.Get("Proxy-Status"), "Basic realm=", "sandstile; error=")
 	}
-	f.WantSilence()
+	f.AssertNoTraffic()
 	conn.send(s.formatRequest("CONNECT example.com:7")).responseTo(http.MethodConnect).wantStatus(t, http.StatusOK)
 	conn.send("ping").wantBytes("ping")
 }
 
 func TestRequestCanBeRetriedOnSameConnectionAfter407(t *testing.T) {
 	forVariants(t, http1BothSides, func(t *testing.T, serve serveFunc) {
-		sc := serve(testnet.Says("hello\n"))
+		sc := serve(testnet.TextHandler("hello\n"))
 		line := "CONNECT " + sc.host + ":443"
 		if sc.mode == modePlainHTTP {
 			line = "GET " + sc.baseURL
@@ -41,7 +42,7 @@ func TestRequestCanBeRetriedOnSameConnectionAfter407(t *testing.T) {
 		conn.response().wantStatus(t, http.StatusProxyAuthRequired)
 		if sc.mode != modePlainHTTP {
 			conn.send(sc.sandbox.formatRequest(line)).responseTo(http.MethodConnect).wantStatus(t, http.StatusOK)
-			conn = testnet.Must(conn.startTLS(sc.tlsConfig(sc.host)))(t)
+			conn = assert.Must(conn.startTLS(sc.tlsConfig(sc.host)))(t)
 		}
 		conn.send(sc.formatRequest(http.MethodGet, "/")).response().wantStatus(t, http.StatusOK, "hello")
 	})
@@ -49,7 +50,7 @@ func TestRequestCanBeRetriedOnSameConnectionAfter407(t *testing.T) {
 
 func TestSessionListenerIgnoresPasswords(t *testing.T) {
 	f := newFixture(t)
-	f.HTTP("example.com", testnet.Says("hello"))
+	f.HTTP("example.com", testnet.TextHandler("hello"))
 	s := f.newCredentialSandbox(f.codex, "example.com")
 	other := f.newSandbox("other.test")
 	f.address = s.newSessionListener(filter.Proxy)
@@ -69,8 +70,8 @@ func TestSessionListenerIgnoresPasswords(t *testing.T) {
 	s.Rules.End()
 	getVia("http").wantStatus(t, http.StatusForbidden, "session has ended")
 	other.get("http://other.test/").wantStatus(t, http.StatusForbidden, "session has ended")
-	testnet.WantError(t, getVia("socks5h").err, "not allowed")
+	assert.ErrorContains(t, getVia("socks5h").err, "not allowed")
 	readResponse(direct.Do(s.newRequest(http.MethodGet, "http://example.com/", nil))).
 		wantStatus(t, http.StatusForbidden, "session has ended")
-	testnet.WantError(t, readResponse(direct.Do(s.newRequest(http.MethodGet, "https://example.com/", nil))).err, "access denied")
+	assert.ErrorContains(t, readResponse(direct.Do(s.newRequest(http.MethodGet, "https://example.com/", nil))).err, "access denied")
 }

@@ -15,7 +15,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // outputTokens is the output that each reply in this file reports.
@@ -63,7 +63,7 @@ func newBudgetSandbox(t *testing.T, bytesPerToken int64) *budgetSandbox {
 func (s *budgetSandbox) startPost(ctx context.Context, url, body string) <-chan response {
 	done := make(chan response, 1)
 	client := s.newHTTP1Client()
-	client.Timeout = 10 * testnet.Patience
+	client.Timeout = 10 * assert.Timeout
 	go func() {
 		done <- readResponse(client.Do(s.newModelRequest(url, strings.NewReader(body)).WithContext(ctx)))
 	}()
@@ -72,14 +72,14 @@ func (s *budgetSandbox) startPost(ctx context.Context, url, body string) <-chan 
 
 func (s *budgetSandbox) waitForReceived(count int64) {
 	s.fixture.t.Helper()
-	testnet.Eventually(s.fixture.t, fmt.Sprint(count, " requests at the provider"), func() bool { return s.received.Load() == count })
+	assert.Eventually(s.fixture.t, fmt.Sprint(count, " requests at the provider"), func() bool { return s.received.Load() == count })
 }
 
 // waitForBudgetQueue waits until exactly count requests are recorded as waiting for the token
 // budget.
 func (f *fixture) waitForBudgetQueue(count int) {
 	f.t.Helper()
-	testnet.Eventually(f.t, fmt.Sprint(count, " waiting requests"), func() bool {
+	assert.Eventually(f.t, fmt.Sprint(count, " waiting requests"), func() bool {
 		waiting := 0
 		for _, record := range f.allRecords() {
 			if record.Outcome == filter.Pending && strings.Contains(record.Detail, "token budget") {
@@ -102,7 +102,7 @@ func TestBudgetRefusesRequestThatDoesNotFit(t *testing.T) {
 	}
 	refused := s.post(messagesURL, "{}").
 		wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "156 of 150", "session set box1 --token-budget")
-	testnet.WantText(t, refused.Header.Get("X-Should-Retry"), "false")
+	assert.Contains(t, refused.Header.Get("X-Should-Retry"), "false")
 	s.post(messagesURL+"/count_tokens", "{}").wantStatus(t, http.StatusOK)
 	s.Account.SetBudget(new(int64(157)))
 	s.post(messagesURL, "{}").wantStatus(t, http.StatusOK)
@@ -127,7 +127,7 @@ func TestParallelRequestsStayWithinBudget(t *testing.T) {
 			body := promptOfSize(c.bytes)
 			for i := range requests {
 				results = append(results, s.startPost(t.Context(), messagesURL, body))
-				testnet.Eventually(t, "the request's record", func() bool { return len(s.fixture.allRecords()) > i })
+				assert.Eventually(t, "the request's record", func() bool { return len(s.fixture.allRecords()) > i })
 			}
 			s.fixture.waitForBudgetQueue(requests - int(c.sentAtOnce))
 			s.waitForReceived(c.sentAtOnce)
@@ -135,7 +135,7 @@ func TestParallelRequestsStayWithinBudget(t *testing.T) {
 
 			var served int64
 			for _, done := range results {
-				if got := testnet.Receive(t, "a response", done); got.StatusCode == http.StatusOK {
+				if got := assert.Receive(t, "a response", done); got.StatusCode == http.StatusOK {
 					served++
 				} else {
 					got.wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "token budget")
@@ -167,7 +167,7 @@ func TestQueuedRequestIsSentWhenBudgetHasRoom(t *testing.T) {
 			makeRoom(s, cutFirst)
 			s.waitForReceived(2)
 			close(s.proceed)
-			testnet.Receive(t, "the response", second).wantStatus(t, http.StatusOK)
+			assert.Receive(t, "the response", second).wantStatus(t, http.StatusOK)
 			if got := s.fixture.waitForRecords(2)[1]; got.Outcome != filter.Allowed || got.Detail != "" {
 				t.Errorf("recorded %+v", got)
 			}
@@ -236,7 +236,7 @@ func TestTurnsOnManyWebSocketsStayWithinBudget(t *testing.T) {
 	s.Account.SetBudget(new(int64(budget)))
 	var billed atomic.Int64
 	f.HTTPS(openAIHost, func(w http.ResponseWriter, req *http.Request) {
-		conn := testnet.Must(websocket.Accept(w, req, nil))(t)
+		conn := assert.Must(websocket.Accept(w, req, nil))(t)
 		defer func() { _ = conn.CloseNow() }()
 		forEachMessage(t.Context(), conn, func([]byte) {
 			if billed.Add(history) > history {
@@ -253,7 +253,7 @@ func TestTurnsOnManyWebSocketsStayWithinBudget(t *testing.T) {
 			HTTPClient: client,
 			HTTPHeader: http.Header{"Authorization": {"Bearer " + s.standIn()}},
 		})
-		testnet.Check(t, err)
+		assert.NoError(t, err)
 		t.Cleanup(func() { _ = conn.CloseNow() })
 		if i == 0 {
 			sendMessage(t, conn, plainTurn)

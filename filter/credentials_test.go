@@ -15,6 +15,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -100,7 +101,7 @@ func TestCredentialIsSentOnlyToVerifiedOrigin(t *testing.T) {
 			s.do(http.MethodPost, messagesURL, "X-Api-Key: "+s.standIn()).
 				wantRefusal(t, http.StatusBadGateway, filter.TLSError, "nothing was sent")
 			record := f.wantRecords(filter.TLSError)[0]
-			testnet.WantText(t, record.Detail, name) // The subtest's name is part of crypto/x509's error.
+			assert.Contains(t, record.Detail, name) // The subtest's name is part of crypto/x509's error.
 			if record.Credential != "" {
 				t.Errorf("recorded %+v, as if the credential had been sent", record)
 			}
@@ -134,7 +135,7 @@ func TestAnAIHostIsNotAnOpenDoor(t *testing.T) {
 	searchSandbox := f.newCredentialSandbox(f.search)
 	searchSandbox.do(http.MethodTrace, "https://api.example.com/v1/x", "Authorization: Bearer "+searchSandbox.standIn()).
 		wantRefusal(t, http.StatusForbidden, filter.RouteNotListed)
-	f.WantSilence()
+	f.AssertNoTraffic()
 	s.wantNothingPending()
 }
 
@@ -146,7 +147,7 @@ func TestAPIHostWithoutCredentialNeedsExactRule(t *testing.T) {
 
 		// The client gets a response, so the refusal came inside TLS.
 		s.get("https://"+host+"/").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "sandstile allow "+host)
-		f.WantSilence()
+		f.AssertNoTraffic()
 		if len(s.Rules.Pending()) != 1 {
 			t.Errorf("%s is not pending", host)
 		}
@@ -163,7 +164,7 @@ func TestHostOfMissingCredentialIsRefused(t *testing.T) {
 	s := f.newCredentialSandbox(inject.Missing("claude", f.claude.Targets()), anthropicHost)
 	res := s.do(http.MethodPost, messagesURL, "X-Api-Key: sk-someone-else").
 		wantRefusal(t, http.StatusBadGateway, filter.CredentialError, "claude")
-	f.WantSilence()
+	f.AssertNoTraffic()
 	if res.Header.Get("X-Should-Retry") != "false" {
 		t.Errorf("headers: %v", res.Header)
 	}
@@ -201,8 +202,8 @@ func TestAnEchoedKeyNeverReachesTheSandbox(t *testing.T) {
 				return nil
 			},
 		}))
-		res := testnet.Must(sc.client.Do(req))(t)
-		testnet.Must(io.ReadFull(res.Body, make([]byte, len("Bearer "))))(t)
+		res := assert.Must(sc.client.Do(req))(t)
+		assert.Must(io.ReadFull(res.Body, make([]byte, len("Bearer "))))(t)
 		close(halfSeen)
 		split := readResponse(res, nil).wantStatus(t, http.StatusOK)
 		for place, got := range map[string]string{

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -40,7 +41,7 @@ func TestAReservedHostIsRefusedWithNoPromptLookupOrDial(t *testing.T) {
 		}
 		s.wantNothingPending()
 	}
-	f.WantSilence()
+	f.AssertNoTraffic()
 	f.wantRecords(repeatReason(filter.ReservedAddress, 8*len(reservedHosts))...)
 }
 
@@ -58,8 +59,8 @@ func TestAllowedNameThatResolvesToReservedAddressIsRefused(t *testing.T) {
 		"fe80::1%eth0",
 		"203.0.114.7",
 	} {
-		f.Answer("example.com", addr)
-		f.Answer(anthropicHost, addr)
+		f.SetAddrs("example.com", addr)
+		f.SetAddrs(anthropicHost, addr)
 		for _, res := range []response{
 			s.doRaw("CONNECT example.com:443"),
 			s.get("http://example.com/"),
@@ -76,11 +77,11 @@ func TestAllowedNameThatResolvesToReservedAddressIsRefused(t *testing.T) {
 
 func TestReservedAddressFromVPNResolverSuggestsDNSServers(t *testing.T) {
 	f := newFixture(t)
-	f.Answer("example.com", "198.18.0.5")
+	f.SetAddrs("example.com", "198.18.0.5")
 	f.newSandbox("example.com").doRaw("CONNECT example.com:443").
 		wantRefusal(t, http.StatusForbidden, filter.ReservedAddress, "198.18.0.0/15", "dns.servers")
-	testnet.WantText(t, f.waitForRecords(1)[0].Detail, "198.18.0.5", "198.18.0.0/15", "dns.servers")
-	testnet.WantText(t, f.logs.All()[0].ContextMap()["detail"].(string), "198.18.0.0/15", "dns.servers")
+	assert.Contains(t, f.waitForRecords(1)[0].Detail, "198.18.0.5", "198.18.0.0/15", "dns.servers")
+	assert.Contains(t, f.logs.All()[0].ContextMap()["detail"].(string), "198.18.0.0/15", "dns.servers")
 }
 
 func TestOnlyAVettedAddressIsEverDialled(t *testing.T) {
@@ -101,7 +102,7 @@ func TestOnlyAVettedAddressIsEverDialled(t *testing.T) {
 			f.TCP(public.String(), 7, func(*net.TCPConn) {})
 			// The name's DNS answer changes after the first lookup, as in a rebinding attack.
 			var asked atomic.Bool
-			f.AnswerWith("example.com", func() ([]netip.Addr, error) {
+			f.SetLookupFunc("example.com", func() ([]netip.Addr, error) {
 				if asked.Swap(true) {
 					return []netip.Addr{loopback}, nil
 				}
@@ -111,7 +112,7 @@ func TestOnlyAVettedAddressIsEverDialled(t *testing.T) {
 			for range 2 {
 				conn := s.dial().send(s.formatRequest("CONNECT example.com:7"))
 				conn.responseTo(http.MethodConnect)
-				testnet.Check(t, conn.Close())
+				assert.NoError(t, conn.Close())
 			}
 			f.wantRecords(c.want, filter.ReservedAddress)
 			if slices.ContainsFunc(f.Dials(), func(a netip.AddrPort) bool { return a.Addr() != public }) {
@@ -124,9 +125,9 @@ func TestOnlyAVettedAddressIsEverDialled(t *testing.T) {
 func TestPublicIPAddressNeedsItsOwnRule(t *testing.T) {
 	f := newFixture(t)
 	for _, host := range []string{"93.184.216.34", "64:ff9b::5db8:d822"} {
-		f.HTTPS(host, testnet.Says("hello"))
+		f.HTTPS(host, testnet.TextHandler("hello"))
 		url := "https://" + net.JoinHostPort(host, "443") + "/"
-		testnet.WantError(t, f.newSandbox("*").get(url).err, "Forbidden")
+		assert.ErrorContains(t, f.newSandbox("*").get(url).err, "Forbidden")
 		f.newSandbox(host).get(url).wantStatus(t, http.StatusOK, "hello")
 	}
 	if len(f.Lookups()) > 0 {
@@ -146,17 +147,17 @@ func TestUnresponsiveAddressesDoNotDelayWorkingOne(t *testing.T) {
 		})
 	}
 	f.TCP("93.184.216.34", 7, echo)
-	f.Answer("example.com", append(dead, "93.184.216.34")...)
+	f.SetAddrs("example.com", append(dead, "93.184.216.34")...)
 
 	f.newSandbox("example.com:7").connect("example.com:7").send("ping").wantBytes("ping")
-	if err := testnet.Receive(t, "the dead dial", abandoned); !errors.Is(err, context.Canceled) || f.Dials()[1].Addr().Is6() {
+	if err := assert.Receive(t, "the dead dial", abandoned); !errors.Is(err, context.Canceled) || f.Dials()[1].Addr().Is6() {
 		t.Errorf("dialled %v, and the first ended with %v; want IPv4 second, while the first still waited", f.Dials(), err)
 	}
 }
 
 func TestLookupAndConnectFailuresGet502Or504(t *testing.T) {
 	f := newFixture(t)
-	f.AnswerWith("slow.test", func() ([]netip.Addr, error) { return nil, &net.DNSError{IsTimeout: true} })
+	f.SetLookupFunc("slow.test", func() ([]netip.Addr, error) { return nil, &net.DNSError{IsTimeout: true} })
 	f.Route("closed.test", 443, func(context.Context) (net.Conn, error) { return nil, errors.New("connection refused") })
 	f.Route("mute.test", 443, func(context.Context) (net.Conn, error) { return nil, context.DeadlineExceeded })
 	s := f.newSandbox("*.test")

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -28,7 +29,7 @@ func (s *sandbox) newDirectClient() *http.Client {
 func TestDirectListenersGetSameChecksAsProxy(t *testing.T) {
 	f := newFixture(t)
 	f.HTTP("example.com", describeRequest)
-	f.HTTPS("example.com", testnet.Says("tunnelled"))
+	f.HTTPS("example.com", testnet.TextHandler("tunnelled"))
 	f.HTTPS("paths.test", describeRequest)
 	f.HTTPS(anthropicHost, echoAPIKey)
 	s := f.newCredentialSandbox(f.claude, "example.com", "GET paths.test/a", "unknown.test", "!denied.test")
@@ -50,11 +51,11 @@ func TestDirectListenersGetSameChecksAsProxy(t *testing.T) {
 	do(http.MethodGet, "https://paths.test/a", "Host: example.com").wantRefusal(t, http.StatusForbidden, filter.NameMismatch)
 	do(http.MethodGet, "http://other.test/").wantRefusal(t, http.StatusForbidden, filter.NotAllowed)
 	do(http.MethodGet, "http://example.com/", "Host: 127.0.0.1:3129").wantRefusal(t, http.StatusForbidden, filter.ReservedAddress)
-	testnet.WantError(t, do(http.MethodGet, "https://denied.test/").err, "access denied")
-	testnet.WantError(t, do(http.MethodGet, "https://localhost/").err, "access denied")
-	testnet.WantError(t, do(http.MethodGet, "https://unknown.test/").err, "unrecognized name")
+	assert.ErrorContains(t, do(http.MethodGet, "https://denied.test/").err, "access denied")
+	assert.ErrorContains(t, do(http.MethodGet, "https://localhost/").err, "access denied")
+	assert.ErrorContains(t, do(http.MethodGet, "https://unknown.test/").err, "unrecognized name")
 	// A ClientHello cannot name an IP address.
-	testnet.WantError(t, do(http.MethodGet, "https://93.184.216.1/").err, "unrecognized name")
+	assert.ErrorContains(t, do(http.MethodGet, "https://93.184.216.1/").err, "unrecognized name")
 	records := f.wantRecords(allowed, allowed, allowed, allowed, allowed, filter.NameMismatch, filter.NotAllowed, filter.ReservedAddress,
 		filter.Denied, filter.ReservedAddress, filter.DNSError, filter.Malformed)
 	if got := records[1]; got.Kind != filter.KindTunnel || got.Host != "example.com" || got.Port != 443 || got.BytesSent == 0 {
@@ -64,7 +65,7 @@ func TestDirectListenersGetSameChecksAsProxy(t *testing.T) {
 
 func TestDirectTLSIsHeldAfterClientHello(t *testing.T) {
 	f := newFixture(t)
-	f.HTTPS("example.com", testnet.Says("hello"))
+	f.HTTPS("example.com", testnet.TextHandler("hello"))
 	s := f.newHoldingSandbox()
 	client := s.newDirectClient()
 	startHeld := func(host string) <-chan response {
@@ -78,19 +79,19 @@ func TestDirectTLSIsHeldAfterClientHello(t *testing.T) {
 
 	done := startHeld("dismissed.test")
 	s.Rules.Dismiss(s.Rules.Pending()[0].ID)
-	testnet.WantError(t, testnet.Receive(t, "the alert", done).err, "access denied")
+	assert.ErrorContains(t, assert.Receive(t, "the alert", done).err, "access denied")
 
 	done = startHeld("example.com")
-	f.WantSilence()
+	f.AssertNoTraffic()
 	s.addRules("example.com")
-	testnet.Receive(t, "the response", done).wantStatus(t, http.StatusOK, "hello")
+	assert.Receive(t, "the response", done).wantStatus(t, http.StatusOK, "hello")
 	f.wantRecords(filter.NotAllowed, allowed)
 
-	conn := testnet.Must(f.DialListener(t.Context(), "tcp", s.newSessionListener(filter.DirectHTTPS)))(t)
+	conn := assert.Must(f.DialListener(t.Context(), "tcp", s.newSessionListener(filter.DirectHTTPS)))(t)
 	go func() { _ = tls.Client(conn, s.tlsConfig("left.test")).HandshakeContext(t.Context()) }()
 	s.waitForPending(1)
-	testnet.Check(t, conn.Close())
-	testnet.WantText(t, f.wantRecords(filter.NotAllowed, allowed, filter.NotAllowed)[2].Detail, "stopped waiting")
+	assert.NoError(t, conn.Close())
+	assert.Contains(t, f.wantRecords(filter.NotAllowed, allowed, filter.NotAllowed)[2].Detail, "stopped waiting")
 }
 
 func TestDirectListenersRecordMalformedRequestsAndSendNothing(t *testing.T) {
@@ -101,16 +102,16 @@ func TestDirectListenersRecordMalformedRequestsAndSendNothing(t *testing.T) {
 	const alert = "\x15\x03\x03\x00\x02\x02\x70" // the fatal TLS alert unrecognized_name
 
 	f.address = httpsAddr
-	testnet.Check(t, s.dial().Close())
+	assert.NoError(t, s.dial().Close())
 	s.dial().send("GET / HTTP/1.1\r\nHost: example.com\r\n\r\n").wantBytes(alert)
 	s.dial().send("\x05\x01\x00 and more").wantBytes(alert)
 	for _, name := range []string{"example.com:22", "a b.test", "example.com/x"} {
 		_, err := s.dial().startTLS(s.tlsConfig(name))
-		testnet.WantError(t, err, "unrecognized name")
+		assert.ErrorContains(t, err, "unrecognized name")
 	}
 	f.address = httpAddr
 	s.dial().send("GET / HTTP/1.0\r\n\r\n").response().wantRefusal(t, http.StatusBadRequest, filter.Malformed)
 	s.dial().send("\x16\x03\x01\r\n\r\n").response().wantRefusal(t, http.StatusBadRequest, filter.Malformed)
 	f.wantRecords(repeatReason(filter.Malformed, 7)...)
-	f.WantSilence()
+	f.AssertNoTraffic()
 }

@@ -28,13 +28,13 @@ func TestExplainPredictsRecordAndSendsNothing(t *testing.T) {
 			s := f.newCredentialSandbox(f.claude, explainRules...)
 			method, url, _ := strings.Cut(text, " ")
 			got := f.filter.Explain(t.Context(), s.Session, method, url)
-			f.WantSilence()
+			f.AssertNoTraffic()
 			f.wantRecords()
 			s.wantNothingPending()
 
 			for _, host := range []string{"example.com", "docs.test", anthropicHost} {
-				f.HTTP(host, testnet.Says(""))
-				f.HTTPS(host, testnet.Says(""))
+				f.HTTP(host, testnet.TextHandler(""))
+				f.HTTPS(host, testnet.TextHandler(""))
 			}
 			s.do(method, url, "X-Api-Key: "+s.standIn())
 			want := f.waitForRecords(1)[0]

@@ -22,6 +22,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -123,7 +124,7 @@ func TestFaultyDNSServerIsReportedAndLeaksNothing(t *testing.T) {
 			wantNoLeak(t, func() {
 				s.doRawAndClose("CONNECT example.com:443").wantRefusal(t, http.StatusBadGateway, filter.DNSError)
 			})
-			f.WantSilence()
+			f.AssertNoTraffic()
 		})
 	}
 }
@@ -139,7 +140,7 @@ func TestFaultyCredentialCommandIsReportedAndLeaksNothing(t *testing.T) {
 				// The script succeeds only the first time.
 				script := `if [ -e "$0" ]; then ` + fault + `; else : >"$0"; echo ` + realKey + `; fi`
 				source := inject.Source{Command: []string{"sh", "-c", script, filepath.Join(t.TempDir(), "ran")}, Refresh: time.Nanosecond}
-				credential := testnet.Must(inject.Load(t.Context(), inject.Definition{
+				credential := assert.Must(inject.Load(t.Context(), inject.Definition{
 					Name:    "claude",
 					Profile: "claude-api-key",
 					Source:  source,
@@ -149,7 +150,7 @@ func TestFaultyCredentialCommandIsReportedAndLeaksNothing(t *testing.T) {
 				defer s.Rules.End()
 				s.do(http.MethodPost, messagesURL, "X-Api-Key: "+s.standIn()).wantRefusal(t, http.StatusBadGateway, filter.CredentialError)
 			})
-			f.WantSilence()
+			f.AssertNoTraffic()
 		})
 	}
 }
@@ -184,7 +185,7 @@ func TestPanicEndsOnlyItsOwnRequest(t *testing.T) {
 		c.Sessions = panickingSessions{f}
 	})
 	fault := func(context.Context) (net.Conn, error) { panic("made-up fault") }
-	f.Answer("dial.test", "93.184.217.1", "93.184.217.2") // With two addresses, each is dialled on a goroutine of its own.
+	f.SetAddrs("dial.test", "93.184.217.1", "93.184.217.2") // With two addresses, each is dialled on a goroutine of its own.
 	f.Route("93.184.217.1", 443, fault)
 	f.Route("93.184.217.2", 443, fault)
 	f.Route("relay.test", 7, func(context.Context) (net.Conn, error) {
@@ -197,7 +198,7 @@ func TestPanicEndsOnlyItsOwnRequest(t *testing.T) {
 
 	wantLogged := func() {
 		t.Helper()
-		testnet.Eventually(t, "the panic in the log", func() bool {
+		assert.Eventually(t, "the panic in the log", func() bool {
 			for _, entry := range f.logs.All() {
 				if strings.Contains(entry.Message, "panic") {
 					return true
@@ -213,7 +214,7 @@ func TestPanicEndsOnlyItsOwnRequest(t *testing.T) {
 			wantLogged()
 		}
 	}
-	testnet.WantError(t, s.connect("relay.test:7").send("ping").wantClosed())
+	assert.ErrorContains(t, s.connect("relay.test:7").send("ping").wantClosed())
 	wantLogged()
 
 	s.password = "faulty"
@@ -283,7 +284,7 @@ func TestRandomClientAndOriginFaultsKeepInvariants(t *testing.T) {
 		})
 	}
 	running.Wait()
-	testnet.Eventually(t, "every request to be recorded", func() bool { return len(f.allRecords()) >= workers*rounds })
+	assert.Eventually(t, "every request to be recorded", func() bool { return len(f.allRecords()) >= workers*rounds })
 }
 
 // sendAndReadFor sends request on a new connection, and returns what arrives within duration.

@@ -15,7 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestPathAndQueryAreForwardedUnchanged(t *testing.T) {
@@ -65,8 +65,8 @@ func TestPlainHTTPChangesOnlyHopByHopHeaders(t *testing.T) {
 func TestGzippedRequestBodyIsForwardedUnchanged(t *testing.T) {
 	var zipped bytes.Buffer
 	zw := gzip.NewWriter(&zipped)
-	testnet.Must(io.WriteString(zw, strings.Repeat("0032want\n", 100)))(t)
-	testnet.Check(t, zw.Close())
+	assert.Must(io.WriteString(zw, strings.Repeat("0032want\n", 100)))(t)
+	assert.NoError(t, zw.Close())
 	forVariants(t, allVariants, func(t *testing.T, serve serveFunc) {
 		sc := serve(func(w http.ResponseWriter, req *http.Request) {
 			fmt.Fprintln(w, req.Header["Content-Encoding"], req.ContentLength, digest(req.Body))
@@ -110,7 +110,7 @@ func TestResponsesWithoutBodyKeepContentLengthAndConnection(t *testing.T) {
 			}
 			defer func() {
 				conn.halfClose()
-				testnet.Check(t, conn.wantClosed())
+				assert.NoError(t, conn.wantClosed())
 			}()
 		}
 		for _, step := range steps {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // recordCount returns how many records that many requests on one connection produce.
@@ -35,12 +35,12 @@ func TestClientGetsResponseAfterHalfClose(t *testing.T) {
 			})
 			conn := sc.dialHTTP1().send(sc.formatRequest(http.MethodPost, "/", "Content-Length: 4") + "body" +
 				sc.formatRequest(http.MethodGet, "/"))
-			testnet.Check(t, conn.SetDeadline(time.Now().Add(testnet.Patience+4*originDelay)))
+			assert.NoError(t, conn.SetDeadline(time.Now().Add(assert.Timeout+4*originDelay)))
 			conn.halfClose()
 			close(closed)
 			conn.response().wantStatus(t, http.StatusOK, "POST body\n")
 			conn.response().wantStatus(t, http.StatusOK, "GET \n")
-			testnet.Check(t, conn.wantClosed())
+			assert.NoError(t, conn.wantClosed())
 			for _, record := range sc.fixture.waitForRecords(sc.recordCount(2)) {
 				if record.Outcome != filter.Allowed {
 					t.Errorf("recorded %+v", record)
@@ -61,7 +61,7 @@ func TestHalfCloseDuringResponseDoesNotCutActiveStream(t *testing.T) {
 			}
 		})
 		conn := sc.dialHTTP1().send(sc.formatRequest(http.MethodGet, "/"))
-		res := testnet.Must(http.ReadResponse(conn.reader, nil))(t)
+		res := assert.Must(http.ReadResponse(conn.reader, nil))(t)
 		conn.halfClose()
 		readResponse(res, nil).wantStatus(t, http.StatusOK, strings.Repeat(sseEvent, 10))
 	})
@@ -123,11 +123,11 @@ func TestClientDisconnectCancelsOriginRequest(t *testing.T) {
 				synctest.Wait()
 				start := time.Now()
 				disconnect()
-				testnet.Receive(t, "the origin", left)
+				assert.Receive(t, "the origin", left)
 				wantElapsedAtMost(t, "telling the origin", start, c.within)
 				record := sc.fixture.waitForRecords(1)[0]
 				if sc.isParsed() {
-					testnet.WantText(t, record.Detail, "the client hung up")
+					assert.Contains(t, record.Detail, "the client hung up")
 				}
 			})
 		})
@@ -144,11 +144,11 @@ func TestHalfCloseDuringRequestBodyIsCut(t *testing.T) {
 			ended <- err
 		})
 		conn := sc.dialHTTP1().send(sc.formatRequest(http.MethodPost, "/", "Transfer-Encoding: chunked") + "4\r\nhalf\r\n")
-		testnet.Receive(t, "the request", arrived)
+		assert.Receive(t, "the request", arrived)
 		conn.halfClose()
-		testnet.WantError(t, testnet.Receive(t, "the origin", ended))
+		assert.ErrorContains(t, assert.Receive(t, "the origin", ended))
 		if sc.isParsed() {
-			testnet.WantText(t, sc.fixture.wantRecords(filter.Cut)[0].Detail, "the client hung up")
+			assert.Contains(t, sc.fixture.wantRecords(filter.Cut)[0].Detail, "the client hung up")
 		}
 	})
 }

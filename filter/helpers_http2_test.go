@@ -13,7 +13,7 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // zeroWindow is the setting of a client that lets no byte of any response's body be sent.
@@ -35,13 +35,13 @@ func (s *sandbox) connectH2(host string, settings ...http2.Setting) *h2Conn {
 	t := s.fixture.t
 	config := s.tlsConfig(host)
 	config.NextProtos = []string{"h2"}
-	conn := testnet.Must(s.connect(host + ":443").startTLS(config))(t)
+	conn := assert.Must(s.connect(host + ":443").startTLS(config))(t)
 	conn.send(http2.ClientPreface)
-	testnet.Check(t, conn.SetDeadline(time.Time{}))
+	assert.NoError(t, conn.SetDeadline(time.Time{}))
 
 	c := &h2Conn{rawConn: conn, framer: http2.NewFramer(conn, conn), host: host, nextStream: 1}
 	c.encoder = hpack.NewEncoder(&c.encoded)
-	testnet.Check(t, c.framer.WriteSettings(settings...))
+	assert.NoError(t, c.framer.WriteSettings(settings...))
 	return c
 }
 
@@ -56,7 +56,7 @@ func (c *h2Conn) newStream() uint32 {
 func (c *h2Conn) encodeFields(fields ...hpack.HeaderField) []byte {
 	c.encoded.Reset()
 	for _, field := range fields {
-		testnet.Check(c.t, c.encoder.WriteField(field))
+		assert.NoError(c.t, c.encoder.WriteField(field))
 	}
 	return bytes.Clone(c.encoded.Bytes())
 }
@@ -73,7 +73,7 @@ func (c *h2Conn) encodeRequest(method, path string, fields ...hpack.HeaderField)
 }
 
 func (c *h2Conn) sendHeaders(frame http2.HeadersFrameParam) {
-	testnet.Check(c.t, c.framer.WriteHeaders(frame))
+	assert.NoError(c.t, c.framer.WriteHeaders(frame))
 }
 
 // get sends a GET on a new stream, and returns that stream's ID. It does not wait for the response.

@@ -14,7 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // These are a request and the events of a streamed reply in Anthropic's Messages API.
@@ -115,7 +115,7 @@ func (s *modelSandbox) wantReceived(count int64) {
 // the real key and then calls provider. Both ends offer compression, which the filter must remove.
 func dialModelSocket(t *testing.T, provider func(context.Context, *websocket.Conn)) (*sandbox, *websocket.Conn) {
 	f := newFixture(t)
-	s := f.openSession(testnet.Patience, newKeyring(f.codex))
+	s := f.openSession(assert.Timeout, newKeyring(f.codex))
 	f.HTTPS(openAIHost, func(w http.ResponseWriter, req *http.Request) {
 		if req.Header.Get("Authorization") != "Bearer "+realKey {
 			w.WriteHeader(http.StatusUnauthorized)
@@ -143,7 +143,7 @@ func dialModelSocket(t *testing.T, provider func(context.Context, *websocket.Con
 		Subprotocols:    []string{"turns"},
 		CompressionMode: websocket.CompressionContextTakeover,
 	})
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	t.Cleanup(func() { _ = conn.CloseNow() })
 	conn.SetReadLimit(-1)
 	if res.Header.Get("X-Echo") != maskedKey || conn.Subprotocol() != "turns" || res.Header.Get("Sec-WebSocket-Extensions") != "" {
@@ -189,21 +189,21 @@ func forEachMessage(ctx context.Context, conn *websocket.Conn, handle func(messa
 // sendMessage sends one text message, with a frame for each part.
 func sendMessage(t *testing.T, conn *websocket.Conn, parts ...string) {
 	t.Helper()
-	w := testnet.Must(conn.Writer(t.Context(), websocket.MessageText))(t)
+	w := assert.Must(conn.Writer(t.Context(), websocket.MessageText))(t)
 	for _, part := range parts {
-		testnet.Must(io.WriteString(w, part))(t)
+		assert.Must(io.WriteString(w, part))(t)
 	}
-	testnet.Check(t, w.Close())
+	assert.NoError(t, w.Close())
 }
 
 // wantEvent checks that the next message contains every phrase.
 func wantEvent(t *testing.T, conn *websocket.Conn, phrases ...string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testnet.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), assert.Timeout)
 	defer cancel()
 	_, got, err := conn.Read(ctx)
-	testnet.Check(t, err)
-	testnet.WantText(t, string(got), phrases...)
+	assert.NoError(t, err)
+	assert.Contains(t, string(got), phrases...)
 }
 
 // formatSocketHandshake returns the HTTP/1.1 request that opens a WebSocket to OpenAI. It lacks

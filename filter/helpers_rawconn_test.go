@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A rawConn is a connection to the filter on which a test writes the bytes itself. It is for
@@ -28,9 +28,9 @@ type rawConn struct {
 // dial connects to the filter. The connection is closed when the test ends.
 func (s *sandbox) dial() *rawConn {
 	t := s.fixture.t
-	conn := testnet.Must(s.fixture.DialListener(t.Context(), "tcp", s.fixture.address))(t)
+	conn := assert.Must(s.fixture.DialListener(t.Context(), "tcp", s.fixture.address))(t)
 	t.Cleanup(func() { _ = conn.Close() })
-	testnet.Check(t, conn.SetDeadline(time.Now().Add(testnet.Patience)))
+	assert.NoError(t, conn.SetDeadline(time.Now().Add(assert.Timeout)))
 	return &rawConn{conn, bufio.NewReader(conn), t}
 }
 
@@ -67,7 +67,7 @@ func (s *sandbox) connect(authority string) *rawConn {
 // connectTLS returns a TLS connection for HTTP/1.1, inside a CONNECT to port 443 of host.
 func (s *sandbox) connectTLS(host string) *rawConn {
 	s.fixture.t.Helper()
-	return testnet.Must(s.connect(host + ":443").startTLS(s.tlsConfig(host)))(s.fixture.t)
+	return assert.Must(s.connect(host + ":443").startTLS(s.tlsConfig(host)))(s.fixture.t)
 }
 
 // newSessionListener starts a listener that belongs to the sandbox's session and so needs no
@@ -81,7 +81,7 @@ func (s *sandbox) newSessionListener(protocol filter.Protocol) string {
 	}()
 	f.t.Cleanup(func() {
 		_ = f.filter.Shutdown(f.t.Context())
-		testnet.Check(f.t, <-serveErr)
+		assert.NoError(f.t, <-serveErr)
 	})
 	return listener.Addr().String()
 }
@@ -91,7 +91,7 @@ func (c *rawConn) Read(p []byte) (int, error) { return c.reader.Read(p) }
 // send writes text, and returns c so that calls can be chained.
 func (c *rawConn) send(text string) *rawConn {
 	c.t.Helper()
-	testnet.Must(io.WriteString(c.Conn, text))(c.t)
+	assert.Must(io.WriteString(c.Conn, text))(c.t)
 	return c
 }
 
@@ -128,7 +128,7 @@ func (c *rawConn) wantClosed() error {
 // inside synctest.Test.
 func (c *rawConn) isClosed() bool {
 	synctest.Wait()
-	testnet.Check(c.t, c.SetDeadline(time.Now().Add(time.Nanosecond)))
+	assert.NoError(c.t, c.SetDeadline(time.Now().Add(time.Nanosecond)))
 	defer func() { _ = c.SetDeadline(time.Time{}) }()
 	_, err := c.reader.Peek(1)
 	return err != nil && !os.IsTimeout(err)
@@ -143,7 +143,7 @@ func (c *rawConn) startTLS(config *tls.Config) (*rawConn, error) {
 // halfClose closes the sending direction of c, and of the connection beneath its TLS.
 func (c *rawConn) halfClose() {
 	c.t.Helper()
-	testnet.Check(c.t, c.Conn.(interface{ CloseWrite() error }).CloseWrite())
+	assert.NoError(c.t, c.Conn.(interface{ CloseWrite() error }).CloseWrite())
 	if tlsConn, ok := c.Conn.(*tls.Conn); ok {
 		tlsConn.NetConn().(*rawConn).halfClose()
 	}
@@ -157,7 +157,7 @@ func clientHelloFor(t testing.TB, serverName string) string {
 		_ = tls.Client(client, &tls.Config{ServerName: serverName, InsecureSkipVerify: true}).HandshakeContext(t.Context())
 	}()
 	hello := make([]byte, 16<<10)
-	n := testnet.Must(server.Read(hello))(t)
+	n := assert.Must(server.Read(hello))(t)
 	return string(hello[:n])
 }
 

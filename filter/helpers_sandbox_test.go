@@ -14,7 +14,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // A sandbox is an open session, with methods that send requests as its programs would.
@@ -95,12 +95,12 @@ func (s *sandbox) addRules(rules ...string) {
 		if deny {
 			action = allowlist.Deny
 		}
-		s.Rules.Add(action, testnet.Must(allowlist.ParseRule(text))(s.fixture.t))
+		s.Rules.Add(action, assert.Must(allowlist.ParseRule(text))(s.fixture.t))
 	}
 }
 
 func (s *sandbox) removeAllowRule(text string) {
-	s.Rules.Remove(allowlist.Allow, testnet.Must(allowlist.ParseRule(text))(s.fixture.t))
+	s.Rules.Remove(allowlist.Allow, assert.Must(allowlist.ParseRule(text))(s.fixture.t))
 }
 
 // standIn returns the stand-in of the session's first credential.
@@ -116,7 +116,7 @@ func (s *sandbox) wantNothingPending() {
 // waitForPending waits until the session has exactly count pending entries.
 func (s *sandbox) waitForPending(count int) {
 	s.fixture.t.Helper()
-	testnet.Eventually(s.fixture.t, fmt.Sprint(count, " pending entries"), func() bool { return len(s.Rules.Pending()) == count })
+	assert.Eventually(s.fixture.t, fmt.Sprint(count, " pending entries"), func() bool { return len(s.Rules.Pending()) == count })
 }
 
 // wantPending waits until the session has exactly these pending entries. Each is written as its
@@ -130,7 +130,7 @@ func (s *sandbox) wantPending(want ...string) {
 			t.Errorf("pending: %q", got)
 		}
 	}()
-	testnet.Eventually(t, fmt.Sprintf("the pending entries %q", want), func() bool {
+	assert.Eventually(t, fmt.Sprintf("the pending entries %q", want), func() bool {
 		got = nil
 		for _, entry := range s.Rules.Pending() {
 			got = append(got, strings.TrimSpace(fmt.Sprintf("%s: %s %s", entry.Rule, entry.Method, entry.Path)))
@@ -160,10 +160,10 @@ func (s *sandbox) newClientFor(http1Only bool) *http.Client {
 		ForceAttemptHTTP2:     !http1Only,
 		DisableCompression:    true,
 		DisableKeepAlives:     true, // A tunnel's record is complete only once its connection is closed.
-		ExpectContinueTimeout: testnet.Patience,
+		ExpectContinueTimeout: assert.Timeout,
 	}
 	s.fixture.t.Cleanup(transport.CloseIdleConnections)
-	return &http.Client{Transport: transport, Timeout: testnet.Patience}
+	return &http.Client{Transport: transport, Timeout: assert.Timeout}
 }
 
 func (s *sandbox) proxyURL(scheme string) *url.URL {
@@ -177,7 +177,7 @@ func enableKeepAlive(client *http.Client) { transportOf(client).DisableKeepAlive
 
 // newRequest returns a request. Each header is written as "Name: value".
 func (s *sandbox) newRequest(method, url string, body io.Reader, headers ...string) *http.Request {
-	req := testnet.Must(http.NewRequestWithContext(s.fixture.t.Context(), method, url, body))(s.fixture.t)
+	req := assert.Must(http.NewRequestWithContext(s.fixture.t.Context(), method, url, body))(s.fixture.t)
 	for _, header := range headers {
 		name, value, _ := strings.Cut(header, ": ")
 		req.Header.Add(name, value)
@@ -223,7 +223,7 @@ func (r response) wantStatus(t *testing.T, status int, phrases ...string) respon
 	if r.err != nil || r.StatusCode != status {
 		t.Fatalf("got %d %.300q, %v, want status %d", r.StatusCode, r.body, r.err, status)
 	}
-	testnet.WantText(t, r.body, phrases...)
+	assert.Contains(t, r.body, phrases...)
 	return r
 }
 
@@ -231,7 +231,7 @@ func (r response) wantStatus(t *testing.T, status int, phrases ...string) respon
 func (r response) wantRefusal(t *testing.T, status int, reason filter.Reason, phrases ...string) response {
 	t.Helper()
 	r.wantStatus(t, status, append(phrases, "Sandstile: ")...)
-	testnet.WantText(t, r.Header.Get("Proxy-Status"), "sandstile; error=", fmt.Sprintf("details=%q", reason))
+	assert.Contains(t, r.Header.Get("Proxy-Status"), "sandstile; error=", fmt.Sprintf("details=%q", reason))
 	return r
 }
 

@@ -44,6 +44,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -94,7 +95,7 @@ type fixtureOption func(*fixture, *filter.Config)
 
 // newFixture starts a filter. When the test ends, it stops the filter and calls checkInvariants.
 func newFixture(t *testing.T, options ...fixtureOption) *fixture {
-	f := &fixture{Net: testnet.New(t), t: t, ca: testnet.Must(filter.NewCA())(t), sessions: map[string]filter.Session{}}
+	f := &fixture{Net: testnet.New(t), t: t, ca: assert.Must(filter.NewCA())(t), sessions: map[string]filter.Session{}}
 	f.loadCredentials()
 
 	core, logs := observer.New(zap.DebugLevel)
@@ -117,7 +118,7 @@ func newFixture(t *testing.T, options ...fixtureOption) *fixture {
 
 	listener := f.Listen()
 	f.address = listener.Addr().String()
-	f.filter = testnet.Must(filter.New(config))(t)
+	f.filter = assert.Must(filter.New(config))(t)
 	f.serveErr = make(chan error, 1)
 	go func() {
 		defer close(f.serveErr)
@@ -125,7 +126,7 @@ func newFixture(t *testing.T, options ...fixtureOption) *fixture {
 	}()
 	t.Cleanup(func() {
 		_ = f.filter.Shutdown(t.Context()) // The context has already ended, so everything is cut at once.
-		testnet.Check(t, <-f.serveErr)
+		assert.NoError(t, <-f.serveErr)
 		f.checkInvariants()
 	})
 	return f
@@ -133,10 +134,10 @@ func newFixture(t *testing.T, options ...fixtureOption) *fixture {
 
 func (f *fixture) loadCredentials() {
 	source := inject.Source{File: filepath.Join(f.t.TempDir(), "key")}
-	testnet.Check(f.t, os.WriteFile(source.File, []byte(realKey), 0o600))
+	assert.NoError(f.t, os.WriteFile(source.File, []byte(realKey), 0o600))
 	load := func(definition inject.Definition) *inject.Credential {
 		definition.Source = source
-		return testnet.Must(inject.Load(f.t.Context(), definition))(f.t)
+		return assert.Must(inject.Load(f.t.Context(), definition))(f.t)
 	}
 	f.claude = load(inject.Definition{Name: "claude", Profile: "claude-api-key"})
 	f.codex = load(inject.Definition{Name: "codex", Profile: "codex-api-key"})
@@ -149,7 +150,7 @@ func (f *fixture) loadCredentials() {
 // record is complete, and neither the real key nor a panic is in a record or in the log.
 func (f *fixture) checkInvariants() {
 	for _, used := range f.memoryCounters {
-		testnet.Eventually(f.t, "a session's memory to be released", func() bool { return used() == 0 })
+		assert.Eventually(f.t, "a session's memory to be released", func() bool { return used() == 0 })
 	}
 	for _, record := range f.allRecords() {
 		if record.Open {
@@ -207,7 +208,7 @@ func isOpen(record filter.Record) bool { return record.Open }
 func (f *fixture) waitForRecords(count int) []filter.Record {
 	f.t.Helper()
 	var records []filter.Record
-	testnet.Eventually(f.t, fmt.Sprint(count, " complete records"), func() bool {
+	assert.Eventually(f.t, fmt.Sprint(count, " complete records"), func() bool {
 		records = f.allRecords()
 		return len(records) >= count && !slices.ContainsFunc(records, isOpen)
 	})

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // Much of the filter's behaviour must be the same however a request passes through it. A test of
@@ -151,7 +151,7 @@ func (sc scenario) newRequest(method, subpath string, body io.Reader, headers ..
 // startGet sends a GET, and returns as soon as the response's headers have arrived.
 func (sc scenario) startGet(subpath string) *http.Response {
 	sc.fixture.t.Helper()
-	return testnet.Must(sc.client.Do(sc.newRequest(http.MethodGet, subpath, nil)))(sc.fixture.t)
+	return assert.Must(sc.client.Do(sc.newRequest(http.MethodGet, subpath, nil)))(sc.fixture.t)
 }
 
 // dialHTTP1 returns a connection on which the results of formatRequest can be sent.

@@ -8,14 +8,15 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func TestOneDecisionReleasesEveryHeldRequest(t *testing.T) {
 	const count = 50
 	f := newFixture(t)
-	f.HTTP("new.example.com", testnet.Says("hello"))
-	f.HTTPS("new.example.com", testnet.Says("hello"))
+	f.HTTP("new.example.com", testnet.TextHandler("hello"))
+	f.HTTPS("new.example.com", testnet.TextHandler("hello"))
 	s := f.newHoldingSandbox()
 	other := f.newSandbox()
 
@@ -24,11 +25,11 @@ func TestOneDecisionReleasesEveryHeldRequest(t *testing.T) {
 		scheme := []string{"http", "https"}[i%2]
 		go func() { results <- s.get(scheme + "://new.example.com/") }()
 	}
-	testnet.Eventually(t, "all to be held by one entry", func() bool {
+	assert.Eventually(t, "all to be held by one entry", func() bool {
 		pending := s.Rules.Pending()
 		return len(pending) == 1 && pending[0].Count == count
 	})
-	f.WantSilence()
+	f.AssertNoTraffic()
 	for _, record := range f.allRecords() {
 		if record.Outcome != filter.Pending || !record.Open {
 			t.Errorf("a held request is recorded as %+v", record)
@@ -37,7 +38,7 @@ func TestOneDecisionReleasesEveryHeldRequest(t *testing.T) {
 
 	s.addRules("new.example.com")
 	for range count {
-		testnet.Receive(t, "a response", results).wantStatus(t, http.StatusOK, "hello")
+		assert.Receive(t, "a response", results).wantStatus(t, http.StatusOK, "hello")
 	}
 	f.wantRecords(repeatReason(allowed, count)...)
 	s.wantNothingPending()
@@ -47,21 +48,21 @@ func TestOneDecisionReleasesEveryHeldRequest(t *testing.T) {
 func TestRequestIsHeldForHostAndThenForPath(t *testing.T) {
 	f := newFixture(t)
 	f.HTTPS("example.com", describeRequest)
-	s := f.openSession(testnet.Patience, nil)
+	s := f.openSession(assert.Timeout, nil)
 	done := make(chan response)
 	go func() { done <- s.do(http.MethodPut, "https://example.com/x") }()
 	for _, step := range []struct{ offered, added string }{
 		{"example.com", "GET example.com/*"},
 		{"PUT example.com/x", "PUT example.com/x"},
 	} {
-		testnet.Eventually(t, "an entry for "+step.offered, func() bool {
+		assert.Eventually(t, "an entry for "+step.offered, func() bool {
 			pending := s.Rules.Pending()
 			return len(pending) == 1 && pending[0].Rule.String() == step.offered
 		})
-		f.WantSilence()
+		f.AssertNoTraffic()
 		s.addRules(step.added)
 	}
-	testnet.Receive(t, "the response", done).wantStatus(t, http.StatusOK, "got PUT /x")
+	assert.Receive(t, "the response", done).wantStatus(t, http.StatusOK, "got PUT /x")
 	f.wantRecords(allowed, allowed)
 }
 
@@ -79,7 +80,7 @@ func TestRefusalSaysWhyHoldEnded(t *testing.T) {
 			s.waitForPending(1)
 			end(s)
 			conn.responseTo(http.MethodConnect).wantStatus(t, http.StatusForbidden, phrase)
-			f.WantSilence()
+			f.AssertNoTraffic()
 		})
 	}
 }
@@ -89,10 +90,10 @@ func TestHoldEndsWhenClientDisconnects(t *testing.T) {
 	s := f.newHoldingSandbox()
 	conn := s.dial().send(s.formatRequest("CONNECT new.example.com:443"))
 	s.waitForPending(1)
-	testnet.Check(t, conn.Close())
+	assert.NoError(t, conn.Close())
 	f.wantRecords(filter.NotAllowed)
 	s.addRules("new.example.com")
-	f.WantSilence()
+	f.AssertNoTraffic()
 }
 
 // forHeldPosts runs test once over plain HTTP and once over intercepted TLS. The function send
@@ -126,10 +127,10 @@ func TestHeldPostIsNotSentAfterClientDisconnects(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			forHeldPosts(t, func(t *testing.T, s *sandbox, send func(headers, body string) *rawConn) {
-				testnet.Check(t, send(c.headers, c.body).Close())
+				assert.NoError(t, send(c.headers, c.body).Close())
 				s.fixture.wantRecords(filter.NotAllowed)
 				s.addRules("POST example.com/")
-				s.fixture.WantSilence()
+				s.fixture.AssertNoTraffic()
 			})
 		})
 	}
@@ -139,12 +140,12 @@ func TestHeldPostLargerThanReadAheadIsNotSentAfterClientDisconnects(t *testing.T
 	for name, c := range map[string]struct{ declared, sent int }{"whole": {70_000, 70_000}, "a part": {100 << 20, 100_000}} {
 		t.Run(name, func(t *testing.T) {
 			forHeldPosts(t, func(t *testing.T, s *sandbox, send func(headers, body string) *rawConn) {
-				testnet.Check(t, send(fmt.Sprint("Content-Length: ", c.declared), strings.Repeat("x", c.sent)).Close())
+				assert.NoError(t, send(fmt.Sprint("Content-Length: ", c.declared), strings.Repeat("x", c.sent)).Close())
 				s.addRules("POST example.com/")
 				if got := s.fixture.waitForRecords(1)[0]; got.Outcome == filter.Allowed {
 					t.Errorf("recorded %+v", got)
 				}
-				s.fixture.WantSilence()
+				s.fixture.AssertNoTraffic()
 			})
 		})
 	}
@@ -161,7 +162,7 @@ func TestHeldPostIsForwardedWholeIfClientWaits(t *testing.T) {
 						conn.halfClose()
 					}
 					if halfCloses && size < 64<<10 {
-						testnet.Must(conn.reader.Peek(1))(t) // A probe shows that the filter has noticed the half-close.
+						assert.Must(conn.reader.Peek(1))(t) // A probe shows that the filter has noticed the half-close.
 					}
 					s.addRules("POST example.com/")
 					if got := conn.response().wantStatus(t, http.StatusOK).body; got != body {
@@ -181,9 +182,9 @@ func TestAgentSideTrafficIsRefusedWithoutHold(t *testing.T) {
 		s.doRaw("CONNECT "+host+":443").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "sandstile allow "+host)
 	}
 	s.wantNothingPending()
-	f.WantSilence()
+	f.AssertNoTraffic()
 
-	f.HTTPS("downloads.claude.ai", testnet.Says("a release"))
+	f.HTTPS("downloads.claude.ai", testnet.TextHandler("a release"))
 	s.addRules("*.claude.ai")
 	s.get("https://downloads.claude.ai/").wantStatus(t, http.StatusOK, "a release")
 
@@ -212,5 +213,5 @@ func TestInspectRecognisesAgentSideTrafficByPath(t *testing.T) {
 	s.wantNothingPending()
 	get("/a/b").wantRefusal(t, http.StatusForbidden, filter.NotAllowed)
 	s.wantPending("READ raw.githubusercontent.com: GET /a/b")
-	f.WantSilence()
+	f.AssertNoTraffic()
 }

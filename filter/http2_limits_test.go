@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestHTTP2HeadersTimeOutAfterTenSeconds(t *testing.T) {
@@ -68,7 +68,7 @@ func TestHTTP2StreamsCountAsConnections(t *testing.T) {
 	ctx, disconnect := context.WithCancel(t.Context())
 	defer disconnect()
 	for range limit {
-		res := testnet.Must(client.Do(s.newRequest(http.MethodGet, "https://example.com/", nil).WithContext(ctx)))(t)
+		res := assert.Must(client.Do(s.newRequest(http.MethodGet, "https://example.com/", nil).WithContext(ctx)))(t)
 		if res.StatusCode != http.StatusOK || res.ProtoMajor != 2 {
 			t.Fatalf("got %s over %s", res.Status, res.Proto)
 		}
@@ -79,7 +79,7 @@ func TestHTTP2StreamsCountAsConnections(t *testing.T) {
 
 	disconnect()
 	for range limit {
-		testnet.Eventually(t, "room for a connection", func() bool {
+		assert.Eventually(t, "room for a connection", func() bool {
 			return s.doRaw("CONNECT example.com:443").StatusCode == http.StatusOK
 		})
 	}

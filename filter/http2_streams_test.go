@@ -18,7 +18,7 @@ import (
 	"golang.org/x/net/http2/hpack"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // These tests check that the filter matches each HTTP/2 stream with its own request. It follows the
@@ -53,7 +53,7 @@ var headerFramings = map[string]func(conn *h2Conn, stream uint32, block []byte){
 // sendContinuations ends a header block, with one CONTINUATION frame for each byte of rest.
 func sendContinuations(conn *h2Conn, stream uint32, rest []byte) {
 	for i := range rest {
-		testnet.Check(conn.t, conn.framer.WriteContinuation(stream, i == len(rest)-1, rest[i:i+1]))
+		assert.NoError(conn.t, conn.framer.WriteContinuation(stream, i == len(rest)-1, rest[i:i+1]))
 	}
 }
 
@@ -112,7 +112,7 @@ func TestHTTP2ExpectHeaderIsForwardedOnlyWithItsOwnRequest(t *testing.T) {
 						want[path] = ""
 					}
 					for _, stream := range uploads {
-						testnet.Check(t, conn.framer.WriteData(stream, true, []byte("body")))
+						assert.NoError(t, conn.framer.WriteData(stream, true, []byte("body")))
 					}
 				})
 
@@ -148,14 +148,14 @@ func TestHTTP2RequestRejectedByServerIsRecorded(t *testing.T) {
 				go func() { _, _ = io.Copy(io.Discard, conn.reader) }()
 				held := conn.get("/given-up")
 				synctest.Wait()
-				testnet.Check(t, conn.framer.WriteRSTStream(held, http2.ErrCodeCancel))
+				assert.NoError(t, conn.framer.WriteRSTStream(held, http2.ErrCodeCancel))
 				send(conn)
 				time.Sleep(2 * time.Second)
 				got := f.wantRecords(filter.NotAllowed, filter.Malformed)[1]
 				if got.Host != "example.com" || got.Outcome != filter.Refused {
 					t.Errorf("recorded %+v", got)
 				}
-				f.WantSilence()
+				f.AssertNoTraffic()
 			})
 		})
 	}
@@ -176,8 +176,8 @@ func TestHTTP2RejectionBetweenValidRequestsIsRecordedOnceAndAtOnce(t *testing.T)
 						// A reset must neither hide a rejection nor make a valid request look like one.
 						invalid := sendInvalid(conn)
 						valid := conn.get("/blocked")
-						testnet.Check(t, conn.framer.WriteRSTStream(valid, http2.ErrCodeCancel))
-						testnet.Check(t, conn.framer.WriteRSTStream(invalid, http2.ErrCodeCancel))
+						assert.NoError(t, conn.framer.WriteRSTStream(valid, http2.ErrCodeCancel))
+						assert.NoError(t, conn.framer.WriteRSTStream(invalid, http2.ErrCodeCancel))
 					}
 					conn.get("/allowed")
 				})
@@ -225,7 +225,7 @@ func TestHTTP2RequestKeepsItsMemoryUntilItsStreamEnds(t *testing.T) {
 				}
 
 				// The first request makes the connection to the origin, which then stays in the pool.
-				testnet.Check(t, conn.framer.WriteWindowUpdate(conn.get(path), wideWindow))
+				assert.NoError(t, conn.framer.WriteWindowUpdate(conn.get(path), wideWindow))
 				idle := settledMemory()
 				first := conn.get(path)
 				cost := settledMemory() - idle
@@ -242,14 +242,14 @@ func TestHTTP2RequestKeepsItsMemoryUntilItsStreamEnds(t *testing.T) {
 				second := conn.get(path)
 				conn.get(path) // This stream stays open until the connection is closed.
 				wantReserved("with three unread responses", 3)
-				testnet.Check(t, conn.framer.WriteWindowUpdate(first, 1))
+				assert.NoError(t, conn.framer.WriteWindowUpdate(first, 1))
 				wantReserved("after one byte of a response was read", 3)
-				testnet.Check(t, conn.framer.WriteWindowUpdate(first, wideWindow))
+				assert.NoError(t, conn.framer.WriteWindowUpdate(first, wideWindow))
 				wantReserved("after that response was read to its end", 2)
-				testnet.Check(t, conn.framer.WriteRSTStream(second, http2.ErrCodeCancel))
+				assert.NoError(t, conn.framer.WriteRSTStream(second, http2.ErrCodeCancel))
 				wantReserved("after another stream was reset", 1)
 
-				testnet.Check(t, conn.Close())
+				assert.NoError(t, conn.Close())
 				if used := settledMemory(); used >= idle {
 					t.Errorf("after the connection was closed, %d bytes are reserved, want less than %d", used, idle)
 				}
@@ -273,7 +273,7 @@ func TestHTTP2RefusalsCostMemoryUntilClientReadsThem(t *testing.T) {
 		if used()-idle < 10*64<<10 {
 			t.Errorf("ten unread refusals count as %d bytes", used()-idle)
 		}
-		testnet.Check(t, conn.framer.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 16}))
+		assert.NoError(t, conn.framer.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 16}))
 		synctest.Wait()
 		if used() != idle {
 			t.Errorf("ten refusals that were read count as %d bytes", used()-idle)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // roundTrip is the latency of a delayingConn.
@@ -155,7 +155,7 @@ func TestHeldUploadsThatFillMemoryAreRefusedToMakeRoom(t *testing.T) {
 			go func() { done <- readResponse(transport.RoundTrip(req)) }()
 		}
 		synctest.Wait()
-		testnet.Check(t, gateWriter.Close())
+		assert.NoError(t, gateWriter.Close())
 		synctest.Wait()
 		if used := f.filter.MemoryOf(s.Rules)(); used > 12<<20 {
 			t.Errorf("the held uploads take %d bytes, want a quarter of the memory left", used)
@@ -200,7 +200,7 @@ func TestManyUploadsOfUnknownLengthFitInMemory(t *testing.T) {
 		for range 200 {
 			body, sender := io.Pipe()
 			t.Cleanup(func() { _ = sender.Close() })
-			res := testnet.Must(client.Do(s.newRequest(http.MethodPost, "https://example.com/", body)))(t)
+			res := assert.Must(client.Do(s.newRequest(http.MethodPost, "https://example.com/", body)))(t)
 			if res.StatusCode != http.StatusOK {
 				t.Fatalf("got %s", res.Status)
 			}

@@ -16,7 +16,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // Some connections cannot work when the filter intercepts them. These tests check that a person is
@@ -26,7 +26,7 @@ func TestTunnelRuleIsOfferedWhenClientRejectsCertificate(t *testing.T) {
 	rejections := map[string]func(*rawConn, *tls.Config){
 		"with an alert": func(conn *rawConn, config *tls.Config) { _, _ = conn.startTLS(config) },
 		"by hanging up after the handshake": func(conn *rawConn, config *tls.Config) {
-			_ = testnet.Must(conn.startTLS(&tls.Config{ServerName: config.ServerName, InsecureSkipVerify: true}))(t).Close()
+			_ = assert.Must(conn.startTLS(&tls.Config{ServerName: config.ServerName, InsecureSkipVerify: true}))(t).Close()
 		},
 	}
 	for name, reject := range rejections {
@@ -38,12 +38,12 @@ func TestTunnelRuleIsOfferedWhenClientRejectsCertificate(t *testing.T) {
 				pinned := &tls.Config{ServerName: "example.com", RootCAs: f.CA.Pool()}
 				reject(s.connect("example.com:443"), pinned)
 				s.wantPending("TUNNEL example.com:")
-				testnet.WantText(t, f.wantRecords(filter.TLSError)[0].Detail, "sandstile allow 'TUNNEL example.com'")
-				f.WantSilence()
+				assert.Contains(t, f.wantRecords(filter.TLSError)[0].Detail, "sandstile allow 'TUNNEL example.com'")
+				f.AssertNoTraffic()
 
 				s.addRules("TUNNEL example.com", "example.com")
 				s.wantNothingPending()
-				conn := testnet.Must(s.connect("example.com:443").startTLS(pinned))(t)
+				conn := assert.Must(s.connect("example.com:443").startTLS(pinned))(t)
 				conn.send("PUT /a HTTP/1.1\r\nHost: example.com\r\n\r\n").response().wantStatus(t, http.StatusOK, "got PUT /a")
 				s.removeAllowRule("TUNNEL example.com")
 				_ = conn.wantClosed()
@@ -62,7 +62,7 @@ func TestTunnelRuleIsNotOfferedForUnusedConnection(t *testing.T) {
 		s := f.newInspectingSandbox("example.com")
 		spare := s.connectTLS("example.com")
 		used := s.connectTLS("example.com")
-		testnet.Check(t, spare.Close())
+		assert.NoError(t, spare.Close())
 		aborted := s.connect("example.com:443")
 		config := s.tlsConfig("example.com")
 		config.VerifyConnection = func(tls.ConnectionState) error { return aborted.Close() }
@@ -70,7 +70,7 @@ func TestTunnelRuleIsNotOfferedForUnusedConnection(t *testing.T) {
 			t.Fatal("the handshake was completed")
 		}
 		used.send("GET / HTTP/1.1\r\nHost: example.com\r\n\r\n").response().wantStatus(t, http.StatusOK)
-		testnet.Check(t, used.Close())
+		assert.NoError(t, used.Close())
 		time.Sleep(time.Second)
 		s.connectTLS("example.com") // This connection is never used.
 		time.Sleep(time.Minute)
@@ -115,7 +115,7 @@ func TestTunnelRuleIsOfferedWhenOriginWantsClientCertificate(t *testing.T) {
 					t.Errorf("recorded %+v", got)
 				}
 				s.addRules("TUNNEL example.com")
-				testnet.Eventually(t, "the client's next connection", func() bool {
+				assert.Eventually(t, "the client's next connection", func() bool {
 					return readResponse(client.Do(s.newRequest(http.MethodGet, "https://example.com/", nil))).StatusCode == http.StatusOK
 				})
 			})
@@ -126,10 +126,10 @@ func TestTunnelRuleIsOfferedWhenOriginWantsClientCertificate(t *testing.T) {
 func TestTunnelRuleIsOfferedForUnsupportedProtocol(t *testing.T) {
 	for name, start := range map[string]func(*sandbox, *rawConn){
 		"another protocol in TLS": func(s *sandbox, conn *rawConn) {
-			testnet.Must(conn.startTLS(s.tlsConfig("example.com")))(t).send("*1\r\n$4\r\nPING\r\n")
+			assert.Must(conn.startTLS(s.tlsConfig("example.com")))(t).send("*1\r\n$4\r\nPING\r\n")
 		},
 		"a client that waits for the server": func(s *sandbox, conn *rawConn) {
-			testnet.Must(conn.startTLS(s.tlsConfig("example.com")))(t)
+			assert.Must(conn.startTLS(s.tlsConfig("example.com")))(t)
 		},
 		"another protocol in ALPN": func(_ *sandbox, conn *rawConn) {
 			_, _ = conn.startTLS(&tls.Config{ServerName: "example.com", NextProtos: []string{"postgresql"}})
@@ -167,14 +167,14 @@ func TestTunnelRuleDoesNotApplyToCredentialHost(t *testing.T) {
 			s.wantNothingPending()
 		}
 	}
-	f.WantSilence()
+	f.AssertNoTraffic()
 }
 
 func TestLogExplainsThatClientDistrustsCA(t *testing.T) {
 	f := newFixture(t)
 	conn := f.newCredentialSandbox(f.claude).connect(anthropicHost + ":443")
 	_, err := conn.startTLS(&tls.Config{ServerName: anthropicHost, RootCAs: f.CA.Pool()})
-	testnet.WantError(t, err, "certificate")
+	assert.ErrorContains(t, err, "certificate")
 	f.wantRecords(filter.TLSError)
-	testnet.WantText(t, fmt.Sprint(f.logs.All()[0].ContextMap()), "does not trust Sandstile's CA", "sandstile env")
+	assert.Contains(t, fmt.Sprint(f.logs.All()[0].ContextMap()), "does not trust Sandstile's CA", "sandstile env")
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -21,7 +22,7 @@ func TestInspectRecordsEachRequestAndStopsFronting(t *testing.T) {
 		w.WriteHeader(http.StatusTeapot)
 		fmt.Fprint(w, req.Header.Get("Authorization"), req.Header.Get("Cookie"), req.RequestURI)
 	})
-	f.HTTPS("93.184.217.9", testnet.Says("a literal"))
+	f.HTTPS("93.184.217.9", testnet.TextHandler("a literal"))
 	f.TCP("example.com", 22, func(conn *net.TCPConn) { _, _ = io.WriteString(conn, "SSH-2.0") })
 	s := f.newInspectingSandbox("example.com:*", "other.test", "93.184.217.9")
 
@@ -52,14 +53,14 @@ func TestInspectHoldsUnknownHostInsideTLSWithoutLookup(t *testing.T) {
 
 		send(http.MethodGet)
 		s.wantPending("READ example.com: GET /a")
-		f.WantSilence()
+		f.AssertNoTraffic()
 		s.addRules("READ example.com")
-		testnet.Receive(t, "the read", done).wantStatus(t, http.StatusOK, "got GET /a?secret")
+		assert.Receive(t, "the read", done).wantStatus(t, http.StatusOK, "got GET /a?secret")
 
 		send(http.MethodPut)
 		s.wantPending("example.com: PUT /a")
 		s.Rules.Dismiss(s.Rules.Pending()[0].ID)
-		testnet.Receive(t, "the write", done).
+		assert.Receive(t, "the write", done).
 			wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "Writing to example.com:443", "sandstile allow example.com --session")
 		records := f.wantRecords(allowed, filter.NotAllowed)
 		if !records[0].Read || records[0].NeededRule != "READ example.com" || records[1].Read {
@@ -86,7 +87,7 @@ func TestInspectRefusesAndRecordsEachRequestInsideTLS(t *testing.T) {
 		}
 	}
 	s.wantPending("READ new.test: GET /c")
-	f.WantSilence()
+	f.AssertNoTraffic()
 }
 
 func TestInspectRecordsUnusedConnectToBlockedHost(t *testing.T) {
@@ -97,10 +98,10 @@ func TestInspectRecordsUnusedConnectToBlockedHost(t *testing.T) {
 	} {
 		f := newFixture(t)
 		s := f.newInspectingSandbox("!denied.test")
-		testnet.Check(t, s.connect(authority).Close())
+		assert.NoError(t, s.connect(authority).Close())
 		f.wantRecords(want)
 		s.wantNothingPending()
-		f.WantSilence()
+		f.AssertNoTraffic()
 	}
 }
 
@@ -155,16 +156,16 @@ func TestInspectHoldsUnknownHostOnPort8443InsideTLS(t *testing.T) {
 	f.serveOnPort(8443, &tls.Config{Certificates: []tls.Certificate{f.CA.Issue("example.com")}})
 	s := f.newInspectingSandbox("!denied.test")
 	s.get("https://denied.test:8443/").wantRefusal(t, http.StatusForbidden, filter.Denied)
-	testnet.Check(t, s.connect("ssh.test:8443").send("SSH-2.0-client\r\n").wantClosed())
+	assert.NoError(t, s.connect("ssh.test:8443").send("SSH-2.0-client\r\n").wantClosed())
 	s.wantPending("ssh.test:8443:")
 
 	s.Rules.SetLimits(time.Hour, 0)
 	done := make(chan response)
 	go func() { done <- s.get("https://example.com:8443/a") }()
 	s.wantPending("ssh.test:8443:", "READ example.com:8443: GET /a")
-	f.WantSilence()
+	f.AssertNoTraffic()
 	s.addRules("READ example.com:8443")
-	testnet.Receive(t, "the read", done).wantStatus(t, http.StatusOK, "served example.com:8443")
+	assert.Receive(t, "the read", done).wantStatus(t, http.StatusOK, "served example.com:8443")
 	f.wantRecords(filter.Denied, filter.NotAllowed, allowed)
 }
 
@@ -178,7 +179,7 @@ func TestInspectRelaysOtherProtocolsUnchanged(t *testing.T) {
 			conn.send(text).wantBytes(text)
 		}
 		conn.halfClose()
-		testnet.Check(t, conn.wantClosed())
+		assert.NoError(t, conn.wantClosed())
 		size := int64(len(first) + len(second))
 		if got := f.wantRecords(allowed)[0]; got.BytesSent != size || got.BytesReceived != size {
 			t.Errorf("recorded %+v, want %d bytes each way", got, size)

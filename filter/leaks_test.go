@@ -12,7 +12,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // No test in this file may be parallel, because each measures the whole process.
@@ -22,9 +22,9 @@ type resourceUsage struct {
 }
 
 func currentResourceUsage(t *testing.T) resourceUsage {
-	dir := testnet.Must(os.Open("/dev/fd"))(t)
+	dir := assert.Must(os.Open("/dev/fd"))(t)
 	defer dir.Close()
-	return resourceUsage{len(testnet.Must(dir.Readdirnames(0))(t)), runtime.NumGoroutine()}
+	return resourceUsage{len(assert.Must(dir.Readdirnames(0))(t)), runtime.NumGoroutine()}
 }
 
 // wantNoLeak runs work several times. The process's descriptors and goroutines must then return to
@@ -39,7 +39,7 @@ func wantNoLeak(t *testing.T, work func()) {
 	for range rounds {
 		work()
 	}
-	testnet.Eventually(t, "the descriptors and goroutines to be released", func() bool {
+	assert.Eventually(t, "the descriptors and goroutines to be released", func() bool {
 		after := currentResourceUsage(t)
 		return after.descriptors <= before.descriptors+slack && after.goroutines <= before.goroutines+slack
 	})
@@ -66,7 +66,7 @@ func TestDisconnectedClientsLeakNothing(t *testing.T) {
 		var running sync.WaitGroup
 		for range clients {
 			running.Go(func() { readResponse(sc.client.Do(sc.newRequest(http.MethodGet, "/", nil).WithContext(ctx))) })
-			testnet.Receive(t, "a request", arrived)
+			assert.Receive(t, "a request", arrived)
 		}
 		if busy := currentResourceUsage(t); busy.descriptors < before.descriptors+clients || busy.goroutines < before.goroutines+clients {
 			t.Errorf("resource usage went from %+v to only %+v, so it is not measured", before, busy)
@@ -76,7 +76,7 @@ func TestDisconnectedClientsLeakNothing(t *testing.T) {
 
 		var after resourceUsage
 		defer func() { t.Logf("resource usage was %+v before and %+v after", before, after) }()
-		testnet.Eventually(t, "the descriptors and goroutines to be released", func() bool {
+		assert.Eventually(t, "the descriptors and goroutines to be released", func() bool {
 			after = currentResourceUsage(t)
 			return after.descriptors <= before.descriptors+pooled && after.goroutines <= before.goroutines+pooled
 		})
@@ -132,9 +132,9 @@ func TestLargeBodiesPassUnchangedInConstantMemory(t *testing.T) {
 			w.Header().Set("X-Digest", digest(req.Body))
 			_, _ = io.Copy(w, io.TeeReader(data(downSize), &sampler))
 		})
-		sc.client.Timeout = 10 * testnet.Patience
+		sc.client.Timeout = 10 * assert.Timeout
 		before := liveHeap()
-		res := testnet.Must(sc.client.Do(sc.newRequest(http.MethodPut, "/", io.TeeReader(data(upSize), &sampler))))(t)
+		res := assert.Must(sc.client.Do(sc.newRequest(http.MethodPut, "/", io.TeeReader(data(upSize), &sampler))))(t)
 		defer res.Body.Close()
 		if up, down := res.Header.Get("X-Digest"), digest(res.Body); up != wantUp || down != wantDown {
 			t.Errorf("up %s and down %s, want %s and %s", up, down, wantUp, wantDown)

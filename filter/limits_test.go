@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -26,8 +27,8 @@ func TestSessionConnectionsAreLimited(t *testing.T) {
 		refused.doRaw("GET http://localhost/").wantStatus(t, status) // Each of these connections stays open.
 	}
 
-	testnet.Check(t, first.Close())
-	testnet.Eventually(t, "room for a connection", func() bool { return s.doRaw("CONNECT example.com:7").StatusCode == http.StatusOK })
+	assert.NoError(t, first.Close())
+	assert.Eventually(t, "room for a connection", func() bool { return s.doRaw("CONNECT example.com:7").StatusCode == http.StatusOK })
 }
 
 func TestPendingEntriesAreLimited(t *testing.T) {
@@ -43,7 +44,7 @@ func TestPendingEntriesAreLimited(t *testing.T) {
 
 func TestHeaderSizeIsLimited(t *testing.T) {
 	f := newFixture(t)
-	f.HTTP("example.com", testnet.Says("hello"))
+	f.HTTP("example.com", testnet.TextHandler("hello"))
 	s := f.newSandbox("example.com")
 	padded := func(kib int) response {
 		request := strings.TrimSuffix(s.formatRequest("GET http://example.com/"), "\r\n")
@@ -62,14 +63,14 @@ func TestIdleConnectionsAreCut(t *testing.T) {
 	s := f.newSandbox("example.com:*")
 	tunnel := s.connect("example.com:7")
 	s.get("http://example.com/").wantRefusal(t, http.StatusBadGateway, filter.Cut, "silent for too long")
-	testnet.WantError(t, tunnel.wantClosed())
+	assert.ErrorContains(t, tunnel.wantClosed())
 	f.wantRecords(filter.Cut, filter.Cut)
 }
 
 func TestUnauthenticatedConnectionsAreEvictedForNewOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, inMemory)
-		f.HTTP("example.com", testnet.Says("hello"))
+		f.HTTP("example.com", testnet.TextHandler("hello"))
 		s := f.newSandbox("example.com")
 		authenticated := s.dial().send(s.formatRequest("GET http://example.com/"))
 		authenticated.response().wantStatus(t, http.StatusOK)
@@ -90,7 +91,7 @@ var costlyHeaders = strings.Repeat("a:\r\n", 15_000)
 func TestIncompleteHeadersEvictFromSessionThatHasMost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, inMemory)
-		f.HTTP("example.com", testnet.Says("hello"))
+		f.HTTP("example.com", testnet.TextHandler("hello"))
 		start := func(s *sandbox) *rawConn {
 			conn := s.connect("example.com:80").send("GET / HTTP/1.1\r\nHost: example.com\r\n" + costlyHeaders)
 			synctest.Wait()

@@ -10,7 +10,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const gatewayURL = "https://gateway.test"
@@ -22,7 +22,7 @@ func newCustomCredentialSandbox(t *testing.T, d inject.Definition, host, reply s
 	t.Setenv("BOX_KEY", realKey)
 	d.Name = "mine"
 	d.Source.Env = "BOX_KEY"
-	credential := testnet.Must(inject.Load(t.Context(), d))(t)
+	credential := assert.Must(inject.Load(t.Context(), d))(t)
 	s := &modelSandbox{sandbox: f.newCredentialSandbox(credential, "!denied.test")}
 	f.HTTPS(host, func(w http.ResponseWriter, req *http.Request) {
 		s.received.Add(1)
@@ -91,10 +91,10 @@ func TestOpenAIImageAndModerationRoutesAreChecked(t *testing.T) {
 	upload := func(field string) response {
 		var body bytes.Buffer
 		form := multipart.NewWriter(&body)
-		testnet.Check(t, form.WriteField(field, "https://denied.test/"))
-		file := testnet.Must(form.CreateFormFile("image[]", "a.png"))(t)
-		testnet.Must(io.WriteString(file, "\x89PNG"))(t)
-		testnet.Check(t, form.Close())
+		assert.NoError(t, form.WriteField(field, "https://denied.test/"))
+		file := assert.Must(form.CreateFormFile("image[]", "a.png"))(t)
+		assert.Must(io.WriteString(file, "\x89PNG"))(t)
+		assert.NoError(t, form.Close())
 		return s.post(base+"/images/edits", body.String(), "Content-Type: "+form.FormDataContentType())
 	}
 	upload("prompt").wantStatus(t, http.StatusOK)
@@ -108,7 +108,7 @@ func TestOpenAIImageAndModerationRoutesAreChecked(t *testing.T) {
 func TestOnlyExactCountTokensRouteIsExemptFromBudget(t *testing.T) {
 	f := newFixture(t)
 	t.Setenv("WIDE_KEY", realKey)
-	wide := testnet.Must(inject.Load(t.Context(), inject.Definition{
+	wide := assert.Must(inject.Load(t.Context(), inject.Definition{
 		Name:    "wide",
 		Profile: "claude-api-key",
 		Source:  inject.Source{Env: "WIDE_KEY"},

@@ -18,7 +18,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // compress returns text in a content coding: "gzip", "zstd", or "" for none.
@@ -49,7 +49,7 @@ func TestAllowedModelRequestIsForwardedUnchanged(t *testing.T) {
 			req := s.newModelRequest(messagesURL, io.MultiReader(strings.NewReader(body)),
 				"Content-Encoding: "+coding, "Expect: 100-continue")
 			got := readResponse(s.newClientFor(i == 0).Do(req)).wantStatus(t, http.StatusOK, messageEnd).Header.Get("X-Got")
-			testnet.WantText(t, got, strings.TrimSpace(fmt.Sprintf("%x %s", sha256.Sum256([]byte(body)), coding)))
+			assert.Contains(t, got, strings.TrimSpace(fmt.Sprintf("%x %s", sha256.Sum256([]byte(body)), coding)))
 		}
 	}
 	got := s.fixture.wantRecords(repeatReason(allowed, 6)...)[3]
@@ -61,7 +61,7 @@ func TestAllowedModelRequestIsForwardedUnchanged(t *testing.T) {
 
 func TestAURLForTheProviderIsDecidedLikeADirectRequest(t *testing.T) {
 	s := newModelSandbox(t, 0, "images.test", "inside.test", "GET paths.test/pub/*", "!denied.test", "*.openai.com")
-	s.fixture.Answer("inside.test", "10.0.0.1")
+	s.fixture.SetAddrs("inside.test", "10.0.0.1")
 	for url, reason := range map[string]filter.Reason{
 		"https://images.test/a.png?secret":  allowed,
 		"http://paths.test/pub/a":           allowed,
@@ -79,7 +79,7 @@ func TestAURLForTheProviderIsDecidedLikeADirectRequest(t *testing.T) {
 		got := s.post(messagesURL, compress("gzip", requestWithImages(url)), "Content-Encoding: gzip")
 		records := s.fixture.waitForRecords(before + 2)[before:]
 		if reason != allowed {
-			testnet.WantText(t, got.body, `{"type":"error","error":{"type":`, "a URL for the provider to fetch")
+			assert.Contains(t, got.body, `{"type":"error","error":{"type":`, "a URL for the provider to fetch")
 		}
 		fetch := records[slices.IndexFunc(records, func(r filter.Record) bool { return r.Host != anthropicHost })]
 		if records[0].Reason != reason || records[1].Reason != reason ||
@@ -124,7 +124,7 @@ func TestAllProviderActionsOfRequestAreHeldTogether(t *testing.T) {
 	s.addRules("a.test", "tool:web_search")
 	s.wantReceived(0)
 	s.addRules("b.test")
-	testnet.Receive(t, "the response", done).wantStatus(t, http.StatusOK)
+	assert.Receive(t, "the response", done).wantStatus(t, http.StatusOK)
 	if got := s.fixture.wantRecords(allowed, allowed, allowed); got[0].Rule != "tool:web_search" || got[2].Rule != "b.test" {
 		t.Errorf("recorded %+v", got)
 	}
@@ -132,11 +132,11 @@ func TestAllProviderActionsOfRequestAreHeldTogether(t *testing.T) {
 	// One deny refuses the request. So does a rule that is removed before the last decision.
 	done = s.startHeldPost(requestWithImages("https://c.test/", "https://d.test/"), 2)
 	s.addRules("!d.test")
-	testnet.Receive(t, "the response", done).wantRefusal(t, http.StatusForbidden, filter.Denied, "d.test")
+	assert.Receive(t, "the response", done).wantRefusal(t, http.StatusForbidden, filter.Denied, "d.test")
 	done = s.startHeldPost(requestWithImages("https://a.test/", "https://e.test/"), 2)
 	s.removeAllowRule("a.test")
 	s.addRules("e.test")
-	testnet.Receive(t, "the response", done).wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "a.test")
+	assert.Receive(t, "the response", done).wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "a.test")
 
 	// Nobody is asked about a request that would be refused anyway.
 	s.post(messagesURL, requestWithImages("https://f.test/", "https://d.test/")).wantRefusal(t, http.StatusForbidden, filter.Denied)
@@ -159,9 +159,9 @@ func TestUnreadableModelRequestIsNotSent(t *testing.T) {
 		wantRefusal(t, http.StatusRequestEntityTooLarge, filter.Limit, "64 MiB")
 	s.connectTLS(anthropicHost).send(request+"Transfer-Encoding: chunked\r\n\r\nxyz\r\n").response().
 		wantRefusal(t, http.StatusBadRequest, filter.Malformed)
-	testnet.Check(t, s.connectTLS(anthropicHost).send(request+"Content-Length: 3\r\n\r\n{}").Close())
+	assert.NoError(t, s.connectTLS(anthropicHost).send(request+"Content-Length: 3\r\n\r\n{}").Close())
 	s.fixture.wantRecords(append(repeatReason(filter.Malformed, 6), filter.Limit, filter.Limit, filter.Malformed, filter.Cut)...)
-	s.fixture.WantSilence()
+	s.fixture.AssertNoTraffic()
 }
 
 func TestModelRequestWithOtherContentTypeIsNotSent(t *testing.T) {
@@ -195,7 +195,7 @@ func TestHeldModelRequestsAreSpooledToDisk(t *testing.T) {
 				t.Errorf("got %d, %v", got.StatusCode, got.err)
 			}
 		})
-		testnet.Eventually(t, "the request to be held", func() bool {
+		assert.Eventually(t, "the request to be held", func() bool {
 			pending := s.Rules.Pending()
 			return len(pending) > 0 && pending[0].Count > held
 		})
@@ -205,7 +205,7 @@ func TestHeldModelRequestsAreSpooledToDisk(t *testing.T) {
 		t.Errorf("the heap has %d MiB", heap>>20)
 	}
 	// A spool's file is unlinked as soon as it is open, except on Windows.
-	if files := testnet.Must(os.ReadDir(s.fixture.config.SpoolFolder))(t); len(files) > 0 && runtime.GOOS != "windows" {
+	if files := assert.Must(os.ReadDir(s.fixture.config.SpoolFolder))(t); len(files) > 0 && runtime.GOOS != "windows" {
 		t.Errorf("the folder has %v", files)
 	}
 	s.addRules("!tool:web_search")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestEachWebSocketTurnIsCheckedAndRecorded(t *testing.T) {
@@ -26,7 +26,7 @@ func TestEachWebSocketTurnIsCheckedAndRecorded(t *testing.T) {
 	wantForwarded := func(sent string) {
 		t.Helper()
 		wantEvent(t, conn, completedEvent)
-		if message := testnet.Receive(t, "the message", got); message != sent {
+		if message := assert.Receive(t, "the message", got); message != sent {
 			t.Errorf("the provider got %q", message)
 		}
 	}
@@ -51,7 +51,7 @@ func TestEachWebSocketTurnIsCheckedAndRecorded(t *testing.T) {
 		sendMessage(t, conn, message)
 		wantEvent(t, conn, `"status":400`, "token budget")
 	}
-	testnet.Check(t, conn.Close(websocket.StatusNormalClosure, ""))
+	assert.NoError(t, conn.Close(websocket.StatusNormalClosure, ""))
 
 	records := s.fixture.wantRecords(allowed, allowed, allowed, filter.Denied, filter.Denied, filter.Malformed,
 		allowed, filter.Limit, filter.Limit)
@@ -77,14 +77,14 @@ func TestWebSocketRefusalWaitsForEndOfProviderMessage(t *testing.T) {
 	})
 	sendMessage(t, conn, plainTurn)
 	_, half, err := conn.Reader(t.Context())
-	testnet.Check(t, err)
+	assert.NoError(t, err)
 	sendMessage(t, conn, "no JSON")
-	testnet.Eventually(t, "the refusal", func() bool {
+	assert.Eventually(t, "the refusal", func() bool {
 		records := s.fixture.allRecords()
 		return len(records) == 3 && !records[2].Open
 	})
 	close(finish)
-	if whole := string(testnet.Must(io.ReadAll(half))(t)); strings.ReplaceAll(whole, " ", "") != completedEvent {
+	if whole := string(assert.Must(io.ReadAll(half))(t)); strings.ReplaceAll(whole, " ", "") != completedEvent {
 		t.Errorf("got %.200q", whole)
 	}
 	wantEvent(t, conn, "malformed")
@@ -144,7 +144,7 @@ func TestHeldTurnIsNotSentAfterClientDisconnects(t *testing.T) {
 		s.waitForPending(1)
 		sendMessage(t, conn, plainTurn)
 		leave(conn)
-		testnet.Eventually(t, "the socket's end", func() bool { return !s.fixture.allRecords()[0].Open })
+		assert.Eventually(t, "the socket's end", func() bool { return !s.fixture.allRecords()[0].Open })
 		s.addRules("tool:web_search")
 	}
 }
@@ -171,7 +171,7 @@ func TestHeldTurnFollowedByLargeMessageIsSentOnlyIfClientStays(t *testing.T) {
 			wantEvent(t, conn, completedEvent)
 			_ = conn.CloseNow()
 		}
-		testnet.Eventually(t, "the socket's end", func() bool { return !s.fixture.allRecords()[0].Open })
+		assert.Eventually(t, "the socket's end", func() bool { return !s.fixture.allRecords()[0].Open })
 	}
 }
 
@@ -181,7 +181,7 @@ func TestRemovedCredentialRefusesTurnsOnOpenWebSocket(t *testing.T) {
 			t.Errorf("the provider got %s", message)
 		}
 	})
-	testnet.Check(t, os.Remove(s.fixture.codex.Source().File))
+	assert.NoError(t, os.Remove(s.fixture.codex.Source().File))
 	sendMessage(t, conn, plainTurn)
 	wantEvent(t, conn, `"type":"error"`, "cannot be read from its source")
 }

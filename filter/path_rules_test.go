@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestPathRulesAllowOnlyMatchingRequests(t *testing.T) {
@@ -56,7 +56,7 @@ func TestPathRulesOnOtherPortsAllowHTTPButNoTunnel(t *testing.T) {
 	s.connect("example.com:8080").send("GET /x HTTP/1.1\r\nHost: example.com:8080\r\n\r\n").response().
 		wantRefusal(t, http.StatusForbidden, filter.NotAllowed)
 	s.get("https://example.com:8443/x").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "'GET example.com:8443/x'")
-	f.WantSilence()
+	f.AssertNoTraffic()
 	s.get("https://example.com:8443/pub/x").wantStatus(t, http.StatusOK, "secure")
 }
 
@@ -98,7 +98,7 @@ func TestAReadRuleLetsNothingBeWritten(t *testing.T) {
 				refused(s.doRaw("GET https://git.example.com/", "Connection: Upgrade", "Upgrade: websocket"))
 				refused(s.doRaw("GET https://git.example.com/", "Connection: Upgrade", "Upgrade: other"))
 				s.doRaw("CONNECT git.example.com:22").wantStatus(t, http.StatusForbidden)
-				f.WantSilence()
+				f.AssertNoTraffic()
 
 				send(http.MethodGet, "/r.git/info/refs?service=git-upload-pack", "").wantStatus(t, http.StatusOK)
 				send(http.MethodPost, "/r.git/git-upload-pack", "0000", "Content-Type: application/x-git-upload-pack-request").
@@ -125,7 +125,7 @@ func TestBodyCheckedForReadIsForwardedWhole(t *testing.T) {
 		}()
 		s.wantPending("example.com: POST /objects/batch")
 		s.addRules("example.com")
-		if got := testnet.Receive(t, "the response", done).wantStatus(t, http.StatusOK).body; got != body {
+		if got := assert.Receive(t, "the response", done).wantStatus(t, http.StatusOK).body; got != body {
 			t.Errorf("%d of %d bytes came back, and they differ", len(got), len(body))
 		}
 	}

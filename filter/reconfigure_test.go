@@ -14,13 +14,14 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 // reconfigure changes the session during a call of Filter.Reconfigure that changes nothing else.
 func (s *sandbox) reconfigure(edit func(*filter.Session)) {
 	f := s.fixture
-	testnet.Check(f.t, f.filter.Reconfigure(f.config, func() error {
+	assert.NoError(f.t, f.filter.Reconfigure(f.config, func() error {
 		s.editSession(edit)
 		return nil
 	}))
@@ -37,14 +38,14 @@ func TestReconfigureCutsOnlyNewlyReservedAddresses(t *testing.T) {
 	config := f.config
 	config.Guard = config.Guard.With("a test", netip.PrefixFrom(f.Addr("goes.test"), 32))
 	config.UpstreamProxy = &url.URL{Scheme: "ftp", Host: "proxy.test"}
-	testnet.WantError(t, f.filter.Reconfigure(config, nil), "upstream proxy")
+	assert.ErrorContains(t, f.filter.Reconfigure(config, nil), "upstream proxy")
 	config.UpstreamProxy = nil
-	testnet.WantError(t, f.filter.Reconfigure(config, func() error { return errors.New("too many rules") }), "too many rules")
+	assert.ErrorContains(t, f.filter.Reconfigure(config, func() error { return errors.New("too many rules") }), "too many rules")
 	goes.send("still").wantBytes("still")
 
-	testnet.Check(t, f.filter.Reconfigure(config, nil))
-	testnet.WantError(t, goes.wantClosed())
-	testnet.Eventually(t, "the cut's cause", func() bool { return strings.Contains(f.allRecords()[1].Detail, "has been reserved") })
+	assert.NoError(t, f.filter.Reconfigure(config, nil))
+	assert.ErrorContains(t, goes.wantClosed())
+	assert.Eventually(t, "the cut's cause", func() bool { return strings.Contains(f.allRecords()[1].Detail, "has been reserved") })
 	stays.send("still").wantBytes("still")
 	s.doRaw("CONNECT goes.test:22").wantRefusal(t, http.StatusForbidden, filter.ReservedAddress, "a test")
 }
@@ -54,7 +55,7 @@ func TestAddressReservedDuringDialIsNotUsed(t *testing.T) {
 		c.Dial = func(ctx context.Context, address allowlist.Address) (net.Conn, error) {
 			config := f.config
 			config.Guard = config.Guard.With("a test", netip.PrefixFrom(address.AddrPort().Addr(), 32))
-			testnet.Check(t, f.filter.Reconfigure(config, nil))
+			assert.NoError(t, f.filter.Reconfigure(config, nil))
 			return f.Dial(ctx, address)
 		}
 	})
@@ -64,7 +65,7 @@ func TestAddressReservedDuringDialIsNotUsed(t *testing.T) {
 
 func TestOpenConnectionUsesNewRootsAndKeys(t *testing.T) {
 	f := newFixture(t)
-	f.HTTPS(anthropicHost, testnet.Says("hello"))
+	f.HTTPS(anthropicHost, testnet.TextHandler("hello"))
 	s := f.newCredentialSandbox(f.claude)
 	conn := s.connectTLS(anthropicHost)
 	standIn := s.standIn()
@@ -75,7 +76,7 @@ func TestOpenConnectionUsesNewRootsAndKeys(t *testing.T) {
 
 	config := f.config
 	config.RootCAs = testnet.NewCA(t).Pool()
-	testnet.Check(t, f.filter.Reconfigure(config, nil))
+	assert.NoError(t, f.filter.Reconfigure(config, nil))
 	post().wantRefusal(t, http.StatusBadGateway, filter.TLSError)
 
 	s.reconfigure(func(session *filter.Session) { session.Keys = nil })
@@ -84,7 +85,7 @@ func TestOpenConnectionUsesNewRootsAndKeys(t *testing.T) {
 
 func TestTunnelIsCutWhenItsHostGetsCredential(t *testing.T) {
 	f := newFixture(t)
-	f.HTTPS(anthropicHost, testnet.Says("hello"))
+	f.HTTPS(anthropicHost, testnet.TextHandler("hello"))
 	s := f.newSandbox(anthropicHost)
 	conn := s.connectTLS(anthropicHost)
 	s.reconfigure(func(session *filter.Session) { session.Keys = newKeyring(f.codex) })
@@ -92,7 +93,7 @@ func TestTunnelIsCutWhenItsHostGetsCredential(t *testing.T) {
 
 	s.reconfigure(func(session *filter.Session) { session.Keys = newKeyring(f.claude) })
 	_ = conn.wantClosed()
-	testnet.WantText(t, f.wantRecords(filter.Cut)[0].Detail, "the credential for it has changed")
+	assert.Contains(t, f.wantRecords(filter.Cut)[0].Detail, "the credential for it has changed")
 }
 
 func TestStreamIsCutWhenItsKeyIsRemovedOrReplaced(t *testing.T) {
@@ -117,8 +118,8 @@ func TestStreamIsCutWhenItsKeyIsRemovedOrReplaced(t *testing.T) {
 					t.Fatal("adding another credential cut the stream")
 				}
 				sc.reconfigure(edit)
-				testnet.WantError(t, readResponse(res, err).err)
-				testnet.WantText(t, sc.fixture.wantRecords(filter.Cut)[0].Detail, "the credential for it has changed")
+				assert.ErrorContains(t, readResponse(res, err).err)
+				assert.Contains(t, sc.fixture.wantRecords(filter.Cut)[0].Detail, "the credential for it has changed")
 			})
 		})
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestRecordHasEveryField(t *testing.T) {
@@ -59,7 +59,7 @@ func TestNothingLeavesUnlessItIsRecorded(t *testing.T) {
 	} {
 		res.wantRefusal(t, http.StatusServiceUnavailable, filter.Limit, "the disk is full")
 	}
-	f.WantSilence()
+	f.AssertNoTraffic()
 }
 
 func TestMalformedRequestsAreRecordedAndGoNowhere(t *testing.T) {
@@ -81,7 +81,7 @@ func TestMalformedRequestsAreRecordedAndGoNowhere(t *testing.T) {
 		s.doRaw(line).wantRefusal(t, http.StatusBadRequest, filter.Malformed)
 	}
 
-	f.WantSilence()
+	f.AssertNoTraffic()
 	s.wantNothingPending()
 	for _, record := range f.wantRecords(repeatReason(filter.Malformed, len(lines))...) {
 		if strings.Contains(record.Host+record.Path+record.Detail, "hunter2") {
@@ -120,6 +120,6 @@ func TestRecordOfUnlistedRouteShowsConfigLineToAdd(t *testing.T) {
 	s.do(http.MethodPost, "https://api.anthropic.com/v2/new?secret=1", "X-Api-Key: "+s.standIn())
 	s.do(http.MethodPost, "https://api.anthropic.com/api/oauth/claude_cli/create_api_key", "X-Api-Key: "+s.standIn())
 	records := f.wantRecords(filter.RouteNotListed, filter.RouteNotListed)
-	testnet.WantText(t, records[0].Detail, "credential claude", `routes: ["POST api.anthropic.com/v2/new"]`)
-	testnet.WantText(t, records[1].Detail, "hands out a real credential", "cannot allow")
+	assert.Contains(t, records[0].Detail, "credential claude", `routes: ["POST api.anthropic.com/v2/new"]`)
+	assert.Contains(t, records[1].Detail, "hands out a real credential", "cannot allow")
 }

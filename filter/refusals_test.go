@@ -10,12 +10,12 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestRefusedConnectHasReasonInStatusLine(t *testing.T) {
 	err := newFixture(t).newSandbox().get("https://new.test/").err
-	testnet.WantError(t, err, "Forbidden", "sandstile allow new.test --session box1")
+	assert.ErrorContains(t, err, "Forbidden", "sandstile allow new.test --session box1")
 }
 
 func TestAptAndPipGetRefusalInStatusLine(t *testing.T) {
@@ -26,7 +26,7 @@ func TestAptAndPipGetRefusalInStatusLine(t *testing.T) {
 				wantStatus(t, http.StatusForbidden, "'READ a.test'")
 		}
 		for _, url := range []string{"http://a.test/", "https://a.test/"} {
-			testnet.WantText(t, get(true, url).Status, "(Sandstile: ", "'READ a.test'")
+			assert.Contains(t, get(true, url).Status, "(Sandstile: ", "'READ a.test'")
 		}
 		get(false, "https://a.test/")
 	}
@@ -34,7 +34,7 @@ func TestAptAndPipGetRefusalInStatusLine(t *testing.T) {
 
 func TestNpmAndGitLFSGetRefusalInTheirOwnFormat(t *testing.T) {
 	s := newFixture(t).newInspectingSandbox()
-	testnet.WantText(t, s.do(http.MethodGet, "https://a.test/", "User-Agent: npm/11 node/v24").Header.Get("Npm-Notice"), "'READ a.test'")
+	assert.Contains(t, s.do(http.MethodGet, "https://a.test/", "User-Agent: npm/11 node/v24").Header.Get("Npm-Notice"), "'READ a.test'")
 	s.do(http.MethodGet, "https://a.test/", "Accept: application/vnd.git-lfs+json").
 		wantStatus(t, http.StatusForbidden, `{"message":"Sandstile: `)
 }
@@ -51,7 +51,7 @@ func TestDeniedAnthropicRequestGetsRefusalInAnthropicFormat(t *testing.T) {
 	if err != nil || apiError.Type != "error" || apiError.Error.Type != "permission_error" || apiError.Error.Message == "" {
 		t.Errorf("got %s, %v", res.body, err)
 	}
-	f.WantSilence()
+	f.AssertNoTraffic()
 	f.wantRecords(filter.Denied)
 }
 
@@ -60,7 +60,7 @@ func TestPermanentRefusalHasStatusThatAgentDoesNotRetry(t *testing.T) {
 	keys := newKeyring(f.claude, f.codex)
 	s := f.openSession(0, keys)
 	source := f.claude.Source().File
-	testnet.Check(t, os.Remove(source))
+	assert.NoError(t, os.Remove(source))
 
 	claudeKey := "X-Api-Key: " + string(keys[0].StandIn)
 	codexKey := "Authorization: Bearer " + string(keys[1].StandIn)
@@ -88,7 +88,7 @@ func TestPermanentRefusalHasStatusThatAgentDoesNotRetry(t *testing.T) {
 			t.Errorf("%+v is recorded as %+v", c, record)
 		}
 	}
-	f.WantSilence()
+	f.AssertNoTraffic()
 }
 
 func TestTemporaryFailureAllowsRetry(t *testing.T) {

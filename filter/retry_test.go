@@ -17,7 +17,7 @@ import (
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/filter/internal/quota"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // setDiskQuota gives the session that much disk space. All of it must be free again when the test
@@ -26,7 +26,7 @@ func (s *sandbox) setDiskQuota(size int64) *quota.Quota {
 	disk := quota.New(size)
 	s.editSession(func(session *filter.Session) { session.Disk = disk })
 	s.fixture.t.Cleanup(func() {
-		testnet.Eventually(s.fixture.t, "the disk to be released", func() bool { return disk.Used() == 0 })
+		assert.Eventually(s.fixture.t, "the disk to be released", func() bool { return disk.Used() == 0 })
 	})
 	return disk
 }
@@ -153,15 +153,15 @@ func TestPausedUploadIsRetriedAtOnceAndContinues(t *testing.T) {
 		body, client := io.Pipe()
 		done := make(chan response)
 		go func() { done <- s.upload("https://example.com/", body) }()
-		testnet.Must(io.WriteString(client, "first,"))(t)
+		assert.Must(io.WriteString(client, "first,"))(t)
 		time.Sleep(3 * time.Second)
 		if attempts, _ := origin.received(); attempts != 3 {
 			t.Errorf("the origin has seen %d attempts while the client pauses, want 3", attempts)
 		}
-		testnet.Must(io.WriteString(client, "second,"))(t)
+		assert.Must(io.WriteString(client, "second,"))(t)
 		synctest.Wait()
-		testnet.Must(io.WriteString(client, "third"))(t)
-		testnet.Check(t, client.Close())
+		assert.Must(io.WriteString(client, "third"))(t)
+		assert.NoError(t, client.Close())
 		(<-done).wantStatus(t, http.StatusOK)
 		if _, bodies := origin.received(); !slices.Equal(bodies, []string{"first,second,third"}) {
 			t.Errorf("the origin got %q", bodies)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestAnEmptyAllowlistAllowsNothingAndLooksNothingUp(t *testing.T) {
@@ -24,7 +24,7 @@ func TestAnEmptyAllowlistAllowsNothingAndLooksNothingUp(t *testing.T) {
 	}
 	s.doRaw("CONNECT denied.other.test:443").wantRefusal(t, http.StatusForbidden, filter.Denied, "denied by the rule denied.other.test")
 
-	f.WantSilence()
+	f.AssertNoTraffic()
 	for _, record := range f.wantRecords(filter.NotAllowed, filter.NotAllowed, filter.NotAllowed, filter.Denied) {
 		if record.Outcome != filter.Blocked || record.Status != http.StatusForbidden {
 			t.Errorf("got %+v, want it blocked with 403", record)
@@ -44,7 +44,7 @@ func TestDenyRuleMatchesEverySpellingOfHost(t *testing.T) {
 	}
 	s.doRaw("CONNECT [bad.example.com]:443").wantRefusal(t, http.StatusBadRequest, filter.Malformed)
 	s.doRaw("GET http://[bad.example.com]/").wantRefusal(t, http.StatusBadRequest, filter.Malformed)
-	f.WantSilence()
+	f.AssertNoTraffic()
 }
 
 func TestAllowRuleDoesNotMatchSimilarHostOrOtherPort(t *testing.T) {
@@ -60,7 +60,7 @@ func TestAllowRuleDoesNotMatchSimilarHostOrOtherPort(t *testing.T) {
 	if want := []string{"notexample.com", "example.com.other.test", "example.com:9999"}; !slices.Equal(asked, want) {
 		t.Errorf("pending: %q, want %q", asked, want)
 	}
-	f.WantSilence()
+	f.AssertNoTraffic()
 }
 
 func TestRedirectIsReturnedToClientAndCheckedAgain(t *testing.T) {
@@ -75,7 +75,7 @@ func TestRedirectIsReturnedToClientAndCheckedAgain(t *testing.T) {
 }
 
 func TestRevokingAccessCutsOpenConnections(t *testing.T) {
-	everyPort := testnet.Must(allowlist.ParseRule("example.com:*"))(t)
+	everyPort := assert.Must(allowlist.ParseRule("example.com:*"))(t)
 	for name, revoke := range map[string]func(*sandbox){
 		"rule removed":  func(s *sandbox) { s.Rules.Remove(allowlist.Allow, everyPort) },
 		"deny added":    func(s *sandbox) { s.fixture.globalRules.Add(allowlist.Deny, everyPort) },
@@ -100,10 +100,10 @@ func TestRevokingAccessCutsOpenConnections(t *testing.T) {
 			unrelated := f.newSandbox("other.test:7").connect("other.test:7")
 
 			revoke(s)
-			testnet.WantError(t, tunnel.wantClosed())
+			assert.ErrorContains(t, tunnel.wantClosed())
 			_ = idle.wantClosed()
 			unrelated.send("still here").wantBytes("still here")
-			testnet.Check(t, unrelated.Close())
+			assert.NoError(t, unrelated.Close())
 			f.wantRecords(filter.Cut, allowed, filter.Cut, allowed)
 		})
 	}
@@ -171,7 +171,7 @@ func TestConcurrentRuleChangesLetNoForbiddenRequestOut(t *testing.T) {
 func (s *sandbox) allowBriefly(tracker *allowTracker, random *rand.Rand) {
 	pause := func() { time.Sleep(time.Duration(random.IntN(8000)) * time.Microsecond) }
 	texts := []string{tracker.host, tracker.host + ":*", "GET " + tracker.host + "/*"}
-	rule := testnet.Must(allowlist.ParseRule(texts[random.IntN(len(texts))]))(s.fixture.t)
+	rule := assert.Must(allowlist.ParseRule(texts[random.IntN(len(texts))]))(s.fixture.t)
 	add, remove := s.Rules.Add, s.Rules.Remove
 	if random.IntN(2) == 0 {
 		add = s.fixture.globalRules.Add

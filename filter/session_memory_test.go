@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -34,7 +35,7 @@ func TestSessionStaysWithinItsMemoryLimit(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFixture(t, inMemory, withMemory(4<<20))
 				f.HTTP("example.com", endlessStream)
-				f.HTTP("calm.test", testnet.Says("calm"))
+				f.HTTP("calm.test", testnet.TextHandler("calm"))
 				s := f.openSession(time.Minute, nil, "example.com", "calm.test", "GET paths.test/*")
 				var conns []*rawConn
 				for range c.maxFit {
@@ -62,7 +63,7 @@ func TestIdleOriginConnectionsAreClosedToFreeMemory(t *testing.T) {
 		conn := s.dial()
 		for i := range 60 {
 			host := strings.Repeat("a", i+1) + ".example.com"
-			f.HTTP(host, testnet.Says("hello"))
+			f.HTTP(host, testnet.TextHandler("hello"))
 			conn.send(s.formatRequest("GET http://"+host+"/")).response().wantStatus(t, http.StatusOK)
 		}
 	})
@@ -87,7 +88,7 @@ func TestDownloadUsesHTTP1WhenNoWideWindowFits(t *testing.T) {
 		ctx, disconnect := context.WithCancel(t.Context())
 		defer disconnect()
 		for range 12 {
-			testnet.Must(s.newClient().Do(s.newRequest(http.MethodGet, "https://streams.test/", nil).WithContext(ctx)))(t)
+			assert.Must(s.newClient().Do(s.newRequest(http.MethodGet, "https://streams.test/", nil).WithContext(ctx)))(t)
 		}
 		s.get("https://example.com/").wantStatus(t, http.StatusOK, "HTTP/1.1")
 		s.get("https://h2.test/").wantStatus(t, http.StatusOK, "HTTP/2")
@@ -129,7 +130,7 @@ func TestLargeHeadersAndDecodersCostMemory(t *testing.T) {
 				config := &tls.Config{Certificates: []tls.Certificate{f.CA.Issue("api.example.com")}}
 				f.TLS("api.example.com", config, func(w http.ResponseWriter, _ *http.Request) {
 					conn, _, err := http.NewResponseController(w).Hijack()
-					testnet.Check(t, err)
+					assert.NoError(t, err)
 					defer conn.Close()
 					_, _ = io.WriteString(conn, c.reply)
 					_, _ = io.Copy(io.Discard, conn)

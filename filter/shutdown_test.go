@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestShutdownLetsRequestsFinishUntilItsDeadline(t *testing.T) {
@@ -29,14 +29,14 @@ func TestShutdownLetsRequestsFinishUntilItsDeadline(t *testing.T) {
 	s := f.newSandbox("example.com:*")
 	idle := s.dial().send(s.formatRequest("GET http://example.com/"))
 	idle.response().wantStatus(t, http.StatusOK)
-	download := testnet.Must(s.newHTTP1Client().Do(s.newRequest(http.MethodGet, "http://example.com/download", nil)))(t)
+	download := assert.Must(s.newHTTP1Client().Do(s.newRequest(http.MethodGet, "http://example.com/download", nil)))(t)
 	endless := s.connect("example.com:7")
 
 	ctx, expireDeadline := context.WithCancel(t.Context())
 	stopped := make(chan error, 1)
 	go func() { stopped <- f.filter.Shutdown(ctx) }()
-	testnet.Check(t, idle.wantClosed())
-	testnet.Check(t, testnet.Receive(t, "Serve", f.serveErr))
+	assert.NoError(t, idle.wantClosed())
+	assert.NoError(t, assert.Receive(t, "Serve", f.serveErr))
 	if conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", f.address); err == nil {
 		t.Errorf("a new connection was accepted (closing it: %v)", conn.Close())
 	}
@@ -45,8 +45,8 @@ func TestShutdownLetsRequestsFinishUntilItsDeadline(t *testing.T) {
 	endless.send("ping").wantBytes("ping")
 
 	expireDeadline()
-	testnet.WantError(t, testnet.Receive(t, "Shutdown", stopped), "canceled")
-	testnet.WantError(t, endless.wantClosed())
+	assert.ErrorContains(t, assert.Receive(t, "Shutdown", stopped), "canceled")
+	assert.ErrorContains(t, endless.wantClosed())
 	f.wantRecords(allowed, allowed, filter.Cut)
 }
 
@@ -80,20 +80,20 @@ func TestShutdownClosesIdleFinishesShortAndCutsEndlessRequests(t *testing.T) {
 		go func() { stopped <- sc.fixture.filter.Shutdown(ctx) }()
 		// A tunnel cannot tell an idle connection from one that waits for a response.
 		if sc.isParsed() {
-			testnet.Receive(t, "the idle connection's end", idleClosed)
+			assert.Receive(t, "the idle connection's end", idleClosed)
 		}
-		testnet.Check(t, testnet.Receive(t, "the end of Serve", served))
+		assert.NoError(t, assert.Receive(t, "the end of Serve", served))
 		close(proceed)
 		readResponse(short, nil).wantStatus(t, http.StatusOK, "first\nsecond\n")
 		wantNext(t, endless.Body, "first\nsecond\n")
-		testnet.Eventually(t, "the short request's record", func() bool {
+		assert.Eventually(t, "the short request's record", func() bool {
 			records := sc.fixture.allRecords()
 			return len(records) == 3 && !records[1].Open
 		})
 
 		expireDeadline()
-		testnet.WantError(t, testnet.Receive(t, "Shutdown", stopped), "canceled")
-		testnet.WantError(t, readResponse(endless, nil).err)
+		assert.ErrorContains(t, assert.Receive(t, "Shutdown", stopped), "canceled")
+		assert.ErrorContains(t, readResponse(endless, nil).err)
 		if sc.isParsed() {
 			sc.fixture.wantRecords(allowed, allowed, filter.Cut)
 		} else {
@@ -146,7 +146,7 @@ func TestServeReturnsOnlyAfterListenerIsClosed(t *testing.T) {
 		f := newFixture(t, inMemory)
 		listener := &slowCloseListener{Listener: f.Listen()}
 		time.AfterFunc(time.Second, func() { _ = f.filter.Shutdown(t.Context()) })
-		testnet.Check(t, f.filter.Serve(listener))
+		assert.NoError(t, f.filter.Serve(listener))
 		if !listener.closed.Load() {
 			t.Error("the listener is still open")
 		}

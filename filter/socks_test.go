@@ -7,6 +7,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/filter/internal/netconn"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -18,8 +19,8 @@ func (s *sandbox) newSOCKSClient() *http.Client {
 
 func TestSOCKSGetsSameChecksAsConnect(t *testing.T) {
 	f := newFixture(t)
-	f.HTTP("example.com", testnet.Says("plain"))
-	f.HTTPS("example.com", testnet.Says("tunnelled"))
+	f.HTTP("example.com", testnet.TextHandler("plain"))
+	f.HTTPS("example.com", testnet.TextHandler("tunnelled"))
 	f.HTTPS(anthropicHost, echoAPIKey)
 	s := f.newCredentialSandbox(f.claude, "example.com")
 	do := func(method, url string, headers ...string) response {
@@ -34,7 +35,7 @@ func TestSOCKSGetsSameChecksAsConnect(t *testing.T) {
 	conn := s.dialSOCKS(socksConnect("example.com", 443))
 	conn.wantBytes(socksReply("\x00"))
 	_, err := conn.startTLS(s.tlsConfig("other.test"))
-	testnet.WantError(t, err)
+	assert.ErrorContains(t, err)
 	f.wantRecords(allowed, allowed, allowed, allowed, allowed, filter.NameMismatch, filter.NotAllowed, filter.NameMismatch)
 }
 
@@ -63,11 +64,11 @@ func TestSOCKSRefusalsAreRecordedAndSendNothing(t *testing.T) {
 	for _, c := range cases {
 		conn := s.dialSOCKS(c.request)
 		conn.wantBytes(socksReply(c.code))
-		testnet.Check(t, conn.wantClosed())
+		assert.NoError(t, conn.wantClosed())
 		reasons = append(reasons, c.reason)
 	}
 	f.wantRecords(reasons...)
-	f.WantSilence()
+	f.AssertNoTraffic()
 	if len(s.Rules.Pending()) != 1 {
 		t.Errorf("pending: %+v", s.Rules.Pending())
 	}
@@ -85,9 +86,9 @@ func TestSOCKSRequiresPassword(t *testing.T) {
 	} {
 		conn := s.dial().send(handshake + socksConnect("example.com", 443))
 		conn.wantBytes(reply)
-		testnet.Check(t, conn.wantClosed())
+		assert.NoError(t, conn.wantClosed())
 	}
-	f.WantSilence()
+	f.AssertNoTraffic()
 	f.wantRecords()
 }
 
@@ -96,15 +97,15 @@ func TestHeldSOCKSRequestKeepsEarlyBytesAndDetectsDisconnect(t *testing.T) {
 	f.TCP("example.com", 22, echo)
 	s := f.newHoldingSandbox()
 	leaving := s.dialSOCKS(socksConnect("example.com", 22))
-	testnet.Check(t, leaving.Close())
+	assert.NoError(t, leaving.Close())
 	f.wantRecords(filter.NotAllowed)
 
 	conn := s.dialSOCKS(socksConnect("example.com", 22) + "early ")
-	testnet.Eventually(t, "the hold", func() bool { return s.Rules.Pending()[0].Count == 2 })
+	assert.Eventually(t, "the hold", func() bool { return s.Rules.Pending()[0].Count == 2 })
 	s.addRules("example.com:22")
 	conn.wantBytes(socksReply("\x00"))
-	testnet.Check(t, netconn.CloseWrite(conn.send("late").Conn))
+	assert.NoError(t, netconn.CloseWrite(conn.send("late").Conn))
 	conn.wantBytes("early late")
-	testnet.Check(t, conn.wantClosed())
+	assert.NoError(t, conn.wantClosed())
 	f.wantRecords(filter.NotAllowed, allowed)
 }

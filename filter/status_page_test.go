@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 const statusURL = "http://sandstile.invalid/"
@@ -26,13 +26,13 @@ type sessionStatus struct {
 
 func (s *sandbox) fetchStatus() (status sessionStatus) {
 	res := s.do(http.MethodGet, statusURL, "Accept: application/json").wantStatus(s.fixture.t, http.StatusOK)
-	testnet.Check(s.fixture.t, json.Unmarshal([]byte(res.body), &status))
+	assert.NoError(s.fixture.t, json.Unmarshal([]byte(res.body), &status))
 	return status
 }
 
 func TestStatusPageShowsOnlyOwnRulesAndRefusals(t *testing.T) {
 	f := newFixture(t)
-	f.Answer("inside.test", "10.1.2.3")
+	f.SetAddrs("inside.test", "10.1.2.3")
 	other := f.newSandbox("allowed-elsewhere.test")
 	other.get("http://asked-elsewhere.test/").wantStatus(t, http.StatusForbidden)
 	s := f.newCredentialSandbox(f.claude, "inside.test", "GET docs.test/*", "ads.test", "!ads.test")
@@ -76,7 +76,7 @@ func TestStatusPageWorksOverEveryProtocolAndSendsNothing(t *testing.T) {
 			wantRefusal(t, http.StatusForbidden, filter.NameMismatch)
 		s.wantNothingPending()
 	}
-	f.WantSilence()
+	f.AssertNoTraffic()
 	if first := f.allRecords()[0]; first.Host != "sandstile.invalid" || first.Outcome != filter.Allowed || first.Status != http.StatusOK {
 		t.Errorf("recorded %+v", first)
 	}

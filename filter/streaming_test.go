@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -79,12 +80,12 @@ func TestHTTP2CallStreamsInBothDirections(t *testing.T) {
 		body, bodyWriter := io.Pipe()
 		defer bodyWriter.Close()
 		start := time.Now()
-		res := testnet.Must(sc.client.Do(sc.newRequest(http.MethodPost, "/", body, "Te: trailers")))(t)
+		res := assert.Must(sc.client.Do(sc.newRequest(http.MethodPost, "/", body, "Te: trailers")))(t)
 		for _, message := range []string{"one\n", "two\n"} {
-			testnet.Must(io.WriteString(bodyWriter, message))(t)
+			assert.Must(io.WriteString(bodyWriter, message))(t)
 			wantNext(t, res.Body, message)
 		}
-		testnet.Must(io.WriteString(bodyWriter, "last\n"))(t) // The request's body stays open.
+		assert.Must(io.WriteString(bodyWriter, "last\n"))(t) // The request's body stays open.
 		if got := readResponse(res, nil).wantStatus(t, http.StatusOK); got.Trailer.Get("Grpc-Status") != "0" {
 			t.Errorf("trailers: %v", got.Trailer)
 		}
@@ -107,12 +108,12 @@ func TestACutLooksLikeACut(t *testing.T) {
 				sc := serve(func(w http.ResponseWriter, req *http.Request) {
 					writeAndFlush(w, "half\n")
 					<-started
-					fail(testnet.SocketOf(req))
+					fail(testnet.RequestConn(req))
 				})
 				res := sc.startGet("/")
 				wantNext(t, res.Body, "half\n")
 				close(started)
-				testnet.WantError(t, readResponse(res, nil).err)
+				assert.ErrorContains(t, readResponse(res, nil).err)
 				// To a tunnel, only a reset differs from a clean end.
 				if sc.isParsed() || name == "resets" {
 					sc.fixture.wantRecords(filter.Cut)
@@ -130,7 +131,7 @@ func TestCutResponseIsErrorForHTTP10Client(t *testing.T) {
 	})
 	s := f.newSandbox("example.com")
 	request := strings.Replace(s.formatRequest("GET http://example.com/"), "HTTP/1.1", "HTTP/1.0", 1)
-	testnet.WantError(t, s.dial().send(request).response().err)
+	assert.ErrorContains(t, s.dial().send(request).response().err)
 }
 
 func TestStreamResetAfterEmptyResponseHeadersIsCut(t *testing.T) {
@@ -141,7 +142,7 @@ func TestStreamResetAfterEmptyResponseHeadersIsCut(t *testing.T) {
 			time.Sleep(time.Second)
 			panic(http.ErrAbortHandler)
 		})
-		testnet.WantError(t, readResponse(sc.client.Do(sc.newRequest(http.MethodPost, "/", nil))).err)
+		assert.ErrorContains(t, readResponse(sc.client.Do(sc.newRequest(http.MethodPost, "/", nil))).err)
 		sc.fixture.wantRecords(filter.Cut)
 	})
 }
@@ -158,6 +159,6 @@ func TestDisconnectAfterLastByteIsNotRecordedAsCut(t *testing.T) {
 	s := f.newSandbox("example.com")
 	conn := s.dial().send(s.formatRequest("GET https://example.com/"))
 	conn.response().wantStatus(t, http.StatusOK, "whole")
-	testnet.Check(t, conn.Close())
+	assert.NoError(t, conn.Close())
 	f.wantRecords(allowed)
 }

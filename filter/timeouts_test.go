@@ -15,6 +15,7 @@ import (
 	"github.com/miekg/dns"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -66,7 +67,7 @@ func TestSlowHeadersAndHandshakesTimeOutAfterTenSeconds(t *testing.T) {
 						t.Fatal("the connection was closed before the timeout")
 					}
 				}
-				testnet.Check(t, conn.SetDeadline(time.Now().Add(2*time.Second)))
+				assert.NoError(t, conn.SetDeadline(time.Now().Add(2*time.Second)))
 				if res := conn.response(); res.err != nil && strings.Contains(res.err.Error(), "timeout") {
 					t.Error("the connection is still open after the timeout")
 				}
@@ -118,7 +119,7 @@ func TestHangingLookupDialAndOriginTimeOut(t *testing.T) {
 				s := f.newSandbox("*.test")
 				start := time.Now()
 				conn := s.dial().send(s.formatRequest(line))
-				testnet.Check(t, conn.SetDeadline(start.Add(2*want.after)))
+				assert.NoError(t, conn.SetDeadline(start.Add(2*want.after)))
 				conn.response().wantRefusal(t, want.status, want.reason)
 				if took := time.Since(start); took < want.after || took > want.after+time.Second {
 					t.Errorf("the refusal took %s, want %s", took, want.after)
@@ -136,8 +137,8 @@ func TestOriginHandshakeIsAbandonedAfterClientDisconnects(t *testing.T) {
 		start := time.Now()
 		conn := s.dial().send(s.formatRequest("GET https://mute.test/"))
 		synctest.Wait()
-		testnet.Check(t, conn.Close())
-		testnet.Receive(t, "the filter to hang up", closed)
+		assert.NoError(t, conn.Close())
+		assert.Receive(t, "the filter to hang up", closed)
 		wantElapsedAtMost(t, "closing the origin's connection", start, 2*time.Second)
 	})
 }
@@ -160,12 +161,12 @@ func TestHangingUpstreamProxyTimesOut(t *testing.T) {
 		f.HTTP("example.com", failIfReached(t))
 		s := f.newSandbox("example.com")
 		conn := s.dial().send(s.formatRequest("CONNECT example.com:443"))
-		testnet.Check(t, conn.SetDeadline(time.Now().Add(2*testnet.Patience)))
+		assert.NoError(t, conn.SetDeadline(time.Now().Add(2*assert.Timeout)))
 		conns = append(conns, conn)
 	}
 	for _, conn := range conns {
 		conn.response().wantRefusal(t, http.StatusGatewayTimeout, filter.ConnectError, "upstream proxy")
-		testnet.Receive(t, "the filter to hang up", hungUp)
+		assert.Receive(t, "the filter to hang up", hungUp)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestUsageEstimateIsRecordedBeforeReplyBegins(t *testing.T) {
@@ -47,9 +47,9 @@ func TestCutReplyIsChargedEstimateAndErrorIsFree(t *testing.T) {
 	body := `{"model":"asked","system":"` + strings.Repeat("word", 1000) + `"}`
 	s.post(messagesURL+"?error", body).wantStatus(t, http.StatusTooManyRequests)
 
-	res := testnet.Must(s.newClient().Do(s.newModelRequest(messagesURL+"?stream", strings.NewReader(body))))(t)
-	testnet.Must(io.ReadFull(res.Body, make([]byte, len(messageStart)+2050)))(t) // The filter must not buffer the stream.
-	testnet.Check(t, res.Body.Close())
+	res := assert.Must(s.newClient().Do(s.newModelRequest(messagesURL+"?stream", strings.NewReader(body))))(t)
+	assert.Must(io.ReadFull(res.Body, make([]byte, len(messageStart)+2050)))(t) // The filter must not buffer the stream.
+	assert.NoError(t, res.Body.Close())
 	<-arrived
 
 	ctx, leave := context.WithCancel(t.Context())

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -83,7 +84,7 @@ func TestNewSessionIsServedHoweverManyOthersStall(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f := newFixture(t, inMemory, withTotalMemory(64<<20))
 				f.HTTPS("streams.test", endlessStreamAfterHeaders)
-				f.HTTPS("calm.test", testnet.Says("calm"))
+				f.HTTPS("calm.test", testnet.TextHandler("calm"))
 				for range 10 + 80/downloads {
 					f.newInspectingSandbox("streams.test").startStalledDownloads("streams.test", downloads)
 					time.Sleep(2 * time.Second)
@@ -105,10 +106,10 @@ func TestOnlySessionWithMostMemoryLosesConnections(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, inMemory, withTotalMemory(64<<20))
 		f.HTTP("example.com", endlessStream)
-		f.HTTP("calm.test", testnet.Says("calm"))
+		f.HTTP("calm.test", testnet.TextHandler("calm"))
 		open := func(s *sandbox) *http.Response {
 			conn := s.dial().send(s.formatRequest("GET http://example.com/"))
-			return testnet.Must(http.ReadResponse(conn.reader, nil))(t)
+			return assert.Must(http.ReadResponse(conn.reader, nil))(t)
 		}
 		modest := f.newSandbox("example.com")
 		greedy := f.newSandbox("example.com")
@@ -139,7 +140,7 @@ func TestStalledConnectionIsCutBeforeActiveOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t, inMemory, withTotalMemory(64<<20))
 		f.HTTPS("streams.test", endlessStreamAfterHeaders)
-		f.HTTPS("calm.test", testnet.Says("calm"))
+		f.HTTPS("calm.test", testnet.TextHandler("calm"))
 		s := f.newInspectingSandbox("streams.test")
 		stalled := s.startStalledDownloads("streams.test", 30)
 		live := s.connectH2("streams.test")
@@ -187,8 +188,8 @@ func TestListenerBuffersCountAgainstTotalMemory(t *testing.T) {
 		go func() {
 			_ = f.filter.ServeSession(listener, filter.Proxy, func() (filter.Session, bool) { return s.Session, true })
 		}()
-		conn := testnet.Must(f.DialListener(context.Background(), "tcp", listener.Addr().String()))(t)
-		testnet.Must(io.WriteString(conn, s.formatRequest("GET http://example.com/")))(t)
+		conn := assert.Must(f.DialListener(context.Background(), "tcp", listener.Addr().String()))(t)
+		assert.Must(io.WriteString(conn, s.formatRequest("GET http://example.com/")))(t)
 		grow := <-listener.reports
 		synctest.Wait()
 
@@ -208,7 +209,7 @@ func TestListenerBuffersCountAgainstTotalMemory(t *testing.T) {
 func TestReconfigureChangesTotalMemory(t *testing.T) {
 	f := newFixture(t, withTotalMemory(64<<20))
 	f.config.Limits.TotalMemory = 1 << 30
-	testnet.Check(t, f.filter.Reconfigure(f.config, nil))
+	assert.NoError(t, f.filter.Reconfigure(f.config, nil))
 	f.newSandbox().doRaw("GET http://sandstile.invalid/").wantStatus(t, http.StatusOK)
 	if _, limit := f.filter.SharedMemory(); f.filter.TotalMemory() != 1<<30 || limit < 600<<20 || limit > 700<<20 {
 		t.Errorf("the total is %d, of which sessions share %d", f.filter.TotalMemory(), limit)

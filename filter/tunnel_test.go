@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -29,7 +30,7 @@ func TestPort443NeedsClientHelloForSameHost(t *testing.T) {
 			_ = f.newCredentialSandbox(f.claude, c.host).connect(c.host + ":443").send(c.first).wantClosed()
 			f.wantRecords(filter.NameMismatch)
 			if len(f.Dials()) > 0 {
-				if got := testnet.Receive(t, "the origin", forwarded); len(got) > 0 {
+				if got := assert.Receive(t, "the origin", forwarded); len(got) > 0 {
 					t.Errorf("forwarded %q", got)
 				}
 			}
@@ -66,12 +67,12 @@ func TestClientHelloHasSizeLimit(t *testing.T) {
 func TestCleartextToPort443IsRefused(t *testing.T) {
 	f := newFixture(t)
 	f.newSandbox("example.com").doRaw("GET http://example.com:443/").wantRefusal(t, http.StatusForbidden, filter.NameMismatch)
-	f.WantSilence()
+	f.AssertNoTraffic()
 }
 
 func TestTunnelShowsOriginCertificate(t *testing.T) {
 	f := newFixture(t)
-	f.HTTPS("example.com", testnet.Says("hello"))
+	f.HTTPS("example.com", testnet.TextHandler("hello"))
 	res := f.newSandbox("example.com").get("https://example.com/secret").wantStatus(t, http.StatusOK, "hello")
 	if issuer := res.TLS.PeerCertificates[0].Issuer.CommonName; issuer != "Test root" || res.ProtoMajor != 2 {
 		t.Errorf("got %s with a certificate from %q", res.Proto, issuer)
@@ -91,9 +92,9 @@ func TestTunnelOnOtherPortRelaysBytesAndHalfClose(t *testing.T) {
 	})
 	conn := f.newSandbox("example.com:22").connect("example.com:22")
 	conn.wantBytes("SSH-2.0\r\n") // The server sends first.
-	testnet.Check(t, conn.send("goodbye").Conn.(*net.TCPConn).CloseWrite())
+	assert.NoError(t, conn.send("goodbye").Conn.(*net.TCPConn).CloseWrite())
 	conn.wantBytes("GOODBYE") // It still responds after a half-close.
-	testnet.Check(t, conn.wantClosed())
+	assert.NoError(t, conn.wantClosed())
 	if got := f.wantRecords(allowed)[0]; got.BytesSent != 7 || got.BytesReceived != 16 {
 		t.Errorf("recorded %+v", got)
 	}
@@ -126,12 +127,12 @@ func TestTunnelPassesResetInBothDirections(t *testing.T) {
 		ended <- err
 	})
 	s := f.newSandbox("example.com:*")
-	testnet.WantError(t, s.connect("example.com:1").send("x").wantClosed())
+	assert.ErrorContains(t, s.connect("example.com:1").send("x").wantClosed())
 
 	resetting := s.connect("example.com:2")
-	testnet.Check(t, resetting.Conn.(*net.TCPConn).SetLinger(0))
-	testnet.Check(t, resetting.Close())
-	testnet.WantError(t, testnet.Receive(t, "the origin", ended))
+	assert.NoError(t, resetting.Conn.(*net.TCPConn).SetLinger(0))
+	assert.NoError(t, resetting.Close())
+	assert.ErrorContains(t, assert.Receive(t, "the origin", ended))
 	f.wantRecords(filter.Cut, allowed)
 }
 
@@ -142,7 +143,7 @@ func TestACutOfAnOpaqueTunnelIsAReset(t *testing.T) {
 		_, _ = conn.Read(make([]byte, 1))
 		_ = conn.SetLinger(0)
 	})
-	testnet.WantError(t, f.newSandbox("example.com:22").connect("example.com:22").send("x").wantClosed())
+	assert.ErrorContains(t, f.newSandbox("example.com:22").connect("example.com:22").send("x").wantClosed())
 	f.wantRecords(filter.Cut)
 }
 
@@ -160,7 +161,7 @@ func TestTunnelResetDuringUploadIsRecordedAsCut(t *testing.T) {
 		for err == nil {
 			_, err = conn.Write(make([]byte, 32<<10))
 		}
-		testnet.Check(t, conn.Close())
+		assert.NoError(t, conn.Close())
 	}
 	f.wantRecords(repeatReason(filter.Cut, rounds)...)
 }
@@ -169,7 +170,7 @@ func TestEveryRequestInsideConnectToPort80IsChecked(t *testing.T) {
 	for name, open := range sandboxKinds {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			f.HTTP("example.com", testnet.Says("hello"))
+			f.HTTP("example.com", testnet.TextHandler("hello"))
 			f.HTTP("other.test", failIfReached(t))
 			conn := open(f, "example.com", "other.test").connect("example.com:80")
 

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/internal/testutil/testnet"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // The upgraded connections carry valid WebSocket frames, because the filter parses them on a
@@ -38,11 +38,11 @@ func TestUpgradeKeepsFramesSentWithHeaders(t *testing.T) {
 		conn.response().wantStatus(t, http.StatusSwitchingProtocols)
 		conn.wantBytes(originFrame)
 		conn.send(clientFrame).halfClose()
-		if got := testnet.Receive(t, "the origin", received); got != clientFrame+clientFrame {
+		if got := assert.Receive(t, "the origin", received); got != clientFrame+clientFrame {
 			t.Errorf("the origin got %q", got)
 		}
 		conn.wantBytes(originFrame)
-		testnet.Check(t, conn.wantClosed())
+		assert.NoError(t, conn.wantClosed())
 		sc.fixture.wantRecords(allowed)
 	})
 }
@@ -123,5 +123,5 @@ func TestNonWebSocketUpgradeIsCutWhenOnlyPathRulesRemain(t *testing.T) {
 	conn.send("opaque").wantBytes("opaque")
 	s.removeAllowRule("example.com")
 	_ = conn.wantClosed()
-	testnet.WantText(t, f.wantRecords(filter.Cut)[0].Detail, "no longer allow")
+	assert.Contains(t, f.wantRecords(filter.Cut)[0].Detail, "no longer allow")
 }

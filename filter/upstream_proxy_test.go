@@ -17,6 +17,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/filter/internal/netconn"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -50,11 +51,11 @@ func forEachProxyScheme(t *testing.T, test func(t *testing.T, scheme string)) {
 func TestUpstreamProxyGetsOnlyVettedAddresses(t *testing.T) {
 	forEachProxyScheme(t, func(t *testing.T, scheme string) {
 		f := newFixture(t, withUpstreamProxy(scheme, upstreamPassword))
-		f.HTTP("example.com", testnet.Says("plain"))
-		f.HTTPS("example.com", testnet.Says("tunnelled"))
-		f.HTTPS(anthropicHost, testnet.Says("intercepted"))
-		f.Answer("inside.example.com", "10.0.0.1")
-		f.Answer("six.example.com", "2606:4700::1111")
+		f.HTTP("example.com", testnet.TextHandler("plain"))
+		f.HTTPS("example.com", testnet.TextHandler("tunnelled"))
+		f.HTTPS(anthropicHost, testnet.TextHandler("intercepted"))
+		f.SetAddrs("inside.example.com", "10.0.0.1")
+		f.SetAddrs("six.example.com", "2606:4700::1111")
 		f.TCP("six.example.com", 22, func(conn *net.TCPConn) {
 			_, _ = io.WriteString(conn, "first ")
 			all, _ := io.ReadAll(conn)
@@ -74,7 +75,7 @@ func TestUpstreamProxyGetsOnlyVettedAddresses(t *testing.T) {
 
 		conn := s.connect("six.example.com:22")
 		conn.wantBytes("first ")
-		testnet.Check(t, netconn.CloseWrite(conn.send("after the half-close").Conn))
+		assert.NoError(t, netconn.CloseWrite(conn.send("after the half-close").Conn))
 		conn.wantBytes("after the half-close")
 	})
 }
@@ -117,7 +118,7 @@ func TestUpstreamProxyWithUntrustedCertificateIsNotUsed(t *testing.T) {
 	})
 	f.HTTP("example.com", failIfReached(t))
 	f.newSandbox("example.com").get("http://example.com/").wantRefusal(t, http.StatusBadGateway, filter.ConnectError)
-	testnet.WantText(t, f.waitForRecords(1)[0].Detail, "unknown authority", "upstream.ca_file")
+	assert.Contains(t, f.waitForRecords(1)[0].Detail, "unknown authority", "upstream.ca_file")
 }
 
 func TestNoProxyBypassesUpstreamProxyButNotGuard(t *testing.T) {
@@ -125,14 +126,14 @@ func TestNoProxyBypassesUpstreamProxyButNotGuard(t *testing.T) {
 		c.Dial = f.Dial
 		c.NoProxy = []string{"corp.test", ".below.test", "port.test:443", "93.184.217.0/24", "10.0.0.0/8"}
 	})
-	f.Answer("range.test", "93.184.217.7")
-	f.Answer("inside.corp.test", "10.0.0.1")
+	f.SetAddrs("range.test", "93.184.217.7")
+	f.SetAddrs("inside.corp.test", "10.0.0.1")
 	s := f.newSandbox("*.test")
 	for host, direct := range map[string]bool{
 		"corp.test": true, "a.corp.test": true, "a.below.test": true, "range.test": true,
 		"notcorp.test": false, "below.test": false, "port.test": false,
 	} {
-		f.HTTP(host, testnet.Says("direct"))
+		f.HTTP(host, testnet.TextHandler("direct"))
 		if (s.get("http://"+host+"/").body == "direct") != direct {
 			t.Errorf("%s went directly: %t", host, !direct)
 		}

@@ -12,12 +12,13 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
 func wantMessage(t *testing.T, conn *websocket.Conn, kind websocket.MessageType, want []byte) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), testnet.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), assert.Timeout)
 	defer cancel()
 	if gotKind, got, err := conn.Read(ctx); err != nil || gotKind != kind || !bytes.Equal(got, want) {
 		t.Fatalf("got %v %.100q, %v, want %v %.100q", gotKind, got, err, kind, want)
@@ -47,7 +48,7 @@ func TestWebSocketGetsCredentialAndKeyIsMaskedInFrames(t *testing.T) {
 		websocket.MessageText:   []byte(`{"type":"response.cancel","x":"` + s.standIn() + `"}`),
 		websocket.MessageBinary: large,
 	} {
-		testnet.Check(t, conn.Write(t.Context(), kind, message))
+		assert.NoError(t, conn.Write(t.Context(), kind, message))
 		wantMessage(t, conn, kind, append(message, maskedKey...))
 	}
 	wantMessage(t, conn, websocket.MessageText, []byte(maskedKey))
@@ -55,7 +56,7 @@ func TestWebSocketGetsCredentialAndKeyIsMaskedInFrames(t *testing.T) {
 	if websocket.CloseStatus(err) != 4001 {
 		t.Errorf("the WebSocket ended with %v", err)
 	}
-	testnet.WantError(t, err, maskedKey)
+	assert.ErrorContains(t, err, maskedKey)
 	record := s.fixture.wantRecords(allowed, allowed, allowed)[0]
 	if record.Status != http.StatusSwitchingProtocols || record.Credential != "codex" ||
 		record.BytesSent > 1000 || record.BytesReceived < int64(len(large)) {
@@ -78,7 +79,7 @@ func TestProviderClosingMidMessageIsRecordedAsCut(t *testing.T) {
 		fragments, _ := conn.Writer(ctx, websocket.MessageText)
 		_, _ = fragments.Write(make([]byte, 1<<20))
 	})
-	testnet.Check(t, conn.Write(t.Context(), websocket.MessageText, []byte("{}")))
+	assert.NoError(t, conn.Write(t.Context(), websocket.MessageText, []byte("{}")))
 	if _, _, err := conn.Read(t.Context()); err == nil {
 		t.Error("half a message looked complete")
 	}
@@ -99,7 +100,7 @@ func TestConnectionStaysCheckedAfterDeclinedWebSocketHandshake(t *testing.T) {
 
 func TestWebSocketRuleDoesNotAllowPlainResponse(t *testing.T) {
 	f := newFixture(t)
-	f.HTTPS("example.com", testnet.Says("a page"))
+	f.HTTPS("example.com", testnet.TextHandler("a page"))
 	s := f.newSandbox("WEBSOCKET example.com/*", "GET example.com/open")
 	handshake := func(path string) response {
 		return s.doRaw("GET https://example.com"+path, "Connection: Upgrade", "Upgrade: websocket")

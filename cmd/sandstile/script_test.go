@@ -51,7 +51,7 @@ type processesKey struct{}
 
 func setUpScript(t *testing.T, env *testscript.Env) error {
 	network := testnet.New(t)
-	network.HTTPS("new.example.com", testnet.Says("hello from new\n"))
+	network.HTTPS("new.example.com", testnet.TextHandler("hello from new\n"))
 	network.HTTPS("api.anthropic.com", fakeProvider)
 	// This host finishes a response only once the request's path exists in the script's folder.
 	network.HTTP("slow.example.com", func(w http.ResponseWriter, r *http.Request) {
@@ -64,13 +64,13 @@ func setUpScript(t *testing.T, env *testscript.Env) error {
 			time.Sleep(10 * time.Millisecond)
 		}
 	})
-	network.HTTP("files.example.com", testnet.Says("a file\n"))
+	network.HTTP("files.example.com", testnet.TextHandler("a file\n"))
 	network.TCP("ssh.example.com", 22, func(conn *net.TCPConn) {
 		fmt.Fprintln(conn, "banner")
 		all, _ := io.ReadAll(conn)
 		fmt.Fprintf(conn, "you sent %s", all)
 	})
-	network.Answer("inside.example.com", "169.254.169.254")
+	network.SetAddrs("inside.example.com", "169.254.169.254")
 
 	home := filepath.Join(env.WorkDir, "home")
 	env.Setenv("HOME", home)

@@ -49,7 +49,7 @@ func TestAdminTokenCanComeFromAFile(t *testing.T) {
 
 func TestTheProxyDoesNotLeadToTheAdminPort(t *testing.T) {
 	ts := newTestServer(t).start("allow: ['*:*']\nadmin_hosts: [proxy.corp.example]")
-	ts.Answer("proxy.corp.example", "127.0.0.1")
+	ts.SetAddrs("proxy.corp.example", "127.0.0.1")
 	_, port, _ := net.SplitHostPort(ts.server.Admin)
 	s := ts.sandbox("default")
 	for _, host := range []string{"127.0.0.1", "localhost", "0.0.0.0", "2130706433", "[::ffff:127.0.0.1]", "proxy.corp.example"} {

@@ -130,7 +130,7 @@ func TestEnvironmentForARemoteSandbox(t *testing.T) {
 
 func TestDecisionsSettleHeldRequestsInTheirScope(t *testing.T) {
 	ts := newTestServer(t).start("hold: 1h")
-	ts.HTTP("a.test", testnet.Says("hello"))
+	ts.HTTP("a.test", testnet.TextHandler("hello"))
 	ts.callAPI("POST /v1/sessions", `{"name":"other"}`).want(http.StatusCreated)
 	ts.callAPI("POST /v1/sessions", `{"name":"third"}`).want(http.StatusCreated)
 	decide := func(entry api.Pending, action, scope string) response {
@@ -164,7 +164,7 @@ func TestDecisionsSettleHeldRequestsInTheirScope(t *testing.T) {
 
 func TestNetworkListPagesAndFilters(t *testing.T) {
 	ts := newTestServer(t).start("allow: [a.test]")
-	ts.HTTP("a.test", testnet.Says("hello"))
+	ts.HTTP("a.test", testnet.TextHandler("hello"))
 	for i, host := range []string{"a.test", "b.test", "a.test", "localhost", "a.test", "b.test"} {
 		ts.sandbox("default").request(fmt.Sprintf("GET http://%s/%d?token=secret", host, i))
 	}

@@ -153,7 +153,7 @@ func TestShutdownReportsUnstoredChanges(t *testing.T) {
 
 func TestReloadBlocksNoRequestWhileItWrites(t *testing.T) {
 	ts := newTestServer(t).start("")
-	ts.HTTP("a.test", testnet.Says("hello"))
+	ts.HTTP("a.test", testnet.TextHandler("hello"))
 	s := ts.sandbox("default")
 	resume := ts.stallWrites()
 	reloaded := make(chan response, 1)

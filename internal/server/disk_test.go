@@ -18,7 +18,7 @@ func TestASessionThatUsesUpItsShareStopsNoOther(t *testing.T) {
 		small = rules + "limits: {disk: 1MiB}"
 	)
 	ts := newTestServer(t).start(small)
-	ts.HTTP("a.test", testnet.Says("hello"))
+	ts.HTTP("a.test", testnet.TextHandler("hello"))
 	ts.callAPI("POST /v1/sessions", `{"name":"flood"}`).want(http.StatusCreated)
 	flood, long := ts.sandbox("flood"), strings.Repeat("x", 1000)
 	fill := func() {

@@ -14,7 +14,7 @@ import (
 
 func TestPathEntryCanBeAllowedButNotDenied(t *testing.T) {
 	ts := newTestServer(t).start("hold: 1h\nallow: ['GET a.test/pub/*']")
-	ts.HTTPS("a.test", testnet.Says("hello"))
+	ts.HTTPS("a.test", testnet.TextHandler("hello"))
 	entry, responseCh := ts.sandbox("default").startHeldRequest("PUT https://a.test/x?q=1")
 	if entry.Kind != api.PendingPath || entry.Rule != "PUT a.test/x" || entry.Host != "a.test" {
 		t.Errorf("pending: %+v", entry)
@@ -63,7 +63,7 @@ func TestExplainAcceptsURLsAsPeopleTypeThem(t *testing.T) {
 	for _, query := range []string{"url=a+b", "url=*.test", "url=a.test&method=G+T", ""} {
 		ts.callAPI("GET /v1/sessions/default/explanation?"+query, "").wantProblem(http.StatusUnprocessableEntity)
 	}
-	ts.WantSilence()
+	ts.AssertNoTraffic()
 	if len(listItems[api.Pending](ts, "/v1/pending"))+len(listItems[api.Record](ts, "/v1/sessions/default/requests")) > 0 {
 		t.Error("it left an entry or a record")
 	}
@@ -73,10 +73,10 @@ func TestSuggestionCoversOnlyWhatWasRequested(t *testing.T) {
 	ts := newTestServer(t).start("allow: ['*.used.test', unused.test, TUNNEL pinned.used.test, 'GET *.docs.test/pub/*', 'PUT a.docs.test/pub/a']\ndeny: [bad.test]\n" + withClaude)
 	ts.mockClaude()
 	for _, host := range []string{"a.used.test", "written.used.test", "pinned.used.test", "a.docs.test"} {
-		ts.HTTP(host, testnet.Says(""))
-		ts.HTTPS(host, testnet.Says(""))
+		ts.HTTP(host, testnet.TextHandler(""))
+		ts.HTTPS(host, testnet.TextHandler(""))
 	}
-	ts.Answer("inside.used.test", "10.0.0.1")
+	ts.SetAddrs("inside.used.test", "10.0.0.1")
 	s := ts.sandbox("default")
 	s.callClaude()
 	requests := []string{

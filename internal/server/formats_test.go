@@ -128,7 +128,7 @@ func withoutNewFields(got, want any) any {
 }
 
 func (ts *testServer) mockFormatHosts() {
-	ts.HTTPS("files.example.com", testnet.Says("a file"))
+	ts.HTTPS("files.example.com", testnet.TextHandler("a file"))
 	ts.HTTPS("api.anthropic.com", func(w http.ResponseWriter, req *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		if req.Header.Get("X-Api-Key") != realKey {

@@ -29,7 +29,7 @@ func TestNewSessionsInspectByDefault(t *testing.T) {
 
 func TestWriteAfterReadGetsANewEntryWithACaution(t *testing.T) {
 	ts := newTestServer(t).start("hold: 1h")
-	ts.HTTPS("a.test", testnet.Says("hello"))
+	ts.HTTPS("a.test", testnet.TextHandler("hello"))
 	s := ts.sandbox("default")
 	entry, responseCh := s.startHeldRequest("GET https://a.test/x?secret")
 	if entry.Rule != "READ a.test" || entry.Kind != api.PendingHost || entry.Method != http.MethodGet || entry.Path != "/x" || len(entry.Cautions) > 0 {
@@ -60,7 +60,7 @@ func TestWriteAfterReadGetsANewEntryWithACaution(t *testing.T) {
 
 func TestPinningClientGetsATunnelEntryWithACaution(t *testing.T) {
 	ts := newTestServer(t).start("allow: [a.test]\n" + withClaude)
-	ts.HTTPS("a.test", testnet.Says("hello"))
+	ts.HTTPS("a.test", testnet.TextHandler("hello"))
 	proxy := assert.Must(url.Parse(ts.sandbox("default").ProxyURL))(t)
 	pinning := &http.Client{Transport: &http.Transport{Proxy: http.ProxyURL(proxy), TLSClientConfig: &tls.Config{RootCAs: ts.CA.Pool()}, DisableKeepAlives: true}}
 	get := func() error {

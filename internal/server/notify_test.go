@@ -62,7 +62,7 @@ func TestNotifyCommandGetsTheEntryAndNoCredential(t *testing.T) {
 
 func TestHungNotifyCommandBlocksNothingAndIsKilledAtShutdown(t *testing.T) {
 	ts := newTestServer(t)
-	ts.HTTP("a.test", testnet.Says("hello"))
+	ts.HTTP("a.test", testnet.TextHandler("hello"))
 	// The pipe has a writer for as long as the script's child lives.
 	assert.NoError(t, syscall.Mkfifo(ts.path("alive"), 0o600))
 	started, ended := make(chan struct{}), make(chan struct{})

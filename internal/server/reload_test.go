@@ -59,7 +59,7 @@ func TestReloadCutsOnlyWhatIsNoLongerAllowed(t *testing.T) {
 
 func TestReloadReleasesHeldRequestsAndKeepsTheOtherRules(t *testing.T) {
 	ts := newTestServer(t).start("hold: 1h")
-	ts.HTTP("a.test", testnet.Says("hello"))
+	ts.HTTP("a.test", testnet.TextHandler("hello"))
 	ts.callAPI("POST /v1/rules", `{"rule":"both.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
 	s := ts.sandbox("default")
 	_, responseCh := s.startHeldRequest("GET http://a.test/")
@@ -116,7 +116,7 @@ func TestReloadChangesCredentialsUnderTheSameStandIn(t *testing.T) {
 func TestReloadsDisturbNoAllowedRequest(t *testing.T) {
 	ts := newTestServer(t).start("allow: [a.b.test]\n" + withClaude)
 	ts.mockClaude()
-	ts.HTTP("a.b.test", testnet.Says("hello"))
+	ts.HTTP("a.b.test", testnet.TextHandler("hello"))
 	s := ts.sandbox("default")
 	var requests sync.WaitGroup
 	for range 4 {
@@ -145,7 +145,7 @@ func TestHeldRequestIsDecidedByTheReloadedConfig(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			ts := newTestServer(t).start("hold: 1h")
-			ts.HTTPS(c.host, testnet.Says("hello"))
+			ts.HTTPS(c.host, testnet.TextHandler("hello"))
 			_, responseCh := ts.sandbox("default").startHeldRequest("GET https://" + c.host + "/x")
 			ts.reload(c.settings).want(http.StatusOK)
 			assert.Receive(t, "the response", responseCh).want(c.status)
@@ -174,7 +174,7 @@ func manyRules(count int) string {
 func TestReloadNeverAllowsWhatNeitherConfigurationDoes(t *testing.T) {
 	configurations := []string{"allow: ['*.example.com']\ncredentials:" + search, "include: list.txt"}
 	ts := newTestServer(t).start(configurations[0])
-	ts.HTTP("api.example.com", testnet.Says("hello"))
+	ts.HTTP("api.example.com", testnet.TextHandler("hello"))
 	ts.writeFile("list.txt", manyRules(5000))
 	s := ts.sandbox("default")
 	reloading, done := context.WithCancel(t.Context())
@@ -195,7 +195,7 @@ func TestReloadNeverAllowsWhatNeitherConfigurationDoes(t *testing.T) {
 
 func TestAReloadOverTheLimitOfRulesChangesNothing(t *testing.T) {
 	ts := newTestServer(t).start("")
-	ts.HTTP("a.test", testnet.Says("hello"))
+	ts.HTTP("a.test", testnet.TextHandler("hello"))
 	ts.callAPI("POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
 	ts.writeFile("list.txt", manyRules(session.MaxRules))
 	ts.writeConfig(fmt.Sprintf("include: list.txt\nreserved: [%s]", ts.Addr("a.test")))

@@ -19,8 +19,8 @@ import (
 func TestRestartKeepsSessionsRulesAndRecords(t *testing.T) {
 	ts := newTestServer(t).start(withClaude)
 	ts.mockClaude()
-	ts.HTTP("a.test", testnet.Says("a"))
-	ts.HTTP("b.test", testnet.Says("b"))
+	ts.HTTP("a.test", testnet.TextHandler("a"))
+	ts.HTTP("b.test", testnet.TextHandler("b"))
 	ts.callAPI("POST /v1/sessions", `{"name":"work","allow":["a.test"],"hold":"1ms"}`).want(http.StatusCreated)
 	ts.callAPI("POST /v1/sessions", `{"name":"ended","allow":["a.test"]}`).want(http.StatusCreated)
 	ts.callAPI("POST /v1/rules", `{"rule":"b.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
@@ -69,7 +69,7 @@ func TestCredentialMissingAfterRestartFailsClosed(t *testing.T) {
 	for _, res := range []response{work.callClaude(), defaultSandbox.callClaude(), work.request("GET https://api.example.com/")} {
 		assert.Contains(t, res.want(http.StatusBadGateway, "no longer configured").header.Get("Proxy-Status"), "credential_error")
 	}
-	ts.WantSilence()
+	ts.AssertNoTraffic()
 	assert.Contains(t, fmt.Sprint(ts.sandbox("default").Unset), "ANTHROPIC_API_KEY", "SEARCH_TOKEN")
 
 	ts.start(withClaude)
@@ -124,9 +124,9 @@ func TestBundleVerifiesInterceptedAndTunnelledHosts(t *testing.T) {
 	ts.writeFile("system.pem", string(system.PEM())+"-----BEGIN PRIVATE KEY-----\nAAAA\n-----END PRIVATE KEY-----\n")
 	t.Setenv("SSL_CERT_FILE", ts.path("system.pem"))
 	ts.start("allow: ['*.test', TUNNEL public.test]\n" + withClaude).mockClaude()
-	ts.HTTPS("company.test", testnet.Says("hello"))
+	ts.HTTPS("company.test", testnet.TextHandler("hello"))
 	ts.CA = system
-	ts.HTTPS("public.test", testnet.Says("hello"))
+	ts.HTTPS("public.test", testnet.TextHandler("hello"))
 
 	s := ts.sandbox("default")
 	s.callClaude().want(http.StatusOK)
@@ -207,6 +207,6 @@ func TestConfiguredLimitsApply(t *testing.T) {
 	s.request("GET http://a.test/").want(http.StatusForbidden)
 	ts.callAPI("POST /v1/rules", `{"rule":"a.test","action":"allow","scope":"always"}`).want(http.StatusCreated)
 	s.request("GET http://a.test/").want(http.StatusServiceUnavailable, "limit of 3 records")
-	ts.WantSilence()
+	ts.AssertNoTraffic()
 	ts.callAPI("GET /metrics", "").want(http.StatusOK, `sandstile_requests_total{kind="http",outcome="refused",reason="limit"} 2`)
 }

@@ -94,7 +94,7 @@ func TestEachSidecarPortAdmitsEitherTheSandboxOrOthers(t *testing.T) {
 
 func TestDNSListenerAnswersWithItsOwnAddressWithoutLookups(t *testing.T) {
 	ts := newTestSidecar(t).start(sidecarSettings + "allow: [example.com]")
-	ts.Answer("example.com", "93.184.216.34")
+	ts.SetAddrs("example.com", "93.184.216.34")
 	query := func(source, network, name string, kind uint16, timeout time.Duration) (*dns.Msg, error) {
 		client := dns.Client{Net: network, Dialer: dialerFrom(source, network), Timeout: timeout}
 		reply, _, err := client.ExchangeContext(t.Context(), new(dns.Msg).SetQuestion(name, kind), ts.server.DNS)
@@ -120,7 +120,7 @@ func TestDNSListenerAnswersWithItsOwnAddressWithoutLookups(t *testing.T) {
 			t.Errorf("over %s a peer outside sandbox_network got %v", network, reply)
 		}
 	}
-	ts.WantSilence()
+	ts.AssertNoTraffic()
 }
 
 func TestExportIsReadableByAllAndHoldsNoSecret(t *testing.T) {

@@ -89,8 +89,8 @@ func (n *Net) newServer(handler http.Handler) *httptest.Server {
 
 type connKey struct{}
 
-// SocketOf returns the TCP connection on which a test host received r.
-func SocketOf(r *http.Request) *net.TCPConn {
+// RequestConn returns the TCP connection on which a test host received r.
+func RequestConn(r *http.Request) *net.TCPConn {
 	conn := r.Context().Value(connKey{})
 	if tlsConn, ok := conn.(*tls.Conn); ok {
 		conn = tlsConn.NetConn()
@@ -104,7 +104,7 @@ func (n *Net) routeTo(host string, port uint16, listener net.Addr) {
 	})
 }
 
-// Says returns a handler that responds to every request with text.
-func Says(text string) http.HandlerFunc {
+// TextHandler returns a handler that responds to every request with text.
+func TextHandler(text string) http.HandlerFunc {
 	return func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, text) }
 }

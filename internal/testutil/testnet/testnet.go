@@ -48,21 +48,21 @@ func New(t testing.TB) *Net {
 	}
 }
 
-// Answer makes name resolve to these addresses.
-func (n *Net) Answer(name string, addrs ...string) {
+// SetAddrs makes name resolve to these addresses.
+func (n *Net) SetAddrs(name string, addrs ...string) {
 	parsed := make([]netip.Addr, len(addrs))
 	for i, addr := range addrs {
 		parsed[i] = netip.MustParseAddr(addr)
 	}
-	n.AnswerWith(name, fixedAnswer(parsed...))
+	n.SetLookupFunc(name, fixedAnswer(parsed...))
 }
 
 func fixedAnswer(addrs ...netip.Addr) func() ([]netip.Addr, error) {
 	return func() ([]netip.Addr, error) { return addrs, nil }
 }
 
-// AnswerWith makes name resolve to whatever answer returns each time.
-func (n *Net) AnswerWith(name string, answer func() ([]netip.Addr, error)) {
+// SetLookupFunc makes name resolve to whatever answer returns each time.
+func (n *Net) SetLookupFunc(name string, answer func() ([]netip.Addr, error)) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.names[name] = answer
@@ -138,8 +138,8 @@ func (n *Net) Dials() []netip.AddrPort {
 	return slices.Clone(n.dials)
 }
 
-// WantSilence fails the test if anything has been looked up or dialled.
-func (n *Net) WantSilence() {
+// AssertNoTraffic fails the test if anything has been looked up or dialled.
+func (n *Net) AssertNoTraffic() {
 	n.t.Helper()
 	if lookups, dials := n.Lookups(), n.Dials(); len(lookups)+len(dials) > 0 {
 		n.t.Errorf("looked up %q and dialled %v, want nothing to leave", lookups, dials)

@@ -62,7 +62,7 @@ func wantAddrs(t *testing.T, r *resolve.Resolver, want string) {
 
 func TestLookupReturnsBothFamilies(t *testing.T) {
 	network := testnet.New(t)
-	network.Answer("a.test", "93.184.216.1", "2606:2800::1")
+	network.SetAddrs("a.test", "93.184.216.1", "2606:2800::1")
 	wantAddrs(t, newResolver(t, network.DNSServer()), "[2606:2800::1 93.184.216.1]")
 }
 
@@ -142,7 +142,7 @@ func TestMissingNameIsCachedOnlyWithSOA(t *testing.T) {
 
 func TestLookupSucceedsWhenAAAAQueriesAreDropped(t *testing.T) {
 	network := testnet.New(t)
-	network.Answer("a.test", "93.184.216.1")
+	network.SetAddrs("a.test", "93.184.216.1")
 	ipv4Only := testnet.ServeDNS(t, func(w dns.ResponseWriter, query *dns.Msg) {
 		if query.Question[0].Qtype == dns.TypeA {
 			network.ServeDNS(w, query)

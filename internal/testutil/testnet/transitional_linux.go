@@ -1,6 +1,0 @@
-package testnet
-
-import "github.com/sandstile/sandstile/internal/testutil/testenv"
-
-// HangFile is [testenv.HangFile].
-var HangFile = testenv.HangFile
