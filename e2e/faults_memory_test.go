@@ -94,6 +94,13 @@ func TestContainerLimitLowersTotalMemory(t *testing.T) {
 	f := m.floodFixture()
 	f.stallDownloads(40)
 	assert.NoError(t, f.probeCalmSession())
+	// The sessions above may always have found room by cutting each other's connections. One session
+	// alone cannot, so it is refused in the end.
+	for range 1000 {
+		if _, err := f.connectH2("origin.test"); err != nil {
+			break
+		}
+	}
 	m.run("docker inspect -f '{{.State.Status}} {{.State.OOMKilled}}' filter", "running false")
 	m.eventually(`for i in $(seq 0 15); do sandstile log stalled-$i --json; done`, "the proxy's 120 MiB of memory")
 }

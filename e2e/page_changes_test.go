@@ -106,6 +106,7 @@ func testChangesViewReloads(tab *browserTab) {
 	tab.waitUntil("#changes-news", "no \"Counting\" message", func(texts []string) bool { return !strings.Contains(fmt.Sprint(texts), "Counting") })
 	tab.click("#question-yes")
 	tab.waitFor("#changes-empty", "Nothing is kept")
+	tab.click("#toast button", "Close") // The toast could cover a button that a later step clicks.
 }
 
 func testChangesViewPushesWhileSandboxRuns(tab *browserTab) {
