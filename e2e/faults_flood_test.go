@@ -353,14 +353,19 @@ func TestAFloodCannotUseLastDescriptors(t *testing.T) {
 	f := newFloodFixture(t, "-n 512", "allow: ['origin.test:7']")
 	f.serveTCP("7", echoBytes)
 	f.runFlood(func() {
+		// The first refusal is the one to check. A later CONNECT may get a descriptor that the calm
+		// session has just freed.
 		var open int
-		for f.connect("origin.test:7").err == nil {
-			open++
+		for ; ; open++ {
+			res, err := http.ReadResponse(bufio.NewReader(f.sendRequest("CONNECT origin.test:7").Conn), nil)
+			if err != nil || res.StatusCode != http.StatusOK {
+				assert.NoError(t, checkResponse(res, err)(http.StatusServiceUnavailable, "short of file descriptors"))
+				break
+			}
 		}
 		if open < 150 {
 			t.Errorf("the session got only %d tunnels", open)
 		}
-		assert.NoError(t, f.sendRequest("CONNECT origin.test:7").expectResponse(http.StatusServiceUnavailable, "short of file descriptors").err)
 		f.concurrently(150, func(int) error { return f.dial("3128").err })
 		f.waitUntilIdle()
 		f.run("sandstile allow other.test --always")
