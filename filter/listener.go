@@ -101,7 +101,7 @@ func serveClient(c *client) {
 // countBuffers charges the session of a [Filter.ServeSession] listener for the unread bytes of c,
 // if those wait in this process.
 func countBuffers(c *client) {
-	if c.listenerSession == nil {
+	if c.listenerSession == nil || !c.conn.IsBuffered() {
 		return
 	}
 	var owner *limits.Session

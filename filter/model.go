@@ -233,7 +233,8 @@ func reserveBudget(ctx context.Context, t *transaction) error {
 	}
 	ctx, cancel := t.session.whileOpen(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(t.session.shared.tasks.Accepting(), func() { cancel(lifecycle.ErrStopping) })()
+	ctx, stop := withCancelFrom(ctx, t.session.shared.tasks.Accepting(), lifecycle.ErrStopping)
+	defer stop(nil)
 	return t.watcher.Watch(ctx, reservation.Wait)
 }
 

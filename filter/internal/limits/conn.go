@@ -257,14 +257,16 @@ type bufferedConn interface {
 	OnBufferGrowth(report func(bytes int64))
 }
 
-// CountBuffers charges the buffers of a connection that has an OnBufferGrowth method to the total
-// memory, in a session's name. It cuts c if there is no room, or if session is nil.
+// IsBuffered reports whether the connection beneath c has an OnBufferGrowth method.
+func (c *Conn) IsBuffered() bool {
+	_, ok := c.Conn.(bufferedConn)
+	return ok
+}
+
+// CountBuffers charges the buffers of c, which must be buffered, to the total memory in a session's
+// name. It cuts c if there is no room, or if session is nil.
 func (c *Conn) CountBuffers(session *Session) {
-	conn, ok := c.Conn.(bufferedConn)
-	if !ok {
-		return
-	}
-	conn.OnBufferGrowth(func(n int64) {
+	c.Conn.(bufferedConn).OnBufferGrowth(func(n int64) {
 		if session == nil || !session.takeFrom(&session.buffers, n) {
 			c.CutForMemory()
 			return

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/miekg/dns"
 
+	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/filter/internal/panics"
 )
 
@@ -97,7 +98,7 @@ func (r *Resolver) Lookup(ctx context.Context, name string) ([]netip.Addr, error
 	if err == nil {
 		return nil, &net.DNSError{Name: name, Err: "no such host", IsNotFound: true}
 	}
-	return nil, &net.DNSError{Name: name, Err: err.Error(), UnwrapErr: err, IsTimeout: isTimeout(err)}
+	return nil, &net.DNSError{Name: name, Err: err.Error(), UnwrapErr: err, IsTimeout: netconn.IsTimeout(err)}
 }
 
 // join adds the caller as a waiter to the lookup for q. It starts a new lookup unless one is cached
