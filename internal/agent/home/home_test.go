@@ -1,14 +1,11 @@
 package home_test
 
 import (
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/internal/agent/home"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
@@ -39,29 +36,11 @@ func newFolder(t *testing.T, initial files) string {
 	return dir
 }
 
-func readFiles(t *testing.T, dir string) files {
-	found := files{}
-	assert.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			found[name] = string(assert.Must(os.ReadFile(filepath.Join(dir, name)))(t))
-		}
-		return err
-	}))
-	return found
-}
-
-func wantFiles(t *testing.T, dir string, want files) {
-	t.Helper()
-	if diff := cmp.Diff(want, readFiles(t, dir)); diff != "" {
-		t.Errorf("files (-want +got):\n%s", diff)
-	}
-}
-
 func TestWriteCreatesFolderAndReplacesPreviousSession(t *testing.T) {
 	for _, dir := range []string{filepath.Join(t.TempDir(), "a", "b"), newFolder(t, files{auth: `{"OPENAI_API_KEY":"sandstile_old"}`, ca: "old", claude: "\n"})} {
 		for range 2 {
 			assert.NoError(t, home.Write(dir, sessionFiles))
-			wantFiles(t, dir, sessionFiles)
+			assert.Files(t, dir, sessionFiles)
 		}
 	}
 }
@@ -86,19 +65,19 @@ func TestWriteRefusesFolderWithPossibleSignIn(t *testing.T) {
 		if err != nil && strings.Contains(err.Error(), "made-up") {
 			t.Errorf("the error shows the content: %v", err)
 		}
-		wantFiles(t, dir, initial)
+		assert.Files(t, dir, initial)
 	}
 }
 
 func TestWriteKeepsClaudeSettings(t *testing.T) {
 	dir := newFolder(t, files{claude: `{"id":12345678901234567890,"onboarded":false,"keys":{"approved":["old"],"rejected":[]}}`})
 	assert.NoError(t, home.Write(dir, sessionFiles))
-	merged := readFiles(t, dir)
+	merged := assert.ReadFiles(t, dir)
 	if got, want := strings.TrimSpace(merged[claude]), `{"id":12345678901234567890,"keys":{"approved":["old","new"],"rejected":[]},"onboarded":false}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	assert.NoError(t, home.Write(dir, sessionFiles))
-	wantFiles(t, dir, merged)
+	assert.Files(t, dir, merged)
 }
 
 func TestWriteKeepsCodexSettingsAndComments(t *testing.T) {
@@ -113,7 +92,7 @@ func TestWriteKeepsCodexSettingsAndComments(t *testing.T) {
 		all[settings] = want
 		for range 2 {
 			assert.NoError(t, home.Write(dir, sessionFiles))
-			wantFiles(t, dir, all)
+			assert.Files(t, dir, all)
 		}
 	}
 }
@@ -123,5 +102,5 @@ func TestWriteRefusesNamesOutsideFolder(t *testing.T) {
 	for _, name := range []string{"../out", filepath.Join(outer, "out")} {
 		assert.ErrorContains(t, home.Write(filepath.Join(outer, "home"), files{name: "x"}), "nothing was written")
 	}
-	wantFiles(t, outer, files{})
+	assert.Files(t, outer, files{})
 }

@@ -38,7 +38,7 @@ func TestWriteDoesNotFollowPlantedLinks(t *testing.T) {
 	dir := newFolder(t, files{".sandstile/other": ""})
 	assert.NoError(t, os.Link(filepath.Join(outside, "ca.pem"), filepath.Join(dir, ca)))
 	assert.NoError(t, home.Write(dir, sessionFiles))
-	wantFiles(t, outside, users)
+	assert.Files(t, outside, users)
 }
 
 func TestWriteCreatesPrivateFiles(t *testing.T) {

@@ -23,9 +23,9 @@ func TestNewCAReplacesOldOneInChromiumDatabase(t *testing.T) {
 	assert.Must(keys.ExecContext(t.Context(), "INSERT INTO metaData (id, item1) VALUES ('password', x'0102')"))(t)
 	assert.NoError(t, keys.Close())
 	assert.NoError(t, trustInChromium(t.Context(), dir, string(later)))
-	once := readFiles(t, dir)
+	once := assert.ReadFiles(t, dir)
 	assert.NoError(t, trustInChromium(t.Context(), dir, string(later)))
-	wantFiles(t, dir, once)
+	assert.Files(t, dir, once)
 
 	db := assert.Must(sql.Open("sqlite", filepath.Join(dir, certificates)))(t)
 	defer db.Close()
@@ -40,13 +40,13 @@ func TestNewCAReplacesOldOneInChromiumDatabase(t *testing.T) {
 func TestDamagedChromiumDatabaseIsLeftUnchanged(t *testing.T) {
 	dir, ca := t.TempDir(), string(testnet.NewCA(t).PEM())
 	assert.NoError(t, trustInChromium(t.Context(), dir, string(testnet.NewCA(t).PEM())))
-	intact := readFiles(t, dir)[certificates]
+	intact := assert.ReadFiles(t, dir)[certificates]
 	db := assert.Must(sql.Open("sqlite", filepath.Join(dir, certificates)))(t)
 	assert.Must(db.ExecContext(t.Context(), "CREATE TRIGGER theirs AFTER INSERT ON nssPublic BEGIN SELECT 1; END"))(t)
 	assert.NoError(t, db.Close())
 
 	for problem, initial := range map[string]files{
-		"a trigger":      readFiles(t, dir),
+		"a trigger":      assert.ReadFiles(t, dir),
 		"not a database": {certificates: strings.Repeat("text ", 100)},
 		"cert9.db: ":     {certificates: intact[:len(intact)/2]},
 		"not finished":   {certificates: intact, certificates + "-journal": "a change"},
@@ -55,6 +55,6 @@ func TestDamagedChromiumDatabaseIsLeftUnchanged(t *testing.T) {
 		if err := trustInChromium(t.Context(), dir, ca); err == nil || !strings.Contains(err.Error(), problem) {
 			t.Errorf("got %v, want %q in it", err, problem)
 		}
-		wantFiles(t, dir, initial)
+		assert.Files(t, dir, initial)
 	}
 }

@@ -22,14 +22,14 @@ func TestMavenProxyIsInsertedFirstAndOtherSettingsAreKept(t *testing.T) {
 		dir := newHome(t, files{mavenSettingsFile: existing})
 		assert.NoError(t, setMavenProxies(dir, earlier))
 		assert.NoError(t, setMavenProxies(dir, proxy))
-		wantFiles(t, dir, files{mavenSettingsFile: strings.Replace(want, "@", proxy, 1)})
+		assert.Files(t, dir, files{mavenSettingsFile: strings.Replace(want, "@", proxy, 1)})
 	}
 	for _, existing := range []string{"<other/>", "<settings><password>&made-up-secret;</password></settings>", "<settings>"} {
 		dir := newHome(t, files{mavenSettingsFile: existing})
 		if err := setMavenProxies(dir, proxy); err == nil || strings.Contains(err.Error(), "made-up") {
 			t.Errorf("%s: got %v, want an error that quotes nothing", existing, err)
 		}
-		wantFiles(t, dir, files{mavenSettingsFile: existing})
+		assert.Files(t, dir, files{mavenSettingsFile: existing})
 	}
 }
 

@@ -1,13 +1,9 @@
 package toolsetup
 
 import (
-	"io/fs"
 	"os"
-	"path/filepath"
 	"testing"
 	"testing/fstest"
-
-	"github.com/google/go-cmp/cmp"
 
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
@@ -22,22 +18,4 @@ func newHome(t *testing.T, initial files) string {
 	}
 	assert.NoError(t, os.CopyFS(dir, source))
 	return dir
-}
-
-func readFiles(t *testing.T, dir string) files {
-	found := files{}
-	assert.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() {
-			found[name] = string(assert.Must(os.ReadFile(filepath.Join(dir, name)))(t))
-		}
-		return err
-	}))
-	return found
-}
-
-func wantFiles(t *testing.T, dir string, want files) {
-	t.Helper()
-	if diff := cmp.Diff(want, readFiles(t, dir)); diff != "" {
-		t.Errorf("files (-want +got):\n%s", diff)
-	}
 }
