@@ -122,6 +122,14 @@ func (r Rule) CoversRequest(method, path string) bool {
 	return r.request.matches(method, path) && !isAmbiguousRequest(method, path)
 }
 
+// CoversRead is like [Rule.CoversRequest], for a request that is known to only fetch. [Read] matches it.
+func (r Rule) CoversRead(method, path string) bool {
+	if r.HasRead() {
+		r.request.methods = ""
+	}
+	return r.CoversRequest(method, path)
+}
+
 // HostWide returns r without its methods, its path and TUNNEL.
 func (r Rule) HostWide() Rule {
 	r.request, r.tunnel = requestPattern{}, false
