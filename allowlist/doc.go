@@ -12,9 +12,9 @@
 //		verdict, err = session.Await(ctx, query)
 //	}
 //
-// The time that a decision takes depends on the number of labels in the host name, and not on the
-// number of rules.
+// The time that a decision takes depends on the host name and the path, and not on the number of
+// rules. Only a rule with a * inside its path adds to it, and only while the path matches up to that *.
 //
-// To read the source, start with match.go for the order in which rules apply, and with guard.go and
-// reserved.go for the addresses that are always refused.
+// To read the source, start with match.go for the order in which rules apply, with pattern.go for
+// paths, and with guard.go and reserved.go for the addresses that are always refused.
 package allowlist

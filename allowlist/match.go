@@ -61,9 +61,9 @@ func (m matcher) decideTool(rule Rule) Verdict {
 // under each of the host-wide rules in hosts.
 func (m matcher) decideByPath(q Query, hosts iter.Seq[Rule]) Verdict {
 	var hasReadRule, hasPathRules bool
-	path := escapePath(q.Path)
+	path := newRequestPath(q.Path)
 	for rule := range hosts {
-		for _, index := range [...]pathIndex{m.session.paths[rule], m.list.paths[rule]} {
+		for _, index := range [...]*pathIndex{m.session.paths[rule], m.list.paths[rule]} {
 			if index == nil {
 				continue
 			}
@@ -71,7 +71,7 @@ func (m matcher) decideByPath(q Query, hosts iter.Seq[Rule]) Verdict {
 			if isAmbiguousRequest(q.Method, q.Path) {
 				continue
 			}
-			if pattern, ok := index.longestMatch(q, path); ok {
+			if pattern, ok := index.bestMatch(q, path); ok {
 				rule.request = pattern
 				return Verdict{Action: Allow, Rule: rule, ByPath: true}
 			}

@@ -193,31 +193,3 @@ func parseRuleHost(s string) (Host, error) {
 func isTypographic(r rune) bool {
 	return r > unicode.MaxASCII && (unicode.In(r, unicode.Quotation_Mark, unicode.Dash) || unicode.IsSymbol(r) || r == '…')
 }
-
-// parsePathPattern parses a path that starts with a slash and may end in *.
-func parsePathPattern(text string) (requestPattern, error) {
-	text, isPrefix := strings.CutSuffix(text, "*")
-	var path strings.Builder
-	for _, b := range []byte(text) {
-		switch {
-		case b == '*':
-			return requestPattern{}, errors.New("a * may only end the path")
-		case b == '?' || b == '#':
-			return requestPattern{}, errors.New("a rule has no query or fragment: end it before the ? or #")
-		case b > '~': // Clients send these bytes escaped.
-			fmt.Fprintf(&path, "%%%02X", b)
-		case !isSafePathByte(b):
-			return requestPattern{}, fmt.Errorf("write %+q in a path as %%%02X", b, b)
-		default:
-			path.WriteByte(b)
-		}
-		if path.Len() > maxPathLength {
-			return requestPattern{}, fmt.Errorf("the path is longer than %d bytes: end it with *", maxPathLength)
-		}
-	}
-	pattern := requestPattern{path: path.String(), isPrefix: isPrefix}
-	if IsAmbiguousPath(pattern.pathText()) {
-		return requestPattern{}, errors.New("a path with a dot segment, a backslash or a NUL is always refused")
-	}
-	return pattern, nil
-}

@@ -21,33 +21,35 @@ const (
 	maxDecodings = 3
 )
 
-// A requestPattern holds the methods and the path of a rule. It is zero for a host-wide rule.
-type requestPattern struct {
-	methods  string // sorted and joined by commas; empty for all methods
-	path     string
-	isPrefix bool // true if the path was followed by *
+// A requestPath is a request's path, prepared for matching. Only rules see it: the request is
+// forwarded as it was sent.
+type requestPath struct {
+	text      string // the result of escapePath
+	scoped    string // text with its npm scopes spelled "@scope/", or "" if that changes nothing
+	truncated bool   // true if the real path may continue after text
 }
 
-// allReads is the pattern of a rule such as "READ example.com".
-var allReads = requestPattern{methods: Read, path: "/", isPrefix: true}
+// npmScope matches the start of a segment that names an npm scope. For metadata, npm, Yarn and bun send
+// "@scope%2fname" and pnpm sends "@scope%2Fname". For a tarball, Yarn 4 sends that form too, and the
+// others follow the registry's link, which has "@scope/name" or "%40scope/name".
+var npmScope = regexp.MustCompile(`^(?:@|%40)([\w.~-]+)(%2F|$)`)
 
-// narrowestPattern returns the narrowest pattern that matches a request. The path comes from escapePath.
-func narrowestPattern(method, path string) requestPattern {
-	n := min(len(path), maxPathLength)
-	return requestPattern{methods: method, path: path[:n], isPrefix: n < len(path)}
-}
-
-// pathText returns the path as a rule spells it. That text is also a path that the pattern matches.
-func (p requestPattern) pathText() string {
-	if p.isPrefix {
-		return p.path + "*"
+func newRequestPath(path string) requestPath {
+	text := escapePath(path)
+	p := requestPath{text: text, truncated: len(text) > maxPathLength}
+	if !strings.Contains(text, "%2F") && !strings.Contains(text, "%40") {
+		return p
 	}
-	return p.path
-}
-
-func (p requestPattern) matches(method, path string) bool {
-	path = escapePath(path)
-	return methodsMatch(p.methods, method, false) && (path == p.path || p.isPrefix && strings.HasPrefix(path, p.path))
+	segments := strings.Split(text, "/")
+	for i, segment := range segments {
+		if m := npmScope.FindStringSubmatch(segment); m != nil {
+			segments[i] = "@" + m[1] + percentDecode(m[2]) + segment[len(m[0]):]
+		}
+	}
+	if scoped := strings.Join(segments, "/"); scoped != text {
+		p.scoped = scoped
+	}
+	return p
 }
 
 // isSafePathByte reports whether b is printable, and has no special meaning in a rule or between a
@@ -56,8 +58,8 @@ func isSafePathByte(b byte) bool {
 	return ' ' < b && b <= '~' && strings.IndexByte("*?#\\'\"`<>", b) < 0
 }
 
-// escapePath returns a request's path as a rule would spell it, by percent-encoding the unsafe bytes.
-// It stops as soon as the result is longer than any rule's path.
+// escapePath returns a request's path as a rule would spell it, with the unsafe bytes percent-encoded and
+// all escapes in upper case. It stops as soon as the result is longer than any rule's path.
 func escapePath(path string) string {
 	var escaped strings.Builder
 	for i := 0; i < len(path) && escaped.Len() <= maxPathLength; i++ {
@@ -67,7 +69,17 @@ func escapePath(path string) string {
 			fmt.Fprintf(&escaped, "%%%02X", path[i])
 		}
 	}
-	return escaped.String()
+	return upperCaseEscapes(escaped.String())
+}
+
+// escapeStart also matches half an escape, in which a prefix may end.
+var escapeStart = regexp.MustCompile(`%[0-9A-Fa-f]{1,2}`)
+
+func upperCaseEscapes(path string) string {
+	if !strings.Contains(path, "%") {
+		return path
+	}
+	return escapeStart.ReplaceAllStringFunc(path, strings.ToUpper)
 }
 
 // isAmbiguousRequest reports whether a request is one that [ErrAmbiguous] describes.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -30,7 +31,7 @@ func sessionAllowing(t testing.TB, rules ...string) *allowlist.Session {
 }
 
 func TestDecideByPathRules(t *testing.T) {
-	s := sessionAllowing(t, "GET,HEAD a.test/pub/*", "a.test/pub/open", "POST *.b.test/in*", "wide.b.test", "GET a.test:8443/*")
+	s := sessionAllowing(t, "GET,HEAD a.test/pub/*", "a.test/pub/open", "GET a.test/pub/*.tgz", "GET a.test/*/x.tgz", "POST *.b.test/in*", "wide.b.test", "GET a.test:8443/*")
 	// Each result is the action, which is empty if there is no decision, and the deciding or offered rule.
 	for text, want := range map[string]string{
 		"GET a.test/pub/x":            "allow GET,HEAD a.test/pub/*",
@@ -39,6 +40,10 @@ func TestDecideByPathRules(t *testing.T) {
 		"POST x.y.b.test/inbox":       "allow POST *.b.test/in*",
 		"PUT wide.b.test/../x":        "allow wide.b.test",
 		"GET a.test:8443/x":           "allow GET a.test:8443/*",
+		"GET a.test/pub/x.tgz":        "allow GET a.test/pub/*.tgz",
+		"GET a.test/v/x.tgz":          "allow GET a.test/*/x.tgz",
+		"GET a.test/*/y.tgz":          " GET a.test/%2A/y.tgz",
+		"GET a.test/@acme%2fhi":       " GET a.test/@acme%2Fhi",
 		"GET a.test/pub":              " GET a.test/pub",
 		"GET a.test/PUB/x":            " GET a.test/PUB/x",
 		"POST a.test/pub/x":           " POST a.test/pub/x",
@@ -89,27 +94,51 @@ func TestPathRuleAllowsOnlyParsedConnections(t *testing.T) {
 	}
 }
 
+// naivePattern translates a rule's path, which must have no special characters but stars.
+func naivePattern(path string) *regexp.Regexp {
+	path, isPrefix := strings.CutSuffix(path, "*")
+	segments := strings.Split(path, "/")
+	for i, segment := range segments {
+		segments[i] = strings.ReplaceAll(segment, "*", "[^/;]*")
+		if segment == "*" {
+			segments[i] = "[^/;]+"
+		}
+	}
+	if isPrefix {
+		return regexp.MustCompile("^" + strings.Join(segments, "/"))
+	}
+	return regexp.MustCompile("^" + strings.Join(segments, "/") + "$")
+}
+
 func TestPathRulesAgreeWithANaiveMatcherAndOfferARuleThatWorks(t *testing.T) {
-	rules := rapid.SliceOfN(rapid.StringMatching(`(GET|PUT|GET,PUT) a\.test/[ab/]{0,3}\*?`), 1, 6)
+	rules := rapid.SliceOfN(rapid.StringMatching(`(GET|PUT|GET,PUT) a\.test/(\*?[ab/]){0,3}\*?`), 1, 6)
 	rapid.Check(t, func(r *rapid.T) {
 		texts, removed := rules.Draw(r, "rules"), rules.Draw(r, "removed")
-		method, path := rapid.SampledFrom([]string{"GET", "PUT"}).Draw(r, "method"), rapid.StringMatching(`/[ab/*'é]{0,4}`).Draw(r, "path")
+		method, path := rapid.SampledFrom([]string{"GET", "PUT"}).Draw(r, "method"), rapid.StringMatching(`/[aabb/*'é;]{0,6}`).Draw(r, "path")
 		s := sessionAllowing(t, slices.Concat(texts, removed)...)
 		for _, text := range removed {
 			s.Remove(allowlist.Allow, mustRule(t, text))
 		}
-		want := slices.ContainsFunc(texts, func(text string) bool {
+		want := false
+		for _, text := range texts {
 			methods, pattern, _ := strings.Cut(text, " a.test")
-			prefix, isPrefix := strings.CutSuffix(pattern, "*")
-			return strings.Contains(methods, method) && (path == pattern || isPrefix && strings.HasPrefix(path, prefix))
-		})
+			matches := strings.Contains(methods, method) && naivePattern(pattern).MatchString(path)
+			if mustRule(t, text).CoversRequest(method, path) != matches {
+				r.Fatalf("%s covers the request: %t", text, !matches)
+			}
+			want = want || matches
+		}
 		q := requestQuery(t, method+" a.test"+path)
 		got := s.Decide(q)
 		if got.Decided() != want {
 			r.Fatalf("got %+v, want it allowed: %t", got, want)
 		}
-		if !want && strings.HasSuffix(got.Rule.String(), "*") {
+		if !want && strings.Contains(got.Rule.String(), "*") {
 			r.Fatalf("the offered rule %s covers more than the request", got.Rule)
+		}
+		slices.Reverse(texts)
+		if again := sessionAllowing(t, texts...).Decide(q); again != got {
+			r.Fatalf("got %+v, but %+v with the rules in another order", got, again)
 		}
 		if !got.Rule.CoversRequest(method, path) || !sessionAllowing(t, got.Rule.String()).Decide(q).Decided() {
 			r.Fatalf("the rule %s does not allow the request", got.Rule)

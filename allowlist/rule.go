@@ -30,6 +30,12 @@ const (
 //
 //	GET,HEAD example.com/docs/*
 //
+// A final * matches the rest of the path. Any other * matches within one segment, and never matches
+// what an origin could take for the end of one, such as %2F. The case of an escape does not matter,
+// and "/@scope/" also matches the ways in which npm clients encode it, such as "/@scope%2f":
+//
+//	POST example.com/acme/*/git-upload-pack
+//
 // The pseudo-method READ stands for every request that only fetches:
 //
 //	READ example.com
@@ -94,7 +100,7 @@ func (r Rule) Methods() []string {
 	return strings.Split(r.request.methods, ",")
 }
 
-// Path returns the path of r, including any final *, or "" if r has none.
+// Path returns the path of r, including its stars, or "" if r has none.
 func (r Rule) Path() string { return r.request.pathText() }
 
 // Tool returns the name of the provider tool that r is for, or "" if r is not a tool rule.
@@ -119,7 +125,7 @@ func (r Rule) CoversRequest(method, path string) bool {
 	if !r.HasPath() {
 		return true
 	}
-	return r.request.matches(method, path) && !isAmbiguousRequest(method, path)
+	return methodsMatch(r.request.methods, method, false) && r.request.matchesPath(newRequestPath(path)) && !isAmbiguousRequest(method, path)
 }
 
 // CoversRead is like [Rule.CoversRequest], for a request that is known to only fetch. [Read] matches it.

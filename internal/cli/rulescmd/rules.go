@@ -77,6 +77,8 @@ An allow rule may also have one of these forms:
 
   'READ example.com'               downloads only, with no upload, push or publish
   'GET,HEAD example.com/docs/*'    those methods, on paths that start with /docs/
+  'POST example.com/*/search'      a * inside a path matches within one segment
+  'READ example.com/@acme/*'       an npm scope, however the client encodes it
   'TUNNEL example.com'             that host without inspection, for a client that pins
                                    a certificate or uses a client certificate
 

@@ -55,9 +55,13 @@ func ruleForUse(use store.RuleUse) (allowlist.Rule, bool) {
 
 // withoutRedundant drops each rule that other rules cover.
 func withoutRedundant(rules []allowlist.Rule) (needed []allowlist.Rule) {
-	// Wider rules are sorted first. A rule that covers another has a shorter path or more methods.
+	// Wider rules are sorted first. A rule that covers another spells out less of a path, or has more methods.
 	slices.SortFunc(rules, func(a, b allowlist.Rule) int {
-		return cmp.Or(cmp.Compare(pathNarrowness(a), pathNarrowness(b)), cmp.Compare(methodCount(b), methodCount(a)))
+		return cmp.Or(
+			cmp.Compare(pathNarrowness(a), pathNarrowness(b)),
+			cmp.Compare(methodCount(b), methodCount(a)),
+			cmp.Compare(a.String(), b.String()),
+		)
 	})
 	allowed := new(allowlist.List).Open(allowlist.SessionOptions{})
 	for _, rule := range rules {
@@ -69,23 +73,23 @@ func withoutRedundant(rules []allowlist.Rule) (needed []allowlist.Rule) {
 	return needed
 }
 
-// pathNarrowness orders rules so that a tunnel comes first, and a path prefix before the paths under it.
+// pathNarrowness orders rules so that a tunnel comes first, and a path with stars before the paths that it matches.
 func pathNarrowness(rule allowlist.Rule) int {
 	if rule.IsTunnel() {
 		return -1
 	}
-	path, isPrefix := strings.CutSuffix(rule.Path(), "*")
-	if isPrefix {
-		return 2*len(path) - 1
+	literal := strings.ReplaceAll(rule.Path(), "*", "")
+	if literal != rule.Path() {
+		return 2*len(literal) - 1
 	}
-	return 2 * len(path)
+	return 2 * len(literal)
 }
 
 // methodCount returns how many methods a rule allows. A rule that names none allows them all.
 func methodCount(rule allowlist.Rule) int { return cmp.Or(len(rule.Methods()), math.MaxInt) }
 
-// covers reports whether the allowed rules match everything that rule matches. A path that ends in *
-// is queried as it is, since only a prefix at least as wide can match that.
+// covers reports whether the allowed rules match everything that rule matches. A path with a * is
+// queried as it is, since it takes a star at least as wide to match that.
 func covers(allowed *allowlist.Session, rule allowlist.Rule) bool {
 	target, _ := rule.Target(httpsPort)
 	methods := rule.Methods()
