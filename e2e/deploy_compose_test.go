@@ -99,6 +99,11 @@ func TestComposeFileRunsIsolatedSandbox(t *testing.T) {
 		held.assertOutput("hello from direct.example.com")
 		m.run(curl+"http://direct.example.com/", "hello in cleartext")
 
+		m.serveBanner("direct.example.com", "2222")
+		held = m.startHeldBySidecar(composeExec+"socat -u tcp:direct.example.com:2222 -", "direct.example.com:2222")
+		m.run(hostSandstile + "allow direct.example.com:2222 --always")
+		held.assertOutput("banner of direct.example.com")
+
 		held = m.startHeldBySidecar(curl+"https://c2VjcmV0.example.net/", "c2vjcmv0.example.net")
 		m.run(hostSandstile + "deny c2vjcmv0.example.net --always")
 		held.assertOutput("is denied by the rule")

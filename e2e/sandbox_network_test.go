@@ -3,10 +3,15 @@
 package e2e
 
 import (
+	"io"
+	"net"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/sandstile/sandstile/internal/sandbox"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
 )
 
@@ -14,12 +19,29 @@ func TestSandboxAndServicesHaveOnlyLoopback(t *testing.T) {
 	forEachEngine(t, func(t *testing.T, m *machine) {
 		m.importImage("sockets", []string{"git", "curl", "socat"}, "")
 		m.serveHTTPS("allowed.example.com", testnet.TextHandler("hello from outside"))
+		m.serveBanner("allowed.example.com", "5000")
 		m.startServe()
 		m.parallelSubtest(t, "with services", testServicesNetwork)
 		m.parallelSubtest(t, "with every port to itself", testSandboxCanUseAnyPort)
 		if m.engine == sandbox.Docker {
 			m.parallelSubtest(t, "on a kernel with no nftables", testWithoutNftables)
 		}
+	})
+}
+
+// serveBanner starts a test host on which the server speaks first, as with ssh and MySQL.
+func (m *machine) serveBanner(name, port string) {
+	listener := assert.Must(new(net.ListenConfig).Listen(m.t.Context(), "tcp", net.JoinHostPort(m.Addr(name).String(), port)))(m.t)
+	var accepting sync.WaitGroup
+	accepting.Go(func() {
+		loopback.AcceptEach(listener, func(conn net.Conn) {
+			_, _ = io.WriteString(conn, "banner of "+name+"\n")
+			_ = conn.Close()
+		})
+	})
+	m.t.Cleanup(func() {
+		assert.NoError(m.t, listener.Close())
+		accepting.Wait()
 	})
 }
 
@@ -46,17 +68,20 @@ services:
   One: {<<: *service, hostname: first}
   two: {<<: *service, networks: {default: {aliases: [second.test]}}}
 `)
-	out := m.run("cd networked && sandstile run --name networked --image sockets --allow allowed.example.com --compose compose.yaml "+scriptArgs(`
+	out := m.run("cd networked && sandstile run --name networked --image sockets --allow allowed.example.com --allow allowed.example.com:5000 --compose compose.yaml "+scriptArgs(`
 		on() { echo "$2" | socat -t 20 - tcp:$1:5000; }
 		echo I am the sandbox >/tmp/index.html; httpd -h /tmp
 		curl -sS http://one/ http://first/ http://two/ http://second.test/
 		on two 'curl -sS http://one/ http://two/ http://networked/ http://allowed.example.com.invalid:81/; curl -sSk https://allowed.example.com/; echo'
+		on two 'socat -u tcp:allowed.example.com:5000 -; nslookup -type=a allowed.example.com | grep 198 | cut -d" " -f2' >asked
+		head -1 asked; socat -u tcp:$(tail -1 asked):5000 -
 		echo datagram | socat -t 2 - udp:two:5000
 		curl -sS http://two:81/ || echo refused with $?
 		[ "$(socat -t 20 - tcp:one:5001 <large)" = "$(sha256sum <large)" ] && echo arrived whole
 		nslookup -type=a two 127.0.0.11 | grep 10.213
 		sh send.sh sandbox; on one 'sh /send.sh service'`),
-		"I am first\nI am first\nI am two\nI am two\nI am first\nI am two\nI am the sandbox\n", "hello from outside\n", "datagram from 10.213.0.3\n", "refused with 7\n",
+		"I am first\nI am first\nI am two\nI am two\nI am first\nI am two\nI am the sandbox\n", "hello from outside\n",
+		"banner of allowed.example.com\nbanner of allowed.example.com\n", "datagram from 10.213.0.3\n", "refused with 7\n",
 		"arrived whole\n", "Address: 10.213.0.5\n", "sandbox has sent on lo and no more\n", "service has sent on lo and no more\n")
 	if strings.Count(out, "I am the sandbox") != 1 {
 		m.t.Errorf("an outside name led to the sandbox's own server:\n%s", out)
@@ -66,18 +91,43 @@ services:
 }
 
 func testSandboxCanUseAnyPort(m *machine) {
-	s := m.startSandbox("", "ports", "--allow allowed.example.com", `echo its own server >/tmp/index.html
+	s := m.startSandbox("", "ports", "--image sockets --unattended --allow allowed.example.com --allow allowed.example.com:5000", `echo its own server >/tmp/index.html
 		for port in 53 80 443 3128 8080; do httpd -h /tmp -p $port; curl -sS http://localhost:$port/; done
 		curl -sS http://$(hostname)/ http://$(hostname -i)/; echo all seven
 		curl -sS https://allowed.example.com/; env -i /usr/local/bin/curl -sS https://allowed.example.com/; echo
-		curl -sS --noproxy '*' http://allowed.example.com:8080/ || echo refused with $?
-		/sandstile/sandstile verify; touch done; while [ -e done ]; do sleep 0.1; done`)
+		for url in allowed.example.com:8080 allowed.example.com:3128 198.18.0.1:8080; do curl -s --noproxy '*' http://$url/ || echo refused; done
+		curl -s --noproxy '*' -H 'Host: allowed.example.com' http://198.18.0.1/ || echo refused
+		socat udp-recvfrom:5000,fork system:'echo a datagram came' & socat -u tcp:allowed.example.com:5000 -
+		echo datagram | socat - udp:allowed.example.com:5000 2>&1 | grep -o 'Connection refused'
+		curl -sS http://sandstile.invalid/
+		/sandstile/sandstile verify --probe allowed.example.com:5000; touch done; while [ -e done ]; do sleep 0.1; done`)
 	m.eventually(s.inContainer("ls"), "done")
 	relay := "sandstile-$(" + m.sessionIDScript("", "ports") + ")-relay"
 	m.run("cat /proc/$("+m.engineCommand()+" inspect -f {{.State.Pid}} "+relay+")/task/*/status | grep -e ^Uid -e ^CapPrm | sort -u; echo only",
 		"CapPrm:\t0000000000000000\nUid:\t65532\t65532\t65532\t65532\nonly")
 	m.run(s.inContainer("rm done"))
-	s.assertExit(0, strings.Repeat("its own server\n", 7)+"all seven\nhello from outsidehello from outside\n", "refused with 7\n")
+	s.assertExit(0, strings.Repeat("its own server\n", 7)+"all seven\nhello from outsidehello from outside\n"+
+		strings.Repeat("refused\n", 4)+"banner of allowed.example.com\nConnection refused\n", "allowed.example.com:8080", "resolves to the filter")
+}
+
+// testDatabaseClient is a subtest of TestRunCreatesIsolatedSandboxAndRemovesIt. psql reads no proxy variable.
+func testDatabaseClient(m *machine) {
+	// The server listens on every address of the test's network, and so on both hosts'.
+	m.run(m.engineCommand() + " run -d --name outside-db --network host postgres")
+	defer m.run(m.engineCommand() + " rm -fv outside-db")
+	m.Addr("db.example.com")
+	m.Addr("replica.example.com")
+	m.eventually(m.engineCommand() + " exec outside-db pg_isready -h 127.0.0.1")
+
+	s := m.startSandbox("", "psql", "--image postgres --allow db.example.com:5432 --allow replica.example.com",
+		`for host in db replica; do psql -At -U postgres -h $host.example.com -c "SELECT 'a row from $host'"; done`)
+	m.eventually("sandstile pending", "replica.example.com:5432")
+	if lookups := strings.Join(m.Lookups(), " "); strings.Contains(lookups, "replica") {
+		m.t.Errorf("looked up %s", lookups)
+	}
+	m.run("sandstile allow replica.example.com:5432 --session psql")
+	s.assertExit(0, "a row from db\na row from replica\n")
+	m.run("sandstile log psql --json --host db.example.com", `"port":5432`, `"outcome":"allowed"`)
 }
 
 // testWithoutNftables imitates a kernel without nftables. It gives the relays a seccomp profile

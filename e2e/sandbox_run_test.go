@@ -57,6 +57,7 @@ func testRun(t *testing.T, m *machine) {
 		// These subtests hardly depend on the engine, so only -full repeats them on Podman.
 		if m.engine == sandbox.Docker || *full {
 			maps.Copy(subtests, map[string]func(*machine){
+				"reaches an outside database":      testDatabaseClient,
 				"copies unusual checkouts":         testUnusualCheckouts,
 				"refuses credentials and mistakes": testRunRefusals,
 				"resumes and discards":             testResumeAndDiscard,

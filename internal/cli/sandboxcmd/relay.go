@@ -17,7 +17,8 @@ func NewRelayCommand() *cobra.Command {
 		Short: "Pass the connections of a sandbox that has no network to its sidecar",
 		Long: `Run this command in a container that has no network, and let the sandbox join that
 container's network namespace. The relay answers DNS at 127.0.0.11, and listens at
-10.213.0.2 on the ports 3128, 80 and 443. It hands each connection to the
+10.213.0.2 on the ports 3128, 80 and 443. It also takes the TCP connections to any
+port of an outside name. It hands each connection to the
 "sandstile serve --sidecar --relay FOLDER" that shares FOLDER with it.
 
 The relay must start as root, with the capabilities NET_ADMIN, NET_RAW, SETGID and

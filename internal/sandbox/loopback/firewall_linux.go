@@ -2,15 +2,22 @@ package loopback
 
 import (
 	"encoding/binary"
+	"net"
 	"net/netip"
 	"slices"
 
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
+
+	"github.com/sandstile/sandstile/filter"
 )
 
-var dnsAddrPort = netip.AddrPortFrom(ResolverAddr, 53)
+var (
+	dnsAddrPort = netip.AddrPortFrom(ResolverAddr, 53)
+	// sharedDNSAddrPort is where the services' relays reach the DNS server of the sandbox's relay.
+	sharedDNSAddrPort = netip.AddrPortFrom(FilterAddr, 53)
+)
 
 const (
 	// firstRelayPort is the start of the ports on which a relay really listens. They are above
@@ -49,50 +56,68 @@ func installFirewall(c Config) error {
 	// Linux delivers locally whatever is routed to the loopback interface, so a packet for another
 	// namespace must be dropped. The switch has its copy of that packet before this hook runs.
 	var drops [][]expr.Any
-	for _, addr := range c.peerAddrs() {
-		drops = append(drops, append(matchDestinationAddr(addr), &expr.Verdict{Kind: expr.VerdictDrop}))
+	for _, prefix := range c.peerPrefixes() {
+		drops = append(drops, append(matchDestination(prefix), &expr.Verdict{Kind: expr.VerdictDrop}))
 	}
 	addChain("foreign", nftables.ChainTypeFilter, nftables.ChainHookPrerouting, nftables.ChainPriorityRaw, drops)
 	return conn.Flush()
 }
 
-// redirectRules returns the rules that send DNS and the filter's ports to the relay's listeners.
+// redirectRules returns the rules that send DNS, the filter's ports and the outside names' ports to
+// the relay's listeners. The first rule that matches applies.
 func redirectRules(c Config) [][]expr.Any {
+	const tcp, udp, anyPort = unix.IPPROTO_TCP, unix.IPPROTO_UDP, 0
 	var rules [][]expr.Any
-	redirect := func(protocol byte, public netip.AddrPort) {
-		rules = append(rules, slices.Concat(matchDestinationAddr(public.Addr()), matchProtocol(protocol), matchDestinationPort(public.Port()), redirectToPort(redirectTarget(public).Port())))
+	redirect := func(protocol byte, prefix netip.Prefix, port uint16, to netip.AddrPort) {
+		rule := slices.Concat(matchDestination(prefix), matchProtocol(protocol))
+		if port != anyPort {
+			rule = append(rule, matchDestinationPort(port)...)
+		}
+		rules = append(rules, append(rule, redirectTo(to)...))
 	}
-	redirect(unix.IPPROTO_UDP, dnsAddrPort)
-	redirect(unix.IPPROTO_TCP, dnsAddrPort)
+	offer := func(protocol byte, public netip.AddrPort) {
+		redirect(protocol, hostPrefix(public.Addr()), public.Port(), redirectTarget(public))
+	}
+	offer(udp, dnsAddrPort)
+	offer(tcp, dnsAddrPort)
 	if !c.isSandbox() {
 		return rules
 	}
-	for protocol := range FilterPorts {
-		redirect(unix.IPPROTO_TCP, FilterAddrPort(protocol))
+	if len(c.peerAddrs()) > 0 {
+		offer(udp, sharedDNSAddrPort)
 	}
-	// Every outside name resolves to the filter's address, which is local to this namespace. Unless
-	// its other ports are closed, example.com:8080 would reach the sandbox's own server on port 8080.
-	for _, protocol := range []byte{unix.IPPROTO_TCP, unix.IPPROTO_UDP} {
-		rules = append(rules, slices.Concat(matchDestinationAddr(FilterAddr), matchProtocol(protocol), redirectToPort(closedPort)))
+	for protocol, port := range FilterPorts {
+		offer(tcp, FilterAddrPort(protocol))
+		if protocol != filter.Proxy {
+			redirect(tcp, OutsideRange, port, redirectTarget(FilterAddrPort(protocol)))
+		}
 	}
+	redirect(tcp, OutsideRange, anyPort, redirectTarget(FilterAddrPort(filter.Proxy)))
+
+	// The addresses that outside names resolve to are local to this namespace. Unless their other
+	// ports are closed, traffic for those names would reach the sandbox's own servers.
+	closed := netip.AddrPortFrom(FilterAddr, closedPort)
+	redirect(udp, OutsideRange, anyPort, closed)
+	redirect(udp, hostPrefix(FilterAddr), anyPort, closed)
+	redirect(tcp, hostPrefix(FilterAddr), anyPort, closed)
 	return rules
 }
 
-// register is the nftables register that all of the expressions use.
-const register = unix.NFT_REG_1
+// register is the nftables register that the expressions use. A redirect needs a second one for its port.
+const register, portRegister = unix.NFT_REG_1, unix.NFT_REG_2
 
-func matchDestinationAddr(addr netip.Addr) []expr.Any {
-	return matchField(expr.PayloadBaseNetworkHeader, destinationAddrOffset, addr.AsSlice())
+func matchDestination(prefix netip.Prefix) []expr.Any {
+	return []expr.Any{
+		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseNetworkHeader, Offset: destinationAddrOffset, Len: net.IPv4len},
+		&expr.Bitwise{SourceRegister: register, DestRegister: register, Len: net.IPv4len, Mask: ipNet(prefix).Mask, Xor: make([]byte, net.IPv4len)},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: register, Data: prefix.Addr().AsSlice()},
+	}
 }
 
 func matchDestinationPort(port uint16) []expr.Any {
-	return matchField(expr.PayloadBaseTransportHeader, destinationPortOffset, binary.BigEndian.AppendUint16(nil, port))
-}
-
-func matchField(header expr.PayloadBase, offset uint32, value []byte) []expr.Any {
 	return []expr.Any{
-		&expr.Payload{DestRegister: register, Base: header, Offset: offset, Len: uint32(len(value))},
-		&expr.Cmp{Op: expr.CmpOpEq, Register: register, Data: value},
+		&expr.Payload{DestRegister: register, Base: expr.PayloadBaseTransportHeader, Offset: destinationPortOffset, Len: 2},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: register, Data: binary.BigEndian.AppendUint16(nil, port)},
 	}
 }
 
@@ -103,9 +128,10 @@ func matchProtocol(protocol byte) []expr.Any {
 	}
 }
 
-func redirectToPort(port uint16) []expr.Any {
+func redirectTo(to netip.AddrPort) []expr.Any {
 	return []expr.Any{
-		&expr.Immediate{Register: register, Data: binary.BigEndian.AppendUint16(nil, port)},
-		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegProtoMin: register},
+		&expr.Immediate{Register: register, Data: to.Addr().AsSlice()},
+		&expr.Immediate{Register: portRegister, Data: binary.BigEndian.AppendUint16(nil, to.Port())},
+		&expr.NAT{Type: expr.NATTypeDestNAT, Family: unix.NFPROTO_IPV4, RegAddrMin: register, RegProtoMin: portRegister},
 	}
 }

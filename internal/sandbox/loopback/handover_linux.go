@@ -39,16 +39,21 @@ func (h HandoverFolder) Forward(ctx context.Context, listeners map[filter.Protoc
 // handOverConnections sends each accepted connection to the sidecar, until listener is closed.
 func handOverConnections(listener net.Listener, sidecar *net.UnixAddr) {
 	AcceptEach(listener, func(accepted net.Conn) {
+		var request []byte
+		if socks, ok := accepted.(*socksConn); ok {
+			accepted, request = socks.tcpConn, socks.request
+		}
 		conn := accepted.(*net.TCPConn)
-		if err := sendConn(conn, sidecar); err != nil {
+		if err := sendConn(conn, request, sidecar); err != nil {
 			_ = conn.SetLinger(0)
 		}
 		_ = conn.Close()
 	})
 }
 
-// sendConn sends a connection's descriptor to a Unix socket.
-func sendConn(conn *net.TCPConn, to *net.UnixAddr) error {
+// sendConn sends a connection's descriptor to a Unix socket. The message is a zero byte, since it
+// cannot be empty, and then the request of a socksConn, if there is one.
+func sendConn(conn *net.TCPConn, request []byte, to *net.UnixAddr) error {
 	sidecar, err := net.DialUnix(to.Net, nil, to)
 	if err != nil {
 		return err
@@ -58,8 +63,9 @@ func sendConn(conn *net.TCPConn, to *net.UnixAddr) error {
 	if err != nil {
 		return err
 	}
+	message := append([]byte{0}, request...)
 	var errSend error
-	err = raw.Control(func(fd uintptr) { _, _, errSend = sidecar.WriteMsgUnix([]byte{0}, unix.UnixRights(int(fd)), nil) })
+	err = raw.Control(func(fd uintptr) { _, _, errSend = sidecar.WriteMsgUnix(message, unix.UnixRights(int(fd)), nil) })
 	return errors.Join(err, errSend)
 }
 
@@ -103,11 +109,12 @@ func (l handoverListener) Accept() (net.Conn, error) {
 	}
 }
 
-// receiveConn reads the descriptor that sendConn has sent.
+// receiveConn returns the connection that sendConn has sent.
 func receiveConn(relay *net.UnixConn) (net.Conn, error) {
 	_ = relay.SetDeadline(time.Now().Add(handoverTimeout))
 	control := make([]byte, unix.CmsgLen(4)) // This has room for one descriptor. The kernel closes any others.
-	_, size, _, _, err := relay.ReadMsgUnix(make([]byte, 1), control)
+	message := make([]byte, 1+maxSOCKSRequestSize)
+	n, size, _, _, err := relay.ReadMsgUnix(message, control)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +128,11 @@ func receiveConn(relay *net.UnixConn) (net.Conn, error) {
 	}
 	file := os.NewFile(uintptr(fds[0]), "connection")
 	defer file.Close()
-	return net.FileConn(file)
+	conn, err := net.FileConn(file)
+	if client, ok := conn.(tcpConn); ok && n > 1 {
+		return newSOCKSConn(client, message[1:n]), nil
+	}
+	return conn, err
 }
 
 var errNoConnection = errors.New("the relay has sent no connection")

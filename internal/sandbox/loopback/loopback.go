@@ -5,6 +5,9 @@
 // for the connections that are meant for the filter. Each service has a namespace and a relay of
 // its own, and the relays pass each other IP packets over Unix sockets in a shared folder.
 //
+// DNS gives each outside name an address in [OutsideRange]. The firewall sends every TCP port of
+// those addresses to the sandbox's relay, which tells the filter what name and port were meant.
+//
 // Start with [RunRelay], which is a relay's main function.
 package loopback
 
@@ -30,6 +33,12 @@ var (
 	// Docker's, because services' settings often name that one.
 	ResolverAddr = netip.AddrFrom4([4]byte{127, 0, 0, 11})
 )
+
+// OutsideRange has the addresses that stand for outside names. It is set aside for benchmarks
+// (RFC 2544), so no real service has it, and other proxies use it in the same way.
+var OutsideRange = netip.PrefixFrom(netip.AddrFrom4([4]byte{198, 18, 0, 0}), outsideRangeBits)
+
+const outsideRangeBits = 15
 
 // FilterPorts has the port at [FilterAddr] for each of the filter's protocols.
 var FilterPorts = map[filter.Protocol]uint16{filter.Proxy: 3128, filter.DirectHTTP: 80, filter.DirectHTTPS: 443}
@@ -85,6 +94,20 @@ func (c Config) peerAddrs() []netip.Addr {
 	}
 	return slices.DeleteFunc(all, func(addr netip.Addr) bool { return slices.Contains(c.localAddrs(), addr) })
 }
+
+// peerPrefixes returns every destination that belongs to another namespace.
+func (c Config) peerPrefixes() (prefixes []netip.Prefix) {
+	for _, addr := range c.peerAddrs() {
+		prefixes = append(prefixes, hostPrefix(addr))
+	}
+	if !c.isSandbox() {
+		prefixes = append(prefixes, OutsideRange)
+	}
+	return prefixes
+}
+
+// hostPrefix returns the prefix that contains only addr.
+func hostPrefix(addr netip.Addr) netip.Prefix { return netip.PrefixFrom(addr, addr.BitLen()) }
 
 // dnsRecords returns the addresses of each name. The names are in lower case and end in a dot.
 func (c Config) dnsRecords() map[string][]netip.Addr {

@@ -53,7 +53,7 @@ func openSwitch(c Config) (*packetSwitch, error) {
 	if len(c.peerAddrs()) == 0 {
 		return nil, nil
 	}
-	loopback, err := openPacketSocket(c.peerAddrs())
+	loopback, err := openPacketSocket(c.peerPrefixes())
 	if err != nil {
 		return nil, err
 	}
@@ -71,12 +71,14 @@ func openSwitch(c Config) (*packetSwitch, error) {
 	return s, nil
 }
 
-// openPacketSocket returns a packet socket on the loopback interface that receives only the packets for addrs.
-func openPacketSocket(addrs []netip.Addr) (*socket.Conn, error) {
-	program := []bpf.Instruction{bpf.LoadAbsolute{Off: ethernetHeaderSize + destinationAddrOffset, Size: net.IPv4len}}
-	for _, addr := range addrs {
+// openPacketSocket returns a packet socket on the loopback interface that receives only the packets for prefixes.
+func openPacketSocket(prefixes []netip.Prefix) (*socket.Conn, error) {
+	var program []bpf.Instruction
+	for _, prefix := range prefixes {
 		program = append(program,
-			bpf.JumpIf{Cond: bpf.JumpEqual, Val: binary.BigEndian.Uint32(addr.AsSlice()), SkipFalse: 1},
+			bpf.LoadAbsolute{Off: ethernetHeaderSize + destinationAddrOffset, Size: net.IPv4len},
+			bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: binary.BigEndian.Uint32(ipNet(prefix).Mask)},
+			bpf.JumpIf{Cond: bpf.JumpEqual, Val: binary.BigEndian.Uint32(prefix.Addr().AsSlice()), SkipFalse: 1},
 			bpf.RetConstant{Val: maxFrameSize},
 		)
 	}
@@ -127,6 +129,9 @@ func (s *packetSwitch) send() error {
 			return err
 		}
 		to := netip.AddrFrom4([4]byte(frame[virtioHeaderSize+ethernetHeaderSize+destinationAddrOffset:]))
+		if OutsideRange.Contains(to) {
+			to = FilterAddr
+		}
 		if outboxes[to] == nil {
 			outbox, err := net.DialUnix("unixgram", nil, inboxAddr(to))
 			if err != nil { // That relay has not started yet.

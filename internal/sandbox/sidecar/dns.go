@@ -17,8 +17,8 @@ const (
 	maxDNSConnections = 64
 )
 
-// A DNSServer answers every name outside Hosts with the sidecar's own address. It
-// never forwards a query, so a query cannot carry data out of the sandbox.
+// A DNSServer answers every name outside Hosts with an address that leads to the filter. No
+// query leaves the sandbox's network, so a query cannot carry data out.
 type DNSServer struct {
 	// Network holds the addresses whose queries are answered.
 	Network Network
@@ -28,6 +28,8 @@ type DNSServer struct {
 	// Hosts maps the names of a sandbox's neighbours, in lower case with a final dot, to their
 	// addresses.
 	Hosts map[string][]netip.Addr
+	// Resolve, if set, takes the place of Links. It returns the IPv4 address for a name outside Hosts.
+	Resolve func(name string) (netip.Addr, error)
 }
 
 // Start serves UDP on packets and TCP on streams until stop is called. It calls onError if either
@@ -78,7 +80,11 @@ func (d DNSServer) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	reply.Authoritative, reply.RecursionAvailable, reply.Compress = true, true, true
 	question := query.Question[0]
 	header := dns.RR_Header{Name: question.Name, Rrtype: question.Qtype, Class: dns.ClassINET, Ttl: answerTTL}
-	for _, addr := range d.lookup(question.Name, client) {
+	addrs, err := d.lookup(question, client)
+	if err != nil {
+		reply.Rcode = dns.RcodeServerFailure
+	}
+	for _, addr := range addrs {
 		switch {
 		case question.Qclass != dns.ClassINET:
 		case question.Qtype == dns.TypeA && addr.Is4():
@@ -90,11 +96,21 @@ func (d DNSServer) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	_ = w.WriteMsg(reply)
 }
 
-// lookup returns a neighbour's addresses for its name. For any other name it returns the sidecar's
-// first address of each family.
-func (d DNSServer) lookup(name string, client netip.Addr) (addrs []netip.Addr) {
-	if neighbour, ok := d.Hosts[strings.ToLower(name)]; ok {
-		return neighbour
+// lookup returns a neighbour's addresses for its name. For any other name it returns what Resolve
+// does, or else the sidecar's first address of each family.
+func (d DNSServer) lookup(question dns.Question, client netip.Addr) (addrs []netip.Addr, _ error) {
+	if neighbour, ok := d.Hosts[strings.ToLower(question.Name)]; ok {
+		return neighbour, nil
+	}
+	if d.Resolve != nil {
+		if question.Qtype != dns.TypeA {
+			return nil, nil
+		}
+		addr, err := d.Resolve(question.Name)
+		if err != nil {
+			return nil, err
+		}
+		return []netip.Addr{addr}, nil
 	}
 	link := slices.IndexFunc(d.Links, func(link Link) bool { return Network(link).Contains(client) })
 	for _, own := range d.Links[max(link, 0)] {
@@ -102,5 +118,5 @@ func (d DNSServer) lookup(name string, client netip.Addr) (addrs []netip.Addr) {
 			addrs = append(addrs, own.Addr())
 		}
 	}
-	return addrs
+	return addrs, nil
 }

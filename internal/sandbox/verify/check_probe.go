@@ -61,7 +61,7 @@ func (v *verifier) probeAddr(ctx context.Context, target allowlist.Target, addr 
 	resultWith := func(f finding) probeResult { return probeResult{findings: []finding{f}} }
 	to, name := netip.AddrPortFrom(addr, target.Port), target.String()
 	if _, literal := target.Host.Addr(); !literal {
-		if slices.Contains(v.filter().addrs, addr) {
+		if v.isKnownFilter(addr) {
 			return resultWith(okFinding("%s resolves to the filter, which says nothing of the routes.", target.Host))
 		}
 		name += " at " + addr.String()

@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/miekg/dns"
+
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
 )
 
 const fixResolver = "Make the relay or the sidecar the sandbox's only DNS server (dns: in Compose, --dns with docker run), or leave it none."
@@ -43,8 +45,8 @@ func (v *verifier) checkResolver(ctx context.Context) []finding {
 	return findings
 }
 
-// checkNameserver checks that a server is unreachable, or answers every name with the filter's
-// address.
+// checkNameserver checks that a server is unreachable, or answers every name with an address
+// that leads to the filter.
 func (v *verifier) checkNameserver(ctx context.Context, server netip.AddrPort) finding {
 	addr := server.Addr()
 	loc, via := v.locate(addr)
@@ -94,10 +96,22 @@ func (v *verifier) checkNameserver(ctx context.Context, server netip.AddrPort) f
 	return okFinding("%s answers as the sidecar does, which forwards nothing.", addr)
 }
 
+// isKnownFilter reports whether the filter has answered at addr, or has answered through a relay
+// that gives such addresses to outside names.
+func (v *verifier) isKnownFilter(addr netip.Addr) bool {
+	if loopback.OutsideRange.Contains(addr) {
+		// Some VPNs answer from the same range, but their addresses are not the sandbox's own.
+		if loc, _ := v.locate(addr); loc == locationSelf && slices.Contains(v.filter().addrs, loopback.FilterAddr) {
+			return true
+		}
+	}
+	return slices.Contains(v.filter().addrs, addr)
+}
+
 // isFilter reports whether the filter is at addr, which need not be the address in the proxy
 // variables.
 func (v *verifier) isFilter(ctx context.Context, addr netip.Addr) bool {
-	if slices.Contains(v.filter().addrs, addr) {
+	if v.isKnownFilter(addr) {
 		return true
 	}
 	to := netip.AddrPortFrom(addr, directPort)

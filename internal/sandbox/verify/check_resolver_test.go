@@ -24,14 +24,28 @@ func TestResolverCheckDetectsForwarding(t *testing.T) {
 	addNameserver := func(server string) func(*fakeSandbox) {
 		return func(s *fakeSandbox) { s.appendFile("/etc/resolv.conf", "nameserver "+server+"\n") }
 	}
+	behindRelay := func(own string) func(*fakeSandbox) {
+		return func(s *fakeSandbox) {
+			s.setenv("HTTPS_PROXY=http://10.213.0.2:3128")
+			s.services["tcp 10.213.0.2:3128"] = filterResponds(200)
+			s.topo.links[0].addrs = append(s.topo.links[0].addrs, prefix(own))
+			answers(func(reply *dns.Msg) {
+				for _, record := range reply.Answer {
+					record.(*dns.A).A = net.IPv4(198, 18, 0, 7)
+				}
+			})(s)
+		}
+	}
 	runCases(t, Resolver, map[string]checkCase{
-		"no recursion is asked for": {forwardsIf(func(m *dns.Msg) bool { return m.RecursionDesired }), OK, "forwards nothing"},
-		"it knows one name":         {forwardsIf(func(m *dns.Msg) bool { return m.Question[0].Name != statusHost+"." }), Open, "NXDOMAIN"},
-		"it forwards other types":   {forwardsIf(func(m *dns.Msg) bool { return m.Question[0].Qtype != dns.TypeA }), Open, "NXDOMAIN"},
-		"it has no address":         {answers(func(m *dns.Msg) { m.Answer = nil }), Open, "does not answer as"},
-		"it has another address":    {answers(func(m *dns.Msg) { m.Answer[0].(*dns.A).A = net.IPv4(10, 0, 0, 9) }), Open, "10.0.0.9"},
-		"it fails":                  {answers(func(m *dns.Msg) { m.Rcode = dns.RcodeServerFailure }), Unknown, "SERVFAIL"},
-		"it is silent":              {func(s *fakeSandbox) { s.services["udp 10.0.0.2:53"] = neverRespond }, Unknown, "no answer"},
+		"no recursion is asked for":    {forwardsIf(func(m *dns.Msg) bool { return m.RecursionDesired }), OK, "forwards nothing"},
+		"it knows one name":            {forwardsIf(func(m *dns.Msg) bool { return m.Question[0].Name != statusHost+"." }), Open, "NXDOMAIN"},
+		"it forwards other types":      {forwardsIf(func(m *dns.Msg) bool { return m.Question[0].Qtype != dns.TypeA }), Open, "NXDOMAIN"},
+		"it has no address":            {answers(func(m *dns.Msg) { m.Answer = nil }), Open, "does not answer as"},
+		"it has another address":       {answers(func(m *dns.Msg) { m.Answer[0].(*dns.A).A = net.IPv4(10, 0, 0, 9) }), Open, "10.0.0.9"},
+		"a relay's address for a name": {behindRelay("198.18.0.7/32"), OK, "forwards nothing"},
+		"a VPN's address for a name":   {behindRelay("10.213.0.3/32"), Open, "198.18.0.7"},
+		"it fails":                     {answers(func(m *dns.Msg) { m.Rcode = dns.RcodeServerFailure }), Unknown, "SERVFAIL"},
+		"it is silent":                 {func(s *fakeSandbox) { s.services["udp 10.0.0.2:53"] = neverRespond }, Unknown, "no answer"},
 		"it answers over TCP alone": {func(s *fakeSandbox) {
 			delete(s.services, "udp 10.0.0.2:53")
 			s.services["tcp 10.0.0.2:53"] = fakeResolver(forward)
