@@ -48,8 +48,13 @@ func Run(ctx context.Context, env *command.Env, args []string) int {
 	if env.Getenv(command.NoErrorPrefixVariable) != "" {
 		prefix = ""
 	}
-	// Joined errors have a line each, but the message is one line.
-	env.Messagef("%s%s", prefix, strings.ReplaceAll(err.Error(), "\n", "; "))
+	// Joined errors have a line each, but the message is one line. Only the indented items of a list keep theirs.
+	for i, line := range strings.Split(prefix+err.Error(), "\n  ") {
+		if i > 0 {
+			line = "  " + line
+		}
+		env.Messagef("%s", strings.ReplaceAll(line, "\n", "; "))
+	}
 	if _, ok := errors.AsType[command.Failure](err); ok {
 		return command.ExitFailure
 	}

@@ -98,3 +98,39 @@ func TestSuggestionCoversOnlyWhatWasRequested(t *testing.T) {
 		ts.callAPI("DELETE /v1/sessions/default", "") // That also removes the session's deny rule.
 	}
 }
+
+func TestStarsAndScopesAreForwardedUnchangedAndSuggested(t *testing.T) {
+	ts := newTestServer(t).start("allow: ['READ a.test/@acme/*']")
+	ts.HTTPS("a.test", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) })
+	s := ts.sandbox("default")
+	for _, path := range []string{"/@acme%2fhi", "/@acme%2Fhi", "/%40acme/hi"} {
+		s.request("GET https://a.test"+path).want(http.StatusOK, path)
+	}
+	for _, path := range []string{"/@acmeother%2fhi", "/@acmeother%2Fhi", "/a/refs"} {
+		s.request("GET https://a.test" + path).want(http.StatusForbidden)
+	}
+	ts.callAPI("POST /v1/rules", `{"rule":"READ a.test/*/refs","action":"allow","scope":"always"}`).want(http.StatusCreated)
+	s.request("GET https://a.test/b/refs").want(http.StatusOK)
+
+	ts.callAPI("GET /v1/sessions/default/explanation?url="+url.QueryEscape("a.test/@acme%2fhi"), "").want(http.StatusOK, `"rule":"READ a.test/@acme/*"`)
+	want := []string{"READ a.test/*/refs", "READ a.test/@acme/*", "READ a.test/@acmeother%2Fhi"}
+	if got := decode[api.Suggestion](ts.callAPI("GET /v1/sessions/default/suggestion", "")).Allow; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestStoredRulesThatDifferOnlyInTheCaseOfAnEscapeAreRemovedOneByOne(t *testing.T) {
+	ts := newTestServer(t).start("")
+	ts.HTTPS("a.test", testnet.TextHandler(""))
+	db := ts.openDatabase()
+	defer db.Close()
+	assert.Must(db.ExecContext(t.Context(), `INSERT INTO rules (id, action, rule, source, created)
+		VALUES ('r_lower', 'allow', 'GET a.test/@acme%2f*', 'api', 0), ('r_upper', 'allow', 'GET a.test/@acme%2F*', 'api', 0)`))(t)
+	ts.start("")
+	for _, id := range []string{"r_lower", "r_upper"} {
+		ts.sandbox("default").request("GET https://a.test/@acme%2fhi").want(http.StatusOK)
+		ts.callAPI("DELETE /v1/rules/"+id, "")
+	}
+	ts.sandbox("default").request("GET https://a.test/@acme%2fhi").want(http.StatusForbidden)
+	ts.start("").wantRules()
+}

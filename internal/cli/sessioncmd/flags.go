@@ -1,13 +1,11 @@
 package sessioncmd
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
-	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/cli/command"
@@ -47,37 +45,20 @@ func (f *SpecFlags) AddTo(cmd *cobra.Command) {
 func (f *SpecFlags) Spec(env *command.Env) (api.SessionSpec, error) {
 	spec := f.spec
 	spec.Credentials = slices.DeleteFunc(spec.Credentials, func(name string) bool { return name == "" })
-	for _, path := range f.allowFiles {
-		rules, err := readAllowFile(env, path)
+	var paths []string
+	for _, typed := range f.allowFiles {
+		path, err := env.ExpandHome(typed)
 		if err != nil {
 			return api.SessionSpec{}, err
 		}
-		spec.Allow = append(spec.Allow, rules...)
+		paths = append(paths, path)
 	}
+	rules, err := config.ReadAllowFiles(paths)
+	if err != nil {
+		return api.SessionSpec{}, err
+	}
+	spec.Allow = append(spec.Allow, rules...)
 	return spec, nil
-}
-
-func readAllowFile(env *command.Env, path string) ([]string, error) {
-	path, err := env.ExpandHome(path)
-	if err != nil {
-		return nil, err
-	}
-	lines, err := config.ReadRules(path)
-	if err != nil {
-		return nil, err
-	}
-	var rules []string
-	for _, line := range lines {
-		if line.Action != allowlist.Allow {
-			return nil, fmt.Errorf("%s: --allow-file takes no deny: include the file in the configuration, or use `sandstile deny`", line.Location)
-		}
-		// The server makes the same check, but could not name the line.
-		if _, err := (allowlist.Guard{}).CheckRule(line.Action, line.Rule); err != nil {
-			return nil, fmt.Errorf("%s: %w", line.Location, err)
-		}
-		rules = append(rules, line.Rule.String())
-	}
-	return rules, nil
 }
 
 const budgetFlag = "token-budget"

@@ -43,18 +43,19 @@ func FuzzConfiguration(f *testing.F) {
 
 // FuzzFileOfRules checks that every rule that is read can be printed and parsed again.
 func FuzzFileOfRules(f *testing.F) {
-	f.Add([]byte("# why\r\nexample.com # and\n\ndeny *.a.test\nallow GET,HEAD b.test/x*\n"))
+	f.Add([]byte("# why\r\nexample.com # and\n\nallow GET,HEAD b.test/*/%2fx*\n"))
+	f.Add([]byte("deny *.a.test\n.b.test\n.c.test\n\"a\": b. c; d\n"))
 	f.Add([]byte("\xfe\xff\x00a\x00\n\xd8\x00"))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		path := filepath.Join(t.TempDir(), "rules")
 		assert.NoError(t, os.WriteFile(path, content, 0o600))
-		rules, err := ReadRules(path)
+		rules, err := ReadAllowFiles([]string{path})
 		if err != nil {
 			assert.ErrorContains(t, err, path)
 		}
 		for _, listed := range rules {
-			if again, err := allowlist.ParseRule(listed.Rule.String()); err != nil || again != listed.Rule {
-				t.Errorf("%v is read back as %v, %v", listed.Rule, again, err)
+			if again, err := allowlist.ParseRule(listed); err != nil || again.String() != listed {
+				t.Errorf("%v is read back as %v, %v", listed, again, err)
 			}
 		}
 	})

@@ -17,6 +17,7 @@ import (
 type loader struct {
 	Config
 	ruleCount int
+	badRules  badRules
 }
 
 // parse returns the configuration that text describes. Errors name path, and relative paths start at it.
@@ -27,7 +28,9 @@ func parse(path, text string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	if err := l.fileReader()(root); err != nil {
+	// A bad rule does not stop the reading, so it may be followed by another kind of mistake.
+	readErr := l.fileReader()(root)
+	if err := errors.Join(readErr, l.badRules.err()); err != nil {
 		return Config{}, err
 	}
 	if err := l.checkTunnels(); err != nil {

@@ -2,9 +2,7 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/files/textfile"
@@ -16,11 +14,16 @@ var errTooManyRules = fmt.Errorf("the configuration is over the limit of %d rule
 // ruleReader returns a reader that checks one rule and appends it to a list.
 func (l *loader) ruleReader(action allowlist.Action, into *[]allowlist.Rule) reader {
 	return func(v value) error {
-		entry := RuleEntry{Action: action, Location: v.location()}
-		if err := scalar(&entry.Rule, allowlist.ParseRule)(v); err != nil {
+		var text string
+		if err := scalar(&text, parseString)(v); err != nil {
 			return err
 		}
-		return l.addRule(entry, into)
+		rule, err := allowlist.ParseRule(text)
+		if err != nil {
+			l.badRules.add(v.location(), err)
+			return nil
+		}
+		return l.addRule(ruleEntry{action: action, rule: rule, location: v.location()}, into)
 	}
 }
 
@@ -30,13 +33,13 @@ func (l *loader) readInclude(v value) error {
 	if err := scalar(&path, l.parsePath)(v); err != nil {
 		return err
 	}
-	rules, err := ReadRules(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return v.errorf("%v", err)
 	}
-	for _, entry := range rules {
+	for entry := range parseRuleFile(path, text, &l.badRules) {
 		into := &l.Allow
-		if entry.Action == allowlist.Deny {
+		if entry.action == allowlist.Deny {
 			into = &l.Deny
 		}
 		if err := l.addRule(entry, into); err != nil {
@@ -46,19 +49,21 @@ func (l *loader) readInclude(v value) error {
 	return nil
 }
 
-func (l *loader) addRule(entry RuleEntry, into *[]allowlist.Rule) error {
+// addRule appends a rule to a list, or notes it as bad. It fails only if there are too many rules.
+func (l *loader) addRule(entry ruleEntry, into *[]allowlist.Rule) error {
 	l.ruleCount++
 	if l.ruleCount > session.MaxRules {
-		return fmt.Errorf("%s: %w", entry.Location, errTooManyRules)
+		return fmt.Errorf("%s: %w", entry.location, errTooManyRules)
 	}
-	warning, err := l.Guard.CheckRule(entry.Action, entry.Rule)
+	warning, err := l.Guard.CheckRule(entry.action, entry.rule)
 	if err != nil {
-		return fmt.Errorf("%s: %w", entry.Location, err)
+		l.badRules.add(entry.location, err)
+		return nil
 	}
 	if warning != "" {
-		l.Warnings = append(l.Warnings, entry.Location+": "+warning)
+		l.Warnings = append(l.Warnings, entry.location+": "+warning)
 	}
-	*into = append(*into, entry.Rule)
+	*into = append(*into, entry.rule)
 	return nil
 }
 
@@ -88,47 +93,4 @@ func (l *loader) warnOfShadowedRules() {
 			l.Warnings = append(l.Warnings, fmt.Sprintf("%s: allowing %s changes nothing, because the deny rule %s covers it", l.File, rule, deny))
 		}
 	}
-}
-
-// A RuleEntry is a rule together with the place where it was written.
-type RuleEntry struct {
-	Action   allowlist.Action
-	Rule     allowlist.Rule
-	Location string // like "team.txt:12"
-}
-
-var (
-	ruleComment = regexp.MustCompile(`(^|[\s\x{A0}])#.*`)
-	// ruleLine captures the action, and the rule in double quotes, single quotes or none. It permits the
-	// dash and the quotes of a line that was copied from a YAML list.
-	ruleLine = regexp.MustCompile(`^(?:- +)?(?:(?i:(allow|deny))\s+)?(?:"(.*)"|'(.*)'|(.*))$`)
-)
-
-// ReadRules reads a file that has one rule on each line. A # starts a comment. A rule is an allow rule
-// unless the word deny comes before it.
-func ReadRules(path string) (rules []RuleEntry, err error) {
-	text, err := textfile.Read(path)
-	if err != nil {
-		return nil, err
-	}
-	for i, line := range strings.Split(text, "\n") {
-		line = strings.TrimSpace(ruleComment.ReplaceAllString(line, ""))
-		if line == "" || line == "allow:" { // The output of `sandstile suggest` starts with that key.
-			continue
-		}
-		entry := RuleEntry{Action: allowlist.Allow, Location: fmt.Sprintf("%s:%d", path, i+1)}
-		if !isUnicodeText(line) {
-			return nil, fmt.Errorf("%s: %s", entry.Location, notUnicodeMessage)
-		}
-		parts := ruleLine.FindStringSubmatch(line)
-		if strings.EqualFold(parts[1], string(allowlist.Deny)) {
-			entry.Action = allowlist.Deny
-		}
-		entry.Rule, err = allowlist.ParseRule(parts[2] + parts[3] + parts[4])
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", entry.Location, err)
-		}
-		rules = append(rules, entry)
-	}
-	return rules, nil
 }

@@ -80,3 +80,42 @@ func TestErrorInIncludedFileNamesItsLine(t *testing.T) {
 	_, err := load(t, "\ninclude: [missing.txt]")
 	assert.ErrorContains(t, err, "config.yaml:2: include:", "missing.txt")
 }
+
+func TestOneErrorNamesEveryBadRuleAndGivesEachAdviceOnce(t *testing.T) {
+	newHome(t)
+	folder := t.TempDir()
+	team := writeFile(t, folder, "team.txt", "good.test\n.b.test\n0.0.0.0 ads.test\ndeny .c.test\n0.0.0.0 spam.test\n")
+	_, err := config.Load(writeFile(t, folder, "config.yaml", "allow: [.a.test, fine.test]\ndeny: [a.test/x]\ninclude: team.txt\ndefault_session: {allow: a.test/**}"))
+	const want = `7 rules are wrong:
+  config.yaml:1: allow: rule ".a.test": write *.a.test, a.test or both
+  team.txt:2: rule ".b.test": write *.b.test, b.test or both
+  team.txt:4: rule ".c.test": write *.c.test, c.test or both
+    For these 3: A wildcard covers only the names below a host, so Squid's leading dot needs both rules
+  config.yaml:2: deny: rule "a.test/x": a deny has no method or path. Deny a.test, or allow only the paths that you want
+  team.txt:3: rule "0.0.0.0 ads.test"
+  team.txt:5: rule "0.0.0.0 spam.test"
+    For these 2: write one host, with methods before it if needed, like "GET,HEAD example.com/docs/*"
+  config.yaml:4: default_session.allow: rule "a.test/**": write one * instead of **: it matches within one segment, or at any depth if it ends the path
+  Correct them and try again`
+	if got := strings.ReplaceAll(fmt.Sprint(err), folder+string(filepath.Separator), ""); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
+	}
+
+	rules, err := config.ReadAllowFiles([]string{team, writeFile(t, folder, "mine.txt", "localhost\ndeny a.test\nTUNNEL api.openai.com")})
+	assert.ErrorContains(t, err, "7 rules are wrong", "team.txt:5", "mine.txt:1", "mine.txt:2: --allow-file takes no deny", "mine.txt:3")
+	if rules != nil {
+		t.Errorf("got the rules %q from files with bad lines", rules)
+	}
+}
+
+func TestErrorCountsTheBadRulesThatItDoesNotShow(t *testing.T) {
+	var text strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&text, ".host%d.test\n", i+1)
+	}
+	_, err := config.ReadAllowFiles([]string{writeFile(t, t.TempDir(), "squid.txt", text.String())})
+	assert.ErrorContains(t, err, "1000 rules are wrong", `squid.txt:100: rule ".host100.test": write *.host100.test`, "these and 900 more")
+	if lines := strings.Count(fmt.Sprint(err), "\n") + 1; lines != 103 {
+		t.Errorf("the message has %d lines, want 103", lines)
+	}
+}
