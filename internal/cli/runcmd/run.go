@@ -25,6 +25,7 @@ import (
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/cli/format"
 	"github.com/sandstile/sandstile/internal/cli/sessioncmd"
+	"github.com/sandstile/sandstile/internal/cli/signin"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
 )
@@ -74,6 +75,7 @@ This needs Docker or Podman. If no server is running, one is started in the back
 	set := cmd.Flags()
 	addNameFlag(cmd, &flags.name)
 	flags.session.AddTo(cmd)
+	cmd.Flag("credential").Usage = "give the session the credential with this `name`, besides the agent's own (repeatable)"
 	set.StringArrayVar(&flags.repos, "repo", nil, "copy the repository in this `folder` into the sandbox (repeatable; default: the current folder)")
 	set.StringArrayVar(&flags.copies, "copy", nil, "also copy this `path`, although git ignores it (repeatable)")
 	set.StringArrayVar(&flags.variables, "env", nil, "set a variable in the sandbox, given as `NAME` or NAME=VALUE (repeatable)")
@@ -149,14 +151,18 @@ func run(ctx context.Context, env *command.Env, flags *runFlags, recipe launch.R
 	}
 	defer r.Serve.Close()
 	r.Task = taskText
-	if err := r.prepare(ctx, spec.Credentials); err != nil {
+	agentCredentials, err := signin.NamedForAgent(ctx, r.Serve, recipe.Agent, spec.Credentials)
+	if err != nil {
+		return err
+	}
+	if err := r.prepare(ctx, agentCredentials); err != nil {
 		return err
 	}
 
 	spec.Name = cmp.Or(flags.name, generateName(sources[0].Name))
 	spec.Hold = recipe.SessionHold(flags.sandbox.unattended)
-	if spec.Credentials == nil && recipe.Agent != "" { // An agent has no use for another agent's credential.
-		spec.Credentials = []string{r.agentCredential}
+	if recipe.Agent != "" && !slices.Contains(spec.Credentials, r.agentCredential) {
+		spec.Credentials = append(spec.Credentials, r.agentCredential)
 	}
 	if r.canAsk {
 		folders := format.Each(sources, func(source repo.Source) string { return source.Dir })

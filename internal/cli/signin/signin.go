@@ -14,6 +14,7 @@ import (
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/cli/format"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
@@ -59,6 +60,26 @@ func FindCredential(ctx context.Context, env *command.Env, admin *client.Client,
 			return api.Credential{}, err
 		}
 	}
+}
+
+// NamedForAgent returns those of the named credentials that the agent can use, or nil if there are none.
+// It fails if the server lacks one of the names, so that a misspelling does not lead to another credential.
+func NamedForAgent(ctx context.Context, admin *client.Client, agent launch.Agent, named []string) ([]string, error) {
+	all, err := admin.Credentials(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var usable []string
+	for _, name := range named {
+		credential := findByName(all, name)
+		if credential.Name == "" {
+			return nil, session.UnknownCredentialError(name, format.Each(all, func(c api.Credential) string { return c.Name }))
+		}
+		if credential.Agent() == string(agent) {
+			usable = append(usable, name)
+		}
+	}
+	return usable, nil
 }
 
 // namesForAgent returns the names of the credentials that an agent can use.

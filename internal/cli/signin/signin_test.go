@@ -170,6 +170,11 @@ func TestFindCredentialTakesOnlyOrFirstNamed(t *testing.T) {
 	assert.ErrorContains(t, err, "several credentials for claude (ann, bob, gone)", "--credential NAME")
 	_, err = choose(launch.Claude, "gone", "ann")
 	assert.ErrorContains(t, err, "gone is not healthy (failed)")
+
+	assert.Equal(t, assert.Must(NamedForAgent(t.Context(), f.admin, launch.Claude, []string{"codex", "bob"}))(t), []string{"bob"})
+	assert.Equal(t, assert.Must(NamedForAgent(t.Context(), f.admin, launch.Codex, []string{"bob"}))(t), nil)
+	_, err = NamedForAgent(t.Context(), f.admin, launch.Claude, []string{"bobb"})
+	assert.ErrorContains(t, err, `no credential "bobb"`, "ann, bob")
 }
 
 func TestSourceWithoutTokenIsNotSaved(t *testing.T) {

@@ -28,7 +28,7 @@ func (o *Options) assignCredentials(current []store.Credential, names []string) 
 	})
 	for _, name := range names {
 		if o.findCredential(name) == nil {
-			return nil, o.errUnknownCredential(name)
+			return nil, UnknownCredentialError(name, o.credentialNames())
 		}
 		if !slices.ContainsFunc(assigned, func(c store.Credential) bool { return c.Name == name }) {
 			assigned = append(assigned, store.Credential{Name: name, StandIn: inject.NewStandIn()})
@@ -37,11 +37,15 @@ func (o *Options) assignCredentials(current []store.Credential, names []string) 
 	return o.withCurrentDefinitions(assigned), nil
 }
 
-func (o *Options) errUnknownCredential(name string) error {
-	var known []string
+func (o *Options) credentialNames() (names []string) {
 	for _, credential := range o.Credentials {
-		known = append(known, credential.Name())
+		names = append(names, credential.Name())
 	}
+	return names
+}
+
+// UnknownCredentialError returns the error for a name that is not among those of the known credentials.
+func UnknownCredentialError(name string, known []string) error {
 	hint := "serve was started with none"
 	if len(known) > 0 {
 		hint = "serve has " + JoinNames(known)

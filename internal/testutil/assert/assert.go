@@ -5,6 +5,7 @@
 package assert
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -32,6 +33,14 @@ func Must[T any](value T, err error) func(testing.TB) T {
 		t.Helper()
 		NoError(t, err)
 		return value
+	}
+}
+
+// Equal fails the test unless got is deeply equal to want.
+func Equal[T any](t testing.TB, got, want T) {
+	t.Helper()
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %#v, want %#v", got, want)
 	}
 }
 
