@@ -44,7 +44,7 @@ type Config struct {
 	// CA signs the certificates of intercepted hosts. See [NewCA].
 	CA tls.Certificate
 	// Credentials lists every credential that a session may have. No wildcard rule allows
-	// the host of a credential, just as none allows an AI provider's host.
+	// the host of an AI credential, just as none allows an AI provider's host.
 	Credentials []*inject.Credential
 
 	// Guard may add reserved ranges. The filter itself adds this machine's

@@ -115,7 +115,7 @@ func canRefuseInsideTLS(t *transaction, r *refusal) bool {
 	if t.session == nil || t.request.target.Port != httpsPort {
 		return false
 	}
-	toAPIHost := t.decision.toCredentialHost() || t.decision.query.Need == allowlist.ExactRule
+	toAPIHost := t.decision.byKeyring() || t.decision.query.Need == allowlist.ExactRule
 	inspected := t.session.Inspect && (r.reason == NotAllowed || r.reason == ReadOnlySession)
 	return (toAPIHost || inspected) && t.client.conn.SetCost(limits.CostIntercepted) == nil
 }

@@ -131,16 +131,12 @@ func TestAnAIHostIsNotAnOpenDoor(t *testing.T) {
 	withSpace := s.newRequest(http.MethodPost, messagesURL, nil, ownKey)
 	withSpace.URL.RawQuery = "x HTTP/1.0"
 	readResponse(s.newClient().Do(withSpace)).wantRefusal(t, http.StatusBadRequest, filter.Malformed)
-
-	searchSandbox := f.newCredentialSandbox(f.search)
-	searchSandbox.do(http.MethodTrace, "https://api.example.com/v1/x", "Authorization: Bearer "+searchSandbox.standIn()).
-		wantRefusal(t, http.StatusForbidden, filter.RouteNotListed)
 	f.AssertNoTraffic()
 	s.wantNothingPending()
 }
 
-func TestAPIHostWithoutCredentialNeedsExactRule(t *testing.T) {
-	for _, host := range []string{anthropicHost, "api.openai.com", "api.example.com"} {
+func TestAIHostWithoutCredentialNeedsExactRule(t *testing.T) {
+	for _, host := range []string{anthropicHost, "api.openai.com"} {
 		f := newFixture(t)
 		f.HTTPS(host, echoAPIKey)
 		s := f.newSandbox("*", "*"+strings.TrimPrefix(host, "api"))

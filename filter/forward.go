@@ -129,6 +129,7 @@ func (f *forwarder) rewrite(pr *httputil.ProxyRequest) {
 		d.swap.Apply(out)
 		return
 	}
+	f.session.Keys.RemoveStandIns(f.request.target.Host, out.Header)
 
 	scheme, defaultPort := "http", httpPort
 	if f.request.kind == KindIntercepted {

@@ -15,7 +15,6 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
-	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
@@ -156,8 +155,11 @@ func TestTunnelRuleIsOfferedForUnsupportedProtocol(t *testing.T) {
 
 func TestTunnelRuleDoesNotApplyToCredentialHost(t *testing.T) {
 	f := newFixture(t)
-	for host, credential := range map[string]*inject.Credential{"api.example.com": f.search, anthropicHost: f.claude} {
-		for _, s := range []*sandbox{f.newInspectingSandbox("TUNNEL "+host, host), f.newCredentialSandbox(credential, "TUNNEL "+host)} {
+	for host, sandboxes := range map[string][]*sandbox{
+		"api.example.com": {f.newCredentialSandbox(f.search, "TUNNEL api.example.com")},
+		anthropicHost:     {f.newCredentialSandbox(f.claude, "TUNNEL "+anthropicHost), f.newInspectingSandbox("TUNNEL "+anthropicHost, anthropicHost)},
+	} {
+		for _, s := range sandboxes {
 			before := len(f.allRecords())
 			_, err := s.connect(host + ":443").startTLS(&tls.Config{ServerName: host, RootCAs: f.CA.Pool()})
 			if _, fromFilter := errors.AsType[x509.UnknownAuthorityError](err); !fromFilter {

@@ -19,7 +19,7 @@ func newPipeline() stages {
 		checkConnection, // A request must match the CONNECT that it came in.
 		checkRoom,       // The session must have memory for it.
 		applyRules,      // The session's rules allow it, deny it, or hold it for a person.
-		checkCredential, // On a credential's host, it needs the stand-in and a listed route.
+		checkCredential, // A credential goes only onto a listed route, and no other key passes there.
 	}
 	return stages{policy: checks, all: []stage{
 		requireSession,
@@ -91,7 +91,7 @@ func decide(checks policy) stage {
 			}
 			t.session = t.session.refreshed()
 			heldInVain := err != nil && t.entry.Outcome == Pending && !t.decision.verdict.Decided()
-			if heldInVain && t.session.need(t.request.target.Host) == t.decision.query.Need {
+			if heldInVain && t.session.need(t.request, t.decision.query.Read) == t.decision.query.Need {
 				return err // Nobody is asked the same question twice.
 			}
 		}

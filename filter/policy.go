@@ -21,14 +21,14 @@ type decision struct {
 	verdict allowlist.Verdict // what they answered
 	// deferred marks a CONNECT that no rule allows, but in which each request will be decided.
 	deferred bool
-	// swap puts the real credential on the request. It is nil unless the host is a credential's.
+	// swap puts the real credential on the request. It is nil unless the route is a credential's.
 	swap *inject.Swap
 	// statusPage marks a request that the filter answers by itself.
 	statusPage bool
 }
 
-// toCredentialHost reports whether the session has a credential for the request's host.
-func (d decision) toCredentialHost() bool { return d.query.Need == allowlist.NoRule }
+// byKeyring reports whether the session's credentials decide the request, in place of its allow rules.
+func (d decision) byKeyring() bool { return d.query.Need == allowlist.NoRule }
 
 // describe copies the decision into a record.
 func (d decision) describe(record *Record) {
@@ -115,14 +115,13 @@ func applyRules(ctx context.Context, e *evaluation) error {
 	}
 	s, d := e.session, &e.decision
 	d.query = newQuery(s, e.request)
+	if err := e.reconsiderAsRead(ctx); err != nil {
+		return err
+	}
 	if err := checkReadOnly(s, d.query); err != nil {
 		return err
 	}
 	d.verdict = s.Rules.Decide(d.query)
-	if err := e.reconsiderAsRead(ctx); err != nil {
-		d.verdict = allowlist.Verdict{}
-		return err
-	}
 	if !d.verdict.Decided() {
 		if err := e.checkWorthAsking(); err != nil {
 			return err
@@ -141,7 +140,7 @@ func applyRules(ctx context.Context, e *evaluation) error {
 		verdict, err := e.live.hold(ctx, d.query, d.verdict.Rule)
 		d.verdict = verdict
 		if err != nil {
-			return err
+			return withoutCredential(err, s.Keys, e.request)
 		}
 	}
 
@@ -152,19 +151,18 @@ func applyRules(ctx context.Context, e *evaluation) error {
 	return nil
 }
 
-// checkCredential lets a request reach the host of a session's credential only if the keyring
-// accepts its stand-in and its route.
+// checkCredential lets a request that needs no rule pass only if the keyring accepts it.
 func checkCredential(ctx context.Context, e *evaluation) error {
 	r := e.request
 	switch {
-	case !e.decision.toCredentialHost():
+	case !e.decision.byKeyring():
 		return nil
 	case r.kind == KindHTTP || !e.session.Keys.HasTarget(r.target):
 		return notOverTLS(r.target)
 	case e.intercepts():
 		return nil // Each request inside the CONNECT is checked by itself.
 	}
-	swap, err := e.session.Keys.Check(ctx, r.forInject())
+	swap, err := e.session.Keys.Check(ctx, r.forKeyring(e.decision.query.Read))
 	if err != nil {
 		return credentialRefused(r.target, err)
 	}
@@ -175,11 +173,12 @@ func checkCredential(ctx context.Context, e *evaluation) error {
 // newQuery returns what the rules are asked about r. At first, any CONNECT counts as one whose
 // requests could be parsed.
 func newQuery(s *activeSession, r request) allowlist.Query {
-	q := allowlist.Query{Target: r.target, Need: s.need(r.target.Host), Parsed: r.isConnect()}
+	q := allowlist.Query{Target: r.target, Parsed: r.isConnect()}
 	if !r.isConnect() {
 		q.Method, q.Path, q.Inspected = r.forInject().RuleMethod(), r.path, s.Inspect
 		q.Read, _ = r.classify(q.Method)
 	}
+	q.Need = s.need(r, q.Read)
 	return q
 }
 
@@ -202,17 +201,16 @@ func checkStatusRequest(e *evaluation) error {
 	return nil
 }
 
-// reconsiderAsRead asks the rules again about a POST whose body shows that it only fetches.
+// reconsiderAsRead changes the query about a POST whose body shows that it only fetches.
 func (e *evaluation) reconsiderAsRead(ctx context.Context) error {
-	d := &e.decision
-	_, check := e.request.classify(d.query.Method)
-	if check == nil || e.live == nil || d.verdict.Action == allowlist.Deny || d.toCredentialHost() {
+	q := &e.decision.query
+	_, check := e.request.classify(q.Method)
+	if check == nil || e.live == nil || e.session.Rules.Decide(*q).Action == allowlist.Deny {
 		return nil
 	}
 	isRead, err := e.live.bodyPasses(ctx, check)
 	if isRead {
-		d.query.Read = true
-		d.verdict = e.session.Rules.Decide(d.query)
+		q.Read, q.Need = true, e.session.need(e.request, true)
 	}
 	return err
 }
@@ -240,7 +238,7 @@ func (e *evaluation) checkWorthAsking() error {
 func (e *evaluation) canDecideInside() bool {
 	port := e.request.target.Port
 	speaksHTTP := port%1000 == httpsPort || port == httpPort // By custom, ports like 8443 are for HTTPS.
-	return e.session.Inspect && e.request.isConnect() && speaksHTTP && !e.decision.toCredentialHost()
+	return e.session.Inspect && e.request.isConnect() && speaksHTTP && !e.decision.byKeyring()
 }
 
 // inspects reports whether the session has the requests to this target read.
@@ -252,7 +250,7 @@ func (e *evaluation) intercepts() bool {
 	if !e.request.isConnect() || port == httpPort {
 		return false
 	}
-	return d.toCredentialHost() || d.verdict.ByPath || d.deferred || (port == httpsPort && (e.inspects() || d.statusPage))
+	return d.byKeyring() || d.verdict.ByPath || d.deferred || (port == httpsPort && (e.inspects() || d.statusPage))
 }
 
 // sendsNothing reports whether the request is a CONNECT that only wraps other requests. Those have

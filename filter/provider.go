@@ -30,7 +30,7 @@ func (a *providerAction) check(s *activeSession) error {
 		if err := s.generation.dialer.CheckTarget(a.query.Target); err != nil {
 			return err
 		}
-		a.query.Need = s.need(a.query.Target.Host)
+		a.query.Need = s.needForHost(a.query.Target.Host) // The provider gets no credential, whatever the route.
 		if a.query.Need == allowlist.NoRule {
 			return fetchFromCredentialHost(a.query.Target) // The URL could carry someone else's key.
 		}

@@ -261,6 +261,16 @@ func toolNotListed(tool string) *refusal {
 
 // The refusals for credentials and model requests follow.
 
+// withoutCredential adds a sentence to the refusal of a request that nobody has allowed, if the session
+// has a credential for other routes of its host. It returns any other error unchanged.
+func withoutCredential(err error, keys inject.Keyring, r request) error {
+	refused, ok := errors.AsType[*refusal](err)
+	if ok && refused.reason == NotAllowed && !r.isConnect() && keys.HasHost(r.target.Host) {
+		refused.text += " This session's credential for the host does not cover the request, so it would be sent without that credential."
+	}
+	return err
+}
+
 func notOverTLS(target allowlist.Target) *refusal {
 	return forbidden(RouteNotListed,
 		"This session has a credential for %s, so it is reached only over HTTPS on the credential's port. No allow rule changes that.", target.Host)

@@ -174,6 +174,13 @@ func (r request) forInject() inject.Request {
 	return inject.Request{Target: r.target, Method: r.method, Path: r.path, Header: r.header, HasBody: r.hasBody}
 }
 
+// forKeyring is like forInject, but also says whether r is known to only fetch.
+func (r request) forKeyring(isRead bool) inject.Request {
+	described := r.forInject()
+	described.Read = isRead
+	return described
+}
+
 // classify reports whether r only fetches, when rules call its method ruleMethod. If that depends
 // on its body, it returns false and the check for the body.
 func (r request) classify(ruleMethod string) (isRead bool, check reads.BodyCheck) {

@@ -116,12 +116,23 @@ func (s *activeSession) refreshed() *activeSession {
 	return &activeSession{s.Session, s.sessionState, s.shared.generations.current(), s.lookup}
 }
 
-// need returns what kind of rule it takes to allow host.
-func (s *activeSession) need(host allowlist.Host) allowlist.Need {
-	switch {
-	case s.Keys.HasHost(host):
+// need returns what kind of rule it takes to allow r. isRead is true if r is known to only fetch.
+//
+// A request on the route of a credential needs no rule. Neither does a CONNECT to the credential's
+// host, since the filter must look inside to learn the route.
+func (s *activeSession) need(r request, isRead bool) allowlist.Need {
+	if r.isConnect() && s.Keys.HasTarget(r.target) || r.kind == KindIntercepted && s.Keys.HasRoute(r.forKeyring(isRead)) {
 		return allowlist.NoRule
-	case inject.IsAIHost(host), s.generation.credentialHosts[host]:
+	}
+	return s.needForHost(r.target.Host)
+}
+
+// needForHost is like need, for a request that is on no credential's route.
+func (s *activeSession) needForHost(host allowlist.Host) allowlist.Need {
+	switch {
+	case s.Keys.ClaimsHost(host):
+		return allowlist.NoRule
+	case inject.IsAIHost(host), s.generation.aiHosts[host]:
 		return allowlist.ExactRule
 	}
 	return allowlist.AnyRule

@@ -133,16 +133,16 @@ func (t *transaction) whileAllowed(ctx context.Context) (context.Context, contex
 // watchCredentials cuts the request if, after a reload, the credentials would not let it through
 // in the same way.
 func (t *transaction) watchCredentials() (stop func() bool) {
-	ctx, cut, session, query := t.ctx, t.cut, t.session, t.decision.query
-	var swapped *inject.Request
-	if t.decision.swap != nil {
-		swapped = new(t.request.forInject())
+	ctx, cut, session, query, r := t.ctx, t.cut, t.session, t.decision.query, t.request
+	swapped := t.decision.swap != nil
+	if r.isConnect() {
+		r = r.withoutHeader()
 	}
 	return context.AfterFunc(session.generation.ctx, func() {
 		for now := session; ctx.Err() == nil; {
 			now = now.refreshed()
-			keysChanged := swapped != nil && !slices.Equal(now.Keys, session.Keys)
-			if now.need(query.Target.Host) != query.Need || keysChanged && keysRefuse(ctx, now.Keys, *swapped) {
+			keysChanged := swapped && !slices.Equal(now.Keys, session.Keys)
+			if now.need(r, query.Read) != query.Need || keysChanged && keysRefuse(ctx, now.Keys, r.forKeyring(query.Read)) {
 				cut(errCredentialChanged)
 			}
 			select {
@@ -166,7 +166,8 @@ func (t *transaction) offerTunnel() (advice string) {
 	if t.decision.statusPage || t.session.ReadOnly != nil {
 		return ""
 	}
-	rule, offered := t.session.Rules.Ask(allowlist.Query{Target: t.request.target, Need: t.decision.query.Need, Uninspected: true})
+	connect := request{kind: KindTunnel, target: t.request.target}
+	rule, offered := t.session.Rules.Ask(allowlist.Query{Target: connect.target, Need: t.session.need(connect, false), Uninspected: true})
 	if !offered {
 		return ""
 	}

@@ -63,6 +63,10 @@ func (c *Credential) Name() string { return c.definition.Name }
 // Profile returns the name of the credential's built-in profile, or "" if it has none.
 func (c *Credential) Profile() string { return c.definition.Profile }
 
+// IsAI reports whether the credential is for an AI provider or a gateway to one. The hosts of such a
+// credential accept nothing but its routes from a session that has it, and no wildcard rule covers them.
+func (c *Credential) IsAI() bool { return c.profile.isAI }
+
 // Source returns where the credential is read from.
 func (c *Credential) Source() Source { return c.definition.Source }
 

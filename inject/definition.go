@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -20,16 +21,20 @@ var (
 	validVariableName   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
-// A Definition describes a credential. It either names a built-in Profile, or gives all of Host,
-// Header and Routes.
+// A Definition describes a credential. It either names a built-in Profile, or gives Host, Routes, and
+// one of Header and BasicUser.
 type Definition struct {
 	// Name identifies the credential. It has 1 to 63 letters, digits, dots, hyphens and underscores.
 	Name string
 	// Source is where the real value is read from.
 	Source Source
 
-	// Profile is "claude-api-key", "claude-oauth", "codex-api-key" or "codex-chatgpt".
+	// Profile is "claude-api-key", "claude-oauth", "codex-api-key", "codex-chatgpt" or "github-read".
 	Profile string
+	// Repositories are what the profile github-read may read, written like "acme/shop" or "acme/lib-*".
+	Repositories []string
+	// BaseURL makes the profile github-read use a site of GitHub Enterprise.
+	BaseURL string
 
 	// Host is the API's host, with a port unless the port is 443.
 	Host string
@@ -37,9 +42,12 @@ type Definition struct {
 	Header string
 	// Format is the value of that header, with {} in place of the credential. Empty means "{}".
 	Format string
+	// BasicUser, if set, sends the credential as this user's password in Basic authentication.
+	BasicUser string
 
 	// Routes are the requests that get the credential, in addition to the profile's routes. Each is
-	// written like "GET,HEAD api.example.com/v1/*". The method WEBSOCKET stands for a WebSocket handshake.
+	// written like "GET,HEAD api.example.com/v1/*". The method WEBSOCKET stands for a WebSocket handshake,
+	// and READ for every request that only fetches.
 	Routes []string
 	// Headers are set on each request that gets the credential, and replace the sandbox's headers
 	// of the same name. An empty value only removes the sandbox's header. The values are not masked
@@ -55,6 +63,17 @@ func (d Definition) Validate() error {
 	return err
 }
 
+// AIHosts returns the hosts of the credential if it is for an AI provider or a gateway to one. It returns
+// nil for any other definition, and for an invalid one. See [Credential.IsAI].
+func (d Definition) AIHosts() (hosts []allowlist.Host) {
+	if p, err := d.compile(); err == nil && p.isAI {
+		for _, target := range p.targets {
+			hosts = append(hosts, target.Host)
+		}
+	}
+	return hosts
+}
+
 // compile validates d, and returns the profile that results from it.
 func (d Definition) compile() (*profile, error) {
 	if !validCredentialName.MatchString(d.Name) {
@@ -62,16 +81,20 @@ func (d Definition) compile() (*profile, error) {
 	}
 	p, err := d.baseProfile()
 	if err == nil {
-		err = cmp.Or(p.addRoutes(d.Routes), p.addHeaders(d.Headers), p.addStandInEnv(d.StandInEnv), d.Source.validate())
+		err = cmp.Or(p.addRoutes(d), p.addHeaders(d.Headers), p.addStandInEnv(d.StandInEnv), d.Source.validate())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("credential %q: %w", d.Name, err)
 	}
+	p.isAI = p.WireFormat != nil || slices.ContainsFunc(p.Routes, route.isForModel)
 	return p, nil
 }
 
 // baseProfile returns a copy of the built-in profile that d names, or else a new profile for d's host.
 func (d Definition) baseProfile() (*profile, error) {
+	if d.Profile != gitHubReadProfile && (d.BaseURL != "" || d.Repositories != nil) {
+		return nil, errors.New("repositories and base_url are only for the profile " + gitHubReadProfile)
+	}
 	if d.Profile == "" {
 		return d.customProfile()
 	}
@@ -80,11 +103,16 @@ func (d Definition) baseProfile() (*profile, error) {
 	if !ok {
 		return nil, fmt.Errorf("unknown profile %+q: choose one of %s", d.Profile, strings.Join(slices.Sorted(maps.Keys(profiles)), ", "))
 	}
-	if d.Host != "" || d.Header != "" || d.Format != "" {
-		return nil, errors.New("a profile sets host, header and format itself: leave those out, or the profile")
+	if d.Host != "" || d.Header != "" || d.Format != "" || d.BasicUser != "" {
+		return nil, errors.New("a profile sets host, header, format and basic itself: leave those out, or the profile")
 	}
 	p.Routes = slices.Clone(p.Routes)
-	for _, r := range p.Routes {
+	if d.Profile == gitHubReadProfile {
+		if err := p.addGitHubRoutes(d); err != nil {
+			return nil, err
+		}
+	}
+	for _, r := range slices.Concat(p.Routes, p.OpenRoutes) {
 		if !slices.Contains(p.targets, r.target) {
 			p.targets = append(p.targets, r.target)
 		}
@@ -93,36 +121,63 @@ func (d Definition) baseProfile() (*profile, error) {
 }
 
 func (d Definition) customProfile() (*profile, error) {
-	if d.Host == "" || d.Header == "" || len(d.Routes) == 0 {
-		return nil, errors.New("give a profile, or all of host, header and routes")
+	if d.Host == "" || d.Header == "" && d.BasicUser == "" || len(d.Routes) == 0 {
+		return nil, errors.New("give a profile, or all of host, routes, and header or basic")
 	}
-	target, err := allowlist.ParseTarget(d.Host, httpsPort)
-	if err == nil {
-		err = allowlist.Guard{}.CheckHost(target.Host)
-	}
+	target, err := parseCredentialHost(d.Host)
 	if err != nil {
 		return nil, fmt.Errorf("host %+q: %w", d.Host, err)
 	}
-	header := http.CanonicalHeaderKey(d.Header)
-	if !httpguts.ValidHeaderFieldName(header) || slices.Contains(transportHeaders, header) {
+	p := &profile{targets: []allowlist.Target{target}}
+	if d.BasicUser != "" {
+		if d.Header != "" || d.Format != "" {
+			return nil, errors.New("basic sets the header and its format itself: leave those out, or basic")
+		}
+		if strings.Contains(d.BasicUser, ":") || strings.ContainsFunc(d.BasicUser, unicode.IsControl) {
+			return nil, errors.New("basic: the user must be one line with no colon; the password comes from env, file or command")
+		}
+		p.Header, p.BasicUser = "Authorization", d.BasicUser
+		return p, nil
+	}
+
+	p.Header = http.CanonicalHeaderKey(d.Header)
+	if !httpguts.ValidHeaderFieldName(p.Header) || slices.Contains(transportHeaders, p.Header) {
 		return nil, fmt.Errorf("header %+q cannot carry a credential", d.Header)
 	}
-	format := cmp.Or(strings.TrimSpace(d.Format), placeholder)
-	if strings.Count(format, placeholder) != 1 || !httpguts.ValidHeaderFieldValue(format) {
+	p.Format = cmp.Or(strings.TrimSpace(d.Format), placeholder)
+	if strings.Count(p.Format, placeholder) != 1 || !httpguts.ValidHeaderFieldValue(p.Format) {
 		return nil, errors.New(`format must be one line with {} in it once, like "Bearer {}"`)
 	}
-	return &profile{Header: header, Format: format, targets: []allowlist.Target{target}}, nil
+	return p, nil
 }
 
-func (p *profile) addRoutes(routes []string) error {
-	for _, text := range routes {
+// parseCredentialHost refuses a host that no request could ever reach. A name under .internal or .local
+// passes, because a proxy may have a backend of that name.
+func parseCredentialHost(text string) (allowlist.Target, error) {
+	target, err := allowlist.ParseTarget(text, httpsPort)
+	if err != nil {
+		return allowlist.Target{}, err
+	}
+	if name := target.Host.String(); strings.HasSuffix(name, ".internal") || strings.HasSuffix(name, ".local") {
+		return target, nil
+	}
+	return target, allowlist.Guard{}.CheckHost(target.Host)
+}
+
+// addRoutes adds the routes that d lists itself.
+func (p *profile) addRoutes(d Definition) error {
+	for _, text := range d.Routes {
 		r, err := parseRoute(text)
+		if err == nil && d.Profile == gitHubReadProfile {
+			err = checkOnlyReads(r)
+		}
 		if err != nil {
 			return err
 		}
 		if !slices.Contains(p.targets, r.target) {
 			return fmt.Errorf("route %+q is for %s, but the credential is for %s", text, r.target, p.targets[0])
 		}
+		r.usesBasic = d.BasicUser != ""
 		p.Routes = append(p.Routes, r)
 	}
 	return nil

@@ -6,7 +6,7 @@
 // changed. A session's [Keyring] pairs each of its credentials with a [StandIn], and
 // [Keyring.Env] and [Keyring.Files] give those stand-ins to the sandbox.
 //
-// For each request to a credential's host, a proxy does this:
+// For each request that the keyring claims ([Keyring.ClaimsHost], [Keyring.HasRoute]), a proxy does this:
 //
 //	swap, err := keyring.Check(ctx, request) // refuses foreign keys and unlisted routes
 //	...

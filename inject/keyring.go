@@ -2,13 +2,9 @@ package inject
 
 import (
 	"context"
-	"crypto/subtle"
 	"errors"
 	"fmt"
-	"net/http"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
 )
@@ -44,10 +40,6 @@ func (e *UnlistedRouteError) Error() string { return ErrRouteNotListed.Error() }
 // Unwrap returns [ErrRouteNotListed].
 func (e *UnlistedRouteError) Unwrap() error { return ErrRouteNotListed }
 
-// keyInSubprotocol matches a WebSocket subprotocol that may carry a key. Browsers cannot set headers
-// on a handshake, so some APIs accept a key in the name of a subprotocol.
-var keyInSubprotocol = regexp.MustCompile(`(?i)key|token|bearer|auth`)
-
 // A Key pairs a credential with one session's stand-in for it.
 type Key struct {
 	Credential *Credential
@@ -59,14 +51,22 @@ type Keyring []Key
 
 // HasHost reports whether any key is for host, on any port.
 func (k Keyring) HasHost(host allowlist.Host) bool {
-	for _, key := range k {
-		for _, target := range key.Credential.profile.targets {
-			if target.Host == host {
-				return true
-			}
-		}
-	}
-	return false
+	return slices.ContainsFunc(k, func(key Key) bool { return key.isForHost(host) })
+}
+
+// ClaimsHost reports whether every request to host, on any port, must pass [Keyring.Check]. That is so for
+// the hosts of an AI credential, and for those of a credential from [Missing], which may have been one.
+func (k Keyring) ClaimsHost(host allowlist.Host) bool {
+	return slices.ContainsFunc(k, func(key Key) bool { return key.isExclusive() && key.isForHost(host) })
+}
+
+// HasRoute reports whether an HTTPS request is on a route of any key. Such a request must pass
+// [Keyring.Check]. Unless the keyring claims the host, other requests need a rule and get no credential.
+func (k Keyring) HasRoute(req Request) bool {
+	return slices.ContainsFunc(k, func(key Key) bool {
+		p := &key.Credential.profile
+		return key.isFor(req.Target) && (p.Routes.cover(req) || p.OpenRoutes.cover(req))
+	})
 }
 
 // HasTarget reports whether any key is for target.
@@ -78,9 +78,18 @@ func (key Key) isFor(target allowlist.Target) bool {
 	return slices.Contains(key.Credential.profile.targets, target)
 }
 
-// Check decides whether req may go to a credential's host, and with which credential. It does not
-// change req. If the credential's source has to be read, Check waits for it until ctx ends at the
-// latest. See [ErrForeignCredential] for the errors.
+func (key Key) isForHost(host allowlist.Host) bool {
+	return slices.ContainsFunc(key.Credential.profile.targets, func(target allowlist.Target) bool { return target.Host == host })
+}
+
+// isExclusive reports whether the key's routes are all that a session may reach on its hosts.
+func (key Key) isExclusive() bool { return key.Credential.IsAI() || key.Credential.isMissing() }
+
+// Check decides whether req may go to a credential's host, and with which credential. An AI credential
+// needs its stand-in, and any other is also given to a request that presents nothing.
+//
+// Check does not change req. If the credential's source has to be read, Check waits for it until ctx ends
+// at the latest. See [ErrForeignCredential] for the errors.
 func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 	keys := slices.DeleteFunc(slices.Clone(k), func(key Key) bool { return !key.isFor(req.Target) })
 	anyConfigured := slices.ContainsFunc(keys, func(key Key) bool { return !key.Credential.isMissing() })
@@ -98,13 +107,13 @@ func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 		return nil, ErrClosedRoute
 	}
 
-	swap := &Swap{target: req.Target, keys: keys, webSocket: req.isWebSocket(), modelRoute: modelRouteFor(req)}
-	if presented != nil && presented.profile.Routes.cover(req) {
-		value, err := presented.valueForRequest(ctx)
+	swap := &Swap{target: req.Target, path: req.Path, keys: keys, webSocket: req.isWebSocket(), modelRoute: modelRouteFor(req)}
+	if credential, route := keys.findRoute(req, presented); credential != nil {
+		value, err := credential.valueForRequest(ctx)
 		if err != nil {
 			return nil, err
 		}
-		swap.credential, swap.value = presented, value
+		swap.credential, swap.route, swap.value = credential, route, value
 		return swap, nil
 	}
 	for _, key := range keys {
@@ -113,6 +122,25 @@ func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 		}
 	}
 	return nil, keys.refusalError(req, presented)
+}
+
+// findRoute returns the credential that req gets and the route that says so, or nil. The credential whose
+// stand-in the request presents comes first, and then those that need no stand-in.
+func (k Keyring) findRoute(req Request, presented *Credential) (*Credential, *route) {
+	if presented != nil {
+		if r := presented.profile.Routes.find(req); r != nil {
+			return presented, r
+		}
+	}
+	for _, key := range k {
+		if key.isExclusive() {
+			continue
+		}
+		if r := key.Credential.profile.Routes.find(req); r != nil {
+			return key.Credential, r
+		}
+	}
+	return nil, nil
 }
 
 // refusalError explains why no route lets req pass.
@@ -129,65 +157,6 @@ func (k Keyring) refusalError(req Request, presented *Credential) error {
 		}
 	}
 	return fmt.Errorf("%w, and the request has no stand-in", ErrRouteNotListed)
-}
-
-// presentedCredential returns the credential whose stand-in is in header, or nil if the request does
-// not try to authenticate. Every header that could authenticate must hold that same stand-in.
-func (k Keyring) presentedCredential(header http.Header) (*Credential, error) {
-	if slices.ContainsFunc(header.Values(webSocketProtocolHeader), keyInSubprotocol.MatchString) {
-		return nil, fmt.Errorf("%w, and %s holds something else", ErrForeignCredential, webSocketProtocolHeader)
-	}
-	var presented *Credential
-	for name, values := range header {
-		canonical, ok := k.authHeaderName(name)
-		if !ok || len(values) == 1 && values[0] == "" {
-			continue
-		}
-		if len(values) != 1 || canonical != name {
-			return nil, fmt.Errorf("%w, and %s is repeated or misspelled", ErrForeignCredential, canonical)
-		}
-		i := slices.IndexFunc(k, func(key Key) bool { return key.matches(values[0]) })
-		switch {
-		case i < 0, presented != nil && presented != k[i].Credential:
-			return nil, fmt.Errorf("%w, and %s holds something else", ErrForeignCredential, canonical)
-		case k[i].Credential.isMissing():
-			return nil, missingError(k[i])
-		}
-		presented = k[i].Credential
-	}
-	return presented, nil
-}
-
-// authHeaderName reports whether a header could authenticate a request, and returns its canonical name.
-func (k Keyring) authHeaderName(name string) (canonical string, ok bool) {
-	for _, known := range authHeaders {
-		if sameHeader(name, known) {
-			return known, true
-		}
-	}
-	for _, key := range k {
-		if own := key.Credential.profile.Header; sameHeader(name, own) {
-			return own, true
-		}
-	}
-	return "", false
-}
-
-// matches reports whether a header's value is the key's stand-in and nothing else. The stand-in may
-// be bare, a bearer token, or in the credential's format.
-func (key Key) matches(value string) bool {
-	for _, format := range [...]string{placeholder, "Bearer " + placeholder, key.Credential.profile.Format} {
-		prefix, suffix, ok := strings.Cut(format, placeholder)
-		if !ok || key.StandIn == "" || len(value) != len(prefix)+len(key.StandIn)+len(suffix) {
-			continue
-		}
-		token := value[len(prefix) : len(value)-len(suffix)]
-		if strings.EqualFold(value[:len(prefix)], prefix) && strings.HasSuffix(value, suffix) &&
-			subtle.ConstantTimeCompare([]byte(token), []byte(key.StandIn)) == 1 {
-			return true
-		}
-	}
-	return false
 }
 
 func missingError(key Key) error {

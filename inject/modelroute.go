@@ -31,6 +31,12 @@ var (
 // maxDecodings is more rounds of percent-decoding than an unambiguous path can need.
 const maxDecodings = 8
 
+// isForModel reports whether the route is on an AI host, or spells out the path of a model's route.
+func (r route) isForModel() bool {
+	path := strings.TrimRight(r.rule.Path(), "/*")
+	return IsAIHost(r.target.Host) || slices.ContainsFunc(catalog().ModelRoutes, func(m modelRoute) bool { return strings.HasSuffix(path, m.Path) })
+}
+
 // modelRouteFor returns what applies to req. Matching is generous where it leads to more checks,
 // and exact where it would exempt a request from the token budget.
 func modelRouteFor(req Request) modelRoute {

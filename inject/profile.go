@@ -13,8 +13,11 @@ import (
 	"github.com/sandstile/sandstile/inject/internal/source"
 )
 
-// placeholder stands for the credential in a header's format.
-const placeholder = "{}"
+const (
+	// placeholder stands for the credential in a header's format.
+	placeholder  = "{}"
+	bearerFormat = "Bearer " + placeholder
+)
 
 // A profile says how an API takes its credential, and what the API's clients need in a sandbox. Each
 // credential has its own profile, which [Definition.compile] derives from a built-in one or creates.
@@ -22,6 +25,8 @@ type profile struct {
 	// Header carries the credential, in the given Format.
 	Header string `yaml:"header"`
 	Format string `yaml:"format"`
+	// BasicUser is the user on the routes that take the credential as a password instead.
+	BasicUser string `yaml:"basic_user"`
 	// Headers are set on each request that gets the credential.
 	Headers map[string]template `yaml:"headers"`
 	// Routes get the credential, and OpenRoutes pass without it.
@@ -31,7 +36,8 @@ type profile struct {
 	Cookies []string `yaml:"cookies"`
 	// SideHosts are hosts for [Keyring.IsSideRequest] that other programs use too.
 	SideHosts []string `yaml:"anonymous_side_hosts"`
-	// WireFormat decides the form of the errors that the API's clients can show.
+	// WireFormat decides the form of the errors that the API's clients can show. It is nil unless the
+	// API is a model's.
 	WireFormat *wireFormat `yaml:"wire_format"`
 
 	// SignIn describes the JSON in which the agent keeps its sign-in, and SignInHint tells a user
@@ -48,6 +54,7 @@ type profile struct {
 	OverriddenBy []string `yaml:"overridden_by"`
 
 	targets        []allowlist.Target
+	isAI           bool
 	literalHeaders map[string]string // Definition.Headers, which take precedence over Headers
 }
 
@@ -74,7 +81,7 @@ var catalog = sync.OnceValue(func() *catalogFile {
 	return c
 })
 
-// aiHosts returns the wire format for each host of a built-in profile.
+// aiHosts returns the wire format for each host of a built-in AI provider.
 var aiHosts = sync.OnceValue(func() map[allowlist.Host]*wireFormat {
 	hosts := map[allowlist.Host]*wireFormat{}
 	for _, p := range catalog().Profiles {
@@ -85,7 +92,7 @@ var aiHosts = sync.OnceValue(func() map[allowlist.Host]*wireFormat {
 	return hosts
 })
 
-// IsAIHost reports whether host belongs to a built-in profile, as api.anthropic.com does.
+// IsAIHost reports whether host belongs to a built-in AI provider, as api.anthropic.com does.
 func IsAIHost(host allowlist.Host) bool {
 	_, ok := aiHosts()[host]
 	return ok

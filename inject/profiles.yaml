@@ -7,8 +7,8 @@
 # A path such as "tokens > access_token > exp" leads to a value in a JSON document.
 # Where it meets a JWT, it continues in the JWT's claims.
 
-# The hosts of these profiles are the AI hosts. Their routes are exact, because a
-# prefix would also open routes that store data where other people can read it.
+# The hosts of these routes are the AI hosts. The routes are exact, because a prefix
+# would also open routes that store data where other people can read it.
 profiles:
   claude-api-key:
     header: X-Api-Key
@@ -150,6 +150,14 @@ profiles:
           "last_refresh": "2099-01-01T00:00:00Z"
         }
       .codex/config.toml: *codex-settings
+
+  # This profile is for no agent. Its routes and variables depend on the repositories
+  # and the site that a user names, so github.go adds them.
+  github-read:
+    header: Authorization
+    format: "Bearer {}"
+    basic_user: x-access-token
+    unset: [GH_TOKEN, GITHUB_TOKEN, GH_ENTERPRISE_TOKEN, GITHUB_ENTERPRISE_TOKEN]
 
 # These headers choose who is billed, so they are removed from a sandbox's requests
 # to every credential's host.

@@ -19,6 +19,8 @@ type Request struct {
 	Header http.Header
 	// HasBody is true unless the request is known to have no body.
 	HasBody bool
+	// Read is true if the request is known to only fetch, so that a READ route can cover it.
+	Read bool
 }
 
 // RuleMethod returns the method that rules and routes are matched against. That is

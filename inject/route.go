@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject/internal/github"
 )
 
 const httpsPort = 443
@@ -28,6 +29,10 @@ var (
 type route struct {
 	rule   allowlist.Rule
 	target allowlist.Target
+	// usesBasic is true if the credential is sent as the password of Basic authentication.
+	usesBasic bool
+	// repositories, if set, are what the placeholder in the rule's path stands for.
+	repositories github.Repositories
 }
 
 func parseRoute(text string) (route, error) {
@@ -40,8 +45,8 @@ func parseRoute(text string) (route, error) {
 			return route{}, fmt.Errorf("route %q: %q is not a method that can carry a credential", rule, method)
 		}
 	}
-	if rule.IsTunnel() || rule.HasRead() {
-		return route{}, fmt.Errorf("route %q: READ and TUNNEL are only for rules: name the route's methods, like GET,HEAD", rule)
+	if rule.IsTunnel() {
+		return route{}, fmt.Errorf("route %q: a tunnel cannot carry a credential: name the route's methods, like READ or GET,POST", rule)
 	}
 	target, ok := rule.Target(httpsPort)
 	if !ok {
@@ -56,15 +61,39 @@ func (r *route) UnmarshalText(text []byte) (err error) {
 	return err
 }
 
+// covers reports whether the route covers req, whose [Request.RuleMethod] is method.
+func (r *route) covers(req Request, method string) bool {
+	path, ok := req.Path, r.target == req.Target
+	if ok && r.repositories != nil {
+		path, ok = r.repositories.Generalize(path, r.rule.Path())
+	}
+	switch {
+	case !ok:
+		return false
+	case req.Read:
+		return r.rule.CoversRead(method, path)
+	}
+	return r.rule.CoversRequest(method, path)
+}
+
 type routes []route
 
-// cover reports whether any of the routes covers req.
-func (rs routes) cover(req Request) bool {
+// find returns the first route that covers req, or nil.
+func (rs routes) find(req Request) *route {
 	method := req.RuleMethod()
-	return isRoutableMethod(method) && slices.ContainsFunc(rs, func(r route) bool {
-		return r.target == req.Target && r.rule.CoversRequest(method, req.Path)
-	})
+	if !isRoutableMethod(method) {
+		return nil
+	}
+	for i := range rs {
+		if rs[i].covers(req, method) {
+			return &rs[i]
+		}
+	}
+	return nil
 }
+
+// cover reports whether any of the routes covers req.
+func (rs routes) cover(req Request) bool { return rs.find(req) != nil }
 
 func isRoutableMethod(method string) bool {
 	return method != "" && !slices.Contains(forbiddenMethods, strings.ToUpper(method))

@@ -76,5 +76,5 @@ func newParser(d Definition, p *profile) source.Parser {
 		tokenPaths[name] = other.SignIn.Token
 	}
 	// Only the tokens of the built-in profiles are known to have no quotes or spaces.
-	return source.Parser{Layout: p.SignIn, TokenPaths: tokenPaths, RejectShellSyntax: d.Profile != ""}
+	return source.Parser{Layout: p.SignIn, TokenPaths: tokenPaths, RejectShellSyntax: d.Profile != "", User: p.BasicUser}
 }

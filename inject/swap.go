@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject/internal/github"
 	"github.com/sandstile/sandstile/inject/internal/mask"
 	"github.com/sandstile/sandstile/inject/internal/source"
 )
@@ -16,8 +17,10 @@ import (
 // one. It puts the real value on the request, and masks that value in everything that comes back.
 type Swap struct {
 	target     allowlist.Target
+	path       string
 	keys       Keyring       // the session's keys for target
 	credential *Credential   // nil on a route that passes without one
+	route      *route        // the credential's route that covers the request
 	value      *source.Value // the credential's value at the time of the check
 	webSocket  bool
 	modelRoute modelRoute
@@ -32,7 +35,7 @@ func (s *Swap) Credential() string {
 	return s.credential.Name()
 }
 
-// Apply replaces the stand-in in out by the real value. It removes every other header, cookie and
+// Apply puts the real value on out, in place of any stand-in. It removes every other header, cookie and
 // trailer that could authenticate the request or choose who is billed for it.
 //
 // Apply is the only place where a real value is put on a request. It also points the request at the
@@ -60,7 +63,7 @@ func (s *Swap) Apply(out *http.Request) {
 	for name, value := range p.literalHeaders {
 		replaceHeader(out.Header, name, value)
 	}
-	out.Header.Set(p.Header, strings.Replace(p.Format, placeholder, s.value.Token.Reveal(), 1))
+	out.Header.Set(p.Header, p.headerValue(s.route, s.value.Token.Reveal()))
 	// The reply can be masked only if it can be read, so compression is turned off.
 	out.Header.Set("Accept-Encoding", "identity")
 	out.Header.Del(webSocketExtensionsHeader)
@@ -130,6 +133,9 @@ func (s *Swap) MaskReply(res *http.Response) error {
 		}
 		body.Reader = s.value.Masker.Reader(decoder)
 		body.closers = append(body.closers, decoder)
+		if s.route.repositories != nil {
+			github.RewriteLinks(res.Header, s.path)
+		}
 	}
 	res.Body = body
 	s.MaskHeader(res.Header)

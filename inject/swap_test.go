@@ -2,6 +2,7 @@ package inject_test
 
 import (
 	"bytes"
+	"encoding/base64"
 	"errors"
 	"io"
 	"net/http"
@@ -221,4 +222,22 @@ func TestReadModelRequestFailsOnARouteWithoutAWireFormat(t *testing.T) {
 	swap := mustSwap(t, fileKey(t, searchAPI, realKey), "POST api.example.com/any", bearerHeader)
 	_, err := swap.ReadModelRequest(t.Context(), strings.NewReader(`{}`), nil)
 	assert.ErrorContains(t, err, "provider is not known")
+}
+
+func TestBasicFormIsMaskedWhateverItsLength(t *testing.T) {
+	for _, user := range []string{"u", "me", "x-access-token"} {
+		for _, password := range []string{"hunter2", "ghp_" + realKey, realKey + realKey} {
+			d := inject.Definition{Name: "git", Host: "git.example.com", BasicUser: user, Routes: []string{"git.example.com/*"}}
+			key := fileKey(t, d, password)
+			sent := applySwap(t, key, "GET git.example.com/").Header.Get("Authorization")
+			encoded := base64.StdEncoding.EncodeToString([]byte(user + ":" + password))
+			assert.Equal(t, sent, "Basic "+encoded)
+
+			swap := mustSwap(t, key, "GET git.example.com/")
+			assert.Equal(t, swap.MaskText("<"+sent+">"), "<Basic "+strings.Repeat("*", len(encoded))+">")
+			// Nothing is masked for a guess, which would let a sandbox learn the password bit by bit.
+			guess := "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password[:5]))
+			assert.Equal(t, swap.MaskText(guess), guess)
+		}
+	}
 }

@@ -20,13 +20,16 @@ type Credential struct {
 }
 
 // Agent returns the name of the agent that uses the credential, or "" if the credential is
-// user-defined.
+// for no agent.
 func (c Credential) Agent() string { return ProfileAgent(c.Profile) }
 
 // ProfileAgent returns the name of the agent that a profile belongs to. A profile's name
 // starts with its agent's name, as in claude-api-key.
 func ProfileAgent(profile string) string {
 	agent, _, _ := strings.Cut(profile, "-")
+	if agent == "github" {
+		return ""
+	}
 	return agent
 }
 

@@ -39,7 +39,7 @@ const (
 
 // A Caution is a warning that a person should read before allowing a host.
 type Caution struct {
-	Kind CautionKind `json:"kind" enum:"look_alike,punycode,shared_suffix,ai_host,provider_tool,uninspected,upload"`
+	Kind CautionKind `json:"kind" enum:"look_alike,punycode,shared_suffix,ai_host,provider_tool,uninspected,upload,no_credential"`
 	Text string      `json:"text"`
 }
 
@@ -51,6 +51,7 @@ const (
 	CautionLookAlike    CautionKind = "look_alike"    // The name is one edit away from an allowed host.
 	CautionPunycode     CautionKind = "punycode"      // The name is an international domain name.
 	CautionSharedSuffix CautionKind = "shared_suffix" // Anyone can host content under the domain.
+	CautionNoCredential CautionKind = "no_credential" // The request is on none of the routes of its host's credential.
 	CautionAIHost       CautionKind = "ai_host"       // Allowing the host lets any API key reach it.
 	CautionProviderTool CautionKind = "provider_tool" // The filter cannot see what the tool contacts.
 	CautionUninspected  CautionKind = "uninspected"   // The rule is a TUNNEL rule.

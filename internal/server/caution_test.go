@@ -91,3 +91,12 @@ func TestPendingEntryHasCautionsInListAndEvents(t *testing.T) {
 		ts.callAPI("GET /v1/pending", "").want(http.StatusOK, cautions)
 	}
 }
+
+func TestCautionSaysThatARuleAddsNoCredential(t *testing.T) {
+	ts := newTestServer(t).start(`default_session: {credentials: [github]}
+credentials: [{name: github, profile: github-read, repositories: acme/shop, file: key}]`)
+	ts.wantCautions("default", "github.com/acme/shop/info/refs", "")
+	ts.wantCautions("default", "github.com/acme/other/info/refs",
+		"no_credential: The session's credential for this host does not cover the request, so this lets it pass without the credential")
+	ts.callAPI("POST /v1/sessions", `{"name":"unnamed"}`).want(http.StatusCreated, `"credentials":[]`)
+}

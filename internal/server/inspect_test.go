@@ -83,6 +83,7 @@ func TestPinningClientGetsATunnelEntryWithACaution(t *testing.T) {
 	assert.NoError(t, get())
 
 	ts.callAPI("POST /v1/rules", `{"rule":"TUNNEL api.anthropic.com","action":"allow","scope":"always"}`).wantProblem(http.StatusUnprocessableEntity, "not tunnelled")
-	ts.reload("allow: [TUNNEL b.test]\ncredentials: [{name: b, host: 'b.test:8443', header: Key, routes: ['b.test:8443/*'], stand_in_env: B, env: B}]").
-		wantProblem(http.StatusUnprocessableEntity, "not tunnelled")
+	ts.reload("allow: [TUNNEL api.example.com]\ncredentials:"+gateway).wantProblem(http.StatusUnprocessableEntity, "not tunnelled")
+	ts.reload("default_session: {credentials: [search]}\ncredentials:" + search).want(http.StatusOK)
+	ts.callAPI("POST /v1/rules", `{"rule":"TUNNEL api.example.com","action":"allow","scope":"session","session":"default"}`).want(http.StatusCreated, "still inspected")
 }

@@ -37,7 +37,7 @@ func (s *Server) credentialHealths() (healths []inject.Health) {
 // increase from the credential's first request.
 func (s *Server) initTokenMetrics(c loadedConfig) {
 	for _, credential := range c.openCredentials() {
-		if credential.Profile() != "" {
+		if credential.IsAI() {
 			s.recorder.Expect(credential.Name())
 		}
 	}

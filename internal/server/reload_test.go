@@ -140,7 +140,8 @@ func TestHeldRequestIsDecidedByTheReloadedConfig(t *testing.T) {
 		status         int
 	}{
 		"inspect":                     {"a.test", "allow: [a.test]\ndefault_session: {inspect: true}", http.StatusOK},
-		"a credential and a wildcard": {"api.example.com", "allow: ['*.example.com']\ndefault_session: {credentials: [search]}\ncredentials:" + search, http.StatusForbidden},
+		"a credential and a wildcard": {"api.example.com", "allow: ['*.example.com']\ndefault_session: {credentials: [gateway]}\ncredentials:" + gateway, http.StatusForbidden},
+		"a credential's route":        {"api.example.com", "default_session: {credentials: [search]}\ncredentials:" + search, http.StatusOK},
 		"a credential":                {"api.anthropic.com", withClaude, http.StatusForbidden},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -172,7 +173,7 @@ func manyRules(count int) string {
 }
 
 func TestReloadNeverAllowsWhatNeitherConfigurationDoes(t *testing.T) {
-	configurations := []string{"allow: ['*.example.com']\ncredentials:" + search, "include: list.txt"}
+	configurations := []string{"allow: ['*.example.com']\ncredentials:" + gateway, "include: list.txt"}
 	ts := newTestServer(t).start(configurations[0])
 	ts.HTTP("api.example.com", testnet.TextHandler("hello"))
 	ts.writeFile("list.txt", manyRules(5000))

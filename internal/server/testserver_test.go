@@ -37,6 +37,7 @@ const (
 	claude     = "\n- {name: claude, profile: claude-api-key, file: key}"
 	codex      = "\n- {name: codex, profile: codex-api-key, file: key}"
 	search     = "\n- {name: search, host: api.example.com, header: X-Key, routes: [api.example.com], stand_in_env: SEARCH_TOKEN, file: key}"
+	gateway    = "\n- {name: gateway, host: api.example.com, header: X-Key, routes: [POST api.example.com/v1/messages], file: key}"
 	withClaude = "credentials:" + claude
 )
 

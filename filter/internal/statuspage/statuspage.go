@@ -102,7 +102,7 @@ func (p Page) text() []byte {
 		allowed = append(allowed, "and more, which are not listed")
 	}
 	for _, host := range p.CredentialHosts {
-		allowed = append(allowed, host+" (only its credential's routes, with your stand-in)")
+		allowed = append(allowed, host+" (its credential's routes)")
 	}
 	var pending, refusals []string
 	for _, entry := range p.Pending {

@@ -33,7 +33,7 @@ type anchor struct {
 	text []byte
 }
 
-func newFinder(secrets []string, lowerCase bool) *finder {
+func newFinder(user string, secrets []string, lowerCase bool) *finder {
 	f := &finder{minLength: minRun, lowerCase: lowerCase}
 	for _, b := range []byte(tokenBytes + strings.Join(secrets, "")) {
 		f.isTokenByte[b] = true
@@ -41,7 +41,11 @@ func newFinder(secrets []string, lowerCase bool) *finder {
 	var seen []pattern
 	var narrow, wide []*pattern
 	for _, secret := range secrets {
-		for _, p := range patternsFor(secret) {
+		patterns := patternsFor(secret)
+		if user != "" {
+			patterns = append(patterns, basicPattern(user, secret, patterns[0].randomFrom))
+		}
+		for _, p := range patterns {
 			if lowerCase {
 				p.text = strings.ToLower(p.text)
 			}

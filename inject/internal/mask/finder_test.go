@@ -14,7 +14,7 @@ func FuzzFind(f *testing.F) {
 		if secret == "" || len(secret) > 300 {
 			return
 		}
-		finder := newFinder([]string{secret}, false)
+		finder := newFinder("", []string{secret}, false)
 		for _, p := range patternsFor(secret) {
 			start := min(p.countFrom+int(skip), len(p.text)-p.window)
 			window := p.text[start : start+p.window]

@@ -31,12 +31,22 @@ type Masker struct {
 }
 
 // New returns a Masker for the secrets that are not empty.
-func New(secrets ...string) *Masker {
+func New(secrets ...string) *Masker { return NewWithUser("", secrets...) }
+
+// NewWithUser is like [New], for secrets that are sent as that user's password in Basic authentication.
+func NewWithUser(user string, secrets ...string) *Masker {
 	secrets = slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return secret == "" })
 	return &Masker{
-		finder:          sync.OnceValue(func() *finder { return newFinder(secrets, false) }),
-		lowerCaseFinder: sync.OnceValue(func() *finder { return newFinder(secrets, true) }),
+		finder:          sync.OnceValue(func() *finder { return newFinder(user, secrets, false) }),
+		lowerCaseFinder: sync.OnceValue(func() *finder { return newFinder(user, secrets, true) }),
 	}
+}
+
+// IsMasked reports whether text has what a Masker leaves of a secret.
+func IsMasked(text string) bool {
+	return slices.ContainsFunc([]byte(fillers), func(filler byte) bool {
+		return strings.Contains(text, strings.Repeat(string(filler), maxPlaceholderLength))
+	})
 }
 
 // Contains reports whether data has an occurrence of a secret that is at least minLength bytes long.

@@ -33,7 +33,7 @@ type pattern struct {
 	randomFrom int // offset of the part that nobody can guess; at least countFrom
 }
 
-// patternsFor returns the secret in every encoding that is searched for.
+// patternsFor returns the secret in every encoding that is searched for, starting with the secret itself.
 func patternsFor(secret string) []pattern {
 	if len(secret) <= maxPlaceholderLength {
 		return []pattern{{text: secret, window: len(secret)}}
@@ -66,6 +66,14 @@ func patternsFor(secret string) []pattern {
 		}
 	}
 	return patterns
+}
+
+// basicPattern returns the secret as Basic authentication encodes it. Unlike the patterns for any base64,
+// it covers the characters at the edges, and a short secret too. The secret is random from randomFrom on.
+func basicPattern(user, secret string, randomFrom int) pattern {
+	text := base64.StdEncoding.EncodeToString([]byte(user + ":" + secret))
+	from := (len(user) + len(":") + randomFrom) * 8 / 6
+	return pattern{text: text, window: len(text) - from, countFrom: from, randomFrom: from}
 }
 
 // match aligns data[at] with p.text[offset]. It returns the span around that position in which the

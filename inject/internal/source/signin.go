@@ -39,6 +39,8 @@ var (
 // token, are not kept.
 type SignIn struct {
 	Token Secret
+	// User is set if the token is sent as this user's password in Basic authentication.
+	User string
 	// Expires is zero if the source does not say when the token expires.
 	Expires time.Time
 	// Metadata holds values that are not secret and that a sandbox may see, such as the plan.
@@ -65,6 +67,8 @@ type Parser struct {
 	TokenPaths map[string]JSONPath
 	// RejectShellSyntax refuses a token with quotes, spaces or a leading NAME=.
 	RejectShellSyntax bool
+	// User becomes [SignIn.User].
+	User string
 }
 
 // Parse accepts a sign-in in JSON or a bare token.
@@ -118,6 +122,7 @@ func (p Parser) newSignIn(token string, document []byte) (SignIn, error) {
 	}
 	signIn := SignIn{
 		Token:    secret,
+		User:     p.User,
 		Expires:  parseUnixTime(lookupFirst(document, p.Layout.Expires)),
 		Metadata: map[string]string{},
 	}
@@ -200,6 +205,6 @@ func newValue(signIn SignIn, old *Value) *Value {
 			v.previous = old.previous
 		}
 	}
-	v.Masker = mask.New(v.Token.Reveal(), v.previous.Reveal())
+	v.Masker = mask.NewWithUser(v.User, v.Token.Reveal(), v.previous.Reveal())
 	return v
 }

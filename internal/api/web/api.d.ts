@@ -59,7 +59,7 @@ interface Usage {
 
 /** Schema: Caution */
 interface Caution {
-  kind: 'look_alike' | 'punycode' | 'shared_suffix' | 'ai_host' | 'provider_tool' | 'uninspected' | 'upload';
+  kind: 'look_alike' | 'punycode' | 'shared_suffix' | 'ai_host' | 'provider_tool' | 'uninspected' | 'upload' | 'no_credential';
   text: string;
 }
 

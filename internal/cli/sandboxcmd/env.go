@@ -134,7 +134,7 @@ func warnAboutCredentials(ctx context.Context, env *command.Env, admin *client.C
 		if credential.Health != inject.Healthy {
 			env.Messagef("Warning: the credential %s is not healthy: %s.", credential.Name, credential.Detail)
 		}
-		if credential.Profile != "" {
+		if credential.Agent() != "" {
 			hasAgentCredential = true
 		}
 	}

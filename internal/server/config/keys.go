@@ -130,7 +130,10 @@ func (l *loader) readCredential(v value) error {
 	read := mapping(
 		key{"name", scalar(&d.Name, parseString)},
 		key{"profile", scalar(&d.Profile, parseString)},
+		key{"repositories", oneOrList(appendScalar(&d.Repositories, parseString))},
+		key{"base_url", scalar(&d.BaseURL, parseString)},
 		key{"host", scalar(&d.Host, parseString)},
+		key{"basic", mapping(key{"user", scalar(&d.BasicUser, parseString)})},
 		key{"header", scalar(&d.Header, parseString)},
 		key{"format", scalar(&d.Format, parseString)},
 		key{"routes", scalarList(&d.Routes, parseString)},

@@ -69,14 +69,12 @@ func (l *loader) addRule(entry ruleEntry, into *[]allowlist.Rule) error {
 
 // checkTunnels refuses TUNNEL rules that could never work. It must run after the credentials are read.
 func (l *loader) checkTunnels() error {
-	var credentialHosts []allowlist.Host
+	var aiHosts []allowlist.Host
 	for _, definition := range l.Credentials {
-		if rule, err := allowlist.ParseRule(definition.Host); err == nil {
-			credentialHosts = append(credentialHosts, rule.Host())
-		}
+		aiHosts = append(aiHosts, definition.AIHosts()...)
 	}
 	for _, rule := range slices.Concat(l.Allow, l.DefaultSession.Allow) {
-		if err := session.CheckTunnel(rule, credentialHosts); err != nil {
+		if err := session.CheckTunnel(rule, aiHosts); err != nil {
 			return fmt.Errorf("%s: %w", l.File, err)
 		}
 	}

@@ -34,6 +34,13 @@ func (r *Registry) Cautions(sessionID, host, offered string) []api.Caution {
 			})
 		}
 	}
+	if keyring.HasHost(rule.Host()) {
+		text := "The session's credential for this host does not cover the request, so this lets it pass without the credential"
+		if !rule.HasRead() {
+			text += ". The sandbox could then also upload there with a key of its own"
+		}
+		cautions = append(cautions, api.Caution{Kind: api.CautionNoCredential, Text: text})
+	}
 	if rule.IsTunnel() {
 		cautions = append(cautions, api.Caution{
 			Kind: api.CautionUninspected,

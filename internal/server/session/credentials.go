@@ -67,9 +67,12 @@ func (o *Options) findCredential(name string) *inject.Credential {
 	return nil
 }
 
-// credentialHosts returns the hosts of all configured credentials.
-func (o *Options) credentialHosts() (hosts []allowlist.Host) {
+// aiHosts returns the hosts of all configured AI credentials.
+func (o *Options) aiHosts() (hosts []allowlist.Host) {
 	for _, credential := range o.Credentials {
+		if !credential.IsAI() {
+			continue
+		}
 		for _, target := range credential.Targets() {
 			hosts = append(hosts, target.Host)
 		}

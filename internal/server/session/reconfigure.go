@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
 )
@@ -47,7 +48,7 @@ func (r *Registry) Reconfigure(options Options) (err error) {
 		r.storeLaterIfChanged(old, s.stored)
 		s.live.Rules.SetLimits(options.effectiveHold(s.stored), options.MaxPending)
 		r.register(s)
-		s.dismissCredentialHosts()
+		s.dismissCredentialRoutes()
 		if !reflect.DeepEqual(options.describe(s.stored), oldOptions.describe(old)) {
 			options.Observer.SessionChanged(r.describe(s.stored))
 		}
@@ -86,11 +87,14 @@ func (r *Registry) listChange(rule store.Rule, remove bool) allowlist.Change {
 	return change
 }
 
-// dismissCredentialHosts dismisses the pending entries for hosts that the session has a credential
-// for, since rules do not apply there. An entry for a tool stays: its host is only the provider.
-func (s *openSession) dismissCredentialHosts() {
+// dismissCredentialRoutes dismisses the pending entries that the session's credentials have come to
+// decide, so that their held requests are decided again. An entry for a tool stays: its host is only the provider.
+func (s *openSession) dismissCredentialRoutes() {
+	keys := s.live.Keys
 	for _, entry := range s.live.Rules.Pending() {
-		if entry.Rule.Tool() == "" && s.live.Keys.HasHost(entry.Target.Host) {
+		first := inject.Request{Target: entry.Target, Method: entry.Method, Path: entry.Path, Read: entry.Rule.HasRead()}
+		isConnection := entry.Path == "" && keys.HasTarget(entry.Target)
+		if entry.Rule.Tool() == "" && (keys.ClaimsHost(entry.Target.Host) || isConnection || keys.HasRoute(first)) {
 			s.live.Rules.Dismiss(entry.ID)
 		}
 	}

@@ -59,34 +59,32 @@ func (r *Registry) checkRule(in scope, credentials []store.Credential, action al
 		return rule, "", Errorf(ErrConflict,
 			"allowing %s would change nothing, because the deny rule %s covers it: remove that first (`sandstile rules` shows its id)", rule, deny)
 	}
-	if err := CheckTunnel(rule, r.options().credentialHosts()); err != nil {
+	if err := CheckTunnel(rule, r.options().aiHosts()); err != nil {
 		return rule, "", Errorf(ErrInvalid, "%v", err)
 	}
 	if wider, ok := in.Covering(rule); ok && rule.HasPath() {
 		warning = fmt.Sprintf("the rule %s allows the whole host, so this one narrows nothing until that is removed", wider)
 	}
-	if target, ok := rule.Target(0); ok && hasCredentialFor(credentials, target.Host) {
+	var keys inject.Keyring
+	for _, stored := range credentials {
+		if configured := r.options().findCredential(stored.Name); configured != nil {
+			keys = append(keys, inject.Key{Credential: configured})
+		}
+	}
+	switch target, ok := rule.Target(httpsPort); {
+	case ok && keys.ClaimsHost(target.Host):
 		warning = fmt.Sprintf("the session has a credential for %s, so only that credential's routes pass there, whatever the rules allow", target.Host)
+	case ok && rule.IsTunnel() && keys.HasTarget(target):
+		warning = fmt.Sprintf("the session has a credential for %s, so its connections there are still inspected", target.Host)
 	}
 	return rule, warning, nil
 }
 
-// CheckTunnel refuses a TUNNEL rule for an AI host or for one of credentialHosts, because the filter
+// CheckTunnel refuses a TUNNEL rule for a built-in AI host or for one of aiHosts, because the filter
 // would ignore it.
-func CheckTunnel(rule allowlist.Rule, credentialHosts []allowlist.Host) error {
-	if host := rule.Host(); rule.IsTunnel() && (inject.IsAIHost(host) || slices.Contains(credentialHosts, host)) {
-		return fmt.Errorf("rule %q can never work: %s is an AI host or a credential's host, and those are not tunnelled", rule, host)
+func CheckTunnel(rule allowlist.Rule, aiHosts []allowlist.Host) error {
+	if host := rule.Host(); rule.IsTunnel() && (inject.IsAIHost(host) || slices.Contains(aiHosts, host)) {
+		return fmt.Errorf("rule %q can never work: %s is an AI host, and those are not tunnelled", rule, host)
 	}
 	return nil
-}
-
-func hasCredentialFor(credentials []store.Credential, host allowlist.Host) bool {
-	for _, credential := range credentials {
-		for _, text := range credential.Targets {
-			if target, err := allowlist.ParseTarget(text, 0); err == nil && target.Host == host {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -33,6 +33,7 @@ const cautionLabels = {
   punycode: 'Punycode',
   shared_suffix: 'Shared suffix',
   ai_host: 'AI host',
+  no_credential: 'No credential',
   provider_tool: 'Provider’s tool',
   uninspected: 'Uninspected',
   upload: 'Upload',

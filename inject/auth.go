@@ -1,0 +1,121 @@
+package inject
+
+import (
+	"crypto/subtle"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/sandstile/sandstile/allowlist"
+	"github.com/sandstile/sandstile/inject/internal/mask"
+)
+
+// This file finds out which credential a sandbox's request presents.
+
+// keyInSubprotocol matches a WebSocket subprotocol that may carry a key. Browsers cannot set headers
+// on a handshake, so some APIs accept a key in the name of a subprotocol.
+var keyInSubprotocol = regexp.MustCompile(`(?i)key|token|bearer|auth`)
+
+// presentedCredential returns the credential whose stand-in is in header, or nil if the request does
+// not try to authenticate. Every header that could authenticate must hold that same stand-in.
+func (k Keyring) presentedCredential(header http.Header) (*Credential, error) {
+	if slices.ContainsFunc(header.Values(webSocketProtocolHeader), keyInSubprotocol.MatchString) {
+		return nil, fmt.Errorf("%w, and %s holds something else", ErrForeignCredential, webSocketProtocolHeader)
+	}
+	var presented *Credential
+	for name, values := range header {
+		canonical, ok := k.authHeaderName(name)
+		if !ok || len(values) == 1 && k.isBlank(values[0]) {
+			continue
+		}
+		if len(values) != 1 || canonical != name {
+			return nil, fmt.Errorf("%w, and %s is repeated or misspelled", ErrForeignCredential, canonical)
+		}
+		i := slices.IndexFunc(k, func(key Key) bool { return key.matches(values[0]) })
+		switch {
+		case i < 0, presented != nil && presented != k[i].Credential:
+			return nil, fmt.Errorf("%w, and %s holds something else", ErrForeignCredential, canonical)
+		case k[i].Credential.isMissing():
+			return nil, missingError(k[i])
+		}
+		presented = k[i].Credential
+	}
+	return presented, nil
+}
+
+// isBlank reports whether an authentication header presents nothing. That includes a credential which
+// was masked in a reply, because Git LFS servers tell their clients to repeat the header that they got.
+func (k Keyring) isBlank(value string) bool {
+	return value == "" || mask.IsMasked(value) && !slices.ContainsFunc(k, Key.isExclusive)
+}
+
+// authHeaderName reports whether a header could authenticate a request, and returns its canonical name.
+func (k Keyring) authHeaderName(name string) (canonical string, ok bool) {
+	for _, known := range authHeaders {
+		if sameHeader(name, known) {
+			return known, true
+		}
+	}
+	for _, key := range k {
+		if own := key.Credential.profile.Header; sameHeader(name, own) {
+			return own, true
+		}
+	}
+	return "", false
+}
+
+// RemoveStandIns removes the stand-ins for host from the header of a request that the keyring does not
+// claim. Clients send their token with every request to a host, and an origin would refuse a stand-in
+// even where it needs no token.
+func (k Keyring) RemoveStandIns(host allowlist.Host, header http.Header) {
+	for _, key := range k {
+		if !key.isForHost(host) {
+			continue
+		}
+		for name, values := range header {
+			if _, isAuth := k.authHeaderName(name); isAuth && slices.ContainsFunc(values, key.matches) {
+				delete(header, name)
+			}
+		}
+	}
+}
+
+// matches reports whether a header's value presents the key's stand-in. The stand-in may be bare, a
+// bearer token, or in the credential's format. Unless the key is for an AI provider, it may also follow
+// the word "token", as GitHub's clients send it, or be the user or the password of Basic authentication.
+func (key Key) matches(value string) bool {
+	p := &key.Credential.profile
+	if key.matchesFormat(value, placeholder) || key.matchesFormat(value, bearerFormat) || key.matchesFormat(value, p.Format) {
+		return true
+	}
+	if key.isExclusive() && p.BasicUser == "" {
+		return false
+	}
+	request := http.Request{Header: http.Header{"Authorization": {value}}}
+	user, password, _ := request.BasicAuth()
+	return key.isStandIn(user) || key.isStandIn(password) || key.matchesFormat(value, "token "+placeholder)
+}
+
+func (key Key) matchesFormat(value, format string) bool {
+	prefix, suffix, ok := strings.Cut(format, placeholder)
+	if !ok || len(value) != len(prefix)+len(key.StandIn)+len(suffix) {
+		return false
+	}
+	token := value[len(prefix) : len(value)-len(suffix)]
+	return strings.EqualFold(value[:len(prefix)], prefix) && strings.HasSuffix(value, suffix) && key.isStandIn(token)
+}
+
+func (key Key) isStandIn(token string) bool {
+	return key.StandIn != "" && subtle.ConstantTimeCompare([]byte(token), []byte(key.StandIn)) == 1
+}
+
+// headerValue returns the value of the profile's header for a request on route r.
+func (p *profile) headerValue(r *route, token string) string {
+	if r.usesBasic {
+		return "Basic " + base64.StdEncoding.EncodeToString([]byte(p.BasicUser+":"+token))
+	}
+	return strings.Replace(p.Format, placeholder, token, 1)
+}
