@@ -137,7 +137,7 @@ func TestRefusedConnectionIsResetAndRecorded(t *testing.T) {
 	forEachRelay(t, func(t *testing.T, n *network) {
 		n.addRule(allowlist.Allow, "*:*")
 		n.addRule(allowlist.Deny, "denied.example.com")
-		for name, reason := range map[string]filter.Reason{"denied.example.com.": filter.Denied, "db.localhost.": filter.ReservedAddress} {
+		for name, reason := range map[string]filter.Reason{"denied.example.com.": filter.Denied, "printer.local.": filter.ReservedAddress} {
 			wantReset(t, n.connect(name, 5432))
 			if r := assert.Receive(t, "the record", n.records); r.Reason != reason {
 				t.Errorf("%s: recorded %+v", name, r)

@@ -17,8 +17,8 @@ const (
 	maxDNSConnections = 64
 )
 
-// A DNSServer answers every name outside Hosts with an address that leads to the filter. No
-// query leaves the sandbox's network, so a query cannot carry data out.
+// A DNSServer answers every outside name with an address that leads to the filter. No query
+// leaves the sandbox's network, so a query cannot carry data out.
 type DNSServer struct {
 	// Network holds the addresses whose queries are answered.
 	Network Network
@@ -96,17 +96,22 @@ func (d DNSServer) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	_ = w.WriteMsg(reply)
 }
 
-// lookup returns a neighbour's addresses for its name. For any other name it returns what Resolve
-// does, or else the sidecar's first address of each family.
+// lookup returns the addresses of localhost or of a neighbour. For any other name it returns what
+// Resolve does, or else the sidecar's first address of each family.
 func (d DNSServer) lookup(question dns.Question, client netip.Addr) (addrs []netip.Addr, _ error) {
-	if neighbour, ok := d.Hosts[strings.ToLower(question.Name)]; ok {
+	name := strings.ToLower(question.Name)
+	// These names mean the client itself (RFC 6761), but many programs ask a DNS server about them.
+	if dns.IsSubDomain("localhost.", name) {
+		return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}, nil
+	}
+	if neighbour, ok := d.Hosts[name]; ok {
 		return neighbour, nil
 	}
 	if d.Resolve != nil {
 		if question.Qtype != dns.TypeA {
 			return nil, nil
 		}
-		addr, err := d.Resolve(question.Name)
+		addr, err := d.Resolve(name)
 		if err != nil {
 			return nil, err
 		}

@@ -30,6 +30,9 @@ func TestDNSAnswersWithNeighbourOrSidecarAddress(t *testing.T) {
 	}{
 		{"db.", dns.TypeA, "[10.0.0.4 10.0.0.5]"},
 		{"DB.", dns.TypeA, "[10.0.0.4 10.0.0.5]"},
+		{"localhost.", dns.TypeA, "[127.0.0.1]"},
+		{"App.LocalHost.", dns.TypeAAAA, "[::1]"},
+		{"notlocalhost.", dns.TypeA, "[10.0.0.2]"},
 		{"db.", dns.TypeAAAA, "[]"},
 		{"db.example.com.", dns.TypeA, "[10.0.0.2]"},
 		{"db.example.com.", dns.TypeAAAA, "[fd00::2]"},
