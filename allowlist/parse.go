@@ -165,7 +165,7 @@ func parsePortPattern(s string, hasPort bool) (portPattern, error) {
 func parseRuleHost(s string) (Host, error) {
 	if name := strings.TrimLeft(s, "*."); name != s {
 		if host, err := parseRuleHost(name); err == nil {
-			return Host{}, fmt.Errorf("write *.%[1]s, %[1]s or both. A wildcard covers only the names below a host, so Squid's leading dot needs both rules", host)
+			return Host{}, fmt.Errorf("write *.%[1]s, %[1]s or both as the host. A wildcard covers only the names below a host, so Squid's leading dot needs both rules", host)
 		}
 	}
 	if strings.Contains(s, "*") {

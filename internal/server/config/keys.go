@@ -18,6 +18,7 @@ type loader struct {
 	Config
 	ruleCount int
 	badRules  badRules
+	tunnels   []ruleEntry // kept until the credentials are read
 }
 
 // parse returns the configuration that text describes. Errors name path, and relative paths start at it.
@@ -30,10 +31,8 @@ func parse(path, text string) (Config, error) {
 	}
 	// A bad rule does not stop the reading, so it may be followed by another kind of mistake.
 	readErr := l.fileReader()(root)
+	l.checkTunnels()
 	if err := errors.Join(readErr, l.badRules.err()); err != nil {
-		return Config{}, err
-	}
-	if err := l.checkTunnels(); err != nil {
 		return Config{}, err
 	}
 	l.warnOfShadowedRules()

@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/internal/files/textfile"
@@ -63,22 +62,24 @@ func (l *loader) addRule(entry ruleEntry, into *[]allowlist.Rule) error {
 	if warning != "" {
 		l.Warnings = append(l.Warnings, entry.location+": "+warning)
 	}
+	if entry.rule.IsTunnel() {
+		l.tunnels = append(l.tunnels, entry)
+	}
 	*into = append(*into, entry.rule)
 	return nil
 }
 
-// checkTunnels refuses TUNNEL rules that could never work. It must run after the credentials are read.
-func (l *loader) checkTunnels() error {
+// checkTunnels notes the TUNNEL rules that could never work as bad. It must run after the credentials are read.
+func (l *loader) checkTunnels() {
 	var aiHosts []allowlist.Host
 	for _, definition := range l.Credentials {
 		aiHosts = append(aiHosts, definition.AIHosts()...)
 	}
-	for _, rule := range slices.Concat(l.Allow, l.DefaultSession.Allow) {
-		if err := session.CheckTunnel(rule, aiHosts); err != nil {
-			return fmt.Errorf("%s: %w", l.File, err)
+	for _, entry := range l.tunnels {
+		if err := session.CheckTunnel(entry.rule, aiHosts); err != nil {
+			l.badRules.add(entry.location, err)
 		}
 	}
-	return nil
 }
 
 func (l *loader) warnOfShadowedRules() {

@@ -62,15 +62,16 @@ func TestIncludedRulesAreReadInEveryEncoding(t *testing.T) {
 func TestErrorInIncludedFileNamesItsLine(t *testing.T) {
 	newHome(t)
 	for text, want := range map[string]string{
-		"a.test\n\n.example.com": "team.txt:3: rule \".example.com\": write *.example.com",
-		"a.test, b.test":         "team.txt:1: rule \"a.test, b.test\": write one host",
-		"0.0.0.0 ads.test":       "write one host",
-		"a.test\ncaf\xe9.test":   "team.txt:2: the file is not UTF-8",
-		"a\x00.\x00b\x00":        "team.txt:1: the file is not UTF-8",
-		"localhost:3000":         "team.txt:1: rule \"localhost:3000\" can never work",
-		"deny POST a.test":       "a deny has no method or path",
-		"a.test#b":               "no query or fragment",
-		"!a.test":                "team.txt:1",
+		"a.test\n\n.example.com":      "team.txt:3: rule \".example.com\": write *.example.com",
+		"a.test, b.test":              "team.txt:1: rule \"a.test, b.test\": write one host",
+		"0.0.0.0 ads.test":            "write one host",
+		"a.test\ncaf\xe9.test":        "team.txt:2: the file is not UTF-8",
+		"a\x00.\x00b\x00":             "team.txt:1: the file is not UTF-8",
+		"localhost:3000":              "team.txt:1: rule \"localhost:3000\" can never work",
+		"deny POST a.test":            "a deny has no method or path",
+		"TUNNEL chatgpt.com\n.a.test": "team.txt:1: rule \"TUNNEL chatgpt.com\" can never work",
+		"a.test#b":                    "no query or fragment",
+		"!a.test":                     "team.txt:1",
 	} {
 		folder := t.TempDir()
 		writeFile(t, folder, "team.txt", text)
@@ -87,9 +88,9 @@ func TestOneErrorNamesEveryBadRuleAndGivesEachAdviceOnce(t *testing.T) {
 	team := writeFile(t, folder, "team.txt", "good.test\n.b.test\n0.0.0.0 ads.test\ndeny .c.test\n0.0.0.0 spam.test\n")
 	_, err := config.Load(writeFile(t, folder, "config.yaml", "allow: [.a.test, fine.test]\ndeny: [a.test/x]\ninclude: team.txt\ndefault_session: {allow: a.test/**}"))
 	const want = `7 rules are wrong:
-  config.yaml:1: allow: rule ".a.test": write *.a.test, a.test or both
-  team.txt:2: rule ".b.test": write *.b.test, b.test or both
-  team.txt:4: rule ".c.test": write *.c.test, c.test or both
+  config.yaml:1: allow: rule ".a.test": write *.a.test, a.test or both as the host
+  team.txt:2: rule ".b.test": write *.b.test, b.test or both as the host
+  team.txt:4: rule ".c.test": write *.c.test, c.test or both as the host
     For these 3: A wildcard covers only the names below a host, so Squid's leading dot needs both rules
   config.yaml:2: deny: rule "a.test/x": a deny has no method or path. Deny a.test, or allow only the paths that you want
   team.txt:3: rule "0.0.0.0 ads.test"
