@@ -1,6 +1,7 @@
 package allowlist
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,6 +24,9 @@ func (g Guard) CheckRule(action Action, rule Rule) (warning string, err error) {
 	}
 	if action == Deny && rule.HasPath() {
 		return "", fmt.Errorf("rule %q: a deny has no method or path. Deny %s, or allow only the paths that you want", rule, rule.HostWide())
+	}
+	if g.namesBackend(action, rule) {
+		return g.checkBackendRule(action, rule)
 	}
 	if !rule.wildcard || isReservedDomain(rule.host.text) {
 		if err := g.CheckHost(rule.host); err != nil {
@@ -52,9 +56,31 @@ func checkTunnel(action Action, rule Rule) error {
 	return nil
 }
 
+// namesBackend reports whether rule is for exactly a backend's name, or is a deny that covers one.
+func (g Guard) namesBackend(action Action, rule Rule) bool {
+	if !rule.wildcard {
+		return g.backends.HasHost(rule.host)
+	}
+	return action == Deny && slices.ContainsFunc(g.backends, func(b Backend) bool { return strings.HasSuffix(b.host.text, "."+rule.host.text) })
+}
+
+func (g Guard) checkBackendRule(action Action, rule Rule) (warning string, err error) {
+	switch {
+	case rule.tunnel:
+		return "", fmt.Errorf("rule %q can never work: %s is a backend, and those are always inspected. Allow %s instead", rule, rule.host, rule.HostWide())
+	case action == Allow && rule.port != anyPort && !g.backends.overlaps(rule):
+		return fmt.Sprintf("%s allows nothing yet, because upstream.backends serves %s only on another port", rule, rule.host), nil
+	}
+	return unknownMethodWarning(rule), nil
+}
+
 func reservedRuleError(action Action, rule Rule, cause error) error {
 	if action == Deny {
 		return fmt.Errorf("rule %q is not needed: %w, so it is always refused", rule, cause)
+	}
+	if e, ok := errors.AsType[*ReservedError](cause); ok && e.OpenToBackends {
+		return fmt.Errorf("rule %q can never work: %w, and no rule opens that. "+
+			"For a server on a private network, give it a name under upstream.backends in the configuration, and allow exactly that name", rule, cause)
 	}
 	return fmt.Errorf("rule %q can never work: %w, and no rule opens that. "+
 		"Run the service inside the sandbox or on its network, where it is reached without the proxy", rule, cause)

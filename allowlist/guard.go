@@ -10,20 +10,34 @@ import (
 // every other special-purpose range. The zero Guard refuses all of these. [Guard.With] adds more
 // ranges, and there is no way to remove one.
 type Guard struct {
-	added []reservedRange
+	added         []reservedRange
+	localNetworks []reservedRange // open to backends
+	backends      Backends
 }
 
 // With returns a guard that also refuses the given ranges, and leaves g unchanged. The purpose
 // describes those ranges in a [ReservedError].
 func (g Guard) With(purpose string, prefixes ...netip.Prefix) Guard {
-	added := slices.Clone(g.added)
+	g.added = appendRanges(g.added, purpose, prefixes)
+	return g
+}
+
+// WithLocalNetworks is like [Guard.With], but a [Backend] may be in these ranges.
+func (g Guard) WithLocalNetworks(purpose string, prefixes ...netip.Prefix) Guard {
+	g.localNetworks = appendRanges(g.localNetworks, purpose, prefixes)
+	return g
+}
+
+// appendRanges leaves the array of ranges unchanged, since other guards share it.
+func appendRanges(ranges []reservedRange, purpose string, prefixes []netip.Prefix) []reservedRange {
+	added := slices.Clone(ranges)
 	for _, prefix := range prefixes {
 		if prefix.Addr().Is4In6() && prefix.Bits() >= 96 {
 			prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
 		}
 		added = append(added, reservedRange{prefix.Masked(), purpose})
 	}
-	return Guard{added: added}
+	return added
 }
 
 // A ReservedError says why the guard refused a host or an address.
@@ -34,6 +48,8 @@ type ReservedError struct {
 	Range netip.Prefix
 	// Purpose says what the name or range is reserved for, such as "loopback".
 	Purpose string
+	// OpenToBackends is true if a [Backend] could have that name or address.
+	OpenToBackends bool
 }
 
 // Error names the host, its range and their purpose.
@@ -44,8 +60,8 @@ func (e *ReservedError) Error() string {
 	return fmt.Sprintf("%s is in the reserved range %s (%s)", e.Host, e.Range, e.Purpose)
 }
 
-// An Address is an IP address and port that a guard has accepted. Only [Guard.Vet] creates one, so a
-// dialer that takes an Address cannot be given an address that was not checked.
+// An Address is an IP address and port that a guard has accepted. Only [Guard.Vet] and
+// [Guard.VetBackend] create one, so a dialer that takes an Address cannot be given one that was not checked.
 type Address struct {
 	addrPort netip.AddrPort
 }
@@ -69,30 +85,74 @@ func (g Guard) CheckHost(host Host) error {
 		return g.check(addr)
 	}
 	if isReservedName(host.text) {
-		return &ReservedError{Host: host.text, Purpose: "a local or metadata name"}
+		return &ReservedError{Host: host.text, Purpose: "a local or metadata name", OpenToBackends: isPrivateName(host.text)}
 	}
 	return nil
 }
 
+// check refuses every reserved address.
 func (g Guard) check(addr netip.Addr) error {
-	// No netip.Prefix contains an invalid address or one with a zone, so the loops below would miss them.
-	if !addr.IsValid() || addr.Zone() != "" {
-		return &ReservedError{Host: addr.WithZone("").String(), Purpose: "not a global address"}
+	r, reserved := findBuiltIn(addr)
+	if !reserved {
+		r, reserved = findAdded(addr, g.added, g.localNetworks)
 	}
-	destination := addr
-	if nat64Prefix.Contains(addr) {
-		bytes := addr.As16()
-		destination = netip.AddrFrom4([4]byte(bytes[12:]))
+	if !reserved {
+		return nil
 	}
-	for _, r := range reservedRanges {
-		if r.prefix.Contains(destination) {
-			return &ReservedError{Host: addr.String(), Range: r.prefix, Purpose: r.purpose}
-		}
+	e := r.refuse(addr)
+	e.OpenToBackends = g.checkForBackend(addr) == nil
+	return e
+}
+
+// checkForBackend refuses the reserved addresses that not even a backend may have.
+func (g Guard) checkForBackend(addr netip.Addr) error {
+	r, reserved := findBuiltIn(addr)
+	if !reserved || slices.Contains(privateRanges, r.prefix) {
+		r, reserved = findAdded(addr, privateMetadata, g.added)
 	}
-	for _, r := range g.added {
-		if r.prefix.Contains(destination) || r.prefix.Contains(addr) {
-			return &ReservedError{Host: addr.String(), Range: r.prefix, Purpose: r.purpose}
-		}
+	if reserved {
+		return r.refuse(addr)
 	}
 	return nil
+}
+
+// findBuiltIn returns the first of reservedRanges that contains the destination of addr.
+func findBuiltIn(addr netip.Addr) (reservedRange, bool) {
+	// No netip.Prefix contains an invalid address or one with a zone, so the loop below would miss them.
+	if !addr.IsValid() || addr.Zone() != "" {
+		return reservedRange{purpose: "not a global address"}, true
+	}
+	destination := destinationOf(addr)
+	for _, r := range reservedRanges {
+		if r.prefix.Contains(destination) {
+			return r, true
+		}
+	}
+	return reservedRange{}, false
+}
+
+// findAdded returns the first range in the lists that contains addr or its destination.
+func findAdded(addr netip.Addr, lists ...[]reservedRange) (reservedRange, bool) {
+	destination := destinationOf(addr)
+	for _, list := range lists {
+		for _, r := range list {
+			if r.prefix.Contains(destination) || r.prefix.Contains(addr) {
+				return r, true
+			}
+		}
+	}
+	return reservedRange{}, false
+}
+
+// destinationOf returns the IPv4 address that a NAT64 address stands for, and any other unchanged.
+func destinationOf(addr netip.Addr) netip.Addr {
+	if !nat64Prefix.Contains(addr) {
+		return addr
+	}
+	bytes := addr.As16()
+	return netip.AddrFrom4([4]byte(bytes[12:]))
+}
+
+func (r reservedRange) refuse(addr netip.Addr) *ReservedError {
+	return &ReservedError{Host: addr.WithZone("").String(), Range: r.prefix, Purpose: r.purpose}
 }

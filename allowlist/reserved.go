@@ -1,6 +1,9 @@
 package allowlist
 
-import "net/netip"
+import (
+	"net/netip"
+	"strings"
+)
 
 type reservedRange struct {
 	prefix  netip.Prefix
@@ -55,6 +58,27 @@ var reservedRanges = []reservedRange{
 	{netip.MustParsePrefix("8000::/1"), "not global unicast"},
 }
 
+// privateRanges are those of reservedRanges in which a [Backend] may be.
+var privateRanges = []netip.Prefix{
+	netip.MustParsePrefix("10.0.0.0/8"),
+	netip.MustParsePrefix("100.64.0.0/10"),
+	netip.MustParsePrefix("172.16.0.0/12"),
+	netip.MustParsePrefix("192.168.0.0/16"),
+	netip.MustParsePrefix("fc00::/7"),
+}
+
+// privateMetadata lists the clouds' metadata services that lie inside privateRanges.
+var privateMetadata = []reservedRange{
+	{netip.MustParsePrefix("100.96.0.96/32"), "cloud metadata"},         // Volcengine
+	{netip.MustParsePrefix("100.100.100.200/32"), "cloud metadata"},     // Alibaba
+	{netip.MustParsePrefix("fd00:42::42/128"), "cloud metadata"},        // Scaleway
+	{netip.MustParsePrefix("fd00:c1::a9fe:a9fe/128"), "cloud metadata"}, // Oracle
+	{netip.MustParsePrefix("fd00:100::100:200/128"), "cloud metadata"},  // Alibaba
+	{netip.MustParsePrefix("fd00:ec2::/32"), "cloud metadata"},          // AWS
+	{netip.MustParsePrefix("fd00:a9fe:a9fe::1/128"), "cloud metadata"},  // Akamai
+	{netip.MustParsePrefix("fd20:ce::254/128"), "cloud metadata"},       // Google
+}
+
 // An address in nat64Prefix has an IPv4 address in its last four bytes (RFC 6052). The guard checks
 // that IPv4 address instead of refusing the whole prefix, because an IPv6-only network has no other
 // route to IPv4 hosts.
@@ -77,4 +101,16 @@ func isReservedDomain(name string) bool {
 		return true
 	}
 	return false
+}
+
+// isPrivateName reports whether name is one of the reserved names that a [Backend] may have. Those are
+// the names under .internal and .local, except for the clouds' metadata services.
+func isPrivateName(name string) bool {
+	switch first, domain, _ := strings.Cut(name, "."); {
+	case first == "instance-data": // AWS has one under each region's domain.
+		return false
+	case first == "metadata" && (domain == "internal" || domain == "google.internal" || domain == "aws.internal" || domain == "azure.internal"):
+		return false
+	}
+	return strings.HasSuffix(name, ".internal") || strings.HasSuffix(name, ".local")
 }

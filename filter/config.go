@@ -50,6 +50,10 @@ type Config struct {
 	// Guard may add reserved ranges. The filter itself adds this machine's
 	// addresses and networks, and follows them as they change.
 	Guard allowlist.Guard
+	// Backends answer the requests for their hosts, and may be on a private network. Such a request is
+	// always inspected, and needs a credential or a rule for exactly that host. A credential is sent
+	// only to a backend whose URL is https.
+	Backends allowlist.Backends
 
 	// DNSServers are asked in order. Empty means the system's resolver.
 	DNSServers []netip.AddrPort

@@ -51,7 +51,8 @@ func prepareConnect(t *transaction) error {
 	if err != nil {
 		return err
 	}
-	t.origin, t.entry.Address = origin, origin.Address()
+	t.origin = origin
+	t.connectedTo(origin)
 	return nil
 }
 

@@ -86,8 +86,8 @@ func (f *Filter) ServeSession(l net.Listener, protocol Protocol, session func() 
 // network. Each request is decided with both changes or with neither. If either fails, the old
 // Config stays in force.
 //
-// Reconfigure cuts the open connections whose address is now reserved, and those that a change of
-// credentials no longer allows.
+// Reconfigure cuts the open connections whose address is now reserved, those whose host's backend is
+// added, changed or removed, and those that a change of credentials no longer allows.
 func (f *Filter) Reconfigure(config Config, changeSessions func() error) error {
 	settings, err := newSettings(config)
 	if err != nil {

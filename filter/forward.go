@@ -9,7 +9,6 @@ import (
 	"math"
 	"net/http"
 	"net/http/httputil"
-	"net/netip"
 	"strconv"
 	"strings"
 
@@ -71,7 +70,7 @@ func newForwarder(t *transaction) *forwarder {
 	f := &forwarder{transaction: t, transfer: t.exchange.NewTransfer(t.ctx, options)}
 	f.call = t.session.upstream.NewCall(upstream.CallOptions{
 		Target:     t.request.target,
-		TLS:        t.request.kind == KindIntercepted,
+		Backend:    t.decision.backend,
 		OfferHTTP2: t.request.http2,
 		SlowReply:  t.model != nil,
 	}, f)
@@ -105,6 +104,9 @@ func (f *forwarder) roundTrip() error {
 	}
 	r := f.transfer.Request()
 	r.URL = f.request.url()
+	if f.decision.toBackend() {
+		stripForBackend(r, f.decision.query.Method == allowlist.WebSocket)
+	}
 	proxy.ServeHTTP(f.transfer, r)
 	if f.err == nil && !f.transfer.HasLength() && f.wasCutByFilter() {
 		panic(http.ErrAbortHandler) // An origin may answer the filter's hanging up with a clean end.
@@ -156,9 +158,9 @@ func (f *forwarder) rewrite(pr *httputil.ProxyRequest) {
 }
 
 // Connected implements [upstream.Caller].
-func (f *forwarder) Connected(address netip.AddrPort) {
+func (f *forwarder) Connected(conn *upstream.Conn) {
 	f.transfer.Connected()
-	f.entry.Address = address
+	f.connectedTo(conn)
 	if swap := f.decision.swap; swap != nil {
 		f.entry.Credential = swap.Credential()
 	}
@@ -191,6 +193,9 @@ func (f *forwarder) checkResponse(res *http.Response) error {
 		if err := swap.MaskReply(res); err != nil {
 			return unmaskable(f.request.target, err)
 		}
+	}
+	if f.decision.toBackend() {
+		rewriteLocations(res.Header, f.decision.backend, f.request)
 	}
 	if f.call.CertificateRequested(nil) {
 		f.noteCertificateRequest(res)

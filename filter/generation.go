@@ -2,6 +2,7 @@ package filter
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -15,13 +16,14 @@ type settings struct {
 	limits      limits.Config
 	idleTimeout time.Duration
 	aiHosts     map[allowlist.Host]bool // of the configured credentials
+	backends    allowlist.Backends
 	dialer      *upstream.Dialer
 }
 
 func newSettings(config Config) (*settings, error) {
-	l := config.Limits.withDefaults()
+	l, backends := config.Limits.withDefaults(), slices.Clone(config.Backends)
 	dialer, err := upstream.NewDialer(upstream.Config{
-		Guard: config.Guard, DNSServers: config.DNSServers, UpstreamProxy: config.UpstreamProxy, NoProxy: config.NoProxy,
+		Guard: config.Guard, Backends: backends, DNSServers: config.DNSServers, UpstreamProxy: config.UpstreamProxy, NoProxy: config.NoProxy,
 		RootCAs: config.RootCAs, Lookup: config.Lookup, Dial: config.Dial, IdleTimeout: l.Idle,
 	})
 	if err != nil {
@@ -31,6 +33,7 @@ func newSettings(config Config) (*settings, error) {
 		limits:      limits.Config{Connections: l.Connections, Memory: l.Memory, TotalMemory: l.TotalMemory},
 		idleTimeout: l.Idle,
 		aiHosts:     map[allowlist.Host]bool{},
+		backends:    backends,
 		dialer:      dialer,
 	}
 	for _, credential := range config.Credentials {

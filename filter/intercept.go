@@ -44,7 +44,7 @@ type clientHandshakeError struct{ error }
 // interceptConnect serves an accepted CONNECT whose requests must be read.
 func interceptConnect(t *transaction, conn net.Conn) (connOwner, error) {
 	d := t.decision
-	if t.request.target.Port == httpsPort || !d.verdict.ByPath && !d.deferred {
+	if t.request.target.Port == httpsPort || !d.verdict.ByPath && !d.deferred && !d.toBackend() {
 		return interceptTLS(t, conn)
 	}
 

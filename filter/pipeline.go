@@ -15,11 +15,14 @@ func newPipeline() stages {
 	// These checks need no network and no disk, so [Filter.Explain] can run them too. See policy.go.
 	checks := policy{
 		checkTarget,     // The host and port must be valid.
+		findBackend,     // The configuration may send the host's requests to a backend. See backend.go.
 		refuseReserved,  // Loopback, private and metadata addresses are always refused.
 		checkConnection, // A request must match the CONNECT that it came in.
+		checkBasePath,   // It must stay under its backend's URL.
 		checkRoom,       // The session must have memory for it.
 		applyRules,      // The session's rules allow it, deny it, or hold it for a person.
 		checkCredential, // A credential goes only onto a listed route, and no other key passes there.
+		checkBackendTLS, // A credential goes only to a backend with an https URL.
 	}
 	return stages{policy: checks, all: []stage{
 		requireSession,

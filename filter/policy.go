@@ -25,14 +25,18 @@ type decision struct {
 	swap *inject.Swap
 	// statusPage marks a request that the filter answers by itself.
 	statusPage bool
+	// backend gets the request in place of its target. It is zero for an ordinary host.
+	backend allowlist.Backend
 }
+
+func (d decision) toBackend() bool { return d.backend.IsValid() }
 
 // byKeyring reports whether the session's credentials decide the request, in place of its allow rules.
 func (d decision) byKeyring() bool { return d.query.Need == allowlist.NoRule }
 
 // describe copies the decision into a record.
 func (d decision) describe(record *Record) {
-	record.Read, record.Rule = d.query.Read, ""
+	record.Read, record.Rule, record.Backend = d.query.Read, "", d.backend.URL()
 	if d.verdict.Decided() && !d.deferred {
 		record.Rule = d.verdict.Rule.String()
 	}
@@ -88,6 +92,9 @@ func checkTarget(_ context.Context, e *evaluation) error {
 // refuseReserved refuses a reserved address or name, such as 169.254.169.254 or localhost.
 // A name that resolves to a reserved address is refused later, by the dialer.
 func refuseReserved(_ context.Context, e *evaluation) error {
+	if e.decision.toBackend() {
+		return nil // The backend's host is never looked up, and the dialer vets the addresses of its URL.
+	}
 	return e.session.generation.dialer.CheckTarget(e.request.target)
 }
 
@@ -175,7 +182,7 @@ func checkCredential(ctx context.Context, e *evaluation) error {
 func newQuery(s *activeSession, r request) allowlist.Query {
 	q := allowlist.Query{Target: r.target, Parsed: r.isConnect()}
 	if !r.isConnect() {
-		q.Method, q.Path, q.Inspected = r.forInject().RuleMethod(), r.path, s.Inspect
+		q.Method, q.Path, q.Inspected = r.forInject().RuleMethod(), r.path, s.Inspect || s.generation.backends.HasHost(r.target.Host)
 		q.Read, _ = r.classify(q.Method)
 	}
 	q.Need = s.need(r, q.Read)
@@ -238,7 +245,7 @@ func (e *evaluation) checkWorthAsking() error {
 func (e *evaluation) canDecideInside() bool {
 	port := e.request.target.Port
 	speaksHTTP := port%1000 == httpsPort || port == httpPort // By custom, ports like 8443 are for HTTPS.
-	return e.session.Inspect && e.request.isConnect() && speaksHTTP && !e.decision.byKeyring()
+	return (e.session.Inspect && speaksHTTP || e.decision.toBackend()) && e.request.isConnect() && !e.decision.byKeyring()
 }
 
 // inspects reports whether the session has the requests to this target read.
@@ -250,7 +257,7 @@ func (e *evaluation) intercepts() bool {
 	if !e.request.isConnect() || port == httpPort {
 		return false
 	}
-	return d.byKeyring() || d.verdict.ByPath || d.deferred || (port == httpsPort && (e.inspects() || d.statusPage))
+	return d.byKeyring() || d.toBackend() || d.verdict.ByPath || d.deferred || (port == httpsPort && (e.inspects() || d.statusPage))
 }
 
 // sendsNothing reports whether the request is a CONNECT that only wraps other requests. Those have

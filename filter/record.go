@@ -35,6 +35,7 @@ type Record struct {
 	Path    string         // without the query
 	Read    bool           // the request only fetches, so a READ rule could cover it
 	Address netip.AddrPort // the address that was dialled, if any
+	Backend string         // the URL of the backend that serves the host, if any
 
 	Outcome    Outcome
 	Reason     Reason

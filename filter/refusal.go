@@ -29,13 +29,12 @@ import (
 // These are causes for which the filter cuts a request that it had allowed.
 var (
 	errCredentialChanged = errors.New("the credential for it has changed")
-	errNowReserved       = errors.New("its address has been reserved")
 	errNotSent           = errors.New("the model request that named it was not sent")
 	errPanicked          = errors.New("the proxy failed while carrying it")
 )
 
-// A refusal says why a request was not sent, or did not complete. This file has the text of every
-// refusal. Each text says what happened, and whether the sandbox's user can help.
+// A refusal says why a request was not sent, or did not complete. This file and refusal_dial.go have
+// the text of every refusal. Each text says what happened, and whether the sandbox's user can help.
 type refusal struct {
 	reason    Reason
 	status    int
@@ -337,49 +336,7 @@ func budgetTooSmall(session string, e *budget.TooLargeError) *refusal {
 		e.Needed, e.Left, e.Budget, session).asPermanent()
 }
 
-// The refusals for a target that cannot be reached follow.
-
-func notDialled(e *upstream.DialError) *refusal {
-	switch e.Step {
-	case upstream.Resolving:
-		return badGateway(DNSError, "dns_error", "%s is allowed, but its name did not resolve. Check the spelling, or try again later.", e.Target.Host).
-			withCause(e.Cause).orTimeout("dns_timeout")
-	case upstream.Vetting:
-		return reserved(e.Target.Host, e.Cause)
-	default:
-		return notConnected(e.Target, e.Cause)
-	}
-}
-
-// reserved is for an error of the guard, which is about host itself or about its addresses.
-func reserved(host allowlist.Host, err error) *refusal {
-	e, ok := errors.AsType[*allowlist.ReservedError](err)
-	if !ok {
-		return badGateway(ConnectError, "proxy_internal_error",
-			"The proxy cannot tell which addresses are its own, so nothing may leave. Tell your user.").withCause(err)
-	}
-	r := forbidden(ReservedAddress, "%v. That is always refused, and your user cannot allow it.", e)
-	if e.Host != host.String() {
-		r = forbidden(ReservedAddress, "%s resolves into the reserved range %s (%s), which your user cannot allow. "+
-			"If it is a public host and a VPN or a local resolver answers for it, they can set dns.servers.", host, e.Range, e.Purpose).withCause(e)
-	}
-	r.errorType = "destination_ip_prohibited"
-	return r
-}
-
-func notConnected(target allowlist.Target, err error) *refusal {
-	errorType, problem := "destination_unavailable", "no connection to it could be made. Try again, or tell your user, whose log has the cause."
-	switch {
-	case errors.Is(err, upstream.ErrProxyPassword):
-		errorType = "proxy_configuration_error"
-		problem = "the upstream proxy behind this one asked for another password (over HTTP, its 407). Yours is right; ask your user to check upstream.proxy."
-	case errors.Is(err, upstream.ErrProxyForbidden):
-		problem = "the upstream proxy behind this one refused it (its 403). Trying again will not help; tell your user."
-	case errors.Is(err, upstream.ErrProxy):
-		problem = "the upstream proxy behind this one made no connection to it. Try again, or tell your user, whose log has the cause."
-	}
-	return badGateway(ConnectError, errorType, "%s is allowed, but %s", target, problem).withCause(err).orTimeout("connection_timeout")
-}
+// The refusals for a connection that fails follow. Those for one that cannot be made are in refusal_dial.go.
 
 func originNotVerified(target allowlist.Target, err error) *refusal {
 	advice := "Tell your user, whose log has the cause."
@@ -397,7 +354,8 @@ func connectionCut(target allowlist.Target, err error) *refusal {
 	}
 	// The sandbox is told only these causes. Any other could quote the origin or name an address.
 	for _, known := range []error{
-		allowlist.ErrRevoked, allowlist.ErrSessionEnded, errCredentialChanged, errNowReserved, errNotSent,
+		allowlist.ErrRevoked, allowlist.ErrSessionEnded, errCredentialChanged, errNotSent,
+		upstream.ErrNowReserved, upstream.ErrBackendChanged,
 		lifecycle.ErrStopping, relay.ErrIdleTimeout, netconn.ErrClientLeft, websocket.ErrClosed,
 	} {
 		if errors.Is(err, known) {

@@ -132,7 +132,7 @@ func (s *activeSession) needForHost(host allowlist.Host) allowlist.Need {
 	switch {
 	case s.Keys.ClaimsHost(host):
 		return allowlist.NoRule
-	case inject.IsAIHost(host), s.generation.aiHosts[host]:
+	case inject.IsAIHost(host), s.generation.aiHosts[host], s.generation.backends.HasHost(host):
 		return allowlist.ExactRule
 	}
 	return allowlist.AnyRule

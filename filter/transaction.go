@@ -12,6 +12,7 @@ import (
 	"github.com/sandstile/sandstile/filter/internal/netconn"
 	"github.com/sandstile/sandstile/filter/internal/reads"
 	"github.com/sandstile/sandstile/filter/internal/relay"
+	"github.com/sandstile/sandstile/filter/internal/upstream"
 	"github.com/sandstile/sandstile/filter/internal/websocket"
 	"github.com/sandstile/sandstile/inject"
 )
@@ -39,8 +40,9 @@ type transaction struct {
 	meter                   *relay.Meter
 	stopWatchingCredentials func() bool
 
-	origin   net.Conn // of a tunnel
-	detached bool     // a CONNECT's connection has been taken over by code that will finish the transaction
+	dialled  *upstream.Conn // the latest connection that the request was sent on, or nil
+	origin   net.Conn       // of a tunnel
+	detached bool           // a CONNECT's connection has been taken over by code that will finish the transaction
 }
 
 // A clientWatcher notices that the client leaves while its request waits.
@@ -189,12 +191,17 @@ func (t *transaction) refusalFor(err error) *refusal {
 	// When the request was cut on purpose, the I/O error is only the symptom.
 	err = cmp.Or(context.Cause(t.session.shared.tasks.Running()), t.cutCause(), err)
 	switch {
-	case t.session.shared.network.IsReserved(t.entry.Address):
-		err = errNowReserved
+	case t.dialled != nil && t.dialled.CutCause() != nil:
+		err = t.dialled.CutCause()
 	case errors.Is(err, context.Canceled):
 		err = netconn.ErrClientLeft
 	}
 	return connectionCut(t.request.target, err)
+}
+
+// connectedTo notes the connection to the origin, which a reload may cut.
+func (t *transaction) connectedTo(conn *upstream.Conn) {
+	t.dialled, t.entry.Address = conn, conn.Address()
 }
 
 func (t *transaction) cutCause() error {

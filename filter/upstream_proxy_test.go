@@ -101,12 +101,17 @@ func TestUpstreamProxy407BecomesBadGateway(t *testing.T) {
 	})
 }
 
-func TestUpstreamProxy403IsReportedAsRefusal(t *testing.T) {
-	address := testnet.Serve(t, func(conn *net.TCPConn) {
+// withRefusingProxy makes the filter use an upstream proxy that answers everything with a 403.
+func withRefusingProxy(f *fixture, c *filter.Config) {
+	address := testnet.Serve(f.t, func(conn *net.TCPConn) {
 		_, _ = http.ReadRequest(bufio.NewReader(conn))
 		_, _ = io.WriteString(conn, "HTTP/1.1 403 Forbidden\r\n\r\n")
 	})
-	f := newFixture(t, func(_ *fixture, c *filter.Config) { c.UpstreamProxy = &url.URL{Scheme: "http", Host: address.String()} })
+	c.UpstreamProxy = &url.URL{Scheme: "http", Host: address.String()}
+}
+
+func TestUpstreamProxy403IsReportedAsRefusal(t *testing.T) {
+	f := newFixture(t, withRefusingProxy)
 	f.HTTP("example.com", failIfReached(t))
 	f.newSandbox("example.com").get("http://example.com/").
 		wantRefusal(t, http.StatusBadGateway, filter.ConnectError, "refused it (its 403)")

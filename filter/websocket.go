@@ -80,6 +80,7 @@ func (s *modelSocket) Check(message *websocket.Message) (answer []byte) {
 	}
 
 	s.markSent(t.entry)
+	t.dialled = s.handshake.dialled
 	// The bytes move to the message's record, so that none is counted twice.
 	t.meter.AddSent(int(message.Size()))
 	s.handshake.meter.AddSent(-int(message.Size()))
@@ -93,7 +94,8 @@ func (s *modelSocket) Check(message *websocket.Message) (answer []byte) {
 }
 
 func (s *modelSocket) markSent(e *entry) {
-	e.Status, e.Address, e.Credential = http.StatusOK, s.handshake.entry.Address, s.handshake.entry.Credential
+	handshake := s.handshake.entry
+	e.Status, e.Address, e.Backend, e.Credential = http.StatusOK, handshake.Address, handshake.Backend, handshake.Credential
 }
 
 func (s *modelSocket) awaitReply(t *transaction) {

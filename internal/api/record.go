@@ -38,6 +38,7 @@ type Record struct {
 	FetchedBy     string         `json:"fetched_by" doc:"The provider's host, if this record is for a URL that a model request asked the provider to fetch"`
 	Model         string         `json:"model"`
 	Usage         *inject.Usage  `json:"usage,omitempty" doc:"The tokens that were used. It is present only for a model request that was sent"`
+	Backend       string         `json:"backend" doc:"The URL of the backend that serves the host, if the configuration names one"`
 }
 
 // NewRecord converts one of the filter's records to its wire form.
@@ -64,6 +65,7 @@ func NewRecord(r filter.Record) Record {
 		DurationMS:    r.Duration.Milliseconds(),
 		FetchedBy:     r.FetchedBy,
 		Model:         r.Model,
+		Backend:       r.Backend,
 	}
 	if r.Address.IsValid() {
 		record.Address = r.Address.String()

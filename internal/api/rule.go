@@ -75,6 +75,7 @@ type Explanation struct {
 	NeededRule string         `json:"needed_rule" doc:"The rule that a person would be offered in order to allow the request"`
 	Credential string         `json:"credential" doc:"The name of the credential that would be added to the request"`
 	Cautions   []Caution      `json:"cautions" nullable:"false" doc:"Warnings to read before allowing the host"`
+	Backend    string         `json:"backend" doc:"The URL of the backend that serves the host, if the configuration names one"`
 }
 
 // A Suggestion is the shortest list of rules that covers the requests of a session, both

@@ -167,6 +167,7 @@ func (s *Server) filterConfig(c loadedConfig) filter.Config {
 		CA:            s.ca,
 		Credentials:   c.openCredentials(),
 		Guard:         s.guard(c),
+		Backends:      c.Backends,
 		DNSServers:    c.DNSServers,
 		UpstreamProxy: c.UpstreamProxy,
 		NoProxy:       c.NoProxy,

@@ -147,14 +147,14 @@ func (s sandbox) createMessage() response {
 // saveFormatFixture fills a new state folder with an example of everything that can be stored, and saves
 // it without its CA. Extend it with whatever a new format adds.
 func saveFormatFixture(t *testing.T, folder string, migrations map[string]string) {
-	ts := newTestServer(t).start(formatSettings)
+	ts := newTestServer(t).withUpstream("backends: [{host: npm.corp.internal, url: 'https://files.example.com/npm'}]").start(formatSettings)
 	ts.mockFormatHosts()
 	ts.callAPI("POST /v1/sessions", `{"name":"build","allow":["gone.example.com"]}`).want(http.StatusCreated)
 	ts.sandbox("build").request("GET http://unknown.example.net/").want(http.StatusForbidden)
 	ended := decode[api.Session](ts.callAPI("GET /v1/sessions/build", "")).ID
 	ts.callAPI("DELETE /v1/sessions/build", "").want(http.StatusNoContent)
 	ts.callAPI("POST /v1/sessions", `{"name":"build","hold":"1ms","inspect":true,"token_budget":500000,
-		"allow":["GET,HEAD files.example.com/simple/*","git.example.com:22","tool:web_search"]}`).want(http.StatusCreated)
+		"allow":["GET,HEAD files.example.com/simple/*","git.example.com:22","tool:web_search","READ npm.corp.internal"]}`).want(http.StatusCreated)
 	ts.callAPI("POST /v1/rules", `{"rule":"*.example.org","action":"deny","scope":"always"}`).want(http.StatusCreated)
 
 	ts.openSandbox("sandbox")
@@ -165,6 +165,7 @@ func saveFormatFixture(t *testing.T, folder string, migrations map[string]string
 	build.createMessage().want(http.StatusOK)
 	build.request("GET https://files.example.com/simple/a").want(http.StatusOK)
 	build.request("GET http://ads.example.org/").want(http.StatusForbidden)
+	build.request("GET https://npm.corp.internal/left-pad").want(http.StatusOK)
 	build.request("GET http://printer.local/").want(http.StatusForbidden)
 	ts.sandbox("default").request("GET http://files.example.com/").want(http.StatusForbidden)
 	ts.callAPI("POST /v1/pending/"+listItems[api.Pending](ts, "/v1/pending")[0].ID+"/decision", `{"action":"allow","scope":"session"}`).want(http.StatusOK)

@@ -64,6 +64,12 @@ func newTestServer(t testing.TB) *testServer {
 	return ts
 }
 
+// withUpstream adds keys, written as between braces, under upstream.
+func (ts *testServer) withUpstream(keys string) *testServer {
+	ts.network = strings.Replace(ts.network, "upstream: {", "upstream: {"+keys+", ", 1)
+	return ts
+}
+
 func (ts *testServer) path(names ...string) string {
 	return filepath.Join(ts.folder, filepath.Join(names...))
 }

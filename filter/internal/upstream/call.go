@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
 	"sync/atomic"
 
@@ -19,8 +18,8 @@ import (
 
 // A Caller is whoever sends a request with a [Call].
 type Caller interface {
-	// Connected is told each address that the request is about to be sent to.
-	Connected(address netip.AddrPort)
+	// Connected is told each connection that the request is about to be sent on.
+	Connected(conn *Conn)
 	// Unprocessed is told that the origin has certainly not acted on the last attempt.
 	Unprocessed()
 	// InterruptBody must fail a read of the request's body that is blocked.
@@ -33,7 +32,8 @@ type Caller interface {
 type CallOptions struct {
 	// Target is what is dialled. The request's URL is never parsed again for that.
 	Target allowlist.Target
-	TLS    bool
+	// Backend, if it is valid, gets the request in place of Target.
+	Backend allowlist.Backend
 	// OfferHTTP2 is set if the client spoke HTTP/2, so that the origin sees what it would without a proxy.
 	OfferHTTP2 bool
 	// SlowReply is set if the reply cannot fill the widest window, as with a model's.
@@ -45,7 +45,9 @@ type Call struct {
 	pool    *Pool
 	options CallOptions
 	caller  Caller
+	route   route
 
+	isTLS                bool
 	attempted            bool
 	window               int64 // taken from the session's memory for a reply over HTTP/2
 	replyHeaders         *limits.Reservation
@@ -54,7 +56,7 @@ type Call struct {
 
 // NewCall returns a call that uses the pool's connections.
 func (p *Pool) NewCall(options CallOptions, caller Caller) *Call {
-	return &Call{pool: p, options: options, caller: caller}
+	return &Call{pool: p, options: options, caller: caller, route: route{options.Target, options.Backend}}
 }
 
 // RoundTrip sends r, with the widest window that the session has room for. It fails with a
@@ -64,9 +66,15 @@ func (c *Call) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	c.attempted = true
-	h1, h2 := c.pool.current()
+	if backend := c.route.backend; backend.IsValid() {
+		r = r.WithContext(r.Context()) // This makes a shallow copy.
+		r.URL, r.Host = backendURL(backend, *r.URL), backend.Authority()
+	}
+	c.isTLS = r.URL.Scheme == "https"
+	t := c.pool.current(transportKey{backend: c.route.backend})
+	h1, h2 := t.http1, t.http2
 	switch {
-	case !c.options.TLS || !c.options.OfferHTTP2:
+	case !c.isTLS || !c.options.OfferHTTP2:
 		return c.send(func() (*http.Response, error) { return h1.Send(r, hooks{c}) })
 	case !c.options.SlowReply && c.takeWindow(widestTier):
 		return c.sendHTTP2(h2[widestTier], r)
@@ -152,10 +160,10 @@ func HandshakeFailure(err error) error {
 type hooks struct{ *Call }
 
 func (h hooks) Dial(ctx context.Context) (net.Conn, error) {
-	if h.options.TLS {
-		return h.pool.dial(ctx, h.options.Target, limits.CostTLSOrigin)
+	if h.isTLS {
+		return h.pool.dial(ctx, h.route, (*Dialer).dial, limits.CostTLSOrigin)
 	}
-	return h.pool.dial(ctx, h.options.Target, limits.CostOrigin)
+	return h.pool.dial(ctx, h.route, (*Dialer).dial, limits.CostOrigin)
 }
 
 func (h hooks) ClientCertificateRequested() { h.certificateRequested.Store(true) }
@@ -166,7 +174,7 @@ func (h hooks) Connected(conn net.Conn, overHTTP2 bool) {
 	if !overHTTP2 {
 		pooled.replyHeaders.Store(h.replyHeaders)
 	}
-	h.caller.Connected(pooled.origin.Address())
+	h.caller.Connected(pooled.origin)
 }
 
 func (h hooks) InterruptBody(cause error) { h.caller.InterruptBody(cause) }

@@ -3,7 +3,7 @@
 //
 //   - A [Dialer] resolves, vets and connects. Nothing else in the proxy dials an origin.
 //   - A [Network] has the current dialer and all open connections, so that a reload can cut those
-//     to addresses that have become reserved.
+//     to addresses that have become reserved, and those of a backend that has changed.
 //   - A [Pool] keeps one session's HTTP connections, and a [Call] sends one request over them.
 package upstream
 
@@ -47,8 +47,10 @@ const (
 // A DialError says at which step a target could not be reached.
 type DialError struct {
 	Step   Step
-	Target allowlist.Target
+	Target allowlist.Target // as the sandbox asked for it
 	Cause  error
+	// ToBackend is set if it is the target's backend that could not be reached.
+	ToBackend bool
 }
 
 func (e *DialError) Error() string { return fmt.Sprintf("%s %s: %v", e.Step, e.Target, e.Cause) }
@@ -56,6 +58,7 @@ func (e *DialError) Error() string { return fmt.Sprintf("%s %s: %v", e.Step, e.T
 // Config says how origins are reached. Its fields are those of the same names in filter.Config.
 type Config struct {
 	Guard         allowlist.Guard
+	Backends      allowlist.Backends
 	DNSServers    []netip.AddrPort
 	UpstreamProxy *url.URL
 	NoProxy       []string
@@ -76,7 +79,13 @@ type Dialer struct {
 
 // NewDialer returns a dialer, which must be closed.
 func NewDialer(config Config) (*Dialer, error) {
+	if err := checkBackends(config); err != nil {
+		return nil, err
+	}
 	d := &Dialer{config: config, guard: &machineGuard{configured: config.Guard, networks: machineNetworks}}
+	if len(config.Backends) > 0 {
+		d.guard.loopbacks = loopbackNetworks
+	}
 	if config.Dial == nil {
 		d.config.Dial = dialTCP
 	}
@@ -118,35 +127,50 @@ func (d *Dialer) Close() {
 // nothing up.
 func (d *Dialer) CheckTarget(target allowlist.Target) error {
 	if err := d.guard.checkHost(target.Host); err != nil {
-		return &DialError{Vetting, target, err}
+		return &DialError{Step: Vetting, Target: target, Cause: err}
 	}
 	return nil
 }
 
-// dial resolves target once, and connects to an address from that very answer which the guard
-// lets through. It fails with a [*DialError], or with the cause of ctx.
-func (d *Dialer) dial(ctx context.Context, target allowlist.Target) (*Conn, error) {
-	vetted, err := d.Resolve(ctx, target)
+// failure returns the error for a step that has failed on the way to r, or the cause of ctx.
+func (d *Dialer) failure(ctx context.Context, step Step, r route, cause error) error {
+	return cmp.Or[error](context.Cause(ctx), &DialError{Step: step, Target: r.target, Cause: cause, ToBackend: r.backend.IsValid()})
+}
+
+// dial resolves the origin of r once, and connects to an address from that very answer which the
+// guard lets through. It fails with a [*DialError], or with the cause of ctx.
+func (d *Dialer) dial(ctx context.Context, r route) (*Conn, error) {
+	addrs, err := d.lookUp(ctx, r.origin().Host)
 	if err != nil {
-		return nil, err
+		return nil, d.failure(ctx, Resolving, r, err)
 	}
-	conn, err := d.race(ctx, target, alternateFamilies(vetted))
+	return d.dialAny(ctx, r, addrs)
+}
+
+// dialAny connects to one of addrs that the guard lets through.
+func (d *Dialer) dialAny(ctx context.Context, r route, addrs []netip.Addr) (*Conn, error) {
+	vetted, err := d.guard.vet(r, addrs)
+	if len(vetted) == 0 {
+		return nil, d.failure(ctx, Vetting, r, err)
+	}
+	conn, err := d.race(ctx, r.origin(), alternateFamilies(vetted))
 	if err != nil {
-		return nil, cmp.Or[error](context.Cause(ctx), &DialError{Connecting, target, err})
+		return nil, d.failure(ctx, Connecting, r, err)
 	}
 	return conn, nil
 }
 
-// Resolve returns the addresses of target that are not reserved. It fails with a [*DialError] if
-// there are none, or with the cause of ctx.
+// Resolve returns the addresses of target that are not reserved, and takes no notice of backends. It
+// fails with a [*DialError] if there are none, or with the cause of ctx.
 func (d *Dialer) Resolve(ctx context.Context, target allowlist.Target) ([]allowlist.Address, error) {
+	r := route{target: target}
 	addrs, err := d.lookUp(ctx, target.Host)
 	if err != nil {
-		return nil, cmp.Or[error](context.Cause(ctx), &DialError{Resolving, target, err})
+		return nil, d.failure(ctx, Resolving, r, err)
 	}
-	vetted, err := d.guard.vet(addrs, target.Port)
-	if err != nil {
-		return nil, &DialError{Vetting, target, err}
+	vetted, err := d.guard.vet(r, addrs)
+	if len(vetted) == 0 {
+		return nil, d.failure(ctx, Vetting, r, err)
 	}
 	return vetted, nil
 }
@@ -253,5 +277,5 @@ func (d *Dialer) connect(ctx context.Context, target allowlist.Target, address a
 	if err != nil {
 		return nil, err
 	}
-	return &Conn{Conn: conn, address: address.AddrPort()}, nil
+	return &Conn{Conn: conn, address: address.AddrPort(), vetted: []allowlist.Address{address}}, nil
 }

@@ -3,8 +3,10 @@ package upstream
 import (
 	"context"
 	"crypto/tls"
+	"maps"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -56,41 +58,57 @@ type Pool struct {
 	session  *limits.Session
 	liveness liveness.Group
 
-	mu     sync.Mutex
-	dialer *Dialer // whose configuration the pools below were made for
-	http1  *http1.Pool
-	http2  [tierCount]*http2.Pool
+	mu         sync.Mutex
+	dialer     *Dialer // whose configuration the transports were made for
+	transports map[transportKey]*transport
+}
+
+// A transportKey is what requests must have in common, besides their URL's scheme and authority, to
+// share a connection. A connection that was vetted for a backend must never carry a request that
+// names the backend's URL directly, because that request would skip the guard.
+type transportKey struct {
+	backend allowlist.Backend
+}
+
+// A transport has the connections of one [transportKey].
+type transport struct {
+	http1 *http1.Pool
+	http2 [tierCount]*http2.Pool
 }
 
 // NewPool returns an empty pool whose connections count against session.
 func (n *Network) NewPool(session *limits.Session) *Pool { return &Pool{network: n, session: session} }
 
-// current returns the pools for the current configuration. A new configuration starts new ones,
-// since it may have other roots or another upstream proxy.
-func (p *Pool) current() (*http1.Pool, [tierCount]*http2.Pool) {
+// current returns the transport for key in the current configuration. A new configuration starts new
+// ones, since it may have other roots or another upstream proxy.
+func (p *Pool) current(key transportKey) *transport {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	dialer := p.network.dialer.Load()
-	if dialer == p.dialer {
-		return p.http1, p.http2
+	if dialer := p.network.dialer.Load(); dialer != p.dialer {
+		for _, t := range p.transports {
+			t.http1.Retire()
+			t.closeIdle()
+		}
+		p.dialer, p.transports = dialer, map[transportKey]*transport{}
 	}
-	if p.http1 != nil {
-		p.http1.Retire()
-		closeIdle(p.http1, p.http2)
+	if p.transports[key] == nil {
+		p.transports[key] = p.newTransport(p.dialer.config)
 	}
+	return p.transports[key]
+}
 
-	p.dialer = dialer
-	p.http1 = http1.NewPool(http1.Config{
+func (p *Pool) newTransport(config Config) *transport {
+	t := &transport{http1: http1.NewPool(http1.Config{
 		Liveness:         &p.liveness,
-		TLS:              &tls.Config{RootCAs: dialer.config.RootCAs, MinVersion: tls.VersionTLS12},
+		TLS:              &tls.Config{RootCAs: config.RootCAs, MinVersion: tls.VersionTLS12},
 		HandshakeTimeout: limits.HeaderTimeout,
 		MaxHeaderSize:    maxReplyHeaderSize,
 		MaxIdle:          maxIdleConns,
-		IdleTimeout:      min(maxIdleTimeout, dialer.config.IdleTimeout),
-	})
+		IdleTimeout:      min(maxIdleTimeout, config.IdleTimeout),
+	})}
 	for i, tier := range tiers {
-		p.http2[i] = &http2.Pool{
-			HTTP1:  p.http1,
+		t.http2[i] = &http2.Pool{
+			HTTP1:  t.http1,
 			Config: http.HTTP2Config{MaxReadFrameSize: frames.MaxSize, MaxReceiveBufferPerStream: int(tier.window)},
 			OnLargeHeaders: func(conn net.Conn) error {
 				pooled, _ := netconn.Find[*pooledConn](conn)
@@ -98,32 +116,32 @@ func (p *Pool) current() (*http1.Pool, [tierCount]*http2.Pool) {
 			},
 		}
 	}
-	return p.http1, p.http2
+	return t
 }
 
 // CloseIdle closes the connections that no request is using.
 func (p *Pool) CloseIdle() {
 	p.mu.Lock()
-	h1, h2 := p.http1, p.http2
+	transports := slices.Collect(maps.Values(p.transports))
 	p.mu.Unlock()
-	if h1 != nil {
-		closeIdle(h1, h2)
+	for _, t := range transports {
+		t.closeIdle()
 	}
 }
 
-func closeIdle(h1 *http1.Pool, h2 [tierCount]*http2.Pool) {
-	h1.CloseIdleConnections()
-	for _, tier := range h2 {
+func (t *transport) closeIdle() {
+	t.http1.CloseIdleConnections()
+	for _, tier := range t.http2 {
 		tier.CloseIdleConnections()
 	}
 }
 
-func (p *Pool) dial(ctx context.Context, target allowlist.Target, cost int) (net.Conn, error) {
+func (p *Pool) dial(ctx context.Context, r route, dial dialFunc, cost int) (net.Conn, error) {
 	memory, err := p.session.Reserve(cost)
 	if err != nil {
 		return nil, err
 	}
-	origin, err := p.network.Dial(ctx, target)
+	origin, err := p.network.dial(ctx, r, dial)
 	if err != nil {
 		memory.Release()
 		return nil, err

@@ -85,6 +85,7 @@ func (s *server) newExplanation(r filter.Record) api.Explanation {
 		DecidedBy:  s.Sessions.RuleInForce(r.Session, action, r.Rule),
 		NeededRule: r.NeededRule,
 		Credential: r.Credential,
+		Backend:    r.Backend,
 		Cautions:   s.Sessions.Cautions(r.Session, r.Host, cmp.Or(r.Rule, r.NeededRule)),
 	}
 }

@@ -42,7 +42,9 @@ func TestRecordSchemaListsCSVColumnsInOrder(t *testing.T) {
 		}
 	}
 	schemas := fetchSchemas(t)
-	if got := slices.Concat(schemas["Record"].Required, schemas["Usage"].Required); !slices.Equal(got, want) {
+	fields := schemas["Record"].Required
+	afterModel := slices.Index(fields, "model") + 1
+	if got := slices.Concat(fields[:afterModel], schemas["Usage"].Required, fields[afterModel:]); !slices.Equal(got, want) {
 		t.Errorf("the required fields are %q, want the order of the JSON, %q", got, want)
 	}
 	for name := range schemas["Record"].Properties {

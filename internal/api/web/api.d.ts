@@ -135,6 +135,7 @@ interface RequestRecord {
   fetched_by: string;
   model: string;
   usage?: Usage;
+  backend: string;
 }
 
 /** Schema: Explanation */

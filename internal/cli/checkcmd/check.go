@@ -64,6 +64,7 @@ type configSummary struct {
 	Allow       []string `json:"allow"`
 	Deny        []string `json:"deny"`
 	Credentials []string `json:"credentials"`
+	Backends    []string `json:"backends"`
 	Warnings    []string `json:"warnings"`
 }
 
@@ -82,6 +83,7 @@ func checkConfig(ctx context.Context, c *console.Console, file string) error {
 			Allow:       format.Each(cfg.Allow, allowlist.Rule.String),
 			Deny:        format.Each(cfg.Deny, allowlist.Rule.String),
 			Credentials: format.Each(cfg.Credentials, func(d inject.Definition) string { return d.Name }),
+			Backends:    format.Each(cfg.Backends, format.Backend),
 			Warnings:    append([]string{}, warnings...),
 		})
 	}

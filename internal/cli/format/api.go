@@ -34,6 +34,9 @@ func AddedRule(added api.MadeRule) string {
 	return fmt.Sprintf("%s rule %s: %s.", opening, console.Cell(added.ID), Rule(added.Rule))
 }
 
+// Backend describes a backend by its host and its URL.
+func Backend(b allowlist.Backend) string { return b.Rule().String() + " at " + b.URL() }
+
 // Request describes a record's request by its method and URL, followed by notes in brackets. The result is escaped.
 func Request(r api.Record) string {
 	var scheme, defaultPort string
@@ -49,6 +52,9 @@ func Request(r api.Record) string {
 		target = strings.TrimSuffix(net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port))), defaultPort)
 	}
 	text := r.Method + " " + scheme + target + r.Path
+	if r.Backend != "" {
+		text += "  [backend " + r.Backend + "]"
+	}
 	if r.Credential != "" {
 		text += "  [credential " + r.Credential + "]"
 	}

@@ -63,7 +63,7 @@ func summarize(e api.Explanation) string {
 	if isProviderTool(e) {
 		return outcome + ": " + cmp.Or(e.Rule, e.NeededRule)
 	}
-	return outcome + ": " + format.Request(api.Record{Kind: e.Kind, Method: e.Method, Host: e.Host, Port: e.Port, Path: e.Path})
+	return outcome + ": " + format.Request(api.Record{Kind: e.Kind, Method: e.Method, Host: e.Host, Port: e.Port, Path: e.Path, Backend: e.Backend})
 }
 
 // reasons returns the sentences that follow the first line.
@@ -88,6 +88,9 @@ func reasons(e api.Explanation, session string) []string {
 		sentences = append(sentences, "It is a route of the credential "+e.Credential+", which is put on it.")
 	case e.Rule == "" && e.Method != http.MethodConnect:
 		sentences = append(sentences, "It is a route that passes without the credential.")
+	}
+	if e.Backend != "" {
+		return append(sentences, "It is inspected, and goes to the backend "+e.Backend+".")
 	}
 	return append(sentences, kindDescriptions[e.Kind])
 }

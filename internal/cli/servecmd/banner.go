@@ -45,6 +45,9 @@ func printBanner(env *command.Env, srv *server.Server, options server.Options) {
 	}
 	printRow(banner, "metrics", srv.Metrics)
 	printRow(banner, "credentials", cmp.Or(strings.Join(credentials, ", "), "none: set "+credentialVariables()))
+	for _, backend := range cfg.Backends {
+		printRow(banner, "backend", format.Backend(backend))
+	}
 	printRow(banner, "configuration", cfg.File)
 	printRow(banner, "state", string(options.State))
 	if !cfg.Sidecar { // A sidecar's user works in another container.

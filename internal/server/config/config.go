@@ -60,6 +60,7 @@ type Config struct {
 	UpstreamProxy  *url.URL
 	NoProxy        []string
 	UpstreamCAFile string
+	Backends       allowlist.Backends // Guard knows them too
 
 	Credentials   []inject.Definition
 	NotifyCommand []string

@@ -56,7 +56,8 @@ deny:
   - ads.example.org:*
 reserved: [203.0.114.0/24, 203.0.115.1]
 dns: {servers: [192.0.2.53:5353, "192.0.2.54"]}
-upstream: {proxy: http://user:pass@proxy.corp.example:8080, ca_file: corp-roots.pem, no_proxy: ["Corp.example, .b.test", 203.0.114.0/24, "2606:4700::1"]}
+upstream: {proxy: http://user:pass@proxy.corp.example:8080, ca_file: corp-roots.pem, no_proxy: ["Corp.example, .b.test", 203.0.114.0/24, "2606:4700::1"],
+  backends: [{host: NPM.corp.internal, url: "https://nexus.corp.example/npm/"}]}
 credentials:
   - name: claude
     profile: claude-api-key
@@ -94,6 +95,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 			DNSServers:     []netip.AddrPort{netip.MustParseAddrPort("192.0.2.53:5353"), netip.MustParseAddrPort("192.0.2.54:53")},
 			UpstreamProxy:  &url.URL{Scheme: "http", Host: "proxy.corp.example:8080", User: url.UserPassword("user", "pass")},
 			NoProxy:        []string{"corp.example", "*.b.test", "203.0.114.0/24", "2606:4700::1"},
+			Backends:       allowlist.Backends{assert.Must(allowlist.ParseBackend("npm.corp.internal", "https://nexus.corp.example/npm"))(t)},
 			UpstreamCAFile: filepath.Join(folder, "corp-roots.pem"),
 			Credentials: []inject.Definition{
 				{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Command: []string{filepath.Join(folder, "bin", "key"), "007", "true", filepath.Join(home, "x")}, Refresh: time.Hour}},
@@ -107,7 +109,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 			Limits:        config.Limits{Connections: 1, Memory: 1 << 30, Disk: 1 << 30, Pending: 2, Records: 3000, Idle: 4 * time.Second},
 		}
 		if diff := cmp.Diff(want, got, cmpopts.IgnoreTypes(allowlist.Guard{}),
-			cmpopts.EquateComparable(allowlist.Rule{}, allowlist.Host{}, netip.AddrPort{}, url.Userinfo{})); diff != "" {
+			cmpopts.EquateComparable(allowlist.Backend{}, allowlist.Rule{}, allowlist.Host{}, netip.AddrPort{}, url.Userinfo{})); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
 		for _, addr := range []string{"203.0.114.9", "203.0.115.1"} {

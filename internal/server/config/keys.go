@@ -35,12 +35,15 @@ func parse(path, text string) (Config, error) {
 	if err := errors.Join(readErr, l.badRules.err()); err != nil {
 		return Config{}, err
 	}
+	if err := l.checkEnvCredentials(); err != nil {
+		return Config{}, err
+	}
 	l.warnOfShadowedRules()
 	return l.Config, nil
 }
 
-// fileReader lists every key of the file. The keys are read in this order, which matters: rules are checked
-// against reserved, and default_session refers to credentials.
+// fileReader lists every key of the file. The keys are read in this order, which matters: backends are
+// checked against reserved, rules and credentials against both, and default_session refers to credentials.
 func (l *loader) fileReader() reader {
 	return mapping(
 		key{"listen", scalar(&l.Listen, parseAddress)},
@@ -57,17 +60,18 @@ func (l *loader) fileReader() reader {
 		key{"retention", scalar(&l.Retention, parseRetention)},
 		key{"token_budget", scalar(&l.TokenBudget, api.ParseBudget)},
 		key{"reserved", l.readReserved},
+		key{"upstream", mapping(
+			key{"proxy", scalar(&l.UpstreamProxy, parseProxyURL)},
+			key{"no_proxy", oneOrList(scalarFunc(l.addNoProxy))},
+			key{"ca_file", scalar(&l.UpstreamCAFile, l.parsePath)},
+			key{"backends", list(l.readBackend)},
+		)},
 		key{"allow", oneOrList(l.ruleReader(allowlist.Allow, &l.Allow))},
 		key{"deny", oneOrList(l.ruleReader(allowlist.Deny, &l.Deny))},
 		key{"include", oneOrList(l.readInclude)},
 		key{"dns", mapping(
 			key{"servers", scalarList(&l.DNSServers, parseDNSServer)},
 			key{"listen", scalar(&l.DNSListen, parseAddress)},
-		)},
-		key{"upstream", mapping(
-			key{"proxy", scalar(&l.UpstreamProxy, parseProxyURL)},
-			key{"no_proxy", oneOrList(scalarFunc(l.addNoProxy))},
-			key{"ca_file", scalar(&l.UpstreamCAFile, l.parsePath)},
 		)},
 		key{"credentials", l.readCredentials},
 		key{"default_session", mapping(
@@ -147,6 +151,9 @@ func (l *loader) readCredential(v value) error {
 		return err
 	}
 	if err := d.Validate(); err != nil {
+		return v.errorf("%v", err)
+	}
+	if err := l.checkCredentialHosts(d); err != nil {
 		return v.errorf("%v", err)
 	}
 	if l.hasCredential(d.Name) {

@@ -86,8 +86,15 @@ func checkSessionRule(entry ruleEntry) error {
 	if entry.action != allowlist.Allow {
 		return errors.New("--allow-file takes no deny: include the file in the configuration, or use `sandstile deny`")
 	}
-	if _, err := (allowlist.Guard{}).CheckRule(entry.action, entry.rule); err != nil {
+	if _, err := (allowlist.Guard{}).CheckRule(entry.action, entry.rule); err != nil && !mayNameBackend(entry.rule) {
 		return err
 	}
 	return session.CheckTunnel(entry.rule, nil)
+}
+
+// mayNameBackend reports whether rule is for one name under .internal or .local. Only the server knows
+// whether that is a backend's.
+func mayNameBackend(rule allowlist.Rule) bool {
+	e, reserved := errors.AsType[*allowlist.ReservedError](allowlist.Guard{}.CheckHost(rule.Host()))
+	return reserved && e.OpenToBackends && !e.Range.IsValid() && !strings.HasPrefix(rule.HostWide().String(), "*")
 }

@@ -28,6 +28,7 @@ const fieldsOf = (record) => ({
   Time: format.dateTime(record.time),
   Kind: kindDescriptions[record.kind],
   Port: record.port,
+  Backend: record.backend,
   Address: record.address,
   Reason: record.reason,
   Rule: record.rule,

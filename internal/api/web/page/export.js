@@ -27,7 +27,9 @@ const jsonEncoder = { mediaType: 'application/jsonl', extension: 'jsonl', header
  */
 async function loadCSVEncoder() {
   const schemas = await api.getSchemas();
-  const columns = /** @type {Column[]} */ ([...schemas.Record.required, ...schemas.Usage.required]);
+  // The field `usage` is optional, so the schema does not list it. It follows `model`.
+  const names = schemas.Record.required.flatMap((name) => (name === 'model' ? [name, ...schemas.Usage.required] : [name]));
+  const columns = /** @type {Column[]} */ (names);
   return {
     mediaType: 'text/csv',
     extension: 'csv',

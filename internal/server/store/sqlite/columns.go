@@ -44,6 +44,7 @@ var recordColumns = []column{
 	{"cache_read_tokens", func(r *filter.Record) any { return &r.Usage.CacheRead }},
 	{"cache_write_tokens", func(r *filter.Record) any { return &r.Usage.CacheWrite }},
 	{"estimated", func(r *filter.Record) any { return &r.Usage.Estimated }},
+	{"backend", func(r *filter.Record) any { return &r.Backend }},
 }
 
 // A column connects a field of a record to a column of the table records.

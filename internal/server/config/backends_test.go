@@ -1,0 +1,37 @@
+package config_test
+
+import (
+	"testing"
+
+	"github.com/sandstile/sandstile/internal/testutil/assert"
+)
+
+func TestBadBackendIsRefusedWithItsLine(t *testing.T) {
+	newHome(t)
+	const first = "upstream:\n  backends:\n  - {host: npm.corp.internal, url: 'http://10.0.0.1'}\n"
+	credential := func(host string) string {
+		return "credentials: [{name: a, host: '" + host + "', header: X-Key, routes: ['" + host + "'], file: key}]"
+	}
+	for text, want := range map[string][]string{
+		"  - {host: a.test}":                                                       {":4: upstream.backends: url: write it like"},
+		"  - {url: 'http://a.test'}":                                               {":4: upstream.backends: host: write the one exact name"},
+		"  - {host: a.test, url: 'http://localhost'}":                              {":4:", "no backend can be"},
+		"  - {host: a.test, url: 'http://10.1.0.1'}\nreserved: [10.1.0.0/16]":      {":4:", "reserved in the configuration"},
+		"  - {host: a.test, url: 'http://10.1.0.1'}\nsandbox_network: 10.1.0.0/24": {":4:", "the sandbox's network"},
+		"  - {host: 'npm.corp.internal:443', url: 'http://a.test'}":                {":4:", "already"},
+		"allow: [TUNNEL npm.corp.internal]":                                        {":4:", "always inspected"},
+		"allow: [git.corp.internal]":                                               {":4:", "upstream.backends"},
+		credential("npm.corp.internal"):                                            {":4:", "only over TLS"},
+		credential("npm.corp.internal:8443"):                                       {":4:", "another port"},
+		credential("metadata.google.internal"):                                     {":4:", "reserved"},
+		credential("git.corp.internal"):                                            {":4:", "upstream.backends"},
+	} {
+		_, err := load(t, first+text)
+		assert.ErrorContains(t, err, want...)
+	}
+	assert.Must(load(t, first+"  - {host: 'npm.corp.internal:8443', url: 'https://a.test'}\nallow: [npm.corp.internal]\n"+credential("npm.corp.internal:8443")))(t)
+
+	t.Setenv("ANTHROPIC_API_KEY", "made-up")
+	_, err := load(t, first+"  - {host: api.anthropic.com, url: 'http://10.0.0.2'}")
+	assert.ErrorContains(t, err, "config.yaml", `"claude"`, "only over TLS")
+}
