@@ -55,6 +55,7 @@
 //	provider   fakeProvider: the model APIs of Anthropic and OpenAI
 //	replies    replyScript: the events that the fake provider sends
 //	github     fakeGitHub: git over HTTPS, and the API that gh uses
+//	squid      a company's strict Squid, as the upstream proxy
 //	engine     Docker, Podman and the test images
 //	sandbox    runningSandbox: `sandstile run` on a test repository
 //	netns      netns: a further network namespace
@@ -75,7 +76,7 @@
 //	isolation_*  `sandstile verify`, `sandstile exec` and the addresses that serve listens on
 //	manual       the manual's first examples
 //	page_*       the web UI
-//	proxy_*      rules, interception and reserved addresses
+//	proxy_*      rules, interception, reserved addresses and upstream proxies
 //	sandbox_*    `sandstile run`, `resume` and `review`
 //	tools_*      everyday tools through the proxy
 //

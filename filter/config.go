@@ -58,8 +58,12 @@ type Config struct {
 	// DNSServers are asked in order. Empty means the system's resolver.
 	DNSServers []netip.AddrPort
 	// UpstreamProxy, if set, is an http://, https:// or socks5:// proxy that
-	// traffic leaves through. It is given vetted addresses, never names.
+	// traffic leaves through. It is given vetted addresses, unless UpstreamByName is set.
 	UpstreamProxy *url.URL
+	// UpstreamByName has inspected requests go to UpstreamProxy by name. A name that resolves here to
+	// any reserved address is still refused, and plain HTTP also needs a name that resolves here.
+	// Tunnels still go by vetted address.
+	UpstreamByName bool
 	// NoProxy lists the targets that bypass UpstreamProxy, written like the items of NO_PROXY.
 	// A range also matches the addresses that a name resolves to.
 	NoProxy []string

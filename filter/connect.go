@@ -46,7 +46,13 @@ func prepareConnect(t *transaction) error {
 		return t.client.conn.SetCost(limits.CostIntercepted)
 	case t.request.target.Port == httpPort:
 		return nil // Each request inside is dialled by itself.
+	case listensBeforeDialling(t):
+		return nil
 	}
+	return dialTunnel(t)
+}
+
+func dialTunnel(t *transaction) error {
 	origin, err := t.session.shared.network.Dial(t.ctx, t.request.target)
 	if err != nil {
 		return err
@@ -69,6 +75,8 @@ func acceptConnect(t *transaction, conn net.Conn) (connOwner, error) {
 		return interceptConnect(t, conn)
 	case t.request.target.Port == httpPort:
 		return servePort80(t, conn)
+	case t.origin == nil:
+		return listenThenDial(t, conn)
 	}
 	return relayTunnel(t, conn)
 }
@@ -124,7 +132,7 @@ func canRefuseInsideTLS(t *transaction, r *refusal) bool {
 // servePort80 has the HTTP server read each request inside a CONNECT to port 80.
 func servePort80(t *transaction, conn net.Conn) (connOwner, error) {
 	if t.decision.deferred {
-		first, _ := readFirstBytes(t, conn)
+		first, _ := readFirstBytes(t, conn, limits.HeaderTimeout)
 		if len(first) == 0 {
 			return ownerNobody, endedWithoutRequest(t, sni.ErrNothingSent)
 		}
@@ -165,10 +173,12 @@ func relayTunnel(t *transaction, conn net.Conn) (connOwner, error) {
 	return ownerRelay, nil
 }
 
-// inspectInstead gives up the tunnel that was dialled, because its client speaks TLS or HTTP.
+// inspectInstead gives up a tunnel, because its client speaks TLS or HTTP.
 // read is what has been read from conn.
 func inspectInstead(t *transaction, conn net.Conn, read []byte, protocol sniff.Protocol) (connOwner, error) {
-	_ = t.origin.Close()
+	if t.origin != nil {
+		_ = t.origin.Close()
+	}
 	conn = netconn.Prefixed(conn, read)
 	if protocol == sniff.TLS {
 		t.entry.Kind = KindIntercepted

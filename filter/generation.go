@@ -24,7 +24,7 @@ func newSettings(config Config) (*settings, error) {
 	l, backends := config.Limits.withDefaults(), slices.Clone(config.Backends)
 	dialer, err := upstream.NewDialer(upstream.Config{
 		Guard: config.Guard, Backends: backends, DNSServers: config.DNSServers, UpstreamProxy: config.UpstreamProxy, NoProxy: config.NoProxy,
-		RootCAs: config.RootCAs, Lookup: config.Lookup, Dial: config.Dial, IdleTimeout: l.Idle,
+		ByName: config.UpstreamByName, RootCAs: config.RootCAs, Lookup: config.Lookup, Dial: config.Dial, IdleTimeout: l.Idle,
 	})
 	if err != nil {
 		return nil, err

@@ -49,7 +49,7 @@ func interceptConnect(t *transaction, conn net.Conn) (connOwner, error) {
 	}
 
 	// On another port, the client may speak TLS or cleartext.
-	first, err := readFirstBytes(t, conn)
+	first, err := readFirstBytes(t, conn, limits.HeaderTimeout)
 	switch {
 	case d.deferred && (netconn.IsTimeout(err) || sniff.Detect(first) == sniff.Other):
 		return ownerNobody, askForWholePort(t)
@@ -168,7 +168,7 @@ func rejectedCertificate(t *transaction, err error) bool {
 func awaitRequest(t *transaction, secure *tls.Conn) ([]byte, error) {
 	target, start := t.request.target, time.Now()
 	agreedOnHTTP := secure.ConnectionState().NegotiatedProtocol != ""
-	first, err := readFirstBytes(t, secure)
+	first, err := readFirstBytes(t, secure, limits.HeaderTimeout)
 	if len(first) > 0 {
 		if protocol := sniff.Detect(first); agreedOnHTTP || protocol == sniff.HTTP || protocol == sniff.Unknown {
 			return first, nil
@@ -190,8 +190,8 @@ func awaitRequest(t *transaction, secure *tls.Conn) ([]byte, error) {
 
 // readFirstBytes returns what the client sends first inside a CONNECT. It gives up when the filter
 // starts to shut down, as the HTTP server does with a connection that has no request.
-func readFirstBytes(t *transaction, conn net.Conn) ([]byte, error) {
-	_ = conn.SetReadDeadline(time.Now().Add(limits.HeaderTimeout))
+func readFirstBytes(t *transaction, conn net.Conn, timeout time.Duration) ([]byte, error) {
+	_ = conn.SetReadDeadline(time.Now().Add(timeout))
 	defer func() { _ = conn.SetReadDeadline(time.Time{}) }()
 	for _, ctx := range [...]context.Context{t.ctx, t.session.shared.tasks.Accepting()} {
 		defer context.AfterFunc(ctx, func() { _ = t.client.conn.Close() })()

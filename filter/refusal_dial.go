@@ -26,6 +26,12 @@ func notResolved(e *upstream.DialError) *refusal {
 	if e.ToBackend {
 		problem = "the name of its backend did not resolve. Try again later, or ask your user to check upstream.backends and dns.servers."
 	}
+	switch {
+	case e.NeedsAddress && e.ByName:
+		problem += " Even with upstream.by_name, only inspected HTTPS can leave a name for the upstream proxy to resolve."
+	case e.NeedsAddress:
+		problem += " If only the upstream proxy can resolve it, your user can set upstream.by_name."
+	}
 	return badGateway(DNSError, "dns_error", "%s is allowed, but %s", e.Target.Host, problem).withCause(e.Cause).orTimeout("dns_timeout")
 }
 
@@ -62,7 +68,7 @@ func notConnected(e *upstream.DialError) *refusal {
 	switch {
 	case errors.Is(e.Cause, upstream.ErrProxyPassword):
 		errorType = "proxy_configuration_error"
-		problem = "the upstream proxy behind this one asked for another password (over HTTP, its 407). Yours is right; ask your user to check upstream.proxy."
+		problem = "the upstream proxy behind this one asked for another password (over HTTP, its 407). Yours is right; ask your user to check upstream.proxy and upstream.proxy_password_file."
 	case errors.Is(e.Cause, upstream.ErrProxyForbidden):
 		problem = "the upstream proxy behind this one refused it (its 403). Trying again will not help; tell your user." + proxyAdvice(e)
 	case errors.Is(e.Cause, upstream.ErrProxy):
@@ -75,6 +81,13 @@ func notConnected(e *upstream.DialError) *refusal {
 func proxyAdvice(e *upstream.DialError) (advice string) {
 	if e.ToBackend {
 		advice = " If its backend can be reached without that proxy, your user can list the host of the backend's url in upstream.no_proxy."
+	}
+	switch {
+	case e.NeedsAddress && e.ByName:
+		advice += " That proxy was asked for a CONNECT to an address, which a strict one refuses. Even with upstream.by_name, that is the only safe way " +
+			"for a tunnel, a host that is an address, and an upgrade or TRACE without TLS. Use inspected HTTPS, or ask your user about upstream.no_proxy."
+	case e.NeedsAddress:
+		advice += " If that proxy refuses a CONNECT to an address or to port 80, your user can set upstream.by_name."
 	}
 	return advice
 }

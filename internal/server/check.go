@@ -18,6 +18,9 @@ func CheckConfig(ctx context.Context, c config.Config) (warnings []string, err e
 	if _, err := readConfiguredToken(c); err != nil {
 		return nil, err
 	}
+	if _, err := readProxyURL(c); err != nil {
+		return nil, err
+	}
 	var fileCredentials []*inject.Credential
 	for _, definition := range c.Credentials {
 		if definition.Source.File == "" {

@@ -162,19 +162,20 @@ func (s *Server) serveProxy(context.Context) (err error) {
 
 func (s *Server) filterConfig(c loadedConfig) filter.Config {
 	return filter.Config{
-		Sessions:      s.sessions,
-		Recorder:      s.recorder,
-		CA:            s.ca,
-		Credentials:   c.openCredentials(),
-		Guard:         s.guard(c),
-		Backends:      c.Backends,
-		DNSServers:    c.DNSServers,
-		UpstreamProxy: c.UpstreamProxy,
-		NoProxy:       c.NoProxy,
-		RootCAs:       c.originRoots,
-		SpoolFolder:   string(s.options.State),
-		Limits:        filter.Limits{Connections: c.Limits.Connections, Memory: c.Limits.Memory, TotalMemory: c.Limits.TotalMemory, Idle: c.Limits.Idle},
-		Logger:        s.logger,
+		Sessions:       s.sessions,
+		Recorder:       s.recorder,
+		CA:             s.ca,
+		Credentials:    c.openCredentials(),
+		Guard:          s.guard(c),
+		Backends:       c.Backends,
+		DNSServers:     c.DNSServers,
+		UpstreamProxy:  c.proxyURL,
+		UpstreamByName: c.UpstreamByName,
+		NoProxy:        c.NoProxy,
+		RootCAs:        c.originRoots,
+		SpoolFolder:    string(s.options.State),
+		Limits:         filter.Limits{Connections: c.Limits.Connections, Memory: c.Limits.Memory, TotalMemory: c.Limits.TotalMemory, Idle: c.Limits.Idle},
+		Logger:         s.logger,
 	}
 }
 

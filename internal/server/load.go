@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/x509"
 	"fmt"
+	"net/url"
 	"reflect"
 	"slices"
 	"sync"
@@ -24,6 +25,7 @@ type loadedConfig struct {
 	config.Config
 	adminToken        adminToken // zero unless admin_token_file is set
 	loadedCredentials []loadedCredential
+	proxyURL          *url.URL       // UpstreamProxy with its password, wherever that is kept
 	upstreamRoots     rootcerts.List // from upstream.ca_file
 	originRoots       *x509.CertPool // upstreamRoots and the system's roots, or nil for the system's alone
 }
@@ -40,6 +42,10 @@ type loadedCredential struct {
 func loadConfig(ctx context.Context, c config.Config, previous []loadedCredential) (_ loadedConfig, err error) {
 	loaded := loadedConfig{Config: c}
 	loaded.adminToken, err = readConfiguredToken(c)
+	if err != nil {
+		return loadedConfig{}, err
+	}
+	loaded.proxyURL, err = readProxyURL(c)
 	if err != nil {
 		return loadedConfig{}, err
 	}

@@ -71,7 +71,7 @@ func (s *Server) applyConfig(c loadedConfig) error {
 		return err
 	}
 	s.reportTotalMemory()
-	s.stateFiles.setDesired(desiredState{c.adminToken, trust})
+	s.stateFiles.setDesired(desiredState{c.adminToken, trust, c.ProxyPasswordFile})
 	s.initTokenMetrics(c)
 	s.notifier.SetCommand(c.notifyCommand())
 	s.records.SetLimits(recordLimits(c.Config))

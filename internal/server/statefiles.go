@@ -34,8 +34,9 @@ type stateFiles struct {
 
 // A desiredState is what one configuration wants in the state folder.
 type desiredState struct {
-	token adminToken // zero for the folder's own token
-	trust environment.Trust
+	token             adminToken // zero for the folder's own token
+	trust             environment.Trust
+	proxyPasswordFile string
 }
 
 // publishStateFiles is the last step of a start. After it, the commands can find the server.
@@ -45,7 +46,7 @@ func (s *Server) publishStateFiles(context.Context) error {
 		tokens:   s.tokens,
 		adminURL: s.adminURL(),
 		logger:   s.logger,
-		desired:  &desiredState{s.loaded.adminToken, s.initialTrust},
+		desired:  &desiredState{s.loaded.adminToken, s.initialTrust, s.loaded.ProxyPasswordFile},
 	}
 	if err := files.writeServerInfo(files.desired); err != nil {
 		return err
@@ -92,7 +93,7 @@ func (f *stateFiles) writeServerInfo(desired *desiredState) error {
 	f.mu.Unlock()
 
 	return f.tokens.PublishCommandToken(func(commandToken string) error {
-		info := state.ServerInfo{PID: os.Getpid(), AdminURL: f.adminURL, TokenFile: token.file, Token: commandToken}
+		info := state.ServerInfo{PID: os.Getpid(), AdminURL: f.adminURL, TokenFile: token.file, Token: commandToken, ProxyPasswordFile: desired.proxyPasswordFile}
 		if info == f.writtenInfo {
 			return nil
 		}

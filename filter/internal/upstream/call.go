@@ -47,9 +47,10 @@ type Call struct {
 	caller  Caller
 	route   route
 
+	dial                 dialFunc
 	isTLS                bool
 	attempted            bool
-	window               int64 // taken from the session's memory for a reply over HTTP/2
+	window               int64 // taken from the session's memory for a reply over HTTP/2, or one that is masked
 	replyHeaders         *limits.Reservation
 	certificateRequested atomic.Bool
 }
@@ -70,7 +71,13 @@ func (c *Call) RoundTrip(r *http.Request) (*http.Response, error) {
 		r = r.WithContext(r.Context()) // This makes a shallow copy.
 		r.URL, r.Host = backendURL(backend, *r.URL), backend.Authority()
 	}
-	c.isTLS = r.URL.Scheme == "https"
+	c.isTLS, c.dial = r.URL.Scheme == "https", (*Dialer).dial
+	if c.isTLS {
+		c.dial = (*Dialer).dialForTLS
+	}
+	if res, handled, err := c.sendAbsolute(r); handled {
+		return res, err
+	}
 	t := c.pool.current(transportKey{backend: c.route.backend})
 	h1, h2 := t.http1, t.http2
 	switch {
@@ -161,9 +168,9 @@ type hooks struct{ *Call }
 
 func (h hooks) Dial(ctx context.Context) (net.Conn, error) {
 	if h.isTLS {
-		return h.pool.dial(ctx, h.route, (*Dialer).dial, limits.CostTLSOrigin)
+		return h.pool.dial(ctx, h.route, h.dial, limits.CostTLSOrigin)
 	}
-	return h.pool.dial(ctx, h.route, (*Dialer).dial, limits.CostOrigin)
+	return h.pool.dial(ctx, h.route, h.dial, limits.CostOrigin)
 }
 
 func (h hooks) ClientCertificateRequested() { h.certificateRequested.Store(true) }

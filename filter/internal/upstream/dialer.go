@@ -19,6 +19,8 @@ import (
 	"slices"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/panics"
 	"github.com/sandstile/sandstile/filter/internal/upstream/resolve"
@@ -51,6 +53,9 @@ type DialError struct {
 	Cause  error
 	// ToBackend is set if it is the target's backend that could not be reached.
 	ToBackend bool
+	// NeedsAddress is set if the connection was to go through the upstream proxy, and to a vetted
+	// address. ByName then says whether that proxy is given names for other connections.
+	NeedsAddress, ByName bool
 }
 
 func (e *DialError) Error() string { return fmt.Sprintf("%s %s: %v", e.Step, e.Target, e.Cause) }
@@ -61,6 +66,7 @@ type Config struct {
 	Backends      allowlist.Backends
 	DNSServers    []netip.AddrPort
 	UpstreamProxy *url.URL
+	ByName        bool
 	NoProxy       []string
 	RootCAs       *x509.CertPool
 	Lookup        func(ctx context.Context, name string) ([]netip.Addr, error)
@@ -75,6 +81,8 @@ type Dialer struct {
 	guard    *machineGuard
 	proxy    *proxy            // nil if there is none
 	resolver *resolve.Resolver // nil if the configuration has its own Lookup
+	// silentNames has the time at which a name last got no answer. See byname.go.
+	silentNames *lru.Cache[allowlist.Host, time.Time]
 }
 
 // NewDialer returns a dialer, which must be closed.
@@ -83,6 +91,7 @@ func NewDialer(config Config) (*Dialer, error) {
 		return nil, err
 	}
 	d := &Dialer{config: config, guard: &machineGuard{configured: config.Guard, networks: machineNetworks}}
+	d.silentNames, _ = lru.New[allowlist.Host, time.Time](maxSilentNames) // It fails only for a size of zero.
 	if len(config.Backends) > 0 {
 		d.guard.loopbacks = loopbackNetworks
 	}
@@ -97,6 +106,8 @@ func NewDialer(config Config) (*Dialer, error) {
 		d.proxy = p
 	}
 	switch {
+	case config.ByName && d.proxy == nil:
+		return nil, errors.New("going by name needs an upstream proxy")
 	case config.Lookup != nil:
 		return d, nil
 	case len(config.DNSServers) > 0:
@@ -134,7 +145,10 @@ func (d *Dialer) CheckTarget(target allowlist.Target) error {
 
 // failure returns the error for a step that has failed on the way to r, or the cause of ctx.
 func (d *Dialer) failure(ctx context.Context, step Step, r route, cause error) error {
-	return cmp.Or[error](context.Cause(ctx), &DialError{Step: step, Target: r.target, Cause: cause, ToBackend: r.backend.IsValid()})
+	return cmp.Or[error](context.Cause(ctx), &DialError{
+		Step: step, Target: r.target, Cause: cause, ToBackend: r.backend.IsValid(),
+		NeedsAddress: d.proxy != nil && !d.proxy.isBypassed(r.origin().String()), ByName: d.config.ByName,
+	})
 }
 
 // dial resolves the origin of r once, and connects to an address from that very answer which the
@@ -270,7 +284,7 @@ func (d *Dialer) race(ctx context.Context, target allowlist.Target, addresses []
 func (d *Dialer) connect(ctx context.Context, target allowlist.Target, address allowlist.Address) (_ *Conn, err error) {
 	defer panics.Catch(&err)
 	dial := d.config.Dial
-	if d.proxy != nil && !d.proxy.isBypassed(target, address) {
+	if d.proxy != nil && !d.proxy.isBypassed(target.String()) && !d.proxy.isBypassed(address.AddrPort().String()) {
 		dial = d.proxy.dial
 	}
 	conn, err := dial(ctx, address)

@@ -86,7 +86,7 @@ type Conn struct {
 	cutCause atomic.Pointer[error]
 }
 
-// Address returns the address that was dialled.
+// Address returns the address that was dialled. It is invalid if the upstream proxy was given a name.
 func (c *Conn) Address() netip.AddrPort { return c.address }
 
 // CutCause returns [ErrNowReserved] or [ErrBackendChanged] if a reload has cut the connection, or else nil.

@@ -67,13 +67,15 @@ type Pool struct {
 // share a connection. A connection that was vetted for a backend must never carry a request that
 // names the backend's URL directly, because that request would skip the guard.
 type transportKey struct {
-	backend allowlist.Backend
+	backend      allowlist.Backend
+	absoluteForm bool // the connections end at the upstream proxy, and the requests carry its password
 }
 
 // A transport has the connections of one [transportKey].
 type transport struct {
-	http1 *http1.Pool
-	http2 [tierCount]*http2.Pool
+	dialer *Dialer // whose configuration it was made for
+	http1  *http1.Pool
+	http2  [tierCount]*http2.Pool
 }
 
 // NewPool returns an empty pool whose connections count against session.
@@ -92,13 +94,14 @@ func (p *Pool) current(key transportKey) *transport {
 		p.dialer, p.transports = dialer, map[transportKey]*transport{}
 	}
 	if p.transports[key] == nil {
-		p.transports[key] = p.newTransport(p.dialer.config)
+		p.transports[key] = p.newTransport(p.dialer)
 	}
 	return p.transports[key]
 }
 
-func (p *Pool) newTransport(config Config) *transport {
-	t := &transport{http1: http1.NewPool(http1.Config{
+func (p *Pool) newTransport(dialer *Dialer) *transport {
+	config := dialer.config
+	t := &transport{dialer: dialer, http1: http1.NewPool(http1.Config{
 		Liveness:         &p.liveness,
 		TLS:              &tls.Config{RootCAs: config.RootCAs, MinVersion: tls.VersionTLS12},
 		HandshakeTimeout: limits.HeaderTimeout,

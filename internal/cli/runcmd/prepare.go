@@ -186,8 +186,8 @@ func (r *runner) findUnenforcedLimits(ctx context.Context) {
 	}
 }
 
-// checkServerSecrets fails if the admin token's file or a credential's file is in one of the
-// repositories. It goes by their paths, because not all of them look like a secret.
+// checkServerSecrets fails if the file of the admin token, the upstream proxy's password or a credential
+// is in one of the repositories. It goes by their paths, because not all of them look like a secret.
 func (r *runner) checkServerSecrets(ctx context.Context) error {
 	serving, err := r.stateFolder.RunningServer()
 	if err != nil {
@@ -199,6 +199,11 @@ func (r *runner) checkServerSecrets(ctx context.Context) error {
 	}
 	if err := r.checkOutsideRepositories("the admin token", serving.TokenFile); err != nil {
 		return err
+	}
+	if file := serving.ProxyPasswordFile; file != "" {
+		if err := r.checkOutsideRepositories("the upstream proxy's password", file); err != nil {
+			return err
+		}
 	}
 	for _, credential := range credentials {
 		if credential.File == "" {

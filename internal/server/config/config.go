@@ -56,11 +56,13 @@ type Config struct {
 	Allow, Deny    []allowlist.Rule
 	Guard          allowlist.Guard
 
-	DNSServers     []netip.AddrPort
-	UpstreamProxy  *url.URL
-	NoProxy        []string
-	UpstreamCAFile string
-	Backends       allowlist.Backends // Guard knows them too
+	DNSServers        []netip.AddrPort
+	UpstreamProxy     *url.URL
+	ProxyPasswordFile string
+	UpstreamByName    bool
+	NoProxy           []string
+	UpstreamCAFile    string
+	Backends          allowlist.Backends // Guard knows them too
 
 	Credentials   []inject.Definition
 	NotifyCommand []string

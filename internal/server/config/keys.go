@@ -62,6 +62,8 @@ func (l *loader) fileReader() reader {
 		key{"reserved", l.readReserved},
 		key{"upstream", mapping(
 			key{"proxy", scalar(&l.UpstreamProxy, parseProxyURL)},
+			key{"proxy_password_file", scalar(&l.ProxyPasswordFile, l.parsePasswordFile)},
+			key{"by_name", scalar(&l.UpstreamByName, l.parseByName)},
 			key{"no_proxy", oneOrList(scalarFunc(l.addNoProxy))},
 			key{"ca_file", scalar(&l.UpstreamCAFile, l.parsePath)},
 			key{"backends", list(l.readBackend)},
@@ -108,18 +110,6 @@ func (l *loader) readReserved(v value) error {
 	err := scalarList(&prefixes, parseRange)(v)
 	l.Guard = l.Guard.With("reserved in the configuration", prefixes...)
 	return err
-}
-
-// addNoProxy adds an item of upstream.no_proxy. The item may be a whole value of NO_PROXY, with commas.
-func (l *loader) addNoProxy(text string) error {
-	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }) {
-		parsed, err := parseNoProxy(item)
-		if err != nil {
-			return err
-		}
-		l.NoProxy = append(l.NoProxy, parsed)
-	}
-	return nil
 }
 
 // readCredentials replaces the credentials that were found in the environment, even if the list is empty.

@@ -17,6 +17,8 @@ type ServerInfo struct {
 	AdminURL string `json:"admin_url"`
 	// TokenFile is the file from which the server last read the admin token.
 	TokenFile string `json:"token_file"`
+	// ProxyPasswordFile is the file with the upstream proxy's password, if there is one.
+	ProxyPasswordFile string `json:"proxy_password_file,omitempty"`
 	// Token has the admin token's rights for as long as this server runs with that admin token.
 	Token string `json:"token"`
 }

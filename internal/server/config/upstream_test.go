@@ -35,3 +35,16 @@ func TestBadBackendIsRefusedWithItsLine(t *testing.T) {
 	_, err := load(t, first+"  - {host: api.anthropic.com, url: 'http://10.0.0.2'}")
 	assert.ErrorContains(t, err, "config.yaml", `"claude"`, "only over TLS")
 }
+
+func TestProxyKeysNeedAProxyThatFits(t *testing.T) {
+	newHome(t)
+	for keys, want := range map[string]string{
+		"by_name: true":          "upstream.by_name: it needs upstream.proxy",
+		"proxy_password_file: a": "upstream.proxy_password_file: it needs upstream.proxy",
+		"proxy_password_file: a, proxy: 'http://a.test'":     "the user's name",
+		"proxy_password_file: a, proxy: 'http://u:p@a.test'": "has a password too",
+	} {
+		_, err := load(t, "upstream: {"+keys+"}")
+		assert.ErrorContains(t, err, ":1: ", want)
+	}
+}

@@ -4,10 +4,43 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
 )
+
+// This file reads the keys under upstream that depend on other keys.
+
+func (l *loader) parsePasswordFile(path string) (string, error) {
+	if l.UpstreamProxy == nil || l.UpstreamProxy.User.Username() == "" {
+		return "", errors.New("it needs upstream.proxy with the user's name, like http://user@proxy.example:8080")
+	}
+	if password, _ := l.UpstreamProxy.User.Password(); password != "" {
+		return "", errors.New("upstream.proxy has a password too: take it out of that URL")
+	}
+	return l.parsePath(path)
+}
+
+func (l *loader) parseByName(s string) (bool, error) {
+	byName, err := parseBool(s)
+	if byName && l.UpstreamProxy == nil {
+		return false, errors.New("it needs upstream.proxy, since that is what gets the names")
+	}
+	return byName, err
+}
+
+// addNoProxy adds an item of upstream.no_proxy. The item may be a whole value of NO_PROXY, with commas.
+func (l *loader) addNoProxy(text string) error {
+	for item := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || r == ' ' }) {
+		parsed, err := parseNoProxy(item)
+		if err != nil {
+			return err
+		}
+		l.NoProxy = append(l.NoProxy, parsed)
+	}
+	return nil
+}
 
 // readBackend adds an item of upstream.backends. It must run after reserved and sandbox_network are read.
 func (l *loader) readBackend(v value) error {
