@@ -26,15 +26,18 @@ const (
 	AdminTokenVariable = "SANDSTILE_ADMIN_TOKEN"
 )
 
-// loopbackHosts is the value of NO_PROXY. The sandbox must reach its own loopback directly, because
-// the proxy would refuse those addresses as reserved.
-const loopbackHosts = "localhost,127.0.0.1,::1"
-
 // nodeProxyVariable makes Node's fetch and http modules honour the proxy variables.
 const nodeProxyVariable = "NODE_USE_ENV_PROXY"
 
+// yarn1ProxyVariable is unset, because Yarn 1 ignores NO_PROXY when it has this variable.
+const yarn1ProxyVariable = "YARN_HTTPS_PROXY"
+
 var (
 	proxyVariables = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"}
+	// yarnProxyVariables are for Yarn 2 and later, which ignore the usual ones. They skip the second
+	// underscore, which hides the variable from Yarn 1. Yarn gets the CA from Node, because Yarn 4
+	// renamed its own setting for that, and each version fails on the other's name.
+	yarnProxyVariables = []string{"YARN_HTTP_PROXY", "YARN__HTTPS_PROXY"}
 	// agentHomeVariables would make an agent ignore the files that are written to its home.
 	agentHomeVariables = []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME"}
 )
@@ -114,12 +117,15 @@ func New(ctx context.Context, s Spec) (Environment, error) {
 	for _, name := range proxyVariables {
 		e.Env[name], e.Env[strings.ToLower(name)] = e.ProxyURL, e.ProxyURL
 	}
-	e.Env["NO_PROXY"], e.Env["no_proxy"] = loopbackHosts, loopbackHosts
+	for _, name := range yarnProxyVariables {
+		e.Env[name] = e.ProxyURL
+	}
 	e.Env[nodeProxyVariable] = "1"
 	e.setTrustVariables(pathOf, s.Inspect)
 	e.Env[javaVariable] = javaOptions(target, pathOf(javaStoreFile))
+	e.Bypass(defaultBypass(target)...)
 	maps.Copy(e.Env, s.Keys.Env())
-	e.Unset = append([]string{AdminURLVariable, AdminTokenVariable}, s.SecretVariables...)
+	e.Unset = append([]string{AdminURLVariable, AdminTokenVariable, yarn1ProxyVariable}, s.SecretVariables...)
 	if s.Home != "" {
 		e.Unset = append(e.Unset, agentHomeVariables...)
 	}
@@ -136,11 +142,17 @@ func IsProxyURL(text string) bool { return proxyURLPattern.MatchString(text) }
 // IsReservedVariable reports whether an environment or any shell already uses a variable, so that it
 // cannot hold a stand-in.
 func IsReservedVariable(name string) bool {
-	others := []string{
-		"NO_PROXY", "PATH", "HOME", AdminURLVariable, AdminTokenVariable,
-		nodeProxyVariable, codexCAVariable, javaVariable, wgetVariable, AptVariable,
+	reserved := append(NetworkVariables(), "PATH", "HOME", yarn1ProxyVariable, AdminURLVariable, AdminTokenVariable)
+	return slices.ContainsFunc(reserved, func(other string) bool { return strings.EqualFold(name, other) })
+}
+
+// NetworkVariables returns the names of the variables that lead a tool to the proxy and the CA.
+func NetworkVariables() []string {
+	names := []string{"NO_PROXY", "no_proxy", nodeProxyVariable, codexCAVariable, javaVariable, wgetVariable, AptVariable}
+	for _, name := range proxyVariables {
+		names = append(names, name, strings.ToLower(name))
 	}
-	return slices.Contains(slices.Concat(proxyVariables, bundleVariables, others), strings.ToUpper(name))
+	return slices.Concat(names, yarnProxyVariables, bundleVariables)
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)

@@ -22,7 +22,7 @@ func (e *Environment) Inherit(getenv func(name string) string) (warnings []strin
 		// The variable was set for a previous session.
 		e.Unset = append(e.Unset, AptVariable)
 	}
-	inherited := removePreviousJavaHome(getenv(javaVariable), getenv(bundleVariables[0]))
+	inherited := removePreviousJavaHome(removePreviousJavaBypass(getenv(javaVariable)), getenv(bundleVariables[0]))
 	if strings.Contains(inherited, "-Djavax.net.ssl.trustStore=") && !strings.Contains(inherited, javaStoreFile) {
 		warnings = append(warnings, javaVariable+" no longer names your trust store. Add its certificates to upstream.ca_file, and they are in Sandstile's.")
 	}
@@ -31,21 +31,6 @@ func (e *Environment) Inherit(getenv func(name string) string) (warnings []strin
 	}
 	e.Env[javaVariable] = mergeJavaOptions(inherited, e.Env[javaVariable])
 	return warnings
-}
-
-// MergeNoProxy merges a sandbox's own NO_PROXY into e's, because it names the sandbox's neighbours.
-// [Environment.Inherit] does not do this, because on a user's machine the variable may name hosts that
-// must not bypass the filter.
-func (e *Environment) MergeNoProxy(getenv func(name string) string) {
-	all := getenv("NO_PROXY") + "," + getenv("no_proxy") + "," + e.Env["NO_PROXY"]
-	var items []string
-	for item := range strings.FieldsSeq(strings.ReplaceAll(all, ",", " ")) {
-		if !slices.Contains(items, item) {
-			items = append(items, item)
-		}
-	}
-	e.Env["NO_PROXY"] = strings.Join(items, ",")
-	e.Env["no_proxy"] = e.Env["NO_PROXY"]
 }
 
 // ApplyTo returns a list of variables, in the form of [os.Environ], with e's variables set and unset.

@@ -18,6 +18,8 @@ func TestInheritKeepsOrReportsShellSettings(t *testing.T) {
 		{javaVariable, "-Xmx1g " + previous + " -ea", "-Xmx1g -ea ", ""},
 		{javaVariable, "-Djavax.net.ssl.trustStore=/mine.jks -ea", "-ea ", "your trust store"},
 		{javaVariable, "-Dhttps.proxyPassword=made-up -DsocksProxyHost=corp -ea", "-ea ", "your proxy's login"},
+		{javaVariable, "-Dhttp.nonProxyHosts=" + ownPatterns + "|db -ea", "-ea ", ""},
+		{javaVariable, "-Dhttp.nonProxyHosts=*.corp.example -ea", "-ea ", "login or exceptions"},
 		{wgetVariable, "/old/" + wgetFile, "", ""},
 		{wgetVariable, "/mine", "", "SYSTEM_WGETRC no longer names /mine"},
 		{AptVariable, "/mine", "", "APT_CONFIG no longer names /mine"},

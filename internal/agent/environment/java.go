@@ -29,6 +29,21 @@ func javaOptions(proxy allowlist.Target, trustStore string) string {
 	}, " ")
 }
 
+// javaBypassOption applies to HTTPS too, and Gradle follows it.
+const javaBypassOption = "-Dhttp.nonProxyHosts="
+
+// setJavaBypass brings the JVM's options into line with NO_PROXY.
+func (e *Environment) setJavaBypass() {
+	e.Env[javaVariable] = mergeJavaOptions(e.Env[javaVariable], javaBypassOption+strings.Join(e.BypassPatterns(), "|"))
+}
+
+// removePreviousJavaBypass removes the option that setJavaBypass added for a previous session, which
+// starts with the same hosts in every session.
+func removePreviousJavaBypass(options string) string {
+	previous := javaBypassOption + strings.Join(bypassPatterns(ownHosts), "|")
+	return strings.Join(slices.DeleteFunc(javaOption.FindAllString(options, -1), func(option string) bool { return strings.HasPrefix(option, previous) }), " ")
+}
+
 // SetJavaHome makes Java look for the user's files in folder, unless the options already set
 // user.home. This is needed because Java takes the home from the password file, not from HOME.
 func (e *Environment) SetJavaHome(folder string) {

@@ -47,6 +47,7 @@ func (e *Environment) relocateTrust(trust Trust) (map[string][]byte, error) {
 	e.Env = maps.Clone(e.Env)
 	e.setTrustVariables(trust.localPath, e.Env[AptVariable] != "")
 	e.Env[javaVariable] = javaOptions(proxy, trust.localPath(javaStoreFile))
+	e.setJavaBypass()
 	return trust.Files(), nil
 }
 

@@ -20,6 +20,7 @@ function install() {
 const withoutBrackets = (host) => host.replace(/^\[|\]$/g, "")
 
 function isException(host) {
+  if (/^127(\.\d+){3}$/.test(host)) return true
   return (process.env.NO_PROXY ?? "").split(",").some((item) => item && `.${host}`.endsWith(`.${item.replace(/^\*?\./, "")}`))
 }
 

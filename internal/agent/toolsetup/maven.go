@@ -102,7 +102,7 @@ func parseXMLElements(document []byte) (elements []xmlElement, err error) {
 
 // mavenProxies returns a <proxy> element for each scheme, because Maven prefers a proxy whose protocol
 // matches.
-func mavenProxies(proxy *url.URL, noProxy string) string {
+func mavenProxies(proxy *url.URL, bypass []string) string {
 	var text strings.Builder
 	add := func(name, value string) { fmt.Fprintf(&text, "<%s>%s</%[1]s>", name, html.EscapeString(value)) }
 	for _, scheme := range proxySchemes {
@@ -115,8 +115,7 @@ func mavenProxies(proxy *url.URL, noProxy string) string {
 			add("username", proxy.User.Username())
 			add("password", password)
 		}
-		// Maven separates hosts with | and writes NO_PROXY's ".example.com" as "*.example.com".
-		add("nonProxyHosts", strings.NewReplacer(",.", "|*.", ",", "|").Replace("," + noProxy)[1:])
+		add("nonProxyHosts", strings.Join(bypass, "|"))
 		text.WriteString("</proxy>")
 	}
 	return text.String()

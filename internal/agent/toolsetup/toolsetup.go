@@ -1,5 +1,5 @@
 // Package toolsetup configures the tools for which a session's variables are not enough: apt,
-// Chromium, Gradle, Maven, Node and git over ssh. Each has a file here. Start reading at [Apply].
+// Chromium, Codex, Gradle, Maven, Node, Yarn and git over ssh. Each has a file here. Start reading at [Apply].
 //
 // The package runs where the tools will run, because what they need depends on the programs and the
 // settings that are there.
@@ -30,6 +30,8 @@ type Target struct {
 	SharedHome bool
 	// SeesOnlyHome is set if the tools will see Home, but not the rest of this machine.
 	SeesOnlyHome bool
+	// BehindRelay is set if a program that has no proxy setting reaches the filter anyway.
+	BehindRelay bool
 }
 
 // An installer writes helper files and adds the variables that point to them.
@@ -55,7 +57,8 @@ func Apply(ctx context.Context, env *environment.Environment, target Target) (wa
 	default:
 		ca, _ := env.Certificates()
 		warnOnError("Chromium will not trust Sandstile's CA", trustInChromium(ctx, target.Home, ca))
-		warnOnError("Maven will not find the proxy", setMavenProxies(target.Home, mavenProxies(proxy, env.Env["NO_PROXY"])))
+		warnOnError("Maven will not find the proxy", setMavenProxies(target.Home, mavenProxies(proxy, env.BypassPatterns())))
+		warnOnError("Yarn will ask the proxy for the sandbox's own servers", setYarnBypass(target.Home, env.BypassPatterns()))
 		gradleErr := setGradleProperties(target.Home, gradleProperties(proxy))
 		if proxy.User != nil {
 			warnOnError("Gradle will not have the proxy's password", gradleErr)
@@ -67,6 +70,9 @@ func Apply(ctx context.Context, env *environment.Environment, target Target) (wa
 		warnOnError("git over ssh will not find the proxy", in.setUpSSH())
 		warnOnError("Node's fetch will not find the proxy", in.setUpNode(ctx))
 		warnOnError("Run as root, apt will also download as root", in.setUpApt())
+		if !target.BehindRelay {
+			warnOnError("Codex's MCP servers will not find the proxy", in.setUpCodex())
+		}
 	}
 	return warnings
 }

@@ -1,5 +1,6 @@
 // Package insidecmd implements the commands that Sandstile itself runs inside a sandbox's
-// containers: the hidden inside command, which has a subcommand for each [sandbox.Job], and tools.
+// containers: the hidden inside command, which has a subcommand for each [sandbox.Job] and one that
+// starts Codex, and tools.
 // Start with [NewInsideCommand].
 package insidecmd
 
@@ -16,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sandstile/sandstile/internal/agent/conversation"
+	"github.com/sandstile/sandstile/internal/agent/toolsetup"
 	"github.com/sandstile/sandstile/internal/changes/collect"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/cli/command"
@@ -45,6 +47,7 @@ func NewInsideCommand(env *command.Env) *cobra.Command {
 		sandbox.JobWatchDisk:          watchDisk,
 		sandbox.JobMeasureDisk:        measureDisk,
 		sandbox.JobReview:             runReview,
+		toolsetup.CodexJob:            startCodex,
 	} {
 		cmd.AddCommand(&cobra.Command{
 			Use:    string(name),

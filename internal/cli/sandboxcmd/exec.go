@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -14,11 +15,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/agent/home"
 	"github.com/sandstile/sandstile/internal/agent/toolsetup"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/cli/command"
+	"github.com/sandstile/sandstile/internal/sandbox/loopback"
 	"github.com/sandstile/sandstile/internal/sandbox/sidecar"
 )
 
@@ -113,6 +116,9 @@ func setUpAndExec(ctx context.Context, env *command.Env, flags execFlags, args [
 	if err := setUpHome(ctx, env, &sandboxEnv, homeDir); err != nil {
 		return err
 	}
+	if script, ok := toolsetup.Wrapper(&sandboxEnv, args[0]); ok {
+		program = script
+	}
 	environ := sandboxEnv.ApplyTo(env.Environ)
 	if flags.verify {
 		options := flags.checks.options
@@ -152,7 +158,12 @@ func setUpHome(ctx context.Context, env *command.Env, sandboxEnv *environment.En
 	}
 	printNotices(env, sandboxEnv.Inherit(env.Getenv))
 	sandboxEnv.MergeNoProxy(env.Getenv)
-	printNotices(env, toolsetup.Apply(ctx, sandboxEnv, toolsetup.Target{Home: homeDir, SharedHome: isRealHome}))
+	// If either is unknown, the proxy refuses that spelling of the sandbox, and nothing else is lost.
+	hostname, _ := os.Hostname()
+	addrs, _ := net.InterfaceAddrs()
+	sandboxEnv.BypassSelf(hostname, addrs)
+	behindRelay := sandboxEnv.ProxyURL == "http://"+loopback.FilterAddrPort(filter.Proxy).String()
+	printNotices(env, toolsetup.Apply(ctx, sandboxEnv, toolsetup.Target{Home: homeDir, SharedHome: isRealHome, BehindRelay: behindRelay}))
 	return nil
 }
 

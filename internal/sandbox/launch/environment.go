@@ -7,7 +7,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/agent/environment"
@@ -48,12 +47,10 @@ func (l *Launcher) environment(ctx context.Context) (environment.Environment, er
 	env.Env["LANG"] = "C.UTF-8"
 	maps.Copy(env.Env, l.Variables)
 
-	var direct []string
 	for _, host := range l.hosts() {
-		direct = append(direct, host.dnsNames...)
-		direct = append(direct, host.addr.String())
+		env.Bypass(host.dnsNames...)
+		env.Bypass(host.addr.String())
 	}
-	env.Env["NO_PROXY"] = strings.Join(append(direct, env.Env["NO_PROXY"]), ",")
 
 	if l.Task != "" && !l.Plan.Review {
 		env.Env[taskVariable] = TaskFile
