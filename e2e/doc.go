@@ -81,5 +81,5 @@
 //	tools_*      everyday tools through the proxy
 //
 // The folder bench holds the benchmark against other proxies, and sdk a client of the
-// providers' SDKs. The folders agents and page pin the npm packages that e2e/run installs.
+// providers' SDKs. The folders agents, clients and page pin the npm packages that e2e/run installs.
 package e2e

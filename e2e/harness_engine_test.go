@@ -109,7 +109,7 @@ func (m *machine) importGoBuilder(name string) {
 }
 
 // importAgentsImage builds a replacement for the base of the default sandbox image. It has the real
-// agents, and a fake npm that only prints what it was asked to install.
+// agents, curl and Node, and a fake npm that only prints what it was asked to install.
 func (m *machine) importAgentsImage(name string) {
 	m.t.Helper()
 	claude := programPath(m.t, "claude")
@@ -117,7 +117,9 @@ func (m *machine) importAgentsImage(name string) {
 	if len(codex) != 1 {
 		m.t.Fatalf("want one build of Codex beside %s, got %q", claude, codex)
 	}
-	m.importImage(name, []string{"git", "bash", "claude"}, `mkdir -p opt/codex; tar -cC `+shellQuote(codex[0])+` --exclude=codex-resources . | tar -xC opt/codex
+	m.importImage(name, []string{"git", "bash", "claude", "curl", "node"}, `mkdir -p opt/codex; tar -cC `+shellQuote(codex[0])+` --exclude=codex-resources . | tar -xC opt/codex
+		node=`+shellQuote(programPath(m.t, "node"))+`; mkdir -p ".${node%/*}"; mv usr/local/bin/node ".$node"; ln -s "$node" usr/local/bin/ # Node finds its libraries by its own path.
+		for library in $(ldd "$node" | grep -o '/[^ ]*'); do cp -L --parents $library .; done; chmod -R a+rX .
 		ln -s /opt/codex/bin/codex usr/local/bin/; ln -s /usr/local/bin/bash bin/; echo node:x:1000:1000::/home/node:/bin/bash >etc/passwd
 		printf '#!/bin/sh\necho "npm was asked to $*"\n' >usr/local/bin/npm; chmod +x usr/local/bin/npm`)
 }

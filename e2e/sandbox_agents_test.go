@@ -35,6 +35,8 @@ func testRealAgents(t *testing.T, m *machine) {
 		m.parallelSubtest(t, "as in the manual", func(m *machine) {
 			m.run("set -e; git clone -q shop manual; cd manual\n"+manualSnippet(m.t, "reference/run.md", "Unattended")+"git apply fix.patch; cat kept.txt", "two\nby the agent\n")
 		})
+		m.parallelSubtest(t, "axios and Yarn", testJavaScriptInSandbox)
+		m.parallelSubtest(t, "MCP servers", testMCPServersInSandbox)
 		for _, agent := range []string{"claude", "codex"} {
 			m.parallelSubtest(t, "resumed "+agent, func(m *machine) { testResumedAgent(m, p, agent) })
 			m.parallelSubtest(t, agent, func(m *machine) {

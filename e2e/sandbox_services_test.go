@@ -6,6 +6,12 @@ import "strings"
 
 // The functions in this file are subtests of TestRunCreatesIsolatedSandboxAndRemovesIt.
 
+// fetchOwnServer prints Java's options, and what a server in the sandbox answers by several names. It
+// fails unless a name under localhost resolves to loopback, which curl would assume.
+const fetchOwnServer = `echo "$JAVA_TOOL_OPTIONS"; printf 'own ' >/tmp/own; httpd -p 8000 -h /tmp
+	for host in 0.0.0.0 127.0.0.5 app.localhost $(hostname) 10.213.0.3; do curl -sS http://$host:8000/own; done
+	nslookup -type=a app.localhost | grep 127.0.0.1$`
+
 // testServices runs a Compose file's services beside a sandbox. A change that the agent makes to
 // that file must have no effect after a resume.
 func testServices(m *machine) {
@@ -30,8 +36,9 @@ volumes: {data: {}}
 	m.runFailing("cd served && sandstile run --compose compose.yaml --service absent -- true", "absent; give --pull")
 	const query = `psql -At -U postgres -c 'SELECT name FROM items' -h `
 	m.run("cd served && PRIVATE=made-up-private sandstile run --name served --image postgres --compose compose.yaml "+scriptArgs(
-		query+"localhost; "+query+"db; curl -sS --retry 5 --retry-connrefused http://probe/; sed -i 's/image: tools/privileged: true/' compose.yaml"),
-		"app", "from the repository\nfrom the repository\n", "FROM_HOST=unset", "CREATE TABLE items", "knows db", "CapBnd:\t00000000000000cb", "no way out")
+		query+"localhost; "+query+"db; curl -sS --retry 5 --retry-connrefused http://probe/; "+fetchOwnServer+"; sed -i 's/image: tools/privileged: true/' compose.yaml"),
+		"app", "from the repository\nfrom the repository\n", "FROM_HOST=unset", "CREATE TABLE items", "knows db", "CapBnd:\t00000000000000cb", "no way out",
+		"|served|10.213.0.3|db|10.213.0.4|probe|10.213.0.5", "own own own own own")
 	m.run("sandstile resume served "+scriptArgs("grep privileged compose.yaml; curl -sS --retry 5 --retry-connrefused http://probe/; "+query+"localhost"), "00000000000000cb", "from the repository")
 	m.assertRemoved("", "served", "exited")
 }
