@@ -129,10 +129,10 @@ func testJavaScriptInSandbox(m *machine) {
 			NODE_PATH=$modules node --no-deprecation -e 'require("axios").get(process.argv[1]).then((reply) => console.log(reply.data.name))' $scheme://` + host + `/@test/greeting
 		done
 		export ORIGIN=https://` + host
-	for _, major := range []string{"2", "4"} {
-		script += "\ncd $(mktemp -d) && echo {} >package.json\n" + strings.ReplaceAll(yarnInstall(major), shellQuote(*clientModules), "$modules") + `; node -e 'require("@test/greeting")'`
+	install := func(major string) string {
+		return "\ncd $(mktemp -d) && echo {} >package.json\n" + strings.ReplaceAll(yarnInstall(major), shellQuote(*clientModules), "$modules") + `; node -e 'require("@test/greeting")'`
 	}
-	out := m.run("cd script && sandstile run --allow 'READ "+host+"' "+scriptArgs(script), "@test/greeting\n@test/greeting\n")
+	out := m.run("cd script && sandstile run --allow 'READ "+host+"' "+scriptArgs(script+install("2")+install("4")), "@test/greeting\n@test/greeting\n")
 	if strings.Count(out, "hello from npm") != 2 {
 		m.t.Errorf("want both versions of Yarn to install, got:\n%s", out)
 	}

@@ -144,7 +144,7 @@ func listMCPServers(ctx context.Context, codex string, settings cmdline.CodexSet
 		if err != nil {
 			return nil, err
 		}
-		defer os.RemoveAll(empty)
+		defer func() { _ = os.RemoveAll(empty) }()
 		cmd.Env = append(cmd.Environ(), "CODEX_HOME="+empty)
 	}
 	out, err := cmd.Output()

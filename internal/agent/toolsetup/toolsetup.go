@@ -53,7 +53,7 @@ func Apply(ctx context.Context, env *environment.Environment, target Target) (wa
 	switch proxy, err := url.Parse(env.ProxyURL); {
 	case target.Home == "" || err != nil:
 	case target.SharedHome:
-		warnings = append(warnings, "Chromium, Maven and Gradle are not set up, because this home is also yours outside the sandbox. Give the sandbox a home of its own.")
+		warnings = append(warnings, "Chromium, Maven, Gradle and Yarn are not set up, because this home is also yours outside the sandbox. Give the sandbox a home of its own.")
 	default:
 		ca, _ := env.Certificates()
 		warnOnError("Chromium will not trust Sandstile's CA", trustInChromium(ctx, target.Home, ca))
