@@ -32,9 +32,11 @@ http_access deny CONNECT bare_address
 http_access deny !signed_in
 `
 
-// squidSettings keep all of Squid's files in one folder, and turn off what the tests do not need.
+// squidSettings keep all of Squid's files in one folder, and turn off what the tests do not need. With
+// the search domain of /etc/resolv.conf, each of its lookups would take ten seconds.
 const squidSettings = `
 http_port %[2]s
+dns_nameservers 127.0.0.1
 hosts_file %[1]s/hosts
 access_log stdio:%[1]s/access.log
 cache_log %[1]s/cache.log

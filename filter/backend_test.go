@@ -1,8 +1,11 @@
 package filter_test
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -60,8 +63,9 @@ func TestBackendServesItsHostInspectedInEverySession(t *testing.T) {
 			socks := s.newClient()
 			transportOf(socks).Proxy = http.ProxyURL(s.proxyURL("socks5"))
 			readResponse(socks.Do(s.newRequest(http.MethodGet, "https://npm.corp.internal/", nil))).wantStatus(t, http.StatusOK, "<nexus.corp.test/repo/>")
+			readResponse(s.newDirectClient().Do(s.newRequest(http.MethodGet, "https://npm.corp.internal/d", nil))).wantStatus(t, http.StatusOK, "/repo/d>")
 
-			first := f.wantRecords(repeatReason(allowed, 5)...)[0]
+			first := f.wantRecords(repeatReason(allowed, 6)...)[0]
 			if first.Backend != mirrorURL || first.Host != "npm.corp.internal" || first.Path != "/@a%2fb" || first.Address.String() != "10.213.7.1:443" {
 				t.Errorf("recorded %+v", first)
 			}
@@ -70,6 +74,17 @@ func TestBackendServesItsHostInspectedInEverySession(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestWebSocketReachesABackend(t *testing.T) {
+	f := newFixture(t, withBackends("npm.test "+mirrorURL))
+	f.HTTPS(mirror, hijackHandler(func(conn net.Conn, in *bufio.Reader) {
+		_, _ = io.WriteString(conn, switchingProtocols+"\r\n")
+		_, _ = io.Copy(conn, in)
+	}))
+	conn := f.newSandbox("npm.test").connectTLS("npm.test").send("GET / HTTP/1.1\r\nHost: npm.test\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+	conn.wantBytes(switchingProtocols + "\r\n")
+	conn.send("a frame").wantBytes("a frame")
 }
 
 func TestBackendNeedsAnExactRuleAndHasNoOtherPort(t *testing.T) {

@@ -1,8 +1,12 @@
 package config_test
 
 import (
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/server/config"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
@@ -47,4 +51,14 @@ func TestProxyKeysNeedAProxyThatFits(t *testing.T) {
 		_, err := load(t, "upstream: {"+keys+"}")
 		assert.ErrorContains(t, err, ":1: ", want)
 	}
+}
+
+func TestAllowFileLeavesABackendsNameToTheServer(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "rules.txt")
+	assert.NoError(t, os.WriteFile(path, []byte("READ npm.corp.internal\n"), 0o600))
+	assert.Equal(t, strings.Join(assert.Must(config.ReadAllowFiles([]string{path}))(t), ","), "READ npm.corp.internal")
+
+	assert.NoError(t, os.WriteFile(path, []byte("*.corp.internal\n10.0.0.1\nmetadata.google.internal\n"), 0o600))
+	_, err := config.ReadAllowFiles([]string{path})
+	assert.ErrorContains(t, err, "rules.txt:1", "rules.txt:2", "rules.txt:3")
 }

@@ -9,7 +9,7 @@ const statusHost = 'sandstile.invalid';
 const reasons = {
   not_allowed: ['No rule allowed it', 'No rule allowed it, so it was not sent. If you allow it now, the next try goes through.'],
   denied: ['A rule denies it', 'A deny rule covered it, so it was not sent. To allow it, that rule has to go.'],
-  reserved_address: ['Reserved address', 'It leads to a private, local or otherwise reserved address. Those are always refused, and no rule opens them.'],
+  reserved_address: ['Reserved address', 'It leads to a private, local or otherwise reserved address, or to a port that its backend does not serve. Those are always refused, and no rule opens them.'],
   name_mismatch: ['Named another host inside', 'The connection was opened for one host, and then did not name that host inside. No rule allows that.'],
   foreign_credential: ['Not this session’s stand-in', 'This host takes only the session’s own stand-in, and the request had another key, or none. No rule allows that.'],
   route_not_listed: ['Not a route of the credential', 'The session has a credential for this host, so only that credential’s routes pass. No allow rule adds one.'],
