@@ -117,11 +117,27 @@ func (m *machine) importAgentsImage(name string) {
 	if len(codex) != 1 {
 		m.t.Fatalf("want one build of Codex beside %s, got %q", claude, codex)
 	}
-	m.importImage(name, []string{"git", "bash", "claude", "curl", "node"}, `mkdir -p opt/codex; tar -cC `+shellQuote(codex[0])+` --exclude=codex-resources . | tar -xC opt/codex
-		node=`+shellQuote(programPath(m.t, "node"))+`; mkdir -p ".${node%/*}"; mv usr/local/bin/node ".$node"; ln -s "$node" usr/local/bin/ # Node finds its libraries by its own path.
-		for library in $(ldd "$node" | grep -o '/[^ ]*'); do cp -L --parents $library .; done; chmod -R a+rX .
+	m.importImage(name, []string{"git", "bash", "claude", "curl"}, `mkdir -p opt/codex; tar -cC `+shellQuote(codex[0])+` --exclude=codex-resources . | tar -xC opt/codex
+		`+addNodeScript(m.t)+`
 		ln -s /opt/codex/bin/codex usr/local/bin/; ln -s /usr/local/bin/bash bin/; echo node:x:1000:1000::/home/node:/bin/bash >etc/passwd
 		printf '#!/bin/sh\necho "npm was asked to $*"\n' >usr/local/bin/npm; chmod +x usr/local/bin/npm`)
+}
+
+// addNodeScript returns a script for importImage that adds Node. Node finds its libraries by its own
+// path, so it keeps that.
+func addNodeScript(t testing.TB) string {
+	return `node=` + shellQuote(programPath(t, "node")) + `; cp --parents "$node" .; ln -s "$node" usr/local/bin/
+		for library in $(ldd "$node" | grep -o '/[^ ]*'); do cp -L --parents $library .; done; chmod -R a+rX .`
+}
+
+// importDeveloperImage builds an image with npm, pip, gh, and a git that speaks HTTPS.
+func (m *machine) importDeveloperImage(name string) {
+	m.t.Helper()
+	m.importImage(name, []string{"git", "curl", "gh"}, `npm=`+shellQuote(programPath(m.t, "npm"))+`; python=$(readlink -f /usr/bin/python3); helper=$(git --exec-path)/git-remote-https
+		cp -rL --parents "${npm%/bin/*}" $python /usr/lib/${python##*/} /usr/lib/python3/dist-packages/pip $helper .
+		mkdir -p usr/bin; ln -s /bin/env usr/bin/; ln -s "$npm" usr/local/bin/npm; ln -s $python usr/local/bin/python3
+		for library in $(ldd $python $helper /usr/lib/${python##*/}/lib-dynload/*.so | grep -o ' /lib[^ ]*' | sort -u); do cp -L --parents $library .; done
+		`+addNodeScript(m.t))
 }
 
 // importPostgresImage builds a PostgreSQL image that starts as root, as the official one does. It

@@ -50,10 +50,29 @@ func (f *toolFixture) cloneAndFetch(url string) {
 
 // publishToNpm serves the package @test/greeting on the origin, and creates the empty project "app".
 func (f *toolFixture) publishToNpm() {
-	f.writeFile("package/package.json", `{"name": "@test/greeting", "version": "1.0.0"}`)
-	f.writeFile("package/index.js", `console.log("hello from npm")`)
-	f.writeFile("site/@test/greeting", `{"name": "@test/greeting", "dist-tags": {"latest": "1.0.0"}, "versions":
-		{"1.0.0": {"name": "@test/greeting", "version": "1.0.0", "dist": {"tarball": "`+f.originURL+`/greeting.tgz"}}}}`)
+	f.writeNpmPackage("@test/greeting", f.originURL+"/greeting.tgz")
 	f.writeFile("app/package.json", "{}")
-	f.run("tar -czf site/greeting.tgz package")
+}
+
+// writeNpmPackage writes a package's metadata to the folder "site", under its name. The metadata says
+// that the file site/greeting.tgz is at tarballURL.
+func (m *machine) writeNpmPackage(name, tarballURL string) {
+	m.writeFile("package/package.json", `{"name": "`+name+`", "version": "1.0.0"}`)
+	m.writeFile("package/index.js", `console.log("hello from npm")`)
+	m.writeFile("site/"+name, `{"name": "`+name+`", "dist-tags": {"latest": "1.0.0"}, "versions":
+		{"1.0.0": {"name": "`+name+`", "version": "1.0.0", "dist": {"tarball": "`+tarballURL+`"}}}}`)
+	m.run("tar -czf site/greeting.tgz package")
+}
+
+// writePythonPackage writes an index with the package "greeting" to the folder "site", and returns the
+// name of its wheel.
+func (m *machine) writePythonPackage() string {
+	const wheel = "greeting-1.0-py3-none-any.whl"
+	m.writeFile("greeting.py", `print("hello from pip")`)
+	m.writeFile("greeting-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n")
+	m.writeFile("greeting-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+	m.writeFile("greeting-1.0.dist-info/RECORD", "")
+	m.run("mkdir -p site && python3 -m zipfile -c site/" + wheel + " greeting.py greeting-1.0.dist-info")
+	m.writeFile("site/simple/greeting/index.html", fmt.Sprintf(`<!DOCTYPE html><a href="../../%s#sha256=%s">%[1]s</a>`, wheel, m.checksum("site/"+wheel)))
+	return wheel
 }

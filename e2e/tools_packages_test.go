@@ -25,13 +25,7 @@ func TestNpmInstalls(t *testing.T) {
 
 func TestPipInstalls(t *testing.T) {
 	forEachKindReadOnly(t, tlsKinds, func(_ *testing.T, f *toolFixture) {
-		const wheel = "greeting-1.0-py3-none-any.whl"
-		f.writeFile("greeting.py", `print("hello from pip")`)
-		f.writeFile("greeting-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n")
-		f.writeFile("greeting-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
-		f.writeFile("greeting-1.0.dist-info/RECORD", "")
-		f.run("mkdir site && python3 -m zipfile -c site/" + wheel + " greeting.py greeting-1.0.dist-info")
-		f.writeFile("site/simple/greeting/index.html", fmt.Sprintf(`<!DOCTYPE html><a href="/%s#sha256=%s">%[1]s</a>`, wheel, f.checksum("site/"+wheel)))
+		wheel := f.writePythonPackage()
 		f.writeFile(".config/pip/pip.conf", "[global]\ncert = /etc/ssl/certs/ca-certificates.crt\n")
 		f.runTool(`python3 -m pip install --index-url $ORIGIN/simple --disable-pip-version-check --target app greeting
 			cd app && python3 -c 'import greeting'`, "hello from pip")
