@@ -14,7 +14,6 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/internal/sandbox"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 	"github.com/sandstile/sandstile/internal/testutil/testnet"
@@ -76,7 +75,7 @@ func (c *company) testPrivateDependencies(m *machine, name string) {
 
 	var served []string
 	for _, r := range m.parseRecords(m.run("sandstile log --json " + name + " 2>/dev/null")) {
-		if r.Outcome == filter.Allowed && r.Status == http.StatusOK {
+		if r.Status == http.StatusOK && r.Host != "sandstile.invalid" {
 			served = append(served, r.Host+" "+r.Credential+" "+r.Backend)
 		}
 	}
