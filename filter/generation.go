@@ -13,11 +13,12 @@ import (
 
 // settings are the part of a [Config] that a reload can replace. They never change.
 type settings struct {
-	limits      limits.Config
-	idleTimeout time.Duration
-	aiHosts     map[allowlist.Host]bool // of the configured credentials
-	backends    allowlist.Backends
-	dialer      *upstream.Dialer
+	limits          limits.Config
+	idleTimeout     time.Duration
+	aiHosts         map[allowlist.Host]bool // of the configured credentials
+	backends        allowlist.Backends
+	credentialHosts map[allowlist.Host]bool
+	dialer          *upstream.Dialer
 }
 
 func newSettings(config Config) (*settings, error) {
@@ -30,14 +31,16 @@ func newSettings(config Config) (*settings, error) {
 		return nil, err
 	}
 	s := &settings{
-		limits:      limits.Config{Connections: l.Connections, Memory: l.Memory, TotalMemory: l.TotalMemory},
-		idleTimeout: l.Idle,
-		aiHosts:     map[allowlist.Host]bool{},
-		backends:    backends,
-		dialer:      dialer,
+		limits:          limits.Config{Connections: l.Connections, Memory: l.Memory, TotalMemory: l.TotalMemory},
+		idleTimeout:     l.Idle,
+		aiHosts:         map[allowlist.Host]bool{},
+		backends:        backends,
+		credentialHosts: map[allowlist.Host]bool{},
+		dialer:          dialer,
 	}
 	for _, credential := range config.Credentials {
 		for _, target := range credential.Targets() {
+			s.credentialHosts[target.Host] = true
 			if credential.IsAI() {
 				s.aiHosts[target.Host] = true
 			}

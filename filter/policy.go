@@ -147,7 +147,7 @@ func applyRules(ctx context.Context, e *evaluation) error {
 		verdict, err := e.live.hold(ctx, d.query, d.verdict.Rule)
 		d.verdict = verdict
 		if err != nil {
-			return withoutCredential(err, s.Keys, e.request)
+			return withoutCredential(err, s, e.request)
 		}
 	}
 

@@ -260,12 +260,21 @@ func toolNotListed(tool string) *refusal {
 
 // The refusals for credentials and model requests follow.
 
-// withoutCredential adds a sentence to the refusal of a request that nobody has allowed, if the session
-// has a credential for other routes of its host. It returns any other error unchanged.
-func withoutCredential(err error, keys inject.Keyring, r request) error {
+// withoutCredential adds a sentence to the refusal of a request that nobody has allowed, if there is a
+// credential for its host that a rule would not add. It returns any other error unchanged.
+func withoutCredential(err error, s *activeSession, r request) error {
 	refused, ok := errors.AsType[*refusal](err)
-	if ok && refused.reason == NotAllowed && !r.isConnect() && keys.HasHost(r.target.Host) {
-		refused.text += " This session's credential for the host does not cover the request, so it would be sent without that credential."
+	if !ok || refused.reason != NotAllowed || inject.IsAIHost(r.target.Host) {
+		return err
+	}
+	switch hasCredential := s.Keys.HasHost(r.target.Host); {
+	case hasCredential && r.kind == KindHTTP:
+		refused.text += " This session has a credential for the host, but that is sent only over HTTPS."
+	case hasCredential && !r.isConnect():
+		refused.text += " This session's credential for the host does not cover the request, so it would be sent without that credential. " +
+			"If it needs the token, your user can widen the credential's routes or repositories instead."
+	case !hasCredential && s.generation.credentialHosts[r.target.Host]:
+		refused.text += " If it needs a token, a rule will not help: this session was opened without the host's credential (--credential NAME)."
 	}
 	return err
 }

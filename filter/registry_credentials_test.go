@@ -110,12 +110,14 @@ func TestOtherRoutesOfCredentialHostGoByRules(t *testing.T) {
 	standIn := basicHeader("oauth2", s.standIn())
 	s.get(otherRepo).wantRefusal(t, http.StatusForbidden, filter.NotAllowed)
 	s.wantPending(gitHost + ": GET /public/lib.git/info/refs")
+	s.get("http://"+gitHost+"/").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "only over HTTPS")
+	f.newInspectingSandbox().get(otherRepo).wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "--credential NAME")
 
 	s.addRules("READ *.example.com")
 	s.do(http.MethodGet, otherRepo, standIn).wantStatus(t, http.StatusOK, "anonymous")
 	s.do(http.MethodGet, otherRepo, basicHeader("ann", "her-own")).wantStatus(t, http.StatusOK, "stranger her-own")
 	s.do(http.MethodGet, "http://"+gitHost+"/acme/shop.git/info/refs", standIn).wantStatus(t, http.StatusOK, `cleartext ""`)
-	for _, record := range f.wantRecords(filter.NotAllowed, allowed, allowed, allowed) {
+	for _, record := range f.wantRecords(filter.NotAllowed, filter.NotAllowed, filter.NotAllowed, allowed, allowed, allowed) {
 		assert.Equal(t, record.Credential, "")
 	}
 

@@ -25,6 +25,7 @@ func TestValidateExplainsBadDefinitions(t *testing.T) {
 		"must be one line":          func(d *inject.Definition) { d.Headers = map[string]string{"A": "1\nB: 2"} },
 		"no header's name":          func(d *inject.Definition) { d.Headers = map[string]string{"A: 1": ""} },
 		"loopback":                  func(d *inject.Definition) { d.Host = "127.0.0.1" },
+		"one exact name":            func(d *inject.Definition) { d.Host = "*.example.com" },
 		"cannot carry":              func(d *inject.Definition) { d.Header = "host" },
 		"with {} in it once":        func(d *inject.Definition) { d.Format = "Bearer" },
 		"is for other.example.com":  func(d *inject.Definition) { d.Routes = []string{"GET other.example.com/"} },

@@ -154,6 +154,9 @@ func (d Definition) customProfile() (*profile, error) {
 // parseCredentialHost refuses a host that no request could ever reach. A name under .internal or .local
 // passes, because a proxy may have a backend of that name.
 func parseCredentialHost(text string) (allowlist.Target, error) {
+	if strings.ContainsAny(text, "*/") {
+		return allowlist.Target{}, errors.New("write one exact name, like git.example.com; each host needs a credential of its own")
+	}
 	target, err := allowlist.ParseTarget(text, httpsPort)
 	if err != nil {
 		return allowlist.Target{}, err
@@ -175,7 +178,7 @@ func (p *profile) addRoutes(d Definition) error {
 			return err
 		}
 		if !slices.Contains(p.targets, r.target) {
-			return fmt.Errorf("route %+q is for %s, but the credential is for %s", text, r.target, p.targets[0])
+			return fmt.Errorf("route %+q is for %s, but the credential is for %s: each host needs a credential of its own", text, r.target, p.targets[0])
 		}
 		r.usesBasic = d.BasicUser != ""
 		p.Routes = append(p.Routes, r)

@@ -87,6 +87,9 @@ func (c *Credential) renewalHint() string {
 	case c.profile.SignInHint != "":
 		return "to sign in again, " + c.profile.SignInHint
 	}
+	if c.profile.BasicUser != "" && c.Profile() == "" {
+		return "check the user under basic, or put a new password into its source"
+	}
 	return "put a new one into its source"
 }
 

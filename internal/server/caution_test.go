@@ -99,4 +99,5 @@ credentials: [{name: github, profile: github-read, repositories: acme/shop, file
 	ts.wantCautions("default", "github.com/acme/other/info/refs",
 		"no_credential: The session's credential for this host does not cover the request, so this lets it pass without the credential")
 	ts.callAPI("POST /v1/sessions", `{"name":"unnamed"}`).want(http.StatusCreated, `"credentials":[]`)
+	ts.wantCautions("unnamed", "github.com/acme/shop/info/refs", "no_credential: This adds no token. For that, open the session with --credential github")
 }

@@ -198,6 +198,8 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 		"upstream: {proxy: http://u:x,hunter2@p.test}":                       "put the URL in quotes",
 		"upstream: {proxy: 'http://u:hunter2@p.test:99999'}":                 "port",
 		"credentials: [{stand_in_env: https_proxy}]":                         "choose another name",
+		"credentials: [{basic: {}}]":                                         "name the user",
+		"credentials: [{basic: {user: a, password: b}}]":                     "leave the password out",
 		"allow:\n- ! a.test":                                                 ":2: YAML tags are not supported",
 		"allow: !!str a.test":                                                ":1: YAML tags are not supported",
 		"hold: 1s\n\nallow: a.test: b\n":                                     ":3: this is not valid YAML",

@@ -126,7 +126,7 @@ func (l *loader) readCredential(v value) error {
 		key{"repositories", oneOrList(appendScalar(&d.Repositories, parseString))},
 		key{"base_url", scalar(&d.BaseURL, parseString)},
 		key{"host", scalar(&d.Host, parseString)},
-		key{"basic", mapping(key{"user", scalar(&d.BasicUser, parseString)})},
+		key{"basic", basicReader(&d.BasicUser)},
 		key{"header", scalar(&d.Header, parseString)},
 		key{"format", scalar(&d.Format, parseString)},
 		key{"routes", scalarList(&d.Routes, parseString)},
@@ -151,6 +151,19 @@ func (l *loader) readCredential(v value) error {
 	}
 	l.Credentials = append(l.Credentials, d)
 	return nil
+}
+
+// basicReader returns a reader for the user of Basic authentication.
+func basicReader(user *string) reader {
+	return func(v value) error {
+		if _, password := findPair(v.node, "password"); password != nil {
+			return v.errorf("leave the password out: it comes from the credential's env, file or command")
+		}
+		if err := mapping(key{"user", scalar(user, parseString)})(v); err != nil || *user != "" {
+			return err
+		}
+		return v.errorf("name the user, like basic: {user: x-access-token}")
+	}
 }
 
 // commandReader returns a reader for a program and its arguments. It makes the program absolute if

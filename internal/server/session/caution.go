@@ -34,11 +34,7 @@ func (r *Registry) Cautions(sessionID, host, offered string) []api.Caution {
 			})
 		}
 	}
-	if keyring.HasHost(rule.Host()) {
-		text := "The session's credential for this host does not cover the request, so this lets it pass without the credential"
-		if !rule.HasRead() {
-			text += ". The sandbox could then also upload there with a key of its own"
-		}
+	if text := r.describeUnusedCredential(rule, keyring); text != "" {
 		cautions = append(cautions, api.Caution{Kind: api.CautionNoCredential, Text: text})
 	}
 	if rule.IsTunnel() {
@@ -89,6 +85,25 @@ func nameCautions(name allowlist.Host, keyring inject.Keyring) (cautions []api.C
 		cautions = append(cautions, api.Caution{Kind: api.CautionAIHost, Text: "An AI host: an allow lets any key reach it"})
 	}
 	return cautions
+}
+
+// describeUnusedCredential returns a caution if there is a credential for the rule's host, since a person
+// may expect that the rule adds it. Otherwise it returns "".
+func (r *Registry) describeUnusedCredential(rule allowlist.Rule, keyring inject.Keyring) string {
+	host := rule.Host()
+	if keyring.HasHost(host) {
+		text := "The session's credential for this host does not cover the request, so this lets it pass without the credential"
+		if !rule.HasRead() {
+			text += ". The sandbox could then also upload there with a key of its own"
+		}
+		return text
+	}
+	for _, credential := range r.options().Credentials {
+		if !inject.IsAIHost(host) && (inject.Keyring{{Credential: credential}}).HasHost(host) {
+			return "This adds no token. For that, open the session with --credential " + credential.Name()
+		}
+	}
+	return ""
 }
 
 // wouldGainWrites reports whether rule allows writes where the session may only read.
