@@ -124,6 +124,9 @@ func TestAnAIHostIsNotAnOpenDoor(t *testing.T) {
 		s.do(http.MethodPost, messagesURL, headers...).wantRefusal(t, http.StatusForbidden, filter.ForeignCredential)
 		s.doRaw("POST "+messagesURL, headers...).wantRefusal(t, http.StatusForbidden, filter.ForeignCredential)
 	}
+	for _, query := range []string{"?key=theirs", "?a=1&%24KEY=theirs", "?a=1;api-key=theirs", "?key=" + s.standIn() + "&access_token=theirs"} {
+		s.do(http.MethodPost, messagesURL+query, ownKey).wantRefusal(t, http.StatusForbidden, filter.ForeignCredential, "the query's")
+	}
 	s.do(http.MethodPost, "https://api.anthropic.com/v1/files", ownKey).wantRefusal(t, http.StatusForbidden, filter.RouteNotListed)
 	s.do(http.MethodTrace, messagesURL, ownKey).wantRefusal(t, http.StatusForbidden, filter.RouteNotListed)
 	s.do(http.MethodPost, messagesURL+"/../files", ownKey).wantRefusal(t, http.StatusBadRequest, filter.Malformed)
@@ -136,10 +139,10 @@ func TestAnAIHostIsNotAnOpenDoor(t *testing.T) {
 }
 
 func TestAIHostWithoutCredentialNeedsExactRule(t *testing.T) {
-	for _, host := range []string{anthropicHost, "api.openai.com"} {
+	for _, host := range []string{anthropicHost, "api.openai.com", "eu.api.openai.com"} {
 		f := newFixture(t)
 		f.HTTPS(host, echoAPIKey)
-		s := f.newSandbox("*", "*"+strings.TrimPrefix(host, "api"))
+		s := f.newSandbox("*", "*"+host[strings.Index(host, "."):])
 
 		// The client gets a response, so the refusal came inside TLS.
 		s.get("https://"+host+"/").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "sandstile allow "+host)

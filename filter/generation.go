@@ -41,9 +41,9 @@ func newSettings(config Config) (*settings, error) {
 	for _, credential := range config.Credentials {
 		for _, target := range credential.Targets() {
 			s.credentialHosts[target.Host] = true
-			if credential.IsAI() {
-				s.aiHosts[target.Host] = true
-			}
+		}
+		for _, host := range credential.AIHosts() {
+			s.aiHosts[host] = true
 		}
 	}
 	return s, nil

@@ -178,7 +178,8 @@ func TestAgentSideTrafficIsRefusedWithoutHold(t *testing.T) {
 	const tipsHost = "raw.githubusercontent.com"
 	f := newFixture(t)
 	s := f.openSession(time.Hour, newKeyring(f.codex))
-	for _, host := range []string{"ab.chatgpt.com", "downloads.claude.ai", tipsHost} {
+	s.get("https://ab.chatgpt.com/").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "side traffic") // An AI host is refused inside TLS.
+	for _, host := range []string{"downloads.claude.ai", tipsHost} {
 		s.doRaw("CONNECT "+host+":443").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "sandstile allow "+host)
 	}
 	s.wantNothingPending()

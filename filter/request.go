@@ -171,7 +171,7 @@ func (r request) isConnect() bool { return r.kind == KindTunnel }
 
 // forInject returns r as package inject describes a request.
 func (r request) forInject() inject.Request {
-	return inject.Request{Target: r.target, Method: r.method, Path: r.path, Header: r.header, HasBody: r.hasBody}
+	return inject.Request{Target: r.target, Method: r.method, Path: r.path, Query: strings.TrimPrefix(r.query, "?"), Header: r.header, HasBody: r.hasBody}
 }
 
 // forKeyring is like forInject, but also says whether r is known to only fetch.

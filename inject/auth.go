@@ -19,13 +19,17 @@ import (
 // on a handshake, so some APIs accept a key in the name of a subprotocol.
 var keyInSubprotocol = regexp.MustCompile(`(?i)key|token|bearer|auth`)
 
-// presentedCredential returns the credential whose stand-in is in header, or nil if the request does
-// not try to authenticate. Every header that could authenticate must hold that same stand-in.
-func (k Keyring) presentedCredential(header http.Header) (*Credential, error) {
+// presentedCredential returns the credential whose stand-in req has, or nil if req does not try to
+// authenticate. Every header that could authenticate must hold that same stand-in.
+func (k Keyring) presentedCredential(req Request) (*Credential, error) {
+	header := req.Header
 	if slices.ContainsFunc(header.Values(webSocketProtocolHeader), keyInSubprotocol.MatchString) {
 		return nil, fmt.Errorf("%w, and %s holds something else", ErrForeignCredential, webSocketProtocolHeader)
 	}
-	var presented *Credential
+	presented, err := k.presentedInQuery(req.Query)
+	if err != nil {
+		return nil, err
+	}
 	for name, values := range header {
 		canonical, ok := k.authHeaderName(name)
 		if !ok || len(values) == 1 && k.isBlank(values[0]) {
@@ -46,6 +50,44 @@ func (k Keyring) presentedCredential(header http.Header) (*Credential, error) {
 	return presented, nil
 }
 
+// presentedInQuery refuses a foreign key in the query of a request to an AI host. It returns the credential
+// whose stand-in is there, if its API takes a key in that way.
+func (k Keyring) presentedInQuery(query string) (presented *Credential, _ error) {
+	if query == "" || !slices.ContainsFunc(k, Key.isExclusive) {
+		return nil, nil
+	}
+	for _, pair := range strings.FieldsFunc(query, func(r rune) bool { return r == '&' || r == ';' }) {
+		name, value := parseParameter(pair)
+		if value == "" || !slices.Contains(catalog().AuthParameters, name) {
+			continue
+		}
+		i := slices.IndexFunc(k, func(key Key) bool { return key.isStandIn(value) })
+		if i < 0 {
+			return nil, fmt.Errorf("%w, and the query's %s holds something else", ErrForeignCredential, name)
+		}
+		if name == k[i].Credential.profile.KeyParameter {
+			presented = k[i].Credential
+		}
+	}
+	return presented, nil
+}
+
+// parseParameter returns a query parameter's name as a lenient server would read it, and its value. Google's
+// APIs also accept their parameters with a leading $.
+func parseParameter(pair string) (name, value string) {
+	name, value, _ = strings.Cut(pair, "=")
+	name = strings.ToLower(strings.TrimLeft(decodePercents(name), "$?+ "))
+	return strings.ReplaceAll(name, "-", "_"), value
+}
+
+// removeParameter returns a raw query without the parameter of that name, and otherwise unchanged.
+func removeParameter(query, name string) string {
+	return strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
+		other, _ := parseParameter(pair)
+		return other == name
+	}), "&")
+}
+
 // isBlank reports whether an authentication header presents nothing. That includes a credential which
 // was masked in a reply, because Git LFS servers tell their clients to repeat the header that they got.
 func (k Keyring) isBlank(value string) bool {
@@ -54,7 +96,7 @@ func (k Keyring) isBlank(value string) bool {
 
 // authHeaderName reports whether a header could authenticate a request, and returns its canonical name.
 func (k Keyring) authHeaderName(name string) (canonical string, ok bool) {
-	for _, known := range authHeaders {
+	for _, known := range catalog().AuthHeaders {
 		if sameHeader(name, known) {
 			return known, true
 		}

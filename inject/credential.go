@@ -15,6 +15,7 @@ type Credential struct {
 	definition Definition
 	profile    profile
 	cache      *source.Cache // nil for a credential from Missing
+	origins    *originSet    // nil unless the profile has a NamedOrigin
 }
 
 // Open validates d and returns its credential. A file or a command is not read until the value is
@@ -25,7 +26,11 @@ func Open(d Definition) (*Credential, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Credential{definition: d, profile: *p, cache: source.NewCache(source.Config(d.Source), newParser(d, p))}, nil
+	c := &Credential{definition: d, profile: *p, cache: source.NewCache(source.Config(d.Source), newParser(d, p))}
+	if p.NamedOrigin != nil {
+		c.origins = new(originSet)
+	}
+	return c, nil
 }
 
 // Load is like [Open], but it reads the source at once, and fails unless the source holds a token.
@@ -63,14 +68,25 @@ func (c *Credential) Name() string { return c.definition.Name }
 // Profile returns the name of the credential's built-in profile, or "" if it has none.
 func (c *Credential) Profile() string { return c.definition.Profile }
 
-// IsAI reports whether the credential is for an AI provider or a gateway to one. The hosts of such a
-// credential accept nothing but its routes from a session that has it, and no wildcard rule covers them.
+// IsAI reports whether the credential is for an AI provider or a gateway to one. A request gets such a
+// credential only in exchange for its stand-in.
 func (c *Credential) IsAI() bool { return c.profile.isAI }
+
+// AIHosts returns the hosts of an AI credential, or nil. They accept nothing but its routes from a session
+// that has the credential, and no wildcard rule should cover them in other sessions.
+func (c *Credential) AIHosts() []allowlist.Host { return c.profile.aiHosts() }
 
 // Source returns where the credential is read from.
 func (c *Credential) Source() Source { return c.definition.Source }
 
-// Targets returns the hosts and ports that the credential may be sent to.
+// Destinations returns those of [Credential.Targets] to which the credential itself may be sent.
+func (c *Credential) Destinations() []allowlist.Target {
+	return slices.DeleteFunc(c.Targets(), func(target allowlist.Target) bool {
+		return !slices.ContainsFunc(c.profile.routes, func(r route) bool { return r.target == target })
+	})
+}
+
+// Targets returns the hosts and ports of the credential's routes, including those that pass without it.
 func (c *Credential) Targets() []allowlist.Target { return slices.Clone(c.profile.targets) }
 
 // IsIn reports whether text contains the current or the previous real value, in any form that

@@ -29,12 +29,15 @@ type Definition struct {
 	// Source is where the real value is read from.
 	Source Source
 
-	// Profile is "claude-api-key", "claude-oauth", "codex-api-key", "codex-chatgpt" or "github-read".
+	// Profile is one of the names that [Profiles] returns, such as "claude-api-key".
 	Profile string
+	// BaseURL points a profile at a gateway, or at a site of GitHub Enterprise. With it, Header and
+	// Format may replace those of an AI provider's profile.
+	BaseURL string
+	// Region and Project are for the profiles of cloud providers.
+	Region, Project string
 	// Repositories are what the profile github-read may read, written like "acme/shop" or "acme/lib-*".
 	Repositories []string
-	// BaseURL makes the profile github-read use a site of GitHub Enterprise.
-	BaseURL string
 
 	// Host is the API's host, with a port unless the port is 443.
 	Host string
@@ -44,6 +47,9 @@ type Definition struct {
 	Format string
 	// BasicUser, if set, sends the credential as this user's password in Basic authentication.
 	BasicUser string
+	// API, if set, names the wire format that the host speaks, such as "anthropic" or "openai". That
+	// makes this an AI credential, and every body on its routes is checked as a request to a model.
+	API string
 
 	// Routes are the requests that get the credential, in addition to the profile's routes. Each is
 	// written like "GET,HEAD api.example.com/v1/*". The method WEBSOCKET stands for a WebSocket handshake,
@@ -63,15 +69,12 @@ func (d Definition) Validate() error {
 	return err
 }
 
-// AIHosts returns the hosts of the credential if it is for an AI provider or a gateway to one. It returns
-// nil for any other definition, and for an invalid one. See [Credential.IsAI].
-func (d Definition) AIHosts() (hosts []allowlist.Host) {
-	if p, err := d.compile(); err == nil && p.isAI {
-		for _, target := range p.targets {
-			hosts = append(hosts, target.Host)
-		}
+// AIHosts is like [Credential.AIHosts]. It returns nil for an invalid definition.
+func (d Definition) AIHosts() []allowlist.Host {
+	if p, err := d.compile(); err == nil {
+		return p.aiHosts()
 	}
-	return hosts
+	return nil
 }
 
 // compile validates d, and returns the profile that results from it.
@@ -81,38 +84,45 @@ func (d Definition) compile() (*profile, error) {
 	}
 	p, err := d.baseProfile()
 	if err == nil {
-		err = cmp.Or(p.addRoutes(d), p.addHeaders(d.Headers), p.addStandInEnv(d.StandInEnv), d.Source.validate())
+		err = cmp.Or(p.addRoutes(d), p.addHeaders(d.Headers), p.addStandInEnv(d.StandInEnv), d.Source.validate(p))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("credential %q: %w", d.Name, err)
 	}
-	p.isAI = p.WireFormat != nil || slices.ContainsFunc(p.Routes, route.isForModel)
+	p.isAI = p.WireFormat.Format != nil || slices.ContainsFunc(p.routes, route.isForModel)
 	return p, nil
 }
 
 // baseProfile returns a copy of the built-in profile that d names, or else a new profile for d's host.
 func (d Definition) baseProfile() (*profile, error) {
-	if d.Profile != gitHubReadProfile && (d.BaseURL != "" || d.Repositories != nil) {
-		return nil, errors.New("repositories and base_url are only for the profile " + gitHubReadProfile)
+	p, ok := catalog().Profiles[d.Profile]
+	if !ok && d.Profile != "" {
+		return nil, fmt.Errorf("unknown profile %+q: choose one of %s", d.Profile, strings.Join(Profiles(), ", "))
+	}
+	if err := p.checkParameters(d); err != nil {
+		return nil, err
 	}
 	if d.Profile == "" {
 		return d.customProfile()
 	}
-	profiles := catalog().Profiles
-	p, ok := profiles[d.Profile]
-	if !ok {
-		return nil, fmt.Errorf("unknown profile %+q: choose one of %s", d.Profile, strings.Join(slices.Sorted(maps.Keys(profiles)), ", "))
+
+	isGateway := d.BaseURL != "" && p.WireFormat.Format != nil
+	if d.Host != "" || d.BasicUser != "" || d.API != "" || !isGateway && (d.Header != "" || d.Format != "") {
+		return nil, errors.New("a profile sets host, header, format, basic and api itself: leave those out, or the profile")
 	}
-	if d.Host != "" || d.Header != "" || d.Format != "" || d.BasicUser != "" {
-		return nil, errors.New("a profile sets host, header, format and basic itself: leave those out, or the profile")
-	}
-	p.Routes = slices.Clone(p.Routes)
-	if d.Profile == gitHubReadProfile {
-		if err := p.addGitHubRoutes(d); err != nil {
+	if d.Header != "" || d.Format != "" {
+		if err := p.setHeader(cmp.Or(d.Header, p.Header), d.Format); err != nil {
 			return nil, err
 		}
 	}
-	for _, r := range slices.Concat(p.Routes, p.OpenRoutes) {
+	addRoutes := p.locate
+	if d.Profile == gitHubReadProfile {
+		addRoutes = p.addGitHubRoutes
+	}
+	if err := addRoutes(d); err != nil {
+		return nil, err
+	}
+	for _, r := range slices.Concat(p.routes, p.OpenRoutes) {
 		if !slices.Contains(p.targets, r.target) {
 			p.targets = append(p.targets, r.target)
 		}
@@ -128,27 +138,34 @@ func (d Definition) customProfile() (*profile, error) {
 	if err != nil {
 		return nil, fmt.Errorf("host %+q: %w", d.Host, err)
 	}
-	p := &profile{targets: []allowlist.Target{target}}
-	if d.BasicUser != "" {
-		if d.Header != "" || d.Format != "" {
-			return nil, errors.New("basic sets the header and its format itself: leave those out, or basic")
+	p := &profile{targets: []allowlist.Target{target}, readsEveryBody: d.API != ""}
+	if d.API != "" {
+		if err := p.WireFormat.UnmarshalText([]byte(d.API)); err != nil {
+			return nil, fmt.Errorf("api: %w", err)
 		}
-		if strings.Contains(d.BasicUser, ":") || strings.ContainsFunc(d.BasicUser, unicode.IsControl) {
-			return nil, errors.New("basic: the user must be one line with no colon; the password comes from env, file or command")
-		}
-		p.Header, p.BasicUser = "Authorization", d.BasicUser
-		return p, nil
 	}
-
-	p.Header = http.CanonicalHeaderKey(d.Header)
-	if !httpguts.ValidHeaderFieldName(p.Header) || slices.Contains(transportHeaders, p.Header) {
-		return nil, fmt.Errorf("header %+q cannot carry a credential", d.Header)
+	switch {
+	case d.BasicUser == "":
+		return p, p.setHeader(d.Header, d.Format)
+	case d.Header != "" || d.Format != "":
+		return nil, errors.New("basic sets the header and its format itself: leave those out, or basic")
+	case strings.Contains(d.BasicUser, ":") || strings.ContainsFunc(d.BasicUser, unicode.IsControl):
+		return nil, errors.New("basic: the user must be one line with no colon; the password comes from env, file or command")
 	}
-	p.Format = cmp.Or(strings.TrimSpace(d.Format), placeholder)
-	if strings.Count(p.Format, placeholder) != 1 || !httpguts.ValidHeaderFieldValue(p.Format) {
-		return nil, errors.New(`format must be one line with {} in it once, like "Bearer {}"`)
-	}
+	p.Header, p.BasicUser = "Authorization", d.BasicUser
 	return p, nil
+}
+
+func (p *profile) setHeader(name, format string) error {
+	p.Header = http.CanonicalHeaderKey(name)
+	if !httpguts.ValidHeaderFieldName(p.Header) || slices.Contains(transportHeaders, p.Header) {
+		return fmt.Errorf("header %+q cannot carry a credential", name)
+	}
+	p.Format = cmp.Or(strings.TrimSpace(format), placeholder)
+	if strings.Count(p.Format, placeholder) != 1 || !httpguts.ValidHeaderFieldValue(p.Format) {
+		return errors.New(`format must be one line with {} in it once, like "Bearer {}"`)
+	}
+	return nil
 }
 
 // parseCredentialHost refuses a host that no request could ever reach. A name under .internal or .local
@@ -181,7 +198,7 @@ func (p *profile) addRoutes(d Definition) error {
 			return fmt.Errorf("route %+q is for %s, but the credential is for %s: each host needs a credential of its own", text, r.target, p.targets[0])
 		}
 		r.usesBasic = d.BasicUser != ""
-		p.Routes = append(p.Routes, r)
+		p.routes = append(p.routes, r)
 	}
 	return nil
 }
@@ -195,7 +212,7 @@ func (p *profile) addHeaders(headers map[string]string) error {
 			return errors.New("headers: a name has a character that no header's name can have")
 		case isProtocolHeader(name):
 			return fmt.Errorf("headers: %s says how a request is carried or read, so it cannot be set", name)
-		case containsHeader(authHeaders, name), sameHeader(name, p.Header):
+		case containsHeader(catalog().AuthHeaders, name), sameHeader(name, p.Header):
 			return fmt.Errorf("headers: %s carries a credential, which must come from env, file or command", name)
 		case containsHeader(names[:i], name):
 			return fmt.Errorf("headers: %s is there twice", name)
@@ -214,9 +231,6 @@ func (p *profile) addStandInEnv(name string) error {
 	if !validVariableName.MatchString(name) {
 		return fmt.Errorf("stand_in_env %+q is no variable name", name)
 	}
-	// The built-in profile shares its map with p, so the map must not be changed.
-	env := map[string]template{name: "${stand_in}"}
-	maps.Copy(env, p.Env)
-	p.Env = env
+	p.Env = merged(map[string]template{name: "${stand_in}"}, p.Env)
 	return nil
 }

@@ -19,6 +19,6 @@
 // finds those before the request is sent, and [Swap.NewModelReply] counts the tokens of the reply.
 // Package filter does all of the above for you.
 //
-// No function of this package returns a real value. What the package knows about each agent and its
-// provider is data, in profiles.yaml. To read the source, start with keyring.go and swap.go.
+// No function of this package returns a real value. What the package knows about each provider
+// is data, in the folder profiles. To read the source, start with keyring.go and swap.go.
 package inject

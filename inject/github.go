@@ -34,7 +34,7 @@ func (p *profile) addGitHubRoutes(d Definition) error {
 			continue
 		}
 		r.repositories, r.usesBasic = repositories, described.Auth == github.Basic
-		p.Routes = append(p.Routes, r)
+		p.routes = append(p.routes, r)
 	}
 
 	p.Env = map[string]template{"GH_TOKEN": "${stand_in}"}

@@ -119,13 +119,13 @@ func TestGitHubLinksToFurtherPagesStayOnARoute(t *testing.T) {
 
 func TestGitHubReadExplainsBadDefinitions(t *testing.T) {
 	for want, edit := range map[string]func(*inject.Definition){
-		"list the repositories":   func(d *inject.Definition) { d.Repositories = nil },
+		"needs repositories":      func(d *inject.Definition) { d.Repositories = nil },
 		"item 2 as OWNER/NAME":    func(d *inject.Definition) { d.Repositories[1] = "https://github.com/acme/shop" },
 		"only the name may have":  func(d *inject.Definition) { d.Repositories[0] = "*/shop" },
 		"the site's https URL":    func(d *inject.Definition) { d.BaseURL = "http://ghe.example.com" },
 		"base_url: localhost":     func(d *inject.Definition) { d.BaseURL = "https://localhost" },
 		"never writes":            func(d *inject.Definition) { d.Routes = []string{"READ,POST api.github.com/graphql"} },
-		"only for the profile gi": func(d *inject.Definition) { d.Profile = "claude-oauth" },
+		"only for these profiles": func(d *inject.Definition) { d.Profile = "claude-oauth" },
 	} {
 		d := gitHubRead("")
 		d.Source.Env, d.Routes = "TEST_KEY", []string{"READ api.github.com/rate_limit"}

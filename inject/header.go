@@ -13,10 +13,6 @@ const (
 )
 
 var (
-	// authHeaders are checked for a foreign key on every credential's host, in addition to the
-	// credential's own header.
-	authHeaders = []string{"Authorization", "X-Api-Key", "Api-Key"}
-
 	// overrideHeaders make some servers act on another method or path than the one that was checked.
 	overrideHeaders = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override", "X-Original-Url", "X-Rewrite-Url"}
 

@@ -16,7 +16,8 @@ type Health string
 const (
 	// Healthy means that the source gave a token that has not expired.
 	Healthy Health = "ok"
-	// Stale means that the source's file seems half written, so the last good value is used.
+	// Stale means that the source's file seems half written, so the last good value is used, or that
+	// the token is being renewed, which requests wait for.
 	Stale Health = "stale"
 	// Rejected means that the provider's latest answer to the value was a 401.
 	Rejected Health = "rejected"
@@ -62,6 +63,9 @@ func (c *Credential) Status(ctx context.Context) Status {
 }
 
 func (c *Credential) status(state source.State) Status {
+	if state.Renewing {
+		return Status{Health: Stale, Detail: "it is being renewed"}
+	}
 	if state.Err != nil {
 		return Status{Health: Failed, Detail: state.Err.Error()}
 	}
@@ -84,6 +88,8 @@ func (c *Credential) renewalHint() string {
 	switch {
 	case c.Source().Env != "":
 		return "restart `sandstile serve` with a new one"
+	case len(c.Source().Renew) > 0:
+		return "if its renew command does not help, " + c.profile.SignInHint
 	case c.profile.SignInHint != "":
 		return "to sign in again, " + c.profile.SignInHint
 	}
@@ -96,6 +102,9 @@ func (c *Credential) renewalHint() string {
 // valueForRequest returns the current value, or an [UnhealthyError] if it must not be sent.
 func (c *Credential) valueForRequest(ctx context.Context) (*source.Value, error) {
 	state := c.cache.Get(ctx)
+	if state.Renewing {
+		return nil, &UnhealthyError{Credential: c.Name(), Status: c.status(state)} // The request has ended.
+	}
 	if status := c.status(state); status.Health == Failed || status.Health == Expired {
 		return nil, &UnhealthyError{Credential: c.Name(), Status: status}
 	}

@@ -57,7 +57,9 @@ func (k Keyring) HasHost(host allowlist.Host) bool {
 // ClaimsHost reports whether every request to host, on any port, must pass [Keyring.Check]. That is so for
 // the hosts of an AI credential, and for those of a credential from [Missing], which may have been one.
 func (k Keyring) ClaimsHost(host allowlist.Host) bool {
-	return slices.ContainsFunc(k, func(key Key) bool { return key.isExclusive() && key.isForHost(host) })
+	return slices.ContainsFunc(k, func(key Key) bool {
+		return key.isExclusive() && key.isForHost(host) && !slices.Contains(key.Credential.profile.SharedHosts, host.String())
+	})
 }
 
 // HasRoute reports whether an HTTPS request is on a route of any key. Such a request must pass
@@ -65,7 +67,7 @@ func (k Keyring) ClaimsHost(host allowlist.Host) bool {
 func (k Keyring) HasRoute(req Request) bool {
 	return slices.ContainsFunc(k, func(key Key) bool {
 		p := &key.Credential.profile
-		return key.isFor(req.Target) && (p.Routes.cover(req) || p.OpenRoutes.cover(req))
+		return key.isFor(req.Target) && (p.routes.cover(req) || p.OpenRoutes.cover(req))
 	})
 }
 
@@ -75,14 +77,15 @@ func (k Keyring) HasTarget(target allowlist.Target) bool {
 }
 
 func (key Key) isFor(target allowlist.Target) bool {
-	return slices.Contains(key.Credential.profile.targets, target)
+	return slices.Contains(key.Credential.profile.targets, target) || slices.Contains(key.Credential.origins.list(), target)
 }
 
 func (key Key) isForHost(host allowlist.Host) bool {
-	return slices.ContainsFunc(key.Credential.profile.targets, func(target allowlist.Target) bool { return target.Host == host })
+	isOnHost := func(target allowlist.Target) bool { return target.Host == host }
+	return slices.ContainsFunc(key.Credential.profile.targets, isOnHost) || slices.ContainsFunc(key.Credential.origins.list(), isOnHost)
 }
 
-// isExclusive reports whether the key's routes are all that a session may reach on its hosts.
+// isExclusive reports whether the key needs its stand-in, and closes the rest of its hosts.
 func (key Key) isExclusive() bool { return key.Credential.IsAI() || key.Credential.isMissing() }
 
 // Check decides whether req may go to a credential's host, and with which credential. An AI credential
@@ -96,24 +99,26 @@ func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 	if len(keys) > 0 && !anyConfigured {
 		return nil, missingError(keys[0])
 	}
-	presented, err := keys.presentedCredential(req.Header)
+	presented, err := keys.presentedCredential(req)
 	if err != nil {
 		return nil, err
 	}
 	if err := req.checkUnambiguous(); err != nil {
 		return nil, err
 	}
+	swap := &Swap{target: req.Target, path: req.Path, keys: keys, webSocket: req.isWebSocket()}
+	req = keys.asListed(req)
 	if req.isClosedRoute() {
 		return nil, ErrClosedRoute
 	}
 
-	swap := &Swap{target: req.Target, path: req.Path, keys: keys, webSocket: req.isWebSocket(), modelRoute: modelRouteFor(req)}
 	if credential, route := keys.findRoute(req, presented); credential != nil {
 		value, err := credential.valueForRequest(ctx)
 		if err != nil {
 			return nil, err
 		}
 		swap.credential, swap.route, swap.value = credential, route, value
+		swap.modelRoute = credential.profile.modelRouteFor(req)
 		return swap, nil
 	}
 	for _, key := range keys {
@@ -128,7 +133,7 @@ func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 // stand-in the request presents comes first, and then those that need no stand-in.
 func (k Keyring) findRoute(req Request, presented *Credential) (*Credential, *route) {
 	if presented != nil {
-		if r := presented.profile.Routes.find(req); r != nil {
+		if r := presented.profile.routes.find(req); r != nil {
 			return presented, r
 		}
 	}
@@ -136,7 +141,7 @@ func (k Keyring) findRoute(req Request, presented *Credential) (*Credential, *ro
 		if key.isExclusive() {
 			continue
 		}
-		if r := key.Credential.profile.Routes.find(req); r != nil {
+		if r := key.Credential.profile.routes.find(req); r != nil {
 			return key.Credential, r
 		}
 	}
@@ -152,7 +157,7 @@ func (k Keyring) refusalError(req Request, presented *Credential) error {
 		return &UnlistedRouteError{Credential: presented.Name(), Route: suggestRoute(req)}
 	}
 	for _, key := range k {
-		if p := key.Credential.profile; p.Routes.cover(req) {
+		if p := key.Credential.profile; p.routes.cover(req) {
 			return fmt.Errorf("%w, and the request has none in %s", ErrForeignCredential, p.Header)
 		}
 	}

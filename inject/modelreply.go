@@ -1,8 +1,11 @@
 package inject
 
 import (
+	"cmp"
+
 	"github.com/sandstile/sandstile/inject/internal/model/reply"
 	"github.com/sandstile/sandstile/inject/internal/openai"
+	"github.com/sandstile/sandstile/inject/internal/wire"
 )
 
 // Usage counts the tokens of one or more model requests. No token is in more than one count, so
@@ -30,10 +33,7 @@ type ModelReply struct {
 
 // NewModelReply returns a ModelReply for the reply to request.
 func (s *Swap) NewModelReply(request ModelRequest) *ModelReply {
-	format := openai.Replies
-	if s.modelRoute.Format != nil {
-		format = s.modelRoute.Format.replies
-	}
+	format := cmp.Or[wire.Format](s.modelRoute.format, openai.Format{}).Replies(s.modelRoute.Route)
 	return &ModelReply{reader: reply.NewReader(format), requestInput: request.Input, webSocket: s.webSocket}
 }
 

@@ -5,12 +5,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"regexp"
-	"strings"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject/internal/model"
-	"github.com/sandstile/sandstile/inject/internal/openai"
+	"github.com/sandstile/sandstile/inject/internal/wire"
 )
 
 // MaxModelRequest is the size in bytes of the largest model request that is read. It applies both
@@ -85,7 +83,7 @@ func (r *ModelRequest) AddHistory(history Input) {
 
 // CarriesModelRequests reports whether the request's body, or each message on its WebSocket, must be
 // checked with [Swap.ReadModelRequest] before it is sent.
-func (s *Swap) CarriesModelRequests() bool { return s.modelRoute.Format != nil }
+func (s *Swap) CarriesModelRequests() bool { return s.modelRoute.isRead }
 
 // Tool returns the name of the provider tool that the route itself runs, whatever the body says. It
 // returns "" for most routes.
@@ -96,47 +94,26 @@ func (s *Swap) Tool() string { return s.modelRoute.Tool }
 // The whole body must have arrived already. Only a few large requests are read at a time, so a body
 // that waits for its client would hold up others. See [ErrRequestTooLarge] for the errors.
 func (s *Swap) ReadModelRequest(ctx context.Context, body io.Reader, header http.Header) (ModelRequest, error) {
-	parsed, err := s.parseBody(ctx, body, header)
+	route := s.modelRoute
+	if !route.isRead {
+		return ModelRequest{}, errors.New("its provider is not known")
+	}
+	parsed, err := route.format.ReadRequest(ctx, wire.Request{Route: route.Route, Path: s.path, Header: header, IsMessage: s.webSocket}, body)
 	if err != nil {
 		return ModelRequest{}, err
 	}
-	isControl := s.webSocket && openai.IsControlMessage(parsed.Type)
-	isCancel := s.webSocket && openai.IsCancelMessage(parsed.Type)
-	spends := !s.modelRoute.Free && !isCancel
+	spends := !route.isFree && !parsed.Cancels
 	request := ModelRequest{
 		Model:    parsed.Model,
 		Tools:    parsed.Tools,
 		Offered:  parsed.Offered,
 		Previous: parsed.Previous,
 		Spends:   spends,
-		Answered: spends && !isControl,
+		Answered: spends && !parsed.Steers,
 		Input:    Input{Likely: parsed.Tokens, Most: parsed.MaxTokens},
 	}
 	for _, fetch := range parsed.Fetches {
 		request.Fetches = append(request.Fetches, Fetch(fetch))
 	}
 	return request, nil
-}
-
-// simpleContentType allows no parameter other than charset=utf-8. With another charset or a
-// boundary, the provider could find different content in the same bytes.
-var simpleContentType = regexp.MustCompile(`(?i)^([\w.+-]+/[\w.+-]+(\s*;\s*charset=(utf-?8|"utf-?8"))?)?$`)
-
-func (s *Swap) parseBody(ctx context.Context, body io.Reader, header http.Header) (model.Request, error) {
-	format := s.modelRoute.Format
-	if format == nil {
-		return model.Request{}, errors.New("its provider is not known")
-	}
-	contentTypes, coding := header["Content-Type"], strings.Join(header["Content-Encoding"], ",")
-	if format.acceptsForms && coding == "" {
-		if boundary := openai.FormBoundary(contentTypes); boundary != "" {
-			return openai.ReadForm(ctx, body, boundary)
-		}
-	}
-	for _, contentType := range contentTypes {
-		if !simpleContentType.MatchString(contentType) {
-			return model.Request{}, errors.New("its Content-Type has more than a type and charset=utf-8")
-		}
-	}
-	return format.requests.Read(ctx, body, coding)
 }

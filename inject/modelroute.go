@@ -1,28 +1,29 @@
 package inject
 
 import (
+	"cmp"
 	"net/url"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sandstile/sandstile/inject/internal/wire"
 )
 
-// A modelRoute is an item of model_routes in profiles.yaml. The zero value stands for any other route.
+// A modelRoute is what applies to a request that reaches a model. The zero value is for any other request.
 type modelRoute struct {
-	// Path is the end of the request's path, because a gateway may put a base path before it.
-	Path string `yaml:"path"`
-	// Format is nil if the request's body is not read.
-	Format *wireFormat `yaml:"format"`
-	// Free is true if the request costs no tokens.
-	Free bool `yaml:"free"`
-	// Tool names the provider tool that the route itself runs.
-	Tool string `yaml:"tool"`
+	wire.Route
+	format wire.Format
+	// isRead is true if the request's body, or each message on its WebSocket, is checked.
+	isRead bool
+	// isFree is true if the request is certain to cost no tokens.
+	isFree bool
 }
 
 var (
 	// simpleBasePath matches a gateway's base path that has no character at which a server might end the path.
-	simpleBasePath = regexp.MustCompile(`^[\w/.~-]*$`)
+	simpleBasePath = regexp.MustCompile(`^[\w/.~:@-]*$`)
 	percentEscape  = regexp.MustCompile(`%[0-9A-Fa-f]{2}`)
 	// ignoredSuffix matches an extension such as ".json", or trailing spaces and dots.
 	ignoredSuffix = regexp.MustCompile(`(\.\w*|[\s.]+)$`)
@@ -34,34 +35,38 @@ const maxDecodings = 8
 // isForModel reports whether the route is on an AI host, or spells out the path of a model's route.
 func (r route) isForModel() bool {
 	path := strings.TrimRight(r.rule.Path(), "/*")
-	return IsAIHost(r.target.Host) || slices.ContainsFunc(catalog().ModelRoutes, func(m modelRoute) bool { return strings.HasSuffix(path, m.Path) })
+	return IsAIHost(r.target.Host) || findModelRoute(commonFormats, func(suffix string) bool { return strings.HasSuffix(path, suffix) }).format != nil
 }
 
-// modelRouteFor returns what applies to req. Matching is generous where it leads to more checks,
-// and exact where it would exempt a request from the token budget.
-func modelRouteFor(req Request) modelRoute {
-	route := matchModelRoute(req)
-	if !req.HasBody && !req.isWebSocket() {
-		route.Format = nil
+// modelRouteFor returns what applies to req on a route of p. Matching is generous where it leads to
+// more checks, and exact where it would exempt a request from the token budget.
+func (p *profile) modelRouteFor(req Request) modelRoute {
+	formats := commonFormats
+	if own := cmp.Or(p.WireFormat.Format, formatOfHost(req.Target.Host)); own != nil {
+		formats = append([]wire.Format{own}, formats...)
 	}
-	route.Free = route.Free && isExactRoute(req.Path, route)
+	route := matchModelRoute(req, formats)
+	if route.format == nil && p.readsEveryBody {
+		route.format, route.Route = formats[0], formats[0].Routes()[0]
+	}
+	route.isRead = route.format != nil && route.Tool == "" && (req.HasBody || req.isWebSocket())
+	route.isFree = route.Free && isExactRoute(req.Path, route, formats)
 	return route
 }
 
 // isExactRoute reports whether no server could take requestPath for a model route other than route.
-func isExactRoute(requestPath string, route modelRoute) bool {
-	base, ok := strings.CutSuffix(requestPath, route.Path)
+func isExactRoute(requestPath string, route modelRoute, formats []wire.Format) bool {
+	base, ok := strings.CutSuffix(requestPath, route.Suffix)
 	if !ok || !simpleBasePath.MatchString(base) {
 		return false
 	}
-	return !slices.ContainsFunc(catalog().ModelRoutes, func(other modelRoute) bool {
-		return strings.Contains(strings.ToLower(base), other.Path)
-	})
+	base = strings.ToLower(base)
+	return findModelRoute(formats, func(suffix string) bool { return strings.Contains(base, suffix) }).format == nil
 }
 
-// matchModelRoute returns the model route that an origin could take req for, or the zero value.
-func matchModelRoute(req Request) modelRoute {
-	matchers := []func(path, route string) bool{strings.HasSuffix}
+// matchModelRoute returns the route of one of the formats that an origin could take req for, or the zero value.
+func matchModelRoute(req Request, formats []wire.Format) modelRoute {
+	matchers := []func(path, suffix string) bool{strings.HasSuffix}
 	if IsAIHost(req.Target.Host) {
 		// On an AI host, whatever is below a model's route also concerns a model.
 		matchers = append(matchers, strings.Contains)
@@ -69,10 +74,20 @@ func matchModelRoute(req Request) modelRoute {
 	variants := pathVariants(req.Path)
 	for _, matches := range matchers {
 		for _, variant := range variants {
-			for _, route := range catalog().ModelRoutes {
-				if matches(variant, route.Path) {
-					return route
-				}
+			if route := findModelRoute(formats, func(suffix string) bool { return matches(variant, suffix) }); route.format != nil {
+				return route
+			}
+		}
+	}
+	return modelRoute{}
+}
+
+// findModelRoute returns the first route of the formats whose suffix, in lower case, matches.
+func findModelRoute(formats []wire.Format, matches func(suffix string) bool) modelRoute {
+	for _, format := range formats {
+		for _, route := range format.Routes() {
+			if matches(strings.ToLower(route.Suffix)) {
+				return modelRoute{Route: route, format: format}
 			}
 		}
 	}
@@ -83,13 +98,7 @@ func matchModelRoute(req Request) modelRoute {
 // a path more than once, end it at the first special character, or ignore letter case, empty
 // segments, parameters and extensions.
 func pathVariants(requestPath string) []string {
-	decoded := requestPath
-	for range maxDecodings {
-		decoded = percentEscape.ReplaceAllStringFunc(decoded, func(escape string) string {
-			char, _ := url.PathUnescape(escape) // The pattern matches only valid escapes.
-			return char
-		})
-	}
+	decoded := decodePercents(requestPath)
 	// Going through upper case also folds characters such as the long s to ASCII.
 	decoded = strings.ToLower(strings.ToUpper(decoded))
 
@@ -103,4 +112,15 @@ func pathVariants(requestPath string) []string {
 		variants = append(variants, ignoredSuffix.ReplaceAllString(variant, ""))
 	}
 	return slices.Compact(variants)
+}
+
+// decodePercents decodes the valid escapes in text again and again, and leaves the invalid ones.
+func decodePercents(text string) string {
+	for round := 0; round < maxDecodings && strings.Contains(text, "%"); round++ {
+		text = percentEscape.ReplaceAllStringFunc(text, func(escape string) string {
+			char, _ := url.PathUnescape(escape) // The pattern matches only valid escapes.
+			return char
+		})
+	}
+	return text
 }

@@ -2,12 +2,7 @@ package inject
 
 import (
 	_ "embed"
-	"fmt"
-	"net/http"
 	"slices"
-	"sync"
-
-	"go.yaml.in/yaml/v4"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject/internal/source"
@@ -21,31 +16,52 @@ const (
 
 // A profile says how an API takes its credential, and what the API's clients need in a sandbox. Each
 // credential has its own profile, which [Definition.compile] derives from a built-in one or creates.
+// The tags are the keys in the folder profiles.
 type profile struct {
+	// Requires and Accepts list the parameters that a user must and may give.
+	Requires []parameter `yaml:"requires"`
+	Accepts  []parameter `yaml:"accepts"`
+	// BaseURL is where the API is, unless the user gives a base URL or RegionURLs has their region.
+	BaseURL    template            `yaml:"base_url"`
+	RegionURLs map[string]template `yaml:"region_urls"`
+	// Gateway applies if the user gives a base URL, and Direct otherwise.
+	Direct  variant `yaml:"direct"`
+	Gateway variant `yaml:"gateway"`
+
 	// Header carries the credential, in the given Format.
 	Header string `yaml:"header"`
 	Format string `yaml:"format"`
 	// BasicUser is the user on the routes that take the credential as a password instead.
 	BasicUser string `yaml:"basic_user"`
+	// KeyParameter names a query parameter in which clients may present the stand-in instead. It is removed.
+	KeyParameter string `yaml:"key_parameter"`
 	// Headers are set on each request that gets the credential.
 	Headers map[string]template `yaml:"headers"`
-	// Routes get the credential, and OpenRoutes pass without it.
-	Routes     routes `yaml:"routes"`
-	OpenRoutes routes `yaml:"open_routes"`
 	// Cookies names the only cookies that pass, in either direction.
 	Cookies []string `yaml:"cookies"`
-	// SideHosts are hosts for [Keyring.IsSideRequest] that other programs use too.
+
+	// RouteTemplates get the credential. The first one is the usual route to a model.
+	RouteTemplates []template `yaml:"routes"`
+	// OpenRoutes pass without the credential.
+	OpenRoutes routes `yaml:"open_routes"`
+	// SharedHosts are hosts of those routes that also serve other things than a model. The rules decide
+	// the other requests to them.
+	SharedHosts []string `yaml:"shared_hosts"`
+	// NamedOrigin is set if the provider can send its clients on to another host.
+	NamedOrigin *namedOrigin `yaml:"named_origin"`
+	// SideHosts are hosts for [Keyring.IsSideRequest] that other programs use too. In a session that does
+	// not inspect, a CONNECT to one of them counts as the agent's only if it has no header of its own.
 	SideHosts []string `yaml:"anonymous_side_hosts"`
-	// WireFormat decides the form of the errors that the API's clients can show. It is nil unless the
-	// API is a model's.
-	WireFormat *wireFormat `yaml:"wire_format"`
+	// WireFormat is zero unless the API is a model's.
+	WireFormat wireFormat `yaml:"wire_format"`
 
 	// SignIn describes the JSON in which the agent keeps its sign-in, and SignInHint tells a user
 	// how to sign in again.
 	SignIn     source.Layout `yaml:"sign_in"`
 	SignInHint string        `yaml:"sign_in_hint"`
 
-	// Env and Files give the agent its stand-in and its settings.
+	// Env and Files give the provider's own agent and SDKs the stand-in and their settings. A variable
+	// that expands to nothing is not set.
 	Env   map[string]template `yaml:"env"`
 	Files map[string]template `yaml:"files"`
 	// Unset names variables that may hold another key for the same provider.
@@ -53,67 +69,21 @@ type profile struct {
 	// OverriddenBy names more such variables, which the agent would prefer to this stand-in.
 	OverriddenBy []string `yaml:"overridden_by"`
 
-	targets        []allowlist.Target
+	routes         routes
+	targets        []allowlist.Target // of routes and OpenRoutes
+	values         map[string]string  // the base URL, region and project, for templates
+	literalHeaders map[string]string  // Definition.Headers, which take precedence over Headers
 	isAI           bool
-	literalHeaders map[string]string // Definition.Headers, which take precedence over Headers
+	// readsEveryBody is true if a body is read in WireFormat even on a path that no format lists.
+	readsEveryBody bool
 }
 
-// catalogFile is the structure of profiles.yaml, whose comments explain the keys.
-type catalogFile struct {
-	Profiles       map[string]profile           `yaml:"profiles"`
-	ClosedRoutes   routes                       `yaml:"closed_routes"`
-	ModelRoutes    []modelRoute                 `yaml:"model_routes"`
-	SideRoutes     routes                       `yaml:"side_routes"`
-	SideHosts      []string                     `yaml:"side_hosts"`
-	BillingHeaders []string                     `yaml:"billing_headers"`
-	SignInFiles    map[string][]source.JSONPath `yaml:"sign_in_files"`
-}
-
-//go:embed profiles.yaml
-var profilesYAML []byte
-
-// catalog returns the content of profiles.yaml, which callers must not change.
-var catalog = sync.OnceValue(func() *catalogFile {
-	c := new(catalogFile)
-	if err := yaml.Load(profilesYAML, c, yaml.WithKnownFields()); err != nil {
-		panic(fmt.Sprintf("inject: profiles.yaml: %v", err))
-	}
-	return c
-})
-
-// aiHosts returns the wire format for each host of a built-in AI provider.
-var aiHosts = sync.OnceValue(func() map[allowlist.Host]*wireFormat {
-	hosts := map[allowlist.Host]*wireFormat{}
-	for _, p := range catalog().Profiles {
-		for _, r := range p.Routes {
-			hosts[r.target.Host] = p.WireFormat
+// aiHosts returns the hosts on which the profile's routes are all that a session with it may reach.
+func (p *profile) aiHosts() (hosts []allowlist.Host) {
+	for _, target := range p.targets {
+		if p.isAI && !slices.Contains(p.SharedHosts, target.Host.String()) {
+			hosts = append(hosts, target.Host)
 		}
 	}
 	return hosts
-})
-
-// IsAIHost reports whether host belongs to a built-in AI provider, as api.anthropic.com does.
-func IsAIHost(host allowlist.Host) bool {
-	_, ok := aiHosts()[host]
-	return ok
 }
-
-// IsSideRequest reports whether a request to host looks like one that an agent makes in the
-// background and can work without, such as a check for updates. Holding such a request for a
-// decision would only stall the agent.
-//
-// For a CONNECT that will not be inspected, pass its header. Otherwise pass nil.
-func (k Keyring) IsSideRequest(host allowlist.Host, header http.Header) bool {
-	if slices.Contains(catalog().SideHosts, host.String()) {
-		return true
-	}
-	// Most other programs add headers such as User-Agent to a CONNECT.
-	isAnonymous := header != nil && (len(header) == 0 || len(header) == 1 && header["Proxy-Authorization"] != nil)
-	return isAnonymous && slices.ContainsFunc(k, func(key Key) bool {
-		return slices.Contains(key.Credential.profile.SideHosts, host.String())
-	})
-}
-
-// IsSideRoute is like [Keyring.IsSideRequest], but for an inspected request. The method and path
-// tell such a request from other requests to the same host.
-func IsSideRoute(req Request) bool { return catalog().SideRoutes.cover(req) }

@@ -15,7 +15,9 @@ type Request struct {
 	Target allowlist.Target
 	Method string
 	// Path is the escaped path exactly as it will be sent, without the query.
-	Path   string
+	Path string
+	// Query is the raw query, without its "?".
+	Query  string
 	Header http.Header
 	// HasBody is true unless the request is known to have no body.
 	HasBody bool

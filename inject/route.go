@@ -55,7 +55,7 @@ func parseRoute(text string) (route, error) {
 	return route{rule: rule, target: target}, nil
 }
 
-// UnmarshalText parses a route in profiles.yaml.
+// UnmarshalText parses a route in the folder profiles.
 func (r *route) UnmarshalText(text []byte) (err error) {
 	*r, err = parseRoute(string(text))
 	return err

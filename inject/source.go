@@ -26,13 +26,16 @@ type Source struct {
 	Command []string
 	// Refresh is how long a command's result is used. Zero means five minutes.
 	Refresh time.Duration
+	// Renew, if set, is a program with its arguments that makes an agent renew its own sign-in. It runs
+	// shortly before the token expires. Requests wait for it, and then the source is read again.
+	Renew []string
 }
 
 // String describes the source. It leaves out a command's arguments, which may be secret, and it
 // shortens a variable name that could be a token pasted by mistake.
 func (s Source) String() string { return source.Config(s).String() }
 
-func (s Source) validate() error {
+func (s Source) validate(p *profile) error {
 	given := 0
 	for _, isSet := range []bool{s.Env != "", s.File != "", len(s.Command) > 0} {
 		if isSet {
@@ -44,6 +47,9 @@ func (s Source) validate() error {
 	}
 	if s.Refresh < 0 || s.Refresh > 0 && len(s.Command) == 0 {
 		return errors.New("refresh is a time above zero, and only for a command: a file is read again when it changes")
+	}
+	if len(s.Renew) > 0 && (s.Env != "" || len(p.SignIn.Expires) == 0) {
+		return errors.New("renew is only for a sign-in that says when it expires, from a file or a command")
 	}
 	if s.Env != "" && !validVariableName.MatchString(s.Env) {
 		return errors.New("env takes the name of a variable, not its value")

@@ -63,9 +63,13 @@ func (k Keyring) Files(ctx context.Context) map[string]string {
 	return files
 }
 
+// BaseURL returns the URL, without a final slash, under which a built-in profile's API is. It is in the
+// form that the provider's own SDK takes, and is "" for a credential that has no such URL.
+func (c *Credential) BaseURL() string { return c.profile.values["base_url"] }
+
 // templateData returns the key's stand-in, and the metadata from the last good read of its source.
 func (key Key) templateData() templateData {
-	data := templateData{standIn: string(key.StandIn)}
+	data := templateData{standIn: string(key.StandIn), values: key.Credential.profile.values}
 	if c := key.Credential; !c.isMissing() {
 		if value := c.cache.Peek().Value; value != nil {
 			data.metadata = value.Metadata

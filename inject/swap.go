@@ -57,6 +57,9 @@ func (s *Swap) Apply(out *http.Request) {
 	}
 
 	p := &s.credential.profile
+	if p.KeyParameter != "" {
+		out.URL.RawQuery = removeParameter(out.URL.RawQuery, p.KeyParameter)
+	}
 	for name, text := range p.Headers {
 		replaceHeader(out.Header, name, text.expand(templateData{metadata: s.value.Metadata}))
 	}
@@ -133,6 +136,9 @@ func (s *Swap) MaskReply(res *http.Response) error {
 		}
 		body.Reader = s.value.Masker.Reader(decoder)
 		body.closers = append(body.closers, decoder)
+		if named := s.credential.profile.NamedOrigin; named != nil && s.route.rule == named.Route.rule && res.StatusCode == http.StatusOK {
+			body.Reader = named.learn(body.Reader, s.credential.origins)
+		}
 		if s.route.repositories != nil {
 			github.RewriteLinks(res.Header, s.path)
 		}

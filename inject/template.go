@@ -8,7 +8,7 @@ import (
 	"github.com/sandstile/sandstile/inject/internal/model"
 )
 
-// A template is text from profiles.yaml in which ${name} stands for a value, and ${name:json} for
+// A template is text from a profile in which ${name} stands for a value, and ${name:json} for
 // that value as JSON. A template has no access to a real credential.
 //
 // It does not use text/template, because that package stops the linker from removing unused methods
@@ -17,7 +17,8 @@ type template string
 
 type templateData struct {
 	standIn  string
-	metadata map[string]string
+	metadata map[string]string // from the sign-in
+	values   map[string]string // from the definition
 }
 
 // standInTailLength is how many trailing characters of a key Claude Code stores to remember that the
@@ -32,11 +33,13 @@ func (d templateData) lookup(name string) string {
 		return d.standIn[max(0, len(d.standIn)-standInTailLength):]
 	case "account", "plan", "tier":
 		return d.metadata[name]
+	case "base_url", "region", "project":
+		return d.values[name]
 	case "id_token": // This is an unsigned JWT that states only the plan.
 		claims := `{"https://api.openai.com/auth":{"chatgpt_plan_type":` + jsonStringOrNull(d.metadata["plan"]) + "}}"
 		return "e30." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".x"
 	}
-	panic("inject: profiles.yaml has the unknown name " + name)
+	panic("inject: a profile has the unknown name " + name)
 }
 
 func (t template) expand(data templateData) string {

@@ -2,37 +2,42 @@ package inject
 
 import (
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
 
 	"github.com/sandstile/sandstile/inject/internal/anthropic"
-	"github.com/sandstile/sandstile/inject/internal/model/reply"
-	"github.com/sandstile/sandstile/inject/internal/model/schema"
 	"github.com/sandstile/sandstile/inject/internal/openai"
+	"github.com/sandstile/sandstile/inject/internal/wire"
 )
 
-// A wireFormat bundles what is needed to read one API's requests and replies, and to refuse a
-// request in a way that the API's clients understand.
-type wireFormat struct {
-	requests *schema.Schema
-	// acceptsForms is true if a request may also be a multipart form of OpenAI's Images API.
-	acceptsForms  bool
-	replies       reply.Format
-	renderRefusal func(r Refusal, req Request) renderedRefusal
+// wireFormats holds the formats by the names that profiles and [Definition.API] use. To support another
+// provider, add a package beside internal/anthropic, an entry here, and a file in the folder profiles.
+var wireFormats = map[string]wire.Format{
+	"anthropic": anthropic.Format{},
+	"openai":    openai.Format{},
 }
 
-// wireFormats holds the formats by the names that profiles.yaml uses. To support another provider,
-// add a package beside internal/anthropic, an entry here, and its routes in profiles.yaml.
-var wireFormats = map[string]wireFormat{
-	"anthropic":    {requests: anthropic.Requests, replies: anthropic.Replies, renderRefusal: renderAnthropic},
-	"openai":       {requests: openai.Requests, replies: openai.Replies, renderRefusal: renderOpenAI},
-	"openai-media": {requests: openai.MediaRequests, acceptsForms: true, replies: openai.MediaReplies, renderRefusal: renderOpenAI},
-}
+// commonFormats are recognised by their routes on every credential, since most gateways offer them.
+var commonFormats = []wire.Format{anthropic.Format{}, openai.Format{}}
 
-// UnmarshalText looks up a format that profiles.yaml names.
+// A wireFormat is a format that a profile names.
+type wireFormat struct{ wire.Format }
+
+// UnmarshalText looks up a format by its name.
 func (f *wireFormat) UnmarshalText(name []byte) error {
-	format, ok := wireFormats[string(name)]
-	if !ok {
-		return fmt.Errorf("unknown format %q", name)
+	f.Format = wireFormats[string(name)]
+	if f.Format == nil {
+		return fmt.Errorf("unknown format %+.40q: choose one of %s", name, strings.Join(slices.Sorted(maps.Keys(wireFormats)), ", "))
 	}
-	*f = format
 	return nil
 }
+
+// allFormats returns every format, in the order of their names.
+var allFormats = sync.OnceValue(func() (formats []wire.Format) {
+	for _, name := range slices.Sorted(maps.Keys(wireFormats)) {
+		formats = append(formats, wireFormats[name])
+	}
+	return formats
+})

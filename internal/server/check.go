@@ -23,6 +23,12 @@ func CheckConfig(ctx context.Context, c config.Config) (warnings []string, err e
 	}
 	var fileCredentials []*inject.Credential
 	for _, definition := range c.Credentials {
+		if renew := definition.Source.Renew; len(renew) > 0 {
+			if _, err := exec.LookPath(renew[0]); err != nil {
+				warnings = append(warnings, fmt.Sprintf("in this shell, credential %q: the program %+q of renew is not found", definition.Name, renew[0]))
+			}
+			definition.Source.Renew = nil
+		}
 		if definition.Source.File == "" {
 			if err := checkCommandOrVariable(ctx, definition); err != nil {
 				warnings = append(warnings, fmt.Sprintf("in this shell, %v", err))

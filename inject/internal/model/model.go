@@ -1,7 +1,7 @@
 // Package model holds the types, limits and errors that the readers of model requests and replies
 // share. Start with [Request].
 //
-// Each provider's wire format is a package of its own beside this one: anthropic and openai. They
+// Each provider's wire format is a package of its own beside this one, such as anthropic. They
 // describe their formats mostly as tables, which the packages below this one interpret:
 //
 //	schema   checks a JSON request against a provider's table, and fills in a Request
@@ -37,6 +37,9 @@ type Request struct {
 	// Type is the top-level "type", such as response.create on a WebSocket. It is empty if the
 	// request has none, or one longer than MaxTypeLength.
 	Type string
+	// Steers is true for a WebSocket message that concerns a response which is already under way, and
+	// so gets no response of its own. Cancels is true if it only stops that response.
+	Steers, Cancels bool
 	// Model is the model's name, cut to MaxModelLength.
 	Model string
 	// Fetches lists each URL that the provider would fetch once, in the order of the request.

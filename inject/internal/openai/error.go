@@ -13,8 +13,8 @@ const (
 	codexAccountPath = "/backend-api/wham/accounts/check"
 )
 
-// ErrorBody returns an error in the JSON form whose message OpenAI's clients show.
-func ErrorBody(status int, message string) []byte {
+// errorBody returns an error in the JSON form whose message OpenAI's clients show.
+func errorBody(status int, message string) []byte {
 	return fmt.Appendf(nil, `{"error":%s}`+"\n", errorObject(status, message))
 }
 
@@ -27,14 +27,14 @@ func errorObject(status int, message string) string {
 	return fmt.Sprintf(`{"type":%q,"message":%s,"param":null,"code":null}`, model.ErrorType(status), model.QuoteJSON(message))
 }
 
-// IsCodex reports whether a request with these headers comes from Codex.
-func IsCodex(header http.Header) bool {
+// isCodex reports whether a request with these headers comes from Codex.
+func isCodex(header http.Header) bool {
 	return strings.HasPrefix(strings.ToLower(header.Get("User-Agent")), "codex") || header.Get("Originator") != ""
 }
 
-// CodexStartupBody returns the body of a 200 that takes the place of an error, for the two requests
+// codexStartupBody returns the body of a 200 that takes the place of an error, for the two requests
 // that Codex makes at start-up and whose errors it does not show. For any other path it returns nil.
-func CodexStartupBody(path string, header http.Header, message string) []byte {
+func codexStartupBody(path string, header http.Header, message string) []byte {
 	switch path {
 	case codexPolicyPath:
 		// On a workspace plan, Codex first fetches its policy. It stops both after an error and after

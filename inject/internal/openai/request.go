@@ -8,6 +8,7 @@ import (
 	"bytes"
 	"strings"
 
+	"github.com/sandstile/sandstile/inject/internal/model"
 	"github.com/sandstile/sandstile/inject/internal/model/schema"
 )
 
@@ -209,13 +210,8 @@ func endItem(w *schema.Walker, item, _ *schema.Object) error {
 	return nil
 }
 
-// IsControlMessage reports whether a client's WebSocket message of this type concerns a response
-// that is already under way, and so gets no response of its own.
-func IsControlMessage(messageType string) bool {
-	return strings.HasPrefix(messageType, "response.") && messageType != "response.create"
-}
-
-// IsCancelMessage reports whether a client's WebSocket message of this type only stops a response.
-func IsCancelMessage(messageType string) bool {
-	return messageType == "response.cancel" || messageType == "response.interrupt"
+// classifyMessage notes what a client's WebSocket message does to a response that is already under way.
+func classifyMessage(request *model.Request) {
+	request.Steers = strings.HasPrefix(request.Type, "response.") && request.Type != "response.create"
+	request.Cancels = request.Type == "response.cancel" || request.Type == "response.interrupt"
 }

@@ -48,6 +48,8 @@ type State struct {
 	StaleErr error
 	// Rejected is true if the provider's latest answer to Value was a 401.
 	Rejected bool
+	// Renewing is true if the caller could not wait for the end of a renewal.
+	Renewing bool
 }
 
 // A Cache keeps one credential's value up to date. It has no timer: the call of [Cache.Get] that
@@ -76,6 +78,9 @@ type Cache struct {
 
 	retryAt     time.Time // earliest time for an early run of the command
 	burstRefill time.Time // when the full burst of runs after a 401 is available again
+
+	renewal     chan struct{} // closed when the renewal ends; nil between renewals
+	nextRenewal time.Time     // earliest time for another one
 }
 
 // A read is one check of a file or one run of a command. It runs on its own goroutine, because
@@ -110,9 +115,25 @@ func (c *Cache) Load(ctx context.Context) error {
 	return c.Peek().Err
 }
 
-// Get reads the source if that is due, and returns the resulting state. If ctx ends or the read
-// passes its deadline first, the state's Err says so.
+// Get reads the source and renews its token if those are due, and returns the resulting state. If ctx
+// ends or the read passes its deadline first, the state says so.
 func (c *Cache) Get(ctx context.Context) State {
+	earlier := c.runningRenewal() // While it runs, the source may be missing or half written.
+	state := c.readIfDue(ctx)
+	renewal := cmp.Or(c.startRenewalIfDue(), earlier)
+	if renewal == nil {
+		return state
+	}
+	select {
+	case <-renewal:
+		return c.readIfDue(ctx)
+	case <-ctx.Done():
+		state.Renewing = true
+		return state
+	}
+}
+
+func (c *Cache) readIfDue(ctx context.Context) State {
 	r, joined := c.startReadIfDue()
 	err := c.wait(ctx, r)
 	if err == nil && joined && c.config.File != "" {
@@ -151,12 +172,18 @@ func (c *Cache) ReportStatus(v *Value, status int) {
 func (c *Cache) Close() {
 	c.mu.Lock()
 	c.cancel()
-	r := c.inFlight
+	r, renewal := c.inFlight, c.renewal
 	c.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
+	defer cancel()
 	if c.config.File == "" {
-		ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
-		defer cancel()
 		_ = c.wait(ctx, r)
+	}
+	if renewal != nil {
+		select {
+		case <-renewal:
+		case <-ctx.Done():
+		}
 	}
 }
 

@@ -36,6 +36,7 @@ type Config struct {
 	File    string
 	Command []string
 	Refresh time.Duration
+	Renew   []string
 }
 
 // String describes the source. It leaves out a command's arguments, which may be secret, and it

@@ -125,6 +125,9 @@ func (l *loader) readCredential(v value) error {
 		key{"profile", scalar(&d.Profile, parseString)},
 		key{"repositories", oneOrList(appendScalar(&d.Repositories, parseString))},
 		key{"base_url", scalar(&d.BaseURL, parseString)},
+		key{"region", scalar(&d.Region, parseString)},
+		key{"project", scalar(&d.Project, parseString)},
+		key{"api", scalar(&d.API, parseString)},
 		key{"host", scalar(&d.Host, parseString)},
 		key{"basic", basicReader(&d.BasicUser)},
 		key{"header", scalar(&d.Header, parseString)},
@@ -135,6 +138,7 @@ func (l *loader) readCredential(v value) error {
 		key{"env", scalar(&d.Source.Env, parseString)},
 		key{"file", scalar(&d.Source.File, l.parsePath)},
 		key{"command", l.commandReader(&d.Source.Command)},
+		key{"renew", l.commandReader(&d.Source.Renew)},
 		key{"refresh", scalar(&d.Source.Refresh, parsePositiveDuration)},
 	)
 	if err := read(v); err != nil {

@@ -51,7 +51,7 @@ func describeCredential(ctx context.Context, c *inject.Credential) api.Credentia
 		Detail:  status.Detail,
 		Expires: status.Expires.UTC(),
 	}
-	for _, target := range c.Targets() {
+	for _, target := range c.Destinations() {
 		described.Hosts = append(described.Hosts, strings.TrimSuffix(target.String(), ":443"))
 	}
 	return described
@@ -70,12 +70,7 @@ func (o *Options) findCredential(name string) *inject.Credential {
 // aiHosts returns the hosts of all configured AI credentials.
 func (o *Options) aiHosts() (hosts []allowlist.Host) {
 	for _, credential := range o.Credentials {
-		if !credential.IsAI() {
-			continue
-		}
-		for _, target := range credential.Targets() {
-			hosts = append(hosts, target.Host)
-		}
+		hosts = append(hosts, credential.AIHosts()...)
 	}
 	return hosts
 }

@@ -1,0 +1,36 @@
+package anthropic
+
+import (
+	"context"
+	"io"
+
+	"github.com/sandstile/sandstile/inject/internal/model"
+	"github.com/sandstile/sandstile/inject/internal/model/reply"
+	"github.com/sandstile/sandstile/inject/internal/wire"
+)
+
+// Format is the [wire.Format] of the Messages API.
+type Format struct{}
+
+var routes = []wire.Route{
+	{Suffix: "/v1/messages"},
+	{Suffix: "/v1/messages/batches"},
+	{Suffix: "/v1/messages/count_tokens", Free: true},
+}
+
+// Routes implements [wire.Format].
+func (Format) Routes() []wire.Route { return routes }
+
+// ReadRequest implements [wire.Format].
+func (Format) ReadRequest(ctx context.Context, r wire.Request, body io.Reader) (model.Request, error) {
+	return wire.ReadJSON(ctx, Requests, r, body)
+}
+
+// Replies implements [wire.Format].
+func (Format) Replies(wire.Route) reply.Format { return Replies }
+
+// RenderRefusal implements [wire.Format].
+func (Format) RenderRefusal(refusal wire.Refusal, r wire.Request) wire.Reply {
+	refusal = AdaptForClaudeCode(refusal, r.Header)
+	return wire.JSONReply(refusal.Status, errorBody(refusal.Status, refusal.Message))
+}
