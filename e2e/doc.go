@@ -54,6 +54,7 @@
 //	agent      agentFixture: Claude Code or Codex, signed in to a fake provider
 //	provider   fakeProvider: the model APIs of Anthropic and OpenAI
 //	replies    replyScript: the events that the fake provider sends
+//	matrix     agentCase and providerCase: which agent is tested with which provider
 //	github     fakeGitHub: git over HTTPS, and the API that gh uses
 //	squid      a company's strict Squid, as the upstream proxy
 //	engine     Docker, Podman and the test images

@@ -104,10 +104,10 @@ func (p *fakeProvider) bodiesContaining(phrase string) (bodies string) {
 	return bodies
 }
 
-func (p *fakeProvider) serve(w http.ResponseWriter, r *http.Request) {
+// begin logs a request to any of the provider's hosts, and returns the script for its reply.
+func (p *fakeProvider) begin(r *http.Request) replyScript {
 	p.mu.Lock()
 	s := replyScript{token: p.token, command: p.command, fetchURL: p.fetchURL, webSearch: p.webSearch, toolCalls: p.toolCalls, logToolCallBody: p.logToolCallBody}
-	noWebSocket, encoding := p.noWebSocket, p.replyEncoding
 	p.requestLines = append(p.requestLines, strings.TrimSpace(r.Method+" "+r.Host+r.URL.Path+" "+r.Header.Get("Upgrade")+r.Header.Get("Content-Encoding")))
 	p.mu.Unlock()
 	s.logRequest = func(body string) {
@@ -117,6 +117,15 @@ func (p *fakeProvider) serve(w http.ResponseWriter, r *http.Request) {
 	if header := fmt.Sprint(r.Header); standInPattern.MatchString(header) || strings.Contains(header, refreshToken) {
 		p.machine.t.Errorf("the provider got a stand-in or the refresh token: %s", header)
 	}
+	return s
+}
+
+// serve answers like the APIs of Anthropic and OpenAI, under any base path.
+func (p *fakeProvider) serve(w http.ResponseWriter, r *http.Request) {
+	s := p.begin(r)
+	p.mu.Lock()
+	noWebSocket, encoding := p.noWebSocket, p.replyEncoding
+	p.mu.Unlock()
 	if !s.authorized(r) {
 		http.Error(w, `{"type":"error","error":{"type":"authentication_error","message":"the mock rejects this token"}}`, http.StatusUnauthorized)
 		return
