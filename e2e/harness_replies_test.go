@@ -102,26 +102,41 @@ func anthropicToolCallEvents(calls []toolCall) []string {
 // openAIEvents returns the events of a reply from the Responses API.
 func (s replyScript) openAIEvents(request string) []string {
 	s.logRequest(request)
-	const created = `{"type":"response.created","response":{"id":"resp_1"}}`
+	const created = `{"type":"response.created","response":{"id":"resp_1","created_at":1,"model":"mock"}}`
 	const completed = `{"type":"response.completed","response":{"id":"resp_1","usage":{"input_tokens":11,"output_tokens":7,"total_tokens":18}}}`
-	item := `{"type":"message","id":"msg_1","role":"assistant","content":[{"type":"output_text","text":` + s.answer() + `}]}`
+	const message = `{"type":"message","id":"msg_1","role":"assistant","content":[%s]}`
+	output := []string{
+		openAIItemEvent("added", 0, fmt.Sprintf(message, "")),
+		`{"type":"response.output_text.delta","item_id":"msg_1","output_index":0,"content_index":0,"delta":` + s.answer() + `}`,
+		openAIItemEvent("done", 0, fmt.Sprintf(message, `{"type":"output_text","text":`+s.answer()+`}`)),
+	}
 	switch {
 	case strings.Contains(request, `"generate":false`): // This request only warms the connection up.
-		return []string{created, completed}
+		output = nil
 	case s.needsToolCalls(request):
-		return slices.Concat([]string{created}, openAIToolCallEvents(s.toolCalls), []string{completed})
+		output = openAIItemEvents(append([]string{openAIReasoning(request)}, openAIToolCalls(s.toolCalls)...)...)
 	case s.command == "", strings.Contains(request, toolOutput):
 		// No command is left to run, so the reply is the answer.
 	case strings.Contains(request, `"custom_tool_call_output"`):
 		return []string{created, `{"type":"response.failed","response":{"id":"resp_1","error":{"code":"invalid_prompt","message":"the tool call failed"}}}`}
 	default:
 		code := `text(JSON.stringify(await tools.exec_command({cmd:` + jsonString(s.shellCommand()) + `})))`
-		item = `{"type":"custom_tool_call","call_id":"call_1","name":"exec","input":` + jsonString(code) + `}`
+		output = openAIItemEvents(`{"type":"custom_tool_call","call_id":"call_1","name":"exec","input":` + jsonString(code) + `}`)
 	}
-	return []string{created, `{"type":"response.output_item.done","item":` + item + `}`, completed}
+	return slices.Concat([]string{created}, output, []string{completed})
 }
 
-func openAIToolCallEvents(calls []toolCall) (events []string) {
+// openAIReasoning returns a reasoning item. Like the real provider's, it has its content only if the
+// request asks for that. A client that sends it back without the content refers to a stored item.
+func openAIReasoning(request string) string {
+	content := "null"
+	if strings.Contains(request, `"reasoning.encrypted_content"`) {
+		content = `"bWFkZS11cA"`
+	}
+	return `{"type":"reasoning","id":"rs_1","summary":[],"encrypted_content":` + content + `}`
+}
+
+func openAIToolCalls(calls []toolCall) (items []string) {
 	for i, call := range calls {
 		fields := `"type":"function_call","arguments":`
 		if call.server != "" {
@@ -129,9 +144,21 @@ func openAIToolCallEvents(calls []toolCall) (events []string) {
 		} else if !strings.HasPrefix(call.input, "{") {
 			fields = `"type":"custom_tool_call","input":`
 		}
-		events = append(events, fmt.Sprintf(`{"type":"response.output_item.done","item":{"call_id":"%s%d","name":%q,%s%s}}`, callID, i, call.name, fields, jsonString(call.input)))
+		items = append(items, fmt.Sprintf(`{"id":"fc_%d","status":"completed","call_id":"%s%[1]d","name":%[3]q,%s%s}`, i, callID, call.name, fields, jsonString(call.input)))
+	}
+	return items
+}
+
+// openAIItemEvents returns the events that begin and end each item. The AI SDK needs both.
+func openAIItemEvents(items ...string) (events []string) {
+	for i, item := range items {
+		events = append(events, openAIItemEvent("added", i, item), openAIItemEvent("done", i, item))
 	}
 	return events
+}
+
+func openAIItemEvent(stage string, index int, item string) string {
+	return fmt.Sprintf(`{"type":"response.output_item.%s","output_index":%d,"item":%s}`, stage, index, item)
 }
 
 // serveWebSocket serves the Responses API over a WebSocket. It compresses the messages if the
