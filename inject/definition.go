@@ -143,6 +143,11 @@ func (d Definition) customProfile() (*profile, error) {
 		if err := p.WireFormat.UnmarshalText([]byte(d.API)); err != nil {
 			return nil, fmt.Errorf("api: %w", err)
 		}
+		for _, builtIn := range catalog().Profiles { // An API's clients present their key in the same ways at any host.
+			if builtIn.WireFormat == p.WireFormat && builtIn.KeyParameter != "" {
+				p.KeyParameter = builtIn.KeyParameter
+			}
+		}
 	}
 	switch {
 	case d.BasicUser == "":

@@ -119,6 +119,9 @@ func (k Keyring) Check(ctx context.Context, req Request) (*Swap, error) {
 		}
 		swap.credential, swap.route, swap.value = credential, route, value
 		swap.modelRoute = credential.profile.modelRouteFor(req)
+		if err := credential.profile.checkOptions(req, swap.modelRoute); err != nil {
+			return nil, err
+		}
 		return swap, nil
 	}
 	for _, key := range keys {

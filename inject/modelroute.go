@@ -2,6 +2,7 @@ package inject
 
 import (
 	"cmp"
+	"fmt"
 	"net/url"
 	"path"
 	"regexp"
@@ -52,6 +53,18 @@ func (p *profile) modelRouteFor(req Request) modelRoute {
 	route.isRead = route.format != nil && route.Tool == "" && (req.HasBody || req.isWebSocket())
 	route.isFree = route.Free && isExactRoute(req.Path, route, formats)
 	return route
+}
+
+// checkOptions refuses a query or a header with which the API would not read req, or answer it, as the checks expect.
+func (p *profile) checkOptions(req Request, route modelRoute) error {
+	checker, ok := cmp.Or(route.format, p.WireFormat.Format, formatOfHost(req.Target.Host)).(wire.OptionChecker)
+	if !ok {
+		return nil
+	}
+	if err := checker.CheckOptions(req.Query, req.Header); err != nil {
+		return fmt.Errorf("%w: %w", ErrRouteNotListed, err)
+	}
+	return nil
 }
 
 // isExactRoute reports whether no server could take requestPath for a model route other than route.

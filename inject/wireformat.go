@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/sandstile/sandstile/inject/internal/anthropic"
+	"github.com/sandstile/sandstile/inject/internal/gemini"
 	"github.com/sandstile/sandstile/inject/internal/openai"
 	"github.com/sandstile/sandstile/inject/internal/wire"
 )
@@ -16,11 +17,12 @@ import (
 // provider, add a package beside internal/anthropic, an entry here, and a file in the folder profiles.
 var wireFormats = map[string]wire.Format{
 	"anthropic": anthropic.Format{},
+	"gemini":    gemini.Format{},
 	"openai":    openai.Format{},
 }
 
 // commonFormats are recognised by their routes on every credential, since most gateways offer them.
-var commonFormats = []wire.Format{anthropic.Format{}, openai.Format{}}
+var commonFormats = []wire.Format{anthropic.Format{}, openai.Format{}, gemini.Format{}}
 
 // A wireFormat is a format that a profile names.
 type wireFormat struct{ wire.Format }

@@ -27,6 +27,14 @@ type Format interface {
 	RenderRefusal(refusal Refusal, r Request) Reply
 }
 
+// An OptionChecker is a [Format] whose API lets a request's query or headers change how the request is
+// read, or what form the reply takes.
+type OptionChecker interface {
+	// CheckOptions refuses such options. It sees every request to the API, also one without a body. Its
+	// error quotes nothing from the request.
+	CheckOptions(rawQuery string, header http.Header) error
+}
+
 // A Route is a path of an API.
 type Route struct {
 	// Suffix is the end of the path, because a gateway may put a base path before it.

@@ -50,6 +50,16 @@ func (c *optionalCounts) set(kind Kind, literal []byte) {
 	c.isSet[kind] = true
 }
 
+// add is like set, but adds to the count.
+func (c *optionalCounts) add(kind Kind, literal []byte) {
+	if !jsonlex.IsNumber(literal) {
+		return
+	}
+	earlier := c.values[kind]
+	c.set(kind, literal)
+	c.values[kind] = min(earlier+c.values[kind], MaxCount)
+}
+
 func (c *optionalCounts) update(newer optionalCounts) {
 	for kind, isSet := range newer.isSet {
 		if isSet {

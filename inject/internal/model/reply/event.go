@@ -3,7 +3,6 @@ package reply
 import (
 	"maps"
 
-	"github.com/sandstile/sandstile/inject/internal/model"
 	"github.com/sandstile/sandstile/inject/internal/model/jsonlex"
 )
 
@@ -11,7 +10,7 @@ import (
 type Event struct {
 	// Type is the top-level "type", or "".
 	Type string
-	// HasStopReason is true if the event's delta says why the model stopped.
+	// HasStopReason is true if the event says why the model stopped.
 	HasStopReason bool
 	// IsDoneMarker is true for the [DONE] that ends a Chat Completions stream.
 	IsDoneMarker bool
@@ -30,78 +29,64 @@ type Event struct {
 // HasCounts reports whether the event reports any token count.
 func (e *Event) HasCounts() bool { return e.counts != optionalCounts{} }
 
-// A node is a position in an event that the parser follows. No path to an ID or a count leads
-// through anything that the model writes, so the model cannot forge them.
-type node struct {
-	fields    fields
-	items     *node
-	onString  func(e *Event, l *jsonlex.Lexer)
-	onLiteral func(e *Event, l *jsonlex.Lexer)
-	onEnd     func(e *Event) // for the end of an object
-	isOutput  bool           // true if every string here and below is generated text
-}
-
-type fields map[string]*node
-
-// eventRoot describes the events and the whole bodies of all providers. One tree serves them all,
-// so tokens are also counted if a gateway reports them under another provider's field names.
+// eventRoot describes the events and the whole bodies of Anthropic and OpenAI. One tree serves both,
+// so tokens are also counted if a gateway reports them under the other provider's field names.
 var eventRoot = newEventRoot()
 
-func newEventRoot() *node {
-	response := fields{
-		"id":    {onString: (*Event).recordID},
-		"model": {onString: func(e *Event, l *jsonlex.Lexer) { e.model = model.TruncateName(l.Text) }},
+func newEventRoot() *Node {
+	response := Fields{
+		"id":    ID,
+		"model": Model,
 		"usage": newUsageNode(),
 	}
-	output := &node{isOutput: true}
-	root := fields{
+	root := Fields{
 		"type":     {onString: func(e *Event, l *jsonlex.Lexer) { e.Type = string(l.Text) }},
-		"error":    {fields: fields{}, onEnd: func(e *Event) { e.hasError = true }},
+		"error":    Error,
 		"message":  {fields: response},
 		"response": {fields: response},
 		"delta": {
 			onString: func(e *Event, l *jsonlex.Lexer) { e.outputBytes += int64(l.Size) },
-			fields: fields{
-				"text":         output,
-				"thinking":     output,
-				"partial_json": output,
-				"content":      output,
-				"stop_reason":  {onString: func(e *Event, _ *jsonlex.Lexer) { e.HasStopReason = true }},
+			fields: Fields{
+				"text":         Generated,
+				"thinking":     Generated,
+				"partial_json": Generated,
+				"content":      Generated,
+				"stop_reason":  StopReason,
 			},
 		},
-		"content": output,
-		"output":  output,
-		"choices": {items: &node{fields: fields{
-			"message": output,
-			"delta": {fields: fields{
-				"content":    output,
-				"refusal":    output,
-				"tool_calls": {items: &node{fields: fields{"function": {fields: fields{"arguments": output}}}}},
+		"content": Generated,
+		"output":  Generated,
+		"choices": {items: &Node{fields: Fields{
+			"message": Generated,
+			"delta": {fields: Fields{
+				"content":    Generated,
+				"refusal":    Generated,
+				"tool_calls": {items: &Node{fields: Fields{"function": {fields: Fields{"arguments": Generated}}}}},
 			}},
 		}}},
 	}
 	maps.Copy(root, response)
 	// To the lexer, [DONE] is an array with one literal.
-	doneMarker := &node{onLiteral: func(e *Event, l *jsonlex.Lexer) { e.IsDoneMarker = l.TextIs("DONE") }}
-	return &node{fields: root, items: doneMarker}
+	doneMarker := &Node{onLiteral: func(e *Event, l *jsonlex.Lexer) { e.IsDoneMarker = l.TextIs("DONE") }}
+	return &Node{fields: root, items: doneMarker}
 }
 
-func newUsageNode() *node {
-	count := func(kind Kind) *node {
-		return &node{onLiteral: func(e *Event, l *jsonlex.Lexer) { e.counts.set(kind, l.Text) }}
+func newUsageNode() *Node {
+	count := func(kind Kind) *Node {
+		return &Node{onLiteral: func(e *Event, l *jsonlex.Lexer) { e.counts.set(kind, l.Text) }}
 	}
-	iterationCount := func(kind Kind) *node {
-		return &node{onLiteral: func(e *Event, l *jsonlex.Lexer) { e.iteration.set(kind, l.Text) }}
+	iterationCount := func(kind Kind) *Node {
+		return &Node{onLiteral: func(e *Event, l *jsonlex.Lexer) { e.iteration.set(kind, l.Text) }}
 	}
-	cacheDetails := &node{fields: fields{"cached_tokens": count(CacheRead), "cache_write_tokens": count(CacheWrite)}}
-	return &node{fields: fields{
+	cacheDetails := &Node{fields: Fields{"cached_tokens": count(CacheRead), "cache_write_tokens": count(CacheWrite)}}
+	return &Node{fields: Fields{
 		"input_tokens":  count(Input),
 		"output_tokens": count(Output),
 
 		// Anthropic's Messages API.
 		"cache_read_input_tokens":     count(CacheRead),
 		"cache_creation_input_tokens": count(CacheWrite),
-		"iterations": {items: &node{onEnd: (*Event).endIteration, fields: fields{
+		"iterations": {items: &Node{onEnd: (*Event).endIteration, fields: Fields{
 			"type":                        {onString: func(e *Event, l *jsonlex.Lexer) { e.iterationType = string(l.Text) }},
 			"input_tokens":                iterationCount(Input),
 			"output_tokens":               iterationCount(Output),

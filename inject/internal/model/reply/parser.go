@@ -2,21 +2,22 @@ package reply
 
 import "github.com/sandstile/sandstile/inject/internal/model/jsonlex"
 
-// A parser fills in an Event as its tokens arrive. Outside the nodes of eventRoot it only counts
+// A parser fills in an Event as its tokens arrive. Outside the nodes of its tree it only counts
 // brackets, so no size or depth of output can hide the token counts. It trusts the provider to send
 // valid JSON, and does not check the grammar.
 type parser struct {
+	root  *Node
 	lexer jsonlex.Lexer
 	event Event
 
 	stack     []container // the open objects and arrays that have a node
-	node      *node       // for the next value; nil if that value is of no interest
+	node      *Node       // for the next value; nil if that value is of no interest
 	expectKey bool
 	skipDepth int // open objects and arrays that are being skipped
 }
 
 type container struct {
-	node     *node
+	node     *Node
 	isObject bool
 }
 
@@ -65,7 +66,7 @@ func (p *parser) skip(t jsonlex.Token) {
 
 func (p *parser) push(isObject bool) {
 	if len(p.stack) == 0 {
-		p.node = eventRoot
+		p.node = p.root
 	}
 	if p.node == nil || isObject && p.node.fields == nil || !isObject && p.node.items == nil {
 		p.skipDepth = 1

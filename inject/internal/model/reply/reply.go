@@ -2,7 +2,7 @@
 // the reply streams to the sandbox. It keeps none of the text, and needs only a few KiB of memory.
 //
 // Start with [Reader]. It extracts the JSON from server-sent events (sse.go), reduces each JSON
-// value to an [Event] (parser.go, event.go), and lets the provider's [Format] interpret the event.
+// value to an [Event] (parser.go, node.go, event.go), and lets the provider's [Format] interpret it.
 package reply
 
 import (
@@ -14,6 +14,8 @@ import (
 
 // A Format describes the replies of one API.
 type Format struct {
+	// Event describes the fields of an event or a whole body. Nil stands for those of Anthropic and OpenAI.
+	Event *Node
 	// HandleEvent interprets one event by calling the reader's methods. The reader itself handles
 	// errors, and JSON bodies that have no "type".
 	HandleEvent func(r *Reader, e *Event)
@@ -50,12 +52,12 @@ type Reader struct {
 
 // NewReader returns a Reader for a reply in the given format.
 func NewReader(format Format) *Reader {
-	return &Reader{format: format, parser: parser{lexer: jsonlex.Lexer{MaxText: model.MaxIDLength}}}
+	return &Reader{format: format, parser: parser{root: cmp.Or(format.Event, eventRoot), lexer: jsonlex.Lexer{MaxText: model.MaxIDLength}}}
 }
 
 // Write takes the next bytes of the reply, which may be split anywhere. The reply may consist of
-// server-sent events, of one JSON body, or of a WebSocket's messages one after another. Write never
-// fails or blocks.
+// server-sent events, of one JSON body, of a JSON array of events, or of a WebSocket's messages one
+// after another. Write never fails or blocks.
 func (r *Reader) Write(p []byte) (int, error) {
 	for rest := p; len(rest) > 0 && !r.ended; {
 		var data []byte
@@ -78,7 +80,9 @@ func (r *Reader) Write(p []byte) (int, error) {
 // stream that did not ask for them.
 func (r *Reader) Estimate(inputTokens int64) Counts {
 	counts := r.Reported
-	if r.countsFinal || r.Done && !r.Started {
+	// Some gateways report zeros if their provider gave them no counts.
+	isPlaceholder := counts == Counts{} && r.outputBytes > 0
+	if r.countsFinal && !isPlaceholder || r.Done && !r.Started {
 		return counts
 	}
 	if counts.AllInput() == 0 {

@@ -2,7 +2,8 @@ package reply
 
 import "bytes"
 
-// A framer finds the JSON in a reply. If the reply starts with a brace, all of it is JSON.
+// A framer finds the JSON in a reply. If the reply starts with a brace, all of it is JSON. If it starts
+// with a bracket, it is an array of events.
 // Otherwise the JSON is in the data fields of server-sent events (HTML standard, section 9.2.6).
 type framer struct {
 	state   framerState
@@ -15,6 +16,7 @@ type framerState uint8
 const (
 	atReplyStart framerState = iota
 	inBareJSON
+	inArray
 	atLineStart
 	inDataLine
 	inOtherLine
@@ -38,11 +40,14 @@ func (f *framer) next(p []byte) (data []byte, eventEnds bool, rest []byte) {
 			return nil, false, p[1:]
 		case p[0] == '{':
 			f.state = inBareJSON
+		case p[0] == '[': // The parser ignores the commas between the events, and the closing bracket.
+			f.state = inArray
+			return nil, false, p[1:]
 		default:
 			f.state = atLineStart
 		}
 		return nil, false, p
-	case inBareJSON:
+	case inBareJSON, inArray:
 		return p, false, nil
 	case atLineStart:
 		eventEnds, rest = f.readFieldName(p)

@@ -19,7 +19,8 @@ func RecordURL(w *Walker, parent *Object) error {
 	return w.addFetch("GET")
 }
 
-func recordServerURL(w *Walker, parent *Object) error {
+// RecordServerURL handles the URL of an MCP server, and sets [HasServerURL] on the enclosing object.
+func RecordServerURL(w *Walker, parent *Object) error {
 	parent.Flags |= HasServerURL
 	return w.addFetch("POST")
 }

@@ -42,8 +42,9 @@ func newAnyNode() *Node {
 func globalFields(tool *Node) Fields {
 	url := &Node{String: RecordURL}
 	mediaURL := &Node{String: RecordURL, Fields: Fields{}} // Chat Completions nests it as {"url": …}.
-	serverURL := &Node{String: recordServerURL}
+	serverURL := &Node{String: RecordServerURL}
 	connectorID := &Node{String: Require(Connector)}
+	connectors := ArrayOf(&Node{Requires: Connector, String: Ignore, Fields: Fields{}})
 	return Fields{
 		"url":       url,
 		"file_url":  url,
@@ -61,6 +62,13 @@ func globalFields(tool *Node) Fields {
 		"vector_store_ids": ArrayOf(StoredID),
 		"container_id":     StoredID,
 		"skill_id":         StoredID,
+
+		// GitHub Copilot resolves these with the user's GitHub token.
+		"copilot_references":      connectors,
+		"copilot_skills":          connectors,
+		"copilot_knowledge_bases": connectors,
+		"copilot_confirmations":   connectors,
+		"copilot_thread_id":       StoredID,
 	}
 }
 
@@ -93,6 +101,14 @@ func TextIn(types ...string) Handler {
 func RecordModel(w *Walker, _ *Object) error {
 	w.request.Model = model.TruncateName(w.lexer.Text)
 	return w.checkPrintable()
+}
+
+// RecordSameModel is like [RecordModel] for a request that may name its model more than once.
+func RecordSameModel(w *Walker, parent *Object) error {
+	if w.request.Model != "" && !w.lexer.TextIs(w.request.Model) {
+		return errors.New("it names more than one model")
+	}
+	return RecordModel(w, parent)
 }
 
 func recordType(w *Walker, parent *Object) error {

@@ -21,6 +21,8 @@ type Schema struct {
 	// global has the keys that are recognised in every object that is not opaque, unless the
 	// object's own node has the same key. So a part of an API that is unknown here hides nothing.
 	global Fields
+	// foldsKeys is true for a schema from [NewProtoJSON].
+	foldsKeys bool
 }
 
 // New returns the schema for requests with the given top-level fields. The node tool describes one
@@ -51,6 +53,9 @@ type Node struct {
 	Fields Fields
 	// AllFields, if set, describes every member of an object whose keys the user chooses.
 	AllFields *Node
+	// OtherField, if set, returns the node for a key that Fields lacks, even if the key is a global one.
+	// Only a schema from [NewProtoJSON] uses it.
+	OtherField func(key string) *Node
 	// End, if set, is called after the last member of an object. Checks that depend on an
 	// object's type belong here, because "type" may be its last key.
 	End EndHandler

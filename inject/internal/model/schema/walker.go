@@ -250,12 +250,15 @@ func (w *Walker) readMember(t jsonlex.Token, node *Node, o *Object) error {
 	case len(w.keyHashes) == model.MaxKeys:
 		return model.TooLarge(model.MaxKeys, "keys in an object and those around it")
 	}
-	w.keyHashes = append(w.keyHashes, maphash.Bytes(hashSeed, w.lexer.Text))
-
-	child, err := w.nodeForKey(node)
+	lookUp := (*Walker).nodeForKey
+	if w.schema.foldsKeys && !node.opaque {
+		lookUp = (*Walker).nodeForFoldedKey
+	}
+	child, err := lookUp(w, node)
 	if err != nil {
 		return err
 	}
+	w.keyHashes = append(w.keyHashes, maphash.Bytes(hashSeed, w.lexer.Text))
 	if w.nextToken() != ':' {
 		return errSyntax
 	}
