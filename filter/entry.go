@@ -40,6 +40,9 @@ func newEntry(session *activeSession, r request) *entry {
 
 // save stores the record's present state. If it fails, the request must not leave.
 func (e *entry) save() error {
+	if account := e.session.Account; account != nil && !e.Open { // A complete record is saved only once.
+		account.Attribute(e.Model, e.Usage)
+	}
 	if err := e.session.shared.recorder.Record(e.session.shared.tasks.Running(), &e.Record); err != nil {
 		return notRecorded(err)
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 // This file has the pipeline's stages for a request with a credential. They keep the sandbox from
-// using the provider as a way out, and from spending more than its budget.
+// using the provider as a way out, from using other models than its own, and from overspending.
 
 // parallelLookups is how many hosts of one model request's URLs are resolved at once.
 const parallelLookups = 8
@@ -37,7 +37,8 @@ func findProviderActions(ctx context.Context, t *transaction) error {
 	if tool := swap.Tool(); tool != "" {
 		addTool(tool)
 	}
-	if !swap.CarriesModelRequests() || !t.request.hasBody && t.message == nil {
+	needsToolsModel := swap.Tool() != "" && swap.LimitsModels(t.session.Models)
+	if !swap.CarriesModelRequests() && !needsToolsModel || !t.request.hasBody && t.message == nil {
 		return nil
 	}
 
@@ -46,12 +47,15 @@ func findProviderActions(ctx context.Context, t *transaction) error {
 	if err != nil {
 		return explainReadError(ctx, t, err)
 	}
-	t.entry.Model = sanitizeWord(request.Model)
+	t.entry.Model = sanitizeModel(request.Model)
 	if err := checkOfferedTools(t.session.ReadOnly, request.Offered); err != nil {
 		return err
 	}
 	request.Offered = nil // The list would otherwise stay in memory for as long as the reply takes.
 
+	if t.message != nil && request.Spends && !request.Answered {
+		request.Models = append(request.Models, t.message.steeredModels...)
+	}
 	for _, tool := range request.Tools {
 		addTool(tool)
 	}
@@ -118,6 +122,20 @@ func checkOfferedTools(readOnly *ReadOnly, offered []string) error {
 		}
 	}
 	return nil
+}
+
+// checkModels refuses a request that could use a model which its credential or its session does not allow.
+func checkModels(_ context.Context, t *transaction) error {
+	swap := t.decision.swap
+	if swap == nil {
+		return nil
+	}
+	var read *inject.ModelRequest
+	if t.model != nil {
+		read = &t.model.request
+	}
+	// The session's models may have changed while the request was read or held.
+	return swap.CheckModels(t.request.forInject(), read, t.session.refreshed().Models)
 }
 
 // checkBudget refuses a model request that cannot fit the token budget. It reserves nothing yet.

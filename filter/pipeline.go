@@ -31,12 +31,14 @@ func newPipeline() stages {
 
 		// These stages act only on a request with a credential. See model.go.
 		findProviderActions,
+		checkModels,
 		checkBudget,
 		checkProviderActions,
 		holdProviderActions,
 		vetProviderFetches,
 		reserveBudget,
 		decideAgain(checks), // The rules may have changed while the request was read or held.
+		checkModels,
 		checkProviderActions,
 		recordProviderActions,
 

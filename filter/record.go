@@ -2,6 +2,7 @@ package filter
 
 import (
 	"context"
+	"fmt"
 	"net/netip"
 	"strings"
 	"time"
@@ -97,6 +98,7 @@ const (
 	ForeignCredential Reason = "foreign_credential"
 	RouteNotListed    Reason = "route_not_listed"
 	ReadOnlySession   Reason = "read_only"
+	ModelNotAllowed   Reason = "model_not_allowed"
 	Malformed         Reason = "malformed"
 	Limit             Reason = "limit"
 )
@@ -132,14 +134,19 @@ func sanitizeText(s string) string {
 	return percentEncode(s, maxTextLength, func(b byte) bool { return ' ' <= b && b <= '~' })
 }
 
-// sanitizeWord is like sanitizeText, for a method, a host or a model's name. The result also cannot
-// be taken for markup, a command's option or a spreadsheet's formula.
-func sanitizeWord(s string) string {
+// sanitizeWord is like sanitizeText, for a method or a host. The result also cannot be taken for
+// markup, a command's option or a spreadsheet's formula.
+func sanitizeWord(s string) string { return sanitizeName(s, "-._:[]") }
+
+// sanitizeModel is like sanitizeWord, and leaves names such as anthropic/claude and claude@20250929 readable.
+func sanitizeModel(s string) string { return sanitizeName(s, "-._:[]/@") }
+
+func sanitizeName(s, punctuation string) string {
 	word := percentEncode(s, maxWordLength, func(b byte) bool {
-		return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || strings.IndexByte("-._:[]", b) >= 0
+		return 'a' <= b && b <= 'z' || 'A' <= b && b <= 'Z' || '0' <= b && b <= '9' || strings.IndexByte(punctuation, b) >= 0
 	})
-	if rest, ok := strings.CutPrefix(word, "-"); ok {
-		return "%2D" + rest
+	if strings.IndexAny(word, "-@") == 0 {
+		return fmt.Sprintf("%%%X%s", word[0], word[1:])
 	}
 	return word
 }

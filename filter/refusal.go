@@ -98,6 +98,9 @@ func refusalOf(session string, err error) *refusal {
 	if e, ok := errors.AsType[*upstream.DialError](err); ok {
 		return notDialled(e)
 	}
+	if e, ok := errors.AsType[*inject.ModelError](err); ok {
+		return modelNotAllowed(session, e)
+	}
 	if e, ok := errors.AsType[*budget.SpentError](err); ok {
 		return budgetSpent(session, e)
 	}
@@ -317,6 +320,22 @@ func credentialRefused(target allowlist.Target, err error) *refusal {
 func unmaskable(target allowlist.Target, err error) *refusal {
 	return badGateway(CredentialError, "http_response_content_coding",
 		"The reply from %s was dropped, since it is not safe to pass on: %v. Tell your user.", target, err)
+}
+
+func modelNotAllowed(session string, e *inject.ModelError) *refusal {
+	problem := "The model " + sanitizeModel(e.Model) + " is not allowed"
+	switch {
+	case e.Unread:
+		problem = "Requests on this route are not read, so this one could use any model"
+	case e.Model == "":
+		problem = "The request does not name every model that it could use"
+	}
+	if e.Credential != "" {
+		return forbidden(ModelNotAllowed, "%s. The credential %s allows only: %s. Your user can change its models in the configuration, and run `sandstile reload`.",
+			problem, e.Credential, e.Allowed)
+	}
+	return forbidden(ModelNotAllowed, "%s. This session allows only: %s. Your user can change that with `sandstile session set %s --models PATTERNS`.",
+		problem, e.Allowed, session)
 }
 
 func modelRequestTooLarge(problem error) *refusal {

@@ -1,6 +1,9 @@
 package filter
 
 import (
+	"maps"
+	"sync"
+
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/budget"
 	"github.com/sandstile/sandstile/inject"
@@ -22,6 +25,8 @@ type Session struct {
 	// Inspect makes the filter intercept the session's TLS, so that each request inside is checked
 	// and recorded.
 	Inspect bool
+	// Models limits the models that the session may use, in addition to its credentials' limits.
+	Models inject.ModelPatterns
 	// Account, if set, is charged for the session's model requests.
 	Account *Account
 	// Disk, if set, is charged for request bodies while they wait to be sent. Without it, those
@@ -55,6 +60,44 @@ type ReadOnly struct {
 // and a request waits until that fits too, or until no other request is running.
 type Account struct {
 	tokens budget.Account
+
+	mu      sync.Mutex
+	byModel map[string]inject.Usage
+}
+
+// MaxUsageModels is how many models have a total of their own in one session. The sandbox chooses their
+// names, so the usage of any further model counts only towards the session's total.
+const MaxUsageModels = 64
+
+// Attribute notes which model some of the usage was for. The account must have been charged for it already.
+func (a *Account) Attribute(model string, usage inject.Usage) {
+	if model == "" || usage == (inject.Usage{}) {
+		return
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.byModel == nil {
+		a.byModel = map[string]inject.Usage{}
+	}
+	sum, known := a.byModel[model]
+	if !known && len(a.byModel) >= MaxUsageModels {
+		return
+	}
+	a.byModel[model] = inject.Usage{
+		Input:      sum.Input + usage.Input,
+		Output:     sum.Output + usage.Output,
+		CacheRead:  sum.CacheRead + usage.CacheRead,
+		CacheWrite: sum.CacheWrite + usage.CacheWrite,
+		Estimated:  sum.Estimated || usage.Estimated,
+	}
+}
+
+// UsageByModel returns what has been spent, and the parts of that which are attributed to models. A request
+// is attributed to the model in its record when that is complete.
+func (a *Account) UsageByModel() (total inject.Usage, byModel map[string]inject.Usage) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.tokens.Usage(), maps.Clone(a.byModel)
 }
 
 // Add charges the account, for example with what was spent before a restart.

@@ -56,6 +56,8 @@ type socketMessage struct {
 	*websocket.Message
 	// historyReserved is set if an earlier steering message has reserved tokens for the conversation.
 	historyReserved bool
+	// steeredModels are those of the socket's latest request, which a steering message keeps at work.
+	steeredModels []string
 }
 
 // newTransaction starts a transaction. session is nil if the client could not be identified.

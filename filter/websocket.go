@@ -37,6 +37,7 @@ type modelSocket struct {
 	steering []*budget.Reservation
 	// steeringBeforeReply is how many of those were sent before the latest reply began.
 	steeringBeforeReply int
+	latestModels        []string // of the latest request that was sent
 }
 
 // relayModelSocket relays a WebSocket to a model until it ends.
@@ -62,7 +63,7 @@ func (s *modelSocket) Check(message *websocket.Message) (answer []byte) {
 	t := newTransaction(s.handshake.client, s.handshake.session.refreshed(), s.handshake.request)
 	t.entry.Method, t.watcher = allowlist.WebSocket, s.gate
 	s.mu.Lock()
-	t.message = &socketMessage{Message: message, historyReserved: len(s.steering) > 0}
+	t.message = &socketMessage{Message: message, historyReserved: len(s.steering) > 0, steeredModels: s.latestModels}
 	if len(s.unanswered) >= maxUnanswered {
 		t.limitErr = tooManyUnanswered()
 	}
@@ -111,6 +112,7 @@ func (s *modelSocket) awaitReply(t *transaction) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unanswered = append(s.unanswered, t)
+	s.latestModels = t.model.request.Models
 	s.steeringBeforeReply = len(s.steering)
 	// The reply that ends first may belong to any request, so the smallest reservation is released first.
 	for i := len(s.unanswered) - 1; i > 0; i-- {

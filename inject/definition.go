@@ -51,6 +51,9 @@ type Definition struct {
 	// makes this an AI credential, and every body on its routes is checked as a request to a model.
 	API string
 
+	// Models, if not nil, lists the only models that an AI credential may be used for. See [ModelPatterns].
+	Models []string
+
 	// Routes are the requests that get the credential, in addition to the profile's routes. Each is
 	// written like "GET,HEAD api.example.com/v1/*". The method WEBSOCKET stands for a WebSocket handshake,
 	// and READ for every request that only fetches.
@@ -90,6 +93,9 @@ func (d Definition) compile() (*profile, error) {
 		return nil, fmt.Errorf("credential %q: %w", d.Name, err)
 	}
 	p.isAI = p.WireFormat.Format != nil || slices.ContainsFunc(p.routes, route.isForModel)
+	if err := p.limitModels(d.Models); err != nil {
+		return nil, fmt.Errorf("credential %q: %w", d.Name, err)
+	}
 	return p, nil
 }
 

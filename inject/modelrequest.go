@@ -8,6 +8,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject/internal/model"
+	"github.com/sandstile/sandstile/inject/internal/model/schema"
 	"github.com/sandstile/sandstile/inject/internal/wire"
 )
 
@@ -31,6 +32,9 @@ var (
 type ModelRequest struct {
 	// Model is the name of the requested model.
 	Model string
+	// Models lists every model that the request could use, with its fallbacks and those of its tools. An
+	// empty name stands for one that is unknown, as when the request leaves the choice to the provider.
+	Models []string
 	// Fetches lists the URLs that the provider would fetch.
 	Fetches []Fetch
 	// Tools lists the tools that the provider would run, by their names in a tool: rule.
@@ -89,22 +93,34 @@ func (s *Swap) CarriesModelRequests() bool { return s.modelRoute.isRead }
 // returns "" for most routes.
 func (s *Swap) Tool() string { return s.modelRoute.Tool }
 
-// ReadModelRequest reads a request's body or a WebSocket message. The header is nil for a message.
+// toolRequests describes the body on a route that runs a tool. The tool's rule covers all of it but the model.
+var toolRequests = schema.New(schema.Fields{
+	"model": {String: schema.RecordModel}, "input": schema.Opaque, "commands": schema.Opaque, "settings": schema.Opaque,
+}, schema.Opaque)
+
+// ReadModelRequest reads a request's body or a WebSocket message. The header is nil for a message. On a
+// route with a [Swap.Tool], it finds only the models.
 //
 // The whole body must have arrived already. Only a few large requests are read at a time, so a body
 // that waits for its client would hold up others. See [ErrRequestTooLarge] for the errors.
 func (s *Swap) ReadModelRequest(ctx context.Context, body io.Reader, header http.Header) (ModelRequest, error) {
 	route := s.modelRoute
+	described := wire.Request{Route: route.Route, Path: s.path, Header: header, IsMessage: s.webSocket}
+	if route.Tool != "" {
+		parsed, err := wire.ReadJSON(ctx, toolRequests, described, body)
+		return ModelRequest{Model: parsed.Model, Models: listModels(parsed, true)}, err
+	}
 	if !route.isRead {
 		return ModelRequest{}, errors.New("its provider is not known")
 	}
-	parsed, err := route.format.ReadRequest(ctx, wire.Request{Route: route.Route, Path: s.path, Header: header, IsMessage: s.webSocket}, body)
+	parsed, err := route.format.ReadRequest(ctx, described, body)
 	if err != nil {
 		return ModelRequest{}, err
 	}
 	spends := !route.isFree && !parsed.Cancels
 	request := ModelRequest{
 		Model:    parsed.Model,
+		Models:   listModels(parsed, spends && !parsed.Steers),
 		Tools:    parsed.Tools,
 		Offered:  parsed.Offered,
 		Previous: parsed.Previous,
@@ -116,4 +132,12 @@ func (s *Swap) ReadModelRequest(ctx context.Context, body io.Reader, header http
 		request.Fetches = append(request.Fetches, Fetch(fetch))
 	}
 	return request, nil
+}
+
+// listModels returns [ModelRequest.Models]. If the request needs a model and names none, that one is unknown.
+func listModels(parsed model.Request, needsModel bool) []string {
+	if parsed.Model == "" && !needsModel {
+		return parsed.OtherModels
+	}
+	return append([]string{parsed.Model}, parsed.OtherModels...)
 }

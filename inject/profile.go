@@ -73,6 +73,7 @@ type profile struct {
 	targets        []allowlist.Target // of routes and OpenRoutes
 	values         map[string]string  // the base URL, region and project, for templates
 	literalHeaders map[string]string  // Definition.Headers, which take precedence over Headers
+	models         ModelPatterns
 	isAI           bool
 	// readsEveryBody is true if a body is read in WireFormat even on a path that no format lists.
 	readsEveryBody bool

@@ -20,7 +20,8 @@ var reasonsByOutcome = map[filter.Outcome][]filter.Reason{
 	filter.Allowed: {""},
 	filter.Blocked: {filter.NotAllowed, filter.Denied},
 	filter.Refused: {
-		filter.ReservedAddress, filter.NameMismatch, filter.ForeignCredential, filter.RouteNotListed, filter.ReadOnlySession, filter.Malformed, filter.Limit,
+		filter.ReservedAddress, filter.NameMismatch, filter.ForeignCredential, filter.RouteNotListed, filter.ReadOnlySession,
+		filter.ModelNotAllowed, filter.Malformed, filter.Limit,
 	},
 	filter.Failed: {filter.DNSError, filter.ConnectError, filter.TLSError, filter.CredentialError, filter.Cut},
 }

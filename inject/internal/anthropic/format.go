@@ -12,9 +12,11 @@ import (
 // Format is the [wire.Format] of the Messages API.
 type Format struct{}
 
+const batchSuffix = "/v1/messages/batches"
+
 var routes = []wire.Route{
 	{Suffix: "/v1/messages"},
-	{Suffix: "/v1/messages/batches"},
+	{Suffix: batchSuffix},
 	{Suffix: "/v1/messages/count_tokens", Free: true},
 }
 
@@ -23,7 +25,11 @@ func (Format) Routes() []wire.Route { return routes }
 
 // ReadRequest implements [wire.Format].
 func (Format) ReadRequest(ctx context.Context, r wire.Request, body io.Reader) (model.Request, error) {
-	return wire.ReadJSON(ctx, Requests, r, body)
+	request, err := wire.ReadJSON(ctx, Requests, r, body)
+	if r.Route.Suffix == batchSuffix && request.Model == "" && len(request.OtherModels) > 0 {
+		request.Model = request.OtherModels[0] // Only the items of a batch name models.
+	}
+	return request, err
 }
 
 // Replies implements [wire.Format].

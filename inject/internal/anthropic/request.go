@@ -38,6 +38,7 @@ func newSchema() *schema.Schema {
 		Fields: schema.Fields{
 			"type":           schema.Type,
 			"name":           schema.ToolName,
+			"model":          schema.OtherModel, // of the advisor
 			"input_schema":   schema.Opaque,
 			"input_examples": schema.Opaque,
 			"configs":        schema.Opaque, // keyed by tool name
@@ -64,12 +65,14 @@ func newSchema() *schema.Schema {
 		"safeguards":    schema.ArrayOf(schema.ObjectOf(schema.Fields{"classifier_context": schema.Opaque})), // Claude Code's auto mode
 		"output_config": schema.OutputFormat,
 		"output_format": schema.ObjectOf(schema.Fields{"schema": schema.Opaque}),
-		"fallbacks":     {String: schema.Ignore, Items: schema.ObjectOf(schema.Fields{"output_config": schema.OutputFormat})},
+		"fallbacks":     schema.Fallbacks,
 	}
+	batchParams := &schema.Node{Fields: schema.Fields{"model": schema.OtherModel}, End: schema.RequireModel}
+	maps.Copy(batchParams.Fields, params)
 	root := schema.Fields{
 		"type":     schema.Type,
 		"model":    {String: schema.RecordModel},
-		"requests": schema.ArrayOf(schema.ObjectOf(schema.Fields{"params": schema.ObjectOf(params)})),
+		"requests": schema.ArrayOf(schema.ObjectOf(schema.Fields{"params": batchParams})),
 	}
 	maps.Copy(root, params)
 	return schema.New(root, tool)

@@ -24,6 +24,7 @@ const (
 	MaxOffered        = 1000 // entries in Request.Offered
 	MaxToolNameLength = 200  // bytes in one such entry
 	MaxModelLength    = 200  // bytes in a model's name
+	MaxOtherModels    = 32   // names in Request.OtherModels
 	MaxTypeLength     = 100  // bytes in a "type"; no known type is longer
 )
 

@@ -16,6 +16,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -42,6 +43,9 @@ type Request struct {
 	Steers, Cancels bool
 	// Model is the model's name, cut to MaxModelLength.
 	Model string
+	// OtherModels lists the further models that the request could use, such as fallbacks, each once and
+	// cut like Model. An empty name stands for a model that is unknown.
+	OtherModels []string
 	// Fetches lists each URL that the provider would fetch once, in the order of the request.
 	Fetches []Fetch
 	// Tools lists each provider tool once, by its name in a tool: rule. The names match
@@ -55,6 +59,16 @@ type Request struct {
 	// Tokens is an estimate of the input, and MaxTokens is an upper bound. Neither includes the
 	// history that Previous refers to.
 	Tokens, MaxTokens int64
+}
+
+// AddOtherModel adds a name to OtherModels. Past MaxOtherModels, a model counts as unknown.
+func (r *Request) AddOtherModel(name string) {
+	if len(r.OtherModels) >= MaxOtherModels && !slices.Contains(r.OtherModels, name) {
+		name = ""
+	}
+	if !slices.Contains(r.OtherModels, name) {
+		r.OtherModels = append(r.OtherModels, name)
+	}
 }
 
 // A Fetch is an HTTP request that the provider would make on behalf of the sandbox.

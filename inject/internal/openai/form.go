@@ -9,9 +9,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/sandstile/sandstile/inject/internal/model"
 	"github.com/sandstile/sandstile/inject/internal/model/decode"
+	"github.com/sandstile/sandstile/inject/internal/model/schema"
 )
 
 var (
@@ -98,10 +100,18 @@ func readPart(part *multipart.Part, request *model.Request) error {
 	} else {
 		request.Tokens += (int64(len(prefix)) + remaining) / model.BytesPerToken
 	}
-	if name == "model" && model.IsPrintable(prefix) {
+	switch {
+	case name == "model" && request.Model == "" && isPlainText(part, prefix):
 		request.Model = model.TruncateName(prefix)
+	case name == "model", schema.IsGatewayField(name):
+		request.AddOtherModel("")
 	}
 	return nil
+}
+
+// isPlainText reports whether a part is printable text that no server would decode into something else.
+func isPlainText(part *multipart.Part, text []byte) bool {
+	return len(text) > 0 && utf8.Valid(text) && model.IsPrintable(text) && part.Header["Content-Transfer-Encoding"] == nil
 }
 
 // An occurrenceCounter counts how often text occurs in the bytes that are written to it.

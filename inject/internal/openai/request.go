@@ -59,6 +59,7 @@ var toolNode = &schema.Node{
 	Fields: schema.Fields{
 		"type":        schema.Type,
 		"name":        schema.ToolName,
+		"model":       schema.OtherModel, // of image generation
 		"execution":   {String: recordExecution},
 		"environment": {String: schema.Ignore, Fields: schema.Fields{"type": schema.Type}, End: endEnvironment},
 		"container":   {String: schema.Require(schema.Stored), Fields: schema.Fields{}},

@@ -6,7 +6,7 @@ type Outcome = 'pending' | 'allowed' | 'blocked' | 'refused' | 'failed';
 
 type Reason =
   | 'not_allowed' | 'denied'
-  | 'reserved_address' | 'name_mismatch' | 'foreign_credential' | 'route_not_listed' | 'read_only' | 'malformed' | 'limit'
+  | 'reserved_address' | 'name_mismatch' | 'foreign_credential' | 'route_not_listed' | 'read_only' | 'model_not_allowed' | 'malformed' | 'limit'
   | 'dns_error' | 'connect_error' | 'tls_error' | 'credential_error' | 'cut';
 
 /** Schema: PageRecord */

@@ -127,6 +127,7 @@ func (l *loader) readCredential(v value) error {
 		key{"base_url", scalar(&d.BaseURL, parseString)},
 		key{"region", scalar(&d.Region, parseString)},
 		key{"project", scalar(&d.Project, parseString)},
+		key{"models", modelsReader(&d.Models)},
 		key{"api", scalar(&d.API, parseString)},
 		key{"host", scalar(&d.Host, parseString)},
 		key{"basic", basicReader(&d.BasicUser)},

@@ -18,7 +18,11 @@ var errOddKey = errors.New("a key has no letter or digit, or has a character out
 func NewProtoJSON(fields Fields) *Schema {
 	global := foldKeys(globalFields(Any))
 	maps.Copy(global, foldKeys(fields))
-	return &Schema{root: ObjectOf(Fields{}), global: global, foldsKeys: true}
+	root := Fields{}
+	for key := range gatewayFields {
+		root[key] = unknownModel // Google has none of these keys, but a gateway may act on them.
+	}
+	return &Schema{root: ObjectOf(foldKeys(root)), global: global, foldsKeys: true}
 }
 
 // Message returns a node that accepts an object as node describes it, or a list of such objects. The keys

@@ -28,7 +28,7 @@ type Schema struct {
 // New returns the schema for requests with the given top-level fields. The node tool describes one
 // tool definition, and applies to the items of every "tools" array.
 func New(root Fields, tool *Node) *Schema {
-	return &Schema{root: ObjectOf(root), global: globalFields(tool)}
+	return &Schema{root: ObjectOf(withGatewayFields(root)), global: globalFields(tool)}
 }
 
 // Read reads a whole request, whose Content-Encoding is coding. See [decode.Request] for what it
@@ -56,6 +56,8 @@ type Node struct {
 	// OtherField, if set, returns the node for a key that Fields lacks, even if the key is a global one.
 	// Only a schema from [NewProtoJSON] uses it.
 	OtherField func(key string) *Node
+	// Rest, if set, describes the members that are neither in Fields nor global. It replaces [Any].
+	Rest *Node
 	// End, if set, is called after the last member of an object. Checks that depend on an
 	// object's type belong here, because "type" may be its last key.
 	End EndHandler
@@ -118,6 +120,8 @@ const (
 	HasServerURL
 	// HasNestedFunction means that a tool is defined in a nested object, whose name is not read.
 	HasNestedFunction
+	// hasModel means that the object has an [OtherModel].
+	hasModel
 	// FirstProviderFlag and the bits above it are free for a provider's own use.
 	FirstProviderFlag
 )

@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"hash/maphash"
 	"io"
@@ -297,7 +298,7 @@ func (w *Walker) nodeForKey(node *Node) (*Node, error) {
 	if w.keyResembles(node.Fields) || w.keyResembles(global) {
 		return nil, errLookalikeKey
 	}
-	return Any, nil
+	return cmp.Or(node.Rest, Any), nil
 }
 
 // keyResembles reports whether a lenient parser might take the key that was just read, which is not

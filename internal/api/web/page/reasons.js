@@ -14,6 +14,7 @@ const reasons = {
   foreign_credential: ['Not this session’s stand-in', 'This host takes only the session’s own stand-in, and the request had another key, or none. No rule allows that.'],
   route_not_listed: ['Not a route of the credential', 'The session has a credential for this host, so only that credential’s routes pass. No allow rule adds one.'],
   read_only: ['Not in a review', 'A review reaches only its model, and may offer it only the tools that read the repository. No rule allows more.'],
+  model_not_allowed: ['Not an allowed model', 'The session or its credential allows only some models, and the request could have used another. No allow rule changes that.'],
   malformed: ['Malformed request', 'The request was invalid, or could be read in two ways, so it was not sent.'],
   limit: ['Over a limit', 'One of Sandstile’s limits was reached, so it was not sent.'],
   dns_error: ['The name did not resolve', 'The host is allowed, but its name did not resolve.'],
