@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
@@ -82,6 +83,20 @@ func TestGeminiKeyOpensOnlyItsRoutes(t *testing.T) {
 	list.Query = "$httpMethod=POST&key=" + string(key.StandIn)
 	_, err := inject.Keyring{key}.Check(t.Context(), list)
 	assert.ErrorContains(t, err, "no query parameter but")
+}
+
+func TestFindSignInKnowsGeminiCLIsFiles(t *testing.T) {
+	for name, content := range map[string]string{
+		".gemini/oauth_creds.json":        `{"refresh_token":"made-up"}`,
+		".gemini/google_accounts.json":    `{"active":"made-up@example.com","old":[]}`,
+		".gemini/gemini-credentials.json": "0a:1b:2c",
+		".gemini/.env":                    "GEMINI_API_KEY=made-up",
+	} {
+		found, _ := inject.FindSignIn(fstest.MapFS{name: {Data: []byte(content)}}) // A file that is not JSON comes with an error.
+		assert.Equal(t, found, name)
+	}
+	signedOut := fstest.MapFS{".gemini/google_accounts.json": {Data: []byte(`{"active":null}`)}, ".env": {Data: []byte("A=b")}}
+	assert.Equal(t, assert.Must(inject.FindSignIn(signedOut))(t), "")
 }
 
 func TestGeminiCLIGetsAFinalRefusalWithAStatusThatItDoesNotRetry(t *testing.T) {

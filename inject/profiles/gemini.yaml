@@ -43,3 +43,6 @@ closed_routes:
 sign_in_files:
   .gemini/oauth_creds.json: [access_token, refresh_token]
   .gemini/google_accounts.json: [active] # The tokens themselves may be in a keychain.
+  # These two are not JSON, so any content counts. Gemini CLI derives the first one's key from the host's and the user's name.
+  .gemini/gemini-credentials.json: []
+  .gemini/.env: []
