@@ -42,6 +42,9 @@ func TestEachAgentWorksWithEachOfItsProviders(t *testing.T) {
 			for _, provider := range agent.providers {
 				m.parallelSubtest(t, provider.name, func(m *machine) { testTurn(m, agent, provider) })
 			}
+			for name, test := range agent.moreTests {
+				m.parallelSubtest(t, name, func(m *machine) { test(m, p) })
+			}
 		})
 	}
 }

@@ -52,6 +52,9 @@ type agentCase struct {
 	// shellCall returns the call of the agent's tool that runs a shell command.
 	shellCall func(command string) toolCall
 	providers []providerCase
+	// moreTests are subtests that reuse the engine and the agent's image. They run in parallel with the
+	// providers' subtests, so they must not change p. A prompt that has callID gets no tool call.
+	moreTests map[string]func(m *machine, p *fakeProvider)
 }
 
 // configureProviders starts the providers' mocks, and writes a configuration with their credentials.
