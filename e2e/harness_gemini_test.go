@@ -13,6 +13,8 @@ const (
 	geminiHost        = "generativelanguage.googleapis.com"
 	geminiGatewayHost = "gemini-gateway.example.com"
 	geminiRoute       = "/v1beta/models/m:generateContent"
+	// searchPrompt has the model call Gemini CLI's search tool.
+	searchPrompt = "search-the-web"
 
 	geminiToolBody = `{"tools":[{"googleSearch":{}}]}`
 	geminiURLBody  = `{"contents":[{"parts":[{"fileData":{"fileUri":"https://` + unlistedHost + `/a.png"}}]}]}`
@@ -63,6 +65,9 @@ func (s replyScript) geminiParts(request string) string {
 	s.logRequest(request)
 	if strings.Contains(request, `"responseMimeType":"application/json"`) { // Gemini CLI has a small model choose the model for a turn.
 		return `{"text":` + jsonString(`{"complexity_reasoning":"r","complexity_score":1,"reasoning":"r","model_choice":"flash"}`) + `}`
+	}
+	if strings.Contains(request, searchPrompt) && !strings.Contains(request, `"functionResponse"`) {
+		return `{"functionCall":{"name":"google_web_search","args":{"query":"anything"}}}`
 	}
 	// Clients drop or replace the ID of a call, but they must send its signature back.
 	if !strings.Contains(request, `"functionDeclarations"`) || !s.needsToolCalls(request) {
