@@ -8,8 +8,10 @@ import (
 	"sync"
 
 	"github.com/sandstile/sandstile/inject/internal/anthropic"
+	"github.com/sandstile/sandstile/inject/internal/bedrock"
 	"github.com/sandstile/sandstile/inject/internal/gemini"
 	"github.com/sandstile/sandstile/inject/internal/openai"
+	"github.com/sandstile/sandstile/inject/internal/vertex"
 	"github.com/sandstile/sandstile/inject/internal/wire"
 )
 
@@ -17,8 +19,10 @@ import (
 // provider, add a package beside internal/anthropic, an entry here, and a file in the folder profiles.
 var wireFormats = map[string]wire.Format{
 	"anthropic": anthropic.Format{},
+	"bedrock":   bedrock.Format{},
 	"gemini":    gemini.Format{},
 	"openai":    openai.Format{},
+	"vertex":    vertex.Format{},
 }
 
 // commonFormats are recognised by their routes on every credential, since most gateways offer them.

@@ -1,0 +1,64 @@
+// Package vertex describes the wire format of Claude on Google's Vertex AI. The bodies are those of
+// package anthropic, but the model is in the path, and errors have Google's form.
+package vertex
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+
+	"github.com/sandstile/sandstile/inject/internal/anthropic"
+	"github.com/sandstile/sandstile/inject/internal/model"
+	"github.com/sandstile/sandstile/inject/internal/model/reply"
+	"github.com/sandstile/sandstile/inject/internal/wire"
+)
+
+// Format is the [wire.Format] of Claude on Vertex AI.
+type Format struct{}
+
+// tokenCounter takes the place of the model in a request for a token count, whose body names the real one.
+const tokenCounter = "count-tokens"
+
+var (
+	routes = []wire.Route{
+		{Suffix: ":streamRawPredict"},
+		{Suffix: "/models/" + tokenCounter + ":rawPredict", Free: true},
+		{Suffix: ":rawPredict"},
+	}
+	modelInPath = regexp.MustCompile(`/models/([^/]+):[^/:]+$`)
+)
+
+// Routes implements [wire.Format].
+func (Format) Routes() []wire.Route { return routes }
+
+// ReadRequest implements [wire.Format].
+func (Format) ReadRequest(ctx context.Context, r wire.Request, body io.Reader) (model.Request, error) {
+	name, err := anthropic.ModelInPath(modelInPath, r.Path)
+	if err != nil {
+		return model.Request{}, err
+	}
+	request, err := wire.ReadJSON(ctx, anthropic.Requests, r, body)
+	if name != tokenCounter {
+		request.Model = name
+	}
+	return request, err
+}
+
+// Replies implements [wire.Format].
+func (Format) Replies(wire.Route) reply.Format { return anthropic.Replies }
+
+// RenderRefusal implements [wire.Format].
+func (Format) RenderRefusal(refusal wire.Refusal, r wire.Request) wire.Reply {
+	refusal = anthropic.AdaptForCloud(refusal, r.Header)
+	status := "UNAVAILABLE"
+	switch refusal.Status {
+	case http.StatusBadRequest:
+		status = "INVALID_ARGUMENT"
+	case http.StatusForbidden:
+		status = "PERMISSION_DENIED"
+	}
+	body := fmt.Appendf(nil, `{"error":{"code":%d,"message":%s,"status":%q}}`+"\n", refusal.Status, model.QuoteJSON(refusal.Message), status)
+	return wire.JSONReply(refusal.Status, body)
+}
