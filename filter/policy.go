@@ -233,7 +233,8 @@ func (e *evaluation) checkWorthAsking() error {
 	if r.isConnect() && !e.canDecideInside() {
 		connectHeader = r.header
 	}
-	if (!d.verdict.ByPath && s.Keys.IsSideRequest(r.target.Host, connectHeader)) || inject.IsSideRoute(r.forInject()) {
+	isSideHost := !d.verdict.ByPath && s.Keys.IsSideRequest(r.target.Host, connectHeader)
+	if isSideHost || inject.IsSideRoute(r.forInject()) || s.Keys.IsStrayRequest(r.forInject()) {
 		return sideTraffic(s.Name, r.target, d.verdict.Rule)
 	}
 	return nil

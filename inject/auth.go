@@ -125,32 +125,46 @@ func (k Keyring) RemoveStandIns(host allowlist.Host, header http.Header) {
 	}
 }
 
+// IsStrayRequest reports whether req presents an AI credential's stand-in on a host that the credential shares
+// with other services, as Copilot does api.github.com. Only the agent has a use for that stand-in, so such a
+// request off the credential's routes is the agent's own side traffic, whatever its path.
+func (k Keyring) IsStrayRequest(req Request) bool {
+	return slices.ContainsFunc(k, func(key Key) bool {
+		p := &key.Credential.profile
+		return slices.Contains(p.SharedHosts, req.Target.Host.String()) && slices.ContainsFunc(req.Header[p.Header], key.matches)
+	})
+}
+
 // matches reports whether a header's value presents the key's stand-in. The stand-in may be bare, a
-// bearer token, or in the credential's format. Unless the key is for an AI provider, it may also follow
-// the word "token", as GitHub's clients send it, or be the user or the password of Basic authentication.
+// bearer token, or in the credential's format. It may also follow the word "token", as GitHub's clients
+// send it. Unless the key is for an AI provider, it may be the user or the password of Basic authentication.
 func (key Key) matches(value string) bool {
 	p := &key.Credential.profile
-	if key.matchesFormat(value, placeholder) || key.matchesFormat(value, bearerFormat) || key.matchesFormat(value, p.Format) {
-		return true
+	for _, format := range []string{placeholder, bearerFormat, "token " + placeholder, p.Format} {
+		if key.matchesFormat(value, format) {
+			return true
+		}
 	}
 	if key.isExclusive() && p.BasicUser == "" {
 		return false
 	}
 	request := http.Request{Header: http.Header{"Authorization": {value}}}
 	user, password, _ := request.BasicAuth()
-	return key.isStandIn(user) || key.isStandIn(password) || key.matchesFormat(value, "token "+placeholder)
+	return key.isStandIn(user) || key.isStandIn(password)
 }
 
 func (key Key) matchesFormat(value, format string) bool {
 	prefix, suffix, ok := strings.Cut(format, placeholder)
-	if !ok || len(value) != len(prefix)+len(key.StandIn)+len(suffix) {
+	if !ok || len(value) < len(prefix)+len(suffix) {
 		return false
 	}
 	token := value[len(prefix) : len(value)-len(suffix)]
 	return strings.EqualFold(value[:len(prefix)], prefix) && strings.HasSuffix(value, suffix) && key.isStandIn(token)
 }
 
+// isStandIn reports whether token is the key's stand-in, with or without the profile's TokenPrefix.
 func (key Key) isStandIn(token string) bool {
+	token = strings.TrimPrefix(token, key.Credential.profile.TokenPrefix)
 	return key.StandIn != "" && subtle.ConstantTimeCompare([]byte(token), []byte(key.StandIn)) == 1
 }
 

@@ -35,6 +35,9 @@ type profile struct {
 	BasicUser string `yaml:"basic_user"`
 	// KeyParameter names a query parameter in which clients may present the stand-in instead. It is removed.
 	KeyParameter string `yaml:"key_parameter"`
+	// TokenPrefix goes before the stand-in in Env and Files, for a client that checks the shape of its token.
+	// It consists of lower-case letters and a final underscore.
+	TokenPrefix string `yaml:"token_prefix"`
 	// Headers are set on each request that gets the credential.
 	Headers map[string]template `yaml:"headers"`
 	// Cookies names the only cookies that pass, in either direction.

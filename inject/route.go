@@ -3,7 +3,6 @@ package inject
 import (
 	"fmt"
 	"net/http"
-	"net/url"
 	"path"
 	"regexp"
 	"slices"
@@ -117,17 +116,10 @@ func httpsAuthority(target allowlist.Target) string {
 // isClosedRoute reports whether an origin could take r, with any method, for a route that hands out
 // a credential. The caller has refused ambiguous paths, which bounds the rounds of decoding.
 func (r Request) isClosedRoute() bool {
-	if !IsAIHost(r.Target.Host) {
-		return false
-	}
-	decoded := r.Path
-	for strings.Contains(decoded, "%") {
-		var err error
-		decoded, err = url.PathUnescape(decoded)
-		if err != nil {
-			// No provider has a route with an invalid escape, and an origin could read it in any way.
-			return true
-		}
+	decoded := decodePercents(r.Path)
+	if IsAIHost(r.Target.Host) && strings.Contains(decoded, "%") {
+		// No provider has a route with an invalid escape, and an origin could read it in any way.
+		return true
 	}
 	normalized := strings.ToLower(path.Clean(pathParameters.ReplaceAllString(decoded, "")))
 	return catalog().ClosedRoutes.cover(Request{Target: r.Target, Method: http.MethodPost, Path: normalized})

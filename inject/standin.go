@@ -69,7 +69,8 @@ func (c *Credential) BaseURL() string { return c.profile.values["base_url"] }
 
 // templateData returns the key's stand-in, and the metadata from the last good read of its source.
 func (key Key) templateData() templateData {
-	data := templateData{standIn: string(key.StandIn), values: key.Credential.profile.values}
+	p := &key.Credential.profile
+	data := templateData{standIn: p.TokenPrefix + string(key.StandIn), values: p.values}
 	if c := key.Credential; !c.isMissing() {
 		if value := c.cache.Peek().Value; value != nil {
 			data.metadata = value.Metadata

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sandstile/sandstile/inject/internal/anthropic"
 	"github.com/sandstile/sandstile/inject/internal/bedrock"
+	"github.com/sandstile/sandstile/inject/internal/copilot"
 	"github.com/sandstile/sandstile/inject/internal/gemini"
 	"github.com/sandstile/sandstile/inject/internal/openai"
 	"github.com/sandstile/sandstile/inject/internal/vertex"
@@ -20,6 +21,7 @@ import (
 var wireFormats = map[string]wire.Format{
 	"anthropic": anthropic.Format{},
 	"bedrock":   bedrock.Format{},
+	"copilot":   copilot.Format{},
 	"gemini":    gemini.Format{},
 	"openai":    openai.Format{},
 	"vertex":    vertex.Format{},

@@ -42,7 +42,12 @@ func (find CredentialFinder) Search(ctx context.Context, r io.Reader) (string, e
 	}
 }
 
-var standInPattern = regexp.MustCompile(inject.StandInPrefix + `[a-z2-7]{26}`)
+var (
+	standInPattern = regexp.MustCompile(inject.StandInPrefix + `[a-z2-7]{26}`)
+	// onlyStandIn matches a token that is a stand-in and nothing more. A stand-in may have a provider's prefix, such
+	// as gho_, and the pattern of such a token also takes in the full stop that ends a sentence.
+	onlyStandIn = regexp.MustCompile(`^(?:[a-z]+_)?` + standInPattern.String() + `\.*$`)
+)
 
 // SearchEncoded is like [CredentialFinder.Search], but is meant for text that an agent has written. It also finds
 // stand-ins, and values that are in UTF-16, in base64 or split over several lines.

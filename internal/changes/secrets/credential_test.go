@@ -5,6 +5,8 @@ import (
 	"context"
 	"strings"
 	"testing"
+
+	"github.com/sandstile/sandstile/inject"
 )
 
 func TestCredentialSearchFindsValueAtWindowBoundaries(t *testing.T) {
@@ -25,5 +27,13 @@ func TestCredentialSearchFindsValueAtWindowBoundaries(t *testing.T) {
 				t.Errorf("at offset %d: got %q and %v, want %q", offset, got, err, want)
 			}
 		}
+	}
+}
+
+func TestEncodedSearchFindsStandInWithProvidersPrefix(t *testing.T) {
+	find := CredentialFinder(func(context.Context, []byte) (string, error) { return "", nil })
+	got, err := find.SearchEncoded(t.Context(), strings.NewReader("token: gho_"+string(inject.NewStandIn())))
+	if got != "a stand-in" || err != nil {
+		t.Errorf("got %q and %v", got, err)
 	}
 }

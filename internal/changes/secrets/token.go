@@ -94,7 +94,7 @@ func findTokens(text string) []hit {
 	patterns := tokenPatterns()
 	var hits []hit
 	add := func(kind Kind, start, end int) {
-		if !isPlaceholder(text[start:end]) {
+		if value := text[start:end]; !isPlaceholder(value) && !onlyStandIn.MatchString(value) {
 			hits = append(hits, hit{span: span{start, end}, kind: kind, rule: tokenRules[kind]})
 		}
 	}

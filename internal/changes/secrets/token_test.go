@@ -25,9 +25,10 @@ func TestFindTokenIgnoresStandInsAndPlaceholders(t *testing.T) {
 		gitHubToken: {
 			madeUpGitHub, "ghs_" + madeUp, "github_pat_" + madeUp, "GH_ENTERPRISE_TOKEN=" + hex, "oauth_token: " + hex, login("ghs_" + madeUp),
 			"https://me:" + hex + "@github.com", "https://" + hex + ":x-oauth-basic@github.com/a/b", "machine api.github.com\n login me\n password " + hex,
-			"GITHUB_TOKEN=" + standIn + "\nGITHUB_TOKEN=" + hex,
+			"GITHUB_TOKEN=" + standIn + "\nGITHUB_TOKEN=" + hex, "gho_" + standIn + "." + madeUpGitHub, madeUpGitHub + "_" + standIn,
 		},
 		NoToken: {
+			"COPILOT_GITHUB_TOKEN=gho_" + standIn, "It is gho_" + standIn + ".", login("gho_" + standIn),
 			"ANTHROPIC_API_KEY=" + standIn, "OPENAI_API_KEY=", "OPENAI_API_KEY=your_api_key_goes_here", "GITHUB_TOKEN=${{ secrets.GITHUB_TOKEN }}",
 			"sk-ant-...", "task-" + hex, "GITHUB_SHA=" + hex, "git@github.com:a/b", "https://me:" + hex + "@example.com", "SANDSTILE_ADMIN_TOKEN=",
 			"https://x:" + standIn + "@github.com", login(standIn), jwt(`{"https://api.openai.com/auth":{}}`, "x"), jwt(`{"iss":"kubernetes"}`, madeUp),
