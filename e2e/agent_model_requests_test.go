@@ -37,8 +37,11 @@ func TestTurnsAreCountedAndSpentBudgetStopsAgent(t *testing.T) {
 
 			a.run("sandstile session set default --token-budget 18")
 			a.assertFailsWithoutRetries(filter.Limit, "has spent its token budget", "sandstile session set default")
-			a.run("sandstile session set default --token-budget 2M")
+			a.run("sandstile session set default --token-budget 2M --models other")
+			a.assertFailsWithoutRetries(filter.ModelNotAllowed, "allows only: other")
+			a.run("sandstile session set default --models 'claude-*,gpt-*'")
 			a.completeTurn()
+			a.run("sandstile session usage default", "CACHE WRITE", "mock")
 		}
 	})
 }

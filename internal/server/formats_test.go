@@ -97,6 +97,15 @@ func TestMigratedDefaultSessionKeepsInspectUntilConfigured(t *testing.T) {
 	}
 }
 
+func TestMigrationTotalsEarlierUsageByModel(t *testing.T) {
+	ts := newTestServer(t)
+	assert.NoError(t, os.CopyFS(ts.path("state"), os.DirFS("testdata/formats/0003/state")))
+	session := decode[api.Session](ts.start(formatSettings).callAPI("GET /v1/sessions/build", ""))
+	if diff := cmp.Diff([]api.ModelUsage{{Model: "made-up-model", Usage: session.Usage}}, session.UsageByModel); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestMigrationIsLoggedOnce(t *testing.T) {
 	ts := newTestServer(t)
 	assert.NoError(t, os.CopyFS(ts.path("state"), os.DirFS("testdata/formats/0002/state")))
@@ -153,7 +162,7 @@ func saveFormatFixture(t *testing.T, folder string, migrations map[string]string
 	ts.sandbox("build").request("GET http://unknown.example.net/").want(http.StatusForbidden)
 	ended := decode[api.Session](ts.callAPI("GET /v1/sessions/build", "")).ID
 	ts.callAPI("DELETE /v1/sessions/build", "").want(http.StatusNoContent)
-	ts.callAPI("POST /v1/sessions", `{"name":"build","hold":"1ms","inspect":true,"token_budget":500000,
+	ts.callAPI("POST /v1/sessions", `{"name":"build","hold":"1ms","inspect":true,"token_budget":500000,"models":["made-up-*"],
 		"allow":["GET,HEAD files.example.com/simple/*","git.example.com:22","tool:web_search","READ npm.corp.internal"]}`).want(http.StatusCreated)
 	ts.callAPI("POST /v1/rules", `{"rule":"*.example.org","action":"deny","scope":"always"}`).want(http.StatusCreated)
 

@@ -28,7 +28,7 @@ func (s *server) addSessionRoutes() {
 	register(s, withStatusCreated(operation("open-session", http.MethodPost, "/v1/sessions", "Open a session")), s.openSession)
 	register(s, operation("list-sessions", http.MethodGet, "/v1/sessions", "List the open and ended sessions"), s.listSessions)
 	register(s, operation("get-session", http.MethodGet, path, "Get a session"), s.getSession)
-	register(s, operation("change-session", http.MethodPatch, path, "Change an open session's token budget"), s.changeSession)
+	register(s, operation("change-session", http.MethodPatch, path, "Change an open session's token budget or models"), s.changeSession)
 	register(s, s.withWarningResponse(operation("end-session", http.MethodDelete, path, "End a session and keep its Network list")), s.endSession)
 	register(s, operation("get-environment", http.MethodGet, path+"/environment", "Get the variables and files that a session's sandbox needs"), s.getEnvironment)
 }
@@ -60,7 +60,7 @@ func (s *server) getSession(ctx context.Context, in *sessionPath) (*jsonBody[api
 }
 
 func (s *server) changeSession(ctx context.Context, in *sessionInput[api.SessionChange]) (*jsonBody[api.ChangedSession], error) {
-	changed, err := s.Sessions.SetBudget(ctx, in.Session, in.Body.TokenBudget)
+	changed, err := s.Sessions.Change(ctx, in.Session, in.Body)
 	if err != nil {
 		return nil, err
 	}

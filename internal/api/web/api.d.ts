@@ -28,7 +28,14 @@ interface Session {
   kept?: boolean;
   pushes?: Push[];
   usage: Usage;
+  usage_by_model: ModelUsage[];
   token_budget: number | null;
+}
+
+/** Schema: ModelUsage */
+interface ModelUsage {
+  model: string;
+  usage: Usage;
 }
 
 /** Schema: Push */

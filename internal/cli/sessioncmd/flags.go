@@ -1,11 +1,14 @@
 package sessioncmd
 
 import (
+	"errors"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/cli/command"
@@ -35,6 +38,7 @@ func (f *SpecFlags) AddTo(cmd *cobra.Command) {
 		return err
 	})
 	AddBudgetFlag(cmd, &f.spec.TokenBudget)
+	addModelsFlag(cmd, &f.spec.Models)
 	for _, flag := range []string{"allow", "credential", "hold"} {
 		_ = cmd.RegisterFlagCompletionFunc(flag, cobra.NoFileCompletions)
 	}
@@ -61,7 +65,31 @@ func (f *SpecFlags) Spec(env *command.Env) (api.SessionSpec, error) {
 	return spec, nil
 }
 
-const budgetFlag = "token-budget"
+const (
+	budgetFlag = "token-budget"
+	modelsFlag = "models"
+)
+
+// addModelsFlag adds --models to a command. Nil patterns stand for the configured ones.
+func addModelsFlag(cmd *cobra.Command, patterns *[]string) {
+	usage := "refuse every model but those that match these `patterns`, such as 'claude-sonnet-*,claude-haiku-*', or \"default\" for no limit of the session's own"
+	var given []string
+	cmd.Flags().Func(modelsFlag, usage, func(text string) error {
+		for pattern := range strings.SplitSeq(text, ",") {
+			given = append(given, strings.TrimSpace(pattern))
+		}
+		if slices.Contains(given, "default") {
+			if len(given) > 1 {
+				return errors.New(`give either patterns or "default"`)
+			}
+			return nil
+		}
+		*patterns = given
+		_, err := inject.ParseModelPatterns(given)
+		return err
+	})
+	_ = cmd.RegisterFlagCompletionFunc(modelsFlag, cobra.NoFileCompletions)
+}
 
 // AddBudgetFlag adds --token-budget to a command. A nil budget stands for the configured one.
 func AddBudgetFlag(cmd *cobra.Command, budget **int64) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -26,7 +27,7 @@ import (
 // NewSessionCommand returns the session command with its subcommands.
 func NewSessionCommand(env *command.Env) *cobra.Command {
 	cmd := command.NewGroup("session", "Open, list, change and end sessions, and delete their records")
-	cmd.AddCommand(newOpenCommand(env), newListCommand(env), newSetCommand(env), newEndCommand(env), newDeleteCommand(env))
+	cmd.AddCommand(newOpenCommand(env), newListCommand(env), newUsageCommand(env), newSetCommand(env), newEndCommand(env), newDeleteCommand(env))
 	return cmd
 }
 
@@ -80,13 +81,21 @@ func printAllowRules(out io.Writer, rules []string) {
 }
 
 func newSetCommand(env *command.Env) *cobra.Command {
+	var budget *int64
+	var models []string
 	var change api.SessionChange
 	cmd := &cobra.Command{
-		Use:   "set NAME --token-budget TOKENS",
-		Short: "Change an open session's token budget",
+		Use:   "set NAME [--token-budget TOKENS] [--models PATTERNS]",
+		Short: "Change an open session's token budget or models",
 		Args: cobra.MatchAll(command.OneArg("NAME"), func(cmd *cobra.Command, _ []string) error {
-			if !cmd.Flag(budgetFlag).Changed {
-				return errors.New("give --" + budgetFlag)
+			if cmd.Flag(budgetFlag).Changed {
+				change.TokenBudget = &budget
+			}
+			if cmd.Flag(modelsFlag).Changed {
+				change.Models = &models
+			}
+			if change == (api.SessionChange{}) {
+				return errors.New("give --" + budgetFlag + ", --" + modelsFlag + " or both")
 			}
 			return nil
 		}),
@@ -100,6 +109,11 @@ func newSetCommand(env *command.Env) *cobra.Command {
 			if env.JSON {
 				return env.PrintJSON(changed)
 			}
+			if change.Models != nil {
+				if err := env.Resultf("%s", describeModels(changed.Session)); err != nil || change.TokenBudget == nil {
+					return err
+				}
+			}
 			spent := tokensSpent(changed.Session)
 			if changed.TokenBudget == nil {
 				return env.Resultf("Session %s has no budget, and has spent %s tokens.", changed.Name, spent)
@@ -107,8 +121,17 @@ func newSetCommand(env *command.Env) *cobra.Command {
 			return env.Resultf("Session %s has spent %s tokens.", changed.Name, spent)
 		}),
 	}
-	AddBudgetFlag(cmd, &change.TokenBudget)
+	AddBudgetFlag(cmd, &budget)
+	addModelsFlag(cmd, &models)
 	return env.WithJSONFlag(cmd)
+}
+
+// describeModels says in a sentence which models a session may use.
+func describeModels(s api.Session) string {
+	if s.Models == nil {
+		return fmt.Sprintf("Session %s may use any model that its credentials allow.", s.Name)
+	}
+	return fmt.Sprintf("Session %s may use only these models: %s", s.Name, strings.Join(s.Models, ", "))
 }
 
 // maxConcurrentEnds is how many sessions one command ends at a time.

@@ -82,6 +82,7 @@ func (l *loader) fileReader() reader {
 			key{"credentials", scalarList(&l.DefaultSession.Credentials, l.parseCredentialName)},
 			key{"inspect", scalar(&l.DefaultSession.Inspect, optional(parseBool))},
 			key{"token_budget", scalar(&l.DefaultSession.TokenBudget, api.ParseBudget)},
+			key{"models", modelsReader(&l.DefaultSession.Models)},
 		)},
 		key{"notify", mapping(
 			key{"command", l.commandReader(&l.NotifyCommand)},

@@ -94,7 +94,7 @@ func (r *Registry) describeWithDiskUse(stored store.Session) api.Session {
 // account, which is ahead of the store.
 func (r *Registry) describe(stored store.Session) api.Session {
 	if s := r.lookUp(stored.ID); s != nil {
-		stored.Usage = s.live.Account.Usage()
+		stored.Usage, stored.UsageByModel = s.live.Account.UsageByModel()
 	}
 	return r.options().describe(stored)
 }
@@ -102,19 +102,21 @@ func (r *Registry) describe(stored store.Session) api.Session {
 // describe converts a stored session to its API form, with the settings that o gives it.
 func (o *Options) describe(stored store.Session) api.Session {
 	s := api.Session{
-		ID:          stored.ID,
-		Name:        stored.Name,
-		Kind:        stored.Kind,
-		State:       api.StateOpen,
-		Hold:        duration.Duration(o.effectiveHold(stored)),
-		Inspect:     stored.Inspect,
-		Credentials: make([]string, len(stored.Credentials)),
-		Usage:       stored.Usage,
-		TokenBudget: o.effectiveBudget(stored),
-		Created:     stored.Created.UTC(),
-		Ending:      stored.Ending,
-		Kept:        stored.Kept,
-		Pushes:      stored.Pushes,
+		ID:           stored.ID,
+		Name:         stored.Name,
+		Kind:         stored.Kind,
+		State:        api.StateOpen,
+		Hold:         duration.Duration(o.effectiveHold(stored)),
+		Inspect:      stored.Inspect,
+		Credentials:  make([]string, len(stored.Credentials)),
+		Usage:        stored.Usage,
+		UsageByModel: api.SplitUsage(stored.Usage, stored.UsageByModel),
+		Models:       o.effectiveModels(stored),
+		TokenBudget:  o.effectiveBudget(stored),
+		Created:      stored.Created.UTC(),
+		Ending:       stored.Ending,
+		Kept:         stored.Kept,
+		Pushes:       stored.Pushes,
 	}
 	for i, credential := range stored.Credentials {
 		s.Credentials[i] = credential.Name
@@ -122,6 +124,7 @@ func (o *Options) describe(stored store.Session) api.Session {
 	if !stored.Ended.IsZero() {
 		s.State = api.StateEnded
 		s.Ended = new(stored.Ended.UTC())
+		s.Models = stored.Models
 		if s.Kind != api.KindSandbox { // Its budget was fixed when it ended.
 			s.TokenBudget = stored.TokenBudget
 		}

@@ -65,7 +65,12 @@ func (r *Registry) newSession(spec api.SessionSpec, kind api.SessionKind) (_ sto
 	if err := r.checkNameIsFree(spec.Name); err != nil {
 		return store.Session{}, err
 	}
-	stored := store.Session{ID: newID("s_"), Name: spec.Name, Kind: kind, Password: newPassword(), Created: now(), TokenBudget: spec.TokenBudget}
+	if err := checkModels(spec.Models); err != nil {
+		return store.Session{}, err
+	}
+	stored := store.Session{
+		ID: newID("s_"), Name: spec.Name, Kind: kind, Password: newPassword(), Created: now(), TokenBudget: spec.TokenBudget, Models: spec.Models,
+	}
 	if spec.IsConfiguredDefault() {
 		return r.options().applyDefaults(stored)
 	}
@@ -118,6 +123,9 @@ func (r *Registry) activate(stored store.Session) error {
 		Disk:    options.Disk.Share(stored.ID),
 	}
 	live.Account.Add(stored.Usage)
+	for model, usage := range stored.UsageByModel {
+		live.Account.Attribute(model, usage)
+	}
 	if stored.Kind == api.KindReview {
 		live.ReadOnly = &filter.ReadOnly{Tools: tools.Allowed()}
 	}
@@ -143,7 +151,7 @@ func (r *Registry) End(ctx context.Context, idOrName string, ending api.Ending) 
 	}
 
 	ended := r.options().markEnded(s.stored, ending)
-	ended.Usage = s.live.Account.Usage()
+	ended.Usage, ended.UsageByModel = s.live.Account.UsageByModel()
 	// The backlog gets the session before it is unregistered, so that it can be found at every moment.
 	r.storeLater(store.Change{Session: &ended})
 
@@ -162,6 +170,7 @@ func (o *Options) markEnded(stored store.Session, ending api.Ending) store.Sessi
 	for i := range stored.Credentials {
 		stored.Credentials[i].StandIn = ""
 	}
+	stored.Models = o.effectiveModels(stored)
 	// A sandbox's session can be resumed, and then follows the configured budget again.
 	if stored.Kind != api.KindSandbox {
 		stored.TokenBudget = o.effectiveBudget(stored)

@@ -42,6 +42,7 @@ type Defaults struct {
 	Credentials []string       // nil for each agent's only credential
 	Inspect     *bool          // nil for true
 	TokenBudget *int64         // nil for Options.TokenBudget
+	Models      []string       // nil for no limit
 }
 
 // DiskAccounting tracks how much disk space each session uses.
@@ -81,6 +82,21 @@ func (o *Options) effectiveBudget(stored store.Session) *int64 {
 		return cmp.Or(stored.TokenBudget, o.Default.TokenBudget, o.TokenBudget)
 	}
 	return cmp.Or(stored.TokenBudget, o.TokenBudget)
+}
+
+// effectiveModels returns the patterns of the session's own models, or else the configured ones, or else nil.
+func (o *Options) effectiveModels(stored store.Session) []string {
+	if stored.FromConfig && stored.Models == nil {
+		return o.Default.Models
+	}
+	return stored.Models
+}
+
+// allowedModels returns [Options.effectiveModels] in the form that the filter uses.
+func (o *Options) allowedModels(stored store.Session) inject.ModelPatterns {
+	// The patterns were checked when they were set. Any that are invalid all the same allow no model.
+	models, _ := inject.ParseModelPatterns(o.effectiveModels(stored))
+	return models
 }
 
 // applyTo returns a stored session brought up to date with the options.

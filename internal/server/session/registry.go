@@ -58,9 +58,9 @@ type Registry struct {
 // An openSession is the state of an open session at one moment. It is immutable: a change registers
 // a modified copy.
 type openSession struct {
-	stored           store.Session
-	live             filter.Session
-	budgetReductions int // how many times the token budget has been lowered
+	stored      store.Session
+	live        filter.Session
+	tightenings int // how many times the token budget or the models have been limited further
 }
 
 func (r *Registry) options() *Options { return r.currentOptions.Load() }
@@ -111,6 +111,7 @@ func (r *Registry) Finder(id string) func() (filter.Session, bool) {
 // register adds an open session, or replaces its earlier state.
 func (r *Registry) register(s *openSession) {
 	s.live.Account.SetBudget(r.options().effectiveBudget(s.stored))
+	s.live.Models = r.options().allowedModels(s.stored)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.byIDOrName[s.stored.ID] = s

@@ -24,6 +24,7 @@ type Session struct {
 	Kept        bool       // whether it can be resumed, in which case it does not expire
 	Pushes      []api.Push // oldest first
 	TokenBudget *int64     // nil for the configured budget
+	Models      []string   // patterns; nil for the configured ones
 
 	// KeepsInspect marks a default session that was stored before sessions inspected by
 	// default. Its sandbox may not trust the CA, so Inspect keeps its value until the
@@ -33,6 +34,9 @@ type Session struct {
 	// Usage is the sum over the session's complete records, and outlasts them. Only
 	// [RecordStore.PutRecords] changes it; [SessionStore.Apply] ignores it.
 	Usage inject.Usage
+	// UsageByModel has the parts of Usage whose records name a model, for the first
+	// [filter.MaxUsageModels] names. It is kept like Usage, and is nil if there are none.
+	UsageByModel map[string]inject.Usage
 }
 
 // A Credential is a credential that a session was given. The real value is never stored.

@@ -54,8 +54,8 @@ type SessionStore interface {
 type RecordStore interface {
 	// PutRecords stores records in one transaction, replacing any that have the same ids.
 	// It adds counts to the hourly counts, and the usage of each complete record to that
-	// record's session, so a record must be put as complete only once. Cancelling ctx does
-	// not interrupt it, so an error always means that nothing was changed.
+	// record's session and model, so a record must be put as complete only once. Cancelling
+	// ctx does not interrupt it, so an error always means that nothing was changed.
 	PutRecords(ctx context.Context, records []filter.Record, counts HourlyCounts) error
 	// CutOpenRecords completes every open record with the outcome failed, the reason cut and
 	// the given detail. It is for the records that a crash left, and works on a full disk.

@@ -85,6 +85,11 @@ function draw() {
   for (const listener of listeners) listener();
 }
 
+/** @param {ModelUsage} row */
+function describeModelUsage(row) {
+  return `${row.model || 'Other'}: ${format.tokens(row.usage)} tokens`;
+}
+
 function drawUsage() {
   const session = selected();
   const budget = session?.token_budget ?? null;
@@ -92,7 +97,7 @@ function drawUsage() {
   const ofBudget = budget === null ? '' : ` of ${format.number(budget)}`;
   const label = byId('spent');
   label.textContent = session && (total > 0 || budget !== null) ? `${format.tokens(session.usage)}${ofBudget} tokens` : '';
-  label.title = session ? format.tokenBreakdown(session.usage) : '';
+  label.title = session ? [format.tokenBreakdown(session.usage), ...session.usage_by_model.map(describeModelUsage)].join('\n') : '';
   label.classList.toggle('exhausted', budget !== null && total >= budget);
 }
 
@@ -107,7 +112,7 @@ export function refreshUsage(id) {
     idsAwaitingUsage.delete(id);
     const fetched = await api.getSession(id).catch(() => undefined);
     const known = sessionsById.get(id);
-    if (fetched && known) known.usage = fetched.usage;
+    if (fetched && known) Object.assign(known, { usage: fetched.usage, usage_by_model: fetched.usage_by_model });
     drawUsage();
   }, usageRefreshDelay);
 }

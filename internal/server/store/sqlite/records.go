@@ -52,7 +52,7 @@ func (db *DB) putRecords(ctx context.Context, priority diskreserve.Priority, rec
 	})
 }
 
-// addUsage adds the usage of a complete record to its session.
+// addUsage adds the usage of a complete record to its session, and to its model there.
 func addUsage(ctx context.Context, tx *sql.Tx, r *filter.Record) error {
 	u := r.Usage
 	if r.Open || u == (inject.Usage{}) {
@@ -62,6 +62,15 @@ func addUsage(ctx context.Context, tx *sql.Tx, r *filter.Record) error {
 		UPDATE sessions SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?,
 			cache_read_tokens = cache_read_tokens + ?, cache_write_tokens = cache_write_tokens + ?, estimated = estimated OR ?
 		WHERE id = ?`, u.Input, u.Output, u.CacheRead, u.CacheWrite, u.Estimated, r.Session)
+	if err != nil || r.Model == "" {
+		return err
+	}
+	_, err = tx.ExecContext(ctx, `
+		INSERT INTO model_usage SELECT id, ?2, ?3, ?4, ?5, ?6, ?7 FROM sessions
+		WHERE id = ?1 AND (SELECT count(*) FROM model_usage WHERE session = ?1 AND model != ?2) < ?8
+		ON CONFLICT DO UPDATE SET input_tokens = input_tokens + ?3, output_tokens = output_tokens + ?4,
+			cache_read_tokens = cache_read_tokens + ?5, cache_write_tokens = cache_write_tokens + ?6, estimated = estimated OR ?7`,
+		r.Session, r.Model, u.Input, u.Output, u.CacheRead, u.CacheWrite, u.Estimated, filter.MaxUsageModels)
 	return err
 }
 

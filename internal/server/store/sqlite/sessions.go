@@ -15,9 +15,14 @@ import (
 
 const (
 	// sessionColumns are the columns that [putSession] writes.
-	sessionColumns = "id, name, kind, configured, hold, inspect, keeps_inspect, password, keys, created, ended, ending, kept, pushes, token_budget"
+	sessionColumns = "id, name, kind, configured, hold, inspect, keeps_inspect, password, keys, created, ended, ending, kept, pushes, token_budget, models"
 	// selectSessions starts a statement whose rows [scanSession] reads.
-	selectSessions = "SELECT " + sessionColumns + ", input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated FROM sessions "
+	selectSessions = "SELECT " + sessionColumns + ", input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, estimated, " +
+		usageByModel + " FROM sessions "
+	// usageByModel gives [store.Session.UsageByModel] as JSON. As a subquery, it is read at the same moment as the total.
+	usageByModel = `(SELECT iif(count(*), json_group_object(model, json_object('input_tokens', m.input_tokens, 'output_tokens', m.output_tokens,
+		'cache_read_tokens', m.cache_read_tokens, 'cache_write_tokens', m.cache_write_tokens, 'estimated', json(iif(m.estimated, 'true', 'false')))), 'null')
+		FROM model_usage AS m WHERE m.session = sessions.id)`
 )
 
 // Apply implements [store.SessionStore].
@@ -72,6 +77,10 @@ func putSession(ctx context.Context, tx *sql.Tx, s *store.Session) error {
 	if err != nil {
 		return err
 	}
+	models, err := json.Marshal(s.Models)
+	if err != nil {
+		return err
+	}
 	var hold, ended *int64
 	if s.Hold != nil {
 		hold = new(s.Hold.Microseconds())
@@ -80,23 +89,23 @@ func putSession(ctx context.Context, tx *sql.Tx, s *store.Session) error {
 		ended = new(s.Ended.UnixMicro())
 	}
 	_, err = tx.ExecContext(ctx, `
-		INSERT INTO sessions (`+sessionColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+		INSERT INTO sessions (`+sessionColumns+`) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 		ON CONFLICT (id) DO UPDATE SET hold = excluded.hold, inspect = excluded.inspect, keeps_inspect = excluded.keeps_inspect,
 			password = excluded.password, keys = excluded.keys, ended = excluded.ended, ending = excluded.ending, kept = excluded.kept,
-			pushes = excluded.pushes, token_budget = excluded.token_budget`,
+			pushes = excluded.pushes, token_budget = excluded.token_budget, models = excluded.models`,
 		s.ID, s.Name, s.Kind, s.FromConfig, hold, s.Inspect, s.KeepsInspect, s.Password, string(credentials),
-		s.Created.UnixMicro(), ended, s.Ending, s.Kept, string(pushes), s.TokenBudget,
+		s.Created.UnixMicro(), ended, s.Ending, s.Kept, string(pushes), s.TokenBudget, string(models),
 	)
 	return err
 }
 
 func scanSession(rows *sql.Rows) (s store.Session, err error) {
 	var hold, ended *int64
-	var credentials, pushes []byte
+	var credentials, pushes, models, byModel []byte
 	err = rows.Scan(
 		&s.ID, &s.Name, &s.Kind, &s.FromConfig, &hold, &s.Inspect, &s.KeepsInspect, &s.Password, &credentials,
-		timeField{&s.Created}, &ended, &s.Ending, &s.Kept, &pushes, &s.TokenBudget,
-		&s.Usage.Input, &s.Usage.Output, &s.Usage.CacheRead, &s.Usage.CacheWrite, &s.Usage.Estimated,
+		timeField{&s.Created}, &ended, &s.Ending, &s.Kept, &pushes, &s.TokenBudget, &models,
+		&s.Usage.Input, &s.Usage.Output, &s.Usage.CacheRead, &s.Usage.CacheWrite, &s.Usage.Estimated, &byModel,
 	)
 	if err != nil {
 		return store.Session{}, err
@@ -107,7 +116,8 @@ func scanSession(rows *sql.Rows) (s store.Session, err error) {
 	if ended != nil {
 		s.Ended = time.UnixMicro(*ended)
 	}
-	err = cmp.Or(json.Unmarshal(credentials, &s.Credentials), json.Unmarshal(pushes, &s.Pushes))
+	err = cmp.Or(json.Unmarshal(credentials, &s.Credentials), json.Unmarshal(pushes, &s.Pushes),
+		json.Unmarshal(models, &s.Models), json.Unmarshal(byModel, &s.UsageByModel))
 	return s, err
 }
 
