@@ -22,6 +22,8 @@ type providerCase struct {
 	// setUp, if set, starts the hosts that are not among providerHosts, and writes the credential's files.
 	// The hosts take their replies from p.
 	setUp func(p *fakeProvider)
+	// backend, if set, is a host that the configuration must list under upstream.backends.
+	backend string
 
 	// modelURL is a route that takes requests to a model.
 	modelURL string
@@ -61,14 +63,17 @@ type agentCase struct {
 func configureProviders(m *machine, providers []providerCase, config string) *fakeProvider {
 	p := startFakeProvider(m)
 	m.writeFile("key", realKey)
-	var credentials []string
+	var credentials, backends []string
 	for _, provider := range providers {
 		if provider.setUp != nil {
 			provider.setUp(p)
 		}
+		if provider.backend != "" {
+			backends = append(backends, fmt.Sprintf("{host: %s, url: https://%[1]s}", provider.backend))
+		}
 		credentials = append(credentials, fmt.Sprintf("{name: %s, %s}", provider.name, provider.credential))
 	}
-	m.writeFile(configFile, "credentials: ["+strings.Join(credentials, ", ")+"]\n"+config)
+	m.writeFile(configFile, "credentials: ["+strings.Join(credentials, ", ")+"]\nupstream: {backends: ["+strings.Join(backends, ", ")+"]}\n"+config)
 	return p
 }
 

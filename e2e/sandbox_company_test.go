@@ -110,10 +110,7 @@ func testGitHubRead(m *machine) {
 func newCompany(t *testing.T) *company {
 	m := newStoppedMachine(t)
 	m.startEngine(sandbox.Docker)
-	m.run("ip route add local " + privateNetwork + " dev lo")
-	t.Cleanup(func() {
-		assert.NoError(t, exec.Command("ip", "route", "del", "local", privateNetwork, "dev", "lo").Run())
-	}) //nolint:noctx // The test's context has ended.
+	m.routePrivateNetwork()
 	m.importDeveloperImage("developer")
 	m.writeFile(".config/sandstile/corp-ca.pem", string(m.CA.PEM()))
 	for file, token := range companyTokens {
@@ -146,6 +143,14 @@ func newCompany(t *testing.T) *company {
 	c.serveWithToken("github.com", basicAuthorization("x-access-token", fakeGitHubToken), gitHandler(t, m.home+"/hub", "REMOTE_USER=made-up"))
 	c.serveWithToken("api.github.com", "Bearer "+fakeGitHubToken, testnet.TextHandler(`{"title": "The seventh issue"}`))
 	return c
+}
+
+// routePrivateNetwork lets test hosts have addresses in privateNetwork, which a machine with an engine does not route.
+func (m *machine) routePrivateNetwork() {
+	m.run("ip route add local " + privateNetwork + " dev lo")
+	m.t.Cleanup(func() {
+		assert.NoError(m.t, exec.Command("ip", "route", "del", "local", privateNetwork, "dev", "lo").Run())
+	}) //nolint:noctx // The test's context has ended.
 }
 
 func basicAuthorization(user, password string) string {

@@ -27,7 +27,28 @@ profiles:
         - GET chatgpt.com/backend-api/codex/models
     gateway:
       env:
-        OPENAI_BASE_URL: "${base_url}"
+        OPENAI_BASE_URL: "${base_url}" # for the SDKs
+      files:
+        # Codex ignores that variable. A provider entry also keeps it from asking chatgpt.com for
+        # models, and from trying a WebSocket, which few gateways have. The rest is as below.
+        .codex/config.toml: |
+          model_provider = "sandstile"
+          check_for_update_on_startup = false
+          web_search = "disabled"
+
+          [model_providers.sandstile]
+          name = "Gateway"
+          base_url = "${base_url}"
+          requires_openai_auth = true
+
+          [analytics]
+          enabled = false
+
+          [features]
+          apps = false
+          daemon_auto_start = false
+          image_generation = false
+          plugins = false
     # These cookies are Cloudflare's, and identify no account.
     cookies: &codex-cookies [__cf_bm, __cflb, _cfuvid, cf_clearance]
     # Codex fetches a tip from here at each start, and no setting stops it.

@@ -44,6 +44,15 @@ var replyTests = map[string]struct {
 			`{"input_tokens":100,"output_tokens":20,"type":"compaction"},{"type":"message","input_tokens":11,"output_tokens":7}]}}`),
 		modeltest.Succeeded(reply.Counts{reply.Input: 111, reply.Output: 27, reply.CacheRead: 5, reply.CacheWrite: 3}),
 	},
+	"a gateway that counts at the end": {
+		modeltest.SSE(`{"type":"message_start","message":{"id":"r1","model":"m","usage":{"input_tokens":0,"output_tokens":0}}}`, textDelta,
+			`{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"input_tokens":11,"output_tokens":7,"cost":0.1}}`, messageStop, "[DONE]"),
+		modeltest.Succeeded(reply.Counts{reply.Input: 11, reply.Output: 7}),
+	},
+	"a gateway's error halfway": {
+		modeltest.SSE(messageStart, textDelta, `{"error":{"message":"no","code":"500"}}`),
+		modeltest.ReplyResult{ID: "r1", Model: "m", Reported: startCounts, Done: true, Failed: true, Started: true, Estimate: reply.Counts{reply.Input: 11, reply.Output: 5, reply.CacheRead: 5, reply.CacheWrite: 3}},
+	},
 	"a count of tokens": {`{"input_tokens":11}`, modeltest.ReplyResult{Done: true}},
 	"a refusal":         {`{"type":"error","error":{"message":"no"}}`, modeltest.ReplyResult{Done: true, Failed: true}},
 	"an error halfway": {

@@ -21,6 +21,9 @@ func handleEvent(r *reply.Reader, e *reply.Event) {
 		r.Started = true
 		r.Failed = e.Type != "response.completed"
 		r.EndWith(e)
+	case "response.done": // Some gateways end a stream with this name from the Realtime API.
+		r.Started = true
+		r.EndWith(e)
 	default:
 		if strings.HasPrefix(e.Type, "response.") {
 			r.Started = true

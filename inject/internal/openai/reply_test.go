@@ -29,6 +29,7 @@ var replyTests = map[string]struct {
 	want modeltest.ReplyResult
 }{
 	"responses":     {modeltest.SSE(responseCreated, outputDelta, responseCompleted), modeltest.Succeeded(finalCounts)},
+	"a gateway":     {": OPENROUTER PROCESSING\n\n" + modeltest.SSE(responseCreated, outputDelta, strings.Replace(responseCompleted, ".completed", ".done", 1)), modeltest.Succeeded(finalCounts)},
 	"a WebSocket":   {`{"type":"codex.rate_limits"}` + responseCreated + `{"type":"response.steer.failed","error":{}}` + outputDelta + responseCompleted, modeltest.Succeeded(finalCounts)},
 	"after the end": {responseCreated + responseCompleted + `{"type":"error"}`, modeltest.Succeeded(finalCounts)},
 	"a response":    {`{"id":"r1","model":"m","error":null,"output":[` + modeltest.Forgery + `],` + responseUsage + `}`, modeltest.Succeeded(finalCounts)},
