@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/sandstile/sandstile/filter"
@@ -31,6 +32,8 @@ func TestAgentAtAGatewayAsksNoOtherHost(t *testing.T) {
 			}
 		}
 		a.run("rm " + a.source)
-		a.assertFailsWithoutRetries(filter.CredentialError, "cannot be read from its source")
+		if out := a.run(a.inAgentHome("! "+a.turnCommand), "Sandstile: ", "cannot be read from its source"); strings.Contains(out, "Reconnecting") {
+			t.Errorf("the agent retried: %s", out)
+		}
 	})
 }

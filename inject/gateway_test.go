@@ -47,6 +47,16 @@ func TestBaseURLMovesAProfileToAGateway(t *testing.T) {
 	assert.Equal(t, []string{sent.Get("Api-Key"), sent.Get("Authorization")}, []string{realKey, ""})
 }
 
+func TestALaterGatewayDoesNotRedirectTheFirstCredential(t *testing.T) {
+	for _, profile := range []string{"claude-api-key", "codex-api-key"} {
+		env := inject.Keyring{
+			fileKey(t, inject.Definition{Name: "direct", Profile: profile}, realKey),
+			fileKey(t, inject.Definition{Name: "gateway", Profile: profile, BaseURL: "https://llm.example.com"}, realKey),
+		}.Env()
+		assert.Equal(t, env["ANTHROPIC_BASE_URL"]+env["OPENAI_BASE_URL"], "")
+	}
+}
+
 func TestAPIMakesEveryBodyAModelRequest(t *testing.T) {
 	d := inject.Definition{Name: "own", Host: "llm.example.com", Header: "X-Token", Routes: []string{"llm.example.com/*"}}
 	assert.Equal(t, toolsOfPost(t, fileKey(t, d, realKey), "llm.example.com/ask"), nil)

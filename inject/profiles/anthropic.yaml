@@ -15,9 +15,10 @@ profiles:
       routes:
         - GET api.anthropic.com/api/claude_code/settings
         - GET api.anthropic.com/api/claude_code/policy_limits
+      # An empty value keeps a later credential's gateway or cloud from applying.
+      env: {ANTHROPIC_BASE_URL: "", CLAUDE_CODE_USE_BEDROCK: "", CLAUDE_CODE_USE_VERTEX: ""}
     gateway: &claude-gateway
-      env:
-        ANTHROPIC_BASE_URL: "${base_url}"
+      env: {ANTHROPIC_BASE_URL: "${base_url}", CLAUDE_CODE_USE_BEDROCK: "", CLAUDE_CODE_USE_VERTEX: ""}
     # Claude Code sends this request without a credential before each WebFetch.
     open_routes: &claude-open-routes
       - GET api.anthropic.com/api/web/domain_info
@@ -26,7 +27,8 @@ profiles:
       ANTHROPIC_API_KEY: "${stand_in}"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
-    unset: [ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN]
+    unset: [CLAUDE_CODE_OAUTH_TOKEN]
+    overridden_by: [ANTHROPIC_AUTH_TOKEN]
     files:
       # Trusting / does not extend to git repositories, so Claude Code still asks about those.
       .claude.json: |
@@ -58,8 +60,7 @@ profiles:
       CLAUDE_CODE_RATE_LIMIT_TIER: "${tier}"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
-    unset: [ANTHROPIC_AUTH_TOKEN]
-    overridden_by: [ANTHROPIC_API_KEY]
+    overridden_by: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN]
     files:
       .claude.json: &claude-onboarded |
         {
@@ -99,6 +100,9 @@ sign_in_files:
     - env > ANTHROPIC_API_KEY
     - env > ANTHROPIC_AUTH_TOKEN
     - env > CLAUDE_CODE_OAUTH_TOKEN
+    - env > ANTHROPIC_FOUNDRY_API_KEY
+    - env > AWS_BEARER_TOKEN_BEDROCK
+    - env > AWS_SECRET_ACCESS_KEY
   .claude.json: &claude-state
     - primaryApiKey
     - oauthAccount > accountUuid # The tokens themselves may be in the macOS Keychain.

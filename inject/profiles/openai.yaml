@@ -25,6 +25,8 @@ profiles:
         - https://jp.api.openai.com/v1
       routes:
         - GET chatgpt.com/backend-api/codex/models
+      env:
+        OPENAI_BASE_URL: "" # A later credential's gateway must not apply.
     gateway:
       env:
         OPENAI_BASE_URL: "${base_url}" # for the SDKs

@@ -49,6 +49,10 @@ var replyTests = map[string]struct {
 			`{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"input_tokens":11,"output_tokens":7,"cost":0.1}}`, messageStop, "[DONE]"),
 		modeltest.Succeeded(reply.Counts{reply.Input: 11, reply.Output: 7}),
 	},
+	"a gateway that has no counts": {
+		modeltest.SSE(`{"type":"message_start","message":{"id":"r1","model":"m"}}`, textDelta, `{"type":"message_delta","delta":{"stop_reason":"end_turn"},"usage":{"input_tokens":0,"output_tokens":0}}`),
+		modeltest.ReplyResult{ID: "r1", Model: "m", Done: true, Started: true, Estimate: reply.Counts{reply.Input: 1000, reply.Output: 5}},
+	},
 	"a gateway's error halfway": {
 		modeltest.SSE(messageStart, textDelta, `{"error":{"message":"no","code":"500"}}`),
 		modeltest.ReplyResult{ID: "r1", Model: "m", Reported: startCounts, Done: true, Failed: true, Started: true, Estimate: reply.Counts{reply.Input: 11, reply.Output: 5, reply.CacheRead: 5, reply.CacheWrite: 3}},
