@@ -8,7 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/internal/agent/cmdline"
+	"github.com/sandstile/sandstile/internal/agent"
+	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 // flagInHelp matches a flag in an agent's help. It captures the flag's names, the bracket before
@@ -39,10 +40,11 @@ func describesFlag(line string, words []string) bool {
 
 func TestResumeKnowsEveryFlagInTheAgentsHelp(t *testing.T) {
 	m := newStoppedMachine(t)
-	for grammar, commands := range map[*cmdline.Grammar][]string{
-		cmdline.Claude: {"claude"},
-		cmdline.Codex:  {"codex", "codex exec", "codex resume", "codex fork", "codex review"},
+	for name, commands := range map[string][]string{
+		"claude": {"claude"},
+		"codex":  {"codex", "codex exec", "codex resume", "codex fork", "codex review"},
 	} {
+		grammar := assert.Must(agent.Builtin().Find(name))(t).Grammar
 		for _, command := range commands {
 			listed := flagInHelp.FindAllStringSubmatch(m.run(command+" --help"), -1)
 			if len(listed) < 10 {

@@ -106,6 +106,11 @@ func formatOfHost(host allowlist.Host) wire.Format {
 // Profiles returns the sorted names of the built-in profiles.
 func Profiles() []string { return slices.Sorted(maps.Keys(catalog().Profiles)) }
 
+// AIProfiles returns those of [Profiles] that are for a model's API.
+func AIProfiles() []string {
+	return slices.DeleteFunc(Profiles(), func(name string) bool { return catalog().Profiles[name].WireFormat.Format == nil })
+}
+
 // IsAIHost reports whether host belongs to a built-in AI provider, as api.anthropic.com does.
 func IsAIHost(host allowlist.Host) bool { return formatOfHost(host) != nil }
 

@@ -134,3 +134,9 @@ func merged(base, overrides map[string]template) map[string]template {
 	maps.Copy(all, overrides)
 	return all
 }
+
+// Region returns the region of a credential whose profile takes one, or "".
+func (c *Credential) Region() string { return c.definition.Region }
+
+// Project returns the project of a credential whose profile takes one, or "".
+func (c *Credential) Project() string { return c.definition.Project }

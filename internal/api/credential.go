@@ -1,7 +1,6 @@
 package api
 
 import (
-	"strings"
 	"time"
 
 	"github.com/sandstile/sandstile/inject"
@@ -17,20 +16,6 @@ type Credential struct {
 	Health  inject.Health `json:"health" enum:"ok,stale,rejected,expired,failed"`
 	Detail  string        `json:"detail" doc:"What is wrong with the credential, and how to fix it"`
 	Expires time.Time     `json:"expires,omitzero" required:"false" doc:"When the secret expires, if its source gives a time"`
-}
-
-// Agent returns the name of the agent that uses the credential, or "" if the credential is
-// for no agent.
-func (c Credential) Agent() string { return ProfileAgent(c.Profile) }
-
-// ProfileAgent returns the name of the agent that a profile belongs to. A profile's name
-// starts with its agent's name, as in claude-api-key.
-func ProfileAgent(profile string) string {
-	agent, _, _ := strings.Cut(profile, "-")
-	if agent == "github" {
-		return ""
-	}
-	return agent
 }
 
 // A SecretSearch asks whether a text contains a real credential or the admin token.

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -17,8 +18,8 @@ const waitForToolsHook = `{"hooks":{"SessionStart":[{"matcher":"startup","hooks"
 // readyFile is created in the home by the tools' server once the agent has listed the tools.
 const readyFile = ".tools-ready"
 
-// Claude returns the setup for a review by Claude Code.
-func Claude(options Options) Setup {
+// setUpClaude returns the setup for a review by Claude Code.
+func setUpClaude(_ context.Context, options Options) (Setup, error) {
 	toolArgs := append(slices.Clone(options.ToolsCommand[1:]), "--ready-file="+filepath.Join(options.Home, readyFile))
 	servers := fmt.Sprintf(`{"mcpServers":{%q:{"command":%s,"args":%s}}}`, tools.ServerName, toJSON(options.ToolsCommand[0]), toJSON(toolArgs))
 	args := []string{
@@ -34,7 +35,7 @@ func Claude(options Options) Setup {
 		chatArgs:  append(slices.Clone(args), "--settings="+waitForToolsHook),
 		batchArgs: append(args, "--print", "--no-session-persistence"),
 		env:       []string{"ENABLE_TOOL_SEARCH=false", "CLAUDE_CODE_DISABLE_AUTO_MEMORY=1", "CLAUDE_CODE_DISABLE_CLAUDE_MDS=1"},
-	}
+	}, nil
 }
 
 func anthropicShellRequest() modelRequest {

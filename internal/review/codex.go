@@ -71,9 +71,9 @@ var noToolsOverrides = map[string]json.RawMessage{
 	"input_modalities":             []byte(`["text"]`),
 }
 
-// Codex returns the setup for a review by Codex. It creates a separate CODEX_HOME under the home, and
+// setUpCodex returns the setup for a review by Codex. It creates a separate CODEX_HOME under the home, and
 // copies the session's stand-in sign-in there.
-func Codex(ctx context.Context, options Options) (Setup, error) {
+func setUpCodex(ctx context.Context, options Options) (Setup, error) {
 	s := Setup{program: "codex", batchArgs: []string{"exec", "--skip-git-repo-check", "--ephemeral", "--color=never"}}
 	signIn, err := os.ReadFile(filepath.Join(options.Home, ".codex", "auth.json"))
 	if err != nil {

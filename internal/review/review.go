@@ -4,7 +4,7 @@
 // read-only, it is started with only the tools of package tools, and the filter refuses any model
 // request that offers another tool. [Setup.Prove] tests the last two before each review.
 //
-// Start reading at [Setup]. [Claude] and [Codex] build one for each agent.
+// Start reading at [Setup]. [New] builds one for each agent in agents.go.
 package review
 
 import (

@@ -17,7 +17,7 @@ import (
 
 func TestTrialProxyScriptsToolCallsUntilTheyAreAnswered(t *testing.T) {
 	folder := t.TempDir()
-	proxy := assert.Must(startTrialProxy(t.Context(), folder, Claude(Options{ToolsCommand: []string{"tools"}}).provider, canaries{secret: "/canary"}, nil))(t)
+	proxy := assert.Must(startTrialProxy(t.Context(), folder, assert.Must(setUpClaude(t.Context(), Options{ToolsCommand: []string{"tools"}}))(t).provider, canaries{secret: "/canary"}, nil))(t)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(assert.Must(os.ReadFile(filepath.Join(folder, "ca.pem")))(t))
 	_, address, _ := strings.Cut(proxy.env[len(proxy.env)-1], "=")

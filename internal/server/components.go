@@ -112,6 +112,7 @@ func (s *Server) restoreSessions(ctx context.Context) (err error) {
 func (s *Server) sessionOptions(c loadedConfig, trust environment.Trust) session.Options {
 	return session.Options{
 		Credentials: c.openCredentials(),
+		Agents:      c.Agents,
 		Guard:       s.guard(c),
 		Allow:       c.Allow,
 		Deny:        c.Deny,

@@ -1,7 +1,7 @@
-// Package cmdline parses the command lines of Claude Code and Codex, so that a resumed session can
+// Package cmdline builds an agent's arguments. It parses the earlier ones, so that a resumed session can
 // repeat the agent's flags without repeating its first prompt.
 //
-// Start reading at [Grammar.Resume]. The flags of each agent are listed in grammar.go.
+// Start reading at [Syntax]. It knows no agent: each one's [Grammar] is data in package agent.
 package cmdline
 
 import (
@@ -14,6 +14,18 @@ import (
 type flag struct {
 	name  string   // its first name in the grammar
 	words []string // the arguments as the user wrote them
+}
+
+// value returns the value of a flag that takes one, whether or not it is attached.
+func (f flag) value() string {
+	if len(f.words) > 1 {
+		return f.words[1]
+	}
+	if !strings.HasPrefix(f.words[0], "--") {
+		return strings.TrimPrefix(f.words[0][len("-x"):], "=")
+	}
+	_, attached, _ := strings.Cut(f.words[0], "=")
+	return attached
 }
 
 type flags []flag
@@ -49,10 +61,16 @@ func (list flags) words() (words []string) {
 // A commandLine is an agent's parsed arguments.
 type commandLine struct {
 	flags        flags
-	exec         bool     // whether it has Codex's exec, or review, which implies exec
+	batchCommand bool     // whether it has one of Grammar.BatchCommands
+	batchPrompt  bool     // whether it has Grammar.BatchPrompt
 	selector     string   // the subcommand that selects a conversation, if any
 	operands     []string // the selector's argument, if any, and the prompt
-	otherCommand bool     // whether it has one of Grammar.otherCommands, where parsing stops
+	otherCommand bool     // whether it has one of Grammar.OtherCommands, where parsing stops
+}
+
+// isBatch reports whether the arguments select batch mode.
+func (g *Grammar) isBatch(c commandLine) bool {
+	return c.batchCommand || c.batchPrompt || c.flags.has(g.BatchFlags...)
 }
 
 func isFlag(word string) bool { return len(word) > 1 && word[0] == '-' }
@@ -68,12 +86,17 @@ func (g *Grammar) parse(args []string) (c commandLine) {
 		case isFlag(word):
 			var parsed flags
 			parsed, rest = g.readFlags(word, rest, len(c.operands) > 0)
+			prompts, parsed := parsed.partition(g.BatchPrompt, g.InteractivePrompt)
 			c.flags = append(c.flags, parsed...)
-		case mayBeCommand && !c.exec && g == Codex && (word == "exec" || word == "e"):
-			c.exec = true
-		case mayBeCommand && slices.Contains(g.selectorCommands, word):
-			c.selector, c.exec = word, c.exec || word == "review"
-		case mayBeCommand && !c.exec && slices.Contains(g.otherCommands, word):
+			c.batchPrompt = c.batchPrompt || prompts.has(g.BatchPrompt)
+			if len(prompts) > 0 && prompts[0].value() != "" {
+				c.operands = append(c.operands, prompts[0].value())
+			}
+		case mayBeCommand && slices.Contains(g.SelectorCommands, word):
+			c.selector, c.batchCommand = word, c.batchCommand || slices.Contains(g.BatchCommands, word)
+		case mayBeCommand && !c.batchCommand && slices.Contains(g.BatchCommands, word):
+			c.batchCommand = true
+		case mayBeCommand && !c.batchCommand && slices.Contains(g.OtherCommands, word):
 			return commandLine{otherCommand: true}
 		default:
 			c.operands = append(c.operands, word)
@@ -127,7 +150,7 @@ func (g *Grammar) lacksValue(f flag) bool {
 // looksLikeAValue guesses whether the argument after an unknown flag is that flag's value. It is not
 // if it is a subcommand, or if it contains a space and nothing else could be the prompt.
 func (g *Grammar) looksLikeAValue(rest []string, hasPrompt bool) bool {
-	if g == Codex && (rest[0] == "exec" || slices.Contains(g.selectorCommands, rest[0])) {
+	if slices.Contains(g.BatchCommands, rest[0]) || slices.Contains(g.SelectorCommands, rest[0]) {
 		return false
 	}
 	promptFollows := slices.Contains(rest, "--") || len(rest) > 1 && !isFlag(rest[1])

@@ -1,18 +1,19 @@
 package cmdline
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // ResumeOptions holds everything that determines an agent's arguments when its session is resumed.
 type ResumeOptions struct {
 	PreviousArgs []string // the first run's arguments, or the ones saved by the last resume
 	NewArgs      []string // the arguments given to this resume
 
-	Unattended bool // whether nobody is there to answer the agent's questions
-	OnTerminal bool
+	Mode
 
 	HasConversation bool
-	// ConversationID is the id of Claude Code's latest conversation. It is needed because --continue
-	// skips conversations that were started with --print.
+	// ConversationID takes the place of [IDPlaceholder].
 	ConversationID string
 	// LostWorktrees is set if the session's git worktrees were stored as ordinary files.
 	LostWorktrees bool
@@ -38,55 +39,118 @@ func (r *Result) omit(words []string, reason string) {
 	}
 }
 
-// ClaudeUnattended are the flags for running Claude Code with nobody to answer its permission
-// questions. Skipping those is safe because the sandbox confines it.
-var ClaudeUnattended = []string{"--print", "--dangerously-skip-permissions"}
-
-// Resume returns arguments that repeat the previous flags, add the new arguments, and make the agent
+// Resumed returns arguments that repeat the previous flags, add the new arguments, and make the agent
 // continue its conversation.
-func (g *Grammar) Resume(opts ResumeOptions) (r Result) {
+func (s Syntax) Resumed(opts ResumeOptions) (r Result) {
+	g := s.Grammar
+	if g == nil {
+		return s.resumedWithoutGrammar(opts)
+	}
 	previous, added := g.parse(opts.PreviousArgs), g.parse(opts.NewArgs)
 	if added.otherCommand {
 		return Result{Args: opts.NewArgs, SavedArgs: opts.PreviousArgs}
 	}
 	repeated := g.flagsToRepeat(&r, opts, previous, added)
-	_, persistent := added.flags.partition(slices.Concat(g.selectors, g.singleRun)...)
+	_, persistent := added.flags.partition(slices.Concat(g.Selectors, g.SingleRun)...)
 	_, persistent = persistent.split(g.lacksValue)
-	if previous.exec || added.exec {
-		r.SavedArgs = []string{"exec"}
+	if previous.batchCommand || added.batchCommand {
+		r.SavedArgs = g.BatchCommands[:1]
+	} else if previous.batchPrompt || added.batchPrompt {
+		r.SavedArgs = []string{g.BatchPrompt + "="}
 	}
 	// The final "--" tells the next resume that none of the saved arguments is a prompt.
 	r.SavedArgs = slices.Concat(r.SavedArgs, repeated.words(), persistent.words(), []string{"--"})
 
-	// In batch mode the agent answers one prompt and exits. A session that ran that way stays so,
-	// unless it is resumed on a terminal without a new prompt.
-	wasBatch := previous.exec || repeated.has("--print")
-	staysBatch := wasBatch && (len(added.operands) > 0 || !opts.OnTerminal)
-	batch := opts.Unattended || added.exec || added.flags.has("--print") || staysBatch
+	// A session that ran in batch mode stays so, unless it is resumed on a terminal without a new prompt.
+	previous.flags = repeated
+	staysBatch := g.isBatch(previous) && (len(added.operands) > 0 || !opts.OnTerminal)
+	batch := g.needsBatch(opts.Mode) || g.isBatch(added) || staysBatch
 	if !batch && opts.OnTerminal {
 		var batchFlags flags
-		batchFlags, repeated = repeated.partition(g.batchOnly...)
+		batchFlags, repeated = repeated.partition(slices.Concat(g.BatchFlags, g.BatchOnly)...)
 		words := batchFlags.words()
-		if previous.exec {
-			words = slices.Insert(words, 0, "exec")
+		if previous.batchCommand {
+			words = slices.Insert(words, 0, g.BatchCommands[0])
 		}
 		r.omit(words, "the agent is interactive this time")
 	}
-	if g == Codex {
-		r.resumeCodex(opts, repeated, added, batch)
+
+	selector := s.selector(opts, repeated, added, batch)
+	// Some agents reject a flag that is given twice.
+	_, added.flags = added.flags.partition(selector...)
+	continues := opts.HasConversation && added.selector == "" || len(s.Resume) > 0 && added.selector == s.Resume[0]
+	if continues && g.makesNewWorktree(repeated) {
+		var worktree flags
+		worktree, repeated = repeated.partition(g.Worktree...)
+		r.omit(worktree.words(), "that would make another worktree, and the conversation has one")
+	}
+	all := slices.Concat(repeated, added.flags)
+	mode := s.modeArgs(opts.Unattended, batch, all)
+	if batch && len(g.BatchCommands) > 0 {
+		var first flags
+		first, all = all.partition(g.BeforeBatchCommand...)
+		mode = append(first.words(), mode...)
+	}
+	if batch && len(g.SelectorCommands) > 0 {
+		// Such a subcommand accepts few flags itself, but honours those that come before it.
+		last, all := all.partition(g.SingleRun...)
+		r.Args = slices.Concat(mode, all.words(), selector, last.words())
 	} else {
-		r.resumeClaude(opts, repeated, added)
+		r.Args = slices.Concat(mode, selector, all.words())
 	}
-	if len(added.operands) > 0 {
-		// Without "--", a flag that takes many values would consume the prompt.
-		r.Args = slices.Concat(r.Args, []string{"--"}, added.operands)
-	}
+	r.Args = append(r.Args, g.promptArgs(added.operands, batch)...)
 	return r
+}
+
+// resumedWithoutGrammar repeats nothing, because any of the previous arguments might be the prompt.
+func (s Syntax) resumedWithoutGrammar(opts ResumeOptions) (r Result) {
+	if slices.ContainsFunc(opts.PreviousArgs, isFlag) {
+		r.omit(opts.PreviousArgs, "the agent's entry has no grammar that tells its flags from its prompt")
+	}
+	mode, args := s.splitMode(opts.NewArgs, opts.Unattended)
+	r.Args = slices.Concat(mode, s.resumeArgs(opts), args)
+	return r
+}
+
+// resumeArgs returns the arguments that continue the stored conversation, if there is one.
+func (s Syntax) resumeArgs(opts ResumeOptions) (args []string) {
+	if !opts.HasConversation {
+		return nil
+	}
+	for _, arg := range s.Resume {
+		args = append(args, strings.ReplaceAll(arg, IDPlaceholder, opts.ConversationID))
+	}
+	return args
+}
+
+// selector returns the arguments that select the conversation. The user's own choice comes first.
+func (s Syntax) selector(opts ResumeOptions, repeated flags, added commandLine, batch bool) []string {
+	g := s.Grammar
+	if added.selector != "" {
+		return []string{added.selector}
+	}
+	if !opts.HasConversation || added.flags.has(g.Selectors...) {
+		return nil
+	}
+	selector := s.resumeArgs(opts)
+	if !batch {
+		selector = append(selector, g.InteractiveResume...)
+	}
+	if repeated.has(g.Worktree...) {
+		selector = append(selector, g.WorktreeResume...)
+	}
+	return selector
+}
+
+// makesNewWorktree reports whether the flags ask for a worktree without a name, of which every run would
+// create a new one.
+func (g *Grammar) makesNewWorktree(list flags) bool {
+	return len(g.Worktree) > 0 && slices.ContainsFunc(list, func(f flag) bool { return f.name == g.Worktree[0] && f.value() == "" })
 }
 
 // flagsToRepeat returns the previous flags that still apply, and records the others in r.
 func (g *Grammar) flagsToRepeat(r *Result, opts ResumeOptions, previous, added commandLine) (repeated flags) {
-	dropped, rest := previous.flags.partition(slices.Concat(g.selectors, g.singleRun)...)
+	dropped, rest := previous.flags.partition(slices.Concat(g.Selectors, g.SingleRun)...)
 	words := dropped.words()
 	if previous.otherCommand {
 		words = opts.PreviousArgs
@@ -95,7 +159,7 @@ func (g *Grammar) flagsToRepeat(r *Result, opts ResumeOptions, previous, added c
 	}
 	r.omit(words, "that was for one run")
 	if opts.LostWorktrees {
-		dropped, rest = rest.partition("--worktree", "--tmux")
+		dropped, rest = rest.partition(g.Worktree...)
 		r.omit(dropped.words(), "this session's worktrees were stored as plain files")
 	}
 	incomplete, rest := rest.split(g.lacksValue)
@@ -111,56 +175,4 @@ func (g *Grammar) flagsToRepeat(r *Result, opts ResumeOptions, previous, added c
 	}
 	r.omit(replaced.words(), "a new argument takes its place")
 	return repeated
-}
-
-const reasonHasWorktree = "that would make another worktree, and the conversation has one"
-
-func (r *Result) resumeClaude(opts ResumeOptions, repeated flags, added commandLine) {
-	if opts.Unattended {
-		r.Args = slices.Clone(ClaudeUnattended)
-	}
-	if opts.ConversationID != "" && !added.flags.has(Claude.selectors...) {
-		r.Args = append(r.Args, "--resume", opts.ConversationID)
-	}
-	// A --worktree without a name would create a new worktree on every run.
-	worktree, _ := repeated.partition("--worktree")
-	unnamed := slices.Equal(worktree.words(), []string{"--worktree"}) || slices.Equal(worktree.words(), []string{"-w"})
-	if opts.ConversationID != "" && unnamed {
-		worktree, repeated = repeated.partition("--worktree", "--tmux")
-		r.omit(worktree.words(), reasonHasWorktree)
-	}
-	r.Args = slices.Concat(r.Args, repeated.words(), added.flags.words())
-}
-
-func (r *Result) resumeCodex(opts ResumeOptions, repeated flags, added commandLine, batch bool) {
-	var selector []string
-	switch {
-	case added.selector != "":
-		selector = []string{added.selector}
-	case opts.HasConversation:
-		selector = []string{"resume", "--last"}
-		if !batch {
-			selector = append(selector, "--include-non-interactive")
-		}
-		// Without --all, Codex looks only at the conversations of the current folder.
-		if repeated.has("--worktree") {
-			selector = append(selector, "--all")
-		}
-		// Codex rejects a flag that is given twice.
-		_, added.flags = added.flags.partition(selector...)
-	}
-	if slices.Contains(selector, "resume") {
-		var worktree flags
-		worktree, repeated = repeated.partition("--worktree")
-		r.omit(worktree.words(), reasonHasWorktree)
-	}
-	all := slices.Concat(repeated, added.flags)
-	if !batch {
-		r.Args = slices.Concat(selector, all.words())
-		return
-	}
-	// `codex exec resume` accepts few flags itself, but honours those that come before it.
-	first, all := all.partition(codexBeforeExec...)
-	last, all := all.partition(Codex.singleRun...)
-	r.Args = slices.Concat(first.words(), []string{"exec"}, all.words(), selector, last.words())
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/cmdline"
 )
 
@@ -20,18 +21,24 @@ func words(text string) (list []string) {
 // conditions: "unattended", "piped", "lost-worktrees" or "no-conversation".
 func resumeOptions(previous, added []string, conditions string) cmdline.ResumeOptions {
 	is := func(word string) bool { return strings.Contains(conditions, word) }
-	opts := cmdline.ResumeOptions{PreviousArgs: previous, NewArgs: added, Unattended: is("unattended"), OnTerminal: !is("unattended") && !is("piped"), LostWorktrees: is("lost-worktrees")}
+	opts := cmdline.ResumeOptions{PreviousArgs: previous, NewArgs: added, LostWorktrees: is("lost-worktrees")}
+	opts.Unattended, opts.OnTerminal = is("unattended"), !is("unattended") && !is("piped")
 	if !is("no-conversation") {
 		opts.HasConversation, opts.ConversationID = true, "ID"
 	}
 	return opts
 }
 
+func builtin(name string) cmdline.Syntax {
+	d, _ := agent.Builtin().Find(name)
+	return cmdline.Syntax{Unattended: d.Unattended, Resume: d.Resume, Grammar: d.Grammar}
+}
+
 type resumeCase struct{ previous, added, conditions, want, omitted string }
 
-func wantResumes(t *testing.T, g *cmdline.Grammar, cases []resumeCase) {
+func wantResumes(t *testing.T, g cmdline.Syntax, cases []resumeCase) {
 	for _, c := range cases {
-		got := g.Resume(resumeOptions(words(c.previous), words(c.added), c.conditions))
+		got := g.Resumed(resumeOptions(words(c.previous), words(c.added), c.conditions))
 		var omitted []string
 		for _, omission := range got.Omitted {
 			omitted = append(omitted, omission.Args...)
@@ -44,7 +51,7 @@ func wantResumes(t *testing.T, g *cmdline.Grammar, cases []resumeCase) {
 
 func TestResumeRepeatsClaudeFlags(t *testing.T) {
 	const skip = "--dangerously-skip-permissions"
-	wantResumes(t, cmdline.Claude, []resumeCase{
+	wantResumes(t, builtin("claude"), []resumeCase{
 		{"", "", "", "--resume ID", ""},
 		{skip, "", "", "--resume ID " + skip, ""},
 		{skip + " hi", "", "no-conversation", skip, ""},
@@ -88,7 +95,7 @@ func TestResumeRepeatsClaudeFlags(t *testing.T) {
 
 func TestResumeRepeatsCodexFlags(t *testing.T) {
 	const last = "resume --last --include-non-interactive"
-	wantResumes(t, cmdline.Codex, []resumeCase{
+	wantResumes(t, builtin("codex"), []resumeCase{
 		{"", "", "", last, ""},
 		{"-m one --yolo fix_it", "", "", last + " -m one --yolo", ""},
 		{"-m one fix_it", "go_on", "no-conversation", "-m one -- go_on", ""},
@@ -120,7 +127,7 @@ func TestFlagsAccumulateAcrossResumes(t *testing.T) {
 		{"doctor", "doctor"},
 		{"third --add-dir a", "--resume ID -p --newer a_value --model sonnet --add-dir a -- third"},
 	} {
-		got := cmdline.Claude.Resume(resumeOptions(repeated, words(step[0]), ""))
+		got := builtin("claude").Resumed(resumeOptions(repeated, words(step[0]), ""))
 		repeated = got.SavedArgs
 		if !slices.Equal(got.Args, words(step[1])) {
 			t.Errorf("with %s: got %q", step[0], got.Args)
@@ -134,9 +141,9 @@ func FuzzResume(f *testing.F) {
 	f.Add("-m one exec --newer a_b resume --last x y")
 	f.Add("-p- --model")
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, g := range []*cmdline.Grammar{cmdline.Claude, cmdline.Codex} {
-			once := g.Resume(resumeOptions(words(text), nil, "piped"))
-			if twice := g.Resume(resumeOptions(once.SavedArgs, nil, "piped")); !slices.Equal(once.Args, twice.Args) {
+		for _, g := range []cmdline.Syntax{builtin("claude"), builtin("codex")} {
+			once := g.Resumed(resumeOptions(words(text), nil, "piped"))
+			if twice := g.Resumed(resumeOptions(once.SavedArgs, nil, "piped")); !slices.Equal(once.Args, twice.Args) {
 				t.Errorf("%q gave %q, and then %q", text, once.Args, twice.Args)
 			}
 		}

@@ -7,31 +7,19 @@ package conversation
 
 import (
 	"archive/tar"
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
-	"regexp"
-	"slices"
-	"strings"
-	"time"
 
 	"github.com/sandstile/sandstile/internal/changes/tarstream"
 )
 
-// conversationFolders are where Claude Code and Codex keep conversations, relative to the home.
-var conversationFolders = []string{".claude/projects", ".claude/todos", ".claude/tasks", ".claude/plans", ".codex/sessions"}
-
-// memoryPattern matches Claude Code's memory folders. They are not saved, because they are notes,
-// which are copied from the host for each run.
-const memoryPattern = ".claude/projects/*/memory"
-
 // Pack writes the conversation files in home to w as a tar archive. If there are none, it writes
 // nothing at all.
-func Pack(w io.Writer, home string) error {
+func Pack(w io.Writer, home string, paths Paths) error {
 	root, err := os.OpenRoot(home)
 	if err != nil {
 		return err
@@ -39,10 +27,10 @@ func Pack(w io.Writer, home string) error {
 	defer root.Close()
 	archive, empty := tarstream.NewWriter(w), true
 	visit := func(name string, entry fs.DirEntry, err error) error {
-		if isMemory, _ := path.Match(memoryPattern, name); isMemory && err == nil && entry.IsDir() {
+		if err == nil && entry.IsDir() && name != "." && !paths.mayHaveFilesIn(name) {
 			return fs.SkipDir
 		}
-		if err == nil && entry.Type().IsRegular() {
+		if err == nil && entry.Type().IsRegular() && paths.hasPlainFile(name) {
 			empty = false
 			err = packFile(archive, root, name)
 		}
@@ -52,13 +40,16 @@ func Pack(w io.Writer, home string) error {
 		}
 		return err
 	}
-	for _, folder := range conversationFolders {
-		if info, err := root.Lstat(folder); err != nil || !info.IsDir() {
-			continue
-		}
-		if err := fs.WalkDir(root.FS(), folder, visit); err != nil {
+	// The walk follows no symlink.
+	if err := fs.WalkDir(root.FS(), ".", visit); err != nil {
+		return err
+	}
+	for _, database := range paths.Databases {
+		found, err := packDatabase(archive, root, database)
+		if err != nil {
 			return err
 		}
+		empty = empty && !found
 	}
 	if empty {
 		return nil
@@ -82,8 +73,8 @@ func packFile(archive tarstream.Writer, root *os.Root, name string) error {
 }
 
 // Unpack extracts an archive from [Pack] into home. It refuses any entry that is not a regular file in
-// one of the conversation folders.
-func Unpack(r io.Reader, home string) error {
+// one of the included paths, and skips the excluded ones.
+func Unpack(r io.Reader, home string, paths Paths) error {
 	root, err := os.OpenRoot(home)
 	if err != nil {
 		return err
@@ -96,9 +87,11 @@ func Unpack(r io.Reader, home string) error {
 		} else if err != nil {
 			return err
 		}
-		inFolder := func(folder string) bool { return strings.HasPrefix(path.Clean(header.Name), folder+"/") }
-		if header.Typeflag != tar.TypeReg || !slices.ContainsFunc(conversationFolders, inFolder) {
+		if header.Typeflag != tar.TypeReg || !fs.ValidPath(header.Name) || !covers(paths.Include, header.Name) && !paths.isDatabase(header.Name) {
 			return fmt.Errorf("%+.200q is no part of a conversation", header.Name)
+		}
+		if !paths.has(header.Name) {
+			continue
 		}
 		if err := unpackFile(root, header, archive); err != nil {
 			return err
@@ -116,28 +109,4 @@ func unpackFile(root *os.Root, header *tar.Header, content io.Reader) error {
 	}
 	_, err = io.Copy(file, content)
 	return errors.Join(err, file.Close(), root.Chtimes(header.Name, header.ModTime, header.ModTime))
-}
-
-var (
-	claudeTranscript = regexp.MustCompile(`^\.claude/projects/[^/]+/([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})\.jsonl$`)
-	claudeMessage    = regexp.MustCompile(`"type":"user"`)
-)
-
-// LatestClaudeID returns the id of the latest Claude Code conversation in an archive from [Pack], or
-// "" if no conversation has a user message. The archive is untrusted and this runs on the host, so the
-// result is always a well-formed UUID.
-func LatestClaudeID(r io.Reader) (id string, _ error) {
-	var latest time.Time
-	for archive := tar.NewReader(r); ; {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return id, nil
-		} else if err != nil {
-			return "", err
-		}
-		match := claudeTranscript.FindStringSubmatch(header.Name)
-		if match != nil && header.ModTime.After(latest) && claudeMessage.MatchReader(bufio.NewReader(archive)) {
-			id, latest = match[1], header.ModTime
-		}
-	}
 }

@@ -11,9 +11,12 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/conversation"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
+
+var paths = agent.Builtin().InSandboxOf("").Conversation()
 
 func listFiles(t *testing.T, home string) (names []string) {
 	assert.NoError(t, fs.WalkDir(os.DirFS(home), ".", func(name string, entry fs.DirEntry, err error) error {
@@ -28,7 +31,7 @@ func listFiles(t *testing.T, home string) (names []string) {
 func TestPackIncludesOnlyConversationFiles(t *testing.T) {
 	old, next := t.TempDir(), t.TempDir()
 	var packed bytes.Buffer
-	assert.NoError(t, conversation.Pack(&packed, old))
+	assert.NoError(t, conversation.Pack(&packed, old, paths))
 	if packed.Len() > 0 {
 		t.Error("an empty home has a conversation")
 	}
@@ -39,8 +42,8 @@ func TestPackIncludesOnlyConversationFiles(t *testing.T) {
 	}))
 	written := time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	assert.NoError(t, os.Chtimes(filepath.Join(old, claude), written, written))
-	assert.NoError(t, conversation.Pack(&packed, old))
-	assert.NoError(t, conversation.Unpack(&packed, next))
+	assert.NoError(t, conversation.Pack(&packed, old, paths))
+	assert.NoError(t, conversation.Unpack(&packed, next, paths))
 
 	if got := listFiles(t, next); !slices.Equal(got, []string{claude, codex}) {
 		t.Errorf("got %q", got)
@@ -58,7 +61,7 @@ func TestUnpackRefusesOtherFiles(t *testing.T) {
 		var packed bytes.Buffer
 		assert.NoError(t, tar.NewWriter(&packed).WriteHeader(&header))
 		home := t.TempDir()
-		assert.ErrorContains(t, conversation.Unpack(&packed, home), "no part of a conversation")
+		assert.ErrorContains(t, conversation.Unpack(&packed, home, paths), "no part of a conversation")
 		if len(listFiles(t, home)) > 0 {
 			t.Errorf("%s was unpacked", header.Name)
 		}

@@ -7,13 +7,14 @@ import (
 	"testing"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/conversation"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 func TestLatestClaudeConversationMustHaveMessage(t *testing.T) {
 	const id, message = "0000000-0000-4000-8000-000000000000", `{"type":"user"}`
-	home := t.TempDir()
+	home, claude := t.TempDir(), assert.Must(agent.Builtin().Find("claude"))(t)
 	for i, step := range []struct{ file, content, want string }{
 		{"-repos-shop/0" + id + ".jsonl", `{"type":"mode"}`, ""},
 		{"-repos-shop/1" + id + ".jsonl", message, "1" + id},
@@ -27,9 +28,9 @@ func TestLatestClaudeConversationMustHaveMessage(t *testing.T) {
 		assert.NoError(t, os.WriteFile(path, []byte(step.content), 0o600))
 		assert.NoError(t, os.Chtimes(path, written, written))
 		var packed bytes.Buffer
-		assert.NoError(t, conversation.Pack(&packed, home))
-		if got := assert.Must(conversation.LatestClaudeID(&packed))(t); got != step.want {
-			t.Errorf("after %s: got %q, want %q", step.file, got, step.want)
+		assert.NoError(t, conversation.Pack(&packed, home, paths))
+		if got, found, err := conversation.Latest(&packed, paths, claude.ConversationID); got != step.want || found != (got != "") || err != nil {
+			t.Errorf("after %s: got %q, %v, want %q", step.file, got, err, step.want)
 		}
 	}
 }

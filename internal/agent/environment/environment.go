@@ -17,6 +17,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/nssdb"
 )
 
@@ -38,8 +39,6 @@ var (
 	// underscore, which hides the variable from Yarn 1. Yarn gets the CA from Node, because Yarn 4
 	// renamed its own setting for that, and each version fails on the other's name.
 	yarnProxyVariables = []string{"YARN_HTTP_PROXY", "YARN__HTTPS_PROXY"}
-	// agentHomeVariables would make an agent ignore the files that are written to its home.
-	agentHomeVariables = []string{"CLAUDE_CONFIG_DIR", "CODEX_HOME"}
 )
 
 // A SandboxView gives the proxy's address and the home folder as a sandbox sees them, which may differ
@@ -58,6 +57,9 @@ type Environment struct {
 	Files    map[string]string         `json:"files" doc:"By their path under the sandbox's home"`
 
 	BinaryFiles map[string][]byte `json:"binary_files" doc:"Like files, for those that are not text: in base64"`
+
+	Credentials []agent.SessionCredential `json:"credentials,omitempty" doc:"What an agent's entry may use of the session's credentials"`
+	Agents      agent.Set                 `json:"agents,omitempty" doc:"The agents that exec can set up. They are sent only for the home /"`
 }
 
 // AllFiles returns the text files and the binary files together, by their path under the sandbox's
@@ -87,6 +89,7 @@ type Spec struct {
 	Trust   Trust
 	Inspect bool // the session's inspect setting
 	Keys    inject.Keyring
+	Agents  agent.Set
 	// StandIns maps a credential's name to its stand-in, even if the credential has gone missing.
 	StandIns map[string]inject.StandIn
 	// SecretVariables are the names of the variables that may hold a real credential.
@@ -108,6 +111,7 @@ func New(ctx context.Context, s Spec) (Environment, error) {
 		Env:         map[string]string{},
 		Files:       s.Keys.Files(ctx),
 		BinaryFiles: map[string][]byte{},
+		Credentials: describeKeys(s.Keys),
 	}
 	pathOf, err := e.addTrustFiles(context.WithoutCancel(ctx), s.Trust, s.Home)
 	if err != nil {
@@ -127,7 +131,10 @@ func New(ctx context.Context, s Spec) (Environment, error) {
 	maps.Copy(e.Env, s.Keys.Env())
 	e.Unset = append([]string{AdminURLVariable, AdminTokenVariable, yarn1ProxyVariable}, s.SecretVariables...)
 	if s.Home != "" {
-		e.Unset = append(e.Unset, agentHomeVariables...)
+		e.Unset = append(e.Unset, s.Agents.HomeVariables()...)
+	}
+	if s.Home == AnyHome {
+		e.Agents = s.Agents
 	}
 	slices.Sort(e.Unset)
 	e.Unset = slices.DeleteFunc(slices.Compact(e.Unset), func(name string) bool { return e.Env[name] != "" })

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -21,11 +22,11 @@ import (
 // sandstileFolder holds only Sandstile's own files, which can be replaced freely.
 const sandstileFolder = ".sandstile/"
 
-// settingsFiles are the files that the agent and its user also write. Each maps to the function that
-// merges Sandstile's settings into the existing content.
-var settingsFiles = map[string]func(existing, ours []byte) ([]byte, error){
-	".claude.json":       mergeJSONFile,
-	".codex/config.toml": mergeTOMLFile,
+// settingsFormats has, for the extension of a file that the agent and its user also write, the function
+// that merges Sandstile's settings into the existing content.
+var settingsFormats = map[string]func(existing, ours []byte) ([]byte, error){
+	".json": MergeJSON,
+	".toml": mergeTOMLFile,
 }
 
 // Write writes files into dir, by their slash-separated paths, and creates dir if needed. It checks
@@ -107,10 +108,11 @@ func planChanges(home Folder, files map[string]string) (map[string][]byte, error
 // mergeFile returns the content that a file should have. It never discards old content unless
 // Sandstile wrote it.
 func mergeFile(name string, old, ours []byte) ([]byte, error) {
-	switch merge := settingsFiles[name]; {
-	case len(bytes.TrimSpace(old)) == 0:
+	switch merge := settingsFormats[path.Ext(name)]; {
+	case len(bytes.TrimSpace(old)) == 0, bytes.Equal(old, ours):
 		return ours, nil
-	case merge != nil:
+	// Merging keeps the existing values, so it cannot replace an earlier stand-in.
+	case merge != nil && !bytes.Contains(ours, []byte(inject.StandInPrefix)):
 		return merge(old, ours)
 	case strings.HasPrefix(name, sandstileFolder), bytes.Contains(old, []byte(inject.StandInPrefix)):
 		return ours, nil

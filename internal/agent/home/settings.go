@@ -11,9 +11,9 @@ import (
 	"github.com/pelletier/go-toml/v2"
 )
 
-// mergeJSONFile adds the keys and list items of ours that the existing JSON object lacks. It changes
+// MergeJSON adds the keys and list items of ours that the existing JSON object lacks. It changes
 // no existing value.
-func mergeJSONFile(existing, ours []byte) ([]byte, error) {
+func MergeJSON(existing, ours []byte) ([]byte, error) {
 	existing = bytes.TrimPrefix(existing, []byte(byteOrderMark))
 	var object map[string]json.RawMessage
 	if err := json.Unmarshal(existing, &object); err != nil || object == nil {

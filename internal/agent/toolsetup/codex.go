@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/cmdline"
 	"github.com/sandstile/sandstile/internal/agent/environment"
 )
@@ -77,7 +78,7 @@ func FindCodex() (string, error) {
 // PassProxyToMCPServers returns Codex's arguments with flags that give each stdio MCP server the proxy
 // and CA variables. It passes on no stand-in. If it fails, it returns args as they are.
 func PassProxyToMCPServers(ctx context.Context, codex string, args []string) ([]string, error) {
-	settings, startsConversation := cmdline.ParseCodexSettings(args)
+	settings, startsConversation := parseCodexSettings(args)
 	if !startsConversation {
 		return args, nil
 	}
@@ -95,11 +96,30 @@ func PassProxyToMCPServers(ctx context.Context, codex string, args []string) ([]
 		return args, nil
 	}
 	// Codex would not start if a flag named a server that is in none of its settings, like a plugin's.
-	settings.Flags = append(settings.Flags, added...)
+	settings.flags = append(settings.flags, added...)
 	if _, err := listMCPServers(ctx, codex, settings); err != nil {
 		return args, err
 	}
 	return cmdline.AppendFlags(args, added), nil
+}
+
+// codexSettings holds what a command line of Codex says about the settings that Codex will load.
+type codexSettings struct {
+	flags             []string // They add or select settings, and every subcommand accepts them.
+	folder            string   // where Codex will work, or "" for the current folder
+	ignoresUserConfig bool
+}
+
+// parseCodexSettings reads Codex's arguments. It reports false if they start no conversation.
+func parseCodexSettings(args []string) (codexSettings, bool) {
+	codex, _ := agent.Builtin().Find(codexProgram) // It is built in.
+	g := codex.Grammar
+	settings := codexSettings{
+		flags:             g.Find(args, "--config", "--profile", "--enable", "--disable"),
+		folder:            g.Value(args, "--cd"),
+		ignoresUserConfig: g.Find(args, "--ignore-user-config") != nil,
+	}
+	return settings, !g.HasOtherCommand(args) && g.Find(args, "--help", "--version") == nil
 }
 
 // An mcpServer is an item of `codex mcp list --json`.
@@ -134,12 +154,12 @@ func (s mcpServer) envVarsSetting() string {
 }
 
 // listMCPServers asks Codex, because only it knows which of its settings apply.
-func listMCPServers(ctx context.Context, codex string, settings cmdline.CodexSettings) (servers []mcpServer, _ error) {
+func listMCPServers(ctx context.Context, codex string, settings codexSettings) (servers []mcpServer, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, codexListTimeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, codex, slices.Concat(settings.Flags, []string{"mcp", "list", "--json"})...)
-	cmd.Dir, cmd.WaitDelay = settings.Folder, time.Second
-	if settings.IgnoresUserConfig { // `codex mcp` lacks that flag.
+	cmd := exec.CommandContext(ctx, codex, slices.Concat(settings.flags, []string{"mcp", "list", "--json"})...)
+	cmd.Dir, cmd.WaitDelay = settings.folder, time.Second
+	if settings.ignoresUserConfig { // `codex mcp` lacks that flag.
 		empty, err := os.MkdirTemp("", "sandstile-codex-")
 		if err != nil {
 			return nil, err

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/url"
 
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox"
 )
@@ -21,6 +22,11 @@ func runPath(run api.SandboxRun) string {
 // SandboxSettings returns the configured settings for sandboxes.
 func (c *Client) SandboxSettings(ctx context.Context) (sandbox.Settings, error) {
 	return get[sandbox.Settings](ctx, c, "/v1/sandboxes/settings")
+}
+
+// Agents returns the built-in and the configured agents.
+func (c *Client) Agents(ctx context.Context) (agent.Set, error) {
+	return get[agent.Set](ctx, c, "/v1/agents")
 }
 
 // OpenSandbox opens a session for a sandbox that the caller will build.

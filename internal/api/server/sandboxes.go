@@ -6,6 +6,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/sandbox"
 )
@@ -33,6 +34,10 @@ func (s *server) addSandboxRoutes() {
 	register(s, operation("get-sandbox-settings", http.MethodGet, "/v1/sandboxes/settings", "Show the configured settings for sandboxes"),
 		func(context.Context, *struct{}) (*jsonBody[sandbox.Settings], error) {
 			return respond(s.Sandboxes.Settings(), nil)
+		})
+	register(s, operation("list-agents", http.MethodGet, "/v1/agents", "List the built-in and the configured agents"),
+		func(context.Context, *struct{}) (*jsonBody[agent.Set], error) {
+			return respond(s.Sessions.Agents(), nil)
 		})
 	register(s, withStatusCreated(operation("open-sandbox", http.MethodPost, "/v1/sandboxes", "Open a session for a sandbox that the caller will build")),
 		func(ctx context.Context, in *jsonBody[api.OpenSandboxRequest]) (*jsonBody[api.SandboxRun], error) {

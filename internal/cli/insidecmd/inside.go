@@ -78,11 +78,19 @@ func collectChanges(ctx context.Context, env *command.Env, args []string) error 
 }
 
 func unpackConversation(_ context.Context, env *command.Env, _ []string) error {
-	return conversation.Unpack(env.In, sandbox.HomeFolder)
+	paths, err := launch.ConversationPaths()
+	if err != nil {
+		return err
+	}
+	return conversation.Unpack(env.In, sandbox.HomeFolder, paths)
 }
 
 func packConversation(_ context.Context, env *command.Env, _ []string) error {
-	return conversation.Pack(env.Out, sandbox.HomeFolder)
+	paths, err := launch.ConversationPaths()
+	if err != nil {
+		return err
+	}
+	return conversation.Pack(env.Out, sandbox.HomeFolder, paths)
 }
 
 // watchDisk reports the disk's free space on stdout until its container stops.

@@ -23,7 +23,7 @@ import (
 
 // A ReviewJob is what the review command tells its sandbox to do.
 type ReviewJob struct {
-	Agent   launch.Agent
+	Agent   string
 	Repo    string // the repository's path in the sandbox
 	Base    string // the commit that the changes start from, or "" for the whole history
 	Model   string // the model's name, or "" for the agent's default
@@ -85,10 +85,7 @@ func (j ReviewJob) setUp(ctx context.Context, env *command.Env) (review.Setup, e
 		toolsCommand = append(toolsCommand, "--task="+launch.TaskFile)
 	}
 	options := review.Options{ToolsCommand: toolsCommand, Home: home, HasTask: j.HasTask, Model: j.Model}
-	if j.Agent == launch.Codex {
-		return review.Codex(ctx, options)
-	}
-	return review.Claude(options), nil
+	return review.New(ctx, j.Agent, options)
 }
 
 // NewToolsCommand returns the tools command.

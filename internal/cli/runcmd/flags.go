@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/internal/agent/cmdline"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/changes/task"
 	"github.com/sandstile/sandstile/internal/cli/console"
 	"github.com/sandstile/sandstile/internal/sandbox"
-	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/server/config"
 )
 
@@ -36,7 +36,7 @@ func (f *sandboxFlags) addTo(cmd *cobra.Command) {
 func (f *sandboxFlags) addSettingsTo(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.acceptSecrets, "accept-secrets", false, "let text that looks like a key or a token into the sandbox without asking")
 	usages := map[string]string{
-		"image":  "run the sandbox from this `image` (default: an image with git and both agents, built on first use)",
+		"image":  "run the sandbox from this `image` (default: an image with Node, git and the agent, built on first use)",
 		"cpus":   "let the sandbox use this `number` of processors",
 		"memory": "limit the sandbox's memory to this `size`, such as 4GiB",
 		"pids":   "limit the sandbox to this `number` of processes and threads",
@@ -61,11 +61,14 @@ func (f *sandboxFlags) addSettingsTo(cmd *cobra.Command) {
 	}
 }
 
+// mode returns how the agent is run.
+func (f *sandboxFlags) mode(c *console.Console) cmdline.Mode {
+	return cmdline.Mode{Unattended: f.unattended, OnTerminal: !f.unattended && c.IsInteractive()}
+}
+
 func addNameFlag(cmd *cobra.Command, name *string) {
 	cmd.Flags().StringVar(name, "name", "", "give the session this `name` (default: the repository's name with a random suffix)")
 }
-
-func agentNames() []string { return []string{string(launch.Claude), string(launch.Codex)} }
 
 // taskFlags name the pull request, issue or branch that a sandbox works on, in its first repository.
 type taskFlags struct {

@@ -1,7 +1,6 @@
 package runcmd
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sandstile/sandstile/internal/review"
+
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/notes"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/cli/command"
@@ -31,6 +33,7 @@ type runner struct {
 	flags       *sandboxFlags
 	stateFolder state.Folder
 	engineInfo  engine.Info
+	agent       agent.Definition // zero if the sandbox runs some other command
 
 	canAsk          bool   // whether the user may be asked questions
 	noInput         bool   // whether the sandbox's command gets neither the terminal nor stdin
@@ -73,7 +76,14 @@ func newRunner(ctx context.Context, env *command.Env, flags *sandboxFlags, plan 
 		return nil, err
 	}
 	r.Serve, err = env.ConnectOrStartLocal(ctx)
-	return r, err
+	if err != nil {
+		return nil, err
+	}
+	if err := r.loadAgents(ctx); err != nil {
+		r.Serve.Close()
+		return nil, err
+	}
+	return r, nil
 }
 
 // pathsInSandbox maps each repository's folder on this machine to its folder in the sandbox.
@@ -101,11 +111,19 @@ func (r *runner) prepare(ctx context.Context, credentials []string) error {
 	for _, override := range r.flags.overrides {
 		override(settings)
 	}
-	settings.Image = cmp.Or(settings.Image, launch.DefaultImage())
+	if settings.Image == "" {
+		settings.Image, err = launch.DefaultImage(r.Agents)
+		if err != nil {
+			return err
+		}
+	}
 	settings.CPUs = min(settings.CPUs, float64(max(r.engineInfo.CPUs, 1))) // The engine refuses more processors than it has.
 
 	if r.Recipe.Agent != "" {
-		credential, err := signin.FindCredential(ctx, r.env, r.Serve, r.Recipe.Agent, credentials, r.canAsk)
+		credential, err := signin.FindCredential(ctx, r.env, r.Serve, r.agent, credentials, r.canAsk)
+		if err == nil && r.Plan.Review {
+			err = review.CheckProfile(r.agent.Name, credential.Profile)
+		}
 		if err != nil {
 			return err
 		}
@@ -164,7 +182,7 @@ func (r *runner) fetchImages(ctx context.Context) error {
 	}
 	for _, image := range missing {
 		r.env.Messagef("Getting the image %s. That happens once, and may take minutes.", image)
-		if err := launch.FetchImage(ctx, r.Plan.Engine, image, terminal.Filter(r.env.Err)); err != nil {
+		if err := r.FetchImage(ctx, image, terminal.Filter(r.env.Err)); err != nil {
 			return err
 		}
 	}

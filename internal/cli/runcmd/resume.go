@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/cmdline"
 	"github.com/sandstile/sandstile/internal/agent/conversation"
 	"github.com/sandstile/sandstile/internal/api"
@@ -81,20 +82,6 @@ func resume(ctx context.Context, env *command.Env, admin *client.Client, flags *
 	if err := json.Unmarshal(stored.Plan.Recipe, &recipe); err != nil {
 		return fmt.Errorf("what the session was started with cannot be read: %w", err)
 	}
-	options := cmdline.ResumeOptions{
-		NewArgs:         newArgs,
-		Unattended:      flags.sandbox.unattended,
-		OnTerminal:      !flags.sandbox.unattended && env.IsInteractive(),
-		HasConversation: stored.Conversation,
-	}
-	if stored.Conversation && recipe.Agent == launch.Claude {
-		options.ConversationID, err = latestClaudeConversation(ctx, admin, session.ID)
-		if err != nil {
-			return err
-		}
-		options.HasConversation = options.ConversationID != ""
-	}
-	args := resumeArgs(env.Console, flags, &recipe, options)
 	recipe.Notes = dropMissingNotes(env.Console, recipe.Notes)
 
 	r, err := newRunner(ctx, env, &flags.sandbox, stored.Plan, recipe)
@@ -103,6 +90,14 @@ func resume(ctx context.Context, env *command.Env, admin *client.Client, flags *
 	}
 	defer r.Serve.Close()
 	r.Resumed = true
+	options := cmdline.ResumeOptions{NewArgs: newArgs, Mode: flags.sandbox.mode(env.Console)}
+	if stored.Conversation && len(r.agent.Resume) > 0 {
+		options.ConversationID, options.HasConversation, err = latestConversation(ctx, admin, session.ID, r.agent)
+		if err != nil {
+			return err
+		}
+	}
+	args := resumeArgs(env.Console, flags, &r.Recipe, options)
 	if err := r.prepare(ctx, session.Credentials); err != nil {
 		return err
 	}
@@ -119,18 +114,19 @@ func resume(ctx context.Context, env *command.Env, admin *client.Client, flags *
 	return r.supervise(ctx, args)
 }
 
-// latestClaudeConversation returns the id of the session's latest conversation, or "" if it has none.
-func latestClaudeConversation(ctx context.Context, admin *client.Client, sessionID string) (string, error) {
+// latestConversation reports whether the session has a conversation of the agent, and returns its id if the
+// agent's entry says how to find that.
+func latestConversation(ctx context.Context, admin *client.Client, sessionID string, d agent.Definition) (id string, found bool, _ error) {
 	archive, err := admin.Conversation(ctx, sessionID)
 	if err != nil {
-		return "", err
+		return "", false, err
 	}
 	defer archive.Close()
-	id, err := conversation.LatestClaudeID(archive)
+	id, found, err = conversation.Latest(archive, agent.Set{d}.Conversation(), d.ConversationID)
 	if err != nil {
-		return "", fmt.Errorf("the stored conversation cannot be read: %w", err)
+		return "", false, fmt.Errorf("the stored conversation cannot be read: %w", err)
 	}
-	return id, nil
+	return id, found, nil
 }
 
 // resumeArgs returns the command line that the resumed sandbox runs, and shows it to the user. It
@@ -146,7 +142,9 @@ func resumeArgs(c *console.Console, flags *resumeFlags, recipe *launch.Recipe, o
 	if flags.sandbox.asJSON {
 		return args
 	}
-	if recipe.Agent != "" && !options.HasConversation {
+	if recipe.Entry != nil && len(recipe.Entry.Resume) == 0 {
+		c.Messagef("The entry of %s has no resume, so a new conversation begins, without the first prompt.", recipe.Agent)
+	} else if recipe.Entry != nil && !options.HasConversation {
 		c.Messagef("No conversation was stored, so a new one begins, without the first prompt.")
 	}
 	c.Messagef("Running: %s", formatArgs(args))

@@ -35,7 +35,7 @@ type reviewFlags struct {
 func NewReviewCommand(env *command.Env) *cobra.Command {
 	var flags reviewFlags
 	cmd := &cobra.Command{
-		Use:   "review [flags] (claude | codex) [PROMPT]",
+		Use:   "review [flags] (" + strings.Join(review.Agents(), " | ") + ") [PROMPT]",
 		Short: "Have an agent review this repository's changes, with no shell and no way to write",
 		Long: `Have an agent review this repository's changes, and print its answer.
 
@@ -47,13 +47,13 @@ kept.`,
   sandstile review codex --pr 12 "Is the migration safe?"
   sandstile review claude --chat --base v1.4`,
 		Args:      cobra.MatchAll(command.NotBoth("base", "pr"), command.NotBlank("base", "model", "credential"), validateReviewArgs),
-		ValidArgs: agentNames(),
+		ValidArgs: review.Agents(),
 		RunE: command.Action(func(ctx context.Context, args []string) error {
 			var prompt string
 			if len(args) == 2 {
 				prompt = args[1]
 			}
-			return runReview(ctx, env, &flags, launch.Agent(args[0]), prompt)
+			return runReview(ctx, env, &flags, args[0], prompt)
 		}),
 	}
 	set := cmd.Flags()
@@ -71,17 +71,17 @@ kept.`,
 
 func validateReviewArgs(_ *cobra.Command, args []string) error {
 	switch {
-	case len(args) == 0 || !launch.Agent(args[0]).IsKnown():
-		return errors.New("name an agent first: claude or codex")
+	case len(args) == 0:
+		return errors.New("name an agent first: " + strings.Join(review.Agents(), " or "))
 	case len(args) > 2:
 		return errors.New("give the PROMPT as one argument, in quotes")
 	case len(args) == 2 && strings.TrimSpace(args[1]) == "":
 		return errors.New("the PROMPT is empty")
 	}
-	return nil
+	return review.CheckAgent(args[0])
 }
 
-func runReview(ctx context.Context, env *command.Env, flags *reviewFlags, agent launch.Agent, prompt string) error {
+func runReview(ctx context.Context, env *command.Env, flags *reviewFlags, agent, prompt string) error {
 	if flags.chat && !env.IsInteractive() {
 		return errors.New("--chat needs a terminal")
 	}

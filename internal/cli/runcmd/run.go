@@ -48,12 +48,15 @@ func NewRunCommand(env *command.Env) *cobra.Command {
 		recipe launch.Recipe
 	)
 	cmd := &cobra.Command{
-		Use:   "run [flags] (claude [-- ARGS] | codex [-- ARGS] | -- COMMAND...)",
+		Use:   "run [flags] (AGENT [-- ARGS] | -- COMMAND...)",
 		Short: "Run an agent on a copy of this repository, in a sandbox whose only way out is the proxy",
 		Long: `Run an agent, or any other command, in a container with a copy of this repository.
 The sandbox cannot reach this computer, holds no real credential, and has no way out
 except the proxy. When the command ends, the sandbox is removed and its changes are
 kept. The commands diff, apply, push, resume and discard work with those changes.
+
+AGENT is one of ` + builtinNames() + `,
+or an entry under "agents" in the configuration.
 
 This needs Docker or Podman. If no server is running, one is started in the background.`,
 		Example: `  sandstile run claude
@@ -63,14 +66,14 @@ This needs Docker or Podman. If no server is running, one is started in the back
 		Args: cobra.MatchAll(
 			flags.validate,
 			func(cmd *cobra.Command, args []string) (err error) {
-				recipe, err = parseRunArgs(args, cmd.ArgsLenAtDash())
+				recipe, err = parseRunArgs(cmd.Context(), env, args, cmd.ArgsLenAtDash())
 				return err
 			},
 			command.NotBoth("pr", "fix"),
 			command.NotBlank("fix"),
 		),
-		ValidArgs: agentNames(),
-		RunE:      command.Action(func(ctx context.Context, _ []string) error { return run(ctx, env, &flags, recipe) }),
+		ValidArgsFunction: completeAgents(env),
+		RunE:              command.Action(func(ctx context.Context, _ []string) error { return run(ctx, env, &flags, recipe) }),
 	}
 	set := cmd.Flags()
 	addNameFlag(cmd, &flags.name)
@@ -104,21 +107,23 @@ func (f *runFlags) validate(cmd *cobra.Command, _ []string) error {
 
 // parseRunArgs returns a recipe with the agent, if any, and its arguments. The parameter dash is
 // the number of arguments before --, or -1 if there is no --.
-func parseRunArgs(args []string, dash int) (launch.Recipe, error) {
+func parseRunArgs(ctx context.Context, env *command.Env, args []string, dash int) (launch.Recipe, error) {
 	if dash < 0 {
 		dash = len(args)
 	}
 	switch {
 	case len(args) == 0:
-		return launch.Recipe{}, errors.New("name an agent, claude or codex, or give a COMMAND after --")
+		return launch.Recipe{}, fmt.Errorf("name an agent (%s), or give a COMMAND after --", builtinNames())
 	case dash == 0:
 		return launch.Recipe{Args: args}, nil
-	case !launch.Agent(args[0]).IsKnown():
-		return launch.Recipe{}, fmt.Errorf("%q is no agent: name claude or codex, or put -- before any other command", args[0])
-	case dash > 1:
+	}
+	if err := checkAgentName(ctx, env, args[0]); err != nil {
+		return launch.Recipe{}, err
+	}
+	if dash > 1 {
 		return launch.Recipe{}, fmt.Errorf("put -- before the arguments for %s", args[0])
 	}
-	return launch.Recipe{Agent: launch.Agent(args[0]), Args: args[1:]}, nil
+	return launch.Recipe{Agent: args[0], Args: args[1:]}, nil
 }
 
 func run(ctx context.Context, env *command.Env, flags *runFlags, recipe launch.Recipe) error {
@@ -151,7 +156,7 @@ func run(ctx context.Context, env *command.Env, flags *runFlags, recipe launch.R
 	}
 	defer r.Serve.Close()
 	r.Task = taskText
-	agentCredentials, err := signin.NamedForAgent(ctx, r.Serve, recipe.Agent, spec.Credentials)
+	agentCredentials, err := signin.NamedForAgent(ctx, r.Serve, r.agent, spec.Credentials)
 	if err != nil {
 		return err
 	}
@@ -175,7 +180,7 @@ func run(ctx context.Context, env *command.Env, flags *runFlags, recipe launch.R
 	if err := r.openSession(ctx, spec); err != nil {
 		return err
 	}
-	if err := r.supervise(ctx, recipe.Command(flags.sandbox.unattended)); err != nil || !flags.push {
+	if err := r.supervise(ctx, r.Recipe.Command(flags.sandbox.mode(env.Console))); err != nil || !flags.push {
 		return err
 	}
 	return changescmd.PushAfterRun(ctx, env, r.Serve, r.Run.Session.ID, r.Plan.Repositories[0], r.canAsk)

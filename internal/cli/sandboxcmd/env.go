@@ -126,7 +126,6 @@ func warnAboutCredentials(ctx context.Context, env *command.Env, admin *client.C
 	if err != nil {
 		return err
 	}
-	hasAgentCredential := false
 	for _, credential := range credentials {
 		if sandboxEnv.StandIns[credential.Name] == "" { // The session does not have this credential.
 			continue
@@ -134,11 +133,8 @@ func warnAboutCredentials(ctx context.Context, env *command.Env, admin *client.C
 		if credential.Health != inject.Healthy {
 			env.Messagef("Warning: the credential %s is not healthy: %s.", credential.Name, credential.Detail)
 		}
-		if credential.Agent() != "" {
-			hasAgentCredential = true
-		}
 	}
-	if forAgent && !hasAgentCredential {
+	if forAgent && len(sandboxEnv.Credentials) == 0 {
 		env.Messagef("Warning: this session has no credential for Claude Code or Codex, so neither will be signed in. See `sandstile credentials`.")
 	}
 	return nil

@@ -6,8 +6,8 @@ import (
 	"path/filepath"
 
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/cli/command"
-	"github.com/sandstile/sandstile/internal/sandbox/launch"
 )
 
 const (
@@ -26,8 +26,8 @@ type method struct {
 
 // availableMethods returns the methods for an agent on the operating system goos. It looks whether
 // sign-in files exist but reads none, because the user has not chosen one yet.
-func availableMethods(env *command.Env, agent launch.Agent, goos string) []method {
-	if agent == launch.Codex {
+func availableMethods(env *command.Env, agent agent.Definition, goos string) []method {
+	if agent.Name == "codex" {
 		return codexMethods(env)
 	}
 	methods := []method{

@@ -11,11 +11,11 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/cli/format"
-	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/server/session"
 )
 
@@ -23,7 +23,7 @@ import (
 // among those named or, if named is nil, the only one that the server has for the agent.
 //
 // If that credential is missing or unusable, canAsk is set and named is nil, it offers to set one up.
-func FindCredential(ctx context.Context, env *command.Env, admin *client.Client, agent launch.Agent, named []string, canAsk bool) (api.Credential, error) {
+func FindCredential(ctx context.Context, env *command.Env, admin *client.Client, agent agent.Definition, named []string, canAsk bool) (api.Credential, error) {
 	canOffer := canAsk && named == nil
 	for {
 		all, err := admin.Credentials(ctx)
@@ -34,7 +34,7 @@ func FindCredential(ctx context.Context, env *command.Env, admin *client.Client,
 		if named != nil {
 			candidates = slices.DeleteFunc(slices.Clone(named), func(name string) bool { return !slices.Contains(candidates, name) })
 		} else if len(candidates) > 1 {
-			return api.Credential{}, fmt.Errorf("there are several credentials for %s (%s): choose one with --credential NAME", agent, session.JoinNames(candidates))
+			return api.Credential{}, fmt.Errorf("there are several credentials for %s (%s): choose one with --credential NAME", agent.Name, session.JoinNames(candidates))
 		}
 
 		var problem string
@@ -46,13 +46,13 @@ func FindCredential(ctx context.Context, env *command.Env, admin *client.Client,
 			}
 			problem = fmt.Sprintf("the credential %s is not healthy (%s): %s", credential.Name, credential.Health, strings.TrimSuffix(credential.Detail, "."))
 		case named != nil:
-			problem = fmt.Sprintf("%s has no credential among those that you named (%s)", agent, strings.Join(named, ", "))
+			problem = fmt.Sprintf("%s has no credential among those that you named (%s)", agent.Name, strings.Join(named, ", "))
 		default:
-			problem = fmt.Sprintf("%s has no credential", agent)
+			problem = fmt.Sprintf("%s has no credential", agent.Name)
 		}
 		if !canOffer {
 			return api.Credential{}, fmt.Errorf("%s; run `sandstile run %s` on a terminal to set one up, or add it under credentials in the configuration; "+
-				"a variable counts only if serve was started with it", problem, agent)
+				"a variable counts only if serve was started with it", problem, agent.Name)
 		}
 
 		canOffer = false
@@ -64,7 +64,7 @@ func FindCredential(ctx context.Context, env *command.Env, admin *client.Client,
 
 // NamedForAgent returns those of the named credentials that the agent can use, or nil if there are none.
 // It fails if the server lacks one of the names, so that a misspelling does not lead to another credential.
-func NamedForAgent(ctx context.Context, admin *client.Client, agent launch.Agent, named []string) ([]string, error) {
+func NamedForAgent(ctx context.Context, admin *client.Client, agent agent.Definition, named []string) ([]string, error) {
 	all, err := admin.Credentials(ctx)
 	if err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func NamedForAgent(ctx context.Context, admin *client.Client, agent launch.Agent
 		if credential.Name == "" {
 			return nil, session.UnknownCredentialError(name, format.Each(all, func(c api.Credential) string { return c.Name }))
 		}
-		if credential.Agent() == string(agent) {
+		if agent.CanUse(credential.Profile) {
 			usable = append(usable, name)
 		}
 	}
@@ -83,10 +83,10 @@ func NamedForAgent(ctx context.Context, admin *client.Client, agent launch.Agent
 }
 
 // namesForAgent returns the names of the credentials that an agent can use.
-func namesForAgent(credentials []api.Credential, agent launch.Agent) []string {
+func namesForAgent(credentials []api.Credential, agent agent.Definition) []string {
 	var names []string
 	for _, credential := range credentials {
-		if credential.Agent() == string(agent) {
+		if agent.CanUse(credential.Profile) {
 			names = append(names, credential.Name)
 		}
 	}

@@ -14,10 +14,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/cli/console/consoletest"
-	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/server"
 	"github.com/sandstile/sandstile/internal/server/config"
 	"github.com/sandstile/sandstile/internal/server/state"
@@ -81,7 +81,7 @@ func (f *fixture) startServer(file string) {
 }
 
 // runWizard types a choice, and then a paste if there is one. It returns all that the terminal showed.
-func (f *fixture) runWizard(agent launch.Agent, choice, paste string) (shown string, err error) {
+func (f *fixture) runWizard(agent agent.Definition, choice, paste string) (shown string, err error) {
 	done := make(chan error, 1)
 	go func() { done <- runWizard(f.t.Context(), f.env, f.admin, agent) }()
 	shown = f.terminal.WaitFor("nothing to stop: ")
@@ -117,7 +117,7 @@ func TestPastedSecretIsSavedWithoutEcho(t *testing.T) {
 	f := newFixture(t)
 	t.Setenv("OPENAI_API_KEY", "made-up-other-key-0123456789")
 	f.startServer("")
-	shown, err := f.runWizard("claude", "9\n2", "wrong\x15 made-up-real-\r key-0123456789x\x7f\r")
+	shown, err := f.runWizard(builtinAgent("claude"), "9\n2", "wrong\x15 made-up-real-\r key-0123456789x\x7f\r")
 	assert.NoError(t, err)
 	assert.Contains(t, shown, "claude setup-token", "Anthropic's terms", "needs OPENAI_API_KEY")
 	f.wantCredentials("claude claude-oauth ok", "codex codex-api-key ok")
@@ -135,11 +135,11 @@ func TestExpiredSignInIsReportedAndCanBeReplaced(t *testing.T) {
 	f := newFixture(t)
 	file := f.writeFile(".claude/.credentials.json", `{"claudeAiOauth":{"accessToken":"`+realKey+`","expiresAt":1000000000000}}`)
 	f.startServer("")
-	shown, err := f.runWizard("claude", "3", "")
+	shown, err := f.runWizard(builtinAgent("claude"), "3", "")
 	assert.Contains(t, shown, file)
 	assert.ErrorContains(t, err, "expired", "start `claude`")
 
-	shown, err = f.runWizard("claude", "1", realKey+"\r")
+	shown, err = f.runWizard(builtinAgent("claude"), "1", realKey+"\r")
 	assert.NoError(t, err)
 	assert.Contains(t, shown, "expired", "replace it")
 	f.wantCredentials("claude claude-api-key ok")
@@ -149,7 +149,7 @@ func TestFailedCredentialIsReplacedUnderSameName(t *testing.T) {
 	f := newFixture(t)
 	f.writeFile(strings.TrimPrefix(f.configFile, f.home), "credentials:\n  - {name: mine, profile: claude-api-key, file: gone}\n")
 	f.startServer("")
-	_, err := f.runWizard("claude", "1", realKey+"\r")
+	_, err := f.runWizard(builtinAgent("claude"), "1", realKey+"\r")
 	assert.NoError(t, err)
 	f.wantCredentials("mine claude-api-key ok")
 }
@@ -159,21 +159,21 @@ func TestFindCredentialTakesOnlyOrFirstNamed(t *testing.T) {
 	f.writeFile("key", realKey)
 	f.startServer(f.writeFile("config.yaml", "credentials: [{name: ann, profile: claude-api-key, file: key}, {name: bob, profile: claude-oauth, file: key},"+
 		"{name: gone, profile: claude-api-key, file: gone}, {name: codex, profile: codex-api-key, file: key}]"))
-	choose := func(agent launch.Agent, named ...string) (string, error) {
+	choose := func(agent agent.Definition, named ...string) (string, error) {
 		credential, err := FindCredential(t.Context(), f.env, f.admin, agent, named, false)
 		return credential.Name, err
 	}
-	if only, first := assert.Must(choose(launch.Codex))(t), assert.Must(choose(launch.Claude, "codex", "bob", "ann"))(t); only != "codex" || first != "bob" {
+	if only, first := assert.Must(choose(builtinAgent("codex")))(t), assert.Must(choose(builtinAgent("claude"), "codex", "bob", "ann"))(t); only != "codex" || first != "bob" {
 		t.Errorf("chose %q and %q", only, first)
 	}
-	_, err := choose(launch.Claude)
+	_, err := choose(builtinAgent("claude"))
 	assert.ErrorContains(t, err, "several credentials for claude (ann, bob, gone)", "--credential NAME")
-	_, err = choose(launch.Claude, "gone", "ann")
+	_, err = choose(builtinAgent("claude"), "gone", "ann")
 	assert.ErrorContains(t, err, "gone is not healthy (failed)")
 
-	assert.Equal(t, assert.Must(NamedForAgent(t.Context(), f.admin, launch.Claude, []string{"codex", "bob"}))(t), []string{"bob"})
-	assert.Equal(t, assert.Must(NamedForAgent(t.Context(), f.admin, launch.Codex, []string{"bob"}))(t), nil)
-	_, err = NamedForAgent(t.Context(), f.admin, launch.Claude, []string{"bobb"})
+	assert.Equal(t, assert.Must(NamedForAgent(t.Context(), f.admin, builtinAgent("claude"), []string{"codex", "bob"}))(t), []string{"bob"})
+	assert.Equal(t, assert.Must(NamedForAgent(t.Context(), f.admin, builtinAgent("codex"), []string{"bob"}))(t), nil)
+	_, err = NamedForAgent(t.Context(), f.admin, builtinAgent("claude"), []string{"bobb"})
 	assert.ErrorContains(t, err, `no credential "bobb"`, "ann, bob")
 }
 
@@ -182,12 +182,12 @@ func TestSourceWithoutTokenIsNotSaved(t *testing.T) {
 	authFile := f.writeFile("elsewhere/auth.json", `{"OPENAI_API_KEY":"`+realKey+`"}`)
 	f.env.Environ = append(f.env.Environ, "CODEX_HOME="+filepath.Dir(authFile))
 	f.startServer("")
-	shown, err := f.runWizard("codex", "2", "")
+	shown, err := f.runWizard(builtinAgent("codex"), "2", "")
 	assert.Contains(t, shown, "OpenAI's terms")
 	assert.ErrorContains(t, err, "nothing was saved")
 	f.wantNothingSaved()
 
-	_, err = f.runWizard("codex", "3", "")
+	_, err = f.runWizard(builtinAgent("codex"), "3", "")
 	assert.NoError(t, err)
 	f.wantCredentials("codex codex-api-key ok")
 }
@@ -201,7 +201,7 @@ func TestNothingIsSavedWithoutAnAnswer(t *testing.T) {
 		{"1", "\r", "no key or token"},
 		{"1", "export KEY=x\r", "no key or token"},
 	} {
-		_, err := f.runWizard("codex", test.choice, test.paste)
+		_, err := f.runWizard(builtinAgent("codex"), test.choice, test.paste)
 		assert.ErrorContains(t, err, test.want)
 		f.wantNothingSaved()
 	}
@@ -211,16 +211,21 @@ func TestWizardReportsServerWithOtherConfigFile(t *testing.T) {
 	f := newFixture(t)
 	other := f.writeFile("other.yaml", "hold: 5s\n")
 	f.startServer(other)
-	_, err := f.runWizard("claude", "1", realKey+"\r")
+	_, err := f.runWizard(builtinAgent("claude"), "1", realKey+"\r")
 	assert.ErrorContains(t, err, "saved in "+f.configFile, "serve uses "+other, "{name: claude, profile: claude-api-key, file: ")
 }
 
 func TestKeychainIsOfferedOnlyOnMacOS(t *testing.T) {
 	env := newFixture(t).env
-	if methods := availableMethods(env, "claude", "linux"); len(methods) != 2 {
+	if methods := availableMethods(env, builtinAgent("claude"), "linux"); len(methods) != 2 {
 		t.Errorf("Linux has %+v", methods)
 	}
-	methods := availableMethods(env, "claude", "darwin")
+	methods := availableMethods(env, builtinAgent("claude"), "darwin")
 	manual := assert.Must(os.ReadFile("../../../docs/guides/claude-code.md"))(t)
 	assert.Contains(t, string(manual), "command: ["+strings.Join(methods[len(methods)-1].source.Command, ", ")+"]")
+}
+
+func builtinAgent(name string) agent.Definition {
+	d, _ := agent.Builtin().Find(name)
+	return d
 }

@@ -11,16 +11,16 @@ import (
 	"strconv"
 
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/cli/command"
-	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/server/config"
 )
 
 // runWizard asks how an agent should sign in, saves that in the default configuration file, and
 // has the server reload. It fails unless the server then has a healthy credential.
-func runWizard(ctx context.Context, env *command.Env, admin *client.Client, agent launch.Agent) error {
+func runWizard(ctx context.Context, env *command.Env, admin *client.Client, agent agent.Definition) error {
 	configFile, err := config.DefaultPath()
 	if err != nil {
 		return err
@@ -29,7 +29,7 @@ func runWizard(ctx context.Context, env *command.Env, admin *client.Client, agen
 	if err != nil {
 		return err
 	}
-	name := string(agent)
+	name := agent.Name
 	// An only credential is replaced. With two, the user would have to name one in every session.
 	if names := namesForAgent(credentials, agent); len(names) == 1 {
 		name = names[0]
@@ -38,7 +38,7 @@ func runWizard(ctx context.Context, env *command.Env, admin *client.Client, agen
 		env.Messagef("The credential %s cannot be used: %s.", name, old.Detail)
 		env.Messagef("Or replace it in %s. The sandbox gets only a stand-in.", configFile)
 	} else {
-		env.Messagef("There is no healthy credential for %s. One can be saved in %s; the sandbox gets only a stand-in.", agent, configFile)
+		env.Messagef("There is no healthy credential for %s. One can be saved in %s; the sandbox gets only a stand-in.", agent.Name, configFile)
 	}
 	chosen, err := chooseMethod(ctx, env, agent)
 	if err != nil {
@@ -77,7 +77,7 @@ func runWizard(ctx context.Context, env *command.Env, admin *client.Client, agen
 }
 
 // chooseMethod lists the methods, and asks until the user picks one or gives up.
-func chooseMethod(ctx context.Context, env *command.Env, agent launch.Agent) (method, error) {
+func chooseMethod(ctx context.Context, env *command.Env, agent agent.Definition) (method, error) {
 	methods := availableMethods(env, agent, runtime.GOOS)
 	var terms []string
 	for i, m := range methods {
@@ -95,7 +95,7 @@ func chooseMethod(ctx context.Context, env *command.Env, agent launch.Agent) (me
 			return method{}, err
 		}
 		if answer == "" {
-			return method{}, fmt.Errorf("%s needs a credential: run this again to set one up, or name one in the configuration", agent)
+			return method{}, fmt.Errorf("%s needs a credential: run this again to set one up, or name one in the configuration", agent.Name)
 		}
 		if n, _ := strconv.Atoi(answer); 1 <= n && n <= len(methods) {
 			return methods[n-1], nil

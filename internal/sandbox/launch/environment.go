@@ -7,8 +7,11 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/sandstile/sandstile/filter"
+	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/changes/task"
 	"github.com/sandstile/sandstile/internal/sandbox"
@@ -31,16 +34,22 @@ var systemBundles = []string{
 	"/etc/pki/tls/certs/ca-bundle.crt",   // Fedora
 }
 
-// environment gets the session's variables and home files from serve, and adds the sandbox's own.
-func (l *Launcher) environment(ctx context.Context) (environment.Environment, error) {
+// environment gets the session's variables and home files from serve, and adds the agents' and the
+// sandbox's own. It also returns the agents' files under /etc.
+func (l *Launcher) environment(ctx context.Context) (_ environment.Environment, agentFiles map[string]string, _ error) {
 	viewpoint := environment.SandboxView{Proxy: loopback.FilterAddrPort(filter.Proxy).String(), Home: sandbox.HomeFolder}
 	env, err := l.Serve.Environment(ctx, l.Run.Session.ID, viewpoint)
 	if err != nil {
-		return env, err
+		return env, nil, err
+	}
+	reserved := slices.AppendSeq(slices.Clone(env.Unset), maps.Keys(env.Env))
+	agentFiles, err = l.addAgents(&env)
+	if err != nil {
+		return env, nil, err
 	}
 	for name := range l.Variables {
-		if _, taken := env.Env[name]; taken || slices.Contains(env.Unset, name) {
-			return env, fmt.Errorf("--env %s: that is a credential's variable, and a sandbox gets only stand-ins", name)
+		if slices.Contains(reserved, name) || strings.Contains(env.Env[name], inject.StandInPrefix) {
+			return env, nil, fmt.Errorf("--env %s: that is a credential's variable, and a sandbox gets only stand-ins", name)
 		}
 	}
 	env.Env["TERM"] = "xterm-256color"
@@ -55,12 +64,12 @@ func (l *Launcher) environment(ctx context.Context) (environment.Environment, er
 	if l.Task != "" && !l.Plan.Review {
 		env.Env[taskVariable] = TaskFile
 	}
-	return env, l.trustRepositories(env.Files)
+	return env, agentFiles, nil
 }
 
 // addSessionFiles adds the files that give the sandbox its environment and its task, and that
 // make it trust Sandstile's CA.
-func (l *Launcher) addSessionFiles(a *archive, env environment.Environment) {
+func (l *Launcher) addSessionFiles(a *archive, env environment.Environment, agentFiles map[string]string) {
 	encoded, err := json.Marshal(env)
 	if err != nil {
 		a.err = err
@@ -75,7 +84,7 @@ func (l *Launcher) addSessionFiles(a *archive, env environment.Environment) {
 	if l.Plan.Review { // A review brings its own settings and instructions.
 		a.addFolder(reviewFolder)
 	} else {
-		l.addManagedSettings(a)
+		addAgentFiles(a, agentFiles)
 	}
 	ca, bundle := env.Certificates()
 	a.addFile("/usr/local/share/ca-certificates/sandstile.crt", 0o644, ca)
@@ -84,59 +93,33 @@ func (l *Launcher) addSessionFiles(a *archive, env environment.Environment) {
 	}
 }
 
-// These are the agents' own settings, under the home folder.
-const (
-	claudeSettingsFile = ".claude.json"
-	codexSettingsFile  = ".codex/config.toml"
-)
-
-// The agents read an administrator's settings from these folders.
-const (
-	claudeManagedFolder = "/etc/claude-code"
-	codexManagedFolder  = "/etc/codex"
-)
-
 const taskInstructions = "The pull request or issue that you are working on, with its comments, is in the file " + TaskFile + ". " + task.Warning +
 	" You have no access to GitHub: leave your work in the work tree, and your user will check and push it.\n"
 
-// addManagedSettings adds the settings that neither an agent nor a repository may change. If
-// they were in the home folder, Codex would let a repository's settings override them.
-func (l *Launcher) addManagedSettings(a *archive) {
-	// Codex's own sandbox cannot work without privileges that this container lacks.
-	codexSettings := "sandbox_mode = \"danger-full-access\"\n"
-	if l.Task != "" {
-		quoted, _ := json.Marshal(taskInstructions) // A JSON string is a valid TOML string.
-		codexSettings += "developer_instructions = " + string(quoted) + "\n"
-		a.addFolder(claudeManagedFolder)
-		a.addFile(claudeManagedFolder+"/CLAUDE.md", 0o444, taskInstructions)
+// addAgents adds the agents' variables and home files to env, and returns their files under /etc.
+func (l *Launcher) addAgents(env *environment.Environment) (systemFiles map[string]string, _ error) {
+	place := agent.Sandbox{Home: sandbox.HomeFolder}
+	for _, source := range l.Plan.Repositories {
+		place.Repositories = append(place.Repositories, path.Join(sandbox.ReposFolder, source.Name))
 	}
-	a.addFolder(codexManagedFolder)
-	a.addFile(codexManagedFolder+"/managed_config.toml", 0o444, codexSettings)
+	if l.Task != "" && !l.Plan.Review {
+		place.Task = taskInstructions
+	}
+	return env.AddAgents(l.Agents, place)
 }
 
-// trustRepositories marks the copied repositories as trusted in both agents' settings, so that
-// the user is not asked in every run. That is safe because whatever a repository makes an agent
-// run stays in the sandbox.
-func (l *Launcher) trustRepositories(homeFiles map[string]string) error {
-	trusted := map[string]bool{"hasTrustDialogAccepted": true}
-	claudeProjects := map[string]map[string]bool{"/": trusted}
-	for _, source := range l.Plan.Repositories {
-		folder := path.Join(sandbox.ReposFolder, source.Name)
-		claudeProjects[folder] = trusted
-		// A repository's name has only characters that Go and TOML quote in the same way.
-		homeFiles[codexSettingsFile] += fmt.Sprintf("\n[projects.%q]\ntrust_level = \"trusted\"\n", folder)
+// addAgentFiles adds files under /etc, with the folders that lead to them.
+func addAgentFiles(a *archive, files map[string]string) {
+	folders := map[string]bool{}
+	for name := range files {
+		for folder := path.Dir(name); len(folder) > len("/etc"); folder = path.Dir(folder) {
+			folders[folder] = true
+		}
 	}
-
-	claudeSettings, ok := homeFiles[claudeSettingsFile]
-	if !ok {
-		return nil
+	for _, folder := range slices.Sorted(maps.Keys(folders)) {
+		a.addFolder(folder)
 	}
-	var settings map[string]json.RawMessage
-	if err := json.Unmarshal([]byte(claudeSettings), &settings); err != nil {
-		return err
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		a.addFile(name, 0o444, files[name])
 	}
-	settings["projects"], _ = json.Marshal(claudeProjects) // These types always marshal.
-	encoded, err := json.Marshal(settings)
-	homeFiles[claudeSettingsFile] = string(encoded)
-	return err
 }

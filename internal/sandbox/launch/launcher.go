@@ -6,16 +6,14 @@ package launch
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os/exec"
 	"path"
 	"slices"
 	"strings"
 
-	image "github.com/sandstile/sandstile/deploy/sandbox"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/notes"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
@@ -42,6 +40,8 @@ type Launcher struct {
 	Run    api.SandboxRun
 	Plan   sandbox.Plan
 	Recipe Recipe
+	// Agents are those that the sandbox is set up for.
+	Agents agent.Set
 	// Program is the build of Sandstile to put into the sandbox.
 	Program Program
 	// Notes are files for the agent's home, by their slash path under it.
@@ -83,7 +83,7 @@ func (l *Launcher) Build(ctx context.Context) error {
 // startSandbox starts the container in which the agent will run.
 func (l *Launcher) startSandbox(ctx context.Context) error {
 	e, r := l.engine(), l.Run.Resources
-	env, err := l.environment(ctx)
+	env, agentFiles, err := l.environment(ctx)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (l *Launcher) startSandbox(ctx context.Context) error {
 	if err := e.Create(ctx, append(args, l.publishedPorts()...)); err != nil {
 		return err
 	}
-	if err := l.copyInto(ctx, sandbox.RoleSandbox, "/", func(a *archive) { l.addSessionFiles(a, env) }); err != nil {
+	if err := l.copyInto(ctx, sandbox.RoleSandbox, "/", func(a *archive) { l.addSessionFiles(a, env, agentFiles) }); err != nil {
 		return err
 	}
 	return e.Start(ctx, l.name(sandbox.RoleSandbox))
@@ -151,30 +151,4 @@ func (l *Launcher) Kill(ctx context.Context) {
 		_ = l.engine().Kill(ctx, l.name(host.role))
 		_ = l.engine().Kill(ctx, l.name(host.relayRole))
 	}
-}
-
-const defaultImagePrefix = "sandstile-sandbox:"
-
-// DefaultImage returns the name of the default image. Its tag is a hash of the Dockerfile, so
-// that a changed Dockerfile leads to a new build.
-func DefaultImage() string {
-	sum := sha256.Sum256([]byte(image.Dockerfile))
-	return fmt.Sprintf("%s%x", defaultImagePrefix, sum[:6])
-}
-
-// IsDefaultImage reports whether name is any version of the default image.
-func IsDefaultImage(name string) bool { return strings.HasPrefix(name, defaultImagePrefix) }
-
-// FetchImage builds the default image or pulls any other. It writes the engine's output to progress.
-func FetchImage(ctx context.Context, engineName sandbox.EngineName, name string, progress io.Writer) error {
-	var err error
-	if name == DefaultImage() {
-		err = engine.New(engineName).BuildImage(ctx, name, image.Dockerfile, progress)
-	} else {
-		err = engine.New(engineName).PullImage(ctx, name, progress)
-	}
-	if err != nil {
-		return fmt.Errorf("there is no image %s, since %w", name, err)
-	}
-	return nil
 }

@@ -3,33 +3,26 @@ package launch
 import (
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/cmdline"
+	"github.com/sandstile/sandstile/internal/agent/conversation"
 	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 	"github.com/sandstile/sandstile/internal/sandbox/compose"
 )
 
-// An Agent is the name of a coding agent's program. The names of its credential profiles begin with it.
-type Agent string
-
-// The supported agents.
-const (
-	Claude Agent = "claude"
-	Codex  Agent = "codex"
-)
-
-// IsKnown reports whether a is a supported agent.
-func (a Agent) IsKnown() bool { return a == Claude || a == Codex }
-
 // A Recipe holds the arguments of `sandstile run` that a resume needs again but serve does not.
 // It is stored as JSON in the Recipe field of the sandbox's plan.
 type Recipe struct {
-	// Agent is empty if the sandbox runs some other command.
-	Agent Agent `json:"agent,omitempty"`
+	// Agent is the agent's name, or empty if the sandbox runs some other command.
+	Agent string `json:"agent,omitempty"`
+	// Entry is the agent's entry. A resume replaces it with the current one, unless that has left the configuration.
+	Entry *agent.Definition `json:"entry,omitempty"`
+	// Conversation has the paths that any of the session's sandboxes has stored.
+	Conversation conversation.Paths `json:"conversation,omitzero"`
 	// Args are the agent's arguments, or the whole command if there is no agent.
 	Args []string `json:"args,omitempty"`
 	// Env has the values of --env, each NAME or NAME=VALUE.
@@ -60,47 +53,29 @@ func (r Recipe) SessionHold(unattended bool) *duration.Duration {
 }
 
 // Command returns the command for a session's first sandbox.
-func (r Recipe) Command(unattended bool) []string {
-	command, args := []string{string(r.Agent)}, r.Args
-	switch r.Agent {
-	case Claude:
-		if unattended {
-			command = append(command, cmdline.ClaudeUnattended...)
-		}
-	case Codex:
-		hasExec := len(args) > 0 && (args[0] == "exec" || args[0] == "e")
-		if hasExec {
-			args = args[1:]
-		}
-		if unattended || hasExec {
-			command = append(command, "exec")
-		}
-	default:
+func (r Recipe) Command(mode cmdline.Mode) []string {
+	if r.Entry == nil {
 		return r.Args
 	}
-	return slices.Concat(command, args)
+	return r.Entry.FirstCommand(r.Args, mode)
 }
 
 // Resume returns the command for a resumed sandbox, with the earlier arguments that it had to
-// leave out, and updates r for the next resume. It sets the fields Earlier and LostWorktrees of
+// leave out, and updates r for the next resume. It sets the fields PreviousArgs and LostWorktrees of
 // options itself. If the recipe has no agent, new arguments replace the whole command.
 func (r *Recipe) Resume(options cmdline.ResumeOptions) (command []string, leftOut []cmdline.Omission) {
-	if r.Agent == "" {
+	if r.Entry == nil {
 		if len(options.NewArgs) > 0 {
 			r.Args = options.NewArgs
 		}
 		return r.Args, nil
 	}
-	grammar := cmdline.Claude
-	if r.Agent == Codex {
-		grammar = cmdline.Codex
-	}
 	options.PreviousArgs = r.Args
 	options.LostWorktrees = !r.KeepsWorktrees
-	result := grammar.Resume(options)
+	result := r.Entry.ResumeCommand(options)
 	r.Args = result.SavedArgs
 	r.KeepsWorktrees = true
-	return append([]string{string(r.Agent)}, result.Args...), result.Omitted
+	return result.Args, result.Omitted
 }
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)

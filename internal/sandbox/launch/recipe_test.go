@@ -3,32 +3,39 @@ package launch_test
 import (
 	"encoding/json"
 	"maps"
-	"os"
 	"strings"
 	"testing"
 
-	"github.com/sandstile/sandstile/deploy/sandbox"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/cmdline"
 	"github.com/sandstile/sandstile/internal/sandbox/launch"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
+// builtinEntry returns nil for a name that is no agent's.
+func builtinEntry(name string) *agent.Definition {
+	if d, err := agent.Builtin().Find(name); err == nil {
+		return &d
+	}
+	return nil
+}
+
 func TestRecipeCommand(t *testing.T) {
 	for _, c := range []struct {
-		agent      launch.Agent
+		agent      string
 		args       string
 		unattended bool
 		want       string
 	}{
 		{"", "make test", true, "make test"},
-		{launch.Claude, "", false, "claude"},
-		{launch.Claude, "hi", true, "claude --print --dangerously-skip-permissions hi"},
-		{launch.Codex, "hi", true, "codex exec hi"},
-		{launch.Codex, "exec hi", true, "codex exec hi"},
-		{launch.Codex, "e hi", false, "codex exec hi"},
+		{"claude", "", false, "claude"},
+		{"claude", "hi", true, "claude --print --dangerously-skip-permissions hi"},
+		{"codex", "hi", true, "codex exec hi"},
+		{"codex", "exec hi", true, "codex exec hi"},
+		{"codex", "e hi", false, "codex exec hi"},
 	} {
-		recipe := launch.Recipe{Agent: c.agent, Args: strings.Fields(c.args)}
-		if got := strings.Join(recipe.Command(c.unattended), " "); got != c.want {
+		recipe := launch.Recipe{Entry: builtinEntry(c.agent), Args: strings.Fields(c.args)}
+		if got := strings.Join(recipe.Command(cmdline.Mode{Unattended: c.unattended}), " "); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}
@@ -44,6 +51,7 @@ func TestRecipeResume(t *testing.T) {
 	} {
 		var recipe launch.Recipe
 		assert.NoError(t, json.Unmarshal([]byte(c.stored), &recipe))
+		recipe.Entry = builtinEntry(recipe.Agent)
 		first, _ := recipe.Resume(cmdline.ResumeOptions{NewArgs: strings.Fields(c.args)})
 		second, _ := recipe.Resume(cmdline.ResumeOptions{})
 		if strings.Join(first, " ") != c.want || strings.Join(second, " ") != c.wantNext {
@@ -71,14 +79,5 @@ func TestRecipeVariablesRefusesTokensAndReservedNames(t *testing.T) {
 		if err != nil && strings.Contains(err.Error(), token) {
 			t.Errorf("the error repeats the token: %v", err)
 		}
-	}
-}
-
-func TestDefaultImageHasTestedAgentVersions(t *testing.T) {
-	tested := string(assert.Must(os.ReadFile("../../../e2e/agents/package.json"))(t))
-	for _, name := range []string{"@anthropic-ai/claude-code", "@openai/codex"} {
-		_, rest, _ := strings.Cut(sandbox.Dockerfile, name+"@")
-		version, _, _ := strings.Cut(rest, " ")
-		assert.Contains(t, tested, `"`+name+`": "`+version+`"`)
 	}
 }

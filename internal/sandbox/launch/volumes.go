@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sandstile/sandstile/internal/agent/conversation"
 	"github.com/sandstile/sandstile/internal/agent/notes"
 	"github.com/sandstile/sandstile/internal/changes/repo"
 	"github.com/sandstile/sandstile/internal/sandbox"
@@ -48,7 +49,12 @@ func (l *Launcher) initVolumes(ctx context.Context) error {
 	if err := e.CreateAndAudit(ctx, l.name(role), args, l.Warn); err != nil {
 		return err
 	}
-	if err := l.copyInto(ctx, role, path.Dir(sandbox.ProgramPath), l.Program.addTo); err != nil {
+	paths, _ := json.Marshal(l.Recipe.Conversation) // These types always marshal.
+	addTools := func(a *archive) {
+		l.Program.addTo(a)
+		a.addFile(conversationPathsFile, 0o644, string(paths))
+	}
+	if err := l.copyInto(ctx, role, path.Dir(sandbox.ProgramPath), addTools); err != nil {
 		return err
 	}
 	notes, _ := json.Marshal(l.Notes) // These types always marshal.
@@ -58,17 +64,29 @@ func (l *Launcher) initVolumes(ctx context.Context) error {
 	return e.RemoveExited(ctx, l.name(role))
 }
 
+// conversationPathsFile is beside the program, in the volume that the agent cannot change.
+const conversationPathsFile = "conversation.json"
+
+// ConversationPaths returns the paths that a sandbox stores for a resume. It runs in a helper container.
+func ConversationPaths() (paths conversation.Paths, _ error) {
+	content, err := os.ReadFile(path.Join(path.Dir(sandbox.ProgramPath), conversationPathsFile))
+	if err == nil {
+		err = json.Unmarshal(content, &paths)
+	}
+	return paths, err
+}
+
 // restoreConversation unpacks a resumed session's conversation into the agent's home.
 func (l *Launcher) restoreConversation(ctx context.Context) error {
 	if !l.Resumed {
 		return nil
 	}
-	conversation, err := l.Serve.Conversation(ctx, l.Run.Session.ID)
+	stored, err := l.Serve.Conversation(ctx, l.Run.Session.ID)
 	if err != nil {
 		return err
 	}
-	defer conversation.Close()
-	if err := l.engine().WriteVolumes(ctx, l.Run.Resources, l.Plan, sandbox.JobUnpackConversation, conversation); err != nil {
+	defer stored.Close()
+	if err := l.engine().WriteVolumes(ctx, l.Run.Resources, l.Plan, sandbox.JobUnpackConversation, stored); err != nil {
 		return fmt.Errorf("restoring the conversation: %w", err)
 	}
 	return nil

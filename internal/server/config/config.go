@@ -21,6 +21,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/files/textfile"
@@ -65,6 +66,7 @@ type Config struct {
 	Backends          allowlist.Backends // Guard knows them too
 
 	Credentials   []inject.Definition
+	Agents        agent.Set // the built-in ones too
 	NotifyCommand []string
 	Limits        Limits
 	Sandbox       sandbox.Settings
@@ -98,6 +100,7 @@ func defaults() Config {
 		Hold:      30 * time.Second,
 		Retention: 30 * duration.Day,
 		Sandbox:   sandbox.DefaultSettings,
+		Agents:    agent.Builtin(),
 		Limits: Limits{
 			Connections: filter.DefaultMaxConnections,
 			Memory:      filter.DefaultMaxMemory,

@@ -87,6 +87,7 @@ func (l *loader) fileReader() reader {
 		key{"notify", mapping(
 			key{"command", l.commandReader(&l.NotifyCommand)},
 		)},
+		key{"agents", l.readAgents},
 		key{"sandbox", l.sandboxReader()},
 		key{"push", mapping(
 			key{"automatic", mapping(

@@ -6,8 +6,12 @@ import (
 	"net/url"
 
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/environment"
 )
+
+// Agents returns the built-in and the configured agents.
+func (r *Registry) Agents() agent.Set { return r.options().Agents }
 
 // Environment returns the variables and files for an open session's sandbox.
 func (r *Registry) Environment(ctx context.Context, idOrName string, from environment.SandboxView) (environment.Environment, error) {
@@ -25,6 +29,7 @@ func (r *Registry) Environment(ctx context.Context, idOrName string, from enviro
 		Trust:       options.Trust,
 		Inspect:     s.stored.Inspect,
 		Keys:        s.live.Keys,
+		Agents:      options.Agents,
 		StandIns:    map[string]inject.StandIn{},
 	}
 	spec.Proxy = cmp.Or(from.Proxy, options.Proxy)

@@ -7,6 +7,7 @@ import (
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/agent/environment"
 	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/store"
@@ -15,6 +16,7 @@ import (
 // Options configure a [Registry]. Most of them come from the configuration file.
 type Options struct {
 	Credentials []*inject.Credential
+	Agents      agent.Set
 	Guard       allowlist.Guard
 	Allow, Deny []allowlist.Rule
 	Hold        time.Duration

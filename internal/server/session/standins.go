@@ -15,7 +15,7 @@ import (
 // assignCredentials returns the named credentials for a session, each with a stand-in. A credential
 // that the session has already keeps its stand-in.
 //
-// If names is nil, the session gets each agent's only credential. It then also keeps any credential
+// If names is nil, the session gets each provider's only credential. It then also keeps any credential
 // that is missing from the configuration, so that the hosts of that credential stay closed.
 func (o *Options) assignCredentials(current []store.Credential, names []string) ([]store.Credential, error) {
 	keepMissing := names == nil
@@ -105,30 +105,40 @@ func (o *Options) keyring(session store.Session) (inject.Keyring, error) {
 	return keyring, nil
 }
 
-// credentialsByAgent returns the names of the credentials that have a profile, by agent.
-func (o *Options) credentialsByAgent() map[string][]string {
+// providerOf returns the first word of an AI profile's name, such as "gemini", which all profiles for the
+// same models share. It returns "" for any other credential.
+func providerOf(credential *inject.Credential) string {
+	if !credential.IsAI() {
+		return ""
+	}
+	provider, _, _ := strings.Cut(credential.Profile(), "-")
+	return provider
+}
+
+// credentialsByProvider returns the names of the credentials that have an AI profile.
+func (o *Options) credentialsByProvider() map[string][]string {
 	names := map[string][]string{}
 	for _, credential := range o.Credentials {
-		if agent := api.ProfileAgent(credential.Profile()); agent != "" {
-			names[agent] = append(names[agent], credential.Name())
+		if provider := providerOf(credential); provider != "" {
+			names[provider] = append(names[provider], credential.Name())
 		}
 	}
 	return names
 }
 
-// unambiguousCredentials returns the name of each credential that is the only one for its agent.
-// Several credentials for one agent may belong to different people, so none of them is chosen.
+// unambiguousCredentials returns the name of each credential that is the only one for its provider.
+// Several credentials for one provider may belong to different people, so none of them is chosen.
 func (o *Options) unambiguousCredentials() (names []string) {
-	byAgent := o.credentialsByAgent()
+	byProvider := o.credentialsByProvider()
 	for _, credential := range o.Credentials {
-		if len(byAgent[api.ProfileAgent(credential.Profile())]) == 1 {
+		if len(byProvider[providerOf(credential)]) == 1 {
 			names = append(names, credential.Name())
 		}
 	}
 	return names
 }
 
-// DefaultWarnings returns a warning for each agent that the default session has no credential for,
+// DefaultWarnings returns a warning for each provider that the default session has no credential for,
 // because the configuration has several and chooses none.
 func (r *Registry) DefaultWarnings() []string {
 	s := r.lookUp(api.DefaultSession)
@@ -138,7 +148,7 @@ func (r *Registry) DefaultWarnings() []string {
 	return r.options().ambiguityWarnings(s.stored, nil)
 }
 
-// ambiguityWarnings returns a warning for each agent that a session has no credential for, because
+// ambiguityWarnings returns a warning for each provider that a session has no credential for, because
 // there are several and none was requested.
 func (o *Options) ambiguityWarnings(stored store.Session, requested []string) (warnings []string) {
 	remedy := "open the session with one of them named (--credential NAME, or credentials in the API)"
@@ -149,10 +159,10 @@ func (o *Options) ambiguityWarnings(stored store.Session, requested []string) (w
 	if requested != nil {
 		return nil
 	}
-	byAgent := o.credentialsByAgent()
-	for _, agent := range slices.Sorted(maps.Keys(byAgent)) {
-		if names := byAgent[agent]; len(names) > 1 {
-			warnings = append(warnings, fmt.Sprintf("the session %s has no credential for %s, because there are several (%s): %s", stored.Name, agent, JoinNames(names), remedy))
+	byProvider := o.credentialsByProvider()
+	for _, provider := range slices.Sorted(maps.Keys(byProvider)) {
+		if names := byProvider[provider]; len(names) > 1 {
+			warnings = append(warnings, fmt.Sprintf("the session %s has no credential for %s, because there are several (%s): %s", stored.Name, provider, JoinNames(names), remedy))
 		}
 	}
 	return warnings
