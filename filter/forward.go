@@ -94,7 +94,7 @@ func (f *forwarder) roundTrip() error {
 	}()
 
 	proxy := httputil.ReverseProxy{
-		Transport:      f.call,
+		Transport:      f,
 		Rewrite:        f.rewrite,
 		ModifyResponse: f.checkResponse,
 		ErrorHandler:   func(_ http.ResponseWriter, _ *http.Request, err error) { f.err = f.explain(err) },
@@ -155,6 +155,20 @@ func (f *forwarder) rewrite(pr *httputil.ProxyRequest) {
 		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
 	}
+}
+
+// RoundTrip sends the rewritten request. A signature is added only here, when nothing changes any more.
+func (f *forwarder) RoundTrip(out *http.Request) (*http.Response, error) {
+	if swap := f.decision.swap; swap != nil {
+		var body io.Reader = http.NoBody
+		if f.model != nil && f.model.body != nil { // Every body that is signed has been read as a model request.
+			body = f.model.body.Reader()
+		}
+		if err := swap.Sign(out, body, f.decision.backend); err != nil {
+			return nil, notSpooled(err)
+		}
+	}
+	return f.call.RoundTrip(out)
 }
 
 // Connected implements [upstream.Caller].

@@ -94,7 +94,7 @@ func (m *modelCall) charge() {
 	if m.steered && usage.Total() == 0 { // The error that ended the reply may have been about the other message.
 		usage = inject.Usage{Input: m.request.Input.Likely, Estimated: true}
 	}
-	m.entry.Model, m.entry.Usage = cmp.Or(sanitizeWord(m.reply.Model()), m.entry.Model), usage
+	m.entry.Model, m.entry.Usage = cmp.Or(sanitizeModel(m.reply.Model()), m.entry.Model), usage
 	if account := m.session.Account; account != nil {
 		account.tokens.Charge(m.charged, usage)
 	}

@@ -34,7 +34,7 @@ func Open(d Definition) (*Credential, error) {
 }
 
 // Load is like [Open], but it reads the source at once, and fails unless the source holds a token.
-// An expired token is accepted. Load waits for the source until ctx ends.
+// An expired token is accepted, and so is a way to fetch one. Load waits for the source until ctx ends.
 func Load(ctx context.Context, d Definition) (*Credential, error) {
 	c, err := Open(d)
 	if err != nil {

@@ -133,6 +133,12 @@ func (d Definition) baseProfile() (*profile, error) {
 			p.targets = append(p.targets, r.target)
 		}
 	}
+	if p.signs(d.Source) {
+		if d.Header != "" || d.Format != "" {
+			return nil, errors.New("header and format are for an API key, so they need env, file or command")
+		}
+		p.readsEveryBody = true // A signature covers the body, so that must have arrived.
+	}
 	return &p, nil
 }
 

@@ -11,6 +11,7 @@
 //	swap, err := keyring.Check(ctx, request) // refuses foreign keys and unlisted routes
 //	...
 //	swap.Apply(out) // puts the real value on the outgoing request
+//	err = swap.Sign(out, body, backend) // or a signature, as for AWS
 //	res, err := transport.RoundTrip(out)
 //	...
 //	err = swap.MaskReply(res) // hides the real value if the origin echoes it

@@ -16,10 +16,10 @@ type Health string
 const (
 	// Healthy means that the source gave a token that has not expired.
 	Healthy Health = "ok"
-	// Stale means that the source's file seems half written, so the last good value is used, or that
-	// the token is being renewed, which requests wait for.
+	// Stale means that the source's file seems half written or a new token could not be fetched, so the last
+	// good value is used, or that the token is being renewed, which requests wait for.
 	Stale Health = "stale"
-	// Rejected means that the provider's latest answer to the value was a 401.
+	// Rejected means that the provider's latest answer to the value was a 401, or that AWS refused the keys.
 	Rejected Health = "rejected"
 	// Expired means that the token is past the expiry time that the source states.
 	Expired Health = "expired"
@@ -74,6 +74,9 @@ func (c *Credential) status(state source.State) Status {
 	case state.Value.Expired(time.Now()):
 		status.Health = Expired
 		status.Detail = fmt.Sprintf("it expired at %s; %s", status.Expires.UTC().Format("2006-01-02 15:04 MST"), c.renewalHint())
+	case state.Rejected && c.signs():
+		status.Health = Rejected
+		status.Detail = "AWS did not accept the keys; check this machine's clock, or " + c.renewalHint()
 	case state.Rejected:
 		status.Health = Rejected
 		status.Detail = "the provider answered 401; " + c.renewalHint()
@@ -86,6 +89,8 @@ func (c *Credential) status(state source.State) Status {
 
 func (c *Credential) renewalHint() string {
 	switch {
+	case c.signs():
+		return "renew them, as with `aws sso login`; keys in variables need a restart of `sandstile serve`"
 	case c.Source().Env != "":
 		return "restart `sandstile serve` with a new one"
 	case len(c.Source().Renew) > 0:

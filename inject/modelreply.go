@@ -2,6 +2,7 @@ package inject
 
 import (
 	"cmp"
+	"io"
 
 	"github.com/sandstile/sandstile/inject/internal/model/reply"
 	"github.com/sandstile/sandstile/inject/internal/openai"
@@ -27,18 +28,24 @@ func (u Usage) Total() int64 { return u.Input + u.Output + u.CacheRead + u.Cache
 // follows one response, so each response on a WebSocket needs its own ModelReply.
 type ModelReply struct {
 	reader       *reply.Reader
+	writer       io.Writer // leads to reader
 	requestInput Input
 	webSocket    bool
 }
 
 // NewModelReply returns a ModelReply for the reply to request.
 func (s *Swap) NewModelReply(request ModelRequest) *ModelReply {
-	format := cmp.Or[wire.Format](s.modelRoute.format, openai.Format{}).Replies(s.modelRoute.Route)
-	return &ModelReply{reader: reply.NewReader(format), requestInput: request.Input, webSocket: s.webSocket}
+	format := cmp.Or[wire.Format](s.modelRoute.format, openai.Format{})
+	reader := reply.NewReader(format.Replies(s.modelRoute.Route))
+	var writer io.Writer = reader
+	if binary, ok := format.(wire.BinaryStreamer); ok {
+		writer = binary.Unframe(reader)
+	}
+	return &ModelReply{reader: reader, writer: writer, requestInput: request.Input, webSocket: s.webSocket}
 }
 
 // Write takes the next bytes of the reply, which may be split anywhere. It never fails or blocks.
-func (r *ModelReply) Write(p []byte) (int, error) { return r.reader.Write(p) }
+func (r *ModelReply) Write(p []byte) (int, error) { return r.writer.Write(p) }
 
 // ID returns the latest response ID that the provider has sent, or "".
 func (r *ModelReply) ID() string { return r.reader.ID }

@@ -62,6 +62,8 @@ type profile struct {
 	// how to sign in again.
 	SignIn     source.Layout `yaml:"sign_in"`
 	SignInHint string        `yaml:"sign_in_hint"`
+	// Cloud is set if tokens can also be fetched in a cloud's own way.
+	Cloud cloud `yaml:"cloud"`
 
 	// Env and Files give the provider's own agent and SDKs the stand-in and their settings. A variable
 	// that expands to nothing is not set.

@@ -6,7 +6,9 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"time"
+	"unicode"
 
 	"github.com/sandstile/sandstile/inject/internal/source"
 )
@@ -14,6 +16,10 @@ import (
 // A Source says where a real credential is read from. Exactly one of Env, File and Command must be
 // set. The source holds either the bare value, or the JSON in which the profile's agent keeps its
 // sign-in. White space around the content, such as a final line break, is ignored.
+//
+// For claude-vertex it may also hold a service account's key or a user's application default credentials,
+// with which tokens are then fetched. For claude-bedrock all three may be left out, and requests are then
+// signed with the keys that the AWS SDK finds.
 //
 // A file is read again when it has changed. A command runs again after Refresh, and when its token
 // has expired. Both are also read again after the credential's host has answered 401.
@@ -29,6 +35,8 @@ type Source struct {
 	// Renew, if set, is a program with its arguments that makes an agent renew its own sign-in. It runs
 	// shortly before the token expires. Requests wait for it, and then the source is read again.
 	Renew []string
+	// AWSProfile, if set, names the profile in AWS's configuration whose keys sign the requests.
+	AWSProfile string
 }
 
 // String describes the source. It leaves out a command's arguments, which may be secret, and it
@@ -42,7 +50,13 @@ func (s Source) validate(p *profile) error {
 			given++
 		}
 	}
-	if given != 1 {
+	if s.AWSProfile != "" && !p.signs(s) {
+		return errors.New("aws_profile is only for the profile claude-bedrock with no env, file or command, which then signs with that profile's keys")
+	}
+	if strings.ContainsFunc(s.AWSProfile, unicode.IsControl) {
+		return errors.New("aws_profile must be one line of text")
+	}
+	if given != 1 && !p.signs(s) {
 		return errors.New("give exactly one of env, file and command")
 	}
 	if s.Refresh < 0 || s.Refresh > 0 && len(s.Command) == 0 {
@@ -82,5 +96,7 @@ func newParser(d Definition, p *profile) source.Parser {
 		tokenPaths[name] = other.SignIn.Token
 	}
 	// Only the tokens of the built-in profiles are known to have no quotes or spaces.
-	return source.Parser{Layout: p.SignIn, TokenPaths: tokenPaths, RejectShellSyntax: d.Profile != "", User: p.BasicUser}
+	parser := source.Parser{Layout: p.SignIn, TokenPaths: tokenPaths, RejectShellSyntax: d.Profile != "", User: p.BasicUser}
+	p.addCloud(&parser, d)
+	return parser
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/sandstile/sandstile/inject/internal/github"
 	"github.com/sandstile/sandstile/inject/internal/mask"
 	"github.com/sandstile/sandstile/inject/internal/source"
+	"github.com/sandstile/sandstile/inject/internal/wire"
 )
 
 // A Swap is the permission for one request to a credential's host, and only [Keyring.Check] grants
@@ -38,9 +39,9 @@ func (s *Swap) Credential() string {
 // Apply puts the real value on out, in place of any stand-in. It removes every other header, cookie and
 // trailer that could authenticate the request or choose who is billed for it.
 //
-// Apply is the only place where a real value is put on a request. It also points the request at the
-// credential's own host over HTTPS, whatever out said before. The caller's transport must verify that
-// host's certificate.
+// Apply and [Swap.Sign] are the only places where a real value is put on a request. Apply also points the
+// request at the credential's own host over HTTPS, whatever out said before. The caller's transport must
+// verify that host's certificate.
 func (s *Swap) Apply(out *http.Request) {
 	out.URL.Scheme, out.URL.Host = "https", s.target.String()
 	out.Host = httpsAuthority(s.target)
@@ -66,7 +67,9 @@ func (s *Swap) Apply(out *http.Request) {
 	for name, value := range p.literalHeaders {
 		replaceHeader(out.Header, name, value)
 	}
-	out.Header.Set(p.Header, p.headerValue(s.route, s.value.Token.Reveal()))
+	if !s.credential.signs() {
+		out.Header.Set(p.Header, p.headerValue(s.route, s.value.Token.Reveal()))
+	}
 	// The reply can be masked only if it can be read, so compression is turned off.
 	out.Header.Set("Accept-Encoding", "identity")
 	out.Header.Del(webSocketExtensionsHeader)
@@ -120,7 +123,7 @@ func (s *Swap) isListedCookie(cookie string) bool {
 // frames from the origin are masked. After a 401, the next request reads the source again.
 func (s *Swap) MaskReply(res *http.Response) error {
 	if s.credential != nil {
-		s.credential.cache.ReportStatus(s.value, res.StatusCode)
+		s.reportStatus(res)
 	}
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		return s.maskWebSocket(res)
@@ -134,7 +137,7 @@ func (s *Swap) MaskReply(res *http.Response) error {
 		if err != nil {
 			return err
 		}
-		body.Reader = s.value.Masker.Reader(decoder)
+		body.Reader = s.maskBody(res, decoder)
 		body.closers = append(body.closers, decoder)
 		if named := s.credential.profile.NamedOrigin; named != nil && s.route.rule == named.Route.rule && res.StatusCode == http.StatusOK {
 			body.Reader = named.learn(body.Reader, s.credential.origins)
@@ -147,6 +150,17 @@ func (s *Swap) MaskReply(res *http.Response) error {
 	s.MaskHeader(res.Header)
 	s.MaskHeader(res.Trailer)
 	return nil
+}
+
+func (s *Swap) maskBody(res *http.Response, body io.Reader) io.Reader {
+	if format, ok := s.modelRoute.format.(wire.BinaryStreamer); ok {
+		if frames := format.MaskFrames(res.Header, body, s.value.Masker); frames != nil {
+			res.Header.Del("Content-Length") // A masked frame may have another length.
+			res.ContentLength = -1
+			return frames
+		}
+	}
+	return s.value.Masker.Reader(body)
 }
 
 func (s *Swap) maskWebSocket(res *http.Response) error {

@@ -43,6 +43,7 @@ profiles:
     open_routes:
       - GET api.anthropic.com/api/web/domain_info
     wire_format: bedrock
+    cloud: aws
     env:
       CLAUDE_CODE_USE_BEDROCK: "1"
       AWS_REGION: "${region}"

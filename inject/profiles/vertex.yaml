@@ -26,6 +26,7 @@ profiles:
     open_routes:
       - GET api.anthropic.com/api/web/domain_info
     wire_format: vertex
+    cloud: google
     env:
       CLAUDE_CODE_USE_VERTEX: "1"
       CLOUD_ML_REGION: "${region}"
@@ -44,8 +45,6 @@ profiles:
           "projects": {"/": {"hasTrustDialogAccepted": true}}
         }
 
-auth_headers: [X-Goog-Api-Key, X-Goog-Iam-Authorization-Token]
-
-auth_parameters: [oauth_token, bearer_token]
-
-billing_headers: [x-goog-user-project]
+# gemini.yaml has the other ways in which Google's APIs take a key, and the header that chooses who is billed.
+auth_headers: [X-Goog-Iam-Authorization-Token]
+auth_parameters: [bearer_token]

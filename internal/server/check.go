@@ -12,16 +12,18 @@ import (
 )
 
 // CheckConfig reads the files that a configuration names, without starting a server. It is stricter than a
-// start in one way: it fails if a credential's file gives no token. It runs no command. A missing
-// program or variable is only a warning, since the server may run in another environment.
+// start in one way: it fails if a credential's file gives no token. It runs no command of the configuration.
+// A missing program or variable is only a warning, since the server may run in another environment. So is a
+// cloud that gives no token.
 func CheckConfig(ctx context.Context, c config.Config) (warnings []string, err error) {
 	if _, err := readConfiguredToken(c); err != nil {
 		return nil, err
 	}
-	if _, err := readProxyURL(c); err != nil {
+	proxyURL, err := readProxyURL(c)
+	if err != nil {
 		return nil, err
 	}
-	var fileCredentials []*inject.Credential
+	var credentials []*inject.Credential
 	for _, definition := range c.Credentials {
 		if renew := definition.Source.Renew; len(renew) > 0 {
 			if _, err := exec.LookPath(renew[0]); err != nil {
@@ -29,7 +31,7 @@ func CheckConfig(ctx context.Context, c config.Config) (warnings []string, err e
 			}
 			definition.Source.Renew = nil
 		}
-		if definition.Source.File == "" {
+		if definition.Source.Env != "" || len(definition.Source.Command) > 0 {
 			if err := checkCommandOrVariable(ctx, definition); err != nil {
 				warnings = append(warnings, fmt.Sprintf("in this shell, %v", err))
 			}
@@ -40,17 +42,24 @@ func CheckConfig(ctx context.Context, c config.Config) (warnings []string, err e
 			return nil, err
 		}
 		defer credential.Close()
-		fileCredentials = append(fileCredentials, credential)
+		credentials = append(credentials, credential)
 	}
 	if command := c.NotifyCommand; len(command) > 0 {
 		if _, err := exec.LookPath(command[0]); err != nil {
 			warnings = append(warnings, fmt.Sprintf("in this shell, the program %+q of notify.command is not found", command[0]))
 		}
 	}
-	_, _, err = readUpstreamRoots(c)
-	for i, status := range readSources(ctx, fileCredentials) {
-		if status.Health == inject.Failed {
-			err = errors.Join(err, fmt.Errorf("credential %q: %s", fileCredentials[i].Name(), status.Detail))
+	_, roots, err := readUpstreamRoots(c)
+	for _, credential := range credentials {
+		credential.SetTransport(newTokenTransport(proxyURL, c.NoProxy, roots))
+	}
+	for i, status := range readSources(ctx, credentials) {
+		problem := fmt.Errorf("credential %q: %s", credentials[i].Name(), status.Detail)
+		switch {
+		case status.Health != inject.Healthy && credentials[i].FetchesTokens():
+			warnings = append(warnings, fmt.Sprintf("in this shell, %v", problem))
+		case status.Health == inject.Failed:
+			err = errors.Join(err, problem)
 		}
 	}
 	return slices.Concat(c.Warnings, warnings), err

@@ -67,6 +67,7 @@ func loadConfig(ctx context.Context, c config.Config, previous []loadedCredentia
 		}
 		loaded.loadedCredentials = append(loaded.loadedCredentials, loadedCredential{Credential: credential, definition: definition})
 	}
+	loaded.setTokenTransport()
 	for i, status := range readSources(ctx, loaded.openCredentials()) {
 		loaded.loadedCredentials[i].status = status
 	}

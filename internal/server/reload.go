@@ -51,6 +51,7 @@ func (s *Server) replaceConfig(ctx context.Context) (loadedConfig, error) {
 		return loadedConfig{}, err
 	}
 	if err := s.applyConfig(next); err != nil {
+		old.setTokenTransport()
 		next.closeCredentialsExcept(old.loadedCredentials)
 		return loadedConfig{}, err
 	}

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"unicode/utf8"
 
 	"github.com/sandstile/sandstile/inject/internal/model"
 	"github.com/sandstile/sandstile/inject/internal/wire"
@@ -19,10 +20,18 @@ func ModelInPath(pattern *regexp.Regexp, path string) (string, error) {
 		return "", nil
 	}
 	name, err := url.PathUnescape(match[1])
-	if err != nil || !model.IsPrintable([]byte(name)) {
+	if err != nil || !utf8.ValidString(name) || !model.IsPrintable([]byte(name)) {
 		return "", errors.New("the model in its path has a character that cannot be printed")
 	}
 	return model.TruncateName([]byte(name)), nil
+}
+
+// SetModel makes the model in a request's path its main one. A model in its body is still checked.
+func SetModel(request *model.Request, name string) {
+	if request.Model != "" && request.Model != name {
+		request.AddOtherModel(request.Model)
+	}
+	request.Model = name
 }
 
 // AdaptForCloud is like [AdaptForClaudeCode], for Bedrock and Vertex. There, Claude Code takes a 403 for

@@ -39,7 +39,7 @@ func (Format) ReadRequest(ctx context.Context, r wire.Request, body io.Reader) (
 	} else {
 		request, err = wire.ReadJSON(ctx, anthropic.Requests, r, body)
 	}
-	request.Model = name
+	anthropic.SetModel(&request, name)
 	return request, err
 }
 

@@ -3,7 +3,6 @@ package mask
 import (
 	"encoding/base64"
 	"encoding/hex"
-	"regexp"
 	"strings"
 )
 
@@ -17,12 +16,6 @@ const (
 	// encoded. The other forms of so short a value would be found in unrelated text.
 	maxPlaceholderLength = 8
 )
-
-// publicPrefix matches the part of a secret that anyone can know: the header and claims of a JWT,
-// or words such as "sk-ant-api03-". A run that starts there could be unrelated text. Worse, a
-// sandbox that can have text echoed could append a guess to the prefix and see whether it comes
-// back masked, and so learn the secret one character at a time.
-var publicPrefix = regexp.MustCompile(`^(?:[\w-]+\.eyJ[\w=-]*\.|(?:(?:[A-Z]?[a-z]+\d{0,2}|[A-Z]+\d{0,2}|\d+)[-_.:@ ]){0,4})`)
 
 // A pattern is a secret in one encoding. A substring of text is an occurrence if it has at least
 // window bytes from the offset countFrom on.
@@ -38,11 +31,12 @@ func patternsFor(secret string) []pattern {
 	if len(secret) <= maxPlaceholderLength {
 		return []pattern{{text: secret, window: len(secret)}}
 	}
+	publicLength, end := randomPart(secret)
+	secret = secret[:end]
 	// The run that ends just before the last character always counts, so that a secret is found
 	// even without that character.
 	run := min(minRun, len(secret)-1)
 	latestStart := len(secret) - 1 - run
-	publicLength := len(publicPrefix.FindString(secret))
 	randomFrom := min(publicLength, latestStart)
 	countFrom := min(max(0, publicLength-(minRun-minRandom)), latestStart)
 

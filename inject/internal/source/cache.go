@@ -65,6 +65,8 @@ type Cache struct {
 	fileTimeout    time.Duration
 	ctx            context.Context // canceled by Close
 	cancel         context.CancelFunc
+	tokens         tokenCache
+	onlyFetches    bool // true if there is no source to read
 
 	mu             sync.Mutex
 	state          State
@@ -99,11 +101,15 @@ func NewCache(config Config, parser Parser) *Cache {
 	if config.Env != "" {
 		c.store(readEnv(config.Env))
 	}
+	c.tokens.config = config
+	if parser.Fetch != nil {
+		c.onlyFetches, c.state = true, State{Value: newValue(SignIn{fetch: parser.Fetch}, nil)}
+	}
 	return c
 }
 
 // Load performs the first read, and returns an error if that gives no token. Unlike [Cache.Get],
-// it waits for as long as ctx lasts.
+// it waits for as long as ctx lasts, and fetches nothing.
 func (c *Cache) Load(ctx context.Context) error {
 	if r, _ := c.startReadIfDue(); r != nil {
 		select {
@@ -118,6 +124,14 @@ func (c *Cache) Load(ctx context.Context) error {
 // Get reads the source and renews its token if those are due, and returns the resulting state. If ctx
 // ends or the read passes its deadline first, the state says so.
 func (c *Cache) Get(ctx context.Context) State {
+	state := c.readAndRenew(ctx)
+	if state.Value == nil || state.Value.fetch == nil {
+		return state
+	}
+	return c.tokens.get(ctx, c.ctx, state)
+}
+
+func (c *Cache) readAndRenew(ctx context.Context) State {
 	earlier := c.runningRenewal() // While it runs, the source may be missing or half written.
 	state := c.readIfDue(ctx)
 	renewal := cmp.Or(c.startRenewalIfDue(), earlier)
@@ -156,6 +170,7 @@ func (c *Cache) Peek() State {
 // ReportStatus tells the cache the HTTP status with which the provider answered a request that
 // carried v. The report is ignored if the token has changed since.
 func (c *Cache) ReportStatus(v *Value, status int) {
+	c.tokens.reportStatus(v, status)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !v.Token.equal(c.state.Value.Token) {
@@ -179,10 +194,12 @@ func (c *Cache) Close() {
 	if c.config.File == "" {
 		_ = c.wait(ctx, r)
 	}
-	if renewal != nil {
-		select {
-		case <-renewal:
-		case <-ctx.Done():
+	for _, done := range []<-chan struct{}{renewal, c.tokens.runningFetch()} {
+		if done != nil {
+			select {
+			case <-done:
+			case <-ctx.Done():
+			}
 		}
 	}
 }
@@ -205,7 +222,7 @@ func (c *Cache) startReadIfDue() (_ *read, joined bool) {
 	case c.config.File != "" && !c.isPipe:
 		c.inFlight = &read{done: make(chan struct{}), deadline: now.Add(c.fileTimeout)}
 		go c.checkFile(c.inFlight)
-	case c.config.File == "" && c.config.Env == "" && c.commandIsDue(now):
+	case c.config.File == "" && c.config.Env == "" && !c.onlyFetches && c.commandIsDue(now):
 		c.inFlight = &read{done: make(chan struct{}), deadline: now.Add(c.commandTimeout + killTimeout)}
 		go c.runCommand(c.inFlight, c.needsRefresh)
 		c.needsRefresh = false

@@ -39,12 +39,23 @@ var (
 // token, are not kept.
 type SignIn struct {
 	Token Secret
+	// KeyID is set if the token is not sent, but is the key that signs requests. SessionToken is sent with
+	// the signature of a temporary key.
+	KeyID, SessionToken Secret
 	// User is set if the token is sent as this user's password in Basic authentication.
 	User string
 	// Expires is zero if the source does not say when the token expires.
 	Expires time.Time
 	// Metadata holds values that are not secret and that a sandbox may see, such as the plan.
 	Metadata map[string]string
+
+	// fetch is set if the token must never be sent, because it is a key with which tokens are fetched.
+	fetch Fetcher
+}
+
+// secrets returns all that must be masked.
+func (s SignIn) secrets() []string {
+	return []string{s.Token.Reveal(), s.KeyID.Reveal(), s.SessionToken.Reveal()}
 }
 
 // Expired reports whether the token has expired by now.
@@ -69,6 +80,11 @@ type Parser struct {
 	RejectShellSyntax bool
 	// User becomes [SignIn.User].
 	User string
+	// ReadKey, if set, takes the place of Layout. It returns how to fetch tokens with the key in a JSON
+	// document, and the part of that key which must be masked.
+	ReadKey func(document []byte) (secret string, _ Fetcher, _ error)
+	// Fetch is set for a credential that has no source to read.
+	Fetch Fetcher
 }
 
 // Parse accepts a sign-in in JSON or a bare token.
@@ -79,6 +95,9 @@ func (p Parser) Parse(content []byte) (SignIn, error) {
 		document = decoded
 	}
 
+	if looksLikeJSON(document) && p.ReadKey != nil && json.Valid(document) {
+		return p.parseKey(document)
+	}
 	if looksLikeJSON(document) {
 		token, err := p.findToken(document)
 		if err != nil {
@@ -92,6 +111,15 @@ func (p Parser) Parse(content []byte) (SignIn, error) {
 	// A bare token may be a JWT, whose claims the layout's other paths lead into.
 	token := string(document)
 	return p.newSignIn(token, p.Layout.Token.documentWith(token))
+}
+
+func (p Parser) parseKey(document []byte) (SignIn, error) {
+	raw, fetch, err := p.ReadKey(document)
+	if err != nil {
+		return SignIn{}, err
+	}
+	secret, err := newSecret(raw)
+	return SignIn{Token: secret, fetch: fetch}, err
 }
 
 func (p Parser) findToken(document []byte) (string, error) {

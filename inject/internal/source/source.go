@@ -2,8 +2,8 @@
 // keeps it up to date.
 //
 // Start with [Cache] in cache.go, which decides when a source is read again. A [Parser] turns the
-// content of a source into a [SignIn], whose token is a [Secret]. No error of this package quotes
-// the content of a source.
+// content of a source into a [SignIn], whose token is a [Secret]. Where a source only says how to get a
+// token from a cloud, fetch.go keeps that token. No error of this package quotes the content of a source.
 //
 // Most errors are phrased as a predicate, such as "is empty", because the cache puts the
 // description of the source in front of them.
@@ -32,11 +32,12 @@ var errTooLarge = fmt.Errorf("is larger than %d MiB", maxContentSize>>20)
 // Config says where a credential is read from. It has the fields of inject.Source, which
 // documents and validates them.
 type Config struct {
-	Env     string
-	File    string
-	Command []string
-	Refresh time.Duration
-	Renew   []string
+	Env        string
+	File       string
+	Command    []string
+	Refresh    time.Duration
+	Renew      []string
+	AWSProfile string
 }
 
 // String describes the source. It leaves out a command's arguments, which may be secret, and it
@@ -52,8 +53,10 @@ func (c Config) String() string {
 	case len(c.Command) > 0:
 		program, _, _ := strings.Cut(c.Command[0], " ")
 		return "command " + program
+	case c.AWSProfile != "":
+		return "AWS profile " + c.AWSProfile
 	}
-	return "no source"
+	return "AWS's credential chain" // No other credential is valid without a source.
 }
 
 func readEnv(name string) ([]byte, error) {

@@ -4,12 +4,14 @@ package vertex
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"regexp"
 
 	"github.com/sandstile/sandstile/inject/internal/anthropic"
+	"github.com/sandstile/sandstile/inject/internal/gemini"
 	"github.com/sandstile/sandstile/inject/internal/model"
 	"github.com/sandstile/sandstile/inject/internal/model/reply"
 	"github.com/sandstile/sandstile/inject/internal/wire"
@@ -41,9 +43,17 @@ func (Format) ReadRequest(ctx context.Context, r wire.Request, body io.Reader) (
 	}
 	request, err := wire.ReadJSON(ctx, anthropic.Requests, r, body)
 	if name != tokenCounter {
-		request.Model = name
+		anthropic.SetModel(&request, name)
 	}
 	return request, err
+}
+
+// CheckOptions implements [wire.OptionChecker]. Vertex has the same front end as the Gemini API.
+func (Format) CheckOptions(rawQuery string, header http.Header) error {
+	if (gemini.Format{}).CheckOptions(rawQuery, header) != nil {
+		return errors.New("the routes of Vertex AI take and give only JSON, with no query parameter or X-Goog- header but those that the SDKs send")
+	}
+	return nil
 }
 
 // Replies implements [wire.Format].

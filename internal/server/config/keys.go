@@ -142,6 +142,7 @@ func (l *loader) readCredential(v value) error {
 		key{"file", scalar(&d.Source.File, l.parsePath)},
 		key{"command", l.commandReader(&d.Source.Command)},
 		key{"renew", l.commandReader(&d.Source.Renew)},
+		key{"aws_profile", scalar(&d.Source.AWSProfile, parseString)},
 		key{"refresh", scalar(&d.Source.Refresh, parsePositiveDuration)},
 	)
 	if err := read(v); err != nil {

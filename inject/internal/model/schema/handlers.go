@@ -45,6 +45,7 @@ func globalFields(tool *Node) Fields {
 	serverURL := &Node{String: RecordServerURL}
 	connectorID := &Node{String: Require(Connector)}
 	connectors := ArrayOf(&Node{Requires: Connector, String: Ignore, Fields: Fields{}})
+	s3Location := &Node{Requires: Stored, String: Ignore, Fields: Fields{}}
 	return Fields{
 		"url":       url,
 		"file_url":  url,
@@ -62,6 +63,9 @@ func globalFields(tool *Node) Fields {
 		"vector_store_ids": ArrayOf(StoredID),
 		"container_id":     StoredID,
 		"skill_id":         StoredID,
+
+		// Bedrock reads these from S3 with the caller's permissions.
+		"s3Location": s3Location, "s3_location": s3Location, "s3Uri": StoredID, "s3_uri": StoredID,
 
 		// GitHub Copilot resolves these with the user's GitHub token.
 		"copilot_references":      connectors,
