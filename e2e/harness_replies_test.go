@@ -24,6 +24,9 @@ type replyScript struct {
 // callID is a part of the ID of each of toolCalls. A request that contains it carries their results.
 const callID = "made_up_call"
 
+// codePrompt in a request to the Responses API gets an answer that has a block of code.
+const codePrompt = "show-code"
+
 // authorized reports whether the real provider would accept the request's credentials.
 func (s replyScript) authorized(r *http.Request) bool {
 	if strings.HasSuffix(r.URL.Path, "/domain_info") {
@@ -105,10 +108,14 @@ func (s replyScript) openAIEvents(request string) []string {
 	const created = `{"type":"response.created","response":{"id":"resp_1","created_at":1,"model":"mock"}}`
 	const completed = `{"type":"response.completed","response":{"id":"resp_1","usage":{"input_tokens":11,"output_tokens":7,"total_tokens":18}}}`
 	const message = `{"type":"message","id":"msg_1","role":"assistant","content":[%s]}`
+	answer := s.answer()
+	if strings.Contains(request, codePrompt) {
+		answer = jsonString("```python\nprint(1)\n```\nMOCK-OK")
+	}
 	output := []string{
 		openAIItemEvent("added", 0, fmt.Sprintf(message, "")),
-		`{"type":"response.output_text.delta","item_id":"msg_1","output_index":0,"content_index":0,"delta":` + s.answer() + `}`,
-		openAIItemEvent("done", 0, fmt.Sprintf(message, `{"type":"output_text","text":`+s.answer()+`}`)),
+		`{"type":"response.output_text.delta","item_id":"msg_1","output_index":0,"content_index":0,"delta":` + answer + `}`,
+		openAIItemEvent("done", 0, fmt.Sprintf(message, `{"type":"output_text","text":`+answer+`}`)),
 	}
 	switch {
 	case strings.Contains(request, `"generate":false`): // This request only warms the connection up.
