@@ -149,3 +149,25 @@ func TestAccountTotalsABoundedNumberOfModels(t *testing.T) {
 		t.Errorf("got %+v, and by model %+v", total, byModel)
 	}
 }
+
+func TestModelInThePathMustBeAllowed(t *testing.T) {
+	for api, path := range map[string]string{
+		"gemini":  "/v1beta/models/NAME:generateContent",
+		"bedrock": "/model/arn%3Aaws%3Abedrock%3Aus-east-1%3A123456789012%3Ainference-profile%2Fus.anthropic.NAME-v1%3A0/invoke",
+		"vertex":  "/v1/projects/p/locations/global/publishers/anthropic/models/NAME@20250929:rawPredict",
+	} {
+		t.Run(api, func(t *testing.T) {
+			s := newCustomCredentialSandbox(t, inject.Definition{
+				Host: "gateway.test", Header: "Authorization", Format: "Bearer {}", API: api, Routes: []string{"gateway.test/*"}, Models: []string{"ok-*"},
+			}, "gateway.test", "")
+			post := func(name, body string) response {
+				return s.post(gatewayURL+strings.Replace(path, "NAME", name, 1), body)
+			}
+			post("ok-1", `{}`).wantStatus(t, http.StatusOK)
+			post("other", `{}`).wantRefusal(t, http.StatusForbidden, filter.ModelNotAllowed, "allows only: ok-*")
+			post("ok-1", `{"fallbacks":["other"]}`).wantRefusal(t, http.StatusForbidden, filter.ModelNotAllowed)
+			post("ok-1", `{"model":"other"}`)
+			s.wantReceived(1)
+		})
+	}
+}
