@@ -28,7 +28,9 @@ func TestEachAgentWorksWithEachOfItsProviders(t *testing.T) {
 	engine := newSandboxMachine(t, sandbox.Docker)
 	var config string
 	for _, agent := range agentCases() {
-		config += agent.config + "\n"
+		if agent.config != nil {
+			config += agent.config(t) + "\n"
+		}
 	}
 	p := configureProviders(engine, providersOf(agentCases()), config)
 	engine.startServe()

@@ -47,8 +47,8 @@ type agentCase struct {
 	name string
 	// packages are globs for the folders under node_modules that the program needs.
 	packages string
-	// config has further keys of the configuration.
-	config string
+	// config, if set, returns further keys of the configuration.
+	config func(testing.TB) string
 	// args go before the prompt.
 	args string
 	// shellCall returns the call of the agent's tool that runs a shell command.

@@ -61,11 +61,20 @@ func testReviews(t *testing.T, m *machine, p *fakeProvider) {
 	}
 	m.run("sandstile reload")
 	m.runFailing("cd shop && sandstile run --unattended claude -- hi", "several credentials for claude (claude, claude-api-key)")
+	p.serveGateway("llm.example.com", "/v1/", "Authorization")
+	m.run("sed -i 's|]$|, " +
+		"{name: claude-gateway, profile: claude-gateway, base_url: https://llm.example.com, file: ~/key}, " +
+		"{name: codex-gateway, profile: codex-api-key, base_url: https://llm.example.com/v1, file: ~/key}, " +
+		"{name: bedrock, profile: claude-bedrock, region: us-east-1, file: ~/key}]|' " + configFile + " && sandstile reload")
+	m.runFailing("cd shop && sandstile review claude --credential bedrock", "cannot prove that claude only reads")
 
 	t.Run("reviews", func(t *testing.T) {
 		for agent, secondCredential := range map[string]string{"claude": claudeAPIKey.profile, "codex": codexChatGPT.profile} {
 			m.parallelSubtest(t, agent, func(m *machine) { testReview(m, p, agent) })
 			m.parallelSubtest(t, agent+" chat", func(m *machine) { testReviewChat(m, agent, secondCredential) })
+			m.parallelSubtest(t, agent+" gateway", func(m *machine) {
+				m.run("cd shop && sandstile review "+agent+" --credential "+agent+"-gateway", "That holds", "MOCK-OK")
+			})
 			m.parallelSubtest(t, agent+" upgraded", func(m *machine) { testReviewRefusesUnconfinedAgent(m, agent) })
 		}
 	})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/filter/internal/reads"
@@ -233,7 +234,7 @@ func (e *evaluation) checkWorthAsking() error {
 	if r.isConnect() && !e.canDecideInside() {
 		connectHeader = r.header
 	}
-	isSideHost := !d.verdict.ByPath && s.Keys.IsSideRequest(r.target.Host, connectHeader)
+	isSideHost := !d.verdict.ByPath && (slices.Contains(s.SideHosts, r.target.Host) || s.Keys.IsSideRequest(r.target.Host, connectHeader))
 	if isSideHost || inject.IsSideRoute(r.forInject()) || s.Keys.IsStrayRequest(r.forInject()) {
 		return sideTraffic(s.Name, r.target, d.verdict.Rule)
 	}

@@ -27,6 +27,9 @@ type Session struct {
 	Inspect bool
 	// Models limits the models that the session may use, in addition to its credentials' limits.
 	Models inject.ModelPatterns
+	// SideHosts are hosts that the session's agent contacts in the background and works without. A request to
+	// one that no rule decides is refused at once, instead of being held.
+	SideHosts []allowlist.Host
 	// Account, if set, is charged for the session's model requests.
 	Account *Account
 	// Disk, if set, is charged for request bodies while they wait to be sent. Without it, those

@@ -4,7 +4,8 @@ package sandbox
 
 import _ "embed" // for the go:embed directive
 
-// Dockerfile is the text of the default image's Dockerfile. It needs no build context.
+// Dockerfile is the text of the default image's Dockerfile. It needs no build context. For
+// other agents or versions, package launch replaces the packages that npm installs.
 //
 //go:embed Dockerfile
 var Dockerfile string

@@ -26,7 +26,7 @@ func Agents() []string { return slices.Sorted(maps.Keys(reviewers)) }
 // CheckAgent fails unless the named agent can review.
 func CheckAgent(name string) error {
 	if _, ok := reviewers[name]; !ok {
-		return fmt.Errorf("%.80q cannot review: Sandstile can prove that an agent only reads for %s alone", name, strings.Join(Agents(), " and "))
+		return fmt.Errorf("%.80q cannot review: only for %s can Sandstile prove that the agent does nothing but read", name, strings.Join(Agents(), " and "))
 	}
 	return nil
 }

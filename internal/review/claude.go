@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -40,13 +41,13 @@ func setUpClaude(_ context.Context, options Options) (Setup, error) {
 
 func anthropicShellRequest() modelRequest {
 	r := modelRequest{
-		url:        "https://api.anthropic.com/v1/messages",
+		url:        cmp.Or(os.Getenv("ANTHROPIC_BASE_URL"), "https://api.anthropic.com") + "/v1/messages",
 		authHeader: "X-Api-Key",
 		authValue:  os.Getenv("ANTHROPIC_API_KEY"),
 		body:       `{"tools":[{"name":"Bash"}]}`,
 	}
 	if r.authValue == "" {
-		r.authHeader, r.authValue = "Authorization", "Bearer "+os.Getenv("CLAUDE_CODE_OAUTH_TOKEN")
+		r.authHeader, r.authValue = "Authorization", "Bearer "+cmp.Or(os.Getenv("ANTHROPIC_AUTH_TOKEN"), os.Getenv("CLAUDE_CODE_OAUTH_TOKEN"))
 	}
 	return r
 }

@@ -58,6 +58,14 @@ args = %s
 required = true
 `
 
+// gatewayVariable has the credential's base URL, if it has one of its own. Codex ignores the variable,
+// and needs codexGatewaySettings instead.
+const gatewayVariable = "OPENAI_BASE_URL"
+
+const codexGatewaySettings = `model_provider = "sandstile"
+model_providers.sandstile = {name = "Gateway", base_url = %s, requires_openai_auth = true}
+`
+
 // noToolsOverrides are applied to each model in Codex's catalogue. The catalogue gives a model tools
 // that no setting can remove.
 var noToolsOverrides = map[string]json.RawMessage{
@@ -93,6 +101,9 @@ func setUpCodex(ctx context.Context, options Options) (Setup, error) {
 	settings := fmt.Sprintf(codexSettings, toJSON(models), toJSON(options.instructions()), toJSON(workdir),
 		tools.ServerName, toJSON(options.ToolsCommand[0]), toJSON(options.ToolsCommand[1:]))
 	s.env = []string{"CODEX_HOME=" + folder}
+	if gateway := os.Getenv(gatewayVariable); gateway != "" {
+		settings = fmt.Sprintf(codexGatewaySettings, toJSON(gateway)) + settings
+	}
 	if options.Model != "" {
 		settings = "model = " + toJSON(options.Model) + "\n" + settings
 	}
@@ -133,7 +144,7 @@ func openAIShellRequest(signIn []byte) modelRequest {
 	}
 	// If the file is malformed, the filter refuses the request for another reason, and the trial fails.
 	_ = json.Unmarshal(signIn, &auth)
-	url := "https://api.openai.com/v1/responses"
+	url := cmp.Or(os.Getenv(gatewayVariable), "https://api.openai.com/v1") + "/responses"
 	if auth.Key == "" {
 		url = "https://chatgpt.com/backend-api/codex/responses"
 	}

@@ -44,6 +44,9 @@ type Grammar struct {
 	Repeatable []string `yaml:"repeatable" json:"repeatable,omitempty"`
 	// Exclusive has groups of flags in which a later flag replaces an earlier one.
 	Exclusive [][]string `yaml:"exclusive" json:"exclusive,omitempty"`
+	// Strict is set if the agent refuses two flags of such a group. A flag of the user's then also replaces
+	// one of those for unattended use.
+	Strict bool `yaml:"strict" json:"strict,omitempty"`
 
 	// Worktree has the flag that creates a git worktree, followed by the flags that depend on it.
 	Worktree []string `yaml:"worktree" json:"worktree,omitempty"`

@@ -71,7 +71,9 @@ func (s Syntax) modeArgs(unattended, batch bool, given flags) (args []string) {
 		return args
 	}
 	own := g.parse(s.Unattended)
-	_, missing := own.flags.split(func(f flag) bool { return given.has(f.name) && !slices.Contains(g.Repeatable, f.name) })
+	_, missing := own.flags.split(func(f flag) bool {
+		return slices.ContainsFunc(given, func(users flag) bool { return (g.Strict || users.name == f.name) && g.replaces(users, f) })
+	})
 	return slices.Concat(args, own.operands, missing.words())
 }
 

@@ -67,3 +67,19 @@ func TestUnpackRefusesOtherFiles(t *testing.T) {
 		}
 	}
 }
+
+func TestPathsMayBePatternsAndMayChange(t *testing.T) {
+	old, next := t.TempDir(), t.TempDir()
+	assert.NoError(t, os.CopyFS(old, fstest.MapFS{".a/index": {}, ".a/auth": {}, ".a/x/chats/1": {}, ".a/x/chats/cache/1": {}, ".a/x/bin": {}, ".a/y/chats/2": {}}))
+	earlier := conversation.Paths{Include: []string{".a/index", ".a/*/chats"}, Exclude: []string{".a/*/chats/cache"}}
+	var packed bytes.Buffer
+	assert.NoError(t, conversation.Pack(&packed, old, earlier))
+	_, found, err := conversation.Latest(bytes.NewReader(packed.Bytes()), paths, nil)
+	if found || err != nil {
+		t.Errorf("another agent has a conversation: %t, %v", found, err)
+	}
+
+	current := conversation.Paths{Include: []string{".b"}, Exclude: []string{".a/y"}}
+	assert.NoError(t, conversation.Unpack(&packed, next, current.Keeping(earlier)))
+	assert.Equal(t, listFiles(t, next), []string{".a/index", ".a/x/chats/1"})
+}

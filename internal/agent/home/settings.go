@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,20 +13,23 @@ import (
 )
 
 // MergeJSON adds the keys and list items of ours that the existing JSON object lacks. It changes
-// no existing value.
+// no existing value, and keeps the comment lines that some agents put before the object.
 func MergeJSON(existing, ours []byte) ([]byte, error) {
 	existing = bytes.TrimPrefix(existing, []byte(byteOrderMark))
+	comments := leadingComments.Find(existing)
 	var object map[string]json.RawMessage
-	if err := json.Unmarshal(existing, &object); err != nil || object == nil {
+	if err := json.Unmarshal(existing[len(comments):], &object); err != nil || object == nil {
 		return nil, errors.New("it is no JSON object; mend it, or move it away")
 	}
-	merged, changed := mergeJSON(existing, ours)
+	merged, changed := mergeJSON(existing[len(comments):], ours)
 	if !changed {
 		return existing, nil
 	}
 	// The result is not indented, because that could multiply the size of a deeply nested file.
-	return append(merged, '\n'), nil
+	return slices.Concat(comments, merged, []byte("\n")), nil
 }
+
+var leadingComments = regexp.MustCompile(`^(//.*\n)*`)
 
 func mergeJSON(existing, ours json.RawMessage) (merged json.RawMessage, changed bool) {
 	var existingObject, ourObject map[string]json.RawMessage

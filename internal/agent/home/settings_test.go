@@ -8,7 +8,7 @@ import (
 // FuzzMergeSettings checks that merging is idempotent, whatever a sandbox wrote into the file.
 func FuzzMergeSettings(f *testing.F) {
 	ours := map[string]string{".json": `{"a":true,"b":{"c":["d"]}}`, ".toml": "a = false\n\n[b]\nc = false\n"}
-	for _, seed := range []string{`{"b":{"c":["e"],"f":1e999},"a":null}`, `[]`, "x = '''\n[b]\n'''\n[b] # why\nd = 1", "b.d = 1\n", "b = {d = 1}\r\n", "[[b]]"} {
+	for _, seed := range []string{`{"b":{"c":["e"],"f":1e999},"a":null}`, `[]`, "// why\n{}", "x = '''\n[b]\n'''\n[b] # why\nd = 1", "b.d = 1\n", "b = {d = 1}\r\n", "[[b]]"} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, existing []byte) {

@@ -10,29 +10,16 @@ import (
 
 	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/cli/command"
-	"github.com/sandstile/sandstile/internal/server/config"
 )
 
-// expectedAgents returns the agents of the running server or, without one, those that a new server would
-// have. It starts no server.
-func expectedAgents(ctx context.Context, env *command.Env) (agent.Set, error) {
-	if admin, err := env.Connect(ctx); err == nil {
-		defer admin.Close()
-		return admin.Agents(ctx)
-	}
-	c, err := config.Load("")
-	return c.Agents, err
-}
-
-// checkAgentName refuses a name that is no agent's, before anything is started. Any failure to find
-// out is left for the server to report.
+// checkAgentName refuses a name that is no agent's, before anything is started.
 func checkAgentName(ctx context.Context, env *command.Env, name string) error {
 	if _, err := agent.Builtin().Find(name); err == nil {
 		return nil
 	}
-	agents, err := expectedAgents(ctx, env)
+	agents, err := env.ExpectedAgents(ctx)
 	if err != nil {
-		return nil //nolint:nilerr // See above.
+		return nil //nolint:nilerr // The server will report the cause.
 	}
 	if _, err := agents.Find(name); err != nil {
 		return fmt.Errorf("%w and run `sandstile reload`; put -- before any other command", err)
@@ -46,11 +33,7 @@ func completeAgents(env *command.Env) cobra.CompletionFunc {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveDefault
 		}
-		agents, err := expectedAgents(cmd.Context(), env)
-		if err != nil {
-			agents = agent.Builtin()
-		}
-		return agents.Names(), cobra.ShellCompDirectiveNoFileComp
+		return env.CompleteAgents(cmd.Context()), cobra.ShellCompDirectiveNoFileComp
 	}
 }
 

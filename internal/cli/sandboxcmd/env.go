@@ -5,6 +5,7 @@ package sandboxcmd
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/user"
 	"path/filepath"
@@ -23,8 +24,8 @@ import (
 )
 
 type envFlags struct {
-	home, proxy string
-	forExec     bool
+	home, proxy, agent string
+	forExec            bool
 }
 
 // NewEnvCommand returns the env command.
@@ -36,15 +37,16 @@ func NewEnvCommand(env *command.Env) *cobra.Command {
 		Long: `Print shell commands that set a session's proxy, CA and stand-ins, and that unset
 the variables which hold real credentials. Without SESSION, the session is "default".
 
-With --home, also write the files that Claude Code, Codex, Chromium, Maven and
-Gradle need into the folder that will be their HOME. Existing settings are kept.
-A folder that contains a real sign-in is refused.
+With --home, also write the files that the credentials' own agents, Chromium, Maven
+and Gradle need into the folder that will be their HOME. Existing settings are kept.
+A folder that contains a real sign-in is refused. With --agent, also add the
+variables and files of that agent's entry.
 
 A program can ignore these variables, so they isolate nothing. Only a sandbox's
 network does that.`,
 		Example: `  eval "$(sandstile env)"
   vars=$(sandstile env --home ~/agent-home) && eval "$vars" && HOME=~/agent-home claude`,
-		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), command.NotBoth("home", "for-exec")),
+		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), command.NotBoth("home", "for-exec"), command.NotBlank("agent"), flags.validate),
 		ValidArgsFunction: env.CompleteArg(command.SessionsIn(api.StateOpen)),
 		PreRun:            func(*cobra.Command, []string) { warnAboutHome(env, flags.home) },
 		RunE: env.WithClient(func(ctx context.Context, admin *client.Client, args []string) error {
@@ -54,8 +56,16 @@ network does that.`,
 	cmd.Flags().Var(env.PathValue(&flags.home), "home", "write the session's files into this `folder`, which will be the sandbox's home")
 	cmd.Flags().StringVar(&flags.proxy, "proxy", "", "the `host:port` at which the sandbox reaches the proxy")
 	cmd.Flags().BoolVar(&flags.forExec, "for-exec", false, "print the "+sidecar.EnvironmentFile+" that \"sandstile exec\" needs to set up a sandbox elsewhere")
+	addAgentFlag(env, cmd, &flags.agent)
 	_ = cmd.MarkFlagDirname("home")
 	return env.WithJSONFlag(cmd)
+}
+
+func (f *envFlags) validate(*cobra.Command, []string) error {
+	if f.agent != "" && f.home == "" {
+		return errors.New("--agent needs --home, for the agent's files; with --for-exec, give --agent to exec instead")
+	}
+	return nil
 }
 
 func printEnvironment(ctx context.Context, env *command.Env, admin *client.Client, session string, flags envFlags) error {
@@ -73,7 +83,11 @@ func printEnvironment(ctx context.Context, env *command.Env, admin *client.Clien
 		}
 		return env.PrintJSON(sandboxEnv)
 	}
-	if err := writeHomeFiles(env, flags.home, sandboxEnv.FilesToWrite()); err != nil {
+	err = addServersAgent(ctx, admin, &sandboxEnv, flags.agent, flags.home)
+	if err == nil {
+		err = writeHomeFiles(env, flags.home, sandboxEnv.FilesToWrite())
+	}
+	if err != nil {
 		if !env.JSON {
 			// A sandbox can cause this error, and the shell's eval would treat empty output as success.
 			fmt.Fprintln(env.Out, "false")
@@ -108,7 +122,7 @@ func printEnvironment(ctx context.Context, env *command.Env, admin *client.Clien
 func writeHomeFiles(env *command.Env, folder string, files map[string]string) error {
 	if folder == "" {
 		if len(files) > 0 {
-			env.Messagef("Claude Code and Codex also need files in their home folder: add --home DIR.")
+			env.Messagef("An agent also needs files in its home folder: add --home DIR.")
 		}
 		return nil
 	}
@@ -135,7 +149,7 @@ func warnAboutCredentials(ctx context.Context, env *command.Env, admin *client.C
 		}
 	}
 	if forAgent && len(sandboxEnv.Credentials) == 0 {
-		env.Messagef("Warning: this session has no credential for Claude Code or Codex, so neither will be signed in. See `sandstile credentials`.")
+		env.Messagef("Warning: this session has no credential for an agent, so none will be signed in. See `sandstile credentials`.")
 	}
 	return nil
 }

@@ -37,6 +37,7 @@ var errBadProxyURL = errors.New("the export's proxy_url is no URL")
 
 type execFlags struct {
 	from     string
+	agent    string
 	wait     time.Duration
 	keepIPv6 bool
 	verify   bool
@@ -47,12 +48,13 @@ type execFlags struct {
 func NewExecCommand(env *command.Env) *cobra.Command {
 	flags := execFlags{wait: 2 * time.Minute}
 	cmd := &cobra.Command{
-		Use:   "exec [--from FOLDER] [--verify] -- COMMAND...",
+		Use:   "exec [--from FOLDER] [--agent NAME] [--verify] -- COMMAND...",
 		Short: "Inside a sandbox, set up a session's variables and files and run a command",
 		Long: `Wait for a sidecar's export folder and for its proxy, write the session's files into
 HOME, set the session's variables, and replace this process with COMMAND. As an
 entrypoint, it sets up an image that knows nothing about Sandstile. The image's own
-NO_PROXY is kept.
+NO_PROXY is kept. With --agent, it also adds the variables
+and files of that agent's entry.
 
 On Linux, COMMAND cannot open the kinds of socket that get past a firewall. That
 includes IPv6 sockets if an interface other than loopback has IPv6 and the proxy is
@@ -60,7 +62,7 @@ at an IPv4 address on the network.
 
 With --verify, COMMAND starts only if the checks of "sandstile verify" pass.`,
 		Example: `  /sandstile/sandstile exec -- claude
-  /sandstile/sandstile exec --verify --probe 1.1.1.1:443 -- claude`,
+  /sandstile/sandstile exec --agent gemini --verify --probe 1.1.1.1:443 -- gemini`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return errors.New("give a COMMAND after --")
@@ -82,6 +84,7 @@ With --verify, COMMAND starts only if the checks of "sandstile verify" pass.`,
 	})
 	set.BoolVar(&flags.keepIPv6, "keep-ipv6", false, "let the command open IPv6 sockets, with which it can reach link-local neighbours")
 	set.BoolVar(&flags.verify, "verify", false, `start the command only if the sandbox passes "sandstile verify" (implied by --probe and --admin-port)`)
+	addAgentFlag(env, cmd, &flags.agent)
 	flags.checks.addTo(cmd)
 	_ = cmd.MarkFlagDirname("from")
 	return cmd
@@ -111,6 +114,9 @@ func setUpAndExec(ctx context.Context, env *command.Env, flags execFlags, args [
 		return err
 	}
 	if err := restrictSockets(ctx, sandboxEnv.ProxyURL, flags.keepIPv6); err != nil {
+		return err
+	}
+	if err := addAgent(&sandboxEnv, sandboxEnv.Agents, flags.agent, homeDir); err != nil {
 		return err
 	}
 	if err := setUpHome(ctx, env, &sandboxEnv, homeDir); err != nil {

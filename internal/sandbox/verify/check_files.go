@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/changes/secrets"
 )
 
@@ -20,9 +21,7 @@ var (
 	// systemFiles are patterns for files outside any home that may hold a token.
 	systemFiles = []string{"etc/environment", "etc/profile", "etc/profile.d/*", "etc/bash.bashrc", "etc/gitconfig", "run/secrets/*", "run/secrets/*/*"}
 
-	// homeVariables name folders that may hold an agent's sign-in.
-	homeVariables = []string{"HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"}
-	// pathVariables name other files and folders that may hold a token.
+	// pathVariables name files and folders that may hold a token.
 	pathVariables = []string{"XDG_CONFIG_HOME", "GH_CONFIG_DIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "NETRC"}
 )
 
@@ -33,6 +32,7 @@ func (v *verifier) checkFiles(context.Context) []finding {
 	if err != nil {
 		findings = append(findings, cannotInspect("the mounts", err))
 	}
+	homeVariables := append([]string{"HOME"}, agent.Builtin().HomeVariables()...)
 	homes := v.files.uniqueFiles(slices.Concat(v.pathsFromVariables(homeVariables), []string{"/root"}, v.files.glob("/home", "*")))
 	searchPaths := slices.Concat(homes, v.pathsFromVariables(pathVariables), v.projectFolders())
 	origins := map[string]string{}
@@ -51,7 +51,7 @@ func (v *verifier) checkFiles(context.Context) []finding {
 		names = append(names, v.files.glob("/", pattern)...)
 	}
 	for _, folder := range v.files.uniqueFiles(searchPaths) {
-		for _, pattern := range slices.Concat(credentialFiles, adminTokenFiles) {
+		for _, pattern := range slices.Concat(credentialFiles(), adminTokenFiles) {
 			names = append(names, v.files.glob(folder, pattern)...)
 		}
 	}

@@ -4,14 +4,16 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
+
+	"github.com/sandstile/sandstile/internal/agent"
 )
 
 var (
-	// credentialFiles are the patterns that are searched in every home, project and mounted folder.
-	// The bare file names cover a folder such as .codex that is mounted under another name.
-	credentialFiles = []string{
-		".claude.json*", ".claude/.credentials.json", ".claude/settings*.json", ".credentials.json", ".mcp.json",
-		".codex/auth.json", ".codex/config.toml", "auth.json",
+	// otherFiles are the patterns of credentialFiles that are in no agent's entry.
+	// The bare file names cover an agent's folder that is mounted under another name.
+	otherFiles = []string{
+		".credentials.json", ".mcp.json", "auth.json",
 		".config/gh/hosts.yml", "gh/hosts.yml", "hosts.yml", ".config/hub", ".config/github-copilot/*.json",
 		".git-credentials", ".config/git/credentials", "git/credentials", ".netrc",
 		".gitconfig", ".config/git/config", "git/config", ".git/config", ".git/config.worktree", ".git/modules/*/config",
@@ -28,11 +30,19 @@ var (
 	templateExtensions = []string{".example", ".sample", ".template", ".dist"}
 )
 
+// credentialFiles returns the patterns that are searched in every home, project and mounted folder.
+var credentialFiles = sync.OnceValue(func() (patterns []string) {
+	for _, d := range agent.Builtin() {
+		patterns = append(patterns, d.SecretFiles...)
+	}
+	return append(patterns, otherFiles...)
+})
+
 // IsCredentialFile reports whether a slash-separated path names one of the files that are searched for
 // tokens.
 func IsCredentialFile(name string) bool {
 	parts := strings.Split(name, "/")
-	return !isTemplate(name) && slices.ContainsFunc(credentialFiles, func(pattern string) bool {
+	return !isTemplate(name) && slices.ContainsFunc(credentialFiles(), func(pattern string) bool {
 		// The pattern is matched against as many trailing elements as it has itself.
 		tail := parts[max(0, len(parts)-1-strings.Count(pattern, "/")):]
 		matched, _ := path.Match(pattern, path.Join(tail...))

@@ -88,6 +88,7 @@ func grammarReader(g *cmdline.Grammar) reader {
 		key{"single_run", words(&g.SingleRun)},
 		key{"repeatable", words(&g.Repeatable)},
 		key{"exclusive", newList(&g.Exclusive, words)},
+		key{"strict", scalar(&g.Strict, parseBool)},
 		key{"worktree", words(&g.Worktree)},
 		key{"worktree_resume", words(&g.WorktreeResume)},
 	)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
+	"github.com/sandstile/sandstile/internal/agent"
 	"github.com/sandstile/sandstile/internal/api/duration"
 	"github.com/sandstile/sandstile/internal/changes/patch"
 	"github.com/sandstile/sandstile/internal/sandbox"
@@ -104,6 +105,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 					StandInEnv: "SEARCH_TOKEN", Source: inject.Source{File: filepath.Join(folder, "search.key")},
 				},
 			},
+			Agents:        agent.Builtin(),
 			NotifyCommand: []string{filepath.Join(folder, "bin", "tell"), "a/b"},
 			Sandbox:       sandbox.Settings{Image: "node:24", CPUs: 1.5, Memory: 1 << 30, PIDs: 9, Disk: 2 << 30, Idle: 1e9, Turn: 2e9, StoreEvery: 3e9},
 			Limits:        config.Limits{Connections: 1, Memory: 1 << 30, Disk: 1 << 30, Pending: 2, Records: 3000, Idle: 4 * time.Second},

@@ -41,7 +41,7 @@ type Options struct {
 type Defaults struct {
 	Allow       []allowlist.Rule
 	Hold        *time.Duration // nil for Options.Hold
-	Credentials []string       // nil for each agent's only credential
+	Credentials []string       // nil for each provider's only credential
 	Inspect     *bool          // nil for true
 	TokenBudget *int64         // nil for Options.TokenBudget
 	Models      []string       // nil for no limit

@@ -112,6 +112,7 @@ func (r *Registry) Finder(id string) func() (filter.Session, bool) {
 func (r *Registry) register(s *openSession) {
 	s.live.Account.SetBudget(r.options().effectiveBudget(s.stored))
 	s.live.Models = r.options().allowedModels(s.stored)
+	s.live.SideHosts = r.options().sideHosts(s.live.Keys)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.byIDOrName[s.stored.ID] = s

@@ -105,6 +105,20 @@ func (o *Options) keyring(session store.Session) (inject.Keyring, error) {
 	return keyring, nil
 }
 
+// sideHosts returns the side hosts of the agents that can use one of the keys.
+func (o *Options) sideHosts(keys inject.Keyring) (hosts []allowlist.Host) {
+	for _, d := range o.Agents {
+		if !slices.ContainsFunc(keys, func(key inject.Key) bool { return d.CanUse(key.Credential.Profile()) }) {
+			continue
+		}
+		for _, name := range d.SideHosts {
+			host, _ := allowlist.ParseHost(name) // The entry has been checked.
+			hosts = append(hosts, host)
+		}
+	}
+	return hosts
+}
+
 // providerOf returns the first word of an AI profile's name, such as "gemini", which all profiles for the
 // same models share. It returns "" for any other credential.
 func providerOf(credential *inject.Credential) string {
