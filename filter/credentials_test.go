@@ -142,7 +142,8 @@ func TestAIHostWithoutCredentialNeedsExactRule(t *testing.T) {
 	for _, host := range []string{anthropicHost, "api.openai.com", "eu.api.openai.com"} {
 		f := newFixture(t)
 		f.HTTPS(host, echoAPIKey)
-		s := f.newSandbox("*", "*"+host[strings.Index(host, "."):])
+		_, parent, _ := strings.Cut(host, ".")
+		s := f.newSandbox("*", "*."+parent)
 
 		// The client gets a response, so the refusal came inside TLS.
 		s.get("https://"+host+"/").wantRefusal(t, http.StatusForbidden, filter.NotAllowed, "sandstile allow "+host)

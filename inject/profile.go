@@ -1,7 +1,6 @@
 package inject
 
 import (
-	_ "embed"
 	"slices"
 
 	"github.com/sandstile/sandstile/allowlist"

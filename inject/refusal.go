@@ -36,6 +36,7 @@ func (r Refusal) Render(req Request, reply http.Header) (status int, body []byte
 	reply.Set("Content-Type", rendered.ContentType)
 	if r.Final {
 		reply.Set("X-Should-Retry", "false") // Claude Code and both providers' SDKs obey this header.
+		reply.Set("Retry-After-Ms", "0")     // A client that retries all the same may as well not wait.
 	}
 	return rendered.Status, rendered.Body
 }

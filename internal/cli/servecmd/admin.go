@@ -3,6 +3,7 @@ package servecmd
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -89,7 +90,7 @@ func printCredentials(c *console.Console, credentials []api.Credential) error {
 			if !credential.Expires.IsZero() {
 				expires = format.Time(credential.Expires)
 			}
-			return []string{credential.Name, credential.Profile, strings.Join(credential.Hosts, ","), string(credential.Health), expires, credential.Source}
+			return []string{credential.Name, credential.Profile, summarizeHosts(credential.Hosts), string(credential.Health), expires, credential.Source}
 		},
 		Empty: "There are no credentials. Name some in the configuration, or start serve with " + credentialVariables() + ".",
 	}
@@ -102,4 +103,13 @@ func printCredentials(c *console.Console, credentials []api.Credential) error {
 		}
 	}
 	return nil
+}
+
+// summarizeHosts keeps a table narrow although a provider has many hosts. The JSON has them all.
+func summarizeHosts(hosts []string) string {
+	const maxShown = 2
+	if len(hosts) <= maxShown {
+		return strings.Join(hosts, ",")
+	}
+	return fmt.Sprintf("%s,+%d", hosts[0], len(hosts)-1)
 }
