@@ -87,7 +87,8 @@ func Unpack(r io.Reader, home string, paths Paths) error {
 		} else if err != nil {
 			return err
 		}
-		if header.Typeflag != tar.TypeReg || !fs.ValidPath(header.Name) || !covers(paths.Include, header.Name) && !paths.isDatabase(header.Name) {
+		isIncluded := header.Name == path.Clean(header.Name) && (covers(paths.Include, header.Name) || paths.isDatabase(header.Name))
+		if header.Typeflag != tar.TypeReg || !isIncluded {
 			return fmt.Errorf("%+.200q is no part of a conversation", header.Name)
 		}
 		if !paths.has(header.Name) {

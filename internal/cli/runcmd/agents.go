@@ -40,25 +40,19 @@ func completeAgents(env *command.Env) cobra.CompletionFunc {
 // builtinNames returns the built-in agents for a help text.
 func builtinNames() string { return strings.Join(agent.Builtin().Names(), ", ") }
 
-// loadAgents takes the sandbox's agents from the server. A resumed session whose agent has left the
-// configuration keeps the entry that it last ran with.
+// loadAgents takes the sandbox's agents from the server.
 func (r *runner) loadAgents(ctx context.Context) error {
 	all, err := r.Serve.Agents(ctx)
 	if err != nil {
+		return fmt.Errorf("serve does not list its agents: %w; if it is older than this command, run `sandstile stop` and try again", err)
+	}
+	r.Agents, err = r.Recipe.UseAgents(all)
+	if err != nil || r.Recipe.Entry == nil {
 		return err
 	}
-	if stored := r.Recipe.Entry; stored != nil && !slices.Contains(all.Names(), stored.Name) {
-		r.env.Messagef("The agent %s is no longer in the configuration, so the session keeps its earlier entry.", stored.Name)
-		all = all.With(*stored)
+	r.agent = *r.Recipe.Entry
+	if !slices.Contains(all.Names(), r.agent.Name) {
+		r.env.Messagef("The agent %s is no longer in the configuration, so the session keeps its earlier entry.", r.agent.Name)
 	}
-	if r.Recipe.Agent != "" {
-		r.agent, err = all.Find(r.Recipe.Agent)
-		if err != nil {
-			return err
-		}
-		r.Recipe.Entry = &r.agent
-	}
-	r.Agents = all.InSandboxOf(r.Recipe.Agent)
-	r.Recipe.Conversation = r.Agents.Conversation().Keeping(r.Recipe.Conversation)
 	return nil
 }

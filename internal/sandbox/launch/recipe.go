@@ -52,6 +52,24 @@ func (r Recipe) SessionHold(unattended bool) *duration.Duration {
 	return r.Hold
 }
 
+// UseAgents updates Entry and Conversation from all the agents that there are now, and returns those that
+// the sandbox is set up for.
+func (r *Recipe) UseAgents(all agent.Set) (agent.Set, error) {
+	if r.Agent != "" {
+		switch current, err := all.Find(r.Agent); {
+		case err == nil:
+			r.Entry = &current
+		case r.Entry == nil:
+			return nil, err
+		default:
+			all = all.With(*r.Entry)
+		}
+	}
+	agents := all.InSandboxOf(r.Agent)
+	r.Conversation = agents.Conversation().Keeping(r.Conversation)
+	return agents, nil
+}
+
 // Command returns the command for a session's first sandbox.
 func (r Recipe) Command(mode cmdline.Mode) []string {
 	if r.Entry == nil {

@@ -12,14 +12,6 @@ import (
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
-// builtinEntry returns nil for a name that is no agent's.
-func builtinEntry(name string) *agent.Definition {
-	if d, err := agent.Builtin().Find(name); err == nil {
-		return &d
-	}
-	return nil
-}
-
 func TestRecipeCommand(t *testing.T) {
 	for _, c := range []struct {
 		agent      string
@@ -34,7 +26,8 @@ func TestRecipeCommand(t *testing.T) {
 		{"codex", "exec hi", true, "codex exec hi"},
 		{"codex", "e hi", false, "codex exec hi"},
 	} {
-		recipe := launch.Recipe{Entry: builtinEntry(c.agent), Args: strings.Fields(c.args)}
+		recipe := launch.Recipe{Agent: c.agent, Args: strings.Fields(c.args)}
+		assert.Must(recipe.UseAgents(agent.Builtin()))(t)
 		if got := strings.Join(recipe.Command(cmdline.Mode{Unattended: c.unattended}), " "); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
@@ -51,13 +44,34 @@ func TestRecipeResume(t *testing.T) {
 	} {
 		var recipe launch.Recipe
 		assert.NoError(t, json.Unmarshal([]byte(c.stored), &recipe))
-		recipe.Entry = builtinEntry(recipe.Agent)
+		assert.Must(recipe.UseAgents(agent.Builtin()))(t)
 		first, _ := recipe.Resume(cmdline.ResumeOptions{NewArgs: strings.Fields(c.args)})
 		second, _ := recipe.Resume(cmdline.ResumeOptions{})
 		if strings.Join(first, " ") != c.want || strings.Join(second, " ") != c.wantNext {
 			t.Errorf("%+v: got %q, and then %q", c, first, second)
 		}
 	}
+}
+
+func TestRecipeWithoutEntryKeepsBothAgentsConversations(t *testing.T) {
+	for _, name := range []string{"", "claude", "codex"} {
+		recipe := launch.Recipe{Agent: name}
+		assert.Must(recipe.UseAgents(agent.Builtin()))(t)
+		assert.Equal(t, recipe.Conversation.Include, []string{".claude/plans", ".claude/projects", ".claude/tasks", ".claude/todos", ".codex/sessions"})
+	}
+}
+
+func TestRecipeFollowsAnEntryThatChangesOrGoes(t *testing.T) {
+	recipe := launch.Recipe{Agent: "mine"}
+	_, err := recipe.UseAgents(agent.Builtin())
+	assert.ErrorContains(t, err, "is no agent")
+	assert.Must(recipe.UseAgents(agent.Set{{Name: "mine", Conversation: []string{".a"}}}))(t)
+	changed := agent.Set{{Name: "mine", Command: []string{"newer"}, Conversation: []string{".b"}}}
+	assert.Must(recipe.UseAgents(changed))(t)
+
+	assert.Equal(t, assert.Must(recipe.UseAgents(agent.Builtin()))(t), changed)
+	assert.Equal(t, recipe.Command(cmdline.Mode{}), []string{"newer"})
+	assert.Equal(t, recipe.Conversation.Include, []string{".a", ".b"})
 }
 
 func TestRecipeVariablesRefusesTokensAndReservedNames(t *testing.T) {
