@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
@@ -135,4 +136,24 @@ func TestRefusalHasTheStatusThatCopilotCLIShows(t *testing.T) {
 			t.Errorf("%+v: got %d with %s", test, status, body)
 		}
 	}
+}
+
+func TestFindSignInReadsCopilotsCommentedFile(t *testing.T) {
+	const name, comments = ".copilot/config.json", "// User settings belong in settings.json.\n// This file is managed automatically.\n"
+	for content, want := range map[string]string{
+		`{"authTokens":{"https://github.com:octo":{"token":"gho_madeUp"}}}`:                              name,
+		`{"copilotTokens":{"https://github.com:octo":"gho_madeUp"}}`:                                     name,
+		`{"lastLoggedInUser":{"host":"https://github.com","login":"octo"}}`:                              name,
+		`{"authTokens":{"https://github.com:octo":{"token":"gho_` + string(inject.NewStandIn()) + `"}}}`: "",
+		`{"trustedFolders":["/"]}`: "",
+	} {
+		assert.Equal(t, assert.Must(inject.FindSignIn(fstest.MapFS{name: {Data: []byte(comments + content)}}))(t), want)
+	}
+}
+
+func TestCopilotsStandInIsNoCredential(t *testing.T) {
+	d := copilot
+	d.Source.File = writeTempFile(t, "gho_"+string(inject.NewStandIn()))
+	_, err := inject.Load(t.Context(), d)
+	assert.ErrorContains(t, err, "holds a stand-in")
 }

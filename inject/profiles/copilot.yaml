@@ -61,3 +61,10 @@ side_hosts:
   - telemetry.individual.githubcopilot.com
   - telemetry.business.githubcopilot.com
   - telemetry.enterprise.githubcopilot.com
+
+sign_in_files:
+  .copilot/config.json:
+    - authTokens > * > token
+    - lastLoggedInUser > login # The token itself may be in the system's keychain.
+    - copilotTokens > * # Older versions wrote these two.
+    - copilot_tokens > *

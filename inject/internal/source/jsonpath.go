@@ -37,6 +37,21 @@ func (p JSONPath) lookup(document []byte) string {
 	return number.String()
 }
 
+// lookupAll is like lookup, but the key * stands for every key of an object.
+func (p JSONPath) lookupAll(document []byte) (values []string) {
+	if !slices.Contains(p, "*") {
+		return []string{p.lookup(document)}
+	}
+	var object map[string]json.RawMessage
+	_ = json.Unmarshal(document, &object) // Any other value has no keys.
+	for key, member := range object {
+		if p[0] == "*" || p[0] == key {
+			values = append(values, p[1:].lookupAll(member)...)
+		}
+	}
+	return values
+}
+
 // documentWith returns a JSON document whose only value is text, at p.
 func (p JSONPath) documentWith(text string) []byte {
 	document, _ := json.Marshal(text) // Marshalling a string or a map of valid JSON cannot fail.

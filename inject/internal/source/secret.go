@@ -4,11 +4,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 )
 
 // StandInPrefix starts every stand-in. A value with this prefix is never a real credential.
 const StandInPrefix = "sandstile_"
+
+// standIn matches the start of a stand-in, before which a profile may put its provider's prefix, such as gho_.
+var standIn = regexp.MustCompile(`^([a-z]+_)?` + StandInPrefix)
 
 const redacted = "[redacted]"
 
@@ -29,7 +33,7 @@ func newSecret(raw string) (Secret, error) {
 		return Secret{}, errors.New("is empty")
 	case len(value) > maxSecretSize:
 		return Secret{}, fmt.Errorf("holds more than %d KiB, which is no token", maxSecretSize>>10)
-	case strings.HasPrefix(value, StandInPrefix):
+	case standIn.MatchString(value):
 		return Secret{}, errors.New("holds a stand-in, not a real credential; was this shell set up by `sandstile env`?")
 	case strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }):
 		return Secret{}, errors.New("must hold the credential alone: one line of printable ASCII")

@@ -31,6 +31,8 @@ var (
 	// embeddedJSON finds a JSON object inside other text. Such text may be a whole sign-in, which
 	// must not be sent as if it were a token.
 	embeddedJSON = regexp.MustCompile(`\{[\s\\n]*"`)
+	// leadingComments matches the lines with which Copilot CLI starts its JSON files.
+	leadingComments = regexp.MustCompile(`^(//.*\n\s*)+`)
 	// shellSyntax matches what users often paste along with a token. No AI provider's token has it.
 	shellSyntax = regexp.MustCompile(`["' ]|^[A-Z_]+=.`)
 )
@@ -171,13 +173,12 @@ func FileHasSecret(fsys fs.FS, name string, paths []JSONPath) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	document := decodeText(content)
+	document := leadingComments.ReplaceAll(decodeText(content), nil)
 	if len(document) > 0 && !json.Valid(document) {
 		return false, fmt.Errorf("%s %w, so it may hold a real sign-in", name, errInvalidJSON)
 	}
 	return slices.ContainsFunc(paths, func(path JSONPath) bool {
-		value := path.lookup(document)
-		return value != "" && !strings.HasPrefix(value, StandInPrefix)
+		return slices.ContainsFunc(path.lookupAll(document), func(value string) bool { return value != "" && !standIn.MatchString(value) })
 	}), nil
 }
 
