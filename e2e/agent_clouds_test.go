@@ -17,15 +17,14 @@ func TestClaudeCodeShowsARefusalAtOnceAtEachCloud(t *testing.T) {
 			m.run("sandstile session new " + provider.name + " --token-budget 1 --credential " + provider.name)
 			m.run("mkdir " + provider.name)
 			turn := "export HOME=$PWD/" + provider.name + " && cd && ! timeout 30 claude -p hi"
-			m.run(inSession(provider.name+" --home "+provider.name, turn), "API Error: 400 Sandstile: ", "budget")
+			m.run(inSession(provider.name+" --home "+provider.name, turn), "API Error: 451 Sandstile: ", "budget")
 			tries := 0
 			for _, r := range m.parseRecords(m.run("sandstile log --json " + provider.name + " 2>/dev/null")) {
 				if strings.Contains(r.Path, "stream") {
 					tries++
 				}
 			}
-			// Claude Code tries a few variants of a request that gets a 400. With retries, it would send five or more.
-			if tries == 0 || tries >= 5 {
+			if tries != 1 {
 				m.t.Errorf("Claude Code asked for a stream %d times", tries)
 			}
 		})

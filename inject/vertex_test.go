@@ -61,10 +61,10 @@ func TestVertexOpensOnlyClaudeInItsProjectAndRegion(t *testing.T) {
 	}
 }
 
-func TestClaudeCodeGetsA400AtEachCloud(t *testing.T) {
+func TestClaudeCodeGetsAStatusThatItDoesNotRetryAtEachCloud(t *testing.T) {
 	for request, want := range map[string]string{
-		bedrockStream: `400 {"message":"no"}`,
-		vertexStream:  `400 {"error":{"code":400,"message":"no","status":"INVALID_ARGUMENT"}}`,
+		bedrockStream: `451 {"message":"no"}`,
+		vertexStream:  `451 {"error":{"code":451,"message":"no","status":"PERMISSION_DENIED"}}`,
 	} {
 		req := newRead(t, request)
 		req.Header = http.Header{"User-Agent": {"claude-cli/2"}}

@@ -29,8 +29,10 @@ profiles:
       - POST ${base_url}/model/arn*provisioned-model%2F*/invoke-with-response-stream
       - POST ${base_url}/model/arn*provisioned-model%2F*/invoke
       - POST ${base_url}/model/arn*provisioned-model%2F*/count-tokens
-    # Claude Code reads the inference profiles at each start, to find the account's models.
     direct:
+      env:
+        ANTHROPIC_BEDROCK_BASE_URL: ""
+      # Claude Code reads the inference profiles at each start, to find the account's models.
       routes:
         - GET bedrock.${region}.amazonaws.com/inference-profiles
         - GET bedrock.${region}.amazonaws.com/inference-profiles/*
@@ -46,6 +48,9 @@ profiles:
     cloud: aws
     env:
       CLAUDE_CODE_USE_BEDROCK: "1"
+      # The next two hide the settings of a later credential.
+      CLAUDE_CODE_USE_VERTEX: ""
+      ANTHROPIC_BASE_URL: ""
       AWS_REGION: "${region}"
       AWS_BEARER_TOKEN_BEDROCK: "${stand_in}"
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
@@ -63,7 +68,7 @@ profiles:
       - AWS_SESSION_TOKEN
       - AWS_WEB_IDENTITY_TOKEN_FILE
       - CLAUDE_CODE_OAUTH_TOKEN
-    overridden_by: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_USE_VERTEX]
+    overridden_by: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN]
     files:
       .claude.json: |
         {

@@ -20,6 +20,9 @@ profiles:
     routes:
       - POST ${base_url}/projects/${project}/locations/${region}/publishers/anthropic/models/*:streamRawPredict
       - POST ${base_url}/projects/${project}/locations/${region}/publishers/anthropic/models/*:rawPredict
+    direct:
+      env:
+        ANTHROPIC_VERTEX_BASE_URL: ""
     gateway:
       env:
         ANTHROPIC_VERTEX_BASE_URL: "${base_url}"
@@ -29,6 +32,9 @@ profiles:
     cloud: google
     env:
       CLAUDE_CODE_USE_VERTEX: "1"
+      # The next two hide the settings of a later credential.
+      CLAUDE_CODE_USE_BEDROCK: ""
+      ANTHROPIC_BASE_URL: ""
       CLOUD_ML_REGION: "${region}"
       ANTHROPIC_VERTEX_PROJECT_ID: "${project}"
       # Claude Code then does not sign in to Google itself, and sends the next variable as its Bearer token.
@@ -37,7 +43,7 @@ profiles:
       CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
       CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
     unset: [CLAUDE_CODE_OAUTH_TOKEN, CLOUDSDK_AUTH_ACCESS_TOKEN, GOOGLE_APPLICATION_CREDENTIALS, GOOGLE_OAUTH_ACCESS_TOKEN]
-    overridden_by: [ANTHROPIC_API_KEY, CLAUDE_CODE_USE_BEDROCK]
+    overridden_by: [ANTHROPIC_API_KEY]
     files:
       .claude.json: |
         {

@@ -35,11 +35,12 @@ func SetModel(request *model.Request, name string) {
 }
 
 // AdaptForCloud is like [AdaptForClaudeCode], for Bedrock and Vertex. There, Claude Code takes a 403 for
-// a problem with the cloud's sign-in, and either retries or advises signing in again.
+// a problem with the cloud's sign-in, and either retries or advises signing in again. After a 400, it tries
+// the request again without one feature after the other. It shows a 451 after one request.
 func AdaptForCloud(refusal wire.Refusal, header http.Header) wire.Refusal {
 	refusal = AdaptForClaudeCode(refusal, header)
 	if refusal.Final && isClaudeCode(header) {
-		refusal.Status = http.StatusBadRequest
+		refusal.Status = http.StatusUnavailableForLegalReasons
 	}
 	return refusal
 }

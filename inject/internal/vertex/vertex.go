@@ -66,7 +66,7 @@ func (Format) RenderRefusal(refusal wire.Refusal, r wire.Request) wire.Reply {
 	switch refusal.Status {
 	case http.StatusBadRequest:
 		status = "INVALID_ARGUMENT"
-	case http.StatusForbidden:
+	case http.StatusForbidden, http.StatusUnavailableForLegalReasons:
 		status = "PERMISSION_DENIED"
 	}
 	body := fmt.Appendf(nil, `{"error":{"code":%d,"message":%s,"status":%q}}`+"\n", refusal.Status, model.QuoteJSON(refusal.Message), status)
