@@ -22,6 +22,9 @@ func NewStandIn() StandIn {
 	return StandIn(StandInPrefix + strings.ToLower(rand.Text()))
 }
 
+// ContainsStandIn reports whether text has something in the form of a stand-in.
+func ContainsStandIn(text string) bool { return source.StandInPattern.MatchString(text) }
+
 // Env returns the environment variables that give a sandbox its stand-ins, and that turn off its
 // agent's background requests. If several keys are for the same agent, the first one wins.
 //

@@ -52,6 +52,10 @@ profiles:
       metadata:
         plan: [claudeAiOauth > subscriptionType]
         tier: [claudeAiOauth > rateLimitTier]
+      client:
+        file: .claude/.credentials.json
+        folder_variable: CLAUDE_CONFIG_DIR
+        prefers: [ANTHROPIC_API_KEY, ANTHROPIC_AUTH_TOKEN, CLAUDE_CODE_OAUTH_TOKEN, CLAUDE_CODE_USE_BEDROCK, CLAUDE_CODE_USE_FOUNDRY, CLAUDE_CODE_USE_VERTEX]
     sign_in_hint: start `claude` outside the sandbox, which renews it or asks for /login
     env:
       CLAUDE_CODE_OAUTH_TOKEN: "${stand_in}"

@@ -111,6 +111,10 @@ profiles:
         plan:
           - tokens > id_token > https://api.openai.com/auth > chatgpt_plan_type
           - tokens > access_token > https://api.openai.com/auth > chatgpt_plan_type
+      client:
+        file: .codex/auth.json
+        folder_variable: CODEX_HOME
+        prefers: [CODEX_API_KEY, OPENAI_API_KEY]
     sign_in_hint: start `codex` outside the sandbox, which renews it, or run `codex login` there
     unset: [OPENAI_API_KEY]
     overridden_by: [CODEX_API_KEY]

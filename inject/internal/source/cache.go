@@ -61,6 +61,7 @@ type State struct {
 type Cache struct {
 	config         Config
 	parse          func(content []byte) (SignIn, error)
+	client         Client
 	commandTimeout time.Duration
 	fileTimeout    time.Duration
 	ctx            context.Context // canceled by Close
@@ -95,7 +96,7 @@ type read struct {
 // NewCache reads a variable at once. It leaves a file or a command to the first caller that needs
 // the value.
 func NewCache(config Config, parser Parser) *Cache {
-	c := &Cache{config: config, parse: parser.Parse, commandTimeout: defaultCommandTimeout, fileTimeout: defaultFileTimeout}
+	c := &Cache{config: config, parse: parser.Parse, client: parser.Layout.Client, commandTimeout: defaultCommandTimeout, fileTimeout: defaultFileTimeout}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.state.Err = fmt.Errorf("%s has not been read", config)
 	if config.Env != "" {

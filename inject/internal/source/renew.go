@@ -4,6 +4,10 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -18,6 +22,38 @@ const (
 	// minRenewalInterval keeps a source of very short-lived tokens from being renewed for each request.
 	minRenewalInterval = 30 * time.Second
 )
+
+// A Client describes the program that keeps a sign-in, as far as its renewal needs that.
+type Client struct {
+	// File is where the sign-in usually is, under the home folder. FolderVariable names another folder for it.
+	File           string `yaml:"file"`
+	FolderVariable string `yaml:"folder_variable"`
+	// Prefers names the variables that the program may use instead of its sign-in, which it then does not renew.
+	Prefers []string `yaml:"prefers"`
+}
+
+// serve has values like these if it was started from a shell that `sandstile env` had set up. A client would
+// prefer a stand-in to its sign-in, and its refresh token must not pass through a session.
+var (
+	// StandInPattern finds a stand-in.
+	StandInPattern  = regexp.MustCompile(StandInPrefix + `[a-z2-7]{26}`)
+	sessionProxyURL = regexp.MustCompile(`^http://[a-z0-9-]+:[a-z2-7]{26}@`)
+)
+
+// environ returns this process's variables, changed so that the client renews the sign-in in file.
+func (c Client) environ(file string) []string {
+	// Another name may be that of a copy, which the user's own script makes.
+	isClientsFile := file != "" && filepath.Base(file) == filepath.Base(c.File)
+	variables := slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, value, _ := strings.Cut(variable, "=")
+		return slices.Contains(c.Prefers, name) || StandInPattern.MatchString(value) || sessionProxyURL.MatchString(value) || isClientsFile && name == c.FolderVariable
+	})
+	// The usual folder is not named, because Claude Code would then look for its other files there too.
+	if home, _ := os.UserHomeDir(); isClientsFile && file != filepath.Join(home, c.File) {
+		variables = append(variables, c.FolderVariable+"="+filepath.Dir(file))
+	}
+	return variables
+}
 
 // runningRenewal returns a channel that is closed when the renewal that is under way ends, or nil.
 func (c *Cache) runningRenewal() <-chan struct{} {
@@ -53,6 +89,7 @@ func (c *Cache) renew() {
 	ctx, cancel := context.WithTimeout(c.ctx, renewalTimeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, c.config.Renew[0], c.config.Renew[1:]...)
+	cmd.Env = c.client.environ(c.config.File)
 	// An agent loads the settings and hooks of its working directory, which must not be a repository.
 	if folder, err := os.MkdirTemp("", "sandstile-renew-"); err == nil {
 		cmd.Dir = folder

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -50,6 +52,27 @@ func TestRequestsWaitForOneRenewal(t *testing.T) {
 		requests.Wait()
 		wantToken(t, c, "second-token")
 		assert.Equal(t, countRuns(k), 1)
+	}
+}
+
+func TestRenewalIsLedToTheSignIn(t *testing.T) {
+	home := t.TempDir()
+	for name, value := range map[string]string{
+		"HOME": home, "USERPROFILE": home, "TEST_FOLDER": "elsewhere", "TEST_KEY": "key", "TEST_PROXY": "http://user:password@proxy.example",
+		"TEST_STAND_IN": "gho_" + StandInPrefix + strings.Repeat("a", 26), "TEST_SESSION": "http://default:" + strings.Repeat("a", 26) + "@127.0.0.1:3128",
+	} {
+		t.Setenv(name, value)
+	}
+	client := Client{File: ".agent/auth.json", FolderVariable: "TEST_FOLDER", Prefers: []string{"TEST_KEY"}}
+	for file, want := range map[string][]string{
+		filepath.Join(home, ".agent", "auth.json"): nil,
+		filepath.Join(home, "work", "auth.json"):   {"TEST_FOLDER=" + filepath.Join(home, "work")},
+		filepath.Join(home, "copy.json"):           {"TEST_FOLDER=elsewhere"},
+		"":                                         {"TEST_FOLDER=elsewhere"},
+	} {
+		got := slices.DeleteFunc(client.environ(file), func(variable string) bool { return !strings.HasPrefix(variable, "TEST_") })
+		slices.Sort(got)
+		assert.Equal(t, got, append(want, "TEST_PROXY=http://user:password@proxy.example"))
 	}
 }
 

@@ -69,6 +69,7 @@ type Layout struct {
 	Token    JSONPath              `yaml:"token"`
 	Expires  []JSONPath            `yaml:"expires"`
 	Metadata map[string][]JSONPath `yaml:"metadata"`
+	Client   Client                `yaml:"client"`
 }
 
 // A Parser turns the content of one credential's source into a [SignIn].
