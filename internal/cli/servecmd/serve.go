@@ -34,8 +34,9 @@ func NewServeCommand(env *command.Env) *cobra.Command {
 		Long: `Run the proxy and its admin API until interrupted. SIGHUP reloads the configuration.
 
 Without a configuration file, the proxy allows nothing and asks about every host.
-It then takes its credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN)
-and OPENAI_API_KEY.
+It then takes its credentials from ANTHROPIC_API_KEY (or CLAUDE_CODE_OAUTH_TOKEN),
+OPENAI_API_KEY, GEMINI_API_KEY and COPILOT_GITHUB_TOKEN. A key goes to the gateway
+in a variable such as ANTHROPIC_BASE_URL, if that is set.
 
 With --sidecar, the proxy serves a single sandbox. It recognises that sandbox by
 its network or its relay, and not by a password.`,

@@ -15,7 +15,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/sandstile/sandstile/allowlist"
@@ -84,16 +83,6 @@ type Limits struct {
 	Idle        time.Duration
 }
 
-// EnvCredentials returns the credentials that are taken from the environment when the configuration has no
-// credentials key. If several with one name are set, the first one is used.
-func EnvCredentials() []inject.Definition {
-	return []inject.Definition{
-		{Name: "claude", Profile: "claude-api-key", Source: inject.Source{Env: "ANTHROPIC_API_KEY"}},
-		{Name: "claude", Profile: "claude-oauth", Source: inject.Source{Env: "CLAUDE_CODE_OAUTH_TOKEN"}},
-		{Name: "codex", Profile: "codex-api-key", Source: inject.Source{Env: "OPENAI_API_KEY"}},
-	}
-}
-
 func defaults() Config {
 	c := Config{
 		Admin:     "127.0.0.1:3129",
@@ -110,11 +99,7 @@ func defaults() Config {
 			Idle:        filter.DefaultIdle,
 		},
 	}
-	for _, definition := range EnvCredentials() {
-		if strings.TrimSpace(os.Getenv(definition.Source.Env)) != "" && !c.hasCredential(definition.Name) {
-			c.Credentials = append(c.Credentials, definition)
-		}
-	}
+	c.addEnvCredentials()
 	return c
 }
 
@@ -138,12 +123,12 @@ func Load(path string) (Config, error) {
 		var err error
 		path, err = DefaultPath()
 		if err != nil {
-			return defaults(), nil //nolint:nilerr // Without a home folder there is no default file.
+			return parse("", "") // Without a home folder there is no default file.
 		}
 	}
 	text, err := textfile.Read(path)
 	if optional && errors.Is(err, fs.ErrNotExist) {
-		return defaults(), nil
+		return parse("", "")
 	}
 	if err != nil {
 		return Config{}, fmt.Errorf("configuration: %w", err)

@@ -52,6 +52,30 @@ func withCredential(text string, root value, d inject.Definition, detected []inj
 	}
 }
 
+// withRenew returns text with a renew key in the named credential, or text itself if there is no such
+// credential. The caller must check the result.
+func withRenew(text string, root value, name string, command []string) string {
+	_, list := findPair(root.node, credentialsKey)
+	if list == nil {
+		return text
+	}
+	item := findCredential(list, name)
+	if item == nil {
+		return text
+	}
+	file := lines(slices.Collect(strings.Lines(text)))
+	key, profile := findPair(item, "profile")
+	if key == nil {
+		return text
+	}
+	if item.Style&yaml.FlowStyle != 0 {
+		start := file.offset(key)
+		return text[:start] + FormatRenew(command) + ", " + text[start:]
+	}
+	i := file.lineIndex(profile)
+	return file.replace(i, i+1, strings.TrimSuffix(file[i], "\n")+"\n"+strings.Repeat(" ", key.Column-1)+FormatRenew(command)+"\n")
+}
+
 // emptyValue matches a key that is followed by an empty list or a null.
 var emptyValue = regexp.MustCompile(`^([^#:]*:) +(\[ *\]|~|null)`)
 
@@ -185,21 +209,38 @@ func formatBlockItem(indent string, d inject.Definition) string {
 	return indent + "- " + strings.Join(formatPairs(d), "\n"+indent+"  ") + "\n"
 }
 
-func formatPairs(d inject.Definition) []string {
-	var source string
-	switch {
-	case d.Source.Env != "":
-		source = "env: " + quoteIfNeeded(d.Source.Env)
-	case d.Source.File != "":
-		source = "file: " + quoteIfNeeded(d.Source.File)
-	default:
-		var args []string
-		for _, arg := range d.Source.Command {
-			args = append(args, quoteIfNeeded(arg))
+func formatPairs(d inject.Definition) (pairs []string) {
+	for _, pair := range [][2]string{
+		{"name", d.Name}, {"profile", d.Profile}, {"base_url", d.BaseURL}, {"header", d.Header}, {"project", d.Project}, {"region", d.Region},
+		{"aws_profile", d.Source.AWSProfile}, {"env", d.Source.Env}, {"file", d.Source.File},
+	} {
+		if pair[1] != "" {
+			pairs = append(pairs, pair[0]+": "+quoteIfNeeded(pair[1]))
 		}
-		source = "command: [" + strings.Join(args, ", ") + "]"
 	}
-	return []string{"name: " + quoteIfNeeded(d.Name), "profile: " + quoteIfNeeded(d.Profile), source}
+	if len(d.Source.Command) > 0 {
+		pairs = append(pairs, "command: "+formatList(d.Source.Command))
+	}
+	if len(d.Source.Renew) > 0 {
+		pairs = append(pairs, FormatRenew(d.Source.Renew))
+	}
+	return pairs
+}
+
+// FormatRenew returns a credential's renew key as YAML.
+func FormatRenew(command []string) string { return "renew: " + formatList(command) }
+
+// FormatBackend returns the item of upstream.backends that [SaveBackend] adds.
+func FormatBackend(host string) string {
+	return "{host: " + quoteIfNeeded(host) + ", url: " + quoteIfNeeded("https://"+host) + "}"
+}
+
+func formatList(items []string) string {
+	quoted := make([]string, len(items))
+	for i, item := range items {
+		quoted[i] = quoteIfNeeded(item)
+	}
+	return "[" + strings.Join(quoted, ", ") + "]"
 }
 
 var needsNoQuotes = regexp.MustCompile(`^[\w/][\w./-]*$`)

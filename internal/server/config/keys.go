@@ -35,7 +35,7 @@ func parse(path, text string) (Config, error) {
 	if err := errors.Join(readErr, l.badRules.err()); err != nil {
 		return Config{}, err
 	}
-	if err := l.checkEnvCredentials(); err != nil {
+	if err := l.checkEnvCredentials(root); err != nil {
 		return Config{}, err
 	}
 	l.warnOfShadowedRules()

@@ -28,11 +28,7 @@ func SaveSecret(path, secret string) (undo func() error, err error) {
 // A credentials key turns off the detection of credentials in the environment. So if the file has no such
 // key yet, the detected credentials are saved too.
 func SaveCredential(path string, d inject.Definition, detected []inject.Definition) (undo func() error, err error) {
-	before, err := textfile.Read(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("configuration: %w", err)
-	}
-	root, err := parseYAML(path, before)
+	before, root, err := readForEdit(path)
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +37,62 @@ func SaveCredential(path string, d inject.Definition, detected []inject.Definiti
 	if err := checkEdit(path, before, after, key != nil, d); err != nil {
 		return nil, fmt.Errorf("%w; add this under credentials yourself: %s", err, FormatCredential(d))
 	}
+	return replaceConfig(path, after)
+}
 
+// SaveRenew gives the named credential a renew command. The rest of the text stays as it is, and the undo
+// function restores the file.
+func SaveRenew(path, name string, command []string) (undo func() error, err error) {
+	before, root, err := readForEdit(path)
+	if err != nil {
+		return nil, err
+	}
+	after := withRenew(before, root, name, command)
+	want, errBefore := parse(path, before)
+	got, errAfter := parse(path, after)
+	if i := slices.IndexFunc(want.Credentials, func(d inject.Definition) bool { return d.Name == name }); i >= 0 {
+		want.Credentials[i].Source.Renew = command
+	}
+	want.Warnings, got.Warnings = nil, nil // Their line numbers may have moved.
+	if errBefore != nil || errAfter != nil || after == before || !reflect.DeepEqual(got, want) {
+		return nil, fmt.Errorf("%w; add this to the credential %s yourself: %s", cmp.Or(errBefore, layoutError(path)), name, FormatRenew(command))
+	}
+	return replaceConfig(path, after)
+}
+
+// SaveBackend adds a backend that serves host, which may have a port, under its own name over TLS. It edits
+// only a file that has no upstream key yet. The undo function restores the file.
+func SaveBackend(path, host string) (undo func() error, err error) {
+	text, _, err := readForEdit(path)
+	if err != nil {
+		return nil, err
+	}
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	text += "upstream:\n  backends:\n    - " + FormatBackend(host) + "\n"
+	if _, err := parse(path, text); err != nil { // A second upstream key is an error too.
+		return nil, fmt.Errorf("add this under upstream.backends in %s yourself, and run this again: %s", path, FormatBackend(host))
+	}
+	return replaceConfig(path, text)
+}
+
+// readForEdit returns the text and the tree of a configuration, which need not exist.
+func readForEdit(path string) (string, value, error) {
+	text, err := textfile.Read(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", value{}, fmt.Errorf("configuration: %w", err)
+	}
+	root, err := parseYAML(path, text)
+	return text, root, err
+}
+
+func layoutError(path string) error {
+	return fmt.Errorf("%s is laid out in a way that cannot be edited safely", path)
+}
+
+// replaceConfig is like [replaceFile], but keeps the file's mode and its kind of line breaks.
+func replaceConfig(path, text string) (undo func() error, err error) {
 	target, mode := path, fs.FileMode(0o600)
 	if info, err := os.Stat(path); err == nil {
 		// If the path is a symbolic link, as dotfile tools make, the link must stay.
@@ -52,15 +103,15 @@ func SaveCredential(path string, d inject.Definition, detected []inject.Definiti
 		mode = info.Mode().Perm()
 	}
 	if raw, _ := os.ReadFile(target); bytes.Contains(raw, []byte("\r\n")) {
-		after = strings.ReplaceAll(after, "\n", "\r\n")
+		text = strings.ReplaceAll(text, "\n", "\r\n")
 	}
-	return replaceFile(target, []byte(after), mode)
+	return replaceFile(target, []byte(text), mode)
 }
 
 // checkEdit makes sure that the edited text loads, has the credential d, and means the same as before in
 // every other way.
 func checkEdit(path, before, after string, hadCredentialsKey bool, d inject.Definition) error {
-	errLayout := fmt.Errorf("%s is laid out in a way that cannot be edited safely", path)
+	errLayout := layoutError(path)
 	old, oldErr := parse(path, before) // The old text may fail only because it lacks this credential.
 	edited, err := parse(path, after)
 	if err != nil {

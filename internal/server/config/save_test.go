@@ -66,7 +66,7 @@ func TestSaveCredentialKeepsTheRestOfTheText(t *testing.T) {
 	for name, edit := range edits {
 		t.Run(name, func(t *testing.T) {
 			path := newConfigFile(t, edit.before)
-			undo := assert.Must(SaveCredential(path, savedCredential, EnvCredentials()[1:]))(t)
+			undo := assert.Must(SaveCredential(path, savedCredential, EnvCredentials()[1:3]))(t)
 			wantContent(t, path, edit.after)
 			assert.NoError(t, undo())
 			wantContent(t, path, edit.before)
@@ -100,6 +100,35 @@ func TestSavedSourceIsReadBackUnchanged(t *testing.T) {
 			t.Errorf("got %+v, want %+v", got, source)
 		}
 	}
+}
+
+func TestSaveRenewKeepsTheRestOfTheText(t *testing.T) {
+	const renew = "renew: [claude, auth, status]"
+	for _, after := range []string{
+		"credentials:\n" + codexBlock + "  - name: claude # mine\n    profile: claude-oauth # why\n<    " + renew + "\n>    # inside\n    file: ~/key\n    models: [a]\nhold:  5s",
+		"credentials:\r\n- profile: claude-oauth\r\n<  " + renew + "\r\n>  name: claude\r\n  command:\r\n  - cat\r\n",
+		"credentials: [" + codexFlow + ", {name: claude, file: é, <" + renew + ", >profile: claude-oauth,}] # é\n",
+	} {
+		start, rest, _ := strings.Cut(after, "<")
+		added, end, _ := strings.Cut(rest, ">")
+		path := newConfigFile(t, start+end)
+		undo := assert.Must(SaveRenew(path, "claude", []string{"claude", "auth", "status"}))(t)
+		wantContent(t, path, start+added+end)
+		assert.NoError(t, undo())
+		wantContent(t, path, start+end)
+
+		_, err := SaveRenew(path, "other", []string{"true"})
+		assert.ErrorContains(t, err, "add this to the credential other yourself: renew: [true]")
+	}
+}
+
+func TestSaveBackendEditsOnlyAFileWithoutUpstream(t *testing.T) {
+	const saved = "hold: 5s\nupstream:\n  backends:\n    - {host: llm.internal, url: \"https://llm.internal\"}\n"
+	path := newConfigFile(t, "hold: 5s")
+	assert.Must(SaveBackend(path, "llm.internal"))(t)
+	_, err := SaveBackend(path, "other.internal:8443")
+	assert.ErrorContains(t, err, "under upstream.backends", `{host: "other.internal:8443", url: "https://other.internal:8443"}`)
+	wantContent(t, path, saved)
 }
 
 func TestSaveCredentialKeepsSymlinkAndMode(t *testing.T) {

@@ -64,16 +64,6 @@ func (l *loader) readBackend(v value) error {
 	return nil
 }
 
-// checkEnvCredentials is for the credentials that come from the environment, and so have no line in the file.
-func (l *loader) checkEnvCredentials() error {
-	for _, d := range l.Credentials {
-		if err := l.checkCredentialHosts(d); err != nil {
-			return fmt.Errorf("%s: %w", l.File, err)
-		}
-	}
-	return nil
-}
-
 // checkCredentialHosts refuses a credential that could never be sent, because of a backend or the lack of one.
 func (l *loader) checkCredentialHosts(d inject.Definition) error {
 	credential, err := inject.Open(d) // This does not read the source.
@@ -82,7 +72,7 @@ func (l *loader) checkCredentialHosts(d inject.Definition) error {
 	}
 	defer credential.Close()
 	var unreachable []error
-	for _, target := range credential.Targets() {
+	for _, target := range credential.Destinations() {
 		if backend, served := l.Backends.Find(target); served && !backend.IsTLS() {
 			return fmt.Errorf("credential %q: the backend for %s has an http url, and a credential is sent only over TLS: give it an https url", d.Name, target.Host)
 		}
