@@ -16,6 +16,7 @@ type Credential struct {
 	Health  inject.Health `json:"health" enum:"ok,stale,rejected,expired,failed"`
 	Detail  string        `json:"detail" doc:"What is wrong with the credential, and how to fix it"`
 	Expires time.Time     `json:"expires,omitzero" required:"false" doc:"When the secret expires, if its source gives a time"`
+	Renews  bool          `json:"renews,omitempty" doc:"Whether the credential has a renew command"`
 }
 
 // A SecretSearch asks whether a text contains a real credential or the admin token.

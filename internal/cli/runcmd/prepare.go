@@ -128,7 +128,11 @@ func (r *runner) prepare(ctx context.Context, credentials []string) error {
 			return err
 		}
 		r.agentCredential = credential.Name
-		r.warnAboutExpiry(credential)
+		warning, err := signin.CheckExpiry(ctx, r.env, r.Serve, credential, time.Duration(settings.Turn), r.canAsk)
+		if err != nil {
+			return err
+		}
+		r.env.Warn(warning)
 	}
 	if err := r.checkServerSecrets(ctx); err != nil {
 		return err
@@ -148,13 +152,6 @@ func (r *runner) prepare(ctx context.Context, credentials []string) error {
 func (r *runner) openSession(ctx context.Context, spec api.SessionSpec) (err error) {
 	r.Run, err = r.Serve.OpenSandbox(context.WithoutCancel(ctx), spec, r.Plan)
 	return err
-}
-
-func (r *runner) warnAboutExpiry(credential api.Credential) {
-	if !credential.Expires.IsZero() && time.Until(credential.Expires) < time.Duration(r.Plan.Settings.Turn) {
-		r.Warn(fmt.Sprintf("the token of %s expires at %s, within the turn limit; using %s outside the sandbox renews it",
-			credential.Name, format.Time(credential.Expires), r.Recipe.Agent))
-	}
 }
 
 // fetchImages gets the images that the engine lacks. It pulls a service's image only with the

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/sandstile/sandstile/internal/agent"
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/api/client"
 	"github.com/sandstile/sandstile/internal/cli/command"
 	"github.com/sandstile/sandstile/internal/cli/console/consoletest"
@@ -26,6 +27,8 @@ import (
 
 const realKey = "made-up-real-key-0123456789"
 
+const menuPrompt, pastePrompt, yesPrompt = "nothing to stop: ", "press Enter: ", "[y/N] "
+
 // A fixture is a user at a terminal, with a new home that has no credential in it.
 type fixture struct {
 	t          *testing.T
@@ -34,6 +37,7 @@ type fixture struct {
 	home       string
 	configFile string         // the default configuration file, which does not exist at first
 	admin      *client.Client // set by startServer
+	found      api.Credential // set by find
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -42,8 +46,16 @@ func newFixture(t *testing.T) *fixture {
 	f.env.Environ = []string{"HOME=" + f.home}
 	// The server runs in this process, and package config reads this process's variables.
 	t.Setenv("HOME", f.home)
-	for _, name := range []string{"XDG_CONFIG_HOME", "ANTHROPIC_API_KEY", "CLAUDE_CODE_OAUTH_TOKEN", "OPENAI_API_KEY"} {
+	t.Setenv("PATH", filepath.Join(f.home, "bin"))
+	for _, name := range []string{"XDG_CONFIG_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME"} {
 		t.Setenv(name, "")
+	}
+	for _, p := range providers {
+		for _, w := range p.ways {
+			for _, name := range w.when {
+				t.Setenv(name, "")
+			}
+		}
 	}
 	f.configFile = assert.Must(config.DefaultPath())(t)
 	return f
@@ -80,19 +92,50 @@ func (f *fixture) startServer(file string) {
 	})
 }
 
-// runWizard types a choice, and then a paste if there is one. It returns all that the terminal showed.
-func (f *fixture) runWizard(agent agent.Definition, choice, paste string) (shown string, err error) {
+// setVariables gives variables like "NAME=value" to the user's shell, but not to the server.
+func (f *fixture) setVariables(variables ...string) {
+	f.env.Environ = append(f.env.Environ, variables...)
+}
+
+// install puts a shell script on the PATH.
+func (f *fixture) install(program, script string) {
+	assert.NoError(f.t, os.Chmod(f.writeFile("bin/"+program, "#!/bin/sh\n"+script), 0o700))
+}
+
+// talk calls dialogue, and types the answers. Each follows a text to wait for. It returns all that the
+// terminal showed, which must have no secret.
+func (f *fixture) talk(dialogue func() error, textsAndAnswers ...string) (shown string, err error) {
+	f.t.Helper()
 	done := make(chan error, 1)
-	go func() { done <- runWizard(f.t.Context(), f.env, f.admin, agent) }()
-	shown = f.terminal.WaitFor("nothing to stop: ")
-	f.terminal.Type(choice + "\n")
-	if paste != "" {
-		shown += f.terminal.WaitFor("press Enter: ")
-		f.terminal.Type(paste)
+	go func() { done <- dialogue() }()
+	for step := range slices.Chunk(textsAndAnswers, 2) {
+		shown += f.terminal.WaitFor(step[0])
+		f.terminal.Type(step[1])
 	}
-	err = assert.Receive(f.t, "the end of the wizard", done)
-	f.env.Messagef("THE END")
-	return shown + f.terminal.WaitFor("THE END"), err
+	err = assert.Receive(f.t, "the end of the dialogue", done)
+	f.env.Messagef("%v THE END", err)
+	shown += f.terminal.WaitFor("THE END")
+	if strings.Contains(shown, realKey) {
+		f.t.Errorf("a secret is in %s", shown)
+	}
+	return shown, err
+}
+
+// find returns a dialogue that calls FindCredential on the terminal. It must not lead to a gateway, whose name would be looked up.
+func (f *fixture) find(a agent.Definition) func() error {
+	return func() (err error) {
+		f.found, err = FindCredential(f.t.Context(), f.env, f.admin, a, nil, true)
+		return err
+	}
+}
+
+// runWizard types a choice, and then a paste if there is one.
+func (f *fixture) runWizard(a agent.Definition, choice, paste string) (shown string, err error) {
+	steps := []string{menuPrompt, choice + "\n"}
+	if paste != "" {
+		steps = append(steps, pastePrompt, paste)
+	}
+	return f.talk(f.find(a), steps...)
 }
 
 func (f *fixture) wantCredentials(want ...string) {
@@ -177,17 +220,29 @@ func TestFindCredentialTakesOnlyOrFirstNamed(t *testing.T) {
 	assert.ErrorContains(t, err, `no credential "bobb"`, "ann, bob")
 }
 
+func TestUserChoosesAmongSeveralCredentials(t *testing.T) {
+	f := newFixture(t)
+	f.writeFile("key", realKey)
+	f.startServer(f.writeFile("config.yaml", "credentials: [{name: ann, profile: claude-api-key, file: key}, {name: bob, profile: claude-oauth, file: key}]"))
+	shown, err := f.runWizard(builtinAgent("claude"), "2", "")
+	assert.NoError(t, err)
+	assert.Contains(t, shown, "2  bob (claude-oauth, ok)")
+	assert.Equal(t, f.found.Name, "bob")
+	_, err = f.runWizard(builtinAgent("claude"), "", "")
+	assert.ErrorContains(t, err, "choose one with --credential")
+}
+
 func TestSourceWithoutTokenIsNotSaved(t *testing.T) {
 	f := newFixture(t)
 	authFile := f.writeFile("elsewhere/auth.json", `{"OPENAI_API_KEY":"`+realKey+`"}`)
 	f.env.Environ = append(f.env.Environ, "CODEX_HOME="+filepath.Dir(authFile))
 	f.startServer("")
-	shown, err := f.runWizard(builtinAgent("codex"), "2", "")
+	shown, err := f.runWizard(builtinAgent("codex"), "3", "")
 	assert.Contains(t, shown, "OpenAI's terms")
 	assert.ErrorContains(t, err, "nothing was saved")
 	f.wantNothingSaved()
 
-	_, err = f.runWizard(builtinAgent("codex"), "3", "")
+	_, err = f.runWizard(builtinAgent("codex"), "2", "")
 	assert.NoError(t, err)
 	f.wantCredentials("codex codex-api-key ok")
 }
@@ -217,12 +272,10 @@ func TestWizardReportsServerWithOtherConfigFile(t *testing.T) {
 
 func TestKeychainIsOfferedOnlyOnMacOS(t *testing.T) {
 	env := newFixture(t).env
-	if methods := availableMethods(env, builtinAgent("claude"), "linux"); len(methods) != 2 {
-		t.Errorf("Linux has %+v", methods)
-	}
-	methods := availableMethods(env, builtinAgent("claude"), "darwin")
+	assert.Equal(t, len(findOptions(env, []string{"claude-oauth"}, "linux")), 1)
+	options := findOptions(env, []string{"claude-oauth"}, "darwin")
 	manual := assert.Must(os.ReadFile("../../../docs/guides/claude-code.md"))(t)
-	assert.Contains(t, string(manual), "command: ["+strings.Join(methods[len(methods)-1].source.Command, ", ")+"]")
+	assert.Contains(t, string(manual), "command: ["+strings.Join(options[1].source.Command, ", ")+"]")
 }
 
 func builtinAgent(name string) agent.Definition {

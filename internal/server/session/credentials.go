@@ -50,6 +50,7 @@ func describeCredential(ctx context.Context, c *inject.Credential) api.Credentia
 		Health:  status.Health,
 		Detail:  status.Detail,
 		Expires: status.Expires.UTC(),
+		Renews:  len(c.Source().Renew) > 0,
 	}
 	for _, target := range c.Destinations() {
 		described.Hosts = append(described.Hosts, strings.TrimSuffix(target.String(), ":443"))
