@@ -17,7 +17,7 @@ import (
 	"testing/iotest"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
+	"github.com/aws/smithy-go/eventstream"
 
 	"github.com/sandstile/sandstile/allowlist"
 	"github.com/sandstile/sandstile/inject"
@@ -119,7 +119,7 @@ func TestBedrockRequestsAreRead(t *testing.T) {
 
 // maskFrames returns the swap for a request, and the masked body of its streamed reply.
 func maskFrames(t testing.TB, key inject.Key, body io.Reader) (*inject.Swap, io.Reader) {
-	swap, res := assert.Must(checkPost(t, key, bedrockStream))(t), newResponse(body, "Content-Type: "+testcloud.StreamType) //nolint:bodyclose // There is no connection.
+	swap, res := assert.Must(checkPost(t, key, bedrockStream))(t), newResponse(body, "Content-Type: "+testcloud.StreamType)
 	assert.NoError(t, swap.MaskReply(res))
 	return swap, res.Body
 }

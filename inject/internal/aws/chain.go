@@ -60,5 +60,5 @@ func explain(err error) error {
 	if strings.Contains(err.Error(), "no EC2 IMDS role found") { // That is the chain's last link, and it has no type of error.
 		return errors.New("gave no keys: run `aws configure` or `aws sso login`, name a profile in aws_profile, or give a Bedrock API key in env, file or command")
 	}
-	return fmt.Errorf("gave no keys: %+.400q; if a sign-in has expired, run `aws sso login`", err)
+	return fmt.Errorf("gave no keys: %+.400q; if a sign-in has expired, run `aws sso login`", err.Error())
 }

@@ -10,7 +10,7 @@ import (
 	"mime"
 	"net/http"
 
-	"github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream"
+	"github.com/aws/smithy-go/eventstream"
 
 	"github.com/sandstile/sandstile/inject/internal/mask"
 )
