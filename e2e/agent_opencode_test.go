@@ -59,8 +59,8 @@ func testOpenCodeResume(m *machine, p *fakeProvider) {
 
 // testOpenCodeRefusals checks that the agent shows a refusal at once, and has no other provider to turn to.
 func testOpenCodeRefusals(m *machine, _ *fakeProvider) {
-	m.run("! ("+runOpenCode+"--unattended --token-budget 100 --name opencode-budget opencode -- hi)", "Sandstile: ", "token budget")
-	records := m.parseRecords(m.run("sandstile log --json opencode-budget 2>/dev/null"))
+	m.run("! ("+runOpenCode+"--unattended --models other --name opencode-refused opencode -- hi)", "Sandstile: The model gpt-6.1-sol is not allowed")
+	records := m.parseRecords(m.run("sandstile log --json opencode-refused 2>/dev/null"))
 	// The other refusal is for the conversation's title, which a smaller model writes.
 	if refused := slices.DeleteFunc(records, func(r api.Record) bool { return r.Outcome == filter.Allowed }); len(refused) > 2 {
 		m.t.Errorf("the agent tried again: %+v", refused)
