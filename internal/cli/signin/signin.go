@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strings"
 
@@ -37,7 +36,7 @@ func FindCredential(ctx context.Context, env *command.Env, admin *client.Client,
 	case err != nil, isUsable(credential):
 		return credential, err
 	case canAsk:
-		w := wizard{env: env, admin: admin, lookUp: net.DefaultResolver.LookupNetIP}
+		w := wizard{env: env, admin: admin}
 		return w.run(ctx, a, credential)
 	case credential.Name != "":
 		problem = fmt.Sprintf("the credential %s is not healthy (%s): %s", credential.Name, credential.Health, strings.TrimSuffix(credential.Detail, "."))

@@ -121,7 +121,7 @@ func (f *fixture) talk(dialogue func() error, textsAndAnswers ...string) (shown 
 	return shown, err
 }
 
-// find returns a dialogue that calls FindCredential on the terminal. It must not lead to a gateway, whose name would be looked up.
+// find returns a dialogue that calls FindCredential on the terminal.
 func (f *fixture) find(a agent.Definition) func() error {
 	return func() (err error) {
 		f.found, err = FindCredential(f.t.Context(), f.env, f.admin, a, nil, true)

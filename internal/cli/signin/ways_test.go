@@ -3,8 +3,6 @@
 package signin
 
 import (
-	"context"
-	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -12,24 +10,9 @@ import (
 
 	"github.com/sandstile/sandstile/inject"
 	"github.com/sandstile/sandstile/internal/agent"
-	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/server/config"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
-
-// setUp returns a dialogue that runs the wizard, for which only names under corp.example are private.
-func (f *fixture) setUp(a agent.Definition) func() error {
-	lookUp := func(_ context.Context, _, host string) ([]netip.Addr, error) {
-		if strings.HasSuffix(host, ".corp.example") {
-			return []netip.Addr{netip.MustParseAddr("10.77.0.9")}, nil
-		}
-		return []netip.Addr{netip.MustParseAddr("93.184.216.9")}, nil
-	}
-	return func() (err error) {
-		f.found, err = (&wizard{env: f.env, admin: f.admin, lookUp: lookUp}).run(f.t.Context(), a, api.Credential{})
-		return err
-	}
-}
 
 func (f *fixture) configText() string { return string(assert.Must(os.ReadFile(f.configFile))(f.t)) }
 
@@ -81,16 +64,16 @@ func TestWaysInTheEnvironmentComeFirstWithTheirValues(t *testing.T) {
 }
 
 func TestGatewayFromClaudeCodesSettingsIsSavedWithItsBackend(t *testing.T) {
-	for _, host := range []string{"llm.corp.internal", "llm.corp.example:8443"} {
+	for _, host := range []string{"llm.corp.internal", "llm.corp.local:8443"} {
 		f := newFixture(t)
 		f.writeFile(".claude/settings.json", `{"env": {"TIMEOUT": 5, "ANTHROPIC_BASE_URL": "https://`+host+`/team", "ANTHROPIC_AUTH_TOKEN": "`+realKey+`"}}`)
 		f.startServer("")
-		shown, err := f.talk(f.setUp(builtinAgent("claude")), menuPrompt, "1\n", yesPrompt, "n\n")
+		shown, err := f.talk(f.find(builtinAgent("claude")), menuPrompt, "1\n", yesPrompt, "n\n")
 		assert.Contains(t, shown, "as in your environment: "+host+", a copy of ANTHROPIC_AUTH_TOKEN from ")
 		assert.ErrorContains(t, err, config.FormatBackend(host), "upstream.backends")
 		f.wantNothingSaved()
 
-		_, err = f.talk(f.setUp(builtinAgent("claude")), menuPrompt, "1\n", yesPrompt, "y\n")
+		_, err = f.talk(f.find(builtinAgent("claude")), menuPrompt, "1\n", yesPrompt, "y\n")
 		assert.NoError(t, err)
 		f.wantCredentials("claude claude-gateway ok")
 		assert.Equal(t, f.found.Hosts, []string{host})
@@ -115,14 +98,14 @@ func TestGatewayIsAskedForAndABadURLIsNotShown(t *testing.T) {
 	f.setVariables("OPENAI_BASE_URL=https://llm.example.com/v1?key=" + realKey)
 	f.startServer("")
 	codex := builtinAgent("codex")
-	shown, err := f.talk(f.setUp(codex), menuPrompt, "1\n", "like https://llm.example.com/v1: ", "https://llm.internal/v1\n", yesPrompt, "y\n", pastePrompt, "\x03")
+	shown, err := f.talk(f.find(codex), menuPrompt, "1\n", "like https://llm.example.com/v1: ", "https://llm.internal/v1\n", yesPrompt, "y\n", pastePrompt, "\x03")
 	assert.Contains(t, shown, "in your environment cannot be used: base_url")
 	assert.ErrorContains(t, err, "interrupted")
 	f.wantNothingSaved()
 
-	shown, err = f.talk(f.setUp(codex), menuPrompt, "3\n", menuPrompt, "2\n", "/openai/v1: ", "http://acme.example.com\nhttps://acme.example.com/openai/v1\n", pastePrompt, realKey+"\r")
+	shown, err = f.talk(f.find(codex), menuPrompt, "3\n", menuPrompt, "2\n", "/openai/v1: ", "http://acme.example.com\nhttps://acme.example.com/openai/v1\n", pastePrompt, realKey+"\r")
 	assert.NoError(t, err)
-	assert.Contains(t, shown, "2  Use Azure OpenAI", "must start with https://")
+	assert.Contains(t, shown, "2  Use Azure OpenAI", "must start with https://", "If acme.example.com has a private address")
 	assert.Contains(t, f.configText(), `base_url: "https://acme.example.com/openai/v1"`, "header: api-key", "codex-api-key-acme.example.com.secret")
 }
 

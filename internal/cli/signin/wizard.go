@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -22,9 +21,8 @@ import (
 
 // A wizard sets up one credential.
 type wizard struct {
-	env    *command.Env
-	admin  *client.Client
-	lookUp func(ctx context.Context, network, host string) ([]netip.Addr, error)
+	env   *command.Env
+	admin *client.Client
 
 	configFile  string
 	credentials []api.Credential // the server's, before any change

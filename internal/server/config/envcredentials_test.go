@@ -47,11 +47,11 @@ func TestAKeyFromTheEnvironmentGoesOnlyToItsGateway(t *testing.T) {
 				t.Setenv(name, value)
 			}
 			c := assert.Must(Load(path))(t)
-			var got string
+			var got []string
 			for _, d := range c.Credentials {
-				got += strings.TrimSpace(d.Profile + " " + d.BaseURL)
+				got = append(got, strings.TrimSpace(d.Profile+" "+d.BaseURL))
 			}
-			assert.Equal(t, got, test.want)
+			assert.Equal(t, strings.Join(got, ", "), test.want)
 			warnings := strings.Join(c.Warnings, "\n")
 			if !strings.Contains(warnings, test.warning) || test.warning == "" && warnings != "" || strings.Contains(warnings, "hunter2") {
 				t.Errorf("got the warnings %q, want %q", warnings, test.warning)
