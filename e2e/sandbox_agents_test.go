@@ -26,8 +26,9 @@ func testRealAgents(t *testing.T, m *machine) {
 	p.withLock(func() { p.command = "echo by the agent >>kept.txt" })
 	m.writeFile("key", realKey)
 	m.writeFile("shop/.codex/config.toml", "sandbox_mode = 'read-only'") // Codex must ignore this setting.
-	m.writeFile(claudeOAuth.source, claudeOAuth.sourceContent(realKey, time.Now().Add(time.Hour)))
-	m.writeFile(configFile, "credentials: [{name: claude, profile: claude-oauth, file: ~/"+claudeOAuth.source+"}, {name: codex, profile: codex-api-key, file: ~/key}]")
+	// This is not Claude Code's own file, so run only warns of its expiry, and offers no renewal.
+	m.writeFile("sign-in", claudeOAuth.sourceContent(realKey, time.Now().Add(time.Hour)))
+	m.writeFile(configFile, "credentials: [{name: claude, profile: claude-oauth, file: ~/sign-in}, {name: codex, profile: codex-api-key, file: ~/key}]")
 	m.startServe()
 	m.run(inSandbox("", "true"), "Getting the image sandstile-sandbox:", "npm was asked to install --global @anthropic-ai/claude-code@2")
 
