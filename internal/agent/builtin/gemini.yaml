@@ -31,6 +31,7 @@ gemini:
     single_run: [--delete-session, --help, --list-extensions, --list-models, --list-sessions, --version]
     other_commands: [extension, extensions, gemma, hook, hooks, mcp, models, skill, skills]
     worktree: [--worktree]
+    strict: true
     exclusive:
       - [--yolo, --approval-mode]
     flags:
