@@ -70,10 +70,10 @@ func (p *profile) checkOptions(req Request, route modelRoute) error {
 // isExactRoute reports whether no server could take requestPath for a model route other than route.
 func isExactRoute(requestPath string, route modelRoute, formats []wire.Format) bool {
 	base, ok := strings.CutSuffix(requestPath, route.Suffix)
+	base = strings.ToLower(decodePercents(base)) // A model's ID in a path may have an escaped colon or slash.
 	if !ok || !simpleBasePath.MatchString(base) {
 		return false
 	}
-	base = strings.ToLower(base)
 	return findModelRoute(formats, func(suffix string) bool { return strings.Contains(base, suffix) }).format == nil
 }
 
