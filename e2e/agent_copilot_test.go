@@ -12,7 +12,7 @@ import (
 )
 
 var copilotCase = agentCase{
-	name: "copilot", packages: "@github/copilot @github/copilot-linux-* detect-libc",
+	name: "copilot", packages: "@github/copilot @github/copilot-linux-* detect-libc", libraries: "libstdc++.so.6 libgcc_s.so.1 libutil.so.1",
 	shellCall: func(command string) toolCall {
 		return toolCall{name: "bash", input: `{"command":` + jsonString(command) + `,"description":"Run it"}`}
 	},

@@ -47,6 +47,8 @@ type agentCase struct {
 	name string
 	// packages are globs for the folders under node_modules that the program needs.
 	packages string
+	// libraries names the system's shared libraries that are needed by what the program starts or loads.
+	libraries string
 	// config, if set, returns further keys of the configuration.
 	config func(testing.TB) string
 	// args go before the prompt.
@@ -96,6 +98,7 @@ func (m *machine) importAgentImage(agent agentCase) {
 	m.importImage(agent.name, []string{"git", "bash", "curl"}, `mkdir -p opt/node_modules usr/bin
 		(cd `+shellQuote(modules)+` && tar -c --exclude=codex-resources --exclude='*.map' --exclude='*.d.ts' `+agent.packages+`) | tar -xC opt/node_modules
 		for library in $(ldd `+shellQuote(modules+"/"+program)+` 2>/dev/null | grep -o ' /lib[^ ]*'); do cp -L --parents $library .; done
+		for library in `+agent.libraries+`; do cp -L --parents /lib/$(uname -m)-linux-gnu/$library .; done
 		ln -s /opt/node_modules/`+program+` usr/local/bin/`+agent.name+`; ln -s /bin/env usr/bin/; ln -s /usr/local/bin/bash bin/
 		echo node:x:1000:1000::/home/node:/bin/bash >etc/passwd
 		`+addNodeScript(m.t))
