@@ -3,21 +3,24 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/sandstile/sandstile/internal/api"
 	"github.com/sandstile/sandstile/internal/testutil/assert"
 )
 
 var copilotCase = agentCase{
 	name: "copilot", packages: "@github/copilot @github/copilot-linux-* detect-libc", libraries: "libstdc++.so.6 libgcc_s.so.1 libutil.so.1",
 	shellCall: func(command string) toolCall {
-		return toolCall{name: "bash", input: `{"command":` + jsonString(command) + `,"description":"Run it"}`}
+		// Copilot CLI logs a command's words without their quotes, where a search for the secret would find its own pattern.
+		return toolCall{name: "bash", input: `{"command":` + jsonString("echo "+shellQuote(command)+" | sh") + `,"description":"Run it"}`}
 	},
 	providers: []providerCase{copilotProvider},
-	moreTests: map[string]func(*machine, *fakeProvider){"resume": testCopilotResume, "formats": testCopilotFormats},
+	moreTests: map[string]func(*machine, *fakeProvider){"resume": testCopilotResume, "formats": testCopilotFormats, "refusals": testCopilotRefusals},
 }
 
 const runCopilot = "cd shop && sandstile run --image copilot --credential copilot "
@@ -47,7 +50,7 @@ func testCopilotResume(m *machine, p *fakeProvider) {
 	m.run(`! grep 'waiting for a decision","session":"` + name + `"' serve.log`)
 }
 
-// testCopilotFormats has the agent use the formats other than that of its default model, and be refused in each.
+// testCopilotFormats has the agent use the formats other than that of its default model.
 func testCopilotFormats(m *machine, _ *fakeProvider) {
 	for model, path := range map[string]string{copilotResponsesModel: "/responses", "auto": "/chat/completions"} {
 		name := "copilot-" + strings.ReplaceAll(model, ".", "")
@@ -63,8 +66,18 @@ func testCopilotFormats(m *machine, _ *fakeProvider) {
 			m.t.Errorf("%s: counted %d tokens on %s, want those of two replies", model, tokens, path)
 		}
 	}
-	for _, model := range []string{copilotMessagesModel, copilotResponsesModel} {
-		m.runFailing(runCopilot+"--unattended --token-budget 100 copilot -- --model "+model+" hi", "400 Sandstile: ", "token budget")
+}
+
+// testCopilotRefusals checks that the agent shows a refusal, over HTTP and on a WebSocket, and does not retry.
+func testCopilotRefusals(m *machine, _ *fakeProvider) {
+	for i, model := range []string{copilotMessagesModel, copilotResponsesModel} {
+		name := fmt.Sprint("copilot-refused-", i)
+		m.run("! ("+runCopilot+"--unattended --token-budget 100 --name "+name+" copilot -- --model "+model+" hi)", "Sandstile: ", "token budget")
+		records := m.parseRecords(m.run("sandstile log --json " + name + " 2>/dev/null"))
+		// After an error on its WebSocket, the agent may try once over HTTP.
+		if refused := slices.DeleteFunc(records, func(r api.Record) bool { return !strings.Contains(r.Detail, "token budget") }); len(refused) == 0 || len(refused) > i+1 {
+			m.t.Errorf("%s: got the refusals %+v", model, refused)
+		}
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/coder/websocket"
 )
 
 // copilotHost is the host of the mock account's plan.
@@ -54,9 +56,7 @@ func (p *fakeProvider) serveCopilot(w http.ResponseWriter, r *http.Request) {
 	case "POST " + copilotHost + "/v1/messages":
 		streamEvents(w, s.anthropicEvents(p.readBody(r)), "")
 	case "GET " + copilotHost + "/responses":
-		s.serveWebSocket(w, r)
-	case "POST " + copilotHost + "/responses":
-		streamEvents(w, s.openAIEvents(p.readBody(r)), "")
+		s.serveCopilotWebSocket(w, r)
 	case "POST " + copilotHost + "/chat/completions":
 		w.Header().Set("Content-Type", "text/event-stream")
 		for _, chunk := range s.chatChunks(p.readBody(r)) {
@@ -64,6 +64,31 @@ func (p *fakeProvider) serveCopilot(w http.ResponseWriter, r *http.Request) {
 		}
 	default:
 		p.machine.t.Errorf("Copilot's token was sent to %s", route)
+	}
+}
+
+// serveCopilotWebSocket serves the Responses API. Copilot CLI reads a reply's items only from its last event,
+// so that event repeats them.
+func (s replyScript) serveCopilotWebSocket(w http.ResponseWriter, r *http.Request) {
+	conn, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return
+	}
+	defer func() { _ = conn.CloseNow() }()
+	conn.SetReadLimit(-1)
+	for {
+		_, request, err := conn.Read(r.Context())
+		if err != nil {
+			return
+		}
+		var items []string
+		for _, event := range s.openAIEvents(string(request)) {
+			if _, item, ok := strings.Cut(event, `"item":`); ok && strings.Contains(event, "output_item.done") {
+				items = append(items, strings.TrimSuffix(item, "}"))
+			}
+			event = strings.Replace(event, `"usage":`, `"status":"completed","output":[`+strings.Join(items, ",")+`],"usage":`, 1)
+			_ = conn.Write(r.Context(), websocket.MessageText, []byte(event))
+		}
 	}
 }
 
