@@ -23,6 +23,7 @@ gemini:
   secret_files: [.gemini/.env, .gemini/oauth_creds.json, .gemini/settings.json, .gemini/mcp-oauth-tokens.json, .gemini/a2a-oauth-tokens.json]
 
   grammar:
+    no_prompt_on_resume: true
     batch_prompt: --prompt
     interactive_prompt: --prompt-interactive
     batch_only: [--output-format]

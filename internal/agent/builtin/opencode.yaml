@@ -77,6 +77,7 @@ opencode:
   secret_files: [.local/share/opencode/auth.json, .config/opencode/opencode.json*]
 
   grammar:
+    prompted_resume: [--mini] # The full interface drops a prompt when it continues a conversation.
     interactive_prompt: --prompt
     batch_commands: [run]
     batch_only: [--attach, --command, --dir, --file, --format, --interactive, --password, --thinking, --title, --username, --variant]

@@ -37,6 +37,11 @@ type Grammar struct {
 	OtherCommands []string `yaml:"other_commands" json:"other_commands,omitempty"`
 	// InteractiveResume follows the arguments that resume a conversation, except in batch mode.
 	InteractiveResume []string `yaml:"interactive_resume" json:"interactive_resume,omitempty"`
+	// PromptedResume follows InteractiveResume if there is a new prompt.
+	PromptedResume []string `yaml:"prompted_resume" json:"prompted_resume,omitempty"`
+	// NoPromptOnResume is set if the agent would send an interactive prompt before it has loaded the
+	// conversation. The prompt is then left out.
+	NoPromptOnResume bool `yaml:"no_prompt_on_resume" json:"no_prompt_on_resume,omitempty"`
 
 	// SingleRun are the flags that apply only to one prompt, or to starting a conversation.
 	SingleRun []string `yaml:"single_run" json:"single_run,omitempty"`

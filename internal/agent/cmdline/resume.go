@@ -27,7 +27,7 @@ type Result struct {
 }
 
 // An Omission is a part of the previous arguments that is not repeated, with the reason for the user.
-// The prompt is never repeated, and is not reported.
+// The first prompt is never repeated, and is not reported.
 type Omission struct {
 	Args   []string
 	Reason string
@@ -78,6 +78,7 @@ func (s Syntax) Resumed(opts ResumeOptions) (r Result) {
 	selector := s.selector(opts, repeated, added, batch)
 	// Some agents reject a flag that is given twice.
 	_, added.flags = added.flags.partition(selector...)
+	_, repeated = repeated.partition(selector...)
 	continues := opts.HasConversation && added.selector == "" || len(s.Resume) > 0 && added.selector == s.Resume[0]
 	if continues && g.makesNewWorktree(repeated) {
 		var worktree flags
@@ -97,6 +98,10 @@ func (s Syntax) Resumed(opts ResumeOptions) (r Result) {
 		r.Args = slices.Concat(mode, all.words(), selector, last.words())
 	} else {
 		r.Args = slices.Concat(mode, selector, all.words())
+	}
+	if g.NoPromptOnResume && opts.HasConversation && !batch {
+		r.omit(added.operands, "the agent would answer without the conversation, so type that at its prompt")
+		return r
 	}
 	r.Args = append(r.Args, g.promptArgs(added.operands, batch)...)
 	return r
@@ -135,6 +140,9 @@ func (s Syntax) selector(opts ResumeOptions, repeated flags, added commandLine, 
 	selector := s.resumeArgs(opts)
 	if !batch {
 		selector = append(selector, g.InteractiveResume...)
+	}
+	if !batch && len(added.operands) > 0 {
+		selector = append(selector, g.PromptedResume...)
 	}
 	if repeated.has(g.Worktree...) {
 		selector = append(selector, g.WorktreeResume...)

@@ -58,3 +58,15 @@ func TestResumeNeverRepeatsAPromptFlag(t *testing.T) {
 		{"--yolo first", "second", "unattended", "--resume latest --yolo --prompt=second", ""},
 	})
 }
+
+func TestInteractiveResumeWithAPromptKeepsTheConversation(t *testing.T) {
+	wantResumes(t, builtin("gemini"), []resumeCase{
+		{"first", "second", "", "--resume latest", "second"},
+		{"first", "second", "piped", "--resume latest --prompt=second", ""},
+	})
+	wantResumes(t, builtin("opencode"), []resumeCase{
+		{"first", "second", "", "--continue --mini --prompt=second", ""},
+		{"--mini", "second", "", "--continue --mini --prompt=second", ""},
+		{"first", "", "", "--continue", ""},
+	})
+}

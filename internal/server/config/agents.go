@@ -85,6 +85,8 @@ func grammarReader(g *cmdline.Grammar) reader {
 		key{"selector_commands", words(&g.SelectorCommands)},
 		key{"other_commands", words(&g.OtherCommands)},
 		key{"interactive_resume", words(&g.InteractiveResume)},
+		key{"prompted_resume", words(&g.PromptedResume)},
+		key{"no_prompt_on_resume", scalar(&g.NoPromptOnResume, parseBool)},
 		key{"single_run", words(&g.SingleRun)},
 		key{"repeatable", words(&g.Repeatable)},
 		key{"exclusive", newList(&g.Exclusive, words)},
