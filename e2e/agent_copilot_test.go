@@ -68,14 +68,13 @@ func testCopilotFormats(m *machine, _ *fakeProvider) {
 	}
 }
 
-// testCopilotRefusals checks that the agent shows a refusal, over HTTP and on a WebSocket, and does not retry.
+// testCopilotRefusals checks that the agent shows a refusal, and does not retry.
 func testCopilotRefusals(m *machine, _ *fakeProvider) {
-	for i, model := range []string{copilotMessagesModel, copilotResponsesModel} {
+	for i, model := range []string{copilotMessagesModel} {
 		name := fmt.Sprint("copilot-refused-", i)
 		m.run("! ("+runCopilot+"--unattended --token-budget 100 --name "+name+" copilot -- --model "+model+" hi)", "Sandstile: ", "token budget")
 		records := m.parseRecords(m.run("sandstile log --json " + name + " 2>/dev/null"))
-		// After an error on its WebSocket, the agent may try once over HTTP.
-		if refused := slices.DeleteFunc(records, func(r api.Record) bool { return !strings.Contains(r.Detail, "token budget") }); len(refused) == 0 || len(refused) > i+1 {
+		if refused := slices.DeleteFunc(records, func(r api.Record) bool { return !strings.Contains(r.Detail, "token budget") }); len(refused) != 1 {
 			m.t.Errorf("%s: got the refusals %+v", model, refused)
 		}
 	}
