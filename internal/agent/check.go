@@ -31,9 +31,9 @@ func (d Definition) Check() error {
 	}
 	return cmp.Or(d.CheckPackages(), d.checkArguments(), d.checkPaths(), d.checkProfiles(), d.checkSideHosts(),
 		inKey("home_variables", checkEach(d.HomeVariables, checkVariable)),
-		d.Setup.check(),
-		inKey("each_repository", d.EachRepository.check(repositoryValue)),
-		inKey("with_task", d.WithTask.check(taskValue)))
+		d.checkTemplates(),
+		inKey("each_repository", d.EachRepository.checkTemplates(repositoryValue)),
+		inKey("with_task", d.WithTask.checkTemplates(taskValue)))
 }
 
 // CheckPackages fails unless the names of the packages and the version are safe in a shell command.
@@ -97,7 +97,7 @@ func (d Definition) checkProfiles() error {
 		if !slices.Contains(inject.AIProfiles(), profile.Name) {
 			return fmt.Errorf("profiles: %+.80q is no profile for a model; those are %s", profile.Name, strings.Join(inject.AIProfiles(), ", "))
 		}
-		if err := profile.check(); err != nil {
+		if err := profile.checkTemplates(); err != nil {
 			return inKey("profiles: "+profile.Name, err)
 		}
 	}
@@ -111,8 +111,8 @@ func (d Definition) checkSideHosts() error {
 	}))
 }
 
-// check takes the names of the values that exist only in this part of an entry.
-func (s Setup) check(ownValues ...string) error {
+// checkTemplates takes the names of the values that exist only in this part of an entry.
+func (s Setup) checkTemplates(ownValues ...string) error {
 	// The samples differ from real values in nothing that matters to JSON.
 	v := Sandbox{Home: "/home"}.values(SessionCredential{StandIn: "x", BaseURL: "x", Region: "x", Project: "x"})
 	for _, name := range ownValues {
