@@ -21,7 +21,7 @@ func describeKeys(keys inject.Keyring) (credentials []agent.SessionCredential) {
 // AddAgents adds the variables and home files of some agents, which get e's credentials. It returns their
 // system files, for a caller that can write those.
 func (e *Environment) AddAgents(agents agent.Set, sandbox agent.Sandbox) (systemFiles map[string]string, _ error) {
-	sandbox.Credentials = e.Credentials
+	sandbox.Credentials = e.AgentCredentials
 	setup := agent.Setup{Env: map[string]string{}, Files: map[string]string{}, SystemFiles: map[string]string{}}
 	maps.Copy(setup.Files, e.Files)
 	for _, d := range agents {

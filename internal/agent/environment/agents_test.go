@@ -25,7 +25,7 @@ func TestAddAgentsFillsInTheFirstUsableCredential(t *testing.T) {
 	}
 	e := environment.Environment{
 		Env: map[string]string{"OTHER_KEY": "x"}, Unset: []string{"KEY"},
-		Credentials: []agent.SessionCredential{{Profile: "unusable"}, {Profile: "first", StandIn: "s", BaseURL: "https://a", Region: "r", Project: "p"}, {Profile: "second"}},
+		AgentCredentials: []agent.SessionCredential{{Profile: "unusable"}, {Profile: "first", StandIn: "s", BaseURL: "https://a", Region: "r", Project: "p"}, {Profile: "second"}},
 	}
 	assert.Must(e.AddAgents(agent.Set{d}, agent.Sandbox{Home: "/h", Repositories: []string{"/one", `/"two"`}}))(t)
 	assert.Equal(t, e.Env, map[string]string{"KEY": "s r p", "CONFIG": "/h/a $HOME ${b}"})

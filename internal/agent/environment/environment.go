@@ -58,8 +58,8 @@ type Environment struct {
 
 	BinaryFiles map[string][]byte `json:"binary_files" doc:"Like files, for those that are not text: in base64"`
 
-	Credentials []agent.SessionCredential `json:"credentials,omitempty" doc:"What an agent's entry may use of the session's credentials"`
-	Agents      agent.Set                 `json:"agents,omitempty" doc:"The agents that exec can set up. They are sent only for the home /"`
+	AgentCredentials []agent.SessionCredential `json:"agent_credentials,omitempty" doc:"What an agent's entry may use of the session's credentials"`
+	Agents           agent.Set                 `json:"agents,omitempty" doc:"The agents that exec can set up. They are sent only for the home /"`
 }
 
 // AllFiles returns the text files and the binary files together, by their path under the sandbox's
@@ -106,12 +106,12 @@ func New(ctx context.Context, s Spec) (Environment, error) {
 	}
 	address := url.URL{Scheme: "http", User: s.User, Host: proxy}
 	e := Environment{
-		ProxyURL:    address.String(),
-		StandIns:    s.StandIns,
-		Env:         map[string]string{},
-		Files:       s.Keys.Files(ctx),
-		BinaryFiles: map[string][]byte{},
-		Credentials: describeKeys(s.Keys),
+		ProxyURL:         address.String(),
+		StandIns:         s.StandIns,
+		Env:              map[string]string{},
+		Files:            s.Keys.Files(ctx),
+		BinaryFiles:      map[string][]byte{},
+		AgentCredentials: describeKeys(s.Keys),
 	}
 	pathOf, err := e.addTrustFiles(context.WithoutCancel(ctx), s.Trust, s.Home)
 	if err != nil {

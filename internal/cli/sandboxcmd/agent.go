@@ -46,7 +46,7 @@ func addAgent(sandboxEnv *environment.Environment, agents agent.Set, name, homeD
 	if err != nil {
 		return fmt.Errorf("--agent: %w", err)
 	}
-	if _, found := d.Credential(sandboxEnv.Credentials); !found {
+	if _, found := d.Credential(sandboxEnv.AgentCredentials); !found {
 		return fmt.Errorf("--agent %s: the session has no credential that %s can use; give it one with a profile among %s", name, d.DisplayName(), strings.Join(d.ProfileNames(), ", "))
 	}
 	_, err = sandboxEnv.AddAgents(agent.Set{d}, agent.Sandbox{Home: homeDir})

@@ -148,7 +148,7 @@ func warnAboutCredentials(ctx context.Context, env *command.Env, admin *client.C
 			env.Messagef("Warning: the credential %s is not healthy: %s.", credential.Name, credential.Detail)
 		}
 	}
-	if forAgent && len(sandboxEnv.Credentials) == 0 {
+	if forAgent && len(sandboxEnv.AgentCredentials) == 0 {
 		env.Messagef("Warning: this session has no credential for an agent, so none will be signed in. See `sandstile credentials`.")
 	}
 	return nil
