@@ -104,7 +104,8 @@ func copilotModel(id, endpoints string) string {
 func (s replyScript) chatChunks(request string) []string {
 	s.logRequest(request)
 	delta, finish := `"content":`+s.answer(), "stop"
-	if s.needsToolCalls(request) {
+	// Copilot CLI replaces the IDs of some models' calls, so a result is recognised by its key.
+	if !strings.Contains(request, `"tool_call_id"`) && s.needsToolCalls(request) {
 		var calls []string
 		for i, call := range s.toolCalls {
 			calls = append(calls, fmt.Sprintf(`{"index":%d,"id":"%s%[1]d","type":"function","function":{"name":%[3]q,"arguments":%s}}`, i, callID, call.name, jsonString(call.input)))
