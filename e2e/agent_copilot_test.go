@@ -103,7 +103,7 @@ func TestCopilotsTokenOpensNoOtherPartOfGitHub(t *testing.T) {
 		{"GET https://api.github.com/user", http.StatusUnauthorized, "Requires authentication"},
 		{"GET https://api.github.com/repos/acme/shop/issues", http.StatusUnauthorized, "Requires authentication"},
 	} {
-		res, err := m.request(transport, test.request, nil, "Authorization", authorization) //nolint:bodyclose // checkResponse closes it.
+		res, err := m.request(transport, test.request, nil, "Authorization", authorization)
 		assert.NoError(t, checkResponse(res, err)(test.status, test.phrase))
 	}
 	p.withLock(func() {
