@@ -68,9 +68,9 @@ func testCopilotFormats(m *machine, _ *fakeProvider) {
 	}
 }
 
-// testCopilotRefusals checks that the agent shows a refusal, and does not retry.
+// testCopilotRefusals checks that the agent shows a refusal, over HTTP and on a WebSocket, and does not retry.
 func testCopilotRefusals(m *machine, _ *fakeProvider) {
-	for i, model := range []string{copilotMessagesModel} {
+	for i, model := range []string{copilotMessagesModel, copilotResponsesModel} {
 		name := fmt.Sprint("copilot-refused-", i)
 		m.run("! ("+runCopilot+"--unattended --token-budget 100 --name "+name+" copilot -- --model "+model+" hi)", "Sandstile: ", "token budget")
 		records := m.parseRecords(m.run("sandstile log --json " + name + " 2>/dev/null"))

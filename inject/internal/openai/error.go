@@ -15,16 +15,20 @@ const (
 
 // errorBody returns an error in the JSON form whose message OpenAI's clients show.
 func errorBody(status int, message string) []byte {
-	return fmt.Appendf(nil, `{"error":%s}`+"\n", errorObject(status, message))
+	return fmt.Appendf(nil, `{"error":%s}`+"\n", errorObject(status, message, "null"))
 }
 
 // ErrorEvent returns an error as a message on a WebSocket of the Responses API.
 func ErrorEvent(status int, message string) []byte {
-	return fmt.Appendf(nil, `{"type":"error","status":%d,"error":%s}`, status, errorObject(status, message))
+	code := "null"
+	if status == http.StatusBadRequest {
+		code = `"bad_request"` // Without a code, Copilot CLI retries for minutes whatever the status.
+	}
+	return fmt.Appendf(nil, `{"type":"error","status":%d,"error":%s}`, status, errorObject(status, message, code))
 }
 
-func errorObject(status int, message string) string {
-	return fmt.Sprintf(`{"type":%q,"message":%s,"param":null,"code":null}`, model.ErrorType(status), model.QuoteJSON(message))
+func errorObject(status int, message, code string) string {
+	return fmt.Sprintf(`{"type":%q,"message":%s,"param":null,"code":%s}`, model.ErrorType(status), model.QuoteJSON(message), code)
 }
 
 // isCodex reports whether a request with these headers comes from Codex.
