@@ -47,18 +47,27 @@ func (f *Filter) Explain(ctx context.Context, session Session, method, target st
 		return connect.record
 	}
 
-	best := dryRun(ctx, s, r).record
-	for _, key := range session.Keys {
-		if best.Outcome == Allowed || best.Outcome == Pending || best.Reason == CredentialError {
-			break
-		}
+	return dryRunWithBestKey(ctx, s, r)
+}
+
+// dryRunWithBestKey tries r as it is, and then with each stand-in for its target. If the keyring refuses
+// them all, it returns the record for the first stand-in.
+func dryRunWithBestKey(ctx context.Context, s *activeSession, r request) Record {
+	records := []Record{dryRun(ctx, s, r).record}
+	for _, key := range s.Keys {
 		if (inject.Keyring{key}).HasTarget(r.target) {
-			withStandIn := header.Clone()
-			withStandIn.Set("Authorization", "Bearer "+string(key.StandIn))
-			best = dryRun(ctx, s, newURLRequest(method, target, withStandIn)).record
+			withStandIn := r
+			withStandIn.header = r.header.Clone()
+			withStandIn.header.Set("Authorization", "Bearer "+string(key.StandIn))
+			records = append(records, dryRun(ctx, s, withStandIn).record)
 		}
 	}
-	return best
+	for _, record := range records {
+		if record.Outcome == Allowed || record.Outcome == Pending || record.Reason == CredentialError {
+			return record
+		}
+	}
+	return records[min(1, len(records)-1)]
 }
 
 // ExplainTool is like [Filter.Explain], for a tool that the provider would run.

@@ -198,7 +198,11 @@ func parseCredentialHost(text string) (allowlist.Target, error) {
 	if name := target.Host.String(); strings.HasSuffix(name, ".internal") || strings.HasSuffix(name, ".local") {
 		return target, nil
 	}
-	return target, allowlist.Guard{}.CheckHost(target.Host)
+	err = allowlist.Guard{}.CheckHost(target.Host)
+	if reserved, ok := errors.AsType[*allowlist.ReservedError](err); ok && reserved.OpenToBackends {
+		err = fmt.Errorf("%w: write a name here, and give that name this address under upstream.backends", err)
+	}
+	return target, err
 }
 
 // addRoutes adds the routes that d lists itself.

@@ -75,6 +75,7 @@ func TestValidateExplainsBadParameters(t *testing.T) {
 		"with no user, query":           {Profile: "claude-gateway", BaseURL: "https://llm.example.com/?key=" + realKey},
 		"leave out the final /v1,":      {Profile: "claude-gateway", BaseURL: "https://llm.example.com/api/v1/"},
 		"the final /responses":          {Profile: "codex-api-key", BaseURL: "https://llm.example.com/v1/responses"},
+		"under upstream.backends":       {Profile: "claude-gateway", BaseURL: "https://10.20.0.5"},
 		"loopback":                      {Profile: "claude-gateway", BaseURL: "https://127.0.0.1:4000"},
 		"sets host, header":             {Profile: "claude-api-key", Header: "X-Token"},
 		`api: unknown format "cohere"`:  {Host: "a.example.com", Header: "X-Token", Routes: []string{"a.example.com"}, API: "cohere"},

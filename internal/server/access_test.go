@@ -36,8 +36,8 @@ func TestEveryDescribedCallNeedsTheTokenButTheProbes(t *testing.T) {
 			}
 		}
 	}
-	if calls != 45 {
-		t.Errorf("%d calls are described, want 45", calls)
+	if calls != 46 {
+		t.Errorf("%d calls are described, want 46", calls)
 	}
 }
 

@@ -52,6 +52,9 @@ func Request(r api.Record) string {
 		target = strings.TrimSuffix(net.JoinHostPort(r.Host, strconv.Itoa(int(r.Port))), defaultPort)
 	}
 	text := r.Method + " " + scheme + target + r.Path
+	if r.Reason == filter.ModelNotAllowed && r.Model != "" {
+		text += "  [model " + r.Model + "]"
+	}
 	if r.Backend != "" {
 		text += "  [backend " + r.Backend + "]"
 	}

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"errors"
 	"maps"
 
 	"github.com/sandstile/sandstile/inject/internal/model"
@@ -18,7 +19,12 @@ var (
 	// unknownModel is a setting that can choose any model, in a way that is not read.
 	unknownModel = &Node{String: recordUnknownModel, True: Ignore, Number: true, Fields: Fields{}, End: endUnknownModel}
 
-	// gatewayFields are the top-level keys with which a gateway lets a request choose other models.
+	// ownKey is a setting that has a gateway use someone else's key or server.
+	ownKey = &Node{String: func(*Walker, *Object) error {
+		return errors.New("its body gives the gateway a key or a server of its own")
+	}}
+
+	// gatewayFields are the top-level keys with which a gateway lets a request choose other models, keys or servers.
 	gatewayFields = newGatewayFields()
 )
 
@@ -39,6 +45,9 @@ func newGatewayFields() Fields {
 		"router_settings_override":     unknownModel,
 		"user_config":                  unknownModel,
 	}
+	// LiteLLM passes these on to the provider, and Copilot's WebSocket takes headers in each message.
+	keyHeaders := ObjectOf(Fields{"authorization": ownKey, "x-api-key": ownKey, "api-key": ownKey})
+	maps.Copy(gateway, Fields{"api_key": ownKey, "api_base": ownKey, "base_url": ownKey, "headers": keyHeaders, "extra_headers": keyHeaders})
 	unknownModel.Items = unknownModel
 	// A fallback can override any of the request's settings. LiteLLM also takes {"first": ["second"]}.
 	fallback.Items = fallback

@@ -2,6 +2,7 @@ package schema_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/sandstile/sandstile/inject/internal/anthropic"
@@ -35,5 +36,21 @@ func TestTooManyOtherModelsCountAsUnknown(t *testing.T) {
 	got := modeltest.MustRead(t, openai.Requests, `{"models":[`+modeltest.Numbered(1000, `"m%d"`)+`]}`).OtherModels
 	if len(got) != model.MaxOtherModels+1 || !slices.Contains(got, "") {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestBodyCannotGiveAGatewayItsOwnKeyOrServer(t *testing.T) {
+	for _, table := range []*schema.Schema{anthropic.Requests, openai.Requests} {
+		for body, refused := range map[string]bool{
+			`{"api_key":"theirs"}`: true,
+			`{"fallbacks":[{"model":"m","api_base":"https://example.com"}]}`:           true,
+			`{"headers":{"Authorization":"Bearer theirs"}}`:                            true,
+			`{"extra_headers":{"x-api-key":"theirs"}}`:                                 true,
+			`{"headers":{"X-Initiator":"user"},"metadata":{"api_key":"only a label"}}`: false,
+		} {
+			if _, err := table.Read(t.Context(), strings.NewReader(body), ""); (err != nil) != refused {
+				t.Errorf("%s: got %v", body, err)
+			}
+		}
 	}
 }
