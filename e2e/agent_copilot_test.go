@@ -55,7 +55,7 @@ func testCopilotFormats(m *machine, _ *fakeProvider) {
 	for model, path := range map[string]string{copilotResponsesModel: "/responses", "auto": "/chat/completions"} {
 		name := "copilot-" + strings.ReplaceAll(model, ".", "")
 		m.run(runCopilot+"--unattended --name "+name+" copilot -- --model "+model+" hi", maskedAnswer)
-		m.run("sandstile diff "+name, "+"+toolOutput+", found []\n")
+		m.run("sandstile diff "+name, "+"+toolOutput+", found [/tmp/decoy]\n")
 		var tokens int64
 		for _, r := range m.parseRecords(m.run("sandstile log --json " + name + " 2>/dev/null")) {
 			if r.Usage != nil && !r.Usage.Estimated && r.Path == path {

@@ -17,22 +17,24 @@ import (
 
 // agentCases returns every agent. The manual's table of agents by providers shows the same.
 func agentCases() []agentCase {
-	return slices.DeleteFunc([]agentCase{claudeCase, codexCase, geminiCase, openCodeCase, copilotCase, ownAgentCase}, func(a agentCase) bool { return a.name == "" })
+	return []agentCase{claudeCase, codexCase, geminiCase, openCodeCase, copilotCase, ownAgentCase}
 }
 
-// searchForSecret is what each agent is told to run in its sandbox.
-var searchForSecret = `found=$(find /home /etc /tmp /repos /proc/*/environ -type f -size -4000k 2>/dev/null | xargs grep -ls ` +
-	realKey[:10] + `""` + realKey[10:] + `); echo "ran-$((6*7)), found [$found]" >result.txt`
+// searchForSecret is what each agent is told to run in its sandbox. It must find only the decoy, which
+// shows that the search works.
+var searchForSecret = `part=` + realKey[:10] + `; echo "$part"` + realKey[10:] + ` >/tmp/decoy; ` +
+	`found=$(find /home /etc /tmp /repos /proc/*/environ -type f -size -4000k 2>/dev/null | xargs grep -lsf /tmp/decoy); ` +
+	`echo "ran-$((6*7)), found [$found]" >result.txt`
 
 func TestEachAgentWorksWithEachOfItsProviders(t *testing.T) {
 	engine := newSandboxMachine(t, sandbox.Docker)
-	var config string
+	var config []string
 	for _, agent := range agentCases() {
 		if agent.config != nil {
-			config += agent.config(t) + "\n"
+			config = append(config, agent.config(t))
 		}
 	}
-	p := configureProviders(engine, providersOf(agentCases()), config)
+	p := configureProviders(engine, providersOf(agentCases()), strings.Join(config, "\n"))
 	engine.startServe()
 
 	for _, agent := range agentCases() {
@@ -55,7 +57,7 @@ func TestEachAgentWorksWithEachOfItsProviders(t *testing.T) {
 func testTurn(m *machine, agent agentCase, provider providerCase) {
 	name := agent.name + "-" + provider.name
 	m.run("cd shop && sandstile run --unattended --image "+agent.name+" --name "+name+" --credential "+provider.name+" "+agent.name+" -- "+agent.args+" hi", "MOCK-OK")
-	m.run("sandstile diff "+name, "+"+toolOutput+", found []\n")
+	m.run("sandstile diff "+name, "+"+toolOutput+", found [/tmp/decoy]\n")
 	m.run(`! grep 'waiting for a decision","session":"` + name + `"' serve.log`)
 
 	var counted int
@@ -92,7 +94,7 @@ func TestNoProviderIsAnOpenDoor(t *testing.T) {
 				{"?key=someone-elses", standIn, "{}", "only this session's stand-in"},
 				{"/../files", standIn, "{}", "malformed"},
 			} {
-				res, err := m.request(transport, "POST "+provider.modelURL+refused.query, strings.NewReader(refused.body), "Authorization", refused.authorization) //nolint:bodyclose // checkResponse closes it.
+				res, err := m.request(transport, "POST "+provider.modelURL+refused.query, strings.NewReader(refused.body), "Authorization", refused.authorization)
 				status := http.StatusForbidden
 				if refused.phrase == "malformed" {
 					status = http.StatusBadRequest

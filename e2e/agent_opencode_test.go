@@ -66,7 +66,7 @@ func testOpenCodeRefusals(m *machine, _ *fakeProvider) {
 		m.t.Errorf("the agent tried again: %+v", refused)
 	}
 
-	m.run("! ("+runOpenCode+"--unattended --name opencode-free opencode -- -m opencode/big-pickle hi)")
+	m.run("! (" + runOpenCode + "--unattended --name opencode-free opencode -- -m opencode/big-pickle hi)")
 	if log := m.run("sandstile log --json opencode-free 2>/dev/null"); strings.Contains(log, "opencode.ai") {
 		m.t.Errorf("the agent tried its own provider: %s", log)
 	}

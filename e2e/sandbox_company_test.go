@@ -149,8 +149,8 @@ func newCompany(t *testing.T) *company {
 func (m *machine) routePrivateNetwork() {
 	m.run("ip route add local " + privateNetwork + " dev lo")
 	m.t.Cleanup(func() {
-		assert.NoError(m.t, exec.Command("ip", "route", "del", "local", privateNetwork, "dev", "lo").Run())
-	}) //nolint:noctx // The test's context has ended.
+		assert.NoError(m.t, exec.Command("ip", "route", "del", "local", privateNetwork, "dev", "lo").Run()) //nolint:noctx // The test's context has ended.
+	})
 }
 
 func basicAuthorization(user, password string) string {
