@@ -160,7 +160,13 @@ func (s *Swap) maskBody(res *http.Response, body io.Reader) io.Reader {
 			return frames
 		}
 	}
-	return s.value.Masker.Reader(body)
+	masked := s.value.Masker.Reader(body)
+	// GitLab answers a Git LFS request with a new password, which could also push. The client repeats the
+	// masked one, and gets the credential in its place.
+	if strings.HasSuffix(s.path, "/objects/batch") || strings.Contains(res.Header.Get("Content-Type"), "git-lfs") {
+		return mask.BasicValues(masked)
+	}
+	return masked
 }
 
 func (s *Swap) maskWebSocket(res *http.Response) error {

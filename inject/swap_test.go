@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -240,4 +241,16 @@ func TestBasicFormIsMaskedWhateverItsLength(t *testing.T) {
 			assert.Equal(t, swap.MaskText(guess), guess)
 		}
 	}
+}
+
+func TestPasswordInAGitLFSReplyIsMasked(t *testing.T) {
+	const reply = `{"actions":{"download":{"header":{"Authorization":"Basic %s"}},"verify":{"header":{"Authorization":"RemoteAuth signed"}}}}`
+	const password = "YW5uOmEtbmV3LXRva2Vu"
+	key := fileKey(t, inject.Definition{Name: "git", Host: "git.example.com", BasicUser: "oauth2", Routes: []string{"git.example.com/*"}}, realKey)
+	res := newResponse(iotest.OneByteReader(strings.NewReader(fmt.Sprintf(reply, password))))
+	defer res.Body.Close()
+	assert.NoError(t, mustSwap(t, key, "POST git.example.com/a.git/info/lfs/objects/batch").MaskReply(res))
+	masked := strings.Repeat("*", len(password))
+	assert.Equal(t, string(assert.Must(io.ReadAll(res.Body))(t)), fmt.Sprintf(reply, masked))
+	assert.Equal(t, mustSwap(t, key, "GET git.example.com/a.git/lfs/objects/1", "Authorization: Basic "+masked).Credential(), "git")
 }
