@@ -43,7 +43,7 @@ func (c *conn) roundTrip(r *http.Request, reused bool) (_ *http.Response, unproc
 	ctx, cancel := context.WithCancelCause(r.Context())
 	// net/http calls WroteHeaders with its write lock held, so the newest stream is this request's.
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() {
-		written.Store(c.frames.claimNewestStream(cancel))
+		c.frames.claimNewestStream(&written, cancel)
 		releaseReservation()
 	}})
 	res, err := c.client.RoundTrip(r.WithContext(ctx))

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sandstile/sandstile/filter/internal/frames"
@@ -147,18 +148,18 @@ func (c *frameConn) acceptsRequests() bool {
 	return !c.goAway.received && c.pings.hasAllowance() && c.watched.Reusable()
 }
 
-// claimNewestStream returns the stream whose headers have just been written. If it turns out that no
+// claimNewestStream stores the stream whose headers have just been written in claimed. If it turns out that no
 // response will come, cancel is called. net/http by itself would first wait for the next bytes of
 // the request's body.
-func (c *frameConn) claimNewestStream(cancel context.CancelCauseFunc) *stream {
+func (c *frameConn) claimNewestStream(claimed *atomic.Pointer[stream], cancel context.CancelCauseFunc) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := c.newest
+	claimed.Store(s) // This comes first, because a canceled request looks at its stream at once.
 	s.cancel = cancel
 	if s.err != nil {
 		cancel(s.err)
 	}
-	return s
 }
 
 func (c *frameConn) onIncomingFrame(f frames.Frame) {
