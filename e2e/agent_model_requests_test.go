@@ -63,7 +63,7 @@ func TestParallelRequestsCannotOverspendBudget(t *testing.T) {
 		session := fmt.Sprint("each-", tokens)
 		m.writeFile("prompt", `{"system":"`+strings.Repeat("the ", tokens-4)+`"}`)
 		m.run(fmt.Sprint("sandstile session new ", session, " --token-budget ", budget))
-		answers := m.run(inSession(session, `curl -s --parallel --parallel-immediate --parallel-max 200 -H "x-api-key: $ANTHROPIC_API_KEY" -d @prompt 'https://api.anthropic.com/v1/messages?[1-200]'`))
+		answers := m.run(inSession(session, `curl -sS --no-progress-meter --parallel --parallel-immediate --parallel-max 200 -H "x-api-key: $ANTHROPIC_API_KEY" -d @prompt 'https://api.anthropic.com/v1/messages?[1-200]'`))
 		refused := strings.Count(answers, "token budget")
 		t.Logf("of 200 requests of %d tokens, %d were served, with %d tokens of input", tokens, served.Load(), input.Load())
 		if input.Load() > budget || served.Load() != int64(budget/(tokens+output)) || served.Load()+int64(refused) != 200 {
