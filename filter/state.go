@@ -121,10 +121,14 @@ func (s *activeSession) refreshed() *activeSession {
 // A request on the route of a credential needs no rule. Neither does a CONNECT to the credential's
 // host, since the filter must look inside to learn the route.
 func (s *activeSession) need(r request, isRead bool) allowlist.Need {
+	need := s.needForHost(r.target.Host)
+	if need == allowlist.NoRule {
+		return need // The whole host is claimed, so the routes need not be searched.
+	}
 	if r.isConnect() && s.Keys.HasTarget(r.target) || r.kind == KindIntercepted && s.Keys.HasRoute(r.forKeyring(isRead)) {
 		return allowlist.NoRule
 	}
-	return s.needForHost(r.target.Host)
+	return need
 }
 
 // needForHost is like need, for a request that is on no credential's route.
