@@ -7,8 +7,6 @@ import (
 	"io"
 	"net/http"
 	"strings"
-
-	"github.com/coder/websocket"
 )
 
 // copilotHost is the host of the mock account's plan.
@@ -56,7 +54,7 @@ func (p *fakeProvider) serveCopilot(w http.ResponseWriter, r *http.Request) {
 	case "POST " + copilotHost + "/v1/messages":
 		streamEvents(w, s.anthropicEvents(p.readBody(r)), "")
 	case "GET " + copilotHost + "/responses":
-		s.serveCopilotWebSocket(w, r)
+		serveWebSocket(w, r, s.copilotEvents)
 	case "POST " + copilotHost + "/chat/completions":
 		w.Header().Set("Content-Type", "text/event-stream")
 		for _, chunk := range s.chatChunks(p.readBody(r)) {
@@ -67,29 +65,18 @@ func (p *fakeProvider) serveCopilot(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// serveCopilotWebSocket serves the Responses API. Copilot CLI reads a reply's items only from its last event,
-// so that event repeats them.
-func (s replyScript) serveCopilotWebSocket(w http.ResponseWriter, r *http.Request) {
-	conn, err := websocket.Accept(w, r, nil)
-	if err != nil {
-		return
-	}
-	defer func() { _ = conn.CloseNow() }()
-	conn.SetReadLimit(-1)
-	for {
-		_, request, err := conn.Read(r.Context())
-		if err != nil {
-			return
+// copilotEvents is like openAIEvents. Copilot CLI reads a reply's items only from its last event, so that
+// event repeats them.
+func (s replyScript) copilotEvents(request string) []string {
+	var items []string
+	events := s.openAIEvents(request)
+	for i, event := range events {
+		if _, item, ok := strings.Cut(event, `"item":`); ok && strings.Contains(event, "output_item.done") {
+			items = append(items, strings.TrimSuffix(item, "}"))
 		}
-		var items []string
-		for _, event := range s.openAIEvents(string(request)) {
-			if _, item, ok := strings.Cut(event, `"item":`); ok && strings.Contains(event, "output_item.done") {
-				items = append(items, strings.TrimSuffix(item, "}"))
-			}
-			event = strings.Replace(event, `"usage":`, `"status":"completed","output":[`+strings.Join(items, ",")+`],"usage":`, 1)
-			_ = conn.Write(r.Context(), websocket.MessageText, []byte(event))
-		}
+		events[i] = strings.Replace(event, `"usage":`, `"status":"completed","output":[`+strings.Join(items, ",")+`],"usage":`, 1)
 	}
+	return events
 }
 
 var copilotChatModelJSON = copilotModel(copilotChatModel, `"/chat/completions"`)

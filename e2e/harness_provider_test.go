@@ -138,7 +138,7 @@ func (p *fakeProvider) serve(w http.ResponseWriter, r *http.Request) {
 	case name == "responses" && noWebSocket:
 		w.WriteHeader(http.StatusUpgradeRequired)
 	case name == "responses":
-		s.serveWebSocket(w, r)
+		serveWebSocket(w, r, s.openAIEvents)
 	case staticResponses[name] != "":
 		w.Header().Set("Content-Type", "application/json")
 		_, _ = io.WriteString(w, staticResponses[name])

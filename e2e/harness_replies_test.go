@@ -168,9 +168,9 @@ func openAIItemEvent(stage string, index int, item string) string {
 	return fmt.Sprintf(`{"type":"response.output_item.%s","output_index":%d,"item":%s}`, stage, index, item)
 }
 
-// serveWebSocket serves the Responses API over a WebSocket. It compresses the messages if the
-// handshake offers compression.
-func (s replyScript) serveWebSocket(w http.ResponseWriter, r *http.Request) {
+// serveWebSocket answers each message on a WebSocket with the events that reply returns. It compresses
+// the messages if the handshake offers compression.
+func serveWebSocket(w http.ResponseWriter, r *http.Request, reply func(request string) []string) {
 	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{CompressionMode: websocket.CompressionContextTakeover})
 	if err != nil {
 		return
@@ -182,7 +182,7 @@ func (s replyScript) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 		if err != nil {
 			return
 		}
-		for _, event := range s.openAIEvents(string(request)) {
+		for _, event := range reply(string(request)) {
 			_ = conn.Write(r.Context(), websocket.MessageText, []byte(event))
 		}
 	}
